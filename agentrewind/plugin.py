@@ -1,0 +1,75 @@
+"""Everything that a plugin needs. See docs/plugins.md."""
+
+from agentrewind_cli.engine.codec import Codec, Noise, Overrides
+from agentrewind_cli.engine.provider import Provider
+from agentrewind_cli.engine.registry import hookimpl
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.session.body import Body, Frame
+from agentrewind_cli.session.events import (
+    Category,
+    Checkpoint,
+    Entropy,
+    Event,
+    Failure,
+    FileChange,
+    HttpCall,
+    Message,
+    ModelCall,
+    Note,
+    Outcome,
+    Prompt,
+    PromptMessage,
+    Reply,
+    Request,
+    Response,
+    ToolCall,
+    ToolRequest,
+    ToolSpec,
+    Usage,
+)
+from agentrewind_cli.session.files import open_log, read_json_lines, read_lines
+from agentrewind_cli.session.jsonio import dumps, loads, try_loads
+from agentrewind_cli.session.loader import LoadedSession, Loader, LogEntry
+from agentrewind_cli.session.meta import Meta, iso_time
+
+__all__ = [
+    "Body",
+    "Category",
+    "Checkpoint",
+    "Codec",
+    "Entropy",
+    "Event",
+    "Failure",
+    "FileChange",
+    "Frame",
+    "HttpCall",
+    "LoadedSession",
+    "Loader",
+    "LogEntry",
+    "Message",
+    "Meta",
+    "ModelCall",
+    "Noise",
+    "Note",
+    "Outcome",
+    "Overrides",
+    "Prompt",
+    "PromptMessage",
+    "Provider",
+    "Reply",
+    "Request",
+    "Response",
+    "RewindError",
+    "ToolCall",
+    "ToolRequest",
+    "ToolSpec",
+    "Usage",
+    "dumps",
+    "hookimpl",
+    "iso_time",
+    "loads",
+    "open_log",
+    "read_json_lines",
+    "read_lines",
+    "try_loads",
+]

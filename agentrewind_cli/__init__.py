@@ -1,0 +1,3 @@
+"""The command-line tool. Everything here is private; the public face is `agentrewind`."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,3 @@
+from agentrewind_cli.main import main
+
+main()

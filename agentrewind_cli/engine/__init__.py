@@ -1,0 +1,1 @@
+"""Matching, drift, redaction and the serve-or-go-live decision. Values in, values out."""

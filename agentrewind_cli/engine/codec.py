@@ -1,0 +1,96 @@
+"""The codec plugin interface: one provider's wire format."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from agentrewind_cli.session.body import Body, Frame
+from agentrewind_cli.session.events import Prompt, Reply, Request, Response
+
+_AFTER_BLANK_LINE = re.compile(r".*?(?:\r\n\r\n|\n\n|\r\r)|.+", re.DOTALL)
+
+
+class Noise(Struct, frozen=True, kw_only=True):
+    """What may differ between two requests that still mean the same."""
+
+    paths: tuple[str, ...] = ()
+    """JSON paths into the body, `query.NAME` or `header.NAME`: left out of the comparison."""
+    text: tuple[str, ...] = ()
+    """Regular expressions for text inside strings: left out of the comparison."""
+    masks: tuple[str, ...] = ()
+    """`uuid`, `time`, `tmp`, `cwd` or regular expressions: each recorded value binds to one live value."""
+
+    def __add__(self, other: "Noise") -> "Noise":
+        return Noise(paths=self.paths + other.paths, text=self.text + other.text, masks=self.masks + other.masks)
+
+
+class Overrides(Struct, frozen=True, kw_only=True):
+    """What a fork changes in a request."""
+
+    system: str | None = None
+    model: str | None = None
+    tool_results: Mapping[str, str] = {}
+    """New content for tool results, by call id, or by tool name where the format has no ids."""
+
+
+class Codec(ABC):
+    """Reads and writes one wire format. A reading may be partial, but should not raise on odd input."""
+
+    name: str
+    priority: int = 0
+    """Where several codecs recognise a request, the highest wins."""
+    noise: Noise = Noise()
+    significant_headers: tuple[str, ...] = ()
+    """Request headers that change the answer, and so are stored and compared."""
+
+    @abstractmethod
+    def recognises(self, request: Request) -> bool:
+        """Whether this asks a model for a turn. Called for every request, so look at the path first."""
+
+    @abstractmethod
+    def read_request(self, request: Request) -> Prompt: ...
+
+    @abstractmethod
+    def read_response(self, request: Request, response: Response) -> Reply:
+        """Plain or streamed, whole or cut short, an answer or an error."""
+
+    @abstractmethod
+    def override(self, request: Request, overrides: Overrides) -> Request:
+        """A copy with the overrides applied and nothing else changed."""
+
+    @abstractmethod
+    def write_reply(self, request: Request, reply: Reply) -> Response:
+        """The provider's own shape of this reply, streamed if the request asks for that."""
+
+    def write_request(self, prompt: Prompt) -> Request:
+        """A request for this prompt. Its path is relative to the provider's default upstream."""
+        raise NotImplementedError(f"The {self.name} codec cannot write requests.")
+
+    def write_error(self, request: Request, status: int, message: str) -> Response:
+        """An error that the provider's SDKs can show."""
+        return error_response(status, message)
+
+    def is_final(self, tail: bytes) -> bool:
+        """Whether a stream whose last bytes these are has sent its last frame, after which clients may hang up."""
+        return False
+
+    def split(self, body: bytes, headers: Mapping[str, str]) -> list[Frame]:
+        """Cut a response into frames. Override this and `join` for a binary framing."""
+        return text_frames(body)
+
+    def join(self, frames: list[Frame]) -> bytes:
+        """The inverse of `split`, also after the frames' text has changed."""
+        return "".join(frame.text for frame in frames).encode("utf-8", "surrogateescape")
+
+
+def text_frames(body: bytes) -> list[Frame]:
+    """Cut after each blank line, as server-sent events are."""
+    return [Frame(text) for text in _AFTER_BLANK_LINE.findall(body.decode("utf-8", "surrogateescape"))]
+
+
+def error_response(status: int, message: str) -> Response:
+    """An error whose `error.message` every provider's SDK shows."""
+    error = {"type": "error", "error": {"type": "agentrewind_error", "message": message, "code": status}}
+    return Response(status=status, headers={"content-type": "application/json"}, body=Body.of_json(error))

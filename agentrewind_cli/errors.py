@@ -1,0 +1,27 @@
+"""Errors that the user can act on, and the exit codes."""
+
+EXIT_CHECK_FAILED = 1
+EXIT_USAGE = 2
+EXIT_DRIFT = 3
+
+
+class RewindError(Exception):
+    """Bad usage or unreadable input: one sentence on what is wrong, and one on how to fix it."""
+
+    exit_code = EXIT_USAGE
+
+    def __init__(self, message: str, fix: str = "") -> None:
+        super().__init__(f"{message} {fix}".strip())
+        self.message = message
+        self.fix = fix
+
+
+class DamagedSession(RewindError):
+    """A stored session breaks the format, at a known place."""
+
+    def __init__(self, file: str, line: int | None, problem: str) -> None:
+        place = f"{file}, line {line}" if line else file
+        super().__init__(f"{place}: {problem}.", "Run `agentrewind doctor` on it to see every problem.")
+        self.file = file
+        self.line = line
+        self.problem = problem

@@ -1,0 +1,1 @@
+"""Running a session again: fork, search, bisect and verify."""

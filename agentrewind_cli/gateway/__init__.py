@@ -1,0 +1,1 @@
+"""The loopback server, the upstream client and the child process."""

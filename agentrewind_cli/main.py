@@ -1,0 +1,79 @@
+"""The entry point. `--help` imports only click; a command's module is imported when it is chosen."""
+
+import contextlib
+import os
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from agentrewind_cli import __version__
+from agentrewind_cli.commands.table import ALIASES, SECTIONS, SUMMARIES
+from agentrewind_cli.errors import EXIT_USAGE, RewindError
+
+_EXIT_INTERRUPTED = 130
+_EXIT_CLOSED_PIPE = 141
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(SUMMARIES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        name = ALIASES.get(cmd_name, cmd_name)
+        command: click.Command | None
+        if name in SUMMARIES:
+            command = import_module(f"agentrewind_cli.commands.{name}_cmd").command
+        else:
+            from agentrewind_cli.engine.registry import installed
+
+            command = installed().named("command").get(name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl(list(commands.items()))
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="agentrewind")
+def cli() -> None:
+    """Record, replay, inspect and fork LLM-agent runs. New here? Run `agentrewind demo`."""
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        status = cli.main(standalone_mode=False, prog_name="agentrewind")
+        sys.stdout.flush()
+    except click.ClickException as error:
+        error.show()
+        status = error.exit_code
+    except (click.Abort, KeyboardInterrupt):
+        status = _EXIT_INTERRUPTED
+    except BrokenPipeError:
+        with contextlib.suppress(OSError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = _EXIT_CLOSED_PIPE
+    except Exception as error:
+        if os.environ.get("AGENTREWIND_DEBUG"):
+            raise
+        status = _report(error)
+    sys.exit(status or 0)
+
+
+def _report(error: Exception) -> int:
+    from agentrewind_cli.views.terminal import say
+
+    if isinstance(error, RewindError):
+        say(str(error))
+        return error.exit_code
+    if isinstance(error, OSError):
+        say(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}.")
+    else:
+        say(f"internal error ({type(error).__name__}: {error}). Set AGENTREWIND_DEBUG=1 to see where.")
+    return EXIT_USAGE

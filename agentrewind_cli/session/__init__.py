@@ -1,0 +1,1 @@
+"""The session model and its storage. Knows no HTTP server and no click."""

@@ -1,0 +1,74 @@
+"""Opening files as people keep them, and replacing ours safely."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any, cast
+
+from agentrewind_cli.session import jsonio
+
+BOM = b"\xef\xbb\xbf"
+_GZIP = b"\x1f\x8b"
+_ZSTD = b"\x28\xb5\x2f\xfd"
+_BUFFER = 1 << 20
+
+
+def open_log(path: Path) -> IO[bytes]:
+    """Open for reading, through gzip or zstd if the content says so, past a BOM."""
+    import io
+
+    with path.open("rb") as probe:
+        magic = probe.read(4)
+    stream: Any
+    if magic.startswith(_GZIP):
+        import gzip
+
+        stream = gzip.open(path)  # noqa: SIM115
+    elif magic == _ZSTD:
+        import zstandard
+
+        reader = zstandard.ZstdDecompressor().stream_reader(path.open("rb"), read_across_frames=True)
+        stream = io.BufferedReader(cast(Any, reader), _BUFFER)
+    else:
+        stream = path.open("rb", buffering=_BUFFER)
+    if stream.peek(3).startswith(BOM):
+        stream.read(3)
+    return cast(IO[bytes], stream)
+
+
+def read_lines(path: Path, skipped: Counter[str]) -> Iterator[bytes]:
+    """The lines that are not blank. A compressed file that is cut short gives what it has."""
+    with open_log(path) as stream:
+        try:
+            for line in stream:
+                if not line.isspace():
+                    yield line
+        except OSError:
+            raise
+        except Exception:  # EOFError, zlib.error and ZstdError share no other base.
+            skipped["damaged end of the compressed file"] += 1
+
+
+def read_json_lines(path: Path, skipped: Counter[str]) -> Iterator[dict[str, Any]]:
+    """The JSON objects of a JSON Lines file, counting every other line in `skipped`."""
+    for line in read_lines(path, skipped):
+        record = jsonio.try_loads(line)
+        if record is None:
+            record = jsonio.try_loads(line.decode("utf-8", "replace"))
+        if isinstance(record, dict):
+            yield record
+        else:
+            skipped["line that is not a JSON object"] += 1
+
+
+def replace_file(path: Path, content: bytes, mode: int = 0o666) -> None:
+    """Write aside and rename, so that a reader or a crash sees the old file or the new one."""
+    aside = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
+    try:
+        with open(aside, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(content)
+        aside.replace(path)
+    except BaseException:
+        aside.unlink(missing_ok=True)
+        raise

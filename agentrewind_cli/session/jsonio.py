@@ -1,0 +1,46 @@
+"""JSON through msgspec, with the standard library for what it refuses (lone surrogates, NaN)."""
+
+import json
+from typing import Any
+
+import msgspec
+
+_decode = msgspec.json.Decoder().decode
+_encode = msgspec.json.Encoder().encode
+_encode_sorted = msgspec.json.Encoder(order="sorted").encode
+
+
+def loads(text: bytes | str) -> Any:
+    """Parse JSON, or raise ValueError."""
+    try:
+        return _decode(text)
+    except (msgspec.DecodeError, UnicodeError):
+        pass
+    except RecursionError:
+        raise ValueError("JSON is nested too deeply") from None
+    try:
+        return json.loads(text if isinstance(text, str) else text.decode("utf-8-sig"))
+    except RecursionError:
+        raise ValueError("JSON is nested too deeply") from None
+
+
+def try_loads(text: bytes | str, default: Any = None) -> Any:
+    """Parse JSON, or give `default`."""
+    try:
+        return loads(text)
+    except ValueError:
+        return default
+
+
+def dumps(value: Any, *, sort_keys: bool = False) -> bytes:
+    """Compact UTF-8 JSON."""
+    try:
+        return _encode_sorted(value) if sort_keys else _encode(value)
+    except UnicodeError:
+        text = json.dumps(value, separators=(",", ":"), sort_keys=sort_keys, ensure_ascii=False)
+        return text.encode("utf-8", "backslashreplace")
+
+
+def pretty(value: Any) -> bytes:
+    """Indented UTF-8 JSON with a final newline."""
+    return json.dumps(value, indent=2, ensure_ascii=False).encode("utf-8", "backslashreplace") + b"\n"

@@ -1,0 +1,66 @@
+"""The loader plugin interface: other tools' files as sessions."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+
+from agentrewind_cli.session.events import Event, Message, Record
+from agentrewind_cli.session.meta import Meta
+from agentrewind_cli.session.model import Session
+
+HEAD_SIZE = 256 * 1024
+
+
+class LoadedSession(Session):
+    """A session read in place. `read` yields its events in order, and counts what it skips in its argument.
+
+    Steps, ticks and turns are filled in here as each event is yielded, so a loader can use the `began` of an
+    event that it has yielded as the `parent` of a later one.
+    """
+
+    def __init__(self, id: str, path: Path, meta: Meta, read: Callable[[Counter[str]], Iterable[Event]]) -> None:
+        meta.origin = "log"
+        meta.foreign = True
+        meta.finished = True
+        super().__init__(id, path, meta)
+        self._read = read
+
+    def events(self) -> Iterator[Event]:
+        self.skipped.clear()
+        step, turn = -1, 0
+        for position, event in enumerate(self._read(self.skipped)):
+            step += event.numbered
+            turn += isinstance(event, Message) and event.role == "user" and event.parent is None
+            event.step, event.began, event.ended = step, 2 * position, 2 * position + 1
+            event.turn = turn or None
+            yield event
+
+
+class LogEntry(Record, kw_only=True):
+    """One session that a tool has left on this machine."""
+
+    id: str
+    path: Path
+    modified: float
+    """Unix milliseconds."""
+    title: str = ""
+    project: str = ""
+
+
+class Loader(ABC):
+    """Reads one tool's files. It never writes to them."""
+
+    name: str
+
+    @abstractmethod
+    def recognises(self, path: Path, head: bytes) -> bool:
+        """Decide by content. `head` is the start of the file, decompressed and without a BOM; empty for a folder."""
+
+    @abstractmethod
+    def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
+        """The file's sessions. With `subagents` false, no other file is rolled in."""
+
+    def discover(self, home: Path, environ: Mapping[str, str], platform: str) -> Iterable[LogEntry]:
+        """The tool's logs in their usual places. `platform` is a value of `sys.platform`."""
+        return ()

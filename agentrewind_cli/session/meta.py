@@ -1,0 +1,78 @@
+"""What a session says about itself: `meta.json`."""
+
+import time
+from typing import Any
+
+from msgspec import field
+
+from agentrewind_cli.session.events import Record
+
+FORMAT = "agentrewind-session"
+FORMAT_VERSION = 1
+
+
+def iso_time(unix_ms: float) -> str:
+    """UTC with milliseconds, which sorts as text."""
+    seconds, milliseconds = divmod(int(unix_ms), 1000)
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds)) + f".{milliseconds:03}Z"
+
+
+class Parent(Record, kw_only=True):
+    id: str
+    uid: str
+    step: int
+
+
+class Redaction(Record, kw_only=True):
+    enabled: bool = True
+    by_pattern: dict[str, int] = {}
+    """Distinct secrets, by the rule that found them."""
+    variables: dict[str, int] = {}
+    """The secret that each environment variable held."""
+    loose: dict[str, int] = {}
+    """Words in each secret that is short or holds white space, by its number."""
+
+    @property
+    def total(self) -> int:
+        return sum(self.by_pattern.values())
+
+
+class Meta(Record, kw_only=True):
+    uid: str = ""
+    created_at: str = ""
+    origin: str = "record"
+    """`record`, `fork`, `promoted`, `import`, or `log` for a file that a loader reads in place."""
+    tags: list[str] = []
+    requires: list[str] = []
+    writer: str = ""
+    parent: Parent | None = None
+
+    command: list[str] = []
+    cwd: str = ""
+    """The command's folder, relative to the store."""
+    exit_status: int | None = None
+    finished: bool = False
+    replayable: bool = False
+    foreign: bool = False
+    """Unpacked or imported, or forked from such a session: its command runs only with `--trust`."""
+
+    env: dict[str, str | None] = {}
+    secret_variables: list[str] = []
+    """Names of the secret-looking variables that were set."""
+    stdin: str | None = None
+    stdout: str | None = None
+    """Names of blobs."""
+    stdout_truncated: bool = False
+    upstreams: dict[str, str] = {}
+    intercept: list[str] = []
+    seal: str = ""
+    """Proof that this user on this machine chose the upstreams."""
+    redaction: Redaction = field(default_factory=Redaction)
+    events_hash: str = ""
+
+    source: str = ""
+    """The loader that read it."""
+    title: str = ""
+    project: str = ""
+    """The absolute folder in which the agent worked. A recording has it only if its traffic names it anyway."""
+    extra: dict[str, Any] = {}

@@ -1,0 +1,1 @@
+"""Built-in plugins. They import only `agentrewind`, as any other plugin would."""

@@ -1,0 +1,1 @@
+"""Loaders for coding agents' logs and traces."""

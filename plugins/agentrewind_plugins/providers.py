@@ -1,0 +1,106 @@
+"""The providers that get a route of their own."""
+
+from agentrewind.plugin import Provider, hookimpl
+
+
+class OpenAI(Provider):
+    name = "openai"
+    default_upstream = "https://api.openai.com/v1"
+    url_variables = {"OPENAI_BASE_URL": "", "OPENAI_API_BASE": ""}
+    key_variables = ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "CODEX_API_KEY")
+    hosts = ("api.openai.com", "*.api.openai.com", "chatgpt.com")
+    secret_headers = ("openai-organization", "openai-project", "chatgpt-account-id")
+    codec = "openai-chat"
+
+
+class Anthropic(Provider):
+    name = "anthropic"
+    default_upstream = "https://api.anthropic.com"
+    url_variables = {"ANTHROPIC_BASE_URL": "", "ANTHROPIC_API_BASE": "", "ANTHROPIC_API_URL": ""}
+    key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+    hosts = ("api.anthropic.com",)
+    secret_headers = ("anthropic-organization-id",)
+    codec = "anthropic"
+
+    def url(self, upstream: str, path: str) -> str:
+        # Vercel's SDK expects the version in the base URL; the official ones add it themselves.
+        if upstream == self.default_upstream and path.startswith("/messages"):
+            path = "/v1" + path
+        return super().url(upstream, path)
+
+    def credentials(self, key: str) -> dict[str, str]:
+        return {"x-api-key": key}
+
+
+class Gemini(Provider):
+    name = "gemini"
+    default_upstream = "https://generativelanguage.googleapis.com"
+    url_variables = {"GOOGLE_GEMINI_BASE_URL": "", "GEMINI_API_BASE": "/v1beta"}
+    key_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY")
+    hosts = ("generativelanguage.googleapis.com",)
+    codec = "gemini"
+
+    def credentials(self, key: str) -> dict[str, str]:
+        return {"x-goog-api-key": key}
+
+
+class Vertex(Provider):
+    name = "vertex"
+    default_upstream = "https://aiplatform.googleapis.com"
+    url_variables = {"GOOGLE_VERTEX_BASE_URL": "", "ANTHROPIC_VERTEX_BASE_URL": "/v1"}
+    hosts = ("aiplatform.googleapis.com", "*-aiplatform.googleapis.com")
+    codec = "gemini"
+
+    def url(self, upstream: str, path: str) -> str:
+        # Each region has a host of its own.
+        region = path.partition("/locations/")[2].partition("/")[0]
+        if upstream == self.default_upstream and region.replace("-", "").isalnum() and region != "global":
+            upstream = f"https://{region}-aiplatform.googleapis.com"
+        return super().url(upstream, path)
+
+
+class OpenRouter(Provider):
+    name = "openrouter"
+    default_upstream = "https://openrouter.ai/api/v1"
+    url_variables = {"OPENROUTER_BASE_URL": "", "OPENROUTER_API_BASE": ""}
+    key_variables = ("OPENROUTER_API_KEY",)
+    hosts = ("openrouter.ai",)
+    codec = "openrouter"
+
+
+class Azure(Provider):
+    name = "azure"
+    url_variables = {"AZURE_OPENAI_ENDPOINT": "", "AZURE_API_BASE": ""}
+    redirect_unset = False
+    key_variables = ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN", "AZURE_API_KEY")
+    hosts = ("*.openai.azure.com", "*.services.ai.azure.com", "*.cognitiveservices.azure.com")
+    codec = "openai-chat"
+
+    def credentials(self, key: str) -> dict[str, str]:
+        return {"api-key": key}
+
+
+class Compatible(Provider):
+    """Any other host that speaks OpenAI's formats."""
+
+    name = "compatible"
+    url_variables = {"COMPATIBLE_BASE_URL": ""}
+    key_variables = ("COMPATIBLE_API_KEY",)
+    hosts = (
+        "api.cerebras.ai",
+        "api.deepseek.com",
+        "api.fireworks.ai",
+        "api.groq.com",
+        "api.mistral.ai",
+        "api.perplexity.ai",
+        "api.together.xyz",
+        "api.x.ai",
+        "api.z.ai",
+        "router.huggingface.co",
+    )
+    codec = "openai-chat"
+
+
+@hookimpl
+def agentrewind_providers() -> list[Provider]:
+    return [OpenAI(), Anthropic(), Gemini(), Vertex(), OpenRouter(), Azure(), Compatible()]

@@ -1,0 +1,1 @@
+"""Loaders for other recorders' files."""

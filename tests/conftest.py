@@ -1,0 +1,39 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.cli import Cli
+
+KEPT_VARIABLES = ("PATH", "TERM", "CI", "SYSTEMROOT", "PYENV_ROOT")
+KEPT_PREFIXES = ("PYTEST_", "COVERAGE_")
+SHARED = Path(os.environ.get("AGENTREWIND_TEST_DATA") or Path(__file__).parents[2] / "shared" / "data")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """Every test gets an empty HOME and none of the machine's keys, proxies or agent settings."""
+    folder = tmp_path_factory.mktemp("home")
+    for name in list(os.environ):
+        if name not in KEPT_VARIABLES and not name.startswith(KEPT_PREFIXES):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.setenv("LANG", "C.UTF-8")
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    return folder
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """Runs the installed command in an empty folder, which is also the test's own working folder."""
+    monkeypatch.chdir(tmp_path)
+    return Cli(tmp_path)
+
+
+@pytest.fixture
+def shared():
+    """The folder of public recordings and logs."""
+    if not SHARED.is_dir():
+        pytest.skip(f"the public test data is not at {SHARED}; set AGENTREWIND_TEST_DATA")
+    return SHARED
