@@ -1,0 +1,110 @@
+"""What a tool call does, judged by well-known tool names and argument shapes."""
+
+import re
+import shlex
+from typing import Any
+
+from msgspec.structs import replace
+
+from agentrewind_cli.analysis.patch_text import patch_changes
+from agentrewind_cli.session import jsonio
+from agentrewind_cli.session.events import Category, FileChange, ToolCall
+
+_NAMES: dict[Category, str] = {
+    "bash": "bash shell sh powershell terminal bash_command execute_bash exec_command execute_command shell_command "
+    "container.exec local_shell local_shell_call run_bash run_command run_shell run_shell_command "
+    "run_terminal_command run_terminal_cmd run_terminal_command_v2",
+    "edit": "edit multiedit multi_edit notebookedit edit_file edit_file_v2 edit_existing_file replace replace_in_file "
+    "search_replace str_replace strreplace single_find_and_replace apply_patch applypatch patch "
+    "delete_file remove_file move_file rename_file",
+    "write": "write write_file writefile write_to_file write_text_file create_file create_new_file save_file",
+    "read": "read read_file readfile read_file_v2 read_text_file read_file_range read_many_files view_file glob grep "
+    "ls list_dir list_directory list_files grep_search file_search file_glob_search search_file_content "
+    "codebase_search",
+}
+_CATEGORIES = {name: category for category, names in _NAMES.items() for name in names.split()}
+_EDITORS = frozenset({"str_replace_editor", "str_replace_based_edit_tool", "text_editor", "file_editor"})
+_EDITOR_COMMANDS: dict[str, Category] = {"view": "read", "create": "write"}
+_PATH = ("file_path", "path", "filePath", "filepath", "target_file", "notebook_path", "filename", "file")
+_NUMBERED_LINE = re.compile(r"\s*1(\t|→|: |\|)")
+
+
+def classified(call: ToolCall) -> ToolCall:
+    """The call with its category, and its command, folder and file changes where the arguments show them."""
+    if call.category is not None:
+        return call
+    name, args = call.name.lower(), _named(call.args)
+    category = "bash" if call.command is not None else _category(name, args)
+    if category != "bash":
+        return replace(call, category=category, changes=call.changes or _changes(call, category, args))
+    command = call.command if call.command is not None else _script(args)
+    cwd = call.cwd or _text(args, "workdir", "cwd", "dir_path", "working_directory", "directory")
+    return replace(call, category=category, command=command, cwd=cwd)
+
+
+def _named(args: Any) -> dict[str, Any]:
+    """The arguments by name. A bare value is called `input`."""
+    if isinstance(args, str) and args.lstrip().startswith("{"):
+        args = jsonio.try_loads(args, args)
+    return args if isinstance(args, dict) else {"input": args}
+
+
+def _text(args: dict[str, Any], *keys: str) -> str | None:
+    return next((args[key] for key in keys if isinstance(args.get(key), str)), None)
+
+
+def _category(name: str, args: dict[str, Any]) -> Category:
+    if name.startswith("mcp_"):
+        return "mcp"
+    if name in _EDITORS:
+        return _EDITOR_COMMANDS.get(_text(args, "command") or "", "edit")
+    return _CATEGORIES.get(name, "other")
+
+
+def _script(args: dict[str, Any]) -> str | None:
+    for key in ("command", "cmd", "script", "keystrokes", "argv", "input"):
+        value = args.get(key)
+        if isinstance(value, str):
+            return value
+        if isinstance(value, list) and value and all(isinstance(word, str) for word in value):
+            is_wrapped = len(value) == 3 and value[0].endswith("sh") and value[1] in ("-c", "-lc")
+            return value[2] if is_wrapped else value[0] if len(value) == 1 else shlex.join(value)
+    return None
+
+
+def _changes(call: ToolCall, category: Category, args: dict[str, Any]) -> list[FileChange]:
+    name, path = call.name.lower(), _text(args, *_PATH)
+    if category == "edit" and "*** Begin Patch" in (patch := _text(args, "input", "patch", "patchText") or ""):
+        return patch_changes(patch)
+    if name in ("move_file", "rename_file"):
+        source, target = _text(args, "source", "src", "old_path", *_PATH), _text(args, "destination", "dst", "new_path")
+        return [FileChange(path=source, action="edit", diff="", moved_to=target)] if source and target else []
+    if not path:
+        return []
+    if name in ("delete_file", "remove_file"):
+        return [FileChange(path=path, action="delete")]
+    if category == "write":
+        return [FileChange(path=path, action="write", after=_text(args, "content", "contents", "file_text", "text"))]
+    if category == "edit":
+        return [FileChange(path=path, action="edit", edits=_replacements(args))]
+    if name == "read_file" and len(args) == 1 and _is_bare_text(call):
+        return [FileChange(path=path, action="read", before=call.result)]
+    return []
+
+
+def _is_bare_text(call: ToolCall) -> bool:
+    """What reached a model may have been cut or decorated; what a wrapped tool returned was not."""
+    return not call.observed and isinstance(call.result, str) and not _NUMBERED_LINE.match(call.result)
+
+
+def _replacements(args: dict[str, Any]) -> list[tuple[str, str, bool]]:
+    """All of the call's replacements, or none if one cannot be read."""
+    found = []
+    for edit in args["edits"] if isinstance(args.get("edits"), list) else [args]:
+        fields = _named(edit)
+        old = _text(fields, "old_string", "oldString", "old_str", "oldText", "old_text", "old")
+        new = _text(fields, "new_string", "newString", "new_str", "newText", "new_text", "new")
+        if old is None or new is None:
+            return []
+        found.append((old, new, bool(fields.get("replace_all") or fields.get("replaceAll"))))
+    return found
