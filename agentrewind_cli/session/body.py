@@ -7,6 +7,8 @@ import msgspec
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.split import Split, split_json
 
+MAX_BODY_SIZE = 256 << 20
+
 
 class Frame(msgspec.Struct, omit_defaults=True):
     """One unit of a stream. `text` is what gets redacted; `head` is what a binary framing needs besides."""
@@ -48,6 +50,10 @@ class Body:
         if self._split is None:
             self._split = split_json(self.data)
         return self._split
+
+    def newest(self) -> "Body":
+        """The body, less any list items that it is known to repeat from an earlier request. Cheap to read."""
+        return self
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Body) and self.data == other.data and self.frames == other.frames

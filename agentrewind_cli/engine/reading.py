@@ -1,0 +1,57 @@
+"""A codec's reading of a stored call, derived on demand. Secrets stay placeholders."""
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from agentrewind_cli.engine.codec import Codec
+from agentrewind_cli.engine.registry import Registry
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.session.body import Body, Frame
+from agentrewind_cli.session.events import HttpCall, ModelCall, Prompt, Reply, Request, Response
+from agentrewind_cli.session.placeholders import restore, restore_bytes
+
+
+def sent_request(call: HttpCall) -> Request | None:
+    """The request that got the response."""
+    return call.override or call.request
+
+
+def codec_of(call: HttpCall, registry: Registry) -> Codec | None:
+    request = sent_request(call)
+    return registry.codec_for(request) if request else None
+
+
+def wire_bytes(response: Response, codec: Codec | None, vault: Mapping[str, str]) -> bytes:
+    """The response's body, with the secrets that the vault holds put back."""
+    if response.body.frames is None:
+        return restore_bytes(response.body.data, vault)
+    if codec is None:
+        raise RewindError("A stream was recorded through a codec that is not installed.", "Install that plugin.")
+    return codec.join([Frame(restore(frame.text, vault), frame.head) for frame in response.body.frames])
+
+
+def read_prompt(call: HttpCall, registry: Registry, *, newest: bool = False) -> Prompt | None:
+    """None if no codec understands the request. `newest` may leave out messages that an earlier request held."""
+    request, codec = sent_request(call), codec_of(call, registry)
+    if request is None or codec is None:
+        return call.prompt if isinstance(call, ModelCall) else None
+    body = request.body.newest() if newest else request.body
+    shown = replace(request, body=Body(restore_bytes(body.data, {})))
+    try:
+        return codec.read_request(shown)
+    except Exception:  # A body that its codec cannot read still has its wire.
+        return None
+
+
+def read_reply(call: HttpCall, registry: Registry) -> Reply | None:
+    """None if there was no response, or no codec understands it."""
+    request, codec = sent_request(call), codec_of(call, registry)
+    if request is None or codec is None or call.response is None:
+        return call.reply if isinstance(call, ModelCall) else None
+    response = replace(call.response, body=Body(wire_bytes(call.response, codec, {})))
+    request = replace(request, body=request.body.newest())
+    try:
+        return codec.read_response(request, response)
+    except Exception as error:
+        return Reply(error=f"The {codec.name} codec cannot read this response: {error}")

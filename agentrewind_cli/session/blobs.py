@@ -1,0 +1,47 @@
+"""Large or binary payloads, in files named by their hash."""
+
+import hashlib
+import re
+from pathlib import Path
+
+from agentrewind_cli.errors import DamagedSession
+from agentrewind_cli.session import jsonio
+from agentrewind_cli.session.files import BOM, replace_file
+
+BLOB_NAME = re.compile(r"[0-9a-f]{64}\.(json|bin)")
+
+
+def write_blob(session: Path, data: bytes) -> str:
+    # Text goes on one line, as a JSON string, so that a change of line ends cannot touch it.
+    try:
+        content, suffix = jsonio.dumps(data.decode()), "json"
+    except UnicodeDecodeError:
+        content, suffix = data, "bin"
+    name = f"{hashlib.sha256(content).hexdigest()}.{suffix}"
+    path = session / "blobs" / name
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        replace_file(path, content)
+    return name
+
+
+def read_blob(session: Path, name: object) -> bytes:
+    if not isinstance(name, str) or not BLOB_NAME.fullmatch(name):
+        raise DamagedSession(str(session / "blobs"), None, f"{name!r} is not the name of a blob")
+    path = session / "blobs" / name
+    if path.is_symlink() or path.parent.is_symlink():
+        raise DamagedSession(str(path), None, "the blob is a link")
+    if not path.is_file():
+        raise DamagedSession(str(path), None, "the blob is missing")
+    content = path.read_bytes()
+    is_text = name.endswith(".json")
+    if is_text:
+        content = content.removeprefix(BOM).strip()
+    if not name.startswith(hashlib.sha256(content).hexdigest()):
+        raise DamagedSession(str(path), None, "the blob does not match its hash")
+    if not is_text:
+        return content
+    text = jsonio.try_loads(content)
+    if not isinstance(text, str):
+        raise DamagedSession(str(path), None, "the blob is not a JSON string")
+    return text.encode("utf-8", "surrogatepass")

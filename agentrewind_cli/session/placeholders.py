@@ -1,0 +1,30 @@
+"""The text that stands where a secret was. docs/session-format.md lists its forms."""
+
+import re
+from collections.abc import Mapping
+
+OPENING = "[redacted:"
+ESCAPED_OPENING = "[redacted:0]"
+PLACEHOLDER = re.compile(r"\[redacted:(?P<number>\d{1,9})(?P<spelling>\.\d{1,9})?(?P<continues>\+)?\]")
+
+
+def placeholder(label: int | str, *, continues: bool = False) -> str:
+    return f"{OPENING}{label}{'+' if continues else ''}]"
+
+
+def restore(text: str, vault: Mapping[str, str]) -> str:
+    """Put back what the vault holds. Any other secret shows as one plain placeholder."""
+
+    def original(found: re.Match[str]) -> str:
+        if found["number"] == "0":
+            return OPENING
+        fallback = "" if found["continues"] else placeholder(found["number"])
+        return vault.get(found["number"] + (found["spelling"] or ""), fallback)
+
+    return PLACEHOLDER.sub(original, text) if OPENING in text else text
+
+
+def restore_bytes(data: bytes, vault: Mapping[str, str]) -> bytes:
+    if OPENING.encode() not in data:
+        return data
+    return restore(data.decode("utf-8", "surrogateescape"), vault).encode("utf-8", "surrogateescape")

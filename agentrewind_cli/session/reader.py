@@ -1,0 +1,110 @@
+"""Reads a session's folder."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from agentrewind_cli.errors import DamagedSession
+from agentrewind_cli.session import jsonio
+from agentrewind_cli.session.blobs import read_blob
+from agentrewind_cli.session.body import Body
+from agentrewind_cli.session.events import EVENT_TYPES, Event
+from agentrewind_cli.session.files import BOM
+from agentrewind_cli.session.meta import Meta
+from agentrewind_cli.session.migrations import check_version, upgrade
+from agentrewind_cli.session.model import Session
+from agentrewind_cli.session.piece_reader import PieceReader
+
+META_FILE = "meta.json"
+EVENTS_FILE = "events.jsonl"
+MAX_LINE_SIZE = 512 << 20
+TORN_LINE = "torn last line"
+
+
+class StoredSession(Session):
+    """Opening one reads only `meta.json`."""
+
+    def __init__(self, path: Path) -> None:
+        file = str(path / META_FILE)
+        try:
+            document = jsonio.loads((path / META_FILE).read_bytes())
+        except FileNotFoundError:
+            raise DamagedSession(file, None, "the file is missing") from None
+        except ValueError as error:
+            raise DamagedSession(file, getattr(error, "lineno", None), "not valid JSON") from None
+        self.version = check_version(document, file)
+        try:
+            meta = msgspec.convert(upgrade(document, self.version), Meta)
+        except msgspec.ValidationError as error:
+            raise DamagedSession(file, None, str(error)) from None
+        super().__init__(path.name, path, meta)
+        self.events_hash = ""
+        """Of the lines that the last whole pass read."""
+
+    @property
+    def folder(self) -> Path:
+        """Where its command ran."""
+        return (self.path.resolve().parent / self.meta.cwd).resolve()
+
+    def events(self) -> Iterator[Event]:
+        latest: dict[int, Event] = {}
+        for _, _, event in self.scan():
+            if isinstance(event, DamagedSession):
+                raise event
+            if event is not None:
+                latest[event.began] = event
+        return (latest[began] for began in sorted(latest))
+
+    def scan(self) -> Iterator[tuple[int, Any, Event | DamagedSession | None]]:
+        """Each line's number, JSON and event, in file order, going on past damage. None is an unknown kind."""
+        self.skipped.clear()
+        pieces = PieceReader(self.path)
+        for number, line, is_whole in self._lines():
+            record = jsonio.try_loads(line)
+            if record is None and not is_whole:
+                self.skipped[TORN_LINE] += 1
+                continue
+            try:
+                yield number, record, self._event(record, pieces)
+            except (ValueError, msgspec.ValidationError) as error:
+                yield number, record, DamagedSession(str(self.path / EVENTS_FILE), number, str(error))
+
+    def blob(self, name: str) -> bytes:
+        return read_blob(self.path, name)
+
+    def _lines(self) -> Iterator[tuple[int, bytes, bool]]:
+        path = self.path / EVENTS_FILE
+        if not path.is_file():
+            raise DamagedSession(str(path), None, "the file is missing")
+        digest = hashlib.sha256()
+        with path.open("rb") as file:
+            for number, raw in enumerate(iter(lambda: file.readline(MAX_LINE_SIZE), b""), 1):
+                if len(raw) == MAX_LINE_SIZE:
+                    raise DamagedSession(str(path), number, f"the line is over {MAX_LINE_SIZE >> 20} MiB")
+                if line := raw.removeprefix(BOM).strip():
+                    digest.update(line + b"\n")
+                    yield number, line, raw.endswith(b"\n")
+        self.events_hash = digest.hexdigest()
+
+    def _event(self, record: Any, pieces: PieceReader) -> Event | None:
+        if not isinstance(record, dict) or not isinstance(record.get("kind"), str):
+            raise ValueError('not a JSON object with a "kind"')
+        record = upgrade(record, self.version)
+        if "pieces" in record:
+            pieces.add(record["pieces"])
+        if (event_type := EVENT_TYPES.get(record["kind"])) is None:
+            self.skipped[f"event of the unknown kind {record['kind']!r}"] += 1
+            return None
+        if missing := [name for name in ("step", "began", "ended") if name not in record]:
+            raise ValueError(f'"{missing[0]}" is missing')
+        if "stored" in record:
+            stored = msgspec.convert(record["stored"], dict[str, Any])
+            record = record | {name: jsonio.loads(pieces.body(body).data) for name, body in stored.items()}
+
+        def decode(expected: type, value: Any) -> Body:
+            return pieces.body(value)
+
+        return msgspec.convert(record, event_type, dec_hook=decode)

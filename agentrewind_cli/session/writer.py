@@ -1,0 +1,152 @@
+"""Writes a session's folder. What it is given must be redacted already."""
+
+import hashlib
+import os
+import shutil
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from agentrewind_cli import __version__
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.session import jsonio
+from agentrewind_cli.session.blobs import write_blob
+from agentrewind_cli.session.body import Body
+from agentrewind_cli.session.events import Event, HttpCall
+from agentrewind_cli.session.files import replace_file
+from agentrewind_cli.session.meta import FORMAT, FORMAT_VERSION, Meta, iso_time
+from agentrewind_cli.session.piece_writer import PieceWriter
+from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE
+
+_LARGE_FIELD = 16 << 10
+_VALUE_FIELDS = ("args", "result", "stream", "state", "data", "value", "text", "changes", "prompt")
+_ALWAYS_IN_META = {"requires": [], "origin": "record", "tags": [], "command": [], "exitStatus": None} | dict.fromkeys(
+    ("finished", "replayable"), False
+)
+
+
+def new_uid() -> str:
+    return os.urandom(16).hex()
+
+
+def meta_document(meta: Meta) -> dict[str, Any]:
+    return {"format": FORMAT, "formatVersion": FORMAT_VERSION, **_ALWAYS_IN_META, **msgspec.to_builtins(meta)}
+
+
+def is_being_written(session: Path) -> bool:
+    """Whether a recorder holds the session now, as against having crashed. Always False on Windows."""
+    try:
+        with (session / EVENTS_FILE).open("rb") as file:
+            return not _lock(file.fileno(), exclusive=False)
+    except OSError:
+        return False
+
+
+class SessionWriter:
+    """Creates the folder whole or not at all. With `replace`, an old session stays aside until `finish`."""
+
+    def __init__(self, path: Path, meta: Meta, *, replace: bool = False) -> None:
+        meta.uid = meta.uid or new_uid()
+        meta.created_at = meta.created_at or iso_time(time.time() * 1000)
+        meta.writer = f"agentrewind {__version__}"
+        self.path = path
+        self.meta = meta
+        self.events_written = 0
+        self._pieces = PieceWriter(path)
+        self._digest = hashlib.sha256()
+        self._replaced: Path | None = None
+        self._check_free(replace)
+
+        draft = path.with_name(f".new-{meta.uid}")
+        (draft / "blobs").mkdir(parents=True)
+        try:
+            (draft / META_FILE).write_bytes(jsonio.pretty(meta_document(meta)))
+            (draft / EVENTS_FILE).touch()
+            if replace and path.exists():
+                self._replaced = path.rename(path.with_name(f".replaced-{path.name}-{meta.uid}"))
+            draft.rename(path)
+        except OSError:
+            shutil.rmtree(draft, ignore_errors=True)
+            self._check_free(replace=False)
+            raise
+        self._events = (path / EVENTS_FILE).open("ab", buffering=0)
+        _lock(self._events.fileno(), exclusive=True)
+
+    def append(self, event: Event) -> None:
+        """The event is with the operating system when this returns, so it survives the death of this process."""
+        line = jsonio.dumps(self._record(event)) + b"\n"
+        written = 0
+        while written < len(line):
+            written += self._events.write(line[written:])
+        self._digest.update(line)
+        self.events_written += 1
+
+    def add_blob(self, data: bytes) -> str:
+        return write_blob(self.path, data)
+
+    def save_meta(self) -> None:
+        replace_file(self.path / META_FILE, jsonio.pretty(meta_document(self.meta)))
+
+    def finish(self) -> None:
+        self.meta.finished = True
+        self.meta.events_hash = self._digest.hexdigest()
+        try:
+            self.save_meta()
+        finally:
+            self.close()
+        if self._replaced:
+            shutil.rmtree(self._replaced, ignore_errors=True)
+
+    def close(self) -> None:
+        """Leave the session unfinished."""
+        self._events.close()
+
+    def discard(self) -> None:
+        """Remove the session, and put back the one that it replaced."""
+        self.close()
+        shutil.rmtree(self.path)
+        if self._replaced:
+            self._replaced.rename(self.path)
+
+    def _check_free(self, replace: bool) -> None:
+        path = self.path
+        if not os.path.lexists(path):
+            return
+        if not (path / META_FILE).is_file():
+            raise RewindError(f"{path} exists and is not a session.", "Choose another --id.")
+        if not replace:
+            raise RewindError(f"The session {path.name} already exists.", "Choose another --id, or pass --force.")
+        if is_being_written(path):
+            raise RewindError(f"The session {path.name} is being recorded now.", "Wait, or choose another --id.")
+
+    def _record(self, event: Event) -> dict[str, Any]:
+        reply_body = event.response.body if isinstance(event, HttpCall) and event.response else None
+
+        def encode(body: Body) -> dict[str, Any]:
+            return self._pieces.encode(body, split=body is not reply_body)
+
+        record = {name: getattr(event, name) for name in ("kind", "step", "site", "lane", "provenance")}
+        record |= msgspec.to_builtins(event, enc_hook=encode)
+        for name in _VALUE_FIELDS:
+            if name in record and len(data := jsonio.dumps(record[name])) > _LARGE_FIELD:
+                record.setdefault("stored", {})[name] = encode(Body(data))
+                del record[name]
+        if pieces := self._pieces.take_fresh():
+            record["pieces"] = pieces
+        return record
+
+
+def _lock(descriptor: int, *, exclusive: bool) -> bool:
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        except OSError:
+            pass  # Some file systems have no locks.
+    return True
