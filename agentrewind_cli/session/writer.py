@@ -23,9 +23,7 @@ from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE
 
 _LARGE_FIELD = 16 << 10
 _VALUE_FIELDS = ("args", "result", "stream", "state", "data", "value", "text", "changes", "prompt")
-_ALWAYS_IN_META = {"requires": [], "origin": "record", "tags": [], "command": [], "exitStatus": None} | dict.fromkeys(
-    ("finished", "replayable"), False
-)
+_ALWAYS_IN_META = ("requires", "origin", "tags", "command", "finished", "replayable")
 
 
 def new_uid() -> str:
@@ -33,7 +31,8 @@ def new_uid() -> str:
 
 
 def meta_document(meta: Meta) -> dict[str, Any]:
-    return {"format": FORMAT, "formatVersion": FORMAT_VERSION, **_ALWAYS_IN_META, **msgspec.to_builtins(meta)}
+    always = {name: getattr(meta, name) for name in _ALWAYS_IN_META} | {"exitStatus": meta.exit_status}
+    return {"format": FORMAT, "formatVersion": FORMAT_VERSION, **always, **msgspec.to_builtins(meta)}
 
 
 def is_being_written(session: Path) -> bool:
