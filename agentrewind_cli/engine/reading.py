@@ -26,9 +26,13 @@ def wire_bytes(response: Response, codec: Codec | None, vault: Mapping[str, str]
     """The response's body, with the secrets that the vault holds put back."""
     if response.body.frames is None:
         return restore_bytes(response.body.data, vault)
+    return join_frames([Frame(restore(frame.text, vault), frame.head) for frame in response.body.frames], codec)
+
+
+def join_frames(frames: list[Frame], codec: Codec | None) -> bytes:
     if codec is None:
         raise RewindError("A stream was recorded through a codec that is not installed.", "Install that plugin.")
-    return codec.join([Frame(restore(frame.text, vault), frame.head) for frame in response.body.frames])
+    return codec.join(frames)
 
 
 def read_prompt(call: HttpCall, registry: Registry, *, newest: bool = False) -> Prompt | None:

@@ -1,0 +1,69 @@
+"""The part of JSONPath that names fields: `$.a.b`, `[0]`, `[*]`, `.*`, `['key']` and `..key`."""
+
+import re
+from typing import Any
+
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.session import jsonio
+
+_STEP = re.compile(r"""(\.\.(?=\[)|\.\.?)?(?:([^.\[\]\s]+)|\[(?:(\d+|\*)|'([^']*)'|("(?:[^"\\]|\\.)*"))\])""")
+
+Step = tuple[bool, str | int | None]
+"""Whether it may skip levels, and the key or index; None is any."""
+Path = tuple[Step, ...]
+Paths = frozenset[Path]
+
+
+def parse(text: str) -> Path:
+    source = text.removeprefix("$") if text.startswith(("$", ".", "[")) else f".{text}"
+    steps: list[Step] = []
+    position = 0
+    while (found := _STEP.match(source, position)) and (found[1] or not found[2]):
+        dots, name, index, single, double = found.groups()
+        key: str | int | None = jsonio.loads(double) if double else single if single is not None else name or index
+        if "*" in (name, index):
+            key = None
+        steps.append((dots == "..", int(index) if index and index != "*" else key))
+        position = found.end()
+    if position < len(source) or not steps:
+        fix = "Write it like $.metadata.id, $.messages[*].name or $..timestamp."
+        raise RewindError(f"{text!r} is not a JSON path to a field.", fix)
+    return tuple(steps)
+
+
+def child(path: str, key: str | int) -> str:
+    """The text of the path one level down."""
+    if isinstance(key, int):
+        return f"{path}[{key}]"
+    return f"{path}.{key}" if re.fullmatch(r"[A-Za-z_][\w-]*", key) else f"{path}[{jsonio.dumps(key).decode()}]"
+
+
+def descend(paths: Paths, key: str | int) -> Paths:
+    """What is left of the paths below `key`. An empty path among them means that `key` itself is named."""
+    if not paths:
+        return paths
+    rest = {path[1:] for path in paths if path and path[0][1] in (None, key)}
+    return frozenset(rest | {path for path in paths if path and path[0][0]})
+
+
+def prune(value: Any, paths: Paths) -> Any:
+    """A copy without what the paths name. A list item becomes null, so that the others keep their places."""
+    if not paths:
+        return value
+    if isinstance(value, dict):
+        fields = ((key, item, descend(paths, key)) for key, item in value.items())
+        return {key: prune(item, below) for key, item, below in fields if () not in below}
+    if isinstance(value, list):
+        items = ((item, descend(paths, index)) for index, item in enumerate(value))
+        return [None if () in below else prune(item, below) for item, below in items]
+    return value
+
+
+def select(value: Any, paths: Paths) -> list[Any]:
+    """The values that the paths name."""
+    found = [value] if () in paths else []
+    children = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    for key, item in children:
+        if below := descend(paths, key):
+            found += select(item, below)
+    return found

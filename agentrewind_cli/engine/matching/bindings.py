@@ -1,0 +1,132 @@
+"""Recorded values and their live twins, one to one for a whole run, and their use in what is served."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from agentrewind_cli.engine.codec import Codec
+from agentrewind_cli.engine.matching.unify import SECRET, Pair
+from agentrewind_cli.engine.reading import join_frames
+from agentrewind_cli.engine.redaction import locate
+from agentrewind_cli.engine.redaction.rules import Span, steady_part
+from agentrewind_cli.engine.redaction.texts import Framed, as_bytes, as_text, map_values
+from agentrewind_cli.session import jsonio
+from agentrewind_cli.session.body import Body
+from agentrewind_cli.session.events import Event, HttpCall, Response
+from agentrewind_cli.session.placeholders import OPENING, PLACEHOLDER, placeholder, restore
+
+AnyEvent = TypeVar("AnyEvent", bound=Event)
+
+DUMMY_PREFIX = "agentrewind-dummy-"
+
+
+class Bindings:
+    def __init__(self, vault: Mapping[str, str]) -> None:
+        self.vault = vault
+        self._twins: dict[tuple[bool, str], str] = {}
+        self._originals: dict[tuple[bool, str], str] = {}
+        self._changed = _ChangedValues()
+
+    def new_pairs(self, pairs: Iterable[Pair]) -> set[Pair] | None:
+        """Those not bound yet. None if any contradicts another, or an earlier one."""
+        fresh: set[Pair] = set()
+        twins: dict[tuple[bool, str], str] = {}
+        originals: dict[tuple[bool, str], str] = {}
+        for pair in pairs:
+            is_secret = pair.kind == SECRET
+            if is_secret and pair.live in (self.vault.get(pair.recorded), placeholder(pair.recorded)):
+                continue  # The secret itself, or what we served for it.
+            old, new = (is_secret, pair.recorded), (is_secret, pair.live)
+            if self._twins.get(old, twins.setdefault(old, pair.live)) != pair.live:
+                return None
+            if self._originals.get(new, originals.setdefault(new, pair.recorded)) != pair.recorded:
+                return None
+            if old not in self._twins:
+                fresh.add(pair)
+        return fresh
+
+    def bind(self, pairs: Iterable[Pair]) -> None:
+        for pair in pairs:
+            is_secret = pair.kind == SECRET
+            self._twins[is_secret, pair.recorded] = pair.live
+            self._originals[is_secret, pair.live] = pair.recorded
+            if not is_secret and pair.live != pair.recorded:
+                self._changed.twins[pair.recorded] = pair.live
+
+    def secrets(self) -> Iterator[str]:
+        """The values that this run knows to be secret."""
+        yield from (value for label, value in self.vault.items() if "." not in label)
+        yield from (twin for (is_secret, _), twin in self._twins.items() if is_secret)
+
+    def served(self, event: AnyEvent, codec: Codec | None) -> AnyEvent:
+        """The recorded event as the program should get it."""
+        if isinstance(event, HttpCall) and event.response:
+            event = replace(event, response=self._response(event.response, codec))
+        return map_values(event, self.value)
+
+    def value(self, value: Any) -> Any:
+        source = jsonio.dumps(value)
+        changed = self.data(source)
+        return value if changed == source else jsonio.loads(changed)
+
+    def data(self, data: bytes) -> bytes:
+        if not self._changed.twins and OPENING.encode() not in data:
+            return data
+        text = as_text(data)
+        return as_bytes(self._with_secrets(self._changed.apply(text, locate.in_document(text, self._changed))))
+
+    def _response(self, response: Response, codec: Codec | None) -> Response:
+        body = response.body
+        if body.frames is None:
+            body = Body(body.data)
+        if body.frames is not None or self._changed.twins or OPENING.encode() in body.data:
+            framed = Framed(replace(response, body=body), codec)
+            text = self._changed.apply(framed.text, framed.hits(self._changed) if self._changed.twins else [])
+            body = framed.body(self._with_secrets(text))
+        if body.frames is not None:
+            body = Body(join_frames(body.frames, codec))
+        return replace(response, body=body, headers=self.value(response.headers))
+
+    def _with_secrets(self, text: str) -> str:
+        def served(found: re.Match[str]) -> str:
+            twin = self._twins.get((True, found["number"]))
+            # A dummy stands in for a key that we withheld, so the recorded text is the truer answer.
+            if twin is None or (twin.startswith(DUMMY_PREFIX) and found["number"] in self.vault):
+                return restore(found[0], self.vault)
+            return "" if found["continues"] else _in_json(twin)
+
+        return PLACEHOLDER.sub(served, text)
+
+
+class _ChangedValues:
+    """Finds the recorded masked values whose twins differ."""
+
+    def __init__(self) -> None:
+        self.twins: dict[str, str] = {}
+
+    def may_hit(self, source: str) -> bool:
+        return any(steady_part(value) in source for value in self.twins)
+
+    def spans(self, text: str, name: str) -> Iterator[Span]:
+        for value in self.twins:
+            if value in text:
+                whole_word = rf"(?<![A-Za-z0-9]){re.escape(value)}(?![A-Za-z0-9])"
+                yield from (Span(*found.span(), "") for found in re.finditer(whole_word, text))
+
+    def cut_span(self, text: str) -> None:
+        return None
+
+    def apply(self, text: str, hits: list[locate.Hit]) -> str:
+        def twin(hit: locate.Hit, position: int, source: str) -> str:
+            value = self.twins.get(hit.value)
+            if value is None:
+                return source
+            return "" if position else _in_json(value) if hit.in_json else value
+
+        return locate.rewrite(text, hits, twin, str) if hits else text
+
+
+def _in_json(text: str) -> str:
+    return jsonio.dumps(text).decode()[1:-1]

@@ -1,0 +1,140 @@
+"""Finds the recorded event that a live one asks for. Each is served once."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+
+from msgspec import Struct
+
+from agentrewind_cli.engine.codec import Noise
+from agentrewind_cli.engine.matching.bindings import Bindings
+from agentrewind_cli.engine.matching.shapes import Shape, Shapes
+from agentrewind_cli.engine.matching.unify import SECRET, Pair, Unifier
+from agentrewind_cli.engine.registry import Registry
+from agentrewind_cli.session.events import Checkpoint, Entropy, Event, HttpCall, ToolCall
+from agentrewind_cli.session.meta import Meta
+
+_LOOK_AHEAD = 256
+
+
+class Match(Struct):
+    event: Event
+    pairs: set[Pair] = set()
+    """What serving it binds."""
+    rival: Event | None = None
+    """Another event that fits as well with other masked values, which makes the match ambiguous."""
+
+
+def is_askable(event: Event) -> bool:
+    """Whether a program must ask for this event again."""
+    if isinstance(event, HttpCall):
+        return event.request is not None
+    return isinstance(event, ToolCall | Entropy | Checkpoint) and event.numbered
+
+
+class Matcher:
+    def __init__(
+        self,
+        events: Sequence[Event],
+        meta: Meta,
+        registry: Registry,
+        *,
+        noise: Noise,
+        vault: Mapping[str, str],
+        folder: str = "",
+    ) -> None:
+        self.events = events
+        self.registry = registry
+        self.folders = (meta.project, folder)
+        # Other recorders drop headers, so their absence from an import proves nothing.
+        self.shapes = Shapes(registry, noise, self.folders, headers=not meta.source)
+        self.unifier = Unifier(vault, meta.redaction.loose)
+        self.bindings = Bindings(vault)
+        self.unused: OrderedDict[int, Event] = OrderedDict((e.began, e) for e in events if is_askable(e))
+        self._has_masks = bool(noise.masks)
+        self._by_key: dict[object, OrderedDict[int, Event]] | None = None
+        self._children: dict[int, list[Event]] = {}
+        for event in events:
+            if event.parent is not None:
+                self._children.setdefault(event.parent, []).append(event)
+
+    def find(self, ask: Event, allowed: Callable[[Event], bool] = lambda event: True) -> Match | None:
+        """The best fit among the unused events: exact before bound, then site, lane and recorded order."""
+        following = next(iter(self.unused.values()), None)
+        if following and not self._has_masks and allowed(following) and self._is_identical(following, ask):
+            return Match(following)
+        live = next(self.shapes.of(ask))
+        fits: list[tuple[tuple[bool, bool, bool], Match]] = []
+        for key in (live.key, live.outline):
+            for rank, match in islice(self._fits(key, ask, live, allowed), _LOOK_AHEAD):
+                fits.append((rank, match))
+                if not any(rank):
+                    break
+        if not fits:
+            return None
+        rank, best = min(fits, key=lambda fit: (fit[0], fit[1].event.began))
+        rivals = (m for r, m in fits if r == rank and _masked_changes(m.pairs) != _masked_changes(best.pairs))
+        best.rival = next((match.event for match in rivals), None)
+        return best
+
+    def use(self, match: Match) -> list[Event]:
+        """Mark it served, with everything that happened inside it, which is returned."""
+        self.bindings.bind(match.pairs)
+        self.unused.pop(match.event.began, None)
+        inside = list(self._children.pop(match.event.began, ()))
+        for event in inside:
+            self.unused.pop(event.began, None)
+            inside += self._children.pop(event.began, ())
+        return inside
+
+    def equal_used(self, ask: Event) -> Event | None:
+        """The last served event that would have fitted."""
+        live = next(self.shapes.of(ask))
+        used = (event for event in reversed(self.events) if is_askable(event) and event.began not in self.unused)
+        return next((event for event in islice(used, _LOOK_AHEAD) if self._fit(event, live) is not None), None)
+
+    def _is_identical(self, recorded: Event, ask: Event) -> bool:
+        """The usual case, which needs no parsing: the next recorded request, byte for byte."""
+        if not (isinstance(recorded, HttpCall) and isinstance(ask, HttpCall) and recorded.request and ask.request):
+            return False
+        old, new = recorded.request, ask.request
+        codec = self.registry.codec_for(new)
+        headers = codec.significant_headers if codec else ()
+        return (
+            (old.method, old.route, old.path) == (new.method, new.route, new.path)
+            and (recorded.site, recorded.lane) == (ask.site, ask.lane)
+            and all(old.headers.get(name) == new.headers.get(name) for name in headers)
+            and old.body.data == new.body.data
+        )
+
+    def _fits(
+        self, key: object, ask: Event, live: Shape, allowed: Callable[[Event], bool]
+    ) -> Iterator[tuple[tuple[bool, bool, bool], Match]]:
+        bucket = self._index().get(key, OrderedDict())
+        while bucket and next(iter(bucket)) not in self.unused:
+            bucket.popitem(last=False)
+        for began, event in bucket.items():
+            if began in self.unused and allowed(event) and (pairs := self._fit(event, live)) is not None:
+                is_bound = any(pair.kind == SECRET or pair.live != pair.recorded for pair in pairs)
+                yield (is_bound, event.site != ask.site, event.lane != ask.lane), Match(event, pairs)
+
+    def _fit(self, event: Event, live: Shape) -> set[Pair] | None:
+        for recorded in self.shapes.of(event):
+            pairs = self.unifier.shapes(recorded, live)
+            if pairs is not None and (fresh := self.bindings.new_pairs(pairs)) is not None:
+                return fresh
+        return None
+
+    def _index(self) -> dict[object, OrderedDict[int, Event]]:
+        """By key; but a request with placeholders has no fixed key, so those are by outline."""
+        if self._by_key is None:
+            self._by_key = {}
+            for began, event in self.unused.items():
+                for shape in self.shapes.of(event):
+                    key = shape.outline if any(part.has_placeholder for part in shape.parts()) else shape.key
+                    self._by_key.setdefault(key, OrderedDict())[began] = event
+        return self._by_key
+
+
+def _masked_changes(pairs: Iterable[Pair]) -> set[Pair]:
+    return {pair for pair in pairs if pair.kind != SECRET and pair.live != pair.recorded}

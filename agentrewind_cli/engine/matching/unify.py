@@ -1,0 +1,125 @@
+"""Whether a live part equals a recorded one once masks and placeholders are bound, and to what."""
+
+from collections.abc import Mapping
+from itertools import islice
+from typing import NamedTuple
+
+from agentrewind_cli.engine.matching.masks import MARKER, Masked
+from agentrewind_cli.engine.matching.shapes import Part, Shape
+from agentrewind_cli.engine.redaction.shapes import MIN_SECRET_LENGTH
+from agentrewind_cli.session import jsonio
+from agentrewind_cli.session.placeholders import OPENING, PLACEHOLDER, placeholder, restore_bytes
+
+SECRET = "secret"
+
+
+class Pair(NamedTuple):
+    kind: str
+    """SECRET, with its number as `recorded`, or a mask."""
+    recorded: str
+    live: str
+
+
+class Unifier:
+    def __init__(self, vault: Mapping[str, str], loose: Mapping[str, int]) -> None:
+        self._vault = vault
+        self._loose = loose
+        self._results: dict[tuple[Part, Part], list[Pair] | None] = {}
+
+    def shapes(self, recorded: Shape, live: Shape) -> set[Pair] | None:
+        if recorded.outline != live.outline:
+            return None
+        pairs: set[Pair] = set()
+        for old, new in zip(recorded.parts(), live.parts(), strict=True):
+            if old is not new or old.masked or old.has_placeholder:
+                if (found := self.parts(old, new)) is None:
+                    return None
+                pairs.update(found)
+        return pairs
+
+    def parts(self, recorded: Part, live: Part) -> list[Pair] | None:
+        if not recorded.has_placeholder:
+            return _mask_pairs(recorded, recorded.masked, live.masked) if recorded.digest == live.digest else None
+        if (recorded, live) not in self._results:
+            self._results[recorded, live] = self._with_secrets(recorded, live)
+        return self._results[recorded, live]
+
+    def text(self, recorded: str, live: str) -> list[tuple[str, str]] | None:
+        """Each secret's number and the text in its place, if the rest is equal. Both are JSON source."""
+        literals, numbers = _template(recorded)
+        if not live.startswith(literals[0]):
+            return None
+        position = len(literals[0])
+        twins = []
+        for index, (number, literal) in enumerate(zip(numbers, literals[1:], strict=True), 1):
+            end = len(live) - len(literal) if index == len(numbers) else self._twin_end(live, position, literal, number)
+            if end <= position or not live.startswith(literal, end):
+                return None
+            twin = jsonio.try_loads(f'"{live[position:end]}"')
+            if twin is None or not self._may_stand_for(number, twin):
+                return None
+            twins.append((number, twin))
+            position = end + len(literal)
+        return twins if position == len(live) else None
+
+    def _with_secrets(self, recorded: Part, live: Part) -> list[Pair] | None:
+        if self._vault:
+            original = recorded.reducer.part(restore_bytes(recorded.source, self._vault), recorded.paths)
+            if original.digest == live.digest:
+                return _mask_pairs(recorded, original.masked, live.masked)
+        twins = self.text(recorded.text, live.text)
+        if twins is None:
+            return None
+        # A mask may have caught part of a live secret; those values go back into it.
+        values = iter(live.masked)
+        outside: list[Masked] = []
+        pairs = []
+        for literal, (number, twin) in zip(_template(recorded.text)[0], [*twins, ("", "")], strict=True):
+            outside += islice(values, literal.count(MARKER))
+            for masked in islice(values, twin.count(MARKER)):
+                twin = twin.replace(MARKER, masked.value, 1)
+            if number:
+                pairs.append(Pair(SECRET, number, twin))
+        masks = _mask_pairs(recorded, recorded.masked, outside)
+        return None if masks is None else pairs + masks
+
+    def _twin_end(self, live: str, start: int, literal: str, number: str) -> int:
+        for known in (placeholder(number), self._vault.get(number)):
+            if known and live.startswith(known + literal, start):
+                return start + len(known)
+        end = live.find(literal, start + (1 if number in self._loose else MIN_SECRET_LENGTH))
+        return live.find(literal, start + 1) if live.startswith(MARKER, start) else end
+
+    def _may_stand_for(self, number: str, twin: str) -> bool:
+        """A placeholder takes another secret, never a changed sentence."""
+        if number in self._loose:
+            return 0 < len(twin.split()) <= self._loose[number]
+        return twin.split() == [twin] and (len(twin) >= MIN_SECRET_LENGTH or MARKER in twin)
+
+
+def _template(text: str) -> tuple[list[str], list[str]]:
+    """The literal text around the secrets, and their numbers."""
+    literals, numbers = [""], []
+    position = 0
+    for found in PLACEHOLDER.finditer(text):
+        literals[-1] += text[position : found.start()]
+        position = found.end()
+        if found["number"] == "0":
+            literals[-1] += OPENING
+        elif not found["continues"]:
+            numbers.append(found["number"])
+            literals.append("")
+    literals[-1] += text[position:]
+    return literals, numbers
+
+
+def _mask_pairs(part: Part, recorded: list[Masked], live: list[Masked]) -> list[Pair] | None:
+    if len(recorded) != len(live):
+        return None
+    pairs = []
+    for old, new in zip(recorded, live, strict=True):
+        if old.mask != new.mask:
+            return None
+        if old.mask not in part.reducer.masks.ignored:
+            pairs.append(Pair(old.mask, old.value, new.value))
+    return pairs

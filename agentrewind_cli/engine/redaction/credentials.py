@@ -1,0 +1,50 @@
+"""The headers and query keys that carry credentials. They are never stored and never compared."""
+
+import re
+from collections.abc import Collection, Iterator
+from urllib.parse import unquote_plus
+
+from agentrewind_cli.engine.redaction import shapes
+from agentrewind_cli.session.events import Request
+
+_QUERY_KEY = re.compile(
+    r"(api[_-]?|subscription-)key|(access|auth|id)_token|client_secret|password|sig|signature"
+    r"|x-(amz|goog)-(signature|credential|security-token)",
+    re.IGNORECASE,
+)
+_MAYBE_QUERY_KEY = ("key", "token")
+_ACCOUNT_HEADER = re.compile(r"organization|(openai|goog-user)-project|account-id|workspace-id")
+
+
+def without_credentials(request: Request) -> str:
+    """The request's path."""
+    endpoint, _, query = request.path.partition("?")
+    if not query:
+        return request.path
+    kept = [field for field in query.split("&") if not _is_credential(field.partition("=")[0], request)]
+    return f"{endpoint}?{'&'.join(kept)}" if kept else endpoint
+
+
+def credentials_in(request: Request, secret_headers: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Each credential's value, and where it stood."""
+    for name, value in request.headers.items():
+        if name == "cookie":
+            crumbs = (crumb.partition("=")[2].strip() for crumb in value.split(";"))
+            yield from ((crumb, "header:cookie") for crumb in crumbs if len(crumb) >= 16)
+        elif name in secret_headers or shapes.is_secret_header(name):
+            yield value.rpartition(" ")[2], f"header:{name}"
+    for field in request.path.partition("?")[2].split("&"):
+        name, _, value = field.partition("=")
+        if _is_credential(name, request) or (name in _MAYBE_QUERY_KEY and len(value) >= 16):
+            yield unquote_plus(value), f"query:{name}"
+
+
+def is_private_header(name: str, secret_headers: Collection[str]) -> bool:
+    """Whether a response header is a credential or names the account."""
+    return name in secret_headers or shapes.is_secret_header(name) or bool(_ACCOUNT_HEADER.search(name))
+
+
+def _is_credential(name: str, request: Request) -> bool:
+    # Outside Google's APIs, `key` may be the very thing that is asked for.
+    is_google = request.route.startswith(("gemini", "vertex")) or re.search(r"/models\b|/v1beta", request.endpoint)
+    return bool(_QUERY_KEY.fullmatch(name) or (name == "key" and is_google))

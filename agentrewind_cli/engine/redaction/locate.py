@@ -1,0 +1,174 @@
+"""Where a finder's matches lie in raw text: behind JSON escapes, and spread over the deltas of a stream.
+
+A match never reaches outside a JSON string, so replacing it leaves the document valid.
+"""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator
+from itertools import accumulate
+from typing import NamedTuple
+
+from agentrewind_cli.engine.redaction.rules import Finder, Span
+from agentrewind_cli.session import jsonio
+
+FRAME_BREAK = "\n\x1e\n"
+
+_CONTENT = r'[^"\\\n]*+(?:\\.[^"\\\n]*+)*+'
+_STRING = re.compile(rf'"({_CONTENT})(?:"|\\?\Z)(\s*:\s*)?')
+_NEVER_A_DELTA = "id|model|object|role|type|obfuscation|system_fingerprint|service_tier|item_id|provider|modelVersion"
+_DELTA = re.compile(rf'"(?!(?:{_NEVER_A_DELTA})")(\w+)":\s*"({_CONTENT})')
+_CHANNEL = re.compile(r'ndex":\s*([1-9]\d*)|"type":\s*"(response\.[\w.]+)')
+_PLAIN_LINE = re.compile(r'^(?:data: ?)?+(?!\s*+(?:[\[\]{}",]|$)|event:|\x1e)([^\r\n]+)', re.MULTILINE)
+_ESCAPE = re.compile(r'\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\["\\/bfnrt]')
+_NESTING = 3
+
+Range = tuple[int, int]
+
+
+class Hit(NamedTuple):
+    value: str
+    rule: str
+    fragments: list[Range]
+    in_json: bool
+
+
+def in_document(text: str, finder: Finder, name: str = "") -> list[Hit]:
+    """Hits in a JSON document or in any other text."""
+    if not finder.may_hit(f"{name} {text}" if name else text):
+        return []
+    if text.lstrip()[:1] in ("{", "[", '"') and jsonio.try_loads(text) is not None:
+        return _without_overlaps(list(_in_strings(text, finder, name)))
+    return in_plain(text, finder, name)
+
+
+def in_plain(text: str, finder: Finder, name: str = "") -> list[Hit]:
+    return list(_in_run(text, [(0, len(text))], finder, name, in_json=False))
+
+
+def in_stream(frames: list[str], finder: Finder) -> list[Hit]:
+    """Hits in the frames joined by FRAME_BREAK."""
+    text = FRAME_BREAK.join(frames)
+    hits: list[Hit] = []
+    for ranges in _channels(frames):
+        hits += _in_run(text, ranges, finder, "", in_json=True, may_be_cut=True)
+    if lines := [line.span(1) for line in _PLAIN_LINE.finditer(text)]:
+        hits += _in_run(text, lines, finder, "", in_json=False, may_be_cut=True)
+        hits += (hit for line in lines for hit in _in_run(text, [line], finder, "", in_json=False))
+    # Frames repeat each other, so the test runs on each distinct string once.
+    if finder.may_hit('"'.join(set(text.split('"')))):
+        hits += _in_strings(text, finder, "")
+    return _without_overlaps(hits)
+
+
+def rewrite(text: str, hits: list[Hit], replace: Callable[[Hit, int, str], str], keep: Callable[[str], str]) -> str:
+    """Each fragment becomes `replace(hit, its position in the hit, its text)`, and the rest `keep(text)`."""
+    edits = [
+        (start, end, replace(hit, position, text[start:end]))
+        for hit in sorted(hits, key=lambda hit: hit.fragments[0])
+        for position, (start, end) in enumerate(hit.fragments)
+    ]
+    parts: list[str] = []
+    done = 0
+    for start, end, replacement in sorted(edits):
+        parts += (keep(text[done:start]), replacement)
+        done = end
+    return "".join(parts) + keep(text[done:])
+
+
+def _channels(frames: list[str]) -> Iterator[list[Range]]:
+    """The strings that a client would join: those under one key, for one choice, block or tool call."""
+    channels: dict[object, list[Range]] = {}
+    offset = 0
+    for frame in frames:
+        channel = tuple(_CHANNEL.findall(frame))
+        for delta in _DELTA.finditer(frame):
+            start, end = delta.span(2)
+            if end > start:
+                channels.setdefault((delta[1], channel), []).append((offset + start, offset + end))
+        offset += len(frame) + len(FRAME_BREAK)
+    return iter(channels.values())
+
+
+def _in_strings(text: str, finder: Finder, name: str) -> Iterator[Hit]:
+    value_at = len(text) - len(text.lstrip())
+    for string in _STRING.finditer(text):
+        if string[1]:
+            field = name if string.start() == value_at else ""
+            yield from _in_run(text, [string.span(1)], finder, field, in_json=True)
+        if string[2]:
+            name, value_at = string[1], string.end()
+
+
+def _in_run(
+    text: str, ranges: list[Range], finder: Finder, name: str, *, in_json: bool, may_be_cut: bool = False
+) -> Iterator[Hit]:
+    source = "".join([text[start:end] for start, end in ranges])
+    found = list(_at_each_depth(source, finder, name, in_json)) if finder.may_hit(f"{name} {source}") else []
+    if may_be_cut and (cut := finder.cut_span(source)) and source[cut.start - 1 : cut.start] != "\\":
+        found.append((cut, source[cut.start :]))
+    if not found:
+        return
+    starts = [0, *accumulate(end - start for start, end in ranges)]
+    done = 0
+    for span, value in sorted(found, key=lambda item: (item[0].start, -item[0].end)):
+        if span.end <= done:
+            continue
+        begin = max(span.start, done)
+        fragments = []
+        for index in range(bisect_right(starts, begin) - 1, bisect_left(starts, span.end)):
+            shift = ranges[index][0] - starts[index]
+            fragments.append((max(begin, starts[index]) + shift, min(span.end, starts[index + 1]) + shift))
+        yield Hit(value if begin == span.start else source[begin : span.end], span.rule, fragments, in_json)
+        done = span.end
+
+
+def _at_each_depth(source: str, finder: Finder, name: str, in_json: bool) -> Iterator[tuple[Span, str]]:
+    """JSON is often nested in a JSON string, as tool arguments are, so escapes are undone more than once."""
+    maps: list[Callable[[int], int]] = []
+    text = source
+    for depth in range(_NESTING + 1):
+        has_escapes = "\\" in text and _ESCAPE.search(text)
+        if depth or not (in_json and has_escapes):
+            for span in finder.spans(text, name):
+                start, end = span.start, span.end
+                for to_source in reversed(maps):
+                    start, end = to_source(start), to_source(end)
+                yield Span(start, end, span.rule), text[span.start : span.end]
+        if not has_escapes:
+            return
+        text, to_source = _unescape(text)
+        maps.append(to_source)
+
+
+def _unescape(source: str) -> tuple[str, Callable[[int], int]]:
+    """The text with one level of escapes undone, and the way from its positions back to the source's."""
+    parts: list[str] = []
+    plain_marks, source_marks = [0], [0]
+    for escape in _ESCAPE.finditer(source):
+        parts += (source[source_marks[-1] : escape.start()], jsonio.loads(f'"{escape[0]}"'))
+        plain_marks.append(plain_marks[-1] + len(parts[-2]) + 1)
+        source_marks.append(escape.end())
+
+    def to_source(position: int) -> int:
+        mark = bisect_right(plain_marks, position) - 1
+        return source_marks[mark] + position - plain_marks[mark]
+
+    return "".join(parts) + source[source_marks[-1] :], to_source
+
+
+def _without_overlaps(hits: list[Hit]) -> list[Hit]:
+    """Earlier hits win."""
+    kept: list[Hit] = []
+    taken: list[Range] = []
+    for hit in hits:
+        if not any(_overlaps(taken, fragment) for fragment in hit.fragments):
+            kept.append(hit)
+            for fragment in hit.fragments:
+                taken.insert(bisect_left(taken, fragment), fragment)
+    return kept
+
+
+def _overlaps(taken: list[Range], fragment: Range) -> bool:
+    index = bisect_left(taken, (fragment[1], 0))
+    return index > 0 and taken[index - 1][1] > fragment[0]

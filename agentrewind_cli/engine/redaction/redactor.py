@@ -1,0 +1,165 @@
+"""Replaces secrets with numbered placeholders, and collects what the vault needs to put them back."""
+
+import re
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from agentrewind_cli.engine.codec import Codec
+from agentrewind_cli.engine.redaction import credentials, locate, shapes
+from agentrewind_cli.engine.redaction.rules import PAIR_RULE, Rules
+from agentrewind_cli.engine.redaction.texts import Framed, as_bytes, as_text, map_values
+from agentrewind_cli.session import jsonio
+from agentrewind_cli.session.body import Body
+from agentrewind_cli.session.events import Event, HttpCall, Request, Response
+from agentrewind_cli.session.meta import Redaction
+from agentrewind_cli.session.piece_writer import MEMORY_BUDGET
+from agentrewind_cli.session.placeholders import ESCAPED_OPENING, OPENING, PLACEHOLDER, placeholder
+from agentrewind_cli.session.split import Member, Split
+
+AnyEvent = TypeVar("AnyEvent", bound=Event)
+
+_LOOKALIKE = re.compile(re.escape(OPENING) + r"(?=\d)")
+_FOUND_BY_CONTEXT = (PAIR_RULE, "bearer", "basic-auth", "url-password")
+_HOLE = b"\r\t\r\t\r"
+
+
+def find_in_clear(text: str, rules: Rules) -> list[str]:
+    """The rules that find a secret in text that should hold only placeholders."""
+    hits = locate.in_document(text, rules)
+    return sorted({hit.rule for hit in hits if not PLACEHOLDER.search(hit.value)})
+
+
+class Redactor:
+    def __init__(self, rules: Rules, secret_headers: Collection[str] = ()) -> None:
+        self.rules = rules
+        self.summary = Redaction(enabled=rules.enabled)
+        self._secret_headers = secret_headers
+        self._numbers: dict[str, int] = {}
+        self._labels: dict[tuple[int, str], str] = {}
+        self._spellings: dict[int, int] = {}
+        self._entries: dict[str, str] = {}
+        self._seen: dict[bytes, bytes] = {}
+        self._seen_size = 0
+
+    def take_entries(self) -> dict[str, str]:
+        """What the vault must gain before anything redacted so far is written."""
+        entries, self._entries = self._entries, {}
+        return entries
+
+    def learn_credentials(self, request: Request) -> bool:
+        """Look for the request's credentials everywhere from now on. Whether any was new."""
+        found = credentials.credentials_in(request, self._secret_headers)
+        return self._learn((value, rule) for value, rule in found if shapes.is_distinctive(value))
+
+    def text(self, text: str, name: str = "") -> str:
+        """Plain text or a JSON document, which is the value of the field `name`."""
+        return self._apply(text, self._find(lambda: locate.in_document(text, self.rules, name)))
+
+    def data(self, data: bytes, name: str = "") -> bytes:
+        text = as_text(data)
+        redacted = self.text(text, name)
+        return data if redacted == text else as_bytes(redacted)
+
+    def value(self, value: Any, name: str = "") -> Any:
+        """Any JSON value."""
+        source = jsonio.dumps(value)
+        redacted = self.data(source, name)
+        return value if redacted is source else jsonio.loads(redacted)
+
+    def command(self, command: list[str]) -> list[str]:
+        """An argument may be named by the flag before it."""
+        flags = ["", *(argument.lstrip("-") if argument.startswith("-") else "" for argument in command)]
+        return [self.value(argument, flag) for argument, flag in zip(command, flags, strict=False)]
+
+    def event(self, event: AnyEvent, codec: Codec | None = None) -> AnyEvent:
+        if isinstance(event, HttpCall):
+            event = replace(
+                event,
+                request=event.request and self._request(event.request, codec),
+                override=event.override and self._request(event.override, codec),
+                response=event.response and self._response(event.response, codec, cut=event.end != "complete"),
+            )
+        return map_values(event, self.value)
+
+    def _request(self, request: Request, codec: Codec | None) -> Request:
+        self.learn_credentials(request)
+        kept = ("content-type", *(codec.significant_headers if codec else ()))
+        return replace(
+            request,
+            path=self.value(credentials.without_credentials(request)),
+            headers=self.value({name: request.headers[name] for name in kept if name in request.headers}),
+            body=self._request_body(request.body),
+        )
+
+    def _request_body(self, body: Body) -> Body:
+        split = body.split()
+        if split is None:
+            return Body(self.data(body.data))
+        if self._seen_size > MEMORY_BUDGET:
+            self._seen, self._seen_size = {}, 0
+        members = [Member(member.key, self._items(member), member.separator) for member in split.members]
+        # The glue is JSON only as a whole, so it is redacted with white space marking where the members go.
+        holes = [Member("", [_HOLE if member.is_list else _HOLE + b"0"]) for member in members]
+        glue = re.split(_HOLE + b"0?", self.data(Split(split.glue, holes).join()))
+        return Body.of_split(Split(glue, members)) if len(glue) == len(split.glue) else Body(self.data(body.data))
+
+    def _items(self, member: Member) -> list[bytes]:
+        """History is recognised by its bytes, and not searched again."""
+        seen = self._seen
+        return [seen.get(item) or self._new_item(item, member) for item in member.items]
+
+    def _new_item(self, item: bytes, member: Member) -> bytes:
+        redacted = self._seen[item] = self.data(item, "" if member.is_list else member.key)
+        self._seen_size += len(item)
+        return redacted
+
+    def _response(self, response: Response, codec: Codec | None, *, cut: bool) -> Response:
+        headers = {
+            name: value
+            for name, value in response.headers.items()
+            if not credentials.is_private_header(name, self._secret_headers)
+        }
+        framed = Framed(response, codec, cut=cut)
+        redacted = self._apply(framed.text, self._find(lambda: framed.hits(self.rules)))
+        return replace(response, headers=self.value(headers), body=framed.body(redacted))
+
+    def _find(self, search: Callable[[], list[locate.Hit]]) -> list[locate.Hit]:
+        """A value that only its context gave away may stand elsewhere without it, so it is searched for again."""
+        hits = search()
+        telling = [hit for hit in hits if hit.rule in _FOUND_BY_CONTEXT and shapes.is_distinctive(hit.value)]
+        return search() if self._learn((hit.value, hit.rule) for hit in telling) else hits
+
+    def _learn(self, secrets: Iterable[tuple[str, str]]) -> bool:
+        return sum(self.rules.learn(value, rule) for value, rule in secrets) > 0
+
+    def _apply(self, text: str, hits: list[locate.Hit]) -> str:
+        if not hits:
+            return _escape_lookalikes(text)
+        return locate.rewrite(text, hits, self._placeholder, _escape_lookalikes)
+
+    def _placeholder(self, hit: locate.Hit, position: int, source: str) -> str:
+        number = self._numbers.get(hit.value) or self._add_secret(hit)
+        if source == hit.value and not position:
+            return placeholder(number)
+        if (label := self._labels.get((number, source))) is None:
+            self._spellings[number] = self._spellings.get(number, 0) + 1
+            label = self._labels[number, source] = f"{number}.{self._spellings[number]}"
+            self._entries[label] = source
+        return placeholder(label, continues=position > 0)
+
+    def _add_secret(self, hit: locate.Hit) -> int:
+        number = self._numbers[hit.value] = len(self._numbers) + 1
+        self._entries[str(number)] = hit.value
+        self.summary.by_pattern[hit.rule] = self.summary.by_pattern.get(hit.rule, 0) + 1
+        if hit.rule.startswith("env:"):
+            self.summary.variables.setdefault(hit.rule.removeprefix("env:"), number)
+        words = len(hit.value.split())
+        if words != 1 or len(hit.value) < shapes.MIN_SECRET_LENGTH:
+            self.summary.loose[str(number)] = max(words, 1)
+        return number
+
+
+def _escape_lookalikes(text: str) -> str:
+    return _LOOKALIKE.sub(ESCAPED_OPENING, text) if OPENING in text else text

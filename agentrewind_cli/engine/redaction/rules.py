@@ -1,0 +1,113 @@
+"""Which text counts as a secret in one run."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple, Protocol
+from urllib.parse import quote
+
+from agentrewind_cli.engine.redaction import shapes
+from agentrewind_cli.errors import RewindError
+
+PAIR_RULE = "named-value"
+_SHORTEST_CUT = 10
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+    rule: str
+
+
+class Finder(Protocol):
+    def may_hit(self, source: str) -> bool:
+        """A cheap test on text that may still hold escapes. False means that `spans` would find nothing."""
+
+    def spans(self, text: str, name: str) -> Iterable[Span]:
+        """What it finds in `text`, which is the value of the field `name`."""
+
+    def cut_span(self, text: str) -> Span | None:
+        """The beginning of something that it would find, at the very end of `text`."""
+
+
+def compile_pattern(pattern: str) -> re.Pattern[str]:
+    try:
+        return re.compile(pattern)
+    except re.error as error:
+        raise RewindError(f"{pattern!r} is not a regular expression: {error}.", "Use Python's syntax.") from None
+
+
+def steady_part(value: str) -> str:
+    """The longest part of a value that no encoder escapes."""
+    return max(re.findall(r"[A-Za-z0-9_.-]+", value), key=len, default="")
+
+
+class Rules:
+    """Known values, key shapes, named values and the user's patterns."""
+
+    def __init__(self, patterns: Iterable[str] = (), *, enabled: bool = True) -> None:
+        self.enabled = enabled
+        self._patterns = [compile_pattern(pattern) for pattern in patterns]
+        self._known: dict[str, str] = {}
+        self._hints = {hint for hints, _ in shapes.SHAPES.values() for hint in hints}
+
+    @classmethod
+    def from_environment(
+        cls, environ: Mapping[str, str], patterns: Iterable[str] = (), *, enabled: bool = True
+    ) -> "Rules":
+        rules = cls(patterns, enabled=enabled)
+        for name, value in sorted(environ.items()):
+            if len(value.strip()) >= shapes.MIN_SECRET_LENGTH and shapes.is_secret_variable(name, value):
+                rules.learn(value.strip(), f"env:{name}")
+        return rules
+
+    def learn(self, value: str, rule: str) -> bool:
+        """Treat this value as a secret wherever it stands. Whether it is new."""
+        if not value or value in self._known:
+            return False
+        self._known[value] = rule
+        self._known.setdefault(quote(value, safe="", errors="replace"), rule)
+        self._hints.add(steady_part(value))
+        return True
+
+    def may_hit(self, source: str) -> bool:
+        if not self.enabled:
+            return False
+        if self._patterns or any(hint in source for hint in self._hints):
+            return True
+        lowered = source.lower()
+        return any(hint.search(lowered) for hint in shapes.NAME_HINTS)
+
+    def spans(self, text: str, name: str) -> Iterator[Span]:
+        for value, rule in self._known.items():
+            start = text.find(value)
+            while start >= 0:
+                yield Span(start, start + len(value), rule)
+                start = text.find(value, start + len(value))
+        for number, pattern in enumerate(self._patterns, 1):
+            # The rule is named by its position, since the pattern may itself be the secret.
+            yield from _matches(pattern, text, f"pattern:{number}")
+        if len(text) >= shapes.MIN_SECRET_LENGTH:
+            for rule, (hints, source) in shapes.SHAPES.items():
+                if any(hint in text for hint in hints):
+                    yield from _matches(re.compile(source, re.ASCII), text, rule)
+            lowered = text.lower()
+            if any(hint.search(lowered) for hint in shapes.NAME_HINTS):
+                yield from (Span(start, end, PAIR_RULE) for start, end in shapes.named_secrets(text))
+        if name and shapes.is_secret_pair(name, text):
+            yield Span(0, len(text), PAIR_RULE)
+
+    def cut_span(self, text: str) -> Span | None:
+        if not self.enabled or len(text) < _SHORTEST_CUT:
+            return None
+        for value in self._known:
+            start = text.rfind(value[:_SHORTEST_CUT], max(0, len(text) - len(value) + 1))
+            if start >= 0 and value.startswith(text[start:]):
+                return Span(start, len(text), "cut-short")
+        tail = text[-60:]
+        found = any(hint in tail for hint in self._hints) and re.search(shapes.KEY_CUT_SHORT, tail, re.ASCII)
+        return Span(len(text) - len(found[0]), len(text), "cut-short") if found else None
+
+
+def _matches(pattern: re.Pattern[str], text: str, rule: str) -> Iterator[Span]:
+    group = "secret" if "secret" in pattern.groupindex else 0
+    return (Span(*found.span(group), rule) for found in pattern.finditer(text) if found[group])

@@ -1,0 +1,100 @@
+"""What secrets look like."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+
+MIN_SECRET_LENGTH = 8
+
+_START = r"(?<![A-Za-z0-9_-])"
+_PREFIXED_KEYS: dict[str, tuple[tuple[str, ...], str]] = {
+    "sk-key": (("sk-",), r"[\w-]{16,}"),
+    "google-key": (("AIza",), r"[\w-]{30,}"),
+    "google-token": (("ya29.",), r"[\w.-]{20,}[\w-]"),
+    "aws-key-id": (("AKIA", "ASIA"), r"[A-Z0-9]{16}\b"),
+    "github-token": (("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"), r"\w{20,}"),
+    "gitlab-token": (("glpat-",), r"[\w-]{20,}"),
+    "groq-key": (("gsk_",), r"[A-Za-z0-9]{20,}"),
+    "xai-key": (("xai-",), r"[A-Za-z0-9]{20,}"),
+    "huggingface-token": (("hf_",), r"[A-Za-z0-9]{30,}"),
+    "perplexity-key": (("pplx-",), r"[A-Za-z0-9]{20,}"),
+    "slack-token": (("xoxb-", "xoxp-", "xoxa-", "xapp-"), r"[A-Za-z0-9-]{10,}"),
+    "stripe-key": (("sk_live_", "sk_test_", "rk_live_", "whsec_"), r"[A-Za-z0-9]{16,}"),
+    "npm-token": (("npm_",), r"[A-Za-z0-9]{36,}"),
+    "pypi-token": (("pypi-Ag",), r"[\w-]{30,}"),
+    "tavily-key": (("tvly-",), r"[\w-]{20,}"),
+    "langsmith-key": (("lsv2_",), r"\w{30,}"),
+    "jwt": (("eyJ",), r"[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}"),
+}
+
+
+def _at_start(prefixes: Iterable[str]) -> str:
+    return _START + "(?:" + "|".join(map(re.escape, prefixes)) + ")"
+
+
+SHAPES: dict[str, tuple[tuple[str, ...], str]] = {
+    # Rule: text that must be present for it to apply, and its pattern. A group named `secret` narrows the match.
+    "provider-key": (("sk-",), r"sk-(?:ant|proj|or-v1|svcacct|admin)-[\w-]{12,}"),
+    "private-key": (
+        ("PRIVATE KEY",),
+        r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:[\s\S]*?-----END [A-Z ]+-----|(?:\s+[A-Za-z0-9+/=]{16,})+)",
+    ),
+    "bearer": (("earer ",), r"\b[Bb]earer (?=\S*[\dA-Z]|[^\s-]{20})(?P<secret>[\w.~+/-]{15,}[\w~+/-]=*)"),
+    "basic-auth": (("Basic ",), r"(?i:authorization)\W{1,5}Basic (?P<secret>[A-Za-z0-9+/]{8,}=*)"),
+    "url-password": (("@",), r"://[^\s/:@\"']*:(?P<secret>[^\s/@\"'$<{\[*][^\s/@\"']{2,})@"),
+    **{rule: (prefixes, _at_start(prefixes) + rest) for rule, (prefixes, rest) in _PREFIXED_KEYS.items()},
+}
+KEY_CUT_SHORT = _at_start(prefix for prefixes, _ in _PREFIXED_KEYS.values() for prefix in prefixes) + r"[\w-]{7,}\Z"
+
+NAME_HINTS = tuple(map(re.compile, ("passw", "secret", "token(?![si])", "key(?![a-z_])")))
+_SECRET_NAME = r"(?:passw(?:or)?d|secret|token|(?:api|access|private|secret|signing|encryption)[_-]?key)"
+_HARMLESS_NAME = r"(?:page|next|continuation|cursor|sync|progress|idempotency|[ebp]os|pad|unk|stop|start)[_-]?token$"
+_PAIR = (
+    rf"(?P<name>{_SECRET_NAME})[\"']?[ \t]*(?P<sign>:|=>?)[ \t]*"
+    r"(?:\"(?P<double>[^\"\n]{4,200})\"|'(?P<single>[^'\n]{4,200})'|(?P<bare>[^\s\"'`,;&<>(){}\[\]\\]{6,}+)(?![(\[]))"
+)
+_NOT_A_VALUE = r"[$<{%*\[]|(?:string|required|optional|password|hidden|secret|null|none|true|false)$"
+_SECRET_VARIABLE = r"SECRET|PASSW|CREDENTIAL|TOKEN(?![SI])|KEYS?(?![A-Z])|(?:^|_)(?:PASS|PAT|AUTH|DSN)(?:_|$)"
+_HARMLESS_VARIABLE = r"_(?:FILE|PATH|DIR|SOCK|URL|URI|ENDPOINT|NAME|MODEL|TYPE|MODE|METHOD|HEADER|ENV)$|^GIT_CONFIG_"
+_SECRET_HEADER = re.compile(r"auth(?:orization)?$|cookie|secret|passw|credential|signature|token$|(?:^|[-_]|api)key$")
+
+
+def is_secret_variable(name: str, value: str = "") -> bool:
+    if not re.search(_SECRET_VARIABLE, name.upper()) or re.search(_HARMLESS_VARIABLE, name.upper()):
+        return False
+    return not (os.path.isabs(value) and os.path.exists(value))
+
+
+def is_secret_header(name: str) -> bool:
+    return bool(_SECRET_HEADER.search(name)) and "idempotency" not in name
+
+
+def is_secret_pair(name: str, value: str, *, quoted: bool = True) -> bool:
+    """Whether `value`, given under this name, is a secret rather than code, a schema or a model's token."""
+    if not re.search(_SECRET_NAME + "$", name, re.I) or re.search(_HARMLESS_NAME, name, re.I):
+        return False
+    if re.match(_NOT_A_VALUE, value, re.I) or (not quoted and re.fullmatch(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)+", value)):
+        return False
+    has_digit = any(map(str.isdigit, value))
+    if "passw" in name.lower():
+        return len(value) >= 4 and (quoted or has_digit or (name.isupper() and not value.isupper()))
+    if " " in value or not value.isascii():
+        return False
+    if name.lower() == "token":
+        return len(value) >= 12 and has_digit
+    return len(value) >= MIN_SECRET_LENGTH and (has_digit or ((quoted or name.isupper()) and not value.isupper()))
+
+
+def named_secrets(text: str) -> Iterator[tuple[int, int]]:
+    """Where `password=...`, `"api_key": "..."` and the like have their values."""
+    for found in re.finditer(_PAIR, text, re.I):
+        before = re.search(r"[\w-]*\Z", text[max(0, found.start() - 30) : found.start()])
+        group = found.lastgroup or "bare"
+        value = found[group].rstrip(".") if group == "bare" else found[group]
+        if is_secret_pair((before[0] if before else "") + found["name"], value, quoted=group != "bare"):
+            yield found.start(group), found.start(group) + len(value)
+
+
+def is_distinctive(value: str) -> bool:
+    """Whether a value is safe to look for everywhere, as a word such as `changeme` is not."""
+    return len(value) >= MIN_SECRET_LENGTH and " " not in value and (len(value) >= 16 or not value.isalpha())
