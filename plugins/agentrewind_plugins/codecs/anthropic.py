@@ -1,0 +1,163 @@
+"""Anthropic Messages, directly and on Vertex."""
+
+from collections.abc import Mapping
+from itertools import groupby
+from typing import Any
+
+from agentrewind.plugin import Noise, Prompt, PromptMessage, Reply, Request, Response, ToolSpec
+from agentrewind_plugins.codecs import anthropic_reply
+from agentrewind_plugins.codecs.base import (
+    CACHE_MARKS,
+    INVENTED_IDS,
+    NO_PARAMETERS,
+    SYSTEM_ROLES,
+    JsonCodec,
+    fingerprint,
+    json_request,
+    new_result,
+    tool_spec,
+    top_level_fields,
+)
+from agentrewind_plugins.codecs.content import content_text, with_text
+from agentrewind_plugins.codecs.streams import json_response, last_event, last_frame, stream_response
+from agentrewind_plugins.codecs.values import Json, as_object, as_objects, as_text, lines, present, without
+
+_BILLING_HEADER = "x-anthropic-billing-header"
+_DEFAULT_MAX_TOKENS = 4096
+_ERROR_TYPES = {
+    401: "authentication_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    529: "overloaded_error",
+}
+
+
+class AnthropicCodec(JsonCodec):
+    name = "anthropic"
+    model_in_path = r"/models/([^/]+):(?:rawPredict|streamRawPredict)$"
+    significant_headers = ("anthropic-beta",)
+    noise = (
+        INVENTED_IDS
+        + CACHE_MARKS
+        + Noise(
+            paths=("$.metadata", "$.system[*].cache_control", "$.messages[*].content[*].content[*].cache_control"),
+            # Claude Code stamps each request with a new value.
+            text=(r"\bcch=[0-9A-Za-z]{4,}",),
+        )
+    )
+
+    def recognises(self, request: Request) -> bool:
+        if request.method != "POST":
+            return False
+        endpoint = request.endpoint.rstrip("/")
+        if endpoint.endswith((":rawPredict", ":streamRawPredict")):
+            return "/publishers/anthropic/" in endpoint and "/count-tokens:" not in endpoint
+        if not endpoint.endswith("/messages") or "/threads/" in endpoint:
+            return False
+        if endpoint in ("/v1/messages", "/messages") and request.route in ("anthropic", "api.anthropic.com"):
+            return True
+        return {"model", "messages"} <= top_level_fields(request).keys()
+
+    def read_prompt(self, body: Json) -> Prompt:
+        billing, system = _split_billing(body.get("system"))
+        messages = [PromptMessage(role="system", content=content_text(system))] if system else []
+        messages += (message for turn in as_objects(body.get("messages")) for message in _read_turn(turn))
+        params = without(body, "model", "system", "messages", "tools", "stream")
+        if billing:
+            params[_BILLING_HEADER] = content_text(billing).partition(":")[2].strip()
+        tools = [tool_spec(tool, tool.get("input_schema")) for tool in as_objects(body.get("tools"))]
+        return Prompt(messages=messages, tools=tools, params=params)
+
+    def read_reply(self, documents: list[Json], streamed: bool) -> Reply:
+        return anthropic_reply.read_message(documents, streamed)
+
+    def set_system(self, body: Json, system: str) -> None:
+        billing, old = _split_billing(body.get("system"))
+        body["system"] = billing + with_text(old, system) if billing else with_text(old, system)
+
+    def set_tool_results(self, body: Json, results: Mapping[str, str]) -> None:
+        for turn in as_objects(body.get("messages")):
+            for block in _tool_results(turn):
+                result = new_result(results, block.get("tool_use_id"), "")
+                if result is None:
+                    continue
+                block["content"] = with_text(block.get("content"), result)
+                if block.get("is_error"):
+                    block["is_error"] = False
+
+    def write_reply(self, request: Request, reply: Reply) -> Response:
+        prompt = self.read_request(request)
+        message = anthropic_reply.write_message(reply, reply.model or prompt.model, fingerprint(request, reply))
+        return stream_response(anthropic_reply.message_frames(message)) if prompt.stream else json_response(message)
+
+    def write_request(self, prompt: Prompt) -> Request:
+        system = lines(message.content for message in prompt.messages if message.role in SYSTEM_ROLES)
+        history = (message for message in prompt.messages if message.role not in SYSTEM_ROLES)
+        turns = groupby(history, lambda message: "assistant" if message.role == "assistant" else "user")
+        body = {
+            "model": prompt.model,
+            "max_tokens": _DEFAULT_MAX_TOKENS,
+            "messages": [
+                {"role": role, "content": [block for message in messages for block in _write_blocks(message)]}
+                for role, messages in turns
+            ],
+            **present(system=system, tools=[_write_tool(tool) for tool in prompt.tools], stream=prompt.stream),
+            **without(prompt.params, _BILLING_HEADER, "anthropic_version"),
+        }
+        return json_request("anthropic", "/v1/messages", body, {"anthropic-version": "2023-06-01"})
+
+    def write_error(self, request: Request, status: int, message: str) -> Response:
+        kind = _ERROR_TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
+        return json_response({"type": "error", "error": {"type": kind, "message": message}}, status)
+
+    def is_final(self, tail: bytes) -> bool:
+        frame = last_frame(tail)
+        return (b"message_stop" in frame or b"error" in frame) and last_event(frame).name in ("message_stop", "error")
+
+
+def _split_billing(system: Any) -> tuple[list[Any], Any]:
+    """Claude Code sends a header as the first system block. It is no part of the prompt."""
+    first = as_text(as_object(system[0]).get("text")) if system and isinstance(system, list) else ""
+    if first.startswith(f"{_BILLING_HEADER}:") and "\n" not in first.strip():
+        return system[:1], system[1:]
+    return [], system
+
+
+def _tool_results(turn: Json) -> list[Json]:
+    return [block for block in as_objects(turn.get("content")) if block.get("type") == "tool_result"]
+
+
+def _read_turn(turn: Json) -> list[PromptMessage]:
+    """Each tool result is a message of its own, and whatever else the turn holds follows them."""
+    blocks = as_objects(turn.get("content"))
+    results = [
+        PromptMessage(
+            role="tool",
+            content=content_text(block.get("content")),
+            tool_call_id=as_text(block.get("tool_use_id")),
+            is_error=block.get("is_error") is True,
+        )
+        for block in _tool_results(turn)
+    ]
+    rest = PromptMessage(
+        role=as_text(turn.get("role")) or "user",
+        content=content_text(turn.get("content")),
+        reasoning=anthropic_reply.read_thinking(blocks),
+        tool_calls=anthropic_reply.read_tool_uses(blocks),
+    )
+    return results if results and len(results) == len(blocks) else [*results, rest]
+
+
+def _write_blocks(message: PromptMessage) -> list[Json]:
+    if message.role == "tool":
+        result = {"type": "tool_result", "tool_use_id": message.tool_call_id or message.name}
+        return [{**result, "content": message.content, **present(is_error=message.is_error)}]
+    uses = [anthropic_reply.write_tool_use(call, call.name) for call in message.tool_calls]
+    return [{"type": "text", "text": message.content}, *uses] if message.content else uses
+
+
+def _write_tool(tool: ToolSpec) -> Json:
+    schema = tool.parameters or NO_PARAMETERS
+    return {"name": tool.name, **present(description=tool.description), "input_schema": schema}

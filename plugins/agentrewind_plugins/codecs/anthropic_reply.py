@@ -1,0 +1,131 @@
+"""Reads and writes the answers of Anthropic Messages."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from agentrewind.plugin import Reply, ToolRequest, Usage
+from agentrewind_plugins.codecs.base import ran_out_of_tokens
+from agentrewind_plugins.codecs.streams import named_frame
+from agentrewind_plugins.codecs.values import (
+    Json,
+    arguments_object,
+    as_count,
+    as_number,
+    as_object,
+    as_objects,
+    as_text,
+    first_count,
+    json_text,
+    lines,
+    parse_arguments,
+    total,
+)
+
+_DELTA_FIELDS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
+
+
+def read_message(documents: list[Json], streamed: bool) -> Reply:
+    message = _join_events(documents) if streamed else next(iter(documents), {})
+    blocks = as_objects(message.get("content"))
+    return Reply(
+        text="".join(as_text(block.get("text")) for block in blocks if block.get("type") == "text"),
+        reasoning=read_thinking(blocks),
+        tool_calls=read_tool_uses(blocks),
+        usage=_read_usage(as_object(message.get("usage"))),
+        model=as_text(message.get("model")),
+        stop_reason=as_text(message.get("stop_reason")),
+    )
+
+
+def read_thinking(blocks: list[Json]) -> str:
+    return lines(as_text(block.get("thinking")) for block in blocks)
+
+
+def read_tool_uses(blocks: list[Json]) -> list[ToolRequest]:
+    return [
+        ToolRequest(name=as_text(use.get("name")), args=parse_arguments(use.get("input")), id=as_text(use.get("id")))
+        for use in blocks
+        if use.get("type") == "tool_use"
+    ]
+
+
+def write_tool_use(call: ToolRequest, fallback_id: str) -> Json:
+    return {"type": "tool_use", "id": call.id or fallback_id, "name": call.name, "input": arguments_object(call.args)}
+
+
+def write_message(reply: Reply, model: str, stem: str) -> Json:
+    uses = [write_tool_use(call, f"toolu_{stem}{number}") for number, call in enumerate(reply.tool_calls)]
+    usage = reply.usage or Usage()
+    return {
+        "id": f"msg_{stem}",
+        "type": "message",
+        "role": "assistant",
+        "model": model,
+        "content": [{"type": "text", "text": reply.text}, *uses] if reply.text or not uses else uses,
+        "stop_reason": "tool_use" if uses else "max_tokens" if ran_out_of_tokens(reply) else "end_turn",
+        "stop_sequence": None,
+        "usage": {
+            "input_tokens": max(0, (usage.input_tokens or 0) - usage.cache_read_tokens - usage.cache_write_tokens),
+            "cache_creation_input_tokens": usage.cache_write_tokens,
+            "cache_read_input_tokens": usage.cache_read_tokens,
+            "output_tokens": usage.output_tokens or 0,
+        },
+    }
+
+
+def message_frames(message: Json) -> Iterator[bytes]:
+    begun: Json = {**message, "content": [], "stop_reason": None, "usage": {**message["usage"], "output_tokens": 0}}
+    yield named_frame({"type": "message_start", "message": begun})
+    for index, block in enumerate(message["content"]):
+        if block["type"] == "text":
+            empty, delta = {**block, "text": ""}, {"type": "text_delta", "text": block["text"]}
+        else:
+            empty = {**block, "input": {}}
+            delta = {"type": "input_json_delta", "partial_json": json_text(block["input"])}
+        yield named_frame({"type": "content_block_start", "index": index, "content_block": empty})
+        yield named_frame({"type": "content_block_delta", "index": index, "delta": delta})
+        yield named_frame({"type": "content_block_stop", "index": index})
+    ending = {"stop_reason": message["stop_reason"], "stop_sequence": None}
+    yield named_frame({"type": "message_delta", "delta": ending, "usage": message["usage"]})
+    yield named_frame({"type": "message_stop"})
+
+
+def _join_events(events: list[Json]) -> Json:
+    message: Json = {}
+    usage: Json = {}
+    blocks: dict[int | None, Json] = {}
+    pieces: dict[tuple[int | None, str], list[str]] = defaultdict(list)
+    for event in events:
+        kind, index, delta = event.get("type"), as_count(event.get("index")), as_object(event.get("delta"))
+        if kind == "message_start":
+            message = as_object(event.get("message"))
+            usage = as_object(message.get("usage"))
+        elif kind == "content_block_start":
+            blocks[index] = as_object(event.get("content_block"))
+        elif kind == "content_block_delta" and (field := _DELTA_FIELDS.get(as_text(delta.get("type")))):
+            pieces[index, field].append(as_text(delta.get(field)))
+        elif kind == "message_delta":
+            message["stop_reason"] = delta.get("stop_reason")
+            usage.update((name, count) for name, count in as_object(event.get("usage")).items() if count is not None)
+    for (index, field), texts in pieces.items():
+        block, text = blocks.setdefault(index, {"type": field}), "".join(texts)
+        if field != "partial_json":
+            block[field] = as_text(block.get(field)) + text
+        elif text:
+            block["input"] = text
+    # A tool that server-side code calls arrives whole in `message_start`.
+    return {**message, "content": [*as_objects(message.get("content")), *blocks.values()], "usage": usage}
+
+
+def _read_usage(usage: Json) -> Usage | None:
+    if not usage:
+        return None
+    read, written = usage.get("cache_read_input_tokens"), usage.get("cache_creation_input_tokens")
+    return Usage(
+        input_tokens=total(usage.get("input_tokens"), read, written),
+        output_tokens=as_count(usage.get("output_tokens")),
+        cost_usd=as_number(usage.get("cost")),
+        cache_read_tokens=first_count(read),
+        cache_write_tokens=first_count(written),
+        cache_write_1h_tokens=first_count(as_object(usage.get("cache_creation")).get("ephemeral_1h_input_tokens")),
+    )

@@ -1,0 +1,133 @@
+"""OpenAI Chat Completions, as OpenAI, Azure, OpenRouter and every compatible host speak it."""
+
+from collections.abc import Mapping
+
+from agentrewind.plugin import Noise, Prompt, PromptMessage, Reply, Request, Response, ToolSpec
+from agentrewind_plugins.codecs import chat_reply
+from agentrewind_plugins.codecs.base import (
+    CACHE_MARKS,
+    fingerprint,
+    json_request,
+    new_result,
+    system_position,
+    tool_spec,
+)
+from agentrewind_plugins.codecs.content import content_text, with_text
+from agentrewind_plugins.codecs.openai import OpenAICodec, write_function
+from agentrewind_plugins.codecs.streams import DONE, json_response, last_event, last_frame, stream_response
+from agentrewind_plugins.codecs.values import Json, as_object, as_objects, as_text, present, without
+
+_RESULT_ROLES = ("tool", "function")
+
+
+class ChatCodec(OpenAICodec):
+    name = "openai-chat"
+    route = "openai"
+    noise = OpenAICodec.noise + CACHE_MARKS
+
+    def recognises(self, request: Request) -> bool:
+        return request.method == "POST" and request.endpoint.rstrip("/").endswith("/chat/completions")
+
+    def read_prompt(self, body: Json) -> Prompt:
+        return Prompt(
+            messages=[_read_message(message) for message in as_objects(body.get("messages"))],
+            tools=[_read_tool(tool) for tool in as_objects(body.get("tools")) + as_objects(body.get("functions"))],
+            params=without(body, "model", "messages", "tools", "functions", "stream"),
+        )
+
+    def read_reply(self, documents: list[Json], streamed: bool) -> Reply:
+        return chat_reply.read_completion(documents, streamed)
+
+    def set_system(self, body: Json, system: str) -> None:
+        messages = body.get("messages")
+        if not isinstance(messages, list):
+            return
+        position = system_position([as_object(message).get("role") for message in messages])
+        if position is None:
+            messages.insert(0, {"role": "system", "content": system})
+        else:
+            messages[position]["content"] = with_text(messages[position].get("content"), system)
+
+    def set_tool_results(self, body: Json, results: Mapping[str, str]) -> None:
+        names: dict[str, str] = {}
+        for message in as_objects(body.get("messages")):
+            names.update((call.id, call.name) for call in chat_reply.read_tool_calls(message))
+            call_id = as_text(message.get("tool_call_id"))
+            result = new_result(results, call_id, message.get("name") or names.get(call_id))
+            if result is not None and message.get("role") in _RESULT_ROLES:
+                message["content"] = with_text(message.get("content"), result)
+
+    def write_reply(self, request: Request, reply: Reply) -> Response:
+        body, prompt = as_object(request.body.json()), self.read_request(request)
+        old_functions = bool(body.get("functions")) and not body.get("tools")
+        completion = chat_reply.write_completion(
+            reply, reply.model or prompt.model, fingerprint(request, reply), old_functions=old_functions
+        )
+        if not prompt.stream:
+            return json_response(completion)
+        return stream_response(chat_reply.completion_frames(completion, include_usage=self.streams_usage(body)))
+
+    def streams_usage(self, body: Json) -> bool:
+        return bool(as_object(body.get("stream_options")).get("include_usage"))
+
+    def write_request(self, prompt: Prompt) -> Request:
+        body = {
+            "model": prompt.model,
+            "messages": [_write_message(message) for message in prompt.messages],
+            **present(tools=[{"type": "function", "function": write_function(tool)} for tool in prompt.tools]),
+            **({"stream": True, "stream_options": {"include_usage": True}} if prompt.stream else {}),
+            **prompt.params,
+        }
+        return json_request(self.route, "/chat/completions", body)
+
+    def is_final(self, tail: bytes) -> bool:
+        frame = last_frame(tail)
+        if DONE.encode() not in frame and b"error" not in frame:
+            return False
+        # An error in an ordinary chunk is not the end: usage and [DONE] may follow it.
+        event = last_event(frame)
+        return event.data.strip() == DONE or event.name == "error"
+
+
+class OpenRouterCodec(ChatCodec):
+    """Its cost and reasoning details are read by the plain codec too, because a route may have any name."""
+
+    name = "openrouter"
+    route = "openrouter"
+    priority = 10
+    noise = ChatCodec.noise + Noise(paths=("$.session_id", "$.trace"))
+
+    def recognises(self, request: Request) -> bool:
+        at_openrouter = request.route in ("openrouter", "openrouter.ai") or request.path.startswith("/api/v1/chat/")
+        return at_openrouter and super().recognises(request)
+
+    def streams_usage(self, body: Json) -> bool:
+        return True
+
+    def write_error(self, request: Request, status: int, message: str) -> Response:
+        return json_response({"error": {"code": status, "message": message}}, status)
+
+
+def _read_message(message: Json) -> PromptMessage:
+    role = as_text(message.get("role")) or "user"
+    return PromptMessage(
+        role="tool" if role in _RESULT_ROLES else role,
+        content=content_text(message.get("content")) or as_text(message.get("refusal")),
+        reasoning=chat_reply.read_reasoning(message),
+        tool_calls=chat_reply.read_tool_calls(message),
+        tool_call_id=as_text(message.get("tool_call_id")),
+        name=as_text(message.get("name")),
+    )
+
+
+def _read_tool(tool: Json) -> ToolSpec:
+    declaration = as_object(tool.get("function") or tool.get("custom")) or tool
+    return tool_spec(declaration, declaration.get("parameters"))
+
+
+def _write_message(message: PromptMessage) -> Json:
+    if message.role == "tool":
+        return {"role": "tool", "tool_call_id": message.tool_call_id or message.name, "content": message.content}
+    calls = [chat_reply.write_tool_call(call, call.name) for call in message.tool_calls]
+    content = message.content or (None if calls else "")
+    return {"role": message.role, "content": content, **present(name=message.name, tool_calls=calls)}

@@ -1,0 +1,61 @@
+"""What Chat Completions and Responses share."""
+
+from agentrewind.plugin import Noise, Request, Response, ToolSpec, Usage
+from agentrewind_plugins.codecs.base import INVENTED_IDS, NO_PARAMETERS, JsonCodec
+from agentrewind_plugins.codecs.streams import json_response
+from agentrewind_plugins.codecs.values import Json, as_count, as_number, as_object, first_count, present
+
+_TICKS_PER_DOLLAR = 1e10
+
+
+class OpenAICodec(JsonCodec):
+    model_in_path = r"/deployments/([^/]+)/"
+    significant_headers = ("openai-beta",)
+    noise = INVENTED_IDS + Noise(paths=("$.user", "$.metadata", "$.safety_identifier", "$.prompt_cache_key"))
+
+    def write_error(self, request: Request, status: int, message: str) -> Response:
+        kind, code = "server_error" if status >= 500 else "invalid_request_error", None
+        if status == 429:
+            kind, code = "requests", "rate_limit_exceeded"
+        return json_response({"error": {"message": message, "type": kind, "param": None, "code": code}}, status)
+
+
+def read_usage(usage: Json, input_name: str, output_name: str) -> Usage | None:
+    """The two formats differ only in what they call input and output."""
+    if not usage:
+        return None
+    details = as_object(usage.get(f"{input_name}_details"))
+    other_names = (usage.get(name) for name in ("prompt_cache_hit_tokens", "num_cached_tokens", "cached_tokens"))
+    return Usage(
+        input_tokens=as_count(usage.get(input_name)),
+        output_tokens=as_count(usage.get(output_name)),
+        cost_usd=_stated_cost(usage),
+        cache_read_tokens=first_count(details.get("cached_tokens"), *other_names),
+        cache_write_tokens=first_count(details.get("cache_write_tokens"), usage.get("cache_creation_input_tokens")),
+    )
+
+
+def write_usage(usage: Usage | None, input_name: str, output_name: str) -> Json:
+    usage = usage or Usage()
+    taken, given = usage.input_tokens or 0, usage.output_tokens or 0
+    cache = {"cached_tokens": usage.cache_read_tokens, "cache_write_tokens": usage.cache_write_tokens}
+    return {
+        input_name: taken,
+        f"{input_name}_details": cache,
+        output_name: given,
+        f"{output_name}_details": {"reasoning_tokens": 0},
+        "total_tokens": taken + given,
+        **present(cost=usage.cost_usd),
+    }
+
+
+def write_function(tool: ToolSpec) -> Json:
+    return {"name": tool.name, **present(description=tool.description), "parameters": tool.parameters or NO_PARAMETERS}
+
+
+def _stated_cost(usage: Json) -> float | None:
+    """OpenRouter gives dollars, Perplexity an itemised object, and xAI ticks."""
+    cost = usage.get("cost")
+    dollars = as_number(cost.get("total_cost") if isinstance(cost, dict) else cost)
+    ticks = as_number(usage.get("cost_in_usd_ticks"))
+    return ticks / _TICKS_PER_DOLLAR if dollars is None and ticks is not None else dollars

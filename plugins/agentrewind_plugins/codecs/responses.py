@@ -1,0 +1,150 @@
+"""OpenAI Responses, which Azure, xAI, DeepSeek and OpenRouter also serve."""
+
+import re
+from collections.abc import Mapping
+
+from agentrewind.plugin import Noise, Prompt, PromptMessage, Reply, Request, Response
+from agentrewind_plugins.codecs import responses_reply
+from agentrewind_plugins.codecs.base import (
+    fingerprint,
+    json_request,
+    new_result,
+    system_position,
+    tool_spec,
+    top_level_fields,
+)
+from agentrewind_plugins.codecs.content import content_text, label, with_text
+from agentrewind_plugins.codecs.openai import OpenAICodec, write_function
+from agentrewind_plugins.codecs.responses_reply import CLIENT_CALLS, FINAL_EVENTS
+from agentrewind_plugins.codecs.streams import DONE, json_response, last_event, last_frame, stream_response
+from agentrewind_plugins.codecs.values import Json, as_object, as_objects, as_text, lines, present, without
+
+_USUAL_ENDPOINTS = ("/responses", "/v1/responses")
+_TELLING_FIELDS = ("model", "input", "previous_response_id")
+_FINAL_USAGE = rb'"usage": ?\{ ?"input_tokens": ?\d'
+
+
+class ResponsesCodec(OpenAICodec):
+    name = "openai-responses"
+    noise = OpenAICodec.noise + Noise(paths=("$.cache_control", "$.input[*].content[*].cache_control"))
+
+    def recognises(self, request: Request) -> bool:
+        endpoint = request.endpoint.rstrip("/")
+        if request.method != "POST" or not endpoint.endswith("/responses"):
+            return False
+        if endpoint in _USUAL_ENDPOINTS and request.route in ("openai", "api.openai.com"):
+            return True
+        # Other APIs have responses too, such as those to a survey.
+        fields = top_level_fields(request)
+        return any(name in fields for name in _TELLING_FIELDS)
+
+    def read_prompt(self, body: Json) -> Prompt:
+        instructions, given = content_text(body.get("instructions")), body.get("input")
+        messages = [PromptMessage(role="system", content=instructions)] if instructions else []
+        if isinstance(given, str):
+            messages.append(PromptMessage(role="user", content=given))
+        for item in _history(body):
+            _append(messages, _read_item(item))
+        return Prompt(
+            messages=messages,
+            tools=[tool_spec(tool, tool.get("parameters")) for tool in _tools(body)],
+            params=without(body, "model", "instructions", "input", "tools", "stream"),
+        )
+
+    def read_reply(self, documents: list[Json], streamed: bool) -> Reply:
+        return responses_reply.read_answer(documents, streamed)
+
+    def set_system(self, body: Json, system: str) -> None:
+        items = _history(body)
+        position = system_position([item.get("role") for item in items])
+        if body.get("instructions") or position is None:
+            body["instructions"] = system
+        else:
+            items[position]["content"] = with_text(items[position].get("content"), system, "input_text")
+
+    def set_tool_results(self, body: Json, results: Mapping[str, str]) -> None:
+        for item in filter(_is_result, _history(body)):
+            result = new_result(results, item.get("call_id"), item.get("name"))
+            if result is not None:
+                item["output"] = with_text(item.get("output"), result, "input_text")
+
+    def write_reply(self, request: Request, reply: Reply) -> Response:
+        body, prompt = as_object(request.body.json()), self.read_request(request)
+        custom_tools = {as_text(tool.get("name")) for tool in _tools(body) if tool.get("type") == "custom"}
+        stem = fingerprint(request, reply)
+        response = responses_reply.write_answer(body, reply, reply.model or prompt.model, stem, custom_tools)
+        return stream_response(responses_reply.answer_frames(response)) if prompt.stream else json_response(response)
+
+    def write_request(self, prompt: Prompt) -> Request:
+        system = [message for message in prompt.messages[:1] if message.role == "system"]
+        body = {
+            "model": prompt.model,
+            **present(instructions=lines(message.content for message in system)),
+            "input": [item for message in prompt.messages[len(system) :] for item in _write_items(message)],
+            **present(tools=[{"type": "function", **write_function(tool)} for tool in prompt.tools]),
+            **present(stream=prompt.stream),
+            **prompt.params,
+        }
+        return json_request("openai", "/responses", body)
+
+    def is_final(self, tail: bytes) -> bool:
+        frame = last_frame(tail)
+        if not frame:
+            return False
+        # The name comes first, and the data may be large. OpenRouter names no events and ends with [DONE].
+        event = last_event(frame[:200])
+        if event.name or event.data or not tail.startswith(frame):
+            return event.name in FINAL_EVENTS or event.data.strip() == DONE
+        # The event began before the tail. Only a final one has counts, and only OpenRouter's has a cost.
+        usage = re.search(_FINAL_USAGE, frame)
+        return usage is not None and b'"cost"' not in frame[usage.end() :]
+
+
+def _history(body: Json) -> list[Json]:
+    return [item for item in as_objects(body.get("input")) if item.get("type") != "additional_tools"]
+
+
+def _tools(body: Json) -> list[Json]:
+    """Codex declares its tools in an input item, and groups some in namespaces."""
+    holders = [body, *(item for item in as_objects(body.get("input")) if item.get("type") == "additional_tools")]
+    declared = [tool for holder in holders for tool in as_objects(holder.get("tools"))]
+    return [member for tool in declared for member in as_objects(tool.get("tools")) or [tool]]
+
+
+def _is_result(item: Json) -> bool:
+    return as_text(item.get("type")).endswith("_call_output")
+
+
+def _read_item(item: Json) -> PromptMessage:
+    kind = as_text(item.get("type"))
+    if kind in CLIENT_CALLS:
+        return PromptMessage(role="assistant", tool_calls=[responses_reply.read_call(item)])
+    if kind == "reasoning":
+        return PromptMessage(role="assistant", reasoning=responses_reply.read_reasoning(item))
+    if _is_result(item):
+        output = item.get("output")
+        content = content_text([output] if "image_url" in as_object(output) else output)
+        call_id, name = as_text(item.get("call_id")), as_text(item.get("name"))
+        return PromptMessage(role="tool", content=content, tool_call_id=call_id, name=name)
+    if kind in ("", "message"):
+        return PromptMessage(role=as_text(item.get("role")) or "user", content=content_text(item.get("content")))
+    return PromptMessage(role="user" if kind.endswith("_response") else "assistant", content=label(kind))
+
+
+def _append(messages: list[PromptMessage], message: PromptMessage) -> None:
+    """The reasoning, text and calls of one turn are separate items, but one message."""
+    last = messages[-1] if messages else None
+    if last is None or not last.role == message.role == "assistant" or (last.content and message.content):
+        messages.append(message)
+        return
+    last.content += message.content
+    last.reasoning = lines((last.reasoning, message.reasoning))
+    last.tool_calls += message.tool_calls
+
+
+def _write_items(message: PromptMessage) -> list[Json]:
+    if message.role == "tool":
+        call_id = message.tool_call_id or message.name
+        return [{"type": "function_call_output", "call_id": call_id, "output": message.content}]
+    calls = [responses_reply.write_call(call, call.name) for call in message.tool_calls]
+    return calls if calls and not message.content else [{"role": message.role, "content": message.content}, *calls]
