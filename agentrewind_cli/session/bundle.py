@@ -1,0 +1,187 @@
+"""A session as one file: a zstd tar that opens with a manifest of hashes. docs/bundles.md describes it."""
+
+import hashlib
+import io
+import os
+import shutil
+import tarfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import msgspec
+import zstandard
+
+from agentrewind_cli.errors import DamagedSession, RewindError
+from agentrewind_cli.session import jsonio
+from agentrewind_cli.session.annotations import ANNOTATIONS_FILE
+from agentrewind_cli.session.blobs import BLOB_NAME
+from agentrewind_cli.session.events import Record
+from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE, StoredSession
+
+FORMAT = "agentrewind-bundle"
+FORMAT_VERSION = 1
+MANIFEST_FILE = "manifest.json"
+MAX_UNPACKED_SIZE = 4 << 30
+_MAX_DOCUMENT_SIZE = 32 << 20
+_BLOCK = tarfile.BLOCKSIZE
+_CHUNK = 1 << 20
+_LEVEL = 9
+
+
+class _File(Record, kw_only=True):
+    sha256: str
+    size: int
+
+
+class _Manifest(Record, kw_only=True):
+    format: str
+    format_version: int
+    id: str
+    files: dict[str, _File]
+
+
+def is_bundle(head: bytes) -> bool:
+    """`head` is the start of the file, decompressed."""
+    return head.startswith(MANIFEST_FILE.encode() + b"\0") and FORMAT.encode() in head[_BLOCK : 2 * _BLOCK]
+
+
+def pack(session: StoredSession, out: IO[bytes], annotations: bytes = b"") -> None:
+    """The same session always gives the same bytes. The vault stays behind."""
+    contents: dict[str, bytes | Path] = {META_FILE: _foreign_meta(session.path / META_FILE)}
+    if annotations:
+        contents[ANNOTATIONS_FILE] = annotations
+    for path in (session.path / EVENTS_FILE, *sorted((session.path / "blobs").glob("*"))):
+        name = path.relative_to(session.path).as_posix()
+        if not _belongs(name):
+            continue
+        if path.is_symlink() or (name != EVENTS_FILE and path.parent.is_symlink()):
+            raise DamagedSession(str(path), None, "the file is a link")
+        contents[name] = path
+    files = {name: _measure(content) for name, content in contents.items()}
+    manifest = _Manifest(format=FORMAT, format_version=FORMAT_VERSION, id=session.id, files=files)
+    listing = jsonio.pretty(msgspec.to_builtins(manifest))
+    with (
+        zstandard.ZstdCompressor(level=_LEVEL, write_checksum=True).stream_writer(out, closefd=False) as stream,
+        tarfile.open(fileobj=stream, mode="w|", format=tarfile.USTAR_FORMAT) as archive,
+    ):
+        for name, content in {MANIFEST_FILE: listing, **contents}.items():
+            member = tarfile.TarInfo(name)
+            member.size = files[name].size if name in files else len(listing)
+            with _open(content) as file:
+                archive.addfile(member, file)
+
+
+def extract(bundle: Path, folder: Path, *, cwd: str, max_size: int = MAX_UNPACKED_SIZE) -> str:
+    """Fill an empty folder with the session, marked foreign, whose command is to run in `cwd`. Gives its id."""
+    try:
+        with bundle.open("rb") as file:
+            reader = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
+            session_id = _extract(io.BufferedReader(reader, _CHUNK), folder, max_size)
+        meta = _foreign_meta(folder / META_FILE, cwd)
+    except (zstandard.ZstdError, tarfile.TarError):
+        raise RewindError(f"{bundle} is not a bundle, or is damaged.", "Make one with `agentrewind pack`.") from None
+    except (ValueError, msgspec.ValidationError) as error:
+        raise RewindError(f"The bundle {bundle} is refused: {error}.", "Ask for it to be packed again.") from None
+    (folder / META_FILE).write_bytes(meta)
+    return session_id
+
+
+def open_in_place(bundle: Path) -> StoredSession:
+    """The bundle's session, in a temporary folder that lasts as long as this process."""
+    import atexit
+    import tempfile
+
+    scratch = Path(tempfile.mkdtemp(prefix="agentrewind-bundle-"))
+    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+    folder = scratch / "session"
+    folder.mkdir()
+    session_id = extract(bundle, folder, cwd=Path.cwd().as_posix())
+    session = StoredSession(folder)
+    session.id = session_id
+    return session
+
+
+def _extract(stream: IO[bytes], folder: Path, max_size: int) -> str:
+    members = _members(stream)
+    manifest = _read_manifest(stream, next(members, None), max_size)
+    waiting = dict(manifest.files)
+    (folder / "blobs").mkdir()
+    for member in members:
+        if (expected := waiting.pop(member.name, None)) is None:
+            raise ValueError(f"{member.name!r} is not in its manifest, or comes twice")
+        if member.size != expected.size:
+            raise ValueError(f"{member.name} does not have the size in its manifest")
+        digest = hashlib.sha256()
+        with (folder / member.name).open("xb") as out:
+            for chunk in _chunks(stream, member.size):
+                digest.update(chunk)
+                out.write(chunk)
+        if digest.hexdigest() != expected.sha256:
+            raise ValueError(f"{member.name} does not match its hash")
+    if waiting:
+        raise ValueError(f"{next(iter(waiting))} is missing")
+    return manifest.id
+
+
+def _members(stream: IO[bytes]) -> Iterator[tarfile.TarInfo]:
+    """Header by header, since `tarfile.open` would read an extended header of any size into memory."""
+    while (header := stream.read(_BLOCK)).strip(b"\0"):
+        member = tarfile.TarInfo.frombuf(header, "utf-8", "replace")
+        if member.type != tarfile.REGTYPE or member.size < 0:
+            raise ValueError(f"{member.name!r} is {'a link' if member.linkname else 'not a plain file'}")
+        yield member
+        stream.read(-member.size % _BLOCK)
+
+
+def _chunks(stream: IO[bytes], size: int) -> Iterator[bytes]:
+    while size:
+        if not (chunk := stream.read(min(size, _CHUNK))):
+            raise ValueError("it is cut short")
+        size -= len(chunk)
+        yield chunk
+
+
+def _read_manifest(stream: IO[bytes], member: tarfile.TarInfo | None, max_size: int) -> _Manifest:
+    if member is None or member.name != MANIFEST_FILE or member.size > _MAX_DOCUMENT_SIZE:
+        raise ValueError("it does not open with a manifest")
+    document = jsonio.loads(b"".join(_chunks(stream, member.size)))
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise ValueError(f'the "format" of its manifest is not "{FORMAT}"')
+    if document.get("formatVersion") != FORMAT_VERSION:
+        raise RewindError("The bundle's format is newer than this release.", "Please upgrade agentrewind.")
+    manifest = msgspec.convert(document, _Manifest)
+    for name, file in manifest.files.items():
+        if not _belongs(name):
+            raise ValueError(f"{name!r} is not a path that a session has")
+        if file.size < 0 or (name == META_FILE and file.size > _MAX_DOCUMENT_SIZE):
+            raise ValueError(f"{name} cannot have {file.size} bytes")
+    if missing := {META_FILE, EVENTS_FILE} - manifest.files.keys():
+        raise ValueError(f"{min(missing)} is missing")
+    if (total := sum(file.size for file in manifest.files.values())) > max_size:
+        problem = f"The bundle unpacks to {total >> 20} MiB, over the limit of {max_size >> 20} MiB."
+        raise RewindError(problem, "If you trust it, run `agentrewind unpack` with --max-size.")
+    return manifest
+
+
+def _belongs(name: str) -> bool:
+    folder, _, blob = name.partition("/")
+    return name in (META_FILE, EVENTS_FILE, ANNOTATIONS_FILE) or (folder == "blobs" and bool(BLOB_NAME.fullmatch(blob)))
+
+
+def _foreign_meta(path: Path, cwd: str | None = None) -> bytes:
+    """Edits the document, not the struct, so that fields of later releases survive."""
+    document: Any = jsonio.loads(path.read_bytes())
+    if not isinstance(document, dict):
+        raise ValueError(f"{META_FILE} is not an object")
+    document.pop("seal", None)
+    return jsonio.pretty(document | {"foreign": True} | ({} if cwd is None else {"cwd": cwd}))
+
+
+def _open(content: bytes | Path) -> io.BufferedReader | io.BytesIO:
+    return content.open("rb") if isinstance(content, os.PathLike) else io.BytesIO(content)
+
+
+def _measure(content: bytes | Path) -> _File:
+    with _open(content) as file:
+        return _File(sha256=hashlib.file_digest(file, "sha256").hexdigest(), size=file.seek(0, os.SEEK_END))

@@ -1,0 +1,173 @@
+"""From what the user typed as SESSION to sessions."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.session.model import Session
+from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE
+from agentrewind_cli.session.sources import FoundLog, Loaders, Place, Sources, Warn
+from agentrewind_cli.session.store import STORE_NAME, Store, is_session
+
+LATEST = "latest"
+_LISTED = 20
+_T = TypeVar("_T")
+
+
+def open_session(
+    selector: str | os.PathLike[str] | None,
+    store: Store,
+    loaders: Loaders = dict,
+    *,
+    session_id: str | None = None,
+    pick: int | None = None,
+) -> Session:
+    """The one session that a selector names."""
+    name = None if selector is None else os.fspath(selector)
+    return Finder(store, loaders).one(name, session_id=session_id, pick=pick)
+
+
+def is_fork(session: Session) -> bool:
+    return session.meta.parent is not None or session.meta.origin in ("fork", "promoted")
+
+
+def store_at(path: Path) -> Store | None:
+    """The store that a folder is, or that a project's folder has."""
+    if is_session(path) or not os.path.isdir(path):
+        return None
+    if (store := Store(path)).session_paths() or store.path.name == STORE_NAME:
+        return store
+    return Store(path / STORE_NAME) if os.path.isdir(path / STORE_NAME) else None
+
+
+class Finder(Sources):
+    def __init__(self, store: Store, loaders: Loaders = dict, warn: Warn = lambda message: None) -> None:
+        super().__init__(loaders, warn)
+        self.store = store
+
+    def one(
+        self, selector: str | None, *, session_id: str | None = None, pick: int | None = None, subagents: bool = True
+    ) -> Session:
+        """With no selector, `pick` counts the rows of `agentrewind logs` from 1, and the default is `latest`."""
+        sessions = self.all(selector, session_id=session_id, pick=pick, subagents=subagents)
+        if len(sessions) > 1:
+            labels = [f"{number}. {_label(session)}" for number, session in enumerate(sessions, 1)]
+            raise _choose(f"{selector} holds {len(sessions)} sessions.", "Add --session ID or --pick N:", labels)
+        return sessions[0]
+
+    def all(
+        self, selector: str | None, *, session_id: str | None = None, pick: int | None = None, subagents: bool = True
+    ) -> list[Session]:
+        """Every session of a file, a store or a folder of logs; at least one. Damaged ones among several are named."""
+        if selector is None:
+            if pick is not None:
+                return self.open(_nth(self.logs(), pick, "`agentrewind logs` lists").place, subagents=subagents)
+            selector, session_id = session_id or LATEST, None
+        places = self.locate(selector)
+        sessions = list(self.each(places, subagents)) if len(places) > 1 else self.open(places[0], subagents=subagents)
+        if not sessions:
+            raise RewindError(f"No session in {selector} can be read.", "Run `agentrewind doctor` on it.")
+        if session_id is not None:
+            sessions = [_with_id(sessions, session_id, selector)]
+        return sessions if pick is None else [_nth(sessions, pick, f"{selector} holds")]
+
+    def each(self, places: Sequence[Place], subagents: bool = True) -> Iterator[Session]:
+        """The sessions that open. The others are named through `warn`."""
+        for place in places:
+            try:
+                yield from self.open(place, subagents=subagents)
+            except (RewindError, OSError) as error:
+                self.warn(f"Skipped {place.path.name}: {error}")
+
+    def in_store(self, store: Store | None = None) -> list[Session]:
+        """Its readable sessions, newest first. Rollouts under `searches/` are left out."""
+        sessions = self.each([Place(path) for path in (store or self.store).session_paths()])
+        return sorted(sessions, key=lambda session: (session.meta.created_at, session.id), reverse=True)
+
+    def locate(self, selector: str) -> list[Place]:
+        """Where the selector's sessions are, without reading them; at least one place."""
+        if not selector:
+            raise RewindError("The session's name is empty.", "Give an id, a path or `latest`.")
+        if selector == LATEST:
+            return [Place(self._latest().path)]
+        path = Path(os.path.abspath(os.path.expanduser(selector)))
+        is_name = os.path.basename(selector) == selector and not selector.startswith((".", "~"))
+        if is_name and not is_session(path) and is_session(self.store.path / selector):
+            return [Place(self.store.path / selector)]
+        if places := self._at(path) or (self._named(selector) if is_name else []):
+            return places
+        if os.path.isdir(path):
+            raise RewindError(f"{selector} holds no session and no known log.", "Give a session, a store or a log.")
+        if not is_name:
+            raise RewindError(f"{selector} does not exist.", "Check the path.")
+        names = [path.name for path in self.store.session_paths()]
+        problem = f"No file, log or session in {self.store.path} is called {selector!r}."
+        raise _choose(problem, "The store has:", names) if names else RewindError(problem, _RECORD_ONE)
+
+    def _at(self, path: Path) -> list[Place]:
+        if not os.path.exists(path):
+            return []
+        if path.name in (META_FILE, EVENTS_FILE) and os.path.isfile(path.with_name(META_FILE)):
+            return [Place(path.parent)]
+        if is_session(path) or not path.is_dir():
+            return [Place(path)]
+        if store := store_at(path):
+            return [Place(folder) for folder in store.session_paths()]
+        return [Place(path)] if self.loader_of(path) else list(self.under(path))
+
+    def _named(self, name: str) -> list[Place]:
+        rollouts = [path for path in sorted(self.store.path.glob("searches/*/*")) if is_session(path)]
+        for paths, matches in (
+            (rollouts, name.__eq__),
+            (self.store.session_paths(), lambda other: other.startswith(name)),
+            (rollouts, lambda other: other.startswith(name)),
+        ):
+            if found := [path for path in paths if matches(path.name)]:
+                labels = [path.name if path.parent == self.store.path else str(path) for path in found]
+                return [Place(_only(found, labels, name))]
+        logs = [log for log in self.logs() if log.entry.id.startswith(name)]
+        logs = [log for log in logs if log.entry.id == name] or logs
+        return [_only(logs, list(map(_log_label, logs)), name).place] if logs else []
+
+    def _latest(self) -> Session:
+        if latest := next((session for session in self.in_store() if not is_fork(session)), None):
+            return latest
+        raise RewindError(f"There is no recording in {self.store.path}.", _RECORD_ONE)
+
+
+_RECORD_ONE = "Make one with `agentrewind record -- CMD`, or name another store with --store."
+
+
+def _with_id(sessions: list[Session], wanted: str, selector: str) -> Session:
+    found = [session for session in sessions if session.id == wanted]
+    if found := found or [session for session in sessions if session.id.startswith(wanted)]:
+        return _only(found, list(map(_label, found)), wanted)
+    raise _choose(f"{selector} has no session {wanted!r}.", "It has:", list(map(_label, sessions)))
+
+
+def _only(found: Sequence[_T], labels: list[str], name: str) -> _T:
+    if len(found) > 1:
+        raise _choose(f"{name!r} matches {len(found)} sessions.", "Name one of them:", labels)
+    return found[0]
+
+
+def _nth(choices: Sequence[_T], pick: int, where: str) -> _T:
+    if not 1 <= pick <= len(choices):
+        fix = f"Pick from 1 to {len(choices)}." if choices else "Give the path of a log instead."
+        raise RewindError(f"Cannot pick number {pick}: {where} {len(choices)}.", fix)
+    return choices[pick - 1]
+
+
+def _choose(problem: str, fix: str, labels: list[str]) -> RewindError:
+    more = [f"and {len(labels) - _LISTED} more"] if len(labels) > _LISTED else []
+    return RewindError(problem, "\n  ".join([fix, *labels[:_LISTED], *more]))
+
+
+def _label(session: Session) -> str:
+    return f"{session.id}  {' '.join(session.meta.title[:60].split())}".rstrip()
+
+
+def _log_label(log: FoundLog) -> str:
+    return f"{log.entry.id}  {log.entry.path}"
