@@ -1,0 +1,154 @@
+"""Tool calls that only the model traffic shows: a reply asks, and a later request carries the result."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from agentrewind_cli.analysis.tool_kinds import classified
+from agentrewind_cli.session import jsonio
+from agentrewind_cli.session.events import (
+    Event,
+    Failure,
+    ModelCall,
+    Prompt,
+    PromptMessage,
+    Reply,
+    ToolCall,
+    ToolRequest,
+)
+
+_TELLING_RESULT = 24
+_NAMESPACE = re.compile(r".*(?:__|[./:])")
+
+
+@dataclass(eq=False)
+class Ask:
+    asker: ModelCall
+    request: ToolRequest
+    answer: PromptMessage | None = None
+    settled: bool = False
+    wrapped: bool = False
+    """The session has this call as an event of its own."""
+
+    def call(self) -> ToolCall:
+        asker, request, answer = self.asker, self.request, self.answer
+        failed = answer is not None and answer.is_error
+        return ToolCall(
+            name=request.name,
+            args=request.args,
+            call_id=request.id,
+            observed=True,
+            result=answer.content if answer else None,
+            error=Failure(message=answer.content) if answer and failed else None,
+            outcome="error" if failed else "ok" if answer else "unknown",
+            step=asker.step,
+            site=request.name,
+            lane=asker.lane,
+            provenance=asker.provenance,
+            began=asker.began,
+            ended=asker.ended,
+            parent=asker.parent,
+            time=asker.time and asker.time + (asker.duration_ms or 0),
+            turn=asker.turn,
+        )
+
+
+class Observer:
+    """Is shown every event in order. Only calls that have their wire ask: a log lists its tool calls itself."""
+
+    def __init__(self) -> None:
+        self._open: list[Ask] = []
+        self._wrapped: list[ToolCall] = []
+
+    def see(self, event: Event, prompt: Prompt | None, reply: Reply | None) -> list[Ask]:
+        """The tool calls that this event asks for."""
+        if isinstance(event, ToolCall) and self._open:
+            self._wrapped.append(event)
+        if not isinstance(event, ModelCall) or event.request is None:
+            return []
+        if prompt and self._open:
+            self._settle(self._answered_by(prompt))
+        asks = [Ask(event, request) for request in reply.tool_calls] if reply else []
+        self._open += asks
+        return asks
+
+    def calls_of(self, asks: list[Ask]) -> list[ToolCall]:
+        """Stop waiting for these, and give the ones that are not events already."""
+        self._settle([ask for ask in asks if not ask.settled])
+        return [ask.call() for ask in asks if not ask.wrapped]
+
+    def _answered_by(self, prompt: Prompt) -> list[Ask]:
+        answered = []
+        for answer, echo, is_recent in reversed(list(_results(prompt))):
+            name = answer.name or (echo.name if echo else "")
+            fits = [
+                ask
+                for ask in self._open
+                if ask.answer is None
+                and (
+                    ask.request.id == answer.tool_call_id
+                    if ask.request.id and answer.tool_call_id
+                    else is_recent and ask.request.name == name
+                )
+            ]
+            # Some hosts give every call the same id, or none.
+            same = [ask for ask in fits if echo and (ask.request.name, ask.request.args) == (echo.name, echo.args)]
+            if fits := same or (fits if is_recent or echo is None else []):
+                fits[-1].answer = answer
+                answered.append(fits[-1])
+        return answered[::-1]
+
+    def _settle(self, asks: list[Ask]) -> None:
+        if not asks:
+            return
+        for is_same in _EVIDENCE if self._wrapped else ():
+            for ask in (ask for ask in asks if not ask.wrapped):
+                for index, call in enumerate(self._wrapped):
+                    if call.began >= ask.asker.began and is_same(ask, call):
+                        ask.wrapped = True
+                        del self._wrapped[index]
+                        break
+        for ask in asks:
+            ask.settled = True
+        self._open = [ask for ask in self._open if not ask.settled]
+        if not self._open:
+            self._wrapped.clear()
+
+
+def _results(prompt: Prompt) -> Iterator[tuple[PromptMessage, ToolRequest | None, bool]]:
+    """Each tool result, the call that the history shows for it, and whether no assistant turn follows."""
+    last_turn = max((i for i, message in enumerate(prompt.messages) if message.role == "assistant"), default=-1)
+    asked: list[ToolRequest] = []
+    for index, message in enumerate(prompt.messages):
+        asked += message.tool_calls
+        if message.role == "tool":
+            key = message.tool_call_id
+            echo = next((call for call in asked if (call.id == key if key else call.name == message.name)), None)
+            if echo is not None:
+                asked.remove(echo)
+            yield message, echo, index > last_turn
+
+
+def _same_name(ask: Ask, call: ToolCall) -> bool:
+    """An MCP host puts its server's name before the tool's."""
+    return _NAMESPACE.sub("", ask.request.name) == _NAMESPACE.sub("", call.name)
+
+
+def _same_command(ask: Ask, call: ToolCall) -> bool:
+    command = classified(call).command
+    return command is not None and command == classified(ask.call()).command
+
+
+def _same_result(ask: Ask, call: ToolCall) -> bool:
+    text = ask.answer.content if ask.answer else ""
+    return len(text) >= _TELLING_RESULT and call.result in (text, jsonio.try_loads(text, text))
+
+
+_EVIDENCE: tuple[Callable[[Ask, ToolCall], bool], ...] = (
+    lambda ask, call: bool(call.call_id) and call.call_id == ask.request.id,
+    lambda ask, call: _same_name(ask, call) and call.args == ask.request.args,
+    _same_command,
+    _same_name,
+    _same_result,
+)
+"""That a wrapped call is the one asked for, strongest first. A wrapper may fill in defaults or have another name."""

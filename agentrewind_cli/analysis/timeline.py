@@ -1,0 +1,119 @@
+"""A session as rows to read: each event with its codec's reading, and the tool calls seen only in model traffic."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from agentrewind_cli.analysis.observed import Ask, Observer
+from agentrewind_cli.analysis.tool_kinds import classified
+from agentrewind_cli.engine.reading import codec_of, read_prompt, read_reply
+from agentrewind_cli.engine.registry import Registry
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.session.events import Event, HttpCall, ModelCall, Prompt, Record, Reply, ToolCall, Usage
+from agentrewind_cli.session.model import Session
+from agentrewind_cli.session.placeholders import restore
+from agentrewind_cli.session.sources import unreadable
+
+_LOOK_AHEAD = 5000
+_BROKEN_ENDINGS = {"unreachable": "no response came", "upstream-closed": "the response broke off"}
+
+
+class Row(Struct):
+    """An observed tool call has the `step`, `began` and `ended` of the model call that asked for it."""
+
+    event: Event
+    model: str = ""
+    """As requested, else as answered."""
+    reply: Reply | None = None
+    prompt: Prompt | None = None
+    """May lack messages that an earlier request held. `engine.reading.read_prompt` gives them all."""
+    error: str = ""
+    streamed: bool = False
+
+    @property
+    def usage(self) -> Usage | None:
+        return self.reply.usage if self.reply else None
+
+
+def timeline(session: Session, registry: Registry) -> Iterator[Row]:
+    """Streams: a row is held back only while the result of a tool call that it asked for may still come."""
+    observer = Observer()
+    held: deque[tuple[Row, list[Ask]]] = deque()
+    for event in _events(session):
+        row = _read(event, registry)
+        asks = observer.see(row.event, row.prompt, row.reply)
+        if not asks and not held:
+            yield row
+            continue
+        held.append((row, asks))
+        while held and (len(held) > _LOOK_AHEAD or all(ask.settled for ask in held[0][1])):
+            yield from _release(*held.popleft(), observer)
+    for row, asks in held:
+        yield from _release(row, asks, observer)
+
+
+def _release(row: Row, asks: list[Ask], observer: Observer) -> Iterator[Row]:
+    yield row
+    for call in observer.calls_of(asks):
+        yield _tool_row(call)
+
+
+def _events(session: Session) -> Iterator[Event]:
+    if session.meta.origin != "log":
+        yield from map(_shown, session.events())
+        return
+    try:
+        yield from session.events()
+    except (RewindError, OSError):
+        raise
+    except Exception as error:
+        raise unreadable(session.path, session.meta.source, error) from error
+
+
+def _shown(value: Any) -> Any:
+    """The value with its placeholders in their plain form. Bodies get that when a codec reads them."""
+    if isinstance(value, str):
+        return restore(value, {})
+    if isinstance(value, dict):
+        return {_shown(key): _shown(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_shown(item) for item in value]
+    if isinstance(value, Record):
+        kept = ("request", "override", "response")
+        return replace(value, **{name: _shown(item) for name, item in asdict(value).items() if name not in kept})
+    return value
+
+
+def _read(event: Event, registry: Registry) -> Row:
+    if isinstance(event, ToolCall):
+        return _tool_row(event)
+    if not isinstance(event, HttpCall):
+        return Row(event)
+    call = event
+    if not isinstance(call, ModelCall) and codec_of(call, registry):
+        call = ModelCall(**asdict(call))
+    prompt, reply = read_prompt(call, registry, newest=True), read_reply(call, registry)
+    model = (prompt and prompt.model) or (reply and reply.model) or ""
+    content_type = call.response.headers.get("content-type", "") if call.response else ""
+    streamed = bool(prompt and prompt.stream) or "event-stream" in content_type
+    return Row(call, model, reply, prompt, _call_error(call, reply), streamed)
+
+
+def _call_error(call: HttpCall, reply: Reply | None) -> str:
+    if reply and reply.error:
+        return reply.error
+    if call.error:
+        return call.error.message or call.error.type or "failed"
+    if call.response and call.response.status >= 400:
+        return f"HTTP {call.response.status}"
+    return _BROKEN_ENDINGS.get(call.end, "")
+
+
+def _tool_row(call: ToolCall) -> Row:
+    error = ""
+    if call.error or call.outcome == "error":
+        error = (call.error and (call.error.message or call.error.type)) or "failed"
+    return Row(classified(call), error=error, streamed=call.stream is not None)
