@@ -17,6 +17,7 @@ from agentrewind_plugins.codecs.base import (
     new_result,
     tool_spec,
     top_level_fields,
+    with_call_ids,
 )
 from agentrewind_plugins.codecs.content import content_text, with_text
 from agentrewind_plugins.codecs.streams import json_response, last_event, last_frame, stream_response
@@ -37,12 +38,19 @@ _ERROR_TYPES = {
 class AnthropicCodec(JsonCodec):
     name = "anthropic"
     model_in_path = r"/models/([^/]+):(?:rawPredict|streamRawPredict)$"
-    significant_headers = ("anthropic-beta",)
+    significant_headers = ("anthropic-beta", "anthropic-version")
     noise = (
         INVENTED_IDS
         + CACHE_MARKS
         + Noise(
-            paths=("$.metadata", "$.system[*].cache_control", "$.messages[*].content[*].content[*].cache_control"),
+            paths=(
+                "$.metadata",
+                "$.system[*].cache_control",
+                "$.messages[*].content[*].content[*].cache_control",
+                # These two follow the SDK's release. The version is stored because a request sent again needs it.
+                "query.beta",
+                "header.anthropic-version",
+            ),
             # Claude Code stamps each request with a new value.
             text=(r"\bcch=[0-9A-Za-z]{4,}",),
         )
@@ -75,7 +83,8 @@ class AnthropicCodec(JsonCodec):
 
     def set_system(self, body: Json, system: str) -> None:
         billing, old = _split_billing(body.get("system"))
-        body["system"] = billing + with_text(old, system) if billing else with_text(old, system)
+        new = with_text(old, system)
+        body["system"] = [*billing, *as_objects(new)] if billing else new
 
     def set_tool_results(self, body: Json, results: Mapping[str, str]) -> None:
         for turn in as_objects(body.get("messages")):
@@ -94,7 +103,7 @@ class AnthropicCodec(JsonCodec):
 
     def write_request(self, prompt: Prompt) -> Request:
         system = lines(message.content for message in prompt.messages if message.role in SYSTEM_ROLES)
-        history = (message for message in prompt.messages if message.role not in SYSTEM_ROLES)
+        history = (message for message in with_call_ids(prompt.messages) if message.role not in SYSTEM_ROLES)
         turns = groupby(history, lambda message: "assistant" if message.role == "assistant" else "user")
         body = {
             "model": prompt.model,
@@ -152,9 +161,9 @@ def _read_turn(turn: Json) -> list[PromptMessage]:
 
 def _write_blocks(message: PromptMessage) -> list[Json]:
     if message.role == "tool":
-        result = {"type": "tool_result", "tool_use_id": message.tool_call_id or message.name}
+        result = {"type": "tool_result", "tool_use_id": message.tool_call_id}
         return [{**result, "content": message.content, **present(is_error=message.is_error)}]
-    uses = [anthropic_reply.write_tool_use(call, call.name) for call in message.tool_calls]
+    uses = [anthropic_reply.write_tool_use(call) for call in message.tool_calls]
     return [{"type": "text", "text": message.content}, *uses] if message.content else uses
 
 

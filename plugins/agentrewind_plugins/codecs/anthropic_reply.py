@@ -49,7 +49,7 @@ def read_tool_uses(blocks: list[Json]) -> list[ToolRequest]:
     ]
 
 
-def write_tool_use(call: ToolRequest, fallback_id: str) -> Json:
+def write_tool_use(call: ToolRequest, fallback_id: str = "") -> Json:
     return {"type": "tool_use", "id": call.id or fallback_id, "name": call.name, "input": arguments_object(call.args)}
 
 

@@ -2,7 +2,7 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from urllib.parse import quote, unquote
 
 from msgspec.structs import replace
@@ -17,6 +17,7 @@ from agentrewind.plugin import (
     Reply,
     Request,
     Response,
+    ToolRequest,
     ToolSpec,
     dumps,
 )
@@ -142,6 +143,21 @@ def system_position(roles: list[object]) -> int | None:
 def new_result(results: Mapping[str, str], call_id: object, name: object) -> str | None:
     """The override for one tool result. The name serves where the provider gave no id and the client made one up."""
     return next((results[key] for key in (as_text(call_id), as_text(name)) if key and key in results), None)
+
+
+def with_call_ids(messages: list[PromptMessage]) -> Iterator[PromptMessage]:
+    """For the formats that need ids. Calls that have none are answered in order, by the tool's name."""
+    unanswered: list[ToolRequest] = []
+    for position, message in enumerate(messages):
+        if message.tool_calls:
+            calls = [replace(c, id=c.id or f"call_{position}_{n}") for n, c in enumerate(message.tool_calls)]
+            unanswered = [call for call, given in zip(calls, message.tool_calls, strict=True) if not given.id]
+            message = replace(message, tool_calls=calls)
+        elif message.role == "tool" and not message.tool_call_id and unanswered:
+            call = next((call for call in unanswered if call.name == message.name), unanswered[0])
+            unanswered.remove(call)
+            message = replace(message, tool_call_id=call.id)
+        yield message
 
 
 def fingerprint(request: Request, reply: Reply) -> str:

@@ -11,6 +11,7 @@ from agentrewind_plugins.codecs.base import (
     new_result,
     system_position,
     tool_spec,
+    with_call_ids,
 )
 from agentrewind_plugins.codecs.content import content_text, with_text
 from agentrewind_plugins.codecs.openai import OpenAICodec, write_function
@@ -73,7 +74,7 @@ class ChatCodec(OpenAICodec):
     def write_request(self, prompt: Prompt) -> Request:
         body = {
             "model": prompt.model,
-            "messages": [_write_message(message) for message in prompt.messages],
+            "messages": [_write_message(message) for message in with_call_ids(prompt.messages)],
             **present(tools=[{"type": "function", "function": write_function(tool)} for tool in prompt.tools]),
             **({"stream": True, "stream_options": {"include_usage": True}} if prompt.stream else {}),
             **prompt.params,
@@ -127,7 +128,7 @@ def _read_tool(tool: Json) -> ToolSpec:
 
 def _write_message(message: PromptMessage) -> Json:
     if message.role == "tool":
-        return {"role": "tool", "tool_call_id": message.tool_call_id or message.name, "content": message.content}
-    calls = [chat_reply.write_tool_call(call, call.name) for call in message.tool_calls]
+        return {"role": "tool", "tool_call_id": message.tool_call_id, "content": message.content}
+    calls = [chat_reply.write_tool_call(call) for call in message.tool_calls]
     content = message.content or (None if calls else "")
     return {"role": message.role, "content": content, **present(name=message.name, tool_calls=calls)}

@@ -63,7 +63,7 @@ def read_tool_calls(message: Json) -> list[ToolRequest]:
     return [_parsed(_fragment(call)) for call in _calls(message)]
 
 
-def write_tool_call(call: ToolRequest, fallback_id: str) -> Json:
+def write_tool_call(call: ToolRequest, fallback_id: str = "") -> Json:
     function = {"name": call.name, "arguments": arguments_text(call.args)}
     return {"id": call.id or fallback_id, "type": "function", "function": function}
 

@@ -43,7 +43,8 @@ def content_text(content: Any) -> str:
 
 def with_text(content: Any, text: str, part_type: str = "text") -> Any:
     """Content that holds only `text`, in the form that the program used: a string, or a part with its cache mark."""
-    if not isinstance(content, list):
+    # Anthropic refuses an empty part, but takes an empty string.
+    if not isinstance(content, list) or not text:
         return text
     parts = [part for part in as_objects(content) if part.get("type") in TEXT_PARTS]
     return [{**(parts[-1] if parts else {"type": part_type}), "text": text}]

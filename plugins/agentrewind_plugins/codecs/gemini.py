@@ -16,6 +16,7 @@ from agentrewind_plugins.codecs.base import (
     json_request,
     new_result,
     tool_spec,
+    top_level_fields,
 )
 from agentrewind_plugins.codecs.content import label
 from agentrewind_plugins.codecs.gemini_reply import member, snake_case
@@ -39,10 +40,13 @@ _STATUS_NAMES = {
 class GeminiCodec(JsonCodec):
     name = "gemini"
     model_in_path = r"/(?:models|tunedModels|endpoints)/(.+):\w+$"
-    noise = INVENTED_IDS + Noise(paths=("$.labels", "query.key"))
+    noise = INVENTED_IDS + Noise(paths=("$.labels",))
 
     def recognises(self, request: Request) -> bool:
-        return request.method == "POST" and request.endpoint.endswith((_PLAIN, _STREAMED))
+        if request.method != "POST" or not request.endpoint.endswith((_PLAIN, _STREAMED)):
+            return False
+        # Google's Code Assist API has the same verbs, but wraps the bodies.
+        return "/models/" in request.endpoint or "contents" in top_level_fields(request)
 
     def streams(self, request: Request, body: Json) -> bool:
         return request.endpoint.endswith(_STREAMED)
@@ -71,6 +75,9 @@ class GeminiCodec(JsonCodec):
     def set_system(self, body: Json, system: str) -> None:
         usual = "system_instruction" if "generation_config" in body else "systemInstruction"
         key = next((key for key in _SYSTEM_KEYS if key in body), usual)
+        if not system:
+            body.pop(key, None)
+            return
         # Google's SDKs give a new instruction the role `user`.
         instruction, part = as_object(body.get(key)) or {"role": "user"}, {"text": system}
         body[key] = {**instruction, "parts": part if isinstance(instruction.get("parts"), dict) else [part]}
@@ -105,8 +112,7 @@ class GeminiCodec(JsonCodec):
         body: Json = {"contents": contents, **prompt.params}
         if prompt.tools:
             body["tools"] = [{"functionDeclarations": [_write_tool(tool) for tool in prompt.tools]}]
-        if system:
-            self.set_system(body, system)
+        self.set_system(body, system)
         model, verb = quote(prompt.model.removeprefix("models/")), f"{_STREAMED}?alt=sse" if prompt.stream else _PLAIN
         return json_request("gemini", f"/v1beta/models/{model}{verb}", body)
 

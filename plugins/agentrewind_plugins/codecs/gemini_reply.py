@@ -1,5 +1,6 @@
 """Reads and writes the answers of Gemini's generateContent."""
 
+from binascii import b2a_base64
 from functools import cache
 from typing import Any
 
@@ -20,7 +21,8 @@ from agentrewind_plugins.codecs.values import (
 )
 
 # Gemini 3 refuses a history whose function call has no signature, and takes this one for calls that it did not make.
-_STAND_IN_SIGNATURE = "skip_thought_signature_validator"
+# It must be standard base64, or Google's Go SDK cannot decode the reply.
+_STAND_IN_SIGNATURE = b2a_base64(b"skip_thought_signature_validator", newline=False).decode()
 
 
 @cache

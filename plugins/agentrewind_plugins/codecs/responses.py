@@ -12,6 +12,7 @@ from agentrewind_plugins.codecs.base import (
     system_position,
     tool_spec,
     top_level_fields,
+    with_call_ids,
 )
 from agentrewind_plugins.codecs.content import content_text, label, with_text
 from agentrewind_plugins.codecs.openai import OpenAICodec, write_function
@@ -77,12 +78,13 @@ class ResponsesCodec(OpenAICodec):
 
     def write_request(self, prompt: Prompt) -> Request:
         system = [message for message in prompt.messages[:1] if message.role == "system"]
+        history = prompt.messages[len(system) :]
+        tools = [{"type": "function", **write_function(tool)} for tool in prompt.tools]
         body = {
             "model": prompt.model,
             **present(instructions=lines(message.content for message in system)),
-            "input": [item for message in prompt.messages[len(system) :] for item in _write_items(message)],
-            **present(tools=[{"type": "function", **write_function(tool)} for tool in prompt.tools]),
-            **present(stream=prompt.stream),
+            "input": [item for message in with_call_ids(history) for item in _write_items(message)],
+            **present(tools=tools, stream=prompt.stream),
             **prompt.params,
         }
         return json_request("openai", "/responses", body)
@@ -144,7 +146,6 @@ def _append(messages: list[PromptMessage], message: PromptMessage) -> None:
 
 def _write_items(message: PromptMessage) -> list[Json]:
     if message.role == "tool":
-        call_id = message.tool_call_id or message.name
-        return [{"type": "function_call_output", "call_id": call_id, "output": message.content}]
-    calls = [responses_reply.write_call(call, call.name) for call in message.tool_calls]
+        return [{"type": "function_call_output", "call_id": message.tool_call_id, "output": message.content}]
+    calls = [responses_reply.write_call(call) for call in message.tool_calls]
     return calls if calls and not message.content else [{"role": message.role, "content": message.content}, *calls]

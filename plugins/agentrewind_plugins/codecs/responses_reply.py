@@ -60,7 +60,7 @@ def read_call(item: Json) -> ToolRequest:
     return ToolRequest(name=as_text(item.get("name")), args=args, id=as_text(item.get("call_id") or item.get("id")))
 
 
-def write_call(call: ToolRequest, fallback_id: str, *, custom: bool = False) -> Json:
+def write_call(call: ToolRequest, fallback_id: str = "", *, custom: bool = False) -> Json:
     kind, field = ("custom_tool_call", "input") if custom else ("function_call", "arguments")
     return {"type": kind, "call_id": call.id or fallback_id, "name": call.name, field: arguments_text(call.args)}
 

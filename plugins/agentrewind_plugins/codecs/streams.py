@@ -13,7 +13,7 @@ DONE_FRAME = b"data: [DONE]\n\n"
 
 _BLANK_LINES = (b"\n\n", b"\r\n\r\n", b"\r\r")
 _BOM = b"\xef\xbb\xbf"
-_STREAM_OPENINGS = (b"data", b"event", b"id:", b"retry:", b":", b"[")
+_STREAM_OPENINGS = (b"data:", b"event:", b"id:", b"retry:", b":", b"[")
 
 
 class ServerEvent(NamedTuple):
