@@ -6,16 +6,28 @@ from agentrewind.plugin import Body, Request, Response
 from agentrewind_plugins.codecs import agentrewind_codecs
 
 CODECS = {codec.name: codec for codec in agentrewind_codecs()}
+PATHS = {
+    "openai-chat": "/chat/completions",
+    "openai-responses": "/responses",
+    "openrouter": "/chat/completions",
+    "anthropic": "/v1/messages",
+    "gemini": "/v1beta/models/m:generateContent",
+}
 
 
 def body_of(value):
     if isinstance(value, bytes):
         return Body(value)
-    return Body((value if isinstance(value, str) else json.dumps(value)).encode())
+    return Body((value if isinstance(value, str) else json.dumps(value)).encode(errors="surrogatepass"))
 
 
-def post(path, body=b"", route="", method="POST"):
-    return Request(method=method, path=path, route=route, body=body_of(body))
+def post(path, body=b"", route="", method="POST", headers=None):
+    return Request(method=method, path=path, route=route, headers=headers or {}, body=body_of(body))
+
+
+def ask(name, body, headers=None):
+    """A request at the codec's usual path."""
+    return post(PATHS[name], body, name.partition("-")[0], headers=headers)
 
 
 def codec_for(request):
@@ -33,4 +45,4 @@ def sse(*documents, named=False, end="\n\n"):
     for document in documents:
         name = f"event: {document['type']}\n" if named else ""
         frames.append(f"{name}data: {document if isinstance(document, str) else json.dumps(document)}{end}")
-    return "".join(frames).encode()
+    return body_of("".join(frames)).data
