@@ -1,0 +1,83 @@
+"""The effects of a tool call, whether a log, a wrapper or model traffic showed it."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from agentrewind_cli.analysis.rollback.effect import Effect
+from agentrewind_cli.analysis.rollback.git_commands import SUBCOMMANDS, git_effects
+from agentrewind_cli.analysis.rollback.programs import PROGRAMS, change_effects, command_effects
+from agentrewind_cli.analysis.rollback.shell import commands_in
+from agentrewind_cli.analysis.rollback.words import HERE, Word, located
+from agentrewind_cli.session.events import ToolCall
+
+_OFTEN_HARMLESS = {"mkdir", "sed", "gsed", "awk", "gawk", "sort", "install"}
+_RISKY_WORDS = frozenset({*PROGRAMS, "-delete", "inplace"} - _OFTEN_HARMLESS)
+_RISKY_SHAPE = re.compile(
+    r">(?<!>>)(?![>]|&\d| ?/dev/null)|sed\b.*\s-(?:[nErsuz]*[iI]|-in-place)|sort\b.*\s--?\w*o|install\s+(?:-|\S*[./])",
+    re.DOTALL,
+)
+_TOKEN = re.compile(r"[\w-]+")
+_QUOTES = str.maketrans("", "", "'\"\\")
+_POWERSHELL_REMOVAL = re.compile(r"(?:^|[;|{\n])\s*(?:Remove-Item|Clear-Content|rm|del|rmdir)\s", re.IGNORECASE)
+
+
+def may_destroy(script: str) -> bool:
+    """A quick look that spares most scripts the parse. It errs only towards yes."""
+    tokens = set(_TOKEN.findall(script)) | set(_TOKEN.findall(script.translate(_QUOTES)))
+    if not tokens.isdisjoint(_RISKY_WORDS) or ("git" in tokens and not tokens.isdisjoint(SUBCOMMANDS)):
+        return True
+    return bool(_RISKY_SHAPE.search(script) or _POWERSHELL_REMOVAL.search(script))
+
+
+def effects_of(call: ToolCall, project: Word = HERE) -> list[Effect]:
+    """In order. `call` is classified, and `project` is the folder of a call that names none."""
+    if call.outcome == "refused":
+        return []
+    folder = located(Word(call.cwd), project) if call.cwd else project
+    failed = call.outcome == "error" or call.error is not None
+    is_done = call.outcome == "ok" and not failed
+    reported = [effect for change in call.changes for effect in change_effects(change, folder)]
+    if call.command is None:
+        return [] if failed else [effect if is_done else replace(effect, sure=False) for effect in reported]
+    parsed = [effect if is_done else replace(effect, sure=False) for effect in _script_effects(call, folder)]
+    return _merged(parsed, reported)
+
+
+def _script_effects(call: ToolCall, folder: Word) -> list[Effect]:
+    script, output = call.command or "", _text_of(call.result)
+    if call.name.lower() == "powershell":
+        advice = "What this PowerShell command removed cannot be restored from the log."
+        is_removal = _POWERSHELL_REMOVAL.search(script)
+        return [Effect("other", "Remove-Item", folder, advice=advice) if is_removal else Effect("unknown", call.name)]
+    effects = []
+    for command in commands_in(script, folder):
+        found = git_effects(command, output) if command.program == "git" else command_effects(command)
+        complaint = "fatal: " if command.program == "git" else f"{command.program or 'sh'}: "
+        is_sure = command.sure and not (found and (complaint in output or "cd: " in output))
+        effects += found if is_sure else [replace(effect, sure=False) for effect in found]
+    return effects
+
+
+def _merged(parsed: list[Effect], reported: list[Effect]) -> list[Effect]:
+    """Where a log reports what a script did to a file, that is better than what the script's text suggests."""
+    changed = {effect.path for effect in reported if effect.kind != "read"}
+    labels = {effect.path: effect.label for effect in parsed}
+    kept = []
+    for effect in parsed:
+        if effect.kind == "move" and effect.source in changed:
+            labels[effect.source] = effect.label
+        elif effect.kind in ("unknown", "other") or effect.path not in changed:
+            kept.append(effect)
+    return kept + [
+        replace(effect, label=labels.get(effect.path, effect.label)) if effect.kind != "read" else effect
+        for effect in reported
+    ]
+
+
+def _text_of(result: Any) -> str:
+    if isinstance(result, dict):
+        result = list(result.values())
+    if isinstance(result, list):
+        return "\n".join(map(_text_of, result))
+    return result if isinstance(result, str) else ""

@@ -1,0 +1,97 @@
+"""A sentence or two on how to undo one tool call."""
+
+from dataclasses import dataclass
+from itertools import groupby
+
+from agentrewind_cli.analysis.rollback.calls import effects_of, may_destroy
+from agentrewind_cli.analysis.rollback.effect import Effect
+from agentrewind_cli.analysis.rollback.words import Word, inside
+from agentrewind_cli.analysis.tool_kinds import classified
+from agentrewind_cli.session.events import ToolCall
+
+_HARMLESS = ("read", "mkdir", "append", "unknown")
+_VERBS = {"remove": "Removed", "write": "Overwrote", "copy": "Overwrote", "edit": "Edited"}
+_MAX_NAMES = 20
+
+
+@dataclass(frozen=True)
+class Hint:
+    text: str
+    """Commands in it stand between backticks and are quoted for a POSIX shell."""
+    restorable: bool
+    """Whether the call itself holds all that its undo needs."""
+    labels: tuple[str, ...]
+    """What it did, such as `rm`, `git reset --hard`, `>`, `edit` or `create`."""
+
+
+def hint_for(call: ToolCall) -> Hint | None:
+    """None unless the call changed, overwrote or destroyed something."""
+    call = classified(call)
+    if not call.changes and not (call.command and may_destroy(call.command)):
+        return None
+    effects = [effect for effect in effects_of(call) if effect.kind not in _HARMLESS]
+    if not effects:
+        return None
+    sentences = dict.fromkeys(_advice(list(group)) for _, group in groupby(reversed(effects), key=_likeness))
+    doubt = [] if call.outcome == "ok" and call.error is None else ["The call may not have run to its end."]
+    labels = tuple(dict.fromkeys(effect.label for effect in effects))
+    return Hint(" ".join([*doubt, *sentences]), all(map(_is_restorable, effects)), labels)
+
+
+def _likeness(effect: Effect) -> object:
+    """Neighbours that are alike share one sentence."""
+    if effect.kind == "move" or effect.advice:
+        return effect
+    return effect.kind, effect.label, effect.path.known, _is_restorable(effect)
+
+
+def _is_restorable(effect: Effect) -> bool:
+    if not effect.path.exact:
+        return False
+    if effect.kind == "move":
+        return effect.source.exact
+    has_text = effect.before is not None or effect.backup is not None
+    return effect.kind == "create" or has_text or (effect.kind == "edit" and bool(effect.diff or effect.edits))
+
+
+def _advice(group: list[Effect]) -> str:
+    effect = group[0]
+    if effect.advice:
+        return effect.advice
+    if effect.kind == "move":
+        return _move_back(effect)
+    paths = list(dict.fromkeys(inside(e.path, e.source) if e.into else e.path for e in reversed(group)))
+    names = " ".join(path.quoted() for path in paths[:_MAX_NAMES])
+    shown = names if len(paths) <= _MAX_NAMES else f"{names} and {len(paths) - _MAX_NAMES} more"
+    if effect.kind == "create":
+        return f"Created {shown}. To undo: `rm -- {names}`."
+    if effect.kind == "clean":
+        return f"Removed untracked files in {shown}. git never had them, so they cannot be restored."
+    if effect.kind == "discard":
+        return f"Discarded uncommitted changes in {shown}. They cannot be restored by git."
+    did = f"{_VERBS[effect.kind]} {shown}"
+    if _is_restorable(effect):
+        kept = "the change" if effect.before is None and effect.backup is None else "the old content"
+        return f"{did}. The log holds {kept}, and `agentrewind rollback` can undo it."
+    if not effect.path.known:
+        return f"{did}, named only as it ran. `git status` shows tracked files; others cannot be restored."
+    did += " (if it existed)" if effect.kind in ("write", "copy") else ""
+    restore = f"`git restore {'--source=HEAD --staged --worktree ' if effect.label == 'git rm' else ''}-- {names}`"
+    return f"{did}. If git tracks it, {restore} gives a possibly older version; otherwise it cannot be restored."
+
+
+def _move_back(effect: Effect) -> str:
+    source, target = effect.source, effect.path
+    if not (source.exact and target.exact):
+        return (
+            f"Moved {source.quoted()} to {target.quoted()}. The names were decided as it ran: move them back by hand."
+        )
+    within = inside(target, source)
+    text = f"Move it back: {_mv(within if effect.into else target, source)}"
+    if effect.into is None and "." not in target.text.rpartition("/")[2]:
+        text += f", or {_mv(within, source)} if {target.quoted()} was already a folder"
+    return f"{text}. A file that it replaced cannot be restored."
+
+
+def _mv(source: Word, target: Word) -> str:
+    return f"`mv -- {source.quoted()} {target.quoted()}`"
