@@ -1,5 +1,6 @@
 """Everything that a plugin needs. See docs/plugins.md."""
 
+from agentrewind_cli.analysis.tool_kinds import classified
 from agentrewind_cli.engine.codec import Codec, Noise, Overrides
 from agentrewind_cli.engine.provider import Provider
 from agentrewind_cli.engine.registry import hookimpl
@@ -64,6 +65,7 @@ __all__ = [
     "ToolRequest",
     "ToolSpec",
     "Usage",
+    "classified",
     "dumps",
     "hookimpl",
     "iso_time",

@@ -11,7 +11,7 @@ from agentrewind_cli.session import jsonio
 BOM = b"\xef\xbb\xbf"
 _GZIP = b"\x1f\x8b"
 _ZSTD = b"\x28\xb5\x2f\xfd"
-_BUFFER = 1 << 20
+_BUFFER = 1 << 17
 
 
 def open_log(path: Path) -> IO[bytes]:
@@ -37,17 +37,26 @@ def open_log(path: Path) -> IO[bytes]:
     return cast(IO[bytes], stream)
 
 
-def read_lines(path: Path, skipped: Counter[str]) -> Iterator[bytes]:
-    """The lines that are not blank. A compressed file that is cut short gives what it has."""
+def read_lines(path: Path, skipped: Counter[str], *, blank: bool = False, start: int = 0) -> Iterator[bytes]:
+    """The lines from byte `start` on, blank ones only if asked. A compressed file cut short gives what it has."""
     with open_log(path) as stream:
         try:
+            _advance(stream, start)
             for line in stream:
-                if not line.isspace():
+                if blank or not line.isspace():
                     yield line
-        except OSError:
-            raise
-        except Exception:  # EOFError, zlib.error and ZstdError share no other base.
+        except Exception as error:  # EOFError, BadGzipFile, zlib.error and ZstdError share no other base.
+            if isinstance(error, OSError) and error.errno:
+                raise
             skipped["damaged end of the compressed file"] += 1
+
+
+def _advance(stream: IO[bytes], size: int) -> None:
+    if size and stream.seekable():
+        stream.seek(size, os.SEEK_CUR)
+        return
+    while size and (chunk := stream.read(min(size, _BUFFER))):
+        size -= len(chunk)
 
 
 def read_json_lines(path: Path, skipped: Counter[str]) -> Iterator[dict[str, Any]]:

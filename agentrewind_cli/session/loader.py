@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
-from agentrewind_cli.session.events import Event, Message, Record
+from agentrewind_cli.session.events import ROOT_LANE, Event, Message, Record
 from agentrewind_cli.session.meta import Meta
 from agentrewind_cli.session.model import Session
 
@@ -31,7 +31,8 @@ class LoadedSession(Session):
         step, turn = -1, 0
         for position, event in enumerate(self._read(self.skipped)):
             step += event.numbered
-            turn += isinstance(event, Message) and event.role == "user" and event.parent is None
+            if isinstance(event, Message) and event.role == "user":
+                turn += event.parent is None and event.lane == ROOT_LANE
             event.step, event.began, event.ended = step, 2 * position, 2 * position + 1
             event.turn = turn or None
             yield event
