@@ -1,1 +1,15 @@
-"""Loaders for coding agents' logs and traces."""
+"""Loaders for coding agents' logs and traces. docs/log-formats.md says what each one reads."""
+
+from agentrewind.plugin import Loader, hookimpl
+
+
+@hookimpl
+def agentrewind_loaders() -> list[Loader]:
+    # This package is imported at every start, and most commands need no loader.
+    from agentrewind_plugins.loaders.aider import AiderLoader
+    from agentrewind_plugins.loaders.claude import ClaudeLoader
+    from agentrewind_plugins.loaders.codex import CodexLoader
+    from agentrewind_plugins.loaders.continue_ import ContinueLoader
+    from agentrewind_plugins.loaders.opencode import OpenCodeLoader
+
+    return [ClaudeLoader(), CodexLoader(), OpenCodeLoader(), AiderLoader(), ContinueLoader()]

@@ -1,0 +1,86 @@
+"""Aider's chat history: one Markdown file that holds every session of a repository."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+
+from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry, read_lines
+from agentrewind_plugins.loaders.aider.history import START, passages, session_lines
+from agentrewind_plugins.loaders.aider.reader import Reader
+from agentrewind_plugins.loaders.sessions import About, entries
+
+_HISTORY = ".aider.chat.history.md"
+_SETTING = re.compile(r"""^chat-history-file: *["']?([^"'#\n]*[^"'#\s])""", re.MULTILINE)
+_GIT_ROOT = b"> Git working dir: "
+
+
+@dataclass
+class _Chat(About):
+    start: int = 0
+    """The byte after its heading."""
+    has_breaks: bool = False
+
+
+class AiderLoader(Loader):
+    name = "aider"
+
+    def recognises(self, path: Path, head: bytes) -> bool:
+        return bool(START.match(head.lstrip()))
+
+    def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
+        chats = _chats(path)
+        chosen = [chat for chat in chats if not chat.is_empty] or chats[-1:]
+        return [chat.session(self.name, path, partial(_read, path, chat)) for chat in chosen]
+
+    def discover(self, home: Path, environ: Mapping[str, str], platform: str) -> Iterable[LogEntry]:
+        """Aider has no central folder, so this looks in the current repository."""
+        here = Path.cwd()
+        root = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+        settings = [folder / ".aider.conf.yml" for folder in (here, root, home)]
+        names = [name for file in settings if file.is_file() for name in _SETTING.findall(file.read_text("latin-1"))]
+        paths = [here / name for name in (environ.get("AIDER_CHAT_HISTORY_FILE", _HISTORY), *names)]
+        return entries(sorted({path.resolve() for path in (*paths, root / _HISTORY) if path.is_file()}), _chats)
+
+
+def _chats(path: Path) -> list[_Chat]:
+    chats: list[_Chat] = []
+    starts: Counter[bytes] = Counter()
+    position, folder = 0, str(path.absolute().parent)
+    for line in read_lines(path, Counter(), blank=True):
+        position += len(line)
+        if heading := START.match(line):
+            starts[heading[1]] += 1
+            chats.append(_begin(heading[1].decode(), starts[heading[1]], folder, position))
+        elif chats and line.startswith((b"> ", b"#### ")):
+            _learn(chats[-1], line)
+    for chat in chats[:-1]:
+        chat.modified = chat.started
+    return chats
+
+
+def _begin(time: str, repeat: int, folder: str, start: int) -> _Chat:
+    id = "aider-" + re.sub("[-:]", "", time).replace(" ", "-") + (f"-{repeat}" if repeat > 1 else "")
+    try:
+        started = datetime.fromisoformat(time).timestamp() * 1000  # Local time, as Aider wrote it.
+    except (ValueError, OSError):
+        started = None
+    return _Chat(id, project=folder, started=started, is_empty=True, start=start)
+
+
+def _learn(chat: _Chat, line: bytes) -> None:
+    chat.has_breaks |= line.rstrip(b"\r\n").endswith(b"  ")
+    if line.startswith(_GIT_ROOT) and chat.is_empty:
+        chat.project = line.removeprefix(_GIT_ROOT).decode("utf-8", "replace").strip()
+    elif line.startswith(b"#### ") and (chat.is_empty or chat.title.startswith("/")):
+        said = line[5:].decode("utf-8", "replace").strip()
+        chat.title = said if chat.is_empty or not said.startswith("/") else chat.title
+        chat.is_empty = False
+
+
+def _read(path: Path, chat: _Chat, skipped: Counter[str]) -> Iterator[Event]:
+    lines = session_lines(path, chat.start, skipped)
+    return Reader(chat.id, chat.project, chat.started).events(passages(lines, chat.has_breaks))

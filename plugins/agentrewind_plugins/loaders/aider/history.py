@@ -1,0 +1,71 @@
+"""Splits Aider's Markdown history into what the user typed, what Aider noted and what the model replied."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Literal
+
+from agentrewind.plugin import read_lines
+
+Speaker = Literal["user", "aider", "model"]
+
+START = re.compile(rb"# aider chat started at (\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)\s*$", re.MULTILINE)
+_FENCE = re.compile(r"\s*(`{3,})")
+_ENDS_A_REPLY = ("> Tokens: ", "> Applied edit to ", "> ^C", "#### ")
+_HARD_BREAK = "  "
+
+
+def session_lines(path: Path, start: int, skipped: Counter[str]) -> Iterator[str]:
+    """The lines from the byte after one session's heading to the next heading."""
+    for line in read_lines(path, skipped, blank=True, start=start):
+        if START.match(line):
+            return
+        yield line.decode("utf-8", "replace").removesuffix("\n").removesuffix("\r")
+
+
+def passages(lines: Iterable[str], has_breaks: bool) -> Iterator[tuple[Speaker, str]]:
+    """A whole prompt, one notice or a whole reply at a time."""
+    speaker: Speaker = "aider"
+    held: list[str] = []
+    for next_speaker, line, is_start in _attributed(lines, has_breaks):
+        if held and (is_start or next_speaker != speaker):
+            yield speaker, "\n".join(held).strip("\n")
+            held = []
+        speaker = next_speaker
+        held.append(line)
+    if held:
+        yield speaker, "\n".join(held).strip("\n")
+
+
+def _attributed(lines: Iterable[str], has_breaks: bool) -> Iterator[tuple[Speaker, str, bool]]:
+    """Each line's speaker and text, and whether it starts a passage.
+
+    A reply is not escaped, so its own headings and quotations look like prompts and notices. Those end in two spaces
+    (unless an editor took them off: see `has_breaks`), and follow a blank line or one another, outside any fence.
+    """
+    previous: Speaker | None = "aider"  # None after a blank line.
+    has_prompt = is_continued = False
+    fence = ""
+    for line in lines:
+        is_closed = line.endswith(_HARD_BREAK) or not has_breaks
+        may_start = previous != "model" and (not fence or line.startswith(_ENDS_A_REPLY))
+        if is_continued and not (is_closed and line.startswith(("> ", "#### "))):
+            yield "aider", line.removesuffix(_HARD_BREAK), False
+            is_continued = not is_closed
+        elif may_start and is_closed and (line.startswith("#### ") or line == "####"):
+            yield "user", line[5:].removesuffix(_HARD_BREAK), previous != "user"
+            previous, fence, has_prompt, is_continued = "user", "", True, False
+        elif may_start and (line.startswith("> ") or line == ">") and (is_closed or previous or not has_prompt):
+            yield "aider", line[2:].removesuffix(_HARD_BREAK), True
+            previous, fence, is_continued = "aider", "", not is_closed
+        else:
+            yield "model" if has_prompt else "aider", line, False
+            previous, fence = "model" if line.strip() and has_prompt else None, _fence_after(line, fence)
+
+
+def _fence_after(line: str, fence: str) -> str:
+    found = _FENCE.match(line)
+    if not found:
+        return fence
+    return found[1] if not fence else "" if line.strip().startswith(fence) and not line.strip("` ") else fence

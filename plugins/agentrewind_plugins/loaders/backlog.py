@@ -1,0 +1,60 @@
+"""Holds events back while later lines of a log may still add to them."""
+
+from collections import deque
+from collections.abc import Iterator
+
+from agentrewind.plugin import Event
+
+_LAG = 48
+_MAX_EVENTS = 5000
+_MAX_BYTES = 12 << 20
+
+
+class Backlog:
+    """A queue whose events can be found by key and changed until they leave it, in the order in which they came.
+
+    Every event lags a little, since logs repeat and interleave their records. One that is still `awaited` stays
+    longer, though not for ever: a call that never got its result must not pull the rest of the log into memory.
+    """
+
+    def __init__(self) -> None:
+        self._queue: deque[tuple[Event, str, Event | None, int]] = deque()
+        self._bytes_read = 0
+        self.held: dict[str, Event] = {}
+        self.awaited: set[str] = set()
+
+    def add(self, event: Event, key: str = "", parent: Event | None = None) -> None:
+        """An event with a key is awaited until the key is taken out of `awaited`."""
+        self._queue.append((event, key, parent, self._bytes_read))
+        if key:
+            self.held[key] = event
+            self.awaited.add(key)
+
+    def _is_due(self, size: int) -> bool:
+        """Account for `size` more bytes of the log, and tell whether the oldest event should now leave."""
+        self._bytes_read += size
+        if not self._queue:
+            return False
+        _, key, _, position = self._queue[0]
+        length, is_far = len(self._queue), self._bytes_read - position > _MAX_BYTES
+        if key in self.awaited:
+            return length > _MAX_EVENTS or (is_far and length > _LAG)
+        return is_far or length > _LAG
+
+    def _pop(self) -> Event:
+        event, key, parent, _ = self._queue.popleft()
+        if key:
+            self.held.pop(key, None)
+            self.awaited.discard(key)
+        if parent is not None:
+            event.parent = parent.began
+        return event
+
+    def due(self, size: int) -> Iterator[Event]:
+        while self._is_due(size):
+            size = 0
+            yield self._pop()
+
+    def rest(self) -> Iterator[Event]:
+        while self._queue:
+            yield self._pop()

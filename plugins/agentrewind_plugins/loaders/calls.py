@@ -1,0 +1,77 @@
+"""Building the model calls and tool calls that every loader yields."""
+
+from typing import Any
+
+from agentrewind.plugin import Failure, FileChange, ModelCall, Outcome, Reply, ToolCall, ToolRequest, classified
+from agentrewind_plugins.loaders.values import elapsed
+
+_MESSAGE_LENGTH = 300
+_LONGEST_SHOWN_LINE = 2000
+
+
+def model_call(id: str, reply: Reply, time: float | None = None) -> ModelCall:
+    return ModelCall(reply=reply, time=time, extra={"id": id})
+
+
+def tool_call(name: str, args: Any, call_id: str = "", *, time: float | None = None, cwd: str = "") -> ToolCall:
+    """A call that has no result yet. Its category, command and changes are what its name and arguments show."""
+    call = classified(ToolCall(name=name, args=args, call_id=call_id, time=time, outcome="unknown"))
+    call.cwd = within(cwd, call.cwd or "") or None
+    return call
+
+
+def user_command(command: str, *, time: float | None = None, cwd: str = "") -> ToolCall:
+    call = tool_call("shell", {"command": command}, time=time, cwd=cwd)
+    call.by_user = True
+    return call
+
+
+def request_of(call: ToolCall) -> ToolRequest:
+    return ToolRequest(name=call.name, args=call.args, id=call.call_id)
+
+
+def finish(call: ToolCall, result: Any, outcome: Outcome, end: float | None = None) -> None:
+    """Give a call its result. A file tool that failed or was refused changed nothing."""
+    call.result, call.outcome, call.error = result, outcome, None
+    call.duration_ms = elapsed(call.time, end)
+    if outcome == "error":
+        message = result.strip()[:_MESSAGE_LENGTH] if isinstance(result, str) else ""
+        call.error = Failure(message=message or "failed")
+    if outcome in ("error", "refused"):
+        call.changes = []
+
+
+def exited(call: ToolCall, output: Any, status: int, end: float | None = None) -> None:
+    finish(call, output, "error" if status else "ok", end)
+    call.extra["exitCode"] = status
+    if call.error and not output:
+        call.error.message = f"exit code {status}"
+
+
+def whole_read(path: str, content: str) -> list[FileChange]:
+    return [FileChange(path=path, action="read", before=content)] if path else []
+
+
+def without_numbers(lines: list[str], separators: tuple[str, ...]) -> list[str] | None:
+    """The text of lines numbered from 1. None if one has no number, or is so long that it may have been cut."""
+    bare = []
+    for position, line in enumerate(lines, 1):
+        label, rest = str(position), line.lstrip(" 0")
+        separator = next((found for found in separators if rest.startswith(label + found)), None)
+        if separator is None or len(rest) >= _LONGEST_SHOWN_LINE:
+            return None
+        bare.append(rest[len(label) + len(separator) :])
+    return bare
+
+
+def hunks(diff: str) -> str | None:
+    """A unified diff without its file headers."""
+    _, marker, rest = f"\n{diff}".partition("\n@@")
+    return f"@@{rest}" if marker else None
+
+
+def within(folder: str, path: str) -> str:
+    """`path` as seen from `folder`. The log may come from another system than this one."""
+    if not folder or path.startswith(("/", "\\", "~")) or path[1:2] == ":":
+        return path
+    return f"{folder.rstrip('/')}/{path}" if path not in ("", ".") else folder

@@ -1,0 +1,129 @@
+"""Claude Code session logs."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache, partial
+from itertools import islice
+from pathlib import Path
+
+from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry, read_lines
+from agentrewind_plugins.loaders.claude.lines import ApiMessage, Line, decoded
+from agentrewind_plugins.loaders.claude.prompts import is_typed, slash_command, user_text
+from agentrewind_plugins.loaders.claude.reader import BOOKKEEPING, Reader, Seen
+from agentrewind_plugins.loaders.claude.results import Backups
+from agentrewind_plugins.loaders.records import opening
+from agentrewind_plugins.loaders.sessions import About, described, entries, log_files, stem
+from agentrewind_plugins.loaders.subagents import Subagent, rolled_in
+from agentrewind_plugins.loaders.values import Json, obj, text, unix_ms
+
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_AGENT = "agent-"
+_OPENING_LINES = 2000
+_TAIL_SIZE = 1 << 18
+
+
+class ClaudeLoader(Loader):
+    name = "claude"
+
+    def recognises(self, path: Path, head: bytes) -> bool:
+        if not head.strip():  # A session that was opened and closed leaves an empty file.
+            return path.suffix == ".jsonl" and bool(_UUID.fullmatch(path.stem)) and path.is_file()
+        return any(map(_is_record, opening(head)))
+
+    def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
+        about = _describe(path)
+
+        def read(skipped: Counter[str]) -> Iterable[Event]:
+            reader = partial(Reader, skipped, Seen(), Backups(_history_folder(path, about)), about.project)
+
+            def events(file: Path) -> Iterator[Event]:
+                return reader().events(file)
+
+            children = [
+                Subagent(child.id.removeprefix(_AGENT), partial(events, file), child.started, child.title)
+                for file, child in (_subagents(path, about) if subagents else ())
+            ]
+            return rolled_in(events(path), children)
+
+        return [about.session(self.name, path, read)]
+
+    def discover(self, home: Path, environ: Mapping[str, str], platform: str) -> Iterable[LogEntry]:
+        chosen = environ.get("CLAUDE_CONFIG_DIR")
+        config = Path(environ.get("XDG_CONFIG_HOME") or home / ".config")
+        roots = [Path(chosen)] if chosen else [home / ".claude", config / "claude"]
+        unique = {root.resolve(): root for root in reversed(roots)}.values()
+        paths = [path for root in unique for path in log_files(root / "projects", "*/*.jsonl")]
+        return entries(paths, lambda path: [_describe(path)])
+
+
+def _is_record(record: Json) -> bool:
+    kind = text(record.get("type"))
+    if kind in ("user", "assistant"):
+        return "parentUuid" in record or not obj(record, "message").keys().isdisjoint(("role", "content"))
+    return kind in BOOKKEEPING and not record.keys().isdisjoint(("sessionId", "leafUuid", "messageId", "parentUuid"))
+
+
+def _describe(path: Path) -> About:
+    about, titles = _opening(path)
+    for line in _last_titles(path):
+        titles[line.type or ""] = _title(line)
+    about.title = titles.get("custom-title") or titles.get("ai-title") or titles.get("summary") or about.title
+    return about
+
+
+def _opening(path: Path) -> tuple[About, dict[str, str]]:
+    """What the lines up to the first prompt say. The title is that prompt; the log's own titles come apart, by type."""
+    about, titles = About(stem(path), is_empty=True), {}
+    for _, line in decoded(islice(read_lines(path, Counter()), _OPENING_LINES), Counter()):
+        titles[line.type or ""] = _title(line)
+        about.project = about.project or line.cwd or ""
+        about.started = about.started or unix_ms(line.timestamp)
+        if not isinstance(line.message, ApiMessage):
+            continue
+        if about.is_empty:
+            about.is_empty, about.extra = False, {"gitBranch": line.git_branch}
+            about.parent = (line.session_id or "") if line.is_sidechain and about.id.startswith(_AGENT) else ""
+        if line.type == "user" and not line.is_meta and not line.is_compact_summary:
+            if is_typed(said := user_text(line.message.blocks())):
+                about.title = said
+                break
+            about.title = about.title or slash_command(said)
+    return about, titles
+
+
+def _title(line: Line) -> str:
+    return text(line.custom_title or line.ai_title or line.summary)
+
+
+def _last_titles(path: Path) -> list[Line]:
+    """Titles are appended as a session goes on, so the end of the file has the current one."""
+    with path.open("rb") as file:
+        file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL_SIZE))
+        lines = [line for line in file.read().split(b"\n") if len(line) < 2000 and b'-title"' in line]
+    return [line for _, line in decoded(lines, Counter())]
+
+
+def _subagents(path: Path, about: About) -> list[tuple[Path, About]]:
+    if about.parent:
+        return []
+    nested = log_files(path.parent / about.id / "subagents", f"**/{_AGENT}*.jsonl")
+    beside = _agents_in(path.parent.absolute(), path.parent.stat().st_mtime_ns)
+    return _openings(nested) + [(file, child) for file, child in beside if child.parent == about.id]
+
+
+@lru_cache(maxsize=64)
+def _agents_in(folder: Path, modified: int) -> list[tuple[Path, About]]:
+    """Version 2.0 put all sub-agents of a project in one folder, which each of its sessions would search again."""
+    return _openings(log_files(folder, f"{_AGENT}*.jsonl"))
+
+
+def _openings(paths: list[Path]) -> list[tuple[Path, About]]:
+    return list(described(paths, lambda path: [_opening(path)[0]]))
+
+
+def _history_folder(path: Path, about: About) -> Path | None:
+    projects = next((folder for folder in path.absolute().parents if folder.name == "projects"), None)
+    session = about.parent or about.id
+    return projects.parent / "file-history" / session if projects and _UUID.fullmatch(session) else None

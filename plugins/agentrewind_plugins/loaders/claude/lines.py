@@ -1,0 +1,114 @@
+"""The lines of a Claude Code log. They are typed because skipping the unused fields is most of the speed."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from agentrewind.plugin import Usage
+from agentrewind_plugins.loaders.records import parse
+
+
+class Source(Struct, gc=False):
+    media_type: str | None = None
+
+
+class Block(Struct, gc=False):
+    type: str | None = None
+    text: str | None = None
+    thinking: str | None = None
+    id: str | None = None
+    name: str | None = None
+    input: Any = None
+    tool_use_id: str | None = None
+    content: Any = None
+    is_error: Any = None
+    source: Source | str | None = None
+
+
+class CacheWrites(Struct, gc=False):
+    ephemeral_1h_input_tokens: int | None = None
+
+
+class Tokens(Struct, gc=False):
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_input_tokens: int | None = None
+    cache_creation_input_tokens: int | None = None
+    cache_creation: CacheWrites | None = None
+
+    def usage(self, cost: float | None) -> Usage:
+        read, written = self.cache_read_input_tokens or 0, self.cache_creation_input_tokens or 0
+        return Usage(
+            input_tokens=(self.input_tokens or 0) + read + written,
+            output_tokens=self.output_tokens or 0,
+            cost_usd=cost,
+            cache_read_tokens=read,
+            cache_write_tokens=written,
+            cache_write_1h_tokens=(self.cache_creation.ephemeral_1h_input_tokens or 0) if self.cache_creation else 0,
+        )
+
+
+class ApiMessage(Struct, gc=False):
+    id: str | None = None
+    model: str | None = None
+    content: str | list[Block | str] | None = None
+    usage: Tokens | None = None
+    stop_reason: str | None = None
+
+    def blocks(self) -> list[Block]:
+        parts = [self.content] if isinstance(self.content, str) else self.content or ()
+        return [Block("text", part) if isinstance(part, str) else part for part in parts]
+
+
+class Line(Struct, rename="camel", gc=False):
+    type: str | None = None
+    uuid: str | None = None
+    parent_uuid: str | None = None
+    session_id: str | None = None
+    timestamp: Any = None
+    cwd: str | None = None
+    git_branch: str | None = None
+    is_sidechain: Any = False
+    is_meta: Any = False
+    is_compact_summary: Any = False
+    is_api_error_message: Any = False
+    cost_usd: float | None = msgspec.field(default=None, name="costUSD")
+    message: ApiMessage | str | None = None
+    tool_use_result: Any = None
+    subtype: str | None = None
+    content: Any = None
+    attachment: Any = None
+    snapshot: Any = None
+    tracking_path: Any = None
+    backup: Any = None
+    summary: Any = None
+    ai_title: Any = None
+    custom_title: Any = None
+
+
+_decode = msgspec.json.Decoder(Line, strict=False).decode
+
+
+def decoded(lines: Iterable[bytes], skipped: Counter[str]) -> Iterator[tuple[int, Line]]:
+    """Each line's size in bytes and its record."""
+    for data in lines:
+        try:
+            line: Line | None = _decode(data)
+        except (ValueError, msgspec.DecodeError, RecursionError):
+            line = _decode_leniently(data, skipped)
+        if line is not None:
+            yield len(data), line
+
+
+def _decode_leniently(data: bytes, skipped: Counter[str]) -> Line | None:
+    if not isinstance(record := parse(data), dict):
+        skipped["line that is not a JSON object"] += 1
+        return None
+    try:
+        return msgspec.convert(record, Line, strict=False)
+    except (ValueError, msgspec.ValidationError):
+        skipped["record of an unexpected shape"] += 1
+        return None

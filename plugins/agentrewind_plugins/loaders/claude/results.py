@@ -1,0 +1,105 @@
+"""What the result of a Claude Code tool says about the call and the files that it touched."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from agentrewind.plugin import FileChange, Outcome, ToolCall
+from agentrewind_plugins.loaders.calls import finish, whole_read, within, without_numbers
+from agentrewind_plugins.loaders.values import Json, content_text, count, items, maybe_text, obj, objects, text
+
+_EXIT_CODE = re.compile(r"(?:Error: )?Exit code (\d{1,4})\b")
+_REFUSAL = re.compile(
+    r"(?:Error: |<tool_use_error>)?(?:The user doesn't want to|User rejected|Claude requested permissions"
+    r"|Permission (?:to use|for this)|PreToolUse:|Hook PreToolUse|Blocked: |Cancelled: |Sibling tool call errored)"
+    r"|.*(?:requires? (?:explicit |manual )?approval|was blocked\. For security|operation blocked by hook)"
+)
+_BACKUP_NAME = re.compile(r"\w+@v\d+")
+_DEFAULT_READ_LINES = 2000
+
+
+def settle(call: ToolCall, content: Any, is_error: bool, details: Any, end: float | None) -> None:
+    """`details` is the `toolUseResult`, which sub-agents' logs often lack."""
+    result, details = content_text(content), obj(details)
+    finish(call, result, _failure(call, result) if is_error else "ok", end)
+    if isinstance(agent := details.get("agentId"), str):
+        call.extra["agentId"] = agent
+    if is_error:
+        return
+    if call.name == "Read":
+        call.changes = _read(obj(call.args), result, details)
+    elif call.changes:
+        _complete(call.changes[0], result, details)
+
+
+def _failure(call: ToolCall, result: str) -> Outcome:
+    if status := _EXIT_CODE.match(result):
+        call.extra["exitCode"] = int(status[1])
+        return "error"
+    never_started = call.category == "bash" and result.startswith("<tool_use_error>")
+    return "refused" if never_started or _REFUSAL.match(result[:2000]) else "error"
+
+
+def _complete(change: FileChange, result: str, details: Json) -> None:
+    if details.get("type") == "create" or result.startswith("File created successfully"):
+        change.action = "create"
+        return
+    for key in ("originalFile", "originalFileContents", "original_file"):
+        if change.before is None:
+            change.before = maybe_text(details.get(key))
+    change.diff = "".join(map(_hunk, objects(details.get("structuredPatch")))) or None
+    if "updated_file" in details:
+        change.after = maybe_text(details["updated_file"])
+    elif change.action == "write" and isinstance(details.get("content"), str):
+        change.after = details["content"]
+    elif len(change.edits) == 1 and isinstance(details.get("oldString"), str):
+        # These are what was really replaced, after the user's own changes and the tool's matching of quotes.
+        change.edits = [(details["oldString"], text(details.get("newString")), change.edits[0][2])]
+
+
+def _hunk(hunk: Json) -> str:
+    old, new = (f"{count(hunk.get(side + 'Start'))},{count(hunk.get(side + 'Lines'))}" for side in ("old", "new"))
+    return "\n".join([f"@@ -{old} +{new} @@", *map(text, items(hunk.get("lines"))), ""])
+
+
+def _read(args: Json, shown: str, details: Json) -> list[FileChange]:
+    path = text(args.get("file_path"))
+    if details:
+        file = obj(details, "file")
+        is_whole = count(file.get("startLine")) <= 1 and file.get("numLines") == file.get("totalLines")
+        return whole_read(path, file["content"]) if is_whole and isinstance(file.get("content"), str) else []
+    lines = re.split(r"\n+<system-reminder>", shown, maxsplit=1)[0].split("\n")
+    if len(lines) >= (count(args.get("limit")) or _DEFAULT_READ_LINES):
+        return []
+    bare = without_numbers(lines, ("\t", "→"))
+    return whole_read(path, "\n".join(bare)) if bare else []
+
+
+class Backups:
+    """The newest copy that Claude Code has made of each file, in `file-history`."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder if folder and folder.is_dir() else None
+        self._names: dict[str, str] = {}
+
+    def track(self, files: Json, project: str) -> None:
+        if self._folder:
+            for path, backup in files.items():
+                self._names[within(project, path)] = text(obj(backup).get("backupFileName"))
+
+    def attach(self, call: ToolCall) -> None:
+        if not self._names:
+            return
+        if call.command:
+            named = [path for path in self._names if re.split(r"[/\\]", path)[-1] in call.command]
+            copies = [FileChange(path=path, action="read", backup=self._copy(path)) for path in named]
+            call.changes = [change for change in copies if change.backup]
+        for change in call.changes:
+            if change.action in ("edit", "write"):
+                change.backup = self._copy(change.path)
+
+    def _copy(self, path: str) -> str | None:
+        name = self._names.get(path, "")
+        if self._folder and _BACKUP_NAME.fullmatch(name) and (self._folder / name).is_file():
+            return str(self._folder / name)
+        return None

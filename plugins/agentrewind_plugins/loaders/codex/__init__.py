@@ -1,0 +1,101 @@
+"""Codex rollouts, from the command line, the IDE extension and the desktop app."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache, partial
+from itertools import islice
+from pathlib import Path
+
+from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry, iso_time
+from agentrewind_plugins.loaders.codex.reader import Reader
+from agentrewind_plugins.loaders.codex.rollout import own_records, parent_of, records, typed_text
+from agentrewind_plugins.loaders.records import opening
+from agentrewind_plugins.loaders.sessions import About, descendants, described, entries, log_files, stem
+from agentrewind_plugins.loaders.subagents import Subagent, rolled_in
+from agentrewind_plugins.loaders.values import Json, content_text, obj, tagged, text, unix_ms
+
+_FOLDERS = ("sessions", "archived_sessions")
+_ENVELOPES = ("session_meta", "response_item", "event_msg", "turn_context")
+_DAY = re.compile(r"rollout-(\d{4}-\d\d-\d\d)")
+_DAY_MS = 86_400_000
+_OPENING_RECORDS = 5000
+
+
+class CodexLoader(Loader):
+    name = "codex"
+
+    def recognises(self, path: Path, head: bytes) -> bool:
+        return any(map(_is_record, opening(head)))
+
+    def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
+        about = _describe(path)
+
+        def read(skipped: Counter[str]) -> Iterable[Event]:
+            children = [
+                Subagent(child.id, partial(_events, file, child, skipped), child.started)
+                for file, child in (_subagents(path, about) if subagents else ())
+            ]
+            return rolled_in(_events(path, about, skipped), children)
+
+        return [about.session(self.name, path, read)]
+
+    def discover(self, home: Path, environ: Mapping[str, str], platform: str) -> Iterable[LogEntry]:
+        root = Path(environ.get("CODEX_HOME") or home / ".codex")
+        return entries(_rollouts(root), lambda path: [_describe(path)])
+
+
+def _is_record(record: Json) -> bool:
+    is_oldest = record.get("record_type") == "state" or record.keys() >= {"id", "timestamp", "instructions"}
+    return is_oldest or (record.get("type") in _ENVELOPES and "payload" in record)
+
+
+def _events(path: Path, about: About, skipped: Counter[str]) -> Iterator[Event]:
+    return Reader(skipped, about.id, about.project).events(path)
+
+
+def _header(path: Path) -> About:
+    first = next(records(path, Counter()), None)
+    meta = first.payload if first and first.type == "session_meta" else {}
+    return About(
+        text(meta.get("id")) or stem(path),
+        project=text(meta.get("cwd")),
+        started=unix_ms(meta.get("timestamp")),
+        parent=parent_of(meta),
+        is_empty=first is None,
+        extra={"gitCommit": text(obj(meta, "git").get("commit_hash")), "gitBranch": obj(meta, "git").get("branch")},
+    )
+
+
+def _describe(path: Path) -> About:
+    about = _header(path)
+    for record, is_own in islice(own_records(path, Counter()), _OPENING_RECORDS):
+        item = obj(record.payload, "item") or record.payload
+        if item.get("role") == "user" or item.get("type") == "UserMessage":
+            about.project = about.project or tagged(content_text(item.get("content")), "cwd") or ""
+            about.title = typed_text(item) or about.title
+        elif item.get("type") == "user_message":
+            about.title = text(item.get("message"))
+        else:
+            continue
+        if is_own and about.title:
+            break
+    return about
+
+
+def _rollouts(root: Path) -> list[Path]:
+    return [path for folder in _FOLDERS for path in log_files(root / folder, "**/rollout-*.jsonl")]
+
+
+def _subagents(path: Path, about: About) -> list[tuple[Path, About]]:
+    """Only a child names its parent, so the rollouts begun in the parent's lifetime are searched."""
+    root = next((folder.parent for folder in path.absolute().parents[:4] if folder.name in _FOLDERS), None)
+    modified = path.stat().st_mtime * 1000
+    paths = _rollouts(root) if root else log_files(path.parent, "rollout-*.jsonl")
+    first, last = iso_time((about.started or _DAY_MS) - _DAY_MS)[:10], iso_time(modified + _DAY_MS)[:10]
+    recent = [file for file in paths if (day := _DAY.match(file.name)) and first <= day[1] <= last]
+    found = {child.id: (file, child) for file, child in described(recent, lambda file: [_known_header(file)])}
+    return [found[child.id] for child in descendants(about.id, (child for _, child in found.values()))]
+
+
+_known_header = lru_cache(maxsize=50_000)(_header)

@@ -1,0 +1,68 @@
+"""OpenCode sessions."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from functools import partial
+from pathlib import Path
+
+from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry
+from agentrewind_plugins.loaders.database import MAGIC, has_tables, is_database
+from agentrewind_plugins.loaders.opencode import storage
+from agentrewind_plugins.loaders.opencode.reader import events
+from agentrewind_plugins.loaders.records import opening
+from agentrewind_plugins.loaders.sessions import About, descendants, described, entries, families, log_files
+from agentrewind_plugins.loaders.subagents import Subagent, rolled_in
+from agentrewind_plugins.loaders.values import Json, obj, text
+
+
+class OpenCodeLoader(Loader):
+    name = "opencode"
+
+    def recognises(self, path: Path, head: bytes) -> bool:
+        if head.startswith(MAGIC):
+            return has_tables(path, head, "session", "message", "part")
+        return any(map(_is_session, opening(head)[:1]))
+
+    def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
+        if not is_database(path):
+            about = storage.file_session(path)
+            return [about.session(self.name, path, partial(_read_files, path, about, subagents))]
+        return [
+            about.session(self.name, path, partial(_read_database, path, about, children))
+            for about, children in families(storage.database_sessions(path), subagents)
+            if children or not about.is_empty
+        ]
+
+    def discover(self, home: Path, environ: Mapping[str, str], platform: str) -> Iterable[LogEntry]:
+        folder = Path(environ.get("XDG_DATA_HOME") or home / ".local" / "share") / "opencode"
+        chosen = environ.get("OPENCODE_DB")
+        found = entries([folder / chosen] if chosen else sorted(folder.glob("opencode*.db")), storage.database_sessions)
+        migrated = {entry.id for entry in found}
+        older = entries(log_files(folder / "storage" / "session", "*/ses_*.json"), _file_sessions)
+        return found + [entry for entry in older if entry.id not in migrated]
+
+
+def _is_session(document: Json) -> bool:
+    info = obj(document, "info") or document
+    return text(info.get("id")).startswith("ses_") and ("messages" in document or "time" in info)
+
+
+def _file_sessions(path: Path) -> list[About]:
+    return [storage.file_session(path)]
+
+
+def _read_database(path: Path, about: About, children: list[About], skipped: Counter[str]) -> Iterable[Event]:
+    def read(session: About) -> Iterable[Event]:
+        return events(storage.database_messages(path, session.id, skipped), session.project, skipped)
+
+    return rolled_in(read(about), [Subagent(child.id, partial(read, child), child.started) for child in children])
+
+
+def _read_files(path: Path, about: About, subagents: bool, skipped: Counter[str]) -> Iterable[Event]:
+    def read(file: Path) -> Iterable[Event]:
+        return events(storage.file_messages(file, skipped), about.project, skipped)
+
+    beside = list(described(log_files(path.parent, "ses_*.json"), _file_sessions)) if subagents else []
+    files = {other.id: file for file, other in beside}
+    children = descendants(about.id, (other for _, other in beside))
+    return rolled_in(read(path), [Subagent(x.id, partial(read, files[x.id]), x.started) for x in children])

@@ -1,0 +1,155 @@
+"""Turns OpenCode's messages and parts into events."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from agentrewind.plugin import Event, FileChange, Message, ModelCall, Note, Reply, ToolCall, Usage
+from agentrewind_plugins.loaders import calls
+from agentrewind_plugins.loaders.opencode.storage import Messages
+from agentrewind_plugins.loaders.opencode.turn_diffs import Step, apply_turn_diffs
+from agentrewind_plugins.loaders.records import unknown
+from agentrewind_plugins.loaders.values import (
+    Json,
+    count,
+    elapsed,
+    items,
+    maybe_text,
+    number,
+    obj,
+    objects,
+    text,
+    unix_ms,
+)
+
+_PARTS = frozenset(
+    {"text", "reasoning", "tool", "step-start", "step-finish", "patch", "snapshot"}
+    | {"file", "compaction", "subtask", "agent", "retry"}
+)
+_REFUSAL = re.compile(r"(?:Error: )?The user (?:rejected permission|has specified a rule|dismissed)")
+_WHOLE_READ = re.compile(r"<(?:content|file)>\n(.*)\n\n\(End of file - total \d+ lines\)", re.DOTALL)
+_USER_COMMAND = "The following tool was executed by the user"
+
+
+def events(messages: Messages, project: str, skipped: Counter[str]) -> Iterator[Event]:
+    """One turn is held at a time, because its prompt has the differences that its calls made."""
+    turn = _Turn({}, [], project)
+    for message, parts in messages:
+        for part in parts:
+            if text(part.get("type")) not in _PARTS:
+                unknown(skipped, part.get("type"), "part")
+        if message.get("role") == "user":
+            yield from turn.finished()
+            turn = _Turn(message, parts, project)
+        elif message.get("role") == "assistant":
+            turn.add(message, parts)
+        else:
+            unknown(skipped, message.get("role"), "message")
+    yield from turn.finished()
+
+
+class _Turn:
+    def __init__(self, prompt: Json, parts: list[Json], project: str) -> None:
+        self._diffs = objects(obj(prompt, "summary").get("diffs"))
+        self._project = self._root = project
+        self._steps: list[Step] = []
+        self._events: list[Event] = []
+        self._by_user = any(part.get("synthetic") and part.get("text") == _USER_COMMAND for part in parts)
+        time = unix_ms(obj(prompt, "time").get("created"))
+        if said := _text_of([part for part in parts if not part.get("synthetic")], "text"):
+            self._events.append(Message(role="user", text=said, time=time))
+        if any(part.get("type") == "compaction" for part in parts):
+            self._events.append(Note(text="The conversation was compacted.", time=time))
+
+    def add(self, message: Json, parts: list[Json]) -> None:
+        folders = obj(message, "path")
+        self._root = text(folders.get("root")) or self._root
+        made = [_tool_call(part, text(folders.get("cwd")) or self._project) for part in parts if _is(part, "tool")]
+        for call in made:
+            call.by_user = self._by_user
+        if not self._by_user:
+            self._events.append(_model_call(message, parts, made))
+        self._events += made
+        files = [text(file) for part in parts if _is(part, "patch") for file in items(part.get("files"))]
+        self._steps.append(Step(made, files))
+
+    def finished(self) -> list[Event]:
+        apply_turn_diffs(self._diffs, self._steps, self._root)
+        return self._events
+
+
+def _is(part: Json, kind: str) -> bool:
+    return part.get("type") == kind
+
+
+def _text_of(parts: list[Json], kind: str) -> str:
+    return "\n\n".join(filter(None, (text(part.get("text")) for part in parts if _is(part, kind))))
+
+
+def _model_call(message: Json, parts: list[Json], made: list[ToolCall]) -> ModelCall:
+    error = obj(message, "error")
+    reply = Reply(
+        text=_text_of(parts, "text"),
+        reasoning=_text_of(parts, "reasoning"),
+        tool_calls=list(map(calls.request_of, made)),
+        usage=_usage(message) if obj(message, "tokens") else None,
+        model=text(message.get("modelID")),
+        stop_reason=text(message.get("finish")),
+        error=text(obj(error, "data").get("message") or error.get("name")),
+    )
+    call = calls.model_call(text(message.get("id")), reply, unix_ms(obj(message, "time").get("created")))
+    # The message is completed only after its tools have run.
+    end = made[0].time if made else unix_ms(obj(message, "time").get("completed"))
+    call.duration_ms = elapsed(call.time, end)
+    return call
+
+
+def _usage(message: Json) -> Usage:
+    tokens = obj(message, "tokens")
+    read, written = (count(obj(tokens, "cache").get(key)) for key in ("read", "write"))
+    return Usage(
+        input_tokens=count(tokens.get("input")) + read + written,
+        output_tokens=count(tokens.get("output")) + count(tokens.get("reasoning")),
+        cost_usd=number(message.get("cost")) or None,  # Zero is also what an unpriced model gets.
+        cache_read_tokens=read,
+        cache_write_tokens=written,
+    )
+
+
+def _tool_call(part: Json, cwd: str) -> ToolCall:
+    state = obj(part, "state")
+    start, end = (unix_ms(obj(state, "time").get(key)) for key in ("start", "end"))
+    call = calls.tool_call(text(part.get("tool")), state.get("input"), text(part.get("callID")), time=start, cwd=cwd)
+    call.category = "read" if call.name == "list" else call.category
+    metadata, output, error = obj(state, "metadata"), text(state.get("output")), text(state.get("error"))
+    if call.name == "task" and isinstance(metadata.get("sessionId"), str):
+        call.extra["agentId"] = metadata["sessionId"]
+    if state.get("status") == "error":
+        calls.finish(call, error, "refused" if _REFUSAL.match(error) else "error", end)
+    elif state.get("status") == "completed" and isinstance(metadata.get("exit"), int):
+        calls.exited(call, output, metadata["exit"], end)
+    elif state.get("status") == "completed":
+        calls.finish(call, output, "error" if call.name == "invalid" else "ok", end)
+        call.changes = _read(call, output) if call.name == "read" else _completed(call.changes, metadata)
+    return call
+
+
+def _read(call: ToolCall, output: str) -> list[FileChange]:
+    shown = _WHOLE_READ.search(output)
+    lines = calls.without_numbers(shown[1].split("\n"), (": ", "| ")) if shown else None
+    # The listing does not show whether the file ends in a line break. Nearly all do.
+    content = "\n".join(lines or ()).removesuffix("\n") + "\n"
+    return calls.whole_read(text(obj(call.args).get("filePath")), content) if lines else []
+
+
+def _completed(changes: list[FileChange], metadata: Json) -> list[FileChange]:
+    files = objects(metadata.get("files")) or [obj(metadata, "filediff") | {"diff": metadata.get("diff")}]
+    for change, file in zip(changes, files, strict=False) if len(changes) == len(files) else ():
+        if metadata.get("exists") is False:
+            change.action = "create"
+        if change.action != "create":
+            change.before = maybe_text(file.get("before"))
+            change.diff = calls.hunks(text(file.get("patch") or file.get("diff"))) or change.diff
+        if change.action != "delete":
+            change.after = maybe_text(file.get("after", change.after))
+    return changes

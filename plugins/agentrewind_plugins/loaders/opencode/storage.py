@@ -1,0 +1,74 @@
+"""The three places where OpenCode keeps the same objects: its database, an export, and its older folder of files."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from agentrewind.plugin import RewindError
+from agentrewind_plugins.loaders.database import open_database
+from agentrewind_plugins.loaders.records import parse, read_document, side_file
+from agentrewind_plugins.loaders.sessions import About, stem
+from agentrewind_plugins.loaders.values import Json, count, obj, objects, text, unix_ms
+
+Messages = Iterator[tuple[Json, list[Json]]]
+"""Each message with its parts."""
+
+
+def database_sessions(path: Path) -> list[About]:
+    """Reads no other table than `session`, `message` and `part`: several of the rest hold credentials."""
+    with open_database(path) as database:
+        rows = database.rows(
+            "SELECT id, title, directory, time_created, time_updated, parent_id,"
+            " NOT EXISTS (SELECT 1 FROM message WHERE session_id = session.id) FROM session ORDER BY time_created, id"
+        )
+        is_newer = "session_message" in database.tables and database.rows("SELECT 1 FROM session_message LIMIT 1")
+    if is_newer and all(row[-1] for row in rows):
+        fix = "Run `opencode export ID > session.json`, and give that file."
+        raise RewindError(f"{path} keeps its messages in a newer layout than this version can read.", fix)
+    return [
+        About(text(id), text(title), text(folder), unix_ms(created), unix_ms(updated), text(parent), bool(is_empty))
+        for id, title, folder, created, updated, parent, is_empty in rows
+    ]
+
+
+def database_messages(path: Path, session: str, skipped: Counter[str]) -> Messages:
+    def checked(rows: list[tuple[bytes | None]]) -> list[Json]:
+        found = objects([parse(data or b"") for (data,) in rows])
+        skipped.update(["row that is not a JSON object"] * (len(rows) - len(found)))
+        return found
+
+    with open_database(path) as database:
+        for (id,) in database.rows("SELECT id FROM message WHERE session_id = ? ORDER BY time_created, id", session):
+            for message in checked(database.rows("SELECT CAST(data AS BLOB) FROM message WHERE id = ?", id)):
+                parts = database.rows("SELECT CAST(data AS BLOB) FROM part WHERE message_id = ? ORDER BY id", id)
+                yield message | {"id": id}, checked(parts)
+
+
+def file_session(path: Path) -> About:
+    document = obj(read_document(path, Counter()))
+    info = obj(document, "info") or document
+    started, modified = (unix_ms(obj(info, "time").get(key)) for key in ("created", "updated"))
+    id, title, folder, parent = (text(info.get(key)) for key in ("id", "title", "directory", "parentID"))
+    return About(id or stem(path), title, folder, started, modified, parent)
+
+
+def file_messages(path: Path, skipped: Counter[str]) -> Messages:
+    document = obj(read_document(path, skipped))
+    if "info" in document:
+        for message in objects(document.get("messages")):
+            yield obj(message, "info"), objects(message.get("parts"))
+        return
+    storage = path.absolute().parent.parent.parent
+    messages = _files(storage / "message" / stem(path), skipped)
+    for id, message in sorted(messages.items(), key=lambda item: count(obj(item[1], "time").get("created"))):
+        yield message, list(_files(storage / "part" / id, skipped).values())
+
+
+def _files(folder: Path, skipped: Counter[str]) -> dict[str, Json]:
+    found = {}
+    for path in sorted(folder.glob("*.json")):
+        if content := obj(side_file(path)):
+            found[path.stem] = content
+        else:
+            skipped["file that is not a JSON object"] += 1
+    return found
