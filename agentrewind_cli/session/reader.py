@@ -69,6 +69,8 @@ class StoredSession(Session):
                 continue
             try:
                 yield number, record, self._event(record, pieces)
+            except DamagedSession as error:
+                yield number, record, error
             except (ValueError, msgspec.ValidationError) as error:
                 yield number, record, DamagedSession(str(self.path / EVENTS_FILE), number, str(error))
 
