@@ -4,7 +4,7 @@ import contextlib
 import os
 import sys
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
@@ -31,6 +31,12 @@ class _LazyGroup(click.Group):
             command = installed().named("command").get(name)
         return command
 
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # click would exit with 1, which means that a check failed.
+            return _closed_pipe()
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in SECTIONS.items():
             with formatter.section(title):
@@ -56,14 +62,18 @@ def main() -> NoReturn:
     except (click.Abort, KeyboardInterrupt):
         status = _EXIT_INTERRUPTED
     except BrokenPipeError:
-        with contextlib.suppress(OSError):
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status = _EXIT_CLOSED_PIPE
+        status = _closed_pipe()
     except Exception as error:
         if os.environ.get("AGENTREWIND_DEBUG"):
             raise
         status = _report(error)
     sys.exit(status or 0)
+
+
+def _closed_pipe() -> int:
+    with contextlib.suppress(OSError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return _EXIT_CLOSED_PIPE
 
 
 def _report(error: Exception) -> int:

@@ -1,7 +1,8 @@
 """A session as rows to read: each event with its codec's reading, and the tool calls seen only in model traffic."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import Any
 
 from msgspec import Struct
@@ -12,7 +13,7 @@ from agentrewind_cli.analysis.tool_kinds import classified
 from agentrewind_cli.engine.reading import codec_of, read_prompt, read_reply
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.session.events import Event, HttpCall, ModelCall, Prompt, Record, Reply, ToolCall, Usage
+from agentrewind_cli.session.events import Entropy, Event, HttpCall, ModelCall, Prompt, Record, Reply, ToolCall, Usage
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore
 from agentrewind_cli.session.sources import unreadable
@@ -53,6 +54,24 @@ def timeline(session: Session, registry: Registry) -> Iterator[Row]:
             yield from _release(*held.popleft(), observer)
     for row, asks in held:
         yield from _release(row, asks, observer)
+
+
+def folded(rows: Iterable[Row]) -> Iterator[Row]:
+    """Each run of automatic draws becomes one row, which names their sources and holds all their values."""
+    for is_run, group in groupby(rows, lambda row: isinstance(row.event, Entropy) and row.event.automatic):
+        if not is_run:
+            yield from group
+            continue
+        first, *rest = draws = [row.event for row in group if isinstance(row.event, Entropy)]
+        if rest:
+            source = ",".join(dict.fromkeys(draw.source for draw in draws))
+            values = [value for draw in draws for value in values_of(draw)]
+            first = replace(first, source=source, key="", site="", value=values)
+        yield Row(first)
+
+
+def values_of(draw: Entropy) -> list[Any]:
+    return draw.value if draw.automatic and isinstance(draw.value, list) else [draw.value]
 
 
 def _release(row: Row, asks: list[Ask], observer: Observer) -> Iterator[Row]:

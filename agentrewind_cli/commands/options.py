@@ -1,23 +1,35 @@
 """Options that many commands share, and the opening of the session that they name."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 import click
 
+from agentrewind_cli.session.events import EVENT_TYPES, Category
 from agentrewind_cli.session.loader import Loader
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.selectors import Finder
 from agentrewind_cli.session.store import Store
 from agentrewind_cli.views.terminal import one_line, say
 
+if TYPE_CHECKING:
+    from agentrewind_cli.engine.redaction import Rules
+
 _F = TypeVar("_F", bound=Callable[..., Any])
 _REASONS_SHOWN = 5
+
+CATEGORIES = (*get_args(Category), "message")
+STEP = click.IntRange(min=0)
+STEP.name = "step"
 
 store_option = click.option(
     "--store", metavar="DIR", help="Where sessions are kept.  [default: $AGENTREWIND_STORE, or the nearest .rewind]"
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+index_option = click.option(
+    "--index", type=click.IntRange(min=0), metavar="N", help="Where several match, the Nth of them, from 0."
+)
 _session_option = click.option("--session", "session_id", metavar="ID", help="Choose one where a file holds several.")
 _pick_option = click.option(
     "--pick", type=click.IntRange(min=1), metavar="N", help="Take row N of `agentrewind logs`, or a file's Nth session."
@@ -32,6 +44,27 @@ def selector_options(command: _F) -> _F:
 def session_argument(command: _F) -> _F:
     """Adds `selector`, an optional SESSION that defaults to `latest`, and the selector options."""
     return click.argument("selector", metavar="[SESSION]", required=False)(selector_options(command))
+
+
+def filter_options(command: _F) -> _F:
+    """Adds `kinds`, `categories` and `thinking`, as `RowFilter` takes them."""
+    options = (
+        _list_option("--kind", "kinds", tuple(EVENT_TYPES), "Only these kinds of event"),
+        _list_option("--filter", "categories", CATEGORIES, "Only these categories"),
+        click.option("--include-thinking", "thinking", is_flag=True, help="Include the model's reasoning."),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def _list_option(flag: str, name: str, choices: Sequence[str], purpose: str) -> Callable[[_F], _F]:
+    def split(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+        words = (word.strip() for value in values for word in value.split(","))
+        return tuple(click.Choice(choices, case_sensitive=False).convert(word, parameter, context) for word in words)
+
+    text = f"{purpose}: {', '.join(choices)}."
+    return click.option(flag, name, multiple=True, metavar="A,B", callback=split, help=text)
 
 
 def finder(store: str | None) -> Finder:
@@ -54,6 +87,14 @@ def say_skipped(name: str, skipped: Mapping[str, int]) -> None:
         shown = [f"{one_line(reason, 80)} ({skipped[reason]})" for reason in reasons[:_REASONS_SHOWN]]
         more = ", and others" * (len(reasons) > _REASONS_SHOWN)
         say(f"Skipped {total} record{'s' * (total > 1)} of {name}: {', '.join(shown)}{more}.")
+
+
+def secret_rules() -> "Rules":
+    """What counts as a secret here and now: the built-in rules, the environment and the configured patterns."""
+    from agentrewind_cli.engine.config import load_config
+    from agentrewind_cli.engine.redaction import Rules
+
+    return Rules.from_environment(os.environ, load_config().redaction.patterns)
 
 
 def _installed_loaders() -> Mapping[str, Loader]:

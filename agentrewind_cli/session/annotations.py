@@ -11,6 +11,7 @@ import msgspec
 
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session import jsonio
+from agentrewind_cli.session.bundled import BundledSession, source_path
 from agentrewind_cli.session.events import Record
 from agentrewind_cli.session.files import read_json_lines
 from agentrewind_cli.session.meta import iso_time
@@ -33,12 +34,14 @@ class Annotation(Record, kw_only=True):
 
 
 def annotations_path(session: Session) -> Path:
-    """In the session's store, by `uid`, so that they follow a rename. A log's go in the user's data folder."""
-    if isinstance(session, StoredSession):
+    """In the session's store, by `uid`, so that they follow a rename. Others go in the user's data folder."""
+    if isinstance(session, StoredSession) and not isinstance(session, BundledSession):
         return session.path.parent / _FOLDER / _file_name(session.meta.uid or session.id)
     import platformdirs
 
-    return platformdirs.user_data_path("agentrewind") / "annotations" / _file_name(f"{session.path}\n{session.id}")
+    return (
+        platformdirs.user_data_path("agentrewind") / "annotations" / _file_name(f"{source_path(session)}\n{session.id}")
+    )
 
 
 def read_annotations(session: Session) -> list[Annotation]:

@@ -16,8 +16,10 @@ from agentrewind_cli.errors import DamagedSession, RewindError
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.annotations import ANNOTATIONS_FILE
 from agentrewind_cli.session.blobs import BLOB_NAME
+from agentrewind_cli.session.bundled import BundledSession
 from agentrewind_cli.session.events import Record
 from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE, StoredSession
+from agentrewind_cli.session.store import STORE_NAME, Store, check_id, is_session, relative_folder
 
 FORMAT = "agentrewind-bundle"
 FORMAT_VERSION = 1
@@ -29,16 +31,16 @@ _CHUNK = 1 << 20
 _LEVEL = 9
 
 
-class _File(Record, kw_only=True):
+class ManifestFile(Record, kw_only=True):
     sha256: str
     size: int
 
 
-class _Manifest(Record, kw_only=True):
+class Manifest(Record, kw_only=True):
     format: str
     format_version: int
     id: str
-    files: dict[str, _File]
+    files: dict[str, ManifestFile]
 
 
 def is_bundle(head: bytes) -> bool:
@@ -59,7 +61,7 @@ def pack(session: StoredSession, out: IO[bytes], annotations: bytes = b"") -> No
             raise DamagedSession(str(path), None, "the file is a link")
         contents[name] = path
     files = {name: _measure(content) for name, content in contents.items()}
-    manifest = _Manifest(format=FORMAT, format_version=FORMAT_VERSION, id=session.id, files=files)
+    manifest = Manifest(format=FORMAT, format_version=FORMAT_VERSION, id=session.id, files=files)
     listing = jsonio.pretty(msgspec.to_builtins(manifest))
     with (
         zstandard.ZstdCompressor(level=_LEVEL, write_checksum=True).stream_writer(out, closefd=False) as stream,
@@ -72,22 +74,65 @@ def pack(session: StoredSession, out: IO[bytes], annotations: bytes = b"") -> No
                 archive.addfile(member, file)
 
 
-def extract(bundle: Path, folder: Path, *, cwd: str, max_size: int = MAX_UNPACKED_SIZE) -> str:
-    """Fill an empty folder with the session, marked foreign, whose command is to run in `cwd`. Gives its id."""
+def extract(bundle: Path, folder: Path, *, cwd: str | None = None, max_size: int = MAX_UNPACKED_SIZE) -> str:
+    """Fill an empty folder with the session, marked foreign, and give its id. `cwd` replaces `meta.cwd`."""
     try:
         with bundle.open("rb") as file:
             reader = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
             session_id = _extract(io.BufferedReader(reader, _CHUNK), folder, max_size)
         meta = _foreign_meta(folder / META_FILE, cwd)
     except (zstandard.ZstdError, tarfile.TarError):
-        raise RewindError(f"{bundle} is not a bundle, or is damaged.", "Make one with `agentrewind pack`.") from None
+        fix = "`agentrewind pack` makes one, and `agentrewind import` reads other recorders' files."
+        raise RewindError(f"{bundle} is not a bundle, or is damaged.", fix) from None
     except (ValueError, msgspec.ValidationError) as error:
         raise RewindError(f"The bundle {bundle} is refused: {error}.", "Ask for it to be packed again.") from None
     (folder / META_FILE).write_bytes(meta)
     return session_id
 
 
-def open_in_place(bundle: Path) -> StoredSession:
+def unpack(bundle: Path, destination: Path, *, replace: bool = False, max_size: int = MAX_UNPACKED_SIZE) -> Path:
+    """Make the session's folder, whole or not at all, and give its path.
+
+    That is `destination` itself, unless it is a store or holds other files: then the session goes inside it.
+    """
+    destination = Path(os.path.abspath(destination))
+    is_store = destination.name == STORE_NAME or (
+        destination.is_dir() and not is_session(destination) and any(destination.iterdir())
+    )
+    parent = destination if is_store else destination.parent
+    if parent.name == STORE_NAME:
+        Store(parent).prepare()
+    draft = parent / f".new-{os.urandom(8).hex()}"
+    draft.mkdir(parents=True)
+    try:
+        # Only in a project's own store does the stored folder still lead anywhere.
+        cwd = None if parent.name == STORE_NAME else relative_folder(Path.cwd(), draft)
+        session_id = extract(bundle, draft, cwd=cwd, max_size=max_size)
+        target = parent / check_id(session_id) if is_store else destination
+        _move_in(draft, target, replace)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    return target
+
+
+def _move_in(draft: Path, target: Path, replace: bool) -> None:
+    if is_session(target):
+        if not replace:
+            raise RewindError(f"The session {target} already exists.", "Choose another folder, or pass --force.")
+        old = target.rename(target.with_name(f".replaced-{target.name}{draft.name}"))
+        draft.rename(target)
+        shutil.rmtree(old, ignore_errors=True)
+    elif not os.path.lexists(target):
+        draft.rename(target)
+    elif target.is_dir() and not any(target.iterdir()):
+        # The folder itself stays, since it may be someone's working folder.
+        for path in list(draft.iterdir()):
+            shutil.move(path, target)
+    else:
+        raise RewindError(f"{target} exists and is not a session.", "Choose another folder.")
+
+
+def open_in_place(bundle: Path) -> BundledSession:
     """The bundle's session, in a temporary folder that lasts as long as this process."""
     import atexit
     import tempfile
@@ -97,9 +142,7 @@ def open_in_place(bundle: Path) -> StoredSession:
     folder = scratch / "session"
     folder.mkdir()
     session_id = extract(bundle, folder, cwd=Path.cwd().as_posix())
-    session = StoredSession(folder)
-    session.id = session_id
-    return session
+    return BundledSession(folder, bundle, session_id)
 
 
 def _extract(stream: IO[bytes], folder: Path, max_size: int) -> str:
@@ -142,7 +185,7 @@ def _chunks(stream: IO[bytes], size: int) -> Iterator[bytes]:
         yield chunk
 
 
-def _read_manifest(stream: IO[bytes], member: tarfile.TarInfo | None, max_size: int) -> _Manifest:
+def _read_manifest(stream: IO[bytes], member: tarfile.TarInfo | None, max_size: int) -> Manifest:
     if member is None or member.name != MANIFEST_FILE or member.size > _MAX_DOCUMENT_SIZE:
         raise ValueError("it does not open with a manifest")
     document = jsonio.loads(b"".join(_chunks(stream, member.size)))
@@ -150,7 +193,7 @@ def _read_manifest(stream: IO[bytes], member: tarfile.TarInfo | None, max_size: 
         raise ValueError(f'the "format" of its manifest is not "{FORMAT}"')
     if document.get("formatVersion") != FORMAT_VERSION:
         raise RewindError("The bundle's format is newer than this release.", "Please upgrade agentrewind.")
-    manifest = msgspec.convert(document, _Manifest)
+    manifest = msgspec.convert(document, Manifest)
     for name, file in manifest.files.items():
         if not _belongs(name):
             raise ValueError(f"{name!r} is not a path that a session has")
@@ -182,6 +225,6 @@ def _open(content: bytes | Path) -> io.BufferedReader | io.BytesIO:
     return content.open("rb") if isinstance(content, os.PathLike) else io.BytesIO(content)
 
 
-def _measure(content: bytes | Path) -> _File:
+def _measure(content: bytes | Path) -> ManifestFile:
     with _open(content) as file:
-        return _File(sha256=hashlib.file_digest(file, "sha256").hexdigest(), size=file.seek(0, os.SEEK_END))
+        return ManifestFile(sha256=hashlib.file_digest(file, "sha256").hexdigest(), size=file.seek(0, os.SEEK_END))

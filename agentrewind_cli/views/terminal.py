@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -10,6 +10,8 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 
 def plain(text: str) -> str:
     """The text with its control characters spelled out. Tabs and line ends stay."""
+    if text.isprintable():
+        return text
     return _CONTROL.sub(lambda found: ascii(found.group())[1:-1], text.replace("\r\n", "\n"))
 
 
@@ -24,13 +26,61 @@ def say(message: str) -> None:
     print(f"agentrewind: {plain(message)}", file=sys.stderr, flush=True)
 
 
-def print_json(document: Any) -> None:
-    import json
+def count_of(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
-    text = json.dumps(document, indent=2, ensure_ascii=False)
-    escaped = _CONTROL.sub(lambda found: f"\\u{ord(found.group()):04x}", text)
+
+def print_json(document: Any) -> None:
+    """Builtins or structs."""
     sys.stdout.flush()
-    sys.stdout.buffer.write(escaped.encode() + b"\n")
+    sys.stdout.buffer.write(_indented(document) + b"\n")
+
+
+def print_json_list(items: Iterable[Any]) -> None:
+    """As `print_json`, holding one item at a time."""
+    sys.stdout.flush()
+    before = b"[\n  "
+    for item in items:
+        sys.stdout.buffer.write(before + _indented(item).replace(b"\n", b"\n  "))
+        before = b",\n  "
+    sys.stdout.buffer.write(b"[]\n" if before.startswith(b"[") else b"\n]\n")
+
+
+def _indented(document: Any) -> bytes:
+    import msgspec
+
+    try:
+        data = msgspec.json.format(msgspec.json.encode(document), indent=2)
+    except UnicodeError:
+        import json
+
+        text = json.dumps(msgspec.to_builtins(document), indent=2, ensure_ascii=False)
+    else:
+        if data.isascii() and b"\x7f" not in data:
+            return data
+        text = data.decode()
+    return _CONTROL.sub(lambda found: f"\\u{ord(found.group()):04x}", text).encode()
+
+
+def print_styled(*parts: str | tuple[str, str]) -> None:
+    """One line of texts, each alone or with a rich style. Only a terminal gets the styles."""
+    spans = [(plain(part), "") if isinstance(part, str) else (plain(part[0]), part[1]) for part in parts]
+    if not sys.stdout.isatty():
+        print("".join(text for text, _ in spans))
+        return
+
+    from rich import get_console
+    from rich.text import Text
+
+    get_console().print(Text.assemble(*spans), soft_wrap=True)
+
+
+def print_fields(fields: Mapping[str, object]) -> None:
+    """Names and values, one pair a line. Empty values are left out."""
+    shown = {name: str(value) for name, value in fields.items() if value not in (None, "")}
+    width = max(map(len, shown), default=0) + 2
+    for name, value in shown.items():
+        print_styled((name.ljust(width), "bold"), value.rstrip("\n").replace("\n", "\n" + " " * width))
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, header: bool = True) -> None:
@@ -48,6 +98,8 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, hea
     from rich.text import Text
 
     table = Table(*columns, box=None, show_header=header, pad_edge=False)
+    for column in table.columns:
+        column.overflow = "fold"
     for row in cells:
         table.add_row(*map(Text, row))
     Console().print(table)

@@ -1,0 +1,119 @@
+"""What a call cost: as its source states, else at the list prices that ship with genai-prices. Never online."""
+
+from datetime import UTC, datetime
+from functools import cache
+from typing import TYPE_CHECKING
+
+from agentrewind_cli.analysis.timeline import Row
+from agentrewind_cli.session.events import HttpCall, Record, Usage
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo, ModelPrice, TieredPrices
+
+_LAST_TIME = 253_402_300_799_000
+
+
+class Spend(Record, kw_only=True):
+    """Tokens and dollars, of one call or of many. Null is unknown."""
+
+    input_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    unpriced_calls: int = 0
+    """Calls whose tokens are counted and whose cost is not."""
+
+    @staticmethod
+    def unknown() -> "Spend":
+        return Spend(input_tokens=None, output_tokens=None, cost_usd=None)
+
+    @property
+    def tokens(self) -> int | None:
+        if self.input_tokens is None and self.output_tokens is None:
+            return None
+        return (self.input_tokens or 0) + (self.output_tokens or 0)
+
+    def add(self, other: "Spend") -> None:
+        if other.input_tokens is not None:
+            self.input_tokens = (self.input_tokens or 0) + other.input_tokens
+        if other.output_tokens is not None:
+            self.output_tokens = (self.output_tokens or 0) + other.output_tokens
+        if other.cost_usd is not None:
+            self.cost_usd = round((self.cost_usd or 0) + other.cost_usd, 10)
+        self.cache_read_tokens += other.cache_read_tokens
+        self.cache_write_tokens += other.cache_write_tokens
+        self.unpriced_calls += other.unpriced_calls
+
+
+def spend_of(row: Row) -> Spend:
+    if row.reply is None or (usage := row.reply.usage) is None:
+        return Spend.unknown()
+    event, cost = row.event, usage.cost_usd
+    has_tokens = bool(usage.input_tokens or usage.output_tokens)
+    if cost is None and has_tokens:
+        route = event.request.route if isinstance(event, HttpCall) and event.request else ""
+        cost = list_price(usage, row.reply.model, route, event.time)
+        if cost is None:
+            cost = list_price(usage, row.model, route, event.time)
+    return Spend(
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        cost_usd=cost,
+        cache_read_tokens=usage.cache_read_tokens,
+        cache_write_tokens=usage.cache_write_tokens,
+        unpriced_calls=int(cost is None and has_tokens),
+    )
+
+
+def list_price(usage: Usage, model: str, provider: str = "", time: float | None = None) -> float | None:
+    """In US dollars, at the prices of that time (Unix milliseconds). None for a model with no known price."""
+    if not model or (info := _find_model(model, provider)) is None:
+        return None
+    moment = datetime.fromtimestamp(time / 1000, UTC) if time and 0 < time < _LAST_TIME else datetime.now(UTC)
+    total = usage.input_tokens or 0
+    fresh, read, write, write_1h, output, request = _rates(info.get_prices(moment), total)
+    cost = (
+        max(0, total - usage.cache_read_tokens - usage.cache_write_tokens) * fresh
+        + usage.cache_read_tokens * read
+        + max(0, usage.cache_write_tokens - usage.cache_write_1h_tokens) * write
+        + usage.cache_write_1h_tokens * write_1h
+        + (usage.output_tokens or 0) * output
+    )
+    return round(cost / 1e6 + request / 1e3, 10)
+
+
+def _rates(prices: "ModelPrice", input_tokens: int) -> tuple[float, ...]:
+    """The library's own sum takes 0.4 ms a call, which is most of the time that a large log needs."""
+    listed = vars(prices)
+
+    def rate(name: str, default: float = 0) -> float:
+        if (price := listed.get(name)) is None:
+            return default
+        return _tier(price, input_tokens) if hasattr(price, "tiers") else float(price)
+
+    fresh = rate("input_mtok")
+    write = rate("cache_write_mtok", fresh)
+    cache = rate("cache_read_mtok", fresh), write, rate("cache_write_1h_mtok", write)
+    return fresh, *cache, rate("output_mtok"), rate("requests_kcount")
+
+
+def _tier(price: "TieredPrices", input_tokens: int) -> float:
+    for tier in reversed(price.tiers):
+        if input_tokens > tier.start:
+            return float(tier.price)
+    return float(price.base)
+
+
+@cache
+def _find_model(model: str, provider: str) -> "ModelInfo | None":
+    from genai_prices.data_snapshot import get_snapshot
+
+    attempts = [(model, provider)] if provider else []
+    attempts += [(model, ""), (model.rpartition("/")[2], ""), (model, "aws"), (model, "openrouter")]
+    for name, provider_id in attempts:
+        try:
+            return get_snapshot().find_provider_model(name, None, provider_id or None, None)[1]
+        except LookupError:
+            continue
+    return None

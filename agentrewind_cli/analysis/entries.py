@@ -1,0 +1,245 @@
+"""Rows as `inspect`, `tool` and `entropy` publish them."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Literal
+
+from msgspec import UNSET
+
+from agentrewind_cli.analysis.cost import Spend, spend_of
+from agentrewind_cli.analysis.destruction import destruction_of, hint_of
+from agentrewind_cli.analysis.timeline import Row, values_of
+from agentrewind_cli.session import jsonio
+from agentrewind_cli.session.annotations import Annotation
+from agentrewind_cli.session.events import (
+    Category,
+    Checkpoint,
+    Entropy,
+    Event,
+    Failure,
+    HttpCall,
+    Message,
+    ModelCall,
+    Note,
+    Outcome,
+    Prompt,
+    Provenance,
+    Record,
+    ToolCall,
+)
+from agentrewind_cli.session.meta import iso_time
+from agentrewind_cli.session.placeholders import restore
+
+
+class Placed(Record, kw_only=True):
+    step: int
+    lane: str
+    site: str
+    provenance: Provenance
+
+
+class Tokens(Record, kw_only=True):
+    input_tokens: int | None
+    output_tokens: int | None
+
+
+class ToolError(Record, kw_only=True):
+    name: str = ""
+    message: str
+    data: Any = None
+
+
+class Entry(Placed, kw_only=True):
+    """One row of a timeline. Which of the optional keys it has depends on its kind."""
+
+    kind: str
+    streamed: bool
+    error: bool
+    error_message: str = ""
+    fingerprint: str | None = None
+    time: str | None = None
+    duration_ms: float | None = None
+    turn: int | None = None
+    nested: bool = False
+    model: str = ""
+    input: str = ""
+    text: str | None = None
+    reasoning: str = ""
+    tool_calls: list[str] | None = None
+    tokens: Tokens | None = None
+    usage: Spend | None = None
+    endpoint: str = ""
+    status: int | None = None
+    name: str = ""
+    category: Category | None = None
+    observed: bool = False
+    by_user: bool = False
+    outcome: Outcome | None = None
+    command: str | None = None
+    paths: list[str] = []
+    args: Any = None
+    result: Any = None
+    destructive: list[str] = []
+    rollback: str | None = None
+    restorable: bool | None = None
+    source: str = ""
+    key: str = ""
+    value: Any = None
+    draws: int | None = None
+    role: str = ""
+    thinking: bool = False
+    annotations: list[Annotation] = []
+
+
+class ToolDetail(Placed, kw_only=True):
+    """One tool call in full."""
+
+    name: str
+    category: Category | None
+    args: Any
+    result: Any = UNSET
+    error: ToolError | Literal[False]
+    outcome: Outcome
+    stream: list[Any] | None = None
+    latency_ms: float | None
+    streamed: bool
+    observed: bool = False
+    synthetic: bool = False
+
+
+class DrawDetail(Placed, kw_only=True):
+    """One draw. An automatic one has a list of values."""
+
+    source: str
+    key: str = ""
+    value: Any
+    automatic: bool = False
+
+
+def as_text(value: Any) -> str:
+    """Text as it is, and any other value as compact JSON."""
+    return value if isinstance(value, str) else "" if value is None else jsonio.dumps(value).decode()
+
+
+def latest_input(prompt: Prompt) -> str:
+    """The last thing that the model was told."""
+    return next((message.content for message in reversed(prompt.messages) if message.role != "assistant"), "")
+
+
+def entry_of(row: Row, *, thinking: bool = False, rollback: bool = False) -> Entry:
+    event = row.event
+    entry = Entry(
+        **_place(event),
+        kind=event.kind,
+        streamed=row.streamed,
+        error=bool(row.error),
+        error_message=row.error,
+        time=time_of(event),
+        duration_ms=event.duration_ms,
+        turn=event.turn,
+        nested=event.parent is not None,
+    )
+    if isinstance(event, HttpCall):
+        _describe_exchange(entry, event)
+    if isinstance(event, ModelCall):
+        _describe_answer(entry, row, thinking)
+    elif isinstance(event, ToolCall):
+        _describe_tool(entry, event)
+        entry.destructive = destruction_of(hint := hint_of(row))
+        if hint and rollback:
+            entry.rollback, entry.restorable = hint.text, hint.restorable
+    elif isinstance(event, Entropy):
+        entry.source, entry.key = event.source, event.key
+        entry.value, entry.draws = (None, len(values_of(event))) if event.automatic else (event.value, None)
+    elif isinstance(event, Checkpoint):
+        entry.name, entry.value = event.name, event.state
+    elif isinstance(event, Note):
+        entry.text, entry.value = event.text, event.data
+    elif isinstance(event, Message):
+        entry.role, entry.text, entry.thinking = event.role, event.text, event.thinking
+    return entry
+
+
+def entries(
+    rows: Iterable[Row],
+    *,
+    thinking: bool = False,
+    rollback: bool = False,
+    fingerprint: Callable[[Event], str | None] = lambda event: None,
+    annotations: Sequence[Annotation] = (),
+) -> Iterator[Entry]:
+    by_step: dict[int, list[Annotation]] = {}
+    for annotation in annotations:
+        by_step.setdefault(annotation.step, []).append(annotation)
+    for row in rows:
+        entry = entry_of(row, thinking=thinking, rollback=rollback)
+        entry.fingerprint = fingerprint(row.event)
+        if row.event.numbered:
+            entry.annotations = by_step.get(entry.step, [])
+        yield entry
+
+
+def tool_detail(row: Row) -> ToolDetail:
+    call = row.event
+    assert isinstance(call, ToolCall)
+    failure = call.error or Failure(message=row.error)
+    return ToolDetail(
+        **_place(call),
+        name=call.name,
+        category=call.category,
+        args=call.args,
+        result=UNSET if call.result is None and _outcome(call) != "ok" else call.result,
+        error=ToolError(name=failure.type, message=failure.message, data=failure.data) if row.error else False,
+        outcome=_outcome(call),
+        stream=call.stream,
+        latency_ms=call.duration_ms,
+        streamed=row.streamed,
+        observed=call.observed,
+        synthetic=call.provenance == "stub",
+    )
+
+
+def draw_detail(row: Row) -> DrawDetail:
+    draw = row.event
+    assert isinstance(draw, Entropy)
+    return DrawDetail(**_place(draw), source=draw.source, key=draw.key, value=draw.value, automatic=draw.automatic)
+
+
+def time_of(event: Event) -> str | None:
+    try:
+        return None if event.time is None else iso_time(event.time)
+    except (OverflowError, ValueError, OSError):
+        return None
+
+
+def _place(event: Event) -> dict[str, Any]:
+    return {"step": event.step, "lane": event.lane, "site": event.site, "provenance": event.provenance}
+
+
+def _outcome(call: ToolCall) -> Outcome:
+    return "error" if call.error and call.outcome == "ok" else call.outcome
+
+
+def _describe_exchange(entry: Entry, call: HttpCall) -> None:
+    if call.request:
+        entry.endpoint = restore(f"{call.request.method} {call.request.route}{call.request.endpoint}", {})
+    if call.response:
+        entry.status = call.response.status
+
+
+def _describe_answer(entry: Entry, row: Row, thinking: bool) -> None:
+    reply = row.reply
+    entry.model = row.model
+    entry.input = latest_input(row.prompt) if row.prompt else ""
+    entry.text = reply.text if reply else ""
+    entry.reasoning = reply.reasoning if reply and thinking else ""
+    entry.tool_calls = [call.name for call in reply.tool_calls] if reply else []
+    entry.usage = spend_of(row)
+    if usage := row.usage:
+        entry.tokens = Tokens(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
+
+
+def _describe_tool(entry: Entry, call: ToolCall) -> None:
+    entry.name, entry.category, entry.outcome = call.name, call.category, _outcome(call)
+    entry.observed, entry.by_user = call.observed, call.by_user
+    entry.command, entry.args, entry.result = call.command, call.args, call.result
+    entry.paths = [change.path for change in call.changes]

@@ -1,0 +1,65 @@
+"""A session in numbers."""
+
+from collections.abc import Iterable
+
+from msgspec import field
+
+from agentrewind_cli.analysis.cost import Spend, spend_of
+from agentrewind_cli.analysis.timeline import Row, values_of
+from agentrewind_cli.session.events import Entropy, ModelCall, Record, ToolCall
+
+
+class Counts(Record, kw_only=True, omit_defaults=False):
+    """`toolCalls` has those seen only in model traffic, and not the commands that the user typed."""
+
+    total_events: int = 0
+    model_calls: int = 0
+    tool_calls: int = 0
+    entropy_draws: int = 0
+    streams: int = 0
+    errors: int = 0
+    notes: int = 0
+    messages: int = 0
+    checkpoints: int = 0
+    http_calls: int = 0
+
+    def add(self, other: "Counts") -> None:
+        for name in Counts.__struct_fields__:
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+
+
+class Summary(Record, kw_only=True):
+    provider: str = ""
+    """The route of the first model call."""
+    counts: Counts = field(default_factory=Counts)
+    usage: Spend = field(default_factory=Spend.unknown)
+
+    def see(self, row: Row) -> Spend | None:
+        """Count the row, and give what it cost if it is a model call."""
+        event, counts = row.event, self.counts
+        counts.total_events += 1
+        counts.streams += row.streamed
+        counts.errors += bool(row.error)
+        if isinstance(event, ModelCall):
+            counts.model_calls += 1
+            if event.request and not self.provider:
+                self.provider = event.request.route.partition("~")[0]
+            self.usage.add(spend := spend_of(row))
+            return spend
+        if isinstance(event, ToolCall):
+            counts.tool_calls += not event.by_user
+        elif isinstance(event, Entropy):
+            counts.entropy_draws += len(values_of(event))
+        elif name := _COUNTERS.get(event.kind):
+            setattr(counts, name, getattr(counts, name) + 1)
+        return None
+
+
+_COUNTERS = {"note": "notes", "message": "messages", "checkpoint": "checkpoints", "http": "http_calls"}
+
+
+def summarise(rows: Iterable[Row]) -> Summary:
+    summary = Summary()
+    for row in rows:
+        summary.see(row)
+    return summary

@@ -1,0 +1,51 @@
+from pathlib import Path
+
+import click
+
+from agentrewind_cli.analysis.checkup import Checkup, StoreCheckup, Verdict, checkup, verdict
+from agentrewind_cli.commands.options import finder, json_option, open_selected, secret_rules, session_argument
+from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.errors import EXIT_CHECK_FAILED, DamagedSession, RewindError
+from agentrewind_cli.session.selectors import store_at
+from agentrewind_cli.session.store import Store, is_session
+from agentrewind_cli.views.checkup import print_checkup
+from agentrewind_cli.views.terminal import print_json
+
+
+@click.command("doctor")
+@session_argument
+@json_option
+def command(selector: str | None, store: str | None, session_id: str | None, pick: int | None, as_json: bool) -> int:
+    """Check a session, or a whole store: schema, hashes, unfinished runs and secrets in clear.
+
+    SESSION may also be a store; the default is the whole current one. Any problem is exit 1.
+    """
+    report: Checkup | StoreCheckup | Verdict
+    if session_id is None and pick is None and (whole := _store_named(selector, Store.find(store))):
+        report = _check_store(whole)
+    else:
+        try:
+            report = checkup(open_selected(selector, store, session_id, pick), secret_rules(), installed())
+        except DamagedSession:
+            if not is_session(path := finder(store).locate(selector or session_id or "")[0].path):
+                raise
+            report = verdict(path, secret_rules(), installed())
+    (print_json if as_json else print_checkup)(report)
+    return 0 if report.ok else EXIT_CHECK_FAILED
+
+
+def _store_named(selector: str | None, current: Store) -> Store | None:
+    if selector is None:
+        return current
+    is_id = Path(selector).name == selector and (selector == "latest" or is_session(current.path / selector))
+    return None if is_id or not selector else store_at(Path(selector).expanduser())
+
+
+def _check_store(store: Store) -> StoreCheckup:
+    paths = store.session_paths() + [path for path in sorted(store.path.glob("searches/*/*")) if is_session(path)]
+    if not paths:
+        raise RewindError(f"There is no session in {store.path}.", "Name another store, or record one.")
+    rules = secret_rules()
+    verdicts = [verdict(path, rules, installed()) for path in paths]
+    problems = [problem for each in verdicts for problem in each.problems]
+    return StoreCheckup(ok=not problems, path=str(store.path), sessions=verdicts, problems=problems)

@@ -1,0 +1,27 @@
+import sys
+from typing import Any
+
+import click
+
+from agentrewind_cli.analysis.entries import draw_detail
+from agentrewind_cli.analysis.steps import choose
+from agentrewind_cli.analysis.timeline import timeline
+from agentrewind_cli.commands.options import STEP, index_option, json_option, open_selected, session_argument
+from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.views.details import print_draw
+from agentrewind_cli.views.terminal import print_json
+
+
+@click.command("entropy")
+@session_argument
+@click.option("--step", type=STEP, help="The draw at this step.  [default: the first]")
+@click.option("--source", metavar="NAME", help="The draw from clock, random, uuid or env.")
+@index_option
+@json_option
+def command(step: int | None, source: str | None, index: int | None, as_json: bool, **which: Any) -> int:
+    """Show one clock, UUID, random or environment draw. In a pipe the output is always JSON."""
+    draw = draw_detail(
+        choose(timeline(open_selected(**which), installed()), "entropy", step=step, name=source, index=index)
+    )
+    (print_json if as_json or not sys.stdout.isatty() else print_draw)(draw)
+    return 0

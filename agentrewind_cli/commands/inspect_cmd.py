@@ -1,0 +1,91 @@
+import sys
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import Any
+
+import click
+
+from agentrewind_cli.analysis.entries import Entry, entries
+from agentrewind_cli.analysis.steps import RowFilter
+from agentrewind_cli.analysis.timeline import folded, timeline
+from agentrewind_cli.commands.options import STEP, filter_options, json_option, open_selected, session_argument
+from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.session.annotations import read_annotations
+from agentrewind_cli.session.events import Event
+from agentrewind_cli.session.model import Session
+from agentrewind_cli.views.terminal import print_json_list, say
+
+
+@click.command("inspect")
+@session_argument
+@filter_options
+@click.option("--site", default="", metavar="TEXT", help="Only steps whose site contains this.")
+@click.option("--errors", is_flag=True, help="Only steps that failed.")
+@click.option("--live", is_flag=True, help="Only steps that a fork did not take from its parent.")
+@click.option("--from", "first", type=STEP, help="The first step to show.")
+@click.option("--to", "last", type=STEP, help="The last step to show.")
+@click.option("--turn", type=click.IntRange(min=1), metavar="N", help="Only the user's Nth prompt and what followed.")
+@click.option("--destructive", is_flag=True, help="Only steps that destroyed or overwrote something.")
+@click.option("--show-rollback", is_flag=True, help="Say how to undo each step that changed files.")
+@click.option("--full-fingerprint", is_flag=True, help="Show all 64 digits of each request's hash.")
+@click.option("--no-header", is_flag=True, help="Leave out the column names.")
+@json_option
+def command(
+    selector: str | None,
+    store: str | None,
+    session_id: str | None,
+    pick: int | None,
+    show_rollback: bool,
+    full_fingerprint: bool,
+    no_header: bool,
+    as_json: bool,
+    **tests: Any,
+) -> int:
+    """Show a session's steps, with the time, input, output and cost of each.
+
+    SESSION is an id, a path, a bundle or a log. The default is the latest recording.
+    """
+    wanted = RowFilter(**tests)
+    if wanted.first is not None and wanted.last is not None and wanted.first > wanted.last:
+        raise RewindError(f"--from {wanted.first} is after --to {wanted.last}.", "Swap them.")
+    session = open_selected(selector, store, session_id, pick)
+    rows = timeline(session, installed())
+    digits = 64 if full_fingerprint else 12 if as_json or not sys.stdout.isatty() else 0
+    found = entries(
+        wanted.apply(rows if "entropy" in wanted.kinds else folded(rows)),
+        thinking=wanted.thinking,
+        rollback=show_rollback,
+        fingerprint=_fingerprint(digits),
+        annotations=read_annotations(session),
+    )
+    found = _or_say_why(found, session, is_filtered=any(tests.values()))
+    if as_json:
+        print_json_list(found)
+    else:
+        from agentrewind_cli.views.timeline import print_timeline
+
+        print_timeline(found, header=not no_header, rollback=show_rollback)
+    return 0
+
+
+def _fingerprint(digits: int) -> Callable[[Event], str | None]:
+    if not digits:
+        return lambda event: None
+    from agentrewind_cli.engine.matching import Fingerprints
+
+    fingerprints = Fingerprints(installed())
+    return lambda event: (fingerprints.of(event) or "")[:digits] or None
+
+
+def _or_say_why(found: Iterator[Entry], session: Session, *, is_filtered: bool) -> Iterator[Entry]:
+    """Reads the first entry at once, so that a damaged session prints its error and no heading."""
+    if (first := next(found, None)) is not None:
+        return chain([first], found)
+    if is_filtered:
+        say(f"No step of {session.id} passes these filters.")
+    elif session.meta.origin == "log":
+        say(f"{session.path} is a {session.meta.source} log, but it holds no message and no call.")
+    else:
+        say(f"{session.id} has no steps: no call reached the recorder.")
+    return found

@@ -1,0 +1,79 @@
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+import click
+
+from agentrewind_cli.analysis.listing import Overview, overviews
+from agentrewind_cli.commands.options import finder, json_option, store_option
+from agentrewind_cli.session.store import STORE_NAME, Store, is_session
+from agentrewind_cli.views.quantities import dollars, local_time, tokens
+from agentrewind_cli.views.terminal import print_json, print_table, say
+
+_TSV = "id provider created origin models tools entropy errors tokens path"
+
+
+@click.command("list")
+@click.argument("folder", metavar="[STORE]", required=False)
+@store_option
+@click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only sessions with this tag; repeatable.")
+@json_option
+def command(folder: str | None, store: str | None, tags: tuple[str, ...], as_json: bool) -> int:
+    """List the sessions in a store, newest first.
+
+    Given a log, a bundle or one session instead, it lists the sessions in that.
+    """
+    if folder and (Path(folder).is_file() or is_session(Path(folder))):
+        cache, sessions = None, finder(store).all(folder)
+    else:
+        cache = Store.find(folder or store)
+        if (cache.path / STORE_NAME).is_dir() and not cache.session_paths():
+            cache = Store(cache.path / STORE_NAME)
+        sessions = finder(store).in_store(cache)
+    found = [each for each in overviews(sessions, cache, say) if set(tags) <= set(each.tags)]
+    if as_json:
+        print_json(found)
+    elif not found:
+        advice = "" if sessions else " Make one with `agentrewind record -- CMD`."
+        say(f"No sessions{' with that tag' * bool(sessions)} in {cache.path if cache else folder}.{advice}")
+    elif sys.stdout.isatty():
+        _print_for_people(found)
+    else:
+        print_table(_TSV.split(), map(_record, found))
+    return 0
+
+
+def _origin(each: Overview) -> str:
+    return each.origin if each.forked_at_step is None else f"{each.origin}@{each.forked_at_step}"
+
+
+def _record(each: Overview) -> list[object]:
+    counts = each.counts
+    numbers = counts.model_calls, counts.tool_calls, counts.entropy_draws, counts.errors
+    return [each.id, each.provider, each.created_at, _origin(each), *numbers, tokens(each.usage), each.path]
+
+
+def _print_for_people(found: Iterable[Overview]) -> None:
+    from agentrewind_cli.views.grid import Cell, Column, print_grid
+
+    def row(each: Overview) -> list[Cell]:
+        status = "unfinished" if not each.finished else f"exit {each.exit_status}" if each.exit_status else ""
+        numbers = each.counts.model_calls, each.counts.tool_calls, each.counts.errors or "", each.usage.tokens or ""
+        about = " ".join([*each.tags, each.title])
+        opening = [each.id, local_time(each.created_at), each.provider, _origin(each)]
+        return [*opening, *map(str, numbers), dollars(each.usage), status, about]
+
+    columns = [
+        Column("id", "bold"),
+        Column("created", "dim"),
+        Column("provider", expendable=2),
+        Column("origin"),
+        Column("models", align="right"),
+        Column("tools", align="right"),
+        Column("errors", "red", "right", expendable=1),
+        Column("tokens", align="right", expendable=4),
+        Column("cost", align="right", expendable=1),
+        Column("status", "yellow"),
+        Column("about", least=12, expendable=3),
+    ]
+    print_grid(columns, map(row, found))

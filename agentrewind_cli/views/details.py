@@ -1,0 +1,58 @@
+"""One prompt, tool call or draw, in full."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec import UNSET
+
+from agentrewind_cli.analysis.entries import DrawDetail, ToolDetail, as_text
+from agentrewind_cli.session import jsonio
+from agentrewind_cli.session.events import PromptMessage
+from agentrewind_cli.views.quantities import duration
+from agentrewind_cli.views.terminal import print_fields, print_styled
+
+
+def print_messages(messages: Iterable[PromptMessage]) -> None:
+    for number, message in enumerate(messages, 1):
+        if number > 1:
+            print()
+        print_message(f"{number}.", message, "bold")
+
+
+def print_message(mark: str, message: PromptMessage, style: str) -> None:
+    about = " ".join(filter(None, (message.name, message.tool_call_id, "(error)" * message.is_error)))
+    print_styled((f"{mark} {message.role}", style), (f" {about}".rstrip(), "dim"))
+    if message.reasoning:
+        print_styled((_indented(f"(thinking) {message.reasoning}"), "dim"))
+    if message.content:
+        print_styled(_indented(message.content))
+    for call in message.tool_calls:
+        print_styled((f"   -> {call.name} ", "cyan"), as_text(call.args))
+
+
+def print_tool(tool: ToolDetail) -> None:
+    print_fields(
+        {
+            "Tool:": tool.name + " (seen only in model traffic)" * tool.observed,
+            "Step:": tool.step,
+            "Outcome:": tool.outcome + " (made up by a fork)" * tool.synthetic,
+            "Took:": duration(tool.latency_ms),
+            "Args:": _readable(tool.args),
+            "Result:": None if tool.result is UNSET else _readable(tool.result),
+            "Stream:": "\n".join(map(as_text, tool.stream or ())),
+            "Error:": ": ".join(filter(None, (tool.error.name, tool.error.message))) if tool.error else None,
+        }
+    )
+
+
+def print_draw(draw: DrawDetail) -> None:
+    source = draw.source + " (automatic)" * draw.automatic
+    print_fields({"Step:": draw.step, "Source:": source, "Key:": draw.key, "Value:": _readable(draw.value) or "null"})
+
+
+def _readable(value: Any) -> str:
+    return jsonio.pretty(value).decode() if isinstance(value, dict | list) else as_text(value)
+
+
+def _indented(text: str) -> str:
+    return "   " + text.rstrip("\n").replace("\n", "\n   ")

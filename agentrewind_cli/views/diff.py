@@ -1,0 +1,74 @@
+"""Differences between two prompts or two sessions."""
+
+import sys
+from collections.abc import Iterator
+
+from agentrewind_cli.analysis.align import word_edits
+from agentrewind_cli.analysis.entries import as_text
+from agentrewind_cli.analysis.prompt_diff import PromptDiff
+from agentrewind_cli.analysis.session_diff import Change, SessionDiff
+from agentrewind_cli.views.details import print_message
+from agentrewind_cli.views.terminal import count_of, one_line, print_styled, say
+
+_MARKS = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "yellow"), "moved": (">", "cyan")}
+_CONTEXT = 40
+_LONGEST_EDIT = 200
+_MOST_EDITS = 8
+
+
+def print_prompt_diff(diff: PromptDiff) -> None:
+    amount = f"{'about ' * diff.token_delta_is_estimate}{diff.token_delta:+} input tokens"
+    print_styled((f"Step {diff.from_step} to step {diff.to_step}", "bold"), f": {amount}")
+    for setting in diff.changed:
+        print_styled((f"~ {setting.name}: ", "yellow"), *_edits(as_text(setting.before), as_text(setting.after)))
+    removed, added = list(diff.removed), list(diff.added)
+    while removed and added and removed[0].role == added[0].role and removed[0].content != added[0].content:
+        old, new = removed.pop(0), added.pop(0)
+        print_styled((f"~ {old.role}: ", "yellow"), *_edits(old.content, new.content))
+    for message in removed:
+        print_message("-", message, "bold red")
+    for message in added:
+        print_message("+", message, "bold green")
+    if not diff.differs:
+        print("The prompts are the same.")
+
+
+def print_session_diff(diff: SessionDiff) -> None:
+    for change in diff.changes:
+        mark, style = _MARKS[change.change]
+        heading = f"{mark} {_steps(change)} {change.change}: {change.kind} {one_line(change.name, 60)}"
+        print_styled((heading.rstrip(), f"bold {style}"))
+        if change.summary:
+            print_styled("    ", one_line(change.summary, _LONGEST_EDIT))
+        for difference in change.differences:
+            print_styled((f"    {difference.field}: ", "dim"), *_edits(difference.before, difference.after))
+    totals = [f"{count_of(diff.unchanged, 'step')} the same"]
+    totals += [f"{count} {name}" for name in _MARKS if (count := sum(each.change == name for each in diff.changes))]
+    totals += [f"{diff.token_delta:+} tokens"] * bool(diff.token_delta)
+    print_styled((f"{diff.a.id} to {diff.b.id}", "bold"), f": {', '.join(totals)}.")
+    sys.stdout.flush()
+    for failure in diff.failures:
+        say(f"Failed: {failure}.")
+
+
+def _steps(change: Change) -> str:
+    steps = dict.fromkeys(str(step) for step in (change.a, change.b) if step is not None)
+    return f"step {' -> '.join(steps)}"
+
+
+def _edits(before: str, after: str) -> Iterator[str | tuple[str, str]]:
+    """In the notation of `git diff --word-diff`, on one line, with long unchanged stretches left out."""
+    edits = word_edits(before, after)
+    for old, new in edits[: 2 * _MOST_EDITS]:
+        if old == new:
+            yield _flat(old if len(old) <= 2 * _CONTEXT else f"{old[:_CONTEXT]} ... {old[-_CONTEXT:]}")
+            continue
+        for text, layout, style in ((old, "[-{}-]", "red"), (new, "{{+{}+}}", "green")):
+            if text:
+                yield layout.format(_flat(text[:_LONGEST_EDIT]) + "..." * (len(text) > _LONGEST_EDIT)), style
+    if len(edits) > 2 * _MOST_EDITS:
+        yield " ... (--json has the rest)", "dim"
+
+
+def _flat(text: str) -> str:
+    return text.replace("\n", "\\n")

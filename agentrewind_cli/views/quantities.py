@@ -1,0 +1,40 @@
+"""Numbers and times as people read them. What is unknown is an empty text."""
+
+from datetime import datetime
+from pathlib import Path
+
+from agentrewind_cli.analysis.cost import Spend
+
+
+def tokens(usage: Spend | None) -> str:
+    parts = {"in": usage.input_tokens, "out": usage.output_tokens} if usage else {}
+    return " ".join(f"{name}={count}" for name, count in parts.items() if count is not None)
+
+
+def dollars(usage: Spend | None) -> str:
+    """A `+` marks a sum that leaves out calls with no known price."""
+    if usage is None or (cost := usage.cost_usd) is None:
+        return ""
+    amount = f"${cost:,.2f}" if cost >= 1 else "<$0.0001" if 0 < cost < 0.0001 else f"${cost:.4f}"
+    return amount + "+" * bool(usage.unpriced_calls)
+
+
+def duration(milliseconds: float | None) -> str:
+    if milliseconds is None:
+        return ""
+    if milliseconds < 1000:
+        return f"{milliseconds:.0f}ms"
+    return f"{milliseconds / 1000:.1f}s" if milliseconds < 100_000 else f"{milliseconds / 60_000:.0f}min"
+
+
+def local_time(iso: str | None, layout: str = "%Y-%m-%d %H:%M") -> str:
+    try:
+        return datetime.fromisoformat(iso or "").astimezone().strftime(layout)
+    except (ValueError, OverflowError, OSError):
+        return iso or ""
+
+
+def short_path(path: str) -> str:
+    """Relative to the current folder if it is inside it."""
+    here = Path.cwd()
+    return str(Path(path).relative_to(here)) if Path(path).is_relative_to(here) else path

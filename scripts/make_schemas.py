@@ -1,0 +1,132 @@
+"""Writes the schemas in schemas/v1 that follow from types in the source. Run it after changing one of those types."""
+
+import functools
+import operator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from agentrewind_cli.analysis.checkup import Checkup, Redacted, StoreCheckup, Verdict
+from agentrewind_cli.analysis.context import ContextMessage
+from agentrewind_cli.analysis.entries import DrawDetail, Entry, ToolDetail
+from agentrewind_cli.analysis.listing import Overview
+from agentrewind_cli.analysis.prompt_diff import PromptDiff
+from agentrewind_cli.analysis.session_diff import SessionDiff
+from agentrewind_cli.session import bundle, jsonio
+from agentrewind_cli.session.body import Body
+from agentrewind_cli.session.events import EVENT_TYPES
+from agentrewind_cli.session.meta import FORMAT, FORMAT_VERSION, Meta
+
+FOLDER = Path(__file__).parents[1] / "schemas" / "v1"
+Schema = dict[str, Any]
+
+OUTPUTS: dict[str, list[Any]] = {
+    "list": [list[Overview]],
+    "doctor": [Checkup, StoreCheckup, Verdict],
+    "inspect": [list[Entry]],
+    "context": [list[ContextMessage]],
+    "tool": [ToolDetail],
+    "entropy": [DrawDetail],
+    "diff": [PromptDiff, SessionDiff],
+    "pack": [msgspec.defstruct("Packed", [("id", str), ("path", str), ("redaction", Redacted)])],
+    "unpack": [msgspec.defstruct("Unpacked", [("id", str), ("path", str)])],
+    "schema": [list[str]],
+}
+"""The forms of each command's --json output."""
+
+BLOB_NAME = {"type": "string", "pattern": r"^[0-9a-f]{64}\.(json|bin)$"}
+PARTS = {"type": "array", "items": {"type": ["string", "integer"], "minimum": 0}}
+
+
+def reference(name: str) -> Schema:
+    return {"$ref": f"#/$defs/{name}"}
+
+
+def record(required: list[str], **properties: Schema) -> Schema:
+    return {"type": "object", "required": required, "properties": properties}
+
+
+BODY_DEFINITIONS = {
+    "Content": {"anyOf": [{"type": "string"}, PARTS, record(["blob"], blob=BLOB_NAME)]},
+    "Piece": {
+        "anyOf": [
+            reference("Content"),
+            record(["items", "separator"], items=PARTS, separator={"type": "string"}, after={"type": "integer"}),
+        ]
+    },
+    "Body": record(
+        [],
+        text=reference("Content"),
+        json=PARTS,
+        frames={"type": "array", "items": record(["text"], text={"type": "string"})},
+    ),
+}
+
+
+def derived(*types: Any) -> Schema:
+    """Of a value that has any of these types."""
+    forms, definitions = msgspec.json.schema_components(types, schema_hook=lambda kind: {Body: reference("Body")}[kind])
+    for definition in definitions.values():
+        del definition["title"]
+    if len(forms) > 1:
+        return {"anyOf": list(forms), "$defs": definitions}
+    root = definitions.pop(types[0].__name__) if "$ref" in forms[0] else forms[0]
+    return root | ({"$defs": definitions} if definitions else {})
+
+
+def meta_schema() -> Schema:
+    schema = derived(Meta)
+    schema["required"] = ["format", "formatVersion"]
+    blob = {"anyOf": [BLOB_NAME, {"type": "null"}]}
+    version = {"format": {"const": FORMAT}, "formatVersion": {"const": FORMAT_VERSION}}
+    schema["properties"] = version | schema["properties"] | {"stdin": blob, "stdout": blob}
+    return schema
+
+
+def events_schema() -> Schema:
+    """Of one line. A kind that this version does not know needs only the common fields."""
+    definitions = derived(functools.reduce(operator.or_, EVENT_TYPES.values()))["$defs"]
+    kinds = [definitions[event.__name__] for event in EVENT_TYPES.values()]
+    common = {
+        name: field
+        for name, field in kinds[0]["properties"].items()
+        if all(kind["properties"].get(name) == field for kind in kinds)
+    }
+    for kind in kinds:
+        kind["properties"] = {name: field for name, field in kind["properties"].items() if name not in common}
+    schema = record(
+        ["kind", "step", "began", "ended"],
+        kind={"type": "string"},
+        **common | {"step": {"type": "integer", "minimum": -1}},
+        pieces={"type": "object", "propertyNames": {"pattern": "^[0-9]+$"}, "additionalProperties": reference("Piece")},
+        stored={"type": "object", "additionalProperties": reference("Body")},
+    )
+    cases = [
+        {"if": record(["kind"], kind={"const": name}), "then": reference(event.__name__)}
+        for name, event in EVENT_TYPES.items()
+    ]
+    return schema | {"allOf": cases, "$defs": definitions | BODY_DEFINITIONS}
+
+
+def bundle_schema() -> Schema:
+    schema = derived(bundle.Manifest)
+    schema["properties"] |= {"format": {"const": bundle.FORMAT}, "formatVersion": {"const": bundle.FORMAT_VERSION}}
+    paths = r"^(meta\.json|events\.jsonl|annotations\.jsonl|blobs/[0-9a-f]{64}\.(json|bin))$"
+    schema["properties"]["files"] |= {"propertyNames": {"pattern": paths}, "required": ["meta.json", "events.jsonl"]}
+    return schema
+
+
+def schemas() -> dict[str, Schema]:
+    found = {
+        "meta": ("meta.json of a session", meta_schema()),
+        "events": ("One line of events.jsonl", events_schema()),
+        "bundle": ("manifest.json of a bundle", bundle_schema()),
+    } | {name: (f"agentrewind {name} --json", derived(*types)) for name, types in OUTPUTS.items()}
+    dialect = "https://json-schema.org/draft/2020-12/schema"
+    return {name: {"$schema": dialect, "title": title} | schema for name, (title, schema) in found.items()}
+
+
+if __name__ == "__main__":
+    for name, schema in schemas().items():
+        (FOLDER / f"{name}.json").write_bytes(jsonio.pretty(schema))
