@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Mapping
+from typing import Any
+
+from agentrewind_cli.session import jsonio
 
 OPENING = "[redacted:"
 ESCAPED_OPENING = "[redacted:0]"
@@ -28,3 +31,8 @@ def restore_bytes(data: bytes, vault: Mapping[str, str]) -> bytes:
     if OPENING.encode() not in data:
         return data
     return restore(data.decode("utf-8", "surrogateescape"), vault).encode("utf-8", "surrogateescape")
+
+
+def restore_value(value: Any, vault: Mapping[str, str]) -> Any:
+    """For any JSON value. The vault holds its secrets as they stand in JSON source."""
+    return jsonio.loads(restore_bytes(jsonio.dumps(value), vault))

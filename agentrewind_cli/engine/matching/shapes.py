@@ -112,7 +112,7 @@ class Shapes:
         self._folders = folders
         self._with_headers = headers
         self._reducers: dict[Codec | None, Reducer] = {}
-        self._reducer(None)  # A bad rule is an error now, not in mid-run.
+        self.reducer(None)  # A bad rule is an error now, not in mid-run.
 
     def of(self, event: Event) -> Iterator[Shape]:
         """The shapes under which the event can be asked for: two if a fork overrode its request."""
@@ -125,18 +125,18 @@ class Shapes:
         elif isinstance(event, Entropy) and not event.automatic:
             yield self._of_value({"draw": event.source, "key": event.key}, {})
 
-    def _reducer(self, codec: Codec | None) -> Reducer:
+    def reducer(self, codec: Codec | None) -> Reducer:
         if codec not in self._reducers:
             self._reducers[codec] = Reducer(self._noise + codec.noise if codec else self._noise, self._folders)
         return self._reducers[codec]
 
     def _of_value(self, head: dict[str, str], value: Any) -> Shape:
-        reducer = self._reducer(None)
+        reducer = self.reducer(None)
         return Shape(reducer.part(jsonio.dumps(head), _NO_PATHS), _members(reducer, value, {}))
 
     def _of_request(self, request: Request) -> Shape:
         codec = self._registry.codec_for(request)
-        reducer = self._reducer(codec)
+        reducer = self.reducer(codec)
         query: dict[str, list[str]] = {}
         for name, value in parse_qsl(without_credentials(request).partition("?")[2], True, errors="surrogateescape"):
             query.setdefault(name, []).append(value)
@@ -196,7 +196,7 @@ def _members(reducer: Reducer, value: Any, cut: dict[str, list[bytes] | bytes]) 
             continue
         source, item = cut.get(key), value[key]
         if isinstance(source, bytes) and source.startswith(b"["):
-            source, item = None, jsonio.loads(source)
+            item, source = jsonio.loads(source), None
         if source is None:
             source = [jsonio.dumps(each) for each in item] if isinstance(item, list) else jsonio.dumps(item)
         members[key] = reducer.items(source, paths) if isinstance(source, list) else reducer.part(source, paths)

@@ -32,7 +32,7 @@ def as_bytes(text: str) -> bytes:
 
 def map_values(record: AnyStruct, change: Callable[[Any], Any]) -> AnyStruct:
     """A copy in which each JSON value that may hold the user's text went through `change`. The wire is left out."""
-    changed = {}
+    changed: dict[str, Any] = {}
     for name in record.__struct_fields__:
         value = getattr(record, name)
         if not value or name in _NOT_USER_TEXT or isinstance(value, int | float):

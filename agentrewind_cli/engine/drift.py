@@ -1,0 +1,144 @@
+"""What went differently in a replay, explained as data."""
+
+import shlex
+from collections.abc import Callable, Sequence
+from itertools import islice
+from typing import Any, Literal
+
+from msgspec.structs import replace
+
+from agentrewind_cli.engine.codec import Noise
+from agentrewind_cli.engine.differences import Difference, differences, distance
+from agentrewind_cli.engine.matching.matcher import Match, Matcher
+from agentrewind_cli.engine.noise import Proposal
+from agentrewind_cli.engine.redaction import Redactor, Rules
+from agentrewind_cli.session import jsonio
+from agentrewind_cli.session.events import Checkpoint, Entropy, Event, HttpCall, Record, ToolCall
+from agentrewind_cli.session.placeholders import PLACEHOLDER, restore
+
+DriftKind = Literal["mismatch", "extra", "unused", "ambiguous", "network", "overrun"]
+
+_CANDIDATES = 50
+_MOST_DIFFERENCES = 50
+
+
+class Drift(Record, kw_only=True):
+    kind: DriftKind
+    message: str
+    step: int | None = None
+    """Of the recorded event that it is about."""
+    site: str = ""
+    differences: list[Difference] = []
+    suggestion: str = ""
+    """An `ignore` command, where every difference looks like noise."""
+
+
+def describe(event: Event) -> str:
+    if isinstance(event, HttpCall) and event.request:
+        return f"{event.request.method} {event.request.route}{event.request.endpoint}"
+    if isinstance(event, ToolCall):
+        return f"the tool {event.name}"
+    if isinstance(event, Checkpoint):
+        return f"the checkpoint {event.name}"
+    return f"the draw {event.source} {event.key}".rstrip() if isinstance(event, Entropy) else event.kind
+
+
+def ignore_command(noise: Noise) -> str:
+    words = ["agentrewind", "ignore"]
+    for flag, rules in (("--mask", noise.masks), ("--path", noise.paths)):
+        words += (word for rule in rules for word in (flag, rule))
+    return shlex.join(words)
+
+
+def left_unused(events: Sequence[Event]) -> Drift:
+    first = events[0]
+    later = f" and {len(events) - 1} more" if len(events) > 1 else ""
+    message = f"The run ended without asking for {describe(first)}{later}."
+    return Drift(kind="unused", step=first.step, site=first.site, message=_plain(message))
+
+
+class Explainer:
+    """Says why a request had no match. Nothing that it returns holds a secret of either run."""
+
+    def __init__(self, matcher: Matcher, rules: Rules) -> None:
+        self._matcher = matcher
+        self._redactor = Redactor(rules)
+
+    def nearest(self, ask: Event, allowed: Callable[[Event], bool] = lambda event: True) -> Event | None:
+        family = HttpCall if isinstance(ask, HttpCall) else type(ask)
+        unused = (event for event in self._matcher.unused.values() if isinstance(event, family) and allowed(event))
+        shapes = self._matcher.shapes
+        live = next(shapes.of(ask))
+
+        def remoteness(event: Event) -> tuple[bool, tuple[bool, int], bool]:
+            other_site = bool(ask.site) and event.site != ask.site
+            return other_site, min(distance(shape, live) for shape in shapes.of(event)), event.lane != ask.lane
+
+        return min(islice(unused, _CANDIDATES), key=remoteness, default=None)
+
+    def miss(self, ask: Event, against: Event | None = None) -> Drift:
+        """`against` is the recorded event to compare with; by default, the nearest unused one."""
+        self._learn_secrets(ask)
+        if against is None and (used := self._matcher.equal_used(ask)):
+            message = f"{describe(ask)} was asked for once more than recorded: its answer is already used."
+            return Drift(kind="extra", step=used.step, site=used.site, message=self._shown(message))
+        if (recorded := against or self.nearest(ask)) is None:
+            step = max((event.step for event in self._matcher.events), default=-1) + 1
+            message = f"{describe(ask)} was never recorded: the recording has no call of that kind left."
+            return Drift(kind="extra", step=step, site=self._shown(ask.site), message=self._shown(message))
+        return self._mismatch(ask, recorded)
+
+    def ambiguity(self, ask: Event, match: Match, rival: Event) -> Drift:
+        self._learn_secrets(ask)
+        message = (
+            f"{describe(ask)} fits steps {match.event.step} and {rival.step} equally, with different masked values. "
+            "Name the calls with a site or a lane."
+        )
+        return Drift(kind="ambiguous", step=match.event.step, site=match.event.site, message=self._shown(message))
+
+    def _mismatch(self, ask: Event, recorded: Event) -> Drift:
+        live = next(self._matcher.shapes.of(ask))
+        shape = min(self._matcher.shapes.of(recorded), key=lambda shape: distance(shape, live))
+        message, suggestion = f"{describe(ask)} differs from the recording.", ""
+        if found := differences(shape, live, self._same_but_for_secrets):
+            shown = list(map(self._shown_difference, found[:_MOST_DIFFERENCES]))
+            proposal = Proposal(self._matcher.folders).add(shown)
+            suggestion = "" if proposal.unexplained else ignore_command(proposal.noise)
+        else:
+            found = differences(shape, live, lambda old, new: False, unmask=True)
+            shown = list(map(self._shown_difference, found[:_MOST_DIFFERENCES]))
+            message = f"{describe(ask)} has a masked value or a secret that is already bound to another."
+        return Drift(
+            kind="mismatch",
+            step=recorded.step,
+            site=_plain(recorded.site),
+            message=self._shown(message),
+            differences=shown,
+            suggestion=suggestion,
+        )
+
+    def _learn_secrets(self, ask: Event) -> None:
+        if isinstance(ask, HttpCall) and ask.request:
+            self._redactor.learn_credentials(ask.request)
+        for secret in self._matcher.bindings.secrets():
+            self._redactor.rules.learn(secret, "recorded")
+
+    def _same_but_for_secrets(self, old: Any, new: Any) -> bool:
+        twins = self._matcher.unifier.text(jsonio.dumps(old).decode(), jsonio.dumps(new).decode())
+        for _, twin in twins or ():
+            self._redactor.rules.learn(twin, "recorded")
+        return twins is not None
+
+    def _shown_difference(self, difference: Difference) -> Difference:
+        recorded = jsonio.loads(_plain(jsonio.dumps(difference.recorded).decode()))
+        live = self._redactor.data(jsonio.dumps(difference.live), difference.path.rpartition(".")[2])
+        path = self._shown(difference.path)
+        return replace(difference, path=path, recorded=recorded, live=jsonio.loads(_plain(live.decode())))
+
+    def _shown(self, text: str) -> str:
+        return _plain(self._redactor.text(text))
+
+
+def _plain(text: str) -> str:
+    """The two runs number their secrets differently, which must not show as a change."""
+    return PLACEHOLDER.sub("[redacted]", restore(text, {}))

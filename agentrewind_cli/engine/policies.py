@@ -1,0 +1,143 @@
+"""The serve-or-go-live decision. Recording, replaying and forking differ only here."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from agentrewind_cli.engine.drift import Drift, Explainer, left_unused
+from agentrewind_cli.engine.matching.matcher import Match, Matcher
+from agentrewind_cli.engine.reading import codec_of
+from agentrewind_cli.engine.redaction import Rules
+from agentrewind_cli.session.body import Body
+from agentrewind_cli.session.events import Event, HttpCall, ModelCall, Provenance, Request
+
+MOST_DRIFTS = 100
+
+
+class Serve(Struct):
+    event: Event
+    """As the program should get it, with secrets and masked values put back. It keeps its recorded ticks."""
+    inside: list[Event] = []
+    """What happened inside it, which is not asked for again."""
+    provenance: Provenance = "recorded"
+
+
+class GoLive(Struct):
+    override: Request | None = None
+
+
+class Refuse(Struct):
+    drift: Drift
+
+
+Decision = Serve | GoLive | Refuse
+
+
+class Policy:
+    """Recording: everything goes live."""
+
+    def __init__(self) -> None:
+        self.drifts: list[Drift] = []
+        self.forked_at: int | None = None
+        """The recorded step at which the run left its recording."""
+
+    def decide(self, ask: Event) -> Decision:
+        return GoLive()
+
+    def note(self, drift: Drift) -> None:
+        if len(self.drifts) < MOST_DRIFTS:
+            self.drifts.append(drift)
+
+    def finish(self) -> None:
+        """The program has ended."""
+
+
+class Strict(Policy):
+    """Serves exact matches and refuses everything else."""
+
+    def __init__(self, matcher: Matcher, rules: Rules) -> None:
+        super().__init__()
+        self.matcher = matcher
+        self.explainer = Explainer(matcher, rules)
+
+    def decide(self, ask: Event) -> Decision:
+        match = self.matcher.find(ask)
+        if match is None:
+            return self.miss(ask)
+        if match.rival:
+            return self.refuse(self.explainer.ambiguity(ask, match, match.rival))
+        return self.serve(match)
+
+    def miss(self, ask: Event) -> Decision:
+        if len(self.drifts) >= MOST_DRIFTS:  # A program that retries for ever is not explained for ever.
+            return Refuse(self.drifts[0])
+        return self.refuse(self.explainer.miss(ask))
+
+    def refuse(self, drift: Drift) -> Refuse:
+        self.note(drift)
+        return Refuse(drift)
+
+    def serve(self, match: Match) -> Serve:
+        inside = self.matcher.use(match)
+        return Serve(self._restored(match.event), [self._restored(event, whole=True) for event in inside])
+
+    def finish(self) -> None:
+        # After a refusal, calls left over are a consequence and no news.
+        if self.matcher.unused and not self.drifts:
+            self.note(left_unused(list(self.matcher.unused.values())))
+
+    def _restored(self, event: Event, *, whole: bool = False) -> Event:
+        """The program brings its own request, so that is restored only with `whole`."""
+        bindings = self.matcher.bindings
+        if not isinstance(event, HttpCall):
+            return bindings.served(event, None)
+
+        def restored(request: Request) -> Request:
+            return replace(request, path=bindings.value(request.path), body=Body(bindings.data(request.body.data)))
+
+        call = bindings.served(event, codec_of(event, self.matcher.registry))
+        request = restored(call.request) if whole and call.request else call.request
+        return replace(call, request=request, override=call.override and restored(call.override))
+
+
+class Warn(Strict):
+    """Answers a changed model call with the next recorded answer, so that one run lists every drift."""
+
+    def miss(self, ask: Event) -> Decision:
+        answers = [event for event in self.matcher.unused.values() if isinstance(event, ModelCall)]
+        if not isinstance(ask, ModelCall) or not answers:
+            return super().miss(ask)
+        following = min(answers, key=lambda event: (event.site != ask.site, event.lane != ask.lane))
+        if len(self.drifts) < MOST_DRIFTS:
+            self.note(self.explainer.miss(ask, against=following))
+        return self.serve(Match(following))
+
+    def finish(self) -> None:
+        if self.matcher.unused:
+            self.note(left_unused(list(self.matcher.unused.values())))
+
+
+class Passthrough(Strict):
+    """A fork at the first miss."""
+
+    def __init__(self, matcher: Matcher, rules: Rules) -> None:
+        super().__init__(matcher, rules)
+        self.first_miss: Drift | None = None
+        self._may_serve: Callable[[Event], bool] = lambda event: True
+
+    def decide(self, ask: Event) -> Decision:
+        match = self.matcher.find(ask, self._may_serve)
+        if match and not match.rival:
+            return self.serve(match)
+        if self.first_miss is None:
+            self.first_miss = self.explainer.miss(ask)
+            self.forked_at = self.first_miss.step or 0
+            expected = self.explainer.nearest(ask)
+            parting = expected.ended if expected else -1
+            self._may_serve = lambda event: not isinstance(event, HttpCall) or event.began < parting
+        return GoLive()
+
+    def finish(self) -> None:
+        if self.first_miss is None:
+            super().finish()
