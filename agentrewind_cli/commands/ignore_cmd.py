@@ -1,0 +1,57 @@
+from pathlib import Path
+
+import click
+
+from agentrewind_cli.analysis.noise_rules import learn_noise
+from agentrewind_cli.commands.options import json_option, open_selected, store_option
+from agentrewind_cli.engine.codec import Noise
+from agentrewind_cli.engine.config import CONFIG_FILE, add_ignore_rules, find_config, load_config
+from agentrewind_cli.engine.matching.shapes import Shapes
+from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.views.runs import count
+from agentrewind_cli.views.terminal import print_json, print_table, say
+
+_NAMED = 5
+
+
+@click.command("ignore")
+@click.option("--path", "paths", metavar="JSONPATH", multiple=True, help="Leave this field out of the comparison.")
+@click.option(
+    "--mask",
+    "masks",
+    metavar="uuid|time|tmp|cwd|REGEX",
+    multiple=True,
+    help="Let such values change. Each binds to its live twin, which replaces it in what is served.",
+)
+@click.option("--learn", nargs=2, metavar="A B", help="Add the rules that explain how two recordings differ.")
+@store_option
+@json_option
+def command(
+    paths: tuple[str, ...], masks: tuple[str, ...], learn: tuple[str, str] | None, store: str | None, as_json: bool
+) -> None:
+    """Declare noise that should not count as drift, in agentrewind.toml. With no option, list the rules."""
+    if "" in masks:
+        raise RewindError("A mask is empty.", "Give uuid, time, tmp, cwd or a regular expression.")
+    file, rules = find_config() or Path.cwd() / CONFIG_FILE, load_config().ignore
+    noise, unexplained = Noise(paths=paths, masks=masks), []
+    Shapes(installed(), noise)  # Refuses a bad rule before it is saved.
+    if learn:
+        first, second = (open_selected(selector, store) for selector in learn)
+        proposal = learn_noise(first, second, rules.noise + noise, installed())
+        noise += proposal.noise
+        unexplained = list(dict.fromkeys(difference.path for difference in proposal.unexplained))
+    added = len({*noise.paths} - {*rules.paths}) + len({*noise.masks} - {*rules.masks})
+    if added:
+        rules = add_ignore_rules(file, list(noise.paths), list(noise.masks))
+    if paths or masks or learn:
+        say(f"Added {count(added, 'rule')} to {file}." if added else "There is no new rule to add.")
+    if unexplained:
+        fields = count(len(unexplained), "field")
+        say(f"Left alone, as it does not look like noise: {fields}, such as {', '.join(unexplained[:_NAMED])}.")
+    if as_json:
+        print_json({"file": str(file), "paths": rules.paths, "masks": rules.masks, "unexplained": unexplained})
+    else:
+        print_table(
+            ["kind", "rule"], [("path", rule) for rule in rules.paths] + [("mask", rule) for rule in rules.masks]
+        )

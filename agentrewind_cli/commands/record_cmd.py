@@ -1,0 +1,52 @@
+import click
+
+from agentrewind_cli.commands.options import json_option, store_option
+from agentrewind_cli.commands.running import recording_options, upstream_option
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.gateway.child import Streams
+from agentrewind_cli.gateway.launch import ActiveRun
+from agentrewind_cli.gateway.plan import Program, RecordOptions, plan_record
+from agentrewind_cli.gateway.routes import parse_upstreams
+from agentrewind_cli.session.store import Store
+from agentrewind_cli.views.runs import say_recorded
+from agentrewind_cli.views.terminal import print_json, say
+
+
+@click.command("record", context_settings={"allow_interspersed_args": False})
+@recording_options
+@click.option("--env", metavar="NAME", multiple=True, help="Record this variable, and set it again on replay.")
+@click.option("--stdin", is_flag=True, help="Record standard input, and give it again on replay.")
+@click.option("--no-stdout", is_flag=True, help="Leave standard output alone, and do not record it.")
+@upstream_option
+@store_option
+@json_option
+@click.argument("program", metavar="-- CMD...", nargs=-1)
+def command(
+    program: tuple[str, ...],
+    new_id: str | None,
+    force: bool,
+    tags: tuple[str, ...],
+    redact: tuple[str, ...],
+    env: tuple[str, ...],
+    stdin: bool,
+    no_stdout: bool,
+    upstreams: tuple[str, ...],
+    store: str | None,
+    as_json: bool,
+) -> int:
+    """Run a command and record its model calls, with no change to its code.
+
+    The command's exit status becomes this one's.
+    """
+    if not program:
+        raise RewindError("There is no command to record.", "Give it after `--`: agentrewind record -- python agent.py")
+    options = RecordOptions(
+        id=new_id, force=force, tags=tags, env=env, redact=redact, upstreams=parse_upstreams(upstreams)
+    )
+    plan = plan_record(Store.find(store), Program(command=list(program)), options, say)
+    streams = Streams(stdout=2 if as_json else 1, keep_stdin=stdin, keep_stdout=not no_stdout)
+    outcome = ActiveRun(plan).run_program(streams)
+    say_recorded(outcome, store)
+    if as_json:
+        print_json(outcome.recording_document())
+    return outcome.exit_code

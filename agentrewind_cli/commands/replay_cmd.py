@@ -1,0 +1,59 @@
+from pathlib import Path
+
+import click
+
+from agentrewind_cli.commands import running
+from agentrewind_cli.commands.options import json_option, open_selected, session_argument
+from agentrewind_cli.explore.rerun import program_for
+from agentrewind_cli.gateway.child import Streams
+from agentrewind_cli.gateway.launch import ActiveRun
+from agentrewind_cli.gateway.plan import DriftMode, ReplayOptions, plan_replay
+from agentrewind_cli.gateway.routes import parse_upstreams
+from agentrewind_cli.session.store import Store
+from agentrewind_cli.views.runs import say_replayed
+from agentrewind_cli.views.terminal import print_json, say
+
+
+@click.command("replay", cls=running.RunsProgram)
+@running.drift_option
+@running.speed_option
+@running.allow_host_option
+@running.report_option
+@running.upstream_option
+@running.consent_options
+@session_argument
+@json_option
+def command(
+    selector: str | None,
+    program: list[str],
+    drift: DriftMode,
+    speed: float,
+    allow_hosts: tuple[str, ...],
+    report: Path | None,
+    upstreams: tuple[str, ...],
+    trust: bool,
+    yes: bool,
+    store: str | None,
+    session_id: str | None,
+    pick: int | None,
+    as_json: bool,
+) -> int:
+    """Run a session's command again, or CMD, with every answer taken from the recording.
+
+    Exits with 3 on drift, and otherwise as the command does.
+    """
+    running.check_report_path(report)
+    session = open_selected(selector, store, session_id, pick)
+    chosen = program_for(session, program, trust=trust)
+    running.confirm_rerun([session], yes=yes)
+    options = ReplayOptions(
+        drift=drift, speed=speed, allow_hosts=allow_hosts, upstreams=parse_upstreams(upstreams), trust=trust
+    )
+    plan = plan_replay(session, Store.find(store), chosen, options, say)
+    streams = Streams(stdout=2 if as_json else 1, keep_stdout=session.meta.stdout is not None)
+    outcome = ActiveRun(plan).run_program(streams)
+    say_replayed(outcome, running.name_of(session, selector), in_full=drift == "warn")
+    running.write_report(report, outcome.replay_document())
+    if as_json:
+        print_json(outcome.replay_document())
+    return outcome.exit_code

@@ -1,0 +1,89 @@
+import shlex
+import threading
+from pathlib import Path
+
+import click
+
+from agentrewind_cli.commands import running
+from agentrewind_cli.commands.options import json_option, open_selected, store_option
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.gateway.child import ends_a_process, handling_signals
+from agentrewind_cli.gateway.environment import Variables
+from agentrewind_cli.gateway.launch import LOOPBACK, ActiveRun
+from agentrewind_cli.gateway.plan import DriftMode, Program, RecordOptions, ReplayOptions, plan_record, plan_replay
+from agentrewind_cli.gateway.routes import parse_upstreams
+from agentrewind_cli.session.store import Store
+from agentrewind_cli.views.runs import say_recorded, say_replayed
+from agentrewind_cli.views.terminal import print_json, say
+
+_SIGNAL_POLL_S = 0.2
+
+
+@click.command("serve")
+@click.option("--record", is_flag=True, help="Record a new session.")
+@click.option("--replay", "selector", metavar="SESSION", help="Answer from this session.")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="[default: any free one]")
+@click.option("--host", default=LOOPBACK, metavar="ADDRESS", show_default=True, help="The IPv4 address to listen on.")
+@running.recording_options
+@running.upstream_option
+@running.drift_option
+@running.speed_option
+@running.allow_host_option
+@running.report_option
+@store_option
+@json_option
+def command(
+    record: bool,
+    selector: str | None,
+    port: int,
+    host: str,
+    new_id: str | None,
+    force: bool,
+    tags: tuple[str, ...],
+    redact: tuple[str, ...],
+    upstreams: tuple[str, ...],
+    drift: DriftMode,
+    speed: float,
+    allow_hosts: tuple[str, ...],
+    report: Path | None,
+    store: str | None,
+    as_json: bool,
+) -> int:
+    """Run the gateway alone, and print the variables that point a program at it.
+
+    Stop it with Ctrl-C or SIGTERM. A replay then exits with 3 if there was drift.
+    """
+    if record == (selector is not None):
+        raise RewindError("serve needs to know what to do.", "Pass either --record or --replay SESSION.")
+    running.check_report_path(report)
+    routes = parse_upstreams(upstreams)
+    if record:
+        recording = RecordOptions(id=new_id, force=force, tags=tags, redact=redact, upstreams=routes)
+        plan = plan_record(Store.find(store), Program(), recording, say)
+    else:
+        replaying = ReplayOptions(drift=drift, speed=speed, allow_hosts=allow_hosts, upstreams=routes)
+        plan = plan_replay(open_selected(selector, store), Store.find(store), Program(), replaying, say)
+    run, stop = ActiveRun(plan, port=port, host=host), threading.Event()
+    with handling_signals(lambda number: stop.set() if ends_a_process(number) else None):
+        run.start()
+        _print_variables(run.url, run.variables, as_json)
+        say(f"{'Recording' if record else 'Replaying'} until Ctrl-C or SIGTERM.")
+        while not stop.wait(_SIGNAL_POLL_S):
+            pass
+        outcome = run.stop()
+    if outcome.source:
+        say_replayed(outcome, running.name_of(outcome.source, selector), in_full=drift == "warn")
+    else:
+        say_recorded(outcome, store)
+    running.write_report(report, outcome.recording_document() if record else outcome.replay_document())
+    return outcome.exit_code
+
+
+def _print_variables(url: str, variables: Variables, as_json: bool) -> None:
+    if as_json:
+        print_json({"url": url, "variables": variables})
+    else:
+        for name, value in variables.items():
+            if name.isidentifier() and name.isascii():
+                print(f"unset {name}" if value is None else f"export {name}={shlex.quote(value)}")
+    print(end="", flush=True)

@@ -1,0 +1,81 @@
+"""Turns an HTTP request into a call, and carries out the policy's decision about it."""
+
+from typing import TYPE_CHECKING, cast
+from urllib.parse import unquote
+
+from agentrewind_cli.engine.codec import Codec, error_response
+from agentrewind_cli.engine.policies import Refuse, Serve
+from agentrewind_cli.gateway.http.encoding import BadBody, Decoder
+from agentrewind_cli.gateway.http.server import Incoming, Responder
+from agentrewind_cli.gateway.playback import play
+from agentrewind_cli.gateway.run import Run
+from agentrewind_cli.session.body import Body
+from agentrewind_cli.session.events import ROOT_LANE, HttpCall, ModelCall, Request
+
+if TYPE_CHECKING:
+    from agentrewind_cli.gateway.relay import Upstreams
+
+# No numbers and no word like "timeout": some clients retry on what the message says.
+DRIFT_MESSAGE = "agentrewind: drift. This request is not in the recording; the report at the end of the run says why."
+
+
+class Calls:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self.upstreams: Upstreams | None = None
+        if run.plan.routes is not None:
+            from agentrewind_cli.gateway import relay
+
+            self.upstreams = relay.Upstreams(run)
+
+    async def handle(self, route: str, path: str, incoming: Incoming, responder: Responder) -> None:
+        run = self._run
+        request = _request(route, path, incoming)
+        codec = run.plan.registry.codec_for(request)
+        call = (ModelCall if codec else HttpCall)(
+            request=request,
+            codec=codec.name if codec else "",
+            site=unquote(incoming.headers.get("x-agentrewind-site", "")),
+            lane=unquote(incoming.headers.get("x-agentrewind-lane", "")) or ROOT_LANE,
+        )
+        decision = await run.decide(call)
+        if isinstance(decision, Refuse):
+            refuse(responder, DRIFT_MESSAGE, request, codec)
+        elif isinstance(decision, Serve):
+            run.begin(call)
+            await play(run, call, cast(HttpCall, decision.event), codec, responder)
+        else:
+            call.override = decision.override
+            await self._go_live(call, decision.override or request, codec, incoming, responder)
+
+    async def _go_live(
+        self, call: HttpCall, request: Request, codec: Codec | None, incoming: Incoming, responder: Responder
+    ) -> None:
+        plan = self._run.plan
+        route = plan.routes.table.get(request.route) if plan.routes else None
+        if self.upstreams is None or route is None or not route.upstream:
+            problem = f"The route {request.route!r} leads nowhere. Add --upstream {request.route or 'NAME'}=URL."
+            self._run.say_once(problem)
+            return refuse(responder, f"agentrewind: {problem}", request, codec)
+        if plan.recorder and not route.is_default:
+            plan.recorder.keep_upstream(route.name, route.upstream)
+        await self.upstreams.relay(call, request, route, codec, incoming, responder)
+
+
+def refuse(responder: Responder, message: str, request: Request | None = None, codec: Codec | None = None) -> None:
+    """The one error that no client retries."""
+    response = codec.write_error(request, 400, message) if codec and request else error_response(400, message)
+    response.headers["x-should-retry"] = "false"
+    responder.send(response)
+
+
+def _request(route: str, path: str, incoming: Incoming) -> Request:
+    headers = {name: value for name, value in incoming.headers.items() if not name.startswith("x-agentrewind-")}
+    body = incoming.body
+    if (decoder := Decoder(headers.get("content-encoding", ""))).decodes:
+        try:
+            body = decoder.feed(body)
+            del headers["content-encoding"]
+        except BadBody:
+            pass  # The upstream is the one to object.
+    return Request(method=incoming.method, route=route, path=path, headers=headers, body=Body(body))

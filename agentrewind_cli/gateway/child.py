@@ -1,0 +1,144 @@
+"""The program's process. It keeps its terminal, gets our signals, and its exit status becomes ours."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.gateway.plan import Program
+from agentrewind_cli.gateway.streams import InputFeed, OutputTee
+
+_KILL_AFTER_S = 10
+_KEYBOARD_SIGNALS = ("SIGINT", "SIGQUIT")
+_ENDING_SIGNALS = ("SIGTERM", "SIGHUP")
+_OTHER_SIGNALS = ("SIGUSR1", "SIGUSR2", "SIGWINCH")
+
+
+class Streams(Struct, kw_only=True):
+    """Where the child's streams lead, as file descriptors. None is nowhere."""
+
+    stdin: int | None = 0
+    stdout: int | None = 1
+    stderr: int | None = 2
+    keep_stdin: bool = False
+    keep_stdout: bool = True
+
+
+class Child:
+    """With a `time_limit` in seconds it runs apart from the terminal, so that its descendants can be stopped too."""
+
+    def __init__(
+        self,
+        program: Program,
+        environ: Mapping[str, str],
+        streams: Streams,
+        feed: InputFeed | None = None,
+        time_limit: float | None = None,
+    ) -> None:
+        self.output = OutputTee(streams.stdout) if streams.keep_stdout else None
+        self.timed_out = False
+        self._time_limit = time_limit
+        self._pumps = [pump for pump in (feed, self.output) if pump]
+        try:
+            self._process = subprocess.Popen(
+                program.command,
+                executable=_executable(program, environ),
+                cwd=program.folder,
+                env={**environ, "PWD": str(program.folder)} if program.folder != program.folder.cwd() else environ,
+                stdin=feed.child_end if feed else _descriptor(streams.stdin, 0),
+                stdout=self.output.child_end if self.output else _descriptor(streams.stdout, 1),
+                stderr=_descriptor(streams.stderr, 2),
+                close_fds=False,  # Process substitution hands the program descriptors; ours are not inherited.
+                start_new_session=time_limit is not None,
+            )
+        except (OSError, ValueError) as error:
+            problem = f"Cannot run {program.command[0]!r}: {getattr(error, 'strerror', None) or error}."
+            raise RewindError(problem, "Check the command after `--`; for a pipeline, use sh -c '...'.") from None
+        for pump in self._pumps:
+            pump.start()
+
+    def wait(self) -> int:
+        """The exit status as a shell gives it."""
+        try:
+            self._process.wait(self._time_limit)
+        except subprocess.TimeoutExpired:
+            self.timed_out = True
+            self.kill()
+        status = self._process.wait()
+        for pump in self._pumps:
+            pump.finish()
+        return status if status >= 0 else 128 - status
+
+    def kill(self) -> None:
+        if self._time_limit is None or sys.platform == "win32":
+            self._process.kill()
+        else:
+            self._send(signal.SIGKILL)
+
+    def forward(self, number: int) -> None:
+        name = signal.Signals(number).name
+        if name == "SIGWINCH" and self.output:
+            self.output.resize()
+        # The terminal sends a key's signal to the child itself.
+        if name not in _KEYBOARD_SIGNALS or self._time_limit is not None or not _is_in_foreground():
+            self._send(number)
+        if name in _ENDING_SIGNALS:
+            timer = threading.Timer(_KILL_AFTER_S, self.kill)
+            timer.daemon = True
+            timer.start()
+
+    def _send(self, number: int) -> None:
+        with contextlib.suppress(OSError):
+            if self._time_limit is None or sys.platform == "win32":
+                self._process.send_signal(number)
+            else:
+                os.killpg(self._process.pid, number)
+
+
+@contextlib.contextmanager
+def handling_signals(handle: Callable[[int], None]) -> Iterator[None]:
+    """Does nothing outside the main thread. A signal that is ignored, as under nohup, stays ignored."""
+    previous: dict[int, Any] = {}
+    if threading.current_thread() is threading.main_thread():
+        for name in (*_KEYBOARD_SIGNALS, *_ENDING_SIGNALS, *_OTHER_SIGNALS):
+            if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
+                previous[number] = signal.signal(number, lambda number, frame: handle(number))
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def ends_a_process(number: int) -> bool:
+    return signal.Signals(number).name in (*_KEYBOARD_SIGNALS, *_ENDING_SIGNALS)
+
+
+def _descriptor(chosen: int | None, own: int) -> int | None:
+    return subprocess.DEVNULL if chosen is None else None if chosen == own else chosen
+
+
+def _executable(program: Program, environ: Mapping[str, str]) -> str | None:
+    """Windows does not look for scripts such as `npx.cmd` by itself."""
+    if sys.platform == "win32":
+        import shutil
+
+        return shutil.which(program.command[0], path=environ.get("PATH"))
+    return None
+
+
+def _is_in_foreground() -> bool:
+    if sys.platform == "win32":
+        return True
+    try:
+        with open("/dev/tty", "rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False

@@ -1,0 +1,100 @@
+"""The client side of one connection. It has no time limit and never retries: both are the program's business."""
+
+import asyncio
+from typing import cast
+
+import httptools
+
+from agentrewind_cli.gateway.http.headers import Headers, by_name, message_head, text
+
+
+class Answer:
+    """A response, filled in as it arrives."""
+
+    def __init__(self) -> None:
+        self.status = 0
+        """Zero until the head is here."""
+        self.reason = ""
+        self.header_list: Headers = []
+        self.headers: dict[str, str] = {}
+        self.chunks: list[bytes] = []
+        """Not yet taken by the reader."""
+        self.is_over = False
+        self.failure = ""
+        self.news = asyncio.Event()
+
+    async def wait(self) -> None:
+        await self.news.wait()
+        self.news.clear()
+
+    def end(self, failure: str = "") -> None:
+        if not self.is_over:
+            self.is_over, self.failure = True, failure
+            self.news.set()
+
+
+class ClientConnection(asyncio.Protocol):
+    transport: asyncio.Transport
+
+    def __init__(self) -> None:
+        self.is_reusable = False
+        self._answer = Answer()
+        self._answer.end()
+        self._method = ""
+
+    def request(self, method: str, target: str, headers: Headers, body: bytes = b"") -> Answer:
+        self._answer, self._method, self.is_reusable = Answer(), method, False
+        self._parser = httptools.HttpResponseParser(self)
+        if self.transport.is_closing():
+            self._answer.end("the connection was closed")
+        else:
+            self.transport.write(message_head(f"{method} {target} HTTP/1.1", headers) + body)
+        return self._answer
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.is_reusable = False
+        answer = self._answer
+        is_framed = "content-length" in answer.headers or "chunked" in answer.headers.get("transfer-encoding", "")
+        if exc is None and answer.status and not is_framed:
+            answer.end()
+        else:
+            answer.end("the connection was reset" if exc else "the connection was closed")
+
+    def data_received(self, data: bytes) -> None:
+        if self._answer.is_over:
+            self.is_reusable = False
+            return
+        try:
+            self._parser.feed_data(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+            self.is_reusable = False
+            self._answer.end("the answer is not valid HTTP/1.1")
+
+    def on_status(self, reason: bytes) -> None:
+        self._answer.reason += text(reason)
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if not self._answer.status:
+            self._answer.header_list.append((text(name), text(value).strip()))
+
+    def on_headers_complete(self) -> None:
+        answer = self._answer
+        if self._parser.get_status_code() < 200:
+            answer.header_list, answer.reason = [], ""
+            return
+        answer.status, answer.headers = self._parser.get_status_code(), by_name(answer.header_list)
+        answer.news.set()
+        if self._method in ("HEAD", "CONNECT"):
+            answer.end()
+
+    def on_body(self, body: bytes) -> None:
+        self._answer.chunks.append(body)
+        self._answer.news.set()
+
+    def on_message_complete(self) -> None:
+        if self._answer.status and not self._answer.is_over:
+            self.is_reusable = self._parser.should_keep_alive()
+            self._answer.end()

@@ -1,0 +1,66 @@
+"""Undoes `content-encoding`, as the bytes arrive and within the limit on a body's size."""
+
+import zlib
+from typing import Any
+
+from agentrewind_cli.session.body import MAX_BODY_SIZE
+
+KNOWN = ("gzip", "x-gzip", "deflate", "zstd")
+_SLICE = 1024
+"""Compressed bytes decoded at a time; at zstd's best ratio, about 32 MiB."""
+
+
+class BadBody(Exception):
+    """It cannot be decoded, or is too large."""
+
+
+def too_large() -> BadBody:
+    return BadBody(f"the body is over the limit of {MAX_BODY_SIZE >> 20} MiB")
+
+
+def only_known(accepted: str) -> str:
+    """An `accept-encoding` without what we could not read, and so not redact."""
+    offers = [offer for offer in accepted.split(",") if offer.partition(";")[0].strip() in (*KNOWN, "identity")]
+    return ",".join(offers).strip() or "identity"
+
+
+class Decoder:
+    """Passes an unknown encoding through."""
+
+    def __init__(self, encoding: str) -> None:
+        self._encoding = encoding.strip().lower()
+        self.decodes = self._encoding in KNOWN
+        self._stream: Any = None
+        self._size = 0
+
+    def feed(self, data: bytes) -> bytes:
+        if not self.decodes:
+            return self._counted(data)
+        slices = (data[start : start + _SLICE] for start in range(0, len(data), _SLICE))
+        return b"".join([self._counted(self._decode(each)) for each in slices])
+
+    def _counted(self, data: bytes) -> bytes:
+        self._size += len(data)
+        if self._size > MAX_BODY_SIZE:
+            raise too_large()
+        return data
+
+    def _decode(self, data: bytes) -> bytes:
+        decoded = b""
+        while data:
+            if self._stream is None or self._stream.eof:
+                self._stream = self._open(data)
+            try:
+                decoded += self._stream.decompress(data)
+            except Exception as error:  # zlib.error and ZstdError share no other base.
+                raise BadBody(f"the body is not valid {self._encoding}") from error
+            data = self._stream.unused_data if self._stream.eof else b""
+        return decoded
+
+    def _open(self, first: bytes) -> Any:
+        if self._encoding == "zstd":
+            import zstandard
+
+            return zstandard.ZstdDecompressor().decompressobj()
+        is_bare_deflate = self._encoding == "deflate" and first[0] & 0x0F != zlib.DEFLATED
+        return zlib.decompressobj(-zlib.MAX_WBITS if is_bare_deflate else zlib.MAX_WBITS | 32)

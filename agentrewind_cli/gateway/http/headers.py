@@ -1,0 +1,39 @@
+"""Header lists, as they cross the wire and as they are stored."""
+
+from collections.abc import Iterable
+
+Headers = list[tuple[str, str]]
+
+_HOP_BY_HOP = frozenset(
+    (
+        *("connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection"),
+        *("te", "trailer", "transfer-encoding", "upgrade", "http2-settings", "expect", "content-length", "host"),
+    )
+)
+
+
+def text(data: bytes) -> str:
+    return data.decode("utf-8", "surrogateescape")
+
+
+def end_to_end(headers: Iterable[tuple[str, str]]) -> Headers:
+    """Without those that describe one connection or its framing."""
+    return [(name, value) for name, value in headers if name.lower() not in _HOP_BY_HOP]
+
+
+def by_name(headers: Iterable[tuple[str, str]]) -> dict[str, str]:
+    named: dict[str, str] = {}
+    for name, value in headers:
+        name = name.lower()
+        named[name] = f"{named[name]}{'; ' if name == 'cookie' else ', '}{value}" if name in named else value
+    return named
+
+
+def message_head(first_line: str, headers: Iterable[tuple[str, str]]) -> bytes:
+    """Stored headers come from a file, so a line end in one must not start another."""
+    lines = [first_line, *(f"{name}: {value}" for name, value in headers), "", ""]
+    head = "\r\n".join([line.replace("\r", " ").replace("\n", " ") for line in lines])
+    try:
+        return head.encode("utf-8", "surrogateescape")
+    except UnicodeError:
+        return head.encode("utf-8", "replace")

@@ -1,0 +1,129 @@
+"""Carries out a plan: opens the gateway, runs the program against it, and closes the session."""
+
+import os
+import socket
+from typing import TYPE_CHECKING
+
+from agentrewind_cli.engine.policies import Passthrough
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.gateway.child import Child, Streams, handling_signals
+from agentrewind_cli.gateway.environment import applied
+from agentrewind_cli.gateway.outcome import Outcome
+from agentrewind_cli.gateway.plan import Plan, Source
+from agentrewind_cli.gateway.streams import InputFeed
+from agentrewind_cli.session import jsonio
+
+if TYPE_CHECKING:
+    from agentrewind_cli.gateway.server import Gateway
+
+LOOPBACK = "127.0.0.1"
+
+
+class ActiveRun:
+    """The socket is bound at once, so a program can start while the server is still being imported."""
+
+    def __init__(self, plan: Plan, *, port: int = 0, host: str = LOOPBACK) -> None:
+        self.plan = plan
+        try:
+            self._listener = socket.create_server((host, port), backlog=socket.SOMAXCONN)
+        except OSError as error:
+            self._discard()
+            reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+            raise RewindError(f"Cannot listen on {host}:{port}: {reason}.", "Choose another --port.") from None
+        self._token = os.urandom(16).hex()
+        address = f"http://{LOOPBACK if host == '0.0.0.0' else host}:{self._listener.getsockname()[1]}"
+        self.url = f"{address}/{self._token}"
+        self.variables = plan.variables(address, self.url)
+        self._gateway: Gateway | None = None
+        if plan.recorder:
+            # As a secret, it is bound to the next run's URL wherever the program repeats it.
+            plan.recorder.redactor.rules.learn(self.url, "gateway-url")
+
+    def start(self) -> "Gateway":
+        if self._gateway is None:
+            from agentrewind_cli.gateway.run import Run
+            from agentrewind_cli.gateway.server import Gateway
+
+            self._gateway = Gateway(Run(self.plan), self._listener, self._token)
+        return self._gateway
+
+    def run_program(self, streams: Streams, time_limit: float | None = None) -> Outcome:
+        """Runs the plan's command to its end, and stops."""
+        plan, child = self.plan, None
+        early_signals: list[int] = []
+        with handling_signals(lambda number: child.forward(number) if child else early_signals.append(number)):
+            try:
+                environ = applied(plan.program.environ, self.variables)
+                child = Child(plan.program, environ, streams, self._feed(streams), time_limit)
+                for number in early_signals:
+                    child.forward(number)
+                self.start()
+            except BaseException:
+                if child:
+                    child.kill()
+                self._listener.close()
+                self._discard()
+                raise
+            status = child.wait()
+            if child.output is None:
+                outcome = self.stop(status)
+            else:
+                outcome = self.stop(status, bytes(child.output.kept), truncated=child.output.truncated)
+        outcome.timed_out = child.timed_out
+        return outcome
+
+    def stop(self, child_exit: int | None = None, stdout: bytes | None = None, *, truncated: bool = False) -> Outcome:
+        gateway = self.start()
+        gateway.stop()
+        plan, run, policy = self.plan, gateway.run, self.plan.policy
+        policy.finish()
+        outcome = Outcome(
+            child_exit=child_exit,
+            failure=gateway.failure,
+            counts=dict(run.counts),
+            served=run.served,
+            live_calls=run.live_calls,
+            blocked=dict(run.blocked),
+            drifts=policy.drifts,
+            forked_at=policy.forked_at,
+            first_miss=policy.first_miss if isinstance(policy, Passthrough) else None,
+            stdout=stdout,
+        )
+        if source := plan.source:
+            outcome.source = source.session
+            outcome.unused_steps = [event.step for event in source.matcher.unused.values()]
+            outcome.stdout_matches = None if stdout is None else _is_recorded_stdout(stdout, source)
+        if plan.source and policy.forked_at is None:
+            self._discard()
+        elif recorder := plan.recorder:
+            if stdout is not None:
+                recorder.keep_stdout(stdout, truncated=truncated)
+            if recorder.meta.parent and policy.forked_at is not None:
+                recorder.meta.parent.step = policy.forked_at
+            recorder.finish(child_exit)
+            outcome.written, outcome.meta = recorder.path, recorder.meta
+            outcome.failure = recorder.failure or outcome.failure
+        return outcome
+
+    def _feed(self, streams: Streams) -> InputFeed | None:
+        source, recorder = self.plan.source, self.plan.recorder
+        recorded = source.blob(source.session.meta.stdin) if source else None
+        if recorded is None and not streams.keep_stdin:
+            return None
+        return InputFeed(recorded, recorder.keep_stdin if recorder else lambda data: None)
+
+    def _discard(self) -> None:
+        if self.plan.recorder:
+            self.plan.recorder.discard()
+
+
+def _is_recorded_stdout(stdout: bytes, source: Source) -> bool | None:
+    """Secrets and masked values aside. None if the recording has no output to compare."""
+    name = source.session.meta.stdout
+    if name is None:
+        return None
+    if source.blob(name) == stdout:
+        return True
+    reducer = source.matcher.shapes.reducer(None)
+    texts = (jsonio.dumps(data.decode("utf-8", "surrogateescape")) for data in (source.session.blob(name), stdout))
+    return source.matcher.unifier.parts(*(reducer.part(text, frozenset()) for text in texts)) is not None

@@ -1,0 +1,75 @@
+"""How a run ended."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from agentrewind_cli.engine.drift import Drift
+from agentrewind_cli.errors import EXIT_DRIFT, EXIT_USAGE
+from agentrewind_cli.session.meta import Meta
+from agentrewind_cli.session.model import Session
+
+
+class Outcome(Struct, kw_only=True):
+    child_exit: int | None = None
+    """None if the caller ran the program."""
+    timed_out: bool = False
+    failure: str = ""
+    """Why the recording is incomplete, or a call was lost. It was said when it happened."""
+    written: Path | None = None
+    meta: Meta | None = None
+    """The session that the run left, and what that says about itself."""
+    counts: dict[str, int] = {}
+    """Steps by kind."""
+    served: int = 0
+    live_calls: int = 0
+    blocked: dict[str, int] = {}
+
+    source: Session | None = None
+    drifts: list[Drift] = []
+    unused_steps: list[int] = []
+    forked_at: int | None = None
+    first_miss: Drift | None = None
+    """What made a passthrough go live."""
+    stdout: bytes | None = None
+    stdout_matches: bool | None = None
+
+    @property
+    def name(self) -> Literal["ok", "drift", "forked", "error"]:
+        return "drift" if self.drifts else "error" if self.failure else "ok" if self.forked_at is None else "forked"
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_DRIFT if self.drifts else EXIT_USAGE if self.failure else self.child_exit or 0
+
+    def recording_document(self) -> dict[str, Any]:
+        return {
+            "ok": not self.failure,
+            "id": self.written and self.written.name,
+            "path": self.written and str(self.written),
+            "childExit": self.child_exit,
+            "steps": sum(self.counts.values()),
+            "modelCalls": self.counts.get("model_call", 0),
+            "toolCalls": self.counts.get("tool_call", 0),
+            "redacted": self.meta.redaction.total if self.meta else 0,
+        }
+
+    def replay_document(self) -> dict[str, Any]:
+        blank: dict[str, Any] = {"step": None, "site": "", "differences": [], "suggestion": ""}
+        return {
+            "ok": self.name in ("ok", "forked"),
+            "outcome": self.name,
+            "session": self.source and self.source.id,
+            "childExit": self.child_exit,
+            "recordedExit": self.source and self.source.meta.exit_status,
+            "stdoutMatches": self.stdout_matches,
+            "served": self.served,
+            "liveCalls": self.live_calls,
+            "drifts": [blank | msgspec.to_builtins(drift) for drift in self.drifts],
+            "unusedSteps": self.unused_steps,
+            "blocked": [{"address": address, "attempts": count} for address, count in self.blocked.items()],
+            "child": self.written and str(self.written),
+            "forkedAtStep": self.forked_at,
+        }

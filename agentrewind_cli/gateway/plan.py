@@ -1,0 +1,207 @@
+"""What is settled before a program starts. Nothing here imports the server, so that the program starts early."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct, field
+
+from agentrewind_cli.engine.config import Config, load_config
+from agentrewind_cli.engine.matching.matcher import Matcher
+from agentrewind_cli.engine.matching.shapes import ROUTE_ALIAS
+from agentrewind_cli.engine.policies import Passthrough, Policy, Strict, Warn
+from agentrewind_cli.engine.recorder import Recorder
+from agentrewind_cli.engine.redaction import Rules
+from agentrewind_cli.engine.registry import Registry, installed
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.gateway import environment
+from agentrewind_cli.gateway.routes import Routes
+from agentrewind_cli.session.events import HttpCall
+from agentrewind_cli.session.meta import Meta, Parent
+from agentrewind_cli.session.model import Session
+from agentrewind_cli.session.placeholders import restore_value
+from agentrewind_cli.session.reader import StoredSession
+from agentrewind_cli.session.store import Store, check_id, new_id, relative_folder
+from agentrewind_cli.session.vault import Vault, VaultLocked, is_sealed
+
+Say = Callable[[str], None]
+DriftMode = Literal["strict", "warn", "passthrough"]
+
+
+class Program(Struct, kw_only=True):
+    """What runs. With no command, the caller runs it."""
+
+    command: list[str] = []
+    folder: Path = field(default_factory=Path.cwd)
+    environ: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
+
+
+class RecordOptions(Struct, kw_only=True):
+    id: str | None = None
+    force: bool = False
+    tags: Sequence[str] = ()
+    env: Sequence[str] = ()
+    upstreams: Mapping[str, str] = {}
+    redact: Sequence[str] = ()
+
+
+class ReplayOptions(Struct, kw_only=True):
+    drift: DriftMode = "strict"
+    speed: float = 0
+    """A multiple of the recorded pace; zero is no waiting at all."""
+    allow_hosts: Sequence[str] = ()
+    upstreams: Mapping[str, str] = {}
+    trust: bool = False
+
+
+class Source:
+    """A session opened for replaying."""
+
+    def __init__(self, session: Session, program: Program, config: Config, registry: Registry, say: Say) -> None:
+        self.session = session
+        self.events = list(session.events())
+        self.vault = _read_vault(session, say)
+        self.matcher = Matcher(
+            self.events, session.meta, registry, noise=config.ignore.noise, vault=self.vault, folder=str(program.folder)
+        )
+        calls = (event for event in self.events if isinstance(event, HttpCall))
+        self.routes = list(dict.fromkeys(call.request.route for call in calls if call.request))
+        if isinstance(session, StoredSession) and session.meta.events_hash not in ("", session.events_hash):
+            say(f"The events of {session.id} were changed after it was recorded.")
+
+    def blob(self, name: str | None) -> bytes | None:
+        """With secrets and masked values put back."""
+        return None if name is None else self.matcher.bindings.data(self.session.blob(name))
+
+
+class Plan(Struct, kw_only=True):
+    program: Program
+    policy: Policy
+    registry: Registry
+    config: Config
+    say: Say
+    routes: Routes | None = None
+    """None in a replay, whose gateway then has no way to an upstream."""
+    recorder: Recorder | None = None
+    source: Source | None = None
+    speed: float = 0
+    allow_hosts: Sequence[str] = ()
+    restored: environment.Variables = {}
+    """What the source's recording adds to today's environment."""
+
+    def variables(self, address: str, url: str) -> environment.Variables:
+        """What to set for a program, given the gateway's address, and its URL with the token."""
+        environ, providers = self.program.environ, self.registry.providers.values()
+        used = [route.partition(ROUTE_ALIAS)[0] for route in self.source.routes] if self.source else []
+        variables = dict(self.restored)
+        if self.source:
+            today = environment.applied(environ, variables)
+            meta = self.source.session.meta
+            variables |= environment.dummy_keys(meta, providers, today, used, withhold=self.routes is None)
+        variables |= environment.redirection(url, providers, environ, self.routes, used)
+        if self.routes is None:
+            return variables | environment.guard(address, self.allow_hosts, environment.applied(environ, variables))
+        return variables
+
+
+def plan_record(store: Store, program: Program, options: RecordOptions, say: Say) -> Plan:
+    registry, config, environ = installed(), load_config(program.folder), program.environ
+    routes = Routes(registry, environ, options.upstreams, config.upstreams)
+    rules = secret_rules(environ, config, options.redact)
+    path = store.path / (new_id() if options.id is None else check_id(options.id))
+    names = [*config.record.env, *options.env]
+    if wrong := [name for name in names if not name or "=" in name]:
+        problem = f"--env takes a variable's name, not {wrong[0].partition('=')[0]}=VALUE."
+        raise RewindError(problem, "Set the variable first, then name it.")
+    meta = Meta(tags=list(options.tags), env={name: environ.get(name) for name in names})
+    store.prepare()
+    recorder = _recorder(path, meta, program, rules, say, force=options.force)
+    return Plan(
+        program=program, policy=Policy(), registry=registry, config=config, say=say, routes=routes, recorder=recorder
+    )
+
+
+def plan_replay(session: Session, store: Store, program: Program, options: ReplayOptions, say: Say) -> Plan:
+    """`store` gets the child session of a passthrough."""
+    check_replayable(session)
+    registry, config = installed(), load_config(program.folder, Path.cwd())
+    source = Source(session, program, config, registry, say)
+    trusted = options.trust or not session.meta.foreign
+    restored, refused = environment.recorded_variables(session.meta, source.vault, trusted=trusted)
+    if refused:
+        say(f"The recorded {', '.join(refused)} was not set, as the session is not your own. --trust sets it.")
+    policy = {"strict": Strict, "warn": Warn, "passthrough": Passthrough}[options.drift]
+    plan = Plan(
+        program=program,
+        policy=policy(source.matcher, secret_rules(program.environ, config)),
+        registry=registry,
+        config=config,
+        say=say,
+        source=source,
+        speed=options.speed,
+        allow_hosts=[*config.replay.allow_hosts, *options.allow_hosts],
+        restored=restored,
+    )
+    if options.drift == "passthrough":
+        plan.routes = live_routes(source, program.environ, options.upstreams, config)
+        store.prepare()
+        plan.recorder = child_recorder(store.path / new_id(), source, plan)
+    return plan
+
+
+def check_replayable(session: Session) -> None:
+    if not session.meta.replayable:
+        problem = f"{session.id} does not hold the traffic that a replay needs."
+        raise RewindError(problem, "Read it with `agentrewind inspect`, or record a run with `agentrewind record`.")
+
+
+def live_routes(source: Source, environ: Mapping[str, str], flags: Mapping[str, str], config: Config) -> Routes:
+    """For going live from a recording. Its own upstreams count only if this user made it on this machine."""
+    meta = source.session.meta
+    is_own = not meta.foreign and is_sealed(meta)
+    recorded = restore_value(meta.upstreams, source.vault) if is_own else {}
+    routes = Routes(installed(), environ, flags, recorded | config.upstreams)
+    for name in meta.upstreams.keys() - recorded.keys():
+        base = name.partition(ROUTE_ALIAS)[0]
+        provider = installed().providers.get(base)
+        variables = provider.url_variables if provider else {}
+        if base not in flags and base not in config.upstreams and not any(map(environ.get, variables)):
+            problem = f"{source.session.id} sent {base} to {meta.upstreams[name]}, but you did not record it here."
+            raise RewindError(problem, f"Say where your key may go with --upstream {base}=URL.")
+    return routes
+
+
+def child_recorder(path: Path, source: Source, plan: Plan, *, step: int = 0, force: bool = False) -> Recorder:
+    """For a fork of `source` at `step`. The parent's secrets stay secrets."""
+    parent = source.session
+    environ = environment.applied(plan.program.environ, plan.restored)
+    rules = secret_rules(environ, plan.config)
+    for secret in source.matcher.bindings.secrets():
+        rules.learn(secret, "parent")
+    meta = Meta(
+        origin="fork",
+        parent=Parent(id=parent.id, uid=parent.meta.uid, step=step),
+        foreign=parent.meta.foreign,
+        env={name: environ.get(name) for name in parent.meta.env},
+        secret_variables=parent.meta.secret_variables,
+    )
+    return _recorder(path, meta, plan.program, rules, plan.say, force=force)
+
+
+def secret_rules(environ: Mapping[str, str], config: Config, patterns: Sequence[str] = ()) -> Rules:
+    return Rules.from_environment(environ, [*config.redaction.patterns, *patterns], enabled=config.redaction.enabled)
+
+
+def _recorder(path: Path, meta: Meta, program: Program, rules: Rules, say: Say, *, force: bool) -> Recorder:
+    meta.command, meta.cwd, meta.replayable = program.command, relative_folder(program.folder, path), True
+    meta.secret_variables = sorted({*meta.secret_variables, *environment.secret_variables(program.environ)})
+    return Recorder(path, meta, rules, installed(), say, folder=str(program.folder), force=force)
+
+
+def _read_vault(session: Session, say: Say) -> dict[str, str]:
+    try:
+        return Vault(session.path, session.meta.uid).read()
+    except VaultLocked as error:
+        say(f"The vault of {session.id} cannot be opened: {error}. Its secrets replay as placeholders.")
+        return {}

@@ -1,0 +1,106 @@
+"""Gives a recorded response to the program."""
+
+import asyncio
+from itertools import accumulate
+
+from agentrewind_cli.engine.codec import Codec, text_frames
+from agentrewind_cli.engine.drift import Drift
+from agentrewind_cli.gateway.http.headers import end_to_end
+from agentrewind_cli.gateway.http.server import Responder
+from agentrewind_cli.gateway.run import Run, elapsed_ms
+from agentrewind_cli.session.events import HttpCall, Response
+
+_HANG_UP_MARGIN_S = 5
+_INTERRUPTED_WAIT_S = 2
+
+
+async def play(run: Run, call: HttpCall, recorded: HttpCall, codec: Codec | None, responder: Responder) -> None:
+    """`call` is the live one, which has begun. It ends as `recorded` did."""
+    call.response, call.end, call.error = recorded.response, recorded.end, recorded.error
+    call.override = call.override or recorded.override
+    try:
+        last = await _all_but_the_end(run, call, recorded, codec, responder)
+        if recorded.end in ("client-closed", "unfinished"):
+            responder.write(last)
+            await _await_hang_up(run, recorded, responder)
+        else:
+            await _pace(run, call, recorded.duration_ms or 0, responder)
+            if run.order.rivals(recorded):
+                responder.flush()
+                await run.order.turn_of(recorded)
+            responder.write(last)
+    finally:
+        run.end(call, codec)
+        run.order.finish(recorded)
+    if recorded.end == "complete" and recorded.response:
+        responder.end()
+    else:
+        responder.drop()
+
+
+async def _all_but_the_end(
+    run: Run, call: HttpCall, recorded: HttpCall, codec: Codec | None, responder: Responder
+) -> list[bytes]:
+    """Returns the last chunk, which tells the program that the call is over."""
+    if (response := recorded.response) is None:
+        return []
+    await _pace(run, call, response.head_ms, responder)
+    if not response.chunks and recorded.end == "complete":
+        # Many clients return as soon as they have the head, so that too must wait its turn.
+        await run.order.turn_of(recorded)
+    responder.begin(response.status, end_to_end(response.headers.items()), _length(call, recorded, response))
+    chunks = _timed_chunks(response, codec)
+    if not run.plan.speed:
+        responder.write([chunk for chunk, _ in chunks[:-1]])
+        return [chunks[-1][0]]
+    for chunk, at_ms in chunks[:-1]:
+        await _pace(run, call, at_ms, responder)
+        responder.write([chunk])
+    await _pace(run, call, chunks[-1][1], responder)
+    return [chunks[-1][0]]
+
+
+def _length(call: HttpCall, recorded: HttpCall, response: Response) -> int | None:
+    stated = response.headers.get("content-length", "")
+    announced, size = int(stated) if stated.isdecimal() else None, len(response.body.data)
+    if call.request and call.request.method == "HEAD":
+        return announced
+    if recorded.end != "complete":
+        return announced and max(announced, size + 1)
+    return None if response.chunks else size
+
+
+def _timed_chunks(response: Response, codec: Codec | None) -> list[tuple[bytes, int]]:
+    data = response.body.data
+    if not response.chunks or not data:
+        return [(data, response.head_ms)]
+    sizes, times = zip(*response.chunks, strict=True)
+    ends = list(accumulate(sizes))
+    if ends[-1] == len(data):
+        return [(data[start:end], at_ms) for start, end, at_ms in zip([0, *ends], ends, times, strict=False)]
+    # A secret or a masked value has another length now, so the recorded cuts would fall anywhere.
+    try:
+        frames = [codec.join([frame]) for frame in codec.split(data, response.headers)] if codec else []
+    except Exception:  # The stream is still served whole.
+        frames = []
+    if b"".join(frames) != data:
+        frames = [frame.text.encode("utf-8", "surrogateescape") for frame in text_frames(data)]
+    return [(frame, times[((index + 1) * len(times) - 1) // len(frames)]) for index, frame in enumerate(frames)]
+
+
+async def _pace(run: Run, call: HttpCall, at_ms: float, responder: Responder) -> None:
+    if run.plan.speed and (wait_ms := at_ms / run.plan.speed - elapsed_ms(call)) > 0:
+        responder.flush()
+        await asyncio.sleep(wait_ms / 1000)
+
+
+async def _await_hang_up(run: Run, recorded: HttpCall, responder: Responder) -> None:
+    """The hang-up cancels this task. If it returns, the program wanted more than was recorded."""
+    responder.flush()
+    status = run.plan.source.session.meta.exit_status if run.plan.source else None
+    was_interrupted = status is not None and status > 128
+    await asyncio.sleep(
+        _INTERRUPTED_WAIT_S if was_interrupted else (recorded.duration_ms or 0) / 1000 + _HANG_UP_MARGIN_S
+    )
+    message = "The recording ends in the middle of this call, but the program waited for the rest."
+    run.plan.policy.note(Drift(kind="overrun", step=recorded.step, site=recorded.site, message=message))

@@ -1,0 +1,145 @@
+"""Sends a call upstream, and relays the response as it arrives. A replay never imports this."""
+
+import asyncio
+import contextlib
+from urllib.parse import urlsplit
+
+from agentrewind_cli.engine.codec import Codec
+from agentrewind_cli.gateway.http.client import Answer
+from agentrewind_cli.gateway.http.encoding import BadBody, Decoder, only_known
+from agentrewind_cli.gateway.http.headers import Headers, by_name, end_to_end
+from agentrewind_cli.gateway.http.pool import Pool
+from agentrewind_cli.gateway.http.server import Incoming, Responder
+from agentrewind_cli.gateway.routes import Route
+from agentrewind_cli.gateway.run import Run, elapsed_ms
+from agentrewind_cli.session.body import Body
+from agentrewind_cli.session.events import Ending, Failure, HttpCall, Request, Response
+
+_TAIL_SIZE = 64 << 10
+_END_WAIT_S = 0.02
+"""How long a stream's final frame waits for the end of the response, which saves writing the call twice."""
+
+
+class Upstreams:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self.pool = Pool(run.plan.program.environ)
+
+    async def relay(
+        self, call: HttpCall, request: Request, route: Route, codec: Codec | None, incoming: Incoming, to: Responder
+    ) -> None:
+        """`request` is what to send: the call's own, or its override."""
+        run = self._run
+        url = route.url(request.path)
+        prepared = route.provider.prepare(request, url, run.plan.program.environ)
+        headers, body = _outgoing(prepared, call.request, incoming)
+        transfer = _Transfer(run, call, codec, to)
+        run.begin(call)
+        try:
+            async with self.pool.request(prepared.method, url, headers, body) as answer:
+                await transfer.follow(answer)
+        except asyncio.CancelledError:
+            transfer.record("unfinished" if run.is_stopping else "client-closed")
+            raise
+        if call.error:
+            problem = "cannot be reached" if call.end == "unreachable" else "broke off its response"
+            run.say_once(f"{urlsplit(url).netloc.rpartition('@')[2] or route.name} {problem}: {call.error.message}.")
+
+
+def _outgoing(request: Request, original: Request | None, incoming: Incoming) -> tuple[Headers, bytes]:
+    """What is unchanged goes out as it came in, with its spelling, order and compression."""
+    if original is not None and request.headers == original.headers and request.body is original.body:
+        kept = [(name, value) for name, value in incoming.header_list if not name.lower().startswith("x-agentrewind-")]
+        headers, body = end_to_end(kept), incoming.body
+    else:
+        headers, body = end_to_end(request.headers.items()), request.body.data
+    return [(name, only_known(value) if name.lower() == "accept-encoding" else value) for name, value in headers], body
+
+
+class _Transfer:
+    """One response on its way. Whatever tells the program that it is over is held until the call is on disk."""
+
+    def __init__(self, run: Run, call: HttpCall, codec: Codec | None, responder: Responder) -> None:
+        self._run = run
+        self._call = call
+        self._codec = codec
+        self._responder = responder
+        self._data = bytearray()
+        self._is_final = False
+        self._recorded_size = -1
+        self._length: int | None = None
+
+    async def follow(self, answer: Answer) -> None:
+        while not (answer.status or answer.is_over):
+            await answer.wait()
+        if answer.status:
+            try:
+                await self._follow_body(answer, self._begin(answer))
+            except BadBody as error:
+                answer.failure = str(error)
+        if answer.failure:
+            self._call.error = Failure(message=answer.failure)
+            self.record("upstream-closed" if answer.status else "unreachable")
+            self._responder.drop()
+        else:
+            self.record("complete")
+            self._responder.end()
+
+    def record(self, end: Ending) -> None:
+        call = self._call
+        if self._is_final and end in ("client-closed", "unfinished"):
+            end = "complete"  # Clients hang up after the final frame.
+        if (len(self._data), end) == (self._recorded_size, call.end):
+            return
+        call.end, self._recorded_size = end, len(self._data)
+        if call.response:
+            call.response.body = Body(bytes(self._data))
+            if self._length is not None and self._length != len(self._data):
+                call.response.headers["content-length"] = str(self._length)
+        self._run.end(call, self._codec)
+
+    def _begin(self, answer: Answer) -> Decoder:
+        decoder = Decoder(answer.headers.get("content-encoding", ""))
+        headers = end_to_end(answer.header_list)
+        if decoder.decodes:
+            headers = [(name, value) for name, value in headers if name.lower() != "content-encoding"]
+        elif answer.headers.get("content-length", "").isdecimal():
+            self._length = int(answer.headers["content-length"])
+        head_ms = round(elapsed_ms(self._call))
+        self._call.response = Response(status=answer.status, headers=by_name(headers), head_ms=head_ms)
+        self._responder.begin(answer.status, headers, self._length, answer.reason)
+        return decoder
+
+    async def _follow_body(self, answer: Answer, decoder: Decoder) -> None:
+        while True:
+            is_new = self._take(answer, decoder)
+            if answer.is_over:
+                return
+            if is_new and self._length is None and self._ends_in_final_frame():
+                self._is_final = True
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(_END_WAIT_S):
+                        while not answer.is_over:
+                            await answer.wait()
+                self._take(answer, decoder)
+                if answer.is_over:
+                    return
+                self.record("complete")
+            self._responder.flush()
+            await answer.wait()
+
+    def _take(self, answer: Answer, decoder: Decoder) -> bool:
+        arrived, answer.chunks = answer.chunks, []
+        now_ms = round(elapsed_ms(self._call))
+        chunks = [chunk for chunk in map(decoder.feed, arrived) if chunk]
+        self._data += b"".join(chunks)
+        if self._call.response and self._length is None:
+            self._call.response.chunks += [(len(chunk), now_ms) for chunk in chunks]
+        self._responder.write(chunks)
+        return bool(chunks)
+
+    def _ends_in_final_frame(self) -> bool:
+        try:
+            return self._codec is not None and self._codec.is_final(bytes(self._data[-_TAIL_SIZE:]))
+        except Exception:  # A codec's fault must not change the run.
+            return False

@@ -1,0 +1,63 @@
+"""The state of one run, shared by everything that its gateway serves. It is used from the gateway's loop alone."""
+
+import time
+from collections import Counter
+
+from agentrewind_cli.engine.codec import Codec
+from agentrewind_cli.engine.policies import Decision, Serve
+from agentrewind_cli.gateway.ordering import FinishOrder
+from agentrewind_cli.gateway.plan import Plan
+from agentrewind_cli.session.events import Event, HttpCall
+
+
+class Run:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.order = FinishOrder(plan.source.events if plan.source else [], plan.say)
+        self.is_stopping = False
+        self.counts: Counter[str] = Counter()
+        """Numbered events by kind."""
+        self.served = 0
+        self.live_calls = 0
+        self.blocked: Counter[str] = Counter()
+        """What the guard refused, by host and port."""
+        self._tick = 0
+        self._step = -1
+        self._said: set[str] = set()
+
+    async def decide(self, ask: Event) -> Decision:
+        decision = self.plan.policy.decide(ask)
+        if isinstance(decision, Serve):
+            self.order.begin(decision.event, decision.inside)
+            self.served += 1
+            ask.provenance = decision.provenance
+        elif self.plan.policy.drifts or self.plan.policy.forked_at is not None:
+            self.order.abandon()
+        return decision
+
+    def begin(self, event: Event) -> None:
+        """Give it its step and its place in time."""
+        if event.numbered:
+            self._step += 1
+            self.counts[event.kind] += 1
+            self.live_calls += isinstance(event, HttpCall) and event.provenance == "live"
+        event.step, event.began, event.time = self._step, self._next_tick(), round(time.time() * 1000, 1)
+
+    def end(self, event: Event, codec: Codec | None = None) -> None:
+        """Put it on disk. The program may see its end only after this."""
+        event.ended, event.duration_ms = self._next_tick(), round(elapsed_ms(event), 1)
+        if self.plan.recorder:
+            self.plan.recorder.append(event, codec)
+
+    def say_once(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            self.plan.say(message)
+
+    def _next_tick(self) -> int:
+        self._tick += 1
+        return self._tick - 1
+
+
+def elapsed_ms(event: Event) -> float:
+    return max(0.0, time.time() * 1000 - (event.time or 0))

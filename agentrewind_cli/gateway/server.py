@@ -1,0 +1,83 @@
+"""The gateway: an event loop in a thread of its own, and the first look at each request."""
+
+import asyncio
+import hmac
+import os
+import re
+import socket
+import threading
+
+from agentrewind_cli.engine.codec import error_response
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.gateway.calls import Calls, refuse
+from agentrewind_cli.gateway.guard import refuse_traffic
+from agentrewind_cli.gateway.http.server import Incoming, Responder, ServerConnection
+from agentrewind_cli.gateway.run import Run
+
+_TARGET = re.compile(r"/(?P<token>[^/?]*)/?(?P<route>[^/?]*)(?P<path>.*)")
+_ORIGIN = re.compile(r"^https?://[^/]*")
+
+
+class Gateway:
+    def __init__(self, run: Run, listener: socket.socket, token: str) -> None:
+        self.run = run
+        self.failure = ""
+        """A fault of ours or of a plugin, which cost the program a call."""
+        self._token = token.encode()
+        self._calls = Calls(run)
+        self._connections: set[ServerConnection] = set()
+        self._loop = asyncio.new_event_loop()
+        self._stop = asyncio.Event()
+        self._thread = threading.Thread(target=self._main, args=(listener,), name="agentrewind", daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        """Returns once every call in flight is on disk."""
+        self._loop.call_soon_threadsafe(self._stop.set)
+        self._thread.join()
+        self._loop.close()
+
+    def _main(self, listener: socket.socket) -> None:
+        self._loop.run_until_complete(self._serve(listener))
+
+    async def _serve(self, listener: socket.socket) -> None:
+        server = await self._loop.create_server(
+            lambda: ServerConnection(self._handle, self._connections), sock=listener, backlog=socket.SOMAXCONN
+        )
+        await self._stop.wait()
+        server.close()
+        self.run.is_stopping = True
+        tasks = [connection.task for connection in self._connections if connection.task]
+        for connection in list(self._connections):
+            connection.transport.abort()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        if self._calls.upstreams:
+            self._calls.upstreams.pool.close()
+        await asyncio.sleep(0)
+
+    async def _handle(self, incoming: Incoming, responder: Responder) -> None:
+        try:
+            await self._dispatch(incoming, responder)
+        except Exception as error:
+            if os.environ.get("AGENTREWIND_DEBUG"):
+                import traceback
+
+                traceback.print_exc()
+            is_expected = isinstance(error, RewindError)
+            self.failure = str(error) if is_expected else f"internal error ({type(error).__name__}: {error})."
+            self.run.say_once(self.failure)
+            if responder.has_begun:
+                responder.drop()
+            else:
+                refuse(responder, f"agentrewind: {self.failure}")
+
+    async def _dispatch(self, incoming: Incoming, responder: Responder) -> None:
+        # A client that ignores NO_PROXY asks the guard for the gateway's own URL.
+        target = _TARGET.fullmatch(_ORIGIN.sub("", incoming.target))
+        if not target or not hmac.compare_digest(target["token"].encode("utf-8", "replace"), self._token):
+            if incoming.target.startswith("/"):
+                return responder.send(error_response(403, "agentrewind: the path must begin with this run's token."))
+            return refuse_traffic(self.run, incoming, responder)
+        if "websocket" in incoming.headers.get("upgrade", "").lower():
+            return responder.send(error_response(426, "agentrewind does not record WebSockets. Use plain HTTP."))
+        await self._calls.handle(target["route"], target["path"], incoming, responder)

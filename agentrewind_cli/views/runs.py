@@ -1,0 +1,74 @@
+"""What is said on stderr when a recording or a replay ends."""
+
+import shlex
+import sys
+
+from agentrewind_cli.gateway.outcome import Outcome
+from agentrewind_cli.views.drift import drift_lines, drift_report, stderr_takes_colour
+from agentrewind_cli.views.terminal import say
+
+_NOTHING_CAPTURED = """\
+WARNING: no calls were captured, so {id} has nothing to replay.
+  {cause}
+  A base URL in the code, or in a settings file such as .claude/settings.json, beats the environment. Have the
+  program read OPENAI_BASE_URL, ANTHROPIC_BASE_URL or their kin, or record it with --intercept HOST."""
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def say_recorded(outcome: Outcome, store: str | None = None) -> None:
+    if outcome.written is None or outcome.meta is None:
+        return
+    name = outcome.written.name
+    if outcome.failure:
+        say(f"The recording {name} is incomplete. {outcome.failure}")
+    elif not outcome.counts:
+        cause = "If the program did call a model, it went round the gateway."
+        if outcome.child_exit:
+            cause = f"The program exited with {outcome.child_exit}, perhaps before its first call. Otherwise:"
+        say(_NOTHING_CAPTURED.format(id=name, cause=cause))
+    else:
+        facts = [count(number, _NOUNS.get(kind, kind)) for kind, number in outcome.counts.items()]
+        if secrets := outcome.meta.redaction.total:
+            facts.append(f"{count(secrets, 'secret')} redacted")
+        command = ["agentrewind", "replay", name, *(["--store", store] if store else [])]
+        how = shlex.join(command) + ("" if outcome.meta.command else " -- CMD")
+        say(f"Recorded {name}: {', '.join(facts)}. Replay it with: {how}")
+
+
+def say_replayed(outcome: Outcome, selector: str, *, in_full: bool = False) -> None:
+    if outcome.source is None:
+        return
+    name, meta, colour = outcome.source.id, outcome.source.meta, stderr_takes_colour()
+    if outcome.blocked:
+        attempts = ", ".join(f"{address} ({number})" for address, number in outcome.blocked.items())
+        say(f"The guard refused connections to {attempts}. --allow-host HOST permits one.")
+    if outcome.drifts:
+        unfinished = "" if meta.finished else " That recording was cut off before its end."
+        say(f"The replay of {name} drifted after {count(outcome.served, 'step')}.{unfinished}")
+        _print(drift_report(outcome.drifts, selector, in_full=in_full, colour=colour))
+    elif outcome.first_miss and outcome.written:
+        _print(drift_lines(outcome.first_miss, colour=colour))
+        live = count(outcome.live_calls, "live call")
+        say(f"Went live at step {outcome.forked_at}: {live}, saved as the fork {outcome.written.name}.")
+    elif not outcome.failure:
+        say(f"Replayed {name}: {count(outcome.served, 'step')}, no drift, 0 live calls.{_remarks(outcome)}")
+
+
+_NOUNS = {"model_call": "model call", "tool_call": "tool call", "http": "other request", "entropy": "draw"}
+
+
+def _remarks(outcome: Outcome) -> str:
+    recorded = outcome.source and outcome.source.meta.exit_status
+    remarks = ""
+    if None not in (recorded, outcome.child_exit) and recorded != outcome.child_exit:
+        remarks += f" It exited with {outcome.child_exit}, but with {recorded} when recorded."
+    if outcome.stdout_matches is False:
+        remarks += " Its output differs from the recorded one."
+    return remarks
+
+
+def _print(lines: list[str]) -> None:
+    print("\n".join(lines), file=sys.stderr, flush=True)
