@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from support.cli import Cli
+from support.upstream import Upstream
 
 KEPT_VARIABLES = ("PATH", "TERM", "CI", "SYSTEMROOT", "PYENV_ROOT")
 KEPT_PREFIXES = ("PYTEST_", "COVERAGE_")
@@ -29,6 +30,15 @@ def cli(tmp_path, monkeypatch):
     """Runs the installed command in an empty folder, which is also the test's own working folder."""
     monkeypatch.chdir(tmp_path)
     return Cli(tmp_path)
+
+
+@pytest.fixture
+def upstream(cli):
+    """A loopback provider, which `cli` is given as every provider's base URL, with dummy keys."""
+    server = Upstream()
+    cli.env |= server.env
+    yield server
+    server.stop()
 
 
 @pytest.fixture

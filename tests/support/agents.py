@@ -1,0 +1,43 @@
+"""Programs to record, and a look at what they left."""
+
+import json
+import shutil
+import sys
+import textwrap
+from pathlib import Path
+
+from agentrewind_cli.session.reader import StoredSession
+from support.cli import validate
+
+PRELUDE = "import json, os, sys, time\nfrom client import ask, chat, message, send\n"
+
+
+def agent(source, name="agent.py"):
+    """Writes a program into the current folder, with support/client.py imported, and returns its command."""
+    shutil.copy(Path(__file__).with_name("client.py"), ".")
+    Path(name).write_text(PRELUDE + textwrap.dedent(source), "utf-8")
+    return [sys.executable, name]
+
+
+def record(cli, source, *flags, id="run", **options):
+    return cli("record", "--id", id, *flags, "--", *agent(source), **options)
+
+
+def replay_report(cli, *flags, id="run", **options):
+    """Replays, and returns the result with the checked `--report` as `.report`."""
+    result = cli("replay", id, "--report", "report.json", *flags, **options)
+    result.report = json.loads((cli.folder / "report.json").read_text())
+    validate(result.report, "replay")
+    return result
+
+
+def events(cli, id="run"):
+    return list(StoredSession(cli.store / id).events())
+
+
+def meta(cli, id="run"):
+    return json.loads((cli.store / id / "meta.json").read_text())
+
+
+def stored_bytes(folder):
+    return b"\n".join(path.read_bytes() for path in sorted(Path(folder).rglob("*")) if path.is_file())
