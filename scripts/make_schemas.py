@@ -13,6 +13,7 @@ from agentrewind_cli.analysis.entries import DrawDetail, Entry, ToolDetail
 from agentrewind_cli.analysis.listing import Overview
 from agentrewind_cli.analysis.prompt_diff import PromptDiff
 from agentrewind_cli.analysis.session_diff import SessionDiff
+from agentrewind_cli.gateway.boundary.messages import BODIES
 from agentrewind_cli.session import bundle, jsonio
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import EVENT_TYPES
@@ -122,6 +123,7 @@ def schemas() -> dict[str, Schema]:
         "meta": ("meta.json of a session", meta_schema()),
         "events": ("One line of events.jsonl", events_schema()),
         "bundle": ("manifest.json of a bundle", bundle_schema()),
+        "protocol": ("A request or an answer at $AGENTREWIND_URL/v1", derived(*BODIES)),
     } | {name: (f"agentrewind {name} --json", derived(*types)) for name, types in OUTPUTS.items()}
     dialect = "https://json-schema.org/draft/2020-12/schema"
     return {name: {"$schema": dialect, "title": title} | schema for name, (title, schema) in found.items()}

@@ -1,16 +1,16 @@
 """Turns an HTTP request into a call, and carries out the policy's decision about it."""
 
 from typing import TYPE_CHECKING, cast
-from urllib.parse import unquote
 
 from agentrewind_cli.engine.codec import Codec, error_response
 from agentrewind_cli.engine.policies import Refuse, Serve
 from agentrewind_cli.gateway.http.encoding import BadBody, Decoder
 from agentrewind_cli.gateway.http.server import Incoming, Responder
+from agentrewind_cli.gateway.place import Place
 from agentrewind_cli.gateway.playback import play
 from agentrewind_cli.gateway.run import Run
 from agentrewind_cli.session.body import Body
-from agentrewind_cli.session.events import ROOT_LANE, HttpCall, ModelCall, Request
+from agentrewind_cli.session.events import HttpCall, ModelCall, Request
 
 if TYPE_CHECKING:
     from agentrewind_cli.gateway.relay import Upstreams
@@ -28,16 +28,11 @@ class Calls:
 
             self.upstreams = relay.Upstreams(run)
 
-    async def handle(self, route: str, path: str, incoming: Incoming, responder: Responder) -> None:
+    async def handle(self, route: str, path: str, place: Place, incoming: Incoming, responder: Responder) -> None:
         run = self._run
         request = _request(route, path, incoming)
         codec = run.plan.registry.codec_for(request)
-        call = (ModelCall if codec else HttpCall)(
-            request=request,
-            codec=codec.name if codec else "",
-            site=unquote(incoming.headers.get("x-agentrewind-site", "")),
-            lane=unquote(incoming.headers.get("x-agentrewind-lane", "")) or ROOT_LANE,
-        )
+        call = place.put((ModelCall if codec else HttpCall)(request=request, codec=codec.name if codec else ""))
         decision = await run.decide(call)
         if isinstance(decision, Refuse):
             refuse(responder, DRIFT_MESSAGE, request, codec)

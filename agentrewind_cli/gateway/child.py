@@ -61,6 +61,7 @@ class Child:
         except (OSError, ValueError) as error:
             problem = f"Cannot run {program.command[0]!r}: {getattr(error, 'strerror', None) or error}."
             raise RewindError(problem, "Check the command after `--`; for a pipeline, use sh -c '...'.") from None
+        self.pid = self._process.pid
         for pump in self._pumps:
             pump.start()
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from agentrewind_cli.engine.matching.bindings import DUMMY_PREFIX
 from agentrewind_cli.engine.provider import Provider
 from agentrewind_cli.engine.redaction.shapes import is_secret_variable
+from agentrewind_cli.gateway.boundary.discovery import URL_VARIABLE
 from agentrewind_cli.gateway.routes import Routes
 from agentrewind_cli.session.meta import Meta
 from agentrewind_cli.session.placeholders import PLACEHOLDER, restore_value
@@ -14,7 +15,6 @@ from agentrewind_cli.session.vault import KEY_VARIABLE
 
 Variables = dict[str, str | None]
 
-URL_VARIABLE = "AGENTREWIND_URL"
 SHIMS = Path(__file__).with_name("shims")
 LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
 TELEMETRY_OPT_OUTS: Variables = {

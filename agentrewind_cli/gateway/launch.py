@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from agentrewind_cli.engine.policies import Passthrough
 from agentrewind_cli.errors import RewindError
+from agentrewind_cli.gateway.boundary.discovery import announce, starting_child
 from agentrewind_cli.gateway.child import Child, Streams, handling_signals
 from agentrewind_cli.gateway.environment import applied
 from agentrewind_cli.gateway.outcome import Outcome
@@ -54,7 +55,9 @@ class ActiveRun:
         with handling_signals(lambda number: child.forward(number) if child else early_signals.append(number)):
             try:
                 environ = applied(plan.program.environ, self.variables)
-                child = Child(plan.program, environ, streams, self._feed(streams), time_limit)
+                with starting_child(self.url):
+                    child = Child(plan.program, environ, streams, self._feed(streams), time_limit)
+                    withdraw = announce(self.url, child.pid)
                 for number in early_signals:
                     child.forward(number)
                 self.start()
@@ -65,6 +68,7 @@ class ActiveRun:
                 self._discard()
                 raise
             status = child.wait()
+            withdraw()
             if child.output is None:
                 outcome = self.stop(status)
             else:

@@ -8,7 +8,7 @@ from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.gateway.http.headers import end_to_end
 from agentrewind_cli.gateway.http.server import Responder
 from agentrewind_cli.gateway.run import Run, elapsed_ms
-from agentrewind_cli.session.events import HttpCall, Response
+from agentrewind_cli.session.events import Event, HttpCall, Response
 
 _HANG_UP_MARGIN_S = 5
 _INTERRUPTED_WAIT_S = 2
@@ -22,7 +22,8 @@ async def play(run: Run, call: HttpCall, recorded: HttpCall, codec: Codec | None
         last = await _all_but_the_end(run, call, recorded, codec, responder)
         if recorded.end in ("client-closed", "unfinished"):
             responder.write(last)
-            await _await_hang_up(run, recorded, responder)
+            responder.flush()
+            await await_hang_up(run, recorded)
         else:
             await _pace(run, call, recorded.duration_ms or 0, responder)
             if run.order.rivals(recorded):
@@ -94,13 +95,14 @@ async def _pace(run: Run, call: HttpCall, at_ms: float, responder: Responder) ->
         await asyncio.sleep(wait_ms / 1000)
 
 
-async def _await_hang_up(run: Run, recorded: HttpCall, responder: Responder) -> None:
+async def await_hang_up(run: Run, recorded: Event) -> Drift:
     """The hang-up cancels this task. If it returns, the program wanted more than was recorded."""
-    responder.flush()
     status = run.plan.source.session.meta.exit_status if run.plan.source else None
     was_interrupted = status is not None and status > 128
     await asyncio.sleep(
         _INTERRUPTED_WAIT_S if was_interrupted else (recorded.duration_ms or 0) / 1000 + _HANG_UP_MARGIN_S
     )
     message = "The recording ends in the middle of this call, but the program waited for the rest."
-    run.plan.policy.note(Drift(kind="overrun", step=recorded.step, site=recorded.site, message=message))
+    drift = Drift(kind="overrun", step=recorded.step, site=recorded.site, message=message)
+    run.plan.policy.note(drift)
+    return drift

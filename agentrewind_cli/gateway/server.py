@@ -9,12 +9,15 @@ import threading
 
 from agentrewind_cli.engine.codec import error_response
 from agentrewind_cli.errors import RewindError
+from agentrewind_cli.gateway.boundary.endpoints import Boundary
 from agentrewind_cli.gateway.calls import Calls, refuse
 from agentrewind_cli.gateway.guard import refuse_traffic
 from agentrewind_cli.gateway.http.server import Incoming, Responder, ServerConnection
+from agentrewind_cli.gateway.place import INSIDE, Place
 from agentrewind_cli.gateway.run import Run
 
-_TARGET = re.compile(r"/(?P<token>[^/?]*)/?(?P<route>[^/?]*)(?P<path>.*)")
+_TARGET = re.compile(rf"/(?P<token>[^/?{INSIDE}]*)(?:{INSIDE}(?P<inside>\d+))?/?(?P<route>[^/?]*)(?P<path>.*)")
+_PROTOCOL = re.compile(r"v\d+")
 _ORIGIN = re.compile(r"^https?://[^/]*")
 
 
@@ -25,6 +28,7 @@ class Gateway:
         """A fault of ours or of a plugin, which cost the program a call."""
         self._token = token.encode()
         self._calls = Calls(run)
+        self._boundary = Boundary(run)
         self._connections: set[ServerConnection] = set()
         self._loop = asyncio.new_event_loop()
         self._stop = asyncio.Event()
@@ -51,6 +55,7 @@ class Gateway:
         for connection in list(self._connections):
             connection.transport.abort()
         await asyncio.gather(*tasks, return_exceptions=True)
+        self._boundary.tools.close()
         if self._calls.upstreams:
             self._calls.upstreams.pool.close()
         await asyncio.sleep(0)
@@ -80,4 +85,7 @@ class Gateway:
             return refuse_traffic(self.run, incoming, responder)
         if "websocket" in incoming.headers.get("upgrade", "").lower():
             return responder.send(error_response(426, "agentrewind does not record WebSockets. Use plain HTTP."))
-        await self._calls.handle(target["route"], target["path"], incoming, responder)
+        place = Place.of(incoming.headers, target["token"], target["inside"] or "")
+        if _PROTOCOL.fullmatch(target["route"]):
+            return await self._boundary.handle(target["route"] + target["path"], place, incoming, responder)
+        await self._calls.handle(target["route"], target["path"], place, incoming, responder)

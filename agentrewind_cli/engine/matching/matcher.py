@@ -57,6 +57,7 @@ class Matcher:
         for event in events:
             if event.parent is not None:
                 self._children.setdefault(event.parent, []).append(event)
+        self._tools = {event.began for event in self.unused.values() if isinstance(event, ToolCall)}
 
     def find(self, ask: Event, allowed: Callable[[Event], bool] = lambda event: True) -> Match | None:
         """The best fit among the unused events: exact before bound, then site, lane and recorded order."""
@@ -103,9 +104,14 @@ class Matcher:
         return (
             (old.method, old.route, old.path) == (new.method, new.route, new.path)
             and (recorded.site, recorded.lane) == (ask.site, ask.lane)
+            and self._is_within_reach(recorded, ask)
             and all(old.headers.get(name) == new.headers.get(name) for name in headers)
             and old.body.data == new.body.data
         )
+
+    def _is_within_reach(self, recorded: Event, ask: Event) -> bool:
+        """What a wrapped tool asked for never answers the program outside it."""
+        return ask.parent is not None or recorded.parent not in self._tools
 
     def _fits(
         self, key: object, ask: Event, live: Shape, allowed: Callable[[Event], bool]
@@ -114,7 +120,8 @@ class Matcher:
         while bucket and next(iter(bucket)) not in self.unused:
             bucket.popitem(last=False)
         for began, event in bucket.items():
-            if began in self.unused and allowed(event) and (pairs := self._fit(event, live)) is not None:
+            is_open = began in self.unused and allowed(event) and self._is_within_reach(event, ask)
+            if is_open and (pairs := self._fit(event, live)) is not None:
                 is_bound = any(pair.kind == SECRET or pair.live != pair.recorded for pair in pairs)
                 yield (is_bound, event.site != ask.site, event.lane != ask.lane), Match(event, pairs)
 

@@ -12,7 +12,7 @@ from agentrewind_cli.engine.redaction.rules import PAIR_RULE, Rules
 from agentrewind_cli.engine.redaction.texts import Framed, as_bytes, as_text, map_values
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.body import Body
-from agentrewind_cli.session.events import Event, HttpCall, Request, Response
+from agentrewind_cli.session.events import Entropy, Event, HttpCall, Request, Response
 from agentrewind_cli.session.meta import Redaction
 from agentrewind_cli.session.piece_writer import MEMORY_BUDGET
 from agentrewind_cli.session.placeholders import ESCAPED_OPENING, OPENING, PLACEHOLDER, placeholder
@@ -81,7 +81,15 @@ class Redactor:
                 override=event.override and self._request(event.override, codec),
                 response=event.response and self._response(event.response, codec, cut=event.end != "complete"),
             )
+        if isinstance(event, Entropy) and event.source == "env":
+            return replace(map_values(replace(event, value=None), self.value), value=self._variable(event))
         return map_values(event, self.value)
+
+    def _variable(self, draw: Entropy) -> Any:
+        """The program may have set it itself, after the run began."""
+        if isinstance(draw.value, str):
+            self.rules.learn_variable(draw.key, draw.value)
+        return self.value(draw.value, draw.key)
 
     def _request(self, request: Request, codec: Codec | None) -> Request:
         self.learn_credentials(request)

@@ -56,9 +56,12 @@ class Rules:
     ) -> "Rules":
         rules = cls(patterns, enabled=enabled)
         for name, value in sorted(environ.items()):
-            if len(value.strip()) >= shapes.MIN_SECRET_LENGTH and shapes.is_secret_variable(name, value):
-                rules.learn(value.strip(), f"env:{name}")
+            rules.learn_variable(name, value)
         return rules
+
+    def learn_variable(self, name: str, value: str) -> None:
+        if len(value.strip()) >= shapes.MIN_SECRET_LENGTH and shapes.is_secret_variable(name, value):
+            self.learn(value.strip(), f"env:{name}")
 
     def learn(self, value: str, rule: str) -> bool:
         """Treat this value as a secret wherever it stands. Whether it is new."""

@@ -1,0 +1,86 @@
+"""A client of the protocol. Every `exec` and `draw` pays for its imports, and http.client would double them."""
+
+import json
+import socket
+from collections.abc import Mapping
+from typing import Any
+
+from agentrewind_cli.errors import EXIT_DRIFT, RewindError
+
+Answer = dict[str, Any]
+Headers = Mapping[str, str]
+
+
+class DriftError(RewindError):
+    """The program did something that its recording does not hold."""
+
+    exit_code = EXIT_DRIFT
+
+
+class GatewayError(RewindError):
+    """A run is active, but its gateway is gone or refused the request."""
+
+
+def ask(url: str, endpoint: str, body: object = None, headers: Headers | None = None) -> Answer:
+    """POST, or GET if there is no body."""
+    address, request = _request(url, endpoint, body, headers or {})
+    try:
+        with socket.create_connection(address, None) as connection:
+            connection.sendall(request)
+            response = b"".join(iter(lambda: connection.recv(1 << 18), b""))
+    except OSError as error:
+        raise _gone(error.strerror or str(error)) from None
+    return _answer(response)
+
+
+async def ask_async(url: str, endpoint: str, body: object = None, headers: Headers | None = None) -> Answer:
+    import asyncio
+
+    address, request = _request(url, endpoint, body, headers or {})
+    try:
+        # Connecting and sending without a pause keeps concurrent calls in the order that the program made them.
+        connection = socket.create_connection(address, None)
+        with connection:
+            connection.sendall(request)
+            connection.setblocking(False)
+            chunks = []
+            while chunk := await asyncio.get_running_loop().sock_recv(connection, 1 << 18):
+                chunks.append(chunk)
+    except OSError as error:
+        raise _gone(error.strerror or str(error)) from None
+    return _answer(b"".join(chunks))
+
+
+def environment_inside(environ: Mapping[str, str], url: str, inner_url: str) -> dict[str, str]:
+    """For a process that a running tool starts, so that all that it asks counts as inside that tool."""
+    moved = {name: inner_url + value[len(url) :] for name, value in environ.items() if value.startswith(url + "/")}
+    return {**environ, **moved, "AGENTREWIND_URL": inner_url}
+
+
+def _request(url: str, endpoint: str, body: object, headers: Headers) -> tuple[tuple[str, int], bytes]:
+    authority, _, token = url.removeprefix("http://").partition("/")
+    host, _, port = authority.rpartition(":")
+    if not (url.startswith("http://") and url.isascii() and port.isdecimal() and int(port) < 1 << 16 and token):
+        raise GatewayError("AGENTREWIND_URL is not the URL of a run.", "Unset it, or copy it from `agentrewind serve`.")
+    data = b"" if body is None else json.dumps(body, separators=(",", ":")).encode()
+    fields = {"host": authority, "connection": "close", "content-length": len(data), **headers}
+    lines = [f"{'GET' if body is None else 'POST'} /{token}/v1/{endpoint} HTTP/1.1"]
+    lines += [f"{name}: {value}" for name, value in fields.items()]
+    return (host.strip("[]"), int(port)), "\r\n".join([*lines, "", ""]).encode() + data
+
+
+def _answer(response: bytes) -> Answer:
+    head, _, body = response.partition(b"\r\n\r\n")
+    try:
+        answer: Answer = json.loads(body)
+        if head.split()[1] == b"200":
+            return answer
+        kind, message = answer["error"]["type"], answer["error"]["message"]
+    except (ValueError, LookupError, TypeError):
+        raise _gone("it gave no answer") from None
+    raise (DriftError if kind == "drift" else GatewayError)(message.removeprefix("agentrewind: "))
+
+
+def _gone(reason: str) -> GatewayError:
+    problem = f"The gateway of this run cannot be reached: {reason}."
+    return GatewayError(problem, "If the run is over, unset AGENTREWIND_URL.")

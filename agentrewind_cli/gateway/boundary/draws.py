@@ -1,0 +1,77 @@
+"""Explicit draws, one at a time, and automatic ones in batches."""
+
+import random
+import time
+import uuid
+from collections.abc import Callable
+from typing import Any, cast
+
+from msgspec import UNSET
+
+from agentrewind_cli.gateway.boundary.deciding import decide, happen
+from agentrewind_cli.gateway.boundary.messages import Download, Draw, Drawn, Refused, Series, Upload
+from agentrewind_cli.gateway.environment import is_steering
+from agentrewind_cli.gateway.place import Place
+from agentrewind_cli.gateway.run import Run
+from agentrewind_cli.session.events import Entropy
+from agentrewind_cli.session.placeholders import PLACEHOLDER
+
+_FRESH: dict[str, Callable[[], Any]] = {
+    "uuid": lambda: str(uuid.uuid4()),
+    "clock": lambda: time.time_ns() // 1_000_000,
+    "random": random.SystemRandom().random,
+}
+
+
+class Draws:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._recorded: list[Series] | None = None
+
+    async def draw(self, message: Draw, place: Place) -> Drawn:
+        if message.value is UNSET and message.source not in _FRESH:
+            raise Refused("invalid", f'A draw from {message.source!r} needs a "value".')
+        live = _FRESH[message.source]() if message.value is UNSET else message.value
+        draw = place.put(Entropy(source=message.source, key=message.key, value=live))
+        served = await decide(self._run, draw)
+        if served and not self._keeps_live_variable(draw, recorded := cast(Entropy, served.event), place):
+            draw.value = recorded.value
+        happen(self._run, draw, served)
+        return Drawn(draw.value)
+
+    async def download(self, message: None, place: Place) -> Download:
+        if place.parent is not None:  # A replay does not run what is inside a tool, so its draws are of no use.
+            return Download(upload=False, draws=[])
+        if self._recorded is None:
+            self._recorded = self._recorded_series()
+        return Download(upload=self._run.plan.recorder is not None, draws=self._recorded)
+
+    async def upload(self, message: Upload, place: Place) -> None:
+        if self._run.plan.recorder and place.parent is None:
+            for series in message.draws:
+                happen(self._run, Entropy(source=series.source, key=series.key, value=series.values, automatic=True))
+
+    def _recorded_series(self) -> list[Series]:
+        source = self._run.plan.source
+        if source is None:
+            return []
+        joined: dict[tuple[str, str], list[Any]] = {}
+        for event in source.events:
+            if isinstance(event, Entropy) and event.automatic and isinstance(event.value, list):
+                joined.setdefault((event.source, event.key), []).extend(event.value)
+        restored = source.matcher.bindings.value
+        return [
+            Series(source=name, key=restored(key), values=restored(values)) for (name, key), values in joined.items()
+        ]
+
+    def _keeps_live_variable(self, draw: Entropy, recorded: Entropy, place: Place) -> bool:
+        plan = self._run.plan
+        if draw.source != "env" or plan.source is None:
+            return False
+        if plan.routes is not None and plan.source.session.meta.foreign and is_steering(draw.key):
+            self._run.say_once(f"The recorded {draw.key} was not used, as the session is not your own.")
+            return True
+        if not isinstance(draw.value, str):
+            return False
+        is_lost_secret = isinstance(recorded.value, str) and PLACEHOLDER.fullmatch(recorded.value) is not None
+        return is_lost_secret or place.token in draw.value  # The recorded gateway is gone.

@@ -1,0 +1,73 @@
+"""The requests below `$AGENTREWIND_URL/v1`."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import msgspec
+
+from agentrewind_cli.gateway.boundary import binary, messages
+from agentrewind_cli.gateway.boundary.deciding import decide, happen
+from agentrewind_cli.gateway.boundary.draws import Draws
+from agentrewind_cli.gateway.boundary.messages import Refused
+from agentrewind_cli.gateway.boundary.tools import Tools
+from agentrewind_cli.gateway.http.server import Incoming, Responder
+from agentrewind_cli.gateway.place import Place
+from agentrewind_cli.gateway.run import Run
+from agentrewind_cli.session import jsonio
+from agentrewind_cli.session.body import Body
+from agentrewind_cli.session.events import Checkpoint, Note, Response
+
+Handler = Callable[[Any, Place], Awaitable[object]]
+
+
+class Boundary:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self.tools, draws = Tools(run), Draws(run)
+        self._endpoints: dict[str, tuple[type | None, Handler]] = {
+            "GET v1/run": (None, self._about),
+            "POST v1/tool/begin": (messages.ToolBegin, self.tools.begin),
+            "POST v1/tool/end": (messages.ToolEnd, self.tools.end),
+            "POST v1/tool/wait": (messages.ToolWait, self.tools.wait),
+            "POST v1/draw": (messages.Draw, draws.draw),
+            "POST v1/checkpoint": (messages.Reach, self._checkpoint),
+            "POST v1/note": (messages.Remark, self._note),
+            "GET v1/draws": (None, draws.download),
+            "POST v1/draws": (messages.Upload, draws.upload),
+        }
+
+    async def handle(self, path: str, place: Place, incoming: Incoming, responder: Responder) -> None:
+        try:
+            status, answer = 200, await self._answer(f"{incoming.method} {path}", place, incoming.body)
+        except Refused as refused:
+            status, answer = 400, refused.body
+        document = msgspec.to_builtins(answer or {})
+        if binary.MARK in (data := jsonio.dumps(document)):
+            data = jsonio.dumps(binary.to_wire(document))
+        responder.send(Response(status=status, headers={"content-type": "application/json"}, body=Body(data)))
+
+    async def _answer(self, endpoint: str, place: Place, body: bytes) -> object:
+        if endpoint not in self._endpoints:
+            raise Refused("invalid", f"There is no {endpoint}. This agentrewind has: {', '.join(self._endpoints)}.")
+        form, handler = self._endpoints[endpoint]
+        try:
+            message = form and _read(body, form)
+        except (ValueError, RecursionError, msgspec.ValidationError) as error:
+            raise Refused("invalid", f"The body of {endpoint} is not valid: {error}.") from None
+        return await handler(message, place)
+
+    async def _about(self, message: None, place: Place) -> messages.About:
+        plan = self._run.plan
+        return messages.About("record" if plan.source is None else "replay" if plan.routes is None else "fork")
+
+    async def _checkpoint(self, message: messages.Reach, place: Place) -> None:
+        checkpoint = place.put(Checkpoint(name=message.name, state=message.state))
+        happen(self._run, checkpoint, await decide(self._run, checkpoint))
+
+    async def _note(self, message: messages.Remark, place: Place) -> None:
+        happen(self._run, place.put(Note(text=message.text, data=message.data)))
+
+
+def _read(body: bytes, form: type) -> Any:
+    document = jsonio.loads(body)
+    return msgspec.convert(binary.to_stored(document) if binary.MARK in body else document, form)

@@ -1,0 +1,136 @@
+"""The bodies of the protocol's requests and answers, from which its schema is made."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import UNSET, Meta, Struct
+
+from agentrewind_cli.session.events import Category, Failure, Provenance, Record
+
+Name = Annotated[str, Meta(min_length=1)]
+
+
+class ToolBegin(Record, kw_only=True):
+    """POST tool/begin"""
+
+    name: Name
+    args: Any = None
+    streams: bool = False
+    call_id: str = ""
+    category: Category | None = None
+    command: str | None = None
+
+
+class ToolEnd(Record, kw_only=True):
+    """POST tool/end"""
+
+    id: int
+    result: Any = None
+    error: Failure | None = None
+    stream: list[Any] | None = None
+    cancelled: bool = False
+
+
+class ToolWait(Record, kw_only=True):
+    """POST tool/wait"""
+
+    id: int
+
+
+class RunIt(Record, kw_only=True, tag_field="action", tag="run"):
+    """Answers tool/begin: run the tool, then send tool/end."""
+
+    id: int
+    url: str
+
+
+class YieldIt(Record, kw_only=True, tag_field="action", tag="yield"):
+    """Answers tool/begin: give these items, then send tool/wait."""
+
+    id: int
+    stream: list[Any]
+
+
+class ReturnIt(Record, kw_only=True, tag_field="action", tag="return"):
+    """Answers tool/begin and tool/wait: raise the error if there is one, else return the result."""
+
+    result: Any
+    error: Failure | None = None
+    stream: list[Any] | None = None
+    provenance: Provenance
+
+
+class Draw(Record, kw_only=True):
+    """POST draw"""
+
+    source: Name
+    key: str = ""
+    value: Any = UNSET
+
+
+class Drawn(Struct):
+    """Answers draw."""
+
+    value: Any
+
+
+class Reach(Record, kw_only=True):
+    """POST checkpoint"""
+
+    name: Name
+    state: Any = None
+
+
+class Remark(Record, kw_only=True):
+    """POST note"""
+
+    text: str = ""
+    data: Any = None
+
+
+class Series(Struct, kw_only=True):
+    """Automatic draws under one key, in order."""
+
+    source: Name
+    key: str = ""
+    values: list[Any]
+
+
+class Upload(Struct):
+    """POST draws"""
+
+    draws: list[Series]
+
+
+class Download(Struct):
+    """Answers GET draws."""
+
+    upload: bool
+    draws: list[Series]
+
+
+class About(Struct):
+    """Answers GET run."""
+
+    mode: Literal["record", "replay", "fork"]
+
+
+class Problem(Struct):
+    type: Literal["drift", "invalid"]
+    message: str
+
+
+class Refusal(Struct):
+    """The body of status 400."""
+
+    error: Problem
+
+
+class Refused(Exception):
+    def __init__(self, type: Literal["drift", "invalid"], message: str) -> None:
+        self.body = Refusal(Problem(type, message))
+
+
+BODIES = (
+    *(ToolBegin, ToolEnd, ToolWait, Draw, Reach, Remark, Upload),
+    *(RunIt, YieldIt, ReturnIt, Drawn, Download, About, Refusal),
+)

@@ -1,0 +1,107 @@
+"""Wrapped tools: the client runs them, or is told what they gave."""
+
+import asyncio
+from typing import cast
+
+from msgspec.structs import replace
+
+from agentrewind_cli.engine.drift import Drift
+from agentrewind_cli.engine.policies import Serve
+from agentrewind_cli.engine.reading import codec_of
+from agentrewind_cli.gateway.boundary.deciding import decide
+from agentrewind_cli.gateway.boundary.messages import Refused, ReturnIt, RunIt, ToolBegin, ToolEnd, ToolWait, YieldIt
+from agentrewind_cli.gateway.place import Place
+from agentrewind_cli.gateway.playback import await_hang_up
+from agentrewind_cli.gateway.run import Run, elapsed_ms
+from agentrewind_cli.session.events import Event, HttpCall, ToolCall
+
+
+class Tools:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._running: dict[int, ToolCall] = {}
+        self._yielding: dict[int, tuple[ToolCall, ToolCall]] = {}
+        """Served streams that their clients have not finished: the live call, and the recorded one."""
+
+    async def begin(self, message: ToolBegin, place: Place) -> RunIt | YieldIt | ReturnIt:
+        call = ToolCall(
+            name=message.name,
+            args=message.args,
+            stream=[] if message.streams else None,
+            call_id=message.call_id,
+            category=message.category,
+            command=message.command,
+        )
+        place.put(call, default_site=message.name)
+        served = await decide(self._run, call)
+        self._run.begin(call)
+        if served is None:
+            self._running[call.began] = call
+            return RunIt(id=call.began, url=place.url_inside(call))
+        recorded = self._adopt(call, served)
+        if not message.streams:
+            try:
+                return await self._finish(call, recorded)
+            finally:
+                self._run.end(call)
+                self._run.order.finish(recorded)
+        if recorded.stream is None:  # A stub, or a result that a fork put in.
+            call.stream, call.result = [] if call.result is None else [call.result], None
+        # The program reads a stream at its own pace, or drops it, so no other call waits for this one.
+        self._run.end(call)
+        self._run.order.finish(recorded)
+        self._yielding[call.began] = call, recorded
+        return YieldIt(id=call.began, stream=call.stream or [])
+
+    async def wait(self, message: ToolWait, place: Place) -> ReturnIt:
+        if message.id not in self._yielding:
+            raise Refused("invalid", f"No stream with the id {message.id} is being replayed.")
+        return await self._finish(*self._yielding.pop(message.id))
+
+    async def end(self, message: ToolEnd, place: Place) -> None:
+        if message.id in self._yielding:
+            return self._close_early(*self._yielding.pop(message.id), taken=len(message.stream or ()))
+        if (call := self._running.pop(message.id, None)) is None:
+            raise Refused("invalid", f"No tool with the id {message.id} is running.")
+        call.result, call.error = message.result, message.error
+        call.stream = call.stream if message.stream is None else message.stream
+        call.outcome = "unknown" if message.cancelled else "error" if message.error else "ok"
+        self._run.end(call)
+
+    def close(self) -> None:
+        """The run is over, and these tools never ended."""
+        for call in self._running.values():
+            call.outcome = "unknown"
+            self._run.end(call)
+        self._running.clear()
+
+    def _adopt(self, call: ToolCall, served: Serve) -> ToolCall:
+        """Gives the live call the recorded ending, and a fork's session what happened inside it."""
+        recorded = cast(ToolCall, served.event)
+        call.result, call.error, call.outcome = recorded.result, recorded.error, recorded.outcome
+        call.stream = recorded.stream
+        renumbered: dict[int | None, int] = {}
+        for event in sorted(served.inside, key=lambda event: event.began):
+            copy = replace(event, provenance="recorded", parent=renumbered.get(event.parent, call.began))
+            self._copy(copy)
+            renumbered[event.began] = copy.began
+        return recorded
+
+    def _copy(self, event: Event) -> None:
+        self._run.begin(event)
+        self._run.end(event, codec_of(event, self._run.plan.registry) if isinstance(event, HttpCall) else None)
+
+    async def _finish(self, call: ToolCall, recorded: ToolCall) -> ReturnIt:
+        run = self._run
+        if recorded.outcome == "unknown":
+            raise Refused("drift", (await await_hang_up(run, recorded)).message)
+        if run.plan.speed:
+            await asyncio.sleep(((recorded.duration_ms or 0) / run.plan.speed - elapsed_ms(call)) / 1000)
+        await run.order.turn_of(recorded)
+        return ReturnIt(result=call.result, error=call.error, stream=call.stream, provenance=call.provenance)
+
+    def _close_early(self, call: ToolCall, recorded: ToolCall, *, taken: int) -> None:
+        policy, items = self._run.plan.policy, len(call.stream or ())
+        if taken < items and policy.forked_at is None and not policy.drifts:
+            message = f"The program closed the stream of the tool {call.name} after {taken} of {items} recorded items."
+            policy.note(Drift(kind="unused", step=recorded.step, site=recorded.site, message=message))
