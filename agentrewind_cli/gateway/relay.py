@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from urllib.parse import urlsplit
+from collections.abc import Callable
+from urllib.parse import urljoin, urlsplit
 
 from agentrewind_cli.engine.codec import Codec
 from agentrewind_cli.gateway.http.client import Answer
@@ -33,7 +34,7 @@ class Upstreams:
         url = route.url(request.path)
         prepared = route.provider.prepare(request, url, run.plan.program.environ)
         headers, body = _outgoing(prepared, call.request, incoming)
-        transfer = _Transfer(run, call, codec, to)
+        transfer = _Transfer(run, call, codec, to, lambda location: _redirect(location, url, request, incoming))
         run.begin(call)
         try:
             async with self.pool.request(prepared.method, url, headers, body) as answer:
@@ -56,10 +57,23 @@ def _outgoing(request: Request, original: Request | None, incoming: Incoming) ->
     return [(name, only_known(value) if name.lower() == "accept-encoding" else value) for name, value in headers], body
 
 
+def _redirect(location: str, url: str, request: Request, incoming: Incoming) -> str:
+    """A redirect within the route becomes relative, so that it leads through this gateway and a replay's alike."""
+    if url.endswith(incoming.target):  # The program knows the real address.
+        return location
+    base, target = url.removesuffix(request.path), urljoin(url, location)
+    if base == url or not target.startswith(base + "/"):
+        return target
+    return "./" + "../" * (request.endpoint.count("/") - 1) + target.removeprefix(base + "/")
+
+
 class _Transfer:
     """One response on its way. Whatever tells the program that it is over is held until the call is on disk."""
 
-    def __init__(self, run: Run, call: HttpCall, codec: Codec | None, responder: Responder) -> None:
+    def __init__(
+        self, run: Run, call: HttpCall, codec: Codec | None, responder: Responder, redirect: Callable[[str], str]
+    ) -> None:
+        self._redirect = redirect
         self._run = run
         self._call = call
         self._codec = codec
@@ -101,6 +115,8 @@ class _Transfer:
     def _begin(self, answer: Answer) -> Decoder:
         decoder = Decoder(answer.headers.get("content-encoding", ""))
         headers = end_to_end(answer.header_list)
+        if 300 <= answer.status < 400:
+            headers = [(name, self._redirect(to) if name.lower() == "location" else to) for name, to in headers]
         if decoder.decodes:
             headers = [(name, value) for name, value in headers if name.lower() != "content-encoding"]
         elif answer.headers.get("content-length", "").isdecimal():
