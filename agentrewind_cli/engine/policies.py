@@ -3,13 +3,11 @@
 from collections.abc import Callable
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from agentrewind_cli.engine.drift import Drift, Explainer, left_unused
 from agentrewind_cli.engine.matching.matcher import Match, Matcher
 from agentrewind_cli.engine.reading import codec_of
 from agentrewind_cli.engine.redaction import Rules
-from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import Event, HttpCall, ModelCall, Provenance, Request
 
 MOST_DRIFTS = 100
@@ -88,17 +86,8 @@ class Strict(Policy):
             self.note(left_unused(list(self.matcher.unused.values())))
 
     def _restored(self, event: Event, *, whole: bool = False) -> Event:
-        """The program brings its own request, so that is restored only with `whole`."""
-        bindings = self.matcher.bindings
-        if not isinstance(event, HttpCall):
-            return bindings.served(event, None)
-
-        def restored(request: Request) -> Request:
-            return replace(request, path=bindings.value(request.path), body=Body(bindings.data(request.body.data)))
-
-        call = bindings.served(event, codec_of(event, self.matcher.registry))
-        request = restored(call.request) if whole and call.request else call.request
-        return replace(call, request=request, override=call.override and restored(call.override))
+        codec = codec_of(event, self.matcher.registry) if isinstance(event, HttpCall) else None
+        return self.matcher.bindings.served(event, codec, whole=whole)
 
 
 class Warn(Strict):

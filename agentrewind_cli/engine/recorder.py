@@ -8,12 +8,16 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from agentrewind_cli.engine.codec import Codec
+from agentrewind_cli.engine.matching.bindings import Bindings
+from agentrewind_cli.engine.reading import codec_of
 from agentrewind_cli.engine.redaction import Redactor, Rules
+from agentrewind_cli.engine.redaction.rules import steady_part
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import Event, HttpCall, ToolCall
 from agentrewind_cli.session.meta import Meta
+from agentrewind_cli.session.reader import StoredSession
 from agentrewind_cli.session.vault import Vault, VaultLocked, seal
 from agentrewind_cli.session.writer import SessionWriter
 
@@ -36,6 +40,7 @@ class Recorder:
         self.failure = ""
         secret_headers = {name for provider in registry.providers.values() for name in provider.secret_headers}
         self.redactor = Redactor(rules, secret_headers)
+        self._registry = registry
         self._say = say
         self._folder = folder
         self._clear = meta
@@ -47,6 +52,7 @@ class Recorder:
         except OSError as error:
             raise RewindError(f"Cannot write {path}: {error.strerror}.", "Choose another store with --store.") from None
         self._vault: Vault | None = Vault(path, self.meta.uid)
+        self._secrets: dict[str, str] = {}
         self._saved_secrets = 0
         with self._writing():
             self._save_secrets()
@@ -57,6 +63,8 @@ class Recorder:
         with self._writing():
             request = event.request if isinstance(event, HttpCall) else None
             stale = bool(request and self.redactor.learn_credentials(request)) and self._redact_meta()
+            if not self._writer.events_written and not self.meta.stdin:
+                self.redactor.learned.clear()
             if self._folder and not self.meta.project and self._names_folder(event):
                 self.meta.project, stale = self.redactor.value(self._folder), True
             redacted = self.redactor.event(event, codec)
@@ -84,6 +92,8 @@ class Recorder:
             with self._writing():
                 self.meta.exit_status = exit_status
                 self._redact_meta()
+                if self._writer.holds_any({steady_part(secret).encode() for secret in self.redactor.learned}):
+                    self._redact_again()
                 self._save_secrets()
                 self._writer.finish()
         self._writer.close()
@@ -107,6 +117,18 @@ class Recorder:
         self._save_secrets()
         return self._writer.add_blob(redacted)
 
+    def _redact_again(self) -> None:
+        """A value that turned out to be a credential was written before that was known."""
+        stored, clear = StoredSession(self.path), Bindings(self._secrets)
+        self.redactor.forget_history()
+        events = []
+        for event in stored.events():
+            codec = codec_of(event, self._registry) if isinstance(event, HttpCall) else None
+            events.append(self.redactor.event(clear.served(event, codec, whole=True), codec))
+        self.meta.stdin = self.meta.stdin and self._add_blob(clear.data(stored.blob(self.meta.stdin)))
+        self._save_secrets(stale=True)
+        self._writer.rewrite(events)
+
     def _redact_meta(self) -> bool:
         """Done again as credentials are learned, since one may stand in the command line. Whether it changed."""
         meta, clear, redactor = self.meta, self._clear, self.redactor
@@ -118,7 +140,9 @@ class Recorder:
 
     def _save_secrets(self, *, stale: bool = False) -> None:
         """A crash must leave no placeholder that the vault and `meta.json` do not know."""
-        if (entries := self.redactor.take_entries()) and self._vault:
+        entries = self.redactor.take_entries()
+        self._secrets |= entries
+        if entries and self._vault:
             try:
                 self._vault.add(entries)
             except VaultLocked as error:

@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 import time
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -85,6 +86,21 @@ class SessionWriter:
 
     def add_blob(self, data: bytes) -> str:
         return write_blob(self.path, data)
+
+    def holds_any(self, texts: Collection[bytes]) -> bool:
+        files = [self.path / EVENTS_FILE, *(self.path / "blobs").iterdir()] if texts else []
+        return any(text in content for content in map(Path.read_bytes, files) for text in texts)
+
+    def rewrite(self, events: Iterable[Event]) -> None:
+        """Replace every line, and drop the blobs that only the old ones used. Only `finish` may follow."""
+        self._pieces = PieceWriter(self.path)
+        lines = b"".join(jsonio.dumps(self._record(event)) + b"\n" for event in events)
+        self.close()
+        replace_file(self.path / EVENTS_FILE, lines)
+        self._digest = hashlib.sha256(lines)
+        for blob in (self.path / "blobs").iterdir():
+            if blob.name not in (self.meta.stdin, self.meta.stdout) and blob.name.encode() not in lines:
+                blob.unlink()
 
     def save_meta(self) -> None:
         replace_file(self.path / META_FILE, jsonio.pretty(meta_document(self.meta)))

@@ -14,7 +14,7 @@ from agentrewind_cli.engine.redaction.rules import Span, steady_part
 from agentrewind_cli.engine.redaction.texts import Framed, as_bytes, as_text, map_values
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.body import Body
-from agentrewind_cli.session.events import Event, HttpCall, Response
+from agentrewind_cli.session.events import Event, HttpCall, Request, Response
 from agentrewind_cli.session.placeholders import OPENING, PLACEHOLDER, placeholder, restore
 
 AnyEvent = TypeVar("AnyEvent", bound=Event)
@@ -60,10 +60,15 @@ class Bindings:
         yield from (value for label, value in self.vault.items() if "." not in label)
         yield from (twin for (is_secret, _), twin in self._twins.items() if is_secret)
 
-    def served(self, event: AnyEvent, codec: Codec | None) -> AnyEvent:
-        """The recorded event as the program should get it."""
-        if isinstance(event, HttpCall) and event.response:
-            event = replace(event, response=self._response(event.response, codec))
+    def served(self, event: AnyEvent, codec: Codec | None, *, whole: bool = False) -> AnyEvent:
+        """The recorded event as the program should get it. It brings its own request, so that needs `whole`."""
+        if isinstance(event, HttpCall):
+            event = replace(
+                event,
+                request=self._request(event.request) if whole else event.request,
+                override=self._request(event.override),
+                response=event.response and self._response(event.response, codec),
+            )
         return map_values(event, self.value)
 
     def value(self, value: Any) -> Any:
@@ -76,6 +81,9 @@ class Bindings:
             return data
         text = as_text(data)
         return as_bytes(self._with_secrets(self._changed.apply(text, locate.in_document(text, self._changed))))
+
+    def _request(self, request: Request | None) -> Request | None:
+        return request and replace(request, path=self.value(request.path), body=Body(self.data(request.body.data)))
 
     def _response(self, response: Response, codec: Codec | None) -> Response:
         body = response.body

@@ -35,6 +35,8 @@ class Redactor:
     def __init__(self, rules: Rules, secret_headers: Collection[str] = ()) -> None:
         self.rules = rules
         self.summary = Redaction(enabled=rules.enabled)
+        self.learned: list[str] = []
+        """Secrets that the traffic gave away, and that anything redacted earlier may hold in clear."""
         self._secret_headers = secret_headers
         self._numbers: dict[str, int] = {}
         self._labels: dict[tuple[int, str], str] = {}
@@ -47,6 +49,9 @@ class Redactor:
         """What the vault must gain before anything redacted so far is written."""
         entries, self._entries = self._entries, {}
         return entries
+
+    def forget_history(self) -> None:
+        self._seen, self._seen_size = {}, 0
 
     def learn_credentials(self, request: Request) -> bool:
         """Look for the request's credentials everywhere from now on. Whether any was new."""
@@ -106,7 +111,7 @@ class Redactor:
         if split is None:
             return Body(self.data(body.data))
         if self._seen_size > MEMORY_BUDGET:
-            self._seen, self._seen_size = {}, 0
+            self.forget_history()
         members = [Member(member.key, self._items(member), member.separator) for member in split.members]
         # The glue is JSON only as a whole, so it is redacted with white space marking where the members go.
         holes = [Member("", [_HOLE if member.is_list else _HOLE + b"0"]) for member in members]
@@ -140,7 +145,9 @@ class Redactor:
         return search() if self._learn((hit.value, hit.rule) for hit in telling) else hits
 
     def _learn(self, secrets: Iterable[tuple[str, str]]) -> bool:
-        return sum(self.rules.learn(value, rule) for value, rule in secrets) > 0
+        new = [value for value, rule in secrets if self.rules.learn(value, rule)]
+        self.learned += new
+        return bool(new)
 
     def _apply(self, text: str, hits: list[locate.Hit]) -> str:
         if not hits:
