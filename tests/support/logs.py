@@ -40,6 +40,7 @@ class Log:
     def counts(self):
         asked = [call for call in self.calls if not call.by_user]
         tokens = [reply.usage.output_tokens for reply in self.replies if reply.usage]
+        tokens = [number for number in tokens if number is not None]
         return {
             "format": self.meta.source,
             "tool_calls": len(asked),
@@ -50,3 +51,7 @@ class Log:
 
 def discover(name, home, platform="linux", **environ):
     return list(installed().loaders[name].discover(home, {key: str(x) for key, x in environ.items()}, platform))
+
+
+def snapshot(folder):
+    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.rglob("*") if path.is_file()}

@@ -7,9 +7,25 @@ from agentrewind.plugin import Loader, hookimpl
 def agentrewind_loaders() -> list[Loader]:
     # This package is imported at every start, and most commands need no loader.
     from agentrewind_plugins.loaders.aider import AiderLoader
+    from agentrewind_plugins.loaders.atif import AtifLoader
     from agentrewind_plugins.loaders.claude import ClaudeLoader
     from agentrewind_plugins.loaders.codex import CodexLoader
     from agentrewind_plugins.loaders.continue_ import ContinueLoader
+    from agentrewind_plugins.loaders.cursor import CursorLoader
+    from agentrewind_plugins.loaders.cursor.transcripts import CursorTranscriptLoader
+    from agentrewind_plugins.loaders.gemini import GeminiLoader
     from agentrewind_plugins.loaders.opencode import OpenCodeLoader
+    from agentrewind_plugins.loaders.otlp import OtlpLoader
 
-    return [ClaudeLoader(), CodexLoader(), OpenCodeLoader(), AiderLoader(), ContinueLoader()]
+    return [
+        ClaudeLoader(),
+        CodexLoader(),
+        CursorLoader(),
+        CursorTranscriptLoader(),
+        GeminiLoader(),
+        OpenCodeLoader(),
+        AiderLoader(),
+        ContinueLoader(),
+        AtifLoader(),
+        OtlpLoader(),
+    ]

@@ -5,6 +5,9 @@ from typing import Any
 from agentrewind.plugin import Failure, FileChange, ModelCall, Outcome, Reply, ToolCall, ToolRequest, classified
 from agentrewind_plugins.loaders.values import elapsed
 
+COMPACTED = "The conversation was compacted."
+REWOUND = "The conversation was rewound. What ran before this still ran."
+
 _MESSAGE_LENGTH = 300
 _LONGEST_SHOWN_LINE = 2000
 

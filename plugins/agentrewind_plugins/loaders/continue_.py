@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry, Message, Note, Outcome, Reply, ToolCall, Usage
-from agentrewind_plugins.loaders.calls import finish, hunks, model_call, request_of, tool_call, whole_read
+from agentrewind_plugins.loaders.calls import COMPACTED, finish, hunks, model_call, request_of, tool_call, whole_read
 from agentrewind_plugins.loaders.records import opening, read_document, side_file, unknown
 from agentrewind_plugins.loaders.sessions import About, entries, first_prompt, log_files, stem
 from agentrewind_plugins.loaders.values import (
@@ -98,7 +98,7 @@ def _events(session: Json, skipped: Counter[str]) -> Iterator[Event]:
         elif role != "tool":
             unknown(skipped, role, "message")
         if item.get("conversationSummary"):
-            yield Note(text="The conversation was compacted.")
+            yield Note(text=COMPACTED)
 
 
 def _usages(messages: list[Json], total: Json) -> dict[int, Usage]:

@@ -1,8 +1,8 @@
 """Reading another program's SQLite database while that program writes to it."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from functools import cache
+import time
+from contextlib import closing, suppress
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,30 +14,72 @@ if TYPE_CHECKING:
 
 MAGIC = b"SQLite format 3\0"
 _WAL_VERSION = b"\2"
+_COPY = "database"
+_ATTEMPTS = 8
+_PAUSE = 0.005
 
 
 class Database:
     """Each query is fetched whole, so no lock outlasts it and the writer is never held up."""
 
-    def __init__(self, connection: "sqlite3.Connection") -> None:
-        self._connection = connection
-        self.tables = {name for (name,) in self.rows("SELECT name FROM sqlite_master WHERE type = 'table'")}
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._connection: sqlite3.Connection | None = None
+        self._rested_at: int | None = None
+        """The file's time of change, while it is read without locks."""
 
-    def rows(self, query: str, *parameters: str) -> list[Any]:
-        return self._connection.execute(query, parameters).fetchall()
+    @cached_property
+    def tables(self) -> set[str]:
+        return {name for (name,) in self.rows("SELECT name FROM sqlite_master WHERE type = 'table'")}
 
+    def rows(self, query: str, *parameters: str | int) -> list[Any]:
+        """The other program may start or quit at any moment, and the file must then be opened in another way."""
+        import sqlite3
 
-@contextmanager
-def open_database(path: Path) -> Iterator[Database]:
-    import sqlite3
-
-    try:
-        with closing(sqlite3.connect(_uri(path.resolve()), uri=True, check_same_thread=False)) as connection:
-            connection.text_factory = lambda data: data.decode("utf-8", "replace")
-            yield Database(connection)
-    except sqlite3.Error as error:
+        problem = "it keeps changing"
+        for attempt in range(_ATTEMPTS):
+            try:
+                rows = (self._connection or self._connect()).execute(query, parameters).fetchall()
+                if self._rested_at is None or self._rested_at == self._path.stat().st_mtime_ns:
+                    return rows
+            except (sqlite3.Error, UnicodeError) as error:
+                problem = str(error)
+            self.close()
+            if "locked" in problem:  # SQLite has waited already.
+                break
+            time.sleep(attempt * _PAUSE)
         fix = "Try again, or read a copy made together with its -wal file."
-        raise RewindError(f"The database {path} cannot be read: {error}.", fix) from error
+        raise RewindError(f"The database {self._path} cannot be read: {problem}.", fix)
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+        self._connection = self._rested_at = None
+
+    def _connect(self) -> "sqlite3.Connection":
+        import sqlite3
+
+        self._connection = sqlite3.connect(self._uri(self._path.resolve()), uri=True, check_same_thread=False)
+        self._connection.text_factory = lambda data: data.decode("utf-8", "replace")
+        return self._connection
+
+    def _uri(self, path: Path) -> str:
+        """Even with `mode=ro`, SQLite would create the -wal and -shm files if missing, and write to the second."""
+        with path.open("rb") as file:
+            header, changed = file.read(20), path.stat().st_mtime_ns
+        if header.startswith(MAGIC) and header[18:19] != _WAL_VERSION:
+            return f"{path.as_uri()}?mode=ro"
+        pending = _size(f"{path}-wal")
+        if pending is not None and _size(f"{path}-shm") is not None:
+            return f"{path.as_uri()}?mode=ro&readonly_shm=1"
+        if pending or not header.startswith(MAGIC):
+            return f"{Path(_private_copy(path, changed, pending).name, _COPY).as_uri()}?mode=ro"
+        self._rested_at = changed  # Nobody has it open, and every row is in the main file.
+        return f"{path.as_uri()}?mode=ro&immutable=1"
+
+
+def open_database(path: Path) -> closing[Database]:
+    return closing(Database(path))
 
 
 def is_database(path: Path) -> bool:
@@ -56,24 +98,25 @@ def has_tables(path: Path, head: bytes, *names: str) -> bool:
         return all(name.encode() in head for name in names)
 
 
-def _uri(path: Path) -> str:
-    with path.open("rb") as file:
-        header = file.read(20)
-    if not header.startswith(MAGIC):
-        return f"{Path(_unpacked(path).name, 'database').as_uri()}?mode=ro&immutable=1"
-    # With no -wal file nobody has it open and every row is in the main file. SQLite would create a -wal and a -shm
-    # file even to read it, and fail in a read-only folder.
-    is_at_rest = header[18:19] == _WAL_VERSION and not Path(f"{path}-wal").exists()
-    return f"{path.as_uri()}?mode=ro{'&immutable=1' if is_at_rest else ''}"
+def _size(name: str) -> int | None:
+    try:
+        return Path(name).stat().st_size
+    except FileNotFoundError:
+        return None
 
 
 @cache
-def _unpacked(path: Path) -> "TemporaryDirectory[str]":
-    """A private copy of a compressed database, which goes when the process ends."""
+def _private_copy(path: Path, changed: int, pending: int | None) -> "TemporaryDirectory[str]":
+    """For a compressed database, or one that was copied without its -shm file. It goes when the process ends."""
+    import atexit
     import shutil
     from tempfile import TemporaryDirectory
 
     folder = TemporaryDirectory(prefix="agentrewind-")
-    with open_log(path) as source, Path(folder.name, "database").open("wb") as copy:
+    atexit.register(folder.cleanup)
+    with open_log(path) as source, Path(folder.name, _COPY).open("wb") as copy:
         shutil.copyfileobj(source, copy)
+    if pending:
+        with suppress(FileNotFoundError):  # Its program has just quit, and moved these rows to the main file.
+            shutil.copyfile(f"{path}-wal", Path(folder.name, f"{_COPY}-wal"))
     return folder

@@ -2,15 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
+
+import msgspec
 
 from agentrewind.plugin import RewindError, read_lines, try_loads
 from agentrewind_plugins.loaders.values import Json, obj, objects
 
 _OPENING_LINES = 200
+_HEAD_SIZE = 1 << 18
 _LONE_SURROGATE = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.IGNORECASE)
 
 
@@ -18,6 +21,38 @@ def parse(data: bytes) -> Any:
     """None unless it is JSON. Bytes that are not UTF-8 cost only themselves."""
     value = try_loads(data)
     return try_loads(data.decode("utf-8", "replace")) if value is None else value
+
+
+def picker(*keys: str) -> Callable[[bytes | None], Json | None]:
+    """A parser that gives only these keys of an object, and spends little on the others. None unless it is one."""
+    shape = TypedDict("shape", dict.fromkeys(keys, Any), total=False)  # type: ignore[misc]
+    decode = msgspec.json.Decoder(shape).decode
+
+    def pick(data: bytes | None) -> Json | None:
+        try:
+            return dict(decode(data or b""))
+        except (ValueError, msgspec.DecodeError, RecursionError):
+            whole = parse(data or b"")
+            return {key: whole[key] for key in keys if key in whole} if isinstance(whole, dict) else None
+
+    return pick
+
+
+def head_of(path: Path) -> bytes:
+    """Enough of a file to describe it."""
+    head = bytearray()
+    for line in read_lines(path, Counter()):
+        head += line[:_HEAD_SIZE]
+        if len(head) >= _HEAD_SIZE:
+            break
+    return bytes(head)
+
+
+def tail_of(path: Path) -> list[bytes]:
+    """The last lines of a file, the first of them cut. Nothing of use if it is compressed."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _HEAD_SIZE))
+        return file.read().split(b"\n")
 
 
 def parse_start(data: bytes) -> Any:

@@ -11,6 +11,9 @@ from agentrewind.plugin import Event, LoadedSession, LogEntry, Message, Meta, Re
 from agentrewind_plugins.loaders.values import Json, headline
 
 _SUFFIXES = re.compile(r"(\.(jsonl?|txt))?(\.(gz|zst))?$")
+_PATH = re.compile(r"""(?<![\w./])(?:[A-Za-z]:\0|/)[^"\\\n<>`]{1,300}""")
+_PATH_END = re.compile(r"[/\0\s',;)]|\.?$")
+_PATHS_TRIED = 100
 
 
 @dataclass
@@ -93,6 +96,13 @@ def families(sessions: list[About], subagents: bool) -> Iterator[tuple[About, li
     for about in sessions:
         if not (subagents and about.parent in ids):
             yield about, descendants(about.id, children) if about.id in parents else []
+
+
+def folders_named(head: bytes) -> Iterator[str]:
+    """What could be an absolute folder in the start of a log, for those that give only a hash or a slug of theirs."""
+    source = head.decode("utf-8", "replace").replace("\\\\", "\0")
+    for path in islice(dict.fromkeys(_PATH.findall(source)), _PATHS_TRIED):
+        yield from (path[: end.start()].replace("\0", "\\") for end in _PATH_END.finditer(path, 1))
 
 
 def first_prompt(events: Iterable[Event]) -> str:

@@ -1,6 +1,5 @@
 """Claude Code session logs."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,7 +12,7 @@ from agentrewind_plugins.loaders.claude.lines import ApiMessage, Line, decoded
 from agentrewind_plugins.loaders.claude.prompts import is_typed, slash_command, user_text
 from agentrewind_plugins.loaders.claude.reader import BOOKKEEPING, Reader, Seen
 from agentrewind_plugins.loaders.claude.results import Backups
-from agentrewind_plugins.loaders.records import opening
+from agentrewind_plugins.loaders.records import opening, tail_of
 from agentrewind_plugins.loaders.sessions import About, described, entries, log_files, stem
 from agentrewind_plugins.loaders.subagents import Subagent, rolled_in
 from agentrewind_plugins.loaders.values import Json, obj, text, unix_ms
@@ -21,7 +20,6 @@ from agentrewind_plugins.loaders.values import Json, obj, text, unix_ms
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _AGENT = "agent-"
 _OPENING_LINES = 2000
-_TAIL_SIZE = 1 << 18
 
 
 class ClaudeLoader(Loader):
@@ -60,6 +58,8 @@ class ClaudeLoader(Loader):
 
 def _is_record(record: Json) -> bool:
     kind = text(record.get("type"))
+    if record.keys() >= {"parentUuid", "isSidechain"}:  # The type may lie beyond the head, after a long message.
+        return True
     if kind in ("user", "assistant"):
         return "parentUuid" in record or not obj(record, "message").keys().isdisjoint(("role", "content"))
     return kind in BOOKKEEPING and not record.keys().isdisjoint(("sessionId", "leafUuid", "messageId", "parentUuid"))
@@ -99,9 +99,7 @@ def _title(line: Line) -> str:
 
 def _last_titles(path: Path) -> list[Line]:
     """Titles are appended as a session goes on, so the end of the file has the current one."""
-    with path.open("rb") as file:
-        file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL_SIZE))
-        lines = [line for line in file.read().split(b"\n") if len(line) < 2000 and b'-title"' in line]
+    lines = [line for line in tail_of(path) if len(line) < 2000 and b'-title"' in line]
     return [line for _, line in decoded(lines, Counter())]
 
 

@@ -7,7 +7,15 @@ from pathlib import Path
 
 from agentrewind.plugin import Event, Message, ModelCall, Note, Reply, ToolCall, Usage, read_lines
 from agentrewind_plugins.loaders.backlog import Backlog
-from agentrewind_plugins.loaders.calls import finish, model_call, request_of, tool_call, user_command
+from agentrewind_plugins.loaders.calls import (
+    COMPACTED,
+    REWOUND,
+    finish,
+    model_call,
+    request_of,
+    tool_call,
+    user_command,
+)
 from agentrewind_plugins.loaders.claude.lines import ApiMessage, Block, Line, decoded
 from agentrewind_plugins.loaders.claude.prompts import is_typed, slash_command, user_text
 from agentrewind_plugins.loaders.claude.results import Backups, settle
@@ -19,7 +27,7 @@ BOOKKEEPING = frozenset(
     | {"agent-name", "agent-color", "agent-setting", "worktree-state", "pr-link", "tag"}
     | {"attachment", "system", "file-history-snapshot", "file-history-delta"}
 )
-_SYSTEM_NOTES = {"compact_boundary": "The conversation was compacted.", "api_error": "A request failed."}
+_SYSTEM_NOTES = {"compact_boundary": COMPACTED, "api_error": "A request failed."}
 _LOCAL_MODEL = "<synthetic>"
 
 
@@ -167,7 +175,7 @@ class Reader:
             self._add(Message(role="system", text=said))
         elif is_typed(said):
             if line.parent_uuid and hash(line.parent_uuid) in self._prompt_parents:
-                self._add(Note(text="The conversation was rewound. What ran before this still ran."))
+                self._add(Note(text=REWOUND))
             self._prompt_parents.add(hash(line.parent_uuid))
             self._add(Message(role="user", text=said))
         elif said.startswith("<bash-"):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from agentrewind.plugin import Event, Message, ModelCall, Note, Reply, ToolCall, Usage
 from agentrewind_plugins.loaders.backlog import Backlog
-from agentrewind_plugins.loaders.calls import exited, finish, model_call, request_of, user_command
+from agentrewind_plugins.loaders.calls import COMPACTED, REWOUND, exited, finish, model_call, request_of, user_command
 from agentrewind_plugins.loaders.codex import tools
 from agentrewind_plugins.loaders.codex.rollout import Record, own_records, typed_text
 from agentrewind_plugins.loaders.records import unknown
@@ -17,9 +17,9 @@ from agentrewind_plugins.loaders.values import Json, content_text, count, elapse
 
 _BOOKKEEPING = ("session_meta", "world_state", "ghost_snapshot", "compaction", "compaction_summary")
 _NOTES = {
-    "compacted": "The conversation was compacted.",
+    "compacted": COMPACTED,
     "turn_aborted": "The turn was interrupted.",
-    "thread_rolled_back": "The conversation was rewound. What ran before this still ran.",
+    "thread_rolled_back": REWOUND,
 }
 
 

@@ -59,7 +59,7 @@ class _Turn:
         if said := _text_of([part for part in parts if not part.get("synthetic")], "text"):
             self._events.append(Message(role="user", text=said, time=time))
         if any(part.get("type") == "compaction" for part in parts):
-            self._events.append(Note(text="The conversation was compacted.", time=time))
+            self._events.append(Note(text=calls.COMPACTED, time=time))
 
     def add(self, message: Json, parts: list[Json]) -> None:
         folders = obj(message, "path")

@@ -1,0 +1,174 @@
+"""Trajectories in Harbor's Agent Trajectory Interchange Format."""
+
+import os
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from agentrewind.plugin import Event, LoadedSession, Loader, Message, Note, Reply, RewindError, ToolCall, Usage
+from agentrewind_plugins.loaders.calls import finish, model_call, request_of, tool_call
+from agentrewind_plugins.loaders.records import head_of, opening, read_document, unknown
+from agentrewind_plugins.loaders.sessions import About, stem
+from agentrewind_plugins.loaders.values import (
+    Json,
+    content_text,
+    count,
+    maybe_count,
+    number,
+    obj,
+    objects,
+    parsed,
+    text,
+    unix_ms,
+)
+
+_MAIN_LANE = Note().lane
+
+
+class AtifLoader(Loader):
+    name = "atif"
+
+    def recognises(self, path: Path, head: bytes) -> bool:
+        return any(map(_is_trajectory, opening(head)[:1]))
+
+    def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
+        """It has no project: the paths in it usually belong to a container."""
+        start = next(iter(opening(head_of(path))), {})
+        steps = objects(start.get("steps"))
+        about = About(
+            text(start.get("session_id") or start.get("trajectory_id")) or stem(path),
+            title=next((content_text(step.get("message")) for step in steps if step.get("source") == "user"), ""),
+            started=unix_ms(steps[0].get("timestamp")) if steps else None,
+            extra={"agent": text(obj(start, "agent").get("name"))},
+        )
+        return [about.session(self.name, path, lambda skipped: _Reader(path, subagents, skipped).run())]
+
+
+def _is_trajectory(document: Json) -> bool:
+    steps = objects(document.get("steps"))
+    is_like_one = "schema_version" not in document and bool(steps) and steps[0].keys() >= {"step_id", "source"}
+    return is_like_one or text(document.get("schema_version")).startswith("ATIF-")
+
+
+@dataclass
+class _Trajectory:
+    document: Json
+    path: Path
+    place: str = ""
+    """Its position in the file, if it is nested. Ids do not tell trajectories apart: a whole run may share one."""
+
+    def id_of(self, position: int) -> str:
+        return f"atif-{zlib.crc32(os.fsencode(self.path)):08x}{self.place}:{position}"
+
+
+class _Reader:
+    def __init__(self, path: Path, other_files: bool, skipped: Counter[str]) -> None:
+        self._path, self._other_files, self._skipped = path.resolve(), other_files, skipped
+        self._opened = {self._path}
+
+    def run(self) -> Iterator[Event]:
+        return self._segments(_Trajectory(obj(read_document(self._path, self._skipped)), self._path))
+
+    def _segments(self, segment: _Trajectory | None) -> Iterator[Event]:
+        while segment:
+            yield from self._events(segment)
+            segment = self._beside(segment, text(segment.document.get("continued_trajectory_ref")))
+
+    def _beside(self, trajectory: _Trajectory, name: str) -> _Trajectory | None:
+        """A name from the file must not lead out of its folder."""
+        if not name or not self._other_files:
+            return None
+        try:
+            path = (trajectory.path.parent / name).resolve()
+            if path in self._opened:
+                return None
+            if path.is_relative_to(self._path.parent) and path.is_file():
+                self._opened.add(path)
+                if _is_trajectory(document := obj(read_document(path, self._skipped))):
+                    return _Trajectory(document, path)
+        except (OSError, ValueError, RewindError):
+            pass
+        self._skipped["reference to a trajectory that is not in this folder"] += 1
+        return None
+
+    def _events(self, trajectory: _Trajectory) -> Iterator[Event]:
+        nested = [
+            _Trajectory(document, trajectory.path, f"{trajectory.place}.{position}")
+            for position, document in enumerate(objects(trajectory.document.get("subagent_trajectories")))
+        ]
+        for position, step in enumerate(objects(trajectory.document.get("steps"))):
+            if step.get("is_copied_context"):
+                continue
+            for event, results in self._step(step, trajectory, position):
+                yield event
+                for reference in (x for result in results for x in objects(result.get("subagent_trajectory_ref"))):
+                    yield from self._subagent(self._referred(reference, trajectory, nested), event)
+        for child in nested:
+            yield from self._subagent(child, None)
+
+    def _referred(self, reference: Json, trajectory: _Trajectory, nested: list[_Trajectory]) -> _Trajectory | None:
+        for position, child in enumerate(nested):
+            if "trajectory_id" in reference and child.document.get("trajectory_id") == reference["trajectory_id"]:
+                return nested.pop(position)
+        return self._beside(trajectory, text(reference.get("trajectory_path")))
+
+    def _subagent(self, child: _Trajectory | None, parent: Event | None) -> Iterator[Event]:
+        if child is None:
+            return
+        lane = text(child.document.get("trajectory_id")) or stem(child.path) + child.place
+        for event in self._segments(child):
+            if event.lane == _MAIN_LANE:
+                event.lane, event.parent = lane, parent.began if parent else None
+            yield event
+
+    def _step(self, step: Json, trajectory: _Trajectory, position: int) -> Iterator[tuple[Event, list[Json]]]:
+        """The step's events, each with the results that belong to it."""
+        source, time = step.get("source"), unix_ms(step.get("timestamp"))
+        results = objects(obj(step, "observation").get("results"))
+        requests = objects(step.get("tool_calls"))
+        answered = [_tool_call(request, results, time, is_only=len(requests) == 1) for request in requests]
+        if source == "agent":
+            model = text(step.get("model_name") or obj(trajectory.document, "agent").get("model_name"))
+            yield model_call(trajectory.id_of(position), _reply(step, model, [x for x, _ in answered]), time), []
+        elif source in ("user", "system"):
+            yield Message(role=source, text=content_text(step.get("message")), time=time), []
+        else:
+            unknown(self._skipped, source, "step")
+        yield from answered
+        for result in (x for x in results if not any(x in own for _, own in answered)):
+            said = content_text(result.get("content"))
+            yield Message(role="tool", text=said, time=time) if said else Note(text="Delegated.", time=time), [result]
+
+
+def _reply(step: Json, model: str, made: list[ToolCall]) -> Reply:
+    metrics = obj(step, "metrics")
+    usage = Usage(
+        input_tokens=maybe_count(metrics.get("prompt_tokens")),
+        output_tokens=maybe_count(metrics.get("completion_tokens")),
+        cost_usd=number(metrics.get("cost_usd")),
+        cache_read_tokens=count(metrics.get("cached_tokens")),
+        cache_write_tokens=count(obj(metrics, "extra").get("cache_creation_input_tokens")),
+    )
+    return Reply(
+        text=content_text(step.get("message")),
+        reasoning=text(step.get("reasoning_content")),
+        tool_calls=list(map(request_of, made)),
+        usage=usage if usage != Usage() else None,
+        model=model,
+    )
+
+
+def _tool_call(request: Json, results: list[Json], time: float | None, is_only: bool) -> tuple[ToolCall, list[Json]]:
+    """The format has no flag for a failure, though some producers add one."""
+    id = text(request.get("tool_call_id"))
+    call = tool_call(text(request.get("function_name")), parsed(request.get("arguments")), id, time=time)
+    own = [result for result in results if (result.get("source_call_id") or (id if is_only else None)) == id]
+    if own:
+        said = content_text([result.get("content") for result in own])
+        has_failed = any(obj(x, "extra").get(key) for x in own for key in ("is_error", "tool_result_is_error"))
+        finish(call, said, "error" if has_failed else "ok")
+        for change in call.changes if said.startswith("File created successfully") else ():
+            change.action = "create"
+    return call, own

@@ -1,0 +1,58 @@
+"""Which folder a Cursor chat belongs to. Each generation of Cursor has kept that in another place."""
+
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from agentrewind.plugin import RewindError
+from agentrewind_plugins.loaders.database import Database, open_database
+from agentrewind_plugins.loaders.records import parse, side_file
+from agentrewind_plugins.loaders.values import Json, items, local_path, obj, objects, text
+
+
+def project_of(composer: Json) -> str:
+    workspace = obj(composer, "workspaceIdentifier")
+    uri = obj(workspace, "uri")
+    return text(uri.get("fsPath") or uri.get("path")) or local_path(uri.get("external") or workspace.get("uri"))
+
+
+class Projects:
+    """For chats whose own row does not say. A source is read only when the ones before it have no answer."""
+
+    def __init__(self, path: Path, database: Database) -> None:
+        self._database = database
+        self._workspaces = path.absolute().parent.parent / "workspaceStorage"
+
+    def of(self, id: str) -> str:
+        return self._from_table.get(id) or self._from_headers.get(id) or self._from_workspaces.get(id, "")
+
+    @cached_property
+    def _from_table(self) -> dict[str, str]:
+        columns = {name for (name,) in self._database.rows("SELECT name FROM pragma_table_info('composerHeaders')")}
+        if not columns >= {"composerId", "value"}:
+            return {}
+        rows = self._database.rows("SELECT composerId, CAST(value AS BLOB) FROM composerHeaders")
+        return {id: project_of(obj(parse(value or b""))) for id, value in rows}
+
+    @cached_property
+    def _from_headers(self) -> dict[str, str]:
+        headers = objects(_item(self._database, "composer.composerHeaders").get("allComposers"))
+        return {text(header.get("composerId")): project_of(header) for header in headers}
+
+    @cached_property
+    def _from_workspaces(self) -> dict[str, str]:
+        found: dict[str, str] = {}
+        for path in sorted(self._workspaces.glob("*/state.vscdb")):
+            if folder := local_path(obj(side_file(path.with_name("workspace.json"))).get("folder")):
+                with suppress(OSError, RewindError), open_database(path) as database:
+                    index = _item(database, "composer.composerData")
+                    ids = [composer.get("composerId") for composer in objects(index.get("allComposers"))]
+                    found |= dict.fromkeys(map(text, ids + items(index.get("selectedComposerIds"))), folder)
+        return found
+
+
+def _item(database: Database, key: str) -> Json:
+    """One value of the table that also holds the login tokens."""
+    query = "SELECT CAST(value AS BLOB) FROM ItemTable WHERE key = ?"
+    rows = database.rows(query, key) if "ItemTable" in database.tables else []
+    return obj(parse(rows[0][0] or b"")) if rows else {}

@@ -1,0 +1,78 @@
+"""Turns the bubbles of one Cursor chat into events."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from agentrewind.plugin import Event, Message, Note, Reply, Usage
+from agentrewind_plugins.loaders.calls import COMPACTED, model_call, request_of
+from agentrewind_plugins.loaders.cursor.storage import ASSISTANT, USER, Chat, time_of
+from agentrewind_plugins.loaders.cursor.tools import Tools
+from agentrewind_plugins.loaders.records import unknown
+from agentrewind_plugins.loaders.values import Json, content_text, count, joined, obj, text
+
+_SUMMARY_MARKER = 22
+_CALLS_HELD = 32
+
+
+class Reader:
+    """Nothing marks a reply. Thinking, text and tool calls each have a bubble, and come in that order."""
+
+    def __init__(self, chat: Chat, project: str, skipped: Counter[str]) -> None:
+        self._chat, self._skipped, self._model = chat, skipped, chat.model
+        self._tools = Tools(chat, project)
+        self._reply: Reply | None = None
+        self._held: list[Event] = []
+
+    def events(self) -> Iterator[Event]:
+        for position, bubble in enumerate(self._chat.bubbles()):
+            self._model = text(obj(bubble, "modelInfo").get("modelName")) or self._model
+            if bubble.get("type") == USER:
+                yield from self._finished()
+                if said := text(bubble.get("text")):
+                    yield Message(role="user", text=said, time=time_of(bubble))
+                if _usage(bubble):
+                    yield from self._answer(bubble | {"text": ""}, position)
+            elif bubble.get("type") == ASSISTANT or "toolFormerData" in bubble:
+                yield from self._answer(bubble, position)
+            else:
+                unknown(self._skipped, bubble.get("type"), "message")
+        yield from self._finished()
+
+    def _finished(self) -> list[Event]:
+        held, self._held, self._reply = self._held, [], None
+        return held
+
+    def _answer(self, bubble: Json, position: int) -> Iterator[Event]:
+        said, thought = (
+            text(bubble.get("text")),
+            content_text(bubble.get("thinking") or bubble.get("allThinkingBlocks")),
+        )
+        usage, error = _usage(bubble), text(obj(bubble, "errorDetails").get("message"))
+        call = self._tools.call_of(bubble)
+        if self._reply and self._is_past(self._reply, bool(said or thought or error), bool(usage)):
+            yield from self._finished()
+        if said or thought or usage or error or call:
+            reply = self._reply or self._begin(bubble, position)
+            reply.text, reply.reasoning = joined(reply.text, said), joined(reply.reasoning, thought)
+            reply.usage, reply.error = usage or reply.usage, error or reply.error
+            if call:
+                reply.tool_calls.append(request_of(call))
+                self._held.append(call)
+        if bubble.get("capabilityType") == _SUMMARY_MARKER:
+            yield from self._finished()
+            yield Note(text=COMPACTED, time=time_of(bubble))
+
+    def _is_past(self, reply: Reply, has_words: bool, has_usage: bool) -> bool:
+        return bool((has_words and reply.tool_calls) or (has_usage and reply.usage) or len(self._held) > _CALLS_HELD)
+
+    def _begin(self, bubble: Json, position: int) -> Reply:
+        self._reply = Reply(model=self._model)
+        id = f"{self._chat.id}:{text(bubble.get('bubbleId')) or position}"
+        self._held.append(model_call(id, self._reply, time_of(bubble)))
+        return self._reply
+
+
+def _usage(bubble: Json) -> Usage | None:
+    """Zero means unknown."""
+    sent, received = (count(obj(bubble, "tokenCount").get(key)) for key in ("inputTokens", "outputTokens"))
+    return Usage(input_tokens=sent or None, output_tokens=received or None) if sent or received else None

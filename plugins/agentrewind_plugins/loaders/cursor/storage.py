@@ -1,0 +1,152 @@
+"""The rows of Cursor's database.
+
+It also holds login tokens, and each chat's row has encryption keys. So rows are fetched by name, and only the fields
+listed here are taken from them.
+"""
+
+import math
+from collections import Counter, deque
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from agentrewind_plugins.loaders.cursor.projects import Projects, project_of
+from agentrewind_plugins.loaders.database import Database, open_database
+from agentrewind_plugins.loaders.records import picker
+from agentrewind_plugins.loaders.sessions import About
+from agentrewind_plugins.loaders.values import Json, items, local_path, obj, objects, text, unix_ms
+
+TABLE = "cursorDiskKV"
+USER, ASSISTANT = 1, 2
+
+_CONTENT_KEYS = ("composer.content.", "ofsContent:")
+_summary = picker("name", "createdAt", "lastUpdatedAt", "workspaceIdentifier", "subagentComposerIds", "subagentInfo")
+_composer = picker("fullConversationHeadersOnly", "conversation", "originalFileStates", "modelConfig")
+_position = picker("bubbleId", "createdAt")
+_bubble = picker(
+    *("bubbleId", "type", "capabilityType", "createdAt", "timingInfo", "text", "thinking", "allThinkingBlocks"),
+    *("modelInfo", "tokenCount", "toolFormerData", "errorDetails"),
+)
+
+
+def usual_place(home: Path, environ: Mapping[str, str], platform: str) -> Path:
+    if platform == "darwin":
+        settings = home / "Library" / "Application Support"
+    elif platform == "win32":
+        settings = Path(environ.get("APPDATA") or home / "AppData" / "Roaming")
+    else:
+        settings = Path(environ.get("XDG_CONFIG_HOME") or home / ".config")
+    return settings / "Cursor" / "User" / "globalStorage" / "state.vscdb"
+
+
+def chats(path: Path) -> list[About]:
+    """Those that have a message, oldest first. Most of a database is messages, and this reads none but a title's."""
+    with open_database(path) as database:
+        stored, projects, parents, found = ids_with_rows(database), Projects(path, database), dict[str, str](), []
+        for id in stored | set(_names(database, "composerData")):
+            if id in stored or Chat(database, id, Counter()).inline:
+                summary = _summary(_value(database, f"composerData:{id}")) or {}
+                found.append(_about(database, id, summary, project_of(summary) or projects.of(id)))
+                parents |= dict.fromkeys(map(text, items(summary.get("subagentComposerIds"))), id)
+    for about in found:
+        about.parent = about.parent or parents.get(about.id, "")
+    return sorted(found, key=lambda about: (about.started or 0, about.id))
+
+
+def _about(database: Database, id: str, summary: Json, project: str) -> About:
+    started, title = unix_ms(summary.get("createdAt")), text(summary.get("name"))
+    if not title:
+        first = next((x for x in Chat(database, id, Counter()).bubbles() if x.get("type") == USER), {})
+        started, title = started or time_of(first), text(first.get("text"))
+    parent = text(obj(summary, "subagentInfo").get("parentComposerId"))
+    return About(id, title, project, started, unix_ms(summary.get("lastUpdatedAt")) or started, parent)
+
+
+def ids_with_rows(database: Database) -> set[str]:
+    """The chats that have messages in rows of their own, found with one step through the index for each."""
+    found, after = set(), "bubbleId:"
+    while rows := database.rows(
+        f"SELECT key FROM {TABLE} WHERE key > ? AND key < 'bubbleId;' ORDER BY key LIMIT 1", after
+    ):
+        id, separator, _ = rows[0][0].removeprefix("bubbleId:").partition(":")
+        found |= {id} if separator else set()
+        after = f"bubbleId:{id};" if separator else rows[0][0]
+    return found
+
+
+def _names(database: Database, prefix: str) -> list[str]:
+    """What follows `prefix:` in each key, in order of writing. A range uses the index, where LIKE would not."""
+    rows = database.rows(
+        f"SELECT key FROM {TABLE} WHERE key >= ? AND key < ? ORDER BY +rowid", f"{prefix}:", f"{prefix};"
+    )
+    return [key[len(prefix) + 1 :] for (key,) in rows]
+
+
+def _value(database: Database, key: str) -> bytes | None:
+    rows = database.rows(f"SELECT CAST(value AS BLOB) FROM {TABLE} WHERE key = ?", key)
+    return rows[0][0] if rows else None
+
+
+def time_of(bubble: Json) -> float | None:
+    return unix_ms(bubble.get("createdAt")) or unix_ms(obj(bubble, "timingInfo").get("clientRpcSendTime"))
+
+
+class Chat:
+    """One composer. Cursor calls its messages bubbles."""
+
+    def __init__(self, database: Database, id: str, skipped: Counter[str]) -> None:
+        self.id, self._database, self._skipped = id, database, skipped
+        row = _value(database, f"composerData:{id}")
+        if (composer := _composer(row)) is None and row:
+            skipped["row that is not a JSON object"] += 1
+        composer = composer or {}
+        self._order = [text(header.get("bubbleId")) for header in objects(composer.get("fullConversationHeadersOnly"))]
+        self.inline = objects(composer.get("conversation"))
+        self.model = text(obj(composer, "modelConfig").get("modelName"))
+        states = obj(composer, "originalFileStates")
+        self.originals = {local_path(uri): obj(states, uri) for uri in states}
+        """Each file before the chat's first edit of it."""
+
+    def content(self, key: object) -> str | None:
+        """A file's text, which a row names by its key."""
+        data = _value(self._database, key) if isinstance(key, str) and key.startswith(_CONTENT_KEYS) else None
+        try:
+            return None if data is None else data.decode()
+        except UnicodeError:
+            return None
+
+    def bubbles(self) -> Iterator[Json]:
+        """In the chat's order. Rows that it no longer lists, as after an edited prompt, go where their time says."""
+        names = _names(self._database, f"bubbleId:{self.id}")
+        stored = set(names)
+        yield from (bubble for bubble in self.inline if text(bubble.get("bubbleId")) not in stored)
+        listed, strays = self._arranged(names)
+        for bubble in self._fetched(listed):
+            while strays and strays[0][0] < (time_of(bubble) or 0):
+                yield from self._fetched([strays.popleft()[1]])
+            yield bubble
+        yield from self._fetched([name for _, name in strays])
+
+    def _arranged(self, names: list[str]) -> tuple[list[str], deque[tuple[float, str]]]:
+        """The listed rows, and the others by time. The list may use the id inside a row, not that in its key."""
+        rows: dict[str, str | None] = dict.fromkeys(self._order or (text(x.get("bubbleId")) for x in self.inline))
+        rows |= {name: name for name in names if name in rows}
+        strays = []
+        for name in (name for name in names if name not in rows):
+            position = _position(self._row(name)) or {}
+            if rows.get(text(position.get("bubbleId", name)), "") is None:
+                rows[text(position["bubbleId"])] = name
+            else:
+                strays.append((time_of(position) or math.inf, name))
+        if not self.inline:
+            self._skipped.update("message that is listed but not stored" for name in rows.values() if name is None)
+        return [name for name in rows.values() if name is not None], deque(sorted(strays, key=lambda stray: stray[0]))
+
+    def _row(self, name: str) -> bytes | None:
+        return _value(self._database, f"bubbleId:{self.id}:{name}")
+
+    def _fetched(self, names: list[str]) -> Iterator[Json]:
+        for name in names:
+            if (bubble := _bubble(self._row(name))) is None:
+                self._skipped["row that is not a JSON object"] += 1
+            else:
+                yield bubble

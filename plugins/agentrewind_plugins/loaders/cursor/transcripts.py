@@ -1,0 +1,109 @@
+"""Cursor's agent transcripts. They have what was asked for, but no results, times or usage."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+
+from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry, Message, Reply, RewindError
+from agentrewind_plugins.loaders.calls import model_call, request_of
+from agentrewind_plugins.loaders.cursor import plain_text, storage
+from agentrewind_plugins.loaders.cursor.tools import cursor_call
+from agentrewind_plugins.loaders.database import open_database
+from agentrewind_plugins.loaders.records import head_of, opening, side_file, sized_records, unknown
+from agentrewind_plugins.loaders.sessions import About, described, entries, first_prompt, folders_named, log_files, stem
+from agentrewind_plugins.loaders.subagents import Subagent, rolled_in
+from agentrewind_plugins.loaders.values import Json, content_text, obj, objects, parsed, tagged, text
+
+_FOLDER = "agent-transcripts"
+_TURN_END = "turn_ended"
+_FILLER = "[REDACTED]"
+
+
+class CursorTranscriptLoader(Loader):
+    name = "cursor-transcript"
+
+    def recognises(self, path: Path, head: bytes) -> bool:
+        return plain_text.is_transcript(head) or any(map(_is_record, opening(head)))
+
+    def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
+        about = _describe(path)
+
+        def read(skipped: Counter[str]) -> Iterable[Event]:
+            files = log_files(path.parent / "subagents", "*.jsonl", "*.txt") if subagents else []
+            children = [
+                Subagent(child.id, partial(_events, file, about.project, skipped), prompt=child.title)
+                for file, child in described(files if path.parent.name == about.id else [], lambda x: [_describe(x)])
+            ]
+            return rolled_in(_events(path, about.project, skipped), children)
+
+        return [about.session(self.name, path, read)]
+
+    def discover(self, home: Path, environ: Mapping[str, str], platform: str) -> Iterable[LogEntry]:
+        """A chat that is also in the database is listed from there, where it has its results."""
+        patterns = (f"*/{_FOLDER}/{name}" for name in ("*/*.jsonl", "*.jsonl", "*.txt"))
+        paths = {stem(path): path for path in reversed(log_files(home / ".cursor" / "projects", *patterns))}
+        stored = _stored_ids(storage.usual_place(home, environ, platform)) if paths else set()
+        return entries([path for id, path in paths.items() if id not in stored], lambda path: [_describe(path)])
+
+
+def _is_record(record: Json) -> bool:
+    is_message = record.get("role") in ("user", "assistant") and "content" in obj(record, "message")
+    return is_message or record.get("type") == _TURN_END
+
+
+def _stored_ids(path: Path) -> set[str]:
+    try:
+        with open_database(path) as database:
+            return storage.ids_with_rows(database)
+    except (OSError, RewindError):
+        return set()
+
+
+def _describe(path: Path) -> About:
+    title = first_prompt(_events(path, "", Counter()))
+    is_empty = not title and next(_events(path, "", Counter()), None) is None
+    return About(stem(path), title, _project(path), is_empty=is_empty)
+
+
+def _project(path: Path) -> str:
+    """The transcripts lie under a slug of the project's path, which cannot be reversed but can confirm a guess."""
+    folder = next((parent.parent for parent in path.absolute().parents[:3] if parent.name == _FOLDER), None)
+    if folder is None:
+        return ""
+    trusted, slug = text(obj(side_file(folder / ".workspace-trusted")).get("workspacePath")), _slug(folder.name)
+    return trusted or next((guess for guess in folders_named(head_of(path)) if _slug(guess) == slug), "")
+
+
+def _slug(path: str) -> str:
+    return re.sub(r"[^a-z0-9]", "", path.lower())
+
+
+def _events(path: Path, project: str, skipped: Counter[str]) -> Iterator[Event]:
+    is_plain = plain_text.is_transcript(head_of(path))
+    records = plain_text.records(path, skipped) if is_plain else (x for _, x in sized_records(path, skipped))
+    for position, record in enumerate(records):
+        content = obj(record, "message").get("content")
+        if record.get("role") == "assistant":
+            yield from _reply(content, f"{stem(path)}:{position}", project)
+        elif record.get("role") == "user":
+            said = content_text(content)
+            yield Message(role="user", text=(tagged(said, "user_query") or said).strip())
+        elif record.get("type") != _TURN_END:
+            unknown(skipped, record.get("role") or record.get("type"))
+
+
+def _reply(content: object, id: str, project: str) -> list[Event]:
+    blocks = objects(content)
+    calls = [
+        cursor_call(text(block.get("name")), parsed(block.get("input")), text(block.get("id")), cwd=project)
+        for block in blocks
+        if block.get("type") == "tool_use"
+    ]
+    reply = Reply(
+        text=content_text(content).replace(_FILLER, "").strip(),
+        reasoning="\n\n".join(filter(None, (text(block.get("thinking")) for block in blocks))),
+        tool_calls=list(map(request_of, calls)),
+    )
+    return [model_call(id, reply), *calls]

@@ -1,0 +1,103 @@
+"""Gemini CLI chat recordings."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry
+from agentrewind_plugins.loaders.gemini.messages import final_versions, said_by
+from agentrewind_plugins.loaders.gemini.reader import Reader, is_typed
+from agentrewind_plugins.loaders.records import documents, head_of, opening, parse, side_file, tail_of
+from agentrewind_plugins.loaders.sessions import About, described, entries, folders_named, log_files, stem
+from agentrewind_plugins.loaders.subagents import Subagent, rolled_in
+from agentrewind_plugins.loaders.values import Json, items, obj, objects, text, unix_ms
+
+
+class GeminiLoader(Loader):
+    name = "gemini"
+
+    def recognises(self, path: Path, head: bytes) -> bool:
+        return any(map(_is_record, opening(head)))
+
+    def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
+        about = _describe(path)
+
+        def read(skipped: Counter[str]) -> Iterable[Event]:
+            return _with_subagents(path, about, skipped) if subagents else _events(path, about.project, skipped)
+
+        return [about.session(self.name, path, read)]
+
+    def discover(self, home: Path, environ: Mapping[str, str], platform: str) -> Iterable[LogEntry]:
+        root = Path(environ.get("GEMINI_CLI_HOME") or home) / ".gemini" / "tmp"
+        found = entries(log_files(root, "*/chats/*.jsonl", "*/chats/*.json"), lambda path: [_describe(path)])
+        # Resuming an old recording, or renaming its project's folder, leaves a twin.
+        ranked = sorted(found, key=lambda entry: (".jsonl" in entry.path.suffixes, entry.modified))
+        return list({entry.id: entry for entry in ranked}.values())
+
+
+def _is_record(record: Json) -> bool:
+    is_header = "sessionId" in record and ("projectHash" in record or record.keys() >= {"startTime", "messages"})
+    return is_header or (record.get("type") == "gemini" and "id" in record)
+
+
+def _events(path: Path, project: str, skipped: Counter[str]) -> Iterator[Event]:
+    return Reader(project, skipped).events(final_versions(documents(path, skipped), skipped))
+
+
+def _with_subagents(path: Path, about: About, skipped: Counter[str]) -> Iterable[Event]:
+    """Each agent's children are in a folder that has its id for a name."""
+    chats = next((folder for folder in path.absolute().parents[:2] if folder.name == "chats"), path.parent)
+    folders = {folder.name: folder for folder in chats.glob("*/")}
+    parents, children = [about.id], []
+    while parents:
+        folder = folders.pop(parents.pop(), None)
+        for file, child in described(
+            log_files(folder, "*.jsonl", "*.json") if folder else [], lambda x: [_describe(x)]
+        ):
+            parents.append(child.id)
+            children.append(Subagent(child.id, partial(_events, file, about.project, skipped), child.started))
+    return rolled_in(_events(path, about.project, skipped), children)
+
+
+def _describe(path: Path) -> About:
+    head = head_of(path)
+    records = opening(head)
+    header = next((record for record in records if "sessionId" in record), {})
+    messages = list(chain(*(objects((obj(x, "$set") or x).get("messages")) or [x] for x in records)))
+    prompt = next((said for x in messages if x.get("type") == "user" and is_typed(said := said_by(x))), "")
+    has_reply = any(message.get("type") == "gemini" for message in messages)
+    is_subagent = header.get("kind") == "subagent"  # Its summary is its answer.
+    return About(
+        text(header.get("sessionId")) or stem(path),
+        title=prompt if is_subagent else _last_summary(path) or text(header.get("summary")) or prompt,
+        project=_project(path, header, head),
+        started=unix_ms(header.get("startTime")),
+        is_empty=not (prompt or has_reply or len(head) < path.stat().st_size // 2),
+    )
+
+
+def _last_summary(path: Path) -> str:
+    updates = [
+        obj(parse(line), "$set") for line in tail_of(path) if line.startswith(b'{"$set"') and b'"summary"' in line
+    ]
+    return next((summary for update in reversed(updates) if (summary := text(update.get("summary")))), "")
+
+
+def _project(path: Path, header: Json, head: bytes) -> str:
+    """A recording has only a hash of its folder. Files beside it name the folder, or the hash confirms a guess."""
+    from hashlib import sha256
+
+    folder = next((parent.parent for parent in path.absolute().parents[:2] if parent.name == "chats"), None)
+    known = obj(side_file(folder.parent.parent / "projects.json"), "projects") if folder else {}
+    if folder:
+        with suppress(OSError):
+            return (folder / ".project_root").read_text("utf-8", "replace").strip()
+        if named := [project for project, name in known.items() if name == folder.name]:
+            return named[0]
+    for guess in chain(known, map(text, items(header.get("directories"))), [str(Path.cwd())], folders_named(head)):
+        if sha256(guess.encode("utf-8", "replace")).hexdigest() == header.get("projectHash"):
+            return guess
+    return ""

@@ -1,0 +1,107 @@
+"""The messages of a Gemini CLI recording, each once and in full.
+
+The file is a list of updates to what the model remembers. What happened is more: every message that it ever held.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from agentrewind_plugins.loaders.calls import COMPACTED, REWOUND
+from agentrewind_plugins.loaders.records import unknown
+from agentrewind_plugins.loaders.values import Json, content_text, count, items, obj, objects, text
+
+USER_COMMAND = "I ran the following shell command:"
+_HELD = 16
+
+
+def said_by(message: Json) -> str:
+    """Its text, less thoughts and the files that an `@path` pulled in."""
+    content = message.get("displayContent") or message.get("content")
+    return content_text([part for part in items(content) or [content] if not obj(part).get("thought")])
+
+
+def output_tokens(message: Json) -> int:
+    return count(obj(message, "tokens").get("output")) + count(obj(message, "tokens").get("thoughts"))
+
+
+def final_versions(records: Iterable[Json], skipped: Counter[str]) -> Iterator[Json]:
+    """A rewind or a compaction comes as a message of the type `info`."""
+    history = _History()
+    for record in records:
+        if "$rewindTo" in record:
+            history.note(REWOUND)
+        elif "$set" in record:
+            history.replace(objects(obj(record, "$set").get("messages")))
+        elif "id" in record:
+            history.add(record)
+        elif "sessionId" in record:
+            for message in objects(record.get("messages")):
+                history.add(message)
+        else:
+            unknown(skipped, record.get("type") or next(iter(record), ""))
+        yield from history.release(keep=_HELD)
+    yield from history.release(keep=0)
+
+
+class _History:
+    """A later version of a message follows the first closely, so only the last few are held."""
+
+    def __init__(self) -> None:
+        self._held: dict[object, Json] = {}
+        self._released: dict[object, int] = {}
+        """The output tokens that each message left with."""
+        self._texts: set[int] = set()
+        self._has_reply = False
+
+    def note(self, said: str) -> None:
+        self._held[object()] = {"type": "info", "content": said}
+
+    def add(self, message: Json, is_copy: bool = False) -> None:
+        id = text(message.get("id")) or object()
+        self._has_reply |= message.get("type") == "gemini"
+        self._texts.add(hash(said_by(message)))
+        if id in self._held:
+            self._held[id] = _merged(self._held[id], message, is_copy)
+        elif id not in self._released:
+            self._held[id] = message
+        elif (extra := output_tokens(message) - self._released[id]) > 0 or message.get("toolCalls"):
+            self._released[id] += max(extra, 0)
+            tokens = message.get("tokens") if extra == self._released[id] else {"output": extra}
+            late: Json = {"id": f"{id}+{extra}", "content": "", "thoughts": [], "tokens": tokens if extra > 0 else None}
+            self._held[object()] = message | late | {"isLate": True}
+
+    def replace(self, messages: list[Json]) -> None:
+        """After a compaction the list has a summary, and old messages under new ids and without their tokens."""
+        is_start, is_compacted = not self._has_reply, False
+        for message in messages:
+            id, said = text(message.get("id")), said_by(message)
+            is_new_text = hash(said) not in self._texts
+            is_known = id in self._held or id in self._released
+            is_work = (
+                message.get("tokens") or message.get("toolCalls") or (is_new_text and said.startswith(USER_COMMAND))
+            )
+            if is_start or is_known or is_work:
+                self.add(message if is_start or is_known or message.get("tokens") else message | {"isLate": True}, True)
+            elif is_new_text and message.get("type") == "user" and "<state_snapshot>" in said:
+                self._texts.add(hash(said))
+                is_compacted = True
+        if is_compacted:
+            self.note(COMPACTED)
+
+    def release(self, keep: int) -> Iterator[Json]:
+        for id in list(self._held)[: max(0, len(self._held) - keep)]:
+            message = self._held.pop(id)
+            if isinstance(id, str):
+                self._released[id] = output_tokens(message)
+            yield message
+
+
+def _merged(old: Json, new: Json, is_copy: bool) -> Json:
+    """A copy in a replaced list may have had its results shortened, so it only fills gaps."""
+    first, second = (new, old) if is_copy else (old, new)
+    calls: dict[object, Json] = {}
+    for message in (first, second):
+        for position, call in enumerate(objects(message.get("toolCalls"))):
+            calls[text(call.get("id")) or position] = call
+    tokens = max(second, first, key=lambda message: (output_tokens(message), bool(message.get("tokens")))).get("tokens")
+    return first | second | {"toolCalls": list(calls.values()), "tokens": tokens}

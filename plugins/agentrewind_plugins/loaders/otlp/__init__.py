@@ -1,0 +1,53 @@
+"""OpenTelemetry traces in OTLP JSON, with the GenAI or the OpenInference attributes."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import partial
+from pathlib import Path
+
+from agentrewind.plugin import Event, LoadedSession, Loader, RewindError
+from agentrewind_plugins.loaders.otlp.reader import Reader
+from agentrewind_plugins.loaders.otlp.spans import Span, batches, read_spans
+from agentrewind_plugins.loaders.otlp.tree import by_session
+from agentrewind_plugins.loaders.records import opening
+from agentrewind_plugins.loaders.sessions import About, first_prompt
+from agentrewind_plugins.loaders.values import Json, obj
+
+
+class OtlpLoader(Loader):
+    name = "otlp"
+
+    def recognises(self, path: Path, head: bytes) -> bool:
+        return any(map(_is_export, opening(head)))
+
+    def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
+        """Spans are written as they end, and sessions interleave, so the whole file is read at once."""
+        skipped: Counter[str] = Counter()
+        spans = read_spans(path, skipped)
+        if not (sessions := by_session(spans)):
+            problem = f"{path} is an OTLP export, but none of its {len(spans)} spans is a model call or a tool call."
+            raise RewindError(problem, "Export traces from a program whose spans have gen_ai attributes.")
+        # What was skipped belongs to no session, and must be counted once.
+        return [
+            _describe(id, own).session(self.name, path, partial(_read, own, Counter() if position else skipped))
+            for position, (id, own) in enumerate(sessions.items())
+        ]
+
+
+def _is_export(document: Json) -> bool:
+    is_batch = any(
+        not x.keys().isdisjoint(("resource", "scopeSpans", "instrumentationLibrarySpans")) for x in batches(document)
+    )
+    return is_batch or not (obj(document, "result") or document).keys().isdisjoint(
+        ("resourceSpans", "resourceLogs", "resourceMetrics")
+    )
+
+
+def _describe(id: str, spans: list[Span]) -> About:
+    title = first_prompt(Reader().events(spans[:10])) or spans[0].name
+    return About(id, title, started=spans[0].time, modified=spans[-1].time)
+
+
+def _read(spans: list[Span], lost: Counter[str], skipped: Counter[str]) -> Iterator[Event]:
+    skipped.update(lost)
+    return Reader().events(spans)

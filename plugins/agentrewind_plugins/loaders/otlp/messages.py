@@ -1,0 +1,103 @@
+"""What a model was sent and what it answered, in each of the ways that spans carry messages."""
+
+import re
+from typing import Any
+
+from agentrewind.plugin import PromptMessage, ToolRequest, dumps
+from agentrewind_plugins.loaders.otlp.spans import first
+from agentrewind_plugins.loaders.values import Json, content_text, items, joined, obj, objects, parsed, text
+
+Events = list[tuple[str, Json]]
+
+_MESSAGE_EVENT = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message")
+_ROLES = {"model": "assistant", "ai": "assistant", "human": "user"}
+_INDEXED = re.compile(r"(\d{1,6})\.(.+)")
+
+
+def sent(attributes: Json, events: Events) -> list[PromptMessage]:
+    request = obj(parsed(attributes.get("gcp.vertex.agent.llm_request")))
+    records = (
+        _whole(attributes, events, "gen_ai.input.messages", "gen_ai.prompt")
+        or _flattened(attributes, "gen_ai.prompt.", "llm.input_messages.")
+        or [{"role": found[1]} | fields for name, fields in events if (found := _MESSAGE_EVENT.fullmatch(name))]
+        or objects(request.get("contents"))
+    )
+    instructions = parsed(attributes.get("gen_ai.system_instructions"))
+    if instructions and not any(record.get("role") == "system" for record in records):
+        records = [{"role": "system", "content": instructions}, *records]
+    return [message for record in records for message in _messages(record, "user")]
+
+
+def answered(attributes: Json, events: Events) -> PromptMessage:
+    records = (
+        _whole(attributes, events, "gen_ai.output.messages", "gen_ai.completion")
+        or _flattened(attributes, "gen_ai.completion.", "llm.output_messages.")
+        or [{"content": fields.get("message")} for name, fields in events if name == "gen_ai.choice"]
+        or [obj(parsed(attributes.get("gcp.vertex.agent.llm_response")), "content")]
+    )
+    answer = PromptMessage(role="assistant")
+    for message in (message for record in records for message in _messages(record, "assistant")):
+        if message.role == "assistant":
+            answer.content = joined(answer.content, message.content)
+            answer.reasoning = joined(answer.reasoning, message.reasoning)
+            answer.tool_calls += message.tool_calls
+    return answer
+
+
+def _whole(attributes: Json, events: Events, *keys: str) -> list[Json]:
+    for fields in (attributes, *(fields for _, fields in events)):
+        if value := parsed(first(fields, *keys)):
+            return [{"content": value}] if isinstance(value, str) else objects(items(value) or [value])
+    return []
+
+
+def _flattened(fields: Json, *prefixes: str) -> list[Json]:
+    """The objects that were spread over keys such as `prefix.0.role`."""
+    records: dict[int, Json] = {}
+    for key in (key for key in fields if key.startswith(prefixes)):
+        prefix = next(prefix for prefix in prefixes if key.startswith(prefix))
+        if found := _INDEXED.fullmatch(key, len(prefix)):
+            name = re.sub(r"^(?:message|message_content|tool_call)\.", "", found[2])
+            records.setdefault(int(found[1]), {})[name] = fields[key]
+    return [records[index] for index in sorted(records)]
+
+
+def _messages(record: Json, default_role: str) -> list[PromptMessage]:
+    """A tool's result is a message of its own, whichever message carried it."""
+    role = text(record.get("role")) or default_role
+    message = PromptMessage(role=_ROLES.get(role, role), tool_call_id=text(record.get("tool_call_id")))
+    message.tool_calls = list(map(_request, objects(record.get("tool_calls")) + _flattened(record, "tool_calls.")))
+    results = []
+    for part in _parts(record, message.role):
+        if part.get("type") == "tool_call" or "function_call" in part:
+            message.tool_calls.append(_request(obj(part, "function_call") or part))
+        elif part.get("type") == "tool_call_response" or "function_response" in part:
+            results.append(_result(obj(part, "function_response") or part))
+        elif part.get("type") in ("reasoning", "thinking") or part.get("thought"):
+            message.reasoning = joined(message.reasoning, text(part.get("content") or part.get("text")))
+        elif part.get("type") in ("blob", "uri", "file"):
+            message.content = joined(message.content, f"[{text(part.get('mime_type')) or 'file'}]")
+        else:
+            message.content = joined(message.content, text(part.get("content")) or content_text(part))
+    return results + [message] * bool(message.content or message.tool_calls or message.reasoning or not results)
+
+
+def _parts(record: Json, role: str) -> list[Json]:
+    """A string of content may be a list of parts in JSON, or text that only looks like one."""
+    content = record.get("parts") or record.get("content") or _flattened(record, "contents.")
+    parts = objects(parsed(content))
+    if isinstance(content, str) and (role == "tool" or not any("type" in x or "text" in x for x in parts)):
+        return [{"text": content}]
+    return parts
+
+
+def _request(call: Json) -> ToolRequest:
+    call = call | obj(call, "function")
+    args = parsed(first(call, "arguments", "function.arguments", "args"))
+    return ToolRequest(name=text(first(call, "name", "function.name")), args=args, id=text(call.get("id")))
+
+
+def _result(part: Json) -> PromptMessage:
+    response: Any = first(part, "response", "result")
+    content = response if isinstance(response, str) else dumps(response).decode()
+    return PromptMessage(role="tool", content=content, tool_call_id=text(part.get("id")), name=text(part.get("name")))

@@ -1,0 +1,128 @@
+"""Turns the spans of one session into events."""
+
+from collections.abc import Iterable, Iterator
+
+from agentrewind.plugin import Event, Message, Note, Prompt, PromptMessage, Reply, ToolCall, ToolRequest, Usage
+from agentrewind_plugins.loaders.backlog import Backlog
+from agentrewind_plugins.loaders.calls import finish, model_call, tool_call
+from agentrewind_plugins.loaders.otlp import messages
+from agentrewind_plugins.loaders.otlp.spans import Span, first, output_tokens
+from agentrewind_plugins.loaders.otlp.tree import ancestors, wrappers
+from agentrewind_plugins.loaders.values import Json, count, items, maybe_count, parsed, text
+
+_ARGUMENTS = ("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "tool_arguments", "input.value")
+_RESULT = ("gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "tool_response", "output.value")
+_CACHE_READ = (
+    *("gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens"),
+    "llm.token_count.prompt_details.cache_read",
+)
+_CACHE_WRITE = (
+    *("gen_ai.usage.cache_creation.input_tokens", "gen_ai.usage.cache_creation_input_tokens"),
+    "llm.token_count.prompt_details.cache_write",
+)
+_INFLATION = 8
+"""About how much larger a span is than its packed form."""
+
+
+class Reader:
+    """A tool call is in the model's answer, in a span of its own and in every later request. They join by its id."""
+
+    def __init__(self) -> None:
+        self._backlog = Backlog()
+        self._requests: dict[str, ToolRequest] = {}
+        self._call_ids: set[str] = set()
+        self._delegations: dict[Span, ToolCall] = {}
+        self._prompts: dict[Span | None, tuple[str, bool]] = {}
+        """The latest prompt under each tool call, and whether the model has answered since."""
+
+    def events(self, spans: list[Span]) -> Iterator[Event]:
+        delegating = {_caller(span) for span in spans}
+        for span in spans:
+            attributes, events = span.details()
+            if span.role == "tool":
+                if (call := self._tool_call(span, attributes, events)) and span in delegating:
+                    self._delegations[span] = call
+            elif span.role == "agent" and not span.has_usage:
+                self._agent(span, attributes, events)
+            if span.role == "model" or span.has_usage:
+                self._model_call(span, attributes, events)
+            yield from self._backlog.due(_INFLATION * len(span.packed))
+        yield from self._backlog.rest()
+
+    def _add(self, event: Event, span: Span, key: str = "") -> None:
+        caller = _caller(span)
+        event.time, event.lane = span.time, caller.id[:8] if caller else event.lane
+        if not isinstance(event, Message | Note) and span.end >= span.start > 0:
+            event.duration_ms = round((span.end - span.start) / 1e6, 3)
+        self._backlog.add(event, key, self._delegations.get(caller) if caller else None)
+
+    def _agent(self, span: Span, attributes: Json, events: messages.Events) -> None:
+        self._prompt(span, messages.sent(attributes, events))
+        self._add(Note(text=f"{span.name}: {span.error}" if span.error else span.name), span)
+
+    def _prompt(self, span: Span, sent: list[PromptMessage]) -> None:
+        said = next((message for message in reversed(sent) if message.role == "user" and message.content), None)
+        last, is_answered = self._prompts.get(_caller(span), ("", False))
+        if said and (said.content != last or (is_answered and said is sent[-1])):
+            self._prompts[_caller(span)] = said.content, False
+            self._add(Message(role="user", text=said.content), span)
+
+    def _model_call(self, span: Span, attributes: Json, events: messages.Events) -> None:
+        usage = _usage(attributes)
+        for wrapper in wrappers(span) if span.role == "model" else ():
+            attributes = wrapper.details()[0] | attributes
+        sent, answer = messages.sent(attributes, events), messages.answered(attributes, events)
+        self._results(sent)
+        self._prompt(span, sent)
+        self._prompts[_caller(span)] = self._prompts.get(_caller(span), ("", True))[0], True
+        self._requests |= {request.id: request for request in answer.tool_calls if request.id}
+        asked = text(first(attributes, "gen_ai.request.model", "llm.model_name"))
+        reasons = first(attributes, "gen_ai.response.finish_reasons", "gen_ai.completion.0.finish_reason")
+        reply = Reply(
+            text=answer.content,
+            reasoning=answer.reasoning,
+            tool_calls=answer.tool_calls,
+            usage=usage,
+            model=text(attributes.get("gen_ai.response.model")) or asked,
+            stop_reason=text((items(parsed(reasons)) or [reasons])[0]),
+            error=span.error,
+        )
+        call = model_call(f"{span.trace}:{span.id}", reply)
+        call.prompt = Prompt(model=asked, messages=sent) if sent else None
+        self._add(call, span)
+
+    def _results(self, sent: Iterable[PromptMessage]) -> None:
+        for message in (message for message in sent if message.tool_call_id in self._backlog.awaited):
+            self._backlog.awaited.discard(message.tool_call_id)
+            if isinstance(call := self._backlog.held[message.tool_call_id], ToolCall):
+                call.result = message.content
+
+    def _tool_call(self, span: Span, attributes: Json, events: messages.Events) -> ToolCall | None:
+        id = text(first(attributes, "gen_ai.tool.call.id", "tool.id"))
+        if id in self._call_ids:
+            return None
+        self._call_ids |= {id} if id else set()
+        logged, request = dict(events), self._requests.pop(id, None)
+        name = text(first(attributes, "gen_ai.tool.name", "tool.name")) or span.name.removeprefix("execute_tool ")
+        args = first(attributes, *_ARGUMENTS) or logged.get("gen_ai.tool.message", {}).get("content")
+        result = first(attributes, *_RESULT) or logged.get("gen_ai.choice", {}).get("message")
+        call = tool_call(name, request.args if args is None and request else parsed(args), id)
+        finish(call, result or span.error or None, "error" if span.error else "ok")
+        self._add(call, span, id if call.result is None else "")
+        return call
+
+
+def _caller(span: Span) -> Span | None:
+    """The tool call that started the sub-agent to which a span belongs."""
+    return next((parent for parent in ancestors(span) if parent.role == "tool"), None)
+
+
+def _usage(attributes: Json) -> Usage | None:
+    sent = maybe_count(
+        first(attributes, "gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
+    )
+    received = output_tokens(attributes)
+    if sent is None and received is None:
+        return None
+    read, written = count(first(attributes, *_CACHE_READ)), count(first(attributes, *_CACHE_WRITE))
+    return Usage(input_tokens=sent, output_tokens=received, cache_read_tokens=read, cache_write_tokens=written)

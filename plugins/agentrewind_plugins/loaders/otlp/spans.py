@@ -1,0 +1,121 @@
+"""The spans of an OTLP JSON file, whichever exporter wrote it."""
+
+import zlib
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from agentrewind.plugin import dumps, loads
+from agentrewind_plugins.loaders.records import documents, unknown
+from agentrewind_plugins.loaders.values import Json, count, items, maybe_count, obj, objects, text, unix_ms
+
+Role = Literal["model", "tool", "agent", ""]
+
+_ROLES: dict[str, Role] = {
+    **dict.fromkeys(("chat", "generate_content", "text_completion", "LLM"), "model"),
+    **dict.fromkeys(("execute_tool", "TOOL"), "tool"),
+    **dict.fromkeys(("invoke_agent", "invoke_workflow", "AGENT"), "agent"),
+}
+_OUTPUT_TOKENS = ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion")
+_FAILED = (2, "2", "STATUS_CODE_ERROR")
+
+
+@dataclass(slots=True, eq=False)
+class Span:
+    trace: str
+    id: str
+    parent_id: str
+    name: str
+    start: int
+    end: int
+    """Unix nanoseconds."""
+    role: Role
+    session: str
+    has_usage: bool
+    error: str
+    packed: bytes
+    """The attributes and events, compressed: every request repeats the whole conversation."""
+    parent: "Span | None" = None
+
+    @property
+    def time(self) -> float | None:
+        return unix_ms(self.start // 1_000_000)
+
+    def details(self) -> tuple[Json, list[tuple[str, Json]]]:
+        """Its attributes, and its events by name."""
+        attributes, events = loads(zlib.decompress(self.packed)) if self.packed else ({}, [])
+        return attributes, events
+
+
+def first(attributes: Json, *keys: str) -> Any:
+    """The conventions have renamed most attributes at least once."""
+    return next((attributes[key] for key in keys if attributes.get(key) is not None), None)
+
+
+def output_tokens(attributes: Json) -> int | None:
+    return maybe_count(first(attributes, *_OUTPUT_TOKENS))
+
+
+def batches(document: Json) -> list[Json]:
+    export = obj(document, "trace") or obj(document, "result") or document
+    return objects(export.get("resourceSpans") or export.get("batches"))
+
+
+def read_spans(path: Path, skipped: Counter[str]) -> list[Span]:
+    """Each span once, with its parent if the file has it."""
+    spans: dict[tuple[str, str], Span] = {}
+    for document in documents(path, skipped):
+        if not (found := batches(document)):
+            unknown(skipped, next(iter(document), ""))
+        for batch in found:
+            resource = _attributes(obj(batch, "resource").get("attributes"))
+            for scope in objects(batch.get("scopeSpans") or batch.get("instrumentationLibrarySpans")):
+                for record in objects(scope.get("spans")):
+                    span = _span(record, resource)
+                    spans[span.trace, span.id or str(len(spans))] = span
+    for span in spans.values():
+        span.parent = spans.get((span.trace, span.parent_id))
+    return list(spans.values())
+
+
+def _span(record: Json, resource: Json) -> Span:
+    attributes, name = _attributes(record.get("attributes")), text(record.get("name"))
+    events = [
+        (text(event.get("name")), _attributes(event.get("attributes"))) for event in objects(record.get("events"))
+    ]
+    operation = text(first(attributes, "gen_ai.operation.name", "openinference.span.kind"))
+    has_usage = output_tokens(attributes) is not None
+    role = _ROLES.get(operation or text(attributes.get("llm.request.type")), "")
+    role = role or ("tool" if name.startswith("execute_tool ") else "model" if has_usage else "")
+    return Span(
+        trace=text(record.get("traceId")),
+        id=text(record.get("spanId")),
+        parent_id=text(record.get("parentSpanId")),
+        name=name,
+        start=count(record.get("startTimeUnixNano")),
+        end=count(record.get("endTimeUnixNano")),
+        role=role,
+        session=str(first(resource | attributes, "gen_ai.conversation.id", "session.id") or ""),
+        has_usage=has_usage,
+        error=_error(obj(record, "status"), attributes),
+        packed=zlib.compress(dumps([attributes, events]), 1) if role else b"",
+    )
+
+
+def _error(status: Json, attributes: Json) -> str:
+    kind = text(attributes.get("error.type"))
+    return (text(status.get("message")) or kind or "failed") if kind or status.get("code") in _FAILED else ""
+
+
+def _attributes(pairs: Any) -> Json:
+    return {text(pair.get("key")): _value(obj(pair, "value")) for pair in objects(pairs)}
+
+
+def _value(value: Json) -> Any:
+    if "arrayValue" in value:
+        return [_value(obj(item)) for item in items(obj(value, "arrayValue").get("values"))]
+    if "kvlistValue" in value:
+        return _attributes(obj(value, "kvlistValue").get("values"))
+    plain = next(iter(value.values()), None)
+    return plain if "intValue" not in value or maybe_count(plain) is None else maybe_count(plain)
