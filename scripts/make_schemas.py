@@ -13,6 +13,7 @@ from agentrewind_cli.analysis.entries import DrawDetail, Entry, ToolDetail
 from agentrewind_cli.analysis.listing import Overview
 from agentrewind_cli.analysis.prompt_diff import PromptDiff
 from agentrewind_cli.analysis.session_diff import SessionDiff
+from agentrewind_cli.explore.verify.results import Verification
 from agentrewind_cli.gateway.boundary.messages import BODIES
 from agentrewind_cli.session import bundle, jsonio
 from agentrewind_cli.session.body import Body
@@ -33,6 +34,7 @@ OUTPUTS: dict[str, list[Any]] = {
     "pack": [msgspec.defstruct("Packed", [("id", str), ("path", str), ("redaction", Redacted)])],
     "unpack": [msgspec.defstruct("Unpacked", [("id", str), ("path", str)])],
     "schema": [list[str]],
+    "verify": [Verification],
 }
 """The forms of each command's --json output."""
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from agentrewind_cli.engine.registry import installed
-from agentrewind_cli.errors import RewindError
+from agentrewind_cli.errors import DamagedSession, RewindError
 from agentrewind_cli.gateway.plan import Program, check_replayable
 from agentrewind_cli.session.events import ToolCall
 from agentrewind_cli.session.model import Session
@@ -41,7 +41,10 @@ def unwrapped_tools(session: Session) -> Unwrapped:
     from agentrewind_cli.analysis.timeline import timeline
 
     events = (row.event for row in timeline(session, installed()))
-    calls = [call for call in events if isinstance(call, ToolCall) and call.observed and call.outcome != "refused"]
+    try:
+        calls = [call for call in events if isinstance(call, ToolCall) and call.observed and call.outcome != "refused"]
+    except DamagedSession:  # It will not run, and the attempt says why.
+        calls = []
     return Unwrapped(list(dict.fromkeys(call.name for call in calls)), list(filter(_is_destructive, calls)))
 
 

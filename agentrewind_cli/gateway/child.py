@@ -27,6 +27,8 @@ class Streams(Struct, kw_only=True):
     stdin: int | None = 0
     stdout: int | None = 1
     stderr: int | None = 2
+    given_stdin: bytes | None = None
+    """Takes the place of `stdin`, and is recorded."""
     keep_stdin: bool = False
     keep_stdout: bool = True
 
@@ -64,6 +66,10 @@ class Child:
         self.pid = self._process.pid
         for pump in self._pumps:
             pump.start()
+        if time_limit is not None:
+            _apart.add(self)
+            if _abandoned.is_set():
+                self.kill()
 
     def wait(self) -> int:
         """The exit status as a shell gives it."""
@@ -73,6 +79,7 @@ class Child:
             self.timed_out = True
             self.kill()
         status = self._process.wait()
+        _apart.discard(self)
         for pump in self._pumps:
             pump.finish()
         return status if status >= 0 else 128 - status
@@ -101,6 +108,29 @@ class Child:
                 self._process.send_signal(number)
             else:
                 os.killpg(self._process.pid, number)
+
+
+_apart: set[Child] = set()
+_abandoned = threading.Event()
+
+
+@contextlib.contextmanager
+def stopping_children() -> Iterator[None]:
+    """For runs in other threads, which no signal reaches: leaving by a signal or an error kills their programs."""
+
+    def interrupt(number: int) -> None:
+        if ends_a_process(number):
+            raise KeyboardInterrupt
+
+    _abandoned.clear()
+    try:
+        with handling_signals(interrupt):
+            yield
+    except BaseException:
+        _abandoned.set()
+        for child in list(_apart):
+            child.kill()
+        raise
 
 
 @contextlib.contextmanager

@@ -111,7 +111,7 @@ class ActiveRun:
 
     def _feed(self, streams: Streams) -> InputFeed | None:
         source, recorder = self.plan.source, self.plan.recorder
-        recorded = source.blob(source.session.meta.stdin) if source else None
+        recorded = source.blob(source.session.meta.stdin) if source else streams.given_stdin
         if recorded is None and not streams.keep_stdin:
             return None
         return InputFeed(recorded, recorder.keep_stdin if recorder else lambda data: None)

@@ -105,11 +105,12 @@ class Plan(Struct, kw_only=True):
         return variables
 
 
-def plan_record(store: Store, program: Program, options: RecordOptions, say: Say) -> Plan:
+def plan_record(store: Store, program: Program, options: RecordOptions, say: Say, path: Path | None = None) -> Plan:
+    """`path` is for a draft, which has no id yet."""
     registry, config, environ = installed(), load_config(program.folder), program.environ
     routes = Routes(registry, environ, options.upstreams, config.upstreams)
     rules = secret_rules(environ, config, options.redact)
-    path = store.path / (new_id() if options.id is None else check_id(options.id))
+    path = path or store.path / (new_id() if options.id is None else check_id(options.id))
     names = [*config.record.env, *options.env]
     if wrong := [name for name in names if not name or "=" in name]:
         problem = f"--env takes a variable's name, not {wrong[0].partition('=')[0]}=VALUE."

@@ -19,7 +19,7 @@ from agentrewind_cli.session.blobs import BLOB_NAME
 from agentrewind_cli.session.bundled import BundledSession
 from agentrewind_cli.session.events import Record
 from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE, StoredSession
-from agentrewind_cli.session.store import STORE_NAME, Store, check_id, is_session, relative_folder
+from agentrewind_cli.session.store import STORE_NAME, Store, check_id, is_session, relative_folder, replace_session
 
 FORMAT = "agentrewind-bundle"
 FORMAT_VERSION = 1
@@ -119,9 +119,7 @@ def _move_in(draft: Path, target: Path, replace: bool) -> None:
     if is_session(target):
         if not replace:
             raise RewindError(f"The session {target} already exists.", "Choose another folder, or pass --force.")
-        old = target.rename(target.with_name(f".replaced-{target.name}{draft.name}"))
-        draft.rename(target)
-        shutil.rmtree(old, ignore_errors=True)
+        replace_session(target, draft)
     elif not os.path.lexists(target):
         draft.rename(target)
     elif target.is_dir() and not any(target.iterdir()):

@@ -86,6 +86,13 @@ class Finder(Sources):
         sessions = self.each([Place(path) for path in (store or self.store).session_paths()])
         return sorted(sessions, key=lambda session: (session.meta.created_at, session.id), reverse=True)
 
+    def store_named(self, selector: str | None) -> Store | None:
+        """The whole store that a selector means, if it does; with none, the current one."""
+        if selector is None:
+            return self.store
+        is_id = Path(selector).name == selector and (selector == LATEST or is_session(self.store.path / selector))
+        return None if is_id or not selector else store_at(Path(selector).expanduser())
+
     def locate(self, selector: str) -> list[Place]:
         """Where the selector's sessions are, without reading them; at least one place."""
         if not selector:

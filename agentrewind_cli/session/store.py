@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import time
 from pathlib import Path
 
@@ -31,6 +32,12 @@ def new_id() -> str:
 def is_session(path: Path) -> bool:
     """Whether the folder is meant as a session, valid or not."""
     return os.path.isfile(path / META_FILE) or os.path.isfile(path / EVENTS_FILE)
+
+
+def replace_session(old: Path, draft: Path) -> None:
+    aside = old.rename(old.with_name(f".replaced-{old.name}{draft.name}"))
+    draft.rename(old)
+    shutil.rmtree(aside, ignore_errors=True)
 
 
 class Store:

@@ -1,0 +1,106 @@
+import os
+import re
+from pathlib import Path
+
+import click
+import msgspec
+
+from agentrewind_cli.commands import running
+from agentrewind_cli.commands.options import finder, json_option, store_option
+from agentrewind_cli.errors import EXIT_CHECK_FAILED, EXIT_USAGE, RewindError
+from agentrewind_cli.explore.verify.check import Check
+from agentrewind_cli.explore.verify.results import Verification
+from agentrewind_cli.explore.verify.selection import select
+from agentrewind_cli.explore.verify.suite import run_suite
+from agentrewind_cli.gateway.plan import DriftMode, ReplayOptions
+from agentrewind_cli.gateway.routes import parse_upstreams
+from agentrewind_cli.views import verification
+from agentrewind_cli.views.terminal import print_json, say
+
+
+def _shard(context: click.Context, parameter: click.Parameter, text: str) -> tuple[int, int]:
+    if not (found := re.fullmatch(r"(\d+)/(\d+)", text)) or not 1 <= int(found[1]) <= int(found[2]):
+        raise RewindError(f"{text!r} is not a shard.", "Write I/N with I from 1 to N, as in --shard 2/4.")
+    return int(found[1]), int(found[2])
+
+
+@click.command("verify", cls=running.RunsProgram)
+@click.argument("selectors", metavar="[SESSION|STORE...]", nargs=-1)
+@click.option("--tag", "tags", metavar="TAG", multiple=True, help="Only sessions with one of these tags.")
+@click.option("--shard", default="1/1", metavar="I/N", callback=_shard, help="Only part I of N, counting from 1.")
+@click.option("-j", "--jobs", type=click.IntRange(min=1), metavar="N", help="Sessions at once.  [default: one a CPU]")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(min=0, min_open=True),
+    default=600,
+    metavar="SECONDS",
+    help="The time limit of each session.  [default: 600]",
+)
+@click.option("--stdout", "compares_stdout", is_flag=True, help="Also require the recorded standard output.")
+@click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write JUnit XML.")
+@click.option("--update", is_flag=True, help="Record drifted sessions again, live. Each is replaced only on success.")
+@click.option("--redact", metavar="REGEX", multiple=True, help="With --update, treat matching text as a secret too.")
+@running.drift_option
+@running.speed_option
+@running.allow_host_option
+@running.report_option
+@running.upstream_option
+@running.consent_options
+@store_option
+@json_option
+def command(
+    selectors: tuple[str, ...],
+    program: list[str],
+    tags: tuple[str, ...],
+    shard: tuple[int, int],
+    jobs: int | None,
+    timeout: float,
+    compares_stdout: bool,
+    junit: Path | None,
+    update: bool,
+    redact: tuple[str, ...],
+    drift: DriftMode,
+    speed: float,
+    allow_hosts: tuple[str, ...],
+    report: Path | None,
+    upstreams: tuple[str, ...],
+    trust: bool,
+    yes: bool,
+    store: str | None,
+    as_json: bool,
+) -> int:
+    """Replay recordings as regression tests. By default, all in the store.
+
+    A session passes if it is valid, replays without drift and exits as it did. A failure is exit 1, and so is
+    finding no session.
+    """
+    if drift == "passthrough":
+        raise RewindError("A test cannot go live at a miss.", "Pass --update to record drifted sessions again.")
+    running.check_report_path(report)
+    everything = select(selectors, finder(store), tags, has_command=bool(program))
+    chosen = everything.shard(*shard)
+    verification.say_skipped_sessions(chosen.skipped)
+    running.confirm_rerun(chosen.sessions, yes=yes)
+    options = ReplayOptions(
+        drift=drift, speed=speed, allow_hosts=allow_hosts, upstreams=parse_upstreams(upstreams), trust=trust
+    )
+    check = Check(replay=options, command=program, time_limit=timeout, compares_stdout=compares_stdout)
+    results = []
+    for result in run_suite(chosen, check, jobs or os.cpu_count() or 1, say, update=update, redact=redact):
+        results.append(result)
+        if not as_json:
+            verification.print_result(result)
+    results.sort(key=lambda result: result.path)
+    found = Verification(
+        ok=bool(everything) and all(each.ok for each in results), sessions=results, skipped=chosen.skipped
+    )
+    say(verification.summary(found) if everything else "There is no session to verify, which counts as a failure.")
+    if junit:
+        junit.parent.mkdir(parents=True, exist_ok=True)
+        junit.write_bytes(verification.junit(found))
+    running.write_report(report, msgspec.to_builtins(found))
+    if as_json:
+        print_json(found)
+    if not (trust or program) and any(session.meta.foreign for session in chosen.sessions):
+        return EXIT_USAGE
+    return 0 if found.ok else EXIT_CHECK_FAILED

@@ -1,0 +1,1 @@
+"""Every recording as a regression test."""

@@ -1,0 +1,80 @@
+"""One session's test. It needs nothing but its `Check`, so it can run in a thread or on another machine."""
+
+import time
+from difflib import unified_diff
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from agentrewind_cli.analysis.health import problems_of
+from agentrewind_cli.engine.config import load_config
+from agentrewind_cli.engine.redaction import Redactor
+from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.explore.rerun import program_for
+from agentrewind_cli.explore.verify.quiet import run_quietly
+from agentrewind_cli.explore.verify.results import Result
+from agentrewind_cli.gateway.outcome import Outcome
+from agentrewind_cli.gateway.plan import Program, ReplayOptions, plan_replay, secret_rules
+from agentrewind_cli.session.bundled import source_path
+from agentrewind_cli.session.reader import StoredSession
+from agentrewind_cli.session.store import Store
+
+_DIFF_LINES = 30
+
+
+class Check(Struct, kw_only=True):
+    replay: ReplayOptions
+    command: list[str] = []
+    time_limit: float
+    compares_stdout: bool = False
+
+
+def run_check(session: StoredSession, check: Check) -> Result:
+    started = time.monotonic()
+    result = Result(id=session.id, path=str(source_path(session)))
+    try:
+        result = _examined(session, program_for(session, check.command, trust=check.replay.trust), check, result)
+    except (RewindError, OSError) as error:
+        result.reason = str(error)
+    return replace(result, ok=not result.reason, seconds=round(time.monotonic() - started, 3))
+
+
+def _examined(session: StoredSession, program: Program, check: Check, result: Result) -> Result:
+    rules = secret_rules(program.environ, load_config(program.folder))
+    if problems := problems_of(session, rules, installed()):
+        more = f" (and {len(problems) - 1} more)" * (len(problems) > 1)
+        return replace(result, reason=f"invalid: {problems[0]}{more}")
+    said: list[str] = []
+    plan = plan_replay(session, Store(session.path.parent), program, check.replay, said.append)
+    outcome, stderr = run_quietly(plan, check.time_limit)
+    if not (reason := _fault(outcome, session, check)):
+        return replace(result, child_exit=outcome.child_exit)
+    lines = [stderr.rstrip(), *(f"agentrewind: {message}" for message in said)]
+    if plan.source:
+        for secret in plan.source.matcher.bindings.secrets():
+            rules.learn(secret, "recorded")
+        if check.compares_stdout and outcome.stdout_matches is False:
+            lines += _difference(plan.source.blob(session.meta.stdout) or b"", outcome.stdout or b"")
+    output = Redactor(rules).text("\n".join(filter(None, lines)))
+    return replace(result, reason=reason, child_exit=outcome.child_exit, drifts=outcome.drifts, output=output)
+
+
+def _fault(outcome: Outcome, session: StoredSession, check: Check) -> str:
+    if outcome.timed_out:
+        return f"timed out after {check.time_limit:g} s"
+    if outcome.drifts:
+        first = outcome.drifts[0]
+        return f"drift{'' if first.step is None else f' at step {first.step}'}: {first.message}"
+    if outcome.failure:
+        return outcome.failure
+    if session.meta.exit_status not in (None, outcome.child_exit):
+        return f"exit status {outcome.child_exit}, but {session.meta.exit_status} when recorded"
+    if check.compares_stdout and not outcome.stdout_matches:
+        return "stdout was not recorded" if outcome.stdout_matches is None else "stdout differs from the recording"
+    return ""
+
+
+def _difference(recorded: bytes, live: bytes) -> list[str]:
+    old, new = (data.decode(errors="replace").splitlines() for data in (recorded, live))
+    return list(unified_diff(old, new, "recorded stdout", "stdout now", n=1, lineterm=""))[:_DIFF_LINES]

@@ -1,0 +1,21 @@
+"""Runs a plan with no terminal."""
+
+import tempfile
+
+from agentrewind_cli.gateway.child import Streams
+from agentrewind_cli.gateway.launch import ActiveRun
+from agentrewind_cli.gateway.outcome import Outcome
+from agentrewind_cli.gateway.plan import Plan
+
+_TAIL_SIZE = 4000
+
+
+def run_quietly(plan: Plan, time_limit: float, stdin: bytes | None = None) -> tuple[Outcome, str]:
+    """Also gives the last whole lines of the program's stderr."""
+    with tempfile.TemporaryFile() as log:
+        streams = Streams(stdin=None, stdout=None, stderr=log.fileno(), given_stdin=stdin)
+        outcome = ActiveRun(plan).run_program(streams, time_limit)
+        start = log.seek(max(0, log.seek(0, 2) - _TAIL_SIZE))
+        tail = log.read(_TAIL_SIZE).decode(errors="replace")
+    # Half a line could hold half a secret, which no rule would find.
+    return outcome, tail.partition("\n")[2] if start else tail

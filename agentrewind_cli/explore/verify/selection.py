@@ -1,0 +1,84 @@
+"""Which sessions count as tests."""
+
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.explore.verify.results import Result, Skipped
+from agentrewind_cli.session.bundled import source_path
+from agentrewind_cli.session.reader import StoredSession
+from agentrewind_cli.session.selectors import Finder
+from agentrewind_cli.session.store import Store, is_session
+
+_STOPPED_FROM_OUTSIDE = {129: "SIGHUP", 130: "Ctrl-C", 137: "SIGKILL", 143: "SIGTERM"}
+
+
+class Selection(Struct):
+    sessions: list[StoredSession] = []
+    unreadable: list[Result] = []
+    skipped: list[Skipped] = []
+
+    def __len__(self) -> int:
+        return len(self.sessions) + len(self.unreadable)
+
+    def shard(self, number: int, count: int) -> "Selection":
+        """Counting from 1. Every machine with the same checkout deals them out alike."""
+        return Selection(self.sessions[number - 1 :: count], self.unreadable[number - 1 :: count], self.skipped)
+
+
+def select(selectors: Sequence[str], finder: Finder, tags: Collection[str], *, has_command: bool) -> Selection:
+    """A session that is named is always taken. A store gives its recordings and promoted cases."""
+    selection, seen = Selection(), set()
+    for found, is_named in _candidates(selectors, finder):
+        path = found if isinstance(found, Path) else source_path(found)
+        if path.resolve() in seen:
+            continue
+        seen.add(path.resolve())
+        try:
+            session = StoredSession(found) if isinstance(found, Path) else found
+        except (RewindError, OSError) as error:
+            selection.unreadable.append(Result(id=path.name, path=str(path), reason=f"invalid: {error}"))
+            continue
+        reason = "" if is_named else _why_no_test(session, has_command)
+        if tags and not set(tags) & set(session.meta.tags):
+            reason = reason or "it has none of the tags"
+        if reason:
+            selection.skipped.append(Skipped(id=session.id, reason=reason, path=str(path)))
+        else:
+            selection.sessions.append(session)
+    return selection
+
+
+def _candidates(selectors: Sequence[str], finder: Finder) -> Iterator[tuple[Path | StoredSession, bool]]:
+    for selector in list[str | None](selectors) or [None]:
+        if store := finder.store_named(selector):
+            yield from ((path, False) for path in _everything_in(store))
+            continue
+        for place in finder.locate(selector or ""):
+            if is_session(place.path):
+                yield place.path, True
+                continue
+            for session in finder.open(place):
+                if not isinstance(session, StoredSession):
+                    raise RewindError(f"{selector} is not a session.", "Run `agentrewind import` on it first.")
+                yield session, True
+
+
+def _everything_in(store: Store) -> list[Path]:
+    below = (path for pattern in ("regressions/*", "searches/*/*") for path in sorted(store.path.glob(pattern)))
+    return store.session_paths() + list(filter(is_session, below))
+
+
+def _why_no_test(session: StoredSession, has_command: bool) -> str:
+    meta = session.meta
+    if session.path.parent.parent.name == "searches":
+        return "it is a rollout"
+    if meta.origin not in ("record", "promoted"):
+        return "it is a fork" if meta.origin == "fork" else "it was imported"
+    if not meta.finished:
+        return "it is unfinished"
+    if signal := _STOPPED_FROM_OUTSIDE.get(meta.exit_status or 0):
+        return f"it was stopped by {signal}"
+    return "" if meta.command or has_command else "it stores no command"

@@ -1,0 +1,75 @@
+"""The results of `verify`, for a terminal and as JUnit XML."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from xml.etree import ElementTree
+
+from agentrewind_cli.explore.verify.results import Result, Skipped, Verification
+from agentrewind_cli.views.drift import drift_lines
+from agentrewind_cli.views.terminal import count_of, one_line, plain, print_styled, say
+
+_NAMED = 5
+
+
+def print_result(result: Result) -> None:
+    label = ("UPDATED", "yellow") if result.updated else ("PASS", "green") if result.ok else ("FAIL", "bold red")
+    reason = f": {one_line(result.reason, 500)}" * (not result.ok)
+    print_styled(label, f" {one_line(result.id)} ({result.seconds:.1f} s){reason}")
+    for line in _details(result):
+        print_styled(f"    {line}")
+
+
+def say_skipped_sessions(skipped: Sequence[Skipped]) -> None:
+    by_reason = defaultdict(list)
+    for each in skipped:
+        by_reason[each.reason].append(each.id)
+    for reason, names in by_reason.items():
+        more = f" and {len(names) - _NAMED} more" * (len(names) > _NAMED)
+        say(f"Skipped, as {reason}: {', '.join(names[:_NAMED])}{more}.")
+
+
+def summary(found: Verification) -> str:
+    passed, updated = (sum(getattr(each, name) for each in found.sessions) for name in ("ok", "updated"))
+    counts = {"passed": passed - updated, "updated": updated, "failed": len(found.sessions) - passed}
+    parts = [f"{number} {word}" for word, number in {**counts, "skipped": len(found.skipped)}.items() if number]
+    return f"{count_of(len(found.sessions) + len(found.skipped), 'session')}: {', '.join(parts) or 'none to run'}."
+
+
+def junit(found: Verification) -> bytes:
+    root = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(
+        root,
+        "testsuite",
+        name="agentrewind",
+        tests=str(len(found.sessions) + len(found.skipped)),
+        failures=str(sum(not each.ok for each in found.sessions)),
+        errors="0",
+        skipped=str(len(found.skipped)),
+        time=f"{sum(each.seconds for each in found.sessions):.3f}",
+    )
+    for result in found.sessions:
+        case = _case(suite, result.id, result.seconds)
+        if not result.ok:
+            ElementTree.SubElement(case, "failure", message=_xml(result.reason)).text = _xml(*_details(result))
+    for each in found.skipped:
+        ElementTree.SubElement(_case(suite, each.id, 0), "skipped", message=each.reason)
+    ElementTree.indent(root)
+    data: bytes = ElementTree.tostring(root, "utf-8", xml_declaration=True)
+    return data + b"\n"
+
+
+def _case(suite: ElementTree.Element, name: str, seconds: float) -> ElementTree.Element:
+    return ElementTree.SubElement(suite, "testcase", classname="agentrewind", name=_xml(name), time=f"{seconds:.3f}")
+
+
+def _xml(*lines: str) -> str:
+    return plain("\n".join(lines)).translate({0xFFFE: "\\ufffe", 0xFFFF: "\\uffff"})
+
+
+def _details(result: Result) -> list[str]:
+    if result.ok:
+        return []
+    if not result.drifts:
+        return result.output.splitlines()
+    first = result.drifts[0]
+    return drift_lines(first)[1:] + [f"This looks like noise: {first.suggestion}"] * bool(first.suggestion)
