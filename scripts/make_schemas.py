@@ -13,6 +13,7 @@ from agentrewind_cli.analysis.entries import DrawDetail, Entry, ToolDetail
 from agentrewind_cli.analysis.listing import Overview
 from agentrewind_cli.analysis.prompt_diff import PromptDiff
 from agentrewind_cli.analysis.session_diff import SessionDiff
+from agentrewind_cli.explore.fork.report import ForkReport
 from agentrewind_cli.explore.verify.results import Verification
 from agentrewind_cli.gateway.boundary.messages import BODIES
 from agentrewind_cli.session import bundle, jsonio
@@ -31,6 +32,7 @@ OUTPUTS: dict[str, list[Any]] = {
     "tool": [ToolDetail],
     "entropy": [DrawDetail],
     "diff": [PromptDiff, SessionDiff],
+    "fork": [ForkReport],
     "pack": [msgspec.defstruct("Packed", [("id", str), ("path", str), ("redaction", Redacted)])],
     "unpack": [msgspec.defstruct("Unpacked", [("id", str), ("path", str)])],
     "schema": [list[str]],

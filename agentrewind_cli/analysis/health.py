@@ -135,7 +135,7 @@ def _meta_blobs(session: StoredSession) -> list[tuple[str, str | None]]:
 
 def _blob_names(record: Any) -> Iterator[str]:
     """Only where the format puts them: a tool's own data may have a key called `blob`."""
-    bodies = [_at(record, part, "body") for part in ("request", "override", "response")]
+    bodies = [_at(record, part, "body") for part in ("request", "override", "variant", "response")]
     pieces = [*_values(record, "pieces"), *(_at(body, "text") for body in bodies + _values(record, "stored"))]
     return (name for piece in pieces if isinstance(name := _at(piece, "blob"), str))
 

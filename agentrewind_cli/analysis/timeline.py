@@ -101,7 +101,7 @@ def _shown(value: Any) -> Any:
     if isinstance(value, list):
         return [_shown(item) for item in value]
     if isinstance(value, Record):
-        kept = ("request", "override", "response")
+        kept = ("request", "override", "variant", "response")
         return replace(value, **{name: _shown(item) for name, item in asdict(value).items() if name not in kept})
     return value
 

@@ -1,7 +1,5 @@
 """The serve-or-go-live decision. Recording, replaying and forking differ only here."""
 
-from collections.abc import Callable
-
 from msgspec import Struct
 
 from agentrewind_cli.engine.drift import Drift, Explainer, left_unused
@@ -23,6 +21,8 @@ class Serve(Struct):
 
 class GoLive(Struct):
     override: Request | None = None
+    redirect: bool = False
+    """Whether a fork's choice of provider applies to it."""
 
 
 class Refuse(Struct):
@@ -39,6 +39,12 @@ class Policy:
         self.drifts: list[Drift] = []
         self.forked_at: int | None = None
         """The recorded step at which the run left its recording."""
+        self.first_miss: Drift | None = None
+        """What made a passthrough go live."""
+
+    def patience(self, ask: Event) -> float:
+        """For how many seconds to put the decision off, unless another call is decided first."""
+        return 0
 
     def decide(self, ask: Event) -> Decision:
         return GoLive()
@@ -105,28 +111,3 @@ class Warn(Strict):
     def finish(self) -> None:
         if self.matcher.unused:
             self.note(left_unused(list(self.matcher.unused.values())))
-
-
-class Passthrough(Strict):
-    """A fork at the first miss."""
-
-    def __init__(self, matcher: Matcher, rules: Rules) -> None:
-        super().__init__(matcher, rules)
-        self.first_miss: Drift | None = None
-        self._may_serve: Callable[[Event], bool] = lambda event: True
-
-    def decide(self, ask: Event) -> Decision:
-        match = self.matcher.find(ask, self._may_serve)
-        if match and not match.rival:
-            return self.serve(match)
-        if self.first_miss is None:
-            self.first_miss = self.explainer.miss(ask)
-            self.forked_at = self.first_miss.step or 0
-            expected = self.explainer.nearest(ask)
-            parting = expected.ended if expected else -1
-            self._may_serve = lambda event: not isinstance(event, HttpCall) or event.began < parting
-        return GoLive()
-
-    def finish(self) -> None:
-        if self.first_miss is None:
-            super().finish()

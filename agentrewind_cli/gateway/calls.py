@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, cast
 
 from agentrewind_cli.engine.codec import Codec, error_response
-from agentrewind_cli.engine.policies import Refuse, Serve
+from agentrewind_cli.engine.policies import GoLive, Refuse, Serve
 from agentrewind_cli.gateway.http.encoding import BadBody, Decoder
 from agentrewind_cli.gateway.http.server import Incoming, Responder
 from agentrewind_cli.gateway.place import Place
@@ -41,19 +41,26 @@ class Calls:
             await play(run, call, cast(HttpCall, decision.event), codec, responder)
         else:
             call.override = decision.override
-            await self._go_live(call, decision.override or request, codec, incoming, responder)
+            await self._go_live(call, decision, codec, incoming, responder)
 
     async def _go_live(
-        self, call: HttpCall, request: Request, codec: Codec | None, incoming: Incoming, responder: Responder
+        self, call: HttpCall, decision: GoLive, codec: Codec | None, incoming: Incoming, responder: Responder
     ) -> None:
-        plan = self._run.plan
+        plan, request = self._run.plan, cast(Request, decision.override or call.request)
         route = plan.routes.table.get(request.route) if plan.routes else None
+        destination = plan.destination if decision.redirect else None
+        if destination and destination.takes(request):
+            route = destination.route
         if self.upstreams is None or route is None or not route.upstream:
             problem = f"The route {request.route!r} leads nowhere. Add --upstream {request.route or 'NAME'}=URL."
             self._run.say_once(problem)
             return refuse(responder, f"agentrewind: {problem}", request, codec)
         if plan.recorder and not route.is_default:
             plan.recorder.keep_upstream(route.name, route.upstream)
+        if destination and codec and route is destination.route:
+            if destination.translates(request, codec):
+                return await self.upstreams.translate(call, destination, codec, responder)
+            request = destination.outgoing(request, codec)
         await self.upstreams.relay(call, request, route, codec, incoming, responder)
 
 

@@ -4,7 +4,6 @@ import os
 import socket
 from typing import TYPE_CHECKING
 
-from agentrewind_cli.engine.policies import Passthrough
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.gateway.boundary.discovery import announce, starting_child
 from agentrewind_cli.gateway.child import Child, Streams, handling_signals
@@ -90,7 +89,7 @@ class ActiveRun:
             blocked=dict(run.blocked),
             drifts=policy.drifts,
             forked_at=policy.forked_at,
-            first_miss=policy.first_miss if isinstance(policy, Passthrough) else None,
+            first_miss=policy.first_miss,
             stdout=stdout,
         )
         if source := plan.source:

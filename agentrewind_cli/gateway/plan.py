@@ -3,19 +3,21 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct, field
 
 from agentrewind_cli.engine.config import Config, load_config
+from agentrewind_cli.engine.fork import Passthrough
 from agentrewind_cli.engine.matching.matcher import Matcher
 from agentrewind_cli.engine.matching.shapes import ROUTE_ALIAS
-from agentrewind_cli.engine.policies import Passthrough, Policy, Strict, Warn
+from agentrewind_cli.engine.policies import Policy, Strict, Warn
 from agentrewind_cli.engine.recorder import Recorder
 from agentrewind_cli.engine.redaction import Rules
 from agentrewind_cli.engine.registry import Registry, installed
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.gateway import environment
+from agentrewind_cli.gateway.destination import Destination
 from agentrewind_cli.gateway.routes import Routes
 from agentrewind_cli.session.events import HttpCall
 from agentrewind_cli.session.meta import Meta, Parent
@@ -83,6 +85,8 @@ class Plan(Struct, kw_only=True):
     say: Say
     routes: Routes | None = None
     """None in a replay, whose gateway then has no way to an upstream."""
+    destination: Destination | None = None
+    """Where a fork sends its model calls instead."""
     recorder: Recorder | None = None
     source: Source | None = None
     speed: float = 0
@@ -126,29 +130,29 @@ def plan_record(store: Store, program: Program, options: RecordOptions, say: Say
 def plan_replay(session: Session, store: Store, program: Program, options: ReplayOptions, say: Say) -> Plan:
     """`store` gets the child session of a passthrough."""
     check_replayable(session)
-    registry, config = installed(), load_config(program.folder, Path.cwd())
-    source = Source(session, program, config, registry, say)
-    trusted = options.trust or not session.meta.foreign
-    restored, refused = environment.recorded_variables(session.meta, source.vault, trusted=trusted)
-    if refused:
-        say(f"The recorded {', '.join(refused)} was not set, as the session is not your own. --trust sets it.")
+    plan, source = plan_source(session, program, say, trust=options.trust)
     policy = {"strict": Strict, "warn": Warn, "passthrough": Passthrough}[options.drift]
-    plan = Plan(
-        program=program,
-        policy=policy(source.matcher, secret_rules(program.environ, config)),
-        registry=registry,
-        config=config,
-        say=say,
-        source=source,
-        speed=options.speed,
-        allow_hosts=[*config.replay.allow_hosts, *options.allow_hosts],
-        restored=restored,
-    )
+    plan.policy = policy(source.matcher, secret_rules(program.environ, plan.config))
+    plan.speed, plan.allow_hosts = options.speed, [*plan.config.replay.allow_hosts, *options.allow_hosts]
     if options.drift == "passthrough":
-        plan.routes = live_routes(source, program.environ, options.upstreams, config)
+        plan.routes = live_routes(source, program.environ, options.upstreams, plan.config)
         store.prepare()
         plan.recorder = child_recorder(store.path / new_id(), source, plan)
     return plan
+
+
+def plan_source(session: Session, program: Program, say: Say, *, trust: bool) -> tuple[Plan, Source]:
+    """What a replay and a fork have in common. The caller sets the policy."""
+    registry, config = installed(), load_config(program.folder, Path.cwd())
+    source = Source(session, program, config, registry, say)
+    trusted = trust or not session.meta.foreign
+    restored, refused = environment.recorded_variables(session.meta, source.vault, trusted=trusted)
+    if refused:
+        say(f"The recorded {', '.join(refused)} was not set, as the session is not your own. --trust sets it.")
+    plan = Plan(
+        program=program, policy=Policy(), registry=registry, config=config, say=say, source=source, restored=restored
+    )
+    return plan, source
 
 
 def check_replayable(session: Session) -> None:
@@ -157,14 +161,21 @@ def check_replayable(session: Session) -> None:
         raise RewindError(problem, "Read it with `agentrewind inspect`, or record a run with `agentrewind record`.")
 
 
-def live_routes(source: Source, environ: Mapping[str, str], flags: Mapping[str, str], config: Config) -> Routes:
-    """For going live from a recording. Its own upstreams count only if this user made it on this machine."""
+def live_routes(
+    source: Source, environ: Mapping[str, str], flags: Mapping[str, str], config: Config, only: str | None = None
+) -> Routes:
+    """For going live from a recording. Its own upstreams count only if this user made it on this machine.
+
+    `only` names the route that will be used, if it is known that there is just one.
+    """
     meta = source.session.meta
     is_own = not meta.foreign and is_sealed(meta)
     recorded = restore_value(meta.upstreams, source.vault) if is_own else {}
     routes = Routes(installed(), environ, flags, recorded | config.upstreams)
     for name in meta.upstreams.keys() - recorded.keys():
         base = name.partition(ROUTE_ALIAS)[0]
+        if only is not None and base != only.partition(ROUTE_ALIAS)[0]:
+            continue
         provider = installed().providers.get(base)
         variables = provider.url_variables if provider else {}
         if base not in flags and base not in config.upstreams and not any(map(environ.get, variables)):
@@ -173,7 +184,9 @@ def live_routes(source: Source, environ: Mapping[str, str], flags: Mapping[str, 
     return routes
 
 
-def child_recorder(path: Path, source: Source, plan: Plan, *, step: int = 0, force: bool = False) -> Recorder:
+def child_recorder(
+    path: Path, source: Source, plan: Plan, *, step: int = 0, force: bool = False, extra: Mapping[str, Any] = {}
+) -> Recorder:
     """For a fork of `source` at `step`. The parent's secrets stay secrets."""
     parent = source.session
     environ = environment.applied(plan.program.environ, plan.restored)
@@ -186,8 +199,14 @@ def child_recorder(path: Path, source: Source, plan: Plan, *, step: int = 0, for
         foreign=parent.meta.foreign,
         env={name: environ.get(name) for name in parent.meta.env},
         secret_variables=parent.meta.secret_variables,
+        extra=dict(extra),
     )
-    return _recorder(path, meta, plan.program, rules, plan.say, force=force)
+    recorder = _recorder(path, meta, plan.program, rules, plan.say, force=force)
+    # A route that the child uses only in its prefix must still lead to the same host when the child is forked.
+    for route in plan.routes.table.values() if plan.routes else ():
+        if route.name in parent.meta.upstreams and route.upstream and not route.is_default:
+            recorder.keep_upstream(route.name, route.upstream)
+    return recorder
 
 
 def secret_rules(environ: Mapping[str, str], config: Config, patterns: Sequence[str] = ()) -> Rules:

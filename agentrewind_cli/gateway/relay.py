@@ -6,6 +6,7 @@ from collections.abc import Callable
 from urllib.parse import urljoin, urlsplit
 
 from agentrewind_cli.engine.codec import Codec
+from agentrewind_cli.gateway.destination import Destination
 from agentrewind_cli.gateway.http.client import Answer
 from agentrewind_cli.gateway.http.encoding import BadBody, Decoder, only_known
 from agentrewind_cli.gateway.http.headers import Headers, by_name, end_to_end
@@ -45,6 +46,19 @@ class Upstreams:
         if call.error:
             problem = "cannot be reached" if call.end == "unreachable" else "broke off its response"
             run.say_once(f"{urlsplit(url).netloc.rpartition('@')[2] or route.name} {problem}: {call.error.message}.")
+
+    async def translate(self, call: HttpCall, destination: Destination, codec: Codec, to: Responder) -> None:
+        """For a provider that speaks another format. Its answer can be rewritten only once it is whole."""
+        run = self._run
+        run.begin(call)
+        try:
+            await destination.answer(call, codec, self.pool, run.plan.program.environ)
+        except asyncio.CancelledError:
+            call.end = "unfinished" if run.is_stopping else "client-closed"
+            raise
+        finally:
+            run.end(call, codec)
+        to.send(call.response) if call.response else to.drop()
 
 
 def _outgoing(request: Request, original: Request | None, incoming: Incoming) -> tuple[Headers, bytes]:

@@ -1,5 +1,7 @@
 """The state of one run, shared by everything that its gateway serves. It is used from the gateway's loop alone."""
 
+import asyncio
+import contextlib
 import time
 from collections import Counter
 
@@ -24,14 +26,21 @@ class Run:
         self._tick = 0
         self._step = -1
         self._said: set[str] = set()
+        self._decided = asyncio.Event()
 
     async def decide(self, ask: Event) -> Decision:
+        with contextlib.suppress(TimeoutError):
+            while patience := self.plan.policy.patience(ask):
+                async with asyncio.timeout(patience):
+                    await self._decided.wait()
         decision = self.plan.policy.decide(ask)
+        self._decided.set()
+        self._decided.clear()
         if isinstance(decision, Serve):
             self.order.begin(decision.event, decision.inside)
             self.served += 1
             ask.provenance = decision.provenance
-        elif self.plan.policy.drifts or self.plan.policy.forked_at is not None:
+        if self.plan.policy.forked_at is not None or (self.plan.policy.drifts and not isinstance(decision, Serve)):
             self.order.abandon()
         return decision
 

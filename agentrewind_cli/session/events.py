@@ -161,6 +161,8 @@ class HttpCall(Event, kw_only=True, tag="http"):
     """As the program sent it. A call loaded from a log may have none."""
     override: Request | None = None
     """As a fork sent it instead."""
+    variant: Request | None = None
+    """Never sent: what a program that has adopted the fork's overrides asks here. A replay accepts it too."""
     response: Response | None = None
     end: Ending = "complete"
     error: Failure | None = None

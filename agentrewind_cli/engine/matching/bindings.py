@@ -67,6 +67,7 @@ class Bindings:
                 event,
                 request=self._request(event.request) if whole else event.request,
                 override=self._request(event.override),
+                variant=self._request(event.variant) if whole else event.variant,
                 response=event.response and self._response(event.response, codec),
             )
         return map_values(event, self.value)

@@ -115,9 +115,9 @@ class Shapes:
         self.reducer(None)  # A bad rule is an error now, not in mid-run.
 
     def of(self, event: Event) -> Iterator[Shape]:
-        """The shapes under which the event can be asked for: two if a fork overrode its request."""
+        """The shapes under which the event can be asked for: several if a fork changed its request."""
         if isinstance(event, HttpCall):
-            yield from (self._of_request(request) for request in (event.request, event.override) if request)
+            yield from map(self._of_request, filter(None, (event.request, event.override, event.variant)))
         elif isinstance(event, ToolCall) and not event.observed:
             yield self._of_value({"tool": event.name}, event.args)
         elif isinstance(event, Checkpoint):

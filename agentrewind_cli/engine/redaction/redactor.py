@@ -84,6 +84,7 @@ class Redactor:
                 event,
                 request=event.request and self._request(event.request, codec),
                 override=event.override and self._request(event.override, codec),
+                variant=event.variant and self._request(event.variant, codec),
                 response=event.response and self._response(event.response, codec, cut=event.end != "complete"),
             )
         if isinstance(event, Entropy) and event.source == "env":

@@ -15,7 +15,10 @@ from agentrewind_cli.session.events import Response
 AnyStruct = TypeVar("AnyStruct", bound=Struct)
 
 _NOT_USER_TEXT = frozenset(
-    ("request", "override", "response", "provenance", "end", "codec", "outcome", "category", "action", "role", "source")
+    (
+        *("request", "override", "variant", "response"),
+        *("provenance", "end", "codec", "outcome", "category", "action", "role", "source"),
+    )
 )
 
 

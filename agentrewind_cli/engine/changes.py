@@ -1,0 +1,58 @@
+"""What a fork changes in the requests that it sends."""
+
+from collections.abc import Iterable
+
+from agentrewind_cli.engine.codec import Codec, Overrides
+from agentrewind_cli.session.events import HttpCall, Prompt, Record, Request
+
+
+class Scope(Record, kw_only=True):
+    """The calls that share a site or a system prompt. A null `system` matches none."""
+
+    site: str = ""
+    system: str | None = None
+
+    @staticmethod
+    def of(site: str, prompt: Prompt) -> "Scope":
+        # Where a site names the call, having no system prompt is not something that it shares.
+        return Scope(site=site, system=system_of(prompt) or (None if site else ""))
+
+    def holds(self, site: str, prompt: Prompt) -> bool:
+        return (bool(self.site) and site == self.site) or system_of(prompt) == self.system
+
+
+class Change(Record, kw_only=True):
+    """One fork's overrides. Its session keeps them, and a later fork of that session goes on with them."""
+
+    step: int
+    system: str | None = None
+    model: str | None = None
+    provider: str | None = None
+    """Whose model that is, if the fork changed provider."""
+    tool_results: dict[str, str] = {}
+    scope: Scope | None = None
+    """Limits `system` and `model`. An edited tool result holds for every call that repeats it."""
+
+    def reaches(self, call: HttpCall, codec: Codec) -> bool:
+        if self.scope is None or call.request is None:
+            return True
+        return self.scope.holds(call.site, codec.read_request(call.request))
+
+
+def system_of(prompt: Prompt) -> str:
+    return next((message.content for message in prompt.messages[:1] if message.role == "system"), "")
+
+
+def changed_request(call: HttpCall, codec: Codec, changes: Iterable[Change]) -> Request | None:
+    """None if nothing changes. Where two changes name one thing, the later wins."""
+    system = model = None
+    results: dict[str, str] = {}
+    for change in changes:
+        results |= change.tool_results
+        if change.reaches(call, codec):
+            system = system if change.system is None else change.system
+            model = change.model or model
+    if call.request is None or (system is None and model is None and not results):
+        return None
+    request = codec.override(call.request, Overrides(system=system, model=model, tool_results=results))
+    return None if request == call.request else request

@@ -1,0 +1,227 @@
+"""The policies that leave a recording: at a chosen step, or at the first miss."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from agentrewind_cli.engine.changes import Change, Scope, changed_request
+from agentrewind_cli.engine.drift import Drift, left_unused
+from agentrewind_cli.engine.edits import Edit
+from agentrewind_cli.engine.matching.matcher import Match, Matcher, is_askable
+from agentrewind_cli.engine.policies import Decision, GoLive, Refuse, Serve, Strict
+from agentrewind_cli.engine.redaction import Rules
+from agentrewind_cli.session.events import Checkpoint, Event, HttpCall, ModelCall, Request, ToolCall
+
+ToolMiss = Literal["error", "stub", "live"]
+
+STUB_RESULT = {"error": "This tool is unavailable: the run is a fork, and its recording has no such call."}
+_PATIENCE_S = 2
+_PATIENCE_WHEN_RECORDED_S = 10
+_LONGEST_PAUSE_S = 60
+
+
+class Point(Struct):
+    """Where a fork leaves its recording."""
+
+    event: Event
+
+    def follows(self, other: Event) -> bool:
+        """Whether `other` is in the prefix. A checkpoint is in its own, so that its state is compared."""
+        return other.ended < self.event.began or (isinstance(other, Checkpoint) and other.began == self.event.began)
+
+    def overlaps(self, other: Event) -> bool:
+        event = self.event
+        return other.began != event.began and other.began < event.ended and other.ended > event.began
+
+    def enclosing(self, events: Sequence[Event]) -> list[Event]:
+        """The wrapped tools that it happened inside, innermost first."""
+        by_id = {event.began: event for event in events}
+        found, inner = [], self.event
+        while inner.parent is not None and (outer := by_id.pop(inner.parent, None)):
+            found.append(inner := outer)
+        return list(filter(is_askable, found))
+
+
+class Branching(Strict):
+    """What both kinds of fork do once they have left: serve what cannot depend on a live answer, and send the rest."""
+
+    def __init__(self, matcher: Matcher, rules: Rules, tool_miss: ToolMiss, changes: Sequence[Change] = ()) -> None:
+        super().__init__(matcher, rules)
+        self._tool_miss = tool_miss
+        self._changes = list(changes)
+        self._steps = 0
+
+    def decide(self, ask: Event) -> Decision:
+        decision = self._decide(ask)
+        if isinstance(decision, Serve):
+            self._steps += sum(event.numbered for event in decision.inside)
+            if isinstance(ask, ModelCall):
+                ask.variant = self._changed(ask)
+        self._steps += not isinstance(decision, Refuse)
+        return decision
+
+    def _decide(self, ask: Event) -> Decision:
+        raise NotImplementedError
+
+    def _in_tail(self, ask: Event, may_serve: Callable[[Event], bool]) -> Decision:
+        match = self.matcher.find(ask, may_serve)
+        if match and not match.rival:
+            return self.serve(match)
+        if not isinstance(ask, ToolCall) or self._tool_miss == "live":
+            return self._go_live(ask)
+        if self._tool_miss == "stub":
+            return Serve(replace(ask, result=STUB_RESULT), provenance="stub")
+        return self.refuse(replace(self.explainer.miss(ask), step=self._steps, suggestion=""))
+
+    def _go_live(self, ask: Event) -> GoLive:
+        if not (isinstance(ask, ModelCall) and ask.request and self._changes):
+            return GoLive()
+        codec = self.matcher.registry.codec_for(ask.request)
+        return GoLive(self._changed(ask), redirect=codec is not None and self._changes[-1].reaches(ask, codec))
+
+    def _changed(self, ask: ModelCall) -> Request | None:
+        codec = ask.request and self.matcher.registry.codec_for(ask.request)
+        return changed_request(ask, codec, self._changes) if codec else None
+
+
+class Passthrough(Branching):
+    """A fork at the first miss."""
+
+    def __init__(self, matcher: Matcher, rules: Rules) -> None:
+        super().__init__(matcher, rules, "live")
+        self._point: Point | None = None
+
+    def _decide(self, ask: Event) -> Decision:
+        decision = self._in_tail(ask, self._may_serve)
+        if isinstance(decision, GoLive) and self.first_miss is None:
+            self.first_miss = self.explainer.miss(ask)
+            self.forked_at = self.first_miss.step or 0
+            expected = self.explainer.nearest(ask)
+            self._point = Point(expected) if expected else None
+        return decision
+
+    def _may_serve(self, event: Event) -> bool:
+        if self.first_miss is None or not isinstance(event, HttpCall):
+            return True
+        return self._point is not None and event.began < self._point.event.ended
+
+    def finish(self) -> None:
+        if self.first_miss is None:
+            super().finish()
+
+
+class Fork(Branching):
+    """Replays the prefix strictly, and only then goes live. The last of `changes` is this fork's own."""
+
+    def __init__(
+        self,
+        matcher: Matcher,
+        rules: Rules,
+        point: Point,
+        changes: Sequence[Change],
+        edit: Edit | None = None,
+        tool_miss: ToolMiss = "error",
+    ) -> None:
+        super().__init__(matcher, rules, tool_miss, changes)
+        self._point = point
+        self._edit = edit
+        self._prefix = {began for began, event in matcher.unused.items() if point.follows(event)}
+        self._enclosing = {event.began for event in point.enclosing(matcher.events)}
+
+    def patience(self, ask: Event) -> float:
+        """A concurrent program may get to the step while another of its threads is still in the prefix."""
+        missing = self._missing()
+        if missing is None or self.drifts or self.matcher.find(ask, self._precedes):
+            return 0
+        is_recorded = self.matcher.find(ask) is not None
+        return (_PATIENCE_WHEN_RECORDED_S if is_recorded else _PATIENCE_S) + self._pause_before(missing)
+
+    def _decide(self, ask: Event) -> Decision:
+        if self.drifts:  # A fork that has gone wrong spends nothing more.
+            return Refuse(self.drifts[0])
+        if not self._is_pending():
+            return self._after_prefix(ask)
+        missing = self._missing()
+        match = self.matcher.find(ask, self._precedes if missing else self._precedes_or_is_step)
+        if match and match.rival:
+            return self.refuse(self.explainer.ambiguity(ask, match, match.rival))
+        if match and match.event.began in self._enclosing:
+            del self.matcher.unused[match.event.began]
+            return GoLive()
+        if match and self._precedes(match.event):
+            return self.serve(match)
+        if missing:
+            return self.refuse(self._prefix_drift(ask, missing))
+        if match or self._is_changed_step(ask):
+            return self._at_step(ask, match or Match(self._point.event))
+        return self._after_prefix(ask)
+
+    def finish(self) -> None:
+        if self.drifts:
+            return
+        if self._missing():
+            self.note(left_unused([event for event in self.matcher.unused.values() if event.began in self._prefix]))
+        elif self._is_pending() and (self._edit or self.forked_at is None):
+            self.note(left_unused([self._point.event]))
+        else:
+            self.forked_at = self._point.event.step
+
+    def _at_step(self, ask: Event, match: Match) -> Decision:
+        if isinstance(ask, ToolCall) and self._edit is None:
+            return self._after_prefix(ask)
+        self.forked_at = self._point.event.step
+        self.matcher.use(match)
+        codec = self.matcher.registry.codec_for(ask.request) if isinstance(ask, HttpCall) and ask.request else None
+        own = self._changes[-1]
+        if own.scope and codec and isinstance(ask, ModelCall) and ask.request and not own.reaches(ask, codec):
+            self._changes[-1] = replace(own, scope=Scope.of(ask.site, codec.read_request(ask.request)))
+        return Serve(self._edit.answer(ask, codec), provenance="stub") if self._edit else self._go_live(ask)
+
+    def _after_prefix(self, ask: Event) -> Decision:
+        self.forked_at = self._point.event.step
+        return self._in_tail(ask, lambda event: isinstance(event, ToolCall) or self._point.overlaps(event))
+
+    def _is_changed_step(self, ask: Event) -> bool:
+        """Whether a request that matches nothing so far stands for the step, rather than for a call beside it."""
+        step = self._point.event
+        if ask.kind != step.kind or getattr(ask, "name", "") != getattr(step, "name", ""):
+            return False
+
+        def may_come_now(event: Event) -> bool:
+            return event.began == step.began or event.lane != step.lane or self._point.overlaps(event)
+
+        nearest = self.explainer.nearest(ask, may_come_now)
+        return nearest is not None and nearest.began == step.began and self.matcher.find(ask) is None
+
+    def _prefix_drift(self, ask: Event, missing: Event) -> Drift:
+        nearest = self.explainer.nearest(ask, lambda event: event.began in self._prefix)
+        if nearest and not self.matcher.find(ask):
+            return self.explainer.miss(ask, against=nearest)
+        if self.matcher.find(ask):
+            return replace(left_unused([missing]), message="The program went on without making this call.")
+        return self.explainer.miss(ask)
+
+    def _is_pending(self) -> bool:
+        return self._point.event.began in self.matcher.unused or self._missing() is not None
+
+    def _missing(self) -> Event | None:
+        """The first call of the prefix that has not been asked for."""
+        if self.forked_at is not None:
+            return None
+        return next((event for began, event in self.matcher.unused.items() if began in self._prefix), None)
+
+    def _precedes(self, event: Event) -> bool:
+        return event.began in self._prefix or self._point.overlaps(event)
+
+    def _precedes_or_is_step(self, event: Event) -> bool:
+        return event.began == self._point.event.began or self._precedes(event)
+
+    def _pause_before(self, event: Event) -> float:
+        """How long the recorded program took to get to this call once the one before it in its lane was over."""
+        earlier = [other for other in self.matcher.events if other.ended < event.began and other.time]
+        last = next((other for other in reversed(earlier) if other.lane == event.lane), earlier[0] if earlier else None)
+        if last is None or last.time is None or event.time is None:
+            return 0
+        return min(_LONGEST_PAUSE_S, max(0, event.time - last.time - (last.duration_ms or 0)) / 1000)

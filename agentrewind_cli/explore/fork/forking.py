@@ -1,0 +1,265 @@
+"""One fork: settled before anything runs, then carried out."""
+
+import contextlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from agentrewind_cli.analysis.timeline import Row, timeline
+from agentrewind_cli.engine.changes import Change, Scope, changed_request
+from agentrewind_cli.engine.fork import Fork, Point
+from agentrewind_cli.engine.reading import codec_of
+from agentrewind_cli.engine.recorder import Recorder
+from agentrewind_cli.engine.redaction import Redactor, Rules
+from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.errors import EXIT_CHECK_FAILED, RewindError
+from agentrewind_cli.explore import live
+from agentrewind_cli.explore.fork.options import ForkOptions
+from agentrewind_cli.explore.fork.point import locate, model_call_from
+from agentrewind_cli.explore.fork.report import ForkReport, Overridden, Planned, Trace, live_spend
+from agentrewind_cli.explore.rerun import program_for
+from agentrewind_cli.gateway.launch import ActiveRun
+from agentrewind_cli.gateway.outcome import Outcome
+from agentrewind_cli.gateway.plan import (
+    Program,
+    Say,
+    check_replayable,
+    child_recorder,
+    live_routes,
+    plan_source,
+    secret_rules,
+)
+from agentrewind_cli.session.bundled import source_path
+from agentrewind_cli.session.events import HttpCall, ModelCall
+from agentrewind_cli.session.model import Session
+from agentrewind_cli.session.reader import StoredSession
+from agentrewind_cli.session.store import is_session
+
+Runner = Callable[[ActiveRun], Outcome]
+"""Runs the program against an open gateway, and stops the run."""
+
+FORK_KEY = "fork"
+"""In `meta.extra`."""
+
+
+class Forked(Struct, kw_only=True):
+    report: ForkReport
+    outcome: Outcome
+    rows: list[Row]
+    """The child's. There is no child if the prefix drifted."""
+
+
+class Forking:
+    """Making one checks the options and writes nothing. `program` is for a caller that has settled what runs."""
+
+    def __init__(self, session: Session, options: ForkOptions, say: Say, program: Program | None = None) -> None:
+        self.session = session
+        self.runs = not options.no_run and bool(program or options.command or _has_command(session))
+        self.options = options = replace(options, no_run=not self.runs)
+        if self.runs:
+            check_replayable(session)
+            program = program or program_for(session, options.command, trust=options.trust)
+        elif options.command:
+            raise RewindError("--no-run runs no command.", "Leave out one of them.")
+        self.plan, self.source = plan_source(session, program or _idle_program(session), say, trust=options.trust)
+        self.place = locate(session, self.source.events, options)
+        self.point = Point(self.place.event)
+        self.call = model_call_from(self.source.events, self.place.event)
+        self.request = live.request_of(self.call, self.source.matcher.bindings, options.live) if self.call else None
+        self._check_point()
+        self.target = self._settle_routes()
+        self.changes = [*self._inherited(), self._own_change()]
+
+    def planned(self, *, checked: bool) -> Planned:
+        request, target = self.request, self.target
+        codec = request and live.codec_for(request)
+        return Planned(
+            ok=True,
+            parent=str(source_path(self.session)),
+            provider=target.route.name if target else "",
+            client=codec.name if codec else "",
+            at_step=self.place.event.step,
+            site=self.place.event.site,
+            step_model=codec.read_request(request).model if codec and request else "",
+            tool_miss=self.options.tool_miss,
+            provider_checked=checked,
+            api_key_env=target.key_variable if target else None,
+            base_url=_without_credentials(target.route.upstream) if target else None,
+            command=Redactor(self.secret_rules()).command(self.plan.program.command) if self.runs else [],
+        )
+
+    def report(self, *, checked: bool) -> ForkReport:
+        options = self.options
+        overrides = Overridden(
+            system=options.system is not None,
+            model=options.model,
+            only_here=options.only_here,
+            reply=options.reply is not None,
+            tool_result=options.tool_result is not None,
+            inject=options.inject,
+        )
+        return ForkReport(**asdict(self.planned(checked=checked)), overrides=overrides)
+
+    def check_provider(self) -> None:
+        """A program may read its key from a file, and an edited step may be followed by no live call."""
+        if target := self.target:
+            had_key = target.key_variable in self.session.meta.secret_variables
+            target.check(needs_key=not self.place.edit and (had_key or target.changes_provider or not self.runs))
+
+    def secret_rules(self) -> Rules:
+        """Today's secrets, and the parent's."""
+        rules = secret_rules(self.plan.program.environ, self.plan.config)
+        for secret in self.source.matcher.bindings.secrets():
+            rules.learn(secret, "parent")
+        if self.target:
+            rules.learn(self.target.key, f"env:{self.target.key_variable}")
+        return rules
+
+    def run(self, path: Path, runner: Runner, extra: dict[str, Any] | None = None, *, force: bool = False) -> Forked:
+        """Write the child at `path`, with `extra` in its meta."""
+        self.check_provider()
+        if force and is_session(path) and (path == self.session.path or StoredSession(path).meta.origin != "fork"):
+            raise RewindError(f"--force replaces only another fork, which {path.name} is not.", "Choose another --id.")
+        plan, options = self.plan, self.options
+        facts = {FORK_KEY: {"changes": msgspec.to_builtins(self.changes), "ran": self.runs}, **(extra or {})}
+        recorder = child_recorder(path, self.source, plan, step=self.place.event.step, force=force, extra=facts)
+        if self.target and options.live.api_key_env:
+            recorder.redactor.rules.learn(self.target.key, f"env:{self.target.key_variable}")
+        if self.runs:
+            matcher, edit = self.source.matcher, self.place.edit
+            plan.policy = Fork(matcher, self.secret_rules(), self.point, self.changes, edit, options.tool_miss)
+            plan.recorder = recorder
+            outcome = runner(ActiveRun(plan))
+        else:
+            outcome = self._send_alone(recorder)
+        return self._forked(outcome)
+
+    def _forked(self, outcome: Outcome) -> Forked:
+        report = self.report(checked=True)
+        report.ok = not (outcome.drifts or outcome.failure)
+        report.child_exit, report.drifts, report.error = outcome.child_exit, outcome.drifts, outcome.failure
+        report.diverged_at_step = outcome.drifts[0].step if outcome.drifts else None
+        rows = list(timeline(StoredSession(outcome.written), installed())) if outcome.written else []
+        report.tokens_spent, report.trace = live_spend(rows), Trace.of(rows)
+        if outcome.written:
+            report.child, report.session_id = str(outcome.written), outcome.written.name
+        if not self.runs and rows and (last := last_model_call(rows)) and last.event.provenance == "live":
+            report.ok, report.error = report.ok and not last.error, report.error or last.error
+        return Forked(report=report, outcome=outcome, rows=rows)
+
+    def _send_alone(self, recorder: Recorder) -> Outcome:
+        """With no program: the child is the prefix, and that one call."""
+        step = self.place.event
+        assert self.request and self.target
+        codec = live.codec_for(self.request)
+        call = ModelCall(request=self.request, codec=codec.name, step=step.step, site=step.site, lane=step.lane)
+        try:
+            if self.place.edit:
+                answered = replace(self.place.edit.answer(call, codec), provenance="stub")
+            else:
+                call.override = changed_request(call, codec, self.changes)
+                live.send(answered := call, codec, self.target.destination(brings_key=False))
+        except BaseException:
+            recorder.discard()
+            raise
+        earlier = [event for event in self.source.events if event.began < step.began]
+        for event in earlier:
+            its_codec = codec_of(event, installed()) if isinstance(event, HttpCall) else None
+            copy = self.source.matcher.bindings.served(event, its_codec, whole=True)
+            recorder.append(replace(copy, provenance="recorded"), its_codec)
+        tick = max([step.began, *(event.ended + 1 for event in earlier)])
+        recorder.append(replace(answered, began=tick, ended=tick + 1), codec)
+        if not self.target.route.is_default:
+            recorder.keep_upstream(self.target.route.name, self.target.route.upstream)
+        recorder.meta.replayable = self.session.meta.replayable
+        recorder.finish(None)
+        return Outcome(written=recorder.path, meta=recorder.meta, failure=recorder.failure, forked_at=step.step)
+
+    def _check_point(self) -> None:
+        options, event = self.options, self.place.event
+        if not self.runs and not isinstance(event, ModelCall):
+            raise RewindError(
+                f"Only a running program can use an edited result of the wrapped tool at step {event.step}.",
+                "Give its command after `--`.",
+            )
+        if self.runs and options.tool_miss != "live" and (tools := self.point.enclosing(self.source.events)):
+            problem = f"Step {event.step} is inside the wrapped tool at step {tools[-1].step}, which must run again."
+            raise RewindError(problem, "Pass --tool-miss live to allow that.")
+        if self.call is None and (options.only_here or options.live.redirects):
+            raise RewindError(f"No model call follows step {event.step}.", "Choose an earlier point.")
+
+    def _settle_routes(self) -> live.Target | None:
+        plan, chosen, request = self.plan, self.options.live, self.request
+        environ = plan.program.environ
+        flags = chosen.flags_for(request) if request else chosen.upstreams
+        only = None if self.runs or request is None else chosen.route_name(request)
+        plan.routes = live_routes(self.source, environ, flags, plan.config, only)
+        if request is None:
+            return None
+        target = live.Target(chosen, request, plan.routes, environ)
+        if chosen.redirects:
+            plan.destination = target.destination(brings_key=True)
+            live.check_model(plan.destination, request, live.codec_for(request), self.options.model)
+        if self.runs and self.options.only_here and chosen.base_url:
+            plan.routes = live_routes(self.source, environ, chosen.upstreams, plan.config)
+        return target
+
+    def _own_change(self) -> Change:
+        options, scope = self.options, None
+        if options.only_here and self.call and self.request:
+            scope = Scope.of(self.call.site, live.codec_for(self.request).read_request(self.request))
+        return Change(
+            step=self.place.event.step,
+            system=options.system,
+            model=options.model,
+            provider=self._new_provider(),
+            tool_results=self.place.tool_results,
+            scope=scope,
+        )
+
+    def _new_provider(self) -> str | None:
+        return self.target.route.name if self.target and self.target.changes_provider else None
+
+    def _inherited(self) -> list[Change]:
+        """A session never chooses a provider, so a model that was meant for another one is left behind."""
+        stored = self.source.matcher.bindings.value(self.session.meta.extra.get(FORK_KEY))
+        changes: list[Change] = []
+        with contextlib.suppress(msgspec.ValidationError, TypeError, KeyError):
+            changes = msgspec.convert(stored["changes"], list[Change])
+        kept = (change for change in changes if change.step <= self.place.event.step)
+        kept = (c if c.provider in (None, self._new_provider()) else replace(c, model=None) for c in kept)
+        return [change for change in kept if change.system is not None or change.model or change.tool_results]
+
+
+def last_model_call(rows: list[Row]) -> Row | None:
+    return next((row for row in reversed(rows) if isinstance(row.event, ModelCall)), None)
+
+
+def exit_code(forked: Forked) -> int:
+    return forked.outcome.exit_code or (0 if forked.report.ok else EXIT_CHECK_FAILED)
+
+
+def _has_command(session: Session) -> bool:
+    return bool(session.meta.command and session.meta.replayable) and isinstance(session, StoredSession)
+
+
+def _idle_program(session: Session) -> Program:
+    """The child of a fork that runs nothing still names the command, so that it can be forked in turn."""
+    if not _has_command(session):
+        return Program()
+    try:
+        return program_for(session, (), trust=True)
+    except RewindError:
+        return Program()
+
+
+def _without_credentials(url: str) -> str:
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(url)
+        return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()
+    return ""

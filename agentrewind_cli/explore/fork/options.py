@@ -1,0 +1,38 @@
+"""What the user asks of a fork. Plain values, so that a job that holds them can be pickled."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct, field
+
+from agentrewind_cli.engine.edits import Injection
+from agentrewind_cli.engine.fork import ToolMiss
+from agentrewind_cli.explore.live import LiveOptions
+from agentrewind_cli.session.events import Reply
+
+
+class ForkOptions(Struct, kw_only=True, frozen=True):
+    step: int | None = None
+    site: str | None = None
+    checkpoint: str | None = None
+    index: int | None = None
+    """Which of several matches, from 0."""
+
+    system: str | None = None
+    model: str | None = None
+    only_here: bool = False
+    reply: Reply | None = None
+    tool_result: str | None = None
+    """JSON source."""
+    inject: Injection | None = None
+    tool_miss: ToolMiss = "error"
+    live: LiveOptions = field(default_factory=LiveOptions)
+
+    command: Sequence[str] = ()
+    trust: bool = False
+    no_run: bool = False
+
+    @property
+    def edits(self) -> list[str]:
+        """The flags that answer the step in place of a model or a tool."""
+        given = {"--reply": self.reply, "--tool-result": self.tool_result, "--inject": self.inject}
+        return [flag for flag, value in given.items() if value is not None]

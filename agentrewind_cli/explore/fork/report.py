@@ -1,0 +1,93 @@
+"""What a fork would do and what it did, as its JSON says."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from msgspec import field
+
+from agentrewind_cli.analysis.cost import Spend, spend_of
+from agentrewind_cli.analysis.timeline import Row
+from agentrewind_cli.engine.drift import Drift
+from agentrewind_cli.session.events import Record
+
+
+class Overridden(Record, kw_only=True):
+    system: bool
+    model: str | None = None
+    only_here: bool = False
+    reply: bool = False
+    tool_result: bool = False
+    inject: str | None = None
+
+
+class Trace(Record, kw_only=True):
+    """The child's steps. Tools seen only in model traffic are not counted."""
+
+    model_calls: int
+    live_model_calls: int
+    recorded_model_calls: int
+    tool_calls: int
+    recorded_tool_calls: int
+    live_tool_calls: int
+    entropy_draws: int
+    live_entropy_draws: int
+    stubs: int
+
+    @staticmethod
+    def of(rows: Sequence[Row]) -> "Trace":
+        events = [row.event for row in rows if row.event.numbered]
+        kinds = Counter(event.kind for event in events)
+        sources = Counter((event.kind, event.provenance) for event in events)
+        return Trace(
+            model_calls=kinds["model_call"],
+            live_model_calls=sources["model_call", "live"],
+            recorded_model_calls=sources["model_call", "recorded"],
+            tool_calls=kinds["tool_call"],
+            recorded_tool_calls=sources["tool_call", "recorded"],
+            live_tool_calls=sources["tool_call", "live"],
+            entropy_draws=kinds["entropy"],
+            live_entropy_draws=sources["entropy", "live"],
+            stubs=sum(event.provenance == "stub" for event in events),
+        )
+
+
+class Planned(Record, kw_only=True):
+    """The keys that `fork` and `search` share."""
+
+    ok: bool
+    dry_run: bool = False
+    parent: str
+    provider: str
+    client: str
+    """The codec in which the program speaks."""
+    at_step: int
+    site: str
+    step_model: str
+    tool_miss: str
+    provider_checked: bool
+    api_key_env: str | None = None
+    base_url: str | None = field(default=None, name="baseURL")
+    command: list[str]
+    """Empty if no command runs."""
+
+
+class ForkReport(Planned, kw_only=True):
+    overrides: Overridden
+    child: str | None = None
+    session_id: str | None = None
+    child_exit: int | None = None
+    tokens_spent: Spend | None = None
+    """By the live calls alone."""
+    diverged_at_step: int | None = None
+    drifts: list[Drift] = []
+    error: str = ""
+    trace: Trace | None = None
+    next_commands: list[str] = []
+
+
+def live_spend(rows: Sequence[Row]) -> Spend:
+    live = [row for row in rows if row.event.provenance == "live" and row.reply]
+    total = Spend.unknown() if live else Spend(input_tokens=0, output_tokens=0, cost_usd=None)
+    for row in live:
+        total.add(spend_of(row))
+    return total

@@ -1,0 +1,161 @@
+"""Where live model calls go, from the user's flags; and sending one without a program."""
+
+import os
+import time
+from collections.abc import Mapping
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from agentrewind_cli.engine.codec import Codec
+from agentrewind_cli.engine.matching.bindings import Bindings
+from agentrewind_cli.engine.matching.shapes import ROUTE_ALIAS
+from agentrewind_cli.engine.provider import Provider
+from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.gateway.destination import Destination
+from agentrewind_cli.gateway.routes import Route, Routes
+from agentrewind_cli.session import jsonio
+from agentrewind_cli.session.body import Body
+from agentrewind_cli.session.events import Failure, HttpCall, ModelCall, Prompt, Request
+
+_ALIASES = {"openai-compatible": "compatible", "openai-chat": "openai", "openrouter-chat": "openrouter"}
+_FAMILIES = {"claude": "anthropic", "gemini": "gemini", "gemma": "gemini"}
+_CALL_LIMIT_S = 600
+
+
+class LiveOptions(Struct, kw_only=True, frozen=True):
+    """Names a key's variable, and never holds a key."""
+
+    provider: str | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None
+    app_url: str | None = None
+    app_title: str | None = None
+    app_categories: str | None = None
+    upstreams: Mapping[str, str] = {}
+
+    def chosen_provider(self) -> Provider | None:
+        if self.provider in (None, "auto"):
+            return None
+        providers = installed().providers
+        name = _ALIASES.get(self.provider, self.provider)
+        if name not in providers:
+            raise RewindError(f"There is no provider {self.provider!r}.", f"Choose from {', '.join(providers)}.")
+        return providers[name]
+
+    def route_name(self, request: Request) -> str:
+        """The route that this request takes."""
+        provider = self.chosen_provider()
+        is_same = provider is None or provider.name == request.route.partition(ROUTE_ALIAS)[0]
+        return request.route if is_same or provider is None else provider.name
+
+    def flags_for(self, request: Request) -> dict[str, str]:
+        """As `--upstream` flags."""
+        name = self.route_name(request).partition(ROUTE_ALIAS)[0]
+        return {**self.upstreams, **({name: self.base_url} if self.base_url else {})}
+
+    @property
+    def attribution(self) -> dict[str, str]:
+        values = self.app_url, self.app_title, self.app_categories
+        names = "http-referer", "x-openrouter-title", "x-openrouter-categories"
+        return {name: value for name, value in zip(names, values, strict=True) if value}
+
+    @property
+    def redirects(self) -> bool:
+        return bool(self.chosen_provider() or self.base_url or self.api_key_env or self.attribution)
+
+
+class Target:
+    """Where one request would go, and with which key."""
+
+    def __init__(self, options: LiveOptions, request: Request, routes: Routes, environ: Mapping[str, str]) -> None:
+        name = options.route_name(request)
+        route = routes.table.get(name) or routes.table.get(name.partition(ROUTE_ALIAS)[0])
+        self.route = replace(route, name=name) if route else Route(name, Provider(), "")
+        self.changes_provider = name != request.route
+        variables = [options.api_key_env] if options.api_key_env else self.route.provider.key_variables
+        self.key_variable = next(filter(environ.get, variables), next(iter(variables), None))
+        self.key = environ.get(self.key_variable or "", "").strip()
+        self._options = options
+
+    def check(self, *, needs_key: bool) -> None:
+        """A host of the user's own may need no key, so only a provider's default one is held to `needs_key`."""
+        if not self.route.upstream:
+            raise RewindError(f"Nothing says where {self.route.name!r} is.", "Give its address with --base-url URL.")
+        if self.key or not self.key_variable:
+            return
+        if self._options.api_key_env:
+            raise RewindError("The variable that --api-key-env names is not set.", "Give its name, not the key.")
+        if needs_key and self.route.is_default:
+            problem = f"Going live needs a key, and {self.key_variable} is not set."
+            raise RewindError(problem, "Set it, or name another variable with --api-key-env.")
+
+    def destination(self, *, brings_key: bool) -> Destination:
+        """`brings_key`: a program makes the request, with credentials of its own."""
+        provider, options = self.route.provider, self._options
+        credentials = None
+        if options.api_key_env or self.changes_provider or not brings_key:
+            is_token = (self.key_variable or "").endswith(("AUTH_TOKEN", "AD_TOKEN"))
+            credentials = (Provider() if is_token else provider).credentials(self.key) if self.key else {}
+        codec = installed().named("codec").get(provider.codec) if self.changes_provider else None
+        return Destination(route=self.route, headers=options.attribution, credentials=credentials, codec=codec)
+
+
+def check_model(destination: Destination, request: Request, codec: Codec, model: str | None) -> None:
+    if model is None and destination.translates(request, codec):
+        problem = f"{destination.route.name} does not serve the recorded model, {codec.read_request(request).model}."
+        raise RewindError(problem, "Name one of its models with --model.")
+
+
+def request_of(call: ModelCall, bindings: Bindings, options: LiveOptions, *, as_sent: bool = False) -> Request:
+    """The call's request with its secrets put back. Where a file has only the prompt, one is written for it."""
+    if request := (call.override if as_sent else None) or call.request:
+        return replace(request, path=bindings.value(request.path), body=Body(bindings.data(request.body.data)))
+    if call.prompt is None or not call.prompt.messages:
+        problem = f"The session does not hold what the model was sent at step {call.step}."
+        raise RewindError(problem, "Record the program with `agentrewind record` to get that.")
+    import msgspec
+
+    prompt = msgspec.convert(jsonio.loads(bindings.data(jsonio.dumps(call.prompt))), Prompt)
+    model = prompt.model or (call.reply.model if call.reply else "")
+    family = next((name for start, name in _FAMILIES.items() if model.startswith(start)), "openai")
+    provider = options.chosen_provider() or installed().providers[family]
+    codec: Codec = installed().named("codec")[provider.codec]
+    # Another recorder's names for parameters need not be the provider's.
+    return replace(codec.write_request(replace(prompt, model=model, params={}, stream=False)), route=provider.name)
+
+
+def codec_for(request: Request) -> Codec:
+    if (codec := installed().codec_for(request)) is None:
+        raise RewindError(f"No codec knows the format of {request.endpoint}.", "Install the plugin that recorded it.")
+    return codec
+
+
+def send(call: HttpCall, codec: Codec, destination: Destination) -> None:
+    """Waits for the whole response, and fills in the call."""
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    from agentrewind_cli.gateway.http.pool import Pool
+
+    async def exchange() -> None:
+        pool = Pool(os.environ)
+        try:
+            async with asyncio.timeout(_CALL_LIMIT_S):
+                await destination.answer(call, codec, pool, os.environ)
+        except TimeoutError:
+            call.end, call.error = "unreachable", Failure(message=f"no answer in {_CALL_LIMIT_S} s")
+        finally:
+            pool.close()
+            await asyncio.sleep(0)
+
+    call.time = round(time.time() * 1000, 1)
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        asyncio.run(exchange())
+    else:  # The SDK was called from a coroutine or a notebook.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(asyncio.run, exchange()).result()
+    call.duration_ms = round(time.time() * 1000 - call.time, 1)

@@ -1,0 +1,112 @@
+"""Sending a model call somewhere other than the program meant: another host, key or provider."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from agentrewind_cli.engine.codec import Codec
+from agentrewind_cli.engine.redaction.credentials import without_credentials
+from agentrewind_cli.engine.redaction.shapes import is_secret_header
+from agentrewind_cli.gateway.routes import Route
+from agentrewind_cli.session.body import Body
+from agentrewind_cli.session.events import Failure, HttpCall, Prompt, Request, Response
+
+if TYPE_CHECKING:
+    from agentrewind_cli.gateway.http.pool import Pool
+
+_LIMIT_NAMES = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens")
+_LIMIT_BY_CODEC = {"openai-chat": "max_completion_tokens", "openrouter": "max_tokens", "anthropic": "max_tokens"}
+_GEMINI_TUNING = "generationConfig"
+
+
+class Destination(Struct, kw_only=True):
+    route: Route
+    headers: dict[str, str] = {}
+    credentials: dict[str, str] | None = None
+    """The headers that replace the program's own credentials."""
+    codec: Codec | None = None
+    """Set if the provider was chosen: then every call comes here, and not only those on `route`."""
+
+    def takes(self, request: Request) -> bool:
+        return self.codec is not None or request.route == self.route.name
+
+    def translates(self, request: Request, codec: Codec) -> bool:
+        """Whether the provider speaks another format than the request."""
+        if self.codec is None or request.route == self.route.name:
+            return False
+        return not (self.codec.recognises(request) or codec.recognises(self.codec.write_request(Prompt(model="m"))))
+
+    def outgoing(self, request: Request, codec: Codec) -> Request:
+        """The request as this destination must get it."""
+        if self.codec and request.route != self.route.name:
+            prompt = codec.read_request(request)
+            if self.translates(request, codec):
+                tuning = _tuning(prompt.params, self.codec.name)
+                request = self.codec.write_request(replace(prompt, params=tuning, stream=False))
+            else:
+                written = self.codec.write_request(replace(prompt, messages=[]))
+                body = written.body.json() | request.body.json() if _lacks_model(request, written) else None
+                changed = request.body if body is None else Body.of_json(body)
+                request = replace(written, body=changed, headers=written.headers | _format_headers(request, codec))
+        if self.credentials is not None:
+            kept = {name: value for name, value in request.headers.items() if not is_secret_header(name)}
+            request = replace(request, path=without_credentials(request), headers=kept | self.credentials)
+        return replace(request, headers=request.headers | self.headers)
+
+    async def answer(self, call: HttpCall, codec: Codec, pool: "Pool", environ: Mapping[str, str]) -> None:
+        """Send the call, and give it the whole response, in the format that it was asked in."""
+        request = call.override or call.request
+        assert request
+        outgoing = self.outgoing(request, codec)
+        await _exchange(call, outgoing, self.route, pool, environ)
+        if call.response and self.codec and self.translates(request, codec):
+            status, reply = call.response.status, self.codec.read_response(outgoing, call.response)
+            if reply.error or call.error:
+                problem = reply.error or "The response broke off."
+                call.response = codec.write_error(request, status if status >= 400 else 502, problem)
+            else:
+                call.response = codec.write_reply(request, reply)
+            call.end, call.error = "complete", None
+
+
+async def _exchange(call: HttpCall, request: Request, route: Route, pool: "Pool", environ: Mapping[str, str]) -> None:
+    from agentrewind_cli.gateway.http.headers import by_name, end_to_end
+
+    url = route.url(request.path)
+    request = replace(request, headers=request.headers | {"accept-encoding": "identity"})
+    request = route.provider.prepare(request, url, environ)
+    async with pool.request(request.method, url, end_to_end(request.headers.items()), request.body.data) as answer:
+        while not answer.is_over:
+            await answer.wait()
+        if answer.status:
+            headers = by_name(end_to_end(answer.header_list))
+            call.response = Response(status=answer.status, headers=headers, body=Body(b"".join(answer.chunks)))
+        if answer.failure:
+            call.end = "upstream-closed" if answer.status else "unreachable"
+            call.error = Failure(message=answer.failure)
+
+
+def _lacks_model(request: Request, written: Request) -> bool:
+    """As when it was in the path, at Azure or Vertex."""
+    body, model = request.body.json(), written.body.json()
+    return isinstance(body, dict) and isinstance(model, dict) and "model" in model and "model" not in body
+
+
+def _format_headers(request: Request, codec: Codec) -> dict[str, str]:
+    return {name: request.headers[name] for name in codec.significant_headers if name in request.headers}
+
+
+def _tuning(params: Mapping[str, Any], codec_name: str) -> dict[str, Any]:
+    """The output limit and the temperature under another format's names. No other parameter carries over."""
+    nested = params.get(_GEMINI_TUNING)
+    given = {**params, **(nested if isinstance(nested, dict) else {})}
+    limit = next(filter(None, map(given.get, _LIMIT_NAMES)), None)
+    name = "maxOutputTokens" if codec_name == "gemini" else _LIMIT_BY_CODEC.get(codec_name)
+    if name is None:
+        return {}
+    tuning = {
+        key: value for key, value in ((name, limit), ("temperature", given.get("temperature"))) if value is not None
+    }
+    return {_GEMINI_TUNING: tuning} if tuning and codec_name == "gemini" else tuning

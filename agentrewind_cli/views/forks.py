@@ -1,0 +1,110 @@
+"""What is said before and after a fork."""
+
+import shlex
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from agentrewind_cli.analysis.cost import Spend
+from agentrewind_cli.engine.drift import Drift
+from agentrewind_cli.session import jsonio
+from agentrewind_cli.session.events import ModelCall
+from agentrewind_cli.views import quantities
+from agentrewind_cli.views.drift import drift_lines, drift_report, stderr_takes_colour
+from agentrewind_cli.views.terminal import count_of, one_line, plain, print_fields, say
+
+if TYPE_CHECKING:
+    from agentrewind_cli.explore.fork.forking import Forked, Forking
+    from agentrewind_cli.explore.fork.report import ForkReport, Planned
+
+
+def say_changes(forking: "Forking") -> None:
+    """What the flags alone do not show."""
+    *inherited, _ = forking.changes
+    if inherited:
+        steps = ", ".join(str(change.step) for change in inherited)
+        say(f"{forking.session.id} is itself a fork: its overrides from step {steps} still hold, under any new ones.")
+    destination, request = forking.plan.destination, forking.request
+    codec = request and forking.plan.registry.codec_for(request)
+    if destination and request and codec and destination.translates(request, codec):
+        say(
+            f"Calls are translated for {destination.route.name}. Text, tools, the output limit and the temperature "
+            "carry over; images, files, reasoning and other parameters do not."
+        )
+
+
+def plan_fields(plan: "Planned") -> dict[str, object]:
+    return {
+        "parent": quantities.short_path(plan.parent),
+        "step": f"{plan.at_step}{f' (site {plan.site})' if plan.site else ''}",
+        "runs": shlex.join(plan.command) or "no program; the step's one call is sent",
+        "provider": plan.provider,
+        "address": plan.base_url,
+        "key": plan.api_key_env and f"${plan.api_key_env}{'' if plan.provider_checked else ' (not checked)'}",
+        "recorded model": plan.step_model,
+        "tool miss": plan.tool_miss,
+    }
+
+
+def print_plan(plan: "ForkReport") -> None:
+    given = plan.overrides
+    changes = {
+        "system prompt": given.system,
+        f"model {given.model}": given.model,
+        "reply": given.reply,
+        "tool result": given.tool_result,
+        f"failure {given.inject}": given.inject,
+        "only here": given.only_here,
+    }
+    print_fields(plan_fields(plan) | {"changes": ", ".join(name for name, on in changes.items() if on) or "none"})
+    say("This was a dry run: nothing was run, sent or written.")
+
+
+def next_commands(forked: "Forked", parent: str, store: str | None) -> list[str]:
+    child, report = forked.report.session_id, forked.report
+    if child is None:
+        return []
+    commands = [["inspect", child], ["diff", parent, child]]
+    if report.command and report.ok:
+        commands.append(["replay", child])
+    return [shlex.join(["agentrewind", *words, *(["--store", store] if store else [])]) for words in commands]
+
+
+def say_forked(forked: "Forked", parent: str, *, with_answer: bool) -> None:
+    report = forked.report
+    if report.session_id is None or report.trace is None:
+        if report.drifts:
+            say_prefix_drift(report.drifts, parent, report.at_step)
+        return
+    calls = [row for row in forked.rows if isinstance(row.event, ModelCall) and row.event.provenance != "recorded"]
+    if with_answer and not report.command and calls and (reply := calls[-1].reply):
+        lines = [reply.text, *(f"{call.name}({jsonio.dumps(call.args).decode()})" for call in reply.tool_calls)]
+        print(plain("\n".join(filter(None, lines))), flush=True)
+    if failed := [row for row in calls if row.error and row.event.provenance == "live"]:
+        say(f"The live call at step {failed[0].event.step} failed: {one_line(failed[0].error, 300)}")
+    if report.drifts:
+        _print(drift_lines(report.drifts[0], colour=stderr_takes_colour()))
+        if report.drifts[0].kind in ("mismatch", "extra"):
+            say("The fork stopped there. --tool-miss live runs such a tool; --tool-miss stub calls it unavailable.")
+    live = count_of(report.trace.live_model_calls, "live call")
+    recorded = count_of(sum(r.event.numbered and r.event.provenance == "recorded" for r in forked.rows), "step")
+    say(
+        f"Forked {parent} at step {report.at_step} as {report.session_id}: {recorded} from the recording, "
+        f"{live}{spending(report.tokens_spent)}. Next: {report.next_commands[1]}"
+    )
+
+
+def say_prefix_drift(drifts: Sequence[Drift], parent: str, step: int | None) -> None:
+    where = "" if step is None else f" before step {step}"
+    say(f"The program no longer follows {parent}{where}, so nothing went live.")
+    _print(drift_report(list(drifts), parent, colour=stderr_takes_colour()))
+
+
+def spending(spend: Spend | None) -> str:
+    if spend is None or not spend.tokens:
+        return ""
+    return f" ({', '.join(filter(None, [count_of(spend.tokens, 'token'), quantities.dollars(spend)]))})"
+
+
+def _print(lines: list[str]) -> None:
+    print("\n".join(lines), file=sys.stderr, flush=True)
