@@ -1,0 +1,26 @@
+# Copy to .github/workflows/agent-tests.yml. It needs no secrets: every answer comes from the committed .rewind folder.
+name: Agent tests
+on: [push, pull_request]
+permissions:
+  contents: read
+
+jobs:
+  verify:
+    runs-on: ubuntu-latest
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: [1, 2]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.13"
+      - name: Install agentrewind and your agent's dependencies
+        run: pip install agentrewind-cli -r requirements.txt
+      - run: agentrewind verify --shard ${{ matrix.shard }}/2 --junit junit.xml
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: junit-${{ matrix.shard }}
+          path: junit.xml
