@@ -2,6 +2,7 @@
 
 from agentrewind_cli.analysis.tool_kinds import classified
 from agentrewind_cli.engine.codec import Codec, Noise, Overrides
+from agentrewind_cli.engine.preset import Preset
 from agentrewind_cli.engine.provider import Provider
 from agentrewind_cli.engine.registry import hookimpl
 from agentrewind_cli.errors import RewindError
@@ -54,6 +55,7 @@ __all__ = [
     "Note",
     "Outcome",
     "Overrides",
+    "Preset",
     "Prompt",
     "PromptMessage",
     "Provider",

@@ -27,6 +27,7 @@ def command(
     force: bool,
     tags: tuple[str, ...],
     redact: tuple[str, ...],
+    intercept: tuple[str, ...],
     env: tuple[str, ...],
     stdin: bool,
     no_stdout: bool,
@@ -41,7 +42,13 @@ def command(
     if not program:
         raise RewindError("There is no command to record.", "Give it after `--`: agentrewind record -- python agent.py")
     options = RecordOptions(
-        id=new_id, force=force, tags=tags, env=env, redact=redact, upstreams=parse_upstreams(upstreams)
+        id=new_id,
+        force=force,
+        tags=tags,
+        env=env,
+        redact=redact,
+        intercept=intercept,
+        upstreams=parse_upstreams(upstreams),
     )
     plan = plan_record(Store.find(store), Program(command=list(program)), options, say)
     streams = Streams(stdout=2 if as_json else 1, keep_stdin=stdin, keep_stdout=not no_stdout)

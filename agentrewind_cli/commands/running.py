@@ -52,6 +52,12 @@ recording_options = stacked(
     click.option("--force", is_flag=True, help="Replace a session of that name."),
     click.option("--tag", "tags", metavar="TAG", multiple=True, help="A label for the session."),
     click.option("--redact", metavar="REGEX", multiple=True, help="Treat matching text as a secret too."),
+    click.option(
+        "--intercept",
+        metavar="HOST",
+        multiple=True,
+        help="Record this host even if its URL is in the code. `providers` stands for every provider's host.",
+    ),
 )
 drift_option = click.option(
     "--drift",

@@ -41,6 +41,7 @@ def command(
     force: bool,
     tags: tuple[str, ...],
     redact: tuple[str, ...],
+    intercept: tuple[str, ...],
     upstreams: tuple[str, ...],
     drift: DriftMode,
     speed: float,
@@ -58,7 +59,9 @@ def command(
     running.check_report_path(report)
     routes = parse_upstreams(upstreams)
     if record:
-        recording = RecordOptions(id=new_id, force=force, tags=tags, redact=redact, upstreams=routes)
+        recording = RecordOptions(
+            id=new_id, force=force, tags=tags, redact=redact, intercept=intercept, upstreams=routes
+        )
         plan = plan_record(Store.find(store), Program(), recording, say)
     else:
         replaying = ReplayOptions(drift=drift, speed=speed, allow_hosts=allow_hosts, upstreams=routes)

@@ -12,18 +12,22 @@ class Provider:
     default_upstream: str = ""
     url_variables: Mapping[str, str] = {}
     """The variables that point clients at it, each with the path that its value has beyond the upstream."""
-    redirect_unset: bool = True
-    """False if merely setting a URL variable would make some clients choose this provider."""
     key_variables: tuple[str, ...] = ()
+    signing_variables: tuple[str, ...] = ()
+    """What its clients sign requests with, if they do. A replay of its traffic gives them dummies."""
     hosts: tuple[str, ...] = ()
     """Host names, with `*` for any text."""
     secret_headers: tuple[str, ...] = ()
     codec: str = ""
     """The codec in which to write a new request for it."""
 
-    def url(self, upstream: str, path: str) -> str:
-        """Where a request for `path` goes. A version that both sides name is given once."""
-        base = upstream.rstrip("/")
+    def redirects(self, environ: Mapping[str, str]) -> bool:
+        """Whether to set even the URL variables that the user has not. False if that could change the run."""
+        return True
+
+    def url(self, upstream: str, request: Request, environ: Mapping[str, str]) -> str:
+        """Where a request goes. A version that both sides name is given once."""
+        base, path = upstream.rstrip("/"), request.path
         version = base[base.rfind("/") :]
         if version in ("/v1", "/v1beta") and path.startswith(version + "/"):
             return base + path.removeprefix(version)

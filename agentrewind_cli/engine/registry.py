@@ -10,6 +10,7 @@ import pluggy
 from msgspec import Struct
 
 from agentrewind_cli.engine.codec import Codec
+from agentrewind_cli.engine.preset import Preset
 from agentrewind_cli.engine.provider import Provider
 from agentrewind_cli.session.events import Request
 from agentrewind_cli.session.loader import Loader
@@ -20,7 +21,7 @@ OWN_DISTRIBUTION = "agentrewind-cli"
 
 hookimpl = pluggy.HookimplMarker(GROUP)
 _hookspec = pluggy.HookspecMarker(GROUP)
-_BASE_CLASSES: dict[str, type] = {"codec": Codec, "provider": Provider, "loader": Loader}
+_BASE_CLASSES: dict[str, type] = {"codec": Codec, "provider": Provider, "loader": Loader, "preset": Preset}
 
 
 class Hooks:
@@ -109,6 +110,10 @@ class Registry:
     def loaders(self) -> dict[str, Loader]:
         return self.named("loader")
 
+    @property
+    def presets(self) -> dict[str, Preset]:
+        return self.named("preset")
+
     def codec_for(self, request: Request) -> Codec | None:
         for codec in self.codecs:
             try:
@@ -138,9 +143,13 @@ class Registry:
 
 
 def _failure(name: str, kind: str, distribution: str, error: BaseException) -> Entry:
+    return Entry(name, kind, distribution, report_broken(name, error))
+
+
+def report_broken(name: str, error: BaseException) -> str:
     problem = f"{type(error).__name__}: {error}"
     print(f"agentrewind: the plugin {name!r} is broken and was skipped: {problem!r}", file=sys.stderr)
-    return Entry(name, kind, distribution, problem)
+    return problem
 
 
 @cache

@@ -8,6 +8,8 @@ from agentrewind_cli.gateway.http.encoding import BadBody, Decoder
 from agentrewind_cli.gateway.http.server import Incoming, Responder
 from agentrewind_cli.gateway.place import Place
 from agentrewind_cli.gateway.playback import play
+from agentrewind_cli.gateway.proxy.hosts import Origin
+from agentrewind_cli.gateway.routes import Route
 from agentrewind_cli.gateway.run import Run
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import HttpCall, ModelCall, Request
@@ -28,9 +30,12 @@ class Calls:
 
             self.upstreams = relay.Upstreams(run)
 
-    async def handle(self, route: str, path: str, place: Place, incoming: Incoming, responder: Responder) -> None:
+    async def handle(self, to: str | Origin, path: str, place: Place, incoming: Incoming, responder: Responder) -> None:
+        """`to` is a route's name, or an intercepted origin."""
+        if "websocket" in incoming.headers.get("upgrade", "").lower():
+            return responder.send(error_response(426, "agentrewind does not record WebSockets. Use plain HTTP."))
         run = self._run
-        request = _request(route, path, incoming)
+        request = _request(to if isinstance(to, str) else to.name, path, incoming)
         codec = run.plan.registry.codec_for(request)
         call = place.put((ModelCall if codec else HttpCall)(request=request, codec=codec.name if codec else ""))
         decision = await run.decide(call)
@@ -41,16 +46,27 @@ class Calls:
             await play(run, call, cast(HttpCall, decision.event), codec, responder)
         else:
             call.override = decision.override
-            await self._go_live(call, decision, codec, incoming, responder)
+            await self._go_live(call, to, decision, codec, incoming, responder)
+
+    def _route(self, request: Request, to: str | Origin, decision: GoLive) -> Route | None:
+        plan = self._run.plan
+        if decision.redirect and plan.destination and plan.destination.takes(request):
+            return plan.destination.route
+        if plan.routes and isinstance(to, Origin) and request.route == to.name:
+            return plan.routes.for_origin(to, is_redirected=plan.preset is not None)
+        return plan.routes.table.get(request.route) if plan.routes else None
 
     async def _go_live(
-        self, call: HttpCall, decision: GoLive, codec: Codec | None, incoming: Incoming, responder: Responder
+        self,
+        call: HttpCall,
+        to: str | Origin,
+        decision: GoLive,
+        codec: Codec | None,
+        incoming: Incoming,
+        responder: Responder,
     ) -> None:
         plan, request = self._run.plan, cast(Request, decision.override or call.request)
-        route = plan.routes.table.get(request.route) if plan.routes else None
-        destination = plan.destination if decision.redirect else None
-        if destination and destination.takes(request):
-            route = destination.route
+        route, destination = self._route(request, to, decision), plan.destination if decision.redirect else None
         if self.upstreams is None or route is None or not route.upstream:
             problem = f"The route {request.route!r} leads nowhere. Add --upstream {request.route or 'NAME'}=URL."
             self._run.say_once(problem)

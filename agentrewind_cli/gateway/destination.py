@@ -74,7 +74,7 @@ class Destination(Struct, kw_only=True):
 async def _exchange(call: HttpCall, request: Request, route: Route, pool: "Pool", environ: Mapping[str, str]) -> None:
     from agentrewind_cli.gateway.http.headers import by_name, end_to_end
 
-    url = route.url(request.path)
+    url = route.url(request, environ)
     request = replace(request, headers=request.headers | {"accept-encoding": "identity"})
     request = route.provider.prepare(request, url, environ)
     async with pool.request(request.method, url, end_to_end(request.headers.items()), request.body.data) as answer:

@@ -33,31 +33,28 @@ _STEERS_A_PROGRAM = re.compile(
 
 
 def redirection(
-    url: str, providers: Iterable[Provider], environ: Mapping[str, str], routes: Routes | None, used: Collection[str]
+    url: str,
+    providers: Iterable[Provider],
+    environ: Mapping[str, str],
+    routes: Routes | None,
+    used: Collection[str],
+    intercept: Collection[str] = (),
 ) -> Variables:
     """Points every client at the gateway. `used` are the routes of the recording that is replayed."""
     variables: Variables = {URL_VARIABLE: url}
     for provider in providers:
+        # Interception leaves a signature valid, so it is the better way in.
+        is_left = provider.signing_variables and all(host in intercept for host in provider.hosts)
+        is_wanted = provider.name in used or (not is_left and provider.redirects(environ))
         for name, beyond in provider.url_variables.items():
             route = routes.for_variable(provider, name) if routes else None
-            if provider.redirect_unset or environ.get(name) or provider.name in used or (route and route.upstream):
+            if is_wanted or environ.get(name) or (route and not route.is_default):
                 variables[name] = f"{url}/{route.name if route else provider.name}{beyond}"
     if any(environ.get(name) for name in _both_cases(_PROXY_VARIABLES)):
         exempt = environ.get("no_proxy") or environ.get("NO_PROXY", "")
         if exempt != "*":
             variables |= dict.fromkeys(_both_cases(["no_proxy"]), f"{exempt},127.0.0.1".lstrip(","))
     return variables | TELEMETRY_OPT_OUTS
-
-
-def guard(address: str, allowed_hosts: Iterable[str], environ: Mapping[str, str]) -> Variables:
-    """Sends all other traffic to the gateway at `address`, which refuses it."""
-    exempt = ",".join([*LOOPBACK_HOSTS, *allowed_hosts])
-    return {
-        **dict.fromkeys(_both_cases(_PROXY_VARIABLES), address),
-        **dict.fromkeys(_both_cases(["no_proxy"]), exempt),
-        "AGENTREWIND_GUARD": f"{address} {exempt}",
-        "NODE_OPTIONS": with_node_shim(environ, "guard.cjs"),
-    }
 
 
 def with_node_shim(environ: Mapping[str, str], name: str) -> str:
@@ -96,8 +93,11 @@ def dummy_keys(
         present = [name for name in provider.key_variables if environ.get(name)]
         if withhold:
             names += present
+        if provider.signing_variables:
+            # They open more than this provider, so only a replay of its traffic withholds them.
+            names += provider.signing_variables if withhold and provider.name in used else ()
         # The recorded program may have read its key from a file that is not here.
-        if provider.name in used and not present and not any(name in names for name in provider.key_variables):
+        elif provider.name in used and not present and not any(name in names for name in provider.key_variables):
             names += provider.key_variables[:1]
     return {name: DUMMY_PREFIX + name.lower().replace("_", "-") for name in names}
 

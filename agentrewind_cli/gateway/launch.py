@@ -4,16 +4,21 @@ import os
 import socket
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.gateway.boundary.discovery import announce, starting_child
 from agentrewind_cli.gateway.child import Child, Streams, handling_signals
 from agentrewind_cli.gateway.environment import applied
 from agentrewind_cli.gateway.outcome import Outcome
 from agentrewind_cli.gateway.plan import Plan, Source
+from agentrewind_cli.gateway.presets import with_arguments
+from agentrewind_cli.gateway.proxy.variables import proxy_url
 from agentrewind_cli.gateway.streams import InputFeed
 from agentrewind_cli.session import jsonio
 
 if TYPE_CHECKING:
+    from agentrewind_cli.gateway.proxy.authority import Authority
     from agentrewind_cli.gateway.server import Gateway
 
 LOOPBACK = "127.0.0.1"
@@ -24,6 +29,7 @@ class ActiveRun:
 
     def __init__(self, plan: Plan, *, port: int = 0, host: str = LOOPBACK) -> None:
         self.plan = plan
+        self._authority: Authority | None = None
         try:
             self._listener = socket.create_server((host, port), backlog=socket.SOMAXCONN)
         except OSError as error:
@@ -34,17 +40,23 @@ class ActiveRun:
         address = f"http://{LOOPBACK if host == '0.0.0.0' else host}:{self._listener.getsockname()[1]}"
         self.url = f"{address}/{self._token}"
         self.variables = plan.variables(address, self.url)
+        if plan.intercept:
+            from agentrewind_cli.gateway.proxy import authority
+
+            self._authority = authority.Authority(plan.program.environ)
+            self.variables |= self._authority.variables
         self._gateway: Gateway | None = None
         if plan.recorder:
             # As a secret, it is bound to the next run's URL wherever the program repeats it.
             plan.recorder.redactor.rules.learn(self.url, "gateway-url")
+            plan.recorder.redactor.rules.learn(proxy_url(address, self.url), "gateway-url")
 
     def start(self) -> "Gateway":
         if self._gateway is None:
             from agentrewind_cli.gateway.run import Run
             from agentrewind_cli.gateway.server import Gateway
 
-            self._gateway = Gateway(Run(self.plan), self._listener, self._token)
+            self._gateway = Gateway(Run(self.plan), self._listener, self._token, self._authority)
         return self._gateway
 
     def run_program(self, streams: Streams, time_limit: float | None = None) -> Outcome:
@@ -54,8 +66,9 @@ class ActiveRun:
         with handling_signals(lambda number: child.forward(number) if child else early_signals.append(number)):
             try:
                 environ = applied(plan.program.environ, self.variables)
+                program = replace(plan.program, command=with_arguments(plan.program.command, plan.preset))
                 with starting_child(self.url):
-                    child = Child(plan.program, environ, streams, self._feed(streams), time_limit)
+                    child = Child(program, environ, streams, self._feed(streams), time_limit)
                     withdraw = announce(self.url, child.pid)
                 for number in early_signals:
                     child.forward(number)
@@ -64,6 +77,7 @@ class ActiveRun:
                 if child:
                     child.kill()
                 self._listener.close()
+                self._close_authority()
                 self._discard()
                 raise
             status = child.wait()
@@ -78,6 +92,7 @@ class ActiveRun:
     def stop(self, child_exit: int | None = None, stdout: bytes | None = None, *, truncated: bool = False) -> Outcome:
         gateway = self.start()
         gateway.stop()
+        self._close_authority()
         plan, run, policy = self.plan, gateway.run, self.plan.policy
         policy.finish()
         outcome = Outcome(
@@ -87,6 +102,8 @@ class ActiveRun:
             served=run.served,
             live_calls=run.live_calls,
             blocked=dict(run.blocked),
+            bypassed=dict(run.bypassed),
+            tunnelled=dict(run.tunnelled),
             drifts=policy.drifts,
             forked_at=policy.forked_at,
             first_miss=policy.first_miss,
@@ -114,6 +131,10 @@ class ActiveRun:
         if recorded is None and not streams.keep_stdin:
             return None
         return InputFeed(recorded, recorder.keep_stdin if recorder else lambda data: None)
+
+    def _close_authority(self) -> None:
+        if self._authority:
+            self._authority.close()
 
     def _discard(self) -> None:
         if self.plan.recorder:

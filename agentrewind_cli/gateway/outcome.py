@@ -26,6 +26,9 @@ class Outcome(Struct, kw_only=True):
     served: int = 0
     live_calls: int = 0
     blocked: dict[str, int] = {}
+    bypassed: dict[str, int] = {}
+    tunnelled: dict[str, int] = {}
+    """Unrecorded connections by host: to providers, and to all others."""
 
     source: Session | None = None
     drifts: list[Drift] = []
@@ -54,6 +57,7 @@ class Outcome(Struct, kw_only=True):
             "modelCalls": self.counts.get("model_call", 0),
             "toolCalls": self.counts.get("tool_call", 0),
             "redacted": self.meta.redaction.total if self.meta else 0,
+            "bypassed": [{"host": host, "connections": count} for host, count in self.bypassed.items()],
         }
 
     def replay_document(self) -> dict[str, Any]:

@@ -12,13 +12,16 @@ from agentrewind_cli.engine.fork import Passthrough
 from agentrewind_cli.engine.matching.matcher import Matcher
 from agentrewind_cli.engine.matching.shapes import ROUTE_ALIAS
 from agentrewind_cli.engine.policies import Policy, Strict, Warn
+from agentrewind_cli.engine.preset import Preset
 from agentrewind_cli.engine.recorder import Recorder
 from agentrewind_cli.engine.redaction import Rules
 from agentrewind_cli.engine.registry import Registry, installed
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.gateway import environment
+from agentrewind_cli.gateway import environment, presets
 from agentrewind_cli.gateway.destination import Destination
-from agentrewind_cli.gateway.routes import Routes
+from agentrewind_cli.gateway.proxy import hosts
+from agentrewind_cli.gateway.proxy import variables as proxy
+from agentrewind_cli.gateway.routes import Routes, is_own_origin
 from agentrewind_cli.session.events import HttpCall
 from agentrewind_cli.session.meta import Meta, Parent
 from agentrewind_cli.session.model import Session
@@ -46,6 +49,7 @@ class RecordOptions(Struct, kw_only=True):
     env: Sequence[str] = ()
     upstreams: Mapping[str, str] = {}
     redact: Sequence[str] = ()
+    intercept: Sequence[str] = ()
 
 
 class ReplayOptions(Struct, kw_only=True):
@@ -64,8 +68,9 @@ class Source:
         self.session = session
         self.events = list(session.events())
         self.vault = _read_vault(session, say)
+        noise = config.ignore.noise + presets.noise_in(self.events, registry)
         self.matcher = Matcher(
-            self.events, session.meta, registry, noise=config.ignore.noise, vault=self.vault, folder=str(program.folder)
+            self.events, session.meta, registry, noise=noise, vault=self.vault, folder=str(program.folder)
         )
         calls = (event for event in self.events if isinstance(event, HttpCall))
         self.routes = list(dict.fromkeys(call.request.route for call in calls if call.request))
@@ -93,6 +98,9 @@ class Plan(Struct, kw_only=True):
     allow_hosts: Sequence[str] = ()
     restored: environment.Variables = {}
     """What the source's recording adds to today's environment."""
+    intercept: Sequence[str] = ()
+    """Patterns of the hosts that are recorded or replayed through the proxy."""
+    preset: Preset | None = None
 
     def variables(self, address: str, url: str) -> environment.Variables:
         """What to set for a program, given the gateway's address, and its URL with the token."""
@@ -102,11 +110,21 @@ class Plan(Struct, kw_only=True):
         if self.source:
             today = environment.applied(environ, variables)
             meta = self.source.session.meta
-            variables |= environment.dummy_keys(meta, providers, today, used, withhold=self.routes is None)
-        variables |= environment.redirection(url, providers, environ, self.routes, used)
-        if self.routes is None:
-            return variables | environment.guard(address, self.allow_hosts, environment.applied(environ, variables))
-        return variables
+            keyed = [*used, *(provider.name for provider in map(self.registry.provider_at, used) if provider)]
+            variables |= environment.dummy_keys(meta, providers, today, keyed, withhold=self.routes is None)
+        variables |= environment.redirection(url, providers, environ, self.routes, used, self.intercept)
+        variables |= self.preset.variables if self.preset else {}
+        return variables | self._proxy_variables(address, url, environment.applied(environ, variables))
+
+    def _proxy_variables(self, address: str, url: str, environ: Mapping[str, str]) -> environment.Variables:
+        url = proxy.proxy_url(address, url)
+        if self.routes is None:  # A refusal needs no token.
+            return proxy.guarding(url if self.intercept else address, self.intercept, self.allow_hosts, environ)
+        watched = hosts.expand([hosts.ALL_PROVIDERS], self.registry.providers)
+        if self.intercept:
+            return proxy.intercepting(url, self.intercept, watched, environ)
+        # A shell or a process that outlives the gateway would lose its network to a proxy that it did not ask for.
+        return proxy.watching(url, watched, environ) if self.program.command else {}
 
 
 def plan_record(store: Store, program: Program, options: RecordOptions, say: Say, path: Path | None = None) -> Plan:
@@ -119,11 +137,22 @@ def plan_record(store: Store, program: Program, options: RecordOptions, say: Say
     if wrong := [name for name in names if not name or "=" in name]:
         problem = f"--env takes a variable's name, not {wrong[0].partition('=')[0]}=VALUE."
         raise RewindError(problem, "Set the variable first, then name it.")
-    meta = Meta(tags=list(options.tags), env={name: environ.get(name) for name in names})
+    preset, intercept = _interception([*config.record.intercept, *options.intercept], program, registry)
+    if intercept:
+        proxy.check_own_proxy(environ)
+    meta = Meta(tags=list(options.tags), env={name: environ.get(name) for name in names}, intercept=intercept)
     store.prepare()
     recorder = _recorder(path, meta, program, rules, say, force=options.force)
     return Plan(
-        program=program, policy=Policy(), registry=registry, config=config, say=say, routes=routes, recorder=recorder
+        program=program,
+        policy=Policy(),
+        registry=registry,
+        config=config,
+        say=say,
+        routes=routes,
+        recorder=recorder,
+        intercept=intercept,
+        preset=preset,
     )
 
 
@@ -152,6 +181,7 @@ def plan_source(session: Session, program: Program, say: Say, *, trust: bool) ->
     plan = Plan(
         program=program, policy=Policy(), registry=registry, config=config, say=say, source=source, restored=restored
     )
+    plan.preset, plan.intercept = _interception(session.meta.intercept, program, registry)
     return plan, source
 
 
@@ -173,6 +203,8 @@ def live_routes(
     recorded = restore_value(meta.upstreams, source.vault) if is_own else {}
     routes = Routes(installed(), environ, flags, recorded | config.upstreams)
     for name in meta.upstreams.keys() - recorded.keys():
+        if is_own_origin(name, meta.upstreams[name]) and name not in installed().providers:
+            continue  # The program names an intercepted host itself.
         base = name.partition(ROUTE_ALIAS)[0]
         if only is not None and base != only.partition(ROUTE_ALIAS)[0]:
             continue
@@ -200,6 +232,7 @@ def child_recorder(
         env={name: environ.get(name) for name in parent.meta.env},
         secret_variables=parent.meta.secret_variables,
         extra=dict(extra),
+        intercept=list(plan.intercept),
     )
     recorder = _recorder(path, meta, plan.program, rules, plan.say, force=force)
     # A route that the child uses only in its prefix must still lead to the same host when the child is forked.
@@ -211,6 +244,11 @@ def child_recorder(
 
 def secret_rules(environ: Mapping[str, str], config: Config, patterns: Sequence[str] = ()) -> Rules:
     return Rules.from_environment(environ, [*config.redaction.patterns, *patterns], enabled=config.redaction.enabled)
+
+
+def _interception(words: Sequence[str], program: Program, registry: Registry) -> tuple[Preset | None, list[str]]:
+    preset, needed = presets.for_command(program.command, program.environ, registry)
+    return preset, hosts.expand([*words, *needed], registry.providers)
 
 
 def _recorder(path: Path, meta: Meta, program: Program, rules: Rules, say: Say, *, force: bool) -> Recorder:

@@ -32,7 +32,7 @@ class Upstreams:
     ) -> None:
         """`request` is what to send: the call's own, or its override."""
         run = self._run
-        url = route.url(request.path)
+        url = route.url(request, run.plan.program.environ)
         prepared = route.provider.prepare(request, url, run.plan.program.environ)
         headers, body = _outgoing(prepared, call.request, incoming)
         transfer = _Transfer(run, call, codec, to, lambda location: _redirect(location, url, request, incoming))

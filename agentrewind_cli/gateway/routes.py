@@ -5,14 +5,17 @@ from collections.abc import Iterable, Mapping
 from urllib.parse import urlsplit
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from agentrewind_cli.engine.matching.shapes import ROUTE_ALIAS
 from agentrewind_cli.engine.provider import Provider
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.errors import RewindError
+from agentrewind_cli.gateway.proxy.hosts import Origin
+from agentrewind_cli.session.events import Request
 
-_NAME = re.compile(r"(?!v\d+$)[A-Za-z][A-Za-z0-9_.-]*")
-"""`v1` and its like are kept for the gateway's own protocol."""
+_NAME = re.compile(r"(?!v\d+$)([A-Za-z][A-Za-z0-9_.-]*|[a-z0-9_-]+\.[a-z0-9_.-]+|\[[0-9a-f:.]+\])(:\d+)?")
+"""A word or a host. `v1` and its like are kept for the gateway's own protocol."""
 
 
 class Route(Struct):
@@ -22,12 +25,23 @@ class Route(Struct):
     in_upstream: str = ""
     """The start of each path, which this upstream stands for already."""
 
-    def url(self, path: str) -> str:
-        return self.provider.url(self.upstream, path.removeprefix(self.in_upstream))
+    def url(self, request: Request, environ: Mapping[str, str]) -> str:
+        if is_own_origin(self.name, self.upstream):
+            return self.upstream.rstrip("/") + request.path
+        return self.provider.url(self.upstream, replace(request, path=self._below(request.path)), environ)
+
+    def _below(self, path: str) -> str:
+        return path.removeprefix(self.in_upstream) if path.startswith(self.in_upstream + "/") else path
 
     @property
     def is_default(self) -> bool:
         return self.upstream.rstrip("/") == self.provider.default_upstream
+
+
+def is_own_origin(name: str, upstream: str) -> bool:
+    """Whether this is the route of an intercepted host that leads to just that host."""
+    origin = Origin.of(upstream)
+    return origin is not None and (origin.name, origin.url) == (name, upstream.rstrip("/"))
 
 
 def parse_upstreams(options: Iterable[str]) -> dict[str, str]:
@@ -46,7 +60,9 @@ class Routes:
     ) -> None:
         for name, url in {**fallbacks, **flags}.items():
             _check(name, url)
-        self.table = {name: Route(name, Provider(), url) for name, url in {**fallbacks, **flags}.items()}
+        self._registry = registry
+        self._flags = flags
+        self.table = {name: self._to_host(name, url) for name, url in {**fallbacks, **flags}.items()}
         for name, provider in registry.providers.items():
             first = next(iter(provider.url_variables), "")
             upstream = flags.get(name) or environ.get(first) or fallbacks.get(name) or provider.default_upstream
@@ -60,6 +76,23 @@ class Routes:
 
     def for_variable(self, provider: Provider, variable: str) -> Route:
         return self.table.get(f"{provider.name}{ROUTE_ALIAS}{variable}") or self.table[provider.name]
+
+    def for_origin(self, origin: Origin, *, is_redirected: bool) -> Route:
+        """An intercepted call goes where the program sent it, unless the user names that host or its provider.
+
+        For a program that `is_redirected` this way, the provider's variables count too.
+        """
+        named = self.table.get(origin.name)
+        if named and origin.name not in self._registry.providers and not is_own_origin(named.name, named.upstream):
+            return named
+        direct = self._to_host(origin.name, origin.url)
+        name, default = getattr(direct.provider, "name", ""), direct.provider.default_upstream
+        if Origin.of(default) == origin and (is_redirected or name in self._flags) and not self.table[name].is_default:
+            return replace(self.table[name], in_upstream=urlsplit(default).path)
+        return direct
+
+    def _to_host(self, name: str, url: str) -> Route:
+        return Route(name, self._registry.provider_at(name) or Provider(), url)
 
 
 def _check(name: str, url: str) -> None:

@@ -23,6 +23,9 @@ class Run:
         self.live_calls = 0
         self.blocked: Counter[str] = Counter()
         """What the guard refused, by host and port."""
+        self.bypassed: Counter[str] = Counter()
+        self.tunnelled: Counter[str] = Counter()
+        """Connections that a live run let through unrecorded: to providers' hosts, and to all others."""
         self._tick = 0
         self._step = -1
         self._said: set[str] = set()

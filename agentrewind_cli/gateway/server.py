@@ -6,15 +6,21 @@ import os
 import re
 import socket
 import threading
+from functools import partial
+from typing import TYPE_CHECKING
 
 from agentrewind_cli.engine.codec import error_response
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.gateway.boundary.endpoints import Boundary
 from agentrewind_cli.gateway.calls import Calls, refuse
-from agentrewind_cli.gateway.guard import refuse_traffic
-from agentrewind_cli.gateway.http.server import Incoming, Responder, ServerConnection
+from agentrewind_cli.gateway.http.server import Handler, Incoming, Responder, ServerConnection
 from agentrewind_cli.gateway.place import INSIDE, Place
+from agentrewind_cli.gateway.proxy.hosts import Origin
 from agentrewind_cli.gateway.run import Run
+
+if TYPE_CHECKING:
+    from agentrewind_cli.gateway.proxy.authority import Authority
+    from agentrewind_cli.gateway.proxy.front import Proxy
 
 _TARGET = re.compile(rf"/(?P<token>[^/?{INSIDE}]*)(?:{INSIDE}(?P<inside>\d+))?/?(?P<route>[^/?]*)(?P<path>.*)")
 _PROTOCOL = re.compile(r"v\d+")
@@ -22,15 +28,17 @@ _ORIGIN = re.compile(r"^https?://[^/]*")
 
 
 class Gateway:
-    def __init__(self, run: Run, listener: socket.socket, token: str) -> None:
+    def __init__(self, run: Run, listener: socket.socket, token: str, authority: "Authority | None" = None) -> None:
         self.run = run
         self.failure = ""
         """A fault of ours or of a plugin, which cost the program a call."""
         self._token = token.encode()
         self._calls = Calls(run)
         self._boundary = Boundary(run)
+        self._authority = authority
+        self._proxy: Proxy | None = None
         self._connections: set[ServerConnection] = set()
-        self._loop = asyncio.new_event_loop()
+        self._loop = asyncio.SelectorEventLoop()
         self._stop = asyncio.Event()
         self._thread = threading.Thread(target=self._main, args=(listener,), name="agentrewind", daemon=True)
         self._thread.start()
@@ -45,12 +53,12 @@ class Gateway:
         self._loop.run_until_complete(self._serve(listener))
 
     async def _serve(self, listener: socket.socket) -> None:
-        server = await self._loop.create_server(
-            lambda: ServerConnection(self._handle, self._connections), sock=listener, backlog=socket.SOMAXCONN
-        )
+        server = await self._loop.create_server(self._new_connection, sock=listener, backlog=socket.SOMAXCONN)
         await self._stop.wait()
         server.close()
         self.run.is_stopping = True
+        if self._proxy:
+            await self._proxy.close()
         tasks = [connection.task for connection in self._connections if connection.task]
         for connection in list(self._connections):
             connection.transport.abort()
@@ -60,9 +68,12 @@ class Gateway:
             self._calls.upstreams.pool.close()
         await asyncio.sleep(0)
 
-    async def _handle(self, incoming: Incoming, responder: Responder) -> None:
+    def _new_connection(self, dispatch: Handler | None = None) -> ServerConnection:
+        return ServerConnection(partial(self._handle, dispatch or self._dispatch), self._connections)
+
+    async def _handle(self, dispatch: Handler, incoming: Incoming, responder: Responder) -> None:
         try:
-            await self._dispatch(incoming, responder)
+            await dispatch(incoming, responder)
         except Exception as error:
             if os.environ.get("AGENTREWIND_DEBUG"):
                 import traceback
@@ -82,10 +93,23 @@ class Gateway:
         if not target or not hmac.compare_digest(target["token"].encode("utf-8", "replace"), self._token):
             if incoming.target.startswith("/"):
                 return responder.send(error_response(403, "agentrewind: the path must begin with this run's token."))
-            return refuse_traffic(self.run, incoming, responder)
-        if "websocket" in incoming.headers.get("upgrade", "").lower():
-            return responder.send(error_response(426, "agentrewind does not record WebSockets. Use plain HTTP."))
+            return await self._proxied(incoming, responder)
         place = Place.of(incoming.headers, target["token"], target["inside"] or "")
         if _PROTOCOL.fullmatch(target["route"]):
             return await self._boundary.handle(target["route"] + target["path"], place, incoming, responder)
         await self._calls.handle(target["route"], target["path"], place, incoming, responder)
+
+    async def _proxied(self, incoming: Incoming, responder: Responder) -> None:
+        if self._proxy is None:
+            from agentrewind_cli.gateway.proxy import front
+
+            pool = self._calls.upstreams.pool if self._calls.upstreams else None
+            self._proxy = front.Proxy(
+                self.run, self._token, self._authority, pool, self._intercepted, self._new_connection
+            )
+        await self._proxy.handle(incoming, responder)
+
+    async def _intercepted(self, origin: Origin, inside: str, incoming: Incoming, responder: Responder) -> None:
+        await self._calls.handle(
+            origin, incoming.target, Place.of(incoming.headers, inside=inside), incoming, responder
+        )

@@ -7,6 +7,7 @@ from agentrewind_cli.gateway.outcome import Outcome
 from agentrewind_cli.views.drift import drift_lines, drift_report, stderr_takes_colour
 from agentrewind_cli.views.terminal import say
 
+_HOSTS_NAMED = 5
 _NOTHING_CAPTURED = """\
 WARNING: no calls were captured, so {id} has nothing to replay.
   {cause}
@@ -24,9 +25,13 @@ def say_recorded(outcome: Outcome, store: str | None = None) -> None:
     name = outcome.written.name
     if outcome.failure:
         say(f"The recording {name} is incomplete. {outcome.failure}")
+    elif not outcome.counts and outcome.bypassed:
+        say(f"WARNING: no calls were captured, so {name} has nothing to replay.")
     elif not outcome.counts:
         cause = "If the program did call a model, it went round the gateway."
-        if outcome.child_exit:
+        if outcome.tunnelled:
+            cause += f" It connected to {', '.join(list(outcome.tunnelled)[:_HOSTS_NAMED])}."
+        elif outcome.child_exit:
             cause = f"The program exited with {outcome.child_exit}, perhaps before its first call. Otherwise:"
         say(_NOTHING_CAPTURED.format(id=name, cause=cause))
     else:
@@ -36,6 +41,14 @@ def say_recorded(outcome: Outcome, store: str | None = None) -> None:
         command = ["agentrewind", "replay", name, *(["--store", store] if store else [])]
         how = shlex.join(command) + ("" if outcome.meta.command else " -- CMD")
         say(f"Recorded {name}: {', '.join(facts)}. Replay it with: {how}")
+    say_bypassed(outcome)
+
+
+def say_bypassed(outcome: Outcome) -> None:
+    if outcome.bypassed:
+        reached = ", ".join(f"{host} ({count(number, 'connection')})" for host, number in outcome.bypassed.items())
+        flags = shlex.join(word for host in outcome.bypassed for word in ("--intercept", host))
+        say(f"WARNING: calls to {reached} went round the gateway and are not recorded. To capture them: record {flags}")
 
 
 def say_replayed(outcome: Outcome, selector: str, *, in_full: bool = False) -> None:
@@ -53,6 +66,7 @@ def say_replayed(outcome: Outcome, selector: str, *, in_full: bool = False) -> N
         _print(drift_lines(outcome.first_miss, colour=colour))
         live = count(outcome.live_calls, "live call")
         say(f"Went live at step {outcome.forked_at}: {live}, saved as the fork {outcome.written.name}.")
+        say_bypassed(outcome)
     elif not outcome.failure:
         say(f"Replayed {name}: {count(outcome.served, 'step')}, no drift, 0 live calls.{_remarks(outcome)}")
 

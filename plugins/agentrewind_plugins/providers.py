@@ -1,6 +1,8 @@
 """The providers that get a route of their own."""
 
-from agentrewind.plugin import Provider, hookimpl
+from collections.abc import Mapping
+
+from agentrewind.plugin import Provider, Request, hookimpl
 
 
 class OpenAI(Provider):
@@ -22,11 +24,11 @@ class Anthropic(Provider):
     secret_headers = ("anthropic-organization-id",)
     codec = "anthropic"
 
-    def url(self, upstream: str, path: str) -> str:
+    def url(self, upstream: str, request: Request, environ: Mapping[str, str]) -> str:
         # Vercel's SDK expects the version in the base URL; the official ones add it themselves.
-        if upstream == self.default_upstream and path.startswith("/messages"):
-            path = "/v1" + path
-        return super().url(upstream, path)
+        if upstream == self.default_upstream and request.path.startswith("/messages"):
+            upstream += "/v1"
+        return super().url(upstream, request, environ)
 
     def credentials(self, key: str) -> dict[str, str]:
         return {"x-api-key": key}
@@ -51,12 +53,12 @@ class Vertex(Provider):
     hosts = ("aiplatform.googleapis.com", "*-aiplatform.googleapis.com")
     codec = "gemini"
 
-    def url(self, upstream: str, path: str) -> str:
+    def url(self, upstream: str, request: Request, environ: Mapping[str, str]) -> str:
         # Each region has a host of its own.
-        region = path.partition("/locations/")[2].partition("/")[0]
+        region = request.path.partition("/locations/")[2].partition("/")[0]
         if upstream == self.default_upstream and region.replace("-", "").isalnum() and region != "global":
             upstream = f"https://{region}-aiplatform.googleapis.com"
-        return super().url(upstream, path)
+        return super().url(upstream, request, environ)
 
 
 class OpenRouter(Provider):
@@ -71,10 +73,12 @@ class OpenRouter(Provider):
 class Azure(Provider):
     name = "azure"
     url_variables = {"AZURE_OPENAI_ENDPOINT": "", "AZURE_API_BASE": ""}
-    redirect_unset = False
     key_variables = ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN", "AZURE_API_KEY")
     hosts = ("*.openai.azure.com", "*.services.ai.azure.com", "*.cognitiveservices.azure.com")
     codec = "openai-chat"
+
+    def redirects(self, environ: Mapping[str, str]) -> bool:
+        return False  # Some clients choose Azure as soon as its variables exist.
 
     def credentials(self, key: str) -> dict[str, str]:
         return {"api-key": key}

@@ -33,7 +33,7 @@ class Pool:
             connection = self._reuse(target) or await self._connect(target, proxy)
         except (OSError, ValueError) as error:
             failed = Answer()
-            failed.end(_reason(error))
+            failed.end(reason_for(error))
             yield failed
             return
         host, path = target.netloc.rpartition("@")[2], url.removeprefix(f"{target.scheme}://{target.netloc}") or "/"
@@ -63,7 +63,7 @@ class Pool:
             return None
         from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
-        if proxy_bypass_environment(f"{target.hostname}:{_port(target)}", {"no": self._variable("no_proxy")}):
+        if proxy_bypass_environment(f"{target.hostname}:{port_of(target)}", {"no": self._variable("no_proxy")}):
             return None
         return urlsplit(proxy if "://" in proxy else f"http://{proxy}")
 
@@ -83,13 +83,13 @@ class Pool:
         loop, first = asyncio.get_running_loop(), proxy or target
         if first.scheme not in ("http", "https") or not first.hostname:
             raise ValueError(f"the {'proxy' if proxy else 'upstream'} is not an http or https URL")
-        tls = self._tls if first.scheme == "https" else None
-        _, connection = await loop.create_connection(ClientConnection, first.hostname, _port(first), ssl=tls)
+        tls = self.tls if first.scheme == "https" else None
+        _, connection = await loop.create_connection(ClientConnection, first.hostname, port_of(first), ssl=tls)
         if proxy and target.scheme == "https":
             try:
                 await _tunnel(connection, target, proxy)
                 secure = await loop.start_tls(
-                    connection.transport, connection, self._tls, server_hostname=target.hostname
+                    connection.transport, connection, self.tls, server_hostname=target.hostname
                 )
             except BaseException:
                 connection.transport.abort()
@@ -98,7 +98,7 @@ class Pool:
         return connection
 
     @cached_property
-    def _tls(self) -> ssl.SSLContext:
+    def tls(self) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.load_default_certs()
         if not context.cert_store_stats()["x509_ca"]:
@@ -113,15 +113,19 @@ class Pool:
 
 async def _tunnel(connection: ClientConnection, target: SplitResult, proxy: SplitResult) -> None:
     host = f"[{target.hostname}]" if ":" in (target.hostname or "") else target.hostname
-    address = f"{host}:{_port(target)}"
-    answer = connection.request("CONNECT", address, [("Host", address), *_credentials("Proxy-Authorization", proxy)])
+    address = f"{host}:{port_of(target)}"
+    answer = connection.request("CONNECT", address, connect_headers(address, proxy))
     while not answer.is_over:
         await answer.wait()
     if not 200 <= answer.status < 300:
         raise OSError(f"the proxy refused ({answer.failure or answer.status})")
 
 
-def _port(url: SplitResult) -> int:
+def connect_headers(address: str, proxy: SplitResult) -> Headers:
+    return [("Host", address), *_credentials("Proxy-Authorization", proxy)]
+
+
+def port_of(url: SplitResult) -> int:
     return url.port or (443 if url.scheme == "https" else 80)
 
 
@@ -132,7 +136,7 @@ def _credentials(header: str, url: SplitResult) -> Headers:
     return [(header, f"Basic {base64.b64encode(pair.encode()).decode()}")]
 
 
-def _reason(error: Exception) -> str:
+def reason_for(error: Exception) -> str:
     if isinstance(error, ssl.SSLCertVerificationError):
         return f"its certificate is not trusted ({error.verify_message})"
     if isinstance(error, ConnectionError) and error.errno:

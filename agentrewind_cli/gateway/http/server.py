@@ -1,6 +1,7 @@
 """The server side of one connection. Each request is a task, which is cancelled if its client hangs up."""
 
 import asyncio
+import socket
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 from http import HTTPStatus
@@ -16,6 +17,7 @@ from agentrewind_cli.session.body import MAX_BODY_SIZE
 from agentrewind_cli.session.events import Response
 
 MAX_HEAD_SIZE = 1 << 20
+CONNECTED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 _REASONS = {status.value: status.phrase for status in HTTPStatus}
 _LINGER_S = 1
 
@@ -79,6 +81,13 @@ class Responder:
         """Close the connection with the response unfinished."""
         self.flush()
         self.transport.close()
+
+    def detach(self) -> socket.socket:
+        """Take the connection over. To the server it is closed, so the request's task is cancelled."""
+        client: socket.socket = self.transport.get_extra_info("socket").dup()
+        client.setblocking(False)
+        self.transport.abort()
+        return client
 
 
 Handler = Callable[[Incoming, Responder], Awaitable[None]]
@@ -166,7 +175,7 @@ class ServerConnection(asyncio.Protocol):
         incoming = self._take()
         self._parser = httptools.HttpRequestParser(self)
         if incoming.method == "CONNECT" or "websocket" in incoming.headers.get("upgrade", "").lower():
-            incoming.keep_alive = False
+            incoming.keep_alive, incoming.body = False, rest
             self._accept(incoming)
         else:
             kept = [(name, value) for name, value in incoming.header_list if name.lower() != "upgrade"]

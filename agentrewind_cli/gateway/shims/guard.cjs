@@ -1,39 +1,71 @@
-// Node's fetch and http ignore the proxy variables, so a replay's guard is put beneath them, at the socket.
+// Node's fetch and http ignore the proxy variables, so the gateway is put beneath them, at the socket.
 "use strict";
 
 const net = require("net");
 
-const [guardUrl, exemptList = ""] = (process.env.AGENTREWIND_GUARD || "").split(" ");
-const exempt = exemptList.split(",").map((host) => host.toLowerCase().replace(/^\*?\./, ""));
+// Only a replay has the last list. All that it does not exempt is refused.
+const [proxyUrl, listed = "", exemptList] = (process.env.AGENTREWIND_GUARD || "").split(" ");
+const isReplay = exemptList !== undefined;
+const exempt = (exemptList || "").split(",").map((host) => host.toLowerCase().replace(/^\*?\./, ""));
 const connect = net.Socket.prototype.connect;
+let patterns;
+
+function isListed(host, port) {
+  patterns ||= new RegExp(`^(${listed.replace(/[.[\]]/g, "\\$&").replace(/\*/g, ".*").replace(/,/g, "|")})$`);
+  return patterns.test(addressOf(host)) || patterns.test(addressOf(host, port));
+}
 
 function isExempt(host, port) {
-  if (/^(127\.\d+\.\d+\.\d+|0\.0\.0\.0|::)$/.test(host)) return true;
-  return exempt.some((name) => [host, `${host}:${port}`].some((it) => it === name || it.endsWith(`.${name}`)));
+  if (!isReplay || /^(127\.\d+\.\d+\.\d+|0\.0\.0\.0|::)$/.test(host)) return true;
+  return exempt.some((name) => name === "*" || [host, `${host}:${port}`].some((it) => `.${it}`.endsWith(`.${name}`)));
 }
 
-function destination(args) {
-  const [first, second] = Array.isArray(args[0]) ? args[0] : args;
-  if (typeof first === "object" && first !== null) return first.path ? {} : first;
-  return typeof second === "string" ? { port: first, host: second } : {};
+function addressOf(host, port) {
+  return (host.includes(":") ? `[${host}]` : host) + (port ? `:${port}` : "");
 }
 
-// The socket fails only once the guard has heard of it, so that a program that exits on the error is still reported.
-function refuse(socket, address) {
-  const guard = new URL(guardUrl);
-  const report = connect.call(new net.Socket(), { host: guard.hostname, port: Number(guard.port) });
-  const error = new Error(`agentrewind refused a connection to ${address} during a replay`);
-  report.on("error", () => {});
-  report.on("close", () => socket.destroy(Object.assign(error, { code: "ECONNREFUSED", syscall: "connect" })));
-  report.resume().write(`CONNECT ${address} HTTP/1.1\r\nHost: ${address}\r\n\r\n`);
-  socket.connecting = true;
-  return socket;
+function normalised(args) {
+  const all = Array.isArray(args[0]) ? args[0] : args;
+  const [first, second] = all;
+  const listener = all.find((it) => typeof it === "function");
+  if (typeof first === "object" && first !== null) return [first, listener];
+  return [Number(first) > 0 ? { port: first, host: typeof second === "string" ? second : undefined } : {}, listener];
 }
 
-if (guardUrl) {
-  net.Socket.prototype.connect = function (...args) {
-    const { host, port } = destination(args);
-    if (!host || isExempt(String(host).toLowerCase(), port)) return connect.apply(this, args);
-    return refuse(this, net.isIPv6(host) ? `[${host}]:${port}` : `${host}:${port}`);
-  };
+// The answer is 201 with the port at which the host is intercepted, 204 to go ahead, or a refusal.
+function ask(proxy, address, then) {
+  const credentials = Buffer.from(`${proxy.username}:${proxy.password}`).toString("base64");
+  const question = connect.call(new net.Socket(), { host: proxy.hostname, port: Number(proxy.port) });
+  let answer = "";
+  question.on("error", () => {});
+  question.on("data", (data) => (answer += data));
+  question.on("close", () => then(Number(answer.split(" ")[1]), Number(answer.split("\r\n\r\n")[1])));
+  question.write(
+    `CONNECT ${address} HTTP/1.1\r\nProxy-Authorization: Basic ${credentials}\r\nX-AgentRewind-Shim: node\r\n\r\n`,
+  );
 }
+
+function guardedConnect(...args) {
+  const [options, listener] = normalised(args);
+  const host = String(options.host || "localhost").toLowerCase().replace(/\.$/, "");
+  const port = Number(options.port);
+  if (options.path || !port || (!isListed(host, port) && isExempt(host, port))) return connect.apply(this, args);
+  const proxy = new URL(proxyUrl);
+  if (host === proxy.hostname && port === Number(proxy.port)) return connect.apply(this, args);
+
+  // The socket waits for the gateway, so that a program that exits on the outcome is still reported.
+  const address = addressOf(host, port);
+  ask(proxy, address, (status, door) => {
+    if (this.destroyed) return;
+    if (status !== 201 && isReplay) {
+      const error = new Error(`agentrewind refused a connection to ${address} during a replay`);
+      return this.destroy(Object.assign(error, { code: "ECONNREFUSED", syscall: "connect" }));
+    }
+    const target = status === 201 ? { ...options, host: proxy.hostname, port: door, localAddress: undefined } : options;
+    connect.call(this, target, listener);
+  });
+  this.connecting = true;
+  return this;
+}
+
+if (proxyUrl) net.Socket.prototype.connect = guardedConnect;

@@ -1,0 +1,82 @@
+"""Hosts, and the patterns that say which are intercepted."""
+
+import re
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from agentrewind_cli.engine.provider import Provider
+from agentrewind_cli.errors import RewindError
+
+ALL_PROVIDERS = "providers"
+
+_PORTS = {"http": 80, "https": 443}
+_PATTERN = r"(?P<host>[a-z0-9*_.-]{1,253}|\[[0-9a-f:.]+\])(?::(?P<port>[1-9]\d{0,4}))?"
+
+
+class Origin(NamedTuple):
+    scheme: str
+    host: str
+    port: int
+
+    @staticmethod
+    def of(url: str) -> "Origin | None":
+        try:
+            parts = urlsplit(url)
+            port = parts.port or _PORTS[parts.scheme]
+        except (ValueError, KeyError):
+            return None
+        host = (parts.hostname or "").rstrip(".")
+        return Origin(parts.scheme, host, port) if re.fullmatch(r"[a-z0-9_.:-]{1,253}", host) else None
+
+    @property
+    def address(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    @property
+    def name(self) -> str:
+        """Its route's name, and what `--intercept` takes for it."""
+        return self.address.removesuffix(":443")
+
+    @property
+    def url(self) -> str:
+        return f"{self.scheme}://{self.address.removesuffix(f':{_PORTS[self.scheme]}')}"
+
+
+def path_of(url: str) -> str:
+    """With its query, and spelled as it is."""
+    return "/" + re.sub(r"^\w+://[^/?]*/?", "", url)
+
+
+def expand(words: Iterable[str], providers: Mapping[str, Provider]) -> list[str]:
+    """Patterns from what a user may write: a host, with a port or `*` or neither, a URL, a provider, or all of them."""
+    patterns: list[str] = []
+    for word in words:
+        if word == ALL_PROVIDERS:
+            patterns += (host for provider in providers.values() for host in provider.hosts)
+        elif word in providers:
+            patterns += providers[word].hosts
+        else:
+            patterns.append(_pattern(word))
+    return list(dict.fromkeys(patterns))
+
+
+def is_listed(origin: Origin, patterns: Iterable[str]) -> bool:
+    return any(port in ("", str(origin.port)) and fnmatchcase(origin.host, host) for host, port in map(split, patterns))
+
+
+def split(pattern: str) -> tuple[str, str]:
+    """Its host, and its port if it names one."""
+    found = re.fullmatch(_PATTERN, pattern)
+    return (found["host"].strip("[]"), found["port"] or "") if found else (pattern, "")
+
+
+def _pattern(word: str) -> str:
+    origin = Origin.of(word) if "://" in word else None
+    pattern = origin.name if origin else word.lower().rstrip(".")
+    found = re.fullmatch(_PATTERN, pattern)
+    if not found or int(found["port"] or 0) > 65535:
+        fix = f"Write one like api.example.com, *.example.com or localhost:8443, or `{ALL_PROVIDERS}`."
+        raise RewindError(f"{word!r} is not a host that can be intercepted.", fix)
+    return pattern

@@ -1,0 +1,82 @@
+"""Takes traffic that is not intercepted to where it was going, unread and unrecorded. A replay never imports this."""
+
+import asyncio
+import contextlib
+import socket
+from urllib.parse import urlsplit
+
+from agentrewind_cli.engine.codec import error_response
+from agentrewind_cli.gateway.http.headers import end_to_end, message_head
+from agentrewind_cli.gateway.http.pool import Pool, connect_headers, port_of, reason_for
+from agentrewind_cli.gateway.http.server import CONNECTED, Incoming, Responder
+from agentrewind_cli.gateway.proxy.hosts import Origin, path_of
+
+_READ_SIZE = 256 << 10
+_NEXT_ADDRESS_AFTER_S = 0.25
+"""Without this, a host whose IPv6 address does not answer would take minutes, though curl alone reaches it at once."""
+
+Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
+
+async def tunnel(pool: Pool, origin: Origin, client: socket.socket, early: bytes) -> None:
+    """`client` asked to connect, has sent `early` since, and is waiting for the answer."""
+    with contextlib.ExitStack() as stack:
+        near = await asyncio.open_connection(sock=client, limit=_READ_SIZE)
+        stack.callback(near[1].close)
+        try:
+            far = await _open(pool, origin, near[1])
+        except (OSError, ValueError) as error:
+            reason = f"{origin.address} cannot be reached: {reason_for(error)}"
+            return near[1].write(message_head(f"HTTP/1.1 502 {reason}", [("content-length", "0")]))
+        stack.callback(far[1].close)
+        far[1].write(early)
+        await asyncio.gather(_copy(near, far), _copy(far, near))
+
+
+async def forward(pool: Pool, origin: Origin, incoming: Incoming, responder: Responder) -> None:
+    """For a client that hands its proxy the whole request."""
+    url = origin.url + path_of(incoming.target)
+    async with pool.request(incoming.method, url, end_to_end(incoming.header_list), incoming.body) as answer:
+        while not (answer.status or answer.is_over):
+            await answer.wait()
+        if not answer.status:
+            return responder.send(error_response(502, f"agentrewind: the host cannot be reached: {answer.failure}."))
+        length = answer.headers.get("content-length", "")
+        headers = end_to_end(answer.header_list)
+        responder.begin(answer.status, headers, int(length) if length.isdecimal() else None, answer.reason)
+        while True:
+            responder.write(answer.chunks)
+            answer.chunks.clear()
+            if answer.is_over:
+                return responder.drop() if answer.failure else responder.end()
+            responder.flush()
+            await answer.wait()
+
+
+async def _open(pool: Pool, origin: Origin, client: asyncio.StreamWriter) -> Stream:
+    """The user's own proxy answers the client itself, so that its refusals arrive as they are."""
+    # Some clients tunnel plain HTTP too.
+    target = urlsplit(f"{'http' if origin.port == 80 else 'https'}://{origin.address}")
+    proxy = pool.proxy_for(target)
+    first = proxy or target
+    tls = pool.tls if proxy and proxy.scheme == "https" else None
+    far = await asyncio.open_connection(
+        first.hostname, port_of(first), ssl=tls, limit=_READ_SIZE, happy_eyeballs_delay=_NEXT_ADDRESS_AFTER_S
+    )
+    if proxy:
+        far[1].write(message_head(f"CONNECT {origin.address} HTTP/1.1", connect_headers(origin.address, proxy)))
+    else:
+        client.write(CONNECTED)
+    return far
+
+
+async def _copy(source: Stream, sink: Stream) -> None:
+    reader, writer = source[0], sink[1]
+    try:
+        while data := await reader.read(_READ_SIZE):
+            writer.write(data)
+            await writer.drain()
+        writer.write_eof() if writer.can_write_eof() else writer.close()
+    except OSError:
+        source[1].transport.abort()
+        writer.close()

@@ -1,0 +1,98 @@
+"""Programs whose URL is in their code. Each host is a name for a TLS server on loopback."""
+
+import shutil
+import sys
+
+import pytest
+
+from support.agents import events, meta, replay_report, stored_bytes
+from support.installs import python_with
+
+KEY = "sk-or-v1-0123456789abcdef0123456789abcdef"
+BODY = '{"model": "m", "messages": [{"role": "user", "content": "Hi"}]}'
+URL = "https://openrouter.ai/api/v1/chat/completions"
+OPENAI = """
+import openai, os
+client = openai.OpenAI(base_url="https://openrouter.ai/api/v1", api_key=os.environ["OPENROUTER_API_KEY"])
+for chunk in client.chat.completions.create(model="m", messages=[{"role": "user", "content": "Hi"}], stream=True):
+    print(chunk.choices and chunk.choices[0].delta.content or "", end="")
+"""
+REQUESTS = f"""
+import os, requests
+print(requests.post("{URL}", '{BODY}', headers={{"authorization": "Bearer " + os.environ["OPENROUTER_API_KEY"]}}).text)
+"""
+# Were the shim to fail, Node would go to the host directly, so it cannot look any name up.
+NODE = f"""
+require("dns").lookup = (host) => {{ throw new Error("looked up " + host); }};
+const options = {{ method: "POST", headers: {{ authorization: "Bearer " + process.env.OPENROUTER_API_KEY }} }};
+const [url, body] = ["{URL}", '{BODY}'];
+"""
+CLIENTS = {
+    "openai": [sys.executable, "-c", OPENAI],
+    "requests": [sys.executable, "-c", REQUESTS],
+    "fetch": ["node", "-e", NODE + "fetch(url, { ...options, body }).then((it) => it.text()).then(console.log)"],
+    "https": ["node", "-e", NODE + "require('https').request(url, options, (it) => it.pipe(process.stdout)).end(body)"],
+    "curl": ["sh", "-c", f"curl -fsS {URL} -H \"authorization: Bearer $OPENROUTER_API_KEY\" -d '{BODY}'"],
+}
+
+
+def command_for(name):
+    program = {"curl": "curl"}.get(name, CLIENTS[name][0])
+    if not shutil.which(program):
+        pytest.skip(f"{program} is not installed")
+    return CLIENTS[name]
+
+
+def round_trip(cli, network, command):
+    recorded = cli(
+        "record", "--id", "run", "--intercept", "openrouter.ai", "--", *command, env={"OPENROUTER_API_KEY": KEY}
+    )
+    network.stop()
+    replayed = replay_report(cli, env=dict.fromkeys(network.env))
+
+    (request,), (call,) = network.upstream.requests, events(cli)
+    assert (request.headers["host"], request.path) == ("openrouter.ai", "/api/v1/chat/completions")
+    assert request.headers["authorization"] == f"Bearer {KEY}" and "proxy-authorization" not in request.headers
+    assert (call.kind, call.codec, call.request.route) == ("model_call", "openrouter", "openrouter.ai")
+    assert "answer 1" in recorded.stdout and "WARNING" not in recorded.stderr
+    assert (replayed.stdout, replayed.report["served"], replayed.report["blocked"]) == (recorded.stdout, 1, [])
+    assert meta(cli)["intercept"] == ["openrouter.ai"] and KEY.encode() not in stored_bytes(cli.store)
+
+
+@pytest.mark.parametrize("name", CLIENTS)
+def test_a_hard_coded_url_records_and_replays_with_the_server_stopped(cli, network, name):
+    round_trip(cli, network, command_for(name))
+
+
+@pytest.mark.slow
+def test_aiohttp_when_it_reads_the_environment(cli, network):
+    source = f"""
+import aiohttp, asyncio, os
+async def main():
+    headers = {{"authorization": "Bearer " + os.environ["OPENROUTER_API_KEY"]}}
+    async with aiohttp.ClientSession(trust_env=True) as session:
+        print(await (await session.post("{URL}", data='{BODY}', headers=headers)).text())
+asyncio.run(main())
+"""
+    round_trip(cli, network, [python_with("aiohttp"), "-c", source])
+
+
+@pytest.mark.parametrize("name", ["requests", "curl"])
+def test_without_the_flag_the_call_goes_through_and_is_named(cli, network, name):
+    result = cli("record", "--id", "run", "--", *command_for(name), env={"OPENROUTER_API_KEY": KEY})
+
+    assert "answer 1" in result.stdout and network.reached == ["openrouter.ai:443"]
+    assert "record --intercept openrouter.ai" in result.stderr and events(cli) == []
+
+
+def test_nodes_own_connection_is_named_and_left_alone(cli, network):
+    command_for("fetch")
+    script = f"""
+        require("dns").lookup = (host, options, done) => done(null, [{{ address: "127.0.0.1", family: 4 }}]);
+        fetch("https://api.groq.com:{network.upstream.port}/").then((it) => console.error("status", it.status));
+    """
+
+    document = cli.json("record", "--", "node", "-e", script)
+
+    assert document["bypassed"] == [{"host": f"api.groq.com:{network.upstream.port}", "connections": 1}]
+    assert (len(network.upstream.requests), network.reached) == (1, [])
