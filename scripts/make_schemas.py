@@ -20,6 +20,7 @@ from agentrewind_cli.session import bundle, jsonio
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import EVENT_TYPES
 from agentrewind_cli.session.meta import FORMAT, FORMAT_VERSION, Meta
+from agentrewind_cli.views.rollback import Rollback
 
 FOLDER = Path(__file__).parents[1] / "schemas" / "v1"
 Schema = dict[str, Any]
@@ -37,6 +38,7 @@ OUTPUTS: dict[str, list[Any]] = {
     "unpack": [msgspec.defstruct("Unpacked", [("id", str), ("path", str)])],
     "schema": [list[str]],
     "verify": [Verification],
+    "rollback": [Rollback],
 }
 """The forms of each command's --json output."""
 

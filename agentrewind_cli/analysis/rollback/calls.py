@@ -1,6 +1,7 @@
 """The effects of a tool call, whether a log, a wrapper or model traffic showed it."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +18,7 @@ _RISKY_SHAPE = re.compile(
     r">(?<!>>)(?![>]|&\d| ?/dev/null)|sed\b.*\s-(?:[nErsuz]*[iI]|-in-place)|sort\b.*\s--?\w*o|install\s+(?:-|\S*[./])",
     re.DOTALL,
 )
+_COMPLAINT = re.compile(r"\b(rm|mv|cp): (?:cannot \w+ ['‘`](.+?)['’]|([^:\n]+)): (?:No such file|[Ii]s a directory)")
 _TOKEN = re.compile(r"[\w-]+")
 _QUOTES = str.maketrans("", "", "'\"\\")
 _POWERSHELL_REMOVAL = re.compile(r"(?:^|[;|{\n])\s*(?:Remove-Item|Clear-Content|rm|del|rmdir)\s", re.IGNORECASE)
@@ -32,7 +34,7 @@ def may_destroy(script: str) -> bool:
 
 def effects_of(call: ToolCall, project: Word = HERE) -> list[Effect]:
     """In order. `call` is classified, and `project` is the folder of a call that names none."""
-    if call.outcome == "refused":
+    if call.outcome == "refused" or call.provenance == "stub":
         return []
     folder = located(Word(call.cwd), project) if call.cwd else project
     failed = call.outcome == "error" or call.error is not None
@@ -41,7 +43,9 @@ def effects_of(call: ToolCall, project: Word = HERE) -> list[Effect]:
     if call.command is None:
         return [] if failed else [effect if is_done else replace(effect, sure=False) for effect in reported]
     parsed = [effect if is_done else replace(effect, sure=False) for effect in _script_effects(call, folder)]
-    return _merged(parsed, reported)
+    backups = {effect.path: effect.backup for effect in reported if effect.backup}
+    parsed = [replace(effect, backup=backups[effect.path]) if effect.path in backups else effect for effect in parsed]
+    return _merged(parsed, [effect for effect in reported if effect.kind != "read" or effect.before is not None])
 
 
 def _script_effects(call: ToolCall, folder: Word) -> list[Effect]:
@@ -50,13 +54,21 @@ def _script_effects(call: ToolCall, folder: Word) -> list[Effect]:
         advice = "What this PowerShell command removed cannot be restored from the log."
         is_removal = _POWERSHELL_REMOVAL.search(script)
         return [Effect("other", "Remove-Item", folder, advice=advice) if is_removal else Effect("unknown", call.name)]
-    effects = []
+    effects: list[Effect] = []
+    complaints = Counter((program, quoted or bare) for program, quoted, bare in _COMPLAINT.findall(output))
+    blamed: dict[tuple[str, str], list[int]] = {complaint: [] for complaint in complaints}
     for command in commands_in(script, folder):
         found = git_effects(command, output) if command.program == "git" else command_effects(command)
-        complaint = "fatal: " if command.program == "git" else f"{command.program or 'sh'}: "
-        is_sure = command.sure and not (found and (complaint in output or "cd: " in output))
-        effects += found if is_sure else [replace(effect, sure=False) for effect in found]
-    return effects
+        prefix = "fatal: " if command.program == "git" else f"{command.program or 'sh'}: "
+        is_sure = command.sure and not (found and (prefix in output or "cd: " in output))
+        typed = {command.path(word): word.text for word in command.args} if complaints else {}
+        for effect in found:
+            operand = typed.get(effect.path if effect.kind == "remove" else effect.source, "")
+            blamed.get((command.program, operand), []).append(len(effects))
+            effects.append(effect if is_sure else replace(effect, sure=False))
+    # `rm: cannot remove 'x'` clears an effect only if no other command of the script could have caused it.
+    failed = {index for key, indexes in blamed.items() if len(indexes) <= complaints[key] for index in indexes}
+    return [effect for index, effect in enumerate(effects) if index not in failed]
 
 
 def _merged(parsed: list[Effect], reported: list[Effect]) -> list[Effect]:

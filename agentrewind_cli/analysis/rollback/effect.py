@@ -1,9 +1,9 @@
 """One thing that a tool call did to one path."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from agentrewind_cli.analysis.rollback.words import HERE, Word
+from agentrewind_cli.analysis.rollback.words import HERE, Word, inside
 
 Kind = Literal[
     "create",  # A file where none was.
@@ -35,14 +35,32 @@ class Effect:
     recursive: bool = False
     sure: bool = True
     """False if it may not have happened."""
+    guessed: bool = False
+    """The command named a pattern or a folder, and this file may have been among its files."""
+    fresh: bool = False
+    """Nothing was at `path` before a move, or the copy is a backup and so taken to be new."""
 
     before: str | None = None
     after: str | None = None
     """The file's whole text, where that is known."""
+    seen_at: int | None = None
+    """The earlier step that showed `before`, if this one did not."""
+    stale: bool = False
+    """A script with unknown effects ran after that step."""
     added: str | None = None
     diff: str | None = None
     edits: tuple[tuple[str, str, bool], ...] = ()
     sed: str | None = None
     backup: str | None = None
+    commit: str | None = None
+    """A file and a git revision that may hold the old text."""
     advice: str = ""
     """How to undo it by hand, where only the command's reader can tell."""
+
+    @property
+    def moves_pattern(self) -> bool:
+        return self.kind == "move" and self.source.known and self.source.glob and self.path.exact
+
+    def move_of(self, entry: Word) -> "Effect":
+        """The share of one file or folder in a move by pattern."""
+        return replace(self, source=entry, path=inside(self.path, entry), into=False, guessed=True)

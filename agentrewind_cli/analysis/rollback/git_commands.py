@@ -9,8 +9,8 @@ from agentrewind_cli.analysis.rollback.effect import Effect
 from agentrewind_cli.analysis.rollback.programs import each, patch_advice, transfers
 from agentrewind_cli.analysis.rollback.words import HERE, Arguments, Word
 
-_READ_ONLY = (
-    "blame cat-file check-ignore describe diff fetch grep help log ls-files ls-remote ls-tree merge-base reflog "
+_HARMLESS = (
+    "add blame cat-file check-ignore describe diff fetch grep help log ls-files ls-remote ls-tree merge-base reflog "
     "rev-list rev-parse shortlog show show-ref status version"
 )
 _VALUED = "-b -B -s -e -o --source --exclude --orphan --conflict --push-option --repo"
@@ -41,7 +41,7 @@ class _Git:
 
 def git_effects(command: Command, output: str) -> list[Effect]:
     head = Arguments(command.args, "-C -c --git-dir --work-tree --namespace", options_first=True)
-    if not head.operands or head.operands[0].text in _READ_ONLY.split():
+    if not head.operands or head.operands[0].text in _HARMLESS.split():
         return []
     for folder in head.values("-C --work-tree"):
         command = replace(command, folder=command.path(folder))
@@ -140,7 +140,8 @@ def _rm(git: _Git) -> list[Effect]:
 
 
 def _mv(git: _Git) -> list[Effect]:
-    return [] if git.args.has("-n --dry-run") else transfers(git.command, git.args, Effect("move", "git mv"))
+    move = Effect("move", "git mv", fresh=not git.args.has("-f --force"))
+    return [] if git.args.has("-n --dry-run") else transfers(git.command, git.args, move)
 
 
 def _worktree(git: _Git) -> list[Effect]:

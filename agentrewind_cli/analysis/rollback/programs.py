@@ -17,6 +17,7 @@ _HARMLESS = (
     "sleep stat strings tac tail test tr tree true type uname uniq uptime wait wc whereis which whoami yes"
 )
 _READ_ONLY = frozenset(_HARMLESS.split())
+_BACKUP_NAME = re.compile(r"(?:[._-](?:bak|backup|orig)(?:\.\w+)?|~)$")
 _NOT_A_FILE = re.compile(r"/dev/(null|zero|full|std(in|out|err)|tty\w*|(fd|pts|tcp|udp)/.*)|/proc/self/fd/.*")
 
 
@@ -108,7 +109,8 @@ def _copy(command: Command) -> list[Effect]:
     if len(args.operands) == 2 and args.operands[0].text == "/dev/null":
         return each(command, args.operands[1:], Effect("write", command.program, after=""))
     effect = Effect("copy", command.program, recursive=args.has("-r -R -a --recursive --archive"))
-    return [found for found in transfers(command, args, effect) if not _NOT_A_FILE.fullmatch(found.path.text)]
+    copies = [found for found in transfers(command, args, effect) if not _NOT_A_FILE.fullmatch(found.path.text)]
+    return [replace(copy, fresh=bool(_BACKUP_NAME.search(copy.path.text))) for copy in copies]
 
 
 def _link(command: Command) -> list[Effect]:
@@ -183,15 +185,15 @@ def _perl(command: Command) -> list[Effect]:
 
 
 def _in_place(command: Command, files: list[Word], effect: Effect, suffix: str) -> list[Effect]:
-    found = []
+    effects = []
     for edit in each(command, files, effect):
         if suffix and edit.path.exact:
             copy = Word(edit.path.text + suffix)
-            advice = f"It kept the old text: `mv -- {copy.quoted()} {edit.path.quoted()}`."
-            found.append(Effect("move", effect.label, copy, source=edit.path, advice=advice))
-            edit = replace(edit, kind="write", advice=advice)
-        found.append(edit)
-    return found
+            edit = replace(edit, advice=f"It kept the old text: `mv -- {copy.quoted()} {edit.path.quoted()}`.")
+            effects.append(replace(edit, kind="copy", path=copy, source=edit.path, fresh=True, sed=None))
+            edit = replace(edit, backup=copy.text)
+        effects.append(edit)
+    return effects
 
 
 def _awk(command: Command) -> list[Effect]:

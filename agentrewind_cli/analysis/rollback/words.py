@@ -3,7 +3,7 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -36,7 +36,7 @@ def is_absolute(path: str) -> bool:
 
 def normal(path: str) -> str:
     """With forward slashes and no `.` or `..`, whichever system wrote it."""
-    return posixpath.normpath(path.replace("\\", "/") if _DRIVE.match(path) else path)
+    return posixpath.normpath(path[0].upper() + path[1:].replace("\\", "/") if _DRIVE.match(path) else path)
 
 
 def located(word: Word, folder: Word) -> Word:
@@ -58,6 +58,13 @@ def covers(scope: Word, path: str, *, below: bool = True) -> bool:
     if not scope.glob:
         return path == scope.text or (below and path.startswith(scope.text.rstrip("/") + "/"))
     return _matches(scope.text.split("/"), path.split("/"), below)
+
+
+def entries_matching(pattern: Word, paths: Iterable[str]) -> list[Word]:
+    """The files and folders that a pattern without `**` stands for, judging by these files."""
+    depth = pattern.text.count("/") + 1
+    entries = {"/".join(path.split("/")[:depth]) for path in paths if covers(pattern, path)}
+    return [] if "**" in pattern.text else [Word(entry) for entry in sorted(entries)]
 
 
 def _matches(patterns: Sequence[str], names: Sequence[str], below: bool) -> bool:

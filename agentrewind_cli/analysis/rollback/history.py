@@ -1,0 +1,162 @@
+"""Follows a session from its start, so that each effect gains what earlier steps showed about its file."""
+
+import posixpath
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from agentrewind_cli.analysis.rollback.effect import Effect
+from agentrewind_cli.analysis.rollback.hunks import Ambiguous, Mismatch
+from agentrewind_cli.analysis.rollback.texts import is_partial, results, squeezed, taken_back
+from agentrewind_cli.analysis.rollback.words import Word, covers, entries_matching, inside
+
+_SWEEPS = ("remove", "discard", "clean")
+
+
+@dataclass(frozen=True)
+class _Sighting:
+    text: str | None
+    """None for a file whose content the log does not show."""
+    step: int
+    scripts: int
+    """How many scripts with unknown effects had run by then."""
+    exists: bool = True
+
+
+class History:
+    """`went_into(source, target)` says whether the project shows that `mv source target` went into a folder."""
+
+    def __init__(self, went_into: Callable[[Word, Word], bool]) -> None:
+        self._went_into = went_into
+        self._files: dict[str, _Sighting] = {}
+        self._folders: set[str] = set()
+        self._scripts = 0
+        self._step = 0
+
+    def follow(self, step: int, effects: list[Effect]) -> list[Effect]:
+        """One call's effects, completed. A pattern or a folder is followed by each known file that it covers."""
+        self._step = step
+        return [found for effect in _without_scratch_files(effects) for found in self._follow(effect)]
+
+    def texts(self) -> dict[str, str]:
+        """What the steps so far have left in each file, where that is known."""
+        return {path: seen.text for path, seen in self._files.items() if seen.text is not None}
+
+    def _follow(self, effect: Effect) -> Iterator[Effect]:
+        if effect.moves_pattern:
+            yield effect
+            for entry in entries_matching(effect.source, self._covered(effect.source, below=True)):
+                yield from [self._transfer(effect.move_of(entry))] if entry != effect.path else ()
+        elif effect.kind in ("unknown", "other") or not (effect.path.known and effect.source.exact):
+            self._scripts += 1
+            yield effect
+        elif effect.kind == "mkdir":
+            self._files.pop(effect.path.text, None)
+            self._add_folder(effect.path.text)
+        elif effect.kind in ("move", "copy"):
+            yield self._transfer(self._settled(effect))
+        elif effect.path.glob or (effect.recursive and not self._is_file(effect.path.text)):
+            yield effect
+            for path in self._covered(effect.path, below=effect.recursive):
+                yield self._change(replace(effect, path=Word(path), recursive=False, guessed=True))
+            if effect.kind == "remove":
+                self._folders = {folder for folder in self._folders if not covers(effect.path, folder)}
+        else:
+            yield self._change(replace(effect, recursive=False))
+
+    def _change(self, effect: Effect) -> Effect:
+        path = effect.path.text
+        if effect.kind == "read":
+            self._see(path, effect.before)
+            return effect
+        effect = self._with_before(effect)
+        if effect.kind in _SWEEPS:
+            self._see(path, None, exists=effect.kind != "remove" or not effect.sure)
+            return effect
+        texts = {effect.after} if effect.before is None else results(effect, effect.before)
+        self._see(path, texts.pop() if len(texts) == 1 and effect.sure else None)
+        return effect
+
+    def _with_before(self, effect: Effect) -> Effect:
+        seen = self._files.get(effect.path.text)
+        if effect.kind == "create" and seen and seen.text and seen.scripts == self._scripts:
+            effect = replace(effect, kind="write")  # A patch may "add" a file that is there.
+        if effect.before is not None or effect.kind == "create":
+            return effect
+        if effect.after is not None and is_partial(effect):
+            with suppress(Mismatch, Ambiguous):
+                before = taken_back(effect, effect.after)
+                is_seen = seen and seen.text and squeezed(seen.text) == squeezed(before)  # Diffs can lose tabs.
+                return replace(effect, before=seen.text if seen and is_seen else before)
+        if self._is_absent(effect.path.text) and effect.kind in ("write", "append", "copy"):
+            return replace(effect, kind="create", after=effect.added if effect.kind == "append" else effect.after)
+        if seen is None or seen.text is None or (is_partial(effect) and not results(effect, seen.text)):
+            return effect
+        return replace(effect, before=seen.text, seen_at=seen.step, stale=seen.scripts != self._scripts)
+
+    def _settled(self, effect: Effect) -> Effect:
+        """With `path` as the new name, unless nothing shows whether it was a folder."""
+        target, into = effect.path.text, effect.into
+        if into is None and (self._is_file(target) or self._is_absent(target)):
+            into = False
+        elif into is None and (target in self._folders or self._went_into(effect.source, effect.path)):
+            into = True
+        return replace(effect, path=inside(effect.path, effect.source), into=False) if into else effect
+
+    def _transfer(self, effect: Effect) -> Effect:
+        source, target = effect.source.text, effect.path.text
+        seen = self._files.get(source)
+        text = seen.text if seen and seen.scripts == self._scripts else None
+        if effect.kind == "copy":
+            for path in self._covered(effect.path, below=True) if effect.recursive else ():
+                self._see(path, None)
+            return self._change(replace(effect, after=text)) if not effect.recursive or text is not None else effect
+        effect = replace(self._with_before(effect), after=text, fresh=effect.fresh or self._is_absent(target))
+        effect = replace(effect, sure=effect.sure or self._is_file(source))
+        self._see(target, None)
+        for path in self._covered(effect.source, below=True):
+            moved = target + path[len(source) :]
+            self._files[moved] = self._files[path] if effect.sure else replace(self._files[path], text=None)
+            self._see(path, None, exists=False)
+        if source in self._folders or seen is None:
+            self._files.pop(target)  # It may be a folder.
+        if source in self._folders:
+            self._folders = {
+                target + name[len(source) :] if covers(effect.source, name) else name for name in self._folders
+            }
+        self._see(source, None, exists=not effect.sure)
+        return effect
+
+    def _see(self, path: str, text: str | None, *, exists: bool = True) -> None:
+        self._files[path] = _Sighting(text, self._step, self._scripts, exists)
+        if exists:
+            self._add_folder(posixpath.dirname(path))
+
+    def _add_folder(self, path: str) -> None:
+        while path not in self._folders:
+            self._folders.add(path)
+            path = posixpath.dirname(path)
+
+    def _covered(self, scope: Word, *, below: bool) -> list[str]:
+        if not scope.glob and scope.text not in self._folders:
+            return [scope.text] if self._is_file(scope.text) else []
+        return [path for path, seen in self._files.items() if seen.exists and covers(scope, path, below=below)]
+
+    def _is_file(self, path: str) -> bool:
+        return path in self._files and self._files[path].exists and path not in self._folders
+
+    def _is_absent(self, path: str) -> bool:
+        seen = self._files.get(path)
+        return seen is not None and not seen.exists and seen.scripts == self._scripts and path not in self._folders
+
+
+def _without_scratch_files(effects: list[Effect]) -> list[Effect]:
+    """`filter f > tmp && mv tmp f` is one write to f."""
+    kept: list[Effect] = []
+    for effect in effects:
+        writes = [old for old in kept if old.kind == "write" and old.label == ">" and old.path == effect.source]
+        if effect.kind == "move" and writes and writes[-1].after is None and not effect.into:
+            kept.remove(writes[-1])
+            effect = replace(writes[-1], path=effect.path, sure=effect.sure)
+        kept.append(effect)
+    return kept

@@ -1,0 +1,96 @@
+"""A file's text carried forwards or backwards over one effect."""
+
+from contextlib import suppress
+
+from agentrewind_cli.analysis.rollback.effect import Effect
+from agentrewind_cli.analysis.rollback.hunks import Ambiguous, Hunk, Mismatch, parse_hunks, patched
+from agentrewind_cli.analysis.rollback.sed import sed_result
+
+
+def results(effect: Effect, before: str) -> set[str]:
+    """What the effect makes of `before`: nothing if that cannot be told, two texts if the log's accounts differ."""
+    if effect.after is not None:
+        return {effect.after}
+    if effect.added is not None:
+        return {before + effect.added}
+    if effect.sed is not None:
+        return {text} if (text := sed_result(effect.sed, before)) is not None else set()
+    found = set()
+    with suppress(Mismatch, Ambiguous):
+        found |= {patched(before, parse_hunks(effect.diff))} if effect.diff else set()
+    with suppress(Mismatch):
+        found |= {_replaced(before, effect)} if effect.edits else set()
+    return found
+
+
+def is_partial(effect: Effect) -> bool:
+    """Whether the log holds the change itself, which can be taken back without the whole old text."""
+    return bool(effect.diff or effect.edits) or effect.added is not None
+
+
+def taken_back(effect: Effect, after: str) -> str:
+    """The text before a partial effect. Raises Mismatch or Ambiguous."""
+    if effect.added is not None:
+        if not after.endswith(effect.added):
+            raise Mismatch
+        if after == effect.added:  # Appending also creates.
+            raise Ambiguous
+        return after[: len(after) - len(effect.added)]
+    if not effect.diff:
+        return _unreplaced(after, effect)
+    hunks = [hunk.flipped() for hunk in parse_hunks(effect.diff)]
+    if not effect.edits:
+        return _unpatched(after, hunks)
+    # Some agents log a diff with its white space changed. It still shows where the change is, and that it is there.
+    outline = _unpatched(squeezed(after), [_squeezed_hunk(hunk) for hunk in hunks])
+    with suppress(Mismatch, Ambiguous):
+        if squeezed(before := _unreplaced(after, effect)) == outline:
+            return before
+    with suppress(Mismatch):
+        before = _unpatched(after, hunks)
+        if all(old in before for old, _, _ in effect.edits[:1]):
+            return before
+    raise Ambiguous
+
+
+def _unpatched(after: str, hunks: list[Hunk]) -> str:
+    before = patched(after, hunks)
+    if any(hunk.old_start is None for hunk in hunks):
+        for hunk in hunks:
+            _check_distinct("".join(hunk.new), "".join(hunk.old), after)
+    return before
+
+
+def squeezed(text: str) -> str:
+    return text.replace(" ", "").replace("\t", "")
+
+
+def _squeezed_hunk(hunk: Hunk) -> Hunk:
+    old, new = ([squeezed(line) for line in side] for side in (hunk.old, hunk.new))
+    return Hunk(hunk.old_start, hunk.new_start, old, new, hunk.marks)
+
+
+def _replaced(text: str, effect: Effect) -> str:
+    for old, new, everywhere in effect.edits:
+        if old not in text or (text and not old):
+            raise Mismatch
+        text = text.replace(old, new, -1 if everywhere else 1)
+    return text
+
+
+def _unreplaced(text: str, effect: Effect) -> str:
+    for old, new, everywhere in reversed(effect.edits):
+        start = text.find(new)
+        if start < 0:
+            raise Mismatch
+        if everywhere or not new or text.find(new, start + 1) >= 0 or (not old and new == text):
+            raise Ambiguous
+        _check_distinct(old, new, text)
+        text = text[:start] + old + text[start + len(new) :]
+    return text
+
+
+def _check_distinct(old: str, new: str, text: str) -> None:
+    """Where the new text is only part of the old, a file that has the old text may never have been changed."""
+    if new != old and new in old and old in text:
+        raise Ambiguous

@@ -1,0 +1,154 @@
+"""`agentrewind rollback`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from agentrewind_cli.commands.options import STEP, json_option, open_selected, session_argument
+from agentrewind_cli.errors import EXIT_CHECK_FAILED, RewindError
+from agentrewind_cli.explore.undo.backup import Backup, backups, keep_backup, last_backup
+from agentrewind_cli.explore.undo.project import Project, logged_folder, own_root
+from agentrewind_cli.explore.undo.report import Report, preview, reverted
+from agentrewind_cli.session.model import Session
+from agentrewind_cli.views.rollback import as_markdown, as_text, document
+from agentrewind_cli.views.terminal import count_of, print_json, say
+
+
+@click.command()
+@session_argument
+@click.option("--step", type=STEP, metavar="N", help="Undo step N and all that follow.  [default: 0]")
+@click.option("--only-step", type=STEP, metavar="N", help="Undo step N alone.")
+@click.option("--path", "globs", multiple=True, metavar="GLOB", help="Undo only matching files. Repeatable.")
+@click.option(
+    "--root",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    metavar="DIR",
+    help="The project's folder. It stands in for the one in the log, and nothing outside it is touched.",
+)
+@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Also save the preview as Markdown.")
+@click.option("--apply", "applies", is_flag=True, help="Change the files, after keeping a backup.")
+@click.option("--revert", is_flag=True, help="Put back what the project's last --apply changed.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@json_option
+def command(
+    selector: str | None,
+    store: str | None,
+    session_id: str | None,
+    pick: int | None,
+    step: int | None,
+    only_step: int | None,
+    globs: tuple[str, ...],
+    root: Path | None,
+    out: Path | None,
+    applies: bool,
+    revert: bool,
+    yes: bool,
+    as_json: bool,
+) -> int:
+    """Preview or apply the undo of what an agent did to a project's files.
+
+    No command from the log is ever run. A file that has changed since, or cannot be restored, is left alone and
+    named; with --apply or --revert the exit status is then 1.
+    """
+    if step is not None and only_step is not None:
+        raise RewindError("--step and --only-step exclude each other.", "Give one of them.")
+    if revert:
+        if applies or globs or out or step is not None or only_step is not None:
+            raise RewindError("--revert puts back a whole rollback.", "Give it only a session or --root DIR.")
+        named = open_selected(selector, store, session_id, pick) if selector or session_id or pick else None
+        return _revert(last_backup(root, named), as_json)
+    session = open_selected(selector, store, session_id, pick)
+    project = _project(session, root, needed=applies)
+    if project:
+        _mend_interrupted(project, applies, yes)
+    report = preview(session, project, only_step or step or 0, only_step, globs)
+    if out:
+        _save(out, report, session)
+    if not as_json:
+        print(as_text(report), flush=True)
+    elif applies and not yes:
+        print(as_text(report), file=sys.stderr)
+    status = _apply(report, project, session, yes) if applies and project else _advise(report)
+    if as_json:
+        print_json(document(report))
+    return status
+
+
+def _project(session: Session, root: Path | None, *, needed: bool) -> Project | None:
+    try:
+        root = root or own_root(session)
+    except RewindError as error:
+        if needed:
+            raise
+        say(f"{error.message} Add --root DIR to see what would happen to each file.")
+        return None
+    return Project(root, logged_folder(session) or root.as_posix(), session.path)
+
+
+def _save(out: Path, report: Report, session: Session) -> None:
+    if out.resolve().is_relative_to(session.path.resolve()):
+        raise RewindError(f"{out} is the session itself.", "Give --out another file.")
+    try:
+        out.write_bytes(as_markdown(report).encode())
+    except OSError as error:
+        raise RewindError(f"Cannot write {out}: {error.strerror}.", "Give --out another file.") from None
+    say(f"Saved the preview as {out}.")
+
+
+def _advise(report: Report) -> int:
+    if report.plan.changes:
+        say(f"This is a preview. Add --apply to change {_files(len(report.plan.changes))}.")
+    elif report.root:
+        say("There is no file to change.")
+    return 0
+
+
+def _apply(report: Report, project: Project, session: Session, yes: bool) -> int:
+    plan = report.plan
+    if plan.changes:
+        if not yes and not _agrees(f"Change {_files(len(plan.changes))} in {project.root}?"):
+            say("Nothing was changed.")
+            return EXIT_CHECK_FAILED
+        backup = keep_backup(plan, project.root, session)
+        backup.apply()
+        report.backup = backup.folder
+    report.applied = True
+    done = f"Changed {_files(len(plan.changes))}" + (f" and left {len(plan.left)} alone." if plan.left else ".")
+    say(f"{done} `agentrewind rollback --revert` puts them back." if plan.changes else done)
+    return EXIT_CHECK_FAILED if plan.left else 0
+
+
+def _mend_interrupted(project: Project, applies: bool, yes: bool) -> None:
+    for backup in backups():
+        if backup.root == project.root and backup.manifest.interrupted:
+            say("An earlier rollback of this project was interrupted. --revert or --apply puts its files back.")
+            if applies and (yes or _agrees("Put them back now, before planning this one?")):
+                for path, reason in backup.revert().items():
+                    say(f"Left {path} alone: {reason}.")
+            elif applies:
+                raise RewindError("Nothing was changed.", "Run `agentrewind rollback --revert` first.")
+
+
+def _revert(backup: Backup, as_json: bool) -> int:
+    report = reverted(backup)
+    left = report.plan.left
+    if as_json:
+        print_json(document(report))
+    else:
+        print(as_text(report), flush=True)
+    kept = f" The backup stays in {backup.folder}; delete it to reach an older one." if left else ""
+    say(f"Put {_files(len(report.plan.changes))} back.{kept}")
+    return EXIT_CHECK_FAILED if left else 0
+
+
+def _agrees(question: str) -> bool:
+    say(f"{question} [y/N]")
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if not answer:
+        raise RewindError("Nobody answered, so nothing was changed.", "Add --yes to apply without being asked.")
+    return answer.strip().lower() in ("y", "yes")
+
+
+def _files(count: int) -> str:
+    return count_of(count, "file")

@@ -1,0 +1,111 @@
+"""The folder that an undo may touch, and how a log's paths map onto it."""
+
+import os
+import posixpath
+import re
+from pathlib import Path
+
+from agentrewind_cli.analysis.rollback.words import Word, inside, normal
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.explore.undo.git_copies import HEAD, GitCopies
+from agentrewind_cli.session.model import Session
+from agentrewind_cli.session.reader import StoredSession
+from agentrewind_cli.session.store import STORE_NAME
+
+_HOME = re.compile(r"/root(?=/|$)|(?:[A-Za-z]:)?/(?:home|Users)/[^/]+")
+_GIT_BASH_DRIVE = re.compile(r"/([a-z])(?:/|$)")
+_PROTECTED = {".git", STORE_NAME}
+_NAME_IT = "Name the project's folder with --root DIR."
+
+
+class Project:
+    """`folder` is where the agent worked, as its log spells it. `root` is that folder on this machine."""
+
+    def __init__(self, root: Path, folder: str, log: Path) -> None:
+        self.root = root.resolve()
+        self.folder = normal(folder)
+        self.git = GitCopies(self.root)
+        self._log = log.resolve()
+
+    def relative(self, logged: str) -> str | None:
+        """None for a path that leads out of the project, through a link or not, or into git's or our own files."""
+        if (logged == "~" or logged.startswith("~/")) and (home := _HOME.match(self.folder)):
+            logged = home[0] + logged[1:]
+        if drive := self.folder[1:2] == ":" and _GIT_BASH_DRIVE.match(logged):
+            logged = normal(f"{drive[1]}:/{logged[3:]}")
+        if logged == self.folder:
+            return "."
+        prefix = self.folder.rstrip("/") + "/"
+        if logged.startswith(prefix):
+            return self._allowed(logged.removeprefix(prefix))
+        # The folder may have another name on this machine, as /tmp has on macOS.
+        return (
+            self._allowed(logged) if os.path.isabs(logged) and os.path.realpath(self.folder) == str(self.root) else None
+        )
+
+    def allows(self, path: str) -> bool:
+        return self._allowed(path) == path
+
+    def link_target(self, path: str) -> str | None:
+        """Where a link leads, if that is in the project."""
+        return self._allowed(os.path.realpath(self.root / path)) if os.path.islink(self.root / path) else None
+
+    def _allowed(self, path: str) -> str | None:
+        found = contained(self.root, path)
+        return None if found is None or (self.root / found).is_relative_to(self._log) else found
+
+    def files_under(self, folder: str) -> list[str]:
+        """The files and links on disk."""
+        found = []
+        for parent, folders, files in os.walk(self.root / folder) if self.is_folder(folder) else ():
+            links = [name for name in folders if os.path.islink(os.path.join(parent, name))]
+            found += [Path(parent, name).relative_to(self.root).as_posix() for name in files + links]
+        return found
+
+    def is_folder(self, path: str) -> bool:
+        return os.path.isdir(self.root / path) and not os.path.islink(self.root / path)
+
+    def went_into(self, source: Word, target: Word) -> bool:
+        """Whether the files show that `mv source target` went into a folder, rather than renamed."""
+        old, new, within = (self.relative(word.text) for word in (source, target, inside(target, source)))
+        if new is None or within is None:
+            return False
+        committed = self.git.listing(HEAD).keys() | self.git.committed_folders
+        if new in self.git.committed_folders and old in committed:
+            return True
+        name = posixpath.basename(source.text)
+        if os.path.lexists(self.root / within):
+            return f"{old}/{name}" not in committed
+        return os.path.isdir(self.root / new) and (old in self.git.files or bool(re.search(r".\.[A-Za-z]+$", name)))
+
+
+def contained(root: Path, path: str) -> str | None:
+    """The path below `root` with the links among its folders resolved, if it is one that may be changed."""
+    try:
+        full = root / path
+        resolved = Path(os.path.realpath(full.parent), full.name).relative_to(root)
+    except (ValueError, OSError):
+        return None
+    is_allowed = "\0" not in path and not {part.lower() for part in resolved.parts} & {"..", *_PROTECTED}
+    return resolved.as_posix() if is_allowed else None
+
+
+def logged_folder(session: Session) -> str:
+    """Where the agent worked; empty if the session does not say."""
+    if isinstance(session, StoredSession) and session.meta.command and not session.meta.foreign:
+        return session.meta.project or session.folder.as_posix()
+    return session.meta.project
+
+
+def own_root(session: Session) -> Path:
+    """The project's folder when the user names none. Raises where the session must not or cannot choose it."""
+    if isinstance(session, StoredSession) and session.meta.foreign:
+        raise RewindError("An unpacked or imported session does not choose the folder to change.", _NAME_IT)
+    folder = session.folder if isinstance(session, StoredSession) else Path(session.meta.project)
+    if not session.meta.project and not folder.is_absolute():
+        raise RewindError("The log does not say where the agent worked.", _NAME_IT)
+    if not folder.is_absolute() or not os.path.isdir(folder):
+        raise RewindError(f"The agent worked in {folder}, which is not on this machine.", _NAME_IT)
+    if Path.home().resolve().is_relative_to(folder.resolve()):
+        raise RewindError(f"The agent worked in {folder}, which is too wide to change unasked.", _NAME_IT)
+    return folder

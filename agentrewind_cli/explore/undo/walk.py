@@ -1,0 +1,252 @@
+"""Walks back over a session's effects, on a picture of the project that is kept in memory."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+
+from agentrewind_cli.analysis.rollback.effect import Effect
+from agentrewind_cli.analysis.rollback.steps import Step
+from agentrewind_cli.analysis.rollback.words import Word, covers, entries_matching, located
+from agentrewind_cli.explore.undo.content import FILE_MODE, Content, identity
+from agentrewind_cli.explore.undo.file_state import CHANGED, NO_COPY, FileState
+from agentrewind_cli.explore.undo.project import Project
+
+OUTSIDE = "it is outside the project, or among git's or agentrewind's own files"
+_UNNAMED = "the command chose its files as it ran"
+_SWEPT = {
+    "remove": "neither the log nor git holds what was removed",
+    "discard": "uncommitted changes that the log never showed cannot be restored",
+    "clean": "untracked files that the log never showed cannot be restored",
+}
+
+
+class Walk:
+    """`undone` has, for each path, the steps that an earlier rollback took back.
+
+    `final` has the texts that the session ended with, for a walk that begins before its end.
+    """
+
+    def __init__(self, project: Project, undone: Mapping[str, list[int]], final: Mapping[str, str]) -> None:
+        self.project = project
+        self.on_disk: dict[str, Content | None] = {}
+        self.states: dict[str, FileState] = {}
+        self.steps: dict[str, set[int]] = defaultdict(set)
+        self.moves: list[tuple[str, str]] = []
+        self.beyond: dict[str, str] = {}
+        """What cannot be undone and is not one file of the project, with the reason."""
+        self.partly_known: dict[str, None] = {}
+        """Folders and patterns of which only the files known to the log or git are undone."""
+        self._undone = undone
+        self._final = {project.relative(path): text for path, text in final.items()}
+
+    def undo(self, step: Step) -> None:
+        commit = f"{step.commit}^" if step.commit else self.project.git.commit_before(step.began)
+        for effect in reversed(step.effects):
+            if effect.kind == "other":
+                self.beyond[f"{effect.label} (step {step.number})"] = "it has to be undone by hand"
+            elif effect.kind != "unknown":
+                self._undo(replace(effect, commit=commit), step)
+
+    def state(self, path: str) -> FileState:
+        if path not in self.states:
+            state = self.states[path] = self._load(path)
+            state.matched = state.holds(self._final.get(path))
+        return self.states[path]
+
+    def _load(self, path: str) -> FileState:
+        self.on_disk[path] = None
+        try:
+            content = self.on_disk[path] = Content.at(self.project.root / path)
+            if content is None:
+                return FileState(None, self._mode_of_removed(path))
+            return FileState(content, content.version.mode, (self.project.root / path).lstat().st_mtime * 1000)
+        except OSError as error:
+            return FileState(None, problem=f"it cannot be read ({error.strerror})")
+
+    def _mode_of_removed(self, path: str) -> int:
+        return FILE_MODE | (self.project.git.files.get(path, 0) & 0o111)
+
+    def _undo(self, effect: Effect, step: Step) -> None:
+        path = self.project.relative(effect.path.text)
+        if effect.moves_pattern and (scope := self.project.relative(effect.source.text)):
+            self._undo_moves(effect, scope, step)
+        elif not (effect.path.known and effect.source.exact):
+            name = effect.source if effect.kind == "move" and effect.path.known else effect.path
+            self.beyond[(name.known and self.project.relative(name.text)) or name.text] = _UNNAMED
+        elif effect.kind == "move":
+            self._undo_move(effect, step)
+        elif path is None:
+            self.beyond |= {effect.path.text: OUTSIDE} if effect.kind != "read" else {}
+        elif effect.path.glob or effect.recursive:
+            self._undo_sweep(effect, path, step)
+        elif self._visit(path := self._written_through(effect, path), step):
+            self._undo_file(effect, path, step)
+
+    def _written_through(self, effect: Effect, path: str) -> str:
+        """Writing to a link changes the file that it leads to."""
+        is_write = effect.kind in ("write", "edit", "append", "read") and effect.label != "ln -f"
+        return (is_write and self.project.link_target(path)) or path
+
+    def _visit(self, path: str, step: Step) -> bool:
+        """False if an earlier rollback has been here."""
+        self.state(path)
+        self.steps[path].add(step.number)
+        return step.number not in self._undone.get(path, ())
+
+    def _undo_file(self, effect: Effect, path: str, step: Step) -> None:
+        state = self.state(path)
+        if effect.kind in ("discard", "clean"):
+            self._undo_discard(effect, path)
+            return
+        if effect.fresh and effect.before is None and self._undo_backup(effect, path):
+            return
+        if effect.kind == "copy" and not state.pending and self._is_copy(state, effect):
+            state.trusted = True
+        if effect.kind != "read" and state.modified is not None and step.spans(state.modified):
+            state.trusted = True
+        had_problem = bool(state.problem)
+        state.undo(effect)
+        never_ran = not effect.sure or effect.kind == "remove"
+        if state.problem and not had_problem and never_ran and state.content and self._is_as_in_git(path):
+            state.problem = ""
+
+    def _undo_backup(self, effect: Effect, path: str) -> bool:
+        """The agent's backup restores its original, and goes only if that then holds the same."""
+        source, backup = self.project.relative(effect.source.text), self.state(path)
+        if source is None or backup.problem or effect.kind not in ("copy", "create"):
+            return False
+        if backup.content and not backup.pending:
+            self.state(source).adopt(f"the agent's backup {path}", backup.content)
+            if self.state(source).problem or not self._is_copy(backup, effect):
+                return False
+            self.moves.append((source, path))
+        elif backup.content:
+            return False
+        self.states[path] = FileState(None)
+        return True
+
+    def _is_copy(self, state: FileState, effect: Effect) -> bool:
+        source = self.project.relative(effect.source.text)
+        return source is not None and identity(self.state(source).content) == identity(state.content) != ""
+
+    def _is_as_in_git(self, path: str) -> bool:
+        return identity(self.state(path).content) in {identity(copy) for _, copy in self.project.git.copies(path)}
+
+    def _undo_discard(self, effect: Effect, path: str) -> None:
+        state = self.state(path)
+        if effect.before is None:
+            self.beyond |= {} if effect.guessed else {path: _SWEPT[effect.kind]}
+        elif state.pending:
+            state.undo(effect)
+        elif not state.problem and not state.holds(effect.before):
+            is_gone = state.content is None and path not in self.project.git.files
+            if is_gone or (effect.kind == "discard" and self._is_as_in_git(path)):
+                state.restore(effect)
+            elif not effect.guessed:
+                state.problem = CHANGED
+
+    def _undo_sweep(self, effect: Effect, scope: str, step: Step) -> None:
+        """The files that the log knows have been undone by now. This is for the rest."""
+        if effect.kind in ("discard", "clean", "copy"):
+            self.beyond[scope] = _SWEPT.get(effect.kind, "the log does not show which files the copy added or replaced")
+            return
+        pattern = Word(scope, glob=effect.path.glob)
+        named = {self.project.relative(each.path.text) for each in step.effects if each.guessed}
+        known = {path for path in named if path and covers(pattern, path)}
+        tracked = {
+            path for path in self.project.git.paths(effect.commit) if covers(pattern, path, below=effect.recursive)
+        }
+        for path in sorted(tracked - known):
+            if self.project.allows(path) and self._visit(path, step):
+                self._undo_file(replace(effect, guessed=True, sure=False), path, step)
+        if not known and not tracked and not pattern.glob and not self.project.is_folder(scope):
+            if self._visit(scope, step):
+                self._undo_file(effect, scope, step)
+        elif not known and not tracked:
+            self.beyond[scope] = _SWEPT.get(effect.kind, NO_COPY)
+        elif tracked | known != {scope}:
+            self.partly_known[scope] = None
+
+    def _undo_moves(self, effect: Effect, scope: str, step: Step) -> None:
+        """The entries that the log knows are back by now. This is for those that git knows."""
+        named = {each.source for each in step.effects if each.guessed and covers(effect.source, each.source.text)}
+        entries = entries_matching(Word(scope, glob=True), self.project.git.paths(effect.commit))
+        tracked = {located(entry, Word(self.project.folder)) for entry in entries} - named - {effect.path}
+        for move in map(effect.move_of, sorted(tracked)):
+            target = self.project.relative(move.path.text)
+            if target is None or self._files_under(target) or self.state(target).content or self.state(target).pending:
+                self._undo_move(replace(move, sure=False), step)
+                named.add(move.source)
+        if named:
+            self.partly_known[scope] = None
+        else:
+            self.beyond[scope] = _UNNAMED
+
+    def _undo_move(self, effect: Effect, step: Step) -> None:
+        source, target = self.project.relative(effect.source.text), self.project.relative(effect.path.text)
+        if source is None or target is None:
+            self._undo_move_across(effect, step)
+            return
+        within = posixpath.join(target, posixpath.basename(source))
+        if effect.into is None and within in self.states and within not in self.project.files_under(target):
+            is_file = self.states[within].content and source not in self.project.git.committed_folders
+            target = within if is_file else target
+        children = self._files_under(target)
+        of_child = replace(effect, before=None, after=None, fresh=True)
+        for child in children:
+            self._move_back(of_child, source + child[len(target) :], child, step)
+        self.moves += [(target, child) for child in children]
+        if children:
+            self.state(target)
+        elif self.project.is_folder(source) and not self.state(target).content and not self.state(target).pending:
+            return
+        elif self.state(target).pending and source in self.project.git.committed_folders:
+            self.states[target] = FileState(None)
+            self._undo_sweep(Effect("remove", effect.label, recursive=True, commit=effect.commit), source, step)
+        else:
+            self._move_back(effect, source, target, step)
+
+    def _undo_move_across(self, effect: Effect, step: Step) -> None:
+        """To the project, a move out of it is a removal."""
+        removal = Effect("remove", effect.label, effect.source, before=effect.after, sure=effect.sure)
+        self._undo(replace(removal, recursive=effect.after is None, commit=effect.commit), step)
+        if (target := self.project.relative(effect.path.text)) is not None:  # It may be the only copy.
+            self.state(target).problem = "it was moved here from outside the project"
+        else:
+            self.beyond[effect.path.text] = OUTSIDE
+
+    def _files_under(self, folder: str) -> list[str]:
+        paths = {*self.project.files_under(folder), *(path for path in self.states if path.startswith(f"{folder}/"))}
+        return sorted(path for path in paths if (state := self.state(path)).content or state.pending or state.problem)
+
+    def _move_back(self, effect: Effect, source: str, target: str, step: Step) -> None:
+        is_new = [self._visit(path, step) for path in (source, target)]
+        moved, old = self.state(target), self.state(source)
+        is_there = moved.content is not None or bool(moved.pending or moved.problem)
+        is_back = old.content is not None and not old.pending
+        if not all(is_new) or source == target or (is_back and not (effect.sure and is_there)):
+            return
+        self.moves.append((source, target))
+        if moved.problem or old.problem:
+            return
+        if problem := self._move_problem(effect, source, target):
+            (moved if is_there else old).problem = problem
+            return
+        self.states[source], self.states[target] = moved, FileState(None, moved.mode, held=moved.held)
+        moved.held.add(identity(moved.content))
+        if not effect.fresh:
+            self.states[target].undo(replace(effect, kind="remove", guessed=True, after=None, label="mv"))
+
+    def _move_problem(self, effect: Effect, source: str, target: str) -> str:
+        moved, old = self.state(target), self.state(source)
+        if not (self.project.allows(target) and self.project.allows(source)):
+            return OUTSIDE
+        if old.content is not None and not (old.pending and old.trusted):
+            return f"it was moved from {source}, where a file is again"
+        if moved.content is None and not moved.pending:
+            return f"it was moved to {target}, which is gone"
+        if not effect.sure and source not in self.project.git.files:
+            return f"the log does not show that its move from {source} succeeded"
+        is_as_left = effect.after is None or moved.pending or moved.matched or moved.holds(effect.after)
+        return "" if is_as_left else CHANGED

@@ -1,0 +1,143 @@
+"""An undo as JSON, as text for a terminal, and as Markdown."""
+
+import re
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct, field
+
+from agentrewind_cli.analysis.rollback.steps import Step
+from agentrewind_cli.explore.undo.plan import Change
+from agentrewind_cli.explore.undo.report import Report
+from agentrewind_cli.views.terminal import one_line, plain
+
+_COMMAND_WIDTH = 160
+_PARTLY_KNOWN = "only the files that the log or git knows are undone"
+_Action = Literal["restore", "remove"]
+
+
+class HintedStep(Struct):
+    step: int
+    tool: str
+    command: str | None
+    rollback: str
+
+
+class UndoneFile(Struct, rename="camel"):
+    path: str
+    action: _Action
+    origin: str | None = field(name="from")
+    possibly_older: bool
+
+
+class LeftAlone(Struct):
+    path: str
+    reason: str
+
+
+class UnknownScript(Struct):
+    step: int
+    command: str | None
+
+
+class Rollback(Struct, rename="camel"):
+    session: str
+    root: str | None
+    applied: bool
+    backup: str | None
+    steps: list[HintedStep]
+    files: list[UndoneFile]
+    left_alone: list[LeftAlone]
+    partly_known: list[str]
+    unknown_scripts: list[UnknownScript]
+
+
+def document(report: Report) -> Rollback:
+    plan = report.plan
+    return Rollback(
+        session=report.session,
+        root=str(report.root) if report.root else None,
+        applied=report.applied,
+        backup=str(report.backup) if report.backup else None,
+        steps=[HintedStep(step.number, step.tool, step.command, step.hint.text) for step in report.steps if step.hint],
+        files=[UndoneFile(each.path, _action(each), each.origin or None, each.possibly_older) for each in plan.changes],
+        left_alone=[LeftAlone(path, reason) for path, reason in plan.left.items()],
+        partly_known=plan.partly_known,
+        unknown_scripts=[UnknownScript(step.number, step.command) for step in report.steps if step.is_opaque],
+    )
+
+
+def as_text(report: Report) -> str:
+    lines = [_title(report)]
+    if hinted := [step for step in report.steps if step.hint]:
+        lines += ["", "Steps, newest first"]
+        for step in hinted:
+            lines += [f"{step.number:>6}  {_summary(step)}", f"{'':8}{_escaped(step.hint.text if step.hint else '')}"]
+    for heading, rows in _sections(report):
+        lines += ["", heading, *(f"  {lead}{_escaped(name)}{_escaped(rest)}" for lead, name, rest in rows)]
+    return plain("\n".join(lines))
+
+
+def as_markdown(report: Report) -> str:
+    lines = [f"# {_prose(_title(report))}"]
+    for step in report.steps:
+        if step.hint:
+            lines += ["", f"## Step {step.number}: {_prose(step.tool)}"]
+            lines += ["", *_block(step.command, "sh")] if step.command else []
+            lines += ["", *_block(step.hint.text, "text")]
+    for heading, rows in _sections(report):
+        lines += ["", f"## {heading}", ""]
+        lines += [f"- {' '.join([*lead.split(), _code(name)])}{_prose(rest)}" for lead, name, rest in rows]
+    return plain("\n".join(lines)) + "\n"
+
+
+def _title(report: Report) -> str:
+    return one_line(f"Rollback of {report.session}" + (f" in {report.root}" if report.root else ""))
+
+
+def _sections(report: Report) -> Iterator[tuple[str, list[tuple[str, str, str]]]]:
+    """Each heading, with rows of a lead, a name or command, and a remark."""
+    plan = report.plan
+    sections = {
+        "Scripts whose effects are unknown, and are not undone": [
+            (f"{step.number:>4}  ", _summary(step), "") for step in report.steps if step.is_opaque
+        ],
+        "Files": [(f"{_action(change):<9}", change.path, _origin(change)) for change in plan.changes],
+        "Partly known": [("", scope, f": {_PARTLY_KNOWN}") for scope in plan.partly_known],
+        "Left alone": [("", path, f": {reason}") for path, reason in plan.left.items()],
+    }
+    return ((heading, rows) for heading, rows in sections.items() if rows)
+
+
+def _action(change: Change) -> _Action:
+    return "remove" if change.wanted is None else "restore"
+
+
+def _origin(change: Change) -> str:
+    return f" from {change.origin}{' (possibly older)' * change.possibly_older}" if change.origin else ""
+
+
+def _summary(step: Step) -> str:
+    return one_line(step.command or step.tool, _COMMAND_WIDTH)
+
+
+def _escaped(text: str) -> str:
+    """A file's name cannot start a line of its own."""
+    return text.replace("\n", "\\n")
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _block(text: str, language: str) -> list[str]:
+    return [_ticks(text, 3) + language, text, _ticks(text, 3)]
+
+
+def _code(text: str) -> str:
+    ticks, space = _ticks(text, 1), " " * ("`" in text)
+    return f"{ticks}{space}{_escaped(text)}{space}{ticks}"
+
+
+def _prose(text: str) -> str:
+    return re.sub(r"[\\`*\[\]<>&]", r"\\\g<0>", _escaped(text))
