@@ -3,17 +3,25 @@
 import contextlib
 import os
 import sys
-from importlib import import_module
 from typing import Any, NoReturn
 
 import click
 
 from agentrewind_cli import __version__
-from agentrewind_cli.commands.table import ALIASES, SECTIONS, SUMMARIES
+from agentrewind_cli.commands.table import ALIASES, SECTIONS, SUMMARIES, load_command
 from agentrewind_cli.errors import EXIT_USAGE, RewindError
 
 _EXIT_INTERRUPTED = 130
 _EXIT_CLOSED_PIPE = 141
+_OWN_FLAGS = ("-h", "--help", "--version")
+_SHORTHAND = {
+    "FILE [OPTIONS]": "`inspect FILE`. With options alone, the newest log.",
+    "--list-sessions": "`logs`, with --limit N or --all; then --pick N opens one.",
+    "--cursor": "Only Cursor's chats.",
+    "--show-rollback": "Also show the undo, and save it as rollback_ID.md.",
+    "--tui": "`tui`.",
+    "--self-check-network": "`doctor --self-check-network`.",
+}
 
 
 class _LazyGroup(click.Group):
@@ -24,12 +32,28 @@ class _LazyGroup(click.Group):
         name = ALIASES.get(cmd_name, cmd_name)
         command: click.Command | None
         if name in SUMMARIES:
-            command = import_module(f"agentrewind_cli.commands.{name}_cmd").command
+            command = load_command(name)
         else:
             from agentrewind_cli.engine.registry import installed
 
             command = installed().named("command").get(name)
         return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Options that come before any command are the shorthand's."""
+        ctx.ignore_unknown_options = bool(args) and args[0] not in _OWN_FLAGS
+        return super().parse_args(ctx, args)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        is_option = args[0].startswith("-")
+        if ctx.resilient_parsing or (not is_option and self.get_command(ctx, args[0])):
+            return super().resolve_command(ctx, args)
+        from agentrewind_cli.commands import shorthand
+
+        shorthand.check_words(args)
+        return "", shorthand.command, args
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -41,6 +65,8 @@ class _LazyGroup(click.Group):
         for title, commands in SECTIONS.items():
             with formatter.section(title):
                 formatter.write_dl(list(commands.items()))
+        with formatter.section("With no command"):
+            formatter.write_dl(list(_SHORTHAND.items()))
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

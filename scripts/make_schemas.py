@@ -10,16 +10,21 @@ import msgspec
 from agentrewind_cli.analysis.checkup import Checkup, Redacted, StoreCheckup, Verdict
 from agentrewind_cli.analysis.context import ContextMessage
 from agentrewind_cli.analysis.entries import DrawDetail, Entry, ToolDetail
+from agentrewind_cli.analysis.grep import Hit
 from agentrewind_cli.analysis.listing import Overview
 from agentrewind_cli.analysis.prompt_diff import PromptDiff
 from agentrewind_cli.analysis.session_diff import SessionDiff
+from agentrewind_cli.analysis.stats import Stats
+from agentrewind_cli.commands.network_check import NetworkCheck
 from agentrewind_cli.explore.fork.report import ForkReport
 from agentrewind_cli.explore.verify.results import Verification
 from agentrewind_cli.gateway.boundary.messages import BODIES
 from agentrewind_cli.session import bundle, jsonio
+from agentrewind_cli.session.annotations import Annotation
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import EVENT_TYPES
 from agentrewind_cli.session.meta import FORMAT, FORMAT_VERSION, Meta
+from agentrewind_cli.views.logs import ListedLog
 from agentrewind_cli.views.rollback import Rollback
 
 FOLDER = Path(__file__).parents[1] / "schemas" / "v1"
@@ -27,7 +32,11 @@ Schema = dict[str, Any]
 
 OUTPUTS: dict[str, list[Any]] = {
     "list": [list[Overview]],
-    "doctor": [Checkup, StoreCheckup, Verdict],
+    "doctor": [Checkup, StoreCheckup, Verdict, NetworkCheck],
+    "logs": [list[ListedLog]],
+    "stats": [Stats],
+    "grep": [list[Hit]],
+    "annotate": [list[Annotation]],
     "inspect": [list[Entry]],
     "context": [list[ContextMessage]],
     "tool": [ToolDetail],

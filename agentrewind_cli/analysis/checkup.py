@@ -1,8 +1,7 @@
 """What `doctor` reports on a session: its problems, and an outline of what it holds."""
 
 import shlex
-from collections.abc import Iterable, Iterator
-from datetime import datetime
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import asdict, replace
@@ -17,6 +16,7 @@ from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.errors import DamagedSession, RewindError
 from agentrewind_cli.session.bundled import source_path
 from agentrewind_cli.session.events import ModelCall, Provenance, Record, ToolCall
+from agentrewind_cli.session.meta import unix_ms
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.reader import META_FILE, StoredSession
 
@@ -92,8 +92,8 @@ def verdict(path: Path, rules: Rules, registry: Registry) -> Verdict:
     return Verdict(ok=not problems, id=path.name, path=str(path), problems=problems)
 
 
-def checkup(session: Session, rules: Rules, registry: Registry) -> Checkup:
-    """A log has no format of ours to break, so it only gets the outline."""
+def checkup(session: Session, rules: Rules, registry: Registry, named: Sequence[str] = ()) -> Checkup:
+    """A log has no format of ours to break, so it only gets the outline. `named` is how the user selected it."""
     problems = problems_of(session, rules, registry) if isinstance(session, StoredSession) else []
     summary = Summary()
     steps = list(_steps(_readable(timeline(session, registry), problems), summary))
@@ -107,14 +107,14 @@ def checkup(session: Session, rules: Rules, registry: Registry) -> Checkup:
         problems=problems,
         schema_version=session.version if isinstance(session, StoredSession) else None,
         fingerprint_mode="strict",
-        created_at_ms=_unix_ms(session.meta.created_at),
+        created_at_ms=unix_ms(session.meta.created_at),
         replayable=session.meta.replayable,
         redaction=Redacted(
             enabled=is_stored and redaction.enabled, total=redaction.total, by_pattern=redaction.by_pattern
         ),
         model_steps=[step for step in steps if isinstance(step, ModelStep)],
         tool_steps=[step for step in steps if isinstance(step, ToolStep)],
-        next_commands=[] if problems else _next_commands(session, steps),
+        next_commands=[] if problems else _next_commands(session, steps, named),
     )
 
 
@@ -139,17 +139,12 @@ def _steps(rows: Iterable[Row], summary: Summary) -> Iterator[_Step]:
             yield ToolStep(**asdict(step), name=event.name, observed=event.observed)
 
 
-def _next_commands(session: Session, steps: list[_Step]) -> list[str]:
-    name = shlex.quote(str(source_path(session)))
+def _next_commands(session: Session, steps: list[_Step], named: Sequence[str]) -> list[str]:
+    name = shlex.join(named or [str(source_path(session))])
     commands = [f"inspect {name}"]
     commands += [f"context {name} --step {step.step}" for step in steps if isinstance(step, ModelStep)][:1]
     if session.meta.replayable and session.meta.command:
         commands.append(f"replay {name}")
+    elif session.meta.source:
+        commands += [f"stats {name}", f"rollback {name}"]
     return [f"agentrewind {command}" for command in commands]
-
-
-def _unix_ms(iso: str) -> int | None:
-    try:
-        return round(datetime.fromisoformat(iso).timestamp() * 1000)
-    except ValueError:
-        return None

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice, TieredPrices
 
 _LAST_TIME = 253_402_300_799_000
+_TIERS: dict[int, list[tuple[int, tuple[float, ...]]]] = {}
+"""By the identity of a price list, which `_find_model` keeps alive: the rates above each size of prompt."""
 
 
 class Spend(Record, kw_only=True):
@@ -70,9 +72,8 @@ def list_price(usage: Usage, model: str, provider: str = "", time: float | None 
     """In US dollars, at the prices of that time (Unix milliseconds). None for a model with no known price."""
     if not model or (info := _find_model(model, provider)) is None:
         return None
-    moment = datetime.fromtimestamp(time / 1000, UTC) if time and 0 < time < _LAST_TIME else datetime.now(UTC)
     total = usage.input_tokens or 0
-    fresh, read, write, write_1h, output, request = _rates(info.get_prices(moment), total)
+    fresh, read, write, write_1h, output, request = _rates_at(info, time, total)
     cost = (
         max(0, total - usage.cache_read_tokens - usage.cache_write_tokens) * fresh
         + usage.cache_read_tokens * read
@@ -83,8 +84,19 @@ def list_price(usage: Usage, model: str, provider: str = "", time: float | None 
     return round(cost / 1e6 + request / 1e3, 10)
 
 
+def _rates_at(info: "ModelInfo", time: float | None, input_tokens: int) -> tuple[float, ...]:
+    """The library's own sum takes 0.4 ms a call, which would be most of the time that a large log needs."""
+    prices = info.prices
+    if isinstance(prices, list):
+        moment = datetime.fromtimestamp(time / 1000, UTC) if time and 0 < time < _LAST_TIME else datetime.now(UTC)
+        prices = info.get_prices(moment)
+    if (tiers := _TIERS.get(id(prices))) is None:
+        starts = {tier.start for price in vars(prices).values() for tier in getattr(price, "tiers", ())}
+        tiers = _TIERS[id(prices)] = [(start, _rates(prices, start + 1)) for start in sorted({-1, *starts})[::-1]]
+    return next((rates for start, rates in tiers if input_tokens > start), tiers[-1][1])
+
+
 def _rates(prices: "ModelPrice", input_tokens: int) -> tuple[float, ...]:
-    """The library's own sum takes 0.4 ms a call, which is most of the time that a large log needs."""
     listed = vars(prices)
 
     def rate(name: str, default: float = 0) -> float:

@@ -120,6 +120,11 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else "" if value is None else jsonio.dumps(value).decode()
 
 
+def action_of(command: str | None, paths: Sequence[str], args: Any) -> str:
+    """What a tool call was asked to do, in as few words as say it."""
+    return command or ", ".join(paths) or as_text(args)
+
+
 def latest_input(prompt: Prompt) -> str:
     """The last thing that the model was told."""
     return next((message.content for message in reversed(prompt.messages) if message.role != "assistant"), "")

@@ -11,15 +11,19 @@ from agentrewind_cli import __version__
 from agentrewind_cli.analysis.cost import Spend
 from agentrewind_cli.analysis.summary import Counts, Summary, summarise
 from agentrewind_cli.analysis.timeline import timeline
+from agentrewind_cli.analysis.workers import local_executor
 from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.bundled import source_path
 from agentrewind_cli.session.events import Record
 from agentrewind_cli.session.files import replace_file
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.session.reader import EVENTS_FILE
-from agentrewind_cli.session.sources import Warn
-from agentrewind_cli.session.store import Store
+from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE, StoredSession
+from agentrewind_cli.session.selectors import Finder
+from agentrewind_cli.session.sources import Place, Warn
+from agentrewind_cli.session.store import Store, is_session
+
+_SESSIONS_A_WORKER = 400
 
 
 class Overview(Record, kw_only=True):
@@ -57,33 +61,96 @@ def overview(session: Session, summary: Summary) -> Overview:
     )
 
 
-def overviews(sessions: Iterable[Session], store: Store | None, warn: Warn) -> Iterator[Overview]:
-    """A session whose events are damaged is named through `warn`. The cache is kept in `store`."""
-    known = _read_cache(store) if store else {}
-    used: dict[str, Summary] = {}
+def overviews(sessions: Iterable[Session], warn: Warn) -> Iterator[Overview]:
+    """A session whose events are damaged is named through `warn`."""
     for session in sessions:
-        try:
-            key = _cache_key(session)
-            summary = known.get(key) or used.get(key) or summarise(timeline(session, installed()))
-        except (RewindError, OSError) as error:
-            warn(f"Skipped {session.id}: {error}")
-            continue
-        if key:
-            used[key] = summary
-        yield overview(session, summary)
-    if store and used.keys() != known.keys():
-        _write_cache(store, used)
+        if isinstance(summary := _summary_or_problem(session), str):
+            warn(f"Skipped {session.id}: {summary}")
+        else:
+            yield overview(session, summary)
+
+
+def store_overviews(finder: Finder, store: Store) -> list[Overview]:
+    """Newest first. A session whose files are as they were at the last listing is not opened."""
+    known, kept, stale = _read_cache(store), {}, {}
+    for name, stamp in _stamps(store):
+        if (row := known.get(name)) and row.stamp == stamp:
+            row.overview.path = f"{store.path}{os.sep}{name}"
+            kept[name] = row
+        else:
+            stale[name] = stamp
+    sessions = finder.each([Place(store.path / name) for name in stale if is_session(store.path / name)])
+    fresh = {session.path.name: row for session, row in _read_anew(list(sessions), known.values(), finder.warn)}
+    for name, row in fresh.items():
+        row.stamp = stale[name]
+    if fresh or len(kept) != len(known):
+        _write_cache(store, kept | fresh)
+    found = (row.overview for row in (kept | fresh).values())
+    return sorted(found, key=lambda each: (each.created_at, each.id), reverse=True)
+
+
+class _Row(Record, array_like=True):
+    overview: Overview
+    content: str
+    """Equal for sessions with the same events, so that a copy or a checkout need not be read again."""
+    stamp: str = ""
 
 
 class _Cache(Record):
     software: str
-    summaries: dict[str, Summary]
+    rows: dict[str, _Row]
 
 
-def _cache_key(session: Session) -> str:
-    if not session.meta.events_hash:
-        return ""
-    return f"{session.meta.events_hash}:{os.stat(f'{session.path}/{EVENTS_FILE}').st_size}"
+def _stamps(store: Store) -> Iterator[tuple[str, str]]:
+    """Each folder's name, and a text that changes when its files do. No `Path` is made: they cost more than `stat`."""
+    folder = str(store.path)
+    for name in os.listdir(folder) if os.path.isdir(folder) else ():
+        if not name.startswith("."):
+            yield name, _stamp(f"{folder}/{name}/{META_FILE}") + _stamp(f"{folder}/{name}/{EVENTS_FILE}")
+
+
+def _stamp(file: str) -> str:
+    try:
+        status = os.stat(file)
+    except OSError:
+        return "none;"
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns};"
+
+
+def _read_anew(sessions: list[Session], known: Iterable[_Row], warn: Warn) -> Iterator[tuple[Session, _Row]]:
+    if not sessions:
+        return
+    summaries: dict[str, Summary | str] = {
+        row.content: Summary(provider=row.overview.provider, counts=row.overview.counts, usage=row.overview.usage)
+        for row in known
+        if row.content
+    }
+    contents = list(map(_content, sessions))
+    keys = [content or str(session.path) for content, session in zip(contents, sessions, strict=True)]
+    unread = {key: session for key, session in zip(keys, sessions, strict=True) if key not in summaries}
+    is_portable = all(isinstance(session, StoredSession) for session in unread.values())
+    with local_executor(is_portable * len(unread) // _SESSIONS_A_WORKER) as executor:
+        summaries.update(zip(unread, executor.map(_summary_or_problem, unread.values(), chunksize=100), strict=True))
+    for session, key, content in zip(sessions, keys, contents, strict=True):
+        if isinstance(summary := summaries[key], str) and unread[key] is not session:
+            summary = _summary_or_problem(session)
+        if isinstance(summary, str):
+            warn(f"Skipped {session.id}: {summary}")
+        else:
+            yield session, _Row(overview(session, summary), content)
+
+
+def _summary_or_problem(session: Session) -> Summary | str:
+    try:
+        return summarise(timeline(session, installed()))
+    except (RewindError, OSError) as error:
+        return str(error)
+
+
+def _content(session: Session) -> str:
+    with contextlib.suppress(OSError):
+        return session.meta.events_hash and f"{session.meta.events_hash}:{os.path.getsize(session.path / EVENTS_FILE)}"
+    return ""
 
 
 def _software() -> str:
@@ -92,18 +159,18 @@ def _software() -> str:
     return " ".join([__version__, *(str(os.stat(folder).st_mtime_ns) for folder in folders)])
 
 
-def _read_cache(store: Store) -> dict[str, Summary]:
+def _read_cache(store: Store) -> dict[str, _Row]:
     try:
         cache = msgspec.json.decode((store.path / ".cache" / "list.json").read_bytes(), type=_Cache)
     except (OSError, msgspec.DecodeError):
         return {}
-    return cache.summaries if cache.software == _software() else {}
+    return cache.rows if cache.software == _software() else {}
 
 
-def _write_cache(store: Store, summaries: dict[str, Summary]) -> None:
+def _write_cache(store: Store, rows: dict[str, _Row]) -> None:
     folder = store.path / ".cache"
     with contextlib.suppress(OSError, UnicodeError):  # A store may be read-only.
         if not folder.is_symlink():
             folder.mkdir(exist_ok=True)
             replace_file(folder / ".gitignore", b"*\n")
-            replace_file(folder / "list.json", msgspec.json.encode(_Cache(_software(), summaries)))
+            replace_file(folder / "list.json", msgspec.json.encode(_Cache(_software(), rows)))

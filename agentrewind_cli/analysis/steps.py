@@ -1,9 +1,11 @@
 """Choosing rows of a timeline: many by a filter, or one by its step or name."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import takewhile
 
 from msgspec import Struct
 
+from agentrewind_cli.analysis.context import message_count
 from agentrewind_cli.analysis.destruction import destruction_of, hint_of
 from agentrewind_cli.analysis.timeline import Row
 from agentrewind_cli.errors import RewindError
@@ -11,6 +13,7 @@ from agentrewind_cli.session.events import Entropy, Message, ModelCall, ToolCall
 
 _NOUNS = {"model_call": "model call", "tool_call": "tool call", "entropy": "draw"}
 _LISTED = 20
+_NEAR = 8
 
 
 class RowFilter(Struct, kw_only=True):
@@ -30,13 +33,18 @@ class RowFilter(Struct, kw_only=True):
     """Whether to keep the model's reasoning."""
 
     def apply(self, rows: Iterable[Row]) -> Iterator[Row]:
-        return filter(self.passes, rows)
+        """Reads no further than the last row that can pass."""
+        return filter(self.passes, takewhile(self._is_in_reach, rows))
+
+    def _is_in_reach(self, row: Row) -> bool:
+        is_past_turn = self.turn is not None and (row.event.turn or 0) > self.turn
+        return not is_past_turn and (self.last is None or row.event.step <= self.last)
 
     def passes(self, row: Row) -> bool:
         event = row.event
         return not (
             (self.kinds and event.kind not in self.kinds)
-            or (self.categories and category_of(row) not in self.categories)
+            or (self.categories and category_of(row, self.thinking) not in self.categories)
             or self.site not in event.site
             or (self.errors and not row.error)
             or (self.live and event.provenance != "live")
@@ -48,11 +56,26 @@ class RowFilter(Struct, kw_only=True):
         )
 
 
-def category_of(row: Row) -> str | None:
+def with_turns(rows: Iterable[Row]) -> Iterator[Row]:
+    """A log numbers its turns. In a recording, one begins with each request that ends in new words of the user."""
+    turn, latest = 0, None
+    for row in rows:
+        if row.event.turn is None:
+            last = row.prompt.messages[-1] if row.prompt and row.prompt.messages else None
+            if last and last.role == "user" and (words := (message_count(row), last.content)) != latest:
+                turn, latest = turn + 1, words
+            row.event.turn = turn or None
+        else:
+            turn = row.event.turn
+        yield row
+
+
+def category_of(row: Row, thinking: bool = False) -> str | None:
     """A model call that said something counts as a message."""
     if isinstance(row.event, ToolCall):
         return row.event.category
-    return "message" if isinstance(row.event, Message) or (row.reply and row.reply.text) else None
+    has_words = row.reply and (row.reply.text or (thinking and row.reply.reasoning))
+    return "message" if isinstance(row.event, Message) or has_words else None
 
 
 def name_of(row: Row) -> str:
@@ -73,17 +96,26 @@ def choose(
         event = row.event
         if event.kind != kind:
             continue
-        if found and step is not None and event.step > step:
+        if (
+            step is not None
+            and event.step > step
+            and (found or sum(int(near) > step for near in choices) >= _NEAR // 2)
+        ):
             break
         if step in (None, event.step) and name in (None, name_of(row)):
             found.append(row)
             if len(found) > enough:
                 break
+        elif step is not None:
+            choices[str(event.step)] = None
+            if len(choices) > _NEAR:
+                del choices[next(iter(choices))]
         elif len(choices) <= _LISTED:
-            choices[name_of(row) if step is None else str(event.step)] = None
+            choices[name_of(row)] = None
     wanted = "".join([f" called {name!r}" * (name is not None), f" at step {step}" * (step is not None)])
     if not found:
-        known = f"Its {noun}s are {'called' if step is None else 'at steps'} {_listed(list(filter(None, choices)))}."
+        lead = f"Its {noun}s are called" if step is None else "The nearest are at steps"
+        known = f"{lead} {_listed(list(filter(None, choices)))}."
         raise RewindError(f"The session has no {noun}{wanted}.", known if any(choices) else _SEE_STEPS)
     return _single(found, index, f"{noun}s{wanted}")
 

@@ -3,7 +3,14 @@ from pathlib import Path
 import click
 
 from agentrewind_cli.analysis.checkup import Checkup, StoreCheckup, Verdict, checkup, verdict
-from agentrewind_cli.commands.options import finder, json_option, open_selected, secret_rules, session_argument
+from agentrewind_cli.commands.options import (
+    finder,
+    json_option,
+    open_selected,
+    secret_rules,
+    selection_words,
+    session_argument,
+)
 from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, DamagedSession, RewindError
 from agentrewind_cli.session.selectors import store_at
@@ -14,24 +21,43 @@ from agentrewind_cli.views.terminal import print_json
 
 @click.command("doctor")
 @session_argument
+@click.option("--self-check-network", is_flag=True, help="Instead, run the reading commands and report any socket.")
 @json_option
-def command(selector: str | None, store: str | None, session_id: str | None, pick: int | None, as_json: bool) -> int:
+def command(
+    selector: str | None,
+    store: str | None,
+    session_id: str | None,
+    pick: int | None,
+    self_check_network: bool,
+    as_json: bool,
+) -> int:
     """Check a session, or a whole store: schema, hashes, unfinished runs and secrets in clear.
 
     SESSION may also be a store; the default is the whole current one. Any problem is exit 1.
     """
+    named = selection_words(selector, store, session_id, pick)
+    if self_check_network:
+        return _check_network(named if named != ["--store", store] else [], as_json)
     report: Checkup | StoreCheckup | Verdict
     if session_id is None and pick is None and (whole := _store_named(selector, Store.find(store))):
         report = _check_store(whole)
     else:
         try:
-            report = checkup(open_selected(selector, store, session_id, pick), secret_rules(), installed())
+            report = checkup(open_selected(selector, store, session_id, pick), secret_rules(), installed(), named)
         except DamagedSession:
             if not is_session(path := finder(store).locate(selector or session_id or "")[0].path):
                 raise
             report = verdict(path, secret_rules(), installed())
     (print_json if as_json else print_checkup)(report)
     return 0 if report.ok else EXIT_CHECK_FAILED
+
+
+def _check_network(named: list[str], as_json: bool) -> int:
+    from agentrewind_cli.commands.network_check import check_network, print_network_check
+
+    check = check_network(named)
+    (print_json if as_json else print_network_check)(check)
+    return 0 if check.ok else EXIT_CHECK_FAILED
 
 
 def _store_named(selector: str | None, current: Store) -> Store | None:

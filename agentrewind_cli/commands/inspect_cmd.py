@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from agentrewind_cli.analysis.entries import Entry, entries
-from agentrewind_cli.analysis.steps import RowFilter
+from agentrewind_cli.analysis.steps import RowFilter, with_turns
 from agentrewind_cli.analysis.timeline import folded, timeline
 from agentrewind_cli.commands.options import STEP, filter_options, json_option, open_selected, session_argument
 from agentrewind_cli.engine.registry import installed
@@ -44,13 +44,14 @@ def command(
 ) -> int:
     """Show a session's steps, with the time, input, output and cost of each.
 
-    SESSION is an id, a path, a bundle or a log. The default is the latest recording.
+    SESSION is an id, a path, a bundle or a log. The default is the latest recording. `agentrewind tool` and
+    `agentrewind context` show one step in full.
     """
     wanted = RowFilter(**tests)
     if wanted.first is not None and wanted.last is not None and wanted.first > wanted.last:
         raise RewindError(f"--from {wanted.first} is after --to {wanted.last}.", "Swap them.")
     session = open_selected(selector, store, session_id, pick)
-    rows = timeline(session, installed())
+    rows = with_turns(timeline(session, installed()))
     digits = 64 if full_fingerprint else 12 if as_json or not sys.stdout.isatty() else 0
     found = entries(
         wanted.apply(rows if "entropy" in wanted.kinds else folded(rows)),
@@ -65,7 +66,7 @@ def command(
     else:
         from agentrewind_cli.views.timeline import print_timeline
 
-        print_timeline(found, header=not no_header, rollback=show_rollback)
+        print_timeline(session, found, header=not no_header, rollback=show_rollback)
     return 0
 
 

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import click
 
-from agentrewind_cli.analysis.listing import Overview, overviews
+from agentrewind_cli.analysis.listing import Overview, overviews, store_overviews
 from agentrewind_cli.commands.options import finder, json_option, store_option
-from agentrewind_cli.session.store import STORE_NAME, Store, is_session
+from agentrewind_cli.session.selectors import store_at
+from agentrewind_cli.session.store import Store
 from agentrewind_cli.views.quantities import dollars, local_time, tokens
 from agentrewind_cli.views.terminal import print_json, print_table, say
 
@@ -21,26 +22,30 @@ _TSV = "id provider created origin models tools entropy errors tokens path"
 def command(folder: str | None, store: str | None, tags: tuple[str, ...], as_json: bool) -> int:
     """List the sessions in a store, newest first.
 
-    Given a log, a bundle or one session instead, it lists the sessions in that.
+    Given a log, a folder of logs, a bundle or one session instead, it lists the sessions in that.
     """
-    if folder and (Path(folder).is_file() or is_session(Path(folder))):
-        cache, sessions = None, finder(store).all(folder)
-    else:
-        cache = Store.find(folder or store)
-        if (cache.path / STORE_NAME).is_dir() and not cache.session_paths():
-            cache = Store(cache.path / STORE_NAME)
-        sessions = finder(store).in_store(cache)
-    found = [each for each in overviews(sessions, cache, say) if set(tags) <= set(each.tags)]
+    cache = _store_to_list(folder) if folder else Store.find(store)
+    sessions = store_overviews(finder(store), cache) if cache else list(overviews(finder(store).all(folder), say))
+    found = [each for each in sessions if all(tag in each.tags for tag in tags)]
     if as_json:
         print_json(found)
     elif not found:
-        advice = "" if sessions else " Make one with `agentrewind record -- CMD`."
+        advice = "" if sessions else " Make one with `agentrewind record -- CMD`, or see `agentrewind logs`."
         say(f"No sessions{' with that tag' * bool(sessions)} in {cache.path if cache else folder}.{advice}")
     elif sys.stdout.isatty():
         _print_for_people(found)
     else:
         print_table(_TSV.split(), map(_record, found))
     return 0
+
+
+def _store_to_list(folder: str) -> Store | None:
+    path = Path(folder).expanduser()
+    return store_at(path) or (Store(path) if path.is_dir() and not _has_files(path) else None)
+
+
+def _has_files(folder: Path) -> bool:
+    return any(not entry.name.startswith(".") for entry in folder.iterdir())
 
 
 def _origin(each: Overview) -> str:

@@ -32,7 +32,7 @@ index_option = click.option(
 )
 _session_option = click.option("--session", "session_id", metavar="ID", help="Choose one where a file holds several.")
 _pick_option = click.option(
-    "--pick", type=click.IntRange(min=1), metavar="N", help="Take row N of `agentrewind logs`, or a file's Nth session."
+    "--pick", type=click.IntRange(min=1), metavar="N", help="Take row N of `agentrewind logs`, or of a file's sessions."
 )
 
 
@@ -79,6 +79,13 @@ def open_selected(
     if context := click.get_current_context(silent=True):
         context.call_on_close(lambda: say_skipped(session.id, session.skipped))
     return session
+
+
+def selection_words(selector: str | None, store: str | None, session_id: str | None, pick: int | None) -> list[str]:
+    """The arguments that select the same session in another command."""
+    flags = {"--store": store, "--session": session_id, "--pick": pick}
+    named = [] if selector is None else [selector]
+    return named + [word for flag, value in flags.items() if value is not None for word in (flag, str(value))]
 
 
 def say_skipped(name: str, skipped: Mapping[str, int]) -> None:

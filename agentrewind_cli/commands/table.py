@@ -1,5 +1,9 @@
 """Every built-in command. `NAME` lives in `NAME_cmd.py` as `command`, whose return value is the exit status."""
 
+from importlib import import_module
+
+import click
+
 SECTIONS: dict[str, dict[str, str]] = {
     "Record and replay": {
         "demo": "See it work, with no key and no network.",
@@ -51,3 +55,8 @@ SECTIONS: dict[str, dict[str, str]] = {
 }
 SUMMARIES = {name: summary for commands in SECTIONS.values() for name, summary in commands.items()}
 ALIASES = {"ls": "list", "timeline": "inspect", "prompt": "context"}
+
+
+def load_command(name: str) -> click.Command:
+    command: click.Command = import_module(f"agentrewind_cli.commands.{name}_cmd").command
+    return command

@@ -1,5 +1,6 @@
 """A session that is read straight from a bundle."""
 
+import shutil
 from pathlib import Path
 
 from agentrewind_cli.session.model import Session
@@ -7,12 +8,16 @@ from agentrewind_cli.session.reader import StoredSession
 
 
 class BundledSession(StoredSession):
-    """`path` is a temporary copy of what `bundle` holds."""
+    """`path` is a copy of what `bundle` holds, alone in a temporary folder."""
 
     def __init__(self, path: Path, bundle: Path, id: str) -> None:
         super().__init__(path)
         self.bundle = bundle
         self.id = id
+
+    def discard(self) -> None:
+        """Remove the copy now, and not when the process ends."""
+        shutil.rmtree(self.path.parent, ignore_errors=True)
 
 
 def source_path(session: Session) -> Path:

@@ -1,6 +1,7 @@
 """What a session says about itself: `meta.json`."""
 
 import time
+from datetime import datetime
 from typing import Any
 
 from msgspec import field
@@ -15,6 +16,13 @@ def iso_time(unix_ms: float) -> str:
     """UTC with milliseconds, which sorts as text."""
     seconds, milliseconds = divmod(int(unix_ms), 1000)
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds)) + f".{milliseconds:03}Z"
+
+
+def unix_ms(iso: str) -> int | None:
+    try:
+        return round(datetime.fromisoformat(iso).timestamp() * 1000)
+    except (ValueError, OverflowError, OSError):
+        return None
 
 
 class Parent(Record, kw_only=True):

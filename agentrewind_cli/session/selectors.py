@@ -6,8 +6,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from agentrewind_cli.errors import RewindError
+from agentrewind_cli.session.bundled import source_path
+from agentrewind_cli.session.loader import LogEntry
+from agentrewind_cli.session.meta import unix_ms
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE
+from agentrewind_cli.session.scope import project_of, source_of
 from agentrewind_cli.session.sources import FoundLog, Loaders, Place, Sources, Warn
 from agentrewind_cli.session.store import STORE_NAME, Store, is_session
 
@@ -37,9 +41,13 @@ def store_at(path: Path) -> Store | None:
     """The store that a folder is, or that a project's folder has."""
     if is_session(path) or not os.path.isdir(path):
         return None
-    if (store := Store(path)).session_paths() or store.path.name == STORE_NAME:
+    if (store := Store(path)).path.name == STORE_NAME or _has_session(path):
         return store
     return Store(path / STORE_NAME) if os.path.isdir(path / STORE_NAME) else None
+
+
+def _has_session(folder: Path) -> bool:
+    return any(not name.startswith(".") and is_session(folder / name) for name in os.listdir(folder))
 
 
 class Finder(Sources):
@@ -60,18 +68,26 @@ class Finder(Sources):
     def all(
         self, selector: str | None, *, session_id: str | None = None, pick: int | None = None, subagents: bool = True
     ) -> list[Session]:
-        """Every session of a file, a store or a folder of logs; at least one. Damaged ones among several are named."""
+        """Every session of a file, a store or a folder of logs, newest first. Damaged ones among several are named."""
         if selector is None:
             if pick is not None:
-                return self.open(_nth(self.logs(), pick, "`agentrewind logs` lists").place, subagents=subagents)
+                return self.open(nth(self.logs(), pick, "`agentrewind logs` lists").place, subagents=subagents)
             selector, session_id = session_id or LATEST, None
         places = self.locate(selector)
         sessions = list(self.each(places, subagents)) if len(places) > 1 else self.open(places[0], subagents=subagents)
         if not sessions:
             raise RewindError(f"No session in {selector} can be read.", "Run `agentrewind doctor` on it.")
+        sessions.sort(key=lambda session: session.meta.created_at, reverse=True)
         if session_id is not None:
+            if subagents and not any(session.id.startswith(session_id) for session in sessions):
+                # A database's sub-agents are sessions of their own only when they are not rolled in.
+                sessions = list(self.each(places, subagents=False))
             sessions = [_with_id(sessions, session_id, selector)]
-        return sessions if pick is None else [_nth(sessions, pick, f"{selector} holds")]
+        return sessions if pick is None else [nth(sessions, pick, f"{selector} holds")]
+
+    def logs_in(self, selector: str) -> list[FoundLog]:
+        """The selector's sessions in the order in which `pick` counts them, each as of its beginning."""
+        return [FoundLog(source_of(session), _entry(session)) for session in self.all(selector)]
 
     def each(self, places: Sequence[Place], subagents: bool = True) -> Iterator[Session]:
         """The sessions that open. The others are named through `warn`."""
@@ -144,7 +160,12 @@ class Finder(Sources):
         raise RewindError(f"There is no recording in {self.store.path}.", _RECORD_ONE)
 
 
-_RECORD_ONE = "Make one with `agentrewind record -- CMD`, or name another store with --store."
+_RECORD_ONE = "Make one with `agentrewind record -- CMD`, name another --store, or see `agentrewind logs`."
+
+
+def _entry(session: Session) -> LogEntry:
+    began, title = unix_ms(session.meta.created_at) or 0, session.meta.title
+    return LogEntry(id=session.id, path=source_path(session), modified=began, title=title, project=project_of(session))
 
 
 def _with_id(sessions: list[Session], wanted: str, selector: str) -> Session:
@@ -160,7 +181,7 @@ def _only(found: Sequence[_T], labels: list[str], name: str) -> _T:
     return found[0]
 
 
-def _nth(choices: Sequence[_T], pick: int, where: str) -> _T:
+def nth(choices: Sequence[_T], pick: int, where: str) -> _T:
     if not 1 <= pick <= len(choices):
         fix = f"Pick from 1 to {len(choices)}." if choices else "Give the path of a log instead."
         raise RewindError(f"Cannot pick number {pick}: {where} {len(choices)}.", fix)

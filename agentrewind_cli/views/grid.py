@@ -1,5 +1,6 @@
 """A table for a terminal with one line a row, printed as its rows arrive."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Literal, NamedTuple
@@ -11,13 +12,24 @@ from rich.style import Style
 
 from agentrewind_cli.views.terminal import one_line, plain
 
-Cell = str | tuple[str, str]
-"""A text, alone or with a rich style."""
+_Span = tuple[str, str]
 
 _BATCH = 500
 _GAP = "  "
 _INDENT = " " * 6
 _LONGEST = 400
+_WORD = re.compile(r"(?:`[^`]*`|\S)+")
+
+
+class Spans:
+    """Several styled texts in one cell. Where room is short they share it, so that each one shows."""
+
+    def __init__(self, *spans: _Span) -> None:
+        self.spans = spans
+
+
+Cell = str | _Span | Spans
+"""A text, alone or with a rich style."""
 
 
 class Column(NamedTuple):
@@ -28,6 +40,7 @@ class Column(NamedTuple):
     """The width to which it may be cut; 0 keeps it whole."""
     expendable: int = 0
     """Columns are dropped to make room, the highest first; 0 stays."""
+    most: int = 3 * _LONGEST
 
 
 def print_grid(columns: Sequence[Column], rows: Iterable[list[Cell] | Cell], *, header: bool = True) -> None:
@@ -35,43 +48,62 @@ def print_grid(columns: Sequence[Column], rows: Iterable[list[Cell] | Cell], *, 
     console, rest = get_console(), iter(rows)
     needed = [0] * len(columns)
     while batch := list(islice(rest, _BATCH)):
-        lines = [list(map(_one_line, row)) if isinstance(row, list) else _styled(row) for row in batch]
+        lines = [list(map(_one_line, row)) if isinstance(row, list) else _spans(row)[0] for row in batch]
         for cells in (line for line in lines if isinstance(line, list)):
-            needed = [max(width, cell_len(text)) for width, (text, _) in zip(needed, cells, strict=True)]
+            needed = [max(width, _width(cell)) for width, cell in zip(needed, cells, strict=True)]
         widths = _fit(columns, needed, console.width)
         if header:
-            lines.insert(0, [(column.name, "bold") for column in columns])
+            lines.insert(0, [[(column.name, "bold")] for column in columns])
             header = False
-        parts = (_row(line, columns, widths) if isinstance(line, list) else _remark(*line) for line in lines)
+        parts = (
+            _row(line, columns, widths) if isinstance(line, list) else _remark(*line, console.width) for line in lines
+        )
         console.print(Segments(chain.from_iterable(parts)), crop=False)
 
 
-def _row(row: list[tuple[str, str]], columns: Sequence[Column], widths: dict[int, int]) -> Iterator[Segment]:
-    cells = [(_sized(row[i][0], width, columns[i]), row[i][1] or columns[i].style) for i, width in widths.items()]
-    while len(cells) > 1 and cells[-1][0].isspace():
-        cells.pop()
-    *leading, (last, last_style) = cells
-    yield from (Segment(text + _GAP, Style.parse(style)) for text, style in leading)
-    yield from (Segment(last.rstrip(), Style.parse(last_style)), Segment.line())
+def _row(row: list[list[_Span]], columns: Sequence[Column], widths: dict[int, int]) -> Iterator[Segment]:
+    owed = ""
+    for index, width in widths.items():
+        column, spans = columns[index], _cut(row[index], width)
+        padding = " " * (width - _width(spans))
+        owed += padding * (column.align == "right")
+        for number, (text, style) in enumerate(spans):
+            yield from (Segment(owed + " " * bool(number)), Segment(text, Style.parse(style or column.style)))
+            owed = ""
+        owed += padding * (column.align == "left") + _GAP
+    yield Segment.line()
 
 
-def _remark(text: str, style: str) -> Iterator[Segment]:
-    for line in plain(text).splitlines():
-        yield from (Segment(_INDENT + line, Style.parse(style)), Segment.line())
+def _remark(text: str, style: str, width: int) -> Iterator[Segment]:
+    """Wrapped between words, but never inside a command between backticks, which may be copied."""
+    for paragraph in plain(text).splitlines():
+        lines: list[str] = []
+        for word in _WORD.findall(paragraph):
+            if lines and cell_len(f"{_INDENT}{lines[-1]} {word}") <= width:
+                lines[-1] += f" {word}"
+            else:
+                lines.append(word)
+        for line in lines:
+            yield from (Segment(_INDENT + line, Style.parse(style)), Segment.line())
 
 
-def _styled(cell: Cell) -> tuple[str, str]:
-    return (cell, "") if isinstance(cell, str) else cell
+def _spans(cell: Cell) -> Sequence[_Span]:
+    return cell.spans if isinstance(cell, Spans) else [(cell, "") if isinstance(cell, str) else cell]
 
 
-def _one_line(cell: Cell) -> tuple[str, str]:
-    text, style = _styled(cell)
-    return one_line(text, _LONGEST), style
+def _one_line(cell: Cell) -> list[_Span]:
+    return [(line, style) for text, style in _spans(cell) if (line := one_line(text, _LONGEST))]
+
+
+def _width(spans: list[_Span]) -> int:
+    return max(0, sum(cell_len(text) + 1 for text, _ in spans) - 1)
 
 
 def _fit(columns: Sequence[Column], needed: list[int], room: int) -> dict[int, int]:
     """The width of each column that is shown, by its index."""
-    wanted = {i: max(width, len(columns[i].name)) for i, width in enumerate(needed) if width or not i}
+    wanted = {
+        i: max(min(width, columns[i].most), len(columns[i].name)) for i, width in enumerate(needed) if width or not i
+    }
     widths = {i: min(width, columns[i].least or width) for i, width in wanted.items()}
 
     def spare() -> int:
@@ -80,13 +112,24 @@ def _fit(columns: Sequence[Column], needed: list[int], room: int) -> dict[int, i
     for i in sorted(widths, key=lambda i: -columns[i].expendable):
         if spare() < 0 and columns[i].expendable:
             del widths[i]
+    while spare() < 0 and (wide := [i for i in widths if columns[i].least and widths[i] > len(columns[i].name)]):
+        widths[max(wide, key=widths.__getitem__)] -= 1
     while spare() > 0 and (cut := [i for i in widths if widths[i] < wanted[i]]):
         widths[min(cut, key=lambda i: widths[i] / columns[i].least)] += 1
     return widths
 
 
-def _sized(text: str, width: int, column: Column) -> str:
-    missing = width - cell_len(text)
-    if missing < 0:
-        return set_cell_size(text, width - 1) + "…"
-    return " " * missing + text if column.align == "right" else text + " " * missing
+def _cut(spans: list[_Span], width: int) -> list[_Span]:
+    """Each span gets twice the room of the next, and leaves to the others what it does not need."""
+    if _width(spans) <= width:
+        return spans
+    sizes = [cell_len(text) for text, _ in spans]
+    weights = {index: 2.0**-index for index in range(len(spans))}
+    room, fitted = width - len(spans) + 1, list(spans)
+    for index in sorted(weights, key=lambda index: sizes[index] / weights[index]):
+        share = max(1, int(room * weights[index] / sum(weights.values())))
+        del weights[index]
+        if sizes[index] > share:
+            fitted[index] = set_cell_size(spans[index][0], share - 1) + "…", spans[index][1]
+        room -= min(share, sizes[index])
+    return fitted

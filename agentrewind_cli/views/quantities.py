@@ -1,9 +1,12 @@
 """Numbers and times as people read them. What is unknown is an empty text."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 
 from agentrewind_cli.analysis.cost import Spend
+
+_WHOLE_ID, _SHORT_ID = 22, 8
 
 
 def tokens(usage: Spend | None) -> str:
@@ -38,3 +41,15 @@ def short_path(path: str) -> str:
     """Relative to the current folder if it is inside it."""
     here = Path.cwd()
     return str(Path(path).relative_to(here)) if Path(path).is_relative_to(here) else path
+
+
+def short_ids(ids: Iterable[str]) -> dict[str, str]:
+    """Each id, or for a long one the start that tells it from the others, which still selects it."""
+    ordered = ["", *sorted(set(ids)), ""]
+    short = {}
+    for before, id, after in zip(ordered, ordered[1:], ordered[2:], strict=False):
+        starts = (id[:length] for length in range(_SHORT_ID, len(id)) if len(id) > _WHOLE_ID and id[length - 1] != "-")
+        short[id] = next(
+            (start for start in starts if not before.startswith(start) and not after.startswith(start)), id
+        )
+    return short

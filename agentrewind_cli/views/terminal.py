@@ -83,9 +83,15 @@ def print_fields(fields: Mapping[str, object]) -> None:
         print_styled((name.ljust(width), "bold"), value.rstrip("\n").replace("\n", "\n" + " " * width))
 
 
+def _cell(value: object) -> str:
+    """Spaces stay as they are, so that a path or a command can be used."""
+    text = "" if value is None else str(value)
+    return text if text.isprintable() else one_line(text)
+
+
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, header: bool = True) -> None:
     """A rich table on a terminal, TSV in a pipe. None is an empty cell."""
-    cells = (["" if cell is None else one_line(str(cell)) for cell in row] for row in rows)
+    cells = (list(map(_cell, row)) for row in rows)
     if not sys.stdout.isatty():
         if header:
             print("\t".join(columns))

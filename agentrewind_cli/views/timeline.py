@@ -1,45 +1,56 @@
 """A timeline as a table."""
 
+import re
+import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from agentrewind_cli.analysis.entries import Entry, as_text
+from msgspec.structs import replace
+
+from agentrewind_cli.analysis.cost import Spend
+from agentrewind_cli.analysis.entries import Entry, action_of, as_text
 from agentrewind_cli.session.events import ROOT_LANE
-from agentrewind_cli.views.grid import Cell, Column, print_grid
+from agentrewind_cli.session.model import Session
+from agentrewind_cli.views.grid import Cell, Column, Spans, print_grid
 from agentrewind_cli.views.quantities import dollars, duration, local_time, tokens
-from agentrewind_cli.views.terminal import count_of, one_line, print_table
+from agentrewind_cli.views.terminal import count_of, one_line, print_styled, print_table
 
 _TSV = "step kind lane site fingerprint detail tokens flags time duration cost input output annotations"
 _CELL = 300
+_SHORT = 30
 _KIND_STYLES = {"model": "magenta", "user": "bold green", "bash": "yellow", "edit": "blue", "write": "blue"}
 _COLUMNS = (
     Column("step", align="right"),
-    Column("time", "dim", expendable=3),
-    Column("kind"),
-    Column("name", least=10),
-    Column("lane", "dim", least=6, expendable=6),
+    Column("time", "dim", expendable=1),
+    Column("name", least=11, most=26),
+    Column("lane", "dim", least=6, most=6, expendable=5),
     Column("fingerprint", "dim"),
-    Column("input", least=20),
-    Column("output", least=14),
-    Column("took", "dim", "right", expendable=4),
-    Column("tokens", "dim", "right", expendable=5),
+    Column("input → output", least=40),
+    Column("took", "dim", "right", expendable=3),
+    Column("in/out", "dim", "right", expendable=4),
     Column("cost", "dim", "right", expendable=2),
-    Column("flags", "red", least=9),
 )
 
 
-def print_timeline(entries: Iterable[Entry], *, header: bool = True, rollback: bool = False) -> None:
-    if sys.stdout.isatty():
-        print_grid(_COLUMNS, (line for entry in entries for line in _lines(entry)), header=header)
+def print_timeline(session: Session, entries: Iterable[Entry], *, header: bool = True, rollback: bool = False) -> None:
+    if not sys.stdout.isatty():
+        columns = _TSV.split() + ["rollback"] * rollback
+        print_table(columns, (_record(entry)[: len(columns)] for entry in entries), header=header)
         return
-    columns = _TSV.split() + ["rollback"] * rollback
-    print_table(columns, (_record(entry)[: len(columns)] for entry in entries), header=header)
+    meta, screen = session.meta, _Screen(session.meta.project)
+    if header:
+        about = [meta.source, local_time(meta.created_at), meta.project]
+        print_styled((one_line(meta.title or session.id, shutil.get_terminal_size().columns), "bold"))
+        print_styled((one_line(", ".join(filter(None, about))), "dim"))
+    print_grid(_COLUMNS, (line for entry in entries for line in screen.lines(entry)), header=header)
+    if header and screen.rows:
+        print_styled((screen.totals(), "dim"))
 
 
 def input_of(entry: Entry) -> str:
     """What went into the step."""
     if entry.kind == "tool_call":
-        return entry.command or ", ".join(entry.paths) or as_text(entry.args)
+        return action_of(entry.command, entry.paths, entry.args)
     if entry.kind in ("message", "note"):
         return "" if entry.role == "assistant" else entry.text or ""
     return entry.input or entry.key or (entry.endpoint if entry.text is None else "")
@@ -51,7 +62,7 @@ def output_of(entry: Entry) -> str:
         return entry.error_message
     if entry.tool_calls is not None:
         thought = f"(thinking: {entry.reasoning})" if entry.reasoning else ""
-        calls = f"-> {', '.join(entry.tool_calls)}" if entry.tool_calls else ""
+        calls = f"(calls {', '.join(entry.tool_calls)})" if entry.tool_calls else ""
         return " ".join(filter(None, (thought, entry.text, calls)))
     if entry.draws is not None:
         return count_of(entry.draws, "automatic draw")
@@ -93,25 +104,94 @@ def _record(entry: Entry) -> list[object]:
     ]
 
 
-def _lines(entry: Entry) -> Iterable[list[Cell] | Cell]:
+class _Screen:
+    """The rows for a terminal, where room is short: paths are relative to the project, and models go in the totals."""
+
+    def __init__(self, project: str) -> None:
+        folder = project.rstrip("/\\")
+        self._inside = re.compile(rf"(?<![\w/.~-]){re.escape(folder)}[/\\](?=[\w.])") if folder else None
+        self._day = ""
+        self._spend = Spend.unknown()
+        self._models: dict[str, None] = {}
+        self._errors = 0
+        self.rows = 0
+
+    def lines(self, entry: Entry) -> Iterator[list[Cell] | Cell]:
+        self._count(entry)
+        day, _, clock = local_time(entry.time, "%Y-%m-%d %H:%M:%S").partition(" ")
+        if day > self._day:
+            if self._day:
+                yield day, "dim"
+            self._day = day
+        usage = entry.usage
+        yield [
+            (str(entry.step) if entry.step >= 0 else "", "dim" if entry.observed or entry.kind == "note" else ""),
+            clock,
+            _name(entry),
+            "" if entry.lane == ROOT_LANE else entry.lane,
+            entry.fingerprint or "",
+            self._exchange(entry),
+            duration(entry.duration_ms),
+            f"{usage.input_tokens or 0}/{usage.output_tokens or 0}" if usage and usage.tokens else "",
+            dollars(usage),
+        ]
+        if thought := entry.reasoning or (entry.thinking and entry.text):
+            yield thought, "dim italic"
+        if entry.rollback:
+            if entry.command and len(entry.command) > _SHORT:
+                yield f"$ {one_line(entry.command, 2 * _CELL)}", "yellow"
+            yield entry.rollback, "green" if entry.restorable else "red"
+        for annotation in entry.annotations:
+            label = " ".join(
+                filter(None, (annotation.severity or "comment", annotation.author and "by", annotation.author))
+            )
+            yield f"{label}: {annotation.text}", "italic cyan"
+
+    def totals(self) -> str:
+        counts = [count_of(self.rows, "row"), count_of(self._errors, "error") * bool(self._errors)]
+        used = "" if self._spend.tokens is None else count_of(self._spend.tokens, "token")
+        return ", ".join(filter(None, [*counts, used, dollars(self._spend), *map(one_line, self._models)]))
+
+    def _count(self, entry: Entry) -> None:
+        self.rows += 1
+        self._errors += entry.error
+        self._models[entry.model] = None
+        if entry.usage:
+            self._spend.add(entry.usage)
+
+    def _exchange(self, entry: Entry) -> Spans:
+        # That an edit overwrites goes without saying.
+        is_plain_edit = not entry.command and set(entry.destructive) <= {"edit", "write"}
+        flags = [flag for flag in _flags(entry) if flag != "destructive" or not is_plain_edit]
+        asked = _brief_input(entry) if entry.command or not entry.paths else ", ".join(map(self._path, entry.paths))
+        answered = "" if entry.thinking else output_of(replace(entry, reasoning=""))
+        asked, answered = (self._relative(text[: 8 * _CELL]) for text in (asked, answered))
+        is_reply = entry.kind == "model_call" or entry.role == "assistant"
+        return Spans(
+            (f"[{', '.join(flags)}]" * bool(flags), "bold red" if entry.error or entry.destructive else "yellow"),
+            (asked, "bold" if entry.role == "user" else "dim" if is_reply else ""),
+            (answered and f"→ {answered}", "red" if entry.error else "" if is_reply else "dim"),
+        )
+
+    def _path(self, path: str) -> str:
+        """A cell is cut at its end, which is the part of a path that matters."""
+        folders = re.split(r"[/\\]", path := self._relative(path))
+        return path if len(path) <= _SHORT or len(folders) < 3 else "/".join(["…", *folders[-2:]])
+
+    def _relative(self, text: str) -> str:
+        return self._inside.sub("", text) if self._inside else text
+
+
+def _name(entry: Entry) -> Cell:
     kind = "thinking" if entry.thinking else entry.category or entry.role or entry.kind.removesuffix("_call")
-    kind = "tool" if kind == "other" else kind
-    usage = entry.usage
-    yield [
-        (str(entry.step) if entry.step >= 0 else "", "dim" if entry.observed or entry.kind == "note" else ""),
-        local_time(entry.time, "%H:%M:%S"),
-        ("> " * entry.nested + kind, _KIND_STYLES.get(kind, "cyan")),
-        entry.name or entry.source or entry.site or entry.model,
-        "" if entry.lane == ROOT_LANE else entry.lane,
-        entry.fingerprint or "",
-        input_of(entry),
-        (output_of(entry), "red" if entry.error else ""),
-        duration(entry.duration_ms),
-        f"{usage.input_tokens or 0}/{usage.output_tokens or 0}" if usage and usage.tokens else "",
-        dollars(usage),
-        ",".join(_flags(entry)),
-    ]
-    if entry.rollback:
-        yield entry.rollback, "green" if entry.restorable else "red"
-    for annotation in entry.annotations:
-        yield f"{annotation.author or 'annotation'}: {annotation.text}", "italic"
+    name = entry.name or entry.source or entry.site
+    label = name if entry.category else f"{kind} {name}" if name and kind != "note" else kind
+    return "> " * entry.nested + label, _KIND_STYLES.get(kind, "cyan")
+
+
+def _brief_input(entry: Entry) -> str:
+    if entry.command or not isinstance(entry.args, dict):
+        return input_of(entry)
+    if entry.category in ("read", "edit", "write"):
+        return " ".join(map(as_text, entry.args.values()))
+    return " ".join(f"{name}={as_text(value)}" for name, value in entry.args.items())

@@ -2,6 +2,7 @@ import json
 from urllib.parse import urlsplit
 
 import pytest
+from msgspec.structs import replace
 
 from agentrewind_cli.analysis.entries import entries
 from agentrewind_cli.analysis.health import problems_of
@@ -11,7 +12,7 @@ from agentrewind_cli.engine.redaction import Redactor, Rules
 from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.session.events import Entropy, HttpCall, Message, Response, ToolCall
 from support.codecs import body_of, post
-from support.sessions import chat, user, write_session
+from support.sessions import agent_run, chat, user, write_session
 
 HOSTILE = "\x1b]0;title\x07\x1b[2J\x9b31m[bold red]x[/]\u202e\ud800\ttab\nline"
 
@@ -102,8 +103,9 @@ def test_recorded_text_never_controls_the_terminal(cli, terminal):
 
 def test_a_terminal_gets_one_line_a_row(refund, terminal):
     lines = terminal("inspect", columns=80).splitlines()
-    assert (len(lines), max(map(len, lines)) <= 80) == (9, True)
-    assert "gold plan" in lines[3]
+    assert (len(lines), max(map(len, lines)) <= 80) == (12, True)
+    assert "id=7 → gold plan" in lines[5]
+    assert lines[-1] == "8 rows, 1 error, 45 tokens, $0.0002, gpt-4o"
     assert "\x1b[3" in terminal("inspect", raw=True)
     assert "\x1b[3" not in terminal("inspect", raw=True, env={"NO_COLOR": "1"})
 
@@ -134,3 +136,37 @@ def test_real_traffic_reads_as_expected_and_is_healthy(shared, tmp_path):
                 assert found == [expect[key] for key in ("text", "tool_calls", "input_tokens", "output_tokens")], path
                 checked += 1
     assert checked > 150
+
+
+def test_a_narrow_terminal_keeps_time_cost_and_both_sides_of_a_call(claude, terminal):
+    command = "rm /work/shop/src/app.py /old/work/shop/x # " + "long " * 30
+    claude("s1", "Tidy up", (command, "gone " * 40))
+    lines = terminal("inspect", "s1", "--show-rollback", "--include-thinking", columns=80).splitlines()
+    model, thought, call, whole = lines[4:8]
+    assert model.split()[1].endswith(":00") and model.endswith("$0.0004")
+    assert thought.strip() == "Let me ponder."
+    assert "[destructive] rm src/app.py" in call and "→ gone" in call
+    assert whole.strip().startswith("$ rm /work/shop/src/app.py /old/work/shop/x")
+    assert max(map(len, lines[:8])) <= 80
+
+
+def test_turns_of_a_log_and_of_a_recording(arw, claude):
+    claude("s1", "One", ("ls", "a"), "Two", ("pwd", "/"), "Three")
+    assert [row["step"] for row in arw.json("inspect", "s1", "--turn", 2)] == [3, 4, 5]
+    first, second, third = agent_run(("lookup", {}, "found"), "Done.", "Bye.")
+    write_session(arw.store / "run", [first, replace(first), second, third])
+    assert [row["turn"] for row in arw.json("inspect", "run", "--kind", "model_call")] == [1, 1, 1, 2]
+    assert [row["text"] for row in arw.json("inspect", "run", "--turn", 2)] == ["Bye."]
+
+
+def test_thinking_shows_only_when_asked_for(arw, claude):
+    claude("s1", "One", ("ls", "a"))
+    assert "ponder" not in arw("inspect", "s1", "--json").stdout + arw("inspect", "s1").stdout
+    rows = arw.json("inspect", "s1", "--filter", "message", "--include-thinking")
+    assert [row.get("reasoning") for row in rows] == [None, "Let me ponder."]
+
+
+def test_nothing_is_read_past_the_last_step_wanted(refund):
+    rows = timeline(refund, installed())
+    assert len(list(RowFilter(last=0).apply(rows))) == 1
+    assert len(list(rows)) == 6

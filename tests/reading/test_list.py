@@ -1,4 +1,5 @@
 import json
+import shutil
 
 from agentrewind_cli.session.meta import Parent
 from support.sessions import chat, user, write_session
@@ -43,3 +44,25 @@ def test_no_store_is_an_empty_list(cli):
     assert cli.json("list") == []
     assert "agentrewind record" in cli("list").stderr
     assert not cli.store.exists()
+
+
+def test_the_cache_sees_a_changed_tag_a_copy_and_a_moved_store(arw, refund):
+    counts = arw.json("list")[0]["counts"]
+    meta = refund.path / "meta.json"
+    meta.write_text(meta.read_text().replace('"ci"', '"nightly"'))
+    shutil.copytree(refund.path, arw.store / "copy")
+    assert [(each["tags"], each["counts"]) for each in arw.json("list")] == [(["nightly"], counts)] * 2
+    moved = arw.store.rename(arw.folder / "moved")
+    assert [each["path"] for each in arw.json("list", moved)] == [str(moved / "refund"), str(moved / "copy")]
+
+
+def test_many_new_sessions_are_read_by_workers(arw, monkeypatch):
+    monkeypatch.setattr("agentrewind_cli.analysis.listing._SESSIONS_A_WORKER", 1)
+    for size in range(1, 5):
+        write_session(arw.store / f"s{size}", [chat([user("Hi")]) for _ in range(size)])
+    assert {each["id"]: each["counts"]["modelCalls"] for each in arw.json("list")} == {f"s{n}": n for n in range(1, 5)}
+
+
+def test_a_folder_of_logs_and_a_wrong_path(arw, claude):
+    assert [each["id"] for each in arw.json("list", claude("s1", "Hi").parent)] == ["s1"]
+    assert "does not exist" in arw("list", "no/such", status=2).stderr

@@ -1,0 +1,55 @@
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from agentrewind_cli.commands.many import scope_of, scope_options
+from agentrewind_cli.commands.options import finder, json_option
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.session.scope import Scope
+from agentrewind_cli.session.sources import FoundLog
+from agentrewind_cli.views.logs import listed, print_logs
+from agentrewind_cli.views.terminal import count_of, print_json, say
+
+_LIMIT = 20
+
+limit_option = click.option(
+    "--limit", type=click.IntRange(min=1), metavar="N", help=f"List the newest N.  [default: {_LIMIT}]"
+)
+all_option = click.option("--all", "everything", is_flag=True, help="List them all.")
+
+
+@click.command("logs")
+@click.argument("path", required=False)
+@scope_options
+@limit_option
+@all_option
+@json_option
+def command(path: str | None, limit: int | None, everything: bool, as_json: bool, **scope: Any) -> int:
+    """List the logs that coding agents have left on this machine, newest first.
+
+    Any reading command takes a log's id, or --pick with its number, which the filters here do not change.
+    Given PATH, it lists the sessions in that file or folder instead.
+    """
+    within = scope_of(**scope)
+    logs = finder(None).logs() if path is None else finder(None).logs_in(path)
+    show(logs, within, limit, everything, as_json, f"inspect {'PATH ' * (path is not None)}--pick N")
+    return 0
+
+
+def show(logs: Sequence[FoundLog], scope: Scope, limit: int | None, everything: bool, as_json: bool, use: str) -> None:
+    """`use` is the command that opens one of them."""
+    if limit is not None and everything:
+        raise RewindError("--limit and --all exclude each other.", "Give one of them.")
+    found = [listed(log, number) for number, log in enumerate(logs, 1) if scope.has_log(log)]
+    shown = found if everything else found[: limit or _LIMIT]
+    if as_json:
+        print_json(shown)
+    elif shown:
+        print_logs(shown, [log.entry.id for log in logs], use)
+    if not logs:
+        say("No agent's log is in its usual place. Give a path: `agentrewind logs FOLDER` or `agentrewind FILE`.")
+    elif not found:
+        say(f"None of {count_of(len(logs), 'log')} passes these filters.")
+    elif len(shown) < len(found) and limit is None:
+        say(f"These are the newest {len(shown)} of {len(found):,}. Add --all to see the rest.")

@@ -1,0 +1,124 @@
+"""`doctor --self-check-network`: runs the reading commands under an audit hook that sees every Python socket."""
+
+import contextlib
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from agentrewind_cli.commands.table import load_command
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.session.body import Body
+from agentrewind_cli.session.events import Entropy, Event, ModelCall, Record, Request, Response, ToolCall
+from agentrewind_cli.session.meta import Meta
+from agentrewind_cli.session.writer import SessionWriter
+from agentrewind_cli.views.terminal import count_of, print_styled
+
+_READERS = ("inspect --show-rollback", "context", "tool", "entropy", "diff", "doctor", "stats", "grep .", "annotate")
+_LOCAL_EVENTS = ("socket.gethostname",)
+
+
+class Trial(Record, kw_only=True):
+    """`sockets` has each thing that the command tried, and `error` says why it could not do its work."""
+
+    command: str
+    sockets: list[str]
+    error: str = ""
+
+
+class NetworkCheck(Record, kw_only=True):
+    ok: bool
+    commands: list[Trial]
+
+
+def check_network(selection: list[str]) -> NetworkCheck:
+    """`selection` is the arguments that name a session. With none, a small sample is read."""
+    watch = _Watch()
+    sys.addaudithook(watch.audit)
+    with tempfile.TemporaryDirectory(prefix="agentrewind-check-") as folder:
+        sample = str(_write_sample(Path(folder, "sample")))
+        lines = [["logs"], ["list", folder], ["pack", sample, os.path.join(folder, "sample.rewind")]]
+        lines += [[*reader.split(), *(selection or [sample])] for reader in _READERS]
+        trials = [watch.run(name, arguments) for name, *arguments in lines]
+    if error := next((trial.error for trial in trials if trial.command == "inspect" and not trial.sockets), ""):
+        raise RewindError(error, "Name a session that can be read, or none.")
+    return NetworkCheck(ok=not any(trial.sockets for trial in trials), commands=trials)
+
+
+def print_network_check(check: NetworkCheck) -> None:
+    for trial in check.commands:
+        found = ("; ".join(trial.sockets), "red") if trial.sockets else ("no socket", "green")
+        print_styled(f"{trial.command:<10}", found, (f" (it stopped early: {trial.error})" * bool(trial.error), "dim"))
+    ran = count_of(len(check.commands), "command")
+    if check.ok:
+        print_styled(("ok", "bold green"), f": no socket was opened by {ran}.")
+    else:
+        guilty = sum(bool(trial.sockets) for trial in check.commands)
+        print_styled(("failed", "bold red"), f": {guilty} of {ran} used the network. Check `agentrewind plugins`.")
+
+
+class _Watch:
+    def __init__(self) -> None:
+        self._trial: Trial | None = None
+
+    def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if self._trial is None or not event.startswith("socket.") or event in _LOCAL_EVENTS:
+            return
+        if event == "socket.__new__":
+            self._trial.sockets.append("opened a socket")
+            return
+        address = [argument for argument in arguments if isinstance(argument, str | bytes | tuple)]
+        self._trial.sockets.append(" ".join([event.removeprefix("socket."), *map(repr, address)]))
+        raise PermissionError("the network check lets nothing out")
+
+    def run(self, name: str, arguments: list[str]) -> Trial:
+        self._trial = trial = Trial(command=name, sockets=[])
+        try:
+            with _silenced():
+                load_command(name).main(arguments, name, standalone_mode=False)
+        except RewindError as error:
+            trial.error = error.message
+        except (OSError, click.ClickException) as error:
+            trial.error = str(error)
+        finally:
+            self._trial = None
+        trial.sockets = list(dict.fromkeys(trial.sockets))
+        return trial
+
+
+@contextlib.contextmanager
+def _silenced() -> Iterator[None]:
+    with (
+        open(os.devnull, "w", encoding="utf-8", errors="replace") as nowhere,
+        contextlib.redirect_stdout(nowhere),
+        contextlib.redirect_stderr(nowhere),
+    ):
+        yield
+
+
+def _write_sample(path: Path) -> Path:
+    """It has what makes a reader do the most: a model with a price, and a shell command to parse."""
+    removal = ToolCall(name="bash", args={"command": "rm notes.txt"}, result="")
+    events: list[Event] = [_call("Tidy up."), removal, Entropy(source="random", value=0.5), _call("Thank you.")]
+    writer = SessionWriter(path, Meta())
+    for step, event in enumerate(events):
+        event.step, event.began, event.ended = step, 2 * step, 2 * step + 1
+        writer.append(event)
+    writer.finish()
+    return path
+
+
+def _call(text: str) -> ModelCall:
+    asked = {"model": "gpt-4o", "messages": [{"role": "user", "content": text}]}
+    answered = {
+        "choices": [{"message": {"role": "assistant", "content": "Yes."}}],
+        "usage": {"prompt_tokens": 3, "completion_tokens": 1},
+    }
+    return ModelCall(
+        request=Request(method="POST", path="/chat/completions", route="openai", body=Body.of_json(asked)),
+        response=Response(status=200, headers={"content-type": "application/json"}, body=Body.of_json(answered)),
+    )

@@ -1,0 +1,138 @@
+"""`agentrewind FILE` and flags with no command: another way to type `inspect`, `logs`, `tui` or `doctor`."""
+
+import contextlib
+import io
+import os
+import re
+from difflib import get_close_matches
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import click
+
+from agentrewind_cli.commands import inspect_cmd, logs_cmd
+from agentrewind_cli.commands.options import finder, selection_words
+from agentrewind_cli.commands.table import ALIASES, SUMMARIES, load_command
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.session.scope import Scope
+from agentrewind_cli.session.selectors import LATEST, nth
+from agentrewind_cli.session.sources import FoundLog
+from agentrewind_cli.session.store import is_session
+from agentrewind_cli.views.terminal import say
+
+_CURSOR = ("cursor", "cursor-transcript")
+_SHORTEST_PREFIX = 4
+_SELECTION = ("selector", "store", "session_id", "pick")
+
+
+class _Context(click.Context):
+    @property
+    def command_path(self) -> str:
+        return self.find_root().command_path
+
+
+class _Nameless(click.Command):
+    context_class = _Context
+
+
+@click.command(cls=_Nameless, params=list(inspect_cmd.command.params))
+@click.option("--tui", is_flag=True, help="Browse it in the terminal.")
+@click.option("--cursor", is_flag=True, help="With no file, look only at Cursor's chats.")
+@click.option("--list-sessions", is_flag=True, help="List the logs on this machine, or the sessions in the file.")
+@logs_cmd.limit_option
+@logs_cmd.all_option
+@click.option("--self-check-network", is_flag=True, help="Show that reading opens no socket.")
+def command(
+    tui: bool,
+    cursor: bool,
+    list_sessions: bool,
+    limit: int | None,
+    everything: bool,
+    self_check_network: bool,
+    **options: Any,
+) -> Any:
+    """Show a log's steps, as `inspect` does. The default is the newest log on this machine.
+
+    Here --show-rollback also saves the undo as rollback_ID.md in the current folder.
+    """
+    selector, as_json = options["selector"], options["as_json"]
+    if self_check_network:
+        return _run("doctor", options, "--self-check-network", *["--json"] * as_json)
+    if list_sessions or ((limit or everything) and not (selector or options["pick"] or options["session_id"])):
+        use = f"{'FILE ' if selector else '--cursor ' * cursor}--pick N"
+        logs = finder(options["store"]).logs_in(selector) if selector else _logs(cursor)
+        return logs_cmd.show(logs, Scope(), limit, everything, as_json, use)
+    if limit or everything:
+        raise RewindError("--limit and --all are for a list of sessions.", "Add --list-sessions, or use --to N.")
+    options |= _chosen(options, cursor)
+    if tui:
+        return _run("tui", options)
+    status = click.get_current_context().invoke(inspect_cmd.command, **options)
+    if options["show_rollback"]:
+        _save_rollback(options)
+    return status
+
+
+def check_words(words: list[str]) -> None:
+    """A mistyped or misplaced command must not be reported as a missing file."""
+    first = words[0]
+    if first.startswith("-"):
+        values = {word for flag, word in pairwise(words) if _takes_value(flag)}
+        for name in (word for word in words if word in SUMMARIES or word in ALIASES):
+            if name not in values and not os.path.exists(name):
+                raise RewindError(
+                    f"Options go after the command {name!r}.", f"Run `agentrewind {name} --help` to see its own."
+                )
+    elif re.fullmatch(r"[\w-]*", first) and not _names_a_session(first):
+        close = get_close_matches(first, [*SUMMARIES, *ALIASES], 1)
+        fix = f"Did you mean `agentrewind {close[0]}`?" if close else "Run `agentrewind --help` to see the commands."
+        raise RewindError(f"There is no command, file, session or log called {first!r}.", fix)
+
+
+def _takes_value(flag: str) -> bool:
+    return any(flag in each.opts and not each.is_flag for each in command.params if isinstance(each, click.Option))
+
+
+def _names_a_session(word: str) -> bool:
+    """A short word is more often a slip than the start of an id."""
+    find = finder(None)
+    if word == LATEST or os.path.exists(word) or (word and is_session(find.store.path / word)):
+        return True
+    if len(word) < _SHORTEST_PREFIX:
+        return False
+    ids = [path.name for path in find.store.session_paths()] + [log.entry.id for log in find.logs()]
+    return any(id.startswith(word) for id in ids)
+
+
+def _run(name: str, options: dict[str, Any], *flags: str) -> Any:
+    """Another command, on the same session."""
+    words = selection_words(*(options[key] for key in _SELECTION))
+    return load_command(name).main([*flags, *words], f"agentrewind {name}", standalone_mode=False)
+
+
+def _logs(cursor: bool) -> list[FoundLog]:
+    return finder(None).logs(_CURSOR if cursor else ())
+
+
+def _chosen(options: dict[str, Any], cursor: bool) -> dict[str, Any]:
+    """Settles on one log now, since a running agent may change which is the newest."""
+    if options["session_id"] is not None or (options["selector"] is not None and options["pick"]):
+        return {}
+    if options["selector"] is not None:
+        if (count := len(finder(options["store"]).all(options["selector"]))) > 1:
+            say(f"This is the newest of {count} sessions. --list-sessions shows them, and --pick N opens another.")
+        return {"pick": 1}
+    if not (logs := _logs(cursor)):
+        raise RewindError(f"No {'Cursor' if cursor else 'agent'} log is in its usual place.", "Give the log's path.")
+    entry = nth(logs, options["pick"] or 1, "--list-sessions shows").entry
+    return {"selector": str(entry.path), "session_id": entry.id, "pick": None}
+
+
+def _save_rollback(options: dict[str, Any]) -> None:
+    session = finder(options["store"]).one(options["selector"], session_id=options["session_id"], pick=options["pick"])
+    out = Path("rollback_" + re.sub(r"[^\w.-]", "_", session.id)[:120] + ".md")
+    # The timeline has just shown each hint, and the preview's advice is about flags that were not typed.
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        _run("rollback", options, "--out", str(out))
+    say(f"Saved the undo as {out}. `agentrewind rollback` can apply it.")

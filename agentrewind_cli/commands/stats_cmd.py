@@ -1,0 +1,49 @@
+import os
+from collections.abc import Iterable
+from typing import Any
+
+import click
+
+from agentrewind_cli.analysis.stats_jobs import gather
+from agentrewind_cli.analysis.workers import local_executor
+from agentrewind_cli.commands.many import selected, sessions_argument
+from agentrewind_cli.commands.options import json_option, say_skipped
+from agentrewind_cli.session.sources import Place
+from agentrewind_cli.views.terminal import count_of, print_json, say
+
+_BYTES_A_WORKER = 20 << 20
+_BYTES_TO_OPEN = 50 << 10
+"""Opening a session takes as long as reading this much of a log."""
+
+
+@click.command("stats")
+@sessions_argument
+@click.option("--no-subagents", is_flag=True, help="Count each file alone, without its sub-agents' files.")
+@click.option("--top", type=click.IntRange(min=1), default=10, show_default=True, metavar="N", help="Rows in a table.")
+@json_option
+def command(no_subagents: bool, top: int, as_json: bool, **which: Any) -> int:
+    """Count calls, tokens and cost, and find destructive commands and anomalies.
+
+    SESSION may also be a store or a folder of logs. With none, the store and every agent's log on this machine
+    are counted. An event that is in several files counts once.
+    """
+    places, scope = selected(**which)
+    with local_executor(min(len(places), _work(places) // _BYTES_A_WORKER)) as executor:
+        stats = gather(places, scope, executor, say, subagents=not no_subagents)
+    if as_json:
+        print_json(stats)
+    elif stats.sessions:
+        from agentrewind_cli.views.stats import print_stats
+
+        print_stats(stats, top)
+    name = stats.by_session[0].id if stats.sessions == 1 else count_of(stats.sessions, "session")
+    if not stats.sessions:
+        say("No readable session passes these filters.")
+    elif not stats.counts.total_events:
+        say(f"There is no message and no call in {name}.")
+    say_skipped(name, stats.skipped)
+    return 0
+
+
+def _work(places: Iterable[Place]) -> int:
+    return sum(_BYTES_TO_OPEN + (os.path.getsize(each.path) if os.path.isfile(each.path) else 0) for each in places)
