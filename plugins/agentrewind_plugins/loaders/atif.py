@@ -164,6 +164,7 @@ def _tool_call(request: Json, results: list[Json], time: float | None, is_only: 
     """The format has no flag for a failure, though some producers add one."""
     id = text(request.get("tool_call_id"))
     call = tool_call(text(request.get("function_name")), parsed(request.get("arguments")), id, time=time)
+    call.extra["remote"] = True
     own = [result for result in results if (result.get("source_call_id") or (id if is_only else None)) == id]
     if own:
         said = content_text([result.get("content") for result in own])

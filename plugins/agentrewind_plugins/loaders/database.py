@@ -32,6 +32,9 @@ class Database:
     def tables(self) -> set[str]:
         return {name for (name,) in self.rows("SELECT name FROM sqlite_master WHERE type = 'table'")}
 
+    def columns(self, table: str) -> set[str]:
+        return {name for (name,) in self.rows("SELECT name FROM pragma_table_info(?)", table)}
+
     def rows(self, query: str, *parameters: str | int) -> list[Any]:
         """The other program may start or quit at any moment, and the file must then be opened in another way."""
         import sqlite3

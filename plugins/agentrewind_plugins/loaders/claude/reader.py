@@ -25,6 +25,8 @@ from agentrewind_plugins.loaders.values import content_text, elapsed, joined, ob
 BOOKKEEPING = frozenset(
     {"summary", "ai-title", "custom-title", "progress", "queue-operation", "last-prompt", "permission-mode", "mode"}
     | {"agent-name", "agent-color", "agent-setting", "worktree-state", "pr-link", "tag"}
+    | {"api-request", "api-request-blob", "api-request-route", "api-request-shape", "atis-latch"}
+    | {"call-started", "cost-state", "tools-used"}
     | {"attachment", "system", "file-history-snapshot", "file-history-delta"}
 )
 _SYSTEM_NOTES = {"compact_boundary": COMPACTED, "api_error": "A request failed."}

@@ -28,8 +28,7 @@ class Projects:
 
     @cached_property
     def _from_table(self) -> dict[str, str]:
-        columns = {name for (name,) in self._database.rows("SELECT name FROM pragma_table_info('composerHeaders')")}
-        if not columns >= {"composerId", "value"}:
+        if not self._database.columns("composerHeaders") >= {"composerId", "value"}:
             return {}
         rows = self._database.rows("SELECT composerId, CAST(value AS BLOB) FROM composerHeaders")
         return {id: project_of(obj(parse(value or b""))) for id, value in rows}

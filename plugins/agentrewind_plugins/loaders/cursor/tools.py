@@ -8,9 +8,15 @@ from agentrewind_plugins.loaders.calls import exited, finish, hunks, tool_call, 
 from agentrewind_plugins.loaders.cursor.storage import Chat, time_of
 from agentrewind_plugins.loaders.values import Json, count, local_path, maybe_text, obj, objects, parsed, text
 
-_CATEGORIES: dict[str, Category] = {"Delete": "edit", "call_mcp_tool": "mcp", "CallMcpTool": "mcp"}
-_READERS = ("ripgrep_raw_search", "ripgrep_search", "glob_file_search", "read_lints", "list_dir_v2")
-_SEARCHES = ("semantic_search_full", "SemanticSearch", "ReadLints", "rg")
+_READERS = (
+    *("ripgrep_raw_search", "ripgrep_search", "rg", "glob_file_search", "list_dir_v2"),
+    *("read_lints", "ReadLints", "semantic_search_full", "SemanticSearch"),
+)
+_CATEGORIES: dict[str, Category] = {
+    **dict.fromkeys(_READERS, "read"),
+    **dict.fromkeys(("Delete", "EditNotebook", "edit_notebook"), "edit"),
+    **dict.fromkeys(("call_mcp_tool", "CallMcpTool"), "mcp"),
+}
 _PATH_KEYS = ("file_path", "target_file", "targetFile", "relativeWorkspacePath", "path", "target_notebook")
 _EDITOR_STATE = ("parsingResult", "requestedSandboxPolicy")
 _EMPTY_FILE = "composer.content.e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
@@ -20,11 +26,11 @@ _SPACED_LINE = re.compile(r"^([ +-]) ", re.MULTILINE)
 def cursor_call(name: str, args: Any, call_id: str = "", *, time: float | None = None, cwd: str = "") -> ToolCall:
     """A call under any of Cursor's names for its tools, in the database or in a transcript."""
     call = tool_call(name, args, call_id, time=time, cwd=cwd)
-    call.category = "read" if name in _READERS + _SEARCHES else _CATEGORIES.get(name, call.category)
-    call.category = "mcp" if name.startswith("mcp") else "edit" if name == "EditNotebook" else call.category
+    call.category = "mcp" if name.startswith("mcp") else _CATEGORIES.get(name, call.category)
     if call.category in ("edit", "write") and not call.changes and (path := _path(args)):
-        action = "delete" if name in ("Delete", "delete_file") else "write" if call.category == "write" else "edit"
-        call.changes = [FileChange(path=path, action=action)]  # type: ignore[arg-type]
+        change = FileChange(path=path, action="write" if call.category == "write" else "edit")
+        change.action = "delete" if name in ("Delete", "delete_file") else change.action
+        call.changes = [change]
     return call
 
 
@@ -98,6 +104,7 @@ def _public(value: Any) -> Any:
 def _settle(call: ToolCall, data: Json, result: Any) -> None:
     fields, status = obj(result), data.get("status")
     shown = next((fields[key] for key in ("output", "contents", "resultForModel") if key in fields), result)
+    shown = None if "afterContentId" in fields else shown  # These are keys of rows, and say nothing to a reader.
     verdict = obj(data, "additionalData").get("status")
     if fields.get("rejected") or "rejected" in (data.get("userDecision"), status, verdict):
         finish(call, shown, "refused")

@@ -83,15 +83,20 @@ def _slug(path: str) -> str:
 def _events(path: Path, project: str, skipped: Counter[str]) -> Iterator[Event]:
     is_plain = plain_text.is_transcript(head_of(path))
     records = plain_text.records(path, skipped) if is_plain else (x for _, x in sized_records(path, skipped))
-    for position, record in enumerate(records):
+    position = markers = 0
+    for position, record in enumerate(records, 1):
         content = obj(record, "message").get("content")
         if record.get("role") == "assistant":
             yield from _reply(content, f"{stem(path)}:{position}", project)
         elif record.get("role") == "user":
             said = content_text(content)
             yield Message(role="user", text=(tagged(said, "user_query") or said).strip())
-        elif record.get("type") != _TURN_END:
+        elif record.get("type") == _TURN_END:
+            markers += 1
+        else:
             unknown(skipped, record.get("role") or record.get("type"))
+    if markers and markers == position:
+        skipped["end of a turn whose messages are only in Cursor's state.vscdb"] += markers
 
 
 def _reply(content: object, id: str, project: str) -> list[Event]:

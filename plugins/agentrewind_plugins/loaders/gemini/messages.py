@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from agentrewind_plugins.loaders.calls import COMPACTED, REWOUND
 from agentrewind_plugins.loaders.records import unknown
-from agentrewind_plugins.loaders.values import Json, content_text, count, items, obj, objects, text
+from agentrewind_plugins.loaders.values import Json, content_text, count, items, obj, objects, tagged, text
 
 USER_COMMAND = "I ran the following shell command:"
 _HELD = 16
@@ -25,18 +25,18 @@ def output_tokens(message: Json) -> int:
 
 
 def final_versions(records: Iterable[Json], skipped: Counter[str]) -> Iterator[Json]:
-    """A rewind or a compaction comes as a message of the type `info`."""
+    """A rewind or a compaction comes as a message of the type `info`. One with `isLate` only adds to an earlier one."""
     history = _History()
     for record in records:
         if "$rewindTo" in record:
             history.note(REWOUND)
-        elif "$set" in record:
+        elif "$set" in record or "$patch" in record:  # A patch only rewords, reorders and removes.
             history.replace(objects(obj(record, "$set").get("messages")))
         elif "id" in record:
-            history.add(record)
+            history.append(record)
         elif "sessionId" in record:
             for message in objects(record.get("messages")):
-                history.add(message)
+                history.append(message)
         else:
             unknown(skipped, record.get("type") or next(iter(record), ""))
         yield from history.release(keep=_HELD)
@@ -51,12 +51,42 @@ class _History:
         self._released: dict[object, int] = {}
         """The output tokens that each message left with."""
         self._texts: set[int] = set()
-        self._has_reply = False
+        self._has_reply = self._is_copying = False
 
     def note(self, said: str) -> None:
         self._held[object()] = {"type": "info", "content": said}
 
-    def add(self, message: Json, is_copy: bool = False) -> None:
+    def append(self, message: Json) -> None:
+        """Newer builds append what a compaction kept, after its summary and up to the next update."""
+        self._is_copying &= not message.get("tokens")
+        if not self._notes_summary(message) and not (self._is_copying and self._is_copy(message)):
+            self._add(message)
+
+    def replace(self, messages: list[Json]) -> None:
+        """After a compaction the list has a summary, and old messages under new ids and without their tokens."""
+        is_start = not self._has_reply
+        for message in (message for message in messages if not self._notes_summary(message)):
+            id, said = text(message.get("id")), said_by(message)
+            if is_start or id in self._held or id in self._released or message.get("tokens"):
+                self._add(message, is_copy=True)
+            elif message.get("toolCalls") or (said.startswith(USER_COMMAND) and not self._is_copy(message)):
+                self._add(message | {"isLate": True})
+        self._is_copying = False
+
+    def _is_copy(self, message: Json) -> bool:
+        return hash(said_by(message)) in self._texts or (message.get("type") == "gemini" and "model" not in message)
+
+    def _notes_summary(self, message: Json) -> bool:
+        """Whether it is a compaction's summary, which gets a note the first time."""
+        if message.get("type") != "user" or tagged(said := said_by(message), "state_snapshot") is None:
+            return False
+        if hash(said) not in self._texts:
+            self._texts.add(hash(said))
+            self._is_copying = True
+            self.note(COMPACTED)
+        return True
+
+    def _add(self, message: Json, is_copy: bool = False) -> None:
         id = text(message.get("id")) or object()
         self._has_reply |= message.get("type") == "gemini"
         self._texts.add(hash(said_by(message)))
@@ -69,24 +99,6 @@ class _History:
             tokens = message.get("tokens") if extra == self._released[id] else {"output": extra}
             late: Json = {"id": f"{id}+{extra}", "content": "", "thoughts": [], "tokens": tokens if extra > 0 else None}
             self._held[object()] = message | late | {"isLate": True}
-
-    def replace(self, messages: list[Json]) -> None:
-        """After a compaction the list has a summary, and old messages under new ids and without their tokens."""
-        is_start, is_compacted = not self._has_reply, False
-        for message in messages:
-            id, said = text(message.get("id")), said_by(message)
-            is_new_text = hash(said) not in self._texts
-            is_known = id in self._held or id in self._released
-            is_work = (
-                message.get("tokens") or message.get("toolCalls") or (is_new_text and said.startswith(USER_COMMAND))
-            )
-            if is_start or is_known or is_work:
-                self.add(message if is_start or is_known or message.get("tokens") else message | {"isLate": True}, True)
-            elif is_new_text and message.get("type") == "user" and "<state_snapshot>" in said:
-                self._texts.add(hash(said))
-                is_compacted = True
-        if is_compacted:
-            self.note(COMPACTED)
 
     def release(self, keep: int) -> Iterator[Json]:
         for id in list(self._held)[: max(0, len(self._held) - keep)]:

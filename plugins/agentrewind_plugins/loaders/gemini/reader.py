@@ -17,6 +17,7 @@ from agentrewind_plugins.loaders.values import (
     maybe_text,
     obj,
     objects,
+    tagged,
     text,
     unix_ms,
 )
@@ -121,9 +122,13 @@ def _tool_call(record: Json, time: float | None, project: str) -> ToolCall:
 
 
 def _output(record: Json) -> str:
+    """A result may also hold those of the calls that ran beside it."""
     result = record.get("result")
-    responses = [obj(part, "functionResponse", "response") for part in items(result) or [result]]
+    answers = [obj(part, "functionResponse") for part in items(result) or [result]]
+    responses = [obj(x, "response") for x in [x for x in answers if x.get("id") == record.get("id")] or answers]
     said = "\n".join(filter(None, (text(response.get("output") or response.get("error")) for response in responses)))
+    if said.startswith("<untrusted_context>\n"):
+        return (tagged(said, "untrusted_context") or said).strip("\n")
     return said or content_text(result) or text(record.get("resultDisplay"))
 
 

@@ -53,14 +53,14 @@ def _file_sessions(path: Path) -> list[About]:
 
 def _read_database(path: Path, about: About, children: list[About], skipped: Counter[str]) -> Iterable[Event]:
     def read(session: About) -> Iterable[Event]:
-        return events(storage.database_messages(path, session.id, skipped), session.project, skipped)
+        return events(storage.database_messages(path, session.id, skipped), session.project, path.parent, skipped)
 
     return rolled_in(read(about), [Subagent(child.id, partial(read, child), child.started) for child in children])
 
 
 def _read_files(path: Path, about: About, subagents: bool, skipped: Counter[str]) -> Iterable[Event]:
     def read(file: Path) -> Iterable[Event]:
-        return events(storage.file_messages(file, skipped), about.project, skipped)
+        return events(storage.file_messages(file, skipped), about.project, path.parent, skipped)
 
     beside = list(described(log_files(path.parent, "ses_*.json"), _file_sessions)) if subagents else []
     files = {other.id: file for file, other in beside}

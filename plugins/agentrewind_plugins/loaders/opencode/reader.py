@@ -3,9 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
 
 from agentrewind.plugin import Event, FileChange, Message, ModelCall, Note, Reply, ToolCall, Usage
 from agentrewind_plugins.loaders import calls
+from agentrewind_plugins.loaders.opencode.snapshots import Snapshots
 from agentrewind_plugins.loaders.opencode.storage import Messages
 from agentrewind_plugins.loaders.opencode.turn_diffs import Step, apply_turn_diffs
 from agentrewind_plugins.loaders.records import unknown
@@ -28,10 +31,17 @@ _PARTS = frozenset(
 )
 _REFUSAL = re.compile(r"(?:Error: )?The user (?:rejected permission|has specified a rule|dismissed)")
 _WHOLE_READ = re.compile(r"<(?:content|file)>\n(.*)\n\n\(End of file - total \d+ lines\)", re.DOTALL)
+_REVERTED = "The user went back to this point. What follows ran, and OpenCode has undone its changes to files."
 _USER_COMMAND = "The following tool was executed by the user"
 
 
-def events(messages: Messages, project: str, skipped: Counter[str]) -> Iterator[Event]:
+def events(messages: Messages, project: str, data: Path, skipped: Counter[str]) -> Iterator[Event]:
+    """`data` is OpenCode's data folder."""
+    with closing(Snapshots(data / "snapshot")) as snapshots:
+        yield from _turns(messages, project, snapshots, skipped)
+
+
+def _turns(messages: Messages, project: str, snapshots: Snapshots, skipped: Counter[str]) -> Iterator[Event]:
     """One turn is held at a time, because its prompt has the differences that its calls made."""
     turn = _Turn({}, [], project)
     for message, parts in messages:
@@ -42,7 +52,7 @@ def events(messages: Messages, project: str, skipped: Counter[str]) -> Iterator[
             yield from turn.finished()
             turn = _Turn(message, parts, project)
         elif message.get("role") == "assistant":
-            turn.add(message, parts)
+            turn.add(message, parts, snapshots)
         else:
             unknown(skipped, message.get("role"), "message")
     yield from turn.finished()
@@ -56,12 +66,14 @@ class _Turn:
         self._events: list[Event] = []
         self._by_user = any(part.get("synthetic") and part.get("text") == _USER_COMMAND for part in parts)
         time = unix_ms(obj(prompt, "time").get("created"))
+        if prompt.get("isReverted"):
+            self._events.append(Note(text=_REVERTED, time=time))
         if said := _text_of([part for part in parts if not part.get("synthetic")], "text"):
             self._events.append(Message(role="user", text=said, time=time))
         if any(part.get("type") == "compaction" for part in parts):
             self._events.append(Note(text=calls.COMPACTED, time=time))
 
-    def add(self, message: Json, parts: list[Json]) -> None:
+    def add(self, message: Json, parts: list[Json], snapshots: Snapshots) -> None:
         folders = obj(message, "path")
         self._root = text(folders.get("root")) or self._root
         made = [_tool_call(part, text(folders.get("cwd")) or self._project) for part in parts if _is(part, "tool")]
@@ -72,6 +84,10 @@ class _Turn:
         self._events += made
         files = [text(file) for part in parts if _is(part, "patch") for file in items(part.get("files"))]
         self._steps.append(Step(made, files))
+        if trees := [text(part["snapshot"]) for part in parts if "snapshot" in part]:
+            diffs = snapshots.diffs(self._root, trees[0], trees[-1])
+            changed = [calls.within(self._root, diff["file"]) for diff in diffs]
+            apply_turn_diffs(diffs, [Step(made, changed)], self._root)
 
     def finished(self) -> list[Event]:
         apply_turn_diffs(self._diffs, self._steps, self._root)

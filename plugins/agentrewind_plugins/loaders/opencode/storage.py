@@ -11,7 +11,7 @@ from agentrewind_plugins.loaders.sessions import About, stem
 from agentrewind_plugins.loaders.values import Json, count, obj, objects, text, unix_ms
 
 Messages = Iterator[tuple[Json, list[Json]]]
-"""Each message with its parts."""
+"""Each message with its parts. `isReverted` marks the one that the user has gone back to."""
 
 
 def database_sessions(path: Path) -> list[About]:
@@ -38,10 +38,13 @@ def database_messages(path: Path, session: str, skipped: Counter[str]) -> Messag
         return found
 
     with open_database(path) as database:
+        query = "SELECT CAST(revert AS BLOB) FROM session WHERE id = ? AND revert IS NOT NULL"
+        reverts = database.rows(query, session) if "revert" in database.columns("session") else []
+        point = obj(parse(reverts[0][0])).get("messageID") if reverts else None
         for (id,) in database.rows("SELECT id FROM message WHERE session_id = ? ORDER BY time_created, id", session):
             for message in checked(database.rows("SELECT CAST(data AS BLOB) FROM message WHERE id = ?", id)):
                 parts = database.rows("SELECT CAST(data AS BLOB) FROM part WHERE message_id = ? ORDER BY id", id)
-                yield message | {"id": id}, checked(parts)
+                yield message | {"id": id, "isReverted": id == point}, checked(parts)
 
 
 def file_session(path: Path) -> About:
@@ -55,8 +58,10 @@ def file_session(path: Path) -> About:
 def file_messages(path: Path, skipped: Counter[str]) -> Messages:
     document = obj(read_document(path, skipped))
     if "info" in document:
+        point = obj(document, "info", "revert").get("messageID", "")
         for message in objects(document.get("messages")):
-            yield obj(message, "info"), objects(message.get("parts"))
+            info = obj(message, "info")
+            yield info | {"isReverted": info.get("id") == point}, objects(message.get("parts"))
         return
     storage = path.absolute().parent.parent.parent
     messages = _files(storage / "message" / stem(path), skipped)

@@ -1,4 +1,4 @@
-"""OpenCode compares the project before and after each turn. This gives each difference to the calls that made it."""
+"""OpenCode compares the project across each turn and step. This gives each difference to the calls that made it."""
 
 import re
 from typing import NamedTuple

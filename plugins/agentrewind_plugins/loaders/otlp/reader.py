@@ -58,7 +58,8 @@ class Reader:
 
     def _agent(self, span: Span, attributes: Json, events: messages.Events) -> None:
         self._prompt(span, messages.sent(attributes, events))
-        self._add(Note(text=f"{span.name}: {span.error}" if span.error else span.name), span)
+        if span.error:
+            self._add(Note(text=f"{span.name} failed: {span.error}"), span)
 
     def _prompt(self, span: Span, sent: list[PromptMessage]) -> None:
         said = next((message for message in reversed(sent) if message.role == "user" and message.content), None)

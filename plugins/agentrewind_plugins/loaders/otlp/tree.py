@@ -35,7 +35,7 @@ def by_session(spans: list[Span]) -> dict[str, list[Span]]:
     for span in (span for span in spans if span.role):
         inherited = span.session or next((parent.session for parent in ancestors(span) if parent.session), "")
         sessions.setdefault(inherited or named.get(span.trace) or span.trace or "trace", []).append(span)
-    return sessions
+    return {id: own for id, own in sessions.items() if any(x.role != "agent" or x.has_usage or x.error for x in own)}
 
 
 def _drop_repeats(spans: list[Span]) -> None:
