@@ -50,6 +50,7 @@ def hint_from(call: ToolCall, effects: list[Effect], proviso: str = "") -> Hint 
     groups = groupby(reversed(effects), key=_likeness)
     sentences = dict.fromkeys(_advice(list(group), proviso) for _, group in groups)
     doubt = [] if call.outcome == "ok" and call.error is None else ["The call may not have run to its end."]
+    doubt += ["These paths may be a container's, not this machine's."] if call.extra.get("remote") else []
     labels = tuple(dict.fromkeys(effect.label for effect in effects))
     return Hint(" ".join([*doubt, *sentences]), all(map(_is_restorable, effects)), labels)
 

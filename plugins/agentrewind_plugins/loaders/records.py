@@ -12,8 +12,8 @@ import msgspec
 from agentrewind.plugin import RewindError, read_lines, try_loads
 from agentrewind_plugins.loaders.values import Json, obj, objects
 
+HEAD_SIZE = 1 << 18
 _OPENING_LINES = 200
-_HEAD_SIZE = 1 << 18
 _LONE_SURROGATE = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.IGNORECASE)
 
 
@@ -42,8 +42,8 @@ def head_of(path: Path) -> bytes:
     """Enough of a file to describe it."""
     head = bytearray()
     for line in read_lines(path, Counter()):
-        head += line[:_HEAD_SIZE]
-        if len(head) >= _HEAD_SIZE:
+        head += line[:HEAD_SIZE]
+        if len(head) >= HEAD_SIZE:
             break
     return bytes(head)
 
@@ -51,7 +51,7 @@ def head_of(path: Path) -> bytes:
 def tail_of(path: Path) -> list[bytes]:
     """The last lines of a file, the first of them cut. Nothing of use if it is compressed."""
     with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - _HEAD_SIZE))
+        file.seek(max(0, path.stat().st_size - HEAD_SIZE))
         return file.read().split(b"\n")
 
 

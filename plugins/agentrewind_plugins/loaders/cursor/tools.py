@@ -94,6 +94,9 @@ def _comparable(path: str) -> str:
 
 
 def _public(value: Any) -> Any:
+    """Less the editor's own state, and any key of the chat's that a tool's row repeats."""
+    if isinstance(value, list):
+        return list(map(_public, value))
     if not isinstance(value, dict):
         return value
     return {

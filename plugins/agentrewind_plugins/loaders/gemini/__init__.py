@@ -10,7 +10,7 @@ from pathlib import Path
 from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry
 from agentrewind_plugins.loaders.gemini.messages import final_versions, said_by
 from agentrewind_plugins.loaders.gemini.reader import Reader, is_typed
-from agentrewind_plugins.loaders.records import documents, head_of, opening, parse, side_file, tail_of
+from agentrewind_plugins.loaders.records import HEAD_SIZE, documents, head_of, opening, parse, side_file, tail_of
 from agentrewind_plugins.loaders.sessions import About, described, entries, folders_named, log_files, stem
 from agentrewind_plugins.loaders.subagents import Subagent, rolled_in
 from agentrewind_plugins.loaders.values import Json, items, obj, objects, text, unix_ms
@@ -75,7 +75,7 @@ def _describe(path: Path) -> About:
         title=prompt if is_subagent else _last_summary(path) or text(header.get("summary")) or prompt,
         project=_project(path, header, head),
         started=unix_ms(header.get("startTime")),
-        is_empty=not (prompt or has_reply or len(head) < path.stat().st_size // 2),
+        is_empty=not prompt and not has_reply and len(head) < HEAD_SIZE,
     )
 
 

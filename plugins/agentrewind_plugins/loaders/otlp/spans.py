@@ -67,7 +67,7 @@ def read_spans(path: Path, skipped: Counter[str]) -> list[Span]:
     spans: dict[tuple[str, str], Span] = {}
     for document in documents(path, skipped):
         if not (found := batches(document)):
-            unknown(skipped, next(iter(document), ""))
+            unknown(skipped, document.get("type") or next(iter(document), ""))
         for batch in found:
             resource = _attributes(obj(batch, "resource").get("attributes"))
             for scope in objects(batch.get("scopeSpans") or batch.get("instrumentationLibrarySpans")):
