@@ -1,7 +1,21 @@
 """Where in the program the current task or thread is. Entropy capture reads `current` too, to skip tools' draws."""
 
+from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import NamedTuple
+from urllib.parse import quote
+
+from agentrewind_cli.gateway.boundary.discovery import find_run
+
+
+class Suggestion:
+    """An adapter's site and lane for one call. A framework may end the call in another task, so it is mutable."""
+
+    def __init__(self, site: str, lane: str) -> None:
+        self.site, self.lane = site, lane
+
+    def withdraw(self) -> None:
+        self.site = self.lane = ""
 
 
 class Scope(NamedTuple):
@@ -9,7 +23,32 @@ class Scope(NamedTuple):
     lane: str = ""
     parent: int | None = None
     """The id of the wrapped tool that is running."""
+    inner_url: str = ""
+    """The run's URL for the processes that this tool starts."""
+    outer: "Scope | None" = None
+    suggestion: Suggestion = Suggestion("", "")
+
+    def headers(self) -> dict[str, str]:
+        values = {
+            "site": self.site or self.suggestion.site,
+            "lane": "/".join(filter(None, (self.lane, self.suggestion.lane))),
+            "parent": "" if self.parent is None else str(self.parent),
+        }
+        return {f"x-agentrewind-{name}": quote(value, errors="replace") for name, value in values.items() if value}
+
+
+class InProcess:
+    """The run that `record` or `replay` holds open. It outlasts a program that clears `os.environ`."""
+
+    url = ""
+    redirects: Mapping[str, str] = {}
+    """The base URLs that clients built before the block may hold, longest first, and where each leads now."""
 
 
 OUTERMOST = Scope()
 current: ContextVar[Scope] = ContextVar("agentrewind", default=OUTERMOST)
+
+
+def run_url() -> str:
+    """Empty outside a run."""
+    return InProcess.url or find_run()

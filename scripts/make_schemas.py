@@ -45,6 +45,7 @@ OUTPUTS: dict[str, list[Any]] = {
     "fork": [ForkReport],
     "pack": [msgspec.defstruct("Packed", [("id", str), ("path", str), ("redaction", Redacted)])],
     "unpack": [msgspec.defstruct("Unpacked", [("id", str), ("path", str)])],
+    "draw": [msgspec.defstruct("Drawn", [("source", str), ("key", str), ("value", str | float | None)])],
     "schema": [list[str]],
     "verify": [Verification],
     "rollback": [Rollback],

@@ -67,7 +67,7 @@ def _list_option(flag: str, name: str, choices: Sequence[str], purpose: str) -> 
     return click.option(flag, name, multiple=True, metavar="A,B", callback=split, help=text)
 
 
-def finder(store: str | None) -> Finder:
+def finder(store: str | os.PathLike[str] | None) -> Finder:
     return Finder(Store.find(store), _installed_loaders, say)
 
 

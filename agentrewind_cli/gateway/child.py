@@ -6,19 +6,16 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.gateway.plan import Program
+from agentrewind_cli.gateway.signals import ENDING_SIGNALS, ends_a_process, handling_signals, is_sent_by_terminal
 from agentrewind_cli.gateway.streams import InputFeed, OutputTee
 
 _KILL_AFTER_S = 10
-_KEYBOARD_SIGNALS = ("SIGINT", "SIGQUIT")
-_ENDING_SIGNALS = ("SIGTERM", "SIGHUP")
-_OTHER_SIGNALS = ("SIGUSR1", "SIGUSR2", "SIGWINCH")
 
 
 class Streams(Struct, kw_only=True):
@@ -94,10 +91,9 @@ class Child:
         name = signal.Signals(number).name
         if name == "SIGWINCH" and self.output:
             self.output.resize()
-        # The terminal sends a key's signal to the child itself.
-        if name not in _KEYBOARD_SIGNALS or self._time_limit is not None or not _is_in_foreground():
+        if self._time_limit is not None or not is_sent_by_terminal(number):
             self._send(number)
-        if name in _ENDING_SIGNALS:
+        if name in ENDING_SIGNALS:
             timer = threading.Timer(_KILL_AFTER_S, self.kill)
             timer.daemon = True
             timer.start()
@@ -133,25 +129,6 @@ def stopping_children() -> Iterator[None]:
         raise
 
 
-@contextlib.contextmanager
-def handling_signals(handle: Callable[[int], None]) -> Iterator[None]:
-    """Does nothing outside the main thread. A signal that is ignored, as under nohup, stays ignored."""
-    previous: dict[int, Any] = {}
-    if threading.current_thread() is threading.main_thread():
-        for name in (*_KEYBOARD_SIGNALS, *_ENDING_SIGNALS, *_OTHER_SIGNALS):
-            if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
-                previous[number] = signal.signal(number, lambda number, frame: handle(number))
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-
-
-def ends_a_process(number: int) -> bool:
-    return signal.Signals(number).name in (*_KEYBOARD_SIGNALS, *_ENDING_SIGNALS)
-
-
 def _descriptor(chosen: int | None, own: int) -> int | None:
     return subprocess.DEVNULL if chosen is None else None if chosen == own else chosen
 
@@ -163,13 +140,3 @@ def _executable(program: Program, environ: Mapping[str, str]) -> str | None:
 
         return shutil.which(program.command[0], path=environ.get("PATH"))
     return None
-
-
-def _is_in_foreground() -> bool:
-    if sys.platform == "win32":
-        return True
-    try:
-        with open("/dev/tty", "rb", buffering=0) as terminal:
-            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    except OSError:
-        return False

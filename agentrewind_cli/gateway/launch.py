@@ -8,12 +8,13 @@ from msgspec.structs import replace
 
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.gateway.boundary.discovery import announce, starting_child
-from agentrewind_cli.gateway.child import Child, Streams, handling_signals
+from agentrewind_cli.gateway.child import Child, Streams
 from agentrewind_cli.gateway.environment import applied
 from agentrewind_cli.gateway.outcome import Outcome
 from agentrewind_cli.gateway.plan import Plan, Source
 from agentrewind_cli.gateway.presets import with_arguments
 from agentrewind_cli.gateway.proxy.variables import proxy_url
+from agentrewind_cli.gateway.signals import handling_signals
 from agentrewind_cli.gateway.streams import InputFeed
 from agentrewind_cli.session import jsonio
 
@@ -124,6 +125,12 @@ class ActiveRun:
             outcome.written, outcome.meta = recorder.path, recorder.meta
             outcome.failure = recorder.failure or outcome.failure
         return outcome
+
+    def abandon(self) -> None:
+        """Stops, and leaves no session. One that this would have replaced is put back."""
+        self.start().stop()
+        self._close_authority()
+        self._discard()
 
     def _feed(self, streams: Streams) -> InputFeed | None:
         source, recorder = self.plan.source, self.plan.recorder

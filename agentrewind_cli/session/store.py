@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 from agentrewind_cli.errors import RewindError
+from agentrewind_cli.session.files import replace_file
 from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE
 
 STORE_NAME = ".rewind"
@@ -70,9 +71,11 @@ class Store:
             ):
                 file = self.path / name
                 present = file.read_text("utf-8", "replace") if file.exists() else ""
-                if needed not in present:
+                if not present:
+                    replace_file(file, rules.encode())  # Several recorders may be here at once.
+                elif needed not in present:
                     with file.open("a", encoding="utf-8") as out:
-                        out.write("\n" + rules if present else rules)
+                        out.write("\n" + rules)
         except OSError as error:
             raise RewindError(
                 f"Cannot write to the store {self.path}: {error.strerror}.", "Choose another with --store."

@@ -18,14 +18,22 @@ _LONGEST_EDIT = 160
 _RED, _GREEN = 31, 32
 
 
-def drift_report(drifts: list[Drift], session: str, *, in_full: bool = False, colour: bool = False) -> list[str]:
-    """Only the first drift is explained, unless `in_full`: later ones usually follow from it."""
+def drift_report(
+    drifts: list[Drift], session: str, *, in_full: bool = False, colour: bool = False, remedy: str = ""
+) -> list[str]:
+    """Only the first drift is explained, unless `in_full`: later ones usually follow from it.
+
+    `remedy` is what to do about a change that is meant, where the session is not replayed by a command.
+    """
     explained = drifts if in_full else drifts[:1]
     lines = [line for drift in explained for line in drift_lines(drift, colour=colour)]
     others = drifts[len(explained) :]
     lines += [f"Then {_headline(drift)}" for drift in others[:_OTHERS_SHOWN]]
     if len(others) > _OTHERS_SHOWN:
         lines.append(f"And {len(others) - _OTHERS_SHOWN} more; --report FILE lists them.")
+    if remedy and drifts[0].kind != "network":
+        noise = [f"Next: this looks like noise:  {plain(drifts[0].suggestion)}"] if drifts[0].suggestion else []
+        return [*lines, *noise, f"{'      or' if noise else 'Next:'} if the change is meant, {plain(remedy)}"]
     return lines + _next_steps(drifts[0], shlex.quote(session))
 
 

@@ -12,7 +12,7 @@ from agentrewind_cli.engine.redaction.rules import PAIR_RULE, Rules
 from agentrewind_cli.engine.redaction.texts import Framed, as_bytes, as_text, map_values
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.body import Body
-from agentrewind_cli.session.events import Entropy, Event, HttpCall, Request, Response
+from agentrewind_cli.session.events import Entropy, Event, HttpCall, Request, Response, ToolCall
 from agentrewind_cli.session.meta import Redaction
 from agentrewind_cli.session.piece_writer import MEMORY_BUDGET
 from agentrewind_cli.session.placeholders import ESCAPED_OPENING, OPENING, PLACEHOLDER, placeholder
@@ -89,12 +89,20 @@ class Redactor:
             )
         if isinstance(event, Entropy) and event.source == "env":
             return replace(map_values(replace(event, value=None), self.value), value=self._variable(event))
+        if isinstance(event, ToolCall) and event.stream:
+            return replace(map_values(replace(event, stream=None), self.value), stream=self._stream(event.stream))
         return map_values(event, self.value)
+
+    def _stream(self, items: list[Any]) -> list[Any]:
+        """A secret may be spread over a tool's items, as over a model's deltas."""
+        frames = [as_text(jsonio.dumps({"item": item})) for item in items]
+        text = self._apply(locate.FRAME_BREAK.join(frames), self._find(lambda: locate.in_stream(frames, self.rules)))
+        return [jsonio.loads(frame)["item"] for frame in text.split(locate.FRAME_BREAK)]
 
     def _variable(self, draw: Entropy) -> Any:
         """The program may have set it itself, after the run began."""
-        if isinstance(draw.value, str):
-            self.rules.learn_variable(draw.key, draw.value)
+        if isinstance(draw.value, str) and self.rules.learn_variable(draw.key, draw.value):
+            self.learned.append(draw.value.strip())
         return self.value(draw.value, draw.key)
 
     def _request(self, request: Request, codec: Codec | None) -> Request:

@@ -59,9 +59,9 @@ class Rules:
             rules.learn_variable(name, value)
         return rules
 
-    def learn_variable(self, name: str, value: str) -> None:
-        if len(value.strip()) >= shapes.MIN_SECRET_LENGTH and shapes.is_secret_variable(name, value):
-            self.learn(value.strip(), f"env:{name}")
+    def learn_variable(self, name: str, value: str) -> bool:
+        is_secret = len(value.strip()) >= shapes.MIN_SECRET_LENGTH and shapes.is_secret_variable(name, value)
+        return is_secret and self.learn(value.strip(), f"env:{name}")
 
     def learn(self, value: str, rule: str) -> bool:
         """Treat this value as a secret wherever it stands. Whether it is new."""

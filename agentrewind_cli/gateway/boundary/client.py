@@ -1,8 +1,10 @@
 """A client of the protocol. Every `exec` and `draw` pays for its imports, and http.client would double them."""
 
 import json
+import os
 import socket
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from agentrewind_cli.errors import EXIT_DRIFT, RewindError
@@ -49,6 +51,25 @@ async def ask_async(url: str, endpoint: str, body: object = None, headers: Heade
     except OSError as error:
         raise _gone(error.strerror or str(error)) from None
     return _answer(b"".join(chunks))
+
+
+def draw(url: str, source: str, key: str, headers: Headers) -> Any:
+    """With no `url`, the live value."""
+    value = os.environ.get(key) if source == "env" else LIVE_SOURCES[source]()
+    return ask(url, "draw", {"source": source, "key": key, "value": value}, headers)["value"] if url else value
+
+
+def _uuid() -> str:
+    import uuid
+
+    return str(uuid.UUID(bytes=os.urandom(16), version=4))
+
+
+LIVE_SOURCES: dict[str, Callable[[], object]] = {
+    "uuid": _uuid,
+    "clock": lambda: time.time_ns() // 1_000_000,
+    "random": lambda: (int.from_bytes(os.urandom(7)) >> 3) / (1 << 53),
+}
 
 
 def environment_inside(environ: Mapping[str, str], url: str, inner_url: str) -> dict[str, str]:

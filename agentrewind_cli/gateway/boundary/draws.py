@@ -1,13 +1,10 @@
 """Explicit draws, one at a time, and automatic ones in batches."""
 
-import random
-import time
-import uuid
-from collections.abc import Callable
 from typing import Any, cast
 
 from msgspec import UNSET
 
+from agentrewind_cli.gateway.boundary.client import LIVE_SOURCES
 from agentrewind_cli.gateway.boundary.deciding import decide, happen
 from agentrewind_cli.gateway.boundary.messages import Download, Draw, Drawn, Refused, Series, Upload
 from agentrewind_cli.gateway.environment import is_steering
@@ -16,12 +13,6 @@ from agentrewind_cli.gateway.run import Run
 from agentrewind_cli.session.events import Entropy
 from agentrewind_cli.session.placeholders import PLACEHOLDER
 
-_FRESH: dict[str, Callable[[], Any]] = {
-    "uuid": lambda: str(uuid.uuid4()),
-    "clock": lambda: time.time_ns() // 1_000_000,
-    "random": random.SystemRandom().random,
-}
-
 
 class Draws:
     def __init__(self, run: Run) -> None:
@@ -29,9 +20,9 @@ class Draws:
         self._recorded: list[Series] | None = None
 
     async def draw(self, message: Draw, place: Place) -> Drawn:
-        if message.value is UNSET and message.source not in _FRESH:
+        if message.value is UNSET and message.source not in LIVE_SOURCES:
             raise Refused("invalid", f'A draw from {message.source!r} needs a "value".')
-        live = _FRESH[message.source]() if message.value is UNSET else message.value
+        live = LIVE_SOURCES[message.source]() if message.value is UNSET else message.value
         draw = place.put(Entropy(source=message.source, key=message.key, value=live))
         served = await decide(self._run, draw)
         if served and not self._keeps_live_variable(draw, recorded := cast(Entropy, served.event), place):

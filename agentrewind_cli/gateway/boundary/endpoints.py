@@ -58,7 +58,9 @@ class Boundary:
 
     async def _about(self, message: None, place: Place) -> messages.About:
         plan = self._run.plan
-        return messages.About("record" if plan.source is None else "replay" if plan.routes is None else "fork")
+        if plan.source is None:
+            return messages.About("record", foreign=False)
+        return messages.About("replay" if plan.routes is None else "fork", plan.source.session.meta.foreign)
 
     async def _checkpoint(self, message: messages.Reach, place: Place) -> None:
         checkpoint = place.put(Checkpoint(name=message.name, state=message.state))

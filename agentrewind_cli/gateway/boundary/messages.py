@@ -112,6 +112,7 @@ class About(Struct):
     """Answers GET run."""
 
     mode: Literal["record", "replay", "fork"]
+    foreign: bool
 
 
 class Problem(Struct):

@@ -45,7 +45,7 @@ class Tools:
             finally:
                 self._run.end(call)
                 self._run.order.finish(recorded)
-        if recorded.stream is None:  # A stub, or a result that a fork put in.
+        if recorded.stream is None or (served.provenance == "stub" and not recorded.stream):  # A fork's own result.
             call.stream, call.result = [] if call.result is None else [call.result], None
         # The program reads a stream at its own pace, or drops it, so no other call waits for this one.
         self._run.end(call)

@@ -1,0 +1,18 @@
+"""The errors that the SDK raises."""
+
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.gateway.boundary.client import DriftError, GatewayError
+
+__all__ = ["DriftError", "GatewayError", "RewindError", "SerializationError", "ToolError"]
+
+
+class SerializationError(RewindError, TypeError):
+    """A value cannot be recorded, or a recorded one cannot be rebuilt."""
+
+
+class ToolError(Exception):
+    """Stands in for a recorded exception whose own class this program does not have."""
+
+
+for _error in (DriftError, GatewayError, SerializationError, ToolError):
+    _error.__module__ = "agentrewind"  # As tracebacks name it.

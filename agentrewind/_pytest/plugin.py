@@ -1,0 +1,58 @@
+"""The hooks. pytest loads this in every project, so it imports nothing more until a test asks for a recording."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from agentrewind._pytest.recording import Recording
+    from agentrewind._runs import Run
+
+MARKER = "rewind"
+_FIXTURE = "_agentrewind_recording"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("agentrewind")
+    group.addoption("--rewind-record", action="store_true", help="Run the rewind tests live, and record them again.")
+    group.addoption("--rewind-record-missing", action="store_true", help="Record only those that have no recording.")
+    parser.addini("rewind_store", "Where recordings are kept, from the root. Default: .rewind beside each test file.")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", f"{MARKER}(id=None, **options): replay the test's agentrewind recording.")
+
+
+@pytest.fixture
+def rewind(_agentrewind_recording: Recording) -> Run:
+    """Replays the test's agentrewind recording, as the marker does, and gives its Run."""
+    return _agentrewind_recording.run
+
+
+@pytest.fixture
+def _agentrewind_recording(request: pytest.FixtureRequest) -> Iterator[Recording]:
+    from agentrewind._pytest.recording import Recording
+
+    recording = Recording(request.node, request.node.get_closest_marker(MARKER))
+    request.node.funcargs[_FIXTURE] = recording  # Also when it was asked for with getfixturevalue.
+    yield recording
+    recording.finish()
+
+
+def pytest_runtest_setup(item: Any) -> None:
+    """The run begins before the test's own fixtures, so that none of them goes live."""
+    names = getattr(item, "fixturenames", None)
+    if names is not None and (_FIXTURE in names or item.get_closest_marker(MARKER)):
+        definitions = item._fixtureinfo.name2fixturedefs
+        wider = [name for name in names if name in definitions and definitions[name][-1].scope != "function"]
+        item.fixturenames = list(dict.fromkeys([*wider, _FIXTURE, *names]))
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item: Any, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
+    report = (yield).get_result()
+    if call.when != "teardown" and (recording := (getattr(item, "funcargs", None) or {}).get(_FIXTURE)):
+        recording.judge(report, call.excinfo)

@@ -1,0 +1,102 @@
+"""One test's run, from before its fixtures until after them."""
+
+import hashlib
+import os
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from agentrewind._draws import note
+from agentrewind._errors import RewindError
+from agentrewind._runs import Run, record, replay
+from agentrewind_cli.engine.drift import Drift, left_unused
+from agentrewind_cli.session.events import Note
+from agentrewind_cli.session.store import STORE_NAME, check_id, is_session
+
+_RECORD_OPTIONS = ("tags", "env", "redact", "upstreams")
+_REPLAY_OPTIONS = ("drift", "speed", "allow_hosts", "upstreams")
+_TEST_ENDED = "The test ended. Its fixtures are torn down."
+_LONGEST_NAME = 100
+
+
+class Recording:
+    def __init__(self, item: pytest.Item, marker: pytest.Mark | None) -> None:
+        self._item = item
+        self._has_failed = False
+        try:
+            self.run = self._run(*(marker.args if marker else ()), **(marker.kwargs if marker else {})).__enter__()
+        except RewindError as error:
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
+
+    def judge(self, report: pytest.TestReport, raised: pytest.ExceptionInfo[BaseException] | None) -> None:
+        """Drift fails the test itself, in place of any error that followed from it."""
+        drifts = list(self.run._active.plan.policy.drifts)
+        if report.when == "call" and report.passed:
+            note(_TEST_ENDED)
+            drifts = drifts or self._left_unused()
+        if drifts and not report.skipped:
+            sequel = f"\nThe test then raised {raised.exconly():.300}" if raised else ""
+            report.outcome, report.longrepr = "failed", self._report(drifts) + sequel
+            vars(report).pop("wasxfail", None)
+        self._has_failed |= not report.passed
+
+    def finish(self) -> None:
+        __tracebackhide__ = True
+        if self._has_failed and self._replaces:
+            self.run._leave()
+            return self.run._active.abandon()
+        outcome = self.run._close()
+        if not self._has_failed and (outcome.drifts or outcome.failure):
+            pytest.fail(self._report(outcome.drifts) if outcome.drifts else outcome.failure, pytrace=False)
+
+    def _run(self, id: str | None = None, *others: object, store: str | None = None, **options: Any) -> Run:
+        if others or options.keys() - {*_RECORD_OPTIONS, *_REPLAY_OPTIONS} or not isinstance(id, str | None):
+            names = ", ".join(dict.fromkeys(("store", *_RECORD_OPTIONS, *_REPLAY_OPTIONS)))
+            raise RewindError("The rewind marker has an argument that it does not know.", f"It takes an id, {names}.")
+        config = self._item.config
+        folder = self._store(store)
+        path = folder / check_id(id or _id_of(self._item, folder))
+        exists = is_session(path)
+        self._replaces = exists and config.getoption("rewind_record")
+        if config.getoption("rewind_record") or (not exists and config.getoption("rewind_record_missing")):
+            return record(path.name, store=path.parent, force=True, **_only(options, _RECORD_OPTIONS))
+        if not exists:
+            raise RewindError(f"This test has no recording at {path}.", "Make it with: pytest --rewind-record-missing")
+        return replay(path, store=path.parent, **_only(options, _REPLAY_OPTIONS))
+
+    def _store(self, chosen: str | None) -> Path:
+        config = self._item.config
+        if named := chosen or config.getini("rewind_store"):
+            return config.rootpath / named
+        return Path(os.environ.get("AGENTREWIND_STORE") or self._item.path.parent / STORE_NAME).absolute()
+
+    def _left_unused(self) -> list[Drift]:
+        """Those of the test itself; what its fixtures ask on their way out is still to come."""
+        plan = self.run._active.plan
+        if plan.source is None or plan.policy.forked_at is not None:
+            return []
+        ends = (event.began for event in plan.source.events if isinstance(event, Note) and event.text == _TEST_ENDED)
+        end = next(ends, float("inf"))
+        unused = [event for event in list(plan.source.matcher.unused.values()) if event.ended < end]
+        return [left_unused(unused)] if unused else []
+
+    def _report(self, drifts: list[Drift]) -> str:
+        test = os.path.relpath(self._item.path) + "::" + str(self._item.nodeid).partition("::")[2]
+        again = shlex.join(["pytest", "--rewind-record", test])
+        return self.run._explain(drifts, f"record it again:  {again}")
+
+
+def _id_of(item: pytest.Item, store: Path) -> str:
+    """From the file, class and test. Where that loses characters, a hash is added."""
+    classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
+    above = next(filter(item.path.is_relative_to, (store.parent, item.config.rootpath, item.path.parent)))
+    exact = ".".join([*item.path.relative_to(above).with_suffix("").parts, *classes, item.name])
+    name = re.sub(r"[^A-Za-z0-9_.-]+", "-", exact).strip(".-")[:_LONGEST_NAME]
+    return name if name == exact else f"{name}-{hashlib.sha256(os.fsencode(exact)).hexdigest()[:8]}"
+
+
+def _only(options: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name in names}

@@ -1,0 +1,206 @@
+"""Recording and replaying inside the calling process."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+from agentrewind import _carry
+from agentrewind._calls import close_streams
+from agentrewind._errors import DriftError, RewindError
+from agentrewind._scope import InProcess
+from agentrewind_cli.commands.options import finder
+from agentrewind_cli.engine.drift import Drift
+from agentrewind_cli.gateway.boundary.discovery import announce
+from agentrewind_cli.gateway.environment import Variables
+from agentrewind_cli.gateway.launch import ActiveRun
+from agentrewind_cli.gateway.outcome import Outcome
+from agentrewind_cli.gateway.plan import (
+    DriftMode,
+    Plan,
+    Program,
+    RecordOptions,
+    ReplayOptions,
+    plan_record,
+    plan_replay,
+)
+from agentrewind_cli.session.store import Store
+from agentrewind_cli.views.drift import drift_report
+from agentrewind_cli.views.runs import say_recorded, say_replayed
+from agentrewind_cli.views.terminal import say
+
+if TYPE_CHECKING:
+    from agentrewind._sessions import Session
+
+Location = str | os.PathLike[str]
+
+_only_run = threading.Lock()
+_past_urls: list[str] = []
+"""A client that was built in one block may be used in the next."""
+
+
+def record(
+    id: str | None = None,
+    *,
+    store: Location | None = None,
+    force: bool = False,
+    tags: Sequence[str] = (),
+    env: Sequence[str] = (),
+    redact: Sequence[str] = (),
+    upstreams: Mapping[str, str] | None = None,
+) -> "Run":
+    """Records what a `with` or `async with` block does. The options are those of `agentrewind record`."""
+    options = RecordOptions(
+        id=id, force=force, tags=_listed(tags), env=_listed(env), redact=_listed(redact), upstreams=upstreams or {}
+    )
+    return Run(lambda: plan_record(Store.find(store), Program(), options, say))
+
+
+def replay(
+    session: Location = "latest",
+    *,
+    store: Location | None = None,
+    drift: DriftMode = "strict",
+    speed: float = 0,
+    allow_hosts: Sequence[str] = (),
+    upstreams: Mapping[str, str] | None = None,
+    trust: bool = False,
+) -> "Run":
+    """Answers a `with` or `async with` block from a recording, and raises DriftError at its end if it drifted."""
+    if drift not in ("strict", "warn", "passthrough"):
+        raise RewindError(f"{drift!r} is not a drift mode.", "Choose strict, warn or passthrough.")
+    options = ReplayOptions(
+        drift=drift, speed=speed, allow_hosts=_listed(allow_hosts), upstreams=upstreams or {}, trust=trust
+    )
+
+    def plan() -> Plan:
+        sessions = finder(store)
+        return plan_replay(sessions.one(os.fspath(session)), sessions.store, Program(), options, say)
+
+    return Run(plan, in_full=drift == "warn")
+
+
+class Run:
+    """A recording or a replay, from `record` or `replay`. Its attributes are set when the block is entered."""
+
+    id: str
+    path: Path
+    """These name the session that is recorded or replayed."""
+    url: str
+    env: dict[str, str]
+    """The variables that it has set in `os.environ`."""
+    report: dict[str, Any]
+    """Set when the block ends: what `record --json` or `replay --json` would print."""
+
+    def __init__(self, plan: Callable[[], Plan], *, in_full: bool = False) -> None:
+        self._make_plan, self._in_full = plan, in_full
+
+    def base_url(self, provider: str) -> str:
+        """Where a client of this provider, or of a name in `upstreams`, must send its requests."""
+        return f"{self.url}/{provider}"
+
+    @property
+    def session(self) -> "Session":
+        from agentrewind._sessions import open_session
+
+        return open_session(self.path)
+
+    def __enter__(self) -> Self:
+        if not _only_run.acquire(blocking=False):
+            problem = "Another record() or replay() block is open, and the two would share os.environ."
+            raise RewindError(problem, "End that one first, or use a process for each.")
+        try:
+            self._open()
+        except BaseException:
+            _only_run.release()
+            raise
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self._conclude(self._close(), error)
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        await asyncio.sleep(0)  # Lets cancelled tasks and dropped streams hang up.
+        self.__exit__(kind, error, traceback)
+
+    def _open(self) -> None:
+        plan = self._make_plan()
+        self._active = active = ActiveRun(plan)
+        active.start()
+        _carry.install()
+        self.path = plan.source.session.path if plan.source else plan.recorder.path if plan.recorder else Path()
+        self.id = plan.source.session.id if plan.source else self.path.name
+        self.url = active.url
+        self.env = {name: value for name, value in active.variables.items() if value is not None}
+        self._withdraw = announce(active.url, os.getpid())
+        self._previous: Variables = {name: os.environ.get(name) for name in active.variables}
+        InProcess.url, InProcess.redirects = active.url, _redirects(active)
+        _set_variables(active.variables)
+
+    def _close(self) -> Outcome:
+        self._leave()
+        outcome = self._active.stop()
+        self.report = outcome.replay_document() if outcome.source else outcome.recording_document()
+        return outcome
+
+    def _leave(self) -> None:
+        try:
+            close_streams()
+        finally:
+            _set_variables(self._previous)
+            InProcess.url, InProcess.redirects = "", {}
+            _past_urls.append(self.url)
+            self._withdraw()
+            _only_run.release()
+
+    def _conclude(self, outcome: Outcome, error: BaseException | None) -> None:
+        if isinstance(error, KeyboardInterrupt):
+            return
+        # Calls that are left over after the program's own error are no news, and must not hide it.
+        is_consequence = isinstance(error, Exception) and all(drift.kind == "unused" for drift in outcome.drifts)
+        if outcome.drifts and not is_consequence:
+            raise DriftError(
+                self._explain(outcome.drifts, 'record again, or replay with drift="passthrough".')
+            ) from error
+        if outcome.failure:
+            raise RewindError(outcome.failure) from error
+        if outcome.first_miss or outcome.blocked:
+            say_replayed(outcome, self.id)
+        elif not outcome.source and not outcome.counts and error is None:
+            say_recorded(outcome)
+
+    def _explain(self, drifts: list[Drift], remedy: str) -> str:
+        selector = self.id if self.path.parent == Store.find().path else str(self.path)
+        return "\n".join(drift_report(drifts, selector, in_full=self._in_full, remedy=remedy))
+
+
+def _listed(values: Sequence[str]) -> Sequence[str]:
+    return [values] if isinstance(values, str) else values
+
+
+def _set_variables(variables: Variables) -> None:
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+
+
+def _redirects(active: ActiveRun) -> dict[str, str]:
+    """Never to a route whose upstream is another: a recording must not change where a request goes."""
+    plan, found = active.plan, dict.fromkeys(_past_urls, active.url)
+    for provider in plan.registry.providers.values():
+        for name in provider.url_variables:
+            if (old := plan.program.environ.get(name)) and (new := active.variables.get(name)):
+                is_same = plan.routes is None or old.startswith(plan.routes.for_variable(provider, name).upstream)
+                if is_same:
+                    found.setdefault(old.rstrip("/"), new)
+        if provider.default_upstream and (plan.routes is None or plan.routes.table[provider.name].is_default):
+            found.setdefault(provider.default_upstream, f"{active.url}/{provider.name}")
+    return {old: found[old] for old in sorted(found, key=len, reverse=True)}

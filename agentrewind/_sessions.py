@@ -1,0 +1,87 @@
+"""Reading sessions, recorded or loaded from logs, as objects."""
+
+import os
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from agentrewind_cli.analysis.cost import Spend
+from agentrewind_cli.analysis.entries import Entry, entries
+from agentrewind_cli.analysis.steps import choose
+from agentrewind_cli.analysis.summary import summarise
+from agentrewind_cli.analysis.timeline import Row, folded, timeline
+from agentrewind_cli.commands.options import finder
+from agentrewind_cli.engine.reading import read_prompt
+from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.session import model
+from agentrewind_cli.session.bundled import source_path
+from agentrewind_cli.session.events import Event, HttpCall, Prompt
+from agentrewind_cli.session.meta import Meta
+
+Step = Entry
+"""One row of `agentrewind inspect --json`, with its keys in snake_case."""
+
+Location = str | os.PathLike[str]
+
+
+class Session:
+    """Secrets stay redacted. It can be given wherever a session's path can."""
+
+    def __init__(self, session: model.Session) -> None:
+        self._session = session
+        self.id: str = session.id
+        self.path: Path = source_path(session)
+        self.meta: Meta = session.meta
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        return f"<agentrewind.Session {self.id}>"
+
+    def __iter__(self) -> Iterator[Step]:
+        """The steps one at a time, so that a large log is never held whole."""
+        return entries(folded(self._rows()), thinking=True)
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        return list(self)
+
+    @property
+    def model_calls(self) -> list[Step]:
+        return [step for step in self.steps if step.kind == "model_call"]
+
+    @property
+    def tool_calls(self) -> list[Step]:
+        """Wrapped ones, and those seen only in model traffic."""
+        return [step for step in self.steps if step.kind == "tool_call"]
+
+    @cached_property
+    def usage(self) -> Spend:
+        return summarise(self._rows()).usage
+
+    def prompt(self, step: int | None = None, *, site: str | None = None) -> Prompt:
+        """All that the model was sent at this step or site; by default in the first call."""
+        call = choose(self._rows(), "model_call", step=step, name=site).event
+        prompt = read_prompt(call, installed()) if isinstance(call, HttpCall) else None
+        if prompt is None:
+            raise RewindError(f"{self.id} does not hold the request of step {call.step}.", "Read its `steps` instead.")
+        return prompt
+
+    def events(self) -> Iterator[Event]:
+        """As they are stored, with the wire; `agentrewind.plugin` has their types."""
+        return self._session.events()
+
+    def _rows(self) -> Iterator[Row]:
+        return timeline(self._session, installed())
+
+
+def open_session(session: Location = "latest", *, store: Location | None = None, id: str | None = None) -> Session:
+    """`session` is anything that the commands take as SESSION. `id` chooses one where a file holds several."""
+    return Session(finder(store).one(os.fspath(session), session_id=id))
+
+
+def list_sessions(store: Location | None = None) -> list[Session]:
+    """Newest first."""
+    return [Session(session) for session in finder(store).in_store()]

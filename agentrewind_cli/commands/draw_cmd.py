@@ -1,0 +1,33 @@
+import os
+import sys
+
+import click
+
+from agentrewind_cli.commands.inside import lane_headers, lane_option
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.gateway.boundary.client import draw
+from agentrewind_cli.gateway.boundary.discovery import find_run
+from agentrewind_cli.views.terminal import print_json
+
+
+@click.command("draw")
+@click.argument("source", type=click.Choice(["uuid", "clock", "random", "env"]))
+@click.argument("key", default="")
+@lane_option
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+def command(source: str, key: str, lane: str, as_json: bool) -> int:
+    """Print a value that is the same again on replay.
+
+    It is a UUID, the time in Unix milliseconds, a number from 0 up to 1, or the variable KEY. With the others, KEY
+    names the draw, so that it is told from others of its kind.
+    """
+    if source == "env" and not key:
+        raise RewindError("draw env needs a variable's name.", "For example: agentrewind draw env REGION")
+    value = draw(find_run(), source, key, lane_headers(lane))
+    if as_json:
+        print_json({"source": source, "key": key, "value": value})
+    else:
+        # Shell tools do not read an exponent.
+        text = f"{value:.17f}" if isinstance(value, float) and "e" in str(value) else "" if value is None else value
+        sys.stdout.buffer.write(os.fsencode(f"{text}\n"))
+    return 0

@@ -1,0 +1,42 @@
+import os
+import signal
+import subprocess
+import sys
+
+import click
+
+from agentrewind_cli.commands.inside import lane_headers, lane_option
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.gateway.boundary.discovery import find_run
+from agentrewind_cli.gateway.boundary.process import failure_to_start, run_as_tool
+
+
+@click.command("exec", context_settings={"allow_interspersed_args": False})
+@click.option("--name", metavar="NAME", help="The tool's name.  [default: the program's]")
+@click.option("--stdin", is_flag=True, help="Read all of standard input first, and match by it too.")
+@lane_option
+@click.argument("program", metavar="-- CMD...", nargs=-1)
+def command(program: tuple[str, ...], name: str | None, stdin: bool, lane: str) -> int:
+    """Run a command as a recorded tool. A replay gives its output and exit status without running it.
+
+    Outside a run it is simply run.
+    """
+    if not program or not program[0]:
+        raise RewindError("There is no command to run.", "Give it after `--`: agentrewind exec -- git push")
+    if not (url := find_run()):
+        return _become(list(program))
+    given = sys.stdin.buffer.read() if stdin else None
+    return run_as_tool(url, name or os.path.basename(program[0]) or "exec", list(program), given, lane_headers(lane))
+
+
+def _become(program: list[str]) -> int:
+    try:
+        if sys.platform == "win32":
+            return subprocess.call(program)
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the command would inherit that.
+            signal.signal(number, signal.SIG_DFL)
+        os.execvp(program[0], program)
+    except OSError as error:
+        status, message = failure_to_start(program[0], error)
+        sys.stderr.buffer.write(message)
+        return status

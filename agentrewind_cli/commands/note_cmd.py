@@ -1,0 +1,20 @@
+import click
+
+from agentrewind_cli.commands.inside import lane_headers, lane_option, parse_json
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.gateway.boundary.client import ask
+from agentrewind_cli.gateway.boundary.discovery import find_run
+
+
+@click.command("note")
+@click.argument("words", metavar="TEXT", nargs=-1)
+@click.option("--data", metavar="JSON", help="A value to keep with it.")
+@lane_option
+def command(words: tuple[str, ...], data: str | None, lane: str) -> int:
+    """Add a note to the recording. It takes no step and is never compared. Outside a run it does nothing."""
+    if not words and data is None:
+        raise RewindError("The note is empty.", 'Give its text: agentrewind note "routed to billing"')
+    note = {"text": " ".join(words), "data": None if data is None else parse_json(data, "--data")}
+    if url := find_run():
+        ask(url, "note", note, lane_headers(lane))
+    return 0

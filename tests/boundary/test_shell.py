@@ -1,0 +1,143 @@
+"""`exec`, `draw`, `note` and `checkpoint`, called from real shell scripts."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from support.agents import agent, events, replay_report, stored_bytes
+from support.cli import validate
+
+SECRET = "sk-proj-Zx81kQp0aLm3Vb7Tn5Rc2Yd9Wf4Hg6Js"
+
+
+def record(cli, script, **options):
+    return cli("record", "--id", "run", "--", "sh", "-c", script, **options)
+
+
+def test_exec_runs_once_and_replays_bytes_streams_and_status(cli):
+    (cli.folder / "blob").write_bytes(blob := os.urandom(200_000) + f"\0{SECRET}\0".encode())
+    script = "arw exec --name pay -- sh -c 'echo x >> ledger; cat blob; echo é >&2; exit 7'"
+    recorded = record(cli, script, status=7, text=False)
+    (cli.folder / "blob").unlink()
+    replayed = cli("replay", "run", status=7, text=False)
+
+    assert recorded.stdout == replayed.stdout == blob
+    assert "é\n".encode() in replayed.stderr
+    assert (cli.folder / "ledger").read_text() == "x\n"
+    assert SECRET.encode() not in stored_bytes(cli.store)
+    row = cli.json("inspect", "run")[0]
+    assert (row["name"], row["category"], row["errorMessage"]) == ("pay", "bash", "exit status 7")
+    assert cli.json("doctor", "run")["ok"]
+
+
+def test_the_two_streams_keep_their_order(cli):
+    script = "arw exec -- sh -c 'echo a; sleep .1; echo b >&2; sleep .1; echo c' 2>&1"
+
+    assert record(cli, script).stdout == cli("replay", "run").stdout
+
+
+@pytest.mark.parametrize("changed", ["echo a | arw exec --stdin -- tee other", "echo b | arw exec --stdin -- tee out"])
+def test_other_arguments_or_input_are_drift_and_nothing_runs(cli, changed):
+    assert record(cli, "echo a | arw exec --stdin -- tee out").stdout == "a\n"
+    (cli.folder / "out").unlink()
+    result = replay_report(cli, "--", "sh", "-c", f"{changed}; echo $?", status=3)
+
+    assert (result.stdout, result.report["drifts"][0]["kind"]) == ("3\n", "mismatch")
+    assert not list(cli.folder.glob("o*"))
+
+
+def test_commands_that_are_missing_cut_short_or_leave_a_process_behind(cli):
+    script = """
+        arw exec -- no-such-program 2>/dev/null; echo $?
+        arw exec -- yes | head -1
+        arw exec -- sh -c 'mkfifo gate; cat gate & echo left'
+    """
+    recorded = record(cli, script).stdout
+    (cli.folder / "gate").write_text("")
+
+    assert recorded == cli("replay", "run").stdout == "127\ny\nleft\n"
+
+
+def test_a_signal_reaches_the_command_and_the_call_counts_as_cancelled(cli):
+    record(cli, "arw exec -- sh -c 'kill $PPID; exec sleep 100'", status=143)
+
+    assert events(cli)[0].outcome == "unknown"
+
+
+def test_calls_inside_exec_are_not_asked_for_again(cli, upstream):
+    command = agent("""
+        import subprocess
+        print(ask("inner"), subprocess.check_output(["arw", "draw", "uuid"], env={"PATH": os.environ["PATH"]}))
+    """)
+    recorded = cli("record", "--id", "run", "--", "arw", "exec", "--", *command)
+
+    assert cli("replay", "run").stdout == recorded.stdout
+    assert [event.parent for event in events(cli)] == [None, 0, 0]
+
+
+def test_draws_notes_and_checkpoints(cli):
+    script = """
+        arw draw uuid; arw draw clock; arw draw random --lane b; arw draw env REGION; arw draw env NONE --json
+        arw note routed to $REGION --data '{"why": 1}'
+        echo "{\\"total\\": ${TOTAL:-5}}" | arw checkpoint cart
+    """
+    recorded = record(cli, script, env={"REGION": "eu"}).stdout
+    uuid, clock, random, region, unset = recorded.split("\n", 4)
+
+    assert (len(uuid), len(clock), 0 <= float(random) < 1, region) == (36, 13, True, "eu")
+    validate(json.loads(unset), "draw")
+    assert [(event.text, event.data) for event in events(cli) if event.kind == "note"] == [("routed to eu", {"why": 1})]
+    drifted = cli("replay", "run", env={"TOTAL": 6}, status=3)
+    assert (drifted.stdout, "[-5-]{+6+}" in drifted.stderr) == (recorded, True)
+
+
+def test_a_scrubbed_client_finds_its_run_unless_told_not_to(cli):
+    script = """
+        env -i PATH="$PATH" sh -c 'cd /; arw draw uuid; true'
+        AGENTREWIND_URL= arw draw uuid
+    """
+    recorded, replayed = record(cli, script).stdout.split(), cli("replay", "run").stdout.split()
+
+    assert (recorded[0] == replayed[0], recorded[1] == replayed[1]) == (True, False)
+
+
+def test_outside_a_run_each_command_is_transparent(cli):
+    assert cli("exec", "--", "sh", "-c", "cat; exit 5", input="in", status=5).stdout == "in"
+    assert "Cannot run 'no-such-program'" in cli("exec", "no-such-program", status=127).stderr
+    assert cli("draw", "env", "REGION", env={"REGION": "eu"}).stdout == "eu\n"
+    assert cli("note", "text").stdout == cli("checkpoint", "cart", input="{}").stdout == ""
+    assert not cli.store.exists()
+
+
+def test_with_its_gateway_gone_exec_fails_rather_than_runs(cli):
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{not_listening.getsockname()[1]}/token"
+        result = cli("exec", "touch", "ran", env={"AGENTREWIND_URL": url}, status=2)
+
+    assert "cannot be reached" in result.stderr
+    assert not (cli.folder / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("args", "problem"),
+    [
+        (["exec"], "no command"),
+        (["draw", "env"], "variable's name"),
+        (["note", "--data", "{"], "--data is not JSON"),
+        (["checkpoint", "cart"], "Standard input is not JSON"),
+    ],
+)
+def test_bad_input(cli, args, problem):
+    assert problem in cli(*args, input="not json", status=2).stderr
+
+
+def test_they_import_nothing_heavy():
+    names = ", ".join(f"agentrewind_cli.commands.{name}_cmd" for name in ("exec", "draw", "note", "checkpoint"))
+    loaded = subprocess.check_output([sys.executable, "-c", f"import sys, {names}; print(*sys.modules)"], text=True)
+
+    assert not set(loaded.split()) & {"asyncio", "msgspec", "pluggy", "http.client", "rich"}

@@ -1,0 +1,106 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from support.agents import agent
+
+TESTS = """
+    import unittest
+    import pytest
+
+    WORD = os.environ.get("WORD", "Hi")
+
+    @pytest.fixture(autouse=True)
+    def talkative():
+        ask("setup")
+        yield
+        ask("teardown")
+
+    @pytest.mark.rewind
+    @pytest.mark.parametrize("text", ["a/b", "a b"])
+    def test_marked(text):
+        assert ask(text).startswith("answer")
+
+    def test_fixture(rewind):
+        assert os.environ["AGENTREWIND_URL"] == rewind.url
+        if WORD != "skip":
+            ask(WORD)
+        assert not os.environ.get("BREAK")
+
+    @pytest.mark.rewind("named", tags=["smoke"])
+    class TestOld(unittest.TestCase):
+        def test_case(self):
+            self.assertNotEqual(ask(WORD.replace("skip", "Hi")), "HTTP 400")
+"""
+
+
+@pytest.fixture
+def run_tests(cli, upstream):
+    agent(TESTS, "test_agent.py")
+
+    def run(*args, status=0, **env):
+        environ = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+        environ |= cli.env | env | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        command = [sys.executable, "-m", "pytest", "-p", "agentrewind", "--strict-markers", *args]
+        result = subprocess.run(command, env=environ, capture_output=True, text=True)
+        assert result.returncode == status, result.stdout + result.stderr
+        return result.stdout
+
+    return run
+
+
+def test_a_missing_recording_fails_and_nothing_goes_live(run_tests, upstream):
+    output = run_tests(status=1)
+
+    assert output.count("\nThis test has no recording at") == 4
+    assert "pytest --rewind-record-missing" in output
+    assert upstream.requests == []
+
+
+@pytest.mark.parametrize("flags", [(), pytest.param(("-p", "xdist", "-n2"), marks=pytest.mark.slow)])
+def test_record_then_replay_and_drift(cli, run_tests, upstream, flags):
+    run_tests(*flags, "--rewind-record")
+    assert len(upstream.requests) == 12
+    assert len(list(cli.store.glob("*/meta.json"))) == 4
+    assert "4 passed" in run_tests(*flags, "--rewind-record-missing")
+
+    drifted = run_tests(*flags, status=1, WORD="Bye")
+    assert "2 failed, 2 passed in" in drifted
+    assert drifted.count("\n    [-Hi-]{+Bye+}") >= 2
+    assert "pytest --rewind-record test_agent.py::test_fixture" in drifted
+
+    unused = run_tests(status=1, WORD="skip")
+    assert "1 failed, 3 passed in" in unused
+    assert "without asking for" in unused
+    assert len(upstream.requests) == 12
+
+
+def test_a_test_that_fails_while_recording_keeps_its_old_recording(cli, run_tests):
+    run_tests("-k", "test_fixture", "--rewind-record-missing", "-o", "rewind_store=tapes")
+    kept = (cli.folder / "tapes" / "test_agent.test_fixture" / "events.jsonl").read_bytes()
+    run_tests("-k", "test_fixture", "--rewind-record", "-o", "rewind_store=tapes", status=1, BREAK="1")
+
+    assert (cli.folder / "tapes" / "test_agent.test_fixture" / "events.jsonl").read_bytes() == kept
+
+
+def test_a_project_that_does_not_use_it_is_left_alone(cli, run_tests):
+    source = """
+        import pytest
+
+        @pytest.fixture
+        def rewind():
+            return "mine"
+
+        def test_plain(rewind, request):
+            assert request.fixturenames == ["rewind", "request"]
+            assert "AGENTREWIND_URL" not in os.environ
+            assert [name for name in sys.modules if name.startswith("agentrewind")] == [
+                "agentrewind", "agentrewind._pytest", "agentrewind._pytest.plugin"
+            ]
+    """
+    agent(source, "test_agent.py")
+
+    assert "1 passed" in run_tests("--rewind-record")
+    assert not cli.store.exists()
