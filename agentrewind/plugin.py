@@ -5,6 +5,7 @@ from agentrewind_cli.engine.codec import Codec, Noise, Overrides
 from agentrewind_cli.engine.preset import Preset
 from agentrewind_cli.engine.provider import Provider
 from agentrewind_cli.engine.registry import hookimpl
+from agentrewind_cli.engine.scorer import Scorer
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.body import Body, Frame
 from agentrewind_cli.session.events import (
@@ -63,6 +64,7 @@ __all__ = [
     "Request",
     "Response",
     "RewindError",
+    "Scorer",
     "ToolCall",
     "ToolRequest",
     "ToolSpec",

@@ -16,7 +16,13 @@ from agentrewind_cli.analysis.prompt_diff import PromptDiff
 from agentrewind_cli.analysis.session_diff import SessionDiff
 from agentrewind_cli.analysis.stats import Stats
 from agentrewind_cli.commands.network_check import NetworkCheck
+from agentrewind_cli.explore.bisect import Bisection
+from agentrewind_cli.explore.compare import Comparison
 from agentrewind_cli.explore.fork.report import ForkReport
+from agentrewind_cli.explore.scorers.evidence import Evidence
+from agentrewind_cli.explore.search.manifest import Found, Manifest
+from agentrewind_cli.explore.search.promote import Promoted
+from agentrewind_cli.explore.search.report import SearchPlan, SearchReport
 from agentrewind_cli.explore.verify.results import Verification
 from agentrewind_cli.gateway.boundary.messages import BODIES
 from agentrewind_cli.session import bundle, jsonio
@@ -43,6 +49,11 @@ OUTPUTS: dict[str, list[Any]] = {
     "entropy": [DrawDetail],
     "diff": [PromptDiff, SessionDiff],
     "fork": [ForkReport],
+    "search": [SearchReport, SearchPlan],
+    "search-report": [Found],
+    "search-promote": [Promoted],
+    "bisect": [Bisection],
+    "compare": [Comparison],
     "pack": [msgspec.defstruct("Packed", [("id", str), ("path", str), ("redaction", Redacted)])],
     "unpack": [msgspec.defstruct("Unpacked", [("id", str), ("path", str)])],
     "draw": [msgspec.defstruct("Drawn", [("source", str), ("key", str), ("value", str | float | None)])],
@@ -138,6 +149,8 @@ def schemas() -> dict[str, Schema]:
     found = {
         "meta": ("meta.json of a session", meta_schema()),
         "events": ("One line of events.jsonl", events_schema()),
+        "search-manifest": ("searches/ID.json of a store", derived(Manifest)),
+        "scorer-input": ("What a scorer is given", derived(Evidence)),
         "bundle": ("manifest.json of a bundle", bundle_schema()),
         "protocol": ("A request or an answer at $AGENTREWIND_URL/v1", derived(*BODIES)),
     } | {name: (f"agentrewind {name} --json", derived(*types)) for name, types in OUTPUTS.items()}

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from agentrewind_cli.explore.demo.provider import scripted_provider
-from agentrewind_cli.explore.demo.stage import PROMPT, Stage, python_command
+from agentrewind_cli.explore.demo.stage import BETTER_PROMPT, PROMPT, Stage, python_command
 
 
 @click.command("demo")
@@ -16,7 +16,7 @@ from agentrewind_cli.explore.demo.stage import PROMPT, Stage, python_command
     help="An empty folder to work in.  [default: a temporary one]",
 )
 def command(folder: Path | None) -> None:
-    """Record a small agent, replay it offline, then change its prompt and see the drift.
+    """Record a small agent, replay it offline, see a changed prompt drift, and fork a bad decision into a good one.
 
     The provider is scripted, so this needs no key and no network.
     """
@@ -35,4 +35,8 @@ def command(folder: Path | None) -> None:
     stage.prompt.write_text(PROMPT.replace("friendly", "formal"), "utf-8")
     show("3. Edit one word of prompt.txt. The replay refuses to pretend, and exits 3.", "replay", "refund", expect=3)
     stage.prompt.write_text(PROMPT, "utf-8")
-    click.echo(f"\nThe agent and its recording are in {stage.folder}. Try `agentrewind inspect refund` there.")
+    with scripted_provider() as url:
+        change = ["--step", "1", "--system", BETTER_PROMPT, "--id", "escalated"]
+        title = "4. That refund needed a manager. Fork the decision with another prompt; only the rest goes live."
+        show(title, "fork", "refund", *change, provider=url)
+    click.echo(f"\nThe agent and both sessions are in {stage.folder}. Try `agentrewind diff refund escalated` there.")

@@ -9,6 +9,7 @@ from agentrewind_cli.commands.options import json_option, open_selected, session
 from agentrewind_cli.explore.fork.forking import Forking, exit_code
 from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.gateway.child import Streams
+from agentrewind_cli.gateway.launch import ActiveRun
 from agentrewind_cli.session.events import Reply
 from agentrewind_cli.session.store import Store, check_id, new_id
 from agentrewind_cli.views import forks
@@ -69,7 +70,8 @@ def command(
     if forking.runs:
         running.confirm_rerun([session], yes=yes)
     home.prepare()
-    forked = forking.run(path, lambda run: run.run_program(Streams(stdout=2 if as_json else 1)), force=force)
+    streams = Streams(stdout=2 if as_json else 1)
+    forked = forking.run(path, lambda plan: ActiveRun(plan).run_program(streams), force=force)
     parent = running.name_of(session, selector)
     forked.report.next_commands = forks.next_commands(forked, parent, store)
     forks.say_forked(forked, parent, with_answer=not as_json)

@@ -1,9 +1,13 @@
 """Where live model calls go, from the user's flags; and sending one without a program."""
 
+import asyncio
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Coroutine, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -14,11 +18,14 @@ from agentrewind_cli.engine.provider import Provider
 from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.gateway.destination import Destination
+from agentrewind_cli.gateway.http.pool import Pool
+from agentrewind_cli.gateway.proxy.hosts import Origin
 from agentrewind_cli.gateway.routes import Route, Routes
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import Failure, HttpCall, ModelCall, Prompt, Request
 
+_T = TypeVar("_T")
 _ALIASES = {"openai-compatible": "compatible", "openai-chat": "openai", "openrouter-chat": "openrouter"}
 _FAMILIES = {"claude": "anthropic", "gemini": "gemini", "gemma": "gemini"}
 _CALL_LIMIT_S = 600
@@ -47,8 +54,9 @@ class LiveOptions(Struct, kw_only=True, frozen=True):
     def route_name(self, request: Request) -> str:
         """The route that this request takes."""
         provider = self.chosen_provider()
-        is_same = provider is None or provider.name == request.route.partition(ROUTE_ALIAS)[0]
-        return request.route if is_same or provider is None else provider.name
+        if provider is None or request.route.partition(ROUTE_ALIAS)[0] in (provider.name, _home(provider)):
+            return request.route
+        return provider.name
 
     def flags_for(self, request: Request) -> dict[str, str]:
         """As `--upstream` flags."""
@@ -72,6 +80,10 @@ class Target:
     def __init__(self, options: LiveOptions, request: Request, routes: Routes, environ: Mapping[str, str]) -> None:
         name = options.route_name(request)
         route = routes.table.get(name) or routes.table.get(name.partition(ROUTE_ALIAS)[0])
+        # A session may name any host, so an intercepted one gets our key unasked only if it is a provider's own.
+        provider = installed().provider_at(name)
+        if provider and name == _home(provider) and (origin := Origin.of(provider.default_upstream)):
+            route = routes.for_origin(origin, is_redirected=True)
         self.route = replace(route, name=name) if route else Route(name, Provider(), "")
         self.changes_provider = name != request.route
         variables = [options.api_key_env] if options.api_key_env else self.route.provider.key_variables
@@ -79,10 +91,13 @@ class Target:
         self.key = environ.get(self.key_variable or "", "").strip()
         self._options = options
 
-    def check(self, *, needs_key: bool) -> None:
-        """A host of the user's own may need no key, so only a provider's default one is held to `needs_key`."""
+    def check_address(self) -> None:
         if not self.route.upstream:
             raise RewindError(f"Nothing says where {self.route.name!r} is.", "Give its address with --base-url URL.")
+
+    def check(self, *, needs_key: bool) -> None:
+        """A host of the user's own may need no key, so only a provider's default one is held to `needs_key`."""
+        self.check_address()
         if self.key or not self.key_variable:
             return
         if self._options.api_key_env:
@@ -102,6 +117,12 @@ class Target:
         return Destination(route=self.route, headers=options.attribution, credentials=credentials, codec=codec)
 
 
+def _home(provider: Provider) -> str | None:
+    """The name of the route to its default host, where that was intercepted."""
+    origin = Origin.of(provider.default_upstream)
+    return origin.name if origin else None
+
+
 def check_model(destination: Destination, request: Request, codec: Codec, model: str | None) -> None:
     if model is None and destination.translates(request, codec):
         problem = f"{destination.route.name} does not serve the recorded model, {codec.read_request(request).model}."
@@ -115,8 +136,6 @@ def request_of(call: ModelCall, bindings: Bindings, options: LiveOptions, *, as_
     if call.prompt is None or not call.prompt.messages:
         problem = f"The session does not hold what the model was sent at step {call.step}."
         raise RewindError(problem, "Record the program with `agentrewind record` to get that.")
-    import msgspec
-
     prompt = msgspec.convert(jsonio.loads(bindings.data(jsonio.dumps(call.prompt))), Prompt)
     model = prompt.model or (call.reply.model if call.reply else "")
     family = next((name for start, name in _FAMILIES.items() if model.startswith(start)), "openai")
@@ -134,10 +153,6 @@ def codec_for(request: Request) -> Codec:
 
 def send(call: HttpCall, codec: Codec, destination: Destination) -> None:
     """Waits for the whole response, and fills in the call."""
-    import asyncio
-    from concurrent.futures import ThreadPoolExecutor
-
-    from agentrewind_cli.gateway.http.pool import Pool
 
     async def exchange() -> None:
         pool = Pool(os.environ)
@@ -151,11 +166,17 @@ def send(call: HttpCall, codec: Codec, destination: Destination) -> None:
             await asyncio.sleep(0)
 
     call.time = round(time.time() * 1000, 1)
+    awaited(exchange())
+    call.duration_ms = round(time.time() * 1000 - call.time, 1)
+
+
+def awaited(work: Coroutine[Any, Any, _T]) -> _T:
+    """Also where a loop is running already, as when the SDK is called from a notebook."""
     try:
         asyncio.get_running_loop()
     except RuntimeError:
-        asyncio.run(exchange())
-    else:  # The SDK was called from a coroutine or a notebook.
+        pass
+    else:
         with ThreadPoolExecutor(1) as thread:
-            thread.submit(asyncio.run, exchange()).result()
-    call.duration_ms = round(time.time() * 1000 - call.time, 1)
+            return thread.submit(asyncio.run, work).result()
+    return asyncio.run(work)

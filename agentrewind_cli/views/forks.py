@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from agentrewind_cli.explore.fork.forking import Forked, Forking
     from agentrewind_cli.explore.fork.report import ForkReport, Planned
 
+DRY_RUN = "This was a dry run: nothing was run, sent or written."
+TOOL_MISS = "--tool-miss live runs such a call; --tool-miss stub answers that the tool is unavailable."
+
 
 def say_changes(forking: "Forking") -> None:
     """What the flags alone do not show."""
@@ -57,7 +60,7 @@ def print_plan(plan: "ForkReport") -> None:
         "only here": given.only_here,
     }
     print_fields(plan_fields(plan) | {"changes": ", ".join(name for name, on in changes.items() if on) or "none"})
-    say("This was a dry run: nothing was run, sent or written.")
+    say(DRY_RUN)
 
 
 def next_commands(forked: "Forked", parent: str, store: str | None) -> list[str]:
@@ -67,6 +70,10 @@ def next_commands(forked: "Forked", parent: str, store: str | None) -> list[str]
     commands = [["inspect", child], ["diff", parent, child]]
     if report.command and report.ok:
         commands.append(["replay", child])
+    return commands_in(store, commands)
+
+
+def commands_in(store: str | None, commands: list[list[str]]) -> list[str]:
     return [shlex.join(["agentrewind", *words, *(["--store", store] if store else [])]) for words in commands]
 
 
@@ -85,7 +92,7 @@ def say_forked(forked: "Forked", parent: str, *, with_answer: bool) -> None:
     if report.drifts:
         _print(drift_lines(report.drifts[0], colour=stderr_takes_colour()))
         if report.drifts[0].kind in ("mismatch", "extra"):
-            say("The fork stopped there. --tool-miss live runs such a tool; --tool-miss stub calls it unavailable.")
+            say(f"The fork stopped there. {TOOL_MISS}")
     live = count_of(report.trace.live_model_calls, "live call")
     recorded = count_of(sum(r.event.numbered and r.event.provenance == "recorded" for r in forked.rows), "step")
     say(
@@ -95,8 +102,8 @@ def say_forked(forked: "Forked", parent: str, *, with_answer: bool) -> None:
 
 
 def say_prefix_drift(drifts: Sequence[Drift], parent: str, step: int | None) -> None:
-    where = "" if step is None else f" before step {step}"
-    say(f"The program no longer follows {parent}{where}, so nothing went live.")
+    where = "" if step is None else f" up to step {step}, so nothing went live"
+    say(f"The program no longer follows {parent}{where}.")
     _print(drift_report(list(drifts), parent, colour=stderr_takes_colour()))
 
 

@@ -1,10 +1,12 @@
-def test_the_demo_records_replays_and_shows_drift_without_the_users_provider(cli, upstream):
+def test_the_demo_records_replays_drifts_and_forks_without_the_users_provider(cli, upstream):
     output = cli("demo", "--dir", "stage").stdout
 
     assert "scripted" in output
     assert output.count("agent: I have refunded $4,800") == 2
     assert "no drift, 0 live calls" in output
     assert "[-friendly-]{+formal+}" in output
+    assert "1 step from the recording, 2 live calls" in output
+    assert "account manager will review" in cli("replay", "escalated", cwd=cli.folder / "stage").stdout
     assert upstream.requests == []
     assert "I have refunded" in cli("replay", "refund", cwd=cli.folder / "stage").stdout
 

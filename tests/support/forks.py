@@ -79,3 +79,16 @@ def effects(cli):
 def write_json(path, value):
     path.write_text(json.dumps(value))
     return path
+
+
+class Relay:
+    """Ends with `solved`, unless an answer on the way was `lost`, as that of the turn `fault` is."""
+
+    def __init__(self, turns, fault):
+        self.turns, self.fault = turns, fault
+
+    def __call__(self, request):
+        earlier = [message.content for message in prompt_of(request).messages if message.role == "assistant"]
+        if "lost" in earlier or len(earlier) == self.fault:
+            return "lost"
+        return "solved" if len(earlier) == self.turns - 1 else "fine"

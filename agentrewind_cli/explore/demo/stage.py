@@ -16,6 +16,7 @@ Look up the order before you decide anything.
 Be brief and friendly.
 Refund delivered orders when the customer asks.
 """
+BETTER_PROMPT = "Escalate enterprise refunds."
 _KEPT_VARIABLES = ("PATH", "HOME", "USERPROFILE", "LOCALAPPDATA", "SYSTEMROOT", "LANG", "TERM", "NO_COLOR", "COLUMNS")
 _KEPT_PREFIXES = ("LC_", "XDG_", "PYTHON", "LD_LIBRARY", "DYLD_", "COVERAGE_")
 

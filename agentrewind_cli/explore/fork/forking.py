@@ -23,9 +23,9 @@ from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.explore.fork.point import locate, model_call_from
 from agentrewind_cli.explore.fork.report import ForkReport, Overridden, Planned, Trace, live_spend
 from agentrewind_cli.explore.rerun import program_for
-from agentrewind_cli.gateway.launch import ActiveRun
 from agentrewind_cli.gateway.outcome import Outcome
 from agentrewind_cli.gateway.plan import (
+    Plan,
     Program,
     Say,
     check_replayable,
@@ -40,8 +40,8 @@ from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.reader import StoredSession
 from agentrewind_cli.session.store import is_session
 
-Runner = Callable[[ActiveRun], Outcome]
-"""Runs the program against an open gateway, and stops the run."""
+Runner = Callable[[Plan], Outcome]
+"""Opens the gateway, runs the program against it, and stops."""
 
 FORK_KEY = "fork"
 """In `meta.extra`."""
@@ -89,7 +89,7 @@ class Forking:
             tool_miss=self.options.tool_miss,
             provider_checked=checked,
             api_key_env=target.key_variable if target else None,
-            base_url=_without_credentials(target.route.upstream) if target else None,
+            base_url=public_url(target.route.upstream) if target else None,
             command=Redactor(self.secret_rules()).command(self.plan.program.command) if self.runs else [],
         )
 
@@ -107,7 +107,8 @@ class Forking:
 
     def check_provider(self) -> None:
         """A program may read its key from a file, and an edited step may be followed by no live call."""
-        if target := self.target:
+        is_intercepted = self.runs and self.request and self.plan.intercept and not self.plan.destination
+        if (target := self.target) and not (is_intercepted and target.route.name not in installed().providers):
             had_key = target.key_variable in self.session.meta.secret_variables
             target.check(needs_key=not self.place.edit and (had_key or target.changes_provider or not self.runs))
 
@@ -134,7 +135,7 @@ class Forking:
             matcher, edit = self.source.matcher, self.place.edit
             plan.policy = Fork(matcher, self.secret_rules(), self.point, self.changes, edit, options.tool_miss)
             plan.recorder = recorder
-            outcome = runner(ActiveRun(plan))
+            outcome = runner(plan)
         else:
             outcome = self._send_alone(recorder)
         return self._forked(outcome)
@@ -203,6 +204,7 @@ class Forking:
             return None
         target = live.Target(chosen, request, plan.routes, environ)
         if chosen.redirects:
+            target.check_address()
             plan.destination = target.destination(brings_key=True)
             live.check_model(plan.destination, request, live.codec_for(request), self.options.model)
         if self.runs and self.options.only_here and chosen.base_url:
@@ -258,7 +260,8 @@ def _idle_program(session: Session) -> Program:
         return Program()
 
 
-def _without_credentials(url: str) -> str:
+def public_url(url: str) -> str:
+    """Less any password or query."""
     with contextlib.suppress(ValueError):
         parts = urlsplit(url)
         return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()

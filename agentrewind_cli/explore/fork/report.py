@@ -1,7 +1,7 @@
 """What a fork would do and what it did, as its JSON says."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import field
 
@@ -85,9 +85,18 @@ class ForkReport(Planned, kw_only=True):
     next_commands: list[str] = []
 
 
+def no_spend() -> Spend:
+    return Spend(input_tokens=0, output_tokens=0, cost_usd=None)
+
+
+def total_spend(parts: Iterable[Spend]) -> Spend:
+    """Zero for no parts, and unknown if no part is known."""
+    total, is_empty = Spend.unknown(), True
+    for part in parts:
+        total.add(part)
+        is_empty = False
+    return no_spend() if is_empty else total
+
+
 def live_spend(rows: Sequence[Row]) -> Spend:
-    live = [row for row in rows if row.event.provenance == "live" and row.reply]
-    total = Spend.unknown() if live else Spend(input_tokens=0, output_tokens=0, cost_usd=None)
-    for row in live:
-        total.add(spend_of(row))
-    return total
+    return total_spend(spend_of(row) for row in rows if row.event.provenance == "live" and row.reply)

@@ -11,8 +11,8 @@ from agentrewind_cli.engine.config import load_config
 from agentrewind_cli.engine.redaction import Redactor
 from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.errors import RewindError
+from agentrewind_cli.explore.quiet import run_quietly
 from agentrewind_cli.explore.rerun import program_for
-from agentrewind_cli.explore.verify.quiet import run_quietly
 from agentrewind_cli.explore.verify.results import Result
 from agentrewind_cli.gateway.outcome import Outcome
 from agentrewind_cli.gateway.plan import Program, ReplayOptions, plan_replay, secret_rules

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from agentrewind_cli.engine.config import load_config
 from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.errors import RewindError
+from agentrewind_cli.explore.quiet import run_quietly
 from agentrewind_cli.explore.rerun import program_for
 from agentrewind_cli.explore.verify.check import Check
-from agentrewind_cli.explore.verify.quiet import run_quietly
 from agentrewind_cli.explore.verify.results import Result
 from agentrewind_cli.gateway import environment
 from agentrewind_cli.gateway.outcome import Outcome

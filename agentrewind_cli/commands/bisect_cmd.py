@@ -1,0 +1,58 @@
+from typing import Any
+
+import click
+
+from agentrewind_cli.commands import exploring, running, scoring
+from agentrewind_cli.commands.options import json_option, open_selected, session_argument
+from agentrewind_cli.errors import EXIT_CHECK_FAILED, EXIT_DRIFT
+from agentrewind_cli.explore.bisect import Bisecting, BisectOptions, Drifted
+from agentrewind_cli.explore.fork.options import ForkOptions
+from agentrewind_cli.explore.scorers.scoring import GoalOptions
+from agentrewind_cli.explore.trials import Pace
+from agentrewind_cli.session.store import Store
+from agentrewind_cli.views import bisection, forks
+from agentrewind_cli.views.terminal import print_json, say
+
+
+@click.command("bisect", cls=running.RunsProgram)
+@scoring.goal_options
+@click.option("--repeats", type=scoring.COUNT, default=1, metavar="N", help="Let the majority of N runs decide a step.")
+@exploring.system_options
+@exploring.model_option
+@exploring.tool_miss_option
+@scoring.pace_options
+@exploring.live_options
+@running.consent_options
+@session_argument
+@json_option
+def command(
+    selector: str | None,
+    program: list[str],
+    goals: GoalOptions,
+    pace: Pace,
+    repeats: int,
+    yes: bool,
+    store: str | None,
+    session_id: str | None,
+    pick: int | None,
+    as_json: bool,
+    **choices: Any,
+) -> int:
+    """Find the model call that cost a run its goal: the last one from which going live still reaches it.
+
+    Exits with 1 if the recording meets the goal or no fork does, and with 3 on drift.
+    """
+    session = open_selected(selector, store, session_id, pick)
+    name = running.name_of(session, selector)
+    options = BisectOptions(fork=ForkOptions(command=program, **choices), goals=goals, pace=pace, repeats=repeats)
+    bisecting = Bisecting(session, Store.find(store), options, say)
+    forks.say_changes(bisecting.forking)
+    running.confirm_rerun([session], yes=yes)
+    try:
+        found = bisecting.run(bisection.say_probe)
+    except Drifted as error:
+        forks.say_prefix_drift(error.drifts, name, None)
+        return EXIT_DRIFT
+    found.next_commands = bisection.next_commands(found, name, store)
+    print_json(found) if as_json else bisection.print_verdict(found)
+    return 0 if found.ok else EXIT_CHECK_FAILED

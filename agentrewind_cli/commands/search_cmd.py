@@ -1,0 +1,181 @@
+import math
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+from msgspec.structs import asdict
+
+from agentrewind_cli.commands import exploring, running, scoring
+from agentrewind_cli.commands.options import json_option, open_selected, session_argument, store_option
+from agentrewind_cli.commands.scoring import COUNT, Named, Number
+from agentrewind_cli.errors import EXIT_CHECK_FAILED, EXIT_DRIFT, RewindError
+from agentrewind_cli.explore.fork.options import ForkOptions
+from agentrewind_cli.explore.scorers.scoring import GoalOptions
+from agentrewind_cli.explore.search.actions import Candidate, actions_of, parse_candidate, read_candidates
+from agentrewind_cli.explore.search.manifest import Found, Metric, find_manifest, read_manifest
+from agentrewind_cli.explore.search.promote import promote
+from agentrewind_cli.explore.search.ranking import METRIC_ALIASES
+from agentrewind_cli.explore.search.searching import Course, Searching, SearchOptions
+from agentrewind_cli.explore.search.strategies import ALIASES, STRATEGIES, Tuning
+from agentrewind_cli.explore.trials import Pace
+from agentrewind_cli.session import jsonio
+from agentrewind_cli.session.selectors import LATEST
+from agentrewind_cli.session.store import Store
+from agentrewind_cli.views import forks, searches
+from agentrewind_cli.views.terminal import print_json, say
+
+_EXIT_INTERRUPTED = 130
+
+
+@click.command("report")
+@click.argument("selector", metavar="[ID|PATH]", default=LATEST)
+@store_option
+@json_option
+def report_command(selector: str, store: str | None, as_json: bool) -> None:
+    """Show a search again, by default the latest: its best branches and its winner."""
+    manifest = read_manifest(path := find_manifest(selector, Store.find(store)))
+    if as_json:
+        print_json(Found(**asdict(manifest), ok=True, path=str(path)))
+    else:
+        searches.print_manifest(manifest, store)
+
+
+@click.command("promote")
+@click.argument("selector", metavar="[ROLLOUT|SEARCH]", default=LATEST)
+@click.option("--id", "case_id", metavar="ID", help="The case's name.  [default: the parent's and the candidates']")
+@click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="Write it here, not into the store.")
+@click.option("--tag", "tags", metavar="TAG", multiple=True, help="A label for the case.")
+@click.option("--force", is_flag=True, help="Replace a case of that name.")
+@store_option
+@json_option
+def promote_command(selector: str, store: str | None, as_json: bool, **choices: Any) -> None:
+    """Keep a rollout as a regression case that `verify` runs. A search stands for its winner."""
+    case = promote(selector, Store.find(store), **choices)
+    if as_json:
+        print_json(case)
+    else:
+        print(case.fixture_path)
+        say(f"Promoted {case.child_session_id} as {case.id}. Commit it, and run: {case.replay.verify_command}")
+
+
+class _Search(running.RunsProgram):
+    """Its first argument is a session, or one of two words that no session may be called."""
+
+    commands = {"report": report_command, "promote": promote_command}
+
+    def make_context(
+        self, info_name: str | None, args: list[str], parent: click.Context | None = None, **extra: Any
+    ) -> click.Context:
+        if args and args[0] in self.commands:
+            return self.commands[args[0]].make_context(f"{info_name} {args[0]}", args[1:], parent, **extra)
+        return super().make_context(info_name, args, parent, **extra)
+
+
+_tuning_options = scoring.gathered(
+    "tuning",
+    Tuning,
+    click.option("--strategy", type=Named(tuple(STRATEGIES), ALIASES), default="beam", help="[default: beam]"),
+    click.option(
+        "--max-depth", type=click.IntRange(1, 100), default=1, metavar="N", help="Decisions in a row to vary."
+    ),
+    click.option("--beam-width", type=COUNT, default=3, metavar="N", help="Branches kept per depth.  [default: 3]"),
+    click.option(
+        "--exploration-weight", type=Number(min=0), default=math.sqrt(2), metavar="C", help="Of ucb and mcts."
+    ),
+    click.option("--puct-exploration", type=Number(min=0), default=1.5, metavar="C", help="Of alpha-zero."),
+)
+_course_options = scoring.gathered(
+    "course",
+    Course,
+    click.option("--max-rollouts", type=COUNT, metavar="N", help="[default: 10, or what a beam needs]"),
+    click.option(
+        "--max-tokens", type=COUNT, metavar="N", help="Start no rollout that would be likely to pass this total."
+    ),
+    click.option("--stop-score", type=Number(), metavar="X", help="Stop at the first score this high."),
+    click.option("--seed", type=int, metavar="N", help="For monte-carlo's choices.  [default: a random one]"),
+    click.option(
+        "--best-branch-by", type=Named(get_args(Metric), METRIC_ALIASES), default="mean", help="[default: mean]"
+    ),
+)
+
+
+@click.command("search", cls=_Search)
+@exploring.point_options
+@click.option("--candidate", "candidates", metavar="LABEL::SYSTEM", multiple=True, help="A system prompt to try.")
+@click.option("--actions", type=click.Path(path_type=Path), metavar="FILE", help="Candidates as a JSON list.")
+@click.option("--model", "models", metavar="MODEL", multiple=True, help="Ask this model. Repeat it to try several.")
+@exploring.only_here_option
+@scoring.goal_options
+@_tuning_options
+@_course_options
+@scoring.pace_options
+@exploring.tool_miss_option
+@exploring.no_run_option
+@exploring.dry_run_options
+@exploring.live_options
+@running.consent_options
+@session_argument
+@json_option
+def command(
+    selector: str | None,
+    program: list[str],
+    candidates: tuple[str, ...],
+    actions: Path | None,
+    models: tuple[str, ...],
+    goals: GoalOptions,
+    tuning: Tuning,
+    course: Course,
+    pace: Pace,
+    dry_run: bool,
+    check_provider: bool,
+    yes: bool,
+    store: str | None,
+    session_id: str | None,
+    pick: int | None,
+    as_json: bool,
+    **choices: Any,
+) -> int:
+    """Fork a step once for each candidate, or many times, and find the run that scores best.
+
+    Exits with 1 if there is no winner, and with 3 if the program drifts before the step.
+
+    \b
+    search report [ID]        Show a search again.
+    search promote [ROLLOUT]  Keep a rollout as a regression case.
+    """
+    session = open_selected(selector, store, session_id, pick)
+    tried = actions_of([*map(parse_candidate, candidates), *_from_file(actions)], models)
+    fork = ForkOptions(command=program, **choices)
+    options = SearchOptions(actions=tried, fork=fork, goals=goals, tuning=tuning, course=course, pace=pace)
+    searching = Searching(session, Store.find(store), options, say)
+    forks.say_changes(searching.forking)
+    if dry_run:
+        if check_provider:
+            searching.trials.check()
+        plan = searching.plan(checked=check_provider)
+        plan.dry_run = True
+        print_json(plan) if as_json else searches.print_plan(plan)
+        return 0
+    if searching.forking.runs:
+        running.confirm_rerun([session], yes=yes)
+    with searches.progress(searching.limits.max_rollouts) as on_node:
+        report = searching.run(on_node)
+    report.next_commands = searches.next_commands(report.search_id, report.best, store)
+    if report.drifts:
+        forks.say_prefix_drift(report.drifts, running.name_of(session, selector), report.at_step)
+    if as_json:
+        print_json(report)
+    elif not report.drifts:
+        searches.print_manifest(read_manifest(Path(report.search_path)), store)
+    if report.stopped_reason == "interrupted":
+        return _EXIT_INTERRUPTED
+    return EXIT_DRIFT if report.drifts else 0 if report.ok else EXIT_CHECK_FAILED
+
+
+def _from_file(path: Path | None) -> list[Candidate]:
+    if path is None:
+        return []
+    try:
+        return read_candidates(jsonio.loads(exploring.read_text(path)), str(path))
+    except ValueError as error:
+        raise RewindError(f"{path} is not JSON: {error}.", "Give a list of candidates.") from None

@@ -1,0 +1,126 @@
+"""One fork as a job: it can be pickled, holds no key, and runs in a thread, a process or on another machine."""
+
+import copy
+import io
+import shutil
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from agentrewind_cli.engine.redaction import Redactor
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.explore.fork.forking import Forking, Runner
+from agentrewind_cli.explore.fork.options import ForkOptions
+from agentrewind_cli.explore.fork.report import ForkReport
+from agentrewind_cli.explore.quiet import run_quietly
+from agentrewind_cli.explore.rerun import program_for
+from agentrewind_cli.gateway.outcome import Outcome
+from agentrewind_cli.gateway.plan import Plan, Program
+from agentrewind_cli.session import bundle, jsonio
+from agentrewind_cli.session.files import replace_file
+from agentrewind_cli.session.model import Session
+from agentrewind_cli.session.reader import META_FILE, StoredSession
+from agentrewind_cli.session.store import relative_folder
+
+
+class Rollout(Struct, kw_only=True):
+    """Whoever makes one has settled that its command may run."""
+
+    parent: Session | bytes
+    """A bundle, if the job travels."""
+    options: ForkOptions
+    folder: Path
+    child: Path
+    time_limit: float
+    extra: dict[str, Any] = {}
+
+    def packed(self, hosts: Mapping[str, str]) -> "Rollout":
+        """For a worker that shares no disk. It uses its own keys, and `hosts` as the user's upstreams."""
+        parent = self.parent
+        if not isinstance(parent, StoredSession):
+            raise RewindError("Only a stored session can be sent to a worker.", "Run `agentrewind import` on it first.")
+        live = replace(self.options.live, upstreams={**hosts, **self.options.live.upstreams})
+        options = replace(self.options, live=live, trust=self.options.trust or not parent.meta.foreign)
+        return replace(self, parent=_bundled(parent), options=options)
+
+
+class Ran(Struct, kw_only=True):
+    report: ForkReport
+    timed_out: bool = False
+    stdout: str = ""
+    stderr: str = ""
+    """Its end. Both are redacted."""
+    said: list[str] = []
+    child: bytes | None = None
+    """A bundle, if the job travelled."""
+
+
+def run_rollout(job: Rollout, agent: Runner | None = None) -> Ran:
+    """`agent` stands for the command."""
+    if not isinstance(job.parent, bytes):
+        return _run(job, copy.copy(job.parent), agent)
+    with tempfile.TemporaryDirectory(prefix="agentrewind-rollout-") as scratch:
+        parent = _extracted(job.parent, Path(scratch, "parent"), job.folder)
+        child = Path(scratch, "children", job.child.name)
+        ran = _run(replace(job, child=child), parent, None)
+        return replace(ran, child=_bundled(StoredSession(child)) if ran.report.child else None)
+
+
+def bring_home(job: Rollout, ran: Ran) -> Ran:
+    """Put a child that travelled where `job` would have written it. It is as much the user's own as its parent."""
+    if ran.child is None:
+        return ran
+    draft = job.child.with_name(f".new-{job.child.name}")
+    try:
+        _extracted(ran.child, draft, job.folder)
+        document = jsonio.loads((draft / META_FILE).read_bytes())
+        document["foreign"] = isinstance(job.parent, bytes) or job.parent.meta.foreign
+        replace_file(draft / META_FILE, jsonio.pretty(document))
+        draft.rename(job.child)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    return replace(ran, child=None, report=replace(ran.report, child=str(job.child)))
+
+
+def _run(job: Rollout, parent: Session, agent: Runner | None) -> Ran:
+    said: list[str] = []
+    stderr = ""
+
+    def quietly(plan: Plan) -> Outcome:
+        nonlocal stderr
+        outcome, stderr = run_quietly(plan, job.time_limit)
+        return outcome
+
+    program = Program() if agent else None
+    if not agent and not job.options.no_run:
+        program = replace(program_for(parent, job.options.command, trust=True), folder=job.folder)
+    forking = Forking(parent, job.options, said.append, program)
+    forked = forking.run(job.child, agent or quietly, job.extra)
+    redactor = Redactor(forking.secret_rules())
+    stdout = redactor.text((forked.outcome.stdout or b"").decode(errors="replace"))
+    return Ran(
+        report=forked.report,
+        timed_out=forked.outcome.timed_out,
+        stdout=stdout,
+        stderr=redactor.text(stderr),
+        said=list(map(redactor.text, said)),
+    )
+
+
+def _bundled(session: StoredSession) -> bytes:
+    bundle.pack(session, out := io.BytesIO())
+    return out.getvalue()
+
+
+def _extracted(data: bytes, path: Path, folder: Path) -> StoredSession:
+    path.mkdir(parents=True)
+    with tempfile.TemporaryDirectory(prefix="agentrewind-bundle-") as scratch:
+        (file := Path(scratch, "bundle")).write_bytes(data)
+        name = bundle.extract(file, path, cwd=relative_folder(folder, path))
+    session = StoredSession(path)
+    session.id = name
+    return session

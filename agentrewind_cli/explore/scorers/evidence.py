@@ -1,0 +1,82 @@
+"""What a scorer is shown of a run. It is read from the stored session, so secrets are placeholders."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from agentrewind_cli.analysis.cost import Spend
+from agentrewind_cli.analysis.timeline import Row
+from agentrewind_cli.session.events import ModelCall, ToolCall
+
+
+class Evidence(Struct, kw_only=True, rename="camel"):
+    outputs: list[str]
+    """The text of each model call that counts."""
+    text: str
+    tool_calls: list[dict[str, Any]]
+    trace: list[dict[str, Any]]
+    """Every model and tool call, the prefix included."""
+    result: str
+    """The program's standard output."""
+    tokens_spent: Spend
+    fork: dict[str, Any] = {}
+    action: Any = None
+    action_sequence: list[Any] = []
+    depth: int = 1
+    rollout: int = 0
+
+    @staticmethod
+    def of(rows: Sequence[Row], result: str, spent: Spend, *, whole: bool = False) -> "Evidence":
+        """Live and edited steps count, and the wrapped tools that follow them; with `whole`, every step."""
+        calls = [row for row in rows if isinstance(row.event, ModelCall | ToolCall)]
+        parting = min((row.event.ended for row in calls if row.event.provenance != "recorded"), default=None)
+
+        def counts(row: Row) -> bool:
+            event = row.event
+            is_in_tail = (
+                isinstance(event, ToolCall) and not event.observed and parting is not None and event.began > parting
+            )
+            return whole or event.provenance != "recorded" or is_in_tail
+
+        counted = list(filter(counts, calls))
+        outputs = [row.reply.text for row in counted if row.reply and row.reply.text]
+        return Evidence(
+            outputs=outputs,
+            text="\n".join(outputs),
+            tool_calls=_tool_calls(counted),
+            trace=list(map(_step, calls)),
+            result=result,
+            tokens_spent=spent,
+        )
+
+    def document(self) -> dict[str, Any]:
+        document: dict[str, Any] = msgspec.to_builtins(self)
+        return document
+
+
+def _tool_calls(rows: Sequence[Row]) -> list[dict[str, Any]]:
+    """Those that a model asked for, and the wrapped ones that the program made of its own accord."""
+    found: list[dict[str, Any]] = []
+    awaited: list[str] = []
+    for row in rows:
+        if row.reply:
+            found += ({"name": call.name, "args": call.args} for call in row.reply.tool_calls)
+            awaited += (call.name for call in row.reply.tool_calls)
+        elif isinstance(event := row.event, ToolCall):
+            if event.name in awaited:
+                awaited.remove(event.name)
+            elif not event.observed:
+                found.append({"name": event.name, "args": event.args})
+    return found
+
+
+def _step(row: Row) -> dict[str, Any]:
+    event = row.event
+    common = {"step": event.step, "kind": event.kind, "site": event.site, "provenance": event.provenance}
+    if isinstance(event, ToolCall):
+        return common | {"name": event.name, "args": event.args, "result": event.result, "error": row.error}
+    asked = [{"name": call.name, "args": call.args} for call in row.reply.tool_calls] if row.reply else []
+    text = row.reply.text if row.reply else ""
+    return common | {"model": row.model, "text": text, "toolCalls": asked, "error": row.error}

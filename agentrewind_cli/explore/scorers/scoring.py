@@ -1,0 +1,102 @@
+"""The goals and scorers that the user named, as one score."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from statistics import fmean
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.explore import live
+from agentrewind_cli.explore.fork.forking import Forking
+from agentrewind_cli.explore.scorers import goals
+from agentrewind_cli.explore.scorers.evidence import Evidence
+from agentrewind_cli.explore.scorers.judge import Judge, Rubric
+from agentrewind_cli.explore.scorers.programs import ScoreFunction, scorer_for
+from agentrewind_cli.explore.scorers.score import Score
+from agentrewind_cli.gateway.plan import live_routes
+from agentrewind_cli.session.events import Prompt
+from agentrewind_cli.session.store import Store
+
+
+class GoalOptions(Struct, kw_only=True, frozen=True):
+    goal_contains: Sequence[str] = ()
+    goal_regex: Sequence[str] = ()
+    goal_regex_flags: str = ""
+    goal_json: Sequence[str] = ()
+    goal_tool: Sequence[str] = ()
+    scorer: str | ScoreFunction | None = None
+    judge: str | None = None
+    judge_model: str | None = None
+    judge_provider: str | None = None
+    pass_score: float | None = None
+
+
+class Scoring:
+    """A run that misses a goal scores 0. Any other scores the mean of the scorer and the judge, or 1 without them."""
+
+    def __init__(self, options: GoalOptions, forking: Forking, store: Store, time_limit: float) -> None:
+        self._pass_score = options.pass_score
+        self._goals = [
+            *map(goals.contains, options.goal_contains),
+            *(goals.regex(source, options.goal_regex_flags) for source in options.goal_regex),
+            *map(goals.json_value, options.goal_json),
+            *map(goals.tool, options.goal_tool),
+        ]
+        self._scorers: list[Callable[[Evidence], Score]] = []
+        names = [goal.text for goal in self._goals]
+        if options.scorer is not None:
+            self._scorers.append(scorer_for(options.scorer, time_limit))
+            names.append(f"scorer {getattr(options.scorer, '__name__', options.scorer)}")
+        self.judge_target: live.Target | None = None
+        if options.judge is not None:
+            self._scorers.append(self._judge(Rubric.of(options.judge), options, forking, store.path / ".cache/judge"))
+            names.append("judge")
+        if not names:
+            fix = "Give --goal-contains, --goal-regex, --goal-json, --goal-tool, --scorer or --judge."
+            raise RewindError("Nothing says what a good run is.", fix)
+        self.description = ", ".join(names)
+
+    def score(self, run: Evidence) -> Score:
+        if missed := [goal.text for goal in self._goals if not goal.is_met(run)]:
+            return Score(value=0, reason=f"missed: {', '.join(missed)}", passed=False)
+        if not self._scorers:
+            return Score(value=1, reason=", ".join(goal.text for goal in self._goals), passed=True)
+        first, *_ = scores = [scorer(run) for scorer in self._scorers]
+        reason = "; ".join(score.reason for score in scores if score.reason)
+        return replace(scores[-1], value=fmean(score.value for score in scores), reason=reason, metadata=first.metadata)
+
+    def passes(self, score: Score) -> bool:
+        if score.passed is False or self._pass_score is None:
+            return score.value >= 1 if score.passed is None else score.passed
+        return score.value >= self._pass_score
+
+    def may_win(self, score: Score) -> bool:
+        """Where nothing sets a pass mark, any score above zero may."""
+        return self.passes(score) if score.passed is not None or self._pass_score is not None else score.value > 0
+
+    def _judge(self, rubric: Rubric, options: GoalOptions, forking: Forking, cache: Path) -> Judge:
+        """By default the step's own model, at the provider that the rollouts use."""
+        request, plan, chosen = forking.request, forking.plan, forking.options.live
+        if request is None:
+            raise RewindError("No model call follows the step, so there is nothing to judge.", "Choose an earlier one.")
+        codec = live.codec_for(request)
+        prompt = codec.read_request(request)
+        if options.judge_provider:
+            chosen = live.LiveOptions(provider=options.judge_provider, upstreams=chosen.upstreams)
+        only = chosen.route_name(request)
+        routes = live_routes(forking.source, plan.program.environ, chosen.flags_for(request), plan.config, only)
+        target = self.judge_target = live.Target(chosen, request, routes, plan.program.environ)
+        destination = target.destination(brings_key=False)
+        model = options.judge_model or (forking.options.model if target.changes_provider else prompt.model)
+        if not model or (options.judge_provider and target.changes_provider and not options.judge_model):
+            raise RewindError(f"Nothing says which model of {target.route.name} judges.", "Give --judge-model.")
+        if target.changes_provider:
+            codec = installed().named("codec")[target.route.provider.codec]
+        return Judge(rubric, _task(prompt), model, codec, destination, forking.secret_rules(), cache)
+
+
+def _task(prompt: Prompt) -> str:
+    return "\n\n".join(message.content for message in prompt.messages if message.role == "user")

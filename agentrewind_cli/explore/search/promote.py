@@ -1,0 +1,159 @@
+"""Turns a rollout into a regression case: a session of its own, which needs neither its parent nor its search."""
+
+import os
+import shlex
+import shutil
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.explore.fork.forking import FORK_KEY
+from agentrewind_cli.explore.search.actions import Action, slug
+from agentrewind_cli.explore.search.manifest import Manifest, Node, find_manifest, manifests_named, read_manifest
+from agentrewind_cli.explore.search.searching import SEARCH_KEY
+from agentrewind_cli.session import jsonio
+from agentrewind_cli.session.events import Record
+from agentrewind_cli.session.files import replace_file
+from agentrewind_cli.session.meta import iso_time
+from agentrewind_cli.session.reader import META_FILE, StoredSession
+from agentrewind_cli.session.selectors import LATEST, open_session
+from agentrewind_cli.session.store import Store, check_id, is_session, relative_folder
+
+_LONGEST_ID = 100
+
+
+class Expected(Record, kw_only=True):
+    score: float
+    reason: str = ""
+
+
+class HowToReplay(Record, kw_only=True):
+    session: str
+    inspect_command: str
+    context_command: str
+    verify_command: str
+
+
+class Promoted(Record, kw_only=True):
+    ok: bool
+    schema: str
+    version: int
+    id: str
+    fixture_path: str
+    """The folder of the new session."""
+    created_at: str
+    child_session_id: str
+    child_session_path: str
+    parent_session_id: str
+    search_id: str
+    search_path: str
+    at_step: int
+    node_id: str
+    rollout: int
+    action_sequence: list[Action]
+    action_sequence_keys: list[str]
+    expected: Expected
+    replay: HowToReplay
+
+
+def promote(
+    selector: str,
+    store: Store,
+    *,
+    case_id: str | None = None,
+    out: Path | None = None,
+    tags: Sequence[str] = (),
+    force: bool = False,
+) -> Promoted:
+    """`selector` is a rollout, or a search, which stands for its best one."""
+    if out and case_id:
+        raise RewindError("--id and --out each name the case.", "Give one of them.")
+    search_path, manifest, node = _chosen(selector, store)
+    child = _replayable_child(node)
+    usual = slug(" ".join([manifest.parent_session_id, *(action.id for action in node.action_sequence)]))
+    path = Path(os.path.abspath(out or store.path / check_id(case_id or usual[:_LONGEST_ID])))
+    _check_free(path, force)
+    name = path.name if path.parent == store.path else str(path)
+    shown = shlex.quote(name)
+    case = Promoted(
+        ok=True,
+        schema="agentrewind-regression",
+        version=1,
+        id=path.name,
+        fixture_path=str(path),
+        created_at=iso_time(time.time() * 1000),
+        child_session_id=child.id,
+        child_session_path=str(child.path),
+        parent_session_id=manifest.parent_session_id,
+        search_id=manifest.search_id,
+        search_path=str(search_path),
+        at_step=manifest.at_step,
+        node_id=node.id,
+        rollout=node.rollout,
+        action_sequence=node.action_sequence,
+        action_sequence_keys=node.action_sequence_keys,
+        expected=Expected(score=node.score or 0, reason=node.reason),
+        replay=HowToReplay(
+            session=name,
+            inspect_command=f"agentrewind inspect {shown}",
+            context_command=f"agentrewind context {shown} --step {manifest.at_step}",
+            verify_command=f"agentrewind verify {shown}" + ("" if child.meta.command else " -- CMD"),
+        ),
+    )
+    _copy(child, path, case, tags, keeps_vault=path.parent == store.path)
+    return case
+
+
+def _chosen(selector: str, store: Store) -> tuple[Path, Manifest, Node]:
+    if selector == LATEST or (manifests_named(selector, store) and not is_session(Path(selector))):
+        manifest = read_manifest(path := find_manifest(selector, store))
+        if manifest.best is None:
+            raise RewindError(f"The search {manifest.search_id} has no winner.", "Name one of its rollouts instead.")
+        return path, manifest, manifest.best
+    session = open_session(selector, store)
+    path = session.path.parent.with_name(f"{session.path.parent.name}.json")
+    if SEARCH_KEY in session.meta.extra and path.is_file():
+        manifest = read_manifest(path)
+        if node := next((node for node in manifest.nodes if node.session_id == session.id), None):
+            return path, manifest, node
+    raise RewindError(f"{session.id} is not a rollout of a search.", "`agentrewind search report` lists those.")
+
+
+def _replayable_child(node: Node) -> StoredSession:
+    """A case that `verify` could never pass is refused now."""
+    if node.error or node.session_path is None:
+        raise RewindError(f"The rollout {node.id} failed: {node.error.rstrip('.')}.", "Promote another.")
+    if node.diverged_at_step is not None:
+        problem = f"The rollout {node.id} stopped at step {node.diverged_at_step}, at a tool that was not recorded."
+        raise RewindError(problem, "Search again with --tool-miss live or --tool-miss stub.")
+    child = StoredSession(Path(node.session_path))
+    if not child.meta.extra.get(FORK_KEY, {}).get("ran"):
+        raise RewindError(f"The rollout {node.id} ran no program.", "Search again with the command after `--`.")
+    return child
+
+
+def _check_free(path: Path, force: bool) -> None:
+    if not os.path.lexists(path):
+        return
+    if not is_session(path) or StoredSession(path).meta.origin != "promoted":
+        raise RewindError(f"{path} exists and is not a promoted case.", "Choose another --id or --out.")
+    if not force:
+        raise RewindError(f"The case {path.name} already exists.", "Choose another --id, or pass --force.")
+
+
+def _copy(child: StoredSession, path: Path, case: Promoted, tags: Sequence[str], *, keeps_vault: bool) -> None:
+    """Outside the store no .gitignore covers a vault, and the case replays without one."""
+    draft = path.with_name(f".new-{os.urandom(8).hex()}")
+    try:
+        shutil.copytree(child.path, draft, ignore=None if keeps_vault else shutil.ignore_patterns("vault.enc"))
+        meta = jsonio.loads((draft / META_FILE).read_bytes())
+        meta |= {"origin": "promoted", "tags": list(tags), "cwd": relative_folder(child.folder, path)}
+        meta["extra"][SEARCH_KEY]["expected"] = msgspec.to_builtins(case.expected)
+        replace_file(draft / META_FILE, jsonio.pretty(meta))
+        shutil.rmtree(path, ignore_errors=True)
+        draft.rename(path)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)

@@ -1,0 +1,63 @@
+"""Which branch and which rollout did best."""
+
+import math
+from collections.abc import Collection, Sequence
+from statistics import fmean, pvariance
+
+from agentrewind_cli.explore.search.manifest import BranchStatistics, Metric, Node
+
+METRIC_ALIASES = {"lcb": "lower-confidence-bound", "pass": "pass-rate"}
+_Z = 1.96
+
+
+def ranked_branches(nodes: Sequence[Node], metric: Metric) -> list[BranchStatistics]:
+    """By the metric, then by visits, mean and the order of trying."""
+    groups: dict[str, list[Node]] = {}
+    for node in nodes:
+        if node.score is not None:
+            groups.setdefault(branch_key(node), []).append(node)
+    scores = [node.score for node in nodes if node.score is not None]
+    span = max(1, max(scores, default=0) - min(scores, default=0))
+
+    def rank(branch: BranchStatistics) -> tuple[float, int, float]:
+        by = {"mean": branch.mean_score, "lower-confidence-bound": branch.lower_confidence_bound}
+        return -by.get(metric, branch.pass_rate), -branch.visits, -branch.mean_score
+
+    return sorted((_statistics(group, span) for group in groups.values()), key=rank)
+
+
+def best_node(nodes: Sequence[Node], winners: Collection[str], branches: Sequence[BranchStatistics]) -> Node | None:
+    """The highest score among `winners`; then one that ran to its end, the better branch, and the earlier."""
+    places = {branch.key: place for place, branch in enumerate(branches)}
+
+    def rank(node: Node) -> tuple[float, bool, int, int]:
+        return -(node.score or 0), node.diverged_at_step is not None, places[branch_key(node)], node.rollout
+
+    return min((node for node in nodes if node.id in winners), key=rank, default=None)
+
+
+def branch_key(node: Node) -> str:
+    return " > ".join(node.action_sequence_keys)
+
+
+def _statistics(nodes: Sequence[Node], span: float) -> BranchStatistics:
+    scores = [node.score or 0 for node in nodes]
+    count, mean, variance = len(scores), fmean(scores), pvariance(scores)
+    # One imagined sample of the widest spread, or a single lucky rollout would have a bound of no width.
+    cautious = (count * variance + span**2 / 4) / (count + 1)
+    passes = sum(node.reached_goal for node in nodes)
+    return BranchStatistics(
+        key=branch_key(nodes[0]),
+        action_sequence=nodes[0].action_sequence,
+        action_keys=nodes[0].action_sequence_keys,
+        depth=nodes[0].depth,
+        visits=count,
+        value_sum=sum(scores),
+        mean_score=mean,
+        min_score=min(scores),
+        max_score=max(scores),
+        variance=variance,
+        lower_confidence_bound=mean - _Z * math.sqrt(cautious / count),
+        pass_count=passes,
+        pass_rate=passes / count,
+    )

@@ -1,0 +1,59 @@
+"""What `search` answers."""
+
+from typing import Any
+
+import msgspec
+from msgspec.structs import asdict
+
+from agentrewind_cli.analysis.cost import Spend
+from agentrewind_cli.engine.drift import Drift
+from agentrewind_cli.explore.fork.report import Planned
+from agentrewind_cli.explore.search.actions import Action
+from agentrewind_cli.explore.search.manifest import (
+    BranchStatistics,
+    Diagnostics,
+    Limits,
+    Manifest,
+    Metric,
+    Node,
+    StoppedReason,
+)
+
+
+class SearchPlan(Planned, kw_only=True):
+    strategy: str
+    seed: int
+    scoring: str
+    goal_contains: str | None = None
+    candidates: list[Action]
+    budget: Limits
+    best_branch_by: Metric
+
+
+class SearchReport(SearchPlan, kw_only=True):
+    """`ok` if there is a winner."""
+
+    search_id: str
+    search_path: str
+    rollouts: int
+    tokens_spent: Spend
+    judge_usage: Spend
+    stopped_reason: StoppedReason
+    best: Node | None = None
+    best_branch: BranchStatistics | None = None
+    nodes: list[Node]
+    diagnostics: Diagnostics
+    drifts: list[Drift] = []
+    next_commands: list[str] = []
+
+    @staticmethod
+    def of(plan: SearchPlan, manifest: Manifest, path: str, drifts: list[Drift]) -> "SearchReport":
+        names = {field.name for field in msgspec.structs.fields(SearchReport)}
+        shared = {name: value for name, value in asdict(manifest).items() if name in names}
+        own: dict[str, Any] = {
+            "ok": manifest.best is not None,
+            "search_path": path,
+            "best": manifest.best,
+            "drifts": drifts,
+        }
+        return SearchReport(**asdict(plan) | shared | own)

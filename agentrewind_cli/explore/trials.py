@@ -1,0 +1,252 @@
+"""Runs rollouts and scores them, with retries and a rate limit. Search and bisect both stand on this."""
+
+import random
+import shutil
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from agentrewind_cli.analysis.cost import Spend
+from agentrewind_cli.analysis.timeline import Row, timeline
+from agentrewind_cli.engine.drift import Drift
+from agentrewind_cli.engine.redaction import Redactor
+from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.explore.bounds import Amount, Count, Positive
+from agentrewind_cli.explore.fork.forking import Forking, Runner, last_model_call, public_url
+from agentrewind_cli.explore.fork.options import ForkOptions
+from agentrewind_cli.explore.fork.report import no_spend
+from agentrewind_cli.explore.rollout import Ran, Rollout, bring_home, run_rollout
+from agentrewind_cli.explore.scorers.evidence import Evidence
+from agentrewind_cli.explore.scorers.score import Score, ScoringFailed
+from agentrewind_cli.explore.scorers.scoring import Scoring
+from agentrewind_cli.gateway.child import stopping_children
+from agentrewind_cli.session.events import HttpCall
+from agentrewind_cli.session.model import Session
+from agentrewind_cli.session.reader import StoredSession
+
+_LONGEST_DELAY_MS = 2000
+_BYTES_PER_TOKEN = 4
+_PASSING_STATUSES = (408, 409, 429)
+
+
+class Pace(Struct, kw_only=True, frozen=True):
+    concurrency: Count = 1
+    retry_attempts: Count = 1
+    """Tries in all."""
+    retry_base_delay_ms: Amount = 100
+    rate_limit: Positive | None = None
+    """Starts per second."""
+    timeout: Positive = 600
+
+
+class Trial(Struct, kw_only=True):
+    """One rollout, from its plan to its score."""
+
+    parent: Session
+    options: ForkOptions
+    child: Path
+    extra: dict[str, Any] = {}
+    labels: dict[str, Any] = {}
+    """Fields of the evidence that say which rollout this is."""
+    whole: bool = False
+    """Whether the prefix counts towards the goal."""
+
+    attempts: int = 0
+    spent: Spend = field(default_factory=Spend.unknown)
+    """By every attempt."""
+    charged: int = 0
+    """Tokens for the budget: estimated where a provider reports none."""
+    judge_usage: Spend | None = None
+    session: StoredSession | None = None
+    rows: list[Row] = []
+    stdout: str = ""
+    child_exit: int | None = None
+    drifts: list[Drift] = []
+    score: Score | None = None
+    error: str = ""
+
+    @property
+    def left_prefix(self) -> bool:
+        """Whether the program drifted before the step, so that nothing went live."""
+        return bool(self.drifts) and self.session is None
+
+
+class Trials:
+    """`forking` is the checked plan of the first rollout. `agent` stands for the command, and runs in this thread."""
+
+    def __init__(
+        self,
+        forking: Forking,
+        scoring: Scoring,
+        pace: Pace,
+        agent: Runner | None = None,
+        executor: Executor | None = None,
+    ) -> None:
+        if agent and (pace.concurrency > 1 or executor):
+            raise RewindError("A callable shares this process's environment.", "Give a command to run several at once.")
+        self._forking = forking
+        self._scoring = scoring
+        self._pace = pace
+        self._agent = agent
+        self._executor = executor
+        self._rules = forking.secret_rules()
+        self._stopped = threading.Event()
+        self._lock = threading.Lock()
+        self._next_start = 0.0
+        self._said: set[str] = set()
+
+    def check(self) -> None:
+        self._forking.check_provider()
+        if self._scoring.judge_target:
+            self._scoring.judge_target.check(needs_key=True)
+
+    def run(self, trials: Sequence[Trial], on_end: Callable[[Trial], None]) -> None:
+        """Side by side. `on_end` is called in this thread, once for each that began, also after Ctrl-C."""
+        if self._agent:
+            for trial in trials:
+                try:
+                    self._carry_out(trial)
+                finally:
+                    on_end(trial)
+            return
+        unreported = {}
+        try:
+            with ThreadPoolExecutor(self._pace.concurrency) as threads, stopping_children():
+                try:
+                    unreported = {threads.submit(self._carry_out, trial): trial for trial in trials}
+                    for future in as_completed(list(unreported)):
+                        future.result()
+                        on_end(unreported.pop(future))
+                except BaseException:
+                    self._stopped.set()
+                    raise
+        finally:
+            for trial in unreported.values():
+                if trial.attempts:
+                    on_end(trial)
+
+    def redacted(self, value: Any) -> Any:
+        return Redactor(self._rules).value(value)
+
+    def _carry_out(self, trial: Trial) -> None:
+        trial.error = "interrupted"
+        for delay in self._delays():
+            if self._stopped.wait(delay) or self._stopped.wait(self._turn()):
+                return
+            shutil.rmtree(trial.child, ignore_errors=True)
+            problem, may_pass = self._attempt(trial)
+            if self._stopped.is_set():
+                return
+            if not may_pass:
+                break
+        trial.error = self.redacted(problem or self._score(trial))
+
+    def _delays(self) -> Iterator[float]:
+        yield 0
+        for retry in range(self._pace.retry_attempts - 1):
+            delay_ms = min(_LONGEST_DELAY_MS, self._pace.retry_base_delay_ms * 2 ** min(retry, 30))
+            yield delay_ms * random.Random().uniform(0.8, 1.2) / 1000
+
+    def _turn(self) -> float:
+        """Seconds until the rate limit allows another start."""
+        with self._lock:
+            now = time.monotonic()
+            start = max(now, self._next_start)
+            self._next_start = start + (1 / self._pace.rate_limit if self._pace.rate_limit else 0)
+        return start - now
+
+    def _attempt(self, trial: Trial) -> tuple[str, bool]:
+        """Why it cannot be scored, if so, and whether that may pass."""
+        trial.attempts += 1
+        trial.session, trial.rows, trial.drifts = None, [], []
+        try:
+            ran = self._execute(trial)
+        except (RewindError, OSError) as error:
+            return str(error), False
+        report = ran.report
+        trial.child_exit, trial.drifts, trial.stdout = report.child_exit, report.drifts, ran.stdout
+        trial.spent.add(report.tokens_spent or no_spend())
+        self._say(ran.said)
+        if report.child:
+            trial.session = StoredSession(trial.child)
+            trial.rows = list(timeline(trial.session, installed()))
+            trial.charged += sum(map(_charge, trial.rows))
+        if ran.timed_out:
+            return f"timed out after {self._pace.timeout:g} s", True
+        if trial.session is None:
+            why = "".join(f" {line}" for line in ran.stderr.strip().splitlines()[-1:])
+            return (
+                f"drift before the step: {report.drifts[0].message}" if report.drifts else report.error
+            ) + why, False
+        last = last_model_call(trial.rows)
+        if last and last.error and isinstance(last.event, HttpCall) and last.event.provenance == "live":
+            status = last.event.response.status if last.event.response else 0
+            may_pass = status in _PASSING_STATUSES or not 400 <= status < 500
+            return f"the call at step {last.event.step} failed: {last.error}", may_pass
+        return report.error, False
+
+    def _execute(self, trial: Trial) -> Ran:
+        job = Rollout(
+            parent=trial.parent,
+            options=trial.options,
+            folder=self._forking.plan.program.folder,
+            child=trial.child,
+            time_limit=self._pace.timeout,
+            extra=trial.extra,
+        )
+        if self._executor is None:
+            return run_rollout(job, self._agent)
+        is_local = isinstance(self._executor, ThreadPoolExecutor)
+        return bring_home(
+            job, self._executor.submit(run_rollout, job if is_local else job.packed(self._hosts())).result()
+        )
+
+    def _hosts(self) -> dict[str, str]:
+        """A bundle is a stranger's session to a worker, so the hosts that were accepted here are named."""
+        routes, used = self._forking.plan.routes, self._forking.source.routes
+        accepted = (route for route in (routes.table.values() if routes else ()) if route.name in used)
+        return {route.name: public_url(route.upstream) for route in accepted if route.upstream}
+
+    def _score(self, trial: Trial) -> str:
+        assert trial.session
+        session = trial.session
+        evidence = replace(Evidence.of(trial.rows, trial.stdout, trial.spent, whole=trial.whole), **trial.labels)
+        evidence.fork = {
+            "sessionId": session.id,
+            "child": str(session.path),
+            "atStep": session.meta.parent and session.meta.parent.step,
+            "childExit": trial.child_exit,
+            "divergedAtStep": trial.drifts[0].step if trial.drifts else None,
+        }
+        try:
+            score = self._scoring.score(evidence)
+        except ScoringFailed as error:
+            trial.judge_usage = error.judge_usage
+            return str(error)
+        trial.score = replace(score, reason=self.redacted(score.reason), metadata=self.redacted(score.metadata))
+        trial.judge_usage = score.judge_usage
+        return ""
+
+    def _say(self, messages: Sequence[str]) -> None:
+        with self._lock:
+            for message in messages:
+                if message not in self._said:
+                    self._said.add(message)
+                    self._forking.plan.say(message)
+
+
+def _charge(row: Row) -> int:
+    call = row.event
+    if not isinstance(call, HttpCall) or call.provenance != "live" or row.reply is None or row.error:
+        return 0
+    if (usage := row.usage) and (usage.input_tokens or usage.output_tokens):
+        return (usage.input_tokens or 0) + (usage.output_tokens or 0)
+    sent = call.override or call.request
+    return ((len(sent.body.data) if sent else 0) + len(row.reply.text)) // _BYTES_PER_TOKEN

@@ -1,0 +1,100 @@
+"""A search: its plan, its progress and its result."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from agentrewind_cli.views import forks
+from agentrewind_cli.views.progress import progress_bar
+from agentrewind_cli.views.terminal import count_of, one_line, print_fields, print_table, say
+
+if TYPE_CHECKING:
+    from agentrewind_cli.explore.search.actions import Action
+    from agentrewind_cli.explore.search.manifest import BranchStatistics, Manifest, Node
+    from agentrewind_cli.explore.search.report import SearchPlan
+
+_BRANCHES_SHOWN = 8
+_STOPS = {
+    "running": "it is still running, or was killed",
+    "maxRollouts": "the rollouts are used up",
+    "maxDepth": "the greatest depth is done",
+    "maxTokens": "another rollout would pass the token budget",
+    "stopScore": "the stop score was reached",
+    "noActions": "no later decision was left to vary",
+    "interrupted": "it was interrupted",
+    "errors": "one rollout after another failed",
+    "drift": "the program drifted before the step",
+}
+
+
+def print_plan(plan: "SearchPlan") -> None:
+    limits = plan.budget
+    budget = [count_of(limits.max_rollouts, "rollout"), limits.max_tokens and count_of(limits.max_tokens, "token")]
+    print_fields(
+        forks.plan_fields(plan)
+        | {
+            "candidates": ", ".join(action.label for action in plan.candidates),
+            "goal": plan.scoring,
+            "strategy": f"{plan.strategy}, to depth {limits.max_depth}",
+            "at most": ", ".join(part for part in budget if part),
+        }
+    )
+    say(forks.DRY_RUN)
+
+
+@contextmanager
+def progress(total: int) -> Iterator[Callable[["Node"], None]]:
+    """A bar on a terminal, where only failures get a line; elsewhere, a line for each rollout."""
+    scores: list[float] = []
+
+    def on_node(node: "Node") -> None:
+        scores.extend([] if node.score is None else [node.score])
+        advance(f"best {max(scores):g}" if scores else "")
+        if node.error or not sys.stderr.isatty():
+            result = f"failed: {one_line(node.error, 300)}" if node.score is None else f"scored {node.score:g}"
+            say(f"Rollout {node.rollout} ({one_line(_labels(node.action_sequence), 80)}) {result}")
+
+    with progress_bar("rollouts", total) as advance:
+        yield on_node
+
+
+def next_commands(search_id: str, best: "Node | None", store: str | None) -> list[str]:
+    commands = [["search", "report", search_id]]
+    if best and best.session_id:
+        commands += [["inspect", best.session_id], ["search", "promote", best.session_id]]
+    return forks.commands_in(store, commands)
+
+
+def print_manifest(manifest: "Manifest", store: str | None) -> None:
+    branches = manifest.diagnostics.branches
+    rows = list(map(_row, branches[:_BRANCHES_SHOWN]))
+    print_table(["branch", "rollouts", "passed", "mean", "best", "lower bound"], rows)
+    print()
+    best, failed = manifest.best, [node for node in manifest.nodes if node.error]
+    ran = count_of(manifest.rollouts, "rollout") + f", {len(failed)} failed" * bool(failed)
+    print_fields(
+        {
+            "search": f"{manifest.search_id}: {manifest.strategy} from step {manifest.at_step} of "
+            f"{manifest.parent_session_id}, seed {manifest.seed}",
+            "goal": manifest.scoring,
+            "ran": f"{ran}{forks.spending(manifest.tokens_spent)}; {_STOPS[manifest.stopped_reason]}",
+            "judge": forks.spending(manifest.judge_usage).strip(" ()"),
+            "not shown": f"{len(branches) - len(rows)} more branches" if len(branches) > len(rows) else "",
+            "winner": f"{_labels(best.action_sequence)}, with {best.score:g}" if best else "none",
+            "reason": best and one_line(best.reason, 300),
+            "session": best and best.session_id,
+            "next": next_commands(manifest.search_id, best, store)[-1] if best else "",
+        }
+    )
+    if stopped := sum(node.diverged_at_step is not None and not node.error for node in manifest.nodes):
+        say(f"{count_of(stopped, 'rollout')} stopped at a wrapped tool call that was not recorded. {forks.TOOL_MISS}")
+
+
+def _row(branch: "BranchStatistics") -> list[object]:
+    scores = branch.mean_score, branch.max_score, branch.lower_confidence_bound
+    return [_labels(branch.action_sequence), branch.visits, branch.pass_count, *(f"{round(n, 3):g}" for n in scores)]
+
+
+def _labels(actions: Sequence["Action"]) -> str:
+    return " > ".join(action.label for action in actions)
