@@ -4,8 +4,10 @@ import contextlib
 import os
 import sys
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from agentrewind_cli import __version__
 from agentrewind_cli.analysis.cost import Spend
@@ -79,10 +81,9 @@ def store_overviews(finder: Finder, store: Store) -> list[Overview]:
             kept[name] = row
         else:
             stale[name] = stamp
-    sessions = finder.each([Place(store.path / name) for name in stale if is_session(store.path / name)])
-    fresh = {session.path.name: row for session, row in _read_anew(list(sessions), known.values(), finder.warn)}
-    for name, row in fresh.items():
-        row.stamp = stale[name]
+    opened = {name: session for name in stale if (session := _open(store.path / name, finder))}
+    rows = _read_anew(list(opened.values()), known.values(), finder.warn)
+    fresh = {name: replace(row, stamp=stale[name]) for name, row in zip(opened, rows, strict=True) if row}
     if fresh or len(kept) != len(known):
         _write_cache(store, kept | fresh)
     found = (row.overview for row in (kept | fresh).values())
@@ -117,7 +118,14 @@ def _stamp(file: str) -> str:
     return f"{status.st_ino} {status.st_size} {status.st_mtime_ns};"
 
 
-def _read_anew(sessions: list[Session], known: Iterable[_Row], warn: Warn) -> Iterator[tuple[Session, _Row]]:
+def _open(folder: Path, finder: Finder) -> Session | None:
+    try:
+        return StoredSession(folder)
+    except (RewindError, OSError):  # It may be no session at all, or another recorder's. The finder says which.
+        return next(finder.each([Place(folder)]), None) if is_session(folder) else None
+
+
+def _read_anew(sessions: list[Session], known: Iterable[_Row], warn: Warn) -> Iterator[_Row | None]:
     if not sessions:
         return
     summaries: dict[str, Summary | str] = {
@@ -136,8 +144,7 @@ def _read_anew(sessions: list[Session], known: Iterable[_Row], warn: Warn) -> It
             summary = _summary_or_problem(session)
         if isinstance(summary, str):
             warn(f"Skipped {session.id}: {summary}")
-        else:
-            yield session, _Row(overview(session, summary), content)
+        yield None if isinstance(summary, str) else _Row(overview(session, summary), content)
 
 
 def _summary_or_problem(session: Session) -> Summary | str:
@@ -148,9 +155,11 @@ def _summary_or_problem(session: Session) -> Summary | str:
 
 
 def _content(session: Session) -> str:
-    with contextlib.suppress(OSError):
-        return session.meta.events_hash and f"{session.meta.events_hash}:{os.path.getsize(session.path / EVENTS_FILE)}"
-    return ""
+    try:
+        size = os.stat(f"{session.path}/{EVENTS_FILE}").st_size
+    except OSError:
+        return ""
+    return session.meta.events_hash and f"{session.meta.events_hash}:{size}"
 
 
 def _software() -> str:

@@ -1,11 +1,11 @@
 import sys
-from collections.abc import Callable, Iterator
-from itertools import chain
+from collections.abc import Callable
+from itertools import chain, islice
 from typing import Any
 
 import click
 
-from agentrewind_cli.analysis.entries import Entry, entries
+from agentrewind_cli.analysis.entries import entries
 from agentrewind_cli.analysis.steps import RowFilter, with_turns
 from agentrewind_cli.analysis.timeline import folded, timeline
 from agentrewind_cli.commands.options import STEP, filter_options, json_option, open_selected, session_argument
@@ -60,10 +60,13 @@ def command(
         fingerprint=_fingerprint(digits),
         annotations=read_annotations(session),
     )
-    found = _or_say_why(found, session, is_filtered=any(tests.values()))
+    # The first entry is read at once, so that a damaged session prints its error and no heading.
+    if not (opening := list(islice(found, 1))):
+        say(_why_empty(session, is_filtered=any(tests.values())))
+    found = chain(opening, found)
     if as_json:
         print_json_list(found)
-    else:
+    elif opening or not sys.stdout.isatty():
         from agentrewind_cli.views.timeline import print_timeline
 
         print_timeline(session, found, header=not no_header, rollback=show_rollback)
@@ -79,14 +82,9 @@ def _fingerprint(digits: int) -> Callable[[Event], str | None]:
     return lambda event: (fingerprints.of(event) or "")[:digits] or None
 
 
-def _or_say_why(found: Iterator[Entry], session: Session, *, is_filtered: bool) -> Iterator[Entry]:
-    """Reads the first entry at once, so that a damaged session prints its error and no heading."""
-    if (first := next(found, None)) is not None:
-        return chain([first], found)
+def _why_empty(session: Session, *, is_filtered: bool) -> str:
     if is_filtered:
-        say(f"No step of {session.id} passes these filters.")
-    elif session.meta.origin == "log":
-        say(f"{session.path} is a {session.meta.source} log, but it holds no message and no call.")
-    else:
-        say(f"{session.id} has no steps: no call reached the recorder.")
-    return found
+        return f"No step of {session.id} passes these filters."
+    if session.meta.origin == "log":
+        return f"{session.path} is a {session.meta.source} log, but it holds no message and no call."
+    return f"{session.id} has no steps: no call reached the recorder."

@@ -1,5 +1,5 @@
 import sys
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -8,7 +8,7 @@ from agentrewind_cli.analysis.listing import Overview, overviews, store_overview
 from agentrewind_cli.commands.options import finder, json_option, store_option
 from agentrewind_cli.session.selectors import store_at
 from agentrewind_cli.session.store import Store
-from agentrewind_cli.views.quantities import dollars, local_time, tokens
+from agentrewind_cli.views.quantities import dollars, local_time, short_ids, tokens
 from agentrewind_cli.views.terminal import print_json, print_table, say
 
 _TSV = "id provider created origin models tools entropy errors tokens path"
@@ -58,14 +58,22 @@ def _record(each: Overview) -> list[object]:
     return [each.id, each.provider, each.created_at, _origin(each), *numbers, tokens(each.usage), each.path]
 
 
-def _print_for_people(found: Iterable[Overview]) -> None:
+def _print_for_people(found: Sequence[Overview]) -> None:
     from agentrewind_cli.views.grid import Cell, Column, print_grid
+
+    ids = short_ids(each.id for each in found)
+    is_mixed = any(each.origin not in ("record", "log") for each in found)
 
     def row(each: Overview) -> list[Cell]:
         status = "unfinished" if not each.finished else f"exit {each.exit_status}" if each.exit_status else ""
         numbers = each.counts.model_calls, each.counts.tool_calls, each.counts.errors or "", each.usage.tokens or ""
         about = " ".join([*each.tags, each.title])
-        opening = [each.id, local_time(each.created_at), each.provider, _origin(each)]
+        opening = [
+            ids[each.id] if each.origin == "log" else each.id,
+            local_time(each.created_at),
+            each.provider,
+            _origin(each) * is_mixed,
+        ]
         return [*opening, *map(str, numbers), dollars(each.usage), status, about]
 
     columns = [

@@ -18,7 +18,18 @@ from agentrewind_cli.session.meta import Meta
 from agentrewind_cli.session.writer import SessionWriter
 from agentrewind_cli.views.terminal import count_of, print_styled
 
-_READERS = ("inspect --show-rollback", "context", "tool", "entropy", "diff", "doctor", "stats", "grep .", "annotate")
+_READERS = (
+    "inspect --show-rollback",
+    "context",
+    "tool",
+    "entropy",
+    "diff",
+    "doctor",
+    "stats",
+    "grep .",
+    "annotate",
+    "rollback",
+)
 _LOCAL_EVENTS = ("socket.gethostname",)
 
 

@@ -1,6 +1,7 @@
 """Reads a session's folder."""
 
 import hashlib
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -28,9 +29,10 @@ class StoredSession(Session):
     """Opening one reads only `meta.json`."""
 
     def __init__(self, path: Path) -> None:
-        file = str(path / META_FILE)
+        file = os.path.join(path, META_FILE)  # Cheaper than a Path, which shows in a store of thousands.
         try:
-            document = jsonio.loads((path / META_FILE).read_bytes())
+            with open(file, "rb", buffering=0) as stream:
+                document = jsonio.loads(stream.read())
         except FileNotFoundError:
             raise DamagedSession(file, None, "the file is missing") from None
         except ValueError as error:
