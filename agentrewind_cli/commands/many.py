@@ -67,7 +67,7 @@ def selected(
         if everything or store is None:
             paths += [log.entry.path for log in find.logs(within.sources) if within.has_log(log)]
         places = dict.fromkeys(map(Place, paths), False) | places
-    if not places and within == Scope():
+    if not places and (within == Scope() or (store is not None and not everything)):
         where = f"in {find.store.path}" + ", and no agent's log on this machine" * (store is None)
         raise RewindError(f"There is no session {where}.", "Name a session, a log or a folder of logs.")
     return {place: named for place, named in places.items() if not (place.id and Place(place.path) in places)}, within

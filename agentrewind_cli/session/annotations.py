@@ -39,9 +39,8 @@ def annotations_path(session: Session) -> Path:
         return session.path.parent / _FOLDER / _file_name(session.meta.uid or session.id)
     import platformdirs
 
-    return (
-        platformdirs.user_data_path("agentrewind") / "annotations" / _file_name(f"{source_path(session)}\n{session.id}")
-    )
+    folder = platformdirs.user_data_path("agentrewind", appauthor=False) / "annotations"
+    return folder / _file_name(f"{source_path(session).resolve()}\n{session.id}")
 
 
 def read_annotations(session: Session) -> list[Annotation]:

@@ -48,10 +48,12 @@ class Sources:
         sessions = self._open(place.path, subagents)
         if not sessions:
             raise RewindError(f"{place.path} holds no conversation.", "Run `agentrewind logs` to find one that does.")
-        if not place.id or len(sessions) == 1:
-            return sessions
-        if chosen := [session for session in sessions if session.id == place.id]:
+        if chosen := [session for session in sessions if place.id in ("", session.id)]:
             return chosen
+        if subagents and (chosen := [each for each in self._open(place.path, False) if each.id == place.id]):
+            return chosen
+        if len(sessions) == 1:
+            return sessions
         raise RewindError(f"{place.path} no longer holds {place.id}.", "Run `agentrewind logs` to see what is there.")
 
     def loader_of(self, path: Path) -> Loader | None:

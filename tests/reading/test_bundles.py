@@ -54,27 +54,27 @@ def test_round_trip(cli, session):
     assert StoredSession(cli.folder / "copy").folder == cli.folder
 
 
-def test_nothing_is_overwritten_without_force(cli, bundle):
-    (cli.folder / "taken").write_text("mine")
-    assert "--force" in cli("pack", "run", "taken", status=2).stderr
-    assert (cli.folder / "taken").read_text() == "mine"
+def test_nothing_is_overwritten_without_force(arw, bundle):
+    (arw.folder / "taken").write_text("mine")
+    assert "--force" in arw("pack", "run", "taken", status=2).stderr
+    assert (arw.folder / "taken").read_text() == "mine"
     with pytest.raises(RewindError, match="--force"):
-        unpack(bundle, cli.store)
-    assert (cli.store / "run/vault.enc").exists()
-    assert StoredSession(unpack(bundle, cli.store, replace=True)).meta.foreign
-    (cli.folder / "mine/run").mkdir(parents=True)
-    (cli.folder / "mine/run/notes.txt").touch()
+        unpack(bundle, arw.store)
+    assert (arw.store / "run/vault.enc").exists()
+    assert StoredSession(unpack(bundle, arw.store, replace=True)).meta.foreign
+    (arw.folder / "mine/run").mkdir(parents=True)
+    (arw.folder / "mine/run/notes.txt").touch()
     with pytest.raises(RewindError, match="not a session"):
-        unpack(bundle, cli.folder / "mine", replace=True)
-    (cli.folder / "empty").mkdir()
-    assert unpack(bundle, cli.folder / "empty") == cli.folder / "empty"
+        unpack(bundle, arw.folder / "mine", replace=True)
+    (arw.folder / "empty").mkdir()
+    assert unpack(bundle, arw.folder / "empty") == arw.folder / "empty"
 
 
-def test_a_secret_in_clear_is_not_packed(cli):
-    write_session(cli.store / "leaky", [Note(text="sk-proj-" + "Zq81mXv0Lr47TbNw" * 3)])
-    assert "events.jsonl:1" in cli("pack", "leaky", "out", status=1).stderr
-    assert not (cli.folder / "out").exists()
-    cli("pack", "leaky", "out", "--allow-secrets")
+def test_a_secret_in_clear_is_not_packed(arw):
+    write_session(arw.store / "leaky", [Note(text="sk-proj-" + "Zq81mXv0Lr47TbNw" * 3)])
+    assert "events.jsonl:1" in arw("pack", "leaky", "out", status=1).stderr
+    assert not (arw.folder / "out").exists()
+    arw("pack", "leaky", "out", "--allow-secrets")
 
 
 def rebuilt(bundle, change):
@@ -120,23 +120,23 @@ def with_file(name, content=b"xy"):
         (lambda files, manifest: manifest.update(formatVersion=2), "upgrade"),
     ],
 )
-def test_a_bad_bundle_leaves_nothing_behind(cli, bundle, change, words):
-    (target := cli.folder / "into").mkdir()
+def test_a_bad_bundle_leaves_nothing_behind(arw, bundle, change, words):
+    (target := arw.folder / "into").mkdir()
     (target / "mine").touch()
     rebuilt(bundle, change)
-    before = sorted(cli.folder.rglob("*"))
+    before = sorted(arw.folder.rglob("*"))
     with pytest.raises(RewindError, match=words):
         unpack(bundle, target)
-    assert sorted(cli.folder.rglob("*")) == before
+    assert sorted(arw.folder.rglob("*")) == before
 
 
-def test_a_cut_bundle_is_refused(cli, bundle):
+def test_a_cut_bundle_is_refused(arw, bundle):
     bundle.write_bytes(bundle.read_bytes()[:-40])
-    assert "bundle" in cli("unpack", bundle, "copy", status=2).stderr
-    assert not (cli.folder / "copy").exists()
+    assert "bundle" in arw("unpack", bundle, "copy", status=2).stderr
+    assert not (arw.folder / "copy").exists()
 
 
-def test_a_bundle_cannot_claim_to_be_trusted(cli, bundle, session):
+def test_a_bundle_cannot_claim_to_be_trusted(arw, bundle, session):
     rebuilt(bundle, with_file("meta.json", (session.path / "meta.json").read_bytes()))
-    meta = StoredSession(unpack(bundle, cli.folder / "copy")).meta
+    meta = StoredSession(unpack(bundle, arw.folder / "copy")).meta
     assert (meta.foreign, meta.seal) == (True, "")

@@ -11,45 +11,45 @@ from support.cli import validate
 from support.sessions import chat, exchange, user, write_session
 
 
-def test_context(cli, refund):
-    assert cli.json("context") == [
+def test_context(arw, refund):
+    assert arw.json("context") == [
         {"role": "system", "content": "Be brief."},
         {"role": "user", "content": "Refund order 7."},
     ]
-    messages = cli.json("context", "--site", "answer")
+    messages = arw.json("context", "--site", "answer")
     assert [message["role"] for message in messages] == ["system", "user", "assistant", "tool", "assistant", "tool"]
     assert messages[2]["content"] == ""
-    assert '-> lookup {"id":7}' in cli("prompt", "--step", "2").stdout
+    assert '-> lookup {"id":7}' in arw("prompt", "--step", "2").stdout
 
 
-def test_context_has_anthropics_system_prompt(cli):
+def test_context_has_anthropics_system_prompt(arw):
     request = {"model": "m", "system": "Be kind.", "messages": [user("Hi")]}
-    write_session(cli.store / "a", [exchange("/v1/messages", request, {"content": []}, route="anthropic")])
-    assert cli.json("context")[0] == {"role": "system", "content": "Be kind."}
+    write_session(arw.store / "a", [exchange("/v1/messages", request, {"content": []}, route="anthropic")])
+    assert arw.json("context")[0] == {"role": "system", "content": "Be kind."}
 
 
-def test_context_without_a_request_is_rebuilt_and_says_so(cli):
+def test_context_without_a_request_is_rebuilt_and_says_so(arw):
     asked, answered = ModelCall(reply=Reply(text="Looking.")), ModelCall(reply=Reply(text="Done."))
-    write_session(cli.store / "a", [Message(role="user", text="Hi"), asked, ToolCall(name="ls", result="a"), answered])
-    result = cli("context", "--step", "3", "--json")
+    write_session(arw.store / "a", [Message(role="user", text="Hi"), asked, ToolCall(name="ls", result="a"), answered])
+    result = arw("context", "--step", "3", "--json")
     assert [message["content"] for message in json.loads(result.stdout)] == ["Hi", "Looking.", "a"]
     assert "kept no request" in result.stderr
 
 
-def test_tool(cli, refund):
-    observed = cli.json("tool")
+def test_tool(arw, refund):
+    observed = arw.json("tool")
     assert (observed["name"], observed["result"], observed["error"]) == ("lookup", "gold plan", False)
-    failed = cli.json("tool", "--name", "pay")
+    failed = arw.json("tool", "--name", "pay")
     assert (failed["step"], failed["error"], "result" in failed) == (
         3,
         {"name": "PayError", "message": "declined"},
         False,
     )
-    assert "PayError: declined" in cli("tool", "--step", "3").stdout
+    assert "PayError: declined" in arw("tool", "--step", "3").stdout
 
 
-def test_entropy_is_json_in_a_pipe(cli, refund, terminal):
-    draw = json.loads(cli("entropy", "--source", "uuid").stdout)
+def test_entropy_is_json_in_a_pipe(arw, refund, terminal):
+    draw = json.loads(arw("entropy", "--source", "uuid").stdout)
     validate(draw, "entropy")
     assert (draw["step"], draw["value"]) == (0, "u-1")
     assert "Value:   u-1" in terminal("entropy")

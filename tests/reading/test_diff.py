@@ -82,28 +82,28 @@ def test_each_gate_fails_for_its_own_reason(compare, gate, worse, words):
     assert words in failure
 
 
-def test_two_sessions_on_the_command_line(cli):
-    write_session(cli.store / "a", agent_run("We will refund it."))
-    write_session(cli.store / "b", agent_run("We will keep it.", system="Be kind."))
-    assert "We will [-refund-]{+keep+} it." in cli("diff", "a", "b").stdout
-    assert cli.json("diff", "a", "b", "--exit-code", status=1)["failures"] == ["the sessions differ"]
-    assert cli.json("diff", "a", "b", "--from", "0")["added"] == [{"role": "system", "content": "Be kind."}]
-    assert "two whole sessions" in cli("diff", "a", "--min-similarity", "1", status=2).stderr
-    assert "fewer than two" in cli("diff", "a", status=2).stderr
+def test_two_sessions_on_the_command_line(arw):
+    write_session(arw.store / "a", agent_run("We will refund it."))
+    write_session(arw.store / "b", agent_run("We will keep it.", system="Be kind."))
+    assert "We will [-refund-]{+keep+} it." in arw("diff", "a", "b").stdout
+    assert arw.json("diff", "a", "b", "--exit-code", status=1)["failures"] == ["the sessions differ"]
+    assert arw.json("diff", "a", "b", "--from", "0")["added"] == [{"role": "system", "content": "Be kind."}]
+    assert "two whole sessions" in arw("diff", "a", "--min-similarity", "1", status=2).stderr
+    assert "fewer than two" in arw("diff", "a", status=2).stderr
 
 
-def test_two_steps(cli, refund, terminal):
-    diff = json.loads(cli("diff", "refund", "--to-site", "answer").stdout)
+def test_two_steps(arw, refund, terminal):
+    diff = json.loads(arw("diff", "refund", "--to-site", "answer").stdout)
     validate(diff, "diff")
     assert (diff["fromStep"], diff["toStep"], diff["removed"], diff["tokenDeltaIsEstimate"]) == (2, 4, [], False)
     assert [message["role"] for message in diff["added"]] == ["assistant", "tool"]
     assert "Step 1 to step 2" in terminal("diff")
 
 
-def test_two_steps_keep_repeats_and_settings(cli):
+def test_two_steps_keep_repeats_and_settings(arw):
     second = chat([user("Hi"), user("Hi")], usage=None, model="o3", request={"seed": 1})
-    write_session(cli.store / "a", [chat([user("Hi")]), second])
-    diff = cli.json("diff", "--exit-code", status=1)
+    write_session(arw.store / "a", [chat([user("Hi")]), second])
+    diff = arw.json("diff", "--exit-code", status=1)
     assert diff["added"] == [user("Hi")]
     assert [setting["name"] for setting in diff["changed"]] == ["model", "params.seed"]
     assert (diff["tokenDelta"] > 0, diff["tokenDeltaIsEstimate"]) == (True, True)

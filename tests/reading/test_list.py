@@ -5,45 +5,45 @@ from agentrewind_cli.session.meta import Parent
 from support.sessions import chat, user, write_session
 
 
-def test_newest_first_with_counts(cli, refund, terminal):
+def test_newest_first_with_counts(arw, refund, terminal):
     parent = Parent(id="refund", uid=refund.meta.uid, step=2)
     write_session(
-        cli.store / "child", origin="fork", parent=parent, created_at="2999-01-01T00:00:00.000Z", finish=False
+        arw.store / "child", origin="fork", parent=parent, created_at="2999-01-01T00:00:00.000Z", finish=False
     )
-    child, recording = cli.json("list")
+    child, recording = arw.json("list")
     assert (child["parent"], child["forkedAtStep"], child["finished"]) == ("refund", 2, False)
     assert child["usage"] == {"inputTokens": None, "outputTokens": None, "costUsd": None}
     assert recording["usage"] == {"inputTokens": 30, "outputTokens": 15, "costUsd": 0.000225}
     counts = {"totalEvents": 8, "modelCalls": 3, "toolCalls": 2, "entropyDraws": 1, "errors": 1, "notes": 1}
     assert counts.items() <= recording["counts"].items()
-    lines = cli("ls", ".rewind").stdout.splitlines()
+    lines = arw("ls", ".rewind").stdout.splitlines()
     assert "\tfork@2\t" in lines[1]
     assert lines[2].endswith(f"\trecord\t3\t2\t1\t1\tin=30 out=15\t{refund.path}")
-    assert [each["id"] for each in cli.json("list", ".", "--tag", "ci")] == ["refund"]
+    assert [each["id"] for each in arw.json("list", ".", "--tag", "ci")] == ["refund"]
     assert "unfinished" in terminal("list")
 
 
-def test_a_damaged_session_is_named_and_hides_no_other(cli, refund):
-    (write_session(cli.store / "broken").path / "events.jsonl").write_text("{\n")
-    result = cli("list", "--json")
+def test_a_damaged_session_is_named_and_hides_no_other(arw, refund):
+    (write_session(arw.store / "broken").path / "events.jsonl").write_text("{\n")
+    result = arw("list", "--json")
     assert [each["id"] for each in json.loads(result.stdout)] == ["refund"]
     assert "Skipped broken" in result.stderr
 
 
-def test_the_cache_follows_the_sessions_and_may_be_damaged(cli, refund):
-    first = cli.json("list")
-    assert cli.json("list") == first
-    refund.path.rename(cli.folder / "old")
-    write_session(cli.store / "refund", [chat([user("Hi")], model="unheard-of")])
-    assert cli.json("list")[0]["usage"] == {"inputTokens": 10, "outputTokens": 5, "costUsd": None, "unpricedCalls": 1}
-    (cli.store / ".cache/list.json").write_text("{")
-    assert cli.json("list")[0]["counts"]["modelCalls"] == 1
+def test_the_cache_follows_the_sessions_and_may_be_damaged(arw, refund):
+    first = arw.json("list")
+    assert arw.json("list") == first
+    refund.path.rename(arw.folder / "old")
+    write_session(arw.store / "refund", [chat([user("Hi")], model="unheard-of")])
+    assert arw.json("list")[0]["usage"] == {"inputTokens": 10, "outputTokens": 5, "costUsd": None, "unpricedCalls": 1}
+    (arw.store / ".cache/list.json").write_text("{")
+    assert arw.json("list")[0]["counts"]["modelCalls"] == 1
 
 
-def test_no_store_is_an_empty_list(cli):
-    assert cli.json("list") == []
-    assert "agentrewind record" in cli("list").stderr
-    assert not cli.store.exists()
+def test_no_store_is_an_empty_list(arw):
+    assert arw.json("list") == []
+    assert "agentrewind record" in arw("list").stderr
+    assert not arw.store.exists()
 
 
 def test_the_cache_sees_a_changed_tag_a_copy_and_a_moved_store(arw, refund):

@@ -1,10 +1,13 @@
 import json
+import shlex
 import subprocess
 import sys
 from datetime import datetime
 
 import pytest
 
+from agentrewind.plugin import LoadedSession, Loader, Meta, Note
+from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.session.scope import parse_since
 from agentrewind_cli.views.quantities import short_ids
 from support.logs import write
@@ -145,3 +148,34 @@ def test_help_imports_only_click():
     )
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert "--list-sessions" in output and output.endswith("{'agentrewind_cli'}\n")
+
+
+def test_show_rollback_with_no_command_also_saves_the_undo(arw, claude):
+    result = arw(claude("s1", "Go", ("rm notes.txt", "")), "--show-rollback", "--json")
+    assert "notes.txt" in json.loads(result.stdout)[-1]["rollback"]
+    assert "rm notes.txt" in (arw.folder / "rollback_s1.md").read_text()
+    assert "rollback_s1.md" in result.stderr
+
+
+def test_a_subagent_in_a_database_can_be_chosen_alone(arw, monkeypatch):
+    class Family(Loader):
+        name = "family"
+
+        def recognises(self, path, head):
+            return True
+
+        def load(self, path, *, subagents=True):
+            ids = ["parent"] if subagents else ["parent", "child"]
+            return [LoadedSession(id, path, Meta(), lambda skipped, id=id: [Note(text=id)]) for id in ids]
+
+    monkeypatch.setattr(Registry, "loaders", {"family": Family()})
+    file = write(arw.folder / "family.db", "x")
+    assert arw.json("inspect", file, "--session", "child")[0]["text"] == "child"
+    assert [use["id"] for use in arw.json("stats", file, "--session", "child")["bySession"]] == ["child"]
+
+
+def test_doctor_suggests_commands_that_work(arw, logs, home):
+    suggested = arw.json("doctor", home / ".claude", "--session", "newer")["nextCommands"]
+    assert len(suggested) == 4
+    for line in suggested:
+        assert "Fix the cart" not in arw(*shlex.split(line)[1:]).stdout

@@ -118,7 +118,7 @@ def test_a_damaged_session_is_named_and_the_others_are_read(finder):
     assert any(warning.startswith("Skipped damaged") for warning in finder.warnings)
 
 
-def test_opening_a_stored_session_needs_no_loader(finder, cli):
+def test_opening_a_stored_session_needs_no_loader(finder, arw):
     assert open_session("refund-a", finder.store, lambda: pytest.fail("asked for loaders")).id == "refund-a"
     script = (
         "import json, sys; from agentrewind_cli.commands.options import open_selected;"
