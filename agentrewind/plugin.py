@@ -33,7 +33,7 @@ from agentrewind_cli.session.events import (
 from agentrewind_cli.session.files import open_log, read_json_lines, read_lines
 from agentrewind_cli.session.jsonio import dumps, loads, try_loads
 from agentrewind_cli.session.loader import LoadedSession, Loader, LogEntry
-from agentrewind_cli.session.meta import Meta, iso_time
+from agentrewind_cli.session.meta import Meta, Parent, iso_time
 
 __all__ = [
     "Body",
@@ -56,6 +56,7 @@ __all__ = [
     "Note",
     "Outcome",
     "Overrides",
+    "Parent",
     "Preset",
     "Prompt",
     "PromptMessage",

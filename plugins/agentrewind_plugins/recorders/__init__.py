@@ -1,1 +1,14 @@
-"""Loaders for other recorders' files."""
+"""Loaders for other recorders' files. docs/import-export.md says what each one reads."""
+
+from agentrewind.plugin import Loader, hookimpl
+
+
+@hookimpl
+def agentrewind_loaders() -> list[Loader]:
+    # This package is imported at every start, and most commands need no loader.
+    from agentrewind_plugins.recorders.aimock import AimockLoader
+    from agentrewind_plugins.recorders.artrace import ArtraceLoader
+    from agentrewind_plugins.recorders.typescript import TypeScriptLoader
+    from agentrewind_plugins.recorders.vcr import CassetteLoader
+
+    return [TypeScriptLoader(), ArtraceLoader(), AimockLoader(), CassetteLoader()]

@@ -1,0 +1,158 @@
+"""aimock's fixtures: rules with an answer each, read as the run that would have asked for them in order."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from agentrewind.plugin import (
+    Event,
+    HttpCall,
+    LoadedSession,
+    Loader,
+    Message,
+    ModelCall,
+    Prompt,
+    Reply,
+    RewindError,
+    ToolCall,
+    Usage,
+    dumps,
+)
+from agentrewind_plugins.loaders.calls import request_of, tool_call
+from agentrewind_plugins.loaders.records import head_of, opening, read_document
+from agentrewind_plugins.loaders.sessions import About, stem
+from agentrewind_plugins.loaders.values import (
+    Json,
+    count,
+    items,
+    maybe_count,
+    number,
+    obj,
+    objects,
+    parsed,
+    text,
+    unix_ms,
+)
+
+_RECORDED_NAME = re.compile(r".+-(\d{4}-\d\d-\d\dT\d\d)-(\d\d)-(\d\d)-(\d{3})Z-[0-9a-f]{8}\.json")
+_CHAT_KEYS = ("content", "toolCalls", "blocks", "error")
+_INPUT_TOKENS = ("prompt_tokens", "input_tokens", "promptTokenCount")
+_OUTPUT_TOKENS = ("completion_tokens", "output_tokens", "candidatesTokenCount")
+
+
+class AimockLoader(Loader):
+    name = "aimock"
+
+    def recognises(self, path: Path, head: bytes) -> bool:
+        if not path.is_dir():
+            return _has_fixtures(head)
+        # The recorder writes a file for each call, so a folder of nothing else is one run.
+        files = [file for file in path.iterdir() if not file.name.startswith(".")]
+        is_recorded = bool(files) and all(_time_of(file) and file.is_file() for file in files)
+        return is_recorded and any(_has_fixtures(head_of(file)) for file in files)
+
+    def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
+        files = [path]
+        if path.is_dir():
+            files = sorted(filter(_time_of, path.iterdir()), key=lambda file: (_time_of(file), file.name))
+        first = next(iter(opening(head_of(files[0]))), {})
+        prompts = (text(obj(entry, "match").get("userMessage")) for entry in objects(first.get("fixtures")))
+        about = About(stem(path), title=next(filter(None, prompts), ""), started=_time_of(files[0]))
+        return [about.session(self.name, path, lambda skipped: _events(files, skipped))]
+
+
+def _has_fixtures(head: bytes) -> bool:
+    fixtures = next(iter(opening(head)), {}).get("fixtures")
+    return fixtures == [] or any(entry.keys() & {"match", "response"} for entry in objects(fixtures))
+
+
+def _time_of(file: Path) -> float | None:
+    found = _RECORDED_NAME.fullmatch(file.name)
+    return unix_ms("{}:{}:{}.{}".format(*found.groups())) if found else None
+
+
+def _entries(files: list[Path], skipped: Counter[str]) -> Iterator[tuple[Json, float | None]]:
+    for file in files:
+        try:
+            fixtures = items(obj(read_document(file, skipped)).get("fixtures"))
+        except RewindError:
+            skipped["file that is not JSON"] += 1
+            continue
+        for entry in map(obj, fixtures):
+            if obj(entry, "response"):
+                yield entry, _time_of(file)
+            else:
+                skipped["fixture without a response"] += 1
+
+
+def _events(files: list[Path], skipped: Counter[str]) -> Iterator[Event]:
+    asked, was_retried = "", False
+    for entry, time in _entries(files, skipped):
+        match, response = obj(entry, "match"), obj(entry, "response")
+        if not _is_chat(match, response):
+            kind = text(match.get("endpoint")) or next(iter(response))
+            yield HttpCall(site=kind, time=time, extra={"match": match, "response": response})
+            continue
+        prompt = text(match.get("userMessage"))
+        starts_turn = match.get("hasToolResult") is False and not was_retried
+        if prompt and (prompt != asked or starts_turn):
+            yield Message(role="user", text=prompt, time=time)
+        asked, was_retried = prompt or asked, "error" in response
+        yield from _answer(entry, time)
+
+
+def _is_chat(match: Json, response: Json) -> bool:
+    is_media = "audio" in response or "inputText" in match or match.get("endpoint", "chat") not in ("chat", "realtime")
+    return not is_media and any(key in response for key in _CHAT_KEYS)
+
+
+def _answer(entry: Json, time: float | None) -> Iterator[Event]:
+    """A fixture has no tool results, so its tool calls stay without an outcome."""
+    match, response = obj(entry, "match"), obj(entry, "response")
+    said, requested = _content(response.get("content")), objects(response.get("toolCalls"))
+    if blocks := objects(response.get("blocks")):
+        said = "".join(text(block.get("text")) for block in blocks if block.get("type") == "text")
+        requested = [block for block in blocks if block.get("type") == "toolCall"]
+    calls: list[ToolCall] = [
+        tool_call(text(each.get("name")), parsed(each.get("arguments")), text(each.get("id")), time=time)
+        for each in requested
+    ]
+    reply = Reply(
+        text=said,
+        reasoning=text(response.get("reasoning")),
+        tool_calls=list(map(request_of, calls)),
+        usage=_usage(obj(response, "usage")),
+        model=text(response.get("model")),
+        stop_reason=text(response.get("finishReason")),
+        error=(text(obj(response, "error").get("message")) or "failed") if "error" in response else "",
+    )
+    timings = obj(entry, "recordedTimings")
+    yield ModelCall(
+        prompt=Prompt(model=text(match.get("model")), stream=bool(timings)),
+        reply=reply,
+        time=time,
+        duration_ms=number(timings.get("totalDurationMs")),
+        extra={"match": match} | ({"status": response["status"]} if "status" in response else {}),
+    )
+    yield from calls
+
+
+def _content(content: Any) -> str:
+    return dumps(content).decode() if isinstance(content, dict | list) else text(content)
+
+
+def _usage(stated: Json) -> Usage | None:
+    def first(names: tuple[str, ...]) -> int | None:
+        return next((maybe_count(stated[name]) for name in names if name in stated), None)
+
+    details = obj(stated, "prompt_tokens_details") or obj(stated, "input_tokens_details")
+    usage = Usage(
+        input_tokens=first(_INPUT_TOKENS),
+        output_tokens=first(_OUTPUT_TOKENS),
+        cost_usd=number(stated.get("cost")),
+        cache_read_tokens=count(details.get("cached_tokens")),
+        cache_write_tokens=count(details.get("cache_write_tokens")),
+    )
+    return usage if usage != Usage() else None

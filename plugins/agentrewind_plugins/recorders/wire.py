@@ -1,0 +1,32 @@
+"""Providers' requests, rebuilt from what another recorder kept of them."""
+
+from functools import cache
+
+from agentrewind.plugin import Codec, Request
+from agentrewind_plugins.codecs import agentrewind_codecs
+from agentrewind_plugins.codecs.base import json_request
+from agentrewind_plugins.loaders.values import Json
+
+MAX_UNPACKED_SIZE = 256 << 20
+"""Of anything that is decompressed into memory."""
+
+
+def model_request(route: str, body: Json) -> Request:
+    """A call to Anthropic's Messages, or to Chat Completions on any other route."""
+    if route == "anthropic":
+        return json_request(route, "/v1/messages", body, {"anthropic-version": "2023-06-01"})
+    return json_request(route, "/chat/completions", body)
+
+
+def codec_for(request: Request) -> Codec | None:
+    """Among the built-in ones. A call that only a plugin knows becomes a model call when it is read."""
+    return next((codec for codec in _codecs() if codec.recognises(request)), None)
+
+
+def codec_name(request: Request) -> str:
+    return codec.name if (codec := codec_for(request)) else ""
+
+
+@cache
+def _codecs() -> list[Codec]:
+    return sorted(agentrewind_codecs(), key=lambda codec: -codec.priority)
