@@ -16,6 +16,7 @@ from agentrewind_cli.analysis.prompt_diff import PromptDiff
 from agentrewind_cli.analysis.session_diff import SessionDiff
 from agentrewind_cli.analysis.stats import Stats
 from agentrewind_cli.commands.network_check import NetworkCheck
+from agentrewind_cli.engine.importing import Imports
 from agentrewind_cli.explore.bisect import Bisection
 from agentrewind_cli.explore.compare import Comparison
 from agentrewind_cli.explore.fork.report import ForkReport
@@ -30,6 +31,8 @@ from agentrewind_cli.session.annotations import Annotation
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import EVENT_TYPES
 from agentrewind_cli.session.meta import FORMAT, FORMAT_VERSION, Meta
+from agentrewind_cli.views.export import Exported
+from agentrewind_cli.views.export.jsonl import Line
 from agentrewind_cli.views.logs import ListedLog
 from agentrewind_cli.views.rollback import Rollback
 
@@ -54,6 +57,8 @@ OUTPUTS: dict[str, list[Any]] = {
     "search-promote": [Promoted],
     "bisect": [Bisection],
     "compare": [Comparison],
+    "import": [Imports],
+    "export": [Exported],
     "pack": [msgspec.defstruct("Packed", [("id", str), ("path", str), ("redaction", Redacted)])],
     "unpack": [msgspec.defstruct("Unpacked", [("id", str), ("path", str)])],
     "draw": [msgspec.defstruct("Drawn", [("source", str), ("key", str), ("value", str | float | None)])],
@@ -152,6 +157,7 @@ def schemas() -> dict[str, Schema]:
         "search-manifest": ("searches/ID.json of a store", derived(Manifest)),
         "scorer-input": ("What a scorer is given", derived(Evidence)),
         "bundle": ("manifest.json of a bundle", bundle_schema()),
+        "export-line": ("One line of agentrewind export --format jsonl", derived(Line)),
         "protocol": ("A request or an answer at $AGENTREWIND_URL/v1", derived(*BODIES)),
     } | {name: (f"agentrewind {name} --json", derived(*types)) for name, types in OUTPUTS.items()}
     dialect = "https://json-schema.org/draft/2020-12/schema"

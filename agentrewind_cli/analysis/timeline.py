@@ -12,11 +12,10 @@ from agentrewind_cli.analysis.observed import Ask, Observer
 from agentrewind_cli.analysis.tool_kinds import classified
 from agentrewind_cli.engine.reading import codec_of, read_prompt, read_reply
 from agentrewind_cli.engine.registry import Registry
-from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.events import Entropy, Event, HttpCall, ModelCall, Prompt, Record, Reply, ToolCall, Usage
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore
-from agentrewind_cli.session.sources import unreadable
+from agentrewind_cli.session.sources import loaded_events
 
 _LOOK_AHEAD = 5000
 _BROKEN_ENDINGS = {"unreachable": "no response came", "upstream-closed": "the response broke off"}
@@ -81,15 +80,7 @@ def _release(row: Row, asks: list[Ask], observer: Observer) -> Iterator[Row]:
 
 
 def _events(session: Session) -> Iterator[Event]:
-    if session.meta.origin != "log":
-        yield from map(_shown, session.events())
-        return
-    try:
-        yield from session.events()
-    except (RewindError, OSError):
-        raise
-    except Exception as error:
-        raise unreadable(session.path, session.meta.source, error) from error
+    return loaded_events(session) if session.meta.origin == "log" else map(_shown, session.events())
 
 
 def _shown(value: Any) -> Any:

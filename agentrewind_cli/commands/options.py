@@ -96,12 +96,12 @@ def say_skipped(name: str, skipped: Mapping[str, int]) -> None:
         say(f"Skipped {total} record{'s' * (total > 1)} of {name}: {', '.join(shown)}{more}.")
 
 
-def secret_rules() -> "Rules":
+def secret_rules(patterns: Sequence[str] = ()) -> "Rules":
     """What counts as a secret here and now: the built-in rules, the environment and the configured patterns."""
     from agentrewind_cli.engine.config import load_config
     from agentrewind_cli.engine.redaction import Rules
 
-    return Rules.from_environment(os.environ, load_config().redaction.patterns)
+    return Rules.from_environment(os.environ, [*load_config().redaction.patterns, *patterns])
 
 
 def _installed_loaders() -> Mapping[str, Loader]:

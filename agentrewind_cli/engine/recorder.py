@@ -38,8 +38,7 @@ class Recorder:
     ) -> None:
         self.path = path
         self.failure = ""
-        secret_headers = {name for provider in registry.providers.values() for name in provider.secret_headers}
-        self.redactor = Redactor(rules, secret_headers)
+        self.redactor = Redactor(rules, registry.secret_headers)
         self._registry = registry
         self._say = say
         self._folder = folder

@@ -107,6 +107,10 @@ class Registry:
         return self.named("provider")
 
     @property
+    def secret_headers(self) -> set[str]:
+        return {name for provider in self.providers.values() for name in provider.secret_headers}
+
+    @property
     def loaders(self) -> dict[str, Loader]:
         return self.named("loader")
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from agentrewind_cli.errors import DamagedSession, RewindError
+from agentrewind_cli.session.events import Event
 from agentrewind_cli.session.files import open_log
 from agentrewind_cli.session.loader import HEAD_SIZE, Loader, LogEntry
 from agentrewind_cli.session.model import Session
@@ -117,6 +118,16 @@ class Sources:
             raise
         except Exception as error:
             raise unreadable(path, loader.name, error) from error
+
+
+def loaded_events(session: Session) -> Iterator[Event]:
+    """A log's events. Whatever its loader trips on is said as a fault of the file."""
+    try:
+        yield from session.events()
+    except (RewindError, OSError):
+        raise
+    except Exception as error:
+        raise unreadable(session.path, session.meta.source, error) from error
 
 
 def unreadable(path: Path, loader: str, error: Exception) -> RewindError:

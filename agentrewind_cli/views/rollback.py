@@ -1,6 +1,5 @@
 """An undo as JSON, as text for a terminal, and as Markdown."""
 
-import re
 from collections.abc import Iterator
 from typing import Literal
 
@@ -9,6 +8,7 @@ from msgspec import Struct, field
 from agentrewind_cli.analysis.rollback.steps import Step
 from agentrewind_cli.explore.undo.plan import Change
 from agentrewind_cli.explore.undo.report import Report
+from agentrewind_cli.views.markdown import block, code, on_one_line, prose
 from agentrewind_cli.views.terminal import one_line, plain
 
 _COMMAND_WIDTH = 160
@@ -72,22 +72,25 @@ def as_text(report: Report) -> str:
     if hinted := [step for step in report.steps if step.hint]:
         lines += ["", "Steps, newest first"]
         for step in hinted:
-            lines += [f"{step.number:>6}  {_summary(step)}", f"{'':8}{_escaped(step.hint.text if step.hint else '')}"]
+            lines += [
+                f"{step.number:>6}  {_summary(step)}",
+                f"{'':8}{on_one_line(step.hint.text if step.hint else '')}",
+            ]
     for heading, rows in _sections(report):
-        lines += ["", heading, *(f"  {lead}{_escaped(name)}{_escaped(rest)}" for lead, name, rest in rows)]
+        lines += ["", heading, *(f"  {lead}{on_one_line(name)}{on_one_line(rest)}" for lead, name, rest in rows)]
     return plain("\n".join(lines))
 
 
 def as_markdown(report: Report) -> str:
-    lines = [f"# {_prose(_title(report))}"]
+    lines = [f"# {prose(_title(report))}"]
     for step in report.steps:
         if step.hint:
-            lines += ["", f"## Step {step.number}: {_prose(step.tool)}"]
-            lines += ["", *_block(step.command, "sh")] if step.command else []
-            lines += ["", *_block(step.hint.text, "text")]
+            lines += ["", f"## Step {step.number}: {prose(step.tool)}"]
+            lines += ["", *block(step.command, "sh")] if step.command else []
+            lines += ["", *block(step.hint.text, "text")]
     for heading, rows in _sections(report):
         lines += ["", f"## {heading}", ""]
-        lines += [f"- {' '.join([*lead.split(), _code(name)])}{_prose(rest)}" for lead, name, rest in rows]
+        lines += [f"- {' '.join([*lead.split(), code(name)])}{prose(rest)}" for lead, name, rest in rows]
     return plain("\n".join(lines)) + "\n"
 
 
@@ -119,25 +122,3 @@ def _origin(change: Change) -> str:
 
 def _summary(step: Step) -> str:
     return one_line(step.command or step.tool, _COMMAND_WIDTH)
-
-
-def _escaped(text: str) -> str:
-    """A file's name cannot start a line of its own."""
-    return text.replace("\n", "\\n")
-
-
-def _ticks(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
-
-
-def _block(text: str, language: str) -> list[str]:
-    return [_ticks(text, 3) + language, text, _ticks(text, 3)]
-
-
-def _code(text: str) -> str:
-    ticks, space = _ticks(text, 1), " " * ("`" in text)
-    return f"{ticks}{space}{_escaped(text)}{space}{ticks}"
-
-
-def _prose(text: str) -> str:
-    return re.sub(r"[\\`*\[\]<>&]", r"\\\g<0>", _escaped(text))

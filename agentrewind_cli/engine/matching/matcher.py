@@ -46,8 +46,7 @@ class Matcher:
         self.events = events
         self.registry = registry
         self.folders = (meta.project, folder)
-        # Other recorders drop headers, so their absence from an import proves nothing.
-        self.shapes = Shapes(registry, noise, self.folders, headers=not meta.source)
+        self.shapes = Shapes(registry, noise, self.folders, imported=bool(meta.source))
         self.unifier = Unifier(vault, meta.redaction.loose)
         self.bindings = Bindings(vault)
         self.unused: OrderedDict[int, Event] = OrderedDict((e.began, e) for e in events if is_askable(e))

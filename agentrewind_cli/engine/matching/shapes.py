@@ -102,15 +102,15 @@ class Reducer:
 
 
 class Shapes:
-    """`noise` is the user's; each codec adds its own."""
+    """`noise` is the user's; each codec adds its own. Another recorder, if `imported`, kept no headers or routes."""
 
     def __init__(
-        self, registry: Registry, noise: Noise | None = None, folders: Sequence[str] = (), *, headers: bool = True
+        self, registry: Registry, noise: Noise | None = None, folders: Sequence[str] = (), *, imported: bool = False
     ) -> None:
         self._registry = registry
         self._noise = noise or Noise()
         self._folders = folders
-        self._with_headers = headers
+        self._is_imported = imported
         self._reducers: dict[Codec | None, Reducer] = {}
         self.reducer(None)  # A bad rule is an error now, not in mid-run.
 
@@ -140,10 +140,10 @@ class Shapes:
         query: dict[str, list[str]] = {}
         for name, value in parse_qsl(without_credentials(request).partition("?")[2], True, errors="surrogateescape"):
             query.setdefault(name, []).append(value)
-        significant = codec.significant_headers if codec and self._with_headers else ()
+        significant = codec.significant_headers if codec and not self._is_imported else ()
         head = {
             "method": request.method,
-            "endpoint": _endpoint(request),
+            "endpoint": self._imported_endpoint(request) if self._is_imported else _endpoint(request),
             "query": query,
             "header": {
                 name: sorted(word.strip() for word in request.headers[name].split(","))
@@ -152,6 +152,13 @@ class Shapes:
             },
         }
         return Shape(reducer.part(jsonio.dumps(head), reducer.head_paths), _body_members(reducer, request))
+
+    def _imported_endpoint(self, request: Request) -> str:
+        """The program may reach a provider through any base URL variable, or name its host."""
+        route = request.route.partition(ROUTE_ALIAS)[0]
+        if request.method == "POST" or route in self._registry.providers or self._registry.provider_at(route):
+            return re.sub(r"^.*?/v\d\w*(?:/openai)?(?=/)", "", request.endpoint)
+        return _endpoint(request)
 
 
 class Fingerprints:

@@ -32,7 +32,9 @@ def find_in_clear(text: str, rules: Rules) -> list[str]:
 
 
 class Redactor:
-    def __init__(self, rules: Rules, secret_headers: Collection[str] = ()) -> None:
+    def __init__(self, rules: Rules, secret_headers: Collection[str] = (), *, taken: int = 0) -> None:
+        """`taken` is how many numbers the placeholders already in the text have used."""
+        self._taken = taken
         self.rules = rules
         self.summary = Redaction(enabled=rules.enabled)
         self.learned: list[str] = []
@@ -174,7 +176,7 @@ class Redactor:
         return placeholder(label, continues=position > 0)
 
     def _add_secret(self, hit: locate.Hit) -> int:
-        number = self._numbers[hit.value] = len(self._numbers) + 1
+        number = self._numbers[hit.value] = self._taken + len(self._numbers) + 1
         self._entries[str(number)] = hit.value
         self.summary.by_pattern[hit.rule] = self.summary.by_pattern.get(hit.rule, 0) + 1
         if hit.rule.startswith("env:"):

@@ -1,0 +1,53 @@
+"""Any session as it may be shown to others: a log redacted, and a recording checked against today's rules."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from agentrewind_cli.engine.importing import whole_words
+from agentrewind_cli.engine.matching.bindings import Bindings
+from agentrewind_cli.engine.reading import codec_of
+from agentrewind_cli.engine.redaction import Redactor, Rules
+from agentrewind_cli.engine.redaction.rules import steady_part
+from agentrewind_cli.engine.registry import Registry
+from agentrewind_cli.session.annotations import Annotation, read_annotations
+from agentrewind_cli.session.events import Event, HttpCall
+from agentrewind_cli.session.model import Session
+from agentrewind_cli.session.placeholders import restore
+from agentrewind_cli.session.sources import loaded_events
+
+
+class RedactedSession(Session):
+    """Its vault is never opened. A secret that only a late event gives away is in clear in the earlier ones,
+    so whoever reads it must look for `learned` in what they made, and start over with `again` if one is there.
+    """
+
+    def __init__(self, source: Session, rules: Rules, registry: Registry) -> None:
+        self._source, self._rules, self._registry = source, rules, registry
+        self._redactor = Redactor(rules, registry.secret_headers, taken=source.meta.redaction.total)
+        meta = source.meta
+        shown = replace(meta, origin="redacted", title=self._text(whole_words(meta.title)))
+        shown.project, shown.tags = self._text(meta.project), list(map(self._text, meta.tags))
+        shown.extra = self._redactor.value(meta.extra)
+        super().__init__(self._text(source.id), source.path, shown)
+        self.skipped = source.skipped
+
+    @property
+    def learned(self) -> set[bytes]:
+        return {steady_part(secret).encode() for secret in self._redactor.learned}
+
+    def again(self) -> "RedactedSession":
+        """The same session, redacted from its first event with all that is known now."""
+        return RedactedSession(self._source, self._rules, self._registry)
+
+    def events(self) -> Iterator[Event]:
+        is_log, no_vault = self._source.meta.origin == "log", Bindings({})
+        for event in loaded_events(self._source) if is_log else self._source.events():
+            codec = codec_of(event, self._registry) if isinstance(event, HttpCall) else None
+            yield self._redactor.event(event if is_log else no_vault.served(event, codec, whole=True), codec)
+
+    def annotations(self) -> list[Annotation]:
+        return [replace(each, text=self._text(each.text)) for each in read_annotations(self._source)]
+
+    def _text(self, text: str) -> str:
+        return restore(self._redactor.value(restore(text, {})), {})

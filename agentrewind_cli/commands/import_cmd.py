@@ -1,0 +1,85 @@
+import shlex
+from collections.abc import Sequence
+
+import click
+
+from agentrewind_cli.commands.options import finder, json_option, say_skipped, secret_rules, selector_options
+from agentrewind_cli.engine.importing import Imported, Imports, destinations, import_session
+from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.errors import EXIT_CHECK_FAILED, RewindError
+from agentrewind_cli.session.bundled import BundledSession
+from agentrewind_cli.session.model import Session
+from agentrewind_cli.session.reader import StoredSession
+from agentrewind_cli.session.store import Store
+from agentrewind_cli.views.quantities import short_path
+from agentrewind_cli.views.terminal import count_of, plain, print_json, say
+
+
+@click.command("import")
+@click.argument("source", required=False)
+@click.option("--id", "new_id", metavar="ID", help="The session's name.  [default: its own]")
+@click.option("--force", is_flag=True, help="Replace a session of that name.")
+@click.option("--tag", "tags", metavar="TAG", multiple=True, help="A label for the session.")
+@click.option("--redact", metavar="REGEX", multiple=True, help="Treat matching text as a secret too.")
+@selector_options
+@json_option
+def command(
+    source: str | None,
+    new_id: str | None,
+    force: bool,
+    tags: tuple[str, ...],
+    redact: tuple[str, ...],
+    store: str | None,
+    session_id: str | None,
+    pick: int | None,
+    as_json: bool,
+) -> int:
+    """Copy a coding agent's log or another recorder's file into the store, redacted, and print its id.
+
+    SOURCE is a file, a folder of them, or an id from `agentrewind logs`. Each session in it is imported.
+    """
+    if source is None and session_id is None and pick is None:
+        raise RewindError("There is nothing to import.", "Give a file, a folder or an id from `agentrewind logs`.")
+    secret_rules(redact)  # A bad pattern is an error before anything is read.
+    found = finder(store)
+    sessions = _not_ours(found.all(source, session_id=session_id, pick=pick), found.store)
+    paths = destinations(sessions, found.store, new_id, force=force)
+    found.store.prepare()
+    done: list[Imported] = []
+    for session, path in zip(sessions, paths, strict=True):
+        try:
+            done.append(import_session(session, path, secret_rules(redact), installed(), tags=tags, force=force))
+        except RewindError as error:
+            if len(sessions) == 1:
+                raise
+            say(f"Skipped {session.id}: {error}")
+        else:
+            _say_imported(done[-1], session, as_json)
+    if as_json:
+        print_json(Imports(ok=len(done) == len(sessions), sessions=done))
+    elif len(sessions) == 1:
+        say(f"Next: {_next_command(done[0], store)}")
+    return 0 if len(done) == len(sessions) else EXIT_CHECK_FAILED
+
+
+def _not_ours(sessions: Sequence[Session], store: Store) -> list[Session]:
+    if loaded := [session for session in sessions if not isinstance(session, StoredSession)]:
+        return loaded
+    if isinstance(bundle := sessions[0], BundledSession):
+        unpack = shlex.join(["agentrewind", "unpack", short_path(str(bundle.bundle)), short_path(str(store.path))])
+        raise RewindError(f"{bundle.bundle} is one of agentrewind's own bundles.", f"Run `{unpack}`.")
+    fix = "To move it to another store, use `agentrewind pack` and `unpack`, or copy its folder."
+    raise RewindError(f"{sessions[0].path} is an agentrewind session already.", fix)
+
+
+def _say_imported(imported: Imported, session: Session, as_json: bool) -> None:
+    say_skipped(session.id, imported.skipped)
+    counts = f"{count_of(imported.steps, 'step')}, {count_of(imported.secrets, 'secret')} redacted"
+    say(f"Imported {short_path(imported.path)} from {imported.source}: {counts}.")
+    if not as_json:
+        print(plain(imported.id), flush=True)
+
+
+def _next_command(imported: Imported, store: str | None) -> str:
+    name = shlex.quote(imported.id if store is None else short_path(imported.path))
+    return f"agentrewind replay {name} -- CMD" if imported.replayable else f"agentrewind inspect {name}"

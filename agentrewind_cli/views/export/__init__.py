@@ -1,0 +1,61 @@
+"""Sessions in other formats. Each format is a module with `render`; docs/import-export.md describes them."""
+
+import mmap
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import IO
+
+from agentrewind_cli.analysis.redacted import RedactedSession
+from agentrewind_cli.analysis.timeline import Row, timeline
+from agentrewind_cli.engine.registry import Registry
+from agentrewind_cli.session.annotations import Annotation
+from agentrewind_cli.session.events import Record
+
+
+class Exported(Record, kw_only=True):
+    id: str
+    format: str
+    path: str
+    left_out: dict[str, int]
+    """What the format has no place for, by kind."""
+
+
+@dataclass
+class Export:
+    """What a format renders from."""
+
+    session: RedactedSession
+    registry: Registry
+    thinking: bool
+    left_out: Counter[str] = field(default_factory=Counter)
+
+    def rows(self) -> Iterator[Row]:
+        return timeline(self.session, self.registry)
+
+    def annotations(self) -> dict[int, list[Annotation]]:
+        by_step: dict[int, list[Annotation]] = {}
+        for annotation in self.session.annotations():
+            by_step.setdefault(annotation.step, []).append(annotation)
+        return by_step
+
+
+def write(export: Export, format: str, draft: IO[bytes]) -> None:
+    """`draft` is a real file that nobody else reads, since a first try may hold a secret."""
+    render: Callable[[Export], Iterable[bytes]] = import_module(f"{__name__}.{format}").render
+    while True:
+        draft.writelines(render(export))
+        draft.flush()
+        if not _holds_any(draft, export.session.learned):
+            return
+        export.session, export.left_out = export.session.again(), Counter()
+        draft.seek(0)
+        draft.truncate()
+
+
+def _holds_any(file: IO[bytes], texts: set[bytes]) -> bool:
+    if not texts or not file.tell():
+        return False
+    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return any(content.find(text, 0) >= 0 for text in texts)

@@ -1,0 +1,121 @@
+"""What aimock will see in a request: it puts every format into Chat Completions form before it matches."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from agentrewind_cli.analysis.timeline import Row
+from agentrewind_cli.engine.reading import codec_of, sent_request
+from agentrewind_cli.engine.registry import Registry
+from agentrewind_cli.session.events import ModelCall
+from agentrewind_cli.session.placeholders import PLACEHOLDER
+from agentrewind_cli.views.export.values import Json, body_of
+
+Turn = tuple[str, str | None]
+"""A role, and the text if there is any."""
+
+
+class Seen(NamedTuple):
+    """The state of a conversation, as far as a rule can test it."""
+
+    user: str = ""
+    system: str = ""
+    answers: int = 0
+    has_tool_result: bool = False
+
+    def after(self, role: str, text: str | None = None) -> "Seen":
+        if role == "user":
+            return self._replace(user=self.user if text is None else text, has_tool_result=False)
+        if role == "system":
+            return self._replace(system=self.system or text or "")
+        if role == "assistant":
+            return self._replace(answers=self.answers + 1)
+        return self._replace(has_tool_result=True) if role == "tool" else self
+
+
+def seen_in(row: Row, registry: Registry) -> Seen | None:
+    """None if the source kept no request."""
+    call = row.event
+    assert isinstance(call, ModelCall)
+    request, codec = sent_request(call), codec_of(call, registry)
+    turns: Iterator[Turn]
+    if request and codec and codec.name in _READERS:
+        turns = _READERS[codec.name](body_of(request))
+    elif row.prompt and row.prompt.messages:
+        turns = ((message.role, message.content) for message in row.prompt.messages)
+    else:
+        return None
+    seen = Seen()
+    for turn in turns:
+        seen = seen.after(*turn)
+    return seen
+
+
+def needle(text: str) -> str:
+    """Rules match by substring, and a live request has the secret itself. So this is the longest text without one."""
+    return max(PLACEHOLDER.split(text)[:: PLACEHOLDER.groups + 1], key=len)
+
+
+def _objects(value: Any) -> list[Json]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def _text(content: Any) -> str | None:
+    texts = [
+        part["text"] for part in _objects(content) if isinstance(part.get("text"), str) and not part.get("thought")
+    ]
+    return content if isinstance(content, str) else "".join(texts) if texts else None
+
+
+def _chat(body: Json) -> Iterator[Turn]:
+    return ((str(message.get("role")), _text(message.get("content"))) for message in _objects(body.get("messages")))
+
+
+def _anthropic(body: Json) -> Iterator[Turn]:
+    yield "system", _text(body.get("system"))
+    for message in _objects(body.get("messages")):
+        text = _text(message.get("content"))
+        has_results = any(block.get("type") == "tool_result" for block in _objects(message.get("content")))
+        if text is not None or not has_results:
+            yield str(message.get("role")), text or ""
+        if has_results:
+            yield "tool", None
+
+
+def _responses(body: Json) -> Iterator[Turn]:
+    """Each tool call counts as an answer of its own, and results whose calls the server keeps get one made up."""
+    yield "system", _text(body.get("instructions"))
+    if isinstance(body.get("input"), str):
+        yield "user", body["input"]
+    has_asked = False
+    for item in _objects(body.get("input")):
+        kind, role = item.get("type"), item.get("role")
+        if role:
+            yield "system" if role == "developer" else str(role), _text(item.get("content")) or ""
+            has_asked = has_asked and role != "user"
+        elif kind in ("function_call", "item_reference") or (kind == "function_call_output" and not has_asked):
+            yield "assistant", None
+            has_asked = True
+        if kind == "function_call_output":
+            yield "tool", None
+
+
+def _gemini(body: Json) -> Iterator[Turn]:
+    instruction = body.get("systemInstruction")
+    yield "system", _text(instruction.get("parts")) if isinstance(instruction, dict) else None
+    for content in _objects(body.get("contents")):
+        role, text = content.get("role", "user"), _text(content.get("parts"))
+        has_results = any("functionResponse" in part for part in _objects(content.get("parts")))
+        if role == "model":
+            yield "assistant", None
+        elif role == "user":
+            yield from [("tool", None)] * has_results
+            yield from [("user", text or "")] * (text is not None or not has_results)
+
+
+_READERS: dict[str, Callable[[Json], Iterator[Turn]]] = {
+    "openai-chat": _chat,
+    "openrouter": _chat,
+    "anthropic": _anthropic,
+    "openai-responses": _responses,
+    "gemini": _gemini,
+}

@@ -1,0 +1,25 @@
+"""Markdown in which a user's text stays text."""
+
+import re
+
+
+def on_one_line(text: str) -> str:
+    """So that a name cannot start a line of its own."""
+    return text.replace("\n", "\\n")
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def block(text: str, language: str) -> list[str]:
+    return [_ticks(text, 3) + language, text, _ticks(text, 3)]
+
+
+def code(text: str) -> str:
+    ticks, space = _ticks(text, 1), " " * ("`" in text)
+    return f"{ticks}{space}{on_one_line(text)}{space}{ticks}"
+
+
+def prose(text: str) -> str:
+    return re.sub(r"[\\`*\[\]<>&]", r"\\\g<0>", on_one_line(text))
