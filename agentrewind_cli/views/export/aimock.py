@@ -85,9 +85,14 @@ def _usage(reply: Reply) -> Json:
     given, made = (reply.usage.input_tokens, reply.usage.output_tokens) if reply.usage else (None, None)
     total = None if given is None or made is None else given + made
     return present(
-        prompt_tokens=given, completion_tokens=made, total_tokens=total,
-        input_tokens=given, output_tokens=made,
-        promptTokenCount=given, candidatesTokenCount=made, totalTokenCount=total,
+        prompt_tokens=given,
+        completion_tokens=made,
+        total_tokens=total,
+        input_tokens=given,
+        output_tokens=made,
+        promptTokenCount=given,
+        candidatesTokenCount=made,
+        totalTokenCount=total,
     )
 
 

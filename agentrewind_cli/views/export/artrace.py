@@ -25,7 +25,7 @@ from agentrewind_cli.session.events import (
 )
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.views.export import Export
-from agentrewind_cli.views.export.values import Json, body_of, present
+from agentrewind_cli.views.export.values import Json, beyond_arguments, body_of, present
 
 _KINDS = ("llm_call", "tool_call", "agent_step", "routing_decision", "state_change", "error")
 _PROVIDERS = {"openai-chat": "openai", "openrouter": "openai", "anthropic": "anthropic"}
@@ -115,7 +115,7 @@ class _Trace:
             return (
                 "tool_call",
                 event.name,
-                [("request", "tool-request", {}, asked), *[answer] * (event.result is not None)],
+                [("request", "tool-request", beyond_arguments(event), asked), *[answer] * (event.result is not None)],
             )
         if isinstance(event, Message):
             return "agent_step", event.role, [("request", "message", {}, {"content": event.text})]

@@ -9,10 +9,11 @@ from agentrewind_cli.analysis.cost import Spend, spend_of
 from agentrewind_cli.analysis.entries import as_text, entry_of, time_of
 from agentrewind_cli.analysis.timeline import Row, folded
 from agentrewind_cli.analysis.transcript import transcript
+from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import ROOT_LANE, Event, Message, ModelCall, Reply, ToolCall, ToolSpec
 from agentrewind_cli.views.export import Export
-from agentrewind_cli.views.export.values import Json, present
+from agentrewind_cli.views.export.values import Json, beyond_arguments, present
 
 _VERSION = "ATIF-v1.7"
 
@@ -41,6 +42,8 @@ def render(export: Export) -> Iterator[bytes]:
     builder = _Builder(session.id)
     for row in transcript(folded(export.rows())):
         builder.see(row)
+    if not builder.root.steps:
+        raise RewindError(f"{session.id} has no message and no call, and ATIF needs one.", "Choose another --format.")
     name = as_text(session.meta.extra.get("agent")) or session.meta.source or "agentrewind"
     agent = {"name": name, "version": as_text(session.meta.extra.get("version")) or "unknown"}
     document = _document(builder.root, session.id, agent)
@@ -129,9 +132,9 @@ def _add_tool_call(trajectory: _Trajectory, call: ToolCall, error: str) -> Json:
     is_usable = call.call_id and all(other["tool_call_id"] != call.call_id for other in calls)
     id = call.call_id if is_usable else f"call_{step['step_id']}_{len(calls) + 1}"
     arguments = call.args if isinstance(call.args, dict) else {} if call.args is None else {"input": call.args}
-    calls.append({"tool_call_id": id, "function_name": call.name, "arguments": arguments})
-    result = {"source_call_id": id} | result
-    return _observe(step, result)
+    request = {"tool_call_id": id, "function_name": call.name, "arguments": arguments}
+    calls.append(request | present(extra=beyond_arguments(call)))
+    return _observe(step, {"source_call_id": id} | result)
 
 
 def _observe(step: Json, result: Json) -> Json:

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from agentrewind_cli.analysis.tool_kinds import classified
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.events import Request
+from agentrewind_cli.session.events import Request, ToolCall
 from agentrewind_cli.session.placeholders import restore_bytes
 
 Json = dict[str, Any]
@@ -12,6 +13,14 @@ Json = dict[str, Any]
 def present(**fields: Any) -> Json:
     """Those that have a value. Zero and false are values."""
     return {name: value for name, value in fields.items() if value not in (None, "", [], {})}
+
+
+def beyond_arguments(call: ToolCall) -> Json:
+    """What the source knew of a call and its name and arguments do not show, under a key that our loaders read."""
+    guess = classified(ToolCall(name=call.name, args=call.args))
+    if (guess.category, guess.command, guess.by_user) == (call.category, call.command, call.by_user):
+        return {}
+    return {"agentrewind": present(category=call.category, command=call.command, byUser=call.by_user or None)}
 
 
 def body_of(request: Request) -> Json:

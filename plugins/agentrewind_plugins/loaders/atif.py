@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agentrewind.plugin import Event, LoadedSession, Loader, Message, Note, Reply, RewindError, ToolCall, Usage
-from agentrewind_plugins.loaders.calls import finish, model_call, request_of, tool_call
+from agentrewind_plugins.loaders.calls import as_exported, finish, model_call, request_of, tool_call
 from agentrewind_plugins.loaders.records import head_of, opening, read_document, unknown
 from agentrewind_plugins.loaders.sessions import About, stem
 from agentrewind_plugins.loaders.values import (
@@ -129,7 +129,11 @@ class _Reader:
         results = objects(obj(step, "observation").get("results"))
         requests = objects(step.get("tool_calls"))
         answered = [_tool_call(request, results, time, is_only=len(requests) == 1) for request in requests]
-        if source == "agent":
+        if source == "agent" and step.get("llm_call_count") == 0:
+            for key, is_thinking in (("reasoning_content", True), ("message", False)):
+                if said := content_text(step.get(key)):
+                    yield Message(role="assistant", text=said, thinking=is_thinking, time=time), []
+        elif source == "agent":
             model = text(step.get("model_name") or obj(trajectory.document, "agent").get("model_name"))
             yield model_call(trajectory.id_of(position), _reply(step, model, [x for x, _ in answered]), time), []
         elif source in ("user", "system"):
@@ -172,4 +176,4 @@ def _tool_call(request: Json, results: list[Json], time: float | None, is_only: 
         finish(call, said, "error" if has_failed else "ok")
         for change in call.changes if said.startswith("File created successfully") else ():
             change.action = "create"
-    return call, own
+    return as_exported(call, obj(request, "extra")), own

@@ -1,9 +1,19 @@
 """Building the model calls and tool calls that every loader yields."""
 
-from typing import Any
+from typing import Any, get_args
 
-from agentrewind.plugin import Failure, FileChange, ModelCall, Outcome, Reply, ToolCall, ToolRequest, classified
-from agentrewind_plugins.loaders.values import elapsed
+from agentrewind.plugin import (
+    Category,
+    Failure,
+    FileChange,
+    ModelCall,
+    Outcome,
+    Reply,
+    ToolCall,
+    ToolRequest,
+    classified,
+)
+from agentrewind_plugins.loaders.values import Json, elapsed, maybe_text, obj
 
 COMPACTED = "The conversation was compacted."
 REWOUND = "The conversation was rewound. What ran before this still ran."
@@ -26,6 +36,14 @@ def tool_call(name: str, args: Any, call_id: str = "", *, time: float | None = N
 def user_command(command: str, *, time: float | None = None, cwd: str = "") -> ToolCall:
     call = tool_call("shell", {"command": command}, time=time, cwd=cwd)
     call.by_user = True
+    return call
+
+
+def as_exported(call: ToolCall, extra: Json) -> ToolCall:
+    """With what `agentrewind export` added, where the format had no place for it."""
+    if (stated := obj(extra, "agentrewind")).get("category") in get_args(Category):
+        call.category, call.command = stated["category"], maybe_text(stated.get("command"))
+        call.by_user = stated.get("byUser") is True
     return call
 
 

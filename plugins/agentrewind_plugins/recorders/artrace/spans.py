@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from agentrewind.plugin import Checkpoint, Event, Failure, Message, ModelCall, Note, ToolCall, ToolRequest
+from agentrewind.plugin import Checkpoint, Event, Failure, Message, Note, ToolCall, ToolRequest
+from agentrewind_plugins.loaders.calls import as_exported
 from agentrewind_plugins.loaders.records import unknown
 from agentrewind_plugins.loaders.values import Json, elapsed, obj, objects, parsed, text, unix_ms
 from agentrewind_plugins.recorders.artrace.model_calls import model_call
@@ -39,7 +40,7 @@ class Reader:
             first.setdefault(text(event.get("type")), event)
         kind, failure = span.get("kind"), _failure(span, first)
         if kind == "llm_call":
-            call: ModelCall = model_call(text(span.get("name")), obj(first, "request"), obj(first, "response"))
+            call = model_call(text(span.get("name")), obj(first, "request"), obj(first, "response"))
             is_lost = span.get("status") == "in_progress" and "response" not in first
             call.error = failure or (Failure(message=_NEVER_ENDED) if is_lost else None)
             self._asked = list(call.reply.tool_calls) if call.reply else []
@@ -64,7 +65,7 @@ class Reader:
         if ask := next((ask for ask in self._asked if ask.name == call.name and call.args in (None, ask.args)), None):
             self._asked.remove(ask)
             call.args, call.call_id = ask.args, call.call_id or ask.id
-        return call
+        return as_exported(call, obj(first, "request", "attributes"))
 
 
 def _failure(span: Json, first: dict[str, Json]) -> Failure | None:
