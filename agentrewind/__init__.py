@@ -19,6 +19,12 @@ if TYPE_CHECKING:
     from agentrewind._errors import RewindError as RewindError
     from agentrewind._errors import SerializationError as SerializationError
     from agentrewind._errors import ToolError as ToolError
+    from agentrewind._explore import ForkResult as ForkResult
+    from agentrewind._explore import bisect as bisect
+    from agentrewind._explore import compare as compare
+    from agentrewind._explore import fork as fork
+    from agentrewind._explore import promote as promote
+    from agentrewind._explore import search as search
     from agentrewind._labels import headers as headers
     from agentrewind._labels import lane as lane
     from agentrewind._labels import site as site
@@ -36,6 +42,7 @@ else:
     _NAMES_BY_MODULE = {
         "agentrewind._draws": ("checkpoint", "clock", "env", "mode", "note", "random", "uuid"),
         "agentrewind._errors": ("DriftError", "GatewayError", "RewindError", "SerializationError", "ToolError"),
+        "agentrewind._explore": ("ForkResult", "bisect", "compare", "fork", "promote", "search"),
         "agentrewind._labels": ("headers", "lane", "site"),
         "agentrewind._runs": ("Run", "record", "replay"),
         "agentrewind._sessions": ("Session", "Step", "list_sessions", "open_session"),
