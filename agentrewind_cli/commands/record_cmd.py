@@ -17,6 +17,7 @@ from agentrewind_cli.views.terminal import print_json, say
 @click.option("--env", metavar="NAME", multiple=True, help="Record this variable, and set it again on replay.")
 @click.option("--stdin", is_flag=True, help="Record standard input, and give it again on replay.")
 @click.option("--no-stdout", is_flag=True, help="Leave standard output alone, and do not record it.")
+@click.option("--no-entropy", is_flag=True, help="Leave the clocks, UUIDs and random values of Python and Node alone.")
 @upstream_option
 @store_option
 @json_option
@@ -31,6 +32,7 @@ def command(
     env: tuple[str, ...],
     stdin: bool,
     no_stdout: bool,
+    no_entropy: bool,
     upstreams: tuple[str, ...],
     store: str | None,
     as_json: bool,
@@ -49,6 +51,7 @@ def command(
         redact=redact,
         intercept=intercept,
         upstreams=parse_upstreams(upstreams),
+        entropy=not no_entropy,
     )
     plan = plan_record(Store.find(store), Program(command=list(program)), options, say)
     streams = Streams(stdout=2 if as_json else 1, keep_stdin=stdin, keep_stdout=not no_stdout)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.gateway.boundary.discovery import announce, starting_child
 from agentrewind_cli.gateway.child import Child, Streams
+from agentrewind_cli.gateway.entropy import Exchange, automatic_draws
 from agentrewind_cli.gateway.environment import applied
 from agentrewind_cli.gateway.outcome import Outcome
 from agentrewind_cli.gateway.plan import Plan, Source
@@ -31,6 +32,7 @@ class ActiveRun:
     def __init__(self, plan: Plan, *, port: int = 0, host: str = LOOPBACK) -> None:
         self.plan = plan
         self._authority: Authority | None = None
+        self._draws: Exchange | None = None
         try:
             self._listener = socket.create_server((host, port), backlog=socket.SOMAXCONN)
         except OSError as error:
@@ -46,6 +48,9 @@ class ActiveRun:
 
             self._authority = authority.Authority(plan.program.environ)
             self.variables |= self._authority.variables
+        self._draws = _open_exchange(plan)
+        if self._draws:
+            self.variables |= self._draws.variables(applied(plan.program.environ, self.variables))
         self._gateway: Gateway | None = None
         if plan.recorder:
             # As a secret, it is bound to the next run's URL wherever the program repeats it.
@@ -57,7 +62,7 @@ class ActiveRun:
             from agentrewind_cli.gateway.run import Run
             from agentrewind_cli.gateway.server import Gateway
 
-            self._gateway = Gateway(Run(self.plan), self._listener, self._token, self._authority)
+            self._gateway = Gateway(Run(self.plan, self._draws), self._listener, self._token, self._authority)
         return self._gateway
 
     def run_program(self, streams: Streams, time_limit: float | None = None) -> Outcome:
@@ -95,6 +100,8 @@ class ActiveRun:
         gateway.stop()
         self._close_authority()
         plan, run, policy = self.plan, gateway.run, self.plan.policy
+        run.keep_draws()
+        self._close_exchange()
         policy.finish()
         outcome = Outcome(
             child_exit=child_exit,
@@ -143,9 +150,27 @@ class ActiveRun:
         if self._authority:
             self._authority.close()
 
+    def _close_exchange(self) -> None:
+        if self._draws:
+            self._draws.close()
+
     def _discard(self) -> None:
+        self._close_exchange()
         if self.plan.recorder:
             self.plan.recorder.discard()
+
+
+def _open_exchange(plan: Plan) -> Exchange | None:
+    source = plan.source
+    meta = source.session.meta if source else plan.recorder.meta if plan.recorder else None
+    if meta is None or meta.entropy is None:
+        return None
+    recorded = [source.matcher.bindings.served(draw, None) for draw in automatic_draws(source.events)] if source else []
+    try:
+        return Exchange(meta.entropy, recorded, plan.program.environ, logs=plan.recorder is not None)
+    except OSError as error:
+        plan.say(f"Clocks and random values stay live: {error.filename}: {error.strerror}. Set TMPDIR to a folder.")
+        return None
 
 
 def _is_recorded_stdout(stdout: bytes, source: Source) -> bool | None:

@@ -19,6 +19,7 @@ from agentrewind_cli.engine.registry import Registry, installed
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.gateway import environment, presets
 from agentrewind_cli.gateway.destination import Destination
+from agentrewind_cli.gateway.entropy import capture_for
 from agentrewind_cli.gateway.proxy import hosts
 from agentrewind_cli.gateway.proxy import variables as proxy
 from agentrewind_cli.gateway.routes import Routes, is_own_origin
@@ -50,6 +51,7 @@ class RecordOptions(Struct, kw_only=True):
     upstreams: Mapping[str, str] = {}
     redact: Sequence[str] = ()
     intercept: Sequence[str] = ()
+    entropy: bool = True
 
 
 class ReplayOptions(Struct, kw_only=True):
@@ -141,6 +143,8 @@ def plan_record(store: Store, program: Program, options: RecordOptions, say: Say
     if intercept:
         proxy.check_own_proxy(environ)
     meta = Meta(tags=list(options.tags), env={name: environ.get(name) for name in names}, intercept=intercept)
+    if options.entropy and config.record.entropy and program.command:
+        meta.entropy = capture_for(environ)
     store.prepare()
     recorder = _recorder(path, meta, program, rules, say, force=options.force)
     return Plan(
@@ -233,6 +237,7 @@ def child_recorder(
         secret_variables=parent.meta.secret_variables,
         extra=dict(extra),
         intercept=list(plan.intercept),
+        entropy=parent.meta.entropy,
     )
     recorder = _recorder(path, meta, plan.program, rules, plan.say, force=force)
     # A route that the child uses only in its prefix must still lead to the same host when the child is forked.

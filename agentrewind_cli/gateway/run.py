@@ -7,14 +7,16 @@ from collections import Counter
 
 from agentrewind_cli.engine.codec import Codec
 from agentrewind_cli.engine.policies import Decision, Serve
+from agentrewind_cli.gateway.entropy import Exchange
 from agentrewind_cli.gateway.ordering import FinishOrder
 from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.session.events import Event, HttpCall
 
 
 class Run:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, draws: Exchange | None = None) -> None:
         self.plan = plan
+        self._draws = draws
         self.order = FinishOrder(plan.source.events if plan.source else [], plan.say)
         self.is_stopping = False
         self.counts: Counter[str] = Counter()
@@ -49,6 +51,7 @@ class Run:
 
     def begin(self, event: Event) -> None:
         """Give it its step and its place in time."""
+        self.keep_draws()
         if event.numbered:
             self._step += 1
             self.counts[event.kind] += 1
@@ -60,6 +63,13 @@ class Run:
         event.ended, event.duration_ms = self._next_tick(), round(elapsed_ms(event), 1)
         if self.plan.recorder:
             self.plan.recorder.append(event, codec)
+
+    def keep_draws(self) -> None:
+        """Put on disk the automatic draws that the program has made so far."""
+        for draw in self._draws.take_draws(self.say_once) if self._draws else ():
+            draw.step, draw.time = self._step, round(time.time() * 1000, 1)
+            draw.began = self._next_tick()
+            self.end(draw)
 
     def say_once(self, message: str) -> None:
         if message not in self._said:

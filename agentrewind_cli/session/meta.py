@@ -45,6 +45,13 @@ class Redaction(Record, kw_only=True):
         return sum(self.by_pattern.values())
 
 
+class Capture(Record, kw_only=True):
+    """What a replay needs, besides the automatic draws, for the program to make the same of them."""
+
+    hash_seed: int
+    time_zone: str = ""
+
+
 class Meta(Record, kw_only=True):
     uid: str = ""
     created_at: str = ""
@@ -71,6 +78,8 @@ class Meta(Record, kw_only=True):
     stdout: str | None = None
     """Names of blobs."""
     stdout_truncated: bool = False
+    entropy: Capture | None = None
+    """None if automatic draws were not captured."""
     upstreams: dict[str, str] = {}
     intercept: list[str] = []
     seal: str = ""

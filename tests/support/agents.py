@@ -10,6 +10,12 @@ from agentrewind_cli.session.reader import StoredSession
 from support.cli import validate
 
 PRELUDE = "import json, os, sys, time\nfrom client import ask, chat, message, send\n"
+NODE_PRELUDE = """async function ask(content, headers = {}) {
+  const body = JSON.stringify({ model: "m", messages: [{ role: "user", content }] });
+  const response = await fetch(`${process.env.OPENAI_BASE_URL}/chat/completions`, { method: "POST", body, headers });
+  return response.ok ? (await response.json()).choices[0].message.content : `HTTP ${response.status}`;
+}
+"""
 
 
 def agent(source, name="agent.py"):
@@ -17,6 +23,12 @@ def agent(source, name="agent.py"):
     shutil.copy(Path(__file__).with_name("client.py"), ".")
     Path(name).write_text(PRELUDE + textwrap.dedent(source), "utf-8")
     return [sys.executable, name]
+
+
+def node_agent(source, name="agent.cjs"):
+    """As `agent`, with a function `ask`."""
+    Path(name).write_text(NODE_PRELUDE + textwrap.dedent(source), "utf-8")
+    return ["node", name]
 
 
 def record(cli, source, *flags, id="run", **options):

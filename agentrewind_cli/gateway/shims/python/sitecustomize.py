@@ -1,0 +1,31 @@
+"""Run by every Python that a recorded program starts, so its syntax suits them all, 2.7 included."""
+
+import os
+import sys
+
+
+def _start_capture():
+    # type: () -> None
+    if sys.version_info >= (3, 9) and sys.implementation.name == "cpython" and os.environ.get("AGENTREWIND_ENTROPY"):
+        __import__("_agentrewind_entropy").install()
+
+
+def _step_aside():
+    # type: () -> None
+    """Leave `sys.path` as it would have been, and run the sitecustomize that this one hides."""
+    here = os.path.dirname(os.path.abspath(__file__))
+    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != here]
+    this = sys.modules.pop("sitecustomize")
+    try:
+        __import__("sitecustomize")
+    except ImportError as error:
+        if "sitecustomize" not in str(error):
+            raise
+    finally:
+        sys.modules.setdefault("sitecustomize", this)
+
+
+try:
+    _start_capture()
+finally:
+    _step_aside()
