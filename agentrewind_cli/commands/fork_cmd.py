@@ -13,6 +13,7 @@ from agentrewind_cli.gateway.launch import ActiveRun
 from agentrewind_cli.session.events import Reply
 from agentrewind_cli.session.store import Store, check_id, new_id
 from agentrewind_cli.views import forks
+from agentrewind_cli.views.runs import say_bypassed
 from agentrewind_cli.views.terminal import print_json, say
 
 
@@ -74,6 +75,7 @@ def command(
     forked = forking.run(path, lambda plan: ActiveRun(plan).run_program(streams), force=force)
     parent = running.name_of(session, selector)
     forked.report.next_commands = forks.next_commands(forked, parent, store)
+    say_bypassed(forked.outcome)
     forks.say_forked(forked, parent, with_answer=not as_json)
     running.write_report(report, msgspec.to_builtins(forked.report))
     if as_json:

@@ -6,22 +6,8 @@ from collections.abc import Mapping, Sequence
 from agentrewind_cli.engine.codec import Noise
 from agentrewind_cli.session.events import Request
 
-_LAUNCHERS = (
-    "npx",
-    "bunx",
-    "pnpx",
-    "npm",
-    "pnpm",
-    "yarn",
-    "node",
-    "bun",
-    "uv",
-    "uvx",
-    "env",
-    "timeout",
-    "nice",
-    "nohup",
-)
+_LAUNCHERS = ("npx", "bunx", "pnpx", "node", "bun", "uvx", "env", "timeout", "nice", "nohup")
+_LAUNCHER_ARGUMENT = r"-.*|\w+=.*|[\d.]+[smhd]?"
 
 
 class Preset:
@@ -45,17 +31,13 @@ class Preset:
 
 
 def position_in(command: Sequence[str], preset: Preset) -> int | None:
-    """Which word of the command names the preset's program: the first, or a later one if the first only launches it."""
-    is_launched = bool(command) and _names(command[0], _LAUNCHERS)
-    words = command if is_launched else command[:1]
-    for position, word in enumerate(words):
-        if _names(word, preset.programs):
-            return position
-        if position and re.search(r"\.(py|[cm]?[jt]s)$", word):
-            break  # What follows another program's script is that program's.
+    """Which word of the command names the preset's program: the first that does not merely launch another."""
+    for position, word in enumerate(command):
+        if not (_names(word, _LAUNCHERS) or (position and re.fullmatch(_LAUNCHER_ARGUMENT, word))):
+            return position if _names(word, preset.programs) else None
     return None
 
 
 def _names(word: str, programs: Sequence[str]) -> bool:
-    path = "/" + re.sub(r"(?<=\w)@[^/]*$|\.(exe|cmd|js)$", "", word.replace("\\", "/"))
+    path = "/" + re.sub(r"(?<=\w)@[^/]*$|\.(exe|cmd)$", "", word.replace("\\", "/"))
     return any(path.endswith(f"/{name}") or (name.startswith("@") and f"/{name}/" in path) for name in programs)

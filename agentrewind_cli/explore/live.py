@@ -77,13 +77,12 @@ class LiveOptions(Struct, kw_only=True, frozen=True):
 class Target:
     """Where one request would go, and with which key."""
 
-    def __init__(self, options: LiveOptions, request: Request, routes: Routes, environ: Mapping[str, str]) -> None:
+    def __init__(
+        self, options: LiveOptions, request: Request, routes: Routes, environ: Mapping[str, str], *, runs: bool = False
+    ) -> None:
+        """`runs`: a program will make the request again."""
         name = options.route_name(request)
-        route = routes.table.get(name) or routes.table.get(name.partition(ROUTE_ALIAS)[0])
-        # A session may name any host, so an intercepted one gets our key unasked only if it is a provider's own.
-        provider = installed().provider_at(name)
-        if provider and name == _home(provider) and (origin := Origin.of(provider.default_upstream)):
-            route = routes.for_origin(origin, is_redirected=True)
+        route = routes.find(name, is_programs_choice=runs)
         self.route = replace(route, name=name) if route else Route(name, Provider(), "")
         self.changes_provider = name != request.route
         variables = [options.api_key_env] if options.api_key_env else self.route.provider.key_variables
@@ -102,7 +101,7 @@ class Target:
             return
         if self._options.api_key_env:
             raise RewindError("The variable that --api-key-env names is not set.", "Give its name, not the key.")
-        if needs_key and self.route.is_default:
+        if needs_key and self.route.is_default and not self.route.provider.signing_variables:
             problem = f"Going live needs a key, and {self.key_variable} is not set."
             raise RewindError(problem, "Set it, or name another variable with --api-key-env.")
 

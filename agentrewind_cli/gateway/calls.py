@@ -53,7 +53,7 @@ class Calls:
         if decision.redirect and plan.destination and plan.destination.takes(request):
             return plan.destination.route
         if plan.routes and isinstance(to, Origin) and request.route == to.name:
-            return plan.routes.for_origin(to, is_redirected=plan.preset is not None)
+            return plan.routes.for_origin(to)
         return plan.routes.table.get(request.route) if plan.routes else None
 
     async def _go_live(

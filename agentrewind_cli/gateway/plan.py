@@ -69,6 +69,7 @@ class Source:
     def __init__(self, session: Session, program: Program, config: Config, registry: Registry, say: Say) -> None:
         self.session = session
         self.events = list(session.events())
+        self.preset, self.intercept = _interception(session.meta.intercept, program, registry)
         self.vault = _read_vault(session, say)
         noise = config.ignore.noise + presets.noise_in(self.events, registry)
         self.matcher = Matcher(
@@ -132,16 +133,16 @@ class Plan(Struct, kw_only=True):
 def plan_record(store: Store, program: Program, options: RecordOptions, say: Say, path: Path | None = None) -> Plan:
     """`path` is for a draft, which has no id yet."""
     registry, config, environ = installed(), load_config(program.folder), program.environ
-    routes = Routes(registry, environ, options.upstreams, config.upstreams)
+    preset, intercept = _interception([*config.record.intercept, *options.intercept], program, registry)
+    if intercept:
+        proxy.check_own_proxy(environ)
+    routes = Routes(registry, environ, options.upstreams, config.upstreams, follows_variables=preset is not None)
     rules = secret_rules(environ, config, options.redact)
     path = path or store.path / (new_id() if options.id is None else check_id(options.id))
     names = [*config.record.env, *options.env]
     if wrong := [name for name in names if not name or "=" in name]:
         problem = f"--env takes a variable's name, not {wrong[0].partition('=')[0]}=VALUE."
         raise RewindError(problem, "Set the variable first, then name it.")
-    preset, intercept = _interception([*config.record.intercept, *options.intercept], program, registry)
-    if intercept:
-        proxy.check_own_proxy(environ)
     meta = Meta(tags=list(options.tags), env={name: environ.get(name) for name in names}, intercept=intercept)
     if options.entropy and config.record.entropy and program.command:
         meta.entropy = capture_for(environ)
@@ -185,7 +186,7 @@ def plan_source(session: Session, program: Program, say: Say, *, trust: bool) ->
     plan = Plan(
         program=program, policy=Policy(), registry=registry, config=config, say=say, source=source, restored=restored
     )
-    plan.preset, plan.intercept = _interception(session.meta.intercept, program, registry)
+    plan.preset, plan.intercept = source.preset, source.intercept
     return plan, source
 
 
@@ -205,7 +206,9 @@ def live_routes(
     meta = source.session.meta
     is_own = not meta.foreign and is_sealed(meta)
     recorded = restore_value(meta.upstreams, source.vault) if is_own else {}
-    routes = Routes(installed(), environ, flags, recorded | config.upstreams)
+    routes = Routes(
+        installed(), environ, flags, recorded | config.upstreams, follows_variables=source.preset is not None
+    )
     for name in meta.upstreams.keys() - recorded.keys():
         if is_own_origin(name, meta.upstreams[name]) and name not in installed().providers:
             continue  # The program names an intercepted host itself.

@@ -16,6 +16,7 @@ from agentrewind_cli.session.events import Request
 
 _NAME = re.compile(r"(?!v\d+$)([A-Za-z][A-Za-z0-9_.-]*|[a-z0-9_-]+\.[a-z0-9_.-]+|\[[0-9a-f:.]+\])(:\d+)?")
 """A word or a host. `v1` and its like are kept for the gateway's own protocol."""
+_BASE_PATH = re.compile(r"(/[a-z]+)?/v1(?=/)")
 
 
 class Route(Struct):
@@ -31,6 +32,9 @@ class Route(Struct):
         return self.provider.url(self.upstream, replace(request, path=self._below(request.path)), environ)
 
     def _below(self, path: str) -> str:
+        # A base URL given for an intercepted host stands for the one in the program's code.
+        if "." in self.name and self.upstream.rstrip("/").endswith("/v1") and (base := _BASE_PATH.match(path)):
+            return path[base.end() :]
         return path.removeprefix(self.in_upstream) if path.startswith(self.in_upstream + "/") else path
 
     @property
@@ -53,15 +57,23 @@ class Routes:
     """An upstream comes from `flags`, else the environment, else `fallbacks`, else it is the provider's default.
 
     Clients read different variables for one provider. Where their values differ, the later ones get a route each.
+    With `follows_variables`, a provider's intercepted host leads to its upstream wherever that came from.
     """
 
     def __init__(
-        self, registry: Registry, environ: Mapping[str, str], flags: Mapping[str, str], fallbacks: Mapping[str, str]
+        self,
+        registry: Registry,
+        environ: Mapping[str, str],
+        flags: Mapping[str, str],
+        fallbacks: Mapping[str, str],
+        *,
+        follows_variables: bool = False,
     ) -> None:
         for name, url in {**fallbacks, **flags}.items():
             _check(name, url)
         self._registry = registry
         self._flags = flags
+        self._follows_variables = follows_variables
         self.table = {name: self._to_host(name, url) for name, url in {**fallbacks, **flags}.items()}
         for name, provider in registry.providers.items():
             first = next(iter(provider.url_variables), "")
@@ -77,19 +89,27 @@ class Routes:
     def for_variable(self, provider: Provider, variable: str) -> Route:
         return self.table.get(f"{provider.name}{ROUTE_ALIAS}{variable}") or self.table[provider.name]
 
-    def for_origin(self, origin: Origin, *, is_redirected: bool) -> Route:
-        """An intercepted call goes where the program sent it, unless the user names that host or its provider.
-
-        For a program that `is_redirected` this way, the provider's variables count too.
-        """
+    def for_origin(self, origin: Origin, *, follows_variables: bool = False) -> Route:
+        """An intercepted call goes where the program sent it, unless the user names that host or its provider."""
         named = self.table.get(origin.name)
         if named and origin.name not in self._registry.providers and not is_own_origin(named.name, named.upstream):
             return named
         direct = self._to_host(origin.name, origin.url)
-        name, default = getattr(direct.provider, "name", ""), direct.provider.default_upstream
-        if Origin.of(default) == origin and (is_redirected or name in self._flags) and not self.table[name].is_default:
-            return replace(self.table[name], in_upstream=urlsplit(default).path)
+        default = direct.provider.default_upstream
+        follows_variables |= self._follows_variables
+        if Origin.of(default) == origin and (follows_variables or direct.provider.name in self._flags):
+            chosen = self.table[direct.provider.name]
+            return direct if chosen.is_default else replace(chosen, in_upstream=urlsplit(default).path)
         return direct
+
+    def find(self, name: str, *, is_programs_choice: bool = False) -> Route | None:
+        """The route that a stored request names. Of intercepted hosts, a session may choose only a provider's own."""
+        origin, provider = Origin.of(f"https://{name}"), self._registry.provider_at(name)
+        if origin and is_programs_choice and name not in self.table and "." in name:
+            return self.for_origin(origin)
+        if origin and provider and Origin.of(provider.default_upstream) == origin:
+            return self.for_origin(origin, follows_variables=True)
+        return self.table.get(name) or self.table.get(name.partition(ROUTE_ALIAS)[0])
 
     def _to_host(self, name: str, url: str) -> Route:
         return Route(name, self._registry.provider_at(name) or Provider(), url)

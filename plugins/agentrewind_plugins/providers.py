@@ -91,15 +91,28 @@ class Compatible(Provider):
     url_variables = {"COMPATIBLE_BASE_URL": ""}
     key_variables = ("COMPATIBLE_API_KEY",)
     hosts = (
+        "*.githubcopilot.com",
+        "*.xiaomimimo.com",
+        "ai-gateway.vercel.sh",
         "api.cerebras.ai",
+        "api.cohere.com",
+        "api.deepinfra.com",
         "api.deepseek.com",
         "api.fireworks.ai",
         "api.groq.com",
+        "api.kimi.com",
+        "api.minimax.io",
+        "api.minimaxi.com",
         "api.mistral.ai",
+        "api.moonshot.ai",
+        "api.moonshot.cn",
         "api.perplexity.ai",
         "api.together.xyz",
         "api.x.ai",
         "api.z.ai",
+        "dashscope*.aliyuncs.com",
+        "gateway.ai.cloudflare.com",
+        "integrate.api.nvidia.com",
         "router.huggingface.co",
     )
     codec = "openai-chat"

@@ -301,3 +301,44 @@ def test_exemptions_are_kept_unless_they_cover_an_intercepted_host():
     result = variables.intercepting("http://gateway", ["api.example.test", "localhost:1"], [], environ)
 
     assert result["no_proxy"] == result["NO_PROXY"] == "10.0.0.0/8,ample.test,127.0.0.1,::1"
+
+
+CHAT = """
+    import urllib.request
+    body = json.dumps({"model": "m", "messages": [{"role": "user", "content": "Hi"}]}).encode()
+    print(json.load(urllib.request.urlopen(sys.argv[1] + "/chat/completions", body))["choices"])
+"""
+
+
+def record_chat(cli, base_url):
+    cli("record", "--id", "run", "--intercept", "providers", "--", *agent(CHAT), base_url)
+    cli("pack", "run", "run.tar.zst")
+
+
+def test_fork_and_verify_need_no_flag(cli, network, upstream):
+    record_chat(cli, "https://api.groq.com/openai/v1")
+
+    cli("verify")
+    cli("fork", "run.tar.zst", "--trust", "--step", 0, "--system", "New")
+    cli("fork", "run", "--step", 0, "--base-url", f"{upstream.url}/v1")
+    Path("agent.py").write_text(Path("agent.py").read_text().replace("Hi", "Changed"))
+    cli("verify", "run", "--update")
+
+    assert [body["messages"][0]["content"] for body in network.upstream.bodies] == ["Hi", "New", "Changed"]
+    assert [request.path for request in upstream.requests] == ["/v1/chat/completions"]
+    assert events(cli)[0].request.route == "api.groq.com"
+
+
+@pytest.mark.parametrize(
+    ("base_url", "variable", "is_default"),
+    [("https://api.openai.com/v1", "OPENAI_API_KEY", True), ("https://api.groq.com/v1", "COMPATIBLE_API_KEY", False)],
+)
+def test_a_foreign_session_sends_a_key_only_to_a_providers_default_host(cli, network, base_url, variable, is_default):
+    record_chat(cli, base_url)
+    options = {"env": {variable: "key-0123456789"}}
+
+    cli("fork", "run", "--step", 0, "--no-run", **options)
+    cli("fork", "run.tar.zst", "--step", 0, "--no-run", status=0 if is_default else 2, **options)
+
+    sent = [request.headers.get("authorization") for request in network.upstream.requests[1:]]
+    assert sent == ["Bearer key-0123456789"] * (1 + is_default)

@@ -202,7 +202,7 @@ class Forking:
         plan.routes = live_routes(self.source, environ, flags, plan.config, only)
         if request is None:
             return None
-        target = live.Target(chosen, request, plan.routes, environ)
+        target = live.Target(chosen, request, plan.routes, environ, runs=self.runs)
         if chosen.redirects:
             target.check_address()
             plan.destination = target.destination(brings_key=True)

@@ -1,0 +1,255 @@
+"""Bedrock's Converse and ConverseStream."""
+
+import re
+from collections.abc import Iterator, Mapping
+from itertools import groupby
+from typing import Any
+from urllib.parse import quote
+
+from agentrewind.plugin import (
+    Frame,
+    Noise,
+    Prompt,
+    PromptMessage,
+    Reply,
+    Request,
+    Response,
+    ToolRequest,
+    Usage,
+)
+from agentrewind_plugins.bedrock import eventstream
+from agentrewind_plugins.bedrock.base import BedrockCodec
+from agentrewind_plugins.codecs.base import (
+    NO_PARAMETERS,
+    SYSTEM_ROLES,
+    fingerprint,
+    json_request,
+    new_result,
+    ran_out_of_tokens,
+    tool_spec,
+    with_call_ids,
+)
+from agentrewind_plugins.codecs.content import label
+from agentrewind_plugins.codecs.streams import json_response
+from agentrewind_plugins.codecs.values import (
+    Json,
+    arguments_object,
+    arguments_text,
+    as_count,
+    as_object,
+    as_objects,
+    as_text,
+    first_count,
+    json_text,
+    lines,
+    parse_arguments,
+    present,
+    total,
+    without,
+)
+
+_ATTACHMENTS = ("image", "document", "video", "audio")
+
+
+class ConverseCodec(BedrockCodec):
+    name = "bedrock-converse"
+    noise = Noise(paths=("$.requestMetadata",))
+
+    def recognises(self, request: Request) -> bool:
+        is_converse = request.method == "POST" and request.endpoint.endswith(("/converse", "/converse-stream"))
+        return is_converse and re.search(self.model_in_path, request.endpoint) is not None
+
+    def read_prompt(self, body: Json) -> Prompt:
+        system = _text(body.get("system"))
+        messages = [PromptMessage(role="system", content=system)] if system else []
+        messages += (message for turn in as_objects(body.get("messages")) for message in _read_turn(turn))
+        config = as_object(body.get("toolConfig"))
+        specs = _each(config.get("tools"), "toolSpec")
+        return Prompt(
+            messages=messages,
+            tools=[tool_spec(spec, as_object(spec.get("inputSchema")).get("json")) for spec in specs],
+            params=without(body, "system", "messages", "toolConfig") | present(toolChoice=config.get("toolChoice")),
+        )
+
+    def document(self, frame: Frame) -> Json:
+        return {eventstream.header(frame, eventstream.EVENT_TYPE): super().document(frame)}
+
+    def read_reply(self, documents: list[Json], streamed: bool) -> Reply:
+        whole = _assembled(documents) if streamed else as_object(documents[0] if documents else None)
+        blocks = as_object(as_object(whole.get("output")).get("message")).get("content")
+        return Reply(
+            text="".join(map(_block_text, as_objects(blocks))),
+            reasoning=_reasoning(blocks),
+            tool_calls=_tool_calls(blocks),
+            usage=_read_usage(as_object(whole.get("usage"))),
+            stop_reason=as_text(whole.get("stopReason")),
+        )
+
+    def set_system(self, body: Json, system: str) -> None:
+        cache_points = [block for block in as_objects(body.get("system")) if "cachePoint" in block]
+        body["system"] = [{"text": system}, *cache_points[-1:]] if system else []
+
+    def set_tool_results(self, body: Json, results: Mapping[str, str]) -> None:
+        for turn in as_objects(body.get("messages")):
+            for block in _each(turn.get("content"), "toolResult"):
+                if (result := new_result(results, block.get("toolUseId"), "")) is not None:
+                    block["content"] = [{"text": result}]
+                    block.pop("status", None)
+
+    def write_reply(self, request: Request, reply: Reply) -> Response:
+        stem = fingerprint(request, reply)
+        uses = (_write_use(call, call.id or f"tooluse_{stem}{index}") for index, call in enumerate(reply.tool_calls))
+        blocks: list[Json] = [*([{"text": reply.text}] if reply.text or not reply.tool_calls else []), *uses]
+        stop = "tool_use" if reply.tool_calls else "max_tokens" if ran_out_of_tokens(reply) else "end_turn"
+        metadata = {"usage": _write_usage(reply.usage or Usage()), "metrics": {"latencyMs": 0}}
+        if self.streams(request, {}):
+            return eventstream.response(_events(blocks, stop, metadata))
+        return json_response(
+            {"output": {"message": {"role": "assistant", "content": blocks}}, "stopReason": stop, **metadata}
+        )
+
+    def write_request(self, prompt: Prompt) -> Request:
+        system = [{"text": m.content} for m in prompt.messages if m.role in SYSTEM_ROLES and m.content]
+        history = (message for message in with_call_ids(prompt.messages) if message.role not in SYSTEM_ROLES)
+        messages = [
+            {"role": "assistant" if is_model else "user", "content": [b for m in turn for b in _write_blocks(m)]}
+            for is_model, turn in groupby(history, lambda message: message.role == "assistant")
+        ]
+        tools = [
+            {
+                "toolSpec": {
+                    **present(name=tool.name, description=tool.description),
+                    "inputSchema": {"json": tool.parameters or NO_PARAMETERS},
+                }
+            }
+            for tool in prompt.tools
+        ]
+        config = present(tools=tools, toolChoice=prompt.params.get("toolChoice"))
+        body = {
+            "messages": messages,
+            **present(system=system, toolConfig=config),
+            **without(prompt.params, "toolChoice"),
+        }
+        path = f"/model/{quote(prompt.model, safe='')}/converse{'-stream' * prompt.stream}"
+        return json_request("bedrock", path, body)
+
+    def is_final(self, tail: bytes) -> bool:
+        frame = eventstream.last_frame(tail)
+        return frame is not None and ("metadata" in self.document(frame) or bool(eventstream.failure(frame)))
+
+
+def _each(blocks: Any, kind: str) -> list[Json]:
+    """A block is an object whose one key says what it is."""
+    return [as_object(block[kind]) for block in as_objects(blocks) if kind in block]
+
+
+def _text(blocks: Any) -> str:
+    return lines(map(_block_text, as_objects(blocks)))
+
+
+def _block_text(block: Json) -> str:
+    if kind := next((kind for kind in _ATTACHMENTS if kind in block), None):
+        file = as_object(block[kind])
+        data = as_text(as_object(file.get("source")).get("bytes"))
+        return label(f"{kind}/{as_text(file.get('format'))}".rstrip("/"), name=as_text(file.get("name")), data=data)
+    if "json" in block:
+        return json_text(block["json"])
+    guarded = as_object(as_object(block.get("guardContent")).get("text"))
+    cited = as_objects(as_object(block.get("citationsContent")).get("content"))
+    return "".join(as_text(part.get("text")) for part in (block, guarded, *cited))
+
+
+def _reasoning(blocks: Any) -> str:
+    return lines(
+        as_text(as_object(each.get("reasoningText")).get("text")) for each in _each(blocks, "reasoningContent")
+    )
+
+
+def _tool_calls(blocks: Any) -> list[ToolRequest]:
+    return [
+        ToolRequest(name=as_text(use.get("name")), args=use.get("input", {}), id=as_text(use.get("toolUseId")))
+        for use in _each(blocks, "toolUse")
+        if use.get("type") != "server_tool_use"
+    ]
+
+
+def _read_turn(turn: Json) -> Iterator[PromptMessage]:
+    blocks = turn.get("content")
+    results = _each(blocks, "toolResult")
+    for result in results:
+        call_id, is_error = as_text(result.get("toolUseId")), result.get("status") == "error"
+        yield PromptMessage(role="tool", content=_text(result.get("content")), tool_call_id=call_id, is_error=is_error)
+    role, text, calls = as_text(turn.get("role")) or "user", _text(blocks), _tool_calls(blocks)
+    if text or calls or not results:
+        yield PromptMessage(role=role, content=text, reasoning=_reasoning(blocks), tool_calls=calls)
+
+
+def _assembled(events: list[Json]) -> Json:
+    """The response that the same call would have had without streaming."""
+    deltas: dict[int, list[Json]] = {}
+    for event in _each(events, "contentBlockStart") + _each(events, "contentBlockDelta"):
+        change = as_object(event.get("start") or event.get("delta"))
+        deltas.setdefault(first_count(event.get("contentBlockIndex")), []).append(change)
+    whole: Json = {"output": {"message": {"content": [_block(deltas[index]) for index in sorted(deltas)]}}}
+    for event in _each(events, "messageStop") + _each(events, "metadata"):
+        whole |= without(event, "output")
+    return whole
+
+
+def _block(deltas: list[Json]) -> Json:
+    def joined(parts: list[Json], key: str) -> str:
+        return "".join(as_text(part.get(key)) for part in parts)
+
+    if uses := _each(deltas, "toolUse"):
+        return {"toolUse": uses[0] | {"input": parse_arguments(joined(uses, "input"))}}
+    if thoughts := _each(deltas, "reasoningContent"):
+        return {"reasoningContent": {"reasoningText": {"text": joined(thoughts, "text")}}}
+    return {"text": joined(deltas, "text")}
+
+
+def _read_usage(usage: Json) -> Usage | None:
+    """Bedrock counts cached input apart from the rest."""
+    read, written = usage.get("cacheReadInputTokens"), usage.get("cacheWriteInputTokens")
+    counted = Usage(
+        input_tokens=total(usage.get("inputTokens"), read, written),
+        output_tokens=as_count(usage.get("outputTokens")),
+        cache_read_tokens=first_count(read),
+        cache_write_tokens=first_count(written),
+    )
+    return counted if usage else None
+
+
+def _write_usage(usage: Usage) -> Json:
+    taken, given = usage.input_tokens or 0, usage.output_tokens or 0
+    cached = present(cacheReadInputTokens=usage.cache_read_tokens, cacheWriteInputTokens=usage.cache_write_tokens)
+    return {
+        "inputTokens": max(0, taken - sum(cached.values())),
+        "outputTokens": given,
+        "totalTokens": taken + given,
+        **cached,
+    }
+
+
+def _write_use(call: ToolRequest, call_id: str) -> Json:
+    return {"toolUse": {"toolUseId": call_id, "name": call.name, "input": arguments_object(call.args)}}
+
+
+def _write_blocks(message: PromptMessage) -> list[Json]:
+    text: list[Json] = [{"text": message.content}]
+    if message.role == "tool":
+        status = {"status": "error"} if message.is_error else {}
+        return [{"toolResult": {"toolUseId": message.tool_call_id, "content": text, **status}}]
+    return (text if message.content else []) + [_write_use(call, call.id) for call in message.tool_calls]
+
+
+def _events(blocks: list[Json], stop: str, metadata: Json) -> Iterator[Frame]:
+    yield eventstream.event("messageStart", {"role": "assistant"})
+    for index, block in enumerate(blocks):
+        place, delta = {"contentBlockIndex": index}, block
+        if use := block.get("toolUse"):
+            yield eventstream.event("contentBlockStart", {**place, "start": {"toolUse": without(use, "input")}})
+            delta = {"toolUse": {"input": arguments_text(use["input"])}}
+        yield eventstream.event("contentBlockDelta", {**place, "delta": delta})
+        yield eventstream.event("contentBlockStop", place)
+    yield eventstream.event("messageStop", {"stopReason": stop})
+    yield eventstream.event("metadata", metadata)

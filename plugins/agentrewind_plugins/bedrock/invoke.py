@@ -1,0 +1,67 @@
+"""Bedrock's InvokeModel, whose bodies are each model's own. Those in Anthropic's format are model calls."""
+
+import base64
+import re
+from collections.abc import Mapping
+
+from agentrewind.plugin import Frame, Reply, Request, Response
+from agentrewind_plugins.bedrock import eventstream
+from agentrewind_plugins.bedrock.base import BedrockCodec
+from agentrewind_plugins.codecs import anthropic_reply
+from agentrewind_plugins.codecs.anthropic import AnthropicCodec
+from agentrewind_plugins.codecs.base import fingerprint, top_level_fields
+from agentrewind_plugins.codecs.streams import json_response, parse_events
+
+_CHUNK = r'(?s)(\{\s*"bytes":\s*")([A-Za-z0-9+/]*=*)(".*)'
+_AROUND = "around"
+"""In a frame's head: the text before and after the base64 that the frame's text is sent as."""
+
+
+class InvokeCodec(BedrockCodec, AnthropicCodec):
+    name = "bedrock-anthropic"
+
+    def recognises(self, request: Request) -> bool:
+        if request.method != "POST" or not request.endpoint.endswith(("/invoke", "/invoke-with-response-stream")):
+            return False
+        is_bedrock = re.search(self.model_in_path, request.endpoint) is not None
+        return is_bedrock and {"anthropic_version", "messages"} <= top_level_fields(request).keys()
+
+    def write_reply(self, request: Request, reply: Reply) -> Response:
+        prompt = self.read_request(request)
+        message = anthropic_reply.write_message(reply, reply.model or prompt.model, fingerprint(request, reply))
+        if not prompt.stream:
+            return json_response(message)
+        events = parse_events(b"".join(anthropic_reply.message_frames(message)))
+        return eventstream.response(eventstream.event("chunk", {"bytes": _encoded(event.data)}) for event in events)
+
+    def is_final(self, tail: bytes) -> bool:
+        frame = eventstream.last_frame(tail)
+        if frame is None:
+            return False
+        return bool(eventstream.failure(frame)) or self.document(_opened(frame)).get("type") == "message_stop"
+
+    def split(self, body: bytes, headers: Mapping[str, str]) -> list[Frame]:
+        """Each event is in base64, which would hide a secret from redaction but from nobody else."""
+        return [_opened(frame) for frame in eventstream.split(body)]
+
+    def join(self, frames: list[Frame]) -> bytes:
+        return eventstream.join(map(_closed, frames))
+
+
+def _opened(frame: Frame) -> Frame:
+    chunk = re.fullmatch(_CHUNK, frame.text)
+    if not chunk or not isinstance(frame.head, dict) or len(chunk[2]) % 4:
+        return frame
+    text = base64.b64decode(chunk[2]).decode("utf-8", "surrogateescape")
+    return Frame(text, frame.head | {_AROUND: [chunk[1], chunk[3]]}) if _encoded(text) == chunk[2] else frame
+
+
+def _closed(frame: Frame) -> Frame:
+    if not isinstance(frame.head, dict) or _AROUND not in frame.head:
+        return frame
+    head = dict(frame.head)
+    return Frame(_encoded(frame.text).join(head.pop(_AROUND)), head)
+
+
+def _encoded(text: str) -> str:
+    return base64.b64encode(text.encode("utf-8", "surrogateescape")).decode()

@@ -1,0 +1,75 @@
+"""OpenAI's Codex CLI. It is intercepted, since a base URL of ours would overrule its own settings and its login."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from agentrewind.plugin import Noise, Preset, Request
+from agentrewind_plugins.presets.settings import folder, http_urls, text_of, values_of
+
+_TURNED_OFF = (
+    # Each calls out at times of its own choosing, which no replay could repeat.
+    "analytics.enabled",
+    "check_for_update_on_startup",
+    "features.plugins",
+    "features.api_key_model_discovery",
+    # A daemon would outlive the gateway.
+    "features.daemon_auto_start",
+)
+_LOCAL_SERVERS = {"ollama": "http://localhost:11434", "lmstudio": "http://localhost:1234"}
+
+
+class Codex(Preset):
+    name = "codex"
+    programs = ("codex", "@openai/codex")
+    arguments = tuple(word for key in _TURNED_OFF for word in ("-c", f"{key}=false"))
+    noise = Noise(
+        paths=("$.client_metadata", "$.input[*].id", "$.input[*].internal_chat_message_metadata_passthrough"),
+        text=(
+            r"<(?:current_date|timezone|shell)>(?P<value>[^<\n]*)</",
+            r"(?m)^Wall time:? (?P<value>[\d.]+) seconds",
+            r"(?m)^Chunk ID: (?P<value>[0-9a-f]+)$",
+            r'"chunk_id": ?"(?P<value>[0-9a-f]+)"',
+            r'"(?:wall_time|duration)_seconds": ?(?P<value>[\d.e-]+)',
+        ),
+        masks=(
+            "cwd",
+            r"(?m)^- `r\d+` = `(?P<value>[^`\n]+)/skills\b",
+            # A command that is still running gets a random number, by which the model then asks for it.
+            r'(?:running with session ID |"session_id": ?)(?P<value>\d{4,})\b',
+        ),
+    )
+
+    def intercept(self, arguments: Sequence[str], environ: Mapping[str, str]) -> list[str]:
+        settings = dict(_settings(arguments, environ))
+        provider = settings.get("model_provider")
+        urls = [settings.get("openai_base_url"), settings.get(f"model_providers.{provider}.base_url")]
+        if "--oss" in arguments:
+            urls += [environ["CODEX_OSS_BASE_URL"]] if "CODEX_OSS_BASE_URL" in environ else _LOCAL_SERVERS.values()
+        return ["openai", *http_urls([*urls, _LOCAL_SERVERS.get(str(provider))])]
+
+    def recognises(self, request: Request) -> bool:
+        return request.endpoint.endswith("/responses") and b'"x-codex-' in request.body.data
+
+
+def _settings(arguments: Sequence[str], environ: Mapping[str, str]) -> Iterator[tuple[str, Any]]:
+    """By dotted key, with later ones overruling earlier ones."""
+    home = folder(environ, "CODEX_HOME", ".codex")
+    for name in ("config.toml", *(f"{profile}.config.toml" for profile in values_of(arguments, "-p", "--profile"))):
+        yield from _flattened(_toml(text_of(home / name)))
+    for override in values_of(arguments, "-c", "--config"):
+        key, _, bare = override.partition("=")
+        yield from _flattened(_toml(override) or {key.strip(): bare.strip()})
+
+
+def _toml(text: str) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError:
+        return {}
+
+
+def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        yield from _flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]

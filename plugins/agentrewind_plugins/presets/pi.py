@@ -1,0 +1,35 @@
+"""The pi coding agent. Its providers' URLs are built in, or in its `models.json`."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from agentrewind.plugin import Noise, Preset, Request
+from agentrewind_plugins.presets.settings import folder, http_urls, text_of
+
+_OTHER_HOSTS = ("opencode.ai", "api.cloudflare.com")
+"""They serve more than models, so they are not among the providers' hosts."""
+
+
+class Pi(Preset):
+    name = "pi"
+    programs = ("pi", "@mariozechner/pi-coding-agent")
+    variables = {"PI_SKIP_VERSION_CHECK": "1", "PI_TELEMETRY": "0"}
+    noise = Noise(
+        text=(r"(?m)^Current date: (?P<value>.+)$",),
+        masks=(
+            "cwd",
+            r"(?m)^- (?:Main documentation|Additional docs|Examples): (?P<value>.+?)/(?:README\.md$|docs$|examples \()",
+            r"<location>(?P<value>[^<\n]+)/skills/",
+            r"Full output: (?P<value>\S+/pi-[\w-]+\.log)",
+        ),
+    )
+
+    def intercept(self, arguments: Sequence[str], environ: Mapping[str, str]) -> list[str]:
+        # The file may hold comments, so it is not read as JSON.
+        models = text_of(folder(environ, "PI_CODING_AGENT_DIR", ".pi/agent") / "models.json")
+        urls = re.findall(r'"baseUrl"\s*:\s*"([^"]+)"', re.sub(r"(?m)^\s*//.*", "", models))
+        return ["providers", *_OTHER_HOSTS, *http_urls(urls)]
+
+    def recognises(self, request: Request) -> bool:
+        """Its system prompt ends so, even one of the user's own."""
+        return re.search(rb"\\nCurrent date: [\d-]+\\nCurrent working directory: ", request.body.data) is not None

@@ -1,0 +1,39 @@
+"""Reading an agent's own settings, only to learn which hosts it will call."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+
+def folder(environ: Mapping[str, str], variable: str, below_home: str) -> Path:
+    home = Path(environ.get("HOME") or Path.home())
+    chosen = environ.get(variable) or f"~/{below_home}"
+    return home / chosen[2:] if chosen.startswith("~/") else Path(chosen)
+
+
+def text_of(path: Path) -> str:
+    """Empty if it cannot be read, which is the agent's to report."""
+    try:
+        return path.read_text("utf-8-sig", "replace")
+    except OSError:
+        return ""
+
+
+def values_of(arguments: Sequence[str], *flags: str) -> list[str]:
+    """Given as `FLAG VALUE` or `FLAG=VALUE`."""
+    values = []
+    for before, word in zip(["", *arguments], arguments, strict=False):
+        flag, _, value = word.partition("=")
+        if before in flags:
+            values.append(word)
+        elif flag in flags and value:
+            values.append(value)
+    return values
+
+
+def http_urls(values: Iterable[object]) -> list[str]:
+    """The origin of each that is one, and not a template for one."""
+    found = (
+        re.match(r"https?://(?:[^/@]*@)?(?:[\w.-]+|\[[\da-f:]+\])(?::\d+)?(?=/|$)", str(v), re.ASCII) for v in values
+    )
+    return [url[0] for url in found if url]

@@ -1,0 +1,125 @@
+"""Real coding agents, with a scripted provider. Whatever they send to another host ends at a loopback proxy."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from agentrewind.plugin import Reply, ToolRequest
+from support.agents import events, meta, replay_report, stored_bytes
+from support.installs import node_packages
+from support.upstream import prompt_of
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
+
+CODEX, PI = "@openai/codex@0.177.3", "@mariozechner/pi-coding-agent@0.73.1"
+KEY = "sk-test-0123456789abcdefghijklmn"
+SHELL = "cat note.txt"
+CALLS = {
+    "exec": f"text(await tools.exec_command({{cmd: {SHELL!r}}}))",
+    "exec_command": {"cmd": SHELL},
+    "bash": {"command": SHELL},
+}
+
+
+def two_turns(request):
+    """Reads the note with the agent's shell tool, then repeats it."""
+    prompt = prompt_of(request)
+    if prompt.messages[-1].role == "tool":
+        assert "purple" in prompt.messages[-1].content
+        return f"{'Forked' if prompt.messages[0].content == 'Be brief.' else 'Recorded'}: purple"
+    name = next(name for name in CALLS if name in (tool.name for tool in prompt.tools))
+    return Reply(tool_calls=[ToolRequest(id="call_1", name=name, args=CALLS[name])])
+
+
+def codex(*flags):
+    fixed = ("--skip-git-repo-check", "--sandbox", "danger-full-access", "Read the note")
+    return [node_packages(CODEX) / ".bin" / "codex", "exec", *flags, *fixed]
+
+
+def pi(*flags):
+    return [node_packages(PI) / ".bin" / "pi", *flags, "--print", "Read the note"]
+
+
+def record_replay_and_fork(cli, network, command, key_variable, provider=None):
+    provider = provider or network.upstream
+    provider.answer = two_turns
+    Path("note.txt").write_text("purple\n")
+
+    recorded = cli("record", "--id", "run", "--", *command, env={key_variable: KEY, "TZ": "Etc/GMT+12"})
+
+    assert recorded.stdout == "Recorded: purple\n" and "round the gateway" not in recorded.stderr
+    assert [event.kind for event in events(cli) if event.numbered] == ["model_call"] * 2
+    assert meta(cli)["command"] == list(map(str, command)) and KEY.encode() not in stored_bytes(cli.store)
+
+    # The second replay is a colleague's: another folder, home and day, and no vault.
+    elsewhere = cli.folder.with_name(cli.folder.name + "-clone")
+    shutil.copytree(cli.folder, elsewhere)
+    home = shutil.copytree(Path.home(), Path.home().with_name(Path.home().name + "-other"), ignore=only_settings)
+    for options in {}, {"cwd": elsewhere, "env": {"HOME": home, "TZ": "Etc/GMT-14"}}:
+        replayed = cli("replay", "run", "--json", **options)
+        report = json.loads(replayed.stdout)
+        assert (report["served"], report["stdoutMatches"], report["blocked"]) == (2, True, [])
+    assert len(provider.requests) == 2
+
+    forked = cli("fork", "run", "--step", 1, "--system", "Be brief.", "--id", "child", env={key_variable: KEY})
+
+    assert "Forked: purple" in forked.stdout and len(provider.requests) == 3
+    assert KEY in str(provider.requests[-1].headers)
+    assert [event.provenance for event in events(cli, "child") if event.numbered] == ["recorded", "live"]
+    assert replay_report(cli, id="child").stdout == "Forked: purple\n"
+
+
+def only_settings(folder, names):
+    return [name for name in names if name not in (".codex", ".pi", "agent", "config.toml", "models.json")]
+
+
+@pytest.mark.parametrize("flags", [(), ("-m", "gpt-5.1", "-c", "model_reasoning_effort=low")])
+def test_codex(cli, network, flags):
+    record_replay_and_fork(cli, network, codex(*flags), "CODEX_API_KEY")
+
+    assert set(network.reached) == {"api.openai.com:443"}
+
+
+def test_codex_with_a_provider_of_the_users_own(cli, network, home):
+    (home / ".codex").mkdir()
+    (home / ".codex" / "config.toml").write_text(
+        'model_provider = "mine"\n[model_providers.mine]\nname = "Mine"\nenv_key = "MINE_API_KEY"\n'
+        'base_url = "https://llm.example.test/v1"\nwire_api = "responses"\n'
+    )
+
+    record_replay_and_fork(cli, network, codex(), "MINE_API_KEY")
+
+    assert set(network.reached) == {"llm.example.test:443"}
+
+
+def test_codex_follows_the_base_url_variable(cli, network, upstream):
+    record_replay_and_fork(cli, network, codex(), "CODEX_API_KEY", upstream)
+
+    assert network.reached == [] and upstream.requests[0].path == "/v1/responses"
+
+
+@pytest.mark.parametrize(
+    ("provider", "model", "host"),
+    [("openai", "gpt-5.1", "api.openai.com"), ("anthropic", "claude-sonnet-4-5", "api.anthropic.com")],
+)
+def test_pi(cli, network, provider, model, host):
+    record_replay_and_fork(cli, network, pi("--provider", provider, "--model", model), f"{provider.upper()}_API_KEY")
+
+    assert set(network.reached) == {f"{host}:443"}
+
+
+def test_pi_with_a_local_server(cli, network, upstream, home):
+    local = {
+        "baseUrl": f"{upstream.url}/v1",
+        "api": "openai-completions",
+        "apiKey": "MINE_API_KEY",
+        "models": [{"id": "m"}],
+    }
+    (home / ".pi" / "agent").mkdir(parents=True)
+    (home / ".pi" / "agent" / "models.json").write_text(json.dumps({"providers": {"mine": local}}))
+
+    record_replay_and_fork(cli, network, pi("--provider", "mine", "--model", "m"), "MINE_API_KEY", upstream)
+
+    assert network.reached == []
