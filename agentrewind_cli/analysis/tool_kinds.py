@@ -50,7 +50,10 @@ def _named(args: Any) -> dict[str, Any]:
 
 
 def _text(args: dict[str, Any], *keys: str) -> str | None:
-    return next((args[key] for key in keys if isinstance(args.get(key), str)), None)
+    for key in keys:
+        if key in args and isinstance(value := args[key], str):
+            return value
+    return None
 
 
 def _category(name: str, args: dict[str, Any]) -> Category:

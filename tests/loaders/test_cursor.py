@@ -144,8 +144,10 @@ def test_tokens_and_keys_reach_no_output(cli, home):
     log = Log(path)
     assert len(log.calls) == 2
     assert "CANARY" not in repr([log.meta, log.events, log.skipped])
-    for command in (["inspect", path, "--show-rollback"], ["doctor", path], ["context", path]):
-        result = cli(*command, "--json")
+    commands = [["inspect", path, "--show-rollback"], ["doctor", path], ["context", path], ["rollback", path]]
+    for command in (*commands, ["logs"], ["stats", path], ["grep", ".", path]):
+        result = cli(*command, "--json", status=None)
+        assert json.loads(result.stdout), result.stderr
         assert "CANARY" not in result.stdout + result.stderr
 
 

@@ -30,17 +30,6 @@ class Backlog:
             self.held[key] = event
             self.awaited.add(key)
 
-    def _is_due(self, size: int) -> bool:
-        """Account for `size` more bytes of the log, and tell whether the oldest event should now leave."""
-        self._bytes_read += size
-        if not self._queue:
-            return False
-        _, key, _, position = self._queue[0]
-        length, is_far = len(self._queue), self._bytes_read - position > _MAX_BYTES
-        if key in self.awaited:
-            return length > _MAX_EVENTS or (is_far and length > _LAG)
-        return is_far or length > _LAG
-
     def _pop(self) -> Event:
         event, key, parent, _ = self._queue.popleft()
         if key:
@@ -50,10 +39,19 @@ class Backlog:
             event.parent = parent.began
         return event
 
-    def due(self, size: int) -> Iterator[Event]:
-        while self._is_due(size):
-            size = 0
-            yield self._pop()
+    def due(self, size: int) -> list[Event]:
+        """Account for `size` more bytes of the log, and give the events that should now leave."""
+        self._bytes_read += size
+        queue, leaving = self._queue, []
+        while queue:
+            _, key, _, position = queue[0]
+            is_far, is_long = self._bytes_read - position > _MAX_BYTES, len(queue) > _LAG
+            if not (is_far or is_long):
+                break
+            if key in self.awaited and not (is_far and is_long) and len(queue) <= _MAX_EVENTS:
+                break
+            leaving.append(self._pop())
+        return leaving
 
     def rest(self) -> Iterator[Event]:
         while self._queue:

@@ -22,13 +22,13 @@ from agentrewind_plugins.loaders.claude.results import Backups, settle
 from agentrewind_plugins.loaders.records import unknown
 from agentrewind_plugins.loaders.values import content_text, elapsed, joined, obj, tagged, text, unix_ms
 
-BOOKKEEPING = frozenset(
+_UNREAD = frozenset(
     {"summary", "ai-title", "custom-title", "progress", "queue-operation", "last-prompt", "permission-mode", "mode"}
     | {"agent-name", "agent-color", "agent-setting", "worktree-state", "pr-link", "tag"}
     | {"api-request", "api-request-blob", "api-request-route", "api-request-shape", "atis-latch"}
     | {"call-started", "cost-state", "tools-used"}
-    | {"attachment", "system", "file-history-snapshot", "file-history-delta"}
 )
+BOOKKEEPING = _UNREAD | {"attachment", "system", "file-history-snapshot", "file-history-delta"}
 _SYSTEM_NOTES = {"compact_boundary": COMPACTED, "api_error": "A request failed."}
 _LOCAL_MODEL = "<synthetic>"
 
@@ -69,6 +69,8 @@ class Reader:
 
     def events(self, path: Path) -> Iterator[Event]:
         for size, line in decoded(read_lines(path, self._skipped), self._skipped):
+            if line.type in _UNREAD and not line.is_sidechain:
+                continue
             self._time = unix_ms(line.timestamp) or self._time
             self._thread = self._thread_of(line) if line.is_sidechain and self._has_main_thread else self._main
             if line.type not in ("assistant", "user"):

@@ -91,7 +91,7 @@ class Backups:
         if not self._names:
             return
         if call.command:
-            named = [path for path in self._names if re.split(r"[/\\]", path)[-1] in call.command]
+            named = [path for path in self._names if path.rpartition("/")[2].rpartition("\\")[2] in call.command]
             copies = [FileChange(path=path, action="read", backup=self._copy(path)) for path in named]
             call.changes = [change for change in copies if change.backup]
         for change in call.changes:

@@ -19,7 +19,8 @@ TABLE = "cursorDiskKV"
 USER, ASSISTANT = 1, 2
 
 _CONTENT_KEYS = ("composer.content.", "ofsContent:")
-_summary = picker("name", "createdAt", "lastUpdatedAt", "workspaceIdentifier", "subagentComposerIds", "subagentInfo")
+_UPDATES = ("lastUpdatedAt", "conversationCheckpointLastUpdatedAt")
+_summary = picker("name", "createdAt", *_UPDATES, "workspaceIdentifier", "subagentComposerIds", "subagentInfo")
 _composer = picker("fullConversationHeadersOnly", "conversation", "originalFileStates", "modelConfig")
 _position = picker("bubbleId", "createdAt")
 _bubble = picker(
@@ -58,7 +59,8 @@ def _about(database: Database, id: str, summary: Json, project: str) -> About:
         first = next((x for x in Chat(database, id, Counter()).bubbles() if x.get("type") == USER), {})
         started, title = started or time_of(first), text(first.get("text"))
     parent = text(obj(summary, "subagentInfo").get("parentComposerId"))
-    return About(id, title, project, started, unix_ms(summary.get("lastUpdatedAt")) or started, parent)
+    modified = max(unix_ms(summary.get(key)) or 0 for key in _UPDATES) or started
+    return About(id, title, project, started, modified, parent)
 
 
 def ids_with_rows(database: Database) -> set[str]:
