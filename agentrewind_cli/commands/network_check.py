@@ -29,6 +29,7 @@ _READERS = (
     "grep .",
     "annotate",
     "rollback",
+    "export",
 )
 _LOCAL_EVENTS = ("socket.gethostname",)
 

@@ -22,10 +22,10 @@ _KIND_STYLES = {"model": "magenta", "user": "bold green", "bash": "yellow", "edi
 _COLUMNS = (
     Column("step", align="right"),
     Column("time", "dim", expendable=1),
-    Column("name", least=11, most=26),
+    Column("name", least=14, most=26),
     Column("lane", "dim", least=6, most=6, expendable=5),
     Column("fingerprint", "dim"),
-    Column("input → output", least=40),
+    Column("input → output", least=36),
     Column("took", "dim", "right", expendable=3),
     Column("in/out", "dim", "right", expendable=4),
     Column("cost", "dim", "right", expendable=2),
@@ -184,6 +184,7 @@ class _Screen:
 
 def _name(entry: Entry) -> Cell:
     kind = "thinking" if entry.thinking else entry.category or entry.role or entry.kind.removesuffix("_call")
+    kind = "draw" if kind == "entropy" else kind
     name = entry.name or entry.source or entry.site
     label = name if entry.category else f"{kind} {name}" if name and kind != "note" else kind
     return "> " * entry.nested + label, _KIND_STYLES.get(kind, "cyan")
