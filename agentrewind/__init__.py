@@ -1,6 +1,7 @@
 """Record, replay, inspect and fork LLM-agent runs. See docs/python.md; plugin authors start at `agentrewind.plugin`.
 
 Each name is imported when it is first used, so that importing this package costs next to nothing.
+PYTEST_DONT_REWRITE, or pytest would warn a program that imports this package first.
 """
 
 from importlib import import_module as _import_module

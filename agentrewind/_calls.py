@@ -2,14 +2,13 @@
 
 import atexit
 import contextlib
-import functools
 import os
 from collections.abc import Iterator
 from typing import Any
 
 from agentrewind import _carry
 from agentrewind._errors import GatewayError, SerializationError
-from agentrewind._scope import current
+from agentrewind._scope import Resumable, about, current
 from agentrewind._values.decoding import Decoder
 from agentrewind._values.encoding import encode, text_of
 from agentrewind_cli.gateway.boundary.client import Answer, ask, ask_async
@@ -22,13 +21,13 @@ _open_streams: dict["Call", int] = {}
 class Call:
     def __init__(self, url: str, name: str, args: object, *, streams: bool = False) -> None:
         self._url, self._name = url, name
-        self._scope = current.get()
+        self.inside = Resumable(current.get())
+        """To be entered around the tool's own code."""
         self._request = {"name": name, "args": args, "streams": streams}
         self._items: list[Any] | None = [] if streams else None
         self._answer: Answer = {}
         self._is_over = False
-        may_import = functools.cache(lambda: not ask(url, "run")["foreign"])
-        self._decoder = Decoder(f"what the tool {name} gave", may_import)
+        self._decoder = Decoder(f"what the tool {name} gave", may_import=lambda: not about(url)["foreign"])
 
     def begin(self) -> bool:
         """Whether the tool must really run."""
@@ -36,17 +35,6 @@ class Call:
 
     async def begin_async(self) -> bool:
         return self._begun(await ask_async(self._url, "tool/begin", self._request, self._headers()))
-
-    @contextlib.contextmanager
-    def inside(self) -> Iterator[None]:
-        """Around the tool's own code. A generator comes back to the site in which it yielded."""
-        outside = current.get()
-        current.set(self._scope)
-        try:
-            yield
-        finally:
-            self._scope = current.get()
-            current.set(outside)
 
     @contextlib.contextmanager
     def recording_failure(self) -> Iterator[None]:
@@ -93,7 +81,7 @@ class Call:
         self._answer = await ask_async(self._url, "tool/wait", {"id": self._answer["id"]})
 
     def _headers(self) -> dict[str, str]:
-        return self._scope._replace(site=self._name).headers()
+        return current.get()._replace(site=self._name).headers()
 
     def _begun(self, answer: Answer) -> bool:
         self._answer = answer
@@ -102,7 +90,7 @@ class Call:
         if answer["action"] != "run":
             return False
         _carry.install()
-        self._scope = self._scope._replace(site="", parent=answer["id"], inner_url=answer["url"])
+        self.inside.scope = current.get()._replace(site="", parent=answer["id"], inner_url=answer["url"])
         return True
 
     def _end(self, **ending: object) -> None:

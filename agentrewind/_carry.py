@@ -13,8 +13,8 @@ from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any
 
-from agentrewind._scope import OUTERMOST, InProcess, Scope, current, run_url
-from agentrewind_cli.gateway.boundary.client import environment_inside
+from agentrewind._scope import OUTERMOST, InProcess, Scope, about, current, run_url
+from agentrewind_cli.gateway.boundary.client import GatewayError, environment_inside
 
 Hook = Callable[..., Any]
 
@@ -52,14 +52,28 @@ def _through(hook: Hook, original: Hook) -> Hook:
 
 
 def _headers_for(target: str) -> dict[str, str]:
-    """`target` is a URL or only its path."""
-    token = run_url().rpartition("/")[2]
-    return current.get().headers() if token and f"/{token}/" in target else {}
+    """None unless the request is on its way to the gateway, directly or through its proxy."""
+    headers = current.get().headers()
+    if not headers or not (url := run_url()):
+        return {}
+    return headers if f"/{url.rpartition('/')[2]}/" in target or _is_intercepted(target, url) else {}
+
+
+def _is_intercepted(target: str, url: str) -> bool:
+    try:
+        patterns = about(url)["intercept"]
+    except GatewayError:
+        return False
+    if not patterns:
+        return False
+    from agentrewind_cli.gateway.proxy.hosts import Origin, is_listed
+
+    return (origin := Origin.of(target)) is not None and is_listed(origin, patterns)
 
 
 def _redirected(url: str) -> str | None:
     for old, new in InProcess.redirects.items():
-        if url.startswith(old + "/"):
+        if url.startswith(old + "/") and not _is_intercepted(url, InProcess.url):
             return new + url.removeprefix(old)
     return None
 
@@ -85,7 +99,9 @@ def _aiohttp_request(original: Hook, session: Any, /, method: str, url: Any, *ar
 
 def _put_request(original: Hook, connection: Any, /, method: str, url: str, *args: Any, **kwargs: Any) -> None:
     original(connection, method, url, *args, **kwargs)
-    connection._agentrewind_headers = _headers_for(url or "")
+    tunnel = getattr(connection, "_tunnel_host", None)
+    origin = f"https://{tunnel}:{connection._tunnel_port}" if tunnel else ""
+    connection._agentrewind_headers = _headers_for(origin + (url or ""))
 
 
 def _put_header(original: Hook, connection: Any, /, header: str | bytes, *values: Any) -> None:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from typing import Any, Literal, cast, overload
 
-from agentrewind._scope import Suggestion, current, run_url
+from agentrewind._scope import Suggestion, about, current, run_url
 from agentrewind._values.encoding import describe, outline
 from agentrewind_cli.gateway.boundary.client import ask, draw
 
@@ -57,7 +57,7 @@ def checkpoint_outline(name: str, state: object, steady: Callable[[Any], Any], l
 def mode() -> Literal["record", "replay", "fork"] | None:
     """What kind of run this is, or None outside one."""
     url = run_url()
-    return ask(url, "run")["mode"] if url else None
+    return about(url)["mode"] if url else None
 
 
 def _draw(source: str, key: str = "") -> Any:

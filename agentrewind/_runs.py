@@ -51,10 +51,17 @@ def record(
     env: Sequence[str] = (),
     redact: Sequence[str] = (),
     upstreams: Mapping[str, str] | None = None,
+    intercept: Sequence[str] = (),
 ) -> "Run":
     """Records what a `with` or `async with` block does. The options are those of `agentrewind record`."""
     options = RecordOptions(
-        id=id, force=force, tags=_listed(tags), env=_listed(env), redact=_listed(redact), upstreams=upstreams or {}
+        id=id,
+        force=force,
+        tags=_listed(tags),
+        env=_listed(env),
+        redact=_listed(redact),
+        upstreams=upstreams or {},
+        intercept=_listed(intercept),
     )
     return Run(lambda: plan_record(Store.find(store), Program(), options, say))
 

@@ -1,10 +1,12 @@
 """Where in the program the current task or thread is. Entropy capture reads `current` too, to skip tools' draws."""
 
+import functools
 from collections.abc import Mapping
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from agentrewind_cli.gateway.boundary.client import ask
 from agentrewind_cli.gateway.boundary.discovery import find_run
 
 
@@ -47,6 +49,27 @@ class InProcess:
 
 OUTERMOST = Scope()
 current: ContextVar[Scope] = ContextVar("agentrewind", default=OUTERMOST)
+
+
+class Resumable:
+    """Entered around each stretch of a generator's code, which thus keeps its own scope, and its reader theirs."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+
+    def __enter__(self) -> None:
+        self._outside = current.get()
+        current.set(self.scope)
+
+    def __exit__(self, *error: object) -> None:
+        self.scope = current.get()
+        current.set(self._outside)
+
+
+@functools.lru_cache(1)
+def about(url: str) -> dict[str, Any]:
+    """What the gateway says about its run."""
+    return ask(url, "run")
 
 
 def run_url() -> str:

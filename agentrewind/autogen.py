@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from agentrewind._draws import checkpoint_outline
 from agentrewind._labels import site
-from agentrewind._scope import current, run_url
+from agentrewind._scope import Resumable, current, run_url
 
 try:
     from autogen_agentchat.base import ChatAgent, Response
@@ -47,9 +47,11 @@ class _Turns:
 
     async def streamed(self, *args: Any, **kwargs: Any) -> AsyncGenerator[Any, None]:
         is_turn = self._is_turn()
+        with self._site:
+            inside = Resumable(current.get())
         async with contextlib.aclosing(type(self._agent).on_messages_stream(self._agent, *args, **kwargs)) as items:
             while True:
-                with self._site:
+                with inside:
                     item = await anext(items, None)
                 if item is None:
                     return

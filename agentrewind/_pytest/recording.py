@@ -16,7 +16,7 @@ from agentrewind_cli.engine.drift import Drift, left_unused
 from agentrewind_cli.session.events import Note
 from agentrewind_cli.session.store import STORE_NAME, check_id, is_session
 
-_RECORD_OPTIONS = ("tags", "env", "redact", "upstreams")
+_RECORD_OPTIONS = ("tags", "env", "redact", "upstreams", "intercept")
 _REPLAY_OPTIONS = ("drift", "speed", "allow_hosts", "upstreams")
 _TEST_ENDED = "The test ended. Its fixtures are torn down."
 _LONGEST_NAME = 100

@@ -9,6 +9,7 @@ from agentrewind_cli.commands.inside import lane_headers, lane_option
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.gateway.boundary.discovery import find_run
 from agentrewind_cli.gateway.boundary.process import failure_to_start, run_as_tool
+from agentrewind_cli.views.terminal import say
 
 
 @click.command("exec", context_settings={"allow_interspersed_args": False})
@@ -26,7 +27,8 @@ def command(program: tuple[str, ...], name: str | None, stdin: bool, lane: str) 
     if not (url := find_run()):
         return _become(list(program))
     given = sys.stdin.buffer.read() if stdin else None
-    return run_as_tool(url, name or os.path.basename(program[0]) or "exec", list(program), given, lane_headers(lane))
+    name = name or os.path.basename(program[0]) or "exec"
+    return run_as_tool(url, name, list(program), given, lane_headers(lane), say)
 
 
 def _become(program: list[str]) -> int:

@@ -1,1 +1,1 @@
-"""Built-in plugins. They import only `agentrewind`, as any other plugin would."""
+"""Built-in plugins. They import only `agentrewind`, as any other plugin would. PYTEST_DONT_REWRITE"""

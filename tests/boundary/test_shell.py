@@ -50,6 +50,14 @@ def test_other_arguments_or_input_are_drift_and_nothing_runs(cli, changed):
     assert not list(cli.folder.glob("o*"))
 
 
+def test_input_that_was_read_but_will_not_be_compared_is_pointed_out(cli):
+    script = "echo a > list; arw exec --name reader -- cat < list; (arw exec --name other -- true; cat) < list"
+    result = record(cli, script)
+
+    assert (result.stdout, result.stderr.count("read its standard input")) == ("a\na\n", 1)
+    assert "reader read" in result.stderr
+
+
 def test_commands_that_are_missing_cut_short_or_leave_a_process_behind(cli):
     script = """
         arw exec -- no-such-program 2>/dev/null; echo $?

@@ -113,9 +113,9 @@ def record(cli):
     """The SDK needs nothing but the standard library, so the checkout serves in the frameworks' environment."""
     cli.env["PYTHONPATH"] = Path(__file__).parents[2]
 
-    def run(source):
+    def run(source, packages=PACKAGES):
         (cli.folder / "agent.py").write_text(PRELUDE + source)
-        return cli("record", "--id", "run", "--", python_with(*PACKAGES), "agent.py").stdout
+        return cli("record", "--id", "run", "--", python_with(*packages), "agent.py").stdout
 
     return run
 
@@ -201,4 +201,32 @@ def test_langchain_names_become_sites_and_checkpoints(cli, upstream, record):
     assert steps(cli) == [
         *["model_call triage", "checkpoint triage", "model_call reply"] * 2,
         *["model_call direct", "model_call "],
+    ]
+
+
+OTHER_LOOPS = """
+import aiohttp, httpx, trio
+
+url, body = os.environ["OPENAI_BASE_URL"] + "/chat/completions", {"model": "m", "messages": []}
+
+@agentrewind.tool
+async def under_trio():
+    async with httpx.AsyncClient() as client:
+        return (await client.post(url, json=body)).text
+
+@agentrewind.site("aiohttp")
+async def main():
+    async with aiohttp.ClientSession() as session, session.post(url, json=body) as response:
+        return await response.text()
+
+print(trio.run(under_trio), asyncio.run(main()))
+"""
+
+
+def test_aiohttp_httpx_and_trio(cli, upstream, record):
+    assert record(OTHER_LOOPS, ("aiohttp", "httpx", "trio")) == cli("replay", "run").stdout
+    assert [(event.site, event.parent is not None) for event in events(cli) if event.numbered] == [
+        ("under_trio", False),
+        ("", True),
+        ("aiohttp", False),
     ]

@@ -197,6 +197,24 @@ def test_whatever_a_tool_starts_is_inside_it(cli, provider, twice):
     assert [event.parent is not None for event in events(cli) if event.numbered] == [False, *[True] * 6, False]
 
 
+def test_calls_to_an_intercepted_host_carry_their_site_and_tool(cli, provider):
+    url = f"{provider.url}/v1/chat/completions"
+    fetch = [sys.executable, "-c", f"import urllib.request as r; r.urlopen({url!r}, b'{{}}')"]
+
+    def program():
+        with site("hard-coded"):
+            say(openai.OpenAI(base_url=f"{provider.url}/v1"), "Hi")
+        tool(lambda: [requests.post(url, json={}).ok, subprocess.call(fetch)], name="fetch")()
+
+    with record("run", intercept=provider.url):
+        program()
+    with replay("run"):
+        program()
+
+    assert [(e.site, e.parent) for e in events(cli)] == [("hard-coded", None), ("fetch", None), ("", 2), ("", 2)]
+    assert len(provider.requests) == 3
+
+
 def test_a_scrubbed_environment_does_not_leave_the_run(cli, twice):
     def program():
         with mock.patch.dict(os.environ, clear=True):

@@ -38,6 +38,10 @@ def ask(url: str, endpoint: str, body: object = None, headers: Headers | None = 
 async def ask_async(url: str, endpoint: str, body: object = None, headers: Headers | None = None) -> Answer:
     import asyncio
 
+    try:
+        loop = asyncio.get_running_loop()
+    except RuntimeError:  # Another library's loop, such as trio's.
+        return ask(url, endpoint, body, headers)
     address, request = _request(url, endpoint, body, headers or {})
     try:
         # Connecting and sending without a pause keeps concurrent calls in the order that the program made them.
@@ -46,7 +50,7 @@ async def ask_async(url: str, endpoint: str, body: object = None, headers: Heade
             connection.sendall(request)
             connection.setblocking(False)
             chunks = []
-            while chunk := await asyncio.get_running_loop().sock_recv(connection, 1 << 18):
+            while chunk := await loop.sock_recv(connection, 1 << 18):
                 chunks.append(chunk)
     except OSError as error:
         raise _gone(error.strerror or str(error)) from None
@@ -74,8 +78,12 @@ LIVE_SOURCES: dict[str, Callable[[], object]] = {
 
 def environment_inside(environ: Mapping[str, str], url: str, inner_url: str) -> dict[str, str]:
     """For a process that a running tool starts, so that all that it asks counts as inside that tool."""
-    moved = {name: inner_url + value[len(url) :] for name, value in environ.items() if value.startswith(url + "/")}
-    return {**environ, **moved, "AGENTREWIND_URL": inner_url}
+    old, new = url.rpartition("/")[2], inner_url.rpartition("/")[2]
+    # The token is in each base URL, and is the password of the proxy.
+    moved = {
+        name: value.replace(f"/{old}/", f"/{new}/").replace(f":{old}@", f":{new}@") for name, value in environ.items()
+    }
+    return moved | {"AGENTREWIND_URL": inner_url}
 
 
 def _request(url: str, endpoint: str, body: object, headers: Headers) -> tuple[tuple[str, int], bytes]:

@@ -58,9 +58,11 @@ class Boundary:
 
     async def _about(self, message: None, place: Place) -> messages.About:
         plan = self._run.plan
-        if plan.source is None:
-            return messages.About("record", foreign=False)
-        return messages.About("replay" if plan.routes is None else "fork", plan.source.session.meta.foreign)
+        return messages.About(
+            mode="record" if plan.source is None else "replay" if plan.routes is None else "fork",
+            foreign=plan.source is not None and plan.source.session.meta.foreign,
+            intercept=list(plan.intercept),
+        )
 
     async def _checkpoint(self, message: messages.Reach, place: Place) -> None:
         checkpoint = place.put(Checkpoint(name=message.name, state=message.state))

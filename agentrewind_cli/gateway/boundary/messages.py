@@ -113,6 +113,7 @@ class About(Struct):
 
     mode: Literal["record", "replay", "fork"]
     foreign: bool
+    intercept: list[str]
 
 
 class Problem(Struct):

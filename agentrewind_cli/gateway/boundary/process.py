@@ -8,9 +8,10 @@ import queue
 import shlex
 import signal
 import subprocess
+import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 from agentrewind_cli.gateway.boundary.client import Answer, Headers, ask, environment_inside
@@ -25,18 +26,22 @@ _LINGER_S = 0.25
 Chunk = tuple[int, bytes]
 
 
-def run_as_tool(url: str, name: str, command: list[str], stdin: bytes | None, headers: Headers) -> int:
+def run_as_tool(
+    url: str, name: str, command: list[str], stdin: bytes | None, headers: Headers, say: Callable[[str], None]
+) -> int:
     args = {"argv": command} | ({} if stdin is None else {"stdin": _value(stdin)})
     is_script = len(command) == 3 and os.path.basename(command[0]) in _SHELLS and command[1] in ("-c", "-lc")
     begin = {"name": name, "args": args, "command": command[2] if is_script else shlex.join(command)}
     answer = ask(url, "tool/begin", begin, headers)
     if answer["action"] != "run":
         return _play(answer)
-    execution = _Execution()
+    execution, unread = _Execution(), _unread_input()
     with handling_signals(execution.forward):
         status = execution.run(command, stdin, url, answer["url"])
         ending = {"id": answer["id"], "result": _result(status, execution.chunks), "cancelled": execution.was_ended}
         ask(url, "tool/end", ending | ({"error": {"message": f"exit status {status}"}} if status else {}))
+    if stdin is None and _unread_input() < unread and _may_warn():
+        say(f"{name} read its standard input, which a replay will not compare. Add --stdin to `exec` for that.")
     return status
 
 
@@ -44,6 +49,24 @@ def failure_to_start(program: str, error: OSError) -> tuple[int, bytes]:
     """The status that a shell gives, and what to say."""
     message = f"agentrewind: Cannot run {program!r}: {error.strerror}.\n"
     return 127 if isinstance(error, FileNotFoundError) else 126, os.fsencode(message)
+
+
+def _unread_input() -> int:
+    """Bytes that wait in a pipe or a file, counted without taking them."""
+    if sys.platform == "win32" or os.isatty(0):
+        return 0
+    import fcntl
+    import termios
+
+    try:
+        return int.from_bytes(fcntl.ioctl(0, termios.FIONREAD, bytes(4)), sys.byteorder, signed=True)
+    except OSError:
+        return 0
+
+
+def _may_warn() -> bool:
+    """Not into output that the program captures with `2>&1`."""
+    return os.isatty(2) or not os.path.sameopenfile(1, 2)
 
 
 class _Execution:
