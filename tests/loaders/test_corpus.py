@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from agentrewind_cli.commands import inspect_cmd
+from agentrewind_cli.commands import export_cmd, inspect_cmd
 from support.logs import Log, sessions, snapshot
 
 
@@ -39,3 +39,14 @@ def test_subagents_add_to_their_parent(corpus):
         counts = Log(corpus / parent).counts
         for key in ("tool_calls", "shell_calls", "output_tokens"):
             assert counts[key] == sum(expected[name][key] for name in names), (parent, key)
+
+
+def test_every_log_keeps_its_counts_through_an_atif_export(corpus, tmp_path):
+    out = tmp_path / "out.json"
+    for name in json.loads((corpus / "expected.json").read_text()):
+        log = Log(corpus / name)
+        if len(log.sessions) == 1 and log.events:
+            export_cmd.command.main(
+                [str(corpus / name), "--format=atif", f"--out={out}", "--force"], standalone_mode=False
+            )
+            assert Log(out).counts == log.counts | {"format": "atif"}, name

@@ -149,6 +149,9 @@ def test_tokens_and_keys_reach_no_output(cli, home):
         result = cli(*command, "--json", status=None)
         assert json.loads(result.stdout), result.stderr
         assert "CANARY" not in result.stdout + result.stderr
+    exported = cli("export", path).stdout
+    assert "edit_file_v2" in exported
+    assert "CANARY" not in exported
 
 
 def test_memory_does_not_grow_with_a_chat(tmp_path):

@@ -36,12 +36,12 @@ class AtifLoader(Loader):
     def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
         """It has no project: the paths in it usually belong to a container."""
         start = next(iter(opening(head_of(path))), {})
-        steps = objects(start.get("steps"))
+        agent, steps = obj(start, "agent"), objects(start.get("steps"))
         about = About(
             text(start.get("session_id") or start.get("trajectory_id")) or stem(path),
             title=next((content_text(step.get("message")) for step in steps if step.get("source") == "user"), ""),
             started=unix_ms(steps[0].get("timestamp")) if steps else None,
-            extra={"agent": text(obj(start, "agent").get("name"))},
+            extra={"agent": text(agent.get("name")), "version": text(agent.get("version"))},
         )
         return [about.session(self.name, path, lambda skipped: _Reader(path, subagents, skipped).run())]
 
