@@ -18,6 +18,7 @@ class ToolBegin(Record, kw_only=True):
     call_id: str = ""
     category: Category | None = None
     command: str | None = None
+    cwd: str | None = None
 
 
 class ToolEnd(Record, kw_only=True):

@@ -32,6 +32,8 @@ def run_as_tool(
     args = {"argv": command} | ({} if stdin is None else {"stdin": _value(stdin)})
     is_script = len(command) == 3 and os.path.basename(command[0]) in _SHELLS and command[1] in ("-c", "-lc")
     begin = {"name": name, "args": args, "command": command[2] if is_script else shlex.join(command)}
+    with contextlib.suppress(OSError):  # The folder may have been removed.
+        begin["cwd"] = os.getcwd()
     answer = ask(url, "tool/begin", begin, headers)
     if answer["action"] != "run":
         return _play(answer)

@@ -1,6 +1,8 @@
 """Wrapped tools: the client runs them, or is told what they gave."""
 
 import asyncio
+import os
+from pathlib import Path
 from typing import cast
 
 from msgspec.structs import replace
@@ -31,6 +33,7 @@ class Tools:
             call_id=message.call_id,
             category=message.category,
             command=message.command,
+            cwd=self._within_project(message.cwd),
         )
         place.put(call, default_site=message.name)
         served = await decide(self._run, call)
@@ -74,6 +77,16 @@ class Tools:
             call.outcome = "unknown"
             self._run.end(call)
         self._running.clear()
+
+    def _within_project(self, cwd: str | None) -> str | None:
+        """Relative to the program's folder, so that it holds in every clone."""
+        if not cwd or not os.path.isabs(cwd):
+            return cwd
+        try:
+            relative = os.path.relpath(cwd, self._run.plan.program.folder.resolve())
+        except ValueError:  # Another drive.
+            return cwd
+        return None if relative == "." else Path(relative).as_posix()
 
     def _adopt(self, call: ToolCall, served: Serve) -> ToolCall:
         """Gives the live call the recorded ending, and a fork's session what happened inside it."""
