@@ -183,6 +183,15 @@ def test_a_foreign_session_does_not_choose_the_folder(cli):
     assert snapshot(cli.folder) == {"a": "text\n"}
 
 
+def test_a_real_recording_of_wrapped_commands(cli):
+    start = {"p/a": "one\n", "p/b": "two\n"}
+    commit(cli.folder, start)
+    script = "cd p && agentrewind exec -- rm a && agentrewind exec -- sh -c 'mv b c; date >> c'"
+    cli("record", "--id", "run", "--", "sh", "-c", script)
+    rollback("run", "--apply", "--yes")
+    assert snapshot(cli.folder) == start
+
+
 AGENT = """
     import subprocess
     history = [{"role": "user", "content": "Tidy up."}]

@@ -180,6 +180,27 @@ def test_the_newest_effect_is_undone_first():
     assert hint.restorable
 
 
+@pytest.mark.parametrize(
+    ("script", "output", "named"),
+    [
+        ("rm a", "rm: cannot remove 'a': No such file or directory", None),
+        ("rm a", "rm: a: No such file or directory", None),
+        ("mv a b", "mv: cannot stat 'a': No such file or directory", None),
+        ("rm a d/a", "rm: cannot remove 'a': No such file or directory", "d/a"),
+        ("rm a; rm a", "rm: cannot remove 'a': No such file or directory", "a"),
+        ("rm -r d", "rm: cannot remove 'd': Device or resource busy", "d"),
+    ],
+)
+def test_what_a_program_could_not_do_gets_no_hint(script, output, named):
+    hint = hint_for(bash(script, result=output, outcome="error"))
+    assert (hint and commands(hint)[0]) == (named and ["git", "restore", "--", named])
+
+
+@pytest.mark.parametrize("script", ["rm -rf .git/modules/x", "prog > /tmp/out.log", "dd if=a of=/dev/sda"])
+def test_git_is_not_offered_for_what_it_cannot_track(script):
+    assert hint_for(bash(script)).text.endswith("It cannot be restored.")
+
+
 def test_outcomes():
     edit = {"name": "Edit", "args": {"file_path": "a", "old_string": "x", "new_string": "y"}}
     assert hint_for(bash("rm a", outcome="refused")) is None

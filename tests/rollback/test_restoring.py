@@ -34,6 +34,10 @@ def origins(report):
         "mkdir lib && mv src lib",
         "mv a.txt t && mv b.txt a.txt && mv t b.txt",
         "mv src lib && rm -r lib",
+        "mv src lib && rm -r lib/deep",
+        "mv src lib && rm lib/*.py",
+        "mv src lib && mv lib/x.py . && rm -r lib",
+        "mv src lib && mv lib pkg && rm -r pkg",
         "mv a.txt ../away.txt",
         "git mv a.txt c.txt",
         "git rm -rq src",
@@ -83,6 +87,16 @@ def test_edits_are_undone_to_the_byte(work, text, keeps):
     assert origins(work.undo()) == {"a.go": ("the log", False)}
     assert work.files == {"a.go": text}
     assert (work.root / "a.go").stat().st_mode & 0o777 == 0o750
+
+
+@pytest.mark.parametrize("is_new", [True, False])
+def test_a_listing_that_added_a_last_line_end(work, is_new):
+    work.write("a", "one\ntwo") if is_new else work.put({"a": "one\ntwo"})
+    file = {"content": "one\ntwo\n", "startLine": 1, "numLines": 2, "totalLines": 2}
+    work.tool("Read", {"file_path": "a"}, details={"file": file})
+    work.edit("a", "one", "1", keeps=())
+    work.undo()
+    assert work.files == ({} if is_new else {"a": "one\ntwo"})
 
 
 def test_a_replacement_that_could_be_taken_back_in_two_ways_is_not(work):
@@ -195,6 +209,23 @@ def test_a_file_that_has_changed_since_is_left_alone(work, act, name, reason):
     expected = work.files | {"b.txt": TRACKED["b.txt"]}
     assert reason in " ".join(work.undo(status=1)["left"].values())
     assert work.files == expected
+
+
+def test_both_ends_of_a_move_that_is_left_alone_are_named(work):
+    work.put({"a": "1\n"})
+    work.bash("mv a b")
+    work.edit("b", "1", "2")
+    work.put({"b": "later\n"})
+    assert set(work.undo(status=1)["left"]) == {"a", "b"}
+
+
+def test_an_older_backup_is_not_taken_for_new(work):
+    work.put({"a": "1\n"})
+    first = work.bash("cp a a.bak")
+    work.undo("--step", work.bash("cp a a.bak"), status=None)
+    assert work.files == {"a": "1\n", "a.bak": "1\n"}
+    work.undo("--step", first)
+    assert work.files == {"a": "1\n"}
 
 
 def test_a_change_between_two_steps_is_kept(work):

@@ -105,8 +105,8 @@ def test_a_write_that_fails_puts_everything_back(work, monkeypatch):
     work.write("a", "new\n")
     save, written = backup._save, []
 
-    def fill_up(source, path):
-        save(source, path)
+    def fill_up(source, path, **options):
+        save(source, path, **options)
         written.append(path)
         if [each.is_relative_to(work.root) for each in written].count(True) == 2:
             raise OSError(errno.ENOSPC, "No space left on device")

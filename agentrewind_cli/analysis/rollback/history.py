@@ -67,7 +67,9 @@ class History:
     def _change(self, effect: Effect) -> Effect:
         path = effect.path.text
         if effect.kind == "read":
-            self._see(path, effect.before)
+            known = self._files[path].text if path in self._files else None
+            # A numbered listing does not show whether the last line has an end.
+            self._see(path, known if known is not None and effect.before == f"{known}\n" else effect.before)
             return effect
         effect = self._with_before(effect)
         if effect.kind in _SWEEPS:
@@ -108,6 +110,7 @@ class History:
         seen = self._files.get(source)
         text = seen.text if seen and seen.scripts == self._scripts else None
         if effect.kind == "copy":
+            effect = replace(effect, fresh=effect.fresh and not self._is_file(target))
             for path in self._covered(effect.path, below=True) if effect.recursive else ():
                 self._see(path, None)
             return self._change(replace(effect, after=text)) if not effect.recursive or text is not None else effect

@@ -146,10 +146,10 @@ def keep_backup(plan: Plan, root: Path, session: Session) -> Backup:
     try:
         _home().mkdir(parents=True, exist_ok=True, mode=0o700)
         folder.mkdir()
-        swaps = [
-            Swap(path=change.path, before=_keep(change.present, folder), after=_keep(change.wanted, folder))
-            for change in plan.changes
-        ]
+        # Only what is about to be replaced exists nowhere else, and has to survive a power cut.
+        swaps = [Swap(path=each.path, before=_keep(each.present, folder, flush=True)) for each in plan.changes]
+        for swap, change in zip(swaps, plan.changes, strict=True):
+            swap.after = _keep(change.wanted, folder, flush=False)
     except BaseException as error:
         shutil.rmtree(folder, ignore_errors=True)
         if isinstance(error, OSError):
@@ -202,20 +202,21 @@ def _home() -> Path:
     return platformdirs.user_state_path("agentrewind", appauthor=False) / "rollback"
 
 
-def _keep(content: Content | None, folder: Path) -> Version | None:
+def _keep(content: Content | None, folder: Path, *, flush: bool) -> Version | None:
     if content is None:
         return None
     blob = folder / content.version.digest
     if not blob.exists():
         with content.source.open("rb") if isinstance(content.source, Path) else io.BytesIO(content.source) as source:
-            _save(source, blob)
+            _save(source, blob, flush=flush)
         if (kept := Content.at(blob)) is None or kept.version.digest != content.version.digest:
             raise RewindError(f"{content.source!s} changed during the rollback.", "Nothing was changed; run it again.")
     return content.version
 
 
-def _save(source: IO[bytes], path: Path) -> None:
+def _save(source: IO[bytes], path: Path, *, flush: bool = False) -> None:
     with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         shutil.copyfileobj(source, file)
-        file.flush()
-        os.fsync(file.fileno())
+        if flush:
+            file.flush()
+            os.fsync(file.fileno())

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 from agentrewind_cli.analysis.rollback.effect import Effect
@@ -127,6 +127,9 @@ class FileState:
             self.pending, self.trusted = [effect], True
 
     def _undo_change(self, effect: Effect, text: str) -> None:
+        if effect.before and effect.seen_at is not None and is_partial(effect) and not self._is_result(effect):
+            unended = replace(effect, before=effect.before.removesuffix("\n"))  # A listing may have added that.
+            effect = unended if self._is_result(unended) else effect
         if self._is_result(effect):
             self.trusted = self.matched = True
             self._bridge(effect)

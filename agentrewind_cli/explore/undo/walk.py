@@ -38,6 +38,8 @@ class Walk:
         self.partly_known: dict[str, None] = {}
         """Folders and patterns of which only the files known to the log or git are undone."""
         self._undone = undone
+        self._removals: list[Word] = []
+        """The folders and patterns that later steps removed."""
         self._final = {project.relative(path): text for path, text in final.items()}
 
     def undo(self, step: Step) -> None:
@@ -116,13 +118,14 @@ class Walk:
         source, backup = self.project.relative(effect.source.text), self.state(path)
         if source is None or backup.problem or effect.kind not in ("copy", "create"):
             return False
+        original = self.state(source)
         if backup.content and not backup.pending:
-            self.state(source).adopt(f"the agent's backup {path}", backup.content)
-            if self.state(source).problem or not self._is_copy(backup, effect):
+            original.adopt(f"the agent's backup {path}", backup.content)
+            if original.problem or not self._is_copy(backup, effect):
                 return False
-            self.moves.append((source, path))
-        elif backup.content:
+        elif backup.content and not backup.trusted:
             return False
+        self.moves += [(source, path)] if backup.content else []
         self.states[path] = FileState(None)
         return True
 
@@ -152,6 +155,7 @@ class Walk:
             self.beyond[scope] = _SWEPT.get(effect.kind, "the log does not show which files the copy added or replaced")
             return
         pattern = Word(scope, glob=effect.path.glob)
+        self._removals += [pattern] if effect.kind == "remove" else []
         named = {self.project.relative(each.path.text) for each in step.effects if each.guessed}
         known = {path for path in named if path and covers(pattern, path)}
         tracked = {
@@ -192,20 +196,38 @@ class Walk:
         if effect.into is None and within in self.states and within not in self.project.files_under(target):
             is_file = self.states[within].content and source not in self.project.git.committed_folders
             target = within if is_file else target
+        removed = self._removed_after_move(source, target)
         children = self._files_under(target)
         of_child = replace(effect, before=None, after=None, fresh=True)
         for child in children:
             self._move_back(of_child, source + child[len(target) :], child, step)
         self.moves += [(target, child) for child in children]
-        if children:
-            self.state(target)
-        elif self.project.is_folder(source) and not self.state(target).content and not self.state(target).pending:
-            return
-        elif self.state(target).pending and source in self.project.git.committed_folders:
-            self.states[target] = FileState(None)
-            self._undo_sweep(Effect("remove", effect.label, recursive=True, commit=effect.commit), source, step)
-        else:
+        moved = self.state(target)
+        if not children and (moved.content or moved.pending or not (removed or self.project.is_folder(source))):
             self._move_back(effect, source, target, step)
+        for scope in removed:
+            removal = Effect("remove", "rm", scope, recursive=True, commit=effect.commit)
+            self._undo_sweep(removal, scope.text, step)
+
+    def _removed_after_move(self, source: str, target: str) -> list[Word]:
+        """What later steps removed from a moved folder, under the old names, by which git knows it."""
+        found = []
+        for scope in list(self._removals):
+            is_within = scope.text.startswith(f"{target}/")
+            if not is_within and not covers(scope, target):
+                continue
+            old = scope._replace(text=source + scope.text[len(target) :]) if is_within else Word(source)
+            if (source if old.glob else old.text) in self.project.git.committed_folders:
+                found.append(old)
+                if is_within or scope.text == target:
+                    self.beyond.pop(scope.text, None)
+                    if not scope.glob and self.state(scope.text).content is None:
+                        self.states[scope.text] = FileState(None)
+            else:
+                self._removals.append(old)  # An earlier move may lead to a name that git knows.
+                if scope.text in self.partly_known and self._files_under(target):
+                    self.partly_known[old.text] = None
+        return found
 
     def _undo_move_across(self, effect: Effect, step: Step) -> None:
         """To the project, a move out of it is a removal."""
@@ -228,10 +250,11 @@ class Walk:
         if not all(is_new) or source == target or (is_back and not (effect.sure and is_there)):
             return
         self.moves.append((source, target))
+        if not (moved.problem or old.problem):
+            (moved if is_there else old).problem = self._move_problem(effect, source, target)
+        if moved.problem and not (old.problem or is_back):
+            old.problem = f"it was moved to {target}, which is left alone"
         if moved.problem or old.problem:
-            return
-        if problem := self._move_problem(effect, source, target):
-            (moved if is_there else old).problem = problem
             return
         self.states[source], self.states[target] = moved, FileState(None, moved.mode, held=moved.held)
         moved.held.add(identity(moved.content))
