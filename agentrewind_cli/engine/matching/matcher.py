@@ -125,7 +125,7 @@ class Matcher:
                 yield (is_bound, event.site != ask.site, event.lane != ask.lane), Match(event, pairs)
 
     def _fit(self, event: Event, live: Shape) -> set[Pair] | None:
-        for recorded in self.shapes.of(event):
+        for recorded in map(self.unifier.with_own_keys, self.shapes.of(event)):
             pairs = self.unifier.shapes(recorded, live)
             if pairs is not None and (fresh := self.bindings.new_pairs(pairs)) is not None:
                 return fresh
@@ -136,7 +136,7 @@ class Matcher:
         if self._by_key is None:
             self._by_key = {}
             for began, event in self.unused.items():
-                for shape in self.shapes.of(event):
+                for shape in map(self.unifier.with_own_keys, self.shapes.of(event)):
                     key = shape.outline if any(part.has_placeholder for part in shape.parts()) else shape.key
                     self._by_key.setdefault(key, OrderedDict())[began] = event
         return self._by_key

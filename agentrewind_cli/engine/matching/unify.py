@@ -8,7 +8,7 @@ from agentrewind_cli.engine.matching.masks import MARKER, Masked
 from agentrewind_cli.engine.matching.shapes import Part, Shape
 from agentrewind_cli.engine.redaction.shapes import MIN_SECRET_LENGTH
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.placeholders import OPENING, PLACEHOLDER, placeholder, restore_bytes
+from agentrewind_cli.session.placeholders import OPENING, PLACEHOLDER, placeholder, restore_bytes, restore_value
 
 SECRET = "secret"
 
@@ -25,6 +25,13 @@ class Unifier:
         self._vault = vault
         self._loose = loose
         self._results: dict[tuple[Part, Part], list[Pair] | None] = {}
+
+    def with_own_keys(self, recorded: Shape) -> Shape:
+        """Members are paired by their keys, so a placeholder there cannot wait to be bound."""
+        if not any(OPENING in key for key in recorded.members):
+            return recorded
+        members = {restore_value(key, self._vault): member for key, member in recorded.members.items()}
+        return Shape(recorded.head, dict(sorted(members.items())))
 
     def shapes(self, recorded: Shape, live: Shape) -> set[Pair] | None:
         if recorded.outline != live.outline:
@@ -63,10 +70,9 @@ class Unifier:
         return twins if position == len(live) else None
 
     def _with_secrets(self, recorded: Part, live: Part) -> list[Pair] | None:
-        if self._vault:
-            original = recorded.reducer.part(restore_bytes(recorded.source, self._vault), recorded.paths)
-            if original.digest == live.digest:
-                return _mask_pairs(recorded, original.masked, live.masked)
+        original = recorded.reducer.part(restore_bytes(recorded.source, self._vault), recorded.paths)
+        if original.digest == live.digest:
+            return _mask_pairs(recorded, original.masked, live.masked)
         twins = self.text(recorded.text, live.text)
         if twins is None:
             return None
@@ -78,7 +84,8 @@ class Unifier:
             outside += islice(values, literal.count(MARKER))
             for masked in islice(values, twin.count(MARKER)):
                 twin = twin.replace(MARKER, masked.value, 1)
-            if number:
+            # In JSON nested in a string, a twin still has escapes that its other occurrences lack.
+            if number and "\\" not in twin:
                 pairs.append(Pair(SECRET, number, twin))
         masks = _mask_pairs(recorded, recorded.masked, outside)
         return None if masks is None else pairs + masks
