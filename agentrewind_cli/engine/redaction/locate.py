@@ -6,6 +6,7 @@ A match never reaches outside a JSON string, so replacing it leaves the document
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -143,18 +144,26 @@ def _at_each_depth(source: str, finder: Finder, name: str, in_json: bool) -> Ite
 
 def _unescape(source: str) -> tuple[str, Callable[[int], int]]:
     """The text with one level of escapes undone, and the way from its positions back to the source's."""
-    parts: list[str] = []
+    plain = jsonio.try_loads(f'"{source}"')
+    if not isinstance(plain, str):
+        plain = _ESCAPE.sub(lambda escape: _character(escape[0]), source)
     plain_marks, source_marks = [0], [0]
-    for escape in _ESCAPE.finditer(source):
-        parts += (source[source_marks[-1] : escape.start()], jsonio.loads(f'"{escape[0]}"'))
-        plain_marks.append(plain_marks[-1] + len(parts[-2]) + 1)
-        source_marks.append(escape.end())
+    escapes = _ESCAPE.finditer(source)
 
     def to_source(position: int) -> int:
+        while plain_marks[-1] < position and (escape := next(escapes, None)):
+            plain_marks.append(plain_marks[-1] + escape.start() - source_marks[-1] + 1)
+            source_marks.append(escape.end())
         mark = bisect_right(plain_marks, position) - 1
         return source_marks[mark] + position - plain_marks[mark]
 
-    return "".join(parts) + source[source_marks[-1] :], to_source
+    return plain, to_source
+
+
+@lru_cache(4096)
+def _character(escape: str) -> str:
+    character: str = jsonio.loads(f'"{escape}"')
+    return character
 
 
 def _without_overlaps(hits: list[Hit]) -> list[Hit]:

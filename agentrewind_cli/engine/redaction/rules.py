@@ -93,9 +93,7 @@ class Rules:
             for rule, (hints, source) in shapes.SHAPES.items():
                 if any(hint in text for hint in hints):
                     yield from _matches(re.compile(source, re.ASCII), text, rule)
-            lowered = text.lower()
-            if any(hint.search(lowered) for hint in shapes.NAME_HINTS):
-                yield from (Span(start, end, PAIR_RULE) for start, end in shapes.named_secrets(text))
+            yield from (Span(start, end, PAIR_RULE) for start, end in shapes.named_secrets(text))
         if name and shapes.is_secret_pair(name, text):
             yield Span(0, len(text), PAIR_RULE)
 

@@ -47,10 +47,13 @@ SHAPES: dict[str, tuple[tuple[str, ...], str]] = {
 KEY_CUT_SHORT = _at_start(prefix for prefixes, _ in _PREFIXED_KEYS.values() for prefix in prefixes) + r"[\w-]{7,}\Z"
 
 NAME_HINTS = tuple(map(re.compile, ("passw", "secret", "token(?![si])", "key(?![a-z_])")))
+"""For lower-case text. Each begins with a literal, which `re` finds many times faster than an alternation."""
+_BEFORE_A_HINT = len("encryption_")
 _SECRET_NAME = r"(?:passw(?:or)?d|secret|token|(?:api|access|private|secret|signing|encryption)[_-]?key)"
 _HARMLESS_NAME = r"(?:page|next|continuation|cursor|sync|progress|idempotency|[ebp]os|pad|unk|stop|start)[_-]?token$"
+_NAME_AND_SIGN = rf"(?P<name>{_SECRET_NAME})[\"']?[ \t]*(?::|=>?)"
 _PAIR = (
-    rf"(?P<name>{_SECRET_NAME})[\"']?[ \t]*(?P<sign>:|=>?)[ \t]*"
+    rf"{_NAME_AND_SIGN}[ \t]*"
     r"(?:\"(?P<double>[^\"\n]{4,200})\"|'(?P<single>[^'\n]{4,200})'|(?P<bare>[^\s\"'`,;&<>(){}\[\]\\]{6,}+)(?![(\[]))"
 )
 _NOT_A_VALUE = r"[$<{%*\[]|(?:string|required|optional|password|hidden|secret|null|none|true|false)$"
@@ -87,12 +90,22 @@ def is_secret_pair(name: str, value: str, *, quoted: bool = True) -> bool:
 
 def named_secrets(text: str) -> Iterator[tuple[int, int]]:
     """Where `password=...`, `"api_key": "..."` and the like have their values."""
-    for found in re.finditer(_PAIR, text, re.I):
+    for found in _pairs(text):
         before = re.search(r"[\w-]*\Z", text[max(0, found.start() - 30) : found.start()])
         group = found.lastgroup or "bare"
         value = found[group].rstrip(".") if group == "bare" else found[group]
         if is_secret_pair((before[0] if before else "") + found["name"], value, quoted=group != "bare"):
             yield found.start(group), found.start(group) + len(value)
+
+
+def _pairs(text: str) -> Iterator[re.Match[str]]:
+    lowered = text.replace("İ", "I").lower()  # The one letter that would grow, and shift every position.
+    done = 0
+    for hint in sorted(found.start() for each in NAME_HINTS for found in each.finditer(lowered)):
+        name = re.compile(_NAME_AND_SIGN).search(lowered, max(done, hint - _BEFORE_A_HINT), hint + 100)
+        if name and (found := re.compile(_PAIR, re.I).match(text, name.start())):
+            done = found.end()
+            yield found
 
 
 def is_distinctive(value: str) -> bool:
