@@ -15,6 +15,10 @@ class RewindError(Exception):
         self.message = message
         self.fix = fix
 
+    def __reduce__(self) -> tuple[type["RewindError"], tuple[str, str]]:
+        """From a worker, a subclass comes back as its message."""
+        return RewindError, (self.message, self.fix)
+
 
 class DamagedSession(RewindError):
     """A stored session breaks the format, at a known place."""

@@ -14,7 +14,7 @@ from agentrewind_cli.analysis.timeline import Row, timeline
 from agentrewind_cli.engine.redaction import Rules
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.errors import DamagedSession, RewindError
-from agentrewind_cli.session.bundled import source_path
+from agentrewind_cli.session.bundled import address
 from agentrewind_cli.session.events import ModelCall, Provenance, Record, ToolCall
 from agentrewind_cli.session.meta import unix_ms
 from agentrewind_cli.session.model import Session
@@ -98,7 +98,7 @@ def checkup(session: Session, rules: Rules, registry: Registry, named: Sequence[
     summary = Summary()
     steps = list(_steps(_readable(timeline(session, registry), problems), summary))
     for problem in problems:
-        problem.file = problem.file.replace(str(session.path), str(source_path(session)))
+        problem.file = problem.file.replace(str(session.path), address(session))
     redaction = session.meta.redaction
     is_stored = isinstance(session, StoredSession)
     return Checkup(
@@ -140,7 +140,7 @@ def _steps(rows: Iterable[Row], summary: Summary) -> Iterator[_Step]:
 
 
 def _next_commands(session: Session, steps: list[_Step], named: Sequence[str]) -> list[str]:
-    name = shlex.join(named or [str(source_path(session))])
+    name = shlex.join(named or [address(session)])
     commands = [f"inspect {name}"]
     commands += [f"context {name} --step {step.step}" for step in steps if isinstance(step, ModelStep)][:1]
     if session.meta.replayable and session.meta.command:

@@ -7,7 +7,7 @@ from typing import Any
 from agentrewind_cli.analysis.entries import as_text, time_of
 from agentrewind_cli.analysis.sweep import identity
 from agentrewind_cli.analysis.timeline import Row
-from agentrewind_cli.session.bundled import source_path
+from agentrewind_cli.session.bundled import address
 from agentrewind_cli.session.events import Checkpoint, Entropy, HttpCall, Message, Note, Record, ToolCall
 from agentrewind_cli.session.model import Session
 
@@ -117,7 +117,7 @@ def _hit(session: Session, row: Row, field: str, text: str, start: int, end: int
     event = row.event
     return Hit(
         session=session.id,
-        path=str(source_path(session)),
+        path=address(session),
         step=event.step,
         kind=event.kind,
         name=event.name if isinstance(event, ToolCall) else event.role if isinstance(event, Message) else row.model,

@@ -16,7 +16,7 @@ from agentrewind_cli.analysis.timeline import timeline
 from agentrewind_cli.analysis.workers import local_executor
 from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.session.bundled import source_path
+from agentrewind_cli.session.bundled import address
 from agentrewind_cli.session.events import Record
 from agentrewind_cli.session.files import replace_file
 from agentrewind_cli.session.model import Session
@@ -48,7 +48,7 @@ def overview(session: Session, summary: Summary) -> Overview:
     meta = session.meta
     return Overview(
         id=session.id,
-        path=str(source_path(session)),
+        path=address(session),
         provider=summary.provider or meta.source,
         created_at=meta.created_at,
         origin=meta.origin,

@@ -12,7 +12,7 @@ from agentrewind_cli.analysis.cost import Spend
 from agentrewind_cli.analysis.destruction import destruction_of, hint_of
 from agentrewind_cli.analysis.summary import Counts, Summary
 from agentrewind_cli.analysis.timeline import Row
-from agentrewind_cli.session.bundled import source_path
+from agentrewind_cli.session.bundled import address
 from agentrewind_cli.session.events import Category, Record, ToolCall
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.scope import source_of
@@ -86,7 +86,7 @@ def tally_of(session: Session, rows: Iterable[Row]) -> Tally:
     tally = Tally(
         SessionUse(
             id=session.id,
-            path=str(source_path(session)),
+            path=address(session),
             source=source_of(session),
             title=meta.title,
             created_at=meta.created_at,

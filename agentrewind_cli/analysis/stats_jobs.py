@@ -1,7 +1,7 @@
 """`stats` as jobs for any `concurrent.futures` executor. A job and its result are plain values that pickle."""
 
 from array import array
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor
 
 from msgspec import Struct, field
@@ -53,7 +53,7 @@ def run_job(job: Job) -> Result:
         with opened(job.place, job.scope, result.warnings.append, subagents=job.subagents) as sessions:
             for session in sessions:
                 try:
-                    _add_session(result, session, job)
+                    add_session(result, session, job)
                 except (RewindError, OSError) as error:
                     if len(sessions) == 1:
                         raise
@@ -63,7 +63,7 @@ def run_job(job: Job) -> Result:
     return result
 
 
-def _add_session(result: Result, session: Session, job: Job) -> None:
+def add_session(result: Result, session: Session, job: Job) -> None:
     rows, trace, counted = rows_in(session, job.scope), Trace(), job.counted.get(session.id)
     if counted:
         rows = (row for row in rows if identity(row) not in counted)
@@ -84,16 +84,22 @@ def _traced(rows: Iterator[Row], trace: Trace) -> Iterator[Row]:
         yield row
 
 
-def gather(places: Mapping[Place, bool], scope: Scope, executor: Executor, warn: Warn, *, subagents: bool) -> Stats:
+def run_here(executor: Executor, jobs: list[Job]) -> list[Result]:
+    return list(executor.map(run_job, jobs, chunksize=1 + len(jobs) // _CHUNKS))
+
+
+def gather(
+    places: Mapping[Place, bool], scope: Scope, run: Callable[[list[Job]], list[Result]], warn: Warn, *, subagents: bool
+) -> Stats:
     """A place that cannot be read is an error if it is marked True, and is otherwise named through `warn`.
 
     Jobs know nothing of each other, so the few that turn out to repeat another's events are run again without them.
     """
     jobs = [Job(place=place, scope=scope, subagents=subagents, traced=len(places) > 1) for place in places]
-    results = list(executor.map(run_job, jobs, chunksize=1 + len(jobs) // _CHUNKS))
+    results = run(jobs)
     repeats = _repeats(results)
     again = [replace(jobs[index], traced=False, counted=counted) for index, counted in repeats.items()]
-    for index, result in zip(repeats, executor.map(run_job, again), strict=True):
+    for index, result in zip(repeats, run(again), strict=True):
         results[index] = result
     for job, result in zip(jobs, results, strict=True):
         if result.error and places[job.place]:

@@ -14,6 +14,8 @@ from agentrewind_cli.session.store import Store
 from agentrewind_cli.views.terminal import one_line, say
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     from agentrewind_cli.engine.redaction import Rules
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -27,6 +29,9 @@ store_option = click.option(
     "--store", metavar="DIR", help="Where sessions are kept.  [default: $AGENTREWIND_STORE, or the nearest .rewind]"
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+executor_option = click.option(
+    "--executor", metavar="dask://HOST:PORT", help="Run the jobs on this cluster. Sessions travel as bundles."
+)
 index_option = click.option(
     "--index", type=click.IntRange(min=0), metavar="N", help="Where several match, the Nth of them, from 0."
 )
@@ -94,6 +99,15 @@ def say_skipped(name: str, skipped: Mapping[str, int]) -> None:
         shown = [f"{one_line(reason, 80)} ({skipped[reason]})" for reason in reasons[:_REASONS_SHOWN]]
         more = ", and others" * (len(reasons) > _REASONS_SHOWN)
         say(f"Skipped {total} record{'s' * (total > 1)} of {name}: {', '.join(shown)}{more}.")
+
+
+def cluster_named(url: str | None) -> "Executor | None":
+    """It stays connected until the command ends."""
+    if url is None:
+        return None
+    from agentrewind_cli.analysis.cluster import cluster_at
+
+    return click.get_current_context().with_resource(cluster_at(url, say))
 
 
 def secret_rules(patterns: Sequence[str] = ()) -> "Rules":

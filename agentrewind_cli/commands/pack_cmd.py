@@ -9,21 +9,26 @@ from agentrewind_cli.analysis.health import problems_of
 from agentrewind_cli.commands.options import json_option, open_selected, secret_rules, selector_options
 from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, RewindError
+from agentrewind_cli.session import remote
 from agentrewind_cli.session.annotations import as_lines, read_annotations
 from agentrewind_cli.session.bundle import pack
+from agentrewind_cli.session.files import scratch_folder
 from agentrewind_cli.session.reader import StoredSession
 from agentrewind_cli.views.terminal import plain, print_json, say
 
 
 @click.command("pack")
 @click.argument("selector", metavar="SESSION")
-@click.argument("out", type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("out", type=click.Path(dir_okay=False))
 @selector_options
 @click.option("--force", is_flag=True, help="Replace OUT if it exists.")
 @click.option("--allow-secrets", is_flag=True, help="Pack it even if a secret is in clear.")
 @json_option
-def command(out: Path, force: bool, allow_secrets: bool, as_json: bool, **which: Any) -> int:
-    """Write a session as one file to send. Its vault stays behind, and the bytes are the same every time."""
+def command(out: str, force: bool, allow_secrets: bool, as_json: bool, **which: Any) -> int:
+    """Write a session as one file to send. Its vault stays behind, and the bytes are the same every time.
+
+    OUT may be a URL, such as s3://BUCKET/KEY.
+    """
     session = open_selected(**which)
     if not isinstance(session, StoredSession):
         raise RewindError(f"{session.path} is a log, which is not redacted.", "Run `agentrewind import` on it first.")
@@ -33,16 +38,16 @@ def command(out: Path, force: bool, allow_secrets: bool, as_json: bool, **which:
     if not allow_secrets and any(problem.check == "secret" for problem in problems):
         say("Nothing was packed. Record the session again with --redact REGEX, or pass --allow-secrets.")
         return EXIT_CHECK_FAILED
-    _write(session, out, force)
+    _upload(session, out, force) if remote.is_url(out) else _write(session, Path(out), force)
     redaction = session.meta.redaction
     if as_json:
         summary = {"enabled": redaction.enabled, "total": redaction.total, "byPattern": redaction.by_pattern}
-        print_json({"id": session.id, "path": str(out), "redaction": summary})
+        print_json({"id": session.id, "path": out, "redaction": summary})
         return 0
     print(f"redaction.enabled={str(redaction.enabled).lower()}\nredaction.total={redaction.total}")
     for pattern, count in redaction.by_pattern.items():
         print(plain(f"redaction.pattern={pattern} count={count}"))
-    print(plain(str(out)))
+    print(plain(out))
     return 0
 
 
@@ -54,8 +59,22 @@ def _write(session: StoredSession, out: Path, force: bool) -> None:
     try:
         with draft.open("xb") as file:
             pack(session, file, as_lines(read_annotations(session)))
-        if out.exists() and not force and not filecmp.cmp(draft, out, shallow=False):
-            raise RewindError(f"{out} already exists.", "Choose another name, or pass --force.")
+        if out.exists() and not force:
+            _check_same(draft, out)
         draft.replace(out)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _upload(session: StoredSession, url: str, force: bool) -> None:
+    if url.endswith("/"):
+        raise RewindError(f"{url} names a folder.", "Add the bundle's own name.")
+    _write(session, draft := scratch_folder() / "bundle", force)
+    if not force and remote.exists(url):
+        _check_same(draft, remote.fetch(url))
+    remote.upload(draft, url)
+
+
+def _check_same(draft: Path, present: Path) -> None:
+    if not filecmp.cmp(draft, present, shallow=False):
+        raise RewindError(f"{remote.address_of(present)} already exists.", "Choose another name, or pass --force.")

@@ -6,7 +6,14 @@ import click
 from msgspec.structs import asdict
 
 from agentrewind_cli.commands import exploring, running, scoring
-from agentrewind_cli.commands.options import json_option, open_selected, session_argument, store_option
+from agentrewind_cli.commands.options import (
+    cluster_named,
+    executor_option,
+    json_option,
+    open_selected,
+    session_argument,
+    store_option,
+)
 from agentrewind_cli.commands.scoring import COUNT, Named, Number
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, EXIT_DRIFT, RewindError
 from agentrewind_cli.explore.fork.options import ForkOptions
@@ -109,6 +116,7 @@ _course_options = scoring.gathered(
 @_tuning_options
 @_course_options
 @scoring.pace_options
+@executor_option
 @exploring.tool_miss_option
 @exploring.no_run_option
 @exploring.dry_run_options
@@ -126,6 +134,7 @@ def command(
     tuning: Tuning,
     course: Course,
     pace: Pace,
+    executor: str | None,
     dry_run: bool,
     check_provider: bool,
     yes: bool,
@@ -147,7 +156,7 @@ def command(
     tried = actions_of([*map(parse_candidate, candidates), *_from_file(actions)], models)
     fork = ForkOptions(command=program, **choices)
     options = SearchOptions(actions=tried, fork=fork, goals=goals, tuning=tuning, course=course, pace=pace)
-    searching = Searching(session, Store.find(store), options, say)
+    searching = Searching(session, Store.find(store), options, say, executor=cluster_named(executor))
     forks.say_changes(searching.forking)
     if dry_run:
         if check_provider:

@@ -1,13 +1,15 @@
 import os
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import click
 
-from agentrewind_cli.analysis.stats_jobs import gather
+from agentrewind_cli.analysis.stats_cluster import run_on_cluster
+from agentrewind_cli.analysis.stats_jobs import gather, run_here
 from agentrewind_cli.analysis.workers import local_executor
 from agentrewind_cli.commands.many import selected, sessions_argument
-from agentrewind_cli.commands.options import json_option, say_skipped
+from agentrewind_cli.commands.options import cluster_named, executor_option, json_option, say_skipped
 from agentrewind_cli.session.sources import Place
 from agentrewind_cli.views.terminal import count_of, print_json, say
 
@@ -20,16 +22,19 @@ _BYTES_TO_OPEN = 50 << 10
 @sessions_argument
 @click.option("--no-subagents", is_flag=True, help="Count each file alone, without its sub-agents' files.")
 @click.option("--top", type=click.IntRange(min=1), default=10, show_default=True, metavar="N", help="Rows in a table.")
+@executor_option
 @json_option
-def command(no_subagents: bool, top: int, as_json: bool, **which: Any) -> int:
+def command(no_subagents: bool, top: int, executor: str | None, as_json: bool, **which: Any) -> int:
     """Count calls, tokens and cost, and find destructive commands and anomalies.
 
     SESSION may also be a store or a folder of logs. With none, the store and every agent's log on this machine
     are counted. An event that is in several files counts once.
     """
     places, scope = selected(**which)
-    with local_executor(min(len(places), _work(places) // _BYTES_A_WORKER)) as executor:
-        stats = gather(places, scope, executor, say, subagents=not no_subagents)
+    cluster = cluster_named(executor)
+    with local_executor(1 if cluster else min(len(places), _work(places) // _BYTES_A_WORKER)) as local:
+        run = partial(run_on_cluster, cluster) if cluster else partial(run_here, local)
+        stats = gather(places, scope, run, say, subagents=not no_subagents)
     if as_json:
         print_json(stats)
     elif stats.sessions:

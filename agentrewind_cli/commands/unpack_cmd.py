@@ -3,13 +3,15 @@ from pathlib import Path
 import click
 
 from agentrewind_cli.commands.options import json_option
+from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.bundle import MAX_UNPACKED_SIZE, unpack
+from agentrewind_cli.session.remote import fetch, is_url
 from agentrewind_cli.views.quantities import short_path
 from agentrewind_cli.views.terminal import plain, print_json
 
 
 @click.command("unpack")
-@click.argument("bundle", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("bundle", type=click.Path(dir_okay=False))
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--force", is_flag=True, help="Replace a session that is already there.")
 @click.option(
@@ -21,12 +23,14 @@ from agentrewind_cli.views.terminal import plain, print_json
     help="Refuse a bundle that unpacks to more.",
 )
 @json_option
-def command(bundle: Path, folder: Path, force: bool, max_size: int, as_json: bool) -> int:
+def command(bundle: str, folder: Path, force: bool, max_size: int, as_json: bool) -> int:
     """Extract a bundle as the session DIR, or into DIR if that is a store or holds other files.
 
-    The command that it stores runs only with --trust.
+    BUNDLE may be a URL, such as s3://BUCKET/KEY. The command that it stores runs only with --trust.
     """
-    path = unpack(bundle, folder, replace=force, max_size=max_size << 20)
+    if not (file := fetch(bundle) if is_url(bundle) else Path(bundle)).exists() or file.is_dir():
+        raise RewindError(f"{bundle} is not a file.", "Name a bundle that `agentrewind pack` wrote.")
+    path = unpack(file, folder, replace=force, max_size=max_size << 20)
     if as_json:
         print_json({"id": path.name, "path": str(path)})
     else:

@@ -6,7 +6,7 @@ import click
 import msgspec
 
 from agentrewind_cli.commands import running
-from agentrewind_cli.commands.options import finder, json_option, store_option
+from agentrewind_cli.commands.options import cluster_named, executor_option, finder, json_option, store_option
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, EXIT_USAGE, RewindError
 from agentrewind_cli.explore.verify.check import Check
 from agentrewind_cli.explore.verify.results import Verification
@@ -16,6 +16,8 @@ from agentrewind_cli.gateway.plan import DriftMode, ReplayOptions
 from agentrewind_cli.gateway.routes import parse_upstreams
 from agentrewind_cli.views import verification
 from agentrewind_cli.views.terminal import print_json, say
+
+_SENT_AT_ONCE = 512
 
 
 def _shard(context: click.Context, parameter: click.Parameter, text: str) -> tuple[int, int]:
@@ -40,6 +42,7 @@ def _shard(context: click.Context, parameter: click.Parameter, text: str) -> tup
 @click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write JUnit XML.")
 @click.option("--update", is_flag=True, help="Record drifted sessions again, live. Each is replaced only on success.")
 @click.option("--redact", metavar="REGEX", multiple=True, help="With --update, treat matching text as a secret too.")
+@executor_option
 @running.drift_option
 @running.speed_option
 @running.allow_host_option
@@ -59,6 +62,7 @@ def command(
     junit: Path | None,
     update: bool,
     redact: tuple[str, ...],
+    executor: str | None,
     drift: DriftMode,
     speed: float,
     allow_hosts: tuple[str, ...],
@@ -86,7 +90,8 @@ def command(
     )
     check = Check(replay=options, command=program, time_limit=timeout, compares_stdout=compares_stdout)
     results = []
-    for result in run_suite(chosen, check, jobs or os.cpu_count() or 1, say, update=update, redact=redact):
+    jobs = jobs or (_SENT_AT_ONCE if executor else os.cpu_count() or 1)
+    for result in run_suite(chosen, check, jobs, say, cluster=cluster_named(executor), update=update, redact=redact):
         results.append(result)
         if not as_json:
             verification.print_result(result)

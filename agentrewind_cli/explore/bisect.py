@@ -24,7 +24,7 @@ from agentrewind_cli.explore.scorers.scoring import GoalOptions, Scoring
 from agentrewind_cli.explore.search.manifest import SEARCHES
 from agentrewind_cli.explore.trials import Pace, Trial, Trials
 from agentrewind_cli.gateway.plan import Program, ReplayOptions, Say, plan_replay
-from agentrewind_cli.session.bundled import source_path
+from agentrewind_cli.session.bundled import address
 from agentrewind_cli.session.events import ModelCall, Record
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.store import Store, new_id
@@ -118,7 +118,7 @@ class Bisecting:
             verdict="step" if culprit else "always-fails" if history else "not-reproduced",
             step=culprit.step if culprit else None,
             site=culprit.site if culprit else "",
-            parent=str(source_path(self.forking.session)),
+            parent=address(self.forking.session),
             scoring=self._trials.redacted(self._scoring.description),
             probes=len(history),
             rollouts=len(self._done),

@@ -22,7 +22,7 @@ from agentrewind_cli.explore.live import LiveOptions
 from agentrewind_cli.gateway.destination import Destination
 from agentrewind_cli.gateway.plan import Program, Say, live_routes, plan_source, secret_rules
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.bundled import source_path
+from agentrewind_cli.session.bundled import address
 from agentrewind_cli.session.events import ModelCall, Record, Reply, Request, ToolRequest
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import PLACEHOLDER, restore, restore_value
@@ -124,7 +124,7 @@ class Comparing:
     def _comparison(self, calls: list[ComparedCall]) -> Comparison:
         return Comparison(
             ok=not any(call.live.error for call in calls),
-            session=str(source_path(self._session)),
+            session=address(self._session),
             model=self._options.model,
             steps=[row.event.step for row in self.rows],
             skipped=self._skipped,

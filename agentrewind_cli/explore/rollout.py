@@ -1,9 +1,7 @@
 """One fork as a job: it can be pickled, holds no key, and runs in a thread, a process or on another machine."""
 
 import copy
-import io
 import shutil
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -20,18 +18,17 @@ from agentrewind_cli.explore.quiet import run_quietly
 from agentrewind_cli.explore.rerun import program_for
 from agentrewind_cli.gateway.outcome import Outcome
 from agentrewind_cli.gateway.plan import Plan, Program
-from agentrewind_cli.session import bundle, jsonio
+from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.files import replace_file
 from agentrewind_cli.session.model import Session
+from agentrewind_cli.session.parcel import Parcel, check_project
 from agentrewind_cli.session.reader import META_FILE, StoredSession
-from agentrewind_cli.session.store import relative_folder
 
 
 class Rollout(Struct, kw_only=True):
     """Whoever makes one has settled that its command may run."""
 
-    parent: Session | bytes
-    """A bundle, if the job travels."""
+    parent: Session | Parcel
     options: ForkOptions
     folder: Path
     child: Path
@@ -45,7 +42,7 @@ class Rollout(Struct, kw_only=True):
             raise RewindError("Only a stored session can be sent to a worker.", "Run `agentrewind import` on it first.")
         live = replace(self.options.live, upstreams={**hosts, **self.options.live.upstreams})
         options = replace(self.options, live=live, trust=self.options.trust or not parent.meta.foreign)
-        return replace(self, parent=_bundled(parent), options=options)
+        return replace(self, parent=Parcel.of(parent), options=options)
 
 
 class Ran(Struct, kw_only=True):
@@ -55,19 +52,19 @@ class Ran(Struct, kw_only=True):
     stderr: str = ""
     """Its end. Both are redacted."""
     said: list[str] = []
-    child: bytes | None = None
-    """A bundle, if the job travelled."""
+    child: Parcel | None = None
+    """If the job travelled."""
 
 
 def run_rollout(job: Rollout, agent: Runner | None = None) -> Ran:
     """`agent` stands for the command."""
-    if not isinstance(job.parent, bytes):
+    if not isinstance(job.parent, Parcel):
         return _run(job, copy.copy(job.parent), agent)
-    with tempfile.TemporaryDirectory(prefix="agentrewind-rollout-") as scratch:
-        parent = _extracted(job.parent, Path(scratch, "parent"), job.folder)
-        child = Path(scratch, "children", job.child.name)
+    check_project(job.folder)
+    with job.parent.opened(job.folder) as parent:
+        child = parent.path.with_name("children") / job.child.name
         ran = _run(replace(job, child=child), parent, None)
-        return replace(ran, child=_bundled(StoredSession(child)) if ran.report.child else None)
+        return replace(ran, child=Parcel.of(StoredSession(child)) if ran.report.child else None)
 
 
 def bring_home(job: Rollout, ran: Ran) -> Ran:
@@ -76,9 +73,9 @@ def bring_home(job: Rollout, ran: Ran) -> Ran:
         return ran
     draft = job.child.with_name(f".new-{job.child.name}")
     try:
-        _extracted(ran.child, draft, job.folder)
+        ran.child.extract(draft, job.folder)
         document = jsonio.loads((draft / META_FILE).read_bytes())
-        document["foreign"] = isinstance(job.parent, bytes) or job.parent.meta.foreign
+        document["foreign"] = isinstance(job.parent, Parcel) or job.parent.meta.foreign
         replace_file(draft / META_FILE, jsonio.pretty(document))
         draft.rename(job.child)
     finally:
@@ -109,18 +106,3 @@ def _run(job: Rollout, parent: Session, agent: Runner | None) -> Ran:
         stderr=redactor.text(stderr),
         said=list(map(redactor.text, said)),
     )
-
-
-def _bundled(session: StoredSession) -> bytes:
-    bundle.pack(session, out := io.BytesIO())
-    return out.getvalue()
-
-
-def _extracted(data: bytes, path: Path, folder: Path) -> StoredSession:
-    path.mkdir(parents=True)
-    with tempfile.TemporaryDirectory(prefix="agentrewind-bundle-") as scratch:
-        (file := Path(scratch, "bundle")).write_bytes(data)
-        name = bundle.extract(file, path, cwd=relative_folder(folder, path))
-    session = StoredSession(path)
-    session.id = name
-    return session

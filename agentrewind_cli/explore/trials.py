@@ -5,7 +5,7 @@ import shutil
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from concurrent.futures import Executor, ThreadPoolExecutor, as_completed, wait
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,7 @@ from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.reader import StoredSession
 
 _LONGEST_DELAY_MS = 2000
+_STOP_POLL_S = 0.2
 _BYTES_PER_TOKEN = 4
 _PASSING_STATUSES = (408, 409, 429)
 
@@ -103,7 +104,8 @@ class Trials:
         self._said: set[str] = set()
 
     def check(self) -> None:
-        self._forking.check_provider()
+        if self._executor is None:  # A worker has keys of its own.
+            self._forking.check_provider()
         if self._scoring.judge_target:
             self._scoring.judge_target.check(needs_key=True)
 
@@ -204,9 +206,11 @@ class Trials:
         if self._executor is None:
             return run_rollout(job, self._agent)
         is_local = isinstance(self._executor, ThreadPoolExecutor)
-        return bring_home(
-            job, self._executor.submit(run_rollout, job if is_local else job.packed(self._hosts())).result()
-        )
+        future = self._executor.submit(run_rollout, job if is_local else job.packed(self._hosts()))
+        while not wait([future], _STOP_POLL_S).done:
+            if self._stopped.is_set() and future.cancel():
+                raise RewindError("interrupted")
+        return bring_home(job, future.result())
 
     def _hosts(self) -> dict[str, str]:
         """A bundle is a stranger's session to a worker, so the hosts that were accepted here are named."""

@@ -17,6 +17,7 @@ from agentrewind_cli.session.files import read_json_lines
 from agentrewind_cli.session.meta import iso_time
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.reader import StoredSession
+from agentrewind_cli.session.remote import address_of
 
 ANNOTATIONS_FILE = "annotations.jsonl"
 """Their name inside a bundle."""
@@ -40,7 +41,7 @@ def annotations_path(session: Session) -> Path:
     import platformdirs
 
     folder = platformdirs.user_data_path("agentrewind", appauthor=False) / "annotations"
-    return folder / _file_name(f"{source_path(session).resolve()}\n{session.id}")
+    return folder / _file_name(f"{address_of(source_path(session).resolve())}\n{session.id}")
 
 
 def read_annotations(session: Session) -> list[Annotation]:

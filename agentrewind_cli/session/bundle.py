@@ -1,5 +1,6 @@
 """A session as one file: a zstd tar that opens with a manifest of hashes. docs/bundles.md describes it."""
 
+import contextlib
 import hashlib
 import io
 import os
@@ -18,7 +19,9 @@ from agentrewind_cli.session.annotations import ANNOTATIONS_FILE
 from agentrewind_cli.session.blobs import BLOB_NAME
 from agentrewind_cli.session.bundled import BundledSession
 from agentrewind_cli.session.events import Record
+from agentrewind_cli.session.files import scratch_folder
 from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE, StoredSession
+from agentrewind_cli.session.remote import address_of
 from agentrewind_cli.session.store import STORE_NAME, Store, check_id, is_session, relative_folder, replace_session
 
 FORMAT = "agentrewind-bundle"
@@ -74,10 +77,13 @@ def pack(session: StoredSession, out: IO[bytes], annotations: bytes = b"") -> No
                 archive.addfile(member, file)
 
 
-def extract(bundle: Path, folder: Path, *, cwd: str | None = None, max_size: int = MAX_UNPACKED_SIZE) -> str:
-    """Fill an empty folder with the session, marked foreign, and give its id. `cwd` replaces `meta.cwd`."""
+def extract(file: IO[bytes], folder: Path, bundle: str, *, cwd: str | None, max_size: int = MAX_UNPACKED_SIZE) -> str:
+    """Fill an empty folder with the session, marked foreign, and give its id. `cwd` replaces `meta.cwd`.
+
+    `file` is closed afterwards; `bundle` is its name in messages.
+    """
     try:
-        with bundle.open("rb") as file:
+        with file:
             reader = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
             session_id = _extract(io.BufferedReader(reader, _CHUNK), folder, max_size)
         meta = _foreign_meta(folder / META_FILE, cwd)
@@ -107,7 +113,7 @@ def unpack(bundle: Path, destination: Path, *, replace: bool = False, max_size: 
     try:
         # Only in a project's own store does the stored folder still lead anywhere.
         cwd = None if parent.name == STORE_NAME else relative_folder(Path.cwd(), draft)
-        session_id = extract(bundle, draft, cwd=cwd, max_size=max_size)
+        session_id = extract(bundle.open("rb"), draft, address_of(bundle), cwd=cwd, max_size=max_size)
         target = parent / check_id(session_id) if is_store else destination
         _move_in(draft, target, replace)
     finally:
@@ -132,14 +138,9 @@ def _move_in(draft: Path, target: Path, replace: bool) -> None:
 
 def open_in_place(bundle: Path) -> BundledSession:
     """The bundle's session, in a temporary folder that lasts as long as this process."""
-    import atexit
-    import tempfile
-
-    scratch = Path(tempfile.mkdtemp(prefix="agentrewind-bundle-"))
-    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
-    folder = scratch / "session"
+    folder = scratch_folder() / "session"
     folder.mkdir()
-    session_id = extract(bundle, folder, cwd=Path.cwd().as_posix())
+    session_id = extract(bundle.open("rb"), folder, address_of(bundle), cwd=Path.cwd().as_posix())
     return BundledSession(folder, bundle, session_id)
 
 
@@ -208,6 +209,12 @@ def _read_manifest(stream: IO[bytes], member: tarfile.TarInfo | None, max_size: 
 def _belongs(name: str) -> bool:
     folder, _, blob = name.partition("/")
     return name in (META_FILE, EVENTS_FILE, ANNOTATIONS_FILE) or (folder == "blobs" and bool(BLOB_NAME.fullmatch(blob)))
+
+
+def mark_foreign(meta: Path) -> None:
+    """For a session that came from elsewhere as a folder. One whose meta.json does not parse will not run either."""
+    with contextlib.suppress(ValueError):
+        meta.write_bytes(_foreign_meta(meta, Path.cwd().as_posix()))
 
 
 def _foreign_meta(path: Path, cwd: str | None = None) -> bytes:

@@ -71,6 +71,17 @@ def read_json_lines(path: Path, skipped: Counter[str]) -> Iterator[dict[str, Any
             skipped["line that is not a JSON object"] += 1
 
 
+def scratch_folder() -> Path:
+    """It lasts as long as this process."""
+    import atexit
+    import shutil
+    import tempfile
+
+    folder = tempfile.mkdtemp(prefix="agentrewind-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
+
+
 def replace_file(path: Path, content: bytes, mode: int = 0o666) -> None:
     """Write aside and rename, so that a reader or a crash sees the old file or the new one."""
     aside = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")

@@ -11,6 +11,7 @@ from agentrewind_cli.session.loader import LogEntry
 from agentrewind_cli.session.meta import unix_ms
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE
+from agentrewind_cli.session.remote import fetch, is_url
 from agentrewind_cli.session.scope import project_of, source_of
 from agentrewind_cli.session.sources import FoundLog, Loaders, Place, Sources, Warn
 from agentrewind_cli.session.store import STORE_NAME, Store, is_session
@@ -106,6 +107,8 @@ class Finder(Sources):
         """The whole store that a selector means, if it does; with none, the current one."""
         if selector is None:
             return self.store
+        if is_url(selector):
+            return store_at(fetch(selector))
         is_id = Path(selector).name == selector and (selector == LATEST or is_session(self.store.path / selector))
         return None if is_id or not selector else store_at(Path(selector).expanduser())
 
@@ -115,7 +118,7 @@ class Finder(Sources):
             raise RewindError("The session's name is empty.", "Give an id, a path or `latest`.")
         if selector == LATEST:
             return [Place(self._latest().path)]
-        path = Path(os.path.abspath(os.path.expanduser(selector)))
+        path = fetch(selector) if is_url(selector) else Path(os.path.abspath(os.path.expanduser(selector)))
         is_name = os.path.basename(selector) == selector and not selector.startswith((".", "~"))
         if is_name and not is_session(path) and is_session(self.store.path / selector):
             return [Place(self.store.path / selector)]

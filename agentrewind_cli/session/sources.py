@@ -77,7 +77,7 @@ class Sources:
             folders[:] = sorted(set(folders) - _UNSEARCHED)
             for path in (here / name for name in sorted(files)):
                 try:
-                    if path.is_file() and self.loader_of(path):
+                    if path.is_file() and (self.loader_of(path) or _is_bundle(path)):
                         yield Place(path)
                 except (OSError, RewindError) as error:
                     self.warn(f"Skipped a file: {error}")
@@ -102,11 +102,10 @@ class Sources:
                 # Another recorder's folder can have files of the same names.
                 if self.loader_of(path) is None:
                     raise
-        elif not path.is_dir():
-            from agentrewind_cli.session import bundle
+        elif not path.is_dir() and _is_bundle(path):
+            from agentrewind_cli.session.bundle import open_in_place
 
-            if bundle.is_bundle(_head(path)):
-                return [bundle.open_in_place(path)]
+            return [open_in_place(path)]
         if (loader := self.loader_of(path)) is None:
             if path.is_file() and not _head(path).strip():
                 raise RewindError(f"{path} is empty.", "Give a session, a bundle or a log.")
@@ -132,6 +131,12 @@ def loaded_events(session: Session) -> Iterator[Event]:
 
 def unreadable(path: Path, loader: str, error: Exception) -> RewindError:
     return RewindError(f"The {loader} loader cannot read {path}: {error!r}.", "Check that the file is whole.")
+
+
+def _is_bundle(path: Path) -> bool:
+    from agentrewind_cli.session.bundle import is_bundle
+
+    return is_bundle(_head(path))
 
 
 def _head(path: Path) -> bytes:

@@ -17,10 +17,11 @@ class Cli:
         self.folder = folder
         self.store = folder / ".rewind"
         self.env = {}
+        self.executable = EXECUTABLE
 
     def __call__(self, *args, status=0, env=None, cwd=None, input="", text=True):
         result = subprocess.run(
-            [EXECUTABLE, *map(str, args)],
+            [self.executable, *map(str, args)],
             cwd=cwd or self.folder,
             env=self._environment(env),
             input=input if text or input else b"",
@@ -42,7 +43,7 @@ class Cli:
 
     def start(self, *args, env=None, **options):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        command = [EXECUTABLE, *map(str, args)]
+        command = [self.executable, *map(str, args)]
         return subprocess.Popen(command, cwd=self.folder, env=self._environment(env), **pipes | options)
 
     def _environment(self, extra):

@@ -3,11 +3,15 @@
 import fcntl
 import hashlib
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-CACHE = Path(os.environ.get("AGENTREWIND_TEST_INSTALLS") or Path(__file__).parents[2] / ".venv-installs")
+import pytest
+
+ROOT = Path(__file__).parents[2]
+CACHE = Path(os.environ.get("AGENTREWIND_TEST_INSTALLS") or ROOT / ".venv-installs")
 INSTALLER_ENV = dict(os.environ)
 """Taken before the tests scrub it: package managers need the machine's registry settings. The product never gets it."""
 
@@ -29,6 +33,24 @@ def python_with(*requirements):
         _run(folder / "bin" / "python", "-m", "pip", "install", "--quiet", *requirements)
 
     return _once(("python", *requirements), install) / "bin" / "python"
+
+
+def with_extras():
+    """The folder of programs in an environment that holds this checkout with every extra."""
+    return python_with("--constraint", ROOT / "constraints.txt", "--editable", f"{ROOT}[all]").parent
+
+
+def program(name):
+    """The one on the PATH, else conda-forge's."""
+    if found := shutil.which(name):
+        return Path(found)
+    if not shutil.which("micromamba"):
+        pytest.skip(f"neither {name} nor micromamba is installed")
+
+    def install(folder):
+        _run("micromamba", "create", "--quiet", "--yes", "--prefix", folder / "env", "--channel", "conda-forge", name)
+
+    return _once(("conda", name), install) / "env" / "bin" / name
 
 
 def _once(key, install):

@@ -34,7 +34,7 @@ from agentrewind_cli.gateway.plan import (
     plan_source,
     secret_rules,
 )
-from agentrewind_cli.session.bundled import source_path
+from agentrewind_cli.session.bundled import address
 from agentrewind_cli.session.events import HttpCall, ModelCall
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.reader import StoredSession
@@ -80,7 +80,7 @@ class Forking:
         codec = request and live.codec_for(request)
         return Planned(
             ok=True,
-            parent=str(source_path(self.session)),
+            parent=address(self.session),
             provider=target.route.name if target else "",
             client=codec.name if codec else "",
             at_step=self.place.event.step,

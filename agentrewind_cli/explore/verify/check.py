@@ -2,6 +2,7 @@
 
 import time
 from difflib import unified_diff
+from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,7 +17,7 @@ from agentrewind_cli.explore.rerun import program_for
 from agentrewind_cli.explore.verify.results import Result
 from agentrewind_cli.gateway.outcome import Outcome
 from agentrewind_cli.gateway.plan import Program, ReplayOptions, plan_replay, secret_rules
-from agentrewind_cli.session.bundled import source_path
+from agentrewind_cli.session.bundled import address
 from agentrewind_cli.session.reader import StoredSession
 from agentrewind_cli.session.store import Store
 
@@ -30,11 +31,13 @@ class Check(Struct, kw_only=True):
     compares_stdout: bool = False
 
 
-def run_check(session: StoredSession, check: Check) -> Result:
+def run_check(session: StoredSession, check: Check, folder: Path | None = None) -> Result:
+    """`folder` is where the program runs, if another machine has settled that and whether it may."""
     started = time.monotonic()
-    result = Result(id=session.id, path=str(source_path(session)))
+    result = Result(id=session.id, path=address(session))
     try:
-        result = _examined(session, program_for(session, check.command, trust=check.replay.trust), check, result)
+        program = program_for(session, check.command, trust=check.replay.trust)
+        result = _examined(session, replace(program, folder=folder or program.folder), check, result)
     except (RewindError, OSError) as error:
         result.reason = str(error)
     return replace(result, ok=not result.reason, seconds=round(time.monotonic() - started, 3))

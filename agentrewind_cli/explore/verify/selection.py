@@ -9,6 +9,7 @@ from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.verify.results import Result, Skipped
 from agentrewind_cli.session.bundled import source_path
 from agentrewind_cli.session.reader import StoredSession
+from agentrewind_cli.session.remote import address_of
 from agentrewind_cli.session.selectors import Finder
 from agentrewind_cli.session.store import Store, is_session
 
@@ -39,13 +40,13 @@ def select(selectors: Sequence[str], finder: Finder, tags: Collection[str], *, h
         try:
             session = StoredSession(found) if isinstance(found, Path) else found
         except (RewindError, OSError) as error:
-            selection.unreadable.append(Result(id=path.name, path=str(path), reason=f"invalid: {error}"))
+            selection.unreadable.append(Result(id=path.name, path=address_of(path), reason=f"invalid: {error}"))
             continue
         reason = "" if is_named else _why_no_test(session, has_command)
         if tags and not set(tags) & set(session.meta.tags):
             reason = reason or "it has none of the tags"
         if reason:
-            selection.skipped.append(Skipped(id=session.id, reason=reason, path=str(path)))
+            selection.skipped.append(Skipped(id=session.id, reason=reason, path=address_of(path)))
         else:
             selection.sessions.append(session)
     return selection

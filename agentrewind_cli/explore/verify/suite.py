@@ -1,32 +1,82 @@
-"""Runs the chosen sessions side by side."""
+"""Runs the chosen sessions side by side, here or on a cluster."""
 
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from pathlib import Path
 
+from msgspec.structs import replace
+
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.explore.rerun import program_for
 from agentrewind_cli.explore.verify.check import Check, run_check
 from agentrewind_cli.explore.verify.results import Result
 from agentrewind_cli.explore.verify.selection import Selection
 from agentrewind_cli.explore.verify.update import updated
 from agentrewind_cli.gateway.child import stopping_children
 from agentrewind_cli.gateway.plan import Say
+from agentrewind_cli.session.bundled import address
+from agentrewind_cli.session.parcel import Parcel, check_project
+from agentrewind_cli.session.reader import StoredSession
 
 
 def run_suite(
-    chosen: Selection, check: Check, jobs: int, say: Say, *, update: bool = False, redact: Sequence[str] = ()
+    chosen: Selection,
+    check: Check,
+    jobs: int,
+    say: Say,
+    *,
+    cluster: Executor | None = None,
+    update: bool = False,
+    redact: Sequence[str] = (),
 ) -> Iterator[Result]:
-    """Each result as it comes. Live runs take turns, since their tools are real."""
+    """Each result as it comes. Live runs take turns, and stay on this machine, which has the keys."""
     yield from chosen.unreadable
     drifted = []
-    with ThreadPoolExecutor(jobs) as executor, stopping_children():
-        pending = {executor.submit(run_check, session, check): session for session in chosen.sessions}
-        try:
-            for future in as_completed(pending):
-                if (result := future.result()).drifts and update:
-                    drifted.append((pending[future], result))
-                else:
-                    yield result
-        finally:
-            for future in pending:
-                future.cancel()
+    with ThreadPoolExecutor(jobs) as threads, stopping_children():
+
+        def submit(session: StoredSession) -> Future[Result]:
+            return _send(session, check, cluster) if cluster else threads.submit(run_check, session, check)
+
+        for session, result in _as_they_end(chosen.sessions, submit, jobs):
+            if result.drifts and update:
+                drifted.append((session, result))
+            else:
+                yield result
     for session, result in sorted(drifted, key=lambda pair: pair[0].path):
         yield updated(session, result, check, redact, say)
+
+
+def _as_they_end(
+    sessions: Sequence[StoredSession], submit: Callable[[StoredSession], Future[Result]], jobs: int
+) -> Iterator[tuple[StoredSession, Result]]:
+    waiting = list(reversed(sessions))
+    running: dict[Future[Result], StoredSession] = {}
+    while waiting or running:
+        if waiting and len(running) < jobs:
+            running[submit(waiting[-1])] = waiting[-1]
+            waiting.pop()
+            continue
+        for future in wait(running, return_when=FIRST_COMPLETED).done:
+            session = running.pop(future)
+            try:
+                yield session, future.result()
+            except (RewindError, OSError) as error:
+                yield session, Result(id=session.id, path=address(session), reason=str(error))
+
+
+def _send(session: StoredSession, check: Check, cluster: Executor) -> Future[Result]:
+    """To a worker every bundle is a stranger's, so trust is settled here."""
+    try:
+        folder = program_for(session, check.command, trust=check.replay.trust).folder
+        trusted = replace(check, replay=replace(check.replay, trust=check.replay.trust or not session.meta.foreign))
+        return cluster.submit(_check_parcel, Parcel.of(session), folder, trusted)
+    except (RewindError, OSError) as error:
+        failed: Future[Result] = Future()
+        failed.set_exception(error)
+        return failed
+
+
+def _check_parcel(parcel: Parcel, folder: Path, check: Check) -> Result:
+    check_project(folder)
+    with parcel.opened(folder) as session:
+        return run_check(session, check, folder)

@@ -17,7 +17,7 @@ from agentrewind_cli.explore.verify.results import Result
 from agentrewind_cli.gateway import environment
 from agentrewind_cli.gateway.outcome import Outcome
 from agentrewind_cli.gateway.plan import RecordOptions, Say, Source, live_routes, plan_record
-from agentrewind_cli.session.bundled import BundledSession
+from agentrewind_cli.session.bundled import address
 from agentrewind_cli.session.events import ModelCall
 from agentrewind_cli.session.reader import StoredSession
 from agentrewind_cli.session.store import Store, replace_session
@@ -39,7 +39,7 @@ def updated(session: StoredSession, drifted: Result, check: Check, redact: Seque
 
 def _record_again(session: StoredSession, draft: Path, check: Check, redact: Sequence[str], say: Say) -> Outcome:
     meta = session.meta
-    if isinstance(session, BundledSession) or meta.origin != "record":
+    if address(session) != str(session.path) or meta.origin != "record":
         raise RewindError("only a recording in a store can be made again.")
     program = program_for(session, check.command, trust=check.replay.trust)
     config = load_config(program.folder)
