@@ -10,7 +10,6 @@ from agentrewind_cli.analysis.cost import Spend
 from agentrewind_cli.analysis.timeline import timeline
 from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.engine.fork import Point
-from agentrewind_cli.engine.redaction import Redactor
 from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.errors import EXIT_DRIFT, RewindError
 from agentrewind_cli.explore.bounds import Count
@@ -136,7 +135,7 @@ class Bisecting:
         outcome = self._agent(plan) if self._agent else run_quietly(plan, self._options.pace.timeout)[0]
         if outcome.drifts and (session.meta.finished or outcome.drifts[0].kind not in ("extra", "overrun")):
             raise Drifted(session, outcome.drifts)
-        output = Redactor(forking.secret_rules()).text((outcome.stdout or b"").decode(errors="replace"))
+        output = self._trials.redacted((outcome.stdout or b"").decode(errors="replace"))
         evidence = Evidence.of(list(timeline(session, installed())), output, no_spend(), whole=True)
         evidence.fork = {"sessionId": session.id, "child": str(session.path), "childExit": outcome.child_exit}
         evidence.fork |= {"atStep": None, "divergedAtStep": None}

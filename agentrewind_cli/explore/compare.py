@@ -12,20 +12,20 @@ from agentrewind_cli.analysis.align import similarity
 from agentrewind_cli.analysis.cost import Spend, spend_of
 from agentrewind_cli.analysis.timeline import Row, timeline
 from agentrewind_cli.engine.codec import Overrides
-from agentrewind_cli.engine.redaction import Redactor
 from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore import live
 from agentrewind_cli.explore.bounds import Count
 from agentrewind_cli.explore.fork.report import total_spend
 from agentrewind_cli.explore.live import LiveOptions
+from agentrewind_cli.explore.secrecy import Censor
 from agentrewind_cli.gateway.destination import Destination
-from agentrewind_cli.gateway.plan import Program, Say, live_routes, plan_source, secret_rules
+from agentrewind_cli.gateway.plan import Program, Say, live_routes, plan_source
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.bundled import address
 from agentrewind_cli.session.events import ModelCall, Record, Reply, Request, ToolRequest
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.session.placeholders import PLACEHOLDER, restore, restore_value
+from agentrewind_cli.session.placeholders import PLACEHOLDER, restore_value
 
 
 class CompareOptions(Struct, kw_only=True):
@@ -86,9 +86,7 @@ class Comparing:
         self._session = session
         self._options = options
         self._plan, self._source = plan_source(session, Program(), say, trust=False)
-        self._rules = secret_rules(self._plan.program.environ, self._plan.config)
-        for secret in self._source.matcher.bindings.secrets():
-            self._rules.learn(secret, "recorded")
+        self._redacted = Censor(self._source.secret_rules(self._plan.program.environ, self._plan.config))
         rows = [row for row in timeline(session, installed()) if self._is_chosen(row)]
         self.rows = list(filter(_is_answered, rows))
         self._skipped = [row.event.step for row in rows if not _is_answered(row)]
@@ -154,7 +152,7 @@ class Comparing:
             only = chosen.route_name(request)
             routes = live_routes(self._source, environ, chosen.flags_for(request), self._plan.config, only)
             target = self._targets[request.route] = live.Target(chosen, request, routes, environ)
-            self._rules.learn(target.key, "key")
+            self._redacted.rules.learn(target.key, "key")
             live.check_model(self._destination(request), request, live.codec_for(request), self._options.model)
         return bool(PLACEHOLDER.search(request.body.text))
 
@@ -194,8 +192,8 @@ class Comparing:
         """Redacted, with secrets left unnumbered, as the two sides count them differently. Call ids always differ."""
         reply = row.reply or Reply()
         asked = [{"name": call.name, "args": call.args} for call in reply.tool_calls]
-        redacted = Redactor(self._rules).data(jsonio.dumps([reply.text, asked, row.error])).decode()
-        text, asked, error = jsonio.loads(PLACEHOLDER.sub("[redacted]", restore(redacted, {})))
+        redacted = jsonio.dumps(self._redacted([reply.text, asked, row.error])).decode()
+        text, asked, error = jsonio.loads(PLACEHOLDER.sub("[redacted]", redacted))
         return Answer(
             model=row.model,
             text=text,

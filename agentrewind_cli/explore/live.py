@@ -112,7 +112,7 @@ class Target:
         if options.api_key_env or self.changes_provider or not brings_key:
             is_token = (self.key_variable or "").endswith(("AUTH_TOKEN", "AD_TOKEN"))
             credentials = (Provider() if is_token else provider).credentials(self.key) if self.key else {}
-        codec = installed().named("codec").get(provider.codec) if self.changes_provider else None
+        codec = codec_of_provider(provider) if self.changes_provider else None
         return Destination(route=self.route, headers=options.attribution, credentials=credentials, codec=codec)
 
 
@@ -139,9 +139,17 @@ def request_of(call: ModelCall, bindings: Bindings, options: LiveOptions, *, as_
     model = prompt.model or (call.reply.model if call.reply else "")
     family = next((name for start, name in _FAMILIES.items() if model.startswith(start)), "openai")
     provider = options.chosen_provider() or installed().providers[family]
-    codec: Codec = installed().named("codec")[provider.codec]
+    codec = codec_of_provider(provider)
     # Another recorder's names for parameters need not be the provider's.
     return replace(codec.write_request(replace(prompt, model=model, params={}, stream=False)), route=provider.name)
+
+
+def codec_of_provider(provider: Provider) -> Codec:
+    """The one in which to write a new request for it."""
+    codec: Codec | None = installed().named("codec").get(provider.codec)
+    if codec is None or type(codec).write_request is Codec.write_request:
+        raise RewindError(f"No codec can write a new request for {provider.name}.", "Choose another provider.")
+    return codec
 
 
 def codec_for(request: Request) -> Codec:

@@ -9,13 +9,13 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from agentrewind_cli.engine.redaction import Redactor
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.fork.forking import Forking, Runner
 from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.explore.fork.report import ForkReport
 from agentrewind_cli.explore.quiet import run_quietly
 from agentrewind_cli.explore.rerun import program_for
+from agentrewind_cli.explore.secrecy import Censor
 from agentrewind_cli.gateway.outcome import Outcome
 from agentrewind_cli.gateway.plan import Plan, Program
 from agentrewind_cli.session import jsonio
@@ -97,12 +97,12 @@ def _run(job: Rollout, parent: Session, agent: Runner | None) -> Ran:
         program = replace(program_for(parent, job.options.command, trust=True), folder=job.folder)
     forking = Forking(parent, job.options, said.append, program)
     forked = forking.run(job.child, agent or quietly, job.extra)
-    redactor = Redactor(forking.secret_rules())
-    stdout = redactor.text((forked.outcome.stdout or b"").decode(errors="replace"))
+    redacted = Censor(forking.secret_rules())
+    stdout = redacted((forked.outcome.stdout or b"").decode(errors="replace"))
     return Ran(
         report=forked.report,
         timed_out=forked.outcome.timed_out,
         stdout=stdout,
-        stderr=redactor.text(stderr),
-        said=list(map(redactor.text, said)),
+        stderr=redacted(stderr),
+        said=redacted(said),
     )

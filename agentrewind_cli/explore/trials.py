@@ -15,7 +15,6 @@ from msgspec.structs import replace
 from agentrewind_cli.analysis.cost import Spend
 from agentrewind_cli.analysis.timeline import Row, timeline
 from agentrewind_cli.engine.drift import Drift
-from agentrewind_cli.engine.redaction import Redactor
 from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.bounds import Amount, Count, Positive
@@ -26,6 +25,7 @@ from agentrewind_cli.explore.rollout import Ran, Rollout, bring_home, run_rollou
 from agentrewind_cli.explore.scorers.evidence import Evidence
 from agentrewind_cli.explore.scorers.score import Score, ScoringFailed
 from agentrewind_cli.explore.scorers.scoring import Scoring
+from agentrewind_cli.explore.secrecy import Censor
 from agentrewind_cli.gateway.child import stopping_children
 from agentrewind_cli.session.events import HttpCall
 from agentrewind_cli.session.model import Session
@@ -97,7 +97,7 @@ class Trials:
         self._pace = pace
         self._agent = agent
         self._executor = executor
-        self._rules = forking.secret_rules()
+        self.redacted = Censor(forking.secret_rules())
         self._stopped = threading.Event()
         self._lock = threading.Lock()
         self._next_start = 0.0
@@ -134,9 +134,6 @@ class Trials:
                 if trial.attempts:
                     on_end(trial)
 
-    def redacted(self, value: Any) -> Any:
-        return Redactor(self._rules).value(value)
-
     def _carry_out(self, trial: Trial) -> None:
         trial.error = "interrupted"
         for delay in self._delays():
@@ -172,6 +169,10 @@ class Trials:
             ran = self._execute(trial)
         except (RewindError, OSError) as error:
             return str(error), False
+        except Exception as error:
+            if self._executor is None:
+                raise
+            return f"the worker failed: {type(error).__name__}: {error}", True
         report = ran.report
         trial.child_exit, trial.drifts, trial.stdout = report.child_exit, report.drifts, ran.stdout
         trial.spent.add(report.tokens_spent or no_spend())

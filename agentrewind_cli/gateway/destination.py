@@ -1,11 +1,13 @@
 """Sending a model call somewhere other than the program meant: another host, key or provider."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from agentrewind_cli import __version__
 from agentrewind_cli.engine.codec import Codec
 from agentrewind_cli.engine.redaction.credentials import without_credentials
 from agentrewind_cli.engine.redaction.shapes import is_secret_header
@@ -16,6 +18,7 @@ from agentrewind_cli.session.events import Failure, HttpCall, Prompt, Request, R
 if TYPE_CHECKING:
     from agentrewind_cli.gateway.http.pool import Pool
 
+_ANY_PROMPT = Prompt(model="any")
 _LIMIT_NAMES = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens")
 _LIMIT_BY_CODEC = {"openai-chat": "max_completion_tokens", "openrouter": "max_tokens", "anthropic": "max_tokens"}
 _GEMINI_TUNING = "generationConfig"
@@ -36,7 +39,7 @@ class Destination(Struct, kw_only=True):
         """Whether the provider speaks another format than the request."""
         if self.codec is None or request.route == self.route.name:
             return False
-        return not (self.codec.recognises(request) or codec.recognises(self.codec.write_request(Prompt(model="m"))))
+        return not (self.codec.recognises(request) or codec.recognises(self.codec.write_request(_ANY_PROMPT)))
 
     def outgoing(self, request: Request, codec: Codec) -> Request:
         """The request as this destination must get it."""
@@ -60,6 +63,9 @@ class Destination(Struct, kw_only=True):
         request = call.override or call.request
         assert request
         outgoing = self.outgoing(request, codec)
+        if self.codec is None:  # Other recorders drop the headers that a format requires.
+            with contextlib.suppress(NotImplementedError):
+                outgoing = replace(outgoing, headers=codec.write_request(_ANY_PROMPT).headers | outgoing.headers)
         await _exchange(call, outgoing, self.route, pool, environ)
         if call.response and self.codec and self.translates(request, codec):
             status, reply = call.response.status, self.codec.read_response(outgoing, call.response)
@@ -75,7 +81,8 @@ async def _exchange(call: HttpCall, request: Request, route: Route, pool: "Pool"
     from agentrewind_cli.gateway.http.headers import by_name, end_to_end
 
     url = route.url(request, environ)
-    request = replace(request, headers=request.headers | {"accept-encoding": "identity"})
+    headers = {"user-agent": f"agentrewind/{__version__}", **request.headers, "accept-encoding": "identity"}
+    request = replace(request, headers=headers)
     request = route.provider.prepare(request, url, environ)
     async with pool.request(request.method, url, end_to_end(request.headers.items()), request.body.data) as answer:
         while not answer.is_over:

@@ -80,6 +80,13 @@ class Source:
         if isinstance(session, StoredSession) and session.meta.events_hash not in ("", session.events_hash):
             say(f"The events of {session.id} were changed after it was recorded.")
 
+    def secret_rules(self, environ: Mapping[str, str], config: Config) -> Rules:
+        """Today's secrets, and the session's."""
+        rules = secret_rules(environ, config)
+        for secret in self.matcher.bindings.secrets():
+            rules.learn(secret, "parent")
+        return rules
+
     def blob(self, name: str | None) -> bytes | None:
         """With secrets and masked values put back."""
         return None if name is None else self.matcher.bindings.data(self.session.blob(name))
@@ -229,9 +236,7 @@ def child_recorder(
     """For a fork of `source` at `step`. The parent's secrets stay secrets."""
     parent = source.session
     environ = environment.applied(plan.program.environ, plan.restored)
-    rules = secret_rules(environ, plan.config)
-    for secret in source.matcher.bindings.secrets():
-        rules.learn(secret, "parent")
+    rules = source.secret_rules(environ, plan.config)
     meta = Meta(
         origin="fork",
         parent=Parent(id=parent.id, uid=parent.meta.uid, step=step),

@@ -32,7 +32,6 @@ from agentrewind_cli.gateway.plan import (
     child_recorder,
     live_routes,
     plan_source,
-    secret_rules,
 )
 from agentrewind_cli.session.bundled import address
 from agentrewind_cli.session.events import HttpCall, ModelCall
@@ -66,7 +65,9 @@ class Forking:
             program = program or program_for(session, options.command, trust=options.trust)
         elif options.command:
             raise RewindError("--no-run runs no command.", "Leave out one of them.")
-        self.plan, self.source = plan_source(session, program or _idle_program(session), say, trust=options.trust)
+        self.plan, self.source = plan_source(
+            session, program or _idle_program(session, options), say, trust=options.trust
+        )
         self.place = locate(session, self.source.events, options)
         self.point = Point(self.place.event)
         self.call = model_call_from(self.source.events, self.place.event)
@@ -113,10 +114,7 @@ class Forking:
             target.check(needs_key=not self.place.edit and (had_key or target.changes_provider or not self.runs))
 
     def secret_rules(self) -> Rules:
-        """Today's secrets, and the parent's."""
-        rules = secret_rules(self.plan.program.environ, self.plan.config)
-        for secret in self.source.matcher.bindings.secrets():
-            rules.learn(secret, "parent")
+        rules = self.source.secret_rules(self.plan.program.environ, self.plan.config)
         if self.target:
             rules.learn(self.target.key, f"env:{self.target.key_variable}")
         return rules
@@ -250,12 +248,10 @@ def _has_command(session: Session) -> bool:
     return bool(session.meta.command and session.meta.replayable) and isinstance(session, StoredSession)
 
 
-def _idle_program(session: Session) -> Program:
+def _idle_program(session: Session, options: ForkOptions) -> Program:
     """The child of a fork that runs nothing still names the command, so that it can be forked in turn."""
-    if not _has_command(session):
-        return Program()
     try:
-        return program_for(session, (), trust=True)
+        return program_for(session, (), trust=options.trust)
     except RewindError:
         return Program()
 

@@ -15,12 +15,13 @@ from msgspec.structs import replace
 from agentrewind_cli.analysis.cost import Spend, spend_of
 from agentrewind_cli.analysis.timeline import Row
 from agentrewind_cli.engine.codec import Codec
-from agentrewind_cli.engine.redaction import Redactor, Rules
+from agentrewind_cli.engine.redaction import Rules
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore import live
 from agentrewind_cli.explore.scorers.evidence import Evidence
 from agentrewind_cli.explore.scorers.goals import json_in
 from agentrewind_cli.explore.scorers.score import Score, ScoringFailed
+from agentrewind_cli.explore.secrecy import Censor
 from agentrewind_cli.gateway.destination import Destination
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import ModelCall, Prompt, PromptMessage, Record, Reply, ToolSpec
@@ -86,7 +87,7 @@ class Judge:
         self._model = model
         self._codec = codec
         self._destination = to
-        self._rules = rules
+        self._redacted = Censor(rules)
         self._cache = cache
         self._asking: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
@@ -104,15 +105,15 @@ class Judge:
                 raise ScoringFailed(str(error), usage) from None
             with contextlib.suppress(OSError):
                 self._cache.mkdir(parents=True, exist_ok=True)
-                replace_file(file, jsonio.dumps(Redactor(self._rules).value(verdict)))
+                replace_file(file, jsonio.dumps(self._redacted(verdict)))
         return replace(score, judge_usage=usage)
 
     def _prompt(self, run: Evidence) -> Prompt:
         """The candidate is left out, so that the judge grades what it led to and equal runs share a verdict."""
-        limits, redactor = self._rubric.score_range, Redactor(self._rules)
-        rubric = redactor.data(jsonio.dumps(msgspec.to_builtins(self._rubric))).decode()
+        limits = self._rubric.score_range
+        rubric = jsonio.dumps(self._redacted(msgspec.to_builtins(self._rubric))).decode()
         steps = [{key: value for key, value in step.items() if value and key != "model"} for step in run.trace]
-        shown = _shortened(redactor.value({"task": self._task, "steps": steps, "output": run.result}))
+        shown = _shortened(self._redacted({"task": self._task, "steps": steps, "output": run.result}))
         properties = {"reason": {"type": "string"}, "score": {"type": "number"}}
         schema = {"type": "object", "properties": properties, "required": list(properties)}
         system = _INSTRUCTIONS.format(tool=_TOOL, low=limits.min, high=limits.max, rubric=rubric)

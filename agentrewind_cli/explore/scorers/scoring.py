@@ -7,7 +7,7 @@ from statistics import fmean
 from msgspec import Struct
 from msgspec.structs import replace
 
-from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.engine.codec import Codec
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore import live
 from agentrewind_cli.explore.fork.forking import Forking
@@ -93,8 +93,8 @@ class Scoring:
         model = options.judge_model or (forking.options.model if target.changes_provider else prompt.model)
         if not model or (options.judge_provider and target.changes_provider and not options.judge_model):
             raise RewindError(f"Nothing says which model of {target.route.name} judges.", "Give --judge-model.")
-        if target.changes_provider:
-            codec = installed().named("codec")[target.route.provider.codec]
+        if target.changes_provider or type(codec).write_request is Codec.write_request:
+            codec = live.codec_of_provider(target.route.provider)
         return Judge(rubric, _task(prompt), model, codec, destination, forking.secret_rules(), cache)
 
 
