@@ -241,3 +241,18 @@ def test_a_missing_key_for_a_default_host_is_found_before_anything_runs(cli, ups
     unset = {"OPENROUTER_API_KEY": None, "OPENROUTER_BASE_URL": None}
     assert "OPENROUTER_API_KEY" in cli("fork", "run", *flags, env=unset, status=2).stderr
     assert json.loads(cli("fork", "run", *flags, "--json").stdout)["providerChecked"]
+
+
+def test_draws_made_with_no_code_change_replay_in_the_prefix_and_in_the_child(cli, upstream):
+    record(cli, "import uuid\nfor turn in range(3): print(ask(str(uuid.uuid4())))")
+    output = cli("fork", "run", "--id", "child", "--step", 1).stdout
+
+    assert output.split()[1::2] == ["1", "4", "5"]
+    assert cli("replay", "child").stdout == output
+
+
+def test_an_edited_result_of_a_shell_tool_is_its_output(cli, upstream):
+    cli("record", "--id", "run", "--", "sh", "-c", "agentrewind exec -- sh -c 'echo ran | tee -a effects'")
+
+    assert cli("fork", "run", "--step", 0, "--tool-result", '"edited"').stdout.strip() == "edited"
+    assert effects(cli) == ["ran"]

@@ -143,3 +143,18 @@ def test_rollouts_travel_to_another_process_as_bundles_and_without_keys(cli, ups
     case = agentrewind.promote(result.search_id)
     assert meta(cli, case.id)["parent"]["id"] == result.nodes[0].session_id
     cli("verify", case.id)
+
+
+@pytest.mark.parametrize("elsewhere", [{}, {"provider": "anthropic", "model": "n"}])
+def test_the_official_sdk_streams_from_a_fork_and_retries_after_an_injected_failure(elsewhere):
+    import openai
+
+    def agent():
+        messages = [{"role": "system", "content": "plain"}, {"role": "user", "content": "go"}]
+        with openai.OpenAI() as client, client.chat.completions.stream(model="m", messages=messages) as stream:
+            return stream.get_final_completion().choices[0].message.content
+
+    result = agentrewind.fork(recorded(agent), agent, inject=429, system="bold", **elsewhere)
+
+    assert result.value == f"bold/{elsewhere.get('model', 'm')}()"
+    assert (result.trace.stubs, result.trace.live_model_calls) == (1, 1)
