@@ -182,6 +182,7 @@ class Trials:
             trial.rows = list(timeline(trial.session, installed()))
             trial.charged += sum(map(_charge, trial.rows))
         if ran.timed_out:
+            trial.drifts = []  # The calls that it never got to are no drift.
             return f"timed out after {self._pace.timeout:g} s", True
         if trial.session is None:
             why = "".join(f" {line}" for line in ran.stderr.strip().splitlines()[-1:])

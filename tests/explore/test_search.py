@@ -122,8 +122,8 @@ def test_a_search_whose_rollouts_all_fail_stops_early(cli, upstream, conversatio
     assert (report["rollouts"], report["stoppedReason"]) == (5, "errors")
 
 
-def test_a_rollout_that_hangs_is_stopped(cli, conversation):
-    hangs = agent(CONVERSATION + "    time.sleep(60)\n", "hangs.py")
+def test_a_rollout_that_hangs_is_stopped_and_is_no_drift(cli, conversation):
+    hangs = agent("time.sleep(60)", "hangs.py")
     report = search(cli, "--step", 1, *CANDIDATES[:2], "--goal-contains", "x", "--timeout", 1, "--", *hangs, status=1)
 
     assert "timed out" in report["nodes"][0]["error"]
