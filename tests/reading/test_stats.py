@@ -3,6 +3,7 @@ import multiprocessing
 import tempfile
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -89,7 +90,8 @@ def test_jobs_give_the_same_in_fresh_processes(arw, refund, claude):
     paths = [arw.folder / "refund.rewind", claude("first", *WORK), claude("resumed", *WORK, "More", ids="first")]
     places = dict.fromkeys(map(Place, paths), True)
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
-        far, near = (gather(places, Scope(), each, pytest.fail, subagents=True) for each in (pool, InlineExecutor()))
+        runs = [partial(run_here, each) for each in (pool, InlineExecutor())]
+        far, near = (gather(places, Scope(), run, pytest.fail, subagents=True) for run in runs)
     assert (far, far.repeated_events, far.counts.model_calls) == (near, 7, 6)
 
 
