@@ -19,7 +19,7 @@ from typing import Any
 
 import msgspec
 
-from agentrewind_cli.gateway.environment import SHIMS, Variables, with_node_shim
+from agentrewind_cli.gateway.environment import Variables, with_node_shim, with_python_shims
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import Entropy, Event
 from agentrewind_cli.session.meta import Capture
@@ -67,7 +67,7 @@ class Exchange:
             return variables | {FOLDER_VARIABLE: None}
         return variables | {
             FOLDER_VARIABLE: str(self._folder),
-            "PYTHONPATH": os.pathsep.join(filter(None, [str(SHIMS / "python"), environ.get("PYTHONPATH")])),
+            "PYTHONPATH": with_python_shims(environ),
             "NODE_OPTIONS": with_node_shim(environ, "entropy.cjs"),
         }
 

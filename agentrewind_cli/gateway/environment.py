@@ -1,5 +1,6 @@
 """The variables that a run sets for its program. None unsets one."""
 
+import os
 import re
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
@@ -55,6 +56,11 @@ def redirection(
         if exempt != "*":
             variables |= dict.fromkeys(_both_cases(["no_proxy"]), f"{exempt},127.0.0.1".lstrip(","))
     return variables | TELEMETRY_OPT_OUTS
+
+
+def with_python_shims(environ: Mapping[str, str]) -> str:
+    folder, others = str(SHIMS / "python"), environ.get("PYTHONPATH", "")
+    return others if others.startswith(folder) else os.pathsep.join(filter(None, [folder, others]))
 
 
 def with_node_shim(environ: Mapping[str, str], name: str) -> str:

@@ -128,9 +128,11 @@ class Plan(Struct, kw_only=True):
 
     def _proxy_variables(self, address: str, url: str, environ: Mapping[str, str]) -> environment.Variables:
         url = proxy.proxy_url(address, url)
-        if self.routes is None:  # A refusal needs no token.
-            return proxy.guarding(url if self.intercept else address, self.intercept, self.allow_hosts, environ)
         watched = hosts.expand([hosts.ALL_PROVIDERS], self.registry.providers)
+        if self.routes is None:  # A refusal needs no token.
+            return proxy.guarding(
+                url if self.intercept else address, self.intercept, watched, self.allow_hosts, environ
+            )
         if self.intercept:
             return proxy.intercepting(url, self.intercept, watched, environ)
         # A shell or a process that outlives the gateway would lose its network to a proxy that it did not ask for.

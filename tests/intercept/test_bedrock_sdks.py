@@ -9,7 +9,7 @@ import pytest
 
 from agentrewind_plugins.bedrock import eventstream
 from support.agents import events, replay_report, stored_bytes
-from support.installs import python_with
+from support.installs import node_packages, python_with
 from support.upstream import Answer
 
 pytestmark = pytest.mark.slow
@@ -136,3 +136,22 @@ def test_anthropics_sdk_whose_frames_are_in_base64(cli, network, bedrock, python
     lines = Path(cli.store, "run", "events.jsonl").read_bytes()
     assert b"Use " in lines and SECRET.encode() not in stored_bytes(cli.store)
     assert base64.b64encode(b'{"type":"') not in stored_bytes(cli.store)
+
+
+@pytest.mark.parametrize("flags", [[], ["--intercept", "bedrock"]])
+def test_the_javascript_sdk_which_speaks_http2(cli, network, bedrock, flags):
+    script = """
+        require("dns").lookup = (host) => { throw new Error("looked up " + host); };
+        const { BedrockRuntimeClient, ConverseStreamCommand } = require("@aws-sdk/client-bedrock-runtime");
+        const messages = [{ role: "user", content: [{ text: "Hi" }] }];
+        const command = new ConverseStreamCommand({ modelId: "m:0", messages });
+        new BedrockRuntimeClient({ region: "eu-west-1" }).send(command).then(async ({ stream }) => {
+            for await (const event of stream) process.stdout.write(event.contentBlockDelta?.delta.text ?? "");
+        });
+    """
+    cli.env["NODE_PATH"] = node_packages("@aws-sdk/client-bedrock-runtime")
+
+    recorded = cli("record", "--id", "run", *flags, "--", "node", "-e", script, env=KEYS)
+    network.stop()
+
+    assert recorded.stdout == replay_report(cli).stdout == SECRET

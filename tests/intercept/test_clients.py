@@ -27,7 +27,31 @@ require("dns").lookup = (host) => {{ throw new Error("looked up " + host); }};
 const options = {{ method: "POST", headers: {{ authorization: "Bearer " + process.env.OPENROUTER_API_KEY }} }};
 const [url, body] = ["{URL}", '{BODY}'];
 """
+# The same for a Python client that ignores the proxy variables.
+DIRECT = """
+import _socket, http.client, os
+look_up = _socket.getaddrinfo
+assert look_up.__module__ == "_agentrewind_guard"
+def offline(host, *args, real=look_up.__globals__["_look_up"]):
+    if host != "127.0.0.1":
+        raise OSError("looked up " + host)
+    return real(host, *args)
+look_up.__globals__["_look_up"] = offline
+"""
+HTTP_CLIENT = f"""{DIRECT}
+connection = http.client.HTTPSConnection("openrouter.ai")
+headers = {{"authorization": "Bearer " + os.environ["OPENROUTER_API_KEY"]}}
+connection.request("POST", "/api/v1/chat/completions", '{BODY}', headers)
+print(connection.getresponse().read().decode())
+"""
+HTTP2 = """
+const session = require("http2").connect("https://openrouter.ai");
+const request = session.request({ ":method": "POST", ":path": new URL(url).pathname, ...options.headers });
+request.end(body).on("end", () => session.close()).pipe(process.stdout);
+"""
 CLIENTS = {
+    "http.client": [sys.executable, "-c", HTTP_CLIENT],
+    "http2": ["node", "-e", NODE + HTTP2],
     "openai": [sys.executable, "-c", OPENAI],
     "requests": [sys.executable, "-c", REQUESTS],
     "fetch": ["node", "-e", NODE + "fetch(url, { ...options, body }).then((it) => it.text()).then(console.log)"],
@@ -65,12 +89,13 @@ def test_a_hard_coded_url_records_and_replays_with_the_server_stopped(cli, netwo
 
 
 @pytest.mark.slow
-def test_aiohttp_when_it_reads_the_environment(cli, network):
-    source = f"""
+@pytest.mark.parametrize("uses_proxy", [True, False])
+def test_aiohttp(cli, network, uses_proxy):
+    source = f"""{DIRECT}
 import aiohttp, asyncio, os
 async def main():
     headers = {{"authorization": "Bearer " + os.environ["OPENROUTER_API_KEY"]}}
-    async with aiohttp.ClientSession(trust_env=True) as session:
+    async with aiohttp.ClientSession(trust_env={uses_proxy}) as session:
         print(await (await session.post("{URL}", data='{BODY}', headers=headers)).text())
 asyncio.run(main())
 """
@@ -96,3 +121,43 @@ def test_nodes_own_connection_is_named_and_left_alone(cli, network):
 
     assert document["bypassed"] == [{"host": f"api.groq.com:{network.upstream.port}", "connections": 1}]
     assert (len(network.upstream.requests), network.reached) == (1, [])
+
+
+def test_pythons_own_connection_is_named_and_a_replay_refuses_it(cli, network):
+    port = network.upstream.port
+    script = f"""{DIRECT}
+look_up.__globals__["_look_up"] = lambda host, *args: offline("127.0.0.1", *args)
+connection = http.client.HTTPSConnection("api.groq.com", {port})
+connection.request("GET", "/")
+connection.getresponse()
+"""
+
+    document = cli.json("record", "--id", "run", "--", sys.executable, "-c", script)
+    report = replay_report(cli, status=3).report
+
+    assert document["bypassed"] == [{"host": f"api.groq.com:{port}", "connections": 1}]
+    assert (len(network.upstream.requests), network.reached, report["drifts"][0]["kind"]) == (1, [], "network")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "requests.get(URL).text",
+        "urllib.request.urlopen(URL).read()",
+        "subprocess.check_output([sys.executable, '-c', f'import requests; print(requests.get({URL!r}).text)'])",
+    ],
+)
+def test_an_intercepted_call_inside_a_wrapped_tool_belongs_to_that_tool(cli, network, call):
+    script = f"""
+import agentrewind, requests, subprocess, sys, urllib.request
+URL = "https://api.example.test/"
+@agentrewind.tool
+def search():
+    return {call}
+print(search())
+"""
+
+    recorded = cli("record", "--id", "run", "--intercept", "api.example.test", "--", sys.executable, "-c", script)
+
+    assert "answer 1" in recorded.stdout and replay_report(cli).stdout == recorded.stdout
+    assert [event.parent for event in events(cli) if event.kind == "http"] == [0]

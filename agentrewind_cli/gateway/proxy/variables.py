@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.gateway.environment import LOOPBACK_HOSTS, Variables, with_node_shim
+from agentrewind_cli.gateway.environment import LOOPBACK_HOSTS, Variables, with_node_shim, with_python_shims
 from agentrewind_cli.gateway.proxy.hosts import split
 
 SHIM_VARIABLE = "AGENTREWIND_GUARD"
+"""For the shims, with spaces between: the proxy, the intercepted hosts, the providers', and in a replay the exempt."""
 
 
 def proxy_url(address: str, url: str) -> str:
@@ -16,13 +17,15 @@ def proxy_url(address: str, url: str) -> str:
     return address.replace("://", f"://agentrewind:{url.rpartition('/')[2]}@", 1)
 
 
-def guarding(proxy: str, intercept: Sequence[str], allowed: Iterable[str], environ: Mapping[str, str]) -> Variables:
+def guarding(
+    proxy: str, intercept: Sequence[str], watched: Sequence[str], allowed: Iterable[str], environ: Mapping[str, str]
+) -> Variables:
     """For a replay: everything that is not exempt."""
-    exempt = _not_covering([*LOOPBACK_HOSTS, *allowed], intercept)
+    exempt = [*LOOPBACK_HOSTS, *allowed]
     return {
         **_set(["http_proxy", "https_proxy", "all_proxy"], proxy),
-        **_set(["no_proxy"], ",".join(exempt)),
-        **_shim(proxy, [], intercept, environ, exempt=[*LOOPBACK_HOSTS, *allowed]),
+        **_set(["no_proxy"], ",".join(_not_covering(exempt, intercept))),
+        **_shims(proxy, [intercept, watched, exempt], environ),
     }
 
 
@@ -32,7 +35,7 @@ def intercepting(proxy: str, intercept: Sequence[str], watched: Sequence[str], e
     return {
         **_set(["http_proxy", "https_proxy"], proxy),
         **_set(["no_proxy"], ",".join(exempt)),
-        **_shim(proxy, watched, intercept, environ),
+        **_shims(proxy, [intercept, watched], environ),
     }
 
 
@@ -43,7 +46,7 @@ def watching(proxy: str, watched: Sequence[str], environ: Mapping[str, str]) -> 
     return {
         **_set(["https_proxy"], proxy),
         **_set(["no_proxy"], ",".join(dict.fromkeys([*_exempt(environ), *_direct(environ)]))),
-        **_shim(proxy, watched, [], environ),
+        **_shims(proxy, [[], watched], environ),
     }
 
 
@@ -82,18 +85,11 @@ def _not_covering(exempt: Iterable[str], intercept: Sequence[str]) -> list[str]:
     return [entry for entry in dict.fromkeys(exempt) if not covers(entry)]
 
 
-def _shim(
-    proxy: str,
-    watched: Sequence[str],
-    intercept: Sequence[str],
-    environ: Mapping[str, str],
-    exempt: Sequence[str] | None = None,
-) -> Variables:
-    """The shim asks the gateway about the hosts of the first list, and about all that a second list does not exempt."""
-    lists = [dict.fromkeys([*intercept, *watched]), *([] if exempt is None else [exempt])]
+def _shims(proxy: str, lists: Iterable[Iterable[str]], environ: Mapping[str, str]) -> Variables:
     return {
-        SHIM_VARIABLE: " ".join([proxy, *(",".join(names) for names in lists)]),
+        SHIM_VARIABLE: " ".join([proxy, *map(",".join, lists)]),
         "NODE_OPTIONS": with_node_shim(environ, "guard.cjs"),
+        "PYTHONPATH": with_python_shims(environ),
     }
 
 

@@ -3,16 +3,17 @@
 
 const net = require("net");
 
-// Only a replay has the last list. All that it does not exempt is refused.
-const [proxyUrl, listed = "", exemptList] = (process.env.AGENTREWIND_GUARD || "").split(" ");
+// gateway/proxy/variables.py describes this variable.
+const [proxyUrl, intercepted = "", watched = "", exemptList] = (process.env.AGENTREWIND_GUARD || "").split(" ");
 const isReplay = exemptList !== undefined;
 const exempt = (exemptList || "").split(",").map((host) => host.toLowerCase().replace(/^\*?\./, ""));
 const connect = net.Socket.prototype.connect;
-let patterns;
+const isIntercepted = matcher(intercepted);
+const isWatched = matcher(isReplay ? "" : watched);
 
-function isListed(host, port) {
-  patterns ||= new RegExp(`^(${listed.replace(/[.[\]]/g, "\\$&").replace(/\*/g, ".*").replace(/,/g, "|")})$`);
-  return patterns.test(addressOf(host)) || patterns.test(addressOf(host, port));
+function matcher(list) {
+  const patterns = new RegExp(`^(${list.replace(/[.[\]]/g, "\\$&").replace(/\*/g, ".*").replace(/,/g, "|")})$`);
+  return (host, port) => patterns.test(addressOf(host)) || patterns.test(addressOf(host, port));
 }
 
 function isExempt(host, port) {
@@ -49,7 +50,8 @@ function guardedConnect(...args) {
   const [options, listener] = normalised(args);
   const host = String(options.host || "localhost").toLowerCase().replace(/\.$/, "");
   const port = Number(options.port);
-  if (options.path || !port || (!isListed(host, port) && isExempt(host, port))) return connect.apply(this, args);
+  const isListed = isIntercepted(host, port) || isWatched(host, port);
+  if (options.path || !port || (!isListed && isExempt(host, port))) return connect.apply(this, args);
   const proxy = new URL(proxyUrl);
   if (host === proxy.hostname && port === Number(proxy.port)) return connect.apply(this, args);
 
@@ -68,4 +70,13 @@ function guardedConnect(...args) {
   return this;
 }
 
-if (proxyUrl) net.Socket.prototype.connect = guardedConnect;
+function leadsToGateway(url) {
+  const port = url.port || (url.protocol === "https:" ? 443 : 80);
+  return url.host === new URL(proxyUrl).host || isIntercepted(url.hostname.replace(/[[\]]/g, ""), port);
+}
+
+if (proxyUrl) {
+  net.Socket.prototype.connect = guardedConnect;
+  // Loading http2 takes time, so only a run that may need it pays.
+  if (intercepted || process.env.AWS_ENDPOINT_URL_BEDROCK_RUNTIME) require("./http2.cjs")(leadsToGateway);
+}

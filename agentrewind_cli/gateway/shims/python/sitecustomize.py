@@ -6,8 +6,10 @@ import sys
 
 def _start_capture():
     # type: () -> None
-    if sys.version_info >= (3, 9) and sys.implementation.name == "cpython" and os.environ.get("AGENTREWIND_ENTROPY"):
-        __import__("_agentrewind_entropy").install()
+    if sys.version_info >= (3, 9) and sys.implementation.name == "cpython":
+        for part in ("guard", "entropy"):
+            if os.environ.get("AGENTREWIND_" + part.upper()):
+                __import__("_agentrewind_" + part).install()
 
 
 def _step_aside():
