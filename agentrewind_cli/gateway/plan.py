@@ -135,8 +135,10 @@ class Plan(Struct, kw_only=True):
             )
         if self.intercept:
             return proxy.intercepting(url, self.intercept, watched, environ)
+        # --no-entropy is the way to run a program with none of our code in it.
+        shims = self.recorder is not None and self.recorder.meta.entropy is not None
         # A shell or a process that outlives the gateway would lose its network to a proxy that it did not ask for.
-        return proxy.watching(url, watched, environ) if self.program.command else {}
+        return proxy.watching(url, watched, environ, shims=shims) if self.program.command else {}
 
 
 def plan_record(store: Store, program: Program, options: RecordOptions, say: Say, path: Path | None = None) -> Plan:

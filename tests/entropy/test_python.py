@@ -190,11 +190,11 @@ def test_an_existing_sitecustomize_still_runs(cli, tmp_path):
     assert first.stdout.startswith("1 ") and cli("replay", "run").stdout == first.stdout
 
 
-def test_a_process_that_draws_nothing_imports_one_module(cli):
+def test_a_process_that_draws_nothing_imports_only_the_shims(cli):
     command = [sys.executable, "-c", "import sys; print(*sys.modules)"]
     alone = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     added = set(cli("record", "--", *command).stdout.split()) - set(alone)
-    assert added - {"sitecustomize"} == {"_agentrewind_entropy"}
+    assert added - {"sitecustomize"} == {"_agentrewind_entropy", "_agentrewind_guard", "_socket"}
 
 
 CONCURRENT = """

@@ -39,14 +39,14 @@ def intercepting(proxy: str, intercept: Sequence[str], watched: Sequence[str], e
     }
 
 
-def watching(proxy: str, watched: Sequence[str], environ: Mapping[str, str]) -> Variables:
+def watching(proxy: str, watched: Sequence[str], environ: Mapping[str, str], *, shims: bool = True) -> Variables:
     """For any other live run: only HTTPS, and only if the gateway can take it wherever it would have gone."""
     if "*" in _exempt(environ) or _unusable_proxy(environ, "https"):
         return {}
     return {
         **_set(["https_proxy"], proxy),
         **_set(["no_proxy"], ",".join(dict.fromkeys([*_exempt(environ), *_direct(environ)]))),
-        **_shims(proxy, [[], watched], environ),
+        **(_shims(proxy, [[], watched], environ) if shims else {}),
     }
 
 
