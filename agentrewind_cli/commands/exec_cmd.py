@@ -1,6 +1,4 @@
 import os
-import signal
-import subprocess
 import sys
 
 import click
@@ -8,7 +6,7 @@ import click
 from agentrewind_cli.commands.inside import lane_headers, lane_option
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.gateway.boundary.discovery import find_run
-from agentrewind_cli.gateway.boundary.process import failure_to_start, run_as_tool
+from agentrewind_cli.gateway.boundary.process import become, run_as_tool
 from agentrewind_cli.views.terminal import say
 
 
@@ -25,20 +23,7 @@ def command(program: tuple[str, ...], name: str | None, stdin: bool, lane: str) 
     if not program or not program[0]:
         raise RewindError("There is no command to run.", "Give it after `--`: agentrewind exec -- git push")
     if not (url := find_run()):
-        return _become(list(program))
+        return become(list(program))
     given = sys.stdin.buffer.read() if stdin else None
     name = name or os.path.basename(program[0]) or "exec"
     return run_as_tool(url, name, list(program), given, lane_headers(lane), say)
-
-
-def _become(program: list[str]) -> int:
-    try:
-        if sys.platform == "win32":
-            return subprocess.call(program)
-        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the command would inherit that.
-            signal.signal(number, signal.SIG_DFL)
-        os.execvp(program[0], program)
-    except OSError as error:
-        status, message = failure_to_start(program[0], error)
-        sys.stderr.buffer.write(message)
-        return status

@@ -47,6 +47,20 @@ def run_as_tool(
     return status
 
 
+def become(program: list[str]) -> int:
+    """Outside a run. It returns only if the program cannot start, or on Windows."""
+    try:
+        if sys.platform == "win32":
+            return subprocess.call(program)
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the command would inherit that.
+            signal.signal(number, signal.SIG_DFL)
+        os.execvp(program[0], program)
+    except OSError as error:
+        status, message = failure_to_start(program[0], error)
+        sys.stderr.buffer.write(message)
+        return status
+
+
 def failure_to_start(program: str, error: OSError) -> tuple[int, bytes]:
     """The status that a shell gives, and what to say."""
     message = f"agentrewind: Cannot run {program!r}: {error.strerror}.\n"

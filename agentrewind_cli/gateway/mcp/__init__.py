@@ -1,0 +1,1 @@
+"""`agentrewind mcp`: stands between an MCP client and a stdio server, and makes each request a recorded tool call."""

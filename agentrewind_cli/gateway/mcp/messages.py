@@ -1,0 +1,160 @@
+"""JSON-RPC messages as the arguments and endings of tool calls, and back. Nothing here does I/O."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from typing import Any
+
+Message = dict[str, Any]
+
+CALL_TOOL = "tools/call"
+CANCELLED = "notifications/cancelled"
+HANDSHAKES = ("initialize", "server/discover")
+LISTEN = "subscriptions/listen"
+UNRECORDED = ("ping", "roots/list")
+"""When these are sent depends on timers, and a replay has no server to need the answers."""
+
+QUESTION = "$question"
+"""The result of a call that the server interrupted with a request of its own."""
+ANSWER = "$answer"
+"""The arguments of the call that goes on from there."""
+LISTENING = "$listening"
+"""The result of a subscription, which the server acknowledges and then leaves open."""
+SERVER_EXIT = "ServerExit"
+UNANSWERED = "Unanswered"
+
+_RPC_ERROR = "JsonRpcError"
+_INTERNAL_ERROR = -32603
+_RESERVED = "io.modelcontextprotocol/"
+_SUBSCRIPTION = _RESERVED + "subscriptionId"
+_ABOUT_THE_CLIENT = ("clientInfo", "clientCapabilities", "protocolVersion", "logLevel")
+_NOISE = {"progressToken", "traceparent", "tracestate", "baggage", *(_RESERVED + key for key in _ABOUT_THE_CLIENT)}
+_LAUNCHER = re.compile(r"python\d*|node|npx|uvx?|bunx?|deno|tsx|pipx|docker|run|env|sh|bash|\s*")
+
+
+def server_name(command: Sequence[str]) -> str:
+    """The first word that is no launcher, without the folder and version, which differ between machines."""
+    words = [os.path.basename(word) for word in command if not word.startswith("-") and "=" not in word]
+    for word in words:
+        stem = os.path.splitext(word.partition("@")[0])[0]
+        if not _LAUNCHER.fullmatch(stem):
+            return stem.split()[0]
+    return "mcp"
+
+
+def parse(line: bytes) -> list[Message]:
+    """Those of a batch one by one; none if the line is no JSON-RPC."""
+    try:
+        document = json.loads(line)
+    except (ValueError, RecursionError):
+        return []
+    items = document if isinstance(document, list) else [document]
+    return items if all(map(_is_message, items)) else []
+
+
+def _is_message(item: object) -> bool:
+    if not isinstance(item, dict) or not isinstance(item.get("id"), str | int | float | None):
+        return False
+    return isinstance(item["method"], str) if "method" in item else "id" in item
+
+
+def line_of(message: Message) -> bytes:
+    return json.dumps({"jsonrpc": "2.0", **message}, separators=(",", ":")).encode() + b"\n"
+
+
+def is_request(message: Message) -> bool:
+    return "method" in message and "id" in message
+
+
+def params_of(message: Message) -> Message:
+    return _object(message.get("params"))
+
+
+def meta_of(message: Message) -> Message:
+    return _object(params_of(message).get("_meta"))
+
+
+def subscription_of(notification: Message) -> Any:
+    return meta_of(notification).get(_SUBSCRIPTION)
+
+
+def call_for(request: Message, server: str) -> tuple[str, Any]:
+    """The name and arguments that the request is matched by."""
+    method, params = request["method"], dict(params_of(request))
+    params.pop("_meta", None)
+    if method in HANDSHAKES:  # A newer release of the client is no drift.
+        version = params.get("protocolVersion") or meta_of(request).get(f"{_RESERVED}protocolVersion")
+        return f"{server}:{method}", {"protocolVersion": version}
+    if meta := {key: value for key, value in meta_of(request).items() if key not in _NOISE}:
+        params["_meta"] = meta
+    name, arguments = params.get("name"), params.get("arguments") or {}
+    if method != CALL_TOOL or not (name and isinstance(name, str) and isinstance(arguments, dict)):
+        return f"{server}:{method}", params if isinstance(request.get("params"), dict | None) else request["params"]
+    rest = {key: value for key, value in params.items() if key not in ("name", "arguments")}
+    return name, arguments | ({"$params": rest} if rest else {})
+
+
+def ending_of(response: Message) -> Message:
+    if "error" in response:
+        error = response["error"]
+        return {"error": {"type": _RPC_ERROR, "message": str(_object(error).get("message", "")), "data": error}}
+    result = response.get("result")
+    if _object(result).get("isError") is not True:
+        return {"result": result}
+    content = _object(result).get("content")
+    texts = [str(_object(part).get("text", "")) for part in content] if isinstance(content, list) else []
+    return {"result": result, "error": {"message": "\n".join(texts)}}
+
+
+def response_to(request: Message, ending: Message) -> Message:
+    error, result = ending.get("error"), ending.get("result")
+    if error and error.get("type") == _RPC_ERROR:
+        return {"id": request["id"], "error": error.get("data")}
+    if request["method"] == CALL_TOOL and not _is_tool_result(result, ending):
+        result = _tool_result(error["message"] if error else result, is_error=bool(error))
+    elif error and result is None:
+        return refusal(request, error["message"])
+    return {"id": request["id"], "result": result}
+
+
+def refusal(request: Message, reason: str) -> Message:
+    return {"id": request["id"], "error": {"code": _INTERNAL_ERROR, "message": f"agentrewind: {reason}"}}
+
+
+def stored(notification: Message, request: Message) -> Message:
+    """Without the request's own token, which is another in each run."""
+    params = params_of(notification)
+    kept = {key: value for key, value in notification.items() if key != "jsonrpc"}
+    if "progressToken" in params and params["progressToken"] == meta_of(request).get("progressToken"):
+        kept["params"] = params | {"progressToken": None}
+    if request["method"] == LISTEN and subscription_of(notification) == request["id"]:
+        kept["params"] = params | {"_meta": meta_of(notification) | {_SUBSCRIPTION: None}}
+    return kept
+
+
+def served(notification: Message, request: Message) -> Message | None:
+    """None for progress that this request did not ask for."""
+    params = params_of(notification)
+    if params.get("progressToken", "") is None:
+        token = meta_of(request).get("progressToken")
+        return None if token is None else notification | {"params": params | {"progressToken": token}}
+    if meta_of(notification).get(_SUBSCRIPTION, "") is None:
+        return notification | {"params": params | {"_meta": meta_of(notification) | {_SUBSCRIPTION: request["id"]}}}
+    return notification
+
+
+def _is_tool_result(result: object, ending: Message) -> bool:
+    """A fork may put in a result of any shape."""
+    is_recorded = ending.get("provenance") != "stub" and isinstance(result, dict)
+    return is_recorded or isinstance(_object(result).get("content"), list)
+
+
+def _tool_result(value: Any, *, is_error: bool) -> Message:
+    content = [{"type": "text", "text": value if isinstance(value, str) else json.dumps(value)}]
+    structured = {} if is_error else {"structuredContent": value if isinstance(value, dict) else {"result": value}}
+    return {"content": content, **structured, "isError": is_error, "resultType": "complete"}
+
+
+def _object(value: object) -> Message:
+    return value if isinstance(value, dict) else {}
