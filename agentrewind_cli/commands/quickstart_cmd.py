@@ -1,0 +1,77 @@
+import os
+from pathlib import Path
+
+import click
+
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.starters import Starter, javascript_client
+from agentrewind_cli.starters.agent import MANAGERS, PROVIDERS, SUFFIXES, language_of, provider_agent
+from agentrewind_cli.views.terminal import plain, say
+
+_OTHER_KINDS = {"client": javascript_client}
+"""Starters that are no agent. Each is made from --out alone."""
+_FORMATS = {"markdown": None, "ts": "ts"}
+
+
+@click.command("quickstart")
+@click.argument("kind", type=click.Choice([*PROVIDERS, *_OTHER_KINDS]), default="openai", metavar="[KIND]")
+@click.option("--lang", type=click.Choice(list(SUFFIXES)), help="[default: by the extension of --out, else python]")
+@click.option("--format", "form", type=click.Choice(list(_FORMATS)), help="A page around the code, or as --lang ts.")
+@click.option("--manager", type=click.Choice(list(MANAGERS)), default="npm", help="For the line that installs the SDK.")
+@click.option("--out", type=click.Path(path_type=Path), metavar="PATH", help="Write it here instead of printing it.")
+@click.option("--force", is_flag=True, help="Replace files that exist.")
+def command(kind: str, lang: str | None, form: str | None, manager: str, out: Path | None, force: bool) -> int:
+    """Print a starter that runs as written.
+
+    \b
+    KIND is one of:
+      openai, openai-compatible, openrouter, anthropic, gemini
+                 An agent that needs only that provider's SDK.  [default: openai]
+      client     The JavaScript client. With --out FOLDER, its types too.
+    """
+    if kind in _OTHER_KINDS:
+        if lang or form:
+            raise RewindError(f"quickstart {kind} comes in one form only.", "Leave out --lang and --format.")
+        starter = _OTHER_KINDS[kind](out)
+    elif form == "markdown":
+        language = _language(lang, form, None)
+        starter = _as_page(provider_agent(kind, language, None, manager), language, out)
+    else:
+        starter = provider_agent(kind, _language(lang, form, out), out, manager)
+    if out is None:
+        print(next(iter(starter.files.values())), end="")
+    else:
+        _write(starter, force=force)
+    return 0
+
+
+def _language(lang: str | None, form: str | None, out: Path | None) -> str:
+    implied = _FORMATS.get(form or "")
+    if lang and implied and lang != implied:
+        raise RewindError(f"--lang {lang} and --format {form} ask for different languages.", "Give one of them.")
+    return lang or implied or language_of(out) or "python"
+
+
+def _as_page(starter: Starter, language: str, out: Path | None) -> Starter:
+    [(path, code)] = starter.files.items()
+    steps = "\n".join(starter.next_steps)
+    page = f"Save this as `{path}`:\n\n```{language}\n{code}```\n\nThen:\n\n```sh\n{steps}\n```\n"
+    return Starter({out or Path(): f"# agentrewind quickstart\n\n{page}"}, [])
+
+
+def _write(starter: Starter, *, force: bool) -> None:
+    for path in starter.files:
+        if path.is_dir():
+            raise RewindError(f"{path} is a folder.", "Give --out the name of a file.")
+        if path.parent.is_file():
+            raise RewindError(f"{path.parent} is not a folder.", "Choose another --out.")
+        if os.path.lexists(path) and not force:
+            raise RewindError(f"{path} already exists.", "Choose another --out, or pass --force.")
+    for path, text in starter.files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, "utf-8", "surrogateescape", newline="\n")
+        if text.startswith("#!"):
+            path.chmod(path.stat().st_mode | 0o100)
+    say(f"Wrote {', '.join(map(str, starter.files))}.{' Next:' * bool(starter.next_steps)}")
+    for step in starter.next_steps:
+        click.echo(f"  {plain(step)}", err=True)

@@ -1,0 +1,20 @@
+"""What `quickstart` writes. Each kind of starter is a function that returns a `Starter`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+FOLDER = Path(__file__).parent
+
+
+@dataclass
+class Starter:
+    files: dict[Path, str]
+    """The first is the one that is printed."""
+    next_steps: list[str]
+    """Lines for a shell."""
+
+
+def javascript_client(out: Path | None) -> Starter:
+    """`out` is a folder. The names are fixed, as the capture of draws knows the client by its name."""
+    names = ("agentrewind.cjs", "agentrewind.d.cts")
+    return Starter({(out or Path()) / name: (FOLDER / name).read_text("utf-8") for name in names}, [])
