@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 
 from agentrewind_cli.analysis.anomalies import Watch
-from agentrewind_cli.analysis.stats_jobs import Job, gather, run_job
+from agentrewind_cli.analysis.stats_jobs import Job, gather, run_here, run_job
 from agentrewind_cli.analysis.timeline import timeline
 from agentrewind_cli.analysis.workers import InlineExecutor
 from agentrewind_cli.engine.registry import installed
