@@ -25,7 +25,7 @@ _LONGEST_NAME = 100
 class Recording:
     def __init__(self, item: pytest.Item, marker: pytest.Mark | None) -> None:
         self._item = item
-        self._has_failed = False
+        self._has_failed = self._is_kept = False
         try:
             self.run = self._run(*(marker.args if marker else ()), **(marker.kwargs if marker else {})).__enter__()
         except RewindError as error:
@@ -37,15 +37,19 @@ class Recording:
         if report.when == "call" and report.passed:
             note(_TEST_ENDED)
             drifts = drifts or self._left_unused()
-        if drifts and not report.skipped:
+        is_xfail = hasattr(report, "wasxfail")
+        if drifts and (is_xfail or not report.skipped):
             sequel = f"\nThe test then raised {raised.exconly():.300}" if raised else ""
             report.outcome, report.longrepr = "failed", self._report(drifts) + sequel
             vars(report).pop("wasxfail", None)
         self._has_failed |= not report.passed
+        # A test that did not run leaves no recording, and one that failed does not cost the last good one.
+        has_run = report.when == "call" and (is_xfail or not report.skipped)
+        self._is_kept = has_run and not (report.failed and self._replaces)
 
     def finish(self) -> None:
         __tracebackhide__ = True
-        if self._has_failed and self._replaces:
+        if not self._is_kept:
             self.run._leave()
             return self.run._active.abandon()
         outcome = self.run._close()

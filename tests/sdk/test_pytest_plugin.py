@@ -85,6 +85,26 @@ def test_a_test_that_fails_while_recording_keeps_its_old_recording(cli, run_test
     assert (cli.folder / "tapes" / "test_agent.test_fixture" / "events.jsonl").read_bytes() == kept
 
 
+def test_a_skipped_test_leaves_no_recording_and_xfail_does_not_hide_drift(cli, run_tests):
+    source = """
+        import pytest
+
+        pytestmark = pytest.mark.rewind
+
+        def test_skipped():
+            pytest.skip("no key")
+
+        @pytest.mark.xfail
+        def test_known_fault():
+            assert ask(os.environ.get("WORD", "Hi")) == "right"
+    """
+    agent(source, "test_agent.py")
+    run_tests("--rewind-record")
+
+    assert [path.name for path in cli.store.glob("test_*")] == ["test_agent.test_known_fault"]
+    assert "[-Hi-]{+Bye+}" in run_tests("-k", "known", status=1, WORD="Bye")
+
+
 def test_a_project_that_does_not_use_it_is_left_alone(cli, run_tests):
     source = """
         import pytest
