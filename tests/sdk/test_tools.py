@@ -190,6 +190,20 @@ def test_a_secret_spread_over_a_stream_is_redacted(cli, twice, shape):
     assert SECRET[9:20].encode() not in stored_bytes(cli.store)
 
 
+def test_a_committed_session_replays_without_its_vault_or_its_secret(cli, monkeypatch):
+    fetch = tool(lambda key: [f"used {key}", b"\xff\0" + key.encode()], name="fetch")
+    monkeypatch.setenv("SHOP_API_KEY", SECRET)
+    with record("run"):
+        fetch(agentrewind.env("SHOP_API_KEY"))
+    (cli.store / "run" / "vault.enc").unlink()
+    monkeypatch.delenv("SHOP_API_KEY")
+    with replay("run"):
+        key = agentrewind.env("SHOP_API_KEY")
+        assert fetch(key) == [f"used {key}", b"\xff\0" + key.encode()]
+
+    assert SECRET.encode() not in stored_bytes(cli.store)
+
+
 def test_a_value_that_cannot_be_recorded_is_named_by_its_path(cli, twice):
     ran = []
 
