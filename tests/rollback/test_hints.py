@@ -20,6 +20,7 @@ DESTRUCTIVE = [
     ("/bin/rm -- -f", "rm", "-- -f"),
     ("\\rm a", "rm", "-- a"),
     ("'r'm a", "rm", "-- a"),
+    ("npx -y rimraf dist", "rimraf", "-- dist"),
     ("unlink a", "unlink", "-- a"),
     ("mv a.txt b.txt", "mv", "mv -- b.txt a.txt"),
     ("mv a b dir", "mv", "mv -- dir/b b"),
@@ -199,6 +200,13 @@ def test_what_a_program_could_not_do_gets_no_hint(script, output, named):
 @pytest.mark.parametrize("script", ["rm -rf .git/modules/x", "prog > /tmp/out.log", "dd if=a of=/dev/sda"])
 def test_git_is_not_offered_for_what_it_cannot_track(script):
     assert hint_for(bash(script)).text.endswith("It cannot be restored.")
+
+
+def test_the_output_tells_a_file_from_a_branch():
+    assert hint_for(bash("git checkout Makefile", result="Updated 1 path from the index")).labels == (
+        "git checkout --",
+    )
+    assert hint_for(bash("git checkout Makefile", result="Switched to branch 'Makefile'")) is None
 
 
 def test_outcomes():

@@ -17,6 +17,7 @@ _WRAPPERS = {
     "builtin": ("", 0),
     "busybox": ("", 0),
     "exec": ("-a", 0),
+    "npx": ("-p --package", 0),
     "nohup": ("", 0),
     "setsid": ("", 0),
     "time": ("-f -o", 0),

@@ -65,7 +65,8 @@ def _checkout(git: _Git) -> list[Effect]:
     if git.args.after_dashes:
         return git.discard("git checkout --", git.args.after_dashes)
     if not git.args.has("-b -B --orphan -t --track --detach") and operands:
-        paths = operands if _looks_like_path(operands[0]) else operands[1:]
+        from_index = re.search(r"Updated \d+ paths? from the index", git.output) and "Switched to" not in git.output
+        paths = operands if from_index or _looks_like_path(operands[0]) else operands[1:]
         if paths:
             return git.discard("git checkout --", paths)
     return git.discard("git checkout --force", [HERE]) if git.args.has("-f --force") else git.unknown()
