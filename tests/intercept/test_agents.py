@@ -14,11 +14,14 @@ from support.upstream import prompt_of
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 CODEX, PI = "@openai/codex@0.177.3", "@mariozechner/pi-coding-agent@0.73.1"
+CLAUDE = "@anthropic-ai/claude-code@2.1.328"
 KEY = "sk-test-0123456789abcdefghijklmn"
+SETTINGS = (".codex", "config.toml", ".pi", "agent", "models.json", ".claude", "settings.json")
 SHELL = "cat note.txt"
 CALLS = {
     "exec": f"text(await tools.exec_command({{cmd: {SHELL!r}}}))",
     "exec_command": {"cmd": SHELL},
+    "Bash": {"command": SHELL},
     "bash": {"command": SHELL},
 }
 
@@ -26,8 +29,8 @@ CALLS = {
 def two_turns(request):
     """Reads the note with the agent's shell tool, then repeats it."""
     prompt = prompt_of(request)
-    if prompt.messages[-1].role == "tool":
-        assert "purple" in prompt.messages[-1].content
+    if results := [message.content for message in prompt.messages if message.role == "tool"]:
+        assert "purple" in results[0]
         return f"{'Forked' if prompt.messages[0].content == 'Be brief.' else 'Recorded'}: purple"
     name = next(name for name in CALLS if name in (tool.name for tool in prompt.tools))
     return Reply(tool_calls=[ToolRequest(id="call_1", name=name, args=CALLS[name])])
@@ -72,7 +75,7 @@ def record_replay_and_fork(cli, network, command, key_variable, provider=None):
 
 
 def only_settings(folder, names):
-    return [name for name in names if name not in (".codex", ".pi", "agent", "config.toml", "models.json")]
+    return [name for name in names if name not in SETTINGS]
 
 
 @pytest.mark.parametrize("flags", [(), ("-m", "gpt-5.1", "-c", "model_reasoning_effort=low")])
@@ -123,3 +126,15 @@ def test_pi_with_a_local_server(cli, network, upstream, home):
     record_replay_and_fork(cli, network, pi("--provider", "mine", "--model", "m"), "MINE_API_KEY", upstream)
 
     assert network.reached == []
+
+
+@pytest.mark.parametrize("host", ["api.anthropic.com", "llm.example.test"])
+def test_claude_code_also_with_a_base_url_in_its_settings(cli, network, home, host):
+    if host != "api.anthropic.com":
+        (home / ".claude").mkdir()
+        (home / ".claude" / "settings.json").write_text(json.dumps({"env": {"ANTHROPIC_BASE_URL": f"https://{host}"}}))
+    command = [node_packages(CLAUDE) / ".bin" / "claude", "--print", "Read the note"]
+
+    record_replay_and_fork(cli, network, command, "ANTHROPIC_API_KEY")
+
+    assert set(network.reached) == {f"{host}:443"}

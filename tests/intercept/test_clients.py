@@ -7,6 +7,7 @@ import pytest
 
 from support.agents import events, meta, replay_report, stored_bytes
 from support.installs import python_with
+from support.upstream import Answer
 
 KEY = "sk-or-v1-0123456789abcdef0123456789abcdef"
 BODY = '{"model": "m", "messages": [{"role": "user", "content": "Hi"}]}'
@@ -161,3 +162,16 @@ print(search())
 
     assert "answer 1" in recorded.stdout and replay_report(cli).stdout == recorded.stdout
     assert [event.parent for event in events(cli) if event.kind == "http"] == [0]
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
+@pytest.mark.parametrize("flags", [[], ["--intercept", "git.example.test"]])
+def test_git_which_sends_the_token_only_when_asked(cli, network, flags):
+    network.upstream.answer = lambda request: Answer(
+        b"1" * 40 + b"\trefs/heads/main\n" if "refs" in request.path else b""
+    )
+    command = ["git", "ls-remote", "https://git.example.test/repo"]
+
+    result = cli("record", *flags, "--", *command, env={"GIT_SSL_CAINFO": network.roots})
+
+    assert "refs/heads/main" in result.stdout

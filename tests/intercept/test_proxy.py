@@ -300,7 +300,7 @@ def test_exemptions_are_kept_unless_they_cover_an_intercepted_host():
 
     result = variables.intercepting("http://gateway", ["api.example.test", "localhost:1"], [], environ)
 
-    assert result["no_proxy"] == result["NO_PROXY"] == "10.0.0.0/8,ample.test,127.0.0.1,::1"
+    assert result["no_proxy"] == result["NO_PROXY"] == "10.0.0.0/8,ample.test,127.0.0.1"
 
 
 CHAT = """

@@ -71,8 +71,8 @@ def _exempt(environ: Mapping[str, str]) -> list[str]:
 
 
 def _direct(environ: Mapping[str, str]) -> Sequence[str]:
-    """With a proxy of the user's own, `localhost` may be meant to go there."""
-    return LOOPBACK_HOSTS[:1] if _own_proxy(environ, "https") or _own_proxy(environ, "http") else LOOPBACK_HOSTS
+    """With a proxy of the user's own, `localhost` may be meant to go there. Some clients cannot parse `::1`."""
+    return ["127.0.0.1"] if _own_proxy(environ, "https") or _own_proxy(environ, "http") else ["127.0.0.1", "localhost"]
 
 
 def _not_covering(exempt: Iterable[str], intercept: Sequence[str]) -> list[str]:

@@ -11,6 +11,7 @@ _TURNED_OFF = (
     "analytics.enabled",
     "check_for_update_on_startup",
     "features.plugins",
+    "features.apps",
     "features.api_key_model_discovery",
     # A daemon would outlive the gateway.
     "features.daemon_auto_start",
