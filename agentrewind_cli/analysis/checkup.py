@@ -19,6 +19,7 @@ from agentrewind_cli.session.events import ModelCall, Provenance, Record, ToolCa
 from agentrewind_cli.session.meta import unix_ms
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.reader import META_FILE, StoredSession
+from agentrewind_cli.session.sources import Sources
 
 
 class Verdict(Record, kw_only=True):
@@ -86,7 +87,8 @@ def verdict(path: Path, rules: Rules, registry: Registry) -> Verdict:
     try:
         problems = problems_of(StoredSession(path), rules, registry)
     except DamagedSession as error:
-        problems = [damage(error)]
+        # Another recorder's session, which a loader reads, has no format of ours to break.
+        problems = [] if Sources(lambda: registry.loaders).loader_of(path) else [damage(error)]
     except (RewindError, OSError) as error:
         problems = [Problem(file=str(path / META_FILE), line=None, message=str(error), check="format")]
     return Verdict(ok=not problems, id=path.name, path=str(path), problems=problems)

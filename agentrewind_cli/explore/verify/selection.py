@@ -40,7 +40,10 @@ def select(selectors: Sequence[str], finder: Finder, tags: Collection[str], *, h
         try:
             session = StoredSession(found) if isinstance(found, Path) else found
         except (RewindError, OSError) as error:
-            selection.unreadable.append(Result(id=path.name, path=address_of(path), reason=f"invalid: {error}"))
+            if not is_named and finder.loader_of(path):
+                selection.skipped.append(Skipped(id=path.name, reason="another recorder made it", path=address_of(path)))
+            else:
+                selection.unreadable.append(Result(id=path.name, path=address_of(path), reason=f"invalid: {error}"))
             continue
         reason = "" if is_named else _why_no_test(session, has_command)
         if tags and not set(tags) & set(session.meta.tags):

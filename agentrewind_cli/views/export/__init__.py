@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import IO
 
 from agentrewind_cli.analysis.redacted import RedactedSession
+from agentrewind_cli.analysis.steps import with_turns
 from agentrewind_cli.analysis.timeline import Row, timeline
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.session.annotations import Annotation
@@ -32,7 +33,7 @@ class Export:
     left_out: Counter[str] = field(default_factory=Counter)
 
     def rows(self) -> Iterator[Row]:
-        return timeline(self.session, self.registry)
+        return with_turns(timeline(self.session, self.registry))
 
     def annotations(self) -> dict[int, list[Annotation]]:
         by_step: dict[int, list[Annotation]] = {}
