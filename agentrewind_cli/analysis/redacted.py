@@ -11,7 +11,7 @@ from agentrewind_cli.engine.redaction import Redactor, Rules
 from agentrewind_cli.engine.redaction.rules import steady_part
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.session.annotations import Annotation, read_annotations
-from agentrewind_cli.session.events import Event, HttpCall
+from agentrewind_cli.session.events import Event, HttpCall, Request
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore
 from agentrewind_cli.session.sources import loaded_events
@@ -31,6 +31,8 @@ class RedactedSession(Session):
         shown.extra = self._redactor.value(meta.extra)
         super().__init__(self._text(source.id), source.path, shown)
         self.skipped = source.skipped
+        self.history = True
+        """Whether a request keeps the messages that an earlier one held. Without them, reading takes linear time."""
 
     @property
     def learned(self) -> set[bytes]:
@@ -44,6 +46,8 @@ class RedactedSession(Session):
         is_log, no_vault = self._source.meta.origin == "log", Bindings({})
         for event in loaded_events(self._source) if is_log else self._source.events():
             codec = codec_of(event, self._registry) if isinstance(event, HttpCall) else None
+            if isinstance(event, HttpCall) and not self.history:
+                event = replace(event, request=_newest(event.request), override=_newest(event.override), variant=None)
             yield self._redactor.event(event if is_log else no_vault.served(event, codec, whole=True), codec)
 
     def annotations(self) -> list[Annotation]:
@@ -51,3 +55,7 @@ class RedactedSession(Session):
 
     def _text(self, text: str) -> str:
         return restore(self._redactor.value(restore(text, {})), {})
+
+
+def _newest(request: Request | None) -> Request | None:
+    return request and replace(request, body=request.body.newest())

@@ -41,7 +41,9 @@ def select(selectors: Sequence[str], finder: Finder, tags: Collection[str], *, h
             session = StoredSession(found) if isinstance(found, Path) else found
         except (RewindError, OSError) as error:
             if not is_named and finder.loader_of(path):
-                selection.skipped.append(Skipped(id=path.name, reason="another recorder made it", path=address_of(path)))
+                selection.skipped.append(
+                    Skipped(id=path.name, reason="another recorder made it", path=address_of(path))
+                )
             else:
                 selection.unreadable.append(Result(id=path.name, path=address_of(path), reason=f"invalid: {error}"))
             continue

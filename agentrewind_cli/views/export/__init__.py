@@ -1,6 +1,5 @@
 """Sessions in other formats. Each format is a module with `render`; docs/import-export.md describes them."""
 
-import mmap
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -32,7 +31,8 @@ class Export:
     thinking: bool
     left_out: Counter[str] = field(default_factory=Counter)
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self, *, history: bool = True) -> Iterator[Row]:
+        self.session.history = history
         return with_turns(timeline(self.session, self.registry))
 
     def annotations(self) -> dict[int, list[Annotation]]:
@@ -43,20 +43,11 @@ class Export:
 
 
 def write(export: Export, format: str, draft: IO[bytes]) -> None:
-    """`draft` is a real file that nobody else reads, since a first try may hold a secret."""
+    """`draft` is a file that nobody else reads, since a first try may hold a secret."""
     render: Callable[[Export], Iterable[bytes]] = import_module(f"{__name__}.{format}").render
-    while True:
-        draft.writelines(render(export))
-        draft.flush()
-        if not _holds_any(draft, export.session.learned):
-            return
+    draft.writelines(render(export))
+    while export.session.learned:
         export.session, export.left_out = export.session.again(), Counter()
         draft.seek(0)
         draft.truncate()
-
-
-def _holds_any(file: IO[bytes], texts: set[bytes]) -> bool:
-    if not texts or not file.tell():
-        return False
-    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return any(content.find(text, 0) >= 0 for text in texts)
+        draft.writelines(render(export))

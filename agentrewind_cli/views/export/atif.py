@@ -40,7 +40,7 @@ class _Trajectory:
 def render(export: Export) -> Iterator[bytes]:
     session = export.session
     builder = _Builder(session.id)
-    for row in transcript(folded(export.rows())):
+    for row in transcript(folded(export.rows(history=False))):
         builder.see(row)
     if not builder.root.steps:
         raise RewindError(f"{session.id} has no message and no call, and ATIF needs one.", "Choose another --format.")

@@ -22,7 +22,7 @@ _NAME_WIDTH = 200
 def render(export: Export) -> Iterator[bytes]:
     summary, annotations = Summary(), export.annotations()
     yield _paragraphs(_opening(export.session))
-    for row in transcript(folded(export.rows())):
+    for row in transcript(folded(export.rows(history=False))):
         summary.see(row)
         entry = entry_of(row, thinking=export.thinking)
         if entry.thinking and not export.thinking:
