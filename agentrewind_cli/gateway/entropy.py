@@ -46,10 +46,11 @@ class Exchange:
         self._capture = capture
         self._folder = Path(os.path.abspath(environ.get("TMPDIR") or environ.get("TEMP") or "/tmp"))
         self._folder /= f"agentrewind-draws-{os.urandom(8).hex()}"
-        self._folder.mkdir(0o700)
+        index = _index(recorded)
+        if index or logs:
+            self._folder.mkdir(0o700)
         self._unfinished = b""
         self._log = (self._folder / "drawn").open("x+b", buffering=0) if logs else None
-        index = _index(recorded)
         self._serves = bool(index)
         if index:
             (self._folder / "recorded.json").write_bytes(jsonio.dumps(index))

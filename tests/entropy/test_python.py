@@ -44,7 +44,9 @@ for turn in range(2):
 
 def other_pythons():
     root = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
-    return [pytest.param(path, id=path.parents[1].name) for path in sorted(root.glob("versions/[23].*/bin/python"))]
+    for path in sorted(root.glob("versions/[23].*/bin/python")):
+        version = path.parents[1].name
+        yield pytest.param(path, id=version, marks=[] if version.startswith("3.9.") else [pytest.mark.slow])
 
 
 def draws(cli, id="run"):
@@ -68,7 +70,7 @@ def test_an_unmodified_program_replays_and_each_recording_is_new(cli, upstream):
     assert cli.json("doctor", "run")["ok"]
 
 
-@pytest.mark.parametrize("python", other_pythons())
+@pytest.mark.parametrize("python", list(other_pythons()))
 def test_interpreters_without_agentrewind(cli, upstream, python):
     version = tuple(int(part) for part in python.parents[1].name.split(".")[:2])
     if version < (3, 9):
@@ -103,7 +105,8 @@ def test_edits_do_not_disturb_the_draws(cli, upstream, pairs):
 def test_no_entropy(cli, upstream):
     record(cli, DICE, "--no-entropy")
     assert not draws(cli) and "entropy" not in meta(cli)
-    cli("replay", "run", status=3)
+    cli("verify", "run", "--update")
+    assert len(upstream.requests) == 4 and not draws(cli)
     Path("agentrewind.toml").write_text("[record]\nentropy = false\n")
     assert record(cli, "print(os.getenv('PYTHONPATH'), os.getenv('NODE_OPTIONS'))", id="b").stdout == "None None\n"
 
@@ -137,6 +140,7 @@ def test_the_program_behaves_as_it_does_alone(cli):
         print(type(datetime.date.today()), type(Holder().clock()), Holder().pick([4]), uuid.uuid4().version)
         for function in (time.time, uuid.uuid4, random.choice, random.seed, datetime.datetime.now):
             print(pickle.loads(pickle.dumps(function)).__name__, copy.deepcopy(function).__name__)
+        print(datetime.datetime.now == now.now, datetime.datetime.now.__self__, now.today().tzinfo)
         print(inspect.signature(random.sample), time.strftime("%Y", time.gmtime(0)), time.gmtime(None) > time.gmtime(0))
         print(len(logging.Formatter("%(asctime)s").format(logging.makeLogRecord({}))), type(random.__loader__))
         print(sys.path, random.choices(population=[1], k=2), random.Random(5).random())
@@ -323,6 +327,26 @@ def test_a_program_outlives_its_run_and_a_run_needs_no_temporary_folder(cli, ups
     assert result.stdout == "4 True\n" and "stay live" in result.stderr
 
 
+def test_draws_inside_a_wrapped_tool_are_not_left_for_others(cli, upstream):
+    Path("roll.py").write_text("import random; print(random.random())")
+    source = """
+        import subprocess, uuid, agentrewind
+
+        def new_id():
+            return str(uuid.uuid4())
+
+        def new_ids():
+            return new_id(), subprocess.check_output([sys.executable, "roll.py"], text=True)
+
+        agentrewind.tool(new_ids)()
+        subprocess.run(["agentrewind", "exec", "--", sys.executable, "roll.py"])
+        print(ask(str(new_ids())))
+    """
+    first = record(cli, source)
+    assert [len(draw.value) for draw in draws(cli)] == [1, 1]
+    assert cli("replay", "run").stdout == first.stdout
+
+
 def test_pydantic_defaults(cli, upstream):
     source = """
         import datetime, uuid, pydantic
@@ -335,6 +359,18 @@ def test_pydantic_defaults(cli, upstream):
         print(ask(Order().model_dump_json() + Order.model_validate({}).model_dump_json()))
     """
     assert record(cli, source).stdout == cli("replay", "run").stdout
+
+
+@pytest.mark.slow
+def test_what_cloudpickle_sends_loads_without_the_capture(cli):
+    python = python_with("cloudpickle")
+    agent("""
+        import cloudpickle, datetime, random, subprocess, uuid
+        sent = cloudpickle.dumps([random.seed, random.random, time.time, uuid.uuid4, datetime.datetime.now])
+        load = "import pickle, sys; print(*(type(each()).__name__ for each in pickle.load(sys.stdin.buffer)))"
+        subprocess.run([sys.executable, "-I", "-c", load], input=sent, check=True)
+    """)
+    assert cli("record", "--", python, "agent.py").stdout == "NoneType float float UUID datetime\n"
 
 
 @pytest.mark.slow

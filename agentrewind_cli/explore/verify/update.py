@@ -50,6 +50,7 @@ def _record_again(session: StoredSession, draft: Path, check: Check, redact: Seq
     restored, _ = environment.recorded_variables(meta, source.vault, trusted=True)
     program.environ = environment.applied(program.environ, restored)
     options = RecordOptions(tags=meta.tags, env=list(meta.env), redact=redact, intercept=meta.intercept)
+    options.entropy = meta.entropy is not None
     routes = live_routes(source, program.environ, check.replay.upstreams, config)
     plan = replace(plan_record(Store(draft.parent), program, options, say, path=draft), routes=routes)
     return run_quietly(plan, check.time_limit, source.blob(meta.stdin))[0]

@@ -36,18 +36,20 @@ hooks: "list[Hook]" = []
 class Hook:
     """Stands in for a function of a module. It is no function itself, as that would bind when kept on a class."""
 
-    def __init__(self, module: "ModuleType", name: str, captured: "Callable[..., Any]") -> None:
-        """`captured` serves the program's own code, and gets that frame before the arguments."""
+    def __init__(self, module: "ModuleType", name: str, captured: "Callable[..., Any]", for_libraries: bool = False):
+        """`captured` serves the program's own code, and gets that frame before the arguments; from a library, None."""
         self.__wrapped__ = getattr(module, name)
         self.__module__, self.__doc__ = module.__name__, self.__wrapped__.__doc__
         self.__name__ = self.__qualname__ = name
-        self._captured = captured
+        self._captured, self._for_libraries = captured, for_libraries
         setattr(module, name, self)
         hooks.append(self)
 
     def __call__(self, /, *args: "Any", **kwargs: "Any") -> "Any":
         frame = own_caller()
-        return self.__wrapped__(*args, **kwargs) if frame is None else self._captured(frame, *args, **kwargs)
+        if frame is None and not self._for_libraries:
+            return self.__wrapped__(*args, **kwargs)
+        return self._captured(frame, *args, **kwargs)
 
     def __getattr__(self, name: str) -> "Any":
         return getattr(self.__wrapped__, name)

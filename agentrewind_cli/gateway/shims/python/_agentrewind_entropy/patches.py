@@ -22,35 +22,61 @@ def patch(module: "ModuleType") -> None:
         {"datetime": _patch_datetime, "uuid": _patch_uuid, "random": _RandomPatch}[module.__name__](module)
 
 
+class _ClassMethod:
+    """Takes the place of one that is built in. `captured` gets the frame and the class before the arguments."""
+
+    def __init__(self, original: "Any", captured: "Callable[..., Any]") -> None:
+        self._original, self._captured = original, captured
+
+    def __get__(self, instance: object, owner: "Any" = None) -> "_BoundMethod":
+        return _BoundMethod(self._original.__get__(instance, owner), self._captured)
+
+
+class _BoundMethod:
+    """A real bound method would have cloudpickle send our function's code to machines that cannot run it."""
+
+    def __init__(self, original: "Any", captured: "Callable[..., Any]") -> None:
+        self.__wrapped__, self._captured = original, captured
+
+    def __call__(self, /, *args: "Any", **kwargs: "Any") -> "Any":
+        frame, original = own_caller(), self.__wrapped__
+        if frame is None:
+            return original(*args, **kwargs)
+        return self._captured(frame, original.__self__, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> "Any":
+        return getattr(self.__wrapped__, name)
+
+    def __reduce__(self) -> "Any":
+        return self.__wrapped__.__reduce__()
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self.__wrapped__ == getattr(other, "__wrapped__", other))
+
+    def __hash__(self) -> int:
+        return hash(self.__wrapped__)
+
+    def __repr__(self) -> str:
+        return repr(self.__wrapped__)
+
+
 def _patch_datetime(module: "Any") -> None:
     """The types themselves stay, as a subclass in their place would break pickling and `type(x) is datetime`."""
-    real_now, real_utcnow = (module.datetime.__dict__[name] for name in ("now", "utcnow"))
-    real_today = module.date.__dict__["today"]
     utc = module.timezone.utc
 
-    def now(cls: "Any", tz: "Any" = None) -> "Any":
-        frame = own_caller()
-        if frame is None:
-            return real_now.__get__(None, cls)(tz)
+    def now(frame: "FrameType", cls: "Any", tz: "Any" = None) -> "Any":
         return cls.fromtimestamp(now_ns(frame, "now") / 10**9, tz)
 
-    def utcnow(cls: "Any") -> "Any":
-        frame = own_caller()
-        if frame is None:
-            return real_utcnow.__get__(None, cls)()
-        return cls.fromtimestamp(now_ns(frame, "now") / 10**9, utc).replace(tzinfo=None)
+    def utcnow(frame: "FrameType", cls: "Any") -> "Any":
+        return now(frame, cls, utc).replace(tzinfo=None)
 
-    def today(cls: "Any") -> "Any":
-        frame = own_caller()
-        if frame is None:
-            return real_today.__get__(None, cls)()
+    def today(frame: "FrameType", cls: "Any") -> "Any":
         return cls.fromtimestamp(now_ns(frame, "today") / 10**9)
 
-    for owner, method in ((module.datetime, now), (module.datetime, utcnow), (module.date, today)):
-        name = method.__name__
-        method.__doc__, method.__qualname__ = getattr(owner, name).__doc__, f"{owner.__name__}.{name}"
+    for owner, captured in ((module.datetime, now), (module.datetime, utcnow), (module.date, today)):
+        name = captured.__name__
         _replaced_methods.append((owner, name, owner.__dict__[name]))
-        _set_on_builtin(owner, name, classmethod(method))
+        _set_on_builtin(owner, name, _ClassMethod(owner.__dict__[name], captured))
 
 
 def _set_on_builtin(owner: type, name: str, value: object) -> None:
@@ -95,29 +121,24 @@ class _RandomPatch:
             if getattr(getattr(module, name), "__self__", None) is shared and not name.endswith(("seed", "state")):
                 Hook(module, name, self._captured(name))
         for name in ("seed", "getstate", "setstate"):
-            setattr(module, name, getattr(self, name))
+            Hook(module, name, getattr(self, name), for_libraries=True)
         self._patch_constructor()
         if hasattr(os, "register_at_fork"):  # `random` seeds itself anew in a forked child.
             os.register_at_fork(after_in_child=lambda: setattr(self, "_is_seeded", False))
 
-    def __reduce__(self) -> "tuple[Any, ...]":
-        """So that `random.seed` can still be sent to a worker process."""
-        return __import__, ("random",)
-
-    def seed(self, a: "Any" = None, version: int = 2) -> None:
+    def seed(self, frame: "FrameType | None", /, a: "Any" = None, version: int = 2) -> None:
         self._shared.seed(a, version)
         self._is_seeded = a is not None
 
-    def getstate(self) -> "Any":
-        frame = None if self._is_seeded else own_caller()
-        if frame is not None:  # The program means to draw from this state again.
-            self.seed(_seed(frame, "getstate"))
+    def getstate(self, frame: "FrameType | None") -> "Any":
+        if frame is not None and not self._is_seeded:  # The program means to draw from this state again.
+            self.seed(frame, _seed(frame, "getstate"))
         state = self._shared.getstate()
         if not self._is_seeded:
             self._unseeded_state = state
         return state
 
-    def setstate(self, state: "Any") -> None:
+    def setstate(self, frame: "FrameType | None", /, state: "Any") -> None:
         self._shared.setstate(state)
         self._is_seeded = state is not self._unseeded_state
 
