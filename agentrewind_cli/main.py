@@ -1,6 +1,7 @@
 """The entry point. `--help` imports only click; a command's module is imported when it is chosen."""
 
 import contextlib
+import gc
 import os
 import sys
 from typing import Any, NoReturn
@@ -13,6 +14,8 @@ from agentrewind_cli.errors import EXIT_USAGE, RewindError
 
 _EXIT_INTERRUPTED = 130
 _EXIT_CLOSED_PIPE = 141
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
+"""Imports and parsing make many objects and few cycles."""
 _OWN_FLAGS = ("-h", "--help", "--version")
 _SHORTHAND = {
     "FILE [OPTIONS]": "`inspect FILE`. With options alone, the newest log.",
@@ -76,6 +79,7 @@ def cli() -> None:
 
 
 def main() -> NoReturn:
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
@@ -93,6 +97,7 @@ def main() -> NoReturn:
         if os.environ.get("AGENTREWIND_DEBUG"):
             raise
         status = _report(error)
+    gc.freeze()  # Spares the interpreter its last, full collection.
     sys.exit(status or 0)
 
 

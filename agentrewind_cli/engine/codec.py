@@ -44,6 +44,8 @@ class Codec(ABC):
     noise: Noise = Noise()
     significant_headers: tuple[str, ...] = ()
     """Request headers that change the answer, and so are stored and compared."""
+    tool_call_words: tuple[str, ...] = ()
+    """Every response that asks for a tool holds one of them. Optional: a replay starts sooner if none is found."""
 
     @abstractmethod
     def recognises(self, request: Request) -> bool:
@@ -87,7 +89,11 @@ class Codec(ABC):
 
 def text_frames(body: bytes) -> list[Frame]:
     """Cut after each blank line, as server-sent events are."""
-    return [Frame(text) for text in _AFTER_BLANK_LINE.findall(body.decode("utf-8", "surrogateescape"))]
+    text = body.decode("utf-8", "surrogateescape")
+    if "\r" in text:
+        return list(map(Frame, _AFTER_BLANK_LINE.findall(text)))
+    *whole, rest = text.split("\n\n")
+    return [Frame(each + "\n\n") for each in whole] + [Frame(rest)] * bool(rest)
 
 
 def error_response(status: int, message: str) -> Response:

@@ -17,7 +17,7 @@ from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import Event, HttpCall, ToolCall
 from agentrewind_cli.session.meta import Meta
-from agentrewind_cli.session.reader import StoredSession
+from agentrewind_cli.session.reader import StoredSession, holds_any
 from agentrewind_cli.session.vault import Vault, VaultLocked, seal
 from agentrewind_cli.session.writer import SessionWriter
 
@@ -91,7 +91,7 @@ class Recorder:
             with self._writing():
                 self.meta.exit_status = exit_status
                 self._redact_meta()
-                if self._writer.holds_any({steady_part(secret).encode() for secret in self.redactor.learned}):
+                if holds_any(self.path, set(map(steady_part, self.redactor.learned))):
                     self._redact_again()
                 self._save_secrets()
                 self._writer.finish()
@@ -155,5 +155,5 @@ class Recorder:
     def _names_folder(self, event: Event) -> bool:
         name = jsonio.dumps(self._folder)[1:-1]
         if isinstance(event, HttpCall):
-            return event.request is not None and name in event.request.body.data
+            return event.request is not None and name in self.redactor.unseen(event.request.body)
         return isinstance(event, ToolCall) and name in jsonio.dumps([event.args, event.result])

@@ -10,14 +10,13 @@ import pluggy
 from msgspec import Struct
 
 from agentrewind_cli.engine.codec import Codec
+from agentrewind_cli.engine.entry_points import GROUP, OWN_DISTRIBUTION, plugin_points
 from agentrewind_cli.engine.preset import Preset
 from agentrewind_cli.engine.provider import Provider
 from agentrewind_cli.session.events import Request
 from agentrewind_cli.session.loader import Loader
 
-GROUP = "agentrewind"
 KINDS = ("codec", "provider", "loader", "scorer", "preset", "command")
-OWN_DISTRIBUTION = "agentrewind-cli"
 
 hookimpl = pluggy.HookimplMarker(GROUP)
 _hookspec = pluggy.HookspecMarker(GROUP)
@@ -68,16 +67,11 @@ class Registry:
         self._codecs = None
 
     def add_installed(self) -> None:
-        from importlib.metadata import entry_points
-
-        for point in entry_points(group=GROUP):
-            # Reading a distribution's name parses its whole metadata file, which built-ins can skip.
-            own = point.module.startswith("agentrewind_plugins.")
-            distribution = OWN_DISTRIBUTION if own else point.dist.name if point.dist else ""
+        for name, distribution, load in plugin_points():
             try:
-                self.add(point.name, point.load(), distribution)
+                self.add(name, load(), distribution)
             except (Exception, SystemExit) as error:
-                self._entries["plugin"].append(_failure(point.name, "plugin", distribution, error))
+                self._entries["plugin"].append(_failure(name, "plugin", distribution, error))
 
     def entries(self, kinds: Iterable[str] = ("plugin", *KINDS)) -> list[Entry]:
         """Everything of these kinds, failures included. Other distributions come before the built-ins."""

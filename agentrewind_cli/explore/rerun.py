@@ -12,7 +12,7 @@ from agentrewind_cli.gateway.plan import Program, check_replayable
 from agentrewind_cli.session.events import ToolCall
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore_value
-from agentrewind_cli.session.reader import StoredSession
+from agentrewind_cli.session.reader import StoredSession, holds_any
 from agentrewind_cli.session.store import STORE_NAME
 from agentrewind_cli.session.vault import Vault, VaultLocked
 
@@ -38,6 +38,8 @@ def program_for(session: Session, command: Sequence[str], *, trust: bool) -> Pro
 
 
 def unwrapped_tools(session: Session) -> Unwrapped:
+    if not _may_ask_for_tools(session):
+        return Unwrapped()
     from agentrewind_cli.analysis.timeline import timeline
 
     events = (row.event for row in timeline(session, installed()))
@@ -46,6 +48,14 @@ def unwrapped_tools(session: Session) -> Unwrapped:
     except DamagedSession:  # It will not run, and the attempt says why.
         calls = []
     return Unwrapped(list(dict.fromkeys(call.name for call in calls)), list(filter(_is_destructive, calls)))
+
+
+def _may_ask_for_tools(session: Session) -> bool:
+    """Reading every response takes longer than replaying it."""
+    words = [codec.tool_call_words for codec in installed().codecs]
+    if not isinstance(session, StoredSession) or session.meta.source or not all(words):
+        return True
+    return holds_any(session.path, {word for each in words for word in each})
 
 
 def _is_destructive(call: ToolCall) -> bool:

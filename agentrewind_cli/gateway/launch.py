@@ -39,6 +39,8 @@ class ActiveRun:
             self._discard()
             reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
             raise RewindError(f"Cannot listen on {host}:{port}: {reason}.", "Choose another --port.") from None
+        # Accepted sockets inherit it. Without it, a stream's chunk can wait 40 ms for the last one's acknowledgement.
+        self._listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._token = os.urandom(16).hex()
         address = f"http://{LOOPBACK if host == '0.0.0.0' else host}:{self._listener.getsockname()[1]}"
         self.url = f"{address}/{self._token}"

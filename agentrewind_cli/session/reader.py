@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,20 @@ META_FILE = "meta.json"
 EVENTS_FILE = "events.jsonl"
 MAX_LINE_SIZE = 512 << 20
 TORN_LINE = "torn last line"
+
+
+def holds_any(session: Path, words: Collection[str]) -> bool:
+    """Whether one of these words, which JSON would not escape, is among a session's events or blobs."""
+    needles = [word.encode() for word in words]
+    overlap = max(map(len, needles), default=0)
+    for path in filter(Path.is_file, (session / EVENTS_FILE, *session.glob("blobs/*")) if needles else ()):
+        with path.open("rb") as file:
+            block = b""
+            while fresh := file.read(1 << 20):
+                block = block[-overlap:] + fresh
+                if any(needle in block for needle in needles):
+                    return True
+    return False
 
 
 class StoredSession(Session):

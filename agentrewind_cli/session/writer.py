@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -86,10 +86,6 @@ class SessionWriter:
 
     def add_blob(self, data: bytes) -> str:
         return write_blob(self.path, data)
-
-    def holds_any(self, texts: Collection[bytes]) -> bool:
-        files = [self.path / EVENTS_FILE, *(self.path / "blobs").iterdir()] if texts else []
-        return any(text in content for content in map(Path.read_bytes, files) for text in texts)
 
     def rewrite(self, events: Iterable[Event]) -> None:
         """Replace every line, and drop the blobs that only the old ones used. Only `finish` may follow."""

@@ -51,7 +51,7 @@ def in_stream(frames: list[str], finder: Finder) -> list[Hit]:
     """Hits in the frames joined by FRAME_BREAK."""
     text = FRAME_BREAK.join(frames)
     hits: list[Hit] = []
-    for ranges in _channels(frames):
+    for ranges in _channels(frames if _CHANNEL.search(text) else [text]):
         hits += _in_run(text, ranges, finder, "", in_json=True, may_be_cut=True)
     if lines := [line.span(1) for line in _PLAIN_LINE.finditer(text)]:
         hits += _in_run(text, lines, finder, "", in_json=False, may_be_cut=True)

@@ -52,6 +52,13 @@ class Redactor:
         entries, self._entries = self._entries, {}
         return entries
 
+    def unseen(self, body: Body) -> bytes:
+        """A request's bytes, less the history that earlier ones had."""
+        if (split := body.split()) is None:
+            return body.data
+        fresh = [item for member in split.members for item in member.items if item not in self._seen]
+        return b"".join(split.glue + fresh)
+
     def forget_history(self) -> None:
         self._seen, self._seen_size = {}, 0
 
@@ -66,6 +73,8 @@ class Redactor:
 
     def data(self, data: bytes, name: str = "") -> bytes:
         text = as_text(data)
+        if OPENING not in text and not self.rules.may_hit(f"{name} {text}"):
+            return data
         redacted = self.text(text, name)
         return data if redacted == text else as_bytes(redacted)
 

@@ -75,7 +75,7 @@ class Rules:
     def may_hit(self, source: str) -> bool:
         if not self.enabled:
             return False
-        if self._patterns or any(hint in source for hint in self._hints):
+        if self._patterns or any(map(source.__contains__, self._hints)):
             return True
         lowered = source.lower()
         return any(hint.search(lowered) for hint in shapes.NAME_HINTS)
@@ -91,7 +91,7 @@ class Rules:
             yield from _matches(pattern, text, f"pattern:{number}")
         if len(text) >= shapes.MIN_SECRET_LENGTH:
             for rule, (hints, source) in shapes.SHAPES.items():
-                if any(hint in text for hint in hints):
+                if any(map(text.__contains__, hints)):
                     yield from _matches(re.compile(source, re.ASCII), text, rule)
             yield from (Span(start, end, PAIR_RULE) for start, end in shapes.named_secrets(text))
         if name and shapes.is_secret_pair(name, text):
@@ -105,7 +105,7 @@ class Rules:
             if start >= 0 and value.startswith(text[start:]):
                 return Span(start, len(text), "cut-short")
         tail = text[-60:]
-        found = any(hint in tail for hint in self._hints) and re.search(shapes.KEY_CUT_SHORT, tail, re.ASCII)
+        found = any(map(tail.__contains__, self._hints)) and re.search(shapes.KEY_CUT_SHORT, tail, re.ASCII)
         return Span(len(text) - len(found[0]), len(text), "cut-short") if found else None
 
 

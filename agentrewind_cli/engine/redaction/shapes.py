@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 MIN_SECRET_LENGTH = 8
 
@@ -68,6 +69,7 @@ def is_secret_variable(name: str, value: str = "") -> bool:
     return not (os.path.isabs(value) and os.path.exists(value))
 
 
+@lru_cache(1024)
 def is_secret_header(name: str) -> bool:
     return bool(_SECRET_HEADER.search(name)) and "idempotency" not in name
 

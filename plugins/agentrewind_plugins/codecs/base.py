@@ -46,6 +46,7 @@ _OUT_OF_TOKENS = ("length", "max_tokens", "max_output_tokens")
 class JsonCodec(Codec):
     """A format whose request is one JSON object, and whose response is one or a stream of them."""
 
+    tool_call_words = ("tool_calls", "custom_tool_call", "function_call", "functionCall", "tool_use", "toolUse")
     model_in_path: str
     """A regular expression whose one group is the model, for the hosts that name it in the path."""
 
