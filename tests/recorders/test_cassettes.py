@@ -143,6 +143,11 @@ def test_damage_costs_only_the_interactions_that_it_touches(cli):
         assert reason in result.stderr
 
 
+def test_an_answer_that_is_an_object_is_shown(cli):
+    [row] = cli.json("inspect", cassette(interaction(response=completion({"title": "Apples"}))))
+    assert json.loads(row["text"]) == {"title": "Apples"}
+
+
 def test_yaml_is_only_ever_data(cli):
     Path("tape.yaml").write_text(DIALECTS["aiohttp"] + "  note: !!python/object/apply:os.mkdir [made]\n")
     assert len(Log("tape.yaml").events) == 1

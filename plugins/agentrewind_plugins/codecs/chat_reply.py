@@ -100,6 +100,8 @@ def completion_frames(completion: Json, *, include_usage: bool) -> Iterator[byte
 
 
 def _visible_text(content: Any) -> str:
+    if isinstance(content, dict) and content.get("type") != "text":  # Cloudflare sends structured output parsed.
+        return json_text(content)
     parts = (as_text(part.get("text")) for part in as_objects(content) if part.get("type") == "text")
     return as_text(content) or "".join(parts)
 
