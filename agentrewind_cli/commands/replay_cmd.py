@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from agentrewind_cli.commands import running
-from agentrewind_cli.commands.options import json_option, open_selected, session_argument
+from agentrewind_cli.commands.options import json_option, open_selected, selection_words, session_argument
 from agentrewind_cli.explore.rerun import program_for
 from agentrewind_cli.gateway.child import Streams
 from agentrewind_cli.gateway.launch import ActiveRun
@@ -18,6 +18,13 @@ from agentrewind_cli.views.terminal import print_json, say
 @running.drift_option
 @running.speed_option
 @running.allow_host_option
+@click.option(
+    "--break",
+    "breaks",
+    metavar="STEP|SITE",
+    multiple=True,
+    help="Hold the program at this step, site, tool or checkpoint, and take debugger commands.",
+)
 @running.report_option
 @running.upstream_option
 @running.consent_options
@@ -29,6 +36,7 @@ def command(
     drift: DriftMode,
     speed: float,
     allow_hosts: tuple[str, ...],
+    breaks: tuple[str, ...],
     report: Path | None,
     upstreams: tuple[str, ...],
     trust: bool,
@@ -51,8 +59,16 @@ def command(
     )
     plan = plan_replay(session, Store.find(store), chosen, options, say)
     streams = Streams(stdout=2 if as_json else 1, keep_stdout=session.meta.stdout is not None)
-    outcome = ActiveRun(plan).run_program(streams)
-    say_replayed(outcome, running.name_of(session, selector), in_full=drift == "warn")
+    name = running.name_of(session, selector)
+    if breaks:
+        from agentrewind_cli.commands.debugger import ForkCommand, debug
+
+        selection = selection_words(name, store, *((session_id, pick) if name == selector else (None, None)))
+        flags = [*(f"--upstream={each}" for each in upstreams), *["--trust"] * trust]
+        outcome = debug(plan, streams, breaks, ForkCommand([*selection, *flags], program))
+    else:
+        outcome = ActiveRun(plan).run_program(streams)
+    say_replayed(outcome, name, in_full=drift == "warn")
     running.write_report(report, outcome.replay_document())
     if as_json:
         print_json(outcome.replay_document())

@@ -15,7 +15,7 @@ _LONGEST_GAP_S = 0.025
 
 
 class FinishOrder:
-    def __init__(self, events: Sequence[Event], say: Callable[[str], None]) -> None:
+    def __init__(self, events: Sequence[Event], say: Callable[[str], None], was_held: Callable[[float], bool]) -> None:
         self._by_end = sorted(filter(is_askable, events), key=lambda event: event.ended)
         self._ends = [event.ended for event in self._by_end]
         self._begun: set[int] = set()
@@ -23,6 +23,7 @@ class FinishOrder:
         self._signals: defaultdict[int, asyncio.Event] = defaultdict(asyncio.Event)
         self._is_abandoned = False
         self._say = say
+        self._was_held = was_held
 
     def begin(self, event: Event, inside: Iterable[Event]) -> None:
         self._begun.add(event.began)
@@ -61,7 +62,7 @@ class FinishOrder:
                     await self._signals[rival.began].wait()
             except TimeoutError:
                 missing = next((each for each in self.rivals(event) if each.began not in self._begun), None)
-                if missing:
+                if missing and not self._was_held(PATIENCE_S):
                     self.abandon()
                     self._say(
                         f"Step {missing.step} finished before step {event.step} when recorded, but was not asked for "

@@ -16,6 +16,8 @@ class Outcome(Struct, kw_only=True):
     child_exit: int | None = None
     """None if the caller ran the program."""
     timed_out: bool = False
+    stopped: bool = False
+    """The user quit the debugger before the program's end."""
     failure: str = ""
     """Why the recording is incomplete, or a call was lost. It was said when it happened."""
     written: Path | None = None
@@ -40,7 +42,9 @@ class Outcome(Struct, kw_only=True):
     stdout_matches: bool | None = None
 
     @property
-    def name(self) -> Literal["ok", "drift", "forked", "error"]:
+    def name(self) -> Literal["ok", "drift", "forked", "error", "stopped"]:
+        if self.stopped and not (self.drifts or self.failure):
+            return "stopped"
         return "drift" if self.drifts else "error" if self.failure else "ok" if self.forked_at is None else "forked"
 
     @property

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct, field
 
@@ -30,6 +30,9 @@ from agentrewind_cli.session.placeholders import restore_value
 from agentrewind_cli.session.reader import StoredSession
 from agentrewind_cli.session.store import Store, check_id, new_id, relative_folder
 from agentrewind_cli.session.vault import Vault, VaultLocked, is_sealed
+
+if TYPE_CHECKING:
+    from agentrewind_cli.gateway.hold import Hold
 
 Say = Callable[[str], None]
 DriftMode = Literal["strict", "warn", "passthrough"]
@@ -111,6 +114,7 @@ class Plan(Struct, kw_only=True):
     intercept: Sequence[str] = ()
     """Patterns of the hosts that are recorded or replayed through the proxy."""
     preset: Preset | None = None
+    hold: "Hold | None" = None
 
     def variables(self, address: str, url: str) -> environment.Variables:
         """What to set for a program, given the gateway's address, and its URL with the token."""

@@ -99,9 +99,10 @@ async def await_hang_up(run: Run, recorded: Event) -> Drift:
     """The hang-up cancels this task. If it returns, the program wanted more than was recorded."""
     status = run.plan.source.session.meta.exit_status if run.plan.source else None
     was_interrupted = status is not None and status > 128
-    await asyncio.sleep(
-        _INTERRUPTED_WAIT_S if was_interrupted else (recorded.duration_ms or 0) / 1000 + _HANG_UP_MARGIN_S
-    )
+    wait_s = _INTERRUPTED_WAIT_S if was_interrupted else (recorded.duration_ms or 0) / 1000 + _HANG_UP_MARGIN_S
+    await asyncio.sleep(wait_s)
+    while run.was_held(wait_s):
+        await asyncio.sleep(wait_s)
     message = "The recording ends in the middle of this call, but the program waited for the rest."
     drift = Drift(kind="overrun", step=recorded.step, site=recorded.site, message=message)
     run.plan.policy.note(drift)

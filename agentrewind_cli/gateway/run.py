@@ -17,7 +17,7 @@ class Run:
     def __init__(self, plan: Plan, draws: Exchange | None = None) -> None:
         self.plan = plan
         self._draws = draws
-        self.order = FinishOrder(plan.source.events if plan.source else [], plan.say)
+        self.order = FinishOrder(plan.source.events if plan.source else [], plan.say, self.was_held)
         self.is_stopping = False
         self.counts: Counter[str] = Counter()
         """Numbered events by kind."""
@@ -34,6 +34,8 @@ class Run:
         self._decided = asyncio.Event()
 
     async def decide(self, ask: Event) -> Decision:
+        if self.plan.hold:
+            await self.plan.hold.wait(ask)
         with contextlib.suppress(TimeoutError):
             while patience := self.plan.policy.patience(ask):
                 async with asyncio.timeout(patience):
@@ -48,6 +50,10 @@ class Run:
         if self.plan.policy.forked_at is not None or (self.plan.policy.drifts and not isinstance(decision, Serve)):
             self.order.abandon()
         return decision
+
+    def was_held(self, seconds: float) -> bool:
+        """Whether a debugger held the program within so many seconds."""
+        return self.plan.hold is not None and self.plan.hold.was_holding(seconds)
 
     def begin(self, event: Event) -> None:
         """Give it its step and its place in time."""

@@ -67,6 +67,8 @@ def say_replayed(outcome: Outcome, selector: str, *, in_full: bool = False) -> N
         live = count(outcome.live_calls, "live call")
         say(f"Went live at step {outcome.forked_at}: {live}, saved as the fork {outcome.written.name}.")
         say_bypassed(outcome)
+    elif outcome.stopped:
+        say(f"Stopped the replay of {name} after {count(outcome.served, 'step')}, with no drift so far.")
     elif not outcome.failure:
         say(f"Replayed {name}: {count(outcome.served, 'step')}, no drift, 0 live calls.{_remarks(outcome)}")
 
