@@ -82,7 +82,10 @@ function headers() {
 function childEnv(variables = process.env) {
   const [url, { innerUrl }] = [runUrl(), scope()];
   if (!url || !innerUrl) return { ...variables };
-  const moved = ([name, value]) => [name, value?.startsWith(`${url}/`) ? innerUrl + value.slice(url.length) : value];
+  // The token is in each base URL, and is the password of the proxy.
+  const [outer, inner] = [url, innerUrl].map((each) => each.split("/").pop());
+  const inside = (value) => value?.replace(`/${outer}/`, `/${inner}/`).replace(`:${outer}@`, `:${inner}@`);
+  const moved = ([name, value]) => [name, inside(value)];
   return { ...Object.fromEntries(Object.entries(variables).map(moved)), AGENTREWIND_URL: innerUrl };
 }
 
@@ -91,7 +94,9 @@ shared.channel ??= labelFetches(diagnostics.channel("undici:request:create"));
 
 function labelFetches(channel) {
   channel.subscribe(({ request }) => {
-    if (!shared.scopes.getStore() || !runUrl() || !`${request.origin}${request.path}`.startsWith(runUrl())) return;
+    if (!shared.scopes.getStore() || !runUrl()) return;
+    const isIntercepted = globalThis[Symbol.for("agentrewind.isIntercepted")]?.(new URL(request.origin));
+    if (!isIntercepted && !`${request.origin}${request.path}`.startsWith(runUrl())) return;
     const present = String(request.headers).toLowerCase();
     for (const [name, value] of Object.entries(headers())) if (!present.includes(name)) request.addHeader(name, value);
   });

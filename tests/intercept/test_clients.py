@@ -1,10 +1,12 @@
 """Programs whose URL is in their code. Each host is a name for a TLS server on loopback."""
 
+import json
 import shutil
 import sys
 
 import pytest
 
+from agentrewind_cli.starters import FOLDER
 from support.agents import events, meta, replay_report, stored_bytes
 from support.installs import python_with
 from support.upstream import Answer
@@ -175,3 +177,17 @@ def test_git_which_sends_the_token_only_when_asked(cli, network, flags):
     result = cli("record", *flags, "--", *command, env={"GIT_SSL_CAINFO": network.roots})
 
     assert "refs/heads/main" in result.stdout
+
+
+def test_the_same_inside_a_javascript_tool(cli, network):
+    command_for("fetch")
+    shutil.copy(FOLDER / "agentrewind.cjs", ".")
+    script = """
+        const { tool, childEnv } = require("./agentrewind.cjs");
+        const child = () => require("child_process").execFileSync("node", ["-e", CHILD], { env: childEnv() });
+        tool("search", async () => (await (await fetch(url)).text()) + child())().then(console.log);
+    """.replace("CHILD", json.dumps(NODE + "fetch(url).then((it) => it.text()).then(console.log)"))
+
+    recorded = cli("record", "--id", "run", "--intercept", "openrouter.ai", "--", "node", "-e", NODE + script)
+
+    assert "answer 2" in recorded.stdout and replay_report(cli).stdout == recorded.stdout

@@ -70,12 +70,17 @@ function guardedConnect(...args) {
   return this;
 }
 
-function leadsToGateway(url) {
+function isUrlIntercepted(url) {
   const port = url.port || (url.protocol === "https:" ? 443 : 80);
-  return url.host === new URL(proxyUrl).host || isIntercepted(url.hostname.replace(/[[\]]/g, ""), port);
+  return isIntercepted(url.hostname.replace(/[[\]]/g, ""), port);
+}
+
+function leadsToGateway(url) {
+  return url.host === new URL(proxyUrl).host || isUrlIntercepted(url);
 }
 
 if (proxyUrl) {
+  globalThis[Symbol.for("agentrewind.isIntercepted")] = isUrlIntercepted; // The JavaScript client labels such calls.
   net.Socket.prototype.connect = guardedConnect;
   // Loading http2 takes time, so only a run that may need it pays.
   if (intercepted || process.env.AWS_ENDPOINT_URL_BEDROCK_RUNTIME) require("./http2.cjs")(leadsToGateway);
