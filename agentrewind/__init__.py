@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from agentrewind._sessions import open_session as open_session
     from agentrewind._tools import tool as tool
     from agentrewind._values.forms import register_serializer as register_serializer
+    from agentrewind._verify import verify as verify
     from agentrewind_cli import __version__ as __version__
 else:
     _NAMES_BY_MODULE = {
@@ -49,6 +50,7 @@ else:
         "agentrewind._sessions": ("Session", "Step", "list_sessions", "open_session"),
         "agentrewind._tools": ("tool",),
         "agentrewind._values.forms": ("register_serializer",),
+        "agentrewind._verify": ("verify",),
         "agentrewind_cli": ("__version__",),
     }
     _MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}

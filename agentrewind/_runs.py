@@ -57,11 +57,11 @@ def record(
     options = RecordOptions(
         id=id,
         force=force,
-        tags=_listed(tags),
-        env=_listed(env),
-        redact=_listed(redact),
+        tags=listed(tags),
+        env=listed(env),
+        redact=listed(redact),
         upstreams=upstreams or {},
-        intercept=_listed(intercept),
+        intercept=listed(intercept),
     )
     return Run(lambda: plan_record(Store.find(store), Program(), options, say))
 
@@ -80,7 +80,7 @@ def replay(
     if drift not in ("strict", "warn", "passthrough"):
         raise RewindError(f"{drift!r} is not a drift mode.", "Choose strict, warn or passthrough.")
     options = ReplayOptions(
-        drift=drift, speed=speed, allow_hosts=_listed(allow_hosts), upstreams=upstreams or {}, trust=trust
+        drift=drift, speed=speed, allow_hosts=listed(allow_hosts), upstreams=upstreams or {}, trust=trust
     )
 
     def plan() -> Plan:
@@ -187,7 +187,7 @@ class Run:
         return "\n".join(drift_report(drifts, selector, in_full=self._in_full, remedy=remedy))
 
 
-def _listed(values: Sequence[str]) -> Sequence[str]:
+def listed(values: Sequence[str]) -> Sequence[str]:
     return [values] if isinstance(values, str) else values
 
 

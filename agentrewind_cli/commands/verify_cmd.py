@@ -9,7 +9,6 @@ from agentrewind_cli.commands import running
 from agentrewind_cli.commands.options import cluster_named, executor_option, finder, json_option, store_option
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, EXIT_USAGE, RewindError
 from agentrewind_cli.explore.verify.check import Check
-from agentrewind_cli.explore.verify.results import Verification
 from agentrewind_cli.explore.verify.selection import select
 from agentrewind_cli.explore.verify.suite import run_suite
 from agentrewind_cli.gateway.plan import DriftMode, ReplayOptions
@@ -95,10 +94,7 @@ def command(
         results.append(result)
         if not as_json:
             verification.print_result(result)
-    results.sort(key=lambda result: result.path)
-    found = Verification(
-        ok=bool(everything) and all(each.ok for each in results), sessions=results, skipped=chosen.skipped
-    )
+    found = everything.verification(results)
     say(verification.summary(found) if everything else "There is no session to verify, which counts as a failure.")
     if junit:
         junit.parent.mkdir(parents=True, exist_ok=True)

@@ -8,7 +8,9 @@ from xml.etree import ElementTree
 
 import pytest
 
+import agentrewind
 from support.agents import agent, events, meta, record, stored_bytes
+from support.client import ask
 from support.upstream import Answer
 
 READER = "print(ask(open(sys.argv[1]).read())); sys.exit(int(os.environ.get('STATUS', 0)))"
@@ -185,3 +187,18 @@ def test_a_failed_update_keeps_the_old_session(cli, upstream, case, obstacle):
     found = verdicts(cli, "--update", env={"STATUS": 4 * ("4" in obstacle)}, status=1)
 
     assert obstacle in found["run"] and stored_bytes(cli.store) == before
+
+
+def test_from_python_with_the_stored_command_or_a_function(cli, upstream, monkeypatch):
+    for name, value in upstream.env.items():
+        monkeypatch.setenv(name, value)
+    record(cli, "ask('Hi')")
+    with agentrewind.record("in-process"):
+        ask("Hi")
+
+    stored = agentrewind.verify()
+    assert (stored.ok, [each.id for each in stored.sessions + stored.skipped]) == (True, ["run", "in-process"])
+    assert [each.ok for each in agentrewind.verify(agent=lambda: ask("Hi")).sessions] == [True, True]
+    assert agentrewind.verify("in-process", lambda: ask("Bye")).sessions[0].reason.startswith("drift at step 0")
+    assert "ZeroDivisionError" in agentrewind.verify(["in-process"], lambda: ask("Hi") and 1 / 0).sessions[0].output
+    assert len(upstream.requests) == 2

@@ -1,6 +1,7 @@
 """One session's test. It needs nothing but its `Check`, so it can run in a thread or on another machine."""
 
 import time
+from collections.abc import Callable
 from difflib import unified_diff
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from agentrewind_cli.explore.quiet import run_quietly
 from agentrewind_cli.explore.rerun import program_for
 from agentrewind_cli.explore.verify.results import Result
 from agentrewind_cli.gateway.outcome import Outcome
-from agentrewind_cli.gateway.plan import Program, ReplayOptions, plan_replay, secret_rules
+from agentrewind_cli.gateway.plan import Plan, Program, ReplayOptions, plan_replay, secret_rules
 from agentrewind_cli.session.bundled import address
 from agentrewind_cli.session.reader import StoredSession
 from agentrewind_cli.session.store import Store
@@ -29,6 +30,8 @@ class Check(Struct, kw_only=True):
     command: list[str] = []
     time_limit: float
     compares_stdout: bool = False
+    agent: Callable[[Plan], Outcome] | None = None
+    """Stands for the command, and runs in this process."""
 
 
 def run_check(session: StoredSession, check: Check, folder: Path | None = None) -> Result:
@@ -36,7 +39,7 @@ def run_check(session: StoredSession, check: Check, folder: Path | None = None) 
     started = time.monotonic()
     result = Result(id=session.id, path=address(session))
     try:
-        program = program_for(session, check.command, trust=check.replay.trust)
+        program = Program() if check.agent else program_for(session, check.command, trust=check.replay.trust)
         result = _examined(session, replace(program, folder=folder or program.folder), check, result)
     except (RewindError, OSError) as error:
         result.reason = str(error)
@@ -50,7 +53,7 @@ def _examined(session: StoredSession, program: Program, check: Check, result: Re
         return replace(result, reason=f"invalid: {problems[0]}{more}")
     said: list[str] = []
     plan = plan_replay(session, Store(session.path.parent), program, check.replay, said.append)
-    outcome, stderr = run_quietly(plan, check.time_limit)
+    outcome, stderr = (check.agent(plan), "") if check.agent else run_quietly(plan, check.time_limit)
     if not (reason := _fault(outcome, session, check)):
         return replace(result, child_exit=outcome.child_exit)
     lines = [stderr.rstrip(), *(f"agentrewind: {message}" for message in said)]
@@ -71,8 +74,8 @@ def _fault(outcome: Outcome, session: StoredSession, check: Check) -> str:
         return f"drift{'' if first.step is None else f' at step {first.step}'}: {first.message}"
     if outcome.failure:
         return outcome.failure
-    if session.meta.exit_status not in (None, outcome.child_exit):
-        return f"exit status {outcome.child_exit}, but {session.meta.exit_status} when recorded"
+    if (recorded := session.meta.exit_status or 0) != outcome.child_exit:
+        return f"exit status {outcome.child_exit}, but {recorded} when recorded"
     if check.compares_stdout and not outcome.stdout_matches:
         return "stdout was not recorded" if outcome.stdout_matches is None else "stdout differs from the recording"
     return ""

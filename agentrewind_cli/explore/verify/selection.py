@@ -1,12 +1,12 @@
 """Which sessions count as tests."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.explore.verify.results import Result, Skipped
+from agentrewind_cli.explore.verify.results import Result, Skipped, Verification
 from agentrewind_cli.session.bundled import source_path
 from agentrewind_cli.session.reader import StoredSession
 from agentrewind_cli.session.remote import address_of
@@ -23,6 +23,11 @@ class Selection(Struct):
 
     def __len__(self) -> int:
         return len(self.sessions) + len(self.unreadable)
+
+    def verification(self, results: Iterable[Result]) -> Verification:
+        """Finding no session is a failure."""
+        ordered = sorted(results, key=lambda result: result.path)
+        return Verification(ok=bool(self) and all(each.ok for each in ordered), sessions=ordered, skipped=self.skipped)
 
     def shard(self, number: int, count: int) -> "Selection":
         """Counting from 1. Every machine with the same checkout deals them out alike."""

@@ -31,6 +31,9 @@ def run_suite(
 ) -> Iterator[Result]:
     """Each result as it comes. Live runs take turns, and stay on this machine, which has the keys."""
     yield from chosen.unreadable
+    if check.agent:
+        yield from (run_check(session, check) for session in chosen.sessions)
+        return
     drifted = []
     with ThreadPoolExecutor(jobs) as threads, stopping_children():
 

@@ -1,0 +1,42 @@
+"""Recordings as regression tests."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import Executor
+
+from agentrewind._agents import Agent, split_agent
+from agentrewind._runs import listed
+from agentrewind._sessions import Location
+from agentrewind_cli.commands.options import finder
+from agentrewind_cli.commands.running import confirm_rerun
+from agentrewind_cli.explore.verify.check import Check
+from agentrewind_cli.explore.verify.results import Verification
+from agentrewind_cli.explore.verify.selection import select
+from agentrewind_cli.explore.verify.suite import run_suite
+from agentrewind_cli.gateway.plan import ReplayOptions
+from agentrewind_cli.views.terminal import say
+
+
+def verify(
+    sessions: Location | Sequence[Location] = (),
+    agent: Agent = None,
+    *,
+    tags: Sequence[str] = (),
+    jobs: int | None = None,
+    timeout: float = 600,
+    stdout: bool = False,
+    allow_hosts: Sequence[str] = (),
+    trust: bool = False,
+    yes: bool = False,
+    executor: Executor | None = None,
+    store: Location | None = None,
+) -> Verification:
+    """Validates and replays each session. A failure is in the result, and is not raised."""
+    caller, command = split_agent(agent)
+    selectors = [sessions] if isinstance(sessions, str | os.PathLike) else sessions
+    chosen = select([os.fspath(each) for each in selectors], finder(store), listed(tags), has_command=agent is not None)
+    if caller is None:
+        confirm_rerun(chosen.sessions, yes=yes)
+    options = ReplayOptions(allow_hosts=listed(allow_hosts), trust=trust)
+    check = Check(replay=options, command=command, time_limit=timeout, compares_stdout=stdout, agent=caller)
+    return chosen.verification(run_suite(chosen, check, jobs or os.cpu_count() or 1, say, cluster=executor))
