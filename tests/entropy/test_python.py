@@ -11,7 +11,7 @@ import pytest
 
 from agentrewind_cli.session.events import Entropy
 from support.agents import agent, events, meta, record, replay_report, stored_bytes
-from support.installs import python_with
+from support.installs import PYENV, python_with
 
 DICE = """
 import datetime, random, uuid
@@ -43,8 +43,7 @@ for turn in range(2):
 
 
 def other_pythons():
-    root = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
-    for path in sorted(root.glob("versions/[23].*/bin/python")):
+    for path in sorted(PYENV.glob("versions/[23].*/bin/python")):
         version = path.parents[1].name
         yield pytest.param(path, id=version, marks=[] if version.startswith("3.9.") else [pytest.mark.slow])
 

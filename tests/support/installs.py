@@ -12,6 +12,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 CACHE = Path(os.environ.get("AGENTREWIND_TEST_INSTALLS") or ROOT / ".venv-installs")
+PYENV = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
 INSTALLER_ENV = dict(os.environ)
 """Taken before the tests scrub it: package managers need the machine's registry settings. The product never gets it."""
 
@@ -40,17 +41,26 @@ def with_extras():
     return python_with("--constraint", ROOT / "constraints.txt", "--editable", f"{ROOT}[all]").parent
 
 
+def interpreter(version):
+    """That version of Python: this one, pyenv's or conda-forge's."""
+    if sys.version.startswith(f"{version}."):
+        return Path(sys.executable)
+    return next(PYENV.glob(f"versions/{version}.*/bin/python"), None) or _from_conda("python", f"python={version}")
+
+
 def program(name):
     """The one on the PATH, else conda-forge's."""
-    if found := shutil.which(name):
-        return Path(found)
+    return Path(shutil.which(name) or _from_conda(name, name))
+
+
+def _from_conda(name, package):
     if not shutil.which("micromamba"):
         pytest.skip(f"neither {name} nor micromamba is installed")
 
     def install(folder):
-        _run("micromamba", "create", "--quiet", "--yes", "--prefix", folder / "env", "--channel", "conda-forge", name)
+        _run("micromamba", "create", "--quiet", "--yes", "--prefix", folder / "env", "-c", "conda-forge", package)
 
-    return _once(("conda", name), install) / "env" / "bin" / name
+    return _once(("conda", package), install) / "env" / "bin" / name
 
 
 def _once(key, install):
