@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from agentrewind_cli.analysis.checkup import Checkup, Redacted, StoreCheckup, Verdict
+from agentrewind_cli.analysis.conformance.suite import Conformance
 from agentrewind_cli.analysis.context import ContextMessage
 from agentrewind_cli.analysis.entries import DrawDetail, Entry, ToolDetail
 from agentrewind_cli.analysis.grep import Hit
@@ -16,6 +17,7 @@ from agentrewind_cli.analysis.prompt_diff import PromptDiff
 from agentrewind_cli.analysis.session_diff import SessionDiff
 from agentrewind_cli.analysis.stats import Stats
 from agentrewind_cli.commands.network_check import NetworkCheck
+from agentrewind_cli.commands.plugins_cmd import Listed
 from agentrewind_cli.engine.importing import Imports
 from agentrewind_cli.explore.bisect import Bisection
 from agentrewind_cli.explore.compare import Comparison
@@ -62,6 +64,8 @@ OUTPUTS: dict[str, list[Any]] = {
     "pack": [msgspec.defstruct("Packed", [("id", str), ("path", str), ("redaction", Redacted)])],
     "unpack": [msgspec.defstruct("Unpacked", [("id", str), ("path", str)])],
     "draw": [msgspec.defstruct("Drawn", [("source", str), ("key", str), ("value", str | float | None)])],
+    "plugins": [list[Listed]],
+    "plugins-check": [Conformance],
     "schema": [list[str]],
     "verify": [Verification],
     "rollback": [Rollback],

@@ -4,23 +4,27 @@ from pathlib import Path
 import click
 
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.starters import Starter, javascript_client
+from agentrewind_cli.starters import Starter, javascript_client, skill
 from agentrewind_cli.starters.agent import MANAGERS, PROVIDERS, SUFFIXES, language_of, provider_agent
+from agentrewind_cli.starters.plugin import PLUGIN_KINDS, plugin_package
 from agentrewind_cli.views.terminal import plain, say
 
-_OTHER_KINDS = {"client": javascript_client}
+_OTHER_KINDS = {"client": javascript_client, "skill": skill}
 """Starters that are no agent. Each is made from --out alone."""
 _FORMATS = {"markdown": None, "ts": "ts"}
 
 
 @click.command("quickstart")
-@click.argument("kind", type=click.Choice([*PROVIDERS, *_OTHER_KINDS]), default="openai", metavar="[KIND]")
+@click.argument("kind", type=click.Choice([*PROVIDERS, *_OTHER_KINDS, "plugin"]), default="openai", metavar="[KIND]")
+@click.option("--kind", "plugin_kind", type=click.Choice(PLUGIN_KINDS), help="Of a plugin.  [default: codec]")
 @click.option("--lang", type=click.Choice(list(SUFFIXES)), help="[default: by the extension of --out, else python]")
 @click.option("--format", "form", type=click.Choice(list(_FORMATS)), help="A page around the code, or as --lang ts.")
 @click.option("--manager", type=click.Choice(list(MANAGERS)), default="npm", help="For the line that installs the SDK.")
 @click.option("--out", type=click.Path(path_type=Path), metavar="PATH", help="Write it here instead of printing it.")
 @click.option("--force", is_flag=True, help="Replace files that exist.")
-def command(kind: str, lang: str | None, form: str | None, manager: str, out: Path | None, force: bool) -> int:
+def command(
+    kind: str, plugin_kind: str | None, lang: str | None, form: str | None, manager: str, out: Path | None, force: bool
+) -> int:
     """Print a starter that runs as written.
 
     \b
@@ -28,11 +32,15 @@ def command(kind: str, lang: str | None, form: str | None, manager: str, out: Pa
       openai, openai-compatible, openrouter, anthropic, gemini
                  An agent that needs only that provider's SDK.  [default: openai]
       client     The JavaScript client. With --out FOLDER, its types too.
+      plugin     A package with a codec or a loader, and its tests. Needs --out FOLDER.
+      skill      A SKILL.md that teaches a coding agent to use agentrewind.
     """
-    if kind in _OTHER_KINDS:
+    if plugin_kind and kind != "plugin":
+        raise RewindError("--kind is for plugins.", f"Run `agentrewind quickstart plugin --kind {plugin_kind}`.")
+    if kind in (*_OTHER_KINDS, "plugin"):
         if lang or form:
             raise RewindError(f"quickstart {kind} comes in one form only.", "Leave out --lang and --format.")
-        starter = _OTHER_KINDS[kind](out)
+        starter = plugin_package(plugin_kind or "codec", out) if kind == "plugin" else _OTHER_KINDS[kind](out)
     elif form == "markdown":
         language = _language(lang, form, None)
         starter = _as_page(provider_agent(kind, language, None, manager), language, out)

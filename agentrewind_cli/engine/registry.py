@@ -69,7 +69,8 @@ class Registry:
     def add_installed(self) -> None:
         for name, distribution, load in plugin_points():
             try:
-                self.add(name, load(), distribution)
+                self.add(name, plugin := load(), distribution)
+                self._check_hooks(plugin)
             except (Exception, SystemExit) as error:
                 self._entries["plugin"].append(_failure(name, "plugin", distribution, error))
 
@@ -126,18 +127,31 @@ class Registry:
         host = host.lower().rstrip(".")
         return next((p for p in self.providers.values() if any(fnmatchcase(host, h) for h in p.hosts)), None)
 
+    def _check_hooks(self, plugin: object) -> None:
+        """A plugin that registers nothing is a mistake that its author would otherwise have to guess."""
+        if not any(hook.has_spec() for hook in self._manager.get_hookcallers(plugin) or ()):
+            raise LookupError("it has no known hook, such as agentrewind_codecs, that is marked with @hookimpl")
+
     def _collect(self, kind: str) -> list[Entry]:
         entries = []
         for hook in getattr(self._manager.hook, f"agentrewind_{kind}s").get_hookimpls():
             name, distribution = self._distributions[hook.plugin_name]
             try:
                 for value in hook.function() or ():
-                    if not isinstance(value, _BASE_CLASSES.get(kind, object)):
+                    if not isinstance(value, _base_class(kind)):
                         raise TypeError(f"{value!r} is not an instance of {kind.title()}")
                     entries.append(Entry(value.name, kind, distribution, value=value))  # type: ignore[attr-defined]
             except (Exception, SystemExit) as error:
                 entries.append(_failure(name, kind, distribution, error))
         return sorted(entries, key=lambda entry: entry.distribution == OWN_DISTRIBUTION)
+
+
+def _base_class(kind: str) -> type:
+    if kind == "command":
+        from click import Command
+
+        return Command
+    return _BASE_CLASSES.get(kind, object)
 
 
 def _failure(name: str, kind: str, distribution: str, error: BaseException) -> Entry:

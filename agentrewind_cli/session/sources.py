@@ -58,7 +58,7 @@ class Sources:
         raise RewindError(f"{place.path} no longer holds {place.id}.", "Run `agentrewind logs` to see what is there.")
 
     def loader_of(self, path: Path) -> Loader | None:
-        head = b"" if path.is_dir() else _head(path)
+        head = head_of(path)
         for loader in self._loaders().values():
             try:
                 if loader.recognises(path, head):
@@ -131,6 +131,11 @@ def loaded_events(session: Session) -> Iterator[Event]:
 
 def unreadable(path: Path, loader: str, error: Exception) -> RewindError:
     return RewindError(f"The {loader} loader cannot read {path}: {error!r}.", "Check that the file is whole.")
+
+
+def head_of(path: Path) -> bytes:
+    """What a loader is given to recognise it by."""
+    return b"" if path.is_dir() else _head(path)
 
 
 def _is_bundle(path: Path) -> bool:

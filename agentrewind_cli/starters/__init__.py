@@ -18,3 +18,9 @@ def javascript_client(out: Path | None) -> Starter:
     """`out` is a folder. The names are fixed, as the capture of draws knows the client by its name."""
     names = ("agentrewind.cjs", "agentrewind.d.cts")
     return Starter({(out or Path()) / name: (FOLDER / name).read_text("utf-8") for name in names}, [])
+
+
+def skill(out: Path | None) -> Starter:
+    """`out` is a Markdown file, or the skill's folder."""
+    path = out if out and out.suffix == ".md" else (out or Path()) / "SKILL.md"
+    return Starter({path: (FOLDER / "skill.md").read_text("utf-8")}, [])

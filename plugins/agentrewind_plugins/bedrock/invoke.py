@@ -3,15 +3,18 @@
 import base64
 import re
 from collections.abc import Mapping
+from urllib.parse import quote
 
-from agentrewind.plugin import Frame, Reply, Request, Response
+from agentrewind.plugin import Frame, Prompt, Reply, Request, Response
 from agentrewind_plugins.bedrock import eventstream
 from agentrewind_plugins.bedrock.base import BedrockCodec
 from agentrewind_plugins.codecs import anthropic_reply
 from agentrewind_plugins.codecs.anthropic import AnthropicCodec
-from agentrewind_plugins.codecs.base import fingerprint, top_level_fields
+from agentrewind_plugins.codecs.base import fingerprint, json_request, top_level_fields
 from agentrewind_plugins.codecs.streams import json_response, parse_events
+from agentrewind_plugins.codecs.values import without
 
+_VERSION = "bedrock-2023-05-31"
 _CHUNK = r'(?s)(\{\s*"bytes":\s*")([A-Za-z0-9+/]*=*)(".*)'
 _AROUND = "around"
 """In a frame's head: the text before and after the base64 that the frame's text is sent as."""
@@ -25,6 +28,11 @@ class InvokeCodec(BedrockCodec, AnthropicCodec):
             return False
         is_bedrock = re.search(self.model_in_path, request.endpoint) is not None
         return is_bedrock and {"anthropic_version", "messages"} <= top_level_fields(request).keys()
+
+    def write_request(self, prompt: Prompt) -> Request:
+        body = without(super().write_request(prompt).body.json(), "model", "stream")
+        path = f"/model/{quote(prompt.model, safe='')}/invoke{'-with-response-stream' * prompt.stream}"
+        return json_request("bedrock", path, {"anthropic_version": _VERSION, **body})
 
     def write_reply(self, request: Request, reply: Reply) -> Response:
         prompt = self.read_request(request)
