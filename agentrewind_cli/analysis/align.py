@@ -1,12 +1,12 @@
 """Pairs the items of two sequences by content, so that one insertion shows as one."""
 
-import re
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import groupby
 from typing import TypeVar
+
+from agentrewind_cli.engine.differences import token_edits
 
 T = TypeVar("T")
 _Match = tuple[int, int]
@@ -61,10 +61,14 @@ def similarity(a: str, b: str) -> float:
 
 
 def word_edits(old: str, new: str) -> list[tuple[str, str]]:
-    """Both texts in pairs of runs. The runs of a pair are equal, or one replaces the other."""
-    runs = groupby(align(re.findall(r"\S+|\s+", old), re.findall(r"\S+|\s+", new), str), lambda pair: all(pair))
-    pairs = (list(run) for _, run in runs)
-    return [("".join(a or "" for a, _ in run), "".join(b or "" for _, b in run)) for run in pairs]
+    """As `token_edits`, but to be read: changes that only a space parts are one."""
+    edits: list[tuple[str, str]] = []
+    for before, after in token_edits(old, new):
+        if before != after and len(edits) > 1 and edits[-1] == (" ", " "):
+            _, earlier = edits.pop(), edits.pop()
+            before, after = f"{earlier[0]} {before}", f"{earlier[1]} {after}"
+        edits.append((before, after))
+    return edits
 
 
 def _anchors(a: Sequence[Hashable], b: Sequence[Hashable]) -> list[_Match]:

@@ -43,7 +43,7 @@ def differences(recorded: Shape, live: Shape, same: Same, *, unmask: bool = Fals
     return found + list(_compare("$", _body(recorded, unmask), _body(live, unmask), same))
 
 
-def word_edits(old: str, new: str) -> list[tuple[str, str]]:
+def token_edits(old: str, new: str) -> list[tuple[str, str]]:
     """Both texts in pairs of runs. The runs of a pair are equal, or one replaces the other."""
     lines = _runs(old.splitlines(keepends=True), new.splitlines(keepends=True))
     edits: list[tuple[str, str]] = []

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import combinations
 
 from agentrewind_cli.engine.codec import Noise
-from agentrewind_cli.engine.differences import Difference, word_edits
+from agentrewind_cli.engine.differences import Difference, token_edits
 from agentrewind_cli.engine.matching.masks import NAMED_MASKS, Masks
 
 _ID_ALPHABETS = (r"[0-9a-f]", r"[0-9A-F]", r"[a-z0-9]", r"[A-Z0-9]", r"[A-Za-z0-9]")
@@ -90,7 +90,7 @@ class Proposal:
 def _replaced_words(old: str, new: str) -> Iterator[tuple[str, str, str]]:
     """The text before each change, and both sides of it. A shared prefix such as `call_` counts as before."""
     before = ""
-    for was, now in word_edits(old, new):
+    for was, now in token_edits(old, new):
         if was != now:
             prefix = was[: was.rfind("_") + 1]
             shared = prefix if now.startswith(prefix) else ""

@@ -6,7 +6,8 @@ import shlex
 import sys
 from typing import Any
 
-from agentrewind_cli.engine.differences import Difference, word_edits
+from agentrewind_cli.analysis.align import word_edits
+from agentrewind_cli.engine.differences import Difference
 from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.views.terminal import one_line, plain
 

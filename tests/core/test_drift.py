@@ -66,6 +66,12 @@ def test_a_similar_request_is_not_the_same(cli, upstream):
     assert "[-1041-]{+1042+}" in rerun(cli, source.format(1042)).stderr
 
 
+def test_a_changed_phrase_is_shown_as_one(cli, upstream):
+    record(cli, "ask('Always pay at once, please.')")
+
+    assert "[-Always pay-]{+Never refund+} at once" in rerun(cli, "ask('Never refund at once, please.')").stderr
+
+
 def test_the_report_names_the_site_and_keeps_text_as_text(cli, upstream):
     source = "ask('first'); ask({!r}, headers={{'X-AgentRewind-Site': 'triage'}})"
     record(cli, source.format("plain"))
