@@ -20,7 +20,8 @@ from agentrewind_cli.explore.fork.report import total_spend
 from agentrewind_cli.explore.live import LiveOptions
 from agentrewind_cli.explore.secrecy import Censor
 from agentrewind_cli.gateway.destination import Destination
-from agentrewind_cli.gateway.plan import Program, Say, live_routes, plan_source
+from agentrewind_cli.gateway.plan import Program, Say, plan_source
+from agentrewind_cli.gateway.source import live_routes
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.bundled import address
 from agentrewind_cli.session.events import ModelCall, Record, Reply, Request, ToolRequest

@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.errors import DamagedSession, RewindError
-from agentrewind_cli.gateway.plan import Program, check_replayable
+from agentrewind_cli.gateway.plan import Program
+from agentrewind_cli.gateway.source import check_replayable
 from agentrewind_cli.session.events import ToolCall
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore_value

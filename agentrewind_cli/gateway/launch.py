@@ -6,17 +6,19 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from agentrewind_cli.engine.presets import with_arguments
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.gateway.boundary.discovery import announce, starting_child
 from agentrewind_cli.gateway.child import Child, Streams
 from agentrewind_cli.gateway.entropy import Exchange, automatic_draws
 from agentrewind_cli.gateway.environment import applied
 from agentrewind_cli.gateway.outcome import Outcome
-from agentrewind_cli.gateway.plan import Plan, Source
-from agentrewind_cli.gateway.presets import with_arguments
+from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.gateway.proxy.variables import proxy_url
 from agentrewind_cli.gateway.signals import handling_signals
+from agentrewind_cli.gateway.source import Source
 from agentrewind_cli.gateway.streams import InputFeed
+from agentrewind_cli.gateway.variables import variables_for
 from agentrewind_cli.session import jsonio
 
 if TYPE_CHECKING:
@@ -44,7 +46,7 @@ class ActiveRun:
         self._token = os.urandom(16).hex()
         address = f"http://{LOOPBACK if host == '0.0.0.0' else host}:{self._listener.getsockname()[1]}"
         self.url = f"{address}/{self._token}"
-        self.variables = plan.variables(address, self.url)
+        self.variables = variables_for(plan, address, self.url)
         if plan.intercept:
             from agentrewind_cli.gateway.proxy import authority
 

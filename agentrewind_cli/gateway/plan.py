@@ -7,29 +7,25 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct, field
 
+from agentrewind_cli.engine import presets
 from agentrewind_cli.engine.config import Config, load_config
 from agentrewind_cli.engine.fork import Passthrough
-from agentrewind_cli.engine.matching.matcher import Matcher
-from agentrewind_cli.engine.matching.shapes import ROUTE_ALIAS
 from agentrewind_cli.engine.policies import Policy, Strict, Warn
 from agentrewind_cli.engine.preset import Preset
 from agentrewind_cli.engine.recorder import Recorder
 from agentrewind_cli.engine.redaction import Rules
 from agentrewind_cli.engine.registry import Registry, installed
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.gateway import environment, presets
+from agentrewind_cli.gateway import environment
 from agentrewind_cli.gateway.destination import Destination
 from agentrewind_cli.gateway.entropy import capture_for
 from agentrewind_cli.gateway.proxy import hosts
 from agentrewind_cli.gateway.proxy import variables as proxy
-from agentrewind_cli.gateway.routes import Routes, is_own_origin
-from agentrewind_cli.session.events import HttpCall
+from agentrewind_cli.gateway.routes import Routes
+from agentrewind_cli.gateway.source import Source, check_replayable, live_routes, secret_rules
 from agentrewind_cli.session.meta import Meta, Parent
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.session.placeholders import restore_value
-from agentrewind_cli.session.reader import StoredSession
 from agentrewind_cli.session.store import Store, check_id, new_id, relative_folder
-from agentrewind_cli.session.vault import Vault, VaultLocked, is_sealed
 
 if TYPE_CHECKING:
     from agentrewind_cli.gateway.hold import Hold
@@ -66,35 +62,6 @@ class ReplayOptions(Struct, kw_only=True):
     trust: bool = False
 
 
-class Source:
-    """A session opened for replaying."""
-
-    def __init__(self, session: Session, program: Program, config: Config, registry: Registry, say: Say) -> None:
-        self.session = session
-        self.events = list(session.events())
-        self.preset, self.intercept = _interception(session.meta.intercept, program, registry)
-        self.vault = _read_vault(session, say)
-        noise = config.ignore.noise + presets.noise_in(self.events, registry)
-        self.matcher = Matcher(
-            self.events, session.meta, registry, noise=noise, vault=self.vault, folder=str(program.folder)
-        )
-        calls = (event for event in self.events if isinstance(event, HttpCall))
-        self.routes = list(dict.fromkeys(call.request.route for call in calls if call.request))
-        if isinstance(session, StoredSession) and session.meta.events_hash not in ("", session.events_hash):
-            say(f"The events of {session.id} were changed after it was recorded.")
-
-    def secret_rules(self, environ: Mapping[str, str], config: Config) -> Rules:
-        """Today's secrets, and the session's."""
-        rules = secret_rules(environ, config)
-        for secret in self.matcher.bindings.secrets():
-            rules.learn(secret, "parent")
-        return rules
-
-    def blob(self, name: str | None) -> bytes | None:
-        """With secrets and masked values put back."""
-        return None if name is None else self.matcher.bindings.data(self.session.blob(name))
-
-
 class Plan(Struct, kw_only=True):
     program: Program
     policy: Policy
@@ -115,34 +82,6 @@ class Plan(Struct, kw_only=True):
     """Patterns of the hosts that are recorded or replayed through the proxy."""
     preset: Preset | None = None
     hold: "Hold | None" = None
-
-    def variables(self, address: str, url: str) -> environment.Variables:
-        """What to set for a program, given the gateway's address, and its URL with the token."""
-        environ, providers = self.program.environ, self.registry.providers.values()
-        used = [route.partition(ROUTE_ALIAS)[0] for route in self.source.routes] if self.source else []
-        variables = dict(self.restored)
-        if self.source:
-            today = environment.applied(environ, variables)
-            meta = self.source.session.meta
-            keyed = [*used, *(provider.name for provider in map(self.registry.provider_at, used) if provider)]
-            variables |= environment.dummy_keys(meta, providers, today, keyed, withhold=self.routes is None)
-        variables |= environment.redirection(url, providers, environ, self.routes, used, self.intercept)
-        variables |= self.preset.variables if self.preset else {}
-        return variables | self._proxy_variables(address, url, environment.applied(environ, variables))
-
-    def _proxy_variables(self, address: str, url: str, environ: Mapping[str, str]) -> environment.Variables:
-        url = proxy.proxy_url(address, url)
-        watched = hosts.expand([hosts.ALL_PROVIDERS], self.registry.providers)
-        if self.routes is None:  # A refusal needs no token.
-            return proxy.guarding(
-                url if self.intercept else address, self.intercept, watched, self.allow_hosts, environ
-            )
-        if self.intercept:
-            return proxy.intercepting(url, self.intercept, watched, environ)
-        # --no-entropy is the way to run a program with none of our code in it.
-        shims = self.recorder is not None and self.recorder.meta.entropy is not None
-        # A shell or a process that outlives the gateway would lose its network to a proxy that it did not ask for.
-        return proxy.watching(url, watched, environ, shims=shims) if self.program.command else {}
 
 
 def plan_record(store: Store, program: Program, options: RecordOptions, say: Say, path: Path | None = None) -> Plan:
@@ -193,7 +132,8 @@ def plan_replay(session: Session, store: Store, program: Program, options: Repla
 def plan_source(session: Session, program: Program, say: Say, *, trust: bool) -> tuple[Plan, Source]:
     """What a replay and a fork have in common. The caller sets the policy."""
     registry, config = installed(), load_config(program.folder, Path.cwd())
-    source = Source(session, program, config, registry, say)
+    preset, intercept = _interception(session.meta.intercept, program, registry)
+    source = Source(session, program.folder, preset, config, say)
     trusted = trust or not session.meta.foreign
     restored, refused = environment.recorded_variables(session.meta, source.vault, trusted=trusted)
     if refused:
@@ -201,41 +141,8 @@ def plan_source(session: Session, program: Program, say: Say, *, trust: bool) ->
     plan = Plan(
         program=program, policy=Policy(), registry=registry, config=config, say=say, source=source, restored=restored
     )
-    plan.preset, plan.intercept = source.preset, source.intercept
+    plan.preset, plan.intercept = preset, intercept
     return plan, source
-
-
-def check_replayable(session: Session) -> None:
-    if not session.meta.replayable:
-        problem = f"{session.id} does not hold the traffic that a replay needs."
-        raise RewindError(problem, "Read it with `agentrewind inspect`, or record a run with `agentrewind record`.")
-
-
-def live_routes(
-    source: Source, environ: Mapping[str, str], flags: Mapping[str, str], config: Config, only: str | None = None
-) -> Routes:
-    """For going live from a recording. Its own upstreams count only if this user made it on this machine.
-
-    `only` names the route that will be used, if it is known that there is just one.
-    """
-    meta = source.session.meta
-    is_own = not meta.foreign and is_sealed(meta)
-    recorded = restore_value(meta.upstreams, source.vault) if is_own else {}
-    routes = Routes(
-        installed(), environ, flags, recorded | config.upstreams, follows_variables=source.preset is not None
-    )
-    for name in meta.upstreams.keys() - recorded.keys():
-        if is_own_origin(name, meta.upstreams[name]) and name not in installed().providers:
-            continue  # The program names an intercepted host itself.
-        base = name.partition(ROUTE_ALIAS)[0]
-        if only is not None and base != only.partition(ROUTE_ALIAS)[0]:
-            continue
-        provider = installed().providers.get(base)
-        variables = provider.url_variables if provider else {}
-        if base not in flags and base not in config.upstreams and not any(map(environ.get, variables)):
-            problem = f"{source.session.id} sent {base} to {meta.upstreams[name]}, but you did not record it here."
-            raise RewindError(problem, f"Say where your key may go with --upstream {base}=URL.")
-    return routes
 
 
 def child_recorder(
@@ -263,10 +170,6 @@ def child_recorder(
     return recorder
 
 
-def secret_rules(environ: Mapping[str, str], config: Config, patterns: Sequence[str] = ()) -> Rules:
-    return Rules.from_environment(environ, [*config.redaction.patterns, *patterns], enabled=config.redaction.enabled)
-
-
 def _interception(words: Sequence[str], program: Program, registry: Registry) -> tuple[Preset | None, list[str]]:
     preset, needed = presets.for_command(program.command, program.environ, registry)
     return preset, hosts.expand([*words, *needed], registry.providers)
@@ -276,11 +179,3 @@ def _recorder(path: Path, meta: Meta, program: Program, rules: Rules, say: Say, 
     meta.command, meta.cwd, meta.replayable = program.command, relative_folder(program.folder, path), True
     meta.secret_variables = sorted({*meta.secret_variables, *environment.secret_variables(program.environ)})
     return Recorder(path, meta, rules, installed(), say, folder=str(program.folder), force=force)
-
-
-def _read_vault(session: Session, say: Say) -> dict[str, str]:
-    try:
-        return Vault(session.path, session.meta.uid).read()
-    except VaultLocked as error:
-        say(f"The vault of {session.id} cannot be opened: {error}. Its secrets replay as placeholders.")
-        return {}

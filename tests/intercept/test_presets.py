@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from agentrewind.plugin import Preset, hookimpl
+from agentrewind_cli.engine import presets
 from agentrewind_cli.engine.registry import Registry, installed
-from agentrewind_cli.gateway import presets
 from agentrewind_plugins.presets.codex import Codex
 from agentrewind_plugins.presets.pi import Pi
 from support.agents import agent, replay_report

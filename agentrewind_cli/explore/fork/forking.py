@@ -24,15 +24,8 @@ from agentrewind_cli.explore.fork.point import locate, model_call_from
 from agentrewind_cli.explore.fork.report import ForkReport, Overridden, Planned, Trace, live_spend
 from agentrewind_cli.explore.rerun import program_for
 from agentrewind_cli.gateway.outcome import Outcome
-from agentrewind_cli.gateway.plan import (
-    Plan,
-    Program,
-    Say,
-    check_replayable,
-    child_recorder,
-    live_routes,
-    plan_source,
-)
+from agentrewind_cli.gateway.plan import Plan, Program, Say, child_recorder, plan_source
+from agentrewind_cli.gateway.source import check_replayable, live_routes
 from agentrewind_cli.session.bundled import address
 from agentrewind_cli.session.events import HttpCall, ModelCall
 from agentrewind_cli.session.model import Session

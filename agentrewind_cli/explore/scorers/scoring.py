@@ -16,7 +16,7 @@ from agentrewind_cli.explore.scorers.evidence import Evidence
 from agentrewind_cli.explore.scorers.judge import Judge, Rubric
 from agentrewind_cli.explore.scorers.programs import ScoreFunction, scorer_for
 from agentrewind_cli.explore.scorers.score import Score
-from agentrewind_cli.gateway.plan import live_routes
+from agentrewind_cli.gateway.source import live_routes
 from agentrewind_cli.session.events import Prompt
 from agentrewind_cli.session.store import Store
 

@@ -17,7 +17,8 @@ from agentrewind_cli.explore.quiet import run_quietly
 from agentrewind_cli.explore.rerun import program_for
 from agentrewind_cli.explore.verify.results import Result
 from agentrewind_cli.gateway.outcome import Outcome
-from agentrewind_cli.gateway.plan import Plan, Program, ReplayOptions, plan_replay, secret_rules
+from agentrewind_cli.gateway.plan import Plan, Program, ReplayOptions, plan_replay
+from agentrewind_cli.gateway.source import secret_rules
 from agentrewind_cli.session.bundled import address
 from agentrewind_cli.session.reader import StoredSession
 from agentrewind_cli.session.store import Store

@@ -7,8 +7,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from agentrewind_cli.engine.config import load_config
-from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.quiet import run_quietly
 from agentrewind_cli.explore.rerun import program_for
@@ -16,7 +14,8 @@ from agentrewind_cli.explore.verify.check import Check
 from agentrewind_cli.explore.verify.results import Result
 from agentrewind_cli.gateway import environment
 from agentrewind_cli.gateway.outcome import Outcome
-from agentrewind_cli.gateway.plan import RecordOptions, Say, Source, live_routes, plan_record
+from agentrewind_cli.gateway.plan import RecordOptions, Say, plan_record, plan_source
+from agentrewind_cli.gateway.source import live_routes
 from agentrewind_cli.session.bundled import address
 from agentrewind_cli.session.events import ModelCall
 from agentrewind_cli.session.reader import StoredSession
@@ -42,13 +41,12 @@ def _record_again(session: StoredSession, draft: Path, check: Check, redact: Seq
     if address(session) != str(session.path) or meta.origin != "record":
         raise RewindError("only a recording in a store can be made again.")
     program = program_for(session, check.command, trust=check.replay.trust)
-    config = load_config(program.folder)
+    replay, source = plan_source(session, program, say, trust=True)
+    config = replay.config
     patterns = len(config.redaction.patterns) + len(redact)
     if any(int(rule[8:]) > patterns for rule in meta.redaction.by_pattern if rule.startswith("pattern:")):
         raise RewindError("it was recorded with --redact, whose patterns are not stored.", "Pass them again.")
-    source = Source(session, program, config, installed(), say)
-    restored, _ = environment.recorded_variables(meta, source.vault, trusted=True)
-    program.environ = environment.applied(program.environ, restored)
+    program.environ = environment.applied(program.environ, replay.restored)
     options = RecordOptions(tags=meta.tags, env=list(meta.env), redact=redact, intercept=meta.intercept)
     options.entropy = meta.entropy is not None
     routes = live_routes(source, program.environ, check.replay.upstreams, config)
