@@ -44,7 +44,7 @@ def print_session_diff(diff: SessionDiff) -> None:
             print_styled((f"    {difference.field}: ", "dim"), *_edits(difference.before, difference.after))
     totals = [f"{count_of(diff.unchanged, 'step')} the same"]
     totals += [f"{count} {name}" for name in _MARKS if (count := sum(each.change == name for each in diff.changes))]
-    totals += [f"{diff.token_delta:+} tokens"] * bool(diff.token_delta)
+    totals += [f"{diff.token_delta:+} tokens"] if diff.token_delta else []
     print_styled((f"{diff.a.id} to {diff.b.id}", "bold"), f": {', '.join(totals)}.")
     sys.stdout.flush()
     for failure in diff.failures:

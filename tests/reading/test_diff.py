@@ -92,6 +92,11 @@ def test_two_sessions_on_the_command_line(arw):
     assert "fewer than two" in arw("diff", "a", status=2).stderr
 
 
+def test_two_sessions_without_token_counts(arw):
+    write_session(arw.store / "a", [chat([user("Hi")], usage=None)])
+    assert arw("diff", "a", "a").stdout == "a to a: 1 step the same.\n"
+
+
 def test_two_steps(arw, refund, terminal):
     diff = json.loads(arw("diff", "refund", "--to-site", "answer").stdout)
     validate(diff, "diff")
