@@ -1,5 +1,6 @@
 """agent-replay's `.artrace.json`, as the one document that its command line reads."""
 
+import tempfile
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
@@ -36,13 +37,23 @@ _Payload = tuple[str, str, Json, Any]
 
 
 def render(export: Export) -> Iterator[bytes]:
+    """The spans wait in a file, since the metadata that sums them up comes before them."""
     trace, annotations = _Trace(export.session, export.registry), export.annotations()
-    for row in folded(export.rows()):
-        trace.add(row, annotations.get(row.event.step, []) if row.event.numbered else [])
-    yield jsonio.pretty(trace.document())
+    with tempfile.TemporaryFile() as spans:
+        for row in folded(export.rows()):
+            if span := trace.add(row, annotations.get(row.event.step, []) if row.event.numbered else []):
+                spans.write(b",\n    " if spans.tell() else b"\n    ")
+                spans.write(jsonio.pretty(span).rstrip().replace(b"\n", b"\n    "))
+        before, opening, after = jsonio.pretty(trace.document()).partition(b'\n  "spans": [')
+        yield before + opening
+        spans.seek(0)
+        yield from iter(lambda: spans.read(1 << 20), b"")
+        yield b"\n  " + after
 
 
 class _Trace:
+    """Each span holds a whole request, so only its outline is kept once it is written."""
+
     def __init__(self, session: Session, registry: Registry) -> None:
         self._session, self._registry = session, registry
         self._spans: list[Json] = []
@@ -50,13 +61,13 @@ class _Trace:
         self._ids: dict[int | None, str] = {}
         self._created = self._now = _unix_ms(session.meta.created_at)
 
-    def add(self, row: Row, annotations: list[Annotation]) -> None:
-        """The format needs a time for everything, so an event without one has that of the last."""
+    def add(self, row: Row, annotations: list[Annotation]) -> Json | None:
+        """The row's span. The format needs a time for everything, so an event without one has that of the last."""
         event = row.event
         start = self._now = round(event.time or self._now)
         if isinstance(event, Checkpoint):
             self._checkpoints.append(self._checkpoint(event))
-            return
+            return None
         id, end = f"span-{len(self._spans)}", start + round(event.duration_ms or 0)
         kind, name, payloads = self._content(row)
         if row.error:
@@ -76,15 +87,15 @@ class _Trace:
         ]
         is_open = isinstance(event, ToolCall) and event.outcome == "unknown" and not row.error
         status = "error" if row.error else "in_progress" if is_open else "ok"
-        self._spans.append(
-            {"id": id, **present(parentId=self._ids.get(event.parent)), "name": name, "kind": kind, "startTime": start}
-            | ({} if is_open else {"endTime": end})
-            | {"status": status, "events": events, "links": []}
-            | {"attributes": {"step": event.step, "lane": event.lane} | present(role=getattr(event, "role", ""))}
-        )
+        outline = {"id": id, **present(parentId=self._ids.get(event.parent)), "name": name, "kind": kind}
+        outline |= {"startTime": start} | ({} if is_open else {"endTime": end})
+        self._spans.append(outline)
         self._ids.setdefault(event.began, id)
+        attributes = {"step": event.step, "lane": event.lane} | present(role=getattr(event, "role", ""))
+        return outline | {"status": status, "events": events, "links": [], "attributes": attributes}
 
     def document(self) -> Json:
+        """With an empty list in place of the spans."""
         session, spans = self._session, self._spans
         name = session.meta.title or session.id
         duration = spans[-1].get("endTime", spans[-1]["startTime"]) - spans[0]["startTime"] if spans else 0
@@ -101,7 +112,7 @@ class _Trace:
             "byId": {span["id"]: position for position, span in enumerate(spans)},
             "byKind": {kind: [n for n, span in enumerate(spans) if span["kind"] == kind] for kind in _KINDS},
         }
-        body = {"spans": spans, "checkpoints": self._checkpoints, "indexes": indexes}
+        body = {"spans": [], "checkpoints": self._checkpoints, "indexes": indexes}
         return {"version": "1.0.0", "metadata": metadata, **body}
 
     def _content(self, row: Row) -> tuple[str, str, list[_Payload]]:
