@@ -118,6 +118,7 @@ def meta_schema() -> Schema:
     blob = {"anyOf": [BLOB_NAME, {"type": "null"}]}
     version = {"format": {"const": FORMAT}, "formatVersion": {"const": FORMAT_VERSION}}
     schema["properties"] = version | schema["properties"] | {"stdin": blob, "stdout": blob}
+    schema["properties"]["summary"] = {"type": "object", "description": "A cache, of no fixed shape."}
     return schema
 
 

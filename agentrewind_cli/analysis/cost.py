@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import TYPE_CHECKING
 
+from agentrewind_cli.analysis.price_table import price_table
 from agentrewind_cli.analysis.timeline import Row
 from agentrewind_cli.session.events import HttpCall, Record, Usage
 
@@ -48,24 +49,42 @@ class Spend(Record, kw_only=True):
         self.unpriced_calls += other.unpriced_calls
 
 
+class Charge(Record, array_like=True, gc=False):
+    """All that the cost of one call depends on."""
+
+    usage: Usage
+    answering_model: str
+    asked_model: str
+    route: str
+    time: float | None
+
+    def spend(self) -> Spend:
+        usage = self.usage
+        cost, has_tokens = usage.cost_usd, bool(usage.input_tokens or usage.output_tokens)
+        if cost is None and has_tokens:
+            cost = list_price(usage, self.answering_model, self.route, self.time)
+            if cost is None:
+                cost = list_price(usage, self.asked_model, self.route, self.time)
+        return Spend(
+            input_tokens=usage.input_tokens,
+            output_tokens=usage.output_tokens,
+            cost_usd=cost,
+            cache_read_tokens=usage.cache_read_tokens,
+            cache_write_tokens=usage.cache_write_tokens,
+            unpriced_calls=int(cost is None and has_tokens),
+        )
+
+
+def charge_of(row: Row) -> Charge | None:
+    if row.reply is None or row.reply.usage is None:
+        return None
+    event = row.event
+    route = event.request.route if isinstance(event, HttpCall) and event.request else ""
+    return Charge(row.reply.usage, row.reply.model, row.model, route, event.time)
+
+
 def spend_of(row: Row) -> Spend:
-    if row.reply is None or (usage := row.reply.usage) is None:
-        return Spend.unknown()
-    event, cost = row.event, usage.cost_usd
-    has_tokens = bool(usage.input_tokens or usage.output_tokens)
-    if cost is None and has_tokens:
-        route = event.request.route if isinstance(event, HttpCall) and event.request else ""
-        cost = list_price(usage, row.reply.model, route, event.time)
-        if cost is None:
-            cost = list_price(usage, row.model, route, event.time)
-    return Spend(
-        input_tokens=usage.input_tokens,
-        output_tokens=usage.output_tokens,
-        cost_usd=cost,
-        cache_read_tokens=usage.cache_read_tokens,
-        cache_write_tokens=usage.cache_write_tokens,
-        unpriced_calls=int(cost is None and has_tokens),
-    )
+    return charge.spend() if (charge := charge_of(row)) else Spend.unknown()
 
 
 def list_price(usage: Usage, model: str, provider: str = "", time: float | None = None) -> float | None:
@@ -74,10 +93,12 @@ def list_price(usage: Usage, model: str, provider: str = "", time: float | None 
         return None
     total = usage.input_tokens or 0
     fresh, read, write, write_1h, output, request = _rates_at(info, time, total)
+    uncached = total - usage.cache_read_tokens - usage.cache_write_tokens
+    written_briefly = usage.cache_write_tokens - usage.cache_write_1h_tokens
     cost = (
-        max(0, total - usage.cache_read_tokens - usage.cache_write_tokens) * fresh
+        (uncached * fresh if uncached > 0 else 0)
         + usage.cache_read_tokens * read
-        + max(0, usage.cache_write_tokens - usage.cache_write_1h_tokens) * write
+        + (written_briefly * write if written_briefly > 0 else 0)
         + usage.cache_write_1h_tokens * write_1h
         + (usage.output_tokens or 0) * output
     )
@@ -93,7 +114,10 @@ def _rates_at(info: "ModelInfo", time: float | None, input_tokens: int) -> tuple
     if (tiers := _TIERS.get(id(prices))) is None:
         starts = {tier.start for price in vars(prices).values() for tier in getattr(price, "tiers", ())}
         tiers = _TIERS[id(prices)] = [(start, _rates(prices, start + 1)) for start in sorted({-1, *starts})[::-1]]
-    return next((rates for start, rates in tiers if input_tokens > start), tiers[-1][1])
+    for start, rates in tiers:
+        if input_tokens > start:
+            return rates
+    return tiers[-1][1]
 
 
 def _rates(prices: "ModelPrice", input_tokens: int) -> tuple[float, ...]:
@@ -119,13 +143,11 @@ def _tier(price: "TieredPrices", input_tokens: int) -> float:
 
 @cache
 def _find_model(model: str, provider: str) -> "ModelInfo | None":
-    from genai_prices.data_snapshot import get_snapshot
-
     attempts = [(model, provider)] if provider else []
     attempts += [(model, ""), (model.rpartition("/")[2], ""), (model, "aws"), (model, "openrouter")]
     for name, provider_id in attempts:
         try:
-            return get_snapshot().find_provider_model(name, None, provider_id or None, None)[1]
+            return price_table().find_provider_model(name, None, provider_id or None, None)[1]
         except LookupError:
             continue
     return None

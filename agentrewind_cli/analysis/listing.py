@@ -2,15 +2,15 @@
 
 import contextlib
 import os
-import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
-from agentrewind_cli import __version__
 from agentrewind_cli.analysis.cost import Spend
+from agentrewind_cli.analysis.kept_summary import KeptSummary, readers
+from agentrewind_cli.analysis.price_table import price_folders
 from agentrewind_cli.analysis.summary import Counts, Summary, summarise
 from agentrewind_cli.analysis.timeline import timeline
 from agentrewind_cli.analysis.workers import local_executor
@@ -19,13 +19,16 @@ from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.bundled import address
 from agentrewind_cli.session.events import Record
 from agentrewind_cli.session.files import replace_file
+from agentrewind_cli.session.meta import Meta
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE, StoredSession
+from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE, CurrentMeta, StoredSession, peek_meta
 from agentrewind_cli.session.selectors import Finder
 from agentrewind_cli.session.sources import Place, Warn
 from agentrewind_cli.session.store import Store, is_session
 
 _SESSIONS_A_WORKER = 400
+_ALWAYS_READ = 100
+"""So few sessions take little time to read, and that also finds any damage."""
 
 
 class Overview(Record, kw_only=True):
@@ -45,10 +48,13 @@ class Overview(Record, kw_only=True):
 
 
 def overview(session: Session, summary: Summary) -> Overview:
-    meta = session.meta
+    return _overview(session.id, address(session), session.meta, summary)
+
+
+def _overview(id: str, path: str, meta: Meta, summary: Summary) -> Overview:
     return Overview(
-        id=session.id,
-        path=address(session),
+        id=id,
+        path=path,
         provider=summary.provider or meta.source,
         created_at=meta.created_at,
         origin=meta.origin,
@@ -81,20 +87,28 @@ def store_overviews(finder: Finder, store: Store) -> list[Overview]:
             kept[name] = row
         else:
             stale[name] = stamp
-    opened = {name: session for name in stale if (session := _open(store.path / name, finder))}
+    fresh = dict(_from_summaries(store, stale)) if len(stale) > _ALWAYS_READ else {}
+    opened = {name: session for name in stale if name not in fresh and (session := _open(store.path / name, finder))}
     rows = _read_anew(list(opened.values()), known.values(), finder.warn)
-    fresh = {name: replace(row, stamp=stale[name]) for name, row in zip(opened, rows, strict=True) if row}
+    fresh |= {name: replace(row, stamp=stale[name]) for name, row in zip(opened, rows, strict=True) if row}
     if fresh or len(kept) != len(known):
         _write_cache(store, kept | fresh)
     found = (row.overview for row in (kept | fresh).values())
     return sorted(found, key=lambda each: (each.created_at, each.id), reverse=True)
 
 
+class _Stamp(Record, array_like=True, gc=False):
+    """Changes when a session's files do. Each has its inode, time and size, or nothing if it is missing."""
+
+    meta: tuple[int, ...] = ()
+    events: tuple[int, ...] = ()
+
+
 class _Row(Record, array_like=True):
     overview: Overview
     content: str
     """Equal for sessions with the same events, so that a copy or a checkout need not be read again."""
-    stamp: str = ""
+    stamp: _Stamp | None = None
 
 
 class _Cache(Record):
@@ -102,20 +116,32 @@ class _Cache(Record):
     rows: dict[str, _Row]
 
 
-def _stamps(store: Store) -> Iterator[tuple[str, str]]:
-    """Each folder's name, and a text that changes when its files do. No `Path` is made: they cost more than `stat`."""
+class _SummedMeta(CurrentMeta, kw_only=True):
+    summary: KeptSummary
+
+
+def _stamps(store: Store) -> Iterator[tuple[str, _Stamp]]:
+    """By the folder's name. No `Path` is made: they cost more than `stat`."""
     folder = str(store.path)
-    for name in os.listdir(folder) if os.path.isdir(folder) else ():
-        if not name.startswith("."):
-            yield name, _stamp(f"{folder}/{name}/{META_FILE}") + _stamp(f"{folder}/{name}/{EVENTS_FILE}")
+    for name in store.names():
+        yield name, _Stamp(_status(f"{folder}/{name}/{META_FILE}"), _status(f"{folder}/{name}/{EVENTS_FILE}"))
 
 
-def _stamp(file: str) -> str:
+def _status(file: str) -> tuple[int, ...]:
     try:
         status = os.stat(file)
     except OSError:
-        return "none;"
-    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns};"
+        return ()
+    return status.st_ino, status.st_mtime_ns, status.st_size
+
+
+def _from_summaries(store: Store, stamps: dict[str, _Stamp]) -> Iterator[tuple[str, _Row]]:
+    """The sessions whose kept summary still holds."""
+    start = f"{store.path}{os.sep}"
+    for name, stamp in stamps.items():
+        meta = peek_meta(start + name, _SummedMeta)
+        if meta and meta.summary.readers == readers() and stamp.events[-1:] == (meta.summary.events_size,):
+            yield name, _Row(_overview(name, start + name, meta, meta.summary.priced()), "", stamp)
 
 
 def _open(folder: Path, finder: Finder) -> Session | None:
@@ -163,9 +189,8 @@ def _content(session: Session) -> str:
 
 
 def _software() -> str:
-    """Changes when any package is installed, since that may bring other codecs or prices."""
-    folders = [folder for folder in sys.path if folder.endswith("-packages") and os.path.isdir(folder)]
-    return " ".join([__version__, *(str(os.stat(folder).st_mtime_ns) for folder in folders)])
+    """Changes with the codecs or the prices."""
+    return " ".join([readers(), *(str(_status(f"{folder}/__init__.py")) for folder in price_folders())])
 
 
 def _read_cache(store: Store) -> dict[str, _Row]:

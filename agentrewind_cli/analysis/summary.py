@@ -36,6 +36,13 @@ class Summary(Record, kw_only=True):
 
     def see(self, row: Row) -> Spend | None:
         """Count the row, and give what it cost if it is a model call."""
+        self.count(row)
+        if not isinstance(row.event, ModelCall):
+            return None
+        self.usage.add(spend := spend_of(row))
+        return spend
+
+    def count(self, row: Row) -> None:
         event, counts = row.event, self.counts
         counts.total_events += 1
         counts.streams += row.streamed
@@ -44,15 +51,12 @@ class Summary(Record, kw_only=True):
             counts.model_calls += 1
             if event.request and not self.provider:
                 self.provider = event.request.route.partition("~")[0]
-            self.usage.add(spend := spend_of(row))
-            return spend
-        if isinstance(event, ToolCall):
+        elif isinstance(event, ToolCall):
             counts.tool_calls += not event.by_user
         elif isinstance(event, Entropy):
             counts.entropy_draws += len(values_of(event))
         elif name := _COUNTERS.get(event.kind):
             setattr(counts, name, getattr(counts, name) + 1)
-        return None
 
 
 _COUNTERS = {"note": "notes", "message": "messages", "checkpoint": "checkpoints", "http": "http_calls"}

@@ -133,6 +133,10 @@ class ActiveRun:
             if recorder.meta.parent and policy.forked_at is not None:
                 recorder.meta.parent.step = policy.forked_at
             recorder.finish(child_exit)
+            if not recorder.failure:
+                from agentrewind_cli.analysis.kept_summary import keep_summary
+
+                keep_summary(recorder.path)
             outcome.written, outcome.meta = recorder.path, recorder.meta
             outcome.failure = recorder.failure or outcome.failure
         return outcome

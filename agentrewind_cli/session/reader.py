@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -14,7 +14,7 @@ from agentrewind_cli.session.blobs import read_blob
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import EVENT_TYPES, Event
 from agentrewind_cli.session.files import BOM
-from agentrewind_cli.session.meta import Meta
+from agentrewind_cli.session.meta import FORMAT, FORMAT_VERSION, Meta
 from agentrewind_cli.session.migrations import check_version, upgrade
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.piece_reader import PieceReader
@@ -23,6 +23,7 @@ META_FILE = "meta.json"
 EVENTS_FILE = "events.jsonl"
 MAX_LINE_SIZE = 512 << 20
 TORN_LINE = "torn last line"
+_USUAL_META_SIZE = 64 << 10
 
 
 def holds_any(session: Path, words: Collection[str]) -> bool:
@@ -37,6 +38,27 @@ def holds_any(session: Path, words: Collection[str]) -> bool:
                 if any(needle in block for needle in needles):
                     return True
     return False
+
+
+class CurrentMeta(Meta, kw_only=True):
+    format: str
+    format_version: int
+
+
+_M = TypeVar("_M", bound=CurrentMeta)
+
+
+def peek_meta(folder: str, shape: type[_M]) -> _M | None:
+    """For a store of thousands. None if anything is unusual: `StoredSession` then copes with it, or says what it is."""
+    try:
+        descriptor = os.open(f"{folder}/{META_FILE}", os.O_RDONLY)
+        try:
+            meta = msgspec.json.decode(os.read(descriptor, _USUAL_META_SIZE), type=shape)
+        finally:
+            os.close(descriptor)
+    except (OSError, ValueError, msgspec.DecodeError, RecursionError):
+        return None
+    return meta if (meta.format, meta.format_version) == (FORMAT, FORMAT_VERSION) and not meta.requires else None
 
 
 class StoredSession(Session):

@@ -8,9 +8,9 @@ from typing import TypeVar
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.bundled import source_path
 from agentrewind_cli.session.loader import LogEntry
-from agentrewind_cli.session.meta import unix_ms
+from agentrewind_cli.session.meta import Meta, unix_ms
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE
+from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE, CurrentMeta, peek_meta
 from agentrewind_cli.session.remote import fetch, is_url
 from agentrewind_cli.session.scope import project_of, source_of
 from agentrewind_cli.session.sources import FoundLog, Loaders, Place, Sources, Warn
@@ -35,7 +35,11 @@ def open_session(
 
 
 def is_fork(session: Session) -> bool:
-    return session.meta.parent is not None or session.meta.origin in ("fork", "promoted")
+    return _is_forked(session.meta)
+
+
+def _is_forked(meta: Meta) -> bool:
+    return meta.parent is not None or meta.origin in ("fork", "promoted")
 
 
 def store_at(path: Path) -> Store | None:
@@ -117,7 +121,7 @@ class Finder(Sources):
         if not selector:
             raise RewindError("The session's name is empty.", "Give an id, a path or `latest`.")
         if selector == LATEST:
-            return [Place(self._latest().path)]
+            return [Place(self._latest())]
         path = fetch(selector) if is_url(selector) else Path(os.path.abspath(os.path.expanduser(selector)))
         is_name = os.path.basename(selector) == selector and not selector.startswith((".", "~"))
         if is_name and not is_session(path) and is_session(self.store.path / selector):
@@ -157,10 +161,18 @@ class Finder(Sources):
         logs = [log for log in logs if log.entry.id == name] or logs
         return [_only(logs, list(map(_log_label, logs)), name).place] if logs else []
 
-    def _latest(self) -> Session:
-        if latest := next((session for session in self.in_store() if not is_fork(session)), None):
-            return latest
+    def _latest(self) -> Path:
+        if recordings := [(meta.created_at, name) for name, meta in self._metas() if not _is_forked(meta)]:
+            return self.store.path / max(recordings)[1]
         raise RewindError(f"There is no recording in {self.store.path}.", _RECORD_ONE)
+
+    def _metas(self) -> Iterator[tuple[str, Meta]]:
+        """Of the store's readable sessions, by the folder's name."""
+        for name in self.store.names():
+            if meta := peek_meta(f"{self.store.path}/{name}", CurrentMeta):
+                yield name, meta
+            elif is_session(path := self.store.path / name):
+                yield from ((name, session.meta) for session in self.each([Place(path)]))
 
 
 _RECORD_ONE = "Make one with `agentrewind record -- CMD`, name another --store, or see `agentrewind logs`."

@@ -54,12 +54,13 @@ class Store:
         nearest = (folder / STORE_NAME for folder in (here, *here.parents) if os.path.isdir(folder / STORE_NAME))
         return Store(next(nearest, here / STORE_NAME))
 
+    def names(self) -> list[str]:
+        """Of all in it that may be a session, in order."""
+        return sorted(name for name in os.listdir(self.path) if name[0] != ".") if self.path.is_dir() else []
+
     def session_paths(self) -> list[Path]:
         """Its sessions' folders by name, damaged ones included."""
-        if not self.path.is_dir():
-            return []
-        names = sorted(name for name in os.listdir(self.path) if not name.startswith("."))
-        return [path for name in names if is_session(path := self.path / name)]
+        return [path for name in self.names() if is_session(path := self.path / name)]
 
     def prepare(self) -> None:
         """Create it, and make sure that git ignores the vaults."""

@@ -96,7 +96,7 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, hea
         if header:
             print("\t".join(columns))
         for row in cells:
-            print("\t".join(row))
+            sys.stdout.write("\t".join(row) + "\n")
         return
 
     from rich.console import Console

@@ -5,6 +5,7 @@ import pytest
 from genai_prices.data_snapshot import get_snapshot
 
 from agentrewind_cli.analysis.cost import list_price, spend_of
+from agentrewind_cli.analysis.price_table import price_table
 from agentrewind_cli.analysis.timeline import Row
 from agentrewind_cli.session.events import ModelCall, Reply, Usage
 
@@ -30,6 +31,16 @@ def test_prices_agree_with_the_librarys_own_sum(provider, input_tokens):
 )
 def test_a_model_is_found_under_a_hosts_name_for_it(model):
     assert list_price(Usage(input_tokens=1000), model, "my-gateway") > 0
+
+
+def test_the_table_is_a_whole_private_copy():
+    assert type(price_table()) is not type(get_snapshot())
+    assert repr(price_table().providers) == repr(get_snapshot().providers)
+
+
+def test_the_table_is_imported_as_usual_if_it_cannot_be_copied(monkeypatch):
+    monkeypatch.setattr("agentrewind_cli.analysis.price_table._private", lambda name: None)
+    assert price_table.__wrapped__() is get_snapshot()
 
 
 def test_a_stated_cost_wins_and_an_unknown_one_is_not_zero():
