@@ -109,7 +109,7 @@ def _count_tool(tally: Tally, call: ToolCall, row: Row) -> None:
         tally.categories[call.category or "other"] += 1
         _add_tool(tally.tools, call.name, 1, bool(row.error))
     # Every edit overwrites something, and would bury the commands. The categories count those.
-    removed = [change.path for change in call.changes if change.action == "delete"]
+    removed = [change.path for change in call.changes if change.action == "delete"] if call.changes else []
     for label in destruction_of(hint_of(row)) if call.command or removed else ():
         if call.command or label not in ("edit", "write"):
             example = (call.command or " ".join([call.name, *removed]))[:_LONGEST_EXAMPLE]

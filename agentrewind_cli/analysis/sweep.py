@@ -30,8 +30,12 @@ def opened(place: Place, scope: Scope, warn: Warn, *, subagents: bool = True) ->
 
 def rows_in(session: Session, scope: Scope) -> Iterator[Row]:
     """An event with no time of its own counts as of the one before it, or of the session's start."""
-    time: float | None = unix_ms(session.meta.created_at)
-    for row in timeline(session, installed()):
+    rows = timeline(session, installed())
+    return rows if scope.since is None else _in_time(rows, scope, unix_ms(session.meta.created_at))
+
+
+def _in_time(rows: Iterator[Row], scope: Scope, time: float | None) -> Iterator[Row]:
+    for row in rows:
         if scope.has_time(time := row.event.time or time):
             yield row
 

@@ -102,6 +102,9 @@ def _read(event: Event, registry: Registry) -> Row:
         return _tool_row(event)
     if not isinstance(event, HttpCall):
         return Row(event)
+    if isinstance(event, ModelCall) and not (event.request or event.override or event.response or event.prompt):
+        reply = event.reply  # As a log has it, with nothing for a codec to read.
+        return Row(event, reply.model if reply else "", reply, None, _call_error(event, reply))
     call = event
     if not isinstance(call, ModelCall) and codec_of(call, registry):
         call = ModelCall(**asdict(call))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from agentrewind_cli.analysis.rollback.effect import Effect
-from agentrewind_cli.analysis.rollback.git_commands import SUBCOMMANDS, git_effects
+from agentrewind_cli.analysis.rollback.git_commands import git_effects, git_may_destroy
 from agentrewind_cli.analysis.rollback.programs import PROGRAMS, change_effects, command_effects
 from agentrewind_cli.analysis.rollback.shell import commands_in
 from agentrewind_cli.analysis.rollback.words import HERE, Word, located
@@ -14,22 +14,31 @@ from agentrewind_cli.session.events import ToolCall
 
 _OFTEN_HARMLESS = {"mkdir", "sed", "gsed", "awk", "gawk", "sort", "install"}
 _RISKY_WORDS = frozenset({*PROGRAMS, "-delete", "inplace"} - _OFTEN_HARMLESS)
-_RISKY_SHAPE = re.compile(
-    r">(?<!>>)(?![>]|&\d| ?/dev/null)|sed\b.*\s-(?:[nErsuz]*[iI]|-in-place)|sort\b.*\s--?\w*o|install\s+(?:-|\S*[./])",
-    re.DOTALL,
-)
+_RISKY_SHAPES = {
+    ">": re.compile(r">(?<!>>)(?![>]|&\d| ?/dev/null)"),
+    "sed": re.compile(r"sed\b.*\s-(?:[nErsuz]*[iI]|-in-place)", re.DOTALL),
+    "sort": re.compile(r"sort\b.*\s--?\w*o", re.DOTALL),
+    "install": re.compile(r"install\s+(?:-|\S*[./])"),
+}
+"""Each is looked for only in a script that holds its key."""
+_POWERSHELL_WORDS = re.compile("remove-item|clear-content|rm|del")
+_LAST_ADDRESS = re.compile(r"<[\w.+-]+@[\w.-]+>$", re.MULTILINE)
+"""As in a commit's trailer. No redirect ends a line."""
 _COMPLAINT = re.compile(r"\b(rm|mv|cp): (?:cannot \w+ ['‘`](.+?)['’]|([^:\n]+)): (?:No such file|[Ii]s a directory)")
 _TOKEN = re.compile(r"[\w-]+")
-_QUOTES = str.maketrans("", "", "'\"\\")
 _POWERSHELL_REMOVAL = re.compile(r"(?:^|[;|{\n])\s*(?:Remove-Item|Clear-Content|rm|del|rmdir)\s", re.IGNORECASE)
 
 
 def may_destroy(script: str) -> bool:
     """A quick look that spares most scripts the parse. It errs only towards yes."""
-    tokens = set(_TOKEN.findall(script)) | set(_TOKEN.findall(script.translate(_QUOTES)))
-    if not tokens.isdisjoint(_RISKY_WORDS) or ("git" in tokens and not tokens.isdisjoint(SUBCOMMANDS)):
+    bare = script.replace("'", "").replace('"', "").replace("\\", "")
+    tokens = set(_TOKEN.findall(script if bare == script else f"{script} {bare}"))
+    if not tokens.isdisjoint(_RISKY_WORDS) or ("git" in tokens and git_may_destroy(tokens, bare)):
         return True
-    return bool(_RISKY_SHAPE.search(script) or _POWERSHELL_REMOVAL.search(script))
+    if _POWERSHELL_WORDS.search(script.lower()) and _POWERSHELL_REMOVAL.search(script):
+        return True
+    script = _LAST_ADDRESS.sub("", script)
+    return any(shape.search(script) for key, shape in _RISKY_SHAPES.items() if key in script)
 
 
 def effects_of(call: ToolCall, project: Word = HERE) -> list[Effect]:

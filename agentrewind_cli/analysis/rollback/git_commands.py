@@ -16,6 +16,14 @@ _HARMLESS = (
 _VALUED = "-b -B -s -e -o --source --exclude --orphan --conflict --push-option --repo"
 _HASH = "([0-9a-f]{7,64})"
 _LOST = "Uncommitted changes that it discarded cannot be restored by git"
+_NEEDED = {
+    "branch": re.compile(r"(?<![\w-])-\w*[Df]|--force"),
+    "push": re.compile(r"(?<![\w-])-\w*[df]|--(?:delete|force|mirror)|(?<!\w)[:+]"),
+    "reset": re.compile("--hard"),
+    "stash": re.compile("drop|clear"),
+    "worktree": re.compile("remove"),
+}
+"""Without these, such a subcommand destroys nothing."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,11 @@ class _Git:
 
     def unknown(self) -> list[Effect]:
         return [Effect("unknown", "git")]
+
+
+def git_may_destroy(words: set[str], script: str) -> bool:
+    """By the words of a script that runs git, and its text without quotes. It errs only towards yes."""
+    return any(name not in _NEEDED or _NEEDED[name].search(script) for name in words & SUBCOMMANDS.keys())
 
 
 def git_effects(command: Command, output: str) -> list[Effect]:

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, lru_cache
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
@@ -17,6 +17,7 @@ _BRANCHES = ("if_statement", "while_statement", "case_statement", "c_style_for_s
 _SUBSHELLS = ("subshell", "command_substitution", "process_substitution")
 _HERE_DOCUMENT = re.compile(r"(?<!<)<<-?[ \t]*(['\"]?)(\w+)\1([^\n]*\n).*?^\t*\2$", re.DOTALL | re.MULTILINE)
 _MAX_NODES = 200_000
+_LONGEST_REMEMBERED = 2000
 _SOMEWHERE = Word("$PWD", known=False)
 _UNREAD = Command([Word("script", known=False)])
 
@@ -58,6 +59,16 @@ def _language() -> Language:
 
 def commands_in(script: str, folder: Word) -> list[Command]:
     """Wrappers, `bash -c` and substitutions are opened. What cannot be read is a command of an unknown program."""
+    return list(_remembered(script, folder)) if len(script) <= _LONGEST_REMEMBERED else _read(script, folder)
+
+
+@lru_cache(maxsize=256)
+def _remembered(script: str, folder: Word) -> list[Command]:
+    """Agents run the same commands again and again."""
+    return _read(script, folder)
+
+
+def _read(script: str, folder: Word) -> list[Command]:
     reader = _Reader()
     try:
         reader.script(script, _Place(_Scope(folder)))

@@ -38,6 +38,7 @@ def read_completion(documents: list[Json], streamed: bool) -> Reply:
         reply.model = as_text(document.get("model")) or reply.model
         reply.stop_reason = as_text(choice.get("finish_reason")) or reply.stop_reason
     reply.text = "".join(_visible_text(delta.get("content")) for delta in deltas)
+    deltas = [delta for delta in deltas if not _is_only_text(delta)]
     reply.reasoning = "".join(map(read_reasoning, deltas))
     reply.tool_calls = _join_tool_calls(deltas) if streamed else [c for d in deltas for c in read_tool_calls(d)]
     reply.usage = _read_usage(usage)
@@ -99,11 +100,17 @@ def completion_frames(completion: Json, *, include_usage: bool) -> Iterator[byte
     yield DONE_FRAME
 
 
+def _is_only_text(delta: Json) -> bool:
+    """As most of a stream is."""
+    return len(delta) == 1 and isinstance(delta.get("content"), str)
+
+
 def _visible_text(content: Any) -> str:
+    if isinstance(content, str):
+        return content
     if isinstance(content, dict) and content.get("type") != "text":  # Cloudflare sends structured output parsed.
         return json_text(content)
-    parts = (as_text(part.get("text")) for part in as_objects(content) if part.get("type") == "text")
-    return as_text(content) or "".join(parts)
+    return "".join(as_text(part.get("text")) for part in as_objects(content) if part.get("type") == "text")
 
 
 def _calls(message: Json) -> list[Json]:

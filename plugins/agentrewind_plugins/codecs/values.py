@@ -81,4 +81,7 @@ def lines(pieces: Iterable[str]) -> str:
 
 def first_alternative(alternatives: Any) -> Json:
     """Choice or candidate number 0. In a stream the others arrive in between."""
-    return next((one for one in as_objects(alternatives) if not as_count(one.get("index"))), {})
+    for one in as_objects(alternatives):
+        if not (index := one.get("index")) or not as_count(index):
+            return one
+    return {}

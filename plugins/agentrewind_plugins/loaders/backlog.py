@@ -42,13 +42,10 @@ class Backlog:
     def due(self, size: int) -> list[Event]:
         """Account for `size` more bytes of the log, and give the events that should now leave."""
         self._bytes_read += size
-        queue, leaving = self._queue, []
-        while queue:
+        queue, leaving, far = self._queue, [], self._bytes_read - _MAX_BYTES
+        while queue and (len(queue) > _LAG or queue[0][3] < far):
             _, key, _, position = queue[0]
-            is_far, is_long = self._bytes_read - position > _MAX_BYTES, len(queue) > _LAG
-            if not (is_far or is_long):
-                break
-            if key in self.awaited and not (is_far and is_long) and len(queue) <= _MAX_EVENTS:
+            if key in self.awaited and not (position < far and len(queue) > _LAG) and len(queue) <= _MAX_EVENTS:
                 break
             leaving.append(self._pop())
         return leaving

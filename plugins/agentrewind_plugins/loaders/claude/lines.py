@@ -60,6 +60,8 @@ class ApiMessage(Struct, gc=False):
 
     def blocks(self) -> list[Block]:
         parts = [self.content] if isinstance(self.content, str) else self.content or ()
+        if len(parts) == 1 and not isinstance(only := parts[0], str):  # As on nearly every line.
+            return [only]
         return [Block("text", part) if isinstance(part, str) else part for part in parts]
 
 

@@ -41,9 +41,10 @@ class Seen:
     ids: set[int] = field(default_factory=set)
 
     def is_new(self, id: str | None) -> bool:
-        size = len(self.ids)
-        self.ids.add(hash(id))
-        return not id or len(self.ids) > size
+        if (mark := hash(id)) in self.ids:
+            return not id
+        self.ids.add(mark)
+        return True
 
 
 @dataclass
