@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from agentrewind_cli.errors import RewindError
+
 FOLDER = Path(__file__).parent
 
 
@@ -17,7 +19,10 @@ class Starter:
 def javascript_client(out: Path | None) -> Starter:
     """`out` is a folder. The names are fixed, as the capture of draws knows the client by its name."""
     names = ("agentrewind.cjs", "agentrewind.d.cts")
-    return Starter({(out or Path()) / name: (FOLDER / name).read_text("utf-8") for name in names}, [])
+    folder = out.parent if out and out.name in names else out or Path()
+    if folder.suffix in (".js", ".mjs", ".cjs", ".ts") and not folder.is_dir():
+        raise RewindError(f"The client's name is always {names[0]}.", "Give --out the folder to put it in.")
+    return Starter({folder / name: (FOLDER / name).read_text("utf-8") for name in names}, [])
 
 
 def skill(out: Path | None) -> Starter:

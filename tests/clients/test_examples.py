@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from support.agents import events, stored_bytes
+from support.installs import slow_but
 
 FOLDER = Path(__file__).parents[2] / "examples"
 EXAMPLES = {
@@ -20,7 +21,7 @@ EXAMPLES = {
 PROGRAMS = {".sh": "curl", ".mjs": "node"}
 
 
-@pytest.mark.parametrize("name", EXAMPLES)
+@pytest.mark.parametrize("name", slow_but(EXAMPLES, "support_agent.py", "shell_agent.sh", "node_agent.mjs"))
 def test_an_example_records_and_replays_with_no_key(cli, name):
     if not shutil.which(PROGRAMS.get(Path(name).suffix, sys.executable)):
         pytest.skip(f"{name} needs a program that is not installed")

@@ -8,6 +8,7 @@ import pytest
 
 from agentrewind_cli.starters import FOLDER
 from support.agents import events, node_agent, replay_report, stored_bytes
+from support.installs import node_packages
 
 pytestmark = pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
 
@@ -199,6 +200,19 @@ def test_transparent_with_no_run_and_failing_with_no_gateway(cli):
         assert run(f"http://127.0.0.1:{closed.getsockname()[1]}/token") == ["'GatewayError'"] * 5
     assert run("nonsense") == ["'GatewayError'"] * 5
     assert Path("effects").read_text() == "x"
+
+
+@pytest.mark.slow
+def test_the_official_sdk_gets_sites_and_belongs_to_its_tool(cli, upstream):
+    os.symlink(node_packages("openai@6"), "node_modules")
+    source = """
+        const client = new (await import("openai")).default();
+        const respond = async (input) => (await client.responses.create({ model: "m", input })).output_text;
+        show([await site("decide", () => respond("outer")), await tool("research", respond)("inner")]);
+    """
+    assert round_trip(cli, source) == "[ 'answer 1', 'answer 2' ]\n"
+    calls = [event for event in events(cli) if event.kind == "model_call"]
+    assert [(call.site, call.parent is None) for call in calls] == [("decide", True), ("", False)]
 
 
 def test_commonjs(cli):

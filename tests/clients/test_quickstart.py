@@ -10,7 +10,7 @@ import pytest
 from agentrewind_cli.starters.agent import PROVIDERS
 from support.agents import events
 from support.in_process import InProcess
-from support.installs import node_packages
+from support.installs import node_packages, slow_but
 
 PATHS = {
     "openai": "/v1/chat/completions",
@@ -38,7 +38,7 @@ def follow_the_steps(cli, upstream, quickstart, provider, name):
     return fork
 
 
-@pytest.mark.parametrize("provider", PROVIDERS)
+@pytest.mark.parametrize("provider", slow_but(PROVIDERS, "anthropic"))
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
 def test_shell_starters(cli, upstream, quickstart, provider):
     fork = follow_the_steps(cli, upstream, quickstart, provider, "my agent.sh")
@@ -47,9 +47,8 @@ def test_shell_starters(cli, upstream, quickstart, provider):
     assert len(upstream.requests) == 3 and "Answer in French." in upstream.requests[2].body.text
 
 
-@pytest.mark.parametrize(
-    "provider", [pytest.param(name, marks=[pytest.mark.slow] * (name != "openai")) for name in PROVIDERS]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("provider", PROVIDERS)
 def test_python_starters(cli, upstream, quickstart, provider):
     follow_the_steps(cli, upstream, quickstart, provider, "agent.py")
     alone = subprocess.run([sys.executable, "agent.py"], env=os.environ | upstream.env, capture_output=True, check=True)
@@ -128,12 +127,19 @@ def test_nothing_is_replaced_without_force(quickstart):
     assert "--force" in quickstart("--out", "agentrewind.d.cts", status=2).stderr
     quickstart("client", "--out", ".", status=2)
     assert os.listdir() == ["agentrewind.d.cts"] and Path("agentrewind.d.cts").read_text() == "mine"
-    quickstart("client", "--out", ".", "--force")
+    quickstart("client", "--out", "agentrewind.cjs", "--force")
     assert "export function tool" in Path("agentrewind.d.cts").read_text()
 
 
 @pytest.mark.parametrize(
-    "args", [["cohere"], ["--out", ".", "--force"], ["--lang", "js", "--format", "ts"], ["client", "--lang", "python"]]
+    "args",
+    [
+        ["cohere"],
+        ["client", "--out", "rewind.js"],
+        ["--out", ".", "--force"],
+        ["--lang", "js", "--format", "ts"],
+        ["client", "--lang", "python"],
+    ],
 )
 def test_bad_usage(quickstart, args):
     assert quickstart(*args, status=2).stdout == ""

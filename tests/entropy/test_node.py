@@ -7,7 +7,7 @@ import pytest
 
 from agentrewind_cli.session.events import Entropy
 from support.agents import events, node_agent
-from support.installs import node_packages
+from support.installs import node_packages, slow_but
 
 pytestmark = pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
 
@@ -37,7 +37,7 @@ def record(cli, source, name="agent.cjs"):
     return cli("record", "--id", "run", "--", *node_agent(source, name))
 
 
-@pytest.mark.parametrize("kind", IMPORTS)
+@pytest.mark.parametrize("kind", slow_but(IMPORTS, "mjs"))
 def test_an_unmodified_program_replays_also_after_edits(cli, upstream, kind):
     first = record(cli, IMPORTS[kind] + DICE, f"agent.{kind}")
     assert cli("replay", "run", env={"TZ": "Asia/Tokyo"}).stdout == first.stdout

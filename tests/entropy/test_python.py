@@ -11,7 +11,7 @@ import pytest
 
 from agentrewind_cli.session.events import Entropy
 from support.agents import agent, events, meta, record, replay_report, stored_bytes
-from support.installs import PYENV, python_with
+from support.installs import PYENV, python_with, slow_but
 
 DICE = """
 import datetime, random, uuid
@@ -240,7 +240,7 @@ WAYS = {
 }
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", slow_but(WAYS, "pool", "tasks", "fork"))
 def test_concurrent_work_gets_its_own_values_in_any_order(cli, upstream, way):
     record(cli, f"{CONCURRENT}    {WAYS[way]}")
     prompts = [body["messages"][0]["content"] for body in upstream.bodies]

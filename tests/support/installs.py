@@ -63,6 +63,11 @@ def _from_conda(name, package):
     return _once(("conda", package), install) / "env" / "bin" / name
 
 
+def slow_but(cases, *quick):
+    """Parameters of which the default suite runs only those named."""
+    return [pytest.param(case, marks=[] if case in quick else [pytest.mark.slow]) for case in cases]
+
+
 def _once(key, install):
     folder = CACHE / f"{key[0]}-{hashlib.sha256(repr(key).encode()).hexdigest()[:12]}"
     folder.mkdir(parents=True, exist_ok=True)
