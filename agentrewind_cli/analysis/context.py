@@ -43,7 +43,7 @@ def prompt_at(session: Session, row: Row, registry: Registry) -> Prompt:
     call = row.event
     assert isinstance(call, ModelCall)
     if is_rebuilt(call):
-        return Prompt(model=row.model, messages=_conversation_before(call, timeline(session, registry)))
+        return Prompt(model=row.model, messages=conversation_before(call, timeline(session, registry)))
     if (prompt := read_prompt(call, registry)) is None:
         fix = "Install the plugin for its format; `agentrewind export` gives the raw request."
         raise RewindError(f"No codec can read the request of step {call.step}.", fix)
@@ -83,7 +83,7 @@ def _cut(call: HttpCall) -> tuple[Split, Member] | None:
     return next(((split, part) for part in split.members if part.key in _CONVERSATION_KEYS and part.is_list), None)
 
 
-def _conversation_before(call: ModelCall, rows: Iterable[Row]) -> list[PromptMessage]:
+def conversation_before(call: ModelCall, rows: Iterable[Row]) -> list[PromptMessage]:
     messages: list[PromptMessage] = []
     asker: PromptMessage | None = None
     for row in rows:

@@ -52,7 +52,7 @@ def command(
     session = open_selected(**which)
     if step is not None and text is not None:
         _check_step(session, step)
-        text, author, *labels = _redacted([text, author, *tags])
+        text, author, *labels = redacted([text, author, *tags])
         added = add_annotation(session, step, text, author=author, severity=severity or "", tags=labels)
         say(f"Added the comment {added.id} to step {step} of {session.id}.")
     elif remove is not None:
@@ -82,7 +82,7 @@ def _check_step(session: Session, step: int) -> None:
     raise RewindError(f"{session.id} has no step {step}.", f"Its last is {last}." if last >= 0 else "It has none.")
 
 
-def _redacted(texts: Sequence[str]) -> list[str]:
+def redacted(texts: Sequence[str]) -> list[str]:
     """Without numbers, which would stand for other secrets in the session's vault."""
     redactor = Redactor(secret_rules())
     return [PLACEHOLDER.sub(_unnumbered, redactor.value(text)) for text in texts]

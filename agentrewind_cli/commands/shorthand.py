@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from agentrewind_cli.analysis.steps import RowFilter
 from agentrewind_cli.commands import inspect_cmd, logs_cmd
 from agentrewind_cli.commands.options import finder, selection_words
 from agentrewind_cli.commands.table import ALIASES, SUMMARIES, load_command
@@ -67,7 +68,7 @@ def command(
         raise RewindError("--limit and --all are for a list of sessions.", "Add --list-sessions, or use --to N.")
     options |= _chosen(options, cursor)
     if tui:
-        return _run("tui", options)
+        return _browse(options)
     status = click.get_current_context().invoke(inspect_cmd.command, **options)
     if options["show_rollback"]:
         _save_rollback(options)
@@ -109,6 +110,15 @@ def _run(name: str, options: dict[str, Any], *flags: str) -> Any:
     """Another command, on the same session."""
     words = selection_words(*(options[key] for key in _SELECTION))
     return load_command(name).main([*flags, *words], f"agentrewind {name}", standalone_mode=False)
+
+
+def _browse(options: dict[str, Any]) -> int:
+    from agentrewind_cli.commands.tui_cmd import browse
+
+    if options["as_json"]:
+        raise RewindError("--tui and --json exclude each other.", "Give one of them.")
+    wanted = RowFilter(**{name: options[name] for name in RowFilter.__struct_fields__})
+    return browse(wanted, **{name: options[name] for name in _SELECTION})
 
 
 def _logs(cursor: bool) -> list[FoundLog]:

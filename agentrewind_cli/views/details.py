@@ -37,8 +37,8 @@ def print_tool(tool: ToolDetail) -> None:
             "Step:": tool.step,
             "Outcome:": tool.outcome + " (made up by a fork)" * tool.synthetic,
             "Took:": duration(tool.latency_ms),
-            "Args:": _arguments(tool.args),
-            "Result:": None if tool.result is UNSET else _readable(tool.result),
+            "Args:": arguments(tool.args),
+            "Result:": None if tool.result is UNSET else readable(tool.result),
             "Stream:": "\n".join(map(as_text, tool.stream or ())),
             "Error:": ": ".join(filter(None, (tool.error.name, tool.error.message))) if tool.error else None,
         }
@@ -47,20 +47,20 @@ def print_tool(tool: ToolDetail) -> None:
 
 def print_draw(draw: DrawDetail) -> None:
     source = draw.source + " (automatic)" * draw.automatic
-    print_fields({"Step:": draw.step, "Source:": source, "Key:": draw.key, "Value:": _readable(draw.value) or "null"})
+    print_fields({"Step:": draw.step, "Source:": source, "Key:": draw.key, "Value:": readable(draw.value) or "null"})
 
 
-def _arguments(args: Any) -> str:
+def arguments(args: Any) -> str:
     """One a line, so that a script or a file's content shows as it is and not as a JSON string."""
     if not isinstance(args, dict):
-        return _readable(args)
-    texts = {name: _readable(value) or ('""' if value == "" else "null") for name, value in args.items()}
+        return readable(args)
+    texts = {name: readable(value) or ('""' if value == "" else "null") for name, value in args.items()}
     return "\n".join(
         f"{name}:\n{_indented(text)}" if "\n" in text else f"{name}: {text}" for name, text in texts.items()
     )
 
 
-def _readable(value: Any) -> str:
+def readable(value: Any) -> str:
     return jsonio.pretty(value).decode() if isinstance(value, dict | list) else as_text(value)
 
 

@@ -61,6 +61,11 @@ def print_grid(columns: Sequence[Column], rows: Iterable[list[Cell] | Cell], *, 
         console.print(Segments(chain.from_iterable(parts)), crop=False)
 
 
+def fitted(cell: Cell, width: int) -> list[_Span]:
+    """The cell's texts on one line of at most this width, when a space stands between them."""
+    return _cut(_one_line(cell), width)
+
+
 def _row(row: list[list[_Span]], columns: Sequence[Column], widths: dict[int, int]) -> Iterator[Segment]:
     owed = ""
     for index, width in widths.items():
@@ -125,11 +130,11 @@ def _cut(spans: list[_Span], width: int) -> list[_Span]:
         return spans
     sizes = [cell_len(text) for text, _ in spans]
     weights = {index: 2.0**-index for index in range(len(spans))}
-    room, fitted = width - len(spans) + 1, list(spans)
+    room, cut = width - len(spans) + 1, list(spans)
     for index in sorted(weights, key=lambda index: sizes[index] / weights[index]):
         share = max(1, int(room * weights[index] / sum(weights.values())))
         del weights[index]
         if sizes[index] > share:
-            fitted[index] = set_cell_size(spans[index][0], share - 1) + "…", spans[index][1]
+            cut[index] = set_cell_size(spans[index][0], share - 1) + "…", spans[index][1]
         room -= min(share, sizes[index])
-    return fitted
+    return cut

@@ -37,7 +37,7 @@ def print_timeline(session: Session, entries: Iterable[Entry], *, header: bool =
         columns = _TSV.split() + ["rollback"] * rollback
         print_table(columns, (_record(entry)[: len(columns)] for entry in entries), header=header)
         return
-    meta, screen = session.meta, _Screen(session.meta.project)
+    meta, screen = session.meta, Wording(session.meta.project)
     if header:
         about = [meta.source, local_time(meta.created_at), meta.project]
         print_styled((one_line(meta.title or session.id, shutil.get_terminal_size().columns), "bold"))
@@ -104,7 +104,7 @@ def _record(entry: Entry) -> list[object]:
     ]
 
 
-class _Screen:
+class Wording:
     """The rows for a terminal, where room is short: paths are relative to the project, and models go in the totals."""
 
     def __init__(self, project: str) -> None:
@@ -127,10 +127,10 @@ class _Screen:
         yield [
             (str(entry.step) if entry.step >= 0 else "", "dim" if entry.observed or entry.kind == "note" else ""),
             clock,
-            _name(entry),
+            label_of(entry),
             "" if entry.lane == ROOT_LANE else entry.lane,
             entry.fingerprint or "",
-            self._exchange(entry),
+            self.exchange(entry),
             duration(entry.duration_ms),
             f"{usage.input_tokens or 0}/{usage.output_tokens or 0}" if usage and usage.tokens else "",
             dollars(usage),
@@ -159,10 +159,12 @@ class _Screen:
         if entry.usage:
             self._spend.add(entry.usage)
 
-    def _exchange(self, entry: Entry) -> Spans:
+    def exchange(self, entry: Entry, *, flagged: bool = True) -> Spans:
         # That an edit overwrites goes without saying.
         is_plain_edit = not entry.command and set(entry.destructive) <= {"edit", "write"}
         flags = [flag for flag in _flags(entry) if flag != "destructive" or not is_plain_edit]
+        if not flagged:  # The caller has its own marks for these.
+            flags = [flag for flag in flags if flag not in ("error", "destructive")]
         asked = _brief_input(entry) if entry.command or not entry.paths else ", ".join(map(self._path, entry.paths))
         answered = "" if entry.thinking else output_of(replace(entry, reasoning=""))
         asked, answered = (self._relative(text[: 8 * _CELL]) for text in (asked, answered))
@@ -182,7 +184,7 @@ class _Screen:
         return self._inside.sub("", text) if self._inside else text
 
 
-def _name(entry: Entry) -> Cell:
+def label_of(entry: Entry) -> Cell:
     kind = "thinking" if entry.thinking else entry.category or entry.role or entry.kind.removesuffix("_call")
     kind = "draw" if kind == "entropy" else kind
     name = entry.name or entry.source or entry.site

@@ -1,0 +1,50 @@
+import os
+import sys
+from typing import Any
+
+import click
+
+from agentrewind_cli.analysis.steps import RowFilter
+from agentrewind_cli.commands.annotate_cmd import redacted
+from agentrewind_cli.commands.options import filter_options, finder, session_argument
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.session.model import Session
+from agentrewind_cli.session.selectors import Finder, is_fork
+
+
+@click.command("tui")
+@session_argument
+@filter_options
+def command(selector: str | None, store: str | None, session_id: str | None, pick: int | None, **tests: Any) -> int:
+    """Browse sessions in the terminal, and follow one that is being written. Press ? for the keys.
+
+    SESSION is an id, a path, a bundle, a log or a folder of them. The default is the latest recording, or else
+    the newest log on this machine.
+    """
+    return browse(RowFilter(**tests), selector, store, session_id, pick)
+
+
+def browse(wanted: RowFilter, selector: str | None, store: str | None, session_id: str | None, pick: int | None) -> int:
+    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()) or os.environ.get("TERM") == "dumb":
+        raise RewindError("`tui` needs a terminal.", "In a pipe or a script, use `agentrewind inspect`.")
+    from agentrewind_cli.views.tui.app import Browser
+    from agentrewind_cli.views.tui.catalog import Catalog
+    from agentrewind_cli.views.tui.filters import words_for
+
+    find = finder(store)
+    session = _first(find, selector, session_id, pick)
+    catalog = Catalog(find, session, selector)
+    Browser(catalog, redacted, words=words_for(wanted), thinking=wanted.thinking).browse()
+    return 0
+
+
+def _first(find: Finder, selector: str | None, session_id: str | None, pick: int | None) -> Session:
+    """Where several sessions fit, the newest opens and the others are in the list."""
+    if selector is not None or session_id is not None or pick is not None:
+        sessions = find.all(selector, session_id=session_id, pick=pick)
+    elif not (sessions := find.in_store()):
+        if not (logs := find.logs()):
+            problem = f"There is no recording in {find.store.path}, and no agent's log in its usual place."
+            raise RewindError(problem, "Give a path, or make a recording with `agentrewind demo`.")
+        sessions = find.open(logs[0].place)
+    return min(sessions, key=is_fork)

@@ -1,0 +1,119 @@
+"""The sessions that the browser offers. Only their metadata is read, so a long one does not hold up the list."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.session.bundled import source_path
+from agentrewind_cli.session.meta import iso_time
+from agentrewind_cli.session.model import Session
+from agentrewind_cli.session.reader import StoredSession
+from agentrewind_cli.session.selectors import Finder
+from agentrewind_cli.session.sources import FoundLog, Place
+from agentrewind_cli.session.writer import is_being_written
+from agentrewind_cli.views.quantities import local_time
+
+_DEEPEST = 4
+_WHEN = "%m-%d %H:%M"
+
+
+class Item(NamedTuple):
+    """A line of the list. A heading has no place."""
+
+    name: str
+    place: Place | None = None
+    about: str = ""
+    branch: str = ""
+    """The lines that tie a fork to its parent."""
+    forked_at: int | None = None
+    state: str = ""
+
+
+def place_of(session: Session) -> Place:
+    return Place(source_path(session), session.id)
+
+
+class Catalog:
+    def __init__(self, finder: Finder, first: Session, selector: str | None = None) -> None:
+        self.first = first
+        self.warnings: dict[str, None] = {}
+        self._finder = finder
+        self._selector = selector
+        self._named: list[Session] | None = None
+        self._logs: list[FoundLog] = []
+        # A line on stderr would tear the screen.
+        finder.warn = self.warnings.setdefault
+
+    def open(self, place: Place) -> Session:
+        return self._finder.open(place)[0]
+
+    def opening_items(self) -> list[Item]:
+        return list(_family_tree([self.first]))
+
+    def find_logs(self) -> None:
+        self._logs = self._finder.logs()
+
+    def items(self) -> list[Item]:
+        """What the user named, then the store, then this machine's logs. Each session is listed once."""
+        stored = self._stored()
+        seen = set(map(place_of, stored))
+        named = {place_of(each): each for each in [*self._others_named(), self.first] if place_of(each) not in seen}
+        logs = [log for log in self._logs if log.place not in named]
+        groups = {
+            "Opened": list(_family_tree(named.values())),
+            "Recordings": list(_family_tree(stored)),
+            "Logs": list(map(_log_item, logs)),
+        }
+        return [item for heading, items in groups.items() if items for item in (Item(heading), *items)]
+
+    def _stored(self) -> list[Session]:
+        """A session named by its path brings its own store, where its forks are."""
+        own = self._finder.store_named(str(self.first.path.parent)) if type(self.first) is StoredSession else None
+        return self._finder.in_store(own)
+
+    def _others_named(self) -> list[Session]:
+        if self._named is None:
+            try:
+                is_plain = self._selector is None or isinstance(self.first, StoredSession)
+                self._named = [] if is_plain else self._finder.all(self._selector)
+            except (RewindError, OSError) as error:
+                self._named, self.warnings[str(error)] = [], None
+        return self._named
+
+
+def _family_tree(sessions: Iterable[Session]) -> Iterator[Item]:
+    """In the order given, with the forks of each under it, oldest first."""
+    waiting = dict.fromkeys(sessions)
+    uids = {session.meta.uid for session in waiting}
+    forks: dict[str, list[Session]] = {}
+    for session in waiting:
+        if session.meta.parent:
+            forks.setdefault(session.meta.parent.uid, []).append(session)
+    roots = [each for each in waiting if not (each.meta.parent and each.meta.parent.uid in uids)]
+    # The second part holds only sessions that name each other as parents.
+    stack = [(session, "", "") for session in reversed([*roots, *waiting])]
+    while stack:
+        session, branch, trunk = stack.pop()
+        if session in waiting:
+            del waiting[session]
+            yield _item(session, branch[-2 * _DEEPEST :])
+            for number, fork in enumerate(forks.pop(session.meta.uid, ())):
+                stack.append((fork, trunk + ("├ " if number else "└ "), trunk + ("│ " if number else "  ")))
+
+
+def _item(session: Session, branch: str) -> Item:
+    meta = session.meta
+    name = meta.title if meta.origin == "log" and meta.title else session.id
+    about = f"{local_time(meta.created_at, _WHEN)} {meta.source}"
+    return Item(name, place_of(session), about, branch, meta.parent.step if meta.parent else None, _state(session))
+
+
+def _state(session: Session) -> str:
+    if session.meta.finished:
+        return "failed" * bool(session.meta.exit_status)
+    return "recording" if is_being_written(session.path) else "unfinished"
+
+
+def _log_item(log: FoundLog) -> Item:
+    entry = log.entry
+    return Item(entry.title or entry.id, log.place, f"{local_time(iso_time(entry.modified), _WHEN)} {log.source}")

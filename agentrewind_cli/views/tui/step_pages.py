@@ -1,0 +1,136 @@
+"""What the detail pane says of a step, of the state at it, and of its session."""
+
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from agentrewind_cli.analysis.align import align
+from agentrewind_cli.analysis.destruction import hint_of
+from agentrewind_cli.analysis.entries import Entry, entry_of
+from agentrewind_cli.analysis.timeline import Row
+from agentrewind_cli.session import jsonio
+from agentrewind_cli.session.annotations import Annotation
+from agentrewind_cli.session.bundled import address
+from agentrewind_cli.session.events import ROOT_LANE, Checkpoint, FileChange, ToolCall
+from agentrewind_cli.views.details import arguments, readable
+from agentrewind_cli.views.quantities import dollars, duration, local_time, tokens
+from agentrewind_cli.views.terminal import count_of, one_line
+from agentrewind_cli.views.tui.feed import Reading, Step
+from agentrewind_cli.views.tui.lists import Span
+from agentrewind_cli.views.tui.sections import ARGUMENTS, sections
+
+_HEADING = "bold"
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+_PROVENANCE = {"recorded": "replayed from the parent", "stub": "made up by a fork"}
+_SEVERITIES = {"error": "red", "warning": "yellow"}
+_LONGEST_JSON = 100_000
+
+
+def step_page(row: Row, annotations: Sequence[Annotation]) -> Iterator[Span]:
+    entry = entry_of(row)
+    yield f"Step {entry.step} " * (entry.step >= 0), "bold"
+    yield one_line(entry.name or entry.source or entry.role or entry.model or entry.kind), "bold cyan"
+    yield f"  {' · '.join(filter(None, _facts(entry)))}\n", "dim"
+    for note in annotations if row.event.numbered else ():
+        about = [note.severity, note.author and f"by {note.author}", *(f"#{tag}" for tag in note.tags), f"({note.id})"]
+        yield f"* {note.text}", _SEVERITIES.get(note.severity, "cyan")
+        yield f"  {' '.join(filter(None, about))}\n", "dim"
+    # These come first, so that a small screen shows them without scrolling.
+    if hint := hint_of(row):
+        yield from (("Rollback: ", "bold"), (f"{hint.text}\n", "green" if hint.restorable else "yellow"))
+    for change in row.event.changes if isinstance(row.event, ToolCall) else ():
+        yield from _change(change)
+    for heading, value, style in sections(row):
+        yield f"\n{one_line(heading)}\n", _HEADING
+        yield _text(heading, value).rstrip("\n") + "\n", style
+
+
+def _facts(entry: Entry) -> list[str | None]:
+    return [
+        entry.outcome if entry.outcome != "unknown" else "no result",
+        "typed by the user" * entry.by_user,
+        "seen only in model traffic" * entry.observed,
+        _PROVENANCE.get(entry.provenance),
+        f"turn {entry.turn}" * bool(entry.turn),
+        f"lane {entry.lane}" * (entry.lane != ROOT_LANE),
+        f"site {entry.site}" * (entry.site not in ("", entry.name)),
+        local_time(entry.time, "%Y-%m-%d %H:%M:%S"),
+        duration(entry.duration_ms),
+        tokens(entry.usage),
+        dollars(entry.usage),
+    ]
+
+
+def _text(heading: str, value: Any) -> str:
+    """A tool's result is often JSON inside a string."""
+    if heading.endswith(("Result", "result")) and isinstance(value, str) and len(value) < _LONGEST_JSON:
+        value = jsonio.try_loads(value, value) if value.startswith(("{", "[")) else value
+    return arguments(value) if heading == ARGUMENTS or heading.startswith("Calls ") else readable(value)
+
+
+def _change(change: FileChange) -> Iterator[Span]:
+    if change.diff:
+        lines: Iterable[str] = change.diff.splitlines()
+    elif change.edits:
+        lines = (line for old, new, _ in change.edits for line in ["@@", *_line_diff(old, new)])
+    else:
+        return
+    yield f"\nChange to {one_line(change.path)}\n", _HEADING
+    yield from _coloured(lines)
+
+
+def _line_diff(old: str, new: str) -> Iterator[str]:
+    for before, after in align(old.splitlines(), new.splitlines(), str):
+        yield f"+{after}" if before is None else f"-{before}" if after is None else f" {after}"
+
+
+def _coloured(lines: Iterable[str]) -> Iterator[Span]:
+    return ((f"{line}\n", _DIFF_STYLES.get(line[:1], "")) for line in lines)
+
+
+def state_page(steps: Sequence[Step], position: int) -> Iterator[Span]:
+    """The latest checkpoint of each name, with what changed since the one before it."""
+    found: dict[str, list[Checkpoint]] = {}
+    for step in reversed(steps[: position + 1]):
+        if isinstance(event := step.row.event, Checkpoint):
+            found.setdefault(event.name, []).append(event)
+    if not found:
+        yield "No checkpoint was saved at or before this step.\n", ""
+        yield "A recorded program saves one with `agentrewind checkpoint` or the SDK's checkpoint().", "dim"
+    for latest, *earlier in found.values():
+        yield f"Checkpoint {one_line(latest.name)}", "bold"
+        yield f"  step {latest.step}" + (f", against step {earlier[0].step}\n" if earlier else "\n"), "dim"
+        state = readable(latest.state) or "null"
+        yield from (
+            _coloured(_line_diff(readable(earlier[0].state), state)) if earlier else [(state.rstrip() + "\n", "")]
+        )
+        yield "\n", ""
+
+
+def session_page(reading: Reading, warnings: Iterable[str]) -> Iterator[Span]:
+    if reading.problem:
+        yield f"{reading.problem}\n\n", "red"
+    if (session := reading.session) is None:
+        return
+    meta, counts, usage = session.meta, reading.summary.counts, reading.summary.usage
+    numbers = {"model call": counts.model_calls, "tool call": counts.tool_calls, "error": counts.errors}
+    fields = {
+        "Session": session.id,
+        "Title": meta.title,
+        "Source": meta.source or meta.origin,
+        "Fork of": meta.parent and f"{meta.parent.id}, at step {meta.parent.step}",
+        "Began": local_time(meta.created_at),
+        "Command": shlex.join(meta.command),
+        "Exit": meta.exit_status if meta.finished else "not finished",
+        "Holds": ", ".join(count_of(number, noun) for noun, number in numbers.items()),
+        "Tokens": tokens(usage),
+        "Cost": dollars(usage),
+        "Tags": ", ".join(meta.tags),
+        "Project": meta.project,
+        "Path": address(session),
+        "Skipped": ", ".join(f"{reason} ({count})" for reason, count in dict(session.skipped).items()),
+    }
+    for name, value in fields.items():
+        if value not in (None, ""):
+            yield from ((name.ljust(9), "bold"), (f"{value}\n", ""))
+    yield from ((f"{warning}\n", "yellow") for warning in warnings)
