@@ -58,7 +58,7 @@ class Terminal:
 
 def browse(session: Path, home: Path) -> list[float]:
     started, terminal = time.perf_counter(), Terminal(session, home)
-    first_screen = terminal.wait_for(r"Step 0 ")
+    first_screen = terminal.wait_for(r"row 1/(\d{3}|\d+,)")
     key_while_reading = terminal.key_time(1)
     terminal.wait_for(r"─ turn \d+ · row 51/([\d,]+)")
     all_read, rows = time.perf_counter() - started, int(terminal.found[1].replace(",", ""))

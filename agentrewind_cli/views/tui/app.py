@@ -23,7 +23,7 @@ class Browser(App[None]):
     ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False
     CSS = """
-    ScrollView {
+    CursorList, PagePane {
         border: round $foreground 30%;
         border-title-color: $foreground;
         border-subtitle-color: $foreground 80%;

@@ -26,7 +26,7 @@ KEYS = {
     "c  i": "The checkpoint state; about the session",
     "J  K  y": "Scroll the detail down, up; copy it",
     "a": "Annotate the step",
-    "Tab  s  z": "Next pane; hide the sessions; zoom the pane",
+    "Tab  s  z": "Next pane (also ← →); hide the sessions; zoom the pane",
     "Esc": "Undo the zoom, the view, the search, then the filter",
     "?  q": "These keys; quit",
 }

@@ -32,7 +32,7 @@ def step_page(row: Row, annotations: Sequence[Annotation]) -> Iterator[Span]:
     yield one_line(entry.name or entry.source or entry.role or entry.model or entry.kind), "bold cyan"
     yield f"  {' · '.join(filter(None, _facts(entry)))}\n", "dim"
     for note in annotations if row.event.numbered else ():
-        about = [note.severity, note.author and f"by {note.author}", *(f"#{tag}" for tag in note.tags), f"({note.id})"]
+        about = [note.severity, note.author and f"by {note.author}", *(f"#{tag}" for tag in note.tags)]
         yield f"* {note.text}", _SEVERITIES.get(note.severity, "cyan")
         yield f"  {' '.join(filter(None, about))}\n", "dim"
     # These come first, so that a small screen shows them without scrolling.

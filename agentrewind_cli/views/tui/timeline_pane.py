@@ -79,7 +79,7 @@ class TimelinePane(CursorList):
 
     def find(self, test: Callable[[Step], bool], direction: int, start: int | None = None) -> int | None:
         """The next line that passes, from `start` or else after the cursor, going round at the end."""
-        start = self.cursor + direction if start is None else min(start, self.count)
+        start = min(self.cursor + direction if start is None else start, self.count)
         ahead = chain(range(start, self.count), range(start))
         behind = chain(range(start, -1, -1), range(self.count - 1, start, -1))
         return next((line for line in (ahead if direction > 0 else behind) if test(self._step(line))), None)
