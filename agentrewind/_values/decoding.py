@@ -83,6 +83,7 @@ class Decoder:
             with contextlib.suppress(Exception):
                 error = _bare_exception(base, args, attributes)
                 is_same = all(text_of(error, getattr(base, method)) == text for method, text in texts.items())
+                getattr(error, "__notes__", None)  # Raises if its `__getattr__` needs something that was left out.
                 if is_same and base is self._class(name):
                     return error
             with contextlib.suppress(Exception):
@@ -109,7 +110,11 @@ def _lookalike(name: str, base: type, texts: dict[str, str]) -> type:
     """Frameworks send an error's name, `str` or `repr` to the model, so all three must be as recorded."""
     module, _, qualname = name.partition(":")
     methods = {method: lambda self, text=text: text for method, text in texts.items()}
-    return type(qualname.rpartition(".")[2], (base,), {"__module__": module, **methods})
+    return type(qualname.rpartition(".")[2], (base,), {"__module__": module, "__getattr__": _absent, **methods})
+
+
+def _absent(error: BaseException, name: str) -> None:
+    raise AttributeError(f"{type(error).__name__} has no recorded attribute {name!r}")
 
 
 def _dataclass(cls: Any, fields: dict[str, Any]) -> Any:

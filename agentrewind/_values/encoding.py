@@ -6,6 +6,7 @@ import dataclasses
 import json
 import math
 from collections.abc import Callable, Mapping
+from types import SimpleNamespace
 from typing import Any
 
 from agentrewind._errors import SerializationError
@@ -130,13 +131,13 @@ class _Encoder:
         return fields | ({"$unset": unset} if unset else {}) | ({"$private": private} if private else {})
 
     def _exception(self, error: BaseException) -> dict[str, Any]:
-        """Never fails: an exception often holds a response or a connection, which is left out."""
+        """Never fails: an exception often holds a connection or the like, which is left out."""
         reduced = classes.builtin_base(type(error)).__reduce__(error)
         state = reduced[2] if len(reduced) > 2 and isinstance(reduced[2], dict) else {}
         attributes = {}
         for name, item in state.items():
             with contextlib.suppress(_Unfit):
-                attributes[name] = self._value(item)
+                attributes[name] = self._value(_response_outline(item) or item)
         args = [self._or_text(argument) for argument in reduced[1]]
         bases = [classes.name_of(base) for base in type(error).__mro__[1:] if issubclass(base, BaseException)]
         described = {"args": args, "attributes": attributes, "str": text_of(error, str), "repr": text_of(error, repr)}
@@ -168,6 +169,15 @@ def text_of(value: object, show: Any) -> str:
         return str(show(value))
     except Exception:
         return f"<{type(value).__name__}>"
+
+
+def _response_outline(value: object) -> SimpleNamespace | None:
+    """What handlers ask of the response in an error of requests or httpx. A body that is still unread stays so."""
+    fields = getattr(value, "__dict__", {})
+    if not isinstance(fields.get("status_code"), int) or classes.kind_of(type(value)) or form_of(type(value)):
+        return None
+    body = {"text": getattr(value, "text", "")} if isinstance(fields.get("_content"), bytes) else {}
+    return SimpleNamespace(status_code=fields["status_code"], **body)
 
 
 def _step(key: object) -> str | int:

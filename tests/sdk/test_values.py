@@ -5,16 +5,20 @@ import dataclasses
 import datetime as dt
 import decimal
 import enum
+import io
 import json
 import math
 import pathlib
 import subprocess
 import sys
 import threading
+import traceback
 import typing
+import urllib.error
 import uuid
 import zoneinfo
 
+import httpx2
 import pydantic
 import pytest
 from hypothesis import given, settings
@@ -191,6 +195,26 @@ def test_an_exception_whose_class_is_missing_keeps_its_name_and_nearest_base():
         "m",
         True,
     )
+
+
+def replayed_error(error):
+    return Decoder("it", lambda: True).error({"message": "", "data": encode(error, "it")})
+
+
+def test_an_error_that_forwards_to_its_open_file_can_be_printed():
+    error = replayed_error(urllib.error.HTTPError("http://x", 404, "Not Found", {}, io.BytesIO(b"gone")))
+
+    assert isinstance(error, urllib.error.HTTPError) and (error.code, error.reason) == (404, "Not Found")
+    assert traceback.format_exception(error) == ["urllib.error.HTTPError: HTTP Error 404: Not Found\n"]
+
+
+def test_an_error_keeps_the_status_and_text_of_its_response():
+    response = httpx2.Response(404, text="No such order", request=httpx2.Request("GET", "http://x"))
+
+    error = replayed_error(httpx2.HTTPStatusError("404", request=response.request, response=response))
+
+    assert type(error) is httpx2.HTTPStatusError
+    assert (error.response.status_code, error.response.text) == (404, "No such order")
 
 
 def test_a_registered_serializer_is_used(twice):
