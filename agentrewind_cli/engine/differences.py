@@ -30,10 +30,19 @@ class Difference(Record, kw_only=True):
 
 def distance(recorded: Shape, live: Shape) -> tuple[bool, int]:
     """Whether they ask different endpoints or tools, and how many words only one of them has."""
+    return recorded.head.digest != live.head.digest, sum(map(abs, _word_balance(recorded, live).values()))
+
+
+def novelty(recorded: Shape, live: Shape) -> tuple[bool, int]:
+    """As `distance`, but counting only the words that the recorded one lacks."""
+    return recorded.head.digest != live.head.digest, (-_word_balance(recorded, live)).total()
+
+
+def _word_balance(recorded: Shape, live: Shape) -> Counter[str]:
     old, new = ({part.digest: part for part in shape.parts()} for shape in (recorded, live))
     words = Counter(word for digest in old.keys() - new.keys() for word in re.findall(r"\w+", old[digest].text))
     words.subtract(word for digest in new.keys() - old.keys() for word in re.findall(r"\w+", new[digest].text))
-    return recorded.head.digest != live.head.digest, sum(map(abs, words.values()))
+    return words
 
 
 def differences(recorded: Shape, live: Shape, same: Same, *, unmask: bool = False) -> list[Difference]:

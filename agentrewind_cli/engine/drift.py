@@ -8,8 +8,9 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from agentrewind_cli.engine.codec import Noise
-from agentrewind_cli.engine.differences import Difference, differences, distance
+from agentrewind_cli.engine.differences import Difference, differences, distance, novelty
 from agentrewind_cli.engine.matching.matcher import Match, Matcher
+from agentrewind_cli.engine.matching.shapes import Shape
 from agentrewind_cli.engine.noise import Proposal
 from agentrewind_cli.engine.redaction import Redactor, Rules
 from agentrewind_cli.session import jsonio
@@ -17,6 +18,8 @@ from agentrewind_cli.session.events import Checkpoint, Entropy, Event, HttpCall,
 from agentrewind_cli.session.placeholders import PLACEHOLDER, restore
 
 DriftKind = Literal["mismatch", "extra", "unused", "ambiguous", "network", "overrun"]
+
+_Measure = Callable[[Shape, Shape], tuple[bool, int]]
 
 _CANDIDATES = 50
 _MOST_DIFFERENCES = 50
@@ -70,11 +73,16 @@ class Explainer:
         shapes = self._matcher.shapes
         live = next(shapes.of(ask))
 
-        def remoteness(event: Event) -> tuple[bool, tuple[bool, int], bool]:
+        def rank(measure: _Measure, event: Event) -> tuple[bool, tuple[bool, int], bool]:
             other_site = bool(ask.site) and event.site != ask.site
-            return other_site, min(distance(shape, live) for shape in shapes.of(event)), event.lane != ask.lane
+            return other_site, min(measure(shape, live) for shape in shapes.of(event)), event.lane != ask.lane
 
-        return min(islice(unused, _CANDIDATES), key=remoteness, default=None)
+        if (due := next(unused, None)) is None:
+            return None
+        # A short request is near to every other, so it must also explain more of this one than the one that is due.
+        bar = rank(novelty, due)
+        better = (event for event in islice(unused, _CANDIDATES) if rank(novelty, event) < bar)
+        return min([due, *better], key=lambda event: rank(distance, event))
 
     def miss(self, ask: Event, against: Event | None = None) -> Drift:
         """`against` is the recorded event to compare with; by default, the nearest unused one."""

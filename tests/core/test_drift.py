@@ -31,6 +31,14 @@ def test_one_changed_word_is_shown_though_the_program_swallows_the_error(cli, up
     assert len(upstream.requests) == 1
 
 
+def test_a_reworded_request_is_compared_with_the_one_that_was_due_and_not_a_short_one(cli, upstream):
+    record(cli, "ask('Please sum up the whole of this long report'); ask('Thanks')")
+
+    (drift,) = rerun(cli, "ask('Translate it into French')").report["drifts"]
+
+    assert drift["step"] == 0
+
+
 def test_the_program_gets_an_error_that_no_client_retries(cli, upstream):
     record(cli, "ask('Hi')")
 
