@@ -8,7 +8,6 @@ from agentrewind_cli.engine.importing import whole_words
 from agentrewind_cli.engine.matching.bindings import Bindings
 from agentrewind_cli.engine.reading import codec_of
 from agentrewind_cli.engine.redaction import Redactor, Rules
-from agentrewind_cli.engine.redaction.rules import steady_part
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.session.annotations import Annotation, read_annotations
 from agentrewind_cli.session.events import Event, HttpCall, Request
@@ -36,7 +35,7 @@ class RedactedSession(Session):
 
     @property
     def learned(self) -> set[bytes]:
-        return {steady_part(secret).encode() for secret in self._redactor.learned}
+        return {trace.encode() for trace in self._redactor.traces_of_learned()}
 
     def again(self) -> "RedactedSession":
         """The same session, redacted from its first event with all that is known now."""

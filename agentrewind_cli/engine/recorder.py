@@ -11,7 +11,6 @@ from agentrewind_cli.engine.codec import Codec
 from agentrewind_cli.engine.matching.bindings import Bindings
 from agentrewind_cli.engine.reading import codec_of
 from agentrewind_cli.engine.redaction import Redactor, Rules
-from agentrewind_cli.engine.redaction.rules import steady_part
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session import jsonio
@@ -91,7 +90,7 @@ class Recorder:
             with self._writing():
                 self.meta.exit_status = exit_status
                 self._redact_meta()
-                if holds_any(self.path, set(map(steady_part, self.redactor.learned))):
+                if holds_any(self.path, self.redactor.traces_of_learned()):
                     self._redact_again()
                 self._save_secrets()
                 self._writer.finish()

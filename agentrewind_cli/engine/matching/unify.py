@@ -1,5 +1,6 @@
 """Whether a live part equals a recorded one once masks and placeholders are bound, and to what."""
 
+import re
 from collections.abc import Mapping
 from itertools import islice
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.placeholders import OPENING, PLACEHOLDER, placeholder, restore_bytes, restore_value
 
 SECRET = "secret"
+_ESCAPE = re.compile(r"\\|%[0-9A-F]{2}")
 
 
 class Pair(NamedTuple):
@@ -84,8 +86,8 @@ class Unifier:
             outside += islice(values, literal.count(MARKER))
             for masked in islice(values, twin.count(MARKER)):
                 twin = twin.replace(MARKER, masked.value, 1)
-            # In JSON nested in a string, a twin still has escapes that its other occurrences lack.
-            if number and "\\" not in twin:
+            # In a URL, or in JSON nested in a string, a twin still has escapes that its other occurrences lack.
+            if number and not _ESCAPE.search(twin):
                 pairs.append(Pair(SECRET, number, twin))
         masks = _mask_pairs(recorded, recorded.masked, outside)
         return None if masks is None else pairs + masks

@@ -1,6 +1,7 @@
 """The headers and query keys that carry credentials. They are never stored and never compared."""
 
 import re
+from base64 import b64decode
 from collections.abc import Collection, Iterator
 from urllib.parse import unquote_plus
 
@@ -12,7 +13,7 @@ _QUERY_KEY = re.compile(
     r"|x-(amz|goog)-(signature|credential|security-token)",
     re.IGNORECASE,
 )
-_MAYBE_QUERY_KEY = ("key", "token")
+_MAYBE_QUERY_KEY = ("key", "token", "auth")
 _ACCOUNT_HEADER = re.compile(r"organization|(openai|goog-user)-project|account-id|workspace-id")
 
 
@@ -33,6 +34,8 @@ def credentials_in(request: Request, secret_headers: Collection[str]) -> Iterato
             yield from ((crumb, "header:cookie") for crumb in crumbs if len(crumb) >= 16)
         elif name in secret_headers or shapes.is_secret_header(name):
             yield value.rpartition(" ")[2], f"header:{name}"
+            if value.startswith("Basic "):
+                yield _basic_secret(value.removeprefix("Basic ")), f"header:{name}"
     for field in request.path.partition("?")[2].split("&"):
         name, _, value = field.partition("=")
         if _is_credential(name, request) or (name in _MAYBE_QUERY_KEY and len(value) >= 16):
@@ -42,6 +45,15 @@ def credentials_in(request: Request, secret_headers: Collection[str]) -> Iterato
 def is_private_header(name: str, secret_headers: Collection[str]) -> bool:
     """Whether a response header is a credential or names the account."""
     return name in secret_headers or shapes.is_secret_header(name) or bool(_ACCOUNT_HEADER.search(name))
+
+
+def _basic_secret(encoded: str) -> str:
+    """Some APIs take their key as the user's name, with no password."""
+    try:
+        user, _, password = b64decode(encoded).decode().partition(":")
+    except ValueError:
+        return ""
+    return password or user
 
 
 def _is_credential(name: str, request: Request) -> bool:

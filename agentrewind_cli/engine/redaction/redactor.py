@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from agentrewind_cli.engine.codec import Codec
 from agentrewind_cli.engine.redaction import credentials, locate, shapes
-from agentrewind_cli.engine.redaction.rules import PAIR_RULE, Rules
+from agentrewind_cli.engine.redaction.rules import PAIR_RULE, Rules, traces
 from agentrewind_cli.engine.redaction.texts import Framed, as_bytes, as_text, map_values
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.body import Body
@@ -21,7 +21,7 @@ from agentrewind_cli.session.split import Member, Split
 AnyEvent = TypeVar("AnyEvent", bound=Event)
 
 _LOOKALIKE = re.compile(re.escape(OPENING) + r"(?=\d)")
-_FOUND_BY_CONTEXT = (PAIR_RULE, "bearer", "basic-auth", "url-password")
+_FOUND_BY_CONTEXT = (PAIR_RULE, "bearer", "authorization", "url-password", "flag", "curl-user", "form-field")
 _HOLE = b"\r\t\r\t\r"
 
 
@@ -59,6 +59,10 @@ class Redactor:
         fresh = [item for member in split.members for item in member.items if item not in self._seen]
         return b"".join(split.glue + fresh)
 
+    def traces_of_learned(self) -> set[str]:
+        """What to look for in text that was redacted before they were known."""
+        return {trace for secret in self.learned for trace in traces(secret)}
+
     def forget_history(self) -> None:
         self._seen, self._seen_size = {}, 0
 
@@ -86,6 +90,7 @@ class Redactor:
 
     def command(self, command: list[str]) -> list[str]:
         """An argument may be named by the flag before it."""
+        self._learn_from_words(command)
         flags = ["", *(argument.lstrip("-") if argument.startswith("-") else "" for argument in command)]
         return [self.value(argument, flag) for argument, flag in zip(command, flags, strict=False)]
 
@@ -100,9 +105,16 @@ class Redactor:
             )
         if isinstance(event, Entropy) and event.source == "env":
             return replace(map_values(replace(event, value=None), self.value), value=self._variable(event))
+        if isinstance(event, ToolCall) and isinstance(event.args, dict):
+            self._learn_from_words(event.args.get("argv"))
         if isinstance(event, ToolCall) and event.stream:
             return replace(map_values(replace(event, stream=None), self.value), stream=self._stream(event.stream))
         return map_values(event, self.value)
+
+    def _learn_from_words(self, words: Any) -> None:
+        """A command's words give a secret away only side by side, as in `--password VALUE`."""
+        if isinstance(words, list):
+            self._find(lambda: locate.in_plain(" ".join(map(str, words)), self.rules))
 
     def _stream(self, items: list[Any]) -> list[Any]:
         """A secret may be spread over a tool's items, as over a model's deltas."""
@@ -175,6 +187,7 @@ class Redactor:
         return locate.rewrite(text, hits, self._placeholder, _escape_lookalikes)
 
     def _placeholder(self, hit: locate.Hit, position: int, source: str) -> str:
+        hit = hit._replace(value=self.rules.decoded(hit.value))
         number = self._numbers.get(hit.value) or self._add_secret(hit)
         if source == hit.value and not position:
             return placeholder(number)

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, Protocol
-from urllib.parse import quote
+from urllib.parse import unquote
 
-from agentrewind_cli.engine.redaction import shapes
+from agentrewind_cli.engine.redaction import encoded, shapes
 from agentrewind_cli.errors import RewindError
 
 PAIR_RULE = "named-value"
@@ -41,6 +41,11 @@ def steady_part(value: str) -> str:
     return max(re.findall(r"[A-Za-z0-9_.-]+", value), key=len, default="")
 
 
+def traces(value: str) -> set[str]:
+    """Text that holds the value, in any form that is looked for, holds one of these."""
+    return set(map(steady_part, {value, *encoded.base64_cores(value)}))
+
+
 class Rules:
     """Known values, key shapes, named values and the user's patterns."""
 
@@ -48,6 +53,8 @@ class Rules:
         self.enabled = enabled
         self._patterns = [compile_pattern(pattern) for pattern in patterns]
         self._known: dict[str, str] = {}
+        self._url_forms: dict[str, str] = {}
+        self._base64_cores: set[str] = set()
         self._hints = {hint for hints, _ in shapes.SHAPES.values() for hint in hints}
 
     @classmethod
@@ -60,6 +67,9 @@ class Rules:
         return rules
 
     def learn_variable(self, name: str, value: str) -> bool:
+        for url in re.finditer(shapes.URL_PASSWORD, value):
+            if shapes.is_distinctive(password := unquote(url["secret"])):
+                self.learn(password, "url-password")
         is_secret = len(value.strip()) >= shapes.MIN_SECRET_LENGTH and shapes.is_secret_variable(name, value)
         return is_secret and self.learn(value.strip(), f"env:{name}")
 
@@ -68,9 +78,15 @@ class Rules:
         if not value or value in self._known:
             return False
         self._known[value] = rule
-        self._known.setdefault(quote(value, safe="", errors="replace"), rule)
-        self._hints.add(steady_part(value))
+        for form in sorted(encoded.in_urls(value) - self._known.keys()):
+            self._known[form], self._url_forms[form] = rule, value
+        self._base64_cores |= encoded.base64_cores(value)
+        self._hints |= traces(value)
         return True
+
+    def decoded(self, found: str) -> str:
+        """The secret that this text spells."""
+        return self._url_forms.get(found, found)
 
     def may_hit(self, source: str) -> bool:
         if not self.enabled:
@@ -82,10 +98,10 @@ class Rules:
 
     def spans(self, text: str, name: str) -> Iterator[Span]:
         for value, rule in self._known.items():
-            start = text.find(value)
-            while start >= 0:
-                yield Span(start, start + len(value), rule)
-                start = text.find(value, start + len(value))
+            if value in text:
+                yield from (Span(*found, rule) for found in encoded.occurrences(text, value))
+        for core in filter(text.__contains__, self._base64_cores):
+            yield from (Span(*found, "base64") for found in encoded.base64_ranges(text, core))
         for number, pattern in enumerate(self._patterns, 1):
             # The rule is named by its position, since the pattern may itself be the secret.
             yield from _matches(pattern, text, f"pattern:{number}")
@@ -94,6 +110,8 @@ class Rules:
                 if any(map(text.__contains__, hints)):
                     yield from _matches(re.compile(source, re.ASCII), text, rule)
             yield from (Span(start, end, PAIR_RULE) for start, end in shapes.named_secrets(text))
+        if name.lower().endswith("authorization"):
+            yield from _matches(re.compile(f"^{shapes.AUTHORIZATION}$", re.ASCII), text, "authorization")
         if name and shapes.is_secret_pair(name, text):
             yield Span(0, len(text), PAIR_RULE)
 

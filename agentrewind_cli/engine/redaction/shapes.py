@@ -7,7 +7,14 @@ from functools import lru_cache
 
 MIN_SECRET_LENGTH = 8
 
-_START = r"(?<![A-Za-z0-9_-])"
+# A key begins a word, or follows a URL's escape or a terminal's colour code.
+_START = r"(?:(?<![A-Za-z0-9_-])|(?<=%[0-9A-F]{2})|(?<=\[[mK])|(?<=[\[;]\dm)|(?<=[\[;]\d\dm))"
+_SECRET_NAME = (
+    r"(?:pass(?:wd|word|phrase)|secret|token|(?:api|access|account|private|secret|signing|encryption)[_-]?key)"
+)
+_ARGUMENT = r"(?=[^\s\"']*\d)(?P<secret>[^\s\"'$<{\[*-][^\s\"';&|]{5,})"
+URL_PASSWORD = r"://[^\s/:@\"']*:(?P<secret>[^\s/@\"'$<{\[*][^\s/@\"']{2,})@"
+AUTHORIZATION = r"(?:Basic |(?:[A-Za-z-]+ )?(?=[\w.~+/-]*\d)(?=[\w.~+/-]{16}))(?P<secret>[\w.~+/-]{8,}=*)"
 _PREFIXED_KEYS: dict[str, tuple[tuple[str, ...], str]] = {
     "sk-key": (("sk-",), r"[\w-]{16,}"),
     "google-key": (("AIza",), r"[\w-]{30,}"),
@@ -41,16 +48,22 @@ SHAPES: dict[str, tuple[tuple[str, ...], str]] = {
         r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:[\s\S]*?-----END [A-Z ]+-----|(?:\s+[A-Za-z0-9+/=]{16,})+)",
     ),
     "bearer": (("earer ",), r"\b[Bb]earer (?=\S*[\dA-Z]|[^\s-]{20})(?P<secret>[\w.~+/-]{15,}[\w~+/-]=*)"),
-    "basic-auth": (("Basic ",), r"(?i:authorization)\W{1,5}Basic (?P<secret>[A-Za-z0-9+/]{8,}=*)"),
-    "url-password": (("@",), r"://[^\s/:@\"']*:(?P<secret>[^\s/@\"'$<{\[*][^\s/@\"']{2,})@"),
+    "authorization": (("uthorization", "UTHORIZATION"), r"(?i:authorization)[\"']?[:=,] ?[\"']?" + AUTHORIZATION),
+    "url-password": (("@",), URL_PASSWORD),
+    "flag": (("--passw", "--token", "--api-key"), r"--(?:password|token|api-key) [\"']?" + _ARGUMENT),
+    "curl-user": (("curl ",), r"\bcurl (?:[^\n|;&]{0,200} )?(?:-u|--user) [\"']?[\w.@-]+:" + _ARGUMENT),
+    "form-field": (("form-data",), rf'form-data; name="[\w-]*(?i:{_SECRET_NAME})"\r\n\r\n(?P<secret>\S{{8,}})(?=\r\n)'),
+    "webhook": (
+        ("hooks.slack.com/", ".com/api/webhooks/"),
+        r"(?:hooks\.slack\.com/services/\w+/\w+|discord(?:app)?\.com/api/webhooks/\d+)/(?P<secret>[\w-]{16,})",
+    ),
     **{rule: (prefixes, _at_start(prefixes) + rest) for rule, (prefixes, rest) in _PREFIXED_KEYS.items()},
 }
 KEY_CUT_SHORT = _at_start(prefix for prefixes, _ in _PREFIXED_KEYS.values() for prefix in prefixes) + r"[\w-]{7,}\Z"
 
-NAME_HINTS = tuple(map(re.compile, ("passw", "secret", "token(?![si])", "key(?![a-z_])")))
+NAME_HINTS = tuple(map(re.compile, ("pass(?:w|phr)", "secret", "token(?![si])", "key(?![a-z_])")))
 """For lower-case text. Each begins with a literal, which `re` finds many times faster than an alternation."""
 _BEFORE_A_HINT = len("encryption_")
-_SECRET_NAME = r"(?:passw(?:or)?d|secret|token|(?:api|access|private|secret|signing|encryption)[_-]?key)"
 _HARMLESS_NAME = r"(?:page|next|continuation|cursor|sync|progress|idempotency|[ebp]os|pad|unk|stop|start)[_-]?token$"
 _NAME_AND_SIGN = rf"(?P<name>{_SECRET_NAME})[\"']?[ \t]*(?::|=>?)"
 _PAIR = (
@@ -58,7 +71,9 @@ _PAIR = (
     r"(?:\"(?P<double>[^\"\n]{4,200})\"|'(?P<single>[^'\n]{4,200})'|(?P<bare>[^\s\"'`,;&<>(){}\[\]\\]{6,}+)(?![(\[]))"
 )
 _NOT_A_VALUE = r"[$<{%*\[]|(?:string|required|optional|password|hidden|secret|null|none|true|false)$"
-_SECRET_VARIABLE = r"SECRET|PASSW|CREDENTIAL|TOKEN(?![SI])|KEYS?(?![A-Z])|(?:^|_)(?:PASS|PAT|AUTH|DSN)(?:_|$)"
+_SECRET_VARIABLE = (
+    r"SECRET|PASS(?:W|PHRASE)|_PWD$|CREDENTIAL|TOKEN(?![SI])|KEYS?(?![A-Z])|(?:^|_)(?:PASS|PAT|AUTH|DSN)(?:_|$)"
+)
 _HARMLESS_VARIABLE = r"_(?:FILE|PATH|DIR|SOCK|URL|URI|ENDPOINT|NAME|MODEL|TYPE|MODE|METHOD|HEADER|ENV)$|^GIT_CONFIG_"
 _SECRET_HEADER = re.compile(r"auth(?:orization)?$|cookie|secret|passw|credential|signature|token$|(?:^|[-_]|api)key$")
 
@@ -81,7 +96,7 @@ def is_secret_pair(name: str, value: str, *, quoted: bool = True) -> bool:
     if re.match(_NOT_A_VALUE, value, re.I) or (not quoted and re.fullmatch(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)+", value)):
         return False
     has_digit = any(map(str.isdigit, value))
-    if "passw" in name.lower():
+    if re.search("pass(w|phr)", name, re.I):
         return len(value) >= 4 and (quoted or has_digit or (name.isupper() and not value.isupper()))
     if " " in value or not value.isascii():
         return False

@@ -1,0 +1,44 @@
+"""How a known secret reads once a program has put it into a URL or into base64."""
+
+from base64 import b64encode
+from collections.abc import Iterator
+from string import ascii_letters, digits
+from urllib.parse import quote, quote_plus
+
+_BASE64 = ascii_letters + digits + "+/-_"
+_SHORTEST_CORE = 9
+_LONGEST_MARGIN = 120
+
+
+def in_urls(value: str) -> set[str]:
+    """Encoders disagree on spaces and on which signs they leave alone."""
+    data = value.encode(errors="replace")
+    return {encode(data, safe=safe) for encode in (quote, quote_plus) for safe in ("", "/", "*", "!'()*")} - {value}
+
+
+def base64_cores(value: str) -> set[str]:
+    """The characters that depend on the value alone, for each of its three alignments in a longer text."""
+    data = value.encode(errors="replace")
+    cores = {
+        b64encode(bytes(offset) + data).decode()[(0, 2, 3)[offset] : (offset + len(data)) * 4 // 3]
+        for offset in range(3)
+    }
+    cores |= {core.replace("+", "-").replace("/", "_") for core in cores}
+    return {core for core in cores if len(core) >= _SHORTEST_CORE}
+
+
+def base64_ranges(text: str, core: str) -> Iterator[tuple[int, int]]:
+    """A short text, such as `user:password`, is taken whole. In a long one, such as a file, the rest still counts."""
+    for start, end in occurrences(text, core):
+        before, after = text[max(0, start - _LONGEST_MARGIN) : start], text[end : end + _LONGEST_MARGIN]
+        ahead, behind = len(before) - len(before.rstrip(_BASE64)), len(after) - len(after.lstrip(_BASE64).lstrip("="))
+        if max(ahead, behind) == _LONGEST_MARGIN:
+            ahead, behind = min(ahead, 1), min(behind, 1)
+        yield start - ahead, end + behind
+
+
+def occurrences(text: str, value: str) -> Iterator[tuple[int, int]]:
+    start = text.find(value)
+    while start >= 0:
+        yield start, start + len(value)
+        start = text.find(value, start + len(value))
