@@ -1,6 +1,7 @@
 """`stats` on large logs, and `list` on a large store."""
 
 import json
+import re
 import shutil
 import sys
 import tempfile
@@ -64,8 +65,11 @@ def _claude(megabytes: int, runs: int) -> tuple[Measure, Measure]:
 def _fill_store(folder: Path, sessions: int) -> None:
     agentrewind("record", [*CLIENT, "short", 3], folder, Provider().url)
     (first,) = (folder / ".rewind").glob("[0-9]*")
+    meta = (first / "meta.json").read_text()
     for number in range(1, sessions):
-        shutil.copytree(first, first.with_name(f"copy-{number}"))
+        copy = shutil.copytree(first, first.with_name(f"copy-{number}"))
+        # With a hash of its own, it cannot be recognised as a copy of a session that has been read.
+        (copy / "meta.json").write_text(re.sub(r'(?<="eventsHash": ")\w+', f"{number:064x}", meta))
 
 
 def _repeated(command: list[object], folder: Path, runs: int) -> Measure:

@@ -17,7 +17,6 @@ from agentrewind_cli.analysis.summary import Counts, Summary
 from agentrewind_cli.analysis.timeline import timeline
 from agentrewind_cli.engine.entry_points import OWN_DISTRIBUTION, plugin_points
 from agentrewind_cli.engine.registry import installed
-from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.events import ModelCall, Record
 from agentrewind_cli.session.files import replace_file
 from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE, StoredSession
@@ -42,7 +41,7 @@ class KeptSummary(Record, kw_only=True, gc=False):
 
 def keep_summary(folder: Path) -> None:
     """For a session that has just been finished. It is whole without one, so a failure is no error."""
-    with contextlib.suppress(OSError, RewindError, UnicodeError):
+    with contextlib.suppress(Exception):
         size = (folder / EVENTS_FILE).stat().st_size
         if size + sum(blob.stat().st_size for blob in os.scandir(folder / "blobs")) <= _LARGEST_SESSION:
             line = msgspec.json.encode(_read(StoredSession(folder), size))

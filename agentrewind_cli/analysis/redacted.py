@@ -43,7 +43,7 @@ class RedactedSession(Session):
 
     def events(self) -> Iterator[Event]:
         is_log, no_vault = self._source.meta.origin == "log", Bindings({})
-        for event in loaded_events(self._source) if is_log else self._source.events():
+        for event in loaded_events(self._source) if is_log else self._source.stream():
             codec = codec_of(event, self._registry) if isinstance(event, HttpCall) else None
             if isinstance(event, HttpCall) and not self.history:
                 event = replace(event, request=_newest(event.request), override=_newest(event.override), variant=None)

@@ -80,7 +80,7 @@ def _release(row: Row, asks: list[Ask], observer: Observer) -> Iterator[Row]:
 
 
 def _events(session: Session) -> Iterator[Event]:
-    return loaded_events(session) if session.meta.origin == "log" else map(_shown, session.events())
+    return loaded_events(session) if session.meta.origin == "log" else map(_shown, session.stream())
 
 
 def _shown(value: Any) -> Any:

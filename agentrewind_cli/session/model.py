@@ -26,3 +26,7 @@ class Session(ABC):
     def blob(self, name: str) -> bytes:
         """A blob that `meta` names."""
         raise KeyError(name)
+
+    def stream(self) -> Iterator[Event]:
+        """The same events, for a reader that keeps none of them."""
+        return self.events()

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections import deque
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -23,6 +24,7 @@ META_FILE = "meta.json"
 EVENTS_FILE = "events.jsonl"
 MAX_LINE_SIZE = 512 << 20
 TORN_LINE = "torn last line"
+_HELD_SIZE = 16 << 20
 _USUAL_META_SIZE = 64 << 10
 
 
@@ -88,13 +90,31 @@ class StoredSession(Session):
         return (self.path.resolve().parent / self.meta.cwd).resolve()
 
     def events(self) -> Iterator[Event]:
-        latest: dict[int, Event] = {}
-        for _, _, event in self.scan():
+        latest = {event.began: event for _, event in self._numbered()}
+        return (latest[began] for began in sorted(latest))
+
+    def stream(self) -> Iterator[Event]:
+        """A large session is read twice, first for the order of its lines, so that few events are held at once."""
+        file = self.path / EVENTS_FILE
+        if not file.is_file() or file.stat().st_size <= _HELD_SIZE:
+            return self.events()
+        latest = {event.began: number for number, event in self._numbered()}
+        return self._on_lines(deque(latest[began] for began in sorted(latest)))
+
+    def _on_lines(self, numbers: deque[int]) -> Iterator[Event]:
+        wanted, early = set(numbers), {}
+        for number, event in self._numbered():
+            if number in wanted:
+                early[number] = event
+            while numbers and numbers[0] in early:
+                yield early.pop(numbers.popleft())
+
+    def _numbered(self) -> Iterator[tuple[int, Event]]:
+        for number, _, event in self.scan():
             if isinstance(event, DamagedSession):
                 raise event
             if event is not None:
-                latest[event.began] = event
-        return (latest[began] for began in sorted(latest))
+                yield number, event
 
     def scan(self) -> Iterator[tuple[int, Any, Event | DamagedSession | None]]:
         """Each line's number, JSON and event, in file order, going on past damage. None is an unknown kind."""

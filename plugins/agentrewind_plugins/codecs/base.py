@@ -85,7 +85,8 @@ class JsonCodec(Codec):
         if not documents and not streamed and data.strip():
             return Reply(error=f"The response is neither JSON nor a stream: {excerpt(response.body.text)}")
         reply = self.read_reply(documents, streamed or len(documents) > 1)
-        reply.error = next(filter(None, map(stated_error, documents)), "")
+        may_state_error = not streamed or b"error" in data
+        reply.error = next(filter(None, map(stated_error, documents)), "") if may_state_error else ""
         return reply
 
     def override(self, request: Request, overrides: Overrides) -> Request:

@@ -95,9 +95,11 @@ def json_response(document: Json, status: int = 200) -> Response:
 
 def _event_documents(event: ServerEvent) -> list[Json]:
     value = try_loads(event.data)
+    if not event.name:
+        return as_objects(value)
     if event.name == "error" and not (isinstance(value, dict) and value.get("error")):
         return [{"error": value or event.data or "error"}]
-    return [{"type": event.name, **document} if event.name else document for document in as_objects(value)]
+    return [{"type": event.name, **document} for document in as_objects(value)]
 
 
 def _bare_documents(body: bytes) -> list[Json]:

@@ -1,0 +1,40 @@
+"""Short cuts that only large sessions and stores take."""
+
+import pytest
+
+from agentrewind_cli.errors import DamagedSession
+from agentrewind_cli.session.events import Note
+from agentrewind_cli.session.meta import Meta
+from agentrewind_cli.session.reader import StoredSession
+from agentrewind_cli.session.writer import SessionWriter
+from support.agents import meta, record
+
+
+@pytest.fixture
+def session(tmp_path, monkeypatch):
+    monkeypatch.setattr("agentrewind_cli.session.reader._HELD_SIZE", 0)
+    writer = SessionWriter(tmp_path / "large", Meta())
+    for began, text in ((4, "last"), (0, "replaced"), (2, "second"), (0, "first")):
+        writer.append(Note(step=0, began=began, ended=began + 1, text=text))
+    writer.finish()
+    return StoredSession(writer.path)
+
+
+def test_a_streamed_session_has_each_events_last_line_in_order_of_beginning(session):
+    assert [event.text for event in session.stream()] == ["first", "second", "last"]
+
+
+def test_a_small_recording_keeps_a_summary_and_a_large_one_does_not(cli, upstream):
+    record(cli, "ask('Hi')")
+    assert meta(cli)["summary"]["counts"] == cli.json("list")[0]["counts"]
+    cli("doctor", "run")
+    (cli.store / "run").rename(cli.store / "small")
+    record(cli, "ask('Hi ' * 100_000)")
+    assert "summary" not in meta(cli)
+
+
+def test_damage_is_found_before_the_first_event_is_given(session):
+    with (session.path / "events.jsonl").open("a") as file:
+        file.write("{\n")
+    with pytest.raises(DamagedSession):
+        session.stream()
