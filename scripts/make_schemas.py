@@ -36,6 +36,7 @@ from agentrewind_cli.session.meta import FORMAT, FORMAT_VERSION, Meta
 from agentrewind_cli.views.export import Exported
 from agentrewind_cli.views.export.jsonl import Line
 from agentrewind_cli.views.logs import ListedLog
+from agentrewind_cli.views.report.page import Reported
 from agentrewind_cli.views.rollback import Rollback
 
 FOLDER = Path(__file__).parents[1] / "schemas" / "v1"
@@ -61,6 +62,7 @@ OUTPUTS: dict[str, list[Any]] = {
     "compare": [Comparison],
     "import": [Imports],
     "export": [Exported],
+    "report": [Reported],
     "pack": [msgspec.defstruct("Packed", [("id", str), ("path", str), ("redaction", Redacted)])],
     "unpack": [msgspec.defstruct("Unpacked", [("id", str), ("path", str)])],
     "draw": [msgspec.defstruct("Drawn", [("source", str), ("key", str), ("value", str | float | None)])],

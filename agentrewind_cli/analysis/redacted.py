@@ -1,6 +1,7 @@
 """Any session as it may be shown to others: a log redacted, and a recording checked against today's rules."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -12,7 +13,7 @@ from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.session.annotations import Annotation, read_annotations
 from agentrewind_cli.session.events import Event, HttpCall, Request
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.session.placeholders import restore
+from agentrewind_cli.session.placeholders import restore, restore_value
 from agentrewind_cli.session.sources import loaded_events
 
 
@@ -51,6 +52,10 @@ class RedactedSession(Session):
 
     def annotations(self) -> list[Annotation]:
         return [replace(each, text=self._text(each.text)) for each in read_annotations(self._source)]
+
+    def value(self, value: Any) -> Any:
+        """Any other JSON value that is shown with the session."""
+        return restore_value(self._redactor.value(restore_value(value, {})), {})
 
     def _text(self, text: str) -> str:
         return restore(self._redactor.value(restore(text, {})), {})

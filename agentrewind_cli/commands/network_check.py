@@ -30,6 +30,7 @@ _READERS = (
     "annotate",
     "rollback",
     "export",
+    "report --out {folder}/report.html",
 )
 _LOCAL_EVENTS = ("socket.gethostname",)
 
@@ -54,7 +55,8 @@ def check_network(selection: list[str]) -> NetworkCheck:
     with tempfile.TemporaryDirectory(prefix="agentrewind-check-") as folder:
         sample = str(_write_sample(Path(folder, "sample")))
         lines = [["logs"], ["list", folder], ["pack", sample, os.path.join(folder, "sample.rewind")]]
-        lines += [[*reader.split(), *(selection or [sample])] for reader in _READERS]
+        readers = [[word.format(folder=folder) for word in reader.split()] for reader in _READERS]
+        lines += [[*reader, *(selection or [sample])] for reader in readers]
         trials = [watch.run(name, arguments) for name, *arguments in lines]
     if error := next((trial.error for trial in trials if trial.command == "inspect" and not trial.sockets), ""):
         raise RewindError(error, "Name a session that can be read, or none.")

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from agentrewind_cli.explore.search.report import SearchPlan
 
 _BRANCHES_SHOWN = 8
-_STOPS = {
+STOPS = {
     "running": "it is still running, or was killed",
     "maxRollouts": "the rollouts are used up",
     "maxDepth": "the greatest depth is done",
@@ -78,7 +78,7 @@ def print_manifest(manifest: "Manifest", store: str | None) -> None:
             "search": f"{manifest.search_id}: {manifest.strategy} from step {manifest.at_step} of "
             f"{manifest.parent_session_id}, seed {manifest.seed}",
             "goal": manifest.scoring,
-            "ran": f"{ran}{forks.spending(manifest.tokens_spent)}; {_STOPS[manifest.stopped_reason]}",
+            "ran": f"{ran}{forks.spending(manifest.tokens_spent)}; {STOPS[manifest.stopped_reason]}",
             "judge": forks.spending(manifest.judge_usage).strip(" ()"),
             "not shown": f"{len(branches) - len(rows)} more branches" if len(branches) > len(rows) else "",
             "winner": f"{_labels(best.action_sequence)}, with {best.score:g}" if best else "none",

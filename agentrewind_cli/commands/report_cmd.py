@@ -1,0 +1,91 @@
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from agentrewind_cli.commands.options import json_option, open_selected, secret_rules, session_argument
+from agentrewind_cli.commands.report_searches import manifest_named, search_at, searches_of
+from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.session.bundled import source_path
+from agentrewind_cli.session.files import replace_file
+from agentrewind_cli.session.model import Session
+from agentrewind_cli.session.store import Store
+from agentrewind_cli.views.report.document import Search, document_of
+from agentrewind_cli.views.report.page import Reported, is_report, page_of
+from agentrewind_cli.views.terminal import count_of, print_json, say
+
+
+@click.command("report")
+@session_argument
+@click.argument("other", required=False)
+@click.option(
+    "--out", "-o", required=True, metavar="FILE", type=click.Path(dir_okay=False, path_type=Path), help="Write here."
+)
+@click.option("--open", "opens", is_flag=True, help="Then open it in the browser.")
+@click.option("--force", is_flag=True, help="Replace FILE even if it is not an earlier report.")
+@click.option("--redact", metavar="REGEX", multiple=True, help="Treat matching text as a secret too.")
+@json_option
+def command(
+    other: str | None, out: Path, opens: bool, force: bool, redact: tuple[str, ...], as_json: bool, **which: Any
+) -> int:
+    """Write a session as one HTML file that works offline, with its secrets redacted.
+
+    With OTHER, the two runs are also shown side by side from where they part. SESSION may be a search's id or
+    manifest. A session brings its searches and their rollouts along.
+    """
+    sessions, searches = _subjects(other, which)
+    searched = [each for search in searches for each in (search.parent, *search.rollouts.values()) if each]
+    _check_free(out, [*sessions, *searched], force)
+    document = document_of(sessions, searches, secret_rules(redact), installed())
+    page = page_of(document)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    replace_file(out, page)
+    ids = [search.manifest["searchId"] for search in document.searches]
+    reported = Reported(path=str(out), bytes=len(page), sessions=[run.id for run in document.runs], searches=ids)
+    print_json(reported) if as_json else say(_in_words(reported))
+    if opens:
+        _open_in_browser(out)
+    return 0
+
+
+def _subjects(other: str | None, which: dict[str, Any]) -> tuple[list[Session], list[Search]]:
+    store = Store.find(which["store"])
+    if (manifest := manifest_named(which["selector"], store)) is None:
+        try:
+            sessions = [open_selected(**which)]
+        except RewindError:
+            if (manifest := manifest_named(which["selector"], store, by_prefix=True)) is None:
+                raise
+        else:
+            sessions += [] if other is None else [open_selected(other, which["store"])]
+            return sessions, searches_of(sessions)
+    if other is not None:
+        raise RewindError("A search cannot be compared with a session.", "Name one of its rollouts instead.")
+    return [], [search_at(manifest)]
+
+
+def _check_free(path: Path, sessions: Sequence[Session], force: bool) -> None:
+    if str(path) == "-" or (path.exists() and not path.is_file()):
+        raise RewindError(f"{path} is not a regular file.", "Name one, such as --out report.html.")
+    if any(path.resolve().is_relative_to(source_path(session).resolve()) for session in sessions):
+        raise RewindError(f"Writing {path} would change a session of the report.", "Choose another name.")
+    if path.exists() and not force and path.stat().st_size and not is_report(path):
+        raise RewindError(f"{path} already exists, and is not a report.", "Choose another name, or pass --force.")
+
+
+def _in_words(reported: Reported) -> str:
+    size = f"{reported.bytes / 1e6:.1f} MB" if reported.bytes >= 1e6 else f"{reported.bytes / 1e3:.0f} kB"
+    searches = len(reported.searches)
+    held = " and ".join(reported.sessions)
+    if searches:
+        held = f"{count_of(len(reported.sessions), 'session')} and {searches} search{'es' * (searches > 1)}"
+    return f"Wrote {reported.path} ({size}): {held}. Known secrets are redacted; look it over before you share it."
+
+
+def _open_in_browser(path: Path) -> None:
+    import webbrowser
+
+    if not webbrowser.open(address := path.resolve().as_uri()):
+        say(f"No browser was found. Open {address} in one.")

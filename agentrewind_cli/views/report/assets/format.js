@@ -1,0 +1,59 @@
+// Numbers and times as people read them. What is unknown is an empty text.
+
+const WHOLE = new Intl.NumberFormat("en");
+const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+
+const whole = (number) => (number == null ? "" : WHOLE.format(number));
+const compact = (number) => (number == null ? "" : number < 10000 ? whole(Math.round(number)) : COMPACT.format(number));
+const countOf = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
+const joined = (...words) => words.filter(Boolean).join(" · ");
+
+function dollars(amount) {
+  if (amount == null) return "";
+  return amount > 0 && amount < 0.0001 ? "<$0.0001" : `$${amount.toFixed(amount >= 1 || !amount ? 2 : 4)}`;
+}
+
+/** A `+` marks a sum that leaves out calls with no known price. */
+function costOf(usage) {
+  return usage?.costUsd == null ? "" : dollars(usage.costUsd) + (usage.unpricedCalls ? "+" : "");
+}
+
+function tokensOf(usage) {
+  const sides = [
+    [usage?.inputTokens, "in"],
+    [usage?.outputTokens, "out"],
+  ].filter(([count]) => count != null);
+  return sides.map(([count, side]) => `${compact(count)} ${side}`).join(", ");
+}
+
+function duration(ms) {
+  if (ms == null) return "";
+  if (ms < 1000) return `${Math.round(ms)} ms`;
+  if (ms < 100e3) return `${(ms / 1e3).toFixed(1)} s`;
+  return ms < 6e6 ? `${Math.round(ms / 6e4)} min` : `${(ms / 36e5).toFixed(1)} h`;
+}
+
+/** In UTC, so that the sender and the reader of a report see the same. */
+function moment(time) {
+  const date = new Date(time ?? NaN);
+  return isNaN(date) ? "" : `${date.toISOString().slice(0, 19).replace("T", " ")} UTC`;
+}
+
+function laneName(lane) {
+  return lane === "0" ? "main" : lane;
+}
+
+/** The class that gives a row its colour. */
+function toneOf(row) {
+  if (row.error) return "failed";
+  if (row.kind === "message") return row.name === "user" ? "user" : row.name === "assistant" ? "model" : "other";
+  return row.kind === "model" || row.kind === "tool" ? row.kind : "other";
+}
+
+function titleOf(row) {
+  return ["model", "tool", "message"].includes(row.kind)
+    ? row.name || row.kind
+    : row.kind === "thinking"
+      ? row.kind
+      : `${row.kind} ${row.name}`.trim();
+}

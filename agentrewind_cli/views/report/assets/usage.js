@@ -1,0 +1,88 @@
+// Tokens and cost, call by call.
+
+const MOST_BARS = 120;
+const LARGEST_SHOWN = 5;
+
+const inputOf = (row) => row.usage.inputTokens;
+const outputOf = (row) => row.usage.outputTokens;
+const cachedOf = (row) => row.usage.cacheReadTokens;
+const priceOf = (row) => row.usage.costUsd;
+
+/** A bar is `{rows, value, part}`, where `part` is the share of the value that is drawn faint. */
+function barChart(run, title, tone, bars, format, note) {
+  const top = greatest(bars, (bar) => bar.value);
+  if (!top) return null;
+  const draw = ({ rows, value, part = 0 }) => {
+    const steps = rows.length > 1 ? `Steps ${rows[0].step} to ${rows.at(-1).step}` : `Step ${rows[0].step}`;
+    const faint = h("div.faint", { style: { height: `${(100 * Math.min(part, value)) / (value || 1)}%` } });
+    const column = h("div.column", { style: { height: `${(100 * value) / top}%` } }, faint);
+    const onclick = () => go({ view: "timeline", run, row: rows[0] });
+    return h("div.bar", { title: `${steps}: ${format(value)}`, onclick }, column);
+  };
+  const scale = h(
+    "div.scale",
+    [top, top / 2, 0].map((value) => h("span", format(value))),
+  );
+  const ends = h(
+    "div.ends",
+    [bars[0].rows[0], bars.at(-1).rows.at(-1)].map((row) => h("span", `step ${row.step}`)),
+  );
+  const attributes = { role: "img", "aria-label": `${title}, up to ${format(top)}. The tables below have the totals.` };
+  const plot = h("div.plot", attributes, scale, h("div.bars", bars.map(draw)), ends);
+  return h(`figure.${tone}`, h("figcaption", h("strong", title), " ", h("span.muted", note)), plot);
+}
+
+function usageCharts(run, calls) {
+  const size = Math.ceil(calls.length / MOST_BARS);
+  const groups = Array.from({ length: Math.ceil(calls.length / size) }, (_, n) =>
+    calls.slice(n * size, (n + 1) * size),
+  );
+  const means = (value, part = () => 0) =>
+    groups.map((rows) => ({ rows, value: sum(rows, value) / rows.length, part: sum(rows, part) / rows.length }));
+  let spent = 0;
+  const running = groups.map((rows) => ({ rows, value: (spent += sum(rows, priceOf)) }));
+  const averaged = size > 1 && `a bar is the mean of ${size} calls`;
+  const cached = calls.some(cachedOf) && "the faint part was cached";
+  return [
+    barChart(run, "Input tokens per call", "model", means(inputOf, cachedOf), compact, joined(cached, averaged)),
+    barChart(run, "Output tokens per call", "tool", means(outputOf), compact, averaged),
+    barChart(run, "Cost per call", "warning", means(priceOf), dollars, averaged),
+    barChart(run, "Cost so far", "warning", running, dollars),
+  ];
+}
+
+function usageCells(rows) {
+  const total = (measure, format) => (rows.some((row) => measure(row) != null) ? format(sum(rows, measure)) : "–");
+  return [total(inputOf, whole), total(cachedOf, whole), total(outputOf, whole), total(priceOf, dollars)];
+}
+
+function usageView(run) {
+  const calls = run.rows.filter((row) => row.usage);
+  const columns = ["Input", "Of it cached", "Output", "Cost"];
+  const models = [...grouped(calls, (row) => row.name)];
+  const weight = calls.some(priceOf) ? (row) => priceOf(row) ?? 0 : (row) => inputOf(row) + outputOf(row);
+  const largest = [...calls].sort((a, b) => weight(b) - weight(a)).slice(0, LARGEST_SHOWN);
+  const unpriced = run.summary.usage.unpricedCalls;
+  const content = [
+    h("div.charts", usageCharts(run, calls)),
+    h(
+      "div.charts",
+      table(
+        "By model",
+        ["Model", "Calls", ...columns],
+        models.map(([name, rows]) => [name || "unknown", whole(rows.length), ...usageCells(rows)]),
+      ),
+      table(
+        "The largest calls",
+        ["Call", ...columns],
+        largest.map((row) => [stepLink(run, row), ...usageCells([row])]),
+      ),
+    ),
+    h(
+      "p.muted",
+      "Cost is as the source states it, else at list prices.",
+      unpriced && ` No price is known for ${countOf(unpriced, "call")}.`,
+    ),
+  ];
+  return { element: h("div.page", { tabindex: 0, role: "region", "aria-label": "Tokens and cost" }, content) };
+}

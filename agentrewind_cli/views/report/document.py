@@ -1,0 +1,105 @@
+"""All that a report holds, redacted."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from agentrewind_cli import __version__
+from agentrewind_cli.analysis.redacted import RedactedSession
+from agentrewind_cli.analysis.session_diff import Outline
+from agentrewind_cli.engine.redaction import Redactor, Rules
+from agentrewind_cli.engine.registry import Registry
+from agentrewind_cli.session.events import Record
+from agentrewind_cli.session.model import Session
+from agentrewind_cli.session.placeholders import restore_value
+from agentrewind_cli.views.report.comparisons import Comparison, compare
+from agentrewind_cli.views.report.runs import Run, run_of
+from agentrewind_cli.views.report.texts import Stored, Texts
+
+
+@dataclass
+class Search:
+    manifest: dict[str, Any]
+    """As JSON, without the paths of files."""
+    parent: Session | None
+    rollouts: Mapping[str, Session]
+    """By the id of the node."""
+
+
+class ShownSearch(Record, kw_only=True):
+    manifest: dict[str, Any]
+    runs: dict[str, int]
+    """The place of each node's rollout in the report's runs."""
+
+
+class Document(Record, kw_only=True):
+    version: str
+    view: str
+    """The one that opens first."""
+    runs: list[Run]
+    comparisons: list[Comparison]
+    searches: list[ShownSearch]
+    texts: list[Stored]
+
+
+def document_of(sessions: Sequence[Session], searches: Sequence[Search], rules: Rules, registry: Registry) -> Document:
+    """Two sessions are compared. With none, the report is about the searches."""
+    while True:
+        draft = _Draft(rules, registry)
+        document = draft.gather(sessions, searches)
+        # A secret that a late step gave away is in clear in the earlier ones, perhaps cut short. The rules now have it.
+        if not draft.has_learned:
+            return document
+
+
+class _Draft:
+    def __init__(self, rules: Rules, registry: Registry) -> None:
+        self._rules, self._registry = rules, registry
+        self._redactor = Redactor(rules)
+        self._texts = Texts()
+        self._runs: list[Run] = []
+        self._redacted: list[RedactedSession] = []
+        self._places: dict[object, int] = {}
+        self._compared: dict[tuple[int, int], None] = {}
+
+    @property
+    def has_learned(self) -> bool:
+        return bool(self._redactor.learned) or any(session.learned for session in self._redacted)
+
+    def gather(self, sessions: Sequence[Session], searches: Sequence[Search]) -> Document:
+        places = [self._place_of(session) for session in sessions]
+        if len(places) == 2:
+            self._compared[places[0], places[1]] = None
+        shown = [self._search(search) for search in searches]
+        return Document(
+            version=__version__,
+            view="compare" if len(places) == 2 else "timeline" if places else "search",
+            runs=self._runs,
+            comparisons=self._comparisons(),
+            searches=shown,
+            texts=self._texts.stored,
+        )
+
+    def _place_of(self, session: Session, first_step: int = 0) -> int:
+        if (key := (session.path.resolve(), session.id)) not in self._places:
+            self._places[key] = len(self._runs)
+            self._redacted.append(redacted := RedactedSession(session, self._rules, self._registry))
+            self._runs.append(run_of(session, redacted, self._texts, self._registry, first_step))
+        return self._places[key]
+
+    def _search(self, search: Search) -> ShownSearch:
+        parent = self._place_of(search.parent) if search.parent else None
+        first_step = 0 if parent is None else search.manifest["atStep"]
+        runs = {node: self._place_of(session, first_step) for node, session in search.rollouts.items()}
+        if parent is not None:
+            self._compared |= {(parent, place): None for place in runs.values()}
+        manifest = restore_value(self._redactor.value(restore_value(search.manifest, {})), {})
+        return ShownSearch(manifest=manifest, runs=runs)
+
+    def _comparisons(self) -> list[Comparison]:
+        def outline(place: int) -> Outline:
+            return Outline(self._redacted[place], self._registry)
+
+        left = cache(outline)
+        return [compare((a, b), left(a), outline(b), self._texts) for a, b in self._compared]

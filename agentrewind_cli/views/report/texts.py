@@ -1,0 +1,62 @@
+"""The table of a report's texts, in which what repeats is stored once. `assets/texts.js` reads it."""
+
+import hashlib
+import re
+from collections.abc import Hashable
+from itertools import accumulate
+
+_LONG = 1000
+_WORTH_A_COPY = 24
+_PIECES = re.compile(r"(?<=\n)|(?<=\\n)|(?<=\. )|(?<=\},)")
+
+Copy = tuple[int, int, int]
+"""Another text's number, and a start and an end in it. They count UTF-16 units, as JavaScript does."""
+Stored = str | list[str | Copy]
+
+
+class Texts:
+    def __init__(self) -> None:
+        self.stored: list[Stored] = [""]
+        self._numbers: dict[str | bytes, int] = {"": 0}
+        self._latest: dict[Hashable, tuple[int, str]] = {}
+
+    def add(self, text: str, series: Hashable = None) -> int:
+        """A long text borrows from the one before it in its series, since prompts and states grow by appending."""
+        key = text if len(text) < _LONG else _digest(text)
+        if (number := self._numbers.get(key)) is None:
+            number = self._numbers[key] = len(self.stored)
+            earlier = self._latest.get(series) if len(text) >= _LONG else None
+            self.stored.append(_borrowing(text, *earlier) if earlier else text)
+        if series is not None and len(text) >= _LONG:
+            self._latest[series] = number, text
+        return number
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.sha256(text.encode("utf-8", "surrogatepass")).digest()
+
+
+def _borrowing(text: str, number: int, earlier: str) -> Stored:
+    known = _PIECES.split(earlier)
+    starts = [0, *accumulate(map(_units, known))]
+    places = {piece: place for place, piece in reversed(list(enumerate(known))) if len(piece) >= _WORTH_A_COPY}
+    runs: list[list[str] | range] = [range(0)]
+    for piece in _PIECES.split(text):
+        last = runs[-1]
+        if isinstance(last, range) and last.stop < len(known) and known[last.stop] == piece:
+            runs[-1] = range(last.start, last.stop + 1)
+        elif (place := places.get(piece)) is not None:
+            runs.append(range(place, place + 1))
+        elif isinstance(last, list):
+            last.append(piece)
+        else:
+            runs.append([piece])
+    parts: list[str | Copy] = [
+        "".join(run) if isinstance(run, list) else (number, starts[run.start], starts[run.stop]) for run in runs if run
+    ]
+    size = sum(len(part) if isinstance(part, str) else _WORTH_A_COPY for part in parts)
+    return parts if 2 * size < len(text) else text
+
+
+def _units(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode("utf-16-le", "surrogatepass")) // 2
