@@ -11,7 +11,7 @@ from agentrewind._errors import GatewayError, SerializationError
 from agentrewind._scope import Resumable, about, current
 from agentrewind._values.decoding import Decoder
 from agentrewind._values.encoding import encode, text_of
-from agentrewind_cli.gateway.boundary.client import Answer, ask, ask_async
+from agentrewind_cli.gateway.boundary.client import Answer, ask, ask_async, possible_secrets
 
 _INTERRUPTIONS = ("GeneratorExit", "KeyboardInterrupt", "CancelledError", "Cancelled")
 _open_streams: dict["Call", int] = {}
@@ -23,7 +23,7 @@ class Call:
         self._url, self._name = url, name
         self.inside = Resumable(current.get())
         """To be entered around the tool's own code."""
-        self._request = {"name": name, "args": args, "streams": streams}
+        self._request = {"name": name, "args": args, "streams": streams, "env": possible_secrets()}
         self._items: list[Any] | None = [] if streams else None
         self._answer: Answer = {}
         self._is_over = False

@@ -1,7 +1,7 @@
 """The one way into a session: redacts, feeds the vault, and only then writes."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -68,6 +68,12 @@ class Recorder:
             redacted = self.redactor.event(event, codec)
             self._save_secrets(stale=stale)
             self._writer.append(redacted)
+
+    def learn_variables(self, variables: Mapping[str, str]) -> None:
+        """Those of a process inside the run."""
+        with self._lock:
+            for name, value in variables.items():
+                self.redactor.learn_variable(name, value)
 
     def keep_upstream(self, route: str, url: str) -> None:
         if route not in self.meta.upstreams:

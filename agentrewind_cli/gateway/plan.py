@@ -16,7 +16,7 @@ from agentrewind_cli.engine.recorder import Recorder
 from agentrewind_cli.engine.redaction import Rules
 from agentrewind_cli.engine.registry import Registry, installed
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.gateway import environment
+from agentrewind_cli.gateway import dotenv, environment
 from agentrewind_cli.gateway.destination import Destination
 from agentrewind_cli.gateway.entropy import capture_for
 from agentrewind_cli.gateway.proxy import hosts
@@ -91,6 +91,8 @@ def plan_record(store: Store, program: Program, options: RecordOptions, say: Say
     if intercept:
         proxy.check_own_proxy(environ)
     routes = Routes(registry, environ, options.upstreams, config.upstreams, follows_variables=preset is not None)
+    for warning in dotenv.hidden_upstreams(program.folder, (routes.table[name] for name in registry.providers)):
+        say(warning)
     rules = secret_rules(environ, config, options.redact)
     path = path or store.path / (new_id() if options.id is None else check_id(options.id))
     names = [*config.record.env, *options.env]
@@ -120,7 +122,9 @@ def plan_replay(session: Session, store: Store, program: Program, options: Repla
     check_replayable(session)
     plan, source = plan_source(session, program, say, trust=options.trust)
     policy = {"strict": Strict, "warn": Warn, "passthrough": Passthrough}[options.drift]
-    plan.policy = policy(source.matcher, secret_rules(program.environ, plan.config))
+    rules = secret_rules(program.environ, plan.config)
+    dotenv.learn_secrets(program.folder, rules)
+    plan.policy = policy(source.matcher, rules)
     plan.speed, plan.allow_hosts = options.speed, [*plan.config.replay.allow_hosts, *options.allow_hosts]
     if options.drift == "passthrough":
         plan.routes = live_routes(source, program.environ, options.upstreams, plan.config)
@@ -178,4 +182,5 @@ def _interception(words: Sequence[str], program: Program, registry: Registry) ->
 def _recorder(path: Path, meta: Meta, program: Program, rules: Rules, say: Say, *, force: bool) -> Recorder:
     meta.command, meta.cwd, meta.replayable = program.command, relative_folder(program.folder, path), True
     meta.secret_variables = sorted({*meta.secret_variables, *environment.secret_variables(program.environ)})
+    dotenv.learn_secrets(program.folder, rules)
     return Recorder(path, meta, rules, installed(), say, folder=str(program.folder), force=force)

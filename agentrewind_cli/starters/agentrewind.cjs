@@ -7,6 +7,8 @@ const { randomUUID } = require("node:crypto");
 const diagnostics = require("node:diagnostics_channel");
 const fs = require("node:fs");
 
+const MAYBE_SECRET = /SECRET|PASS|_PWD|CREDENTIAL|TOKEN|KEY|PAT$|PAT_|AUTH|DSN/i;
+
 class RewindError extends Error {
   get name() {
     return this.constructor.name;
@@ -255,7 +257,9 @@ function tool(name, action, options = {}) {
   const streams = /GeneratorFunction$/.test(action[Symbol.toStringTag]);
 
   async function begin(url, args) {
-    const body = { name, streams, args: encode(matched(...args), `the arguments of ${name}`, true) };
+    // This process may have secrets that the run did not start with.
+    const env = Object.fromEntries(Object.entries(process.env).filter(([key]) => MAYBE_SECRET.test(key)));
+    const body = { name, streams, env, args: encode(matched(...args), `the arguments of ${name}`, true) };
     return new Call(url, name, errors, await ask(url, "tool/begin", body));
   }
 

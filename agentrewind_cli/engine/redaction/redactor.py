@@ -71,6 +71,10 @@ class Redactor:
         found = credentials.credentials_in(request, self._secret_headers)
         return self._learn((value, rule) for value, rule in found if shapes.is_distinctive(value))
 
+    def learn_variable(self, name: str, value: str) -> None:
+        if self.rules.learn_variable(name, value):
+            self.learned.append(value.strip())
+
     def text(self, text: str, name: str = "") -> str:
         """Plain text or a JSON document, which is the value of the field `name`."""
         return self._apply(text, self._find(lambda: locate.in_document(text, self.rules, name)))
@@ -124,8 +128,8 @@ class Redactor:
 
     def _variable(self, draw: Entropy) -> Any:
         """The program may have set it itself, after the run began."""
-        if isinstance(draw.value, str) and self.rules.learn_variable(draw.key, draw.value):
-            self.learned.append(draw.value.strip())
+        if isinstance(draw.value, str):
+            self.learn_variable(draw.key, draw.value)
         return self.value(draw.value, draw.key)
 
     def _request(self, request: Request, codec: Codec | None) -> Request:

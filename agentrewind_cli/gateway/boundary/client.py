@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import time
 from collections.abc import Callable, Mapping
@@ -11,6 +12,8 @@ from agentrewind_cli.errors import EXIT_DRIFT, RewindError
 
 Answer = dict[str, Any]
 Headers = Mapping[str, str]
+
+_MAYBE_SECRET = re.compile("SECRET|PASS|_PWD|CREDENTIAL|TOKEN|KEY|PAT$|PAT_|AUTH|DSN", re.IGNORECASE)
 
 
 class DriftError(RewindError):
@@ -74,6 +77,11 @@ LIVE_SOURCES: dict[str, Callable[[], object]] = {
     "clock": lambda: time.time_ns() // 1_000_000,
     "random": lambda: (int.from_bytes(os.urandom(7)) >> 3) / (1 << 53),
 }
+
+
+def possible_secrets() -> dict[str, str]:
+    """For `tool/begin`, since this process may have variables that the run did not start with."""
+    return {name: os.environ[name] for name in os.environ if _MAYBE_SECRET.search(name)}
 
 
 def environment_inside(environ: Mapping[str, str], url: str, inner_url: str) -> dict[str, str]:

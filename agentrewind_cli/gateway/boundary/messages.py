@@ -19,6 +19,7 @@ class ToolBegin(Record, kw_only=True):
     category: Category | None = None
     command: str | None = None
     cwd: str | None = None
+    env: dict[str, str] = {}
 
 
 class ToolEnd(Record, kw_only=True):

@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
-from agentrewind_cli.gateway.boundary.client import Answer, Headers, ask, environment_inside
+from agentrewind_cli.gateway.boundary.client import Answer, Headers, ask, environment_inside, possible_secrets
 from agentrewind_cli.gateway.boundary.discovery import announce, starting_child
 from agentrewind_cli.gateway.signals import ends_a_process, handling_signals, is_sent_by_terminal
 
@@ -34,7 +34,7 @@ def run_as_tool(
     begin = {"name": name, "args": args, "command": command[2] if is_script else shlex.join(command)}
     with contextlib.suppress(OSError):  # The folder may have been removed.
         begin["cwd"] = os.getcwd()
-    answer = ask(url, "tool/begin", begin, headers)
+    answer = ask(url, "tool/begin", {**begin, "env": possible_secrets()}, headers)
     if answer["action"] != "run":
         return _play(answer)
     execution, unread = _Execution(), _unread_input()

@@ -26,6 +26,8 @@ class Tools:
         """Served streams that their clients have not finished: the live call, and the recorded one."""
 
     async def begin(self, message: ToolBegin, place: Place) -> RunIt | YieldIt | ReturnIt:
+        if recorder := self._run.plan.recorder:
+            recorder.learn_variables(message.env)
         call = ToolCall(
             name=message.name,
             args=message.args,

@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import quote
 
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.gateway.boundary.client import Answer, ask, ask_async
+from agentrewind_cli.gateway.boundary.client import Answer, ask, ask_async, possible_secrets
 from agentrewind_cli.gateway.boundary.process import failure_to_start
 from agentrewind_cli.gateway.mcp import messages
 from agentrewind_cli.gateway.mcp.messages import Message
@@ -126,7 +126,8 @@ class _Wrapper:
 
     def _begin(self, call: _Call, args: Any, line: bytes) -> None:
         self._calls[call.request["id"]] = call
-        begin = {"name": messages.call_for(call.request, self._name)[0], "args": args, "category": "mcp"}
+        name = messages.call_for(call.request, self._name)[0]
+        begin = {"name": name, "args": args, "category": "mcp", "env": possible_secrets()}
 
         async def in_its_turn() -> None:
             try:
