@@ -1,8 +1,7 @@
-"""Writes the schemas in schemas/v1 that follow from types in the source. Run it after changing one of those types."""
+"""The schemas in schemas/v1 that follow from types in the source. generate.py writes them."""
 
 import functools
 import operator
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -28,7 +27,7 @@ from agentrewind_cli.explore.search.promote import Promoted
 from agentrewind_cli.explore.search.report import SearchPlan, SearchReport
 from agentrewind_cli.explore.verify.results import Verification
 from agentrewind_cli.gateway.boundary.messages import BODIES
-from agentrewind_cli.session import bundle, jsonio
+from agentrewind_cli.session import bundle
 from agentrewind_cli.session.annotations import Annotation
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import EVENT_TYPES
@@ -39,7 +38,6 @@ from agentrewind_cli.views.logs import ListedLog
 from agentrewind_cli.views.report.page import Reported
 from agentrewind_cli.views.rollback import Rollback
 
-FOLDER = Path(__file__).parents[1] / "schemas" / "v1"
 Schema = dict[str, Any]
 
 OUTPUTS: dict[str, list[Any]] = {
@@ -169,8 +167,3 @@ def schemas() -> dict[str, Schema]:
     } | {name: (f"agentrewind {name} --json", derived(*types)) for name, types in OUTPUTS.items()}
     dialect = "https://json-schema.org/draft/2020-12/schema"
     return {name: {"$schema": dialect, "title": title} | schema for name, (title, schema) in found.items()}
-
-
-if __name__ == "__main__":
-    for name, schema in schemas().items():
-        (FOLDER / f"{name}.json").write_bytes(jsonio.pretty(schema))

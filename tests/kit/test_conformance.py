@@ -111,6 +111,12 @@ def test_a_codec_that_cannot_write_requests_is_checked_on_recorded_ones(here):
     found = verdicts(codec, [cassette(interaction())])
     assert isinstance(found["overrides"], AssertionError) and found["cut-streams"] is None
 
+    def only_its_own(request, response):
+        return CHAT.read_response(request, response) if b'"id"' in response.body.data else Reply()
+
+    found = verdicts(broken(ChatCodec, read_response=only_its_own), ["tape.yaml"], only="reply-round-trip")
+    assert "reads nothing in a recorded answer" in str(found["reply-round-trip"])
+
 
 def yielding(events):
     return lambda path, subagents=True: [LoadedSession("s", path, Meta(source="claude"), lambda skipped: events(path))]

@@ -94,7 +94,8 @@ def test_new_plugins_install_beside_the_wheel_and_work(cli, upstream, home):
     upstream.answer = lambda request: stream(lines, **{"content-type": "application/x-ndjson"})
     program = agent("""
         body = {"model": "a1", "turns": [{"role": "user", "text": "Hi"}], "trace_id": os.urandom(8).hex()}
-        print(send(os.environ["AGENTREWIND_URL"] + "/acme/acme/generate", body | {"stream": True}).read())
+        response = send(os.environ["AGENTREWIND_URL"] + "/acme/acme/generate", body | {"stream": True})
+        print("".join(json.loads(line).get("text", "") for line in response))
     """)
     recorded = cli("record", "--id", "run", "--upstream", f"acme={upstream.url}", "--", *program)
     assert halves[1].encode() not in stored_bytes(cli.store)

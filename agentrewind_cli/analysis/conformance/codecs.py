@@ -89,8 +89,8 @@ class CodecChecks:
             if read.usage:
                 expect_equal((read.usage.input_tokens, read.usage.output_tokens), (11, 7), "The usage read back")
         for request, response in self._recorded_answers():
-            error = self._codec.read_response(request, response).error
-            expect(response.status >= 300 or not error, f"A recorded answer reads as an error: {error}")
+            is_empty = self._codec.read_response(request, response) == Reply()
+            expect(not (is_empty and response.body.data), f"It reads nothing in a recorded answer to {request.endpoint}.")
 
     def _tools(self) -> None:
         for stream in (False, True):
