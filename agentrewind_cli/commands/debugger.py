@@ -56,6 +56,9 @@ def debug(plan: Plan, streams: Streams, breaks: Sequence[str], fork: ForkCommand
                     _attend(holder, console, settings)
                 finally:
                     holder.is_ending, drifts, had_ended = True, list(plan.policy.drifts), running.done()
+        except KeyboardInterrupt:
+            _set_terminal(settings)  # A killed program cannot put it back.
+            raise
         except Quit:
             _set_terminal(settings)
             if not had_ended:  # The calls that it never got to make are no drift.
@@ -119,5 +122,6 @@ def _set_terminal(settings: Any, *, blocking: bool = True) -> None:
     if sys.platform != "win32" and settings is not None:
         import termios
 
-        termios.tcsetattr(0, termios.TCSADRAIN, settings)
-        os.set_blocking(0, blocking)
+        with contextlib.suppress(termios.error):  # The terminal has hung up.
+            termios.tcsetattr(0, termios.TCSADRAIN, settings)
+            os.set_blocking(0, blocking)

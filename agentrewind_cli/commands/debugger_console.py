@@ -41,8 +41,8 @@ class Quit(Exception):
     """The user ends the program."""
 
 
-class CtrlC(BaseException):
-    """At a terminal. Any other signal that ends a process is a KeyboardInterrupt."""
+class CtrlC(KeyboardInterrupt):
+    """At a terminal. Any other signal that ends a process is a plain KeyboardInterrupt."""
 
 
 class ForkCommand(Struct):

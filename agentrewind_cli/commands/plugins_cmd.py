@@ -1,3 +1,5 @@
+import contextlib
+import sys
 from collections import Counter
 from itertools import groupby
 from pathlib import Path
@@ -59,7 +61,8 @@ def check(context: click.Context, names: tuple[str, ...], samples: tuple[Path, .
     """
     from agentrewind_cli.analysis.conformance.suite import check_entries
 
-    report = check_entries(_named(names), samples)
+    with contextlib.redirect_stdout(sys.stderr):  # A plugin that is being written may well print.
+        report = check_entries(_named(names), samples)
     if as_json or (context.parent and context.parent.params["as_json"]):
         print_json(report)
     else:

@@ -25,8 +25,7 @@ class StopView:
         self._censor = censor
 
     def headline(self, stop: Stop) -> None:
-        place = f"step {stop.step}" if stop.step >= 0 else "a live call"
-        print_styled((f"Stopped at {place}: ", "bold"), self._title(stop.ask))
+        print_styled((f"Stopped at {_place(stop)}: ", "bold"), self._title(stop.ask))
         if gist := self._gist(stop.ask):
             print_styled((f"  {one_line(gist, _WIDTH)}", "dim"))
         if stop.drift:
@@ -35,7 +34,7 @@ class StopView:
 
     def changes(self, stop: Stop) -> None:
         for change in stop.changes:
-            print_styled((f"  {change.path}", "cyan"), f" at step {stop.step}: {self._change(change)}")
+            print_styled((f"  {change.path}", "cyan"), f" at {_place(stop)}: {self._change(change)}")
 
     def surroundings(self, stop: Stop, steps: Sequence[Event], waiting: int) -> None:
         here = next((index for index, event in enumerate(steps) if event.step >= stop.step), len(steps))
@@ -110,3 +109,7 @@ class StopView:
 
     def _short(self, values: list[Any]) -> str:
         return one_line(jsonio.dumps(self._censor(values[0] if len(values) == 1 else values)).decode(), _WIDTH)
+
+
+def _place(stop: Stop) -> str:
+    return f"step {stop.step}" if stop.step >= 0 else "a live call"

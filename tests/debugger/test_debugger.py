@@ -106,6 +106,13 @@ def test_fork_goes_live_in_another_process_and_leaves_the_replay_held(cli, upstr
     assert result.stdout == recorded.stdout and "0 live calls" in result.stderr
 
 
+def test_a_passthrough_stops_before_it_goes_live(cli, upstream):
+    record(cli, CONVERSATION)
+    result = debug(cli, ["step", "quit"], "--break", "2", "--drift", "passthrough", env={"PROMPT": "other"})
+    assert stops(result) == [0] and "Stopped at a live call" in result.stderr
+    assert len(upstream.requests) == 4
+
+
 def test_a_client_that_times_out_while_held_gets_the_answer_when_it_retries(cli, upstream):
     source = """
         def patiently(text):
