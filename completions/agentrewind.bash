@@ -160,7 +160,9 @@ _agentrewind_offers() {
     inspect|timeline)
         flags='--store --session --pick --kind --filter --include-thinking --site --errors --live --from --to --turn --destructive --show-rollback --full-fingerprint --no-header --json --help'
         case $previous in
-        --store|--session|--pick|--kind|--filter|--from|--to|--turn) flags= choices='' asked= ;;
+        --store|--session|--pick|--from|--to|--turn) flags= choices='' asked= ;;
+        --kind) flags= choices='model_call http tool_call entropy checkpoint note message' asked= ;;
+        --filter) flags= choices='bash edit write read mcp other message' asked= ;;
         --site) flags= choices='' asked=sites ;;
         *) choices='' asked=sessions ;;
         esac ;;
@@ -199,7 +201,9 @@ _agentrewind_offers() {
     grep)
         flags='-i --ignore-case -F --fixed-strings -l --first --limit --kind --filter --include-thinking --all --source --project --since --store --session --pick --json --help'
         case $previous in
-        --limit|--kind|--filter|--source|--project|--since|--store|--session|--pick) flags= choices='' asked= ;;
+        --limit|--source|--project|--since|--store|--session|--pick) flags= choices='' asked= ;;
+        --kind) flags= choices='model_call http tool_call entropy checkpoint note message' asked= ;;
+        --filter) flags= choices='bash edit write read mcp other message' asked= ;;
         *) choices='' asked=sessions ;;
         esac ;;
     annotate)

@@ -90,7 +90,9 @@ class CodecChecks:
                 expect_equal((read.usage.input_tokens, read.usage.output_tokens), (11, 7), "The usage read back")
         for request, response in self._recorded_answers():
             is_empty = self._codec.read_response(request, response) == Reply()
-            expect(not (is_empty and response.body.data), f"It reads nothing in a recorded answer to {request.endpoint}.")
+            expect(
+                not (is_empty and response.body.data), f"It reads nothing in a recorded answer to {request.endpoint}."
+            )
 
     def _tools(self) -> None:
         for stream in (False, True):
