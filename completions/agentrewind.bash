@@ -206,6 +206,14 @@ _agentrewind_offers() {
         --filter) flags= choices='bash edit write read mcp other message' asked= ;;
         *) choices='' asked=sessions ;;
         esac ;;
+    tui)
+        flags='--store --session --pick --kind --filter --include-thinking --help'
+        case $previous in
+        --store|--session|--pick) flags= choices='' asked= ;;
+        --kind) flags= choices='model_call http tool_call entropy checkpoint note message' asked= ;;
+        --filter) flags= choices='bash edit write read mcp other message' asked= ;;
+        *) choices='' asked=sessions ;;
+        esac ;;
     annotate)
         flags='--store --session --pick --step --author --severity --tag --remove --json --help'
         case $previous in
@@ -290,7 +298,7 @@ _agentrewind() {
     if ((last > 2)); then
         case "$name ${words[2]}" in 'search report'|'search promote'|'plugins check') name="$name ${words[2]}" ;; esac
     fi
-    if ((last == 1)); then flags='--help --version' choices='demo quickstart record replay serve ignore exec draw note checkpoint mcp fork search bisect compare verify list logs inspect context tool entropy diff stats grep annotate rollback doctor pack unpack import export plugins schema completion'; else _agentrewind_offers; fi
+    if ((last == 1)); then flags='--help --version' choices='demo quickstart record replay serve ignore exec draw note checkpoint mcp fork search bisect compare verify list logs inspect context tool entropy diff stats grep tui annotate rollback doctor pack unpack import export plugins schema completion'; else _agentrewind_offers; fi
     if [[ $current == -* ]]; then choices=$flags asked=; fi
 
     # A name from a session is only ever quoted, never expanded. Bash replaces just $2, the end of the word.
