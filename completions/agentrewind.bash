@@ -214,6 +214,12 @@ _agentrewind_offers() {
         --filter) flags= choices='bash edit write read mcp other message' asked= ;;
         *) choices='' asked=sessions ;;
         esac ;;
+    report)
+        flags='--store --session --pick --out -o --open --force --redact --json --help'
+        case $previous in
+        --store|--session|--pick|--out|-o|--redact) flags= choices='' asked= ;;
+        *) choices='' asked=sessions ;;
+        esac ;;
     annotate)
         flags='--store --session --pick --step --author --severity --tag --remove --json --help'
         case $previous in
@@ -272,7 +278,7 @@ _agentrewind_offers() {
     schema)
         flags='--json --help'
         case $previous in
-        *) choices='annotate bisect bundle compare config context diff doctor draw entropy events export export-line fork grep ignore import inspect list logs meta pack plugins plugins-check protocol record replay rollback schema scorer-input search search-manifest search-promote search-report serve stats tool unpack verify' asked= ;;
+        *) choices='annotate bisect bundle compare config context diff doctor draw entropy events export export-line fork grep ignore import inspect list logs meta pack plugins plugins-check protocol record replay report rollback schema scorer-input search search-manifest search-promote search-report serve stats tool unpack verify' asked= ;;
         esac ;;
     completion)
         flags=--help
@@ -298,7 +304,7 @@ _agentrewind() {
     if ((last > 2)); then
         case "$name ${words[2]}" in 'search report'|'search promote'|'plugins check') name="$name ${words[2]}" ;; esac
     fi
-    if ((last == 1)); then flags='--help --version' choices='demo quickstart record replay serve ignore exec draw note checkpoint mcp fork search bisect compare verify list logs inspect context tool entropy diff stats grep tui annotate rollback doctor pack unpack import export plugins schema completion'; else _agentrewind_offers; fi
+    if ((last == 1)); then flags='--help --version' choices='demo quickstart record replay serve ignore exec draw note checkpoint mcp fork search bisect compare verify list logs inspect context tool entropy diff stats grep tui report annotate rollback doctor pack unpack import export plugins schema completion'; else _agentrewind_offers; fi
     if [[ $current == -* ]]; then choices=$flags asked=; fi
 
     # A name from a session is only ever quoted, never expanded. Bash replaces just $2, the end of the word.

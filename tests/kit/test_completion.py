@@ -3,6 +3,7 @@ import pty
 import select
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,11 @@ SITES = f"""
         ask(site, headers={{"x-agentrewind-site": site}})
     boundary("checkpoint", {{"name": "saved", "state": 1}})
 """
+
+
+def test_the_generated_files_are_current():
+    result = subprocess.run([sys.executable, ROOT / "scripts/generate.py", "--check"], capture_output=True, text=True)
+    assert result.returncode == 0, f"{result.stdout}{result.stderr}Run: python3 dev.py python scripts/generate.py"
 
 
 @pytest.fixture
