@@ -68,7 +68,6 @@ def test_another_name_or_argument_is_drift(gateway, ask):
         ("tool/end", {"id": 99}),
         ("tool/wait", {"id": 99}),
         ("draw", {"source": "env", "key": "HOME"}),
-        ("draws", {"draws": [{"source": "uuid"}]}),
         ("tools", {}),
     ],
 )
@@ -131,21 +130,6 @@ def test_checkpoints_are_compared_and_notes_are_not(gateway):
 
     [difference] = run.outcome.drifts[0].differences
     assert (difference.path, difference.recorded, difference.live) == ("$.total", 5, 6)
-
-
-def test_automatic_draws_are_joined_by_key_and_never_drift(cli, gateway):
-    def series(key, *values):
-        return {"source": "random", "key": key, "values": list(values)}
-
-    with gateway("record") as run:
-        assert post(run, "draws") == {"upload": True, "draws": []}
-        post(run, "draws", {"draws": [series("a", 1, 2), series("b", 9)]})
-        post(run, "draws", {"draws": [series("a", 3)]})
-        post(run.url + "~0", "draws", {"draws": [series("a", 4)]})
-    with gateway("strict") as run:
-        assert post(run, "draws") == {"upload": False, "draws": [series("a", 1, 2, 3), series("b", 9)]}
-
-    assert (run.outcome.name, {event.step for event in events(cli)}) == ("ok", {-1})
 
 
 def record_nested(gateway):

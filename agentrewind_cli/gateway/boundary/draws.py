@@ -1,12 +1,12 @@
-"""Explicit draws, one at a time, and automatic ones in batches."""
+"""Explicit draws."""
 
-from typing import Any, cast
+from typing import cast
 
 from msgspec import UNSET
 
 from agentrewind_cli.gateway.boundary.client import LIVE_SOURCES
 from agentrewind_cli.gateway.boundary.deciding import decide, happen
-from agentrewind_cli.gateway.boundary.messages import Download, Draw, Drawn, Refused, Series, Upload
+from agentrewind_cli.gateway.boundary.messages import Draw, Drawn, Refused
 from agentrewind_cli.gateway.environment import is_steering
 from agentrewind_cli.gateway.place import Place
 from agentrewind_cli.gateway.run import Run
@@ -17,7 +17,6 @@ from agentrewind_cli.session.placeholders import PLACEHOLDER
 class Draws:
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._recorded: list[Series] | None = None
 
     async def draw(self, message: Draw, place: Place) -> Drawn:
         if message.value is UNSET and message.source not in LIVE_SOURCES:
@@ -29,31 +28,6 @@ class Draws:
             draw.value = recorded.value
         happen(self._run, draw, served)
         return Drawn(draw.value)
-
-    async def download(self, message: None, place: Place) -> Download:
-        if place.parent is not None:  # A replay does not run what is inside a tool, so its draws are of no use.
-            return Download(upload=False, draws=[])
-        if self._recorded is None:
-            self._recorded = self._recorded_series()
-        return Download(upload=self._run.plan.recorder is not None, draws=self._recorded)
-
-    async def upload(self, message: Upload, place: Place) -> None:
-        if self._run.plan.recorder and place.parent is None:
-            for series in message.draws:
-                happen(self._run, Entropy(source=series.source, key=series.key, value=series.values, automatic=True))
-
-    def _recorded_series(self) -> list[Series]:
-        source = self._run.plan.source
-        if source is None:
-            return []
-        joined: dict[tuple[str, str], list[Any]] = {}
-        for event in source.events:
-            if isinstance(event, Entropy) and event.automatic and isinstance(event.value, list):
-                joined.setdefault((event.source, event.key), []).extend(event.value)
-        restored = source.matcher.bindings.value
-        return [
-            Series(source=name, key=restored(key), values=restored(values)) for (name, key), values in joined.items()
-        ]
 
     def _keeps_live_variable(self, draw: Entropy, recorded: Entropy, place: Place) -> bool:
         plan = self._run.plan

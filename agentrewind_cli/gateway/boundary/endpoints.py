@@ -32,8 +32,6 @@ class Boundary:
             "POST v1/draw": (messages.Draw, draws.draw),
             "POST v1/checkpoint": (messages.Reach, self._checkpoint),
             "POST v1/note": (messages.Remark, self._note),
-            "GET v1/draws": (None, draws.download),
-            "POST v1/draws": (messages.Upload, draws.upload),
         }
 
     async def handle(self, path: str, place: Place, incoming: Incoming, responder: Responder) -> None:

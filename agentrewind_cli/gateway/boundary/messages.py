@@ -89,27 +89,6 @@ class Remark(Record, kw_only=True):
     data: Any = None
 
 
-class Series(Struct, kw_only=True):
-    """Automatic draws under one key, in order."""
-
-    source: Name
-    key: str = ""
-    values: list[Any]
-
-
-class Upload(Struct):
-    """POST draws"""
-
-    draws: list[Series]
-
-
-class Download(Struct):
-    """Answers GET draws."""
-
-    upload: bool
-    draws: list[Series]
-
-
 class About(Struct):
     """Answers GET run."""
 
@@ -135,6 +114,6 @@ class Refused(Exception):
 
 
 BODIES = (
-    *(ToolBegin, ToolEnd, ToolWait, Draw, Reach, Remark, Upload),
-    *(RunIt, YieldIt, ReturnIt, Drawn, Download, About, Refusal),
+    *(ToolBegin, ToolEnd, ToolWait, Draw, Reach, Remark),
+    *(RunIt, YieldIt, ReturnIt, Drawn, About, Refusal),
 )
