@@ -12,6 +12,8 @@ BOM = b"\xef\xbb\xbf"
 _GZIP = b"\x1f\x8b"
 _ZSTD = b"\x28\xb5\x2f\xfd"
 _BUFFER = 1 << 17
+_LARGE_FILE, _LARGE_BUFFER = 16 << 20, 1 << 20
+"""A line that crosses the end of the buffer is read far more slowly."""
 
 
 def open_log(path: Path) -> IO[bytes]:
@@ -31,7 +33,7 @@ def open_log(path: Path) -> IO[bytes]:
         reader = zstandard.ZstdDecompressor().stream_reader(path.open("rb"), read_across_frames=True)
         stream = io.BufferedReader(cast(Any, reader), _BUFFER)
     else:
-        stream = path.open("rb", buffering=_BUFFER)
+        stream = path.open("rb", buffering=_LARGE_BUFFER if path.stat().st_size > _LARGE_FILE else _BUFFER)
     if stream.peek(3).startswith(BOM):
         stream.read(3)
     return cast(IO[bytes], stream)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from agentrewind_cli.analysis.rollback.effect import Effect
@@ -29,6 +30,7 @@ _TOKEN = re.compile(r"[\w-]+")
 _POWERSHELL_REMOVAL = re.compile(r"(?:^|[;|{\n])\s*(?:Remove-Item|Clear-Content|rm|del|rmdir)\s", re.IGNORECASE)
 
 
+@lru_cache(maxsize=256)
 def may_destroy(script: str) -> bool:
     """A quick look that spares most scripts the parse. It errs only towards yes."""
     bare = script.replace("'", "").replace('"', "").replace("\\", "")

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from email.utils import mktime_tz, parsedate_tz
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -91,6 +90,8 @@ def _address(url: str, answer: bytes) -> tuple[str, str, str]:
 
 
 def _time(date: str) -> float | None:
+    from email.utils import mktime_tz, parsedate_tz
+
     return unix_ms(mktime_tz(parsed) * 1000 if (parsed := parsedate_tz(date)) else date)
 
 
