@@ -1,5 +1,6 @@
 """Pairs the items of two sequences by content, so that one insertion shows as one."""
 
+import re
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -11,6 +12,7 @@ from agentrewind_cli.engine.differences import token_edits
 T = TypeVar("T")
 _Match = tuple[int, int]
 _SMALL = 40_000
+_WHOLE_VALUE = re.compile(r"\w+(?:[-:.]\w+){0,6}|\s+|[^\w\s]")
 
 
 def align(a: Sequence[T], b: Sequence[T], *keys: Callable[[T], Hashable]) -> Iterator[tuple[T | None, T | None]]:
@@ -61,9 +63,9 @@ def similarity(a: str, b: str) -> float:
 
 
 def word_edits(old: str, new: str) -> list[tuple[str, str]]:
-    """As `token_edits`, but to be read: changes that only a space parts are one."""
+    """As `token_edits`, but to be read: a UUID or a time stays whole, and changes that only a space parts are one."""
     edits: list[tuple[str, str]] = []
-    for before, after in token_edits(old, new):
+    for before, after in token_edits(old, new, _WHOLE_VALUE):
         if before != after and len(edits) > 1 and edits[-1] == (" ", " "):
             _, earlier = edits.pop(), edits.pop()
             before, after = f"{earlier[0]} {before}", f"{earlier[1]} {after}"

@@ -1,11 +1,12 @@
 """Learns ignore rules from two recordings of the same work."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from agentrewind_cli.engine.codec import Noise
-from agentrewind_cli.engine.differences import differences, distance
+from agentrewind_cli.engine.differences import Measure, differences, nearest
 from agentrewind_cli.engine.matching.matcher import is_askable
-from agentrewind_cli.engine.matching.shapes import Shapes
+from agentrewind_cli.engine.matching.shapes import Shape, Shapes
 from agentrewind_cli.engine.noise import Proposal
 from agentrewind_cli.engine.reading import read_reply
 from agentrewind_cli.engine.registry import Registry
@@ -42,10 +43,13 @@ def learn_noise(first: Session, second: Session, known: Noise, registry: Registr
 def _pairs(first: Session, second: Session, shapes: Shapes) -> Iterator[tuple[Event, Event]]:
     """Concurrent calls may have begun in another order, so each takes the nearest of the next few."""
     others = list(filter(is_askable, second.events()))
+
+    def rank(shape: Shape, measure: Measure, index: int) -> tuple[bool, int]:
+        return measure(next(shapes.of(others[index])), shape)
+
     for event in filter(is_askable, first.events()):
-        shape = next(shapes.of(event))
         if near := [index for index, other in enumerate(others[:_WINDOW]) if other.kind == event.kind]:
-            yield event, others.pop(min(near, key=lambda index: distance(shape, next(shapes.of(others[index])))))
+            yield event, others.pop(nearest(near, partial(rank, next(shapes.of(event)))))
 
 
 def _answer(event: Event, registry: Registry) -> bytes:

@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import zip_longest
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from agentrewind_cli.engine import jsonpath
 from agentrewind_cli.engine.matching.masks import MARKER, NAMED_MASKS
@@ -13,7 +13,9 @@ from agentrewind_cli.engine.matching.shapes import WHOLE_BODY, Part, Shape
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import Record
 
+T = TypeVar("T")
 Same = Callable[[Any, Any], bool]
+Measure = Callable[[Shape, Shape], tuple[bool, int]]
 
 _WORD = re.compile(r"\w+|\s+|[^\w\s]")
 _LONGEST_ALIGNED = 4000
@@ -33,7 +35,14 @@ def distance(recorded: Shape, live: Shape) -> tuple[bool, int]:
     return recorded.head.digest != live.head.digest, sum(map(abs, _word_balance(recorded, live).values()))
 
 
-def novelty(recorded: Shape, live: Shape) -> tuple[bool, int]:
+def nearest(candidates: Sequence[T], rank: Callable[[Measure, T], Any]) -> T:
+    """The first is the one that is due. A short request is near to any, so another must also explain more words."""
+    bar = rank(_novelty, candidates[0])
+    better = (candidate for candidate in candidates[1:] if rank(_novelty, candidate) < bar)
+    return min([candidates[0], *better], key=lambda candidate: rank(distance, candidate))
+
+
+def _novelty(recorded: Shape, live: Shape) -> tuple[bool, int]:
     """As `distance`, but counting only the words that the recorded one lacks."""
     return recorded.head.digest != live.head.digest, (-_word_balance(recorded, live)).total()
 
@@ -52,12 +61,12 @@ def differences(recorded: Shape, live: Shape, same: Same, *, unmask: bool = Fals
     return found + list(_compare("$", _body(recorded, unmask), _body(live, unmask), same))
 
 
-def token_edits(old: str, new: str) -> list[tuple[str, str]]:
+def token_edits(old: str, new: str, token: re.Pattern[str] = _WORD) -> list[tuple[str, str]]:
     """Both texts in pairs of runs. The runs of a pair are equal, or one replaces the other."""
     lines = _runs(old.splitlines(keepends=True), new.splitlines(keepends=True))
     edits: list[tuple[str, str]] = []
     for before, after in lines:
-        for run in [(before, after)] if before == after else _runs(_WORD.findall(before), _WORD.findall(after)):
+        for run in [(before, after)] if before == after else _runs(token.findall(before), token.findall(after)):
             if edits and (run[0] == run[1]) == (edits[-1][0] == edits[-1][1]):
                 edits[-1] = (edits[-1][0] + run[0], edits[-1][1] + run[1])
             else:

@@ -8,9 +8,8 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from agentrewind_cli.engine.codec import Noise
-from agentrewind_cli.engine.differences import Difference, differences, distance, novelty
+from agentrewind_cli.engine.differences import Difference, Measure, differences, distance, nearest
 from agentrewind_cli.engine.matching.matcher import Match, Matcher
-from agentrewind_cli.engine.matching.shapes import Shape
 from agentrewind_cli.engine.noise import Proposal
 from agentrewind_cli.engine.redaction import Redactor, Rules
 from agentrewind_cli.session import jsonio
@@ -18,8 +17,6 @@ from agentrewind_cli.session.events import Checkpoint, Entropy, Event, HttpCall,
 from agentrewind_cli.session.placeholders import PLACEHOLDER, restore
 
 DriftKind = Literal["mismatch", "extra", "unused", "ambiguous", "network", "overrun"]
-
-_Measure = Callable[[Shape, Shape], tuple[bool, int]]
 
 _CANDIDATES = 50
 _MOST_DIFFERENCES = 50
@@ -73,16 +70,12 @@ class Explainer:
         shapes = self._matcher.shapes
         live = next(shapes.of(ask))
 
-        def rank(measure: _Measure, event: Event) -> tuple[bool, tuple[bool, int], bool]:
+        def rank(measure: Measure, event: Event) -> tuple[bool, tuple[bool, int], bool]:
             other_site = bool(ask.site) and event.site != ask.site
             return other_site, min(measure(shape, live) for shape in shapes.of(event)), event.lane != ask.lane
 
-        if (due := next(unused, None)) is None:
-            return None
-        # A short request is near to every other, so it must also explain more of this one than the one that is due.
-        bar = rank(novelty, due)
-        better = (event for event in islice(unused, _CANDIDATES) if rank(novelty, event) < bar)
-        return min([due, *better], key=lambda event: rank(distance, event))
+        candidates = list(islice(unused, _CANDIDATES))
+        return nearest(candidates, rank) if candidates else None
 
     def miss(self, ask: Event, against: Event | None = None) -> Drift:
         """`against` is the recorded event to compare with; by default, the nearest unused one."""

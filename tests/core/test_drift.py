@@ -2,6 +2,7 @@
 
 import json
 
+from agentrewind_cli.analysis.align import word_edits
 from support.agents import agent, meta, record, replay_report
 
 PROMPTED = """
@@ -72,6 +73,14 @@ def test_a_similar_request_is_not_the_same(cli, upstream):
     record(cli, source.format(1041))
 
     assert "[-1041-]{+1042+}" in rerun(cli, source.format(1042)).stderr
+
+
+def test_a_changed_uuid_or_time_is_shown_whole():
+    old, new = "d37d7ee0-ee71-45c5-9cdd-d2eb5ac150b7", "8fc4838d-4e5a-4d0b-9cdd-e7250694961a"
+
+    edits = word_edits(f"Ticket {old}, at 09:15:02.", f"Ticket {new}, at 09:48:02.")
+
+    assert [edit for edit in edits if edit[0] != edit[1]] == [(old, new), ("09:15:02", "09:48:02")]
 
 
 def test_a_changed_phrase_is_shown_as_one(cli, upstream):

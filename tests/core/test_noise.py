@@ -74,6 +74,14 @@ def test_a_short_random_id_is_learned_from_two_recordings(cli, echo):
     cli("replay", "run", env={"TEXT": "Deleted ticket T-77e2 for you"}, status=3)
 
 
+@pytest.mark.slow
+def test_a_uuid_is_learned_though_a_short_request_follows(cli, upstream):
+    for name in ("run", "other"):
+        record(cli, "import uuid; ask(f'Ticket {uuid.uuid4()}'); ask('Thanks')", "--no-entropy", id=name)
+
+    assert cli.json("ignore", "--learn", "run", "other")["masks"] == ["uuid"]
+
+
 def test_a_real_change_is_not_learned(cli, echo):
     for name, text in (("run", "Be polite"), ("other", "Be rude")):
         record(cli, ECHO, id=name, env={"TEXT": text})

@@ -109,6 +109,7 @@ def test_a_flag_names_the_next_word_of_a_wrapped_command():
     assert redactor().event(call).args == {"argv": ["mysql", "--password", "[redacted:1]"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("other", ["other/pass+word1", None])
 def test_encoded_secrets_replay_with_other_values_and_no_vault(cli, upstream, other):
     cli.env["DB_PASSWORD"] = PASSWORD
