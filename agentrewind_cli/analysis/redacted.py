@@ -1,20 +1,25 @@
 """Any session as it may be shown to others: a log redacted, and a recording checked against today's rules."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from agentrewind_cli.engine.codec import Codec
 from agentrewind_cli.engine.importing import whole_words
 from agentrewind_cli.engine.matching.bindings import Bindings
-from agentrewind_cli.engine.reading import codec_of
+from agentrewind_cli.engine.reading import codec_of, sent_request
 from agentrewind_cli.engine.redaction import Redactor, Rules
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.session.annotations import Annotation, read_annotations
+from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import Event, HttpCall, Request
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore, restore_value
 from agentrewind_cli.session.sources import loaded_events
+from agentrewind_cli.session.split import Split
+
+_E = TypeVar("_E", bound=Event)
 
 
 class RedactedSession(Session):
@@ -25,6 +30,7 @@ class RedactedSession(Session):
     def __init__(self, source: Session, rules: Rules, registry: Registry) -> None:
         self._source, self._rules, self._registry = source, rules, registry
         self._redactor = Redactor(rules, registry.secret_headers, taken=source.meta.redaction.total)
+        self._no_vault = Bindings({})
         meta = source.meta
         shown = replace(meta, origin="redacted", title=self._text(whole_words(meta.title)))
         shown.project, shown.tags = self._text(meta.project), list(map(self._text, meta.tags))
@@ -43,12 +49,24 @@ class RedactedSession(Session):
         return RedactedSession(self._source, self._rules, self._registry)
 
     def events(self) -> Iterator[Event]:
-        is_log, no_vault = self._source.meta.origin == "log", Bindings({})
+        is_log = self._source.meta.origin == "log"
         for event in loaded_events(self._source) if is_log else self._source.stream():
-            codec = codec_of(event, self._registry) if isinstance(event, HttpCall) else None
-            if isinstance(event, HttpCall) and not self.history:
-                event = replace(event, request=_newest(event.request), override=_newest(event.override), variant=None)
-            yield self._redactor.event(event if is_log else no_vault.served(event, codec, whole=True), codec)
+            yield self._call(event) if isinstance(event, HttpCall) else self._redacted(event, None)
+
+    def _call(self, call: HttpCall) -> Event:
+        codec = codec_of(call, self._registry)
+        short = replace(call, request=_newest(call.request), override=_newest(call.override), variant=None)
+        if not self.history:
+            return self._redacted(short, codec)
+        whole = self._redacted(call, codec)
+        if (sent := sent_request(whole)) and (newest := sent_request(short)):
+            brief = self._redacted(HttpCall(request=newest), codec).request or sent
+            sent.body = _KnownBody(sent.body, brief.body)
+        return whole
+
+    def _redacted(self, event: _E, codec: Codec | None) -> _E:
+        is_log = self._source.meta.origin == "log"
+        return self._redactor.event(event if is_log else self._no_vault.served(event, codec, whole=True), codec)
 
     def annotations(self) -> list[Annotation]:
         return [replace(each, text=self._text(each.text)) for each in read_annotations(self._source)]
@@ -59,6 +77,24 @@ class RedactedSession(Session):
 
     def _text(self, text: str) -> str:
         return restore(self._redactor.value(restore(text, {})), {})
+
+
+class _KnownBody(Body):
+    """A redacted body that still knows its new part. Without that, a timeline parses the history at every step."""
+
+    def __init__(self, whole: Body, newest: Body) -> None:
+        super().__init__()
+        self._whole, self._newest = whole, newest
+
+    @property
+    def data(self) -> bytes:
+        return self._whole.data
+
+    def split(self) -> Split | None:
+        return self._whole.split()
+
+    def newest(self) -> Body:
+        return self._newest
 
 
 def _newest(request: Request | None) -> Request | None:

@@ -6,6 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from agentrewind_cli.analysis.redacted import RedactedSession
+from agentrewind_cli.engine.redaction import Rules
+from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.session.events import Checkpoint, Message, ToolCall
 from agentrewind_cli.views.report.texts import Texts
 from support.in_process import InProcess
@@ -177,3 +180,11 @@ def test_open_hands_the_file_to_the_browser_or_says_where_it_is(cli, monkeypatch
     monkeypatch.setattr(webbrowser, "open", opened.append)
     said = cli("report", "shop", "-o", "a b.html", "--open").stderr
     assert opened == [(cli.folder / "a b.html").as_uri()] and f"Open {opened[0]}" in said
+
+
+def test_a_redacted_history_is_not_parsed_again_at_every_step(cli):
+    source = write_session(cli.store / "a", agent_run(*(("read", {"n": n}, f"{n} {KEY}") for n in range(40))))
+    *_, last = RedactedSession(source, Rules.from_environment({}, []), installed()).events()
+    whole, newest = last.request.body, last.request.body.newest()
+    assert len(whole.json()["messages"]) == 80 and len(newest.json()["messages"]) < 6
+    assert newest.json()["messages"][-1] == whole.json()["messages"][-1] and KEY not in newest.text + whole.text

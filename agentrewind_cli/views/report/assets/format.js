@@ -1,6 +1,7 @@
 // Numbers and times as people read them. What is unknown is an empty text.
 
 const WHOLE = new Intl.NumberFormat("en");
+const CENTS = new Intl.NumberFormat("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
 const whole = (number) => (number == null ? "" : WHOLE.format(number));
@@ -10,7 +11,9 @@ const joined = (...words) => words.filter(Boolean).join(" · ");
 
 function dollars(amount) {
   if (amount == null) return "";
-  return amount > 0 && amount < 0.0001 ? "<$0.0001" : `$${amount.toFixed(amount >= 1 || !amount ? 2 : 4)}`;
+  return amount > 0 && amount < 0.0001
+    ? "<$0.0001"
+    : `$${amount >= 1 || !amount ? CENTS.format(amount) : amount.toFixed(4)}`;
 }
 
 /** A `+` marks a sum that leaves out calls with no known price. */

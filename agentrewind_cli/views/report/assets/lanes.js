@@ -41,7 +41,7 @@ function stack(spans) {
 class Lanes {
   constructor(rows, onPick) {
     const { spans, caption } = spansOf(rows);
-    Object.assign(this, { spans, bands: stack(spans), scale: 1, start: 0 });
+    Object.assign(this, { spans, bands: stack(spans), scale: 1, start: 0, width: 0 });
     this.total = greatest(spans, (span) => span.end) || 1;
     this.canvas = h("canvas", {
       role: "img",
@@ -52,7 +52,8 @@ class Lanes {
     const key = ["user", "model", "tool", "other", "failed"].map((tone) => h(`span.name.${tone}`, tone));
     const zoom = (sign, name, factor) => button(sign, () => this.zoom(factor), { "aria-label": name, title: name });
     const legend = h("div.legend", h("span.grow", caption), key, zoom("−", "Zoom out", 0.5), zoom("+", "Zoom in", 2));
-    this.element = h("section.lanes", h("div.bands", this.canvas), legend);
+    this.marker = h("div.marker");
+    this.element = h("section.lanes", h("div.bands", h("div.sheet", this.canvas, this.marker)), legend);
     new ResizeObserver(() => this.paint()).observe(this.canvas);
   }
 
@@ -64,9 +65,15 @@ class Lanes {
   mark(row, centres = false) {
     this.marked = this.spans.find((span) => span.row === row);
     const [at, width] = [this.marked?.start ?? this.start, this.total / this.scale];
-    if (centres || at < this.start || at > this.start + width)
-      this.start = clamp(at - width / 2, 0, this.total - width);
+    if (!centres && at >= this.start && at <= this.start + width) return this.placeMarker();
+    this.start = clamp(at - width / 2, 0, this.total - width);
     this.paint();
+  }
+
+  /** An element of its own, so that a move to the next step need not paint every span again. */
+  placeMarker() {
+    this.marker.hidden = !this.marked;
+    if (this.marked) this.marker.style.left = `${this.edges(this.marked)[0] - 1}px`;
   }
 
   /** Where a span begins and ends on the canvas. */
@@ -98,10 +105,7 @@ class Lanes {
       pen.fillText(name.length > 13 ? `${name.slice(0, 12)}…` : name, 0, y + 14, LANES.label - 6);
     }
     this.paintSpans(pen, use);
-    if (this.marked) {
-      use("ink");
-      pen.fillRect(this.edges(this.marked)[0] - 1, 0, 2, canvas.clientHeight);
-    }
+    this.placeMarker();
   }
 
   paintSpans(pen, use) {
