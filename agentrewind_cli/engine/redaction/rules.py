@@ -80,8 +80,10 @@ class Rules:
         self._known[value] = rule
         for form in sorted(encoded.in_urls(value) - self._known.keys()):
             self._known[form], self._url_forms[form] = rule, value
-        self._base64_cores |= encoded.base64_cores(value)
-        self._hints |= traces(value)
+        self._hints.add(steady_part(value))
+        if rule != PAIR_RULE:  # Traffic can name thousands, and each core is one more pass over all new text.
+            self._base64_cores |= encoded.base64_cores(value)
+            self._hints |= traces(value)
         return True
 
     def decoded(self, found: str) -> str:

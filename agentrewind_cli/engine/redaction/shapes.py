@@ -7,8 +7,8 @@ from functools import lru_cache
 
 MIN_SECRET_LENGTH = 8
 
-# A key begins a word, or follows a URL's escape or a terminal's colour code.
-_START = r"(?:(?<![A-Za-z0-9_-])|(?<=%[0-9A-F]{2})|(?<=\[[mK])|(?<=[\[;]\dm)|(?<=[\[;]\d\dm))"
+_BEFORE_A_KEY = (r"<![\w-]", "<=%[0-9A-F]{2}", r"<=\[[mK]", r"<=[\[;]\dm", r"<=[\[;]\d\dm")
+"""A key begins a word, or follows a URL's escape or a terminal's colour code."""
 _SECRET_NAME = (
     r"(?:pass(?:wd|word|phrase)|secret|token|(?:api|access|account|private|secret|signing|encryption)[_-]?key)"
 )
@@ -37,7 +37,12 @@ _PREFIXED_KEYS: dict[str, tuple[tuple[str, ...], str]] = {
 
 
 def _at_start(prefixes: Iterable[str]) -> str:
-    return _START + "(?:" + "|".join(map(re.escape, prefixes)) + ")"
+    """Each prefix comes before the look behind it, since `re` finds a literal many times faster."""
+    starts = (
+        f"{prefix}(?:{'|'.join(f'(?{before}{prefix})' for before in _BEFORE_A_KEY)})"
+        for prefix in map(re.escape, prefixes)
+    )
+    return f"(?:{'|'.join(starts)})"
 
 
 SHAPES: dict[str, tuple[tuple[str, ...], str]] = {
