@@ -29,10 +29,6 @@ class Body:
     def of_json(value: Any) -> "Body":
         return Body(jsonio.dumps(value))
 
-    @staticmethod
-    def of_split(split: Split) -> "Body":
-        return _SplitBody(split)
-
     @property
     def data(self) -> bytes:
         return self._data
@@ -44,6 +40,17 @@ class Body:
     def json(self) -> Any:
         """The parsed body, or None if it is not JSON. Each call gives a new value."""
         return jsonio.try_loads(self.data)
+
+    def outline(self) -> dict[str, Any]:
+        """A JSON object's fields without the cost of its history: lists may be empty, and long values null."""
+        fields = split.skeleton() if (split := self.split()) else self.json()
+        return fields if isinstance(fields, dict) else {}
+
+    # The rest is not part of the plugin API.
+
+    @staticmethod
+    def of_split(split: Split) -> "Body":
+        return _SplitBody(split)
 
     def split(self) -> Split | None:
         """The body cut at its top-level lists, if it is a JSON object."""

@@ -10,7 +10,7 @@ from agentrewind_plugins.bedrock import eventstream
 from agentrewind_plugins.bedrock.base import BedrockCodec
 from agentrewind_plugins.codecs import anthropic_reply
 from agentrewind_plugins.codecs.anthropic import AnthropicCodec
-from agentrewind_plugins.codecs.base import fingerprint, json_request, top_level_fields
+from agentrewind_plugins.codecs.base import fingerprint, json_request
 from agentrewind_plugins.codecs.streams import json_response, parse_events
 from agentrewind_plugins.codecs.values import without
 
@@ -27,7 +27,7 @@ class InvokeCodec(BedrockCodec, AnthropicCodec):
         if request.method != "POST" or not request.endpoint.endswith(("/invoke", "/invoke-with-response-stream")):
             return False
         is_bedrock = re.search(self.model_in_path, request.endpoint) is not None
-        return is_bedrock and {"anthropic_version", "messages"} <= top_level_fields(request).keys()
+        return is_bedrock and {"anthropic_version", "messages"} <= request.body.outline().keys()
 
     def write_request(self, prompt: Prompt) -> Request:
         body = without(super().write_request(prompt).body.json(), "model", "stream")

@@ -16,7 +16,6 @@ from agentrewind_plugins.codecs.base import (
     json_request,
     new_result,
     tool_spec,
-    top_level_fields,
     with_call_ids,
 )
 from agentrewind_plugins.codecs.content import content_text, with_text
@@ -66,7 +65,7 @@ class AnthropicCodec(JsonCodec):
             return False
         if endpoint in ("/v1/messages", "/messages") and request.route in ("anthropic", "api.anthropic.com"):
             return True
-        return {"model", "messages"} <= top_level_fields(request).keys()
+        return {"model", "messages"} <= request.body.outline().keys()
 
     def read_prompt(self, body: Json) -> Prompt:
         billing, system = _split_billing(body.get("system"))

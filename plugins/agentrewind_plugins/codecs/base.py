@@ -115,12 +115,6 @@ class JsonCodec(Codec):
         return request.path[: in_path.start(1)] + quote(model, safe="@:") + request.path[in_path.end(1) :]
 
 
-def top_level_fields(request: Request) -> Json:
-    """A request's fields, without the cost of parsing its history."""
-    split = request.body.split()
-    return split.skeleton() if split else as_object(request.body.json())
-
-
 def json_request(route: str, path: str, body: Json, headers: Mapping[str, str] = {}) -> Request:
     headers = {"content-type": "application/json", **headers}
     return Request(method="POST", route=route, path=path, headers=headers, body=Body.of_json(body))

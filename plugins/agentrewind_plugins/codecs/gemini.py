@@ -16,7 +16,6 @@ from agentrewind_plugins.codecs.base import (
     json_request,
     new_result,
     tool_spec,
-    top_level_fields,
 )
 from agentrewind_plugins.codecs.content import label
 from agentrewind_plugins.codecs.gemini_reply import member, snake_case
@@ -46,7 +45,7 @@ class GeminiCodec(JsonCodec):
         if request.method != "POST" or not request.endpoint.endswith((_PLAIN, _STREAMED)):
             return False
         # Google's Code Assist API has the same verbs, but wraps the bodies.
-        return "/models/" in request.endpoint or "contents" in top_level_fields(request)
+        return "/models/" in request.endpoint or "contents" in request.body.outline()
 
     def streams(self, request: Request, body: Json) -> bool:
         return request.endpoint.endswith(_STREAMED)

@@ -11,7 +11,6 @@ from agentrewind_plugins.codecs.base import (
     new_result,
     system_position,
     tool_spec,
-    top_level_fields,
     with_call_ids,
 )
 from agentrewind_plugins.codecs.content import content_text, label, with_text
@@ -36,7 +35,7 @@ class ResponsesCodec(OpenAICodec):
         if endpoint in _USUAL_ENDPOINTS and request.route in ("openai", "api.openai.com"):
             return True
         # Other APIs have responses too, such as those to a survey.
-        fields = top_level_fields(request)
+        fields = request.body.outline()
         return any(name in fields for name in _TELLING_FIELDS)
 
     def read_prompt(self, body: Json) -> Prompt:
