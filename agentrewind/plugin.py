@@ -30,7 +30,7 @@ from agentrewind_cli.session.events import (
     ToolSpec,
     Usage,
 )
-from agentrewind_cli.session.files import open_log, read_json_lines, read_lines
+from agentrewind_cli.session.files import open_log, read_json_lines, read_lines, read_whole
 from agentrewind_cli.session.jsonio import dumps, loads, try_loads
 from agentrewind_cli.session.loader import LoadedSession, Loader, LogEntry
 from agentrewind_cli.session.meta import Meta, Parent, iso_time
@@ -78,5 +78,6 @@ __all__ = [
     "open_log",
     "read_json_lines",
     "read_lines",
+    "read_whole",
     "try_loads",
 ]

@@ -5,6 +5,19 @@ EXIT_USAGE = 2
 EXIT_DRIFT = 3
 
 
+def explain(error: BaseException) -> str:
+    """What to tell the user about any error."""
+    if isinstance(error, RewindError):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
+    if isinstance(error, MemoryError):
+        return "out of memory. Allow this process more (see `ulimit -v`), or give it a smaller input."
+    if isinstance(error, RecursionError):
+        return "a value is nested too deeply. Flatten it, or keep it as text."
+    return f"internal error ({type(error).__name__}: {error}). Set AGENTREWIND_DEBUG=1 to see where."
+
+
 class RewindError(Exception):
     """Bad usage or unreadable input: one sentence on what is wrong, and one on how to fix it."""
 

@@ -4,13 +4,13 @@ import contextlib
 import gc
 import os
 import sys
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TextIO
 
 import click
 
 from agentrewind_cli import __version__
 from agentrewind_cli.commands.table import ALIASES, SECTIONS, SUMMARIES, load_command
-from agentrewind_cli.errors import EXIT_USAGE, RewindError
+from agentrewind_cli.errors import EXIT_USAGE, RewindError, explain
 
 _EXIT_INTERRUPTED = 130
 _EXIT_CLOSED_PIPE = 141
@@ -79,6 +79,8 @@ def cli() -> None:
 
 
 def main() -> NoReturn:
+    _leave_ascii_locale()
+    _open_closed_streams()
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
@@ -87,7 +89,8 @@ def main() -> NoReturn:
         status = cli.main(standalone_mode=False, prog_name="agentrewind")
         sys.stdout.flush()
     except click.ClickException as error:
-        error.show()
+        with contextlib.suppress(OSError):
+            error.show()
         status = error.exit_code
     except (click.Abort, KeyboardInterrupt):
         status = _EXIT_INTERRUPTED
@@ -97,24 +100,48 @@ def main() -> NoReturn:
         if os.environ.get("AGENTREWIND_DEBUG"):
             raise
         status = _report(error)
+    _flush_or_discard()
     gc.freeze()  # Spares the interpreter its last, full collection.
     sys.exit(status or 0)
 
 
-def _closed_pipe() -> int:
+def _leave_ascii_locale() -> None:
+    """Python does so itself, unless told not to. In ASCII, no path or argument with an accent would be text."""
+    if sys.getfilesystemencoding() == "ascii" and "utf8" not in sys._xoptions:
+        with contextlib.suppress(OSError):
+            os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+
+
+def _flush_or_discard() -> None:
+    """What a full disk or a closed pipe refused, the interpreter would try again, and then exit with 120."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            _discard(stream)
+
+
+def _discard(stream: TextIO) -> None:
     with contextlib.suppress(OSError):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _open_closed_streams() -> None:
+    """Python makes a closed one None, and the next file to be opened would take its place."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, stream := open(os.devnull, mode, encoding="utf-8"))  # noqa: SIM115
+            os.set_inheritable(stream.fileno(), True)
+
+
+def _closed_pipe() -> int:
+    _discard(sys.stdout)
     return _EXIT_CLOSED_PIPE
 
 
 def _report(error: Exception) -> int:
     from agentrewind_cli.views.terminal import say
 
-    if isinstance(error, RewindError):
-        say(str(error))
-        return error.exit_code
-    if isinstance(error, OSError):
-        say(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}.")
-    else:
-        say(f"internal error ({type(error).__name__}: {error}). Set AGENTREWIND_DEBUG=1 to see where.")
-    return EXIT_USAGE
+    with contextlib.suppress(OSError):
+        say(explain(error))
+    return error.exit_code if isinstance(error, RewindError) else EXIT_USAGE

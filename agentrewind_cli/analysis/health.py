@@ -13,6 +13,7 @@ from agentrewind_cli.errors import DamagedSession
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.blobs import BLOB_NAME
 from agentrewind_cli.session.events import Event, HttpCall, Record
+from agentrewind_cli.session.files import read_small
 from agentrewind_cli.session.placeholders import PLACEHOLDER
 from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE, TORN_LINE, StoredSession
 from agentrewind_cli.session.schemas import violations
@@ -47,11 +48,11 @@ class _Examination:
         self._session = session
         self._rules = rules
         self._registry = registry
-        self._meta_text = as_text((session.path / META_FILE).read_bytes())
+        self._meta_text = as_text(read_small(session.path / META_FILE))
         self._needed = {name: (META_FILE, self._line_of(key)) for key, name in _meta_blobs(session) if name}
 
     def meta(self) -> Iterator[Problem]:
-        document = jsonio.loads((self._session.path / META_FILE).read_bytes())
+        document = jsonio.loads(self._meta_text)
         for violation in violations(document, "meta"):
             key = violation.split()[0].removeprefix("$.").partition(".")[0]
             yield self._problem(META_FILE, self._line_of(key), violation, "format")
@@ -95,8 +96,8 @@ class _Examination:
                 yield from (self._secret(f"blobs/{name}", 1, rule) for rule in find_in_clear(text, self._rules))
 
     def _line(self, number: int, record: Any, event: Event | DamagedSession | None) -> Iterator[Problem]:
-        if record is None:
-            yield self._problem(EVENTS_FILE, number, "not valid JSON", "format")
+        if record is None and isinstance(event, DamagedSession):
+            yield damage(event)
             return
         faults = violations(record, "events")
         if not faults and isinstance(event, DamagedSession) and event.line:  # Else a blob is at fault.

@@ -13,6 +13,7 @@ from agentrewind_cli.commands.options import STEP, index_option
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.live import LiveOptions
 from agentrewind_cli.gateway.routes import parse_upstreams
+from agentrewind_cli.session.files import read_text
 
 Callback = Callable[..., int]
 
@@ -77,11 +78,3 @@ def live_options(callback: Callback) -> Callback:
         click.option("--app-categories", metavar="A,B", help="Its categories."),
         running.upstream_option,
     )(with_live)
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text("utf-8-sig")
-    except (OSError, UnicodeError) as error:
-        reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
-        raise RewindError(f"Cannot read {path}: {reason}.", "Check the file.") from None

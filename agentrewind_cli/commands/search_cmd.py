@@ -26,6 +26,7 @@ from agentrewind_cli.explore.search.searching import Course, Searching, SearchOp
 from agentrewind_cli.explore.search.strategies import ALIASES, STRATEGIES, Tuning
 from agentrewind_cli.explore.trials import Pace
 from agentrewind_cli.session import jsonio
+from agentrewind_cli.session.files import read_text
 from agentrewind_cli.session.selectors import LATEST
 from agentrewind_cli.session.store import Store
 from agentrewind_cli.views import forks, searches
@@ -185,6 +186,6 @@ def _from_file(path: Path | None) -> list[Candidate]:
     if path is None:
         return []
     try:
-        return read_candidates(jsonio.loads(exploring.read_text(path)), str(path))
+        return read_candidates(jsonio.loads(read_text(path)), str(path))
     except ValueError as error:
         raise RewindError(f"{path} is not JSON: {error}.", "Give a list of candidates.") from None

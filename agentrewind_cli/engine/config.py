@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from agentrewind_cli.engine.codec import Noise
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.session.files import replace_file
+from agentrewind_cli.session.files import read_small, read_text, replace_file
 
 CONFIG_FILE = "agentrewind.toml"
 
@@ -69,7 +69,7 @@ def add_ignore_rules(path: Path, paths: list[str], masks: list[str]) -> IgnoreCo
     ignore = IgnoreConfig(list(dict.fromkeys(present.paths + paths)), list(dict.fromkeys(present.masks + masks)))
     document["ignore"] = {name: rules for name, rules in msgspec.structs.asdict(ignore).items() if rules}
     table = tomli_w.dumps({"ignore": document["ignore"]})
-    old = path.read_text("utf-8-sig") if path.exists() else ""
+    old = read_text(path) if path.exists() else ""
     new, replaced = re.subn(r"(?ms)^\[ignore\].*?(?=^(?:(?:#[^\n]*)?\n)*(?:\[|\Z)|\Z)", lambda _: table, old)
     if not replaced:
         new = f"{old.rstrip()}\n\n{table}".lstrip()
@@ -77,7 +77,8 @@ def add_ignore_rules(path: Path, paths: list[str], masks: list[str]) -> IgnoreCo
         is_faithful = tomllib.loads(new) == document
     except tomllib.TOMLDecodeError:
         is_faithful = False
-    replace_file(path, (new if is_faithful else tomli_w.dumps(document)).encode())
+    line_end = "\r\n" if old and b"\r\n" in read_small(path) else "\n"
+    replace_file(path, (new if is_faithful else tomli_w.dumps(document)).replace("\n", line_end).encode())
     return ignore
 
 
@@ -85,10 +86,10 @@ def _read(path: Path) -> dict[str, Any]:
     import tomllib
 
     try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
-    except UnicodeError:
-        raise RewindError(f"{path} is not UTF-8.", "Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
+        return tomllib.loads(read_text(path))
+    except RecursionError:
+        raise RewindError(f"{path} is nested too deeply.", "Correct it.") from None
+    except ValueError as error:  # A number of thousands of digits is no TOMLDecodeError.
         raise RewindError(f"{path} is not valid TOML: {error}.", "Correct it.") from None
 
 

@@ -1,14 +1,15 @@
 """A codec's reading of a stored call, derived on demand. Secrets stay placeholders."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
 from agentrewind_cli.engine.codec import Codec
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.errors import RewindError
+from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.body import Body, Frame
-from agentrewind_cli.session.events import HttpCall, ModelCall, Prompt, Reply, Request, Response
+from agentrewind_cli.session.events import HttpCall, ModelCall, Prompt, Reply, Request, Response, ToolRequest
 from agentrewind_cli.session.placeholders import restore, restore_bytes
 
 
@@ -43,7 +44,9 @@ def read_prompt(call: HttpCall, registry: Registry, *, newest: bool = False) -> 
     body = request.body.newest() if newest else request.body
     shown = replace(request, body=Body(restore_bytes(body.data, {})))
     try:
-        return codec.read_request(shown)
+        prompt = codec.read_request(shown)
+        _flatten(request for message in prompt.messages for request in message.tool_calls)
+        return prompt
     except Exception:  # A body that its codec cannot read still has its wire.
         return None
 
@@ -56,6 +59,15 @@ def read_reply(call: HttpCall, registry: Registry) -> Reply | None:
     response = replace(call.response, body=Body(wire_bytes(call.response, codec, {})))
     request = replace(request, body=request.body.newest())
     try:
-        return codec.read_response(request, response)
+        reply = codec.read_response(request, response)
+        _flatten(reply.tool_calls)
+        return reply
     except Exception as error:
         return Reply(error=f"The {codec.name} codec cannot read this response: {error}")
+
+
+def _flatten(requests: Iterable[ToolRequest]) -> None:
+    """Arguments that are nested past the limit become text, as malformed ones are."""
+    for request in requests:
+        if jsonio.is_too_deep(request.args):
+            request.args = jsonio.dumps(request.args).decode()

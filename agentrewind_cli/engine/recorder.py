@@ -12,7 +12,7 @@ from agentrewind_cli.engine.matching.bindings import Bindings
 from agentrewind_cli.engine.reading import codec_of
 from agentrewind_cli.engine.redaction import Redactor, Rules
 from agentrewind_cli.engine.registry import Registry
-from agentrewind_cli.errors import RewindError
+from agentrewind_cli.errors import RewindError, explain
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import Event, HttpCall, ToolCall
 from agentrewind_cli.session.meta import Meta
@@ -111,9 +111,9 @@ class Recorder:
             try:
                 yield
             except Exception as error:
-                reason = error.strerror if isinstance(error, OSError) else f"{type(error).__name__}: {error}"
+                reason = f"{error.strerror}." if isinstance(error, OSError) else explain(error)
                 if not self.failure:
-                    self.failure = f"Cannot write {self.path}: {reason}."
+                    self.failure = f"Cannot write {self.path}: {reason}"
                     self._say(f"{self.failure} Nothing more is recorded; the steps before this one are kept.")
 
     def _add_blob(self, data: bytes) -> str:

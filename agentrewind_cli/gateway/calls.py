@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, cast
 
 from agentrewind_cli.engine.codec import Codec, error_response
 from agentrewind_cli.engine.policies import GoLive, Refuse, Serve
-from agentrewind_cli.gateway.http.encoding import BadBody, Decoder
+from agentrewind_cli.gateway.http.encoding import BadBody, BodyTooLarge, Decoder
 from agentrewind_cli.gateway.http.server import Incoming, Responder
 from agentrewind_cli.gateway.place import Place
 from agentrewind_cli.gateway.playback import play
@@ -35,7 +35,10 @@ class Calls:
         if "websocket" in incoming.headers.get("upgrade", "").lower():
             return responder.send(error_response(426, "agentrewind does not record WebSockets. Use plain HTTP."))
         run = self._run
-        request = _request(to if isinstance(to, str) else to.name, path, incoming)
+        try:
+            request = _request(to if isinstance(to, str) else to.name, path, incoming)
+        except BodyTooLarge as error:
+            return responder.send(error_response(413, f"Refused: {error}."))
         codec = run.plan.registry.codec_for(request)
         call = place.put((ModelCall if codec else HttpCall)(request=request, codec=codec.name if codec else ""))
         decision = await run.decide(call)
@@ -94,6 +97,8 @@ def _request(route: str, path: str, incoming: Incoming) -> Request:
         try:
             body = decoder.feed(body)
             del headers["content-encoding"]
+        except BodyTooLarge:
+            raise
         except BadBody:
             pass  # The upstream is the one to object.
     return Request(method=incoming.method, route=route, path=path, headers=headers, body=Body(body))

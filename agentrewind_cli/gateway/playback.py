@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from agentrewind_cli.engine.codec import Codec, text_frames
 from agentrewind_cli.engine.drift import Drift
-from agentrewind_cli.gateway.http.headers import end_to_end
+from agentrewind_cli.gateway.http.headers import content_length, end_to_end
 from agentrewind_cli.gateway.http.server import Responder
 from agentrewind_cli.gateway.run import Run, elapsed_ms
 from agentrewind_cli.session.events import Event, HttpCall, Response
@@ -62,8 +62,7 @@ async def _all_but_the_end(
 
 
 def _length(call: HttpCall, recorded: HttpCall, response: Response) -> int | None:
-    stated = response.headers.get("content-length", "")
-    announced, size = int(stated) if stated.isdecimal() else None, len(response.body.data)
+    announced, size = content_length(response.headers), len(response.body.data)
     if call.request and call.request.method == "HEAD":
         return announced
     if recorded.end != "complete":

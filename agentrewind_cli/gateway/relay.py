@@ -9,7 +9,7 @@ from agentrewind_cli.engine.codec import Codec
 from agentrewind_cli.gateway.destination import Destination
 from agentrewind_cli.gateway.http.client import Answer
 from agentrewind_cli.gateway.http.encoding import BadBody, Decoder, only_known
-from agentrewind_cli.gateway.http.headers import Headers, by_name, end_to_end
+from agentrewind_cli.gateway.http.headers import Headers, by_name, content_length, end_to_end
 from agentrewind_cli.gateway.http.pool import Pool
 from agentrewind_cli.gateway.http.server import Incoming, Responder
 from agentrewind_cli.gateway.routes import Route
@@ -75,7 +75,10 @@ def _redirect(location: str, url: str, request: Request, incoming: Incoming) -> 
     """A redirect within the route becomes relative, so that it leads through this gateway and a replay's alike."""
     if url.endswith(incoming.target):  # The program knows the real address.
         return location
-    base, target = url.removesuffix(request.path), urljoin(url, location)
+    try:
+        base, target = url.removesuffix(request.path), urljoin(url, location)
+    except ValueError:  # The program is the one to object.
+        return location
     if base == url or not target.startswith(base + "/"):
         return target
     return "./" + "../" * (request.endpoint.count("/") - 1) + target.removeprefix(base + "/")
@@ -133,8 +136,8 @@ class _Transfer:
             headers = [(name, self._redirect(to) if name.lower() == "location" else to) for name, to in headers]
         if decoder.decodes:
             headers = [(name, value) for name, value in headers if name.lower() != "content-encoding"]
-        elif answer.headers.get("content-length", "").isdecimal():
-            self._length = int(answer.headers["content-length"])
+        else:
+            self._length = content_length(answer.headers)
         head_ms = round(elapsed_ms(self._call))
         self._call.response = Response(status=answer.status, headers=by_name(headers), head_ms=head_ms)
         self._responder.begin(answer.status, headers, self._length, answer.reason)

@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from agentrewind_cli.engine.codec import error_response
-from agentrewind_cli.errors import RewindError
+from agentrewind_cli.errors import explain
 from agentrewind_cli.gateway.boundary.endpoints import Boundary
 from agentrewind_cli.gateway.calls import Calls, refuse
 from agentrewind_cli.gateway.http.server import Handler, Incoming, Responder, ServerConnection
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from agentrewind_cli.gateway.proxy.authority import Authority
     from agentrewind_cli.gateway.proxy.front import Proxy
 
-_TARGET = re.compile(rf"/(?P<token>[^/?{INSIDE}]*)(?:{INSIDE}(?P<inside>\d+))?/?(?P<route>[^/?]*)(?P<path>.*)")
+_TARGET = re.compile(rf"/(?P<token>[^/?{INSIDE}]*)(?:{INSIDE}(?P<inside>\d{{1,18}}))?/?(?P<route>[^/?]*)(?P<path>.*)")
 _PROTOCOL = re.compile(r"v\d+")
 _ORIGIN = re.compile(r"^https?://[^/]*")
 
@@ -79,8 +79,7 @@ class Gateway:
                 import traceback
 
                 traceback.print_exc()
-            is_expected = isinstance(error, RewindError)
-            self.failure = str(error) if is_expected else f"internal error ({type(error).__name__}: {error})."
+            self.failure = explain(error)
             self.run.say_once(self.failure)
             if responder.has_begun:
                 responder.drop()

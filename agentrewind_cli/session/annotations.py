@@ -12,8 +12,9 @@ import msgspec
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.bundled import BundledSession, source_path
+from agentrewind_cli.session.decoding import as_utf8
 from agentrewind_cli.session.events import Record
-from agentrewind_cli.session.files import read_json_lines
+from agentrewind_cli.session.files import read_json_lines, replace_file
 from agentrewind_cli.session.meta import iso_time
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.reader import StoredSession
@@ -50,16 +51,19 @@ def read_annotations(session: Session) -> list[Annotation]:
     if isinstance(session, StoredSession):
         files.insert(0, session.path / ANNOTATIONS_FILE)
     found: dict[str, Annotation] = {}
-    for record in (record for file in files if file.is_file() for record in read_json_lines(file, Counter())):
+    unread: Counter[str] = Counter()
+    for record in (record for file in files if file.is_file() for record in read_json_lines(file, unread)):
         if record.get("removed"):
             found.pop(str(record.get("id")), None)
             continue
         try:
             annotation = msgspec.convert(record, Annotation)
         except msgspec.ValidationError:
-            session.skipped["annotation that is not valid"] += 1
+            unread["wrong fields"] += 1
         else:
             found[annotation.id] = annotation
+    if unread:
+        session.skipped["annotation that is not valid"] += unread.total()
     return sorted(found.values(), key=lambda annotation: annotation.step)
 
 
@@ -89,7 +93,10 @@ def as_lines(records: Sequence[object]) -> bytes:
 def _append(session: Session, record: object) -> None:
     path = annotations_path(session)
     path.parent.mkdir(parents=True, exist_ok=True)
-    is_torn = path.is_file() and path.read_bytes()[-1:] not in (b"", b"\n")
+    saved = path.read_bytes() if path.is_file() else b""
+    if (text := as_utf8(saved)) != saved:
+        replace_file(path, text)
+    is_torn = text[-1:] not in (b"", b"\n")
     with path.open("ab") as file:
         file.write(b"\n" * is_torn + as_lines([record]))
 

@@ -1,12 +1,15 @@
 """Large or binary payloads, in files named by their hash."""
 
 import hashlib
+import os
 import re
 from pathlib import Path
 
 from agentrewind_cli.errors import DamagedSession
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.files import BOM, replace_file
+from agentrewind_cli.session.decoding import as_utf8
+from agentrewind_cli.session.files import replace_file
+from agentrewind_cli.session.limits import MAX_STORED_BODY_SIZE, TooLarge, over
 
 BLOB_NAME = re.compile(r"[0-9a-f]{64}\.(json|bin)")
 
@@ -17,12 +20,22 @@ def write_blob(session: Path, data: bytes) -> str:
         content, suffix = jsonio.dumps(data.decode()), "json"
     except UnicodeDecodeError:
         content, suffix = data, "bin"
+    if len(content) > MAX_STORED_BODY_SIZE:
+        raise TooLarge("A payload", MAX_STORED_BODY_SIZE)
     name = f"{hashlib.sha256(content).hexdigest()}.{suffix}"
     path = session / "blobs" / name
     if not path.exists():
         path.parent.mkdir(exist_ok=True)
         replace_file(path, content)
     return name
+
+
+def blob_size(session: Path, name: str) -> int:
+    """At least what it holds. Zero if it is missing, which reading it will say."""
+    try:
+        return os.stat(f"{session}/blobs/{name}").st_size if BLOB_NAME.fullmatch(name) else 0
+    except OSError:
+        return 0
 
 
 def read_blob(session: Path, name: object) -> bytes:
@@ -33,10 +46,12 @@ def read_blob(session: Path, name: object) -> bytes:
         raise DamagedSession(str(path), None, "the blob is a link")
     if not path.is_file():
         raise DamagedSession(str(path), None, "the blob is missing")
-    content = path.read_bytes()
     is_text = name.endswith(".json")
+    if path.stat().st_size > MAX_STORED_BODY_SIZE:
+        raise DamagedSession(str(path), None, f"the blob is {over(MAX_STORED_BODY_SIZE)}")
+    content = path.read_bytes()
     if is_text:
-        content = content.removeprefix(BOM).strip()
+        content = as_utf8(content).strip()
     if not name.startswith(hashlib.sha256(content).hexdigest()):
         raise DamagedSession(str(path), None, "the blob does not match its hash")
     if not is_text:

@@ -7,8 +7,6 @@ import msgspec
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.split import Split, split_json
 
-MAX_BODY_SIZE = 256 << 20
-
 
 class Frame(msgspec.Struct, omit_defaults=True):
     """One unit of a stream. `text` is what gets redacted; `head` is what a binary framing needs besides."""

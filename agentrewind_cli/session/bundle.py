@@ -19,7 +19,8 @@ from agentrewind_cli.session.annotations import ANNOTATIONS_FILE
 from agentrewind_cli.session.blobs import BLOB_NAME
 from agentrewind_cli.session.bundled import BundledSession
 from agentrewind_cli.session.events import Record
-from agentrewind_cli.session.files import scratch_folder
+from agentrewind_cli.session.files import read_small, scratch_folder
+from agentrewind_cli.session.limits import MAX_SMALL_FILE_SIZE, MAX_UNPACKED_SIZE
 from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE, StoredSession
 from agentrewind_cli.session.remote import address_of
 from agentrewind_cli.session.store import STORE_NAME, Store, check_id, is_session, relative_folder, replace_session
@@ -27,8 +28,6 @@ from agentrewind_cli.session.store import STORE_NAME, Store, check_id, is_sessio
 FORMAT = "agentrewind-bundle"
 FORMAT_VERSION = 1
 MANIFEST_FILE = "manifest.json"
-MAX_UNPACKED_SIZE = 4 << 30
-_MAX_DOCUMENT_SIZE = 32 << 20
 _BLOCK = tarfile.BLOCKSIZE
 _CHUNK = 1 << 20
 _LEVEL = 9
@@ -185,7 +184,7 @@ def _chunks(stream: IO[bytes], size: int) -> Iterator[bytes]:
 
 
 def _read_manifest(stream: IO[bytes], member: tarfile.TarInfo | None, max_size: int) -> Manifest:
-    if member is None or member.name != MANIFEST_FILE or member.size > _MAX_DOCUMENT_SIZE:
+    if member is None or member.name != MANIFEST_FILE or member.size > MAX_SMALL_FILE_SIZE:
         raise ValueError("it does not open with a manifest")
     document = jsonio.loads(b"".join(_chunks(stream, member.size)))
     if not isinstance(document, dict) or document.get("format") != FORMAT:
@@ -196,7 +195,7 @@ def _read_manifest(stream: IO[bytes], member: tarfile.TarInfo | None, max_size: 
     for name, file in manifest.files.items():
         if not _belongs(name):
             raise ValueError(f"{name!r} is not a path that a session has")
-        if file.size < 0 or (name == META_FILE and file.size > _MAX_DOCUMENT_SIZE):
+        if file.size < 0 or (name == META_FILE and file.size > MAX_SMALL_FILE_SIZE):
             raise ValueError(f"{name} cannot have {file.size} bytes")
     if missing := {META_FILE, EVENTS_FILE} - manifest.files.keys():
         raise ValueError(f"{min(missing)} is missing")
@@ -219,7 +218,7 @@ def mark_foreign(meta: Path) -> None:
 
 def _foreign_meta(path: Path, cwd: str | None = None) -> bytes:
     """Edits the document, not the struct, so that fields of later releases survive."""
-    document: Any = jsonio.loads(path.read_bytes())
+    document: Any = jsonio.loads(read_small(path))
     if not isinstance(document, dict):
         raise ValueError(f"{META_FILE} is not an object")
     document.pop("seal", None)

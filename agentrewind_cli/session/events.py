@@ -1,8 +1,8 @@
 """The events of a session, recorded or loaded from a log. docs/session-format.md describes each field."""
 
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from agentrewind_cli.session.body import Body
 
@@ -10,6 +10,11 @@ Provenance = Literal["live", "recorded", "stub"]
 Ending = Literal["complete", "unreachable", "upstream-closed", "client-closed", "unfinished"]
 Category = Literal["bash", "edit", "write", "read", "mcp", "other"]
 Outcome = Literal["ok", "error", "refused", "unknown"]
+
+_EXACT = 2**53
+"""Up to here, every language reads a JSON number exactly."""
+Whole = Annotated[int, Meta(ge=-_EXACT, le=_EXACT)]
+Real = Annotated[float, Meta(ge=-_EXACT, le=_EXACT)]
 
 ROOT_LANE = "0"
 
@@ -35,24 +40,24 @@ class Request(Record, kw_only=True):
 
 
 class Response(Record, kw_only=True):
-    status: int
+    status: Annotated[int, Meta(ge=0, le=999)]
     headers: dict[str, str] = {}
     body: Body = field(default_factory=Body)
-    chunks: list[tuple[int, int]] = []
+    chunks: list[tuple[Whole, Whole]] = []
     """Each chunk's size in bytes and its milliseconds since the call began. Empty if the length was announced."""
-    head_ms: int = 0
+    head_ms: Whole = 0
 
 
 class Usage(Record, kw_only=True):
-    input_tokens: int | None = None
+    input_tokens: Whole | None = None
     """Cache reads and writes included."""
-    output_tokens: int | None = None
+    output_tokens: Whole | None = None
     """Reasoning included."""
-    cost_usd: float | None = None
+    cost_usd: Real | None = None
     """Only where the source states it."""
-    cache_read_tokens: int = 0
-    cache_write_tokens: int = 0
-    cache_write_1h_tokens: int = 0
+    cache_read_tokens: Whole = 0
+    cache_write_tokens: Whole = 0
+    cache_write_1h_tokens: Whole = 0
     """The part of the cache writes that lasts an hour."""
 
 
@@ -132,19 +137,19 @@ class FileChange(Record, kw_only=True):
 class Event(Record, kw_only=True, tag_field="kind"):
     kind: ClassVar[str]
 
-    step: int = -1
+    step: Whole = -1
     site: str = ""
     lane: str = ROOT_LANE
     provenance: Provenance = "live"
-    began: int = -1
+    began: Whole = -1
     """Ticks of one counter for the whole session. `began` also identifies the event."""
-    ended: int = -1
-    parent: int | None = None
+    ended: Whole = -1
+    parent: Whole | None = None
     """The `began` of the event that this one happened inside."""
-    time: float | None = None
+    time: Real | None = None
     """Unix milliseconds at the beginning."""
-    duration_ms: float | None = None
-    turn: int | None = None
+    duration_ms: Real | None = None
+    turn: Whole | None = None
     """In a log: counts the user's prompts, from 1."""
     extra: dict[str, Any] = {}
 

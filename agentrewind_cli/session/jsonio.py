@@ -5,9 +5,32 @@ from typing import Any
 
 import msgspec
 
+from agentrewind_cli.session.limits import MAX_DEPTH
+
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
+
+
+class TooDeep(ValueError):
+    def __init__(self) -> None:
+        super().__init__(f"JSON is nested more than {MAX_DEPTH} levels deep")
+
+
+def fault(error: ValueError) -> str:
+    """Why `loads` failed, without quoting the text."""
+    if isinstance(error, UnicodeError):
+        return "not UTF-8"
+    return str(error) if isinstance(error, TooDeep) else "not valid JSON"
+
+
+def is_too_deep(value: Any, allowed: int = MAX_DEPTH) -> bool:
+    level = [value]
+    for _ in range(allowed + 1):
+        if not (nested := [each for each in level if isinstance(each, (list, dict))]):
+            return False
+        level = [item for each in nested for item in (each.values() if isinstance(each, dict) else each)]
+    return True
 
 
 def loads(text: bytes | str) -> Any:
@@ -17,11 +40,11 @@ def loads(text: bytes | str) -> Any:
     except (msgspec.DecodeError, UnicodeError):
         pass
     except RecursionError:
-        raise ValueError("JSON is nested too deeply") from None
+        raise TooDeep from None
     try:
         return json.loads(text if isinstance(text, str) else text.decode("utf-8-sig"))
     except RecursionError:
-        raise ValueError("JSON is nested too deeply") from None
+        raise TooDeep from None
 
 
 def try_loads(text: bytes | str, default: Any = None) -> Any:

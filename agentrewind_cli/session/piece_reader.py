@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
-from agentrewind_cli.errors import DamagedSession
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.blobs import read_blob
-from agentrewind_cli.session.body import MAX_BODY_SIZE, Body, Frame
+from agentrewind_cli.session.blobs import blob_size, read_blob
+from agentrewind_cli.session.body import Body, Frame
+from agentrewind_cli.session.limits import MAX_STORED_BODY_SIZE, over
 from agentrewind_cli.session.split import Member, Split
 
 _KEY_AT_END = re.compile(r'[{,]\s*("(?:[^"\\]|\\.)*")\s*:\s*(?:\[\s*)?$')
@@ -37,6 +37,7 @@ class PieceReader:
         self._session = session
         self._contents: dict[int, _Content] = {}
         self._lists: dict[int, _List] = {}
+        self._sizes: dict[int, int] = {}
         self._resolved: dict[int, bytes] = {}
         self._recent_lists: dict[int, list[bytes]] = {}
         self.blobs: set[str] = set()
@@ -50,8 +51,11 @@ class PieceReader:
                 self._require(found.items, self._contents)
                 self._require([found.after], self._lists)
                 self._lists[number] = found
+                before = 0 if found.after is None else self._sizes[found.after]
+                self._sizes[number] = before + self._size(found.items) + len(found.items) * len(found.separator)
             else:
-                self._contents[number] = self._check_content(piece)
+                content = self._contents[number] = self._check_content(piece)
+                self._sizes[number] = self._size(content)
 
     def body(self, stored: Any) -> Body:
         if not isinstance(stored, dict):
@@ -59,13 +63,15 @@ class PieceReader:
         if "frames" in stored:
             return Body(frames=msgspec.convert(stored["frames"], list[Frame]))
         if "json" not in stored:
-            return _TextBody(self, self._check_content(stored.get("text", "")))
+            self._check_size(content := self._check_content(stored.get("text", "")))
+            return _TextBody(self, content)
         parts = msgspec.convert(stored["json"], list[str | int])
         glue, numbers = msgspec.convert(parts[::2], list[str]), msgspec.convert(parts[1::2], list[int])
         self._require([number for number in numbers if number not in self._lists], self._contents)
         keys = [_KEY_AT_END.search(text) for text in glue[:-1]]
         if len(glue) != len(numbers) + 1 or not all(keys):
             raise ValueError("a JSON body is not cut at its top-level values")
+        self._check_size(parts)
         return _JsonBody(self, glue, [jsonio.loads(key[1]) for key in keys if key], numbers)
 
     def resolve(self, content: _Content | int) -> bytes:
@@ -94,21 +100,24 @@ class PieceReader:
             chain.append(self._lists[earlier])
             earlier = chain[-1].after
         items = [] if earlier is None else self._recent_lists.pop(earlier)
-        items = self._resolve_all([part for piece in reversed(chain) for part in piece.items], items)
+        items = items + self._resolve_all([part for piece in reversed(chain) for part in piece.items])
         self._recent_lists[number] = items
         if len(self._recent_lists) > _CACHED_LISTS:
             del self._recent_lists[next(iter(self._recent_lists))]
         return items
 
-    def _resolve_all(self, parts: list[str | int], start: list[bytes] | None = None) -> list[bytes]:
-        resolved = list(start or ())
-        size = sum(map(len, resolved))
-        for part in parts:
-            resolved.append(self.resolve(part))
-            size += len(resolved[-1])
-            if size > 2 * MAX_BODY_SIZE:
-                raise DamagedSession(str(self._session / "events.jsonl"), None, "a body is over the size limit")
-        return resolved
+    def _resolve_all(self, parts: list[str | int]) -> list[bytes]:
+        return [self.resolve(part) for part in parts]
+
+    def _size(self, content: _Content) -> int:
+        if isinstance(content, list):
+            return sum([self._sizes[part] if isinstance(part, int) else len(part) for part in content])
+        return len(content) if isinstance(content, str) else blob_size(self._session, content.blob)
+
+    def _check_size(self, content: _Content) -> None:
+        """By adding up, since a few small pieces that repeat each other can come to terabytes."""
+        if self._size(content) > MAX_STORED_BODY_SIZE:
+            raise ValueError(f"a body's pieces add up to {over(MAX_STORED_BODY_SIZE)}")
 
     def _check_content(self, piece: Any) -> _Content:
         content: _Content = piece if isinstance(piece, str) else msgspec.convert(piece, _Content)

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections import deque
+from codecs import BOM_UTF8
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,7 +15,7 @@ from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.blobs import read_blob
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import EVENT_TYPES, Event
-from agentrewind_cli.session.files import BOM
+from agentrewind_cli.session.files import LineTooLong, lines_of, open_text, read_small
 from agentrewind_cli.session.meta import FORMAT, FORMAT_VERSION, Meta
 from agentrewind_cli.session.migrations import check_version, upgrade
 from agentrewind_cli.session.model import Session
@@ -22,7 +23,6 @@ from agentrewind_cli.session.piece_reader import PieceReader
 
 META_FILE = "meta.json"
 EVENTS_FILE = "events.jsonl"
-MAX_LINE_SIZE = 512 << 20
 TORN_LINE = "torn last line"
 _HELD_SIZE = 16 << 20
 _USUAL_META_SIZE = 64 << 10
@@ -69,12 +69,11 @@ class StoredSession(Session):
     def __init__(self, path: Path) -> None:
         file = os.path.join(path, META_FILE)  # Cheaper than a Path, which shows in a store of thousands.
         try:
-            with open(file, "rb", buffering=0) as stream:
-                document = jsonio.loads(stream.read())
+            document = jsonio.loads(read_small(file))
         except FileNotFoundError:
             raise DamagedSession(file, None, "the file is missing") from None
         except ValueError as error:
-            raise DamagedSession(file, getattr(error, "lineno", None), "not valid JSON") from None
+            raise DamagedSession(file, getattr(error, "lineno", None), jsonio.fault(error)) from None
         self.version = check_version(document, file)
         try:
             meta = msgspec.convert(upgrade(document, self.version), Meta)
@@ -121,9 +120,13 @@ class StoredSession(Session):
         self.skipped.clear()
         pieces = PieceReader(self.path)
         for number, line, is_whole in self._lines():
-            record = jsonio.try_loads(line)
-            if record is None and not is_whole:
-                self.skipped[TORN_LINE] += 1
+            try:
+                record = jsonio.loads(line)
+            except ValueError as error:
+                if is_whole:
+                    yield number, None, DamagedSession(str(self.path / EVENTS_FILE), number, jsonio.fault(error))
+                else:
+                    self.skipped[TORN_LINE] += 1
                 continue
             try:
                 yield number, record, self._event(record, pieces)
@@ -140,13 +143,14 @@ class StoredSession(Session):
         if not path.is_file():
             raise DamagedSession(str(path), None, "the file is missing")
         digest = hashlib.sha256()
-        with path.open("rb") as file:
-            for number, raw in enumerate(iter(lambda: file.readline(MAX_LINE_SIZE), b""), 1):
-                if len(raw) == MAX_LINE_SIZE:
-                    raise DamagedSession(str(path), number, f"the line is over {MAX_LINE_SIZE >> 20} MiB")
-                if line := raw.removeprefix(BOM).strip():
-                    digest.update(line + b"\n")
-                    yield number, line, raw.endswith(b"\n")
+        try:
+            with open_text(path) as file:
+                for number, raw in enumerate(lines_of(file, path), 1):
+                    if line := raw.removeprefix(BOM_UTF8).strip():
+                        digest.update(line + b"\n")
+                        yield number, line, raw.endswith(b"\n")
+        except LineTooLong as error:
+            raise DamagedSession(str(path), error.number, error.problem) from None
         self.events_hash = digest.hexdigest()
 
     def _event(self, record: Any, pieces: PieceReader) -> Event | None:

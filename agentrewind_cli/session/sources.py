@@ -7,7 +7,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from agentrewind_cli.errors import DamagedSession, RewindError
+from agentrewind_cli.errors import DamagedSession, RewindError, explain
+from agentrewind_cli.session.decoding import is_damage
 from agentrewind_cli.session.events import Event
 from agentrewind_cli.session.files import open_log
 from agentrewind_cli.session.loader import HEAD_SIZE, Loader, LogEntry
@@ -130,6 +131,8 @@ def loaded_events(session: Session) -> Iterator[Event]:
 
 
 def unreadable(path: Path, loader: str, error: Exception) -> RewindError:
+    if isinstance(error, MemoryError | RecursionError):
+        return RewindError(f"Cannot read {path}: {explain(error)}")
     return RewindError(f"The {loader} loader cannot read {path}: {error!r}.", "Check that the file is whole.")
 
 
@@ -154,7 +157,7 @@ def _head(path: Path) -> bytes:
             while len(head) < HEAD_SIZE and (chunk := stream.read1(HEAD_SIZE - len(head))):  # type: ignore[attr-defined]
                 head += chunk
     except Exception as error:  # A compressed file that is cut short is known by what it has.
-        if isinstance(error, OSError) and error.errno:
+        if not is_damage(error):
             raise
         if not head:
             raise RewindError(f"{path} is compressed and damaged.", "Get another copy of it.") from None

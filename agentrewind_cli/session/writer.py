@@ -18,6 +18,7 @@ from agentrewind_cli.session.blobs import write_blob
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import Event, HttpCall
 from agentrewind_cli.session.files import replace_file
+from agentrewind_cli.session.limits import MAX_LINE_SIZE, TooLarge
 from agentrewind_cli.session.meta import FORMAT, FORMAT_VERSION, Meta, iso_time
 from agentrewind_cli.session.piece_writer import PieceWriter
 from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE
@@ -78,6 +79,8 @@ class SessionWriter:
     def append(self, event: Event) -> None:
         """The event is with the operating system when this returns, so it survives the death of this process."""
         line = jsonio.dumps(self._record(event)) + b"\n"
+        if len(line) > MAX_LINE_SIZE:
+            raise TooLarge(f"The line of step {event.step}", MAX_LINE_SIZE)
         written = 0
         while written < len(line):
             written += self._events.write(line[written:])

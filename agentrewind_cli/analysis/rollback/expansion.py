@@ -71,7 +71,7 @@ def c_unescaped(text: str, extra: str = "") -> str | None:
 
 
 def _word(field: str) -> Word:
-    is_glob = bool(re.search(r"[*?]|\[.+\]", field))
+    is_glob = bool(re.search(r"[*?]|^[^[]*\[.+\]", field))
     text = field.translate(_SHOW)
     if field.startswith("~"):
         return Word(text, known=field == "~" or field.startswith("~/"), glob=is_glob)

@@ -69,8 +69,8 @@ class Masks:
         if not spans:
             return text
         if OPENING in text:
-            secrets = [secret.span() for secret in PLACEHOLDER.finditer(text)]
-            spans = [span for span in spans if not any(start < span[1] and span[0] < end for start, end in secrets)]
+            hidden = PLACEHOLDER.sub(lambda secret: "\0" * len(secret[0]), text.replace("\0", " "))
+            spans = [span for span in spans if "\0" not in hidden[span[0] : span[1]]]
         parts: list[str] = []
         done = 0
         for start, end, name in sorted(spans, key=lambda span: span[0]):

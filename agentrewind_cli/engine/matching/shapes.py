@@ -19,6 +19,7 @@ from agentrewind_cli.engine.redaction.texts import as_text
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import Checkpoint, Entropy, Event, HttpCall, Request, ToolCall
+from agentrewind_cli.session.limits import MAX_DEPTH
 from agentrewind_cli.session.piece_writer import MEMORY_BUDGET
 from agentrewind_cli.session.placeholders import OPENING
 
@@ -92,11 +93,9 @@ class Reducer:
     def _reduce(self, source: bytes, paths: jsonpath.Paths) -> Part:
         masked: list[Masked] = []
         value = None if () in paths else jsonio.try_loads(source, _NOT_JSON)
-        try:
-            value = as_text(source) if value is _NOT_JSON else jsonpath.prune(value, paths)
-            canonical = jsonio.dumps(self.masks.blur(value, masked), sort_keys=True)
-        except RecursionError:
-            masked, canonical = [], jsonio.dumps(as_text(source))
+        if value is _NOT_JSON or (len(source) > 2 * MAX_DEPTH and jsonio.is_too_deep(value)):
+            value = as_text(source)
+        canonical = jsonio.dumps(self.masks.blur(jsonpath.prune(value, paths), masked), sort_keys=True)
         text = canonical.decode()
         return Part(source, paths, self, text, masked, hashlib.sha256(canonical).digest()[:16], OPENING in text)
 

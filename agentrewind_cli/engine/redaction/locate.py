@@ -20,7 +20,7 @@ _STRING = re.compile(rf'"({_CONTENT})(?:"|\\?\Z)(\s*:\s*)?')
 _NEVER_A_DELTA = "id|model|object|role|type|obfuscation|system_fingerprint|service_tier|item_id|provider|modelVersion"
 _DELTA = re.compile(rf'"(?!(?:{_NEVER_A_DELTA})")([\w$]+)":\s*\[?"({_CONTENT})')
 _CHANNEL = re.compile(r'ndex":\s*([1-9]\d*)|"type":\s*"(response\.[\w.]+)')
-_PLAIN_LINE = re.compile(r'^(?:data: ?)?+(?!\s*+(?:[\[\]{}",]|$)|event:|\x1e)([^\r\n]+)', re.MULTILINE)
+_PLAIN_LINE = re.compile(r'^(?:data: ?)?+(?!\s{0,200}+(?:[\[\]{}",]|$)|event:|\x1e)([^\r\n]+)', re.MULTILINE)
 _ESCAPE = re.compile(r'\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\["\\/bfnrt]')
 _NESTING = 3
 

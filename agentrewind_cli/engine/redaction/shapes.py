@@ -50,7 +50,8 @@ SHAPES: dict[str, tuple[tuple[str, ...], str]] = {
     "provider-key": (("sk-",), r"sk-(?:ant|proj|or-v1|svcacct|admin)-[\w-]{12,}"),
     "private-key": (
         ("PRIVATE KEY",),
-        r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:[\s\S]*?-----END [A-Z ]+-----|(?:\s+[A-Za-z0-9+/=]{16,})+)",
+        r"-----BEGIN [A-Z ]{0,40}PRIVATE KEY[A-Z ]{0,40}-----"
+        r"(?:(?:[^-]++|(?!-----(?:BEGIN|END) )-)*+-----END [A-Z ]+-----|(?:\s+[A-Za-z0-9+/=]{16,})+)",
     ),
     "bearer": (("earer ",), r"\b[Bb]earer (?=\S*[\dA-Z]|[^\s-]{20})(?P<secret>[\w.~+/-]{15,}[\w~+/-]=*)"),
     "authorization": (("uthorization", "UTHORIZATION"), r"(?i:authorization)[\"']?[:=,] ?[\"']?" + AUTHORIZATION),

@@ -25,7 +25,7 @@ from agentrewind_cli.explore.secrecy import Censor
 from agentrewind_cli.gateway.destination import Destination
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import ModelCall, Prompt, PromptMessage, Record, Reply, ToolSpec
-from agentrewind_cli.session.files import replace_file
+from agentrewind_cli.session.files import read_text, replace_file
 
 _TOOL = "verdict"
 _LONGEST_VALUE = 8000
@@ -64,7 +64,7 @@ class Rubric(Record, kw_only=True, forbid_unknown_fields=True):
         """A text, a JSON object, or a file that holds either."""
         text = given
         if os.path.isfile(given):
-            text = Path(given).read_text("utf-8-sig", "replace")
+            text = read_text(Path(given))
         elif given.endswith((".json", ".md", ".txt")) and len(given.split()) == 1:
             raise RewindError(f"The rubric {given} does not exist.", "Check the path.")
         try:

@@ -12,7 +12,7 @@ from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.search.actions import Action
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import Record
-from agentrewind_cli.session.files import replace_file
+from agentrewind_cli.session.files import read_small, replace_file
 from agentrewind_cli.session.selectors import LATEST
 from agentrewind_cli.session.store import Store
 
@@ -151,7 +151,7 @@ def read_manifest(path: Path) -> Manifest:
     """With absolute paths, wherever the store is now."""
     path = path.absolute()
     try:
-        document = jsonio.loads(path.read_bytes())
+        document = jsonio.loads(read_small(path))
         if not isinstance(document, dict) or document.get("schema") != SCHEMA:
             raise ValueError(f'its "schema" is not "{SCHEMA}"')
         if document.get("version") != VERSION:

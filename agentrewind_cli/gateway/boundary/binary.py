@@ -14,11 +14,21 @@ _TEXT_RUN = re.compile(r"([^\x00-\x08\x0b\x0c\x0e-\x1f\udc80-\udcff]{8,})")
 
 def to_stored(value: Any) -> Any:
     """Raises ValueError for what is not base64."""
-    return _map_bytes(value, lambda encoded: _parts(base64.b64decode(encoded, validate=True)), str)
+    return _map_bytes(value, lambda encoded: _parts(base64.b64decode(encoded, validate=True)), _is_encoded)
 
 
 def to_wire(value: Any) -> Any:
-    return _map_bytes(value, lambda parts: base64.b64encode(_joined(parts)).decode(), list)
+    return _map_bytes(value, lambda parts: base64.b64encode(_joined(parts)).decode(), _is_parts)
+
+
+def _is_encoded(content: Any) -> bool:
+    if _is_parts(content):  # It would come back as bytes.
+        raise ValueError(f"{KEY} holds a list, not base64")
+    return isinstance(content, str)
+
+
+def _is_parts(content: Any) -> bool:
+    return isinstance(content, list) and all(isinstance(part, str) for part in content)
 
 
 def _parts(data: bytes) -> list[str]:
@@ -41,11 +51,11 @@ def _decoded(part: str) -> bytes:
         return as_bytes(part)
 
 
-def _map_bytes(value: Any, change: Callable[[Any], Any], form: type) -> Any:
+def _map_bytes(value: Any, change: Callable[[Any], Any], fits: Callable[[Any], bool]) -> Any:
     if isinstance(value, list):
-        return [_map_bytes(item, change, form) for item in value]
+        return [_map_bytes(item, change, fits) for item in value]
     if not isinstance(value, dict):
         return value
-    if len(value) == 1 and isinstance(value.get(KEY), form):
+    if len(value) == 1 and fits(value.get(KEY)):
         return {KEY: change(value[KEY])}
-    return {key: _map_bytes(item, change, form) for key, item in value.items()}
+    return {key: _map_bytes(item, change, fits) for key, item in value.items()}

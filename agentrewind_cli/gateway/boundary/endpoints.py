@@ -16,6 +16,7 @@ from agentrewind_cli.gateway.run import Run
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import Checkpoint, Note, Response
+from agentrewind_cli.session.limits import MAX_DEPTH
 
 Handler = Callable[[Any, Place], Awaitable[object]]
 
@@ -72,4 +73,6 @@ class Boundary:
 
 def _read(body: bytes, form: type) -> Any:
     document = jsonio.loads(body)
+    if jsonio.is_too_deep(document, MAX_DEPTH + 1):
+        raise jsonio.TooDeep
     return msgspec.convert(binary.to_stored(document) if binary.MARK in body else document, form)

@@ -6,6 +6,7 @@ from typing import cast
 import httptools
 
 from agentrewind_cli.gateway.http.headers import Headers, by_name, message_head, text
+from agentrewind_cli.session.limits import MAX_HEAD_SIZE, over
 
 
 class Answer:
@@ -41,10 +42,11 @@ class ClientConnection(asyncio.Protocol):
         self._answer = Answer()
         self._answer.end()
         self._method = ""
+        self._head_size = 0
 
     def request(self, method: str, target: str, headers: Headers, body: bytes = b"") -> Answer:
         self._answer, self._method, self.is_reusable = Answer(), method, False
-        self._parser = httptools.HttpResponseParser(self)
+        self._parser, self._head_size = httptools.HttpResponseParser(self), 0
         if self.transport.is_closing():
             self._answer.end("the connection was closed")
         else:
@@ -72,6 +74,10 @@ class ClientConnection(asyncio.Protocol):
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
             self.is_reusable = False
             self._answer.end("the answer is not valid HTTP/1.1")
+        if not self._answer.status:
+            self._head_size += len(data)
+            if self._head_size > MAX_HEAD_SIZE:
+                self._answer.end(f"the headers are {over(MAX_HEAD_SIZE)}")
 
     def on_status(self, reason: bytes) -> None:
         self._answer.reason += text(reason)

@@ -3,7 +3,7 @@
 import zlib
 from typing import Any
 
-from agentrewind_cli.session.body import MAX_BODY_SIZE
+from agentrewind_cli.session.limits import MAX_BODY_SIZE, over
 
 KNOWN = ("gzip", "x-gzip", "deflate", "zstd")
 _SLICE = 1024
@@ -14,8 +14,9 @@ class BadBody(Exception):
     """It cannot be decoded, or is too large."""
 
 
-def too_large() -> BadBody:
-    return BadBody(f"the body is over the limit of {MAX_BODY_SIZE >> 20} MiB")
+class BodyTooLarge(BadBody):
+    def __init__(self) -> None:
+        super().__init__(f"the body is {over(MAX_BODY_SIZE)}")
 
 
 def only_known(accepted: str) -> str:
@@ -42,7 +43,7 @@ class Decoder:
     def _counted(self, data: bytes) -> bytes:
         self._size += len(data)
         if self._size > MAX_BODY_SIZE:
-            raise too_large()
+            raise BodyTooLarge
         return data
 
     def _decode(self, data: bytes) -> bytes:

@@ -1,6 +1,7 @@
 """Header lists, as they cross the wire and as they are stored."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 
 Headers = list[tuple[str, str]]
 
@@ -27,6 +28,11 @@ def by_name(headers: Iterable[tuple[str, str]]) -> dict[str, str]:
         name = name.lower()
         named[name] = f"{named[name]}{'; ' if name == 'cookie' else ', '}{value}" if name in named else value
     return named
+
+
+def content_length(headers: Mapping[str, str]) -> int | None:
+    stated = re.fullmatch(r"0*([0-9]{1,20})", headers.get("content-length", ""))
+    return int(stated[1]) if stated else None
 
 
 def message_head(first_line: str, headers: Iterable[tuple[str, str]]) -> bytes:

@@ -11,12 +11,11 @@ import httptools
 from msgspec import Struct
 
 from agentrewind_cli.engine.codec import error_response
-from agentrewind_cli.gateway.http.encoding import too_large
-from agentrewind_cli.gateway.http.headers import Headers, by_name, end_to_end, message_head, text
-from agentrewind_cli.session.body import MAX_BODY_SIZE
+from agentrewind_cli.gateway.http.encoding import BodyTooLarge
+from agentrewind_cli.gateway.http.headers import Headers, by_name, content_length, end_to_end, message_head, text
 from agentrewind_cli.session.events import Response
+from agentrewind_cli.session.limits import MAX_BODY_SIZE, MAX_HEAD_SIZE, over
 
-MAX_HEAD_SIZE = 1 << 20
 CONNECTED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 _REASONS = {status.value: status.phrase for status in HTTPStatus}
 _LINGER_S = 1
@@ -134,7 +133,7 @@ class ServerConnection(asyncio.Protocol):
             if self._incoming is None and self._target:
                 self._size += len(data)
                 if self._size > MAX_HEAD_SIZE:
-                    self._refuse(431, f"The headers are over the limit of {MAX_HEAD_SIZE >> 20} MiB.")
+                    self._refuse(431, f"The headers are {over(MAX_HEAD_SIZE)}.")
 
     def on_url(self, url: bytes) -> None:
         self._target += url
@@ -149,8 +148,8 @@ class ServerConnection(asyncio.Protocol):
         keep_alive = is_current and self._parser.should_keep_alive()
         self._incoming = Incoming(method, text(self._target), self._headers, headers, keep_alive, is_current)
         self._size = 0
-        if int(headers.get("content-length", 0)) > MAX_BODY_SIZE:
-            self._refuse(413, f"Refused: {too_large()}.")
+        if (content_length(headers) or 0) > MAX_BODY_SIZE:
+            self._refuse(413, f"Refused: {BodyTooLarge()}.")
         elif headers.get("expect", "").lower() == "100-continue" and not self._parser.should_upgrade():
             self.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
@@ -158,7 +157,7 @@ class ServerConnection(asyncio.Protocol):
         self._body.append(body)
         self._size += len(body)
         if self._size > MAX_BODY_SIZE:
-            self._refuse(413, f"Refused: {too_large()}.")
+            self._refuse(413, f"Refused: {BodyTooLarge()}.")
 
     def on_message_complete(self) -> None:
         if not self._parser.should_upgrade():

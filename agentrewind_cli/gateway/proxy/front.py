@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote_to_bytes
 
 from agentrewind_cli.engine.codec import error_response
+from agentrewind_cli.errors import explain
 from agentrewind_cli.gateway import guard
 from agentrewind_cli.gateway.http.server import CONNECTED, Handler, Incoming, Responder, ServerConnection
 from agentrewind_cli.gateway.place import INSIDE
@@ -136,7 +137,7 @@ class Proxy:
         self._tasks.discard(task)
         # A broken connection is the program's to report.
         if not task.cancelled() and (error := task.exception()) and not isinstance(error, OSError):
-            self._run.say_once(f"internal error in the proxy ({type(error).__name__}: {error}).")
+            self._run.say_once(explain(error))
 
 
 def _password(incoming: Incoming) -> tuple[bytes, str]:

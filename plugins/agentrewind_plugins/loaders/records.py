@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 
 import msgspec
 
-from agentrewind.plugin import RewindError, read_lines, try_loads
+from agentrewind.plugin import RewindError, read_lines, read_whole, try_loads
 from agentrewind_plugins.loaders.values import Json, obj, objects
 
 HEAD_SIZE = 1 << 18
@@ -91,7 +91,7 @@ def sized_records(path: Path, skipped: Counter[str]) -> Iterator[tuple[int, Json
 
 def read_document(path: Path, skipped: Counter[str]) -> Any:
     """The file's one JSON value. A file met in the middle of a save gives what it has."""
-    data = b"".join(read_lines(path, skipped))
+    data = read_whole(path, skipped)
     if (document := parse(data)) is not None:
         return document
     if not (document := parse_start(data)):
@@ -121,8 +121,8 @@ def _has_lines(path: Path) -> bool:
 def side_file(path: Path) -> Any:
     """The JSON of a file that only adds to a log, so that it may be missing or broken."""
     try:
-        return parse(b"".join(read_lines(path, Counter())))
-    except OSError:
+        return parse(read_whole(path, Counter()))
+    except (OSError, RewindError):
         return None
 
 

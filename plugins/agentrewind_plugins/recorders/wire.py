@@ -1,14 +1,20 @@
 """Providers' requests, rebuilt from what another recorder kept of them."""
 
 from functools import cache
+from pathlib import Path
 
-from agentrewind.plugin import Codec, Request
+from agentrewind.plugin import Codec, Request, RewindError
 from agentrewind_plugins.codecs import agentrewind_codecs
 from agentrewind_plugins.codecs.base import json_request
 from agentrewind_plugins.loaders.values import Json
 
 MAX_UNPACKED_SIZE = 256 << 20
 """Of anything that is decompressed into memory."""
+
+
+def too_large(path: Path, way_round: str) -> RewindError:
+    problem = f"{path} unpacks to over the limit of {MAX_UNPACKED_SIZE >> 20} MiB."
+    return RewindError(problem, f"If you trust it, {way_round}.")
 
 
 def model_request(route: str, body: Json) -> Request:

@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from agentrewind.plugin import LoadedSession, Loader, RewindError, read_lines
+from agentrewind.plugin import LoadedSession, Loader, RewindError, read_whole
 from agentrewind_plugins.loaders.records import documents, head_of, opening, parse, parse_start, unknown
 from agentrewind_plugins.loaders.sessions import About, stem
 from agentrewind_plugins.loaders.values import Json, items, obj, objects, text, unix_ms
 from agentrewind_plugins.recorders.artrace.spans import Reader
-from agentrewind_plugins.recorders.wire import MAX_UNPACKED_SIZE
+from agentrewind_plugins.recorders.wire import MAX_UNPACKED_SIZE, too_large
 
 _FORMAT = "artrace-json-"
 _BASE64_GZIP = b"H4sI"
@@ -73,7 +73,9 @@ def _records(path: Path, skipped: Counter[str]) -> Iterator[tuple[str, Json]]:
 
 
 def _wrapped_document(path: Path, skipped: Counter[str]) -> Json:
-    data = _unwrapped(b"".join(read_lines(path, skipped)), MAX_UNPACKED_SIZE)
+    data = _unwrapped(read_whole(path, skipped), MAX_UNPACKED_SIZE + 1)
+    if len(data) > MAX_UNPACKED_SIZE:
+        raise too_large(path, "decode it with `base64 -d | gunzip`")
     if document := obj(parse(data)):
         return document
     if not (document := obj(parse_start(data))):

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from agentrewind.plugin import RewindError, read_lines
+from agentrewind.plugin import RewindError, read_lines, read_whole
 from agentrewind_plugins.loaders.records import read_document
 from agentrewind_plugins.loaders.values import Json, items, obj
 from agentrewind_plugins.recorders.wire import MAX_UNPACKED_SIZE
@@ -30,7 +30,7 @@ def _yaml_lists(path: Path, skipped: Counter[str]) -> Json:
     import yaml
 
     lists: Json = {}
-    source = b"".join(read_lines(path, skipped, blank=True))
+    source = read_whole(path, skipped)
     sizes: dict[object, int] = {}
     try:
         parser, room = _parser_class()(source), len(source) + MAX_UNPACKED_SIZE

@@ -1,0 +1,114 @@
+"""From a file's bytes to UTF-8: undoes compression and UTF-16."""
+
+import codecs
+import io
+import json
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import Any
+
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.session.limits import MAX_UNPACKED_SIZE, over
+
+BUFFER_SIZE = 1 << 17
+_GZIP = b"\x1f\x8b"
+_ZSTD = b"\x28\xb5\x2f\xfd"
+_USUAL_RATIO = 200
+"""Logs shrink by a factor of 5 to 50."""
+
+
+def as_utf8(data: bytes) -> bytes:
+    """Text without a BOM. Bytes that are in no Unicode encoding stay as they are."""
+    if (encoding := json.detect_encoding(data)).startswith("utf-8"):
+        return data.removeprefix(codecs.BOM_UTF8)
+    try:
+        return data.decode(encoding).encode()
+    except UnicodeError:
+        return data
+
+
+def utf8_stream(stream: io.BufferedReader) -> io.BufferedReader:
+    """Past a BOM, and in UTF-8 if that BOM says UTF-16, as it does in what Windows PowerShell writes."""
+    start = stream.peek(3)
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return io.BufferedReader(_Chunks(_from_utf16(stream)), BUFFER_SIZE)
+    if start.startswith(codecs.BOM_UTF8):
+        stream.read(3)
+    return stream
+
+
+def is_compressed(path: Path) -> bool:
+    with path.open("rb", buffering=0) as file:
+        return file.read(4).startswith((_GZIP, _ZSTD))
+
+
+def unpacked_stream(path: Path) -> io.BufferedReader:
+    return io.BufferedReader(_Chunks(_unpacked(path)), BUFFER_SIZE)
+
+
+def is_damage(error: Exception) -> bool:
+    """Of a compressed file. EOFError, BadGzipFile, zlib.error and ZstdError share no base but Exception."""
+    return not (isinstance(error, RewindError | MemoryError) or (isinstance(error, OSError) and error.errno))
+
+
+def _from_utf16(stream: io.BufferedReader) -> Generator[bytes, None, None]:
+    with stream:
+        for text in codecs.iterdecode(iter(stream.read1, b""), "utf-16", "replace"):
+            yield text.encode()
+
+
+def _unpacked(path: Path) -> Generator[bytes, None, None]:
+    """A file that swells as no log does is measured at once, so that it is refused before its lines are parsed."""
+    is_measured = False
+    for chunk, ratio in _decompressed(path):
+        if ratio > _USUAL_RATIO and not is_measured:
+            is_measured = True
+            _measure(path)
+        yield chunk
+
+
+def _measure(path: Path) -> None:
+    try:
+        for _ in _decompressed(path):
+            pass
+    except Exception as error:
+        if not is_damage(error):
+            raise
+
+
+def _decompressed(path: Path) -> Iterator[tuple[bytes, int]]:
+    """Each chunk, and how many times the file has grown so far."""
+    with path.open("rb") as file:
+        reader: Any
+        if file.peek(2).startswith(_GZIP):
+            import gzip
+
+            reader = gzip.GzipFile(fileobj=file)
+        else:
+            import zstandard
+
+            reader = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True, closefd=False)
+        size = 0
+        while chunk := reader.read1(BUFFER_SIZE):
+            if (size := size + len(chunk)) > MAX_UNPACKED_SIZE:
+                raise RewindError(f"{path} unpacks to {over(MAX_UNPACKED_SIZE)}.", "If you trust it, decompress it.")
+            yield chunk, size // max(file.tell(), BUFFER_SIZE)
+
+
+class _Chunks(io.RawIOBase):
+    def __init__(self, chunks: Generator[bytes, None, None]) -> None:
+        self._chunks = chunks
+        self._rest = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        rest = self._rest or memoryview(next(self._chunks, b""))
+        size = min(len(buffer), len(rest))
+        buffer[:size], self._rest = rest[:size], rest[size:]
+        return size
+
+    def close(self) -> None:
+        self._chunks.close()
+        super().close()
