@@ -45,7 +45,10 @@ class _LazyGroup(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Options that come before any command are the shorthand's."""
         ctx.ignore_unknown_options = bool(args) and args[0] not in _OWN_FLAGS
-        return super().parse_args(ctx, args)
+        try:
+            return super().parse_args(ctx, args)
+        except BrokenPipeError:  # While printing the help.
+            ctx.exit(_closed_pipe())
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]

@@ -64,6 +64,8 @@ def add_ignore_rules(path: Path, paths: list[str], masks: list[str]) -> IgnoreCo
 
     import tomli_w
 
+    if odd := [rule for rule in paths + masks if re.search("[\ud800-\udfff]", rule)]:
+        raise RewindError(f"The rule {odd[0]!r} is not UTF-8.", "Type it in a UTF-8 terminal.")
     document = _read(path) if path.exists() else {}
     present = _validate(document, path).ignore
     ignore = IgnoreConfig(list(dict.fromkeys(present.paths + paths)), list(dict.fromkeys(present.masks + masks)))

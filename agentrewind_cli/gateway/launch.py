@@ -96,6 +96,10 @@ class ActiveRun:
                 outcome = self.stop(status)
             else:
                 outcome = self.stop(status, bytes(child.output.kept), truncated=child.output.truncated)
+                if lost := child.output.failure:
+                    problem = f"Cannot write the program's output: {lost.strerror}."
+                    outcome.failure = outcome.failure or problem
+                    self.plan.say(problem)
         outcome.timed_out = child.timed_out
         return outcome
 

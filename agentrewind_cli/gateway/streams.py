@@ -19,6 +19,8 @@ class OutputTee:
     def __init__(self, target: int | None) -> None:
         self.kept = bytearray()
         self.truncated = False
+        self.failure: OSError | None = None
+        """Why output was lost, unless its reader only left."""
         self._target = target
         self._is_terminal = sys.platform != "win32" and target is not None and os.isatty(target)
         self._source, self.child_end = _raw_terminal() if self._is_terminal else os.pipe()
@@ -54,9 +56,17 @@ class OutputTee:
                 room = MAX_KEPT_STDOUT - len(self.kept)
                 self.kept += data[:room]
                 self.truncated |= len(data) > room
-                if self._target is not None:
-                    write_all(self._target, data)
+                self._pass_on(data)
         os.close(self._source)
+
+    def _pass_on(self, data: bytes) -> None:
+        try:
+            if self._target is not None:
+                write_all(self._target, data)
+        except OSError as error:
+            if not (isinstance(error, ConnectionError) or self._is_terminal):
+                self.failure = error
+            raise
 
     def _poll(self) -> tuple[bool, bool]:
         if sys.platform == "win32":  # It cannot select on a pipe.

@@ -11,6 +11,7 @@ from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.limits import MAX_UNPACKED_SIZE, over
 
 BUFFER_SIZE = 1 << 17
+_READ_SIZE = 1 << 13
 _GZIP = b"\x1f\x8b"
 _ZSTD = b"\x28\xb5\x2f\xfd"
 _USUAL_RATIO = 200
@@ -87,12 +88,14 @@ def _decompressed(path: Path) -> Iterator[tuple[bytes, int]]:
         else:
             import zstandard
 
-            reader = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True, closefd=False)
+            reader = zstandard.ZstdDecompressor().stream_reader(
+                file, _READ_SIZE, read_across_frames=True, closefd=False
+            )
         size = 0
         while chunk := reader.read1(BUFFER_SIZE):
             if (size := size + len(chunk)) > MAX_UNPACKED_SIZE:
                 raise RewindError(f"{path} unpacks to {over(MAX_UNPACKED_SIZE)}.", "If you trust it, decompress it.")
-            yield chunk, size // max(file.tell(), BUFFER_SIZE)
+            yield chunk, size // max(file.tell(), _READ_SIZE)
 
 
 class _Chunks(io.RawIOBase):

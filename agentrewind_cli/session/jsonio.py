@@ -60,7 +60,9 @@ def dumps(value: Any, *, sort_keys: bool = False) -> bytes:
     try:
         return _encode_sorted(value) if sort_keys else _encode(value)
     except UnicodeError:
-        text = json.dumps(value, separators=(",", ":"), sort_keys=sort_keys, ensure_ascii=False)
+        text = json.dumps(
+            value, separators=(",", ":"), sort_keys=sort_keys, ensure_ascii=False, default=msgspec.to_builtins
+        )
         return text.encode("utf-8", "backslashreplace")
 
 

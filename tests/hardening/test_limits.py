@@ -63,6 +63,7 @@ def test_lines_that_end_around_the_reading_buffer_stay_apart(tmp_path, size):
     assert list(files.read_lines(tmp_path / "log", Counter())) == lines
 
 
+@pytest.mark.slow
 def test_a_line_without_end_is_refused_by_its_number(capped, cli):
     assert (
         "line 2: the line is over the limit of 256 MiB"
@@ -89,8 +90,9 @@ def test_a_compressed_log_that_swells_is_refused_before_its_lines_are_read(cappe
     "start",
     [b'{\n"schema_version": "ATIF-v1.2",\n"agent": {},\n"steps": [\n', b"interactions:\n- request:\n    uri: a\n"],
 )
+@pytest.mark.slow
 def test_a_document_is_not_read_past_its_limit(capped, start):
-    filling = b"# " + b"a" * 1021 + b"\n"
+    filling = b" " * 1023 + b"\n"
     assert "one document over the limit of 256 MiB" in capped("inspect", swollen("a.zst", start, filling, 2000)).stderr
     assert "over the limit of 2 GiB" in capped("inspect", sparse("b", start + filling * 300, 3 << 30)).stderr
 
@@ -101,17 +103,19 @@ def test_running_out_of_memory_is_said_plainly(capped):
 
 
 def test_yaml_aliases_that_multiply_are_refused(capped):
-    levels = "".join(f"a{n}: &a{n} {{x: [{', '.join([f'*a{n - 1}'] * 9)}]}}\n" for n in range(1, 30))
-    Path("a.yaml").write_text(f"a0: &a0 x\n{levels}interactions:\n- request:\n    uri: a\n    body: *a29\n")
+    levels = "".join(f"    a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 30))
+    Path("a.yaml").write_text(f"interactions:\n- request:\n    a0: &a0 x\n{levels}")
     assert "expand to too much" in capped("inspect", "a.yaml").stderr
 
 
+@pytest.mark.slow
 def test_a_trace_in_base64_that_swells_is_refused(capped):
     start = b'{"version":"1.0","metadata":{},"spans":[],"a":"'
     Path("a.artrace.json").write_bytes(base64.b64encode(gzip.compress(start + b"a" * (257 * MIB), 1)))
     assert "unpacks to over the limit of 256 MiB" in capped("inspect", "a.artrace.json").stderr
 
 
+@pytest.mark.slow
 def test_an_archive_whose_extended_header_swells_is_refused(capped):
     first, extended = tarfile.TarInfo("meta.json"), tarfile.TarInfo("x")
     extended.type, extended.size = tarfile.XHDTYPE, 3 << 30

@@ -32,7 +32,7 @@ class Finder(Protocol):
 def compile_pattern(pattern: str) -> re.Pattern[str]:
     try:
         return re.compile(pattern)
-    except (re.error, OverflowError, ValueError) as error:
+    except (re.error, OverflowError, RecursionError, ValueError) as error:
         raise RewindError(f"{pattern!r} is not a regular expression: {error}.", "Use Python's syntax.") from None
 
 
