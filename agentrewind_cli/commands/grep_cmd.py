@@ -54,7 +54,7 @@ def _compile(pattern: str, ignore_case: bool) -> re.Pattern[str]:
     try:
         with warnings.catch_warnings(action="ignore"):
             return re.compile(pattern, re.MULTILINE | (re.IGNORECASE if ignore_case else 0))
-    except (re.error, OverflowError) as error:
+    except (re.error, OverflowError, RecursionError, ValueError) as error:
         raise RewindError(f"{pattern!r} is not a regular expression: {error}.", "Add -F to find it as it is.") from None
 
 

@@ -2,8 +2,8 @@
 
 import hashlib
 import os
-from collections import deque
 from codecs import BOM_UTF8
+from collections import deque
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, TypeVar

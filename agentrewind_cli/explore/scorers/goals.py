@@ -31,7 +31,7 @@ def regex(source: str, letters: str) -> Goal:
         raise RewindError(f"{min(unknown)!r} is not a flag of a regular expression.", "Use i, m, s or x.")
     try:
         pattern = re.compile(source, sum(_REGEX_FLAGS.get(letter, 0) for letter in set(letters)))
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError, ValueError) as error:
         raise RewindError(f"{source!r} is not a regular expression: {error}.", "Use Python's syntax.") from None
     return Goal(f"matches /{source}/", lambda run: any(map(pattern.search, [run.text, *run.outputs])))
 
