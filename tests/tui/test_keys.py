@@ -3,7 +3,7 @@
 from textual import events
 
 from agentrewind_cli.session.annotations import read_annotations
-from agentrewind_cli.session.events import Message
+from agentrewind_cli.session.events import Message, ModelCall, Reply
 from support.browser import browsing, piloted
 from support.logs import sessions
 from support.sessions import write_session
@@ -99,10 +99,12 @@ async def test_filter_keeps_the_place(log):
 @piloted
 async def test_thinking_is_hidden_until_asked_for(tmp_path):
     events = [Message(role="user", text="Hi."), Message(role="assistant", text="Pondering.", thinking=True)]
+    events.append(ModelCall(reply=Reply(text="Hello.", reasoning="Musing.")))
     async with browsing(write_session(tmp_path / "s" / "one", events).path) as user:
-        assert user.rows == 1
+        await user.sees("Hello.")
+        assert (user.rows, "Musing." in user.screen) == (2, False)
         await user.press("t")
-        await user.sees("Pondering.")
+        await user.sees("Pondering.", "Musing. → Hello.")
 
 
 @piloted

@@ -74,8 +74,7 @@ class Catalog:
     def _others_named(self) -> list[Session]:
         if self._named is None:
             try:
-                is_plain = self._selector is None or isinstance(self.first, StoredSession)
-                self._named = [] if is_plain else self._finder.all(self._selector)
+                self._named = [] if self._selector is None else self._finder.all(self._selector)
             except (RewindError, OSError) as error:
                 self._named, self.warnings[str(error)] = [], None
         return self._named

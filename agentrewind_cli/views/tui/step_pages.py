@@ -29,7 +29,7 @@ _LONGEST_JSON = 100_000
 def step_page(row: Row, annotations: Sequence[Annotation]) -> Iterator[Span]:
     entry = entry_of(row)
     yield f"Step {entry.step} " * (entry.step >= 0), "bold"
-    yield one_line(entry.name or entry.source or entry.role or entry.model or entry.kind), "bold cyan"
+    yield one_line(entry.name or entry.source or entry.role or entry.model or entry.kind.replace("_", " ")), "bold cyan"
     yield f"  {' · '.join(filter(None, _facts(entry)))}\n", "dim"
     for note in annotations if row.event.numbered else ():
         about = [note.severity, note.author and f"by {note.author}", *(f"#{tag}" for tag in note.tags)]

@@ -10,7 +10,7 @@ from agentrewind_cli.analysis.entries import Entry, entry_of
 from agentrewind_cli.analysis.timeline import Row
 from agentrewind_cli.session.annotations import Annotation
 from agentrewind_cli.session.events import ROOT_LANE
-from agentrewind_cli.views.grid import Cell, fitted
+from agentrewind_cli.views.grid import Cell, Spans, fitted
 from agentrewind_cli.views.quantities import dollars, duration, local_time
 from agentrewind_cli.views.timeline import Wording, label_of
 from agentrewind_cli.views.tui.feed import Reading, Step
@@ -54,7 +54,6 @@ class TimelinePane(CursorList):
         if reading is not self.reading or annotations is not self.annotations:
             self.reading, self.annotations = reading, annotations
             self._wording = Wording(reading.session.meta.project if reading.session else "")
-            self._lines.clear()
             self.narrow(self.wanted)
         elif self._sifted < len(reading.steps):
             self._sift()
@@ -63,6 +62,7 @@ class TimelinePane(CursorList):
 
     def narrow(self, wanted: Filter) -> None:
         self.wanted, self._shown, self._sifted = wanted, [], 0
+        self._lines.clear()
         self._sift()
         began, offset = self._anchor
         self.put_cursor(self.count if self.is_following else bisect_left(self._shown, self._start_of(began) + offset))
@@ -101,7 +101,7 @@ class TimelinePane(CursorList):
         if key not in self._lines:
             if len(self._lines) > _CACHED_LINES:
                 self._lines.clear()
-            self._lines[key] = self._cells(_entry(step.row), width - 3 - self._digits)
+            self._lines[key] = self._cells(_entry(step.row, self.wanted.thinking), width - 3 - self._digits)
         event = step.row.event
         is_match = self.query_text and self.query_text in step.text
         is_turn = index and self._turn(index) != self._turn(index - 1)
@@ -123,6 +123,8 @@ class TimelinePane(CursorList):
     def _words(self, entry: Entry) -> Cell:
         if entry.thinking:
             return entry.text or "", "dim italic"
+        if entry.reasoning:
+            return Spans((entry.reasoning, "dim italic"), *self._wording.exchange(entry, flagged=False).spans)
         if entry.tool_calls and not (entry.input or entry.text or entry.error) and entry.provenance == "live":
             return f"calls {', '.join(entry.tool_calls)}", "dim"
         return self._wording.exchange(entry, flagged=False)
@@ -155,9 +157,9 @@ class TimelinePane(CursorList):
         return bisect_left(self.reading.steps, began, key=lambda step: step.row.event.began)
 
 
-def _entry(row: Row) -> Entry:
+def _entry(row: Row, thinking: bool) -> Entry:
     """A tool's result is on the line above, so the model call that was sent it need not repeat it."""
-    entry = entry_of(row)
+    entry = entry_of(row, thinking=thinking)
     if row.prompt and row.prompt.messages and row.prompt.messages[-1].role == "tool":
         entry.input = ""
     return entry
