@@ -1,5 +1,6 @@
 """Times `tui` in a real pseudo-terminal on sessions of 50,000 steps. Run it with agentrewind's own Python."""
 
+import contextlib
 import json
 import os
 import pty
@@ -51,6 +52,15 @@ class Terminal:
         self.found = found
         return time.perf_counter() - started
 
+    def quit(self) -> float:
+        """Gives its peak memory. It can end only while its output is read."""
+        os.write(self._screen, b"q")
+        with contextlib.suppress(OSError):
+            while os.read(self._screen, 1 << 16):
+                pass
+        os.close(self._screen)
+        return reap(self.process)
+
     def key_time(self, first_row: int) -> float:
         """The median of 50 moves down, each until the new row number is drawn."""
         return median(self.wait_for(f"row {row + 1}/", "j") for row in range(first_row, first_row + 50))
@@ -64,8 +74,7 @@ def browse(session: Path, home: Path) -> list[float]:
     all_read, rows = time.perf_counter() - started, int(terminal.found[1].replace(",", ""))
     key_after = terminal.key_time(51)
     search = terminal.wait_for("No match", "/nowhere\r")
-    terminal.wait_for(r"$", "q")
-    return [rows, first_screen, all_read, key_while_reading, key_after, search, reap(terminal.process)]
+    return [rows, first_screen, all_read, key_while_reading, key_after, search, terminal.quit()]
 
 
 def recording(folder: Path) -> Path:
