@@ -87,7 +87,7 @@ def recording(folder: Path) -> Path:
 
 
 def _events() -> Iterator[Event]:
-    """Conversations of ten model calls, each with a tool call."""
+    """Conversations of ten model calls, each followed by a tool call. The last of the ten asks for none."""
     headers, messages = {"content-type": "application/json"}, []
     for number in range(STEPS // 2):
         if number % 10 == 0:
@@ -95,6 +95,8 @@ def _events() -> Iterator[Event]:
         args, result = {"order": number}, f"Order {number} was delivered. " * 10
         call = {"id": f"c{number}", "type": "function", "function": {"name": "look_up", "arguments": json.dumps(args)}}
         answer = {"role": "assistant", "content": f"Looking at order {number}.", "tool_calls": [call]}
+        if number % 10 == 9:
+            del answer["tool_calls"]
         asked = Body.of_json({"model": "gpt-4o", "messages": messages})
         said = Body.of_json({"choices": [{"message": answer}], "usage": {"prompt_tokens": 90, "completion_tokens": 9}})
         yield ModelCall(
