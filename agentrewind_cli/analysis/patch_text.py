@@ -5,6 +5,8 @@ import re
 from agentrewind_cli.session.events import FileChange
 
 _SECTION = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.+)\n?", re.MULTILINE)
+_NUMBERS = re.compile(r"^@@ -\d.*")
+"""The tool ignores line numbers, so those that a model wrote are often wrong."""
 _MOVE = "*** Move to: "
 
 
@@ -21,6 +23,6 @@ def _change(verb: str, name: str, body: str) -> FileChange:
     if verb == "Add":
         return FileChange(path=path, action="create", after="".join(f"{x[1:]}\n" for x in lines if x.startswith("+")))
     moved_to = lines[0].removeprefix(_MOVE).strip() if lines[0].startswith(_MOVE) else None
-    hunks = "".join("@@\n" if x.startswith("@@") else f"{x}\n" for x in lines if body and not x.startswith("*** "))
+    hunks = "".join(f"{_NUMBERS.sub('@@', x)}\n" for x in lines if body and not x.startswith("*** "))
     diff = hunks if not hunks or hunks.startswith("@@") else f"@@\n{hunks}"
     return FileChange(path=path, action="edit", diff=diff, moved_to=moved_to)

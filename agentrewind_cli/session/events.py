@@ -126,7 +126,7 @@ class FileChange(Record, kw_only=True):
     before: str | None = None
     after: str | None = None
     diff: str | None = None
-    """Unified hunks from before to after. A hunk may open with a bare `@@`, without line numbers."""
+    """Unified hunks from before to after. A hunk may have no line numbers: `@@`, alone or before a line above it."""
     edits: list[tuple[str, str, bool]] = []
     """Replacements in order: old text, new text, and whether every occurrence was replaced."""
     moved_to: str | None = None

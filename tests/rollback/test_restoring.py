@@ -24,6 +24,9 @@ def origins(report):
         "cd src && rm deep/y.py",
         "find . -name '*.py' -delete",
         "echo a.txt | xargs rm",
+        "find . -name '*.py' | xargs -I{} rm {}",
+        "dd if=/dev/null of=a.txt",
+        "dd if=b.txt of=a.txt bs=1M",
         "bash -c 'mv a.txt c.txt'",
         "mv a.txt b.txt",
         "mv a.txt src",
@@ -66,7 +69,7 @@ def test_shell_commands_in_a_repository(work, script):
 
 
 @pytest.mark.parametrize(
-    "script", ["sort -r a.txt > t && mv t a.txt", "dd if=b.txt of=a.txt", "perl -pi -e s/o/0/ a.txt"]
+    "script", ["sort -r a.txt > t && mv t a.txt", "dd if=b.txt of=a.txt count=1", "perl -pi -e s/o/0/ a.txt"]
 )
 def test_an_unknown_result_is_replaced_only_if_it_dates_from_the_step(work, script):
     commit(work.root, TRACKED)

@@ -54,7 +54,7 @@ def test_file_calls(name, args, category, change):
 
 def test_a_patch_names_every_file():
     assert classified(ToolCall(name="apply_patch", args=PATCH)).changes == [
-        FileChange(path="a.py", action="edit", diff="@@\n-    return 1\n+    return 2\n", moved_to="b.py"),
+        FileChange(path="a.py", action="edit", diff="@@ def f():\n-    return 1\n+    return 2\n", moved_to="b.py"),
         FileChange(path="new.txt", action="create", after="fresh\n"),
         FileChange(path="old.txt", action="delete"),
     ]

@@ -27,7 +27,16 @@ _LAST_ADDRESS = re.compile(r"<[\w.+-]+@[\w.-]+>$", re.MULTILINE)
 """As in a commit's trailer. No redirect ends a line."""
 _COMPLAINT = re.compile(r"\b(rm|mv|cp): (?:cannot \w+ ['‘`](.+?)['’]|([^:\n]+)): (?:No such file|[Ii]s a directory)")
 _TOKEN = re.compile(r"[\w-]+")
-_POWERSHELL_REMOVAL = re.compile(r"(?:^|[;|{\n])\s*(?:Remove-Item|Clear-Content|rm|del|rmdir)\s", re.IGNORECASE)
+_POWERSHELL_REMOVAL = re.compile(
+    r"""(?:^|[;|{\n]|\s-c(?:ommand)?\s+["']?)\s*(?:Remove-Item|Clear-Content|rm|del|rmdir)\s""", re.IGNORECASE
+)
+_POWERSHELL_SCRIPT = re.compile(r"(?:['\"][^'\"]*|\S*)\b(?i:powershell|pwsh)(?:\.exe)?['\"]? -")
+_CMDLETS = ("remove-item", "clear-content")
+_CAT = re.compile(r"""cat +(["']?)([\w./][\w./-]*)\1""")
+_NOT_ONLY_OUTPUT = re.compile(
+    r"(?:lines|characters) truncated|<persisted-output>|<system-reminder>|Shell cwd was reset|^cat: |\ufffd"
+    r"|^\(.*no (?:output|content)\)$|^Command running in background|completed with no output"
+)
 
 
 @lru_cache(maxsize=256)
@@ -51,25 +60,41 @@ def effects_of(call: ToolCall, project: Word = HERE) -> list[Effect]:
     failed = call.outcome == "error" or call.error is not None
     is_done = call.outcome == "ok" and not failed
     reported = [effect for change in call.changes for effect in change_effects(change, folder)]
+    has_patch = bool(reported) and call.category in ("edit", "bash") and "*** Begin Patch" in str(call.args)
+    if has_patch:
+        reported = [replace(effect, may_replace=effect.kind == "create") for effect in reported]
     if call.command is None:
         return [] if failed else [effect if is_done else replace(effect, sure=False) for effect in reported]
     parsed = [effect if is_done else replace(effect, sure=False) for effect in _script_effects(call, folder)]
     backups = {effect.path: effect.backup for effect in reported if effect.backup}
     parsed = [replace(effect, backup=backups[effect.path]) if effect.path in backups else effect for effect in parsed]
-    return _merged(parsed, [effect for effect in reported if effect.kind != "read" or effect.before is not None])
+    parsed += _printed_file(call, folder) if is_done else []
+    reported = [effect for effect in reported if effect.kind != "read" or effect.before is not None]
+    return _merged(parsed, reported, keeps_moves=has_patch)
+
+
+def _printed_file(call: ToolCall, folder: Word) -> list[Effect]:
+    """Claude Code's shell tool shows what `cat FILE` printed with nothing around it."""
+    if call.name != "Bash" or not isinstance(call.result, str) or not (cat := _CAT.fullmatch(call.command or "")):
+        return []
+    if not call.result.strip() or _NOT_ONLY_OUTPUT.search(call.result):
+        return []
+    text = call.result.removesuffix("\n") + "\n"
+    return [Effect("read", "cat", located(Word(cat[2]), folder), before=text, trimmed=True)]
 
 
 def _script_effects(call: ToolCall, folder: Word) -> list[Effect]:
     script, output = call.command or "", _text_of(call.result)
-    if call.name.lower() == "powershell":
-        advice = "What this PowerShell command removed cannot be restored from the log."
-        is_removal = _POWERSHELL_REMOVAL.search(script)
-        return [Effect("other", "Remove-Item", folder, advice=advice) if is_removal else Effect("unknown", call.name)]
+    advice = "What this PowerShell command removed cannot be restored from the log."
+    removal = Effect("other", "Remove-Item", folder, advice=advice)
+    if call.name.lower() == "powershell" or _POWERSHELL_SCRIPT.match(script):
+        return [removal if _POWERSHELL_REMOVAL.search(script) else Effect("unknown", call.name)]
     effects: list[Effect] = []
     complaints = Counter((program, quoted or bare) for program, quoted, bare in _COMPLAINT.findall(output))
     blamed: dict[tuple[str, str], list[int]] = {complaint: [] for complaint in complaints}
     for command in commands_in(script, folder):
         found = git_effects(command, output) if command.program == "git" else command_effects(command)
+        found = [removal] if command.program.lower() in _CMDLETS else found
         prefix = "fatal: " if command.program == "git" else f"{command.program or 'sh'}: "
         is_sure = command.sure and not (found and (prefix in output or "cd: " in output))
         typed = {command.path(word): word.text for word in command.args} if complaints else {}
@@ -82,15 +107,20 @@ def _script_effects(call: ToolCall, folder: Word) -> list[Effect]:
     return [effect for index, effect in enumerate(effects) if index not in failed]
 
 
-def _merged(parsed: list[Effect], reported: list[Effect]) -> list[Effect]:
-    """Where a log reports what a script did to a file, that is better than what the script's text suggests."""
+def _merged(parsed: list[Effect], reported: list[Effect], *, keeps_moves: bool) -> list[Effect]:
+    """Where a log reports what a script did to a file, that is better than what the script's text suggests.
+
+    `keeps_moves` is for the report of a patch, which says nothing of how a file came to its name.
+    """
     changed = {effect.path for effect in reported if effect.kind != "read"}
     labels = {effect.path: effect.label for effect in parsed}
     kept = []
     for effect in parsed:
         if effect.kind == "move" and effect.source in changed:
             labels[effect.source] = effect.label
-        elif effect.kind in ("unknown", "other") or effect.path not in changed:
+        elif (
+            effect.kind in ("unknown", "other") or effect.path not in changed or (keeps_moves and effect.label == "mv")
+        ):
             kept.append(effect)
     return kept + [
         replace(effect, label=labels.get(effect.path, effect.label)) if effect.kind != "read" else effect

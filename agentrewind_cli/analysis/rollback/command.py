@@ -27,6 +27,7 @@ _WRAPPERS = {
     "timeout": ("-k -s --kill-after --signal", 1),
     "flock": ("-w -E --timeout", 1),
 }
+_RUNNERS = {"uv": "run", "poetry": "run", "pipenv": "run", "pnpm": "exec", "bundle": "exec"}
 _XARGS_VALUED = "-a -d -E -I -J -L -n -P -s --arg-file --delimiter --max-args --max-procs --max-chars"
 _FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 
@@ -66,6 +67,9 @@ def inner_commands(command: Command) -> list[Command] | None:
         return [_xargs(command)]
     if command.program == "find":
         return _find_runs(command)
+    if command.program in _RUNNERS and command.args[:1] == [Word(_RUNNERS[command.program])]:
+        is_plain = len(command.args) > 1 and not command.args[1].text.startswith("-")
+        return [replace(command, words=command.args[1:])] if is_plain else None
     if command.program not in _WRAPPERS:
         return None
     valued, skipped = _WRAPPERS[command.program]
@@ -83,13 +87,17 @@ def _xargs(command: Command) -> Command:
     args = Arguments(command.args, _XARGS_VALUED, options_first=True)
     words, fed = args.operands or [Word("echo")], command.stdin
     marks = [mark.text or "{}" for mark in args.values("-I -J -i --replace")]
+    each = fed._replace(known=True) if fed.glob and not fed.known else Word("$(input of xargs)", known=False)
     if marks:
+        is_only_use = sum(marks[0] in word.text for word in words) == 1
+        each = each if is_only_use else Word(marks[0], known=False)
         words = [word._replace(known=False) if marks[0] in word.text else word for word in words]
+        words = [each if word.text == marks[0] else word for word in words]
     elif fed.known and not args.has("-0 -d -a --null --delimiter --arg-file") and not set(fed.text) & set("'\"\\"):
         words = [*words, *map(Word, fed.text.split())]
     else:
-        words = [*words, Word("$(input of xargs)", known=False)]
-    return replace(command, words=words, stdin=UNKNOWN_TEXT)
+        words = [*words, each]
+    return replace(command, words=words, stdin=UNKNOWN_TEXT, sure=command.sure and not each.known)
 
 
 def _find_runs(command: Command) -> list[Command]:
@@ -111,7 +119,7 @@ def _found(args: list[Word]) -> list[Word]:
     """A pattern for what a find matches, if it tests nothing but the name and the type."""
     texts = [word.text for word in args]
     start = next((index for index, text in enumerate(texts) if text.startswith(("-", "(", "!"))), len(texts))
-    end = next(index for index, text in enumerate(texts) if text in ("-delete", *_FIND_RUNS))
+    end = next((index for index, text in enumerate(texts) if text in ("-delete", *_FIND_RUNS)), len(texts))
     tests = dict(zip(texts[start:end:2], texts[start + 1 : end : 2], strict=False))
     is_plain = tests.keys() <= {"-name", "-type"} and 2 * len(tests) == end - start
     folders = args[:start] or [HERE]
@@ -121,7 +129,10 @@ def _found(args: list[Word]) -> list[Word]:
 
 
 def output_of(command: Command) -> Word:
-    """What the command prints, for the few whose arguments settle it."""
+    """What the command prints, for the few whose arguments settle it.
+
+    The names that a plain find prints are not known, and come as the pattern that they match.
+    """
     texts, text = [word.text for word in command.args], None
     if not all(word.exact for word in command.words):
         return UNKNOWN_TEXT
@@ -129,6 +140,9 @@ def output_of(command: Command) -> Word:
         text = ""
     elif command.program == "tee" or (command.program == "cat" and texts in ([], ["-"])):
         return command.stdin
+    elif command.program == "find" and {"-delete", *_FIND_RUNS}.isdisjoint(texts):
+        found = _found([word for word in command.args if word.text not in ("-print", "-print0")])
+        return found[0]._replace(known=False) if len(found) == 1 and found[0].glob else UNKNOWN_TEXT
     elif command.program == "echo":
         text = _echo(texts)
     elif command.program == "printf" and texts:

@@ -39,6 +39,8 @@ class Effect:
     """The command named a pattern or a folder, and this file may have been among its files."""
     fresh: bool = False
     """Nothing was at `path` before a move, or the copy is a backup and so taken to be new."""
+    may_replace: bool = False
+    """A patch "added" the file, which also succeeds where there is one."""
 
     before: str | None = None
     after: str | None = None
@@ -47,6 +49,8 @@ class Effect:
     """The earlier step that showed `before`, if this one did not."""
     stale: bool = False
     """A script with unknown effects ran after that step."""
+    trimmed: bool = False
+    """`before` is a command's output, which has lost the blank space at its ends."""
     added: str | None = None
     diff: str | None = None
     edits: tuple[tuple[str, str, bool], ...] = ()

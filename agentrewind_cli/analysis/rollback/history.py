@@ -21,6 +21,8 @@ class _Sighting:
     scripts: int
     """How many scripts with unknown effects had run by then."""
     exists: bool = True
+    printed: str | None = None
+    """The text but for the blank space at its ends. It is too loose to check a file or an edit against."""
 
 
 class History:
@@ -66,6 +68,12 @@ class History:
 
     def _change(self, effect: Effect) -> Effect:
         path = effect.path.text
+        if effect.kind == "read" and effect.trimmed:
+            seen = self._files.get(path)
+            if not (seen and seen.text and seen.text.split() == (effect.before or "").split()):
+                self._see(path, None)
+                self._files[path] = replace(self._files[path], printed=effect.before)
+            return replace(effect, before=None)
         if effect.kind == "read":
             known = self._files[path].text if path in self._files else None
             # A numbered listing does not show whether the last line has an end.
@@ -84,7 +92,7 @@ class History:
         if effect.kind == "create" and seen and seen.text and seen.scripts == self._scripts:
             effect = replace(effect, kind="write")  # A patch may "add" a file that is there.
         if effect.before is not None or effect.kind == "create":
-            return effect
+            return replace(effect, may_replace=False) if seen and not seen.exists else effect
         if effect.after is not None and is_partial(effect):
             with suppress(Mismatch, Ambiguous):
                 before = taken_back(effect, effect.after)
@@ -92,6 +100,8 @@ class History:
                 return replace(effect, before=seen.text if seen and is_seen else before)
         if self._is_absent(effect.path.text) and effect.kind in ("write", "append", "copy"):
             return replace(effect, kind="create", after=effect.added if effect.kind == "append" else effect.after)
+        if seen and seen.printed and effect.kind in ("remove", "write", "copy") and not is_partial(effect):
+            return replace(effect, before=seen.printed, seen_at=seen.step, stale=True, trimmed=True)
         if seen is None or seen.text is None or (is_partial(effect) and not results(effect, seen.text)):
             return effect
         return replace(effect, before=seen.text, seen_at=seen.step, stale=seen.scripts != self._scripts)

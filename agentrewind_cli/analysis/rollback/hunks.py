@@ -23,6 +23,8 @@ class Hunk:
     new: list[str] = field(default_factory=list)
     marks: str = ""
     """The first character of each line."""
+    anchor: str = ""
+    """A line somewhere above a hunk without numbers, as in `@@ def main():`."""
 
     def flipped(self) -> "Hunk":
         return replace(self, old_start=self.new_start, new_start=self.old_start, old=self.new, new=self.old)
@@ -44,7 +46,7 @@ def parse_hunks(diff: str) -> list[Hunk]:
     for line in diff.rstrip("\n").split("\n"):
         if line.startswith("@@"):
             numbers = _HEADER.match(line)
-            hunks.append(Hunk(int(numbers[1]), int(numbers[2])) if numbers else Hunk())
+            hunks.append(Hunk(int(numbers[1]), int(numbers[2])) if numbers else Hunk(anchor=line[2:].strip()))
         elif hunks:
             _add_line(hunks[-1], line)
     return [hunk for hunk in hunks if hunk.old != hunk.new]
@@ -92,6 +94,8 @@ def merged(base: str, wanted: str, present: str) -> str:
 def _place(lines: list[str], hunk: Hunk, earliest: int) -> int:
     size = len(hunk.old)
     if hunk.old_start is None:
+        above = (index for index in range(earliest, len(lines)) if hunk.anchor and lines[index].strip() == hunk.anchor)
+        earliest = next(above, earliest)
         starts = [start for start in range(earliest, len(lines) - size + 1) if lines[start : start + size] == hunk.old]
         if len(starts) == 1:
             return starts[0]

@@ -18,7 +18,7 @@ _HARMLESS = (
 )
 _READ_ONLY = frozenset(_HARMLESS.split())
 _BACKUP_NAME = re.compile(r"(?:[._-](?:bak|backup|orig)(?:\.\w+)?|~)$")
-_NOT_A_FILE = re.compile(r"/dev/(null|zero|full|std(in|out|err)|tty\w*|(fd|pts|tcp|udp)/.*)|/proc/self/fd/.*")
+_NOT_A_FILE = re.compile(r"/dev/(null|zero|full|std(in|out|err)|tty\w*|(fd|pts|tcp|udp)/.*)|/proc/self/fd/.*|\$null")
 
 
 def command_effects(command: Command) -> list[Effect]:
@@ -132,8 +132,15 @@ def _rsync(command: Command) -> list[Effect]:
 
 
 def _dd(command: Command) -> list[Effect]:
-    outputs = [word._replace(text=word.text[3:]) for word in command.args if word.text.startswith("of=")]
-    return [found for word in outputs for found in _redirect(Redirect(command.path(word), False, UNKNOWN_TEXT), "dd")]
+    operands = {word.text.partition("=")[0]: word._replace(text=word.text.partition("=")[2]) for word in command.args}
+    if "of" not in operands:
+        return []
+    source, is_whole = operands.get("if"), operands.keys() <= {"if", "of", "bs", "status"}
+    text = Word("") if is_whole and source == Word("/dev/null") else UNKNOWN_TEXT
+    effects = _redirect(Redirect(command.path(operands["of"]), False, text), "dd")
+    if is_whole and source and source.exact and not source.text.startswith("/dev/"):
+        return [replace(effect, kind="copy", source=command.path(source)) for effect in effects]
+    return effects
 
 
 def _truncate(command: Command) -> list[Effect]:
@@ -213,7 +220,8 @@ def _apply_patch(command: Command) -> list[Effect]:
     changes = patch_changes(patch.text)
     if not patch.known:
         changes = [FileChange(path=change.path, action="edit") for change in changes]
-    return [effect for change in changes for effect in change_effects(change, command.folder)] or patch_advice(command)
+    effects = [effect for change in changes for effect in change_effects(change, command.folder)]
+    return [replace(effect, may_replace=effect.kind == "create") for effect in effects] or patch_advice(command)
 
 
 def patch_advice(command: Command) -> list[Effect]:

@@ -262,6 +262,8 @@ class _Reader:
             place.scope.variables |= {word.text: UNKNOWN_TEXT for word in command.args}
         elif program == "eval":
             self._nested(command.args, place.inner(sure=command.sure))
+        elif program == "trap":
+            self._nested(Arguments(command.args).operands[:-1][:1], place.inner(sure=False, subshell=True))
         elif program in _SHELLS or program == "su":
             self._shell(command)
         elif program:

@@ -10,6 +10,7 @@ from agentrewind_cli.analysis.rollback.steps import Step
 from agentrewind_cli.analysis.rollback.words import Word, covers, entries_matching, located
 from agentrewind_cli.explore.undo.content import FILE_MODE, Content, identity
 from agentrewind_cli.explore.undo.file_state import CHANGED, NO_COPY, FileState
+from agentrewind_cli.explore.undo.git_copies import HEAD
 from agentrewind_cli.explore.undo.project import Project
 
 OUTSIDE = "it is outside the project, or among git's or agentrewind's own files"
@@ -108,10 +109,19 @@ class Walk:
         if effect.kind != "read" and state.modified is not None and step.spans(state.modified):
             state.trusted = True
         had_problem = bool(state.problem)
-        state.undo(effect)
+        state.undo(self._untrimmed(effect, path) if effect.trimmed and effect.before else effect)
+        is_removed = not (state.content or state.pending or state.problem)
+        if effect.may_replace and is_removed and path in self.project.git.listing(effect.commit or HEAD):
+            state.undo(replace(effect, kind="remove", guessed=True, after=None))
         never_ran = not effect.sure or effect.kind == "remove"
         if state.problem and not had_problem and never_ran and state.content and self._is_as_in_git(path):
             state.problem = ""
+
+    def _untrimmed(self, effect: Effect, path: str) -> Effect:
+        """Where git holds the text that was printed, it also has the ends that the output lost."""
+        texts = (copy.text for _, copy in self.project.git.copies(path, effect.commit))
+        printed = effect.before or ""
+        return replace(effect, before=next((text for text in texts if text.strip() == printed.strip()), printed))
 
     def _undo_backup(self, effect: Effect, path: str) -> bool:
         """The agent's backup restores its original, and goes only if that then holds the same."""

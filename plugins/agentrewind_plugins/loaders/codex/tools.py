@@ -29,7 +29,10 @@ _REFUSAL = re.compile(
     r"|.{0,40} failed.{0,400}Rejected\(|.{0,200} rejected: blocked by policy)"
 )
 _FAILURE = re.compile(r"apply_patch verification failed|failed to |unsupported call|execution error|\w+ failed\b")
-_CAT = re.compile(r"cat +([\w./][\w./-]*)")
+_PRINT = re.compile(
+    r"""(?:cat|head -n? ?(?P<head>\d{1,9})|sed -n (["']?)1,(?P<sed>\d{1,9})p\2)"""
+    r""" +(["']?)(?P<path>[\w./][\w./-]*)\4"""
+)
 _CUT = re.compile(r"\d+ (?:tokens|chars|bytes) truncated|\[\.\.\. omitted|^Total output lines|\ufffd")
 
 
@@ -60,6 +63,13 @@ def _read_script(call: ToolCall, source: str) -> None:
         fields = {name: _literal(value) for name, value in _FIELD.findall(arguments)}
         if "cmd" in fields:
             add_command(call, fields["cmd"], fields.get("workdir", ""))
+
+
+def _patches_in(source: str) -> list[FileChange]:
+    """The patches that a script spells out, for a log with no record of what they did."""
+    literals = re.findall(_STRING, source, re.DOTALL) if "tools.apply_patch(" in source else []
+    patches = [_literal(each) for each in literals if not (each.startswith("`") and re.search(r"(?<!\\)\$\{", each))]
+    return [change for patch in patches for change in tool_call("apply_patch", patch).changes]
 
 
 def _literal(source: str) -> str:
@@ -95,13 +105,15 @@ def read_output(call: ToolCall, output: Any, time: float | None) -> str:
         is_unfinished = "running" in header or body.startswith("aborted")
         finish(call, body, "unknown" if is_unfinished else "ok", time)
     if call.name == CODE_MODE:  # A script that fails keeps what it did before.
-        call.changes = changes
+        call.changes = changes or (_patches_in(text(call.args)) if call.outcome == "ok" else [])
         if call.outcome == "refused" and (changes or reported != "unknown"):
             call.outcome = "error"
     elif reported != "unknown" and status is None:
         finish(call, body, reported, time)
-    elif status == 0 and (cat := _CAT.fullmatch(call.command or "")) and not _CUT.search(body):
-        call.changes = [] if obj(call.args).get("tty") else whole_read(within(call.cwd or "", cat[1]), body)
+    elif status == 0 and (printed := _PRINT.fullmatch(call.command or "")) and not _CUT.search(body):
+        limit = printed["head"] or printed["sed"]
+        is_whole = not obj(call.args).get("tty") and (not limit or body.count("\n") < int(limit))
+        call.changes = whole_read(within(call.cwd or "", printed["path"]), body) if is_whole else []
     running = _RUNNING.search(header)
     return running[1] if running else ""
 
