@@ -12,10 +12,10 @@ from agentrewind_cli.analysis.align import align, similarity
 from agentrewind_cli.analysis.context import message_count, prompt_ends
 from agentrewind_cli.analysis.listing import Overview, overview
 from agentrewind_cli.analysis.prompt_diff import calls_text, canonical, message_key, settings
+from agentrewind_cli.analysis.session_noise import SessionNoise
 from agentrewind_cli.analysis.summary import Summary
 from agentrewind_cli.analysis.timeline import Row, timeline
 from agentrewind_cli.engine import jsonpath
-from agentrewind_cli.engine.reading import codec_of
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.session.events import Checkpoint, Entropy, HttpCall, Message, ModelCall, Prompt, Record, ToolCall
 from agentrewind_cli.session.model import Session
@@ -112,14 +112,16 @@ class Outline:
         self._registry = registry
         self._sent: set[int] = set()
         self._texts: dict[str, str] = {}
+        self._noise = SessionNoise(session, registry)
         summary = Summary()
         for row in timeline(session, registry):
             summary.see(row)
+            self._noise.see(row.event)
             if isinstance(row.event, ToolCall):
                 self.tools.append(row.event.name)
                 if row.event.observed and self.steps:
                     fields = self.steps[-1].fields
-                    results = f"{fields.get('result', '')}\n{canonical(row.event.result)}"
+                    results = f"{fields.get('result', '')}\n{canonical(self._noise.hide(row.event.result))}"
                     fields["result"] = self._kept(results.removeprefix("\n"))
             if row.event.numbered:
                 fields = {name: self._kept(text) for name, text in (self._fields(row) | {"error": row.error}).items()}
@@ -132,7 +134,8 @@ class Outline:
         return self._texts.setdefault(text, text)
 
     def _history(self, row: Row) -> int:
-        keys = [hash(message_key(message)) for message in row.prompt.messages] if row.prompt else []
+        messages = row.prompt.messages if row.prompt else []
+        keys = [hash(tuple(self._noise.hide(list(message_key(message))))) for message in messages]
         fresh = tuple(key for key in keys if key not in self._sent)
         self._sent.update(fresh)
         return hash((message_count(row), fresh))
@@ -141,8 +144,9 @@ class Outline:
         event = row.event
         if isinstance(event, ModelCall) and row.reply:
             prompt = prompt_ends(row, self._registry)
-            asked = _asked(prompt, self._noise(event)) if prompt else {}
-            return {"name": row.model, **asked, "text": row.reply.text, "toolCalls": calls_text(row.reply.tool_calls)}
+            asked = _asked(prompt, self._noise.paths) if prompt else {}
+            fields = {**asked, "text": row.reply.text, "toolCalls": calls_text(row.reply.tool_calls)}
+            return {"name": row.model} | {name: self._noise.hide(text) for name, text in fields.items()}
         if isinstance(event, HttpCall):
             request, response = event.request, event.response
             return {
@@ -162,10 +166,6 @@ class Outline:
             return {"name": event.name, "result": canonical(event.state)}
         # What a draw gave differs on every run, and shows in the steps that used it.
         return {"name": f"{event.source} {event.key}".strip()} if isinstance(event, Entropy) else {"name": ""}
-
-    def _noise(self, call: ModelCall) -> jsonpath.Paths:
-        codec = codec_of(call, self._registry)
-        return frozenset(map(jsonpath.parse, codec.noise.paths if codec else ()))
 
 
 def _asked(prompt: Prompt, noise: jsonpath.Paths) -> dict[str, str]:

@@ -126,3 +126,14 @@ def test_long_sequences_with_many_changes_align():
     a = list(range(50_000))
     assert len(matches(a, [n if n % 2 else -1 for n in a])) == 25_000
     assert similarity("", "") == 1
+
+
+def test_the_noise_of_a_preset_is_no_difference(compare):
+    def pi_run(date, task):
+        system = {"role": "system", "content": f"Code.\nCurrent date: {date}\nCurrent working directory: /app"}
+        return [chat([system, user(task)], "Done.")]
+
+    assert compare(pi_run("2026-01-01", "Fix it."), pi_run("2026-02-02", "Fix it.")).identical
+    assert brief(compare(pi_run("2026-01-01", "Fix it."), pi_run("2026-02-02", "Test it."))) == [
+        ("changed", 0, 0, "input")
+    ]
