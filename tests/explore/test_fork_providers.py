@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from agentrewind.plugin import Prompt, PromptMessage, Reply, ToolRequest
+from agentrewind.plugin import Prompt, PromptMessage, Reply, ToolRequest, Usage
 from agentrewind_cli.engine.reading import read_reply
 from agentrewind_cli.engine.registry import installed
 from support.agents import events, record, stored_bytes
@@ -101,6 +101,16 @@ def test_a_provider_with_another_format_is_translated_both_ways(cli, upstream, p
         assert "authorization" not in request.headers
         assert installed().codec_for(request).name == provider
     assert cli("replay", "child").stdout == output
+
+
+def test_a_translated_stream_counts_its_tokens_though_the_program_did_not_ask_for_them(cli, upstream):
+    body = {"model": "m", "stream": True, "messages": [{"role": "user", "content": "Hi"}]}
+    record(cli, f"send(os.environ['OPENAI_BASE_URL'] + '/chat/completions', {body}).read()")
+    upstream.answer = lambda request: Reply(text="Hello", usage=Usage(input_tokens=7, output_tokens=3))
+
+    spent = fork(cli, "--provider", "anthropic", "--model", "n")["tokensSpent"]
+
+    assert (spent["inputTokens"], spent["outputTokens"]) == (7, 3)
 
 
 def test_an_error_of_a_translated_call_keeps_its_status(cli, upstream):

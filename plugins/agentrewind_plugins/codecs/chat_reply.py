@@ -94,7 +94,10 @@ def completion_frames(completion: Json, *, include_usage: bool) -> Iterator[byte
     deltas += ({"tool_calls": [{"index": n, **call}]} for n, call in enumerate(message.get("tool_calls", ())))
     for delta in (*deltas, {}):
         finish = None if delta else choice["finish_reason"]
-        yield data_frame({**head, "choices": [{"index": 0, "delta": delta, "logprobs": None, "finish_reason": finish}]})
+        chunk = {**head, "choices": [{"index": 0, "delta": delta, "logprobs": None, "finish_reason": finish}]}
+        # Tokens that were spent must be counted. A client that did not ask may fail on a chunk with no choices.
+        carries_usage = finish and not include_usage and completion["usage"]["total_tokens"]
+        yield data_frame(chunk | {"usage": completion["usage"]} if carries_usage else chunk)
     if include_usage:
         yield data_frame({**head, "choices": [], "usage": completion["usage"]})
     yield DONE_FRAME
