@@ -46,7 +46,7 @@ def command(
     No program runs, and each request keeps its recorded history. Exits with 1 if a live call fails.
     """
     comparing = Comparing(open_selected(selector, store, session_id, pick), CompareOptions(**choices), say)
-    if dry_run:
+    if dry_run or check_provider:
         if check_provider:
             comparing.check_provider()
         found = comparing.planned()

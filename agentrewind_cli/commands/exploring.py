@@ -36,7 +36,7 @@ tool_miss_option = click.option(
 )
 dry_run_options = running.stacked(
     click.option("--dry-run", is_flag=True, help="Show the plan. Nothing is run, sent or written."),
-    click.option("--check-provider", is_flag=True, help="With --dry-run: also check that a key and a host are set."),
+    click.option("--check-provider", is_flag=True, help="A dry run that also checks that a key and a host are set."),
 )
 no_run_option = click.option("--no-run", is_flag=True, help="Send the step's one call, and do not run the program.")
 

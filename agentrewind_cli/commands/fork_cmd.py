@@ -61,7 +61,7 @@ def command(
     forking, home = Forking(session, options, say), Store.find(store)
     path = home.path / (new_id() if child_id is None else check_id(child_id))
     forks.say_changes(forking)
-    if dry_run:
+    if dry_run or check_provider:
         if check_provider:
             forking.check_provider()
         plan = forking.report(checked=check_provider)

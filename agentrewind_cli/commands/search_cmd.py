@@ -74,8 +74,11 @@ class _Search(running.RunsProgram):
     def make_context(
         self, info_name: str | None, args: list[str], parent: click.Context | None = None, **extra: Any
     ) -> click.Context:
-        if args and args[0] in self.commands:
-            return self.commands[args[0]].make_context(f"{info_name} {args[0]}", args[1:], parent, **extra)
+        at = 0  # The options that all three share may come first.
+        while at < len(args) and args[at].partition("=")[0] in ("--store", "--json"):
+            at += 2 if args[at] == "--store" else 1
+        if at < len(args) and (word := args[at]) in self.commands:
+            return self.commands[word].make_context(f"{info_name} {word}", args[:at] + args[at + 1 :], parent, **extra)
         return super().make_context(info_name, args, parent, **extra)
 
 
@@ -159,7 +162,7 @@ def command(
     options = SearchOptions(actions=tried, fork=fork, goals=goals, tuning=tuning, course=course, pace=pace)
     searching = Searching(session, Store.find(store), options, say, executor=cluster_named(executor))
     forks.say_changes(searching.forking)
-    if dry_run:
+    if dry_run or check_provider:
         if check_provider:
             searching.trials.check()
         plan = searching.plan(checked=check_provider)

@@ -234,3 +234,18 @@ def test_recorded_text_stays_text_on_the_terminal(cli, upstream, conversation):
     result = cli("search", "run", "--step", 2, "--no-run", "--candidate", "\x1b[31m[red]::a", "--goal-contains", "x")
 
     assert "\x1b" not in result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("words", ["fork", "compare", "search --candidate a::A --goal-contains x"])
+def test_checking_the_provider_spends_nothing(cli, upstream, words):
+    record(cli, "ask('Hi')")
+
+    plan = json.loads(cli(*words.split(), "--check-provider", "--json").stdout)
+
+    assert plan["dryRun"] and len(upstream.requests) == 1
+
+
+def test_shared_options_may_come_before_report(cli):
+    failed = cli("search", "--store", "elsewhere", "--json", "report", status=2)
+
+    assert failed.stderr == cli("search", "report", "--store", "elsewhere", status=2).stderr
