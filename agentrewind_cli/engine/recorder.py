@@ -1,8 +1,8 @@
 """The one way into a session: redacts, feeds the vault, and only then writes."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -81,6 +81,12 @@ class Recorder:
                 self.meta.upstreams[route] = self.redactor.value(url)
                 self.meta.seal = seal(self.meta)
                 self._save_secrets(stale=True)
+
+    def keep_patterns(self, patterns: Sequence[str]) -> None:
+        """For the session's forks and updates. A vault that cannot be written is said once a secret needs it."""
+        if patterns and self._vault:
+            with self._writing(), suppress(VaultLocked):
+                self._vault.add_patterns(patterns)
 
     def keep_stdin(self, data: bytes) -> None:
         with self._writing():

@@ -104,6 +104,7 @@ def plan_record(store: Store, program: Program, options: RecordOptions, say: Say
         meta.entropy = capture_for(environ)
     store.prepare()
     recorder = _recorder(path, meta, program, rules, say, force=options.force)
+    recorder.keep_patterns(options.redact)
     return Plan(
         program=program,
         policy=Policy(),
@@ -122,7 +123,7 @@ def plan_replay(session: Session, store: Store, program: Program, options: Repla
     check_replayable(session)
     plan, source = plan_source(session, program, say, trust=options.trust)
     policy = {"strict": Strict, "warn": Warn, "passthrough": Passthrough}[options.drift]
-    rules = secret_rules(program.environ, plan.config)
+    rules = secret_rules(program.environ, plan.config, source.patterns)
     dotenv.learn_secrets(program.folder, rules)
     plan.policy = policy(source.matcher, rules)
     plan.speed, plan.allow_hosts = options.speed, [*plan.config.replay.allow_hosts, *options.allow_hosts]
@@ -167,6 +168,12 @@ def child_recorder(
         entropy=parent.meta.entropy,
     )
     recorder = _recorder(path, meta, plan.program, rules, plan.say, force=force)
+    recorder.keep_patterns(source.patterns)
+    if source.lacks_patterns(plan.config):
+        plan.say(
+            f"WARNING: the --redact patterns of {parent.id} are in its vault, which cannot be read here, so new "
+            "matches are stored in clear. Keep the patterns under [redaction] in agentrewind.toml."
+        )
     # A route that the child uses only in its prefix must still lead to the same host when the child is forked.
     for route in plan.routes.table.values() if plan.routes else ():
         if route.name in parent.meta.upstreams and route.upstream and not route.is_default:

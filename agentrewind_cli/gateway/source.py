@@ -28,7 +28,7 @@ class Source:
         self.session = session
         self.preset = preset
         self.events = list(session.events())
-        self.vault = _read_vault(session, say)
+        self.vault, self.patterns = _read_vault(session, say)
         noise = config.ignore.noise + noise_in(self.events, installed())
         self.matcher = Matcher(
             self.events, session.meta, installed(), noise=noise, vault=self.vault, folder=str(folder)
@@ -40,10 +40,16 @@ class Source:
 
     def secret_rules(self, environ: Mapping[str, str], config: Config) -> Rules:
         """Today's secrets, and the session's."""
-        rules = secret_rules(environ, config)
+        rules = secret_rules(environ, config, self.patterns)
         for secret in self.matcher.bindings.secrets():
             rules.learn(secret, "parent")
         return rules
+
+    def lacks_patterns(self, config: Config, given: Sequence[str] = ()) -> bool:
+        """Whether the recording was redacted by more patterns than are known today."""
+        known = len(config.redaction.patterns) + len(self.patterns) + len(given)
+        used = (rule.partition(":") for rule in self.session.meta.redaction.by_pattern)
+        return any(kind == "pattern" and number.isdecimal() and int(number) > known for kind, _, number in used)
 
     def blob(self, name: str | None) -> bytes | None:
         """With secrets and masked values put back."""
@@ -87,9 +93,11 @@ def secret_rules(environ: Mapping[str, str], config: Config, patterns: Sequence[
     return Rules.from_environment(environ, [*config.redaction.patterns, *patterns], enabled=config.redaction.enabled)
 
 
-def _read_vault(session: Session, say: Callable[[str], None]) -> dict[str, str]:
+def _read_vault(session: Session, say: Callable[[str], None]) -> tuple[dict[str, str], list[str]]:
+    """Its secrets, and the patterns that --redact gave."""
+    vault = Vault(session.path, session.meta.uid)
     try:
-        return Vault(session.path, session.meta.uid).read()
+        return vault.read(), vault.patterns()
     except VaultLocked as error:
         say(f"The vault of {session.id} cannot be opened: {error}. Its secrets replay as placeholders.")
-        return {}
+        return {}, []

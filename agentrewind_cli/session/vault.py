@@ -5,7 +5,8 @@ import contextlib
 import hashlib
 import hmac
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 VAULT_FILE = "vault.enc"
 KEY_VARIABLE = "AGENTREWIND_VAULT_KEY"
 _NONCE_SIZE = 12
+_PATTERN = "pattern:"
 
 
 class VaultLocked(Exception):
@@ -37,8 +39,19 @@ class Vault:
         with open(self._path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(base64.b64encode(nonce + sealed) + b"\n")
 
+    def add_patterns(self, patterns: Sequence[str]) -> None:
+        """They are kept here, since a pattern may itself be the secret."""
+        self.add({f"{_PATTERN}{number}": pattern for number, pattern in enumerate(patterns)})
+
     def read(self) -> dict[str, str]:
-        """Every entry; none if the session has no vault."""
+        """Every secret; none if the session has no vault."""
+        return {name: value for name, value in self._entries.items() if not name.startswith(_PATTERN)}
+
+    def patterns(self) -> list[str]:
+        return [value for name, value in self._entries.items() if name.startswith(_PATTERN)]
+
+    @cached_property
+    def _entries(self) -> dict[str, str]:
         if not self._path.is_file():
             return {}
         from cryptography.exceptions import InvalidTag
