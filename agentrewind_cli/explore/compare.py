@@ -1,5 +1,6 @@
 """Sends each recorded request again, as it was, and sets the new answer beside the recorded one."""
 
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
@@ -86,6 +87,7 @@ class Comparing:
     def __init__(self, session: Session, options: CompareOptions, say: Say) -> None:
         self._session = session
         self._options = options
+        self._stopped = threading.Event()
         self._plan, self._source = plan_source(session, Program(), say, trust=False)
         self._redacted = Censor(self._source.secret_rules(self._plan.program.environ, self._plan.config))
         rows = [row for row in timeline(session, installed()) if self._is_chosen(row)]
@@ -117,6 +119,7 @@ class Comparing:
                 calls.append(call)
                 on_call(call)
         finally:
+            self._stopped.set()
             threads.shutdown(wait=False, cancel_futures=True)
         return self._comparison(calls)
 
@@ -165,7 +168,7 @@ class Comparing:
         codec = live.codec_for(request)
         request = codec.override(request, Overrides(system=options.system, model=options.model))
         call = ModelCall(request=request)
-        live.send(call, codec, self._destination(request))
+        live.send(call, codec, self._destination(request), self._stopped)
         reply = codec.read_response(request, call.response) if call.response else Reply()
         error = reply.error or (call.error.message if call.error else "")
         old, new = self._recorded(row), self._answer(Row(call, options.model or row.model, reply, error=error))

@@ -2,9 +2,11 @@
 
 import asyncio
 import os
+import threading
 import time
 from collections.abc import Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -29,6 +31,7 @@ _T = TypeVar("_T")
 _ALIASES = {"openai-compatible": "compatible", "openai-chat": "openai", "openrouter-chat": "openrouter"}
 _FAMILIES = {"claude": "anthropic", "gemini": "gemini", "gemma": "gemini"}
 _CALL_LIMIT_S = 600
+_STOP_POLL_S = 0.2
 
 
 class LiveOptions(Struct, kw_only=True, frozen=True):
@@ -89,6 +92,7 @@ class Target:
         self.key_variable = next(filter(environ.get, variables), next(iter(variables), None))
         self.key = environ.get(self.key_variable or "", "").strip()
         self._options = options
+        self._own_url = None if runs else partial(self.route.url, request, environ)
 
     def check_address(self) -> None:
         if not self.route.upstream:
@@ -97,6 +101,8 @@ class Target:
     def check(self, *, needs_key: bool) -> None:
         """A host of the user's own may need no key, so only a provider's default one is held to `needs_key`."""
         self.check_address()
+        if self._own_url:
+            self._own_url()  # A provider may need more to form it, as Bedrock needs a region.
         if self.key or not self.key_variable:
             return
         if self._options.api_key_env:
@@ -158,17 +164,24 @@ def codec_for(request: Request) -> Codec:
     return codec
 
 
-def send(call: HttpCall, codec: Codec, destination: Destination) -> None:
-    """Waits for the whole response, and fills in the call."""
+def send(call: HttpCall, codec: Codec, destination: Destination, stopped: threading.Event | None = None) -> None:
+    """Waits for the whole response, and fills in the call. `stopped` ends the wait where Ctrl-C does not reach."""
 
     async def exchange() -> None:
         pool = Pool(os.environ)
+        answering = asyncio.ensure_future(destination.answer(call, codec, pool, os.environ))
         try:
             async with asyncio.timeout(_CALL_LIMIT_S):
-                await destination.answer(call, codec, pool, os.environ)
+                while not answering.done() and not (stopped and stopped.is_set()):
+                    await asyncio.wait([answering], timeout=_STOP_POLL_S)
+            if answering.done():
+                answering.result()
+            else:
+                call.end, call.error = "unreachable", Failure(message="interrupted")
         except TimeoutError:
             call.end, call.error = "unreachable", Failure(message=f"no answer in {_CALL_LIMIT_S} s")
         finally:
+            answering.cancel()
             pool.close()
             await asyncio.sleep(0)
 

@@ -1,8 +1,10 @@
 """Runs a plan with no terminal."""
 
 import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
-from agentrewind_cli.gateway.child import Streams
+from agentrewind_cli.gateway.child import Streams, stopping_children
 from agentrewind_cli.gateway.launch import ActiveRun
 from agentrewind_cli.gateway.outcome import Outcome
 from agentrewind_cli.gateway.plan import Plan
@@ -11,7 +13,15 @@ _TAIL_SIZE = 4000
 
 
 def run_quietly(plan: Plan, time_limit: float, stdin: bytes | None = None) -> tuple[Outcome, str]:
-    """Also gives the last whole lines of the program's stderr."""
+    """Also gives the last whole lines of the program's stderr. Ctrl-C kills the program, and is raised."""
+    if threading.current_thread() is not threading.main_thread():
+        return _run(plan, time_limit, stdin)
+    # In this thread the signal would only be passed on, and a program that ends well on it would look finished.
+    with ThreadPoolExecutor(1) as thread, stopping_children():
+        return thread.submit(_run, plan, time_limit, stdin).result()
+
+
+def _run(plan: Plan, time_limit: float, stdin: bytes | None) -> tuple[Outcome, str]:
     with tempfile.TemporaryFile() as log:
         streams = Streams(stdin=None, stdout=None, stderr=log.fileno(), given_stdin=stdin)
         outcome = ActiveRun(plan).run_program(streams, time_limit)

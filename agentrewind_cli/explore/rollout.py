@@ -97,6 +97,11 @@ def _run(job: Rollout, parent: Session, agent: Runner | None) -> Ran:
         program = replace(program_for(parent, job.options.command, trust=True), folder=job.folder)
     forking = Forking(parent, job.options, said.append, program)
     forked = forking.run(job.child, agent or quietly, job.extra)
+    if hosts := ", ".join(forked.outcome.bypassed):
+        said.append(
+            f"WARNING: calls to {hosts} went round the gateway, so they are not recorded, scored or counted. "
+            f"To capture them: record {forked.outcome.intercept_flags}"
+        )
     redacted = Censor(forking.secret_rules())
     stdout = redacted((forked.outcome.stdout or b"").decode(errors="replace"))
     return Ran(

@@ -98,7 +98,7 @@ class Trials:
         self._agent = agent
         self._executor = executor
         self.redacted = Censor(forking.secret_rules())
-        self._stopped = threading.Event()
+        self._stopped = scoring.stopped
         self._lock = threading.Lock()
         self._next_start = 0.0
         self._said: set[str] = set()

@@ -1,5 +1,6 @@
 """How a run ended."""
 
+import shlex
 from pathlib import Path
 from typing import Any, Literal
 
@@ -50,6 +51,11 @@ class Outcome(Struct, kw_only=True):
     @property
     def exit_code(self) -> int:
         return EXIT_DRIFT if self.drifts else EXIT_USAGE if self.failure else self.child_exit or 0
+
+    @property
+    def intercept_flags(self) -> str:
+        """What would capture the calls that went round the gateway."""
+        return shlex.join(word for host in self.bypassed for word in ("--intercept", host))
 
     def recording_document(self) -> dict[str, Any]:
         return {

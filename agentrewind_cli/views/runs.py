@@ -47,7 +47,7 @@ def say_recorded(outcome: Outcome, store: str | None = None) -> None:
 def say_bypassed(outcome: Outcome) -> None:
     if outcome.bypassed:
         reached = ", ".join(f"{host} ({count(number, 'connection')})" for host, number in outcome.bypassed.items())
-        flags = shlex.join(word for host in outcome.bypassed for word in ("--intercept", host))
+        flags = outcome.intercept_flags
         say(f"WARNING: calls to {reached} went round the gateway and are not recorded. To capture them: record {flags}")
 
 

@@ -3,12 +3,13 @@ import shutil
 
 import pytest
 
-from agentrewind.plugin import Reply, Scorer, ToolRequest, Usage, hookimpl
-from agentrewind_cli.engine.registry import Registry
+from agentrewind.plugin import Body, Reply, Request, Scorer, ToolRequest, Usage, hookimpl
+from agentrewind_cli.engine.registry import Registry, installed
 from agentrewind_cli.explore.fork.report import no_spend
 from agentrewind_cli.explore.scorers import goals, programs
 from agentrewind_cli.explore.scorers.evidence import Evidence
 from agentrewind_cli.explore.scorers.score import ScoringFailed
+from agentrewind_cli.explore.scorers.scoring import _plain_path
 from support.agents import record, stored_bytes
 from support.cli import validate
 from support.forks import CONVERSATION, echo, write_json
@@ -136,6 +137,26 @@ def test_the_judge_sees_no_secret_is_cached_and_is_counted_apart(cli, upstream, 
     assert judged[0].body.json()["tool_choice"] == {"type": "tool", "name": "verdict"}
     assert "Be brave." in judged[0].body.text and "turn 2" in judged[0].body.text
     assert cli.env["OPENAI_API_KEY"].encode() not in judged[0].body.data + stored_bytes(cli.store)
+
+
+@pytest.mark.parametrize(
+    ("recorded", "asked"),
+    [
+        ("/openai/v1/chat/completions", None),
+        (
+            "/openai/deployments/m/chat/completions?api-version=1",
+            "/openai/deployments/j/chat/completions?api-version=1",
+        ),
+        ("/proxy/v1/messages", None),
+        ("/v1/projects/p/models/m:streamGenerateContent?alt=sse", "/v1/projects/p/models/j:generateContent"),
+        ("/model/m/converse-stream", "/model/j/converse"),
+    ],
+)
+def test_the_judge_keeps_the_recorded_prefix_and_does_not_stream(recorded, asked):
+    body = Body.of_json({"model": "m", "messages": [], "contents": [], "max_tokens": 1, "stream": True})
+    request = Request(method="POST", route="host", path=recorded, body=body)
+
+    assert _plain_path(request, installed().codec_for(request), "j") == (asked or recorded)
 
 
 def test_a_judge_may_answer_in_text_but_not_out_of_range(upstream, search):

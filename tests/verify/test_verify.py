@@ -180,6 +180,7 @@ def test_update_records_only_the_drifted_again(cli, upstream, case):
 def test_a_failed_update_keeps_the_old_session(cli, upstream, case, obstacle):
     case("run", *["--redact", "kind"] * (obstacle == "--redact"))
     (cli.folder / "run.txt").write_text("Something new.")
+    (cli.store / "run" / "vault.enc").unlink(missing_ok=True)
     before = stored_bytes(cli.store)
     if "model" in obstacle:
         upstream.answer = lambda request: Answer(b"{}", 401)
@@ -187,6 +188,18 @@ def test_a_failed_update_keeps_the_old_session(cli, upstream, case, obstacle):
     found = verdicts(cli, "--update", env={"STATUS": 4 * ("4" in obstacle)}, status=1)
 
     assert obstacle in found["run"] and stored_bytes(cli.store) == before
+
+
+@pytest.mark.slow
+def test_an_update_keeps_the_patterns_and_a_failed_one_shows_its_own_error(cli, upstream):
+    source = "text = os.environ['TEXT']; ask(text); sys.exit(os.environ.get('FAULT') and f'No {text} here')"
+    record(cli, source, "--redact", r"ACME-\d+", env={"TEXT": "ACME-1001"})
+
+    (failed,) = cli.json("verify", "--update", env={"TEXT": "A ACME-2002", "FAULT": 1}, status=1)["sessions"]
+    cli("verify", "--update", env={"TEXT": "A ACME-2002"})
+
+    assert failed["output"] == "No A [redacted:1] here"
+    assert b"ACME" not in stored_bytes(cli.store) and "A [redacted:" in events(cli)[0].request.body.text
 
 
 def test_from_python_with_the_stored_command_or_a_function(cli, upstream, monkeypatch):
@@ -202,3 +215,12 @@ def test_from_python_with_the_stored_command_or_a_function(cli, upstream, monkey
     assert agentrewind.verify("in-process", lambda: ask("Bye")).sessions[0].reason.startswith("drift at step 0")
     assert "ZeroDivisionError" in agentrewind.verify(["in-process"], lambda: ask("Hi") and 1 / 0).sessions[0].output
     assert len(upstream.requests) == 2
+
+
+@pytest.mark.slow
+def test_a_time_out_is_not_updated(cli, upstream):
+    record(cli, "time.sleep(int(os.environ.get('NAP', 0))); ask('Hi')")
+
+    (result,) = cli.json("verify", "--update", "--timeout", 0.5, env={"NAP": 60}, status=1)["sessions"]
+
+    assert (result["reason"], result["drifts"]) == ("timed out after 0.5 s", [])

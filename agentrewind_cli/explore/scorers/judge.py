@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import field
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from agentrewind_cli.analysis.cost import Spend, spend_of
@@ -76,24 +76,31 @@ class Rubric(Record, kw_only=True, forbid_unknown_fields=True):
         return rubric
 
 
+class Grader(Struct, kw_only=True):
+    """The model that judges, and how it is reached."""
+
+    model: str
+    codec: Codec
+    path: str
+    destination: Destination
+    stopped: threading.Event
+
+
 class Judge:
     """`task` is what the agent was asked. Verdicts are kept in `cache`, by a hash of all that the judge is sent."""
 
-    def __init__(
-        self, rubric: Rubric, task: str, model: str, codec: Codec, to: Destination, rules: Rules, cache: Path
-    ) -> None:
+    def __init__(self, rubric: Rubric, task: str, grader: Grader, rules: Rules, cache: Path) -> None:
         self._rubric = rubric
         self._task = task
-        self._model = model
-        self._codec = codec
-        self._destination = to
+        self._grader = grader
         self._redacted = Censor(rules)
         self._cache = cache
         self._asking: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
     def __call__(self, run: Evidence) -> Score:
         prompt = self._prompt(run)
-        key = hashlib.sha256(jsonio.dumps([self._destination.route.upstream, msgspec.to_builtins(prompt)])).hexdigest()
+        host = self._grader.destination.route.upstream
+        key = hashlib.sha256(jsonio.dumps([host, msgspec.to_builtins(prompt)])).hexdigest()
         file = self._cache / f"{key}.json"
         with self._asking[key]:
             with contextlib.suppress(OSError, ValueError, ScoringFailed):
@@ -118,21 +125,22 @@ class Judge:
         schema = {"type": "object", "properties": properties, "required": list(properties)}
         system = _INSTRUCTIONS.format(tool=_TOOL, low=limits.min, high=limits.max, rubric=rubric)
         return Prompt(
-            model=self._model,
+            model=self._grader.model,
             messages=[
                 PromptMessage(role="system", content=system),
                 PromptMessage(role="user", content=jsonio.dumps(shown).decode()),
             ],
             tools=[ToolSpec(name=_TOOL, description="Report the grade.", parameters=schema)],
-            params=_MUST_CALL_TOOL.get(self._codec.name, {}),
+            params=_MUST_CALL_TOOL.get(self._grader.codec.name, {}),
         )
 
     def _ask(self, prompt: Prompt) -> tuple[Any, Spend]:
-        request = replace(self._codec.write_request(prompt), route=self._destination.route.name)
+        codec, destination = self._grader.codec, self._grader.destination
+        request = replace(codec.write_request(prompt), route=destination.route.name, path=self._grader.path)
         call = ModelCall(request=request)
-        live.send(call, self._codec, self._destination)
-        reply = self._codec.read_response(request, call.response) if call.response else Reply()
-        usage = spend_of(Row(call, self._model, reply))
+        live.send(call, codec, destination, self._grader.stopped)
+        reply = codec.read_response(request, call.response) if call.response else Reply()
+        usage = spend_of(Row(call, prompt.model, reply))
         if problem := reply.error or (call.error and call.error.message):
             raise ScoringFailed(f"The judge's call failed: {problem}", usage)
         answers = [*(asked.args for asked in reply.tool_calls), *json_in(reply.text)]

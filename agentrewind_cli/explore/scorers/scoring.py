@@ -1,5 +1,6 @@
 """The goals and scorers that the user named, as one score."""
 
+import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import fmean
@@ -7,17 +8,17 @@ from statistics import fmean
 from msgspec import Struct
 from msgspec.structs import replace
 
-from agentrewind_cli.engine.codec import Codec
+from agentrewind_cli.engine.codec import Codec, Overrides
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore import live
 from agentrewind_cli.explore.fork.forking import Forking
 from agentrewind_cli.explore.scorers import goals
 from agentrewind_cli.explore.scorers.evidence import Evidence
-from agentrewind_cli.explore.scorers.judge import Judge, Rubric
+from agentrewind_cli.explore.scorers.judge import Grader, Judge, Rubric
 from agentrewind_cli.explore.scorers.programs import ScoreFunction, scorer_for
 from agentrewind_cli.explore.scorers.score import Score
 from agentrewind_cli.gateway.source import live_routes
-from agentrewind_cli.session.events import Prompt
+from agentrewind_cli.session.events import Prompt, Request
 from agentrewind_cli.session.store import Store
 
 
@@ -38,6 +39,8 @@ class Scoring:
     """A run that misses a goal scores 0. Any other scores the mean of the scorer and the judge, or 1 without them."""
 
     def __init__(self, options: GoalOptions, forking: Forking, store: Store, time_limit: float) -> None:
+        self.stopped = threading.Event()
+        """Set to give up waiting for the judge."""
         self._pass_score = options.pass_score
         self._goals = [
             *map(goals.contains, options.goal_contains),
@@ -95,7 +98,22 @@ class Scoring:
             raise RewindError(f"Nothing says which model of {target.route.name} judges.", "Give --judge-model.")
         if target.changes_provider or type(codec).write_request is Codec.write_request:
             codec = live.codec_of_provider(target.route.provider)
-        return Judge(rubric, _task(prompt), model, codec, destination, forking.secret_rules(), cache)
+            path = codec.write_request(Prompt(model=model)).path
+        else:
+            path = _plain_path(request, codec, model)
+        grader = Grader(model=model, codec=codec, path=path, destination=destination, stopped=self.stopped)
+        return Judge(rubric, _task(prompt), grader, forking.secret_rules(), cache)
+
+
+def _plain_path(request: Request, codec: Codec, model: str) -> str:
+    """The recorded path, for this model and with no stream. Only it knows the host's prefix, deployment or version."""
+    path = codec.override(request, Overrides(model=model)).path
+    plain, streamed = (codec.write_request(Prompt(model=model, stream=stream)).path for stream in (False, True))
+    if plain == streamed or not codec.read_request(request).stream:
+        return path
+    shared = next((at for at, letter in enumerate(plain) if streamed[at : at + 1] != letter), len(plain))
+    start, found, _ = path.rpartition(streamed[shared:].partition("?")[0])
+    return start + plain[shared:] if found else plain
 
 
 def _task(prompt: Prompt) -> str:

@@ -55,12 +55,13 @@ def _examined(session: StoredSession, program: Program, check: Check, result: Re
     said: list[str] = []
     plan = plan_replay(session, Store(session.path.parent), program, check.replay, said.append)
     outcome, stderr = (check.agent(plan), "") if check.agent else run_quietly(plan, check.time_limit)
+    if outcome.timed_out:  # The calls that it never got to are no drift, and no cause for an update.
+        outcome.drifts = [drift for drift in outcome.drifts if drift.kind != "unused"]
     if not (reason := _fault(outcome, session, check)):
         return replace(result, child_exit=outcome.child_exit)
     lines = [stderr.rstrip(), *(f"agentrewind: {message}" for message in said)]
     if plan.source:
-        for secret in plan.source.matcher.bindings.secrets():
-            rules.learn(secret, "recorded")
+        rules = plan.source.secret_rules(program.environ, plan.config)
         if check.compares_stdout and outcome.stdout_matches is False:
             lines += _difference(plan.source.blob(session.meta.stdout) or b"", outcome.stdout or b"")
     output = Redactor(rules).text("\n".join(filter(None, lines)))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from agentrewind_cli.engine.redaction import Redactor
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.quiet import run_quietly
 from agentrewind_cli.explore.rerun import program_for
@@ -24,8 +25,9 @@ from agentrewind_cli.session.store import Store, replace_session
 
 def updated(session: StoredSession, drifted: Result, check: Check, redact: Sequence[str], say: Say) -> Result:
     draft = session.path.with_name(f".new-{os.urandom(8).hex()}")
+    output = drifted.output
     try:
-        outcome = _record_again(session, draft, check, redact, say)
+        outcome, output = _record_again(session, draft, check, redact, say)
         if not (obstacle := _fault(outcome, session, StoredSession(draft))):
             replace_session(session.path, draft)
             return replace(drifted, ok=True, reason="", updated=True, child_exit=outcome.child_exit, output="")
@@ -33,30 +35,38 @@ def updated(session: StoredSession, drifted: Result, check: Check, redact: Seque
         obstacle = str(error)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-    return replace(drifted, reason=f"{drifted.reason} Not updated: {obstacle}")
+    return replace(drifted, reason=f"{drifted.reason} Not updated: {obstacle}", output=output)
 
 
-def _record_again(session: StoredSession, draft: Path, check: Check, redact: Sequence[str], say: Say) -> Outcome:
+def _record_again(
+    session: StoredSession, draft: Path, check: Check, redact: Sequence[str], say: Say
+) -> tuple[Outcome, str]:
+    """Also gives the end of the program's stderr, redacted."""
     meta = session.meta
+    if meta.origin == "promoted":
+        raise RewindError("a promoted case is the winner of a search.", "Search and promote again, or delete it.")
     if address(session) != str(session.path) or meta.origin != "record":
         raise RewindError("only a recording in a store can be made again.")
     program = program_for(session, check.command, trust=check.replay.trust)
     replay, source = plan_source(session, program, say, trust=True)
-    config = replay.config
-    patterns = len(config.redaction.patterns) + len(redact)
-    if any(int(rule[8:]) > patterns for rule in meta.redaction.by_pattern if rule.startswith("pattern:")):
-        raise RewindError("it was recorded with --redact, whose patterns are not stored.", "Pass them again.")
+    if source.lacks_patterns(replay.config, redact):
+        raise RewindError("its --redact patterns are in its vault, which cannot be read here.", "Pass them again.")
     program.environ = environment.applied(program.environ, replay.restored)
-    options = RecordOptions(tags=meta.tags, env=list(meta.env), redact=redact, intercept=meta.intercept)
+    patterns = list(dict.fromkeys([*source.patterns, *redact]))
+    options = RecordOptions(tags=meta.tags, env=list(meta.env), redact=patterns, intercept=meta.intercept)
     options.entropy = meta.entropy is not None
-    routes = live_routes(source, program.environ, check.replay.upstreams, config)
+    routes = live_routes(source, program.environ, check.replay.upstreams, replay.config)
     plan = replace(plan_record(Store(draft.parent), program, options, say, path=draft), routes=routes)
-    return run_quietly(plan, check.time_limit, source.blob(meta.stdin))[0]
+    outcome, stderr = run_quietly(plan, check.time_limit, source.blob(meta.stdin))
+    assert plan.recorder
+    return outcome, Redactor(plan.recorder.redactor.rules).text(stderr.rstrip())
 
 
 def _fault(outcome: Outcome, old: StoredSession, new: StoredSession) -> str:
     if outcome.timed_out:
         return "the live run timed out."
+    if hosts := ", ".join(outcome.bypassed):
+        return f"calls to {hosts} went round the gateway. To capture them: record --force {outcome.intercept_flags}"
     if outcome.child_exit not in (0, old.meta.exit_status):
         return f"the live run exited with {outcome.child_exit}."
     if not outcome.counts:
