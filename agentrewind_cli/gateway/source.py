@@ -11,6 +11,7 @@ from agentrewind_cli.engine.presets import noise_in
 from agentrewind_cli.engine.redaction import Rules
 from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.errors import RewindError
+from agentrewind_cli.gateway import dotenv
 from agentrewind_cli.gateway.routes import Routes, is_own_origin
 from agentrewind_cli.session.events import HttpCall
 from agentrewind_cli.session.model import Session
@@ -27,6 +28,7 @@ class Source:
     ) -> None:
         self.session = session
         self.preset = preset
+        self._folder = folder
         self.events = list(session.events())
         self.vault, self.patterns = _read_vault(session, say)
         noise = config.ignore.noise + noise_in(self.events, installed())
@@ -41,6 +43,7 @@ class Source:
     def secret_rules(self, environ: Mapping[str, str], config: Config) -> Rules:
         """Today's secrets, and the session's."""
         rules = secret_rules(environ, config, self.patterns)
+        dotenv.learn_secrets(self._folder, rules)
         for secret in self.matcher.bindings.secrets():
             rules.learn(secret, "parent")
         return rules

@@ -19,3 +19,13 @@ def test_a_fork_without_the_vault_says_that_it_lacks_them(cli, upstream):
     (cli.store / "run" / "vault.enc").unlink()
 
     assert "new matches are stored in clear" in cli("fork", "run", "--no-run").stderr
+
+
+def test_a_secret_from_a_dotenv_file_stays_out_of_junit(cli, upstream):
+    record(cli, "ask('Hi'); os.path.exists('.env') and sys.exit(open('.env').read().partition('=')[2])")
+    (cli.folder / ".env").write_text("DB_PASSWORD=x9Qv72LmZp41Kd")
+
+    cli("verify", "--junit", "junit.xml", status=1)
+
+    report = (cli.folder / "junit.xml").read_text()
+    assert "[redacted:1]" in report and "x9Qv72LmZp41Kd" not in report
