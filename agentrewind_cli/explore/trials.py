@@ -193,7 +193,8 @@ class Trials:
         if last and last.error and isinstance(last.event, HttpCall) and last.event.provenance == "live":
             status = last.event.response.status if last.event.response else 0
             may_pass = status in _PASSING_STATUSES or not 400 <= status < 500
-            return f"the call at step {last.event.step} failed: {last.error}", may_pass
+            how = f" with {status}" * (status >= 400)
+            return f"the call at step {last.event.step} failed{how}: {last.error}", may_pass
         return report.error, False
 
     def _execute(self, trial: Trial) -> Ran:

@@ -12,6 +12,7 @@ import pytest
 
 import agentrewind
 from agentrewind.plugin import Reply, ToolRequest
+from agentrewind_cli.session.parcel import Parcel
 from support.agents import meta, record
 from support.client import ask, message
 from support.forks import CONVERSATION, Relay, echo
@@ -138,7 +139,7 @@ def test_rollouts_travel_to_another_process_as_bundles_and_without_keys(cli, ups
         result = agentrewind.search("run", step=1, candidates={"bold": "bold", "calm": "calm"}, **options)
 
     assert [(type(job.parent), os.environ["OPENAI_API_KEY"].encode() in pickle.dumps(job)) for job in sent] == [
-        (bytes, False)
+        (Parcel, False)
     ] * 4
     case = agentrewind.promote(result.search_id)
     assert meta(cli, case.id)["parent"]["id"] == result.nodes[0].session_id
