@@ -58,7 +58,7 @@ def read_annotations(session: Session) -> list[Annotation]:
             continue
         try:
             annotation = msgspec.convert(record, Annotation)
-        except msgspec.ValidationError:
+        except (msgspec.ValidationError, UnicodeError):
             unread["wrong fields"] += 1
         else:
             found[annotation.id] = annotation

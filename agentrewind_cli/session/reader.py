@@ -77,7 +77,7 @@ class StoredSession(Session):
         self.version = check_version(document, file)
         try:
             meta = msgspec.convert(upgrade(document, self.version), Meta)
-        except msgspec.ValidationError as error:
+        except (msgspec.ValidationError, UnicodeError) as error:  # The second, for a key that is not text.
             raise DamagedSession(file, None, str(error)) from None
         super().__init__(path.name, path, meta)
         self.events_hash = ""

@@ -92,7 +92,7 @@ def test_a_compressed_log_that_swells_is_refused_before_its_lines_are_read(cappe
 )
 @pytest.mark.slow
 def test_a_document_is_not_read_past_its_limit(capped, start):
-    filling = b" " * 1023 + b"\n"
+    filling = b"{}," + b" " * 1020 + b"\n"
     assert "one document over the limit of 256 MiB" in capped("inspect", swollen("a.zst", start, filling, 2000)).stderr
     assert "over the limit of 2 GiB" in capped("inspect", sparse("b", start + filling * 300, 3 << 30)).stderr
 

@@ -53,6 +53,12 @@ def test_a_number_out_of_range_is_damage(arw, field):
     assert "events.jsonl, line 1: Expected" in arw("stats", "run", status=2).stderr
 
 
+def test_a_key_that_is_not_text_is_damage(arw):
+    meta = write_session(arw.store / "run").path / "meta.json"
+    meta.write_text(json.dumps(json.loads(meta.read_text()) | {"\udcff": 1}))
+    assert "meta.json: " in arw("inspect", "run", status=2).stderr
+
+
 def test_sessions_without_usage_can_be_compared(arw):
     for name in "ab":
         write_session(arw.store / name, [chat([user("Hi")], name, usage=None)])

@@ -50,7 +50,7 @@ def parse_candidate(text: str) -> Candidate:
 def read_candidates(document: Any, where: str) -> list[Candidate]:
     try:
         return msgspec.convert(document, list[Candidate])
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         fix = "Give a list of objects with id, label, system, model, prior and metadata."
         raise RewindError(f"{where} is not a list of candidates: {error}.", fix) from None
 
