@@ -63,9 +63,10 @@ def test_outcomes(tmp_path):
         shell("b", "[Operation Cancelled] Reason: User denied execution.", status="cancelled"),
         shell("c", "Command was cancelled by user", status="cancelled"),
         shell("d", result=shell("a", "Exit Code: 3")["result"] + shell("d", "Output: fine")["result"]),
+        shell("e", status="cancelled", result=None),
     ]
     found = log_of(tmp_path, gemini("g", "gemini", toolCalls=calls)).calls
-    assert [call.outcome for call in found] == ["error", "refused", "unknown", "ok"]
+    assert [call.outcome for call in found] == ["error", "refused", "unknown", "ok", "refused"]
     assert (found[0].result, found[3].result) == ("Output: (empty)\nExit Code: 3", "Output: fine")
 
 

@@ -23,6 +23,12 @@ def test_usage_comes_from_the_message_alone(tmp_path):
     assert log.skipped == {"part of unknown type 'hologram'": 1}
 
 
+def test_an_export_is_known_by_its_shape(tmp_path):
+    export = {"info": {"id": "renamed"}, "messages": [{"info": ASSISTANT, "parts": [opencode_tool("bash", {})]}]}
+    log = Log(write(tmp_path / "a.json", export))
+    assert (log.meta.source, len(log.calls)) == ("opencode", 1)
+
+
 def test_a_completed_call_may_have_failed(tmp_path):
     refused = {"type": "tool", "tool": "bash", "state": {"status": "error", "error": "The user rejected permission"}}
     log = log_of(tmp_path, (ASSISTANT, [opencode_tool("bash", {}, exit=1), opencode_tool("invalid", {}), refused]))

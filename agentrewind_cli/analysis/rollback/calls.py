@@ -12,6 +12,7 @@ from agentrewind_cli.analysis.rollback.programs import PROGRAMS, change_effects,
 from agentrewind_cli.analysis.rollback.shell import commands_in
 from agentrewind_cli.analysis.rollback.words import HERE, Word, located
 from agentrewind_cli.session.events import ToolCall
+from agentrewind_cli.session.placeholders import OPENING
 
 _OFTEN_HARMLESS = {"mkdir", "sed", "gsed", "awk", "gawk", "sort", "install"}
 _RISKY_WORDS = frozenset({*PROGRAMS, "-delete", "inplace"} - _OFTEN_HARMLESS)
@@ -77,7 +78,7 @@ def _printed_file(call: ToolCall, folder: Word) -> list[Effect]:
     """Claude Code's shell tool shows what `cat FILE` printed with nothing around it."""
     if call.name != "Bash" or not isinstance(call.result, str) or not (cat := _CAT.fullmatch(call.command or "")):
         return []
-    if not call.result.strip() or _NOT_ONLY_OUTPUT.search(call.result):
+    if not call.result.strip() or OPENING in call.result or _NOT_ONLY_OUTPUT.search(call.result):
         return []
     text = call.result.removesuffix("\n") + "\n"
     return [Effect("read", "cat", located(Word(cat[2]), folder), before=text, trimmed=True)]

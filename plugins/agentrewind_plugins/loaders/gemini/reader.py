@@ -106,7 +106,8 @@ def _tool_call(record: Json, time: float | None, project: str) -> ToolCall:
     if agent := text(record.get("agentId")):
         call.extra["agentId"] = agent
     status, output, end = record.get("status"), _output(record), unix_ms(record.get("timestamp"))
-    if status in ("error", "cancelled") and _REFUSAL.search(output[:300]):
+    never_started = status == "cancelled" and not output and not record.get("resultDisplay")
+    if never_started or (status in ("error", "cancelled") and _REFUSAL.search(output[:300])):
         calls.finish(call, output, "refused", end)
     elif status == "success" and call.category == "bash" and (codes := _EXIT_CODE.findall(output[-500:])):
         calls.exited(call, output, int(codes[-1]), end)

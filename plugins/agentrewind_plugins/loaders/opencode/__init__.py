@@ -12,7 +12,7 @@ from agentrewind_plugins.loaders.opencode.reader import events
 from agentrewind_plugins.loaders.records import opening
 from agentrewind_plugins.loaders.sessions import About, descendants, described, entries, families, log_files
 from agentrewind_plugins.loaders.subagents import Subagent, rolled_in
-from agentrewind_plugins.loaders.values import Json, obj, text
+from agentrewind_plugins.loaders.values import Json, obj, objects, text
 
 
 class OpenCodeLoader(Loader):
@@ -43,6 +43,8 @@ class OpenCodeLoader(Loader):
 
 
 def _is_session(document: Json) -> bool:
+    if obj(document, "info") and any("info" in message for message in objects(document.get("messages"))):
+        return True
     info = obj(document, "info") or document
     return text(info.get("id")).startswith("ses_") and ("messages" in document or "time" in info)
 
