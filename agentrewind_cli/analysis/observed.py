@@ -1,6 +1,7 @@
 """Tool calls that only the model traffic shows: a reply asks, and a later request carries the result."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -18,6 +19,8 @@ from agentrewind_cli.session.events import (
 )
 
 _TELLING_RESULT = 24
+_FARTHEST_WRAPPED = 512
+"""How many other wrapped calls may come between a request for a tool and its own."""
 _NAMESPACE = re.compile(r".*(?:__|[./:])")
 
 
@@ -103,8 +106,9 @@ class Observer:
             return
         for is_same in _EVIDENCE if self._wrapped else ():
             for ask in (ask for ask in asks if not ask.wrapped):
-                for index, call in enumerate(self._wrapped):
-                    if call.began >= ask.asker.began and is_same(ask, call):
+                first = bisect_left(self._wrapped, ask.asker.began, key=lambda call: call.began)
+                for index, call in enumerate(self._wrapped[first : first + _FARTHEST_WRAPPED], first):
+                    if is_same(ask, call):
                         ask.wrapped = True
                         del self._wrapped[index]
                         break

@@ -101,7 +101,7 @@ def _raise_ctrl_c(number: int, frame: object) -> NoReturn:
 @contextlib.contextmanager
 def _borrowing_terminal(settings: Any) -> Iterator[None]:
     """A program with a full-screen interface has made it raw, and Node makes it non-blocking."""
-    if settings is None:
+    if sys.platform == "win32" or settings is None:
         yield
         return
     programs, was_blocking = _terminal_settings(), os.get_blocking(0)

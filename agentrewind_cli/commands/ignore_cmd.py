@@ -9,8 +9,7 @@ from agentrewind_cli.engine.config import CONFIG_FILE, add_ignore_rules, find_co
 from agentrewind_cli.engine.matching.shapes import Shapes
 from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.views.runs import count
-from agentrewind_cli.views.terminal import print_json, print_table, say
+from agentrewind_cli.views.terminal import count_of, print_json, print_table, say
 
 _NAMED = 5
 
@@ -45,9 +44,9 @@ def command(
     if added:
         rules = add_ignore_rules(file, list(noise.paths), list(noise.masks))
     if paths or masks or learn:
-        say(f"Added {count(added, 'rule')} to {file}." if added else "There is no new rule to add.")
+        say(f"Added {count_of(added, 'rule')} to {file}." if added else "There is no new rule to add.")
     if unexplained:
-        fields = count(len(unexplained), "field")
+        fields = count_of(len(unexplained), "field")
         say(f"Left alone, as it does not look like noise: {fields}, such as {', '.join(unexplained[:_NAMED])}.")
     if as_json:
         print_json({"file": str(file), "paths": rules.paths, "masks": rules.masks, "unexplained": unexplained})

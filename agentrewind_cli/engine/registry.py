@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import cache
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import pluggy
 from msgspec import Struct
@@ -20,7 +20,22 @@ KINDS = ("codec", "provider", "loader", "scorer", "preset", "command")
 
 hookimpl = pluggy.HookimplMarker(GROUP)
 _hookspec = pluggy.HookspecMarker(GROUP)
-_BASE_CLASSES: dict[str, type] = {"codec": Codec, "provider": Provider, "loader": Loader, "preset": Preset}
+
+
+@runtime_checkable
+class _Command(Protocol):
+    """As click has them."""
+
+    def make_context(self) -> Any: ...
+
+
+_BASE_CLASSES = {
+    "command": _Command,
+    "codec": Codec,
+    "provider": Provider,
+    "loader": Loader,
+    "preset": Preset,
+}
 
 
 class Hooks:
@@ -138,20 +153,12 @@ class Registry:
             name, distribution = self._distributions[hook.plugin_name]
             try:
                 for value in hook.function() or ():
-                    if not isinstance(value, _base_class(kind)):
+                    if not isinstance(value, _BASE_CLASSES.get(kind, object)):
                         raise TypeError(f"{value!r} is not an instance of {kind.title()}")
                     entries.append(Entry(value.name, kind, distribution, value=value))  # type: ignore[attr-defined]
             except (Exception, SystemExit) as error:
                 entries.append(_failure(name, kind, distribution, error))
         return sorted(entries, key=lambda entry: entry.distribution == OWN_DISTRIBUTION)
-
-
-def _base_class(kind: str) -> type:
-    if kind == "command":
-        from click import Command
-
-        return Command
-    return _BASE_CLASSES.get(kind, object)
 
 
 def _failure(name: str, kind: str, distribution: str, error: BaseException) -> Entry:

@@ -123,6 +123,8 @@ def write_all(descriptor: int, data: bytes) -> None:
 
 
 def _raw_terminal() -> tuple[int, int]:
+    if sys.platform == "win32":
+        return os.pipe()
     import tty
 
     ours, childs = os.openpty()

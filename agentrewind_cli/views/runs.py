@@ -5,7 +5,7 @@ import sys
 
 from agentrewind_cli.gateway.outcome import Outcome
 from agentrewind_cli.views.drift import drift_lines, drift_report, stderr_takes_colour
-from agentrewind_cli.views.terminal import say
+from agentrewind_cli.views.terminal import count_of, say
 
 _HOSTS_NAMED = 5
 _NOTHING_CAPTURED = """\
@@ -13,10 +13,6 @@ WARNING: no calls were captured, so {id} has nothing to replay.
   {cause}
   A base URL in the code, or in a settings file such as .claude/settings.json, beats the environment. Have the
   program read OPENAI_BASE_URL, ANTHROPIC_BASE_URL or their kin, or record it with --intercept HOST."""
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def say_recorded(outcome: Outcome, store: str | None = None) -> None:
@@ -35,9 +31,9 @@ def say_recorded(outcome: Outcome, store: str | None = None) -> None:
             cause = f"The program exited with {outcome.child_exit}, perhaps before its first call. Otherwise:"
         say(_NOTHING_CAPTURED.format(id=name, cause=cause))
     else:
-        facts = [count(number, _NOUNS.get(kind, kind)) for kind, number in outcome.counts.items()]
+        facts = [count_of(number, _NOUNS.get(kind, kind)) for kind, number in outcome.counts.items()]
         if secrets := outcome.meta.redaction.total:
-            facts.append(f"{count(secrets, 'secret')} redacted")
+            facts.append(f"{count_of(secrets, 'secret')} redacted")
         command = ["agentrewind", "replay", name, *(["--store", store] if store else [])]
         how = shlex.join(command) + ("" if outcome.meta.command else " -- CMD")
         say(f"Recorded {name}: {', '.join(facts)}. Replay it with: {how}")
@@ -46,7 +42,7 @@ def say_recorded(outcome: Outcome, store: str | None = None) -> None:
 
 def say_bypassed(outcome: Outcome) -> None:
     if outcome.bypassed:
-        reached = ", ".join(f"{host} ({count(number, 'connection')})" for host, number in outcome.bypassed.items())
+        reached = ", ".join(f"{host} ({count_of(number, 'connection')})" for host, number in outcome.bypassed.items())
         flags = outcome.intercept_flags
         say(f"WARNING: calls to {reached} went round the gateway and are not recorded. To capture them: record {flags}")
 
@@ -60,17 +56,17 @@ def say_replayed(outcome: Outcome, selector: str, *, in_full: bool = False) -> N
         say(f"The guard refused connections to {attempts}. --allow-host HOST permits one.")
     if outcome.drifts:
         unfinished = "" if meta.finished else " That recording was cut off before its end."
-        say(f"The replay of {name} drifted after {count(outcome.served, 'step')}.{unfinished}")
+        say(f"The replay of {name} drifted after {count_of(outcome.served, 'step')}.{unfinished}")
         _print(drift_report(outcome.drifts, selector, in_full=in_full, colour=colour))
     elif outcome.first_miss and outcome.written:
         _print(drift_lines(outcome.first_miss, colour=colour))
-        live = count(outcome.live_calls, "live call")
+        live = count_of(outcome.live_calls, "live call")
         say(f"Went live at step {outcome.forked_at}: {live}, saved as the fork {outcome.written.name}.")
         say_bypassed(outcome)
     elif outcome.stopped:
-        say(f"Stopped the replay of {name} after {count(outcome.served, 'step')}, with no drift so far.")
+        say(f"Stopped the replay of {name} after {count_of(outcome.served, 'step')}, with no drift so far.")
     elif not outcome.failure:
-        say(f"Replayed {name}: {count(outcome.served, 'step')}, no drift, 0 live calls.{_remarks(outcome)}")
+        say(f"Replayed {name}: {count_of(outcome.served, 'step')}, no drift, 0 live calls.{_remarks(outcome)}")
 
 
 _NOUNS = {"model_call": "model call", "tool_call": "tool call", "http": "other request", "entropy": "draw"}
