@@ -118,13 +118,15 @@ def _tell_apart(fixtures: list[_Fixture]) -> None:
 def _narrowest_first(fixtures: list[_Fixture]) -> list[_Fixture]:
     """In the run's order, except that a fixture goes before any whose wider rule would take its request."""
     ordered: list[_Fixture] = []
-    rivals: dict[str, list[_Fixture]] = {}
+    rivals: dict[str, list[tuple[str, _Fixture]]] = {}
     for fixture in fixtures:
         same_turn = rivals.setdefault(repr(fixture.match.get("turnIndex")), [])
-        wider = [ordered.index(rival) for rival in same_turn if _is_wider(rival.match, fixture.match)]
+        user = as_text(fixture.match.get("userMessage"))
+        near = [rival for text, rival in same_turn if text in user and rival.match != fixture.match]
+        wider = [ordered.index(rival) for rival in near if _is_wider(rival.match, fixture.match)]
         ordered.insert(min(wider, default=len(ordered)), fixture)
         if "turnIndex" in fixture.match:
-            same_turn.append(fixture)
+            same_turn.append((user, fixture))
     return ordered
 
 
