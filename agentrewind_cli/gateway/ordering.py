@@ -10,8 +10,9 @@ from agentrewind_cli.engine.matching.matcher import is_askable
 from agentrewind_cli.session.events import Event
 
 PATIENCE_S = 2
-_LONGEST_GAP_S = 0.025
-"""Enough for a client to handle one answer before it sees the next."""
+_FIRST_GAP_S = 0.15
+_LATER_GAP_S = 0.025
+"""Enough for a client to handle one answer before it sees the next. The first places matter most, and get longer."""
 
 
 class FinishOrder:
@@ -52,7 +53,8 @@ class FinishOrder:
         for rival in reversed(rivals):
             await self._wait_for(rival, event)
         if rivals and not self._is_abandoned:
-            gap = min(_LONGEST_GAP_S, (_end_ms(event) - _end_ms(rivals[-1])) / 1000)
+            longest = max(_LATER_GAP_S, _FIRST_GAP_S / len(rivals))
+            gap = min(longest, (_end_ms(event) - _end_ms(rivals[-1])) / 1000)
             await asyncio.sleep(self._finished_at[rivals[-1].began] + gap - time.monotonic())
 
     async def _wait_for(self, rival: Event, event: Event) -> None:
