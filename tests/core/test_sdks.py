@@ -7,6 +7,8 @@ import pytest
 from support.agents import agent, events
 from support.installs import node_packages
 
+pytestmark = pytest.mark.slow
+
 PYTHON = {
     "openai": """
         from openai import OpenAI
@@ -62,7 +64,6 @@ def test_python_sdk_in_a_grandchild(cli, upstream, sdk):
     assert output.splitlines() == [f"answer {n + 1}" for n in range(PYTHON[sdk].count("print("))]
 
 
-@pytest.mark.slow
 def test_node_sdk(cli, upstream):
     (cli.folder / "node_modules").symlink_to(node_packages("openai@6"))
     (cli.folder / "agent.mjs").write_text(NODE)

@@ -14,6 +14,8 @@ import pytest
 from support.agents import agent, events, meta, record, stored_bytes
 from support.cli import EXECUTABLE
 
+pytestmark = pytest.mark.slow
+
 TALKER = """
     messages = []
     for turn in range(int(os.environ.get("TURNS", 100_000))):
@@ -30,7 +32,7 @@ def kill_after(process, lines, dice):
     return [line for line in seen + process.stdout.readlines() if line.endswith("\n")]
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))])
+@pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("command", ["record", "fork"])
 def test_kill_9_loses_no_step_that_the_program_saw(cli, upstream, command, seed):
     dice, words = random.Random(seed), ["record"]

@@ -20,6 +20,8 @@ from support.agents import stored_bytes
 from support.client import send
 from support.upstream import Answer, stream
 
+pytestmark = pytest.mark.slow
+
 seeded = settings(
     max_examples=int(os.environ.get("AGENTREWIND_TEST_EXAMPLES", 60)),
     derandomize=True,

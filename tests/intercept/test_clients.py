@@ -11,6 +11,8 @@ from support.agents import events, meta, replay_report, stored_bytes
 from support.installs import python_with
 from support.upstream import Answer
 
+pytestmark = pytest.mark.slow
+
 KEY = "sk-or-v1-0123456789abcdef0123456789abcdef"
 BODY = '{"model": "m", "messages": [{"role": "user", "content": "Hi"}]}'
 URL = "https://openrouter.ai/api/v1/chat/completions"
@@ -91,7 +93,6 @@ def test_a_hard_coded_url_records_and_replays_with_the_server_stopped(cli, netwo
     round_trip(cli, network, command_for(name))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("uses_proxy", [True, False])
 def test_aiohttp(cli, network, uses_proxy):
     source = f"""{DIRECT}
