@@ -1,6 +1,5 @@
 """Pairs the items of two sequences by content, so that one insertion shows as one."""
 
-import re
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -8,11 +7,12 @@ from difflib import SequenceMatcher
 from typing import TypeVar
 
 from agentrewind_cli.engine.differences import token_edits
+from agentrewind_cli.patterns import lazy_pattern
 
 T = TypeVar("T")
 _Match = tuple[int, int]
 _SMALL = 40_000
-_WHOLE_VALUE = re.compile(r"\w+(?:[-:.]\w+){0,6}|\s+|[^\w\s]")
+_WHOLE_VALUE = lazy_pattern(r"\w+(?:[-:.]\w+){0,6}|\s+|[^\w\s]")
 
 
 def align(a: Sequence[T], b: Sequence[T], *keys: Callable[[T], Hashable]) -> Iterator[tuple[T | None, T | None]]:

@@ -5,7 +5,6 @@ have changed. Dollars are left out, so that the prices are always those of the i
 """
 
 import contextlib
-import os
 from functools import cache
 from pathlib import Path
 
@@ -20,9 +19,6 @@ from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.session.events import ModelCall, Record
 from agentrewind_cli.session.files import replace_file
 from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE, StoredSession
-
-_LARGEST_SESSION = 256 << 10
-"""Bytes. Reading more than this again would show in the time that recording takes."""
 
 
 class KeptSummary(Record, kw_only=True, gc=False):
@@ -43,10 +39,9 @@ def keep_summary(folder: Path) -> None:
     """For a session that has just been finished. It is whole without one, so a failure is no error."""
     with contextlib.suppress(Exception):
         size = (folder / EVENTS_FILE).stat().st_size
-        if size + sum(blob.stat().st_size for blob in os.scandir(folder / "blobs")) <= _LARGEST_SESSION:
-            line = msgspec.json.encode(_read(StoredSession(folder), size))
-            fields = (folder / META_FILE).read_bytes().removesuffix(b"\n}\n")
-            replace_file(folder / META_FILE, b'%b,\n  "summary": %b\n}\n' % (fields, line))
+        line = msgspec.json.encode(_read(StoredSession(folder), size))
+        fields = (folder / META_FILE).read_bytes().removesuffix(b"\n}\n")
+        replace_file(folder / META_FILE, b'%b,\n  "summary": %b\n}\n' % (fields, line))
 
 
 def _read(session: StoredSession, size: int) -> KeptSummary:

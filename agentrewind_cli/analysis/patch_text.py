@@ -2,10 +2,11 @@
 
 import re
 
+from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session.events import FileChange
 
-_SECTION = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.+)\n?", re.MULTILINE)
-_NUMBERS = re.compile(r"^@@ -\d.*")
+_SECTION = lazy_pattern(r"^\*\*\* (Add|Update|Delete) File: (.+)\n?", re.MULTILINE)
+_NUMBERS = lazy_pattern(r"^@@ -\d.*")
 """The tool ignores line numbers, so those that a model wrote are often wrong."""
 _MOVE = "*** Move to: "
 

@@ -1,12 +1,12 @@
 """What a tool call does, judged by well-known tool names and argument shapes."""
 
-import re
 import shlex
 from typing import Any
 
 from msgspec.structs import replace
 
 from agentrewind_cli.analysis.patch_text import patch_changes
+from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import Category, FileChange, ToolCall
 
@@ -26,7 +26,7 @@ _CATEGORIES = {name: category for category, names in _NAMES.items() for name in 
 _EDITORS = frozenset({"str_replace_editor", "str_replace_based_edit_tool", "text_editor", "file_editor"})
 _EDITOR_COMMANDS: dict[str, Category] = {"view": "read", "create": "write"}
 _PATH = ("file_path", "path", "filePath", "filepath", "target_file", "notebook_path", "filename", "file")
-_NUMBERED_LINE = re.compile(r"\s*1(\t|→|: |\|)")
+_NUMBERED_LINE = lazy_pattern(r"\s*1(\t|→|: |\|)")
 
 
 def classified(call: ToolCall) -> ToolCall:

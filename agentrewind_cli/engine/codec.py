@@ -6,10 +6,11 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session.body import Body, Frame
 from agentrewind_cli.session.events import Prompt, Reply, Request, Response
 
-_AFTER_BLANK_LINE = re.compile(r".*?(?:\r\n\r\n|\n\n|\r\r)|.+", re.DOTALL)
+_AFTER_BLANK_LINE = lazy_pattern(r".*?(?:\r\n\r\n|\n\n|\r\r)|.+", re.DOTALL)
 
 
 class Noise(Struct, frozen=True, kw_only=True):

@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeVar
 from agentrewind_cli.engine import jsonpath
 from agentrewind_cli.engine.matching.masks import MARKER, NAMED_MASKS
 from agentrewind_cli.engine.matching.shapes import WHOLE_BODY, Part, Shape
+from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import Record
 
@@ -17,7 +18,7 @@ T = TypeVar("T")
 Same = Callable[[Any, Any], bool]
 Measure = Callable[[Shape, Shape], tuple[bool, int]]
 
-_WORD = re.compile(r"\w+|\s+|[^\w\s]")
+_WORD = lazy_pattern(r"\w+|\s+|[^\w\s]")
 _LONGEST_ALIGNED = 4000
 _ABSENT: Any = object()
 

@@ -4,10 +4,11 @@ import re
 from typing import Any
 
 from agentrewind_cli.errors import RewindError
+from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
 
 _JSON_STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
-_STEP = re.compile(rf"(\.\.(?=\[)|\.\.?)?(?:([^.\[\]\s]+)|\[(?:(\d{{1,18}}|\*)|'([^']*)'|({_JSON_STRING}))\])")
+_STEP = lazy_pattern(rf"(\.\.(?=\[)|\.\.?)?(?:([^.\[\]\s]+)|\[(?:(\d{{1,18}}|\*)|'([^']*)'|({_JSON_STRING}))\])")
 
 Step = tuple[bool, str | int | None]
 """Whether it may skip levels, and the key or index; None is any."""

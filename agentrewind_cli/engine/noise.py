@@ -7,15 +7,16 @@ from itertools import combinations
 from agentrewind_cli.engine.codec import Noise
 from agentrewind_cli.engine.differences import Difference, token_edits
 from agentrewind_cli.engine.matching.masks import NAMED_MASKS, Masks
+from agentrewind_cli.patterns import lazy_pattern
 
 _ID_ALPHABETS = (r"[0-9a-f]", r"[0-9A-F]", r"[a-z0-9]", r"[A-Z0-9]", r"[A-Za-z0-9]")
 _SHORTEST_ID = 4
 _SHORTEST_NUMERIC_ID = 8
-_CONTEXT = re.compile(r"(?:[A-Za-z]{1,20}[^A-Za-z0-9]{0,6}|[^A-Za-z0-9]{1,6})\Z")
-_ID_FIELD = re.compile(
+_CONTEXT = lazy_pattern(r"(?:[A-Za-z]{1,20}[^A-Za-z0-9]{0,6}|[^A-Za-z0-9]{1,6})\Z")
+_ID_FIELD = lazy_pattern(
     r"(?i)(?:[._-](?:id|key)|(?-i:Id)|\.user|seed|nonce|trace\w*|timestamp|identifier|_at|_ms)(?:\[\d+\])?$|\.metadata\."
 )
-_NAME_FIELD = re.compile(r"(?:^|\.)(?:model|endpoint|method|tool|name|role|type|checkpoint|draw)$")
+_NAME_FIELD = lazy_pattern(r"(?:^|\.)(?:model|endpoint|method|tool|name|role|type|checkpoint|draw)$")
 
 
 class Proposal:

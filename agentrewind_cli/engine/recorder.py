@@ -108,6 +108,11 @@ class Recorder:
                 self._writer.finish()
         self._writer.close()
 
+    @property
+    def size(self) -> int:
+        """Of its files, in bytes."""
+        return sum(file.stat().st_size for file in self.path.rglob("*") if file.is_file())
+
     def discard(self) -> None:
         self._writer.discard()
 

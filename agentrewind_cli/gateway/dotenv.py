@@ -8,9 +8,10 @@ from pathlib import Path
 from agentrewind_cli.engine.redaction import Rules
 from agentrewind_cli.engine.redaction.shapes import is_distinctive
 from agentrewind_cli.gateway.routes import Route
+from agentrewind_cli.patterns import lazy_pattern
 
 _FILES = (".env", ".env.local")
-_SETTING = re.compile(r"""^[ \t]*(?:export )?(\w+)[ \t]*=[ \t]*(?:"([^"]*)"|'([^']*)'|([^\s#]\S*))""", re.MULTILINE)
+_SETTING = lazy_pattern(r"""^[ \t]*(?:export )?(\w+)[ \t]*=[ \t]*(?:"([^"]*)"|'([^']*)'|([^\s#]\S*))""", re.MULTILINE)
 
 
 def learn_secrets(folder: Path, rules: Rules) -> None:

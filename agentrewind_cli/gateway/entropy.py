@@ -10,7 +10,6 @@ A draw must cost microseconds, and Node cannot wait for a socket, so they meet i
 
 import marshal
 import os
-import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import groupby
@@ -20,14 +19,15 @@ from typing import Any
 import msgspec
 
 from agentrewind_cli.gateway.environment import Variables, with_node_shim, with_python_shims
+from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import Entropy, Event
 from agentrewind_cli.session.meta import Capture
 
 FOLDER_VARIABLE = "AGENTREWIND_ENTROPY"
 
-_ZONE = re.compile(r"[A-Za-z<][\w+\-<>,:/.]*")
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_ZONE = lazy_pattern(r"[A-Za-z<][\w+\-<>,:/.]*")
+_UUID = lazy_pattern(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _LARGEST_HASH_SEED = 2**32 - 1
 
 _Index = dict[str, tuple[int, list[Any], dict[str, list[int]]]]

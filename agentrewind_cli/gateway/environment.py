@@ -10,6 +10,7 @@ from agentrewind_cli.engine.provider import Provider
 from agentrewind_cli.engine.redaction.shapes import is_secret_variable
 from agentrewind_cli.gateway.boundary.discovery import URL_VARIABLE
 from agentrewind_cli.gateway.routes import Routes
+from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session.meta import Meta
 from agentrewind_cli.session.placeholders import PLACEHOLDER, restore_value
 from agentrewind_cli.session.vault import KEY_VARIABLE
@@ -24,8 +25,8 @@ TELEMETRY_OPT_OUTS: Variables = {
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
 }
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
-_VARIABLE_NAME = re.compile(r"[^=\0]+")
-_STEERS_A_PROGRAM = re.compile(
+_VARIABLE_NAME = lazy_pattern(r"[^=\0]+")
+_STEERS_A_PROGRAM = lazy_pattern(
     r"^(LD_|DYLD_|PYTHON|NODE_|NPM_|PERL|RUBY|JAVA_|_JAVA|JDK_|DOTNET_|BASH|GIT_|SSH_|XDG_|PIP_|UV_|AGENTREWIND_)"
     r"|^(ENV|IFS|PS4|SHELL|SHELLOPTS|ZDOTDIR|EDITOR|VISUAL|PAGER|BROWSER|PROMPT_COMMAND|TMPDIR)$|SSL|CERT|CA_BUNDLE"
     r"|(PATH|HOME|PROXY|URL|URI|BASE|HOST|ENDPOINT|OPTIONS|OPTS|FILE|DIR|CONFIG|COMMAND)$",

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from agentrewind_cli.gateway.server import Gateway
 
 LOOPBACK = "127.0.0.1"
+_LARGEST_SUMMED_UP = 256 << 10
+"""Bytes. Reading more than this again would show in the time that recording takes."""
 
 
 class ActiveRun:
@@ -137,7 +139,7 @@ class ActiveRun:
             if recorder.meta.parent and policy.forked_at is not None:
                 recorder.meta.parent.step = policy.forked_at
             recorder.finish(child_exit)
-            if not recorder.failure:
+            if not recorder.failure and recorder.size <= _LARGEST_SUMMED_UP:
                 from agentrewind_cli.analysis.kept_summary import keep_summary
 
                 keep_summary(recorder.path)

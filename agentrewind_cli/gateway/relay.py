@@ -146,18 +146,15 @@ class _Transfer:
     async def _follow_body(self, answer: Answer, decoder: Decoder) -> None:
         while True:
             is_new = self._take(answer, decoder)
-            if answer.is_over:
-                return
             if is_new and self._length is None and self._ends_in_final_frame():
                 self._is_final = True
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(_END_WAIT_S):
-                        while not answer.is_over:
-                            await answer.wait()
+                self._responder.flush(holding=1)  # The program reads these while the call is written.
+                await _end_of(answer)
                 self._take(answer, decoder)
-                if answer.is_over:
-                    return
-                self.record("complete")
+                if not answer.is_over:
+                    self.record("complete")
+            if answer.is_over:
+                return
             self._responder.flush()
             await answer.wait()
 
@@ -176,3 +173,12 @@ class _Transfer:
             return self._codec is not None and self._codec.is_final(bytes(self._data[-_TAIL_SIZE:]))
         except Exception:  # A codec's fault must not change the run.
             return False
+
+
+async def _end_of(answer: Answer) -> None:
+    if answer.is_over:
+        return
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_END_WAIT_S):
+            while not answer.is_over:
+                await answer.wait()

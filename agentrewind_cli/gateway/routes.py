@@ -1,6 +1,5 @@
 """Where each route leads. A session never chooses where a key goes."""
 
-import re
 from collections.abc import Iterable, Mapping
 from urllib.parse import urlsplit
 
@@ -12,11 +11,12 @@ from agentrewind_cli.engine.provider import Provider
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.gateway.proxy.hosts import Origin
+from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session.events import Request
 
-_NAME = re.compile(r"(?!v\d+$)([A-Za-z][A-Za-z0-9_.-]*|[a-z0-9_-]+\.[a-z0-9_.-]+|\[[0-9a-f:.]+\])(:\d+)?")
+_NAME = lazy_pattern(r"(?!v\d+$)([A-Za-z][A-Za-z0-9_.-]*|[a-z0-9_-]+\.[a-z0-9_.-]+|\[[0-9a-f:.]+\])(:\d+)?")
 """A word or a host. `v1` and its like are kept for the gateway's own protocol."""
-_BASE_PATH = re.compile(r"(/[a-z]+)?/v1(?=/)")
+_BASE_PATH = lazy_pattern(r"(/[a-z]+)?/v1(?=/)")
 
 
 class Route(Struct):

@@ -3,7 +3,6 @@
 import asyncio
 import hmac
 import os
-import re
 import socket
 import threading
 from functools import partial
@@ -17,14 +16,15 @@ from agentrewind_cli.gateway.http.server import Handler, Incoming, Responder, Se
 from agentrewind_cli.gateway.place import INSIDE, Place
 from agentrewind_cli.gateway.proxy.hosts import Origin
 from agentrewind_cli.gateway.run import Run
+from agentrewind_cli.patterns import lazy_pattern
 
 if TYPE_CHECKING:
     from agentrewind_cli.gateway.proxy.authority import Authority
     from agentrewind_cli.gateway.proxy.front import Proxy
 
-_TARGET = re.compile(rf"/(?P<token>[^/?{INSIDE}]*)(?:{INSIDE}(?P<inside>\d{{1,18}}))?/?(?P<route>[^/?]*)(?P<path>.*)")
-_PROTOCOL = re.compile(r"v\d+")
-_ORIGIN = re.compile(r"^https?://[^/]*")
+_TARGET = lazy_pattern(rf"/(?P<token>[^/?{INSIDE}]*)(?:{INSIDE}(?P<inside>\d{{1,18}}))?/?(?P<route>[^/?]*)(?P<path>.*)")
+_PROTOCOL = lazy_pattern(r"v\d+")
+_ORIGIN = lazy_pattern(r"^https?://[^/]*")
 
 
 class Gateway:

@@ -2,16 +2,16 @@
 
 import hashlib
 import os
-import re
 from pathlib import Path
 
 from agentrewind_cli.errors import DamagedSession
+from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.decoding import as_utf8
 from agentrewind_cli.session.files import replace_file
 from agentrewind_cli.session.limits import MAX_STORED_BODY_SIZE, TooLarge, over
 
-BLOB_NAME = re.compile(r"[0-9a-f]{64}\.(json|bin)")
+BLOB_NAME = lazy_pattern(r"[0-9a-f]{64}\.(json|bin)")
 
 
 def write_blob(session: Path, data: bytes) -> str:

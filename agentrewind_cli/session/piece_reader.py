@@ -1,18 +1,18 @@
 """Turns stored pieces back into bodies, lazily."""
 
-import re
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.blobs import blob_size, read_blob
 from agentrewind_cli.session.body import Body, Frame
 from agentrewind_cli.session.limits import MAX_STORED_BODY_SIZE, over
 from agentrewind_cli.session.split import Member, Split
 
-_KEY_AT_END = re.compile(r'[{,]\s*("(?:[^"\\]|\\.)*")\s*:\s*(?:\[\s*)?$')
+_KEY_AT_END = lazy_pattern(r'[{,]\s*("(?:[^"\\]|\\.)*")\s*:\s*(?:\[\s*)?$')
 _CACHED_SIZE = 64 << 10
 _CACHED_LISTS = 16
 

@@ -1,11 +1,11 @@
 """Turns bodies into pieces, storing each message once. docs/session-format.md describes the result."""
 
-import re
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session.blobs import write_blob
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.split import Member
@@ -14,7 +14,7 @@ MEMORY_BUDGET = 128 << 20
 _BLOB_SIZE = 64 << 10
 _SHARED_STRING = 256
 _INLINE_ITEM = 16
-_STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
+_STRING = lazy_pattern(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
 
 
 class _Prefix:

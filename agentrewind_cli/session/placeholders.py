@@ -4,11 +4,12 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
 
 OPENING = "[redacted:"
 ESCAPED_OPENING = "[redacted:0]"
-PLACEHOLDER = re.compile(r"\[redacted:(?P<number>\d{1,9})(?P<spelling>\.\d{1,9})?(?P<continues>\+)?\]")
+PLACEHOLDER = lazy_pattern(r"\[redacted:(?P<number>\d{1,9})(?P<spelling>\.\d{1,9})?(?P<continues>\+)?\]")
 
 
 def placeholder(label: int | str, *, continues: bool = False) -> str:

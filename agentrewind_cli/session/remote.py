@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from agentrewind_cli.errors import RewindError
+from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session.files import scratch_folder
 
 MAX_DOWNLOAD_SIZE = 4 << 30
-_URL = re.compile(r"(?:[a-z][a-z0-9+]+::)*[a-z][a-z0-9+]+://", re.IGNORECASE)
+_URL = lazy_pattern(r"(?:[a-z][a-z0-9+]+::)*[a-z][a-z0-9+]+://", re.IGNORECASE)
 _CHUNK = 1 << 20
 _origins: dict[Path, str] = {}
 

@@ -1,13 +1,13 @@
 """Narrowing many sessions by time, tool and project."""
 
 import os
-import re
 from collections.abc import Collection
 from datetime import datetime, timedelta
 
 from msgspec import Struct
 
 from agentrewind_cli.errors import RewindError
+from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.reader import StoredSession
 from agentrewind_cli.session.sources import FoundLog
@@ -15,7 +15,7 @@ from agentrewind_cli.session.sources import FoundLog
 RECORDED = "record"
 """The source of a session that no loader read."""
 
-_AGO = re.compile(r"(\d{1,6}(?:\.\d+)?) ?(s|m|min|minutes?|h|hours?|d|days?|w|weeks?)(?: ago)?")
+_AGO = lazy_pattern(r"(\d{1,6}(?:\.\d+)?) ?(s|m|min|minutes?|h|hours?|d|days?|w|weeks?)(?: ago)?")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _DAYS_BACK = {"today": 0, "yesterday": 1}
 

@@ -4,18 +4,18 @@ A conversation repeats its history in every request. Cut this way, a message tha
 by its bytes, so it is not stored, redacted or hashed again.
 """
 
-import re
 from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 
+from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
 
 _LARGE_VALUE = 200
-_MEMBER_KEY = re.compile(rb'\s*[{,]\s*"(?:[^"\\]|\\.)*"\s*:\s*')
-_LIST_OPENING = re.compile(rb"\[\s*")
-_SEPARATOR = re.compile(rb"\s*,\s*")
+_MEMBER_KEY = lazy_pattern(rb'\s*[{,]\s*"(?:[^"\\]|\\.)*"\s*:\s*')
+_LIST_OPENING = lazy_pattern(rb"\[\s*")
+_SEPARATOR = lazy_pattern(rb"\s*,\s*")
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _decode_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 

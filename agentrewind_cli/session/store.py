@@ -1,18 +1,18 @@
 """The folder that holds sessions."""
 
 import os
-import re
 import shutil
 import time
 from pathlib import Path
 
 from agentrewind_cli.errors import RewindError
+from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session.files import replace_file
 from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE
 
 STORE_NAME = ".rewind"
 RESERVED_IDS = ("latest", "report", "promote", "searches")
-_ID = re.compile(r"\w[\w.+@=-]{0,119}")
+_ID = lazy_pattern(r"\w[\w.+@=-]{0,119}")
 _GITIGNORE = "# Encrypted secrets, and files that can be rebuilt.\nvault.enc\n.cache/\n.new-*\n.replaced-*\n"
 _GITATTRIBUTES = "events.jsonl -text\nmeta.json -text\n**/blobs/*.json -text\n**/blobs/*.bin binary\n"
 

@@ -1,6 +1,5 @@
 """Whether a live part equals a recorded one once masks and placeholders are bound, and to what."""
 
-import re
 from collections.abc import Mapping
 from itertools import islice
 from typing import NamedTuple
@@ -8,11 +7,12 @@ from typing import NamedTuple
 from agentrewind_cli.engine.matching.masks import MARKER, Masked
 from agentrewind_cli.engine.matching.shapes import Part, Shape
 from agentrewind_cli.engine.redaction.shapes import MIN_SECRET_LENGTH
+from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.placeholders import OPENING, PLACEHOLDER, placeholder, restore_bytes, restore_value
 
 SECRET = "secret"
-_ESCAPE = re.compile(r"\\|%[0-9A-F]{2}")
+_ESCAPE = lazy_pattern(r"\\|%[0-9A-F]{2}")
 
 
 class Pair(NamedTuple):

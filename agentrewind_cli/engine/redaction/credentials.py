@@ -6,15 +6,16 @@ from collections.abc import Collection, Iterator
 from urllib.parse import unquote_plus
 
 from agentrewind_cli.engine.redaction import shapes
+from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session.events import Request
 
-_QUERY_KEY = re.compile(
+_QUERY_KEY = lazy_pattern(
     r"(api[_-]?|subscription-)key|(access|auth|id)_token|client_secret|password|sig|signature"
     r"|x-(amz|goog)-(signature|credential|security-token)",
     re.IGNORECASE,
 )
 _MAYBE_QUERY_KEY = ("key", "token", "auth")
-_ACCOUNT_HEADER = re.compile(r"organization|(openai|goog-user)-project|account-id|workspace-id")
+_ACCOUNT_HEADER = lazy_pattern(r"organization|(openai|goog-user)-project|account-id|workspace-id")
 
 
 def without_credentials(request: Request) -> str:

@@ -11,17 +11,18 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from agentrewind_cli.engine.redaction.rules import Finder, Span
+from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
 
 FRAME_BREAK = "\n\x1e\n"
 
 _CONTENT = r'[^"\\\n]*+(?:\\.[^"\\\n]*+)*+'
-_STRING = re.compile(rf'"({_CONTENT})(?:"|\\?\Z)(\s*:\s*)?')
+_STRING = lazy_pattern(rf'"({_CONTENT})(?:"|\\?\Z)(\s*:\s*)?')
 _NEVER_A_DELTA = "id|model|object|role|type|obfuscation|system_fingerprint|service_tier|item_id|provider|modelVersion"
-_DELTA = re.compile(rf'"(?!(?:{_NEVER_A_DELTA})")([\w$]+)":\s*\[?"({_CONTENT})')
-_CHANNEL = re.compile(r'ndex":\s*([1-9]\d*)|"type":\s*"(response\.[\w.]+)')
-_PLAIN_LINE = re.compile(r'^(?:data: ?)?+(?!\s{0,200}+(?:[\[\]{}",]|$)|event:|\x1e)([^\r\n]+)', re.MULTILINE)
-_ESCAPE = re.compile(r'\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\["\\/bfnrt]')
+_DELTA = lazy_pattern(rf'"(?!(?:{_NEVER_A_DELTA})")([\w$]+)":\s*\[?"({_CONTENT})')
+_CHANNEL = lazy_pattern(r'ndex":\s*([1-9]\d*)|"type":\s*"(response\.[\w.]+)')
+_PLAIN_LINE = lazy_pattern(r'\n(?:data: ?)?+(?!\s{0,200}+(?:[\[\]{}",]|$)|event:|\x1e)([^\r\n]+)', re.MULTILINE)
+_ESCAPE = lazy_pattern(r'\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\["\\/bfnrt]')
 _NESTING = 3
 
 Range = tuple[int, int]
@@ -53,7 +54,7 @@ def in_stream(frames: list[str], finder: Finder) -> list[Hit]:
     hits: list[Hit] = []
     for ranges in _channels(frames if _CHANNEL.search(text) else [text]):
         hits += _in_run(text, ranges, finder, "", in_json=True, may_be_cut=True)
-    if lines := [line.span(1) for line in _PLAIN_LINE.finditer(text)]:
+    if lines := [(line.start(1) - 1, line.end(1) - 1) for line in _PLAIN_LINE.finditer(f"\n{text}")]:
         hits += _in_run(text, lines, finder, "", in_json=False, may_be_cut=True)
         hits += (hit for line in lines for hit in _in_run(text, [line], finder, "", in_json=False))
     # Frames repeat each other, so the test runs on each distinct string once.

@@ -10,6 +10,7 @@ from agentrewind_cli.engine.codec import Codec
 from agentrewind_cli.engine.redaction import credentials, locate, shapes
 from agentrewind_cli.engine.redaction.rules import PAIR_RULE, Rules, traces
 from agentrewind_cli.engine.redaction.texts import Framed, as_bytes, as_text, map_values
+from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import Entropy, Event, HttpCall, Request, Response, ToolCall
@@ -20,7 +21,7 @@ from agentrewind_cli.session.split import Member, Split
 
 AnyEvent = TypeVar("AnyEvent", bound=Event)
 
-_LOOKALIKE = re.compile(re.escape(OPENING) + r"(?=\d)")
+_LOOKALIKE = lazy_pattern(re.escape(OPENING) + r"(?=\d)")
 _FOUND_BY_CONTEXT = (PAIR_RULE, "bearer", "authorization", "url-password", "flag", "curl-user", "form-field")
 _HOLE = b"\r\t\r\t\r"
 
@@ -81,7 +82,7 @@ class Redactor:
 
     def data(self, data: bytes, name: str = "") -> bytes:
         text = as_text(data)
-        if OPENING not in text and not self.rules.may_hit(f"{name} {text}"):
+        if OPENING not in text and self.rules.passes(f"{name} {text}"):
             return data
         redacted = self.text(text, name)
         return data if redacted == text else as_bytes(redacted)

@@ -10,6 +10,8 @@ from agentrewind_cli.errors import RewindError
 
 PAIR_RULE = "named-value"
 _SHORTEST_CUT = 10
+_LONGEST_REMEMBERED = 200
+_MOST_REMEMBERED = 1000
 
 
 class Span(NamedTuple):
@@ -55,6 +57,7 @@ class Rules:
         self._known: dict[str, str] = {}
         self._url_forms: dict[str, str] = {}
         self._base64_cores: set[str] = set()
+        self._passed: set[str] = set()
         self._hints = {hint for hints, _ in shapes.SHAPES.values() for hint in hints}
 
     @classmethod
@@ -78,6 +81,7 @@ class Rules:
         if not value or value in self._known:
             return False
         self._known[value] = rule
+        self._passed.clear()
         for form in sorted(encoded.in_urls(value) - self._known.keys()):
             self._known[form], self._url_forms[form] = rule, value
         self._hints.add(steady_part(value))
@@ -89,6 +93,16 @@ class Rules:
     def decoded(self, found: str) -> str:
         """The secret that this text spells."""
         return self._url_forms.get(found, found)
+
+    def passes(self, source: str) -> bool:
+        """Whether it surely holds no secret. Paths and headers come again with each call, and are remembered."""
+        if source in self._passed:
+            return True
+        if self.may_hit(source):
+            return False
+        if len(source) <= _LONGEST_REMEMBERED and len(self._passed) < _MOST_REMEMBERED:
+            self._passed.add(source)
+        return True
 
     def may_hit(self, source: str) -> bool:
         if not self.enabled:

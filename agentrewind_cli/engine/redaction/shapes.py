@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
+from agentrewind_cli.patterns import lazy_pattern
+
 MIN_SECRET_LENGTH = 8
 
 _BEFORE_A_KEY = (r"<![\w-]", "<=%[0-9A-F]{2}", r"<=\[[mK]", r"<=[\[;]\dm", r"<=[\[;]\d\dm")
@@ -81,7 +83,7 @@ _SECRET_VARIABLE = (
     r"SECRET|PASS(?:W|PHRASE)|_PWD$|CREDENTIAL|TOKEN(?![SI])|KEYS?(?![A-Z])|(?:^|_)(?:PASS|PAT|AUTH|DSN)(?:_|$)"
 )
 _HARMLESS_VARIABLE = r"_(?:FILE|PATH|DIR|SOCK|URL|URI|ENDPOINT|NAME|MODEL|TYPE|MODE|METHOD|HEADER|ENV)$|^GIT_CONFIG_"
-_SECRET_HEADER = re.compile(r"auth(?:orization)?$|cookie|secret|passw|credential|signature|token$|(?:^|[-_]|api)key$")
+_SECRET_HEADER = lazy_pattern(r"auth(?:orization)?$|cookie|secret|passw|credential|signature|token$|(?:^|[-_]|api)key$")
 
 
 def is_secret_variable(name: str, value: str = "") -> bool:

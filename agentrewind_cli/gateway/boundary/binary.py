@@ -1,15 +1,15 @@
 """Bytes travel as base64, in which no secret would be found. So they are stored with their text as text."""
 
 import base64
-import re
 from collections.abc import Callable
 from typing import Any
 
 from agentrewind_cli.engine.redaction.texts import as_bytes, as_text
+from agentrewind_cli.patterns import lazy_pattern
 
 KEY = "$bytes"
 MARK = f'"{KEY}"'.encode()
-_TEXT_RUN = re.compile(r"([^\x00-\x08\x0b\x0c\x0e-\x1f\udc80-\udcff]{8,})")
+_TEXT_RUN = lazy_pattern(r"([^\x00-\x08\x0b\x0c\x0e-\x1f\udc80-\udcff]{8,})")
 
 
 def to_stored(value: Any) -> Any:

@@ -64,10 +64,12 @@ class Responder:
         elif self._has_body:
             self._pending += chunks
 
-    def flush(self) -> None:
-        if self._pending and not self.transport.is_closing():
-            self.transport.write(b"".join(self._pending))
-        self._pending.clear()
+    def flush(self, holding: int = 0) -> None:
+        """All that was written, but for the last `holding` chunks."""
+        ready = max(0, len(self._pending) - holding)
+        if ready and not self.transport.is_closing():
+            self.transport.write(b"".join(self._pending[:ready]))
+        del self._pending[:ready]
 
     def end(self) -> None:
         if self._is_chunked:
