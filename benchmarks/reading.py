@@ -5,7 +5,8 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -14,22 +15,28 @@ from measure import Measure, measure, print_table
 from overhead import CLIENT
 from provider import Provider
 from recorders import agentrewind
-from synthetic import claude_log, cursor_database
+from synthetic import claude_log, cursor_database, repeated_claude_log
 
+LogMaker = Callable[[Path, int], Path]
 COLUMNS = ["Work", "Program", "Time", "Peak memory", "Target"]
 
 
-def compare(runs: int) -> None:
-    small = _claude(10, runs)[0]
-    ours, theirs = _claude(100, runs)
-    is_met = ours.seconds <= 3 * theirs.seconds and ours.megabytes <= small.megabytes + 40
-    target = f"{3 * theirs.seconds:.2f} s, {small.megabytes + 40:.0f} MB: {'met' if is_met else 'missed'}"
-    rows = [
-        ["10 MB", "agentrewind", *_cells(small), ""],
-        ["100 MB", "agentrewind", *_cells(ours), target],
-        ["100 MB", "ccusage", *_cells(theirs), ""],
-    ]
-    print_table("`stats` on a Claude Code log", COLUMNS, rows)
+def compare(runs: int, real_logs: Path | None) -> None:
+    makers: dict[str, LogMaker] = {"Made-up records": claude_log}
+    if real_logs:
+        makers["Real records"] = partial(repeated_claude_log, sorted(real_logs.rglob("*.jsonl")))
+    print_table("`stats` on a Claude Code log", COLUMNS, _compared(makers, runs))
+
+
+def _compared(makers: dict[str, LogMaker], runs: int) -> Iterator[list[str]]:
+    for title, make in makers.items():
+        small = _claude(make, 10, runs)[0]
+        ours, theirs = _claude(make, 100, runs)
+        is_met = ours.seconds <= 3 * theirs.seconds and ours.megabytes <= small.megabytes + 40
+        target = f"{3 * theirs.seconds:.2f} s, {small.megabytes + 40:.0f} MB: {'met' if is_met else 'missed'}"
+        yield [f"{title}, 10 MB", "agentrewind", *_cells(small), ""]
+        yield [f"{title}, 100 MB", "agentrewind", *_cells(ours), target]
+        yield [f"{title}, 100 MB", "ccusage", *_cells(theirs), ""]
 
 
 def grow(runs: int) -> None:
@@ -49,10 +56,10 @@ def _grown(runs: int) -> Iterator[list[str]]:
             yield ["`list`, again", f"{sessions} sessions", *_cells(_repeated([AGENTREWIND, "list"], Path(name), runs))]
 
 
-def _claude(megabytes: int, runs: int) -> tuple[Measure, Measure]:
+def _claude(make: LogMaker, megabytes: int, runs: int) -> tuple[Measure, Measure]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        stats = [AGENTREWIND, "stats", claude_log(folder, megabytes), "--json"]
+        stats = [AGENTREWIND, "stats", make(folder, megabytes), "--json"]
         ccusage = [NODE_PROGRAMS / "ccusage", "claude", "daily", "--json", "--offline"]
         rounds = [(measure(stats, folder), measure(ccusage, folder, CLAUDE_CONFIG_DIR=name)) for _ in range(runs)]
     ours, theirs = (_typical(list(column)) for column in zip(*rounds, strict=True))

@@ -3,6 +3,7 @@
 import argparse
 import os
 import platform
+from pathlib import Path
 
 import overhead
 import reading
@@ -16,6 +17,7 @@ def main() -> None:
     parser.add_argument("--only", choices=PARTS, action="append", help="measure just this part")
     parser.add_argument("--runs", type=int, default=7, help="rounds, of which the median counts (default: 7)")
     parser.add_argument("--vcrpy", action="store_true", help="also measure vcrpy, which takes minutes")
+    parser.add_argument("--claude-logs", type=Path, metavar="DIR", help="also measure `stats` on these, repeated")
     options = parser.parse_args()
     parts, few = options.only or PARTS, min(options.runs, 3)
     install()
@@ -23,7 +25,7 @@ def main() -> None:
     if "overhead" in parts:
         overhead.compare(options.runs, with_vcrpy=options.vcrpy)
     if "stats" in parts:
-        reading.compare(options.runs)
+        reading.compare(options.runs, options.claude_logs)
     if "long-runs" in parts:
         overhead.grow(few)
     if "large-logs" in parts:

@@ -2,12 +2,13 @@
 
 import json
 import random
+import re
 import sqlite3
 import uuid
 from collections.abc import Iterator
 from contextlib import closing
 from datetime import UTC, datetime
-from itertools import count
+from itertools import count, cycle
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,19 @@ def claude_log(config: Path, megabytes: int) -> Path:
             tail = {"uuid": (parent := _id()), "timestamp": _time(number), "version": "2.1.98", "gitBranch": "main"}
             file.write(json.dumps(head | record | tail, separators=(",", ":")) + "\n")
             if number % 30 == 0 and file.tell() >= megabytes * 1e6:
+                break
+    return path
+
+
+def repeated_claude_log(logs: list[Path], config: Path, megabytes: int) -> Path:
+    """Those logs end to end, again and again, with new ids each time."""
+    path = config / "projects" / "-srv-app" / f"{_id()}.jsonl"
+    path.parent.mkdir(parents=True)
+    with path.open("wb") as file:
+        for number, log in enumerate(cycle(logs)):
+            text = re.sub(rb'"(?:msg|req|toolu)_|"(?=[0-9a-f]{8}-)', rb"\g<0>%d" % number, log.read_bytes())
+            file.write(text.replace(b'"isSidechain":true', b'"isSidechain":false').rstrip() + b"\n")
+            if file.tell() >= megabytes * 1e6:
                 break
     return path
 
