@@ -8,16 +8,16 @@ from support.logs import discover, write
 
 CURSOR = "Cursor/User/globalStorage/state.vscdb"
 ROLLOUT = "2026/01/01/rollout-2026-01-01T00-00-00-a.jsonl"
-TRANSCRIPTS = ".cursor/projects/work-app/agent-transcripts"
+TRANSCRIPTS = ".cursor/projects/proj-app/agent-transcripts"
 
 
 @pytest.mark.parametrize(
     ("name", "platform", "variable", "place"),
     [
-        ("claude", "linux", "", f".claude/projects/-work-app/{SESSION}.jsonl"),
-        ("claude", "win32", "", f".claude/projects/-work-app/{SESSION}.jsonl"),
-        ("claude", "darwin", "", f".config/claude/projects/-work-app/{SESSION}.jsonl"),
-        ("claude", "linux", "CLAUDE_CONFIG_DIR", f"moved/projects/-work-app/{SESSION}.jsonl"),
+        ("claude", "linux", "", f".claude/projects/-proj-app/{SESSION}.jsonl"),
+        ("claude", "win32", "", f".claude/projects/-proj-app/{SESSION}.jsonl"),
+        ("claude", "darwin", "", f".config/claude/projects/-proj-app/{SESSION}.jsonl"),
+        ("claude", "linux", "CLAUDE_CONFIG_DIR", f"moved/projects/-proj-app/{SESSION}.jsonl"),
         ("codex", "darwin", "", f".codex/sessions/{ROLLOUT}"),
         ("codex", "win32", "CODEX_HOME", "moved/archived_sessions/rollout-a.jsonl"),
         ("cursor", "linux", "", f".config/{CURSOR}"),
@@ -66,7 +66,7 @@ def test_a_compressed_log_is_listed_unless_its_plain_twin_is_there(home):
 
 
 def test_claude_lists_the_newest_title_and_no_empty_logs_or_subagents(home):
-    folder = home / ".claude/projects/-work-app"
+    folder = home / ".claude/projects/-proj-app"
     titles = [{"type": "ai-title", "aiTitle": "Guessed"}, {"type": "custom-title", "customTitle": "Chosen"}]
     write(folder / f"{SESSION}.jsonl", run_in("claude") + titles)
     write(folder / "agent-a.jsonl", [claude("user", "Look", "a", isSidechain=True)])

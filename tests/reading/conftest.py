@@ -74,7 +74,7 @@ def arw(cli, capsys, monkeypatch):
 def claude(home):
     """Writes a Claude Code log in its usual place. A step is a prompt, or a shell command and its output."""
 
-    def log(id, *steps, day="2026-03-01", project="/work/shop", ids=None, folder="projects/p", **fields):
+    def log(id, *steps, day="2026-03-01", project="/proj/shop", ids=None, folder="projects/p", **fields):
         records = []
         for number, step in enumerate(steps):
             key = f"{ids or id}-{number}"

@@ -139,14 +139,14 @@ def test_real_traffic_reads_as_expected_and_is_healthy(shared, tmp_path):
 
 
 def test_a_narrow_terminal_keeps_time_cost_and_both_sides_of_a_call(claude, terminal):
-    command = "rm /work/shop/src/app.py /old/work/shop/x # " + "long " * 30
+    command = "rm /proj/shop/src/app.py /old/proj/shop/x # " + "long " * 30
     claude("s1", "Tidy up", (command, "gone " * 40))
     lines = terminal("inspect", "s1", "--show-rollback", "--include-thinking", columns=80).splitlines()
     model, thought, call, whole = lines[4:8]
     assert model.split()[1].endswith(":00") and model.endswith("$0.0004")
     assert thought.strip() == "Let me ponder."
     assert "[destructive] rm src/app.py" in call and "→ gone" in call
-    assert whole.strip().startswith("$ rm /work/shop/src/app.py /old/work/shop/x")
+    assert whole.strip().startswith("$ rm /proj/shop/src/app.py /old/proj/shop/x")
     assert max(map(len, lines[:8])) <= 80
 
 

@@ -17,7 +17,7 @@ from support.logs import write
 def logs(claude, home):
     """Newest first: a Cursor transcript, then `newer` and `older` of Claude Code."""
     claude("older", "Fix the cart", ("ls", "a"), day="2020-01-01")
-    claude("newer", "Drop the blog", ("rm post.md", ""), day="2020-02-01", project="/work/blog/site")
+    claude("newer", "Drop the blog", ("rm post.md", ""), day="2020-02-01", project="/proj/blog/site")
     said = [{"role": "user", "message": {"content": [{"type": "text", "text": "Hello Cursor"}]}}]
     write(home / ".cursor/projects/p/agent-transcripts/chat-1/chat-1.jsonl", said)
 
@@ -29,7 +29,7 @@ def test_newest_first_with_title_and_project(arw, logs):
         (2, "newer", "Drop the blog"),
         (3, "older", "Fix the cart"),
     ]
-    assert arw("logs").stdout.splitlines()[3].startswith("3\tolder\tclaude\t2020-01-01T13:00:00.000Z\t/work/shop\t")
+    assert arw("logs").stdout.splitlines()[3].startswith("3\tolder\tclaude\t2020-01-01T13:00:00.000Z\t/proj/shop\t")
 
 
 @pytest.mark.parametrize(
@@ -38,8 +38,8 @@ def test_newest_first_with_title_and_project(arw, logs):
         ("--source claude", [2, 3]),
         ("--source cursor", [1]),
         ("--project BLOG", [2]),
-        ("--project /work/blog", [2]),
-        ("--project /work/sh", []),
+        ("--project /proj/blog", [2]),
+        ("--project /proj/sh", []),
         ("--since 2020-01-15", [1, 2]),
         ("--since 1h", [1]),
         ("--source claude --limit 1", [2]),

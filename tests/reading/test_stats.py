@@ -49,7 +49,7 @@ def test_one_session(arw, refund, claude):
 )
 def test_which_sessions_count(arw, refund, claude, words, ids):
     claude("old", *WORK, day="2020-01-01")
-    claude("new", *WORK, day="2021-01-01", project="/work/blog")
+    claude("new", *WORK, day="2021-01-01", project="/proj/blog")
     stats = arw.json("stats", *words.split())
     assert ({use["id"] for use in stats["bySession"]}, stats["sessions"]) == (ids, len(ids))
     assert stats["counts"]["modelCalls"] == 3 * len(ids)

@@ -7,7 +7,7 @@ from contextlib import closing
 from support.logs import write
 
 SESSION = "11111111-2222-4333-8444-555555555555"
-PROJECT = "/work/app"
+PROJECT = "/proj/app"
 START = 1_767_225_600_000
 
 
