@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from support.cli import Cli
 from support.upstream import Upstream
@@ -14,6 +15,8 @@ SHARED = Path(os.environ.get("AGENTREWIND_TEST_DATA") or Path(__file__).parents[
 
 # A shell starts a background job with Ctrl-C ignored, and the programs that the tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
@@ -43,6 +46,12 @@ def upstream(cli):
     cli.env |= server.env
     yield server
     server.stop()
+
+
+@pytest.fixture
+def unmeasured(monkeypatch):
+    """For a test of what a program imports or frees, which measuring its coverage would change."""
+    monkeypatch.delenv("COVERAGE_PROCESS_START", raising=False)
 
 
 @pytest.fixture

@@ -110,7 +110,7 @@ def imported_modules(cli, *args):
     return set(result.stderr.rpartition("MODULES")[2].split())
 
 
-def test_help_imports_only_click(cli):
+def test_help_imports_only_click(cli, unmeasured):
     at_start = subprocess.check_output([sys.executable, "-c", "import sys; print(*sys.modules)"], text=True).split()
 
     packages = {name.partition(".")[0] for name in imported_modules(cli, "--help") - set(at_start)}

@@ -123,7 +123,7 @@ def test_secrets_libraries_and_stopwatches_stay_live(cli, upstream):
     assert not draws(cli)
 
 
-def test_the_program_behaves_as_it_does_alone(cli):
+def test_the_program_behaves_as_it_does_alone(cli, unmeasured):
     command = agent("""
         import copy, datetime, inspect, logging, pickle, random, uuid, weakref
         from concurrent.futures import ThreadPoolExecutor
@@ -193,7 +193,7 @@ def test_an_existing_sitecustomize_still_runs(cli, tmp_path):
     assert first.stdout.startswith("1 ") and cli("replay", "run").stdout == first.stdout
 
 
-def test_a_process_that_draws_nothing_imports_only_the_shims(cli):
+def test_a_process_that_draws_nothing_imports_only_the_shims(cli, unmeasured):
     command = [sys.executable, "-c", "import sys; print(*sys.modules)"]
     alone = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     added = set(cli("record", "--", *command).stdout.split()) - set(alone)

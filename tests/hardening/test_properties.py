@@ -8,7 +8,7 @@ import os
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, Phase, assume, given, settings
+from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
 from agentrewind_cli.gateway.launch import ActiveRun
@@ -24,12 +24,8 @@ pytestmark = pytest.mark.slow
 
 seeded = settings(
     max_examples=int(os.environ.get("AGENTREWIND_TEST_EXAMPLES", 60)),
-    derandomize=True,
-    database=None,
     phases=[Phase.explicit, Phase.generate],  # Shrinking through sockets takes minutes.
     report_multiple_bugs=False,
-    deadline=None,
-    suppress_health_check=list(HealthCheck),
 )
 ENDPOINTS = ["/openai/chat/completions", "/openai/responses", "/anthropic/v1/messages", "/openai/embeddings"]
 AWKWARD = ["[redacted:1]", "[redacted:", "\ud800", '\\"', "\r\n", "\0", "\u2028", "data: ", "x" * 300, "password="]

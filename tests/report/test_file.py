@@ -117,7 +117,7 @@ def test_size_grows_with_what_is_new(cli, history):
 PIECES = st.sampled_from([*map(paragraph, range(4)), "😀" * 30 + "\n", "é. ", "\ud800", "},"])
 
 
-@settings(deadline=None, max_examples=60, database=None)
+@settings(max_examples=60)
 @given(st.lists(st.lists(PIECES, max_size=10), max_size=6))
 def test_every_text_reads_back(series):
     texts, written = Texts(), ["".join(pieces) for pieces in series]

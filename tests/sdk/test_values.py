@@ -135,7 +135,7 @@ leaves = st.none() | st.integers() | st.floats(allow_nan=False) | st.binary() | 
 keys = leaves | st.sampled_from(["$type", "$bytes", "value"])
 
 
-@settings(deadline=None, database=None, max_examples=40)
+@settings(max_examples=40)
 @given(
     st.recursive(leaves, lambda inner: st.lists(inner) | st.tuples(inner) | st.dictionaries(keys, inner), max_leaves=8)
 )

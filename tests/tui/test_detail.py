@@ -84,7 +84,7 @@ async def test_recorded_text_is_neither_markup_nor_escape_codes(tmp_path):
         assert user.app.clipboard.isprintable()
 
 
-@settings(max_examples=60, deadline=None, database=None)
+@settings(max_examples=60)
 @given(st.text("ab 漢é\n\t\x1b🙂", max_size=120), st.integers(2, 30))
 def test_wrapping_loses_nothing_and_fits(text, width):
     page = Page([(text[:7], "red"), (text[7:], "")])
