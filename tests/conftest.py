@@ -60,3 +60,10 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip(f"the public test data is not at {SHARED}; set AGENTREWIND_TEST_DATA")
     return SHARED
+
+
+def pytest_collection_modifyitems(items):
+    """A slow test may be the one that has to install what it needs."""
+    for item in items:
+        if item.get_closest_marker("slow"):
+            item.add_marker(pytest.mark.timeout(900))

@@ -7,7 +7,7 @@ import pytest
 
 from support.installs import INSTALLER_ENV, ROOT, interpreter
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
+pytestmark = pytest.mark.slow
 
 
 def run(*command):

@@ -10,7 +10,7 @@ import pytest
 from support.agents import record, stored_bytes
 from support.forks import CONVERSATION, echo
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
+pytestmark = pytest.mark.slow
 # On a worker, the first run to get here waits until that worker has been killed.
 DOOMED = """
     if worker := os.environ.get("WORKER"):

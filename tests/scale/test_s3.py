@@ -8,7 +8,7 @@ import pytest
 from support.agents import record
 from support.installs import program
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
+pytestmark = pytest.mark.slow
 URL = "s3://runs/nightly/run.tar.zst"
 
 
