@@ -4,6 +4,8 @@ import pytest
 
 from support.agents import events, record
 
+pytestmark = pytest.mark.slow
+
 AGENT = """
     import subprocess, agentrewind
 

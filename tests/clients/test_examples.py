@@ -9,6 +9,8 @@ import pytest
 from support.agents import events, stored_bytes
 from support.installs import slow_but
 
+pytestmark = pytest.mark.slow
+
 FOLDER = Path(__file__).parents[2] / "examples"
 EXAMPLES = {
     "support_agent.py": ("is on its way", ["look_up_order", "issue_refund"], "Money leaves"),

@@ -10,7 +10,7 @@ from agentrewind_cli.starters import FOLDER
 from support.agents import events, node_agent, replay_report, stored_bytes
 from support.installs import node_packages
 
-pytestmark = pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")]
 
 PRELUDE = """
 import { appendFileSync } from "node:fs";
@@ -202,7 +202,6 @@ def test_transparent_with_no_run_and_failing_with_no_gateway(cli):
     assert Path("effects").read_text() == "x"
 
 
-@pytest.mark.slow
 def test_the_official_sdk_gets_sites_and_belongs_to_its_tool(cli, upstream):
     os.symlink(node_packages("openai@6"), "node_modules")
     source = """

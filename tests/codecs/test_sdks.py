@@ -9,6 +9,8 @@ import pytest
 from agentrewind.plugin import Reply, ToolRequest, Usage
 from support.codecs import codec_for, post
 
+pytestmark = pytest.mark.slow
+
 HELLO = [{"role": "user", "content": "Hi"}]
 USAGE = Usage(input_tokens=10, output_tokens=5, cache_read_tokens=4)
 CALLS = [ToolRequest(name="look", args={"at": "é"}), ToolRequest(name="wait", args={})]

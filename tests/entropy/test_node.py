@@ -9,7 +9,7 @@ from agentrewind_cli.session.events import Entropy
 from support.agents import events, node_agent
 from support.installs import node_packages, slow_but
 
-pytestmark = pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")]
 
 IMPORTS = {
     "cjs": 'const { randomUUID, webcrypto } = require("node:crypto");',
@@ -103,7 +103,6 @@ def test_a_clock_that_runs_out_goes_on(cli, upstream):
     cli("replay", "run", env={"WAIT": 50})
 
 
-@pytest.mark.slow
 def test_typescript_and_libraries_that_draw_for_their_caller(cli, upstream):
     modules = node_packages("tsx", "uuid", "dayjs")
     os.symlink(modules, "node_modules")

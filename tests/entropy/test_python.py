@@ -13,6 +13,8 @@ from agentrewind_cli.session.events import Entropy
 from support.agents import agent, events, meta, record, replay_report, stored_bytes
 from support.installs import PYENV, python_with, slow_but
 
+pytestmark = pytest.mark.slow
+
 DICE = """
 import datetime, random, uuid
 from dataclasses import dataclass, field
@@ -45,7 +47,7 @@ for turn in range(2):
 def other_pythons():
     for path in sorted(PYENV.glob("versions/[23].*/bin/python")):
         version = path.parents[1].name
-        yield pytest.param(path, id=version, marks=[] if version.startswith("3.9.") else [pytest.mark.slow])
+        yield pytest.param(path, id=version)
 
 
 def draws(cli, id="run"):
@@ -287,7 +289,6 @@ def test_many_draws_are_few_events(cli, upstream):
     assert cli("replay", "run").stdout == first.stdout
 
 
-@pytest.mark.slow
 def test_an_endless_loop_of_draws_is_cut_off_with_a_warning(cli, upstream):
     source = "import random\nfor _ in range(300_000): random.random()\nask(str(random.random()))"
     assert "Too many draws" in record(cli, source).stderr
@@ -360,7 +361,6 @@ def test_pydantic_defaults(cli, upstream):
     assert record(cli, source).stdout == cli("replay", "run").stdout
 
 
-@pytest.mark.slow
 def test_what_cloudpickle_sends_loads_without_the_capture(cli):
     python = python_with("cloudpickle")
     agent("""
@@ -372,7 +372,6 @@ def test_what_cloudpickle_sends_loads_without_the_capture(cli):
     assert cli("record", "--", python, "agent.py").stdout == "NoneType float float UUID datetime\n"
 
 
-@pytest.mark.slow
 def test_libraries_that_patch_the_clock_themselves(cli):
     python = python_with("time-machine", "freezegun")
     agent("""

@@ -11,6 +11,8 @@ from support.agents import events, record, stored_bytes
 from support.forks import CONVERSATION, PLAIN_TOOLS, SUPPORT_AGENT, echo, fork, support_desk, write_json
 from support.upstream import Answer, Upstream, prompt_of
 
+pytestmark = pytest.mark.slow
+
 ROUTES = {
     "openai-chat": "openai",
     "openrouter": "openrouter",
