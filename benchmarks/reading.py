@@ -49,11 +49,20 @@ def _grown(runs: int) -> Iterator[list[str]]:
             with tempfile.TemporaryDirectory() as name:
                 taken = _repeated([AGENTREWIND, "stats", make(Path(name), megabytes), "--json"], Path(name), runs)
                 yield [f"`stats`, {title}", f"{megabytes} MB", *_cells(taken)]
+    yield from _listed(runs)
+
+
+def _listed(runs: int) -> Iterator[list[str]]:
     for sessions in (1000, 10_000):
         with tempfile.TemporaryDirectory() as name:
             _fill_store(Path(name), sessions)
-            yield ["`list`, first time", f"{sessions} sessions", *_cells(measure([AGENTREWIND, "list"], Path(name)))]
-            yield ["`list`, again", f"{sessions} sessions", *_cells(_repeated([AGENTREWIND, "list"], Path(name), runs))]
+            uncached = ["sh", "-c", 'rm -rf .rewind/.cache; exec "$0" list', AGENTREWIND]
+            yield ["`list`, no cache", f"{sessions} sessions", *_cells(_repeated(uncached, Path(name), runs))]
+            yield [
+                "`list`, cached",
+                f"{sessions} sessions",
+                *_cells(_repeated([AGENTREWIND, "list"], Path(name), runs)),
+            ]
 
 
 def _claude(make: LogMaker, megabytes: int, runs: int) -> tuple[Measure, Measure]:
