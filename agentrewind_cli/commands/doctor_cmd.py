@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import click
 
 from agentrewind_cli.analysis.checkup import Checkup, StoreCheckup, Verdict, checkup, verdict
@@ -13,7 +11,6 @@ from agentrewind_cli.commands.options import (
 )
 from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, DamagedSession, RewindError
-from agentrewind_cli.session.selectors import store_at
 from agentrewind_cli.session.store import Store, is_session
 from agentrewind_cli.views.checkup import print_checkup
 from agentrewind_cli.views.terminal import print_json
@@ -39,7 +36,7 @@ def command(
     if self_check_network:
         return _check_network(named if named != ["--store", store] else [], as_json)
     report: Checkup | StoreCheckup | Verdict
-    if session_id is None and pick is None and (whole := _store_named(selector, Store.find(store))):
+    if session_id is None and pick is None and (whole := finder(store).store_named(selector)):
         report = _check_store(whole)
     else:
         try:
@@ -60,15 +57,8 @@ def _check_network(named: list[str], as_json: bool) -> int:
     return 0 if check.ok else EXIT_CHECK_FAILED
 
 
-def _store_named(selector: str | None, current: Store) -> Store | None:
-    if selector is None:
-        return current
-    is_id = Path(selector).name == selector and (selector == "latest" or is_session(current.path / selector))
-    return None if is_id or not selector else store_at(Path(selector).expanduser())
-
-
 def _check_store(store: Store) -> StoreCheckup:
-    paths = store.session_paths() + [path for path in sorted(store.path.glob("searches/*/*")) if is_session(path)]
+    paths = store.session_paths() + store.rollout_paths()
     if not paths:
         raise RewindError(f"There is no session in {store.path}.", "Name another store, or record one.")
     rules = secret_rules()

@@ -148,7 +148,7 @@ class Finder(Sources):
         return [Place(path)] if self.loader_of(path) else list(self.under(path))
 
     def _named(self, name: str) -> list[Place]:
-        rollouts = [path for path in sorted(self.store.path.glob("searches/*/*")) if is_session(path)]
+        rollouts = self.store.rollout_paths()
         for paths, matches in (
             (rollouts, name.__eq__),
             (self.store.session_paths(), lambda other: other.startswith(name)),

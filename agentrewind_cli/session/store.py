@@ -62,6 +62,10 @@ class Store:
         """Its sessions' folders by name, damaged ones included."""
         return [path for name in self.names() if is_session(path := self.path / name)]
 
+    def rollout_paths(self) -> list[Path]:
+        """The folders of its searches' and bisections' forks."""
+        return list(filter(is_session, sorted(self.path.glob("searches/*/*"))))
+
     def prepare(self) -> None:
         """Create it, and make sure that git ignores the vaults."""
         try:

@@ -78,8 +78,8 @@ def _candidates(selectors: Sequence[str], finder: Finder) -> Iterator[tuple[Path
 
 
 def _everything_in(store: Store) -> list[Path]:
-    below = (path for pattern in ("regressions/*", "searches/*/*") for path in sorted(store.path.glob(pattern)))
-    return store.session_paths() + list(filter(is_session, below))
+    set_aside = filter(is_session, sorted(store.path.glob("regressions/*")))
+    return [*store.session_paths(), *set_aside, *store.rollout_paths()]
 
 
 def _why_no_test(session: StoredSession, has_command: bool) -> str:
