@@ -14,6 +14,7 @@ from agentrewind._errors import DriftError, RewindError
 from agentrewind._scope import InProcess
 from agentrewind_cli.commands.options import finder
 from agentrewind_cli.engine.drift import Drift
+from agentrewind_cli.engine.recorder import Recorder
 from agentrewind_cli.gateway.boundary.discovery import announce
 from agentrewind_cli.gateway.environment import Variables
 from agentrewind_cli.gateway.launch import ActiveRun
@@ -27,6 +28,8 @@ from agentrewind_cli.gateway.plan import (
     plan_record,
     plan_replay,
 )
+from agentrewind_cli.gateway.read_variables import in_reports
+from agentrewind_cli.gateway.shims.python._agentrewind_variables import own_files, watch
 from agentrewind_cli.session.store import Store
 from agentrewind_cli.views.drift import drift_report
 from agentrewind_cli.views.runs import say_recorded, say_replayed
@@ -149,6 +152,7 @@ class Run:
         self._previous: Variables = {name: os.environ.get(name) for name in active.variables}
         InProcess.url, InProcess.redirects = active.url, _redirects(active)
         _set_variables(active.variables)
+        self._stop_watching = _watch_variables(plan.recorder) if plan.recorder else lambda: None
 
     def _close(self) -> Outcome:
         self._leave()
@@ -160,6 +164,7 @@ class Run:
         try:
             close_streams()
         finally:
+            self._stop_watching()
             _set_variables(self._previous)
             InProcess.url, InProcess.redirects = "", {}
             _past_urls.append(self.url)
@@ -177,7 +182,7 @@ class Run:
             ) from error
         if outcome.failure:
             raise RewindError(outcome.failure) from error
-        if outcome.first_miss or outcome.blocked:
+        if outcome.first_miss or outcome.blocked or outcome.placeholders:
             say_replayed(outcome, self.id)
         elif not outcome.source and not outcome.counts and error is None:
             say_recorded(outcome)
@@ -191,6 +196,18 @@ def listed(values: Sequence[str]) -> Sequence[str]:
     return [values] if isinstance(values, str) else values
 
 
+def _watch_variables(recorder: Recorder) -> Callable[[], None]:
+    """As the shim does for a program that `record` starts. The block may also use what was read before it."""
+    reports = list(own_files(set())) if recorder.unused_variables else []
+    stop_watching = watch(recorder.unused_variables, reports.append)
+
+    def stop() -> None:
+        stop_watching()
+        recorder.name_variables(list(in_reports(recorder.unused_variables, reports)))
+
+    return stop
+
+
 def _set_variables(variables: Variables) -> None:
     for name, value in variables.items():
         if value is None:
@@ -202,9 +219,11 @@ def _set_variables(variables: Variables) -> None:
 def _redirects(active: ActiveRun) -> dict[str, str]:
     """Never to a route whose upstream is another: a recording must not change where a request goes."""
     plan, found = active.plan, dict.fromkeys(_past_urls, active.url)
+    variables = {**(plan.source.env_files.settings if plan.source else {}), **plan.program.environ}
+    variables = plan.routes.variables if plan.routes else variables
     for provider in plan.registry.providers.values():
         for name in provider.url_variables:
-            if (old := plan.program.environ.get(name)) and (new := active.variables.get(name)):
+            if (old := variables.get(name)) and (new := active.variables.get(name)):
                 is_same = plan.routes is None or old.startswith(plan.routes.for_variable(provider, name).upstream)
                 if is_same:
                     found.setdefault(old.rstrip("/"), new)

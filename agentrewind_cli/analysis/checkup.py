@@ -11,8 +11,8 @@ from agentrewind_cli.analysis.health import Problem, damage, problems_of
 from agentrewind_cli.analysis.listing import Overview, overview
 from agentrewind_cli.analysis.summary import Counts, Summary
 from agentrewind_cli.analysis.timeline import Row, timeline
-from agentrewind_cli.engine.redaction import Rules
 from agentrewind_cli.engine.registry import Registry
+from agentrewind_cli.engine.secret_rules import secret_rules
 from agentrewind_cli.errors import DamagedSession, RewindError
 from agentrewind_cli.session.bundled import address
 from agentrewind_cli.session.events import ModelCall, Provenance, Record, ToolCall
@@ -82,10 +82,14 @@ class Checkup(Overview, kw_only=True):
     next_commands: list[str]
 
 
-def verdict(path: Path, rules: Rules, registry: Registry) -> Verdict:
+def _problems(session: StoredSession, registry: Registry) -> list[Problem]:
+    return problems_of(session, secret_rules(sessions=[session]), registry)
+
+
+def verdict(path: Path, registry: Registry) -> Verdict:
     """On a session's folder, however damaged."""
     try:
-        problems = problems_of(StoredSession(path), rules, registry)
+        problems = _problems(StoredSession(path), registry)
     except DamagedSession as error:
         # Another recorder's session, which a loader reads, has no format of ours to break.
         problems = [] if Sources(lambda: registry.loaders).loader_of(path) else [damage(error)]
@@ -94,9 +98,9 @@ def verdict(path: Path, rules: Rules, registry: Registry) -> Verdict:
     return Verdict(ok=not problems, id=path.name, path=str(path), problems=problems)
 
 
-def checkup(session: Session, rules: Rules, registry: Registry, named: Sequence[str] = ()) -> Checkup:
+def checkup(session: Session, registry: Registry, named: Sequence[str] = ()) -> Checkup:
     """A log has no format of ours to break, so it only gets the outline. `named` is how the user selected it."""
-    problems = problems_of(session, rules, registry) if isinstance(session, StoredSession) else []
+    problems = _problems(session, registry) if isinstance(session, StoredSession) else []
     summary = Summary()
     steps = list(_steps(_readable(timeline(session, registry), problems), summary))
     for problem in problems:

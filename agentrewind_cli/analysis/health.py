@@ -6,18 +6,20 @@ from pathlib import Path
 from typing import Any, Literal
 
 from agentrewind_cli.engine.reading import codec_of
-from agentrewind_cli.engine.redaction import Rules, find_in_clear
-from agentrewind_cli.engine.redaction.texts import Framed, as_text, is_stream
+from agentrewind_cli.engine.redaction import Rules
+from agentrewind_cli.engine.redaction.audit import Audit
+from agentrewind_cli.engine.redaction.texts import as_bytes, as_text
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.errors import DamagedSession
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.blobs import BLOB_NAME
 from agentrewind_cli.session.events import Event, HttpCall, Record
 from agentrewind_cli.session.files import read_small
-from agentrewind_cli.session.placeholders import PLACEHOLDER
 from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE, TORN_LINE, StoredSession
 from agentrewind_cli.session.schemas import violations
 from agentrewind_cli.session.writer import is_being_written
+
+_MESSAGES = ("request", "override", "variant", "response")
 
 Check = Literal["format", "hash", "unfinished", "secret"]
 
@@ -46,8 +48,9 @@ def problems_of(session: StoredSession, rules: Rules, registry: Registry) -> lis
 class _Examination:
     def __init__(self, session: StoredSession, rules: Rules, registry: Registry) -> None:
         self._session = session
-        self._rules = rules
+        self._audit = Audit(rules)
         self._registry = registry
+        self._in_events: set[str] = set()
         self._meta_text = as_text(read_small(session.path / META_FILE))
         self._needed = {name: (META_FILE, self._line_of(key)) for key, name in _meta_blobs(session) if name}
 
@@ -65,8 +68,8 @@ class _Examination:
         # Its keys name rules and variables, such as API_KEY, and its values are counts.
         document.pop("redaction", None)
         lines = self._meta_text.split("\n")
-        for rule in find_in_clear(jsonio.dumps(document).decode(), self._rules):
-            places = (n for n, line in enumerate(lines, 1) if rule in find_in_clear(line, self._rules))
+        for rule in self._secrets_in(jsonio.dumps(document)):
+            places = (n for n, line in enumerate(lines, 1) if rule in self._secrets_in(as_bytes(line)))
             yield self._secret(META_FILE, next(places, 1), rule)
 
     def events(self) -> Iterator[Problem]:
@@ -88,12 +91,15 @@ class _Examination:
         present = set(filter(BLOB_NAME.fullmatch, os.listdir(folder))) if folder.is_dir() else set()
         for name in sorted(present | self._needed.keys()):
             try:
-                text = as_text(self._session.blob(name))
+                data = self._session.blob(name)
             except DamagedSession as error:
                 file, line = self._needed.get(name, (f"blobs/{name}", None))
                 yield self._problem(file, line, f"blobs/{name[:80]}: {error.problem}", "hash")
             else:
-                yield from (self._secret(f"blobs/{name}", 1, rule) for rule in find_in_clear(text, self._rules))
+                is_checked = name in self._in_events
+                yield from (
+                    self._secret(f"blobs/{name}", 1, rule) for rule in ([] if is_checked else self._secrets_in(data))
+                )
 
     def _line(self, number: int, record: Any, event: Event | DamagedSession | None) -> Iterator[Problem]:
         if record is None and isinstance(event, DamagedSession):
@@ -105,20 +111,23 @@ class _Examination:
         yield from (self._problem(EVENTS_FILE, number, fault, "format") for fault in faults)
         for name in _blob_names(record):
             self._needed.setdefault(name, (EVENTS_FILE, number))
-        rules = set(find_in_clear(jsonio.dumps(record).decode(), self._rules))
-        if isinstance(event, HttpCall):
-            rules.update(self._split_secrets(event))
-        yield from (self._secret(EVENTS_FILE, number, rule) for rule in sorted(rules))
+        if isinstance(event, Event) and self._audited(event):
+            self._in_events.update(_blob_names(record))
+            record = {name: value for name, value in record.items() if name != "pieces"}
+            record |= {name: record[name] | {"body": None} for name in _MESSAGES if record.get(name)}
+        yield from (self._secret(EVENTS_FILE, number, rule) for rule in self._secrets_in(jsonio.dumps(record)))
 
-    def _split_secrets(self, call: HttpCall) -> list[str]:
-        """Those that show only when a stream's deltas are joined."""
-        if call.response is None or not is_stream(call.response):
-            return []
+    def _audited(self, event: Event) -> bool:
         try:
-            hits = Framed(call.response, codec_of(call, self._registry), cut=call.end != "complete").hits(self._rules)
+            self._audit.event(event, codec_of(event, self._registry) if isinstance(event, HttpCall) else None)
         except DamagedSession:  # `blobs` reports it.
-            return []
-        return [hit.rule for hit in hits if not PLACEHOLDER.search(hit.value)]
+            return False
+        return True
+
+    def _secrets_in(self, data: bytes) -> list[str]:
+        """The rules that find one there, or in the event that was just audited."""
+        self._audit.data(data)
+        return self._audit.take_found()
 
     def _line_of(self, key: str) -> int:
         return self._meta_text.count("\n", 0, max(0, self._meta_text.find(f'"{key}"'))) + 1
@@ -136,7 +145,7 @@ def _meta_blobs(session: StoredSession) -> list[tuple[str, str | None]]:
 
 def _blob_names(record: Any) -> Iterator[str]:
     """Only where the format puts them: a tool's own data may have a key called `blob`."""
-    bodies = [_at(record, part, "body") for part in ("request", "override", "variant", "response")]
+    bodies = [_at(record, part, "body") for part in _MESSAGES]
     pieces = [*_values(record, "pieces"), *(_at(body, "text") for body in bodies + _values(record, "stored"))]
     return (name for piece in pieces if isinstance(name := _at(piece, "blob"), str))
 

@@ -24,7 +24,7 @@ _E = TypeVar("_E", bound=Event)
 
 class RedactedSession(Session):
     """Its vault is never opened. A secret that only a late event gives away is in clear in the earlier ones,
-    so whoever reads it must look for `learned` in what they made, and start over with `again` if one is there.
+    so whoever reads it must start over with `again` if it has `learned` one.
     """
 
     def __init__(self, source: Session, rules: Rules, registry: Registry) -> None:
@@ -41,8 +41,8 @@ class RedactedSession(Session):
         """Whether a request keeps the messages that an earlier one held. Without them, reading takes linear time."""
 
     @property
-    def learned(self) -> set[bytes]:
-        return {trace.encode() for trace in self._redactor.traces_of_learned()}
+    def learned(self) -> bool:
+        return bool(self._redactor.learned)
 
     def again(self) -> "RedactedSession":
         """The same session, redacted from its first event with all that is known now."""

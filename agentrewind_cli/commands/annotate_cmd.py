@@ -6,9 +6,10 @@ from typing import Any
 import click
 
 from agentrewind_cli.analysis.timeline import timeline
-from agentrewind_cli.commands.options import STEP, json_option, open_selected, secret_rules, session_argument
+from agentrewind_cli.commands.options import STEP, json_option, open_selected, session_argument
 from agentrewind_cli.engine.redaction import Redactor
 from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.engine.secret_rules import secret_rules
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.annotations import Annotation, add_annotation, read_annotations, remove_annotation
 from agentrewind_cli.session.model import Session

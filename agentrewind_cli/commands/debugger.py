@@ -40,7 +40,7 @@ def debug(plan: Plan, streams: Streams, breaks: Sequence[str], fork: ForkCommand
         if plan.recorder:
             plan.recorder.discard()
         raise
-    view = StopView(plan.registry, Censor(plan.source.secret_rules(plan.program.environ, plan.config)))
+    view = StopView(plan.registry, Censor(plan.source.secret_rules()))
     console = Console(holder, view, fork)
     if console.is_interactive:
         say("Type `help` at a stop. Ctrl-C stops the running program at its next call.")

@@ -5,7 +5,6 @@ from agentrewind_cli.commands.options import (
     finder,
     json_option,
     open_selected,
-    secret_rules,
     selection_words,
     session_argument,
 )
@@ -40,11 +39,11 @@ def command(
         report = _check_store(whole)
     else:
         try:
-            report = checkup(open_selected(selector, store, session_id, pick), secret_rules(), installed(), named)
+            report = checkup(open_selected(selector, store, session_id, pick), installed(), named)
         except DamagedSession:
             if not is_session(path := finder(store).locate(selector or session_id or "")[0].path):
                 raise
-            report = verdict(path, secret_rules(), installed())
+            report = verdict(path, installed())
     (print_json if as_json else print_checkup)(report)
     return 0 if report.ok else EXIT_CHECK_FAILED
 
@@ -61,7 +60,6 @@ def _check_store(store: Store) -> StoreCheckup:
     paths = store.session_paths() + store.rollout_paths()
     if not paths:
         raise RewindError(f"There is no session in {store.path}.", "Name another store, or record one.")
-    rules = secret_rules()
-    verdicts = [verdict(path, rules, installed()) for path in paths]
+    verdicts = [verdict(path, installed()) for path in paths]
     problems = [problem for each in verdicts for problem in each.problems]
     return StoreCheckup(ok=not problems, path=str(store.path), sessions=verdicts, problems=problems)

@@ -8,8 +8,9 @@ from typing import IO, Any
 import click
 
 from agentrewind_cli.analysis.redacted import RedactedSession
-from agentrewind_cli.commands.options import json_option, open_selected, secret_rules, session_argument
+from agentrewind_cli.commands.options import json_option, open_selected, session_argument
 from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.engine.secret_rules import secret_rules
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.bundled import source_path
 from agentrewind_cli.views.export import Export, Exported, write
@@ -51,7 +52,7 @@ def command(
     session = open_selected(**which)
     if path:
         _check_free(path, source_path(session), force)
-    export = Export(RedactedSession(session, secret_rules(redact), installed()), installed(), thinking)
+    export = Export(RedactedSession(session, secret_rules(redact, [session]), installed()), installed(), thinking)
     with tempfile.TemporaryFile() as draft:
         write(export, format, draft)
         draft.seek(0)

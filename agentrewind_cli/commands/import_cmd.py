@@ -3,9 +3,10 @@ from collections.abc import Sequence
 
 import click
 
-from agentrewind_cli.commands.options import finder, json_option, say_skipped, secret_rules, selector_options
+from agentrewind_cli.commands.options import finder, json_option, say_skipped, selector_options
 from agentrewind_cli.engine.importing import Imported, Imports, destinations, import_session
 from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.engine.secret_rules import secret_rules
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, RewindError
 from agentrewind_cli.session.bundled import BundledSession
 from agentrewind_cli.session.model import Session
@@ -48,7 +49,8 @@ def command(
     done: list[Imported] = []
     for session, path in zip(sessions, paths, strict=True):
         try:
-            done.append(import_session(session, path, secret_rules(redact), installed(), tags=tags, force=force))
+            rules = secret_rules(redact, [session])
+            done.append(import_session(session, path, rules, installed(), tags=tags, force=force, patterns=redact))
         except RewindError as error:
             if len(sessions) == 1:
                 raise

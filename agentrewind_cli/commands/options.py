@@ -16,7 +16,6 @@ from agentrewind_cli.views.terminal import one_line, say
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    from agentrewind_cli.engine.redaction import Rules
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _REASONS_SHOWN = 5
@@ -108,14 +107,6 @@ def cluster_named(url: str | None) -> "Executor | None":
     from agentrewind_cli.analysis.cluster import cluster_at
 
     return click.get_current_context().with_resource(cluster_at(url, say))
-
-
-def secret_rules(patterns: Sequence[str] = ()) -> "Rules":
-    """What counts as a secret here and now: the built-in rules, the environment and the configured patterns."""
-    from agentrewind_cli.engine.config import load_config
-    from agentrewind_cli.engine.redaction import Rules
-
-    return Rules.from_environment(os.environ, [*load_config().redaction.patterns, *patterns])
 
 
 def _installed_loaders() -> Mapping[str, Loader]:

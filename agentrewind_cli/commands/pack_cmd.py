@@ -6,8 +6,9 @@ from typing import Any
 import click
 
 from agentrewind_cli.analysis.health import problems_of
-from agentrewind_cli.commands.options import json_option, open_selected, secret_rules, selector_options
+from agentrewind_cli.commands.options import json_option, open_selected, selector_options
 from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.engine.secret_rules import secret_rules
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, RewindError
 from agentrewind_cli.session import remote
 from agentrewind_cli.session.annotations import as_lines, read_annotations
@@ -32,7 +33,7 @@ def command(out: str, force: bool, allow_secrets: bool, as_json: bool, **which: 
     session = open_selected(**which)
     if not isinstance(session, StoredSession):
         raise RewindError(f"{session.path} is a log, which is not redacted.", "Run `agentrewind import` on it first.")
-    problems = problems_of(session, secret_rules(), installed())
+    problems = problems_of(session, secret_rules(sessions=[session]), installed())
     for problem in problems:
         say(str(problem))
     if not allow_secrets and any(problem.check == "secret" for problem in problems):

@@ -4,9 +4,10 @@ from typing import Any
 
 import click
 
-from agentrewind_cli.commands.options import json_option, open_selected, secret_rules, session_argument
+from agentrewind_cli.commands.options import json_option, open_selected, session_argument
 from agentrewind_cli.commands.report_searches import manifest_named, search_at, searches_of
 from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.engine.secret_rules import secret_rules
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.bundled import source_path
 from agentrewind_cli.session.files import replace_file
@@ -38,7 +39,7 @@ def command(
     sessions, searches = _subjects(other, which)
     searched = [each for search in searches for each in (search.parent, *search.rollouts.values()) if each]
     _check_free(out, [*sessions, *searched], force)
-    document = document_of(sessions, searches, secret_rules(redact), installed())
+    document = document_of(sessions, searches, secret_rules(redact, [*sessions, *searched]), installed())
     page = page_of(document)
     out.parent.mkdir(parents=True, exist_ok=True)
     replace_file(out, page)

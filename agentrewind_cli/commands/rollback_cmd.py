@@ -1,15 +1,22 @@
 """`agentrewind rollback`."""
 
 import sys
+from collections import deque
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
+from agentrewind_cli.analysis.redacted import RedactedSession
 from agentrewind_cli.commands.options import STEP, json_option, open_selected, session_argument
+from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.engine.secret_rules import secret_rules
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, RewindError
+from agentrewind_cli.explore.secrecy import Censor
 from agentrewind_cli.explore.undo.backup import Backup, backups, keep_backup, last_backup
 from agentrewind_cli.explore.undo.project import Project, logged_folder, own_root
 from agentrewind_cli.explore.undo.report import Report, preview, reverted
+from agentrewind_cli.session.files import write_private
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.views.rollback import as_markdown, as_text, document
 from agentrewind_cli.views.terminal import count_of, print_json, say
@@ -89,8 +96,16 @@ def _project(session: Session, root: Path | None, *, needed: bool) -> Project | 
 def _save(out: Path, report: Report, session: Session) -> None:
     if out.resolve().is_relative_to(session.path.resolve()):
         raise RewindError(f"{out} is the session itself.", "Give --out another file.")
+    rules = secret_rules(sessions=[session], folder=report.root)
+    # A command may use a secret that only an earlier output gave away.
+    deque(RedactedSession(session, rules, installed()).events(), maxlen=0)
+    censor = Censor(rules)
+    steps = [
+        replace(step, command=censor(step.command), hint=step.hint and replace(step.hint, text=censor(step.hint.text)))
+        for step in report.steps
+    ]
     try:
-        out.write_bytes(as_markdown(report).encode())
+        write_private(out, censor(as_markdown(replace(report, steps=steps))).encode())
     except OSError as error:
         raise RewindError(f"Cannot write {out}: {error.strerror}.", "Give --out another file.") from None
     say(f"Saved the preview as {out}.")

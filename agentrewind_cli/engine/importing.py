@@ -61,15 +61,24 @@ def destinations(sessions: Sequence[Session], store: Store, new_id: str | None, 
 
 
 def import_session(
-    session: Session, path: Path, rules: Rules, registry: Registry, *, tags: Sequence[str], force: bool
+    session: Session,
+    path: Path,
+    rules: Rules,
+    registry: Registry,
+    *,
+    tags: Sequence[str],
+    force: bool,
+    patterns: Sequence[str] = (),
 ) -> Imported:
     """Whole or not at all. It is marked foreign, and stores no command and no upstream."""
     source = session.meta
     tags = list(dict.fromkeys([*source.tags, *tags]))
     meta = replace(source, origin="import", foreign=True, finished=False, uid="", command=[], project="", tags=tags)
+    meta.command_paths = []
     meta.title = whole_words(meta.title)
     recorder = Recorder(path, meta, rules, registry, lambda message: None, force=force)
     try:
+        recorder.keep_patterns(patterns)
         recorder.meta.project = recorder.redactor.value(source.project)
         steps = _copy_events(session, recorder, registry)
         recorder.finish(source.exit_status)
@@ -83,7 +92,7 @@ def import_session(
         path=str(path),
         source=source.source,
         steps=steps,
-        secrets=recorder.meta.redaction.total,
+        secrets=recorder.meta.redaction.secrets,
         replayable=source.replayable,
         skipped=dict(session.skipped),
     )

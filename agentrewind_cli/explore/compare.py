@@ -22,7 +22,6 @@ from agentrewind_cli.explore.live import LiveOptions
 from agentrewind_cli.explore.secrecy import Censor
 from agentrewind_cli.gateway.destination import Destination
 from agentrewind_cli.gateway.plan import Program, Say, plan_source
-from agentrewind_cli.gateway.source import live_routes
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.bundled import address
 from agentrewind_cli.session.events import ModelCall, Record, Reply, Request, ToolRequest
@@ -89,7 +88,7 @@ class Comparing:
         self._options = options
         self._stopped = threading.Event()
         self._plan, self._source = plan_source(session, Program(), say, trust=False)
-        self._redacted = Censor(self._source.secret_rules(self._plan.program.environ, self._plan.config))
+        self._redacted = Censor(self._source.secret_rules())
         rows = [row for row in timeline(session, installed()) if self._is_chosen(row)]
         self.rows = list(filter(_is_answered, rows))
         self._skipped = [row.event.step for row in rows if not _is_answered(row)]
@@ -148,14 +147,16 @@ class Comparing:
 
     def _settle(self, request: Request) -> bool:
         """Find where it goes. Whether it still holds a placeholder."""
-        chosen, environ = self._options.live, self._plan.program.environ
+        chosen = self._options.live
         if request.route not in self._targets:
             if self._targets and not chosen.chosen_provider() and (chosen.base_url or chosen.api_key_env):
                 problem = "The session uses several providers, and one address or key cannot serve them all."
                 raise RewindError(problem, "Add --provider, or use --upstream NAME=URL.")
-            only = chosen.route_name(request)
-            routes = live_routes(self._source, environ, chosen.flags_for(request), self._plan.config, only)
-            target = self._targets[request.route] = live.Target(chosen, request, routes, environ)
+            live.check_host(self._source, request, chosen)
+            routes = chosen.routes_for(self._source, request, is_only=True)
+            target = self._targets[request.route] = live.Target(chosen, request, routes, self._source)
+            if target.remark:
+                self._plan.say(target.remark)
             self._redacted.rules.learn(target.key, "key")
             live.check_model(self._destination(request), request, live.codec_for(request), self._options.model)
         return bool(PLACEHOLDER.search(request.body.text))

@@ -22,7 +22,8 @@ from agentrewind_cli.errors import RewindError
 from agentrewind_cli.gateway.destination import Destination
 from agentrewind_cli.gateway.http.pool import Pool
 from agentrewind_cli.gateway.proxy.hosts import Origin
-from agentrewind_cli.gateway.routes import Route, Routes
+from agentrewind_cli.gateway.routes import Route, Routes, host_of
+from agentrewind_cli.gateway.source import Source, live_routes
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import Failure, HttpCall, ModelCall, Prompt, Request
@@ -66,6 +67,11 @@ class LiveOptions(Struct, kw_only=True, frozen=True):
         name = self.route_name(request).partition(ROUTE_ALIAS)[0]
         return {**self.upstreams, **({name: self.base_url} if self.base_url else {})}
 
+    def routes_for(self, source: Source, request: Request, *, is_only: bool) -> Routes:
+        """`is_only`: no other route will be used."""
+        keyless = None if self.chosen_provider() else self.base_url
+        return live_routes(source, self.flags_for(request), self.route_name(request) if is_only else None, keyless)
+
     @property
     def attribution(self) -> dict[str, str]:
         values = self.app_url, self.app_title, self.app_categories
@@ -80,18 +86,22 @@ class LiveOptions(Struct, kw_only=True, frozen=True):
 class Target:
     """Where one request would go, and with which key."""
 
-    def __init__(
-        self, options: LiveOptions, request: Request, routes: Routes, environ: Mapping[str, str], *, runs: bool = False
-    ) -> None:
+    def __init__(self, options: LiveOptions, request: Request, routes: Routes, source: Source, *, runs: bool = False):
         """`runs`: a program will make the request again."""
-        name = options.route_name(request)
+        name, environ = options.route_name(request), routes.variables
         route = routes.find(name, is_programs_choice=runs)
         self.route = replace(route, name=name) if route else Route(name, Provider(), "")
         self.changes_provider = name != request.route
         variables = [options.api_key_env] if options.api_key_env else self.route.provider.key_variables
         self.key_variable = next(filter(environ.get, variables), next(iter(variables), None))
         self.key = environ.get(self.key_variable or "", "").strip()
-        self._options = options
+        self.remark = ""
+        """Why a key is not sent."""
+        if self.route.is_keyless and not options.api_key_env:
+            fix = f"--provider {name} or --api-key-env" if name in installed().providers else "--api-key-env"
+            self.remark = f"{host_of(self.route.upstream)} gets no key. To send one, add {fix} NAME." * bool(self.key)
+            self.key, self.key_variable = "", None
+        self._options, self._source = options, source
         self._own_url = None if runs else partial(self.route.url, request, environ)
 
     def check_address(self) -> None:
@@ -119,13 +129,23 @@ class Target:
             is_token = (self.key_variable or "").endswith(("AUTH_TOKEN", "AD_TOKEN"))
             credentials = (Provider() if is_token else provider).credentials(self.key) if self.key else {}
         codec = codec_of_provider(provider) if self.changes_provider else None
-        return Destination(route=self.route, headers=options.attribution, credentials=credentials, codec=codec)
+        screened, headers = self._source.screened, options.attribution
+        return Destination(route=self.route, screened=screened, headers=headers, credentials=credentials, codec=codec)
 
 
 def _home(provider: Provider) -> str | None:
     """The name of the route to its default host, where that was intercepted."""
     origin = Origin.of(provider.default_upstream)
     return origin.name if origin else None
+
+
+def check_host(source: Source, request: Request, options: LiveOptions) -> None:
+    """With no program to choose one, a call goes only to a host that the session or the user names."""
+    base = request.route.partition(ROUTE_ALIAS)[0]
+    is_named = options.chosen_provider() or options.base_url or base in {**options.upstreams, **source.config.upstreams}
+    if not is_named and not (source.took(base) and source.seen_by(request.route)):
+        problem = f"{source.session.id} does not say which host answered it."
+        raise RewindError(problem, "Say where its prompts may go with --provider NAME or --base-url URL.")
 
 
 def check_model(destination: Destination, request: Request, codec: Codec, model: str | None) -> None:
@@ -143,6 +163,7 @@ def request_of(call: ModelCall, bindings: Bindings, options: LiveOptions, *, as_
         raise RewindError(problem, "Record the program with `agentrewind record` to get that.")
     prompt = msgspec.convert(jsonio.loads(bindings.data(jsonio.dumps(call.prompt))), Prompt)
     model = prompt.model or (call.reply.model if call.reply else "")
+    # The model's name chooses only the format. `check_host` sees to it that the user names the host.
     family = next((name for start, name in _FAMILIES.items() if model.startswith(start)), "openai")
     provider = options.chosen_provider() or installed().providers[family]
     codec = codec_of_provider(provider)

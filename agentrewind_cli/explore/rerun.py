@@ -10,6 +10,7 @@ from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.errors import DamagedSession, RewindError
 from agentrewind_cli.gateway.plan import Program
 from agentrewind_cli.gateway.source import check_replayable
+from agentrewind_cli.session.command_paths import expanded
 from agentrewind_cli.session.events import ToolCall
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore_value
@@ -25,17 +26,18 @@ class Unwrapped(Struct):
     destructive: list[ToolCall] = []
 
 
-def program_for(session: Session, command: Sequence[str], *, trust: bool) -> Program:
-    """The user's own command in the current folder, else the stored one in its stored folder."""
+def program_for(session: Session, command: Sequence[str], *, trust: bool, folder: Path | None = None) -> Program:
+    """The user's own command in the current folder, else the stored one in its stored folder; or either in `folder`."""
     check_replayable(session)
     if command:
-        return Program(command=list(command))
+        return Program(command=list(command), folder=folder or Path.cwd())
     if not session.meta.command or not isinstance(session, StoredSession):
         raise RewindError(f"{session.id} stores no command.", "Give yours after `--`.")
     if session.meta.foreign and not trust:
         problem = f"{session.id} came from elsewhere, and would run: {shlex.join(session.meta.command)}."
         raise RewindError(problem, "Pass --trust to allow that, or give your own command after `--`.")
-    return Program(command=_stored_command(session), folder=_stored_folder(session))
+    folder = folder or _stored_folder(session)
+    return Program(command=_stored_command(session, folder), folder=folder)
 
 
 def unwrapped_tools(session: Session) -> Unwrapped:
@@ -67,12 +69,12 @@ def _is_destructive(call: ToolCall) -> bool:
     return hint_for(call) is not None
 
 
-def _stored_command(session: StoredSession) -> list[str]:
+def _stored_command(session: StoredSession, folder: Path) -> list[str]:
     try:
         vault = Vault(session.path, session.meta.uid).read()
     except VaultLocked:
         vault = {}
-    command: list[str] = restore_value(session.meta.command, vault)
+    command: list[str] = restore_value(expanded(session.meta, folder), vault)
     return command
 
 

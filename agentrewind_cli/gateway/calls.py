@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, cast
 
 from agentrewind_cli.engine.codec import Codec, error_response
 from agentrewind_cli.engine.policies import GoLive, Refuse, Serve
+from agentrewind_cli.engine.redaction.credentials import credentials_in, without_keys
 from agentrewind_cli.gateway.http.encoding import BadBody, BodyTooLarge, Decoder
 from agentrewind_cli.gateway.http.server import Incoming, Responder
 from agentrewind_cli.gateway.place import Place
@@ -57,7 +58,9 @@ class Calls:
             return plan.destination.route
         if plan.routes and isinstance(to, Origin) and request.route == to.name:
             return plan.routes.for_origin(to)
-        return plan.routes.table.get(request.route) if plan.routes else None
+        if plan.routes is None or (route := plan.routes.table.get(request.route)) is None:
+            return None
+        return plan.routes.for_keys(route, (key for key, _ in credentials_in(request, ())))
 
     async def _go_live(
         self,
@@ -75,10 +78,17 @@ class Calls:
             self._run.say_once(problem)
             return refuse(responder, f"agentrewind: {problem}", request, codec)
         if plan.recorder and not route.is_default:
-            plan.recorder.keep_upstream(route.name, route.upstream)
-        if destination and codec and route is destination.route:
-            if destination.translates(request, codec):
-                return await self.upstreams.translate(call, destination, codec, responder)
+            plan.recorder.keep_upstream(route.name, route.upstream, is_keyless=route.is_keyless)
+        if destination and (codec is None or route is not destination.route):
+            destination = None
+        if destination and codec and destination.translates(request, codec):
+            return await self.upstreams.translate(call, destination, codec, responder)
+        # A route that the recording never took is the program's own business.
+        if plan.source and (destination or plan.source.took(request.route)):
+            request = plan.source.screened(request, route)
+        if route.is_keyless:
+            request = without_keys(request, plan.registry.secret_headers)
+        if destination and codec:
             request = destination.outgoing(request, codec)
         await self.upstreams.relay(call, request, route, codec, incoming, responder)
 

@@ -1,7 +1,7 @@
 """Sending a model call somewhere other than the program meant: another host, key or provider."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
@@ -9,8 +9,7 @@ from msgspec.structs import replace
 
 from agentrewind_cli import __version__
 from agentrewind_cli.engine.codec import Codec
-from agentrewind_cli.engine.redaction.credentials import without_credentials
-from agentrewind_cli.engine.redaction.shapes import is_secret_header
+from agentrewind_cli.engine.redaction.credentials import without_keys
 from agentrewind_cli.gateway.routes import Route
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import Failure, HttpCall, Prompt, Request, Response
@@ -26,6 +25,8 @@ _GEMINI_TUNING = "generationConfig"
 
 class Destination(Struct, kw_only=True):
     route: Route
+    screened: Callable[[Request, Route], Request]
+    """Takes out the secrets that the route's host may not have."""
     headers: dict[str, str] = {}
     credentials: dict[str, str] | None = None
     """The headers that replace the program's own credentials."""
@@ -54,15 +55,15 @@ class Destination(Struct, kw_only=True):
                 changed = request.body if body is None else Body.of_json(body)
                 request = replace(written, body=changed, headers=written.headers | _format_headers(request, codec))
         if self.credentials is not None:
-            kept = {name: value for name, value in request.headers.items() if not is_secret_header(name)}
-            request = replace(request, path=without_credentials(request), headers=kept | self.credentials)
+            request = without_keys(request)
+            request = replace(request, headers=request.headers | self.credentials)
         return replace(request, headers=request.headers | self.headers)
 
     async def answer(self, call: HttpCall, codec: Codec, pool: "Pool", environ: Mapping[str, str]) -> None:
         """Send the call, and give it the whole response, in the format that it was asked in."""
         request = call.override or call.request
         assert request
-        outgoing = self.outgoing(request, codec)
+        outgoing = self.outgoing(self.screened(request, self.route), codec)
         if self.codec is None:  # Other recorders drop the headers that a format requires.
             with contextlib.suppress(NotImplementedError):
                 outgoing = replace(outgoing, headers=codec.write_request(_ANY_PROMPT).headers | outgoing.headers)
@@ -83,7 +84,7 @@ async def _exchange(call: HttpCall, request: Request, route: Route, pool: "Pool"
     url = route.url(request, environ)
     headers = {"user-agent": f"agentrewind/{__version__}", **request.headers, "accept-encoding": "identity"}
     request = replace(request, headers=headers)
-    request = route.provider.prepare(request, url, environ)
+    request = route.prepared(request, url, environ)
     async with pool.request(request.method, url, end_to_end(request.headers.items()), request.body.data) as answer:
         while not answer.is_over:
             await answer.wait()

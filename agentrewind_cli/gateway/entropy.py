@@ -4,6 +4,7 @@ A draw must cost microseconds, and Node cannot wait for a socket, so they meet i
 
     drawn       The shims append a line for each draw: source, key, strand, provenance and the JSON value, with tabs
                 between. It is read before each event begins, so a step is never on disk without the draws behind it.
+    read        The shims append a line for each secret variable that is read; see read_variables.py.
     recorded.*  For each key: the place of its first value in `taken`, its values, and their positions by strand.
     taken       A byte for each recorded value, set by the process that uses it.
 """
@@ -18,7 +19,9 @@ from typing import Any
 
 import msgspec
 
+from agentrewind_cli.engine.redaction.uuids import UUID
 from agentrewind_cli.gateway.environment import Variables, with_node_shim, with_python_shims
+from agentrewind_cli.gateway.read_variables import NAMES_VARIABLE
 from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import Entropy, Event
@@ -27,7 +30,6 @@ from agentrewind_cli.session.meta import Capture
 FOLDER_VARIABLE = "AGENTREWIND_ENTROPY"
 
 _ZONE = lazy_pattern(r"[A-Za-z<][\w+\-<>,:/.]*")
-_UUID = lazy_pattern(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _LARGEST_HASH_SEED = 2**32 - 1
 
 _Index = dict[str, tuple[int, list[Any], dict[str, list[int]]]]
@@ -51,14 +53,15 @@ class Exchange:
             self._folder.mkdir(0o700)
         self._unfinished = b""
         self._log = (self._folder / "drawn").open("x+b", buffering=0) if logs else None
+        self._reads = (self._folder / "read").open("x+b", buffering=0) if logs else None
         self._serves = bool(index)
         if index:
             (self._folder / "recorded.json").write_bytes(jsonio.dumps(index))
             (self._folder / "recorded.marshal").write_bytes(marshal.dumps(index, 4))  # Python reads it with no import.
             (self._folder / "taken").write_bytes(bytes(sum(len(values) for _, values, _ in index.values())))
 
-    def variables(self, environ: Mapping[str, str]) -> Variables:
-        capture, variables = self._capture, Variables()
+    def variables(self, environ: Mapping[str, str], watched: Iterable[str]) -> Variables:
+        capture, variables = self._capture, Variables({NAMES_VARIABLE: " ".join(watched) or None})
         if 0 <= capture.hash_seed <= _LARGEST_HASH_SEED:
             variables["PYTHONHASHSEED"] = str(capture.hash_seed)
         zone = capture.time_zone
@@ -90,9 +93,12 @@ class Exchange:
                     extra={"strands": [[strand, len(list(run))] for strand, run in groupby(strands)]},
                 )
 
+    def take_reads(self) -> list[str]:
+        return os.fsdecode(self._reads.read()).splitlines() if self._reads else []
+
     def close(self) -> None:
-        if self._log:
-            self._log.close()
+        for file in filter(None, (self._log, self._reads)):
+            file.close()
         shutil.rmtree(self._folder, ignore_errors=True)
 
 
@@ -164,7 +170,7 @@ def _queues(strands: list[str]) -> dict[str, list[int]]:
 
 def _is_usable(source: str, value: Any) -> bool:
     """A UUID may have been redacted, with no vault to bring it back."""
-    return bool(isinstance(value, str) and _UUID.fullmatch(value)) if source == "uuid" else type(value) in (int, float)
+    return bool(isinstance(value, str) and UUID.fullmatch(value)) if source == "uuid" else type(value) in (int, float)
 
 
 def _time_zone(environ: Mapping[str, str]) -> str:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from agentrewind_cli.engine.matching.bindings import DUMMY_PREFIX
 from agentrewind_cli.engine.provider import Provider
-from agentrewind_cli.engine.redaction.shapes import is_secret_variable
+from agentrewind_cli.engine.redaction.names import kind_of
+from agentrewind_cli.engine.redaction.values import is_secret_variable
 from agentrewind_cli.gateway.boundary.discovery import URL_VARIABLE
 from agentrewind_cli.gateway.routes import Routes
 from agentrewind_cli.patterns import lazy_pattern
@@ -69,9 +70,8 @@ def with_node_shim(environ: Mapping[str, str], name: str) -> str:
     return f'--require "{path}" {environ.get("NODE_OPTIONS", "")}'.rstrip()
 
 
-def secret_variables(environ: Mapping[str, str]) -> list[str]:
-    names = (name for name, value in environ.items() if value and is_secret_variable(name, value))
-    return sorted(name for name in names if name != KEY_VARIABLE)
+def secret_variables(environ: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in environ.items() if name != KEY_VARIABLE and is_secret_variable(name, value)}
 
 
 def recorded_variables(meta: Meta, vault: Mapping[str, str], *, trusted: bool) -> tuple[Variables, list[str]]:
@@ -94,7 +94,7 @@ def dummy_keys(
     meta: Meta, providers: Iterable[Provider], environ: Mapping[str, str], used: Collection[str], *, withhold: bool
 ) -> Variables:
     """Dummies for the secrets that the recording had and this run lacks; with `withhold`, for real provider keys."""
-    recorded = [name for name in meta.secret_variables if name.isidentifier() and is_secret_variable(name)]
+    recorded = [name for name in meta.secret_variables if name.isidentifier() and kind_of(name.upper())]
     names = [name for name in recorded if not environ.get(name) and not (meta.foreign and is_steering(name))]
     for provider in providers:
         present = [name for name in provider.key_variables if environ.get(name)]

@@ -15,11 +15,14 @@ from agentrewind_cli.gateway.environment import applied
 from agentrewind_cli.gateway.outcome import Outcome
 from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.gateway.proxy.variables import proxy_url
+from agentrewind_cli.gateway.read_variables import in_command
 from agentrewind_cli.gateway.signals import handling_signals
 from agentrewind_cli.gateway.source import Source
 from agentrewind_cli.gateway.streams import InputFeed
 from agentrewind_cli.gateway.variables import variables_for
 from agentrewind_cli.session import jsonio
+from agentrewind_cli.session.ownership import claim_store
+from agentrewind_cli.session.placeholders import numbers_in
 
 if TYPE_CHECKING:
     from agentrewind_cli.gateway.proxy.authority import Authority
@@ -56,7 +59,8 @@ class ActiveRun:
             self.variables |= self._authority.variables
         self._draws = _open_exchange(plan)
         if self._draws:
-            self.variables |= self._draws.variables(applied(plan.program.environ, self.variables))
+            watched = plan.recorder.unused_variables if plan.recorder else ()
+            self.variables |= self._draws.variables(applied(plan.program.environ, self.variables), watched)
         self._gateway: Gateway | None = None
         if plan.recorder:
             # As a secret, it is bound to the next run's URL wherever the program repeats it.
@@ -69,6 +73,8 @@ class ActiveRun:
             from agentrewind_cli.gateway.server import Gateway
 
             self._gateway = Gateway(Run(self.plan, self._draws), self._listener, self._token, self._authority)
+            if self.plan.recorder and not self.plan.source:
+                claim_store(self.plan.recorder.path)
         return self._gateway
 
     def run_program(self, streams: Streams, time_limit: float | None = None) -> Outcome:
@@ -85,6 +91,10 @@ class ActiveRun:
                 for number in early_signals:
                     child.forward(number)
                 self.start()
+                if recorder := plan.recorder:
+                    recorder.name_variables(
+                        list(in_command(recorder.unused_variables, program.command, program.folder))
+                    )
             except BaseException:
                 if child:
                     child.kill()
@@ -129,6 +139,9 @@ class ActiveRun:
         )
         if source := plan.source:
             outcome.source = source.session
+            given = jsonio.dumps([plan.program.command, plan.restored]).decode()
+            outcome.placeholders = len(source.matcher.bindings.unfilled | numbers_in(given))
+            outcome.stand_in_uuids = source.matcher.bindings.stand_ins
             outcome.unused_steps = [event.step for event in source.matcher.unused.values()]
             outcome.stdout_matches = None if stdout is None else _is_recorded_stdout(stdout, source)
         if plan.source and policy.forked_at is None:

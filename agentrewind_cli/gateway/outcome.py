@@ -41,6 +41,9 @@ class Outcome(Struct, kw_only=True):
     """What made a passthrough go live."""
     stdout: bytes | None = None
     stdout_matches: bool | None = None
+    placeholders: int = 0
+    """Secrets that the program got as placeholders, for want of the vault."""
+    stand_in_uuids: int = 0
 
     @property
     def name(self) -> Literal["ok", "drift", "forked", "error", "stopped"]:
@@ -66,7 +69,7 @@ class Outcome(Struct, kw_only=True):
             "steps": sum(self.counts.values()),
             "modelCalls": self.counts.get("model_call", 0),
             "toolCalls": self.counts.get("tool_call", 0),
-            "redacted": self.meta.redaction.total if self.meta else 0,
+            "redacted": self.meta.redaction.secrets if self.meta else 0,
             "bypassed": [{"host": host, "connections": count} for host, count in self.bypassed.items()],
         }
 
@@ -80,6 +83,7 @@ class Outcome(Struct, kw_only=True):
             "recordedExit": self.source and self.source.meta.exit_status,
             "stdoutMatches": self.stdout_matches,
             "served": self.served,
+            "placeholders": self.placeholders,
             "liveCalls": self.live_calls,
             "drifts": [blank | msgspec.to_builtins(drift) for drift in self.drifts],
             "unusedSteps": self.unused_steps,

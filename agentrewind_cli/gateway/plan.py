@@ -1,28 +1,30 @@
 """What is settled before a program starts. Nothing here imports the server, so that the program starts early."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from agentrewind_cli.engine import presets
 from agentrewind_cli.engine.config import Config, load_config
+from agentrewind_cli.engine.dotenv import EnvFiles
 from agentrewind_cli.engine.fork import Passthrough
 from agentrewind_cli.engine.policies import Policy, Strict, Warn
 from agentrewind_cli.engine.preset import Preset
 from agentrewind_cli.engine.recorder import Recorder
 from agentrewind_cli.engine.redaction import Rules
 from agentrewind_cli.engine.registry import Registry, installed
+from agentrewind_cli.engine.secret_rules import secret_rules
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.gateway import dotenv, environment
+from agentrewind_cli.gateway import environment
 from agentrewind_cli.gateway.destination import Destination
 from agentrewind_cli.gateway.entropy import capture_for
+from agentrewind_cli.gateway.program import Program as Program
 from agentrewind_cli.gateway.proxy import hosts
 from agentrewind_cli.gateway.proxy import variables as proxy
-from agentrewind_cli.gateway.routes import Routes
-from agentrewind_cli.gateway.source import Source, check_replayable, live_routes, secret_rules
+from agentrewind_cli.gateway.routes import Routes, host_of
+from agentrewind_cli.gateway.source import Source, check_replayable, live_routes
 from agentrewind_cli.session.meta import Meta, Parent
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.store import Store, check_id, new_id, relative_folder
@@ -32,14 +34,6 @@ if TYPE_CHECKING:
 
 Say = Callable[[str], None]
 DriftMode = Literal["strict", "warn", "passthrough"]
-
-
-class Program(Struct, kw_only=True):
-    """What runs. With no command, the caller runs it."""
-
-    command: list[str] = []
-    folder: Path = field(default_factory=Path.cwd)
-    environ: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
 
 
 class RecordOptions(Struct, kw_only=True):
@@ -90,10 +84,11 @@ def plan_record(store: Store, program: Program, options: RecordOptions, say: Say
     preset, intercept = _interception([*config.record.intercept, *options.intercept], program, registry)
     if intercept:
         proxy.check_own_proxy(environ)
-    routes = Routes(registry, environ, options.upstreams, config.upstreams, follows_variables=preset is not None)
-    for warning in dotenv.hidden_upstreams(program.folder, (routes.table[name] for name in registry.providers)):
-        say(warning)
-    rules = secret_rules(environ, config, options.redact)
+    files = EnvFiles(program.folder, program.command)
+    routes = Routes(
+        registry, environ, options.upstreams, config.upstreams, env_files=files, follows_variables=preset is not None
+    )
+    rules = secret_rules(options.redact, folder=program.folder, env_files=files, environ=environ, for_run=True)
     path = path or store.path / (new_id() if options.id is None else check_id(options.id))
     names = [*config.record.env, *options.env]
     if wrong := [name for name in names if not name or "=" in name]:
@@ -123,12 +118,11 @@ def plan_replay(session: Session, store: Store, program: Program, options: Repla
     check_replayable(session)
     plan, source = plan_source(session, program, say, trust=options.trust)
     policy = {"strict": Strict, "warn": Warn, "passthrough": Passthrough}[options.drift]
-    rules = secret_rules(program.environ, plan.config, source.patterns)
-    dotenv.learn_secrets(program.folder, rules)
-    plan.policy = policy(source.matcher, rules)
+    plan.policy = policy(source.matcher, source.secret_rules())
     plan.speed, plan.allow_hosts = options.speed, [*plan.config.replay.allow_hosts, *options.allow_hosts]
     if options.drift == "passthrough":
-        plan.routes = live_routes(source, program.environ, options.upstreams, plan.config)
+        source.check_patterns()
+        plan.routes = live_routes(source, options.upstreams)
         store.prepare()
         plan.recorder = child_recorder(store.path / new_id(), source, plan)
     return plan
@@ -138,7 +132,7 @@ def plan_source(session: Session, program: Program, say: Say, *, trust: bool) ->
     """What a replay and a fork have in common. The caller sets the policy."""
     registry, config = installed(), load_config(program.folder, Path.cwd())
     preset, intercept = _interception(session.meta.intercept, program, registry)
-    source = Source(session, program.folder, preset, config, say)
+    source = Source(session, program, preset, config, say)
     trusted = trust or not session.meta.foreign
     restored, refused = environment.recorded_variables(session.meta, source.vault, trusted=trusted)
     if refused:
@@ -156,28 +150,23 @@ def child_recorder(
     """For a fork of `source` at `step`. The parent's secrets stay secrets."""
     parent = source.session
     environ = environment.applied(plan.program.environ, plan.restored)
-    rules = source.secret_rules(environ, plan.config)
     meta = Meta(
         origin="fork",
         parent=Parent(id=parent.id, uid=parent.meta.uid, step=step),
         foreign=parent.meta.foreign,
         env={name: environ.get(name) for name in parent.meta.env},
         secret_variables=parent.meta.secret_variables,
+        seen_by=_moved_routes(source, plan.routes),
         extra=dict(extra),
         intercept=list(plan.intercept),
         entropy=parent.meta.entropy,
     )
-    recorder = _recorder(path, meta, plan.program, rules, plan.say, force=force)
+    recorder = _recorder(path, meta, plan.program, source.secret_rules(), plan.say, force=force)
     recorder.keep_patterns(source.patterns)
-    if source.lacks_patterns(plan.config):
-        plan.say(
-            f"WARNING: the --redact patterns of {parent.id} are in its vault, which cannot be read here, so new "
-            "matches are stored in clear. Keep the patterns under [redaction] in agentrewind.toml."
-        )
     # A route that the child uses only in its prefix must still lead to the same host when the child is forked.
     for route in plan.routes.table.values() if plan.routes else ():
         if route.name in parent.meta.upstreams and route.upstream and not route.is_default:
-            recorder.keep_upstream(route.name, route.upstream)
+            recorder.keep_upstream(route.name, route.upstream, is_keyless=route.is_keyless)
     return recorder
 
 
@@ -188,6 +177,13 @@ def _interception(words: Sequence[str], program: Program, registry: Registry) ->
 
 def _recorder(path: Path, meta: Meta, program: Program, rules: Rules, say: Say, *, force: bool) -> Recorder:
     meta.command, meta.cwd, meta.replayable = program.command, relative_folder(program.folder, path), True
-    meta.secret_variables = sorted({*meta.secret_variables, *environment.secret_variables(program.environ)})
-    dotenv.learn_secrets(program.folder, rules)
-    return Recorder(path, meta, rules, installed(), say, folder=str(program.folder), force=force)
+    variables = environment.secret_variables(program.environ)
+    meta.secret_variables = sorted({*meta.secret_variables, *(variables.keys() & meta.env.keys())})
+    return Recorder(path, meta, rules, installed(), say, folder=str(program.folder), variables=variables, force=force)
+
+
+def _moved_routes(source: Source, routes: Routes | None) -> dict[str, str]:
+    """As `meta.seen_by`."""
+    today = {name: routes and routes.find(name, is_programs_choice=True) for name in source.routes}
+    moved = (name for name, route in today.items() if not route or host_of(route.upstream) != source.seen_by(name))
+    return {name: source.seen_by(name) for name in moved}

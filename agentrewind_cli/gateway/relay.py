@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import io
 from collections.abc import Callable
 from urllib.parse import urljoin, urlsplit
 
@@ -33,7 +34,7 @@ class Upstreams:
         """`request` is what to send: the call's own, or its override."""
         run = self._run
         url = route.url(request, run.plan.program.environ)
-        prepared = route.provider.prepare(request, url, run.plan.program.environ)
+        prepared = route.prepared(request, url, run.plan.program.environ)
         headers, body = _outgoing(prepared, call.request, incoming)
         transfer = _Transfer(run, call, codec, to, lambda location: _redirect(location, url, request, incoming))
         run.begin(call)
@@ -95,7 +96,7 @@ class _Transfer:
         self._call = call
         self._codec = codec
         self._responder = responder
-        self._data = bytearray()
+        self._data = io.BytesIO()  # It gives its bytes without a copy.
         self._is_final = False
         self._recorded_size = -1
         self._length: int | None = None
@@ -120,12 +121,12 @@ class _Transfer:
         call = self._call
         if self._is_final and end in ("client-closed", "unfinished"):
             end = "complete"  # Clients hang up after the final frame.
-        if (len(self._data), end) == (self._recorded_size, call.end):
+        if (self._data.tell(), end) == (self._recorded_size, call.end):
             return
-        call.end, self._recorded_size = end, len(self._data)
+        call.end, self._recorded_size = end, self._data.tell()
         if call.response:
-            call.response.body = Body(bytes(self._data))
-            if self._length is not None and self._length != len(self._data):
+            call.response.body = Body(self._data.getvalue())
+            if self._length is not None and self._length != self._recorded_size:
                 call.response.headers["content-length"] = str(self._length)
         self._run.end(call, self._codec)
 
@@ -162,7 +163,7 @@ class _Transfer:
         arrived, answer.chunks = answer.chunks, []
         now_ms = round(elapsed_ms(self._call))
         chunks = [chunk for chunk in map(decoder.feed, arrived) if chunk]
-        self._data += b"".join(chunks)
+        self._data.writelines(chunks)
         if self._call.response and self._length is None:
             self._call.response.chunks += [(len(chunk), now_ms) for chunk in chunks]
         self._responder.write(chunks)
@@ -170,7 +171,7 @@ class _Transfer:
 
     def _ends_in_final_frame(self) -> bool:
         try:
-            return self._codec is not None and self._codec.is_final(bytes(self._data[-_TAIL_SIZE:]))
+            return self._codec is not None and self._codec.is_final(bytes(self._data.getbuffer()[-_TAIL_SIZE:]))
         except Exception:  # A codec's fault must not change the run.
             return False
 

@@ -1,11 +1,12 @@
 """Where each route leads. A session never chooses where a key goes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from urllib.parse import urlsplit
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from agentrewind_cli.engine.dotenv import EnvFiles
 from agentrewind_cli.engine.matching.shapes import ROUTE_ALIAS
 from agentrewind_cli.engine.provider import Provider
 from agentrewind_cli.engine.registry import Registry
@@ -16,6 +17,7 @@ from agentrewind_cli.session.events import Request
 
 _NAME = lazy_pattern(r"(?!v\d+$)([A-Za-z][A-Za-z0-9_.-]*|[a-z0-9_-]+\.[a-z0-9_.-]+|\[[0-9a-f:.]+\])(:\d+)?")
 """A word or a host. `v1` and its like are kept for the gateway's own protocol."""
+_USER = lazy_pattern(r"://[^/]*@")
 _BASE_PATH = lazy_pattern(r"(/[a-z]+)?/v1(?=/)")
 
 
@@ -25,6 +27,12 @@ class Route(Struct):
     upstream: str
     in_upstream: str = ""
     """The start of each path, which this upstream stands for already."""
+    is_keyless: bool = False
+    """Nothing says that this upstream is the one that the user's key is for."""
+
+    def prepared(self, request: Request, url: str, environ: Mapping[str, str]) -> Request:
+        """Preparing may sign it with a key."""
+        return request if self.is_keyless else self.provider.prepare(request, url, environ)
 
     def url(self, request: Request, environ: Mapping[str, str]) -> str:
         if is_own_origin(self.name, self.upstream):
@@ -42,6 +50,12 @@ class Route(Struct):
         return self.upstream.rstrip("/") == self.provider.default_upstream
 
 
+def host_of(url: str) -> str:
+    """With its port, unless that is 443. Empty if it is no URL."""
+    origin = Origin.of(_USER.sub("://", url))
+    return origin.name if origin else ""
+
+
 def is_own_origin(name: str, upstream: str) -> bool:
     """Whether this is the route of an intercepted host that leads to just that host."""
     origin = Origin.of(upstream)
@@ -54,7 +68,7 @@ def parse_upstreams(options: Iterable[str]) -> dict[str, str]:
 
 
 class Routes:
-    """An upstream comes from `flags`, else the environment, else `fallbacks`, else it is the provider's default.
+    """An upstream comes from `flags`, else the environment or .env, else `fallbacks`, else it is the default.
 
     Clients read different variables for one provider. Where their values differ, the later ones get a route each.
     With `follows_variables`, a provider's intercepted host leads to its upstream wherever that came from.
@@ -67,8 +81,12 @@ class Routes:
         flags: Mapping[str, str],
         fallbacks: Mapping[str, str],
         *,
+        env_files: EnvFiles,
         follows_variables: bool = False,
     ) -> None:
+        self._environ, self._env_files = environ, env_files
+        self.variables = environ = {**env_files.settings, **environ}
+        """As the program has them once it has loaded its .env."""
         for name, url in {**fallbacks, **flags}.items():
             _check(name, url)
         self._registry = registry
@@ -85,6 +103,28 @@ class Routes:
                 self.table.pop(alias, None)
                 if url and name not in flags and url != upstream.rstrip("/") + beyond:
                     self.table[alias] = Route(alias, provider, url, beyond)
+
+    def withhold_keys(self, urls: Collection[str], owners: list[Mapping[str, str]]) -> None:
+        """From these upstreams, unless the variables or `owners` give the same host for the same route."""
+        for name, route in self.table.items():
+            if route.upstream and route.upstream in urls:
+                provider, base = route.provider, name.partition(ROUTE_ALIAS)[0]
+                own = [provider.default_upstream, f"https://{base}", *map(self.variables.get, provider.url_variables)]
+                own += (table.get(key) for table in owners for key in (name, base))
+                route.is_keyless = host_of(route.upstream) not in map(host_of, filter(None, own))
+
+    def for_keys(self, route: Route, keys: Iterable[str]) -> Route:
+        """A program may load another file than the usual one, such as .env.staging. Its key tells which."""
+        provider = route.provider
+        is_chosen = route.name in self._flags or any(map(self._environ.get, provider.url_variables))
+        if is_chosen or not self._env_files.all or route.name not in self._registry.providers:
+            return route
+        sent = set(keys)
+        for settings in (self._env_files.settings, *(file.settings for file in self._env_files.own)):
+            url = next(filter(None, map(settings.get, provider.url_variables)), None)
+            if url and not sent.isdisjoint(map(settings.get, provider.key_variables)):
+                return route if url == route.upstream else replace(route, upstream=url, is_keyless=False)
+        return route
 
     def for_variable(self, provider: Provider, variable: str) -> Route:
         return self.table.get(f"{provider.name}{ROUTE_ALIAS}{variable}") or self.table[provider.name]

@@ -10,6 +10,7 @@ from agentrewind_cli.engine.policies import Decision, Serve
 from agentrewind_cli.gateway.entropy import Exchange
 from agentrewind_cli.gateway.ordering import FinishOrder
 from agentrewind_cli.gateway.plan import Plan
+from agentrewind_cli.gateway.read_variables import in_reports
 from agentrewind_cli.session.events import Event, HttpCall
 
 
@@ -58,6 +59,8 @@ class Run:
     def begin(self, event: Event) -> None:
         """Give it its step and its place in time."""
         self.keep_draws()
+        if self.plan.recorder and isinstance(event, HttpCall) and event.request:
+            self.plan.recorder.begin(event.request)
         if event.numbered:
             self._step += 1
             self.counts[event.kind] += 1
@@ -71,7 +74,9 @@ class Run:
             self.plan.recorder.append(event, codec)
 
     def keep_draws(self) -> None:
-        """Put on disk the automatic draws that the program has made so far."""
+        """Put on disk the automatic draws that the program has made so far, and the variables that it has read."""
+        if self._draws and (recorder := self.plan.recorder) and (reports := self._draws.take_reads()):
+            recorder.name_variables(list(in_reports(recorder.unused_variables, reports)))
         for draw in self._draws.take_draws(self.say_once) if self._draws else ():
             draw.step, draw.time = self._step, round(time.time() * 1000, 1)
             draw.began = self._next_tick()

@@ -1,62 +1,117 @@
 """A session opened to be run again: its answers, its secrets, and the hosts that it may lead to."""
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from functools import cached_property
+
+from msgspec.structs import replace
 
 from agentrewind_cli.engine.config import Config
+from agentrewind_cli.engine.dotenv import EnvFiles
 from agentrewind_cli.engine.matching.matcher import Matcher
 from agentrewind_cli.engine.matching.shapes import ROUTE_ALIAS
 from agentrewind_cli.engine.preset import Preset
 from agentrewind_cli.engine.presets import noise_in
-from agentrewind_cli.engine.redaction import Rules
+from agentrewind_cli.engine.redaction import Redactor, Rules
+from agentrewind_cli.engine.redaction.rules import PATTERN_RULE
+from agentrewind_cli.engine.redaction.values import is_distinctive
 from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.engine.secret_rules import checksum, secret_rules
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.gateway import dotenv
-from agentrewind_cli.gateway.routes import Routes, is_own_origin
-from agentrewind_cli.session.events import HttpCall
+from agentrewind_cli.gateway.program import Program
+from agentrewind_cli.gateway.routes import Route, Routes, host_of, is_own_origin
+from agentrewind_cli.session.body import Body
+from agentrewind_cli.session.events import HttpCall, Request
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.session.placeholders import restore_value
+from agentrewind_cli.session.placeholders import restore, restore_bytes, restore_value
 from agentrewind_cli.session.reader import StoredSession
 from agentrewind_cli.session.vault import Vault, VaultLocked, is_sealed
 
 
 class Source:
-    """`folder` and `preset` are those of the program that runs today."""
+    """`program` and `preset` are what runs today."""
 
     def __init__(
-        self, session: Session, folder: Path, preset: Preset | None, config: Config, say: Callable[[str], None]
+        self, session: Session, program: Program, preset: Preset | None, config: Config, say: Callable[[str], None]
     ) -> None:
         self.session = session
+        self.program = program
         self.preset = preset
-        self._folder = folder
+        self.config = config
+        self.env_files = EnvFiles(program.folder, program.command)
         self.events = list(session.events())
         self.vault, self.patterns = _read_vault(session, say)
         noise = config.ignore.noise + noise_in(self.events, installed())
         self.matcher = Matcher(
-            self.events, session.meta, installed(), noise=noise, vault=self.vault, folder=str(folder)
+            self.events, session.meta, installed(), noise=noise, vault=self.vault, folder=str(program.folder)
         )
         calls = (event for event in self.events if isinstance(event, HttpCall))
         self.routes = list(dict.fromkeys(call.request.route for call in calls if call.request))
+        self._say = say
+        self._screening = threading.Lock()
+        self._screened_for: set[str] = set()
         if isinstance(session, StoredSession) and session.meta.events_hash not in ("", session.events_hash):
             say(f"The events of {session.id} were changed after it was recorded.")
 
-    def secret_rules(self, environ: Mapping[str, str], config: Config) -> Rules:
+    def secret_rules(self) -> Rules:
         """Today's secrets, and the session's."""
-        rules = secret_rules(environ, config, self.patterns)
-        dotenv.learn_secrets(self._folder, rules)
-        for secret in self.matcher.bindings.secrets():
+        program, logs = self.program, [] if isinstance(self.session, StoredSession) else [self.session]
+        rules = secret_rules(
+            self.patterns, logs, folder=program.folder, env_files=self.env_files, environ=program.environ, for_run=True
+        )
+        for secret in filter(is_distinctive, self.matcher.bindings.secrets()):
             rules.learn(secret, "parent")
         return rules
 
-    def lacks_patterns(self, config: Config, given: Sequence[str] = ()) -> bool:
-        """Whether the recording was redacted by more patterns than are known today."""
-        known = len(config.redaction.patterns) + len(self.patterns) + len(given)
-        used = (rule.partition(":") for rule in self.session.meta.redaction.by_pattern)
-        return any(kind == "pattern" and number.isdecimal() and int(number) > known for kind, _, number in used)
+    def check_patterns(self, given: Sequence[str] = (), fix: str = "") -> None:
+        """A child must not store in clear what the patterns of this session hid."""
+        redaction = self.session.meta.redaction
+        known = {*self.config.redaction.patterns, *self.patterns, *given}
+        used = (rule.removeprefix(PATTERN_RULE) for rule in redaction.by_pattern if rule.startswith(PATTERN_RULE))
+        has_too_few = not self.patterns and any(number.isdecimal() and int(number) > len(known) for number in used)
+        if has_too_few or not set(redaction.patterns) <= set(map(checksum, known)):
+            raise RewindError(
+                f"{self.session.id} was redacted with patterns that cannot be read here, so new matches would be "
+                "stored in clear.",
+                fix or "Put the same patterns under [redaction] in agentrewind.toml.",
+            )
 
     def blob(self, name: str | None) -> bytes | None:
         """With secrets and masked values put back."""
         return None if name is None else self.matcher.bindings.data(self.session.blob(name))
+
+    def took(self, route: str) -> bool:
+        return any(each.partition(ROUTE_ALIAS)[0] == route.partition(ROUTE_ALIAS)[0] for each in self.routes)
+
+    def seen_by(self, route: str) -> str:
+        """The host that got this route's requests with their secrets. Empty if the session does not say."""
+        meta, registry, base = self.session.meta, installed(), route.partition(ROUTE_ALIAS)[0]
+        provider = registry.providers.get(base) or registry.provider_at(base)
+        usual = provider.default_upstream if provider and provider.name == base else f"https://{base}"
+        if route in meta.seen_by:
+            return meta.seen_by[route]
+        if meta.source:  # Other recorders name a route after its format. Only a cassette also has the host.
+            return host_of(usual) if host_of(usual) in meta.intercept else ""
+        names = (route, base, provider.name if provider else "")
+        return host_of(next((meta.upstreams[name] for name in names if name in meta.upstreams), usual))
+
+    def screened(self, request: Request, route: Route) -> Request:
+        """A host that never saw the session's secrets gets placeholders."""
+        if (host := host_of(route.upstream)) == self.seen_by(request.route):
+            return request
+        with self._screening:
+            path = restore(self._screen.text(request.path), {})
+            data = restore_bytes(self._screen.request_body(request.body).data, {})
+            if (path, data) == (request.path, request.body.data):
+                return request
+            if host not in self._screened_for:
+                self._screened_for.add(host)
+                self._say(f"{host} never saw the secrets of {self.session.id}, so it gets placeholders for them.")
+        return replace(request, path=path, body=Body(data))
+
+    @cached_property
+    def _screen(self) -> Redactor:
+        return Redactor(self.secret_rules(), taken=self.session.meta.redaction.total)
 
 
 def check_replayable(session: Session) -> None:
@@ -66,18 +121,28 @@ def check_replayable(session: Session) -> None:
 
 
 def live_routes(
-    source: Source, environ: Mapping[str, str], flags: Mapping[str, str], config: Config, only: str | None = None
+    source: Source, flags: Mapping[str, str], only: str | None = None, keyless: str | None = None
 ) -> Routes:
     """For going live from a recording. Its own upstreams count only if this user made it on this machine.
 
-    `only` names the route that will be used, if it is known that there is just one.
+    `only` names the route that will be used, if it is known that there is just one. `keyless` is an address among the
+    flags that the user gave without saying whose it is.
     """
-    meta = source.session.meta
+    meta, config = source.session.meta, source.config
     is_own = not meta.foreign and is_sealed(meta)
     recorded = restore_value(meta.upstreams, source.vault) if is_own else {}
+    unowned = {name: url for name, url in recorded.items() if name in meta.keyless}
     routes = Routes(
-        installed(), environ, flags, recorded | config.upstreams, follows_variables=source.preset is not None
+        installed(),
+        source.program.environ,
+        flags,
+        recorded | config.upstreams,
+        env_files=source.env_files,
+        follows_variables=source.preset is not None,
     )
+    owned = {name: url for name, url in recorded.items() if name not in unowned}
+    named = {name: url for name, url in flags.items() if url != keyless}
+    routes.withhold_keys([*unowned.values(), keyless or ""], [owned, config.upstreams, named])
     for name in meta.upstreams.keys() - recorded.keys():
         if is_own_origin(name, meta.upstreams[name]) and name not in installed().providers:
             continue  # The program names an intercepted host itself.
@@ -86,14 +151,10 @@ def live_routes(
             continue
         provider = installed().providers.get(base)
         variables = provider.url_variables if provider else {}
-        if base not in flags and base not in config.upstreams and not any(map(environ.get, variables)):
+        if base not in flags and base not in config.upstreams and not any(map(routes.variables.get, variables)):
             problem = f"{source.session.id} sent {base} to {meta.upstreams[name]}, but you did not record it here."
             raise RewindError(problem, f"Say where your key may go with --upstream {base}=URL.")
     return routes
-
-
-def secret_rules(environ: Mapping[str, str], config: Config, patterns: Sequence[str] = ()) -> Rules:
-    return Rules.from_environment(environ, [*config.redaction.patterns, *patterns], enabled=config.redaction.enabled)
 
 
 def _read_vault(session: Session, say: Callable[[str], None]) -> tuple[dict[str, str], list[str]]:

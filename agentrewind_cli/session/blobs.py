@@ -14,12 +14,18 @@ from agentrewind_cli.session.limits import MAX_STORED_BODY_SIZE, TooLarge, over
 BLOB_NAME = lazy_pattern(r"[0-9a-f]{64}\.(json|bin)")
 
 
+def is_text(data: bytes) -> bool:
+    if b"\0" in data:  # Its escape would take six bytes, and decoding large data only to fail takes two copies.
+        return False
+    try:
+        return data.isascii() or bool(data.decode())
+    except UnicodeDecodeError:
+        return False
+
+
 def write_blob(session: Path, data: bytes) -> str:
     # Text goes on one line, as a JSON string, so that a change of line ends cannot touch it.
-    try:
-        content, suffix = jsonio.dumps(data.decode()), "json"
-    except UnicodeDecodeError:
-        content, suffix = data, "bin"
+    content, suffix = (jsonio.dumps(data.decode()), "json") if is_text(data) else (data, "bin")
     if len(content) > MAX_STORED_BODY_SIZE:
         raise TooLarge("A payload", MAX_STORED_BODY_SIZE)
     name = f"{hashlib.sha256(content).hexdigest()}.{suffix}"

@@ -142,6 +142,14 @@ def scratch_folder() -> Path:
     return Path(folder)
 
 
+def write_private(path: Path, content: bytes) -> None:
+    """Only its owner may read it, even if the file was there before."""
+    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        if path.is_file():
+            path.chmod(0o600)
+        file.write(content)
+
+
 def replace_file(path: Path, content: bytes, mode: int = 0o666) -> None:
     """Write aside and rename, so that a reader or a crash sees the old file or the new one."""
     aside = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")

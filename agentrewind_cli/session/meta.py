@@ -10,6 +10,9 @@ from agentrewind_cli.session.events import Record
 
 FORMAT = "agentrewind-session"
 FORMAT_VERSION = 1
+UUID_RULE = "uuid"
+SHORT_PATHS = "short-paths"
+"""In `requires`, if the command or its folder has such a path."""
 
 
 def iso_time(unix_ms: float) -> str:
@@ -39,10 +42,18 @@ class Redaction(Record, kw_only=True):
     """The secret that each environment variable held."""
     loose: dict[str, int] = {}
     """Words in each secret that is short or holds white space, by its number."""
+    patterns: list[str] = []
+    """A checksum of each pattern that --redact gave."""
 
     @property
     def total(self) -> int:
+        """The numbers that its placeholders use."""
         return sum(self.by_pattern.values())
+
+    @property
+    def secrets(self) -> int:
+        """Less the one number that the digits of all its UUIDs share."""
+        return self.total - self.by_pattern.get(UUID_RULE, 0)
 
 
 class Capture(Record, kw_only=True):
@@ -63,17 +74,21 @@ class Meta(Record, kw_only=True):
     parent: Parent | None = None
 
     command: list[str] = []
+    command_paths: list[tuple[int, int, int]] = []
+    """Where `~` or a relative path stands for an absolute one: the argument's index, and the start and end in it."""
+    home: str = ""
+    """What `~` stood for, only if the traffic names that folder anyway."""
     cwd: str = ""
-    """The command's folder, relative to the store."""
+    """The command's folder, relative to the store or to `~`."""
     exit_status: int | None = None
     finished: bool = False
     replayable: bool = False
     foreign: bool = False
-    """Unpacked or imported, or forked from such a session: its command runs only with `--trust`."""
+    """A stranger's, or forked from such a session: its command runs only with `--trust`."""
 
     env: dict[str, str | None] = {}
     secret_variables: list[str] = []
-    """Names of the secret-looking variables that were set."""
+    """Names of the secret variables that the program read or sent."""
     stdin: str | None = None
     stdout: str | None = None
     """Names of blobs."""
@@ -81,6 +96,10 @@ class Meta(Record, kw_only=True):
     entropy: Capture | None = None
     """None if automatic draws were not captured."""
     upstreams: dict[str, str] = {}
+    keyless: list[str] = []
+    """The routes whose upstreams did not get the user's own key."""
+    seen_by: dict[str, str] = {}
+    """For each route that a fork led elsewhere, the host that saw its secrets; empty if that is not known."""
     intercept: list[str] = []
     seal: str = ""
     """Proof that this user on this machine chose the upstreams."""

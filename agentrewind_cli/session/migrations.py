@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from agentrewind_cli.errors import DamagedSession, RewindError
-from agentrewind_cli.session.meta import FORMAT, FORMAT_VERSION
+from agentrewind_cli.session.meta import FORMAT, FORMAT_VERSION, SHORT_PATHS
 
 Upgrade = Callable[[dict[str, Any]], dict[str, Any]]
 
-KNOWN_REQUIREMENTS: frozenset[str] = frozenset()
+KNOWN_REQUIREMENTS = frozenset({SHORT_PATHS})
 UPGRADES: dict[int, Upgrade] = {}
 """From version N to N + 1, for `meta.json` (which has `format`) and for events (which have `kind`)."""
 

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from agentrewind_cli.patterns import lazy_pattern
-from agentrewind_cli.session.blobs import write_blob
+from agentrewind_cli.session.blobs import is_text, write_blob
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.split import Member
 
@@ -51,7 +51,7 @@ class PieceWriter:
         if body.frames is not None:
             return {"frames": msgspec.to_builtins(body.frames)}
         parts = body.split() if split else None
-        if parts and parts.members and all(map(_is_text, parts.glue)):
+        if parts and parts.members and all(map(is_text, parts.glue)):
             encoded: list[str | int] = [parts.glue[0].decode()]
             for member, glue in zip(parts.members, parts.glue[1:], strict=True):
                 encoded += (self._list(member) if member.is_list else self._value(member.items[0]), glue.decode())
@@ -99,7 +99,7 @@ class PieceWriter:
 
     def _content(self, data: bytes) -> Any:
         """Long strings become pieces of their own, so an answer that returns as history is stored once."""
-        if not _is_text(data) or max(map(len, data.split(b"\n"))) < _SHARED_STRING + 100:
+        if not is_text(data) or max(map(len, data.split(b"\n"))) < _SHARED_STRING + 100:
             return self._whole(data)
         strings = [found for found in _STRING.finditer(data) if found.end() - found.start() >= _SHARED_STRING]
         if not strings or len(data) - sum(found.end() - found.start() for found in strings) >= _BLOB_SIZE:
@@ -112,7 +112,7 @@ class PieceWriter:
         return [*parts, data[position:].decode()]
 
     def _whole(self, data: bytes) -> Any:
-        if len(data) < _BLOB_SIZE and _is_text(data):
+        if len(data) < _BLOB_SIZE and is_text(data):
             return data.decode()
         return {"blob": write_blob(self._session, data)}
 
@@ -120,13 +120,3 @@ class PieceWriter:
         self._fresh[str(self._count)] = piece
         self._count += 1
         return self._count - 1
-
-
-def _is_text(data: bytes) -> bool:
-    if data.isascii():
-        return True
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return False
-    return True

@@ -16,6 +16,10 @@ def placeholder(label: int | str, *, continues: bool = False) -> str:
     return f"{OPENING}{label}{'+' if continues else ''}]"
 
 
+def numbers_in(text: str) -> set[str]:
+    return {found["number"] for found in PLACEHOLDER.finditer(text)} - {"0"}
+
+
 def restore(text: str, vault: Mapping[str, str]) -> str:
     """Put back what the vault holds. Any other secret shows as one plain placeholder."""
 

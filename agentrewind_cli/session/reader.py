@@ -17,29 +17,31 @@ from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import EVENT_TYPES, Event
 from agentrewind_cli.session.files import LineTooLong, lines_of, open_text, read_small
 from agentrewind_cli.session.meta import FORMAT, FORMAT_VERSION, Meta
-from agentrewind_cli.session.migrations import check_version, upgrade
+from agentrewind_cli.session.migrations import KNOWN_REQUIREMENTS, check_version, upgrade
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.piece_reader import PieceReader
 
 META_FILE = "meta.json"
 EVENTS_FILE = "events.jsonl"
 TORN_LINE = "torn last line"
+_LONGEST_WORD = 200
 _HELD_SIZE = 16 << 20
 _USUAL_META_SIZE = 64 << 10
+
+
+def stored_blocks(session: Path) -> Iterator[bytes]:
+    """A session's events and blobs as they are on disk. Blocks overlap, so that a word is whole in one of them."""
+    for path in filter(Path.is_file, (session / EVENTS_FILE, *session.glob("blobs/*"))):
+        with path.open("rb") as file:
+            block = b""
+            while fresh := file.read(1 << 20):
+                yield (block := block[-_LONGEST_WORD:] + fresh)
 
 
 def holds_any(session: Path, words: Collection[str]) -> bool:
     """Whether one of these words, which JSON would not escape, is among a session's events or blobs."""
     needles = [word.encode() for word in words]
-    overlap = max(map(len, needles), default=0)
-    for path in filter(Path.is_file, (session / EVENTS_FILE, *session.glob("blobs/*")) if needles else ()):
-        with path.open("rb") as file:
-            block = b""
-            while fresh := file.read(1 << 20):
-                block = block[-overlap:] + fresh
-                if any(needle in block for needle in needles):
-                    return True
-    return False
+    return any(needle in block for block in stored_blocks(session) for needle in needles)
 
 
 class CurrentMeta(Meta, kw_only=True):
@@ -60,7 +62,8 @@ def peek_meta(folder: str, shape: type[_M]) -> _M | None:
             os.close(descriptor)
     except (OSError, ValueError, msgspec.DecodeError, RecursionError):
         return None
-    return meta if (meta.format, meta.format_version) == (FORMAT, FORMAT_VERSION) and not meta.requires else None
+    is_current = (meta.format, meta.format_version) == (FORMAT, FORMAT_VERSION)
+    return meta if is_current and KNOWN_REQUIREMENTS.issuperset(meta.requires) else None
 
 
 class StoredSession(Session):
@@ -86,7 +89,8 @@ class StoredSession(Session):
     @property
     def folder(self) -> Path:
         """Where its command ran."""
-        return (self.path.resolve().parent / self.meta.cwd).resolve()
+        cwd = os.path.expanduser(self.meta.cwd) if self.meta.cwd.startswith("~/") else self.meta.cwd
+        return (self.path.resolve().parent / cwd).resolve()
 
     def events(self) -> Iterator[Event]:
         latest = {event.began: event for _, event in self._numbered()}

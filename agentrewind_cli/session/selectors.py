@@ -10,7 +10,8 @@ from agentrewind_cli.session.bundled import source_path
 from agentrewind_cli.session.loader import LogEntry
 from agentrewind_cli.session.meta import Meta, unix_ms
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE, CurrentMeta, peek_meta
+from agentrewind_cli.session.ownership import opened_as_user
+from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE, CurrentMeta, StoredSession, peek_meta
 from agentrewind_cli.session.remote import fetch, is_url
 from agentrewind_cli.session.scope import project_of, source_of
 from agentrewind_cli.session.sources import FoundLog, Loaders, Place, Sources, Warn
@@ -59,6 +60,9 @@ class Finder(Sources):
     def __init__(self, store: Store, loaders: Loaders = dict, warn: Warn = lambda message: None) -> None:
         super().__init__(loaders, warn)
         self.store = store
+
+    def stored(self, path: Path) -> StoredSession:
+        return opened_as_user(path, self.store)
 
     def one(
         self, selector: str | None, *, session_id: str | None = None, pick: int | None = None, subagents: bool = True

@@ -58,6 +58,9 @@ class Sources:
             return sessions
         raise RewindError(f"{place.path} no longer holds {place.id}.", "Run `agentrewind logs` to see what is there.")
 
+    def stored(self, path: Path) -> StoredSession:
+        return StoredSession(path)
+
     def loader_of(self, path: Path) -> Loader | None:
         head = head_of(path)
         for loader in self._loaders().values():
@@ -98,7 +101,7 @@ class Sources:
     def _open(self, path: Path, subagents: bool) -> list[Session]:
         if is_session(path):
             try:
-                return [StoredSession(path)]
+                return [self.stored(path)]
             except DamagedSession:
                 # Another recorder's folder can have files of the same names.
                 if self.loader_of(path) is None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.patterns import lazy_pattern
+from agentrewind_cli.session.command_paths import home_folder
 from agentrewind_cli.session.files import replace_file
 from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE
 
@@ -89,7 +90,10 @@ class Store:
 
 def relative_folder(folder: Path, session: Path) -> str:
     """`folder` as `meta.cwd` has it for a session at this path."""
+    folder, store, home = folder.resolve(), session.parent.resolve(), Path(os.path.realpath(home_folder() or "/"))
+    if folder.is_relative_to(home) and not store.is_relative_to(home):  # The way there would name the user.
+        return f"~/{folder.relative_to(home).as_posix()}"
     try:
-        return Path(os.path.relpath(folder.resolve(), session.parent.resolve())).as_posix()
+        return Path(os.path.relpath(folder, store)).as_posix()
     except ValueError:  # Another drive.
-        return folder.resolve().as_posix()
+        return folder.as_posix()

@@ -28,7 +28,9 @@ class VaultLocked(Exception):
 
 
 class Vault:
-    def __init__(self, session: Path, uid: str) -> None:
+    def __init__(self, session: Path, uid: str, state: Path | None = None) -> None:
+        """`state` is the folder of the user's key, for a recorder whose program may change HOME meanwhile."""
+        self._phrase, self._state = os.environ.get(KEY_VARIABLE), state
         self._path = session / VAULT_FILE
         self._uid = uid.encode()
         self._cipher: AESGCM | None = None
@@ -70,18 +72,18 @@ class Vault:
         if self._cipher is None:
             from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-            if phrase := os.environ.get(KEY_VARIABLE):
+            if phrase := self._phrase:
                 key = hashlib.scrypt(os.fsencode(phrase), salt=self._uid, n=1 << 14, r=8, p=1, dklen=32)
             else:
-                key = _user_key(create=create)
+                key = _user_key(self._state, create=create)
             self._cipher = AESGCM(key)
         return self._cipher
 
 
-def seal(meta: Meta, *, create: bool = True) -> str:
+def seal(meta: Meta, state: Path | None = None, *, create: bool = True) -> str:
     """Proof that this user chose the session's upstreams. Empty if the user has no key."""
     try:
-        key = _user_key(create=create)
+        key = _user_key(state, create=create)
     except VaultLocked:
         return ""
     return hmac.new(key, jsonio.dumps(["seal", meta.uid, meta.upstreams], sort_keys=True), "sha256").hexdigest()[:32]
@@ -91,10 +93,14 @@ def is_sealed(meta: Meta) -> bool:
     return bool(meta.seal) and meta.seal == seal(meta, create=False)
 
 
-def _user_key(*, create: bool) -> bytes:
+def state_folder() -> Path:
     import platformdirs
 
-    path = platformdirs.user_state_path("agentrewind", appauthor=False) / "vault.key"
+    return platformdirs.user_state_path("agentrewind", appauthor=False)
+
+
+def _user_key(state: Path | None, *, create: bool) -> bytes:
+    path = (state or state_folder()) / "vault.key"
     try:
         if create and not path.exists():
             _create_key(path)

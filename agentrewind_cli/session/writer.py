@@ -19,7 +19,7 @@ from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import Event, HttpCall
 from agentrewind_cli.session.files import replace_file
 from agentrewind_cli.session.limits import MAX_LINE_SIZE, TooLarge
-from agentrewind_cli.session.meta import FORMAT, FORMAT_VERSION, Meta, iso_time
+from agentrewind_cli.session.meta import FORMAT, FORMAT_VERSION, SHORT_PATHS, Meta, iso_time
 from agentrewind_cli.session.piece_writer import PieceWriter
 from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE
 
@@ -33,6 +33,8 @@ def new_uid() -> str:
 
 
 def meta_document(meta: Meta) -> dict[str, Any]:
+    if (meta.command_paths or meta.cwd.startswith("~/")) and SHORT_PATHS not in meta.requires:
+        meta.requires = [*meta.requires, SHORT_PATHS]
     always = {name: getattr(meta, name) for name in _ALWAYS_IN_META} | {"exitStatus": meta.exit_status}
     return {"format": FORMAT, "formatVersion": FORMAT_VERSION, **always, **msgspec.to_builtins(meta)}
 
@@ -73,8 +75,7 @@ class SessionWriter:
             shutil.rmtree(draft, ignore_errors=True)
             self._check_free(replace=False)
             raise
-        self._events = (path / EVENTS_FILE).open("ab", buffering=0)
-        _lock(self._events.fileno(), exclusive=True)
+        self._open_events()
 
     def append(self, event: Event) -> None:
         """The event is with the operating system when this returns, so it survives the death of this process."""
@@ -91,11 +92,12 @@ class SessionWriter:
         return write_blob(self.path, data)
 
     def rewrite(self, events: Iterable[Event]) -> None:
-        """Replace every line, and drop the blobs that only the old ones used. Only `finish` may follow."""
+        """Replace every line, and drop the blobs that only the old ones used."""
         self._pieces = PieceWriter(self.path)
         lines = b"".join(jsonio.dumps(self._record(event)) + b"\n" for event in events)
         self.close()
         replace_file(self.path / EVENTS_FILE, lines)
+        self._open_events()
         self._digest = hashlib.sha256(lines)
         for blob in (self.path / "blobs").iterdir():
             if blob.name not in (self.meta.stdin, self.meta.stdout) and blob.name.encode() not in lines:
@@ -124,6 +126,10 @@ class SessionWriter:
         shutil.rmtree(self.path)
         if self._replaced:
             self._replaced.rename(self.path)
+
+    def _open_events(self) -> None:
+        self._events = (self.path / EVENTS_FILE).open("ab", buffering=0)
+        _lock(self._events.fileno(), exclusive=True)
 
     def _check_free(self, replace: bool) -> None:
         path = self.path

@@ -32,7 +32,7 @@ def say_recorded(outcome: Outcome, store: str | None = None) -> None:
         say(_NOTHING_CAPTURED.format(id=name, cause=cause))
     else:
         facts = [count_of(number, _NOUNS.get(kind, kind)) for kind, number in outcome.counts.items()]
-        if secrets := outcome.meta.redaction.total:
+        if secrets := outcome.meta.redaction.secrets:
             facts.append(f"{count_of(secrets, 'secret')} redacted")
         command = ["agentrewind", "replay", name, *(["--store", store] if store else [])]
         how = shlex.join(command) + ("" if outcome.meta.command else " -- CMD")
@@ -56,7 +56,7 @@ def say_replayed(outcome: Outcome, selector: str, *, in_full: bool = False) -> N
         say(f"The guard refused connections to {attempts}. --allow-host HOST permits one.")
     if outcome.drifts:
         unfinished = "" if meta.finished else " That recording was cut off before its end."
-        say(f"The replay of {name} drifted after {count_of(outcome.served, 'step')}.{unfinished}")
+        say(f"The replay of {name} drifted after {count_of(outcome.served, 'step')}.{unfinished}{lacking(outcome)}")
         _print(drift_report(outcome.drifts, selector, in_full=in_full, colour=colour))
     elif outcome.first_miss and outcome.written:
         _print(drift_lines(outcome.first_miss, colour=colour))
@@ -72,9 +72,16 @@ def say_replayed(outcome: Outcome, selector: str, *, in_full: bool = False) -> N
 _NOUNS = {"model_call": "model call", "tool_call": "tool call", "http": "other request", "entropy": "draw"}
 
 
+def lacking(outcome: Outcome) -> str:
+    """What the program got in place of what only the vault holds."""
+    got = [f"a placeholder for {count_of(outcome.placeholders, 'secret')}"] * bool(outcome.placeholders)
+    got += [f"made-up digits in {count_of(outcome.stand_in_uuids, 'UUID')}"] * bool(outcome.stand_in_uuids)
+    return f" Without the vault, the program got {' and '.join(got)}." if got else ""
+
+
 def _remarks(outcome: Outcome) -> str:
     recorded = outcome.source and outcome.source.meta.exit_status
-    remarks = ""
+    remarks = lacking(outcome)
     if None not in (recorded, outcome.child_exit) and recorded != outcome.child_exit:
         remarks += f" It exited with {outcome.child_exit}, but with {recorded} when recorded."
     if outcome.stdout_matches is False:

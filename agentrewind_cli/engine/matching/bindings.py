@@ -10,12 +10,14 @@ from agentrewind_cli.engine.codec import Codec
 from agentrewind_cli.engine.matching.unify import SECRET, Pair
 from agentrewind_cli.engine.reading import join_frames
 from agentrewind_cli.engine.redaction import locate
-from agentrewind_cli.engine.redaction.rules import Span, steady_part
+from agentrewind_cli.engine.redaction.known import steady_part
+from agentrewind_cli.engine.redaction.spans import Span
 from agentrewind_cli.engine.redaction.texts import Framed, as_bytes, as_text, map_values
+from agentrewind_cli.engine.redaction.uuids import stand_in
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.body import Body
-from agentrewind_cli.session.events import Event, HttpCall, Request, Response
-from agentrewind_cli.session.placeholders import OPENING, PLACEHOLDER, placeholder, restore
+from agentrewind_cli.session.events import Entropy, Event, HttpCall, Request, Response
+from agentrewind_cli.session.placeholders import OPENING, PLACEHOLDER, placeholder, restore, restore_value
 
 AnyEvent = TypeVar("AnyEvent", bound=Event)
 
@@ -28,6 +30,10 @@ class Bindings:
         self._twins: dict[tuple[bool, str], str] = {}
         self._originals: dict[tuple[bool, str], str] = {}
         self._changed = _ChangedValues()
+        self.unfilled: set[str] = set()
+        """The numbers of the secrets that were served as placeholders."""
+        self.stand_ins = 0
+        """UUIDs that were served with made-up digits."""
 
     def new_pairs(self, pairs: Iterable[Pair]) -> set[Pair] | None:
         """Those not bound yet. None if any contradicts another, or an earlier one."""
@@ -62,11 +68,13 @@ class Bindings:
 
     def served(self, event: AnyEvent, codec: Codec | None, *, whole: bool = False) -> AnyEvent:
         """The recorded event as the program should get it. It brings its own request, so that needs `whole`."""
+        if isinstance(event, Entropy) and event.source == "uuid" and not whole:
+            event = replace(event, value=self._uuids(restore_value(event.value, self.vault), event.key))
         if isinstance(event, HttpCall):
             event = replace(
                 event,
                 request=self._request(event.request) if whole else event.request,
-                override=self._request(event.override),
+                override=self._request(event.override) if whole else event.override,
                 variant=self._request(event.variant) if whole else event.variant,
                 response=event.response and self._response(event.response, codec),
             )
@@ -82,6 +90,13 @@ class Bindings:
             return data
         text = as_text(data)
         return as_bytes(self._with_secrets(self._changed.apply(text, locate.in_document(text, self._changed))))
+
+    def _uuids(self, value: Any, key: str) -> Any:
+        if isinstance(value, list):
+            return [self._uuids(each, key) for each in value]
+        filled = stand_in(value, key, self.stand_ins)
+        self.stand_ins += filled is not value
+        return filled
 
     def _request(self, request: Request | None) -> Request | None:
         return request and replace(request, path=self.value(request.path), body=Body(self.data(request.body.data)))
@@ -103,7 +118,10 @@ class Bindings:
             twin = self._twins.get((True, found["number"]))
             # A dummy stands in for a key that we withheld, so the recorded text is the truer answer.
             if twin is None or (twin.startswith(DUMMY_PREFIX) and found["number"] in self.vault):
-                return restore(found[0], self.vault)
+                restored = restore(found[0], self.vault)
+                if restored == placeholder(found["number"]):
+                    self.unfilled.add(found["number"])
+                return restored
             return "" if found["continues"] else _in_json(twin)
 
         return PLACEHOLDER.sub(served, text)
@@ -115,8 +133,8 @@ class _ChangedValues:
     def __init__(self) -> None:
         self.twins: dict[str, str] = {}
 
-    def may_hit(self, source: str) -> bool:
-        return any(steady_part(value) in source for value in self.twins)
+    def clues(self, source: str) -> list[int] | None:
+        return None if any(steady_part(value) in source for value in self.twins) else []
 
     def spans(self, text: str, name: str) -> Iterator[Span]:
         for value in self.twins:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from agentrewind_cli.engine.matching.masks import MARKER, Masked
 from agentrewind_cli.engine.matching.shapes import Part, Shape
-from agentrewind_cli.engine.redaction.shapes import MIN_SECRET_LENGTH
+from agentrewind_cli.engine.redaction.values import MIN_SECRET_LENGTH
 from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.placeholders import OPENING, PLACEHOLDER, placeholder, restore_bytes, restore_value

@@ -5,7 +5,9 @@ from base64 import b64decode
 from collections.abc import Collection, Iterator
 from urllib.parse import unquote_plus
 
-from agentrewind_cli.engine.redaction import shapes
+from msgspec.structs import replace
+
+from agentrewind_cli.engine.redaction.names import is_secret_header
 from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session.events import Request
 
@@ -14,6 +16,7 @@ _QUERY_KEY = lazy_pattern(
     r"|x-(amz|goog)-(signature|credential|security-token)",
     re.IGNORECASE,
 )
+_SIGNED_BY = lazy_pattern(r"AWS4-[\w-]+ Credential=([^/]+)/")
 _MAYBE_QUERY_KEY = ("key", "token", "auth")
 _ACCOUNT_HEADER = lazy_pattern(r"organization|(openai|goog-user)-project|account-id|workspace-id")
 
@@ -27,13 +30,21 @@ def without_credentials(request: Request) -> str:
     return f"{endpoint}?{'&'.join(kept)}" if kept else endpoint
 
 
+def without_keys(request: Request, secret_headers: Collection[str] = ()) -> Request:
+    """For a host that the credentials are not meant for."""
+    kept = {name: value for name, value in request.headers.items() if not is_private_header(name, secret_headers)}
+    return replace(request, path=without_credentials(request), headers=kept)
+
+
 def credentials_in(request: Request, secret_headers: Collection[str]) -> Iterator[tuple[str, str]]:
     """Each credential's value, and where it stood."""
     for name, value in request.headers.items():
         if name == "cookie":
             crumbs = (crumb.partition("=")[2].strip() for crumb in value.split(";"))
             yield from ((crumb, "header:cookie") for crumb in crumbs if len(crumb) >= 16)
-        elif name in secret_headers or shapes.is_secret_header(name):
+        elif signed := _SIGNED_BY.match(value):  # The signature is good for this one request.
+            yield signed[1], f"header:{name}"
+        elif name in secret_headers or is_secret_header(name):
             yield value.rpartition(" ")[2], f"header:{name}"
             if value.startswith("Basic "):
                 yield _basic_secret(value.removeprefix("Basic ")), f"header:{name}"
@@ -44,8 +55,8 @@ def credentials_in(request: Request, secret_headers: Collection[str]) -> Iterato
 
 
 def is_private_header(name: str, secret_headers: Collection[str]) -> bool:
-    """Whether a response header is a credential or names the account."""
-    return name in secret_headers or shapes.is_secret_header(name) or bool(_ACCOUNT_HEADER.search(name))
+    """Whether a header is a credential or names the account."""
+    return name in secret_headers or is_secret_header(name) or bool(_ACCOUNT_HEADER.search(name))
 
 
 def _basic_secret(encoded: str) -> str:

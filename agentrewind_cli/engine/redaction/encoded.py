@@ -1,17 +1,19 @@
 """How a known secret reads once a program has put it into a URL or into base64."""
 
 from base64 import b64encode
-from collections.abc import Iterator
 from string import ascii_letters, digits
 from urllib.parse import quote, quote_plus
 
 _BASE64 = ascii_letters + digits + "+/-_"
+_NEVER_ESCAPED = ascii_letters + digits + "_.-"
 _SHORTEST_CORE = 9
 _LONGEST_MARGIN = 120
 
 
 def in_urls(value: str) -> set[str]:
     """Encoders disagree on spaces and on which signs they leave alone."""
+    if not value.strip(_NEVER_ESCAPED):
+        return set()
     data = value.encode(errors="replace")
     return {encode(data, safe=safe) for encode in (quote, quote_plus) for safe in ("", "/", "*", "!'()*")} - {value}
 
@@ -27,18 +29,10 @@ def base64_cores(value: str) -> set[str]:
     return {core for core in cores if len(core) >= _SHORTEST_CORE}
 
 
-def base64_ranges(text: str, core: str) -> Iterator[tuple[int, int]]:
-    """A short text, such as `user:password`, is taken whole. In a long one, such as a file, the rest still counts."""
-    for start, end in occurrences(text, core):
-        before, after = text[max(0, start - _LONGEST_MARGIN) : start], text[end : end + _LONGEST_MARGIN]
-        ahead, behind = len(before) - len(before.rstrip(_BASE64)), len(after) - len(after.lstrip(_BASE64).lstrip("="))
-        if max(ahead, behind) == _LONGEST_MARGIN:
-            ahead, behind = min(ahead, 1), min(behind, 1)
-        yield start - ahead, end + behind
-
-
-def occurrences(text: str, value: str) -> Iterator[tuple[int, int]]:
-    start = text.find(value)
-    while start >= 0:
-        yield start, start + len(value)
-        start = text.find(value, start + len(value))
+def base64_range(text: str, start: int, end: int) -> tuple[int, int]:
+    """What to hide around a core. A short text, such as `user:password`, is taken whole, but not a long file."""
+    before, after = text[max(0, start - _LONGEST_MARGIN) : start], text[end : end + _LONGEST_MARGIN]
+    ahead, behind = len(before) - len(before.rstrip(_BASE64)), len(after) - len(after.lstrip(_BASE64).lstrip("="))
+    if max(ahead, behind) == _LONGEST_MARGIN:
+        ahead, behind = min(ahead, 1), min(behind, 1)
+    return start - ahead, end + behind

@@ -4,25 +4,35 @@ A match never reaches outside a JSON string, so replacing it leaves the document
 """
 
 import re
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
-from agentrewind_cli.engine.redaction.rules import Finder, Span
+from agentrewind_cli.engine.redaction.spans import Finder, Span
 from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
 
 FRAME_BREAK = "\n\x1e\n"
 
 _CONTENT = r'[^"\\\n]*+(?:\\.[^"\\\n]*+)*+'
-_STRING = lazy_pattern(rf'"({_CONTENT})(?:"|\\?\Z)(\s*:\s*)?')
+_OTHER_FIELD = r'"\w+"\s*:\s*(?:"[^"\n]{0,40}"|\w+)\s*,\s*'
+_TO_VALUE = lazy_pattern(rf'"(?:\s*:\s*(?:\[\s*)?|\s*(?::\s*\{{|,)\s*(?:{_OTHER_FIELD}){{0,2}}?"\w*[Vv]alue"\s*:\s*)"')
+"""From the end of a name to its value, be the name a key or, as in `{"name": "X", "value": "y"}`, a value itself."""
+_NAME_LAST = ('"name":"', '"name": "')
+_VALUE_BEFORE = lazy_pattern(r'"value": ?"([^"\n]+)",\s*"name": ?"\Z')
+_TO_NEXT_ITEM = lazy_pattern(r'"\s*,\s*"(?=[^"\n]*"\s*[,\]])')
+_LONGEST_NAME = 100
 _NEVER_A_DELTA = "id|model|object|role|type|obfuscation|system_fingerprint|service_tier|item_id|provider|modelVersion"
 _DELTA = lazy_pattern(rf'"(?!(?:{_NEVER_A_DELTA})")([\w$]+)":\s*\[?"({_CONTENT})')
 _CHANNEL = lazy_pattern(r'ndex":\s*([1-9]\d*)|"type":\s*"(response\.[\w.]+)')
 _PLAIN_LINE = lazy_pattern(r'\n(?:data: ?)?+(?!\s{0,200}+(?:[\[\]{}",]|$)|event:|\x1e)([^\r\n]+)', re.MULTILINE)
 _ESCAPE = lazy_pattern(r'\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\["\\/bfnrt]')
+_JSON_START = lazy_pattern(r'\s*[\[{"]')
+_QUOTE = lazy_pattern('"')
+_LINE_BREAK = "\x1e----"
+"""Between lines that did not follow each other, so that no match joins them."""
 _NESTING = 3
 
 Range = tuple[int, int]
@@ -37,29 +47,30 @@ class Hit(NamedTuple):
 
 def in_document(text: str, finder: Finder, name: str = "") -> list[Hit]:
     """Hits in a JSON document or in any other text."""
-    if not finder.may_hit(f"{name} {text}" if name else text):
+    if not _JSON_START.match(text):
+        return in_plain(text, finder, name)
+    clues = finder.clues(text)
+    if clues == [] and (not name or finder.clues(name) == []):
         return []
-    if text.lstrip()[:1] in ("{", "[", '"') and jsonio.try_loads(text) is not None:
-        return _without_overlaps(list(_in_strings(text, finder, name)))
-    return in_plain(text, finder, name)
+    if jsonio.try_loads(text) is None:
+        return in_plain(text, finder, name)
+    return _without_overlaps(list(_in_strings(text, clues, finder, name)))
 
 
 def in_plain(text: str, finder: Finder, name: str = "") -> list[Hit]:
-    return list(_in_run(text, [(0, len(text))], finder, name, in_json=False))
+    return list(_in_run(text, [(0, len(text))], finder, name, in_json=False, has_clue=len(text) > _LONGEST_NAME))
 
 
-def in_stream(frames: list[str], finder: Finder) -> list[Hit]:
-    """Hits in the frames joined by FRAME_BREAK."""
+def in_stream(frames: list[str], finder: Finder, joined: Callable[[str], object] = len) -> list[Hit]:
+    """Hits in the frames joined by FRAME_BREAK. `joined` gets each text that a client would put together."""
     text = FRAME_BREAK.join(frames)
     hits: list[Hit] = []
     for ranges in _channels(frames if _CHANNEL.search(text) else [text]):
-        hits += _in_run(text, ranges, finder, "", in_json=True, may_be_cut=True)
+        hits += _in_run(text, ranges, finder, "", in_json=True, joined=joined)
     if lines := [(line.start(1) - 1, line.end(1) - 1) for line in _PLAIN_LINE.finditer(f"\n{text}")]:
-        hits += _in_run(text, lines, finder, "", in_json=False, may_be_cut=True)
+        hits += _in_run(text, lines, finder, "", in_json=False, joined=joined)
         hits += (hit for line in lines for hit in _in_run(text, [line], finder, "", in_json=False))
-    # Frames repeat each other, so the test runs on each distinct string once.
-    if finder.may_hit('"'.join(set(text.split('"')))):
-        hits += _in_strings(text, finder, "")
+    hits += _in_strings(text, finder.clues(text), finder, "")
     return _without_overlaps(hits)
 
 
@@ -92,23 +103,71 @@ def _channels(frames: list[str]) -> Iterator[list[Range]]:
     return iter(channels.values())
 
 
-def _in_strings(text: str, finder: Finder, name: str) -> Iterator[Hit]:
-    value_at = len(text) - len(text.lstrip())
-    for string in _STRING.finditer(text):
-        if string[1]:
-            field = name if string.start() == value_at else ""
-            yield from _in_run(text, [string.span(1)], finder, field, in_json=True)
-        if string[2]:
-            name, value_at = string[1], string.end()
+def _in_strings(text: str, clues: list[int] | None, finder: Finder, name: str) -> Iterator[Hit]:
+    """Only in the strings that hold a clue, and in the values that those name."""
+    if clues == [] and not name:
+        return
+    quotes = text.replace("\\\\", "  ").replace('\\"', "  ")  # Each quote that is left opens or closes a string.
+    names: dict[Range, str] = {}
+    if name and text.lstrip().startswith('"'):
+        names[_string_from(quotes, quotes.index('"') + 1)] = name
+    for start, end in _strings_with(quotes, clues):
+        names.setdefault((start, end), "")
+        if end - start <= _LONGEST_NAME:
+            link = _TO_VALUE.match(quotes, end) or (text.startswith("-", start) and _TO_NEXT_ITEM.match(quotes, end))
+            if text.endswith(_NAME_LAST, 0, start) and (
+                before := _VALUE_BEFORE.search(quotes, max(0, start - 300), start)
+            ):
+                names[before.span(1)] = text[start:end]
+            if link:
+                names[value := _string_from(quotes, link.end())] = text[start:end]
+                while "[" in link[0] and (item := _TO_NEXT_ITEM.match(quotes, value[1])):
+                    names[value := _string_from(quotes, item.end())] = text[start:end]
+    for (start, end), field in sorted(names.items()):
+        if end > start:
+            yield from _in_run(text, [(start, end)], finder, field, in_json=True, has_clue=True)
+
+
+def _strings_with(quotes: str, clues: list[int] | None) -> Iterator[Range]:
+    done = 0
+    for at in (found.end() for found in _QUOTE.finditer(quotes)) if clues is None else sorted(clues):
+        if at < done:
+            continue
+        done = max(done, quotes.rfind("\n", done, at))
+        if quotes.count('"', done, at) % 2:
+            start, end = _string_from(quotes, quotes.rfind('"', done, at) + 1)
+            yield start, end
+            done = end + 1
+        else:
+            done = at
+
+
+def _string_from(quotes: str, start: int) -> Range:
+    """A stream may be cut inside a string, and even inside an escape."""
+    end = quotes.find('"', start)
+    end = len(quotes.removesuffix("\\")) if end < 0 else end
+    line_end = quotes.find("\n", start, end)
+    return start, end if line_end < 0 else line_end
 
 
 def _in_run(
-    text: str, ranges: list[Range], finder: Finder, name: str, *, in_json: bool, may_be_cut: bool = False
+    text: str,
+    ranges: list[Range],
+    finder: Finder,
+    name: str,
+    *,
+    in_json: bool,
+    has_clue: bool = False,
+    joined: Callable[[str], object] | None = None,
 ) -> Iterator[Hit]:
+    """With `joined`, the ranges are a stream's deltas, which may have been cut short."""
     source = "".join([text[start:end] for start, end in ranges])
-    found = list(_at_each_depth(source, finder, name, in_json)) if finder.may_hit(f"{name} {source}") else []
-    if may_be_cut and (cut := finder.cut_span(source)) and source[cut.start - 1 : cut.start] != "\\":
-        found.append((cut, source[cut.start :]))
+    has_clue = has_clue or finder.clues(f"{name} {source}" if name else source) != []
+    found = list(_at_each_depth(source, finder, name, in_json)) if has_clue else []
+    if joined:
+        joined(source)
+        if (cut := finder.cut_span(source)) and source[cut.start - 1 : cut.start] != "\\":
+            found.append((cut, source[cut.start :]))
     if not found:
         return
     starts = [0, *accumulate(end - start for start, end in ranges)]
@@ -139,8 +198,30 @@ def _at_each_depth(source: str, finder: Finder, name: str, in_json: bool) -> Ite
                 yield Span(start, end, span.rule), text[span.start : span.end]
         if not has_escapes:
             return
+        if "\n" in text:
+            text, to_source = _lines_with_escapes(text)
+            maps.append(to_source)
+            name = ""
         text, to_source = _unescape(text)
         maps.append(to_source)
+
+
+def _lines_with_escapes(source: str) -> tuple[str, Callable[[int], int]]:
+    """The others would read as they just did. Also gives the way from its positions back to the source's."""
+    lines: list[str] = []
+    origins: list[int] = []
+    end = 0
+    while (at := source.find("\\", end)) >= 0:
+        start, end = source.rfind("\n", 0, at) + 1, source.find("\n", at) + 1 or len(source)
+        lines.append(source[start:end] + _LINE_BREAK)
+        origins.append(start)
+    starts = [0, *accumulate(map(len, lines))]
+
+    def to_source(position: int) -> int:
+        line = min(bisect_right(starts, position), len(lines)) - 1
+        return origins[line] + min(position - starts[line], len(lines[line]) - len(_LINE_BREAK))
+
+    return "".join(lines), to_source
 
 
 def _unescape(source: str) -> tuple[str, Callable[[int], int]]:
@@ -175,7 +256,7 @@ def _without_overlaps(hits: list[Hit]) -> list[Hit]:
         if not any(_overlaps(taken, fragment) for fragment in hit.fragments):
             kept.append(hit)
             for fragment in hit.fragments:
-                taken.insert(bisect_left(taken, fragment), fragment)
+                insort(taken, fragment)
     return kept
 
 

@@ -7,29 +7,32 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from agentrewind_cli.engine.codec import Codec
-from agentrewind_cli.engine.redaction import credentials, locate, shapes
-from agentrewind_cli.engine.redaction.rules import PAIR_RULE, Rules, traces
-from agentrewind_cli.engine.redaction.texts import Framed, as_bytes, as_text, map_values
+from agentrewind_cli.engine.redaction import credentials, locate, shapes, values
+from agentrewind_cli.engine.redaction.known import BASE64_RULE
+from agentrewind_cli.engine.redaction.rules import CUT_RULE, PATTERN_RULE, Rules
+from agentrewind_cli.engine.redaction.texts import (
+    Framed,
+    as_bytes,
+    as_text,
+    is_binary,
+    is_stream,
+    map_values,
+    stretches,
+)
 from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import Entropy, Event, HttpCall, Request, Response, ToolCall
 from agentrewind_cli.session.meta import Redaction
 from agentrewind_cli.session.piece_writer import MEMORY_BUDGET
-from agentrewind_cli.session.placeholders import ESCAPED_OPENING, OPENING, PLACEHOLDER, placeholder
+from agentrewind_cli.session.placeholders import ESCAPED_OPENING, OPENING, placeholder
 from agentrewind_cli.session.split import Member, Split
 
 AnyEvent = TypeVar("AnyEvent", bound=Event)
 
 _LOOKALIKE = lazy_pattern(re.escape(OPENING) + r"(?=\d)")
-_FOUND_BY_CONTEXT = (PAIR_RULE, "bearer", "authorization", "url-password", "flag", "curl-user", "form-field")
+_NEVER_LEARNED = (PATTERN_RULE, BASE64_RULE, CUT_RULE, shapes.PRIVATE_KEY_RULE)
 _HOLE = b"\r\t\r\t\r"
-
-
-def find_in_clear(text: str, rules: Rules) -> list[str]:
-    """The rules that find a secret in text that should hold only placeholders."""
-    hits = locate.in_document(text, rules)
-    return sorted({hit.rule for hit in hits if not PLACEHOLDER.search(hit.value)})
 
 
 class Redactor:
@@ -40,6 +43,8 @@ class Redactor:
         self.summary = Redaction(enabled=rules.enabled)
         self.learned: list[str] = []
         """Secrets that the traffic gave away, and that anything redacted earlier may hold in clear."""
+        self.streamed: set[str] = set()
+        """What the streams said. It is stored in fragments, where no search for a secret would find it."""
         self._secret_headers = secret_headers
         self._numbers: dict[str, int] = {}
         self._labels: dict[tuple[int, str], str] = {}
@@ -60,29 +65,26 @@ class Redactor:
         fresh = [item for member in split.members for item in member.items if item not in self._seen]
         return b"".join(split.glue + fresh)
 
-    def traces_of_learned(self) -> set[str]:
-        """What to look for in text that was redacted before they were known."""
-        return {trace for secret in self.learned for trace in traces(secret)}
-
     def forget_history(self) -> None:
         self._seen, self._seen_size = {}, 0
 
-    def learn_credentials(self, request: Request) -> bool:
-        """Look for the request's credentials everywhere from now on. Whether any was new."""
+    def learn_credentials(self, request: Request) -> None:
+        """Look for the request's credentials everywhere from now on."""
         found = credentials.credentials_in(request, self._secret_headers)
-        return self._learn((value, rule) for value, rule in found if shapes.is_distinctive(value))
+        self._learn((value, rule) for value, rule in found if values.is_distinctive(value))
 
     def learn_variable(self, name: str, value: str) -> None:
-        if self.rules.learn_variable(name, value):
-            self.learned.append(value.strip())
+        self.learned += self.rules.learn_variable(name, value)
 
     def text(self, text: str, name: str = "") -> str:
         """Plain text or a JSON document, which is the value of the field `name`."""
         return self._apply(text, self._find(lambda: locate.in_document(text, self.rules, name)))
 
     def data(self, data: bytes, name: str = "") -> bytes:
+        if is_binary(data):
+            return self._binary(data)
         text = as_text(data)
-        if OPENING not in text and self.rules.passes(f"{name} {text}"):
+        if OPENING not in text and self.rules.passes(f"{name} {text}" if name else text):
             return data
         redacted = self.text(text, name)
         return data if redacted == text else as_bytes(redacted)
@@ -92,6 +94,12 @@ class Redactor:
         source = jsonio.dumps(value)
         redacted = self.data(source, name)
         return value if redacted is source else jsonio.loads(redacted)
+
+    def withheld(self, text: str, rule: str) -> str:
+        """The placeholder for one of many texts that share a number, and are not looked for elsewhere."""
+        number = self._numbers.get(rule) or self._add_secret(locate.Hit(rule, rule, [], False))
+        self._entries.pop(str(number), None)
+        return placeholder(self._spelling(number, text))
 
     def command(self, command: list[str]) -> list[str]:
         """An argument may be named by the flag before it."""
@@ -116,6 +124,14 @@ class Redactor:
             return replace(map_values(replace(event, stream=None), self.value), stream=self._stream(event.stream))
         return map_values(event, self.value)
 
+    def _binary(self, data: bytes) -> bytes:
+        parts: list[bytes | memoryview] = []
+        for stretch in stretches(data):
+            text = as_text(stretch)
+            redacted = self.text(text)
+            parts.append(stretch if redacted == text else as_bytes(redacted))
+        return b"".join(parts) if any(isinstance(part, bytes) for part in parts) else data
+
     def _learn_from_words(self, words: Any) -> None:
         """A command's words give a secret away only side by side, as in `--password VALUE`."""
         if isinstance(words, list):
@@ -124,7 +140,8 @@ class Redactor:
     def _stream(self, items: list[Any]) -> list[Any]:
         """A secret may be spread over a tool's items, as over a model's deltas."""
         frames = [as_text(jsonio.dumps({"item": item})) for item in items]
-        text = self._apply(locate.FRAME_BREAK.join(frames), self._find(lambda: locate.in_stream(frames, self.rules)))
+        hits = self._find(lambda: locate.in_stream(frames, self.rules, self.streamed.add))
+        text = self._apply(locate.FRAME_BREAK.join(frames), hits)
         return [jsonio.loads(frame)["item"] for frame in text.split(locate.FRAME_BREAK)]
 
     def _variable(self, draw: Entropy) -> Any:
@@ -140,10 +157,10 @@ class Redactor:
             request,
             path=self.value(credentials.without_credentials(request)),
             headers=self.value({name: request.headers[name] for name in kept if name in request.headers}),
-            body=self._request_body(request.body),
+            body=self.request_body(request.body),
         )
 
-    def _request_body(self, body: Body) -> Body:
+    def request_body(self, body: Body) -> Body:
         split = body.split()
         if split is None:
             return Body(self.data(body.data))
@@ -171,14 +188,16 @@ class Redactor:
             for name, value in response.headers.items()
             if not credentials.is_private_header(name, self._secret_headers)
         }
+        if response.body.frames is None and not is_stream(response) and is_binary(response.body.data):
+            return replace(response, headers=self.value(headers), body=Body(self._binary(response.body.data)))
         framed = Framed(response, codec, cut=cut)
-        redacted = self._apply(framed.text, self._find(lambda: framed.hits(self.rules)))
+        redacted = self._apply(framed.text, self._find(lambda: framed.hits(self.rules, self.streamed.add)))
         return replace(response, headers=self.value(headers), body=framed.body(redacted))
 
     def _find(self, search: Callable[[], list[locate.Hit]]) -> list[locate.Hit]:
         """A value that only its context gave away may stand elsewhere without it, so it is searched for again."""
         hits = search()
-        telling = [hit for hit in hits if hit.rule in _FOUND_BY_CONTEXT and shapes.is_distinctive(hit.value)]
+        telling = [hit for hit in hits if not hit.rule.startswith(_NEVER_LEARNED) and values.is_distinctive(hit.value)]
         return search() if self._learn((hit.value, hit.rule) for hit in telling) else hits
 
     def _learn(self, secrets: Iterable[tuple[str, str]]) -> bool:
@@ -196,11 +215,14 @@ class Redactor:
         number = self._numbers.get(hit.value) or self._add_secret(hit)
         if source == hit.value and not position:
             return placeholder(number)
+        return placeholder(self._spelling(number, source), continues=position > 0)
+
+    def _spelling(self, number: int, source: str) -> str:
         if (label := self._labels.get((number, source))) is None:
             self._spellings[number] = self._spellings.get(number, 0) + 1
             label = self._labels[number, source] = f"{number}.{self._spellings[number]}"
             self._entries[label] = source
-        return placeholder(label, continues=position > 0)
+        return label
 
     def _add_secret(self, hit: locate.Hit) -> int:
         number = self._numbers[hit.value] = self._taken + len(self._numbers) + 1
@@ -209,7 +231,7 @@ class Redactor:
         if hit.rule.startswith("env:"):
             self.summary.variables.setdefault(hit.rule.removeprefix("env:"), number)
         words = len(hit.value.split())
-        if words != 1 or len(hit.value) < shapes.MIN_SECRET_LENGTH:
+        if hit.fragments and (words != 1 or len(hit.value) < values.MIN_SECRET_LENGTH):
             self.summary.loose[str(number)] = max(words, 1)
         return number
 

@@ -1,138 +1,178 @@
-"""What secrets look like."""
+"""Secrets that their own shape or their place gives away. A rule runs only where one of its anchors stands."""
 
-import os
 import re
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import NamedTuple
 
-from agentrewind_cli.patterns import lazy_pattern
+from agentrewind_cli.engine.redaction import values, vendors
+from agentrewind_cli.engine.redaction.names import Kind
+from agentrewind_cli.engine.redaction.needles import as_ascii, in_each_case
+from agentrewind_cli.engine.redaction.spans import Span
 
-MIN_SECRET_LENGTH = 8
+PRIVATE_KEY_RULE = "private-key"
 
-_BEFORE_A_KEY = (r"<![\w-]", "<=%[0-9A-F]{2}", r"<=\[[mK]", r"<=[\[;]\dm", r"<=[\[;]\d\dm")
+_WORD_START = r"(?:(?<![\w-])|(?<=%[0-9A-F]{2})|(?<=\[[mK])|(?<=[\[;]\dm)|(?<=[\[;]\d\dm))"
 """A key begins a word, or follows a URL's escape or a terminal's colour code."""
-_SECRET_NAME = (
-    r"(?:pass(?:wd|word|phrase)|secret|token|(?:api|access|account|private|secret|signing|encryption)[_-]?key)"
+_ARGUMENT = r"(?:\"(?P<double>[^\"\n]+)\"|'(?P<single>[^'\n]+)'|(?P<secret>[^\s\"'`\\-][^\s\"'`\\;|]*))"
+_IN_COMMAND = r"(?:[^\n|;&\\]|\\\r?\n){0,300}?[ \t]"
+_KEY_TITLE = r"[A-Z0-9 ]{0,40}PRIVATE KEY[A-Z ]{0,10} ?-{4,5}"
+_KEY_LINE = r"[A-Za-z0-9+/]{%d,}+=*"
+_KEY_GAP = r"(?:(?!----)[\s\S]){0,%d}?"
+"""Line ends, with whatever a tool put before each line."""
+_KEY_BODY = rf"(?:{_KEY_GAP % 120}{_KEY_LINE % 40})*+"
+_PASSWORD_FLAGS = (
+    # Programs, and the flag that takes a password.
+    ("mysql mariadb", r"-p"),
+    ("sshpass mongo login rabbitmqadmin", r"-p ?"),
+    ("redis-cli valkey-cli", r"-a "),
+    ("sqlcmd osql bcp zip ipmitool mosquitto_", r"-P ?"),
+    ("7z rar", r"-h?p"),
+    ("ssh-keygen", r"-[NP] "),
+    ("ldap", r"-w "),
+    ("openssl", r"(?:-k |-pass\w* pass:)"),
+    ("smbclient rpcclient", r"-U ?[^\s%]+%"),
+    ("htpasswd", r"-\w*b\w* (?:\S+ )?\S+ (?=\S+[ \t]*(?:[\n;&|>]|$))"),
+    ("rabbitmqctl", r"(?:add_user|change_password) \S+ "),
 )
-_ARGUMENT = r"(?=[^\s\"']*\d)(?P<secret>[^\s\"'$<{\[*-][^\s\"';&|]{5,})"
-URL_PASSWORD = r"://[^\s/:@\"']*:(?P<secret>[^\s/@\"'$<{\[*][^\s/@\"']{2,})@"
-AUTHORIZATION = r"(?:Basic |(?:[A-Za-z-]+ )?(?=[\w.~+/-]*\d)(?=[\w.~+/-]{16}))(?P<secret>[\w.~+/-]{8,}=*)"
-_PREFIXED_KEYS: dict[str, tuple[tuple[str, ...], str]] = {
-    "sk-key": (("sk-",), r"[\w-]{16,}"),
-    "google-key": (("AIza",), r"[\w-]{30,}"),
-    "google-token": (("ya29.",), r"[\w.-]{20,}[\w-]"),
-    "aws-key-id": (("AKIA", "ASIA"), r"[A-Z0-9]{16}\b"),
-    "github-token": (("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"), r"\w{20,}"),
-    "gitlab-token": (("glpat-",), r"[\w-]{20,}"),
-    "groq-key": (("gsk_",), r"[A-Za-z0-9]{20,}"),
-    "xai-key": (("xai-",), r"[A-Za-z0-9]{20,}"),
-    "huggingface-token": (("hf_",), r"[A-Za-z0-9]{30,}"),
-    "perplexity-key": (("pplx-",), r"[A-Za-z0-9]{20,}"),
-    "slack-token": (("xoxb-", "xoxp-", "xoxa-", "xapp-"), r"[A-Za-z0-9-]{10,}"),
-    "stripe-key": (("sk_live_", "sk_test_", "rk_live_", "whsec_"), r"[A-Za-z0-9]{16,}"),
-    "npm-token": (("npm_",), r"[A-Za-z0-9]{36,}"),
-    "pypi-token": (("pypi-Ag",), r"[\w-]{30,}"),
-    "tavily-key": (("tvly-",), r"[\w-]{20,}"),
-    "langsmith-key": (("lsv2_",), r"\w{30,}"),
-    "jwt": (("eyJ",), r"[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}"),
-}
 
 
-def _at_start(prefixes: Iterable[str]) -> str:
-    """Each prefix comes before the look behind it, since `re` finds a literal many times faster."""
-    starts = (
-        f"{prefix}(?:{'|'.join(f'(?{before}{prefix})' for before in _BEFORE_A_KEY)})"
-        for prefix in map(re.escape, prefixes)
+class Shape(NamedTuple):
+    """The secret is the pattern's last named group that matched, or else the whole match."""
+
+    rule: str
+    pattern: str
+    accepts: Callable[[str], bool] = bool
+    reach: int = 0
+    """How far before its anchor the pattern may begin."""
+
+    def at(self, text: str, anchor: int) -> Span | None:
+        pattern = _compiled(self.pattern)
+        if self.reach:
+            found = pattern.search(text, max(0, anchor - self.reach), anchor + self.reach)
+        else:
+            found = pattern.match(text, anchor)
+        group = found.lastgroup or 0 if found else 0
+        return Span(*found.span(group), self.rule) if found and self.accepts(found[group]) else None
+
+
+def _is_password(value: str) -> bool:
+    return values.is_secret(Kind.PASSWORD, value, is_text=True)
+
+
+def _is_key(value: str) -> bool:
+    return values.is_secret(Kind.KEY, value, is_text=True, is_sure=False) or values.is_random(value)
+
+
+def _is_filled_in(key: str) -> bool:
+    return not key.lower().endswith("x" * 12)
+
+
+def _holds_a_key(block: str) -> bool:
+    """Code names the same lines."""
+    return any(map(values.is_random, _compiled(_KEY_LINE % 16).findall(block, 0, 2000)))
+
+
+def _places() -> Iterator[tuple[str, Shape]]:
+    """Each with its anchors, which have commas between."""
+    begin = rf"-{{4,5}} ?BEGIN {_KEY_TITLE}{_KEY_GAP % 200}{_KEY_LINE % 16}{_KEY_BODY}"
+    ending = rf"(?:{_KEY_GAP % 240}-{{4,5}} ?END {_KEY_TITLE}|\r?\n[^\nA-Za-z]{{0,12}}{_KEY_LINE % 8}(?![^\r\n.…]))?"
+    yield "-----begin ,---- begin ", Shape(PRIVATE_KEY_RULE, begin + ending, _holds_a_key)
+    tail = rf"(?<![A-Za-z0-9+/]){_KEY_LINE % 40}{_KEY_BODY}{_KEY_GAP % 160}-----END {_KEY_TITLE}"
+    yield "-----end ", Shape(PRIVATE_KEY_RULE, rf"(?={tail}){tail}", _holds_a_key, reach=4000)
+    yield "private-lines:", Shape(PRIVATE_KEY_RULE, rf"Private-Lines: \d+\s+(?P<secret>(?:\s*{_KEY_LINE % 8}(?!-))+)")
+    in_base64 = "LS0tLS1CRUdJTi(?:BQUklWQVRF|BSU0EgUFJJVkFUR|BFQyBQUklWQVRF|BPUEVOU1NIIFBSSVZBVEU)[A-Za-z0-9+/]{16,}=*"
+    yield "LS0tLS1CRUdJTi", Shape(PRIVATE_KEY_RULE, in_base64)
+    # As in `postgres://postgres:postgres@db`, a password that repeats the user is a default.
+    in_url = r"://([^\s/:@\"']{0,100}):(?!\1@|\d+[/?])(?P<secret>[^\s\"'/]{1,200}|[^\s\"'@]{1,100})@(?=[\w\[($/{])"
+    yield "://", Shape("url-password", in_url, _is_password)
+    yield "://", Shape("url-password", r"://(?P<secret>[\w.~-]{16,200})(?::|:x-oauth-basic)?@", values.is_random)
+    yield "@tcp(,@unix(", Shape("url-password", r"\w:(?P<secret>[^\s\"':]+)@(?:tcp|unix)\(", _is_password, reach=120)
+    oracle = r"(?i:sqlplus|oracle:thin:|expdp|impdp)(?: -\w+)* ?\w+/(?P<secret>[^\s\"'@]+)"
+    yield "sqlplus,oracle:thin:,expdp,impdp", Shape("url-password", oracle, _is_password)
+    after_id = r"A[KS]IA[A-Z0-9]{16}[^\n]{0,40}?\s*(?<![\w+/])(?P<secret>[A-Za-z0-9+/]{40})(?![\w+/])"
+    yield "AKIA,ASIA", Shape("aws-secret-key", after_id, lambda key: values.is_random(key) and not key.islower())
+    signed = r"(?<=[?&;, -])(?i:sig|signature|code|appid|ticket)=(?P<secret>[\w%+/=~.-]{16,})"
+    yield "sig=,signature=,code=,appid=,ticket=", Shape("signed-url", signed, values.is_random)
+    hook = (
+        r"(?:hooks\.slack\.com/\w+/[\w/]+|/api/webhooks/\d+|hooks\.zapier\.com/hooks/catch/\d+)/(?P<secret>[\w-]{6,})"
+        r"|/IncomingWebhook/(?P<teams>[\w/-]{32,})"
     )
-    return f"(?:{'|'.join(starts)})"
+    yield "hooks.slack.com/,/api/webhooks/,hooks.zapier.com/,/IncomingWebhook/", Shape("webhook", hook, _is_key)
+    yield "bearer ", Shape("bearer", r"\b(?i:bearer) (?P<secret>[\w.~+/|-]{11,}[\w~+/-]=*)", _is_key)
+    basic = r"Basic (?P<secret>(?=\w*[a-z][A-Z\d])(?:[A-Za-z0-9+/]{4}){2,}(?:[\w+/]{2}==|[\w+/]{3}=)?)(?![\w+/=])"
+    yield "basic ", Shape("authorization", basic, lambda value: values.is_random(value, 8))
+    form = r'form-data; name="[\w-]*(?i:pass\w*|secret|token|key)"\r?\n\r?\n(?P<secret>\S{6,})(?=\r?\n)'
+    yield "form-data; ", Shape("form-field", form, _is_password)
+    sql = rf"(?i:identified (?:with \w+ )?by|password(?: for \S+ =)?) (?=['\"]){_ARGUMENT}"
+    yield "identified ,password ',password for ", Shape("sql-password", sql, _is_password)
+    pgpass = r"(?<![\w:*./-])(?!arn:)[\w*.-]+:(?:5432|6432|5433|\*):[\w*-]+:[\w*.@-]+:(?P<secret>[^\s\"']+)"
+    yield ":5432:,:6432:,:5433:,:*:", Shape("password-file", pgpass, _is_password, reach=150)
+    login = r"(?:login|[Aa]uth(?: ?= ?)?|[Cc]redentials?|AuthenticationToken|getConnection)\((?:[^()\n]{1,120}, ?)+"
+    last = r"(?:\"(?P<double>[^\"\n]+)\"|'(?P<single>[^'\n]+)')\)"
+    literal = r"\((?:[^\n;]{0,200}?[,(] ?)??b?[\"'](?P<secret>[^\s\"']{12,})[\"']"
+    signers = "Fernet,jwt.sign,jwt.verify,jwt.encode,jwt.decode,createHmac,hmac.new,SecretKeySpec"
+    yield signers, Shape("signing-call", rf"(?:{_any_of(signers.replace(',', ' '))}){literal}", values.is_random)
+    anchors = "login(,auth(,auth=(,auth = (,credential(,credentials(,getConnection("
+    yield anchors, Shape("login-call", login + last, lambda value: _is_password(value) and values.is_distinctive(value))
 
 
-SHAPES: dict[str, tuple[tuple[str, ...], str]] = {
-    # Rule: text that must be present for it to apply, and its pattern. A group named `secret` narrows the match.
-    "provider-key": (("sk-",), r"sk-(?:ant|proj|or-v1|svcacct|admin)-[\w-]{12,}"),
-    "private-key": (
-        ("PRIVATE KEY",),
-        r"-----BEGIN [A-Z ]{0,40}PRIVATE KEY[A-Z ]{0,40}-----"
-        r"(?:(?:[^-]++|(?!-----(?:BEGIN|END) )-)*+-----END [A-Z ]+-----|(?:\s+[A-Za-z0-9+/=]{16,})+)",
-    ),
-    "bearer": (("earer ",), r"\b[Bb]earer (?=\S*[\dA-Z]|[^\s-]{20})(?P<secret>[\w.~+/-]{15,}[\w~+/-]=*)"),
-    "authorization": (("uthorization", "UTHORIZATION"), r"(?i:authorization)[\"']?[:=,] ?[\"']?" + AUTHORIZATION),
-    "url-password": (("@",), URL_PASSWORD),
-    "flag": (("--passw", "--token", "--api-key"), r"--(?:password|token|api-key) [\"']?" + _ARGUMENT),
-    "curl-user": (("curl ",), r"\bcurl (?:[^\n|;&]{0,200} )?(?:-u|--user) [\"']?[\w.@-]+:" + _ARGUMENT),
-    "form-field": (("form-data",), rf'form-data; name="[\w-]*(?i:{_SECRET_NAME})"\r\n\r\n(?P<secret>\S{{8,}})(?=\r\n)'),
-    "webhook": (
-        ("hooks.slack.com/", ".com/api/webhooks/"),
-        r"(?:hooks\.slack\.com/services/\w+/\w+|discord(?:app)?\.com/api/webhooks/\d+)/(?P<secret>[\w-]{16,})",
-    ),
-    **{rule: (prefixes, _at_start(prefixes) + rest) for rule, (prefixes, rest) in _PREFIXED_KEYS.items()},
-}
-KEY_CUT_SHORT = _at_start(prefix for prefixes, _ in _PREFIXED_KEYS.values() for prefix in prefixes) + r"[\w-]{7,}\Z"
-
-NAME_HINTS = tuple(map(re.compile, ("pass(?:w|phr)", "secret", "token(?![si])", "key(?![a-z_])")))
-"""For lower-case text. Each begins with a literal, which `re` finds many times faster than an alternation."""
-_BEFORE_A_HINT = len("encryption_")
-_HARMLESS_NAME = r"(?:page|next|continuation|cursor|sync|progress|idempotency|[ebp]os|pad|unk|stop|start)[_-]?token$"
-_NAME_AND_SIGN = rf"(?P<name>{_SECRET_NAME})[\"']?[ \t]*(?::|=>?)"
-_PAIR = (
-    rf"{_NAME_AND_SIGN}[ \t]*"
-    r"(?:\"(?P<double>[^\"\n]{4,200})\"|'(?P<single>[^'\n]{4,200})'|(?P<bare>[^\s\"'`,;&<>(){}\[\]\\]{6,}+)(?![(\[]))"
-)
-_NOT_A_VALUE = r"[$<{%*\[]|(?:string|required|optional|password|hidden|secret|null|none|true|false)$"
-_SECRET_VARIABLE = (
-    r"SECRET|PASS(?:W|PHRASE)|_PWD$|CREDENTIAL|TOKEN(?![SI])|KEYS?(?![A-Z])|(?:^|_)(?:PASS|PAT|AUTH|DSN)(?:_|$)"
-)
-_HARMLESS_VARIABLE = r"_(?:FILE|PATH|DIR|SOCK|URL|URI|ENDPOINT|NAME|MODEL|TYPE|MODE|METHOD|HEADER|ENV)$|^GIT_CONFIG_"
-_SECRET_HEADER = lazy_pattern(r"auth(?:orization)?$|cookie|secret|passw|credential|signature|token$|(?:^|[-_]|api)key$")
+def _commands() -> Iterator[tuple[str, Shape]]:
+    for programs, flag in _PASSWORD_FLAGS:
+        pattern = rf"(?:{'|'.join(programs.split())})\w*(?= ){_IN_COMMAND}{flag}(?![\d.:]+\s){_ARGUMENT}"
+        yield programs.replace(" ", ","), Shape("flag", pattern, _is_password)
+    user = rf"(?:curl|http){_IN_COMMAND}(?:-[uUa] ?|--(?:proxy-user|user|auth)[ =])[\"']?"
+    yield "curl ,http ", Shape("curl-user", user + r"[^\s:\"']*:(?P<secret>[^\s\"'\\]+)", _is_password)
+    yield "curl ", Shape("curl-user", user + r"(?P<secret>[\w-]+):[\s\"']", values.is_random)
+    yield "curl ", Shape("flag", rf"curl{_IN_COMMAND}-b [\"']?[\w.-]+=(?P<secret>[^\s;\"']+)", _is_key)
+    piped = rf"(?:echo|printf)(?: -n)? [\"']?(?:\w+:(?=\S+ \| (?:sudo )?chpasswd))?{_ARGUMENT}[\"']? ?\|[^\n|]*"
+    readers = "--password-stdin,sudo -S,chpasswd,--with-token,passwd --stdin"
+    yield readers, Shape("flag", rf"{piped}(?:{readers.replace(',', '|')})", _is_password, reach=300)
+    yield (
+        " login ",
+        Shape("flag", r" login (?:--?\w+ )*(?P<secret>[\w.-]+)(?!\S)", lambda key: values.is_random(key, 24)),
+    )
+    yield "secret set ", Shape("flag", rf"secret set{_IN_COMMAND}(?:-b|--body|--value)[ =]{_ARGUMENT}", _is_password)
 
 
-def is_secret_variable(name: str, value: str = "") -> bool:
-    if not re.search(_SECRET_VARIABLE, name.upper()) or re.search(_HARMLESS_VARIABLE, name.upper()):
-        return False
-    return not (os.path.isabs(value) and os.path.exists(value))
+def _keys() -> Iterator[tuple[str, Shape]]:
+    for table, accepts in ((vendors.PREFIXED, _is_filled_in), (vendors.PREFIXED_IF_RANDOM, values.is_random)):
+        for rule, (prefixes, rest) in table.items():
+            start = "" if prefixes.startswith(":") else _WORD_START
+            yield prefixes.replace(" ", ","), Shape(rule, f"{start}(?:{_any_of(prefixes)}){rest}", accepts)
+    for rule, (marks, whole) in vendors.MARKED.items():
+        yield marks.replace(" ", ","), Shape(rule, _WORD_START + whole % _any_of(marks), reach=120)
 
 
-@lru_cache(1024)
-def is_secret_header(name: str) -> bool:
-    return bool(_SECRET_HEADER.search(name)) and "idempotency" not in name
+@cache
+def by_anchor() -> dict[bytes, list[Shape]]:
+    table: dict[bytes, list[Shape]] = {}
+    for anchors, shape in (*_keys(), *_commands()):
+        for anchor in anchors.split(","):
+            table.setdefault(as_ascii(anchor), []).append(shape)
+    for anchors, shape in _places():
+        for anchor in in_each_case(anchors.split(",")):
+            table.setdefault(anchor, []).append(shape)
+    return table
 
 
-def is_secret_pair(name: str, value: str, *, quoted: bool = True) -> bool:
-    """Whether `value`, given under this name, is a secret rather than code, a schema or a model's token."""
-    if not re.search(_SECRET_NAME + "$", name, re.I) or re.search(_HARMLESS_NAME, name, re.I):
-        return False
-    if re.match(_NOT_A_VALUE, value, re.I) or (not quoted and re.fullmatch(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)+", value)):
-        return False
-    has_digit = any(map(str.isdigit, value))
-    if re.search("pass(w|phr)", name, re.I):
-        return len(value) >= 4 and (quoted or has_digit or (name.isupper() and not value.isupper()))
-    if " " in value or not value.isascii():
-        return False
-    if name.lower() == "token":
-        return len(value) >= 12 and has_digit
-    return len(value) >= MIN_SECRET_LENGTH and (has_digit or ((quoted or name.isupper()) and not value.isupper()))
+def cut_key_start(text: str) -> int | None:
+    """Where the text ends in the beginning of a vendor's key."""
+    word = _compiled(r"[\w.-]*").match(text[:-61:-1])
+    begun = word[0][::-1] if word else ""
+    prefix = next((prefix for prefix in _prefixes() if begun.startswith(prefix)), None)
+    return len(text) - len(begun) if prefix and len(begun) >= len(prefix) + 7 and not begun.isalpha() else None
 
 
-def named_secrets(text: str) -> Iterator[tuple[int, int]]:
-    """Where `password=...`, `"api_key": "..."` and the like have their values."""
-    for found in _pairs(text):
-        before = re.search(r"[\w-]*\Z", text[max(0, found.start() - 30) : found.start()])
-        group = found.lastgroup or "bare"
-        value = found[group].rstrip(".") if group == "bare" else found[group]
-        if is_secret_pair((before[0] if before else "") + found["name"], value, quoted=group != "bare"):
-            yield found.start(group), found.start(group) + len(value)
+@cache
+def _prefixes() -> list[str]:
+    return [prefix for prefixes, _ in vendors.PREFIXED.values() for prefix in prefixes.split() if len(prefix) > 2]
 
 
-def _pairs(text: str) -> Iterator[re.Match[str]]:
-    lowered = text.replace("İ", "I").lower()  # The one letter that would grow, and shift every position.
-    done = 0
-    for hint in sorted(found.start() for each in NAME_HINTS for found in each.finditer(lowered)):
-        name = re.compile(_NAME_AND_SIGN).search(lowered, max(done, hint - _BEFORE_A_HINT), hint + 100)
-        if name and (found := re.compile(_PAIR, re.I).match(text, name.start())):
-            done = found.end()
-            yield found
+def _any_of(texts: str) -> str:
+    return "|".join(map(re.escape, texts.split()))
 
 
-def is_distinctive(value: str) -> bool:
-    """Whether a value is safe to look for everywhere, as a word such as `changeme` is not."""
-    return len(value) >= MIN_SECRET_LENGTH and " " not in value and (len(value) >= 16 or not value.isalpha())
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.ASCII)

@@ -1,6 +1,6 @@
 """Reaching the text inside events and responses, for redaction and for putting values back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from msgspec import Struct
@@ -8,12 +8,15 @@ from msgspec.structs import replace
 
 from agentrewind_cli.engine.codec import Codec, text_frames
 from agentrewind_cli.engine.redaction import locate
-from agentrewind_cli.engine.redaction.rules import Finder
+from agentrewind_cli.engine.redaction.spans import Finder
+from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session.body import Body, Frame
 from agentrewind_cli.session.events import Response
 
 AnyStruct = TypeVar("AnyStruct", bound=Struct)
 
+_STRETCH = 1 << 18
+_NEVER_IN_TEXT = lazy_pattern(rb"[\x00\xff]")
 _NOT_USER_TEXT = frozenset(
     (
         *("request", "override", "variant", "response"),
@@ -22,8 +25,8 @@ _NOT_USER_TEXT = frozenset(
 )
 
 
-def as_text(data: bytes) -> str:
-    return data.decode("utf-8", "surrogateescape")
+def as_text(data: bytes | memoryview) -> str:
+    return str(data, "utf-8", "surrogateescape")
 
 
 def as_bytes(text: str) -> bytes:
@@ -31,6 +34,19 @@ def as_bytes(text: str) -> bytes:
         return text.encode("utf-8", "surrogateescape")
     except UnicodeError:
         return text.encode("utf-8", "backslashreplace")
+
+
+def is_binary(data: bytes) -> bool:
+    return len(data) > _STRETCH and _NEVER_IN_TEXT.search(data, 0, _STRETCH) is not None
+
+
+def stretches(data: bytes) -> Iterator[memoryview]:
+    """Binary data in parts that are cheap to hold as text. They end at bytes that no secret holds."""
+    start = 0
+    while start < len(data):
+        end = found.start() if (found := _NEVER_IN_TEXT.search(data, start + _STRETCH)) else len(data)
+        yield memoryview(data)[start:end]
+        start = end
 
 
 def map_values(record: AnyStruct, change: Callable[[Any], Any]) -> AnyStruct:
@@ -65,9 +81,9 @@ class Framed:
         texts = [frame.text for frame in self._frames] if self._frames else [as_text(response.body.data)]
         self.text = locate.FRAME_BREAK.join(texts)
 
-    def hits(self, finder: Finder) -> list[locate.Hit]:
+    def hits(self, finder: Finder, joined: Callable[[str], object] = len) -> list[locate.Hit]:
         if self._frames:
-            return locate.in_stream([frame.text for frame in self._frames], finder)
+            return locate.in_stream([frame.text for frame in self._frames], finder, joined)
         return locate.in_document(self.text, finder)
 
     def body(self, text: str) -> Body:

@@ -61,6 +61,7 @@ class Forking:
         self.plan, self.source = plan_source(
             session, program or _idle_program(session, options), say, trust=options.trust
         )
+        self.source.check_patterns()
         self.place = locate(session, self.source.events, options)
         self.point = Point(self.place.event)
         self.call = model_call_from(self.source.events, self.place.event)
@@ -107,7 +108,7 @@ class Forking:
             target.check(needs_key=not self.place.edit and (had_key or target.changes_provider or not self.runs))
 
     def secret_rules(self) -> Rules:
-        rules = self.source.secret_rules(self.plan.program.environ, self.plan.config)
+        rules = self.source.secret_rules()
         if self.target:
             rules.learn(self.target.key, f"env:{self.target.key_variable}")
         return rules
@@ -166,8 +167,8 @@ class Forking:
             recorder.append(replace(copy, provenance="recorded"), its_codec)
         tick = max([step.began, *(event.ended + 1 for event in earlier)])
         recorder.append(replace(answered, began=tick, ended=tick + 1), codec)
-        if not self.target.route.is_default:
-            recorder.keep_upstream(self.target.route.name, self.target.route.upstream)
+        if not (route := self.target.route).is_default:
+            recorder.keep_upstream(route.name, route.upstream, is_keyless=route.is_keyless)
         recorder.meta.replayable = self.session.meta.replayable
         recorder.finish(None)
         return Outcome(written=recorder.path, meta=recorder.meta, failure=recorder.failure, forked_at=step.step)
@@ -187,19 +188,21 @@ class Forking:
 
     def _settle_routes(self) -> live.Target | None:
         plan, chosen, request = self.plan, self.options.live, self.request
-        environ = plan.program.environ
-        flags = chosen.flags_for(request) if request else chosen.upstreams
-        only = None if self.runs or request is None else chosen.route_name(request)
-        plan.routes = live_routes(self.source, environ, flags, plan.config, only)
         if request is None:
+            plan.routes = live_routes(self.source, chosen.upstreams)
             return None
-        target = live.Target(chosen, request, plan.routes, environ, runs=self.runs)
+        if not self.runs and not self.place.edit:
+            live.check_host(self.source, request, chosen)
+        plan.routes = chosen.routes_for(self.source, request, is_only=not self.runs)
+        target = live.Target(chosen, request, plan.routes, self.source, runs=self.runs)
+        if target.remark:
+            plan.say(target.remark)
         if chosen.redirects:
             target.check_address()
             plan.destination = target.destination(brings_key=True)
             live.check_model(plan.destination, request, live.codec_for(request), self.options.model)
         if self.runs and self.options.only_here and chosen.base_url:
-            plan.routes = live_routes(self.source, environ, chosen.upstreams, plan.config)
+            plan.routes = live_routes(self.source, chosen.upstreams)
         return target
 
     def _own_change(self) -> Change:

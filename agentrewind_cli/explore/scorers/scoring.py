@@ -17,7 +17,6 @@ from agentrewind_cli.explore.scorers.evidence import Evidence
 from agentrewind_cli.explore.scorers.judge import Grader, Judge, Rubric
 from agentrewind_cli.explore.scorers.programs import ScoreFunction, scorer_for
 from agentrewind_cli.explore.scorers.score import Score
-from agentrewind_cli.gateway.source import live_routes
 from agentrewind_cli.session.events import Prompt, Request
 from agentrewind_cli.session.store import Store
 
@@ -82,16 +81,15 @@ class Scoring:
 
     def _judge(self, rubric: Rubric, options: GoalOptions, forking: Forking, cache: Path) -> Judge:
         """By default the step's own model, at the provider that the rollouts use."""
-        request, plan, chosen = forking.request, forking.plan, forking.options.live
+        request, chosen = forking.request, forking.options.live
         if request is None:
             raise RewindError("No model call follows the step, so there is nothing to judge.", "Choose an earlier one.")
         codec = live.codec_for(request)
         prompt = codec.read_request(request)
         if options.judge_provider:
             chosen = live.LiveOptions(provider=options.judge_provider, upstreams=chosen.upstreams)
-        only = chosen.route_name(request)
-        routes = live_routes(forking.source, plan.program.environ, chosen.flags_for(request), plan.config, only)
-        target = self.judge_target = live.Target(chosen, request, routes, plan.program.environ)
+        routes = chosen.routes_for(forking.source, request, is_only=True)
+        target = self.judge_target = live.Target(chosen, request, routes, forking.source)
         destination = target.destination(brings_key=False)
         model = options.judge_model or (forking.options.model if target.changes_provider else prompt.model)
         if not model or (options.judge_provider and target.changes_provider and not options.judge_model):

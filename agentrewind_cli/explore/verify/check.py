@@ -9,16 +9,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from agentrewind_cli.analysis.health import problems_of
-from agentrewind_cli.engine.config import load_config
 from agentrewind_cli.engine.redaction import Redactor
 from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.engine.secret_rules import secret_rules
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.quiet import run_quietly
 from agentrewind_cli.explore.rerun import program_for
 from agentrewind_cli.explore.verify.results import Result
 from agentrewind_cli.gateway.outcome import Outcome
 from agentrewind_cli.gateway.plan import Plan, Program, ReplayOptions, plan_replay
-from agentrewind_cli.gateway.source import secret_rules
 from agentrewind_cli.session.bundled import address
 from agentrewind_cli.session.reader import StoredSession
 from agentrewind_cli.session.store import Store
@@ -40,15 +39,18 @@ def run_check(session: StoredSession, check: Check, folder: Path | None = None) 
     started = time.monotonic()
     result = Result(id=session.id, path=address(session))
     try:
-        program = Program() if check.agent else program_for(session, check.command, trust=check.replay.trust)
-        result = _examined(session, replace(program, folder=folder or program.folder), check, result)
+        if check.agent:
+            program = Program(folder=folder or Path.cwd())
+        else:
+            program = program_for(session, check.command, trust=check.replay.trust, folder=folder)
+        result = _examined(session, program, check, result)
     except (RewindError, OSError) as error:
         result.reason = str(error)
     return replace(result, ok=not result.reason, seconds=round(time.monotonic() - started, 3))
 
 
 def _examined(session: StoredSession, program: Program, check: Check, result: Result) -> Result:
-    rules = secret_rules(program.environ, load_config(program.folder))
+    rules = secret_rules(sessions=[session], folder=program.folder, environ=program.environ, for_run=True)
     if problems := problems_of(session, rules, installed()):
         more = f" (and {len(problems) - 1} more)" * (len(problems) > 1)
         return replace(result, reason=f"invalid: {problems[0]}{more}")
@@ -61,7 +63,7 @@ def _examined(session: StoredSession, program: Program, check: Check, result: Re
         return replace(result, child_exit=outcome.child_exit)
     lines = [stderr.rstrip(), *(f"agentrewind: {message}" for message in said)]
     if plan.source:
-        rules = plan.source.secret_rules(program.environ, plan.config)
+        rules = plan.source.secret_rules()
         if check.compares_stdout and outcome.stdout_matches is False:
             lines += _difference(plan.source.blob(session.meta.stdout) or b"", outcome.stdout or b"")
     output = Redactor(rules).text("\n".join(filter(None, lines)))

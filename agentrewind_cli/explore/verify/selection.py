@@ -43,7 +43,7 @@ def select(selectors: Sequence[str], finder: Finder, tags: Collection[str], *, h
             continue
         seen.add(path.resolve())
         try:
-            session = StoredSession(found) if isinstance(found, Path) else found
+            session = finder.stored(found) if isinstance(found, Path) else found
         except (RewindError, OSError) as error:
             if not is_named and finder.loader_of(path):
                 selection.skipped.append(

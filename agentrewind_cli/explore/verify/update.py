@@ -49,13 +49,12 @@ def _record_again(
         raise RewindError("only a recording in a store can be made again.")
     program = program_for(session, check.command, trust=check.replay.trust)
     replay, source = plan_source(session, program, say, trust=True)
-    if source.lacks_patterns(replay.config, redact):
-        raise RewindError("its --redact patterns are in its vault, which cannot be read here.", "Pass them again.")
+    source.check_patterns(redact, "Pass them again with --redact.")
     program.environ = environment.applied(program.environ, replay.restored)
     patterns = list(dict.fromkeys([*source.patterns, *redact]))
     options = RecordOptions(tags=meta.tags, env=list(meta.env), redact=patterns, intercept=meta.intercept)
     options.entropy = meta.entropy is not None
-    routes = live_routes(source, program.environ, check.replay.upstreams, replay.config)
+    routes = live_routes(source, check.replay.upstreams)
     plan = replace(plan_record(Store(draft.parent), program, options, say, path=draft), routes=routes)
     outcome, stderr = run_quietly(plan, check.time_limit, source.blob(meta.stdin))
     assert plan.recorder

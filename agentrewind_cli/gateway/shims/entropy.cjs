@@ -104,6 +104,31 @@ function hookUuids() {
   hook(Object.getPrototypeOf(crypto.webcrypto), "randomUUID", "uuid");
 }
 
+// Reports the files that touch the environment, for gateway/read_variables.py. A proxy in place of `process.env`
+// would see the names themselves, but could not be cloned.
+function watchEnvironment() {
+  let { env } = process;
+  let left = MOST_CALLS / 10;
+  const seen = new Set();
+  const get = () => {
+    try {
+      for (const site of left-- > 0 ? callSites(get, 3) : []) {
+        const file = site.getFileName();
+        if (!file || file.startsWith("node:") || file.startsWith(__dirname) || seen.has(file)) continue;
+        seen.add(file);
+        const path = file.startsWith("file:") ? require("url").fileURLToPath(file) : file;
+        require("fs").appendFileSync(`${folder}/read`, `${path}\n`);
+      }
+    } catch {
+      // Such as after the run.
+    }
+    return env;
+  };
+  Object.defineProperty(process, "env", { get, set: (value) => (env = value), enumerable: true, configurable: true });
+}
+
+if (folder && process.env.AGENTREWIND_VARIABLES) watchEnvironment();
+
 const wasStartedByTool = process.env.AGENTREWIND_URL?.includes("~");
 if (folder && !wasStartedByTool) {
   for (const install of [() => hook(Math, "random", "random"), hookDate, hookUuids]) {

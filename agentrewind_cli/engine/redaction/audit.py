@@ -1,0 +1,28 @@
+"""Looks for secrets in what is stored, in just the way that it was redacted, so that the two cannot disagree."""
+
+from collections.abc import Callable
+
+from agentrewind_cli.engine.redaction import locate
+from agentrewind_cli.engine.redaction.redactor import Redactor
+from agentrewind_cli.engine.redaction.rules import Rules
+from agentrewind_cli.session.placeholders import OPENING
+
+
+class Audit(Redactor):
+    """It changes nothing that it is given."""
+
+    def __init__(self, rules: Rules) -> None:
+        super().__init__(rules)
+        self._found: set[str] = set()
+
+    def take_found(self) -> list[str]:
+        """The rules that found a secret in clear since the last time."""
+        found, self._found = sorted(self._found), set()
+        return found
+
+    def _find(self, search: Callable[[], list[locate.Hit]]) -> list[locate.Hit]:
+        return [hit for hit in search() if OPENING not in hit.value]
+
+    def _apply(self, text: str, hits: list[locate.Hit]) -> str:
+        self._found.update(hit.rule for hit in hits)
+        return text

@@ -1,0 +1,38 @@
+"""Documents whose kind says that their fields are secret, whatever those are called."""
+
+from collections.abc import Callable, Iterator
+
+from agentrewind_cli.engine.redaction import values
+from agentrewind_cli.engine.redaction.names import Kind
+from agentrewind_cli.engine.redaction.spans import Span
+from agentrewind_cli.patterns import lazy_pattern
+
+_REACH = 20_000
+_SECRET_KIND = lazy_pattern(r"kind: Secret\s")
+_MARGIN = r"(?:[ ]*\d+[\t→:])?"
+_DATA = lazy_pattern(rf"(?m)^{_MARGIN}( *)(?:- )?(data|stringData):[ \r]*((?:\n{_MARGIN}\1 +.*)+)")
+_ENTRY = lazy_pattern(r"[\w.-]+: +[\"']?([^\s\"']+)")
+_BASE64 = lazy_pattern(r"[A-Za-z0-9+/]{6,}=*")
+_PRIVATE_PART = lazy_pattern(r"[\"'](?:k|d|p|q|dp|dq|qi)[\"']: ?[\"']([\w-]{20,})")
+
+
+def _kubernetes_secret(text: str, at: int) -> Iterator[Span]:
+    if not _SECRET_KIND.match(text, at):
+        return
+    start = max(0, at - _REACH, *(text.rfind(mark, max(0, at - _REACH), at) for mark in ("\n---", "apiVersion:")))
+    ends = (text.find(mark, at, at + _REACH) for mark in ("\n---", "apiVersion:", "kind: "))
+    end = min([at + _REACH, *(end for end in ends if end > at)])
+    for data in _DATA.finditer(text, start, end):
+        for entry in _ENTRY.finditer(text, *data.span(3)):
+            is_encoded = data[2] == "data" and _BASE64.fullmatch(entry[1])
+            if is_encoded or values.is_secret(Kind.KEY, entry[1], is_text=True):
+                yield Span(*entry.span(1), "kubernetes-secret")
+
+
+def _web_key(text: str, at: int) -> Iterator[Span]:
+    start = max(0, at - _REACH, text.rfind("{", max(0, at - _REACH), at))
+    end = text.find("}", at, at + _REACH)
+    yield from (Span(*part.span(1), "web-key") for part in _PRIVATE_PART.finditer(text, start, max(at, end)))
+
+
+BY_ANCHOR: dict[bytes, Callable[[str, int], Iterator[Span]]] = {b"kind: Secret": _kubernetes_secret, b"kty": _web_key}

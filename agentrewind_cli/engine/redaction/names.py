@@ -1,0 +1,175 @@
+"""What a name says about its value."""
+
+from enum import Enum
+from functools import lru_cache
+
+from agentrewind_cli.patterns import lazy_pattern
+
+
+class Kind(Enum):
+    PASSWORD = "A person may have chosen it, so it can be short or made of words."
+    KEY = "A machine made it."
+    LIKELY = "It is secret if it looks random."
+    POSSIBLE = "It is secret if it looks random, and not like a hash or an id."
+    COOKIES = "A list of names and values."
+
+
+KEYWORDS = (
+    *(
+        "pass",
+        "pwd",
+        "pw",
+        "secret",
+        "token",
+        "_tok",
+        "tkn",
+        "key",
+        "auth",
+        "cred",
+        "cookie",
+        "bearer",
+        "salt",
+        "pepper",
+        "psk",
+    ),
+    *(
+        "_pat",
+        "sessid",
+        "sessionid",
+        "NET_SessionId",
+        "_session",
+        ".sid",
+        "mnemonic",
+        "phrase",
+        "csrf",
+        "xsrf",
+        "jwt",
+        "_pin",
+        "hmac",
+    ),
+)
+"""Every telling name holds one of these."""
+
+_WORD = lazy_pattern(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_PASSWORD = lazy_pattern(
+    r"\w*(?:passwords?|passwd|passphrase|passcode|passwort|pwd)|pw|psk|mnemonic"
+    r"|(?:db|pg|ssh|key|store|require|admin|root|user|smtp|ftp|mysql|sql|mail|proxy|bind|src|dest|wifi)(?:pass|pw)"
+    r"|(?:masterauth|pass)"
+)
+_KEY_QUALIFIERS = frozenset(
+    (
+        *("api", "access", "account", "admin", "aes", "app", "application", "auth", "client", "consumer", "crypto"),
+        *("decryption", "deploy", "developer", "enc", "encrypt", "encryption", "fernet", "hmac", "ingest", "jwt"),
+        *("licence", "license", "master", "priv", "private", "role", "secret", "service", "shared", "preshared"),
+        *("sign", "signing", "ssh", "subscription", "unseal", "webhook", "write"),
+    )
+)
+_HARMLESS_KEYS = frozenset(
+    (
+        *("cache", "column", "dedup", "dedupe", "dict", "entry", "field", "file", "foreign", "group", "hash", "host"),
+        *("idempotency", "idempotence", "idempotent", "index", "issue", "item", "lock", "lookup", "map", "message"),
+        *("next", "node", "object", "partition", "project", "pub", "public", "publishable", "query", "range", "record"),
+        *("recv", "content", "row", "s", "shard", "site", "sort", "start", "state", "storage", "thread", "translation"),
+        *("unique", "evaluated", "websocket", "socket", "metadata", "tag", "event", "task", "job", "run", "blob"),
+    )
+)
+_HARMLESS_TOKENS = frozenset(
+    (
+        *("bos", "cancel", "cancellation", "change", "cls", "continuation", "continue", "cursor", "delta", "design"),
+        *("end", "eos", "idempotency", "mask", "next", "pad", "page", "pagination", "paging", "prev", "previous"),
+        *("progress", "request", "resume", "sep", "skip", "special", "start", "starting", "stop", "sync", "unk"),
+        *("forward", "backward", "sequence"),
+    )
+)
+_ABOUT_A_SECRET = frozenset(
+    (
+        *("address", "alphabet", "characters", "chars", "charset", "hasher", "hashers", "validator", "validators"),
+        *("algorithm", "alias", "arn", "at", "audience", "budget", "checksum", "class", "code", "column", "command"),
+        *("count", "date", "description", "digest", "dir", "directory", "domain", "email", "enabled", "encoding"),
+        *("endpoint", "env", "error", "expiration", "expire", "expires", "expiry", "field", "file", "filename"),
+        *("fingerprint", "format", "hash", "help", "helper", "hint", "host", "id", "identifier", "ids", "index"),
+        *("input", "issuer", "label", "len", "length", "lifetime", "limit", "location", "manager", "max", "message"),
+        *("method", "min", "mode", "model", "msg", "name", "names", "namespace", "param", "path", "pattern", "pub"),
+        *("placeholder", "policy", "port", "prefix", "prompt", "provider", "public", "rate", "ref", "regex", "region"),
+        *("required", "rounds", "scheme", "scope", "selector", "sha", "sid", "size", "sock", "source", "status"),
+        *("strategy", "suffix", "template", "time", "timeout", "title", "ttl", "type", "uri", "url", "usage", "user"),
+        *("username", "uuid", "var", "variable", "vault", "version"),
+    )
+)
+_SAME_SECRET = frozenset(
+    (
+        *("again", "b", "backup", "base", "confirm", "confirmation", "current", "data", "default", "dev"),
+        *("development", "hex", "live", "local", "new", "old", "plain", "plaintext", "primary", "prod", "production"),
+        *("qa", "raw", "ro", "rw", "secondary", "stage", "staging", "str", "string", "test", "text", "v", "value"),
+    )
+)
+_NOT_A_PASS = frozenset(("first", "second", "single", "multi", "one", "two", "render", "forward", "backward", "proxy"))
+_SESSION_COOKIE = lazy_pattern(r"\w*SESS(?:ION)?ID|sessionid|ASP\.NET_SessionId|[\w-]+\.sid|\w+_session")
+_SECRET_HEADER = lazy_pattern(r"auth(?:orization)?$|cookie|secret|passw|credential|signature|token$|(?:^|[-_]|api)key$")
+
+
+def words_of(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name.replace("OAuth", "Oauth"))]
+
+
+@lru_cache(4096)
+def kind_of(name: str) -> Kind | None:
+    """The last telling word decides, and what follows it may say that the value is only about a secret."""
+    if _SESSION_COOKIE.fullmatch(name):
+        return Kind.LIKELY
+    words = words_of(name)
+    if words[-2:] == ["secret", "id"]:  # Vault's half of a login.
+        return Kind.LIKELY
+    for index in reversed(range(len(words))):
+        if words[index] in _ABOUT_A_SECRET:
+            return None
+        if words[index] in ("key", "keys", "token") and _is_harmless(words[index], words[:index], name):
+            return None
+        if kind := _kind_of_word(words[index], words[:index], name):
+            if _SAME_SECRET.issuperset(words[index + 1 :]) or kind is Kind.POSSIBLE:
+                return kind
+            return Kind.POSSIBLE if kind is Kind.LIKELY and not name.isupper() else Kind.LIKELY
+    return None
+
+
+@lru_cache(1024)
+def is_secret_header(name: str) -> bool:
+    return bool(_SECRET_HEADER.search(name)) and "idempotency" not in name
+
+
+def _is_harmless(word: str, before: list[str], name: str) -> bool:
+    harmless = _HARMLESS_TOKENS if word == "token" else _HARMLESS_KEYS
+    return (
+        before[-2:] == ["public", "key"]
+        or bool(before)
+        and before[-1] in harmless
+        and "secret" not in before
+        and "STORAGE_KEY" not in name
+    )
+
+
+def _kind_of_word(word: str, before: list[str], name: str) -> Kind | None:
+    previous = before[-1] if before else ""
+    if _PASSWORD.fullmatch(word) or (word == "phrase" and previous in ("pass", "seed", "recovery", "secret")):
+        is_harmless = name in ("OLDPWD", "NOPASSWD") or (word == "pass" and previous in _NOT_A_PASS)
+        return None if is_harmless and name != "PROXY_PASS" else Kind.PASSWORD
+    if word.endswith("secret") or (word == "pin" and name.isupper() and before):
+        return Kind.PASSWORD
+    if word in ("tok", "tkn"):
+        return Kind.LIKELY
+    if word.endswith("token"):
+        return Kind.KEY if before or word != "token" or name.isupper() else Kind.LIKELY
+    if word.endswith(("key", "keys")):
+        glued = word.rpartition("key")[0]
+        if (glued or previous) in _KEY_QUALIFIERS or glued.endswith("api"):
+            return Kind.PASSWORD if "secret" in (glued, previous) else Kind.KEY
+        if glued or (word == "keys" and not name.isupper()):
+            return None
+        return Kind.LIKELY if before or name.isupper() else Kind.POSSIBLE
+    if word in ("cookie", "cookies"):
+        return Kind.COOKIES
+    if word in ("credential", "credentials", "creds", "authorization") or (word in ("pat", "auth") and name.isupper()):
+        return Kind.KEY
+    if word in ("auth", "bearer", "salt", "pepper", "csrf", "xsrf", "jwt", "hmac", "secrets", "pat"):
+        return Kind.LIKELY
+    return None

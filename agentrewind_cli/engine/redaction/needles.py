@@ -1,0 +1,47 @@
+"""Looks for many short texts in one pass."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ahocorasick_rs import BytesAhoCorasick
+
+_GROWTH = 8
+
+
+def as_ascii(text: str) -> bytes:
+    """With one byte for each character, so that positions in it are those of the text."""
+    return text.encode("ascii", "replace")
+
+
+def in_each_case(words: Iterable[str]) -> set[bytes]:
+    return {as_ascii(spelling) for word in words for spelling in (word, word.upper(), word.title())}
+
+
+class Needles:
+    """An automaton cannot grow, so there are a few of falling size, and a new one swallows only the small ones."""
+
+    def __init__(self, needles: Iterable[bytes] = ()) -> None:
+        self._waiting = list(needles)
+        self._automata: list[tuple[list[bytes], BytesAhoCorasick]] = []
+
+    def add(self, needle: bytes) -> None:
+        self._waiting.append(needle)
+
+    def find(self, haystack: bytes) -> Iterator[tuple[bytes, int]]:
+        """Each needle with its position, wherever it stands."""
+        if self._waiting:
+            self._build()
+        for needles, automaton in self._automata:
+            for index, start, _ in automaton.find_matches_as_indexes(haystack, overlapping=True):
+                yield needles[index], start
+
+    def _build(self) -> None:
+        from ahocorasick_rs import BytesAhoCorasick, Implementation
+
+        needles, automata = self._waiting, list(self._automata)
+        while automata and len(automata[-1][0]) < _GROWTH * len(needles):
+            needles = automata.pop()[0] + needles
+        # A DFA is several times faster to run, and far slower to build.
+        kind = Implementation.DFA if sum(map(len, needles)) < 4000 else Implementation.ContiguousNFA
+        self._automata, self._waiting = [*automata, (needles, BytesAhoCorasick(needles, implementation=kind))], []

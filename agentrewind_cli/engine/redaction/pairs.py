@@ -1,0 +1,181 @@
+"""Finds the value that follows a telling name, in settings, code, markup, commands and prose."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from agentrewind_cli.engine.redaction import values
+from agentrewind_cli.engine.redaction.names import Kind, kind_of
+from agentrewind_cli.engine.redaction.spans import Span
+from agentrewind_cli.patterns import lazy_pattern
+
+RULE = "named-value"
+_NAME_SIGNS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
+_LONGEST_NAME = 80
+_NAME_END = lazy_pattern(r"[\w.-]{0,60}+(?=[\"'`\]):=>?|<*(, \t\r\n\[])", re.ASCII)
+_NEW_LINE = r"[ \t]*\r?\n[ \t]*(?:\d+(?:[\t→:|]|-(?=\s))|\+)?[ \t]*"
+"""With a line's number, or a diff's mark."""
+_LINKS = {
+    # Each leads from the end of a name to its value. The first that gives a secret counts.
+    "field": (
+        rf"[\"']?(?:(?:: ?\{{|,)?(?:{_NEW_LINE}|[ \t]*)[\"']?\w+[\"']?[ \t]*[:=][ \t]*[\"']?[\w ]{{0,30}}+[\"']?){{0,2}}?"
+        rf"(?:: ?\{{|,)?(?:{_NEW_LINE}|[ \t]*)[\"']?[\w:]{{0,9}}[Vv]alue[\"']?[ \t]*[:=][ \t]*"
+        rf"|\"[ \t]*\{{[^{{}}]{{0,200}}?\bdefault[ \t]*=[ \t]*"
+    ),
+    "element": rf"(?:</\w+>(?:{_NEW_LINE})?<(?:string|value)|\"?(?: [\w:-]+=\"[^\"<>\n]*\")*)>(?:<!\[CDATA\[)?",
+    "sign": (
+        r"[\"'`]?[\])]?(?:\[\d*\]|\*\*| \([\w ]{1,20}\)| \d+| \{ get;[\w ;]*\}|(?: is \w+)? for (?:user )?[\w@.'-]+)?"
+        r"(?:[ \t]*:[ \t]*[&A-Za-z][\w.&'\[\]<>|? ]{0,30}?(?= ?=[ \"'])| string| As String)?"
+        r"[ \t]*(?::[=-](?! )|:=|=>|\?=|\|\|=?|\?\?=?|<-|[=!]={1,2}(?=[ \t]*[\"'])|=|:(?![:/?+])|or(?= [\"']))(?:\*\*)?"
+        rf"[ \t]*(?:(?:[>|][-+]?|[(\\])?(?P<below>(?:{_NEW_LINE}){{1,2}}(?:- )?))?"
+        r"(?P<call>\[\s*(?=[\"'])|(?:(?:new )?[\w:.\[\]]{1,30}\(|ConvertTo-SecureString )(?=b?[\"'])|)"
+    ),
+    "argument": r"[\"'],[ \t]*(?:default ?[=:] ?)?(?=[\"'])|(?:[\"']\]?[\"']?\)\.(?:fill|type|send_?[kK]eys))?\((?=[\"'])",
+    "word": r"(?:[\"'`*]*(?: (?:for|of|to) [\w@.'\"-]+(?: [\w@.'\"-]+){0,2}?)? (?:is|was|to)(?: now)?:?| \|)?[ \t]+",
+    "sentence": r",?(?: [a-z]+,?){1,7}:? [\"'`]?(?=[\w+/=-]{24})",
+}
+_LINK_PATTERNS = {name: lazy_pattern(source) for name, source in _LINKS.items()}
+_QUOTED = lazy_pattern(r"""(?:[bruLN@]|f)?(?:"{3}|(["'`]))((?:(?!\1)[^\\\n]|\\.){1,8192}+)(?:\1|$)""")
+_BARE = lazy_pattern(r"(?:(?![&;,][A-Za-z_][\w .-]{0,30}=|&amp;|</|<br)[^\s\"'`\\\x00-\x1f\udc80-\udcff]){1,8192}+")
+_VALUE_FIELD = lazy_pattern(r"alue[\"']? *[:=]|default *=")
+_SHORT_WORD = lazy_pattern(r"[A-Za-z_.]{0,11}+[\s,;()\]]")
+_LIST = lazy_pattern(r"\[\s*$|- $")
+_NEXT_ITEM = lazy_pattern(rf"[\"']?(?:,\s*[\"']|{_NEW_LINE}- [\"']?)([^\s\"']+)")
+_VALUE_BEFORE = lazy_pattern(r'(?:"value": ?|setValue\()"([^"\n]+)",\s*(?:"(?:name|key)"|forHTTPHeaderField): ?"\Z')
+_IN_BRACES = lazy_pattern(r"(?<=[dD]=)\{([^{}\s]+)\};")
+_CALL = lazy_pattern(r"[A-Za-z_$][\w.$:?>-]*[(\[<{]")
+_PHRASE = lazy_pattern(r"[A-Za-z0-9]+(?: [A-Za-z0-9]+){2,23}(?=[ \t]*(?:\r?\n|\Z| #))")
+_TEXT_TYPE = lazy_pattern(r"(?i:secret|str|from|byte|some|secure|\[\s*$)")
+_SCHEME = lazy_pattern(r"(?i:bearer|basic|token|bot|api-?key|key|oauth|ssws|splunk|geniekey|[a-z]+-[a-z-]+) +")
+_CRUMB = lazy_pattern(r"(?:^|[; ])([\w.-]+)=\"?([^\s;\"'\\]+)")
+_COOKIES = lazy_pattern(r"[^\r\n'\\]{1,8192}")
+_SECRET_CRUMB = lazy_pattern(r"(?i:sess|sid$|auth|token|login|remember)")
+
+
+def after_names(text: str, keywords: Iterable[int]) -> Iterator[Span]:
+    """`keywords` are the positions of the words that may make a name telling, in order."""
+    done = 0
+    for at in keywords:
+        if at < done or not (rest := _NAME_END.match(text, at)):
+            continue
+        done = end = rest.end()
+        before = text[max(0, at - _LONGEST_NAME) : at]
+        start = at - len(before) + len(before.rstrip(_NAME_SIGNS))
+        name = text[start:end]
+        if name.endswith(("key", "Key")) and text[start - 1 : start] == " " and name.isalpha():
+            word = text[max(0, start - 16) : start - 1].rpartition(" ")[2]
+            if word[:1].isupper() or kind_of(f"{word} key") is not Kind.LIKELY:  # As in `Stripe key` and `api key`.
+                name = f"{word} {name}"
+        if kind := kind_of(name):
+            for span in _value_after(text, start, end, name, kind):
+                done = span.end
+                yield span
+
+
+def in_field(name: str, value: str) -> list[Span]:
+    """In the whole value of a field with this name."""
+    kind = kind_of(name)
+    return _judged(value, 0, name, kind, is_text=True, is_sure=True) if kind else []
+
+
+def _value_after(text: str, start: int, end: int, name: str, kind: Kind) -> list[Span]:
+    ahead = text[start - 1 : start]
+    if kind is Kind.POSSIBLE and (ahead in ("?", "&") or name.startswith("--")):
+        kind = Kind.LIKELY
+    for form, pattern in _LINK_PATTERNS.items():
+        if form == "field" and not _VALUE_FIELD.search(text, end, end + 260):
+            continue
+        link = pattern.match(text, end)
+        if link and (spans := _linked(text, form, link, name, kind, ahead)):
+            return spans + list(_further_items(text, spans[-1].end, name, kind) if _LIST.search(link[0]) else ())
+    if ahead == '"' and (before := _VALUE_BEFORE.search(text, max(0, start - 300), start)):
+        return _judged(before[1], before.start(1), name, kind, is_text=True, is_sure=True)
+    return []
+
+
+def _further_items(text: str, at: int, name: str, kind: Kind) -> Iterator[Span]:
+    while item := _NEXT_ITEM.match(text, at):
+        at = item.end()
+        yield from _judged(item[1], item.start(1), name, kind, is_text=True, is_sure=False)
+
+
+def _linked(text: str, form: str, link: re.Match[str], name: str, kind: Kind, ahead: str) -> list[Span]:
+    at, is_flag = link.end(), name.startswith("-")
+    if form == "element":
+        value = text[at : at + 8192].partition("<")[0].removesuffix("]]>")
+        is_element = (ahead in ("<", ">", '"', ":") and text.startswith("<", at + len(value))) or "CDATA" in link[0]
+        at += len(value) - len(value.lstrip())
+        return _judged(value.strip(), at, name, kind, is_text=True, is_sure=True) if is_element else []
+    if form == "word" and (name.lower() in ("pass", "pw") or ("|" in link[0] and "." in name)):
+        return []  # A verb, or a template's filter.
+    if link[0] == ":" and ahead == ":":  # Parts of one name, as in an ARN.
+        return []
+    if name in ("PWD", "PASS") and (link[0] != "=" or text.startswith("/", at)):  # A folder, or a test's verdict.
+        return []
+    if form == "sentence":
+        kind = Kind.POSSIBLE
+    is_sure = form in ("field", "sign") or (form == "word" and is_flag)
+    if form == "sign" and link["call"] and not _TEXT_TYPE.search(link["call"]):
+        kind, is_sure = Kind.LIKELY if kind is not Kind.POSSIBLE else kind, False
+    if braced := _IN_BRACES.match(text, at):  # ODBC's quotes.
+        return _judged(braced[1], at + 1, name, Kind.KEY, is_text=False, is_sure=True)
+    if quoted := _QUOTED.match(text, at):
+        is_sure |= form == "word" and link[0].endswith(" is ") and " " in quoted[2]
+        return _judged(quoted[2], quoted.start(2), name, kind, is_text=True, is_sure=is_sure)
+    if (form == "sign" and link["call"]) or form == "argument":
+        return []
+    if kind is Kind.COOKIES:
+        found = _COOKIES.match(text, at)
+        return _judged(found[0], at, name, kind, is_text=True, is_sure=is_sure) if found else []
+    if scheme := _SCHEME.match(text, at) if kind is not Kind.PASSWORD else None:
+        at = scheme.end()
+    if (kind is not Kind.PASSWORD and _SHORT_WORD.match(text, at)) or not (bare := _BARE.match(text, at)):
+        return []
+    if _CALL.match(text, at) and not (_is_setting(link[0], name)) and not _is_generated(bare[0]):
+        return []
+    value = _without_punctuation(bare[0])
+    if form == "sign" and link["below"]:
+        is_sure = link[0].partition("\n")[0].rstrip("-+ \r").endswith((">", "|"))
+        if value.endswith(":") or "=" in value.rstrip("=") or bare[0].endswith(":"):
+            return []
+    ends_line = text[bare.end() : bare.end() + 1] in "\r\n" and value == bare[0]
+    is_text = _is_setting(link[0], name) or form == "field" or (link[0] == ": " and name.isupper() and ends_line)
+    spans = _judged(value, at, name, kind, is_text=is_text, is_sure=is_sure)
+    phrase = _PHRASE.match(text, at) if kind is Kind.PASSWORD and form != "word" and is_sure else None
+    if phrase and value.isalpha() and values.is_secret(kind, phrase[0], name, is_text=False):
+        return [Span(*phrase.span(), RULE)]
+    return spans
+
+
+def _is_generated(value: str) -> bool:
+    """A password manager's, which may look like a call."""
+    return values.is_random(value, 12) and any(sign in value for sign in "!@#%^&")
+
+
+def _is_setting(link: str, name: str) -> bool:
+    """`DB_PASSWORD=word` and `--password=word` are no code, whereas `password=word` may be."""
+    return link == "=" and (name.isupper() or name.startswith("-"))
+
+
+def _without_punctuation(value: str) -> str:
+    """What closes the sentence or the expression around it is not part of it."""
+    while True:
+        last = value[-1:]
+        opening = {")": "(", "]": "[", "}": "{", ">": "<"}.get(last)
+        if not last or not (last in ".,;:" or (opening and opening not in value)):
+            return value
+        value = value[:-1]
+
+
+def _judged(value: str, at: int, name: str, kind: Kind, *, is_text: bool, is_sure: bool) -> list[Span]:
+    if kind is Kind.COOKIES and "=" in value.rstrip("="):
+        crumbs = (crumb for crumb in _CRUMB.finditer(value) if _is_secret_crumb(crumb[1], crumb[2]))
+        return [Span(at + crumb.start(2), at + crumb.end(2), RULE) for crumb in crumbs]
+    if kind is not Kind.PASSWORD and (scheme := _SCHEME.match(value)):
+        value, at = value[scheme.end() :], at + scheme.end()
+    kind = Kind.LIKELY if kind is Kind.COOKIES else kind
+    is_found = values.is_secret(kind, value, name, is_text=is_text, is_sure=is_sure)
+    return [Span(at, at + len(value), RULE)] if is_found else []
+
+
+def _is_secret_crumb(name: str, value: str) -> bool:
+    return values.is_secret(Kind.KEY if _SECRET_CRUMB.search(name) else Kind.LIKELY, value, is_text=True)

@@ -1,0 +1,94 @@
+"""A UUID that a program draws may be a credential, so a session holds in clear only the digits that it holds anyway."""
+
+import re
+from base64 import b64encode
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
+from itertools import starmap, takewhile
+from operator import eq
+from typing import Any
+
+from msgspec.structs import replace
+
+from agentrewind_cli.engine.redaction.needles import Needles, as_ascii
+from agentrewind_cli.patterns import lazy_pattern
+from agentrewind_cli.session.events import Entropy
+from agentrewind_cli.session.meta import UUID_RULE
+from agentrewind_cli.session.placeholders import PLACEHOLDER
+
+UUID = lazy_pattern(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_HEAD, _TAIL, _DIGITS = 8, 6, 32
+"""The head always stays, for the sort order. A shorter tail would be found by chance."""
+_PLACES = [index for index, sign in enumerate("xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx") if sign == "x"]
+
+Shown = dict[str, tuple[int, int]]
+"""For a UUID, how many of its first and last digits the session holds elsewhere."""
+
+
+def uuids_in(draw: Entropy) -> list[str]:
+    return [value for value in _values(draw) if isinstance(value, str) and UUID.fullmatch(value)]
+
+
+def hidden(draw: Entropy, withhold: Callable[[str, str], str], shown: Shown) -> Entropy:
+    def hide(value: Any) -> Any:
+        if not (isinstance(value, str) and UUID.fullmatch(value)):
+            return value
+        head, tail = shown.get(value, (_HEAD, 0))
+        if head + tail >= _DIGITS:
+            return value
+        start, end = _PLACES[head - 1] + 1, _PLACES[-tail] if tail else len(value)
+        return value[:start] + withhold(value[start:end], UUID_RULE) + value[end:]
+
+    return replace(draw, value=list(map(hide, draw.value)) if isinstance(draw.value, list) else hide(draw.value))
+
+
+def shown_in(blocks: Iterable[bytes], uuids: Iterable[str]) -> Shown:
+    """Whole or cut at one end, with or without hyphens; or whole, as a number or in base64."""
+    digits = {uuid: uuid.replace("-", "").encode() for uuid in uuids}
+    heads, tails = {each[:_HEAD] for each in digits.values()}, {each[-_TAIL:] for each in digits.values()}
+    recoded = {form: uuid for uuid, each in digits.items() for form in _other_forms(each.decode())}
+    needles = Needles({*heads, *tails, *recoded})
+    starts: set[bytes] = set()
+    ends: set[bytes] = set()
+    shown: Shown = {}
+    for block in map(bytes.lower, blocks):
+        for needle, at in needles.find(block):
+            if needle in heads:
+                starts.add(block[at : at + 36].replace(b"-", b""))
+            elif needle in tails:
+                ends.add(block[max(0, at + _TAIL - 36) : at + _TAIL].replace(b"-", b"")[::-1])
+            else:
+                shown[recoded[needle]] = _DIGITS, 0
+    sorted_starts, sorted_ends = sorted(starts), sorted(ends)
+    for uuid, each in digits.items():
+        head, tail = _in_common(each, sorted_starts), _in_common(each[::-1], sorted_ends)
+        if head > _HEAD or tail >= _TAIL:
+            shown.setdefault(uuid, (max(head, _HEAD), tail if tail >= _TAIL else 0))
+    return shown
+
+
+def stand_in(value: Any, key: str, serial: int) -> Any:
+    """For a UUID whose digits are in a vault that is not here. `serial` keeps equal beginnings apart, and in order."""
+    found = PLACEHOLDER.search(value) if isinstance(value, str) else None
+    if found is None or not found.start():
+        return value
+    version = re.match(r"uuid(\d)", key)
+    filler = f"00000000-0000-{version[1] if version else 4}000-8000-{serial:012x}"
+    head, tail = value[: found.start()], value[found.end() :]
+    return head + filler[len(head) : len(filler) - len(tail)] + tail
+
+
+def _values(draw: Entropy) -> list[Any]:
+    return draw.value if isinstance(draw.value, list) else [draw.value]
+
+
+def _other_forms(digits: str) -> set[bytes]:
+    in_base64 = (b64encode(bytes.fromhex(digits), signs)[:20].lower() for signs in (b"+/", b"-_"))
+    return {as_ascii(str(int(digits, 16))[-20:]), *in_base64}
+
+
+def _in_common(digits: bytes, ordered: list[bytes]) -> int:
+    """The length of the longest beginning that it shares with one of them."""
+    place = bisect_left(ordered, digits)
+    pairs = (zip(digits, other, strict=False) for other in ordered[max(0, place - 1) : place + 1])
+    return max((sum(takewhile(bool, starmap(eq, each))) for each in pairs), default=0)

@@ -1,0 +1,64 @@
+"""A stored command names no home folder and follows its project: such paths are kept as `~` or as relative ones."""
+
+import os
+import re
+from pathlib import Path
+
+from agentrewind_cli.session.meta import Meta
+
+HOME = "~"
+Places = list[tuple[int, int, int]]
+
+
+def home_folder() -> str:
+    """Empty where it is the root, which gives nothing away."""
+    home = os.path.abspath(os.path.expanduser(HOME))
+    return "" if os.path.dirname(home) == home else home
+
+
+def repository_of(folder: Path) -> Path | None:
+    """Not one that holds the whole home folder, as a repository of dotfiles does."""
+    root = next((above for above in (folder, *folder.parents) if os.path.lexists(above / ".git")), None)
+    return None if root is None or _holds_home(root) else root
+
+
+def shortened(command: list[str], folder: Path, session: Path) -> tuple[list[str], Places]:
+    """The command as it is stored, and where in it each short form stands."""
+    above_store = session.parent.parent
+    project = repository_of(folder) or (above_store if folder.is_relative_to(above_store) else folder)
+    forms = dict.fromkeys(filter(None, [home := home_folder(), home and os.path.realpath(home)]), HOME)
+    forms |= {str(root): os.path.relpath(root, folder) for root in (project, folder) if not _holds_home(root)}
+    words: list[str] = []
+    places: Places = []
+    longest_first = "|".join(map(re.escape, sorted(forms, key=len, reverse=True)))
+    for index, word in enumerate(command):
+        if any(path in word for path in forms):
+            parts = re.split(rf"(?:(?<![\w./-])|(?<=://)|(?<=:///)|(?<=^-\w))({longest_first})(?![\w-]|\.\w)", word)
+            word = parts[0]
+            for path, rest in zip(parts[1::2], parts[2::2], strict=True):
+                places.append((index, len(word), len(word) + len(forms[path])))
+                word += forms[path] + rest
+        words.append(word)
+    return words, places
+
+
+def expanded(meta: Meta, folder: Path) -> list[str]:
+    """The stored command, for a run in this folder."""
+    words = list(meta.command)
+    for index, start, end in sorted(meta.command_paths, reverse=True):
+        if 0 <= index < len(words):
+            word = words[index]
+            words[index] = word[:start] + _long_form(word[start:end], word[end:], meta, folder) + word[end:]
+    return words
+
+
+def _long_form(short: str, rest: str, meta: Meta, folder: Path) -> str:
+    if short != HOME:
+        return os.path.abspath(folder / short)
+    # A path that this user lacks can only be text for the model, and must then be the recorded text.
+    below = re.split(r"[\s\"',;:]", rest)[0].rstrip(".")
+    return meta.home if meta.home and not (below and os.path.exists(home_folder() + below)) else home_folder()
+
+
+def _holds_home(folder: Path) -> bool:
+    return Path(os.path.realpath(os.path.expanduser(HOME))).is_relative_to(os.path.realpath(folder))

@@ -1,0 +1,131 @@
+"""What finding secrets costs: its speed, its growth with the number of secrets, its memory, and start-up."""
+
+import argparse
+import hashlib
+import json
+import os
+import random
+import sys
+import sysconfig
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from statistics import median
+
+from agentrewind_cli.engine.redaction import Redactor
+from agentrewind_cli.engine.secret_rules import secret_rules
+from measure import Measure, measure, print_table
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+BINARY_MB = 200
+CLIENT = """import hashlib, http.client, os, sys, urllib.parse
+base = urllib.parse.urlsplit(os.environ["AGENTREWIND_URL"])
+connection = http.client.HTTPConnection(base.hostname, base.port)
+for number in range(int(sys.argv[2])):
+    unique = hashlib.sha256(b"%d" % number).hexdigest()
+    connection.request("GET", base.path + "/api/" + sys.argv[1], headers={"authorization": sys.argv[3] + unique})
+    response = connection.getresponse()
+    while response.read(1 << 20):
+        pass
+"""
+SIGNED = "AWS4-HMAC-SHA256 Credential=made-up/20260101/us-east-1/bedrock/aws4_request, SignedHeaders=host, Signature="
+
+
+class Api(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_GET(self) -> None:
+        kind, _, amount = self.path[1:].partition("-")
+        if kind == "binary":
+            parts = [random.Random(0).randbytes(10**6)] * int(amount)
+        else:
+            tokens = (hashlib.sha256(b"token %d" % number).hexdigest() for number in range(int(amount)))
+            parts = [json.dumps([{"name": "device", "token": token} for token in tokens]).encode()]
+        self.wfile.write(b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n" % sum(map(len, parts)))
+        self.wfile.writelines(parts)
+
+    def log_message(self, format: str, *args: object) -> None:
+        pass
+
+
+def texts_in(folder: Path, pattern: str) -> Iterator[str]:
+    for path in sorted(filter(Path.is_file, folder.glob(pattern))):
+        text = path.read_text(errors="replace")
+        yield from text.split("\n") if path.suffix == ".jsonl" else [text]
+
+
+def megabytes_a_second(texts: list[str], runs: int) -> float:
+    variables = {f"SERVICE_{number}_API_KEY": hashlib.sha256(b"%d" % number).hexdigest() for number in range(10)}
+    documents, taken = [text.encode() for text in texts], []
+    for _ in range(runs):
+        redactor, began = Redactor(secret_rules(environ=variables)), time.process_time()
+        for document in documents:
+            redactor.data(document)
+        taken.append(time.process_time() - began)
+    return sum(map(len, documents)) / 1e6 / median(taken)
+
+
+def speed(logs: Path | None, runs: int) -> None:
+    code = list(texts_in(Path(sysconfig.get_path("stdlib")), "*.py"))
+    works = {"Python source": code}
+    works["The same, as tool results in JSON"] = [json.dumps({"role": "tool", "content": text}) for text in code]
+    if logs:
+        works["Coding agents' logs"] = list(texts_in(logs, "**/*"))
+    rows = ([name, f"{megabytes_a_second(texts, runs):.0f} MB/s"] for name, texts in works.items())
+    print_table("Speed, by CPU time", ["Text", "Speed"], rows)
+
+
+def growth(record: Callable[..., Measure], runs: int) -> None:
+    works: dict[str, Callable[[int], Measure]] = {
+        "Signed calls": lambda count: record("tokens-0", count, SIGNED),
+        "Calls with a token each": lambda count: record("tokens-0", count, "Bearer "),
+        "Tokens in one body": lambda count: record(f"tokens-{count}", 1, "Bearer "),
+    }
+    rows = (
+        [name, *(f"{median(work(count).seconds for _ in range(runs)):.2f} s" for count in (1, 1000, 3000, 9000))]
+        for name, work in works.items()
+    )
+    print_table("Recording distinct secrets", ["Work", "1", "1,000", "3,000", "9,000"], rows)
+    peak = record(f"binary-{BINARY_MB}", 1, "Bearer ")
+    row = [f"{BINARY_MB} MB", f"{peak.seconds:.1f} s", f"{peak.megabytes:.0f} MB"]
+    print_table("Recording a binary response", ["Size", "Time", "Peak memory"], [row])
+
+
+def start_up(record: Callable[..., Measure], other: Path, runs: int) -> None:
+    """The least of many runs, since a busy machine only ever adds time."""
+    rounds = [[record("tokens-0", 1, "Bearer ", code).seconds for code in (CHECKOUT, other)] for _ in range(runs * 10)]
+    row = [f"{min(column) * 1000:.0f} ms" for column in zip(*rounds, strict=True)]
+    print_table("Recording one call", ["This checkout", "The other"], [row])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=3, help="rounds, of which the median counts (default: 3)")
+    parser.add_argument("--logs", type=Path, metavar="DIR", help="also measure the speed on these")
+    parser.add_argument("--against", type=Path, metavar="CHECKOUT", help="compare start-up with this one's")
+    options = parser.parse_args()
+    logs, other = (path and path.resolve() for path in (options.logs, options.against))
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Api)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    with tempfile.TemporaryDirectory() as name:
+        os.chdir(folder := Path(name))
+        (folder / "client.py").write_text(CLIENT)
+
+        def record(path: str, calls: int, authorization: str, code: Path = CHECKOUT) -> Measure:
+            flags = ["--upstream", f"api=http://127.0.0.1:{server.server_port}"]
+            client = [sys.executable, "client.py", path, calls, authorization]
+            command = [sys.executable, "-m", "agentrewind_cli", "record", *flags, "--", *client]
+            return measure(command, folder, PYTHONPATH=f"{code}{os.pathsep}{code / 'plugins'}")
+
+        if other:
+            start_up(record, other, options.runs)
+        growth(record, options.runs)
+        speed(logs, options.runs)
+
+
+if __name__ == "__main__":
+    main()
