@@ -96,10 +96,11 @@ def growth(record: Callable[..., Measure], runs: int) -> None:
 
 
 def start_up(record: Callable[..., Measure], other: Path, runs: int) -> None:
-    """The least of many runs, since a busy machine only ever adds time."""
-    rounds = [[record("tokens-0", 1, "Bearer ", code).seconds for code in (CHECKOUT, other)] for _ in range(runs * 10)]
-    row = [f"{min(column) * 1000:.0f} ms" for column in zip(*rounds, strict=True)]
-    print_table("Recording one call", ["This checkout", "The other"], [row])
+    """In pairs, since the difference is smaller than the machine's own changes of speed."""
+    rounds = [[record("tokens-0", 1, "Bearer ", code).seconds for code in (CHECKOUT, other)] for _ in range(runs * 30)]
+    columns = [*zip(*rounds, strict=True), [ours - theirs for ours, theirs in rounds]]
+    row = [f"{median(column) * 1000:.0f} ms" for column in columns]
+    print_table("Recording one call", ["This checkout", "The other", "Added"], [row])
 
 
 def main() -> None:

@@ -23,7 +23,7 @@ _E = TypeVar("_E", bound=Event)
 
 
 class RedactedSession(Session):
-    """Its vault is never opened. A secret that only a late event gives away is in clear in the earlier ones,
+    """No secret comes from its vault. A secret that only a late event gives away is in clear in the earlier ones,
     so whoever reads it must start over with `again` if it has `learned` one.
     """
 

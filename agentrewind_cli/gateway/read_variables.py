@@ -1,7 +1,6 @@
 """Which of the user's secret variables a program reads. A session names only those, and a replay gives them dummies."""
 
 import contextlib
-import mmap
 import os
 import re
 import shutil
@@ -31,6 +30,8 @@ def in_reports(names: Collection[str], reports: Iterable[str]) -> Iterator[str]:
 
 def _in_file(names: Collection[str], path: Path | str) -> list[str]:
     if names and os.path.isfile(path) and "env" not in os.path.basename(path).split("."):
+        import mmap
+
         with (
             contextlib.suppress(OSError, ValueError),
             open(path, "rb") as file,

@@ -4,7 +4,6 @@ from pathlib import Path
 import pytest
 
 from agentrewind_cli.analysis.checkup import verdict
-from agentrewind_cli.engine.redaction import Rules
 from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.session.events import ModelCall, Note, Response, ToolCall
 from support.codecs import body_of, post, sse
@@ -14,7 +13,7 @@ KEY = "sk-proj-" + "Zq81mXv0Lr47TbNw" * 3
 
 
 def found(session):
-    problems = verdict(session.path, Rules(), installed()).problems
+    problems = verdict(session.path, installed()).problems
     assert not any(KEY in problem.message for problem in problems)
     return [(Path(problem.file).name, problem.line, problem.check) for problem in problems]
 
@@ -83,9 +82,8 @@ def test_secrets_in_clear_wherever_they_are(arw):
         ToolCall(name="t", result="word " * 60_000 + KEY),
     ]
     session = write_session(arw.store / "leaky", events, command=["run", KEY])
-    (blob,) = (session.path / "blobs").iterdir()
     places = [("meta.json", line_of(session.path / "meta.json", KEY)), ("events.jsonl", 1), ("events.jsonl", 2)]
-    assert found(session) == [(*place, "secret") for place in [*places, (blob.name, 1)]]
+    assert found(session) == [(*place, "secret") for place in [*places, ("events.jsonl", 3)]]
 
 
 def test_the_environment_and_the_configuration_name_secrets(cli, refund):

@@ -184,7 +184,7 @@ def test_open_hands_the_file_to_the_browser_or_says_where_it_is(cli, monkeypatch
 
 def test_a_redacted_history_is_not_parsed_again_at_every_step(cli):
     source = write_session(cli.store / "a", agent_run(*(("read", {"n": n}, f"{n} {KEY}") for n in range(40))))
-    *_, last = RedactedSession(source, Rules.from_environment({}, []), installed()).events()
+    *_, last = RedactedSession(source, Rules(), installed()).events()
     whole, newest = last.request.body, last.request.body.newest()
     assert len(whole.json()["messages"]) == 80 and len(newest.json()["messages"]) < 6
     assert newest.json()["messages"][-1] == whole.json()["messages"][-1] and KEY not in newest.text + whole.text

@@ -7,7 +7,8 @@ from agentrewind_cli.engine.redaction.names import Kind
 from agentrewind_cli.engine.redaction.spans import Span
 from agentrewind_cli.patterns import lazy_pattern
 
-_REACH = 20_000
+_REACH, _KEY_REACH = 20_000, 5000
+_BOUNDS = ("\n---", "apiVersion:", "kind: ")
 _SECRET_KIND = lazy_pattern(r"kind: Secret\s")
 _MARGIN = r"(?:[ ]*\d+[\t→:])?"
 _DATA = lazy_pattern(rf"(?m)^{_MARGIN}( *)(?:- )?(data|stringData):[ \r]*((?:\n{_MARGIN}\1 +.*)+)")
@@ -19,8 +20,8 @@ _PRIVATE_PART = lazy_pattern(r"[\"'](?:k|d|p|q|dp|dq|qi)[\"']: ?[\"']([\w-]{20,}
 def _kubernetes_secret(text: str, at: int) -> Iterator[Span]:
     if not _SECRET_KIND.match(text, at):
         return
-    start = max(0, at - _REACH, *(text.rfind(mark, max(0, at - _REACH), at) for mark in ("\n---", "apiVersion:")))
-    ends = (text.find(mark, at, at + _REACH) for mark in ("\n---", "apiVersion:", "kind: "))
+    start = max(0, at - _REACH, *(text.rfind(mark, max(0, at - _REACH), at) for mark in _BOUNDS))
+    ends = (text.find(mark, at + 1, at + _REACH) for mark in _BOUNDS)
     end = min([at + _REACH, *(end for end in ends if end > at)])
     for data in _DATA.finditer(text, start, end):
         for entry in _ENTRY.finditer(text, *data.span(3)):
@@ -30,8 +31,8 @@ def _kubernetes_secret(text: str, at: int) -> Iterator[Span]:
 
 
 def _web_key(text: str, at: int) -> Iterator[Span]:
-    start = max(0, at - _REACH, text.rfind("{", max(0, at - _REACH), at))
-    end = text.find("}", at, at + _REACH)
+    start = max(0, at - _KEY_REACH, text.rfind("{", max(0, at - _KEY_REACH), at))
+    end = text.find("}", at, at + _KEY_REACH)
     yield from (Span(*part.span(1), "web-key") for part in _PRIVATE_PART.finditer(text, start, max(at, end)))
 
 

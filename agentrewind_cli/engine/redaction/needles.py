@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from ahocorasick_rs import BytesAhoCorasick
 
 _GROWTH = 8
+_WORTH_A_DFA = 1 << 18
+"""Bytes searched. A DFA is several times faster to run, and far slower to build."""
 
 
 def as_ascii(text: str) -> bytes:
@@ -23,6 +25,7 @@ class Needles:
 
     def __init__(self, needles: Iterable[bytes] = ()) -> None:
         self._waiting = list(needles)
+        self._searched = 0
         self._automata: list[tuple[list[bytes], BytesAhoCorasick]] = []
 
     def add(self, needle: bytes) -> None:
@@ -30,6 +33,10 @@ class Needles:
 
     def find(self, haystack: bytes) -> Iterator[tuple[bytes, int]]:
         """Each needle with its position, wherever it stands."""
+        if self._searched < _WORTH_A_DFA <= self._searched + len(haystack):
+            self._waiting += (needle for needles, _ in self._automata for needle in needles)
+            self._automata = []
+        self._searched += len(haystack)
         if self._waiting:
             self._build()
         for needles, automaton in self._automata:
@@ -42,6 +49,6 @@ class Needles:
         needles, automata = self._waiting, list(self._automata)
         while automata and len(automata[-1][0]) < _GROWTH * len(needles):
             needles = automata.pop()[0] + needles
-        # A DFA is several times faster to run, and far slower to build.
-        kind = Implementation.DFA if sum(map(len, needles)) < 4000 else Implementation.ContiguousNFA
+        is_worth_it = self._searched >= _WORTH_A_DFA and len(needles) < 2000 and not automata
+        kind = Implementation.DFA if is_worth_it else Implementation.ContiguousNFA
         self._automata, self._waiting = [*automata, (needles, BytesAhoCorasick(needles, implementation=kind))], []

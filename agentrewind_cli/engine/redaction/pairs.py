@@ -38,6 +38,7 @@ _QUOTED = lazy_pattern(r"""(?:[bruLN@]|f)?(?:"{3}|(["'`]))((?:(?!\1)[^\\\n]|\\.)
 _BARE = lazy_pattern(r"(?:(?![&;,][A-Za-z_][\w .-]{0,30}=|&amp;|</|<br)[^\s\"'`\\\x00-\x1f\udc80-\udcff]){1,8192}+")
 _VALUE_FIELD = lazy_pattern(r"alue[\"']? *[:=]|default *=")
 _SHORT_WORD = lazy_pattern(r"[A-Za-z_.]{0,11}+[\s,;()\]]")
+_UNBROKEN = lazy_pattern(r"[^\s\"'&;,\\]{500,}")
 _LIST = lazy_pattern(r"\[\s*$|- $")
 _NEXT_ITEM = lazy_pattern(rf"[\"']?(?:,\s*[\"']|{_NEW_LINE}- [\"']?)([^\s\"']+)")
 _VALUE_BEFORE = lazy_pattern(r'(?:"value": ?|setValue\()"([^"\n]+)",\s*(?:"(?:name|key)"|forHTTPHeaderField): ?"\Z')
@@ -47,7 +48,7 @@ _PHRASE = lazy_pattern(r"[A-Za-z0-9]+(?: [A-Za-z0-9]+){2,23}(?=[ \t]*(?:\r?\n|\Z
 _TEXT_TYPE = lazy_pattern(r"(?i:secret|str|from|byte|some|secure|\[\s*$)")
 _SCHEME = lazy_pattern(r"(?i:bearer|basic|token|bot|api-?key|key|oauth|ssws|splunk|geniekey|[a-z]+-[a-z-]+) +")
 _CRUMB = lazy_pattern(r"(?:^|[; ])([\w.-]+)=\"?([^\s;\"'\\]+)")
-_COOKIES = lazy_pattern(r"[^\r\n'\\]{1,8192}")
+_COOKIES = lazy_pattern(r"(?:(?!ookie:? )[^\r\n'\\]){1,8192}")
 _SECRET_CRUMB = lazy_pattern(r"(?i:sess|sid$|auth|token|login|remember)")
 
 
@@ -69,6 +70,8 @@ def after_names(text: str, keywords: Iterable[int]) -> Iterator[Span]:
             for span in _value_after(text, start, end, name, kind):
                 done = span.end
                 yield span
+            if done == end and (run := _UNBROKEN.match(text, end)):  # Or each name in it would have it read again.
+                done = run.end()
 
 
 def in_field(name: str, value: str) -> list[Span]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import chain
 from urllib.parse import unquote
 
 from agentrewind_cli.engine.redaction import blocks, names, pairs, shapes, values
@@ -10,13 +11,16 @@ from agentrewind_cli.engine.redaction.known import SHORTEST_CUT, KnownValues
 from agentrewind_cli.engine.redaction.needles import Needles, as_ascii, in_each_case
 from agentrewind_cli.engine.redaction.spans import Span
 from agentrewind_cli.errors import RewindError
+from agentrewind_cli.session.placeholders import OPENING, PLACEHOLDER
 
 CUT_RULE = "cut-short"
 PATTERN_RULE = "pattern:"
 _LONGEST_REMEMBERED = 200
 _MOST_REMEMBERED = 1000
 _KEYWORDS = in_each_case(names.KEYWORDS)
-_HARMLESS_WORDS = (b"tokens", b"Tokens", b"tokeniz", b"path", b"_path", b"patch", b"pattern", b"passed", b"keyword")
+_HARMLESS_WORDS = tuple(
+    in_each_case(("tokens", "tokeniz", "_token", "path", "_path", "patch", "patib", "pattern", "passed", "keyword"))
+)
 """These begin with an anchor, and are too common to look at."""
 _ESCAPED_SLASH = b"\\/"
 """It may hide an anchor."""
@@ -85,9 +89,8 @@ class Rules:
             # The rule is named by its position, since the pattern may itself be the secret.
             matches = (found for found in pattern.finditer(text) if found[group])
             yield from (Span(*found.span(group), f"{PATTERN_RULE}{number}") for found in matches)
-        yield from _built_in(text, view)
-        if name:
-            yield from pairs.in_field(name, text)
+        found = chain(_built_in(text, view), pairs.in_field(name, text) if name else ())
+        yield from _beside_placeholders(text, found) if OPENING in text else found
 
     def cut_span(self, text: str) -> Span | None:
         if not self.enabled or len(text) < SHORTEST_CUT:
@@ -112,6 +115,14 @@ def _built_in(text: str, view: bytes) -> Iterator[Span]:
                 yield span
     if keywords:
         yield from pairs.after_names(text, sorted(keywords))
+
+
+def _beside_placeholders(text: str, spans: Iterable[Span]) -> Iterator[Span]:
+    """In text that was redacted before, a placeholder's own colon and number must not be read as a password."""
+    for span in spans:
+        near = PLACEHOLDER.finditer(text, max(0, span.start - 40), span.end + 40)
+        if not any(found.start() < edge < found.end() for found in near for edge in span[:2]):
+            yield span
 
 
 def _anchors_in(view: bytes) -> list[tuple[bytes, int]]:

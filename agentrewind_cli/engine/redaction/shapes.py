@@ -26,8 +26,8 @@ _PASSWORD_FLAGS = (
     ("mysql mariadb", r"-p"),
     ("sshpass mongo login rabbitmqadmin", r"-p ?"),
     ("redis-cli valkey-cli", r"-a "),
-    ("sqlcmd osql bcp zip ipmitool mosquitto_", r"-P ?"),
-    ("7z rar", r"-h?p"),
+    ("sqlcmd osql bcp zip unzip ipmitool mosquitto_", r"-P ?"),
+    ("7z 7za rar", r"-h?p"),
     ("ssh-keygen", r"-[NP] "),
     ("ldap", r"-w "),
     ("openssl", r"(?:-k |-pass\w* pass:)"),
@@ -49,7 +49,8 @@ class Shape(NamedTuple):
     def at(self, text: str, anchor: int) -> Span | None:
         pattern = _compiled(self.pattern)
         if self.reach:
-            found = pattern.search(text, max(0, anchor - self.reach), anchor + self.reach)
+            near = pattern.finditer(text, max(0, anchor - self.reach), anchor + self.reach)
+            found = next((each for each in near if each.end() > anchor), None)
         else:
             found = pattern.match(text, anchor)
         group = found.lastgroup or 0 if found else 0
@@ -79,7 +80,7 @@ def _places() -> Iterator[tuple[str, Shape]]:
     ending = rf"(?:{_KEY_GAP % 240}-{{4,5}} ?END {_KEY_TITLE}|\r?\n[^\nA-Za-z]{{0,12}}{_KEY_LINE % 8}(?![^\r\n.…]))?"
     yield "-----begin ,---- begin ", Shape(PRIVATE_KEY_RULE, begin + ending, _holds_a_key)
     tail = rf"(?<![A-Za-z0-9+/]){_KEY_LINE % 40}{_KEY_BODY}{_KEY_GAP % 160}-----END {_KEY_TITLE}"
-    yield "-----end ", Shape(PRIVATE_KEY_RULE, rf"(?={tail}){tail}", _holds_a_key, reach=4000)
+    yield "PRIVATE KEY-----", Shape(PRIVATE_KEY_RULE, tail, _holds_a_key, reach=4000)
     yield "private-lines:", Shape(PRIVATE_KEY_RULE, rf"Private-Lines: \d+\s+(?P<secret>(?:\s*{_KEY_LINE % 8}(?!-))+)")
     in_base64 = "LS0tLS1CRUdJTi(?:BQUklWQVRF|BSU0EgUFJJVkFUR|BFQyBQUklWQVRF|BPUEVOU1NIIFBSSVZBVEU)[A-Za-z0-9+/]{16,}=*"
     yield "LS0tLS1CRUdJTi", Shape(PRIVATE_KEY_RULE, in_base64)
@@ -95,8 +96,8 @@ def _places() -> Iterator[tuple[str, Shape]]:
     signed = r"(?<=[?&;, -])(?i:sig|signature|code|appid|ticket)=(?P<secret>[\w%+/=~.-]{16,})"
     yield "sig=,signature=,code=,appid=,ticket=", Shape("signed-url", signed, values.is_random)
     hook = (
-        r"(?:hooks\.slack\.com/\w+/[\w/]+|/api/webhooks/\d+|hooks\.zapier\.com/hooks/catch/\d+)/(?P<secret>[\w-]{6,})"
-        r"|/IncomingWebhook/(?P<teams>[\w/-]{32,})"
+        r"(?:hooks\.slack\.com/\w+(?:/[A-Z0-9]+(?=/)|/\d+(?=/))++|/api/webhooks/\d+|hooks\.zapier\.com/hooks/catch/\d+)/(?P<secret>[\w-]{6,})"
+        r"|/IncomingWebhook/(?P<teams>[\w/-]{32,200})"
     )
     yield "hooks.slack.com/,/api/webhooks/,hooks.zapier.com/,/IncomingWebhook/", Shape("webhook", hook, _is_key)
     yield "bearer ", Shape("bearer", r"\b(?i:bearer) (?P<secret>[\w.~+/|-]{11,}[\w~+/-]=*)", _is_key)
@@ -119,8 +120,9 @@ def _places() -> Iterator[tuple[str, Shape]]:
 
 def _commands() -> Iterator[tuple[str, Shape]]:
     for programs, flag in _PASSWORD_FLAGS:
-        pattern = rf"(?:{'|'.join(programs.split())})\w*(?= ){_IN_COMMAND}{flag}(?![\d.:]+\s){_ARGUMENT}"
-        yield programs.replace(" ", ","), Shape("flag", pattern, _is_password)
+        pattern = rf"(?:{'|'.join(programs.split())})\w{{0,20}}(?= ){_IN_COMMAND}{flag}(?![\d.:]+\s){_ARGUMENT}"
+        anchors = (program if len(program) > 3 else f"{program} " for program in programs.split())
+        yield ",".join(anchors), Shape("flag", pattern, _is_password)
     user = rf"(?:curl|http){_IN_COMMAND}(?:-[uUa] ?|--(?:proxy-user|user|auth)[ =])[\"']?"
     yield "curl ,http ", Shape("curl-user", user + r"[^\s:\"']*:(?P<secret>[^\s\"'\\]+)", _is_password)
     yield "curl ", Shape("curl-user", user + r"(?P<secret>[\w-]+):[\s\"']", values.is_random)
@@ -170,7 +172,7 @@ def _prefixes() -> list[str]:
 
 
 def _any_of(texts: str) -> str:
-    return "|".join(map(re.escape, texts.split()))
+    return texts.replace(".", r"\.").replace("+", r"\+").replace(" ", "|")
 
 
 @cache

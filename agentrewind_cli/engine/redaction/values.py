@@ -71,7 +71,7 @@ def is_random(value: str, shortest: int = 16) -> bool:
     if len(value) < shortest or " " in value or not value.isascii():
         return False
     pairs = _PAIR.findall(value[:100].lower())
-    odd = sum(pair not in _COMMON_PAIRS for pair in pairs) + len(_CASE_FLIP.findall(value, 0, 100)) / 2
+    odd = sum(pair not in _COMMON_PAIRS for pair in pairs) + len(_CASE_FLIP.findall(value, 0, 100))
     return odd >= max(3.5, len(pairs) * 0.33)
 
 
@@ -113,7 +113,7 @@ def is_distinctive(value: str) -> bool:
         return len(value) >= MIN_SECRET_LENGTH
     if _LETTERS_AND_JOINS.fullmatch(value):
         return len(value) >= MIN_SECRET_LENGTH and (not _PLAIN_WORD.fullmatch(value) or is_random(value, 10))
-    return len(value) >= (10 if " " in value else 5) and not _TECHNICAL.fullmatch(value)
+    return len(value) >= 20 or (len(value) >= (10 if " " in value else 5) and not _TECHNICAL.fullmatch(value))
 
 
 def is_secret_variable(name: str, value: str) -> bool:

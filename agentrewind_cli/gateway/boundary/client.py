@@ -13,7 +13,11 @@ from agentrewind_cli.errors import EXIT_DRIFT, RewindError
 Answer = dict[str, Any]
 Headers = Mapping[str, str]
 
-_MAYBE_SECRET = re.compile("SECRET|PASS|_PWD|CREDENTIAL|TOKEN|KEY|PAT$|PAT_|AUTH|DSN", re.IGNORECASE)
+_MAYBE_SECRET = re.compile(
+    "SECRET|PASS|PHRASE|PW|PSK|CRED|TOK|TKN|KEY|_PAT|^PAT|_PIN|AUTH|BEARER|JWT"
+    "|HMAC|SALT|PEPPER|MNEMONIC|COOKIE|SESS|[CX]SRF|DSN|UR[LI]$",
+    re.IGNORECASE,
+)
 
 
 class DriftError(RewindError):

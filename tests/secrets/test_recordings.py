@@ -1,12 +1,15 @@
 """A session is safe to commit, and still replays."""
 
 import json
+import random
+import re
 import shutil
 
 import pytest
 import zstandard
 
 from support.agents import agent, record, replay_report, stored_bytes
+from support.log_formats import claude_call, claude_result
 from support.upstream import RESET, Answer, stream
 
 # Joined here, so that no secret scanner takes this file for a leak.
@@ -178,3 +181,71 @@ def test_a_replayed_program_never_sees_a_real_provider_key(cli, upstream):
     record(cli, "ask('Hi'); print(os.environ['OPENAI_API_KEY'][:17], file=sys.stderr)")
 
     assert "agentrewind-dummy" in cli("replay", "run").stderr
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_a_login_token_is_gone_from_earlier_steps_before_it_is_sent(cli, upstream, is_streamed):
+    token, on_disk = "7be04c91d3a2f658", []
+
+    def answer(request):
+        if len(upstream.requests) == 1:
+            return stream(in_fragments(token)) if is_streamed else token
+        on_disk.append(cli("inspect", "run", "--json").stdout.encode() + stored_bytes(cli.store))
+        return "welcome"
+
+    upstream.answer = answer
+    source = f"""
+        chat("Log in").read()
+        ask("Hi", headers={{"authorization": "Bearer " + {token[:8]!r} + {token[8:]!r}}})
+        ask("Bye")
+    """
+
+    record(cli, source)
+
+    assert token.encode() not in on_disk[0] and b"[redacted:1" in on_disk[0]
+    assert cli.json("doctor", "run")["problems"] == [] and replay_report(cli).report["served"] == 3
+
+
+def test_a_replay_says_when_the_program_got_a_placeholder(cli, leaky):
+    assert replay_report(cli).report["placeholders"] == 0
+    (cli.store / "run" / "vault.enc").unlink()
+
+    result = replay_report(cli)
+
+    assert result.report["placeholders"] == 1 and "got a placeholder for 1 secret" in result.stderr
+
+
+@pytest.mark.parametrize("filler", [bytes(700_000), random.Random(0).randbytes(700_000)], ids=["zeros", "noise"])
+def test_a_secret_inside_a_binary_download(cli, upstream, filler):
+    download = filler + f"\nTOKEN={GITHUB_TOKEN}\n".encode() + filler
+    upstream.answer = lambda request: Answer(download, headers={"content-type": "application/x-tar"})
+    source = "import hashlib; print(hashlib.md5(send(os.environ['OPENAI_BASE_URL'] + '/file').read()).hexdigest())"
+
+    recorded = record(cli, source).stdout
+
+    assert_absent(stored := stored_bytes(cli.store), GITHUB_TOKEN)
+    assert len(stored) < len(download) * 1.1 and cli("replay", "run").stdout == recorded
+
+
+def test_thousands_of_secrets_in_one_body_each_get_their_own_number(cli, upstream):
+    tokens = [random.Random(number).randbytes(16).hex() for number in range(3000)]
+    upstream.answer = lambda request: {"devices": [{"token": token} for token in tokens], "again": tokens[::-1]}
+
+    recorded = record(cli, "print(send(os.environ['OPENAI_BASE_URL'] + '/devices').read())")
+
+    assert "3000 secrets" in recorded.stderr.replace(",", "")
+    assert set(re.findall(r"[0-9a-f]{32}", stored_bytes(cli.store).decode())).isdisjoint(tokens)
+    assert cli("replay", "run").stdout == recorded.stdout
+
+
+def test_a_saved_undo_is_private_and_redacted(cli, tmp_path_factory):
+    lines = [claude_call("a", "Bash", {"command": "cat settings"}), claude_result("a", f"DB_PASSWORD={PASSWORD}")]
+    lines += [claude_call("b", "Bash", {"command": f"echo {PASSWORD} {GITHUB_TOKEN} > notes"}), claude_result("b", "")]
+    log = tmp_path_factory.mktemp("logs") / "s1.jsonl"
+    log.write_text("\n".join(map(json.dumps, lines)))
+
+    cli(log, "--show-rollback")
+
+    (saved,) = cli.folder.glob("rollback_*.md")
+    assert "echo [redacted:" in saved.read_text() and saved.stat().st_mode & 0o777 == 0o600
+    assert_absent(saved.read_bytes(), PASSWORD, GITHUB_TOKEN)

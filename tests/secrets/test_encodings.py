@@ -1,12 +1,12 @@
 """A secret is found in the forms that ordinary programs give it, and ordinary text is left alone."""
 
 import base64
-import sys
 from urllib.parse import quote, quote_plus
 
 import pytest
 
-from agentrewind_cli.engine.redaction import Redactor, Rules
+from agentrewind_cli.engine.redaction import Redactor
+from agentrewind_cli.engine.secret_rules import secret_rules
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import Request, ToolCall
 from agentrewind_cli.session.placeholders import restore
@@ -18,7 +18,7 @@ KEY = "sk-" + VALUE
 
 
 def redactor(**environ):
-    return Redactor(Rules.from_environment(environ))
+    return Redactor(secret_rules(environ=environ))
 
 
 @pytest.mark.parametrize(
@@ -126,23 +126,6 @@ def test_encoded_secrets_replay_with_other_values_and_no_vault(cli, upstream, ot
     cli.env |= {"DB_PASSWORD": other} if other else {}
 
     assert replay_report(cli).report["served"] == 3
-
-
-def test_a_secret_that_the_program_loads_from_a_file(cli, upstream):
-    (cli.folder / ".env").write_text(f"# Local\nexport CRM_TOKEN='{VALUE}' # mine\nDB_PASSWORD=changeme\n")
-
-    record(cli, f"ask('Use ' + {VALUE[:9]!r} + {VALUE[9:]!r} + ' and not changeme.')")
-
-    assert cli.json("context", "run")[0]["content"] == "Use [redacted:1] and not changeme."
-
-
-def test_a_base_url_that_the_gateway_would_hide_is_pointed_out(cli, upstream):
-    (cli.folder / ".env").write_text(f"OPENAI_BASE_URL={upstream.url}\nOPENROUTER_BASE_URL={upstream.url}\n")
-    cli.env.pop("OPENROUTER_BASE_URL", None)
-
-    said = cli("record", "--", sys.executable, "-c", "").stderr
-
-    assert "--upstream openrouter=URL" in said and "--upstream openai=URL" not in said
 
 
 def test_a_secret_that_only_the_tools_process_has(cli):
