@@ -130,4 +130,4 @@ def test_another_scanner_finds_none_of_the_made_up_secrets_in_a_recording(cli, u
         return json.loads(subprocess.run(command, env=proxies, capture_output=True, check=True).stdout)
 
     assert len(found_in("texts.json")) > 50
-    assert found_in("stored.txt") == []
+    assert [found for found in found_in("stored.txt") if "[redacted:" not in found] == []

@@ -238,6 +238,15 @@ def test_thousands_of_secrets_in_one_body_each_get_their_own_number(cli, upstrea
     assert cli("replay", "run").stdout == recorded.stdout
 
 
+def test_two_secrets_of_several_words_side_by_side_replay_without_the_vault(cli, upstream):
+    cli.env |= {"A_PASSWORD": "amber heron kettle", "B_PASSWORD": "seven grey lanterns"}
+    record(cli, "ask(os.environ['A_PASSWORD'] + ' ' + os.environ['B_PASSWORD'])")
+    (cli.store / "run" / "vault.enc").unlink()
+
+    assert replay_report(cli).report["served"] == 1
+    assert replay_report(cli, env={"A_PASSWORD": None, "B_PASSWORD": None}).report["served"] == 1
+
+
 def test_a_saved_undo_is_private_and_redacted(cli, tmp_path_factory):
     lines = [claude_call("a", "Bash", {"command": "cat settings"}), claude_result("a", f"DB_PASSWORD={PASSWORD}")]
     lines += [claude_call("b", "Bash", {"command": f"echo {PASSWORD} {GITHUB_TOKEN} > notes"}), claude_result("b", "")]

@@ -12,6 +12,8 @@ from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.placeholders import OPENING, PLACEHOLDER, placeholder, restore_bytes, restore_value
 
 SECRET = "secret"
+_WORD = lazy_pattern(r"(?:[^\s\\]|\\[^nrt])+")
+"""In JSON source."""
 _ESCAPE = lazy_pattern(r"\\|%[0-9A-F]{2}")
 
 
@@ -96,6 +98,11 @@ class Unifier:
         for known in (placeholder(number), self._vault.get(number)):
             if known and live.startswith(known + literal, start):
                 return start + len(known)
+        if (words := self._loose.get(number, 1)) > 1:  # What follows the secret may also stand inside it.
+            ends = (found.end() for found in _WORD.finditer(live, start))
+            last_word = next(islice(ends, words - 2, None), None)
+            if last_word and (end := live.find(literal, last_word + 1)) >= 0:
+                return end
         end = live.find(literal, start + (1 if number in self._loose else MIN_SECRET_LENGTH))
         return live.find(literal, start + 1) if live.startswith(MARKER, start) else end
 

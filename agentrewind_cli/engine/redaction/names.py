@@ -138,14 +138,10 @@ def is_secret_header(name: str) -> bool:
 
 
 def _is_harmless(word: str, before: list[str], name: str) -> bool:
+    if before[-2:] == ["public", "key"]:  # Of a .NET assembly.
+        return True
     harmless = _HARMLESS_TOKENS if word == "token" else _HARMLESS_KEYS
-    return (
-        before[-2:] == ["public", "key"]
-        or bool(before)
-        and before[-1] in harmless
-        and "secret" not in before
-        and "STORAGE_KEY" not in name
-    )
+    return bool(before) and before[-1] in harmless and "secret" not in before and "STORAGE_KEY" not in name
 
 
 def _kind_of_word(word: str, before: list[str], name: str) -> Kind | None:

@@ -17,7 +17,8 @@ _NEW_LINE = r"[ \t]*\r?\n[ \t]*(?:\d+(?:[\t→:|]|-(?=\s))|\+)?[ \t]*"
 _LINKS = {
     # Each leads from the end of a name to its value. The first that gives a secret counts.
     "field": (
-        rf"[\"']?(?:(?:: ?\{{|,)?(?:{_NEW_LINE}|[ \t]*)[\"']?\w+[\"']?[ \t]*[:=][ \t]*[\"']?[\w ]{{0,30}}+[\"']?){{0,2}}?"
+        rf"[\"']?(?:(?:: ?\{{|,)?(?:{_NEW_LINE}|[ \t]*)[\"']?\w+[\"']?"
+        rf"[ \t]*[:=][ \t]*[\"']?[\w ]{{0,30}}+[\"']?){{0,2}}?"
         rf"(?:: ?\{{|,)?(?:{_NEW_LINE}|[ \t]*)[\"']?[\w:]{{0,9}}[Vv]alue[\"']?[ \t]*[:=][ \t]*"
         rf"|\"[ \t]*\{{[^{{}}]{{0,200}}?\bdefault[ \t]*=[ \t]*"
     ),
@@ -29,7 +30,7 @@ _LINKS = {
         rf"[ \t]*(?:(?:[>|][-+]?|[(\\])?(?P<below>(?:{_NEW_LINE}){{1,2}}(?:- )?))?"
         r"(?P<call>\[\s*(?=[\"'])|(?:(?:new )?[\w:.\[\]]{1,30}\(|ConvertTo-SecureString )(?=b?[\"'])|)"
     ),
-    "argument": r"[\"'],[ \t]*(?:default ?[=:] ?)?(?=[\"'])|(?:[\"']\]?[\"']?\)\.(?:fill|type|send_?[kK]eys))?\((?=[\"'])",
+    "argument": r"(?:[\"'],[ \t]*(?:default ?[=:] ?)?|(?:[\"'\]]+\)\.(?:fill|type|send_?[kK]eys))?\()(?=[\"'])",
     "word": r"(?:[\"'`*]*(?: (?:for|of|to) [\w@.'\"-]+(?: [\w@.'\"-]+){0,2}?)? (?:is|was|to)(?: now)?:?| \|)?[ \t]+",
     "sentence": r",?(?: [a-z]+,?){1,7}:? [\"'`]?(?=[\w+/=-]{24})",
 }
@@ -46,7 +47,9 @@ _IN_BRACES = lazy_pattern(r"(?<=[dD]=)\{([^{}\s]+)\};")
 _CALL = lazy_pattern(r"[A-Za-z_$][\w.$:?>-]*[(\[<{]")
 _PHRASE = lazy_pattern(r"[A-Za-z0-9]+(?: [A-Za-z0-9]+){2,23}(?=[ \t]*(?:\r?\n|\Z| #))")
 _TEXT_TYPE = lazy_pattern(r"(?i:secret|str|from|byte|some|secure|\[\s*$)")
-_SCHEME = lazy_pattern(r"(?i:bearer|basic|token|bot|api-?key|key|oauth|ssws|splunk|geniekey|[a-z]+-[a-z-]+) +")
+_SCHEME = lazy_pattern(
+    r"(?i:bearer|basic|token|bot|api-?key|key|oauth|ssws|splunk|geniekey|[a-z-]+-(?:key|\w*token)) +"
+)
 _CRUMB = lazy_pattern(r"(?:^|[; ])([\w.-]+)=\"?([^\s;\"'\\]+)")
 _COOKIES = lazy_pattern(r"(?:(?!ookie:? )[^\r\n'\\]){1,8192}")
 _SECRET_CRUMB = lazy_pattern(r"(?i:sess|sid$|auth|token|login|remember)")

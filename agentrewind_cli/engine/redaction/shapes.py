@@ -77,9 +77,9 @@ def _holds_a_key(block: str) -> bool:
 def _places() -> Iterator[tuple[str, Shape]]:
     """Each with its anchors, which have commas between."""
     begin = rf"-{{4,5}} ?BEGIN {_KEY_TITLE}{_KEY_GAP % 200}{_KEY_LINE % 16}{_KEY_BODY}"
-    ending = rf"(?:{_KEY_GAP % 240}-{{4,5}} ?END {_KEY_TITLE}|\r?\n[^\nA-Za-z]{{0,12}}{_KEY_LINE % 8}(?![^\r\n.…]))?"
+    ending = rf"(?:{_KEY_GAP % 240}-{{4,6}} ?END {_KEY_TITLE}|\r?\n[^\nA-Za-z]{{0,12}}{_KEY_LINE % 8}(?![^\r\n.…]))?"
     yield "-----begin ,---- begin ", Shape(PRIVATE_KEY_RULE, begin + ending, _holds_a_key)
-    tail = rf"(?<![A-Za-z0-9+/]){_KEY_LINE % 40}{_KEY_BODY}{_KEY_GAP % 160}-----END {_KEY_TITLE}"
+    tail = rf"(?<![A-Za-z0-9+/]){_KEY_LINE % 40}{_KEY_BODY}{_KEY_GAP % 160}-{{5,6}}END {_KEY_TITLE}"
     yield "PRIVATE KEY-----", Shape(PRIVATE_KEY_RULE, tail, _holds_a_key, reach=4000)
     yield "private-lines:", Shape(PRIVATE_KEY_RULE, rf"Private-Lines: \d+\s+(?P<secret>(?:\s*{_KEY_LINE % 8}(?!-))+)")
     in_base64 = "LS0tLS1CRUdJTi(?:BQUklWQVRF|BSU0EgUFJJVkFUR|BFQyBQUklWQVRF|BPUEVOU1NIIFBSSVZBVEU)[A-Za-z0-9+/]{16,}=*"
@@ -153,8 +153,8 @@ def by_anchor() -> dict[bytes, list[Shape]]:
         for anchor in anchors.split(","):
             table.setdefault(as_ascii(anchor), []).append(shape)
     for anchors, shape in _places():
-        for anchor in in_each_case(anchors.split(",")):
-            table.setdefault(anchor, []).append(shape)
+        for spelling in in_each_case(anchors.split(",")):
+            table.setdefault(spelling, []).append(shape)
     return table
 
 
