@@ -51,8 +51,8 @@ def test_each_tool_s_logs_are_found(home, name, platform, variable, place):
 def test_aider_is_looked_for_in_the_current_repository(home, tmp_path, monkeypatch):
     path = write_run("aider", tmp_path / ".aider.chat.history.md")
     (tmp_path / ".git").mkdir()
-    monkeypatch.chdir(write(tmp_path / "src" / ".aider.conf.yml", "chat-history-file: 'other.md'  # here").parent)
-    other = write_run("aider", tmp_path / "src" / "other.md")
+    monkeypatch.chdir(write(tmp_path / "src" / ".aider.conf.yml", "chat-history-file: 'nº #1.md'  # here").parent)
+    other = write_run("aider", tmp_path / "src" / "nº #1.md")
     assert [(entry.path, entry.title) for entry in discover("aider", home)] == [(path, "Tidy up"), (other, "Tidy up")]
 
 

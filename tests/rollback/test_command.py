@@ -1,5 +1,6 @@
 """The command as a user meets it."""
 
+import os
 import shutil
 
 import pytest
@@ -116,9 +117,29 @@ def test_root_stands_in_for_the_logs_folder(run, tmp_path):
 
 def test_a_project_that_is_not_here_is_previewed_but_not_changed(run, cli):
     shutil.rmtree(run.root)
+    os.chdir(run.root.parent)
+    cli.folder = run.root.parent
     report = run.preview()
     assert (report["root"], len(report["steps"]), report["files"]) == (None, 4, [])
     assert "--root DIR" in cli("rollback", run.log, "--apply", "--yes", status=2).stderr
+
+
+@pytest.mark.parametrize("place", ["../other", "..", "vendor/library"])
+def test_a_project_that_the_user_is_not_in_is_changed_only_when_named(run, cli, place):
+    (run.root / place).mkdir(parents=True, exist_ok=True)
+    (run.root / "vendor/library/.git").mkdir(parents=True, exist_ok=True)
+    refusal = cli("rollback", run.log, "--apply", "--yes", cwd=run.root / place, status=2)
+    assert f"--root {run.root}" in refusal.stderr
+    assert run.files == END
+    run.undo()
+    cli("rollback", run.log, "--revert", cwd=run.root / place, status=2)
+    assert run.files == START
+
+
+def test_a_repository_is_one_project(run, cli):
+    commit(run.root.parent)
+    cli("rollback", run.log, "--apply", "--yes", cwd=run.root.parent)
+    assert run.files == START
 
 
 def test_a_home_folder_is_changed_only_when_named(run, monkeypatch):
@@ -172,6 +193,14 @@ def test_a_recording_of_wrapped_tools(cli):
     write_session(cli.store / "run", calls, command=["agent"], cwd="..")
     rollback("--apply", "--yes")
     assert snapshot(cli.folder) == {"a": "old\n"}
+
+
+def test_a_recorded_write_that_says_it_made_the_file(cli):
+    put(cli.folder, {"a": "new\n"})
+    call = ("Write", {"file_path": "a", "content": "new\n"}, "File created successfully at: a")
+    write_session(cli.store / "run", agent_run(call, "Done."), command=["agent"], cwd="..")
+    rollback("--apply", "--yes")
+    assert snapshot(cli.folder) == {}
 
 
 def test_a_foreign_session_does_not_choose_the_folder(cli):

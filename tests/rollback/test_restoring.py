@@ -52,6 +52,8 @@ def origins(report):
         "truncate -s 0 a.txt",
         "sed -i s/one/1/ a.txt",
         "sed -i s/1/2/ src/*.py",
+        "sed -E 's/(o)n+/\\1/' a.txt > t && mv t a.txt",
+        "perl -pi -e 's/(o)ne/$1/' a.txt",
         "sed -i.bak s/one/1/ a.txt",
         "sed -i.bak s/one/1/ a.txt && rm a.txt.bak",
         "rm a.txt && echo new > a.txt",
@@ -68,9 +70,7 @@ def test_shell_commands_in_a_repository(work, script):
     assert work.files == TRACKED
 
 
-@pytest.mark.parametrize(
-    "script", ["sort -r a.txt > t && mv t a.txt", "dd if=b.txt of=a.txt count=1", "perl -pi -e s/o/0/ a.txt"]
-)
+@pytest.mark.parametrize("script", ["sort -r a.txt > t && mv t a.txt", "dd if=b.txt of=a.txt count=1", "date >> a.txt"])
 def test_an_unknown_result_is_replaced_only_if_it_dates_from_the_step(work, script):
     commit(work.root, TRACKED)
     work.live = True

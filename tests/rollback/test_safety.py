@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.explore.undo import backup
+from agentrewind_cli.explore.undo import swapping
 from support.workshop import commit, git, put, rollback, snapshot
 
 OUTSIDE = {"file": "agent\n"}
@@ -103,7 +103,7 @@ def test_a_write_that_fails_puts_everything_back(work, monkeypatch):
     work.put({"a": "old\n", "b": "old b\n"})
     work.write("b", "new\n")
     work.write("a", "new\n")
-    save, written = backup._save, []
+    save, written = swapping.save, []
 
     def fill_up(source, path, **options):
         save(source, path, **options)
@@ -111,7 +111,7 @@ def test_a_write_that_fails_puts_everything_back(work, monkeypatch):
         if [each.is_relative_to(work.root) for each in written].count(True) == 2:
             raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(backup, "_save", fill_up)
+    monkeypatch.setattr(swapping, "save", fill_up)
     with pytest.raises(RewindError, match=r"No space left.*Nothing was changed"):
         work.undo()
     assert work.files == {"a": "new\n", "b": "new\n"}

@@ -3,6 +3,7 @@
 import difflib
 import json
 import os
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -98,6 +99,10 @@ class Workshop:
         result = f"Exit code {done.returncode}\n" * bool(done.returncode) + done.stdout + done.stderr
         return self.tool("Bash", {"command": script}, result, is_error=bool(done.returncode), began=began)
 
+    def say(self, prompt):
+        self._step += 1
+        self._line("user", prompt)
+
     def read(self, name):
         text = self._text(name)
         lines = text.count("\n") + 1
@@ -123,7 +128,8 @@ class Workshop:
 
     def keep_backup(self, name):
         copy = f"{len(self._records):016x}@v1"
-        put(self.path.parents[2] / "file-history" / SESSION, {copy: (self.root / name).read_bytes()})
+        (folder := self.path.parents[2] / "file-history" / SESSION).mkdir(parents=True, exist_ok=True)
+        shutil.copy(self.root / name, folder / copy)
         files = {"trackedFileBackups": {name: {"backupFileName": copy}}}
         self._records.append({"type": "file-history-snapshot", "messageId": "m", "snapshot": files})
 

@@ -14,7 +14,7 @@ from agentrewind_cli.analysis.rollback.words import HERE, Word, located
 from agentrewind_cli.session.events import ToolCall
 from agentrewind_cli.session.placeholders import OPENING
 
-_OFTEN_HARMLESS = {"mkdir", "sed", "gsed", "awk", "gawk", "sort", "install"}
+_OFTEN_HARMLESS = {"mkdir", "chmod", "sed", "gsed", "awk", "gawk", "sort", "install"}
 _RISKY_WORDS = frozenset({*PROGRAMS, "-delete", "inplace"} - _OFTEN_HARMLESS)
 _RISKY_SHAPES = {
     ">": re.compile(r">(?<!>>)(?![>]|&\d| ?/dev/null)"),
@@ -32,6 +32,7 @@ _POWERSHELL_REMOVAL = re.compile(
     r"""(?:^|[;|{\n]|\s-c(?:ommand)?\s+["']?)\s*(?:Remove-Item|Clear-Content|rm|del|rmdir)\s""", re.IGNORECASE
 )
 _POWERSHELL_SCRIPT = re.compile(r"(?:['\"][^'\"]*|\S*)\b(?i:powershell|pwsh)(?:\.exe)?['\"]? -")
+_CREATED = "File created successfully"
 _CMDLETS = ("remove-item", "clear-content")
 _CAT = re.compile(r"""cat +(["']?)([\w./][\w./-]*)\1""")
 _NOT_ONLY_OUTPUT = re.compile(
@@ -64,6 +65,10 @@ def effects_of(call: ToolCall, project: Word = HERE) -> list[Effect]:
     has_patch = bool(reported) and call.category in ("edit", "bash") and "*** Begin Patch" in str(call.args)
     if has_patch:
         reported = [replace(effect, may_replace=effect.kind == "create") for effect in reported]
+    elif call.category == "write" and _text_of(call.result).startswith(_CREATED):
+        reported = [replace(effect, kind="create", label="create") for effect in reported]
+    if has_patch or call.command is not None:
+        reported = [replace(effect, verbatim=True) for effect in reported]
     if call.command is None:
         return [] if failed else [effect if is_done else replace(effect, sure=False) for effect in reported]
     parsed = [effect if is_done else replace(effect, sure=False) for effect in _script_effects(call, folder)]
@@ -114,13 +119,15 @@ def _merged(parsed: list[Effect], reported: list[Effect], *, keeps_moves: bool) 
     `keeps_moves` is for the report of a patch, which says nothing of how a file came to its name.
     """
     changed = {effect.path for effect in reported if effect.kind != "read"}
-    labels = {effect.path: effect.label for effect in parsed}
+    labels = {effect.path: effect.label for effect in parsed if effect.kind not in ("chmod", "differs")}
     kept = []
     for effect in parsed:
         if effect.kind == "move" and effect.source in changed:
             labels[effect.source] = effect.label
         elif (
-            effect.kind in ("unknown", "other") or effect.path not in changed or (keeps_moves and effect.label == "mv")
+            effect.kind in ("unknown", "other", "chmod")
+            or effect.path not in changed
+            or (keeps_moves and effect.label == "mv")
         ):
             kept.append(effect)
     return kept + [

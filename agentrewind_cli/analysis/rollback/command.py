@@ -38,6 +38,8 @@ class Redirect:
     appends: bool
     text: Word
     """What was written there."""
+    writer: tuple[Word, ...] = ()
+    """The command whose standard output that was."""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from agentrewind_cli.analysis.rollback.sed import Sed
 from agentrewind_cli.analysis.rollback.words import HERE, Word, inside
 
 Kind = Literal[
@@ -17,6 +18,9 @@ Kind = Literal[
     "clean",  # git removed untracked files.
     "read",
     "mkdir",
+    "chmod",
+    "differs",  # git showed that the file is not as it holds it.
+    "stage",  # git may have been given the files as they are.
     "other",  # Destroys something that is not a project file, such as a branch.
     "unknown",  # A program whose effects cannot be told.
 ]
@@ -38,9 +42,14 @@ class Effect:
     guessed: bool = False
     """The command named a pattern or a folder, and this file may have been among its files."""
     fresh: bool = False
-    """Nothing was at `path` before a move, or the copy is a backup and so taken to be new."""
+    """Nothing was at `path` before a move or mkdir, or the copy is a backup and so taken to be new."""
     may_replace: bool = False
     """A patch "added" the file, which also succeeds where there is one."""
+    renamed: bool = False
+    """The new content is a file of its own that took the name, so a link there was not followed."""
+    step: int = -1
+    turn: int = 0
+    """How many prompts the user had given. Between two of them, the user may have changed any file."""
 
     before: str | None = None
     after: str | None = None
@@ -48,22 +57,39 @@ class Effect:
     seen_at: int | None = None
     """The earlier step that showed `before`, if this one did not."""
     stale: bool = False
-    """A script with unknown effects ran after that step."""
+    """A script with unknown effects ran after that step, or the user had a turn."""
+    verbatim: bool = False
+    """`before` has the file's own line ends and BOM, which the tools that show a file to a model often drop."""
     trimmed: bool = False
     """`before` is a command's output, which has lost the blank space at its ends."""
+    entries: tuple[str, ...] = ()
+    """The files that the log had shown in a moved folder."""
     added: str | None = None
     diff: str | None = None
     edits: tuple[tuple[str, str, bool], ...] = ()
-    sed: str | None = None
+    sed: Sed | None = None
+    shape: Literal["", "line", "sorted"] = ""
+    """All that is known of the result: it has at least one more line, or the same lines in another order."""
+    in_place: "Effect | None" = None
+    """For a filter's output: the edit that it becomes if it is then moved over the filter's input."""
+    mode: str = ""
+    """As chmod was given it."""
+    earlier: tuple["Effect", ...] = ()
+    """Where `before` is unknown: what the session had done to the file, or seen of it, that a copy may lack."""
     backup: str | None = None
-    commit: str | None = None
-    """A file and a git revision that may hold the old text."""
+    commits: tuple[str, ...] = ()
+    """A file and git revisions, newest first, that may hold the old text."""
     advice: str = ""
     """How to undo it by hand, where only the command's reader can tell."""
 
     @property
     def moves_pattern(self) -> bool:
         return self.kind == "move" and self.source.known and self.source.glob and self.path.exact
+
+    @property
+    def keeps_content(self) -> bool:
+        """Whether the new content is made from the old, and so still holds any work that was in it."""
+        return self.kind in ("edit", "append")
 
     def move_of(self, entry: Word) -> "Effect":
         """The share of one file or folder in a move by pattern."""

@@ -10,12 +10,14 @@ from agentrewind_cli.analysis.rollback.programs import each, patch_advice, trans
 from agentrewind_cli.analysis.rollback.words import HERE, Arguments, Word
 
 _HARMLESS = (
-    "add blame cat-file check-ignore describe diff fetch grep help log ls-files ls-remote ls-tree merge-base reflog "
-    "rev-list rev-parse shortlog show show-ref status version"
+    "blame cat-file check-ignore describe fetch grep help log ls-files ls-remote ls-tree merge-base reflog "
+    "rev-list rev-parse shortlog show show-ref version"
 )
 _VALUED = "-b -B -s -e -o --source --exclude --orphan --conflict --push-option --repo"
 _HASH = "([0-9a-f]{7,64})"
 _LOST = "Uncommitted changes that it discarded cannot be restored by git"
+_MODIFIED = re.compile(r"^(?:[ MA]M |\tmodified: +)(\S.*)$", re.MULTILINE)
+_DIFFERS = re.compile(r"^diff --git a/(.+) b/\1$", re.MULTILINE)
 _NEEDED = {
     "branch": re.compile(r"(?<![\w-])-\w*[Df]|--force"),
     "push": re.compile(r"(?<![\w-])-\w*[df]|--(?:delete|force|mirror)|(?<!\w)[:+]"),
@@ -59,7 +61,21 @@ def git_effects(command: Command, output: str) -> list[Effect]:
     for folder in head.values("-C --work-tree"):
         command = replace(command, folder=command.path(folder))
     git = _Git(command, Arguments(head.operands[1:], _VALUED), output)
-    return [] if git.args.has("-h --help") else SUBCOMMANDS.get(head.operands[0].text, _Git.unknown)(git)
+    name = head.operands[0].text
+    return [] if git.args.has("-h --help") else (SUBCOMMANDS.get(name) or _SIGNS.get(name, _Git.unknown))(git)
+
+
+def _status(git: _Git) -> list[Effect]:
+    unstaged = re.sub(r"(?s)Changes to be committed:.*?(?:\n\n|$)", "", git.output)
+    return each(git.command, list(map(Word, _MODIFIED.findall(unstaged))), Effect("differs", "git status"))
+
+
+def _diff(git: _Git) -> list[Effect]:
+    operands = git.args.operands
+    has_revision = any(".." in word.text or not _looks_like_path(word) for word in operands)
+    if git.args.has("--cached --staged") or (has_revision and operands != git.args.after_dashes):
+        return []
+    return each(git.command, list(map(Word, _DIFFERS.findall(git.output))), Effect("differs", "git diff"))
 
 
 def _reset(git: _Git) -> list[Effect]:
@@ -164,6 +180,13 @@ def _worktree(git: _Git) -> list[Effect]:
         return git.other("git worktree remove --force", f"{_LOST}. Its branch and commits remain.")
     return [] if action == ["list"] else git.unknown()
 
+
+_SIGNS: dict[str, Callable[[_Git], list[Effect]]] = {
+    "add": lambda git: [Effect("stage", "git add")],
+    "diff": _diff,
+    "status": _status,
+}
+"""These change no file, but tell whether git's copy of one is up to date."""
 
 SUBCOMMANDS: dict[str, Callable[[_Git], list[Effect]]] = {
     "apply": lambda git: patch_advice(git.command),

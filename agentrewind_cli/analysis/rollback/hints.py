@@ -6,11 +6,12 @@ from itertools import groupby
 
 from agentrewind_cli.analysis.rollback.calls import effects_of, may_destroy
 from agentrewind_cli.analysis.rollback.effect import Effect
+from agentrewind_cli.analysis.rollback.texts import is_partial, results
 from agentrewind_cli.analysis.rollback.words import Word, inside
 from agentrewind_cli.analysis.tool_kinds import classified
 from agentrewind_cli.session.events import ToolCall
 
-_HARMLESS = ("read", "mkdir", "append", "unknown")
+_HARMLESS = ("read", "mkdir", "chmod", "differs", "stage", "append", "unknown")
 _VERBS = {
     "remove": "Removed",
     "write": "Overwrote",
@@ -68,6 +69,8 @@ def _is_restorable(effect: Effect) -> bool:
     if effect.kind == "move":
         return effect.source.exact
     has_text = effect.before is not None or effect.backup is not None
+    if effect.keeps_content and effect.seen_at is not None and not is_partial(effect):
+        return bool(results(effect, effect.before or ""))  # Nothing else shows that it is up to date.
     return effect.kind == "create" or effect.fresh or has_text or bool(effect.diff or effect.edits)
 
 

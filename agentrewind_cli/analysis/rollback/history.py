@@ -23,22 +23,34 @@ class _Sighting:
     exists: bool = True
     printed: str | None = None
     """The text but for the blank space at its ends. It is too loose to check a file or an edit against."""
+    turn: int = 0
+    verbatim: bool = False
+    trail: tuple[Effect, ...] = ()
+    """While the text is unknown: the changes to it, and git's signs of a change."""
 
 
 class History:
-    """`went_into(source, target)` says whether the project shows that `mv source target` went into a folder."""
+    """`went_into(source, target, time)` says whether the project shows that `mv source target` went into a folder."""
 
-    def __init__(self, went_into: Callable[[Word, Word], bool]) -> None:
+    def __init__(self, went_into: Callable[[Word, Word, float | None], bool] = lambda *move: False) -> None:
         self._went_into = went_into
         self._files: dict[str, _Sighting] = {}
         self._folders: set[str] = set()
         self._scripts = 0
         self._step = 0
+        self._time: float | None = None
+        self._turn = 0
+        self._staged = -1
+        """The last step at which git may have been given newer copies."""
 
-    def follow(self, step: int, effects: list[Effect]) -> list[Effect]:
+    def begin_turn(self) -> None:
+        self._turn += 1
+
+    def follow(self, step: int, time: float | None, effects: list[Effect]) -> list[Effect]:
         """One call's effects, completed. A pattern or a folder is followed by each known file that it covers."""
-        self._step = step
-        return [found for effect in _without_scratch_files(effects) for found in self._follow(effect)]
+        self._step, self._time = step, time
+        effects = [replace(effect, step=step, turn=self._turn) for effect in _without_scratch_files(effects)]
+        return [found for effect in effects for found in self._follow(effect)]
 
     def texts(self) -> dict[str, str]:
         """What the steps so far have left in each file, where that is known."""
@@ -49,10 +61,19 @@ class History:
             yield effect
             for entry in entries_matching(effect.source, self._covered(effect.source, below=True)):
                 yield from [self._transfer(effect.move_of(entry))] if entry != effect.path else ()
+        elif effect.kind == "stage":
+            self._staged = self._step
+        elif effect.kind == "differs":
+            self._note_difference(effect)
         elif effect.kind in ("unknown", "other") or not (effect.path.known and effect.source.exact):
             self._scripts += 1
+            self._staged = self._step if effect.label == "git" else self._staged
+            yield effect
+        elif effect.kind == "chmod":
             yield effect
         elif effect.kind == "mkdir":
+            if effect.path.text not in self._folders:
+                yield effect
             self._files.pop(effect.path.text, None)
             self._add_folder(effect.path.text)
         elif effect.kind in ("move", "copy"):
@@ -66,25 +87,42 @@ class History:
         else:
             yield self._change(replace(effect, recursive=False))
 
-    def _change(self, effect: Effect) -> Effect:
+    def _note_difference(self, effect: Effect) -> None:
         path = effect.path.text
+        if not self._is_file(path):
+            self._see(path, None)
+        if not self._trail(path):  # Otherwise the session's own changes explain it.
+            self._files[path] = replace(self._files[path], trail=(effect,))
+
+    def _trail(self, path: str) -> tuple[Effect, ...]:
+        """A change that cannot be made again counts only until git may have been given its result."""
+        trail = self._files[path].trail if path in self._files else ()
+        return tuple(each for each in trail if each.step > self._staged or is_partial(each) or each.sed)
+
+    def _change(self, effect: Effect) -> Effect:
+        path, trail = effect.path.text, self._trail(effect.path.text)
         if effect.kind == "read" and effect.trimmed:
             seen = self._files.get(path)
             if not (seen and seen.text and seen.text.split() == (effect.before or "").split()):
                 self._see(path, None)
-                self._files[path] = replace(self._files[path], printed=effect.before)
+                self._files[path] = replace(self._files[path], printed=effect.before, trail=trail)
             return replace(effect, before=None)
         if effect.kind == "read":
             known = self._files[path].text if path in self._files else None
             # A numbered listing does not show whether the last line has an end.
-            self._see(path, known if known is not None and effect.before == f"{known}\n" else effect.before)
+            text = known if known is not None and effect.before == f"{known}\n" else effect.before
+            self._see(path, text, verbatim=effect.verbatim or (text == known and self._is_verbatim(path)))
             return effect
         effect = self._with_before(effect)
         if effect.kind in _SWEEPS:
             self._see(path, None, exists=effect.kind != "remove" or not effect.sure)
             return effect
         texts = {effect.after} if effect.before is None else results(effect, effect.before)
-        self._see(path, texts.pop() if len(texts) == 1 and effect.sure else None)
+        text = texts.pop() if len(texts) == 1 and effect.sure else None
+        self._see(path, text, verbatim=effect.verbatim or not effect.keeps_content)
+        if text is None:
+            trail = (*(trail if effect.keeps_content else ()), replace(effect, earlier=()))
+            self._files[path] = replace(self._files[path], trail=trail)
         return effect
 
     def _with_before(self, effect: Effect) -> Effect:
@@ -103,15 +141,16 @@ class History:
         if seen and seen.printed and effect.kind in ("remove", "write", "copy") and not is_partial(effect):
             return replace(effect, before=seen.printed, seen_at=seen.step, stale=True, trimmed=True)
         if seen is None or seen.text is None or (is_partial(effect) and not results(effect, seen.text)):
-            return effect
-        return replace(effect, before=seen.text, seen_at=seen.step, stale=seen.scripts != self._scripts)
+            return replace(effect, earlier=self._trail(effect.path.text))
+        is_stale = (seen.scripts, seen.turn) != (self._scripts, self._turn)
+        return replace(effect, before=seen.text, seen_at=seen.step, stale=is_stale, verbatim=seen.verbatim)
 
     def _settled(self, effect: Effect) -> Effect:
         """With `path` as the new name, unless nothing shows whether it was a folder."""
         target, into = effect.path.text, effect.into
         if into is None and (self._is_file(target) or self._is_absent(target)):
             into = False
-        elif into is None and (target in self._folders or self._went_into(effect.source, effect.path)):
+        elif into is None and (target in self._folders or self._went_into(effect.source, effect.path, self._time)):
             into = True
         return replace(effect, path=inside(effect.path, effect.source), into=False) if into else effect
 
@@ -125,9 +164,10 @@ class History:
                 self._see(path, None)
             return self._change(replace(effect, after=text)) if not effect.recursive or text is not None else effect
         effect = replace(self._with_before(effect), after=text, fresh=effect.fresh or self._is_absent(target))
-        effect = replace(effect, sure=effect.sure or self._is_file(source))
+        entries = self._covered(effect.source, below=True)
+        effect = replace(effect, sure=effect.sure or self._is_file(source), entries=tuple(entries))
         self._see(target, None)
-        for path in self._covered(effect.source, below=True):
+        for path in entries:
             moved = target + path[len(source) :]
             self._files[moved] = self._files[path] if effect.sure else replace(self._files[path], text=None)
             self._see(path, None, exists=False)
@@ -140,8 +180,8 @@ class History:
         self._see(source, None, exists=not effect.sure)
         return effect
 
-    def _see(self, path: str, text: str | None, *, exists: bool = True) -> None:
-        self._files[path] = _Sighting(text, self._step, self._scripts, exists)
+    def _see(self, path: str, text: str | None, *, exists: bool = True, verbatim: bool = False) -> None:
+        self._files[path] = _Sighting(text, self._step, self._scripts, exists, turn=self._turn, verbatim=verbatim)
         if exists:
             self._add_folder(posixpath.dirname(path))
 
@@ -158,18 +198,23 @@ class History:
     def _is_file(self, path: str) -> bool:
         return path in self._files and self._files[path].exists and path not in self._folders
 
+    def _is_verbatim(self, path: str) -> bool:
+        return path in self._files and self._files[path].verbatim
+
     def _is_absent(self, path: str) -> bool:
         seen = self._files.get(path)
         return seen is not None and not seen.exists and seen.scripts == self._scripts and path not in self._folders
 
 
 def _without_scratch_files(effects: list[Effect]) -> list[Effect]:
-    """`filter f > tmp && mv tmp f` is one write to f."""
+    """`filter f > tmp && mv tmp f` is one edit of f."""
     kept: list[Effect] = []
     for effect in effects:
         writes = [old for old in kept if old.kind == "write" and old.label == ">" and old.path == effect.source]
         if effect.kind == "move" and writes and writes[-1].after is None and not effect.into:
             kept.remove(writes[-1])
-            effect = replace(writes[-1], path=effect.path, sure=effect.sure)
+            known = writes[-1].in_place
+            edit = known if known and known.path == effect.path else Effect("edit", ">", effect.path)
+            effect = replace(edit, label=">", sure=effect.sure, renamed=True)
         kept.append(effect)
     return kept

@@ -7,6 +7,7 @@ from dataclasses import replace
 from agentrewind_cli.analysis.patch_text import patch_changes
 from agentrewind_cli.analysis.rollback.command import UNKNOWN_TEXT, Command, Redirect
 from agentrewind_cli.analysis.rollback.effect import Effect, Kind
+from agentrewind_cli.analysis.rollback.sed import Sed, perl_as_sed
 from agentrewind_cli.analysis.rollback.words import Arguments, Word, located
 from agentrewind_cli.session.events import FileChange
 
@@ -17,6 +18,7 @@ _HARMLESS = (
     "sleep stat strings tac tail test tr tree true type uname uniq uptime wait wc whereis which whoami yes"
 )
 _READ_ONLY = frozenset(_HARMLESS.split())
+_PLAIN_SED = ("-e", "--expression", "-E", "-r", "--regexp-extended", "--follow-symlinks")
 _BACKUP_NAME = re.compile(r"(?:[._-](?:bak|backup|orig)(?:\.\w+)?|~)$")
 _NOT_A_FILE = re.compile(r"/dev/(null|zero|full|std(in|out|err)|tty\w*|(fd|pts|tcp|udp)/.*)|/proc/self/fd/.*|\$null")
 
@@ -24,7 +26,11 @@ _NOT_A_FILE = re.compile(r"/dev/(null|zero|full|std(in|out|err)|tty\w*|(fd|pts|t
 def command_effects(command: Command) -> list[Effect]:
     """The effects of anything but git."""
     if command.redirects:
-        return [effect for redirect in command.redirects for effect in _redirect(redirect, ">")]
+        return [
+            replace(effect, in_place=_filtered(Command(list(redirect.writer), command.folder)))
+            for redirect in command.redirects
+            for effect in _redirect(redirect, ">")
+        ]
     if command.program in _READ_ONLY:
         return []
     if command.program not in PROGRAMS:
@@ -81,8 +87,19 @@ def _redirect(redirect: Redirect, label: str) -> list[Effect]:
         return []
     text = redirect.text.text if redirect.text.known else None
     if redirect.appends:
-        return [Effect("append", label, redirect.path, added=text)]
+        words = [word.text for word in redirect.writer[:2]]
+        is_line = words[:1] in (["date"], ["pwd"]) or (words[:1] == ["echo"] and not words[-1].startswith("-"))
+        return [Effect("append", label, redirect.path, added=text, shape="line" if is_line else "")]
     return [Effect("write", label, redirect.path, after=text)]
+
+
+def _filtered(writer: Command) -> Effect | None:
+    """What the command would do if it wrote to the one file that it reads."""
+    if writer.program not in ("sed", "gsed", "sort") or not writer.args:
+        return None
+    option = [Word("-o"), writer.args[-1]] if writer.program == "sort" else [Word("--in-place")]
+    edits = PROGRAMS[writer.program](replace(writer, words=[*writer.words, *option]))
+    return edits[0] if len(edits) == 1 else None
 
 
 def _remove(command: Command) -> list[Effect]:
@@ -138,6 +155,8 @@ def _dd(command: Command) -> list[Effect]:
     source, is_whole = operands.get("if"), operands.keys() <= {"if", "of", "bs", "status"}
     text = Word("") if is_whole and source == Word("/dev/null") else UNKNOWN_TEXT
     effects = _redirect(Redirect(command.path(operands["of"]), False, text), "dd")
+    if "conv" in operands or "seek" in operands:  # It may write over a part only.
+        return [replace(effect, kind="edit") for effect in effects]
     if is_whole and source and source.exact and not source.text.startswith("/dev/"):
         return [replace(effect, kind="copy", source=command.path(source)) for effect in effects]
     return effects
@@ -146,7 +165,8 @@ def _dd(command: Command) -> list[Effect]:
 def _truncate(command: Command) -> list[Effect]:
     args = Arguments(command.args, "-s -r --size --reference")
     is_emptied = args.values("-s --size") == [Word("0")]
-    return each(command, args.operands, Effect("write", "truncate", after="" if is_emptied else None))
+    effect = Effect("write", "truncate", after="") if is_emptied else Effect("edit", "truncate")
+    return each(command, args.operands, effect)
 
 
 def _tee(command: Command) -> list[Effect]:
@@ -157,8 +177,11 @@ def _tee(command: Command) -> list[Effect]:
 
 
 def _sort(command: Command) -> list[Effect]:
-    outputs = Arguments(command.args, "-o -k -t -S -T --output").values("-o --output")
-    return each(command, outputs, Effect("write", "sort -o"))
+    args = Arguments(command.args, "-o -k -t -S -T --output")
+    outputs = args.values("-o --output")
+    is_in_place = not set(map(command.path, outputs)).isdisjoint(map(command.path, args.operands))
+    effect = Effect("edit", "sort -o", shape="sorted") if is_in_place else Effect("write", "sort -o")
+    return each(command, outputs, effect)
 
 
 def _sed(command: Command) -> list[Effect]:
@@ -176,8 +199,9 @@ def _sed(command: Command) -> list[Effect]:
     args = Arguments(words, "-e -f -l --expression --file")
     has_option = args.has("-e -f --expression --file")
     scripts = args.values("-e --expression") if has_option else args.operands[:1]
-    is_plain = all(word.known for word in scripts) and all(name in ("-e", "--expression") for name, _ in args.options)
-    effect = Effect("edit", "sed -i", sed="\n".join(word.text for word in scripts) if is_plain else None)
+    is_plain = all(word.known for word in scripts) and all(name in _PLAIN_SED for name, _ in args.options)
+    sed = Sed("\n".join(word.text for word in scripts), args.has("-E -r --regexp-extended"))
+    effect = Effect("edit", "sed -i", sed=sed if is_plain else None, renamed=not args.has("--follow-symlinks"))
     return _in_place(command, args.operands[0 if has_option else 1 :], effect, suffix.strip("'"))
 
 
@@ -188,7 +212,11 @@ def _perl(command: Command) -> list[Effect]:
         return [Effect("unknown", command.program)]
     args = Arguments([word for word, found in zip(command.args, flags, strict=True) if not found], "-e -E -I -M")
     files = args.operands if args.has("-e -E") else args.operands[1:]
-    return _in_place(command, files, Effect("edit", f"{command.program} -i"), suffixes[0])
+    switches = {char for word in command.args if word.text.startswith("-") for char in word.text.partition("i")[0]}
+    scripts = args.values("-e")
+    is_plain = command.program == "perl" and switches == set("-pe") and len(scripts) == 1 and scripts[0].known
+    sed = perl_as_sed(scripts[0].text) if is_plain else None
+    return _in_place(command, files, Effect("edit", f"{command.program} -i", sed=sed, renamed=True), suffixes[0])
 
 
 def _in_place(command: Command, files: list[Word], effect: Effect, suffix: str) -> list[Effect]:
@@ -197,7 +225,7 @@ def _in_place(command: Command, files: list[Word], effect: Effect, suffix: str) 
         if suffix and edit.path.exact:
             copy = Word(edit.path.text + suffix)
             edit = replace(edit, advice=f"It kept the old text: `mv -- {copy.quoted()} {edit.path.quoted()}`.")
-            effects.append(replace(edit, kind="copy", path=copy, source=edit.path, fresh=True, sed=None))
+            effects.append(replace(edit, kind="copy", path=copy, source=edit.path, fresh=True, sed=None, renamed=False))
             edit = replace(edit, backup=copy.text)
         effects.append(edit)
     return effects
@@ -212,7 +240,17 @@ def _awk(command: Command) -> list[Effect]:
 
 
 def _mkdir(command: Command) -> list[Effect]:
-    return each(command, Arguments(command.args, "-m --mode").operands, Effect("mkdir", "mkdir"))
+    args = Arguments(command.args, "-m --mode")
+    return each(command, args.operands, Effect("mkdir", "mkdir", fresh=not args.has("-p --parents")))
+
+
+def _chmod(command: Command) -> list[Effect]:
+    mode, *files = command.args or [UNKNOWN_TEXT]
+    if not all(word.exact for word in command.args) or not re.fullmatch(r"[0-7]+|[ugoa]*[-+=][\w,=+-]*", mode.text):
+        return [Effect("unknown", "chmod")]
+    if any(word.text.startswith("-") for word in files) or re.match(r"-[^rwx]", mode.text):
+        return [Effect("unknown", "chmod")]
+    return each(command, files, Effect("chmod", "chmod", mode=mode.text))
 
 
 def _apply_patch(command: Command) -> list[Effect]:
@@ -241,6 +279,7 @@ PROGRAMS: dict[str, Callable[[Command], list[Effect]]] = {
     **dict.fromkeys(("perl", "ruby"), _perl),
     **dict.fromkeys(("awk", "gawk"), _awk),
     **dict.fromkeys(("apply_patch", "applypatch"), _apply_patch),
+    "chmod": _chmod,
     "dd": _dd,
     "ln": _link,
     "mkdir": _mkdir,

@@ -211,7 +211,7 @@ class _Reader:
     def _run(self, words: list[Word], place: _Place) -> Word:
         command = Command(words, place.scope.folder, self._input(place), place.sure)
         printed = output_of(command)
-        writes = [write for node in place.redirects if (write := self._write(node, printed, place))]
+        writes = [write for node in place.redirects if (write := self._write(node, words, printed, place))]
         if any(re.match(r"[2&]>", source(node)) and not source(node).endswith("&1") for node in place.redirects):
             command = replace(command, sure=False)
         if writes:
@@ -234,7 +234,7 @@ class _Reader:
                 text = UNKNOWN_TEXT
         return text
 
-    def _write(self, node: Node, printed: Word, place: _Place) -> Redirect | None:
+    def _write(self, node: Node, writer: list[Word], printed: Word, place: _Place) -> Redirect | None:
         targets = node.children_by_field_name("destination")[:1]
         words = self._words(targets, place)
         operator = next((child.type for child in node.children if not child.is_named), "")
@@ -243,8 +243,9 @@ class _Reader:
         if operator == ">&" and re.fullmatch(r"\d+-?|-|\$.*", words[0].text):
             return None
         descriptor = node.child_by_field_name("descriptor")
-        text = printed if descriptor is None or source(descriptor) == "1" else UNKNOWN_TEXT
-        return Redirect(located(words[0], place.scope.folder), ">>" in operator, text)
+        redirect = Redirect(located(words[0], place.scope.folder), ">>" in operator, UNKNOWN_TEXT)
+        is_output = descriptor is None or source(descriptor) == "1"
+        return replace(redirect, text=printed, writer=tuple(writer)) if is_output else redirect
 
     def _execute(self, command: Command, place: _Place) -> None:
         program = command.program

@@ -12,10 +12,10 @@ from agentrewind_cli.analysis.rollback.hints import Hint, hint_for, hint_from
 from agentrewind_cli.analysis.rollback.history import History
 from agentrewind_cli.analysis.rollback.words import Word
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.session.events import Event, FileChange, Message, ModelCall, ToolCall
+from agentrewind_cli.session.events import ROOT_LANE, Event, FileChange, Message, ModelCall, ToolCall
 from agentrewind_cli.session.placeholders import restore_value
 
-_COARSE_CLOCK_MS = 2000
+COARSE_CLOCK_MS = 2000
 _HASH = re.compile(r"[0-9a-f]{7,64}")
 
 
@@ -37,10 +37,11 @@ class Step:
         """Whether it ran something whose effects cannot be told."""
         return any(effect.kind == "unknown" for effect in self.effects)
 
-    def spans(self, time: float) -> bool:
+    def spans(self, time: float, *, is_sure: bool) -> bool:
+        """Whether a file dates from the step. A coarse clock is allowed for only if the step surely wrote it."""
         if self.began is None or self.ended is None:
             return False
-        return self.began - _COARSE_CLOCK_MS <= time <= self.ended + 1
+        return self.began - (COARSE_CLOCK_MS if is_sure else 0) <= time <= self.ended + 1
 
 
 def steps_to_undo(
@@ -56,9 +57,11 @@ def steps_to_undo(
             for step in unended if isinstance(event, ModelCall) else ():  # The user may take hours to answer.
                 step.ended = event.time
             unended = []
+        if isinstance(event, Message) and event.role == "user" and event.lane == ROOT_LANE:
+            history.begin_turn()
         if not isinstance(event, ToolCall):
             continue
-        effects = history.follow(event.step, effects_of(_revealed(event, secrets), folder))
+        effects = history.follow(event.step, event.time, effects_of(_revealed(event, secrets), folder))
         if effects and first <= event.step and (last is None or event.step <= last):
             steps.append(_step(event, effects, hint_for(event) if secrets else hint_from(event, effects)))
             unended += steps[-1:] if event.observed or event.duration_ms is None else []

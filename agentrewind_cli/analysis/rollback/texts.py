@@ -1,10 +1,11 @@
 """A file's text carried forwards or backwards over one effect."""
 
+from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 
 from agentrewind_cli.analysis.rollback.effect import Effect
-from agentrewind_cli.analysis.rollback.hunks import Ambiguous, Hunk, Mismatch, parse_hunks, patched
-from agentrewind_cli.analysis.rollback.sed import sed_result
+from agentrewind_cli.analysis.rollback.hunks import Ambiguous, Hunk, Mismatch, lines_of, merged, parse_hunks, patched
 
 
 def results(effect: Effect, before: str) -> set[str]:
@@ -14,13 +15,44 @@ def results(effect: Effect, before: str) -> set[str]:
     if effect.added is not None:
         return {before + effect.added}
     if effect.sed is not None:
-        return {text} if (text := sed_result(effect.sed, before)) is not None else set()
+        return {text} if (text := effect.sed.result(before)) is not None else set()
     found = set()
     with suppress(Mismatch, Ambiguous):
         found |= {patched(before, parse_hunks(effect.diff))} if effect.diff else set()
     with suppress(Mismatch):
         found |= {_replaced(before, effect)} if effect.edits else set()
     return found
+
+
+def carried(effects: Sequence[Effect], before: str) -> set[str]:
+    """What the effects, oldest first, make of `before`."""
+    texts = {before}
+    for effect in effects:
+        texts = {after for text in texts for after in results(effect, text)}
+    return texts
+
+
+def has_shape(effects: Sequence[Effect], before: str, after: str) -> bool:
+    """Whether `after` has nothing but `before` and the least that effects with an unknown result must have made."""
+    shapes = {effect.shape if effect.sure else "" for effect in effects}
+    if shapes == {"line"}:
+        return (
+            after.startswith(before) and before.endswith("\n") and len(lines_of(after[len(before) :])) == len(effects)
+        )
+    return shapes == {"sorted"} and set(before.splitlines()) == set(after.splitlines())
+
+
+def unsubstituted(effects: Sequence[Effect], after: str, older: str) -> str | None:
+    """The text before some runs of sed, given an older one. The lines that it lacks must show no trace of them."""
+    if not all(effect.sed for effect in effects):
+        return None
+    for base in carried(effects, older):
+        added = Counter(lines_of(after)) - Counter(lines_of(base))
+        if not any(effect.sed and effect.sed.may_have_changed(line) for effect in effects for line in added):
+            with suppress(Mismatch):
+                before = merged(base, older, after)
+                return before if after in carried(effects, before) else None
+    return None
 
 
 def is_partial(effect: Effect) -> bool:

@@ -4,15 +4,12 @@ A backup holds both sides of every change and is complete before the first file 
 swapped in one rename, so it is always on one side or the other, and applying and reverting are the same loop.
 """
 
-import hashlib
 import io
 import os
 import shutil
-import stat
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
 
 import msgspec
 import platformdirs
@@ -20,19 +17,14 @@ import platformdirs
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.undo.content import Content, Version, identity
 from agentrewind_cli.explore.undo.plan import Change, Plan
-from agentrewind_cli.explore.undo.project import contained
+from agentrewind_cli.explore.undo.project import is_in
+from agentrewind_cli.explore.undo.swapping import Swap, Swapper, save
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import Record
 from agentrewind_cli.session.files import replace_file
 from agentrewind_cli.session.model import Session
 
 _MANIFEST = "manifest.json"
-
-
-class Swap(Record, kw_only=True):
-    path: str
-    before: Version | None = None
-    after: Version | None = None
 
 
 class Manifest(Record, kw_only=True):
@@ -43,6 +35,7 @@ class Manifest(Record, kw_only=True):
     typed_in: str
     """The folder in which the user ran the command."""
     swaps: list[Swap]
+    folders: list[Swap] = []
     undone: dict[str, tuple[str, list[int]]]
     interrupted: bool = False
     """True while files are being changed, in either direction."""
@@ -60,7 +53,8 @@ class Backup:
     def revert(self) -> dict[str, str]:
         """Put the files back. Returns those left alone, with reasons; the backup is kept only if there are some."""
         self._mark(interrupted=True)
-        left = self._swap([(swap.path, swap.after, swap.before) for swap in self.manifest.swaps])
+        files, folders = ([*map(Swap.reversed, each)] for each in (self.manifest.swaps, self.manifest.folders))
+        left = Swapper(self.root, self.folder).swap(files, folders)
         if left:
             self._mark(interrupted=False)
         else:
@@ -80,7 +74,7 @@ class Backup:
     def apply(self) -> None:
         """All of it, or nothing."""
         self._mark(interrupted=True)
-        if failed := self._swap([(swap.path, swap.before, swap.after) for swap in self.manifest.swaps]):
+        if failed := Swapper(self.root, self.folder).swap(self.manifest.swaps, self.manifest.folders):
             self.manifest.swaps = [swap for swap in self.manifest.swaps if swap.path not in failed]
             fix = "Run `agentrewind rollback --revert`." if self.revert() else "Nothing was changed."
             path, reason = next(iter(failed.items()))
@@ -90,54 +84,6 @@ class Backup:
     def _mark(self, *, interrupted: bool) -> None:
         self.manifest.interrupted = interrupted
         replace_file(self.folder / _MANIFEST, jsonio.dumps(msgspec.to_builtins(self.manifest)))
-
-    def _swap(self, swaps: list[tuple[str, Version | None, Version | None]]) -> dict[str, str]:
-        left = {}
-        for path, old, new in sorted(swaps, key=lambda swap: swap[2] is not None):  # Removals make room.
-            try:
-                if reason := self._swap_one(path, old, new):
-                    left[path] = reason
-            except OSError as error:
-                left[path] = f"it cannot be written ({error.strerror})"
-        return left
-
-    def _swap_one(self, path: str, old: Version | None, new: Version | None) -> str:
-        if contained(self.root, path) != path:
-            return "a link now leads its folder elsewhere"
-        file = self.root / path
-        aside = file.with_name(f".agentrewind-{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}.tmp")
-        with suppress(FileNotFoundError, NotADirectoryError):
-            aside.unlink()
-        present = identity(Content.at(file))
-        if present not in (identity(old), identity(new)):
-            return "it has changed since"
-        if new is None:
-            if present:
-                file.unlink()
-            self._prune(file)
-        elif present != identity(new):
-            file.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                self._write(new, aside)
-                aside.replace(file)
-            finally:
-                aside.unlink(missing_ok=True)
-        return ""
-
-    def _write(self, version: Version, path: Path) -> None:
-        blob = self.folder / version.digest
-        if version.is_link:
-            path.symlink_to(os.fsdecode(blob.read_bytes()))
-            return
-        with blob.open("rb") as source:
-            _save(source, path)
-        path.chmod(stat.S_IMODE(version.mode))
-
-    def _prune(self, file: Path) -> None:
-        """Folders that are left empty go too, as they do in a checkout."""
-        for folder in file.relative_to(self.root).parents[:-1]:
-            with suppress(OSError):
-                (self.root / folder).rmdir()
 
 
 def keep_backup(plan: Plan, root: Path, session: Session) -> Backup:
@@ -161,6 +107,7 @@ def keep_backup(plan: Plan, root: Path, session: Session) -> Backup:
     }
     log = str(session.path.resolve())
     manifest = Manifest(root=str(root), session=session.id, log=log, typed_in=os.getcwd(), swaps=swaps, undone=undone)
+    manifest.folders = [Swap(path=path, before=before, after=after) for path, (before, after) in plan.folders.items()]
     return Backup(folder, manifest)
 
 
@@ -174,13 +121,13 @@ def backups() -> list[Backup]:
 
 
 def last_backup(root: Path | None, session: Session | None) -> Backup:
-    """The newest of that project and session. With neither, the newest made in or for the current folder."""
+    """The newest of that project and session. With no project, the newest made in or for the current folder."""
     here = Path.cwd().resolve()
     for backup in backups():
-        is_near = here.is_relative_to(backup.root) or here == Path(backup.manifest.typed_in).resolve()
-        if root in (None, backup.root) and (backup.is_of(session) if session else root or is_near):
+        is_near = is_in(backup.root, here) or here == Path(backup.manifest.typed_in).resolve()
+        if (root == backup.root if root else is_near) and (session is None or backup.is_of(session)):
             return backup
-    subject = f"of {session.id}" if session else f"in {root or here}"
+    subject = f"of {session.id} in {root or here}" if session else f"in {root or here}"
     raise RewindError(
         f"There is no rollback {subject} to put back.", "Name the project that was changed with --root DIR."
     )
@@ -208,15 +155,7 @@ def _keep(content: Content | None, folder: Path, *, flush: bool) -> Version | No
     blob = folder / content.version.digest
     if not blob.exists():
         with content.source.open("rb") if isinstance(content.source, Path) else io.BytesIO(content.source) as source:
-            _save(source, blob, flush=flush)
+            save(source, blob, flush=flush)
         if (kept := Content.at(blob)) is None or kept.version.digest != content.version.digest:
             raise RewindError(f"{content.source!s} changed during the rollback.", "Nothing was changed; run it again.")
     return content.version
-
-
-def _save(source: IO[bytes], path: Path, *, flush: bool = False) -> None:
-    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        shutil.copyfileobj(source, file)
-        if flush:
-            file.flush()
-            os.fsync(file.fileno())

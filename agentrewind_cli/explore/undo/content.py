@@ -6,14 +6,24 @@ import stat
 from dataclasses import dataclass
 from pathlib import Path
 
-from agentrewind_cli.session.events import Record
+from msgspec.structs import replace
 
-FILE_MODE = stat.S_IFREG | 0o644
+from agentrewind_cli.session.events import Record
 
 
 class Version(Record, kw_only=True):
-    digest: str
-    mode: int
+    digest: str = ""
+    mode: int = stat.S_IFREG | 0o644
+    owner: tuple[int, int] | None = None
+    """The user and the group."""
+    inode: int = 0
+    """Tells the same file under another name from a copy of it."""
+    modified: int | None = None
+    """Unix nanoseconds, where the time has to be put back as well."""
+
+    @staticmethod
+    def of(status: os.stat_result) -> "Version":
+        return Version(mode=status.st_mode, owner=(status.st_uid, status.st_gid), inode=status.st_ino)
 
     @property
     def is_link(self) -> bool:
@@ -28,27 +38,45 @@ class Content:
     source: bytes | Path
 
     @staticmethod
-    def of(data: bytes, mode: int = FILE_MODE) -> "Content":
-        return Content(Version(digest=hashlib.sha256(data).hexdigest(), mode=mode), data)
+    def of(data: bytes | str, like: Version | None = None) -> "Content":
+        data = data.encode("utf-8", "surrogateescape") if isinstance(data, str) else data
+        return Content(replace(like or Version(), digest=hashlib.sha256(data).hexdigest()), data)
 
     @staticmethod
     def at(path: Path) -> "Content | None":
         """None where there is no file or link."""
         try:
-            mode = path.lstat().st_mode
+            version = Version.of(path.lstat())
         except (FileNotFoundError, NotADirectoryError):
             return None
-        if stat.S_ISLNK(mode):
-            return Content.of(os.fsencode(os.readlink(path)), mode)
-        if not stat.S_ISREG(mode):
+        if version.is_link:
+            return Content.of(os.fsencode(os.readlink(path)), version)
+        if not stat.S_ISREG(version.mode):
             return None
         with path.open("rb") as file:
-            return Content(Version(digest=hashlib.file_digest(file, "sha256").hexdigest(), mode=mode), path)
+            return Content(replace(version, digest=hashlib.file_digest(file, "sha256").hexdigest()), path)
+
+    @property
+    def data(self) -> bytes:
+        return self.source if isinstance(self.source, bytes) else self.source.read_bytes()
 
     @property
     def text(self) -> str:
-        data = self.source if isinstance(self.source, bytes) else self.source.read_bytes()
-        return data.decode("utf-8", "surrogateescape")
+        return self.data.decode("utf-8", "surrogateescape")
+
+    def like(self, version: Version) -> "Content":
+        """The same bytes, with that mode and owner."""
+        return Content(replace(version, digest=self.version.digest), self.source)
+
+
+@dataclass(frozen=True)
+class Copy:
+    """An earlier content of a file, from somewhere else than the log."""
+
+    name: str
+    content: Content
+    is_agents: bool = False
+    """The agent made it from the working file, so it holds the user's uncommitted work too."""
 
 
 def identity(held: Content | Version | None) -> str:

@@ -1,14 +1,15 @@
 """One file as an undo walks back over the effects on it."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import product
 
 from agentrewind_cli.analysis.rollback.effect import Effect
 from agentrewind_cli.analysis.rollback.hunks import Ambiguous, Mismatch, merged
-from agentrewind_cli.analysis.rollback.texts import is_partial, results, taken_back
-from agentrewind_cli.explore.undo.content import FILE_MODE, Content, identity
+from agentrewind_cli.analysis.rollback.texts import carried, has_shape, is_partial, results, taken_back, unsubstituted
+from agentrewind_cli.explore.undo.content import Content, Copy, Version, identity
+from agentrewind_cli.explore.undo.spelling import spelled_like, spellings
 from agentrewind_cli.session.placeholders import OPENING
 
 LOG = "the log"
@@ -16,8 +17,8 @@ CHANGED = "it has changed since"
 MEDDLED = "a later step, a script or the user changed it during the session"
 UNCHECKED = "the log does not show what the agent left in it, so it may have changed since"
 NO_COPY = "neither the log nor git holds its earlier content"
-MAYBE_NEW = "neither the log nor git shows whether it existed before, or what it held"
-_BOM = "\ufeff"
+LOST_BYTES = "the log's copy of it lost bytes that are not UTF-8"
+_UNPROVEN = "the log does not show all that an edit made of it, so an earlier copy may lack work that it holds"
 
 
 @dataclass
@@ -26,7 +27,8 @@ class FileState:
 
     content: Content | None
     """The oldest content that the walk has established."""
-    mode: int = FILE_MODE
+    form: Version = field(default_factory=Version)
+    """Its mode and owner."""
     modified: float | None = None
     """When the file on disk was last written, in Unix milliseconds."""
     pending: list[Effect] = field(default_factory=list)
@@ -38,15 +40,46 @@ class FileState:
     contradicted: bool = False
     """The agent read something else than `content`."""
     problem: str = ""
-    origin: str = LOG
+    origin: str = ""
     possibly_older: bool = False
     held: set[str] = field(default_factory=set)
     """The identity of each later content. A copy that equals one of them is not from before."""
+    replaced: Content | None = None
+    """The newest content that the undo gives up."""
+    oldest: Effect | None = None
+    """The last change that the walk came to."""
+    is_dated: bool = False
+    """The file's modification time is part of the proof."""
+    is_loose: bool = False
+    """The content is from a log that may have changed its line ends, and the file on disk does not show them."""
+    was_rewritten: bool = False
+    """A tool read it as text and wrote all of it back."""
+    is_recreated: bool = False
+    """The file that had the content is gone, and its mode and owner with it."""
+    chmods: list[str] = field(default_factory=list)
+    _turn: int = -1
 
-    def undo(self, effect: Effect) -> None:
+    @property
+    def is_from_log(self) -> bool:
+        return self.origin.startswith(LOG)
+
+    def undo(self, effect: Effect, *, vouched: bool = False) -> None:
+        """`vouched` says that something besides the log shows the content to be what the effect left."""
+        if not self.pending:  # What a later turn found in the file may be the user's doing.
+            self.trusted = vouched or (self.trusted and effect.turn == self._turn)
+        self._turn = effect.turn
+        self.oldest = self.oldest if effect.kind == "read" else effect
         if effect.kind == "read":
             self._note_read(effect)
-        elif self.problem:
+        elif effect.kind == "chmod":
+            self.chmods.append(effect.mode)
+        else:
+            is_gone = effect.kind == "remove" and (self.content is None or bool(self.pending))
+            self.is_recreated |= is_gone or (effect.renamed and effect.label == ">")
+            self._undo(effect)
+
+    def _undo(self, effect: Effect) -> None:
+        if self.problem:
             self._recover(effect)
         elif self.pending:
             self._bridge(effect)
@@ -61,61 +94,80 @@ class FileState:
 
     def holds(self, text: str | None) -> bool:
         """Logs drop a BOM and carriage returns."""
-        return text is not None and self.content is not None and text in _spellings(self.content.text)
+        return text is not None and self.content is not None and text in spellings(self.content.text)
 
     def restore(self, effect: Effect) -> None:
         """Take what the log says was there before the effect."""
         if effect.before is None:
             self._become(None)
             return
-        is_plain = self.content is None or effect.after in (self.content.text,) or "\r" in effect.before
-        self._write(effect.before, like="" if is_plain or self.content is None else self.content.text)
+        is_verbatim = "\r" in effect.before or (effect.verbatim and not effect.trimmed)
+        present = self.content.text if self.content else ""
+        shows_form = self.content is not None and all(each.keeps_content for each in (effect, *self.pending))
+        is_plain = "\r" in effect.before or effect.after == present
+        self._write(effect.before, like="" if is_plain else present)
+        self.is_loose = not is_verbatim and (self.is_loose or not shows_form)
+        self.was_rewritten = not is_verbatim
         self.origin = LOG if effect.seen_at is None else f"{LOG}, as seen at step {effect.seen_at}"
         self.trusted, self.possibly_older = True, effect.stale
 
-    def settle(self, copies: Iterable[tuple[str, Content]]) -> None:
-        """Bridge what is pending with the first copy that explains the file, else the first that may be older."""
-        if self.problem or not self.pending:
-            return
-        oldest, copies = self.pending[-1], list(copies)
-        usable = [(name, copy) for name, copy in copies if identity(copy) not in {*self.held, identity(self.content)}]
-        fitting = [(name, copy) for name, copy in usable if self._leads_here(copy.text, self.pending)]
-        if fitting or (usable and self.trusted):
-            self._take(*(fitting or usable)[0], explains=bool(fitting))
-        elif all(effect.guessed for effect in self.pending) and (self.content is None or (copies and not usable)):
-            self.pending = []
-        elif usable:
-            self.problem = CHANGED if results(oldest, usable[0][1].text) else UNCHECKED
-        else:
-            self.problem = MAYBE_NEW if oldest.kind in ("write", "copy", "append") and not copies else NO_COPY
-
-    def adopt(self, name: str, backup: Content) -> None:
+    def adopt(self, backup: Copy, made: Effect) -> None:
         """Bridge what is pending with a copy that the agent made just before it."""
-        if self.pending and not self.problem and (self.trusted or self._leads_here(backup.text, self.pending)):
-            self._take(name, backup, explains=True)
-            self.trusted, self.possibly_older = True, False
+        effects = [replace(made, after=backup.content.text), *reversed(self.pending)]
+        if self.pending and not self.problem and self.is_accounted_for(effects):
+            is_gone = self.is_recreated
+            self.take(backup, possibly_older=False)
+            if is_gone and self.content:
+                self.content, self.is_recreated = self.content.like(backup.content.version), False
+                self.form = backup.content.version
+            self.trusted = True
 
-    def _take(self, name: str, copy: Content, *, explains: bool) -> None:
-        text = copy.text
-        for effect in () if explains else self.pending:  # The agent may have staged some of its own edits.
-            with suppress(Mismatch, Ambiguous):
-                text = taken_back(effect, text) if is_partial(effect) else text
-        keeps_mode = self.content is not None and not copy.version.is_link
-        self._become(
-            Content.of(text.encode("utf-8", "surrogateescape"), self.mode if keeps_mode else copy.version.mode)
-        )
-        self.origin, self.possibly_older = name, True
+    def take(self, copy: Copy, *, possibly_older: bool) -> None:
+        is_link = copy.content.version.is_link
+        self._become(Content.of(copy.content.data, copy.content.version if is_link else self.form))
+        self.origin, self.possibly_older, self.is_loose = copy.name, possibly_older, False
+        self.is_recreated |= is_link
+
+    def undo_substitutions(self, effects: Sequence[Effect], older: str) -> bool:
+        """Take back runs of sed line by line, where an older text shows what each changed line was."""
+        present = self.content.text if self.content else ""
+        before = unsubstituted(effects, present, older)
+        if before is None or (before != present and not self.trusted):
+            return False
+        self.pending = []
+        if before != present:
+            self._write(before, like="")
+        return True
+
+    def follows_from(self, text: str, effects: Sequence[Effect]) -> bool:
+        """Whether the effects, oldest first, make the content of that text."""
+        if (
+            self.trusted
+            and self.content
+            and any(has_shape(effects, text, each) for each in spellings(self.content.text))
+        ):
+            return True
+        return any(self.holds(after) for each in spellings(text) for after in carried(effects, each))
+
+    def is_accounted_for(self, effects: Sequence[Effect]) -> bool:
+        """Whether the content owes nothing to what anyone else did between the effects, which are oldest first."""
+        for index, effect in reversed(list(enumerate(effects))):
+            is_own_record = effect.before is not None and effect.seen_at in (None, effect.step)
+            if is_own_record or not effect.keeps_content:
+                is_one_step = effect.step == effects[-1].step
+                return (self.trusted and is_one_step) or self.follows_from(effect.before or "", effects[index:])
+        return False
 
     def _note_read(self, effect: Effect) -> None:
         if self.content is not None and not self.pending and not self.trusted and effect.before is not None:
-            self.trusted = effect.before.rstrip() in {text.rstrip() for text in _spellings(self.content.text)}
+            self.trusted = effect.before.rstrip() in {text.rstrip() for text in spellings(self.content.text)}
             self.contradicted = not self.trusted
 
     def _recover(self, effect: Effect) -> None:
         """A file that is exactly as an earlier step found or left it has had the later ones undone already."""
         if self.problem == CHANGED and not self.held and (self.holds(effect.before) or self._is_result(effect)):
             self.problem, self.contradicted = "", False
-            self.undo(effect)
+            self._undo(effect)
 
     def _undo_removal(self, effect: Effect) -> None:
         if self.content is not None:
@@ -133,20 +185,20 @@ class FileState:
         if self._is_result(effect):
             self.trusted = self.matched = True
             self._bridge(effect)
-        elif self.holds(effect.before):
+        elif self.holds(effect.before) or (effect.before and self.undo_substitutions([effect], effect.before)):
             return
         elif self.contradicted or effect.after is not None or (effect.before and results(effect, effect.before)):
             self.problem = MEDDLED if self.matched else CHANGED
             if self.matched and effect.kind == "edit" and effect.before is not None:
                 self._undo_around_others(effect.before, results(effect, effect.before), text)
-        elif is_partial(effect):
+        elif is_partial(effect) and (effect.sure or effect.added is None):  # `grep -q x f || echo x >> f`
             self._undo_partial(effect, text)
         else:
             self._bridge(effect)
 
     def _undo_around_others(self, before: str, afters: set[str], text: str) -> None:
         """Take back the step's own lines, and keep what others did to the rest."""
-        for after, spelling in product(sorted(afters), _spellings(text)):
+        for after, spelling in product(sorted(afters), spellings(text)):
             with suppress(Mismatch):
                 rest = merged(after, before, spelling)
                 self.problem = ""
@@ -154,7 +206,7 @@ class FileState:
                 return
 
     def _undo_partial(self, effect: Effect, text: str) -> None:
-        for spelling in _spellings(text):
+        for spelling in spellings(text):
             try:
                 before = taken_back(effect, spelling)
             except Ambiguous:
@@ -164,7 +216,7 @@ class FileState:
                 continue
             self._write(before, like="" if spelling == text else text)
             return
-        is_not_there = effect.added is None and any(results(effect, spelling) for spelling in _spellings(text))
+        is_not_there = effect.added is None and any(results(effect, spelling) for spelling in spellings(text))
         self.problem = "" if is_not_there else MEDDLED if self.matched else CHANGED
 
     def _bridge(self, effect: Effect) -> None:
@@ -172,53 +224,29 @@ class FileState:
             self.pending.append(effect)
             if effect.after is not None:
                 self.held.add(identity(Content.of(effect.after.encode("utf-8", "replace"))))
-        elif self.trusted or self._leads_here(effect.before or "", [*self.pending, effect]):
+            return
+        effects = [effect, *reversed(self.pending)]
+        if self.is_accounted_for(effects) or self.follows_from(effect.before or "", effects):
             self.restore(effect)
         else:
-            self.problem = UNCHECKED
+            self.problem = _UNPROVEN if self.trusted else UNCHECKED
 
     def _is_result(self, effect: Effect) -> bool:
         texts = {effect.after} if effect.before is None else results(effect, effect.before)
         return any(map(self.holds, texts))
 
-    def _leads_here(self, text: str, effects: list[Effect]) -> bool:
-        texts = set(_spellings(text))
-        for effect in reversed(effects):
-            texts = {after for before in texts for after in results(effect, before)}
-        return any(map(self.holds, texts))
-
     def _write(self, text: str, like: str) -> None:
         """With the BOM and line ends of `like`."""
-        present = self.content.text if self.content else ""
-        if _is_crlf(like):
-            text = text.replace("\r\n", "\n").replace("\n", "\r\n")
-        if like.startswith(_BOM) and not text.startswith(_BOM):
-            text = _BOM + text
-        if text.count(OPENING) > present.count(OPENING):
+        if text.count(OPENING) > (self.content.text if self.content else "").count(OPENING):
             self.problem = "a secret in its earlier content was redacted"
-        elif text.count("\ufffd") > present.count("\ufffd") or not _is_encodable(text):
-            self.problem = "the log's copy of it lost bytes that are not UTF-8"
-        else:
-            self._become(Content.of(text.encode("utf-8", "surrogateescape"), self.mode))
+            return
+        try:
+            self._become(Content.of(spelled_like(text, like), self.form))
+        except UnicodeEncodeError:
+            self.problem = LOST_BYTES
 
     def _become(self, content: Content | None) -> None:
         self.held.add(identity(self.content))
+        self.replaced = self.replaced or self.content
         self.content, self.pending, self.contradicted = content, [], False
         self.origin, self.possibly_older = LOG, self.possibly_older and content is not None
-
-
-def _is_crlf(text: str) -> bool:
-    return 0 < text.count("\r\n") == text.count("\n")
-
-
-def _is_encodable(text: str) -> bool:
-    with suppress(UnicodeEncodeError):
-        text.encode("utf-8", "surrogateescape")
-        return True
-    return False
-
-
-def _spellings(text: str) -> list[str]:
-    """The text, and what a log may have made of it."""
-    unix = text.replace("\r\n", "\n") if _is_crlf(text) else text
-    return list(dict.fromkeys((text, unix, text.removeprefix(_BOM), unix.removeprefix(_BOM))))

@@ -2,17 +2,20 @@
 
 import io
 import os
+import re
+import stat
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from agentrewind_cli.explore.undo.content import Content
+from agentrewind_cli.explore.undo.content import Content, Copy, Version
 
 INDEX = "index"
 HEAD = "HEAD"
 _SUBMODULE = 0o160000
 _ATTRIBUTES = ("filter", "eol", "ident", "working-tree-encoding")
+_STATUS = re.compile(r"([^\0]+)\0(?:  .*\n){3}  uid: (\d+)\tgid: (\d+)\n  size: (\d+).*\n")
 _MAX_COMMITS = 2000
 _HASH_SHOWN = 10
 
@@ -42,38 +45,50 @@ class GitCopies:
         return self._listings[revision]
 
     @cached_property
-    def files(self) -> dict[str, int]:
-        """The mode of each file in the index or HEAD."""
-        return {path: mode for path, (mode, _) in (self.listing(HEAD) | self.listing(INDEX)).items()}
+    def files(self) -> set[str]:
+        """In the index or HEAD."""
+        return self.listing(HEAD).keys() | self.listing(INDEX).keys()
 
     @cached_property
     def committed_folders(self) -> set[str]:
         return {str(folder) for path in self.listing(HEAD) for folder in PurePosixPath(path).parents}
 
-    def paths(self, commit: str | None) -> set[str]:
-        return self.files.keys() | self.listing(commit or HEAD).keys()
+    def paths(self, commits: Sequence[str]) -> set[str]:
+        return self.files.union(*map(self.listing, commits))
 
-    def commit_before(self, time: float | None) -> str | None:
-        """What HEAD's line of commits had reached at that Unix millisecond, if it has gone on since."""
-        older = (index for index, (made, _) in enumerate(self._commits) if time is not None and made <= time)
-        index = next(older, 0)
-        return self._commits[index][1] if index else None
+    def commits_before(self, time: float | None) -> tuple[str, ...]:
+        """What HEAD may have been at that Unix millisecond, newest first. A commit's time is only to the second."""
+        if time is None:
+            return ()
+        found: list[str] = []
+        for made, name in self._commits:
+            found += [name] if made <= time else []
+            if made + 1000 <= time:
+                break
+        return () if found == [name for _, name in self._commits[:1]] else tuple(found)
 
-    def copies(self, path: str, commit: str | None = None) -> Iterator[tuple[str, Content]]:
-        """The index's, then HEAD's, then that commit's, as a checkout would write them."""
-        self.prefetch({path: commit})
-        for revision, (mode, blob) in self._entries(path, commit):
+    def is_link(self, path: str, commits: Sequence[str]) -> bool:
+        return any(stat.S_ISLNK(mode) for _, (mode, _) in self._entries(path, commits)[:1])
+
+    def copies(self, path: str, commits: Sequence[str] = ()) -> Iterator[Copy]:
+        """The index's, then HEAD's, then those commits', as they were in the project's folder."""
+        self.prefetch({path: commits})
+        owner, size = self._last_seen.get(path, (None, None))
+        for revision, (mode, blob) in self._entries(path, commits):
             if "filter" in self._attributes[path]:  # Only a program, such as LFS, could tell the content.
                 return
-            data = self._blobs.get(blob)
-            if self._attributes[path] or self._converts_line_ends:
+            data = stored = self._blobs.get(blob)
+            if (self._attributes[path] or self._converts_line_ends) and not stat.S_ISLNK(mode):
                 data = self._run("cat-file", "--filters", f"--path={self._prefix}{path}", blob)
-            if data is not None:
-                yield name_of(revision), Content.of(data, mode)
+            if data is not None and stored is not None:
+                if (mode, blob) == self.listing(INDEX).get(path):  # git hides the line ends, but knows the size.
+                    forms = (data, stored, stored.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"))
+                    data = next((each for each in forms if len(each) == size), data)
+                yield Copy(name_of(revision), Content.of(data, Version(mode=mode, owner=owner)))
 
-    def prefetch(self, commits: Mapping[str, str | None]) -> None:
+    def prefetch(self, commits: Mapping[str, Sequence[str]]) -> None:
         """Read what `copies` needs for many paths with two runs of git."""
-        entries = [(path, blob) for path, commit in commits.items() for _, (_, blob) in self._entries(path, commit)]
+        entries = [(path, blob) for path, each in commits.items() for _, (_, blob) in self._entries(path, each)]
         if paths := {path for path, _ in entries} - self._attributes.keys():
             self._read_attributes(paths)
         if blobs := {blob for _, blob in entries} - self._blobs.keys():
@@ -82,9 +97,15 @@ class GitCopies:
                 if header[1] == b"blob":
                     self._blobs[header[0].decode()] = stream.read(int(header[2]) + 1)[:-1]
 
-    def _entries(self, path: str, commit: str | None) -> list[tuple[str, tuple[int, str]]]:
-        revisions = [INDEX, HEAD, *([commit] if commit else [])]
+    def _entries(self, path: str, commits: Sequence[str]) -> list[tuple[str, tuple[int, str]]]:
+        revisions = [INDEX, HEAD, *commits]
         return [(revision, self.listing(revision)[path]) for revision in revisions if path in self.listing(revision)]
+
+    @cached_property
+    def _last_seen(self) -> dict[str, tuple[tuple[int, int] | None, int | None]]:
+        """The owner and the size that each working file had when git last looked at it."""
+        rows = _STATUS.findall(os.fsdecode(self._run("ls-files", "-z", "--debug") or b""))
+        return {path: ((int(user), int(group)), int(size)) for path, user, group, size in rows if int(size)}
 
     def _read_attributes(self, paths: set[str]) -> None:
         """Those that make a checkout differ from the stored object."""

@@ -1,6 +1,7 @@
 """What an undo would do to each file, and what it has to leave alone."""
 
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -8,11 +9,16 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
+from msgspec.structs import replace
+
+from agentrewind_cli.analysis.rollback.effect import Effect
 from agentrewind_cli.analysis.rollback.steps import Step
-from agentrewind_cli.explore.undo.content import Content, identity
+from agentrewind_cli.explore.undo.content import Content, Copy, Version, identity
 from agentrewind_cli.explore.undo.file_state import FileState
-from agentrewind_cli.explore.undo.git_copies import INDEX, name_of
-from agentrewind_cli.explore.undo.project import Project
+from agentrewind_cli.explore.undo.folders import FolderChanges
+from agentrewind_cli.explore.undo.form import restore_form
+from agentrewind_cli.explore.undo.git_copies import HEAD, INDEX, name_of
+from agentrewind_cli.explore.undo.older_copies import settle
 from agentrewind_cli.explore.undo.walk import Walk
 
 
@@ -31,6 +37,7 @@ class Plan:
     changes: list[Change] = field(default_factory=list)
     left: dict[str, str] = field(default_factory=dict)
     """The reason for each thing that is left alone."""
+    folders: FolderChanges = field(default_factory=dict)
     partly_known: list[str] = field(default_factory=list)
     undone: dict[str, tuple[str, list[int]]] = field(default_factory=dict)
     """Each path's identity once the plan is applied, and the steps that are then undone there."""
@@ -41,10 +48,19 @@ def plan_undo(steps: Sequence[Step], walk: Walk, globs: Sequence[str], *, trust_
     project = walk.project
     for step in steps:
         walk.undo(step)
-    unsettled = {path: state for path, state in walk.states.items() if state.pending}
-    project.git.prefetch({path: state.pending[-1].commit for path, state in unsettled.items()})
-    for path, state in unsettled.items():
-        state.settle(_copies(path, state, project, trust_backups))
+    changed = {
+        path: state.oldest
+        for path, state in walk.states.items()
+        if state.oldest and not state.problem and (state.pending or state.chmods or (state.origin and state.content))
+    }
+    project.git.prefetch({path: oldest.commits for path, oldest in changed.items()})
+    for path, oldest in changed.items():
+        state = walk.states[path]
+        copies = [*_backup(oldest, walk, trust_backups), *_tracked(path, oldest, state, walk)]
+        settle(state, copies)
+        if not state.problem:
+            restore_form(state, copies, project.folder_at(path), state.replaced)
+    _join_hard_links(walk)
     groups = _groups(walk)
     while _spread_problems(walk, groups):
         pass
@@ -53,6 +69,10 @@ def plan_undo(steps: Sequence[Step], walk: Walk, globs: Sequence[str], *, trust_
         if any(is_selected(path, globs) for path in group):
             _add(plan, group, walk)
     plan.left |= {name: reason for name, reason in walk.beyond.items() if _may_hold(name, globs)}
+    gone = [each.path for each in plan.changes if not each.wanted]
+    files = {each.path: each.wanted.version for each in plan.changes if each.wanted}
+    made = {folder for folder in walk.folders.made if is_selected(folder, globs)}
+    plan.folders = walk.folders.changes(gone, files, plan.undone.keys() | made)
     return plan
 
 
@@ -71,19 +91,48 @@ def _may_hold(scope: str, globs: Sequence[str]) -> bool:
     return scope == "." or is_selected(scope, globs) or any(glob.startswith(f"{scope}/") for glob in globs)
 
 
-def _copies(path: str, state: FileState, project: Project, trust_backups: bool) -> Iterator[tuple[str, Content]]:
-    oldest = state.pending[-1]
+def _backup(oldest: Effect, walk: Walk, trust_backups: bool) -> Iterator[Copy]:
     if oldest.backup:
-        within = project.relative(oldest.backup)
+        within = walk.project.relative(oldest.backup)
         with suppress(OSError, ValueError):
-            copy = Content.at(project.root / within if within else Path(oldest.backup))
+            copy = Content.at(walk.project.root / within if within else Path(oldest.backup))
             if copy and (within or trust_backups) and not copy.version.is_link:
-                yield "the agent's backup", Content.of(copy.text.encode("utf-8", "surrogateescape"), state.mode)
-    # What the index holds under a moved file's new name is most often that very file.
-    is_replaced = oldest.label == "mv" and oldest.guessed
-    yield from (
-        copy for copy in project.git.copies(path, oldest.commit) if not is_replaced or copy[0] != name_of(INDEX)
-    )
+                yield Copy("the agent's backup", copy, is_agents=True)
+
+
+def _tracked(path: str, oldest: Effect, state: FileState, walk: Walk) -> list[Copy]:
+    """git's copies, the likeliest first."""
+    own = {name_of(commit) for commit in oldest.commits if commit in walk.agents_commits}
+    copies = [Copy(each.name, each.content, each.name in own) for each in walk.project.git.copies(path, oldest.commits)]
+    if oldest.label == "mv" and oldest.guessed:  # What the index holds under a moved file's new name is that file.
+        copies = [copy for copy in copies if copy.name != name_of(INDEX)]
+    latest = [copy for copy in copies if copy.name in (name_of(INDEX), name_of(HEAD))]
+    earlier = copies[len(latest) :]
+    # A file that outlived the step and was committed since is in the index as the step or a later one left it.
+    has_outlived = oldest.kind != "remove" or state.replaced is not None or len(state.pending) > 1
+    is_committed = latest and earlier and latest[-1].content.version != earlier[0].content.version
+    return earlier + latest if own or (has_outlived and is_committed) else copies
+
+
+def _join_hard_links(walk: Walk) -> None:
+    """An edit changed the file under all of its names, so its undo does too."""
+    on_disk = {each.version.inode: (path, each) for path, each in walk.on_disk.items() if each and each.version.inode}
+    edited = {
+        found[0]: (path, wanted)
+        for path, state in walk.states.items()
+        if (wanted := state.content) and (found := on_disk.get(wanted.version.inode)) and _differs(walk, path)
+        if wanted.version != found[1].version
+    }
+    for present, names in walk.project.other_names(edited).items():
+        path, wanted = edited[present]
+        for name in {present, *names} - {path}:
+            twin = walk.state(name)
+            if twin.problem or (twin.content and twin.content.version.inode == wanted.version.inode):
+                walk.moves.append((path, name))
+                if not (twin.problem or _differs(walk, name)):
+                    twin.content, twin.origin = wanted, f"{path}, which is the same file"
+                elif twin.content and not twin.problem and twin.content.version != wanted.version:
+                    twin.problem = f"it is the same file as {path}, and was changed under both names"
 
 
 def _groups(walk: Walk) -> list[list[str]]:
@@ -118,7 +167,10 @@ def _spread_problems(walk: Walk, groups: list[list[str]]) -> bool:
 
 def _differs(walk: Walk, path: str) -> bool:
     state = walk.states[path]
-    return not state.problem and identity(state.content) != identity(walk.on_disk[path])
+    wanted, present = state.content, walk.on_disk[path]
+    if wanted and present and identity(wanted) == identity(present):
+        return not state.problem and not wanted.version.is_link and wanted.version.mode != present.version.mode
+    return not state.problem and identity(wanted) != identity(present)
 
 
 def _obstacle(walk: Walk, path: str) -> str:
@@ -129,8 +181,10 @@ def _obstacle(walk: Walk, path: str) -> str:
     nearest = next(parent for parent in parents if walk.project.is_folder(parent))
     if not os.access(root / nearest, os.W_OK | os.X_OK):
         return "its folder is not writable"
-    if walk.states[path].content is None:
+    if (wanted := walk.states[path].content) is None:
         return ""
+    if not _can_own(wanted.version, walk.project.folder_at(path)):
+        return "it belongs to another user or group, which only root could keep"
     for parent in parents[: parents.index(nearest)]:
         comes = parent in walk.states and _differs(walk, parent) and walk.states[parent].content is not None
         if comes or (os.path.lexists(root / parent) and not goes(parent)):
@@ -140,14 +194,29 @@ def _obstacle(walk: Walk, path: str) -> str:
     return "something that is not a file is in its place" if is_other and not emptied else ""
 
 
+def _can_own(version: Version, folder: Version) -> bool:
+    """Only for a file that is still there. The owner of a removed one is a guess."""
+    if sys.platform != "win32" and version.inode and version.owner and os.geteuid():
+        groups = {os.getegid(), *os.getgroups(), *(folder.owner or ())[1:]}
+        return version.owner[0] == os.geteuid() and version.owner[1] in groups
+    return True
+
+
 def _add(plan: Plan, group: list[str], walk: Walk) -> None:
     problems = {path: walk.states[path].problem for path in group if walk.states[path].problem}
     plan.left |= problems
+    root = walk.project.root
+    dated = any(walk.states[path].is_dated for path in group)
     for path in () if problems else group:
         state = walk.states[path]
         plan.undone[path] = identity(state.content), sorted(walk.steps[path])
         if _differs(walk, path):
             source = state.content.source if state.content else None
-            moved_from = source.relative_to(walk.project.root).as_posix() if isinstance(source, Path) else None
-            origin = f"{moved_from}, moved back" if moved_from else state.origin if state.content else ""
-            plan.changes.append(Change(path, walk.on_disk[path], state.content, origin, state.possibly_older))
+            moved_from = source.relative_to(root).as_posix() if isinstance(source, Path) else None
+            origin = f"{moved_from}, moved back" if moved_from not in (None, path) else state.origin
+            present = walk.on_disk[path]
+            if present and dated:  # So that it can be undone again after --revert.
+                present = present.like(replace(present.version, modified=(root / path).lstat().st_mtime_ns))
+            plan.changes.append(
+                Change(path, present, state.content, origin if state.content else "", state.possibly_older)
+            )

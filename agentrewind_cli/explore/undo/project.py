@@ -3,10 +3,15 @@
 import os
 import posixpath
 import re
+import shlex
+from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
+from agentrewind_cli.analysis.rollback.steps import COARSE_CLOCK_MS
 from agentrewind_cli.analysis.rollback.words import Word, inside, normal
 from agentrewind_cli.errors import RewindError
+from agentrewind_cli.explore.undo.content import Version
 from agentrewind_cli.explore.undo.git_copies import HEAD, GitCopies
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.reader import StoredSession
@@ -46,9 +51,9 @@ class Project:
     def allows(self, path: str) -> bool:
         return self._allowed(path) == path
 
-    def link_target(self, path: str) -> str | None:
-        """Where a link leads, if that is in the project."""
-        return self._allowed(os.path.realpath(self.root / path)) if os.path.islink(self.root / path) else None
+    def link_target(self, path: str, text: str) -> str | None:
+        """Where a link with that text leads, if that is in the project."""
+        return self._allowed(os.path.realpath((self.root / path).parent / text))
 
     def _allowed(self, path: str) -> str | None:
         found = contained(self.root, path)
@@ -62,10 +67,38 @@ class Project:
             found += [Path(parent, name).relative_to(self.root).as_posix() for name in files + links]
         return found
 
+    def folders_under(self, folder: str) -> list[str]:
+        """With the folder itself."""
+        walked = os.walk(self.root / folder) if self.is_folder(folder) else ()
+        return [Path(parent).relative_to(self.root).as_posix() for parent, _, _ in walked]
+
+    def folder_at(self, path: str) -> Version:
+        """The folder there, or else the nearest above."""
+        nearest = next(each for each in (Path(path), *Path(path).parents) if self.is_folder(each.as_posix()))
+        return Version.of((self.root / nearest).lstat())
+
+    def other_names(self, paths: Collection[str]) -> dict[str, list[str]]:
+        """The hard links that these files have in the project."""
+        linked = {path: status for path in paths if (status := (self.root / path).lstat()).st_nlink > 1}
+        names: dict[tuple[int, int], list[str]] = {(each.st_dev, each.st_ino): [] for each in linked.values()}
+        for name in self.files_under(".") if linked else ():
+            with suppress(OSError):
+                status = (self.root / name).lstat()
+                names.get((status.st_dev, status.st_ino), []).append(name)
+        return {
+            path: [name for name in names[status.st_dev, status.st_ino] if name != path and self.allows(name)]
+            for path, status in linked.items()
+        }
+
+    def was_renamed(self, folder: str) -> bool:
+        """Whether the last thing done to a folder left its entries alone, as a rename does and a move into it not."""
+        status = (self.root / folder).lstat()
+        return status.st_ctime_ns > status.st_mtime_ns
+
     def is_folder(self, path: str) -> bool:
         return os.path.isdir(self.root / path) and not os.path.islink(self.root / path)
 
-    def went_into(self, source: Word, target: Word) -> bool:
+    def went_into(self, source: Word, target: Word, time: float | None) -> bool:
         """Whether the files show that `mv source target` went into a folder, rather than renamed."""
         old, new, within = (self.relative(word.text) for word in (source, target, inside(target, source)))
         if new is None or within is None:
@@ -75,7 +108,8 @@ class Project:
             return True
         name = posixpath.basename(source.text)
         if os.path.lexists(self.root / within):
-            return f"{old}/{name}" not in committed
+            is_older = time is not None and (self.root / new).lstat().st_mtime * 1000 < time - COARSE_CLOCK_MS
+            return f"{old}/{name}" not in committed and not (is_older and self.was_renamed(new))
         return os.path.isdir(self.root / new) and (old in self.git.files or bool(re.search(r".\.[A-Za-z]+$", name)))
 
 
@@ -108,4 +142,25 @@ def own_root(session: Session) -> Path:
         raise RewindError(f"The agent worked in {folder}, which is not on this machine.", _NAME_IT)
     if Path.home().resolve().is_relative_to(folder.resolve()):
         raise RewindError(f"The agent worked in {folder}, which is too wide to change unasked.", _NAME_IT)
+    here = Path.cwd().resolve()
+    # A store's folder is the user's project, also where there is no repository to say so.
+    kept_in = session.path.resolve().parent.parent if session.path.parent.name == STORE_NAME else None
+    if not is_in(folder.resolve(), here) and not (
+        kept_in and is_in(kept_in, here) and is_in(kept_in, folder.resolve())
+    ):
+        fix = f"Run this in that folder, or name the one to change: --root {shlex.quote(str(folder))}"
+        raise RewindError(f"The agent worked in {folder}, which is not the project that you are in.", fix)
     return folder
+
+
+def is_in(project: Path, here: Path) -> bool:
+    """Whether someone in the folder `here` is in that project: in its repository or, if it has none, below it."""
+    repository = _repository(project)
+    return _repository(here) == repository and (repository is not None or here.is_relative_to(project))
+
+
+def _repository(folder: Path) -> Path | None:
+    """One that holds the home folder holds many projects, and does not count."""
+    home = Path.home().resolve()
+    tops = (each for each in (folder, *folder.parents) if not home.is_relative_to(each))
+    return next((each for each in tops if os.path.lexists(each / ".git")), None)

@@ -1,17 +1,21 @@
 """Walks back over a session's effects, on a picture of the project that is kept in memory."""
 
+import math
 import posixpath
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
 from agentrewind_cli.analysis.rollback.effect import Effect
-from agentrewind_cli.analysis.rollback.steps import Step
+from agentrewind_cli.analysis.rollback.steps import COARSE_CLOCK_MS, Step
+from agentrewind_cli.analysis.rollback.texts import is_partial
 from agentrewind_cli.analysis.rollback.words import Word, covers, entries_matching, located
-from agentrewind_cli.explore.undo.content import FILE_MODE, Content, identity
+from agentrewind_cli.explore.undo.content import Content, Copy, identity
 from agentrewind_cli.explore.undo.file_state import CHANGED, NO_COPY, FileState
+from agentrewind_cli.explore.undo.folders import Folders
 from agentrewind_cli.explore.undo.git_copies import HEAD
 from agentrewind_cli.explore.undo.project import Project
+from agentrewind_cli.explore.undo.spelling import as_shown
 
 OUTSIDE = "it is outside the project, or among git's or agentrewind's own files"
 _UNNAMED = "the command chose its files as it ran"
@@ -38,18 +42,22 @@ class Walk:
         """What cannot be undone and is not one file of the project, with the reason."""
         self.partly_known: dict[str, None] = {}
         """Folders and patterns of which only the files known to the log or git are undone."""
+        self.folders = Folders(project)
+        self.agents_commits: set[str] = set()
+        """The revisions that the agent itself made of the files, just before it changed them."""
         self._undone = undone
         self._removals: list[Word] = []
         """The folders and patterns that later steps removed."""
         self._final = {project.relative(path): text for path, text in final.items()}
 
     def undo(self, step: Step) -> None:
-        commit = f"{step.commit}^" if step.commit else self.project.git.commit_before(step.began)
+        commits = (f"{step.commit}^",) if step.commit else self.project.git.commits_before(step.began)
+        self.agents_commits.update(commits if step.commit else ())
         for effect in reversed(step.effects):
             if effect.kind == "other":
                 self.beyond[f"{effect.label} (step {step.number})"] = "it has to be undone by hand"
             elif effect.kind != "unknown":
-                self._undo(replace(effect, commit=commit), step)
+                self._undo(replace(effect, commits=commits), step)
 
     def state(self, path: str) -> FileState:
         if path not in self.states:
@@ -62,16 +70,17 @@ class Walk:
         try:
             content = self.on_disk[path] = Content.at(self.project.root / path)
             if content is None:
-                return FileState(None, self._mode_of_removed(path))
-            return FileState(content, content.version.mode, (self.project.root / path).lstat().st_mtime * 1000)
+                return FileState(None)
+            return FileState(content, content.version, (self.project.root / path).lstat().st_mtime * 1000)
         except OSError as error:
             return FileState(None, problem=f"it cannot be read ({error.strerror})")
 
-    def _mode_of_removed(self, path: str) -> int:
-        return FILE_MODE | (self.project.git.files.get(path, 0) & 0o111)
-
     def _undo(self, effect: Effect, step: Step) -> None:
         path = self.project.relative(effect.path.text)
+        if path is not None and effect.path.exact and effect.kind != "move":
+            self.folders.note(effect, path)
+        if effect.kind == "mkdir":
+            return
         if effect.moves_pattern and (scope := self.project.relative(effect.source.text)):
             self._undo_moves(effect, scope, step)
         elif not (effect.path.known and effect.source.exact):
@@ -81,6 +90,8 @@ class Walk:
             self._undo_move(effect, step)
         elif path is None:
             self.beyond |= {effect.path.text: OUTSIDE} if effect.kind != "read" else {}
+        elif effect.kind == "chmod" and self.project.is_folder(path):
+            self.beyond[path] = "the log does not show its mode before chmod"
         elif effect.path.glob or effect.recursive:
             self._undo_sweep(effect, path, step)
         elif self._visit(path := self._written_through(effect, path), step):
@@ -88,8 +99,11 @@ class Walk:
 
     def _written_through(self, effect: Effect, path: str) -> str:
         """Writing to a link changes the file that it leads to."""
-        is_write = effect.kind in ("write", "edit", "append", "read") and effect.label != "ln -f"
-        return (is_write and self.project.link_target(path)) or path
+        is_write = effect.kind in ("write", "edit", "append", "copy", "chmod", "read")
+        if not is_write or effect.renamed or effect.label in ("ln -f", "install"):
+            return path
+        link = self.state(path).content
+        return (link and link.version.is_link and self.project.link_target(path, link.text)) or path
 
     def _visit(self, path: str, step: Step) -> bool:
         """False if an earlier rollback has been here."""
@@ -103,23 +117,64 @@ class Walk:
             self._undo_discard(effect, path)
             return
         if effect.fresh and effect.before is None and self._undo_backup(effect, path):
+            self._undo_replacement(effect, path)
             return
-        if effect.kind == "copy" and not state.pending and self._is_copy(state, effect):
-            state.trusted = True
-        if effect.kind != "read" and state.modified is not None and step.spans(state.modified):
-            state.trusted = True
+        if (effect.kind == "remove" or effect.renamed) and self._undo_lost_link(effect, path):
+            return
+        if effect.kind == "append" and not effect.sure and state.content and not (state.problem or state.pending):
+            # After `grep -q x f || echo x >> f`, only its time tells whose line the file ends with.
+            age = (step.began or 0) - (state.modified or math.inf)
+            if age > 0:
+                state.problem = "" if age > COARSE_CLOCK_MS else "the log does not show whether the step added to it"
+                return
+        is_copy = effect.kind == "copy" and not state.pending and self._is_copy(state, effect)
+        is_write = effect.kind not in ("read", "chmod")
+        is_dated = is_write and state.modified is not None and step.spans(state.modified, is_sure=effect.sure)
+        state.is_dated |= is_dated and effect.after is None and not is_partial(effect)
         had_problem = bool(state.problem)
-        state.undo(self._untrimmed(effect, path) if effect.trimmed and effect.before else effect)
-        is_removed = not (state.content or state.pending or state.problem)
-        if effect.may_replace and is_removed and path in self.project.git.listing(effect.commit or HEAD):
-            state.undo(replace(effect, kind="remove", guessed=True, after=None))
+        effect = self._untrimmed(effect, path) if effect.trimmed and effect.before else effect
+        state.undo(effect, vouched=is_copy or is_dated)
+        if effect.may_replace:
+            self._undo_replacement(effect, path)
         never_ran = not effect.sure or effect.kind == "remove"
         if state.problem and not had_problem and never_ran and state.content and self._is_as_in_git(path):
             state.problem = ""
 
+    def _undo_replacement(self, effect: Effect, path: str) -> None:
+        """A file that the log takes to be new was not, if git held it before the step."""
+        state = self.state(path)
+        is_removed = not (state.content or state.pending or state.problem)
+        if is_removed and path in self.project.git.listing(effect.commits[-1] if effect.commits else HEAD):
+            form, was_recreated = state.form, state.is_recreated
+            state.undo(replace(effect, kind="remove", guessed=True, after=None))
+            state.is_recreated = was_recreated or not form.inode
+
+    def _undo_lost_link(self, effect: Effect, path: str) -> bool:
+        """What a log shows of a link is the text of the file that it leads to. Only git knows that it was a link."""
+        state, git = self.state(path), self.project.git
+        is_gone = effect.kind == "remove" and state.content is None
+        is_replaced = effect.renamed and state.content is not None and not state.content.version.is_link
+        if state.problem or not (is_gone or is_replaced) or not git.is_link(path, effect.commits):
+            return False
+        for link in list(git.copies(path, effect.commits))[:1]:
+            target = self.project.link_target(path, link.content.text)
+            held = [self.state(target).content, *(each.content for each in git.copies(target))] if target else []
+            texts = [each for each in held if each]
+            if is_gone:
+                shown = {as_shown(each.data).strip() for each in texts}
+                fits = effect.before is None or not texts or effect.before.replace("\r\n", "\n").strip() in shown
+            else:
+                fits = any(state.follows_from(each.text, [effect, *reversed(state.pending)]) for each in texts)
+            if fits:
+                state.take(link, possibly_older=True)
+                state.oldest = effect
+            else:
+                state.problem = "git has it as a symbolic link, which does not lead to what the log shows in it"
+        return True
+
     def _untrimmed(self, effect: Effect, path: str) -> Effect:
         """Where git holds the text that was printed, it also has the ends that the output lost."""
-        texts = (copy.text for _, copy in self.project.git.copies(path, effect.commit))
+        texts = (copy.content.text for copy in self.project.git.copies(path, effect.commits))
         printed = effect.before or ""
         return replace(effect, before=next((text for text in texts if text.strip() == printed.strip()), printed))
 
@@ -130,7 +185,7 @@ class Walk:
             return False
         original = self.state(source)
         if backup.content and not backup.pending:
-            original.adopt(f"the agent's backup {path}", backup.content)
+            original.adopt(Copy(f"the agent's backup {path}", backup.content), effect)
             if original.problem or not self._is_copy(backup, effect):
                 return False
         elif backup.content and not backup.trusted:
@@ -144,7 +199,7 @@ class Walk:
         return source is not None and identity(self.state(source).content) == identity(state.content) != ""
 
     def _is_as_in_git(self, path: str) -> bool:
-        return identity(self.state(path).content) in {identity(copy) for _, copy in self.project.git.copies(path)}
+        return identity(self.state(path).content) in {identity(copy.content) for copy in self.project.git.copies(path)}
 
     def _undo_discard(self, effect: Effect, path: str) -> None:
         state = self.state(path)
@@ -155,6 +210,8 @@ class Walk:
         elif not state.problem and not state.holds(effect.before):
             is_gone = state.content is None and path not in self.project.git.files
             if is_gone or (effect.kind == "discard" and self._is_as_in_git(path)):
+                state.is_recreated |= is_gone
+                state.oldest = effect
                 state.restore(effect)
             elif not effect.guessed:
                 state.problem = CHANGED
@@ -169,7 +226,7 @@ class Walk:
         named = {self.project.relative(each.path.text) for each in step.effects if each.guessed}
         known = {path for path in named if path and covers(pattern, path)}
         tracked = {
-            path for path in self.project.git.paths(effect.commit) if covers(pattern, path, below=effect.recursive)
+            path for path in self.project.git.paths(effect.commits) if covers(pattern, path, below=effect.recursive)
         }
         for path in sorted(tracked - known):
             if self.project.allows(path) and self._visit(path, step):
@@ -185,7 +242,7 @@ class Walk:
     def _undo_moves(self, effect: Effect, scope: str, step: Step) -> None:
         """The entries that the log knows are back by now. This is for those that git knows."""
         named = {each.source for each in step.effects if each.guessed and covers(effect.source, each.source.text)}
-        entries = entries_matching(Word(scope, glob=True), self.project.git.paths(effect.commit))
+        entries = entries_matching(Word(scope, glob=True), self.project.git.paths(effect.commits))
         tracked = {located(entry, Word(self.project.folder)) for entry in entries} - named - {effect.path}
         for move in map(effect.move_of, sorted(tracked)):
             target = self.project.relative(move.path.text)
@@ -204,11 +261,17 @@ class Walk:
             return
         within = posixpath.join(target, posixpath.basename(source))
         if effect.into is None and within in self.states and within not in self.project.files_under(target):
-            is_file = self.states[within].content and source not in self.project.git.committed_folders
-            target = within if is_file else target
+            is_known = self.states[within].content or self.states[within].pending
+            target = within if is_known and source not in self.project.git.committed_folders else target
+        if effect.into is None and target != within and not self._was_renamed(effect, source, target):
+            self.beyond[source] = f"it may have been moved into the folder {target}, where it is no longer"
+            return
+        self.folders.note(effect, target)
         removed = self._removed_after_move(source, target)
         children = self._files_under(target)
-        of_child = replace(effect, before=None, after=None, fresh=True)
+        if children and not any(step.number in self._undone.get(child, ()) for child in children):
+            self.folders.move_back(source, target)
+        of_child = replace(effect, before=None, after=None, fresh=True, earlier=())
         for child in children:
             self._move_back(of_child, source + child[len(target) :], child, step)
         self.moves += [(target, child) for child in children]
@@ -216,8 +279,18 @@ class Walk:
         if not children and (moved.content or moved.pending or not (removed or self.project.is_folder(source))):
             self._move_back(effect, source, target, step)
         for scope in removed:
-            removal = Effect("remove", "rm", scope, recursive=True, commit=effect.commit)
+            removal = Effect("remove", "rm", scope, recursive=True, commits=effect.commits)
             self._undo_sweep(removal, scope.text, step)
+
+    def _was_renamed(self, effect: Effect, source: str, target: str) -> bool:
+        """False where `target` is a folder that nothing shows to be `source` under a new name."""
+        children = [source + child[len(target) :] for child in self._files_under(target)]
+        if not children:
+            return True
+        if effect.after is not None or source in self.project.git.files:
+            return False
+        known = self.project.git.paths(effect.commits) | {self.project.relative(each) for each in effect.entries}
+        return not known.isdisjoint(children) or not self.project.is_folder(target) or self.project.was_renamed(target)
 
     def _removed_after_move(self, source: str, target: str) -> list[Word]:
         """What later steps removed from a moved folder, under the old names, by which git knows it."""
@@ -242,7 +315,7 @@ class Walk:
     def _undo_move_across(self, effect: Effect, step: Step) -> None:
         """To the project, a move out of it is a removal."""
         removal = Effect("remove", effect.label, effect.source, before=effect.after, sure=effect.sure)
-        self._undo(replace(removal, recursive=effect.after is None, commit=effect.commit), step)
+        self._undo(replace(removal, recursive=effect.after is None, commits=effect.commits), step)
         if (target := self.project.relative(effect.path.text)) is not None:  # It may be the only copy.
             self.state(target).problem = "it was moved here from outside the project"
         else:
@@ -266,7 +339,7 @@ class Walk:
             old.problem = f"it was moved to {target}, which is left alone"
         if moved.problem or old.problem:
             return
-        self.states[source], self.states[target] = moved, FileState(None, moved.mode, held=moved.held)
+        self.states[source], self.states[target] = moved, FileState(None, held=moved.held)
         moved.held.add(identity(moved.content))
         if not effect.fresh:
             self.states[target].undo(replace(effect, kind="remove", guessed=True, after=None, label="mv"))

@@ -12,9 +12,9 @@ from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry, read_line
 from agentrewind_plugins.loaders.aider.history import START, passages, session_lines
 from agentrewind_plugins.loaders.aider.reader import Reader
 from agentrewind_plugins.loaders.sessions import About, entries
+from agentrewind_plugins.loaders.values import obj
 
 _HISTORY = ".aider.chat.history.md"
-_SETTING = re.compile(r"""^chat-history-file: *["']?([^"'#\n]*[^"'#\s])""", re.MULTILINE)
 _GIT_ROOT = b"> Git working dir: "
 
 
@@ -41,9 +41,19 @@ class AiderLoader(Loader):
         here = Path.cwd()
         root = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
         settings = [folder / ".aider.conf.yml" for folder in (here, root, home)]
-        names = [name for file in settings if file.is_file() for name in _SETTING.findall(file.read_text("latin-1"))]
+        names = [name for file in settings if file.is_file() for name in _history_named_in(file)]
         paths = [here / name for name in (environ.get("AIDER_CHAT_HISTORY_FILE", _HISTORY), *names)]
         return entries(sorted({path.resolve() for path in (*paths, root / _HISTORY) if path.is_file()}), _chats)
+
+
+def _history_named_in(settings: Path) -> list[str]:
+    import yaml
+
+    try:
+        name = obj(yaml.safe_load(settings.read_bytes())).get("chat-history-file")
+    except (OSError, ValueError, RecursionError, yaml.YAMLError):  # Aider would not start with it either.
+        return []
+    return [name] if isinstance(name, str) and "\0" not in name else []
 
 
 def _chats(path: Path) -> list[_Chat]:

@@ -1,0 +1,146 @@
+"""An older copy never goes over the user's work, and one that the log shows to be older is not taken."""
+
+import os
+import subprocess
+import time
+
+import pytest
+
+from agentrewind_cli.analysis.rollback.sed import Sed
+from support.workshop import commit, git, rollback
+
+COMMITTED = "one\ntwo\n"
+MINE = "one\ntwo\nmy work\n"
+
+
+@pytest.fixture
+def dirty(work):
+    commit(work.root, {"d/f": COMMITTED})
+    work.put({"d/f": MINE})
+    work.live = True
+    return work
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "sed -i s/two/2/ d/f",
+        "sed -i s/absent/x/ d/f",
+        "sed -i s/two/2/ d/* && sed -i s/one/1/ d/f",
+        "perl -pi -e s/two/2/g d/f",
+        "sed s/two/2/ d/f > t && mv t d/f",
+        "echo more >> d/f",
+    ],
+)
+def test_an_edit_is_undone_around_it(dirty, script):
+    dirty.bash(script)
+    dirty.undo()
+    assert dirty.files == {"d/f": MINE}
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "sed -i s/o/0/ d/f",
+        "sed -i 1d d/f",
+        "date >> d/f",
+        "cat /dev/null /dev/null >> d/f",
+        "grep -q work d/f || echo my work >> d/f",
+        "sort -r d/f -o d/f",
+        "tac d/f > t && mv t d/f",
+        "truncate -s 15 d/f",
+        "cat > d/f <<EOF\n1\ntwo\nmy work\nEOF",
+    ],
+)
+@pytest.mark.parametrize("was_read", [False, True])
+def test_a_file_that_may_still_hold_it_is_left_alone(dirty, script, was_read):
+    if was_read and not script.startswith("cat > "):  # The log's copy is then as old as git's.
+        dirty.put({"d/f": COMMITTED})
+        dirty.read("d/f")
+        dirty.put({"d/f": MINE})
+    os.utime(dirty.root / "d/f", (time.time() - 0.1,) * 2)
+    dirty.bash(script)
+    end = dirty.files
+    assert list(dirty.undo(status=1)["left"]) == ["d/f"]
+    assert dirty.files == end
+
+
+def test_what_a_later_turn_read_may_be_the_users(work):
+    commit(work.root, {"f": COMMITTED})
+    work.bash("date > f")
+    work.put({"f": "my work\n"})
+    work.say("Go on.")
+    work.read("f")
+    work.undo(status=1)
+    assert work.files == {"f": "my work\n"}
+
+
+@pytest.mark.parametrize("look", ["git status", "git status --short", "git diff"])
+@pytest.mark.parametrize("removal", ["rm d/f", "rm -r d"])
+def test_gits_copy_is_not_taken_where_git_showed_a_difference(dirty, look, removal):
+    dirty.bash(look)
+    dirty.bash(removal)
+    assert "git's copy lacks" in dirty.undo(status=1)["left"]["d/f"]
+
+
+def test_it_is_taken_once_the_difference_is_staged(dirty):
+    dirty.bash("git status; git add -A")
+    dirty.bash("rm d/f")
+    dirty.undo()
+    assert dirty.files == {"d/f": MINE}
+
+
+@pytest.mark.parametrize("is_staged", [False, True])
+def test_gits_copy_gets_the_edits_of_the_steps_that_stay(work, is_staged):
+    commit(work.root, {"f": COMMITTED})
+    work.edit("f", "two\n", "two\nthree\n", keeps=())
+    git(work.root, "add", "f") if is_staged else None
+    work.undo("--step", work.bash("rm f"))
+    assert work.files == {"f": "one\ntwo\nthree\n"}
+
+
+def test_a_commit_in_the_second_of_the_step(work):
+    commit(work.root, {"f": COMMITTED})
+    work.live, second = True, int(time.time())
+    work.bash("sed -i s/one/1/ f")
+    commit(work.root, at=second)
+    work.bash("sed -i s/two/2/ f")
+    work.undo()
+    assert work.files == {"f": COMMITTED}
+
+
+def test_an_undo_that_rests_on_a_files_time_can_be_made_again(dirty):
+    dirty.bash("sed -i s/two/2/ d/f")
+    dirty.undo()
+    rollback("--revert")
+    dirty.undo()
+    assert dirty.files == {"d/f": MINE}
+
+
+TEXT = "a = 1\n\tb+ = (22)\n\nx|y $5 ^\nlast aa"
+MODELLED = [
+    *(r"s/\(a\) = \([0-9]\+\)/\2 \& \1/", "s/b+ = (/&&/", "s,A,\\n,gI", "s/^/# /", "s/$/;/", r"s/\<a\>/z/g"),
+    *("2,/x/d", "/^$/d;$d", "3,1s/^/-/", "/a/,/a/s/ /_/g", "s/[[:space:]]*=/:/", r"s/$5 ^/\t/", r"s/x|y/\//"),
+    *("$a end", "1i\\\n  top", "/b/c\\fresh", "2a\\    deep\\nmore", r"s/2\{1,2\}/n/"),
+]
+DOUBTFUL = [
+    r"s/a/\U&/",
+    "s/a*/-/g",
+    r"s/a\|aa/-/",
+    "s/a/b/2",
+    "1,2c x",
+    r"1c\new",
+    r"s/[\s]/_/",
+    "/a/!d",
+    r"s|x\|y|z|",
+    "s/*/x/",
+]
+
+
+@pytest.mark.parametrize("extended", [False, True])
+def test_the_model_of_sed_is_right_or_silent(extended):
+    for script in MODELLED + DOUBTFUL:
+        result = Sed(script, extended).result(TEXT)
+        assert result is not None or extended or script in DOUBTFUL, script
+        real = subprocess.run(["sed", *["-E"] * extended, script], input=TEXT, capture_output=True, text=True)
+        assert real.returncode or result in (None, real.stdout), script
