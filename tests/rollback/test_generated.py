@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import shlex
 from itertools import count
 
@@ -142,12 +143,18 @@ def test_what_is_not_restored_exactly_is_named(work, seed):
     older = {file["path"] for file in report["files"] if file["possiblyOlder"]}
     scopes = [*report["left"], *report["partlyKnown"]]
     assert all(now.get(name) == final.get(name) for name in report["left"])
+    assert own_lines(final) & own_lines(wanted) <= own_lines(now)
     for name in {*now, *wanted} - older:
         is_named = any(name == scope or name.startswith(f"{scope}/") for scope in scopes)
         assert now.get(name) == wanted.get(name) or is_named or replaced_unseen(report, name, now), name
     if report["files"]:
         rollback("--revert", checked=False)
     assert work.files == final
+
+
+def own_lines(files):
+    """Each text has one line that no other has."""
+    return set(re.findall(r"last \d+$", "\n".join(files.values()), re.MULTILINE))
 
 
 def replaced_unseen(report, name, now):

@@ -65,6 +65,14 @@ def test_a_file_that_may_still_hold_it_is_left_alone(dirty, script, was_read):
     assert dirty.files == end
 
 
+@pytest.mark.parametrize("program", ["mv", "cp"])
+def test_a_rewrite_that_came_from_another_file_is_left_alone(dirty, program):
+    dirty.write("draft", MINE.replace("one", "1"))
+    dirty.bash(f"{program} draft d/f")
+    dirty.undo(status=1)
+    assert "my work" in dirty.files["d/f"]
+
+
 def test_what_a_later_turn_read_may_be_the_users(work):
     commit(work.root, {"f": COMMITTED})
     work.bash("date > f")

@@ -104,9 +104,8 @@ def _advice(group: list[Effect], proviso: str) -> str:
     if not _may_be_tracked(effect):
         return f"{did}. It cannot be restored."
     restore = f"`git restore {'--source=HEAD --staged --worktree ' if effect.label == 'git rm' else ''}-- {names}`"
-    return (
-        f"{did}. If git tracks it, {restore} gives a possibly older version; otherwise it cannot be restored{proviso}."
-    )
+    gives = "gives a possibly older version" + (" and drops any uncommitted work" if effect.keeps_content else "")
+    return f"{did}. If git tracks it, {restore} {gives}; otherwise it cannot be restored{proviso}."
 
 
 def _kept(effect: Effect) -> str:

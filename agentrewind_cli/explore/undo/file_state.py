@@ -18,6 +18,7 @@ MEDDLED = "a later step, a script or the user changed it during the session"
 UNCHECKED = "the log does not show what the agent left in it, so it may have changed since"
 NO_COPY = "neither the log nor git holds its earlier content"
 LOST_BYTES = "the log's copy of it lost bytes that are not UTF-8"
+LOST_MODE = "neither the log nor git shows its mode before chmod"
 _UNPROVEN = "the log does not show all that an edit made of it, so an earlier copy may lack work that it holds"
 
 
@@ -45,7 +46,7 @@ class FileState:
     held: set[str] = field(default_factory=set)
     """The identity of each later content. A copy that equals one of them is not from before."""
     replaced: Content | None = None
-    """The newest content that the undo gives up."""
+    """The newest content that the undo takes from this path."""
     oldest: Effect | None = None
     """The last change that the walk came to."""
     is_dated: bool = False
@@ -74,7 +75,7 @@ class FileState:
         elif effect.kind == "chmod":
             self.chmods.append(effect.mode)
         else:
-            is_gone = effect.kind == "remove" and (self.content is None or bool(self.pending))
+            is_gone = effect.kind == "remove" and (self.content is None or bool(self.pending and effect.sure))
             self.is_recreated |= is_gone or (effect.renamed and effect.label == ">")
             self._undo(effect)
 
@@ -141,11 +142,8 @@ class FileState:
 
     def follows_from(self, text: str, effects: Sequence[Effect]) -> bool:
         """Whether the effects, oldest first, make the content of that text."""
-        if (
-            self.trusted
-            and self.content
-            and any(has_shape(effects, text, each) for each in spellings(self.content.text))
-        ):
+        presents = spellings(self.content.text) if self.content and self.trusted else []
+        if any(has_shape(effects, text, each) for each in presents):
             return True
         return any(self.holds(after) for each in spellings(text) for after in carried(effects, each))
 
@@ -191,7 +189,7 @@ class FileState:
             self.problem = MEDDLED if self.matched else CHANGED
             if self.matched and effect.kind == "edit" and effect.before is not None:
                 self._undo_around_others(effect.before, results(effect, effect.before), text)
-        elif is_partial(effect) and (effect.sure or effect.added is None):  # `grep -q x f || echo x >> f`
+        elif is_partial(effect) and (effect.sure or effect.added is None):  # The file may have ended so before.
             self._undo_partial(effect, text)
         else:
             self._bridge(effect)
@@ -215,6 +213,7 @@ class FileState:
             except Mismatch:
                 continue
             self._write(before, like="" if spelling == text else text)
+            self.was_rewritten |= effect.kind == "edit" and not effect.verbatim
             return
         is_not_there = effect.added is None and any(results(effect, spelling) for spelling in spellings(text))
         self.problem = "" if is_not_there else MEDDLED if self.matched else CHANGED

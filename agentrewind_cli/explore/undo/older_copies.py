@@ -1,6 +1,6 @@
 """Whether a copy from git or a backup is the file as some effects found it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -16,15 +16,21 @@ _OUTDATED = "the log shows that it had changes which git's copy lacks"
 _MAY_HOLD_WORK = "it may hold uncommitted work that the only earlier copy lacks"
 
 
-def settle(state: FileState, copies: Sequence[Copy]) -> None:
-    """Take back what is pending with the best copy, unless that could cost work which the file holds."""
+def settle(state: FileState, copies: Sequence[Copy], kept: Collection[str]) -> None:
+    """Take back what is pending with the best copy, unless that could cost work which the file holds.
+
+    `kept` has the identity of each content that the project will still hold.
+    """
     if state.problem or not state.pending:
         return
     effects, later = state.pending[::-1], {*state.held, identity(state.content)}
     current = [found for copy in copies for found in _up_to_date(copy, effects[0])]
     usable = [copy for copy in current if identity(copy.content) not in later]
-    is_edited = all(effect.keeps_content for effect in effects)
-    if (_undo_edits if is_edited else _undo_replacement)(state, effects, usable):
+    newer = state.content or state.replaced
+    if all(effect.keeps_content for effect in effects):
+        if _undo_edits(state, effects, usable):
+            return
+    elif _undo_replacement(state, effects, usable, None if identity(newer) in kept else newer):
         return
     is_untouched = bool(current) and not usable
     never_was = all(each.guessed for each in effects) and not (state.content or copies or effects[0].earlier)
@@ -33,7 +39,7 @@ def settle(state: FileState, copies: Sequence[Copy]) -> None:
     elif copies and not current:
         state.problem = _OUTDATED
     elif usable and state.trusted:
-        state.problem = _MAY_HOLD_WORK if state.content or state.replaced else _OUTDATED
+        state.problem = _MAY_HOLD_WORK if newer else _OUTDATED
     elif usable:
         state.problem = CHANGED if results(effects[0], usable[0].content.text) else UNCHECKED
     else:
@@ -67,11 +73,11 @@ def _undo_edits(state: FileState, effects: list[Effect], copies: list[Copy]) -> 
     return any(state.undo_substitutions(edits, older) for older in ["", *(copy.content.text for copy in copies)])
 
 
-def _undo_replacement(state: FileState, effects: list[Effect], copies: list[Copy]) -> bool:
-    """What was in the file is gone, so a copy can only gain, unless the new content was made from it."""
+def _undo_replacement(state: FileState, effects: list[Effect], copies: list[Copy], lost: Content | None) -> bool:
+    """What was in the file is gone, so a copy is a gain, unless the content to be `lost` was made from it."""
     for copy in copies if state.is_accounted_for(effects) else ():
         text = copy.content.text
-        if not copy.is_agents and _is_rewrite(state, effects, text):
+        if lost and not copy.is_agents and _is_rewrite(lost.text, text):
             state.trusted = True
             return False
         for effect in reversed(effects):  # The agent may have staged some of its own edits.
@@ -82,13 +88,10 @@ def _undo_replacement(state: FileState, effects: list[Effect], copies: list[Copy
     return False
 
 
-def _is_rewrite(state: FileState, effects: list[Effect], older: str) -> bool:
+def _is_rewrite(newer: str, older: str) -> bool:
     """A new content that has lines of the copy may also have lines that the user had added to it."""
-    newer = state.content or state.replaced
-    if newer is None or all(effect.kind == "copy" for effect in effects):
-        return False
     lines = {line.strip() for line in older.splitlines() if any(map(str.isalnum, line))}
-    return not lines.isdisjoint(line.strip() for line in newer.text.splitlines())
+    return not lines.isdisjoint(line.strip() for line in newer.splitlines())
 
 
 def _without(effect: Effect, text: str) -> str:

@@ -54,12 +54,13 @@ def plan_undo(steps: Sequence[Step], walk: Walk, globs: Sequence[str], *, trust_
         if state.oldest and not state.problem and (state.pending or state.chmods or (state.origin and state.content))
     }
     project.git.prefetch({path: oldest.commits for path, oldest in changed.items()})
+    kept = {identity(state.content) for state in walk.states.values() if not state.pending}
     for path, oldest in changed.items():
         state = walk.states[path]
         copies = [*_backup(oldest, walk, trust_backups), *_tracked(path, oldest, state, walk)]
-        settle(state, copies)
+        settle(state, copies, kept)
         if not state.problem:
-            restore_form(state, copies, project.folder_at(path), state.replaced)
+            restore_form(state, copies, project.folder_at(path))
     _join_hard_links(walk)
     groups = _groups(walk)
     while _spread_problems(walk, groups):

@@ -11,7 +11,7 @@ from agentrewind_cli.analysis.rollback.steps import COARSE_CLOCK_MS, Step
 from agentrewind_cli.analysis.rollback.texts import is_partial
 from agentrewind_cli.analysis.rollback.words import Word, covers, entries_matching, located
 from agentrewind_cli.explore.undo.content import Content, Copy, identity
-from agentrewind_cli.explore.undo.file_state import CHANGED, NO_COPY, FileState
+from agentrewind_cli.explore.undo.file_state import CHANGED, LOST_MODE, NO_COPY, FileState
 from agentrewind_cli.explore.undo.folders import Folders
 from agentrewind_cli.explore.undo.git_copies import HEAD
 from agentrewind_cli.explore.undo.project import Project
@@ -91,7 +91,7 @@ class Walk:
         elif path is None:
             self.beyond |= {effect.path.text: OUTSIDE} if effect.kind != "read" else {}
         elif effect.kind == "chmod" and self.project.is_folder(path):
-            self.beyond[path] = "the log does not show its mode before chmod"
+            self.beyond[path] = LOST_MODE
         elif effect.path.glob or effect.recursive:
             self._undo_sweep(effect, path, step)
         elif self._visit(path := self._written_through(effect, path), step):
@@ -121,12 +121,11 @@ class Walk:
             return
         if (effect.kind == "remove" or effect.renamed) and self._undo_lost_link(effect, path):
             return
-        if effect.kind == "append" and not effect.sure and state.content and not (state.problem or state.pending):
-            # After `grep -q x f || echo x >> f`, only its time tells whose line the file ends with.
-            age = (step.began or 0) - (state.modified or math.inf)
-            if age > 0:
-                state.problem = "" if age > COARSE_CLOCK_MS else "the log does not show whether the step added to it"
-                return
+        # After `grep -q x f || echo x >> f`, only its time tells whose line the file ends with.
+        age = (step.began or 0) - (state.modified or math.inf)
+        if effect.kind == "append" and not effect.sure and age > 0 and not (state.problem or state.pending):
+            state.problem = "" if age > COARSE_CLOCK_MS else "the log does not show whether the step added to it"
+            return
         is_copy = effect.kind == "copy" and not state.pending and self._is_copy(state, effect)
         is_write = effect.kind not in ("read", "chmod")
         is_dated = is_write and state.modified is not None and step.spans(state.modified, is_sure=effect.sure)
@@ -145,9 +144,9 @@ class Walk:
         state = self.state(path)
         is_removed = not (state.content or state.pending or state.problem)
         if is_removed and path in self.project.git.listing(effect.commits[-1] if effect.commits else HEAD):
-            form, was_recreated = state.form, state.is_recreated
+            is_recreated = state.is_recreated or not state.form.inode  # Writing over a file keeps its mode.
             state.undo(replace(effect, kind="remove", guessed=True, after=None))
-            state.is_recreated = was_recreated or not form.inode
+            state.is_recreated = is_recreated
 
     def _undo_lost_link(self, effect: Effect, path: str) -> bool:
         """What a log shows of a link is the text of the file that it leads to. Only git knows that it was a link."""
@@ -339,7 +338,7 @@ class Walk:
             old.problem = f"it was moved to {target}, which is left alone"
         if moved.problem or old.problem:
             return
-        self.states[source], self.states[target] = moved, FileState(None, held=moved.held)
+        self.states[source], self.states[target] = moved, FileState(None, held=moved.held, replaced=moved.content)
         moved.held.add(identity(moved.content))
         if not effect.fresh:
             self.states[target].undo(replace(effect, kind="remove", guessed=True, after=None, label="mv"))
