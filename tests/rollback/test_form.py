@@ -112,6 +112,13 @@ def test_owners(work, script):
     check_round_trip(work, lambda: work.bash(script))
 
 
+def test_a_file_whose_owner_cannot_be_kept_is_left_alone(work, monkeypatch):
+    work.put({"f": "text\n"})
+    work.bash("echo more >> f")
+    monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+    assert "another user" in work.undo(status=1)["left"]["f"]
+
+
 @pytest.mark.parametrize("script", ["echo more >> f", "mv f h", "mv f h && echo more >> h"])
 def test_hard_links_stay_one_file(work, script):
     work.put({"f": "text\n"})

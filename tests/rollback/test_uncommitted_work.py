@@ -24,7 +24,7 @@ def dirty(work):
 @pytest.mark.parametrize(
     "script",
     [
-        "sed -i s/two/2/ d/f",
+        "git status; sed -i s/two/2/ d/f",
         "sed -i s/absent/x/ d/f",
         "sed -i s/two/2/ d/* && sed -i s/one/1/ d/f",
         "perl -pi -e s/two/2/g d/f",
@@ -109,12 +109,12 @@ def test_gits_copy_gets_the_edits_of_the_steps_that_stay(work, is_staged):
 
 def test_a_commit_in_the_second_of_the_step(work):
     commit(work.root, {"f": COMMITTED})
-    work.live, second = True, int(time.time())
-    work.bash("sed -i s/one/1/ f")
-    commit(work.root, at=second)
+    work.live = True
+    work.bash("sed -i s/one/1/ f && chmod +x f && git -c user.name=a -c user.email=a@example.com commit -qam Save")
     work.bash("sed -i s/two/2/ f")
     work.undo()
     assert work.files == {"f": COMMITTED}
+    assert not os.access(work.root / "f", os.X_OK)
 
 
 def test_an_undo_that_rests_on_a_files_time_can_be_made_again(dirty):

@@ -77,8 +77,8 @@ class Effect:
     earlier: tuple["Effect", ...] = ()
     """Where `before` is unknown: what the session had done to the file, or seen of it, that a copy may lack."""
     backup: str | None = None
-    commits: tuple[str, ...] = ()
-    """A file and git revisions, newest first, that may hold the old text."""
+    commit: str | None = None
+    """A file and a git revision that may hold the old text."""
     advice: str = ""
     """How to undo it by hand, where only the command's reader can tell."""
 

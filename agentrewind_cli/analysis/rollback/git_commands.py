@@ -183,10 +183,11 @@ def _worktree(git: _Git) -> list[Effect]:
 
 _SIGNS: dict[str, Callable[[_Git], list[Effect]]] = {
     "add": lambda git: [Effect("stage", "git add")],
+    "commit": lambda git: [Effect("unknown", "git commit")],  # Its hooks may do anything.
     "diff": _diff,
     "status": _status,
 }
-"""These change no file, but tell whether git's copy of one is up to date."""
+"""These tell whether git's copy of one is up to date."""
 
 SUBCOMMANDS: dict[str, Callable[[_Git], list[Effect]]] = {
     "apply": lambda git: patch_advice(git.command),

@@ -1,6 +1,7 @@
 """Follows a session from its start, so that each effect gains what earlier steps showed about its file."""
 
 import posixpath
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -67,7 +68,7 @@ class History:
             self._note_difference(effect)
         elif effect.kind in ("unknown", "other") or not (effect.path.known and effect.source.exact):
             self._scripts += 1
-            self._staged = self._step if effect.label == "git" else self._staged
+            self._staged = self._step if effect.label in ("git", "git commit") else self._staged
             yield effect
         elif effect.kind == "chmod":
             yield effect
@@ -193,7 +194,9 @@ class History:
     def _covered(self, scope: Word, *, below: bool) -> list[str]:
         if not scope.glob and scope.text not in self._folders:
             return [scope.text] if self._is_file(scope.text) else []
-        return [path for path, seen in self._files.items() if seen.exists and covers(scope, path, below=below)]
+        start = re.split(r"[*?[]", scope.text)[0].rstrip("/")  # Far cheaper than the match.
+        near = (path for path in self._files if path.startswith(start))
+        return [path for path in near if self._files[path].exists and covers(scope, path, below=below)]
 
     def _is_file(self, path: str) -> bool:
         return path in self._files and self._files[path].exists and path not in self._folders

@@ -5,7 +5,7 @@ import os
 import re
 import stat
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
@@ -53,28 +53,30 @@ class GitCopies:
     def committed_folders(self) -> set[str]:
         return {str(folder) for path in self.listing(HEAD) for folder in PurePosixPath(path).parents}
 
-    def paths(self, commits: Sequence[str]) -> set[str]:
-        return self.files.union(*map(self.listing, commits))
+    def paths(self, commit: str | None) -> set[str]:
+        return self.files | self.listing(commit or HEAD).keys()
 
-    def commits_before(self, time: float | None) -> tuple[str, ...]:
-        """What HEAD may have been at that Unix millisecond, newest first. A commit's time is only to the second."""
-        if time is None:
-            return ()
-        found: list[str] = []
-        for made, name in self._commits:
-            found += [name] if made <= time else []
-            if made + 1000 <= time:
-                break
-        return () if found == [name for _, name in self._commits[:1]] else tuple(found)
+    def commit_before(self, time: float | None, made_since: int) -> str | None:
+        """What HEAD's line of commits had reached at that Unix millisecond, if it has gone on since.
 
-    def is_link(self, path: str, commits: Sequence[str]) -> bool:
-        return any(stat.S_ISLNK(mode) for _, (mode, _) in self._entries(path, commits)[:1])
+        A commit's time is only to the second. Within that one, the number that the log shows since then decides.
+        """
+        older = (
+            index
+            for index, (made, _) in enumerate(self._commits)
+            if time is not None and made + (1000 if index < made_since else 0) <= time
+        )
+        index = next(older, 0)
+        return self._commits[index][1] if index else None
 
-    def copies(self, path: str, commits: Sequence[str] = ()) -> Iterator[Copy]:
-        """The index's, then HEAD's, then those commits', as they were in the project's folder."""
-        self.prefetch({path: commits})
+    def is_link(self, path: str, commit: str | None) -> bool:
+        return any(stat.S_ISLNK(mode) for _, (mode, _) in self._entries(path, commit)[:1])
+
+    def copies(self, path: str, commit: str | None = None) -> Iterator[Copy]:
+        """The index's, then HEAD's, then that commit's, as they were in the project's folder."""
+        self.prefetch({path: commit})
         owner, size = self._last_seen.get(path, (None, None))
-        for revision, (mode, blob) in self._entries(path, commits):
+        for revision, (mode, blob) in self._entries(path, commit):
             if "filter" in self._attributes[path]:  # Only a program, such as LFS, could tell the content.
                 return
             data = stored = self._blobs.get(blob)
@@ -86,9 +88,9 @@ class GitCopies:
                     data = next((each for each in forms if len(each) == size), data)
                 yield Copy(name_of(revision), Content.of(data, Version(mode=mode, owner=owner)))
 
-    def prefetch(self, commits: Mapping[str, Sequence[str]]) -> None:
+    def prefetch(self, commits: Mapping[str, str | None]) -> None:
         """Read what `copies` needs for many paths with two runs of git."""
-        entries = [(path, blob) for path, each in commits.items() for _, (_, blob) in self._entries(path, each)]
+        entries = [(path, blob) for path, commit in commits.items() for _, (_, blob) in self._entries(path, commit)]
         if paths := {path for path, _ in entries} - self._attributes.keys():
             self._read_attributes(paths)
         if blobs := {blob for _, blob in entries} - self._blobs.keys():
@@ -97,8 +99,8 @@ class GitCopies:
                 if header[1] == b"blob":
                     self._blobs[header[0].decode()] = stream.read(int(header[2]) + 1)[:-1]
 
-    def _entries(self, path: str, commits: Sequence[str]) -> list[tuple[str, tuple[int, str]]]:
-        revisions = [INDEX, HEAD, *commits]
+    def _entries(self, path: str, commit: str | None) -> list[tuple[str, tuple[int, str]]]:
+        revisions = [INDEX, HEAD, *([commit] if commit else [])]
         return [(revision, self.listing(revision)[path]) for revision in revisions if path in self.listing(revision)]
 
     @cached_property

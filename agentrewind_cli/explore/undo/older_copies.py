@@ -28,7 +28,7 @@ def settle(state: FileState, copies: Sequence[Copy], kept: Collection[str]) -> N
     usable = [copy for copy in current if identity(copy.content) not in later]
     newer = state.content or state.replaced
     if all(effect.keeps_content for effect in effects):
-        if _undo_edits(state, effects, usable):
+        if _undo_edits(state, effects, usable, [*usable, *copies]):
             return
     elif _undo_replacement(state, effects, usable, None if identity(newer) in kept else newer):
         return
@@ -62,15 +62,15 @@ def _up_to_date(copy: Copy, effect: Effect) -> Iterator[Copy]:
         yield replace(copy, name=f"{copy.name} and the log", content=content)
 
 
-def _undo_edits(state: FileState, effects: list[Effect], copies: list[Copy]) -> bool:
-    """The file still holds whatever was in it, so a copy must explain all of it."""
+def _undo_edits(state: FileState, effects: list[Effect], copies: list[Copy], guides: list[Copy]) -> bool:
+    """The file still holds whatever was in it, so a copy must explain all of it. An outdated one can be a guide."""
     edits = [replace(effect, after=None) for effect in effects]
     fitting = [copy for copy in copies if state.follows_from(copy.content.text, edits)]
     # A copy that was staged between two edits fits too, if the first can be made twice.
     for copy in sorted(fitting, key=lambda copy: copy.content.text in results(edits[0], copy.content.text)):
         state.take(copy, possibly_older=True)
         return True
-    return any(state.undo_substitutions(edits, older) for older in ["", *(copy.content.text for copy in copies)])
+    return any(state.undo_substitutions(edits, older) for older in ["", *(copy.content.text for copy in guides)])
 
 
 def _undo_replacement(state: FileState, effects: list[Effect], copies: list[Copy], lost: Content | None) -> bool:

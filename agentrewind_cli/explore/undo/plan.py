@@ -53,7 +53,7 @@ def plan_undo(steps: Sequence[Step], walk: Walk, globs: Sequence[str], *, trust_
         for path, state in walk.states.items()
         if state.oldest and not state.problem and (state.pending or state.chmods or (state.origin and state.content))
     }
-    project.git.prefetch({path: oldest.commits for path, oldest in changed.items()})
+    project.git.prefetch({path: oldest.commit for path, oldest in changed.items()})
     kept = {identity(state.content) for state in walk.states.values() if not state.pending}
     for path, oldest in changed.items():
         state = walk.states[path]
@@ -103,8 +103,9 @@ def _backup(oldest: Effect, walk: Walk, trust_backups: bool) -> Iterator[Copy]:
 
 def _tracked(path: str, oldest: Effect, state: FileState, walk: Walk) -> list[Copy]:
     """git's copies, the likeliest first."""
-    own = {name_of(commit) for commit in oldest.commits if commit in walk.agents_commits}
-    copies = [Copy(each.name, each.content, each.name in own) for each in walk.project.git.copies(path, oldest.commits)]
+    # An agent that commits its steps first commits what the user had changed.
+    own = [name_of(oldest.commit)] if oldest.commit and oldest.commit.endswith("^") else []
+    copies = [Copy(each.name, each.content, each.name in own) for each in walk.project.git.copies(path, oldest.commit)]
     if oldest.label == "mv" and oldest.guessed:  # What the index holds under a moved file's new name is that file.
         copies = [copy for copy in copies if copy.name != name_of(INDEX)]
     latest = [copy for copy in copies if copy.name in (name_of(INDEX), name_of(HEAD))]

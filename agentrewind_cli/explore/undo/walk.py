@@ -43,21 +43,20 @@ class Walk:
         self.partly_known: dict[str, None] = {}
         """Folders and patterns of which only the files known to the log or git are undone."""
         self.folders = Folders(project)
-        self.agents_commits: set[str] = set()
-        """The revisions that the agent itself made of the files, just before it changed them."""
+        self._commits_made = 0
         self._undone = undone
         self._removals: list[Word] = []
         """The folders and patterns that later steps removed."""
         self._final = {project.relative(path): text for path, text in final.items()}
 
     def undo(self, step: Step) -> None:
-        commits = (f"{step.commit}^",) if step.commit else self.project.git.commits_before(step.began)
-        self.agents_commits.update(commits if step.commit else ())
+        self._commits_made += sum(effect.label == "git commit" for effect in step.effects)
+        commit = f"{step.commit}^" if step.commit else self.project.git.commit_before(step.began, self._commits_made)
         for effect in reversed(step.effects):
             if effect.kind == "other":
                 self.beyond[f"{effect.label} (step {step.number})"] = "it has to be undone by hand"
             elif effect.kind != "unknown":
-                self._undo(replace(effect, commits=commits), step)
+                self._undo(replace(effect, commit=commit), step)
 
     def state(self, path: str) -> FileState:
         if path not in self.states:
@@ -143,7 +142,7 @@ class Walk:
         """A file that the log takes to be new was not, if git held it before the step."""
         state = self.state(path)
         is_removed = not (state.content or state.pending or state.problem)
-        if is_removed and path in self.project.git.listing(effect.commits[-1] if effect.commits else HEAD):
+        if is_removed and path in self.project.git.listing(effect.commit or HEAD):
             is_recreated = state.is_recreated or not state.form.inode  # Writing over a file keeps its mode.
             state.undo(replace(effect, kind="remove", guessed=True, after=None))
             state.is_recreated = is_recreated
@@ -153,9 +152,9 @@ class Walk:
         state, git = self.state(path), self.project.git
         is_gone = effect.kind == "remove" and state.content is None
         is_replaced = effect.renamed and state.content is not None and not state.content.version.is_link
-        if state.problem or not (is_gone or is_replaced) or not git.is_link(path, effect.commits):
+        if state.problem or not (is_gone or is_replaced) or not git.is_link(path, effect.commit):
             return False
-        for link in list(git.copies(path, effect.commits))[:1]:
+        for link in list(git.copies(path, effect.commit))[:1]:
             target = self.project.link_target(path, link.content.text)
             held = [self.state(target).content, *(each.content for each in git.copies(target))] if target else []
             texts = [each for each in held if each]
@@ -173,7 +172,7 @@ class Walk:
 
     def _untrimmed(self, effect: Effect, path: str) -> Effect:
         """Where git holds the text that was printed, it also has the ends that the output lost."""
-        texts = (copy.content.text for copy in self.project.git.copies(path, effect.commits))
+        texts = (copy.content.text for copy in self.project.git.copies(path, effect.commit))
         printed = effect.before or ""
         return replace(effect, before=next((text for text in texts if text.strip() == printed.strip()), printed))
 
@@ -225,7 +224,7 @@ class Walk:
         named = {self.project.relative(each.path.text) for each in step.effects if each.guessed}
         known = {path for path in named if path and covers(pattern, path)}
         tracked = {
-            path for path in self.project.git.paths(effect.commits) if covers(pattern, path, below=effect.recursive)
+            path for path in self.project.git.paths(effect.commit) if covers(pattern, path, below=effect.recursive)
         }
         for path in sorted(tracked - known):
             if self.project.allows(path) and self._visit(path, step):
@@ -241,7 +240,7 @@ class Walk:
     def _undo_moves(self, effect: Effect, scope: str, step: Step) -> None:
         """The entries that the log knows are back by now. This is for those that git knows."""
         named = {each.source for each in step.effects if each.guessed and covers(effect.source, each.source.text)}
-        entries = entries_matching(Word(scope, glob=True), self.project.git.paths(effect.commits))
+        entries = entries_matching(Word(scope, glob=True), self.project.git.paths(effect.commit))
         tracked = {located(entry, Word(self.project.folder)) for entry in entries} - named - {effect.path}
         for move in map(effect.move_of, sorted(tracked)):
             target = self.project.relative(move.path.text)
@@ -263,7 +262,8 @@ class Walk:
             is_known = self.states[within].content or self.states[within].pending
             target = within if is_known and source not in self.project.git.committed_folders else target
         if effect.into is None and target != within and not self._was_renamed(effect, source, target):
-            self.beyond[source] = f"it may have been moved into the folder {target}, where it is no longer"
+            self.beyond[source] = f"nothing shows whether it was renamed to {target} or moved into it"
+            self.beyond[target] = f"it may be another folder than {source}"
             return
         self.folders.note(effect, target)
         removed = self._removed_after_move(source, target)
@@ -278,7 +278,7 @@ class Walk:
         if not children and (moved.content or moved.pending or not (removed or self.project.is_folder(source))):
             self._move_back(effect, source, target, step)
         for scope in removed:
-            removal = Effect("remove", "rm", scope, recursive=True, commits=effect.commits)
+            removal = Effect("remove", "rm", scope, recursive=True, commit=effect.commit)
             self._undo_sweep(removal, scope.text, step)
 
     def _was_renamed(self, effect: Effect, source: str, target: str) -> bool:
@@ -288,7 +288,7 @@ class Walk:
             return True
         if effect.after is not None or source in self.project.git.files:
             return False
-        known = self.project.git.paths(effect.commits) | {self.project.relative(each) for each in effect.entries}
+        known = self.project.git.paths(effect.commit) | {self.project.relative(each) for each in effect.entries}
         return not known.isdisjoint(children) or not self.project.is_folder(target) or self.project.was_renamed(target)
 
     def _removed_after_move(self, source: str, target: str) -> list[Word]:
@@ -314,7 +314,7 @@ class Walk:
     def _undo_move_across(self, effect: Effect, step: Step) -> None:
         """To the project, a move out of it is a removal."""
         removal = Effect("remove", effect.label, effect.source, before=effect.after, sure=effect.sure)
-        self._undo(replace(removal, recursive=effect.after is None, commits=effect.commits), step)
+        self._undo(replace(removal, recursive=effect.after is None, commit=effect.commit), step)
         if (target := self.project.relative(effect.path.text)) is not None:  # It may be the only copy.
             self.state(target).problem = "it was moved here from outside the project"
         else:
