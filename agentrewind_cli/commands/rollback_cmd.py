@@ -84,7 +84,7 @@ def command(
 
 def _project(session: Session, root: Path | None, *, needed: bool) -> Project | None:
     try:
-        root = root or own_root(session)
+        root = root or own_root(session, to_change=needed)
     except RewindError as error:
         if needed:
             raise

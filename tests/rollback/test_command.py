@@ -130,6 +130,7 @@ def test_a_project_that_the_user_is_not_in_is_changed_only_when_named(run, cli, 
     (run.root / "vendor/library/.git").mkdir(parents=True, exist_ok=True)
     refusal = cli("rollback", run.log, "--apply", "--yes", cwd=run.root / place, status=2)
     assert f"--root {run.root}" in refusal.stderr
+    assert cli.json("rollback", run.log, cwd=run.root / place)["files"]
     assert run.files == END
     run.undo()
     cli("rollback", run.log, "--revert", cwd=run.root / place, status=2)

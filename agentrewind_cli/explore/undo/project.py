@@ -131,7 +131,7 @@ def logged_folder(session: Session) -> str:
     return session.meta.project
 
 
-def own_root(session: Session) -> Path:
+def own_root(session: Session, *, to_change: bool) -> Path:
     """The project's folder when the user names none. Raises where the session must not or cannot choose it."""
     if isinstance(session, StoredSession) and session.meta.foreign:
         raise RewindError("An unpacked or imported session does not choose the folder to change.", _NAME_IT)
@@ -142,6 +142,8 @@ def own_root(session: Session) -> Path:
         raise RewindError(f"The agent worked in {folder}, which is not on this machine.", _NAME_IT)
     if Path.home().resolve().is_relative_to(folder.resolve()):
         raise RewindError(f"The agent worked in {folder}, which is too wide to change unasked.", _NAME_IT)
+    if not to_change:
+        return folder
     here = Path.cwd().resolve()
     # A store's folder is the user's project, also where there is no repository to say so.
     kept_in = session.path.resolve().parent.parent if session.path.parent.name == STORE_NAME else None
