@@ -1,5 +1,6 @@
 """Which rows destroyed or overwrote something."""
 
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from agentrewind_cli.analysis.timeline import Row
@@ -9,7 +10,19 @@ if TYPE_CHECKING:
     from agentrewind_cli.analysis.rollback import Hint
 
 
+def with_hints(rows: Iterable[Row], folder: str) -> Iterator[Row]:
+    """Each row's hint then knows what earlier steps showed, as `rollback` does. `folder` is where the agent worked."""
+    from agentrewind_cli.analysis.rollback.steps import Hints
+
+    hints = Hints(folder)
+    for row in rows:
+        row.hint = hints.follow(row.event)
+        yield row
+
+
 def hint_of(row: Row) -> "Hint | None":
+    if row.hint:
+        return row.hint
     call = row.event
     if not isinstance(call, ToolCall) or not (call.command or call.changes):
         return None

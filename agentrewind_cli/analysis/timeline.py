@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
@@ -16,6 +16,9 @@ from agentrewind_cli.session.events import Entropy, Event, HttpCall, ModelCall, 
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore
 from agentrewind_cli.session.sources import loaded_events
+
+if TYPE_CHECKING:
+    from agentrewind_cli.analysis.rollback import Hint
 
 _LOOK_AHEAD = 5000
 _BROKEN_ENDINGS = {"unreachable": "no response came", "upstream-closed": "the response broke off"}
@@ -32,6 +35,8 @@ class Row(Struct):
     """May lack messages that an earlier request held. `engine.reading.read_prompt` gives them all."""
     error: str = ""
     streamed: bool = False
+    hint: "Hint | None" = None
+    """Set by `destruction.with_hints`."""
 
     @property
     def usage(self) -> Usage | None:

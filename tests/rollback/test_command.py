@@ -58,6 +58,14 @@ def test_narrowing(run, flags, steps, files):
     assert run.files == files
 
 
+def test_inspect_gives_the_hint_that_rollback_does(work, cli):
+    work.put({"a": "text\n"})
+    work.read("a")
+    work.bash("rm a")
+    row = cli.json("inspect", work.log, "--show-rollback")[-1]
+    assert (row["rollback"], row["restorable"]) == (work.preview()["steps"][0]["rollback"], True)
+
+
 def test_one_step_is_not_undone_beneath_a_later_one(run):
     assert list(run.undo("--only-step", 2, status=1)["left"]) == ["a.py"]
     assert run.files == END

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 
@@ -10,7 +10,7 @@ from agentrewind_cli.analysis.rollback.calls import effects_of
 from agentrewind_cli.analysis.rollback.effect import Effect
 from agentrewind_cli.analysis.rollback.hints import Hint, hint_for, hint_from
 from agentrewind_cli.analysis.rollback.history import History
-from agentrewind_cli.analysis.rollback.words import Word
+from agentrewind_cli.analysis.rollback.words import Word, normal
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.events import ROOT_LANE, Event, FileChange, Message, ModelCall, ToolCall
 from agentrewind_cli.session.placeholders import restore_value
@@ -42,6 +42,21 @@ class Step:
         if self.began is None or self.ended is None:
             return False
         return self.began - (COARSE_CLOCK_MS if is_sure else 0) <= time <= self.ended + 1
+
+
+class Hints:
+    """Is given a timeline's events, in order."""
+
+    def __init__(self, folder: str) -> None:
+        self._history, self._folder = History(), Word(normal(folder))
+
+    def follow(self, event: Event) -> Hint | None:
+        if not isinstance(event, ToolCall):
+            return None
+        effects = self._history.follow(event.step, event.time, effects_of(event, self._folder))
+        alone = hint_for(event)
+        hint = alone and hint_from(event, effects)
+        return replace(hint, labels=alone.labels) if alone and hint else alone
 
 
 def steps_to_undo(

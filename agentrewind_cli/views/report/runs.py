@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import msgspec
 
+from agentrewind_cli.analysis.destruction import with_hints
 from agentrewind_cli.analysis.redacted import RedactedSession
 from agentrewind_cli.analysis.steps import with_turns
 from agentrewind_cli.analysis.summary import Summary
@@ -36,7 +37,7 @@ class Run(Record, kw_only=True, omit_defaults=False):
 def run_of(source: Session, session: RedactedSession, texts: Texts, registry: Registry, first_step: int) -> Run:
     """`session` is `source` redacted."""
     summary, rows, steps = Summary(), [], 0
-    for row in transcript(with_turns(folded(timeline(session, registry)))):
+    for row in transcript(with_turns(folded(with_hints(timeline(session, registry), session.meta.project)))):
         summary.see(row)
         steps = max(steps, row.event.step + 1)
         if max(row.event.step, 0) >= first_step:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from agentrewind_cli.analysis.destruction import destruction_of, hint_of
+from agentrewind_cli.analysis.destruction import destruction_of, hint_of, with_hints
 from agentrewind_cli.analysis.steps import with_turns
 from agentrewind_cli.analysis.summary import Summary
 from agentrewind_cli.analysis.timeline import Row, folded, timeline
@@ -108,7 +108,8 @@ class Feed:
 
     def _fill(self, reading: Reading, source: Session) -> None:
         """The new pass takes the old one's place once it has caught up, so the screen never shrinks."""
-        rows = folded(_counted(with_turns(timeline(source, installed())), reading.summary))
+        hinted = with_hints(timeline(source, installed()), source.meta.project)
+        rows = folded(_counted(with_turns(hinted), reading.summary))
         while not self._stopped.is_set():
             with self.lock:
                 row = next(rows, None)
