@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from agentrewind_cli.analysis.price_table import price_table
 from agentrewind_cli.analysis.timeline import Row
-from agentrewind_cli.session.events import HttpCall, Record, Usage
+from agentrewind_cli.session.events import HttpCall, ModelCall, Record, Usage
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice, TieredPrices
@@ -76,11 +76,16 @@ class Charge(Record, array_like=True, gc=False):
 
 
 def charge_of(row: Row) -> Charge | None:
-    if row.reply is None or row.reply.usage is None:
+    if (usage := row.usage) is None:
         return None
     event = row.event
     route = event.request.route if isinstance(event, HttpCall) and event.request else ""
-    return Charge(row.reply.usage, row.reply.model, row.model, route, event.time)
+    return Charge(usage, row.reply.model if row.reply else "", row.model, route, event.time)
+
+
+def is_paid(row: Row) -> bool:
+    """Whether it belongs in a total. What a fork replayed was paid for by its parent."""
+    return row.event.provenance == "live" and (isinstance(row.event, ModelCall) or row.other_usage is not None)
 
 
 def spend_of(row: Row) -> Spend:

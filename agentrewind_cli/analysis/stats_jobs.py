@@ -1,5 +1,6 @@
 """`stats` as jobs for any `concurrent.futures` executor. A job and its result are plain values that pickle."""
 
+import hashlib
 from array import array
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor
@@ -13,6 +14,7 @@ from agentrewind_cli.analysis.timeline import Row
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.scope import Scope
+from agentrewind_cli.session.selectors import is_fork
 from agentrewind_cli.session.sources import Place, Warn
 
 _CHUNKS = 64
@@ -65,10 +67,12 @@ def run_job(job: Job) -> Result:
 
 def add_session(result: Result, session: Session, job: Job) -> None:
     rows, trace, counted = rows_in(session, job.scope), Trace(), job.counted.get(session.id)
-    if counted:
-        rows = (row for row in rows if identity(row) not in counted)
-    elif job.traced and session.meta.source:
-        rows = _traced(rows, trace)
+    rows = (row for row in rows if row.event.provenance == "live")
+    mark_of = _identity_in(session)
+    if mark_of and counted:
+        rows = (row for row in rows if mark_of(row) not in counted)
+    elif mark_of and job.traced:
+        rows = _traced(rows, trace, mark_of)
     tally = tally_of(session, rows)
     if tally.session.counts.total_events or not (counted or job.scope.since is not None):
         result.tallies.append(tally)
@@ -76,9 +80,19 @@ def add_session(result: Result, session: Session, job: Job) -> None:
         result.traces[session.id] = trace
 
 
-def _traced(rows: Iterator[Row], trace: Trace) -> Iterator[Row]:
+def _identity_in(session: Session) -> Callable[[Row], int | None] | None:
+    """Logs repeat each other's events, and a promoted case is a copy of its rollout."""
+    if session.meta.source:
+        return identity
+    if not (is_fork(session) and session.meta.uid):
+        return None
+    start = int.from_bytes(hashlib.blake2b(session.meta.uid.encode(errors="replace"), digest_size=8).digest())
+    return lambda row: (start + row.event.began) % 2**64
+
+
+def _traced(rows: Iterator[Row], trace: Trace, mark_of: Callable[[Row], int | None]) -> Iterator[Row]:
     for row in rows:
-        if (time := row.event.time) is not None and (mark := identity(row)) is not None:
+        if (time := row.event.time) is not None and (mark := mark_of(row)) is not None:
             trace.events.append(mark)
             trace.start, trace.end = min(trace.start, time), max(trace.end, time)
         yield row

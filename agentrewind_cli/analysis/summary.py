@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import field
 
-from agentrewind_cli.analysis.cost import Spend, spend_of
+from agentrewind_cli.analysis.cost import Spend, is_paid, spend_of
 from agentrewind_cli.analysis.timeline import Row, values_of
 from agentrewind_cli.session.events import Entropy, ModelCall, Record, ToolCall
 
@@ -33,11 +33,12 @@ class Summary(Record, kw_only=True):
     """The route of the first model call."""
     counts: Counts = field(default_factory=Counts)
     usage: Spend = field(default_factory=Spend.unknown)
+    """Of the live calls."""
 
     def see(self, row: Row) -> Spend | None:
-        """Count the row, and give what it cost if it is a model call."""
+        """Count the row, and give what it cost if it is a live call to a model."""
         self.count(row)
-        if not isinstance(row.event, ModelCall):
+        if not is_paid(row):
             return None
         self.usage.add(spend := spend_of(row))
         return spend

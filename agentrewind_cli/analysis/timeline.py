@@ -12,6 +12,7 @@ from agentrewind_cli.analysis.observed import Ask, Observer
 from agentrewind_cli.analysis.tool_kinds import classified
 from agentrewind_cli.engine.reading import codec_of, read_prompt, read_reply
 from agentrewind_cli.engine.registry import Registry
+from agentrewind_cli.engine.usage import stated_usage, uses_model
 from agentrewind_cli.session.events import Entropy, Event, HttpCall, ModelCall, Prompt, Record, Reply, ToolCall, Usage
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore
@@ -32,10 +33,12 @@ class Row(Struct):
     """May lack messages that an earlier request held. `engine.reading.read_prompt` gives them all."""
     error: str = ""
     streamed: bool = False
+    other_usage: Usage | None = None
+    """Of a request to a model that is no turn, such as an embedding."""
 
     @property
     def usage(self) -> Usage | None:
-        return self.reply.usage if self.reply else None
+        return self.reply.usage if self.reply else self.other_usage
 
 
 def timeline(session: Session, registry: Registry) -> Iterator[Row]:
@@ -112,7 +115,10 @@ def _read(event: Event, registry: Registry) -> Row:
     model = (prompt and prompt.model) or (reply and reply.model) or ""
     content_type = call.response.headers.get("content-type", "") if call.response else ""
     streamed = bool(prompt and prompt.stream) or "event-stream" in content_type
-    return Row(call, model, reply, prompt, _call_error(call, reply), streamed)
+    row = Row(call, model, reply, prompt, _call_error(call, reply), streamed)
+    if not isinstance(call, ModelCall) and uses_model(call):
+        row.model, row.other_usage = stated_usage(call)
+    return row
 
 
 def _call_error(call: HttpCall, reply: Reply | None) -> str:

@@ -28,9 +28,9 @@ def command(no_subagents: bool, top: int, executor: str | None, as_json: bool, *
     """Count calls, tokens and cost, and find destructive commands and anomalies.
 
     SESSION may also be a store or a folder of logs. With none, the store and every agent's log on this machine
-    are counted. An event that is in several files counts once.
+    are counted. A store includes its rollouts. An event that was replayed, or is in several files, counts once.
     """
-    places, scope = selected(**which)
+    places, scope = selected(**which, rollouts=True)
     cluster = cluster_named(executor)
     with local_executor(1 if cluster else min(len(places), _work(places) // _BYTES_A_WORKER)) as local:
         run = partial(run_on_cluster, cluster) if cluster else partial(run_here, local)

@@ -93,7 +93,7 @@ def say_forked(forked: "Forked", parent: str, *, with_answer: bool) -> None:
         _print(drift_lines(report.drifts[0], colour=stderr_takes_colour()))
         if report.drifts[0].kind in ("mismatch", "extra"):
             say(f"The fork stopped there. {TOOL_MISS}")
-    live = count_of(report.trace.live_model_calls, "live call")
+    live = count_of(report.trace.live_model_calls + report.trace.live_http_calls, "live call")
     recorded = count_of(sum(r.event.numbered and r.event.provenance == "recorded" for r in forked.rows), "step")
     say(
         f"Forked {parent} at step {report.at_step} as {report.session_id}: {recorded} from the recording, "

@@ -76,6 +76,7 @@ def _print_totals(stats: Stats) -> None:
             "Session:" if is_one else "Sessions:": f"{first.id if is_one else format(stats.sessions, ',')} ({sources})",
             "Title:": one_line(first.title, 64) * is_one,
             "Model calls:": f"{counts.model_calls:,}",
+            "Other requests:": f"{counts.http_calls:,}" if counts.http_calls else "",
             "Tool calls:": f"{counts.tool_calls:,}" + f" ({categories})" * bool(categories),
             "Errors:": f"{counts.errors:,}",
             "Input tokens:": "unknown" if usage.input_tokens is None else f"{usage.input_tokens:,}{cached}",

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import field
 
-from agentrewind_cli.analysis.cost import Spend, spend_of
+from agentrewind_cli.analysis.cost import Spend, is_paid, spend_of
 from agentrewind_cli.analysis.timeline import Row
 from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.session.events import Record
@@ -26,6 +26,8 @@ class Trace(Record, kw_only=True):
     model_calls: int
     live_model_calls: int
     recorded_model_calls: int
+    live_http_calls: int
+    """Other requests, such as embeddings."""
     tool_calls: int
     recorded_tool_calls: int
     live_tool_calls: int
@@ -42,6 +44,7 @@ class Trace(Record, kw_only=True):
             model_calls=kinds["model_call"],
             live_model_calls=sources["model_call", "live"],
             recorded_model_calls=sources["model_call", "recorded"],
+            live_http_calls=sources["http", "live"],
             tool_calls=kinds["tool_call"],
             recorded_tool_calls=sources["tool_call", "recorded"],
             live_tool_calls=sources["tool_call", "live"],
@@ -99,4 +102,4 @@ def total_spend(parts: Iterable[Spend]) -> Spend:
 
 
 def live_spend(rows: Sequence[Row]) -> Spend:
-    return total_spend(spend_of(row) for row in rows if row.event.provenance == "live" and row.reply)
+    return total_spend(spend_of(row) for row in rows if is_paid(row) and (row.reply or row.usage))

@@ -1,0 +1,86 @@
+"""Which requests a model is paid for, and in how many tokens. That includes those which no codec reads."""
+
+from typing import Any
+
+import msgspec
+
+from agentrewind_cli.engine.reading import read_reply, sent_request
+from agentrewind_cli.engine.registry import Registry
+from agentrewind_cli.patterns import lazy_pattern
+from agentrewind_cli.session.events import Event, HttpCall, ModelCall, Usage
+from agentrewind_cli.session.placeholders import restore
+
+_BYTES_PER_TOKEN = 4
+_MOST_TOKENS = 2**53
+_MODEL_IN_PATH = lazy_pattern(r"/(?:models?|deployments)/([^/:]+)[/:]")
+_FORM_UPLOAD = lazy_pattern(r"/(audio/(transcriptions|translations)|images/(edits|variations))$")
+_FREE = lazy_pattern(r"(?i)(count[-_]?tokens|input_tokens|tokenize)$")
+_INPUT = ("prompt_tokens", "input_tokens", "promptTokenCount", "total_tokens")
+_OUTPUT = ("completion_tokens", "output_tokens", "candidatesTokenCount")
+
+
+class _Stated(msgspec.Struct):
+    """Where APIs put their counts. The rest of a response, such as its vectors, is skipped unread."""
+
+    usage: Any = None
+    gemini: Any = msgspec.field(default=None, name="usageMetadata")
+    cohere: Any = msgspec.field(default=None, name="meta")
+    bedrock: Any = msgspec.field(default=None, name="inputTextTokenCount")
+    prompt_eval_count: Any = None
+    eval_count: Any = None
+
+
+def uses_model(event: Event) -> bool:
+    """A model call, or a request such as an embedding, which names its model too."""
+    if isinstance(event, ModelCall):
+        return True
+    request = sent_request(event) if isinstance(event, HttpCall) else None
+    if request is None or request.method != "POST" or _FREE.search(request.endpoint):
+        return False
+    return bool(_FORM_UPLOAD.search(request.endpoint) or _model_of(event))
+
+
+def stated_usage(call: HttpCall) -> tuple[str, Usage | None]:
+    """The model and the counts of a request that no codec reads."""
+    try:
+        stated = msgspec.json.decode(call.response.body.data if call.response else b"", type=_Stated)
+    except (ValueError, RecursionError):
+        return "", None
+    billed = stated.cohere.get("billed_units") if isinstance(stated.cohere, dict) else None
+    counts = next((each for each in (stated.usage, stated.gemini, billed) if isinstance(each, dict)), {})
+    given = _first_count(*map(counts.get, _INPUT), stated.bedrock, stated.prompt_eval_count)
+    made = _first_count(*map(counts.get, _OUTPUT), stated.eval_count)
+    if given is None and made is None:
+        return "", None
+    return _model_of(call), Usage(input_tokens=given, output_tokens=made or 0)
+
+
+def tokens_of(call: HttpCall, registry: Registry) -> int:
+    """For a budget: estimated where the provider states none, and nothing for a call that was turned away."""
+    if not uses_model(call) or call.end == "unreachable" or (call.response and call.response.status >= 400):
+        return 0
+    reply = read_reply(call, registry)
+    usage = reply.usage if reply else stated_usage(call)[1]
+    if usage and (usage.input_tokens or usage.output_tokens):
+        return (usage.input_tokens or 0) + (usage.output_tokens or 0)
+    answer = [reply.text, reply.reasoning, *(str(asked.args) for asked in reply.tool_calls)] if reply else []
+    return request_tokens(call) + sum(map(len, answer)) // _BYTES_PER_TOKEN
+
+
+def request_tokens(call: HttpCall) -> int:
+    """An estimate."""
+    request = sent_request(call)
+    return len(request.body.data) // _BYTES_PER_TOKEN if request else 0
+
+
+def _model_of(event: Event) -> str:
+    if not isinstance(event, HttpCall) or (request := sent_request(event)) is None:
+        return ""
+    named = request.body.outline().get("model")
+    if not isinstance(named, str):
+        named = found[1] if (found := _MODEL_IN_PATH.search(request.endpoint)) else ""
+    return restore(named, {})
+
+
+def _first_count(*values: Any) -> int | None:
+    return next((value for value in values if type(value) is int and 0 <= value <= _MOST_TOKENS), None)
