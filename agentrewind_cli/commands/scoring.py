@@ -9,7 +9,7 @@ import click
 from msgspec import Struct
 
 from agentrewind_cli.commands.exploring import Callback
-from agentrewind_cli.commands.running import stacked
+from agentrewind_cli.commands.running import max_calls_option, stacked
 from agentrewind_cli.explore.scorers.scoring import GoalOptions
 from agentrewind_cli.explore.trials import Pace
 
@@ -94,4 +94,5 @@ pace_options = gathered(
         metavar="SECONDS",
         help="The time limit of each run, and of a scorer.  [default: 600]",
     ),
+    max_calls_option,
 )

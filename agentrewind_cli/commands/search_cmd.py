@@ -99,9 +99,7 @@ _course_options = scoring.gathered(
     "course",
     Course,
     click.option("--max-rollouts", type=COUNT, metavar="N", help="[default: 10, or what a beam needs]"),
-    click.option(
-        "--max-tokens", type=COUNT, metavar="N", help="Start no rollout that would be likely to pass this total."
-    ),
+    click.option("--max-tokens", type=COUNT, metavar="N", help="Send no call once all rollouts have spent this."),
     click.option("--stop-score", type=Number(), metavar="X", help="Stop at the first score this high."),
     click.option("--seed", type=int, metavar="N", help="For monte-carlo's choices.  [default: a random one]"),
     click.option(

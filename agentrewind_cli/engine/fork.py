@@ -54,7 +54,7 @@ class Branching(Strict):
         self._steps = 0
 
     def decide(self, ask: Event) -> Decision:
-        decision = self._decide(ask)
+        decision = self.afforded(ask, self._decide(ask))
         if isinstance(decision, Serve):
             self._steps += sum(event.numbered for event in decision.inside)
             if isinstance(ask, ModelCall):

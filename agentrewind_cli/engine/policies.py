@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from agentrewind_cli.engine.allowance import Allowance
 from agentrewind_cli.engine.drift import Drift, Explainer, left_unused
 from agentrewind_cli.engine.matching.matcher import Match, Matcher
 from agentrewind_cli.engine.reading import codec_of
@@ -27,6 +28,8 @@ class GoLive(Struct):
 
 class Refuse(Struct):
     drift: Drift
+    at_limit: bool = False
+    """The call would have gone live, had the run been allowed to spend more."""
 
 
 Decision = Serve | GoLive | Refuse
@@ -41,13 +44,20 @@ class Policy:
         """The recorded step at which the run left its recording."""
         self.first_miss: Drift | None = None
         """What made a passthrough go live."""
+        self.allowance: Allowance | None = None
 
     def patience(self, ask: Event) -> float:
         """For how many seconds to put the decision off, unless another call is decided first."""
         return 0
 
     def decide(self, ask: Event) -> Decision:
-        return GoLive()
+        return self.afforded(ask, GoLive())
+
+    def afforded(self, ask: Event, decision: Decision) -> Decision:
+        """Every decision that may be to go live passes here. To reach a limit is no drift of the program's."""
+        if isinstance(decision, GoLive) and self.allowance and not self.allowance.grants(ask):
+            return Refuse(Drift(kind="extra", message=f"This run was {self.allowance.refusal}."), at_limit=True)
+        return decision
 
     def note(self, drift: Drift) -> None:
         if len(self.drifts) < MOST_DRIFTS:

@@ -9,6 +9,8 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from agentrewind_cli.engine.allowance import Allowance, Budget
+from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.fork.forking import Forking, Runner
 from agentrewind_cli.explore.fork.options import ForkOptions
@@ -18,11 +20,15 @@ from agentrewind_cli.explore.rerun import program_for
 from agentrewind_cli.explore.secrecy import Censor
 from agentrewind_cli.gateway.outcome import Outcome
 from agentrewind_cli.gateway.plan import Plan, Program
+from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.files import replace_file
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.parcel import Parcel, check_project
 from agentrewind_cli.session.reader import META_FILE, StoredSession
+
+_SIGNALLED = 128
+_STACK_TRACE = lazy_pattern(r'(?m)^\s+File ".*", line \d|^\s+(at|from) .*:\d|^goroutine \d| panicked at ')
 
 
 class Rollout(Struct, kw_only=True):
@@ -33,6 +39,7 @@ class Rollout(Struct, kw_only=True):
     folder: Path
     child: Path
     time_limit: float
+    budget: Budget
     extra: dict[str, Any] = {}
 
     def packed(self, hosts: Mapping[str, str]) -> "Rollout":
@@ -48,6 +55,10 @@ class Rollout(Struct, kw_only=True):
 class Ran(Struct, kw_only=True):
     report: ForkReport
     timed_out: bool = False
+    refusal: str = ""
+    """Which limit on spending stopped it."""
+    raised: bool = False
+    """Whether the program seems to have died, rather than chosen its exit status."""
     stdout: str = ""
     stderr: str = ""
     """Its end. Both are redacted."""
@@ -86,9 +97,13 @@ def bring_home(job: Rollout, ran: Ran) -> Ran:
 def _run(job: Rollout, parent: Session, agent: Runner | None) -> Ran:
     said: list[str] = []
     stderr = ""
+    allowance = Allowance(job.budget, installed())
 
-    def quietly(plan: Plan) -> Outcome:
+    def run(plan: Plan) -> Outcome:
         nonlocal stderr
+        plan.policy.allowance = allowance
+        if agent:
+            return agent(plan)
         outcome, stderr = run_quietly(plan, job.time_limit)
         return outcome
 
@@ -96,7 +111,7 @@ def _run(job: Rollout, parent: Session, agent: Runner | None) -> Ran:
     if not agent and not job.options.no_run:
         program = replace(program_for(parent, job.options.command, trust=True), folder=job.folder)
     forking = Forking(parent, job.options, said.append, program)
-    forked = forking.run(job.child, agent or quietly, job.extra)
+    forked = forking.run(job.child, run, job.extra)
     if hosts := ", ".join(forked.outcome.bypassed):
         said.append(
             f"WARNING: calls to {hosts} went round the gateway, so they are not recorded, scored or counted. "
@@ -104,9 +119,12 @@ def _run(job: Rollout, parent: Session, agent: Runner | None) -> Ran:
         )
     redacted = Censor(forking.secret_rules())
     stdout = redacted((forked.outcome.stdout or b"").decode(errors="replace"))
+    status = forked.outcome.child_exit or 0
     return Ran(
         report=forked.report,
         timed_out=forked.outcome.timed_out,
+        refusal=allowance.refusal,
+        raised=bool(status) and (agent is not None or status > _SIGNALLED or bool(_STACK_TRACE.search(stderr))),
         stdout=stdout,
         stderr=redacted(stderr),
         said=redacted(said),

@@ -4,37 +4,40 @@ import random
 import shutil
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed, wait
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from agentrewind_cli.analysis.cost import Spend
+from agentrewind_cli.analysis.cost import Spend, is_paid
 from agentrewind_cli.analysis.timeline import Row, timeline
+from agentrewind_cli.engine.allowance import Budget, usual_max_calls
 from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.engine.usage import tokens_of
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.bounds import Amount, Count, Positive
-from agentrewind_cli.explore.fork.forking import Forking, Runner, last_model_call, public_url
+from agentrewind_cli.explore.fork.forking import Forking, Runner, public_url
 from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.explore.fork.report import no_spend
+from agentrewind_cli.explore.judge_log import keep_judge_calls
+from agentrewind_cli.explore.outages import outage_in
 from agentrewind_cli.explore.rollout import Ran, Rollout, bring_home, run_rollout
 from agentrewind_cli.explore.scorers.evidence import Evidence
 from agentrewind_cli.explore.scorers.score import Score, ScoringFailed
 from agentrewind_cli.explore.scorers.scoring import Scoring
 from agentrewind_cli.explore.secrecy import Censor
 from agentrewind_cli.gateway.child import stopping_children
-from agentrewind_cli.session.events import HttpCall
+from agentrewind_cli.session.events import HttpCall, ModelCall
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.reader import StoredSession
 
 _LONGEST_DELAY_MS = 2000
 _STOP_POLL_S = 0.2
-_BYTES_PER_TOKEN = 4
-_PASSING_STATUSES = (408, 409, 429)
 
 
 class Pace(Struct, kw_only=True, frozen=True):
@@ -45,6 +48,8 @@ class Pace(Struct, kw_only=True, frozen=True):
     rate_limit: Positive | None = None
     """Starts per second."""
     timeout: Positive = 600
+    max_calls: Count | None = None
+    """Live model calls in one rollout."""
 
 
 class Trial(Struct, kw_only=True):
@@ -58,6 +63,8 @@ class Trial(Struct, kw_only=True):
     """Fields of the evidence that say which rollout this is."""
     whole: bool = False
     """Whether the prefix counts towards the goal."""
+    max_tokens: int | None = None
+    """For all its attempts."""
 
     attempts: int = 0
     spent: Spend = field(default_factory=Spend.unknown)
@@ -72,6 +79,10 @@ class Trial(Struct, kw_only=True):
     drifts: list[Drift] = []
     score: Score | None = None
     error: str = ""
+    stopped: bool = False
+    """Whether we cut it short: at a limit, or at a wrapped tool call that the recording lacks."""
+    crash: str = ""
+    """How its program failed of its own accord."""
 
     @property
     def left_prefix(self) -> bool:
@@ -102,6 +113,7 @@ class Trials:
         self._lock = threading.Lock()
         self._next_start = 0.0
         self._said: set[str] = set()
+        self.max_calls = pace.max_calls or usual_max_calls(forking.source.events)
 
     def check(self) -> None:
         if self._executor is None:  # A worker has keys of its own.
@@ -134,16 +146,19 @@ class Trials:
                 if trial.attempts:
                     on_end(trial)
 
+    def keep_judge_calls(self, folder: Path, spends: Iterable[Spend | None]) -> None:
+        keep_judge_calls(folder, self._forking.plan.program.folder, self.redacted(self._scoring.judge_model), spends)
+
     def _carry_out(self, trial: Trial) -> None:
         trial.error = "interrupted"
         for delay in self._delays():
             if self._stopped.wait(delay) or self._stopped.wait(self._turn()):
                 return
-            shutil.rmtree(trial.child, ignore_errors=True)
-            problem, may_pass = self._attempt(trial)
+            _set_aside(trial)
+            problem, is_transient = self._attempt(trial)
             if self._stopped.is_set():
                 return
-            if not may_pass:
+            if not is_transient or (trial.max_tokens is not None and trial.charged >= trial.max_tokens):
                 break
         trial.error = self.redacted(problem or self._score(trial))
 
@@ -162,9 +177,9 @@ class Trials:
         return start - now
 
     def _attempt(self, trial: Trial) -> tuple[str, bool]:
-        """Why it cannot be scored, if so, and whether that may pass."""
+        """Why it cannot be scored, if so, and whether another try may do better."""
         trial.attempts += 1
-        trial.session, trial.rows, trial.drifts = None, [], []
+        trial.session, trial.rows, trial.drifts, trial.stopped, trial.crash = None, [], [], False, ""
         try:
             ran = self._execute(trial)
         except (RewindError, OSError) as error:
@@ -180,21 +195,22 @@ class Trials:
         if report.child:
             trial.session = StoredSession(trial.child)
             trial.rows = list(timeline(trial.session, installed()))
-            trial.charged += sum(map(_charge, trial.rows))
-        if ran.timed_out:
-            trial.drifts = []  # The calls that it never got to are no drift.
-            return f"timed out after {self._pace.timeout:g} s", True
+            trial.charged += sum(tokens_of(call, installed()) for call in _live_calls(trial.rows))
+        if ran.timed_out or ran.refusal:
+            trial.drifts, trial.stopped = [], True  # The calls that it never got to are no drift.
+            return (ran.refusal, False) if ran.refusal else (f"timed out after {self._pace.timeout:g} s", True)
+        last_words = "".join(f" {line}" for line in ran.stderr.strip().splitlines()[-1:])
         if trial.session is None:
-            why = "".join(f" {line}" for line in ran.stderr.strip().splitlines()[-1:])
             return (
                 f"drift before the step: {report.drifts[0].message}" if report.drifts else report.error
-            ) + why, False
-        last = last_model_call(trial.rows)
-        if last and last.error and isinstance(last.event, HttpCall) and last.event.provenance == "live":
-            status = last.event.response.status if last.event.response else 0
-            may_pass = status in _PASSING_STATUSES or not 400 <= status < 500
-            how = f" with {status}" * (status >= 400)
-            return f"the call at step {last.event.step} failed{how}: {last.error}", may_pass
+            ) + last_words, False
+        if outage := outage_in(trial.rows, self._forking.source.events, trial.child_exit):
+            return outage
+        trial.stopped = bool(trial.drifts)
+        # Some programs end every run with a status of their own, such as 1 for "findings".
+        is_usual = trial.child_exit == self._forking.session.meta.exit_status and not ran.raised
+        if trial.child_exit and not (trial.stopped or is_usual):
+            trial.crash = f"crashed with exit status {trial.child_exit}.{last_words}"
         return report.error, False
 
     def _execute(self, trial: Trial) -> Ran:
@@ -204,6 +220,7 @@ class Trials:
             folder=self._forking.plan.program.folder,
             child=trial.child,
             time_limit=self._pace.timeout,
+            budget=self._budget(trial),
             extra=trial.extra,
         )
         if self._executor is None:
@@ -215,6 +232,16 @@ class Trials:
                 raise RewindError("interrupted")
         return bring_home(job, future.result())
 
+    def _budget(self, trial: Trial) -> Budget:
+        if trial.max_tokens is None:
+            return Budget(calls=self.max_calls)
+        return Budget(calls=self.max_calls, tokens=trial.max_tokens - trial.charged, usual_tokens=self._usual_tokens)
+
+    @cached_property
+    def _usual_tokens(self) -> int:
+        calls = [event for event in self._forking.source.events if isinstance(event, ModelCall)]
+        return sum(tokens_of(call, installed()) for call in calls) // max(1, len(calls))
+
     def _hosts(self) -> dict[str, str]:
         """A bundle is a stranger's session to a worker, so the hosts that were accepted here are named."""
         routes, used = self._forking.plan.routes, self._forking.source.routes
@@ -222,7 +249,11 @@ class Trials:
         return {route.name: public_url(route.upstream) for route in accepted if route.upstream}
 
     def _score(self, trial: Trial) -> str:
+        """Why it has no score, if so."""
         assert trial.session
+        if trial.crash:
+            trial.score = Score(value=0, reason=trial.crash, passed=False)
+            return ""
         session = trial.session
         evidence = replace(Evidence.of(trial.rows, trial.stdout, trial.spent, whole=trial.whole), **trial.labels)
         evidence.fork = {
@@ -233,10 +264,13 @@ class Trials:
             "divergedAtStep": trial.drifts[0].step if trial.drifts else None,
         }
         try:
-            score = self._scoring.score(evidence)
+            # A goal that is met stays met. Any other verdict on half a run is none.
+            score = None if trial.stopped and self._scoring.has_scorer else self._scoring.score(evidence)
         except ScoringFailed as error:
             trial.judge_usage = error.judge_usage
             return str(error)
+        if score is None or (trial.stopped and not score.passed):
+            return f"stopped at step {trial.drifts[0].step}: {trial.drifts[0].message}"
         trial.score = replace(score, reason=self.redacted(score.reason), metadata=self.redacted(score.metadata))
         trial.judge_usage = score.judge_usage
         return ""
@@ -249,11 +283,12 @@ class Trials:
                     self._forking.plan.say(message)
 
 
-def _charge(row: Row) -> int:
-    call = row.event
-    if not isinstance(call, HttpCall) or call.provenance != "live" or row.reply is None or row.error:
-        return 0
-    if (usage := row.usage) and (usage.input_tokens or usage.output_tokens):
-        return (usage.input_tokens or 0) + (usage.output_tokens or 0)
-    sent = call.override or call.request
-    return ((len(sent.body.data) if sent else 0) + len(row.reply.text)) // _BYTES_PER_TOKEN
+def _live_calls(rows: Sequence[Row]) -> list[HttpCall]:
+    return [row.event for row in rows if isinstance(row.event, HttpCall) and row.event.provenance == "live"]
+
+
+def _set_aside(trial: Trial) -> None:
+    """An earlier try that was paid for stays in the store, so that its totals are true."""
+    if any(is_paid(row) and not row.error for row in trial.rows):
+        trial.child.rename(trial.child.with_name(f"{trial.child.name}-try{trial.attempts}"))
+    shutil.rmtree(trial.child, ignore_errors=True)

@@ -19,7 +19,7 @@ STOPS = {
     "running": "it is still running, or was killed",
     "maxRollouts": "the rollouts are used up",
     "maxDepth": "the greatest depth is done",
-    "maxTokens": "another rollout would pass the token budget",
+    "maxTokens": "the token budget covers no more",
     "stopScore": "the stop score was reached",
     "noActions": "no later decision was left to vary",
     "interrupted": "it was interrupted",
@@ -30,7 +30,8 @@ STOPS = {
 
 def print_plan(plan: "SearchPlan") -> None:
     limits = plan.budget
-    budget = [count_of(limits.max_rollouts, "rollout"), limits.max_tokens and count_of(limits.max_tokens, "token")]
+    rollouts = f"{count_of(limits.max_rollouts, 'rollout')} of {count_of(plan.max_calls, 'live call')} each"
+    budget = [rollouts, limits.max_tokens and count_of(limits.max_tokens, "token")]
     print_fields(
         forks.plan_fields(plan)
         | {
@@ -53,6 +54,8 @@ def progress(total: int) -> Iterator[Callable[["Node"], None]]:
         advance(f"best {max(scores):g}" if scores else "")
         if node.error or not sys.stderr.isatty():
             result = f"failed: {one_line(node.error, 300)}" if node.score is None else f"scored {node.score:g}"
+            if node.score is not None and node.child_exit and not node.reached_goal:
+                result += f": {one_line(node.reason, 300)}"
             say(f"Rollout {node.rollout} ({one_line(_labels(node.action_sequence), 80)}) {result}")
 
     with progress_bar("rollouts", total) as advance:
@@ -87,7 +90,7 @@ def print_manifest(manifest: "Manifest", store: str | None) -> None:
             "next": next_commands(manifest.search_id, best, store)[-1] if best else "",
         }
     )
-    if stopped := sum(node.diverged_at_step is not None and not node.error for node in manifest.nodes):
+    if stopped := sum(node.diverged_at_step is not None and node.session_id is not None for node in manifest.nodes):
         say(f"{count_of(stopped, 'rollout')} stopped at a wrapped tool call that was not recorded. {forks.TOOL_MISS}")
 
 

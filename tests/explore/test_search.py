@@ -75,9 +75,10 @@ def test_the_token_budget_is_kept(cli, conversation, concurrency):
 
 def test_the_budget_holds_where_the_provider_reports_no_usage(cli, upstream, conversation):
     upstream.answer = lambda request: {"choices": [{"message": {"role": "assistant", "content": "bold"}}]}
-    report = search(cli, *BOLD_WINS, "--strategy", "ucb", "--max-tokens", 10)
+    report = search(cli, *BOLD_WINS, "--strategy", "ucb", "--max-tokens", 10, status=1)
 
     assert (report["rollouts"], report["stoppedReason"], report["tokensSpent"]["inputTokens"]) == (1, "maxTokens", None)
+    assert len(upstream.requests) == 1
 
 
 def test_models_are_swept_over_the_actions_that_name_none(cli, conversation):
@@ -99,6 +100,27 @@ def test_the_prefix_does_not_count_and_no_winner_is_exit_1(cli, upstream):
     assert "--tool-miss" in cli("search", "promote", stopped["sessionId"], status=2).stderr
 
 
+def test_half_a_run_is_not_scored(cli, upstream):
+    upstream.answer = support_desk
+    record(cli, WRAPPED_TOOLS + SUPPORT_AGENT)
+    (cli.folder / "short.py").write_text("def score(rollout): return 1 / len(rollout['trace'])")
+    report = search(cli, "--step", 2, "--candidate", "up::escalate", "--candidate", "same::", "--scorer", "short.py")
+
+    assert (report["nodes"][0]["score"], report["best"]["action"]["id"]) == (None, "same")
+
+
+@pytest.mark.parametrize(
+    ("recorded", "ending", "wins"),
+    [(0, "sys.exit(4)", False), (1, "1 / 0", False), (4, "sys.exit(4)", True), (4, "sys.exit(5)", False)],
+)
+def test_a_rollout_that_crashes_cannot_win(cli, upstream, recorded, ending, wins):
+    upstream.answer = echo
+    record(cli, f"if 'calm' in ask('Hi'): {ending}\nsys.exit({recorded})", status=recorded)
+    report = search(cli, *CANDIDATES[:2], "--goal-contains", "calm", "--pass-score", 0, status=int(not wins))
+
+    assert ("crashed" in report["nodes"][0]["reason"]) != wins
+
+
 def test_a_failed_rollout_is_retried_counted_and_costs_no_other(cli, upstream, conversation):
     def flaky(request):
         system, is_last = prompt_of(request).messages[0].content, len(prompt_of(request).messages) > 4
@@ -112,7 +134,7 @@ def test_a_failed_rollout_is_retried_counted_and_costs_no_other(cli, upstream, c
     assert [(node["score"], node["attempts"]) for node in nodes] == [(0, 1), (1, 2), (None, 1)]
     assert nodes[1]["tokensSpent"]["outputTokens"] == 15
     assert "401" in nodes[2]["error"]
-    assert len(list(cli.store.glob("searches/*/*/meta.json"))) == 3
+    assert cli.json("stats", ".rewind")["usage"]["outputTokens"] == 5 * (3 + 2 + 3)
 
 
 def test_a_search_whose_rollouts_all_fail_stops_early(cli, upstream, conversation):

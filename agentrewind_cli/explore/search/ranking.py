@@ -27,11 +27,12 @@ def ranked_branches(nodes: Sequence[Node], metric: Metric) -> list[BranchStatist
 
 
 def best_node(nodes: Sequence[Node], winners: Collection[str], branches: Sequence[BranchStatistics]) -> Node | None:
-    """The highest score among `winners`; then one that ran to its end, the better branch, and the earlier."""
+    """The highest score among `winners`; then one that ran to its end, exit 0, the better branch, and the earlier."""
     places = {branch.key: place for place, branch in enumerate(branches)}
 
-    def rank(node: Node) -> tuple[float, bool, int, int]:
-        return -(node.score or 0), node.diverged_at_step is not None, places[branch_key(node)], node.rollout
+    def rank(node: Node) -> tuple[float, bool, bool, int, int]:
+        is_cut = node.diverged_at_step is not None
+        return -(node.score or 0), is_cut, bool(node.child_exit), places[branch_key(node)], node.rollout
 
     return min((node for node in nodes if node.id in winners), key=rank, default=None)
 

@@ -27,6 +27,8 @@ class SearchPlan(Planned, kw_only=True):
     goal_contains: str | None = None
     candidates: list[Action]
     budget: Limits
+    max_calls: int
+    """Live model calls in one rollout."""
     best_branch_by: Metric
 
 

@@ -108,6 +108,7 @@ class Searching:
             goal_contains=self.trials.redacted(next(iter(options.goals.goal_contains), None)),
             candidates=self._shown,
             budget=self.limits,
+            max_calls=self.trials.max_calls,
             best_branch_by=options.course.best_branch_by,
         )
 
@@ -134,6 +135,7 @@ class Searching:
                     self._learn(started)
         except KeyboardInterrupt:
             reason = "interrupted"
+        self.trials.keep_judge_calls(self._path.with_suffix(""), (each.trial.judge_usage for each in self._started))
         is_deep = any(started.choice.branch.depth == self.limits.max_depth for started in self._started)
         manifest = self._save(plan, reason or ("maxDepth" if is_deep else "noActions"))
         return SearchReport.of(plan, manifest, str(self._path), self._drifts)
@@ -143,13 +145,19 @@ class Searching:
         recent = trials[-max(_MOST_FAILURES_IN_A_ROW, len(self._shown)) :]
         if self._drifts:
             return "drift"
-        if limits.stop_score is not None and any(t.score and t.score.value >= limits.stop_score for t in trials):
+        scores = (trial.score.value for trial in trials if trial.score and not trial.crash)
+        if limits.stop_score is not None and any(score >= limits.stop_score for score in scores):
             return "stopScore"
+        if limits.max_tokens is not None and self._charged() >= limits.max_tokens:
+            return "maxTokens"
         if len(trials) >= limits.max_rollouts:
             return "maxRollouts"
         if len(trials) >= max(_MOST_FAILURES_IN_A_ROW, len(self._shown)) and all(trial.error for trial in recent):
             return "errors"
         return None if self._affordable() else "maxTokens"
+
+    def _charged(self) -> int:
+        return sum(started.trial.charged for started in self._started)
 
     def _affordable(self) -> int:
         """How many more rollouts the token budget covers, if each costs as much as the dearest so far."""
@@ -166,6 +174,10 @@ class Searching:
             number = len(self._started) + 1
             batch.append(_Started(number, choice, self._trial(number, choice.branch)))
             self._started.append(batch[-1])
+        if self.limits.max_tokens is not None:
+            # Equal shares, so that which rollout is stopped does not depend on which is quicker.
+            for started in batch:
+                started.trial.max_tokens = (self.limits.max_tokens - self._charged()) // len(batch)
         return batch
 
     def _trial(self, number: int, branch: Branch) -> Trial:

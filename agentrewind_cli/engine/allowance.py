@@ -1,0 +1,70 @@
+"""What one run may spend on live calls. It is asked before each of them."""
+
+from collections.abc import Callable, Iterable
+
+from msgspec import Struct
+
+from agentrewind_cli.engine.registry import Registry
+from agentrewind_cli.engine.usage import request_tokens, tokens_of, uses_model
+from agentrewind_cli.session.events import Event, HttpCall
+
+_MOST_REFUSALS = 3
+
+
+class Budget(Struct, kw_only=True, frozen=True):
+    calls: int
+    tokens: int | None = None
+    usual_tokens: int = 0
+    """What a call is expected to cost while its answer is still to come."""
+
+
+def usual_max_calls(recorded: Iterable[Event]) -> int:
+    """Room for a run that takes a longer way, also where the recording gave up at once."""
+    return 3 * sum(map(uses_model, recorded)) + 10
+
+
+class Allowance:
+    def __init__(self, budget: Budget, registry: Registry) -> None:
+        self.refusal = ""
+        """Which limit stopped the run. Nothing goes live after that."""
+        self.end_program: Callable[[], None] = lambda: None
+        """For a program that swallows the refusals, and would go on asking until its time is up."""
+        self._budget = budget
+        self._registry = registry
+        self._calls = self._tokens = self._refusals = 0
+        self._dearest = budget.usual_tokens
+        self._under_way: list[HttpCall] = []
+
+    def grants(self, ask: Event) -> bool:
+        """The gateway fills in a call that was granted, which is how its cost becomes known here."""
+        self._settle()
+        if not self.refusal:
+            if not (isinstance(ask, HttpCall) and uses_model(ask)):
+                return True
+            self.refusal = self._limit_reached()
+            if not self.refusal:
+                self._calls += 1
+                self._under_way.append(ask)
+                return True
+        self._refusals += 1
+        if self._refusals > _MOST_REFUSALS and not self._under_way:
+            self.end_program()
+        return False
+
+    def _settle(self) -> None:
+        ended = [call for call in self._under_way if call.ended >= 0]
+        self._under_way = [call for call in self._under_way if call.ended < 0]
+        if self._budget.tokens is not None:
+            costs = [tokens_of(call, self._registry) for call in ended]
+            self._tokens += sum(costs)
+            self._dearest = max([self._dearest, *costs])
+
+    def _limit_reached(self) -> str:
+        budget = self._budget
+        if self._calls >= budget.calls:
+            return f"stopped at its limit of live model calls (--max-calls {budget.calls})"
+        if budget.tokens is not None:
+            expected = sum(max(self._dearest, request_tokens(call)) for call in self._under_way)
+            if self._tokens + expected >= budget.tokens:
+                return "stopped at the limit of tokens (--max-tokens)"
+        return ""
