@@ -62,6 +62,7 @@ class _Scored(TypedDict, total=False):
     retry_base_delay_ms: float
     rate_limit: float
     timeout: float
+    max_calls: int
 
 
 class ForkArguments(_Rerun, _Point, _Overrides, total=False):
@@ -85,6 +86,8 @@ class SearchArguments(_Rerun, _Point, _Scored, total=False):
 
 
 class BisectArguments(_Rerun, _Overrides, _Scored, total=False):
+    confidence: float
+    max_forks: int
     repeats: int
 
 

@@ -102,9 +102,9 @@ _agentrewind_offers() {
         *) choices='' asked=sessions ;;
         esac ;;
     search)
-        flags='--step --at --from-step --site --checkpoint --index --candidate --actions --model --only-here --goal-contains --goal-regex --goal-regex-flags --goal-json --goal-tool --scorer --judge --judge-model --judge-provider --pass-score --branch-pass-score --strategy --max-depth --beam-width --exploration-weight --puct-exploration --max-rollouts --max-tokens --stop-score --seed --best-branch-by --concurrency --retry-attempts --retry-base-delay-ms --rate-limit --timeout --executor --tool-miss --no-run --dry-run --check-provider --provider --base-url --base-url-env --api-key-env --app-url --app-title --app-categories --upstream --trust -y --yes --store --session --pick --json --help'
+        flags='--step --at --from-step --site --checkpoint --index --candidate --actions --model --only-here --goal-contains --goal-regex --goal-regex-flags --goal-json --goal-tool --scorer --judge --judge-model --judge-provider --pass-score --branch-pass-score --strategy --max-depth --beam-width --exploration-weight --puct-exploration --max-rollouts --max-tokens --stop-score --seed --best-branch-by --concurrency --retry-attempts --retry-base-delay-ms --rate-limit --timeout --max-calls --executor --tool-miss --no-run --dry-run --check-provider --provider --base-url --base-url-env --api-key-env --app-url --app-title --app-categories --upstream --trust -y --yes --store --session --pick --json --help'
         case $previous in
-        --step|--at|--from-step|--index|--candidate|--actions|--model|--goal-contains|--goal-regex|--goal-regex-flags|--goal-json|--goal-tool|--scorer|--judge|--judge-model|--judge-provider|--pass-score|--branch-pass-score|--max-depth|--beam-width|--exploration-weight|--puct-exploration|--max-rollouts|--max-tokens|--stop-score|--seed|--concurrency|--retry-attempts|--retry-base-delay-ms|--rate-limit|--timeout|--executor|--provider|--base-url|--base-url-env|--api-key-env|--app-url|--app-title|--app-categories|--upstream|--store|--session|--pick) flags= choices='' asked= ;;
+        --step|--at|--from-step|--index|--candidate|--actions|--model|--goal-contains|--goal-regex|--goal-regex-flags|--goal-json|--goal-tool|--scorer|--judge|--judge-model|--judge-provider|--pass-score|--branch-pass-score|--max-depth|--beam-width|--exploration-weight|--puct-exploration|--max-rollouts|--max-tokens|--stop-score|--seed|--concurrency|--retry-attempts|--retry-base-delay-ms|--rate-limit|--timeout|--max-calls|--executor|--provider|--base-url|--base-url-env|--api-key-env|--app-url|--app-title|--app-categories|--upstream|--store|--session|--pick) flags= choices='' asked= ;;
         --site) flags= choices='' asked=sites ;;
         --checkpoint) flags= choices='' asked=checkpoints ;;
         --strategy) flags= choices='beam monte-carlo ucb mcts alpha-zero' asked= ;;
@@ -125,9 +125,9 @@ _agentrewind_offers() {
         *) choices='' asked= ;;
         esac ;;
     bisect)
-        flags='--goal-contains --goal-regex --goal-regex-flags --goal-json --goal-tool --scorer --judge --judge-model --judge-provider --pass-score --branch-pass-score --repeats --system --system-file --model --tool-miss --concurrency --retry-attempts --retry-base-delay-ms --rate-limit --timeout --provider --base-url --base-url-env --api-key-env --app-url --app-title --app-categories --upstream --trust -y --yes --store --session --pick --json --help'
+        flags='--goal-contains --goal-regex --goal-regex-flags --goal-json --goal-tool --scorer --judge --judge-model --judge-provider --pass-score --branch-pass-score --confidence --max-forks --repeats --system --system-file --model --tool-miss --concurrency --retry-attempts --retry-base-delay-ms --rate-limit --timeout --max-calls --provider --base-url --base-url-env --api-key-env --app-url --app-title --app-categories --upstream --trust -y --yes --store --session --pick --json --help'
         case $previous in
-        --goal-contains|--goal-regex|--goal-regex-flags|--goal-json|--goal-tool|--scorer|--judge|--judge-model|--judge-provider|--pass-score|--branch-pass-score|--repeats|--system|--system-file|--model|--concurrency|--retry-attempts|--retry-base-delay-ms|--rate-limit|--timeout|--provider|--base-url|--base-url-env|--api-key-env|--app-url|--app-title|--app-categories|--upstream|--store|--session|--pick) flags= choices='' asked= ;;
+        --goal-contains|--goal-regex|--goal-regex-flags|--goal-json|--goal-tool|--scorer|--judge|--judge-model|--judge-provider|--pass-score|--branch-pass-score|--confidence|--max-forks|--repeats|--system|--system-file|--model|--concurrency|--retry-attempts|--retry-base-delay-ms|--rate-limit|--timeout|--max-calls|--provider|--base-url|--base-url-env|--api-key-env|--app-url|--app-title|--app-categories|--upstream|--store|--session|--pick) flags= choices='' asked= ;;
         --tool-miss) flags= choices='error stub live' asked= ;;
         *) choices='' asked=sessions ;;
         esac ;;
@@ -139,9 +139,9 @@ _agentrewind_offers() {
         *) choices='' asked=sessions ;;
         esac ;;
     verify)
-        flags='--tag --shard -j --jobs --timeout --stdout --junit --update --redact --executor --drift --speed --allow-host --report --upstream --trust -y --yes --store --json --help'
+        flags='--tag --shard -j --jobs --timeout --stdout --junit --update --redact --max-calls --executor --drift --speed --allow-host --report --upstream --trust -y --yes --store --json --help'
         case $previous in
-        --tag|--shard|-j|--jobs|--timeout|--junit|--redact|--executor|--speed|--allow-host|--report|--upstream|--store) flags= choices='' asked= ;;
+        --tag|--shard|-j|--jobs|--timeout|--junit|--redact|--max-calls|--executor|--speed|--allow-host|--report|--upstream|--store) flags= choices='' asked= ;;
         --drift) flags= choices='strict warn passthrough' asked= ;;
         *) choices='' asked=sessions ;;
         esac ;;

@@ -1,8 +1,10 @@
+import itertools
+
 import pytest
 
 from support.agents import record
-from support.forks import CONVERSATION, Relay
-from support.upstream import Answer
+from support.forks import CONVERSATION, WRAPPED_TOOLS, Relay
+from support.upstream import Answer, prompt_of
 
 
 @pytest.fixture
@@ -19,18 +21,20 @@ def bisect(cli, *flags, **options):
     return cli.json("bisect", "run", "--goal-contains", "solved", *flags, **options)
 
 
-def test_the_faulty_step_is_named(cli, relay):
+def test_the_faulty_step_is_named(cli, upstream, relay):
     found = bisect(cli)
 
     assert (found["verdict"], found["step"], found["site"]) == ("step", 2, "s2")
-    assert [(probe["step"], probe["reachedGoal"]) for probe in found["history"]] == [(2, True), (3, False)]
-    assert found["tokensSpent"]["outputTokens"] == 5 * (3 + 2)
+    assert found["candidates"][0] == {"step": 2, "probability": found["confidence"]}
+    assert found["confidence"] >= 0.9 and not found["noisy"]
+    assert all(probe["reachedGoal"] == (probe["step"] <= 2) for probe in found["history"])
+    assert found["tokensSpent"]["outputTokens"] == 5 * len(upstream.requests)
     assert [session["id"] for session in cli.json("list")] == ["run"]
 
 
 def test_a_fault_that_every_run_has_is_no_step(cli, relay):
     relay.fault = 2
-    result = cli("bisect", "run", "--goal-contains", "solved", status=1)
+    result = cli("bisect", "run", "--goal-contains", "solved", "--confidence", 0.6, status=1)
 
     assert "always fails" in result.stdout
     assert "Live from step 0: misses" in result.stderr
@@ -42,13 +46,48 @@ def test_a_recording_that_meets_the_goal_costs_nothing(cli, upstream, relay):
     assert (found["verdict"], found["step"], found["probes"], upstream.requests) == ("not-reproduced", None, 0, [])
 
 
-def test_repeats_outvote_a_noisy_model(cli, upstream, relay):
+def test_an_unlucky_fork_does_not_mislead(cli, upstream, relay):
     upstream.answer = lambda request: "lost" if len(upstream.requests) == 1 else relay(request)
-    assert bisect(cli)["step"] == 1
+    found = bisect(cli, "--repeats", 2)
 
-    upstream.requests.clear()
-    found = bisect(cli, "--repeats", 3)
-    assert (found["step"], found["noisy"], [probe["runs"] for probe in found["history"]]) == (2, True, [3, 2])
+    assert (found["step"], found["noisy"]) == (2, True)
+    assert min(probe["runs"] for probe in found["history"]) >= 2
+
+
+def test_too_few_forks_leave_it_unsure(cli, relay):
+    found = bisect(cli, "--max-forks", 3, "--concurrency", 2, status=1)
+
+    assert (found["verdict"], found["rollouts"], found["step"]) == ("unsure", 3, found["candidates"][0]["step"])
+    assert found["confidence"] < 0.9
+    assert "unsure" in cli("bisect", "run", "--goal-contains", "solved", "--max-forks", 1, status=1).stdout
+    for flags in (["--max-forks", 1, "--repeats", 2], ["--confidence", 1]):
+        cli("bisect", "run", "--goal-contains", "solved", *flags, status=2)
+
+
+def test_a_failure_that_the_program_swallows_is_no_evidence(cli, upstream, relay):
+    failures = iter([Answer(b"{}", 503)] * 2)
+
+    def flaky(request):
+        messages = prompt_of(request).messages
+        if any("HTTP" in message.content for message in messages):
+            return "lost"
+        return (len(messages) == 6 and next(failures, None)) or relay(request)
+
+    upstream.answer = flaky
+    found = bisect(cli)
+
+    assert (found["step"], found["noisy"], sum(probe["noEvidence"] for probe in found["history"])) == (2, False, 2)
+    assert "503" in found["problems"][0]
+
+
+def test_forks_that_we_stop_do_not_make_a_run_seem_hopeless(cli, upstream):
+    upstream.answer = lambda request: "basic"
+    record(cli, WRAPPED_TOOLS + "    tool('policy', ask('Plan?'))\n")
+    answers = itertools.cycle(["basic", "enterprise"])
+    upstream.answer = lambda request: next(answers)
+    found = bisect(cli, "--confidence", 0.6, "--max-forks", 8, status=1)
+
+    assert (found["verdict"], found["history"][0]["diverged"], found["history"][0]["noEvidence"]) == ("unsure", 4, 4)
 
 
 def test_a_provider_that_fails_is_no_verdict(cli, upstream, relay):

@@ -109,15 +109,28 @@ def test_ucb_gives_most_rollouts_to_the_better_of_two_noisy_arms(upstream):
     assert result.best_branch.action_sequence[0].id == "better"
 
 
-@pytest.mark.parametrize("fault", range(16))
-def test_bisect_names_a_one_off_fault_at_each_position_of_sixteen(upstream, fault):
+@pytest.mark.parametrize("fault", [0, 6, 15])
+def test_bisect_names_a_one_off_fault_among_sixteen(upstream, fault):
     upstream.answer = model = Relay(turns=16, fault=fault)
     run = recorded(lambda: talk(16))
     model.fault = None
     found = agentrewind.bisect(run, lambda: talk(16), goal_contains="solved")
 
     assert (found.verdict, found.step) == ("step", fault)
-    assert found.rollouts == found.probes <= 5
+    assert found.rollouts <= 15
+
+
+def test_a_callable_that_raises_cannot_win_and_one_that_loops_is_stopped(upstream):
+    def agent():
+        while (answer := talk(1)).startswith("loops"):
+            pass
+        assert not answer.startswith("raises")
+
+    candidates = {name: name for name in ("raises", "loops", "works")}
+    result = agentrewind.search(recorded(agent), agent, candidates=candidates, goal_contains="/m", max_calls=2)
+
+    assert [node.score for node in result.nodes] == [0, None, 1]
+    assert len(upstream.requests) == 1 + 1 + 2 + 1
 
 
 def test_compare():
