@@ -145,6 +145,7 @@ def entry_of(row: Row, *, thinking: bool = False, rollback: bool = False) -> Ent
     )
     if isinstance(event, HttpCall):
         _describe_exchange(entry, event)
+        entry.usage = spend_of(row) if row.other_usage else None
     if isinstance(event, ModelCall):
         _describe_answer(entry, row, thinking)
     elif isinstance(event, ToolCall):

@@ -11,12 +11,12 @@ from pathlib import Path
 import msgspec
 
 from agentrewind_cli import __version__
-from agentrewind_cli.analysis.cost import Charge, Spend, charge_of
+from agentrewind_cli.analysis.cost import Charge, Spend, charge_of, is_paid
 from agentrewind_cli.analysis.summary import Counts, Summary
 from agentrewind_cli.analysis.timeline import timeline
 from agentrewind_cli.engine.entry_points import OWN_DISTRIBUTION, plugin_points
 from agentrewind_cli.engine.registry import installed
-from agentrewind_cli.session.events import ModelCall, Record
+from agentrewind_cli.session.events import Record
 from agentrewind_cli.session.files import replace_file
 from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE, StoredSession
 
@@ -48,7 +48,7 @@ def _read(session: StoredSession, size: int) -> KeptSummary:
     summary, charges = Summary(), []
     for row in timeline(session, installed()):
         summary.count(row)
-        if isinstance(row.event, ModelCall) and (charge := charge_of(row)):
+        if is_paid(row) and (charge := charge_of(row)):
             charges.append(charge)
     counts, provider = summary.counts, summary.provider
     return KeptSummary(readers=readers(), events_size=size, provider=provider, counts=counts, charges=charges)

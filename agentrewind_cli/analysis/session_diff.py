@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from agentrewind_cli.analysis.align import align, similarity
 from agentrewind_cli.analysis.context import message_count, prompt_ends
+from agentrewind_cli.analysis.cost import spend_of
 from agentrewind_cli.analysis.listing import Overview, overview
 from agentrewind_cli.analysis.prompt_diff import calls_text, canonical, message_key, settings
 from agentrewind_cli.analysis.session_noise import SessionNoise
@@ -115,7 +116,8 @@ class Outline:
         self._noise = SessionNoise(session, registry)
         summary = Summary()
         for row in timeline(session, registry):
-            summary.see(row)
+            summary.count(row)
+            summary.usage.add(spend_of(row))  # Whole runs are compared, whoever paid for a fork's prefix.
             self._noise.see(row.event)
             if isinstance(row.event, ToolCall):
                 self.tools.append(row.event.name)

@@ -46,11 +46,13 @@ def selected(
     store: str | None,
     session_id: str | None,
     pick: int | None,
+    rollouts: bool = False,
     **scope: Any,
 ) -> tuple[dict[Place, bool], Scope]:
     """Each place once, with whether it was named by itself, so that it must be readable.
 
-    Naming nothing selects the store and every log, or with `--store` that store alone.
+    Naming nothing selects the store and every log, or with `--store` that store alone. With `rollouts`, a store
+    includes the forks of its searches and bisections.
     """
     find, within = finder(store), scope_of(**scope)
     places: dict[Place, bool] = {}
@@ -60,10 +62,13 @@ def selected(
         session = find.one(selectors[0] if selectors else None, session_id=session_id, pick=pick)
         places[Place(source_path(session), session.id)] = True
     else:
-        for found in map(find.locate, selectors):
+        for selector in selectors:
+            found = find.locate(selector)
             places |= dict.fromkeys(found, len(found) == 1)
+            if rollouts and (whole := find.store_named(selector)):
+                places = dict.fromkeys(map(Place, whole.rollout_paths()), False) | places
     if everything or not places:
-        paths = find.store.session_paths()[::-1]
+        paths = find.store.session_paths()[::-1] + (find.store.rollout_paths() if rollouts else [])
         if everything or store is None:
             paths += [log.entry.path for log in find.logs(within.sources) if within.has_log(log)]
         places = dict.fromkeys(map(Place, paths), False) | places

@@ -76,6 +76,12 @@ speed_option = click.option(
 allow_host_option = click.option(
     "--allow-host", "allow_hosts", metavar="HOST", multiple=True, help="Let the program reach this host."
 )
+max_calls_option = click.option(
+    "--max-calls",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Live model calls in one run.  [default: 3 times the recording's, plus 10]",
+)
 report_option = click.option(
     "--report", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write the outcome as JSON."
 )

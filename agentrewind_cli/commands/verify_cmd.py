@@ -41,6 +41,7 @@ def _shard(context: click.Context, parameter: click.Parameter, text: str) -> tup
 @click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write JUnit XML.")
 @click.option("--update", is_flag=True, help="Record drifted sessions again, live. Each is replaced only on success.")
 @click.option("--redact", metavar="REGEX", multiple=True, help="With --update, treat matching text as a secret too.")
+@running.max_calls_option
 @executor_option
 @running.drift_option
 @running.speed_option
@@ -61,6 +62,7 @@ def command(
     junit: Path | None,
     update: bool,
     redact: tuple[str, ...],
+    max_calls: int | None,
     executor: str | None,
     drift: DriftMode,
     speed: float,
@@ -79,6 +81,8 @@ def command(
     """
     if drift == "passthrough":
         raise RewindError("A test cannot go live at a miss.", "Pass --update to record drifted sessions again.")
+    if max_calls and not update:
+        raise RewindError("--max-calls limits live calls, and a replay makes none.", "Add --update, or leave it out.")
     running.check_report_path(report)
     everything = select(selectors, finder(store), tags, has_command=bool(program))
     chosen = everything.shard(*shard)
@@ -88,6 +92,7 @@ def command(
         drift=drift, speed=speed, allow_hosts=allow_hosts, upstreams=parse_upstreams(upstreams), trust=trust
     )
     check = Check(replay=options, command=program, time_limit=timeout, compares_stdout=compares_stdout)
+    check.max_calls = max_calls
     results = []
     jobs = jobs or (_SENT_AT_ONCE if executor else os.cpu_count() or 1)
     for result in run_suite(chosen, check, jobs, say, cluster=cluster_named(executor), update=update, redact=redact):

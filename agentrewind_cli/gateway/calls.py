@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 # No numbers and no word like "timeout": some clients retry on what the message says.
 DRIFT_MESSAGE = "agentrewind: drift. This request is not in the recording; the report at the end of the run says why."
+LIMIT_MESSAGE = "agentrewind: this run has spent all that it was allowed."
 
 
 class Calls:
@@ -44,7 +45,7 @@ class Calls:
         call = place.put((ModelCall if codec else HttpCall)(request=request, codec=codec.name if codec else ""))
         decision = await run.decide(call)
         if isinstance(decision, Refuse):
-            refuse(responder, DRIFT_MESSAGE, request, codec)
+            refuse(responder, LIMIT_MESSAGE if decision.at_limit else DRIFT_MESSAGE, request, codec)
         elif isinstance(decision, Serve):
             run.begin(call)
             await play(run, call, cast(HttpCall, decision.event), codec, responder)

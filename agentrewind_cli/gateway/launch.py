@@ -88,6 +88,8 @@ class ActiveRun:
                 with starting_child(self.url):
                     child = Child(program, environ, streams, self._feed(streams), time_limit)
                     withdraw = announce(self.url, child.pid)
+                if plan.policy.allowance:
+                    plan.policy.allowance.end_program = child.kill
                 for number in early_signals:
                     child.forward(number)
                 self.start()

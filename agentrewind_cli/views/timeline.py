@@ -156,7 +156,7 @@ class Wording:
         self.rows += 1
         self._errors += entry.error
         self._models[entry.model] = None
-        if entry.usage:
+        if entry.usage and entry.provenance == "live":
             self._spend.add(entry.usage)
 
     def exchange(self, entry: Entry, *, flagged: bool = True) -> Spans:

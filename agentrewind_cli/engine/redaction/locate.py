@@ -171,17 +171,23 @@ def _in_run(
     if not found:
         return
     starts = [0, *accumulate(end - start for start, end in ranges)]
-    done = 0
-    for span, value in sorted(found, key=lambda item: (item[0].start, -item[0].end)):
-        if span.end <= done:
-            continue
-        begin = max(span.start, done)
+    for span, value in _merged(found, source):
         fragments = []
-        for index in range(bisect_right(starts, begin) - 1, bisect_left(starts, span.end)):
+        for index in range(bisect_right(starts, span.start) - 1, bisect_left(starts, span.end)):
             shift = ranges[index][0] - starts[index]
-            fragments.append((max(begin, starts[index]) + shift, min(span.end, starts[index + 1]) + shift))
-        yield Hit(value if begin == span.start else source[begin : span.end], span.rule, fragments, in_json)
-        done = span.end
+            fragments.append((max(span.start, starts[index]) + shift, min(span.end, starts[index + 1]) + shift))
+        yield Hit(value, span.rule, fragments, in_json)
+
+
+def _merged(found: list[tuple[Span, str]], source: str) -> list[tuple[Span, str]]:
+    """Finds that touch become one, since nothing would tell where one placeholder's value ends and the next begins."""
+    merged: list[tuple[Span, str | None]] = []
+    for span, value in sorted(found, key=lambda item: (item[0].start, -item[0].end)):
+        if not merged or span.start > merged[-1][0].end:
+            merged.append((span, value))
+        elif span.end > merged[-1][0].end:
+            merged[-1] = merged[-1][0]._replace(end=span.end), None
+    return [(span, value or source[span.start : span.end]) for span, value in merged]
 
 
 def _at_each_depth(source: str, finder: Finder, name: str, in_json: bool) -> Iterator[tuple[Span, str]]:

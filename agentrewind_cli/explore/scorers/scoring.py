@@ -53,6 +53,7 @@ class Scoring:
             self._scorers.append(scorer_for(options.scorer, time_limit))
             names.append(f"scorer {getattr(options.scorer, '__name__', options.scorer)}")
         self.judge_target: live.Target | None = None
+        self.judge_model = ""
         if options.judge is not None:
             self._scorers.append(self._judge(Rubric.of(options.judge), options, forking, store.path / ".cache/judge"))
             names.append("judge")
@@ -60,6 +61,7 @@ class Scoring:
             fix = "Give --goal-contains, --goal-regex, --goal-json, --goal-tool, --scorer or --judge."
             raise RewindError("Nothing says what a good run is.", fix)
         self.description = ", ".join(names)
+        self.has_scorer = bool(self._scorers)
 
     def score(self, run: Evidence) -> Score:
         if missed := [goal.text for goal in self._goals if not goal.is_met(run)]:
@@ -99,6 +101,7 @@ class Scoring:
             path = codec.write_request(Prompt(model=model)).path
         else:
             path = _plain_path(request, codec, model)
+        self.judge_model = model
         grader = Grader(model=model, codec=codec, path=path, destination=destination, stopped=self.stopped)
         return Judge(rubric, _task(prompt), grader, forking.secret_rules(), cache)
 

@@ -29,6 +29,7 @@ class Check(Struct, kw_only=True):
     replay: ReplayOptions
     command: list[str] = []
     time_limit: float
+    max_calls: int | None = None
     compares_stdout: bool = False
     agent: Callable[[Plan], Outcome] | None = None
     """Stands for the command, and runs in this process."""

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from agentrewind_cli.engine.allowance import Allowance, Budget, usual_max_calls
 from agentrewind_cli.engine.redaction import Redactor
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.quiet import run_quietly
@@ -56,7 +57,11 @@ def _record_again(
     options.entropy = meta.entropy is not None
     routes = live_routes(source, check.replay.upstreams)
     plan = replace(plan_record(Store(draft.parent), program, options, say, path=draft), routes=routes)
+    budget = Budget(calls=check.max_calls or usual_max_calls(source.events))
+    plan.policy.allowance = allowance = Allowance(budget, plan.registry)
     outcome, stderr = run_quietly(plan, check.time_limit, source.blob(meta.stdin))
+    if allowance.refusal:
+        raise RewindError(f"the live run was {allowance.refusal}.")
     assert plan.recorder
     return outcome, Redactor(plan.recorder.redactor.rules).text(stderr.rstrip())
 
