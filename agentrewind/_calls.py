@@ -3,7 +3,7 @@
 import atexit
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from agentrewind import _carry
@@ -19,8 +19,10 @@ _open_streams: dict["Call", int] = {}
 
 
 class Call:
-    def __init__(self, url: str, name: str, args: object, *, streams: bool = False) -> None:
-        self._url, self._name = url, name
+    def __init__(
+        self, url: str, name: str, args: object, ended: Callable[[], None] = lambda: None, *, streams: bool = False
+    ) -> None:
+        self._url, self._name, self._ended = url, name, ended
         self.inside = Resumable(current.get())
         """To be entered around the tool's own code."""
         self._request = {"name": name, "args": args, "streams": streams, "env": possible_secrets()}
@@ -88,6 +90,7 @@ class Call:
         if self._items is not None:
             _open_streams[self] = os.getpid()
         if answer["action"] != "run":
+            self._tell_of_end()
             return False
         _carry.install()
         self.inside.scope = current.get()._replace(site="", parent=answer["id"], inner_url=answer["url"])
@@ -101,7 +104,12 @@ class Call:
 
     def _close(self) -> None:
         self._is_over = True
+        self._tell_of_end()
         _open_streams.pop(self, None)
+
+    def _tell_of_end(self) -> None:
+        ended, self._ended = self._ended, lambda: None
+        ended()
 
 
 @atexit.register

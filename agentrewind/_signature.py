@@ -4,9 +4,11 @@ import inspect
 from collections.abc import Callable, Collection
 from typing import Any
 
+from agentrewind._receivers import described
 from agentrewind._values.encoding import describe
 
-_RECEIVERS = ("self", "cls")
+_SELF = "self"
+_RECEIVERS = (_SELF, "cls")
 _FRAMEWORK_CONTEXTS = {
     ("agents", "RunContextWrapper"),
     ("autogen_core", "CancellationToken"),
@@ -29,13 +31,16 @@ class Signature:
             self._signature = inspect.signature(lambda *args, **kwargs: None)
         parameters = self._signature.parameters
         self._rest = next((key for key, each in parameters.items() if each.kind is each.VAR_KEYWORD), None)
-        if not self._rest and (unknown := [key for key in ignore if key not in parameters]):
+        if not self._rest and (unknown := [key for key in ignore if key not in (*parameters, _SELF)]):
             raise TypeError(f"The tool {name} has no parameter {unknown[0]!r} to ignore.")
         self._ignored = {*ignore, *(key for key in list(parameters)[:1] if key in _RECEIVERS)}
+        self._has_receiver = list(parameters)[:1] == [_SELF] and _SELF not in ignore
+        self._bound_to = function.__self__ if inspect.ismethod(function) and _SELF not in ignore else None
         # LangChain's context is a plain dict, which only its annotation gives away.
         self._ignored |= {key for key, each in parameters.items() if "RunnableConfig" in str(each.annotation)}
 
-    def arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Callable[[], None]]:
+        """With what to call when the tool has ended."""
         try:
             named = self._signature.bind(*args, **kwargs).arguments
         except TypeError:  # The function raises its own error for this, which is recorded like any other.
@@ -44,7 +49,9 @@ class Signature:
             rest = named.pop(self._rest)
             named |= {} if self._rest in self._ignored else rest
         kept = {key: value for key, value in named.items() if key not in self._ignored and not _is_context(value)}
-        return describe(kept, f"the arguments of the tool {self._name}", _FIX)
+        arguments = describe(kept, f"the arguments of the tool {self._name}", _FIX)
+        receiver, ended = described(named.get(_SELF) if self._has_receiver else self._bound_to)
+        return arguments if receiver is None else {_SELF: receiver, **arguments}, ended
 
 
 def _is_context(value: object) -> bool:

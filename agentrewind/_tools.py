@@ -40,7 +40,7 @@ def tool(function: _F | None = None, /, *, name: str | None = None, ignore: Coll
 
     def prepare(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
         url, streams = run_url(), wrap in (_generator, _async_generator)
-        return Call(url, tool_name, signature.arguments(args, kwargs), streams=streams) if url else None
+        return Call(url, tool_name, *signature.arguments(args, kwargs), streams=streams) if url else None
 
     return cast(_F, _disguised(wrap(function, prepare), function))
 

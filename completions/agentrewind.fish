@@ -121,7 +121,7 @@ complete -c agentrewind -n "__agentrewind_in 'ignore'" -l json -d 'Print one JSO
 complete -c agentrewind -n "__agentrewind_in 'ignore'" -l help -d 'Show the help'
 complete -c agentrewind -n "__agentrewind_in 'exec'" -F
 complete -c agentrewind -n "__agentrewind_in 'exec'" -l name -r -f -d 'The tool\'s name'
-complete -c agentrewind -n "__agentrewind_in 'exec'" -l stdin -d 'Read all of standard input first, and match by it too'
+complete -c agentrewind -n "__agentrewind_in 'exec'" -l stdin -d 'Read all of standard input first, and match by all of it'
 complete -c agentrewind -n "__agentrewind_in 'exec'" -l lane -r -f -d 'Name this branch of concurrent work'
 complete -c agentrewind -n "__agentrewind_in 'exec'" -l help -d 'Show the help'
 complete -c agentrewind -n "__agentrewind_in 'draw'" -f -a 'uuid clock random env'

@@ -16,8 +16,6 @@ from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import PLACEHOLDER
 
 _WINDOW = 8
-_SHORTEST_NUMERIC_ID = 4
-"""Lower than for a drift report, as the user vouches that the two runs mean the same."""
 
 
 def learn_noise(first: Session, second: Session, known: Noise, registry: Registry) -> Proposal:
@@ -28,7 +26,7 @@ def learn_noise(first: Session, second: Session, known: Noise, registry: Registr
     def is_echo(old: str, new: str) -> bool:
         return all(jsonio.dumps(text)[1:-1] in given for text, given in zip((old, new), answers, strict=True))
 
-    proposal = Proposal(folders, is_echo, shortest_number=_SHORTEST_NUMERIC_ID)
+    proposal = Proposal(folders, is_echo)
     seen: set[bytes] = set()
     for pair in _pairs(first, second, shapes):
         old, new = (next(shapes.of(event)) for event in pair)

@@ -7,12 +7,11 @@ from agentrewind_cli.commands.inside import lane_headers, lane_option
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.gateway.boundary.discovery import find_run
 from agentrewind_cli.gateway.boundary.process import become, run_as_tool
-from agentrewind_cli.views.terminal import say
 
 
 @click.command("exec", context_settings={"allow_interspersed_args": False})
 @click.option("--name", metavar="NAME", help="The tool's name.  [default: the program's]")
-@click.option("--stdin", is_flag=True, help="Read all of standard input first, and match by it too.")
+@click.option("--stdin", is_flag=True, help="Read all of standard input first, and match by all of it.")
 @lane_option
 @click.argument("program", metavar="-- CMD...", nargs=-1)
 def command(program: tuple[str, ...], name: str | None, stdin: bool, lane: str) -> int:
@@ -26,4 +25,4 @@ def command(program: tuple[str, ...], name: str | None, stdin: bool, lane: str) 
         return become(list(program))
     given = sys.stdin.buffer.read() if stdin else None
     name = name or os.path.basename(program[0]) or "exec"
-    return run_as_tool(url, name, list(program), given, lane_headers(lane), say)
+    return run_as_tool(url, name, list(program), given, lane_headers(lane))

@@ -10,8 +10,9 @@ from msgspec.structs import replace
 from agentrewind_cli.engine.codec import Noise
 from agentrewind_cli.engine.differences import Difference, Measure, differences, distance, nearest
 from agentrewind_cli.engine.matching.matcher import Match, Matcher
-from agentrewind_cli.engine.noise import Proposal
 from agentrewind_cli.engine.redaction import Redactor, Rules
+from agentrewind_cli.engine.redaction.values import is_distinctive, is_token
+from agentrewind_cli.engine.sure_noise import sure_noise
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import Checkpoint, Entropy, Event, HttpCall, Record, ToolCall
 from agentrewind_cli.session.placeholders import PLACEHOLDER, restore
@@ -30,7 +31,7 @@ class Drift(Record, kw_only=True):
     site: str = ""
     differences: list[Difference] = []
     suggestion: str = ""
-    """An `ignore` command, where every difference looks like noise."""
+    """An `ignore` command, where every difference is surely noise."""
 
 
 def describe(event: Event) -> str:
@@ -63,6 +64,21 @@ class Explainer:
     def __init__(self, matcher: Matcher, rules: Rules) -> None:
         self._matcher = matcher
         self._redactor = Redactor(rules)
+        self._blamed: set[int] = set()
+        """Recorded events that a refused request stood for. They stay unused, but are no longer due."""
+
+    def expected(self, ask: Event) -> Event | None:
+        """The nearest of the calls that were due, for the runs parted there even if a later call is more alike."""
+        due = self._due()
+
+        def may_come_now(event: Event) -> bool:
+            is_named = bool(ask.site) and event.site == ask.site
+            is_open = due is None or event.began < due.ended or event.lane != due.lane or is_named
+            return is_open and event.began not in self._blamed
+
+        found = [event for event in (self.nearest(ask, may_come_now), self.nearest(ask)) if event]
+        # A retry is about the call that was just refused.
+        return found[-1] if found and found[-1].began in self._blamed else next(iter(found), None)
 
     def nearest(self, ask: Event, allowed: Callable[[Event], bool] = lambda event: True) -> Event | None:
         family = HttpCall if isinstance(ask, HttpCall) else type(ask)
@@ -78,15 +94,17 @@ class Explainer:
         return nearest(candidates, rank) if candidates else None
 
     def miss(self, ask: Event, against: Event | None = None) -> Drift:
-        """`against` is the recorded event to compare with; by default, the nearest unused one."""
+        """`against` is the recorded event to compare with; by default, the one that was expected."""
         self._learn_secrets(ask)
+        due = self._due()
+        step = due.step if due else max((event.step for event in self._matcher.events), default=-1) + 1
         if against is None and (used := self._matcher.equal_used(ask)):
-            message = f"{describe(ask)} was asked for once more than recorded: its answer is already used."
-            return Drift(kind="extra", step=used.step, site=used.site, message=self._shown(message))
-        if (recorded := against or self.nearest(ask)) is None:
-            step = max((event.step for event in self._matcher.events), default=-1) + 1
+            message = f"{describe(ask)} was asked for once more than recorded: step {used.step} has used its answer."
+            return Drift(kind="extra", step=step, site=used.site, message=self._shown(message))
+        if (recorded := against or self.expected(ask)) is None:
             message = f"{describe(ask)} was never recorded: the recording has no call of that kind left."
             return Drift(kind="extra", step=step, site=self._shown(ask.site), message=self._shown(message))
+        self._blamed.add(recorded.began)
         return self._mismatch(ask, recorded)
 
     def ambiguity(self, ask: Event, match: Match, rival: Event) -> Drift:
@@ -97,14 +115,19 @@ class Explainer:
         )
         return Drift(kind="ambiguous", step=match.event.step, site=match.event.site, message=self._shown(message))
 
+    def _due(self) -> Event | None:
+        return next((event for began, event in self._matcher.unused.items() if began not in self._blamed), None)
+
     def _mismatch(self, ask: Event, recorded: Event) -> Drift:
         live = next(self._matcher.shapes.of(ask))
         shape = min(self._matcher.shapes.of(recorded), key=lambda shape: distance(shape, live))
         message, suggestion = f"{describe(ask)} differs from the recording.", ""
         if found := differences(shape, live, self._same_but_for_secrets):
             shown = list(map(self._shown_difference, found[:_MOST_DIFFERENCES]))
-            proposal = Proposal(self._matcher.folders).add(shown)
-            suggestion = "" if proposal.unexplained else ignore_command(proposal.noise)
+            noise = sure_noise(shown, shape, self._matcher.folders) if len(found) == len(shown) else None
+            suggestion = ignore_command(noise) if noise else ""
+            if all(each.recorded == each.live for each in shown):
+                message = f"{describe(ask)} has another value where the recording has a secret."
         else:
             found = differences(shape, live, lambda old, new: False, unmask=True)
             shown = list(map(self._shown_difference, found[:_MOST_DIFFERENCES]))
@@ -125,10 +148,12 @@ class Explainer:
             self._redactor.rules.learn(secret, "recorded")
 
     def _same_but_for_secrets(self, old: Any, new: Any) -> bool:
-        twins = self._matcher.unifier.text(jsonio.dumps(old).decode(), jsonio.dumps(new).decode())
-        for _, twin in twins or ():
-            self._redactor.rules.learn(twin, "recorded")
-        return twins is not None
+        texts, unifier = (jsonio.dumps(old).decode(), jsonio.dumps(new).decode()), self._matcher.unifier
+        is_same = unifier.text(*texts) is not None
+        for _, twin in unifier.text(*texts, is_strict=False) or ():  # What took a secret's place may be one too.
+            if is_same or (is_token(twin) and is_distinctive(twin)):
+                self._redactor.rules.learn(twin, "recorded")
+        return is_same
 
     def _shown_difference(self, difference: Difference) -> Difference:
         recorded = jsonio.loads(_plain(jsonio.dumps(difference.recorded).decode()))

@@ -96,9 +96,9 @@ class Passthrough(Branching):
     def _decide(self, ask: Event) -> Decision:
         decision = self._in_tail(ask, self._may_serve)
         if isinstance(decision, GoLive) and self.first_miss is None:
+            expected = self.explainer.expected(ask)
             self.first_miss = self.explainer.miss(ask)
             self.forked_at = self.first_miss.step or 0
-            expected = self.explainer.nearest(ask)
             self._point = Point(expected) if expected else None
         return decision
 

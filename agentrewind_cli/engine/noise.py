@@ -1,4 +1,4 @@
-"""Tells noise from real change, and proposes the narrowest ignore rules that cover it."""
+"""Proposes the narrowest ignore rules for how two runs differ, which the user says mean the same."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,7 +11,6 @@ from agentrewind_cli.patterns import lazy_pattern
 
 _ID_ALPHABETS = (r"[0-9a-f]", r"[0-9A-F]", r"[a-z0-9]", r"[A-Z0-9]", r"[A-Za-z0-9]")
 _SHORTEST_ID = 4
-_SHORTEST_NUMERIC_ID = 8
 _CONTEXT = lazy_pattern(r"(?:[A-Za-z]{1,20}[^A-Za-z0-9]{0,6}|[^A-Za-z0-9]{1,6})\Z")
 _ID_FIELD = lazy_pattern(
     r"(?i)(?:[._-](?:id|key)|(?-i:Id)|\.user|seed|nonce|trace\w*|timestamp|identifier|_at|_ms)(?:\[\d+\])?$|\.metadata\."
@@ -22,19 +21,12 @@ _NAME_FIELD = lazy_pattern(r"(?:^|\.)(?:model|endpoint|method|tool|name|role|typ
 class Proposal:
     """`is_echo` tells a value that an earlier answer gave, and that a replay therefore gives again."""
 
-    def __init__(
-        self,
-        folders: Sequence[str] = (),
-        is_echo: Callable[[str, str], bool] = lambda old, new: False,
-        *,
-        shortest_number: int = _SHORTEST_NUMERIC_ID,
-    ) -> None:
+    def __init__(self, folders: Sequence[str], is_echo: Callable[[str, str], bool]) -> None:
         self.unexplained: list[Difference] = []
         self._paths: dict[str, None] = {}
         self._masks: dict[str, None] = {}
         self._minted: set[str] = set()
         self._is_echo = is_echo
-        self._shortest_number = shortest_number
         self._named = [
             (names, Masks(Noise(masks=names), folders))
             for size in range(len(NAMED_MASKS) + 1)
@@ -82,8 +74,7 @@ class Proposal:
     def _id_pattern(self, old: str, new: str) -> str | None:
         """Words and small numbers have meaning; a run of letters and digits of one length is taken for an id."""
         both = old + new
-        shortest = self._shortest_number if both.isdigit() else _SHORTEST_ID
-        if len(old) != len(new) or len(old) < shortest or both.isalpha():
+        if len(old) != len(new) or len(old) < _SHORTEST_ID or both.isalpha():
             return None
         return next((f"{kind}{{{len(old)}}}" for kind in _ID_ALPHABETS if re.fullmatch(f"{kind}+", both)), None)
 

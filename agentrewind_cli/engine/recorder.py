@@ -16,6 +16,7 @@ from agentrewind_cli.engine.redaction import Redactor, Rules, known, uuids
 from agentrewind_cli.engine.redaction.credentials import credentials_in
 from agentrewind_cli.engine.redaction.texts import as_bytes
 from agentrewind_cli.engine.registry import Registry
+from agentrewind_cli.engine.request_noise import as_stored
 from agentrewind_cli.engine.secret_rules import checksum
 from agentrewind_cli.errors import RewindError, explain
 from agentrewind_cli.session import command_paths, jsonio
@@ -162,6 +163,11 @@ class Recorder:
         return self._writer.add_blob(redacted)
 
     def _redacted(self, event: Event, codec: Codec | None) -> Event:
+        if isinstance(event, HttpCall):
+            sent = {name: getattr(event, name) for name in ("request", "override", "variant")}
+            event = replace(
+                event, **{name: as_stored(each, codec, self._registry) for name, each in sent.items() if each}
+            )
         redacted = self.redactor.event(event, codec)
         if isinstance(redacted, Entropy) and redacted.source == "uuid" and self.redactor.rules.enabled:
             self._uuid_draws.append(redacted)

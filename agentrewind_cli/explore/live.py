@@ -25,7 +25,6 @@ from agentrewind_cli.gateway.proxy.hosts import Origin
 from agentrewind_cli.gateway.routes import Route, Routes, host_of
 from agentrewind_cli.gateway.source import Source, live_routes
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import Failure, HttpCall, ModelCall, Prompt, Request
 
 _T = TypeVar("_T")
@@ -157,7 +156,7 @@ def check_model(destination: Destination, request: Request, codec: Codec, model:
 def request_of(call: ModelCall, bindings: Bindings, options: LiveOptions, *, as_sent: bool = False) -> Request:
     """The call's request with its secrets put back. Where a file has only the prompt, one is written for it."""
     if request := (call.override if as_sent else None) or call.request:
-        return replace(request, path=bindings.value(request.path), body=Body(bindings.data(request.body.data)))
+        return bindings.request(request)
     if call.prompt is None or not call.prompt.messages:
         problem = f"The session does not hold what the model was sent at step {call.step}."
         raise RewindError(problem, "Record the program with `agentrewind record` to get that.")

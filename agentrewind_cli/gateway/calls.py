@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, cast
 from agentrewind_cli.engine.codec import Codec, error_response
 from agentrewind_cli.engine.policies import GoLive, Refuse, Serve
 from agentrewind_cli.engine.redaction.credentials import credentials_in, without_keys
+from agentrewind_cli.engine.request_noise import with_noise
 from agentrewind_cli.gateway.http.encoding import BadBody, BodyTooLarge, Decoder
 from agentrewind_cli.gateway.http.server import Incoming, Responder
 from agentrewind_cli.gateway.place import Place
@@ -42,6 +43,7 @@ class Calls:
         except BodyTooLarge as error:
             return responder.send(error_response(413, f"Refused: {error}."))
         codec = run.plan.registry.codec_for(request)
+        request = with_noise(request, codec, run.plan.registry)
         call = place.put((ModelCall if codec else HttpCall)(request=request, codec=codec.name if codec else ""))
         decision = await run.decide(call)
         if isinstance(decision, Refuse):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
-from agentrewind_cli.engine.matching.bindings import DUMMY_PREFIX
+from agentrewind_cli.engine.matching.secrets import DUMMY_PREFIX
 from agentrewind_cli.engine.provider import Provider
 from agentrewind_cli.engine.redaction.names import kind_of
 from agentrewind_cli.engine.redaction.values import is_secret_variable

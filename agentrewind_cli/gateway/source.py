@@ -13,6 +13,7 @@ from agentrewind_cli.engine.matching.shapes import ROUTE_ALIAS
 from agentrewind_cli.engine.preset import Preset
 from agentrewind_cli.engine.presets import noise_in
 from agentrewind_cli.engine.redaction import Redactor, Rules
+from agentrewind_cli.engine.redaction.credentials import without_keys
 from agentrewind_cli.engine.redaction.rules import PATTERN_RULE
 from agentrewind_cli.engine.redaction.values import is_distinctive
 from agentrewind_cli.engine.registry import installed
@@ -43,7 +44,13 @@ class Source:
         self.vault, self.patterns = _read_vault(session, say)
         noise = config.ignore.noise + noise_in(self.events, installed())
         self.matcher = Matcher(
-            self.events, session.meta, installed(), noise=noise, vault=self.vault, folder=str(program.folder)
+            self.events,
+            session.meta,
+            installed(),
+            noise=noise,
+            vault=self.vault,
+            folder=str(program.folder),
+            rules=self._todays_rules,
         )
         calls = (event for event in self.events if isinstance(event, HttpCall))
         self.routes = list(dict.fromkeys(call.request.route for call in calls if call.request))
@@ -55,13 +62,16 @@ class Source:
 
     def secret_rules(self) -> Rules:
         """Today's secrets, and the session's."""
-        program, logs = self.program, [] if isinstance(self.session, StoredSession) else [self.session]
-        rules = secret_rules(
-            self.patterns, logs, folder=program.folder, env_files=self.env_files, environ=program.environ, for_run=True
-        )
+        rules = self._todays_rules()
         for secret in filter(is_distinctive, self.matcher.bindings.secrets()):
             rules.learn(secret, "parent")
         return rules
+
+    def _todays_rules(self) -> Rules:
+        program, logs = self.program, [] if isinstance(self.session, StoredSession) else [self.session]
+        return secret_rules(
+            self.patterns, logs, folder=program.folder, env_files=self.env_files, environ=program.environ, for_run=True
+        )
 
     def check_patterns(self, given: Sequence[str] = (), fix: str = "") -> None:
         """A child must not store in clear what the patterns of this session hid."""
@@ -102,12 +112,14 @@ class Source:
         with self._screening:
             path = restore(self._screen.text(request.path), {})
             data = restore_bytes(self._screen.request_body(request.body).data, {})
-            if (path, data) == (request.path, request.body.data):
+            others = without_keys(request, installed().secret_headers).headers
+            headers = request.headers | restore_value(self._screen.value(others), {})
+            if (path, headers, data) == (request.path, request.headers, request.body.data):
                 return request
             if host not in self._screened_for:
                 self._screened_for.add(host)
                 self._say(f"{host} never saw the secrets of {self.session.id}, so it gets placeholders for them.")
-        return replace(request, path=path, body=Body(data))
+        return replace(request, path=path, headers=headers, body=Body(data))
 
     @cached_property
     def _screen(self) -> Redactor:

@@ -23,6 +23,10 @@ class Record(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     """A value that is stored as a JSON object with camelCase keys."""
 
 
+CREDENTIALS = "credentials"
+"""In `Request.noise`."""
+
+
 class Request(Record, kw_only=True):
     method: str
     path: str
@@ -32,6 +36,8 @@ class Request(Record, kw_only=True):
     headers: dict[str, str] = {}
     """Names are lower case."""
     body: Body = field(default_factory=Body)
+    noise: dict[str, str] | None = None
+    """By rule, a checksum of the headers that do not count, or the credentials. None if few headers were kept."""
 
     @property
     def endpoint(self) -> str:

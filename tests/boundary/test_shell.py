@@ -10,6 +10,7 @@ import pytest
 
 from support.agents import agent, events, replay_report, stored_bytes
 from support.cli import validate
+from support.installs import slow_but
 
 SECRET = "sk-proj-Zx81kQp0aLm3Vb7Tn5Rc2Yd9Wf4Hg6Js"
 
@@ -50,12 +51,52 @@ def test_other_arguments_or_input_are_drift_and_nothing_runs(cli, changed):
     assert not list(cli.folder.glob("o*"))
 
 
-def test_input_that_was_read_but_will_not_be_compared_is_pointed_out(cli):
-    script = "echo a > list; arw exec --name reader -- cat < list; (arw exec --name other -- true; cat) < list"
-    result = record(cli, script)
+@pytest.mark.parametrize(
+    "script",
+    [
+        "cat list | arw exec -- tr a-z A-Z",
+        "arw exec -- tr a-z A-Z < list",
+        *slow_but(
+            [
+                "(sleep 0.2; cat list) | arw exec -- sh -c 'read x; echo $x'",
+                "(cat list; head -c 3000000 /dev/zero) | arw exec -- cksum",
+                "yes $(cat list) | arw exec -- head -1",
+                """node -e 'require("child_process").execSync("arw exec -- cat", """
+                """{input: require("fs").readFileSync("list"), stdio: ["pipe", 1, 2]})' """,
+            ]
+        ),
+    ],
+)
+def test_the_input_that_a_command_reads_counts(cli, script):
+    (cli.folder / "list").write_text("one\n")
+    recorded = record(cli, script).stdout
 
-    assert (result.stdout, result.stderr.count("read its standard input")) == ("a\na\n", 1)
-    assert "reader read" in result.stderr
+    assert cli("replay", "run").stdout == recorded != ""
+    for changed in ("two\n", ""):
+        (cli.folder / "list").write_text(changed)
+        assert replay_report(cli, status=3).report["drifts"][0]["differences"][0]["path"].startswith("$.stdin")
+
+
+@pytest.mark.parametrize("feed", slow_but(["cat list | ({})", "({}) < list"], "cat list | ({})"))
+def test_the_input_that_a_command_leaves_stays_for_the_next_one(cli, feed):
+    (cli.folder / "list").write_text("one\ntwo\nthree\n")
+    script = feed.format("arw exec -- true; arw exec -- sh -c 'read x; echo got $x'; cat")
+
+    assert record(cli, script).stdout == "got one\ntwo\nthree\n"
+    (cli.folder / "list").write_text("one\nfour\n")
+    assert cli("replay", "run").stdout == "got one\nfour\n"
+
+
+@pytest.mark.slow
+def test_a_dialogue_with_a_command_replays_and_its_later_input_counts(cli):
+    script = """
+        rm -f back; mkfifo back
+        (exec 3<back; echo one; read answer <&3; sleep 0.2; echo $SECOND; cat <&3 >&2 &) | arw exec -- head -qn1 - - >back
+    """.replace("head -qn1 - -", "sh -c 'read a; echo $a; read b; echo $b'")
+    record(cli, script, env={"SECOND": "two"})
+
+    cli("replay", "run", env={"SECOND": "two"})
+    cli("replay", "run", env={"SECOND": "six"}, status=3)
 
 
 def test_commands_that_are_missing_cut_short_or_leave_a_process_behind(cli):

@@ -31,7 +31,7 @@ def answered(call_id):
 @pytest.mark.parametrize(
     ("name", "first", "second"),
     [
-        ("openai-chat", {"user": "a", "metadata": {"run": "1"}}, {"user": "b", "safety_identifier": "c"}),
+        ("openai-chat", {"metadata": {"run": "1"}}, {}),
         ("openai-responses", {"prompt_cache_key": "a"}, {"prompt_cache_key": "b"}),
         ("openrouter", {"session_id": "a", **said(TEXT | MARK)}, said(TEXT)),
         ("anthropic", {"metadata": {"user_id": "a"}}, {"metadata": {"user_id": "b"}}),
@@ -49,6 +49,7 @@ def test_noise_is_left_out(name, first, second):
 @pytest.mark.parametrize(
     ("name", "first", "second"),
     [
+        ("openai-chat", {"user": "a"}, {"user": "b"}),
         ("openai-chat", {"model": "a"}, {"model": "b"}),
         ("openai-responses", {"previous_response_id": "a"}, {"previous_response_id": "b"}),
         ("anthropic", billed("a112b"), billed("a112b", "2.2")),

@@ -103,4 +103,4 @@ def test_repetition_does_not_stall_redaction(start, unit, count):
     """Each of these took a time that grew with the square of its length: here, minutes."""
     body = Body(f"{start}{unit * count} sk-abcdefghijklmnop0123 ".encode())
     response = Response(status=200, headers={"content-type": "text/event-stream"}, body=body)
-    assert Redactor(Rules()).event(HttpCall(response=response)).response.body.text.endswith(" [redacted:1] ")
+    assert Redactor(Rules()).event(HttpCall(response=response)).response.body.text.endswith("[redacted:1] ")

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from agentrewind_cli.engine.codec import Codec
+from agentrewind_cli.engine.matching.secrets import DUMMY_PREFIX
 from agentrewind_cli.engine.matching.unify import SECRET, Pair
 from agentrewind_cli.engine.reading import join_frames
 from agentrewind_cli.engine.redaction import locate
@@ -20,8 +21,6 @@ from agentrewind_cli.session.events import Entropy, Event, HttpCall, Request, Re
 from agentrewind_cli.session.placeholders import OPENING, PLACEHOLDER, placeholder, restore, restore_value
 
 AnyEvent = TypeVar("AnyEvent", bound=Event)
-
-DUMMY_PREFIX = "agentrewind-dummy-"
 
 
 class Bindings:
@@ -80,6 +79,10 @@ class Bindings:
             )
         return map_values(event, self.value)
 
+    def request(self, request: Request) -> Request:
+        path, headers, noise = self.value([request.path, request.headers, request.noise])
+        return replace(request, path=path, headers=headers, noise=noise, body=Body(self.data(request.body.data)))
+
     def value(self, value: Any) -> Any:
         source = jsonio.dumps(value)
         changed = self.data(source)
@@ -99,7 +102,7 @@ class Bindings:
         return filled
 
     def _request(self, request: Request | None) -> Request | None:
-        return request and replace(request, path=self.value(request.path), body=Body(self.data(request.body.data)))
+        return request and self.request(request)
 
     def _response(self, response: Response, codec: Codec | None) -> Response:
         body = response.body

@@ -1,28 +1,48 @@
 """Masks: kinds of value that are new in every run."""
 
 import re
+import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from agentrewind_cli.engine.codec import Noise
 from agentrewind_cli.engine.redaction.rules import compile_pattern
+from agentrewind_cli.engine.redaction.values import is_like_a_word
+from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session.placeholders import OPENING, PLACEHOLDER
 
 MARKER = "\U0010fffd"
 """Stands for a masked value in the text that is compared."""
 
-_CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm]\b)?(?: ?(?:Z|UTC|GMT)\b)?(?: ?[+-]\d\d:?\d\d)?"
-_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
+_ZONE = r"(?: ?(?:Z|UTC|GMT)\b)?(?: ?[+-]\d\d:?\d\d)?"
+_SECONDS = r":[0-6]\d(?:[.,]\d+)?"
+_AM_OR_PM = r" ?[AaPp][Mm]\b"
+_CLOCK = rf"[0-2]?\d:[0-5]\d(?:{_SECONDS})?(?:{_AM_OR_PM})?{_ZONE}"
+_CLOCK_ALONE = rf"(?<![:.])(?=(?:[01]\d|2[0-3]):|\d:\d\d(?:{_SECONDS}|{_AM_OR_PM})){_CLOCK}(?!:\w)"
+"""Not a verse or a score, such as 3:16."""
+_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
 _WEEKDAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6},? )?"
+_YEAR, _DAY = r"(?:19|20)\d\d", r"[0-3]?\d"
 _DATE = (
-    rf"\d{{4}}-\d\d-\d\d|\d{{4}}/\d\d/\d\d|\d\d?/\d\d?/\d{{4}}|{_MONTH} +\d\d?(?:st|nd|rd|th)?(?: {_CLOCK})?,? \d{{4}}"
-    rf"|\d\d? {_MONTH},? \d{{4}}"
+    rf"{_YEAR}[-/](?:0\d|1[0-2])[-/][0-3]\d(?!-\w)|{_DAY}/{_DAY}/{_YEAR}"
+    rf"|{_MONTH} +{_DAY}(?:st|nd|rd|th)?(?: {_CLOCK})?,? {_YEAR}|{_DAY} {_MONTH},? {_YEAR}"
 )
 _EPOCH = r"[12]\d{9}(?:\d{3}){0,3}(?:\.\d+)?"
+_IS_EPOCH = lazy_pattern(_EPOCH)
+_NAMES_A_TIME = lazy_pattern(
+    r"(?i:time|date|stamp|epoch|created|updated|expire\w*|\b(?:ts|now|at|iat|exp)|_at|_ts|_ms)\W*$|At\W*$"
+)
+_NAMES_AN_ID = lazy_pattern(
+    r"(?i:ids?|order|number|\bno|phone|tel|call|ticket|account|invoice|amount|sku|status/|#)\W*$"
+)
+_RECENT = range(1_600_000_000, int(time.time()) + 400 * 86400)
+_HEX = "[0-9a-f]"
 NAMED_MASKS = {
-    "uuid": r"(?i)(?<![0-9a-f])[0-9a-f]{8}(-?)[0-9a-f]{4}\1[0-9a-f]{4}\1[0-9a-f]{4}\1[0-9a-f]{12}(?![0-9a-f])",
+    # Without hyphens only the version and the variant tell it from a hash.
+    "uuid": rf"(?i)(?<!{_HEX})(?:{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}"
+    rf"|{_HEX}{{12}}[1-8]{_HEX}{{3}}[89ab]{_HEX}{{15}})(?!{_HEX})",
     # A date after a hyphen is part of a name, as in gpt-4o-2024-08-06.
-    "time": rf"(?<![\w-])(?:{_WEEKDAY}(?:{_DATE})(?:(?:T|,? | at ){_CLOCK})?|{_CLOCK}|{_EPOCH})(?!\d)",
+    "time": rf"(?<![\w-])(?:{_WEEKDAY}(?:{_DATE})(?:(?:T|,? | at ){_CLOCK})?|{_CLOCK_ALONE}|{_EPOCH})(?!\d)",
     "tmp": r"(?:(?<![\w.])(?:/private)?(?:/var/folders/[^/\s]+/[^/\s]+/T|(?:/var)?/tmp)/|\\Temp\\)"
     r"(?:pytest-of-[^/\s]+/pytest-\d+|[\w.+-]*[\w+-])",
     "cwd": "",
@@ -32,6 +52,18 @@ NAMED_MASKS = {
 class Masked(NamedTuple):
     mask: str
     value: str
+
+
+def are_alike(old: Masked, new: Masked) -> bool:
+    """Temporary names differ in a made-up part. /tmp/orders.csv and /tmp/people.csv are two files."""
+    if old.mask != "tmp" or new.mask != "tmp" or "/pytest-" in old.value:
+        return old.mask == new.mask
+    names = [re.split(r"[/\\]", each.value)[-1] for each in (old, new)]
+    if re.sub(r"\d{3,}", "0", names[0]) == re.sub(r"\d{3,}", "0", names[1]):
+        return True
+    places = [at for at, (was, now) in enumerate(zip(*names, strict=False)) if was != now]
+    parts = [name[places[0] : places[-1] + 1] for name in names] if places else []
+    return len(names[0]) == len(names[1]) and len(places) >= 3 and not all(map(is_like_a_word, parts))
 
 
 class Masks:
@@ -45,26 +77,29 @@ class Masks:
             if (pattern := _pattern(name, folders))
         }
 
-    def blur(self, value: Any, found: list[Masked]) -> Any:
+    def blur(self, value: Any, found: list[Masked], field: str = "") -> Any:
         """A copy with each masked value replaced by MARKER and added to `found`, in the order of sorted keys."""
         if not self._patterns:
             return value
         if isinstance(value, str):
-            return self._blur_text(value, found)
+            return self._blur_text(value, found, field)
         if isinstance(value, dict):
-            return {key: self.blur(value[key], found) for key in sorted(value)}
+            return {key: self.blur(value[key], found, key) for key in sorted(value)}
         if isinstance(value, list):
-            return [self.blur(item, found) for item in value]
-        if "time" in self._patterns and type(value) in (int, float) and re.fullmatch(_EPOCH, str(value)):
+            return [self.blur(item, found, field) for item in value]
+        if "time" in self._patterns and type(value) in (int, float) and _is_a_moment(str(value), field):
             found.append(Masked("time", str(value)))
             return MARKER
         return value
 
-    def _blur_text(self, text: str, found: list[Masked]) -> str:
+    def _blur_text(self, text: str, found: list[Masked], field: str) -> str:
         spans = [
             (*match.span("value" if "value" in pattern.groupindex else 0), name)
             for name, pattern in self._patterns.items()
             for match in pattern.finditer(text)
+            if name != "time"
+            or not _IS_EPOCH.fullmatch(match[0])
+            or _is_a_moment(match[0], text[max(0, match.start() - 30) : match.start()] or field)
         ]
         if not spans:
             return text
@@ -81,8 +116,15 @@ class Masks:
         return "".join(parts) + text[done:]
 
 
+def _is_a_moment(number: str, before: str) -> bool:
+    """Ids and phone numbers have ten digits too."""
+    if not _IS_EPOCH.fullmatch(number):
+        return False
+    return bool(_NAMES_A_TIME.search(before) or (int(number[:10]) in _RECENT and not _NAMES_AN_ID.search(before)))
+
+
 def _pattern(name: str, folders: Sequence[str]) -> re.Pattern[str] | None:
     if name != "cwd":
         return compile_pattern(NAMED_MASKS.get(name, name))
     named = sorted((folder for folder in set(folders) if len(folder) > 1), key=len, reverse=True)
-    return re.compile(f"(?:{'|'.join(map(re.escape, named))})(?![\\w-])") if named else None
+    return re.compile(f"(?<![\\w.])(?:{'|'.join(map(re.escape, named))})(?![\\w-]|\\.\\w)") if named else None

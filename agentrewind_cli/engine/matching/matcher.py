@@ -1,6 +1,6 @@
 """Finds the recorded event that a live one asks for. Each is served once."""
 
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
@@ -8,19 +8,27 @@ from msgspec import Struct
 
 from agentrewind_cli.engine.codec import Noise
 from agentrewind_cli.engine.matching.bindings import Bindings
+from agentrewind_cli.engine.matching.secrets import Secrets
 from agentrewind_cli.engine.matching.shapes import Shape, Shapes
 from agentrewind_cli.engine.matching.unify import SECRET, Pair, Unifier
+from agentrewind_cli.engine.redaction import Rules
 from agentrewind_cli.engine.registry import Registry
-from agentrewind_cli.session.events import Checkpoint, Entropy, Event, HttpCall, ToolCall
+from agentrewind_cli.session.events import Checkpoint, Entropy, Event, HttpCall, Request, ToolCall
 from agentrewind_cli.session.meta import Meta
+from agentrewind_cli.session.placeholders import restore
 
 _LOOK_AHEAD = 256
+_SECRETS = "secrets"
+
+_Rank = tuple[bool, bool, int, bool]
 
 
 class Match(Struct):
     event: Event
     pairs: set[Pair] = set()
     """What serving it binds."""
+    forgiven: set[str] = set()
+    """The rules without which it would not match."""
     rival: Event | None = None
     """Another event that fits as well with other masked values, which makes the match ambiguous."""
 
@@ -42,12 +50,17 @@ class Matcher:
         noise: Noise,
         vault: Mapping[str, str],
         folder: str = "",
+        rules: Callable[[], Rules] = Rules,
     ) -> None:
         self.events = events
         self.registry = registry
         self.folders = (meta.project, folder)
-        self.shapes = Shapes(registry, noise, self.folders, imported=bool(meta.source))
-        self.unifier = Unifier(vault, meta.redaction.loose)
+        if meta.project and folder and meta.project != folder:
+            noise += Noise(masks=("cwd",))
+        self.shapes = Shapes(registry, noise, self.folders, recorded=events, imported=bool(meta.source))
+        self.unifier = Unifier(Secrets(vault, meta.redaction, rules))
+        self.forgiven: Counter[str] = Counter()
+        """By rule, the served calls that differed from the recorded ones."""
         self.bindings = Bindings(vault)
         self.unused: OrderedDict[int, Event] = OrderedDict((e.began, e) for e in events if is_askable(e))
         self._has_masks = bool(noise.masks)
@@ -56,15 +69,19 @@ class Matcher:
         for event in events:
             if event.parent is not None:
                 self._children.setdefault(event.parent, []).append(event)
+        requests = (event.request for event in self.unused.values() if isinstance(event, HttpCall))
+        self._recorded_noise = {each for request in requests if request for each in self._noise_of(request).items()}
         self._tools = {event.began for event in self.unused.values() if isinstance(event, ToolCall)}
 
     def find(self, ask: Event, allowed: Callable[[Event], bool] = lambda event: True) -> Match | None:
-        """The best fit among the unused events: exact before bound, then site, lane and recorded order."""
+        """The best fit among the unused events: exact before bound, then by site, noise, lane and recorded order."""
         following = next(iter(self.unused.values()), None)
         if following and not self._has_masks and allowed(following) and self._is_identical(following, ask):
-            return Match(following)
+            forgiven = self._header_noise(following, ask)
+            if not self._in_some_recording(forgiven, ask):
+                return Match(following, forgiven=forgiven)
         live = next(self.shapes.of(ask))
-        fits: list[tuple[tuple[bool, bool, bool], Match]] = []
+        fits: list[tuple[_Rank, Match]] = []
         for key in (live.key, live.outline):
             for rank, match in islice(self._fits(key, ask, live, allowed), _LOOK_AHEAD):
                 fits.append((rank, match))
@@ -80,6 +97,7 @@ class Matcher:
     def use(self, match: Match) -> list[Event]:
         """Mark it served, with everything that happened inside it, which is returned."""
         self.bindings.bind(match.pairs)
+        self.forgiven.update(match.forgiven)
         self.unused.pop(match.event.began, None)
         inside = list(self._children.pop(match.event.began, ()))
         for event in inside:
@@ -99,12 +117,11 @@ class Matcher:
             return False
         old, new = recorded.request, ask.request
         codec = self.registry.codec_for(new)
-        headers = codec.significant_headers if codec else ()
         return (
             (old.method, old.route, old.path) == (new.method, new.route, new.path)
             and (recorded.site, recorded.lane) == (ask.site, ask.lane)
             and self._is_within_reach(recorded, ask)
-            and all(old.headers.get(name) == new.headers.get(name) for name in headers)
+            and self.shapes.headers(old, codec) == self.shapes.headers(new, codec)
             and old.body.data == new.body.data
         )
 
@@ -114,22 +131,45 @@ class Matcher:
 
     def _fits(
         self, key: object, ask: Event, live: Shape, allowed: Callable[[Event], bool]
-    ) -> Iterator[tuple[tuple[bool, bool, bool], Match]]:
+    ) -> Iterator[tuple[_Rank, Match]]:
         bucket = self._index().get(key, OrderedDict())
         while bucket and next(iter(bucket)) not in self.unused:
             bucket.popitem(last=False)
         for began, event in bucket.items():
             is_open = began in self.unused and allowed(event) and self._is_within_reach(event, ask)
-            if is_open and (pairs := self._fit(event, live)) is not None:
-                is_bound = any(pair.kind == SECRET or pair.live != pair.recorded for pair in pairs)
-                yield (is_bound, event.site != ask.site, event.lane != ask.lane), Match(event, pairs)
+            if is_open and (match := self._fit(event, live)) is not None:
+                is_bound = any(pair.kind == SECRET or pair.live != pair.recorded for pair in match.pairs)
+                in_headers = self._header_noise(event, ask)
+                disagreements = len(match.forgiven) + len(self._in_some_recording(in_headers, ask))
+                match.forgiven = match.forgiven | in_headers
+                yield (is_bound, event.site != ask.site, disagreements, event.lane != ask.lane), match
 
-    def _fit(self, event: Event, live: Shape) -> set[Pair] | None:
+    def _fit(self, event: Event, live: Shape) -> Match | None:
         for recorded in map(self.unifier.with_own_keys, self.shapes.of(event)):
             pairs = self.unifier.shapes(recorded, live)
             if pairs is not None and (fresh := self.bindings.new_pairs(pairs)) is not None:
-                return fresh
+                has_new_secret = any(pair.kind == SECRET for pair in fresh)
+                return Match(event, fresh, recorded.differing_noise(live) | ({_SECRETS} if has_new_secret else set()))
         return None
+
+    def _header_noise(self, recorded: Event, ask: Event) -> set[str]:
+        """The rules for headers that the two differ in."""
+        old, new = (event.request if isinstance(event, HttpCall) else None for event in (recorded, ask))
+        if not old or not new or old.noise is None or new.noise is None:
+            return set()
+        return {rule for rule, _ in self._noise_of(old).items() ^ new.noise.items()}
+
+    def _in_some_recording(self, rules: set[str], ask: Event) -> set[str]:
+        """Of these rules, those in which another recorded call may agree. A new client differs from them all."""
+        noise = ask.request.noise if rules and isinstance(ask, HttpCall) and ask.request else None
+        return {
+            rule
+            for rule in rules
+            if noise is not None and (rule not in noise or (rule, noise[rule]) in self._recorded_noise)
+        }
+
+    def _noise_of(self, request: Request) -> dict[str, str]:
+        return {rule: restore(value, self.bindings.vault) for rule, value in (request.noise or {}).items()}
 
     def _index(self) -> dict[object, OrderedDict[int, Event]]:
         """By key; but a request with placeholders has no fixed key, so those are by outline."""

@@ -1,4 +1,4 @@
-"""What is compared of an event: its content, less key order, spacing and declared noise.
+"""What is compared of an event: its content, less key order, spacing and named noise.
 
 Each message is reduced once, and from then on recognised by its bytes.
 """
@@ -17,6 +17,7 @@ from agentrewind_cli.engine.matching.masks import Masked, Masks
 from agentrewind_cli.engine.redaction.credentials import without_credentials
 from agentrewind_cli.engine.redaction.texts import as_text
 from agentrewind_cli.engine.registry import Registry
+from agentrewind_cli.engine.request_noise import counted_headers
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import Checkpoint, Entropy, Event, HttpCall, Request, ToolCall
 from agentrewind_cli.session.limits import MAX_DEPTH
@@ -24,6 +25,8 @@ from agentrewind_cli.session.piece_writer import MEMORY_BUDGET
 from agentrewind_cli.session.placeholders import OPENING
 
 WHOLE_BODY = "$"
+OBJECT = "self"
+"""Among the arguments of a wrapped method."""
 ROUTE_ALIAS = "~"
 _NO_PATHS: jsonpath.Paths = frozenset()
 _NOT_JSON = object()
@@ -40,12 +43,24 @@ class Part(Struct, eq=False):
     masked: list[Masked]
     digest: bytes
     has_placeholder: bool
+    ignored: list[tuple[str, bytes | str]]
+    """What each rule left out."""
+    field: str
 
 
 class Shape(Struct):
     head: Part
     """The endpoint, or the kind and name."""
     members: dict[str, Part | list[Part]]
+    left_out: list[Part] = []
+    """Whole members that a rule names."""
+
+    def differing_noise(self, other: "Shape") -> set[str]:
+        """The rules without which these two, which match, would not."""
+        pairs = ((ours, theirs) for ours, theirs in zip(self.parts(), other.parts(), strict=True) if ours is not theirs)
+        sides = [(ours.ignored, theirs.ignored) for ours, theirs in pairs]
+        ours, theirs = ([each for part in shape.left_out for each in part.ignored] for shape in (self, other))
+        return {rule for old, new in (*sides, (ours, theirs)) if old != new for rule, _ in set(old) ^ set(new)}
 
     def parts(self) -> list[Part]:
         parts = [self.head]
@@ -63,6 +78,9 @@ class Shape(Struct):
         return hashlib.sha256(jsonio.dumps(self.outline) + digests).digest()
 
 
+_Members = tuple[dict[str, Part | list[Part]], list[Part]]
+
+
 class Reducer:
     """Makes parts under one set of noise rules."""
 
@@ -71,54 +89,92 @@ class Reducer:
         self.head_paths = frozenset(map(jsonpath.parse, in_head))
         self.body_paths = frozenset(jsonpath.parse(path) for path in noise.paths if path not in in_head)
         self.masks = Masks(noise, folders)
-        self._parts: dict[jsonpath.Paths, dict[bytes, Part]] = {}
+        self._rules = [(jsonpath.parse(path), path) for path in noise.paths]
+        self._parts: dict[tuple[jsonpath.Paths, str], dict[bytes, Part]] = {}
         self._size = 0
 
-    def part(self, source: bytes, paths: jsonpath.Paths) -> Part:
-        known = self._parts.setdefault(paths, {})
+    def part(self, source: bytes, paths: jsonpath.Paths, field: str = "") -> Part:
+        """`field` names a member, which may say what kind of value it is."""
+        known = self._parts.setdefault((paths, field), {})
         if (part := known.get(source)) is None:
             self._size += len(source)
             if self._size > MEMORY_BUDGET:
                 self._parts, self._size = {}, 0
-            part = known[source] = self._reduce(source, paths)
+            part = known[source] = self._reduce(source, paths, field)
         return part
 
     def items(self, sources: list[bytes], paths: jsonpath.Paths) -> list[Part]:
         if any(isinstance(path[0][1], int) for path in paths):
             return [self.part(source, jsonpath.descend(paths, index)) for index, source in enumerate(sources)]
         below = jsonpath.descend(paths, 0)
-        known = self._parts.setdefault(below, {})
+        known = self._parts.setdefault((below, ""), {})
         return [known.get(source) or self.part(source, below) for source in sources]
 
-    def _reduce(self, source: bytes, paths: jsonpath.Paths) -> Part:
+    def _reduce(self, source: bytes, paths: jsonpath.Paths, field: str) -> Part:
         masked: list[Masked] = []
-        value = None if () in paths else jsonio.try_loads(source, _NOT_JSON)
+        value = jsonio.try_loads(source, _NOT_JSON)
         if value is _NOT_JSON or (len(source) > 2 * MAX_DEPTH and jsonio.is_too_deep(value)):
             value = as_text(source)
-        canonical = jsonio.dumps(self.masks.blur(jsonpath.prune(value, paths), masked), sort_keys=True)
+        kept = None if () in paths else jsonpath.prune(value, paths)
+        canonical = jsonio.dumps(self.masks.blur(kept, masked, field), sort_keys=True)
         text = canonical.decode()
-        return Part(source, paths, self, text, masked, hashlib.sha256(canonical).digest()[:16], OPENING in text)
+        ignored: list[tuple[str, bytes | str]] = [(mask, f"{at} {found}") for at, (mask, found) in enumerate(masked)]
+        if () in paths or (paths and kept != value):
+            ignored += ((self._rule_for(path, field), found) for path in paths for found in _named_by(path, value))
+        digest = hashlib.sha256(canonical).digest()[:16]
+        return Part(source, paths, self, text, masked, digest, OPENING in text, ignored, field)
+
+    def _rule_for(self, rest: jsonpath.Path, field: str) -> str:
+        """From what is left of its path."""
+        if not rest and field:
+            return jsonpath.child("$", field)
+        return next((text for path, text in self._rules if path[len(path) - len(rest) :] == rest), "$")
 
 
 class Shapes:
-    """`noise` is the user's; each codec adds its own. Another recorder, if `imported`, kept no headers or routes."""
+    """`noise` is the user's; each codec adds its own. Only what the `recorded` events kept is compared.
+
+    Another recorder, if `imported`, kept no headers or routes.
+    """
 
     def __init__(
-        self, registry: Registry, noise: Noise | None = None, folders: Sequence[str] = (), *, imported: bool = False
+        self,
+        registry: Registry,
+        noise: Noise | None = None,
+        folders: Sequence[str] = (),
+        *,
+        recorded: Sequence[Event] | None = None,
+        imported: bool = False,
     ) -> None:
         self._registry = registry
         self._noise = noise or Noise()
         self._folders = folders
         self._is_imported = imported
+        requests = (event.request for event in recorded or () if isinstance(event, HttpCall))
+        self._lacks_headers = any(request and request.noise is None for request in requests)
+        tools = [event for event in recorded or () if isinstance(event, ToolCall)]
+        self._without_object = {tool.name for tool in tools} - {tool.name for tool in tools if _has_object(tool)}
         self._reducers: dict[Codec | None, Reducer] = {}
         self.reducer(None)  # A bad rule is an error now, not in mid-run.
+
+    def headers(self, request: Request, codec: Codec | None) -> dict[str, str]:
+        """Those that count."""
+        if self._lacks_headers or request.noise is None:
+            significant = codec.significant_headers if codec and not self._is_imported else ()
+            return {name: request.headers[name] for name in significant if name in request.headers}
+        headers = counted_headers(request, codec, self._registry)
+        kind = headers.pop("content-type", "").partition(";")[0].strip().lower()
+        return headers | {"content-type": kind} if kind and request.method not in ("GET", "HEAD", "DELETE") else headers
 
     def of(self, event: Event) -> Iterator[Shape]:
         """The shapes under which the event can be asked for: several if a fork changed its request."""
         if isinstance(event, HttpCall):
             yield from map(self._of_request, filter(None, (event.request, event.override, event.variant)))
         elif isinstance(event, ToolCall) and not event.observed:
-            yield self._of_value({"tool": event.name}, event.args)
+            args = event.args
+            if event.name in self._without_object and _has_object(event):
+                args = {name: value for name, value in args.items() if name != OBJECT}
+            yield self._of_value({"tool": event.name}, args)
         elif isinstance(event, Checkpoint):
             yield self._of_value({"checkpoint": event.name}, event.state)
         elif isinstance(event, Entropy) and not event.automatic:
@@ -131,7 +187,7 @@ class Shapes:
 
     def _of_value(self, head: dict[str, str], value: Any) -> Shape:
         reducer = self.reducer(None)
-        return Shape(reducer.part(jsonio.dumps(head), _NO_PATHS), _members(reducer, value, {}))
+        return Shape(reducer.part(jsonio.dumps(head), _NO_PATHS), *_members(reducer, value, {}))
 
     def _of_request(self, request: Request) -> Shape:
         codec = self._registry.codec_for(request)
@@ -139,18 +195,19 @@ class Shapes:
         query: dict[str, list[str]] = {}
         for name, value in parse_qsl(without_credentials(request).partition("?")[2], True, errors="surrogateescape"):
             query.setdefault(name, []).append(value)
-        significant = codec.significant_headers if codec and not self._is_imported else ()
+        if self._lacks_headers:
+            query = {name: values for name, values in query.items() if not _was_not_kept(name, request)}
+        lists = ("cookie", *(codec.significant_headers if codec else ()))
         head = {
             "method": request.method,
             "endpoint": self._imported_endpoint(request) if self._is_imported else _endpoint(request),
             "query": query,
             "header": {
-                name: sorted(word.strip() for word in request.headers[name].split(","))
-                for name in significant
-                if name in request.headers
+                name: sorted(word.strip() for word in re.split("[,;]", value)) if name in lists else value
+                for name, value in self.headers(request, codec).items()
             },
         }
-        return Shape(reducer.part(jsonio.dumps(head), reducer.head_paths), _body_members(reducer, request))
+        return Shape(reducer.part(jsonio.dumps(head), reducer.head_paths), *_body_members(reducer, request))
 
     def _imported_endpoint(self, request: Request) -> str:
         """The program may reach a provider through any base URL variable, or name its host."""
@@ -170,12 +227,25 @@ class Fingerprints:
         return next((shape.key.hex() for shape in self._shapes.of(event)), None)
 
 
+def _has_object(call: ToolCall) -> bool:
+    return isinstance(call.args, dict) and OBJECT in call.args
+
+
+def _was_not_kept(name: str, request: Request) -> bool:
+    """A request that was stored without its headers also lacks these query keys, whatever their values."""
+    return name.lower() in ("sig", "signature") or (name == "key" and "/models" in request.endpoint)
+
+
+def _named_by(path: jsonpath.Path, value: Any) -> list[bytes]:
+    return [jsonio.dumps(found, sort_keys=True) for found in jsonpath.select(value, frozenset([path]))]
+
+
 def _endpoint(request: Request) -> str:
     # Whether `/v1` is in the base URL or in the path is a matter of configuration.
     return request.route.partition(ROUTE_ALIAS)[0] + re.sub(r"^/v1(?=/)", "", request.endpoint)
 
 
-def _body_members(reducer: Reducer, request: Request) -> dict[str, Part | list[Part]]:
+def _body_members(reducer: Reducer, request: Request) -> _Members:
     if split := request.body.split():
         try:
             cut = {member.key: member.items if member.is_list else member.items[0] for member in split.members}
@@ -188,22 +258,25 @@ def _body_members(reducer: Reducer, request: Request) -> dict[str, Part | list[P
     value = jsonio.try_loads(data)
     if isinstance(value, dict):
         return _members(reducer, value, {})
-    return {WHOLE_BODY: reducer.part(data, reducer.body_paths)} if data else {}
+    return {WHOLE_BODY: reducer.part(data, reducer.body_paths)} if data else {}, []
 
 
-def _members(reducer: Reducer, value: Any, cut: dict[str, list[bytes] | bytes]) -> dict[str, Part | list[Part]]:
+def _members(reducer: Reducer, value: Any, cut: dict[str, list[bytes] | bytes]) -> _Members:
     """The same result however the body happened to be cut."""
     if not isinstance(value, dict):
-        return {WHOLE_BODY: reducer.part(jsonio.dumps(value), reducer.body_paths)}
+        return {WHOLE_BODY: reducer.part(jsonio.dumps(value), reducer.body_paths)}, []
     members: dict[str, Part | list[Part]] = {}
+    left_out = []
     for key in sorted(value):
         paths = jsonpath.descend(reducer.body_paths, key)
-        if () in paths:
-            continue
         source, item = cut.get(key), value[key]
+        if () in paths:
+            whole = b"[%b]" % b",".join(source) if isinstance(source, list) else source or jsonio.dumps(item)
+            left_out.append(reducer.part(whole, frozenset([()]), key))
+            continue
         if isinstance(source, bytes) and source.startswith(b"["):
             item, source = jsonio.loads(source), None
         if source is None:
             source = [jsonio.dumps(each) for each in item] if isinstance(item, list) else jsonio.dumps(item)
-        members[key] = reducer.items(source, paths) if isinstance(source, list) else reducer.part(source, paths)
-    return members
+        members[key] = reducer.items(source, paths) if isinstance(source, list) else reducer.part(source, paths, key)
+    return members, left_out

@@ -1,10 +1,10 @@
 """Whether a live part equals a recorded one once masks and placeholders are bound, and to what."""
 
-from collections.abc import Mapping
 from itertools import islice
 from typing import NamedTuple
 
-from agentrewind_cli.engine.matching.masks import MARKER, Masked
+from agentrewind_cli.engine.matching.masks import MARKER, Masked, are_alike
+from agentrewind_cli.engine.matching.secrets import Secrets
 from agentrewind_cli.engine.matching.shapes import Part, Shape
 from agentrewind_cli.engine.redaction.values import MIN_SECRET_LENGTH
 from agentrewind_cli.patterns import lazy_pattern
@@ -25,9 +25,10 @@ class Pair(NamedTuple):
 
 
 class Unifier:
-    def __init__(self, vault: Mapping[str, str], loose: Mapping[str, int]) -> None:
-        self._vault = vault
-        self._loose = loose
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._vault = secrets.vault
+        self._loose = secrets.loose
         self._results: dict[tuple[Part, Part], list[Pair] | None] = {}
 
     def with_own_keys(self, recorded: Shape) -> Shape:
@@ -35,7 +36,7 @@ class Unifier:
         if not any(OPENING in key for key in recorded.members):
             return recorded
         members = {restore_value(key, self._vault): member for key, member in recorded.members.items()}
-        return Shape(recorded.head, dict(sorted(members.items())))
+        return Shape(recorded.head, dict(sorted(members.items())), recorded.left_out)
 
     def shapes(self, recorded: Shape, live: Shape) -> set[Pair] | None:
         if recorded.outline != live.outline:
@@ -55,7 +56,7 @@ class Unifier:
             self._results[recorded, live] = self._with_secrets(recorded, live)
         return self._results[recorded, live]
 
-    def text(self, recorded: str, live: str) -> list[tuple[str, str]] | None:
+    def text(self, recorded: str, live: str, *, is_strict: bool = True) -> list[tuple[str, str]] | None:
         """Each secret's number and the text in its place, if the rest is equal. Both are JSON source."""
         literals, numbers = _template(recorded)
         if not live.startswith(literals[0]):
@@ -67,14 +68,16 @@ class Unifier:
             if end <= position or not live.startswith(literal, end):
                 return None
             twin = jsonio.try_loads(f'"{live[position:end]}"')
-            if twin is None or not self._may_stand_for(number, twin):
+            if twin is None or not (
+                self._secrets.may_stand_for(number, twin, live) if is_strict else self._secrets.fits(number, twin)
+            ):
                 return None
             twins.append((number, twin))
             position = end + len(literal)
         return twins if position == len(live) else None
 
     def _with_secrets(self, recorded: Part, live: Part) -> list[Pair] | None:
-        original = recorded.reducer.part(restore_bytes(recorded.source, self._vault), recorded.paths)
+        original = recorded.reducer.part(restore_bytes(recorded.source, self._vault), recorded.paths, recorded.field)
         if original.digest == live.digest:
             return _mask_pairs(recorded, original.masked, live.masked)
         twins = self.text(recorded.text, live.text)
@@ -106,12 +109,6 @@ class Unifier:
         end = live.find(literal, start + (1 if number in self._loose else MIN_SECRET_LENGTH))
         return live.find(literal, start + 1) if live.startswith(MARKER, start) else end
 
-    def _may_stand_for(self, number: str, twin: str) -> bool:
-        """A placeholder takes another secret, never a changed sentence."""
-        if number in self._loose:
-            return 0 < len(twin.split()) <= self._loose[number]
-        return twin.split() == [twin] and (len(twin) >= MIN_SECRET_LENGTH or MARKER in twin)
-
 
 def _template(text: str) -> tuple[list[str], list[str]]:
     """The literal text around the secrets, and their numbers."""
@@ -134,7 +131,7 @@ def _mask_pairs(part: Part, recorded: list[Masked], live: list[Masked]) -> list[
         return None
     pairs = []
     for old, new in zip(recorded, live, strict=True):
-        if old.mask != new.mask:
+        if not are_alike(old, new):
             return None
         if old.mask not in part.reducer.masks.ignored:
             pairs.append(Pair(old.mask, old.value, new.value))

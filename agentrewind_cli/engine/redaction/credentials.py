@@ -1,4 +1,4 @@
-"""The headers and query keys that carry credentials. They are never stored and never compared."""
+"""The headers and query keys that carry credentials. They are never stored in clear, and may change."""
 
 import re
 from base64 import b64decode
@@ -12,11 +12,13 @@ from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session.events import Request
 
 _QUERY_KEY = lazy_pattern(
-    r"(api[_-]?|subscription-)key|(access|auth|id)_token|client_secret|password|sig|signature"
+    r"(api[_-]?|subscription-)key|(access|auth|id)_token|client_secret|password"
     r"|x-(amz|goog)-(signature|credential|security-token)",
     re.IGNORECASE,
 )
 _SIGNED_BY = lazy_pattern(r"AWS4-[\w-]+ Credential=([^/]+)/")
+_SIGNATURE = lazy_pattern(r"(?i:sig|signature)=[\w%+/=.-]{16,}")
+_NO_KEY = lazy_pattern(r"(?i:cookie|sig)|query:(token|auth)$")
 _MAYBE_QUERY_KEY = ("key", "token", "auth")
 _ACCOUNT_HEADER = lazy_pattern(r"organization|(openai|goog-user)-project|account-id|workspace-id")
 
@@ -26,7 +28,7 @@ def without_credentials(request: Request) -> str:
     endpoint, _, query = request.path.partition("?")
     if not query:
         return request.path
-    kept = [field for field in query.split("&") if not _is_credential(field.partition("=")[0], request)]
+    kept = [field for field in query.split("&") if not _is_credential(field, request)]
     return f"{endpoint}?{'&'.join(kept)}" if kept else endpoint
 
 
@@ -34,6 +36,12 @@ def without_keys(request: Request, secret_headers: Collection[str] = ()) -> Requ
     """For a host that the credentials are not meant for."""
     kept = {name: value for name, value in request.headers.items() if not is_private_header(name, secret_headers)}
     return replace(request, path=without_credentials(request), headers=kept)
+
+
+def keys_in(request: Request, secret_headers: Collection[str]) -> str:
+    """Those that say who asks, on one line. A signature is new with each call, and cookies are compared."""
+    found = credentials_in(request, secret_headers)
+    return " ".join(sorted(key for key, place in found if key and not _NO_KEY.search(place)))
 
 
 def credentials_in(request: Request, secret_headers: Collection[str]) -> Iterator[tuple[str, str]]:
@@ -50,7 +58,7 @@ def credentials_in(request: Request, secret_headers: Collection[str]) -> Iterato
                 yield _basic_secret(value.removeprefix("Basic ")), f"header:{name}"
     for field in request.path.partition("?")[2].split("&"):
         name, _, value = field.partition("=")
-        if _is_credential(name, request) or (name in _MAYBE_QUERY_KEY and len(value) >= 16):
+        if _is_credential(field, request) or (name in _MAYBE_QUERY_KEY and len(value) >= 16):
             yield unquote_plus(value), f"query:{name}"
 
 
@@ -68,7 +76,10 @@ def _basic_secret(encoded: str) -> str:
     return password or user
 
 
-def _is_credential(name: str, request: Request) -> bool:
+def _is_credential(field: str, request: Request) -> bool:
+    name = field.partition("=")[0]
     # Outside Google's APIs, `key` may be the very thing that is asked for.
-    is_google = request.route.startswith(("gemini", "vertex")) or re.search(r"/models\b|/v1beta", request.endpoint)
-    return bool(_QUERY_KEY.fullmatch(name) or (name == "key" and is_google))
+    is_google = re.search(r"^(gemini|vertex)|googleapis\.com$", request.route) or re.search(
+        r"/models/[^/]+:\w+$|/v1beta", request.endpoint
+    )
+    return bool(_QUERY_KEY.fullmatch(name) or _SIGNATURE.fullmatch(field) or (name == "key" and is_google))

@@ -134,7 +134,9 @@ def kind_of(name: str) -> Kind | None:
 
 @lru_cache(1024)
 def is_secret_header(name: str) -> bool:
-    return bool(_SECRET_HEADER.search(name)) and "idempotency" not in name
+    words = words_of(name)
+    is_harmless = words[-1:] in (["key"], ["token"]) and _is_harmless(words[-1], words[:-1], name)
+    return bool(_SECRET_HEADER.search(name)) and not is_harmless and not name.startswith("access-control-")
 
 
 def _is_harmless(word: str, before: list[str], name: str) -> bool:

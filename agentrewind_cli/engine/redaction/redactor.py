@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
 
@@ -22,16 +22,19 @@ from agentrewind_cli.engine.redaction.texts import (
 from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.body import Body
-from agentrewind_cli.session.events import Entropy, Event, HttpCall, Request, Response, ToolCall
+from agentrewind_cli.session.events import CREDENTIALS, Entropy, Event, HttpCall, Request, Response, ToolCall
 from agentrewind_cli.session.meta import Redaction
 from agentrewind_cli.session.piece_writer import MEMORY_BUDGET
-from agentrewind_cli.session.placeholders import ESCAPED_OPENING, OPENING, placeholder
+from agentrewind_cli.session.placeholders import ESCAPED_OPENING, OPENING, PLACEHOLDER, placeholder
 from agentrewind_cli.session.split import Member, Split
 
 AnyEvent = TypeVar("AnyEvent", bound=Event)
 
 _LOOKALIKE = lazy_pattern(re.escape(OPENING) + r"(?=\d)")
 _NEVER_LEARNED = (PATTERN_RULE, BASE64_RULE, CUT_RULE, shapes.PRIVATE_KEY_RULE)
+_COOKIE = lazy_pattern(r"([^=;,\s]+)=([^;\s]+)")
+_COOKIE_ATTRIBUTES = ("domain", "path", "expires", "max-age", "samesite", "priority")
+_SETTING = lazy_pattern(r"[A-Za-z_-]{1,7},?|\d{1,3}")
 _HOLE = b"\r\t\r\t\r"
 
 
@@ -153,11 +156,44 @@ class Redactor:
     def _request(self, request: Request, codec: Codec | None) -> Request:
         self.learn_credentials(request)
         kept = ("content-type", *(codec.significant_headers if codec else ()))
+        headers = {name: value for name, value in request.headers.items() if request.noise is not None or name in kept}
+        noise = request.noise
+        if noise and (keys := noise.get(CREDENTIALS)):
+            noise = noise | {CREDENTIALS: " ".join(self._whole(key, "header") for key in keys.split(" "))}
         return replace(
             request,
             path=self.value(credentials.without_credentials(request)),
-            headers=self.value({name: request.headers[name] for name in kept if name in request.headers}),
+            headers=self._headers(headers, lambda name, value: name not in kept and _may_be_a_key(name, value)),
             body=self.request_body(request.body),
+            noise=noise,
+        )
+
+    def _headers(self, headers: dict[str, str], is_withheld: Callable[[str, str], bool]) -> dict[str, str]:
+        if not (withheld := [name for name, value in headers.items() if is_withheld(name, value)]):
+            return cast(dict[str, str], self.value(headers))
+        others = self.value({name: value for name, value in headers.items() if name not in withheld})
+        return {name: others[name] if name in others else self._withheld(name, headers[name]) for name in headers}
+
+    def _withheld(self, name: str, value: str) -> str:
+        if "cookie" not in name:
+            return self._whole(value, f"header:{name}")
+
+        # A cookie keeps its name and attributes, so that a client without the vault still sends it back.
+        def hide(found: re.Match[str]) -> str:
+            is_setting = found[1].lower() in _COOKIE_ATTRIBUTES or _SETTING.fullmatch(found[2])
+            return found[0] if is_setting else f"{found[1]}={self._whole(found[2], 'header:cookie')}"
+
+        return _COOKIE.sub(hide, value)
+
+    def _whole(self, value: str, rule: str) -> str:
+        """For a value that its place gives away."""
+        if not value or PLACEHOLDER.fullmatch(value):
+            return value
+        source = as_text(jsonio.dumps(value))
+        if len(value) >= 16 and values.is_random(value):
+            self._learn([(value, rule)])
+        return cast(
+            str, jsonio.loads(as_bytes(self._apply(source, [locate.Hit(value, rule, [(1, len(source) - 1)], True)])))
         )
 
     def request_body(self, body: Body) -> Body:
@@ -183,16 +219,14 @@ class Redactor:
         return redacted
 
     def _response(self, response: Response, codec: Codec | None, *, cut: bool) -> Response:
-        headers = {
-            name: value
-            for name, value in response.headers.items()
-            if not credentials.is_private_header(name, self._secret_headers)
-        }
+        headers = self._headers(
+            response.headers, lambda name, _: credentials.is_private_header(name, self._secret_headers)
+        )
         if response.body.frames is None and not is_stream(response) and is_binary(response.body.data):
-            return replace(response, headers=self.value(headers), body=Body(self._binary(response.body.data)))
+            return replace(response, headers=headers, body=Body(self._binary(response.body.data)))
         framed = Framed(response, codec, cut=cut)
         redacted = self._apply(framed.text, self._find(lambda: framed.hits(self.rules, self.streamed.add)))
-        return replace(response, headers=self.value(headers), body=framed.body(redacted))
+        return replace(response, headers=headers, body=framed.body(redacted))
 
     def _find(self, search: Callable[[], list[locate.Hit]]) -> list[locate.Hit]:
         """A value that only its context gave away may stand elsewhere without it, so it is searched for again."""
@@ -238,3 +272,8 @@ class Redactor:
 
 def _escape_lookalikes(text: str) -> str:
     return _LOOKALIKE.sub(ESCAPED_OPENING, text) if OPENING in text else text
+
+
+def _may_be_a_key(name: str, value: str) -> bool:
+    """In a header that no rule knows."""
+    return name == "cookie" or (values.is_random(value, 20) and not name.endswith(("id", "match", "range", "type")))

@@ -57,6 +57,10 @@ class Rules:
             self._passed.clear()
         return is_new
 
+    def knows(self, value: str) -> bool:
+        """Whether all of it is a value that was learned, in any of its spellings."""
+        return any(span[:2] == (0, len(value)) for span in self._known.spans(value, as_ascii(value)))
+
     def decoded(self, found: str) -> str:
         """The secret that this text spells."""
         return self._known.decoded(found)

@@ -40,6 +40,7 @@ _CALL = lazy_pattern(r"[\w.]+\(.*\)")
 _ASSIGNMENT = lazy_pattern(r"[a-z_]+=")
 _DOTTED_NAME = lazy_pattern(r"(?:[a-z_]+\.){3,}\w+|[\w/.-]+\.(?:[a-z]{2,4}|gz)")
 _TOKEN_SIGNS = lazy_pattern(r"[\w+/=.~%:|$-]+")
+_TOKEN = lazy_pattern(r"[A-Za-z0-9_+/=.~%:|$@!#*^-]+")
 _TECHNICAL = lazy_pattern(
     r"(?:sha|md|utf|base|aes|rsa|[hre]s|[Uu]?int|float|[uif]|varchar|bytes|argon|oauth|pbkdf|ed|v|x)-?\d{1,5}(?:id|Array)?|AWS4-[\w-]+"
     r"|[a-z]+\?|\d+(?:\.\d+)*(?:px|em|ms|min|[smhdk%])?|[\^~>=<]+\d[\w.]*|\d{4}-\d\d-\d\d.*|#[0-9a-fA-F]{3,8}"
@@ -73,6 +74,16 @@ def is_random(value: str, shortest: int = 16) -> bool:
     pairs = _PAIR.findall(value[:100].lower())
     odd = sum(pair not in _COMMON_PAIRS for pair in pairs) + len(_CASE_FLIP.findall(value, 0, 100))
     return odd >= max(3.5, len(pairs) * 0.33)
+
+
+def is_like_a_word(value: str) -> bool:
+    pairs = _PAIR.findall(value.lower())
+    return value.replace("-", "").replace("_", "").isalpha() and _COMMON_PAIRS.issuperset(pairs)
+
+
+def is_token(value: str) -> bool:
+    """Whether it has no sign that would end a value in a URL, a list or a sentence."""
+    return _TOKEN.fullmatch(value) is not None
 
 
 def is_stand_in(value: str) -> bool:
@@ -126,9 +137,14 @@ def is_secret_variable(name: str, value: str) -> bool:
         or (os.path.isabs(value) and os.path.exists(value))
     ):
         return False
-    return kind is Kind.PASSWORD or (
-        len(value) >= (6 if kind is Kind.KEY else MIN_SECRET_LENGTH) and "://" not in value
-    )
+    if kind in (Kind.LIKELY, Kind.POSSIBLE):  # Such as REPORT_KEY=reports/2024.csv.
+        is_name = "://" in value or _DOTTED_NAME.fullmatch(value) or len(value) < MIN_SECRET_LENGTH
+        return not is_name and (is_random(value, MIN_SECRET_LENGTH) or _is_one_run(value))
+    return kind is Kind.PASSWORD or (len(value) >= 6 and "://" not in value)
+
+
+def _is_one_run(value: str) -> bool:
+    return "." not in value and "/" not in value and " " not in value and (value.isalnum() or len(value) >= 16)
 
 
 def _is_password(value: str, name: str, is_text: bool, is_sure: bool) -> bool:

@@ -28,6 +28,7 @@ class Boundary:
         self._endpoints: dict[str, tuple[type | None, Handler]] = {
             "GET v1/run": (None, self._about),
             "POST v1/tool/begin": (messages.ToolBegin, self.tools.begin),
+            "POST v1/tool/input": (messages.ToolInput, self.tools.input),
             "POST v1/tool/end": (messages.ToolEnd, self.tools.end),
             "POST v1/tool/wait": (messages.ToolWait, self.tools.wait),
             "POST v1/draw": (messages.Draw, draws.draw),

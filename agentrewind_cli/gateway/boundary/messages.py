@@ -9,6 +9,15 @@ from agentrewind_cli.session.events import Category, Failure, Provenance, Record
 Name = Annotated[str, Meta(min_length=1)]
 
 
+class Reading(Record, kw_only=True):
+    """How a tool read its standard input. It also answers tool/input."""
+
+    size: int = 0
+    to_end: bool = False
+    was_dialogue: bool = False
+    data: Any = None
+
+
 class ToolBegin(Record, kw_only=True):
     """POST tool/begin"""
 
@@ -20,6 +29,14 @@ class ToolBegin(Record, kw_only=True):
     command: str | None = None
     cwd: str | None = None
     env: dict[str, str] = {}
+    input: Reading | None = None
+
+
+class ToolInput(Record, kw_only=True):
+    """POST tool/input"""
+
+    name: Name
+    args: dict[str, Any] = {}
 
 
 class ToolEnd(Record, kw_only=True):
@@ -30,6 +47,7 @@ class ToolEnd(Record, kw_only=True):
     error: Failure | None = None
     stream: list[Any] | None = None
     cancelled: bool = False
+    input: Reading | None = None
 
 
 class ToolWait(Record, kw_only=True):
@@ -114,6 +132,6 @@ class Refused(Exception):
 
 
 BODIES = (
-    *(ToolBegin, ToolEnd, ToolWait, Draw, Reach, Remark),
+    *(ToolBegin, ToolInput, Reading, ToolEnd, ToolWait, Draw, Reach, Remark),
     *(RunIt, YieldIt, ReturnIt, Drawn, About, Refusal),
 )

@@ -11,40 +11,71 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import IO, Any
 
 from agentrewind_cli.gateway.boundary.client import Answer, Headers, ask, environment_inside, possible_secrets
 from agentrewind_cli.gateway.boundary.discovery import announce, starting_child
+from agentrewind_cli.gateway.boundary.standard_input import Input, standard_input
 from agentrewind_cli.gateway.signals import ends_a_process, handling_signals, is_sent_by_terminal
 
 _STREAMS = {1: "stdout", 2: "stderr"}
 _SHELLS = ("sh", "bash", "zsh", "dash", "ksh")
+_STALL_S = 1
 _LINGER_S = 0.25
 """How long output is awaited after the command's end, as a process that it left behind may hold the pipes."""
 
 Chunk = tuple[int, bytes]
 
 
-def run_as_tool(
-    url: str, name: str, command: list[str], stdin: bytes | None, headers: Headers, say: Callable[[str], None]
-) -> int:
+def run_as_tool(url: str, name: str, command: list[str], stdin: bytes | None, headers: Headers) -> int:
+    """`stdin` is all of the input, if that was read already."""
     args = {"argv": command} | ({} if stdin is None else {"stdin": _value(stdin)})
     is_script = len(command) == 3 and os.path.basename(command[0]) in _SHELLS and command[1] in ("-c", "-lc")
-    begin = {"name": name, "args": args, "command": command[2] if is_script else shlex.join(command)}
+    begin: dict[str, Any] = {"name": name, "args": args, "command": command[2] if is_script else shlex.join(command)}
     with contextlib.suppress(OSError):  # The folder may have been removed.
         begin["cwd"] = os.getcwd()
-    answer = ask(url, "tool/begin", {**begin, "env": possible_secrets()}, headers)
+    begin["env"] = possible_secrets()
+    given = standard_input() if stdin is None else Input()
+    recorded = ask(url, "tool/input", {"name": name, "args": args}, headers) if stdin is None else {}
+    is_held_back = not _read_as_recorded(given, recorded) and _begins_with(recorded.get("data"), given.taken.value)
+    reading = recorded if is_held_back else _reading(given)
+    answer = ask(url, "tool/begin", begin | ({"input": reading} if recorded else {}), headers)
     if answer["action"] != "run":
-        return _play(answer)
-    execution, unread = _Execution(), _unread_input()
+        given.skip_what_was_read()
+        status = _play(answer)
+        if is_held_back:  # The rest of a dialogue comes only now, and a difference in it is drift after all.
+            given.read_ahead(None if recorded.get("toEnd") else recorded["size"], None)
+            if _reading(given)["data"] != recorded["data"]:
+                ask(url, "tool/begin", begin | {"input": _reading(given)}, headers)
+        return status
+    execution = _Execution()
     with handling_signals(execution.forward):
-        status = execution.run(command, stdin, url, answer["url"])
+        with given.given_to_command(lambda: bool(execution.chunks)) as descriptor:
+            status = execution.run(command, descriptor if stdin is None else stdin, url, answer["url"])
         ending = {"id": answer["id"], "result": _result(status, execution.chunks), "cancelled": execution.was_ended}
+        ending |= {"input": _reading(given)} if given.is_seen else {}
         ask(url, "tool/end", ending | ({"error": {"message": f"exit status {status}"}} if status else {}))
-    if stdin is None and _unread_input() < unread and _may_warn():
-        say(f"{name} read its standard input, which a replay will not compare. Add --stdin to `exec` for that.")
     return status
+
+
+def _read_as_recorded(given: Input, recorded: Answer) -> bool:
+    """False if the input stalled."""
+    if not recorded:
+        return True
+    # Nothing says that a command whose input was empty had read it at all.
+    may_stall = recorded.get("wasDialogue") or not recorded.get("size")
+    return given.read_ahead(None if recorded.get("toEnd") else recorded["size"], _STALL_S if may_stall else None)
+
+
+def _begins_with(recorded: object, start: object) -> bool:
+    return recorded is not None and isinstance(start, bytes) and _data(recorded).startswith(start)
+
+
+def _reading(given: Input) -> dict[str, Any]:
+    taken = given.taken
+    data = _value(taken.value) if isinstance(taken.value, bytes) else taken.value
+    return {"size": taken.size, "toEnd": taken.has_ended, "wasDialogue": given.was_dialogue, "data": data}
 
 
 def become(program: list[str]) -> int:
@@ -67,24 +98,6 @@ def failure_to_start(program: str, error: OSError) -> tuple[int, bytes]:
     return 127 if isinstance(error, FileNotFoundError) else 126, os.fsencode(message)
 
 
-def _unread_input() -> int:
-    """Bytes that wait in a pipe or a file, counted without taking them."""
-    if sys.platform == "win32" or os.isatty(0):
-        return 0
-    import fcntl
-    import termios
-
-    try:
-        return int.from_bytes(fcntl.ioctl(0, termios.FIONREAD, bytes(4)), sys.byteorder, signed=True)
-    except OSError:
-        return 0
-
-
-def _may_warn() -> bool:
-    """Not into output that the program captures with `2>&1`."""
-    return os.isatty(2) or not os.path.sameopenfile(1, 2)
-
-
 class _Execution:
     """Output is passed on as it comes."""
 
@@ -102,13 +115,14 @@ class _Execution:
         elif not is_sent_by_terminal(number):
             self._process.send_signal(number)
 
-    def run(self, command: list[str], stdin: bytes | None, url: str, inner_url: str) -> int:
+    def run(self, command: list[str], stdin: bytes | int | None, url: str, inner_url: str) -> int:
+        """`stdin` is what to feed it, or a descriptor."""
         try:
             with starting_child(inner_url):
                 self._process = process = subprocess.Popen(
                     command,
                     env=environment_inside(os.environ, url, inner_url),
-                    stdin=None if stdin is None else subprocess.PIPE,
+                    stdin=subprocess.PIPE if isinstance(stdin, bytes) else stdin,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE,
                     bufsize=0,
@@ -134,8 +148,8 @@ class _Execution:
             self._arrivals.put((descriptor, data))
         self._arrivals.put((descriptor, b""))
 
-    def _feed_and_wait(self, process: "subprocess.Popen[bytes]", stdin: bytes | None) -> None:
-        if process.stdin and stdin is not None:
+    def _feed_and_wait(self, process: "subprocess.Popen[bytes]", stdin: bytes | int | None) -> None:
+        if process.stdin and isinstance(stdin, bytes):
             with contextlib.suppress(OSError), process.stdin:
                 _write(process.stdin.fileno(), stdin)
         process.wait()

@@ -2,20 +2,35 @@
 
 import asyncio
 import os
+from itertools import compress
 from pathlib import Path
 from typing import cast
 
+import msgspec
 from msgspec.structs import replace
 
 from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.engine.policies import Serve
 from agentrewind_cli.engine.reading import codec_of
 from agentrewind_cli.gateway.boundary.deciding import decide
-from agentrewind_cli.gateway.boundary.messages import Refused, ReturnIt, RunIt, ToolBegin, ToolEnd, ToolWait, YieldIt
+from agentrewind_cli.gateway.boundary.messages import (
+    Reading,
+    Refused,
+    ReturnIt,
+    RunIt,
+    ToolBegin,
+    ToolEnd,
+    ToolInput,
+    ToolWait,
+    YieldIt,
+)
 from agentrewind_cli.gateway.place import Place
 from agentrewind_cli.gateway.playback import await_hang_up
 from agentrewind_cli.gateway.run import Run, elapsed_ms
 from agentrewind_cli.session.events import Event, HttpCall, ToolCall
+
+_INPUT = "stdin"
+"""Among a call's arguments, and in its `extra`."""
 
 
 class Tools:
@@ -37,6 +52,7 @@ class Tools:
             command=message.command,
             cwd=self._within_project(message.cwd),
         )
+        _add_input(call, message.input)
         place.put(call, default_site=message.name)
         served = await decide(self._run, call)
         self._run.begin(call)
@@ -58,6 +74,20 @@ class Tools:
         self._yielding[call.began] = call, recorded
         return YieldIt(id=call.began, stream=call.stream or [])
 
+    async def input(self, message: ToolInput, place: Place) -> Reading:
+        """How the next such call read its input, so that a client which will not run it can read as much."""
+        source = self._run.plan.source
+        unused = source.matcher.unused.values() if source else ()
+        calls = [call for call in unused if isinstance(call, ToolCall) and call.name == message.name]
+        is_same = (isinstance(call.args, dict) and message.args.items() <= call.args.items() for call in calls)
+        call = next(compress(calls, is_same), calls[0] if calls else None)
+        if source is None or call is None or not isinstance(call.args, dict) or _INPUT not in call.extra:
+            return Reading()
+        reading = msgspec.convert(call.extra[_INPUT], Reading)
+        return replace(
+            reading, data=source.matcher.bindings.value(call.args.get(_INPUT)) if reading.was_dialogue else None
+        )
+
     async def wait(self, message: ToolWait, place: Place) -> ReturnIt:
         if message.id not in self._yielding:
             raise Refused("invalid", f"No stream with the id {message.id} is being replayed.")
@@ -69,6 +99,7 @@ class Tools:
         if (call := self._running.pop(message.id, None)) is None:
             raise Refused("invalid", f"No tool with the id {message.id} is running.")
         call.result, call.error = message.result, message.error
+        _add_input(call, message.input)
         call.stream = call.stream if message.stream is None else message.stream
         call.outcome = "unknown" if message.cancelled else "error" if message.error else "ok"
         self._run.end(call)
@@ -120,3 +151,12 @@ class Tools:
         if taken < items and policy.forked_at is None and not policy.drifts:
             message = f"The program closed the stream of the tool {call.name} after {taken} of {items} recorded items."
             policy.note(Drift(kind="unused", step=recorded.step, site=recorded.site, message=message))
+
+
+def _add_input(call: ToolCall, reading: Reading | None) -> None:
+    """What a tool read is one of its arguments, though that is known only once it has run."""
+    if reading is not None and isinstance(call.args, dict):
+        others = {name: value for name, value in call.args.items() if name != _INPUT}
+        call.args = others | {_INPUT: reading.data} if reading.size else others
+        if reading.size or reading.to_end:
+            call.extra = call.extra | {_INPUT: msgspec.to_builtins(replace(reading, data=None))}

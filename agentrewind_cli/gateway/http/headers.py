@@ -13,20 +13,25 @@ _HOP_BY_HOP = frozenset(
 )
 
 
+_JOINED_BY = {"cookie": "; ", "set-cookie": "\n"}
+"""A comma cannot part new cookies, whose dates have one."""
+
+
 def text(data: bytes) -> str:
     return data.decode("utf-8", "surrogateescape")
 
 
 def end_to_end(headers: Iterable[tuple[str, str]]) -> Headers:
     """Without those that describe one connection or its framing."""
-    return [(name, value) for name, value in headers if name.lower() not in _HOP_BY_HOP]
+    kept = ((name, value) for name, value in headers if name.lower() not in _HOP_BY_HOP)
+    return [(name, each) for name, value in kept for each in (value.split("\n") if name == "set-cookie" else [value])]
 
 
 def by_name(headers: Iterable[tuple[str, str]]) -> dict[str, str]:
     named: dict[str, str] = {}
     for name, value in headers:
         name = name.lower()
-        named[name] = f"{named[name]}{'; ' if name == 'cookie' else ', '}{value}" if name in named else value
+        named[name] = f"{named[name]}{_JOINED_BY.get(name, ', ')}{value}" if name in named else value
     return named
 
 

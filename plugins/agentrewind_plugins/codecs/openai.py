@@ -11,7 +11,7 @@ _TICKS_PER_DOLLAR = 1e10
 class OpenAICodec(JsonCodec):
     model_in_path = r"/deployments/([^/]+)/"
     significant_headers = ("openai-beta",)
-    noise = INVENTED_IDS + Noise(paths=("$.user", "$.metadata", "$.safety_identifier", "$.prompt_cache_key"))
+    noise = INVENTED_IDS + Noise(paths=("$.metadata", "$.prompt_cache_key"))
 
     def write_error(self, request: Request, status: int, message: str) -> Response:
         kind, code = "server_error" if status >= 500 else "invalid_request_error", None

@@ -20,7 +20,7 @@ from agentrewind_plugins.codecs.streams import DONE, json_response, last_event, 
 from agentrewind_plugins.codecs.values import Json, as_object, as_objects, as_text, lines, present, without
 
 _USUAL_ENDPOINTS = ("/responses", "/v1/responses")
-_TELLING_FIELDS = ("model", "input", "previous_response_id")
+_TELLING_FIELDS = ("model", "previous_response_id")
 _FINAL_USAGE = rb'"usage": ?\{ ?"input_tokens": ?\d'
 
 
@@ -36,7 +36,7 @@ class ResponsesCodec(OpenAICodec):
             return True
         # Other APIs have responses too, such as those to a survey.
         fields = request.body.outline()
-        return any(name in fields for name in _TELLING_FIELDS)
+        return any(name in fields for name in _TELLING_FIELDS) or (endpoint in _USUAL_ENDPOINTS and "input" in fields)
 
     def read_prompt(self, body: Json) -> Prompt:
         instructions, given = content_text(body.get("instructions")), body.get("input")
