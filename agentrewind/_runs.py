@@ -14,7 +14,6 @@ from agentrewind._errors import DriftError, RewindError
 from agentrewind._scope import InProcess
 from agentrewind_cli.commands.options import finder
 from agentrewind_cli.engine.drift import Drift
-from agentrewind_cli.engine.recorder import Recorder
 from agentrewind_cli.gateway.boundary.discovery import announce
 from agentrewind_cli.gateway.environment import Variables
 from agentrewind_cli.gateway.launch import ActiveRun
@@ -28,7 +27,6 @@ from agentrewind_cli.gateway.plan import (
     plan_record,
     plan_replay,
 )
-from agentrewind_cli.gateway.read_variables import in_reports
 from agentrewind_cli.gateway.shims.python._agentrewind_variables import own_files, watch
 from agentrewind_cli.session.store import Store
 from agentrewind_cli.views.drift import drift_report
@@ -152,7 +150,7 @@ class Run:
         self._previous: Variables = {name: os.environ.get(name) for name in active.variables}
         InProcess.url, InProcess.redirects = active.url, _redirects(active)
         _set_variables(active.variables)
-        self._stop_watching = _watch_variables(plan.recorder) if plan.recorder else lambda: None
+        self._stop_watching = _watch_variables(plan)
 
     def _close(self) -> Outcome:
         self._leave()
@@ -196,16 +194,13 @@ def listed(values: Sequence[str]) -> Sequence[str]:
     return [values] if isinstance(values, str) else values
 
 
-def _watch_variables(recorder: Recorder) -> Callable[[], None]:
+def _watch_variables(plan: Plan) -> Callable[[], None]:
     """As the shim does for a program that `record` starts. The block may also use what was read before it."""
-    reports = list(own_files(set())) if recorder.unused_variables else []
-    stop_watching = watch(recorder.unused_variables, reports.append)
-
-    def stop() -> None:
-        stop_watching()
-        recorder.name_variables(list(in_reports(recorder.unused_variables, reports)))
-
-    return stop
+    if plan.observer is None or plan.recorder is None:
+        return lambda: None
+    for file in own_files(set()) if plan.recorder.unused_variables else ():
+        plan.observer.see("source", file)
+    return watch(plan.recorder.unused_variables, plan.observer.see)
 
 
 def _set_variables(variables: Variables) -> None:
@@ -219,7 +214,7 @@ def _set_variables(variables: Variables) -> None:
 def _redirects(active: ActiveRun) -> dict[str, str]:
     """Never to a route whose upstream is another: a recording must not change where a request goes."""
     plan, found = active.plan, dict.fromkeys(_past_urls, active.url)
-    variables = {**(plan.source.env_files.settings if plan.source else {}), **plan.program.environ}
+    variables = {**(plan.source.env_files.likely_settings() if plan.source else {}), **plan.program.environ}
     variables = plan.routes.variables if plan.routes else variables
     for provider in plan.registry.providers.values():
         for name in provider.url_variables:

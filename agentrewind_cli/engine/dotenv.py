@@ -4,12 +4,13 @@ import contextlib
 import io
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.patterns import lazy_pattern
+from agentrewind_cli.session.command_paths import repository_of
 from agentrewind_cli.session.files import read_small
 
 _NAME = lazy_pattern(r"\.env(?:[.-][\w.-]+|rc)?|[\w.-]+\.env")
@@ -29,13 +30,23 @@ class EnvFile:
 
     @cached_property
     def settings(self) -> dict[str, str]:
-        """As python-dotenv loads them. Its own `dotenv_values` would log each line that it cannot read."""
+        """As python-dotenv loads them, or another loader where that cannot. pydantic ignores the case of names."""
         from dotenv.main import resolve_variables
         from dotenv.parser import parse_stream
 
+        # `dotenv_values` would log each line that it cannot read.
         lines = parse_stream(io.StringIO(self._text, newline=None))
         resolved = resolve_variables(((line.key, line.value) for line in lines if line.key), override=False)
-        return {name: value for name, value in resolved.items() if value}
+        others = (line.groups() for line in _LINE.finditer(self._text) if not line[0].lstrip().startswith("#"))
+        settings = {name: rest.split()[0].strip("'\"") for name, rest in others} | dict(resolved)
+        return {name.upper(): _as_node_reads(value) for name, value in settings.items() if value}
+
+    def has_other_key(self, names: Collection[str], keys: Collection[str]) -> bool:
+        """Whether it sets one of these variables, and none of them to one of these keys."""
+        return bool(keys) and not self.settings.keys().isdisjoint(names) and not self.has_key(names, keys)
+
+    def has_key(self, names: Collection[str], keys: Collection[str]) -> bool:
+        return any(name.upper() in names and value.strip() in keys for name, value in self.readings())
 
     def readings(self) -> Iterator[tuple[str, str]]:
         """What any language's loader may take from it. A line that is commented out may still hold a live key."""
@@ -48,29 +59,68 @@ class EnvFile:
 
 
 class EnvFiles:
-    """Those that the command names, and those at and above its script and its folder; the likeliest first."""
+    """Those that a program loads, and those at and above its script and its folder; the likeliest first.
 
-    def __init__(self, folder: Path, command: Sequence[str] = ()) -> None:
+    `known` are files that it loaded when it was recorded.
+    """
+
+    def __init__(self, folder: Path, command: Sequence[str] = (), known: Sequence[str] = ()) -> None:
+        self._folder = folder
+        self._files: dict[Path, EnvFile] = {}
+        self.loaded: list[EnvFile] = []
+        self.defaults: dict[str, str] = {}
+        """What the program's own code sets a variable to if it is not set."""
         words = (folder / word.rpartition("=")[2] for word in command[1:] if len(word) < 1000)
         files = [Path(os.path.abspath(path)) for path in words if os.path.isfile(path)]
-        self._named = [path for path in files if _NAME.fullmatch(path.name)]
+        for path in files:
+            self.add(path, is_loaded=True)
         starts = [*(path.parent for path in files[:1]), folder]
         folders = dict.fromkeys(above for start in starts for above in (start, *start.parents))
-        found = (path for each in folders for path in _files_in(each))
-        self.all = [EnvFile(path) for path in dict.fromkeys([*self._named, *found])]
+        recorded = (Path(os.path.abspath(folder / os.path.expanduser(name))) for name in known)
+        for path in (*recorded, *(path for each in folders for path in _files_in(each))):
+            self.add(path, is_loaded=False)
 
-    @cached_property
-    def settings(self) -> dict[str, str]:
-        """What the program most likely loads: the files that it names, or else the nearest usual ones."""
-        usual = [file for file in self.own if file.path.name in _USUAL]
-        chosen = [file for file in self.own if file.path in self._named]
-        chosen = chosen or [file for file in usual if file.path.parent == usual[0].path.parent]
-        return {name: value for file in reversed(chosen) for name, value in file.settings.items()}
+    @property
+    def all(self) -> list[EnvFile]:
+        return list(self._files.values())
 
-    @cached_property
-    def own(self) -> list[EnvFile]:
+    def add(self, path: Path, *, is_loaded: bool) -> EnvFile | None:
+        # It may be a virtual environment, or a password manager's pipe.
+        if not _NAME.fullmatch(path.name) or _SAMPLE.search(path.name) or not os.path.isfile(path):
+            return None
+        file = self._files[path] = self._files.get(path) or EnvFile(path)
+        if is_loaded and file not in self.loaded:
+            self.loaded.append(file)
+        return file
+
+    def likely_settings(self, names: Collection[str] = (), keys: Collection[str] = ()) -> dict[str, str]:
+        """What the program has most likely loaded, given that it sends one of `keys` for the variables `names`."""
+        holders = [file for file in self._own() if file.has_key(names, keys)] if keys else []
+        if self.loaded and not (holders and set(holders).isdisjoint(self.loaded)):
+            files = sorted(self.loaded, key=lambda file: file not in holders)
+        elif holders:
+            beside = (file for file in self._own() if file.path.parent == holders[0].path.parent)
+            files = [holders[0], *(file for file in beside if _is_usual(file) and not file.has_other_key(names, keys))]
+        else:
+            top = repository_of(self._folder)
+            usual = [file for file in self._own() if _is_usual(file) and (not top or file.path.is_relative_to(top))]
+            files = [file for file in usual if file.path.parent == usual[0].path.parent]
+            files = [] if any(file.has_other_key(names, keys) for file in files) else files
+        return self.defaults | {name: value for file in reversed(files) for name, value in file.settings.items()}
+
+    def _own(self) -> list[EnvFile]:
         """Less what another user has left in a folder such as /tmp, which must not choose a host."""
         return [file for file in self.all if not _is_planted(file.path)]
+
+
+def _is_usual(file: EnvFile) -> bool:
+    return file.path.name in _USUAL
+
+
+def _as_node_reads(value: str) -> str:
+    """python-dotenv keeps backticks, and a comment that touches a URL."""
+    value = value[1:-1] if value.startswith("`") and value.endswith("`") else value
+    return value.partition("#")[0] if value.startswith("http") else value
 
 
 def _files_in(folder: Path) -> list[Path]:
@@ -79,10 +129,11 @@ def _files_in(folder: Path) -> list[Path]:
     except OSError:
         names = list(_USUAL)
     names.sort(key=lambda name: (_USUAL.index(name) if name in _USUAL else len(_USUAL), name))
-    # It may be a virtual environment, or a password manager's pipe.
-    return [folder / name for name in names if not _SAMPLE.search(name) and os.path.isfile(folder / name)]
+    return [folder / name for name in names]
 
 
 def _is_planted(path: Path) -> bool:
-    is_shared = path.parent.stat().st_mode & stat.S_ISVTX
-    return bool(is_shared) and hasattr(os, "getuid") and path.lstat().st_uid != os.getuid()
+    with contextlib.suppress(OSError):
+        is_shared = path.parent.stat().st_mode & stat.S_ISVTX
+        return bool(is_shared) and hasattr(os, "getuid") and path.lstat().st_uid != os.getuid()
+    return False

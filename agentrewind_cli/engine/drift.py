@@ -99,7 +99,7 @@ class Explainer:
         due = self._due()
         step = due.step if due else max((event.step for event in self._matcher.events), default=-1) + 1
         if against is None and (used := self._matcher.equal_used(ask)):
-            message = f"{describe(ask)} was asked for once more than recorded: step {used.step} has used its answer."
+            message = f"{describe(ask)} was asked for again, but the answer of step {used.step} is already used."
             return Drift(kind="extra", step=step, site=used.site, message=self._shown(message))
         if (recorded := against or self.expected(ask)) is None:
             message = f"{describe(ask)} was never recorded: the recording has no call of that kind left."

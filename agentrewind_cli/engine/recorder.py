@@ -54,7 +54,7 @@ class Recorder:
         """The session does not name these."""
         self._uuid_draws: list[Entropy] = []
         self._sweeps = Paced(self._sweep_later)
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # Writing may read a variable, which a recording in this process watches.
         self.meta = replace(meta, redaction=self.redactor.summary, upstreams={})
         self._redact_meta()
         try:
@@ -94,6 +94,21 @@ class Recorder:
             for name, value in variables.items():
                 self.redactor.learn_variable(name, value)
             self._sweep_soon()
+
+    def expect_variables(self, variables: Mapping[str, str]) -> None:
+        """Secret ones that the program has gained."""
+        with self._lock:
+            new = {name: value for name, value in variables.items() if name not in self.meta.secret_variables}
+            self.unused_variables = self.unused_variables | new
+            self._name_variables(self.meta.env)
+
+    def keep_env_file(self, path: Path) -> None:
+        """Later runs must not hide its values behind dummies, and `doctor` must know them."""
+        (short,), _ = command_paths.shortened([str(path)], Path(self._folder), self.path)
+        with self._writing():
+            if short not in self.meta.env_files:
+                self.meta.env_files = [*self.meta.env_files, short]
+                self._writer.save_meta()
 
     def name_variables(self, names: Iterable[str]) -> None:
         """The program has read these."""

@@ -31,14 +31,15 @@ def secret_rules(
     is checked or sent to others.
     """
     sessions, here = list(sessions), folder or Path.cwd()
-    projects = (Path(project_of(session)) for session in sessions)
+    projects = {Path(project_of(session)): session.meta.env_files for session in sessions}
     others = [each for each in dict.fromkeys([Path.cwd(), *projects]) if each != here and _is_folder(each)]
     config = load_config(here, *others).redaction
     kept = (pattern for session in sessions for pattern in patterns_of(session))
     rules = Rules(dict.fromkeys([*config.patterns, *kept, *patterns]), enabled=config.enabled or not for_run)
     for name, value in sorted(environ.items()):
         rules.learn_variable(name, value)
-    found = (file for each in (env_files or EnvFiles(here), *map(EnvFiles, others)) for file in each.all)
+    nearby = (EnvFiles(each, known=projects.get(each, ())) for each in (others if env_files else [here, *others]))
+    found = (file for each in (*filter(None, [env_files]), *nearby) for file in each.all)
     for file in {file.path: file for file in found}.values():
         for name, value in file.readings():
             if not is_stand_in(value) or value in file.settings.values():

@@ -58,12 +58,17 @@ class Calls:
     def _route(self, request: Request, to: str | Origin, decision: GoLive) -> Route | None:
         plan = self._run.plan
         if decision.redirect and plan.destination and plan.destination.takes(request):
-            return plan.destination.route
+            is_own = plan.routes and plan.destination.credentials is None
+            return self._for_keys(plan.destination.route, request) if is_own else plan.destination.route
         if plan.routes and isinstance(to, Origin) and request.route == to.name:
             return plan.routes.for_origin(to)
         if plan.routes is None or (route := plan.routes.table.get(request.route)) is None:
             return None
-        return plan.routes.for_keys(route, (key for key, _ in credentials_in(request, ())))
+        return self._for_keys(route, request)
+
+    def _for_keys(self, route: Route, request: Request) -> Route:
+        routes = self._run.plan.routes
+        return routes.for_keys(route, {key for key, _ in credentials_in(request, ())}) if routes else route
 
     async def _go_live(
         self,
@@ -75,6 +80,9 @@ class Calls:
         responder: Responder,
     ) -> None:
         plan, request = self._run.plan, cast(Request, decision.override or call.request)
+        self._run.observe()
+        if plan.observer:
+            plan.observer.see_a_call()
         route, destination = self._route(request, to, decision), plan.destination if decision.redirect else None
         if self.upstreams is None or route is None or not route.upstream:
             problem = f"The route {request.route!r} leads nowhere. Add --upstream {request.route or 'NAME'}=URL."

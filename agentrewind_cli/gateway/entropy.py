@@ -4,7 +4,7 @@ A draw must cost microseconds, and Node cannot wait for a socket, so they meet i
 
     drawn       The shims append a line for each draw: source, key, strand, provenance and the JSON value, with tabs
                 between. It is read before each event begins, so a step is never on disk without the draws behind it.
-    read        The shims append a line for each secret variable that is read; see read_variables.py.
+    variables   The shims append what observed_variables.py asks for, as three fields that each end in a NUL.
     recorded.*  For each key: the place of its first value in `taken`, its values, and their positions by strand.
     taken       A byte for each recorded value, set by the process that uses it.
 """
@@ -21,7 +21,7 @@ import msgspec
 
 from agentrewind_cli.engine.redaction.uuids import UUID
 from agentrewind_cli.gateway.environment import Variables, with_node_shim, with_python_shims
-from agentrewind_cli.gateway.read_variables import NAMES_VARIABLE
+from agentrewind_cli.gateway.observed_variables import NAMES_VARIABLE
 from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import Entropy, Event
@@ -53,7 +53,7 @@ class Exchange:
             self._folder.mkdir(0o700)
         self._unfinished = b""
         self._log = (self._folder / "drawn").open("x+b", buffering=0) if logs else None
-        self._reads = (self._folder / "read").open("x+b", buffering=0) if logs else None
+        self._reads = (self._folder / "variables").open("x+b", buffering=0) if logs else None
         self._serves = bool(index)
         if index:
             (self._folder / "recorded.json").write_bytes(jsonio.dumps(index))
@@ -61,7 +61,10 @@ class Exchange:
             (self._folder / "taken").write_bytes(bytes(sum(len(values) for _, values, _ in index.values())))
 
     def variables(self, environ: Mapping[str, str], watched: Iterable[str]) -> Variables:
-        capture, variables = self._capture, Variables({NAMES_VARIABLE: " ".join(watched) or None})
+        capture, variables = (
+            self._capture,
+            Variables({NAMES_VARIABLE: " ".join([*watched, "-"]) if self._reads else None}),
+        )
         if 0 <= capture.hash_seed <= _LARGEST_HASH_SEED:
             variables["PYTHONHASHSEED"] = str(capture.hash_seed)
         zone = capture.time_zone
@@ -93,8 +96,9 @@ class Exchange:
                     extra={"strands": [[strand, len(list(run))] for strand, run in groupby(strands)]},
                 )
 
-    def take_reads(self) -> list[str]:
-        return os.fsdecode(self._reads.read()).splitlines() if self._reads else []
+    def take_reports(self) -> list[list[str]]:
+        fields = os.fsdecode(self._reads.read()).split("\0") if self._reads else []
+        return [fields[start : start + 3] for start in range(0, len(fields) - 3, 3)]
 
     def close(self) -> None:
         for file in filter(None, (self._log, self._reads)):

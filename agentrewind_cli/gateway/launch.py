@@ -12,10 +12,10 @@ from agentrewind_cli.gateway.boundary.discovery import announce, starting_child
 from agentrewind_cli.gateway.child import Child, Streams
 from agentrewind_cli.gateway.entropy import Exchange, automatic_draws
 from agentrewind_cli.gateway.environment import applied
+from agentrewind_cli.gateway.observed_variables import Observer
 from agentrewind_cli.gateway.outcome import Outcome
 from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.gateway.proxy.variables import proxy_url
-from agentrewind_cli.gateway.read_variables import in_command
 from agentrewind_cli.gateway.signals import handling_signals
 from agentrewind_cli.gateway.source import Source
 from agentrewind_cli.gateway.streams import InputFeed
@@ -57,6 +57,8 @@ class ActiveRun:
 
             self._authority = authority.Authority(plan.program.environ)
             self.variables |= self._authority.variables
+        if plan.recorder and plan.routes:
+            plan.observer = Observer(plan.recorder, plan.routes.env_files, plan.program)
         self._draws = _open_exchange(plan)
         if self._draws:
             watched = plan.recorder.unused_variables if plan.recorder else ()
@@ -93,10 +95,8 @@ class ActiveRun:
                 for number in early_signals:
                     child.forward(number)
                 self.start()
-                if recorder := plan.recorder:
-                    recorder.name_variables(
-                        list(in_command(recorder.unused_variables, program.command, program.folder))
-                    )
+                if plan.observer:
+                    plan.observer.see_command()
             except BaseException:
                 if child:
                     child.kill()

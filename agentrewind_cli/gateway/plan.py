@@ -31,6 +31,7 @@ from agentrewind_cli.session.store import Store, check_id, new_id, relative_fold
 
 if TYPE_CHECKING:
     from agentrewind_cli.gateway.hold import Hold
+    from agentrewind_cli.gateway.observed_variables import Observer
 
 Say = Callable[[str], None]
 DriftMode = Literal["strict", "warn", "passthrough"]
@@ -76,6 +77,7 @@ class Plan(Struct, kw_only=True):
     """Patterns of the hosts that are recorded or replayed through the proxy."""
     preset: Preset | None = None
     hold: "Hold | None" = None
+    observer: "Observer | None" = None
 
 
 def plan_record(store: Store, program: Program, options: RecordOptions, say: Say, path: Path | None = None) -> Plan:
@@ -156,6 +158,7 @@ def child_recorder(
         foreign=parent.meta.foreign,
         env={name: environ.get(name) for name in parent.meta.env},
         secret_variables=parent.meta.secret_variables,
+        env_files=parent.meta.env_files,
         seen_by=_moved_routes(source, plan.routes),
         extra=dict(extra),
         intercept=list(plan.intercept),

@@ -82,11 +82,20 @@ class Routes:
         fallbacks: Mapping[str, str],
         *,
         env_files: EnvFiles,
+        recorded: Collection[str] = (),
         follows_variables: bool = False,
     ) -> None:
-        self._environ, self._env_files = environ, env_files
-        self.variables = environ = {**env_files.settings, **environ}
+        """A file that is only thought to be loaded does not move a route that was `recorded` elsewhere."""
+        self._environ, self.env_files, self._fallbacks = environ, env_files, fallbacks
+        self.variables = env_files.likely_settings()
         """As the program has them once it has loaded its .env."""
+        for name, provider in registry.providers.items() if env_files.all else ():
+            own = [*provider.url_variables, *provider.key_variables]
+            settings = _settings_for(provider, env_files, environ, fallbacks[name] if name in recorded else "")
+            self.variables = {key: value for key, value in self.variables.items() if key not in own}
+            self.variables |= {key: settings[key] for key in own if key in settings}
+        self.variables |= environ
+        environ = self.variables
         for name, url in {**fallbacks, **flags}.items():
             _check(name, url)
         self._registry = registry
@@ -113,18 +122,25 @@ class Routes:
                 own += (table.get(key) for table in owners for key in (name, base))
                 route.is_keyless = host_of(route.upstream) not in map(host_of, filter(None, own))
 
-    def for_keys(self, route: Route, keys: Iterable[str]) -> Route:
-        """A program may load another file than the usual one, such as .env.staging. Its key tells which."""
-        provider = route.provider
+    def for_keys(self, route: Route, keys: Collection[str]) -> Route:
+        """The files that the program has opened by now, and the key that it sends, say which it has loaded."""
+        provider, files = route.provider, self.env_files
         is_chosen = route.name in self._flags or any(map(self._environ.get, provider.url_variables))
-        if is_chosen or not self._env_files.all or route.name not in self._registry.providers:
+        if (
+            is_chosen
+            or route.is_keyless
+            or route.name not in self._registry.providers
+            or not (files.all or files.defaults)
+        ):
             return route
-        sent = set(keys)
-        for settings in (self._env_files.settings, *(file.settings for file in self._env_files.own)):
-            url = next(filter(None, map(settings.get, provider.url_variables)), None)
-            if url and not sent.isdisjoint(map(settings.get, provider.key_variables)):
-                return route if url == route.upstream else replace(route, upstream=url, is_keyless=False)
-        return route
+        is_guess = not (
+            files.loaded or files.defaults or any(file.has_key(provider.key_variables, keys) for file in files.all)
+        )
+        if is_guess and not _url_in(self.variables, provider):
+            return route
+        url = _url_in(files.likely_settings(provider.key_variables, keys), provider)
+        url = url or self._fallbacks.get(route.name) or provider.default_upstream
+        return route if url == route.upstream else replace(route, upstream=url)
 
     def for_variable(self, provider: Provider, variable: str) -> Route:
         return self.table.get(f"{provider.name}{ROUTE_ALIAS}{variable}") or self.table[provider.name]
@@ -153,6 +169,26 @@ class Routes:
 
     def _to_host(self, name: str, url: str) -> Route:
         return Route(name, self._registry.provider_at(name) or Provider(), url)
+
+
+def _url_in(settings: Mapping[str, str], provider: Provider) -> str:
+    return next(filter(None, map(settings.get, provider.url_variables)), "")
+
+
+def _settings_for(provider: Provider, files: EnvFiles, environ: Mapping[str, str], recorded: str) -> dict[str, str]:
+    """With a `recorded` upstream, only the key of a file that is for that host."""
+    settings = files.likely_settings(
+        provider.key_variables, set(filter(None, map(environ.get, provider.key_variables)))
+    )
+    if not recorded:
+        return settings
+    fitting = (each for each in (*(file.settings for file in files.all), settings) if _is_for(each, provider, recorded))
+    keys = next(fitting, {} if _url_in(settings, provider) else settings)
+    return {name: keys[name] for name in provider.key_variables if name in keys}
+
+
+def _is_for(settings: Mapping[str, str], provider: Provider, url: str) -> bool:
+    return host_of(_url_in(settings, provider)) == host_of(url) and any(map(settings.get, provider.key_variables))
 
 
 def _check(name: str, url: str) -> None:

@@ -10,7 +10,6 @@ from agentrewind_cli.engine.policies import Decision, Serve
 from agentrewind_cli.gateway.entropy import Exchange
 from agentrewind_cli.gateway.ordering import FinishOrder
 from agentrewind_cli.gateway.plan import Plan
-from agentrewind_cli.gateway.read_variables import in_reports
 from agentrewind_cli.session.events import Event, HttpCall
 
 
@@ -73,10 +72,15 @@ class Run:
         if self.plan.recorder:
             self.plan.recorder.append(event, codec)
 
+    def observe(self) -> None:
+        """Take in what the program has done with its variables so far."""
+        if self._draws and self.plan.observer:
+            for report in self._draws.take_reports():
+                self.plan.observer.see(*report)
+
     def keep_draws(self) -> None:
-        """Put on disk the automatic draws that the program has made so far, and the variables that it has read."""
-        if self._draws and (recorder := self.plan.recorder) and (reports := self._draws.take_reads()):
-            recorder.name_variables(list(in_reports(recorder.unused_variables, reports)))
+        """Put on disk the automatic draws that the program has made so far."""
+        self.observe()
         for draw in self._draws.take_draws(self.say_once) if self._draws else ():
             draw.step, draw.time = self._step, round(time.time() * 1000, 1)
             draw.began = self._next_tick()

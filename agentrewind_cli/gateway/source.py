@@ -39,7 +39,9 @@ class Source:
         self.program = program
         self.preset = preset
         self.config = config
-        self.env_files = EnvFiles(program.folder, program.command)
+        self.env_files = EnvFiles(
+            program.folder, program.command, [] if session.meta.foreign else session.meta.env_files
+        )
         self.events = list(session.events())
         self.vault, self.patterns = _read_vault(session, say)
         noise = config.ignore.noise + noise_in(self.events, installed())
@@ -149,6 +151,7 @@ def live_routes(
         source.program.environ,
         flags,
         recorded | config.upstreams,
+        recorded=recorded.keys() - config.upstreams.keys(),
         env_files=source.env_files,
         follows_variables=source.preset is not None,
     )

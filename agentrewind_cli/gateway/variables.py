@@ -16,8 +16,8 @@ def variables_for(plan: Plan, address: str, url: str) -> environment.Variables:
     variables = dict(plan.restored)
     if plan.source:
         today = environment.applied(environ, variables)
-        if plan.routes:  # A dummy would hide the real key that the program loads from a file.
-            today = {name: value for file in plan.source.env_files.all for name, value in file.settings.items()} | today
+        # A dummy would hide the real value that the program loads from a file.
+        today = {name: value for file in plan.source.env_files.all for name, value in file.settings.items()} | today
         meta = plan.source.session.meta
         keyed = [*used, *(provider.name for provider in map(plan.registry.provider_at, used) if provider)]
         variables |= environment.dummy_keys(meta, providers, today, keyed, withhold=plan.routes is None)

@@ -89,6 +89,8 @@ class Meta(Record, kw_only=True):
     env: dict[str, str | None] = {}
     secret_variables: list[str] = []
     """Names of the secret variables that the program read or sent."""
+    env_files: list[str] = []
+    """The .env files that the program loaded, relative to its folder or to `~`."""
     stdin: str | None = None
     stdout: str | None = None
     """Names of blobs."""

@@ -91,8 +91,9 @@ def test_the_input_that_a_command_leaves_stays_for_the_next_one(cli, feed):
 def test_a_dialogue_with_a_command_replays_and_its_later_input_counts(cli):
     script = """
         rm -f back; mkfifo back
-        (exec 3<back; echo one; read answer <&3; sleep 0.2; echo $SECOND; cat <&3 >&2 &) | arw exec -- head -qn1 - - >back
-    """.replace("head -qn1 - -", "sh -c 'read a; echo $a; read b; echo $b'")
+        (exec 3<back; echo one; read answer <&3; sleep 0.2; echo $SECOND) |
+            arw exec -- sh -c 'read a; echo $a; read b' >back
+    """
     record(cli, script, env={"SECOND": "two"})
 
     cli("replay", "run", env={"SECOND": "two"})

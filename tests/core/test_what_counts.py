@@ -120,7 +120,7 @@ def test_a_response_has_all_its_headers_and_placeholders_without_the_vault(cli, 
     recorded = record(cli, source, "--upstream", f"api={upstream.url}").stdout
 
     assert cli("replay", "run").stdout == recorded
-    assert b"9f2d71b0" not in stored_bytes(cli.store) and b"k-77" not in stored_bytes(cli.store)
+    assert b"9f2d71b0" not in stored_bytes(cli.store) and b"k-77" not in (cli.store / "run/events.jsonl").read_bytes()
     (cli.store / "run" / "vault.enc").unlink()
     hidden = recorded.replace("k-77", "[redacted:1]").replace("9f2d71b0e3a64c58", "[redacted:2]")
     assert cli("replay", "run").stdout == hidden

@@ -7,12 +7,18 @@ import pytest
 
 from agentrewind_cli.engine.redaction import Redactor
 from agentrewind_cli.engine.secret_rules import secret_rules
-from support.agents import agent, record, stored_bytes
+from support.agents import agent, meta, node_agent, record, stored_bytes
 from support.recorders import cassette, completion, interaction
 from support.upstream import Upstream
 
 VALUE = "c41e9b07d2f85a36e1b4"
 LOAD = "for line in open({!r}): os.environ.setdefault(*line.strip().split('='))\nask('Hi')"
+ASK = "\nask('Use ' + os.environ['CRM_TOKEN'])"
+NODE_LOAD = """
+    const fs = require("fs");
+    if (fs.existsSync("config/.env")) process.env.CRM_TOKEN ??= fs.readFileSync("config/.env", "utf8").split("=")[1];
+    ask(`Use ${process.env.CRM_TOKEN.trim()}`);
+"""
 
 
 def shown(text, **environ):
@@ -97,3 +103,70 @@ def test_a_base_url_in_a_file_is_the_upstream(cli, upstream, elsewhere, file):
 
     assert [request.headers["authorization"] for request in upstream.requests] == [f"Bearer {VALUE}"] * 2
     assert elsewhere.requests == []
+
+
+@pytest.mark.parametrize(
+    ("source", "files", "shell_key"),
+    [
+        (LOAD.format("config/.env"), {"config/.env": "{ours}\n{key}", ".env": "{other}\n{other_key}"}, None),
+        (LOAD.format(".env"), {".env": "{ours}\n{key}", ".env.local": "{other}"}, None),
+        *(
+            pytest.param(*case, marks=pytest.mark.slow)
+            for case in [
+                (LOAD.format(".env.staging"), {".env.staging": "{ours}\n{key}", ".env": "{other}\n{key}"}, None),
+                ("os.environ.setdefault('OPENAI_BASE_URL', '{url}'); ask('Hi')", {}, VALUE),
+                ("ask('Hi')", {".env": "OPENAI_BASE_URL: `{url}`"}, VALUE),
+            ]
+        ),
+    ],
+)
+def test_the_file_that_the_program_loads_chooses_the_upstream(cli, upstream, elsewhere, source, files, shell_key):
+    texts = {
+        "url": f"{upstream.url}/v1",
+        "ours": f"OPENAI_BASE_URL={upstream.url}/v1",
+        "key": f"OPENAI_API_KEY={VALUE}",
+    }
+    texts |= {"other": f"OPENAI_BASE_URL={elsewhere.url}/v1", "other_key": "OPENAI_API_KEY=another-key-0123"}
+    Path("config").mkdir()
+    for name, text in files.items():
+        Path(name).write_text(text.format(**texts))
+    cli.env["OPENAI_API_KEY"] = shell_key
+
+    record(cli, source.replace("{url}", texts["url"]))
+    cli("fork", "run", "--provider", "openai")
+    Path("agentrewind.toml").unlink()
+    cli("compare", "run")
+
+    assert [request.headers["authorization"] for request in upstream.requests] == [f"Bearer {VALUE}"] * 3
+    assert elsewhere.requests == []
+
+
+def test_a_file_with_another_key_that_is_never_loaded_does_not_get_the_shells_key(cli, upstream, elsewhere):
+    Path(".env").write_text(f"OPENAI_BASE_URL={upstream.url}/v1\nOPENAI_API_KEY=another-key-0123\n")
+
+    record(cli, "ask('Hi')", env={"OPENAI_API_KEY": VALUE})
+
+    assert (len(elsewhere.requests), upstream.requests) == (1, [])
+
+
+@pytest.mark.parametrize("language", ["python", "node"])
+def test_what_the_program_loads_from_anywhere_is_redacted_and_gets_a_dummy_in_a_clone(cli, upstream, language):
+    Path("config").mkdir()
+    Path("config/.env").write_text(f"CRM_TOKEN={VALUE}")
+    if language == "python":
+        command = agent(LOAD.format("config/.env").replace("for", "if os.path.exists('config/.env'):\n  for", 1) + ASK)
+    else:
+        command = node_agent(NODE_LOAD)
+
+    cli("record", "--id", "run", "--", *command)
+
+    assert VALUE.encode() not in stored_bytes(cli.store) and "CRM_TOKEN" in meta(cli)["secretVariables"]
+    Path("config/.env").unlink()
+    (cli.store / "run" / "vault.enc").unlink()
+    cli("replay", "run")
+
+
+def test_a_variable_that_the_program_sets_is_redacted(cli, upstream):
+    record(cli, f"os.environ['CRM_TOKEN'] = {VALUE[:9]!r} + {VALUE[9:]!r}" + ASK)
+
+    assert VALUE.encode() not in stored_bytes(cli.store)

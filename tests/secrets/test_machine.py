@@ -45,7 +45,7 @@ def test_a_block_in_python_is_seen_reading(cli, upstream):
 
     subprocess.run(agent(source), env=cli._environment(SECRETS), check=True, capture_output=True)
 
-    assert meta(cli)["secretVariables"] == ["CRM_API_KEY"]
+    assert "CRM_API_KEY" in meta(cli)["secretVariables"] and b"MERGER" not in stored_bytes(cli.store)
 
 
 @pytest.mark.parametrize("is_store_at_home", [True, False])

@@ -6,6 +6,7 @@ from functools import cached_property
 from agentrewind_cli.engine.matching.masks import MARKER
 from agentrewind_cli.engine.redaction import Rules, locate, values
 from agentrewind_cli.engine.redaction.encoded import base64_cores
+from agentrewind_cli.engine.redaction.known import BASE64_RULE
 from agentrewind_cli.engine.redaction.rules import PATTERN_RULE
 from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
@@ -25,6 +26,7 @@ class Secrets:
         self.vault = vault
         self.loose = redaction.loose
         self._has_patterns = any(rule.startswith(PATTERN_RULE) for rule in redaction.by_pattern)
+        self._variables = set(redaction.variables.values())
         self._make_rules = rules
 
     def may_stand_for(self, number: str, twin: str, live: str) -> bool:
@@ -34,21 +36,25 @@ class Secrets:
         if not self.fits(number, twin):
             return False
         if number in self.vault:
-            # A variable has a new value, and the recorded one is gone.
-            is_rotated = self._rules.knows(twin) and not self._rules.knows(self.vault[number])
-            return is_rotated or twin == MARKER
+            return twin == MARKER or self._is_new_value(number, twin)
         is_one_token = values.is_token(twin.replace(MARKER, "0")) and (values.is_distinctive(twin) or MARKER in twin)
-        if is_one_token or (number in self.loose and (self._has_patterns or twin.isalnum())):
+        is_loose = number in self.loose
+        if is_one_token or (is_loose and self._has_patterns) or ((is_loose or self._has_patterns) and twin.isalnum()):
             return True
-        if self._has_patterns and twin.isalnum():
-            return True
-        return self._rules.knows(twin) or any(hit.value == twin for hit in locate.in_document(live, self._rules))
+        found = (hit.value for hit in locate.in_document(live, self._rules))
+        return bool(self._rules.known_as(twin)) or twin in found
 
     def fits(self, number: str, twin: str) -> bool:
         """By its length alone."""
         if number in self.loose:
             return 0 < len(twin.split()) <= self.loose[number]
         return twin.split() == [twin] and (len(twin) >= values.MIN_SECRET_LENGTH or MARKER in twin)
+
+    def _is_new_value(self, number: str, twin: str) -> bool:
+        """Of the variable that held the secret, which no variable holds today."""
+        rule = self._rules.known_as(twin)
+        is_variables = int(number) in self._variables and rule.startswith(("env:", BASE64_RULE))
+        return (is_variables or rule == "url-password") and not self._rules.known_as(self.vault[number])
 
     def _is_our_own(self, twin: str) -> bool:
         is_dummy = DUMMY_PREFIX in twin or any(core in twin for core in self._dummy_in_base64)

@@ -1,4 +1,4 @@
-"""How a known secret reads once a program has put it into a URL or into base64."""
+"""How a known secret reads once a program has put it into a URL, a page or into base64."""
 
 from base64 import b64encode
 from string import ascii_letters, digits
@@ -10,12 +10,15 @@ _SHORTEST_CORE = 9
 _LONGEST_MARGIN = 120
 
 
-def in_urls(value: str) -> set[str]:
-    """Encoders disagree on spaces and on which signs they leave alone."""
+def escaped(value: str) -> set[str]:
+    """For a URL or for HTML. Encoders disagree on spaces and on which signs they leave alone."""
     if not value.strip(_NEVER_ESCAPED):
         return set()
     data = value.encode(errors="replace")
-    return {encode(data, safe=safe) for encode in (quote, quote_plus) for safe in ("", "/", "*", "!'()*")} - {value}
+    forms = {encode(data, safe=safe) for encode in (quote, quote_plus) for safe in ("", "/", "*", "!'()*")}
+    in_markup = value.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    quoted = (in_markup.replace('"', "&quot;").replace("'", sign) for sign in ("'", "&#x27;", "&#39;"))
+    return {*forms, in_markup, *quoted} - {value}
 
 
 def base64_cores(value: str) -> set[str]:

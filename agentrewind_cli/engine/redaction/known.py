@@ -44,12 +44,18 @@ class KnownValues:
         if not value or value in self._rules:
             return False
         self._add(value, rule)
-        for form in sorted(encoded.in_urls(value)):
+        for form in sorted(encoded.escaped(value)):
             if self._add(form, rule):
                 self._url_forms[form] = value
         for core in encoded.base64_cores(value):
             self._add(core, BASE64_RULE)
         return True
+
+    def rule_of(self, spelling: str) -> str:
+        """Empty unless all of it is one known value."""
+        return next(
+            (span.rule for span in self.spans(spelling, as_ascii(spelling)) if span[:2] == (0, len(spelling))), ""
+        )
 
     def decoded(self, found: str) -> str:
         """The secret that this text spells."""

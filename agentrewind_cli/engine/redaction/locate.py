@@ -18,7 +18,9 @@ FRAME_BREAK = "\n\x1e\n"
 
 _CONTENT = r'[^"\\\n]*+(?:\\.[^"\\\n]*+)*+'
 _OTHER_FIELD = r'"\w+"\s*:\s*(?:"[^"\n]{0,40}"|\w+)\s*,\s*'
-_TO_VALUE = lazy_pattern(rf'"(?:\s*:\s*(?:\[\s*)?|\s*(?::\s*\{{|,)\s*(?:{_OTHER_FIELD}){{0,2}}?"\w*[Vv]alue"\s*:\s*)"')
+_TO_VALUE = lazy_pattern(
+    rf'"(?:\s*:\s*(?:\[\s*|\{{"\$bytes":\[)?|\s*(?::\s*\{{|,)\s*(?:{_OTHER_FIELD}){{0,2}}?"\w*[Vv]alue"\s*:\s*)"'
+)
 """From the end of a name to its value, be the name a key or, as in `{"name": "X", "value": "y"}`, a value itself."""
 _NAME_LAST = ('"name":"', '"name": "')
 _VALUE_BEFORE = lazy_pattern(r'"value": ?"([^"\n]+)",\s*"name": ?"\Z')
@@ -30,6 +32,7 @@ _CHANNEL = lazy_pattern(r'ndex":\s*([1-9]\d*)|"type":\s*"(response\.[\w.]+)')
 _PLAIN_LINE = lazy_pattern(r'\n(?:data: ?)?+(?!\s{0,200}+(?:[\[\]{}",]|$)|event:|\x1e)([^\r\n]+)', re.MULTILINE)
 _ESCAPE = lazy_pattern(r'\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\["\\/bfnrt]')
 _JSON_START = lazy_pattern(r'\s*[\[{"]')
+_COLOUR = lazy_pattern(r"(\x1b\[[\d;]{0,30}[mK])")
 _QUOTE = lazy_pattern('"')
 _LINE_BREAK = "\x1e----"
 """Between lines that did not follow each other, so that no match joins them."""
@@ -119,6 +122,8 @@ def _in_strings(text: str, clues: list[int] | None, finder: Finder, name: str) -
                 before := _VALUE_BEFORE.search(quotes, max(0, start - 300), start)
             ):
                 names[before.span(1)] = text[start:end]
+            if text.endswith('["', 0, start) and not link and (item := _TO_NEXT_ITEM.match(quotes, end)):
+                names.setdefault(_string_from(quotes, item.end()), text[start:end] + ",")
             if link:
                 names[value := _string_from(quotes, link.end())] = text[start:end]
                 while "[" in link[0] and (item := _TO_NEXT_ITEM.match(quotes, value[1])):
@@ -197,11 +202,12 @@ def _at_each_depth(source: str, finder: Finder, name: str, in_json: bool) -> Ite
     for depth in range(_NESTING + 1):
         has_escapes = "\\" in text and _ESCAPE.search(text)
         if depth or not (in_json and has_escapes):
-            for span in finder.spans(text, name):
+            found = [(span, text[span.start : span.end]) for span in finder.spans(text, name)]
+            for span, value in found + (_behind_colours(text, finder) if "\x1b[" in text else []):
                 start, end = span.start, span.end
                 for to_source in reversed(maps):
                     start, end = to_source(start), to_source(end)
-                yield Span(start, end, span.rule), text[span.start : span.end]
+                yield Span(start, end, span.rule), value
         if not has_escapes:
             return
         if "\n" in text:
@@ -210,6 +216,17 @@ def _at_each_depth(source: str, finder: Finder, name: str, in_json: bool) -> Ite
             name = ""
         text, to_source = _unescape(text)
         maps.append(to_source)
+
+
+def _behind_colours(text: str, finder: Finder) -> list[tuple[Span, str]]:
+    """A terminal's colour codes may stand between a name and its value."""
+    parts = _COLOUR.split(text)
+    plain = "".join(parts[::2])
+    ends, cut = list(accumulate(map(len, parts[::2]))), [0, *accumulate(map(len, parts[1::2]))]
+    return [
+        (Span(start + cut[bisect_right(ends, start)], end + cut[bisect_left(ends, end)], rule), plain[start:end])
+        for start, end, rule in finder.spans(plain, "")
+    ]
 
 
 def _lines_with_escapes(source: str) -> tuple[str, Callable[[int], int]]:

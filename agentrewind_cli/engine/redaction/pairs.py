@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from agentrewind_cli.engine.redaction import values
+from agentrewind_cli.engine.redaction import tables, values
 from agentrewind_cli.engine.redaction.names import Kind, kind_of
 from agentrewind_cli.engine.redaction.spans import Span
 from agentrewind_cli.patterns import lazy_pattern
@@ -12,14 +12,14 @@ RULE = "named-value"
 _NAME_SIGNS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
 _LONGEST_NAME = 80
 _NAME_END = lazy_pattern(r"[\w.-]{0,60}+(?=[\"'`\]):=>?|<*(, \t\r\n\[])", re.ASCII)
-_NEW_LINE = r"[ \t]*\r?\n[ \t]*(?:\d+(?:[\t→:|]|-(?=\s))|\+)?[ \t]*"
+_NEW_LINE = r"[ \t]*\r?\n[ \t]*(?:(?:[\w./-]{1,99}[-:])?\d+(?:[\t→:|]|-(?=\s))|\+)?[ \t]*"
 """With a line's number, or a diff's mark."""
 _LINKS = {
     # Each leads from the end of a name to its value. The first that gives a secret counts.
     "field": (
         rf"[\"']?(?:(?:: ?\{{|,)?(?:{_NEW_LINE}|[ \t]*)[\"']?\w+[\"']?"
         rf"[ \t]*[:=][ \t]*[\"']?[\w ]{{0,30}}+[\"']?){{0,2}}?"
-        rf"(?:: ?\{{|,)?(?:{_NEW_LINE}|[ \t]*)[\"']?[\w:]{{0,9}}[Vv]alue[\"']?[ \t]*[:=][ \t]*"
+        rf"(?:: ?\{{|[,:])?(?:{_NEW_LINE}|[ \t]*)[\"']?[\w:]{{0,9}}[Vv]alue[\"']?[ \t]*[:=][ \t]*"
         rf"|\"[ \t]*\{{[^{{}}]{{0,200}}?\bdefault[ \t]*=[ \t]*"
     ),
     "element": rf"(?:</\w+>(?:{_NEW_LINE})?<(?:string|value)|\"?(?: [\w:-]+=\"[^\"<>\n]*\")*)>(?:<!\[CDATA\[)?",
@@ -27,10 +27,11 @@ _LINKS = {
         r"[\"'`]?[\])]?(?:\[\d*\]|\*\*| \([\w ]{1,20}\)| \d+| \{ get;[\w ;]*\}|(?: is \w+)? for (?:user )?[\w@.'-]+)?"
         r"(?:[ \t]*:[ \t]*[&A-Za-z][\w.&'\[\]<>|? ]{0,30}?(?= ?=[ \"'])| string| As String)?"
         r"[ \t]*(?::[=-](?! )|:=|=>|\?=|\|\|=?|\?\?=?|<-|[=!]={1,2}(?=[ \t]*[\"'])|=|:(?![:/?+])|or(?= [\"']))(?:\*\*)?"
-        rf"[ \t]*(?:(?:[>|][-+]?|[(\\])?(?P<below>(?:{_NEW_LINE}){{1,2}}(?:- )?))?"
-        r"(?P<call>\[\s*(?=[\"'])|(?:(?:new )?[\w:.\[\]]{1,30}\(|ConvertTo-SecureString )(?=b?[\"'])|)"
+        rf"[ \t]*(?:&\w+ )?(?:(?:[>|][-+]?|[(\\])?(?P<below>(?:{_NEW_LINE}){{1,2}}(?:- )?))?"
+        r"(?P<call>\[\s*(?=[\"'])|(?:(?:new )?[\w:.\[\]]{1,30}\(\s*(?:default ?= ?)?"
+        r"|ConvertTo-SecureString )(?=b?[\"'])|)"
     ),
-    "argument": r"(?:[\"'],[ \t]*(?:default ?[=:] ?)?|(?:[\"'\]]+\)\.(?:fill|type|send_?[kK]eys))?\()(?=[\"'])",
+    "argument": r"(?:[\"'],\s{0,80}(?:default ?[=:] ?)?|(?:[\"'\]]+\)\.(?:fill|type|send_?[kK]eys))?\()(?=[\"'])",
     "word": r"(?:[\"'`*]*(?: (?:for|of|to) [\w@.'\"-]+(?: [\w@.'\"-]+){0,2}?)? (?:is|was|to)(?: now)?:?| \|)?[ \t]+",
     "sentence": r",?(?: [a-z]+,?){1,7}:? [\"'`]?(?=[\w+/=-]{24})",
 }
@@ -46,7 +47,7 @@ _VALUE_BEFORE = lazy_pattern(r'(?:"value": ?|setValue\()"([^"\n]+)",\s*(?:"(?:na
 _IN_BRACES = lazy_pattern(r"(?<=[dD]=)\{([^{}\s]+)\};")
 _CALL = lazy_pattern(r"[A-Za-z_$][\w.$:?>-]*[(\[<{]")
 _PHRASE = lazy_pattern(r"[A-Za-z0-9]+(?: [A-Za-z0-9]+){2,23}(?=[ \t]*(?:\r?\n|\Z| #))")
-_TEXT_TYPE = lazy_pattern(r"(?i:secret|str|from|byte|some|secure|\[\s*$)")
+_TEXT_TYPE = lazy_pattern(r"(?i:default|secret|str|from|byte|some|secure|\[\s*$)")
 _SCHEME = lazy_pattern(
     r"(?i:bearer|basic|token|bot|api-?key|key|oauth|ssws|splunk|geniekey|[a-z-]+-(?:key|\w*token)) +"
 )
@@ -71,16 +72,16 @@ def after_names(text: str, keywords: Iterable[int]) -> Iterator[Span]:
                 name = f"{word} {name}"
         if kind := kind_of(name):
             for span in _value_after(text, start, end, name, kind):
-                done = span.end
+                done = span.end if span.start - end < _LONGEST_NAME and "\n" not in text[end : span.start] else done
                 yield span
             if done == end and (run := _UNBROKEN.match(text, end)):  # Or each name in it would have it read again.
                 done = run.end()
 
 
 def in_field(name: str, value: str) -> list[Span]:
-    """In the whole value of a field with this name."""
+    """In the whole value of a field with this name. With a comma after it, the name is only the item before."""
     kind = kind_of(name)
-    return _judged(value, 0, name, kind, is_text=True, is_sure=True) if kind else []
+    return _judged(value, 0, name, kind, is_text=True, is_sure=not name.endswith(",")) if kind else []
 
 
 def _value_after(text: str, start: int, end: int, name: str, kind: Kind) -> list[Span]:
@@ -93,6 +94,8 @@ def _value_after(text: str, start: int, end: int, name: str, kind: Kind) -> list
         link = pattern.match(text, end)
         if link and (spans := _linked(text, form, link, name, kind, ahead)):
             return spans + list(_further_items(text, spans[-1].end, name, kind) if _LIST.search(link[0]) else ())
+    if kind in (Kind.PASSWORD, Kind.KEY) and (cells := list(tables.column_below(text, start, end))):
+        return [span for at, cell in cells for span in _judged(cell, at, name, kind, is_text=False, is_sure=False)]
     if ahead == '"' and (before := _VALUE_BEFORE.search(text, max(0, start - 300), start)):
         return _judged(before[1], before.start(1), name, kind, is_text=True, is_sure=True)
     return []

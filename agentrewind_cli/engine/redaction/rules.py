@@ -57,9 +57,9 @@ class Rules:
             self._passed.clear()
         return is_new
 
-    def knows(self, value: str) -> bool:
-        """Whether all of it is a value that was learned, in any of its spellings."""
-        return any(span[:2] == (0, len(value)) for span in self._known.spans(value, as_ascii(value)))
+    def known_as(self, value: str) -> str:
+        """The rule under which all of it was learned, in any of its spellings; or nothing."""
+        return self._known.rule_of(value)
 
     def decoded(self, found: str) -> str:
         """The secret that this text spells."""

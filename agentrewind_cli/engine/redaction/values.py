@@ -104,6 +104,8 @@ def is_secret(kind: Kind, value: str, name: str = "", *, is_text: bool, is_sure:
         return False
     if kind is Kind.LIKELY and not name.isupper() and not _TOKEN_SIGNS.fullmatch(value):
         return False
+    if not is_sure and value.isidentifier() and {word for word in words_of(name) if len(word) > 2} & {*words_of(value)}:
+        return False  # The next of a list of names.
     if kind is Kind.POSSIBLE:
         return is_random(value, 20) and not _HASH_OR_ID.fullmatch(value)
     if is_random(value, 12 if kind is Kind.LIKELY else MIN_SECRET_LENGTH):

@@ -7,6 +7,7 @@ const CLIENT = Symbol.for("agentrewind.client");
 const LIBRARY = /^node:|[\\/]node_modules[\\/]|[\\/]\.yarn[\\/]|[\\/]agentrewind\.cjs$/;
 // These draw only on behalf of their caller.
 const GO_BETWEEN = /[\\/]node_modules[\\/](uuid|dayjs|moment|luxon|date-fns|lodash|lodash-es)[\\/]/;
+const ENV_FILE = /(^|[\\/])\.env[^\\/]*$|\.env$/;
 const DEEP_STACK = 16;
 // Of one function without a pause. Looking at the stack is slow, so a busier loop is left alone until it ends.
 const MOST_CALLS = 200000;
@@ -104,27 +105,47 @@ function hookUuids() {
   hook(Object.getPrototypeOf(crypto.webcrypto), "randomUUID", "uuid");
 }
 
-// Reports the files that touch the environment, for gateway/read_variables.py. A proxy in place of `process.env`
-// would see the names themselves, but could not be cloned.
+// Reports, for gateway/observed_variables.py, the .env files that are read and the files that touch the environment.
+// A proxy in place of `process.env` would see the names themselves, but could not be cloned.
 function watchEnvironment() {
-  let { env } = process;
+  const fs = require("fs");
+  const { appendFileSync, readFileSync } = fs;
+  const report = (kind, path) => {
+    try {
+      const name = String(path).startsWith("file:") ? require("url").fileURLToPath(path) : String(path);
+      appendFileSync(`${folder}/variables`, `${kind}\0${require("path").resolve(name)}\0\0`);
+    } catch {
+      // Such as after the run.
+    }
+  };
+  let { env, loadEnvFile } = process;
   let left = MOST_CALLS / 10;
   const seen = new Set();
   const get = () => {
+    let files = [];
     try {
-      for (const site of left-- > 0 ? callSites(get, 3) : []) {
-        const file = site.getFileName();
-        if (!file || file.startsWith("node:") || file.startsWith(__dirname) || seen.has(file)) continue;
-        seen.add(file);
-        const path = file.startsWith("file:") ? require("url").fileURLToPath(file) : file;
-        require("fs").appendFileSync(`${folder}/read`, `${path}\n`);
-      }
+      if (left-- > 0) files = callSites(get, 3).map((site) => site.getFileName());
     } catch {
-      // Such as after the run.
+      // Such as with frozen intrinsics.
+    }
+    for (const file of files) {
+      if (!file || file.startsWith("node:") || file.startsWith(__dirname) || seen.has(file)) continue;
+      seen.add(file);
+      report("source", file);
     }
     return env;
   };
   Object.defineProperty(process, "env", { get, set: (value) => (env = value), enumerable: true, configurable: true });
+
+  fs.readFileSync = Object.assign(function (path, ...rest) {
+    if (typeof path !== "number" && ENV_FILE.test(String(path))) report("opened", path);
+    return apply(readFileSync, this, [path, ...rest]);
+  }, readFileSync);
+  if (loadEnvFile) process.loadEnvFile = (path) => (report("opened", path ?? ".env"), loadEnvFile(path));
+  // Of several, the last one counts.
+  for (const [, path] of [...process.execArgv.join("\0").matchAll(/--env-file[\w-]*[=\0]([^\0]+)/g)].reverse()) {
+    report("opened", path);
+  }
 }
 
 if (folder && process.env.AGENTREWIND_VARIABLES) watchEnvironment();

@@ -20,6 +20,7 @@ from agentrewind_plugins.codecs.streams import DONE, json_response, last_event, 
 from agentrewind_plugins.codecs.values import Json, as_object, as_objects, as_text, lines, present, without
 
 _USUAL_ENDPOINTS = ("/responses", "/v1/responses")
+_OTHER_ENDS = ("/v1/responses", "/openai/responses", "/codex/responses")
 _TELLING_FIELDS = ("model", "previous_response_id")
 _FINAL_USAGE = rb'"usage": ?\{ ?"input_tokens": ?\d'
 
@@ -36,7 +37,9 @@ class ResponsesCodec(OpenAICodec):
             return True
         # Other APIs have responses too, such as those to a survey.
         fields = request.body.outline()
-        return any(name in fields for name in _TELLING_FIELDS) or (endpoint in _USUAL_ENDPOINTS and "input" in fields)
+        return any(name in fields for name in _TELLING_FIELDS) or (
+            (endpoint in _USUAL_ENDPOINTS or endpoint.endswith(_OTHER_ENDS)) and "input" in fields
+        )
 
     def read_prompt(self, body: Json) -> Prompt:
         instructions, given = content_text(body.get("instructions")), body.get("input")
