@@ -58,9 +58,8 @@ def load_config(*folders: Path) -> Config:
 
 
 def add_ignore_rules(path: Path, paths: list[str], masks: list[str]) -> IgnoreConfig:
-    """Add to the file's `[ignore]` table, and return the table. Text outside it, comments too, stays as it is."""
+    """Add to the file's `ignore` table, and return the table. Comments and layout stay as they are."""
     import re
-    import tomllib
 
     import tomli_w
 
@@ -69,19 +68,35 @@ def add_ignore_rules(path: Path, paths: list[str], masks: list[str]) -> IgnoreCo
     document = _read(path) if path.exists() else {}
     present = _validate(document, path).ignore
     ignore = IgnoreConfig(list(dict.fromkeys(present.paths + paths)), list(dict.fromkeys(present.masks + masks)))
-    document["ignore"] = {name: rules for name, rules in msgspec.structs.asdict(ignore).items() if rules}
-    table = tomli_w.dumps({"ignore": document["ignore"]})
+    table = {name: rules for name, rules in msgspec.structs.asdict(ignore).items() if rules}
     old = read_text(path) if path.exists() else ""
-    new, replaced = re.subn(r"(?ms)^\[ignore\].*?(?=^(?:(?:#[^\n]*)?\n)*(?:\[|\Z)|\Z)", lambda _: table, old)
-    if not replaced:
-        new = f"{old.rstrip()}\n\n{table}".lstrip()
-    try:
-        is_faithful = tomllib.loads(new) == document
-    except tomllib.TOMLDecodeError:
-        is_faithful = False
+    if "ignore" not in document:
+        new = f"{old.rstrip()}\n\n{tomli_w.dumps({'ignore': table})}".lstrip("\n")
+    elif (new := _extended(old, table, document)) == old and ignore != present:
+        raise RewindError(f"The rules cannot be added to {path} without changing the rest.", "Add them by hand.")
     line_end = "\r\n" if old and b"\r\n" in read_small(path) else "\n"
-    replace_file(path, (new if is_faithful else tomli_w.dumps(document)).replace("\n", line_end).encode())
+    mode = path.stat().st_mode & 0o777 if path.exists() else 0o666
+    replace_file(path.resolve(), new.replace("\n", line_end).encode(), mode)  # A link stays a link.
     return ignore
+
+
+def _extended(text: str, table: dict[str, list[str]], document: dict[str, Any]) -> str:
+    """The text with these rules in its `ignore` table, or unchanged if it would then mean anything else."""
+    import contextlib
+    import tomllib
+
+    import tomlkit
+
+    with contextlib.suppress(ValueError, tomlkit.exceptions.TOMLKitError):
+        edited: Any = tomlkit.parse(text if text.endswith("\n") else text + "\n")
+        for name, rules in table.items():
+            if name in document["ignore"]:
+                edited["ignore"][name].extend(rule for rule in rules if rule not in document["ignore"][name])
+            else:
+                edited["ignore"][name] = rules
+        if tomllib.loads(new := tomlkit.dumps(edited)) == document | {"ignore": document["ignore"] | table}:
+            return new
+    return text
 
 
 def _read(path: Path) -> dict[str, Any]:
