@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from typing import Any
 
 from msgspec import Struct
 
@@ -47,6 +48,15 @@ class Codec(ABC):
     """Request headers that change the answer, and so are stored and compared."""
     tool_call_words: tuple[str, ...] = ()
     """Every response that asks for a tool holds one of them. Optional: a replay starts sooner if none is found."""
+    limit_params: tuple[str, ...] = (
+        "max_tokens",
+        "max_completion_tokens",
+        "max_output_tokens",
+        "maxOutputTokens",
+        "generationConfig.maxOutputTokens",
+    )
+    """Where a prompt's `params` hold the output limit, with a dot between nested keys. The first is written."""
+    temperature_params: tuple[str, ...] = ("temperature", "generationConfig.temperature")
 
     @abstractmethod
     def recognises(self, request: Request) -> bool:
@@ -70,6 +80,10 @@ class Codec(ABC):
     def write_request(self, prompt: Prompt) -> Request:
         """A request for this prompt. Its path is relative to the provider's default upstream."""
         raise NotImplementedError(f"The {self.name} codec cannot write requests.")
+
+    def tool_choice(self, name: str) -> dict[str, Any]:
+        """The `params` that make the model call this tool, where the format has any."""
+        return {}
 
     def write_error(self, request: Request, status: int, message: str) -> Response:
         """An error that the provider's SDKs can show."""

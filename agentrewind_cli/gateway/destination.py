@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from agentrewind_cli import __version__
 from agentrewind_cli.engine.codec import Codec
 from agentrewind_cli.engine.redaction.credentials import without_keys
+from agentrewind_cli.engine.tuning import read_tuning, write_tuning
 from agentrewind_cli.gateway.routes import Route
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import Failure, HttpCall, Prompt, Request, Response
@@ -18,9 +19,6 @@ if TYPE_CHECKING:
     from agentrewind_cli.gateway.http.pool import Pool
 
 _ANY_PROMPT = Prompt(model="any")
-_LIMIT_NAMES = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens")
-_LIMIT_BY_CODEC = {"openai-chat": "max_completion_tokens", "openrouter": "max_tokens", "anthropic": "max_tokens"}
-_GEMINI_TUNING = "generationConfig"
 
 
 class Destination(Struct, kw_only=True):
@@ -47,7 +45,7 @@ class Destination(Struct, kw_only=True):
         if self.codec and request.route != self.route.name:
             prompt = codec.read_request(request)
             if self.translates(request, codec):
-                tuning = _tuning(prompt.params, self.codec.name)
+                tuning = write_tuning(read_tuning(prompt.params, codec), self.codec)
                 request = self.codec.write_request(replace(prompt, params=tuning, stream=False))
             else:
                 written = self.codec.write_request(replace(prompt, messages=[]))
@@ -104,17 +102,3 @@ def _lacks_model(request: Request, written: Request) -> bool:
 
 def _format_headers(request: Request, codec: Codec) -> dict[str, str]:
     return {name: request.headers[name] for name in codec.significant_headers if name in request.headers}
-
-
-def _tuning(params: Mapping[str, Any], codec_name: str) -> dict[str, Any]:
-    """The output limit and the temperature under another format's names. No other parameter carries over."""
-    nested = params.get(_GEMINI_TUNING)
-    given = {**params, **(nested if isinstance(nested, dict) else {})}
-    limit = next(filter(None, map(given.get, _LIMIT_NAMES)), None)
-    name = "maxOutputTokens" if codec_name == "gemini" else _LIMIT_BY_CODEC.get(codec_name)
-    if name is None:
-        return {}
-    tuning = {
-        key: value for key, value in ((name, limit), ("temperature", given.get("temperature"))) if value is not None
-    }
-    return {_GEMINI_TUNING: tuning} if tuning and codec_name == "gemini" else tuning

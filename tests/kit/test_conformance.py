@@ -68,6 +68,7 @@ CODEC_FAULTS = [
     ("reply-round-trip", "text", {"read_response": reading(lambda reply: replace(reply, text=ascii(reply.text)))}),
     ("tools", "tool call", {"read_response": reading(lambda reply: replace(reply, tool_calls=[]))}),
     ("tools", "overridden", {"set_tool_results": lambda body, results: None}),
+    ("tuning", "output limit", {"write_request": lambda prompt: CHAT.write_request(replace(prompt, params={}))}),
     ("errors", "429", {"read_response": reading(lambda reply: replace(reply, error=""))}),
     ("frames", "Split and joined", {"split": lambda body, headers: [Frame(body.decode(errors="ignore"))]}),
     ("cut-streams", "JSONDecodeError.*cut after", {"read_response": strict_reading}),

@@ -13,6 +13,7 @@ from agentrewind_cli.engine.codec import Codec, Overrides
 from agentrewind_cli.engine.matching.shapes import Fingerprints
 from agentrewind_cli.engine.reading import wire_bytes
 from agentrewind_cli.engine.registry import Registry, hookimpl
+from agentrewind_cli.engine.tuning import LIMIT, TEMPERATURE, read_tuning, write_tuning
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.body import Body, Frame
 from agentrewind_cli.session.events import (
@@ -60,6 +61,7 @@ class CodecChecks:
             Check("request-round-trip", self._request_round_trip),
             Check("reply-round-trip", self._reply_round_trip),
             Check("tools", self._tools),
+            Check("tuning", self._tuning),
             Check("errors", self._errors),
             Check("frames", self._frames),
             Check("cut-streams", self._cut_streams),
@@ -109,6 +111,15 @@ class CodecChecks:
             edit = Overrides(tool_results={result.tool_call_id or result.name: "hail"})
             edited = self._codec.read_request(self._codec.override(request, edit)).messages[-1].content
             expect("hail" in edited and "sunny" not in edited, f"An overridden tool result reads as {edited!r}.")
+
+    def _tuning(self) -> None:
+        codec, given = self._codec, {LIMIT: 7, TEMPERATURE: 0.25}
+        params = write_tuning(given, codec)
+        read = codec.read_request(self._write(replace(_CHAT, params=params))).params
+        kept, wanted = read_tuning(read, codec), read_tuning(params, codec)
+        if kept != wanted and codec.limit_params is Codec.limit_params:
+            raise SkipTest("It sets no `limit_params`.")
+        expect_equal(kept, wanted, "The output limit and the temperature read back")
 
     def _errors(self) -> None:
         for request in self._requests():

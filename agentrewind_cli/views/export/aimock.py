@@ -40,7 +40,7 @@ def _fixtures(export: Export) -> Iterator[_Fixture]:
         seen = lanes.get(event.lane, Seen())
         if isinstance(event, ModelCall):
             if response := _response(row):
-                seen = seen_in(row, export.registry) or seen
+                seen = seen_in(row) or seen
                 yield _Fixture(seen, _match(seen, row), response)
             else:
                 export.left_out["model call without an answer"] += 1

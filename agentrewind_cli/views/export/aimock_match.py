@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from agentrewind_cli.analysis.timeline import Row
-from agentrewind_cli.engine.reading import codec_of, sent_request
-from agentrewind_cli.engine.registry import Registry
+from agentrewind_cli.engine.reading import sent_request
 from agentrewind_cli.session.events import ModelCall
 from agentrewind_cli.session.placeholders import PLACEHOLDER
-from agentrewind_cli.views.export.values import Json, body_of
+from agentrewind_cli.views.export.values import Json, body_of, by_endpoint
 
 Turn = tuple[str, str | None]
 """A role, and the text if there is any."""
@@ -32,14 +31,14 @@ class Seen(NamedTuple):
         return self._replace(has_tool_result=True) if role == "tool" else self
 
 
-def seen_in(row: Row, registry: Registry) -> Seen | None:
+def seen_in(row: Row) -> Seen | None:
     """None if the source kept no request."""
     call = row.event
     assert isinstance(call, ModelCall)
-    request, codec = sent_request(call), codec_of(call, registry)
+    request = sent_request(call)
     turns: Iterator[Turn]
-    if request and codec and codec.name in _READERS:
-        turns = _READERS[codec.name](body_of(request))
+    if request and (reader := by_endpoint(request, _READERS)):
+        turns = reader(body_of(request))
     elif row.prompt and row.prompt.messages:
         turns = ((message.role, message.content) for message in row.prompt.messages)
     else:
@@ -113,9 +112,11 @@ def _gemini(body: Json) -> Iterator[Turn]:
 
 
 _READERS: dict[str, Callable[[Json], Iterator[Turn]]] = {
-    "openai-chat": _chat,
-    "openrouter": _chat,
-    "anthropic": _anthropic,
-    "openai-responses": _responses,
-    "gemini": _gemini,
+    "/chat/completions": _chat,
+    "/messages": _anthropic,
+    ":rawPredict": _anthropic,
+    ":streamRawPredict": _anthropic,
+    "/responses": _responses,
+    ":generateContent": _gemini,
+    ":streamGenerateContent": _gemini,
 }

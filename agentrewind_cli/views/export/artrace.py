@@ -26,11 +26,14 @@ from agentrewind_cli.session.events import (
 )
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.views.export import Export
-from agentrewind_cli.views.export.values import Json, beyond_arguments, body_of, present
+from agentrewind_cli.views.export.values import Json, beyond_arguments, body_of, by_endpoint, present
 
 _KINDS = ("llm_call", "tool_call", "agent_step", "routing_decision", "state_change", "error")
-_PROVIDERS = {"openai-chat": "openai", "openrouter": "openai", "anthropic": "anthropic"}
-"""By codec: those whose own bodies the format's readers know."""
+_PROVIDERS = {
+    "/chat/completions": "openai",
+    **dict.fromkeys(("/messages", ":rawPredict", ":streamRawPredict"), "anthropic"),
+}
+"""The APIs whose own bodies the format's readers know."""
 
 _Payload = tuple[str, str, Json, Any]
 """An event's type, name, attributes and data."""
@@ -145,7 +148,7 @@ class _Trace:
 
     def _exchange(self, call: ModelCall, row: Row) -> Iterator[_Payload]:
         request, codec = sent_request(call), codec_of(call, self._registry)
-        own = _PROVIDERS.get(codec.name if codec else "")
+        own = by_endpoint(request, _PROVIDERS) if request else None
         provider = own or (codec.name if codec else "unknown")
         about = {"provider": provider, "model": row.model}
         if request and own:

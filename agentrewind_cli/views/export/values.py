@@ -1,13 +1,20 @@
 """What the JSON formats share."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 from agentrewind_cli.analysis.tool_kinds import classified
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import Request, ToolCall
 from agentrewind_cli.session.placeholders import restore_bytes
 
+_T = TypeVar("_T")
 Json = dict[str, Any]
+
+
+def by_endpoint(request: Request, choices: Mapping[str, _T]) -> _T | None:
+    """Other tools tell an API by the end of its path, whichever of our codecs reads it."""
+    return next((choice for end, choice in choices.items() if request.endpoint.rstrip("/").endswith(end)), None)
 
 
 def present(**fields: Any) -> Json:

@@ -53,6 +53,8 @@ _ATTACHMENTS = ("image", "document", "video", "audio")
 
 class ConverseCodec(BedrockCodec):
     name = "bedrock-converse"
+    limit_params = ("inferenceConfig.maxTokens",)
+    temperature_params = ("inferenceConfig.temperature",)
     noise = Noise(paths=("$.requestMetadata",))
 
     def recognises(self, request: Request) -> bool:

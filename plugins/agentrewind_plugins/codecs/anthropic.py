@@ -36,6 +36,7 @@ _ERROR_TYPES = {
 
 class AnthropicCodec(JsonCodec):
     name = "anthropic"
+    limit_params = ("max_tokens",)
     model_in_path = r"/models/([^/]+):(?:rawPredict|streamRawPredict)$"
     significant_headers = ("anthropic-beta", "anthropic-version")
     noise = (
@@ -99,6 +100,9 @@ class AnthropicCodec(JsonCodec):
         prompt = self.read_request(request)
         message = anthropic_reply.write_message(reply, reply.model or prompt.model, fingerprint(request, reply))
         return stream_response(anthropic_reply.message_frames(message)) if prompt.stream else json_response(message)
+
+    def tool_choice(self, name: str) -> Json:
+        return {"tool_choice": {"type": "tool", "name": name}}
 
     def write_request(self, prompt: Prompt) -> Request:
         system = lines(message.content for message in prompt.messages if message.role in SYSTEM_ROLES)

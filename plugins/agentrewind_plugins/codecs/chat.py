@@ -24,6 +24,7 @@ _RESULT_ROLES = ("tool", "function")
 class ChatCodec(OpenAICodec):
     name = "openai-chat"
     route = "openai"
+    limit_params: tuple[str, ...] = ("max_completion_tokens", "max_tokens")
     noise = OpenAICodec.noise + CACHE_MARKS
 
     def recognises(self, request: Request) -> bool:
@@ -71,6 +72,9 @@ class ChatCodec(OpenAICodec):
     def streams_usage(self, body: Json) -> bool:
         return bool(as_object(body.get("stream_options")).get("include_usage"))
 
+    def tool_choice(self, name: str) -> Json:
+        return {"tool_choice": {"type": "function", "function": {"name": name}}}
+
     def write_request(self, prompt: Prompt) -> Request:
         body = {
             "model": prompt.model,
@@ -95,6 +99,7 @@ class OpenRouterCodec(ChatCodec):
 
     name = "openrouter"
     route = "openrouter"
+    limit_params = ("max_tokens", "max_completion_tokens")
     priority = 10
     noise = ChatCodec.noise + Noise(paths=("$.session_id", "$.trace"))
 

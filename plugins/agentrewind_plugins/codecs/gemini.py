@@ -23,6 +23,7 @@ from agentrewind_plugins.codecs.streams import data_frame, json_response, last_f
 from agentrewind_plugins.codecs.values import Json, as_object, as_objects, as_text, json_text, lines, present, without
 
 _PLAIN, _STREAMED = ":generateContent", ":streamGenerateContent"
+_CONFIG_KEYS = ("generationConfig", "generation_config")
 _SYSTEM_KEYS = ("systemInstruction", "system_instruction")
 _DECLARATION_KEYS = ("functionDeclarations", "function_declarations")
 _RESULT_WRAPPERS = ("result", "output", "content", "return_value")
@@ -38,6 +39,8 @@ _STATUS_NAMES = {
 
 class GeminiCodec(JsonCodec):
     name = "gemini"
+    limit_params = tuple(f"{table}.{key}" for table in _CONFIG_KEYS for key in ("maxOutputTokens", "max_output_tokens"))
+    temperature_params = tuple(f"{table}.temperature" for table in _CONFIG_KEYS)
     model_in_path = r"/(?:models|tunedModels|endpoints)/(.+):\w+$"
     noise = INVENTED_IDS + Noise(paths=("$.labels",))
 
@@ -96,6 +99,9 @@ class GeminiCodec(JsonCodec):
         if "alt=sse" in request.path.partition("?")[2]:
             return stream_response([data_frame(chunk, b"\r\n\r\n")])
         return stream_response([b"[" + dumps(chunk), b"\n]"], "application/json")
+
+    def tool_choice(self, name: str) -> Json:
+        return {"toolConfig": {"functionCallingConfig": {"mode": "ANY"}}}
 
     def write_request(self, prompt: Prompt) -> Request:
         system = lines(message.content for message in prompt.messages if message.role in SYSTEM_ROLES)

@@ -26,6 +26,7 @@ _FINAL_USAGE = rb'"usage": ?\{ ?"input_tokens": ?\d'
 
 class ResponsesCodec(OpenAICodec):
     name = "openai-responses"
+    limit_params = ("max_output_tokens",)
     noise = OpenAICodec.noise + Noise(paths=("$.cache_control", "$.input[*].content[*].cache_control"))
 
     def recognises(self, request: Request) -> bool:
@@ -74,6 +75,9 @@ class ResponsesCodec(OpenAICodec):
         stem = fingerprint(request, reply)
         response = responses_reply.write_answer(body, reply, reply.model or prompt.model, stem, custom_tools)
         return stream_response(responses_reply.answer_frames(response)) if prompt.stream else json_response(response)
+
+    def tool_choice(self, name: str) -> Json:
+        return {"tool_choice": {"type": "function", "name": name}}
 
     def write_request(self, prompt: Prompt) -> Request:
         system = [message for message in prompt.messages[:1] if message.role == "system"]
