@@ -5,18 +5,19 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
+from agentrewind_cli.analysis.context import prompt_at
 from agentrewind_cli.analysis.cost import Spend
-from agentrewind_cli.analysis.entries import Entry, entries
-from agentrewind_cli.analysis.steps import choose
+from agentrewind_cli.analysis.entries import FINGERPRINT_DIGITS, Entry, entries
+from agentrewind_cli.analysis.steps import choose, with_turns
 from agentrewind_cli.analysis.summary import summarise
 from agentrewind_cli.analysis.timeline import Row, folded, timeline
 from agentrewind_cli.commands.options import finder
-from agentrewind_cli.engine.reading import read_prompt
+from agentrewind_cli.engine.matching import Fingerprints
 from agentrewind_cli.engine.registry import installed
-from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session import model
+from agentrewind_cli.session.annotations import read_annotations
 from agentrewind_cli.session.bundled import source_path
-from agentrewind_cli.session.events import Event, HttpCall, Prompt
+from agentrewind_cli.session.events import Event, Prompt
 from agentrewind_cli.session.meta import Meta
 
 Step = Entry
@@ -42,7 +43,13 @@ class Session:
 
     def __iter__(self) -> Iterator[Step]:
         """The steps one at a time, so that a large log is never held whole."""
-        return entries(folded(self._rows()), thinking=True)
+        fingerprints = Fingerprints(installed())
+        return entries(
+            folded(with_turns(self._rows())),
+            thinking=True,
+            fingerprint=lambda event: (fingerprints.of(event) or "")[:FINGERPRINT_DIGITS] or None,
+            annotations=read_annotations(self._session),
+        )
 
     @cached_property
     def steps(self) -> list[Step]:
@@ -62,12 +69,12 @@ class Session:
         return summarise(self._rows()).usage
 
     def prompt(self, step: int | None = None, *, site: str | None = None) -> Prompt:
-        """All that the model was sent at this step or site; by default in the first call."""
-        call = choose(self._rows(), "model_call", step=step, name=site).event
-        prompt = read_prompt(call, installed()) if isinstance(call, HttpCall) else None
-        if prompt is None:
-            raise RewindError(f"{self.id} does not hold the request of step {call.step}.", "Read its `steps` instead.")
-        return prompt
+        """All that the model was sent at this step or site; by default in the first call.
+
+        Where a log kept no request, it is the conversation before the step.
+        """
+        row = choose(self._rows(), "model_call", step=step, name=site)
+        return prompt_at(self._session, row, installed())
 
     def events(self) -> Iterator[Event]:
         """As they are stored, with the wire; `agentrewind.plugin` has their types."""

@@ -29,6 +29,8 @@ from agentrewind_cli.session.events import (
 from agentrewind_cli.session.meta import iso_time
 from agentrewind_cli.session.placeholders import restore
 
+FINGERPRINT_DIGITS = 12
+
 
 class Placed(Record, kw_only=True):
     step: int

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from agentrewind_cli.analysis.destruction import with_hints
-from agentrewind_cli.analysis.entries import entries
+from agentrewind_cli.analysis.entries import FINGERPRINT_DIGITS, entries
 from agentrewind_cli.analysis.steps import RowFilter, with_turns
 from agentrewind_cli.analysis.timeline import folded, timeline
 from agentrewind_cli.commands.options import STEP, filter_options, json_option, open_selected, session_argument
@@ -54,7 +54,7 @@ def command(
     session = open_selected(selector, store, session_id, pick)
     rows = with_turns(timeline(session, installed()))
     rows = with_hints(rows, session.meta.project) if show_rollback else rows
-    digits = 64 if full_fingerprint else 12 if as_json or not sys.stdout.isatty() else 0
+    digits = 64 if full_fingerprint else FINGERPRINT_DIGITS if as_json or not sys.stdout.isatty() else 0
     found = entries(
         wanted.apply(rows if "entropy" in wanted.kinds else folded(rows)),
         thinking=wanted.thinking,
