@@ -7,6 +7,9 @@ from typing import Any
 from agentrewind_cli.patterns import lazy_pattern
 
 _CONTROL = lazy_pattern("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_FORMULA = lazy_pattern(r"(?!-\d+(\.\d+)?$)\s*[=+@\uff1d\uff0b\uff0d\uff20-]")
+_LONGEST_FIELD = 128 << 10
+"""Characters. Python's `csv` refuses a longer one."""
 
 
 def plain(text: str) -> str:
@@ -90,6 +93,15 @@ def _cell(value: object) -> str:
     return text if text.isprintable() else one_line(text)
 
 
+def _field(cell: str) -> str:
+    """For a CSV reader or a spreadsheet. A quote counts only at the start, so other cells stay fit for `cut`."""
+    if _FORMULA.match(cell):
+        cell = "'" + cell
+    if len(cell) > _LONGEST_FIELD:
+        cell = cell[: _LONGEST_FIELD - 3] + "..."
+    return '"' + cell.replace('"', '""') + '"' if cell.lstrip().startswith('"') else cell
+
+
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, header: bool = True) -> None:
     """A rich table on a terminal, TSV in a pipe. None is an empty cell."""
     cells = (list(map(_cell, row)) for row in rows)
@@ -97,7 +109,7 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, hea
         if header:
             print("\t".join(columns))
         for row in cells:
-            sys.stdout.write("\t".join(row) + "\n")
+            sys.stdout.write("\t".join(map(_field, row)) + "\n")
         return
 
     from rich.console import Console
