@@ -29,6 +29,10 @@ class Run:
         self.bypassed: Counter[str] = Counter()
         self.tunnelled: Counter[str] = Counter()
         """Connections that a live run let through unrecorded: to providers' hosts, and to all others."""
+        self.failure = ""
+        """Why the program lost a call: a limit of ours, or a fault of ours or of a plugin."""
+        self.turned_away = False
+        """Whether a request was refused that may not be the program's, or that it may send again in another way."""
         self._tick = 0
         self._step = -1
         self._said: set[str] = set()
@@ -81,6 +85,17 @@ class Run:
             draw.step, draw.time = self._step, round(time.time() * 1000, 1)
             draw.began = self._next_tick()
             self.end(draw)
+
+    def fail(self, problem: str) -> None:
+        self.failure = problem
+        self.say_once(problem)
+
+    def fail_at_limit(self, what: str, excess: str) -> None:
+        self.fail(f"A {what} was refused, as {excess}.")
+
+    def turn_away(self, problem: str) -> None:
+        self.turned_away = True
+        self.say_once(problem)
 
     def say_once(self, message: str) -> None:
         if message not in self._said:

@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 import os
+import re
 import socket
 import threading
 from functools import partial
@@ -12,6 +13,7 @@ from agentrewind_cli.engine.codec import error_response
 from agentrewind_cli.errors import explain
 from agentrewind_cli.gateway.boundary.endpoints import Boundary
 from agentrewind_cli.gateway.calls import Calls, refuse
+from agentrewind_cli.gateway.http.encoding import BodyTooLarge
 from agentrewind_cli.gateway.http.server import Handler, Incoming, Responder, ServerConnection
 from agentrewind_cli.gateway.place import INSIDE, Place
 from agentrewind_cli.gateway.proxy.hosts import Origin
@@ -25,13 +27,15 @@ if TYPE_CHECKING:
 _TARGET = lazy_pattern(rf"/(?P<token>[^/?{INSIDE}]*)(?:{INSIDE}(?P<inside>\d{{1,18}}))?/?(?P<route>[^/?]*)(?P<path>.*)")
 _PROTOCOL = lazy_pattern(r"v\d+")
 _ORIGIN = lazy_pattern(r"^https?://[^/]*")
+_NO_TOKEN = (
+    "A request without this run's token was refused. If it was the program's, have it use the whole base URL that it "
+    "is given: the token is in its path."
+)
 
 
 class Gateway:
     def __init__(self, run: Run, listener: socket.socket, token: str, authority: "Authority | None" = None) -> None:
         self.run = run
-        self.failure = ""
-        """A fault of ours or of a plugin, which cost the program a call."""
         self._token = token.encode()
         self._calls = Calls(run)
         self._boundary = Boundary(run)
@@ -69,28 +73,48 @@ class Gateway:
         await asyncio.sleep(0)
 
     def _new_connection(self, dispatch: Handler | None = None) -> ServerConnection:
-        return ServerConnection(partial(self._handle, dispatch or self._dispatch), self._connections)
+        """One with its own `dispatch` is inside a tunnel, for which the token was shown."""
+        refused = partial(self._refused, is_tunnelled=dispatch is not None)
+        return ServerConnection(partial(self._handle, dispatch or self._dispatch), refused, self._connections)
+
+    def _refused(self, head: Incoming, excess: str, *, is_tunnelled: bool) -> None:
+        """Anyone can reach the port, so only a request with the token can fail the run."""
+        from agentrewind_cli.gateway.proxy.front import has_token
+
+        if not excess:
+            self.run.turn_away("A request was refused, as it is not HTTP/1.1.")
+        elif is_tunnelled or self._own_target(head) or has_token(head, self._token):
+            self.run.fail_at_limit("request", excess)
+        else:
+            self.run.turn_away(f"A request without this run's token was refused, as {excess}.")
+
+    def _own_target(self, incoming: Incoming) -> re.Match[str] | None:
+        # A client that ignores NO_PROXY asks the guard for the gateway's own URL.
+        target = _TARGET.fullmatch(_ORIGIN.sub("", incoming.target))
+        is_own = target and hmac.compare_digest(target["token"].encode("utf-8", "replace"), self._token)
+        return target if is_own else None
 
     async def _handle(self, dispatch: Handler, incoming: Incoming, responder: Responder) -> None:
         try:
             await dispatch(incoming, responder)
+        except BodyTooLarge as error:
+            self.run.fail_at_limit("request", str(error))
+            responder.send(error_response(413, f"Refused: {error}."))
         except Exception as error:
             if os.environ.get("AGENTREWIND_DEBUG"):
                 import traceback
 
                 traceback.print_exc()
-            self.failure = explain(error)
-            self.run.say_once(self.failure)
+            self.run.fail(explain(error))
             if responder.has_begun:
                 responder.drop()
             else:
-                refuse(responder, f"agentrewind: {self.failure}")
+                refuse(responder, f"agentrewind: {self.run.failure}")
 
     async def _dispatch(self, incoming: Incoming, responder: Responder) -> None:
-        # A client that ignores NO_PROXY asks the guard for the gateway's own URL.
-        target = _TARGET.fullmatch(_ORIGIN.sub("", incoming.target))
-        if not target or not hmac.compare_digest(target["token"].encode("utf-8", "replace"), self._token):
+        if (target := self._own_target(incoming)) is None:
             if incoming.target.startswith("/"):
+                self.run.turn_away(_NO_TOKEN)
                 return responder.send(error_response(403, "agentrewind: the path must begin with this run's token."))
             return await self._proxied(incoming, responder)
         place = Place.of(incoming.headers, target["token"], target["inside"] or "")

@@ -92,14 +92,17 @@ class Responder:
 
 
 Handler = Callable[[Incoming, Responder], Awaitable[None]]
+Refusal = Callable[[Incoming, str], None]
+"""Is told of a request that goes unserved: as much of it as has come, and what is over a limit, if that is why."""
 
 
 class ServerConnection(asyncio.Protocol):
     """`connections` holds every open one, so that the server can close them."""
 
-    def __init__(self, handle: Handler, connections: set["ServerConnection"]) -> None:
+    def __init__(self, handle: Handler, refused: Refusal, connections: set["ServerConnection"]) -> None:
         self.task: asyncio.Task[None] | None = None
         self._handle = handle
+        self._refused = refused
         self._connections = connections
         self._parser = httptools.HttpRequestParser(self)
         self._waiting: deque[Incoming] = deque()
@@ -130,12 +133,12 @@ class ServerConnection(asyncio.Protocol):
         except httptools.HttpParserUpgrade as upgrade:
             self._decline_upgrade(data[upgrade.args[0] :])
         except httptools.HttpParserError:
-            self._refuse(400, "This is not an HTTP/1.1 request.")
+            self._refuse(400)
         else:
             if self._incoming is None and self._target:
                 self._size += len(data)
                 if self._size > MAX_HEAD_SIZE:
-                    self._refuse(431, f"The headers are {over(MAX_HEAD_SIZE)}.")
+                    self._refuse(431, f"the headers are {over(MAX_HEAD_SIZE)}")
 
     def on_url(self, url: bytes) -> None:
         self._target += url
@@ -151,7 +154,7 @@ class ServerConnection(asyncio.Protocol):
         self._incoming = Incoming(method, text(self._target), self._headers, headers, keep_alive, is_current)
         self._size = 0
         if (content_length(headers) or 0) > MAX_BODY_SIZE:
-            self._refuse(413, f"Refused: {BodyTooLarge()}.")
+            self._refuse(413, str(BodyTooLarge()))
         elif headers.get("expect", "").lower() == "100-continue" and not self._parser.should_upgrade():
             self.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
@@ -159,7 +162,7 @@ class ServerConnection(asyncio.Protocol):
         self._body.append(body)
         self._size += len(body)
         if self._size > MAX_BODY_SIZE:
-            self._refuse(413, f"Refused: {BodyTooLarge()}.")
+            self._refuse(413, str(BodyTooLarge()))
 
     def on_message_complete(self) -> None:
         if not self._parser.should_upgrade():
@@ -193,9 +196,12 @@ class ServerConnection(asyncio.Protocol):
             await self._handle(incoming, Responder(self.transport, incoming))
         self.task = None
 
-    def _refuse(self, status: int, message: str) -> None:
+    def _refuse(self, status: int, excess: str = "") -> None:
         """Closing at once would reset a client that is still sending, and it would not see why."""
         if not self._is_refused:
             self._is_refused, self._body = True, []
-            Responder(self.transport, Incoming("GET", "", [], {}, True, True)).send(error_response(status, message))
+            head = Incoming("GET", text(self._target), self._headers, by_name(self._headers), True, True)
+            self._refused(head, excess)
+            message = f"Refused: {excess}." if excess else "This is not an HTTP/1.1 request."
+            Responder(self.transport, head).send(error_response(status, message))
             asyncio.get_running_loop().call_later(_LINGER_S, self.transport.close)

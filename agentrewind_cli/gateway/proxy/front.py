@@ -53,18 +53,23 @@ class Proxy:
         self._intercepted = intercepted
         self._new_connection = new_connection
         self._tasks: set[asyncio.Task[None]] = set()
+        self._asked: set[Origin | None] = set()
+        """Some clients show the token only when asked, so a refusal counts only if they do not come back."""
 
     async def handle(self, incoming: Incoming, responder: Responder) -> None:
         is_connect = incoming.method == "CONNECT"
         origin = Origin.of(f"https://{incoming.target}" if is_connect else incoming.target)
-        token, inside = _password(incoming)
+        inside, is_known = _password(incoming)[1], has_token(incoming, self._token)
+        if is_known:
+            self._asked.discard(origin)
         is_taken = origin is not None and is_listed(origin, self._run.plan.intercept)
         if origin is None:
             responder.send(error_response(400, "agentrewind: this is not an http or https address."))
         elif is_connect and (origin.host, origin.port) == responder.transport.get_extra_info("sockname")[:2]:
             # With loopback intercepted, the gateway's own URL is not exempt from the proxy.
             self._spawn(self._serve_own(_connected(responder)))
-        elif (is_taken or self._pool) and not hmac.compare_digest(token, self._token):
+        elif (is_taken or self._pool) and not is_known:
+            self._asked.add(origin)
             _ask_for_token(responder)
         elif is_taken:
             await self._take(origin, inside, incoming, responder)
@@ -74,6 +79,11 @@ class Proxy:
             guard.refuse_traffic(self._run, origin, responder)
 
     async def close(self) -> None:
+        if self._asked:
+            self._run.turn_away(
+                "A request to the proxy was refused, as it lacks this run's token. If it was the program's, have it "
+                "send the user name and password that are in $HTTPS_PROXY."
+            )
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -138,6 +148,10 @@ class Proxy:
         # A broken connection is the program's to report.
         if not task.cancelled() and (error := task.exception()) and not isinstance(error, OSError):
             self._run.say_once(explain(error))
+
+
+def has_token(incoming: Incoming, token: bytes) -> bool:
+    return hmac.compare_digest(_password(incoming)[0], token)
 
 
 def _password(incoming: Incoming) -> tuple[bytes, str]:
