@@ -26,6 +26,8 @@ class Spend(Record, kw_only=True):
     cache_write_tokens: int = 0
     unpriced_calls: int = 0
     """Calls whose tokens are counted and whose cost is not."""
+    unmetered_calls: int = 0
+    """Calls whose tokens the provider did not state, or not all of them. With any, the sums are partial."""
 
     @staticmethod
     def unknown() -> "Spend":
@@ -47,6 +49,7 @@ class Spend(Record, kw_only=True):
         self.cache_read_tokens += other.cache_read_tokens
         self.cache_write_tokens += other.cache_write_tokens
         self.unpriced_calls += other.unpriced_calls
+        self.unmetered_calls += other.unmetered_calls
 
 
 class Charge(Record, array_like=True, gc=False):
@@ -57,6 +60,7 @@ class Charge(Record, array_like=True, gc=False):
     asked_model: str
     route: str
     time: float | None
+    is_partial: bool
 
     def spend(self) -> Spend:
         usage = self.usage
@@ -72,15 +76,35 @@ class Charge(Record, array_like=True, gc=False):
             cache_read_tokens=usage.cache_read_tokens,
             cache_write_tokens=usage.cache_write_tokens,
             unpriced_calls=int(cost is None and has_tokens),
+            unmetered_calls=int(self.is_partial),
         )
 
 
 def charge_of(row: Row) -> Charge | None:
-    if (usage := row.usage) is None:
+    """None for a row that no model was paid for."""
+    event, is_billed = row.event, _is_billed(row)
+    if row.usage is None and not is_billed:
         return None
-    event = row.event
+    usage = row.usage or Usage()
+    # A stream states its output last, so one that was cut short has at most a first count.
+    is_cut = row.streamed and isinstance(event, HttpCall) and event.end != "complete"
+    is_partial = is_billed and (is_cut or usage.input_tokens is None or usage.output_tokens is None)
     route = event.request.route if isinstance(event, HttpCall) and event.request else ""
-    return Charge(usage, row.reply.model if row.reply else "", row.model, route, event.time)
+    return Charge(usage, row.reply.model if row.reply else "", row.model, route, event.time, is_partial)
+
+
+def _is_billed(row: Row) -> bool:
+    """Whether a model worked on it. One that was turned away costs nothing."""
+    call = row.event
+    if (
+        not isinstance(call, HttpCall)
+        or call.provenance == "stub"
+        or not (isinstance(call, ModelCall) or row.other_usage)
+    ):
+        return False
+    if call.response:
+        return call.response.status < 300
+    return call.end != "unreachable" and not row.error
 
 
 def is_paid(row: Row) -> bool:

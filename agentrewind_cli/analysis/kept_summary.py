@@ -5,7 +5,9 @@ have changed. Dollars are left out, so that the prices are always those of the i
 """
 
 import contextlib
+import zlib
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 import msgspec
@@ -19,6 +21,13 @@ from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.session.events import Record
 from agentrewind_cli.session.files import replace_file
 from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE, StoredSession
+
+_COUNTING = (
+    "agentrewind_cli.analysis",
+    "agentrewind_cli.engine",
+    "agentrewind_plugins.bedrock",
+    "agentrewind_plugins.codecs",
+)
 
 
 class KeptSummary(Record, kw_only=True, gc=False):
@@ -56,10 +65,20 @@ def _read(session: StoredSession, size: int) -> KeptSummary:
 
 @cache
 def readers() -> str:
-    """The releases of all that can bring a codec."""
-    releases = [f"agentrewind {__version__}"]
+    """Names all that the numbers depend on: our own code, and the release of each plugin."""
+    releases = [f"agentrewind {__version__} {_own_code():08x}"]
     for name in sorted({distribution for _, distribution, _ in plugin_points()} - {OWN_DISTRIBUTION, ""}):
         from importlib.metadata import version
 
         releases.append(f"{name} {version(name)}")
     return ", ".join(releases)
+
+
+def _own_code() -> int:
+    """A checksum, since a version stays the same across many changes to what is counted."""
+    checksum = 0
+    for package in _COUNTING:
+        for folder in getattr(find_spec(package), "submodule_search_locations", ()):
+            for file in sorted(Path(folder).glob("*.py")):
+                checksum = zlib.crc32(file.read_bytes(), checksum)
+    return checksum

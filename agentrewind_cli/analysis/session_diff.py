@@ -100,6 +100,8 @@ class Gates(Struct, kw_only=True):
                 yield "token growth cannot be checked, since a session has no token counts"
             elif (after - before) * 100 > before * self.max_token_growth:
                 yield f"tokens grew from {before} to {after}, by more than {self.max_token_growth:g}%"
+            elif diff.b.usage.unmetered_calls:
+                yield f"token growth cannot be checked, since the token count of {diff.b.id} is partial"
         if self.min_similarity is not None and diff.similarity < self.min_similarity:
             yield f"an answer's similarity is {diff.similarity:g}, below {self.min_similarity:g}"
 
@@ -151,9 +153,10 @@ class Outline:
             return {"name": row.model} | {name: self._noise.hide(text) for name, text in fields.items()}
         if isinstance(event, HttpCall):
             request, response = event.request, event.response
+            sent = [request.method, request.path.partition("?")[2], request.body.text] if request else []
             return {
                 "name": request.endpoint if request else "",
-                "input": request.body.text if request else "",
+                "input": " ".join(filter(None, sent)),
                 "result": response.body.text if response else "",
             }
         if isinstance(event, ToolCall):

@@ -66,6 +66,8 @@ class Stats(Record, kw_only=True):
     by_session: list[SessionUse]
     repeated_events: int
     skipped: dict[str, int]
+    unread_sessions: int = 0
+    """Damaged ones, which no number includes."""
 
 
 class Tally(Struct):

@@ -115,13 +115,15 @@ def gather(
     again = [replace(jobs[index], traced=False, counted=counted) for index, counted in repeats.items()]
     for index, result in zip(repeats, run(again), strict=True):
         results[index] = result
+    unread = 0
     for job, result in zip(jobs, results, strict=True):
         if result.error and places[job.place]:
             raise RewindError(result.error)
         for warning in result.warnings + [f"Skipped {job.place.path.name}: {result.error}"] * bool(result.error):
             warn(warning)
+            unread += warning.startswith("Skipped")
     repeated = sum(len(events) for counted in repeats.values() for events in counted.values())
-    return total([tally for result in results for tally in result.tallies], repeated)
+    return replace(total([tally for result in results for tally in result.tallies], repeated), unread_sessions=unread)
 
 
 def _repeats(results: list[Result]) -> dict[int, dict[str, set[int]]]:

@@ -123,6 +123,8 @@ def _read(event: Event, registry: Registry) -> Row:
     row = Row(call, model, reply, prompt, _call_error(call, reply), streamed)
     if not isinstance(call, ModelCall) and uses_model(call):
         row.model, row.other_usage = stated_usage(call)
+        if row.other_usage is None and call.response and call.response.status < 300:
+            row.other_usage = Usage()
     return row
 
 

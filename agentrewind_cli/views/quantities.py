@@ -5,21 +5,33 @@ from datetime import datetime
 from pathlib import Path
 
 from agentrewind_cli.analysis.cost import Spend
+from agentrewind_cli.views.terminal import count_of
 
 _WHOLE_ID, _SHORT_ID = 22, 8
 
 
 def tokens(usage: Spend | None) -> str:
     parts = {"in": usage.input_tokens, "out": usage.output_tokens} if usage else {}
-    return " ".join(f"{name}={count}" for name, count in parts.items() if count is not None)
+    return " ".join(f"{name}={count}{partial_mark(usage)}" for name, count in parts.items() if count is not None)
+
+
+def token_total(usage: Spend | None) -> str:
+    if usage is None or usage.tokens is None:
+        return ""
+    return f"{usage.tokens:,}+ tokens" if usage.unmetered_calls else count_of(usage.tokens, "token")
+
+
+def partial_mark(usage: Spend | None) -> str:
+    """A `+` marks a count that lacks tokens which the provider did not state."""
+    return "+" if usage and usage.unmetered_calls else ""
 
 
 def dollars(usage: Spend | None) -> str:
-    """A `+` marks a sum that leaves out calls with no known price."""
+    """A `+` marks a sum that leaves out calls with no known price or tokens."""
     if usage is None or (cost := usage.cost_usd) is None:
         return ""
     amount = f"${cost:,.2f}" if cost >= 1 else "<$0.0001" if 0 < cost < 0.0001 else f"${cost:.4f}"
-    return amount + "+" * bool(usage.unpriced_calls)
+    return amount + ("+" if usage.unpriced_calls else partial_mark(usage))
 
 
 def duration(milliseconds: float | None) -> str:

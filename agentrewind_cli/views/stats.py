@@ -7,7 +7,7 @@ from agentrewind_cli.analysis.anomalies import Anomaly
 from agentrewind_cli.analysis.cost import Spend
 from agentrewind_cli.analysis.stats import Stats
 from agentrewind_cli.views.grid import Cell, Column, print_grid
-from agentrewind_cli.views.quantities import dollars, local_time, short_ids
+from agentrewind_cli.views.quantities import dollars, local_time, partial_mark, short_ids
 from agentrewind_cli.views.terminal import count_of, one_line, print_fields, print_styled, print_table
 
 _SPEND_COLUMNS = (Column("input", align="right"), Column("output", align="right"), Column("cost", align="right"))
@@ -70,6 +70,7 @@ def _print_totals(stats: Stats) -> None:
     sources = ", ".join(sorted({use.source for use in stats.by_session}))
     cached = f" ({usage.cache_read_tokens:,} read from cache)" * bool(usage.cache_read_tokens)
     unpriced = f" ({count_of(usage.unpriced_calls, 'call')} with no known price)" * bool(usage.unpriced_calls)
+    mark = partial_mark(usage)
     is_one = stats.sessions == 1
     print_fields(
         {
@@ -79,9 +80,11 @@ def _print_totals(stats: Stats) -> None:
             "Other requests:": f"{counts.http_calls:,}" if counts.http_calls else "",
             "Tool calls:": f"{counts.tool_calls:,}" + f" ({categories})" * bool(categories),
             "Errors:": f"{counts.errors:,}",
-            "Input tokens:": "unknown" if usage.input_tokens is None else f"{usage.input_tokens:,}{cached}",
-            "Output tokens:": "unknown" if usage.output_tokens is None else f"{usage.output_tokens:,}",
+            "Input tokens:": "unknown" if usage.input_tokens is None else f"{usage.input_tokens:,}{mark}{cached}",
+            "Output tokens:": "unknown" if usage.output_tokens is None else f"{usage.output_tokens:,}{mark}",
             "Cost:": (dollars(usage) or "unknown") + unpriced,
+            "Partial:": f"no full token count for {count_of(usage.unmetered_calls, 'call')}" if mark else "",
+            "Not counted:": count_of(stats.unread_sessions, "damaged session") if stats.unread_sessions else "",
             "Counted once:": f"{count_of(stats.repeated_events, 'event')} in several files"
             * bool(stats.repeated_events),
         }
@@ -104,7 +107,9 @@ def _cell(value: str | int | None) -> Cell:
 
 
 def _spend(usage: Spend) -> _Row:
-    return usage.input_tokens, usage.output_tokens, dollars(usage)
+    counts = usage.input_tokens, usage.output_tokens
+    marked = (f"{count}+" if usage.unmetered_calls and count is not None else count for count in counts)
+    return *marked, dollars(usage)
 
 
 def _steps(anomaly: Anomaly) -> str:

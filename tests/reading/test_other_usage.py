@@ -26,4 +26,5 @@ def test_a_stated_usage_counts_if_a_model_was_asked(arw, path, request_body, res
     stats = arw.json("stats", "run")
 
     assert stats["usage"]["inputTokens"] == tokens
-    assert [use["model"] for use in stats["models"]] == (["m"] if tokens else [])
+    assert [use["model"] for use in stats["models"]] == (["m"] if tokens or "embed" in path else [])
+    assert stats["usage"].get("unmeteredCalls", 0) == (not tokens and "embed" in path)

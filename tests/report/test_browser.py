@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from agentrewind_cli.session.events import Checkpoint, Failure, Message, ToolCall
 from support.reports import run_search, write_shop
-from support.sessions import write_session
+from support.sessions import chat, user, write_session
 
 pytestmark = pytest.mark.slow
 
@@ -178,3 +178,13 @@ def test_the_largest_real_log_opens_in_every_view(show, shared, source):
         press(page, *"jedG")
         assert not re.search(r"\b(NaN|undefined)\b", page.locator("header").inner_text()), view
         assert len(page.locator("main").inner_text()) > 100, view
+
+
+def test_the_totals_by_model_leave_out_what_was_replayed(cli, show):
+    calls = [chat([user("a")], usage=(900, 90), provenance="recorded"), chat([user("b")]), chat([], usage=None)]
+    write_session(cli.store / "run", calls)
+    page = show("run")
+    page.locator("nav button", has_text="Tokens and cost").click()
+
+    cells = page.locator("tr", has_text="gpt-4o").first.locator("th, td").all_inner_texts()
+    assert cells[:3] == ["gpt-4o", "2", "10+"]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from agentrewind_cli.analysis.cost import Spend, spend_of
+from agentrewind_cli.analysis.cost import Spend, is_paid, spend_of
 from agentrewind_cli.analysis.entries import as_text, entry_of, time_of
 from agentrewind_cli.analysis.timeline import Row, folded
 from agentrewind_cli.analysis.transcript import transcript
@@ -62,6 +62,8 @@ class _Builder:
     def see(self, row: Row) -> None:
         event = row.event
         trajectory = self._lanes.get(event.lane) or self._lanes.setdefault(event.lane, self._trajectory_for(event))
+        if is_paid(row):
+            trajectory.usage.add(spend_of(row))
         if isinstance(event, ModelCall):
             _add_answer(trajectory, row)
         elif isinstance(event, ToolCall):
@@ -85,7 +87,8 @@ class _Builder:
 
 
 def _add_answer(trajectory: _Trajectory, row: Row) -> None:
-    reply, spend = row.reply or Reply(), spend_of(row)
+    # Readers add up the steps' metrics, so a replayed step has none.
+    reply, spend = row.reply or Reply(), spend_of(row) if is_paid(row) else Spend.unknown()
     metrics = present(
         prompt_tokens=spend.input_tokens,
         completion_tokens=spend.output_tokens,
@@ -100,9 +103,8 @@ def _add_answer(trajectory: _Trajectory, row: Row) -> None:
         model_name=row.model,
         reasoning_content=reply.reasoning,
         metrics=metrics,
-        extra=present(step=row.event.step, error=row.error),
+        extra=present(step=row.event.step, error=row.error, provenance=None if is_paid(row) else row.event.provenance),
     )
-    trajectory.usage.add(spend)
     trajectory.askers |= {call.id: step for call in reply.tool_calls if call.id}
     trajectory.tools |= {tool.name: tool for tool in (row.prompt.tools if row.prompt else [])}
 
@@ -164,6 +166,7 @@ def _document(trajectory: _Trajectory, session_id: str, agent: Json) -> Json:
         total_cached_tokens=usage.cache_read_tokens or None,
         total_cost_usd=usage.cost_usd,
         total_steps=len(trajectory.steps),
+        extra=present(unmetered_calls=usage.unmetered_calls or None, unpriced_calls=usage.unpriced_calls or None),
     )
     return {
         "schema_version": _VERSION,

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 
 from agentrewind_cli.analysis.context import message_count, prompt_ends
-from agentrewind_cli.analysis.cost import Spend
+from agentrewind_cli.analysis.cost import Spend, is_paid
 from agentrewind_cli.analysis.entries import Entry, action_of, as_text, entry_of
 from agentrewind_cli.analysis.timeline import Row
 from agentrewind_cli.engine.reading import sent_request
@@ -43,6 +43,8 @@ class Shown(Record, kw_only=True):
     error: bool = False
     marks: list[str] = []
     usage: Spend | None = None
+    paid: bool = False
+    """Whether its usage belongs in a total."""
     messages: int = 0
     destructive: list[str] = []
     rollback: int = 0
@@ -74,6 +76,7 @@ def shown(row: Row, texts: Texts, registry: Registry, project: str) -> Shown:
         error=entry.error,
         marks=_marks(entry),
         usage=None if entry.usage == Spend.unknown() else entry.usage,
+        paid=is_paid(row),
         messages=message_count(row),
         destructive=entry.destructive,
         rollback=texts.add(entry.rollback or ""),

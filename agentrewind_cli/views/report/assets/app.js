@@ -6,7 +6,7 @@ const VIEWS = {
   timeline: { label: "Timeline", make: timelineView, offered: (run) => run },
   conversation: { label: "Conversation", make: conversationView, offered: having(isSaid) },
   tools: { label: "Tools", make: toolsView, offered: having(FILTERS["Tool calls"]) },
-  usage: { label: "Tokens and cost", make: usageView, offered: having((row) => row.usage) },
+  usage: { label: "Tokens and cost", make: usageView, offered: having((row) => isPaid(row) && (inputOf(row) ?? outputOf(row) ?? priceOf(row)) != null) },
   rollback: { label: "Rollback", make: rollbackView, offered: having((row) => row.rollback) },
   annotations: { label: "Annotations", make: annotationsView, offered: having(FILTERS.Annotated) },
   compare: { label: "Side by side", make: compareView, offered: () => report.comparisons.length, spansRuns: true },

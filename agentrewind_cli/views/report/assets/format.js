@@ -16,9 +16,9 @@ function dollars(amount) {
     : `$${amount >= 1 || !amount ? CENTS.format(amount) : amount.toFixed(4)}`;
 }
 
-/** A `+` marks a sum that leaves out calls with no known price. */
+/** A `+` marks a sum that leaves out calls with no known price or tokens. */
 function costOf(usage) {
-  return usage?.costUsd == null ? "" : dollars(usage.costUsd) + (usage.unpricedCalls ? "+" : "");
+  return usage?.costUsd == null ? "" : dollars(usage.costUsd) + (usage.unpricedCalls || usage.unmeteredCalls ? "+" : "");
 }
 
 function tokensOf(usage) {
@@ -26,7 +26,7 @@ function tokensOf(usage) {
     [usage?.inputTokens, "in"],
     [usage?.outputTokens, "out"],
   ].filter(([count]) => count != null);
-  return sides.map(([count, side]) => `${compact(count)} ${side}`).join(", ");
+  return sides.map(([count, side]) => `${compact(count)}${usage.unmeteredCalls ? "+" : ""} ${side}`).join(", ");
 }
 
 function duration(ms) {

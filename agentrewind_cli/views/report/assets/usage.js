@@ -1,8 +1,9 @@
-// Tokens and cost, call by call.
+// Tokens and cost of the live calls, one by one.
 
 const MOST_BARS = 120;
 const LARGEST_SHOWN = 5;
 
+const isPaid = (row) => row.paid && row.usage;
 const inputOf = (row) => row.usage.inputTokens;
 const outputOf = (row) => row.usage.outputTokens;
 const cachedOf = (row) => row.usage.cacheReadTokens;
@@ -52,17 +53,21 @@ function usageCharts(run, calls) {
 }
 
 function usageCells(rows) {
-  const total = (measure, format) => (rows.some((row) => measure(row) != null) ? format(sum(rows, measure)) : "–");
-  return [total(inputOf, whole), total(cachedOf, whole), total(outputOf, whole), total(priceOf, dollars)];
+  const unmetered = sum(rows, (row) => row.usage.unmeteredCalls);
+  const unpriced = sum(rows, (row) => row.usage.unpricedCalls);
+  const total = (measure, format, lacking = unmetered) =>
+    rows.some((row) => measure(row) != null) ? format(sum(rows, measure)) + (lacking ? "+" : "") : "–";
+  const cost = total(priceOf, dollars, unmetered + unpriced);
+  return [total(inputOf, whole), total(cachedOf, whole), total(outputOf, whole), cost];
 }
 
 function usageView(run) {
-  const calls = run.rows.filter((row) => row.usage);
+  const calls = run.rows.filter(isPaid);
   const columns = ["Input", "Of it cached", "Output", "Cost"];
   const models = [...grouped(calls, (row) => row.name)];
-  const weight = calls.some(priceOf) ? (row) => priceOf(row) ?? 0 : (row) => inputOf(row) + outputOf(row);
+  const weight = calls.some(priceOf) ? (row) => priceOf(row) ?? 0 : (row) => (inputOf(row) ?? 0) + (outputOf(row) ?? 0);
   const largest = [...calls].sort((a, b) => weight(b) - weight(a)).slice(0, LARGEST_SHOWN);
-  const unpriced = run.summary.usage.unpricedCalls;
+  const { unpricedCalls: unpriced, unmeteredCalls: unmetered } = run.summary.usage;
   const content = [
     h("div.charts", usageCharts(run, calls)),
     h(
@@ -82,6 +87,8 @@ function usageView(run) {
       "p.muted",
       "Cost is as the source states it, else at list prices.",
       unpriced && ` No price is known for ${countOf(unpriced, "call")}.`,
+      unmetered && ` There is no full token count for ${countOf(unmetered, "call")}.`,
+      run.facts["Forked from"] && " What this fork replayed is left out.",
     ),
   ];
   return { element: h("div.page", { tabindex: 0, role: "region", "aria-label": "Tokens and cost" }, content) };
