@@ -1,7 +1,6 @@
 """What `doctor` reports on a session: its problems, and an outline of what it holds."""
 
-import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from msgspec.structs import asdict, replace
@@ -20,6 +19,9 @@ from agentrewind_cli.session.meta import unix_ms
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.reader import META_FILE, StoredSession
 from agentrewind_cli.session.sources import Sources
+
+Suggest = Callable[..., str]
+"""Makes a command line for the session, from a command's name and flags."""
 
 
 class Verdict(Record, kw_only=True):
@@ -98,8 +100,8 @@ def verdict(path: Path, registry: Registry) -> Verdict:
     return Verdict(ok=not problems, id=path.name, path=str(path), problems=problems)
 
 
-def checkup(session: Session, registry: Registry, named: Sequence[str] = ()) -> Checkup:
-    """A log has no format of ours to break, so it only gets the outline. `named` is how the user selected it."""
+def checkup(session: Session, registry: Registry, suggest: Suggest) -> Checkup:
+    """A log has no format of ours to break, so it only gets the outline."""
     problems = _problems(session, registry) if isinstance(session, StoredSession) else []
     summary = Summary()
     steps = list(_steps(_readable(timeline(session, registry), problems), summary))
@@ -120,7 +122,7 @@ def checkup(session: Session, registry: Registry, named: Sequence[str] = ()) -> 
         ),
         model_steps=[step for step in steps if isinstance(step, ModelStep)],
         tool_steps=[step for step in steps if isinstance(step, ToolStep)],
-        next_commands=[] if problems else _next_commands(session, steps, named),
+        next_commands=[] if problems else [suggest(*words) for words in _next_commands(session, steps)],
     )
 
 
@@ -145,12 +147,11 @@ def _steps(rows: Iterable[Row], summary: Summary) -> Iterator[_Step]:
             yield ToolStep(**asdict(step), name=event.name, observed=event.observed)
 
 
-def _next_commands(session: Session, steps: list[_Step], named: Sequence[str]) -> list[str]:
-    name = shlex.join(named or [address(session)])
-    commands = [f"inspect {name}"]
-    commands += [f"context {name} --step {step.step}" for step in steps if isinstance(step, ModelStep)][:1]
+def _next_commands(session: Session, steps: list[_Step]) -> list[list[str]]:
+    commands = [["inspect"]]
+    commands += [["context", "--step", str(step.step)] for step in steps if isinstance(step, ModelStep)][:1]
     if session.meta.replayable and session.meta.command:
-        commands.append(f"replay {name}")
+        commands.append(["replay"])
     elif session.meta.source:
-        commands += [f"stats {name}", f"rollback {name}"]
-    return [f"agentrewind {command}" for command in commands]
+        commands += [["stats"], ["rollback"]]
+    return commands

@@ -14,6 +14,7 @@ from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.annotations import Annotation, add_annotation, read_annotations, remove_annotation
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import ESCAPED_OPENING, OPENING, PLACEHOLDER
+from agentrewind_cli.views.suggestions import completed
 from agentrewind_cli.views.terminal import print_json, print_table, say
 
 _HOW = 'Run `agentrewind annotate SESSION --step N "TEXT"`.'
@@ -53,7 +54,7 @@ def command(
     session = open_selected(**which)
     if step is not None and text is not None:
         _check_step(session, step)
-        text, author, *labels = redacted([text, author, *tags])
+        text, author, *labels = redacted([text, author, *tags], session)
         added = add_annotation(session, step, text, author=author, severity=severity or "", tags=labels)
         say(f"Added the comment {added.id} to step {step} of {session.id}.")
     elif remove is not None:
@@ -83,9 +84,9 @@ def _check_step(session: Session, step: int) -> None:
     raise RewindError(f"{session.id} has no step {step}.", f"Its last is {last}." if last >= 0 else "It has none.")
 
 
-def redacted(texts: Sequence[str]) -> list[str]:
+def redacted(texts: Sequence[str], session: Session) -> list[str]:
     """Without numbers, which would stand for other secrets in the session's vault."""
-    redactor = Redactor(secret_rules())
+    redactor = Redactor(secret_rules(sessions=[session]))
     return [PLACEHOLDER.sub(_unnumbered, redactor.value(text)) for text in texts]
 
 
@@ -95,7 +96,7 @@ def _unnumbered(found: re.Match[str]) -> str:
 
 def _print(annotations: list[Annotation], session: Session) -> None:
     if not annotations:
-        say(f"{session.id} has no comments. {_HOW}")
+        say(f"{session.id} has no comments. {completed(_HOW)}")
         return
     rows = [[each.id, each.step, each.severity, each.author, ",".join(each.tags), each.text] for each in annotations]
     print_table(_COLUMNS, rows)

@@ -3,6 +3,7 @@ from typing import Any
 import click
 
 from agentrewind_cli.commands import exploring, running, scoring
+from agentrewind_cli.commands.number import Number
 from agentrewind_cli.commands.options import json_option, open_selected, session_argument
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, EXIT_DRIFT
 from agentrewind_cli.explore.bisect import CONFIDENCE, Bisecting, BisectOptions, Drifted
@@ -18,7 +19,7 @@ from agentrewind_cli.views.terminal import print_json, say
 @scoring.goal_options
 @click.option(
     "--confidence",
-    type=scoring.Number(0, 1, min_open=True, max_open=True),
+    type=Number(0, 1, min_open=True, max_open=True),
     default=CONFIDENCE,
     metavar="P",
     help=f"Stop once a verdict is this likely.  [default: {CONFIDENCE}]",
@@ -68,6 +69,6 @@ def command(
     except Drifted as error:
         forks.say_prefix_drift(error.drifts, name, None)
         return EXIT_DRIFT
-    found.next_commands = bisection.next_commands(found, name, store, program)
+    found.next_commands = bisection.next_commands(found, name)
     print_json(found) if as_json else bisection.print_verdict(found)
     return 0 if found.ok else EXIT_CHECK_FAILED

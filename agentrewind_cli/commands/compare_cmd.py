@@ -3,6 +3,7 @@ from typing import Any
 import click
 
 from agentrewind_cli.commands import exploring, scoring
+from agentrewind_cli.commands.number import Number
 from agentrewind_cli.commands.options import STEP, json_option, open_selected, session_argument
 from agentrewind_cli.errors import EXIT_CHECK_FAILED
 from agentrewind_cli.explore.compare import CompareOptions, Comparing
@@ -19,7 +20,7 @@ from agentrewind_cli.views.terminal import print_json, say
 @click.option("--site", metavar="NAME", help="Only the calls with this site.")
 @click.option(
     "--min-similarity",
-    type=scoring.Number(0, 1),
+    type=Number(0, 1),
     default=1,
     metavar="X",
     help="Texts that share this part of their words count as the same.  [default: 1]",

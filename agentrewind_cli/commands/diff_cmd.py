@@ -8,6 +8,7 @@ from agentrewind_cli.analysis.prompt_diff import diff_prompts
 from agentrewind_cli.analysis.session_diff import Gates, Outline, diff_sessions
 from agentrewind_cli.analysis.steps import choose, model_call_pair
 from agentrewind_cli.analysis.timeline import Row, timeline
+from agentrewind_cli.commands.number import Number
 from agentrewind_cli.commands.options import STEP, json_option, open_selected, session_argument
 from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, RewindError
@@ -30,8 +31,8 @@ _NOT_GIVEN: _End = (None, None)
 @click.option("--exit-code", is_flag=True, help="Fail on any difference.")
 @click.option("--fail-on-tool-change", is_flag=True, help="Fail if the sequence of tools changed.")
 @click.option("--fail-on-more-errors", is_flag=True, help="Fail if OTHER has more errors.")
-@click.option("--max-token-growth", type=click.FloatRange(min=0), metavar="PERCENT", help="Fail if tokens grew more.")
-@click.option("--min-similarity", type=click.FloatRange(0, 1), metavar="X", help="Fail if any answer is less alike.")
+@click.option("--max-token-growth", type=Number(min=0), metavar="PERCENT", help="Fail if tokens grew more.")
+@click.option("--min-similarity", type=Number(0, 1), metavar="X", help="Fail if any answer is less alike.")
 @json_option
 def command(other: str | None, as_json: bool, **options: Any) -> int:
     """Compare two sessions, or the prompts of two steps.

@@ -8,10 +8,12 @@ from agentrewind_cli.commands.options import (
     selection_words,
     session_argument,
 )
+from agentrewind_cli.commands.running import name_of
 from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, DamagedSession, RewindError
 from agentrewind_cli.session.store import Store, is_session
 from agentrewind_cli.views.checkup import print_checkup
+from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import print_json
 
 
@@ -39,7 +41,9 @@ def command(
         report = _check_store(whole)
     else:
         try:
-            report = checkup(open_selected(selector, store, session_id, pick), installed(), named)
+            session = open_selected(selector, store, session_id, pick)
+            name = name_of(session, selector)
+            report = checkup(session, installed(), lambda command, *flags: suggested(command, name, *flags))
         except DamagedSession:
             if not is_session(path := finder(store).locate(selector or session_id or "")[0].path):
                 raise

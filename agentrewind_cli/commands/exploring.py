@@ -61,7 +61,9 @@ def live_options(callback: Callback) -> Callback:
 
     @functools.wraps(callback)
     def with_live(base_url_env: str | None, upstreams: tuple[str, ...], **rest: Any) -> int:
-        if base_url_env and not rest["base_url"]:
+        if base_url_env and rest["base_url"]:
+            raise RewindError("--base-url and --base-url-env each give the address.", "Use one of them.")
+        if base_url_env:
             if not os.environ.get(base_url_env):
                 raise RewindError("The variable that --base-url-env names is not set.", "Set it, or use --base-url.")
             rest["base_url"] = os.environ[base_url_env]

@@ -66,6 +66,7 @@ def command(
             forking.check_provider()
         plan = forking.report(checked=check_provider)
         plan.dry_run = True
+        running.write_report(report, msgspec.to_builtins(plan))
         print_json(plan) if as_json else forks.print_plan(plan)
         return 0
     if forking.runs:
@@ -74,7 +75,7 @@ def command(
     streams = Streams(stdout=2 if as_json else 1)
     forked = forking.run(path, lambda plan: ActiveRun(plan).run_program(streams), force=force)
     parent = running.name_of(session, selector)
-    forked.report.next_commands = forks.next_commands(forked, parent, store)
+    forked.report.next_commands = forks.next_commands(forked, parent)
     say_bypassed(forked.outcome)
     forks.say_forked(forked, parent, with_answer=not as_json)
     running.write_report(report, msgspec.to_builtins(forked.report))

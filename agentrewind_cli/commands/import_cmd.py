@@ -13,6 +13,7 @@ from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.reader import StoredSession
 from agentrewind_cli.session.store import Store
 from agentrewind_cli.views.quantities import short_path
+from agentrewind_cli.views.suggestions import PROGRAM, suggested
 from agentrewind_cli.views.terminal import count_of, plain, print_json, say
 
 
@@ -60,7 +61,7 @@ def command(
     if as_json:
         print_json(Imports(ok=len(done) == len(sessions), sessions=done))
     elif len(sessions) == 1:
-        say(f"Next: {_next_command(done[0], store)}")
+        say(f"Next: {_next_command(done[0])}")
     return 0 if len(done) == len(sessions) else EXIT_CHECK_FAILED
 
 
@@ -70,7 +71,7 @@ def _not_ours(sessions: Sequence[Session], store: Store) -> list[Session]:
     if isinstance(bundle := sessions[0], BundledSession):
         unpack = shlex.join(["agentrewind", "unpack", short_path(str(bundle.bundle)), short_path(str(store.path))])
         raise RewindError(f"{bundle.bundle} is one of agentrewind's own bundles.", f"Run `{unpack}`.")
-    fix = "To move it to another store, use `agentrewind pack` and `unpack`, or copy its folder."
+    fix = "To move it to another store, use `pack` and `unpack`, or copy its folder."
     raise RewindError(f"{sessions[0].path} is an agentrewind session already.", fix)
 
 
@@ -82,6 +83,5 @@ def _say_imported(imported: Imported, session: Session, as_json: bool) -> None:
         print(plain(imported.id), flush=True)
 
 
-def _next_command(imported: Imported, store: str | None) -> str:
-    name = shlex.quote(imported.id if store is None else short_path(imported.path))
-    return f"agentrewind replay {name} -- CMD" if imported.replayable else f"agentrewind inspect {name}"
+def _next_command(imported: Imported) -> str:
+    return suggested("replay", imported.id, *PROGRAM) if imported.replayable else suggested("inspect", imported.id)

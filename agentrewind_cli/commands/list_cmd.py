@@ -8,7 +8,8 @@ from agentrewind_cli.analysis.listing import Overview, overviews, store_overview
 from agentrewind_cli.commands.options import finder, json_option, store_option
 from agentrewind_cli.session.selectors import store_at
 from agentrewind_cli.session.store import Store
-from agentrewind_cli.views.quantities import dollars, local_time, short_ids, tokens
+from agentrewind_cli.views.quantities import dollars, local_time, partial_mark, short_ids, tokens
+from agentrewind_cli.views.suggestions import completed
 from agentrewind_cli.views.terminal import print_json, print_table, say
 
 _TSV = "id provider created origin models tools entropy errors tokens path"
@@ -31,7 +32,7 @@ def command(folder: str | None, store: str | None, tags: tuple[str, ...], as_jso
         print_json(found)
     elif not found:
         advice = "" if sessions else " Make one with `agentrewind record -- CMD`, or see `agentrewind logs`."
-        say(f"No sessions{' with that tag' * bool(sessions)} in {cache.path if cache else folder}.{advice}")
+        say(f"No sessions{' with that tag' * bool(sessions)} in {cache.path if cache else folder}.{completed(advice)}")
     elif sys.stdout.isatty():
         _print_for_people(found)
     else:
@@ -66,7 +67,8 @@ def _print_for_people(found: Sequence[Overview]) -> None:
 
     def row(each: Overview) -> list[Cell]:
         status = "unfinished" if not each.finished else f"exit {each.exit_status}" if each.exit_status else ""
-        numbers = each.counts.model_calls, each.counts.tool_calls, each.counts.errors or "", each.usage.tokens or ""
+        used = f"{each.usage.tokens}{partial_mark(each.usage)}" if each.usage.tokens else ""
+        numbers = each.counts.model_calls, each.counts.tool_calls, each.counts.errors or "", used
         about = " ".join([*each.tags, each.title])
         opening = [
             ids[each.id] if each.origin == "log" else each.id,

@@ -9,6 +9,7 @@ from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.scope import Scope
 from agentrewind_cli.session.sources import FoundLog
 from agentrewind_cli.views.logs import listed, print_logs
+from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import count_of, print_json, say
 
 _LIMIT = 20
@@ -33,12 +34,14 @@ def command(path: str | None, limit: int | None, everything: bool, as_json: bool
     """
     within = scope_of(**scope)
     logs = finder(None).logs() if path is None else finder(None).logs_in(path)
-    show(logs, within, limit, everything, as_json, f"inspect {'PATH ' * (path is not None)}--pick N")
+    show(logs, within, limit, everything, as_json, ["inspect", *([] if path is None else [path])])
     return 0
 
 
-def show(logs: Sequence[FoundLog], scope: Scope, limit: int | None, everything: bool, as_json: bool, use: str) -> None:
-    """`use` is the command that opens one of them."""
+def show(
+    logs: Sequence[FoundLog], scope: Scope, limit: int | None, everything: bool, as_json: bool, use: list[str]
+) -> None:
+    """`use` is the command that opens one of them, given --pick."""
     if limit is not None and everything:
         raise RewindError("--limit and --all exclude each other.", "Give one of them.")
     found = [listed(log, number) for number, log in enumerate(logs, 1) if scope.has_log(log)]
@@ -46,7 +49,7 @@ def show(logs: Sequence[FoundLog], scope: Scope, limit: int | None, everything: 
     if as_json:
         print_json(shown)
     elif shown:
-        print_logs(shown, [log.entry.id for log in logs], use)
+        print_logs(shown, [log.entry.id for log in logs], suggested(*use, "--pick", "N"))
     if not logs:
         say("No agent's log is in its usual place. Give a path: `agentrewind logs FOLDER` or `agentrewind FILE`.")
     elif not found:

@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 import click
 
+from agentrewind_cli.commands.running import name_of
 from agentrewind_cli.session.events import EVENT_TYPES, Category
 from agentrewind_cli.session.loader import Loader
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.selectors import Finder
 from agentrewind_cli.session.store import Store
+from agentrewind_cli.views.suggestions import note_command, note_session
 from agentrewind_cli.views.terminal import one_line, say
 
 if TYPE_CHECKING:
@@ -24,8 +26,18 @@ CATEGORIES = (*get_args(Category), "message")
 STEP = click.IntRange(min=0)
 STEP.name = "step"
 
+
+def _noted(context: click.Context, parameter: click.Parameter, store: str | None) -> str | None:
+    """Every command that opens a session has --store, and its suggestions need its command line."""
+    note_command(context)
+    return store
+
+
 store_option = click.option(
-    "--store", metavar="DIR", help="Where sessions are kept.  [default: $AGENTREWIND_STORE, or the nearest .rewind]"
+    "--store",
+    metavar="DIR",
+    callback=_noted,
+    help="Where sessions are kept.  [default: $AGENTREWIND_STORE, or the nearest .rewind]",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 executor_option = click.option(
@@ -79,7 +91,11 @@ def open_selected(
     selector: str | None, store: str | None, session_id: str | None = None, pick: int | None = None
 ) -> Session:
     """The session that the options name. What reading it had to skip is said when the command ends."""
+    within = selection_words(None, None, session_id, pick)
+    note_session(selector, selector, within)
     session = finder(store).one(selector, session_id=session_id, pick=pick)
+    if (name := name_of(session, selector)) != selector:
+        note_session(selector, name, [])
     if context := click.get_current_context(silent=True):
         context.call_on_close(lambda: say_skipped(session.id, session.skipped))
     return session

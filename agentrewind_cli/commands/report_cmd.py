@@ -64,6 +64,8 @@ def _subjects(other: str | None, which: dict[str, Any]) -> tuple[list[Session], 
             return sessions, searches_of(sessions)
     if other is not None:
         raise RewindError("A search cannot be compared with a session.", "Name one of its rollouts instead.")
+    if which["session_id"] is not None or which["pick"]:
+        raise RewindError("--session and --pick do not apply to a search.", "Name one of its rollouts instead.")
     return [], [search_at(manifest)]
 
 

@@ -7,11 +7,14 @@ from typing import Any, TypeVar
 
 import click
 
+from agentrewind_cli.commands.number import Number
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.files import replace_file
 from agentrewind_cli.session.model import Session
+from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE
 from agentrewind_cli.session.selectors import LATEST
+from agentrewind_cli.session.store import is_session
 from agentrewind_cli.views.terminal import one_line, say
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -68,7 +71,7 @@ drift_option = click.option(
 )
 speed_option = click.option(
     "--speed",
-    type=click.FloatRange(min=0),
+    type=Number(min=0),
     default=0,
     metavar="X",
     help="Keep the recorded timing, X times as fast.  [default: no waiting]",
@@ -99,6 +102,12 @@ def name_of(session: Session, selector: str | None) -> str:
 def check_report_path(report: Path | None) -> None:
     if report and not report.absolute().parent.is_dir():
         raise RewindError(f"The folder of {report} does not exist.", "Create it, or choose another --report.")
+    if report and report.is_file():
+        selector, real = click.get_current_context().params.get("selector"), report.resolve()
+        if (real.name in (META_FILE, EVENTS_FILE) and is_session(real.parent)) or (
+            selector and real == Path(selector).resolve()
+        ):
+            raise RewindError(f"Writing {report} would change a session.", "Choose another --report.")
 
 
 def write_report(report: Path | None, document: dict[str, Any]) -> None:

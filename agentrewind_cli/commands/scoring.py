@@ -1,7 +1,6 @@
 """Options shared by the commands that run many forks and score them."""
 
 import functools
-import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,22 +8,12 @@ import click
 from msgspec import Struct
 
 from agentrewind_cli.commands.exploring import Callback
+from agentrewind_cli.commands.number import Number
 from agentrewind_cli.commands.running import max_calls_option, stacked
 from agentrewind_cli.explore.scorers.scoring import GoalOptions
 from agentrewind_cli.explore.trials import Pace
 
 COUNT = click.IntRange(min=1)
-
-
-class Number(click.FloatRange):
-    name = "number"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        number = super().convert(value, param, ctx)
-        return number if math.isfinite(number) else self.fail(f"{value} is not a finite number.", param, ctx)
-
-    def _describe_range(self) -> str:
-        return "" if self.min is None else super()._describe_range()
 
 
 class Named(click.Choice[str]):

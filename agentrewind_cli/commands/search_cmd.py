@@ -1,4 +1,5 @@
 import math
+import shlex
 from pathlib import Path
 from typing import Any, get_args
 
@@ -6,6 +7,7 @@ import click
 from msgspec.structs import asdict
 
 from agentrewind_cli.commands import exploring, running, scoring
+from agentrewind_cli.commands.number import Number
 from agentrewind_cli.commands.options import (
     cluster_named,
     executor_option,
@@ -14,7 +16,7 @@ from agentrewind_cli.commands.options import (
     session_argument,
     store_option,
 )
-from agentrewind_cli.commands.scoring import COUNT, Named, Number
+from agentrewind_cli.commands.scoring import COUNT, Named
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, EXIT_DRIFT, RewindError
 from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.explore.scorers.scoring import GoalOptions
@@ -30,6 +32,7 @@ from agentrewind_cli.session.files import read_text
 from agentrewind_cli.session.selectors import LATEST
 from agentrewind_cli.session.store import Store
 from agentrewind_cli.views import forks, searches
+from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import print_json, say
 
 _EXIT_INTERRUPTED = 130
@@ -41,11 +44,12 @@ _EXIT_INTERRUPTED = 130
 @json_option
 def report_command(selector: str, store: str | None, as_json: bool) -> None:
     """Show a search again, by default the latest: its best branches and its winner."""
-    manifest = read_manifest(path := find_manifest(selector, Store.find(store)))
+    manifest = read_manifest(path := find_manifest(selector, home := Store.find(store)))
     if as_json:
         print_json(Found(**asdict(manifest), ok=True, path=str(path)))
     else:
-        searches.print_manifest(manifest, store)
+        its_store = path.resolve().parent.parent
+        searches.print_manifest(manifest, *(() if its_store == home.path.resolve() else ("--store", str(its_store))))
 
 
 @click.command("promote")
@@ -59,6 +63,8 @@ def report_command(selector: str, store: str | None, as_json: bool) -> None:
 def promote_command(selector: str, store: str | None, as_json: bool, **choices: Any) -> None:
     """Keep a rollout as a regression case that `verify` runs. A search stands for its winner."""
     case = promote(selector, Store.find(store), **choices)
+    for name in ("inspect_command", "context_command", "verify_command"):
+        setattr(case.replay, name, suggested(*shlex.split(getattr(case.replay, name))[1:]))
     if as_json:
         print_json(case)
     else:
@@ -171,13 +177,13 @@ def command(
         running.confirm_rerun([session], yes=yes)
     with searches.progress(searching.limits.max_rollouts) as on_node:
         report = searching.run(on_node)
-    report.next_commands = searches.next_commands(report.search_id, report.best, store)
+    report.next_commands = searches.next_commands(report.search_id, report.best)
     if report.drifts:
         forks.say_prefix_drift(report.drifts, running.name_of(session, selector), report.at_step)
     if as_json:
         print_json(report)
     elif not report.drifts:
-        searches.print_manifest(read_manifest(Path(report.search_path)), store)
+        searches.print_manifest(read_manifest(Path(report.search_path)))
     if report.stopped_reason == "interrupted":
         return _EXIT_INTERRUPTED
     return EXIT_DRIFT if report.drifts else 0 if report.ok else EXIT_CHECK_FAILED

@@ -20,6 +20,7 @@ from agentrewind_cli.session.scope import Scope
 from agentrewind_cli.session.selectors import LATEST, nth
 from agentrewind_cli.session.sources import FoundLog
 from agentrewind_cli.session.store import is_session
+from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import say
 
 _CURSOR = ("cursor", "cursor-transcript")
@@ -61,7 +62,11 @@ def command(
     if self_check_network:
         return _run("doctor", options, "--self-check-network", *["--json"] * as_json)
     if list_sessions or ((limit or everything) and not (selector or options["pick"] or options["session_id"])):
-        use = f"{'FILE ' if selector else '--cursor ' * cursor}--pick N"
+        if any(
+            options[name] not in (None, False, "", ()) for name in RowFilter.__struct_fields__ if name != "thinking"
+        ):
+            raise RewindError("A filter for steps does not apply to a list of sessions.", "Leave it out.")
+        use = ["inspect", selector] if selector else ["--cursor"] if cursor else []
         logs = finder(options["store"]).logs_in(selector) if selector else _logs(cursor)
         return logs_cmd.show(logs, Scope(), limit, everything, as_json, use)
     if limit or everything:
@@ -145,4 +150,5 @@ def _save_rollback(options: dict[str, Any]) -> None:
     # The timeline has just shown each hint, and the preview's advice is about flags that were not typed.
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
         _run("rollback", options, "--out", str(out))
-    say(f"Saved the undo as {out}. `agentrewind rollback` can apply it.")
+    selection = selection_words(options["selector"], None, options["session_id"], options["pick"])
+    say(f"Saved the undo as {out}. `{suggested('rollback', *selection, '--apply')}` can apply it.")

@@ -1,9 +1,9 @@
 """The probes and the verdict of a bisection."""
 
-import shlex
 from typing import TYPE_CHECKING
 
 from agentrewind_cli.views import forks
+from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import count_of, one_line, print_styled, say
 
 if TYPE_CHECKING:
@@ -20,12 +20,10 @@ def say_probe(probe: "Probe") -> None:
     say(f"Live from step {probe.step}: {result}{f' (so far {so_far})' if probe.runs > 1 else ''}.")
 
 
-def next_commands(found: "Bisection", parent: str, store: str | None, program: list[str]) -> list[str]:
+def next_commands(found: "Bisection", parent: str) -> list[str]:
     if found.step is None:
         return []
-    step = ["--step", str(found.step)]
-    context, fork = forks.commands_in(store, [["context", parent, *step], ["fork", parent, *step]])
-    return [context, f"{fork} -- {shlex.join(program)}" if program else fork]
+    return [suggested(name, parent, "--step", str(found.step)) for name in ("context", "fork")]
 
 
 def print_verdict(found: "Bisection") -> None:

@@ -2,13 +2,13 @@
 
 import json
 import os
-import shlex
 import sys
 from typing import Any
 
 from agentrewind_cli.analysis.align import word_edits
 from agentrewind_cli.engine.differences import Difference
 from agentrewind_cli.engine.drift import Drift
+from agentrewind_cli.views.suggestions import suggested, was_typed
 from agentrewind_cli.views.terminal import one_line, plain
 
 _DIFFERENCES_SHOWN = 4
@@ -35,7 +35,7 @@ def drift_report(
     if remedy and drifts[0].kind != "network":
         noise = [f"Next: this looks like noise:  {plain(drifts[0].suggestion)}"] if drifts[0].suggestion else []
         return [*lines, *noise, f"{'      or' if noise else 'Next:'} if the change is meant, {plain(remedy)}"]
-    return lines + _next_steps(drifts[0], shlex.quote(session))
+    return lines + _next_steps(drifts[0], session)
 
 
 def drift_lines(drift: Drift, *, colour: bool = False) -> list[str]:
@@ -63,8 +63,12 @@ def _next_steps(drift: Drift, session: str) -> list[str]:
     if drift.kind == "network":
         return ["Next: have the program read its base URL from the environment, or record it with --intercept HOST."]
     if drift.kind != "mismatch":
-        return [f"Next: see what was recorded:  agentrewind inspect {plain(session)}"]
-    go_live = f"agentrewind replay {plain(session)} --drift passthrough"
+        return [f"Next: see what was recorded:  {plain(suggested('inspect', session))}"]
+    # A replay cannot choose a provider, and would send the calls where the user did not want them.
+    if was_typed("--provider", "--base-url", "--base-url-env", "--api-key-env") and drift.step is not None:
+        go_live = plain(suggested("fork", session, "--step", str(drift.step)))
+    else:
+        go_live = plain(suggested("replay", session, "--drift", "passthrough"))
     if drift.suggestion:
         return [f"Next: this looks like noise:  {plain(drift.suggestion)}", f"      or go live from there:  {go_live}"]
     return [f"Next: if the change is meant, record again, or go live from there:  {go_live}"]

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 
 from agentrewind_cli.analysis.cost import Spend
 from agentrewind_cli.engine.drift import Drift
+from agentrewind_cli.engine.tuning import LIMIT, TEMPERATURE, carried_settings
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import ModelCall
 from agentrewind_cli.views import quantities
 from agentrewind_cli.views.drift import drift_lines, drift_report, stderr_takes_colour
+from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import count_of, one_line, plain, print_fields, say
 
 if TYPE_CHECKING:
@@ -29,10 +31,13 @@ def say_changes(forking: "Forking") -> None:
         say(f"{forking.session.id} is itself a fork: its overrides from step {steps} still hold, under any new ones.")
     destination, request = forking.plan.destination, forking.request
     codec = request and forking.plan.registry.codec_for(request)
-    if destination and request and codec and destination.translates(request, codec):
+    if destination and destination.codec and request and codec and destination.translates(request, codec):
+        kept = carried_settings(codec, destination.codec)
+        *first, last = "Text", "tools", *kept
+        lost = ", ".join([*(setting for setting in (LIMIT, TEMPERATURE) if setting not in kept), "images"])
         say(
-            f"Calls are translated for {destination.route.name}. Text, tools, the output limit and the temperature "
-            "carry over; images, files, reasoning and other parameters do not."
+            f"Calls are translated for {destination.route.name}. {', '.join(first)} and {last} carry over; "
+            f"{lost}, files, reasoning and other parameters do not."
         )
 
 
@@ -63,18 +68,15 @@ def print_plan(plan: "ForkReport") -> None:
     say(DRY_RUN)
 
 
-def next_commands(forked: "Forked", parent: str, store: str | None) -> list[str]:
-    child, report = forked.report.session_id, forked.report
+def next_commands(forked: "Forked", parent: str) -> list[str]:
+    child, report, meta = forked.report.session_id, forked.report, forked.outcome.meta
     if child is None:
         return []
-    commands = [["inspect", child], ["diff", parent, child]]
+    commands = [suggested("inspect", child), suggested("diff", parent, child)]
     if report.command and report.ok:
-        commands.append(["replay", child])
-    return commands_in(store, commands)
-
-
-def commands_in(store: str | None, commands: list[list[str]]) -> list[str]:
-    return [shlex.join(["agentrewind", *words, *(["--store", store] if store else [])]) for words in commands]
+        # The child stores its command, but a stranger's session does not run that unasked.
+        commands.append(suggested("replay", child, with_program=bool(meta and meta.foreign)))
+    return commands
 
 
 def say_forked(forked: "Forked", parent: str, *, with_answer: bool) -> None:
@@ -110,7 +112,7 @@ def say_prefix_drift(drifts: Sequence[Drift], parent: str, step: int | None) -> 
 def spending(spend: Spend | None) -> str:
     if spend is None or not spend.tokens:
         return ""
-    return f" ({', '.join(filter(None, [count_of(spend.tokens, 'token'), quantities.dollars(spend)]))})"
+    return f" ({', '.join(filter(None, [quantities.token_total(spend), quantities.dollars(spend)]))})"
 
 
 def _print(lines: list[str]) -> None:

@@ -59,4 +59,4 @@ def print_logs(logs: Sequence[ListedLog], all_ids: Sequence[str], use: str) -> N
         Column("title", least=22),
     ]
     print_grid(columns, map(row, logs))
-    print_styled((f"\nOpen one with `agentrewind {use}`.", "dim"))
+    print_styled((f"\nOpen one with `{use}`.", "dim"))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from agentrewind_cli.views import forks
 from agentrewind_cli.views.progress import progress_bar
+from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import count_of, one_line, print_fields, print_table, say
 
 if TYPE_CHECKING:
@@ -62,14 +63,15 @@ def progress(total: int) -> Iterator[Callable[["Node"], None]]:
         yield on_node
 
 
-def next_commands(search_id: str, best: "Node | None", store: str | None) -> list[str]:
+def next_commands(search_id: str, best: "Node | None", *flags: str) -> list[str]:
     commands = [["search", "report", search_id]]
     if best and best.session_id:
         commands += [["inspect", best.session_id], ["search", "promote", best.session_id]]
-    return forks.commands_in(store, commands)
+    return [suggested(*words, *flags) for words in commands]
 
 
-def print_manifest(manifest: "Manifest", store: str | None) -> None:
+def print_manifest(manifest: "Manifest", *flags: str) -> None:
+    """`flags` name its store, if that is not the user's current one."""
     branches = manifest.diagnostics.branches
     rows = list(map(_row, branches[:_BRANCHES_SHOWN]))
     print_table(["branch", "rollouts", "passed", "mean", "best", "lower bound"], rows)
@@ -87,7 +89,7 @@ def print_manifest(manifest: "Manifest", store: str | None) -> None:
             "winner": f"{_labels(best.action_sequence)}, with {best.score:g}" if best else "none",
             "reason": best and one_line(best.reason, 300),
             "session": best and best.session_id,
-            "next": next_commands(manifest.search_id, best, store)[-1] if best else "",
+            "next": next_commands(manifest.search_id, best, *flags)[-1] if best else "",
         }
     )
     if stopped := sum(node.diverged_at_step is not None and node.session_id is not None for node in manifest.nodes):

@@ -12,12 +12,14 @@ from agentrewind_cli.analysis.entries import Entry, action_of, as_text
 from agentrewind_cli.session.events import ROOT_LANE
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.views.grid import Cell, Column, Spans, print_grid
-from agentrewind_cli.views.quantities import dollars, duration, local_time, tokens
+from agentrewind_cli.views.quantities import dollars, duration, local_time, token_total, tokens
+from agentrewind_cli.views.suggestions import completed
 from agentrewind_cli.views.terminal import count_of, one_line, print_styled, print_table
 
 _TSV = "step kind lane site fingerprint detail tokens flags time duration cost input output annotations"
 _CELL = 300
 _SHORT = 30
+_ROLLBACK = "`agentrewind rollback`"
 _KIND_STYLES = {"model": "magenta", "user": "bold green", "bash": "yellow", "edit": "blue", "write": "blue"}
 _COLUMNS = (
     Column("step", align="right"),
@@ -33,6 +35,9 @@ _COLUMNS = (
 
 
 def print_timeline(session: Session, entries: Iterable[Entry], *, header: bool = True, rollback: bool = False) -> None:
+    if rollback:
+        command = completed(_ROLLBACK)
+        entries = (replace(e, rollback=e.rollback and e.rollback.replace(_ROLLBACK, command)) for e in entries)
     if not sys.stdout.isatty():
         columns = _TSV.split() + ["rollback"] * rollback
         print_table(columns, (_record(entry)[: len(columns)] for entry in entries), header=header)
@@ -149,7 +154,7 @@ class Wording:
 
     def totals(self) -> str:
         counts = [count_of(self.rows, "row"), count_of(self._errors, "error") * bool(self._errors)]
-        used = "" if self._spend.tokens is None else count_of(self._spend.tokens, "token")
+        used = token_total(self._spend)
         return ", ".join(filter(None, [*counts, used, dollars(self._spend), *map(one_line, self._models)]))
 
     def _count(self, entry: Entry) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from agentrewind_cli.analysis.destruction import hint_of
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.annotations import add_annotation
+from agentrewind_cli.session.model import Session
 from agentrewind_cli.views.tui.catalog import Catalog
 from agentrewind_cli.views.tui.clipboard import copy
 from agentrewind_cli.views.tui.detail_pane import STEP
@@ -15,7 +16,7 @@ from agentrewind_cli.views.tui.filters import Filter, is_annotated, whole_number
 from agentrewind_cli.views.tui.lists import at_once
 from agentrewind_cli.views.tui.panes import Panes
 
-Redact = Callable[[Sequence[str]], list[str]]
+Redact = Callable[[Sequence[str], Session], list[str]]
 
 _JUMPS = {"e": "error", "x": "destructive step", "m": "annotated step", "n": "match"}
 _VIEWS = {"p": "prompt", "d": "diff", "c": "state", "i": "info"}
@@ -160,7 +161,7 @@ class Browsing(Panes):
             return
 
         def answered(text: str) -> None:
-            add_annotation(session, number, self._redact([text])[0])
+            add_annotation(session, number, self._redact([text], session)[0])
             feed.read_annotations()
             self.say(f"Added the comment to step {number}.")
 

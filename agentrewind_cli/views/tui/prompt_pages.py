@@ -9,7 +9,9 @@ from agentrewind_cli.analysis.prompt_diff import calls_text, diff_prompts, setti
 from agentrewind_cli.analysis.timeline import Row
 from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.errors import RewindError
+from agentrewind_cli.session.bundled import address
 from agentrewind_cli.session.events import Event, Message, ModelCall, Prompt, PromptMessage
+from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import count_of, one_line
 from agentrewind_cli.views.tui.feed import Reading, Step
 from agentrewind_cli.views.tui.lists import Span
@@ -34,8 +36,16 @@ def prompt_page(reading: Reading, position: int) -> Iterator[Span]:
     for number, message in messages[:_OPENING] + messages[_OPENING + len(left_out) :]:
         yield from _message(f"{number}.", message, "bold cyan")
         if left_out and number == _OPENING:
-            command = f"`agentrewind context --step {row.event.step}`"
+            command = f"`{_context_command(reading, row)}`"
             yield f"\n{count_of(len(left_out), 'message')} left out; {command} prints them all.\n", "yellow"
+
+
+def _context_command(reading: Reading, row: Row) -> str:
+    """By its path, since the user may have moved on from the session that they opened."""
+    session = reading.session
+    assert session
+    within = ["--session", session.id] if session.meta.origin == "log" else []
+    return suggested("context", address(session), *within, "--step", str(row.event.step))
 
 
 def diff_page(reading: Reading, position: int) -> Iterator[Span]:
