@@ -66,6 +66,11 @@ class _LazyGroup(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:  # click would exit with 1, which means that a check failed.
             return _closed_pipe()
+        except RewindError as error:
+            from agentrewind_cli.views.suggestions import completed
+
+            error.args = (str(error).replace(error.fix, completed(error.fix)),)
+            raise
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in SECTIONS.items():

@@ -56,7 +56,7 @@ def command(
     plan = plan_record(Store.find(store), Program(command=list(program)), options, say)
     streams = Streams(stdout=2 if as_json else 1, keep_stdin=stdin, keep_stdout=not no_stdout)
     outcome = ActiveRun(plan).run_program(streams)
-    say_recorded(outcome, store)
+    say_recorded(outcome)
     if as_json:
         print_json(outcome.recording_document())
     return outcome.exit_code

@@ -19,6 +19,7 @@ from agentrewind_cli.explore.undo.report import Report, preview, reverted
 from agentrewind_cli.session.files import write_private
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.views.rollback import as_markdown, as_text, document
+from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import count_of, print_json, say
 
 
@@ -130,7 +131,7 @@ def _apply(report: Report, project: Project, session: Session, yes: bool) -> int
         report.backup = backup.folder
     report.applied = True
     done = f"Changed {_files(len(plan.changes))}" + (f" and left {len(plan.left)} alone." if plan.left else ".")
-    say(f"{done} `agentrewind rollback --revert` puts them back." if plan.changes else done)
+    say(f"{done} `{suggested('rollback', '--revert')}` puts them back." if plan.changes else done)
     return EXIT_CHECK_FAILED if plan.left else 0
 
 

@@ -77,7 +77,7 @@ def command(
     if outcome.source:
         say_replayed(outcome, running.name_of(outcome.source, selector), in_full=drift == "warn")
     else:
-        say_recorded(outcome, store)
+        say_recorded(outcome)
     running.write_report(report, outcome.recording_document() if record else outcome.replay_document())
     return outcome.exit_code
 

@@ -45,13 +45,13 @@ def stated_usage(call: HttpCall) -> tuple[str, Usage | None]:
     try:
         stated = msgspec.json.decode(call.response.body.data if call.response else b"", type=_Stated)
     except (ValueError, RecursionError):
-        return "", None
+        return _model_of(call), None
     billed = stated.cohere.get("billed_units") if isinstance(stated.cohere, dict) else None
     counts = next((each for each in (stated.usage, stated.gemini, billed) if isinstance(each, dict)), {})
     given = _first_count(*map(counts.get, _INPUT), stated.bedrock, stated.prompt_eval_count)
     made = _first_count(*map(counts.get, _OUTPUT), stated.eval_count)
     if given is None and made is None:
-        return "", None
+        return _model_of(call), None
     return _model_of(call), Usage(input_tokens=given, output_tokens=made or 0)
 
 

@@ -12,7 +12,7 @@ from agentrewind_cli.session.writer import SessionWriter
 
 def keep_judge_calls(rollouts: Path, project: Path, model: str, spends: Iterable[Spend | None]) -> None:
     """As a session of calls that have their usage and no text."""
-    if not (paid := [spend for spend in spends if spend and spend.tokens]):
+    if not (paid := [spend for spend in spends if spend and (spend.tokens or spend.unmetered_calls)]):
         return
     path = rollouts / f"{rollouts.name}-judge"
     rollouts.mkdir(parents=True, exist_ok=True)

@@ -18,6 +18,7 @@ from agentrewind_cli.engine.matching.bindings import Bindings
 from agentrewind_cli.engine.matching.shapes import ROUTE_ALIAS
 from agentrewind_cli.engine.provider import Provider
 from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.engine.tuning import read_tuning, write_tuning
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.gateway.destination import Destination
 from agentrewind_cli.gateway.http.pool import Pool
@@ -167,7 +168,8 @@ def request_of(call: ModelCall, bindings: Bindings, options: LiveOptions, *, as_
     provider = options.chosen_provider() or installed().providers[family]
     codec = codec_of_provider(provider)
     # Another recorder's names for parameters need not be the provider's.
-    return replace(codec.write_request(replace(prompt, model=model, params={}, stream=False)), route=provider.name)
+    params = write_tuning(read_tuning(prompt.params), codec)
+    return replace(codec.write_request(replace(prompt, model=model, params=params, stream=False)), route=provider.name)
 
 
 def codec_of_provider(provider: Provider) -> Codec:

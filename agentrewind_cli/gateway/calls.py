@@ -36,12 +36,10 @@ class Calls:
     async def handle(self, to: str | Origin, path: str, place: Place, incoming: Incoming, responder: Responder) -> None:
         """`to` is a route's name, or an intercepted origin."""
         if "websocket" in incoming.headers.get("upgrade", "").lower():
+            self._run.turn_away("A WebSocket was refused, as only plain HTTP is recorded.")
             return responder.send(error_response(426, "agentrewind does not record WebSockets. Use plain HTTP."))
         run = self._run
-        try:
-            request = _request(to if isinstance(to, str) else to.name, path, incoming)
-        except BodyTooLarge as error:
-            return responder.send(error_response(413, f"Refused: {error}."))
+        request = _request(to if isinstance(to, str) else to.name, path, incoming)
         codec = run.plan.registry.codec_for(request)
         request = with_noise(request, codec, run.plan.registry)
         call = place.put((ModelCall if codec else HttpCall)(request=request, codec=codec.name if codec else ""))

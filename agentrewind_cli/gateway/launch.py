@@ -127,7 +127,8 @@ class ActiveRun:
         policy.finish()
         outcome = Outcome(
             child_exit=child_exit,
-            failure=gateway.failure,
+            failure=run.failure,
+            turned_away=run.turned_away,
             counts=dict(run.counts),
             served=run.served,
             live_calls=run.live_calls,

@@ -21,6 +21,8 @@ class Outcome(Struct, kw_only=True):
     """The user quit the debugger before the program's end."""
     failure: str = ""
     """Why the recording is incomplete, or a call was lost. It was said when it happened."""
+    turned_away: bool = False
+    """A request was refused that does not fail the run, such as one without the token. That was said too."""
     written: Path | None = None
     meta: Meta | None = None
     """The session that the run left, and what that says about itself."""

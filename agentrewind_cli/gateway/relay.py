@@ -17,6 +17,7 @@ from agentrewind_cli.gateway.routes import Route
 from agentrewind_cli.gateway.run import Run, elapsed_ms
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import Ending, Failure, HttpCall, Request, Response
+from agentrewind_cli.session.limits import OVER_THE_LIMIT
 
 _TAIL_SIZE = 64 << 10
 _END_WAIT_S = 0.02
@@ -110,6 +111,8 @@ class _Transfer:
             except BadBody as error:
                 answer.failure = str(error)
         if answer.failure:
+            if OVER_THE_LIMIT in answer.failure:
+                self._run.fail_at_limit("response", answer.failure)
             self._call.error = Failure(message=answer.failure)
             self.record("upstream-closed" if answer.status else "unreachable")
             self._responder.drop()

@@ -13,6 +13,7 @@ MAX_UNPACKED_DOCUMENT_SIZE = 256 << 20
 MAX_UNPACKED_SIZE = 4 << 30
 MAX_DEPTH = 200
 """Levels of lists and objects in a value. Code that walks one takes up to four of Python's 1,000 frames a level."""
+OVER_THE_LIMIT = "over the limit"
 
 
 class TooLarge(RewindError):
@@ -23,4 +24,4 @@ class TooLarge(RewindError):
 
 
 def over(limit: int) -> str:
-    return f"over the limit of {limit >> 30} GiB" if limit >> 30 else f"over the limit of {limit >> 20} MiB"
+    return f"{OVER_THE_LIMIT} of {limit >> 30} GiB" if limit >> 30 else f"{OVER_THE_LIMIT} of {limit >> 20} MiB"

@@ -5,6 +5,7 @@ import sys
 
 from agentrewind_cli.gateway.outcome import Outcome
 from agentrewind_cli.views.drift import drift_lines, drift_report, stderr_takes_colour
+from agentrewind_cli.views.suggestions import PROGRAM, suggested
 from agentrewind_cli.views.terminal import count_of, say
 
 _HOSTS_NAMED = 5
@@ -15,13 +16,13 @@ WARNING: no calls were captured, so {id} has nothing to replay.
   program read OPENAI_BASE_URL, ANTHROPIC_BASE_URL or their kin, or record it with --intercept HOST."""
 
 
-def say_recorded(outcome: Outcome, store: str | None = None) -> None:
+def say_recorded(outcome: Outcome) -> None:
     if outcome.written is None or outcome.meta is None:
         return
     name = outcome.written.name
     if outcome.failure:
         say(f"The recording {name} is incomplete. {outcome.failure}")
-    elif not outcome.counts and outcome.bypassed:
+    elif not outcome.counts and (outcome.bypassed or outcome.turned_away):
         say(f"WARNING: no calls were captured, so {name} has nothing to replay.")
     elif not outcome.counts:
         cause = "If the program did call a model, it went round the gateway."
@@ -34,8 +35,7 @@ def say_recorded(outcome: Outcome, store: str | None = None) -> None:
         facts = [count_of(number, _NOUNS.get(kind, kind)) for kind, number in outcome.counts.items()]
         if secrets := outcome.meta.redaction.secrets:
             facts.append(f"{count_of(secrets, 'secret')} redacted")
-        command = ["agentrewind", "replay", name, *(["--store", store] if store else [])]
-        how = shlex.join(command) + ("" if outcome.meta.command else " -- CMD")
+        how = suggested("replay", name, *(() if outcome.meta.command else PROGRAM))
         say(f"Recorded {name}: {', '.join(facts)}. Replay it with: {how}")
     say_bypassed(outcome)
 
@@ -43,8 +43,8 @@ def say_recorded(outcome: Outcome, store: str | None = None) -> None:
 def say_bypassed(outcome: Outcome) -> None:
     if outcome.bypassed:
         reached = ", ".join(f"{host} ({count_of(number, 'connection')})" for host, number in outcome.bypassed.items())
-        flags = outcome.intercept_flags
-        say(f"WARNING: calls to {reached} went round the gateway and are not recorded. To capture them: record {flags}")
+        how = suggested("record", *shlex.split(outcome.intercept_flags), *PROGRAM)
+        say(f"WARNING: calls to {reached} went round the gateway and are not recorded. To capture them: {how}")
 
 
 def say_replayed(outcome: Outcome, selector: str, *, in_full: bool = False) -> None:

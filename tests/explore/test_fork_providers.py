@@ -138,6 +138,8 @@ def test_a_loaded_file_that_holds_the_prompt_is_forked_with_no_program(cli, upst
     trace = write_json(cli.folder / "trace.json", {"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]})
     upstream.answer = echo
 
-    assert cli("fork", trace, "--id", "child", "--system", "bold").stdout == "bold/claude-x()\n"
+    assert (
+        cli("fork", trace, "--id", "child", "--system", "bold", "--provider", "anthropic").stdout == "bold/claude-x()\n"
+    )
     assert upstream.requests[0].path == "/v1/messages"
     cli("doctor", "child")

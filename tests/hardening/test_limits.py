@@ -168,13 +168,13 @@ def test_a_request_that_swells_is_refused_and_goes_nowhere(cli, upstream):
         url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
         print(send(url, open("body", "rb").read(), {"content-encoding": "zstd"}).status)
     """
-    assert record(cli, source, status=None).stdout == "413\n"
+    assert record(cli, source, status=2).stdout == "413\n"
     assert not upstream.requests
 
 
 def test_response_headers_without_end_fail_the_call(cli, upstream):
     upstream.answer = lambda request: Answer(headers={"x-long": "a" * 2 * MIB})
-    record(cli, "ask('Hi')", status=1)
+    record(cli, "ask('Hi')", status=2)
     assert events(cli)[0].error.message == "the headers are over the limit of 1 MiB"
 
 

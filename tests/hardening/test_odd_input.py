@@ -33,9 +33,9 @@ def test_traffic_of_any_depth_replays_and_values_past_the_limit_are_refused(cli,
         return {"choices": [{"message": message}]}
 
     upstream.answer = call_with_deep_arguments
-    recorded = record(cli, DEEP).stdout
+    recorded = record(cli, DEEP, status=2).stdout
     assert [line.split()[2:] for line in recorded.splitlines()] == [["200", "False"]] + [["400", "True"]] * 23
-    assert cli("replay", "run").stdout == recorded
+    assert cli("replay", "run", status=2).stdout == recorded
     assert len(json.loads(cli("inspect", "run", "--json").stdout)) == 49
 
 

@@ -190,8 +190,8 @@ def test_a_partial_recording_is_never_silent(cli, network, upstream):
 
     result = cli("record", "--", *command, "https://api.groq.com/", "https://other.example.test/")
 
-    assert "1 model call" in result.stderr and result.stderr.endswith("record --intercept api.groq.com\n")
-    assert result.stdout.count("answer") == 2 and "example.test" not in result.stderr
+    assert "1 model call" in result.stderr and "record --intercept api.groq.com -- " in result.stderr
+    assert result.stdout.count("answer") == 2 and "example.test" not in result.stderr.partition(" -- ")[0]
 
 
 def test_an_empty_recording_names_the_hosts_that_were_reached(cli, network):

@@ -53,6 +53,8 @@ class Boundary:
         try:
             message = form and _read(body, form)
         except (ValueError, RecursionError, msgspec.ValidationError) as error:
+            if isinstance(error, jsonio.TooDeep | RecursionError):
+                self._run.fail_at_limit("value", f"it is nested over the limit of {MAX_DEPTH} levels")
             raise Refused("invalid", f"The body of {endpoint} is not valid: {error}.") from None
         return await handler(message, place)
 
