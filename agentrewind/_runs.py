@@ -16,6 +16,7 @@ from agentrewind_cli.commands.options import finder
 from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.engine.recorder import Recorder
 from agentrewind_cli.gateway.boundary.discovery import announce
+from agentrewind_cli.gateway.carried import carried_options, replaced_by
 from agentrewind_cli.gateway.environment import Variables
 from agentrewind_cli.gateway.launch import ActiveRun
 from agentrewind_cli.gateway.outcome import Outcome
@@ -32,7 +33,7 @@ from agentrewind_cli.gateway.read_variables import in_reports
 from agentrewind_cli.gateway.shims.python._agentrewind_variables import own_files, watch
 from agentrewind_cli.session.store import Store
 from agentrewind_cli.views.drift import drift_report
-from agentrewind_cli.views.runs import say_recorded, say_replayed
+from agentrewind_cli.views.runs import not_replaced, say_recorded, say_replayed
 from agentrewind_cli.views.terminal import say
 
 if TYPE_CHECKING:
@@ -66,7 +67,14 @@ def record(
         upstreams=upstreams or {},
         intercept=listed(intercept),
     )
-    return Run(lambda: plan_record(Store.find(store), Program(), options, say))
+
+    def plan() -> Plan:
+        found = Store.find(store)
+        return plan_record(
+            found, Program(), carried_options(options, replaced_by(options, found), Path.cwd(), say), say
+        )
+
+    return Run(plan)
 
 
 def replay(
@@ -116,7 +124,9 @@ class Run:
     def session(self) -> "Session":
         from agentrewind._sessions import open_session
 
-        return open_session(self.path)
+        recorder = self._active.plan.recorder
+        is_draft = recorder and recorder.path == self.path and recorder.draft.exists()
+        return open_session(recorder.draft if recorder and is_draft else self.path)
 
     def __enter__(self) -> Self:
         if not _only_run.acquire(blocking=False):
@@ -130,7 +140,10 @@ class Run:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        self._conclude(self._close(), error)
+        outcome = self._close()
+        is_clean = error is None or (isinstance(error, SystemExit) and not error.code)
+        self._keep(outcome, "" if is_clean else f"the block raised {type(error).__name__}.")
+        self._conclude(outcome, error)
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
@@ -156,9 +169,11 @@ class Run:
 
     def _close(self) -> Outcome:
         self._leave()
-        outcome = self._active.stop()
+        return self._active.close()
+
+    def _keep(self, outcome: Outcome, objection: str = "") -> None:
+        self._active.keep(outcome, objection)
         self.report = outcome.replay_document() if outcome.source else outcome.recording_document()
-        return outcome
 
     def _leave(self) -> None:
         try:
@@ -172,6 +187,10 @@ class Run:
             _only_run.release()
 
     def _conclude(self, outcome: Outcome, error: BaseException | None) -> None:
+        if outcome.kept:
+            if error is None:
+                raise RewindError(not_replaced(outcome))
+            return say_recorded(outcome)
         if isinstance(error, KeyboardInterrupt):
             return
         # Calls that are left over after the program's own error are no news, and must not hide it.

@@ -24,7 +24,7 @@ def verify(
     tags: Sequence[str] = (),
     jobs: int | None = None,
     timeout: float = 600,
-    stdout: bool = False,
+    stdout: bool | None = None,
     allow_hosts: Sequence[str] = (),
     trust: bool = False,
     yes: bool = False,

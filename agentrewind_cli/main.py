@@ -3,7 +3,9 @@
 import contextlib
 import gc
 import os
+import signal
 import sys
+import time
 from typing import Any, NoReturn, TextIO
 
 import click
@@ -16,6 +18,8 @@ _EXIT_INTERRUPTED = 130
 _EXIT_CLOSED_PIPE = 141
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 """Imports and parsing make many objects and few cycles."""
+_CLEAN_UP_S = 2
+"""A supervisor may signal the process and then its group, and the second must not cut the clean-up short."""
 _OWN_FLAGS = ("-h", "--help", "--version")
 _SHORTHAND = {
     "FILE [OPTIONS]": "`inspect FILE`. With options alone, the newest log.",
@@ -84,6 +88,7 @@ def cli() -> None:
 def main() -> NoReturn:
     _leave_ascii_locale()
     _open_closed_streams()
+    received = _end_as_on_ctrl_c()
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
@@ -96,7 +101,7 @@ def main() -> NoReturn:
             error.show()
         status = error.exit_code
     except (click.Abort, KeyboardInterrupt):
-        status = _EXIT_INTERRUPTED
+        status = 128 + received[0] if received else _EXIT_INTERRUPTED
     except BrokenPipeError:
         status = _closed_pipe()
     except Exception as error:
@@ -106,6 +111,26 @@ def main() -> NoReturn:
     _flush_or_discard()
     gc.freeze()  # Spares the interpreter its last, full collection.
     sys.exit(status or 0)
+
+
+def _end_as_on_ctrl_c() -> list[int]:
+    """SIGTERM and SIGHUP then unwind the stack, which removes drafts. Gives the list that collects them."""
+    received: list[int] = []
+    own, deaf_until = os.getpid(), 0.0
+
+    def interrupt(number: int, frame: object) -> None:
+        nonlocal deaf_until
+        if os.getpid() != own:  # A forked worker has nothing to clean up.
+            os._exit(128 + number)
+        if time.monotonic() >= deaf_until:
+            deaf_until = time.monotonic() + _CLEAN_UP_S
+            received.append(number)
+            raise KeyboardInterrupt
+
+    for name in ("SIGTERM", "SIGHUP"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, interrupt)
+    return received
 
 
 def _leave_ascii_locale() -> None:

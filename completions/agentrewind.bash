@@ -32,7 +32,7 @@ _agentrewind_offers() {
         *) choices='openai openai-compatible openrouter anthropic gemini client skill plugin' asked= ;;
         esac ;;
     record)
-        flags='--id --force --tag --redact --intercept --env --stdin --no-stdout --no-entropy --upstream --store --json --help'
+        flags='--id --force --tag --redact --intercept --env --stdin --no-stdin --stdout --no-stdout --entropy --no-entropy --upstream --store --json --help'
         case $previous in
         --id|--tag|--redact|--intercept|--env|--upstream|--store) flags= choices='' asked= ;;
         *) choices='' asked= ;;
@@ -139,7 +139,7 @@ _agentrewind_offers() {
         *) choices='' asked=sessions ;;
         esac ;;
     verify)
-        flags='--tag --shard -j --jobs --timeout --stdout --junit --update --redact --max-calls --executor --drift --speed --allow-host --report --upstream --trust -y --yes --store --json --help'
+        flags='--tag --shard -j --jobs --timeout --stdout --no-stdout --junit --update --redact --max-calls --executor --drift --speed --allow-host --report --upstream --trust -y --yes --store --json --help'
         case $previous in
         --tag|--shard|-j|--jobs|--timeout|--junit|--redact|--max-calls|--executor|--speed|--allow-host|--report|--upstream|--store) flags= choices='' asked= ;;
         --drift) flags= choices='strict warn passthrough' asked= ;;

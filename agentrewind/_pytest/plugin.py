@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 MARKER = "rewind"
 _FIXTURE = "_agentrewind_recording"
+_RECORDING: pytest.StashKey[Recording] = pytest.StashKey()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -36,8 +37,9 @@ def rewind(_agentrewind_recording: Recording) -> Run:
 def _agentrewind_recording(request: pytest.FixtureRequest) -> Iterator[Recording]:
     from agentrewind._pytest.recording import Recording
 
-    recording = Recording(request.node, request.node.get_closest_marker(MARKER))
-    request.node.funcargs[_FIXTURE] = recording  # Also when it was asked for with getfixturevalue.
+    if earlier := request.node.stash.get(_RECORDING, None):  # A plugin is trying the test again.
+        earlier.settle(passed=False)
+    recording = request.node.stash[_RECORDING] = Recording(request.node, request.node.get_closest_marker(MARKER))
     yield recording
     recording.finish()
 
@@ -51,8 +53,29 @@ def pytest_runtest_setup(item: Any) -> None:
         item.fixturenames = list(dict.fromkeys([*wider, _FIXTURE, *names]))
 
 
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_call(item: Any) -> Generator[None, Any, None]:
+    """Some plugins try a test again without making a report of it."""
+    result = yield
+    if recording := item.stash.get(_RECORDING, None):
+        recording.has_returned = result.excinfo is None
+
+
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_runtest_makereport(item: Any, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
+    recording = item.stash.get(_RECORDING, None)
     report = (yield).get_result()
-    if call.when != "teardown" and (recording := (getattr(item, "funcargs", None) or {}).get(_FIXTURE)):
-        recording.judge(report, call.excinfo)
+    if call.when != "teardown":
+        if recording:
+            recording.judge(report, call.excinfo)
+    elif recording:
+        del item.stash[_RECORDING]
+        if (problem := recording.settle(passed=not report.failed)) and not report.failed:
+            report.outcome, report.longrepr = "failed", problem
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    """Ctrl-C in a teardown leaves a test with no last report."""
+    for item in getattr(session, "items", ()):
+        if recording := item.stash.get(_RECORDING, None):
+            recording.interrupt()

@@ -13,8 +13,11 @@ from agentrewind._draws import note
 from agentrewind._errors import RewindError
 from agentrewind._runs import Run, record, replay
 from agentrewind_cli.engine.drift import Drift, left_unused
+from agentrewind_cli.gateway.outcome import Outcome
 from agentrewind_cli.session.events import Note
+from agentrewind_cli.session.replacing import is_failed_attempt, readable, set_aside
 from agentrewind_cli.session.store import STORE_NAME, check_id, is_session
+from agentrewind_cli.views.runs import not_replaced
 
 _RECORD_OPTIONS = ("tags", "env", "redact", "upstreams", "intercept")
 _REPLAY_OPTIONS = ("drift", "speed", "allow_hosts", "upstreams")
@@ -25,7 +28,11 @@ _LONGEST_NAME = 100
 class Recording:
     def __init__(self, item: pytest.Item, marker: pytest.Mark | None) -> None:
         self._item = item
-        self._has_failed = self._is_kept = False
+        self.has_returned = False
+        """Whether the test's own code has run to its end."""
+        self._has_failed = self._is_xfail = self._is_skipped = False
+        self._outcome: Outcome | None = None
+        """Set from when the run is closed until it is settled."""
         try:
             self.run = self._run(*(marker.args if marker else ()), **(marker.kwargs if marker else {})).__enter__()
         except RewindError as error:
@@ -34,7 +41,8 @@ class Recording:
     def judge(self, report: pytest.TestReport, raised: pytest.ExceptionInfo[BaseException] | None) -> None:
         """Drift fails the test itself, in place of any error that followed from it."""
         drifts = list(self.run._active.plan.policy.drifts)
-        if report.when == "call" and report.passed:
+        # A subtest is reported while the test is still running.
+        if report.when == "call" and report.passed and self.has_returned and not self._has_failed:
             note(_TEST_ENDED)
             drifts = drifts or self._left_unused()
         is_xfail = hasattr(report, "wasxfail")
@@ -42,19 +50,36 @@ class Recording:
             sequel = f"\nThe test then raised {raised.exconly():.300}" if raised else ""
             report.outcome, report.longrepr = "failed", self._report(drifts) + sequel
             vars(report).pop("wasxfail", None)
-        self._has_failed |= not report.passed
-        # A test that did not run leaves no recording, and one that failed does not cost the last good one.
-        has_run = report.when == "call" and (is_xfail or not report.skipped)
-        self._is_kept = has_run and not (report.failed and self._replaces)
+        self._has_failed |= report.failed
+        self._is_xfail |= is_xfail and report.when == "call"
+        self._is_skipped = report.skipped and not is_xfail
 
     def finish(self) -> None:
+        """Ends the run. Whether a fixture failed on its way out is not known yet."""
         __tracebackhide__ = True
-        if not self._is_kept:
+        has_run = (self.has_returned or self._is_xfail) and not self._is_skipped
+        if self._is_skipped or not (has_run or self._has_failed):
             self.run._leave()
             return self.run._active.abandon()
-        outcome = self.run._close()
-        if not self._has_failed and (outcome.drifts or outcome.failure):
+        self._outcome = outcome = self.run._close()
+        if not (self._has_failed or self._is_xfail) and (outcome.drifts or outcome.failure):
             pytest.fail(self._report(outcome.drifts) if outcome.drifts else outcome.failure, pytrace=False)
+
+    def settle(self, *, passed: bool) -> str:
+        """Keeps the recording if all of the test passed. Says why, if it still could not replace the old one."""
+        outcome, self._outcome = self._outcome, None
+        if outcome is None:
+            return ""
+        recorder = self.run._active.plan.recorder
+        if recorder and not outcome.source and (self._has_failed or not passed):
+            set_aside(recorder.draft, recorder.path)
+            return ""
+        self.run._keep(outcome)
+        return not_replaced(outcome) if outcome.kept else ""
+
+    def interrupt(self) -> None:
+        self._is_skipped = True
+        self.settle(passed=False)
 
     def _run(self, id: str | None = None, *others: object, store: str | None = None, **options: Any) -> Run:
         if others or options.keys() - {*_RECORD_OPTIONS, *_REPLAY_OPTIONS} or not isinstance(id, str | None):
@@ -63,11 +88,9 @@ class Recording:
         config = self._item.config
         folder = self._store(store)
         path = folder / check_id(id or _id_of(self._item, folder))
-        exists = is_session(path)
-        self._replaces = exists and config.getoption("rewind_record")
-        if config.getoption("rewind_record") or (not exists and config.getoption("rewind_record_missing")):
+        if config.getoption("rewind_record") or (config.getoption("rewind_record_missing") and _is_missing(path)):
             return record(path.name, store=path.parent, force=True, **_only(options, _RECORD_OPTIONS))
-        if not exists:
+        if not is_session(path):
             raise RewindError(f"This test has no recording at {path}.", "Make it with: pytest --rewind-record-missing")
         return replay(path, store=path.parent, **_only(options, _REPLAY_OPTIONS))
 
@@ -91,6 +114,15 @@ class Recording:
         test = os.path.relpath(self._item.path) + "::" + str(self._item.nodeid).partition("::")[2]
         again = shlex.join(["pytest", "--rewind-record", test])
         return self.run._explain(drifts, f"record it again:  {again}")
+
+
+def _is_missing(path: Path) -> bool:
+    """Also if all that is there is from a test that was killed, or that failed before its first answer."""
+    if (session := readable(path)) is None:
+        return not is_session(path)
+    if not session.meta.finished:
+        return True
+    return is_failed_attempt(path) and not any(isinstance(e, Note) and e.text == _TEST_ENDED for e in session.events())
 
 
 def _id_of(item: pytest.Item, store: Path) -> str:

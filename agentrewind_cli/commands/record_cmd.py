@@ -3,6 +3,7 @@ import click
 from agentrewind_cli.commands.options import json_option, store_option
 from agentrewind_cli.commands.running import recording_options, upstream_option
 from agentrewind_cli.errors import RewindError
+from agentrewind_cli.gateway.carried import carried_options, kept_streams, replaced_by
 from agentrewind_cli.gateway.child import Streams
 from agentrewind_cli.gateway.launch import ActiveRun
 from agentrewind_cli.gateway.plan import Program, RecordOptions, plan_record
@@ -15,9 +16,13 @@ from agentrewind_cli.views.terminal import print_json, say
 @click.command("record", context_settings={"allow_interspersed_args": False})
 @recording_options
 @click.option("--env", metavar="NAME", multiple=True, help="Record this variable, and set it again on replay.")
-@click.option("--stdin", is_flag=True, help="Record standard input, and give it again on replay.")
-@click.option("--no-stdout", is_flag=True, help="Leave standard output alone, and do not record it.")
-@click.option("--no-entropy", is_flag=True, help="Leave the clocks, UUIDs and random values of Python and Node alone.")
+@click.option("--stdin/--no-stdin", default=None, help="Record standard input, and give it again on replay.")
+@click.option("--stdout/--no-stdout", default=None, help="Record standard output (the default), or leave it alone.")
+@click.option(
+    "--entropy/--no-entropy",
+    default=None,
+    help="Record the clocks, UUIDs and random values of Python and Node (the default), or leave them alone.",
+)
 @upstream_option
 @store_option
 @json_option
@@ -30,16 +35,17 @@ def command(
     redact: tuple[str, ...],
     intercept: tuple[str, ...],
     env: tuple[str, ...],
-    stdin: bool,
-    no_stdout: bool,
-    no_entropy: bool,
+    stdin: bool | None,
+    stdout: bool | None,
+    entropy: bool | None,
     upstreams: tuple[str, ...],
     store: str | None,
     as_json: bool,
 ) -> int:
     """Run a command and record its model calls, with no change to its code.
 
-    The command's exit status becomes this one's.
+    The command's exit status becomes this one's. With --force, the old session's tags, annotations and options carry
+    over, and it stays if the new run fails.
     """
     if not program:
         raise RewindError("There is no command to record.", "Give it after `--`: agentrewind record -- python agent.py")
@@ -51,10 +57,15 @@ def command(
         redact=redact,
         intercept=intercept,
         upstreams=parse_upstreams(upstreams),
-        entropy=not no_entropy,
     )
-    plan = plan_record(Store.find(store), Program(command=list(program)), options, say)
-    streams = Streams(stdout=2 if as_json else 1, keep_stdin=stdin, keep_stdout=not no_stdout)
+    found, chosen = Store.find(store), Program(command=list(program))
+    old = replaced_by(options, found)
+    stdin, stdout, options.entropy = (
+        usual if given is None else given
+        for given, usual in zip((stdin, stdout, entropy), kept_streams(old), strict=True)
+    )
+    plan = plan_record(found, chosen, carried_options(options, old, chosen.folder, say), say)
+    streams = Streams(stdout=2 if as_json else 1, keep_stdin=stdin, keep_stdout=stdout)
     outcome = ActiveRun(plan).run_program(streams)
     say_recorded(outcome, store)
     if as_json:

@@ -59,6 +59,8 @@ def command(
     )
     plan = plan_replay(session, Store.find(store), chosen, options, say)
     streams = Streams(stdout=2 if as_json else 1, keep_stdout=session.meta.stdout is not None)
+    if as_json:  # The verdict is what counts then, and it must be that of `verify`.
+        streams.terminal = session.meta.terminal
     name = running.name_of(session, selector)
     if breaks:
         from agentrewind_cli.commands.debugger import ForkCommand, debug

@@ -7,6 +7,7 @@ import click
 from agentrewind_cli.commands import running
 from agentrewind_cli.commands.options import json_option, open_selected, store_option
 from agentrewind_cli.errors import RewindError
+from agentrewind_cli.gateway.carried import carried_options, replaced_by
 from agentrewind_cli.gateway.environment import Variables
 from agentrewind_cli.gateway.launch import LOOPBACK, ActiveRun
 from agentrewind_cli.gateway.plan import DriftMode, Program, RecordOptions, ReplayOptions, plan_record, plan_replay
@@ -56,13 +57,19 @@ def command(
     """
     if record == (selector is not None):
         raise RewindError("serve needs to know what to do.", "Pass either --record or --replay SESSION.")
+    if record and (drift != "strict" or speed or allow_hosts):
+        raise RewindError("--drift, --speed and --allow-host are for a replay.", "Leave them out with --record.")
+    if not record and (new_id or force or tags or redact or intercept):
+        raise RewindError("--id, --force, --tag, --redact and --intercept are for --record.", "Leave them out.")
     running.check_report_path(report)
     routes = parse_upstreams(upstreams)
     if record:
         recording = RecordOptions(
             id=new_id, force=force, tags=tags, redact=redact, intercept=intercept, upstreams=routes
         )
-        plan = plan_record(Store.find(store), Program(), recording, say)
+        found = Store.find(store)
+        recording = carried_options(recording, replaced_by(recording, found), Path.cwd(), say)
+        plan = plan_record(found, Program(), recording, say)
     else:
         replaying = ReplayOptions(drift=drift, speed=speed, allow_hosts=allow_hosts, upstreams=routes)
         plan = plan_replay(open_selected(selector, store), Store.find(store), Program(), replaying, say)

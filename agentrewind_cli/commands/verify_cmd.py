@@ -37,9 +37,14 @@ def _shard(context: click.Context, parameter: click.Parameter, text: str) -> tup
     metavar="SECONDS",
     help="The time limit of each session.  [default: 600]",
 )
-@click.option("--stdout", "compares_stdout", is_flag=True, help="Also require the recorded standard output.")
+@click.option(
+    "--stdout/--no-stdout",
+    "compares_stdout",
+    default=None,
+    help="Require the recorded standard output, or do not.  [default: where it was recorded]",
+)
 @click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write JUnit XML.")
-@click.option("--update", is_flag=True, help="Record drifted sessions again, live. Each is replaced only on success.")
+@click.option("--update", is_flag=True, help="Record changed sessions again, live. Each is replaced only on success.")
 @click.option("--redact", metavar="REGEX", multiple=True, help="With --update, treat matching text as a secret too.")
 @running.max_calls_option
 @executor_option
@@ -58,7 +63,7 @@ def command(
     shard: tuple[int, int],
     jobs: int | None,
     timeout: float,
-    compares_stdout: bool,
+    compares_stdout: bool | None,
     junit: Path | None,
     update: bool,
     redact: tuple[str, ...],
@@ -76,13 +81,15 @@ def command(
 ) -> int:
     """Replay recordings as regression tests. By default, all in the store.
 
-    A session passes if it is valid, replays without drift and exits as it did. A failure is exit 1, and so is
-    finding no session.
+    A session passes if it is valid, has steps, replays without drift, and exits and prints as it did. A failure is
+    exit 1, and so is finding no session.
     """
     if drift == "passthrough":
         raise RewindError("A test cannot go live at a miss.", "Pass --update to record drifted sessions again.")
     if max_calls and not update:
         raise RewindError("--max-calls limits live calls, and a replay makes none.", "Add --update, or leave it out.")
+    if (redact or upstreams) and not update:
+        raise RewindError("--redact and --upstream are for new recordings.", "Add --update, or leave them out.")
     running.check_report_path(report)
     everything = select(selectors, finder(store), tags, has_command=bool(program))
     chosen = everything.shard(*shard)

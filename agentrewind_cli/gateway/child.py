@@ -28,6 +28,8 @@ class Streams(Struct, kw_only=True):
     """Takes the place of `stdin`, and is recorded."""
     keep_stdin: bool = False
     keep_stdout: bool = True
+    terminal: tuple[int, int] | None = None
+    """Makes the kept output a terminal of so many rows and columns, wherever it then leads."""
 
 
 class Child:
@@ -41,7 +43,7 @@ class Child:
         feed: InputFeed | None = None,
         time_limit: float | None = None,
     ) -> None:
-        self.output = OutputTee(streams.stdout) if streams.keep_stdout else None
+        self.output = OutputTee(streams.stdout, streams.terminal) if streams.keep_stdout else None
         self.timed_out = False
         self._time_limit = time_limit
         self._pumps = [pump for pump in (feed, self.output) if pump]

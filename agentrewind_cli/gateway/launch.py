@@ -13,16 +13,17 @@ from agentrewind_cli.gateway.child import Child, Streams
 from agentrewind_cli.gateway.entropy import Exchange, automatic_draws
 from agentrewind_cli.gateway.environment import applied
 from agentrewind_cli.gateway.outcome import Outcome
+from agentrewind_cli.gateway.output import compare_output
 from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.gateway.proxy.variables import proxy_url
 from agentrewind_cli.gateway.read_variables import in_command
-from agentrewind_cli.gateway.signals import handling_signals
-from agentrewind_cli.gateway.source import Source
+from agentrewind_cli.gateway.signals import ends_a_process, handling_signals
 from agentrewind_cli.gateway.streams import InputFeed
 from agentrewind_cli.gateway.variables import variables_for
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.ownership import claim_store
 from agentrewind_cli.session.placeholders import numbers_in
+from agentrewind_cli.session.replacing import Unusable, put_in_place, set_aside
 
 if TYPE_CHECKING:
     from agentrewind_cli.gateway.proxy.authority import Authority
@@ -36,10 +37,13 @@ _LARGEST_SUMMED_UP = 256 << 10
 class ActiveRun:
     """The socket is bound at once, so a program can start while the server is still being imported."""
 
-    def __init__(self, plan: Plan, *, port: int = 0, host: str = LOOPBACK) -> None:
+    def __init__(self, plan: Plan, *, port: int = 0, host: str = LOOPBACK, unattended: bool = False) -> None:
+        """An `unattended` run replaces not even a failed attempt unless it is usable."""
+        self._is_unattended = unattended
         self.plan = plan
         self._authority: Authority | None = None
         self._draws: Exchange | None = None
+        self._was_interrupted = False
         try:
             self._listener = socket.create_server((host, port), backlog=socket.SOMAXCONN)
         except OSError as error:
@@ -81,7 +85,12 @@ class ActiveRun:
         """Runs the plan's command to its end, and stops."""
         plan, child = self.plan, None
         early_signals: list[int] = []
-        with handling_signals(lambda number: child.forward(number) if child else early_signals.append(number)):
+
+        def forward(number: int) -> None:
+            self._was_interrupted |= ends_a_process(number)
+            child.forward(number) if child else early_signals.append(number)
+
+        with handling_signals(forward):
             try:
                 environ = applied(plan.program.environ, self.variables)
                 program = replace(plan.program, command=with_arguments(plan.program.command, plan.preset))
@@ -107,17 +116,25 @@ class ActiveRun:
             status = child.wait()
             withdraw()
             if child.output is None:
-                outcome = self.stop(status)
+                outcome = self.close(status)
             else:
-                outcome = self.stop(status, bytes(child.output.kept), truncated=child.output.truncated)
+                if plan.recorder:
+                    plan.recorder.meta.terminal = child.output.size
+                outcome = self.close(status, bytes(child.output.kept), truncated=child.output.truncated)
                 if lost := child.output.failure:
                     problem = f"Cannot write the program's output: {lost.strerror}."
                     outcome.failure = outcome.failure or problem
                     self.plan.say(problem)
-        outcome.timed_out = child.timed_out
+            outcome.timed_out = child.timed_out
+            self.keep(outcome)
         return outcome
 
-    def stop(self, child_exit: int | None = None, stdout: bytes | None = None, *, truncated: bool = False) -> Outcome:
+    def stop(self, child_exit: int | None = None) -> Outcome:
+        self.keep(outcome := self.close(child_exit))
+        return outcome
+
+    def close(self, child_exit: int | None = None, stdout: bytes | None = None, *, truncated: bool = False) -> Outcome:
+        """Stops, but replaces no session until `keep`."""
         gateway = self.start()
         gateway.stop()
         self._close_authority()
@@ -145,7 +162,10 @@ class ActiveRun:
             outcome.placeholders = len(source.matcher.bindings.unfilled | numbers_in(given))
             outcome.stand_in_uuids = source.matcher.bindings.stand_ins
             outcome.unused_steps = [event.step for event in source.matcher.unused.values()]
-            outcome.stdout_matches = None if stdout is None else _is_recorded_stdout(stdout, source)
+            outcome.is_empty = not any(event.numbered for event in source.events)
+            if stdout is not None:
+                outcome.stdout_matches, forgiven = compare_output(stdout, source)
+                outcome.forgiven |= forgiven
         if plan.source and policy.forked_at is None:
             self._discard()
         elif recorder := plan.recorder:
@@ -157,13 +177,45 @@ class ActiveRun:
             if not recorder.failure and recorder.size <= _LARGEST_SUMMED_UP:
                 from agentrewind_cli.analysis.kept_summary import keep_summary
 
-                keep_summary(recorder.path)
+                keep_summary(recorder.draft)
             outcome.written, outcome.meta = recorder.path, recorder.meta
             outcome.failure = recorder.failure or outcome.failure
         return outcome
 
+    def keep(self, outcome: Outcome, objection: str = "") -> None:
+        """Lets the closed recording replace the old one, if it is usable. `objection` says why it is not."""
+        recorder = self.plan.recorder
+        if recorder is None or outcome.written is None:
+            return
+        try:
+            objection = objection or self._objection(outcome)
+            put_in_place(
+                recorder.draft,
+                recorder.path,
+                objection=objection,
+                interrupted=self._was_interrupted,
+                always_judge=self._is_unattended,
+            )
+        except Unusable as error:
+            outcome.not_replaced, outcome.written = error.reason, set_aside(recorder.draft, recorder.path)
+            outcome.kept = recorder.path
+        except BaseException:
+            recorder.discard()
+            raise
+
+    def _objection(self, outcome: Outcome) -> str:
+        if (allowance := self.plan.policy.allowance) and allowance.refusal:
+            return f"the live run was {allowance.refusal}."
+        if outcome.timed_out:
+            return "the live run timed out."
+        if outcome.drifts:
+            return "the new run drifted."
+        if hosts := ", ".join(outcome.bypassed):
+            return f"calls to {hosts} went round the gateway. To capture them: record --force {outcome.intercept_flags}"
+        return outcome.failure and f"the new recording is incomplete. {outcome.failure}"
+
     def abandon(self) -> None:
-        """Stops, and leaves no session. One that this would have replaced is put back."""
+        """Stops, and leaves no new session."""
         self.start().stop()
         self._close_authority()
         self._discard()
@@ -200,15 +252,3 @@ def _open_exchange(plan: Plan) -> Exchange | None:
     except OSError as error:
         plan.say(f"Clocks and random values stay live: {error.filename}: {error.strerror}. Set TMPDIR to a folder.")
         return None
-
-
-def _is_recorded_stdout(stdout: bytes, source: Source) -> bool | None:
-    """Secrets and masked values aside. None if the recording has no output to compare."""
-    name = source.session.meta.stdout
-    if name is None:
-        return None
-    if source.blob(name) == stdout:
-        return True
-    reducer = source.matcher.shapes.reducer(None)
-    texts = (jsonio.dumps(data.decode("utf-8", "surrogateescape")) for data in (source.session.blob(name), stdout))
-    return source.matcher.unifier.parts(*(reducer.part(text, frozenset()) for text in texts)) is not None

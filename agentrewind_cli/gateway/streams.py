@@ -16,24 +16,28 @@ _PIPE_CAPACITY = 1 << 20
 class OutputTee:
     """The child writes to `child_end`. If `target` is a terminal, so is that, and the child behaves as usual."""
 
-    def __init__(self, target: int | None) -> None:
+    def __init__(self, target: int | None, size: tuple[int, int] | None = None) -> None:
+        self.size = size
+        """In rows and columns, if the child has a terminal. Giving one makes a terminal for any target."""
         self.kept = bytearray()
         self.truncated = False
         self.failure: OSError | None = None
         """Why output was lost, unless its reader only left."""
         self._target = target
         self._is_terminal = sys.platform != "win32" and target is not None and os.isatty(target)
-        self._source, self.child_end = _raw_terminal() if self._is_terminal else os.pipe()
+        self._source, self.child_end = _raw_terminal() if self._is_terminal or size else os.pipe()
         self._wake_reader, self._wake_writer = os.pipe()
         self._thread = threading.Thread(target=self._copy, daemon=True)
         self.resize()
 
     def resize(self) -> None:
-        if sys.platform != "win32" and self._is_terminal and self._target is not None:
+        if sys.platform != "win32" and (self._is_terminal or self.size):
             import termios
 
-            with contextlib.suppress(OSError, termios.error):
-                termios.tcsetwinsize(self._source, termios.tcgetwinsize(self._target))
+            with contextlib.suppress(OSError, termios.error, OverflowError):
+                if self._is_terminal and self._target is not None:
+                    self.size = termios.tcgetwinsize(self._target)
+                termios.tcsetwinsize(self._source, self.size or (0, 0))
 
     def start(self) -> None:
         os.close(self.child_end)

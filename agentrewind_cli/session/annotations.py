@@ -86,6 +86,13 @@ def remove_annotation(session: Session, annotation_id: str) -> None:
     _append(session, {"id": annotation_id, "removed": True})
 
 
+def copy_annotations(old: Session, new: Session) -> None:
+    present = {annotation.id for annotation in read_annotations(new)}
+    for annotation in read_annotations(old):
+        if annotation.id not in present:
+            _append(new, annotation)
+
+
 def as_lines(records: Sequence[object]) -> bytes:
     return b"".join(jsonio.dumps(msgspec.to_builtins(record)) + b"\n" for record in records)
 

@@ -23,7 +23,8 @@ from agentrewind_cli.session.files import read_small, scratch_folder
 from agentrewind_cli.session.limits import MAX_SMALL_FILE_SIZE, MAX_UNPACKED_SIZE
 from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE, StoredSession
 from agentrewind_cli.session.remote import address_of
-from agentrewind_cli.session.store import STORE_NAME, Store, check_id, is_session, relative_folder, replace_session
+from agentrewind_cli.session.replacing import drafting, put_in_place
+from agentrewind_cli.session.store import STORE_NAME, Store, check_id, is_session, relative_folder
 
 FORMAT = "agentrewind-bundle"
 FORMAT_VERSION = 1
@@ -107,16 +108,13 @@ def unpack(bundle: Path, destination: Path, *, replace: bool = False, max_size: 
     parent = destination if is_store else destination.parent
     if parent.name == STORE_NAME:
         Store(parent).prepare()
-    draft = parent / f".new-{os.urandom(8).hex()}"
-    draft.mkdir(parents=True)
-    try:
+    with drafting(parent) as draft:
+        draft.mkdir(parents=True)
         # Only in a project's own store does the stored folder still lead anywhere.
         cwd = None if parent.name == STORE_NAME else relative_folder(Path.cwd(), draft)
         session_id = extract(bundle.open("rb"), draft, address_of(bundle), cwd=cwd, max_size=max_size)
         target = parent / check_id(session_id) if is_store else destination
         _move_in(draft, target, replace)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
     return target
 
 
@@ -124,7 +122,7 @@ def _move_in(draft: Path, target: Path, replace: bool) -> None:
     if is_session(target):
         if not replace:
             raise RewindError(f"The session {target} already exists.", "Choose another folder, or pass --force.")
-        replace_session(target, draft)
+        put_in_place(draft, target)
     elif not os.path.lexists(target):
         draft.rename(target)
     elif target.is_dir() and not any(target.iterdir()):

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from agentrewind_cli.session.meta import Meta
@@ -22,18 +23,35 @@ def repository_of(folder: Path) -> Path | None:
     return None if root is None or _holds_home(root) else root
 
 
+def folders_upward(folder: Path) -> Iterator[Path]:
+    """It and those above it, as far as its repository's root. What lies higher is another project's."""
+    for above in (folder, *folder.parents):
+        yield above
+        if os.path.lexists(above / ".git"):
+            return
+
+
+def project_of(folder: Path, session: Path) -> Path:
+    above_store = session.parent.parent
+    return repository_of(folder) or (above_store if folder.is_relative_to(above_store) else folder)
+
+
+def path_pattern(folders: Iterable[str]) -> str:
+    """Finds these absolute folders where a path begins with one."""
+    longest_first = "|".join(map(re.escape, sorted(folders, key=len, reverse=True)))
+    return rf"(?:(?<![\w./-])|(?<=://)|(?<=:///)|(?<=^-\w))({longest_first})(?![\w-]|\.\w)"
+
+
 def shortened(command: list[str], folder: Path, session: Path) -> tuple[list[str], Places]:
     """The command as it is stored, and where in it each short form stands."""
-    above_store = session.parent.parent
-    project = repository_of(folder) or (above_store if folder.is_relative_to(above_store) else folder)
+    project = project_of(folder, session)
     forms = dict.fromkeys(filter(None, [home := home_folder(), home and os.path.realpath(home)]), HOME)
     forms |= {str(root): os.path.relpath(root, folder) for root in (project, folder) if not _holds_home(root)}
     words: list[str] = []
     places: Places = []
-    longest_first = "|".join(map(re.escape, sorted(forms, key=len, reverse=True)))
     for index, word in enumerate(command):
         if any(path in word for path in forms):
-            parts = re.split(rf"(?:(?<![\w./-])|(?<=://)|(?<=:///)|(?<=^-\w))({longest_first})(?![\w-]|\.\w)", word)
+            parts = re.split(path_pattern(forms), word)
             word = parts[0]
             for path, rest in zip(parts[1::2], parts[2::2], strict=True):
                 places.append((index, len(word), len(word) + len(forms[path])))

@@ -1,13 +1,12 @@
 """The folder that holds sessions."""
 
 import os
-import shutil
 import time
 from pathlib import Path
 
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.patterns import lazy_pattern
-from agentrewind_cli.session.command_paths import home_folder
+from agentrewind_cli.session.command_paths import folders_upward, home_folder
 from agentrewind_cli.session.files import replace_file
 from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE
 
@@ -15,6 +14,7 @@ STORE_NAME = ".rewind"
 RESERVED_IDS = ("latest", "report", "promote", "searches")
 _ID = lazy_pattern(r"\w[\w.+@=-]{0,119}")
 _GITIGNORE = "# Encrypted secrets, and files that can be rebuilt.\nvault.enc\n.cache/\n.new-*\n.replaced-*\n"
+_FAILED_RUNS = ".failed-*\n"
 _GITATTRIBUTES = "events.jsonl -text\nmeta.json -text\n**/blobs/*.json -text\n**/blobs/*.bin binary\n"
 
 
@@ -36,23 +36,17 @@ def is_session(path: Path) -> bool:
     return os.path.isfile(path / META_FILE) or os.path.isfile(path / EVENTS_FILE)
 
 
-def replace_session(old: Path, draft: Path) -> None:
-    aside = old.rename(old.with_name(f".replaced-{old.name}{draft.name}"))
-    draft.rename(old)
-    shutil.rmtree(aside, ignore_errors=True)
-
-
 class Store:
     def __init__(self, path: Path) -> None:
         self.path = Path(os.path.abspath(path))
 
     @staticmethod
     def find(option: str | os.PathLike[str] | None = None) -> "Store":
-        """The one named, else AGENTREWIND_STORE, else the nearest `.rewind` upward, else `./.rewind`."""
+        """The one named, else AGENTREWIND_STORE, else the nearest `.rewind` in the repository, else `./.rewind`."""
         if named := option or os.environ.get("AGENTREWIND_STORE"):
             return Store(Path(named))
         here = Path.cwd()
-        nearest = (folder / STORE_NAME for folder in (here, *here.parents) if os.path.isdir(folder / STORE_NAME))
+        nearest = (folder / STORE_NAME for folder in folders_upward(here) if os.path.isdir(folder / STORE_NAME))
         return Store(next(nearest, here / STORE_NAME))
 
     def names(self) -> list[str]:
@@ -72,7 +66,8 @@ class Store:
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             for name, rules, needed in (
-                (".gitignore", _GITIGNORE, "vault.enc"),
+                (".gitignore", _GITIGNORE + _FAILED_RUNS, "vault.enc"),
+                (".gitignore", _FAILED_RUNS, ".failed-"),
                 (".gitattributes", _GITATTRIBUTES, "events.jsonl"),
             ):
                 file = self.path / name

@@ -1,5 +1,6 @@
 """Writes a session's folder. What it is given must be redacted already."""
 
+import glob
 import hashlib
 import os
 import shutil
@@ -22,6 +23,7 @@ from agentrewind_cli.session.limits import MAX_LINE_SIZE, TooLarge
 from agentrewind_cli.session.meta import FORMAT, FORMAT_VERSION, SHORT_PATHS, Meta, iso_time
 from agentrewind_cli.session.piece_writer import PieceWriter
 from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE
+from agentrewind_cli.session.replacing import is_failed_attempt
 
 _LARGE_FIELD = 16 << 10
 _VALUE_FIELDS = ("args", "result", "stream", "state", "data", "value", "text", "changes", "prompt")
@@ -49,33 +51,41 @@ def is_being_written(session: Path) -> bool:
 
 
 class SessionWriter:
-    """Creates the folder whole or not at all. With `replace`, an old session stays aside until `finish`."""
+    """Creates the folder whole or not at all.
+
+    If it is to replace a session, `self.path` is a draft beside that one, for the caller to `put_in_place`.
+    """
 
     def __init__(self, path: Path, meta: Meta, *, replace: bool = False) -> None:
         meta.uid = meta.uid or new_uid()
         meta.created_at = meta.created_at or iso_time(time.time() * 1000)
         meta.writer = f"agentrewind {__version__}"
-        self.path = path
         self.meta = meta
         self.events_written = 0
-        self._pieces = PieceWriter(path)
         self._digest = hashlib.sha256()
-        self._replaced: Path | None = None
-        self._check_free(replace)
+        _check_free(path, replace)
 
-        draft = path.with_name(f".new-{meta.uid}")
-        (draft / "blobs").mkdir(parents=True)
+        self.path = draft = path.with_name(f".new-{path.name}-{os.urandom(8).hex()}")
         try:
+            (draft / "blobs").mkdir(parents=True)
             (draft / META_FILE).write_bytes(jsonio.pretty(meta_document(meta)))
-            (draft / EVENTS_FILE).touch()
-            if replace and path.exists():
-                self._replaced = path.rename(path.with_name(f".replaced-{path.name}-{meta.uid}"))
-            draft.rename(path)
-        except OSError:
+            self._open_events()  # Locked before it has its name, or it would look like a failed attempt.
+            if os.path.lexists(path):
+                _check_free(path, replace, draft)
+            elif sys.platform == "win32":  # It cannot rename a folder with an open file.
+                self.close()
+                self.path = draft.rename(path)
+                self._open_events()
+            else:
+                self.path = draft.rename(path)
+        except BaseException as error:
+            if hasattr(self, "_events"):
+                self.close()
             shutil.rmtree(draft, ignore_errors=True)
-            self._check_free(replace=False)
+            if isinstance(error, OSError):  # Another recorder may have taken the name.
+                _check_free(path, replace, draft)
             raise
-        self._open_events()
+        self._pieces = PieceWriter(self.path)
 
     def append(self, event: Event) -> None:
         """The event is with the operating system when this returns, so it survives the death of this process."""
@@ -113,34 +123,18 @@ class SessionWriter:
             self.save_meta()
         finally:
             self.close()
-        if self._replaced:
-            shutil.rmtree(self._replaced, ignore_errors=True)
 
     def close(self) -> None:
         """Leave the session unfinished."""
         self._events.close()
 
     def discard(self) -> None:
-        """Remove the session, and put back the one that it replaced."""
         self.close()
-        shutil.rmtree(self.path)
-        if self._replaced:
-            self._replaced.rename(self.path)
+        shutil.rmtree(self.path, ignore_errors=True)
 
     def _open_events(self) -> None:
         self._events = (self.path / EVENTS_FILE).open("ab", buffering=0)
         _lock(self._events.fileno(), exclusive=True)
-
-    def _check_free(self, replace: bool) -> None:
-        path = self.path
-        if not os.path.lexists(path):
-            return
-        if not (path / META_FILE).is_file():
-            raise RewindError(f"{path} exists and is not a session.", "Choose another --id.")
-        if not replace:
-            raise RewindError(f"The session {path.name} already exists.", "Choose another --id, or pass --force.")
-        if is_being_written(path):
-            raise RewindError(f"The session {path.name} is being recorded now.", "Wait, or choose another --id.")
 
     def _record(self, event: Event) -> dict[str, Any]:
         reply_body = event.response.body if isinstance(event, HttpCall) and event.response else None
@@ -157,6 +151,18 @@ class SessionWriter:
         if pieces := self._pieces.take_fresh():
             record["pieces"] = pieces
         return record
+
+
+def _check_free(path: Path, replace: bool, own_draft: Path | None = None) -> None:
+    if not os.path.lexists(path):
+        return
+    if not (path / META_FILE).is_file():
+        raise RewindError(f"{path} exists and is not a session.", "Choose another --id.")
+    if not replace and (is_being_written(path) or not is_failed_attempt(path)):
+        raise RewindError(f"The session {path.name} already exists.", "Choose another --id, or pass --force.")
+    drafts = path.parent.glob(f".new-{glob.escape(path.name)}-{'[0-9a-f]' * 16}")
+    if any(is_being_written(each) for each in (path, *drafts) if each != own_draft):
+        raise RewindError(f"The session {path.name} is being recorded now.", "Wait, or choose another --id.")
 
 
 def _lock(descriptor: int, *, exclusive: bool) -> bool:

@@ -2,10 +2,16 @@
 
 import shlex
 import sys
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
 from agentrewind_cli.gateway.outcome import Outcome
+from agentrewind_cli.session.adoption import Adoption, adoptions_of
 from agentrewind_cli.views.drift import drift_lines, drift_report, stderr_takes_colour
 from agentrewind_cli.views.terminal import count_of, say
+
+if TYPE_CHECKING:
+    from agentrewind_cli.explore.verify.results import Result
 
 _HOSTS_NAMED = 5
 _NOTHING_CAPTURED = """\
@@ -16,6 +22,8 @@ WARNING: no calls were captured, so {id} has nothing to replay.
 
 
 def say_recorded(outcome: Outcome, store: str | None = None) -> None:
+    if outcome.kept:
+        return say(not_replaced(outcome))
     if outcome.written is None or outcome.meta is None:
         return
     name = outcome.written.name
@@ -40,6 +48,24 @@ def say_recorded(outcome: Outcome, store: str | None = None) -> None:
     say_bypassed(outcome)
 
 
+def not_replaced(outcome: Outcome) -> str:
+    assert outcome.kept
+    problem = f"{outcome.kept.name} was not replaced, as {outcome.not_replaced.rstrip('.')}."
+    if outcome.written is None:
+        return f"{problem} To replace it all the same, remove {outcome.kept} first."
+    return f"{problem} The new run is in {outcome.written}; to keep it, rename that folder."
+
+
+def how_to_adopt(adoptions: Iterable[Adoption]) -> list[str]:
+    return [
+        f"The case passes once the program sends this {each.what} at step {each.step}: {each.new}" for each in adoptions
+    ]
+
+
+def forgiven(counts: Mapping[str, int]) -> str:
+    return f" Forgiven: {', '.join(f'{rule} ({count})' for rule, count in counts.items())}." if counts else ""
+
+
 def say_bypassed(outcome: Outcome) -> None:
     if outcome.bypassed:
         reached = ", ".join(f"{host} ({count_of(number, 'connection')})" for host, number in outcome.bypassed.items())
@@ -58,6 +84,8 @@ def say_replayed(outcome: Outcome, selector: str, *, in_full: bool = False) -> N
         unfinished = "" if meta.finished else " That recording was cut off before its end."
         say(f"The replay of {name} drifted after {count_of(outcome.served, 'step')}.{unfinished}{lacking(outcome)}")
         _print(drift_report(outcome.drifts, selector, in_full=in_full, colour=colour))
+        for advice in how_to_adopt(adoptions_of(meta)):
+            say(advice)
     elif outcome.first_miss and outcome.written:
         _print(drift_lines(outcome.first_miss, colour=colour))
         live = count_of(outcome.live_calls, "live call")
@@ -72,7 +100,7 @@ def say_replayed(outcome: Outcome, selector: str, *, in_full: bool = False) -> N
 _NOUNS = {"model_call": "model call", "tool_call": "tool call", "http": "other request", "entropy": "draw"}
 
 
-def lacking(outcome: Outcome) -> str:
+def lacking(outcome: "Outcome | Result") -> str:
     """What the program got in place of what only the vault holds."""
     got = [f"a placeholder for {count_of(outcome.placeholders, 'secret')}"] * bool(outcome.placeholders)
     got += [f"made-up digits in {count_of(outcome.stand_in_uuids, 'UUID')}"] * bool(outcome.stand_in_uuids)
@@ -81,7 +109,9 @@ def lacking(outcome: Outcome) -> str:
 
 def _remarks(outcome: Outcome) -> str:
     recorded = outcome.source and outcome.source.meta.exit_status
-    remarks = lacking(outcome)
+    remarks = forgiven(outcome.forgiven) + lacking(outcome)
+    if outcome.is_empty:
+        remarks += " The recording has no steps, so it tests nothing."
     if None not in (recorded, outcome.child_exit) and recorded != outcome.child_exit:
         remarks += f" It exited with {outcome.child_exit}, but with {recorded} when recorded."
     if outcome.stdout_matches is False:

@@ -1,11 +1,12 @@
 """The results of `verify`, for a terminal and as JUnit XML."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from agentrewind_cli.explore.verify.results import Result, Skipped, Verification
 from agentrewind_cli.views.drift import drift_lines
+from agentrewind_cli.views.runs import forgiven, how_to_adopt, lacking
 from agentrewind_cli.views.terminal import count_of, one_line, plain, print_styled, say
 
 _NAMED = 5
@@ -32,7 +33,9 @@ def summary(found: Verification) -> str:
     passed, updated = (sum(getattr(each, name) for each in found.sessions) for name in ("ok", "updated"))
     counts = {"passed": passed - updated, "updated": updated, "failed": len(found.sessions) - passed}
     parts = [f"{number} {word}" for word, number in {**counts, "skipped": len(found.skipped)}.items() if number]
-    return f"{count_of(len(found.sessions) + len(found.skipped), 'session')}: {', '.join(parts) or 'none to run'}."
+    total = count_of(len(found.sessions) + len(found.skipped), "session")
+    rules = sum((Counter(each.forgiven) for each in found.sessions), Counter[str]())
+    return f"{total}: {', '.join(parts) or 'none to run'}.{forgiven(rules)}"
 
 
 def junit(found: Verification) -> bytes:
@@ -67,9 +70,11 @@ def _xml(*lines: str) -> str:
 
 
 def _details(result: Result) -> list[str]:
+    remarks = [remark.strip() for remark in (forgiven(result.forgiven), lacking(result)) if remark]
     if result.ok:
-        return []
+        return remarks
     if not result.drifts:
-        return result.output.splitlines()
+        return result.output.splitlines() + remarks
     first = result.drifts[0]
-    return drift_lines(first)[1:] + [f"This looks like noise: {first.suggestion}"] * bool(first.suggestion)
+    advice = how_to_adopt(result.adopt) + ([f"This looks like noise: {first.suggestion}"] if first.suggestion else [])
+    return drift_lines(first)[1:] + plain("\n".join(advice)).splitlines() + remarks

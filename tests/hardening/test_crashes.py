@@ -59,7 +59,7 @@ def test_kill_9_during_a_forced_recording_keeps_the_old_session(cli, upstream):
     kill_after(process, 1, random.Random(0))
 
     process.communicate()
-    assert [path.read_bytes() for path in cli.store.glob(".replaced-run-*/events.jsonl")] == [old]
+    assert (cli.store / "run" / "events.jsonl").read_bytes() == old
 
 
 def test_kill_9_during_pack_leaves_no_half_bundle(cli, upstream):

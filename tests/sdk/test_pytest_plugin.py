@@ -85,6 +85,65 @@ def test_a_test_that_fails_while_recording_keeps_its_old_recording(cli, run_test
     assert (cli.folder / "tapes" / "test_agent.test_fixture" / "events.jsonl").read_bytes() == kept
 
 
+PARTS = """
+    import pytest
+
+    pytestmark = pytest.mark.rewind
+
+    @pytest.fixture
+    def graded():
+        yield
+        assert ask("grade") == "good"
+
+    def test_teardown(graded):
+        ask("one")
+
+    def test_subtests(subtests):
+        for text in ("two", "three"):
+            with subtests.test(text):
+                assert ask(text) == "good"
+
+    def test_needs_a_key():
+        assert os.environ.get("QUIET") or ask("four") == "good"
+"""
+RETRYING = """
+from _pytest.runner import runtestprotocol
+
+def pytest_runtest_protocol(item, nextitem):
+    if any(report.failed for report in runtestprotocol(item, log=False, nextitem=nextitem)):
+        runtestprotocol(item, nextitem=nextitem)
+    return True
+"""
+
+
+@pytest.mark.slow
+def test_only_a_test_that_passed_in_every_part_is_recorded(cli, run_tests, upstream):
+    agent(PARTS, "test_agent.py")
+    run_tests("--rewind-record-missing", status=1)
+    assert not list(cli.store.glob("test_*"))
+    upstream.answer = lambda request: "good"
+    run_tests("--rewind-record-missing")
+
+    upstream.answer = lambda request: "bad"
+    assert "made no call" in run_tests("--rewind-record", status=1, QUIET="1")
+
+    run_tests()
+    assert not list(cli.store.glob(".new-*"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["test_teardown", "test_needs_a_key"])
+def test_of_a_retried_test_the_attempt_that_passed_is_kept(cli, run_tests, upstream, name):
+    agent(PARTS, "test_agent.py")
+    (cli.folder / "conftest.py").write_text(RETRYING)
+    upstream.answer = lambda request: "good" if upstream.bodies.count(request.body.json()) > 1 else "bad"
+
+    run_tests("-k", name, "--rewind-record-missing")
+
+    (cli.folder / "conftest.py").unlink()
+    run_tests("-k", name)
+
+
 def test_a_skipped_test_leaves_no_recording_and_xfail_does_not_hide_drift(cli, run_tests):
     source = """
         import pytest

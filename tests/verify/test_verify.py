@@ -71,14 +71,14 @@ def test_each_kind_of_failure_is_named_and_spares_the_rest(cli, case):
     assert "eventsHash" in failures["edited"] and "not valid JSON" in failures["torn"]
 
 
-def test_the_exit_status_is_checked_and_stdout_on_request(cli, upstream):
+def test_the_exit_status_and_the_output_are_checked(cli, upstream):
     record(cli, "print(ask('Hi'), os.environ.get('EXTRA', '')); sys.exit(os.environ.get('ERROR'))")
 
     crashed = cli.json("verify", env={"ERROR": "no token=Zq7Lm2Xv9Rt4Kp8"}, status=1)["sessions"][0]
     assert (crashed["reason"], crashed["output"]) == ("exit status 1, but 0 when recorded", "no token=[redacted:1]")
-    cli("verify", env={"EXTRA": "more"})
+    cli("verify", "--no-stdout", env={"EXTRA": "more"})
     cli("verify", "--stdout")
-    assert "+answer 1 more" in cli("verify", "--stdout", env={"EXTRA": "more"}, status=1).stdout
+    assert "+answer 1 more" in cli("verify", env={"EXTRA": "more"}, status=1).stdout
 
 
 def test_tags_and_shards(cli, case):

@@ -9,18 +9,22 @@ from pathlib import Path
 
 import msgspec
 
+from agentrewind_cli.engine.changes import Change
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.fork.forking import FORK_KEY
 from agentrewind_cli.explore.search.actions import Action, slug
+from agentrewind_cli.explore.search.adopting import adopted
 from agentrewind_cli.explore.search.manifest import Manifest, Node, find_manifest, manifests_named, read_manifest
 from agentrewind_cli.explore.search.searching import SEARCH_KEY
-from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.events import Record
-from agentrewind_cli.session.files import replace_file
+from agentrewind_cli.session.adoption import ADOPT_KEY, Adoption
+from agentrewind_cli.session.events import Event, Record
 from agentrewind_cli.session.meta import iso_time
-from agentrewind_cli.session.reader import META_FILE, StoredSession
+from agentrewind_cli.session.reader import StoredSession
+from agentrewind_cli.session.replacing import drafting, put_in_place
 from agentrewind_cli.session.selectors import LATEST, open_session
 from agentrewind_cli.session.store import Store, check_id, is_session, relative_folder
+from agentrewind_cli.session.vault import VAULT_FILE
+from agentrewind_cli.session.writer import SessionWriter
 
 _LONGEST_ID = 100
 
@@ -56,6 +60,8 @@ class Promoted(Record, kw_only=True):
     action_sequence: list[Action]
     action_sequence_keys: list[str]
     expected: Expected
+    adopt: list[Adoption]
+    """What the program must change before the case passes."""
     replay: HowToReplay
 
 
@@ -78,6 +84,8 @@ def promote(
     _check_free(path, force)
     name = path.name if path.parent == store.path else str(path)
     shown = shlex.quote(name)
+    changes = msgspec.convert(child.meta.extra[FORK_KEY].get("changes", []), list[Change])
+    events, adopt = adopted(list(child.events()), changes)
     case = Promoted(
         ok=True,
         schema="agentrewind-regression",
@@ -96,6 +104,7 @@ def promote(
         action_sequence=node.action_sequence,
         action_sequence_keys=node.action_sequence_keys,
         expected=Expected(score=node.score or 0, reason=node.reason),
+        adopt=adopt,
         replay=HowToReplay(
             session=name,
             inspect_command=f"agentrewind inspect {shown}",
@@ -103,7 +112,7 @@ def promote(
             verify_command=f"agentrewind verify {shown}" + ("" if child.meta.command else " -- CMD"),
         ),
     )
-    _copy(child, path, case, tags, keeps_vault=path.parent == store.path)
+    _write(child, events, path, case, tags, keeps_vault=path.parent == store.path)
     return case
 
 
@@ -144,16 +153,21 @@ def _check_free(path: Path, force: bool) -> None:
         raise RewindError(f"The case {path.name} already exists.", "Choose another --id, or pass --force.")
 
 
-def _copy(child: StoredSession, path: Path, case: Promoted, tags: Sequence[str], *, keeps_vault: bool) -> None:
+def _write(
+    child: StoredSession, events: Sequence[Event], path: Path, case: Promoted, tags: Sequence[str], *, keeps_vault: bool
+) -> None:
     """Outside the store no .gitignore covers a vault, and the case replays without one."""
-    draft = path.with_name(f".new-{os.urandom(8).hex()}")
-    try:
-        shutil.copytree(child.path, draft, ignore=None if keeps_vault else shutil.ignore_patterns("vault.enc"))
-        meta = jsonio.loads((draft / META_FILE).read_bytes())
-        meta |= {"origin": "promoted", "tags": list(tags), "cwd": relative_folder(child.folder, path)}
-        meta["extra"][SEARCH_KEY]["expected"] = msgspec.to_builtins(case.expected)
-        replace_file(draft / META_FILE, jsonio.pretty(meta))
-        shutil.rmtree(path, ignore_errors=True)
-        draft.rename(path)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+    search = child.meta.extra[SEARCH_KEY] | {"expected": msgspec.to_builtins(case.expected)}
+    extra = child.meta.extra | {SEARCH_KEY: search, ADOPT_KEY: msgspec.to_builtins(case.adopt)}
+    folder = relative_folder(child.folder, path)
+    meta = msgspec.structs.replace(child.meta, origin="promoted", tags=list(tags), cwd=folder, extra=extra)
+    with drafting(path.parent) as draft:
+        writer = SessionWriter(draft, meta)
+        for event in events:
+            writer.append(event)
+        for name in filter(None, (meta.stdin, meta.stdout)):
+            writer.add_blob(child.blob(name))
+        writer.finish()
+        if keeps_vault and (child.path / VAULT_FILE).is_file():
+            shutil.copy(child.path / VAULT_FILE, draft)
+        put_in_place(draft, path)

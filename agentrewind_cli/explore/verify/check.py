@@ -18,6 +18,7 @@ from agentrewind_cli.explore.rerun import program_for
 from agentrewind_cli.explore.verify.results import Result
 from agentrewind_cli.gateway.outcome import Outcome
 from agentrewind_cli.gateway.plan import Plan, Program, ReplayOptions, plan_replay
+from agentrewind_cli.session.adoption import adoptions_of
 from agentrewind_cli.session.bundled import address
 from agentrewind_cli.session.reader import StoredSession
 from agentrewind_cli.session.store import Store
@@ -30,7 +31,8 @@ class Check(Struct, kw_only=True):
     command: list[str] = []
     time_limit: float
     max_calls: int | None = None
-    compares_stdout: bool = False
+    compares_stdout: bool | None = None
+    """None compares it where it was recorded."""
     agent: Callable[[Plan], Outcome] | None = None
     """Stands for the command, and runs in this process."""
 
@@ -57,35 +59,41 @@ def _examined(session: StoredSession, program: Program, check: Check, result: Re
         return replace(result, reason=f"invalid: {problems[0]}{more}")
     said: list[str] = []
     plan = plan_replay(session, Store(session.path.parent), program, check.replay, said.append)
-    outcome, stderr = (check.agent(plan), "") if check.agent else run_quietly(plan, check.time_limit)
+    if check.agent:
+        outcome, stderr = check.agent(plan), ""
+    else:  # Many programs print other text to a terminal than to a pipe.
+        outcome, stderr = run_quietly(plan, check.time_limit, terminal=session.meta.terminal)
     if outcome.timed_out:  # The calls that it never got to are no drift, and no cause for an update.
         outcome.drifts = [drift for drift in outcome.drifts if drift.kind != "unused"]
-    if not (reason := _fault(outcome, session, check)):
-        return replace(result, child_exit=outcome.child_exit)
+    result = replace(
+        result,
+        child_exit=outcome.child_exit,
+        forgiven=outcome.forgiven,
+        placeholders=outcome.placeholders,
+        stand_in_uuids=outcome.stand_in_uuids,
+        stdout_matches=outcome.stdout_matches,
+    )
+    if not (reason := _fault(outcome, check)):
+        return result
     lines = [stderr.rstrip(), *(f"agentrewind: {message}" for message in said)]
     if plan.source:
         rules = plan.source.secret_rules()
-        if check.compares_stdout and outcome.stdout_matches is False:
+        if check.compares_stdout is not False and outcome.stdout_matches is False:
             lines += _difference(plan.source.blob(session.meta.stdout) or b"", outcome.stdout or b"")
     output = Redactor(rules).text("\n".join(filter(None, lines)))
-    return replace(result, reason=reason, child_exit=outcome.child_exit, drifts=outcome.drifts, output=output)
+    adopt = adoptions_of(session.meta) if outcome.drifts else []
+    return replace(result, reason=reason, drifts=outcome.drifts, output=output, adopt=adopt)
 
 
-def _fault(outcome: Outcome, session: StoredSession, check: Check) -> str:
+def _fault(outcome: Outcome, check: Check) -> str:
     if outcome.timed_out:
         return f"timed out after {check.time_limit:g} s"
-    if outcome.drifts:
-        first = outcome.drifts[0]
-        return f"drift{'' if first.step is None else f' at step {first.step}'}: {first.message}"
-    if outcome.failure:
-        return outcome.failure
-    if (recorded := session.meta.exit_status or 0) != outcome.child_exit:
-        return f"exit status {outcome.child_exit}, but {recorded} when recorded"
-    if check.compares_stdout and not outcome.stdout_matches:
-        return "stdout was not recorded" if outcome.stdout_matches is None else "stdout differs from the recording"
-    return ""
+    if fault := outcome.fault(compares_stdout=check.compares_stdout is not False):
+        return fault
+    return "stdout was not recorded" if check.compares_stdout and outcome.stdout_matches is None else ""
 
 
 def _difference(recorded: bytes, live: bytes) -> list[str]:
     old, new = (data.decode(errors="replace").splitlines() for data in (recorded, live))
-    return list(unified_diff(old, new, "recorded stdout", "stdout now", n=1, lineterm=""))[:_DIFF_LINES]
+    lines = list(unified_diff(old, new, "recorded stdout", "stdout now", n=1, lineterm=""))[:_DIFF_LINES]
+    return lines or ["Only the line ends differ."]

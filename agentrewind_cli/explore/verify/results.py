@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from agentrewind_cli.engine.drift import Drift
+from agentrewind_cli.session.adoption import Adoption
 
 
 class Result(Struct, kw_only=True, rename="camel"):
@@ -17,6 +18,13 @@ class Result(Struct, kw_only=True, rename="camel"):
     child_exit: int | None = None
     drifts: list[Drift] = []
     output: str = ""
+    forgiven: dict[str, int] = {}
+    placeholders: int = 0
+    """Secrets that the program got as placeholders, for want of the vault."""
+    stand_in_uuids: int = 0
+    stdout_matches: bool | None = None
+    adopt: list[Adoption] = []
+    """What a promoted case that drifted needs the program to send."""
 
 
 class Skipped(Struct, kw_only=True):

@@ -13,13 +13,12 @@ from agentrewind_cli.session.remote import address_of
 from agentrewind_cli.session.selectors import Finder
 from agentrewind_cli.session.store import Store, is_session
 
-_STOPPED_FROM_OUTSIDE = {129: "SIGHUP", 130: "Ctrl-C", 137: "SIGKILL", 143: "SIGTERM"}
-
 
 class Selection(Struct):
     sessions: list[StoredSession] = []
     unreadable: list[Result] = []
     skipped: list[Skipped] = []
+    in_other_shards: list[StoredSession] = []
 
     def __len__(self) -> int:
         return len(self.sessions) + len(self.unreadable)
@@ -31,7 +30,9 @@ class Selection(Struct):
 
     def shard(self, number: int, count: int) -> "Selection":
         """Counting from 1. Every machine with the same checkout deals them out alike."""
-        return Selection(self.sessions[number - 1 :: count], self.unreadable[number - 1 :: count], self.skipped)
+        others = [each for index, each in enumerate(self.sessions) if index % count != number - 1]
+        own = slice(number - 1, None, count)
+        return Selection(self.sessions[own], self.unreadable[own], self.skipped, others)
 
 
 def select(selectors: Sequence[str], finder: Finder, tags: Collection[str], *, has_command: bool) -> Selection:
@@ -90,6 +91,6 @@ def _why_no_test(session: StoredSession, has_command: bool) -> str:
         return "it is a fork" if meta.origin == "fork" else "it was imported"
     if not meta.finished:
         return "it is unfinished"
-    if signal := _STOPPED_FROM_OUTSIDE.get(meta.exit_status or 0):
-        return f"it was stopped by {signal}"
+    if meta.stopped_by:
+        return f"it was stopped by {meta.stopped_by}"
     return "" if meta.command or has_command else "it stores no command"

@@ -11,7 +11,7 @@ from agentrewind_cli.explore.rerun import program_for
 from agentrewind_cli.explore.verify.check import Check, run_check
 from agentrewind_cli.explore.verify.results import Result
 from agentrewind_cli.explore.verify.selection import Selection
-from agentrewind_cli.explore.verify.update import updated
+from agentrewind_cli.explore.verify.update import is_outdated, rival_of, updated
 from agentrewind_cli.gateway.child import stopping_children
 from agentrewind_cli.gateway.plan import Say
 from agentrewind_cli.session.bundled import address
@@ -34,19 +34,24 @@ def run_suite(
     if check.agent:
         yield from (run_check(session, check) for session in chosen.sessions)
         return
-    drifted = []
+    outdated, passed = [], []
     with ThreadPoolExecutor(jobs) as threads, stopping_children():
 
         def submit(session: StoredSession) -> Future[Result]:
             return _send(session, check, cluster) if cluster else threads.submit(run_check, session, check)
 
         for session, result in _as_they_end(chosen.sessions, submit, jobs):
-            if result.drifts and update:
-                drifted.append((session, result))
-            else:
-                yield result
-    for session, result in sorted(drifted, key=lambda pair: pair[0].path):
-        yield updated(session, result, check, redact, say)
+            if update and is_outdated(session, result):
+                outdated.append((session, result))
+                continue
+            if result.ok:
+                passed.append(session)
+            yield result
+    everything = [*chosen.sessions, *chosen.in_other_shards]
+    # Settled first, since an update changes the files that are compared.
+    rivals = {session.path: rival_of(session, everything, passed, check.command) for session, _ in outdated}
+    for session, result in sorted(outdated, key=lambda pair: pair[0].path):
+        yield updated(session, result, check, redact, say, rivals[session.path])
 
 
 def _as_they_end(

@@ -1,9 +1,7 @@
-"""Records a drifted session again, live. The old one stays unless the new run succeeds."""
+"""Records an outdated session again, live. The old one stays unless the new run succeeds."""
 
-import os
 import shutil
 from collections.abc import Sequence
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -15,33 +13,66 @@ from agentrewind_cli.explore.rerun import program_for
 from agentrewind_cli.explore.verify.check import Check
 from agentrewind_cli.explore.verify.results import Result
 from agentrewind_cli.gateway import environment
+from agentrewind_cli.gateway.carried import carried_options, kept_streams
 from agentrewind_cli.gateway.outcome import Outcome
 from agentrewind_cli.gateway.plan import RecordOptions, Say, plan_record, plan_source
 from agentrewind_cli.gateway.source import live_routes
 from agentrewind_cli.session.bundled import address
-from agentrewind_cli.session.events import ModelCall
+from agentrewind_cli.session.events import HttpCall
 from agentrewind_cli.session.reader import StoredSession
-from agentrewind_cli.session.store import Store, replace_session
+from agentrewind_cli.session.store import Store
 
 
-def updated(session: StoredSession, drifted: Result, check: Check, redact: Sequence[str], say: Say) -> Result:
-    draft = session.path.with_name(f".new-{os.urandom(8).hex()}")
-    output = drifted.output
+def is_outdated(session: StoredSession, result: Result) -> bool:
+    """Whether it failed in a way that a new recording would mend."""
+    if result.ok or result.drifts:
+        return not result.ok
+    recorded = session.meta.exit_status or 0
+    return result.stdout_matches is False if result.child_exit == recorded else result.child_exit == 0
+
+
+def rival_of(
+    session: StoredSession, chosen: Sequence[StoredSession], passed: Sequence[StoredSession], command: Sequence[str]
+) -> StoredSession | None:
+    """Another case that would be run in the same way, so that an update would make this one its copy."""
+    own = session.meta.command
+    if command and list(command) != own:
+        others = (other for other in chosen if other is not session)
+        if rival := next((other for other in others if not own or other.meta.command != own), None):
+            return rival
+    twins = (other for other in passed if other.meta.origin == "record" and _inputs(other) == _inputs(session))
+    return next((other for other in twins if _first_request(other) != _first_request(session)), None)
+
+
+def _inputs(session: StoredSession) -> tuple[object, ...]:
+    return session.meta.command, session.folder, session.meta.env, session.meta.stdin
+
+
+def _first_request(session: StoredSession) -> bytes | None:
+    requests = (event.request for event in session.stream() if isinstance(event, HttpCall))
+    return next((request.body.data for request in requests if request), None)
+
+
+def updated(
+    session: StoredSession, failed: Result, check: Check, redact: Sequence[str], say: Say, rival: StoredSession | None
+) -> Result:
+    output = failed.output
     try:
-        outcome, output = _record_again(session, draft, check, redact, say)
-        if not (obstacle := _fault(outcome, session, StoredSession(draft))):
-            replace_session(session.path, draft)
-            return replace(drifted, ok=True, reason="", updated=True, child_exit=outcome.child_exit, output="")
+        if rival:
+            fix = f"To update it, name it alone, with its own command: verify --update {session.id} -- CMD"
+            raise RewindError(f"it would run just as {rival.id} does, which is another case.", fix)
+        outcome, output = _record_again(session, check, redact, say)
+        if not (obstacle := outcome.not_replaced):
+            done = Result(id=failed.id, path=failed.path, ok=True, updated=True, child_exit=outcome.child_exit)
+            return replace(done, seconds=failed.seconds, drifts=failed.drifts)
+        if outcome.written:  # The result has its error, and a suite's failures would pile up.
+            shutil.rmtree(outcome.written)
     except (RewindError, OSError) as error:
         obstacle = str(error)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
-    return replace(drifted, reason=f"{drifted.reason} Not updated: {obstacle}", output=output)
+    return replace(failed, reason=f"{failed.reason.rstrip('.')}. Not updated: {obstacle}", output=output)
 
 
-def _record_again(
-    session: StoredSession, draft: Path, check: Check, redact: Sequence[str], say: Say
-) -> tuple[Outcome, str]:
+def _record_again(session: StoredSession, check: Check, redact: Sequence[str], say: Say) -> tuple[Outcome, str]:
     """Also gives the end of the program's stderr, redacted."""
     meta = session.meta
     if meta.origin == "promoted":
@@ -50,37 +81,14 @@ def _record_again(
         raise RewindError("only a recording in a store can be made again.")
     program = program_for(session, check.command, trust=check.replay.trust)
     replay, source = plan_source(session, program, say, trust=True)
-    source.check_patterns(redact, "Pass them again with --redact.")
     program.environ = environment.applied(program.environ, replay.restored)
-    patterns = list(dict.fromkeys([*source.patterns, *redact]))
-    options = RecordOptions(tags=meta.tags, env=list(meta.env), redact=patterns, intercept=meta.intercept)
-    options.entropy = meta.entropy is not None
+    _, keeps_stdout, entropy = kept_streams(session)
+    options = RecordOptions(force=True, env=list(meta.env), redact=redact, intercept=meta.intercept, entropy=entropy)
+    options = carried_options(options, session, program.folder, lambda message: None)
     routes = live_routes(source, check.replay.upstreams)
-    plan = replace(plan_record(Store(draft.parent), program, options, say, path=draft), routes=routes)
+    plan = replace(plan_record(Store(session.path.parent), program, options, say, path=session.path), routes=routes)
     budget = Budget(calls=check.max_calls or usual_max_calls(source.events))
-    plan.policy.allowance = allowance = Allowance(budget, plan.registry)
-    outcome, stderr = run_quietly(plan, check.time_limit, source.blob(meta.stdin))
-    if allowance.refusal:
-        raise RewindError(f"the live run was {allowance.refusal}.")
+    plan.policy.allowance = Allowance(budget, plan.registry)
+    outcome, stderr = run_quietly(plan, check.time_limit, source.blob(meta.stdin), keep_stdout=keeps_stdout)
     assert plan.recorder
     return outcome, Redactor(plan.recorder.redactor.rules).text(stderr.rstrip())
-
-
-def _fault(outcome: Outcome, old: StoredSession, new: StoredSession) -> str:
-    if outcome.timed_out:
-        return "the live run timed out."
-    if hosts := ", ".join(outcome.bypassed):
-        return f"calls to {hosts} went round the gateway. To capture them: record --force {outcome.intercept_flags}"
-    if outcome.child_exit not in (0, old.meta.exit_status):
-        return f"the live run exited with {outcome.child_exit}."
-    if not outcome.counts:
-        return "the live run made no call."
-    # A program may swallow the error of a missing key, and that is no recording to keep.
-    if _ends_in_an_error(new) and not _ends_in_an_error(old):
-        return "the live run's last model call failed."
-    return outcome.failure
-
-
-def _ends_in_an_error(session: StoredSession) -> bool:
-    responses = [event.response for event in session.events() if isinstance(event, ModelCall)]
-    return any(response is None or response.status >= 400 for response in responses[-1:])

@@ -1,0 +1,25 @@
+"""What a program must change before a promoted case passes."""
+
+import msgspec
+
+from agentrewind_cli.session.events import Record
+from agentrewind_cli.session.meta import Meta
+
+ADOPT_KEY = "adopt"
+"""In `meta.extra`."""
+
+
+class Adoption(Record, kw_only=True):
+    step: int
+    """The first call that has the change."""
+    what: str
+    """`system prompt` or `model`."""
+    old: str
+    new: str
+
+
+def adoptions_of(meta: Meta) -> list[Adoption]:
+    try:
+        return msgspec.convert(meta.extra.get(ADOPT_KEY, []), list[Adoption])
+    except msgspec.ValidationError:
+        return []
