@@ -13,6 +13,8 @@ from agentrewind._draws import note
 from agentrewind._errors import RewindError
 from agentrewind._runs import Run, record, replay
 from agentrewind_cli.engine.drift import Drift, left_unused
+from agentrewind_cli.engine.redaction import Redactor
+from agentrewind_cli.engine.secret_rules import secret_rules
 from agentrewind_cli.gateway.outcome import Outcome
 from agentrewind_cli.session.events import Note
 from agentrewind_cli.session.replacing import is_failed_attempt, readable, set_aside
@@ -129,9 +131,23 @@ def _id_of(item: pytest.Item, store: Path) -> str:
     """From the file, class and test. Where that loses characters, a hash is added."""
     classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
     above = next(filter(item.path.is_relative_to, (store.parent, item.config.rootpath, item.path.parent)))
-    exact = ".".join([*item.path.relative_to(above).with_suffix("").parts, *classes, item.name])
+    exact = ".".join([*item.path.relative_to(above).with_suffix("").parts, *classes, _without_secrets(item)])
     name = re.sub(r"[^A-Za-z0-9_.-]+", "-", exact).strip(".-")[:_LONGEST_NAME]
     return name if name == exact else f"{name}-{hashlib.sha256(os.fsencode(exact)).hexdigest()[:8]}"
+
+
+def _without_secrets(item: pytest.Item) -> str:
+    """A parameter may be one, and the id is a folder's name."""
+    if (callspec := getattr(item, "callspec", None)) is None:
+        return item.name
+    name = item.name.partition("[")[0]
+    redactor = Redactor(secret_rules())
+    for parameter, value in callspec.params.items():
+        if isinstance(value, str):
+            redactor.value(value, parameter)
+    if redactor.value(callspec.id) == callspec.id:
+        return item.name
+    return f"{name}[secret-{'-'.join(map(str, callspec.indices.values()))}]"
 
 
 def _only(options: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:

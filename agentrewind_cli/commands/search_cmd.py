@@ -32,6 +32,7 @@ from agentrewind_cli.session.files import read_text
 from agentrewind_cli.session.selectors import LATEST
 from agentrewind_cli.session.store import Store
 from agentrewind_cli.views import forks, searches
+from agentrewind_cli.views.runs import how_to_adopt
 from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import print_json, say
 
@@ -70,6 +71,8 @@ def promote_command(selector: str, store: str | None, as_json: bool, **choices: 
     else:
         print(case.fixture_path)
         say(f"Promoted {case.child_session_id} as {case.id}. Commit it, and run: {case.replay.verify_command}")
+        for advice in how_to_adopt(case.adopt):
+            say(advice)
 
 
 class _Search(running.RunsProgram):

@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from agentrewind_cli.engine.codec import Noise
 from agentrewind_cli.errors import RewindError
+from agentrewind_cli.session.command_paths import folders_upward
 from agentrewind_cli.session.files import read_small, read_text, replace_file
 
 CONFIG_FILE = "agentrewind.toml"
@@ -48,7 +49,7 @@ class Config(Struct):
 
 def find_config(*folders: Path) -> Path | None:
     """The nearest file at or above the first of these folders that has one; by default, the current folder."""
-    candidates = (above / CONFIG_FILE for folder in folders or [Path.cwd()] for above in (folder, *folder.parents))
+    candidates = (above / CONFIG_FILE for folder in folders or [Path.cwd()] for above in folders_upward(folder))
     return next((path for path in candidates if os.path.isfile(path)), None)
 
 

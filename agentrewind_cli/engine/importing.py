@@ -16,6 +16,7 @@ from agentrewind_cli.errors import DamagedSession, RewindError
 from agentrewind_cli.session.events import HttpCall, Record
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.reader import StoredSession
+from agentrewind_cli.session.replacing import put_in_place
 from agentrewind_cli.session.sources import loaded_events
 from agentrewind_cli.session.store import RESERVED_IDS, Store, check_id, is_session
 
@@ -84,6 +85,7 @@ def import_session(
         recorder.finish(source.exit_status)
         if recorder.failure:
             raise RewindError(recorder.failure, "Nothing was imported.")
+        put_in_place(recorder.draft, path)
     except BaseException:
         recorder.discard()
         raise

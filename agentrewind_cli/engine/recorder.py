@@ -61,8 +61,10 @@ class Recorder:
             self._writer = SessionWriter(path, self.meta, replace=force)
         except OSError as error:
             raise RewindError(f"Cannot write {path}: {error.strerror}.", "Choose another store with --store.") from None
+        self.draft = self._writer.path
+        """Where it is written. If that is not `path`, another session is there until this one is `put_in_place`."""
         self._state = None if meta.command else state_folder()
-        self._vault: Vault | None = Vault(path, self.meta.uid, self._state)
+        self._vault: Vault | None = Vault(self.draft, self.meta.uid, self._state)
         self._secrets: dict[str, str] = {}
         self._saved_secrets = 0
         with self._writing():
@@ -140,6 +142,8 @@ class Recorder:
     def keep_stdout(self, data: bytes, *, truncated: bool) -> None:
         with self._writing():
             self.meta.stdout, self.meta.stdout_truncated = self._add_blob(data), truncated
+            if self._folder and as_bytes(self._folder) in data:  # A replay elsewhere prints its own folder there.
+                self.meta.project = self.redactor.value(self._folder)
 
     def finish(self, exit_status: int | None) -> None:
         self._sweeps.stop()
@@ -155,7 +159,7 @@ class Recorder:
     @property
     def size(self) -> int:
         """Of its files, in bytes."""
-        return sum(file.stat().st_size for file in self.path.rglob("*") if file.is_file())
+        return sum(file.stat().st_size for file in self.draft.rglob("*") if file.is_file())
 
     def discard(self) -> None:
         self._sweeps.stop()
@@ -228,10 +232,10 @@ class Recorder:
                 self._redact_again()
 
     def _stored_text(self) -> Iterator[bytes]:
-        return chain(stored_blocks(self.path), [as_bytes("\n".join(self.redactor.streamed))])
+        return chain(stored_blocks(self.draft), [as_bytes("\n".join(self.redactor.streamed))])
 
     def _redact_again(self) -> None:
-        stored, clear = StoredSession(self.path), Bindings(self._secrets)
+        stored, clear = StoredSession(self.draft), Bindings(self._secrets)
         self.redactor.forget_history()
         self.redactor.streamed.clear()
         self._uuid_draws.clear()

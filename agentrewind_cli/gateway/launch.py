@@ -2,6 +2,7 @@
 
 import os
 import socket
+from collections import Counter
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -162,11 +163,12 @@ class ActiveRun:
             given = jsonio.dumps([plan.program.command, plan.restored]).decode()
             outcome.placeholders = len(source.matcher.bindings.unfilled | numbers_in(given))
             outcome.stand_in_uuids = source.matcher.bindings.stand_ins
+            outcome.forgiven = dict(source.matcher.forgiven)
             outcome.unused_steps = [event.step for event in source.matcher.unused.values()]
             outcome.is_empty = not any(event.numbered for event in source.events)
             if stdout is not None:
                 outcome.stdout_matches, forgiven = compare_output(stdout, source)
-                outcome.forgiven |= forgiven
+                outcome.forgiven = dict(source.matcher.forgiven + Counter(forgiven))
         if plan.source and policy.forked_at is None:
             self._discard()
         elif recorder := plan.recorder:

@@ -53,7 +53,7 @@ def compare_output(stdout: bytes, source: Source) -> tuple[bool | None, dict[str
         data.decode("utf-8", "surrogateescape") for data in (source.session.blob(name), restored, stdout)
     )
     if _is_same(stored, live, source):
-        return True, {}
+        return True, {"masked values or secrets in the output": 1}
     forgiven: dict[str, int] = {}
     for rule, blur in _rules(source).items():
         stored, (served, old), (live, new) = blur(stored)[0], blur(served), blur(live)

@@ -25,8 +25,10 @@ from agentrewind_cli.gateway.proxy import hosts
 from agentrewind_cli.gateway.proxy import variables as proxy
 from agentrewind_cli.gateway.routes import Routes, host_of
 from agentrewind_cli.gateway.source import Source, check_replayable, live_routes
+from agentrewind_cli.session.former_project import follower
 from agentrewind_cli.session.meta import Meta, Parent
 from agentrewind_cli.session.model import Session
+from agentrewind_cli.session.reader import StoredSession
 from agentrewind_cli.session.store import Store, check_id, new_id, relative_folder
 
 if TYPE_CHECKING:
@@ -81,7 +83,7 @@ class Plan(Struct, kw_only=True):
 
 
 def plan_record(store: Store, program: Program, options: RecordOptions, say: Say, path: Path | None = None) -> Plan:
-    """`path` is for a draft, which has no id yet."""
+    """`path` is for a session that is known by its folder, not by an id."""
     registry, config, environ = installed(), load_config(program.folder), program.environ
     preset, intercept = _interception([*config.record.intercept, *options.intercept], program, registry)
     if intercept:
@@ -137,6 +139,9 @@ def plan_source(session: Session, program: Program, say: Say, *, trust: bool) ->
     source = Source(session, program, preset, config, say)
     trusted = trust or not session.meta.foreign
     restored, refused = environment.recorded_variables(session.meta, source.vault, trusted=trusted)
+    if isinstance(session, StoredSession) and any(restored.values()):
+        follow = follower(session, program.folder)
+        restored = {name: value and follow(value) for name, value in restored.items()}
     if refused:
         say(f"The recorded {', '.join(refused)} was not set, as the session is not your own. --trust sets it.")
     plan = Plan(

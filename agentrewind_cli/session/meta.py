@@ -95,6 +95,8 @@ class Meta(Record, kw_only=True):
     stdout: str | None = None
     """Names of blobs."""
     stdout_truncated: bool = False
+    terminal: tuple[int, int] | None = None
+    """The rows and columns of the terminal that the output went to."""
     entropy: Capture | None = None
     """None if automatic draws were not captured."""
     upstreams: dict[str, str] = {}
@@ -114,3 +116,8 @@ class Meta(Record, kw_only=True):
     project: str = ""
     """The absolute folder in which the agent worked. A recording has it only if its traffic names it anyway."""
     extra: dict[str, Any] = {}
+
+    @property
+    def stopped_by(self) -> str:
+        """The signal from outside that ended the program, if one did."""
+        return {129: "SIGHUP", 130: "Ctrl-C", 137: "SIGKILL", 143: "SIGTERM"}.get(self.exit_status or 0, "")

@@ -30,6 +30,7 @@ from agentrewind_cli.session.bundled import address
 from agentrewind_cli.session.events import HttpCall, ModelCall
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.reader import StoredSession
+from agentrewind_cli.session.replacing import put_in_place
 from agentrewind_cli.session.store import is_session
 
 Runner = Callable[[Plan], Outcome]
@@ -171,6 +172,7 @@ class Forking:
             recorder.keep_upstream(route.name, route.upstream, is_keyless=route.is_keyless)
         recorder.meta.replayable = self.session.meta.replayable
         recorder.finish(None)
+        put_in_place(recorder.draft, recorder.path)
         return Outcome(written=recorder.path, meta=recorder.meta, failure=recorder.failure, forked_at=step.step)
 
     def _check_point(self) -> None:
