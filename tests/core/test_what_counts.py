@@ -80,6 +80,7 @@ def test_every_change_drifts_or_is_counted(cli, upstream, monkeypatch, request_)
         assert forgiven == next(({rules[key]: 1} for key in path if key in rules), None), path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "call",
     [
@@ -129,6 +130,7 @@ def test_a_response_has_all_its_headers_and_placeholders_without_the_vault(cli, 
 KEY, OTHER = "sk-" + "Zq7Lm2Xv9Rt4Kp8Wn3Bd", "sk-" + "Yh5Tg8Rf2Ed7Ws4Qa1Zx"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "with_vault", "without"),
     [
@@ -148,6 +150,7 @@ def test_a_placeholder_stands_for_no_other_text(cli, upstream, text, with_vault,
     assert replay_report(cli, status=without).report["forgiven"] == ({} if without else {"secrets": 1})
 
 
+@pytest.mark.slow
 def test_a_variables_new_value_stands_for_its_old_one_but_another_variables_does_not(cli, upstream):
     cli.env |= {"READ_TOKEN": KEY, "ADMIN_TOKEN": OTHER, "WHICH": "READ_TOKEN"}
     record(cli, "ask(os.environ[os.environ['WHICH']])")
@@ -192,6 +195,7 @@ def test_two_files_in_tmp_are_not_one_temporary_name():
     assert alike == [True, True, False, False]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new"),
     [("shop: shop0", "shop: shop3"), ("order 12345678", "order 12345679"), ("Fly on 2031-03-01", "Fly on 2031-04-05")],
@@ -202,6 +206,7 @@ def test_a_real_change_is_not_called_noise(cli, upstream, old, new):
     assert replay_report(cli, env={"TEXT": new}, status=3).report["drifts"][0]["suggestion"] == ""
 
 
+@pytest.mark.slow
 def test_a_suggested_rule_hides_nothing_more(cli, upstream):
     text = "Now: 2026-01-02 03:04:{}. Fly on 2031-03-0{}."
     record(cli, "ask(os.environ['TEXT'])", env={"TEXT": text.format(11, 1)})

@@ -95,8 +95,10 @@ def test_monte_carlo_solves_two_decisions_and_its_winner_is_promoted():
     result = agentrewind.search(recorded(talk), talk, step=1, candidates=candidates, scorer=scorer, **options)
 
     assert [action.id for action in result.best.action_sequence] == ["bold", "calm"]
-    with agentrewind.replay(agentrewind.promote(result.search_id, id="case")):
-        assert talk() == "calm/m(bold/m(plain/m()))"
+    case = agentrewind.promote(result.search_id, id="case")
+    assert [(each["step"], each["new"]) for each in case.meta.extra["adopt"]] == [(1, "bold"), (2, "calm")]
+    with pytest.raises(agentrewind.DriftError, match="step 1"), agentrewind.replay(case):
+        talk()
 
 
 def test_ucb_gives_most_rollouts_to_the_better_of_two_noisy_arms(upstream):
@@ -156,7 +158,7 @@ def test_rollouts_travel_to_another_process_as_bundles_and_without_keys(cli, ups
     ] * 4
     case = agentrewind.promote(result.search_id)
     assert meta(cli, case.id)["parent"]["id"] == result.nodes[0].session_id
-    cli("verify", case.id)
+    assert "sends this system prompt at step 2: calm" in cli("verify", case.id, status=1).stdout
 
 
 @pytest.mark.parametrize("elsewhere", [{}, {"provider": "anthropic", "model": "n"}])

@@ -109,4 +109,4 @@ def test_a_stores_totals_are_what_the_provider_answered(cli, upstream):
     compared = cli.json("diff", "run", "child", status=None)
     assert compared["a"]["usage"] == compared["b"]["usage"]
     cli("doctor")
-    cli("verify")
+    cli("verify", "run")

@@ -23,7 +23,7 @@ def test_a_cassette_is_redacted_anew_and_still_replays_exactly(cli):
     )
     before = path.read_bytes()
     [imported] = cli.json("import", path, "--redact", r"ACME-\d+", "--tag", "old")["sessions"]
-    assert [imported[key] for key in ("id", "source", "steps", "secrets", "replayable")] == ["tape", "vcr", 2, 3, True]
+    assert [imported[key] for key in ("id", "source", "steps", "secrets", "replayable")] == ["tape", "vcr", 2, 5, True]
     stored = stored_bytes(cli.store).decode(errors="replace")
     assert not [secret for secret in (TOKEN, *halves, "ACME-77", "cookie-0", "org-mine") if secret in stored]
     assert [meta(cli, "tape")[key] for key in ("origin", "foreign", "command", "tags")] == ["import", True, [], ["old"]]

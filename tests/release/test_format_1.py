@@ -60,4 +60,8 @@ def test_the_search_manifest_reads_and_its_winner_promotes(cli):
 
     cli("search", "promote", "--id", "again")
 
+    (case,) = cli.json("verify", "again", status=1)["sessions"]
+    assert case["adopt"] == [{"step": 4, "what": "system prompt", "old": "Refund.", "new": "Escalate."}]
+    program = cli.folder / "agent.py"
+    program.write_text(program.read_text().replace("Refund.", "Escalate."))
     assert cli.json("verify", "again")["ok"]

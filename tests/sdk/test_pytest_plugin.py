@@ -183,3 +183,21 @@ def test_a_project_that_does_not_use_it_is_left_alone(cli, run_tests):
 
     assert "1 passed" in run_tests("--rewind-record")
     assert not cli.store.exists()
+
+
+@pytest.mark.slow
+def test_a_secret_parameter_stays_out_of_the_recordings_name(cli, upstream):
+    source = """
+        import pytest
+
+        @pytest.mark.rewind
+        @pytest.mark.parametrize("password", ["c41e9b07" + "d2f85a36", "9f2d71b0" + "e3a64c58"])
+        def test_login(password):
+            ask("Hi")
+    """
+    command = [sys.executable, "-m", "pytest", "--rewind-record", agent(source, "test_login.py")[1]]
+
+    subprocess.run(command, env=cli._environment({}), check=True, capture_output=True)
+
+    names = [path.name for path in cli.store.glob("test_login*")]
+    assert len(names) == 2 and not any("c41e9b07" in name or "9f2d71b0" in name for name in names)

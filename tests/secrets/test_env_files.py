@@ -56,6 +56,7 @@ def test_a_plain_word_or_a_sample_is_not_looked_for(cli):
     assert shown(text, ADMIN_PASSWORD="sunflower") == text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", [".env", "app/.env.production", "app/tools/.env"])
 def test_files_are_found_above_the_folder_and_beside_the_script(cli, upstream, monkeypatch, file):
     Path("app/tools").mkdir(parents=True)
@@ -68,6 +69,7 @@ def test_files_are_found_above_the_folder_and_beside_the_script(cli, upstream, m
     assert b"Use [redacted:1]" in stored_bytes(cli.store) and VALUE.encode() not in stored_bytes(cli.store)
 
 
+@pytest.mark.slow
 def test_every_command_knows_the_same_secrets(cli):
     tape = cassette(interaction(response=completion(f"It is {VALUE}.")))
     cli("import", tape, "--id", "before")
@@ -93,6 +95,7 @@ def elsewhere(cli, upstream):
     server.stop()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", [".env", ".env.staging"])
 def test_a_base_url_in_a_file_is_the_upstream(cli, upstream, elsewhere, file):
     Path(".env").write_text(f"OPENAI_BASE_URL={elsewhere.url}/v1\nOPENAI_API_KEY=another-key-0123\n")
@@ -149,6 +152,7 @@ def test_a_file_with_another_key_that_is_never_loaded_does_not_get_the_shells_ke
     assert (len(elsewhere.requests), upstream.requests) == (1, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("language", ["python", "node"])
 def test_what_the_program_loads_from_anywhere_is_redacted_and_gets_a_dummy_in_a_clone(cli, upstream, language):
     Path("config").mkdir()

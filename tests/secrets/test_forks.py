@@ -16,6 +16,7 @@ def test_forks_and_their_forks_apply_the_patterns_of_the_recording(cli, upstream
     assert b"Account [redacted:" in stored_bytes(cli.store / "child") and b"ACME" not in stored_bytes(cli.store)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prompt", ["ACME-1001", "nothing to hide yet"])
 def test_a_fork_that_cannot_read_the_patterns_is_refused(cli, upstream, prompt):
     record(cli, f"ask({prompt!r})", "--redact", r"ACME-\d+")

@@ -48,6 +48,7 @@ def test_an_address_alone_gets_no_key_and_no_secret(cli, recorded, other, comman
     assert "gets no key" in said and "gets placeholders" in said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", COMMANDS, ids=" ".join)
 def test_the_recorded_host_gets_both(cli, upstream, recorded, command):
     cli(*command, "--base-url", f"{upstream.url}/v1")
@@ -56,6 +57,7 @@ def test_the_recorded_host_gets_both(cli, upstream, recorded, command):
     assert prompts(upstream) == {f"The tool printed {TOKEN}"}
 
 
+@pytest.mark.slow
 def test_a_host_gets_the_key_that_is_named_with_it(cli, recorded, other):
     cli("compare", "run", "--base-url", f"{other.url}/v1", "--provider", "openai")
     assert keys(other) == {f"Bearer {cli.env['OPENAI_API_KEY']}"}
@@ -65,6 +67,7 @@ def test_a_host_gets_the_key_that_is_named_with_it(cli, recorded, other):
     assert keys(other) == {"Bearer its-own-key-01", None} and TOKEN not in str(prompts(other))
 
 
+@pytest.mark.slow
 def test_a_forks_descendants_remember_what_its_host_may_not_have(cli, upstream, recorded, other):
     cli("fork", "run", "--base-url", f"{other.url}/v1", "--id", "child")
 
@@ -76,6 +79,7 @@ def test_a_forks_descendants_remember_what_its_host_may_not_have(cli, upstream, 
     assert prompts(upstream) == {f"The tool printed {TOKEN}"}
 
 
+@pytest.mark.slow
 def test_a_new_host_in_the_variables_gets_the_key_but_not_the_secrets(cli, recorded, other):
     cli("fork", "run", env={"OPENAI_BASE_URL": f"{other.url}/v1"})
 
@@ -97,6 +101,7 @@ def other_recorders_session():
     return ts_session(Path("theirs"), ts_call(question, response={"content": "ok"}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [trace, other_recorders_session])
 def test_no_host_is_guessed_for_a_file_that_names_none(cli, upstream, make):
     path = make()

@@ -13,6 +13,7 @@ from support.agents import agent, meta, node_agent, record, stored_bytes
 SECRETS = {"CRM_API_KEY": "c41e9b07d2f85a36", "MERGER_DB_PASSWORD": "9f2d71b0e3a64c58"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "source",
     [
@@ -28,6 +29,7 @@ def test_only_the_variables_that_python_reads_or_sends_are_named(cli, upstream, 
     cli("replay", "run", env={"OPENAI_API_KEY": None})
 
 
+@pytest.mark.slow
 def test_a_node_library_and_a_shell_script_are_seen_reading(cli, upstream):
     Path("node_modules").mkdir()
     Path("node_modules/crm.js").write_text("if (!process.env.CRM_API_KEY) throw new Error('no key');")
@@ -40,6 +42,7 @@ def test_a_node_library_and_a_shell_script_are_seen_reading(cli, upstream):
         cli("replay", id)
 
 
+@pytest.mark.slow
 def test_a_block_in_python_is_seen_reading(cli, upstream):
     source = "import agentrewind\nwith agentrewind.record('run'):\n    os.getenv('CRM_' + 'API_KEY')"
 
@@ -48,6 +51,7 @@ def test_a_block_in_python_is_seen_reading(cli, upstream):
     assert "CRM_API_KEY" in meta(cli)["secretVariables"] and b"MERGER" not in stored_bytes(cli.store)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_store_at_home", [True, False])
 def test_a_command_holds_no_home_path_and_follows_its_project(cli, upstream, home, monkeypatch, is_store_at_home):
     (project := home / "work").mkdir()
@@ -68,6 +72,7 @@ def test_a_command_holds_no_home_path_and_follows_its_project(cli, upstream, hom
     assert f"theirs {moved}/work/agent.py" in said
 
 
+@pytest.mark.slow
 def test_a_home_path_that_is_only_text_for_the_model_replays_for_another_user(cli, upstream, home, tmp_path_factory):
     cli("record", "--id", "run", "--", *agent("ask(sys.argv[1])"), f"What is in {home}/notes?")
 
@@ -90,6 +95,7 @@ def test_a_folder_from_elsewhere_runs_only_with_trust(cli, upstream, tmp_path_fa
     assert Path("ran").exists()
 
 
+@pytest.mark.slow
 def test_a_store_that_the_user_recorded_into_or_their_repository_is_their_own(cli, upstream, tmp_path_factory):
     record(cli, "ask('Hi')", "--store", "recordings")
     colleague = {"HOME": tmp_path_factory.mktemp("colleague")}

@@ -215,6 +215,7 @@ def test_a_replay_says_when_the_program_got_a_placeholder(cli, leaky):
     assert result.report["placeholders"] == 1 and "got a placeholder for 1 secret" in result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("filler", [bytes(700_000), random.Random(0).randbytes(700_000)], ids=["zeros", "noise"])
 def test_a_secret_inside_a_binary_download(cli, upstream, filler):
     download = filler + f"\nTOKEN={GITHUB_TOKEN}\n".encode() + filler
@@ -227,6 +228,7 @@ def test_a_secret_inside_a_binary_download(cli, upstream, filler):
     assert len(stored) < len(download) * 1.1 and cli("replay", "run").stdout == recorded
 
 
+@pytest.mark.slow
 def test_thousands_of_secrets_in_one_body_each_get_their_own_number(cli, upstream):
     tokens = [random.Random(number).randbytes(16).hex() for number in range(3000)]
     upstream.answer = lambda request: {"devices": [{"token": token} for token in tokens], "again": tokens[::-1]}
@@ -238,6 +240,7 @@ def test_thousands_of_secrets_in_one_body_each_get_their_own_number(cli, upstrea
     assert cli("replay", "run").stdout == recorded.stdout
 
 
+@pytest.mark.slow
 def test_two_secrets_of_several_words_side_by_side_replay_without_the_vault(cli, upstream):
     cli.env |= {"A_PASSWORD": "amber heron kettle", "B_PASSWORD": "seven grey lanterns"}
     record(cli, "ask(os.environ['A_PASSWORD'] + ' ' + os.environ['B_PASSWORD'])")

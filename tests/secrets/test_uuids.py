@@ -33,6 +33,7 @@ def test_one_that_is_never_sent_is_whole_only_in_the_vault(cli, upstream):
     assert {uuid.UUID(each).version for each in stand_ins} == {4}
 
 
+@pytest.mark.slow
 def test_the_digits_that_are_sent_or_printed_replay_without_the_vault(cli, upstream):
     source = """
         import base64
@@ -49,6 +50,7 @@ def test_the_digits_that_are_sent_or_printed_replay_without_the_vault(cli, upstr
     assert replay_report(cli).stdout == recorded
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_vault", [True, False])
 def test_one_that_is_sent_as_a_credential_stays_hidden(cli, upstream, has_vault):
     source = """

@@ -80,7 +80,8 @@ def _places() -> Iterator[tuple[str, Shape]]:
     ending = rf"(?:{_KEY_GAP % 240}-{{4,6}} ?END {_KEY_TITLE}|\r?\n[^\nA-Za-z]{{0,12}}{_KEY_LINE % 8}(?![^\r\n.…]))?"
     yield "-----begin ,---- begin ", Shape(PRIVATE_KEY_RULE, begin + ending, _holds_a_key)
     tail = rf"(?<![A-Za-z0-9+/]){_KEY_LINE % 40}{_KEY_BODY}{_KEY_GAP % 160}-{{5,6}}END {_KEY_TITLE}"
-    yield "PRIVATE KEY-----", Shape(PRIVATE_KEY_RULE, tail, _holds_a_key, reach=4000)
+    ends = ",".join(f"-END {kind}PRIVATE" for kind in ("", "RSA ", "DSA ", "EC ", "OPENSSH ", "ENCRYPTED ", "PGP "))
+    yield ends, Shape(PRIVATE_KEY_RULE, tail, _holds_a_key, reach=4000)
     yield "private-lines:", Shape(PRIVATE_KEY_RULE, rf"Private-Lines: \d+\s+(?P<secret>(?:\s*{_KEY_LINE % 8}(?!-))+)")
     in_base64 = "LS0tLS1CRUdJTi(?:BQUklWQVRF|BSU0EgUFJJVkFUR|BFQyBQUklWQVRF|BPUEVOU1NIIFBSSVZBVEU)[A-Za-z0-9+/]{16,}=*"
     yield "LS0tLS1CRUdJTi", Shape(PRIVATE_KEY_RULE, in_base64)
