@@ -45,7 +45,7 @@ class Codec(ABC):
     """Where several codecs recognise a request, the highest wins."""
     noise: Noise = Noise()
     significant_headers: tuple[str, ...] = ()
-    """Request headers that change the answer, and so are stored and compared."""
+    """Request headers that count even if their names look like noise. Their values are lists, in any order."""
     tool_call_words: tuple[str, ...] = ()
     """Every response that asks for a tool holds one of them. Optional: a replay starts sooner if none is found."""
     limit_params: tuple[str, ...] = (

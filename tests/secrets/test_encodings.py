@@ -103,6 +103,12 @@ def test_the_password_in_a_basic_header_is_known_from_then_on():
     assert hiding.text(f"It is {VALUE}.") == "It is [redacted:1]."
 
 
+def test_what_an_edit_puts_in_place_of_a_secret_is_one_too():
+    call = ToolCall(name="Edit", args={"old_string": VALUE, "new_string": "Gr33n-heron"})
+
+    assert redactor(DB_PASSWORD=VALUE).event(call).args == {"old_string": "[redacted:1]", "new_string": "[redacted:2]"}
+
+
 def test_a_flag_names_the_next_word_of_a_wrapped_command():
     call = ToolCall(name="mysql", args={"argv": ["mysql", "--password", VALUE]})
 

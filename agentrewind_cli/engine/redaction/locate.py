@@ -24,6 +24,8 @@ _TO_VALUE = lazy_pattern(
 """From the end of a name to its value, be the name a key or, as in `{"name": "X", "value": "y"}`, a value itself."""
 _NAME_LAST = ('"name":"', '"name": "')
 _VALUE_BEFORE = lazy_pattern(r'"value": ?"([^"\n]+)",\s*"name": ?"\Z')
+_OLD_TEXT = lazy_pattern(r'"old\w*": ?"\Z')
+_TO_NEW = lazy_pattern(r'",\s*"new\w*": ?"')
 _TO_NEXT_ITEM = lazy_pattern(r'"\s*,\s*"(?=[^"\n]*"\s*[,\]])')
 _LONGEST_NAME = 100
 _NEVER_A_DELTA = "id|model|object|role|type|obfuscation|system_fingerprint|service_tier|item_id|provider|modelVersion"
@@ -130,7 +132,11 @@ def _in_strings(text: str, clues: list[int] | None, finder: Finder, name: str) -
                     names[value := _string_from(quotes, item.end())] = text[start:end]
     for (start, end), field in sorted(names.items()):
         if end > start:
-            yield from _in_run(text, [(start, end)], finder, field, in_json=True, has_clue=True)
+            yield from (hits := list(_in_run(text, [(start, end)], finder, field, in_json=True, has_clue=True)))
+            is_whole = bool(hits) and hits[0].fragments == [(start, end)]
+            if is_whole and _OLD_TEXT.search(text, max(0, start - 20), start) and (link := _TO_NEW.match(quotes, end)):
+                # What an edit puts in place of a secret is the next one.
+                yield from _in_run(text, [_string_from(quotes, link.end())], finder, "password", in_json=True)
 
 
 def _strings_with(quotes: str, clues: list[int] | None) -> Iterator[Range]:

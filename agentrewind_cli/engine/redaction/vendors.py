@@ -5,7 +5,7 @@ _DOTTED = r"[\w.-]{%d,}[\w-]"
 
 PREFIXED: dict[str, tuple[str, str]] = {
     # A rule's prefixes, with spaces between, and the pattern of what follows.
-    "sk-key": ("sk-", rf"(?={_URL}*(?:[A-Z\d]|[a-z]{{20}})){_URL}{{16,}}"),
+    "sk-key": ("sk-", rf"(?!ecdsa-|ssh-)(?={_URL}*(?:[A-Z\d]|[a-z]{{20}})){_URL}{{16,}}"),
     "age-key": ("AGE-SECRET-KEY-1", "[A-Z0-9]{50,}"),
     "anyscale-key": ("esecret_", _ALNUM + "{20,}"),
     "apify-token": ("apify_api_", _ALNUM + "{30,}"),
