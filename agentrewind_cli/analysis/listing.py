@@ -2,33 +2,40 @@
 
 import contextlib
 import os
+import zlib
 from collections.abc import Iterable, Iterator
+from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
+from agentrewind_cli import __version__
 from agentrewind_cli.analysis.cost import Spend
-from agentrewind_cli.analysis.kept_summary import KeptSummary, readers
 from agentrewind_cli.analysis.price_table import price_folders
 from agentrewind_cli.analysis.summary import Counts, Summary, summarise
 from agentrewind_cli.analysis.timeline import timeline
 from agentrewind_cli.analysis.workers import local_executor
+from agentrewind_cli.engine.entry_points import OWN_DISTRIBUTION, plugin_points
 from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.bundled import address
 from agentrewind_cli.session.events import Record
 from agentrewind_cli.session.files import replace_file
-from agentrewind_cli.session.meta import Meta
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE, CurrentMeta, StoredSession, peek_meta
+from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE, StoredSession
 from agentrewind_cli.session.selectors import Finder
 from agentrewind_cli.session.sources import Place, Warn
 from agentrewind_cli.session.store import Store, is_session
 
 _SESSIONS_A_WORKER = 400
-_ALWAYS_READ = 100
-"""So few sessions take little time to read, and that also finds any damage."""
+_COUNTING = (
+    "agentrewind_cli.analysis",
+    "agentrewind_cli.engine",
+    "agentrewind_plugins.bedrock",
+    "agentrewind_plugins.codecs",
+)
 
 
 class Overview(Record, kw_only=True):
@@ -48,13 +55,10 @@ class Overview(Record, kw_only=True):
 
 
 def overview(session: Session, summary: Summary) -> Overview:
-    return _overview(session.id, address(session), session.meta, summary)
-
-
-def _overview(id: str, path: str, meta: Meta, summary: Summary) -> Overview:
+    meta = session.meta
     return Overview(
-        id=id,
-        path=path,
+        id=session.id,
+        path=address(session),
         provider=summary.provider or meta.source,
         created_at=meta.created_at,
         origin=meta.origin,
@@ -87,10 +91,9 @@ def store_overviews(finder: Finder, store: Store) -> list[Overview]:
             kept[name] = row
         else:
             stale[name] = stamp
-    fresh = dict(_from_summaries(store, stale)) if len(stale) > _ALWAYS_READ else {}
-    opened = {name: session for name in stale if name not in fresh and (session := _open(store.path / name, finder))}
+    opened = {name: session for name in stale if (session := _open(store.path / name, finder))}
     rows = _read_anew(list(opened.values()), known.values(), finder.warn)
-    fresh |= {name: replace(row, stamp=stale[name]) for name, row in zip(opened, rows, strict=True) if row}
+    fresh = {name: replace(row, stamp=stale[name]) for name, row in zip(opened, rows, strict=True) if row}
     if fresh or len(kept) != len(known):
         _write_cache(store, kept | fresh)
     found = (row.overview for row in (kept | fresh).values())
@@ -116,10 +119,6 @@ class _Cache(Record):
     rows: dict[str, _Row]
 
 
-class _SummedMeta(CurrentMeta, kw_only=True):
-    summary: KeptSummary
-
-
 def _stamps(store: Store) -> Iterator[tuple[str, _Stamp]]:
     """By the folder's name. No `Path` is made: they cost more than `stat`."""
     folder = str(store.path)
@@ -133,15 +132,6 @@ def _status(file: str) -> tuple[int, ...]:
     except OSError:
         return ()
     return status.st_ino, status.st_mtime_ns, status.st_size
-
-
-def _from_summaries(store: Store, stamps: dict[str, _Stamp]) -> Iterator[tuple[str, _Row]]:
-    """The sessions whose kept summary still holds."""
-    start = f"{store.path}{os.sep}"
-    for name, stamp in stamps.items():
-        meta = peek_meta(start + name, _SummedMeta)
-        if meta and meta.summary.readers == readers() and stamp.events[-1:] == (meta.summary.events_size,):
-            yield name, _Row(_overview(name, start + name, meta, meta.summary.priced()), "", stamp)
 
 
 def _open(folder: Path, finder: Finder) -> Session | None:
@@ -188,17 +178,33 @@ def _content(session: Session) -> str:
     return session.meta.events_hash and f"{session.meta.events_hash}:{size}"
 
 
+@cache
 def _software() -> str:
-    """Changes with the codecs or the prices."""
-    return " ".join([readers(), *(str(_status(f"{folder}/__init__.py")) for folder in price_folders())])
+    """Names all that the numbers depend on: our own code, the release of each plugin, and the prices."""
+    parts = [f"agentrewind {__version__} {_own_code():08x}"]
+    for name in sorted({distribution for _, distribution, _ in plugin_points()} - {OWN_DISTRIBUTION, ""}):
+        from importlib.metadata import version
+
+        parts.append(f"{name} {version(name)}")
+    return " ".join([*parts, *(str(_status(f"{folder}/__init__.py")) for folder in price_folders())])
+
+
+def _own_code() -> int:
+    """A checksum, since a version stays the same across many changes to what is counted."""
+    checksum = 0
+    for package in _COUNTING:
+        for folder in getattr(find_spec(package), "submodule_search_locations", ()):
+            for file in sorted(Path(folder).glob("*.py")):
+                checksum = zlib.crc32(file.read_bytes(), checksum)
+    return checksum
 
 
 def _read_cache(store: Store) -> dict[str, _Row]:
     try:
-        cache = msgspec.json.decode((store.path / ".cache" / "list.json").read_bytes(), type=_Cache)
+        found = msgspec.json.decode((store.path / ".cache" / "list.json").read_bytes(), type=_Cache)
     except (OSError, msgspec.DecodeError):
         return {}
-    return cache.rows if cache.software == _software() else {}
+    return found.rows if found.software == _software() else {}
 
 
 def _write_cache(store: Store, rows: dict[str, _Row]) -> None:

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Any, Literal, TypeVar
 
@@ -87,6 +86,8 @@ def _aligned(old: list[Any], new: list[Any]) -> list[tuple[slice, slice]]:
     old_end, new_end = len(old) - tail, len(new) - tail
     middle = [(0, old_end - head, 0, new_end - head)]
     if max(old_end, new_end) - head <= _LONGEST_ALIGNED:
+        from difflib import SequenceMatcher
+
         middle = [codes[1:] for codes in SequenceMatcher(None, old[head:old_end], new[head:new_end]).get_opcodes()]
     ranges = [(0, head, 0, head), *(tuple(head + at for at in each) for each in middle)]
     ranges.append((old_end, len(old), new_end, len(new)))

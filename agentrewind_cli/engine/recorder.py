@@ -156,11 +156,6 @@ class Recorder:
                 self._writer.finish()
         self._writer.close()
 
-    @property
-    def size(self) -> int:
-        """Of its files, in bytes."""
-        return sum(file.stat().st_size for file in self.draft.rglob("*") if file.is_file())
-
     def discard(self) -> None:
         self._sweeps.stop()
         self._writer.discard()

@@ -31,8 +31,6 @@ if TYPE_CHECKING:
     from agentrewind_cli.gateway.server import Gateway
 
 LOOPBACK = "127.0.0.1"
-_LARGEST_SUMMED_UP = 256 << 10
-"""Bytes. Reading more than this again would show in the time that recording takes."""
 
 
 class ActiveRun:
@@ -177,10 +175,6 @@ class ActiveRun:
             if recorder.meta.parent and policy.forked_at is not None:
                 recorder.meta.parent.step = policy.forked_at
             recorder.finish(child_exit)
-            if not recorder.failure and recorder.size <= _LARGEST_SUMMED_UP:
-                from agentrewind_cli.analysis.kept_summary import keep_summary
-
-                keep_summary(recorder.draft)
             outcome.written, outcome.meta = recorder.path, recorder.meta
             outcome.failure = recorder.failure or outcome.failure
         return outcome

@@ -9,7 +9,6 @@ from msgspec import Struct
 from agentrewind_cli.engine import presets
 from agentrewind_cli.engine.config import Config, load_config
 from agentrewind_cli.engine.dotenv import EnvFiles
-from agentrewind_cli.engine.fork import Passthrough
 from agentrewind_cli.engine.policies import Policy, Strict, Warn
 from agentrewind_cli.engine.preset import Preset
 from agentrewind_cli.engine.recorder import Recorder
@@ -119,6 +118,8 @@ def plan_record(store: Store, program: Program, options: RecordOptions, say: Say
 
 def plan_replay(session: Session, store: Store, program: Program, options: ReplayOptions, say: Say) -> Plan:
     """`store` gets the child session of a passthrough."""
+    from agentrewind_cli.engine.fork import Passthrough
+
     check_replayable(session)
     plan, source = plan_source(session, program, say, trust=options.trust)
     policy = {"strict": Strict, "warn": Warn, "passthrough": Passthrough}[options.drift]

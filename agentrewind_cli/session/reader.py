@@ -6,7 +6,7 @@ from codecs import BOM_UTF8
 from collections import deque
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -44,20 +44,17 @@ def holds_any(session: Path, words: Collection[str]) -> bool:
     return any(needle in block for block in stored_blocks(session) for needle in needles)
 
 
-class CurrentMeta(Meta, kw_only=True):
+class _VersionedMeta(Meta, kw_only=True):
     format: str
     format_version: int
 
 
-_M = TypeVar("_M", bound=CurrentMeta)
-
-
-def peek_meta(folder: str, shape: type[_M]) -> _M | None:
+def peek_meta(folder: str) -> Meta | None:
     """For a store of thousands. None if anything is unusual: `StoredSession` then copes with it, or says what it is."""
     try:
         descriptor = os.open(f"{folder}/{META_FILE}", os.O_RDONLY)
         try:
-            meta = msgspec.json.decode(os.read(descriptor, _USUAL_META_SIZE), type=shape)
+            meta = msgspec.json.decode(os.read(descriptor, _USUAL_META_SIZE), type=_VersionedMeta)
         finally:
             os.close(descriptor)
     except (OSError, ValueError, msgspec.DecodeError, RecursionError):

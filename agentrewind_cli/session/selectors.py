@@ -11,7 +11,7 @@ from agentrewind_cli.session.loader import LogEntry
 from agentrewind_cli.session.meta import Meta, unix_ms
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.ownership import opened_as_user
-from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE, CurrentMeta, StoredSession, peek_meta
+from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE, StoredSession, peek_meta
 from agentrewind_cli.session.remote import fetch, is_url
 from agentrewind_cli.session.scope import project_of, source_of
 from agentrewind_cli.session.sources import FoundLog, Loaders, Place, Sources, Warn
@@ -173,7 +173,7 @@ class Finder(Sources):
     def _metas(self) -> Iterator[tuple[str, Meta]]:
         """Of the store's readable sessions, by the folder's name."""
         for name in self.store.names():
-            if meta := peek_meta(f"{self.store.path}/{name}", CurrentMeta):
+            if meta := peek_meta(f"{self.store.path}/{name}"):
                 yield name, meta
             elif is_session(path := self.store.path / name):
                 yield from ((name, session.meta) for session in self.each([Place(path)]))

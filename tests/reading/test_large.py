@@ -7,7 +7,6 @@ from agentrewind_cli.session.events import Note
 from agentrewind_cli.session.meta import Meta
 from agentrewind_cli.session.reader import StoredSession
 from agentrewind_cli.session.writer import SessionWriter
-from support.agents import meta, record
 
 
 @pytest.fixture
@@ -22,15 +21,6 @@ def session(tmp_path, monkeypatch):
 
 def test_a_streamed_session_has_each_events_last_line_in_order_of_beginning(session):
     assert [event.text for event in session.stream()] == ["first", "second", "last"]
-
-
-def test_a_small_recording_keeps_a_summary_and_a_large_one_does_not(cli, upstream):
-    record(cli, "ask('Hi')")
-    assert meta(cli)["summary"]["counts"] == cli.json("list")[0]["counts"]
-    cli("doctor", "run")
-    (cli.store / "run").rename(cli.store / "small")
-    record(cli, "ask('Hi ' * 100_000)")
-    assert "summary" not in meta(cli)
 
 
 def test_damage_is_found_before_the_first_event_is_given(session):

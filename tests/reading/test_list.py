@@ -1,9 +1,6 @@
 import json
 import shutil
 
-import pytest
-
-from agentrewind_cli.analysis.kept_summary import keep_summary
 from agentrewind_cli.session.meta import Parent
 from support.sessions import chat, user, write_session
 
@@ -64,43 +61,6 @@ def test_many_new_sessions_are_read_by_workers(arw, monkeypatch):
     for size in range(1, 5):
         write_session(arw.store / f"s{size}", [chat([user("Hi")]) for _ in range(size)])
     assert {each["id"]: each["counts"]["modelCalls"] for each in arw.json("list")} == {f"s{n}": n for n in range(1, 5)}
-
-
-@pytest.fixture
-def summed(refund, monkeypatch):
-    monkeypatch.setattr("agentrewind_cli.analysis.listing._ALWAYS_READ", 0)
-    monkeypatch.setattr("agentrewind_cli.analysis.listing._write_cache", lambda store, rows: None)
-    return refund.path
-
-
-def test_a_kept_summary_gives_the_same_listing_without_reading_events(arw, summed, monkeypatch):
-    read = arw.json("list")
-    keep_summary(summed)
-    monkeypatch.setattr("agentrewind_cli.analysis.listing.timeline", None)
-    assert arw.json("list") == read
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "calls"),
-    [
-        ("", "", 99),
-        ('"readers":"', '"readers":"old ', 3),
-        ('"eventsSize":', '"eventsSize":1', 3),
-        ('"charges":', '"charges":1,"x":', 3),
-    ],
-)
-def test_a_kept_summary_counts_only_while_it_holds(arw, summed, old, new, calls):
-    keep_summary(summed)
-    meta = summed / "meta.json"
-    meta.write_text(meta.read_text().replace('"modelCalls":3', '"modelCalls":99').replace(old, new))
-    assert arw.json("list")[0]["counts"]["modelCalls"] == calls
-
-
-def test_a_kept_summary_does_not_hide_a_newer_format(arw, summed):
-    keep_summary(summed)
-    meta = summed / "meta.json"
-    meta.write_text(meta.read_text().replace('"requires": []', '"requires": ["wings"]'))
-    assert "requires wings" in arw("list").stderr
 
 
 def test_a_folder_of_logs_and_a_wrong_path(arw, claude):

@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from agentrewind_cli.analysis.kept_summary import keep_summary
 from agentrewind_cli.session.events import HttpCall
 from support.sessions import chat, exchange, user, write_session
 
@@ -53,12 +52,8 @@ def test_a_damaged_session_is_counted_as_unread(cli):
     assert cli.json("stats", ".rewind")["unreadSessions"] == 1
 
 
-def test_numbers_kept_by_other_code_of_this_version_are_not_trusted(cli):
-    version = cli("--version").stdout.split()[-1]
-    for number in range(101):
-        keep_summary(path := write_session(cli.store / f"run-{number}", [chat([user("Hi")])]).path)
-        meta = json.loads((path / "meta.json").read_text())
-        meta["summary"] |= {"readers": f"agentrewind {version}", "charges": []}
-        (path / "meta.json").write_text(json.dumps(meta))
+def test_numbers_that_an_older_release_kept_in_a_session_are_not_trusted(cli):
+    path = write_session(cli.store / "run", [chat([user("Hi")])]).path / "meta.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"summary": {"charges": []}}))
 
-    assert {each["usage"]["inputTokens"] for each in cli.json("list")} == {10}
+    assert cli.json("list")[0]["usage"]["inputTokens"] == 10
