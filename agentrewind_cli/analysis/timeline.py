@@ -10,7 +10,7 @@ from msgspec.structs import asdict, replace
 
 from agentrewind_cli.analysis.observed import Ask, Observer
 from agentrewind_cli.analysis.tool_kinds import classified
-from agentrewind_cli.engine.reading import codec_of, read_prompt, read_reply
+from agentrewind_cli.engine.reading import call_error, codec_of, read_prompt, read_reply
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.engine.usage import stated_usage, uses_model
 from agentrewind_cli.session.events import Entropy, Event, HttpCall, ModelCall, Prompt, Record, Reply, ToolCall, Usage
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from agentrewind_cli.analysis.rollback import Hint
 
 _LOOK_AHEAD = 5000
-_BROKEN_ENDINGS = {"unreachable": "no response came", "upstream-closed": "the response broke off"}
 
 
 class Row(Struct):
@@ -112,7 +111,7 @@ def _read(event: Event, registry: Registry) -> Row:
         return Row(event)
     if isinstance(event, ModelCall) and not (event.request or event.override or event.response or event.prompt):
         reply = event.reply  # As a log has it, with nothing for a codec to read.
-        return Row(event, reply.model if reply else "", reply, None, _call_error(event, reply))
+        return Row(event, reply.model if reply else "", reply, None, call_error(event, reply))
     call = event
     if not isinstance(call, ModelCall) and codec_of(call, registry):
         call = ModelCall(**asdict(call))
@@ -120,22 +119,12 @@ def _read(event: Event, registry: Registry) -> Row:
     model = (prompt and prompt.model) or (reply and reply.model) or ""
     content_type = call.response.headers.get("content-type", "") if call.response else ""
     streamed = bool(prompt and prompt.stream) or "event-stream" in content_type
-    row = Row(call, model, reply, prompt, _call_error(call, reply), streamed)
+    row = Row(call, model, reply, prompt, call_error(call, reply), streamed)
     if not isinstance(call, ModelCall) and uses_model(call):
         row.model, row.other_usage = stated_usage(call)
         if row.other_usage is None and call.response and call.response.status < 300:
             row.other_usage = Usage()
     return row
-
-
-def _call_error(call: HttpCall, reply: Reply | None) -> str:
-    if reply and reply.error:
-        return reply.error
-    if call.error:
-        return call.error.message or call.error.type or "failed"
-    if call.response and call.response.status >= 400:
-        return f"HTTP {call.response.status}"
-    return _BROKEN_ENDINGS.get(call.end, "")
 
 
 def _tool_row(call: ToolCall) -> Row:

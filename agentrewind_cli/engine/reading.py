@@ -5,12 +5,14 @@ from collections.abc import Iterable, Mapping
 from msgspec.structs import replace
 
 from agentrewind_cli.engine.codec import Codec
-from agentrewind_cli.engine.registry import Registry
+from agentrewind_cli.engine.registry import Registry, installed
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.body import Body, Frame
 from agentrewind_cli.session.events import HttpCall, ModelCall, Prompt, Reply, Request, Response, ToolRequest
 from agentrewind_cli.session.placeholders import restore, restore_bytes
+
+_BROKEN_ENDINGS = {"unreachable": "no response came", "upstream-closed": "the response broke off"}
 
 
 def sent_request(call: HttpCall) -> Request | None:
@@ -64,6 +66,23 @@ def read_reply(call: HttpCall, registry: Registry) -> Reply | None:
         return reply
     except Exception as error:
         return Reply(error=f"The {codec.name} codec cannot read this response: {error}")
+
+
+def call_error(call: HttpCall, reply: Reply | None) -> str:
+    if reply and reply.error:
+        return reply.error
+    if call.error:
+        return call.error.message or call.error.type or "failed"
+    if call.response and call.response.status >= 400:
+        return f"HTTP {call.response.status}"
+    return _BROKEN_ENDINGS.get(call.end, "")
+
+
+def is_false_success(call: HttpCall) -> bool:
+    """Routers and sign-in pages send a model's client an error, or no answer at all, with the status 200."""
+    if call.end != "complete" or call.response is None or call.response.status >= 300:
+        return False
+    return bool(call_error(call, read_reply(call, installed())))
 
 
 def _flatten(requests: Iterable[ToolRequest]) -> None:

@@ -28,13 +28,18 @@ _AT_ANY_API = {
 }
 _AT_A_MODEL_API = {
     "session headers": lazy_pattern(
-        r".*(session|thread|conversation|affinity|installation|privileged-user).*|x-codex-.*|helicone-.*|x-portkey-.*"
+        r".*(session|thread|conversation|affinity|installation|privileged-user).*|x-codex-.*"
+        r"|helicone-(property|cache)-.*|helicone-user-id|x-portkey-metadata"
     ),
     "client headers": lazy_pattern(
-        r"accept.*|content-type|originator|x-app|(http-)?referer|x-(openrouter-)?(title|categories)|x-litellm-.*"
+        r"accept.*|content-type|originator|x-app|(http-)?referer|x-(openrouter-)?(title|categories)|x-litellm-(tags|.*metadata|call-id)"
         r"|.*(client(?!-id$)|version|runtime|platform|retry|timeout|browser-access).*"
     ),
 }
+CHOOSES_THE_ANSWER = lazy_pattern(
+    r"(?i).*(?<![a-z])((prompt|model|template|config|policy|schema|dataset|index)[_-]?version"
+    r"|(as[_-]?of|since|until|from|to|start|end|before|after|min|max|snapshot)[_-]?timestamp)"
+)
 _SAYS_NOTHING = {("accept", "*/*"), ("accept-language", "*")}
 """What one HTTP library sends where another sends no header."""
 
@@ -82,5 +87,7 @@ def _rule_for(name: str, at_model: bool, registry: Registry) -> str | None:
     # Elsewhere the cookies are the recorded answers' own, and may hold settings.
     if credentials.is_private_header(name, registry.secret_headers) and (at_model or name != "cookie"):
         return CREDENTIALS
+    if CHOOSES_THE_ANSWER.fullmatch(name):
+        return None
     tables = (_AT_ANY_API, _AT_A_MODEL_API) if at_model else (_AT_ANY_API,)
     return next((rule for table in tables for rule, names in table.items() if names.fullmatch(name)), None)

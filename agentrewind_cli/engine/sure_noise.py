@@ -8,11 +8,16 @@ from agentrewind_cli.engine.codec import Noise
 from agentrewind_cli.engine.differences import Difference
 from agentrewind_cli.engine.matching.masks import MARKER, NAMED_MASKS, Masked, Masks, are_alike
 from agentrewind_cli.engine.matching.shapes import Shape
+from agentrewind_cli.engine.request_noise import CHOOSES_THE_ANSWER
 from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
 
 _NEW_IN_EVERY_RUN = lazy_pattern(
     r"(?i)(?:\A\$|query|header)(?:\.[\w-]+)*\.[\w-]*(?:nonce|timestamp|(?:trace|span|request|run|correlation)[_.-]?id)"
+)
+_NAMES_A_RECORD = lazy_pattern(
+    r"(?i)(?:customer|client|user|account|tenant|patient|employee|member|owner|org|organi[sz]ation|company|project"
+    r"|product|invoice|payment|subscription|document|record)s?(?:[\W_]*(?:with )?(?:uu)?id)?[\W_]*\Z"
 )
 _CONTEXT = lazy_pattern(r"(?:[A-Za-z]{1,20}[^A-Za-z0-9]{1,6}){1,2}\Z|\A[^A-Za-z0-9]{0,6}\Z")
 
@@ -23,6 +28,8 @@ def sure_noise(found: Sequence[Difference], recorded: Shape, folders: Sequence[s
     paths: dict[str, None] = {}
     changed: list[tuple[str, Masked]] = []
     for difference in found:
+        if CHOOSES_THE_ANSWER.fullmatch(difference.path):
+            return None
         if difference.change == "changed" and _NEW_IN_EVERY_RUN.fullmatch(difference.path):
             paths[difference.path] = None
         elif values := _changed_values(difference, named):
@@ -51,8 +58,14 @@ def _changed_values(difference: Difference, named: Masks) -> list[tuple[str, Mas
         return []
     texts = str(blurred).split(MARKER)
     pairs = [(before, was, now) for before, was, now in zip(texts, old, new, strict=False) if was != now]
-    is_sure = all(are_alike(was, now) and (was.mask != "time" or _is_the_clock(now.value)) for _, was, now in pairs)
+    is_sure = all(are_alike(was, now) and _is_made_anew(now, before or field) for before, was, now in pairs)
     return [(before, was) for before, was, _ in pairs] if is_sure else []
+
+
+def _is_made_anew(value: Masked, before: str) -> bool:
+    if value.mask == "uuid":  # Versions 3 and 5 are hashes of a name.
+        return value.value.replace("-", "")[12] not in "35" and not _NAMES_A_RECORD.search(before[-60:])
+    return value.mask != "time" or _is_the_clock(value.value)
 
 
 def _is_the_clock(value: str) -> bool:

@@ -3,13 +3,17 @@
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from typing import IO
 
 from agentrewind_cli.gateway.child import Streams, stopping_children
 from agentrewind_cli.gateway.launch import ActiveRun
 from agentrewind_cli.gateway.outcome import Outcome
 from agentrewind_cli.gateway.plan import Plan
+from agentrewind_cli.patterns import lazy_pattern
 
 _TAIL_SIZE = 4000
+_SIGNALLED = 128
+_STACK_TRACE = lazy_pattern(r'(?m)^\s+File ".*", line \d|^\s+(at|from) .*:\d|^goroutine \d| panicked at ')
 
 
 def run_quietly(
@@ -29,11 +33,20 @@ def run_quietly(
         return thread.submit(_run, plan, time_limit, streams).result()
 
 
+def is_crash(status: int | None, stderr: str) -> bool:
+    """Whether the program seems to have died, rather than chosen its exit status."""
+    return bool(status and (status > _SIGNALLED or _STACK_TRACE.search(stderr)))
+
+
 def _run(plan: Plan, time_limit: float, streams: Streams) -> tuple[Outcome, str]:
     with tempfile.TemporaryFile() as log:
         streams.stderr = log.fileno()
-        outcome = ActiveRun(plan, unattended=True).run_program(streams, time_limit)
-        start = log.seek(max(0, log.seek(0, 2) - _TAIL_SIZE))
-        tail = log.read(_TAIL_SIZE).decode(errors="replace")
+        run = ActiveRun(plan, unattended=True)
+        return run.run_program(streams, time_limit, lambda status: is_crash(status, _tail(log))), _tail(log)
+
+
+def _tail(log: IO[bytes]) -> str:
+    start = log.seek(max(0, log.seek(0, 2) - _TAIL_SIZE))
+    tail = log.read(_TAIL_SIZE).decode(errors="replace")
     # Half a line could hold half a secret, which no rule would find.
-    return outcome, tail.partition("\n")[2] if start else tail
+    return tail.partition("\n")[2] if start else tail

@@ -15,20 +15,16 @@ from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.fork.forking import Forking, Runner
 from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.explore.fork.report import ForkReport
-from agentrewind_cli.explore.quiet import run_quietly
+from agentrewind_cli.explore.quiet import is_crash, run_quietly
 from agentrewind_cli.explore.rerun import program_for
 from agentrewind_cli.explore.secrecy import Censor
 from agentrewind_cli.gateway.outcome import Outcome
 from agentrewind_cli.gateway.plan import Plan, Program
-from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.files import replace_file
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.parcel import Parcel, check_project
 from agentrewind_cli.session.reader import META_FILE, StoredSession
-
-_SIGNALLED = 128
-_STACK_TRACE = lazy_pattern(r'(?m)^\s+File ".*", line \d|^\s+(at|from) .*:\d|^goroutine \d| panicked at ')
 
 
 class Rollout(Struct, kw_only=True):
@@ -124,7 +120,7 @@ def _run(job: Rollout, parent: Session, agent: Runner | None) -> Ran:
         report=forked.report,
         timed_out=forked.outcome.timed_out,
         refusal=allowance.refusal,
-        raised=bool(status) and (agent is not None or status > _SIGNALLED or bool(_STACK_TRACE.search(stderr))),
+        raised=(bool(status) and agent is not None) or is_crash(status, stderr),
         stdout=stdout,
         stderr=redacted(stderr),
         said=redacted(said),

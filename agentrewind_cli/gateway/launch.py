@@ -3,11 +3,13 @@
 import os
 import socket
 from collections import Counter
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from agentrewind_cli.engine.presets import with_arguments
+from agentrewind_cli.engine.reading import is_false_success
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.gateway.boundary.discovery import announce, starting_child
 from agentrewind_cli.gateway.child import Child, Streams
@@ -82,8 +84,10 @@ class ActiveRun:
                 claim_store(self.plan.recorder.path)
         return self._gateway
 
-    def run_program(self, streams: Streams, time_limit: float | None = None) -> Outcome:
-        """Runs the plan's command to its end, and stops."""
+    def run_program(
+        self, streams: Streams, time_limit: float | None = None, is_crash: Callable[[int], bool] | None = None
+    ) -> Outcome:
+        """Runs the plan's command to its end, and stops. `is_crash` judges its exit status."""
         plan, child = self.plan, None
         early_signals: list[int] = []
 
@@ -125,7 +129,10 @@ class ActiveRun:
                     outcome.failure = outcome.failure or problem
                     self.plan.say(problem)
             outcome.timed_out = child.timed_out
-            self.keep(outcome)
+            has_crashed = is_crash and is_crash(status)
+            self.keep(
+                outcome, self._objection(outcome) or (f"the new run crashed with {status}." if has_crashed else "")
+            )
         return outcome
 
     def stop(self, child_exit: int | None = None) -> Outcome:
@@ -192,6 +199,7 @@ class ActiveRun:
                 objection=objection,
                 interrupted=self._was_interrupted,
                 always_judge=self._is_unattended,
+                is_false_success=is_false_success,
             )
         except Unusable as error:
             outcome.not_replaced, outcome.written = error.reason, set_aside(recorder.draft, recorder.path)

@@ -20,9 +20,10 @@ _MOST_LOOSE_LINES = 200
 _CONTEXT = 80
 
 _NUMBER = r"\d+(?:[.,]\d+)*(?:e-\d+)?"
+_PHYSICAL = r"[kcm]?m|ft|mi|in|rad|deg|k?g|m?l|met(?:er|re)s|feet|miles|lit(?:er|re)s"
 _DURATION = lazy_pattern(
     rf"(?i) {{0,12}}(?<![\w.,$€£#])(?:"
-    rf"(?P<rate>{_NUMBER} ?[a-z]{{0,10}}(?:/s(?:ec)?| per second)\b)"
+    rf"(?P<rate>{_NUMBER} ?(?!{_PHYSICAL}\b)[a-z]{{0,10}}(?:/s(?:ec)?| per second)\b)"
     rf"|(?P<clock>\d+:\d\d(?::\d\d)?(?:\.\d+)?)"
     rf"|(?:\d+ ?h ?)?(?:\d+ ?m(?:in)? ?)?(?P<number>{_NUMBER})"
     rf"(?: ?(?:(?P<fine>[nuµμm]s|msecs?|(?:milli|micro|nano)seconds?)|(?P<seconds>s|secs?|seconds?)"
@@ -34,7 +35,10 @@ _MEASURED = lazy_pattern(
 _TIMED = lazy_pattern(r"(?i)(?:duration|time|taken|spent|waited)(?![a-z])|[(\[] *$")
 _NAMED_WITH_UNIT = lazy_pattern(r"(?:_(?:[num]?s|secs?|seconds)|[a-z](?:Ms|Seconds)|\(m?s\)|\b(?:ms|seconds))\W{1,4}$")
 _NAMED = lazy_pattern(r"(?i)(?:took|elapsed|latency|duration|time|taken)\W{0,4}$")
-_SETTING = lazy_pattern(r"(?i)(?:timeout|limit|interval|ttl|budget)\w*\W{0,4}(?:(?:of|is|to) *)?$")
+_SETTING = lazy_pattern(
+    r"(?i)(?:(?:timeout|limit|interval|ttl|budget|threshold|deadline|offset|position)\w*|\b(?:sl[ao]|target))"
+    r"\W{0,4}(?:(?:of|is|to) *)?$|\b(?:starts|begins|ends|every|within)(?: at)? *$"
+)
 _WORD_NEXT = lazy_pattern(r" ?(?:%|[^\W\d]+(?![\w=:]))")
 _TERMINAL_CODE = lazy_pattern(
     r"(?m)^[^\n]*\r(?=[^\r\n])"  # What a progress bar has drawn over.

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from agentrewind_cli.session.meta import Meta
+from agentrewind_cli.session.quoting import fitted, is_script
 
 HOME = "~"
 Places = list[tuple[int, int, int]]
@@ -65,8 +66,11 @@ def expanded(meta: Meta, folder: Path) -> list[str]:
     words = list(meta.command)
     for index, start, end in sorted(meta.command_paths, reverse=True):
         if 0 <= index < len(words):
-            word = words[index]
-            words[index] = word[:start] + _long_form(word[start:end], word[end:], meta, folder) + word[end:]
+            before, short, rest = words[index][:start], words[index][start:end], words[index][end:]
+            path = _long_form(short, rest, meta, folder)
+            if path not in (meta.project, meta.home):
+                path = fitted(path, before, in_script=is_script(words[:index]))
+            words[index] = before + path + rest
     return words
 
 

@@ -1,31 +1,56 @@
-"""Absolute paths that lead into the checkout where a session was recorded are turned to lead into this one."""
+"""Paths that lead into the checkout where a session was recorded are turned to lead into this one."""
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from agentrewind_cli.session.command_paths import home_folder, path_pattern, project_of
+from agentrewind_cli.session.command_paths import home_folder, path_pattern, project_of, repository_of
+from agentrewind_cli.session.quoting import fitted, is_script
 from agentrewind_cli.session.reader import StoredSession
 
 _ABSOLUTE = r"(?<![\w.~/-])(?:[A-Za-z]:\\|/)[^\s\"',;:]+"
+_PATH_IN_A_TEXT = r"[^\s\"',;:=&|<>()]+"
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".rb", ".php", ".jar", ".go")
 
 
-def follower(session: StoredSession, folder: Path) -> Callable[[str], str]:
-    """For a word of the stored command or a stored variable's value, in a run in `folder`."""
+def followed(session: StoredSession, folder: Path, words: Sequence[str]) -> list[str]:
+    """The words of the stored command, or a stored variable's value, for a run in `folder`."""
     project = project_of(folder, session.path)
     former = _former_root(session, folder, project)
     if former is None or former == project:
-        return lambda text: text
+        return list(words)
 
-    def follow(text: str) -> str:
+    def follow(index: int, text: str) -> str:
         if Path(text).is_relative_to(project) and not former.is_relative_to(project):
             return text  # This checkout lies inside the former one.
-        moved = re.sub(path_pattern([str(former)]), lambda found: str(project), text)
+        moved = _replaced(path_pattern([str(former)]), str(project), text, words[:index])
         return text if _is_installed(Path(text)) and not os.path.exists(moved) else moved
 
-    return follow
+    return [follow(index, word) for index, word in enumerate(words)]
+
+
+def from_outside(session: StoredSession, folder: Path, command: list[str]) -> list[str]:
+    """A command that ran outside the store's repository names it by a path, which does not lead to a clone."""
+    project = repository_of(session.path.resolve())
+    if project is None or folder.is_relative_to(project):
+        return command
+    own = session.path.resolve().relative_to(project)
+    words = list(command)
+    for index, word in enumerate(command):
+        is_module = command[index - 1] == "-m"
+        paths = [word.partition(".")[0]] if is_module else [word, *re.findall(_PATH_IN_A_TEXT, word)]
+        names = {path[: end.start()] for path in paths for end in re.finditer(r"(?<=[^/\\])[/\\]|$", path)}
+        for name in names:
+            if name and os.path.isdir(folder / name / own) and not os.path.samefile(folder / name, project):
+                way = str(project) if os.path.isabs(name) else os.path.relpath(project, folder)
+                former = rf"(?:^|(?<=cd )|(?<![\w./-])(?={re.escape(name)}/)){re.escape(name)}(?![\w-])"
+                words[index] = _replaced(former, way, words[index], command[:index])
+    return words
+
+
+def _replaced(pattern: str, path: str, word: str, earlier_words: Sequence[str]) -> str:
+    return re.sub(pattern, lambda found: fitted(path, word[: found.start()], in_script=is_script(earlier_words)), word)
 
 
 def _former_root(session: StoredSession, folder: Path, project: Path) -> Path | None:

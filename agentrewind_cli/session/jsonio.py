@@ -7,7 +7,16 @@ import msgspec
 
 from agentrewind_cli.session.limits import MAX_DEPTH
 
+_FLOAT_DIGITS = 17
+
+
+def _float_or_text(number: str) -> float | str:
+    digits = number.lower().partition("e")[0].replace(".", "").strip("-0") if len(number) > _FLOAT_DIGITS else ""
+    return number if len(digits) > _FLOAT_DIGITS else float(number)
+
+
 _decode = msgspec.json.Decoder().decode
+_decode_exactly = msgspec.json.Decoder(float_hook=_float_or_text).decode
 _encode = msgspec.json.Encoder().encode
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
@@ -53,6 +62,14 @@ def try_loads(text: bytes | str, default: Any = None) -> Any:
         return loads(text)
     except ValueError:
         return default
+
+
+def loads_exactly(text: bytes, default: Any = None) -> Any:
+    """As `try_loads`, for comparing: a number with more digits than a float holds stays text."""
+    try:
+        return _decode_exactly(text)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return try_loads(text, default)
 
 
 def dumps(value: Any, *, sort_keys: bool = False) -> bytes:

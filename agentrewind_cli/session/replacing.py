@@ -3,7 +3,7 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from agentrewind_cli.errors import RewindError
@@ -13,8 +13,10 @@ from agentrewind_cli.session.files import read_small, replace_file
 from agentrewind_cli.session.reader import META_FILE, StoredSession
 from agentrewind_cli.session.store import Store, is_session
 
-_NOT_LET_IN = (401, 403)
-_TOO_MANY_REQUESTS = 429
+_NOT_LET_IN = (401, 402, 403)
+_TRY_AGAIN = (408, 429)
+
+_CallTest = Callable[[HttpCall], bool]
 
 
 class Unusable(RewindError):
@@ -34,12 +36,18 @@ def drafting(folder: Path) -> Iterator[Path]:
 
 
 def put_in_place(
-    draft: Path, path: Path, *, objection: str = "", interrupted: bool = False, always_judge: bool = False
+    draft: Path,
+    path: Path,
+    *,
+    objection: str = "",
+    interrupted: bool = False,
+    always_judge: bool = False,
+    is_false_success: _CallTest = lambda call: False,
 ) -> None:
     """Moves a finished draft to `path`, or raises Unusable and changes nothing.
 
-    Only the draft's run knows the `objection`, and whether a signal `interrupted` it. Anything may replace a failed
-    attempt, as it would a free name, unless `always_judge` is set.
+    Only the draft's run knows the `objection`, and whether a signal `interrupted` it. Only a codec can tell an error
+    that came with the status 200. Anything may replace a failed attempt, unless `always_judge` is set.
     """
     if draft == path:
         return
@@ -50,7 +58,7 @@ def put_in_place(
 
     old, new = readable(path), StoredSession(draft)
     is_judged = always_judge or not is_failed_attempt(path)
-    if is_judged and (reason := objection or _obstacle(old, new, interrupted)):
+    if is_judged and (reason := objection or _obstacle(old, new, interrupted, is_false_success)):
         raise Unusable(path, reason)
     if old:
         _add_tags(new, old.meta.tags)
@@ -101,7 +109,7 @@ def _is_shut_out(event: Event) -> bool:
     return event.end == "unreachable" or (event.response is not None and event.response.status in _NOT_LET_IN)
 
 
-def _obstacle(old: StoredSession | None, new: StoredSession, interrupted: bool) -> str:
+def _obstacle(old: StoredSession | None, new: StoredSession, interrupted: bool, is_false_success: _CallTest) -> str:
     steps, status = _steps(new), new.meta.exit_status
     if not new.meta.finished:
         return "the new recording is unfinished."
@@ -113,12 +121,15 @@ def _obstacle(old: StoredSession | None, new: StoredSession, interrupted: bool) 
     if not steps:
         return "the new run made no call."
     before = _steps(old) if old else []
-    if interrupted and len(steps) < len(before) and not (old and old.meta.stopped_by):
-        return "the new run was stopped before its end."
+    if len(steps) < len(before) and not (old and old.meta.stopped_by):
+        if interrupted:
+            return "the new run was stopped before its end."
+        if status:  # A crash may well have the status with which the old run chose to end.
+            return f"the new run exited with {status} after fewer steps."
     # A program may swallow the error of a missing key or of an outage, and that is no recording to keep.
     if _ends_in_an_error(steps) and not _ends_in_an_error(before):
         return "the new run's last model call failed."
-    if (lost := _lost_call(steps)) and not _lost_call(before):
+    if (lost := _lost_call(steps, is_false_success)) and not _lost_call(before, is_false_success):
         return f"the new run's call at step {lost.step} failed, and no retry of it succeeded."
     return ""
 
@@ -135,11 +146,14 @@ def _ends_in_an_error(steps: Sequence[Event]) -> bool:
     return any(response is None or response.status >= 400 for response in responses[-1:])
 
 
-def _lost_call(steps: Sequence[Event]) -> HttpCall | None:
+def _lost_call(steps: Sequence[Event], is_false_success: _CallTest) -> HttpCall | None:
+    def is_lost(call: HttpCall) -> bool:
+        return _is_outage(call) or is_false_success(call)
+
     calls = [event for event in steps if isinstance(event, HttpCall)]
     for index, call in enumerate(calls):
         retries = (later for later in calls[index + 1 :] if _is_same_request(later, call))
-        if _is_outage(call) and all(map(_is_outage, retries)):
+        if is_lost(call) and all(map(is_lost, retries)):
             return call
     return None
 
@@ -148,7 +162,7 @@ def _is_outage(call: HttpCall) -> bool:
     """Not an answer such as 404, which the same request would always get."""
     status = call.response.status if call.response else 0
     is_cut = call.end in ("unreachable", "upstream-closed")
-    return is_cut or status >= 500 or status in (*_NOT_LET_IN, _TOO_MANY_REQUESTS)
+    return is_cut or status >= 500 or status in (*_NOT_LET_IN, *_TRY_AGAIN)
 
 
 def _is_same_request(one: HttpCall, other: HttpCall) -> bool:

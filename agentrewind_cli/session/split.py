@@ -4,7 +4,7 @@ A conversation repeats its history in every request. Cut this way, a message tha
 by its bytes, so it is not stored, redacted or hashed again.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import msgspec
@@ -38,10 +38,10 @@ class Split(msgspec.Struct):
     glue: list[bytes]
     members: list[Member]
 
-    def skeleton(self) -> dict[str, Any]:
+    def skeleton(self, parse: Callable[[bytes], Any] = jsonio.loads) -> dict[str, Any]:
         """The object with its lists empty and its large values null."""
         holes = (b"" if member.is_list else b"null" for member in self.members)
-        document: dict[str, Any] = jsonio.loads(self._fill(holes))
+        document: dict[str, Any] = parse(self._fill(holes))
         return document
 
     def join(self) -> bytes:

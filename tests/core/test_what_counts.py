@@ -35,6 +35,7 @@ AT_A_MODEL_API |= {"prompt_cache_key": "$.prompt_cache_key", "cache_control": "$
 
 def whole(request):
     headers = CLIENT | {"x-tenant-id": "t1", "range": "bytes=0-9", "x-session-id": "s1", "accept": "text/csv"}
+    headers |= {"x-portkey-provider": "groq", "x-prompt-version": "1", "x-as-of-timestamp": "2024-01-01"}
     return request | {"headers": headers, "query": {"page": "2", "key": "llama", "signature": "transfer"}}
 
 
@@ -60,7 +61,7 @@ def ask(run, request):
     ).read()
 
 
-@pytest.mark.parametrize("request_", map(whole, REQUESTS), ids=lambda request: request["path"])
+@pytest.mark.parametrize("request_", [*map(whole, REQUESTS)], ids=lambda request: request["path"])
 def test_every_change_drifts_or_is_counted(cli, upstream, monkeypatch, request_):
     for name, value in upstream.env.items():
         monkeypatch.setenv(name, value)
@@ -78,6 +79,18 @@ def test_every_change_drifts_or_is_counted(cli, upstream, monkeypatch, request_)
         except agentrewind.DriftError:
             forgiven = None
         assert forgiven == next(({rules[key]: 1} for key in path if key in rules), None), path
+
+
+@pytest.mark.parametrize("body", ['{"amount": %s}', '{"amounts": [%s]}', "[%s]"])
+def test_every_digit_of_a_number_counts_but_not_its_spelling(cli, upstream, body):
+    upstream.answer = lambda request: {"answer": 1}
+    with agentrewind.record("run", upstreams={"api": upstream.url}) as run:
+        for number in ("0.1", "1.000000000000000001"):
+            send(f"{run.url}/api/pay", (body % number).encode()).read()
+
+    with pytest.raises(agentrewind.DriftError, match="step 1"), agentrewind.replay("run") as run:
+        for number in ("0.10000000000000001", "1.000000000000000099"):
+            send(f"{run.url}/api/pay", (body % number).encode()).read()
 
 
 @pytest.mark.slow
@@ -198,12 +211,24 @@ def test_two_files_in_tmp_are_not_one_temporary_name():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new"),
-    [("shop: shop0", "shop: shop3"), ("order 12345678", "order 12345679"), ("Fly on 2031-03-01", "Fly on 2031-04-05")],
+    [
+        ("shop: shop0", "shop: shop3"),
+        ("order 12345678", "order 12345679"),
+        ("Fly on 2031-03-01", "Fly on 2031-04-05"),
+        tuple(f"Delete customer {digit * 8}-4d5a-4b6c-8d7e-9f0a1b2c3d4e" for digit in "37"),
+    ],
 )
 def test_a_real_change_is_not_called_noise(cli, upstream, old, new):
     record(cli, "ask(os.environ['TEXT'], customer_id=os.environ['TEXT'])", env={"TEXT": old})
 
     assert replay_report(cli, env={"TEXT": new}, status=3).report["drifts"][0]["suggestion"] == ""
+
+
+@pytest.mark.slow
+def test_a_time_that_chooses_the_answer_is_not_called_noise(cli, upstream):
+    record(cli, "chat('Hi', headers={'x-as-of-timestamp': os.environ['DAY']})", env={"DAY": "2024-01-01"})
+
+    assert replay_report(cli, env={"DAY": "2025-06-01"}, status=3).report["drifts"][0]["suggestion"] == ""
 
 
 @pytest.mark.slow

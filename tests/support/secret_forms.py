@@ -63,6 +63,8 @@ SECRETS: dict[str, list[str]] = {
         "the bot is «xoxb-‹digits13›-‹digits13›-‹alnum24›»",
         "post as me with «xoxp-‹digits12›-‹digits12›-‹digits13›-‹hex32›»",
         "socket mode wants «xapp-1-A‹upper10›-‹digits13›-‹hex64›»",
+        "POST /services/T‹upper10›/B‹upper10›/«‹alnum24›»",
+        "POST /hooks/catch/123456/«‹alnum24›»",
         "alerts go to https://hooks.slack.com/services/T‹upper10›/B‹upper10›/«‹alnum24›»",
         "post it to https://discord.com/api/webhooks/‹digits19›/«‹url68›»",
         "start the bot with «MTI‹alnum23›.G‹url5›.‹url38›»",

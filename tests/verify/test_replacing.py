@@ -11,12 +11,15 @@ from support.client import ask
 from support.upstream import Answer, prompt_of
 
 slow = pytest.mark.slow
+FALSE_SUCCESSES = ['{"error": {"code": 502, "message": "upstream"}}', "<html>Sign in</html>", " "]
 
 
 @pytest.fixture
 def good(cli, upstream):
     def answer(request):
         text = prompt_of(request).messages[0].content
+        if text in FALSE_SUCCESSES:
+            return Answer(text.strip().encode())
         return Answer(b"{}", int(text)) if text.isdecimal() else "fine"
 
     upstream.answer = answer
@@ -31,6 +34,8 @@ def good(cli, upstream):
         pytest.param("pass", "made no call", False, marks=slow),
         pytest.param("ask('401')", "last model call failed", True, marks=slow),
         pytest.param("ask('503'); ask('New')", "step 0 failed", True, marks=slow),
+        pytest.param("ask('402'); ask('New')", "step 0 failed", True, marks=slow),
+        *(pytest.param(f"chat({text!r}); ask('New')", "step 0 failed", True, marks=slow) for text in FALSE_SUCCESSES),
     ],
 )
 def test_a_failed_run_replaces_nothing(cli, good, source, reason, is_set_aside):
@@ -38,6 +43,19 @@ def test_a_failed_run_replaces_nothing(cli, good, source, reason, is_set_aside):
 
     assert stored_bytes(cli.store / "run") == good
     assert [path.name for path in cli.store.glob(".*-run*")] == [".failed-run"] * is_set_aside
+
+
+@slow
+def test_a_crash_does_not_pass_for_the_status_that_the_old_run_chose(cli, upstream):
+    record(cli, "ask('One'); ask('Two'); sys.exit(1)", status=1)
+    before = stored_bytes(cli.store / "run")
+
+    assert "after fewer steps" in record(cli, "ask('New'); {}['bug']", "--force", status=1).stderr
+    agent("ask('New'); ask('Two'); {}['bug']")
+    assert "crashed" in cli("verify", "--update", status=1).stdout
+    assert stored_bytes(cli.store / "run") == before
+    agent("ask('New'); ask('Two'); sys.exit(1)")
+    assert "UPDATED" in cli("verify", "--update").stdout
 
 
 @slow

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -29,6 +30,9 @@ RESULTS = [
     ("timeout: 500 ms", "timeout: 5000 ms"),
     ("took 2.5 kg", "took 3.5 kg"),
     ("paid 100 in 0.5s", "paid 1000 in 0.6s"),
+    ("Wind 12 m/s", "Wind 40 m/s"),
+    ("Clip starts at 12.5s", "Clip starts at 99.5s"),
+    ("latency SLO: 200ms", "latency SLO: 900ms"),
     ("meet at 10:30", "meet at 11:30"),
     ("a\nb", "b\na"),
 ]
@@ -141,6 +145,49 @@ def test_absolute_paths_of_the_first_release_lead_into_this_checkout(cli, upstre
     assert "drift at step 0" in cli("verify", cwd=second, status=1).stdout
     (second / "agent.py").write_text("raise SystemExit(1)")
     assert "without asking" in cli("verify", cwd=second, status=1).stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_first_release", [False, True])
+def test_a_shell_gets_the_path_of_a_copy_whole(cli, upstream, tmp_path_factory, is_first_release):
+    first = tmp_path_factory.mktemp("checkouts") / "app"
+    second = first.with_name("app it's a $copy")
+    (first / ".git").mkdir(parents=True)
+    run = shlex.join(agent("ask(sys.argv[1])"))
+    for name in ("agent.py", "client.py"):
+        shutil.move(name, first)
+    script = f"""rm -rf {first}/out; sh -c "rm -rf {first}/out"; ls '{first}/agent.py' "{first}/client.py" >&2"""
+    command = ["sh", "-ec", f'{script}; echo "$(cat {first}/agent.py)"; {run} "Read {first}/notes"']
+    cli("record", "--id", "run", "--", *command, cwd=first)
+    if is_first_release:
+        stored = first / ".rewind" / "run" / "meta.json"
+        stored.write_text(json.dumps(json.loads(stored.read_text()) | {"command": command, "commandPaths": []}))
+    shutil.copytree(first, second)
+    (second / "out").touch()
+
+    cli("verify", cwd=second)
+
+    assert (first / "agent.py").exists() and not (second / "out").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "command", ["{python} app/agent.py", "{python} {app}/agent.py", "sh -c 'cd app && {python} agent.py'"]
+)
+def test_a_command_that_ran_outside_the_repository_follows_it(cli, upstream, tmp_path_factory, command):
+    app = tmp_path_factory.mktemp("checkouts") / "app"
+    (app / ".git").mkdir(parents=True)
+    agent("ask('Hi')")
+    for name in ("agent.py", "client.py"):
+        shutil.move(name, app)
+    words = shlex.split(command.format(python=sys.executable, app=app))
+    cli("record", "--id", "run", "--store", "app/.rewind", "--", *words, cwd=app.parent)
+    clone = shutil.copytree(app, app.with_name("app clone"))
+
+    cli("verify", cwd=clone)
+    (clone / "agent.py").write_text("raise SystemExit(1)")
+    assert "without asking" in cli("verify", cwd=clone, status=1).stdout
+    cli("verify", cwd=app)
 
 
 @pytest.mark.slow

@@ -112,7 +112,7 @@ class Reducer:
 
     def _reduce(self, source: bytes, paths: jsonpath.Paths, field: str) -> Part:
         masked: list[Masked] = []
-        value = jsonio.try_loads(source, _NOT_JSON)
+        value = jsonio.loads_exactly(source, _NOT_JSON)
         if value is _NOT_JSON or (len(source) > 2 * MAX_DEPTH and jsonio.is_too_deep(value)):
             value = as_text(source)
         kept = None if () in paths else jsonpath.prune(value, paths)
@@ -249,13 +249,13 @@ def _body_members(reducer: Reducer, request: Request) -> _Members:
     if split := request.body.split():
         try:
             cut = {member.key: member.items if member.is_list else member.items[0] for member in split.members}
-            return _members(reducer, split.skeleton(), cut)
+            return _members(reducer, split.skeleton(jsonio.loads_exactly), cut)
         except ValueError:
             pass
     data = request.body.data
     if boundary := re.search(r'boundary="?([^";]+)', request.headers.get("content-type", "")):
         data = data.replace(boundary[1].encode("utf-8", "replace"), b"BOUNDARY")
-    value = jsonio.try_loads(data)
+    value = jsonio.loads_exactly(data)
     if isinstance(value, dict):
         return _members(reducer, value, {})
     return {WHOLE_BODY: reducer.part(data, reducer.body_paths)} if data else {}, []
@@ -275,7 +275,7 @@ def _members(reducer: Reducer, value: Any, cut: dict[str, list[bytes] | bytes]) 
             left_out.append(reducer.part(whole, frozenset([()]), key))
             continue
         if isinstance(source, bytes) and source.startswith(b"["):
-            item, source = jsonio.loads(source), None
+            item, source = jsonio.loads_exactly(source, as_text(source)), None
         if source is None:
             source = [jsonio.dumps(each) for each in item] if isinstance(item, list) else jsonio.dumps(item)
         members[key] = reducer.items(source, paths) if isinstance(source, list) else reducer.part(source, paths, key)

@@ -96,11 +96,14 @@ def _places() -> Iterator[tuple[str, Shape]]:
     yield "AKIA,ASIA", Shape("aws-secret-key", after_id, lambda key: values.is_random(key) and not key.islower())
     signed = r"(?<=[?&;, -])(?i:sig|signature|code|appid|ticket)=(?P<secret>[\w%+/=~.-]{16,})"
     yield "sig=,signature=,code=,appid=,ticket=", Shape("signed-url", signed, values.is_random)
+    # A route to the service leaves the host out of the path.
     hook = (
-        r"(?:hooks\.slack\.com/\w+(?:/[A-Z0-9]+(?=/)|/\d+(?=/))++|/api/webhooks/\d+|hooks\.zapier\.com/hooks/catch/\d+)/(?P<secret>[\w-]{6,})"
-        r"|/IncomingWebhook/(?P<teams>[\w/-]{32,200})"
+        r"(?:(?:hooks\.slack\.com/\w+|/(?:services|triggers|workflows)(?=/[TE][A-Z0-9]{2,}/[A-Z0-9]{2,}/))"
+        r"(?:/[A-Z0-9]+(?=/))++|/api/webhooks/\d+|/hooks/catch/\d+)/(?P<secret>[\w-]{6,})"
+        r"|/IncomingWebhook/(?P<teams>[\w/-]{32,200})|/hooks/(?P<mattermost>[a-z0-9]{26})(?![\w./-])"
     )
-    yield "hooks.slack.com/,/api/webhooks/,hooks.zapier.com/,/IncomingWebhook/", Shape("webhook", hook, _is_key)
+    clues = "hooks.slack.com/,/services/T,/triggers/,/workflows/,/api/webhooks/,/hooks/,/IncomingWebhook/"
+    yield clues, Shape("webhook", hook, _is_key)
     yield "bearer ", Shape("bearer", r"\b(?i:bearer) (?P<secret>[\w.~+/|-]{11,}[\w~+/-]=*)", _is_key)
     basic = r"Basic (?P<secret>(?=\w*[a-z][A-Z\d])(?:[A-Za-z0-9+/]{4}){2,}(?:[\w+/]{2}==|[\w+/]{3}=)?)(?![\w+/=])"
     yield "basic ", Shape("authorization", basic, lambda value: values.is_random(value, 8))

@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from agentrewind_cli.engine.changes import Change
+from agentrewind_cli.engine.reading import is_false_success
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.fork.forking import FORK_KEY
 from agentrewind_cli.explore.search.actions import Action, slug
@@ -170,4 +171,4 @@ def _write(
         writer.finish()
         if keeps_vault and (child.path / VAULT_FILE).is_file():
             shutil.copy(child.path / VAULT_FILE, draft)
-        put_in_place(draft, path)
+        put_in_place(draft, path, is_false_success=is_false_success)

@@ -82,7 +82,9 @@ class JsonCodec(Codec):
         if response.status >= 300:
             return Reply(error=status_error(response.status, documents, response.body.text))
         streamed = is_stream(data)
-        if not documents and not streamed and data.strip():
+        if not data or data.isspace():
+            return Reply(error="The response is empty.")
+        if not documents and not streamed:
             return Reply(error=f"The response is neither JSON nor a stream: {excerpt(response.body.text)}")
         reply = self.read_reply(documents, streamed or len(documents) > 1)
         may_state_error = not streamed or b"error" in data
