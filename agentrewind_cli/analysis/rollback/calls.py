@@ -104,6 +104,8 @@ def _script_effects(call: ToolCall, folder: Word) -> list[Effect]:
         prefix = "fatal: " if command.program == "git" else f"{command.program or 'sh'}: "
         is_sure = command.sure and not (found and (prefix in output or "cd: " in output))
         typed = {command.path(word): word.text for word in command.args} if complaints else {}
+        if found and (paths := command.typed_paths()):
+            found = [replace(effect, typed=paths) for effect in found]
         for effect in found:
             operand = typed.get(effect.path if effect.kind == "remove" else effect.source, "")
             blamed.get((command.program, operand), []).append(len(effects))

@@ -40,6 +40,8 @@ class Redirect:
     """What was written there."""
     writer: tuple[Word, ...] = ()
     """The command whose standard output that was."""
+    typed: Word = HERE
+    """`path` as the script has it."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,15 @@ class Command:
 
     def path(self, word: Word) -> Word:
         return located(word, self.folder)
+
+    def typed_paths(self) -> tuple[tuple[str, str], ...]:
+        """Each path that loses a `..` or a last slash when it is made normal, without them and with them."""
+        words = [*self.args, *(redirect.typed for redirect in self.redirects)]
+        return tuple(
+            (self.path(word).text, posixpath.join(self.folder.text, word.text))
+            for word in words
+            if ".." in word.text or word.text.endswith(("/", "/."))
+        )
 
 
 def inner_commands(command: Command) -> list[Command] | None:

@@ -34,6 +34,8 @@ class Effect:
     path: Word = HERE
     source: Word = HERE
     """What was moved or copied to `path`."""
+    typed: tuple[tuple[str, str], ...] = ()
+    """The command's paths that had a `..` or a last slash, and each with those. They matter after a link."""
     into: bool | None = False
     """Whether a move or copy went into the folder `path`. None when the command does not show it."""
     recursive: bool = False
@@ -90,6 +92,12 @@ class Effect:
     def keeps_content(self) -> bool:
         """Whether the new content is made from the old, and so still holds any work that was in it."""
         return self.kind in ("edit", "append")
+
+    @property
+    def follows_link(self) -> bool:
+        """Whether a link at `path` stands for what it leads to."""
+        is_through = self.kind in ("write", "edit", "append", "copy", "chmod", "read")
+        return is_through and not self.renamed and self.label not in ("ln -f", "install")
 
     def move_of(self, entry: Word) -> "Effect":
         """The share of one file or folder in a move by pattern."""

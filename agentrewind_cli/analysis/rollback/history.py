@@ -2,9 +2,10 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 from agentrewind_cli.analysis.rollback.effect import Effect
 from agentrewind_cli.analysis.rollback.hunks import Ambiguous, Mismatch
@@ -30,11 +31,17 @@ class _Sighting:
     """While the text is unknown: the changes to it, and git's signs of a change."""
 
 
-class History:
-    """`went_into(source, target, time)` says whether the project shows that `mv source target` went into a folder."""
+class Disk(Protocol):
+    """What the project's files show about a step at that time."""
 
-    def __init__(self, went_into: Callable[[Word, Word, float | None], bool] = lambda *move: False) -> None:
-        self._went_into = went_into
+    def went_into(self, source: Word, target: Word, time: float | None) -> bool: ...
+
+    def followed(self, logged: str, time: float | None, *, to_end: bool) -> str | None: ...
+
+
+class History:
+    def __init__(self, disk: Disk | None = None) -> None:
+        self._disk = disk
         self._files: dict[str, _Sighting] = {}
         self._folders: set[str] = set()
         self._scripts = 0
@@ -51,11 +58,26 @@ class History:
         """One call's effects, completed. A pattern or a folder is followed by each known file that it covers."""
         self._step, self._time = step, time
         effects = [replace(effect, step=step, turn=self._turn) for effect in _without_scratch_files(effects)]
-        return [found for effect in effects for found in self._follow(effect)]
+        return [found for effect in effects for found in self._follow(self._past_links(effect))]
 
     def texts(self) -> dict[str, str]:
         """What the steps so far have left in each file, where that is known."""
         return {path: seen.text for path, seen in self._files.items() if seen.text is not None}
+
+    def _past_links(self, effect: Effect) -> Effect:
+        """A file has one history, by whichever link a step came to it."""
+        if not (disk := self._disk) or effect.kind in ("unknown", "other", "stage"):
+            return effect
+        typed = dict(effect.typed)
+
+        def real(word: Word, *, to_end: bool) -> Word:
+            text = word.known and disk.followed(typed.get(word.text, word.text), self._time, to_end=to_end)
+            return word._replace(text=text) if text else word
+
+        path = real(effect.path, to_end=effect.follows_link or bool(effect.into))
+        is_named = effect.into is False  # Until then the source's own name is needed.
+        source = real(effect.source, to_end=effect.kind == "copy" and is_named and not effect.recursive)
+        return effect if (path, source) == (effect.path, effect.source) else replace(effect, path=path, source=source)
 
     def _follow(self, effect: Effect) -> Iterator[Effect]:
         if effect.moves_pattern:
@@ -149,11 +171,12 @@ class History:
     def _settled(self, effect: Effect) -> Effect:
         """With `path` as the new name, unless nothing shows whether it was a folder."""
         target, into = effect.path.text, effect.into
-        if into is None and (self._is_file(target) or self._is_absent(target)):
-            into = False
-        elif into is None and (target in self._folders or self._went_into(effect.source, effect.path, self._time)):
-            into = True
-        return replace(effect, path=inside(effect.path, effect.source), into=False) if into else effect
+        if into is None and not (self._is_file(target) or self._is_absent(target)):
+            disk = self._disk
+            into = target in self._folders or bool(disk and disk.went_into(effect.source, effect.path, self._time))
+        if not into:
+            return effect
+        return self._past_links(replace(effect, path=inside(effect.path, effect.source), into=False))
 
     def _transfer(self, effect: Effect) -> Effect:
         source, target = effect.source.text, effect.path.text

@@ -243,7 +243,7 @@ class _Reader:
         if operator == ">&" and re.fullmatch(r"\d+-?|-|\$.*", words[0].text):
             return None
         descriptor = node.child_by_field_name("descriptor")
-        redirect = Redirect(located(words[0], place.scope.folder), ">>" in operator, UNKNOWN_TEXT)
+        redirect = Redirect(located(words[0], place.scope.folder), ">>" in operator, UNKNOWN_TEXT, typed=words[0])
         is_output = descriptor is None or source(descriptor) == "1"
         return replace(redirect, text=printed, writer=tuple(writer)) if is_output else redirect
 

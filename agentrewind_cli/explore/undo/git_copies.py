@@ -69,6 +69,11 @@ class GitCopies:
         index = next(older, 0)
         return self._commits[index][1] if index else None
 
+    def holds_link(self, path: str, text: str, commit: str | None) -> bool:
+        mode, blob = self.listing(commit or HEAD).get(path, (0, ""))
+        self.prefetch({path: commit} if stat.S_ISLNK(mode) else {})
+        return stat.S_ISLNK(mode) and self._blobs.get(blob) == os.fsencode(text)
+
     def is_link(self, path: str, commit: str | None) -> bool:
         return any(stat.S_ISLNK(mode) for _, (mode, _) in self._entries(path, commit)[:1])
 

@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Collection
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from agentrewind_cli.analysis.rollback.steps import COARSE_CLOCK_MS
@@ -31,6 +32,7 @@ class Project:
         self.folder = normal(folder)
         self.git = GitCopies(self.root)
         self._log = log.resolve()
+        self.is_link = cache(lambda path: os.path.islink(self.root / path))
 
     def relative(self, logged: str) -> str | None:
         """None for a path that leads out of the project, through a link or not, or into git's or our own files."""
@@ -47,6 +49,36 @@ class Project:
         return (
             self._allowed(logged) if os.path.isabs(logged) and os.path.realpath(self.folder) == str(self.root) else None
         )
+
+    def followed(self, logged: str, time: float | None, *, to_end: bool) -> str | None:
+        """The path past the project's links that stood at that time. None if it goes through none."""
+        prefix = self.folder.rstrip("/") + "/"
+        if not logged.startswith(prefix):
+            return None
+        names, here, has_link = logged.removeprefix(prefix).split("/"), ".", False
+        for count, name in enumerate(names, 1):
+            here = posixpath.normpath(posixpath.join(here, name))
+            if (count < len(names) or to_end) and self.is_link(here):
+                target = self._stood(here, time) and self.link_target(here, os.readlink(self.root / here))
+                if not target:  # What follows it is kept as typed, so that the walk sees the link and refuses.
+                    return prefix + "/".join([here, *names[count:]]).rstrip("/")
+                here, has_link = target, True
+        return normal(prefix + here) if has_link else None
+
+    def _stood(self, link: str, time: float | None) -> bool:
+        if time is None or self.changed_at(link) <= time + 1:
+            return True
+        return self.git.holds_link(link, os.readlink(self.root / link), self.git.commit_before(time, 0))
+
+    def changed_at(self, path: str) -> float:
+        """When it was last made, renamed or changed, in Unix milliseconds."""
+        return (self.root / path).lstat().st_ctime * 1000
+
+    def folders_above(self, logged: str) -> list[str]:
+        """Those of the project, by the names that the path has for them."""
+        prefix = self.folder.rstrip("/") + "/"
+        names = logged.removeprefix(prefix).split("/") if logged.startswith(prefix) else []
+        return ["/".join(names[:count]) for count in range(1, len(names))]
 
     def allows(self, path: str) -> bool:
         return self._allowed(path) == path
@@ -101,6 +133,8 @@ class Project:
     def went_into(self, source: Word, target: Word, time: float | None) -> bool:
         """Whether the files show that `mv source target` went into a folder, rather than renamed."""
         old, new, within = (self.relative(word.text) for word in (source, target, inside(target, source)))
+        if new is not None and self.is_link(new) and os.path.isdir(self.root / new):
+            return self._stood(new, time)
         if new is None or within is None:
             return False
         committed = self.git.listing(HEAD).keys() | self.git.committed_folders

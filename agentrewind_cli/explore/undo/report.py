@@ -33,7 +33,7 @@ class Report:
 def preview(session: Session, project: Project | None, first: int, last: int | None, globs: Sequence[str]) -> Report:
     """The undo of steps `first` to `last`. Nothing is written."""
     folder = project.folder if project else normal(logged_folder(session))
-    history = History(project.went_into) if project else History()
+    history = History(project)
     events = (row.event for row in timeline(session, installed()))
     steps = steps_to_undo(events, history, Word(folder), first, last, _secrets(session))
     globs = [glob.removeprefix(f"{project.root}/" if project else "").removeprefix(f"{folder}/") for glob in globs]

@@ -1,6 +1,7 @@
 """Walks back over a session's effects, on a picture of the project that is kept in memory."""
 
 import math
+import os
 import posixpath
 from collections import defaultdict
 from collections.abc import Mapping
@@ -18,6 +19,7 @@ from agentrewind_cli.explore.undo.project import Project
 from agentrewind_cli.explore.undo.spelling import as_shown
 
 OUTSIDE = "it is outside the project, or among git's or agentrewind's own files"
+_RELINKED = "it was reached through the link {}, which may have led elsewhere then"
 _UNNAMED = "the command chose its files as it ran"
 _SWEPT = {
     "remove": "neither the log nor git holds what was removed",
@@ -76,6 +78,11 @@ class Walk:
 
     def _undo(self, effect: Effect, step: Step) -> None:
         path = self.project.relative(effect.path.text)
+        if path is not None and (link := self._unsure_link(effect)):
+            named = effect.source if effect.kind == "move" else effect.path
+            name = named.text.removeprefix(f"{self.project.folder}/")
+            self.beyond |= {name: _RELINKED.format(link)} if effect.kind != "read" else {}
+            return
         if path is not None and effect.path.exact and effect.kind != "move":
             self.folders.note(effect, path)
         if effect.kind == "mkdir":
@@ -96,10 +103,19 @@ class Walk:
         elif self._visit(path := self._written_through(effect, path), step):
             self._undo_file(effect, path, step)
 
+    def _unsure_link(self, effect: Effect) -> str | None:
+        """The links that surely stood were followed by now. One that is left was made, moved or removed later."""
+        words = [effect.path, effect.source] if effect.kind == "move" else [effect.path]
+        for word in (word for word in words if word.known and self.project.relative(word.text)):
+            for name in self.project.folders_above(word.text):
+                content = self.states[name].content if name in self.states else None
+                if self.project.is_link(name) or (content and content.version.is_link):
+                    return name
+        return None
+
     def _written_through(self, effect: Effect, path: str) -> str:
         """Writing to a link changes the file that it leads to."""
-        is_write = effect.kind in ("write", "edit", "append", "copy", "chmod", "read")
-        if not is_write or effect.renamed or effect.label in ("ln -f", "install"):
+        if not effect.follows_link:
             return path
         link = self.state(path).content
         return (link and link.version.is_link and self.project.link_target(path, link.text)) or path
@@ -227,8 +243,11 @@ class Walk:
             path for path in self.project.git.paths(effect.commit) if covers(pattern, path, below=effect.recursive)
         }
         for path in sorted(tracked - known):
-            if self.project.allows(path) and self._visit(path, step):
-                self._undo_file(replace(effect, guessed=True, sure=False), path, step)
+            own = replace(effect, path=located(Word(path), Word(self.project.folder)), guessed=True, sure=False)
+            if link := self._unsure_link(own):
+                self.beyond[path] = _RELINKED.format(link)
+            elif self.project.allows(path) and self._visit(path, step):
+                self._undo_file(own, path, step)
         if not known and not tracked and not pattern.glob and not self.project.is_folder(scope):
             if self._visit(scope, step):
                 self._undo_file(effect, scope, step)
@@ -261,7 +280,7 @@ class Walk:
         if effect.into is None and within in self.states and within not in self.project.files_under(target):
             is_known = self.states[within].content or self.states[within].pending
             target = within if is_known and source not in self.project.git.committed_folders else target
-        if effect.into is None and target != within and not self._was_renamed(effect, source, target):
+        if effect.into is None and target != within and not self._was_renamed(effect, source, target, step):
             self.beyond[source] = f"nothing shows whether it was renamed to {target} or moved into it"
             self.beyond[target] = f"it may be another folder than {source}"
             return
@@ -281,8 +300,13 @@ class Walk:
             removal = Effect("remove", "rm", scope, recursive=True, commit=effect.commit)
             self._undo_sweep(removal, scope.text, step)
 
-    def _was_renamed(self, effect: Effect, source: str, target: str) -> bool:
-        """False where `target` is a folder that nothing shows to be `source` under a new name."""
+    def _was_renamed(self, effect: Effect, source: str, target: str, step: Step) -> bool:
+        """False where `target` is a folder, or a link to one, that nothing shows to be `source` under a new name."""
+        link = self.state(target).content
+        if link and link.version.is_link and self._may_lead_to_folder(target, link):
+            is_unmoved = link == self.on_disk[target] and target not in self.project.git.listing(effect.commit or HEAD)
+            is_dated = is_unmoved and step.spans(self.project.changed_at(target), is_sure=False)
+            return is_dated or self.project.git.holds_link(source, link.text, effect.commit)
         children = [source + child[len(target) :] for child in self._files_under(target)]
         if not children:
             return True
@@ -290,6 +314,10 @@ class Walk:
             return False
         known = self.project.git.paths(effect.commit) | {self.project.relative(each) for each in effect.entries}
         return not known.isdisjoint(children) or not self.project.is_folder(target) or self.project.was_renamed(target)
+
+    def _may_lead_to_folder(self, path: str, link: Content) -> bool:
+        end = (self.project.root / path).parent / link.text
+        return os.path.isdir(end) or self.project.link_target(path, link.text) in self.project.git.committed_folders
 
     def _removed_after_move(self, source: str, target: str) -> list[Word]:
         """What later steps removed from a moved folder, under the old names, by which git knows it."""
