@@ -43,6 +43,7 @@ def test_bytes_that_the_log_lost_come_from_git(work, data, action):
 def test_uncommitted_lines_get_the_line_ends_of_gits_copy(work):
     commit(work.root, {"f": "a\r\n"})
     work.put({"f": "a\r\nmine\r\n"})
+    work.bash("ls -l")
     work.read("f")
     check_round_trip(work, lambda: work.bash("rm f"))
 
@@ -70,8 +71,8 @@ def test_what_the_agent_wrote_keeps_its_own_line_ends(work):
         "rm run && echo new > run",
         "sed s/sh/bash/ run > t && mv t run",
         "mv text run",
-        "chmod -x run && chmod +x text && echo more >> text",
-        "chmod 755 text",
+        "git status && chmod -x run && chmod +x text && echo more >> text",
+        "ls -l && chmod 755 text",
     ],
 )
 def test_types_and_modes_in_a_repository(work, script):
@@ -87,6 +88,57 @@ def test_a_mode_that_nothing_shows_is_named(work):
     work.put({"f": "text\n"})
     work.bash("chmod 600 f")
     assert "mode" in work.undo(status=1)["left"]["f"]
+
+
+def mode_of(path):
+    return stat.S_IMODE(path.stat().st_mode)
+
+
+@pytest.mark.parametrize("look", ["true", "git status"])
+@pytest.mark.parametrize("watches_modes", ["true", "false"])
+@pytest.mark.parametrize(("mine", "script"), [(0o755, "chmod +x f"), (0o755, "chmod 755 f"), (0o600, "chmod 700 f")])
+def test_gits_mode_does_not_go_over_the_users(work, look, watches_modes, mine, script):
+    commit(work.root, {"f": "text\n"})
+    git(work.root, "config", "core.fileMode", watches_modes)
+    (work.root / "f").chmod(mine)
+    work.bash(look)
+    work.bash(script)
+    end = forms(work.root)
+    assert "mode" in work.undo(status=1)["left"]["f"]
+    assert forms(work.root) == end
+
+
+def test_a_chmod_to_gits_mode_is_named_and_the_edit_undone(work):
+    work.put({"f": "one\n"})
+    (work.root / "f").chmod(0o755)
+    commit(work.root)
+    work.edit("f", "one", "1")
+    work.bash("chmod +x f")
+    assert list(work.undo(status=1)["left"]) == ["the mode of f"]
+    assert (work.files, mode_of(work.root / "f")) == ({"f": "one\n"}, 0o755)
+
+
+@pytest.mark.parametrize("look", ["ls -la d", "ls -l d/f", "cd d && ls -l", "chmod 640 d/f"])
+@pytest.mark.parametrize("script", ["chmod +x d/f", "rm d/f", "chmod 777 d/f && mv d/f g && rm g"])
+def test_a_mode_that_the_log_shows(work, look, script):
+    work.put({"d/f": "text\n", "d/not f": "other\n"})
+    (work.root / "d/f").chmod(0o640)
+    work.read("d/f")
+    work.bash(look)
+    work.undo("--step", work.bash(script))
+    assert mode_of(work.root / "d/f") == 0o640
+
+
+@pytest.mark.parametrize("committed", [{}, {".env": "KEY=\n"}])
+@pytest.mark.parametrize("script", ["rm .env", "mv .env old && rm old", "sed s/1/2/ .env > t && mv t .env"])
+def test_what_git_does_not_hold_comes_back_private(work, committed, script):
+    commit(work.root, committed)
+    work.put({".env": "KEY=1\n"})
+    work.bash("ls -la; chmod -R go-r .env")
+    work.read(".env")
+    (file,) = work.undo("--step", work.bash(script))["files"]
+    assert "mode is not known" in file["from"]
+    assert (work.files, mode_of(work.root / ".env")) == ({".env": "KEY=1\n"}, 0o600)
 
 
 def test_a_backup_has_the_whole_mode(work):

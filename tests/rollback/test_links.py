@@ -51,12 +51,19 @@ def test_a_file_has_one_history_under_all_its_names(linked, name):
     assert linked.files["deep/real/k"] == "edited\n"
 
 
-@pytest.mark.parametrize("then", ["mv l m", "rm l", "rm l/a", "ln -sfn d l"])
+@pytest.mark.parametrize("then", ["mv l m", "rm l", "rm l/a", "ln -sfn d l", "mv deep e", "rm -r deep"])
 def test_a_link_is_never_taken_for_what_was_moved_into_it(linked, then):
     linked.bash("mv a l")
     linked.bash(then)
     report = linked.undo(status=None)
     assert linked.files.get("a") == "a\n" or ("a" in report["left"] and "a" not in linked.files)
+
+
+def test_nor_is_one_that_the_step_made(linked):
+    linked.bash("sleep 0.02; ln -s d new && mv a new")
+    end = linked.files
+    assert "a" in linked.undo(status=1)["left"]
+    assert linked.files == end
 
 
 def test_a_move_through_a_link_that_leads_outside(work):

@@ -33,6 +33,7 @@ def dirty(work):
     ],
 )
 def test_an_edit_is_undone_around_it(dirty, script):
+    dirty.bash("head -2 d/f")
     dirty.bash(script)
     dirty.undo()
     assert dirty.files == {"d/f": MINE}
@@ -83,12 +84,96 @@ def test_what_a_later_turn_read_may_be_the_users(work):
     assert work.files == {"f": "my work\n"}
 
 
-@pytest.mark.parametrize("look", ["git status", "git status --short", "git diff"])
-@pytest.mark.parametrize("removal", ["rm d/f", "rm -r d"])
-def test_gits_copy_is_not_taken_where_git_showed_a_difference(dirty, look, removal):
-    dirty.bash(look)
-    dirty.bash(removal)
-    assert "git's copy lacks" in dirty.undo(status=1)["left"]["d/f"]
+@pytest.mark.parametrize(
+    "look",
+    [
+        *("status", "status --short", "status -sb", "status --porcelain=v2", "-c color.ui=always status"),
+        *("diff", "diff --stat", "diff --numstat", "diff --name-only", "diff --name-status"),
+    ],
+)
+@pytest.mark.parametrize(("name", "removal"), [("d/f", "rm d/f"), ("d/café", "rm -r d")])
+def test_gits_copy_is_not_taken_where_git_showed_a_difference(work, look, name, removal):
+    commit(work.root, {name: COMMITTED})
+    work.put({name: MINE})
+    work.tool("Bash", {"command": f"git {look}"}, git(work.root, *look.split()))  # Trimmed, as Claude Code does.
+    work.bash(removal)
+    assert "git's copy lacks" in work.undo(status=1)["left"][name]
+
+
+RENAME = "sed -i s/foo/bar/ d/f"
+UNRENAMED = "  foo 1\nfoo 2\nz\n"
+HALF_RENAMED = "  bar 1\nfoo 2\nz\n"
+
+
+@pytest.fixture
+def begun(work):
+    """The user has made a part of the edit that the agent is about to make."""
+    commit(work.root, {"d/f": UNRENAMED, "g": UNRENAMED})
+    work.put({"d/f": HALF_RENAMED})
+    work.live = True
+    return work
+
+
+@pytest.mark.parametrize(
+    "look",
+    [
+        *("true", "git status", "git status -sb", "git diff", "grep -rn foo .", "cat g d/f", "git status -s g"),
+        *("git status | head -1", "git status -s > /dev/null", "git show HEAD:d/f; grep foo d/f"),
+        "git update-index --assume-unchanged d/f; git status",
+    ],
+)
+def test_an_edit_that_the_user_may_have_begun_is_left_alone(begun, look):
+    begun.bash(look)
+    begun.bash(RENAME)
+    end = begun.files
+    assert "may be your own" in begun.undo(status=1)["left"]["d/f"]
+    assert begun.files == end
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda work: work.bash("sed -i s/foo/bar/ d/*"),
+        lambda work: work.bash("perl -pi -e s/foo/bar/ d/f"),
+        lambda work: work.bash("sed -i 's/.* 1/  bar 1/' d/f"),
+        lambda work: work.edit("d/f", "foo", "bar", everywhere=True, keeps=()),
+    ],
+)
+@pytest.mark.parametrize("look", [lambda work: work.read("d/f"), lambda work: work.bash("git status")])
+def test_a_look_before_the_users_turn_does_not_count(begun, look, edit):
+    begun.put({"d/f": UNRENAMED})
+    look(begun)
+    begun.put({"d/f": HALF_RENAMED})
+    begun.say("Finish the renaming.")
+    edit(begun)
+    end = begun.files
+    assert "d/f" in begun.undo(status=1)["left"]
+    assert begun.files == end
+
+
+def test_it_is_undone_up_to_the_users_part_if_the_file_was_read(begun):
+    begun.read("d/f")
+    begun.bash(RENAME)
+    begun.undo()
+    assert begun.files["d/f"] == HALF_RENAMED
+
+
+@pytest.mark.parametrize(
+    "look",
+    [
+        *("git status", "git status -s && git log | head -1", "grep -rn foo .", "cd d && grep -r foo", "grep foo d/f"),
+        *("sed -n 1,2p d/f", "nl -ba d/f | sed -n 1,9p", "cat d/f"),
+        ("Grep", {"pattern": "foo"}, "d/f:1:  foo 1\nd/f:2:foo 2"),
+        ("Read", {"file_path": "d/f", "limit": 2}, "     1→  foo 1\n     2→foo 2"),
+    ],
+)
+@pytest.mark.parametrize("edit", [RENAME, "sed -i s/foo/bar/ d/* && sed -i s/bar/baz/ d/f"])
+def test_it_is_undone_where_the_log_shows_the_lines(begun, look, edit):
+    begun.put({"d/f": UNRENAMED})
+    begun.bash(look) if isinstance(look, str) else begun.tool(*look)
+    begun.bash(edit)
+    begun.undo()
+    assert begun.files["d/f"] == UNRENAMED
 
 
 def test_it_is_taken_once_the_difference_is_staged(dirty):
@@ -110,6 +195,7 @@ def test_gits_copy_gets_the_edits_of_the_steps_that_stay(work, is_staged):
 def test_a_commit_in_the_second_of_the_step(work):
     commit(work.root, {"f": COMMITTED})
     work.live = True
+    work.bash("git status -s")
     work.bash("sed -i s/one/1/ f && chmod +x f && git -c user.name=a -c user.email=a@example.com commit -qam Save")
     work.bash("sed -i s/two/2/ f")
     work.undo()
@@ -118,7 +204,7 @@ def test_a_commit_in_the_second_of_the_step(work):
 
 
 def test_an_undo_that_rests_on_a_files_time_can_be_made_again(dirty):
-    dirty.bash("sed -i s/two/2/ d/f")
+    dirty.bash("grep two d/f && sed -i s/two/2/ d/f")
     dirty.undo()
     rollback("--revert")
     dirty.undo()

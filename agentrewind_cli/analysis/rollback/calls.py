@@ -8,6 +8,7 @@ from typing import Any
 
 from agentrewind_cli.analysis.rollback.effect import Effect
 from agentrewind_cli.analysis.rollback.git_commands import git_effects, git_may_destroy
+from agentrewind_cli.analysis.rollback.looks import command_looks, tool_looks
 from agentrewind_cli.analysis.rollback.programs import PROGRAMS, change_effects, command_effects
 from agentrewind_cli.analysis.rollback.shell import commands_in
 from agentrewind_cli.analysis.rollback.words import HERE, Word, located
@@ -32,6 +33,7 @@ _POWERSHELL_REMOVAL = re.compile(
     r"""(?:^|[;|{\n]|\s-c(?:ommand)?\s+["']?)\s*(?:Remove-Item|Clear-Content|rm|del|rmdir)\s""", re.IGNORECASE
 )
 _POWERSHELL_SCRIPT = re.compile(r"(?:['\"][^'\"]*|\S*)\b(?i:powershell|pwsh)(?:\.exe)?['\"]? -")
+_MOST_COMMANDS_TO_TELL_APART = 50
 _CREATED = "File created successfully"
 _CMDLETS = ("remove-item", "clear-content")
 _CAT = re.compile(r"""cat +(["']?)([\w./][\w./-]*)\1""")
@@ -69,6 +71,8 @@ def effects_of(call: ToolCall, project: Word = HERE) -> list[Effect]:
         reported = [replace(effect, kind="create", label="create") for effect in reported]
     if has_patch or call.command is not None:
         reported = [replace(effect, verbatim=True) for effect in reported]
+    if is_done and call.category == "read" and all(effect.before is None for effect in reported):
+        reported += tool_looks(call, folder, _text_of(call.result))
     if call.command is None:
         return [] if failed else [effect if is_done else replace(effect, sure=False) for effect in reported]
     parsed = [effect if is_done else replace(effect, sure=False) for effect in _script_effects(call, folder)]
@@ -98,9 +102,11 @@ def _script_effects(call: ToolCall, folder: Word) -> list[Effect]:
     effects: list[Effect] = []
     complaints = Counter((program, quoted or bare) for program, quoted, bare in _COMPLAINT.findall(output))
     blamed: dict[tuple[str, str], list[int]] = {complaint: [] for complaint in complaints}
-    for command in commands_in(script, folder):
+    commands = commands_in(script, folder)
+    for command in commands:
         found = git_effects(command, output) if command.program == "git" else command_effects(command)
         found = [removal] if command.program.lower() in _CMDLETS else found
+        found += command_looks(command, commands, call, output) if len(commands) <= _MOST_COMMANDS_TO_TELL_APART else []
         prefix = "fatal: " if command.program == "git" else f"{command.program or 'sh'}: "
         is_sure = command.sure and not (found and (prefix in output or "cd: " in output))
         typed = {command.path(word): word.text for word in command.args} if complaints else {}
@@ -121,13 +127,13 @@ def _merged(parsed: list[Effect], reported: list[Effect], *, keeps_moves: bool) 
     `keeps_moves` is for the report of a patch, which says nothing of how a file came to its name.
     """
     changed = {effect.path for effect in reported if effect.kind != "read"}
-    labels = {effect.path: effect.label for effect in parsed if effect.kind not in ("chmod", "differs")}
+    labels = {effect.path: effect.label for effect in parsed if effect.kind not in ("chmod", "differs", "look")}
     kept = []
     for effect in parsed:
         if effect.kind == "move" and effect.source in changed:
             labels[effect.source] = effect.label
         elif (
-            effect.kind in ("unknown", "other", "chmod")
+            effect.kind in ("unknown", "other", "chmod", "look")
             or effect.path not in changed
             or (keeps_moves and effect.label == "mv")
         ):

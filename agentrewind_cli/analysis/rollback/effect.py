@@ -1,6 +1,6 @@
 """One thing that a tool call did to one path."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from agentrewind_cli.analysis.rollback.sed import Sed
@@ -17,6 +17,7 @@ Kind = Literal[
     "discard",  # git put its own version in place of the working one.
     "clean",  # git removed untracked files.
     "read",
+    "look",  # An output, in `after`, that shows something of files.
     "mkdir",
     "chmod",
     "differs",  # git showed that the file is not as it holds it.
@@ -78,6 +79,10 @@ class Effect:
     """As chmod was given it."""
     earlier: tuple["Effect", ...] = ()
     """Where `before` is unknown: what the session had done to the file, or seen of it, that a copy may lack."""
+    last_look: "Effect | None" = field(default=None, repr=False, compare=False)
+    """The turn's last look, or move, removal or chmod that may outdate one. Each leads to the one before."""
+    clean_text: str | None = None
+    """What git held of the file, where `git status` showed earlier in the turn that it was no different."""
     backup: str | None = None
     commit: str | None = None
     """A file and a git revision that may hold the old text."""
@@ -92,6 +97,15 @@ class Effect:
     def keeps_content(self) -> bool:
         """Whether the new content is made from the old, and so still holds any work that was in it."""
         return self.kind in ("edit", "append")
+
+    @property
+    def may_find_work_done(self) -> bool:
+        """Whether the result is the same if someone had made a part of the edit, or all of it, by hand before."""
+        if self.kind != "edit" or self.diff or (self.before is not None and self.seen_at is None):
+            return False
+        if self.sed:
+            return not self.sed.only_adds()
+        return self.shape == "sorted" or any(everywhere for _, _, everywhere in self.edits)
 
     @property
     def follows_link(self) -> bool:

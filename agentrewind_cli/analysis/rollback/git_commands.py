@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from agentrewind_cli.analysis.rollback.command import Command
@@ -16,8 +17,16 @@ _HARMLESS = (
 _VALUED = "-b -B -s -e -o --source --exclude --orphan --conflict --push-option --repo"
 _HASH = "([0-9a-f]{7,64})"
 _LOST = "Uncommitted changes that it discarded cannot be restored by git"
-_MODIFIED = re.compile(r"^(?:[ MA]M |\tmodified: +)(\S.*)$", re.MULTILINE)
-_DIFFERS = re.compile(r"^diff --git a/(.+) b/\1$", re.MULTILINE)
+# An output is often trimmed, so its first line may lack the blank space that it began with.
+_MODIFIED = re.compile(r"^(?:[ MA]?M |RM .* -> |\tmodified: +|1 .M(?: \S+){6} )(\S.*)$", re.MULTILINE)
+_DIFFERS = {
+    "--name-only": re.compile(r"^([^\s:]*[./][^\s:./]+)$", re.MULTILINE),
+    "--name-status": re.compile(r"^M\t(.+)$", re.MULTILINE),
+    "--numstat": re.compile(r"^[\d-]+\t[\d-]+\t(.+)$", re.MULTILINE),
+    "--stat": re.compile(r"^ ?(\S.*?) +\| +(?:[1-9]|Bin)", re.MULTILINE),
+}
+_PATCHED = re.compile(r'^diff --git ("?)[aci]/(.+)\1 \1[bw]/\2\1$', re.MULTILINE)
+_COLOUR = re.compile(r"\x1b\[[\d;]*m|\r")
 _NEEDED = {
     "branch": re.compile(r"(?<![\w-])-\w*[Df]|--force"),
     "push": re.compile(r"(?<![\w-])-\w*[df]|--(?:delete|force|mirror)|(?<!\w)[:+]"),
@@ -66,8 +75,8 @@ def git_effects(command: Command, output: str) -> list[Effect]:
 
 
 def _status(git: _Git) -> list[Effect]:
-    unstaged = re.sub(r"(?s)Changes to be committed:.*?(?:\n\n|$)", "", git.output)
-    return each(git.command, list(map(Word, _MODIFIED.findall(unstaged))), Effect("differs", "git status"))
+    unstaged = re.sub(r"(?s)Changes to be committed:.*?(?:\n\n|$)", "", _COLOUR.sub("", git.output))
+    return _differences(git, _MODIFIED.findall(unstaged))
 
 
 def _diff(git: _Git) -> list[Effect]:
@@ -75,7 +84,21 @@ def _diff(git: _Git) -> list[Effect]:
     has_revision = any(".." in word.text or not _looks_like_path(word) for word in operands)
     if git.args.has("--cached --staged") or (has_revision and operands != git.args.after_dashes):
         return []
-    return each(git.command, list(map(Word, _DIFFERS.findall(git.output))), Effect("differs", "git diff"))
+    output = _COLOUR.sub("", git.output)
+    names = [name for option, line in _DIFFERS.items() if git.args.has(option) for name in line.findall(output)]
+    return _differences(git, names + [f"{quote}{name}{quote}" for quote, name in _PATCHED.findall(output)])
+
+
+def _differences(git: _Git, names: list[str]) -> list[Effect]:
+    return each(git.command, [Word(_unquoted(name)) for name in names], Effect("differs", "git"))
+
+
+def _unquoted(name: str) -> str:
+    """git quotes an unusual name as C does."""
+    if name.startswith('"'):
+        with suppress(UnicodeError):
+            return name[1:-1].encode().decode("unicode_escape").encode("latin-1").decode()
+    return name
 
 
 def _reset(git: _Git) -> list[Effect]:

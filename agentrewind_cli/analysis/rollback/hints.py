@@ -11,7 +11,7 @@ from agentrewind_cli.analysis.rollback.words import Word, inside
 from agentrewind_cli.analysis.tool_kinds import classified
 from agentrewind_cli.session.events import ToolCall
 
-_HARMLESS = ("read", "mkdir", "chmod", "differs", "stage", "append", "unknown")
+_HARMLESS = ("read", "look", "mkdir", "chmod", "differs", "stage", "append", "unknown")
 _VERBS = {
     "remove": "Removed",
     "write": "Overwrote",

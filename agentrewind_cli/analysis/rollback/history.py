@@ -9,6 +9,7 @@ from typing import Protocol
 
 from agentrewind_cli.analysis.rollback.effect import Effect
 from agentrewind_cli.analysis.rollback.hunks import Ambiguous, Mismatch
+from agentrewind_cli.analysis.rollback.looks import LINES
 from agentrewind_cli.analysis.rollback.texts import is_partial, results, squeezed, taken_back
 from agentrewind_cli.analysis.rollback.words import Word, covers, entries_matching, inside
 
@@ -50,15 +51,27 @@ class History:
         self._turn = 0
         self._staged = -1
         """The last step at which git may have been given newer copies."""
+        self._last_look: Effect | None = None
 
     def begin_turn(self) -> None:
         self._turn += 1
+        self._last_look = None
 
     def follow(self, step: int, time: float | None, effects: list[Effect]) -> list[Effect]:
         """One call's effects, completed. A pattern or a folder is followed by each known file that it covers."""
         self._step, self._time = step, time
-        effects = [replace(effect, step=step, turn=self._turn) for effect in _without_scratch_files(effects)]
-        return [found for effect in effects for found in self._follow(self._past_links(effect))]
+        completed = []
+        for effect in _without_scratch_files(effects):
+            effect = self._past_links(replace(effect, step=step, turn=self._turn, last_look=self._last_look))
+            if effect.kind == "look":
+                self._last_look = effect
+                continue
+            for found in self._follow(effect):
+                completed.append(found)
+                is_own_removal = found.kind == "remove" and not found.guessed
+                if is_own_removal or found.label == "chmod" or (found.kind == "move" and found.source.exact):
+                    self._last_look = replace(found, last_look=self._last_look)
+        return completed
 
     def texts(self) -> dict[str, str]:
         """What the steps so far have left in each file, where that is known."""
@@ -124,6 +137,8 @@ class History:
 
     def _change(self, effect: Effect) -> Effect:
         path, trail = effect.path.text, self._trail(effect.path.text)
+        if effect.kind == "read":
+            self._note_lines(effect, effect.before)
         if effect.kind == "read" and effect.trimmed:
             seen = self._files.get(path)
             if not (seen and seen.text and seen.text.split() == (effect.before or "").split()):
@@ -143,10 +158,18 @@ class History:
         texts = {effect.after} if effect.before is None else results(effect, effect.before)
         text = texts.pop() if len(texts) == 1 and effect.sure else None
         self._see(path, text, verbatim=effect.verbatim or not effect.keeps_content)
+        if text and effect.keeps_content and effect.seen_at is not None:  # The rest is only as fresh as that step.
+            self._note_lines(effect, "\n".join(set(text.splitlines()).difference((effect.before or "").splitlines())))
+        else:
+            self._note_lines(effect, text)
         if text is None:
             trail = (*(trail if effect.keeps_content else ()), replace(effect, earlier=()))
             self._files[path] = replace(self._files[path], trail=trail)
         return effect
+
+    def _note_lines(self, effect: Effect, text: str | None) -> None:
+        if text and self._disk:
+            self._last_look = Effect("look", LINES, effect.path, after=text, last_look=self._last_look)
 
     def _with_before(self, effect: Effect) -> Effect:
         seen = self._files.get(effect.path.text)

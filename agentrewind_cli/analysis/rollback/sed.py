@@ -35,6 +35,13 @@ class Sed:
             return None
         return "".join(map(str, lines))
 
+    def only_adds(self) -> bool:
+        """Whether it leaves the lines that were there as they are."""
+        try:
+            return all(command["verb"] in ("a", "i") for command in self._commands())
+        except re.error:
+            return False
+
     def may_have_changed(self, line: str) -> bool:
         """False if the line, which is of the result, lacks some text that each substitution would have put there."""
         try:

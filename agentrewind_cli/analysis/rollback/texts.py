@@ -1,11 +1,13 @@
 """A file's text carried forwards or backwards over one effect."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from itertools import chain
 
 from agentrewind_cli.analysis.rollback.effect import Effect
 from agentrewind_cli.analysis.rollback.hunks import Ambiguous, Hunk, Mismatch, lines_of, merged, parse_hunks, patched
+from agentrewind_cli.analysis.rollback.looks import texts_shown
 
 
 def results(effect: Effect, before: str) -> set[str]:
@@ -53,6 +55,40 @@ def unsubstituted(effects: Sequence[Effect], after: str, older: str) -> str | No
                 before = merged(base, older, after)
                 return before if after in carried(effects, before) else None
     return None
+
+
+def is_shown(effects: Sequence[Effect], before: str) -> bool:
+    """Whether the log shows that the effects, oldest first, found each line of `before` that they would change.
+
+    That `before` leads to the right result is not enough: the user may have changed such a line the same way.
+    """
+    if not any(effect.may_find_work_done for effect in effects):
+        return True
+    made: dict[int, list[list[str]]] = defaultdict(list)
+    for effect in effects:
+        after = min(results(effect, before), default=before)
+        old, new = Counter(before.splitlines()), Counter(after.splitlines())
+        if effect.may_find_work_done:
+            views = chain([(effect.clean_text or "").splitlines()], made[effect.turn], texts_shown(effect))
+            is_reordered = effect.shape == "sorted"
+            if not (before.splitlines() in views if is_reordered else _are_among(old - new, new - old, views)):
+                return False
+        made[effect.turn].append(list((new - old).elements()))
+        before = after
+    return True
+
+
+def _are_among(lost: Counter[str], gained: Counter[str], views: Iterable[list[str]]) -> bool:
+    """An output may have lost the blank space around a line, so that counts only where the edit was about it."""
+    is_about_space = not set(map(str.strip, lost)).isdisjoint(map(str.strip, gained))
+    key: Callable[[str], str] = str if is_about_space else str.strip
+    wanted = Counter(map(key, lost.elements()))
+    for view in views:
+        if not wanted:
+            break
+        seen = Counter(key(line.removeprefix("\ufeff")) for line in view)
+        wanted = Counter({line: count for line, count in wanted.items() if seen[line.removeprefix("\ufeff")] < count})
+    return not wanted
 
 
 def is_partial(effect: Effect) -> bool:

@@ -7,7 +7,15 @@ from itertools import product
 
 from agentrewind_cli.analysis.rollback.effect import Effect
 from agentrewind_cli.analysis.rollback.hunks import Ambiguous, Mismatch, merged
-from agentrewind_cli.analysis.rollback.texts import carried, has_shape, is_partial, results, taken_back, unsubstituted
+from agentrewind_cli.analysis.rollback.texts import (
+    carried,
+    has_shape,
+    is_partial,
+    is_shown,
+    results,
+    taken_back,
+    unsubstituted,
+)
 from agentrewind_cli.explore.undo.content import Content, Copy, Version, identity
 from agentrewind_cli.explore.undo.spelling import spelled_like, spellings
 from agentrewind_cli.session.placeholders import OPENING
@@ -18,7 +26,11 @@ MEDDLED = "a later step, a script or the user changed it during the session"
 UNCHECKED = "the log does not show what the agent left in it, so it may have changed since"
 NO_COPY = "neither the log nor git holds its earlier content"
 LOST_BYTES = "the log's copy of it lost bytes that are not UTF-8"
-LOST_MODE = "neither the log nor git shows its mode before chmod"
+LOST_MODE = "the log does not show its mode before chmod"
+MAY_BE_YOURS = (
+    "the log does not show the lines before the edit, so some of the change may be your own; "
+    "`git restore -p` lets you choose"
+)
 _UNPROVEN = "the log does not show all that an edit made of it, so an earlier copy may lack work that it holds"
 
 
@@ -57,7 +69,13 @@ class FileState:
     """A tool read it as text and wrote all of it back."""
     is_recreated: bool = False
     """The file that had the content is gone, and its mode and owner with it."""
-    chmods: list[str] = field(default_factory=list)
+    is_kept_private: bool = False
+    """Nothing shows that mode, so only the owner gets to read the file."""
+    is_mode_doubtful: bool = False
+    """A chmod left the mode that git has, and nothing shows whether it found another."""
+    removal: Effect | None = None
+    """The oldest effect that did away with the file."""
+    chmods: list[Effect] = field(default_factory=list)
     _turn: int = -1
 
     @property
@@ -73,10 +91,11 @@ class FileState:
         if effect.kind == "read":
             self._note_read(effect)
         elif effect.kind == "chmod":
-            self.chmods.append(effect.mode)
+            self.chmods.append(effect)
         else:
             is_gone = effect.kind == "remove" and (self.content is None or bool(self.pending and effect.sure))
-            self.is_recreated |= is_gone or (effect.renamed and effect.label == ">")
+            if is_gone or (effect.renamed and effect.label == ">"):
+                self.is_recreated, self.removal, self.chmods = True, effect, []
             self._undo(effect)
 
     def _undo(self, effect: Effect) -> None:
@@ -130,11 +149,17 @@ class FileState:
         self.is_recreated |= is_link
 
     def undo_substitutions(self, effects: Sequence[Effect], older: str) -> bool:
-        """Take back runs of sed line by line, where an older text shows what each changed line was."""
+        """Take back runs of sed line by line, where an older text shows what each changed line was.
+
+        Returns whether that settles the file, which may be by leaving it alone.
+        """
         present = self.content.text if self.content else ""
         before = unsubstituted(effects, present, older)
         if before is None or (before != present and not self.trusted):
             return False
+        if not is_shown(effects, before):
+            self.problem = MAY_BE_YOURS
+            return True
         self.pending = []
         if before != present:
             self._write(before, like="")
@@ -187,7 +212,12 @@ class FileState:
             return
         elif self.contradicted or effect.after is not None or (effect.before and results(effect, effect.before)):
             self.problem = MEDDLED if self.matched else CHANGED
-            if self.matched and effect.kind == "edit" and effect.before is not None:
+            if (
+                self.matched
+                and effect.kind == "edit"
+                and effect.before is not None
+                and is_shown([effect], effect.before)
+            ):
                 self._undo_around_others(effect.before, results(effect, effect.before), text)
         elif is_partial(effect) and (effect.sure or effect.added is None):  # The file may have ended so before.
             self._undo_partial(effect, text)
@@ -225,10 +255,12 @@ class FileState:
                 self.held.add(identity(Content.of(effect.after.encode("utf-8", "replace"))))
             return
         effects = [effect, *reversed(self.pending)]
-        if self.is_accounted_for(effects) or self.follows_from(effect.before or "", effects):
-            self.restore(effect)
-        else:
+        if not (self.is_accounted_for(effects) or self.follows_from(effect.before or "", effects)):
             self.problem = _UNPROVEN if self.trusted else UNCHECKED
+        elif all(each.keeps_content for each in self.pending) and not is_shown(effects, effect.before or ""):
+            self.problem = MAY_BE_YOURS
+        else:
+            self.restore(effect)
 
     def _is_result(self, effect: Effect) -> bool:
         texts = {effect.after} if effect.before is None else results(effect, effect.before)

@@ -8,23 +8,27 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from agentrewind_cli.explore.undo.content import Content, Copy, Version
+from agentrewind_cli.analysis.rollback.looks import follows_chmod, mode_shown, was_clean
+from agentrewind_cli.explore.undo.content import Content, Copy, Version, identity
 from agentrewind_cli.explore.undo.file_state import LOST_BYTES, LOST_MODE, FileState
+from agentrewind_cli.explore.undo.git_copies import GitCopies
+from agentrewind_cli.explore.undo.project import Project
 from agentrewind_cli.explore.undo.spelling import LOST_BYTE, as_shown, is_irregular, spelled_like
 
 _RUNS = 0o111
+_READS = 0o444
+_OTHERS = 0o077
 
 
-def restore_form(state: FileState, copies: Sequence[Copy], folder: Version) -> None:
-    """`folder` is the nearest one above the file."""
+def restore_form(state: FileState, path: str, copies: Sequence[Copy], project: Project) -> None:
     if state.content and state.is_from_log and not state.content.version.is_link:
         _restore_bytes(state, state.content, [each.content for each in copies if not each.content.version.is_link])
         if LOST_BYTE in state.content.text and not _had_such_marks(state.content, state.replaced, copies):
             state.problem = LOST_BYTES
     if state.content and state.is_recreated:
-        state.content = state.content.like(_as_removed(state.content.version, copies, folder))
+        _restore_removed(state, state.content, copies, project.folder_at(path))
     elif state.content and state.chmods:
-        _undo_chmods(state, state.content, copies)
+        _undo_chmods(state, state.content, path, project.git)
 
 
 def new_mode(kind: int, *, runs: bool) -> int:
@@ -61,27 +65,36 @@ def _is_backup(copy: Copy) -> bool:
     return isinstance(copy.content.source, Path)
 
 
-def _as_removed(version: Version, copies: Sequence[Copy], folder: Version) -> Version:
-    versions = [copy for copy in copies if copy.content.version.is_link == version.is_link]
-    tracked = next((copy.content.version for copy in versions if not _is_backup(copy)), None)
-    owner = (tracked and tracked.owner) or folder.owner
-    if version.is_link:
-        return Version(mode=version.mode, owner=owner)
+def _restore_removed(state: FileState, content: Content, copies: Sequence[Copy], folder: Version) -> None:
+    alike = [copy for copy in copies if copy.content.version.is_link == content.version.is_link]
+    tracked = next((copy.content.version for copy in alike if not _is_backup(copy)), None)
     runs = bool(tracked and tracked.mode & _RUNS)
     # git holds only whether a file can be run. A backup has the whole mode.
-    modes = (copy.content.version.mode for copy in versions if _is_backup(copy))
-    agreeing = (mode for mode in modes if not tracked or bool(mode & _RUNS) == runs)
-    return Version(mode=next(agreeing, new_mode(stat.S_IFREG, runs=runs)), owner=owner)
+    modes = (copy.content.version.mode for copy in alike if _is_backup(copy))
+    mode = next((mode for mode in modes if not tracked or bool(mode & _RUNS) == runs), None)
+    if content.version.is_link:
+        mode = content.version.mode
+    elif first := (state.chmods[-1] if state.chmods else state.removal):
+        mode = mode_shown(first) or mode
+    if mode is None:
+        # Whoever can read the repository can read what git holds. Anything else may be a secret.
+        is_in_git = not state.is_from_log or any(identity(copy.content) == identity(content) for copy in alike)
+        state.is_kept_private = not (tracked and is_in_git) and os.name != "nt"
+        mode = new_mode(stat.S_IFREG, runs=runs) & ~(_OTHERS if state.is_kept_private else 0)
+    state.content = content.like(Version(mode=mode, owner=(tracked and tracked.owner) or folder.owner))
 
 
-def _undo_chmods(state: FileState, content: Content, copies: Sequence[Copy]) -> None:
-    mode = content.version.mode
-    tracked = next((copy.content.version.mode for copy in copies if not _is_backup(copy)), None)
-    only_runs = all(re.fullmatch(r"[ugoa]*[-+]x", each) for each in state.chmods)
-    if tracked is None or (bool(tracked & _RUNS) == bool(mode & _RUNS) and not only_runs):
+def _undo_chmods(state: FileState, content: Content, path: str, git: GitCopies) -> None:
+    first, present = state.chmods[-1], content.version.mode
+    mode, tracked = mode_shown(first), git.known_mode(path, first.commit)
+    if mode is None and tracked and all(re.fullmatch(r"[ugoa]*[-+]x", each.mode) for each in state.chmods):
+        # git tells only whether a file can be run, and only if the user had not changed that.
+        as_in_git = (present & ~_RUNS) | ((present & _READS) >> 2 if tracked & _RUNS else 0)
+        is_current = was_clean(first) and not follows_chmod(first)
+        state.is_mode_doubtful = not is_current
+        mode = as_in_git if is_current or as_in_git == present else None
+    if mode is None:
         state.problem = LOST_MODE
-    elif bool(tracked & _RUNS) != bool(mode & _RUNS):
-        toggled = mode | ((mode & 0o444) >> 2) if tracked & _RUNS else mode & ~_RUNS
-        wanted = toggled if only_runs else new_mode(stat.S_IFREG, runs=bool(tracked & _RUNS))
-        state.content = content.like(replace(content.version, mode=wanted))
-        state.origin = state.origin or "git's record of its mode"
+    elif mode != present:
+        state.content = content.like(replace(content.version, mode=mode))
+        state.origin = state.origin or "the log's account of its mode"

@@ -93,6 +93,16 @@ class GitCopies:
                     data = next((each for each in forms if len(each) == size), data)
                 yield Copy(name_of(revision), Content.of(data, Version(mode=mode, owner=owner)))
 
+    def clean_text(self, path: str, commit: str | None) -> str | None:
+        """What a file held that `git status` passed over. None if git does not watch it."""
+        texts = {copy.name: copy.content.text for copy in self.copies(path, commit)}
+        return None if path in self._unwatched else texts.get(name_of(commit or HEAD))
+
+    def known_mode(self, path: str, commit: str | None) -> int | None:
+        """The mode in that commit, unless git is set to overlook a change to it."""
+        is_watched = self._watches_modes and path not in self._unwatched
+        return self.listing(commit or HEAD).get(path, (None,))[0] if is_watched else None
+
     def prefetch(self, commits: Mapping[str, str | None]) -> None:
         """Read what `copies` needs for many paths with two runs of git."""
         entries = [(path, blob) for path, commit in commits.items() for _, (_, blob) in self._entries(path, commit)]
@@ -113,6 +123,16 @@ class GitCopies:
         """The owner and the size that each working file had when git last looked at it."""
         rows = _STATUS.findall(os.fsdecode(self._run("ls-files", "-z", "--debug") or b""))
         return {path: ((int(user), int(group)), int(size)) for path, user, group, size in rows if int(size)}
+
+    @cached_property
+    def _unwatched(self) -> set[str]:
+        """Marked assume-unchanged or skip-worktree."""
+        rows = os.fsdecode(self._run("ls-files", "-vz") or b"").split("\0")
+        return {row[2:] for row in rows if not row.startswith("H")}
+
+    @cached_property
+    def _watches_modes(self) -> bool:
+        return (self._run("config", "--type=bool", "core.fileMode") or b"").strip() != b"false"
 
     def _read_attributes(self, paths: set[str]) -> None:
         """Those that make a checkout differ from the stored object."""

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from agentrewind_cli.analysis.rollback.effect import Effect
 from agentrewind_cli.analysis.rollback.hunks import Ambiguous, Mismatch
-from agentrewind_cli.analysis.rollback.texts import carried, is_partial, results, taken_back
+from agentrewind_cli.analysis.rollback.texts import carried, is_partial, is_shown, results, taken_back
 from agentrewind_cli.explore.undo.content import Content, Copy, identity
-from agentrewind_cli.explore.undo.file_state import CHANGED, NO_COPY, UNCHECKED, FileState
+from agentrewind_cli.explore.undo.file_state import CHANGED, MAY_BE_YOURS, NO_COPY, UNCHECKED, FileState
 from agentrewind_cli.explore.undo.spelling import spelled_like, spellings
 
 _MAYBE_NEW = "neither the log nor git shows whether it existed before, or what it held"
@@ -68,7 +68,10 @@ def _undo_edits(state: FileState, effects: list[Effect], copies: list[Copy], gui
     fitting = [copy for copy in copies if state.follows_from(copy.content.text, edits)]
     # A copy that was staged between two edits fits too, if the first can be made twice.
     for copy in sorted(fitting, key=lambda copy: copy.content.text in results(edits[0], copy.content.text)):
-        state.take(copy, possibly_older=True)
+        if copy.is_agents or is_shown(edits, copy.content.text):
+            state.take(copy, possibly_older=True)
+        else:
+            state.problem = MAY_BE_YOURS
         return True
     return any(state.undo_substitutions(edits, older) for older in ["", *(copy.content.text for copy in guides)])
 

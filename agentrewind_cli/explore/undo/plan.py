@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from agentrewind_cli.analysis.rollback.effect import Effect
 from agentrewind_cli.analysis.rollback.steps import Step
 from agentrewind_cli.explore.undo.content import Content, Copy, Version, identity
-from agentrewind_cli.explore.undo.file_state import FileState
+from agentrewind_cli.explore.undo.file_state import LOST_MODE, FileState
 from agentrewind_cli.explore.undo.folders import FolderChanges
 from agentrewind_cli.explore.undo.form import restore_form
 from agentrewind_cli.explore.undo.git_copies import HEAD, INDEX, name_of
@@ -60,7 +60,7 @@ def plan_undo(steps: Sequence[Step], walk: Walk, globs: Sequence[str], *, trust_
         copies = [*_backup(oldest, walk, trust_backups), *_tracked(path, oldest, state, walk)]
         settle(state, copies, kept)
         if not state.problem:
-            restore_form(state, copies, project.folder_at(path))
+            restore_form(state, path, copies, project)
     _join_hard_links(walk)
     groups = _groups(walk)
     while _spread_problems(walk, groups):
@@ -212,10 +212,13 @@ def _add(plan: Plan, group: list[str], walk: Walk) -> None:
     for path in () if problems else group:
         state = walk.states[path]
         plan.undone[path] = identity(state.content), sorted(walk.steps[path])
+        if state.is_mode_doubtful:
+            plan.left[f"the mode of {path}"] = LOST_MODE
         if _differs(walk, path):
             source = state.content.source if state.content else None
             moved_from = source.relative_to(root).as_posix() if isinstance(source, Path) else None
             origin = f"{moved_from}, moved back" if moved_from not in (None, path) else state.origin
+            origin += ", kept private since its mode is not known" * state.is_kept_private
             present = walk.on_disk[path]
             if present and dated:  # So that it can be undone again after --revert.
                 present = present.like(replace(present.version, modified=(root / path).lstat().st_mtime_ns))

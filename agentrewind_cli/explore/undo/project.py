@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from agentrewind_cli.analysis.rollback.steps import COARSE_CLOCK_MS
+from agentrewind_cli.analysis.rollback.steps import COARSE_CLOCK_MS, Step
 from agentrewind_cli.analysis.rollback.words import Word, inside, normal
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.undo.content import Version
@@ -66,13 +66,14 @@ class Project:
         return normal(prefix + here) if has_link else None
 
     def _stood(self, link: str, time: float | None) -> bool:
-        if time is None or self.changed_at(link) <= time + 1:
+        if time is None or (self.root / link).lstat().st_ctime * 1000 <= time + 1:
             return True
         return self.git.holds_link(link, os.readlink(self.root / link), self.git.commit_before(time, 0))
 
-    def changed_at(self, path: str) -> float:
-        """When it was last made, renamed or changed, in Unix milliseconds."""
-        return (self.root / path).lstat().st_ctime * 1000
+    def was_link_renamed(self, link: str, step: Step) -> bool:
+        """Whether it was made before the step, and got its name during it."""
+        status = (self.root / link).lstat()
+        return status.st_mtime * 1000 < (step.began or 0) and step.spans(status.st_ctime * 1000, is_sure=False)
 
     def folders_above(self, logged: str) -> list[str]:
         """Those of the project, by the names that the path has for them."""

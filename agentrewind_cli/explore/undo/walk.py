@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from agentrewind_cli.analysis.rollback.effect import Effect
+from agentrewind_cli.analysis.rollback.looks import was_clean
 from agentrewind_cli.analysis.rollback.steps import COARSE_CLOCK_MS, Step
 from agentrewind_cli.analysis.rollback.texts import is_partial
 from agentrewind_cli.analysis.rollback.words import Word, covers, entries_matching, located
@@ -80,8 +81,8 @@ class Walk:
         path = self.project.relative(effect.path.text)
         if path is not None and (link := self._unsure_link(effect)):
             named = effect.source if effect.kind == "move" else effect.path
-            name = named.text.removeprefix(f"{self.project.folder}/")
-            self.beyond |= {name: _RELINKED.format(link)} if effect.kind != "read" else {}
+            typed = named.text.removeprefix(f"{self.project.folder}/")
+            self.beyond |= {typed: _RELINKED.format(link)} if effect.kind != "read" else {}
             return
         if path is not None and effect.path.exact and effect.kind != "move":
             self.folders.note(effect, path)
@@ -147,6 +148,8 @@ class Walk:
         state.is_dated |= is_dated and effect.after is None and not is_partial(effect)
         had_problem = bool(state.problem)
         effect = self._untrimmed(effect, path) if effect.trimmed and effect.before else effect
+        if effect.may_find_work_done and was_clean(effect):
+            effect = replace(effect, clean_text=self.project.git.clean_text(path, effect.commit))
         state.undo(effect, vouched=is_copy or is_dated)
         if effect.may_replace:
             self._undo_replacement(effect, path)
@@ -225,7 +228,7 @@ class Walk:
             is_gone = state.content is None and path not in self.project.git.files
             if is_gone or (effect.kind == "discard" and self._is_as_in_git(path)):
                 state.is_recreated |= is_gone
-                state.oldest = effect
+                state.oldest = state.removal = effect
                 state.restore(effect)
             elif not effect.guessed:
                 state.problem = CHANGED
@@ -242,6 +245,7 @@ class Walk:
         tracked = {
             path for path in self.project.git.paths(effect.commit) if covers(pattern, path, below=effect.recursive)
         }
+        self.project.git.prefetch(dict.fromkeys(tracked, effect.commit) if effect.may_find_work_done else {})
         for path in sorted(tracked - known):
             own = replace(effect, path=located(Word(path), Word(self.project.folder)), guessed=True, sure=False)
             if link := self._unsure_link(own):
@@ -303,9 +307,9 @@ class Walk:
     def _was_renamed(self, effect: Effect, source: str, target: str, step: Step) -> bool:
         """False where `target` is a folder, or a link to one, that nothing shows to be `source` under a new name."""
         link = self.state(target).content
-        if link and link.version.is_link and self._may_lead_to_folder(target, link):
-            is_unmoved = link == self.on_disk[target] and target not in self.project.git.listing(effect.commit or HEAD)
-            is_dated = is_unmoved and step.spans(self.project.changed_at(target), is_sure=False)
+        if link and link.version.is_link and not os.path.isfile((self.project.root / target).parent / link.text):
+            is_in_place = link == self.on_disk[target] and target not in self.project.git.listing(effect.commit or HEAD)
+            is_dated = is_in_place and self.project.was_link_renamed(target, step)
             return is_dated or self.project.git.holds_link(source, link.text, effect.commit)
         children = [source + child[len(target) :] for child in self._files_under(target)]
         if not children:
@@ -314,10 +318,6 @@ class Walk:
             return False
         known = self.project.git.paths(effect.commit) | {self.project.relative(each) for each in effect.entries}
         return not known.isdisjoint(children) or not self.project.is_folder(target) or self.project.was_renamed(target)
-
-    def _may_lead_to_folder(self, path: str, link: Content) -> bool:
-        end = (self.project.root / path).parent / link.text
-        return os.path.isdir(end) or self.project.link_target(path, link.text) in self.project.git.committed_folders
 
     def _removed_after_move(self, source: str, target: str) -> list[Word]:
         """What later steps removed from a moved folder, under the old names, by which git knows it."""
