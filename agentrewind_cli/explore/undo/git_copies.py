@@ -69,6 +69,11 @@ class GitCopies:
         index = next(older, 0)
         return self._commits[index][1] if index else None
 
+    def holds_link(self, path: str, text: str, commit: str | None) -> bool:
+        mode, blob = self.listing(commit or HEAD).get(path, (0, ""))
+        self.prefetch({path: commit} if stat.S_ISLNK(mode) else {})
+        return stat.S_ISLNK(mode) and self._blobs.get(blob) == os.fsencode(text)
+
     def is_link(self, path: str, commit: str | None) -> bool:
         return any(stat.S_ISLNK(mode) for _, (mode, _) in self._entries(path, commit)[:1])
 
@@ -87,6 +92,16 @@ class GitCopies:
                     forms = (data, stored, stored.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"))
                     data = next((each for each in forms if len(each) == size), data)
                 yield Copy(name_of(revision), Content.of(data, Version(mode=mode, owner=owner)))
+
+    def clean_text(self, path: str, commit: str | None) -> str | None:
+        """What a file held that `git status` passed over. None if git does not watch it."""
+        texts = {copy.name: copy.content.text for copy in self.copies(path, commit)}
+        return None if path in self._unwatched else texts.get(name_of(commit or HEAD))
+
+    def known_mode(self, path: str, commit: str | None) -> int | None:
+        """The mode in that commit, unless git is set to overlook a change to it."""
+        is_watched = self._watches_modes and path not in self._unwatched
+        return self.listing(commit or HEAD).get(path, (None,))[0] if is_watched else None
 
     def prefetch(self, commits: Mapping[str, str | None]) -> None:
         """Read what `copies` needs for many paths with two runs of git."""
@@ -108,6 +123,16 @@ class GitCopies:
         """The owner and the size that each working file had when git last looked at it."""
         rows = _STATUS.findall(os.fsdecode(self._run("ls-files", "-z", "--debug") or b""))
         return {path: ((int(user), int(group)), int(size)) for path, user, group, size in rows if int(size)}
+
+    @cached_property
+    def _unwatched(self) -> set[str]:
+        """Marked assume-unchanged or skip-worktree."""
+        rows = os.fsdecode(self._run("ls-files", "-vz") or b"").split("\0")
+        return {row[2:] for row in rows if not row.startswith("H")}
+
+    @cached_property
+    def _watches_modes(self) -> bool:
+        return (self._run("config", "--type=bool", "core.fileMode") or b"").strip() != b"false"
 
     def _read_attributes(self, paths: set[str]) -> None:
         """Those that make a checkout differ from the stored object."""

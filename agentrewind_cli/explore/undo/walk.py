@@ -1,12 +1,14 @@
 """Walks back over a session's effects, on a picture of the project that is kept in memory."""
 
 import math
+import os
 import posixpath
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
 from agentrewind_cli.analysis.rollback.effect import Effect
+from agentrewind_cli.analysis.rollback.looks import was_clean
 from agentrewind_cli.analysis.rollback.steps import COARSE_CLOCK_MS, Step
 from agentrewind_cli.analysis.rollback.texts import is_partial
 from agentrewind_cli.analysis.rollback.words import Word, covers, entries_matching, located
@@ -18,6 +20,7 @@ from agentrewind_cli.explore.undo.project import Project
 from agentrewind_cli.explore.undo.spelling import as_shown
 
 OUTSIDE = "it is outside the project, or among git's or agentrewind's own files"
+_RELINKED = "it was reached through the link {}, which may have led elsewhere then"
 _UNNAMED = "the command chose its files as it ran"
 _SWEPT = {
     "remove": "neither the log nor git holds what was removed",
@@ -76,6 +79,11 @@ class Walk:
 
     def _undo(self, effect: Effect, step: Step) -> None:
         path = self.project.relative(effect.path.text)
+        if path is not None and (link := self._unsure_link(effect)):
+            named = effect.source if effect.kind == "move" else effect.path
+            typed = named.text.removeprefix(f"{self.project.folder}/")
+            self.beyond |= {typed: _RELINKED.format(link)} if effect.kind != "read" else {}
+            return
         if path is not None and effect.path.exact and effect.kind != "move":
             self.folders.note(effect, path)
         if effect.kind == "mkdir":
@@ -96,10 +104,19 @@ class Walk:
         elif self._visit(path := self._written_through(effect, path), step):
             self._undo_file(effect, path, step)
 
+    def _unsure_link(self, effect: Effect) -> str | None:
+        """The links that surely stood were followed by now. One that is left was made, moved or removed later."""
+        words = [effect.path, effect.source] if effect.kind == "move" else [effect.path]
+        for word in (word for word in words if word.known and self.project.relative(word.text)):
+            for name in self.project.folders_above(word.text):
+                content = self.states[name].content if name in self.states else None
+                if self.project.is_link(name) or (content and content.version.is_link):
+                    return name
+        return None
+
     def _written_through(self, effect: Effect, path: str) -> str:
         """Writing to a link changes the file that it leads to."""
-        is_write = effect.kind in ("write", "edit", "append", "copy", "chmod", "read")
-        if not is_write or effect.renamed or effect.label in ("ln -f", "install"):
+        if not effect.follows_link:
             return path
         link = self.state(path).content
         return (link and link.version.is_link and self.project.link_target(path, link.text)) or path
@@ -131,6 +148,8 @@ class Walk:
         state.is_dated |= is_dated and effect.after is None and not is_partial(effect)
         had_problem = bool(state.problem)
         effect = self._untrimmed(effect, path) if effect.trimmed and effect.before else effect
+        if effect.may_find_work_done and was_clean(effect):
+            effect = replace(effect, clean_text=self.project.git.clean_text(path, effect.commit))
         state.undo(effect, vouched=is_copy or is_dated)
         if effect.may_replace:
             self._undo_replacement(effect, path)
@@ -209,7 +228,7 @@ class Walk:
             is_gone = state.content is None and path not in self.project.git.files
             if is_gone or (effect.kind == "discard" and self._is_as_in_git(path)):
                 state.is_recreated |= is_gone
-                state.oldest = effect
+                state.oldest = state.removal = effect
                 state.restore(effect)
             elif not effect.guessed:
                 state.problem = CHANGED
@@ -226,9 +245,13 @@ class Walk:
         tracked = {
             path for path in self.project.git.paths(effect.commit) if covers(pattern, path, below=effect.recursive)
         }
+        self.project.git.prefetch(dict.fromkeys(tracked, effect.commit) if effect.may_find_work_done else {})
         for path in sorted(tracked - known):
-            if self.project.allows(path) and self._visit(path, step):
-                self._undo_file(replace(effect, guessed=True, sure=False), path, step)
+            own = replace(effect, path=located(Word(path), Word(self.project.folder)), guessed=True, sure=False)
+            if link := self._unsure_link(own):
+                self.beyond[path] = _RELINKED.format(link)
+            elif self.project.allows(path) and self._visit(path, step):
+                self._undo_file(own, path, step)
         if not known and not tracked and not pattern.glob and not self.project.is_folder(scope):
             if self._visit(scope, step):
                 self._undo_file(effect, scope, step)
@@ -261,7 +284,7 @@ class Walk:
         if effect.into is None and within in self.states and within not in self.project.files_under(target):
             is_known = self.states[within].content or self.states[within].pending
             target = within if is_known and source not in self.project.git.committed_folders else target
-        if effect.into is None and target != within and not self._was_renamed(effect, source, target):
+        if effect.into is None and target != within and not self._was_renamed(effect, source, target, step):
             self.beyond[source] = f"nothing shows whether it was renamed to {target} or moved into it"
             self.beyond[target] = f"it may be another folder than {source}"
             return
@@ -281,8 +304,13 @@ class Walk:
             removal = Effect("remove", "rm", scope, recursive=True, commit=effect.commit)
             self._undo_sweep(removal, scope.text, step)
 
-    def _was_renamed(self, effect: Effect, source: str, target: str) -> bool:
-        """False where `target` is a folder that nothing shows to be `source` under a new name."""
+    def _was_renamed(self, effect: Effect, source: str, target: str, step: Step) -> bool:
+        """False where `target` is a folder, or a link to one, that nothing shows to be `source` under a new name."""
+        link = self.state(target).content
+        if link and link.version.is_link and not os.path.isfile((self.project.root / target).parent / link.text):
+            is_in_place = link == self.on_disk[target] and target not in self.project.git.listing(effect.commit or HEAD)
+            is_dated = is_in_place and self.project.was_link_renamed(target, step)
+            return is_dated or self.project.git.holds_link(source, link.text, effect.commit)
         children = [source + child[len(target) :] for child in self._files_under(target)]
         if not children:
             return True
