@@ -125,13 +125,10 @@ class WatchedPipe(PipeInput):
 
     @contextlib.contextmanager
     def given_to_command(self, has_answered: Callable[[], bool]) -> Iterator[int | None]:
-        assert sys.platform == "linux"
-        import fcntl
-
         self.taken = Taken()
         (theirs, ours), (stopped, stop) = os.pipe(), os.pipe()
         # A pipe of one page can be written to again just when all of it has been read.
-        fcntl.fcntl(ours, fcntl.F_SETPIPE_SZ, _PAGE)
+        _shrink_to_a_page(ours)
         relay = threading.Thread(target=self._relay, args=(theirs, ours, stopped, has_answered), daemon=True)
         relay.start()
         try:
@@ -198,9 +195,17 @@ def _peek_at_socket() -> bytes:
         return connection.recv(_PAGE, socket.MSG_PEEK)
 
 
-def _unread(descriptor: int) -> int:
-    assert sys.platform == "linux"
-    import fcntl
-    import termios
+def _shrink_to_a_page(pipe: int) -> None:
+    if sys.platform == "linux":
+        import fcntl
 
-    return int.from_bytes(fcntl.ioctl(descriptor, termios.FIONREAD, bytes(4)), sys.byteorder)
+        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PAGE)
+
+
+def _unread(pipe: int) -> int:
+    if sys.platform == "linux":
+        import fcntl
+        import termios
+
+        return int.from_bytes(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4)), sys.byteorder)
+    raise NotImplementedError
