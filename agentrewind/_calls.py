@@ -3,11 +3,13 @@
 import atexit
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Iterator
 from typing import Any
 
 from agentrewind import _carry
 from agentrewind._errors import GatewayError, SerializationError
+from agentrewind._receivers import Receiver
 from agentrewind._scope import Resumable, about, current
 from agentrewind._values.decoding import Decoder
 from agentrewind._values.encoding import encode, text_of
@@ -19,12 +21,11 @@ _open_streams: dict["Call", int] = {}
 
 
 class Call:
-    def __init__(
-        self, url: str, name: str, args: object, ended: Callable[[], None] = lambda: None, *, streams: bool = False
-    ) -> None:
-        self._url, self._name, self._ended = url, name, ended
-        self.inside = Resumable(current.get())
-        """To be entered around the tool's own code."""
+    def __init__(self, url: str, name: str, args: object, receiver: Receiver, *, streams: bool = False) -> None:
+        self._url, self._name, self._receiver = url, name, receiver
+        self._scope = Resumable(current.get())
+        self._edits: deque[dict[str, Any]] = deque()
+        """What the recorded method did to its object, and this replay has yet to do."""
         self._request = {"name": name, "args": args, "streams": streams, "env": possible_secrets()}
         self._items: list[Any] | None = [] if streams else None
         self._answer: Answer = {}
@@ -37,6 +38,12 @@ class Call:
 
     async def begin_async(self) -> bool:
         return self._begun(await ask_async(self._url, "tool/begin", self._request, self._headers()))
+
+    @contextlib.contextmanager
+    def inside(self) -> Iterator[None]:
+        """To be entered around the tool's own code."""
+        with self._receiver.watched(len(self._items or ())), self._scope:
+            yield
 
     @contextlib.contextmanager
     def recording_failure(self) -> Iterator[None]:
@@ -53,10 +60,12 @@ class Call:
             raise
 
     def keep_result(self, result: object) -> None:
+        self._receiver.gave(result)
         self._end(result=encode(result, f"the result of the tool {self._name}"))
 
     def keep_item(self, item: object) -> None:
         assert self._items is not None
+        self._receiver.gave(item)
         self._items.append(encode(item, f"item {len(self._items)} of the tool {self._name}"))
 
     def cancel(self) -> None:
@@ -65,14 +74,18 @@ class Call:
 
     def recorded_result(self) -> Any:
         if failure := self._answer.get("error"):
+            self._repeat_edits()
             raise self._decoder.error(failure)
-        return self._decoder.value(self._answer["result"])
+        result = self._decoder.value(self._answer["result"])
+        self._repeat_edits(result)
+        return result
 
     def recorded_items(self) -> Iterator[Any]:
         assert self._items is not None
-        for item in self._answer["stream"]:
+        for number, item in enumerate(map(self._decoder.value, self._answer["stream"])):
+            self._repeat_edits(item, up_to=number)
             self._items.append(None)  # Only their number goes back.
-            yield self._decoder.value(item)
+            yield item
 
     def await_stream_end(self) -> None:
         self._close()
@@ -90,26 +103,28 @@ class Call:
         if self._items is not None:
             _open_streams[self] = os.getpid()
         if answer["action"] != "run":
-            self._tell_of_end()
+            self._edits.extend(answer.get("effects", {}).get("edits", ()))
             return False
         _carry.install()
-        self.inside.scope = current.get()._replace(site="", parent=answer["id"], inner_url=answer["url"])
+        self._scope.scope = current.get()._replace(site="", parent=answer["id"], inner_url=answer["url"])
         return True
 
     def _end(self, **ending: object) -> None:
         """Blocking, also under asyncio: tools then end in the recording in the order that the program saw."""
         if not self._is_over:
             self._close()
-            ask(self._url, "tool/end", {"id": self._answer["id"], "stream": self._items, **ending})
+            ending |= {"stream": self._items, "effects": self._receiver.effects()}
+            ask(self._url, "tool/end", {"id": self._answer["id"], **ending})
 
     def _close(self) -> None:
         self._is_over = True
-        self._tell_of_end()
         _open_streams.pop(self, None)
+        self._repeat_edits()
 
-    def _tell_of_end(self) -> None:
-        ended, self._ended = self._ended, lambda: None
-        ended()
+    def _repeat_edits(self, result: object = None, up_to: int | None = None) -> None:
+        """`up_to` is the number of the item that is about to be yielded."""
+        while self._edits and (up_to is None or self._edits[0].get("item", 0) <= up_to):
+            self._receiver.repeat(self._decoder.value(self._edits.popleft()), result)
 
 
 @atexit.register

@@ -1,69 +1,168 @@
-"""A wrapped method's object is one of its arguments if it is a value: if its class says when two of them are equal."""
+"""A wrapped method's object is one of its arguments if it is a value: if its class says when two of them are equal.
+
+A replay does not run the method, so it repeats what the method did to the object. The program then finds it as it was.
+"""
 
 import contextlib
-import dataclasses
 import enum
-import sys
-import weakref
-from collections.abc import Callable
+import threading
+from collections.abc import Iterator, Mapping
+from pathlib import PurePath
 from typing import Any
 
-from agentrewind._values.encoding import outline
+from agentrewind._errors import SerializationError
+from agentrewind._object_history import History, fields_of, history_of, is_watched, outlines_of
+from agentrewind._scope import current
+from agentrewind._values.changes import Change, apply, outlined
+from agentrewind._values.encoding import encode
+from agentrewind._values.forms import TYPE
 
-_seen: "dict[int, _Seen]" = {}
+_UNCHANGING = (enum.Enum, tuple, frozenset, str, bytes, int, float, PurePath)
 
-
-class _Seen:
-    """A replay does not run the method, so what the method itself does to its object must not count."""
-
-    def __init__(self, fields: dict[str, Any]) -> None:
-        self.compared = fields
-        self.left_as = fields
-        self.running = 0
+_lock = threading.RLock()
 
 
-def described(receiver: object) -> tuple[Any, Callable[[], None]]:
-    """What is compared, or None; and what to call once the method has ended."""
+class Receiver:
+    """The object of one call. This one is no value, or one that cannot change."""
+
+    def __init__(self, compared: Any = None) -> None:
+        self.compared = compared
+
+    @contextlib.contextmanager
+    def watched(self, item: int) -> Iterator[None]:
+        """Around each stretch of the method's code. `item` counts what it has yielded before."""
+        yield
+
+    def gave(self, result: object) -> None:
+        """The method returned or yielded this."""
+
+    def effects(self) -> dict[str, Any] | None:
+        return None
+
+    def repeat(self, edit: dict[str, Any], result: object = None) -> None:
+        """One of the recorded effects' `edits`, decoded."""
+
+
+class _Changeable(Receiver):
+    def __init__(self, receiver: object, history: History, arguments: Mapping[str, Any]) -> None:
+        self._receiver, self._history, self._arguments = receiver, history, arguments
+        self._is_nested = current.get().parent is not None
+        self._edits: list[dict[str, Any]] = []
+        self._last: list[Change] = []
+        history.count_as_the_programs(receiver)
+        history.note_caller()
+        super().__init__({TYPE: type(receiver).__name__, **history.compared()})
+
+    @contextlib.contextmanager
+    def watched(self, item: int) -> Iterator[None]:
+        with _lock:
+            self._history.count_as_the_programs(self._receiver)
+            self._history.running += 1
+        is_answered = True  # A replay leaves a cancelled call without an answer, and so without its effects.
+        try:
+            yield
+        except BaseException as error:
+            is_answered = type(error).__name__ not in ("CancelledError", "Cancelled", "KeyboardInterrupt")
+            raise
+        finally:
+            with _lock:
+                self._history.running -= 1
+                self._keep_changes(item, is_answered)
+
+    def gave(self, result: object) -> None:
+        if self._last and (places := _places_of(result, self._last)):
+            self._edits[-1]["result"] = encode(places, "a tool's object")
+
+    def effects(self) -> dict[str, Any] | None:
+        history = self._history
+        shared = {"sharedBy": sorted(history.tools)} if history.is_shared and history.edits else {}
+        return ({"edits": self._edits} if self._edits else {}) | shared or None
+
+    def repeat(self, edit: dict[str, Any], result: object = None) -> None:
+        history, changes = self._history, edit["changes"]
+        # The program holds these too, and may go on to change them.
+        held = [(self._arguments.get(name), places) for name, places in edit.get("arguments", {}).items()]
+        for value, places in (*held, (result, edit.get("result", ()))):
+            for index, key in places:
+                if outlined(changes[index]["put"][key]) == outlined(value):
+                    changes[index]["put"][key] = value
+        with _lock:
+            history.count_as_the_programs(self._receiver)
+            history.early[max(history.edits, edit.get("after", 0))] = changes
+            while history.edits in history.early:
+                self._apply(history.early.pop(history.edits))
+                history.edits += 1
+            history.look(self._receiver)
+            history.count_as_a_methods(self._receiver, set())
+
+    def _apply(self, changes: list[Change]) -> None:
+        try:
+            apply(changes, self._receiver, fields_of(self._receiver))
+        except LookupError as error:
+            problem = f"Cannot repeat what a tool did to its {type(self._receiver).__name__}: it has no part {error}."
+            raise SerializationError(problem, "Record the session again.") from None
+
+    def _keep_changes(self, item: int, is_answered: bool) -> None:
+        history, self._last = self._history, []
+        if not (changes := history.look(self._receiver)):
+            return
+        changes = [each for change in changes for each in _by_field(change)]
+        unrepeatable = {_field_of(change) for change in changes if not is_answered or _encoded(change) is None}
+        if kept := [change for change in changes if _field_of(change) not in unrepeatable]:
+            places = {name: found for name, value in self._arguments.items() if (found := _places_of(value, kept))}
+            edit = {"changes": kept, "item": item, "arguments": places, "after": history.is_shared and history.edits}
+            self._edits.append(_encoded({name: value for name, value in edit.items() if value}))
+            self._last = kept
+        if self._is_nested:  # A replay skips this call with the tool that made it.
+            unrepeatable = set(map(_field_of, changes))
+        elif kept:
+            history.edits += 1
+        history.count_as_a_methods(self._receiver, unrepeatable)
+
+
+def receiver_of(url: str, tool: str, receiver: object, arguments: Mapping[str, Any]) -> Receiver:
     cls = type(receiver)
-    if isinstance(receiver, enum.Enum | tuple | str | int):
-        return _outlined(receiver), lambda: None
-    if isinstance(receiver, type) or cls.__eq__ is object.__eq__ or not (fields := _fields(receiver)):
-        return None, lambda: None
-    if (seen := _seen.get(id(receiver))) is None:
-        seen = _Seen(fields)
-        with contextlib.suppress(TypeError):  # It has slots.
-            weakref.finalize(receiver, _seen.pop, id(receiver), None)
-            _seen[id(receiver)] = seen
-    if not seen.running:
-        changed = {name: value for name, value in fields.items() if (name, value) not in seen.left_as.items()}
-        seen.compared = seen.compared | changed
-    seen.running += 1
-
-    def ended() -> None:
-        seen.running -= 1
-        seen.left_as = _fields(receiver)
-
-    return seen.compared, ended
+    if isinstance(receiver, _UNCHANGING):
+        value = outlined(receiver)
+        is_named = isinstance(value, dict) and TYPE in value
+        return Receiver(value if is_named else {TYPE: cls.__name__, "value": value})
+    if receiver is None or isinstance(receiver, type) or cls.__eq__ is object.__eq__:
+        return Receiver()
+    with _lock:
+        if current.get().parent is not None and is_watched(receiver):
+            return Receiver({TYPE: cls.__name__, **outlines_of(receiver)})
+        history = history_of(url, receiver)
+        history.tools.add(tool)
+        return _Changeable(receiver, history, arguments)
 
 
-def _fields(receiver: Any) -> dict[str, Any]:
-    """The public ones, less those of a library's base class, which change with its releases."""
-    classes = type(receiver).__mro__
-    if dataclasses.is_dataclass(receiver):
-        names = [field.name for field in dataclasses.fields(receiver) if field.compare]
-    else:
-        names = [
-            *getattr(receiver, "__dict__", ()),
-            *(name for cls in classes for name in vars(cls).get("__slots__", ())),
-        ]
-    inherited = {name for cls in classes[1:] if _is_library(cls) for name in getattr(cls, "__annotations__", ())}
-    own = (name for name in names if not name.startswith("_") and name not in inherited and hasattr(receiver, name))
-    return {name: _outlined(getattr(receiver, name)) for name in own}
+def _by_field(change: Change) -> list[Change]:
+    """So that one field that cannot be recorded does not take the others with it."""
+    if change["at"]:
+        return [change]
+    moved = change.get("moved", {})
+    return [
+        *({"at": [], "drop": [name]} for name in change.get("drop", ())),
+        *(
+            {"at": [], "put": {name: part}} | ({"moved": {name: moved[name]}} if name in moved else {})
+            for name, part in change.get("put", {}).items()
+        ),
+    ]
 
 
-def _is_library(cls: type) -> bool:
-    return "-packages" in (getattr(sys.modules.get(cls.__module__), "__file__", None) or "")
+def _field_of(change: Change) -> str:
+    return str(next(iter(change["at"] or change.get("drop") or change["put"])))
 
 
-def _outlined(value: object) -> Any:
-    return outline(value, "a tool's object", lambda part: part)
+def _places_of(value: object, changes: list[Change]) -> list[list[Any]]:
+    """Where these changes put this very object, if it is one that can change."""
+    if value is None or isinstance(value, _UNCHANGING):
+        return []
+    puts = enumerate(change.get("put", {}) for change in changes)
+    return [[index, key] for index, put in puts for key, part in put.items() if part is value]
+
+
+def _encoded(value: object) -> Any:
+    with contextlib.suppress(SerializationError):
+        return encode(value, "a tool's object")
+    return None

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Collection
 from typing import Any
 
-from agentrewind._receivers import described
+from agentrewind._receivers import Receiver, receiver_of
 from agentrewind._values.encoding import describe
 
 _SELF = "self"
@@ -39,8 +39,7 @@ class Signature:
         # LangChain's context is a plain dict, which only its annotation gives away.
         self._ignored |= {key for key, each in parameters.items() if "RunnableConfig" in str(each.annotation)}
 
-    def arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Callable[[], None]]:
-        """With what to call when the tool has ended."""
+    def arguments(self, url: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Receiver]:
         try:
             named = self._signature.bind(*args, **kwargs).arguments
         except TypeError:  # The function raises its own error for this, which is recorded like any other.
@@ -50,8 +49,8 @@ class Signature:
             named |= {} if self._rest in self._ignored else rest
         kept = {key: value for key, value in named.items() if key not in self._ignored and not _is_context(value)}
         arguments = describe(kept, f"the arguments of the tool {self._name}", _FIX)
-        receiver, ended = described(named.get(_SELF) if self._has_receiver else self._bound_to)
-        return arguments if receiver is None else {_SELF: receiver, **arguments}, ended
+        receiver = receiver_of(url, self._name, named.get(_SELF) if self._has_receiver else self._bound_to, kept)
+        return arguments if receiver.compared is None else {_SELF: receiver.compared, **arguments}, receiver
 
 
 def _is_context(value: object) -> bool:

@@ -40,7 +40,7 @@ def tool(function: _F | None = None, /, *, name: str | None = None, ignore: Coll
 
     def prepare(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
         url, streams = run_url(), wrap in (_generator, _async_generator)
-        return Call(url, tool_name, *signature.arguments(args, kwargs), streams=streams) if url else None
+        return Call(url, tool_name, *signature.arguments(url, args, kwargs), streams=streams) if url else None
 
     return cast(_F, _disguised(wrap(function, prepare), function))
 
@@ -72,7 +72,7 @@ def _plain(function: _Function, prepare: _Prepare) -> _Function:
         if not call.begin():
             return call.recorded_result()
         with call.recording_failure():
-            with call.inside:
+            with call.inside():
                 result = function(*args, **kwargs)
             call.keep_result(result)
         return result
@@ -87,7 +87,7 @@ def _coroutine(function: _Function, prepare: _Prepare) -> _Function:
         if not await call.begin_async():
             return call.recorded_result()
         with call.recording_failure():
-            with call.inside:
+            with call.inside():
                 result = await function(*args, **kwargs)
             call.keep_result(result)
         return result
@@ -115,7 +115,7 @@ def _live_items(call: Call, items: Generator[Any, None, Any]) -> Generator[Any, 
     try:
         while True:
             try:
-                with call.inside:
+                with call.inside():
                     item = next(items)
             except StopIteration as stop:
                 call.keep_result(stop.value)
@@ -123,7 +123,7 @@ def _live_items(call: Call, items: Generator[Any, None, Any]) -> Generator[Any, 
             call.keep_item(item)
             _refuse_sent((yield item))
     finally:
-        with call.inside:
+        with call.inside():
             items.close()
 
 
@@ -156,7 +156,7 @@ def _async_generator(function: _Function, prepare: _Prepare) -> _Function:
 async def _live_items_async(call: Call, items: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
     try:
         while True:
-            with call.inside:
+            with call.inside():
                 item = await anext(items, _END)
             if item is _END:
                 call.keep_result(None)
@@ -164,7 +164,7 @@ async def _live_items_async(call: Call, items: AsyncGenerator[Any, None]) -> Asy
             call.keep_item(item)
             yield item
     finally:
-        with call.inside:
+        with call.inside():
             await items.aclose()
 
 

@@ -94,6 +94,7 @@ class _Encoder:
         raise _Unfit(f"is of the type {name}", _FIXES.get(name, ""))
 
     def _dict(self, value: dict[Any, Any]) -> Any:
+        value = value.copy()  # Another thread may be adding to it.
         if TYPE not in value and BYTES not in value and all(type(key) is str for key in value):
             return self._fields(value)
         pairs = [[self._value(key), self._value(item, _step(key))] for key, item in value.items()]

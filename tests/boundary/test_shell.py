@@ -56,6 +56,8 @@ def test_other_arguments_or_input_are_drift_and_nothing_runs(cli, changed):
     [
         "cat list | arw exec -- tr a-z A-Z",
         "arw exec -- tr a-z A-Z < list",
+        "arw exec -- cat /dev/stdin < list",
+        "arw exec -- wc -c < list",
         *slow_but(
             [
                 "(sleep 0.2; cat list) | arw exec -- sh -c 'read x; echo $x'",
@@ -85,6 +87,56 @@ def test_the_input_that_a_command_leaves_stays_for_the_next_one(cli, feed):
     assert record(cli, script).stdout == "got one\ntwo\nthree\n"
     (cli.folder / "list").write_text("one\nfour\n")
     assert cli("replay", "run").stdout == "got one\nfour\n"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("script", "changed"),
+    [
+        ("(read x; arw exec -- cat /dev/stdin; cat) < list", "eno\ntwo\n"),
+        ("(read x; arw exec -- wc -c; cat) < list", "one\nthree\n"),
+        ("arw exec -- sh -c 'read x; cat /dev/stdin' < list", "one\nsix\n"),
+        (f"(read x; arw exec -- {sys.executable} -c 'import os; print(os.pread(0, 9, 4))') < list", "one\nsix\n"),
+        (f"arw exec -- {sys.executable} -c 'import mmap; print(mmap.mmap(0, 0, prot=1)[:])' < list", "one\nsix\n"),
+        ("(seq 9999; cat list) > long; arw exec -- tac < long", "one\nsix\n"),
+    ],
+)
+def test_a_file_that_is_read_past_its_offset_counts_and_is_left_as_the_command_left_it(cli, script, changed):
+    (cli.folder / "list").write_text("one\ntwo\n")
+    recorded = record(cli, script).stdout
+
+    assert cli("replay", "run").stdout == recorded
+    (cli.folder / "list").write_text(changed)
+    assert replay_report(cli, status=3).report["drifts"][0]["differences"][0]["path"].startswith("$.stdin")
+
+
+def test_a_loop_keeps_its_list_and_a_command_that_leaves_it_alone_does_not_store_it(cli):
+    (cli.folder / "list").write_text("one\ntwo\nthree\n")
+    recorded = record(cli, "while read x; do arw exec -- echo $x; done < list").stdout
+
+    assert recorded == cli("replay", "run").stdout == "one\ntwo\nthree\n"
+    assert not any("stdin" in event.args for event in events(cli))
+
+
+@pytest.mark.parametrize(
+    "changed", ["echo b | arw exec -- cat", *slow_but(["yes | arw exec -- cat", "arw exec -- cat < list"])]
+)
+def test_input_in_place_of_none_is_drift(cli, changed):
+    (cli.folder / "list").write_text("one\n")
+    record(cli, "arw exec -- cat < /dev/null")
+
+    assert replay_report(cli, "--", "sh", "-c", changed, status=3).report["drifts"][0]["kind"] == "mismatch"
+
+
+@pytest.mark.parametrize("source", [os.devnull, __file__])
+def test_the_runs_own_input_may_be_open_and_silent_if_the_command_did_not_read_it(cli, source):
+    with open(source) as unread:
+        cli.start("record", "--id", "run", "--", "arw", "exec", "--", "echo", "a", stdin=unread).communicate()
+    silent, held_open = os.pipe()
+
+    with open(silent), open(held_open, "w"):
+        replay = cli.start("replay", "run", stdin=silent)
+        assert (replay.communicate()[0], replay.returncode) == ("a\n", 0)
 
 
 @pytest.mark.slow

@@ -26,7 +26,9 @@ from agentrewind_cli.session.placeholders import OPENING
 
 WHOLE_BODY = "$"
 OBJECT = "self"
-"""Among the arguments of a wrapped method."""
+"""Among the arguments of a wrapped method, and in its call's `extra`."""
+_GIVEN = "$given"
+"""In the object: its fields less what wrapped methods did to them."""
 ROUTE_ALIAS = "~"
 _NO_PATHS: jsonpath.Paths = frozenset()
 _NOT_JSON = object()
@@ -154,6 +156,7 @@ class Shapes:
         self._lacks_headers = any(request and request.noise is None for request in requests)
         tools = [event for event in recorded or () if isinstance(event, ToolCall)]
         self._without_object = {tool.name for tool in tools} - {tool.name for tool in tools if _has_object(tool)}
+        self._with_shared_object = {name for tool in tools for name in tool.extra.get(OBJECT, {}).get("sharedBy", ())}
         self._reducers: dict[Codec | None, Reducer] = {}
         self.reducer(None)  # A bad rule is an error now, not in mid-run.
 
@@ -174,6 +177,8 @@ class Shapes:
             args = event.args
             if event.name in self._without_object and _has_object(event):
                 args = {name: value for name, value in args.items() if name != OBJECT}
+            elif _has_object(event) and isinstance(fields := args[OBJECT], dict):
+                args = args | {OBJECT: _compared_fields(fields, event.name in self._with_shared_object)}
             yield self._of_value({"tool": event.name}, args)
         elif isinstance(event, Checkpoint):
             yield self._of_value({"checkpoint": event.name}, event.state)
@@ -229,6 +234,16 @@ class Fingerprints:
 
 def _has_object(call: ToolCall) -> bool:
     return isinstance(call.args, dict) and OBJECT in call.args
+
+
+def _compared_fields(fields: dict[str, Any], is_shared: bool) -> dict[str, Any]:
+    """Threads and tasks that share an object change it in another order in each run."""
+    own = {name: value for name, value in fields.items() if name != _GIVEN}
+    if not is_shared:
+        return own
+    given = fields.get(_GIVEN)
+    compared = own | given if isinstance(given, dict) else own
+    return {name: value for name, value in compared.items() if value is not None}
 
 
 def _was_not_kept(name: str, request: Request) -> bool:

@@ -15,6 +15,9 @@ class Reading(Record, kw_only=True):
     size: int = 0
     to_end: bool = False
     was_dialogue: bool = False
+    was_reopened: bool = False
+    consumed: int | None = None
+    is_inherited: bool = False
     data: Any = None
 
 
@@ -37,6 +40,7 @@ class ToolInput(Record, kw_only=True):
 
     name: Name
     args: dict[str, Any] = {}
+    source: str = ""
 
 
 class ToolEnd(Record, kw_only=True):
@@ -47,6 +51,7 @@ class ToolEnd(Record, kw_only=True):
     error: Failure | None = None
     stream: list[Any] | None = None
     cancelled: bool = False
+    effects: dict[str, Any] | None = None
     input: Reading | None = None
 
 
@@ -68,6 +73,7 @@ class YieldIt(Record, kw_only=True, tag_field="action", tag="yield"):
 
     id: int
     stream: list[Any]
+    effects: dict[str, Any] | None = None
 
 
 class ReturnIt(Record, kw_only=True, tag_field="action", tag="return"):
@@ -77,6 +83,7 @@ class ReturnIt(Record, kw_only=True, tag_field="action", tag="return"):
     error: Failure | None = None
     stream: list[Any] | None = None
     provenance: Provenance
+    effects: dict[str, Any] | None = None
 
 
 class Draw(Record, kw_only=True):

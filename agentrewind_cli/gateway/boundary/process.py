@@ -16,12 +16,14 @@ from typing import IO, Any
 
 from agentrewind_cli.gateway.boundary.client import Answer, Headers, ask, environment_inside, possible_secrets
 from agentrewind_cli.gateway.boundary.discovery import announce, starting_child
-from agentrewind_cli.gateway.boundary.standard_input import Input, standard_input
+from agentrewind_cli.gateway.boundary.standard_input import Input, identity, standard_input
 from agentrewind_cli.gateway.signals import ends_a_process, handling_signals, is_sent_by_terminal
 
 _STREAMS = {1: "stdout", 2: "stderr"}
 _SHELLS = ("sh", "bash", "zsh", "dash", "ksh")
 _STALL_S = 1
+_UNEXPECTED_BYTES = 1 << 20
+"""How much is read of an input that was empty in the recording, as it may never end."""
 _LINGER_S = 0.25
 """How long output is awaited after the command's end, as a process that it left behind may hold the pipes."""
 
@@ -37,7 +39,9 @@ def run_as_tool(url: str, name: str, command: list[str], stdin: bytes | None, he
         begin["cwd"] = os.getcwd()
     begin["env"] = possible_secrets()
     given = standard_input() if stdin is None else Input()
-    recorded = ask(url, "tool/input", {"name": name, "args": args}, headers) if stdin is None else {}
+    question = {"name": name, "args": args, "source": identity()}
+    recorded = ask(url, "tool/input", question, headers) if stdin is None else {}
+    given.is_inherited = recorded.pop("isInherited", False)
     is_held_back = not _read_as_recorded(given, recorded) and _begins_with(recorded.get("data"), given.taken.value)
     reading = recorded if is_held_back else _reading(given)
     answer = ask(url, "tool/begin", begin | ({"input": reading} if recorded else {}), headers)
@@ -51,7 +55,7 @@ def run_as_tool(url: str, name: str, command: list[str], stdin: bytes | None, he
         return status
     execution = _Execution()
     with handling_signals(execution.forward):
-        with given.given_to_command(lambda: bool(execution.chunks)) as descriptor:
+        with given.given_to_command(execution.chunks) as descriptor:
             status = execution.run(command, descriptor if stdin is None else stdin, url, answer["url"])
         ending = {"id": answer["id"], "result": _result(status, execution.chunks), "cancelled": execution.was_ended}
         ending |= {"input": _reading(given)} if given.is_seen else {}
@@ -63,9 +67,12 @@ def _read_as_recorded(given: Input, recorded: Answer) -> bool:
     """False if the input stalled."""
     if not recorded:
         return True
-    # Nothing says that a command whose input was empty had read it at all.
-    may_stall = recorded.get("wasDialogue") or not recorded.get("size")
-    return given.read_ahead(None if recorded.get("toEnd") else recorded["size"], _STALL_S if may_stall else None)
+    given.was_reopened, given.consumed = recorded.get("wasReopened", False), recorded.get("consumed")
+    if not recorded.get("size"):
+        # Nothing says that the command had read it at all, and the run's own input may be open and silent for good.
+        return given.read_ahead(_UNEXPECTED_BYTES, 0 if given.is_inherited else _STALL_S)
+    patience = _STALL_S if recorded.get("wasDialogue") else None
+    return given.read_ahead(None if recorded.get("toEnd") else recorded["size"], patience)
 
 
 def _begins_with(recorded: object, start: object) -> bool:
@@ -75,7 +82,8 @@ def _begins_with(recorded: object, start: object) -> bool:
 def _reading(given: Input) -> dict[str, Any]:
     taken = given.taken
     data = _value(taken.value) if isinstance(taken.value, bytes) else taken.value
-    return {"size": taken.size, "toEnd": taken.has_ended, "wasDialogue": given.was_dialogue, "data": data}
+    manner = {"wasDialogue": given.was_dialogue, "wasReopened": given.was_reopened, "consumed": given.consumed}
+    return {"size": taken.size, "toEnd": taken.has_ended, "data": data} | manner
 
 
 def become(program: list[str]) -> int:

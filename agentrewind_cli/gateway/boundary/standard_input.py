@@ -3,15 +3,21 @@
 import contextlib
 import hashlib
 import os
+import re
 import select
 import stat
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import IO
+
+from agentrewind_cli.gateway.boundary.file_watch import watching
 
 _LARGEST_KEPT = 1 << 20
 _PAGE = 4096
+
+Output = Sequence[tuple[int, bytes]]
+"""What the command has written so far, and to which descriptor."""
 
 
 class Taken:
@@ -43,6 +49,12 @@ class Input:
         self.taken = Taken()
         self.was_dialogue = False
         """Whether some of the input came only after the command had answered."""
+        self.is_inherited = False
+        """Whether it is the run's own input, which the program only passed on."""
+        self.was_reopened = False
+        """Whether the command opened the file again or went back in it, so that it counts from its first byte."""
+        self.consumed: int | None = None
+        """How far the command moved a file's offset, if that is not the size of what counts."""
 
     def read_ahead(self, size: int | None, patience: float | None) -> bool:
         """As the recorded command did; None is to the end. False if nothing came for `patience` seconds."""
@@ -53,9 +65,19 @@ class Input:
         """The command does not run."""
 
     @contextlib.contextmanager
-    def given_to_command(self, has_answered: Callable[[], bool]) -> Iterator[int | None]:
+    def given_to_command(self, output: Output) -> Iterator[int | None]:
         """The descriptor for the command, or None for ours. Afterwards `taken` is what it read."""
         yield None
+
+
+class EmptyInput(Input):
+    """/dev/null. Nothing shows whether a command reads it, so any input in its place is a difference."""
+
+    is_seen = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.taken.has_ended = True
 
 
 class FileInput(Input):
@@ -69,7 +91,7 @@ class FileInput(Input):
         self.taken = taken = Taken()
         with open(0, "rb", buffering=0, closefd=False) as file:
             back = file.tell()
-            file.seek(self._start)
+            file.seek(0 if self.was_reopened else self._start)
             while data := file.read(1 << 20 if size is None else min(1 << 20, size - taken.size)):
                 taken.add(data)
             taken.has_ended = not file.read(1)
@@ -77,12 +99,27 @@ class FileInput(Input):
         return True
 
     def skip_what_was_read(self) -> None:
-        os.lseek(0, self._start + self.taken.size, os.SEEK_SET)
+        os.lseek(0, self._start + (self.taken.size if self.consumed is None else self.consumed), os.SEEK_SET)
 
     @contextlib.contextmanager
-    def given_to_command(self, has_answered: Callable[[], bool]) -> Iterator[int | None]:
-        yield None
-        self.read_ahead(max(0, os.lseek(0, 0, os.SEEK_CUR) - self._start), None)
+    def given_to_command(self, output: Output) -> Iterator[int | None]:
+        with watching(0) as traces:
+            yield None
+        moved = os.lseek(0, 0, os.SEEK_CUR) - self._start
+        self.was_reopened = traces.was_reopened or moved < 0
+        counts_whole = self.was_reopened or self._may_have_seen_more(moved, traces.was_read, output)
+        self.consumed = moved if counts_whole else None
+        self.read_ahead(None if counts_whole else moved, None)
+
+    def _may_have_seen_more(self, moved: int, was_read: bool, output: Output) -> bool:
+        """Whether the offset may understate what the command knows of the file."""
+        if moved:  # One that seeks, as tac does, stops at the end of a block. One that leaves the rest does not.
+            return (self._start + moved) % _PAGE == 0
+        # Measuring or mapping a file leaves no trace. One that others have begun is a loop's list, as a rule.
+        is_meant_for_it = self._start == 0 and not self.is_inherited
+        size = os.fstat(0).st_size
+        sizes = re.compile(rb"\b(%d|%d)\b" % (size, size - self._start))
+        return was_read or any(is_meant_for_it or sizes.search(data) for _, data in output)
 
 
 class PipeInput(Input):
@@ -107,7 +144,7 @@ class PipeInput(Input):
         return True
 
     @contextlib.contextmanager
-    def given_to_command(self, has_answered: Callable[[], bool]) -> Iterator[int | None]:
+    def given_to_command(self, output: Output) -> Iterator[int | None]:
         if self._ahead:
             self.read_ahead(None, None)
             self._ahead.seek(0)
@@ -124,12 +161,12 @@ class WatchedPipe(PipeInput):
         self._peek = peek
 
     @contextlib.contextmanager
-    def given_to_command(self, has_answered: Callable[[], bool]) -> Iterator[int | None]:
+    def given_to_command(self, output: Output) -> Iterator[int | None]:
         self.taken = Taken()
         (theirs, ours), (stopped, stop) = os.pipe(), os.pipe()
         # A pipe of one page can be written to again just when all of it has been read.
         _shrink_to_a_page(ours)
-        relay = threading.Thread(target=self._relay, args=(theirs, ours, stopped, has_answered), daemon=True)
+        relay = threading.Thread(target=self._relay, args=(theirs, ours, stopped, output), daemon=True)
         relay.start()
         try:
             yield theirs
@@ -139,7 +176,7 @@ class WatchedPipe(PipeInput):
             os.close(theirs)
             os.close(stopped)
 
-    def _relay(self, theirs: int, ours: int, stopped: int, has_answered: Callable[[], bool]) -> None:
+    def _relay(self, theirs: int, ours: int, stopped: int, output: Output) -> None:
         if self._ahead:
             self._ahead.seek(0)
         with contextlib.suppress(OSError):
@@ -148,7 +185,7 @@ class WatchedPipe(PipeInput):
                 had_to_wait = not ahead and not select.select([0], [], [], 0)[0]
                 if had_to_wait and 0 not in select.select([0, stopped], [], [])[0]:
                     break
-                self.was_dialogue |= had_to_wait and has_answered()
+                self.was_dialogue |= had_to_wait and bool(output)
                 if not (page := ahead or self._peek()):
                     self.taken.has_ended = True
                     break
@@ -165,15 +202,26 @@ class WatchedPipe(PipeInput):
 
 def standard_input() -> Input:
     try:
-        mode = os.fstat(0).st_mode
+        status = os.fstat(0)
     except OSError:
         return Input()
-    if stat.S_ISREG(mode):
+    if stat.S_ISREG(mode := status.st_mode):
         return FileInput()
+    if sys.platform != "win32" and stat.S_ISCHR(mode) and status.st_rdev == os.stat(os.devnull).st_rdev:
+        return EmptyInput()
     if os.name == "nt" or not (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)):
         return Input()
     peek = _peek_at_pipe if stat.S_ISFIFO(mode) else _peek_at_socket
     return WatchedPipe(peek) if sys.platform == "linux" else PipeInput()
+
+
+def identity() -> str:
+    """Equal in two processes that have the same standard input."""
+    try:
+        status = os.fstat(0)
+    except OSError:
+        return ""
+    return f"{status.st_dev}:{status.st_ino}"
 
 
 def _peek_at_pipe() -> bytes:

@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from agentrewind_cli.engine.drift import Drift
+from agentrewind_cli.engine.matching.shapes import OBJECT
 from agentrewind_cli.engine.policies import Serve
 from agentrewind_cli.engine.reading import codec_of
 from agentrewind_cli.gateway.boundary.deciding import decide
@@ -24,6 +25,7 @@ from agentrewind_cli.gateway.boundary.messages import (
     ToolWait,
     YieldIt,
 )
+from agentrewind_cli.gateway.boundary.standard_input import identity
 from agentrewind_cli.gateway.place import Place
 from agentrewind_cli.gateway.playback import await_hang_up
 from agentrewind_cli.gateway.run import Run, elapsed_ms
@@ -72,7 +74,7 @@ class Tools:
         self._run.end(call)
         self._run.order.finish(recorded)
         self._yielding[call.began] = call, recorded
-        return YieldIt(id=call.began, stream=call.stream or [])
+        return YieldIt(id=call.began, stream=call.stream or [], effects=call.extra.get(OBJECT))
 
     async def input(self, message: ToolInput, place: Place) -> Reading:
         """How the next such call read its input, so that a client which will not run it can read as much."""
@@ -81,12 +83,12 @@ class Tools:
         calls = [call for call in unused if isinstance(call, ToolCall) and call.name == message.name]
         is_same = (isinstance(call.args, dict) and message.args.items() <= call.args.items() for call in calls)
         call = next(compress(calls, is_same), calls[0] if calls else None)
+        is_inherited = message.source == identity()
         if source is None or call is None or not isinstance(call.args, dict) or _INPUT not in call.extra:
-            return Reading()
+            return Reading(is_inherited=is_inherited)
         reading = msgspec.convert(call.extra[_INPUT], Reading)
-        return replace(
-            reading, data=source.matcher.bindings.value(call.args.get(_INPUT)) if reading.was_dialogue else None
-        )
+        data = source.matcher.bindings.value(call.args.get(_INPUT)) if reading.was_dialogue else None
+        return replace(reading, data=data, is_inherited=is_inherited)
 
     async def wait(self, message: ToolWait, place: Place) -> ReturnIt:
         if message.id not in self._yielding:
@@ -100,6 +102,7 @@ class Tools:
             raise Refused("invalid", f"No tool with the id {message.id} is running.")
         call.result, call.error = message.result, message.error
         _add_input(call, message.input)
+        call.extra = call.extra | {OBJECT: message.effects} if message.effects else call.extra
         call.stream = call.stream if message.stream is None else message.stream
         call.outcome = "unknown" if message.cancelled else "error" if message.error else "ok"
         self._run.end(call)
@@ -126,6 +129,8 @@ class Tools:
         recorded = cast(ToolCall, served.event)
         call.result, call.error, call.outcome = recorded.result, recorded.error, recorded.outcome
         call.stream = recorded.stream
+        if OBJECT in recorded.extra:
+            call.extra = call.extra | {OBJECT: recorded.extra[OBJECT]}
         renumbered: dict[int | None, int] = {}
         for event in sorted(served.inside, key=lambda event: event.began):
             copy = replace(event, provenance="recorded", parent=renumbered.get(event.parent, call.began))
@@ -144,7 +149,8 @@ class Tools:
         if run.plan.speed:
             await asyncio.sleep(((recorded.duration_ms or 0) / run.plan.speed - elapsed_ms(call)) / 1000)
         await run.order.turn_of(recorded)
-        return ReturnIt(result=call.result, error=call.error, stream=call.stream, provenance=call.provenance)
+        answer = ReturnIt(result=call.result, error=call.error, stream=call.stream, provenance=call.provenance)
+        return replace(answer, effects=call.extra.get(OBJECT))
 
     def _close_early(self, call: ToolCall, recorded: ToolCall, *, taken: int) -> None:
         policy, items = self._run.plan.policy, len(call.stream or ())
