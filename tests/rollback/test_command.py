@@ -252,7 +252,7 @@ def test_a_real_recording_gets_its_secrets_back_from_the_vault(cli, upstream, ho
     commit(cli.folder, {"p/tracked": start["p/tracked"]})
     put(cli.folder, start)
     calls = [
-        ToolRequest(id="1", name="bash", args={"command": "date >> p/tracked"}),
+        ToolRequest(id="1", name="bash", args={"command": "sort -r p/tracked -o p/tracked"}),
         ToolRequest(id="2", name="edit_file", args={"path": "p/env", "old": f"KEY={secret}", "new": "KEY=none"}),
     ]
     replies = iter([Reply(tool_calls=calls), Reply(text="Done.")])

@@ -131,7 +131,7 @@ def test_a_mode_that_the_log_shows(work, look, script):
 
 @pytest.mark.parametrize("committed", [{}, {".env": "KEY=\n"}])
 @pytest.mark.parametrize("script", ["rm .env", "mv .env old && rm old", "sed s/1/2/ .env > t && mv t .env"])
-def test_what_git_does_not_hold_comes_back_private(work, committed, script):
+def test_an_env_file_that_git_does_not_hold_comes_back_private(work, committed, script):
     commit(work.root, committed)
     work.put({".env": "KEY=1\n"})
     work.bash("ls -la; chmod -R go-r .env")
@@ -139,6 +139,15 @@ def test_what_git_does_not_hold_comes_back_private(work, committed, script):
     (file,) = work.undo("--step", work.bash(script))["files"]
     assert "mode is not known" in file["from"]
     assert (work.files, mode_of(work.root / ".env")) == ({".env": "KEY=1\n"}, 0o600)
+
+
+@pytest.mark.parametrize(("text", "is_private"), [("Buy milk.\n", False), ("password = 'Xy7Kq2Lm9Pw4'\n", True)])
+def test_only_a_file_with_a_secret_loses_the_usual_mode(work, text, is_private):
+    work.put({"notes": text})
+    usual = mode_of(work.root / "notes")
+    work.read("notes")
+    work.undo("--step", work.bash("rm notes"))
+    assert mode_of(work.root / "notes") == (0o600 if is_private else usual)
 
 
 def test_a_backup_has_the_whole_mode(work):

@@ -64,7 +64,6 @@ def origins(report):
 )
 def test_shell_commands_in_a_repository(work, script):
     commit(work.root, TRACKED)
-    work.bash("git status --short") if script.startswith(("sed", "perl")) else None
     work.bash(script)
     assert work.files != TRACKED
     work.undo(status=int("../" in script))
@@ -75,7 +74,6 @@ def test_shell_commands_in_a_repository(work, script):
 def test_an_unknown_result_is_replaced_only_if_it_dates_from_the_step(work, script):
     commit(work.root, TRACKED)
     work.live = True
-    work.bash("git status")
     work.bash(script)
     assert origins(work.preview()) == {"a.txt": ("git's index", True)}
     os.utime(work.root / "a.txt", (time.time() + 1,) * 2)
@@ -116,8 +114,7 @@ def test_an_earlier_read_beats_git(work):
     work.put({"a": "uncommitted\n"})
     read, removal = work.read("a"), work.bash("rm a")
     report = work.undo("--step", removal)
-    origin = f"the log, as seen at step {read}, kept private since its mode is not known"
-    assert origins(report) == {"a": (origin, False)}
+    assert origins(report) == {"a": (f"the log, as seen at step {read}", False)}
     assert "An earlier step shows the old content" in report["steps"][0]["rollback"]
     assert work.files == {"a": "uncommitted\n"}
 

@@ -117,9 +117,8 @@ def begun(work):
 @pytest.mark.parametrize(
     "look",
     [
-        *("true", "git status", "git status -sb", "git diff", "grep -rn foo .", "cat g d/f", "git status -s g"),
-        *("git status | head -1", "git status -s > /dev/null", "git show HEAD:d/f; grep foo d/f"),
-        "git update-index --assume-unchanged d/f; git status",
+        *("git status", "git status -sb", "git diff", "grep -rn foo .", "grep foo d/f", "grep -rn '  foo' ."),
+        *("tail -2 d/f; git status | head -1", "git status -s > /dev/null; grep foo d/f"),
     ],
 )
 def test_an_edit_that_the_user_may_have_begun_is_left_alone(begun, look):
@@ -145,6 +144,7 @@ def test_a_look_before_the_users_turn_does_not_count(begun, look, edit):
     look(begun)
     begun.put({"d/f": HALF_RENAMED})
     begun.say("Finish the renaming.")
+    begun.bash("grep -n foo d/f")
     edit(begun)
     end = begun.files
     assert "d/f" in begun.undo(status=1)["left"]
@@ -162,13 +162,14 @@ def test_it_is_undone_up_to_the_users_part_if_the_file_was_read(begun):
     "look",
     [
         *("git status", "git status -s && git log | head -1", "grep -rn foo .", "cd d && grep -r foo", "grep foo d/f"),
+        *("true", "grep -rl foo ."),
         *("sed -n 1,2p d/f", "nl -ba d/f | sed -n 1,9p", "cat d/f"),
         ("Grep", {"pattern": "foo"}, "d/f:1:  foo 1\nd/f:2:foo 2"),
         ("Read", {"file_path": "d/f", "limit": 2}, "     1→  foo 1\n     2→foo 2"),
     ],
 )
 @pytest.mark.parametrize("edit", [RENAME, "sed -i s/foo/bar/ d/* && sed -i s/bar/baz/ d/f"])
-def test_it_is_undone_where_the_log_shows_the_lines(begun, look, edit):
+def test_it_is_undone_where_the_log_raises_no_doubt(begun, look, edit):
     begun.put({"d/f": UNRENAMED})
     begun.bash(look) if isinstance(look, str) else begun.tool(*look)
     begun.bash(edit)

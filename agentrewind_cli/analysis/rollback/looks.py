@@ -77,6 +77,16 @@ def texts_shown(effect: Effect) -> Iterator[list[str]]:
             yield re.findall(rf"^(?:\./)?(?:{names})(?:-\d+-|:(?:\d+:)?)(.*?)\r?$", look.after or "", re.MULTILINE)
 
 
+def was_looked_at(effect: Effect) -> bool:
+    """Whether the turn showed lines of the effect's file, or searched its folder and did not name it."""
+    searches = _looks_at(effect, _MATCHES)
+    return any(texts_shown(effect)) or any(
+        covers(look.path, path)
+        and not re.search(rf"(?<!\w){re.escape(posixpath.basename(path))}(?!\w)", look.after or "")
+        for look, path in searches
+    )
+
+
 def was_clean(effect: Effect) -> bool:
     """Whether `git status` passed over the effect's file since the user's last prompt."""
     name = posixpath.basename(effect.path.text)

@@ -7,7 +7,7 @@ from itertools import chain
 
 from agentrewind_cli.analysis.rollback.effect import Effect
 from agentrewind_cli.analysis.rollback.hunks import Ambiguous, Hunk, Mismatch, lines_of, merged, parse_hunks, patched
-from agentrewind_cli.analysis.rollback.looks import texts_shown
+from agentrewind_cli.analysis.rollback.looks import texts_shown, was_looked_at
 
 
 def results(effect: Effect, before: str) -> set[str]:
@@ -76,6 +76,11 @@ def is_shown(effects: Sequence[Effect], before: str) -> bool:
         made[effect.turn].append(list((new - old).elements()))
         before = after
     return True
+
+
+def is_in_doubt(effects: Sequence[Effect], before: str) -> bool:
+    """For a text that leads to the whole file: whether the agent's looks at the file lack lines that it changed."""
+    return any(map(was_looked_at, effects)) and not is_shown(effects, before)
 
 
 def _are_among(lost: Counter[str], gained: Counter[str], views: Iterable[list[str]]) -> bool:

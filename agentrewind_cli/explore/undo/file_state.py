@@ -10,6 +10,7 @@ from agentrewind_cli.analysis.rollback.hunks import Ambiguous, Mismatch, merged
 from agentrewind_cli.analysis.rollback.texts import (
     carried,
     has_shape,
+    is_in_doubt,
     is_partial,
     is_shown,
     results,
@@ -70,7 +71,7 @@ class FileState:
     is_recreated: bool = False
     """The file that had the content is gone, and its mode and owner with it."""
     is_kept_private: bool = False
-    """Nothing shows that mode, so only the owner gets to read the file."""
+    """Nothing shows that mode and the file may hold a secret, so only the owner gets to read it."""
     is_mode_doubtful: bool = False
     """A chmod left the mode that git has, and nothing shows whether it found another."""
     removal: Effect | None = None
@@ -257,7 +258,7 @@ class FileState:
         effects = [effect, *reversed(self.pending)]
         if not (self.is_accounted_for(effects) or self.follows_from(effect.before or "", effects)):
             self.problem = _UNPROVEN if self.trusted else UNCHECKED
-        elif all(each.keeps_content for each in self.pending) and not is_shown(effects, effect.before or ""):
+        elif all(each.keeps_content for each in self.pending) and is_in_doubt(effects, effect.before or ""):
             self.problem = MAY_BE_YOURS
         else:
             self.restore(effect)

@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from agentrewind_cli.analysis.rollback.looks import follows_chmod, mode_shown, was_clean
+from agentrewind_cli.engine.redaction import Rules
 from agentrewind_cli.explore.undo.content import Content, Copy, Version, identity
 from agentrewind_cli.explore.undo.file_state import LOST_BYTES, LOST_MODE, FileState
 from agentrewind_cli.explore.undo.git_copies import GitCopies
@@ -18,6 +19,7 @@ from agentrewind_cli.explore.undo.spelling import LOST_BYTE, as_shown, is_irregu
 _RUNS = 0o111
 _READS = 0o444
 _OTHERS = 0o077
+_PRIVATE_NAME = re.compile(r"(?i)\.env|\.(?:key|pem|netrc|pgpass|npmrc|pypirc)$|\.ssh/|secret|credential|passw|private")
 
 
 def restore_form(state: FileState, path: str, copies: Sequence[Copy], project: Project) -> None:
@@ -26,7 +28,7 @@ def restore_form(state: FileState, path: str, copies: Sequence[Copy], project: P
         if LOST_BYTE in state.content.text and not _had_such_marks(state.content, state.replaced, copies):
             state.problem = LOST_BYTES
     if state.content and state.is_recreated:
-        _restore_removed(state, state.content, copies, project.folder_at(path))
+        _restore_removed(state, state.content, path, copies, project.folder_at(path))
     elif state.content and state.chmods:
         _undo_chmods(state, state.content, path, project.git)
 
@@ -65,7 +67,7 @@ def _is_backup(copy: Copy) -> bool:
     return isinstance(copy.content.source, Path)
 
 
-def _restore_removed(state: FileState, content: Content, copies: Sequence[Copy], folder: Version) -> None:
+def _restore_removed(state: FileState, content: Content, path: str, copies: Sequence[Copy], folder: Version) -> None:
     alike = [copy for copy in copies if copy.content.version.is_link == content.version.is_link]
     tracked = next((copy.content.version for copy in alike if not _is_backup(copy)), None)
     runs = bool(tracked and tracked.mode & _RUNS)
@@ -77,11 +79,15 @@ def _restore_removed(state: FileState, content: Content, copies: Sequence[Copy],
     elif first := (state.chmods[-1] if state.chmods else state.removal):
         mode = mode_shown(first) or mode
     if mode is None:
-        # Whoever can read the repository can read what git holds. Anything else may be a secret.
+        # Whoever can read the repository can read what git holds.
         is_in_git = not state.is_from_log or any(identity(copy.content) == identity(content) for copy in alike)
-        state.is_kept_private = not (tracked and is_in_git) and os.name != "nt"
+        state.is_kept_private = os.name != "nt" and not (tracked and is_in_git) and _may_be_secret(path, content)
         mode = new_mode(stat.S_IFREG, runs=runs) & ~(_OTHERS if state.is_kept_private else 0)
     state.content = content.like(Version(mode=mode, owner=(tracked and tracked.owner) or folder.owner))
+
+
+def _may_be_secret(path: str, content: Content) -> bool:
+    return bool(_PRIVATE_NAME.search(path)) or any(Rules().spans(content.text, ""))
 
 
 def _undo_chmods(state: FileState, content: Content, path: str, git: GitCopies) -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from agentrewind_cli.analysis.rollback.effect import Effect
 from agentrewind_cli.analysis.rollback.hunks import Ambiguous, Mismatch
-from agentrewind_cli.analysis.rollback.texts import carried, is_partial, is_shown, results, taken_back
+from agentrewind_cli.analysis.rollback.texts import carried, is_in_doubt, is_partial, results, taken_back
 from agentrewind_cli.explore.undo.content import Content, Copy, identity
 from agentrewind_cli.explore.undo.file_state import CHANGED, MAY_BE_YOURS, NO_COPY, UNCHECKED, FileState
 from agentrewind_cli.explore.undo.spelling import spelled_like, spellings
@@ -68,7 +68,7 @@ def _undo_edits(state: FileState, effects: list[Effect], copies: list[Copy], gui
     fitting = [copy for copy in copies if state.follows_from(copy.content.text, edits)]
     # A copy that was staged between two edits fits too, if the first can be made twice.
     for copy in sorted(fitting, key=lambda copy: copy.content.text in results(edits[0], copy.content.text)):
-        if copy.is_agents or is_shown(edits, copy.content.text):
+        if copy.is_agents or not is_in_doubt(edits, copy.content.text):
             state.take(copy, possibly_older=True)
         else:
             state.problem = MAY_BE_YOURS
