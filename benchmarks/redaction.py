@@ -26,7 +26,8 @@ base = urllib.parse.urlsplit(os.environ["AGENTREWIND_URL"])
 connection = http.client.HTTPConnection(base.hostname, base.port)
 for number in range(int(sys.argv[2])):
     unique = hashlib.sha256(b"%d" % number).hexdigest()
-    connection.request("GET", base.path + "/api/" + sys.argv[1], headers={"authorization": sys.argv[3] + unique})
+    headers = {"authorization": sys.argv[3] + unique} if sys.argv[3] else {}
+    connection.request("GET", base.path + "/api/" + sys.argv[1], headers=headers)
     response = connection.getresponse()
     while response.read(1 << 20):
         pass
@@ -97,10 +98,12 @@ def growth(record: Callable[..., Measure], runs: int) -> None:
 
 def start_up(record: Callable[..., Measure], other: Path, runs: int) -> None:
     """In pairs, since the difference is smaller than the machine's own changes of speed."""
-    rounds = [[record("tokens-0", 1, "Bearer ", code).seconds for code in (CHECKOUT, other)] for _ in range(runs * 30)]
-    columns = [*zip(*rounds, strict=True), [ours - theirs for ours, theirs in rounds]]
-    row = [f"{median(column) * 1000:.0f} ms" for column in columns]
-    print_table("Recording one call", ["This checkout", "The other", "Added"], [row])
+    rows = []
+    for name, scheme in (("No secret", ""), ("A token for the vault", "Bearer ")):
+        rounds = [[record("tokens-0", 1, scheme, code).seconds for code in (CHECKOUT, other)] for _ in range(runs * 30)]
+        columns = [*zip(*rounds, strict=True), [ours - theirs for ours, theirs in rounds]]
+        rows.append([name, *(f"{median(column) * 1000:.0f} ms" for column in columns)])
+    print_table("Recording one call", ["The call has", "This checkout", "The other", "Added"], rows)
 
 
 def main() -> None:
