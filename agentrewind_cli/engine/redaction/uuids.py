@@ -4,8 +4,7 @@ import re
 from base64 import b64encode
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
-from itertools import starmap, takewhile
-from operator import eq
+from os.path import commonprefix
 from typing import Any
 
 from msgspec.structs import replace
@@ -47,7 +46,7 @@ def shown_in(blocks: Iterable[bytes], uuids: Iterable[str]) -> Shown:
     digits = {uuid: uuid.replace("-", "").encode() for uuid in uuids}
     heads, tails = {each[:_HEAD] for each in digits.values()}, {each[-_TAIL:] for each in digits.values()}
     recoded = {form: uuid for uuid, each in digits.items() for form in _other_forms(each.decode())}
-    needles = Needles({*heads, *tails, *recoded})
+    needles = Needles(sorted({*heads, *tails, *recoded}))  # In order, they are built twice as fast.
     starts: set[bytes] = set()
     ends: set[bytes] = set()
     shown: Shown = {}
@@ -83,12 +82,13 @@ def _values(draw: Entropy) -> list[Any]:
 
 
 def _other_forms(digits: str) -> set[bytes]:
-    in_base64 = (b64encode(bytes.fromhex(digits), signs)[:20].lower() for signs in (b"+/", b"-_"))
-    return {as_ascii(str(int(digits, 16))[-20:]), *in_base64}
+    """Enough of each to know it by. Its start may be only the time."""
+    in_base64 = (b64encode(bytes.fromhex(digits), signs)[9:20].lower() for signs in (b"+/", b"-_"))
+    return {as_ascii(str(int(digits, 16))[-14:]), *in_base64}
 
 
 def _in_common(digits: bytes, ordered: list[bytes]) -> int:
     """The length of the longest beginning that it shares with one of them."""
     place = bisect_left(ordered, digits)
-    pairs = (zip(digits, other, strict=False) for other in ordered[max(0, place - 1) : place + 1])
-    return max((sum(takewhile(bool, starmap(eq, each))) for each in pairs), default=0)
+    neighbours = ordered[max(0, place - 1) : place + 1]
+    return max((len(commonprefix([digits, other])) for other in neighbours), default=0)  # noqa: RUF071
