@@ -156,10 +156,9 @@ class Explainer:
         return is_same
 
     def _shown_difference(self, difference: Difference) -> Difference:
-        recorded = jsonio.loads(_plain(jsonio.dumps(difference.recorded).decode()))
-        live = self._redactor.data(jsonio.dumps(difference.live), difference.path.rpartition(".")[2])
-        path = self._shown(difference.path)
-        return replace(difference, path=path, recorded=recorded, live=jsonio.loads(_plain(live.decode())))
+        live = self._redactor.value(difference.live, difference.path.rpartition(".")[2])
+        recorded, live = (jsonio.loads(_plain(jsonio.dumps(each).decode())) for each in (difference.recorded, live))
+        return replace(difference, path=self._shown(difference.path), recorded=recorded, live=live)
 
     def _shown(self, text: str) -> str:
         return _plain(self._redactor.text(text))

@@ -93,6 +93,28 @@ def test_every_digit_of_a_number_counts_but_not_its_spelling(cli, upstream, body
             send(f"{run.url}/api/pay", (body % number).encode()).read()
 
 
+def test_a_password_with_any_signs_matches_without_the_vault(cli, upstream):
+    upstream.answer = lambda request: {"answer": 1}
+    login = {"password": "Grüße&(48)!x", "arguments": json.dumps({"password": "Süß&4815\\x"})}
+    with agentrewind.record("run", upstreams={"api": upstream.url}) as run:
+        send(f"{run.url}/api/login", login).read()
+    (cli.store / "run" / "vault.enc").unlink()
+
+    with agentrewind.replay("run") as run:
+        assert send(f"{run.url}/api/login", login).status == 200
+    assert b"(48)" not in stored_bytes(cli.store)
+
+
+def test_a_changed_number_under_a_secrets_name_is_plain_drift(cli, upstream):
+    upstream.answer = lambda request: {"answer": 1}
+    with agentrewind.record("run", upstreams={"api": upstream.url}) as run:
+        send(f"{run.url}/api/login", {"password": 48151623}).read()
+
+    with pytest.raises(agentrewind.DriftError, match="step 0"), agentrewind.replay("run") as run:
+        assert send(f"{run.url}/api/login", {"password": 73916482}).status == 400
+    assert run.report["drifts"][0]["differences"][0]["path"] == "$.password"
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "call",

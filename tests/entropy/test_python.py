@@ -199,7 +199,12 @@ def test_a_process_that_draws_nothing_imports_only_the_shims(cli, unmeasured):
     command = [sys.executable, "-c", "import sys; print(*sys.modules)"]
     alone = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     added = set(cli("record", "--", *command).stdout.split()) - set(alone)
-    assert added - {"sitecustomize"} == {"_agentrewind_entropy", "_agentrewind_guard", "_socket"}
+    assert added - {"sitecustomize"} == {
+        "_agentrewind_entropy",
+        "_agentrewind_guard",
+        "_agentrewind_variables",
+        "_socket",
+    }
 
 
 CONCURRENT = """

@@ -5,6 +5,7 @@ import io
 import itertools
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -30,13 +31,15 @@ seeded = settings(
 ENDPOINTS = ["/openai/chat/completions", "/openai/responses", "/anthropic/v1/messages", "/openai/embeddings"]
 AWKWARD = ["[redacted:1]", "[redacted:", "\ud800", '\\"', "\r\n", "\0", "\u2028", "data: ", "x" * 300, "password="]
 texts = st.lists(st.text(max_size=8) | st.sampled_from(AWKWARD), max_size=3).map("".join)
+# Only the vault can place a secret that stands in a field's name.
+names = texts.map(lambda text: text.replace("password=", "word="))
 numbers = st.integers(-(10**25), 10**25) | st.floats(allow_nan=False, allow_infinity=False)
 values = st.recursive(
     st.none() | st.booleans() | numbers | texts,
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(texts, inner, max_size=3),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(names, inner, max_size=3),
     max_leaves=10,
 )
-requests = st.builds(lambda rest, said: {**rest, "messages": said}, st.dictionaries(texts, values), st.lists(values))
+requests = st.builds(lambda rest, said: {**rest, "messages": said}, st.dictionaries(names, values), st.lists(values))
 spellings = st.fixed_dictionaries(
     {"ensure_ascii": st.booleans(), "indent": st.sampled_from([None, 1]), "sort_keys": st.booleans()}
 )
@@ -57,12 +60,14 @@ class Bench:
         self.path = cli.store / "run"
 
     def record(self, calls, **variables):
+        shutil.rmtree(self.path, ignore_errors=True)
         program = Program(environ=os.environ | self.upstream.env | variables)
-        return self._run(plan_record(self.store, program, RecordOptions(id="run", force=True), print), calls)[0]
+        return self._run(plan_record(self.store, program, RecordOptions(id="run"), print), calls)[0]
 
-    def replay(self, calls, path=None):
+    def replay(self, calls, path=None, **variables):
         session = StoredSession(path or self.path)
-        return self._run(plan_replay(session, self.store, Program(), ReplayOptions(), print), calls)
+        program = Program(environ=os.environ | variables)
+        return self._run(plan_replay(session, self.store, program, ReplayOptions(), print), calls)
 
     def _run(self, plan, calls):
         run = ActiveRun(plan)
@@ -142,13 +147,15 @@ def test_no_planted_secret_reaches_the_disk(bench, secret, before, after, body, 
     body["messages"] += [{"role": "tool", "content": text}, {"arguments": json.dumps({"nested": text})}, {text: 1}]
     calls = [(ENDPOINTS[0], encoded(body, spelling))]
 
-    bench.record(calls, SERVICE_PASSWORD=secret if secret.startswith("pw") else "")
+    variables = {"SERVICE_PASSWORD": secret if secret.startswith("pw") else ""}
+
+    bench.record(calls, **variables)
 
     assert bench.replay(calls) == ([(200, data)], [])
     (bench.path / "vault.enc").unlink()
     capitals = "".join(filter("QRSTVWXZ".__contains__, stored_bytes(bench.path).decode(errors="ignore")))
     assert not any(secret[start : start + 12] in capitals for start in range(-32, -14))
-    assert bench.replay(calls)[1] == []
+    assert bench.replay(calls, **variables)[1] == []
 
 
 @seeded
@@ -161,7 +168,8 @@ def test_pack_and_unpack_round_trip(bench, bodies, repeats):
     bundle.pack(StoredSession(bench.path), packed)
     Path("run.tar.zst").write_bytes(packed.getvalue())
 
-    copy = bundle.unpack(Path("run.tar.zst"), Path("elsewhere/.rewind/run"), replace=True)
+    shutil.rmtree("elsewhere", ignore_errors=True)
+    copy = bundle.unpack(Path("run.tar.zst"), Path("elsewhere/.rewind/run"))
 
     bundle.pack(StoredSession(copy), again)
     assert again.getvalue() == packed.getvalue()

@@ -80,7 +80,8 @@ def test_search_uses_the_workers_keys_and_brings_each_rollout_home(cli, upstream
     assert {request.headers["authorization"] for request in upstream.requests} == {"Bearer the-workers-own-key"}
     assert b"the-workers-own-key" not in stored_bytes(cli.store)
     cli("search", "promote")
-    assert len(cli.json("verify")["sessions"]) == 2
+    verdicts = {each["id"]: each["ok"] for each in cli.json("verify", status=1)["sessions"]}
+    assert verdicts == {"run": True, "run-bold": False}  # The program has not adopted the change.
 
 
 def test_stats_agree_with_a_local_run(cli, upstream, cluster):

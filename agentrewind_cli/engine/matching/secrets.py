@@ -29,8 +29,8 @@ class Secrets:
         self._variables = set(redaction.variables.values())
         self._make_rules = rules
 
-    def may_stand_for(self, number: str, twin: str, live: str) -> bool:
-        """`live` is the JSON source that `twin` was cut from."""
+    def may_stand_for(self, number: str, twin: str, live: str, field: str = "") -> bool:
+        """`live` is the JSON source that `twin` was cut from, and the value of `field`."""
         if twin in self._spellings.get(number, ()) or PLACEHOLDER.fullmatch(twin) or self._is_our_own(twin):
             return True
         if not self.fits(number, twin):
@@ -41,8 +41,9 @@ class Secrets:
         is_loose = number in self.loose
         if is_one_token or (is_loose and self._has_patterns) or ((is_loose or self._has_patterns) and twin.isalnum()):
             return True
-        found = (hit.value for hit in locate.in_document(live, self._rules))
-        return bool(self._rules.known_as(twin)) or twin in found
+        readings = {twin, jsonio.try_loads(f'"{twin}"', twin)}  # Tool arguments are JSON inside a JSON string.
+        found = (hit.value for hit in locate.in_document(live, self._rules, field))
+        return any(map(self._rules.known_as, readings)) or not readings.isdisjoint(found)
 
     def fits(self, number: str, twin: str) -> bool:
         """By its length alone."""

@@ -56,7 +56,9 @@ class Unifier:
             self._results[recorded, live] = self._with_secrets(recorded, live)
         return self._results[recorded, live]
 
-    def text(self, recorded: str, live: str, *, is_strict: bool = True) -> list[tuple[str, str]] | None:
+    def text(
+        self, recorded: str, live: str, field: str = "", *, is_strict: bool = True
+    ) -> list[tuple[str, str]] | None:
         """Each secret's number and the text in its place, if the rest is equal. Both are JSON source."""
         literals, numbers = _template(recorded)
         if not live.startswith(literals[0]):
@@ -69,7 +71,9 @@ class Unifier:
                 return None
             twin = jsonio.try_loads(f'"{live[position:end]}"')
             if twin is None or not (
-                self._secrets.may_stand_for(number, twin, live) if is_strict else self._secrets.fits(number, twin)
+                self._secrets.may_stand_for(number, twin, live, field)
+                if is_strict
+                else self._secrets.fits(number, twin)
             ):
                 return None
             twins.append((number, twin))
@@ -80,7 +84,7 @@ class Unifier:
         original = recorded.reducer.part(restore_bytes(recorded.source, self._vault), recorded.paths, recorded.field)
         if original.digest == live.digest:
             return _mask_pairs(recorded, original.masked, live.masked)
-        twins = self.text(recorded.text, live.text)
+        twins = self.text(recorded.text, live.text, live.field)
         if twins is None:
             return None
         # A mask may have caught part of a live secret; those values go back into it.

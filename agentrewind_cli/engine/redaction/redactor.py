@@ -93,7 +93,9 @@ class Redactor:
         return data if redacted == text else as_bytes(redacted)
 
     def value(self, value: Any, name: str = "") -> Any:
-        """Any JSON value."""
+        """Any JSON value. Only its strings can hold a placeholder."""
+        if value is None or isinstance(value, int | float):
+            return value
         source = jsonio.dumps(value)
         redacted = self.data(source, name)
         return value if redacted is source else jsonio.loads(redacted)
