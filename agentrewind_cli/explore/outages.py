@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from agentrewind_cli.analysis.timeline import Row
 from agentrewind_cli.explore.fork.forking import last_model_call
 from agentrewind_cli.session.events import Event, HttpCall, ModelCall
+from agentrewind_cli.session.replacing import NOT_LET_IN
 
 _TRANSIENT = (408, 409, 429)
-_TURNED_AWAY = (401, 402, 403)
 
 
 def outage_in(rows: Sequence[Row], recorded: Sequence[Event], exit_status: int | None) -> tuple[str, bool] | None:
@@ -20,7 +20,7 @@ def outage_in(rows: Sequence[Row], recorded: Sequence[Event], exit_status: int |
         is_transient = status in _TRANSIENT or not 400 <= status < 500
         if isinstance(call, ModelCall):
             # Any other error is about the request, and how the program deals with it is for the goal to judge.
-            counts = is_transient or status in _TURNED_AWAY or row is last
+            counts = is_transient or status in NOT_LET_IN or row is last
         else:
             counts = is_transient and _address(call) not in down
         if counts:

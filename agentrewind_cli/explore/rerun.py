@@ -12,7 +12,7 @@ from agentrewind_cli.gateway.plan import Program
 from agentrewind_cli.gateway.source import check_replayable
 from agentrewind_cli.session.command_paths import expanded
 from agentrewind_cli.session.events import ToolCall
-from agentrewind_cli.session.former_project import followed, from_outside
+from agentrewind_cli.session.former_project import follower, from_outside
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore_value
 from agentrewind_cli.session.reader import StoredSession, holds_any
@@ -77,7 +77,10 @@ def _stored_command(session: StoredSession, folder: Path) -> list[str]:
         vault = {}
     command: list[str] = restore_value(expanded(session.meta, folder), vault)
     command = from_outside(session, folder, command)
-    return command if session.meta.command_paths else followed(session, folder, command)
+    if session.meta.command_paths:
+        return command
+    follow = follower(session, folder)
+    return [follow(word, command[:index]) for index, word in enumerate(command)]
 
 
 def _stored_folder(session: StoredSession) -> Path:

@@ -129,10 +129,7 @@ class ActiveRun:
                     outcome.failure = outcome.failure or problem
                     self.plan.say(problem)
             outcome.timed_out = child.timed_out
-            has_crashed = is_crash and is_crash(status)
-            self.keep(
-                outcome, self._objection(outcome) or (f"the new run crashed with {status}." if has_crashed else "")
-            )
+            self.keep(outcome, has_crashed=is_crash is not None and is_crash(status))
         return outcome
 
     def stop(self, child_exit: int | None = None) -> Outcome:
@@ -186,13 +183,13 @@ class ActiveRun:
             outcome.failure = recorder.failure or outcome.failure
         return outcome
 
-    def keep(self, outcome: Outcome, objection: str = "") -> None:
+    def keep(self, outcome: Outcome, objection: str = "", *, has_crashed: bool = False) -> None:
         """Lets the closed recording replace the old one, if it is usable. `objection` says why it is not."""
         recorder = self.plan.recorder
         if recorder is None or outcome.written is None:
             return
         try:
-            objection = objection or self._objection(outcome)
+            objection = objection or self._objection(outcome, has_crashed)
             put_in_place(
                 recorder.draft,
                 recorder.path,
@@ -208,7 +205,7 @@ class ActiveRun:
             recorder.discard()
             raise
 
-    def _objection(self, outcome: Outcome) -> str:
+    def _objection(self, outcome: Outcome, has_crashed: bool) -> str:
         if (allowance := self.plan.policy.allowance) and allowance.refusal:
             return f"the live run was {allowance.refusal}."
         if outcome.timed_out:
@@ -217,7 +214,9 @@ class ActiveRun:
             return "the new run drifted."
         if hosts := ", ".join(outcome.bypassed):
             return f"calls to {hosts} went round the gateway. To capture them: record --force {outcome.intercept_flags}"
-        return outcome.failure and f"the new recording is incomplete. {outcome.failure}"
+        if outcome.failure:
+            return f"the new recording is incomplete. {outcome.failure}"
+        return f"the new run crashed with {outcome.child_exit}." if has_crashed else ""
 
     def abandon(self) -> None:
         """Stops, and leaves no new session."""

@@ -24,7 +24,7 @@ from agentrewind_cli.gateway.proxy import hosts
 from agentrewind_cli.gateway.proxy import variables as proxy
 from agentrewind_cli.gateway.routes import Routes, host_of
 from agentrewind_cli.gateway.source import Source, check_replayable, live_routes
-from agentrewind_cli.session.former_project import followed
+from agentrewind_cli.session.former_project import follower
 from agentrewind_cli.session.meta import Meta, Parent
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.reader import StoredSession
@@ -141,7 +141,8 @@ def plan_source(session: Session, program: Program, say: Say, *, trust: bool) ->
     trusted = trust or not session.meta.foreign
     restored, refused = environment.recorded_variables(session.meta, source.vault, trusted=trusted)
     if isinstance(session, StoredSession) and any(restored.values()):
-        restored = {name: value and followed(session, program.folder, [value])[0] for name, value in restored.items()}
+        follow = follower(session, program.folder)
+        restored = {name: value and follow(value, ()) for name, value in restored.items()}
     if refused:
         say(f"The recorded {', '.join(refused)} was not set, as the session is not your own. --trust sets it.")
     plan = Plan(

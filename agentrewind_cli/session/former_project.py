@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from agentrewind_cli.session.command_paths import home_folder, path_pattern, project_of, repository_of
@@ -14,20 +14,20 @@ _PATH_IN_A_TEXT = r"[^\s\"',;:=&|<>()]+"
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".rb", ".php", ".jar", ".go")
 
 
-def followed(session: StoredSession, folder: Path, words: Sequence[str]) -> list[str]:
-    """The words of the stored command, or a stored variable's value, for a run in `folder`."""
+def follower(session: StoredSession, folder: Path) -> Callable[[str, Sequence[str]], str]:
+    """For a stored variable's value, or a word of the stored command after the earlier ones, in a run in `folder`."""
     project = project_of(folder, session.path)
     former = _former_root(session, folder, project)
     if former is None or former == project:
-        return list(words)
+        return lambda text, earlier_words: text
 
-    def follow(index: int, text: str) -> str:
+    def follow(text: str, earlier_words: Sequence[str]) -> str:
         if Path(text).is_relative_to(project) and not former.is_relative_to(project):
             return text  # This checkout lies inside the former one.
-        moved = _replaced(path_pattern([str(former)]), str(project), text, words[:index])
+        moved = _replaced(path_pattern([str(former)]), str(project), text, earlier_words)
         return text if _is_installed(Path(text)) and not os.path.exists(moved) else moved
 
-    return [follow(index, word) for index, word in enumerate(words)]
+    return follow
 
 
 def from_outside(session: StoredSession, folder: Path, command: list[str]) -> list[str]:

@@ -13,7 +13,7 @@ from agentrewind_cli.session.files import read_small, replace_file
 from agentrewind_cli.session.reader import META_FILE, StoredSession
 from agentrewind_cli.session.store import Store, is_session
 
-_NOT_LET_IN = (401, 402, 403)
+NOT_LET_IN = (401, 402, 403)
 _TRY_AGAIN = (408, 429)
 
 _CallTest = Callable[[HttpCall], bool]
@@ -106,7 +106,7 @@ def _got_nowhere(session: StoredSession) -> bool:
 def _is_shut_out(event: Event) -> bool:
     if not isinstance(event, HttpCall):
         return False
-    return event.end == "unreachable" or (event.response is not None and event.response.status in _NOT_LET_IN)
+    return event.end == "unreachable" or (event.response is not None and event.response.status in NOT_LET_IN)
 
 
 def _obstacle(old: StoredSession | None, new: StoredSession, interrupted: bool, is_false_success: _CallTest) -> str:
@@ -162,7 +162,7 @@ def _is_outage(call: HttpCall) -> bool:
     """Not an answer such as 404, which the same request would always get."""
     status = call.response.status if call.response else 0
     is_cut = call.end in ("unreachable", "upstream-closed")
-    return is_cut or status >= 500 or status in (*_NOT_LET_IN, *_TRY_AGAIN)
+    return is_cut or status >= 500 or status in (*NOT_LET_IN, *_TRY_AGAIN)
 
 
 def _is_same_request(one: HttpCall, other: HttpCall) -> bool:
