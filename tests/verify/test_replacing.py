@@ -35,7 +35,10 @@ def good(cli, upstream):
         pytest.param("ask('401')", "last model call failed", True, marks=slow),
         pytest.param("ask('503'); ask('New')", "step 0 failed", True, marks=slow),
         pytest.param("ask('402'); ask('New')", "step 0 failed", True, marks=slow),
-        *(pytest.param(f"chat({text!r}); ask('New')", "step 0 failed", True, marks=slow) for text in FALSE_SUCCESSES),
+        *(
+            pytest.param(f"chat({text!r}).read(); ask('New')", "step 0 failed", True, marks=slow)
+            for text in FALSE_SUCCESSES
+        ),
     ],
 )
 def test_a_failed_run_replaces_nothing(cli, good, source, reason, is_set_aside):
