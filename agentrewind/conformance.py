@@ -1,4 +1,4 @@
-"""The checks of `agentrewind plugins check`, for a plugin's own tests. See docs/plugins.md.
+"""The checks of `agentrewind plugins check`, for a plugin's own tests. See docs/reference/plugins.md.
 
 @pytest.mark.parametrize("check", checks(MyCodec()), ids=str)
 def test_conformance(check):

@@ -1,4 +1,4 @@
-"""Everything that a plugin needs. See docs/plugins.md."""
+"""Everything that a plugin needs. See docs/reference/plugins.md."""
 
 from agentrewind_cli.analysis.tool_kinds import classified
 from agentrewind_cli.engine.codec import Codec, Noise, Overrides

@@ -1,4 +1,4 @@
-"""Installs agentrewind and its peers, measures them interleaved, and prints the tables of docs/performance.md."""
+"""Installs agentrewind and its peers, measures them interleaved, and prints the tables of docs/reference/performance.md."""
 
 import argparse
 import os

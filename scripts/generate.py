@@ -20,7 +20,7 @@ def files() -> dict[str, bytes]:
     return {
         **{f"schemas/v1/{name}.json": jsonio.pretty(schema) for name, schema in make_schemas.schemas().items()},
         **{f"completions/{name}": make_completions.script(shell).encode() for shell, name in SCRIPTS.items()},
-        "docs/cli.md": make_reference.page().encode(),
+        "docs/reference/commands.md": make_reference.page().encode(),
     }
 
 

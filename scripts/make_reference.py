@@ -1,4 +1,4 @@
-"""docs/cli.md: each command's --help, in Markdown."""
+"""docs/reference/commands.md: each command's --help, in Markdown."""
 
 import inspect
 import re

@@ -1,1 +1,1 @@
-"""The pytest plugin: docs/pytest.md."""
+"""The pytest plugin: docs/guide/testing.md."""

@@ -1,4 +1,4 @@
-"""All of a request counts, but for its credentials and the headers named here. docs/record-replay.md lists them."""
+"""All of a request counts, but for its credentials and the headers named here. docs/guide/record-replay.md lists them."""
 
 import hashlib
 from functools import lru_cache

@@ -12,4 +12,4 @@ class Scorer(ABC):
 
     @abstractmethod
     def score(self, rollout: dict[str, Any]) -> float | Mapping[str, Any]:
-        """A number, higher being better, or `{"score", "reason", "metadata"}`. docs/search.md describes `rollout`."""
+        """A number, higher being better, or `{"score", "reason", "metadata"}`. docs/guide/fix-a-step.md describes `rollout`."""

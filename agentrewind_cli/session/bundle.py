@@ -1,4 +1,4 @@
-"""A session as one file: a zstd tar that opens with a manifest of hashes. docs/bundles.md describes it."""
+"""A session as one file: a zstd tar that opens with a manifest of hashes. docs/reference/session-format.md describes it."""
 
 import contextlib
 import hashlib

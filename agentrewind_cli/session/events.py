@@ -1,4 +1,4 @@
-"""The events of a session, recorded or loaded from a log. docs/session-format.md describes each field."""
+"""The events of a session, recorded or loaded from a log. docs/reference/session-format.md describes each field."""
 
 from typing import Annotated, Any, ClassVar, Literal
 

@@ -1,4 +1,4 @@
-"""How much input is taken, in bytes unless the name says otherwise. docs/limits.md gives them to users."""
+"""How much input is taken, in bytes unless the name says otherwise. docs/reference/configuration.md gives them to users."""
 
 from agentrewind_cli.errors import RewindError
 

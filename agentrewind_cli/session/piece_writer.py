@@ -1,4 +1,4 @@
-"""Turns bodies into pieces, storing each message once. docs/session-format.md describes the result."""
+"""Turns bodies into pieces, storing each message once. docs/reference/session-format.md describes the result."""
 
 from pathlib import Path
 from typing import Any

@@ -1,4 +1,4 @@
-"""The text that stands where a secret was. docs/session-format.md lists its forms."""
+"""The text that stands where a secret was. docs/reference/session-format.md lists its forms."""
 
 import re
 from collections.abc import Mapping

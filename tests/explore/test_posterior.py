@@ -1,4 +1,4 @@
-"""Bisect's choices against simulated models. With `-m slow -s` it prints the figures in docs/fork.md."""
+"""Bisect's choices against simulated models. With `-m slow -s` it prints the figures in docs/guide/fix-a-step.md."""
 
 import random
 from statistics import fmean

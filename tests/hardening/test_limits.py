@@ -1,4 +1,4 @@
-"""What is over a limit of docs/limits.md is refused in plain words, by a process that may use 1 GiB."""
+"""What is over a limit of docs/reference/configuration.md is refused in plain words, by a process that may use 1 GiB."""
 
 import base64
 import gzip

@@ -53,7 +53,7 @@ def test_check_takes_names_and_samples(here):
 
 
 def test_the_examples_in_the_tutorial_work(cli):
-    page = (ROOT / "docs/plugins.md").read_text()
+    page = (ROOT / "docs/reference/plugins.md").read_text()
     install(cli, examples=next(code for code in re.findall(r"(?s)```python\n(.*?)```", page) if "_commands" in code))
     kinds = {row["kind"] for row in cli.json("plugins") if row["distribution"] == "acme" and not row["error"]}
     assert kinds == {"provider", "preset", "scorer", "command"}

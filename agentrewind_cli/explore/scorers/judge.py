@@ -62,7 +62,7 @@ class Rubric(Record, kw_only=True, forbid_unknown_fields=True):
         try:
             rubric = msgspec.json.decode(text, type=Rubric) if text.lstrip().startswith("{") else Rubric(goal=text)
         except msgspec.DecodeError as error:
-            raise RewindError(f"The rubric is not valid: {error}.", "docs/search.md lists its keys.") from None
+            raise RewindError(f"The rubric is not valid: {error}.", "docs/guide/fix-a-step.md lists its keys.") from None
         if not rubric.goal.strip() or rubric.score_range.min >= rubric.score_range.max:
             raise RewindError("The rubric has no goal, or an empty score range.", "Say what a good run does.")
         return rubric

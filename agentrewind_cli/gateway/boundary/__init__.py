@@ -1,1 +1,1 @@
-"""The protocol for tools, draws and checkpoints: docs/protocol.md. `client` and `discovery` must stay light."""
+"""The protocol for tools, draws and checkpoints: docs/reference/protocol.md. `client` and `discovery` must stay light."""

@@ -1,4 +1,4 @@
-// Records and replays the clock, UUID and random draws of a program's own code. docs/entropy.md says what and how.
+// Records and replays the clock, UUID and random draws of a program's own code. docs/guide/record-replay.md says what and how.
 // Every Node process pays for this file alone; entropy-tape.cjs is loaded at the first draw.
 "use strict";
 

@@ -1,4 +1,4 @@
-"""Sessions in other formats. Each format is a module with `render`; docs/import-export.md describes them."""
+"""Sessions in other formats. Each format is a module with `render`; docs/reference/log-formats.md describes them."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator

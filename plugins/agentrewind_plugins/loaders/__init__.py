@@ -1,4 +1,4 @@
-"""Loaders for coding agents' logs and traces. docs/log-formats.md says what each one reads."""
+"""Loaders for coding agents' logs and traces. docs/reference/log-formats.md says what each one reads."""
 
 from agentrewind.plugin import Loader, hookimpl
 

@@ -1,4 +1,4 @@
-"""Loaders for other recorders' files. docs/import-export.md says what each one reads."""
+"""Loaders for other recorders' files. docs/reference/log-formats.md says what each one reads."""
 
 from agentrewind.plugin import Loader, hookimpl
 

@@ -1,4 +1,4 @@
-"""Records and replays the clock, UUID and random draws of a program's own code. docs/entropy.md says what and how.
+"""Records and replays the clock, UUID and random draws of a program's own code. docs/guide/record-replay.md says what and how.
 
 It runs in the program's interpreter: CPython 3.9 or later, without agentrewind. Every process pays for this file
 alone. The others are imported when the program imports a module that needs patching, and at its first draw.
