@@ -1,4 +1,4 @@
-"""Record, replay, inspect and fork LLM-agent runs. See docs/reference/python.md; plugin authors start at `agentrewind.plugin`.
+"""Record, replay, inspect and fork LLM-agent runs. See docs/reference/python.md.
 
 Each name is imported when it is first used, so that importing this package costs next to nothing.
 PYTEST_DONT_REWRITE, or pytest would warn a program that imports this package first.

@@ -6,9 +6,9 @@ from typing import Any
 
 from agentrewind._errors import RewindError
 from agentrewind._runs import Run
-from agentrewind_cli.explore.live import awaited
-from agentrewind_cli.gateway.outcome import Outcome
+from agentrewind_cli.explore.fork.live import awaited
 from agentrewind_cli.gateway.plan import Plan
+from agentrewind_cli.run.outcome import Outcome
 from agentrewind_cli.session import jsonio
 
 Agent = Callable[[], Any] | Sequence[str] | None

@@ -7,13 +7,13 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-from agentrewind import _carry
+from agentrewind import _propagation
 from agentrewind._errors import GatewayError, SerializationError
 from agentrewind._receivers import Receiver
 from agentrewind._scope import Resumable, about, current
 from agentrewind._values.decoding import Decoder
 from agentrewind._values.encoding import encode, text_of
-from agentrewind_cli.gateway.boundary.client import Answer, ask, ask_async, possible_secrets
+from agentrewind_cli.program.client.connection import Answer, ask, ask_async, possible_secrets
 
 _INTERRUPTIONS = ("GeneratorExit", "KeyboardInterrupt", "CancelledError", "Cancelled")
 _open_streams: dict["Call", int] = {}
@@ -105,7 +105,7 @@ class Call:
         if answer["action"] != "run":
             self._edits.extend(answer.get("effects", {}).get("edits", ()))
             return False
-        _carry.install()
+        _propagation.install()
         self._scope.scope = current.get()._replace(site="", parent=answer["id"], inner_url=answer["url"])
         return True
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, cast, overload
 
 from agentrewind._scope import Suggestion, about, current, run_url
 from agentrewind._values.encoding import describe, outline
-from agentrewind_cli.gateway.boundary.client import ask, draw
+from agentrewind_cli.program.client.connection import ask, draw
 
 
 def uuid() -> str:

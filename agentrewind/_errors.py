@@ -1,7 +1,7 @@
 """The errors that the SDK raises."""
 
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.gateway.boundary.client import DriftError, GatewayError
+from agentrewind_cli.program.client.connection import DriftError, GatewayError
 
 __all__ = ["DriftError", "GatewayError", "RewindError", "SerializationError", "ToolError"]
 

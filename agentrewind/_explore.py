@@ -11,16 +11,15 @@ from agentrewind._agents import Agent, Caller, split_agent
 from agentrewind._errors import DriftError
 from agentrewind._explore_options import Arguments, BisectArguments, CompareArguments, ForkArguments, SearchArguments
 from agentrewind._sessions import Location, Session, open_session
-from agentrewind_cli.commands.options import finder
-from agentrewind_cli.commands.running import confirm_rerun
 from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.explore.bisect import Bisecting, Bisection, BisectOptions, Drifted
+from agentrewind_cli.explore.bisect.bisecting import Bisecting, Bisection, BisectOptions, Drifted
 from agentrewind_cli.explore.compare import CompareOptions, Comparing, Comparison
 from agentrewind_cli.explore.fork.forking import Forking
+from agentrewind_cli.explore.fork.live import LiveOptions
 from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.explore.fork.report import ForkReport
-from agentrewind_cli.explore.live import LiveOptions
+from agentrewind_cli.explore.rollouts.trials import Pace
 from agentrewind_cli.explore.scorers.scoring import GoalOptions
 from agentrewind_cli.explore.search import promote as promotion
 from agentrewind_cli.explore.search.actions import actions_of, read_candidates
@@ -28,15 +27,16 @@ from agentrewind_cli.explore.search.manifest import Node
 from agentrewind_cli.explore.search.report import SearchReport
 from agentrewind_cli.explore.search.searching import Course, Searching, SearchOptions
 from agentrewind_cli.explore.search.strategies import Tuning
-from agentrewind_cli.explore.trials import Pace
-from agentrewind_cli.gateway.child import Streams
-from agentrewind_cli.gateway.launch import ActiveRun
-from agentrewind_cli.gateway.plan import Program
+from agentrewind_cli.program.child import Streams
+from agentrewind_cli.program.command import Program
+from agentrewind_cli.run.launch import ActiveRun
 from agentrewind_cli.session import jsonio, model
 from agentrewind_cli.session.events import Reply
-from agentrewind_cli.session.store import Store, check_id, new_id
+from agentrewind_cli.store.folder import Store, check_id, new_id
+from agentrewind_cli.store.selectors import finder
 from agentrewind_cli.views.drift import drift_lines
 from agentrewind_cli.views.forks import TOOL_MISS, say_changes
+from agentrewind_cli.views.questions import confirm_rerun
 from agentrewind_cli.views.terminal import say
 
 
@@ -162,7 +162,7 @@ def compare(
 
 def _opened(session: Location, store: Location | None) -> model.Session:
     """A Session is used as it is, since its path may hold others too."""
-    return session._session if isinstance(session, Session) else finder(store).one(os.fspath(session))
+    return session._session if isinstance(session, Session) else finder(store, say).one(os.fspath(session))
 
 
 def _fork_options(arguments: Arguments, command: list[str], **edits: Any) -> ForkOptions:

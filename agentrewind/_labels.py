@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from agentrewind import _carry
+from agentrewind import _propagation
 from agentrewind._scope import OUTERMOST, Scope, current, run_url
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -19,7 +19,7 @@ class Label:
 
     def __enter__(self) -> None:
         if run_url():
-            _carry.install()
+            _propagation.install()
         scope = current.get()
         current.set(self._change(scope)._replace(outer=scope))
 

@@ -8,28 +8,22 @@ from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
-from agentrewind import _carry
+from agentrewind import _propagation
 from agentrewind._calls import close_streams
 from agentrewind._errors import DriftError, RewindError
 from agentrewind._scope import InProcess
-from agentrewind_cli.commands.options import finder
 from agentrewind_cli.engine.drift import Drift
-from agentrewind_cli.gateway.boundary.discovery import announce
-from agentrewind_cli.gateway.carried import carried_options, replaced_by
-from agentrewind_cli.gateway.environment import Variables
-from agentrewind_cli.gateway.launch import ActiveRun
-from agentrewind_cli.gateway.outcome import Outcome
-from agentrewind_cli.gateway.plan import (
-    DriftMode,
-    Plan,
-    Program,
-    RecordOptions,
-    ReplayOptions,
-    plan_record,
-    plan_replay,
-)
-from agentrewind_cli.gateway.shims.python._agentrewind_variables import own_files, watch
-from agentrewind_cli.session.store import Store
+from agentrewind_cli.gateway.plan import Plan
+from agentrewind_cli.program.command import Program
+from agentrewind_cli.program.discovery import announce
+from agentrewind_cli.program.environment import Variables
+from agentrewind_cli.program.shims.python._agentrewind_variables import own_files, watch
+from agentrewind_cli.run.carried_options import carried_options, replaced_by
+from agentrewind_cli.run.launch import ActiveRun
+from agentrewind_cli.run.outcome import Outcome
+from agentrewind_cli.run.planning import DriftMode, RecordOptions, ReplayOptions, plan_record, plan_replay
+from agentrewind_cli.store.folder import Store
+from agentrewind_cli.store.selectors import finder
 from agentrewind_cli.views.drift import drift_report
 from agentrewind_cli.views.runs import not_replaced, say_recorded, say_replayed
 from agentrewind_cli.views.terminal import say
@@ -93,7 +87,7 @@ def replay(
     )
 
     def plan() -> Plan:
-        sessions = finder(store)
+        sessions = finder(store, say)
         return plan_replay(sessions.one(os.fspath(session)), sessions.store, Program(), options, say)
 
     return Run(plan, in_full=drift == "warn")
@@ -154,7 +148,7 @@ class Run:
         plan = self._make_plan()
         self._active = active = ActiveRun(plan)
         active.start()
-        _carry.install()
+        _propagation.install()
         self.path = plan.source.session.path if plan.source else plan.recorder.path if plan.recorder else Path()
         self.id = plan.source.session.id if plan.source else self.path.name
         self.url = active.url

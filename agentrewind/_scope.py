@@ -6,8 +6,8 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from agentrewind_cli.gateway.boundary.client import ask
-from agentrewind_cli.gateway.boundary.discovery import find_run
+from agentrewind_cli.program.client.connection import ask
+from agentrewind_cli.program.discovery import find_run
 
 
 class Suggestion:

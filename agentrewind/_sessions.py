@@ -11,14 +11,15 @@ from agentrewind_cli.analysis.entries import FINGERPRINT_DIGITS, Entry, entries
 from agentrewind_cli.analysis.steps import choose, with_turns
 from agentrewind_cli.analysis.summary import summarise
 from agentrewind_cli.analysis.timeline import Row, folded, timeline
-from agentrewind_cli.commands.options import finder
 from agentrewind_cli.engine.matching import Fingerprints
-from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.installed import installed
 from agentrewind_cli.session import model
-from agentrewind_cli.session.annotations import read_annotations
-from agentrewind_cli.session.bundled import source_path
 from agentrewind_cli.session.events import Event, Prompt
 from agentrewind_cli.session.meta import Meta
+from agentrewind_cli.store.annotations import read_annotations
+from agentrewind_cli.store.opened_bundle import source_path
+from agentrewind_cli.store.selectors import finder
+from agentrewind_cli.views.terminal import say
 
 Step = Entry
 """One row of `agentrewind inspect --json`, with its keys in snake_case."""
@@ -86,9 +87,9 @@ class Session:
 
 def open_session(session: Location = "latest", *, store: Location | None = None, id: str | None = None) -> Session:
     """`session` is anything that the commands take as SESSION. `id` chooses one where a file holds several."""
-    return Session(finder(store).one(os.fspath(session), session_id=id))
+    return Session(finder(store, say).one(os.fspath(session), session_id=id))
 
 
 def list_sessions(store: Location | None = None) -> list[Session]:
     """Newest first."""
-    return [Session(session) for session in finder(store).in_store()]
+    return [Session(session) for session in finder(store, say).in_store()]

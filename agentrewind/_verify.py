@@ -7,13 +7,13 @@ from concurrent.futures import Executor
 from agentrewind._agents import Agent, split_agent
 from agentrewind._runs import listed
 from agentrewind._sessions import Location
-from agentrewind_cli.commands.options import finder
-from agentrewind_cli.commands.running import confirm_rerun
 from agentrewind_cli.explore.verify.check import Check
 from agentrewind_cli.explore.verify.results import Verification
 from agentrewind_cli.explore.verify.selection import select
 from agentrewind_cli.explore.verify.suite import run_suite
-from agentrewind_cli.gateway.plan import ReplayOptions
+from agentrewind_cli.run.planning import ReplayOptions
+from agentrewind_cli.store.selectors import finder
+from agentrewind_cli.views.questions import confirm_rerun
 from agentrewind_cli.views.terminal import say
 
 
@@ -34,7 +34,9 @@ def verify(
     """Validates and replays each session. A failure is in the result, and is not raised."""
     caller, command = split_agent(agent)
     selectors = [sessions] if isinstance(sessions, str | os.PathLike) else sessions
-    chosen = select([os.fspath(each) for each in selectors], finder(store), listed(tags), has_command=agent is not None)
+    chosen = select(
+        [os.fspath(each) for each in selectors], finder(store, say), listed(tags), has_command=agent is not None
+    )
     if caller is None:
         confirm_rerun(chosen.sessions, yes=yes)
     options = ReplayOptions(allow_hosts=listed(allow_hosts), trust=trust)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 from uuid import UUID
 
-from agentrewind import _carry
+from agentrewind import _propagation
 from agentrewind._draws import checkpoint_outline
 from agentrewind._scope import Suggestion, current, run_url
 
@@ -51,7 +51,7 @@ class RewindCallback(BaseCallbackHandler):
 
     def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **run: Any) -> None:
         if run_url():
-            _carry.install()
+            _propagation.install()
             metadata = run.get("metadata") or {}
             site = run.get("name") or self._site_around(run.get("parent_run_id"), metadata)
             self._calls[run_id] = suggestion = Suggestion(site, self._lane(metadata))

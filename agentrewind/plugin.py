@@ -1,11 +1,8 @@
 """Everything that a plugin needs. See docs/reference/plugins.md."""
 
 from agentrewind_cli.analysis.tool_kinds import classified
-from agentrewind_cli.engine.codec import Codec, Noise, Overrides
-from agentrewind_cli.engine.preset import Preset
-from agentrewind_cli.engine.provider import Provider
+from agentrewind_cli.engine.interfaces import Codec, Noise, Overrides, Preset, Provider, Scorer
 from agentrewind_cli.engine.registry import hookimpl
-from agentrewind_cli.engine.scorer import Scorer
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.body import Body, Frame
 from agentrewind_cli.session.events import (
@@ -30,10 +27,10 @@ from agentrewind_cli.session.events import (
     ToolSpec,
     Usage,
 )
-from agentrewind_cli.session.files import open_log, read_json_lines, read_lines, read_whole
 from agentrewind_cli.session.jsonio import dumps, loads, try_loads
 from agentrewind_cli.session.loader import LoadedSession, Loader, LogEntry
 from agentrewind_cli.session.meta import Meta, Parent, iso_time
+from agentrewind_cli.store.files import open_log, read_json_lines, read_lines, read_whole
 
 __all__ = [
     "Body",

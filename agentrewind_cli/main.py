@@ -41,7 +41,7 @@ class _LazyGroup(click.Group):
         if name in SUMMARIES:
             command = load_command(name)
         else:
-            from agentrewind_cli.engine.registry import installed
+            from agentrewind_cli.installed import installed
 
             command = installed().named("command").get(name)
         return command

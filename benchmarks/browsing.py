@@ -18,7 +18,7 @@ from statistics import median
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import Event, ModelCall, Request, Response, ToolCall
 from agentrewind_cli.session.meta import Meta
-from agentrewind_cli.session.writer import SessionWriter
+from agentrewind_cli.store.writer import SessionWriter
 from measure import clean_environment, print_table, reap
 from synthetic import claude_log
 

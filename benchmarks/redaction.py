@@ -15,8 +15,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from statistics import median
 
+from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.engine.redaction import Redactor
-from agentrewind_cli.engine.secret_rules import secret_rules
 from measure import Measure, measure, print_table
 
 CHECKOUT = Path(__file__).resolve().parents[1]

@@ -1,5 +1,5 @@
 // A Node agent with a wrapped tool. In your own project, get the client with `agentrewind quickstart client --out .`
-import { checkpoint, site, tool } from "../agentrewind_cli/starters/agentrewind.cjs";
+import { checkpoint, site, tool } from "../agentrewind_cli/commands/starters/agentrewind.cjs";
 
 const BASE_URL = process.env.OPENAI_BASE_URL ?? "https://api.openai.com/v1";
 const parameters = { type: "object", properties: { order: { type: "integer" } }, required: ["order"] };

@@ -10,7 +10,7 @@ import click
 from command_tree import commands, options, subcommands
 
 from agentrewind_cli.commands.table import ALIASES, SUMMARIES
-from agentrewind_cli.session.schemas import schema_names
+from agentrewind_cli.store.schemas import schema_names
 
 TEMPLATES = Path(__file__).with_name("templates")
 ASKED = {

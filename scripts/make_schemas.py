@@ -6,19 +6,18 @@ from typing import Any
 
 import msgspec
 
-from agentrewind_cli.analysis.checkup import Checkup, Redacted, StoreCheckup, Verdict
 from agentrewind_cli.analysis.conformance.suite import Conformance
 from agentrewind_cli.analysis.context import ContextMessage
+from agentrewind_cli.analysis.diff.prompts import PromptDiff
+from agentrewind_cli.analysis.diff.sessions import SessionDiff
+from agentrewind_cli.analysis.doctor.report import Checkup, Redacted, StoreCheckup, Verdict
 from agentrewind_cli.analysis.entries import DrawDetail, Entry, ToolDetail
 from agentrewind_cli.analysis.grep import Hit
 from agentrewind_cli.analysis.listing import Overview
-from agentrewind_cli.analysis.prompt_diff import PromptDiff
-from agentrewind_cli.analysis.session_diff import SessionDiff
-from agentrewind_cli.analysis.stats import Stats
+from agentrewind_cli.analysis.stats.tally import Stats
 from agentrewind_cli.commands.network_check import NetworkCheck
 from agentrewind_cli.commands.plugins_cmd import Listed
-from agentrewind_cli.engine.importing import Imports
-from agentrewind_cli.explore.bisect import Bisection
+from agentrewind_cli.explore.bisect.bisecting import Bisection
 from agentrewind_cli.explore.compare import Comparison
 from agentrewind_cli.explore.fork.report import ForkReport
 from agentrewind_cli.explore.scorers.evidence import Evidence
@@ -26,12 +25,13 @@ from agentrewind_cli.explore.search.manifest import Found, Manifest
 from agentrewind_cli.explore.search.promote import Promoted
 from agentrewind_cli.explore.search.report import SearchPlan, SearchReport
 from agentrewind_cli.explore.verify.results import Verification
-from agentrewind_cli.gateway.boundary.messages import BODIES
-from agentrewind_cli.session import bundle
-from agentrewind_cli.session.annotations import Annotation
+from agentrewind_cli.gateway.protocol.messages import BODIES
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import EVENT_TYPES
 from agentrewind_cli.session.meta import FORMAT, FORMAT_VERSION, Meta
+from agentrewind_cli.store import bundle
+from agentrewind_cli.store.annotations import Annotation
+from agentrewind_cli.store.importing import Imports
 from agentrewind_cli.views.export import Exported
 from agentrewind_cli.views.export.jsonl import Line
 from agentrewind_cli.views.logs import ListedLog

@@ -12,7 +12,7 @@ from playwright.sync_api import sync_playwright
 
 from agentrewind_cli.session.events import Event, Failure, FileChange, Message, ModelCall, Reply, ToolCall, Usage
 from agentrewind_cli.session.meta import Meta
-from agentrewind_cli.session.writer import SessionWriter
+from agentrewind_cli.store.writer import SessionWriter
 
 PICTURE = Path(__file__).parents[1] / "docs" / "images" / "report.png"
 START = 1_767_261_600_000

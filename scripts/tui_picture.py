@@ -10,12 +10,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from agentrewind_cli.commands.options import finder
-from agentrewind_cli.session.annotations import add_annotation
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import Event, Failure, ModelCall, Request, Response, ToolCall
 from agentrewind_cli.session.meta import Meta, Parent, iso_time
-from agentrewind_cli.session.writer import SessionWriter
+from agentrewind_cli.store.annotations import add_annotation
+from agentrewind_cli.store.selectors import finder
+from agentrewind_cli.store.writer import SessionWriter
+from agentrewind_cli.views.terminal import say
 from agentrewind_cli.views.tui.app import Browser
 from agentrewind_cli.views.tui.catalog import Catalog
 
@@ -78,7 +79,7 @@ def fill(store: Path) -> None:
 
 
 async def draw(store: Path) -> str:
-    find = finder(store)
+    find = finder(store, say)
     session = find.one("fix-checkout")
     add_annotation(session, 7, "This broke the next test run. Both forks start just before it.", severity="error")
     app = Browser(Catalog(find, session), list)

@@ -7,7 +7,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from support.cli import Cli
+from support.in_process import InProcess
 from support.upstream import Upstream
+
+pytest_plugins = [f"support.fixtures.{name}" for name in ("extras", "gateway", "network", "reading", "workshop")]
 
 KEPT_VARIABLES = ("PATH", "TERM", "CI", "SYSTEMROOT", "PYENV_ROOT")
 KEPT_PREFIXES = ("PYTEST_", "COVERAGE_")
@@ -33,10 +36,18 @@ def home(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture
-def cli(tmp_path, monkeypatch):
+def cli(request, tmp_path, monkeypatch):
     """Runs the installed command in an empty folder, which is also the test's own working folder."""
     monkeypatch.chdir(tmp_path)
+    if request.node.get_closest_marker("in_process"):
+        return InProcess(tmp_path, request.getfixturevalue("capfd"))
     return Cli(tmp_path)
+
+
+@pytest.fixture
+def arw(cli, capfd):
+    """As `cli`, but in the test's own process, which is much quicker."""
+    return InProcess(cli.folder, capfd)
 
 
 @pytest.fixture

@@ -12,13 +12,13 @@ import pytest
 from agentrewind._draws import note
 from agentrewind._errors import RewindError
 from agentrewind._runs import Run, record, replay
+from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.engine.drift import Drift, left_unused
 from agentrewind_cli.engine.redaction import Redactor
-from agentrewind_cli.engine.secret_rules import secret_rules
-from agentrewind_cli.gateway.outcome import Outcome
+from agentrewind_cli.run.outcome import Outcome
 from agentrewind_cli.session.events import Note
-from agentrewind_cli.session.replacing import is_failed_attempt, readable, set_aside
-from agentrewind_cli.session.store import STORE_NAME, check_id, is_session
+from agentrewind_cli.store.folder import STORE_NAME, check_id, is_session
+from agentrewind_cli.store.replacing import is_failed_attempt, readable, set_aside
 from agentrewind_cli.views.runs import not_replaced
 
 _RECORD_OPTIONS = ("tags", "env", "redact", "upstreams", "intercept")

@@ -1,1 +1,1 @@
-"""Pure functions over sessions."""
+"""Readings of sessions: timelines, costs, differences, totals, and what a step did to files."""

@@ -6,10 +6,9 @@ from typing import Any, Literal
 from msgspec import UNSET
 
 from agentrewind_cli.analysis.cost import Spend, spend_of
-from agentrewind_cli.analysis.destruction import destruction_of, hint_of
+from agentrewind_cli.analysis.effects.destruction import destruction_of, hint_of
 from agentrewind_cli.analysis.timeline import Row, values_of
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.annotations import Annotation
 from agentrewind_cli.session.events import (
     Category,
     Checkpoint,
@@ -28,6 +27,7 @@ from agentrewind_cli.session.events import (
 )
 from agentrewind_cli.session.meta import iso_time
 from agentrewind_cli.session.placeholders import restore
+from agentrewind_cli.store.annotations import Annotation
 
 FINGERPRINT_DIGITS = 12
 

@@ -7,9 +7,9 @@ from typing import Any
 from agentrewind_cli.analysis.entries import as_text, time_of
 from agentrewind_cli.analysis.sweep import identity
 from agentrewind_cli.analysis.timeline import Row
-from agentrewind_cli.session.bundled import address
 from agentrewind_cli.session.events import Checkpoint, Entropy, HttpCall, Message, Note, Record, ToolCall
 from agentrewind_cli.session.model import Session
+from agentrewind_cli.store.opened_bundle import address
 
 _BEFORE, _AFTER = 60, 200
 _PROMPT = "prompt."

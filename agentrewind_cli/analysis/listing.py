@@ -16,18 +16,18 @@ from agentrewind_cli.analysis.cost import Spend
 from agentrewind_cli.analysis.price_table import price_folders
 from agentrewind_cli.analysis.summary import Counts, Summary, summarise
 from agentrewind_cli.analysis.timeline import timeline
-from agentrewind_cli.analysis.workers import local_executor
-from agentrewind_cli.engine.entry_points import OWN_DISTRIBUTION, plugin_points
-from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.engine.registry import OWN_DISTRIBUTION
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.session.bundled import address
+from agentrewind_cli.executors import local_executor
+from agentrewind_cli.installed import installed, plugin_points
 from agentrewind_cli.session.events import Record
-from agentrewind_cli.session.files import replace_file
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.session.reader import EVENTS_FILE, META_FILE, StoredSession
-from agentrewind_cli.session.selectors import Finder
-from agentrewind_cli.session.sources import Place, Warn
-from agentrewind_cli.session.store import Store, is_session
+from agentrewind_cli.store.files import replace_file
+from agentrewind_cli.store.folder import Store, is_session
+from agentrewind_cli.store.opened_bundle import address
+from agentrewind_cli.store.reader import EVENTS_FILE, META_FILE, StoredSession
+from agentrewind_cli.store.selectors import Finder
+from agentrewind_cli.store.sources import Place, Warn
 
 _SESSIONS_A_WORKER = 400
 _COUNTING = (

@@ -5,19 +5,19 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from agentrewind_cli.engine.codec import Codec
-from agentrewind_cli.engine.importing import whole_words
+from agentrewind_cli.engine.interfaces import Codec
 from agentrewind_cli.engine.matching.bindings import Bindings
 from agentrewind_cli.engine.reading import codec_of, sent_request
 from agentrewind_cli.engine.redaction import Redactor, Rules
 from agentrewind_cli.engine.registry import Registry
-from agentrewind_cli.session.annotations import Annotation, read_annotations
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import Event, HttpCall, Request
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore, restore_value
-from agentrewind_cli.session.sources import loaded_events
 from agentrewind_cli.session.split import Split
+from agentrewind_cli.store.annotations import Annotation, read_annotations
+from agentrewind_cli.store.importing import whole_words
+from agentrewind_cli.store.sources import loaded_events
 
 _E = TypeVar("_E", bound=Event)
 

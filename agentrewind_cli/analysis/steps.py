@@ -6,7 +6,7 @@ from itertools import takewhile
 from msgspec import Struct
 
 from agentrewind_cli.analysis.context import message_count
-from agentrewind_cli.analysis.destruction import destruction_of, hint_of
+from agentrewind_cli.analysis.effects.destruction import destruction_of, hint_of
 from agentrewind_cli.analysis.timeline import Row
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.events import Entropy, Message, ModelCall, ToolCall

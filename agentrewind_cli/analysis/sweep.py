@@ -5,13 +5,13 @@ import hashlib
 from collections.abc import Iterator
 
 from agentrewind_cli.analysis.timeline import Row, timeline
-from agentrewind_cli.engine.registry import installed
-from agentrewind_cli.session.bundled import BundledSession
+from agentrewind_cli.installed import installed
 from agentrewind_cli.session.events import Message, ModelCall, Note, ToolCall
 from agentrewind_cli.session.meta import unix_ms
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.session.scope import Scope
-from agentrewind_cli.session.sources import Place, Sources, Warn
+from agentrewind_cli.store.opened_bundle import BundledSession
+from agentrewind_cli.store.session_filter import Scope
+from agentrewind_cli.store.sources import Place, Sources, Warn
 
 _TELLING_TEXT = 200
 

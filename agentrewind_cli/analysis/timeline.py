@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from agentrewind_cli.analysis.observed import Ask, Observer
+from agentrewind_cli.analysis.observed_tools import Ask, Observer
 from agentrewind_cli.analysis.tool_kinds import classified
 from agentrewind_cli.engine.reading import call_error, codec_of, read_prompt, read_reply
 from agentrewind_cli.engine.registry import Registry
@@ -16,10 +16,10 @@ from agentrewind_cli.engine.usage import stated_usage, uses_model
 from agentrewind_cli.session.events import Entropy, Event, HttpCall, ModelCall, Prompt, Record, Reply, ToolCall, Usage
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore
-from agentrewind_cli.session.sources import loaded_events
+from agentrewind_cli.store.sources import loaded_events
 
 if TYPE_CHECKING:
-    from agentrewind_cli.analysis.rollback import Hint
+    from agentrewind_cli.analysis.effects.hints import Hint
 
 _LOOK_AHEAD = 5000
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from agentrewind_cli.analysis.patch_text import patch_changes
+from agentrewind_cli.analysis.effects.patch_text import patch_changes
 from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import Category, FileChange, ToolCall

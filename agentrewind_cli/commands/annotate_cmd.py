@@ -6,14 +6,14 @@ from typing import Any
 import click
 
 from agentrewind_cli.analysis.timeline import timeline
-from agentrewind_cli.commands.options import STEP, json_option, open_selected, session_argument
+from agentrewind_cli.commands.flags.sessions import STEP, json_option, open_selected, session_argument
+from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.engine.redaction import Redactor
-from agentrewind_cli.engine.registry import installed
-from agentrewind_cli.engine.secret_rules import secret_rules
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.session.annotations import Annotation, add_annotation, read_annotations, remove_annotation
+from agentrewind_cli.installed import installed
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import ESCAPED_OPENING, OPENING, PLACEHOLDER
+from agentrewind_cli.store.annotations import Annotation, add_annotation, read_annotations, remove_annotation
 from agentrewind_cli.views.suggestions import completed
 from agentrewind_cli.views.terminal import print_json, print_table, say
 

@@ -2,16 +2,17 @@ from typing import Any
 
 import click
 
-from agentrewind_cli.commands import exploring, running, scoring
-from agentrewind_cli.commands.number import Number
-from agentrewind_cli.commands.options import json_option, open_selected, session_argument
+from agentrewind_cli.commands.flags import exploring, running, scoring
+from agentrewind_cli.commands.flags.number import Number
+from agentrewind_cli.commands.flags.sessions import json_option, open_selected, session_argument
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, EXIT_DRIFT
-from agentrewind_cli.explore.bisect import CONFIDENCE, Bisecting, BisectOptions, Drifted
+from agentrewind_cli.explore.bisect.bisecting import CONFIDENCE, Bisecting, BisectOptions, Drifted
 from agentrewind_cli.explore.fork.options import ForkOptions
+from agentrewind_cli.explore.rollouts.trials import Pace
 from agentrewind_cli.explore.scorers.scoring import GoalOptions
-from agentrewind_cli.explore.trials import Pace
-from agentrewind_cli.session.store import Store
+from agentrewind_cli.store.folder import Store
 from agentrewind_cli.views import bisection, forks
+from agentrewind_cli.views.questions import confirm_rerun
 from agentrewind_cli.views.terminal import print_json, say
 
 
@@ -63,7 +64,7 @@ def command(
     )
     bisecting = Bisecting(session, Store.find(store), options, say)
     forks.say_changes(bisecting.forking)
-    running.confirm_rerun([session], yes=yes)
+    confirm_rerun([session], yes=yes)
     try:
         found = bisecting.run(bisection.say_probe)
     except Drifted as error:

@@ -2,9 +2,9 @@ from typing import Any
 
 import click
 
-from agentrewind_cli.commands import exploring, scoring
-from agentrewind_cli.commands.number import Number
-from agentrewind_cli.commands.options import STEP, json_option, open_selected, session_argument
+from agentrewind_cli.commands.flags import exploring, scoring
+from agentrewind_cli.commands.flags.number import Number
+from agentrewind_cli.commands.flags.sessions import STEP, json_option, open_selected, session_argument
 from agentrewind_cli.errors import EXIT_CHECK_FAILED
 from agentrewind_cli.explore.compare import CompareOptions, Comparing
 from agentrewind_cli.views import comparison

@@ -39,8 +39,8 @@ def command(shell: str, words: tuple[str, ...], values: str | None) -> int:
 
 def _values(kind: str, words: Sequence[str]) -> list[str]:
     from agentrewind_cli.session.events import Checkpoint
-    from agentrewind_cli.session.selectors import LATEST, Finder
-    from agentrewind_cli.session.store import Store
+    from agentrewind_cli.store.folder import Store
+    from agentrewind_cli.store.selectors import LATEST, Finder
 
     if kind == "sessions":
         names = [path.name for path in Store.find(_store_in(words)).session_paths()]

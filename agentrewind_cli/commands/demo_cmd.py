@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from agentrewind_cli.explore.demo.provider import scripted_provider
-from agentrewind_cli.explore.demo.stage import BETTER_PROMPT, PROMPT, Stage, python_command
+from agentrewind_cli.commands.demo.provider import scripted_provider
+from agentrewind_cli.commands.demo.stage import BETTER_PROMPT, PROMPT, Stage, python_command
 
 
 @click.command("demo")

@@ -4,14 +4,14 @@ from typing import Any
 import click
 
 from agentrewind_cli.analysis.context import prompt_at
-from agentrewind_cli.analysis.prompt_diff import diff_prompts
-from agentrewind_cli.analysis.session_diff import Gates, Outline, diff_sessions
+from agentrewind_cli.analysis.diff.prompts import diff_prompts
+from agentrewind_cli.analysis.diff.sessions import Gates, Outline, diff_sessions
 from agentrewind_cli.analysis.steps import choose, model_call_pair
 from agentrewind_cli.analysis.timeline import Row, timeline
-from agentrewind_cli.commands.number import Number
-from agentrewind_cli.commands.options import STEP, json_option, open_selected, session_argument
-from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.commands.flags.number import Number
+from agentrewind_cli.commands.flags.sessions import STEP, json_option, open_selected, session_argument
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, RewindError
+from agentrewind_cli.installed import installed
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.views.diff import print_prompt_diff, print_session_diff
 from agentrewind_cli.views.terminal import print_json

@@ -1,20 +1,15 @@
 import click
 
-from agentrewind_cli.analysis.checkup import Checkup, StoreCheckup, Verdict, checkup, verdict
-from agentrewind_cli.commands.options import (
-    finder,
-    json_option,
-    open_selected,
-    selection_words,
-    session_argument,
-)
-from agentrewind_cli.commands.running import name_of
-from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.analysis.doctor.report import Checkup, StoreCheckup, Verdict, checkup, verdict
+from agentrewind_cli.commands.flags.running import name_of
+from agentrewind_cli.commands.flags.sessions import json_option, open_selected, selection_words, session_argument
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, DamagedSession, RewindError
-from agentrewind_cli.session.store import Store, is_session
-from agentrewind_cli.views.checkup import print_checkup
+from agentrewind_cli.installed import installed
+from agentrewind_cli.store.folder import Store, is_session
+from agentrewind_cli.store.selectors import finder
+from agentrewind_cli.views.doctor import print_checkup
 from agentrewind_cli.views.suggestions import suggested
-from agentrewind_cli.views.terminal import print_json
+from agentrewind_cli.views.terminal import print_json, say
 
 
 @click.command("doctor")
@@ -37,7 +32,7 @@ def command(
     if self_check_network:
         return _check_network(named if named != ["--store", store] else [], as_json)
     report: Checkup | StoreCheckup | Verdict
-    if session_id is None and pick is None and (whole := finder(store).store_named(selector)):
+    if session_id is None and pick is None and (whole := finder(store, say).store_named(selector)):
         report = _check_store(whole)
     else:
         try:
@@ -45,7 +40,7 @@ def command(
             name = name_of(session, selector)
             report = checkup(session, installed(), lambda command, *flags: suggested(command, name, *flags))
         except DamagedSession:
-            if not is_session(path := finder(store).locate(selector or session_id or "")[0].path):
+            if not is_session(path := finder(store, say).locate(selector or session_id or "")[0].path):
                 raise
             report = verdict(path, installed())
     (print_json if as_json else print_checkup)(report)

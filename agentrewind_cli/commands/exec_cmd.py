@@ -3,10 +3,10 @@ import sys
 
 import click
 
-from agentrewind_cli.commands.inside import lane_headers, lane_option
+from agentrewind_cli.commands.flags.inside import lane_headers, lane_option
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.gateway.boundary.discovery import find_run
-from agentrewind_cli.gateway.boundary.process import become, run_as_tool
+from agentrewind_cli.program.client.exec import become, run_as_tool
+from agentrewind_cli.program.discovery import find_run
 
 
 @click.command("exec", context_settings={"allow_interspersed_args": False})

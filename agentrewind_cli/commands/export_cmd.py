@@ -8,11 +8,11 @@ from typing import IO, Any
 import click
 
 from agentrewind_cli.analysis.redacted import RedactedSession
-from agentrewind_cli.commands.options import json_option, open_selected, session_argument
-from agentrewind_cli.engine.registry import installed
-from agentrewind_cli.engine.secret_rules import secret_rules
+from agentrewind_cli.commands.flags.sessions import json_option, open_selected, session_argument
+from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.session.bundled import source_path
+from agentrewind_cli.installed import installed
+from agentrewind_cli.store.opened_bundle import source_path
 from agentrewind_cli.views.export import Export, Exported, write
 from agentrewind_cli.views.terminal import plain, print_json, say
 

@@ -4,15 +4,16 @@ from typing import Any
 import click
 import msgspec
 
-from agentrewind_cli.commands import exploring, running
-from agentrewind_cli.commands.options import json_option, open_selected, session_argument
+from agentrewind_cli.commands.flags import exploring, running
+from agentrewind_cli.commands.flags.sessions import json_option, open_selected, session_argument
 from agentrewind_cli.explore.fork.forking import Forking, exit_code
 from agentrewind_cli.explore.fork.options import ForkOptions
-from agentrewind_cli.gateway.child import Streams
-from agentrewind_cli.gateway.launch import ActiveRun
+from agentrewind_cli.program.child import Streams
+from agentrewind_cli.run.launch import ActiveRun
 from agentrewind_cli.session.events import Reply
-from agentrewind_cli.session.store import Store, check_id, new_id
+from agentrewind_cli.store.folder import Store, check_id, new_id
 from agentrewind_cli.views import forks
+from agentrewind_cli.views.questions import confirm_rerun
 from agentrewind_cli.views.runs import say_bypassed
 from agentrewind_cli.views.terminal import print_json, say
 
@@ -70,7 +71,7 @@ def command(
         print_json(plan) if as_json else forks.print_plan(plan)
         return 0
     if forking.runs:
-        running.confirm_rerun([session], yes=yes)
+        confirm_rerun([session], yes=yes)
     home.prepare()
     streams = Streams(stdout=2 if as_json else 1)
     forked = forking.run(path, lambda plan: ActiveRun(plan).run_program(streams), force=force)

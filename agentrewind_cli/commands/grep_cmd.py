@@ -10,11 +10,11 @@ import click
 from agentrewind_cli.analysis.grep import Grep, Hit
 from agentrewind_cli.analysis.steps import RowFilter
 from agentrewind_cli.analysis.sweep import opened, rows_in
-from agentrewind_cli.commands.many import selected, sessions_argument
-from agentrewind_cli.commands.options import filter_options, json_option, say_skipped
+from agentrewind_cli.commands.flags.many import selected, sessions_argument
+from agentrewind_cli.commands.flags.sessions import filter_options, json_option, say_skipped
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, RewindError
-from agentrewind_cli.session.scope import Scope
-from agentrewind_cli.session.sources import Place
+from agentrewind_cli.store.session_filter import Scope
+from agentrewind_cli.store.sources import Place
 from agentrewind_cli.views.grep import print_hits
 from agentrewind_cli.views.terminal import count_of, print_json_list, say
 

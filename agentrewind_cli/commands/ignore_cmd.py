@@ -2,13 +2,13 @@ from pathlib import Path
 
 import click
 
-from agentrewind_cli.analysis.noise_rules import learn_noise
-from agentrewind_cli.commands.options import json_option, open_selected, store_option
-from agentrewind_cli.engine.codec import Noise
-from agentrewind_cli.engine.config import CONFIG_FILE, add_ignore_rules, find_config, load_config
+from agentrewind_cli.analysis.diff.ignore_rules import learn_noise
+from agentrewind_cli.commands.flags.sessions import json_option, open_selected, store_option
+from agentrewind_cli.config.file import CONFIG_FILE, add_ignore_rules, find_config, load_config
+from agentrewind_cli.engine.interfaces import Noise
 from agentrewind_cli.engine.matching.shapes import Shapes
-from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.errors import RewindError
+from agentrewind_cli.installed import installed
 from agentrewind_cli.views.terminal import count_of, print_json, print_table, say
 
 _NAMED = 5

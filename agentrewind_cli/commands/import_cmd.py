@@ -3,15 +3,16 @@ from collections.abc import Sequence
 
 import click
 
-from agentrewind_cli.commands.options import finder, json_option, say_skipped, selector_options
-from agentrewind_cli.engine.importing import Imported, Imports, destinations, import_session
-from agentrewind_cli.engine.registry import installed
-from agentrewind_cli.engine.secret_rules import secret_rules
+from agentrewind_cli.commands.flags.sessions import json_option, say_skipped, selector_options
+from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, RewindError
-from agentrewind_cli.session.bundled import BundledSession
+from agentrewind_cli.installed import installed
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.session.reader import StoredSession
-from agentrewind_cli.session.store import Store
+from agentrewind_cli.store.folder import Store
+from agentrewind_cli.store.importing import Imported, Imports, destinations, import_session
+from agentrewind_cli.store.opened_bundle import BundledSession
+from agentrewind_cli.store.reader import StoredSession
+from agentrewind_cli.store.selectors import finder
 from agentrewind_cli.views.quantities import short_path
 from agentrewind_cli.views.suggestions import PROGRAM, suggested
 from agentrewind_cli.views.terminal import count_of, plain, print_json, say
@@ -43,7 +44,7 @@ def command(
     if source is None and session_id is None and pick is None:
         raise RewindError("There is nothing to import.", "Give a file, a folder or an id from `agentrewind logs`.")
     secret_rules(redact)  # A bad pattern is an error before anything is read.
-    found = finder(store)
+    found = finder(store, say)
     sessions = _not_ours(found.all(source, session_id=session_id, pick=pick), found.store)
     paths = destinations(sessions, found.store, new_id, force=force)
     found.store.prepare()

@@ -5,16 +5,16 @@ from typing import Any
 
 import click
 
-from agentrewind_cli.analysis.destruction import with_hints
+from agentrewind_cli.analysis.effects.destruction import with_hints
 from agentrewind_cli.analysis.entries import FINGERPRINT_DIGITS, entries
 from agentrewind_cli.analysis.steps import RowFilter, with_turns
 from agentrewind_cli.analysis.timeline import folded, timeline
-from agentrewind_cli.commands.options import STEP, filter_options, json_option, open_selected, session_argument
-from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.commands.flags.sessions import STEP, filter_options, json_option, open_selected, session_argument
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.session.annotations import read_annotations
+from agentrewind_cli.installed import installed
 from agentrewind_cli.session.events import Event
 from agentrewind_cli.session.model import Session
+from agentrewind_cli.store.annotations import read_annotations
 from agentrewind_cli.views.terminal import print_json_list, say
 
 

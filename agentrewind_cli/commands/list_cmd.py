@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from agentrewind_cli.analysis.listing import Overview, overviews, store_overviews
-from agentrewind_cli.commands.options import finder, json_option, store_option
-from agentrewind_cli.session.selectors import store_at
-from agentrewind_cli.session.store import Store
+from agentrewind_cli.commands.flags.sessions import json_option, store_option
+from agentrewind_cli.store.folder import Store
+from agentrewind_cli.store.selectors import finder, store_at
 from agentrewind_cli.views.quantities import dollars, local_time, partial_mark, short_ids, tokens
 from agentrewind_cli.views.suggestions import completed
 from agentrewind_cli.views.terminal import print_json, print_table, say
@@ -26,7 +26,9 @@ def command(folder: str | None, store: str | None, tags: tuple[str, ...], as_jso
     Given a log, a folder of logs, a bundle or one session instead, it lists the sessions in that.
     """
     cache = _store_to_list(folder) if folder else Store.find(store)
-    sessions = store_overviews(finder(store), cache) if cache else list(overviews(finder(store).all(folder), say))
+    sessions = (
+        store_overviews(finder(store, say), cache) if cache else list(overviews(finder(store, say).all(folder), say))
+    )
     found = [each for each in sessions if all(tag in each.tags for tag in tags)]
     if as_json:
         print_json(found)

@@ -3,11 +3,12 @@ from typing import Any
 
 import click
 
-from agentrewind_cli.commands.many import scope_of, scope_options
-from agentrewind_cli.commands.options import finder, json_option
+from agentrewind_cli.commands.flags.many import scope_of, scope_options
+from agentrewind_cli.commands.flags.sessions import json_option
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.session.scope import Scope
-from agentrewind_cli.session.sources import FoundLog
+from agentrewind_cli.store.selectors import finder
+from agentrewind_cli.store.session_filter import Scope
+from agentrewind_cli.store.sources import FoundLog
 from agentrewind_cli.views.logs import listed, print_logs
 from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import count_of, print_json, say
@@ -33,7 +34,7 @@ def command(path: str | None, limit: int | None, everything: bool, as_json: bool
     Given PATH, it lists the sessions in that file or folder instead.
     """
     within = scope_of(**scope)
-    logs = finder(None).logs() if path is None else finder(None).logs_in(path)
+    logs = finder(None, say).logs() if path is None else finder(None, say).logs_in(path)
     show(logs, within, limit, everything, as_json, ["inspect", *([] if path is None else [path])])
     return 0
 

@@ -1,8 +1,8 @@
 import click
 
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.gateway.boundary.discovery import find_run
-from agentrewind_cli.gateway.boundary.process import become
+from agentrewind_cli.program.client.exec import become
+from agentrewind_cli.program.discovery import find_run
 
 
 @click.command("mcp", context_settings={"allow_interspersed_args": False})
@@ -21,6 +21,6 @@ def command(server: tuple[str, ...], name: str | None) -> int:
 
     import asyncio
 
-    from agentrewind_cli.gateway.mcp.wrapper import serve
+    from agentrewind_cli.program.client.mcp.wrapper import serve
 
     return asyncio.run(serve(url, name, list(server)))

@@ -15,7 +15,7 @@ from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import Entropy, Event, ModelCall, Record, Request, Response, ToolCall
 from agentrewind_cli.session.meta import Meta
-from agentrewind_cli.session.writer import SessionWriter
+from agentrewind_cli.store.writer import SessionWriter
 from agentrewind_cli.views.terminal import count_of, print_styled
 
 _READERS = (

@@ -1,9 +1,9 @@
 import click
 
-from agentrewind_cli.commands.inside import lane_headers, lane_option, parse_json
+from agentrewind_cli.commands.flags.inside import lane_headers, lane_option, parse_json
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.gateway.boundary.client import ask
-from agentrewind_cli.gateway.boundary.discovery import find_run
+from agentrewind_cli.program.client.connection import ask
+from agentrewind_cli.program.discovery import find_run
 
 
 @click.command("note")

@@ -5,16 +5,16 @@ from typing import Any
 
 import click
 
-from agentrewind_cli.analysis.health import problems_of
-from agentrewind_cli.commands.options import json_option, open_selected, selector_options
-from agentrewind_cli.engine.registry import installed
-from agentrewind_cli.engine.secret_rules import secret_rules
+from agentrewind_cli.analysis.doctor.problems import problems_of
+from agentrewind_cli.commands.flags.sessions import json_option, open_selected, selector_options
+from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, RewindError
-from agentrewind_cli.session import remote
-from agentrewind_cli.session.annotations import as_lines, read_annotations
-from agentrewind_cli.session.bundle import pack
-from agentrewind_cli.session.files import scratch_folder
-from agentrewind_cli.session.reader import StoredSession
+from agentrewind_cli.installed import installed
+from agentrewind_cli.store import remote
+from agentrewind_cli.store.annotations import as_lines, read_annotations
+from agentrewind_cli.store.bundle import pack
+from agentrewind_cli.store.files import scratch_folder
+from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.views.terminal import plain, print_json, say
 
 

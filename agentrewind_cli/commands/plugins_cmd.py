@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 import click
 from msgspec import Struct
 
-from agentrewind_cli.commands.options import json_option
-from agentrewind_cli.engine.registry import Entry, installed
+from agentrewind_cli.commands.flags.sessions import json_option
+from agentrewind_cli.engine.registry import Entry
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, RewindError
+from agentrewind_cli.installed import installed
 from agentrewind_cli.views.terminal import one_line, print_json, print_styled, print_table
 
 if TYPE_CHECKING:

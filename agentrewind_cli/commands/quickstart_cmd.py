@@ -3,10 +3,10 @@ from pathlib import Path
 
 import click
 
+from agentrewind_cli.commands.starters import Starter, javascript_client, skill
+from agentrewind_cli.commands.starters.agent import MANAGERS, PROVIDERS, SUFFIXES, language_of, provider_agent
+from agentrewind_cli.commands.starters.plugin import PLUGIN_KINDS, plugin_package
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.starters import Starter, javascript_client, skill
-from agentrewind_cli.starters.agent import MANAGERS, PROVIDERS, SUFFIXES, language_of, provider_agent
-from agentrewind_cli.starters.plugin import PLUGIN_KINDS, plugin_package
 from agentrewind_cli.views.terminal import plain, say
 
 _OTHER_KINDS = {"client": javascript_client, "skill": skill}

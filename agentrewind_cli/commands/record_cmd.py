@@ -1,14 +1,15 @@
 import click
 
-from agentrewind_cli.commands.options import json_option, store_option
-from agentrewind_cli.commands.running import recording_options, upstream_option
+from agentrewind_cli.commands.flags.running import recording_options, upstream_option
+from agentrewind_cli.commands.flags.sessions import json_option, store_option
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.gateway.carried import carried_options, kept_streams, replaced_by
-from agentrewind_cli.gateway.child import Streams
-from agentrewind_cli.gateway.launch import ActiveRun
-from agentrewind_cli.gateway.plan import Program, RecordOptions, plan_record
 from agentrewind_cli.gateway.routes import parse_upstreams
-from agentrewind_cli.session.store import Store
+from agentrewind_cli.program.child import Streams
+from agentrewind_cli.program.command import Program
+from agentrewind_cli.run.carried_options import carried_options, kept_streams, replaced_by
+from agentrewind_cli.run.launch import ActiveRun
+from agentrewind_cli.run.planning import RecordOptions, plan_record
+from agentrewind_cli.store.folder import Store
 from agentrewind_cli.views.runs import say_recorded
 from agentrewind_cli.views.terminal import print_json, say
 

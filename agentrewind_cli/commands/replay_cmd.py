@@ -2,14 +2,15 @@ from pathlib import Path
 
 import click
 
-from agentrewind_cli.commands import running
-from agentrewind_cli.commands.options import json_option, open_selected, selection_words, session_argument
-from agentrewind_cli.explore.rerun import program_for
-from agentrewind_cli.gateway.child import Streams
-from agentrewind_cli.gateway.launch import ActiveRun
-from agentrewind_cli.gateway.plan import DriftMode, ReplayOptions, plan_replay
+from agentrewind_cli.commands.flags import running
+from agentrewind_cli.commands.flags.sessions import json_option, open_selected, selection_words, session_argument
 from agentrewind_cli.gateway.routes import parse_upstreams
-from agentrewind_cli.session.store import Store
+from agentrewind_cli.program.child import Streams
+from agentrewind_cli.run.launch import ActiveRun
+from agentrewind_cli.run.planning import DriftMode, ReplayOptions, plan_replay
+from agentrewind_cli.run.rerun import program_for
+from agentrewind_cli.store.folder import Store
+from agentrewind_cli.views.questions import confirm_rerun
 from agentrewind_cli.views.runs import say_replayed
 from agentrewind_cli.views.terminal import print_json, say
 
@@ -53,7 +54,7 @@ def command(
     running.check_report_path(report)
     session = open_selected(selector, store, session_id, pick)
     chosen = program_for(session, program, trust=trust)
-    running.confirm_rerun([session], yes=yes)
+    confirm_rerun([session], yes=yes)
     options = ReplayOptions(
         drift=drift, speed=speed, allow_hosts=allow_hosts, upstreams=parse_upstreams(upstreams), trust=trust
     )
@@ -63,7 +64,7 @@ def command(
         streams.terminal = session.meta.terminal
     name = running.name_of(session, selector)
     if breaks:
-        from agentrewind_cli.commands.debugger import ForkCommand, debug
+        from agentrewind_cli.commands.debugger.controller import ForkCommand, debug
 
         selection = selection_words(name, store, *((session_id, pick) if name == selector else (None, None)))
         flags = [*(f"--upstream={each}" for each in upstreams), *["--trust"] * trust]

@@ -4,15 +4,15 @@ from typing import Any
 
 import click
 
-from agentrewind_cli.commands.options import json_option, open_selected, session_argument
+from agentrewind_cli.commands.flags.sessions import json_option, open_selected, session_argument
 from agentrewind_cli.commands.report_searches import manifest_named, search_at, searches_of
-from agentrewind_cli.engine.registry import installed
-from agentrewind_cli.engine.secret_rules import secret_rules
+from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.session.bundled import source_path
-from agentrewind_cli.session.files import replace_file
+from agentrewind_cli.installed import installed
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.session.store import Store
+from agentrewind_cli.store.files import replace_file
+from agentrewind_cli.store.folder import Store
+from agentrewind_cli.store.opened_bundle import source_path
 from agentrewind_cli.views.report.document import Search, document_of
 from agentrewind_cli.views.report.page import Reported, is_report, page_of
 from agentrewind_cli.views.terminal import count_of, print_json, say

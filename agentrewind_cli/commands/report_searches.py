@@ -10,9 +10,9 @@ import msgspec
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.search.manifest import SEARCHES, Manifest, find_manifest, manifests_named, read_manifest
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.session.reader import StoredSession
-from agentrewind_cli.session.selectors import LATEST
-from agentrewind_cli.session.store import Store, is_session
+from agentrewind_cli.store.folder import Store, is_session
+from agentrewind_cli.store.reader import StoredSession
+from agentrewind_cli.store.selectors import LATEST
 from agentrewind_cli.views.report.document import Search
 from agentrewind_cli.views.searches import STOPS
 from agentrewind_cli.views.terminal import say

@@ -8,19 +8,19 @@ from pathlib import Path
 import click
 
 from agentrewind_cli.analysis.redacted import RedactedSession
-from agentrewind_cli.commands.options import STEP, json_option, open_selected, session_argument
-from agentrewind_cli.engine.registry import installed
-from agentrewind_cli.engine.secret_rules import secret_rules
+from agentrewind_cli.commands.flags.sessions import STEP, json_option, open_selected, session_argument
+from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, RewindError
 from agentrewind_cli.explore.secrecy import Censor
-from agentrewind_cli.explore.undo.backup import Backup, backups, keep_backup, last_backup
-from agentrewind_cli.explore.undo.project import Project, logged_folder, own_root
-from agentrewind_cli.explore.undo.report import Report, preview, reverted
-from agentrewind_cli.session.files import write_private
+from agentrewind_cli.installed import installed
 from agentrewind_cli.session.model import Session
+from agentrewind_cli.store.files import write_private
 from agentrewind_cli.views.rollback import as_markdown, as_text, document
 from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import count_of, print_json, say
+from agentrewind_cli.workspace.project import Project, logged_folder, own_root
+from agentrewind_cli.workspace.rollback.backup import Backup, backups, keep_backup, last_backup
+from agentrewind_cli.workspace.rollback.report import Report, preview, reverted
 
 
 @click.command()

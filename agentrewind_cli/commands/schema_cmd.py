@@ -1,7 +1,7 @@
 import click
 
-from agentrewind_cli.commands.options import json_option
-from agentrewind_cli.session.schemas import load_schema, schema_names
+from agentrewind_cli.commands.flags.sessions import json_option
+from agentrewind_cli.store.schemas import load_schema, schema_names
 from agentrewind_cli.views.terminal import print_json
 
 

@@ -6,9 +6,10 @@ from typing import Any, get_args
 import click
 from msgspec.structs import asdict
 
-from agentrewind_cli.commands import exploring, running, scoring
-from agentrewind_cli.commands.number import Number
-from agentrewind_cli.commands.options import (
+from agentrewind_cli.commands.flags import exploring, running, scoring
+from agentrewind_cli.commands.flags.number import Number
+from agentrewind_cli.commands.flags.scoring import COUNT, Named
+from agentrewind_cli.commands.flags.sessions import (
     cluster_named,
     executor_option,
     json_option,
@@ -16,9 +17,9 @@ from agentrewind_cli.commands.options import (
     session_argument,
     store_option,
 )
-from agentrewind_cli.commands.scoring import COUNT, Named
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, EXIT_DRIFT, RewindError
 from agentrewind_cli.explore.fork.options import ForkOptions
+from agentrewind_cli.explore.rollouts.trials import Pace
 from agentrewind_cli.explore.scorers.scoring import GoalOptions
 from agentrewind_cli.explore.search.actions import Candidate, actions_of, parse_candidate, read_candidates
 from agentrewind_cli.explore.search.manifest import Found, Metric, find_manifest, read_manifest
@@ -26,12 +27,12 @@ from agentrewind_cli.explore.search.promote import promote
 from agentrewind_cli.explore.search.ranking import METRIC_ALIASES
 from agentrewind_cli.explore.search.searching import Course, Searching, SearchOptions
 from agentrewind_cli.explore.search.strategies import ALIASES, STRATEGIES, Tuning
-from agentrewind_cli.explore.trials import Pace
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.files import read_text
-from agentrewind_cli.session.selectors import LATEST
-from agentrewind_cli.session.store import Store
+from agentrewind_cli.store.files import read_text
+from agentrewind_cli.store.folder import Store
+from agentrewind_cli.store.selectors import LATEST
 from agentrewind_cli.views import forks, searches
+from agentrewind_cli.views.questions import confirm_rerun
 from agentrewind_cli.views.runs import how_to_adopt
 from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import print_json, say
@@ -177,7 +178,7 @@ def command(
         print_json(plan) if as_json else searches.print_plan(plan)
         return 0
     if searching.forking.runs:
-        running.confirm_rerun([session], yes=yes)
+        confirm_rerun([session], yes=yes)
     with searches.progress(searching.limits.max_rollouts) as on_node:
         report = searching.run(on_node)
     report.next_commands = searches.next_commands(report.search_id, report.best)

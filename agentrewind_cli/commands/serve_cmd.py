@@ -4,16 +4,17 @@ from pathlib import Path
 
 import click
 
-from agentrewind_cli.commands import running
-from agentrewind_cli.commands.options import json_option, open_selected, store_option
+from agentrewind_cli.commands.flags import running
+from agentrewind_cli.commands.flags.sessions import json_option, open_selected, store_option
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.gateway.carried import carried_options, replaced_by
-from agentrewind_cli.gateway.environment import Variables
-from agentrewind_cli.gateway.launch import LOOPBACK, ActiveRun
-from agentrewind_cli.gateway.plan import DriftMode, Program, RecordOptions, ReplayOptions, plan_record, plan_replay
 from agentrewind_cli.gateway.routes import parse_upstreams
-from agentrewind_cli.gateway.signals import ends_a_process, handling_signals
-from agentrewind_cli.session.store import Store
+from agentrewind_cli.program.command import Program
+from agentrewind_cli.program.environment import Variables
+from agentrewind_cli.program.signals import ends_a_process, handling_signals
+from agentrewind_cli.run.carried_options import carried_options, replaced_by
+from agentrewind_cli.run.launch import LOOPBACK, ActiveRun
+from agentrewind_cli.run.planning import DriftMode, RecordOptions, ReplayOptions, plan_record, plan_replay
+from agentrewind_cli.store.folder import Store
 from agentrewind_cli.views.runs import say_recorded, say_replayed
 from agentrewind_cli.views.terminal import print_json, say
 

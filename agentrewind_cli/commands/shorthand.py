@@ -13,13 +13,13 @@ import click
 
 from agentrewind_cli.analysis.steps import RowFilter
 from agentrewind_cli.commands import inspect_cmd, logs_cmd
-from agentrewind_cli.commands.options import finder, selection_words
+from agentrewind_cli.commands.flags.sessions import selection_words
 from agentrewind_cli.commands.table import ALIASES, SUMMARIES, load_command
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.session.scope import Scope
-from agentrewind_cli.session.selectors import LATEST, nth
-from agentrewind_cli.session.sources import FoundLog
-from agentrewind_cli.session.store import is_session
+from agentrewind_cli.store.folder import is_session
+from agentrewind_cli.store.selectors import LATEST, finder, nth
+from agentrewind_cli.store.session_filter import Scope
+from agentrewind_cli.store.sources import FoundLog
 from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import say
 
@@ -67,7 +67,7 @@ def command(
         ):
             raise RewindError("A filter for steps does not apply to a list of sessions.", "Leave it out.")
         use = ["inspect", selector] if selector else ["--cursor"] if cursor else []
-        logs = finder(options["store"]).logs_in(selector) if selector else _logs(cursor)
+        logs = finder(options["store"], say).logs_in(selector) if selector else _logs(cursor)
         return logs_cmd.show(logs, Scope(), limit, everything, as_json, use)
     if limit or everything:
         raise RewindError("--limit and --all are for a list of sessions.", "Add --list-sessions, or use --to N.")
@@ -102,7 +102,7 @@ def _takes_value(flag: str) -> bool:
 
 def _names_a_session(word: str) -> bool:
     """A short word is more often a slip than the start of an id."""
-    find = finder(None)
+    find = finder(None, say)
     if word == LATEST or os.path.exists(word) or (word and is_session(find.store.path / word)):
         return True
     if len(word) < _SHORTEST_PREFIX:
@@ -127,7 +127,7 @@ def _browse(options: dict[str, Any]) -> int:
 
 
 def _logs(cursor: bool) -> list[FoundLog]:
-    return finder(None).logs(_CURSOR if cursor else ())
+    return finder(None, say).logs(_CURSOR if cursor else ())
 
 
 def _chosen(options: dict[str, Any], cursor: bool) -> dict[str, Any]:
@@ -135,7 +135,7 @@ def _chosen(options: dict[str, Any], cursor: bool) -> dict[str, Any]:
     if options["session_id"] is not None or (options["selector"] is not None and options["pick"]):
         return {}
     if options["selector"] is not None:
-        if (count := len(finder(options["store"]).all(options["selector"]))) > 1:
+        if (count := len(finder(options["store"], say).all(options["selector"]))) > 1:
             say(f"This is the newest of {count} sessions. --list-sessions shows them, and --pick N opens another.")
         return {"pick": 1}
     if not (logs := _logs(cursor)):
@@ -145,7 +145,9 @@ def _chosen(options: dict[str, Any], cursor: bool) -> dict[str, Any]:
 
 
 def _save_rollback(options: dict[str, Any]) -> None:
-    session = finder(options["store"]).one(options["selector"], session_id=options["session_id"], pick=options["pick"])
+    session = finder(options["store"], say).one(
+        options["selector"], session_id=options["session_id"], pick=options["pick"]
+    )
     out = Path("rollback_" + re.sub(r"[^\w.-]", "_", session.id)[:120] + ".md")
     # The timeline has just shown each hint, and the preview's advice is about flags that were not typed.
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):

@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
-from agentrewind_cli.analysis.stats_cluster import run_on_cluster
-from agentrewind_cli.analysis.stats_jobs import gather, run_here
-from agentrewind_cli.analysis.workers import local_executor
-from agentrewind_cli.commands.many import selected, sessions_argument
-from agentrewind_cli.commands.options import cluster_named, executor_option, json_option, say_skipped
-from agentrewind_cli.session.sources import Place
+from agentrewind_cli.analysis.stats.cluster import run_on_cluster
+from agentrewind_cli.analysis.stats.jobs import gather, run_here
+from agentrewind_cli.commands.flags.many import selected, sessions_argument
+from agentrewind_cli.commands.flags.sessions import cluster_named, executor_option, json_option, say_skipped
+from agentrewind_cli.executors import local_executor
+from agentrewind_cli.store.sources import Place
 from agentrewind_cli.views.terminal import count_of, print_json, say
 
 _BYTES_A_WORKER = 20 << 20

@@ -5,8 +5,8 @@ import click
 from agentrewind_cli.analysis.entries import tool_detail
 from agentrewind_cli.analysis.steps import choose
 from agentrewind_cli.analysis.timeline import timeline
-from agentrewind_cli.commands.options import STEP, index_option, json_option, open_selected, session_argument
-from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.commands.flags.sessions import STEP, index_option, json_option, open_selected, session_argument
+from agentrewind_cli.installed import installed
 from agentrewind_cli.views.details import print_tool
 from agentrewind_cli.views.terminal import print_json
 

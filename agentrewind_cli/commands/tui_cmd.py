@@ -6,10 +6,11 @@ import click
 
 from agentrewind_cli.analysis.steps import RowFilter
 from agentrewind_cli.commands.annotate_cmd import redacted
-from agentrewind_cli.commands.options import filter_options, finder, session_argument
+from agentrewind_cli.commands.flags.sessions import filter_options, session_argument
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.session.selectors import Finder, is_fork
+from agentrewind_cli.store.selectors import Finder, finder, is_fork
+from agentrewind_cli.views.terminal import say
 
 
 @click.command("tui")
@@ -31,7 +32,7 @@ def browse(wanted: RowFilter, selector: str | None, store: str | None, session_i
     from agentrewind_cli.views.tui.catalog import Catalog
     from agentrewind_cli.views.tui.filters import words_for
 
-    find = finder(store)
+    find = finder(store, say)
     session = _first(find, selector, session_id, pick)
     catalog = Catalog(find, session, selector)
     Browser(catalog, redacted, words=words_for(wanted), thinking=wanted.thinking).browse()

@@ -2,11 +2,11 @@ from pathlib import Path
 
 import click
 
-from agentrewind_cli.commands.options import json_option
+from agentrewind_cli.commands.flags.sessions import json_option
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.session.bundle import unpack
 from agentrewind_cli.session.limits import MAX_UNPACKED_SIZE
-from agentrewind_cli.session.remote import fetch, is_url
+from agentrewind_cli.store.bundle import unpack
+from agentrewind_cli.store.remote import fetch, is_url
 from agentrewind_cli.views.quantities import short_path
 from agentrewind_cli.views.terminal import plain, print_json
 

@@ -5,15 +5,17 @@ from pathlib import Path
 import click
 import msgspec
 
-from agentrewind_cli.commands import running
-from agentrewind_cli.commands.options import cluster_named, executor_option, finder, json_option, store_option
+from agentrewind_cli.commands.flags import running
+from agentrewind_cli.commands.flags.sessions import cluster_named, executor_option, json_option, store_option
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, EXIT_USAGE, RewindError
 from agentrewind_cli.explore.verify.check import Check
 from agentrewind_cli.explore.verify.selection import select
 from agentrewind_cli.explore.verify.suite import run_suite
-from agentrewind_cli.gateway.plan import DriftMode, ReplayOptions
 from agentrewind_cli.gateway.routes import parse_upstreams
+from agentrewind_cli.run.planning import DriftMode, ReplayOptions
+from agentrewind_cli.store.selectors import finder
 from agentrewind_cli.views import verification
+from agentrewind_cli.views.questions import confirm_rerun
 from agentrewind_cli.views.terminal import print_json, say
 
 _SENT_AT_ONCE = 512
@@ -91,10 +93,10 @@ def command(
     if (redact or upstreams) and not update:
         raise RewindError("--redact and --upstream are for new recordings.", "Add --update, or leave them out.")
     running.check_report_path(report)
-    everything = select(selectors, finder(store), tags, has_command=bool(program))
+    everything = select(selectors, finder(store, say), tags, has_command=bool(program))
     chosen = everything.shard(*shard)
     verification.say_skipped_sessions(chosen.skipped)
-    running.confirm_rerun(chosen.sessions, yes=yes)
+    confirm_rerun(chosen.sessions, yes=yes)
     options = ReplayOptions(
         drift=drift, speed=speed, allow_hosts=allow_hosts, upstreams=parse_upstreams(upstreams), trust=trust
     )

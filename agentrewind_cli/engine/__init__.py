@@ -1,1 +1,1 @@
-"""Matching, drift, redaction and the serve-or-go-live decision. Values in, values out."""
+"""The decisions: matching, drift, redaction, and whether a call is served or goes live. Nothing here opens a file."""

@@ -7,12 +7,12 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from agentrewind_cli.engine.codec import Noise
 from agentrewind_cli.engine.differences import Difference, Measure, differences, distance, nearest
+from agentrewind_cli.engine.interfaces import Noise
 from agentrewind_cli.engine.matching.matcher import Match, Matcher
+from agentrewind_cli.engine.noise.suggestions import sure_noise
 from agentrewind_cli.engine.redaction import Redactor, Rules
 from agentrewind_cli.engine.redaction.values import is_distinctive, is_token
-from agentrewind_cli.engine.sure_noise import sure_noise
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import Checkpoint, Entropy, Event, HttpCall, Record, ToolCall
 from agentrewind_cli.session.placeholders import PLACEHOLDER, restore

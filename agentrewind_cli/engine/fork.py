@@ -6,9 +6,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from agentrewind_cli.engine.changes import Change, Scope, changed_request
 from agentrewind_cli.engine.drift import Drift, left_unused
-from agentrewind_cli.engine.edits import Edit
+from agentrewind_cli.engine.fork_changes import Change, Edit, Scope, changed_request
 from agentrewind_cli.engine.matching.matcher import Match, Matcher, is_askable
 from agentrewind_cli.engine.policies import Decision, GoLive, Refuse, Serve, Strict
 from agentrewind_cli.engine.redaction import Rules

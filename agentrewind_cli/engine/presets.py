@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TypeVar
 
-from agentrewind_cli.engine.codec import Noise
-from agentrewind_cli.engine.preset import Preset, position_in
+from agentrewind_cli.engine.interfaces import Noise, Preset, position_in
 from agentrewind_cli.engine.registry import Registry, report_broken
 from agentrewind_cli.session.events import Event, ModelCall, Request
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from agentrewind_cli.engine.codec import Codec
-from agentrewind_cli.engine.registry import Registry, installed
+from agentrewind_cli.engine.interfaces import Codec
+from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.body import Body, Frame
@@ -76,13 +76,6 @@ def call_error(call: HttpCall, reply: Reply | None) -> str:
     if call.response and call.response.status >= 400:
         return f"HTTP {call.response.status}"
     return _BROKEN_ENDINGS.get(call.end, "")
-
-
-def is_false_success(call: HttpCall) -> bool:
-    """Routers and sign-in pages send a model's client an error, or no answer at all, with the status 200."""
-    if call.end != "complete" or call.response is None or call.response.status >= 300:
-        return False
-    return bool(call_error(call, read_reply(call, installed())))
 
 
 def _flatten(requests: Iterable[ToolRequest]) -> None:

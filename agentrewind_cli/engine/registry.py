@@ -1,20 +1,20 @@
 """Finds plugins through the `agentrewind` entry-point group. A broken one is reported and stops nothing else."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
-from functools import cache
 from typing import Any, Protocol, runtime_checkable
 
 import pluggy
 from msgspec import Struct
 
-from agentrewind_cli.engine.codec import Codec
-from agentrewind_cli.engine.entry_points import GROUP, OWN_DISTRIBUTION, plugin_points
-from agentrewind_cli.engine.preset import Preset
-from agentrewind_cli.engine.provider import Provider
+from agentrewind_cli.engine.interfaces import Codec, Preset, Provider
 from agentrewind_cli.session.events import Request
 from agentrewind_cli.session.loader import Loader
+
+GROUP = "agentrewind"
+OWN_DISTRIBUTION = "agentrewind-cli"
+
 
 KINDS = ("codec", "provider", "loader", "scorer", "preset", "command")
 
@@ -81,13 +81,13 @@ class Registry:
         self._entries = {"plugin": self._entries["plugin"]}
         self._codecs = None
 
-    def add_installed(self) -> None:
-        for name, distribution, load in plugin_points():
-            try:
-                self.add(name, plugin := load(), distribution)
-                self._check_hooks(plugin)
-            except (Exception, SystemExit) as error:
-                self._entries["plugin"].append(_failure(name, "plugin", distribution, error))
+    def load(self, name: str, distribution: str, load: Callable[[], object]) -> None:
+        """Register the plugin that `load` imports. If that fails, it is listed as broken."""
+        try:
+            self.add(name, plugin := load(), distribution)
+            self._check_hooks(plugin)
+        except (Exception, SystemExit) as error:
+            self._entries["plugin"].append(_failure(name, "plugin", distribution, error))
 
     def entries(self, kinds: Iterable[str] = ("plugin", *KINDS)) -> list[Entry]:
         """Everything of these kinds, failures included. Other distributions come before the built-ins."""
@@ -169,11 +169,3 @@ def report_broken(name: str, error: BaseException) -> str:
     problem = f"{type(error).__name__}: {error}"
     print(f"agentrewind: the plugin {name!r} is broken and was skipped: {problem!r}", file=sys.stderr)
     return problem
-
-
-@cache
-def installed() -> Registry:
-    """The registry of every installed plugin."""
-    registry = Registry()
-    registry.add_installed()
-    return registry

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from agentrewind_cli.engine.codec import Codec
+from agentrewind_cli.engine.interfaces import Codec
 from agentrewind_cli.session.events import Prompt
 
 LIMIT, TEMPERATURE = "the output limit", "the temperature"

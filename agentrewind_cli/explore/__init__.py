@@ -1,1 +1,1 @@
-"""Running a session again: fork, search, bisect and verify."""
+"""Running a session many times: fork, search, bisect, compare and verify."""

@@ -9,24 +9,26 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from agentrewind_cli.analysis.align import similarity
 from agentrewind_cli.analysis.cost import Spend, spend_of
 from agentrewind_cli.analysis.timeline import Row, timeline
-from agentrewind_cli.engine.codec import Overrides
-from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.engine.align import similarity
+from agentrewind_cli.engine.interfaces import Overrides
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.explore import live
 from agentrewind_cli.explore.bounds import Count
+from agentrewind_cli.explore.fork import live
+from agentrewind_cli.explore.fork.live import LiveOptions
 from agentrewind_cli.explore.fork.report import total_spend
-from agentrewind_cli.explore.live import LiveOptions
 from agentrewind_cli.explore.secrecy import Censor
 from agentrewind_cli.gateway.destination import Destination
-from agentrewind_cli.gateway.plan import Program, Say, plan_source
+from agentrewind_cli.gateway.plan import Say
+from agentrewind_cli.installed import installed
+from agentrewind_cli.program.command import Program
+from agentrewind_cli.run.planning import plan_source
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.bundled import address
 from agentrewind_cli.session.events import ModelCall, Record, Reply, Request, ToolRequest
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import PLACEHOLDER, restore_value
+from agentrewind_cli.store.opened_bundle import address
 
 
 class CompareOptions(Struct, kw_only=True):

@@ -1,1 +1,1 @@
-"""The loopback server, the upstream client and the child process."""
+"""The server that a program talks to: it takes each call, and serves a recorded answer or relays a live one."""

@@ -2,17 +2,17 @@
 
 from typing import TYPE_CHECKING, cast
 
-from agentrewind_cli.engine.codec import Codec, error_response
+from agentrewind_cli.engine.interfaces import Codec, error_response
+from agentrewind_cli.engine.noise.headers import with_noise
 from agentrewind_cli.engine.policies import GoLive, Refuse, Serve
 from agentrewind_cli.engine.redaction.credentials import credentials_in, without_keys
-from agentrewind_cli.engine.request_noise import with_noise
+from agentrewind_cli.gateway.call_site import Place
 from agentrewind_cli.gateway.http.encoding import BadBody, BodyTooLarge, Decoder
-from agentrewind_cli.gateway.http.server import Incoming, Responder
-from agentrewind_cli.gateway.place import Place
+from agentrewind_cli.gateway.http.server_connection import Incoming, Responder
 from agentrewind_cli.gateway.playback import play
 from agentrewind_cli.gateway.proxy.hosts import Origin
 from agentrewind_cli.gateway.routes import Route
-from agentrewind_cli.gateway.run import Run
+from agentrewind_cli.gateway.state import Run
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import HttpCall, ModelCall, Request
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from agentrewind_cli import __version__
-from agentrewind_cli.engine.codec import Codec
+from agentrewind_cli.engine.interfaces import Codec
 from agentrewind_cli.engine.redaction.credentials import without_keys
 from agentrewind_cli.engine.tuning import read_tuning, write_tuning
 from agentrewind_cli.gateway.routes import Route

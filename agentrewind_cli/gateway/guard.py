@@ -1,10 +1,10 @@
 """What becomes of traffic that goes past the recording: a replay refuses and lists it, and a live run takes note."""
 
-from agentrewind_cli.engine.codec import error_response
 from agentrewind_cli.engine.drift import Drift
-from agentrewind_cli.gateway.http.server import Responder
+from agentrewind_cli.engine.interfaces import error_response
+from agentrewind_cli.gateway.http.server_connection import Responder
 from agentrewind_cli.gateway.proxy.hosts import Origin
-from agentrewind_cli.gateway.run import Run
+from agentrewind_cli.gateway.state import Run
 
 
 def refuse_traffic(run: Run, origin: Origin, responder: Responder) -> None:

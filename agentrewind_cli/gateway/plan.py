@@ -1,61 +1,35 @@
 """What is settled before a program starts. Nothing here imports the server, so that the program starts early."""
 
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 
-from agentrewind_cli.engine import presets
-from agentrewind_cli.engine.config import Config, load_config
-from agentrewind_cli.engine.dotenv import EnvFiles
-from agentrewind_cli.engine.policies import Policy, Strict, Warn
-from agentrewind_cli.engine.preset import Preset
-from agentrewind_cli.engine.recorder import Recorder
-from agentrewind_cli.engine.redaction import Rules
-from agentrewind_cli.engine.registry import Registry, installed
-from agentrewind_cli.engine.secret_rules import secret_rules
-from agentrewind_cli.errors import RewindError
-from agentrewind_cli.gateway import environment
+from agentrewind_cli.config.file import Config
+from agentrewind_cli.engine.interfaces import Preset
+from agentrewind_cli.engine.policies import Policy
+from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.gateway.destination import Destination
-from agentrewind_cli.gateway.entropy import capture_for
-from agentrewind_cli.gateway.program import Program as Program
-from agentrewind_cli.gateway.proxy import hosts
-from agentrewind_cli.gateway.proxy import variables as proxy
-from agentrewind_cli.gateway.routes import Routes, host_of
-from agentrewind_cli.gateway.source import Source, check_replayable, live_routes
-from agentrewind_cli.session.former_project import follower
-from agentrewind_cli.session.meta import Meta, Parent
-from agentrewind_cli.session.model import Session
-from agentrewind_cli.session.reader import StoredSession
-from agentrewind_cli.session.store import Store, check_id, new_id, relative_folder
+from agentrewind_cli.gateway.routes import Routes
+from agentrewind_cli.gateway.source import Source
+from agentrewind_cli.program import environment
+from agentrewind_cli.program.command import Program
+from agentrewind_cli.session.events import Event
+from agentrewind_cli.store.recorder import Recorder
 
 if TYPE_CHECKING:
-    from agentrewind_cli.gateway.hold import Hold
-    from agentrewind_cli.gateway.observed_variables import Observer
+    from agentrewind_cli.program.observed_variables import Observer
+
+
+class Hold(Protocol):
+    async def wait(self, ask: Event) -> None:
+        """Returns when the call may be decided. Until then it has used nothing, so its client may try again."""
+
+    def was_holding(self, seconds: float) -> bool:
+        """Whether it held the program within so many seconds, which is then not to blame for being late."""
+
 
 Say = Callable[[str], None]
-DriftMode = Literal["strict", "warn", "passthrough"]
-
-
-class RecordOptions(Struct, kw_only=True):
-    id: str | None = None
-    force: bool = False
-    tags: Sequence[str] = ()
-    env: Sequence[str] = ()
-    upstreams: Mapping[str, str] = {}
-    redact: Sequence[str] = ()
-    intercept: Sequence[str] = ()
-    entropy: bool = True
-
-
-class ReplayOptions(Struct, kw_only=True):
-    drift: DriftMode = "strict"
-    speed: float = 0
-    """A multiple of the recorded pace; zero is no waiting at all."""
-    allow_hosts: Sequence[str] = ()
-    upstreams: Mapping[str, str] = {}
-    trust: bool = False
 
 
 class Plan(Struct, kw_only=True):
@@ -79,120 +53,3 @@ class Plan(Struct, kw_only=True):
     preset: Preset | None = None
     hold: "Hold | None" = None
     observer: "Observer | None" = None
-
-
-def plan_record(store: Store, program: Program, options: RecordOptions, say: Say, path: Path | None = None) -> Plan:
-    """`path` is for a session that is known by its folder, not by an id."""
-    registry, config, environ = installed(), load_config(program.folder), program.environ
-    preset, intercept = _interception([*config.record.intercept, *options.intercept], program, registry)
-    if intercept:
-        proxy.check_own_proxy(environ)
-    files = EnvFiles(program.folder, program.command)
-    routes = Routes(
-        registry, environ, options.upstreams, config.upstreams, env_files=files, follows_variables=preset is not None
-    )
-    rules = secret_rules(options.redact, folder=program.folder, env_files=files, environ=environ, for_run=True)
-    path = path or store.path / (new_id() if options.id is None else check_id(options.id))
-    names = [*config.record.env, *options.env]
-    if wrong := [name for name in names if not name or "=" in name]:
-        problem = f"--env takes a variable's name, not {wrong[0].partition('=')[0]}=VALUE."
-        raise RewindError(problem, "Set the variable first, then name it.")
-    meta = Meta(tags=list(options.tags), env={name: environ.get(name) for name in names}, intercept=intercept)
-    if options.entropy and config.record.entropy and program.command:
-        meta.entropy = capture_for(environ)
-    store.prepare()
-    recorder = _recorder(path, meta, program, rules, say, force=options.force)
-    recorder.keep_patterns(options.redact)
-    return Plan(
-        program=program,
-        policy=Policy(),
-        registry=registry,
-        config=config,
-        say=say,
-        routes=routes,
-        recorder=recorder,
-        intercept=intercept,
-        preset=preset,
-    )
-
-
-def plan_replay(session: Session, store: Store, program: Program, options: ReplayOptions, say: Say) -> Plan:
-    """`store` gets the child session of a passthrough."""
-    from agentrewind_cli.engine.fork import Passthrough
-
-    check_replayable(session)
-    plan, source = plan_source(session, program, say, trust=options.trust)
-    policy = {"strict": Strict, "warn": Warn, "passthrough": Passthrough}[options.drift]
-    plan.policy = policy(source.matcher, source.secret_rules())
-    plan.speed, plan.allow_hosts = options.speed, [*plan.config.replay.allow_hosts, *options.allow_hosts]
-    if options.drift == "passthrough":
-        source.check_patterns()
-        plan.routes = live_routes(source, options.upstreams)
-        store.prepare()
-        plan.recorder = child_recorder(store.path / new_id(), source, plan)
-    return plan
-
-
-def plan_source(session: Session, program: Program, say: Say, *, trust: bool) -> tuple[Plan, Source]:
-    """What a replay and a fork have in common. The caller sets the policy."""
-    registry, config = installed(), load_config(program.folder, Path.cwd())
-    preset, intercept = _interception(session.meta.intercept, program, registry)
-    source = Source(session, program, preset, config, say)
-    trusted = trust or not session.meta.foreign
-    restored, refused = environment.recorded_variables(session.meta, source.vault, trusted=trusted)
-    if isinstance(session, StoredSession) and any(restored.values()):
-        follow = follower(session, program.folder)
-        restored = {name: value and follow(value, ()) for name, value in restored.items()}
-    if refused:
-        say(f"The recorded {', '.join(refused)} was not set, as the session is not your own. --trust sets it.")
-    plan = Plan(
-        program=program, policy=Policy(), registry=registry, config=config, say=say, source=source, restored=restored
-    )
-    plan.preset, plan.intercept = preset, intercept
-    return plan, source
-
-
-def child_recorder(
-    path: Path, source: Source, plan: Plan, *, step: int = 0, force: bool = False, extra: Mapping[str, Any] = {}
-) -> Recorder:
-    """For a fork of `source` at `step`. The parent's secrets stay secrets."""
-    parent = source.session
-    environ = environment.applied(plan.program.environ, plan.restored)
-    meta = Meta(
-        origin="fork",
-        parent=Parent(id=parent.id, uid=parent.meta.uid, step=step),
-        foreign=parent.meta.foreign,
-        env={name: environ.get(name) for name in parent.meta.env},
-        secret_variables=parent.meta.secret_variables,
-        env_files=parent.meta.env_files,
-        seen_by=_moved_routes(source, plan.routes),
-        extra=dict(extra),
-        intercept=list(plan.intercept),
-        entropy=parent.meta.entropy,
-    )
-    recorder = _recorder(path, meta, plan.program, source.secret_rules(), plan.say, force=force)
-    recorder.keep_patterns(source.patterns)
-    # A route that the child uses only in its prefix must still lead to the same host when the child is forked.
-    for route in plan.routes.table.values() if plan.routes else ():
-        if route.name in parent.meta.upstreams and route.upstream and not route.is_default:
-            recorder.keep_upstream(route.name, route.upstream, is_keyless=route.is_keyless)
-    return recorder
-
-
-def _interception(words: Sequence[str], program: Program, registry: Registry) -> tuple[Preset | None, list[str]]:
-    preset, needed = presets.for_command(program.command, program.environ, registry)
-    return preset, hosts.expand([*words, *needed], registry.providers)
-
-
-def _recorder(path: Path, meta: Meta, program: Program, rules: Rules, say: Say, *, force: bool) -> Recorder:
-    meta.command, meta.cwd, meta.replayable = program.command, relative_folder(program.folder, path), True
-    variables = environment.secret_variables(program.environ)
-    meta.secret_variables = sorted({*meta.secret_variables, *(variables.keys() & meta.env.keys())})
-    return Recorder(path, meta, rules, installed(), say, folder=str(program.folder), variables=variables, force=force)
-
-
-def _moved_routes(source: Source, routes: Routes | None) -> dict[str, str]:
-    """As `meta.seen_by`."""
-    today = {name: routes and routes.find(name, is_programs_choice=True) for name in source.routes}
-    moved = (name for name, route in today.items() if not route or host_of(route.upstream) != source.seen_by(name))
-    return {name: source.seen_by(name) for name in moved}

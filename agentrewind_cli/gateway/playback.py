@@ -3,11 +3,11 @@
 import asyncio
 from itertools import accumulate
 
-from agentrewind_cli.engine.codec import Codec, text_frames
 from agentrewind_cli.engine.drift import Drift
+from agentrewind_cli.engine.interfaces import Codec, text_frames
 from agentrewind_cli.gateway.http.headers import content_length, end_to_end
-from agentrewind_cli.gateway.http.server import Responder
-from agentrewind_cli.gateway.run import Run, elapsed_ms
+from agentrewind_cli.gateway.http.server_connection import Responder
+from agentrewind_cli.gateway.state import Run, elapsed_ms
 from agentrewind_cli.session.events import Event, HttpCall, Response
 
 _HANG_UP_MARGIN_S = 5

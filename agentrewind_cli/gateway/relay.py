@@ -6,15 +6,15 @@ import io
 from collections.abc import Callable
 from urllib.parse import urljoin, urlsplit
 
-from agentrewind_cli.engine.codec import Codec
+from agentrewind_cli.engine.interfaces import Codec
 from agentrewind_cli.gateway.destination import Destination
-from agentrewind_cli.gateway.http.client import Answer
+from agentrewind_cli.gateway.http.client_connection import Answer
 from agentrewind_cli.gateway.http.encoding import BadBody, Decoder, only_known
 from agentrewind_cli.gateway.http.headers import Headers, by_name, content_length, end_to_end
 from agentrewind_cli.gateway.http.pool import Pool
-from agentrewind_cli.gateway.http.server import Incoming, Responder
+from agentrewind_cli.gateway.http.server_connection import Incoming, Responder
 from agentrewind_cli.gateway.routes import Route
-from agentrewind_cli.gateway.run import Run, elapsed_ms
+from agentrewind_cli.gateway.state import Run, elapsed_ms
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import Ending, Failure, HttpCall, Request, Response
 from agentrewind_cli.session.limits import OVER_THE_LIMIT

@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 from msgspec.structs import replace
 
-from agentrewind_cli.engine.dotenv import EnvFiles
+from agentrewind_cli.config.env_files import EnvFiles
+from agentrewind_cli.engine.interfaces import Provider
 from agentrewind_cli.engine.matching.shapes import ROUTE_ALIAS
-from agentrewind_cli.engine.provider import Provider
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.gateway.proxy.hosts import Origin

@@ -9,15 +9,15 @@ import threading
 from functools import partial
 from typing import TYPE_CHECKING
 
-from agentrewind_cli.engine.codec import error_response
+from agentrewind_cli.engine.interfaces import error_response
 from agentrewind_cli.errors import explain
-from agentrewind_cli.gateway.boundary.endpoints import Boundary
+from agentrewind_cli.gateway.call_site import INSIDE, Place
 from agentrewind_cli.gateway.calls import Calls, refuse
 from agentrewind_cli.gateway.http.encoding import BodyTooLarge
-from agentrewind_cli.gateway.http.server import Handler, Incoming, Responder, ServerConnection
-from agentrewind_cli.gateway.place import INSIDE, Place
+from agentrewind_cli.gateway.http.server_connection import Handler, Incoming, Responder, ServerConnection
+from agentrewind_cli.gateway.protocol.endpoints import Boundary
 from agentrewind_cli.gateway.proxy.hosts import Origin
-from agentrewind_cli.gateway.run import Run
+from agentrewind_cli.gateway.state import Run
 from agentrewind_cli.patterns import lazy_pattern
 
 if TYPE_CHECKING:

@@ -6,27 +6,27 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from agentrewind_cli.engine.config import Config
-from agentrewind_cli.engine.dotenv import EnvFiles
+from agentrewind_cli.config.env_files import EnvFiles
+from agentrewind_cli.config.file import Config
+from agentrewind_cli.config.secret_rules import secret_rules
+from agentrewind_cli.engine.interfaces import Preset
 from agentrewind_cli.engine.matching.matcher import Matcher
 from agentrewind_cli.engine.matching.shapes import ROUTE_ALIAS
-from agentrewind_cli.engine.preset import Preset
 from agentrewind_cli.engine.presets import noise_in
 from agentrewind_cli.engine.redaction import Redactor, Rules
 from agentrewind_cli.engine.redaction.credentials import without_keys
-from agentrewind_cli.engine.redaction.rules import PATTERN_RULE
+from agentrewind_cli.engine.redaction.rules import PATTERN_RULE, checksum
 from agentrewind_cli.engine.redaction.values import is_distinctive
-from agentrewind_cli.engine.registry import installed
-from agentrewind_cli.engine.secret_rules import checksum, secret_rules
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.gateway.program import Program
 from agentrewind_cli.gateway.routes import Route, Routes, host_of, is_own_origin
+from agentrewind_cli.installed import installed
+from agentrewind_cli.program.command import Program
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import HttpCall, Request
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore, restore_bytes, restore_value
-from agentrewind_cli.session.reader import StoredSession
-from agentrewind_cli.session.vault import Vault, VaultLocked, is_sealed
+from agentrewind_cli.store.reader import StoredSession
+from agentrewind_cli.store.vault import Vault, VaultLocked, is_sealed
 
 
 class Source:

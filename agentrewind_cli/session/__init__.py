@@ -1,1 +1,1 @@
-"""The session model and its storage. Knows no HTTP server and no click."""
+"""What a session is: its events, bodies and metadata. Nothing here opens a file."""

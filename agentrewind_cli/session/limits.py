@@ -1,4 +1,4 @@
-"""How much input is taken, in bytes unless the name says otherwise. docs/reference/configuration.md gives them to users."""
+"""How much input is taken, in bytes unless the name says otherwise. See docs/reference/configuration.md."""
 
 from agentrewind_cli.errors import RewindError
 
@@ -25,3 +25,6 @@ class TooLarge(RewindError):
 
 def over(limit: int) -> str:
     return f"{OVER_THE_LIMIT} of {limit >> 30} GiB" if limit >> 30 else f"{OVER_THE_LIMIT} of {limit >> 20} MiB"
+
+
+MEMORY_BUDGET = 128 << 20

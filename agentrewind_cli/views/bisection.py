@@ -7,7 +7,7 @@ from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import count_of, one_line, print_styled, say
 
 if TYPE_CHECKING:
-    from agentrewind_cli.explore.bisect import Bisection, Probe
+    from agentrewind_cli.explore.bisect.bisecting import Bisection, Probe
 
 _SHOWN = 3
 

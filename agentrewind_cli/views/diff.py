@@ -3,10 +3,10 @@
 import sys
 from collections.abc import Iterator
 
-from agentrewind_cli.analysis.align import word_edits
+from agentrewind_cli.analysis.diff.prompts import PromptDiff
+from agentrewind_cli.analysis.diff.sessions import Change, SessionDiff
 from agentrewind_cli.analysis.entries import as_text
-from agentrewind_cli.analysis.prompt_diff import PromptDiff
-from agentrewind_cli.analysis.session_diff import Change, SessionDiff
+from agentrewind_cli.engine.align import word_edits
 from agentrewind_cli.views.details import print_message
 from agentrewind_cli.views.terminal import count_of, one_line, print_styled, say
 

@@ -5,7 +5,7 @@ import os
 import sys
 from typing import Any
 
-from agentrewind_cli.analysis.align import word_edits
+from agentrewind_cli.engine.align import word_edits
 from agentrewind_cli.engine.differences import Difference
 from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.views.suggestions import suggested, was_typed

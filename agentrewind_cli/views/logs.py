@@ -6,7 +6,7 @@ from pathlib import PureWindowsPath
 
 from agentrewind_cli.session.events import Record
 from agentrewind_cli.session.meta import iso_time
-from agentrewind_cli.session.sources import FoundLog
+from agentrewind_cli.store.sources import FoundLog
 from agentrewind_cli.views.quantities import local_time, short_ids
 from agentrewind_cli.views.terminal import print_styled, print_table
 

@@ -5,11 +5,11 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from agentrewind_cli.analysis.rollback.steps import Step
-from agentrewind_cli.explore.undo.plan import Change
-from agentrewind_cli.explore.undo.report import Report
+from agentrewind_cli.analysis.effects.steps import Step
 from agentrewind_cli.views.markdown import block, code, on_one_line, prose
 from agentrewind_cli.views.terminal import one_line, plain
+from agentrewind_cli.workspace.rollback.plan import Change
+from agentrewind_cli.workspace.rollback.report import Report
 
 _COMMAND_WIDTH = 160
 _PARTLY_KNOWN = "only the files that the log or git knows are undone"

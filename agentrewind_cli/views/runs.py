@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from agentrewind_cli.gateway.outcome import Outcome
+from agentrewind_cli.run.outcome import Outcome
 from agentrewind_cli.session.adoption import Adoption, adoptions_of
 from agentrewind_cli.views.drift import drift_lines, drift_report, stderr_takes_colour
 from agentrewind_cli.views.suggestions import PROGRAM, suggested

@@ -3,9 +3,9 @@
 import sys
 from collections.abc import Sequence
 
-from agentrewind_cli.analysis.anomalies import Anomaly
 from agentrewind_cli.analysis.cost import Spend
-from agentrewind_cli.analysis.stats import Stats
+from agentrewind_cli.analysis.stats.anomalies import Anomaly
+from agentrewind_cli.analysis.stats.tally import Stats
 from agentrewind_cli.views.grid import Cell, Column, print_grid
 from agentrewind_cli.views.quantities import dollars, local_time, partial_mark, short_ids
 from agentrewind_cli.views.terminal import count_of, one_line, print_fields, print_styled, print_table

@@ -6,6 +6,8 @@ from support.agents import record
 from support.forks import CONVERSATION, WRAPPED_TOOLS, Relay
 from support.upstream import Answer, prompt_of
 
+pytestmark = pytest.mark.in_process
+
 
 @pytest.fixture
 def relay(cli, upstream):

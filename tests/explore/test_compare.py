@@ -5,6 +5,8 @@ from support.agents import record, stored_bytes
 from support.forks import PLAIN_TOOLS, SUPPORT_AGENT, support_desk
 from support.upstream import RESET, prompt_of
 
+pytestmark = pytest.mark.in_process
+
 
 @pytest.fixture
 def desk(cli, upstream):

@@ -15,6 +15,8 @@ from support.forks import (
     support_desk,
 )
 
+pytestmark = pytest.mark.in_process
+
 
 @pytest.fixture
 def conversation(cli, upstream):

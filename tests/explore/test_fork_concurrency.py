@@ -8,6 +8,8 @@ from support.agents import events, record
 from support.forks import fork
 from support.upstream import prompt_of
 
+pytestmark = pytest.mark.in_process
+
 FAN_OUT = """
     from concurrent.futures import ThreadPoolExecutor
     plan = ask("plan")

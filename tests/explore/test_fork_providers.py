@@ -6,12 +6,12 @@ import pytest
 
 from agentrewind.plugin import Prompt, PromptMessage, Reply, ToolRequest, Usage
 from agentrewind_cli.engine.reading import read_reply
-from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.installed import installed
 from support.agents import events, record, stored_bytes
 from support.forks import CONVERSATION, PLAIN_TOOLS, SUPPORT_AGENT, echo, fork, support_desk, write_json
 from support.upstream import Answer, Upstream, prompt_of
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.in_process, pytest.mark.slow]
 
 ROUTES = {
     "openai-chat": "openai",

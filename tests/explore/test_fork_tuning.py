@@ -5,7 +5,7 @@ import pytest
 from support.agents import record
 from support.forks import fork
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.in_process, pytest.mark.slow]
 
 TURN = [{"role": "user", "content": "Hi"}]
 CONVERSE = {"inferenceConfig": {"maxTokens": 7, "temperature": 0}}

@@ -8,7 +8,7 @@ import pytest
 from support.agents import agent, record, stored_bytes
 from support.upstream import prompt_of
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.in_process, pytest.mark.slow]
 
 GRACEFUL = """
     try:

@@ -12,11 +12,13 @@ import pytest
 
 import agentrewind
 from agentrewind.plugin import Reply, ToolRequest
-from agentrewind_cli.session.parcel import Parcel
+from agentrewind_cli.store.packed import Parcel
 from support.agents import meta, record
 from support.client import ask, message
 from support.forks import CONVERSATION, Relay, echo
 from support.upstream import prompt_of
+
+pytestmark = pytest.mark.in_process
 
 
 @pytest.fixture(autouse=True)

@@ -4,16 +4,19 @@ import shutil
 import pytest
 
 from agentrewind.plugin import Body, Reply, Request, Scorer, ToolRequest, Usage, hookimpl
-from agentrewind_cli.engine.registry import Registry, installed
+from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.explore.fork.report import no_spend
 from agentrewind_cli.explore.scorers import goals, programs
 from agentrewind_cli.explore.scorers.evidence import Evidence
 from agentrewind_cli.explore.scorers.score import ScoringFailed
 from agentrewind_cli.explore.scorers.scoring import _plain_path
+from agentrewind_cli.installed import installed
 from support.agents import record, stored_bytes
 from support.cli import validate
 from support.forks import CONVERSATION, echo, write_json
 from support.upstream import prompt_of
+
+pytestmark = pytest.mark.in_process
 
 needs_node = pytest.mark.skipif(not shutil.which("node"), reason="node is not installed")
 

@@ -12,6 +12,8 @@ from support.cli import validate
 from support.forks import CONVERSATION, SUPPORT_AGENT, WRAPPED_TOOLS, echo, fork, support_desk, write_json
 from support.upstream import Answer, prompt_of
 
+pytestmark = pytest.mark.in_process
+
 CANDIDATES = [word for name in ("calm", "bold", "terse") for word in ("--candidate", f"{name.title()}::{name}")]
 BOLD_WINS = ["--step", 1, *CANDIDATES, "--goal-contains", "BOLD"]
 

@@ -7,6 +7,8 @@ from support.agents import record
 from support.forks import CONVERSATION, echo, fork
 from support.upstream import Answer, codec_for, prompt_of
 
+pytestmark = pytest.mark.in_process
+
 EMBED = """
     def embed(text):
         send(os.environ["OPENAI_BASE_URL"] + "/embeddings", {"model": "text-embedding-3-small", "input": text}).read()

@@ -6,7 +6,7 @@ import sys
 import textwrap
 from pathlib import Path
 
-from agentrewind_cli.session.reader import StoredSession
+from agentrewind_cli.store.reader import StoredSession
 from support.cli import validate
 
 PRELUDE = "import json, os, sys, time\nfrom client import ask, chat, message, send\n"

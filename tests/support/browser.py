@@ -6,7 +6,7 @@ import time
 from contextlib import asynccontextmanager
 
 from agentrewind_cli.commands.annotate_cmd import redacted
-from agentrewind_cli.commands.options import finder
+from agentrewind_cli.store.selectors import finder
 from agentrewind_cli.views.tui.app import Browser
 from agentrewind_cli.views.tui.catalog import Catalog
 
@@ -66,7 +66,7 @@ class User:
 
 @asynccontextmanager
 async def browsing(path, size=(80, 24), wait=True, **options):
-    find = finder(None)
+    find = finder(None, print)
     app = Browser(Catalog(find, find.all(str(path))[0], str(path)), redacted, **options)
     async with app.run_test(size=size) as pilot:
         user = User(pilot)

@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 from agentrewind.plugin import Message, ModelCall, Note, ToolCall
-from agentrewind_cli.engine.registry import installed
-from agentrewind_cli.session.sources import Place, Sources
+from agentrewind_cli.installed import installed
+from agentrewind_cli.store.sources import Place, Sources
 
 SOURCES = Sources(lambda: installed().loaders)
 

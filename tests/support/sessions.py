@@ -5,8 +5,8 @@ import json
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import ModelCall, Request, Response
 from agentrewind_cli.session.meta import Meta
-from agentrewind_cli.session.reader import StoredSession
-from agentrewind_cli.session.writer import SessionWriter
+from agentrewind_cli.store.reader import StoredSession
+from agentrewind_cli.store.writer import SessionWriter
 
 JSON = {"content-type": "application/json"}
 

@@ -20,8 +20,8 @@ MODULES = ["agentrewind", *(f"agentrewind.{path.stem}" for path in sorted(ROOT.g
 INTERNAL = {"Body.of_split", "Body.split", "Body.newest", "Meta.seal", "Meta.events_hash"}
 NEED_A_FRAMEWORK = ("autogen", "langchain", "langgraph")
 FOUND_IN_SOURCE = [
-    ("route", "agentrewind_cli/gateway/boundary/endpoints.py", r'"((?:GET|POST) v\d[\w/]*)"'),
-    ("javascript", "agentrewind_cli/starters/agentrewind.d.cts", r"(?m)^export \w+ (\w+)"),
+    ("route", "agentrewind_cli/gateway/protocol/endpoints.py", r'"((?:GET|POST) v\d[\w/]*)"'),
+    ("javascript", "agentrewind_cli/commands/starters/agentrewind.d.cts", r"(?m)^export \w+ (\w+)"),
     ("pytest", "agentrewind/_pytest/plugin.py", r'add(?:option|ini)\("([\w-]+)"'),
     *(
         (f"python agentrewind.{name}", f"agentrewind/{name}.py", r"(?m)^(?:class|def) ([A-Za-z]\w+)")

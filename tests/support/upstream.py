@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from agentrewind.plugin import Body, Reply, Request, Usage
-from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.installed import installed
 
 RESET = object()
 """As an answer or a chunk: drop the connection there."""

@@ -9,7 +9,7 @@ from unittest import SkipTest
 from msgspec.structs import replace
 
 from agentrewind_cli.analysis.conformance.check import Check, cuts, expect, expect_equal, trying
-from agentrewind_cli.engine.codec import Codec, Overrides
+from agentrewind_cli.engine.interfaces import Codec, Overrides
 from agentrewind_cli.engine.matching.shapes import Fingerprints
 from agentrewind_cli.engine.reading import wire_bytes
 from agentrewind_cli.engine.registry import Registry, hookimpl

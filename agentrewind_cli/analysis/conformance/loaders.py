@@ -9,14 +9,14 @@ from pathlib import Path
 from unittest import SkipTest
 
 from agentrewind_cli.analysis.conformance.check import Check, cuts, expect, expect_equal, trying
-from agentrewind_cli.engine.importing import import_session
 from agentrewind_cli.engine.redaction import Rules
-from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.errors import RewindError
+from agentrewind_cli.installed import installed
 from agentrewind_cli.session.events import Event
 from agentrewind_cli.session.loader import LoadedSession, Loader
-from agentrewind_cli.session.reader import StoredSession
-from agentrewind_cli.session.sources import head_of
+from agentrewind_cli.store.importing import import_session
+from agentrewind_cli.store.reader import StoredSession
+from agentrewind_cli.store.sources import head_of
 
 _FEWEST_CUTS, _MOST_CUTS = 3, 100
 _CUT_BYTES = 20 << 20

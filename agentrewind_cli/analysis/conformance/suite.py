@@ -11,12 +11,13 @@ from msgspec import Struct
 from agentrewind_cli.analysis.conformance.check import Check, shipped_samples
 from agentrewind_cli.analysis.conformance.codecs import CodecChecks
 from agentrewind_cli.analysis.conformance.loaders import LoaderChecks
-from agentrewind_cli.engine.codec import Codec
-from agentrewind_cli.engine.registry import Entry, installed
+from agentrewind_cli.engine.interfaces import Codec
+from agentrewind_cli.engine.registry import Entry
 from agentrewind_cli.errors import RewindError
+from agentrewind_cli.installed import installed
 from agentrewind_cli.session.events import HttpCall
 from agentrewind_cli.session.loader import Loader
-from agentrewind_cli.session.sources import Place, Sources, head_of
+from agentrewind_cli.store.sources import Place, Sources, head_of
 
 
 class Result(Struct):

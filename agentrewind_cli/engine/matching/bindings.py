@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from agentrewind_cli.engine.codec import Codec
+from agentrewind_cli.engine.interfaces import Codec
 from agentrewind_cli.engine.matching.secrets import DUMMY_PREFIX
 from agentrewind_cli.engine.matching.unify import SECRET, Pair
 from agentrewind_cli.engine.reading import join_frames

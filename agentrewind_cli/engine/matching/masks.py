@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from agentrewind_cli.engine.codec import Noise
+from agentrewind_cli.engine.interfaces import Noise
 from agentrewind_cli.engine.redaction.rules import compile_pattern
 from agentrewind_cli.engine.redaction.values import is_like_a_word
 from agentrewind_cli.patterns import lazy_pattern

@@ -6,7 +6,7 @@ from itertools import islice
 
 from msgspec import Struct
 
-from agentrewind_cli.engine.codec import Noise
+from agentrewind_cli.engine.interfaces import Noise
 from agentrewind_cli.engine.matching.bindings import Bindings
 from agentrewind_cli.engine.matching.secrets import Secrets
 from agentrewind_cli.engine.matching.shapes import Shape, Shapes

@@ -12,16 +12,15 @@ from urllib.parse import parse_qsl
 from msgspec import Struct
 
 from agentrewind_cli.engine import jsonpath
-from agentrewind_cli.engine.codec import Codec, Noise
+from agentrewind_cli.engine.interfaces import Codec, Noise
 from agentrewind_cli.engine.matching.masks import Masked, Masks
+from agentrewind_cli.engine.noise.headers import counted_headers
 from agentrewind_cli.engine.redaction.credentials import without_credentials
 from agentrewind_cli.engine.redaction.texts import as_text
 from agentrewind_cli.engine.registry import Registry
-from agentrewind_cli.engine.request_noise import counted_headers
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import Checkpoint, Entropy, Event, HttpCall, Request, ToolCall
-from agentrewind_cli.session.limits import MAX_DEPTH
-from agentrewind_cli.session.piece_writer import MEMORY_BUDGET
+from agentrewind_cli.session.limits import MAX_DEPTH, MEMORY_BUDGET
 from agentrewind_cli.session.placeholders import OPENING
 
 WHOLE_BODY = "$"

@@ -6,8 +6,8 @@ from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
 
-from agentrewind_cli.engine.codec import Codec
-from agentrewind_cli.engine.redaction import credentials, locate, shapes, values
+from agentrewind_cli.engine.interfaces import Codec
+from agentrewind_cli.engine.redaction import credentials, locate, secret_patterns, values
 from agentrewind_cli.engine.redaction.known import BASE64_RULE
 from agentrewind_cli.engine.redaction.rules import CUT_RULE, PATTERN_RULE, Rules
 from agentrewind_cli.engine.redaction.texts import (
@@ -23,15 +23,15 @@ from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import CREDENTIALS, Entropy, Event, HttpCall, Request, Response, ToolCall
+from agentrewind_cli.session.limits import MEMORY_BUDGET
 from agentrewind_cli.session.meta import Redaction
-from agentrewind_cli.session.piece_writer import MEMORY_BUDGET
 from agentrewind_cli.session.placeholders import ESCAPED_OPENING, OPENING, PLACEHOLDER, placeholder
 from agentrewind_cli.session.split import Member, Split
 
 AnyEvent = TypeVar("AnyEvent", bound=Event)
 
 _LOOKALIKE = lazy_pattern(re.escape(OPENING) + r"(?=\d)")
-_NEVER_LEARNED = (PATTERN_RULE, BASE64_RULE, CUT_RULE, shapes.PRIVATE_KEY_RULE)
+_NEVER_LEARNED = (PATTERN_RULE, BASE64_RULE, CUT_RULE, secret_patterns.PRIVATE_KEY_RULE)
 _COOKIE = lazy_pattern(r"([^=;,\s]+)=([^;\s]+)")
 _COOKIE_ATTRIBUTES = ("domain", "path", "expires", "max-age", "samesite", "priority")
 _SETTING = lazy_pattern(r"[A-Za-z_-]{1,7},?|\d{1,3}")

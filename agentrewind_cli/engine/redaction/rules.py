@@ -1,12 +1,13 @@
 """Which text counts as a secret in one run."""
 
+import hashlib
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import chain
 from urllib.parse import unquote
 
-from agentrewind_cli.engine.redaction import blocks, names, pairs, shapes, values
+from agentrewind_cli.engine.redaction import blocks, names, pairs, secret_patterns, values
 from agentrewind_cli.engine.redaction.known import SHORTEST_CUT, KnownValues
 from agentrewind_cli.engine.redaction.needles import Needles, as_ascii, in_each_case
 from agentrewind_cli.engine.redaction.spans import Span
@@ -100,12 +101,12 @@ class Rules:
         if not self.enabled or len(text) < SHORTEST_CUT:
             return None
         start = self._known.cut_start(text)
-        start = shapes.cut_key_start(text) if start is None else start
+        start = secret_patterns.cut_key_start(text) if start is None else start
         return None if start is None else Span(start, len(text), CUT_RULE)
 
 
 def _built_in(text: str, view: bytes) -> Iterator[Span]:
-    by_anchor = shapes.by_anchor()
+    by_anchor = secret_patterns.by_anchor()
     keywords = []
     done: dict[str, int] = {}
     for anchor, at in _anchors_in(view):
@@ -135,4 +136,9 @@ def _anchors_in(view: bytes) -> list[tuple[bytes, int]]:
 
 @cache
 def _anchors() -> Needles:
-    return Needles({*_KEYWORDS, *shapes.by_anchor(), *blocks.BY_ANCHOR, _ESCAPED_SLASH})
+    return Needles({*_KEYWORDS, *secret_patterns.by_anchor(), *blocks.BY_ANCHOR, _ESCAPED_SLASH})
+
+
+def checksum(pattern: str) -> str:
+    """Enough to tell that a pattern is missing, and too little to guess one that is itself the secret."""
+    return hashlib.sha256(pattern.encode(errors="replace")).hexdigest()[:2]

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from agentrewind_cli.engine.codec import Codec, text_frames
+from agentrewind_cli.engine.interfaces import Codec, text_frames
 from agentrewind_cli.engine.redaction import locate
 from agentrewind_cli.engine.redaction.spans import Finder
 from agentrewind_cli.patterns import lazy_pattern

@@ -11,27 +11,29 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from agentrewind_cli.analysis.timeline import Row, timeline
-from agentrewind_cli.engine.changes import Change, Scope, changed_request
 from agentrewind_cli.engine.fork import Fork, Point
+from agentrewind_cli.engine.fork_changes import Change, Scope, changed_request
 from agentrewind_cli.engine.reading import codec_of
-from agentrewind_cli.engine.recorder import Recorder
 from agentrewind_cli.engine.redaction import Redactor, Rules
-from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, RewindError
-from agentrewind_cli.explore import live
+from agentrewind_cli.explore.fork import live
 from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.explore.fork.point import locate, model_call_from
 from agentrewind_cli.explore.fork.report import ForkReport, Overridden, Planned, Trace, live_spend
-from agentrewind_cli.explore.rerun import program_for
-from agentrewind_cli.gateway.outcome import Outcome
-from agentrewind_cli.gateway.plan import Plan, Program, Say, child_recorder, plan_source
+from agentrewind_cli.gateway.plan import Plan, Say
 from agentrewind_cli.gateway.source import check_replayable, live_routes
-from agentrewind_cli.session.bundled import address
+from agentrewind_cli.installed import installed
+from agentrewind_cli.program.command import Program
+from agentrewind_cli.run.outcome import Outcome
+from agentrewind_cli.run.planning import child_recorder, plan_source
+from agentrewind_cli.run.rerun import program_for
 from agentrewind_cli.session.events import HttpCall, ModelCall
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.session.reader import StoredSession
-from agentrewind_cli.session.replacing import put_in_place
-from agentrewind_cli.session.store import is_session
+from agentrewind_cli.store.folder import is_session
+from agentrewind_cli.store.opened_bundle import address
+from agentrewind_cli.store.reader import StoredSession
+from agentrewind_cli.store.recorder import Recorder
+from agentrewind_cli.store.replacing import put_in_place
 
 Runner = Callable[[Plan], Outcome]
 """Opens the gateway, runs the program against it, and stops."""

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from msgspec import Struct, field
 
-from agentrewind_cli.engine.edits import Injection
 from agentrewind_cli.engine.fork import ToolMiss
-from agentrewind_cli.explore.live import LiveOptions
+from agentrewind_cli.engine.fork_changes import Injection
+from agentrewind_cli.explore.fork.live import LiveOptions
 from agentrewind_cli.session.events import Reply
 
 

@@ -6,12 +6,12 @@ from typing import Any
 from msgspec import Struct
 
 from agentrewind_cli.analysis.timeline import timeline
-from agentrewind_cli.engine.edits import Edit
+from agentrewind_cli.engine.fork_changes import Edit
 from agentrewind_cli.engine.matching.matcher import is_askable
 from agentrewind_cli.engine.reading import read_prompt
-from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.fork.options import ForkOptions
+from agentrewind_cli.installed import installed
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import Checkpoint, Event, HttpCall, ModelCall, PromptMessage, ToolCall
 from agentrewind_cli.session.model import Session

@@ -14,10 +14,10 @@ from msgspec.structs import replace
 
 from agentrewind_cli.analysis.cost import Spend, spend_of
 from agentrewind_cli.analysis.timeline import Row
-from agentrewind_cli.engine.codec import Codec
+from agentrewind_cli.engine.interfaces import Codec
 from agentrewind_cli.engine.redaction import Rules
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.explore import live
+from agentrewind_cli.explore.fork import live
 from agentrewind_cli.explore.scorers.evidence import Evidence
 from agentrewind_cli.explore.scorers.goals import json_in
 from agentrewind_cli.explore.scorers.score import Score, ScoringFailed
@@ -25,7 +25,7 @@ from agentrewind_cli.explore.secrecy import Censor
 from agentrewind_cli.gateway.destination import Destination
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import ModelCall, Prompt, PromptMessage, Record, Reply, ToolSpec
-from agentrewind_cli.session.files import read_text, replace_file
+from agentrewind_cli.store.files import read_text, replace_file
 
 _TOOL = "verdict"
 _LONGEST_VALUE = 8000
@@ -62,7 +62,9 @@ class Rubric(Record, kw_only=True, forbid_unknown_fields=True):
         try:
             rubric = msgspec.json.decode(text, type=Rubric) if text.lstrip().startswith("{") else Rubric(goal=text)
         except msgspec.DecodeError as error:
-            raise RewindError(f"The rubric is not valid: {error}.", "docs/guide/fix-a-step.md lists its keys.") from None
+            raise RewindError(
+                f"The rubric is not valid: {error}.", "docs/guide/fix-a-step.md lists its keys."
+            ) from None
         if not rubric.goal.strip() or rubric.score_range.min >= rubric.score_range.max:
             raise RewindError("The rubric has no goal, or an empty score range.", "Say what a good run does.")
         return rubric

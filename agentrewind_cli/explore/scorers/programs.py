@@ -11,10 +11,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.scorers.evidence import Evidence
 from agentrewind_cli.explore.scorers.score import Score, ScoringFailed
+from agentrewind_cli.installed import installed
 from agentrewind_cli.session import jsonio
 
 ScoreFunction = Callable[[dict[str, Any]], Any]

@@ -8,9 +8,9 @@ from statistics import fmean
 from msgspec import Struct
 from msgspec.structs import replace
 
-from agentrewind_cli.engine.codec import Codec, Overrides
+from agentrewind_cli.engine.interfaces import Codec, Overrides
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.explore import live
+from agentrewind_cli.explore.fork import live
 from agentrewind_cli.explore.fork.forking import Forking
 from agentrewind_cli.explore.scorers import goals
 from agentrewind_cli.explore.scorers.evidence import Evidence
@@ -18,7 +18,7 @@ from agentrewind_cli.explore.scorers.judge import Grader, Judge, Rubric
 from agentrewind_cli.explore.scorers.programs import ScoreFunction, scorer_for
 from agentrewind_cli.explore.scorers.score import Score
 from agentrewind_cli.session.events import Prompt, Request
-from agentrewind_cli.session.store import Store
+from agentrewind_cli.store.folder import Store
 
 
 class GoalOptions(Struct, kw_only=True, frozen=True):

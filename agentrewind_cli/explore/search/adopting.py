@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from agentrewind_cli.engine.changes import Change, changed_request, system_of
-from agentrewind_cli.engine.codec import Codec
-from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.engine.fork_changes import Change, changed_request, system_of
+from agentrewind_cli.engine.interfaces import Codec
+from agentrewind_cli.installed import installed
 from agentrewind_cli.session.adoption import Adoption
 from agentrewind_cli.session.events import Event, ModelCall, Request
 

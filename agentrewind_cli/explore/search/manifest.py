@@ -12,9 +12,9 @@ from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.search.actions import Action
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import Record
-from agentrewind_cli.session.files import read_small, replace_file
-from agentrewind_cli.session.selectors import LATEST
-from agentrewind_cli.session.store import Store
+from agentrewind_cli.store.files import read_small, replace_file
+from agentrewind_cli.store.folder import Store
+from agentrewind_cli.store.selectors import LATEST
 
 SEARCHES = "searches"
 SCHEMA = "agentrewind-search"

@@ -9,8 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from agentrewind_cli.engine.changes import Change
-from agentrewind_cli.engine.reading import is_false_success
+from agentrewind_cli.engine.fork_changes import Change
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.fork.forking import FORK_KEY
 from agentrewind_cli.explore.search.actions import Action, slug
@@ -20,12 +19,12 @@ from agentrewind_cli.explore.search.searching import SEARCH_KEY
 from agentrewind_cli.session.adoption import ADOPT_KEY, Adoption
 from agentrewind_cli.session.events import Event, Record
 from agentrewind_cli.session.meta import iso_time
-from agentrewind_cli.session.reader import StoredSession
-from agentrewind_cli.session.replacing import drafting, put_in_place
-from agentrewind_cli.session.selectors import LATEST, open_session
-from agentrewind_cli.session.store import Store, check_id, is_session, relative_folder
-from agentrewind_cli.session.vault import VAULT_FILE
-from agentrewind_cli.session.writer import SessionWriter
+from agentrewind_cli.store.folder import Store, check_id, is_session, relative_folder
+from agentrewind_cli.store.reader import StoredSession
+from agentrewind_cli.store.replacing import drafting, put_in_place
+from agentrewind_cli.store.selectors import LATEST, open_session
+from agentrewind_cli.store.vault import VAULT_FILE
+from agentrewind_cli.store.writer import SessionWriter
 
 _LONGEST_ID = 100
 
@@ -171,4 +170,4 @@ def _write(
         writer.finish()
         if keeps_vault and (child.path / VAULT_FILE).is_file():
             shutil.copy(child.path / VAULT_FILE, draft)
-        put_in_place(draft, path, is_false_success=is_false_success)
+        put_in_place(draft, path)

@@ -9,14 +9,14 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from agentrewind_cli.engine.changes import Scope
 from agentrewind_cli.engine.drift import Drift
+from agentrewind_cli.engine.fork_changes import Scope
 from agentrewind_cli.engine.reading import read_prompt
-from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.explore.bounds import Count
 from agentrewind_cli.explore.fork.forking import Forking, Runner
 from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.explore.fork.report import no_spend, total_spend
+from agentrewind_cli.explore.rollouts.trials import Pace, Trial, Trials
 from agentrewind_cli.explore.scorers.scoring import GoalOptions, Scoring
 from agentrewind_cli.explore.search import manifest as manifests
 from agentrewind_cli.explore.search.actions import Action
@@ -25,12 +25,13 @@ from agentrewind_cli.explore.search.ranking import best_node, ranked_branches
 from agentrewind_cli.explore.search.report import SearchPlan, SearchReport
 from agentrewind_cli.explore.search.strategies import Choice, Tuning, strategy_for
 from agentrewind_cli.explore.search.tree import Branch, Sample, Tree
-from agentrewind_cli.explore.trials import Pace, Trial, Trials
-from agentrewind_cli.gateway.plan import Program, Say
+from agentrewind_cli.gateway.plan import Say
+from agentrewind_cli.installed import installed
+from agentrewind_cli.program.command import Program
 from agentrewind_cli.session.events import ModelCall
 from agentrewind_cli.session.meta import iso_time
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.session.store import Store, new_id
+from agentrewind_cli.store.folder import Store, new_id
 
 SEARCH_KEY = "search"
 """In a rollout's `meta.extra`."""

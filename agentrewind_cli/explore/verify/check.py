@@ -8,20 +8,22 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from agentrewind_cli.analysis.health import problems_of
+from agentrewind_cli.analysis.doctor.problems import problems_of
+from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.engine.redaction import Redactor
-from agentrewind_cli.engine.registry import installed
-from agentrewind_cli.engine.secret_rules import secret_rules
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.explore.quiet import run_quietly
-from agentrewind_cli.explore.rerun import program_for
 from agentrewind_cli.explore.verify.results import Result
-from agentrewind_cli.gateway.outcome import Outcome
-from agentrewind_cli.gateway.plan import Plan, Program, ReplayOptions, plan_replay
+from agentrewind_cli.gateway.plan import Plan
+from agentrewind_cli.installed import installed
+from agentrewind_cli.program.command import Program
+from agentrewind_cli.run.outcome import Outcome
+from agentrewind_cli.run.planning import ReplayOptions, plan_replay
+from agentrewind_cli.run.rerun import program_for
+from agentrewind_cli.run.unattended import run_quietly
 from agentrewind_cli.session.adoption import adoptions_of
-from agentrewind_cli.session.bundled import address
-from agentrewind_cli.session.reader import StoredSession
-from agentrewind_cli.session.store import Store
+from agentrewind_cli.store.folder import Store
+from agentrewind_cli.store.opened_bundle import address
+from agentrewind_cli.store.reader import StoredSession
 
 _DIFF_LINES = 30
 

@@ -7,11 +7,11 @@ from msgspec import Struct
 
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.verify.results import Result, Skipped, Verification
-from agentrewind_cli.session.bundled import source_path
-from agentrewind_cli.session.reader import StoredSession
-from agentrewind_cli.session.remote import address_of
-from agentrewind_cli.session.selectors import Finder
-from agentrewind_cli.session.store import Store, is_session
+from agentrewind_cli.store.folder import Store, is_session
+from agentrewind_cli.store.opened_bundle import source_path
+from agentrewind_cli.store.reader import StoredSession
+from agentrewind_cli.store.remote import address_of
+from agentrewind_cli.store.selectors import Finder
 
 
 class Selection(Struct):

@@ -7,16 +7,16 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.explore.rerun import program_for
 from agentrewind_cli.explore.verify.check import Check, run_check
 from agentrewind_cli.explore.verify.results import Result
 from agentrewind_cli.explore.verify.selection import Selection
 from agentrewind_cli.explore.verify.update import is_outdated, rival_of, updated
-from agentrewind_cli.gateway.child import stopping_children
 from agentrewind_cli.gateway.plan import Say
-from agentrewind_cli.session.bundled import address
-from agentrewind_cli.session.parcel import Parcel, check_project
-from agentrewind_cli.session.reader import StoredSession
+from agentrewind_cli.program.child import stopping_children
+from agentrewind_cli.run.rerun import program_for
+from agentrewind_cli.store.opened_bundle import address
+from agentrewind_cli.store.packed import Parcel, check_project
+from agentrewind_cli.store.reader import StoredSession
 
 
 def run_suite(

@@ -8,19 +8,20 @@ from msgspec.structs import replace
 from agentrewind_cli.engine.allowance import Allowance, Budget, usual_max_calls
 from agentrewind_cli.engine.redaction import Redactor
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.explore.quiet import run_quietly
-from agentrewind_cli.explore.rerun import program_for
 from agentrewind_cli.explore.verify.check import Check
 from agentrewind_cli.explore.verify.results import Result
-from agentrewind_cli.gateway import environment
-from agentrewind_cli.gateway.carried import carried_options, kept_streams
-from agentrewind_cli.gateway.outcome import Outcome
-from agentrewind_cli.gateway.plan import RecordOptions, Say, plan_record, plan_source
+from agentrewind_cli.gateway.plan import Say
 from agentrewind_cli.gateway.source import live_routes
-from agentrewind_cli.session.bundled import address
+from agentrewind_cli.program import environment
+from agentrewind_cli.run.carried_options import carried_options, kept_streams
+from agentrewind_cli.run.outcome import Outcome
+from agentrewind_cli.run.planning import RecordOptions, plan_record, plan_source
+from agentrewind_cli.run.rerun import program_for
+from agentrewind_cli.run.unattended import run_quietly
 from agentrewind_cli.session.events import HttpCall
-from agentrewind_cli.session.reader import StoredSession
-from agentrewind_cli.session.store import Store
+from agentrewind_cli.store.folder import Store
+from agentrewind_cli.store.opened_bundle import address
+from agentrewind_cli.store.reader import StoredSession
 
 
 def is_outdated(session: StoredSession, result: Result) -> bool:

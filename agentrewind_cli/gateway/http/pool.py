@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Mapping
 from functools import cached_property
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from agentrewind_cli.gateway.http.client import Answer, ClientConnection
+from agentrewind_cli.gateway.http.client_connection import Answer, ClientConnection
 from agentrewind_cli.gateway.http.headers import Headers
 
 CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "AWS_CA_BUNDLE")

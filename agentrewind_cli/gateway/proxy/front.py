@@ -11,13 +11,13 @@ from functools import partial
 from typing import TYPE_CHECKING
 from urllib.parse import unquote_to_bytes
 
-from agentrewind_cli.engine.codec import error_response
+from agentrewind_cli.engine.interfaces import error_response
 from agentrewind_cli.errors import explain
 from agentrewind_cli.gateway import guard
-from agentrewind_cli.gateway.http.server import CONNECTED, Handler, Incoming, Responder, ServerConnection
-from agentrewind_cli.gateway.place import INSIDE
+from agentrewind_cli.gateway.call_site import INSIDE
+from agentrewind_cli.gateway.http.server_connection import CONNECTED, Handler, Incoming, Responder, ServerConnection
 from agentrewind_cli.gateway.proxy.hosts import Origin, is_listed, path_of
-from agentrewind_cli.gateway.run import Run
+from agentrewind_cli.gateway.state import Run
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import Response
 

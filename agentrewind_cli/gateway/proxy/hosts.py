@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from agentrewind_cli.engine.provider import Provider
+from agentrewind_cli.engine.interfaces import Provider
 from agentrewind_cli.errors import RewindError
 
 ALL_PROVIDERS = "providers"

@@ -5,10 +5,10 @@ import contextlib
 import socket
 from urllib.parse import urlsplit
 
-from agentrewind_cli.engine.codec import error_response
+from agentrewind_cli.engine.interfaces import error_response
 from agentrewind_cli.gateway.http.headers import end_to_end, message_head
 from agentrewind_cli.gateway.http.pool import Pool, connect_headers, port_of, reason_for
-from agentrewind_cli.gateway.http.server import CONNECTED, Incoming, Responder
+from agentrewind_cli.gateway.http.server_connection import CONNECTED, Incoming, Responder
 from agentrewind_cli.gateway.proxy.hosts import Origin, path_of
 
 _READ_SIZE = 256 << 10

@@ -10,8 +10,8 @@ from agentrewind_cli.analysis.redacted import RedactedSession
 from agentrewind_cli.analysis.steps import with_turns
 from agentrewind_cli.analysis.timeline import Row, timeline
 from agentrewind_cli.engine.registry import Registry
-from agentrewind_cli.session.annotations import Annotation
 from agentrewind_cli.session.events import Record
+from agentrewind_cli.store.annotations import Annotation
 
 
 class Exported(Record, kw_only=True):

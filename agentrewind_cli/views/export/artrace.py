@@ -11,7 +11,6 @@ from agentrewind_cli.analysis.timeline import Row, folded
 from agentrewind_cli.engine.reading import codec_of, sent_request, wire_bytes
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.annotations import Annotation
 from agentrewind_cli.session.events import (
     Checkpoint,
     Entropy,
@@ -25,6 +24,7 @@ from agentrewind_cli.session.events import (
     ToolRequest,
 )
 from agentrewind_cli.session.model import Session
+from agentrewind_cli.store.annotations import Annotation
 from agentrewind_cli.views.export import Export
 from agentrewind_cli.views.export.values import Json, beyond_arguments, body_of, by_endpoint, present
 

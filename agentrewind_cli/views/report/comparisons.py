@@ -2,8 +2,8 @@
 
 from itertools import dropwhile
 
-from agentrewind_cli.analysis.align import word_edits
-from agentrewind_cli.analysis.session_diff import Change, Difference, Outline, diff_sessions, paired
+from agentrewind_cli.analysis.diff.sessions import Change, Difference, Outline, diff_sessions, paired
+from agentrewind_cli.engine.align import word_edits
 from agentrewind_cli.session.events import Record
 from agentrewind_cli.views.report.texts import Texts
 

@@ -6,8 +6,8 @@ from functools import cache
 from typing import Any
 
 from agentrewind_cli import __version__
+from agentrewind_cli.analysis.diff.sessions import Outline
 from agentrewind_cli.analysis.redacted import RedactedSession
-from agentrewind_cli.analysis.session_diff import Outline
 from agentrewind_cli.engine.redaction import Redactor, Rules
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.session.events import Record

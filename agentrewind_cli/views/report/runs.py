@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import msgspec
 
-from agentrewind_cli.analysis.destruction import with_hints
+from agentrewind_cli.analysis.effects.destruction import with_hints
 from agentrewind_cli.analysis.redacted import RedactedSession
 from agentrewind_cli.analysis.steps import with_turns
 from agentrewind_cli.analysis.summary import Summary
@@ -13,9 +13,9 @@ from agentrewind_cli.analysis.timeline import folded, timeline
 from agentrewind_cli.analysis.transcript import transcript
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.session.annotations import Annotation
 from agentrewind_cli.session.events import Record
 from agentrewind_cli.session.model import Session
+from agentrewind_cli.store.annotations import Annotation
 from agentrewind_cli.views.report.rows import Shown, shown
 from agentrewind_cli.views.report.texts import Texts
 

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.session.bundled import source_path
 from agentrewind_cli.session.meta import iso_time
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.session.reader import StoredSession
-from agentrewind_cli.session.selectors import Finder
-from agentrewind_cli.session.sources import FoundLog, Place
-from agentrewind_cli.session.writer import is_being_written
+from agentrewind_cli.store.opened_bundle import source_path
+from agentrewind_cli.store.reader import StoredSession
+from agentrewind_cli.store.selectors import Finder
+from agentrewind_cli.store.sources import FoundLog, Place
+from agentrewind_cli.store.writer import is_being_written
 from agentrewind_cli.views.quantities import local_time
 
 _DEEPEST = 4

@@ -8,18 +8,18 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from agentrewind_cli.analysis.destruction import destruction_of, hint_of, with_hints
+from agentrewind_cli.analysis.effects.destruction import destruction_of, hint_of, with_hints
 from agentrewind_cli.analysis.steps import with_turns
 from agentrewind_cli.analysis.summary import Summary
 from agentrewind_cli.analysis.timeline import Row, folded, timeline
-from agentrewind_cli.engine.registry import installed
 from agentrewind_cli.errors import DamagedSession, RewindError
-from agentrewind_cli.session.annotations import Annotation, annotations_path, read_annotations
-from agentrewind_cli.session.bundled import BundledSession
+from agentrewind_cli.installed import installed
 from agentrewind_cli.session.events import Event
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.session.reader import StoredSession
-from agentrewind_cli.session.writer import is_being_written
+from agentrewind_cli.store.annotations import Annotation, annotations_path, read_annotations
+from agentrewind_cli.store.opened_bundle import BundledSession
+from agentrewind_cli.store.reader import StoredSession
+from agentrewind_cli.store.writer import is_being_written
 from agentrewind_cli.views.tui.sections import searchable
 
 _OPENING_LINES = 200

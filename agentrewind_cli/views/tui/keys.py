@@ -3,10 +3,10 @@
 import contextlib
 from collections.abc import Callable, Sequence
 
-from agentrewind_cli.analysis.destruction import hint_of
+from agentrewind_cli.analysis.effects.destruction import hint_of
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.session.annotations import add_annotation
 from agentrewind_cli.session.model import Session
+from agentrewind_cli.store.annotations import add_annotation
 from agentrewind_cli.views.tui.catalog import Catalog
 from agentrewind_cli.views.tui.clipboard import copy
 from agentrewind_cli.views.tui.detail_pane import STEP

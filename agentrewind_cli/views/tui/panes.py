@@ -8,7 +8,7 @@ from textual.containers import Container
 from textual.screen import Screen
 from textual.widgets import Static
 
-from agentrewind_cli.analysis.destruction import hint_of
+from agentrewind_cli.analysis.effects.destruction import hint_of
 from agentrewind_cli.views.tui import status
 from agentrewind_cli.views.tui.catalog import Catalog, place_of
 from agentrewind_cli.views.tui.detail_pane import DetailPane

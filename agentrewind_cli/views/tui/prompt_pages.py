@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from agentrewind_cli.analysis.align import align, word_edits
 from agentrewind_cli.analysis.context import conversation_before, is_rebuilt, prompt_at
+from agentrewind_cli.analysis.diff.prompts import calls_text, diff_prompts, settings
 from agentrewind_cli.analysis.entries import as_text
-from agentrewind_cli.analysis.prompt_diff import calls_text, diff_prompts, settings
 from agentrewind_cli.analysis.timeline import Row
-from agentrewind_cli.engine.registry import installed
+from agentrewind_cli.engine.align import align, word_edits
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.session.bundled import address
+from agentrewind_cli.installed import installed
 from agentrewind_cli.session.events import Event, Message, ModelCall, Prompt, PromptMessage
+from agentrewind_cli.store.opened_bundle import address
 from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import count_of, one_line
 from agentrewind_cli.views.tui.feed import Reading, Step

@@ -3,7 +3,7 @@
 from rich.cells import cell_len
 from textual.message import Message
 
-from agentrewind_cli.session.sources import Place
+from agentrewind_cli.store.sources import Place
 from agentrewind_cli.views.grid import fitted
 from agentrewind_cli.views.tui.catalog import Item
 from agentrewind_cli.views.tui.lists import CursorList, Span

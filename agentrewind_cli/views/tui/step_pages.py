@@ -4,14 +4,14 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from agentrewind_cli.analysis.align import align
-from agentrewind_cli.analysis.destruction import hint_of
+from agentrewind_cli.analysis.effects.destruction import hint_of
 from agentrewind_cli.analysis.entries import Entry, entry_of
 from agentrewind_cli.analysis.timeline import Row
+from agentrewind_cli.engine.align import align
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.annotations import Annotation
-from agentrewind_cli.session.bundled import address
 from agentrewind_cli.session.events import ROOT_LANE, Checkpoint, FileChange, ToolCall
+from agentrewind_cli.store.annotations import Annotation
+from agentrewind_cli.store.opened_bundle import address
 from agentrewind_cli.views.details import arguments, readable
 from agentrewind_cli.views.quantities import dollars, duration, local_time, tokens
 from agentrewind_cli.views.terminal import count_of, one_line

@@ -8,8 +8,8 @@ from rich.cells import cell_len
 
 from agentrewind_cli.analysis.entries import Entry, entry_of
 from agentrewind_cli.analysis.timeline import Row
-from agentrewind_cli.session.annotations import Annotation
 from agentrewind_cli.session.events import ROOT_LANE
+from agentrewind_cli.store.annotations import Annotation
 from agentrewind_cli.views.grid import Cell, Spans, fitted
 from agentrewind_cli.views.quantities import dollars, duration, local_time
 from agentrewind_cli.views.timeline import Wording, label_of

@@ -1,0 +1,1 @@
+"""How two sessions, or two prompts, differ."""

@@ -1,0 +1,161 @@
+"""What is wrong with a stored session: its schema, its hashes, an unfinished run, and secrets left in clear."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+from agentrewind_cli.engine.reading import codec_of
+from agentrewind_cli.engine.redaction import Rules
+from agentrewind_cli.engine.redaction.audit import Audit
+from agentrewind_cli.engine.redaction.texts import as_bytes, as_text
+from agentrewind_cli.engine.registry import Registry
+from agentrewind_cli.errors import DamagedSession
+from agentrewind_cli.session import jsonio
+from agentrewind_cli.session.events import Event, HttpCall, Record
+from agentrewind_cli.store.blobs import BLOB_NAME
+from agentrewind_cli.store.files import read_small
+from agentrewind_cli.store.reader import EVENTS_FILE, META_FILE, TORN_LINE, StoredSession
+from agentrewind_cli.store.schemas import violations
+from agentrewind_cli.store.writer import is_being_written
+
+_MESSAGES = ("request", "override", "variant", "response")
+
+Check = Literal["format", "hash", "unfinished", "secret"]
+
+
+class Problem(Record, kw_only=True):
+    """`line` counts from 1. It is null where the whole file is at fault."""
+
+    file: str
+    line: int | None
+    message: str
+    check: Check
+
+    def __str__(self) -> str:
+        return f"{self.file}{f':{self.line}' if self.line else ''}: {self.message}"
+
+
+def damage(error: DamagedSession) -> Problem:
+    return Problem(file=error.file, line=error.line, message=error.problem, check="format")
+
+
+def problems_of(session: StoredSession, rules: Rules, registry: Registry) -> list[Problem]:
+    examination = _Examination(session, rules, registry)
+    return [*examination.meta(), *examination.events(), *examination.blobs()]
+
+
+class _Examination:
+    def __init__(self, session: StoredSession, rules: Rules, registry: Registry) -> None:
+        self._session = session
+        self._audit = Audit(rules)
+        self._registry = registry
+        self._in_events: set[str] = set()
+        self._meta_text = as_text(read_small(session.path / META_FILE))
+        self._needed = {name: (META_FILE, self._line_of(key)) for key, name in _meta_blobs(session) if name}
+
+    def meta(self) -> Iterator[Problem]:
+        document = jsonio.loads(self._meta_text)
+        for violation in violations(document, "meta"):
+            key = violation.split()[0].removeprefix("$.").partition(".")[0]
+            yield self._problem(META_FILE, self._line_of(key), violation, "format")
+        if not self._session.meta.finished:
+            is_live = is_being_written(self._session.path)
+            message = (
+                "the run is still being recorded" if is_live else "the run is unfinished: its recorder was stopped"
+            )
+            yield self._problem(META_FILE, self._line_of("finished"), message, "unfinished")
+        # Its keys name rules and variables, such as API_KEY, and its values are counts.
+        document.pop("redaction", None)
+        lines = self._meta_text.split("\n")
+        for rule in self._secrets_in(jsonio.dumps(document)):
+            places = (n for n, line in enumerate(lines, 1) if rule in self._secrets_in(as_bytes(line)))
+            yield self._secret(META_FILE, next(places, 1), rule)
+
+    def events(self) -> Iterator[Problem]:
+        session, number = self._session, 0
+        try:
+            for number, record, event in session.scan():
+                yield from self._line(number, record, event)
+        except DamagedSession as error:
+            yield damage(error)
+            return
+        if session.skipped[TORN_LINE]:
+            yield self._problem(EVENTS_FILE, number + 1, "the last line is cut short", "unfinished")
+        if session.meta.events_hash not in ("", session.events_hash):
+            message = "eventsHash does not match events.jsonl, which was changed after the run finished"
+            yield self._problem(META_FILE, self._line_of("eventsHash"), message, "hash")
+
+    def blobs(self) -> Iterator[Problem]:
+        folder = self._session.path / "blobs"
+        present = set(filter(BLOB_NAME.fullmatch, os.listdir(folder))) if folder.is_dir() else set()
+        for name in sorted(present | self._needed.keys()):
+            try:
+                data = self._session.blob(name)
+            except DamagedSession as error:
+                file, line = self._needed.get(name, (f"blobs/{name}", None))
+                yield self._problem(file, line, f"blobs/{name[:80]}: {error.problem}", "hash")
+            else:
+                is_checked = name in self._in_events
+                yield from (
+                    self._secret(f"blobs/{name}", 1, rule) for rule in ([] if is_checked else self._secrets_in(data))
+                )
+
+    def _line(self, number: int, record: Any, event: Event | DamagedSession | None) -> Iterator[Problem]:
+        if record is None and isinstance(event, DamagedSession):
+            yield damage(event)
+            return
+        faults = violations(record, "events")
+        if not faults and isinstance(event, DamagedSession) and event.line:  # Else a blob is at fault.
+            faults = [event.problem]
+        yield from (self._problem(EVENTS_FILE, number, fault, "format") for fault in faults)
+        for name in _blob_names(record):
+            self._needed.setdefault(name, (EVENTS_FILE, number))
+        if isinstance(event, Event) and self._audited(event):
+            self._in_events.update(_blob_names(record))
+            record = {name: value for name, value in record.items() if name != "pieces"}
+            record |= {name: record[name] | {"body": None} for name in _MESSAGES if record.get(name)}
+        yield from (self._secret(EVENTS_FILE, number, rule) for rule in self._secrets_in(jsonio.dumps(record)))
+
+    def _audited(self, event: Event) -> bool:
+        try:
+            self._audit.event(event, codec_of(event, self._registry) if isinstance(event, HttpCall) else None)
+        except DamagedSession:  # `blobs` reports it.
+            return False
+        return True
+
+    def _secrets_in(self, data: bytes) -> list[str]:
+        """The rules that find one there, or in the event that was just audited."""
+        self._audit.data(data)
+        return self._audit.take_found()
+
+    def _line_of(self, key: str) -> int:
+        return self._meta_text.count("\n", 0, max(0, self._meta_text.find(f'"{key}"'))) + 1
+
+    def _secret(self, file: str, line: int, rule: str) -> Problem:
+        return self._problem(file, line, f"a secret is in clear ({rule})", "secret")
+
+    def _problem(self, file: str | Path, line: int | None, message: str, check: Check) -> Problem:
+        return Problem(file=str(self._session.path / file), line=line, message=message, check=check)
+
+
+def _meta_blobs(session: StoredSession) -> list[tuple[str, str | None]]:
+    return [("stdin", session.meta.stdin), ("stdout", session.meta.stdout)]
+
+
+def _blob_names(record: Any) -> Iterator[str]:
+    """Only where the format puts them: a tool's own data may have a key called `blob`."""
+    bodies = [_at(record, part, "body") for part in _MESSAGES]
+    pieces = [*_values(record, "pieces"), *(_at(body, "text") for body in bodies + _values(record, "stored"))]
+    return (name for piece in pieces if isinstance(name := _at(piece, "blob"), str))
+
+
+def _at(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _values(record: Any, key: str) -> list[Any]:
+    table = _at(record, key)
+    return list(table.values()) if isinstance(table, dict) else []

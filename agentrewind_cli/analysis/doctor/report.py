@@ -1,0 +1,157 @@
+"""What `doctor` reports on a session: its problems, and an outline of what it holds."""
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from msgspec.structs import asdict, replace
+
+from agentrewind_cli.analysis.context import message_count
+from agentrewind_cli.analysis.doctor.problems import Problem, damage, problems_of
+from agentrewind_cli.analysis.listing import Overview, overview
+from agentrewind_cli.analysis.summary import Counts, Summary
+from agentrewind_cli.analysis.timeline import Row, timeline
+from agentrewind_cli.config.secret_rules import secret_rules
+from agentrewind_cli.engine.registry import Registry
+from agentrewind_cli.errors import DamagedSession, RewindError
+from agentrewind_cli.session.events import ModelCall, Provenance, Record, ToolCall
+from agentrewind_cli.session.meta import unix_ms
+from agentrewind_cli.session.model import Session
+from agentrewind_cli.store.opened_bundle import address
+from agentrewind_cli.store.reader import META_FILE, StoredSession
+from agentrewind_cli.store.sources import Sources
+
+Suggest = Callable[..., str]
+"""Makes a command line for the session, from a command's name and flags."""
+
+
+class Verdict(Record, kw_only=True):
+    """All that can be said of a session whose meta.json cannot be read."""
+
+    ok: bool
+    id: str
+    path: str
+    problems: list[Problem]
+
+
+class StoreCheckup(Record, kw_only=True):
+    ok: bool
+    path: str
+    sessions: list[Verdict]
+    problems: list[Problem]
+
+
+class _Step(Record, kw_only=True):
+    step: int
+    site: str
+    streamed: bool
+    error: bool
+    provenance: Provenance
+
+
+class ModelStep(_Step, kw_only=True):
+    model: str
+    messages: int
+
+
+class ToolStep(_Step, kw_only=True):
+    name: str
+    observed: bool = False
+
+
+class Redacted(Record, kw_only=True):
+    enabled: bool
+    total: int
+    by_pattern: dict[str, int]
+
+
+class CheckupCounts(Counts, kw_only=True):
+    """`sessionEvents` is always 0: this format has no start and end markers."""
+
+    session_events: int = 0
+
+
+class Checkup(Overview, kw_only=True):
+    ok: bool
+    problems: list[Problem]
+    schema_version: int | None
+    fingerprint_mode: str
+    created_at_ms: int | None
+    replayable: bool
+    redaction: Redacted
+    counts: CheckupCounts
+    model_steps: list[ModelStep]
+    tool_steps: list[ToolStep]
+    next_commands: list[str]
+
+
+def _problems(session: StoredSession, registry: Registry) -> list[Problem]:
+    return problems_of(session, secret_rules(sessions=[session]), registry)
+
+
+def verdict(path: Path, registry: Registry) -> Verdict:
+    """On a session's folder, however damaged."""
+    try:
+        problems = _problems(StoredSession(path), registry)
+    except DamagedSession as error:
+        # Another recorder's session, which a loader reads, has no format of ours to break.
+        problems = [] if Sources(lambda: registry.loaders).loader_of(path) else [damage(error)]
+    except (RewindError, OSError) as error:
+        problems = [Problem(file=str(path / META_FILE), line=None, message=str(error), check="format")]
+    return Verdict(ok=not problems, id=path.name, path=str(path), problems=problems)
+
+
+def checkup(session: Session, registry: Registry, suggest: Suggest) -> Checkup:
+    """A log has no format of ours to break, so it only gets the outline."""
+    problems = _problems(session, registry) if isinstance(session, StoredSession) else []
+    summary = Summary()
+    steps = list(_steps(_readable(timeline(session, registry), problems), summary))
+    for problem in problems:
+        problem.file = problem.file.replace(str(session.path), address(session))
+    redaction = session.meta.redaction
+    is_stored = isinstance(session, StoredSession)
+    return Checkup(
+        **asdict(overview(session, replace(summary, counts=CheckupCounts(**asdict(summary.counts))))),
+        ok=not problems,
+        problems=problems,
+        schema_version=session.version if isinstance(session, StoredSession) else None,
+        fingerprint_mode="strict",
+        created_at_ms=unix_ms(session.meta.created_at),
+        replayable=session.meta.replayable,
+        redaction=Redacted(
+            enabled=is_stored and redaction.enabled, total=redaction.total, by_pattern=redaction.by_pattern
+        ),
+        model_steps=[step for step in steps if isinstance(step, ModelStep)],
+        tool_steps=[step for step in steps if isinstance(step, ToolStep)],
+        next_commands=[] if problems else [suggest(*words) for words in _next_commands(session, steps)],
+    )
+
+
+def _readable(rows: Iterator[Row], problems: list[Problem]) -> Iterator[Row]:
+    try:
+        yield from rows
+    except DamagedSession as error:
+        if not any(problem.check in ("format", "hash") for problem in problems):
+            problems.append(damage(error))
+
+
+def _steps(rows: Iterable[Row], summary: Summary) -> Iterator[_Step]:
+    for row in rows:
+        summary.see(row)
+        event = row.event
+        step = _Step(
+            step=event.step, site=event.site, streamed=row.streamed, error=bool(row.error), provenance=event.provenance
+        )
+        if isinstance(event, ModelCall):
+            yield ModelStep(**asdict(step), model=row.model, messages=message_count(row))
+        elif isinstance(event, ToolCall):
+            yield ToolStep(**asdict(step), name=event.name, observed=event.observed)
+
+
+def _next_commands(session: Session, steps: list[_Step]) -> list[list[str]]:
+    commands = [["inspect"]]
+    commands += [["context", "--step", str(step.step)] for step in steps if isinstance(step, ModelStep)][:1]
+    if session.meta.replayable and session.meta.command:
+        commands.append(["replay"])
+    elif session.meta.source:
+        commands += [["stats"], ["rollback"]]
+    return commands

@@ -1,0 +1,118 @@
+"""One thing that a tool call did to one path."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from agentrewind_cli.analysis.effects.sed import Sed
+from agentrewind_cli.analysis.effects.words import HERE, Word, inside
+
+Kind = Literal[
+    "create",  # A file where none was.
+    "write",  # New content, whatever was there.
+    "edit",  # New content made from the old.
+    "append",
+    "remove",
+    "move",
+    "copy",
+    "discard",  # git put its own version in place of the working one.
+    "clean",  # git removed untracked files.
+    "read",
+    "look",  # An output, in `after`, that shows something of files.
+    "mkdir",
+    "chmod",
+    "differs",  # git showed that the file is not as it holds it.
+    "stage",  # git may have been given the files as they are.
+    "other",  # Destroys something that is not a project file, such as a branch.
+    "unknown",  # A program whose effects cannot be told.
+]
+
+
+@dataclass(frozen=True)
+class Effect:
+    kind: Kind
+    label: str
+    """The command or tool, such as `rm` or `git clean`."""
+    path: Word = HERE
+    source: Word = HERE
+    """What was moved or copied to `path`."""
+    typed: tuple[tuple[str, str], ...] = ()
+    """The command's paths that had a `..` or a last slash, and each with those. They matter after a link."""
+    into: bool | None = False
+    """Whether a move or copy went into the folder `path`. None when the command does not show it."""
+    recursive: bool = False
+    sure: bool = True
+    """False if it may not have happened."""
+    guessed: bool = False
+    """The command named a pattern or a folder, and this file may have been among its files."""
+    fresh: bool = False
+    """Nothing was at `path` before a move or mkdir, or the copy is a backup and so taken to be new."""
+    may_replace: bool = False
+    """A patch "added" the file, which also succeeds where there is one."""
+    renamed: bool = False
+    """The new content is a file of its own that took the name, so a link there was not followed."""
+    step: int = -1
+    turn: int = 0
+    """How many prompts the user had given. Between two of them, the user may have changed any file."""
+
+    before: str | None = None
+    after: str | None = None
+    """The file's whole text, where that is known."""
+    seen_at: int | None = None
+    """The earlier step that showed `before`, if this one did not."""
+    stale: bool = False
+    """A script with unknown effects ran after that step, or the user had a turn."""
+    verbatim: bool = False
+    """`before` has the file's own line ends and BOM, which the tools that show a file to a model often drop."""
+    trimmed: bool = False
+    """`before` is a command's output, which has lost the blank space at its ends."""
+    entries: tuple[str, ...] = ()
+    """The files that the log had shown in a moved folder."""
+    added: str | None = None
+    diff: str | None = None
+    edits: tuple[tuple[str, str, bool], ...] = ()
+    sed: Sed | None = None
+    shape: Literal["", "line", "sorted"] = ""
+    """All that is known of the result: it has at least one more line, or the same lines in another order."""
+    in_place: "Effect | None" = None
+    """For a filter's output: the edit that it becomes if it is then moved over the filter's input."""
+    mode: str = ""
+    """As chmod was given it."""
+    earlier: tuple["Effect", ...] = ()
+    """Where `before` is unknown: what the session had done to the file, or seen of it, that a copy may lack."""
+    last_look: "Effect | None" = field(default=None, repr=False, compare=False)
+    """The turn's last look, or move, removal or chmod that may outdate one. Each leads to the one before."""
+    clean_text: str | None = None
+    """What git held of the file, where `git status` showed earlier in the turn that it was no different."""
+    backup: str | None = None
+    commit: str | None = None
+    """A file and a git revision that may hold the old text."""
+    advice: str = ""
+    """How to undo it by hand, where only the command's reader can tell."""
+
+    @property
+    def moves_pattern(self) -> bool:
+        return self.kind == "move" and self.source.known and self.source.glob and self.path.exact
+
+    @property
+    def keeps_content(self) -> bool:
+        """Whether the new content is made from the old, and so still holds any work that was in it."""
+        return self.kind in ("edit", "append")
+
+    @property
+    def may_find_work_done(self) -> bool:
+        """Whether the result is the same if someone had made a part of the edit, or all of it, by hand before."""
+        if self.kind != "edit" or self.diff or (self.before is not None and self.seen_at is None):
+            return False
+        if self.sed:
+            return not self.sed.only_adds()
+        return self.shape == "sorted" or any(everywhere for _, _, everywhere in self.edits)
+
+    @property
+    def follows_link(self) -> bool:
+        """Whether a link at `path` stands for what it leads to."""
+        is_through = self.kind in ("write", "edit", "append", "copy", "chmod", "read")
+        return is_through and not self.renamed and self.label not in ("ln -f", "install")
+
+    def move_of(self, entry: Word) -> "Effect":
+        """The share of one file or folder in a move by pattern."""
+        return replace(self, source=entry, path=inside(self.path, entry), into=False, guessed=True)

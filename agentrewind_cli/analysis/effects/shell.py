@@ -1,0 +1,317 @@
+"""The simple commands of a shell script, in order, each with the folder that it ran in."""
+
+import re
+from dataclasses import dataclass, field, replace
+from functools import cache, lru_cache
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+from agentrewind_cli.analysis.effects.command import UNKNOWN_TEXT, Command, Redirect, inner_commands, output_of
+from agentrewind_cli.analysis.effects.expansion import expand, expand_whole, here_document, source
+from agentrewind_cli.analysis.effects.words import Arguments, Word, is_absolute, located
+
+_SHELLS = ("sh", "bash", "zsh", "dash", "ksh", "ash")
+_REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
+_BRANCHES = ("if_statement", "while_statement", "case_statement", "c_style_for_statement", "ERROR")
+_SUBSHELLS = ("subshell", "command_substitution", "process_substitution")
+_HERE_DOCUMENT = re.compile(r"(?<!<)<<-?[ \t]*(['\"]?)(\w+)\1([^\n]*\n).*?^\t*\2$", re.DOTALL | re.MULTILINE)
+_MAX_NODES = 200_000
+_LONGEST_REMEMBERED = 2000
+_SOMEWHERE = Word("$PWD", known=False)
+_UNREAD = Command([Word("script", known=False)])
+
+
+@dataclass
+class _Scope:
+    """What a subshell inherits and cannot change for its parent."""
+
+    folder: Word
+    variables: dict[str, Word] = field(default_factory=dict)
+    previous: Word = _SOMEWHERE
+    pushed: tuple[Word, ...] = ()
+
+    def child(self) -> "_Scope":
+        return replace(self, variables=dict(self.variables))
+
+    def values(self) -> dict[str, Word]:
+        here = self.folder if is_absolute(self.folder.text) else _SOMEWHERE
+        return {"HOME": Word("~"), "PWD": here, **self.variables}
+
+
+@dataclass(frozen=True)
+class _Place:
+    """Where a piece of syntax stands: its scope, its input, and the redirects that apply to it."""
+
+    scope: _Scope
+    sure: bool = True
+    stdin: Word = UNKNOWN_TEXT
+    redirects: tuple[Node, ...] = ()
+
+    def inner(self, *, sure: bool = True, subshell: bool = False) -> "_Place":
+        return _Place(self.scope.child() if subshell else self.scope, self.sure and sure)
+
+
+@cache
+def _language() -> Language:
+    return Language(tree_sitter_bash.language())
+
+
+def commands_in(script: str, folder: Word) -> list[Command]:
+    """Wrappers, `bash -c` and substitutions are opened. What cannot be read is a command of an unknown program."""
+    return list(_remembered(script, folder)) if len(script) <= _LONGEST_REMEMBERED else _read(script, folder)
+
+
+@lru_cache(maxsize=256)
+def _remembered(script: str, folder: Word) -> list[Command]:
+    """Agents run the same commands again and again."""
+    return _read(script, folder)
+
+
+def _read(script: str, folder: Word) -> list[Command]:
+    reader = _Reader()
+    try:
+        reader.script(script, _Place(_Scope(folder)))
+    except RecursionError:
+        reader.commands.append(_UNREAD)
+    return reader.commands
+
+
+class _Reader:
+    """Each visit returns what its node prints, where that is known."""
+
+    def __init__(self) -> None:
+        self.commands: list[Command] = []
+        self._functions: dict[str, Node] = {}
+        self._visited = 0
+
+    def script(self, text: str, place: _Place) -> None:
+        parser = Parser(_language())
+        root = parser.parse(text.encode(errors="replace")).root_node
+        if root.has_error:
+            # The grammar fails on some legal here-documents, and their text must not be taken for commands.
+            root = parser.parse(_HERE_DOCUMENT.sub(r"</dev/stdin\3", text).encode(errors="replace")).root_node
+            self.commands.append(_UNREAD)
+        self._visit(root, place.inner(sure=not root.has_error))
+
+    def _visit(self, node: Node, place: _Place) -> Word:
+        self._visited += 1
+        if self._visited > _MAX_NODES:
+            raise RecursionError
+        match node.type:
+            case "command":
+                return self._command(node, place)
+            case "redirected_statement":
+                return self._redirected(node, place)
+            case "list":
+                self._list(node, place)
+            case "pipeline":
+                return self._pipeline(node.named_children, place)
+            case _:
+                if place.redirects:
+                    self._run([], place)
+                self._compound(node, place)
+        return UNKNOWN_TEXT
+
+    def _compound(self, node: Node, place: _Place) -> None:
+        name, body = node.child_by_field_name("name"), node.child_by_field_name("body")
+        if node.type == "function_definition" and name and body:
+            self._functions[source(name)] = body
+        elif node.type == "for_statement" and body:
+            self._loop(node, body, place)
+        elif node.type in _BRANCHES:
+            self._branch(node.named_children, place)
+        else:
+            self._sequence(node, place.inner(subshell=node.type in _SUBSHELLS))
+        if node.type == "variable_assignment" and name:
+            value = node.child_by_field_name("value")
+            word = expand_whole(value, place.scope.values()) if value else Word("")
+            place.scope.variables[source(name)] = UNKNOWN_TEXT if node.children[1].type == "+=" else word
+
+    def _sequence(self, node: Node, place: _Place) -> None:
+        children = node.children
+        for child, following in zip(children, [*children[1:], None], strict=False):
+            if child.is_named:
+                in_background = following is not None and following.type == "&"
+                self._visit(child, place.inner(subshell=True) if in_background else place)
+
+    def _branch(self, nodes: list[Node], place: _Place) -> None:
+        """Code that may not have run: whatever it changes in the scope is unknown afterwards."""
+        scope, inner = place.scope, place.inner(sure=False, subshell=True)
+        for node in nodes:
+            is_alternative = node.type in ("elif_clause", "else_clause", "case_item")
+            if is_alternative:
+                _forget_differences(scope, inner.scope)
+                inner = place.inner(sure=False, subshell=True)
+            self._visit(node, inner)
+        _forget_differences(scope, inner.scope)
+
+    def _loop(self, node: Node, body: Node, place: _Place) -> None:
+        name = source(node.named_children[0])
+        for word in self._words(node.children_by_field_name("value"), place) or [UNKNOWN_TEXT]:
+            place.scope.variables[name] = word
+            self._visit(body, place.inner(sure=word.exact))
+
+    def _list(self, node: Node, place: _Place) -> None:
+        rights = []
+        while node.type == "list":  # A long chain nests to the left, deeper than Python recurses.
+            rights.append((any(child.type == "||" for child in node.children), node.named_children[-1]))
+            node = node.named_children[0]
+        has_fallback = any(is_or and not re.match(r"(exit|return)\b", source(right)) for is_or, right in rights)
+        self._visit(node, place.inner(sure=not has_fallback))
+        for index, (is_or, right) in reversed(list(enumerate(rights))):
+            at = replace(place.inner(sure=not has_fallback), redirects=() if index else place.redirects)
+            self._visit(right, replace(at, scope=at.scope.child()) if is_or else at)
+
+    def _pipeline(self, stages: list[Node], place: _Place) -> Word:
+        text = place.stdin
+        for stage in stages:
+            redirects = place.redirects if stage == stages[-1] else ()
+            text = self._visit(stage, _Place(place.scope.child(), place.sure, text, redirects))
+        return text
+
+    def _redirected(self, node: Node, place: _Place) -> Word:
+        """The grammar hangs a redirect on a whole list, and the rest of a line on its here-document."""
+        own = [child for child in node.children if child.type in _REDIRECTS]
+        documents = [child for child in own if child.type == "heredoc_redirect"]
+        nested = [child for document in documents for child in document.children if child.type in _REDIRECTS]
+        at = replace(place, redirects=(*own, *nested, *place.redirects))
+        body = node.child_by_field_name("body")
+        text = self._visit(body, at) if body else self._run([Word(":")], at)
+        for document in documents:
+            if right := document.child_by_field_name("right"):
+                self._visit(right, place.inner(sure=all(child.type != "||" for child in document.children)))
+            elif piped := [child for child in document.children if child.type == "pipeline"]:
+                text = self._pipeline(piped[0].named_children, replace(place.inner(), stdin=text))
+        return text
+
+    def _command(self, node: Node, place: _Place) -> Word:
+        redirects = (*(child for child in node.children if child.type in _REDIRECTS), *place.redirects)
+        parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
+        for redirect in redirects:  # Arguments that follow a redirect are parsed as part of it.
+            parts += redirect.children_by_field_name("destination")[1:] + redirect.children_by_field_name("argument")
+        for child in node.children:
+            if child.type in ("variable_assignment", "subshell"):
+                self._visit(child, place.inner(subshell=True))
+        return self._run(self._words(parts, place), replace(place, redirects=redirects))
+
+    def _words(self, nodes: list[Node], place: _Place) -> list[Word]:
+        words: list[Word] = []
+        values, end = place.scope.values(), -1
+        for node in nodes:
+            if node.named_child_count:
+                self._visit(node, place.inner())
+            found = expand(node, values)
+            if node.start_byte == end:  # The grammar split one word in two.
+                found = [Word(words.pop().text + source(node), known=False)]
+            words += found
+            end = node.end_byte
+        return words
+
+    def _run(self, words: list[Word], place: _Place) -> Word:
+        command = Command(words, place.scope.folder, self._input(place), place.sure)
+        printed = output_of(command)
+        writes = [write for node in place.redirects if (write := self._write(node, words, printed, place))]
+        if any(re.match(r"[2&]>", source(node)) and not source(node).endswith("&1") for node in place.redirects):
+            command = replace(command, sure=False)
+        if writes:
+            self.commands.append(replace(command, words=[], sure=place.sure, redirects=writes))
+        self._execute(command, place)
+        return printed
+
+    def _input(self, place: _Place) -> Word:
+        text = place.stdin
+        for node in place.redirects:
+            if node.type == "heredoc_redirect":
+                text = here_document(node)
+                for body in (child for child in node.children if child.type == "heredoc_body"):
+                    self._visit(body, place.inner())
+            elif node.type == "herestring_redirect":
+                self._visit(node, place.inner())
+                word = expand_whole(node.named_children[-1], place.scope.values())
+                text = word._replace(text=word.text + "\n")
+            elif node.children[0].type == "<":
+                text = UNKNOWN_TEXT
+        return text
+
+    def _write(self, node: Node, writer: list[Word], printed: Word, place: _Place) -> Redirect | None:
+        targets = node.children_by_field_name("destination")[:1]
+        words = self._words(targets, place)
+        operator = next((child.type for child in node.children if not child.is_named), "")
+        if not words or targets[0].type == "process_substitution" or ">" not in operator or node.has_error:
+            return None
+        if operator == ">&" and re.fullmatch(r"\d+-?|-|\$.*", words[0].text):
+            return None
+        descriptor = node.child_by_field_name("descriptor")
+        redirect = Redirect(located(words[0], place.scope.folder), ">>" in operator, UNKNOWN_TEXT, typed=words[0])
+        is_output = descriptor is None or source(descriptor) == "1"
+        return replace(redirect, text=printed, writer=tuple(writer)) if is_output else redirect
+
+    def _execute(self, command: Command, place: _Place) -> None:
+        program = command.program
+        if program in self._functions:
+            body = self._functions.pop(program)  # Taken out while it runs, so that recursion ends.
+            place.scope.variables |= _positional(command.words)
+            self._visit(body, place.inner(sure=False))
+            self._functions[program] = body
+        elif (inner := inner_commands(command)) is not None:
+            for each in inner:
+                self._execute(each, place)
+        elif program in ("cd", "pushd", "popd"):
+            _change_folder(command, place.scope)
+        elif program == "read":
+            place.scope.variables |= {word.text: UNKNOWN_TEXT for word in command.args}
+        elif program == "eval":
+            self._nested(command.args, place.inner(sure=command.sure))
+        elif program == "trap":
+            self._nested(Arguments(command.args).operands[:-1][:1], place.inner(sure=False, subshell=True))
+        elif program in _SHELLS or program == "su":
+            self._shell(command)
+        elif program:
+            self.commands.append(command)
+
+    def _shell(self, command: Command) -> None:
+        is_su = command.program == "su"
+        args = Arguments(command.args, "-c" if is_su else "-o -O --rcfile", options_first=not is_su)
+        place = _Place(_Scope(_SOMEWHERE if is_su else command.folder, _positional(args.operands[1:])), command.sure)
+        if args.has("-n"):
+            return
+        if args.has("-c"):
+            self._nested(args.values("-c") if is_su else args.operands[:1], place)
+        elif command.stdin.text and (args.has("-s") or not args.operands):
+            self._nested([command.stdin], place)
+        else:
+            self.commands.append(command)
+
+    def _nested(self, words: list[Word], place: _Place) -> None:
+        text = " ".join(word.text for word in words)
+        if all(word.known for word in words):
+            self.script(text, place)
+        else:  # The placeholder of find or xargs stands for a name that nobody wrote down.
+            self.commands.append(_UNREAD)
+            self.script(text.replace("{}", "${found}"), place.inner(sure=False))
+
+
+def _positional(words: list[Word]) -> dict[str, Word]:
+    return {str(index): words[index] if index < len(words) else UNKNOWN_TEXT for index in range(10)}
+
+
+def _forget_differences(scope: _Scope, branch: _Scope) -> None:
+    if branch.folder != scope.folder:
+        scope.folder = _SOMEWHERE
+    scope.variables |= {
+        name: UNKNOWN_TEXT for name, value in branch.variables.items() if scope.variables.get(name) != value
+    }
+
+
+def _change_folder(command: Command, scope: _Scope) -> None:
+    operands = Arguments(command.args).operands
+    if command.program == "popd":
+        target, scope.pushed = (scope.pushed or (_SOMEWHERE,))[-1], scope.pushed[:-1]
+    elif not operands:
+        target = Word("~") if command.program == "cd" else _SOMEWHERE
+    else:
+        target = scope.previous if operands[0].text == "-" else command.path(operands[0])
+    if command.program == "pushd":
+        scope.pushed += (scope.folder,)
+    scope.previous, scope.folder = scope.folder, target

@@ -1,0 +1,99 @@
+"""The steps of a session that an undo has to go over."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from agentrewind_cli.analysis.effects.calls import effects_of
+from agentrewind_cli.analysis.effects.effect import Effect
+from agentrewind_cli.analysis.effects.hints import Hint, hint_for, hint_from
+from agentrewind_cli.analysis.effects.history import History
+from agentrewind_cli.analysis.effects.words import Word, normal
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.session.events import ROOT_LANE, Event, FileChange, Message, ModelCall, ToolCall
+from agentrewind_cli.session.placeholders import restore_value
+
+COARSE_CLOCK_MS = 2000
+_HASH = re.compile(r"[0-9a-f]{7,64}")
+
+
+@dataclass
+class Step:
+    number: int
+    tool: str
+    command: str | None
+    hint: Hint | None
+    effects: list[Effect]
+    began: float | None
+    ended: float | None
+    """Unix milliseconds."""
+    commit: str | None = None
+    """The commit in which the agent itself saved this step."""
+
+    @property
+    def is_opaque(self) -> bool:
+        """Whether it ran something whose effects cannot be told."""
+        return any(effect.kind == "unknown" for effect in self.effects)
+
+    def spans(self, time: float, *, is_sure: bool) -> bool:
+        """Whether a file dates from the step. A coarse clock is allowed for only if the step surely wrote it."""
+        if self.began is None or self.ended is None:
+            return False
+        return self.began - (COARSE_CLOCK_MS if is_sure else 0) <= time <= self.ended + 1
+
+
+class Hints:
+    """Is given a timeline's events, in order."""
+
+    def __init__(self, folder: str) -> None:
+        self._history, self._folder = History(), Word(normal(folder))
+
+    def follow(self, event: Event) -> Hint | None:
+        if not isinstance(event, ToolCall):
+            return None
+        effects = self._history.follow(event.step, event.time, effects_of(event, self._folder))
+        alone = hint_for(event)
+        hint = alone and hint_from(event, effects)
+        return replace(hint, labels=alone.labels) if alone and hint else alone
+
+
+def steps_to_undo(
+    events: Iterable[Event], history: History, folder: Word, first: int, last: int | None, secrets: Mapping[str, str]
+) -> list[Step]:
+    """Newest first. `events` are a timeline's, `folder` is where the agent worked, and `secrets` is the vault."""
+    steps: list[Step] = []
+    unended: list[Step] = []
+    highest = 0
+    for event in events:
+        highest = max(highest, event.step)
+        if isinstance(event, ModelCall | Message):
+            for step in unended if isinstance(event, ModelCall) else ():  # The user may take hours to answer.
+                step.ended = event.time
+            unended = []
+        if isinstance(event, Message) and event.role == "user" and event.lane == ROOT_LANE:
+            history.begin_turn()
+        if not isinstance(event, ToolCall):
+            continue
+        effects = history.follow(event.step, event.time, effects_of(_revealed(event, secrets), folder))
+        if effects and first <= event.step and (last is None or event.step <= last):
+            steps.append(_step(event, effects, hint_for(event) if secrets else hint_from(event, effects)))
+            unended += steps[-1:] if event.observed or event.duration_ms is None else []
+    if first > highest:
+        raise RewindError(f"There is no step {first}: the last is {highest}.", "`agentrewind inspect` lists the steps.")
+    return steps[::-1]
+
+
+def _revealed(call: ToolCall, secrets: Mapping[str, str]) -> ToolCall:
+    """Files get their secrets back. Hints and commands, which are shown, are made from the redacted call."""
+    if not secrets:
+        return call
+    command, changes = restore_value([call.command, msgspec.to_builtins(call.changes)], secrets)
+    return msgspec.structs.replace(call, command=command, changes=msgspec.convert(changes, list[FileChange]))
+
+
+def _step(call: ToolCall, effects: list[Effect], hint: Hint | None) -> Step:
+    ended = None if call.time is None else call.time + (call.duration_ms or 0)
+    commit = _HASH.fullmatch(str(call.extra.get("gitCommit")))
+    return Step(call.step, call.name, call.command, hint, effects, call.time, ended, commit[0] if commit else None)

@@ -1,0 +1,1 @@
+"""`replay --break`: an interactive console for a replay."""

@@ -1,0 +1,127 @@
+"""`replay --break`: the program runs in a thread, apart from the terminal's signals, and the console in this one."""
+
+import contextlib
+import os
+import signal
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NoReturn
+
+from msgspec.structs import replace
+
+from agentrewind_cli.commands.debugger.console import Console, CtrlC, ForkCommand, Quit
+from agentrewind_cli.engine.policies import Strict
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.explore.debug.holding import Holder
+from agentrewind_cli.explore.secrecy import Censor
+from agentrewind_cli.gateway.plan import Plan
+from agentrewind_cli.program.child import Streams, stopping_children
+from agentrewind_cli.run.launch import ActiveRun
+from agentrewind_cli.run.outcome import Outcome
+from agentrewind_cli.views.debugger import StopView
+from agentrewind_cli.views.terminal import say
+
+__all__ = ["ForkCommand", "debug"]
+
+_A_MONTH_S = 30 * 24 * 3600
+"""A program that has a time limit runs in a process group of its own, which Ctrl-C does not reach."""
+_OUTPUT_DELAY_S = 0.05
+
+
+def debug(plan: Plan, streams: Streams, breaks: Sequence[str], fork: ForkCommand) -> Outcome:
+    assert plan.source and isinstance(plan.policy, Strict)
+    plan.hold = holder = Holder(plan.policy, plan.say)
+    try:
+        for place in breaks:
+            holder.breakpoints.add(place)
+    except RewindError:
+        if plan.recorder:
+            plan.recorder.discard()
+        raise
+    view = StopView(plan.registry, Censor(plan.source.secret_rules()))
+    console = Console(holder, view, fork)
+    if console.is_interactive:
+        say("Type `help` at a stop. Ctrl-C stops the running program at its next call.")
+    else:
+        streams = replace(streams, stdin=None)  # The commands are not for the program.
+    settings = _terminal_settings()
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            with stopping_children():
+                running = pool.submit(ActiveRun(plan).run_program, streams, _A_MONTH_S)
+                running.add_done_callback(lambda _: holder.stops.put(None))
+                try:
+                    _attend(holder, console, settings)
+                finally:
+                    holder.is_ending, drifts, had_ended = True, list(plan.policy.drifts), running.done()
+        except KeyboardInterrupt:
+            _set_terminal(settings)  # A killed program cannot put it back.
+            raise
+        except Quit:
+            _set_terminal(settings)
+            if not had_ended:  # The calls that it never got to make are no drift.
+                return replace(running.result(), stopped=True, child_exit=None, stdout_matches=None, drifts=drifts)
+    outcome = running.result()
+    if missed := [str(place) for place, hits in holder.breakpoints.places.items() if not hits]:
+        say(f"The program ended without getting to {', '.join(missed)}.")
+    return outcome
+
+
+def _attend(holder: Holder, console: Console, settings: Any) -> None:
+    if console.is_interactive:
+        signal.signal(signal.SIGINT, _raise_ctrl_c)
+    is_stopping = False
+    while True:
+        try:
+            if (stop := holder.stops.get()) is None:
+                return
+        except CtrlC:
+            if is_stopping or not console.has_input:
+                raise KeyboardInterrupt from None
+            is_stopping, holder.steps_left = True, 1
+            say("Stopping at the program's next call. Ctrl-C again ends it.")
+            continue
+        is_stopping = False
+        try:
+            with _borrowing_terminal(settings):
+                time.sleep(_OUTPUT_DELAY_S * console.has_input)  # What the program has just printed comes first.
+                steps = console.attend(stop)
+        except CtrlC:
+            holder.stops.put(stop)
+        else:
+            holder.resume(steps)
+
+
+def _raise_ctrl_c(number: int, frame: object) -> NoReturn:
+    raise CtrlC
+
+
+@contextlib.contextmanager
+def _borrowing_terminal(settings: Any) -> Iterator[None]:
+    """A program with a full-screen interface has made it raw, and Node makes it non-blocking."""
+    if sys.platform == "win32" or settings is None:
+        yield
+        return
+    programs, was_blocking = _terminal_settings(), os.get_blocking(0)
+    _set_terminal(settings)
+    yield
+    _set_terminal(programs, blocking=was_blocking)
+
+
+def _terminal_settings() -> Any:
+    if sys.platform == "win32" or not os.isatty(0):
+        return None
+    import termios
+
+    return termios.tcgetattr(0)
+
+
+def _set_terminal(settings: Any, *, blocking: bool = True) -> None:
+    if sys.platform != "win32" and settings is not None:
+        import termios
+
+        with contextlib.suppress(termios.error):  # The terminal has hung up.
+            termios.tcsetattr(0, termios.TCSADRAIN, settings)
+            os.set_blocking(0, blocking)

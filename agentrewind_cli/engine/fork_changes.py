@@ -1,0 +1,93 @@
+"""What a fork changes: the requests that it sends, and the answer that it gives at its step."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from agentrewind_cli.engine.interfaces import Codec, Overrides, error_response
+from agentrewind_cli.session.events import Event, Failure, HttpCall, Prompt, Record, Reply, Request, ToolCall
+
+
+class Scope(Record, kw_only=True):
+    """The calls that share a site or a system prompt. A null `system` matches none."""
+
+    site: str = ""
+    system: str | None = None
+
+    @staticmethod
+    def of(site: str, prompt: Prompt) -> "Scope":
+        # Where a site names the call, having no system prompt is not something that it shares.
+        return Scope(site=site, system=system_of(prompt) or (None if site else ""))
+
+    def holds(self, site: str, prompt: Prompt) -> bool:
+        return (bool(self.site) and site == self.site) or system_of(prompt) == self.system
+
+
+class Change(Record, kw_only=True):
+    """One fork's overrides. Its session keeps them, and a later fork of that session goes on with them."""
+
+    step: int
+    system: str | None = None
+    model: str | None = None
+    provider: str | None = None
+    """Whose model that is, if the fork changed provider."""
+    tool_results: dict[str, str] = {}
+    scope: Scope | None = None
+    """Limits `system` and `model`. An edited tool result holds for every call that repeats it."""
+
+    def reaches(self, call: HttpCall, codec: Codec) -> bool:
+        if self.scope is None or call.request is None:
+            return True
+        return self.scope.holds(call.site, codec.read_request(call.request))
+
+
+def system_of(prompt: Prompt) -> str:
+    return next((message.content for message in prompt.messages[:1] if message.role == "system"), "")
+
+
+def changed_request(call: HttpCall, codec: Codec, changes: Iterable[Change]) -> Request | None:
+    """None if nothing changes. Where two changes name one thing, the later wins."""
+    system = model = None
+    results: dict[str, str] = {}
+    for change in changes:
+        results |= change.tool_results
+        if change.reaches(call, codec):
+            system = system if change.system is None else change.system
+            model = change.model or model
+    if call.request is None or (system is None and model is None and not results):
+        return None
+    request = codec.override(call.request, Overrides(system=system, model=model, tool_results=results))
+    return None if request == call.request else request
+
+
+Injection = Literal["429", "500", "disconnect"]
+
+_MESSAGES = {
+    "429": "Rate limit reached. agentrewind injected this failure.",
+    "500": "Internal server error. agentrewind injected this failure.",
+    "disconnect": "agentrewind dropped the connection, as --inject asked",
+}
+
+
+class Edit(Struct, kw_only=True):
+    """A reply or a failure for a request; a result for a wrapped tool."""
+
+    reply: Reply | None = None
+    inject: Injection | None = None
+    result: Any = None
+
+    def answer(self, ask: Event, codec: Codec | None) -> Event:
+        """`ask` as it would have been recorded with this answer."""
+        if isinstance(ask, ToolCall):
+            return replace(ask, result=self.result)
+        assert isinstance(ask, HttpCall) and ask.request
+        if self.inject == "disconnect":
+            return replace(ask, end="unreachable", error=Failure(message=_MESSAGES[self.inject]))
+        if self.inject:
+            status, message = int(self.inject), _MESSAGES[self.inject]
+            error = codec.write_error(ask.request, status, message) if codec else error_response(status, message)
+            return replace(ask, response=error)
+        assert codec and self.reply
+        return replace(ask, response=codec.write_reply(ask.request, self.reply))

@@ -1,0 +1,1 @@
+"""Finding the model call that made a run fail."""

@@ -1,0 +1,243 @@
+"""Finds the last model call from which going live still reaches the goal: the one whose recorded answer lost it."""
+
+import math
+from collections.abc import Callable
+from typing import Literal
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from agentrewind_cli.analysis.cost import Spend
+from agentrewind_cli.analysis.timeline import timeline
+from agentrewind_cli.engine.drift import Drift
+from agentrewind_cli.engine.fork import Point
+from agentrewind_cli.errors import EXIT_DRIFT, RewindError
+from agentrewind_cli.explore.bisect.posterior import Posterior
+from agentrewind_cli.explore.bisect.probing import Ending, Probing
+from agentrewind_cli.explore.bounds import Count, Probability
+from agentrewind_cli.explore.fork.forking import Forking, Runner
+from agentrewind_cli.explore.fork.options import ForkOptions
+from agentrewind_cli.explore.fork.report import no_spend, total_spend
+from agentrewind_cli.explore.rollouts.trials import Pace, Trial, Trials
+from agentrewind_cli.explore.scorers.evidence import Evidence
+from agentrewind_cli.explore.scorers.score import Score, ScoringFailed
+from agentrewind_cli.explore.scorers.scoring import GoalOptions, Scoring
+from agentrewind_cli.explore.search.manifest import SEARCHES
+from agentrewind_cli.gateway.plan import Say
+from agentrewind_cli.installed import installed
+from agentrewind_cli.program.command import Program
+from agentrewind_cli.run.planning import ReplayOptions, plan_replay
+from agentrewind_cli.run.unattended import run_quietly
+from agentrewind_cli.session.events import ModelCall, Record
+from agentrewind_cli.session.model import Session
+from agentrewind_cli.store.folder import Store, new_id
+from agentrewind_cli.store.opened_bundle import address
+
+CONFIDENCE = 0.9
+_PLACES = 10**6
+
+
+class BisectOptions(Struct, kw_only=True):
+    fork: ForkOptions
+    goals: GoalOptions
+    pace: Pace = field(default_factory=Pace)
+    confidence: Probability = CONFIDENCE
+    max_forks: Count | None = None
+    repeats: Count = 1
+    """The least number of forks at a probed step."""
+
+
+class Probe(Record, kw_only=True):
+    step: int
+    reached_goal: bool
+    """In any of its runs."""
+    passes: int
+    runs: int
+    no_evidence: int
+    """Runs that were stopped, or whose provider or scorer failed."""
+    crashes: int
+    """Runs that miss the goal because the program crashed."""
+    diverged: int
+    """Runs that stopped at a wrapped tool call that the recording lacks."""
+    sessions: list[str]
+
+
+class Suspect(Record, kw_only=True):
+    step: int
+    probability: float
+
+
+class Bisection(Record, kw_only=True):
+    ok: bool
+    verdict: Literal["step", "unsure", "not-reproduced", "always-fails"]
+    step: int | None
+    """The likeliest, also when unsure."""
+    site: str = ""
+    confidence: float
+    """The probability of `step`, or of the verdict if it has no step."""
+    candidates: list[Suspect]
+    """Likeliest first. What they lack of 1 is the probability that the run always fails."""
+    parent: str
+    scoring: str
+    probes: int
+    """How many steps were tried."""
+    rollouts: int
+    max_forks: int
+    noisy: bool
+    """Whether the runs of any one step disagreed."""
+    history: list[Probe]
+    problems: list[str]
+    """Why forks were no evidence, each reason once."""
+    tokens_spent: Spend
+    judge_usage: Spend
+    next_commands: list[str] = []
+
+
+class Drifted(RewindError):
+    """The program does not follow the recording, so no fork of it would mean anything."""
+
+    exit_code = EXIT_DRIFT
+
+    def __init__(self, session: Session, drifts: list[Drift]) -> None:
+        super().__init__(f"The program no longer follows {session.id}: {drifts[0].message}", "Record it again.")
+        self.drifts = drifts
+
+
+class Bisecting:
+    """Making one checks the options and writes nothing."""
+
+    def __init__(self, session: Session, store: Store, options: BisectOptions, say: Say, agent: Runner | None = None):
+        if options.max_forks and options.max_forks < options.repeats:
+            raise RewindError("--max-forks leaves no room for --repeats forks at one step.", "Raise it.")
+        events = list(session.events())
+        calls = [event for event in events if isinstance(event, ModelCall)]
+        self._calls = [call for call in calls if call.parent is None or not Point(call).enclosing(events)]
+        if options.fork.tool_miss == "live":
+            self._calls = calls
+        if not self._calls:
+            fix = "Those inside wrapped tools need --tool-miss live." if calls else "Choose another session."
+            raise RewindError(f"{session.id} has no model call to go live from.", fix)
+        first = replace(options.fork, step=self._calls[0].step)
+        self.forking = Forking(session, first, say, Program() if agent else None)
+        if not self.forking.runs:
+            raise RewindError(f"{session.id} stores no command to run again.", "Give yours after `--`.")
+        self._store = store
+        self._options = options
+        self._agent = agent
+        self._scoring = Scoring(options.goals, self.forking, store, options.pace.timeout)
+        self._trials = Trials(self.forking, self._scoring, options.pace, agent)
+        self._id = new_id()
+        self._done: list[Trial] = []
+        self._probing = Probing(
+            len(self._calls), options.confidence, options.max_forks, options.repeats, options.pace.concurrency
+        )
+
+    def run(self, on_probe: Callable[[Probe], None] = lambda probe: None) -> Bisection:
+        """`on_probe` is shown a step's totals after each round of forks there."""
+        self._trials.check()
+        recorded = self._score_recording()
+        try:
+            if self._scoring.passes(recorded):
+                return self._report(recorded)
+            while choice := self._probing.next():
+                self._fork(*choice)
+                on_probe(self._probe(self._calls[choice[0]].step))
+        finally:
+            self._trials.keep_judge_calls(self._store.path / SEARCHES / self._id, self._judge_usage(recorded))
+        if not any(trial.score or trial.stopped for trial in self._done):
+            last = self._done[-1]
+            problem = f"The fork at step {last.options.step} has no verdict: {last.error.rstrip('.')}."
+            raise RewindError(problem, "No other fork has one either. Fix that, or try again later.")
+        return self._weighed(self._report(recorded))
+
+    def _report(self, recorded: Score) -> Bisection:
+        """All but the verdict, which is still that for a recording that meets the goal."""
+        steps = dict.fromkeys(trial.options.step or 0 for trial in self._done)
+        history = list(map(self._probe, steps))
+        return Bisection(
+            ok=False,
+            verdict="not-reproduced",
+            step=None,
+            confidence=1,
+            candidates=[],
+            parent=address(self.forking.session),
+            scoring=self._trials.redacted(self._scoring.description),
+            probes=len(history),
+            rollouts=len(self._done),
+            max_forks=self._probing.max_forks,
+            noisy=any(each.passes and each.misses for each in self._probing.outcomes),
+            history=history,
+            problems=list(dict.fromkeys(trial.error for trial in self._done if trial.error)),
+            tokens_spent=total_spend(trial.spent for trial in self._done),
+            judge_usage=total_spend(self._judge_usage(recorded)),
+        )
+
+    def _judge_usage(self, recorded: Score) -> list[Spend]:
+        return list(filter(None, [recorded.judge_usage, *(trial.judge_usage for trial in self._done)]))
+
+    def _weighed(self, found: Bisection) -> Bisection:
+        posterior = Posterior(self._probing.outcomes)
+        ranked = sorted(zip(self._calls, posterior.of_call, strict=True), key=lambda pair: -pair[1])
+        found.candidates = [Suspect(step=call.step, probability=_rounded_down(chance)) for call, chance in ranked]
+        is_sure, (culprit, chance) = self._probing.is_sure(posterior), ranked[0]
+        if is_sure and posterior.of_none > chance:
+            return replace(found, verdict="always-fails", confidence=_rounded_down(posterior.of_none))
+        found.ok, found.verdict = is_sure, "step" if is_sure else "unsure"
+        return replace(found, step=culprit.step, site=culprit.site, confidence=_rounded_down(chance))
+
+    def _score_recording(self) -> Score:
+        """By a replay, which is free, finds drift early, and shows the scorer what the program does today."""
+        forking, session = self.forking, self.forking.session
+        options = ReplayOptions(trust=forking.options.trust)
+        plan = plan_replay(session, self._store, forking.plan.program, options, lambda message: None)
+        outcome = self._agent(plan) if self._agent else run_quietly(plan, self._options.pace.timeout)[0]
+        if outcome.drifts and (session.meta.finished or outcome.drifts[0].kind not in ("extra", "overrun")):
+            raise Drifted(session, outcome.drifts)
+        output = self._trials.redacted((outcome.stdout or b"").decode(errors="replace"))
+        evidence = Evidence.of(list(timeline(session, installed())), output, no_spend(), whole=True)
+        evidence.fork = {"sessionId": session.id, "child": str(session.path), "childExit": outcome.child_exit}
+        evidence.fork |= {"atStep": None, "divergedAtStep": None}
+        try:
+            return self._scoring.score(evidence)
+        except ScoringFailed as error:
+            raise RewindError(self._trials.redacted(str(error)), "Fix the scorer; no fork has run.") from None
+
+    def _fork(self, call: int, count: int) -> None:
+        step = self._calls[call].step
+        earlier = self._probe(step).runs
+        batch = [self._trial(step, earlier + number + 1) for number in range(count)]
+        self._store.prepare()
+        self._trials.run(batch, self._done.append)
+        for trial in batch:
+            if trial.left_prefix:
+                raise Drifted(self.forking.session, trial.drifts)
+            self._probing.see(call, self._ending(trial))
+            trial.rows = []
+
+    def _ending(self, trial: Trial) -> Ending:
+        if trial.score is None:
+            return "stopped" if trial.stopped else "failed"
+        return "pass" if self._scoring.passes(trial.score) else "miss"
+
+    def _probe(self, step: int) -> Probe:
+        runs = [trial for trial in self._done if trial.options.step == step]
+        passes = sum(self._ending(trial) == "pass" for trial in runs)
+        return Probe(
+            step=step,
+            reached_goal=passes > 0,
+            passes=passes,
+            runs=len(runs),
+            no_evidence=sum(trial.score is None for trial in runs),
+            crashes=sum(bool(trial.crash) for trial in runs),
+            diverged=sum(bool(trial.drifts) for trial in runs),
+            sessions=[str(trial.child) for trial in runs if trial.session],
+        )
+
+    def _trial(self, step: int, number: int) -> Trial:
+        child = self._store.path / SEARCHES / self._id / f"{self._id}-s{step}-{number}"
+        options = replace(self.forking.options, step=step)
+        return Trial(parent=self.forking.session, options=options, child=child, whole=True)
+
+
+def _rounded_down(probability: float) -> float:
+    return math.floor(probability * _PLACES) / _PLACES

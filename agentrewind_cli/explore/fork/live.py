@@ -1,0 +1,223 @@
+"""Where live model calls go, from the user's flags; and sending one without a program."""
+
+import asyncio
+import os
+import threading
+import time
+from collections.abc import Coroutine, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from agentrewind_cli.engine.interfaces import Codec, Provider
+from agentrewind_cli.engine.matching.bindings import Bindings
+from agentrewind_cli.engine.matching.shapes import ROUTE_ALIAS
+from agentrewind_cli.engine.tuning import read_tuning, write_tuning
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.gateway.destination import Destination
+from agentrewind_cli.gateway.http.pool import Pool
+from agentrewind_cli.gateway.proxy.hosts import Origin
+from agentrewind_cli.gateway.routes import Route, Routes, host_of
+from agentrewind_cli.gateway.source import Source, live_routes
+from agentrewind_cli.installed import installed
+from agentrewind_cli.session import jsonio
+from agentrewind_cli.session.events import Failure, HttpCall, ModelCall, Prompt, Request
+
+_T = TypeVar("_T")
+_ALIASES = {"openai-compatible": "compatible", "openai-chat": "openai", "openrouter-chat": "openrouter"}
+_FAMILIES = {"claude": "anthropic", "gemini": "gemini", "gemma": "gemini"}
+_CALL_LIMIT_S = 600
+_STOP_POLL_S = 0.2
+
+
+class LiveOptions(Struct, kw_only=True, frozen=True):
+    """Names a key's variable, and never holds a key."""
+
+    provider: str | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None
+    app_url: str | None = None
+    app_title: str | None = None
+    app_categories: str | None = None
+    upstreams: Mapping[str, str] = {}
+
+    def chosen_provider(self) -> Provider | None:
+        if self.provider in (None, "auto"):
+            return None
+        providers = installed().providers
+        name = _ALIASES.get(self.provider, self.provider)
+        if name not in providers:
+            raise RewindError(f"There is no provider {self.provider!r}.", f"Choose from {', '.join(providers)}.")
+        return providers[name]
+
+    def route_name(self, request: Request) -> str:
+        """The route that this request takes."""
+        provider = self.chosen_provider()
+        if provider is None or request.route.partition(ROUTE_ALIAS)[0] in (provider.name, _home(provider)):
+            return request.route
+        return provider.name
+
+    def flags_for(self, request: Request) -> dict[str, str]:
+        """As `--upstream` flags."""
+        name = self.route_name(request).partition(ROUTE_ALIAS)[0]
+        return {**self.upstreams, **({name: self.base_url} if self.base_url else {})}
+
+    def routes_for(self, source: Source, request: Request, *, is_only: bool) -> Routes:
+        """`is_only`: no other route will be used."""
+        keyless = None if self.chosen_provider() else self.base_url
+        return live_routes(source, self.flags_for(request), self.route_name(request) if is_only else None, keyless)
+
+    @property
+    def attribution(self) -> dict[str, str]:
+        values = self.app_url, self.app_title, self.app_categories
+        names = "http-referer", "x-openrouter-title", "x-openrouter-categories"
+        return {name: value for name, value in zip(names, values, strict=True) if value}
+
+    @property
+    def redirects(self) -> bool:
+        return bool(self.chosen_provider() or self.base_url or self.api_key_env or self.attribution)
+
+
+class Target:
+    """Where one request would go, and with which key."""
+
+    def __init__(self, options: LiveOptions, request: Request, routes: Routes, source: Source, *, runs: bool = False):
+        """`runs`: a program will make the request again."""
+        name, environ = options.route_name(request), routes.variables
+        route = routes.find(name, is_programs_choice=runs)
+        self.route = replace(route, name=name) if route else Route(name, Provider(), "")
+        self.changes_provider = name != request.route
+        variables = [options.api_key_env] if options.api_key_env else self.route.provider.key_variables
+        self.key_variable = next(filter(environ.get, variables), next(iter(variables), None))
+        self.key = environ.get(self.key_variable or "", "").strip()
+        self.remark = ""
+        """Why a key is not sent."""
+        if self.route.is_keyless and not options.api_key_env:
+            fix = f"--provider {name} or --api-key-env" if name in installed().providers else "--api-key-env"
+            self.remark = f"{host_of(self.route.upstream)} gets no key. To send one, add {fix} NAME." * bool(self.key)
+            self.key, self.key_variable = "", None
+        self._options, self._source = options, source
+        self._own_url = None if runs else partial(self.route.url, request, environ)
+
+    def check_address(self) -> None:
+        if not self.route.upstream:
+            raise RewindError(f"Nothing says where {self.route.name!r} is.", "Give its address with --base-url URL.")
+
+    def check(self, *, needs_key: bool) -> None:
+        """A host of the user's own may need no key, so only a provider's default one is held to `needs_key`."""
+        self.check_address()
+        if self._own_url:
+            self._own_url()  # A provider may need more to form it, as Bedrock needs a region.
+        if self.key or not self.key_variable:
+            return
+        if self._options.api_key_env:
+            raise RewindError("The variable that --api-key-env names is not set.", "Give its name, not the key.")
+        if needs_key and self.route.is_default and not self.route.provider.signing_variables:
+            problem = f"Going live needs a key, and {self.key_variable} is not set."
+            raise RewindError(problem, "Set it, or name another variable with --api-key-env.")
+
+    def destination(self, *, brings_key: bool) -> Destination:
+        """`brings_key`: a program makes the request, with credentials of its own."""
+        provider, options = self.route.provider, self._options
+        credentials = None
+        if options.api_key_env or self.changes_provider or not brings_key:
+            is_token = (self.key_variable or "").endswith(("AUTH_TOKEN", "AD_TOKEN"))
+            credentials = (Provider() if is_token else provider).credentials(self.key) if self.key else {}
+        codec = codec_of_provider(provider) if self.changes_provider else None
+        screened, headers = self._source.screened, options.attribution
+        return Destination(route=self.route, screened=screened, headers=headers, credentials=credentials, codec=codec)
+
+
+def _home(provider: Provider) -> str | None:
+    """The name of the route to its default host, where that was intercepted."""
+    origin = Origin.of(provider.default_upstream)
+    return origin.name if origin else None
+
+
+def check_host(source: Source, request: Request, options: LiveOptions) -> None:
+    """With no program to choose one, a call goes only to a host that the session or the user names."""
+    base = request.route.partition(ROUTE_ALIAS)[0]
+    is_named = options.chosen_provider() or options.base_url or base in {**options.upstreams, **source.config.upstreams}
+    if not is_named and not (source.took(base) and source.seen_by(request.route)):
+        problem = f"{source.session.id} does not say which host answered it."
+        raise RewindError(problem, "Say where its prompts may go with --provider NAME or --base-url URL.")
+
+
+def check_model(destination: Destination, request: Request, codec: Codec, model: str | None) -> None:
+    if model is None and destination.translates(request, codec):
+        problem = f"{destination.route.name} does not serve the recorded model, {codec.read_request(request).model}."
+        raise RewindError(problem, "Name one of its models with --model.")
+
+
+def request_of(call: ModelCall, bindings: Bindings, options: LiveOptions, *, as_sent: bool = False) -> Request:
+    """The call's request with its secrets put back. Where a file has only the prompt, one is written for it."""
+    if request := (call.override if as_sent else None) or call.request:
+        return bindings.request(request)
+    if call.prompt is None or not call.prompt.messages:
+        problem = f"The session does not hold what the model was sent at step {call.step}."
+        raise RewindError(problem, "Record the program with `agentrewind record` to get that.")
+    prompt = msgspec.convert(jsonio.loads(bindings.data(jsonio.dumps(call.prompt))), Prompt)
+    model = prompt.model or (call.reply.model if call.reply else "")
+    # The model's name chooses only the format. `check_host` sees to it that the user names the host.
+    family = next((name for start, name in _FAMILIES.items() if model.startswith(start)), "openai")
+    provider = options.chosen_provider() or installed().providers[family]
+    codec = codec_of_provider(provider)
+    # Another recorder's names for parameters need not be the provider's.
+    params = write_tuning(read_tuning(prompt.params), codec)
+    return replace(codec.write_request(replace(prompt, model=model, params=params, stream=False)), route=provider.name)
+
+
+def codec_of_provider(provider: Provider) -> Codec:
+    """The one in which to write a new request for it."""
+    codec: Codec | None = installed().named("codec").get(provider.codec)
+    if codec is None or type(codec).write_request is Codec.write_request:
+        raise RewindError(f"No codec can write a new request for {provider.name}.", "Choose another provider.")
+    return codec
+
+
+def codec_for(request: Request) -> Codec:
+    if (codec := installed().codec_for(request)) is None:
+        raise RewindError(f"No codec knows the format of {request.endpoint}.", "Install the plugin that recorded it.")
+    return codec
+
+
+def send(call: HttpCall, codec: Codec, destination: Destination, stopped: threading.Event | None = None) -> None:
+    """Waits for the whole response, and fills in the call. `stopped` ends the wait where Ctrl-C does not reach."""
+
+    async def exchange() -> None:
+        pool = Pool(os.environ)
+        answering = asyncio.ensure_future(destination.answer(call, codec, pool, os.environ))
+        try:
+            async with asyncio.timeout(_CALL_LIMIT_S):
+                while not answering.done() and not (stopped and stopped.is_set()):
+                    await asyncio.wait([answering], timeout=_STOP_POLL_S)
+            if answering.done():
+                answering.result()
+            else:
+                call.end, call.error = "unreachable", Failure(message="interrupted")
+        except TimeoutError:
+            call.end, call.error = "unreachable", Failure(message=f"no answer in {_CALL_LIMIT_S} s")
+        finally:
+            answering.cancel()
+            pool.close()
+            await asyncio.sleep(0)
+
+    call.time = round(time.time() * 1000, 1)
+    awaited(exchange())
+    call.duration_ms = round(time.time() * 1000 - call.time, 1)
+
+
+def awaited(work: Coroutine[Any, Any, _T]) -> _T:
+    """Also where a loop is running already, as when the SDK is called from a notebook."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(asyncio.run, work).result()
+    return asyncio.run(work)

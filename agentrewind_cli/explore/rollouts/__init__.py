@@ -1,0 +1,1 @@
+"""Running many forks and scoring them, for `search` and `bisect`."""

@@ -1,0 +1,54 @@
+"""Whether a provider's failure, and not the model or the program, shaped a fork."""
+
+from collections.abc import Iterator, Sequence
+
+from agentrewind_cli.analysis.timeline import Row
+from agentrewind_cli.explore.fork.forking import last_model_call
+from agentrewind_cli.session.events import Event, HttpCall, ModelCall
+from agentrewind_cli.store.replacing import NOT_LET_IN
+
+_TRANSIENT = (408, 409, 429)
+
+
+def outage_in(rows: Sequence[Row], recorded: Sequence[Event], exit_status: int | None) -> tuple[str, bool] | None:
+    """What failed, and whether another try may do better. A program may swallow the error, and go on without."""
+    last = last_model_call(list(rows))
+    # A service that was down in the recording too is part of the run.
+    down = {_address(event) for event in recorded if type(event) is HttpCall and not 0 < _status(event) < 400}
+    for row, call in _unanswered(rows, gave_up=bool(exit_status)):
+        status = _status(call)
+        is_transient = status in _TRANSIENT or not 400 <= status < 500
+        if isinstance(call, ModelCall):
+            # Any other error is about the request, and how the program deals with it is for the goal to judge.
+            counts = is_transient or status in NOT_LET_IN or row is last
+        else:
+            counts = is_transient and _address(call) not in down
+        if counts:
+            how = f" with {status}" if status >= 400 else ""
+            return f"the call at step {call.step} failed{how}: {row.error or 'no response came'}", is_transient
+    return None
+
+
+def _unanswered(rows: Sequence[Row], *, gave_up: bool) -> Iterator[tuple[Row, HttpCall]]:
+    """The live calls that failed, last first, less those that the program sent again with success."""
+    answered: list[HttpCall] = []
+    for row in reversed(rows):
+        if not isinstance(call := row.event, HttpCall) or call.provenance != "live":
+            continue
+        if not (row.error or call.response is None):
+            answered.append(call)
+        elif (row.error or gave_up) and not any(_repeats(later, call) for later in answered):
+            yield row, call
+
+
+def _repeats(later: HttpCall, call: HttpCall) -> bool:
+    a, b = later.request, call.request
+    return a is not None and b is not None and _address(later) == _address(call) and a.body == b.body
+
+
+def _address(call: HttpCall) -> tuple[str, str] | None:
+    return (call.request.route, call.request.endpoint) if call.request else None
+
+
+def _status(call: HttpCall) -> int:
+    return call.response.status if call.response else 0

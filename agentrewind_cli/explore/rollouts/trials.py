@@ -1,0 +1,294 @@
+"""Runs rollouts and scores them, with retries and a rate limit. Search and bisect both stand on this."""
+
+import random
+import shutil
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor, as_completed, wait
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from agentrewind_cli.analysis.cost import Spend, is_paid
+from agentrewind_cli.analysis.timeline import Row, timeline
+from agentrewind_cli.engine.allowance import Budget, usual_max_calls
+from agentrewind_cli.engine.drift import Drift
+from agentrewind_cli.engine.usage import tokens_of
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.explore.bounds import Amount, Count, Positive
+from agentrewind_cli.explore.fork.forking import Forking, Runner, public_url
+from agentrewind_cli.explore.fork.options import ForkOptions
+from agentrewind_cli.explore.fork.report import no_spend
+from agentrewind_cli.explore.rollouts.job import Ran, Rollout, bring_home, run_rollout
+from agentrewind_cli.explore.rollouts.judge_log import keep_judge_calls
+from agentrewind_cli.explore.rollouts.outages import outage_in
+from agentrewind_cli.explore.scorers.evidence import Evidence
+from agentrewind_cli.explore.scorers.score import Score, ScoringFailed
+from agentrewind_cli.explore.scorers.scoring import Scoring
+from agentrewind_cli.explore.secrecy import Censor
+from agentrewind_cli.installed import installed
+from agentrewind_cli.program.child import stopping_children
+from agentrewind_cli.session.events import HttpCall, ModelCall
+from agentrewind_cli.session.model import Session
+from agentrewind_cli.store.reader import StoredSession
+
+_LONGEST_DELAY_MS = 2000
+_STOP_POLL_S = 0.2
+
+
+class Pace(Struct, kw_only=True, frozen=True):
+    concurrency: Count = 1
+    retry_attempts: Count = 1
+    """Tries in all."""
+    retry_base_delay_ms: Amount = 100
+    rate_limit: Positive | None = None
+    """Starts per second."""
+    timeout: Positive = 600
+    max_calls: Count | None = None
+    """Live model calls in one rollout."""
+
+
+class Trial(Struct, kw_only=True):
+    """One rollout, from its plan to its score."""
+
+    parent: Session
+    options: ForkOptions
+    child: Path
+    extra: dict[str, Any] = {}
+    labels: dict[str, Any] = {}
+    """Fields of the evidence that say which rollout this is."""
+    whole: bool = False
+    """Whether the prefix counts towards the goal."""
+    max_tokens: int | None = None
+    """For all its attempts."""
+
+    attempts: int = 0
+    spent: Spend = field(default_factory=Spend.unknown)
+    """By every attempt."""
+    charged: int = 0
+    """Tokens for the budget: estimated where a provider reports none."""
+    judge_usage: Spend | None = None
+    session: StoredSession | None = None
+    rows: list[Row] = []
+    stdout: str = ""
+    child_exit: int | None = None
+    drifts: list[Drift] = []
+    score: Score | None = None
+    error: str = ""
+    stopped: bool = False
+    """Whether we cut it short: at a limit, or at a wrapped tool call that the recording lacks."""
+    crash: str = ""
+    """How its program failed of its own accord."""
+
+    @property
+    def left_prefix(self) -> bool:
+        """Whether the program drifted before the step, so that nothing went live."""
+        return bool(self.drifts) and self.session is None
+
+
+class Trials:
+    """`forking` is the checked plan of the first rollout. `agent` stands for the command, and runs in this thread."""
+
+    def __init__(
+        self,
+        forking: Forking,
+        scoring: Scoring,
+        pace: Pace,
+        agent: Runner | None = None,
+        executor: Executor | None = None,
+    ) -> None:
+        if agent and (pace.concurrency > 1 or executor):
+            raise RewindError("A callable shares this process's environment.", "Give a command to run several at once.")
+        self._forking = forking
+        self._scoring = scoring
+        self._pace = pace
+        self._agent = agent
+        self._executor = executor
+        self.redacted = Censor(forking.secret_rules())
+        self._stopped = scoring.stopped
+        self._lock = threading.Lock()
+        self._next_start = 0.0
+        self._said: set[str] = set()
+        self.max_calls = pace.max_calls or usual_max_calls(forking.source.events)
+
+    def check(self) -> None:
+        if self._executor is None:  # A worker has keys of its own.
+            self._forking.check_provider()
+        if self._scoring.judge_target:
+            self._scoring.judge_target.check(needs_key=True)
+
+    def run(self, trials: Sequence[Trial], on_end: Callable[[Trial], None]) -> None:
+        """Side by side. `on_end` is called in this thread, once for each that began, also after Ctrl-C."""
+        if self._agent:
+            for trial in trials:
+                try:
+                    self._carry_out(trial)
+                finally:
+                    on_end(trial)
+            return
+        unreported = {}
+        try:
+            with ThreadPoolExecutor(self._pace.concurrency) as threads, stopping_children():
+                try:
+                    unreported = {threads.submit(self._carry_out, trial): trial for trial in trials}
+                    for future in as_completed(list(unreported)):
+                        future.result()
+                        on_end(unreported.pop(future))
+                except BaseException:
+                    self._stopped.set()
+                    raise
+        finally:
+            for trial in unreported.values():
+                if trial.attempts:
+                    on_end(trial)
+
+    def keep_judge_calls(self, folder: Path, spends: Iterable[Spend | None]) -> None:
+        keep_judge_calls(folder, self._forking.plan.program.folder, self.redacted(self._scoring.judge_model), spends)
+
+    def _carry_out(self, trial: Trial) -> None:
+        trial.error = "interrupted"
+        for delay in self._delays():
+            if self._stopped.wait(delay) or self._stopped.wait(self._turn()):
+                return
+            _set_aside(trial)
+            problem, is_transient = self._attempt(trial)
+            if self._stopped.is_set():
+                return
+            if not is_transient or (trial.max_tokens is not None and trial.charged >= trial.max_tokens):
+                break
+        trial.error = self.redacted(problem or self._score(trial))
+
+    def _delays(self) -> Iterator[float]:
+        yield 0
+        for retry in range(self._pace.retry_attempts - 1):
+            delay_ms = min(_LONGEST_DELAY_MS, self._pace.retry_base_delay_ms * 2 ** min(retry, 30))
+            yield delay_ms * random.Random().uniform(0.8, 1.2) / 1000
+
+    def _turn(self) -> float:
+        """Seconds until the rate limit allows another start."""
+        with self._lock:
+            now = time.monotonic()
+            start = max(now, self._next_start)
+            self._next_start = start + (1 / self._pace.rate_limit if self._pace.rate_limit else 0)
+        return start - now
+
+    def _attempt(self, trial: Trial) -> tuple[str, bool]:
+        """Why it cannot be scored, if so, and whether another try may do better."""
+        trial.attempts += 1
+        trial.session, trial.rows, trial.drifts, trial.stopped, trial.crash = None, [], [], False, ""
+        try:
+            ran = self._execute(trial)
+        except (RewindError, OSError) as error:
+            return str(error), False
+        except Exception as error:
+            if self._executor is None:
+                raise
+            return f"the worker failed: {type(error).__name__}: {error}", True
+        report = ran.report
+        trial.child_exit, trial.drifts, trial.stdout = report.child_exit, report.drifts, ran.stdout
+        trial.spent.add(report.tokens_spent or no_spend())
+        self._say(ran.said)
+        if report.child:
+            trial.session = StoredSession(trial.child)
+            trial.rows = list(timeline(trial.session, installed()))
+            trial.charged += sum(tokens_of(call, installed()) for call in _live_calls(trial.rows))
+        if ran.timed_out or ran.refusal:
+            trial.drifts, trial.stopped = [], True  # The calls that it never got to are no drift.
+            return (ran.refusal, False) if ran.refusal else (f"timed out after {self._pace.timeout:g} s", True)
+        last_words = "".join(f" {line}" for line in ran.stderr.strip().splitlines()[-1:])
+        if trial.session is None:
+            return (
+                f"drift before the step: {report.drifts[0].message}" if report.drifts else report.error
+            ) + last_words, False
+        if outage := outage_in(trial.rows, self._forking.source.events, trial.child_exit):
+            return outage
+        trial.stopped = bool(trial.drifts)
+        # Some programs end every run with a status of their own, such as 1 for "findings".
+        is_usual = trial.child_exit == self._forking.session.meta.exit_status and not ran.raised
+        if trial.child_exit and not (trial.stopped or is_usual):
+            trial.crash = f"crashed with exit status {trial.child_exit}.{last_words}"
+        return report.error, False
+
+    def _execute(self, trial: Trial) -> Ran:
+        job = Rollout(
+            parent=trial.parent,
+            options=trial.options,
+            folder=self._forking.plan.program.folder,
+            child=trial.child,
+            time_limit=self._pace.timeout,
+            budget=self._budget(trial),
+            extra=trial.extra,
+        )
+        if self._executor is None:
+            return run_rollout(job, self._agent)
+        is_local = isinstance(self._executor, ThreadPoolExecutor)
+        future = self._executor.submit(run_rollout, job if is_local else job.packed(self._hosts()))
+        while not wait([future], _STOP_POLL_S).done:
+            if self._stopped.is_set() and future.cancel():
+                raise RewindError("interrupted")
+        return bring_home(job, future.result())
+
+    def _budget(self, trial: Trial) -> Budget:
+        if trial.max_tokens is None:
+            return Budget(calls=self.max_calls)
+        return Budget(calls=self.max_calls, tokens=trial.max_tokens - trial.charged, usual_tokens=self._usual_tokens)
+
+    @cached_property
+    def _usual_tokens(self) -> int:
+        calls = [event for event in self._forking.source.events if isinstance(event, ModelCall)]
+        return sum(tokens_of(call, installed()) for call in calls) // max(1, len(calls))
+
+    def _hosts(self) -> dict[str, str]:
+        """A bundle is a stranger's session to a worker, so the hosts that were accepted here are named."""
+        routes, used = self._forking.plan.routes, self._forking.source.routes
+        accepted = (route for route in (routes.table.values() if routes else ()) if route.name in used)
+        return {route.name: public_url(route.upstream) for route in accepted if route.upstream}
+
+    def _score(self, trial: Trial) -> str:
+        """Why it has no score, if so."""
+        assert trial.session
+        if trial.crash:
+            trial.score = Score(value=0, reason=trial.crash, passed=False)
+            return ""
+        session = trial.session
+        evidence = replace(Evidence.of(trial.rows, trial.stdout, trial.spent, whole=trial.whole), **trial.labels)
+        evidence.fork = {
+            "sessionId": session.id,
+            "child": str(session.path),
+            "atStep": session.meta.parent and session.meta.parent.step,
+            "childExit": trial.child_exit,
+            "divergedAtStep": trial.drifts[0].step if trial.drifts else None,
+        }
+        try:
+            # A goal that is met stays met. Any other verdict on half a run is none.
+            score = None if trial.stopped and self._scoring.has_scorer else self._scoring.score(evidence)
+        except ScoringFailed as error:
+            trial.judge_usage = error.judge_usage
+            return str(error)
+        if score is None or (trial.stopped and not score.passed):
+            return f"stopped at step {trial.drifts[0].step}: {trial.drifts[0].message}"
+        trial.score = replace(score, reason=self.redacted(score.reason), metadata=self.redacted(score.metadata))
+        trial.judge_usage = score.judge_usage
+        return ""
+
+    def _say(self, messages: Sequence[str]) -> None:
+        with self._lock:
+            for message in messages:
+                if message not in self._said:
+                    self._said.add(message)
+                    self._forking.plan.say(message)
+
+
+def _live_calls(rows: Sequence[Row]) -> list[HttpCall]:
+    return [row.event for row in rows if isinstance(row.event, HttpCall) and row.event.provenance == "live"]
+
+
+def _set_aside(trial: Trial) -> None:
+    """An earlier try that was paid for stays in the store, so that its totals are true."""
+    if any(is_paid(row) and not row.error for row in trial.rows):
+        trial.child.rename(trial.child.with_name(f"{trial.child.name}-try{trial.attempts}"))
+    shutil.rmtree(trial.child, ignore_errors=True)

@@ -1,1 +1,0 @@
-"""The protocol for tools, draws and checkpoints: docs/reference/protocol.md. `client` and `discovery` must stay light."""

@@ -1,0 +1,1 @@
+"""The server's half of the protocol for tools, draws and checkpoints: docs/reference/protocol.md."""

@@ -1,0 +1,168 @@
+"""Wrapped tools: the client runs them, or is told what they gave."""
+
+import asyncio
+import os
+from itertools import compress
+from pathlib import Path
+from typing import cast
+
+import msgspec
+from msgspec.structs import replace
+
+from agentrewind_cli.engine.drift import Drift
+from agentrewind_cli.engine.matching.shapes import OBJECT
+from agentrewind_cli.engine.policies import Serve
+from agentrewind_cli.engine.reading import codec_of
+from agentrewind_cli.gateway.call_site import Place
+from agentrewind_cli.gateway.playback import await_hang_up
+from agentrewind_cli.gateway.protocol.deciding import decide
+from agentrewind_cli.gateway.protocol.messages import (
+    Reading,
+    Refused,
+    ReturnIt,
+    RunIt,
+    ToolBegin,
+    ToolEnd,
+    ToolInput,
+    ToolWait,
+    YieldIt,
+)
+from agentrewind_cli.gateway.state import Run, elapsed_ms
+from agentrewind_cli.program.client.standard_input import identity
+from agentrewind_cli.session.events import Event, HttpCall, ToolCall
+
+_INPUT = "stdin"
+"""Among a call's arguments, and in its `extra`."""
+
+
+class Tools:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._running: dict[int, ToolCall] = {}
+        self._yielding: dict[int, tuple[ToolCall, ToolCall]] = {}
+        """Served streams that their clients have not finished: the live call, and the recorded one."""
+
+    async def begin(self, message: ToolBegin, place: Place) -> RunIt | YieldIt | ReturnIt:
+        if recorder := self._run.plan.recorder:
+            recorder.learn_variables(message.env)
+        call = ToolCall(
+            name=message.name,
+            args=message.args,
+            stream=[] if message.streams else None,
+            call_id=message.call_id,
+            category=message.category,
+            command=message.command,
+            cwd=self._within_project(message.cwd),
+        )
+        _add_input(call, message.input)
+        place.put(call, default_site=message.name)
+        served = await decide(self._run, call)
+        self._run.begin(call)
+        if served is None:
+            self._running[call.began] = call
+            return RunIt(id=call.began, url=place.url_inside(call))
+        recorded = self._adopt(call, served)
+        if not message.streams:
+            try:
+                return await self._finish(call, recorded)
+            finally:
+                self._run.end(call)
+                self._run.order.finish(recorded)
+        if recorded.stream is None or (served.provenance == "stub" and not recorded.stream):  # A fork's own result.
+            call.stream, call.result = [] if call.result is None else [call.result], None
+        # The program reads a stream at its own pace, or drops it, so no other call waits for this one.
+        self._run.end(call)
+        self._run.order.finish(recorded)
+        self._yielding[call.began] = call, recorded
+        return YieldIt(id=call.began, stream=call.stream or [], effects=call.extra.get(OBJECT))
+
+    async def input(self, message: ToolInput, place: Place) -> Reading:
+        """How the next such call read its input, so that a client which will not run it can read as much."""
+        source = self._run.plan.source
+        unused = source.matcher.unused.values() if source else ()
+        calls = [call for call in unused if isinstance(call, ToolCall) and call.name == message.name]
+        is_same = (isinstance(call.args, dict) and message.args.items() <= call.args.items() for call in calls)
+        call = next(compress(calls, is_same), calls[0] if calls else None)
+        is_inherited = message.source == identity()
+        if source is None or call is None or not isinstance(call.args, dict) or _INPUT not in call.extra:
+            return Reading(is_inherited=is_inherited)
+        reading = msgspec.convert(call.extra[_INPUT], Reading)
+        data = source.matcher.bindings.value(call.args.get(_INPUT)) if reading.was_dialogue else None
+        return replace(reading, data=data, is_inherited=is_inherited)
+
+    async def wait(self, message: ToolWait, place: Place) -> ReturnIt:
+        if message.id not in self._yielding:
+            raise Refused("invalid", f"No stream with the id {message.id} is being replayed.")
+        return await self._finish(*self._yielding.pop(message.id))
+
+    async def end(self, message: ToolEnd, place: Place) -> None:
+        if message.id in self._yielding:
+            return self._close_early(*self._yielding.pop(message.id), taken=len(message.stream or ()))
+        if (call := self._running.pop(message.id, None)) is None:
+            raise Refused("invalid", f"No tool with the id {message.id} is running.")
+        call.result, call.error = message.result, message.error
+        _add_input(call, message.input)
+        call.extra = call.extra | {OBJECT: message.effects} if message.effects else call.extra
+        call.stream = call.stream if message.stream is None else message.stream
+        call.outcome = "unknown" if message.cancelled else "error" if message.error else "ok"
+        self._run.end(call)
+
+    def close(self) -> None:
+        """The run is over, and these tools never ended."""
+        for call in self._running.values():
+            call.outcome = "unknown"
+            self._run.end(call)
+        self._running.clear()
+
+    def _within_project(self, cwd: str | None) -> str | None:
+        """Relative to the program's folder, so that it holds in every clone."""
+        if not cwd or not os.path.isabs(cwd):
+            return cwd
+        try:
+            relative = os.path.relpath(cwd, self._run.plan.program.folder.resolve())
+        except ValueError:  # Another drive.
+            return cwd
+        return None if relative == "." else Path(relative).as_posix()
+
+    def _adopt(self, call: ToolCall, served: Serve) -> ToolCall:
+        """Gives the live call the recorded ending, and a fork's session what happened inside it."""
+        recorded = cast(ToolCall, served.event)
+        call.result, call.error, call.outcome = recorded.result, recorded.error, recorded.outcome
+        call.stream = recorded.stream
+        if OBJECT in recorded.extra:
+            call.extra = call.extra | {OBJECT: recorded.extra[OBJECT]}
+        renumbered: dict[int | None, int] = {}
+        for event in sorted(served.inside, key=lambda event: event.began):
+            copy = replace(event, provenance="recorded", parent=renumbered.get(event.parent, call.began))
+            self._copy(copy)
+            renumbered[event.began] = copy.began
+        return recorded
+
+    def _copy(self, event: Event) -> None:
+        self._run.begin(event)
+        self._run.end(event, codec_of(event, self._run.plan.registry) if isinstance(event, HttpCall) else None)
+
+    async def _finish(self, call: ToolCall, recorded: ToolCall) -> ReturnIt:
+        run = self._run
+        if recorded.outcome == "unknown":
+            raise Refused("drift", (await await_hang_up(run, recorded)).message)
+        if run.plan.speed:
+            await asyncio.sleep(((recorded.duration_ms or 0) / run.plan.speed - elapsed_ms(call)) / 1000)
+        await run.order.turn_of(recorded)
+        answer = ReturnIt(result=call.result, error=call.error, stream=call.stream, provenance=call.provenance)
+        return replace(answer, effects=call.extra.get(OBJECT))
+
+    def _close_early(self, call: ToolCall, recorded: ToolCall, *, taken: int) -> None:
+        policy, items = self._run.plan.policy, len(call.stream or ())
+        if taken < items and policy.forked_at is None and not policy.drifts:
+            message = f"The program closed the stream of the tool {call.name} after {taken} of {items} recorded items."
+            policy.note(Drift(kind="unused", step=recorded.step, site=recorded.site, message=message))
+
+
+def _add_input(call: ToolCall, reading: Reading | None) -> None:
+    """What a tool read is one of its arguments, though that is known only once it has run."""
+    if reading is not None and isinstance(call.args, dict):
+        others = {name: value for name, value in call.args.items() if name != _INPUT}
+        call.args = others | {_INPUT: reading.data} if reading.size else others
+        if reading.size or reading.to_end:
+            call.extra = call.extra | {_INPUT: msgspec.to_builtins(replace(reading, data=None))}

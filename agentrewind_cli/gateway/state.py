@@ -1,0 +1,115 @@
+"""The state of one run, shared by everything that its gateway serves. It is used from the gateway's loop alone."""
+
+import asyncio
+import contextlib
+import time
+from collections import Counter
+
+from agentrewind_cli.engine.interfaces import Codec
+from agentrewind_cli.engine.policies import Decision, Serve
+from agentrewind_cli.gateway.ordering import FinishOrder
+from agentrewind_cli.gateway.plan import Plan
+from agentrewind_cli.program.draw_folder import Exchange
+from agentrewind_cli.session.events import Event, HttpCall
+
+
+class Run:
+    def __init__(self, plan: Plan, draws: Exchange | None = None) -> None:
+        self.plan = plan
+        self._draws = draws
+        self.order = FinishOrder(plan.source.events if plan.source else [], plan.say, self.was_held)
+        self.is_stopping = False
+        self.counts: Counter[str] = Counter()
+        """Numbered events by kind."""
+        self.served = 0
+        self.live_calls = 0
+        self.blocked: Counter[str] = Counter()
+        """What the guard refused, by host and port."""
+        self.bypassed: Counter[str] = Counter()
+        self.tunnelled: Counter[str] = Counter()
+        """Connections that a live run let through unrecorded: to providers' hosts, and to all others."""
+        self.failure = ""
+        """Why the program lost a call: a limit of ours, or a fault of ours or of a plugin."""
+        self.turned_away = False
+        """Whether a request was refused that may not be the program's, or that it may send again in another way."""
+        self._tick = 0
+        self._step = -1
+        self._said: set[str] = set()
+        self._decided = asyncio.Event()
+
+    async def decide(self, ask: Event) -> Decision:
+        if self.plan.hold:
+            await self.plan.hold.wait(ask)
+        with contextlib.suppress(TimeoutError):
+            while patience := self.plan.policy.patience(ask):
+                async with asyncio.timeout(patience):
+                    await self._decided.wait()
+        decision = self.plan.policy.decide(ask)
+        self._decided.set()
+        self._decided.clear()
+        if isinstance(decision, Serve):
+            self.order.begin(decision.event, decision.inside)
+            self.served += 1
+            ask.provenance = decision.provenance
+        if self.plan.policy.forked_at is not None or (self.plan.policy.drifts and not isinstance(decision, Serve)):
+            self.order.abandon()
+        return decision
+
+    def was_held(self, seconds: float) -> bool:
+        """Whether a debugger held the program within so many seconds."""
+        return self.plan.hold is not None and self.plan.hold.was_holding(seconds)
+
+    def begin(self, event: Event) -> None:
+        """Give it its step and its place in time."""
+        self.keep_draws()
+        if self.plan.recorder and isinstance(event, HttpCall) and event.request:
+            self.plan.recorder.begin(event.request)
+        if event.numbered:
+            self._step += 1
+            self.counts[event.kind] += 1
+            self.live_calls += isinstance(event, HttpCall) and event.provenance == "live"
+        event.step, event.began, event.time = self._step, self._next_tick(), round(time.time() * 1000, 1)
+
+    def end(self, event: Event, codec: Codec | None = None) -> None:
+        """Put it on disk. The program may see its end only after this."""
+        event.ended, event.duration_ms = self._next_tick(), round(elapsed_ms(event), 1)
+        if self.plan.recorder:
+            self.plan.recorder.append(event, codec)
+
+    def observe(self) -> None:
+        """Take in what the program has done with its variables so far."""
+        if self._draws and self.plan.observer:
+            for report in self._draws.take_reports():
+                self.plan.observer.see(*report)
+
+    def keep_draws(self) -> None:
+        """Put on disk the automatic draws that the program has made so far."""
+        self.observe()
+        for draw in self._draws.take_draws(self.say_once) if self._draws else ():
+            draw.step, draw.time = self._step, round(time.time() * 1000, 1)
+            draw.began = self._next_tick()
+            self.end(draw)
+
+    def fail(self, problem: str) -> None:
+        self.failure = problem
+        self.say_once(problem)
+
+    def fail_at_limit(self, what: str, excess: str) -> None:
+        self.fail(f"A {what} was refused, as {excess}.")
+
+    def turn_away(self, problem: str) -> None:
+        self.turned_away = True
+        self.say_once(problem)
+
+    def say_once(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            self.plan.say(message)
+
+    def _next_tick(self) -> int:
+        self._tick += 1
+        return self._tick - 1
+
+
+def elapsed_ms(event: Event) -> float:
+    return max(0.0, time.time() * 1000 - (event.time or 0))

@@ -1,0 +1,144 @@
+"""The program's process. It keeps its terminal, gets our signals, and its exit status becomes ours."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+
+from msgspec import Struct
+
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.program.command import Program
+from agentrewind_cli.program.signals import ENDING_SIGNALS, ends_a_process, handling_signals, is_sent_by_terminal
+from agentrewind_cli.program.streams import InputFeed, OutputTee
+
+_KILL_AFTER_S = 10
+
+
+class Streams(Struct, kw_only=True):
+    """Where the child's streams lead, as file descriptors. None is nowhere."""
+
+    stdin: int | None = 0
+    stdout: int | None = 1
+    stderr: int | None = 2
+    given_stdin: bytes | None = None
+    """Takes the place of `stdin`, and is recorded."""
+    keep_stdin: bool = False
+    keep_stdout: bool = True
+    terminal: tuple[int, int] | None = None
+    """Makes the kept output a terminal of so many rows and columns, wherever it then leads."""
+
+
+class Child:
+    """With a `time_limit` in seconds it runs apart from the terminal, so that its descendants can be stopped too."""
+
+    def __init__(
+        self,
+        program: Program,
+        environ: Mapping[str, str],
+        streams: Streams,
+        feed: InputFeed | None = None,
+        time_limit: float | None = None,
+    ) -> None:
+        self.output = OutputTee(streams.stdout, streams.terminal) if streams.keep_stdout else None
+        self.timed_out = False
+        self._time_limit = time_limit
+        self._pumps = [pump for pump in (feed, self.output) if pump]
+        try:
+            self._process = subprocess.Popen(
+                program.command,
+                executable=_executable(program, environ),
+                cwd=program.folder,
+                env={**environ, "PWD": str(program.folder)} if program.folder != program.folder.cwd() else environ,
+                stdin=feed.child_end if feed else _descriptor(streams.stdin, 0),
+                stdout=self.output.child_end if self.output else _descriptor(streams.stdout, 1),
+                stderr=_descriptor(streams.stderr, 2),
+                close_fds=False,  # Process substitution hands the program descriptors; ours are not inherited.
+                start_new_session=time_limit is not None,
+            )
+        except (OSError, ValueError) as error:
+            problem = f"Cannot run {program.command[0]!r}: {getattr(error, 'strerror', None) or error}."
+            raise RewindError(problem, "Check the command after `--`; for a pipeline, use sh -c '...'.") from None
+        self.pid = self._process.pid
+        for pump in self._pumps:
+            pump.start()
+        if time_limit is not None:
+            _apart.add(self)
+            if _abandoned.is_set():
+                self.kill()
+
+    def wait(self) -> int:
+        """The exit status as a shell gives it."""
+        try:
+            self._process.wait(self._time_limit)
+        except subprocess.TimeoutExpired:
+            self.timed_out = True
+            self.kill()
+        status = self._process.wait()
+        _apart.discard(self)
+        for pump in self._pumps:
+            pump.finish()
+        return status if status >= 0 else 128 - status
+
+    def kill(self) -> None:
+        if self._time_limit is None or sys.platform == "win32":
+            self._process.kill()
+        else:
+            self._send(signal.SIGKILL)
+
+    def forward(self, number: int) -> None:
+        name = signal.Signals(number).name
+        if name == "SIGWINCH" and self.output:
+            self.output.resize()
+        if self._time_limit is not None or not is_sent_by_terminal(number):
+            self._send(number)
+        if name in ENDING_SIGNALS:
+            timer = threading.Timer(_KILL_AFTER_S, self.kill)
+            timer.daemon = True
+            timer.start()
+
+    def _send(self, number: int) -> None:
+        with contextlib.suppress(OSError):
+            if self._time_limit is None or sys.platform == "win32":
+                self._process.send_signal(number)
+            else:
+                os.killpg(self._process.pid, number)
+
+
+_apart: set[Child] = set()
+_abandoned = threading.Event()
+
+
+@contextlib.contextmanager
+def stopping_children() -> Iterator[None]:
+    """For runs in other threads, which no signal reaches: leaving by a signal or an error kills their programs."""
+
+    def interrupt(number: int) -> None:
+        if ends_a_process(number):
+            raise KeyboardInterrupt
+
+    _abandoned.clear()
+    try:
+        with handling_signals(interrupt):
+            yield
+    except BaseException:
+        _abandoned.set()
+        for child in list(_apart):
+            child.kill()
+        raise
+
+
+def _descriptor(chosen: int | None, own: int) -> int | None:
+    return subprocess.DEVNULL if chosen is None else None if chosen == own else chosen
+
+
+def _executable(program: Program, environ: Mapping[str, str]) -> str | None:
+    """Windows does not look for scripts such as `npx.cmd` by itself."""
+    if sys.platform == "win32":
+        import shutil
+
+        return shutil.which(program.command[0], path=environ.get("PATH"))
+    return None

@@ -1,0 +1,66 @@
+"""The real server's process, which is started only when a request has to go live."""
+
+import contextlib
+import os
+import subprocess
+import threading
+from collections.abc import Callable
+from typing import IO
+
+from agentrewind_cli.program.client.connection import environment_inside
+from agentrewind_cli.program.discovery import announce, starting_child
+
+_LINGER_S = 1
+"""How long output is awaited after the server's end, as a process that it left behind may hold the pipe."""
+
+
+class Server:
+    """Whatever it asks of the gateway counts as inside the call that started it, and is not expected in a replay."""
+
+    def __init__(
+        self,
+        command: list[str],
+        url: str,
+        inner_url: str,
+        on_line: Callable[[bytes], None],
+        on_exit: Callable[[int], None],
+    ) -> None:
+        environ = environment_inside(os.environ, url, inner_url)
+        with starting_child(inner_url):
+            self._process = subprocess.Popen(command, env=environ, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            self._withdraw = announce(inner_url, self._process.pid)
+        assert self._process.stdin and self._process.stdout
+        self._input = self._process.stdin
+        reader = read_lines(self._process.stdout, on_line)
+        threading.Thread(target=self._wait, args=(reader, on_exit), daemon=True).start()
+
+    def send(self, line: bytes) -> None:
+        with contextlib.suppress(OSError, ValueError):  # It has ended, which is reported by itself.
+            self._input.write(line)
+            self._input.flush()
+
+    def close_input(self) -> None:
+        with contextlib.suppress(OSError):
+            self._input.close()
+
+    def signal(self, number: int) -> None:
+        self._process.send_signal(number)
+
+    def _wait(self, reader: threading.Thread, on_exit: Callable[[int], None]) -> None:
+        status = self._process.wait()
+        self._withdraw()
+        reader.join(_LINGER_S)
+        on_exit(status if status >= 0 else 128 - status)
+
+
+def read_lines(stream: IO[bytes], on_line: Callable[[bytes], None]) -> threading.Thread:
+    """In a thread, so that neither side's full pipe can stop the other. The end is an empty line."""
+
+    def read() -> None:
+        for line in stream:
+            on_line(line if line.endswith(b"\n") else line + b"\n")
+        on_line(b"")
+
+    thread = threading.Thread(target=read, daemon=True)
+    thread.start()
+    return thread

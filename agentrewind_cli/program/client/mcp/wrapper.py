@@ -1,0 +1,257 @@
+"""One client's conversation with one server, of which the recording may give any part."""
+
+import asyncio
+import contextlib
+import functools
+import os
+import shlex
+import sys
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote
+
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.program.client.connection import Answer, ask, ask_async, possible_secrets
+from agentrewind_cli.program.client.exec import failure_to_start
+from agentrewind_cli.program.client.mcp import messages
+from agentrewind_cli.program.client.mcp.messages import Message
+from agentrewind_cli.program.client.mcp.server_process import Server, read_lines
+from agentrewind_cli.program.signals import ends_a_process, handling_signals
+
+_SETS_UP_A_SERVER = ("initialize", "notifications/initialized", "logging/setLevel", "resources/subscribe")
+_OWN_ID = "agentrewind-"
+
+
+@dataclass
+class _Call:
+    request: Message
+    task: "asyncio.Task[None] | None" = None
+    """While the gateway has not answered."""
+    id: int | None = None
+    """The gateway's, while the server works on it."""
+    is_live: bool = False
+    notifications: list[Message] = field(default_factory=list)
+
+
+async def serve(url: str, name: str | None, command: list[str]) -> int:
+    wrapper = _Wrapper(url, name or messages.server_name(command), command)
+    with handling_signals(wrapper.on_signal):
+        return await wrapper.run()
+
+
+class _Wrapper:
+    def __init__(self, url: str, name: str, command: list[str]) -> None:
+        self._url, self._name, self._command = url, name, command
+        # Two servers may share a name and a tool. The lane then breaks the tie.
+        lane = f"mcp-{zlib.crc32(os.fsencode(shlex.join(command))) & 0xFFFF:04x}"
+        self._headers = {"x-agentrewind-site": quote(name, errors="replace"), "x-agentrewind-lane": lane}
+        self._server: Server | None = None
+        self._calls: dict[Any, _Call] = {}
+        """By the client's id."""
+        self._questions: dict[Any, _Call] = {}
+        """Those that wait for the client's answer to a request of the server, by the server's id."""
+        self._strays: list[Message] = []
+        """Notifications that came between calls. They are stored with the next."""
+        self._set_up: list[Message] = []
+        """What a server that starts late, in a fork, has missed."""
+        self._events: asyncio.Queue[Callable[[], Any]] = asyncio.Queue()
+        self._loop = asyncio.get_running_loop()
+        self._is_recording = False
+        self._has_input = True
+        self._status: int | None = None
+
+    async def run(self) -> int:
+        """Until the server ends, or the client does. Returns the exit status."""
+        self._is_recording = ask(self._url, "run")["mode"] == "record"
+        # Not sys.stdin: a thread that holds its lock makes the interpreter abort at exit.
+        read_lines(open(0, "rb", closefd=False), self._later(self._from_client))  # noqa: SIM115
+        try:
+            while self._status is None:
+                (await self._events.get())()
+                await asyncio.sleep(0)  # A new request reaches the gateway before the next message can cancel it.
+                if not self._has_input and not any(call.task for call in self._calls.values()):
+                    if self._server is None:
+                        return self._status or 0
+                    self._server.close_input()
+            return self._status
+        finally:
+            if self._server:
+                self._server.close_input()
+
+    def on_signal(self, number: int) -> None:
+        if self._server:
+            self._server.signal(number)
+        elif ends_a_process(number):
+            self._later(self._on_exit)(128 + number)
+
+    def _later(self, handle: Callable[[Any], None]) -> Callable[[Any], None]:
+        """For other threads."""
+
+        def put(value: Any) -> None:
+            with contextlib.suppress(RuntimeError):  # The loop has closed.
+                self._loop.call_soon_threadsafe(self._events.put_nowait, functools.partial(handle, value))
+
+        return put
+
+    def _from_client(self, line: bytes) -> None:
+        self._has_input = bool(line)
+        batch = messages.parse(line)
+        if not batch and self._server:
+            self._server.send(line)
+        for message in batch:
+            self._client_message(message, messages.line_of(message) if line.lstrip().startswith(b"[") else line)
+
+    def _client_message(self, message: Message, line: bytes) -> None:
+        method = message.get("method")
+        if method in _SETS_UP_A_SERVER and not self._server:
+            self._set_up.append(message)
+        if method is None and (call := self._questions.pop(message["id"], None)):
+            answer = {key: message[key] for key in ("result", "error") if key in message}
+            self._begin(call, {messages.ANSWER: answer}, line)
+        elif messages.is_request(message) and method not in messages.UNRECORDED:
+            if method in messages.HANDSHAKES:  # A client gives up on a slow server's handshake without a word.
+                for earlier in [call for call in self._calls.values() if call.request["method"] in messages.HANDSHAKES]:
+                    self._cancel(earlier)
+            self._begin(_Call(message), messages.call_for(message, self._name)[1], line)
+        else:
+            cancelled = messages.params_of(message).get("requestId") if method == messages.CANCELLED else None
+            if isinstance(cancelled, str | int) and cancelled in self._calls:
+                self._cancel(self._calls[cancelled])
+            if self._server:
+                self._server.send(line)
+            elif messages.is_request(message):
+                _tell_client({"id": message["id"], "result": {}})
+
+    def _begin(self, call: _Call, args: Any, line: bytes) -> None:
+        self._calls[call.request["id"]] = call
+        name = messages.call_for(call.request, self._name)[0]
+        begin = {"name": name, "args": args, "category": "mcp", "env": possible_secrets()}
+
+        async def in_its_turn() -> None:
+            try:
+                answer = await ask_async(self._url, "tool/begin", begin, self._headers)
+                self._events.put_nowait(lambda: self._carry_out(call, answer, line) if call.task else None)
+            except RewindError as error:
+                self._events.put_nowait(functools.partial(self._refuse, call, str(error)))
+
+        if not self._is_recording:
+            call.task = asyncio.create_task(in_its_turn())
+            return
+        try:  # Here the answer comes at once, and waiting for it keeps the client's messages in order.
+            self._carry_out(call, ask(self._url, "tool/begin", begin, self._headers), line)
+        except RewindError as error:
+            self._refuse(call, str(error))
+
+    def _carry_out(self, call: _Call, answer: Answer, line: bytes) -> None:
+        call.task = None
+        if answer["action"] != "run":
+            return self._play(call, answer)
+        call.id, call.notifications, self._strays = answer["id"], self._strays, []
+        if not call.is_live and not messages.is_request(messages.parse(line)[0]):
+            problem = "The server cannot take over in the middle of a recorded call."
+            return self._respond(call, messages.refusal(call.request, problem))
+        call.is_live = True
+        if server := self._server or self._start(answer["url"], call.request):
+            server.send(line)
+
+    def _play(self, call: _Call, ending: Answer) -> None:
+        for notification in ending.get("stream") or ():
+            if isinstance(notification, dict) and (message := messages.served(notification, call.request)):
+                _tell_client(message)
+        result, failure = ending.get("result"), ending.get("error") or {}
+        call.is_live = False
+        if isinstance(result, dict) and messages.QUESTION in result:
+            self._questions[result[messages.QUESTION]["id"]] = call
+            return _tell_client(result[messages.QUESTION])
+        self._calls.pop(call.request["id"], None)
+        if failure.get("type") == messages.SERVER_EXIT:
+            self._status = failure["data"] if isinstance(failure.get("data"), int) else 1
+        elif failure.get("type") != messages.UNANSWERED and result != {messages.LISTENING: True}:
+            _tell_client(messages.response_to(call.request, ending))
+
+    def _start(self, inner_url: str, first: Message) -> Server | None:
+        try:
+            on_line, on_exit = self._later(self._from_server), self._later(self._on_exit)
+            self._server = Server(self._command, self._url, inner_url, on_line, on_exit)
+        except OSError as error:
+            status, problem = failure_to_start(self._command[0], error)
+            sys.stderr.buffer.write(problem)
+            self._on_exit(status)
+            return None
+        for number, message in enumerate(self._set_up):
+            if message is not first:
+                self._server.send(messages.line_of(message | ({"id": f"{_OWN_ID}{number}"} if "id" in message else {})))
+        return self._server
+
+    def _from_server(self, line: bytes) -> None:
+        batch = messages.parse(line)
+        for message in batch:
+            if "method" not in message and str(message["id"]).startswith(_OWN_ID):
+                return
+            self._server_message(message)
+        _write(line)
+
+    def _server_message(self, message: Message) -> None:
+        if "method" not in message:
+            if (call := self._calls.get(message["id"])) and call.is_live:
+                self._end(self._calls.pop(message["id"]), messages.ending_of(message))
+        elif message["method"] not in messages.UNRECORDED:
+            call = self._call_behind(message)
+            if messages.is_request(message):
+                if call:
+                    self._questions[message["id"]] = call
+                    self._end(call, {"result": {messages.QUESTION: message}})
+            elif call is None:
+                self._strays.append(message)
+            else:
+                call.notifications.append(messages.stored(message, call.request))
+                if call.request["method"] == messages.LISTEN:
+                    self._end(self._calls.pop(call.request["id"]), {"result": {messages.LISTENING: True}})
+
+    def _call_behind(self, message: Message) -> _Call | None:
+        """Only progress and subscriptions name their request. For the rest, the newest is the best guess."""
+        running = [call for call in self._calls.values() if call.id is not None]
+        token, subscription = messages.params_of(message).get("progressToken"), messages.subscription_of(message)
+        for call in running:
+            if token is not None and token == messages.meta_of(call.request).get("progressToken"):
+                return call
+            if subscription is not None and subscription == call.request["id"]:
+                return call
+        return next((call for call in reversed(running) if call.request["method"] != messages.LISTEN), None)
+
+    def _on_exit(self, status: int) -> None:
+        kind = messages.SERVER_EXIT if self._has_input else messages.UNANSWERED
+        for call in self._calls.values():
+            self._end(call, {"error": {"type": kind, "message": f"The server exited with {status}.", "data": status}})
+        self._status = status
+
+    def _cancel(self, call: _Call) -> None:
+        del self._calls[call.request["id"]]
+        if call.task:
+            call.task.cancel()
+            call.task = None
+        self._end(call, {"cancelled": True})
+
+    def _respond(self, call: _Call, response: Message) -> None:
+        self._end(self._calls.pop(call.request["id"]), messages.ending_of(response))
+        _tell_client(response)
+
+    def _refuse(self, call: _Call, reason: str) -> None:
+        self._calls.pop(call.request["id"], None)
+        _tell_client(messages.refusal(call.request, reason))
+
+    def _end(self, call: _Call, ending: Message) -> None:
+        if call.id is not None:
+            ask(self._url, "tool/end", {"id": call.id, "stream": call.notifications or None, **ending})
+            call.id = None
+
+
+def _tell_client(message: Message) -> None:
+    _write(messages.line_of(message))
+
+
+def _write(line: bytes) -> None:
+    sys.stdout.buffer.write(line)
+    sys.stdout.buffer.flush()

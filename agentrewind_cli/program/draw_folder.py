@@ -1,0 +1,183 @@
+"""The gateway's side of automatic draws. The shims in shims/ are the program's side.
+
+A draw must cost microseconds, and Node cannot wait for a socket, so they meet in a private folder and not over HTTP:
+
+    drawn       The shims append a line for each draw: source, key, strand, provenance and the JSON value, with tabs
+                between. It is read before each event begins, so a step is never on disk without the draws behind it.
+    variables   The shims append what observed_variables.py asks for, as three fields that each end in a NUL.
+    recorded.*  For each key: the place of its first value in `taken`, its values, and their positions by strand.
+    taken       A byte for each recorded value, set by the process that uses it.
+"""
+
+import marshal
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from agentrewind_cli.engine.redaction.uuids import UUID
+from agentrewind_cli.patterns import lazy_pattern
+from agentrewind_cli.program.environment import Variables, with_node_shim, with_python_shims
+from agentrewind_cli.program.observed_variables import NAMES_VARIABLE
+from agentrewind_cli.session import jsonio
+from agentrewind_cli.session.events import Entropy, Event
+from agentrewind_cli.session.meta import Capture
+
+FOLDER_VARIABLE = "AGENTREWIND_ENTROPY"
+
+_ZONE = lazy_pattern(r"[A-Za-z<][\w+\-<>,:/.]*")
+_LARGEST_HASH_SEED = 2**32 - 1
+
+_Index = dict[str, tuple[int, list[Any], dict[str, list[int]]]]
+
+
+def capture_for(environ: Mapping[str, str]) -> Capture:
+    """Python orders a set of strings by a seed that is random unless it is given."""
+    seed = environ.get("PYTHONHASHSEED", "")
+    return Capture(hash_seed=int(seed) if seed.isdecimal() else 1, time_zone=_time_zone(environ))
+
+
+class Exchange:
+    """The folder, for the length of one run. `recorded` are served, and with `logs` all draws are reported."""
+
+    def __init__(self, capture: Capture, recorded: Iterable[Entropy], environ: Mapping[str, str], *, logs: bool):
+        self._capture = capture
+        self._folder = Path(os.path.abspath(environ.get("TMPDIR") or environ.get("TEMP") or "/tmp"))
+        self._folder /= f"agentrewind-draws-{os.urandom(8).hex()}"
+        index = _index(recorded)
+        if index or logs:
+            self._folder.mkdir(0o700)
+        self._unfinished = b""
+        self._log = (self._folder / "drawn").open("x+b", buffering=0) if logs else None
+        self._reads = (self._folder / "variables").open("x+b", buffering=0) if logs else None
+        self._serves = bool(index)
+        if index:
+            (self._folder / "recorded.json").write_bytes(jsonio.dumps(index))
+            (self._folder / "recorded.marshal").write_bytes(marshal.dumps(index, 4))  # Python reads it with no import.
+            (self._folder / "taken").write_bytes(bytes(sum(len(values) for _, values, _ in index.values())))
+
+    def variables(self, environ: Mapping[str, str], watched: Iterable[str]) -> Variables:
+        capture, variables = (
+            self._capture,
+            Variables({NAMES_VARIABLE: " ".join([*watched, "-"]) if self._reads else None}),
+        )
+        if 0 <= capture.hash_seed <= _LARGEST_HASH_SEED:
+            variables["PYTHONHASHSEED"] = str(capture.hash_seed)
+        zone = capture.time_zone
+        if self._serves and _ZONE.fullmatch(zone) and ".." not in zone and zone != _time_zone(environ):
+            variables["TZ"] = zone
+        if not self._serves and self._log is None:
+            return variables | {FOLDER_VARIABLE: None}
+        return variables | {
+            FOLDER_VARIABLE: str(self._folder),
+            "PYTHONPATH": with_python_shims(environ),
+            "NODE_OPTIONS": with_node_shim(environ, "entropy.cjs"),
+        }
+
+    def take_draws(self, say: Callable[[str], None]) -> Iterator[Entropy]:
+        """Those reported since the last time, as one event for each key."""
+        if self._log is None or not (data := self._log.read()):
+            return
+        *lines, self._unfinished = (self._unfinished + data).split(b"\n")
+        for (source, key, provenance), (texts, strands) in _runs(lines).items():
+            if provenance == "spent":
+                say(f"Too many draws to record them all: {key.partition('#')[0]}. The rest will not replay.")
+            elif values := _values(texts):
+                yield Entropy(
+                    source=source,
+                    key=key,
+                    value=values,
+                    automatic=True,
+                    provenance="recorded" if provenance == "recorded" else "live",
+                    extra={"strands": [[strand, len(list(run))] for strand, run in groupby(strands)]},
+                )
+
+    def take_reports(self) -> list[list[str]]:
+        fields = os.fsdecode(self._reads.read()).split("\0") if self._reads else []
+        return [fields[start : start + 3] for start in range(0, len(fields) - 3, 3)]
+
+    def close(self) -> None:
+        for file in filter(None, (self._log, self._reads)):
+            file.close()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def automatic_draws(events: Iterable[Event]) -> Iterator[Entropy]:
+    return (event for event in events if isinstance(event, Entropy) and event.automatic)
+
+
+def _runs(lines: list[bytes]) -> dict[tuple[str, str, str], tuple[list[bytes], list[str]]]:
+    """The values and their strands, by source, key and provenance. Most lines differ only in the value."""
+    runs: dict[tuple[str, str, str], tuple[list[bytes], list[str]]] = {}
+    known: dict[bytes, tuple[list[bytes], list[str], str]] = {}
+    for line in lines:
+        head, _, value = line.rpartition(b"\t")
+        if head not in known:
+            if head.count(b"\t") != 3:
+                continue
+            source, key, strand, provenance = head.decode(errors="replace").split("\t")
+            known[head] = (*runs.setdefault((source, key, provenance), ([], [])), strand)
+        values, strands, strand = known[head]
+        values.append(value)
+        strands.append(strand)
+    return runs
+
+
+def _values(texts: list[bytes]) -> list[Any]:
+    try:
+        return msgspec.json.decode(b"[%b]" % b",".join(texts), type=list[Any])
+    except msgspec.DecodeError:  # A full disk tore a line.
+        return []
+
+
+def _index(recorded: Iterable[Entropy]) -> _Index:
+    by_key: dict[str, list[tuple[Any, str]]] = {}
+    for event in recorded:
+        values = event.value if isinstance(event.value, list) else []
+        draws = zip(values, _strands(event, len(values)), strict=False)
+        by_key.setdefault(event.key, []).extend(draw for draw in draws if _is_usable(event.source, draw[0]))
+    index: _Index = {}
+    first = 0
+    for key, pairs in by_key.items():
+        if pairs:
+            index[key] = (first, [value for value, _ in pairs], _queues([strand for _, strand in pairs]))
+            first += len(pairs)
+    return index
+
+
+def _strands(event: Entropy, count: int) -> list[str]:
+    """The strand of each value."""
+    try:
+        runs = msgspec.convert(event.extra.get("strands", []), list[tuple[str, int]])
+    except msgspec.ValidationError:
+        runs = []
+    strands: list[str] = []
+    for strand, length in [*runs, ("", count)]:
+        strands += [strand] * min(length, count - len(strands))
+    return strands
+
+
+def _queues(strands: list[str]) -> dict[str, list[int]]:
+    """A shim looks under its whole strand, then under each shorter beginning of it, and then takes any value."""
+    queues: dict[str, list[int]] = {}
+    if len(set(strands)) > 1:
+        for position, strand in enumerate(strands):
+            while strand:
+                queues.setdefault(strand, []).append(position)
+                strand = strand.rpartition(".")[0]
+    return queues
+
+
+def _is_usable(source: str, value: Any) -> bool:
+    """A UUID may have been redacted, with no vault to bring it back."""
+    return bool(isinstance(value, str) and UUID.fullmatch(value)) if source == "uuid" else type(value) in (int, float)
+
+
+def _time_zone(environ: Mapping[str, str]) -> str:
+    """The same instant reads differently in a prompt on a machine in another zone."""
+    zone = environ.get("TZ", os.path.realpath("/etc/localtime")).lstrip(":").rpartition("zoneinfo/")[2]
+    return zone if _ZONE.fullmatch(zone) else ""

@@ -1,0 +1,65 @@
+"""The options of a recording, which hold again for the one that replaces it."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from agentrewind_cli.config.file import load_config
+from agentrewind_cli.engine.matching.shapes import ROUTE_ALIAS
+from agentrewind_cli.errors import DamagedSession
+from agentrewind_cli.gateway.plan import Say
+from agentrewind_cli.gateway.routes import is_own_origin
+from agentrewind_cli.gateway.source import Source
+from agentrewind_cli.installed import installed
+from agentrewind_cli.program.command import Program
+from agentrewind_cli.run.planning import RecordOptions
+from agentrewind_cli.session.placeholders import restore_value
+from agentrewind_cli.store.folder import Store, check_id
+from agentrewind_cli.store.reader import StoredSession
+from agentrewind_cli.store.replacing import is_failed_attempt, readable
+from agentrewind_cli.store.vault import is_sealed
+
+
+def replaced_by(options: RecordOptions, store: Store) -> StoredSession | None:
+    """The recording whose options carry over, if there is one."""
+    if not options.force or options.id is None:
+        return None
+    old = readable(path := store.path / check_id(options.id))
+    return old if old and old.meta.origin == "record" and not is_failed_attempt(path) else None
+
+
+def carried_options(options: RecordOptions, old: StoredSession | None, folder: Path, say: Say) -> RecordOptions:
+    """Adds the old recording's variables, patterns, intercepted hosts and routes of its own."""
+    if old is None:
+        return options
+    meta = old.meta
+    try:
+        source = Source(old, Program(folder=folder), None, load_config(folder), say)
+    except DamagedSession:
+        return options
+    source.check_patterns(options.redact, "Pass them again with --redact.")
+    options = replace(options, redact=list(dict.fromkeys([*source.patterns, *options.redact])))
+    if meta.foreign:  # A stranger does not choose what is recorded on this machine.
+        return options
+    # Today's variables say where a provider is.
+    routes = {
+        name: url
+        for name, url in (restore_value(meta.upstreams, source.vault) if is_sealed(meta) else {}).items()
+        if name.partition(ROUTE_ALIAS)[0] not in (*installed().providers, *source.config.upstreams)
+        and not is_own_origin(name, url)
+        and name not in meta.keyless
+    }
+    return replace(
+        options,
+        env=list(dict.fromkeys([*meta.env, *options.env])),
+        intercept=[*meta.intercept, *options.intercept],
+        upstreams={**routes, **options.upstreams},
+    )
+
+
+def kept_streams(old: StoredSession | None) -> tuple[bool, bool, bool]:
+    """Whether it kept stdin, stdout and automatic draws; with no command recorded before, the defaults."""
+    if old is None or not old.meta.command:
+        return False, True, True
+    meta = old.meta
+    return meta.stdin is not None, meta.stdout is not None or not meta.finished, meta.entropy is not None

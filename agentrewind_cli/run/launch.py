@@ -1,0 +1,256 @@
+"""Carries out a plan: opens the gateway, runs the program against it, and closes the session."""
+
+import os
+import socket
+from collections import Counter
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from agentrewind_cli.engine.presets import with_arguments
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.gateway.plan import Plan
+from agentrewind_cli.program.child import Child, Streams
+from agentrewind_cli.program.discovery import announce, starting_child
+from agentrewind_cli.program.draw_folder import Exchange, automatic_draws
+from agentrewind_cli.program.environment import applied
+from agentrewind_cli.program.observed_variables import Observer
+from agentrewind_cli.program.signals import ends_a_process, handling_signals
+from agentrewind_cli.program.streams import InputFeed
+from agentrewind_cli.run.outcome import Outcome
+from agentrewind_cli.run.output import compare_output
+from agentrewind_cli.run.proxy_variables import proxy_url
+from agentrewind_cli.run.variables import variables_for
+from agentrewind_cli.session import jsonio
+from agentrewind_cli.session.placeholders import numbers_in
+from agentrewind_cli.store.ownership import claim_store
+from agentrewind_cli.store.replacing import Unusable, put_in_place, set_aside
+
+if TYPE_CHECKING:
+    from agentrewind_cli.gateway.proxy.authority import Authority
+    from agentrewind_cli.gateway.server import Gateway
+
+LOOPBACK = "127.0.0.1"
+
+
+class ActiveRun:
+    """The socket is bound at once, so a program can start while the server is still being imported."""
+
+    def __init__(self, plan: Plan, *, port: int = 0, host: str = LOOPBACK, unattended: bool = False) -> None:
+        """An `unattended` run replaces not even a failed attempt unless it is usable."""
+        self._is_unattended = unattended
+        self.plan = plan
+        self._authority: Authority | None = None
+        self._draws: Exchange | None = None
+        self._was_interrupted = False
+        try:
+            self._listener = socket.create_server((host, port), backlog=socket.SOMAXCONN)
+        except OSError as error:
+            self._discard()
+            reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+            raise RewindError(f"Cannot listen on {host}:{port}: {reason}.", "Choose another --port.") from None
+        # Accepted sockets inherit it. Without it, a stream's chunk can wait 40 ms for the last one's acknowledgement.
+        self._listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._token = os.urandom(16).hex()
+        address = f"http://{LOOPBACK if host == '0.0.0.0' else host}:{self._listener.getsockname()[1]}"
+        self.url = f"{address}/{self._token}"
+        self.variables = variables_for(plan, address, self.url)
+        if plan.intercept:
+            from agentrewind_cli.gateway.proxy import authority
+
+            self._authority = authority.Authority(plan.program.environ)
+            self.variables |= self._authority.variables
+        if plan.recorder and plan.routes:
+            plan.observer = Observer(plan.recorder, plan.routes.env_files, plan.program)
+        self._draws = _open_exchange(plan)
+        if self._draws:
+            watched = plan.recorder.unused_variables if plan.recorder else ()
+            self.variables |= self._draws.variables(applied(plan.program.environ, self.variables), watched)
+        self._gateway: Gateway | None = None
+        if plan.recorder:
+            # As a secret, it is bound to the next run's URL wherever the program repeats it.
+            plan.recorder.redactor.rules.learn(self.url, "gateway-url")
+            plan.recorder.redactor.rules.learn(proxy_url(address, self.url), "gateway-url")
+
+    def start(self) -> "Gateway":
+        if self._gateway is None:
+            from agentrewind_cli.gateway.server import Gateway
+            from agentrewind_cli.gateway.state import Run
+
+            self._gateway = Gateway(Run(self.plan, self._draws), self._listener, self._token, self._authority)
+            if self.plan.recorder and not self.plan.source:
+                claim_store(self.plan.recorder.path)
+        return self._gateway
+
+    def run_program(
+        self, streams: Streams, time_limit: float | None = None, is_crash: Callable[[int], bool] | None = None
+    ) -> Outcome:
+        """Runs the plan's command to its end, and stops. `is_crash` judges its exit status."""
+        plan, child = self.plan, None
+        early_signals: list[int] = []
+
+        def forward(number: int) -> None:
+            self._was_interrupted |= ends_a_process(number)
+            child.forward(number) if child else early_signals.append(number)
+
+        with handling_signals(forward):
+            try:
+                environ = applied(plan.program.environ, self.variables)
+                program = replace(plan.program, command=with_arguments(plan.program.command, plan.preset))
+                with starting_child(self.url):
+                    child = Child(program, environ, streams, self._feed(streams), time_limit)
+                    withdraw = announce(self.url, child.pid)
+                if plan.policy.allowance:
+                    plan.policy.allowance.end_program = child.kill
+                for number in early_signals:
+                    child.forward(number)
+                self.start()
+                if plan.observer:
+                    plan.observer.see_command()
+            except BaseException:
+                if child:
+                    child.kill()
+                self._listener.close()
+                self._close_authority()
+                self._discard()
+                raise
+            status = child.wait()
+            withdraw()
+            if child.output is None:
+                outcome = self.close(status)
+            else:
+                if plan.recorder:
+                    plan.recorder.meta.terminal = child.output.size
+                outcome = self.close(status, bytes(child.output.kept), truncated=child.output.truncated)
+                if lost := child.output.failure:
+                    problem = f"Cannot write the program's output: {lost.strerror}."
+                    outcome.failure = outcome.failure or problem
+                    self.plan.say(problem)
+            outcome.timed_out = child.timed_out
+            self.keep(outcome, has_crashed=is_crash is not None and is_crash(status))
+        return outcome
+
+    def stop(self, child_exit: int | None = None) -> Outcome:
+        self.keep(outcome := self.close(child_exit))
+        return outcome
+
+    def close(self, child_exit: int | None = None, stdout: bytes | None = None, *, truncated: bool = False) -> Outcome:
+        """Stops, but replaces no session until `keep`."""
+        gateway = self.start()
+        gateway.stop()
+        self._close_authority()
+        plan, run, policy = self.plan, gateway.run, self.plan.policy
+        run.keep_draws()
+        self._close_exchange()
+        policy.finish()
+        outcome = Outcome(
+            child_exit=child_exit,
+            failure=run.failure,
+            turned_away=run.turned_away,
+            counts=dict(run.counts),
+            served=run.served,
+            live_calls=run.live_calls,
+            blocked=dict(run.blocked),
+            bypassed=dict(run.bypassed),
+            tunnelled=dict(run.tunnelled),
+            drifts=policy.drifts,
+            forked_at=policy.forked_at,
+            first_miss=policy.first_miss,
+            stdout=stdout,
+        )
+        if source := plan.source:
+            outcome.source = source.session
+            given = jsonio.dumps([plan.program.command, plan.restored]).decode()
+            outcome.placeholders = len(source.matcher.bindings.unfilled | numbers_in(given))
+            outcome.stand_in_uuids = source.matcher.bindings.stand_ins
+            outcome.forgiven = dict(source.matcher.forgiven)
+            outcome.unused_steps = [event.step for event in source.matcher.unused.values()]
+            outcome.is_empty = not any(event.numbered for event in source.events)
+            if stdout is not None:
+                outcome.stdout_matches, forgiven = compare_output(stdout, source)
+                outcome.forgiven = dict(source.matcher.forgiven + Counter(forgiven))
+        if plan.source and policy.forked_at is None:
+            self._discard()
+        elif recorder := plan.recorder:
+            if stdout is not None:
+                recorder.keep_stdout(stdout, truncated=truncated)
+            if recorder.meta.parent and policy.forked_at is not None:
+                recorder.meta.parent.step = policy.forked_at
+            recorder.finish(child_exit)
+            outcome.written, outcome.meta = recorder.path, recorder.meta
+            outcome.failure = recorder.failure or outcome.failure
+        return outcome
+
+    def keep(self, outcome: Outcome, objection: str = "", *, has_crashed: bool = False) -> None:
+        """Lets the closed recording replace the old one, if it is usable. `objection` says why it is not."""
+        recorder = self.plan.recorder
+        if recorder is None or outcome.written is None:
+            return
+        try:
+            objection = objection or self._objection(outcome, has_crashed)
+            put_in_place(
+                recorder.draft,
+                recorder.path,
+                objection=objection,
+                interrupted=self._was_interrupted,
+                always_judge=self._is_unattended,
+            )
+        except Unusable as error:
+            outcome.not_replaced, outcome.written = error.reason, set_aside(recorder.draft, recorder.path)
+            outcome.kept = recorder.path
+        except BaseException:
+            recorder.discard()
+            raise
+
+    def _objection(self, outcome: Outcome, has_crashed: bool) -> str:
+        if (allowance := self.plan.policy.allowance) and allowance.refusal:
+            return f"the live run was {allowance.refusal}."
+        if outcome.timed_out:
+            return "the live run timed out."
+        if outcome.drifts:
+            return "the new run drifted."
+        if hosts := ", ".join(outcome.bypassed):
+            return f"calls to {hosts} went round the gateway. To capture them: record --force {outcome.intercept_flags}"
+        if outcome.failure:
+            return f"the new recording is incomplete. {outcome.failure}"
+        return f"the new run crashed with {outcome.child_exit}." if has_crashed else ""
+
+    def abandon(self) -> None:
+        """Stops, and leaves no new session."""
+        self.start().stop()
+        self._close_authority()
+        self._discard()
+
+    def _feed(self, streams: Streams) -> InputFeed | None:
+        source, recorder = self.plan.source, self.plan.recorder
+        recorded = source.blob(source.session.meta.stdin) if source else streams.given_stdin
+        if recorded is None and not streams.keep_stdin:
+            return None
+        return InputFeed(recorded, recorder.keep_stdin if recorder else lambda data: None)
+
+    def _close_authority(self) -> None:
+        if self._authority:
+            self._authority.close()
+
+    def _close_exchange(self) -> None:
+        if self._draws:
+            self._draws.close()
+
+    def _discard(self) -> None:
+        self._close_exchange()
+        if self.plan.recorder:
+            self.plan.recorder.discard()
+
+
+def _open_exchange(plan: Plan) -> Exchange | None:
+    source = plan.source
+    meta = source.session.meta if source else plan.recorder.meta if plan.recorder else None
+    if meta is None or meta.entropy is None:
+        return None
+    recorded = [source.matcher.bindings.served(draw, None) for draw in automatic_draws(source.events)] if source else []
+    try:
+        return Exchange(meta.entropy, recorded, plan.program.environ, logs=plan.recorder is not None)
+    except OSError as error:
+        plan.say(f"Clocks and random values stay live: {error.filename}: {error.strerror}. Set TMPDIR to a folder.")
+        return None

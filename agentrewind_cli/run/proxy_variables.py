@@ -1,0 +1,101 @@
+"""The variables that send a program's other traffic to the gateway. `proxy` is its URL, with the run's token."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.gateway.proxy.hosts import split
+from agentrewind_cli.program.environment import LOOPBACK_HOSTS, Variables, with_node_shim, with_python_shims
+
+SHIM_VARIABLE = "AGENTREWIND_GUARD"
+"""For the shims, with spaces between: the proxy, the intercepted hosts, the providers', and in a replay the exempt."""
+
+
+def proxy_url(address: str, url: str) -> str:
+    """From the gateway's address, and its URL that ends in the token."""
+    return address.replace("://", f"://agentrewind:{url.rpartition('/')[2]}@", 1)
+
+
+def guarding(
+    proxy: str, intercept: Sequence[str], watched: Sequence[str], allowed: Iterable[str], environ: Mapping[str, str]
+) -> Variables:
+    """For a replay: everything that is not exempt."""
+    exempt = [*LOOPBACK_HOSTS, *allowed]
+    return {
+        **_set(["http_proxy", "https_proxy", "all_proxy"], proxy),
+        **_set(["no_proxy"], ",".join(_not_covering(exempt, intercept))),
+        **_shims(proxy, [intercept, watched, exempt], environ),
+    }
+
+
+def intercepting(proxy: str, intercept: Sequence[str], watched: Sequence[str], environ: Mapping[str, str]) -> Variables:
+    """For a live run with hosts to intercept. What the user exempted stays exempt, unless it is intercepted."""
+    exempt = _not_covering([*_exempt(environ), *_direct(environ)], intercept)
+    return {
+        **_set(["http_proxy", "https_proxy"], proxy),
+        **_set(["no_proxy"], ",".join(exempt)),
+        **_shims(proxy, [intercept, watched], environ),
+    }
+
+
+def watching(proxy: str, watched: Sequence[str], environ: Mapping[str, str], *, shims: bool = True) -> Variables:
+    """For any other live run: only HTTPS, and only if the gateway can take it wherever it would have gone."""
+    if "*" in _exempt(environ) or _unusable_proxy(environ, "https"):
+        return {}
+    return {
+        **_set(["https_proxy"], proxy),
+        **_set(["no_proxy"], ",".join(dict.fromkeys([*_exempt(environ), *_direct(environ)]))),
+        **(_shims(proxy, [[], watched], environ) if shims else {}),
+    }
+
+
+def check_own_proxy(environ: Mapping[str, str]) -> None:
+    """Intercepted traffic goes on through the user's proxy, so that must be one that the gateway can speak to."""
+    if kind := _unusable_proxy(environ, "https") or _unusable_proxy(environ, "http"):
+        problem = f"Intercepted traffic cannot go on through your {kind} proxy."
+        raise RewindError(problem, "Set HTTPS_PROXY and HTTP_PROXY to an http:// or https:// proxy.")
+
+
+def _own_proxy(environ: Mapping[str, str], scheme: str) -> str:
+    return _get(environ, f"{scheme}_proxy") or _get(environ, "all_proxy")
+
+
+def _unusable_proxy(environ: Mapping[str, str], scheme: str) -> str:
+    kind, found, _ = _own_proxy(environ, scheme).partition("://")
+    return kind if found and kind.lower() not in ("http", "https") else ""
+
+
+def _exempt(environ: Mapping[str, str]) -> list[str]:
+    return re.findall(r"[^,\s]+", _get(environ, "no_proxy"))
+
+
+def _direct(environ: Mapping[str, str]) -> Sequence[str]:
+    """With a proxy of the user's own, `localhost` may be meant to go there. Some clients cannot parse `::1`."""
+    return ["127.0.0.1"] if _own_proxy(environ, "https") or _own_proxy(environ, "http") else ["127.0.0.1", "localhost"]
+
+
+def _not_covering(exempt: Iterable[str], intercept: Sequence[str]) -> list[str]:
+    hosts = [split(pattern)[0] for pattern in intercept]
+
+    def covers(entry: str) -> bool:
+        domain = split(entry.lower())[0].lstrip("*.")
+        return any(not domain or f".{host}".endswith(f".{domain}") or fnmatchcase(domain, host) for host in hosts)
+
+    return [entry for entry in dict.fromkeys(exempt) if not covers(entry)]
+
+
+def _shims(proxy: str, lists: Iterable[Iterable[str]], environ: Mapping[str, str]) -> Variables:
+    return {
+        SHIM_VARIABLE: " ".join([proxy, *map(",".join, lists)]),
+        "NODE_OPTIONS": with_node_shim(environ, "guard.cjs"),
+        "PYTHONPATH": with_python_shims(environ),
+    }
+
+
+def _get(environ: Mapping[str, str], name: str) -> str:
+    return environ.get(name) or environ.get(name.upper(), "")
+
+
+def _set(names: Iterable[str], value: str) -> Variables:
+    return {spelling: value for name in names for spelling in (name.upper(), name)}

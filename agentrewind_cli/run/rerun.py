@@ -1,0 +1,93 @@
+"""What every command that runs a session's program again must settle first: which program, and whether it may."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from agentrewind_cli.errors import DamagedSession, RewindError
+from agentrewind_cli.gateway.source import check_replayable
+from agentrewind_cli.installed import installed
+from agentrewind_cli.program.command import Program
+from agentrewind_cli.session.events import ToolCall
+from agentrewind_cli.session.model import Session
+from agentrewind_cli.session.placeholders import restore_value
+from agentrewind_cli.store.command_paths import expanded
+from agentrewind_cli.store.folder import STORE_NAME
+from agentrewind_cli.store.former_project import follower, from_outside
+from agentrewind_cli.store.reader import StoredSession, holds_any
+from agentrewind_cli.store.vault import Vault, VaultLocked
+
+
+class Unwrapped(Struct):
+    """The tools that the recording shows only in model traffic, and that will therefore run again."""
+
+    names: list[str] = []
+    destructive: list[ToolCall] = []
+
+
+def program_for(session: Session, command: Sequence[str], *, trust: bool, folder: Path | None = None) -> Program:
+    """The user's own command in the current folder, else the stored one in its stored folder; or either in `folder`."""
+    check_replayable(session)
+    if command:
+        return Program(command=list(command), folder=folder or Path.cwd())
+    if not session.meta.command or not isinstance(session, StoredSession):
+        raise RewindError(f"{session.id} stores no command.", "Give yours after `--`.")
+    if session.meta.foreign and not trust:
+        problem = f"{session.id} came from elsewhere, and would run: {shlex.join(session.meta.command)}."
+        raise RewindError(problem, "Pass --trust to allow that, or give your own command after `--`.")
+    folder = folder or _stored_folder(session)
+    return Program(command=_stored_command(session, folder), folder=folder)
+
+
+def unwrapped_tools(session: Session) -> Unwrapped:
+    if not _may_ask_for_tools(session):
+        return Unwrapped()
+    from agentrewind_cli.analysis.timeline import timeline
+
+    events = (row.event for row in timeline(session, installed()))
+    try:
+        calls = [call for call in events if isinstance(call, ToolCall) and call.observed and call.outcome != "refused"]
+    except DamagedSession:  # It will not run, and the attempt says why.
+        calls = []
+    return Unwrapped(list(dict.fromkeys(call.name for call in calls)), list(filter(_is_destructive, calls)))
+
+
+def _may_ask_for_tools(session: Session) -> bool:
+    """Reading every response takes longer than replaying it."""
+    words = [codec.tool_call_words for codec in installed().codecs]
+    if not isinstance(session, StoredSession) or session.meta.source or not all(words):
+        return True
+    return holds_any(session.path, {word for each in words for word in each})
+
+
+def _is_destructive(call: ToolCall) -> bool:
+    if call.category not in ("bash", "edit", "write"):
+        return False
+    from agentrewind_cli.analysis.effects.hints import hint_for
+
+    return hint_for(call) is not None
+
+
+def _stored_command(session: StoredSession, folder: Path) -> list[str]:
+    try:
+        vault = Vault(session.path, session.meta.uid).read()
+    except VaultLocked:
+        vault = {}
+    command: list[str] = restore_value(expanded(session.meta, folder), vault)
+    command = from_outside(session, folder, command)
+    if session.meta.command_paths:
+        return command
+    follow = follower(session, folder)
+    return [follow(word, command[:index]) for index, word in enumerate(command)]
+
+
+def _stored_folder(session: StoredSession) -> Path:
+    # A bundle, or a session unpacked outside any store, has no place that its folder could be relative to.
+    if session.meta.foreign and (session.path.parent.name != STORE_NAME or not session.folder.is_dir()):
+        return Path.cwd()
+    if not session.folder.is_dir():
+        problem = f"{session.id} ran in {session.folder}, which does not exist."
+        raise RewindError(problem, "Give the command after `--` to run it in the current folder.")
+    return session.folder

@@ -1,0 +1,52 @@
+"""Runs a plan apart from the user's terminal."""
+
+import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from typing import IO
+
+from agentrewind_cli.gateway.plan import Plan
+from agentrewind_cli.patterns import lazy_pattern
+from agentrewind_cli.program.child import Streams, stopping_children
+from agentrewind_cli.run.launch import ActiveRun
+from agentrewind_cli.run.outcome import Outcome
+
+_TAIL_SIZE = 4000
+_SIGNALLED = 128
+_STACK_TRACE = lazy_pattern(r'(?m)^\s+File ".*", line \d|^\s+(at|from) .*:\d|^goroutine \d| panicked at ')
+
+
+def run_quietly(
+    plan: Plan,
+    time_limit: float,
+    stdin: bytes | None = None,
+    *,
+    keep_stdout: bool = True,
+    terminal: tuple[int, int] | None = None,
+) -> tuple[Outcome, str]:
+    """Also gives the last whole lines of the program's stderr. Ctrl-C kills the program, and is raised."""
+    streams = Streams(stdin=None, stdout=None, given_stdin=stdin, keep_stdout=keep_stdout, terminal=terminal)
+    if threading.current_thread() is not threading.main_thread():
+        return _run(plan, time_limit, streams)
+    # In this thread the signal would only be passed on, and a program that ends well on it would look finished.
+    with ThreadPoolExecutor(1) as thread, stopping_children():
+        return thread.submit(_run, plan, time_limit, streams).result()
+
+
+def is_crash(status: int | None, stderr: str) -> bool:
+    """Whether the program seems to have died, rather than chosen its exit status."""
+    return bool(status and (status > _SIGNALLED or _STACK_TRACE.search(stderr)))
+
+
+def _run(plan: Plan, time_limit: float, streams: Streams) -> tuple[Outcome, str]:
+    with tempfile.TemporaryFile() as log:
+        streams.stderr = log.fileno()
+        run = ActiveRun(plan, unattended=True)
+        return run.run_program(streams, time_limit, lambda status: is_crash(status, _tail(log))), _tail(log)
+
+
+def _tail(log: IO[bytes]) -> str:
+    start = log.seek(max(0, log.seek(0, 2) - _TAIL_SIZE))
+    tail = log.read(_TAIL_SIZE).decode(errors="replace")
+    # Half a line could hold half a secret, which no rule would find.
+    return tail.partition("\n")[2] if start else tail

@@ -1,0 +1,101 @@
+"""The variables that lead a planned program to its gateway."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from agentrewind_cli.engine.interfaces import Provider
+from agentrewind_cli.engine.matching.secrets import DUMMY_PREFIX
+from agentrewind_cli.engine.matching.shapes import ROUTE_ALIAS
+from agentrewind_cli.engine.redaction.names import kind_of
+from agentrewind_cli.gateway.plan import Plan
+from agentrewind_cli.gateway.proxy import hosts
+from agentrewind_cli.gateway.routes import Routes
+from agentrewind_cli.program import environment
+from agentrewind_cli.program.discovery import URL_VARIABLE
+from agentrewind_cli.program.environment import Variables, is_steering
+from agentrewind_cli.run import proxy_variables as proxy
+from agentrewind_cli.session.meta import Meta
+
+TELEMETRY_OPT_OUTS: Variables = {
+    "OPENAI_AGENTS_DISABLE_TRACING": "1",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+}
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
+
+
+def redirection(
+    url: str,
+    providers: Iterable[Provider],
+    environ: Mapping[str, str],
+    routes: Routes | None,
+    used: Collection[str],
+    intercept: Collection[str] = (),
+) -> Variables:
+    """Points every client at the gateway. `used` are the routes of the recording that is replayed."""
+    variables: Variables = {URL_VARIABLE: url}
+    for provider in providers:
+        # Interception leaves a signature valid, so it is the better way in.
+        is_left = provider.signing_variables and all(host in intercept for host in provider.hosts)
+        is_wanted = provider.name in used or (not is_left and provider.redirects(environ))
+        for name, beyond in provider.url_variables.items():
+            route = routes.for_variable(provider, name) if routes else None
+            if is_wanted or environ.get(name) or (route and not route.is_default):
+                variables[name] = f"{url}/{route.name if route else provider.name}{beyond}"
+    if any(environ.get(name) for name in _both_cases(_PROXY_VARIABLES)):
+        exempt = environ.get("no_proxy") or environ.get("NO_PROXY", "")
+        if exempt != "*":
+            variables |= dict.fromkeys(_both_cases(["no_proxy"]), f"{exempt},127.0.0.1".lstrip(","))
+    return variables | TELEMETRY_OPT_OUTS
+
+
+def dummy_keys(
+    meta: Meta, providers: Iterable[Provider], environ: Mapping[str, str], used: Collection[str], *, withhold: bool
+) -> Variables:
+    """Dummies for the secrets that the recording had and this run lacks; with `withhold`, for real provider keys."""
+    recorded = [name for name in meta.secret_variables if name.isidentifier() and kind_of(name.upper())]
+    names = [name for name in recorded if not environ.get(name) and not (meta.foreign and is_steering(name))]
+    for provider in providers:
+        present = [name for name in provider.key_variables if environ.get(name)]
+        if withhold:
+            names += present
+        if provider.signing_variables:
+            # They open more than this provider, so only a replay of its traffic withholds them.
+            names += provider.signing_variables if withhold and provider.name in used else ()
+        # The recorded program may have read its key from a file that is not here.
+        elif provider.name in used and not present and not any(name in names for name in provider.key_variables):
+            names += provider.key_variables[:1]
+    return {name: DUMMY_PREFIX + name.lower().replace("_", "-") for name in names}
+
+
+def _both_cases(names: Iterable[str]) -> list[str]:
+    return [spelling for name in names for spelling in (name.upper(), name)]
+
+
+def variables_for(plan: Plan, address: str, url: str) -> environment.Variables:
+    """What to set for a program, given the gateway's address, and its URL with the token."""
+    environ, providers = plan.program.environ, plan.registry.providers.values()
+    used = [route.partition(ROUTE_ALIAS)[0] for route in plan.source.routes] if plan.source else []
+    variables = dict(plan.restored)
+    if plan.source:
+        today = environment.applied(environ, variables)
+        # A dummy would hide the real value that the program loads from a file.
+        today = {name: value for file in plan.source.env_files.all for name, value in file.settings.items()} | today
+        meta = plan.source.session.meta
+        keyed = [*used, *(provider.name for provider in map(plan.registry.provider_at, used) if provider)]
+        variables |= dummy_keys(meta, providers, today, keyed, withhold=plan.routes is None)
+    variables |= redirection(url, providers, environ, plan.routes, used, plan.intercept)
+    variables |= plan.preset.variables if plan.preset else {}
+    return variables | _proxy_variables(plan, address, url, environment.applied(environ, variables))
+
+
+def _proxy_variables(plan: Plan, address: str, url: str, environ: Mapping[str, str]) -> environment.Variables:
+    url = proxy.proxy_url(address, url)
+    watched = hosts.expand([hosts.ALL_PROVIDERS], plan.registry.providers)
+    if plan.routes is None:  # A refusal needs no token.
+        return proxy.guarding(url if plan.intercept else address, plan.intercept, watched, plan.allow_hosts, environ)
+    if plan.intercept:
+        return proxy.intercepting(url, plan.intercept, watched, environ)
+    # --no-entropy is the way to run a program with none of our code in it.
+    shims = plan.recorder is not None and plan.recorder.meta.entropy is not None
+    # A shell or a process that outlives the gateway would lose its network to a proxy that it did not ask for.
+    return proxy.watching(url, watched, environ, shims=shims) if plan.program.command else {}

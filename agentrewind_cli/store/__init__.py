@@ -1,0 +1,1 @@
+"""Sessions on disk: writing, reading, finding, packing and replacing them."""

@@ -1,0 +1,232 @@
+"""A session as one file: a zstd tar that opens with a manifest of hashes. See docs/reference/session-format.md."""
+
+import contextlib
+import hashlib
+import io
+import os
+import shutil
+import tarfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import msgspec
+import zstandard
+
+from agentrewind_cli.errors import DamagedSession, RewindError
+from agentrewind_cli.session import jsonio
+from agentrewind_cli.session.events import Record
+from agentrewind_cli.session.limits import MAX_SMALL_FILE_SIZE, MAX_UNPACKED_SIZE
+from agentrewind_cli.store.annotations import ANNOTATIONS_FILE
+from agentrewind_cli.store.blobs import BLOB_NAME
+from agentrewind_cli.store.files import read_small, scratch_folder
+from agentrewind_cli.store.folder import STORE_NAME, Store, check_id, is_session, relative_folder
+from agentrewind_cli.store.opened_bundle import BundledSession
+from agentrewind_cli.store.reader import EVENTS_FILE, META_FILE, StoredSession
+from agentrewind_cli.store.remote import address_of
+from agentrewind_cli.store.replacing import drafting, put_in_place
+
+FORMAT = "agentrewind-bundle"
+FORMAT_VERSION = 1
+MANIFEST_FILE = "manifest.json"
+_BLOCK = tarfile.BLOCKSIZE
+_CHUNK = 1 << 20
+_LEVEL = 9
+
+
+class ManifestFile(Record, kw_only=True):
+    sha256: str
+    size: int
+
+
+class Manifest(Record, kw_only=True):
+    format: str
+    format_version: int
+    id: str
+    files: dict[str, ManifestFile]
+
+
+def is_bundle(head: bytes) -> bool:
+    """`head` is the start of the file, decompressed."""
+    return head.startswith(MANIFEST_FILE.encode() + b"\0") and FORMAT.encode() in head[_BLOCK : 2 * _BLOCK]
+
+
+def pack(session: StoredSession, out: IO[bytes], annotations: bytes = b"") -> None:
+    """The same session always gives the same bytes. The vault stays behind."""
+    contents: dict[str, bytes | Path] = {META_FILE: _foreign_meta(session.path / META_FILE)}
+    if annotations:
+        contents[ANNOTATIONS_FILE] = annotations
+    for path in (session.path / EVENTS_FILE, *sorted((session.path / "blobs").glob("*"))):
+        name = path.relative_to(session.path).as_posix()
+        if not _belongs(name):
+            continue
+        if path.is_symlink() or (name != EVENTS_FILE and path.parent.is_symlink()):
+            raise DamagedSession(str(path), None, "the file is a link")
+        contents[name] = path
+    files = {name: _measure(content) for name, content in contents.items()}
+    manifest = Manifest(format=FORMAT, format_version=FORMAT_VERSION, id=session.id, files=files)
+    listing = jsonio.pretty(msgspec.to_builtins(manifest))
+    with (
+        zstandard.ZstdCompressor(level=_LEVEL, write_checksum=True).stream_writer(out, closefd=False) as stream,
+        tarfile.open(fileobj=stream, mode="w|", format=tarfile.USTAR_FORMAT) as archive,
+    ):
+        for name, content in {MANIFEST_FILE: listing, **contents}.items():
+            member = tarfile.TarInfo(name)
+            member.size = files[name].size if name in files else len(listing)
+            with _open(content) as file:
+                archive.addfile(member, file)
+
+
+def extract(file: IO[bytes], folder: Path, bundle: str, *, cwd: str | None, max_size: int = MAX_UNPACKED_SIZE) -> str:
+    """Fill an empty folder with the session, marked foreign, and give its id. `cwd` replaces `meta.cwd`.
+
+    `file` is closed afterwards; `bundle` is its name in messages.
+    """
+    try:
+        with file:
+            reader = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
+            session_id = _extract(io.BufferedReader(reader, _CHUNK), folder, max_size)
+        meta = _foreign_meta(folder / META_FILE, cwd)
+    except (zstandard.ZstdError, tarfile.TarError):
+        fix = "`agentrewind pack` makes one, and `agentrewind import` reads other recorders' files."
+        raise RewindError(f"{bundle} is not a bundle, or is damaged.", fix) from None
+    except (ValueError, msgspec.ValidationError) as error:
+        raise RewindError(f"The bundle {bundle} is refused: {error}.", "Ask for it to be packed again.") from None
+    (folder / META_FILE).write_bytes(meta)
+    return session_id
+
+
+def unpack(bundle: Path, destination: Path, *, replace: bool = False, max_size: int = MAX_UNPACKED_SIZE) -> Path:
+    """Make the session's folder, whole or not at all, and give its path.
+
+    That is `destination` itself, unless it is a store or holds other files: then the session goes inside it.
+    """
+    destination = Path(os.path.abspath(destination))
+    is_store = destination.name == STORE_NAME or (
+        destination.is_dir() and not is_session(destination) and any(destination.iterdir())
+    )
+    parent = destination if is_store else destination.parent
+    if parent.name == STORE_NAME:
+        Store(parent).prepare()
+    with drafting(parent) as draft:
+        draft.mkdir(parents=True)
+        # Only in a project's own store does the stored folder still lead anywhere.
+        cwd = None if parent.name == STORE_NAME else relative_folder(Path.cwd(), draft)
+        session_id = extract(bundle.open("rb"), draft, address_of(bundle), cwd=cwd, max_size=max_size)
+        target = parent / check_id(session_id) if is_store else destination
+        _move_in(draft, target, replace)
+    return target
+
+
+def _move_in(draft: Path, target: Path, replace: bool) -> None:
+    if is_session(target):
+        if not replace:
+            raise RewindError(f"The session {target} already exists.", "Choose another folder, or pass --force.")
+        put_in_place(draft, target)
+    elif not os.path.lexists(target):
+        draft.rename(target)
+    elif target.is_dir() and not any(target.iterdir()):
+        # The folder itself stays, since it may be someone's working folder.
+        for path in list(draft.iterdir()):
+            shutil.move(path, target)
+    else:
+        raise RewindError(f"{target} exists and is not a session.", "Choose another folder.")
+
+
+def open_in_place(bundle: Path) -> BundledSession:
+    """The bundle's session, in a temporary folder that lasts as long as this process."""
+    folder = scratch_folder() / "session"
+    folder.mkdir()
+    session_id = extract(bundle.open("rb"), folder, address_of(bundle), cwd=Path.cwd().as_posix())
+    return BundledSession(folder, bundle, session_id)
+
+
+def _extract(stream: IO[bytes], folder: Path, max_size: int) -> str:
+    members = _members(stream)
+    manifest = _read_manifest(stream, next(members, None), max_size)
+    waiting = dict(manifest.files)
+    (folder / "blobs").mkdir()
+    for member in members:
+        if (expected := waiting.pop(member.name, None)) is None:
+            raise ValueError(f"{member.name!r} is not in its manifest, or comes twice")
+        if member.size != expected.size:
+            raise ValueError(f"{member.name} does not have the size in its manifest")
+        digest = hashlib.sha256()
+        with (folder / member.name).open("xb") as out:
+            for chunk in _chunks(stream, member.size):
+                digest.update(chunk)
+                out.write(chunk)
+        if digest.hexdigest() != expected.sha256:
+            raise ValueError(f"{member.name} does not match its hash")
+    if waiting:
+        raise ValueError(f"{next(iter(waiting))} is missing")
+    return manifest.id
+
+
+def _members(stream: IO[bytes]) -> Iterator[tarfile.TarInfo]:
+    """Header by header, since `tarfile.open` would read an extended header of any size into memory."""
+    while (header := stream.read(_BLOCK)).strip(b"\0"):
+        member = tarfile.TarInfo.frombuf(header, "utf-8", "replace")
+        if member.type != tarfile.REGTYPE or member.size < 0:
+            raise ValueError(f"{member.name!r} is {'a link' if member.linkname else 'not a plain file'}")
+        yield member
+        stream.read(-member.size % _BLOCK)
+
+
+def _chunks(stream: IO[bytes], size: int) -> Iterator[bytes]:
+    while size:
+        if not (chunk := stream.read(min(size, _CHUNK))):
+            raise ValueError("it is cut short")
+        size -= len(chunk)
+        yield chunk
+
+
+def _read_manifest(stream: IO[bytes], member: tarfile.TarInfo | None, max_size: int) -> Manifest:
+    if member is None or member.name != MANIFEST_FILE or member.size > MAX_SMALL_FILE_SIZE:
+        raise ValueError("it does not open with a manifest")
+    document = jsonio.loads(b"".join(_chunks(stream, member.size)))
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise ValueError(f'the "format" of its manifest is not "{FORMAT}"')
+    if document.get("formatVersion") != FORMAT_VERSION:
+        raise RewindError("The bundle's format is newer than this release.", "Please upgrade agentrewind.")
+    manifest = msgspec.convert(document, Manifest)
+    for name, file in manifest.files.items():
+        if not _belongs(name):
+            raise ValueError(f"{name!r} is not a path that a session has")
+        if file.size < 0 or (name == META_FILE and file.size > MAX_SMALL_FILE_SIZE):
+            raise ValueError(f"{name} cannot have {file.size} bytes")
+    if missing := {META_FILE, EVENTS_FILE} - manifest.files.keys():
+        raise ValueError(f"{min(missing)} is missing")
+    if (total := sum(file.size for file in manifest.files.values())) > max_size:
+        problem = f"The bundle unpacks to {total >> 20} MiB, over the limit of {max_size >> 20} MiB."
+        raise RewindError(problem, "If you trust it, run `agentrewind unpack` with --max-size.")
+    return manifest
+
+
+def _belongs(name: str) -> bool:
+    folder, _, blob = name.partition("/")
+    return name in (META_FILE, EVENTS_FILE, ANNOTATIONS_FILE) or (folder == "blobs" and bool(BLOB_NAME.fullmatch(blob)))
+
+
+def mark_foreign(meta: Path) -> None:
+    """For a session that came from elsewhere as a folder. One whose meta.json does not parse will not run either."""
+    with contextlib.suppress(ValueError):
+        meta.write_bytes(_foreign_meta(meta, Path.cwd().as_posix()))
+
+
+def _foreign_meta(path: Path, cwd: str | None = None) -> bytes:
+    """Edits the document, not the struct, so that fields of later releases survive."""
+    document: Any = jsonio.loads(read_small(path))
+    if not isinstance(document, dict):
+        raise ValueError(f"{META_FILE} is not an object")
+    document.pop("seal", None)
+    return jsonio.pretty(document | {"foreign": True} | ({} if cwd is None else {"cwd": cwd}))
+
+
+def _open(content: bytes | Path) -> io.BufferedReader | io.BytesIO:
+    return content.open("rb") if isinstance(content, os.PathLike) else io.BytesIO(content)
+
+
+def _measure(content: bytes | Path) -> ManifestFile:
+    with _open(content) as file:
+        return ManifestFile(sha256=hashlib.file_digest(file, "sha256").hexdigest(), size=file.seek(0, os.SEEK_END))

@@ -1,0 +1,94 @@
+"""The folder that holds sessions."""
+
+import os
+import time
+from pathlib import Path
+
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.patterns import lazy_pattern
+from agentrewind_cli.store.command_paths import folders_upward, home_folder
+from agentrewind_cli.store.files import replace_file
+from agentrewind_cli.store.reader import EVENTS_FILE, META_FILE
+
+STORE_NAME = ".rewind"
+RESERVED_IDS = ("latest", "report", "promote", "searches")
+_ID = lazy_pattern(r"\w[\w.+@=-]{0,119}")
+_GITIGNORE = "# Encrypted secrets, and files that can be rebuilt.\nvault.enc\n.cache/\n.new-*\n.replaced-*\n"
+_FAILED_RUNS = ".failed-*\n"
+_GITATTRIBUTES = "events.jsonl -text\nmeta.json -text\n**/blobs/*.json -text\n**/blobs/*.bin binary\n"
+
+
+def check_id(session_id: str) -> str:
+    if session_id.lower() in RESERVED_IDS:
+        raise RewindError(f"{session_id!r} is reserved and cannot be a session's id.", "Choose another id.")
+    if not _ID.fullmatch(session_id) or session_id.endswith("."):
+        fix = "Use up to 120 letters, digits and . _ - + @ =, starting with a letter or a digit."
+        raise RewindError(f"{session_id!r} is not a valid id.", fix)
+    return session_id
+
+
+def new_id() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(3).hex()}"
+
+
+def is_session(path: Path) -> bool:
+    """Whether the folder is meant as a session, valid or not."""
+    return os.path.isfile(path / META_FILE) or os.path.isfile(path / EVENTS_FILE)
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        self.path = Path(os.path.abspath(path))
+
+    @staticmethod
+    def find(option: str | os.PathLike[str] | None = None) -> "Store":
+        """The one named, else AGENTREWIND_STORE, else the nearest `.rewind` in the repository, else `./.rewind`."""
+        if named := option or os.environ.get("AGENTREWIND_STORE"):
+            return Store(Path(named))
+        here = Path.cwd()
+        nearest = (folder / STORE_NAME for folder in folders_upward(here) if os.path.isdir(folder / STORE_NAME))
+        return Store(next(nearest, here / STORE_NAME))
+
+    def names(self) -> list[str]:
+        """Of all in it that may be a session, in order."""
+        return sorted(name for name in os.listdir(self.path) if name[0] != ".") if self.path.is_dir() else []
+
+    def session_paths(self) -> list[Path]:
+        """Its sessions' folders by name, damaged ones included."""
+        return [path for name in self.names() if is_session(path := self.path / name)]
+
+    def rollout_paths(self) -> list[Path]:
+        """The folders of its searches' and bisections' forks."""
+        return list(filter(is_session, sorted(self.path.glob("searches/*/*"))))
+
+    def prepare(self) -> None:
+        """Create it, and make sure that git ignores the vaults."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            for name, rules, needed in (
+                (".gitignore", _GITIGNORE + _FAILED_RUNS, "vault.enc"),
+                (".gitignore", _FAILED_RUNS, ".failed-"),
+                (".gitattributes", _GITATTRIBUTES, "events.jsonl"),
+            ):
+                file = self.path / name
+                present = file.read_text("utf-8", "replace") if file.exists() else ""
+                if not present:
+                    replace_file(file, rules.encode())  # Several recorders may be here at once.
+                elif needed not in present:
+                    with file.open("a", encoding="utf-8") as out:
+                        out.write("\n" + rules)
+        except OSError as error:
+            raise RewindError(
+                f"Cannot write to the store {self.path}: {error.strerror}.", "Choose another with --store."
+            ) from None
+
+
+def relative_folder(folder: Path, session: Path) -> str:
+    """`folder` as `meta.cwd` has it for a session at this path."""
+    folder, store, home = folder.resolve(), session.parent.resolve(), Path(os.path.realpath(home_folder() or "/"))
+    if folder.is_relative_to(home) and not store.is_relative_to(home):  # The way there would name the user.
+        return f"~/{folder.relative_to(home).as_posix()}"
+    try:
+        return Path(os.path.relpath(folder, store)).as_posix()
+    except ValueError:  # Another drive.
+        return folder.as_posix()

@@ -1,0 +1,46 @@
+"""Whose a stored session is. What it says of itself cannot tell, since a folder can be copied from anyone."""
+
+import contextlib
+import hashlib
+import os
+from pathlib import Path
+
+from agentrewind_cli.store.command_paths import repository_of
+from agentrewind_cli.store.folder import Store
+from agentrewind_cli.store.reader import StoredSession
+from agentrewind_cli.store.vault import state_folder
+
+
+def claim_store(session: Path) -> None:
+    """Remember that this user records there, so that its sessions are their own from any folder."""
+    with contextlib.suppress(OSError):
+        if not (mark := _mark_of(session)).exists():
+            state_folder().mkdir(0o700, parents=True, exist_ok=True)
+            mark.parent.mkdir(exist_ok=True)
+            mark.touch()
+
+
+def opened_as_user(path: Path, store: Store) -> StoredSession:
+    """It is foreign unless it lies in this store, in one that the user has recorded into, or in their repository."""
+    session = StoredSession(path)
+    if not session.meta.foreign and path.parent != store.path:
+        real = Path(os.path.realpath(path))
+        repository = repository_of(Path.cwd())
+        is_in_repository = repository is not None and real.is_relative_to(repository)
+        is_in_store = _store_of(real) == Path(os.path.realpath(store.path))
+        session.meta.foreign = not (is_in_store or is_in_repository or os.path.exists(_mark_of(real)))
+    return session
+
+
+def _store_of(session: Path) -> Path:
+    parent = session.parent
+    return parent.parent if parent.name == "regressions" else parent.parents[1] if _is_rollout(session) else parent
+
+
+def _is_rollout(session: Path) -> bool:
+    return session.parent.parent.name == "searches"
+
+
+def _mark_of(session: Path) -> Path:
+    store = _store_of(Path(os.path.realpath(session)))
+    return state_folder() / "stores" / hashlib.sha256(os.fsencode(store)).hexdigest()[:32]

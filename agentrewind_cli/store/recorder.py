@@ -1,0 +1,284 @@
+"""The one way into a session: redacts, feeds the vault, and only then writes."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from itertools import chain
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from agentrewind_cli.engine.interfaces import Codec
+from agentrewind_cli.engine.matching.bindings import Bindings
+from agentrewind_cli.engine.noise.headers import as_stored
+from agentrewind_cli.engine.reading import codec_of
+from agentrewind_cli.engine.redaction import Redactor, Rules, known, uuids
+from agentrewind_cli.engine.redaction.credentials import credentials_in
+from agentrewind_cli.engine.redaction.rules import checksum
+from agentrewind_cli.engine.redaction.texts import as_bytes
+from agentrewind_cli.engine.registry import Registry
+from agentrewind_cli.errors import RewindError, explain
+from agentrewind_cli.session import jsonio
+from agentrewind_cli.session.events import Entropy, Event, HttpCall, Request, ToolCall
+from agentrewind_cli.session.meta import Meta
+from agentrewind_cli.store import command_paths
+from agentrewind_cli.store.pacing import Paced
+from agentrewind_cli.store.reader import StoredSession, stored_blocks
+from agentrewind_cli.store.vault import Vault, VaultLocked, seal, state_folder
+from agentrewind_cli.store.writer import SessionWriter
+
+
+class Recorder:
+    """`meta` and everything given later may hold secrets. A failed write is said at once and ends the recording."""
+
+    def __init__(
+        self,
+        path: Path,
+        meta: Meta,
+        rules: Rules,
+        registry: Registry,
+        say: Callable[[str], None],
+        *,
+        folder: str = "",
+        variables: Mapping[str, str] = {},
+        force: bool = False,
+    ) -> None:
+        """`folder` and `variables` are the program's: where it runs, and its secret variables."""
+        self.path = path
+        self.failure = ""
+        self.redactor = Redactor(rules, registry.secret_headers)
+        self._registry = registry
+        self._say = say
+        self._folder = folder
+        self._clear = meta
+        self.unused_variables = {name: value for name, value in variables.items() if name not in meta.secret_variables}
+        """The session does not name these."""
+        self._uuid_draws: list[Entropy] = []
+        self._sweeps = Paced(self._sweep_later)
+        self._lock = threading.RLock()  # Writing may read a variable, which a recording in this process watches.
+        self.meta = replace(meta, redaction=self.redactor.summary, upstreams={})
+        self._redact_meta()
+        try:
+            self._writer = SessionWriter(path, self.meta, replace=force)
+        except OSError as error:
+            raise RewindError(f"Cannot write {path}: {error.strerror}.", "Choose another store with --store.") from None
+        self.draft = self._writer.path
+        """Where it is written. If that is not `path`, another session is there until this one is `put_in_place`."""
+        self._state = None if meta.command else state_folder()
+        self._vault: Vault | None = Vault(self.draft, self.meta.uid, self._state)
+        self._secrets: dict[str, str] = {}
+        self._saved_secrets = 0
+        with self._writing():
+            self._save_secrets()
+
+    def begin(self, request: Request) -> None:
+        """The call may never end, and its credentials may stand in earlier steps."""
+        if not self.failure:
+            with self._writing():
+                self._learn_from(request)
+                self._sweep_soon()
+
+    def append(self, event: Event, codec: Codec | None = None) -> None:
+        if self.failure:
+            return
+        with self._writing():
+            if isinstance(event, HttpCall) and event.request:
+                self._learn_from(event.request)
+            stale = self._note_folders(event)
+            redacted = self._redacted(event, codec)
+            self._name_variables(self.meta.redaction.variables)
+            self._save_secrets(stale=stale)
+            self._writer.append(redacted)
+            self._sweep_soon()
+
+    def learn_variables(self, variables: Mapping[str, str]) -> None:
+        """Those of a process inside the run."""
+        with self._writing():
+            for name, value in variables.items():
+                self.redactor.learn_variable(name, value)
+            self._sweep_soon()
+
+    def expect_variables(self, variables: Mapping[str, str]) -> None:
+        """Secret ones that the program has gained."""
+        with self._lock:
+            new = {name: value for name, value in variables.items() if name not in self.meta.secret_variables}
+            self.unused_variables = self.unused_variables | new
+            self._name_variables(self.meta.env)
+
+    def keep_env_file(self, path: Path) -> None:
+        """Later runs must not hide its values behind dummies, and `doctor` must know them."""
+        (short,), _ = command_paths.shortened([str(path)], Path(self._folder), self.path)
+        with self._writing():
+            if short not in self.meta.env_files:
+                self.meta.env_files = [*self.meta.env_files, short]
+                self._writer.save_meta()
+
+    def name_variables(self, names: Iterable[str]) -> None:
+        """The program has read these."""
+        with self._writing():
+            self._name_variables(names)
+
+    def keep_upstream(self, route: str, url: str, *, is_keyless: bool) -> None:
+        if route not in self.meta.upstreams:
+            with self._writing():
+                self.meta.upstreams[route] = self.redactor.value(url)
+                self.meta.keyless = self.meta.keyless + [route] * is_keyless
+                self.meta.seal = seal(self.meta, self._state)
+                self._save_secrets(stale=True)
+
+    def keep_patterns(self, patterns: Sequence[str]) -> None:
+        """For the session's forks and updates. A vault that cannot be written is said once a secret needs it."""
+        if patterns and self._vault:
+            with self._writing(), suppress(VaultLocked):
+                self.meta.redaction.patterns = list(map(checksum, patterns))
+                self._writer.save_meta()
+                self._vault.add_patterns(patterns)
+
+    def keep_stdin(self, data: bytes) -> None:
+        with self._writing():
+            self.meta.stdin = self._add_blob(data)
+            self._writer.save_meta()
+            self._sweep_soon()
+
+    def keep_stdout(self, data: bytes, *, truncated: bool) -> None:
+        with self._writing():
+            self.meta.stdout, self.meta.stdout_truncated = self._add_blob(data), truncated
+            if self._folder and as_bytes(self._folder) in data:  # A replay elsewhere prints its own folder there.
+                self.meta.project = self.redactor.value(self._folder)
+
+    def finish(self, exit_status: int | None) -> None:
+        self._sweeps.stop()
+        if not self.failure:
+            with self._writing():
+                self.meta.exit_status = exit_status
+                self._name_variables(self.meta.redaction.variables)
+                self._sweep()
+                self._show_uuids()
+                self._writer.finish()
+        self._writer.close()
+
+    def discard(self) -> None:
+        self._sweeps.stop()
+        self._writer.discard()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with self._lock:
+            try:
+                yield
+            except Exception as error:
+                reason = f"{error.strerror}." if isinstance(error, OSError) else explain(error)
+                if not self.failure:
+                    self.failure = f"Cannot write {self.path}: {reason}"
+                    self._say(f"{self.failure} Nothing more is recorded; the steps before this one are kept.")
+
+    def _add_blob(self, data: bytes) -> str:
+        redacted = self.redactor.data(data)
+        self._save_secrets()
+        return self._writer.add_blob(redacted)
+
+    def _redacted(self, event: Event, codec: Codec | None) -> Event:
+        if isinstance(event, HttpCall):
+            sent = {name: getattr(event, name) for name in ("request", "override", "variant")}
+            event = replace(
+                event, **{name: as_stored(each, codec, self._registry) for name, each in sent.items() if each}
+            )
+        redacted = self.redactor.event(event, codec)
+        if isinstance(redacted, Entropy) and redacted.source == "uuid" and self.redactor.rules.enabled:
+            self._uuid_draws.append(redacted)
+            return uuids.hidden(redacted, self.redactor.withheld, {})
+        return redacted
+
+    def _show_uuids(self) -> None:
+        """A replay without the vault needs the digits that the program sent. A later line replaces an earlier one."""
+        drawn = [uuid for draw in self._uuid_draws for uuid in uuids.uuids_in(draw)]
+        shown = uuids.shown_in(self._stored_text(), drawn) if drawn else {}
+        changed = [draw for draw in self._uuid_draws if any(uuid in shown for uuid in uuids.uuids_in(draw))]
+        draws = [uuids.hidden(draw, self.redactor.withheld, shown) for draw in changed]
+        self._save_secrets()
+        for draw in draws:
+            self._writer.append(draw)
+
+    def _learn_from(self, request: Request) -> None:
+        self.redactor.learn_credentials(request)
+        if self.unused_variables:
+            sent = {value for value, _ in credentials_in(request, self._registry.secret_headers)}
+            self._name_variables([name for name, value in self.unused_variables.items() if value.strip() in sent])
+
+    def _name_variables(self, names: Iterable[str]) -> None:
+        if new := self.unused_variables.keys() & set(names):
+            self.unused_variables = {name: value for name, value in self.unused_variables.items() if name not in new}
+            self.meta.secret_variables = sorted({*self.meta.secret_variables, *new})
+            self._writer.save_meta()
+
+    def _sweep_soon(self) -> None:
+        if self.redactor.learned:
+            self._sweeps.run(self._sweep)
+
+    def _sweep_later(self) -> None:
+        with self._writing():
+            self._sweep_soon()
+
+    def _sweep(self) -> None:
+        """Takes the secrets that were just learned out of what was written before."""
+        while learned := self.redactor.learned:
+            self.redactor.learned = []
+            self._save_secrets(stale=self._redact_meta())
+            if known.may_hold(self._stored_text(), learned):
+                self._redact_again()
+
+    def _stored_text(self) -> Iterator[bytes]:
+        return chain(stored_blocks(self.draft), [as_bytes("\n".join(self.redactor.streamed))])
+
+    def _redact_again(self) -> None:
+        stored, clear = StoredSession(self.draft), Bindings(self._secrets)
+        self.redactor.forget_history()
+        self.redactor.streamed.clear()
+        self._uuid_draws.clear()
+        events = []
+        for event in stored.events():
+            codec = codec_of(event, self._registry) if isinstance(event, HttpCall) else None
+            events.append(self._redacted(clear.served(event, codec, whole=True), codec))
+        self.meta.stdin = self.meta.stdin and self._add_blob(clear.data(stored.blob(self.meta.stdin)))
+        self._save_secrets(stale=True)
+        self._writer.rewrite(events)
+
+    def _redact_meta(self) -> bool:
+        """Done again as credentials are learned, since one may stand in the command line. Whether it changed."""
+        meta, clear, redactor = self.meta, self._clear, self.redactor
+        before = (meta.command, meta.env, meta.tags, meta.title, meta.extra)
+        command = redactor.command(clear.command)
+        meta.command, meta.command_paths = command_paths.shortened(command, Path(self._folder), self.path)
+        meta.env = {name: value and redactor.value(value, name) for name, value in clear.env.items()}
+        meta.tags, meta.title, meta.extra = map(redactor.value, (clear.tags, clear.title, clear.extra))
+        return before != (meta.command, meta.env, meta.tags, meta.title, meta.extra)
+
+    def _save_secrets(self, *, stale: bool = False) -> None:
+        """A crash must leave no placeholder that the vault and `meta.json` do not know."""
+        entries = self.redactor.take_entries()
+        self._secrets |= entries
+        if entries and self._vault:
+            try:
+                self._vault.add(entries)
+            except VaultLocked as error:
+                self._vault = None
+                self._say(f"Secrets are redacted but not kept, as the vault cannot be written: {error}.")
+        described = len(self.meta.redaction.variables) + len(self.meta.redaction.loose)
+        if stale or described != self._saved_secrets:
+            self._saved_secrets = described
+            self._writer.save_meta()
+
+    def _note_folders(self, event: Event) -> bool:
+        """Keeps the absolute folders that the traffic names anyway. Whether one is new."""
+        meta, before = self.meta, (self.meta.project, self.meta.home)
+        if self._folder and not meta.project and self._names_folder(event, self._folder):
+            meta.project = self.redactor.value(self._folder)
+        if not meta.home and any(meta.command[word][start] == "~" for word, start, _ in meta.command_paths):
+            meta.home = home if self._names_folder(event, home := command_paths.home_folder()) else ""
+        return before != (meta.project, meta.home)
+
+    def _names_folder(self, event: Event, folder: str) -> bool:
+        name = jsonio.dumps(folder)[1:-1]
+        if isinstance(event, HttpCall):
+            return event.request is not None and name in self.redactor.unseen(event.request.body)
+        return isinstance(event, ToolCall) and name in jsonio.dumps([event.args, event.result])

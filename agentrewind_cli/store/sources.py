@@ -1,0 +1,167 @@
+"""Opens a file or a folder as sessions: ours, a bundle, or whatever a loader knows."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+from msgspec import Struct
+
+from agentrewind_cli.errors import DamagedSession, RewindError, explain
+from agentrewind_cli.session.events import Event
+from agentrewind_cli.session.loader import HEAD_SIZE, Loader, LogEntry
+from agentrewind_cli.session.model import Session
+from agentrewind_cli.store.decoding import is_damage
+from agentrewind_cli.store.files import open_log
+from agentrewind_cli.store.folder import is_session
+from agentrewind_cli.store.reader import StoredSession
+
+Loaders = Callable[[], Mapping[str, Loader]]
+"""Called only when a loader is needed, so that opening a stored session imports none."""
+Warn = Callable[[str], None]
+
+_UNSEARCHED = frozenset({".git", ".venv", "node_modules", "__pycache__"})
+
+
+class Place(Struct, frozen=True):
+    """Where sessions are. It can be sent to another process."""
+
+    path: Path
+    id: str = ""
+    """One of the file's sessions; all of them if empty."""
+
+
+class FoundLog(Struct, frozen=True):
+    source: str
+    entry: LogEntry
+
+    @property
+    def place(self) -> Place:
+        return Place(self.entry.path, self.entry.id)
+
+
+class Sources:
+    def __init__(self, loaders: Loaders = dict, warn: Warn = lambda message: None) -> None:
+        self._loaders = loaders
+        self.warn = warn
+
+    def open(self, place: Place, *, subagents: bool = True) -> list[Session]:
+        """At least one session, or an error that says why there is none."""
+        sessions = self._open(place.path, subagents)
+        if not sessions:
+            raise RewindError(f"{place.path} holds no conversation.", "Run `agentrewind logs` to find one that does.")
+        if chosen := [session for session in sessions if place.id in ("", session.id)]:
+            return chosen
+        if subagents and (chosen := [each for each in self._open(place.path, False) if each.id == place.id]):
+            return chosen
+        if len(sessions) == 1:
+            return sessions
+        raise RewindError(f"{place.path} no longer holds {place.id}.", "Run `agentrewind logs` to see what is there.")
+
+    def stored(self, path: Path) -> StoredSession:
+        return StoredSession(path)
+
+    def loader_of(self, path: Path) -> Loader | None:
+        head = head_of(path)
+        for loader in self._loaders().values():
+            try:
+                if loader.recognises(path, head):
+                    return loader
+            except Exception as error:
+                self.warn(f"The {loader.name} loader failed on {path}: {error!r}")
+        return None
+
+    def under(self, folder: Path) -> Iterator[Place]:
+        """Every session and every known file at any depth below a folder."""
+        for parent, folders, files in os.walk(folder):
+            if is_session(here := Path(parent)):
+                folders.clear()
+                yield Place(here)
+                continue
+            folders[:] = sorted(set(folders) - _UNSEARCHED)
+            for path in (here / name for name in sorted(files)):
+                try:
+                    if path.is_file() and (self.loader_of(path) or _is_bundle(path)):
+                        yield Place(path)
+                except (OSError, RewindError) as error:
+                    self.warn(f"Skipped a file: {error}")
+
+    def logs(self, only: tuple[str, ...] = ()) -> list[FoundLog]:
+        """The logs that tools have left on this machine, newest first. `only` names loaders."""
+        found: list[FoundLog] = []
+        for name, loader in self._loaders().items():
+            if only and name not in only:
+                continue
+            try:
+                found.extend(FoundLog(name, entry) for entry in loader.discover(Path.home(), os.environ, sys.platform))
+            except Exception as error:
+                self.warn(f"The {name} loader could not list all of its logs: {error!r}")
+        return sorted(found, key=lambda log: (-log.entry.modified, log.source, log.entry.id))
+
+    def _open(self, path: Path, subagents: bool) -> list[Session]:
+        if is_session(path):
+            try:
+                return [self.stored(path)]
+            except DamagedSession:
+                # Another recorder's folder can have files of the same names.
+                if self.loader_of(path) is None:
+                    raise
+        elif not path.is_dir() and _is_bundle(path):
+            from agentrewind_cli.store.bundle import open_in_place
+
+            return [open_in_place(path)]
+        if (loader := self.loader_of(path)) is None:
+            if path.is_file() and not _head(path).strip():
+                raise RewindError(f"{path} is empty.", "Give a session, a bundle or a log.")
+            fix = f"The formats known are {', '.join(sorted(self._loaders())) or 'none'}."
+            raise RewindError(f"{path} is not a session, a bundle or a log in a known format.", fix)
+        try:
+            return list(loader.load(path, subagents=subagents))
+        except (RewindError, OSError):
+            raise
+        except Exception as error:
+            raise unreadable(path, loader.name, error) from error
+
+
+def loaded_events(session: Session) -> Iterator[Event]:
+    """A log's events. Whatever its loader trips on is said as a fault of the file."""
+    try:
+        yield from session.events()
+    except (RewindError, OSError):
+        raise
+    except Exception as error:
+        raise unreadable(session.path, session.meta.source, error) from error
+
+
+def unreadable(path: Path, loader: str, error: Exception) -> RewindError:
+    if isinstance(error, MemoryError | RecursionError):
+        return RewindError(f"Cannot read {path}: {explain(error)}")
+    return RewindError(f"The {loader} loader cannot read {path}: {error!r}.", "Check that the file is whole.")
+
+
+def head_of(path: Path) -> bytes:
+    """What a loader is given to recognise it by."""
+    return b"" if path.is_dir() else _head(path)
+
+
+def _is_bundle(path: Path) -> bool:
+    from agentrewind_cli.store.bundle import is_bundle
+
+    return is_bundle(_head(path))
+
+
+def _head(path: Path) -> bytes:
+    if not path.is_file():
+        path.stat()
+        raise RewindError(f"{path} is a pipe or a device.", "Save its content to a file, and give that.")
+    head = bytearray()
+    try:
+        with open_log(path) as stream:
+            while len(head) < HEAD_SIZE and (chunk := stream.read1(HEAD_SIZE - len(head))):  # type: ignore[attr-defined]
+                head += chunk
+    except Exception as error:  # A compressed file that is cut short is known by what it has.
+        if not is_damage(error):
+            raise
+        if not head:
+            raise RewindError(f"{path} is compressed and damaged.", "Get another copy of it.") from None
+    return bytes(head)

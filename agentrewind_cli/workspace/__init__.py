@@ -1,0 +1,1 @@
+"""Everything that reads or changes the files of a user's project."""

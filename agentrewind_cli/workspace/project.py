@@ -1,0 +1,203 @@
+"""The folder that an undo may touch, and how a log's paths map onto it."""
+
+import os
+import posixpath
+import re
+import shlex
+from collections.abc import Collection
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from agentrewind_cli.analysis.effects.steps import COARSE_CLOCK_MS, Step
+from agentrewind_cli.analysis.effects.words import Word, inside, normal
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.session.model import Session
+from agentrewind_cli.store.folder import STORE_NAME
+from agentrewind_cli.store.reader import StoredSession
+from agentrewind_cli.workspace.content import Version
+from agentrewind_cli.workspace.git_copies import HEAD, GitCopies
+
+_HOME = re.compile(r"/root(?=/|$)|(?:[A-Za-z]:)?/(?:home|Users)/[^/]+")
+_GIT_BASH_DRIVE = re.compile(r"/([a-z])(?:/|$)")
+_PROTECTED = {".git", STORE_NAME}
+_NAME_IT = "Name the project's folder with --root DIR."
+
+
+class Project:
+    """`folder` is where the agent worked, as its log spells it. `root` is that folder on this machine."""
+
+    def __init__(self, root: Path, folder: str, log: Path) -> None:
+        self.root = root.resolve()
+        self.folder = normal(folder)
+        self.git = GitCopies(self.root)
+        self._log = log.resolve()
+        self.is_link = cache(lambda path: os.path.islink(self.root / path))
+
+    def relative(self, logged: str) -> str | None:
+        """None for a path that leads out of the project, through a link or not, or into git's or our own files."""
+        if (logged == "~" or logged.startswith("~/")) and (home := _HOME.match(self.folder)):
+            logged = home[0] + logged[1:]
+        if drive := self.folder[1:2] == ":" and _GIT_BASH_DRIVE.match(logged):
+            logged = normal(f"{drive[1]}:/{logged[3:]}")
+        if logged == self.folder:
+            return "."
+        prefix = self.folder.rstrip("/") + "/"
+        if logged.startswith(prefix):
+            return self._allowed(logged.removeprefix(prefix))
+        # The folder may have another name on this machine, as /tmp has on macOS.
+        return (
+            self._allowed(logged) if os.path.isabs(logged) and os.path.realpath(self.folder) == str(self.root) else None
+        )
+
+    def followed(self, logged: str, time: float | None, *, to_end: bool) -> str | None:
+        """The path past the project's links that stood at that time. None if it goes through none."""
+        prefix = self.folder.rstrip("/") + "/"
+        if not logged.startswith(prefix):
+            return None
+        names, here, has_link = logged.removeprefix(prefix).split("/"), ".", False
+        for count, name in enumerate(names, 1):
+            here = posixpath.normpath(posixpath.join(here, name))
+            if (count < len(names) or to_end) and self.is_link(here):
+                target = self._stood(here, time) and self.link_target(here, os.readlink(self.root / here))
+                if not target:  # What follows it is kept as typed, so that the walk sees the link and refuses.
+                    return prefix + "/".join([here, *names[count:]]).rstrip("/")
+                here, has_link = target, True
+        return normal(prefix + here) if has_link else None
+
+    def _stood(self, link: str, time: float | None) -> bool:
+        if time is None or (self.root / link).lstat().st_ctime * 1000 <= time + 1:
+            return True
+        return self.git.holds_link(link, os.readlink(self.root / link), self.git.commit_before(time, 0))
+
+    def was_link_renamed(self, link: str, step: Step) -> bool:
+        """Whether it was made before the step, and got its name during it."""
+        status = (self.root / link).lstat()
+        return status.st_mtime * 1000 < (step.began or 0) and step.spans(status.st_ctime * 1000, is_sure=False)
+
+    def folders_above(self, logged: str) -> list[str]:
+        """Those of the project, by the names that the path has for them."""
+        prefix = self.folder.rstrip("/") + "/"
+        names = logged.removeprefix(prefix).split("/") if logged.startswith(prefix) else []
+        return ["/".join(names[:count]) for count in range(1, len(names))]
+
+    def allows(self, path: str) -> bool:
+        return self._allowed(path) == path
+
+    def link_target(self, path: str, text: str) -> str | None:
+        """Where a link with that text leads, if that is in the project."""
+        return self._allowed(os.path.realpath((self.root / path).parent / text))
+
+    def _allowed(self, path: str) -> str | None:
+        found = contained(self.root, path)
+        return None if found is None or (self.root / found).is_relative_to(self._log) else found
+
+    def files_under(self, folder: str) -> list[str]:
+        """The files and links on disk."""
+        found = []
+        for parent, folders, files in os.walk(self.root / folder) if self.is_folder(folder) else ():
+            links = [name for name in folders if os.path.islink(os.path.join(parent, name))]
+            found += [Path(parent, name).relative_to(self.root).as_posix() for name in files + links]
+        return found
+
+    def folders_under(self, folder: str) -> list[str]:
+        """With the folder itself."""
+        walked = os.walk(self.root / folder) if self.is_folder(folder) else ()
+        return [Path(parent).relative_to(self.root).as_posix() for parent, _, _ in walked]
+
+    def folder_at(self, path: str) -> Version:
+        """The folder there, or else the nearest above."""
+        nearest = next(each for each in (Path(path), *Path(path).parents) if self.is_folder(each.as_posix()))
+        return Version.of((self.root / nearest).lstat())
+
+    def other_names(self, paths: Collection[str]) -> dict[str, list[str]]:
+        """The hard links that these files have in the project."""
+        linked = {path: status for path in paths if (status := (self.root / path).lstat()).st_nlink > 1}
+        names: dict[tuple[int, int], list[str]] = {(each.st_dev, each.st_ino): [] for each in linked.values()}
+        for name in self.files_under(".") if linked else ():
+            with suppress(OSError):
+                status = (self.root / name).lstat()
+                names.get((status.st_dev, status.st_ino), []).append(name)
+        return {
+            path: [name for name in names[status.st_dev, status.st_ino] if name != path and self.allows(name)]
+            for path, status in linked.items()
+        }
+
+    def was_renamed(self, folder: str) -> bool:
+        """Whether the last thing done to a folder left its entries alone, as a rename does and a move into it not."""
+        status = (self.root / folder).lstat()
+        return status.st_ctime_ns > status.st_mtime_ns
+
+    def is_folder(self, path: str) -> bool:
+        return os.path.isdir(self.root / path) and not os.path.islink(self.root / path)
+
+    def went_into(self, source: Word, target: Word, time: float | None) -> bool:
+        """Whether the files show that `mv source target` went into a folder, rather than renamed."""
+        old, new, within = (self.relative(word.text) for word in (source, target, inside(target, source)))
+        if new is not None and self.is_link(new) and os.path.isdir(self.root / new):
+            return self._stood(new, time)
+        if new is None or within is None:
+            return False
+        committed = self.git.listing(HEAD).keys() | self.git.committed_folders
+        if new in self.git.committed_folders and old in committed:
+            return True
+        name = posixpath.basename(source.text)
+        if os.path.lexists(self.root / within):
+            is_older = time is not None and (self.root / new).lstat().st_mtime * 1000 < time - COARSE_CLOCK_MS
+            return f"{old}/{name}" not in committed and not (is_older and self.was_renamed(new))
+        return os.path.isdir(self.root / new) and (old in self.git.files or bool(re.search(r".\.[A-Za-z]+$", name)))
+
+
+def contained(root: Path, path: str) -> str | None:
+    """The path below `root` with the links among its folders resolved, if it is one that may be changed."""
+    try:
+        full = root / path
+        resolved = Path(os.path.realpath(full.parent), full.name).relative_to(root)
+    except (ValueError, OSError):
+        return None
+    is_allowed = "\0" not in path and not {part.lower() for part in resolved.parts} & {"..", *_PROTECTED}
+    return resolved.as_posix() if is_allowed else None
+
+
+def logged_folder(session: Session) -> str:
+    """Where the agent worked; empty if the session does not say."""
+    if isinstance(session, StoredSession) and session.meta.command and not session.meta.foreign:
+        return session.meta.project or session.folder.as_posix()
+    return session.meta.project
+
+
+def own_root(session: Session, *, to_change: bool) -> Path:
+    """The project's folder when the user names none. Raises where the session must not or cannot choose it."""
+    if isinstance(session, StoredSession) and session.meta.foreign:
+        raise RewindError("An unpacked or imported session does not choose the folder to change.", _NAME_IT)
+    folder = session.folder if isinstance(session, StoredSession) else Path(session.meta.project)
+    if not session.meta.project and not folder.is_absolute():
+        raise RewindError("The log does not say where the agent worked.", _NAME_IT)
+    if not folder.is_absolute() or not os.path.isdir(folder):
+        raise RewindError(f"The agent worked in {folder}, which is not on this machine.", _NAME_IT)
+    if Path.home().resolve().is_relative_to(folder.resolve()):
+        raise RewindError(f"The agent worked in {folder}, which is too wide to change unasked.", _NAME_IT)
+    if not to_change:
+        return folder
+    here = Path.cwd().resolve()
+    # A store's folder is the user's project, also where there is no repository to say so.
+    kept_in = session.path.resolve().parent.parent if session.path.parent.name == STORE_NAME else None
+    if not is_in(folder.resolve(), here) and not (
+        kept_in and is_in(kept_in, here) and is_in(kept_in, folder.resolve())
+    ):
+        fix = f"Run this in that folder, or name the one to change: --root {shlex.quote(str(folder))}"
+        raise RewindError(f"The agent worked in {folder}, which is not the project that you are in.", fix)
+    return folder
+
+
+def is_in(project: Path, here: Path) -> bool:
+    """Whether someone in the folder `here` is in that project: in its repository or, if it has none, below it."""
+    repository = _repository(project)
+    return _repository(here) == repository and (repository is not None or here.is_relative_to(project))
+
+
+def _repository(folder: Path) -> Path | None:
+    """One that holds the home folder holds many projects, and does not count."""
+    home = Path.home().resolve()
+    tops = (each for each in (folder, *folder.parents) if not home.is_relative_to(each))
+    return next((each for each in tops if os.path.lexists(each / ".git")), None)

@@ -1,0 +1,161 @@
+"""Applies a plan so that it can always be put back, whenever the process dies.
+
+A backup holds both sides of every change and is complete before the first file is touched. Each file is then
+swapped in one rename, so it is always on one side or the other, and applying and reverting are the same loop.
+"""
+
+import io
+import os
+import shutil
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import platformdirs
+
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.session import jsonio
+from agentrewind_cli.session.events import Record
+from agentrewind_cli.session.model import Session
+from agentrewind_cli.store.files import replace_file
+from agentrewind_cli.workspace.content import Content, Version, identity
+from agentrewind_cli.workspace.project import is_in
+from agentrewind_cli.workspace.rollback.plan import Change, Plan
+from agentrewind_cli.workspace.swapping import Swap, Swapper, save
+
+_MANIFEST = "manifest.json"
+
+
+class Manifest(Record, kw_only=True):
+    root: str
+    session: str
+    log: str
+    """The session's id and its path."""
+    typed_in: str
+    """The folder in which the user ran the command."""
+    swaps: list[Swap]
+    folders: list[Swap] = []
+    undone: dict[str, tuple[str, list[int]]]
+    interrupted: bool = False
+    """True while files are being changed, in either direction."""
+
+
+class Backup:
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
+        self.folder = folder
+        self.manifest = manifest
+        self.root = Path(manifest.root)
+
+    def is_of(self, session: Session) -> bool:
+        return (self.manifest.session, self.manifest.log) == (session.id, str(session.path.resolve()))
+
+    def revert(self) -> dict[str, str]:
+        """Put the files back. Returns those left alone, with reasons; the backup is kept only if there are some."""
+        self._mark(interrupted=True)
+        files, folders = ([*map(Swap.reversed, each)] for each in (self.manifest.swaps, self.manifest.folders))
+        left = Swapper(self.root, self.folder).swap(files, folders)
+        if left:
+            self._mark(interrupted=False)
+        else:
+            (self.folder / _MANIFEST).unlink()
+            shutil.rmtree(self.folder)
+        return left
+
+    def reversal(self) -> list[Change]:
+        """What `revert` does."""
+
+        def kept(version: Version | None) -> Content | None:
+            return Content(version, self.folder / version.digest) if version else None
+
+        swaps = self.manifest.swaps
+        return [Change(s.path, kept(s.after), kept(s.before), "the backup" if s.before else "") for s in swaps]
+
+    def apply(self) -> None:
+        """All of it, or nothing."""
+        self._mark(interrupted=True)
+        if failed := Swapper(self.root, self.folder).swap(self.manifest.swaps, self.manifest.folders):
+            self.manifest.swaps = [swap for swap in self.manifest.swaps if swap.path not in failed]
+            fix = "Run `agentrewind rollback --revert`." if self.revert() else "Nothing was changed."
+            path, reason = next(iter(failed.items()))
+            raise RewindError(f"Cannot restore {path}: {reason}.", fix)
+        self._mark(interrupted=False)
+
+    def _mark(self, *, interrupted: bool) -> None:
+        self.manifest.interrupted = interrupted
+        replace_file(self.folder / _MANIFEST, jsonio.dumps(msgspec.to_builtins(self.manifest)))
+
+
+def keep_backup(plan: Plan, root: Path, session: Session) -> Backup:
+    """Copy both sides of every change. No file of the project is touched yet."""
+    folder = _home() / f"{time.time_ns():020}-{os.urandom(2).hex()}"
+    try:
+        _home().mkdir(parents=True, exist_ok=True, mode=0o700)
+        folder.mkdir()
+        # Only what is about to be replaced exists nowhere else, and has to survive a power cut.
+        swaps = [Swap(path=each.path, before=_keep(each.present, folder, flush=True)) for each in plan.changes]
+        for swap, change in zip(swaps, plan.changes, strict=True):
+            swap.after = _keep(change.wanted, folder, flush=False)
+    except BaseException as error:
+        shutil.rmtree(folder, ignore_errors=True)
+        if isinstance(error, OSError):
+            raise RewindError(f"Cannot keep a backup in {_home()}: {error.strerror}.", "Nothing was changed.") from None
+        raise
+    earlier = _still_undone(root, session)
+    undone = earlier | {
+        path: (held, sorted({*steps, *earlier.get(path, ("", []))[1]})) for path, (held, steps) in plan.undone.items()
+    }
+    log = str(session.path.resolve())
+    manifest = Manifest(root=str(root), session=session.id, log=log, typed_in=os.getcwd(), swaps=swaps, undone=undone)
+    manifest.folders = [Swap(path=path, before=before, after=after) for path, (before, after) in plan.folders.items()]
+    return Backup(folder, manifest)
+
+
+def backups() -> list[Backup]:
+    """Newest first. A folder without a manifest was cut short before any file was touched."""
+    found = []
+    for path in sorted(_home().glob(f"*/{_MANIFEST}"), reverse=True):
+        with suppress(OSError, ValueError, msgspec.ValidationError):
+            found.append(Backup(path.parent, msgspec.convert(jsonio.loads(path.read_bytes()), Manifest)))
+    return found
+
+
+def last_backup(root: Path | None, session: Session | None) -> Backup:
+    """The newest of that project and session. With no project, the newest made in or for the current folder."""
+    here = Path.cwd().resolve()
+    for backup in backups():
+        is_near = is_in(backup.root, here) or here == Path(backup.manifest.typed_in).resolve()
+        if (root == backup.root if root else is_near) and (session is None or backup.is_of(session)):
+            return backup
+    subject = f"of {session.id} in {root or here}" if session else f"in {root or here}"
+    raise RewindError(
+        f"There is no rollback {subject} to put back.", "Name the project that was changed with --root DIR."
+    )
+
+
+def undone_steps(root: Path, session: Session) -> dict[str, list[int]]:
+    """The steps that earlier rollbacks took back, for each path that is still as they left it."""
+    return {path: steps for path, (_, steps) in _still_undone(root, session).items()}
+
+
+def _still_undone(root: Path, session: Session) -> dict[str, tuple[str, list[int]]]:
+    done = (backup for backup in backups() if backup.root == root and not backup.manifest.interrupted)
+    undone = next((backup.manifest.undone for backup in done if backup.is_of(session)), {})
+    return {path: entry for path, entry in undone.items() if identity(Content.at(root / path)) == entry[0]}
+
+
+def _home() -> Path:
+    """Outside every project, where no `git clean` or commit reaches it."""
+    return platformdirs.user_state_path("agentrewind", appauthor=False) / "rollback"
+
+
+def _keep(content: Content | None, folder: Path, *, flush: bool) -> Version | None:
+    if content is None:
+        return None
+    blob = folder / content.version.digest
+    if not blob.exists():
+        with content.source.open("rb") if isinstance(content.source, Path) else io.BytesIO(content.source) as source:
+            save(source, blob, flush=flush)
+        if (kept := Content.at(blob)) is None or kept.version.digest != content.version.digest:
+            raise RewindError(f"{content.source!s} changed during the rollback.", "Nothing was changed; run it again.")
+    return content.version

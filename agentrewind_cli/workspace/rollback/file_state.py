@@ -1,0 +1,284 @@
+"""One file as an undo walks back over the effects on it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import product
+
+from agentrewind_cli.analysis.effects.effect import Effect
+from agentrewind_cli.analysis.effects.hunks import Ambiguous, Mismatch, merged
+from agentrewind_cli.analysis.effects.texts import (
+    carried,
+    has_shape,
+    is_in_doubt,
+    is_partial,
+    is_shown,
+    results,
+    taken_back,
+    unsubstituted,
+)
+from agentrewind_cli.session.placeholders import OPENING
+from agentrewind_cli.workspace.content import Content, Copy, Version, identity
+from agentrewind_cli.workspace.rollback.spelling import spelled_like, spellings
+
+LOG = "the log"
+CHANGED = "it has changed since"
+MEDDLED = "a later step, a script or the user changed it during the session"
+UNCHECKED = "the log does not show what the agent left in it, so it may have changed since"
+NO_COPY = "neither the log nor git holds its earlier content"
+LOST_BYTES = "the log's copy of it lost bytes that are not UTF-8"
+LOST_MODE = "the log does not show its mode before chmod"
+MAY_BE_YOURS = (
+    "the log does not show the lines before the edit, so some of the change may be your own; "
+    "`git restore -p` lets you choose"
+)
+_UNPROVEN = "the log does not show all that an edit made of it, so an earlier copy may lack work that it holds"
+
+
+@dataclass
+class FileState:
+    """Every method either proves that a step back is right, or records why it cannot be taken."""
+
+    content: Content | None
+    """The oldest content that the walk has established."""
+    form: Version = field(default_factory=Version)
+    """Its mode and owner."""
+    modified: float | None = None
+    """When the file on disk was last written, in Unix milliseconds."""
+    pending: list[Effect] = field(default_factory=list)
+    """Effects before `content` that the log cannot take back, newest first. An older copy may bridge them."""
+    trusted: bool = False
+    """Something shows that `content` is what the agent left."""
+    matched: bool = False
+    """The file was, to the letter, what a later step left. Any difference from here on arose during the session."""
+    contradicted: bool = False
+    """The agent read something else than `content`."""
+    problem: str = ""
+    origin: str = ""
+    possibly_older: bool = False
+    held: set[str] = field(default_factory=set)
+    """The identity of each later content. A copy that equals one of them is not from before."""
+    replaced: Content | None = None
+    """The newest content that the undo takes from this path."""
+    oldest: Effect | None = None
+    """The last change that the walk came to."""
+    is_dated: bool = False
+    """The file's modification time is part of the proof."""
+    is_loose: bool = False
+    """The content is from a log that may have changed its line ends, and the file on disk does not show them."""
+    was_rewritten: bool = False
+    """A tool read it as text and wrote all of it back."""
+    is_recreated: bool = False
+    """The file that had the content is gone, and its mode and owner with it."""
+    is_kept_private: bool = False
+    """Nothing shows that mode and the file may hold a secret, so only the owner gets to read it."""
+    is_mode_doubtful: bool = False
+    """A chmod left the mode that git has, and nothing shows whether it found another."""
+    removal: Effect | None = None
+    """The oldest effect that did away with the file."""
+    chmods: list[Effect] = field(default_factory=list)
+    _turn: int = -1
+
+    @property
+    def is_from_log(self) -> bool:
+        return self.origin.startswith(LOG)
+
+    def undo(self, effect: Effect, *, vouched: bool = False) -> None:
+        """`vouched` says that something besides the log shows the content to be what the effect left."""
+        if not self.pending:  # What a later turn found in the file may be the user's doing.
+            self.trusted = vouched or (self.trusted and effect.turn == self._turn)
+        self._turn = effect.turn
+        self.oldest = self.oldest if effect.kind == "read" else effect
+        if effect.kind == "read":
+            self._note_read(effect)
+        elif effect.kind == "chmod":
+            self.chmods.append(effect)
+        else:
+            is_gone = effect.kind == "remove" and (self.content is None or bool(self.pending and effect.sure))
+            if is_gone or (effect.renamed and effect.label == ">"):
+                self.is_recreated, self.removal, self.chmods = True, effect, []
+            self._undo(effect)
+
+    def _undo(self, effect: Effect) -> None:
+        if self.problem:
+            self._recover(effect)
+        elif self.pending:
+            self._bridge(effect)
+        elif effect.kind == "remove":
+            self._undo_removal(effect)
+        elif self.content is None:
+            self.problem = "it has been removed since" if effect.sure and effect.kind != "create" else ""
+        elif self.content.version.is_link:
+            self.problem = "it is a symbolic link"
+        else:
+            self._undo_change(effect, self.content.text)
+
+    def holds(self, text: str | None) -> bool:
+        """Logs drop a BOM and carriage returns."""
+        return text is not None and self.content is not None and text in spellings(self.content.text)
+
+    def restore(self, effect: Effect) -> None:
+        """Take what the log says was there before the effect."""
+        if effect.before is None:
+            self._become(None)
+            return
+        is_verbatim = "\r" in effect.before or (effect.verbatim and not effect.trimmed)
+        present = self.content.text if self.content else ""
+        shows_form = self.content is not None and all(each.keeps_content for each in (effect, *self.pending))
+        is_plain = "\r" in effect.before or effect.after == present
+        self._write(effect.before, like="" if is_plain else present)
+        self.is_loose = not is_verbatim and (self.is_loose or not shows_form)
+        self.was_rewritten = not is_verbatim
+        self.origin = LOG if effect.seen_at is None else f"{LOG}, as seen at step {effect.seen_at}"
+        self.trusted, self.possibly_older = True, effect.stale
+
+    def adopt(self, backup: Copy, made: Effect) -> None:
+        """Bridge what is pending with a copy that the agent made just before it."""
+        effects = [replace(made, after=backup.content.text), *reversed(self.pending)]
+        if self.pending and not self.problem and self.is_accounted_for(effects):
+            is_gone = self.is_recreated
+            self.take(backup, possibly_older=False)
+            if is_gone and self.content:
+                self.content, self.is_recreated = self.content.like(backup.content.version), False
+                self.form = backup.content.version
+            self.trusted = True
+
+    def take(self, copy: Copy, *, possibly_older: bool) -> None:
+        is_link = copy.content.version.is_link
+        self._become(Content.of(copy.content.data, copy.content.version if is_link else self.form))
+        self.origin, self.possibly_older, self.is_loose = copy.name, possibly_older, False
+        self.is_recreated |= is_link
+
+    def undo_substitutions(self, effects: Sequence[Effect], older: str) -> bool:
+        """Take back runs of sed line by line, where an older text shows what each changed line was.
+
+        Returns whether that settles the file, which may be by leaving it alone.
+        """
+        present = self.content.text if self.content else ""
+        before = unsubstituted(effects, present, older)
+        if before is None or (before != present and not self.trusted):
+            return False
+        if not is_shown(effects, before):
+            self.problem = MAY_BE_YOURS
+            return True
+        self.pending = []
+        if before != present:
+            self._write(before, like="")
+        return True
+
+    def follows_from(self, text: str, effects: Sequence[Effect]) -> bool:
+        """Whether the effects, oldest first, make the content of that text."""
+        presents = spellings(self.content.text) if self.content and self.trusted else []
+        if any(has_shape(effects, text, each) for each in presents):
+            return True
+        return any(self.holds(after) for each in spellings(text) for after in carried(effects, each))
+
+    def is_accounted_for(self, effects: Sequence[Effect]) -> bool:
+        """Whether the content owes nothing to what anyone else did between the effects, which are oldest first."""
+        for index, effect in reversed(list(enumerate(effects))):
+            is_own_record = effect.before is not None and effect.seen_at in (None, effect.step)
+            if is_own_record or not effect.keeps_content:
+                is_one_step = effect.step == effects[-1].step
+                return (self.trusted and is_one_step) or self.follows_from(effect.before or "", effects[index:])
+        return False
+
+    def _note_read(self, effect: Effect) -> None:
+        if self.content is not None and not self.pending and not self.trusted and effect.before is not None:
+            self.trusted = effect.before.rstrip() in {text.rstrip() for text in spellings(self.content.text)}
+            self.contradicted = not self.trusted
+
+    def _recover(self, effect: Effect) -> None:
+        """A file that is exactly as an earlier step found or left it has had the later ones undone already."""
+        if self.problem == CHANGED and not self.held and (self.holds(effect.before) or self._is_result(effect)):
+            self.problem, self.contradicted = "", False
+            self._undo(effect)
+
+    def _undo_removal(self, effect: Effect) -> None:
+        if self.content is not None:
+            if effect.sure and not self.holds(effect.before):
+                self.problem = "it has been created again since"
+        elif effect.before is not None:
+            self.restore(effect)
+        else:
+            self.pending, self.trusted = [effect], True
+
+    def _undo_change(self, effect: Effect, text: str) -> None:
+        if effect.before and effect.seen_at is not None and is_partial(effect) and not self._is_result(effect):
+            unended = replace(effect, before=effect.before.removesuffix("\n"))  # A listing may have added that.
+            effect = unended if self._is_result(unended) else effect
+        if self._is_result(effect):
+            self.trusted = self.matched = True
+            self._bridge(effect)
+        elif self.holds(effect.before) or (effect.before and self.undo_substitutions([effect], effect.before)):
+            return
+        elif self.contradicted or effect.after is not None or (effect.before and results(effect, effect.before)):
+            self.problem = MEDDLED if self.matched else CHANGED
+            if (
+                self.matched
+                and effect.kind == "edit"
+                and effect.before is not None
+                and is_shown([effect], effect.before)
+            ):
+                self._undo_around_others(effect.before, results(effect, effect.before), text)
+        elif is_partial(effect) and (effect.sure or effect.added is None):  # The file may have ended so before.
+            self._undo_partial(effect, text)
+        else:
+            self._bridge(effect)
+
+    def _undo_around_others(self, before: str, afters: set[str], text: str) -> None:
+        """Take back the step's own lines, and keep what others did to the rest."""
+        for after, spelling in product(sorted(afters), spellings(text)):
+            with suppress(Mismatch):
+                rest = merged(after, before, spelling)
+                self.problem = ""
+                self._write(rest, like=text)
+                return
+
+    def _undo_partial(self, effect: Effect, text: str) -> None:
+        for spelling in spellings(text):
+            try:
+                before = taken_back(effect, spelling)
+            except Ambiguous:
+                self._bridge(effect)
+                return
+            except Mismatch:
+                continue
+            self._write(before, like="" if spelling == text else text)
+            self.was_rewritten |= effect.kind == "edit" and not effect.verbatim
+            return
+        is_not_there = effect.added is None and any(results(effect, spelling) for spelling in spellings(text))
+        self.problem = "" if is_not_there else MEDDLED if self.matched else CHANGED
+
+    def _bridge(self, effect: Effect) -> None:
+        if effect.before is None and effect.kind != "create":
+            self.pending.append(effect)
+            if effect.after is not None:
+                self.held.add(identity(Content.of(effect.after.encode("utf-8", "replace"))))
+            return
+        effects = [effect, *reversed(self.pending)]
+        if not (self.is_accounted_for(effects) or self.follows_from(effect.before or "", effects)):
+            self.problem = _UNPROVEN if self.trusted else UNCHECKED
+        elif all(each.keeps_content for each in self.pending) and is_in_doubt(effects, effect.before or ""):
+            self.problem = MAY_BE_YOURS
+        else:
+            self.restore(effect)
+
+    def _is_result(self, effect: Effect) -> bool:
+        texts = {effect.after} if effect.before is None else results(effect, effect.before)
+        return any(map(self.holds, texts))
+
+    def _write(self, text: str, like: str) -> None:
+        """With the BOM and line ends of `like`."""
+        if text.count(OPENING) > (self.content.text if self.content else "").count(OPENING):
+            self.problem = "a secret in its earlier content was redacted"
+            return
+        try:
+            self._become(Content.of(spelled_like(text, like), self.form))
+        except UnicodeEncodeError:
+            self.problem = LOST_BYTES
+
+    def _become(self, content: Content | None) -> None:
+        self.held.add(identity(self.content))
+        self.replaced = self.replaced or self.content
+        self.content, self.pending, self.contradicted = content, [], False
+        self.origin, self.possibly_older = LOG, self.possibly_older and content is not None

@@ -1,0 +1,160 @@
+"""Takes a project's files from one version to another, each in one rename."""
+
+import hashlib
+import os
+import shutil
+import stat
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+from msgspec.structs import replace
+
+from agentrewind_cli.session.events import Record
+from agentrewind_cli.workspace.content import Content, Version, identity
+from agentrewind_cli.workspace.project import contained
+
+
+class Swap(Record, kw_only=True):
+    path: str
+    before: Version | None = None
+    after: Version | None = None
+
+    def reversed(self) -> "Swap":
+        return Swap(path=self.path, before=self.after, after=self.before)
+
+
+class Swapper:
+    """`blobs` is the folder that has every content under its digest."""
+
+    def __init__(self, root: Path, blobs: Path) -> None:
+        self._root = root
+        self._blobs = blobs
+        self._left: dict[str, str] = {}
+        self._names: dict[str, Path] = {}
+        """A present name of each file that is wanted under another."""
+
+    def swap(self, files: Sequence[Swap], folders: Sequence[Swap]) -> dict[str, str]:
+        """Returns the files that were left alone, with reasons."""
+        folders = sorted((each for each in folders if self._is_safe(each.path)), key=lambda each: each.path)
+        pins = [self._aside(self._root, _file(version)) for each in files for version in (each.before, each.after)]
+        try:
+            self._pin_moved(files)
+            self._swap_all([each for each in files if not each.after])  # Removals make room.
+            for folder in reversed([each for each in folders if not each.after]):
+                with suppress(OSError):
+                    (self._root / folder.path).rmdir()
+            made = [each for each in folders if each.after and self._make(self._root / each.path)]
+            self._swap_all([each for each in files if each.after])
+            for folder in reversed(made):  # Only now, since the mode may forbid writing.
+                with suppress(OSError):
+                    _set_rights(self._root / folder.path, folder.after or Version())
+        finally:
+            for pin in pins:
+                with suppress(OSError):
+                    pin.unlink()
+        return self._left
+
+    def _pin_moved(self, files: Sequence[Swap]) -> None:
+        """A moved file goes back as itself, with its times, attributes and other names."""
+        wanted = {_file(each.after) for each in files} - {""}
+        for each in files:
+            if (key := _file(each.before)) in wanted and key not in self._names and self._is_safe(each.path):
+                with suppress(OSError):
+                    if identity(Content.at(self._root / each.path)) == identity(each.before):
+                        (pin := self._aside(self._root, key)).unlink(missing_ok=True)
+                        os.link(self._root / each.path, pin)
+                        self._names[key] = pin
+
+    def _swap_all(self, files: Sequence[Swap]) -> None:
+        for each in files:
+            try:
+                if reason := self._swap_one(each.path, each.before, each.after):
+                    self._left[each.path] = reason
+            except OSError as error:
+                self._left[each.path] = f"it cannot be written ({error.strerror})"
+
+    def _swap_one(self, path: str, old: Version | None, new: Version | None) -> str:
+        if not self._is_safe(path):
+            return "a link now leads its folder elsewhere"
+        file = self._root / path
+        aside = self._aside(file.parent, path)
+        with suppress(FileNotFoundError, NotADirectoryError):
+            aside.unlink()
+        present = Content.at(file)
+        if identity(present) not in (identity(old), identity(new)):
+            return "it has changed since"
+        if new is None:
+            if present:
+                file.unlink()
+            return ""
+        is_edit = bool(present and old and old.inode == new.inode and not (old.is_link or new.is_link))
+        if present and old and is_edit and old.mode == new.mode:  # The user may have changed these since.
+            new = replace(new, mode=present.version.mode, owner=present.version.owner)
+        if identity(present) != identity(new):
+            file.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                self._write(new, aside, file if is_edit else None)
+                aside.replace(file)
+            finally:
+                aside.unlink(missing_ok=True)
+            self._names.setdefault(_file(new), file)
+        elif present and old and present.version.mode == old.mode != new.mode:
+            _set_rights(file, new)
+        return ""
+
+    def _write(self, version: Version, path: Path, edited: Path | None) -> None:
+        if (key := _file(version)) and key in self._names:
+            with suppress(OSError):  # Not every file system has hard links.
+                os.link(self._names[key], path)
+                return
+        blob = self._blobs / version.digest
+        if version.is_link:
+            path.symlink_to(os.fsdecode(blob.read_bytes()))
+        else:
+            with blob.open("rb") as source:
+                save(source, path)
+            if edited:  # For its extended attributes and access list.
+                shutil.copystat(edited, path)
+            os.utime(path, ns=(version.modified, version.modified)) if version.modified else os.utime(path)
+        _set_rights(path, version)
+
+    def _is_safe(self, path: str) -> bool:
+        return contained(self._root, path) == path
+
+    @staticmethod
+    def _aside(folder: Path, name: str) -> Path:
+        """The same on every run, so that what a crash left is found."""
+        return folder / f".agentrewind-{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}.tmp"
+
+    @staticmethod
+    def _make(folder: Path) -> bool:
+        with suppress(OSError):
+            folder.mkdir()
+            return True
+        return False
+
+
+def save(source: IO[bytes], path: Path, *, flush: bool = False) -> None:
+    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        shutil.copyfileobj(source, file)
+        if flush:
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def _file(version: Version | None) -> str:
+    """Equal for the names of one file in one state. Empty where that is not known."""
+    return (
+        f"{version.inode} {version.digest} {version.mode}" if version and version.inode and not version.is_link else ""
+    )
+
+
+def _set_rights(path: Path, version: Version) -> None:
+    if sys.platform != "win32" and version.owner and version.owner != Version.of(path.lstat()).owner:
+        with suppress(PermissionError):  # The plan has left alone each file whose known owner cannot be kept.
+            os.chown(path, *version.owner, follow_symlinks=False)
+    if not version.is_link:
+        path.chmod(stat.S_IMODE(version.mode))

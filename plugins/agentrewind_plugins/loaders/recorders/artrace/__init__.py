@@ -1,0 +1,97 @@
+"""agent-replay's `.artrace.json`: lines or one document, plain, gzipped, or gzipped and then in base64."""
+
+import base64
+import re
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from agentrewind.plugin import LoadedSession, Loader, RewindError, read_whole
+from agentrewind_plugins.loaders.recorders.artrace.spans import Reader
+from agentrewind_plugins.loaders.recorders.wire import MAX_UNPACKED_SIZE, too_large
+from agentrewind_plugins.loaders.records import documents, head_of, opening, parse, parse_start, unknown
+from agentrewind_plugins.loaders.sessions import About, stem
+from agentrewind_plugins.loaders.values import Json, items, obj, objects, text, unix_ms
+
+_FORMAT = "artrace-json-"
+_BASE64_GZIP = b"H4sI"
+_HEAD_SIZE = 1 << 18
+
+
+class ArtraceLoader(Loader):
+    name = "artrace"
+
+    def recognises(self, path: Path, head: bytes) -> bool:
+        start = _start(head)
+        is_document = "version" in start and "metadata" in start and isinstance(start.get("spans"), list)
+        return is_document or text(start.get("format")).startswith(_FORMAT)
+
+    def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
+        start = _start(head_of(path))
+        if (version := str(start.get("version", "1"))).partition(".")[0] != "1":
+            problem = f"{path} has trace version {version[:20]}, and this release reads version 1."
+            raise RewindError(problem, "Please upgrade agentrewind.")
+        metadata = obj(start, "metadata")
+        about = About(
+            text(metadata.get("id")) or stem(path).removesuffix(".artrace"),
+            title=text(metadata.get("name")),
+            started=unix_ms(metadata.get("createdAt")),
+        )
+        session = about.session(self.name, path, lambda skipped: Reader(skipped).events(_records(path, skipped)))
+        session.meta.tags = [tag for tag in items(metadata.get("tags")) if isinstance(tag, str)]
+        return [session]
+
+
+def _start(head: bytes) -> Json:
+    return next(iter(opening(_unwrapped(head, _HEAD_SIZE) if _is_wrapped(head) else head)), {})
+
+
+def _is_wrapped(head: bytes) -> bool:
+    return head.lstrip().startswith(_BASE64_GZIP)
+
+
+def _unwrapped(data: bytes, limit: int) -> bytes:
+    """As much as can be decoded, up to `limit` bytes."""
+    letters = re.sub(rb"[^A-Za-z0-9+/]", b"", data)
+    packed = base64.b64decode(letters[: len(letters) - (len(letters) % 4 == 1)] + b"==")
+    try:
+        return zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(packed, limit)
+    except zlib.error:
+        return b""
+
+
+def _records(path: Path, skipped: Counter[str]) -> Iterator[tuple[str, Json]]:
+    """Each span and checkpoint with its kind, in the order of the line encoding."""
+    for record in [_wrapped_document(path, skipped)] if _is_wrapped(head_of(path)) else documents(path, skipped):
+        if (kind := record.get("_kind")) in ("span", "checkpoint"):
+            yield kind, record
+        elif "spans" in record:
+            yield from _interleaved(record)
+        elif "format" not in record and record.get("kind") != "footer":
+            unknown(skipped, kind)
+
+
+def _wrapped_document(path: Path, skipped: Counter[str]) -> Json:
+    data = _unwrapped(read_whole(path, skipped), MAX_UNPACKED_SIZE + 1)
+    if len(data) > MAX_UNPACKED_SIZE:
+        raise too_large(path, "decode it with `base64 -d | gunzip`")
+    if document := obj(parse(data)):
+        return document
+    if not (document := obj(parse_start(data))):
+        raise RewindError(f"{path} is compressed and damaged.", "Get another copy of it.")
+    skipped["cut end of the document"] += 1
+    return document
+
+
+def _interleaved(document: Json) -> Iterator[tuple[str, Json]]:
+    """A checkpoint follows the span that it names. One that names none was taken before the first."""
+    spans = objects(document.get("spans"))
+    after: dict[str, list[Json]] = {text(span.get("id")): [] for span in spans}
+    first: list[Json] = []
+    for checkpoint in objects(document.get("checkpoints")):
+        after.get(text(checkpoint.get("spanId")), first).append(checkpoint)
+    yield from (("checkpoint", checkpoint) for checkpoint in first)
+    for span in spans:
+        yield "span", span
+        yield from (("checkpoint", checkpoint) for checkpoint in after.pop(text(span.get("id")), ()))

@@ -1,0 +1,46 @@
+"""HTTP cassettes, as vcrpy, Ruby's VCR, go-vcr and their kin write them."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from copy import copy
+from pathlib import Path
+
+from agentrewind.plugin import Event, LoadedSession, Loader
+from agentrewind_plugins.loaders.recorders.vcr.document import LISTS, interactions
+from agentrewind_plugins.loaders.recorders.vcr.exchange import exchange
+from agentrewind_plugins.loaders.records import opening
+from agentrewind_plugins.loaders.sessions import About, stem
+from agentrewind_plugins.loaders.values import objects
+
+_YAML_OPENING = re.compile(
+    rb"""(?:(?:---|%YAML|\#|version:|recorded_with:)[^\n]*\n|[ \t\r]*\n)*+
+    (?:(?:http_)?interactions:\s+(?:\[\]|-\s+(?:&\w+\s+)?(?:request|response|id):)
+      |requests:\s+-\s+(?:body|headers|method):
+      |-\s+request:\s+method:)""",
+    re.VERBOSE,
+)
+
+
+class CassetteLoader(Loader):
+    name = "vcr"
+
+    def recognises(self, path: Path, head: bytes) -> bool:
+        firsts = (item for start in opening(head)[:1] for key in LISTS for item in objects(start.get(key))[:1])
+        # Pact files have interactions too, each with a description.
+        return bool(_YAML_OPENING.match(head)) or any("request" in x and "description" not in x for x in firsts)
+
+    def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
+        unusable: Counter[str] = Counter()
+        found = [each for item in interactions(path, unusable) if (each := exchange(item, unusable))]
+
+        def read(skipped: Counter[str]) -> Iterator[Event]:
+            skipped.update(unusable)
+            return (copy(each.call) for each in found)
+
+        name = re.sub(r"\.ya?ml$", "", stem(path))
+        session = About(name, started=found[0].call.time if found else None).session(self.name, path, read)
+        session.meta.replayable = bool(found)
+        # A cassette's program names its hosts in its code, where no variable reaches.
+        session.meta.intercept = sorted({each.host for each in found if each.host})
+        return [session]

@@ -1,0 +1,49 @@
+from agentrewind_cli.analysis.effects.hints import hint_for
+from support.log_formats import atif, atif_call, run_in
+from support.logs import Log, write
+
+
+def delegation(**reference):
+    return atif_call("delegate", {}, subagent_trajectory_ref=[reference])
+
+
+def test_usage_and_copied_steps(tmp_path):
+    metrics = {"prompt_tokens": 9, "completion_tokens": 4, "cached_tokens": 3, "cost_usd": 0.5}
+    step = atif_call("bash", {"command": "ls"}, content=[{"type": "text", "text": "a"}]) | {"metrics": metrics}
+    log = Log(write(tmp_path / "t.json", atif(step | {"is_copied_context": True}, step, {"source": "robot"})))
+    [reply], [call] = log.replies, log.calls
+    assert (reply.usage.input_tokens, reply.usage.cache_read_tokens, reply.usage.cost_usd) == (9, 3, 0.5)
+    assert (call.result, log.skipped) == ("a", {"step of unknown type 'robot'": 1})
+
+
+def test_an_editor_s_command_is_no_shell_command_and_its_paths_may_be_elsewhere(tmp_path):
+    args = {"command": "create", "path": "/app/a", "file_text": "x"}
+    step = atif_call("str_replace_editor", args, content="File created successfully at: /app/a")
+    [call] = Log(write(tmp_path / "t.json", atif(step))).calls
+    assert (call.category, call.command, call.changes[0].action) == ("write", None, "create")
+    assert "may be a container's" in hint_for(call).text
+
+
+def test_nested_subagents_count_once_whether_or_not_a_step_refers_to_them(tmp_path):
+    nested = [run_in("atif") | {"trajectory_id": id} for id in ("lost", "sub")]
+    document = atif(delegation(trajectory_id="sub"), subagent_trajectories=nested)
+    log = Log(write(tmp_path / "t.json", document), subagents=False)
+    assert [(call.lane, call.parent) for call in log.calls] == [
+        ("0", None),
+        ("sub", log.calls[0].began),
+        ("lost", None),
+    ]
+    assert len({event.extra["id"] for event in log.events if event.kind == "model_call"}) == 3
+
+
+def test_other_files_are_followed_once_and_only_inside_the_folder(tmp_path):
+    outside = write(tmp_path / "outside.json", run_in("atif"))
+    write(tmp_path / "run/sub.json", run_in("atif"))
+    write(tmp_path / "run/next.json", run_in("atif") | {"continued_trajectory_ref": "t.json"})
+    (tmp_path / "run/link.json").symlink_to(outside)
+    steps = [delegation(trajectory_path=name) for name in ("sub.json", "../outside.json", str(outside), "link.json")]
+    path = write(tmp_path / "run/t.json", atif(*steps, continued_trajectory_ref="next.json"))
+    log = Log(path)
+    assert [call.lane for call in log.calls if call.command] == ["sub", "0"]
+    assert log.skipped == {"reference to a trajectory that is not in this folder": 3}
+    assert Log(path, subagents=False).counts["shell_calls"] == 0

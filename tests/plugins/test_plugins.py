@@ -1,0 +1,111 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.agents import agent, stored_bytes
+from support.installs import INSTALLER_ENV, ROOT
+from support.log_formats import write_run
+from support.upstream import stream
+
+HOOK = "from agentrewind.plugin import *\n@hookimpl\ndef agentrewind_{}():\n    {}\n"
+BROKEN = {
+    "no_import": "import missing_module",
+    "exits": "raise SystemExit(1)",
+    "no_hook": "def agentrewind_codecs(): ...",
+    "misspelt": HOOK.format("codec", "return []"),
+    "raises": HOOK.format("loaders", "raise ValueError('boom')"),
+    "wrong_type": HOOK.format("codecs", "return ['text']"),
+    "no_command": HOOK.format("commands", "return [ToolSpec(name='hello')]"),
+}
+
+
+def install(cli, **modules):
+    """As a distribution called acme."""
+    site = cli.folder / "site"
+    (info := site / "acme-1.dist-info").mkdir(parents=True)
+    (info / "METADATA").write_text("Name: acme\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[agentrewind]\n" + "".join(f"{name} = {name}\n" for name in modules))
+    for name, source in modules.items():
+        (site / f"{name}.py").write_text(source)
+    cli.env["PYTHONPATH"] = site
+
+
+def test_broken_plugins_are_named_and_stop_nothing_else(cli, upstream):
+    install(cli, **BROKEN)
+    listed = cli.json("plugins")
+    assert {(row["name"], row["distribution"]) for row in listed if row["error"]} == {(n, "acme") for n in BROKEN}
+    assert {"name": "claude", "kind": "loader", "distribution": "agentrewind-cli", "error": None} in listed
+    report = cli.json("plugins check", "acme", "vcr", status=1)
+    assert {result["name"] for result in report["results"] if result["status"] == "failed"} == set(BROKEN)
+    recorded = cli("record", "--", *agent("print(ask('hi'))"))
+    assert recorded.stdout == "answer 1\n" and "'no_import' is broken" in recorded.stderr
+    assert "rm notes.txt" in cli("inspect", write_run("claude", Path("run.jsonl"))).stdout
+
+
+def test_check_takes_names_and_samples(arw):
+    log = write_run("codex", Path("mine.jsonl"))
+    assert "passed  loader codex  8 of 8" in arw("plugins", "check", "codex", "--sample", log).stdout
+    assert "recognises" in arw("plugins", "check", "claude", "--sample", log, status=2).stderr
+    assert "'nobody'" in arw("plugins", "check", "nobody", status=2).stderr
+
+
+def test_the_examples_in_the_tutorial_work(cli):
+    page = (ROOT / "docs/reference/plugins.md").read_text()
+    install(cli, examples=next(code for code in re.findall(r"(?s)```python\n(.*?)```", page) if "_commands" in code))
+    kinds = {row["kind"] for row in cli.json("plugins") if row["distribution"] == "acme" and not row["error"]}
+    assert kinds == {"provider", "preset", "scorer", "command"}
+    assert cli("count", write_run("claude", Path("run.jsonl"))).stdout == "1\n"
+
+
+@pytest.mark.parametrize(
+    ("kind", "folder", "package"), [("codec", "3D Labs", "my_3d_labs"), ("loader", "claude", "my_claude")]
+)
+def test_a_new_plugin_passes_its_own_tests(arw, kind, folder, package):
+    arw("quickstart", "plugin", "--kind", kind, "--out", folder)
+    assert Path(folder, "src", f"{package}_{kind}").is_dir()
+    subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=folder, check=True)
+    assert "already exists" in arw("quickstart", "plugin", "--kind", kind, "--out", folder, status=2).stderr
+    assert "--out" in arw("quickstart", "plugin", "--kind", kind, status=2).stderr
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_new_plugins_install_beside_the_wheel_and_work(cli, upstream, home):
+    for kind in ("codec", "loader"):
+        cli("quickstart", "plugin", "--kind", kind, "--out", f"acme-{kind}")
+    subprocess.run([sys.executable, "-m", "venv", "clean"], check=True)
+    python = cli.folder / "clean/bin/python"
+
+    def pip(*words):
+        subprocess.run([python, "-m", "pip", "--quiet", *words], env=INSTALLER_ENV, check=True)
+
+    pip("wheel", "--no-deps", "--wheel-dir", "wheels", ROOT, "./acme-codec", "./acme-loader")
+    pip("install", "--constraint", ROOT / "constraints.txt", *Path("wheels").iterdir())
+    cli.executable = str(python.with_name("agentrewind"))
+    results = cli.json("plugins check")["results"]
+    assert [(r["name"], r["check"]) for r in results if r["status"] != "passed"] == [("acme", "tools")]
+    assert "complete" in cli("completion", "fish").stdout and "name: agentrewind" in cli("quickstart", "skill").stdout
+
+    halves = ["sk-proj-Ab3dE6gH9jAb3dE6", "gH9jAb3dE6gH9jZz81Ab3dE6gH9j"]
+    lines = [*(f'{{"text": "{text}"}}\n'.encode() for text in ["Use ", *halves]), b'{"done": true}\n']
+    upstream.answer = lambda request: stream(lines, **{"content-type": "application/x-ndjson"})
+    program = agent("""
+        body = {"model": "a1", "turns": [{"role": "user", "text": "Hi"}], "trace_id": os.urandom(8).hex()}
+        response = send(os.environ["AGENTREWIND_URL"] + "/acme/acme/generate", body | {"stream": True})
+        print("".join(json.loads(line).get("text", "") for line in response))
+    """)
+    recorded = cli("record", "--id", "run", "--upstream", f"acme={upstream.url}", "--", *program)
+    assert halves[1].encode() not in stored_bytes(cli.store)
+    assert cli("replay", "run").stdout == recorded.stdout
+    assert cli.json("inspect", "run")[0]["text"].startswith("Use ")
+    cli("fork", "run", "--step", "0", "--system", "Be kind.")
+    assert [body.get("system") for body in upstream.bodies] == [None, "Be kind."]
+
+    (logs := home / ".acme/sessions").mkdir(parents=True)
+    (logs / "first.jsonl").write_bytes(next(Path("acme-loader").rglob("run.jsonl")).read_bytes())
+    assert "first" in cli("logs").stdout
+    [call] = [row for row in cli.json("inspect", "first", "--show-rollback") if row["kind"] == "tool_call"]
+    assert "notes.txt" in str(call["rollback"])

@@ -1,0 +1,246 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from agentrewind_cli.program.client.mcp.messages import server_name
+from support.agents import agent, events, replay_report, stored_bytes
+from support.installs import python_with
+
+
+def host(source):
+    shutil.copy(Path(__file__).with_name("mcp_peers.py"), ".")
+    return agent("from mcp_peers import Client\n" + textwrap.dedent(source))
+
+
+def round_trip(cli, source, **options):
+    """The recorded output, which a replay with other request ids must repeat without the server."""
+    output = cli("record", "--id", "run", "--", *host(source), **options).stdout
+    Path("heard").unlink(missing_ok=True)
+    replayed = cli("replay", "run", env={"FIRST_ID": 40})
+    assert replayed.stdout == output and "recorded order" not in replayed.stderr
+    assert not Path("heard").exists()
+    return output
+
+
+def calls(cli):
+    return sorted(events(cli), key=lambda event: event.step)
+
+
+REFUND = """
+    client = Client("--name", "shop").open()
+    print(client.request("tools/list"))
+    print(client.call("refund", order=int(os.getenv("ORDER", 7))))
+    print(client.close())
+"""
+
+
+def test_requests_replay_without_the_server_and_other_arguments_are_drift(cli):
+    output = round_trip(cli, REFUND)
+    assert "notifications/progress True\nnotifications/message False\n" in output
+    assert [(call.name, call.site, call.category) for call in calls(cli)] == [
+        (name, "shop", "mcp") for name in ("shop:initialize", "shop:tools/list", "refund")
+    ]
+    drifted = replay_report(cli, env={"ORDER": 8}, status=3)
+    assert "'code': -32603" in drifted.stdout and drifted.report["drifts"][0]["step"] == 2
+    assert not Path("heard").exists()
+
+
+def test_errors_secrets_and_pings(cli):
+    source = """
+        client = Client().open()
+        print(client.call("broken"), client.call("unknown"))
+        client.call("refund", key="sk-proj-" + "a1B2" * 12)
+        for _ in range(int(os.getenv("FIRST_ID", 1)) // 20):
+            assert client.request("ping") == {}
+    """
+    assert "'isError': True} {'code': -32602, 'message': 'Unknown tool', 'data': ['unknown']}" in round_trip(
+        cli, source
+    )
+    assert [call.outcome for call in calls(cli)] == ["ok", "error", "error", "ok"]
+    assert b"a1B2a1B2" not in stored_bytes(cli.store)
+
+
+def test_a_request_of_the_server_is_asked_again_and_its_answer_compared(cli):
+    source = """
+        import contextlib, io
+        with contextlib.redirect_stdout(io.StringIO()) as heard:
+            result = Client().open().call("confirm")
+        print("elicitation/create" in heard.getvalue(), result)
+    """
+    assert round_trip(cli, source).startswith("True {'content'")
+    assert "{+no+}" in cli("replay", "run", env={"ANSWER": "no"}, status=3).stderr
+
+
+def test_concurrent_cancelled_and_abandoned_requests(cli):
+    source = """
+        client = Client()
+        client.start("server/discover")
+        time.sleep(0.3)
+        client.open()
+        ids = [client.start("tools/call", name="slow", arguments={"seconds": each}) for each in (0.4, 0)]
+        hanging = client.start("tools/call", name="hang", arguments={})
+        print([ids.index(client.read()["id"]) for _ in ids])
+        client.send(method="notifications/cancelled", params={"requestId": hanging})
+        client.start("tools/call", name="hang", arguments={"until": "the end"})
+        print(client.close(), client.read())
+    """
+    assert round_trip(cli, source) == "[1, 0]\n0 None\n"
+
+
+def test_two_servers_keep_their_own_answers(cli):
+    source = """
+        order = "ba" if os.getenv("FIRST_ID") else "ab"
+        clients = {name: Client(server=[sys.executable, "mcp_peers.py", name]).open() for name in order}
+        results = {name: client.call("refund") for name, client in clients.items()}
+        print(results["a"], results["b"])
+    """
+    round_trip(cli, source)
+
+
+@pytest.mark.parametrize(("server", "status"), [('[sys.executable, "mcp_peers.py"]', 7), ('["./absent"]', 127)])
+def test_a_server_that_dies_dies_again(cli, server, status):
+    source = f"""
+        client = Client(server={server})
+        print(client.call("crash"), client.process.wait())
+    """
+    assert round_trip(cli, source) == f"None {status}\n"
+
+
+def test_a_fork_starts_the_server_late_or_replaces_a_result(cli):
+    round_trip(cli, REFUND)
+    replaced = cli("fork", "run", "--step", "2", "--tool-result", '"denied"')
+    assert "{'content': [{'type': 'text', 'text': 'denied'}]" in replaced.stdout and not Path("heard").exists()
+    live = replay_report(cli, "--drift", "passthrough", env={"ORDER": 8})
+    assert "{'order': 8}" in live.stdout
+    assert Path("heard").read_text().split() == ["initialize", "notifications/initialized", "tools/call"]
+    assert cli("replay", Path(live.report["child"]).name, env={"ORDER": 8}).stdout == live.stdout
+
+
+def test_outside_a_run_it_is_the_server_and_with_no_gateway_it_fails(cli):
+    request = '{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}\n'
+    assert cli("mcp", "--", "cat", input=request, env={"AGENTREWIND_URL": ""}).stdout == request
+    server = cli.start("serve", "--record", "--json")
+    url = json.loads("".join(iter(server.stdout.readline, "}\n")) + "}")["url"]
+    server.terminate()
+    server.communicate()
+    assert (
+        "cannot be reached"
+        in cli("mcp", "--", "touch", "ran", input=request, env={"AGENTREWIND_URL": url}, status=2).stderr
+    )
+    assert not Path("ran").exists()
+    cli("mcp", status=2)
+
+
+def test_odd_lines_and_input_that_ends_at_once(cli):
+    lines = [
+        "not JSON",
+        "[]",
+        '{"id": {}, "method": "x"}',
+        '[{"id": 1, "method": "a", "params": [1]}]',
+        '{"id": "b", "method": "b"}',
+    ]
+    server = "import sys, json\nfor line in sys.stdin: print(json.dumps({'id': json.loads(line)['id'], 'result': 1}))"
+    Path("input").write_text("\n".join(lines))
+    command = ["sh", "-c", 'agentrewind mcp -- "$0" -c "$1" < input', sys.executable, server]
+    for result in (cli("record", "--", *command), cli("replay", "latest")):
+        assert [json.loads(line)["id"] for line in result.stdout.splitlines()] == [1, "b"]
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("/opt/env/bin/python3.12 -u /srv/weather.py --port=1", "weather"),
+        ("npx -y @modelcontextprotocol/server-filesystem@1.2 /tmp/x", "server-filesystem"),
+        ("uv run mcp-server-git", "mcp-server-git"),
+        ("node", "mcp"),
+    ],
+)
+def test_the_default_name_is_the_same_on_every_machine(command, name):
+    assert server_name(command.split()) == name
+
+
+OFFICIAL_SERVER = """
+import uuid
+from typing import Annotated
+from mcp.server.mcpserver import Context, Elicit, MCPServer, Resolve
+from pydantic import BaseModel
+
+open("started", "a").write("x")
+server = MCPServer("shop")
+
+class Consent(BaseModel):
+    sure: bool
+
+def consent() -> Elicit[Consent]:
+    return Elicit("Sure?", Consent)
+
+@server.tool()
+async def refund(order: int, ctx: Context) -> str:
+    await ctx.report_progress(1, 2)
+    await ctx.notify_tools_changed()
+    return f"{order} {uuid.uuid4()}"
+
+@server.tool()
+def close_account(given: Annotated[Consent, Resolve(consent)]) -> str:
+    return f"{given.sure} {uuid.uuid4()}"
+
+@server.tool()
+def fail() -> str:
+    raise ValueError("no stock")
+
+@server.resource("shop://hours")
+def hours() -> str:
+    return "9 to 5"
+
+server.run()
+"""
+OFFICIAL_CLIENT = """
+import asyncio, sys
+from mcp import Client, StdioServerParameters
+from mcp.types import ElicitResult
+
+async def agree(context, params):
+    return ElicitResult(action="accept", content={"sure": True})
+
+async def main():
+    server = StdioServerParameters(command="agentrewind", args=["mcp", "--", sys.executable, "server.py"])
+    progress = []
+
+    async def on_progress(done, total, message):
+        progress.append(done)
+
+    async with Client(server, mode=sys.argv[1], elicitation_callback=agree) as client:
+        print(client.protocol_version, [tool.name for tool in (await client.list_tools()).tools])
+        calls = (client.call_tool("refund", {"order": n}, progress_callback=on_progress) for n in range(3))
+        print([result.structured_content for result in await asyncio.gather(*calls)])
+        print((await client.call_tool("close_account")).content[0].text, (await client.call_tool("fail")).is_error)
+        print((await client.read_resource("shop://hours")).contents[0].text, progress)
+        if sys.argv[1] == "auto":
+            async with client.listen(tools_list_changed=True) as changes:
+                await client.call_tool("refund", {"order": 9})
+                print(await anext(changes))
+
+asyncio.run(main())
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("mode", "version"), [("auto", "2026-07-28"), ("legacy", "2025-11-25")])
+def test_the_official_client_and_server(cli, mode, version):
+    Path("server.py").write_text(OFFICIAL_SERVER)
+    Path("host.py").write_text(OFFICIAL_CLIENT)
+    command = [python_with("mcp"), "host.py", mode]
+    first = cli("record", "--id", "run", "--", *command)
+    assert first.stdout.startswith(version) and "9 to 5 [1.0, 1.0, 1.0]" in first.stdout
+    assert cli("replay", "run").stdout == first.stdout
+    assert Path("started").read_text() == "x"
+    step = next(call.step for call in calls(cli) if call.args == {"order": 2})
+    assert "{'result': 'denied'}" in cli("fork", "run", "--step", step, "--tool-result", '"denied"', status=None).stdout
+    alone = subprocess.run(command, env=os.environ, capture_output=True, text=True, check=True)
+    assert alone.stdout.startswith(version)
