@@ -8,7 +8,7 @@ from agentrewind._errors import RewindError
 from agentrewind._runs import Run
 from agentrewind_cli.explore.fork.live import awaited
 from agentrewind_cli.gateway.plan import Plan
-from agentrewind_cli.run.outcome import Outcome
+from agentrewind_cli.run.outcome import RunOutcome
 from agentrewind_cli.session import jsonio
 
 Agent = Callable[[], Any] | Sequence[str] | None
@@ -24,7 +24,7 @@ class Caller:
         self.value: Any = None
         self.error: Exception | None = None
 
-    def __call__(self, plan: Plan) -> Outcome:
+    def __call__(self, plan: Plan) -> RunOutcome:
         self.value = self.error = None
         with _Block(lambda: plan) as block:
             try:
@@ -40,9 +40,9 @@ class Caller:
 
 
 class _Block(Run):
-    outcome: Outcome
+    outcome: RunOutcome
 
-    def _conclude(self, outcome: Outcome, error: BaseException | None) -> None:
+    def _conclude(self, outcome: RunOutcome, error: BaseException | None) -> None:
         self.outcome = outcome
 
 

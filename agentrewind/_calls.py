@@ -11,9 +11,9 @@ from agentrewind import _propagation
 from agentrewind._errors import GatewayError, SerializationError
 from agentrewind._receivers import Receiver
 from agentrewind._scope import Resumable, about, current
-from agentrewind._values.decoding import Decoder
+from agentrewind._values.decoding import ValueDecoder
 from agentrewind._values.encoding import encode, text_of
-from agentrewind_cli.program.client.connection import Answer, ask, ask_async, possible_secrets
+from agentrewind_cli.program.client.connection import JsonAnswer, ask, ask_async, possible_secrets
 
 _INTERRUPTIONS = ("GeneratorExit", "KeyboardInterrupt", "CancelledError", "Cancelled")
 _open_streams: dict["Call", int] = {}
@@ -28,9 +28,9 @@ class Call:
         """What the recorded method did to its object, and this replay has yet to do."""
         self._request = {"name": name, "args": args, "streams": streams, "env": possible_secrets()}
         self._items: list[Any] | None = [] if streams else None
-        self._answer: Answer = {}
+        self._answer: JsonAnswer = {}
         self._is_over = False
-        self._decoder = Decoder(f"what the tool {name} gave", may_import=lambda: not about(url)["foreign"])
+        self._decoder = ValueDecoder(f"what the tool {name} gave", may_import=lambda: not about(url)["foreign"])
 
     def begin(self) -> bool:
         """Whether the tool must really run."""
@@ -98,7 +98,7 @@ class Call:
     def _headers(self) -> dict[str, str]:
         return current.get()._replace(site=self._name).headers()
 
-    def _begun(self, answer: Answer) -> bool:
+    def _begun(self, answer: JsonAnswer) -> bool:
         self._answer = answer
         if self._items is not None:
             _open_streams[self] = os.getpid()

@@ -9,12 +9,18 @@ from msgspec.structs import asdict
 
 from agentrewind._agents import Agent, Caller, split_agent
 from agentrewind._errors import DriftError
-from agentrewind._explore_options import Arguments, BisectArguments, CompareArguments, ForkArguments, SearchArguments
+from agentrewind._explore_options import (
+    BisectArguments,
+    CompareArguments,
+    ForkArguments,
+    KeywordArguments,
+    SearchArguments,
+)
 from agentrewind._sessions import Location, Session, open_session
 from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.bisect.bisecting import Bisecting, Bisection, BisectOptions, Drifted
-from agentrewind_cli.explore.compare import CompareOptions, Comparing, Comparison
+from agentrewind_cli.explore.compare import CompareOptions, Comparing, ModelComparison
 from agentrewind_cli.explore.fork.forking import Forking
 from agentrewind_cli.explore.fork.live import LiveOptions
 from agentrewind_cli.explore.fork.options import ForkOptions
@@ -25,8 +31,8 @@ from agentrewind_cli.explore.search import promote as promotion
 from agentrewind_cli.explore.search.actions import actions_of, read_candidates
 from agentrewind_cli.explore.search.manifest import Node
 from agentrewind_cli.explore.search.report import SearchReport
-from agentrewind_cli.explore.search.searching import Course, Searching, SearchOptions
-from agentrewind_cli.explore.search.strategies import Tuning
+from agentrewind_cli.explore.search.searching import Searching, SearchLimits, SearchOptions
+from agentrewind_cli.explore.search.strategies import StrategySettings
 from agentrewind_cli.program.child import Streams
 from agentrewind_cli.program.command import Program
 from agentrewind_cli.run.launch import ActiveRun
@@ -59,7 +65,10 @@ def fork(
     **options: Unpack[ForkArguments],
 ) -> ForkResult:
     """Replays up to a step, changes something and goes on live. Raises DriftError, or whatever the callable raised."""
-    arguments, (caller, command) = Arguments("fork", options, ForkArguments), split_agent(agent, says_errors=False)
+    arguments, (caller, command) = (
+        KeywordArguments("fork", options, ForkArguments),
+        split_agent(agent, says_errors=False),
+    )
     reply = options.get("reply")
     arguments.given["inject"] = options.get("inject") and str(options["inject"])
     chosen = _fork_options(
@@ -96,15 +105,15 @@ def search(
 
     The result's `best` is None if there is no winner. Rollouts run on `executor`, if one is given.
     """
-    arguments, (caller, command) = Arguments("search", options, SearchArguments), split_agent(agent)
+    arguments, (caller, command) = KeywordArguments("search", options, SearchArguments), split_agent(agent)
     if isinstance(candidates, Mapping):
         candidates = [{"label": label, "system": system} for label, system in candidates.items()]
     chosen = SearchOptions(
         actions=actions_of(read_candidates(candidates, "`candidates`"), arguments.listed("model")),
         fork=_fork_options(arguments, command),
         goals=_goal_options(arguments),
-        tuning=arguments.into(Tuning),
-        course=arguments.into(Course),
+        tuning=arguments.into(StrategySettings),
+        course=arguments.into(SearchLimits),
         pace=arguments.into(Pace),
     )
     searching = Searching(_opened(session, store), Store.find(store), chosen, say, caller, executor)
@@ -139,7 +148,7 @@ def bisect(
     **options: Unpack[BisectArguments],
 ) -> Bisection:
     """Finds the last model call from which going live still reaches the goal."""
-    arguments, (caller, command) = Arguments("bisect", options, BisectArguments), split_agent(agent)
+    arguments, (caller, command) = KeywordArguments("bisect", options, BisectArguments), split_agent(agent)
     chosen = arguments.into(
         BisectOptions, fork=_fork_options(arguments, command), goals=_goal_options(arguments), pace=arguments.into(Pace)
     )
@@ -153,9 +162,9 @@ def bisect(
 
 def compare(
     session: Location = "latest", *, store: Location | None = None, **options: Unpack[CompareArguments]
-) -> Comparison:
+) -> ModelComparison:
     """Sends each recorded request live, and sets the new answers beside the recorded ones."""
-    arguments = Arguments("compare", options, CompareArguments)
+    arguments = KeywordArguments("compare", options, CompareArguments)
     chosen = arguments.into(CompareOptions, live=arguments.into(LiveOptions))
     return Comparing(_opened(session, store), chosen, say).run()
 
@@ -165,16 +174,16 @@ def _opened(session: Location, store: Location | None) -> model.Session:
     return session._session if isinstance(session, Session) else finder(store, say).one(os.fspath(session))
 
 
-def _fork_options(arguments: Arguments, command: list[str], **edits: Any) -> ForkOptions:
+def _fork_options(arguments: KeywordArguments, command: list[str], **edits: Any) -> ForkOptions:
     return arguments.into(ForkOptions, live=arguments.into(LiveOptions), command=command, **edits)
 
 
-def _goal_options(arguments: Arguments) -> GoalOptions:
+def _goal_options(arguments: KeywordArguments) -> GoalOptions:
     goals = {name: arguments.listed(name) for name in ("goal_contains", "goal_regex", "goal_json", "goal_tool")}
     return arguments.into(GoalOptions, scorer=arguments.given.get("scorer"), **goals)
 
 
-def _announce(forking: Forking, caller: Caller | None, arguments: Arguments) -> None:
+def _announce(forking: Forking, caller: Caller | None, arguments: KeywordArguments) -> None:
     say_changes(forking)
     if forking.runs and caller is None:
         confirm_rerun([forking.session], yes=bool(arguments.given.get("yes")))

@@ -99,7 +99,7 @@ class CompareArguments(_Live, _Overrides, total=False):
     concurrency: int
 
 
-class Arguments:
+class KeywordArguments:
     """Hands out a call's keyword arguments, checked, to the structs that have fields of their names."""
 
     def __init__(self, function: str, given: Mapping[str, Any], known: type) -> None:

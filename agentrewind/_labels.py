@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from agentrewind import _propagation
-from agentrewind._scope import OUTERMOST, Scope, current, run_url
+from agentrewind._scope import OUTERMOST, CallContext, current, run_url
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -14,7 +14,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 class Label:
     """A context manager and a decorator. It holds no state, so tasks and threads may share one."""
 
-    def __init__(self, change: Callable[[Scope], Scope]) -> None:
+    def __init__(self, change: Callable[[CallContext], CallContext]) -> None:
         self._change = change
 
     def __enter__(self) -> None:

@@ -9,14 +9,14 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from agentrewind._values.changes import CONTAINERS, Change, Snapshot, outlined
+from agentrewind._values.changes import CONTAINERS, Snapshot, ValueChange, outlined
 
-_histories: "dict[int, History]" = {}
+_histories: "dict[int, ObjectHistory]" = {}
 _run_url = ""
 _ABSENT = object()
 
 
-class History:
+class ObjectHistory:
     """One object in one run. Its three views are outlines of its fields."""
 
     def __init__(self, receiver: object) -> None:
@@ -30,7 +30,7 @@ class History:
         """How often the program undid a method's work on a field, which `given` would not show."""
         self.running = 0
         self.edits = 0
-        self.early: dict[int, list[Change]] = {}
+        self.early: dict[int, list[ValueChange]] = {}
         """Served edits that wait for the ones before them."""
         self.tools: set[str] = set()
         self.is_shared = False
@@ -53,7 +53,7 @@ class History:
         given |= {"$overwritten": dict(self.overwritten)} if self.overwritten else {}
         return self.replayed | {"$given": given} if given else self.replayed
 
-    def look(self, receiver: object) -> list[Change]:
+    def look(self, receiver: object) -> list[ValueChange]:
         """What has changed since the last look."""
         earlier, self.snapshot = self.snapshot, Snapshot(fields_of(receiver))
         return earlier.changes_to(self.snapshot)
@@ -81,13 +81,13 @@ def is_watched(receiver: object) -> bool:
     return any(key == id(receiver) or history.snapshot.holds(receiver) for key, history in running)
 
 
-def history_of(url: str, receiver: object) -> History:
+def history_of(url: str, receiver: object) -> ObjectHistory:
     global _run_url
     if url != _run_url:
         _run_url = url
         _histories.clear()
     if (history := _histories.get(id(receiver))) is None:
-        history = _histories[id(receiver)] = History(receiver)
+        history = _histories[id(receiver)] = ObjectHistory(receiver)
         try:
             weakref.finalize(receiver, _histories.pop, id(receiver), None)
         except TypeError:  # It has slots. Its id must not pass to another object.

@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any
 
-from agentrewind._scope import OUTERMOST, InProcess, Scope, about, current, run_url
+from agentrewind._scope import OUTERMOST, CallContext, InProcess, about, current, run_url
 from agentrewind_cli.program.client.connection import GatewayError, environment_inside
 
 Hook = Callable[..., Any]
@@ -116,7 +116,7 @@ def _end_headers(original: Hook, connection: Any, /, *args: Any, **kwargs: Any) 
     original(connection, *args, **kwargs)
 
 
-def _in_scope(scope: Scope, function: Hook, /, *args: Any, **kwargs: Any) -> Any:
+def _in_scope(scope: CallContext, function: Hook, /, *args: Any, **kwargs: Any) -> Any:
     token = current.set(scope)
     try:
         return function(*args, **kwargs)

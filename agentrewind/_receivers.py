@@ -11,9 +11,9 @@ from pathlib import PurePath
 from typing import Any
 
 from agentrewind._errors import SerializationError
-from agentrewind._object_history import History, fields_of, history_of, is_watched, outlines_of
+from agentrewind._object_history import ObjectHistory, fields_of, history_of, is_watched, outlines_of
 from agentrewind._scope import current
-from agentrewind._values.changes import Change, apply, outlined
+from agentrewind._values.changes import ValueChange, apply, outlined
 from agentrewind._values.encoding import encode
 from agentrewind._values.forms import TYPE
 
@@ -44,11 +44,11 @@ class Receiver:
 
 
 class _Changeable(Receiver):
-    def __init__(self, receiver: object, history: History, arguments: Mapping[str, Any]) -> None:
+    def __init__(self, receiver: object, history: ObjectHistory, arguments: Mapping[str, Any]) -> None:
         self._receiver, self._history, self._arguments = receiver, history, arguments
         self._is_nested = current.get().parent is not None
         self._edits: list[dict[str, Any]] = []
-        self._last: list[Change] = []
+        self._last: list[ValueChange] = []
         history.count_as_the_programs(receiver)
         history.note_caller()
         super().__init__({TYPE: type(receiver).__name__, **history.compared()})
@@ -95,7 +95,7 @@ class _Changeable(Receiver):
             history.look(self._receiver)
             history.count_as_a_methods(self._receiver, set())
 
-    def _apply(self, changes: list[Change]) -> None:
+    def _apply(self, changes: list[ValueChange]) -> None:
         try:
             apply(changes, self._receiver, fields_of(self._receiver))
         except LookupError as error:
@@ -136,7 +136,7 @@ def receiver_of(url: str, tool: str, receiver: object, arguments: Mapping[str, A
         return _Changeable(receiver, history, arguments)
 
 
-def _by_field(change: Change) -> list[Change]:
+def _by_field(change: ValueChange) -> list[ValueChange]:
     """So that one field that cannot be recorded does not take the others with it."""
     if change["at"]:
         return [change]
@@ -150,11 +150,11 @@ def _by_field(change: Change) -> list[Change]:
     ]
 
 
-def _field_of(change: Change) -> str:
+def _field_of(change: ValueChange) -> str:
     return str(next(iter(change["at"] or change.get("drop") or change["put"])))
 
 
-def _places_of(value: object, changes: list[Change]) -> list[list[Any]]:
+def _places_of(value: object, changes: list[ValueChange]) -> list[list[Any]]:
     """Where these changes put this very object, if it is one that can change."""
     if value is None or isinstance(value, _UNCHANGING):
         return []

@@ -20,7 +20,7 @@ from agentrewind_cli.program.environment import Variables
 from agentrewind_cli.program.shims.python._agentrewind_variables import own_files, watch
 from agentrewind_cli.run.carried_options import carried_options, replaced_by
 from agentrewind_cli.run.launch import ActiveRun
-from agentrewind_cli.run.outcome import Outcome
+from agentrewind_cli.run.outcome import RunOutcome
 from agentrewind_cli.run.planning import DriftMode, RecordOptions, ReplayOptions, plan_record, plan_replay
 from agentrewind_cli.store.folder import Store
 from agentrewind_cli.store.selectors import finder
@@ -157,13 +157,13 @@ class Run:
         self._previous: Variables = {name: os.environ.get(name) for name in active.variables}
         InProcess.url, InProcess.redirects = active.url, _redirects(active)
         _set_variables(active.variables)
-        self._stop_watching = _watch_variables(plan)
+        self._stop_watching = _watch_variables(active)
 
-    def _close(self) -> Outcome:
+    def _close(self) -> RunOutcome:
         self._leave()
         return self._active.close()
 
-    def _keep(self, outcome: Outcome, objection: str = "") -> None:
+    def _keep(self, outcome: RunOutcome, objection: str = "") -> None:
         self._active.keep(outcome, objection)
         self.report = outcome.replay_document() if outcome.source else outcome.recording_document()
 
@@ -178,7 +178,7 @@ class Run:
             self._withdraw()
             _only_run.release()
 
-    def _conclude(self, outcome: Outcome, error: BaseException | None) -> None:
+    def _conclude(self, outcome: RunOutcome, error: BaseException | None) -> None:
         if outcome.kept:
             if error is None:
                 raise RewindError(not_replaced(outcome))
@@ -207,13 +207,14 @@ def listed(values: Sequence[str]) -> Sequence[str]:
     return [values] if isinstance(values, str) else values
 
 
-def _watch_variables(plan: Plan) -> Callable[[], None]:
+def _watch_variables(active: ActiveRun) -> Callable[[], None]:
     """As the shim does for a program that `record` starts. The block may also use what was read before it."""
-    if plan.observer is None or plan.recorder is None:
+    observer, recorder = active.observer, active.plan.recorder
+    if observer is None or recorder is None:
         return lambda: None
-    for file in own_files(set()) if plan.recorder.unused_variables else ():
-        plan.observer.see("source", file)
-    return watch(plan.recorder.unused_variables, plan.observer.see)
+    for file in own_files(set()) if recorder.unused_variables else ():
+        observer.see("source", file)
+    return watch(recorder.unused_variables, observer.see)
 
 
 def _set_variables(variables: Variables) -> None:

@@ -20,14 +20,14 @@ class Suggestion:
         self.site = self.lane = ""
 
 
-class Scope(NamedTuple):
+class CallContext(NamedTuple):
     site: str = ""
     lane: str = ""
     parent: int | None = None
     """The id of the wrapped tool that is running."""
     inner_url: str = ""
     """The run's URL for the processes that this tool starts."""
-    outer: "Scope | None" = None
+    outer: "CallContext | None" = None
     suggestion: Suggestion = Suggestion("", "")
 
     def headers(self) -> dict[str, str]:
@@ -47,14 +47,14 @@ class InProcess:
     """The base URLs that clients built before the block may hold, longest first, and where each leads now."""
 
 
-OUTERMOST = Scope()
-current: ContextVar[Scope] = ContextVar("agentrewind", default=OUTERMOST)
+OUTERMOST = CallContext()
+current: ContextVar[CallContext] = ContextVar("agentrewind", default=OUTERMOST)
 
 
 class Resumable:
     """Entered around each stretch of a generator's code, which thus keeps its own scope, and its reader theirs."""
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: CallContext) -> None:
         self.scope = scope
 
     def __enter__(self) -> None:

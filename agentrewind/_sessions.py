@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agentrewind_cli.analysis.context import prompt_at
 from agentrewind_cli.analysis.cost import Spend
-from agentrewind_cli.analysis.entries import FINGERPRINT_DIGITS, Entry, entries
+from agentrewind_cli.analysis.entries import FINGERPRINT_DIGITS, TimelineEntry, entries
 from agentrewind_cli.analysis.steps import choose, with_turns
 from agentrewind_cli.analysis.summary import summarise
 from agentrewind_cli.analysis.timeline import Row, folded, timeline
@@ -21,7 +21,7 @@ from agentrewind_cli.store.opened_bundle import source_path
 from agentrewind_cli.store.selectors import finder
 from agentrewind_cli.views.terminal import say
 
-Step = Entry
+Step = TimelineEntry
 """One row of `agentrewind inspect --json`, with its keys in snake_case."""
 
 Location = str | os.PathLike[str]

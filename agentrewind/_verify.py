@@ -7,7 +7,7 @@ from concurrent.futures import Executor
 from agentrewind._agents import Agent, split_agent
 from agentrewind._runs import listed
 from agentrewind._sessions import Location
-from agentrewind_cli.explore.verify.check import Check
+from agentrewind_cli.explore.verify.check import VerifyJob
 from agentrewind_cli.explore.verify.results import Verification
 from agentrewind_cli.explore.verify.selection import select
 from agentrewind_cli.explore.verify.suite import run_suite
@@ -40,5 +40,5 @@ def verify(
     if caller is None:
         confirm_rerun(chosen.sessions, yes=yes)
     options = ReplayOptions(allow_hosts=listed(allow_hosts), trust=trust)
-    check = Check(replay=options, command=command, time_limit=timeout, compares_stdout=stdout, agent=caller)
+    check = VerifyJob(replay=options, command=command, time_limit=timeout, compares_stdout=stdout, agent=caller)
     return chosen.verification(run_suite(chosen, check, jobs or os.cpu_count() or 1, say, cluster=executor))

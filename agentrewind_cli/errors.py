@@ -1,8 +1,13 @@
 """Errors that the user can act on, and the exit codes."""
 
+from collections.abc import Callable
+
 EXIT_CHECK_FAILED = 1
 EXIT_USAGE = 2
 EXIT_DRIFT = 3
+
+Say = Callable[[str], None]
+"""Tells the user something that does not stop the command."""
 
 
 def explain(error: BaseException) -> str:

@@ -11,7 +11,7 @@ from concurrent.futures import Executor, Future
 from functools import partial
 from typing import Any
 
-from agentrewind_cli.errors import RewindError
+from agentrewind_cli.errors import RewindError, Say
 
 _MOST_WORKERS = 8
 
@@ -62,7 +62,7 @@ class Cluster(Executor):
 
 
 @contextlib.contextmanager
-def cluster_at(url: str, say: Callable[[str], None]) -> Iterator[Cluster]:
+def cluster_at(url: str, say: Say) -> Iterator[Cluster]:
     if not (found := _ADDRESS.fullmatch(url)):
         raise RewindError(f"{url!r} is not an executor.", "Write dask://HOST:PORT, with the scheduler's address.")
     try:

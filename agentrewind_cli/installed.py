@@ -14,11 +14,11 @@ from agentrewind_cli.engine.registry import GROUP, OWN_DISTRIBUTION, Registry
 
 _OWN_FOLDER = "agentrewind_cli-"
 
-Point = tuple[str, str, Callable[[], object]]
+EntryPoint = tuple[str, str, Callable[[], object]]
 """A plugin's name, its distribution, and the way to import it."""
 
 
-def plugin_points() -> list[Point]:
+def plugin_points() -> list[EntryPoint]:
     if own := _only_own():
         return [(name, OWN_DISTRIBUTION, partial(import_module, module)) for name, module in own.items()]
     from importlib.metadata import entry_points

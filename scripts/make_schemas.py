@@ -11,17 +11,17 @@ from agentrewind_cli.analysis.context import ContextMessage
 from agentrewind_cli.analysis.diff.prompts import PromptDiff
 from agentrewind_cli.analysis.diff.sessions import SessionDiff
 from agentrewind_cli.analysis.doctor.report import Checkup, Redacted, StoreCheckup, Verdict
-from agentrewind_cli.analysis.entries import DrawDetail, Entry, ToolDetail
-from agentrewind_cli.analysis.grep import Hit
+from agentrewind_cli.analysis.entries import DrawDetail, TimelineEntry, ToolDetail
+from agentrewind_cli.analysis.grep import GrepHit
 from agentrewind_cli.analysis.listing import Overview
 from agentrewind_cli.analysis.stats.tally import Stats
 from agentrewind_cli.commands.network_check import NetworkCheck
 from agentrewind_cli.commands.plugins_cmd import Listed
 from agentrewind_cli.explore.bisect.bisecting import Bisection
-from agentrewind_cli.explore.compare import Comparison
+from agentrewind_cli.explore.compare import ModelComparison
 from agentrewind_cli.explore.fork.report import ForkReport
 from agentrewind_cli.explore.scorers.evidence import Evidence
-from agentrewind_cli.explore.search.manifest import Found, Manifest
+from agentrewind_cli.explore.search.manifest import Found, SearchManifest
 from agentrewind_cli.explore.search.promote import Promoted
 from agentrewind_cli.explore.search.report import SearchPlan, SearchReport
 from agentrewind_cli.explore.verify.results import Verification
@@ -45,9 +45,9 @@ OUTPUTS: dict[str, list[Any]] = {
     "doctor": [Checkup, StoreCheckup, Verdict, NetworkCheck],
     "logs": [list[ListedLog]],
     "stats": [Stats],
-    "grep": [list[Hit]],
+    "grep": [list[GrepHit]],
     "annotate": [list[Annotation]],
-    "inspect": [list[Entry]],
+    "inspect": [list[TimelineEntry]],
     "context": [list[ContextMessage]],
     "tool": [ToolDetail],
     "entropy": [DrawDetail],
@@ -57,7 +57,7 @@ OUTPUTS: dict[str, list[Any]] = {
     "search-report": [Found],
     "search-promote": [Promoted],
     "bisect": [Bisection],
-    "compare": [Comparison],
+    "compare": [ModelComparison],
     "import": [Imports],
     "export": [Exported],
     "report": [Reported],
@@ -148,7 +148,7 @@ def events_schema() -> Schema:
 
 
 def bundle_schema() -> Schema:
-    schema = derived(bundle.Manifest)
+    schema = derived(bundle.BundleManifest)
     schema["properties"] |= {"format": {"const": bundle.FORMAT}, "formatVersion": {"const": bundle.FORMAT_VERSION}}
     paths = r"^(meta\.json|events\.jsonl|annotations\.jsonl|blobs/[0-9a-f]{64}\.(json|bin))$"
     schema["properties"]["files"] |= {"propertyNames": {"pattern": paths}, "required": ["meta.json", "events.jsonl"]}
@@ -159,7 +159,7 @@ def schemas() -> dict[str, Schema]:
     found = {
         "meta": ("meta.json of a session", meta_schema()),
         "events": ("One line of events.jsonl", events_schema()),
-        "search-manifest": ("searches/ID.json of a store", derived(Manifest)),
+        "search-manifest": ("searches/ID.json of a store", derived(SearchManifest)),
         "scorer-input": ("What a scorer is given", derived(Evidence)),
         "bundle": ("manifest.json of a bundle", bundle_schema()),
         "export-line": ("One line of agentrewind export --format jsonl", derived(Line)),

@@ -15,7 +15,7 @@ from agentrewind._runs import Run, record, replay
 from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.engine.drift import Drift, left_unused
 from agentrewind_cli.engine.redaction import Redactor
-from agentrewind_cli.run.outcome import Outcome
+from agentrewind_cli.run.outcome import RunOutcome
 from agentrewind_cli.session.events import Note
 from agentrewind_cli.store.folder import STORE_NAME, check_id, is_session
 from agentrewind_cli.store.replacing import is_failed_attempt, readable, set_aside
@@ -33,7 +33,7 @@ class Recording:
         self.has_returned = False
         """Whether the test's own code has run to its end."""
         self._has_failed = self._is_xfail = self._is_skipped = False
-        self._outcome: Outcome | None = None
+        self._outcome: RunOutcome | None = None
         """Set from when the run is closed until it is settled."""
         try:
             self.run = self._run(*(marker.args if marker else ()), **(marker.kwargs if marker else {})).__enter__()

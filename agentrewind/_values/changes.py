@@ -15,7 +15,7 @@ from agentrewind._values import classes
 from agentrewind._values.encoding import outline
 from agentrewind._values.forms import form_of
 
-Change = dict[str, Any]
+ValueChange = dict[str, Any]
 CONTAINERS = (list, deque, dict, set)
 _SCALARS = frozenset((str, int, float, bool, bytes, type(None)))
 
@@ -48,11 +48,11 @@ class Snapshot:
     def holds(self, value: object) -> bool:
         return id(value) in self._nodes
 
-    def changes_to(self, later: "Snapshot") -> list[Change]:
+    def changes_to(self, later: "Snapshot") -> list[ValueChange]:
         kept = ((node, later._nodes[key]) for key, node in self._nodes.items() if key in later._nodes)
         return [self._change(old, new) for old, new in ((self._root, later._root), *kept) if not _is_same(old, new)]
 
-    def _change(self, old: _Node, new: _Node) -> Change:
+    def _change(self, old: _Node, new: _Node) -> ValueChange:
         gone = [key for key in old.parts if key not in new.parts]
         if old is not self._root and isinstance(old.container, dict):  # Its order counts.
             order = list(new.parts)
@@ -69,7 +69,7 @@ class Snapshot:
         return {"at": old.path} | {name: value for name, value in change.items() if value}
 
 
-def apply(changes: list[Change], owner: object, fields: dict[str, Any]) -> None:
+def apply(changes: list[ValueChange], owner: object, fields: dict[str, Any]) -> None:
     """Raises LookupError if the fields lack a container that was changed."""
     # Paths are as they were before any of these changes.
     containers = [_find(fields, change["at"]) for change in changes]

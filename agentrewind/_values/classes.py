@@ -7,12 +7,12 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Literal
 
-Kind = Literal["enum", "model", "dataclass", "namedtuple", "exception"]
+ClassKind = Literal["enum", "model", "dataclass", "namedtuple", "exception"]
 VALIDATION_ERROR = "pydantic_core._pydantic_core:ValidationError"
 """A common error that is not built as others are."""
 
 
-def kind_of(cls: type) -> Kind | None:
+def kind_of(cls: type) -> ClassKind | None:
     if issubclass(cls, BaseException):
         return "exception"
     if issubclass(cls, enum.Enum):

@@ -12,7 +12,7 @@ from agentrewind._values.encoding import text_of
 from agentrewind._values.forms import BYTES, TYPE, form_named
 
 
-class Decoder:
+class ValueDecoder:
     """`may_import` says whether the session is trusted to name a module that is not loaded yet."""
 
     def __init__(self, what: str, may_import: Callable[[], bool]) -> None:
@@ -144,7 +144,7 @@ def _model(cls: Any, fields: dict[str, Any]) -> Any:
     return model
 
 
-_BUILDERS: dict[classes.Kind | None, Callable[[Any, dict[str, Any]], Any]] = {
+_BUILDERS: dict[classes.ClassKind | None, Callable[[Any, dict[str, Any]], Any]] = {
     "enum": lambda cls, fields: cls(fields["value"]),
     "model": _model,
     "dataclass": _dataclass,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from agentrewind_cli.analysis.price_table import price_table
 from agentrewind_cli.analysis.timeline import Row
-from agentrewind_cli.session.events import HttpCall, ModelCall, Record, Usage
+from agentrewind_cli.session.events import HttpCall, JsonStruct, ModelCall, Usage
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice, TieredPrices
@@ -16,7 +16,7 @@ _TIERS: dict[int, list[tuple[int, tuple[float, ...]]]] = {}
 """By the identity of a price list, which `_find_model` keeps alive: the rates above each size of prompt."""
 
 
-class Spend(Record, kw_only=True):
+class Spend(JsonStruct, kw_only=True):
     """Tokens and dollars, of one call or of many. Null is unknown."""
 
     input_tokens: int | None
@@ -52,7 +52,7 @@ class Spend(Record, kw_only=True):
         self.unmetered_calls += other.unmetered_calls
 
 
-class Charge(Record, array_like=True, gc=False):
+class Charge(JsonStruct, array_like=True, gc=False):
     """All that the cost of one call depends on."""
 
     usage: Usage

@@ -16,13 +16,13 @@ from agentrewind_cli.session.events import (
     Event,
     Failure,
     HttpCall,
+    JsonStruct,
     Message,
     ModelCall,
     Note,
     Outcome,
     Prompt,
     Provenance,
-    Record,
     ToolCall,
 )
 from agentrewind_cli.session.meta import iso_time
@@ -32,25 +32,25 @@ from agentrewind_cli.store.annotations import Annotation
 FINGERPRINT_DIGITS = 12
 
 
-class Placed(Record, kw_only=True):
+class Placed(JsonStruct, kw_only=True):
     step: int
     lane: str
     site: str
     provenance: Provenance
 
 
-class Tokens(Record, kw_only=True):
+class Tokens(JsonStruct, kw_only=True):
     input_tokens: int | None
     output_tokens: int | None
 
 
-class ToolError(Record, kw_only=True):
+class ToolFailure(JsonStruct, kw_only=True):
     name: str = ""
     message: str
     data: Any = None
 
 
-class Entry(Placed, kw_only=True):
+class TimelineEntry(Placed, kw_only=True):
     """One row of a timeline. Which of the optional keys it has depends on its kind."""
 
     kind: str
@@ -99,7 +99,7 @@ class ToolDetail(Placed, kw_only=True):
     category: Category | None
     args: Any
     result: Any = UNSET
-    error: ToolError | Literal[False]
+    error: ToolFailure | Literal[False]
     outcome: Outcome
     stream: list[Any] | None = None
     latency_ms: float | None
@@ -132,9 +132,9 @@ def latest_input(prompt: Prompt) -> str:
     return next((message.content for message in reversed(prompt.messages) if message.role != "assistant"), "")
 
 
-def entry_of(row: Row, *, thinking: bool = False, rollback: bool = False) -> Entry:
+def entry_of(row: Row, *, thinking: bool = False, rollback: bool = False) -> TimelineEntry:
     event = row.event
-    entry = Entry(
+    entry = TimelineEntry(
         **_place(event),
         kind=event.kind,
         streamed=row.streamed,
@@ -174,7 +174,7 @@ def entries(
     rollback: bool = False,
     fingerprint: Callable[[Event], str | None] = lambda event: None,
     annotations: Sequence[Annotation] = (),
-) -> Iterator[Entry]:
+) -> Iterator[TimelineEntry]:
     by_step: dict[int, list[Annotation]] = {}
     for annotation in annotations:
         by_step.setdefault(annotation.step, []).append(annotation)
@@ -196,7 +196,7 @@ def tool_detail(row: Row) -> ToolDetail:
         category=call.category,
         args=call.args,
         result=UNSET if call.result is None and _outcome(call) != "ok" else call.result,
-        error=ToolError(name=failure.type, message=failure.message, data=failure.data) if row.error else False,
+        error=ToolFailure(name=failure.type, message=failure.message, data=failure.data) if row.error else False,
         outcome=_outcome(call),
         stream=call.stream,
         latency_ms=call.duration_ms,
@@ -227,14 +227,14 @@ def _outcome(call: ToolCall) -> Outcome:
     return "error" if call.error and call.outcome == "ok" else call.outcome
 
 
-def _describe_exchange(entry: Entry, call: HttpCall) -> None:
+def _describe_exchange(entry: TimelineEntry, call: HttpCall) -> None:
     if call.request:
         entry.endpoint = restore(f"{call.request.method} {call.request.route}{call.request.endpoint}", {})
     if call.response:
         entry.status = call.response.status
 
 
-def _describe_answer(entry: Entry, row: Row, thinking: bool) -> None:
+def _describe_answer(entry: TimelineEntry, row: Row, thinking: bool) -> None:
     reply = row.reply
     entry.model = row.model
     entry.input = latest_input(row.prompt) if row.prompt else ""
@@ -246,7 +246,7 @@ def _describe_answer(entry: Entry, row: Row, thinking: bool) -> None:
         entry.tokens = Tokens(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
 
 
-def _describe_tool(entry: Entry, call: ToolCall) -> None:
+def _describe_tool(entry: TimelineEntry, call: ToolCall) -> None:
     entry.name, entry.category, entry.outcome = call.name, call.category, _outcome(call)
     entry.observed, entry.by_user = call.observed, call.by_user
     entry.command, entry.args, entry.result = call.command, call.args, call.result

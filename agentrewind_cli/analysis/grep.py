@@ -7,7 +7,7 @@ from typing import Any
 from agentrewind_cli.analysis.entries import as_text, time_of
 from agentrewind_cli.analysis.sweep import identity
 from agentrewind_cli.analysis.timeline import Row
-from agentrewind_cli.session.events import Checkpoint, Entropy, HttpCall, Message, Note, Record, ToolCall
+from agentrewind_cli.session.events import Checkpoint, Entropy, HttpCall, JsonStruct, Message, Note, ToolCall
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.opened_bundle import address
 
@@ -15,7 +15,7 @@ _BEFORE, _AFTER = 60, 200
 _PROMPT = "prompt."
 
 
-class Hit(Record, kw_only=True):
+class GrepHit(JsonStruct, kw_only=True):
     """One line that matches, or a part of a long one. `text[start:end]` is its first match."""
 
     session: str
@@ -38,7 +38,7 @@ class Grep:
         self._thinking = thinking
         self._reported: set[int] = set()
 
-    def hits(self, session: Session, rows: Iterable[Row]) -> Iterator[Hit]:
+    def hits(self, session: Session, rows: Iterable[Row]) -> Iterator[GrepHit]:
         said: set[int] = set()
         reported: set[int] = set()
         for row in rows:
@@ -113,9 +113,9 @@ def _lines(text: str, pattern: re.Pattern[str]) -> Iterator[tuple[str, int, int]
         position = line_end + 1
 
 
-def _hit(session: Session, row: Row, field: str, text: str, start: int, end: int) -> Hit:
+def _hit(session: Session, row: Row, field: str, text: str, start: int, end: int) -> GrepHit:
     event = row.event
-    return Hit(
+    return GrepHit(
         session=session.id,
         path=address(session),
         step=event.step,

@@ -17,17 +17,17 @@ from agentrewind_cli.analysis.price_table import price_folders
 from agentrewind_cli.analysis.summary import Counts, Summary, summarise
 from agentrewind_cli.analysis.timeline import timeline
 from agentrewind_cli.engine.registry import OWN_DISTRIBUTION
-from agentrewind_cli.errors import RewindError
+from agentrewind_cli.errors import RewindError, Say
 from agentrewind_cli.executors import local_executor
 from agentrewind_cli.installed import installed, plugin_points
-from agentrewind_cli.session.events import Record
+from agentrewind_cli.session.events import JsonStruct
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.files import replace_file
 from agentrewind_cli.store.folder import Store, is_session
 from agentrewind_cli.store.opened_bundle import address
 from agentrewind_cli.store.reader import EVENTS_FILE, META_FILE, StoredSession
-from agentrewind_cli.store.selectors import Finder
-from agentrewind_cli.store.sources import Place, Warn
+from agentrewind_cli.store.selectors import SessionFinder
+from agentrewind_cli.store.sources import SessionFile
 
 _SESSIONS_A_WORKER = 400
 _COUNTING = (
@@ -38,7 +38,7 @@ _COUNTING = (
 )
 
 
-class Overview(Record, kw_only=True):
+class Overview(JsonStruct, kw_only=True):
     id: str
     path: str
     provider: str
@@ -73,7 +73,7 @@ def overview(session: Session, summary: Summary) -> Overview:
     )
 
 
-def overviews(sessions: Iterable[Session], warn: Warn) -> Iterator[Overview]:
+def overviews(sessions: Iterable[Session], warn: Say) -> Iterator[Overview]:
     """A session whose events are damaged is named through `warn`."""
     for session in sessions:
         if isinstance(summary := _summary_or_problem(session), str):
@@ -82,7 +82,7 @@ def overviews(sessions: Iterable[Session], warn: Warn) -> Iterator[Overview]:
             yield overview(session, summary)
 
 
-def store_overviews(finder: Finder, store: Store) -> list[Overview]:
+def store_overviews(finder: SessionFinder, store: Store) -> list[Overview]:
     """Newest first. A session whose files are as they were at the last listing is not opened."""
     known, kept, stale = _read_cache(store), {}, {}
     for name, stamp in _stamps(store):
@@ -100,21 +100,21 @@ def store_overviews(finder: Finder, store: Store) -> list[Overview]:
     return sorted(found, key=lambda each: (each.created_at, each.id), reverse=True)
 
 
-class _Stamp(Record, array_like=True, gc=False):
+class _Stamp(JsonStruct, array_like=True, gc=False):
     """Changes when a session's files do. Each has its inode, time and size, or nothing if it is missing."""
 
     meta: tuple[int, ...] = ()
     events: tuple[int, ...] = ()
 
 
-class _Row(Record, array_like=True):
+class _Row(JsonStruct, array_like=True):
     overview: Overview
     content: str
     """Equal for sessions with the same events, so that a copy or a checkout need not be read again."""
     stamp: _Stamp | None = None
 
 
-class _Cache(Record):
+class _Cache(JsonStruct):
     software: str
     rows: dict[str, _Row]
 
@@ -134,14 +134,14 @@ def _status(file: str) -> tuple[int, ...]:
     return status.st_ino, status.st_mtime_ns, status.st_size
 
 
-def _open(folder: Path, finder: Finder) -> Session | None:
+def _open(folder: Path, finder: SessionFinder) -> Session | None:
     try:
         return StoredSession(folder)
     except (RewindError, OSError):  # It may be no session at all, or another recorder's. The finder says which.
-        return next(finder.each([Place(folder)]), None) if is_session(folder) else None
+        return next(finder.each([SessionFile(folder)]), None) if is_session(folder) else None
 
 
-def _read_anew(sessions: list[Session], known: Iterable[_Row], warn: Warn) -> Iterator[_Row | None]:
+def _read_anew(sessions: list[Session], known: Iterable[_Row], warn: Say) -> Iterator[_Row | None]:
     if not sessions:
         return
     summaries: dict[str, Summary | str] = {

@@ -56,7 +56,7 @@ class Ask:
         )
 
 
-class Observer:
+class ToolObserver:
     """Is shown every event in order. Only calls that have their wire ask: a log lists its tool calls itself."""
 
     def __init__(self) -> None:

@@ -1,7 +1,7 @@
 """Any session as it may be shown to others: a log redacted, and a recording checked against today's rules."""
 
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -11,15 +11,12 @@ from agentrewind_cli.engine.reading import codec_of, sent_request
 from agentrewind_cli.engine.redaction import Redactor, Rules
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.session.body import Body
-from agentrewind_cli.session.events import Event, HttpCall, Request
+from agentrewind_cli.session.events import AnyEvent, Event, HttpCall, Request
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.session.placeholders import restore, restore_value
 from agentrewind_cli.session.split import Split
 from agentrewind_cli.store.annotations import Annotation, read_annotations
 from agentrewind_cli.store.importing import whole_words
 from agentrewind_cli.store.sources import loaded_events
-
-_E = TypeVar("_E", bound=Event)
 
 
 class RedactedSession(Session):
@@ -64,7 +61,7 @@ class RedactedSession(Session):
             sent.body = _KnownBody(sent.body, brief.body)
         return whole
 
-    def _redacted(self, event: _E, codec: Codec | None) -> _E:
+    def _redacted(self, event: AnyEvent, codec: Codec | None) -> AnyEvent:
         is_log = self._source.meta.origin == "log"
         return self._redactor.event(event if is_log else self._no_vault.served(event, codec, whole=True), codec)
 
@@ -73,10 +70,10 @@ class RedactedSession(Session):
 
     def value(self, value: Any) -> Any:
         """Any other JSON value that is shown with the session."""
-        return restore_value(self._redactor.value(restore_value(value, {})), {})
+        return self._redactor.shown(value)
 
     def _text(self, text: str) -> str:
-        return restore(self._redactor.value(restore(text, {})), {})
+        return str(self._redactor.shown(text))
 
 
 class _KnownBody(Body):

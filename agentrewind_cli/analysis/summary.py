@@ -6,10 +6,10 @@ from msgspec import field
 
 from agentrewind_cli.analysis.cost import Spend, is_paid, spend_of
 from agentrewind_cli.analysis.timeline import Row, values_of
-from agentrewind_cli.session.events import Entropy, ModelCall, Record, ToolCall
+from agentrewind_cli.session.events import Entropy, JsonStruct, ModelCall, ToolCall
 
 
-class Counts(Record, kw_only=True, omit_defaults=False):
+class Counts(JsonStruct, kw_only=True, omit_defaults=False):
     """`toolCalls` has those seen only in model traffic, and not the commands that the user typed."""
 
     total_events: int = 0
@@ -28,7 +28,7 @@ class Counts(Record, kw_only=True, omit_defaults=False):
             setattr(self, name, getattr(self, name) + getattr(other, name))
 
 
-class Summary(Record, kw_only=True):
+class Summary(JsonStruct, kw_only=True):
     provider: str = ""
     """The route of the first model call."""
     counts: Counts = field(default_factory=Counts)

@@ -5,19 +5,20 @@ import hashlib
 from collections.abc import Iterator
 
 from agentrewind_cli.analysis.timeline import Row, timeline
+from agentrewind_cli.errors import Say
 from agentrewind_cli.installed import installed
 from agentrewind_cli.session.events import Message, ModelCall, Note, ToolCall
 from agentrewind_cli.session.meta import unix_ms
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.opened_bundle import BundledSession
-from agentrewind_cli.store.session_filter import Scope
-from agentrewind_cli.store.sources import Place, Sources, Warn
+from agentrewind_cli.store.session_filter import SessionFilter
+from agentrewind_cli.store.sources import SessionFile, Sources
 
 _TELLING_TEXT = 200
 
 
 @contextlib.contextmanager
-def opened(place: Place, scope: Scope, warn: Warn, *, subagents: bool = True) -> Iterator[list[Session]]:
+def opened(place: SessionFile, scope: SessionFilter, warn: Say, *, subagents: bool = True) -> Iterator[list[Session]]:
     """A bundle's temporary copy is removed afterwards, since a worker process may live on."""
     sessions = Sources(lambda: installed().loaders, warn).open(place, subagents=subagents)
     try:
@@ -28,13 +29,13 @@ def opened(place: Place, scope: Scope, warn: Warn, *, subagents: bool = True) ->
                 session.discard()
 
 
-def rows_in(session: Session, scope: Scope) -> Iterator[Row]:
+def rows_in(session: Session, scope: SessionFilter) -> Iterator[Row]:
     """An event with no time of its own counts as of the one before it, or of the session's start."""
     rows = timeline(session, installed())
     return rows if scope.since is None else _in_time(rows, scope, unix_ms(session.meta.created_at))
 
 
-def _in_time(rows: Iterator[Row], scope: Scope, time: float | None) -> Iterator[Row]:
+def _in_time(rows: Iterator[Row], scope: SessionFilter, time: float | None) -> Iterator[Row]:
     for row in rows:
         if scope.has_time(time := row.event.time or time):
             yield row

@@ -8,12 +8,22 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from agentrewind_cli.analysis.observed_tools import Ask, Observer
+from agentrewind_cli.analysis.observed_tools import Ask, ToolObserver
 from agentrewind_cli.analysis.tool_kinds import classified
 from agentrewind_cli.engine.reading import call_error, codec_of, read_prompt, read_reply
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.engine.usage import stated_usage, uses_model
-from agentrewind_cli.session.events import Entropy, Event, HttpCall, ModelCall, Prompt, Record, Reply, ToolCall, Usage
+from agentrewind_cli.session.events import (
+    Entropy,
+    Event,
+    HttpCall,
+    JsonStruct,
+    ModelCall,
+    Prompt,
+    Reply,
+    ToolCall,
+    Usage,
+)
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore
 from agentrewind_cli.store.sources import loaded_events
@@ -47,7 +57,7 @@ class Row(Struct):
 
 def timeline(session: Session, registry: Registry) -> Iterator[Row]:
     """Streams: a row is held back only while the result of a tool call that it asked for may still come."""
-    observer = Observer()
+    observer = ToolObserver()
     held: deque[tuple[Row, list[Ask]]] = deque()
     for event in _events(session):
         row = _read(event, registry)
@@ -80,7 +90,7 @@ def values_of(draw: Entropy) -> list[Any]:
     return draw.value if draw.automatic and isinstance(draw.value, list) else [draw.value]
 
 
-def _release(row: Row, asks: list[Ask], observer: Observer) -> Iterator[Row]:
+def _release(row: Row, asks: list[Ask], observer: ToolObserver) -> Iterator[Row]:
     yield row
     for call in observer.calls_of(asks):
         yield _tool_row(call)
@@ -98,7 +108,7 @@ def _shown(value: Any) -> Any:
         return {_shown(key): _shown(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_shown(item) for item in value]
-    if isinstance(value, Record):
+    if isinstance(value, JsonStruct):
         kept = ("request", "override", "variant", "response")
         return replace(value, **{name: _shown(item) for name, item in asdict(value).items() if name not in kept})
     return value

@@ -40,14 +40,14 @@ def command(shell: str, words: tuple[str, ...], values: str | None) -> int:
 def _values(kind: str, words: Sequence[str]) -> list[str]:
     from agentrewind_cli.session.events import Checkpoint
     from agentrewind_cli.store.folder import Store
-    from agentrewind_cli.store.selectors import LATEST, Finder
+    from agentrewind_cli.store.selectors import LATEST, SessionFinder
 
     if kind == "sessions":
         names = [path.name for path in Store.find(_store_in(words)).session_paths()]
         return [*names, LATEST] if names else []
     # With no loaders, and never a URL: pressing Tab must not scan logs or reach the network.
     selector = _selector_in(words)
-    events = () if "://" in selector else Finder(Store.find(_store_in(words))).one(selector or LATEST).events()
+    events = () if "://" in selector else SessionFinder(Store.find(_store_in(words))).one(selector or LATEST).events()
     steps = [event for event in islice(events, _MOST_EVENTS) if event.numbered]
     if kind == "breaks":
         from agentrewind_cli.explore.debug.stops import boundaries, names_of

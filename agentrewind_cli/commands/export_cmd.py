@@ -1,4 +1,3 @@
-import os
 import shutil
 import sys
 import tempfile
@@ -12,6 +11,7 @@ from agentrewind_cli.commands.flags.sessions import json_option, open_selected, 
 from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.installed import installed
+from agentrewind_cli.store.files import replacing_file
 from agentrewind_cli.store.opened_bundle import source_path
 from agentrewind_cli.views.export import Export, Exported, write
 from agentrewind_cli.views.terminal import plain, print_json, say
@@ -85,13 +85,8 @@ def _check_free(path: Path, source: Path, force: bool) -> None:
 
 def _save(draft: IO[bytes], path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    aside = path.with_name(f".{os.urandom(8).hex()}.tmp")
-    try:
-        with aside.open("xb") as file:
-            shutil.copyfileobj(draft, file)
-        aside.replace(path)
-    finally:
-        aside.unlink(missing_ok=True)
+    with replacing_file(path) as file:
+        shutil.copyfileobj(draft, file)
 
 
 def _print(draft: IO[bytes]) -> None:

@@ -7,14 +7,14 @@ from typing import Any
 
 import click
 
-from agentrewind_cli.analysis.grep import Grep, Hit
+from agentrewind_cli.analysis.grep import Grep, GrepHit
 from agentrewind_cli.analysis.steps import RowFilter
 from agentrewind_cli.analysis.sweep import opened, rows_in
 from agentrewind_cli.commands.flags.many import selected, sessions_argument
 from agentrewind_cli.commands.flags.sessions import filter_options, json_option, say_skipped
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, RewindError
-from agentrewind_cli.store.session_filter import Scope
-from agentrewind_cli.store.sources import Place
+from agentrewind_cli.store.session_filter import SessionFilter
+from agentrewind_cli.store.sources import SessionFile
 from agentrewind_cli.views.grep import print_hits
 from agentrewind_cli.views.terminal import count_of, print_json_list, say
 
@@ -64,7 +64,7 @@ class _Search:
         self.sessions = 0
         self.skipped: Counter[str] = Counter()
 
-    def hits(self, places: Mapping[Place, bool], scope: Scope) -> Iterator[Hit]:
+    def hits(self, places: Mapping[SessionFile, bool], scope: SessionFilter) -> Iterator[GrepHit]:
         for place, is_named in places.items():
             try:
                 yield from self._hits_at(place, scope)
@@ -73,7 +73,7 @@ class _Search:
                     raise
                 say(f"Skipped {place.path.name}: {error}")
 
-    def _hits_at(self, place: Place, scope: Scope) -> Iterator[Hit]:
+    def _hits_at(self, place: SessionFile, scope: SessionFilter) -> Iterator[GrepHit]:
         with opened(place, scope, say) as sessions:
             for session in sessions:
                 self.sessions += 1

@@ -7,7 +7,7 @@ from agentrewind_cli.commands.flags.many import scope_of, scope_options
 from agentrewind_cli.commands.flags.sessions import json_option
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.store.selectors import finder
-from agentrewind_cli.store.session_filter import Scope
+from agentrewind_cli.store.session_filter import SessionFilter
 from agentrewind_cli.store.sources import FoundLog
 from agentrewind_cli.views.logs import listed, print_logs
 from agentrewind_cli.views.suggestions import suggested
@@ -40,7 +40,7 @@ def command(path: str | None, limit: int | None, everything: bool, as_json: bool
 
 
 def show(
-    logs: Sequence[FoundLog], scope: Scope, limit: int | None, everything: bool, as_json: bool, use: list[str]
+    logs: Sequence[FoundLog], scope: SessionFilter, limit: int | None, everything: bool, as_json: bool, use: list[str]
 ) -> None:
     """`use` is the command that opens one of them, given --pick."""
     if limit is not None and everything:

@@ -13,7 +13,7 @@ import click
 from agentrewind_cli.commands.table import load_command
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.body import Body
-from agentrewind_cli.session.events import Entropy, Event, ModelCall, Record, Request, Response, ToolCall
+from agentrewind_cli.session.events import Entropy, Event, JsonStruct, ModelCall, Request, Response, ToolCall
 from agentrewind_cli.session.meta import Meta
 from agentrewind_cli.store.writer import SessionWriter
 from agentrewind_cli.views.terminal import count_of, print_styled
@@ -35,7 +35,7 @@ _READERS = (
 _LOCAL_EVENTS = ("socket.gethostname",)
 
 
-class Trial(Record, kw_only=True):
+class CommandCheck(JsonStruct, kw_only=True):
     """`sockets` has each thing that the command tried, and `error` says why it could not do its work."""
 
     command: str
@@ -43,9 +43,9 @@ class Trial(Record, kw_only=True):
     error: str = ""
 
 
-class NetworkCheck(Record, kw_only=True):
+class NetworkCheck(JsonStruct, kw_only=True):
     ok: bool
-    commands: list[Trial]
+    commands: list[CommandCheck]
 
 
 def check_network(selection: list[str]) -> NetworkCheck:
@@ -77,7 +77,7 @@ def print_network_check(check: NetworkCheck) -> None:
 
 class _Watch:
     def __init__(self) -> None:
-        self._trial: Trial | None = None
+        self._trial: CommandCheck | None = None
 
     def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if self._trial is None or not event.startswith("socket.") or event in _LOCAL_EVENTS:
@@ -89,8 +89,8 @@ class _Watch:
         self._trial.sockets.append(" ".join([event.removeprefix("socket."), *map(repr, address)]))
         raise PermissionError("the network check lets nothing out")
 
-    def run(self, name: str, arguments: list[str]) -> Trial:
-        self._trial = trial = Trial(command=name, sockets=[])
+    def run(self, name: str, arguments: list[str]) -> CommandCheck:
+        self._trial = trial = CommandCheck(command=name, sockets=[])
         try:
             with _silenced():
                 load_command(name).main(arguments, name, standalone_mode=False)

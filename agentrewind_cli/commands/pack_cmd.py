@@ -1,5 +1,4 @@
 import filecmp
-import os
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from agentrewind_cli.installed import installed
 from agentrewind_cli.store import remote
 from agentrewind_cli.store.annotations import as_lines, read_annotations
 from agentrewind_cli.store.bundle import pack
-from agentrewind_cli.store.files import scratch_folder
+from agentrewind_cli.store.files import replacing_file
 from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.views.terminal import plain, print_json, say
 
@@ -56,24 +55,11 @@ def _write(session: StoredSession, out: Path, force: bool) -> None:
     if out.exists() and not out.is_file():
         raise RewindError(f"{out} is not a regular file.", "Name a file to write.")
     out.parent.mkdir(parents=True, exist_ok=True)
-    draft = out.with_name(f".{os.urandom(8).hex()}.tmp")
-    try:
-        with draft.open("xb") as file:
-            pack(session, file, as_lines(read_annotations(session)))
+    with replacing_file(out) as file:
+        pack(session, file, as_lines(read_annotations(session)))
         if out.exists() and not force:
-            _check_same(draft, out)
-        draft.replace(out)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _upload(session: StoredSession, url: str, force: bool) -> None:
-    if url.endswith("/"):
-        raise RewindError(f"{url} names a folder.", "Add the bundle's own name.")
-    _write(session, draft := scratch_folder() / "bundle", force)
-    if not force and remote.exists(url):
-        _check_same(draft, remote.fetch(url))
-    remote.upload(draft, url)
+            file.flush()
+            _check_same(Path(file.name), out)
 
 
 def _check_same(draft: Path, present: Path) -> None:

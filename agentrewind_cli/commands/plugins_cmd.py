@@ -9,13 +9,13 @@ import click
 from msgspec import Struct
 
 from agentrewind_cli.commands.flags.sessions import json_option
-from agentrewind_cli.engine.registry import Entry
+from agentrewind_cli.engine.registry import PluginEntry
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, RewindError
 from agentrewind_cli.installed import installed
 from agentrewind_cli.views.terminal import one_line, print_json, print_styled, print_table
 
 if TYPE_CHECKING:
-    from agentrewind_cli.analysis.conformance.suite import Result
+    from agentrewind_cli.analysis.conformance.suite import CheckResult
 
 _STYLES = {"passed": "green", "failed": "red", "skipped": "yellow"}
 
@@ -71,7 +71,7 @@ def check(context: click.Context, names: tuple[str, ...], samples: tuple[Path, .
     return 0 if report.ok else EXIT_CHECK_FAILED
 
 
-def _named(names: tuple[str, ...]) -> list[Entry]:
+def _named(names: tuple[str, ...]) -> list[PluginEntry]:
     entries = installed().entries()
     known = {name for entry in entries for name in (entry.name, entry.distribution)}
     if unknown := [name for name in names if name not in known]:
@@ -79,7 +79,7 @@ def _named(names: tuple[str, ...]) -> list[Entry]:
     return [entry for entry in entries if not names or {entry.name, entry.distribution} & {*names}]
 
 
-def _print(results: list["Result"]) -> None:
+def _print(results: list["CheckResult"]) -> None:
     for (kind, name), group in groupby(results, lambda result: (result.kind, result.name)):
         own = list(group)
         status = "failed" if any(result.status == "failed" for result in own) else "passed"

@@ -8,7 +8,13 @@ from typing import Any
 import msgspec
 
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.explore.search.manifest import SEARCHES, Manifest, find_manifest, manifests_named, read_manifest
+from agentrewind_cli.explore.search.manifest import (
+    SEARCHES,
+    SearchManifest,
+    find_manifest,
+    manifests_named,
+    read_manifest,
+)
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.folder import Store, is_session
 from agentrewind_cli.store.reader import StoredSession
@@ -64,7 +70,7 @@ def _is_manifest(path: Path) -> bool:
     return False
 
 
-def _search(manifest: Manifest) -> Search:
+def _search(manifest: SearchManifest) -> Search:
     opened = {node.id: _open(node.session_path) for node in manifest.nodes if node.session_path}
     rollouts = {node: session for node, session in opened.items() if session}
     parent = _open(manifest.parent_session_path)

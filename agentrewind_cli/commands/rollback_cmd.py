@@ -3,6 +3,7 @@
 import sys
 from collections import deque
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import click
@@ -10,8 +11,8 @@ import click
 from agentrewind_cli.analysis.redacted import RedactedSession
 from agentrewind_cli.commands.flags.sessions import STEP, json_option, open_selected, session_argument
 from agentrewind_cli.config.secret_rules import secret_rules
+from agentrewind_cli.engine.redaction import shown
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, RewindError
-from agentrewind_cli.explore.secrecy import Censor
 from agentrewind_cli.installed import installed
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.files import write_private
@@ -20,7 +21,7 @@ from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import count_of, print_json, say
 from agentrewind_cli.workspace.project import Project, logged_folder, own_root
 from agentrewind_cli.workspace.rollback.backup import Backup, backups, keep_backup, last_backup
-from agentrewind_cli.workspace.rollback.report import Report, preview, reverted
+from agentrewind_cli.workspace.rollback.report import RollbackReport, preview, reverted
 
 
 @click.command()
@@ -94,25 +95,27 @@ def _project(session: Session, root: Path | None, *, needed: bool) -> Project | 
     return Project(root, logged_folder(session) or root.as_posix(), session.path)
 
 
-def _save(out: Path, report: Report, session: Session) -> None:
+def _save(out: Path, report: RollbackReport, session: Session) -> None:
     if out.resolve().is_relative_to(session.path.resolve()):
         raise RewindError(f"{out} is the session itself.", "Give --out another file.")
     rules = secret_rules(sessions=[session], folder=report.root)
     # A command may use a secret that only an earlier output gave away.
     deque(RedactedSession(session, rules, installed()).events(), maxlen=0)
-    censor = Censor(rules)
+    redacted = partial(shown, rules=rules)
     steps = [
-        replace(step, command=censor(step.command), hint=step.hint and replace(step.hint, text=censor(step.hint.text)))
+        replace(
+            step, command=redacted(step.command), hint=step.hint and replace(step.hint, text=redacted(step.hint.text))
+        )
         for step in report.steps
     ]
     try:
-        write_private(out, censor(as_markdown(replace(report, steps=steps))).encode())
+        write_private(out, redacted(as_markdown(replace(report, steps=steps))).encode())
     except OSError as error:
         raise RewindError(f"Cannot write {out}: {error.strerror}.", "Give --out another file.") from None
     say(f"Saved the preview as {out}.")
 
 
-def _advise(report: Report) -> int:
+def _advise(report: RollbackReport) -> int:
     if report.plan.changes:
         say(f"This is a preview. Add --apply to change {_files(len(report.plan.changes))}.")
     elif report.root:
@@ -120,7 +123,7 @@ def _advise(report: Report) -> int:
     return 0
 
 
-def _apply(report: Report, project: Project, session: Session, yes: bool) -> int:
+def _apply(report: RollbackReport, project: Project, session: Session, yes: bool) -> int:
     plan = report.plan
     if plan.changes:
         if not yes and not _agrees(f"Change {_files(len(plan.changes))} in {project.root}?"):

@@ -25,8 +25,8 @@ from agentrewind_cli.explore.search.actions import Candidate, actions_of, parse_
 from agentrewind_cli.explore.search.manifest import Found, Metric, find_manifest, read_manifest
 from agentrewind_cli.explore.search.promote import promote
 from agentrewind_cli.explore.search.ranking import METRIC_ALIASES
-from agentrewind_cli.explore.search.searching import Course, Searching, SearchOptions
-from agentrewind_cli.explore.search.strategies import ALIASES, STRATEGIES, Tuning
+from agentrewind_cli.explore.search.searching import Searching, SearchLimits, SearchOptions
+from agentrewind_cli.explore.search.strategies import ALIASES, STRATEGIES, StrategySettings
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.store.files import read_text
 from agentrewind_cli.store.folder import Store
@@ -94,7 +94,7 @@ class _Search(running.RunsProgram):
 
 _tuning_options = scoring.gathered(
     "tuning",
-    Tuning,
+    StrategySettings,
     click.option("--strategy", type=Named(tuple(STRATEGIES), ALIASES), default="beam", help="[default: beam]"),
     click.option(
         "--max-depth", type=click.IntRange(1, 100), default=1, metavar="N", help="Decisions in a row to vary."
@@ -107,7 +107,7 @@ _tuning_options = scoring.gathered(
 )
 _course_options = scoring.gathered(
     "course",
-    Course,
+    SearchLimits,
     click.option("--max-rollouts", type=COUNT, metavar="N", help="[default: 10, or what a beam needs]"),
     click.option("--max-tokens", type=COUNT, metavar="N", help="Send no call once all rollouts have spent this."),
     click.option("--stop-score", type=Number(), metavar="X", help="Stop at the first score this high."),
@@ -143,8 +143,8 @@ def command(
     actions: Path | None,
     models: tuple[str, ...],
     goals: GoalOptions,
-    tuning: Tuning,
-    course: Course,
+    tuning: StrategySettings,
+    course: SearchLimits,
     pace: Pace,
     executor: str | None,
     dry_run: bool,

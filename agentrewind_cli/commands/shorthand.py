@@ -18,7 +18,7 @@ from agentrewind_cli.commands.table import ALIASES, SUMMARIES, load_command
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.store.folder import is_session
 from agentrewind_cli.store.selectors import LATEST, finder, nth
-from agentrewind_cli.store.session_filter import Scope
+from agentrewind_cli.store.session_filter import SessionFilter
 from agentrewind_cli.store.sources import FoundLog
 from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import say
@@ -68,7 +68,7 @@ def command(
             raise RewindError("A filter for steps does not apply to a list of sessions.", "Leave it out.")
         use = ["inspect", selector] if selector else ["--cursor"] if cursor else []
         logs = finder(options["store"], say).logs_in(selector) if selector else _logs(cursor)
-        return logs_cmd.show(logs, Scope(), limit, everything, as_json, use)
+        return logs_cmd.show(logs, SessionFilter(), limit, everything, as_json, use)
     if limit or everything:
         raise RewindError("--limit and --all are for a list of sessions.", "Add --list-sessions, or use --to N.")
     options |= _chosen(options, cursor)

@@ -10,7 +10,7 @@ from agentrewind_cli.analysis.stats.jobs import gather, run_here
 from agentrewind_cli.commands.flags.many import selected, sessions_argument
 from agentrewind_cli.commands.flags.sessions import cluster_named, executor_option, json_option, say_skipped
 from agentrewind_cli.executors import local_executor
-from agentrewind_cli.store.sources import Place
+from agentrewind_cli.store.sources import SessionFile
 from agentrewind_cli.views.terminal import count_of, print_json, say
 
 _BYTES_A_WORKER = 20 << 20
@@ -50,5 +50,5 @@ def command(no_subagents: bool, top: int, executor: str | None, as_json: bool, *
     return 0
 
 
-def _work(places: Iterable[Place]) -> int:
+def _work(places: Iterable[SessionFile]) -> int:
     return sum(_BYTES_TO_OPEN + (os.path.getsize(each.path) if os.path.isfile(each.path) else 0) for each in places)

@@ -9,7 +9,7 @@ from agentrewind_cli.commands.annotate_cmd import redacted
 from agentrewind_cli.commands.flags.sessions import filter_options, session_argument
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.store.selectors import Finder, finder, is_fork
+from agentrewind_cli.store.selectors import SessionFinder, finder, is_fork
 from agentrewind_cli.views.terminal import say
 
 
@@ -39,7 +39,7 @@ def browse(wanted: RowFilter, selector: str | None, store: str | None, session_i
     return 0
 
 
-def _first(find: Finder, selector: str | None, session_id: str | None, pick: int | None) -> Session:
+def _first(find: SessionFinder, selector: str | None, session_id: str | None, pick: int | None) -> Session:
     """Where several sessions fit, the newest opens and the others are in the list."""
     if selector is not None or session_id is not None or pick is not None:
         sessions = find.all(selector, session_id=session_id, pick=pick)

@@ -8,7 +8,7 @@ import msgspec
 from agentrewind_cli.commands.flags import running
 from agentrewind_cli.commands.flags.sessions import cluster_named, executor_option, json_option, store_option
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, EXIT_USAGE, RewindError
-from agentrewind_cli.explore.verify.check import Check
+from agentrewind_cli.explore.verify.check import VerifyJob
 from agentrewind_cli.explore.verify.selection import select
 from agentrewind_cli.explore.verify.suite import run_suite
 from agentrewind_cli.gateway.routes import parse_upstreams
@@ -100,7 +100,7 @@ def command(
     options = ReplayOptions(
         drift=drift, speed=speed, allow_hosts=allow_hosts, upstreams=parse_upstreams(upstreams), trust=trust
     )
-    check = Check(replay=options, command=program, time_limit=timeout, compares_stdout=compares_stdout)
+    check = VerifyJob(replay=options, command=program, time_limit=timeout, compares_stdout=compares_stdout)
     check.max_calls = max_calls
     results = []
     jobs = jobs or (_SENT_AT_ONCE if executor else os.cpu_count() or 1)

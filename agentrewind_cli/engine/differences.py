@@ -8,21 +8,21 @@ from typing import Any, Literal, TypeVar
 
 from agentrewind_cli.engine import jsonpath
 from agentrewind_cli.engine.matching.masks import MARKER, NAMED_MASKS
-from agentrewind_cli.engine.matching.shapes import WHOLE_BODY, Part, Shape
+from agentrewind_cli.engine.matching.shapes import WHOLE_BODY, CallShape, Part
 from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.events import Record
+from agentrewind_cli.session.events import JsonStruct
 
 T = TypeVar("T")
 Same = Callable[[Any, Any], bool]
-Measure = Callable[[Shape, Shape], tuple[bool, int]]
+Measure = Callable[[CallShape, CallShape], tuple[bool, int]]
 
 _WORD = lazy_pattern(r"\w+|\s+|[^\w\s]")
 _LONGEST_ALIGNED = 4000
 _ABSENT: Any = object()
 
 
-class Difference(Record, kw_only=True):
+class Difference(JsonStruct, kw_only=True):
     path: str
     """A JSON path into the body, or `endpoint`, `query.NAME`, `header.NAME`, `tool` and the like."""
     change: Literal["changed", "added", "removed"]
@@ -30,7 +30,7 @@ class Difference(Record, kw_only=True):
     live: Any = None
 
 
-def distance(recorded: Shape, live: Shape) -> tuple[bool, int]:
+def distance(recorded: CallShape, live: CallShape) -> tuple[bool, int]:
     """Whether they ask different endpoints or tools, and how many words only one of them has."""
     return recorded.head.digest != live.head.digest, sum(map(abs, _word_balance(recorded, live).values()))
 
@@ -42,19 +42,19 @@ def nearest(candidates: Sequence[T], rank: Callable[[Measure, T], Any]) -> T:
     return min([candidates[0], *better], key=lambda candidate: rank(distance, candidate))
 
 
-def _novelty(recorded: Shape, live: Shape) -> tuple[bool, int]:
+def _novelty(recorded: CallShape, live: CallShape) -> tuple[bool, int]:
     """As `distance`, but counting only the words that the recorded one lacks."""
     return recorded.head.digest != live.head.digest, (-_word_balance(recorded, live)).total()
 
 
-def _word_balance(recorded: Shape, live: Shape) -> Counter[str]:
+def _word_balance(recorded: CallShape, live: CallShape) -> Counter[str]:
     old, new = ({part.digest: part for part in shape.parts()} for shape in (recorded, live))
     words = Counter(word for digest in old.keys() - new.keys() for word in re.findall(r"\w+", old[digest].text))
     words.subtract(word for digest in new.keys() - old.keys() for word in re.findall(r"\w+", new[digest].text))
     return words
 
 
-def differences(recorded: Shape, live: Shape, same: Same, *, unmask: bool = False) -> list[Difference]:
+def differences(recorded: CallShape, live: CallShape, same: Same, *, unmask: bool = False) -> list[Difference]:
     """`same` has the last word on two unequal values. With `unmask`, masked values are compared too."""
     old_head, new_head = _value(recorded.head, unmask), _value(live.head, unmask)
     found = list(_compare("", old_head, new_head, same))
@@ -94,7 +94,7 @@ def _aligned(old: list[Any], new: list[Any]) -> list[tuple[slice, slice]]:
     return [(slice(a, b), slice(c, d)) for a, b, c, d in ranges if a < b or c < d]
 
 
-def _body(shape: Shape, unmask: bool) -> Any:
+def _body(shape: CallShape, unmask: bool) -> Any:
     body = {
         key: [_value(part, unmask) for part in member] if isinstance(member, list) else _value(member, unmask)
         for key, member in shape.members.items()

@@ -14,8 +14,8 @@ from agentrewind_cli.engine.noise.suggestions import sure_noise
 from agentrewind_cli.engine.redaction import Redactor, Rules
 from agentrewind_cli.engine.redaction.values import is_distinctive, is_token
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.events import Checkpoint, Entropy, Event, HttpCall, Record, ToolCall
-from agentrewind_cli.session.placeholders import PLACEHOLDER, restore
+from agentrewind_cli.session.events import Checkpoint, Entropy, Event, HttpCall, JsonStruct, ToolCall
+from agentrewind_cli.session.placeholders import without_numbers
 
 DriftKind = Literal["mismatch", "extra", "unused", "ambiguous", "network", "overrun"]
 
@@ -23,7 +23,7 @@ _CANDIDATES = 50
 _MOST_DIFFERENCES = 50
 
 
-class Drift(Record, kw_only=True):
+class Drift(JsonStruct, kw_only=True):
     kind: DriftKind
     message: str
     step: int | None = None
@@ -55,7 +55,7 @@ def left_unused(events: Sequence[Event]) -> Drift:
     first = events[0]
     later = f" and {len(events) - 1} more" if len(events) > 1 else ""
     message = f"The run ended without asking for {describe(first)}{later}."
-    return Drift(kind="unused", step=first.step, site=first.site, message=_plain(message))
+    return Drift(kind="unused", step=first.step, site=first.site, message=without_numbers(message))
 
 
 class Explainer:
@@ -135,7 +135,7 @@ class Explainer:
         return Drift(
             kind="mismatch",
             step=recorded.step,
-            site=_plain(recorded.site),
+            site=without_numbers(recorded.site),
             message=self._shown(message),
             differences=shown,
             suggestion=suggestion,
@@ -157,13 +157,8 @@ class Explainer:
 
     def _shown_difference(self, difference: Difference) -> Difference:
         live = self._redactor.value(difference.live, difference.path.rpartition(".")[2])
-        recorded, live = (jsonio.loads(_plain(jsonio.dumps(each).decode())) for each in (difference.recorded, live))
+        recorded, live = without_numbers([difference.recorded, live])
         return replace(difference, path=self._shown(difference.path), recorded=recorded, live=live)
 
     def _shown(self, text: str) -> str:
-        return _plain(self._redactor.text(text))
-
-
-def _plain(text: str) -> str:
-    """The two runs number their secrets differently, which must not show as a change."""
-    return PLACEHOLDER.sub("[redacted]", restore(text, {}))
+        return str(without_numbers(self._redactor.text(text)))

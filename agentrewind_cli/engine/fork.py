@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from agentrewind_cli.engine.drift import Drift, left_unused
-from agentrewind_cli.engine.fork_changes import Change, Edit, Scope, changed_request
+from agentrewind_cli.engine.fork_changes import ChangeReach, Edit, ForkChange, changed_request
 from agentrewind_cli.engine.matching.matcher import Match, Matcher, is_askable
 from agentrewind_cli.engine.policies import Decision, GoLive, Refuse, Serve, Strict
 from agentrewind_cli.engine.redaction import Rules
@@ -21,7 +21,7 @@ _PATIENCE_WHEN_RECORDED_S = 10
 _LONGEST_PAUSE_S = 60
 
 
-class Point(Struct):
+class ForkPoint(Struct):
     """Where a fork leaves its recording."""
 
     event: Event
@@ -46,7 +46,7 @@ class Point(Struct):
 class Branching(Strict):
     """What both kinds of fork do once they have left: serve what cannot depend on a live answer, and send the rest."""
 
-    def __init__(self, matcher: Matcher, rules: Rules, tool_miss: ToolMiss, changes: Sequence[Change] = ()) -> None:
+    def __init__(self, matcher: Matcher, rules: Rules, tool_miss: ToolMiss, changes: Sequence[ForkChange] = ()) -> None:
         super().__init__(matcher, rules)
         self._tool_miss = tool_miss
         self._changes = list(changes)
@@ -90,7 +90,7 @@ class Passthrough(Branching):
 
     def __init__(self, matcher: Matcher, rules: Rules) -> None:
         super().__init__(matcher, rules, "live")
-        self._point: Point | None = None
+        self._point: ForkPoint | None = None
 
     def _decide(self, ask: Event) -> Decision:
         decision = self._in_tail(ask, self._may_serve)
@@ -98,7 +98,7 @@ class Passthrough(Branching):
             expected = self.explainer.expected(ask)
             self.first_miss = self.explainer.miss(ask)
             self.forked_at = self.first_miss.step or 0
-            self._point = Point(expected) if expected else None
+            self._point = ForkPoint(expected) if expected else None
         return decision
 
     def _may_serve(self, event: Event) -> bool:
@@ -118,8 +118,8 @@ class Fork(Branching):
         self,
         matcher: Matcher,
         rules: Rules,
-        point: Point,
-        changes: Sequence[Change],
+        point: ForkPoint,
+        changes: Sequence[ForkChange],
         edit: Edit | None = None,
         tool_miss: ToolMiss = "error",
     ) -> None:
@@ -175,7 +175,7 @@ class Fork(Branching):
         codec = self.matcher.registry.codec_for(ask.request) if isinstance(ask, HttpCall) and ask.request else None
         own = self._changes[-1]
         if own.scope and codec and isinstance(ask, ModelCall) and ask.request and not own.reaches(ask, codec):
-            self._changes[-1] = replace(own, scope=Scope.of(ask.site, codec.read_request(ask.request)))
+            self._changes[-1] = replace(own, scope=ChangeReach.of(ask.site, codec.read_request(ask.request)))
         return Serve(self._edit.answer(ask, codec), provenance="stub") if self._edit else self._go_live(ask)
 
     def _after_prefix(self, ask: Event) -> Decision:

@@ -7,25 +7,25 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from agentrewind_cli.engine.interfaces import Codec, Overrides, error_response
-from agentrewind_cli.session.events import Event, Failure, HttpCall, Prompt, Record, Reply, Request, ToolCall
+from agentrewind_cli.session.events import Event, Failure, HttpCall, JsonStruct, Prompt, Reply, Request, ToolCall
 
 
-class Scope(Record, kw_only=True):
+class ChangeReach(JsonStruct, kw_only=True):
     """The calls that share a site or a system prompt. A null `system` matches none."""
 
     site: str = ""
     system: str | None = None
 
     @staticmethod
-    def of(site: str, prompt: Prompt) -> "Scope":
+    def of(site: str, prompt: Prompt) -> "ChangeReach":
         # Where a site names the call, having no system prompt is not something that it shares.
-        return Scope(site=site, system=system_of(prompt) or (None if site else ""))
+        return ChangeReach(site=site, system=system_of(prompt) or (None if site else ""))
 
     def holds(self, site: str, prompt: Prompt) -> bool:
         return (bool(self.site) and site == self.site) or system_of(prompt) == self.system
 
 
-class Change(Record, kw_only=True):
+class ForkChange(JsonStruct, kw_only=True):
     """One fork's overrides. Its session keeps them, and a later fork of that session goes on with them."""
 
     step: int
@@ -34,7 +34,7 @@ class Change(Record, kw_only=True):
     provider: str | None = None
     """Whose model that is, if the fork changed provider."""
     tool_results: dict[str, str] = {}
-    scope: Scope | None = None
+    scope: ChangeReach | None = None
     """Limits `system` and `model`. An edited tool result holds for every call that repeats it."""
 
     def reaches(self, call: HttpCall, codec: Codec) -> bool:
@@ -47,7 +47,7 @@ def system_of(prompt: Prompt) -> str:
     return next((message.content for message in prompt.messages[:1] if message.role == "system"), "")
 
 
-def changed_request(call: HttpCall, codec: Codec, changes: Iterable[Change]) -> Request | None:
+def changed_request(call: HttpCall, codec: Codec, changes: Iterable[ForkChange]) -> Request | None:
     """None if nothing changes. Where two changes name one thing, the later wins."""
     system = model = None
     results: dict[str, str] = {}

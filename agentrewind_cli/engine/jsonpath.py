@@ -10,15 +10,15 @@ from agentrewind_cli.session import jsonio
 _JSON_STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
 _STEP = lazy_pattern(rf"(\.\.(?=\[)|\.\.?)?(?:([^.\[\]\s]+)|\[(?:(\d{{1,18}}|\*)|'([^']*)'|({_JSON_STRING}))\])")
 
-Step = tuple[bool, str | int | None]
+PathPart = tuple[bool, str | int | None]
 """Whether it may skip levels, and the key or index; None is any."""
-Path = tuple[Step, ...]
-Paths = frozenset[Path]
+JsonPath = tuple[PathPart, ...]
+JsonPaths = frozenset[JsonPath]
 
 
-def parse(text: str) -> Path:
+def parse(text: str) -> JsonPath:
     source = text.removeprefix("$") if text.startswith(("$", ".", "[")) else f".{text}"
-    steps: list[Step] = []
+    steps: list[PathPart] = []
     position = 0
     while (found := _STEP.match(source, position)) and (found[1] or not found[2]):
         dots, name, index, single, double = found.groups()
@@ -40,7 +40,7 @@ def child(path: str, key: str | int) -> str:
     return f"{path}.{key}" if re.fullmatch(r"[A-Za-z_][\w-]*", key) else f"{path}[{jsonio.dumps(key).decode()}]"
 
 
-def descend(paths: Paths, key: str | int) -> Paths:
+def descend(paths: JsonPaths, key: str | int) -> JsonPaths:
     """What is left of the paths below `key`. An empty path among them means that `key` itself is named."""
     if not paths:
         return paths
@@ -48,7 +48,7 @@ def descend(paths: Paths, key: str | int) -> Paths:
     return frozenset(rest | {path for path in paths if path and path[0][0]})
 
 
-def prune(value: Any, paths: Paths) -> Any:
+def prune(value: Any, paths: JsonPaths) -> Any:
     """A copy without what the paths name. A list item becomes null, so that the others keep their places."""
     if not paths:
         return value
@@ -61,7 +61,7 @@ def prune(value: Any, paths: Paths) -> Any:
     return value
 
 
-def select(value: Any, paths: Paths) -> list[Any]:
+def select(value: Any, paths: JsonPaths) -> list[Any]:
     """The values that the paths name."""
     found = [value] if () in paths else []
     children = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()

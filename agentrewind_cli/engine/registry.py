@@ -55,7 +55,7 @@ class Hooks:
     def agentrewind_commands(self) -> Any: ...
 
 
-class Entry(Struct):
+class PluginEntry(Struct):
     """One thing that a plugin registered, or its failure to."""
 
     name: str
@@ -70,7 +70,7 @@ class Registry:
         self._manager = pluggy.PluginManager(GROUP)
         self._manager.add_hookspecs(Hooks)
         self._distributions: dict[str, tuple[str, str]] = {}
-        self._entries: dict[str, list[Entry]] = {"plugin": []}
+        self._entries: dict[str, list[PluginEntry]] = {"plugin": []}
         self._codecs: list[Codec] | None = None
 
     def add(self, name: str, plugin: object, distribution: str = "") -> None:
@@ -89,9 +89,9 @@ class Registry:
         except (Exception, SystemExit) as error:
             self._entries["plugin"].append(_failure(name, "plugin", distribution, error))
 
-    def entries(self, kinds: Iterable[str] = ("plugin", *KINDS)) -> list[Entry]:
+    def entries(self, kinds: Iterable[str] = ("plugin", *KINDS)) -> list[PluginEntry]:
         """Everything of these kinds, failures included. Other distributions come before the built-ins."""
-        found: list[Entry] = []
+        found: list[PluginEntry] = []
         for kind in kinds:
             if kind not in self._entries:
                 self._entries[kind] = self._collect(kind)
@@ -147,7 +147,7 @@ class Registry:
         if not any(hook.has_spec() for hook in self._manager.get_hookcallers(plugin) or ()):
             raise LookupError("it has no known hook, such as agentrewind_codecs, that is marked with @hookimpl")
 
-    def _collect(self, kind: str) -> list[Entry]:
+    def _collect(self, kind: str) -> list[PluginEntry]:
         entries = []
         for hook in getattr(self._manager.hook, f"agentrewind_{kind}s").get_hookimpls():
             name, distribution = self._distributions[hook.plugin_name]
@@ -155,14 +155,14 @@ class Registry:
                 for value in hook.function() or ():
                     if not isinstance(value, _BASE_CLASSES.get(kind, object)):
                         raise TypeError(f"{value!r} is not an instance of {kind.title()}")
-                    entries.append(Entry(value.name, kind, distribution, value=value))  # type: ignore[attr-defined]
+                    entries.append(PluginEntry(value.name, kind, distribution, value=value))  # type: ignore[attr-defined]
             except (Exception, SystemExit) as error:
                 entries.append(_failure(name, kind, distribution, error))
         return sorted(entries, key=lambda entry: entry.distribution == OWN_DISTRIBUTION)
 
 
-def _failure(name: str, kind: str, distribution: str, error: BaseException) -> Entry:
-    return Entry(name, kind, distribution, report_broken(name, error))
+def _failure(name: str, kind: str, distribution: str, error: BaseException) -> PluginEntry:
+    return PluginEntry(name, kind, distribution, report_broken(name, error))
 
 
 def report_broken(name: str, error: BaseException) -> str:

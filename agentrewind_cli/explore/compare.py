@@ -13,21 +13,20 @@ from agentrewind_cli.analysis.cost import Spend, spend_of
 from agentrewind_cli.analysis.timeline import Row, timeline
 from agentrewind_cli.engine.align import similarity
 from agentrewind_cli.engine.interfaces import Overrides
-from agentrewind_cli.errors import RewindError
+from agentrewind_cli.engine.redaction import shown
+from agentrewind_cli.errors import RewindError, Say
 from agentrewind_cli.explore.bounds import Count
 from agentrewind_cli.explore.fork import live
 from agentrewind_cli.explore.fork.live import LiveOptions
 from agentrewind_cli.explore.fork.report import total_spend
-from agentrewind_cli.explore.secrecy import Censor
 from agentrewind_cli.gateway.destination import Destination
-from agentrewind_cli.gateway.plan import Say
+from agentrewind_cli.gateway.source import Source
 from agentrewind_cli.installed import installed
 from agentrewind_cli.program.command import Program
-from agentrewind_cli.run.planning import plan_source
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.events import ModelCall, Record, Reply, Request, ToolRequest
+from agentrewind_cli.session.events import JsonStruct, ModelCall, Reply, Request, ToolRequest
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.session.placeholders import PLACEHOLDER, restore_value
+from agentrewind_cli.session.placeholders import PLACEHOLDER, restore_value, without_numbers
 from agentrewind_cli.store.opened_bundle import address
 
 
@@ -42,7 +41,7 @@ class CompareOptions(Struct, kw_only=True):
     live: LiveOptions = field(default_factory=LiveOptions)
 
 
-class Answer(Record, kw_only=True):
+class ComparedAnswer(JsonStruct, kw_only=True):
     model: str
     text: str
     tool_calls: list[ToolRequest]
@@ -51,23 +50,23 @@ class Answer(Record, kw_only=True):
     error: str = ""
 
 
-class ComparedCall(Record, kw_only=True):
+class ComparedCall(JsonStruct, kw_only=True):
     step: int
     site: str
     same: bool
     differences: list[Literal["text", "toolCalls", "error"]]
     similarity: float
     """Of the texts: the share of words that they have in the same order."""
-    recorded: Answer
-    live: Answer
+    recorded: ComparedAnswer
+    live: ComparedAnswer
 
 
-class Totals(Record, kw_only=True):
+class ComparedTotals(JsonStruct, kw_only=True):
     usage: Spend
     latency_ms: float | None
 
 
-class Comparison(Record, kw_only=True):
+class ModelComparison(JsonStruct, kw_only=True):
     ok: bool
     """Whether every live call was answered."""
     dry_run: bool = False
@@ -78,8 +77,8 @@ class Comparison(Record, kw_only=True):
     """Model calls that failed, were cut short or were edited, so that there is no answer to compare with."""
     differing: int
     calls: list[ComparedCall]
-    recorded: Totals
-    live: Totals
+    recorded: ComparedTotals
+    live: ComparedTotals
 
 
 class Comparing:
@@ -89,8 +88,8 @@ class Comparing:
         self._session = session
         self._options = options
         self._stopped = threading.Event()
-        self._plan, self._source = plan_source(session, Program(), say, trust=False)
-        self._redacted = Censor(self._source.secret_rules())
+        self._source = Source(session, Program(), say)
+        self._rules = self._source.secret_rules()
         rows = [row for row in timeline(session, installed()) if self._is_chosen(row)]
         self.rows = list(filter(_is_answered, rows))
         self._skipped = [row.event.step for row in rows if not _is_answered(row)]
@@ -108,10 +107,10 @@ class Comparing:
         for target in self._targets.values():
             target.check(needs_key=True)
 
-    def planned(self) -> Comparison:
+    def planned(self) -> ModelComparison:
         return replace(self._comparison([]), dry_run=True, recorded=_totals(map(self._recorded, self.rows)))
 
-    def run(self, on_call: Callable[[ComparedCall], None] = lambda call: None) -> Comparison:
+    def run(self, on_call: Callable[[ComparedCall], None] = lambda call: None) -> ModelComparison:
         self.check_provider()
         calls: list[ComparedCall] = []
         threads = ThreadPoolExecutor(self._options.concurrency)
@@ -124,8 +123,8 @@ class Comparing:
             threads.shutdown(wait=False, cancel_futures=True)
         return self._comparison(calls)
 
-    def _comparison(self, calls: list[ComparedCall]) -> Comparison:
-        return Comparison(
+    def _comparison(self, calls: list[ComparedCall]) -> ModelComparison:
+        return ModelComparison(
             ok=not any(call.live.error for call in calls),
             session=address(self._session),
             model=self._options.model,
@@ -158,8 +157,8 @@ class Comparing:
             routes = chosen.routes_for(self._source, request, is_only=True)
             target = self._targets[request.route] = live.Target(chosen, request, routes, self._source)
             if target.remark:
-                self._plan.say(target.remark)
-            self._redacted.rules.learn(target.key, "key")
+                self._source.say(target.remark)
+            self._rules.learn(target.key, "key")
             live.check_model(self._destination(request), request, live.codec_for(request), self._options.model)
         return bool(PLACEHOLDER.search(request.body.text))
 
@@ -191,17 +190,16 @@ class Comparing:
             live=new,
         )
 
-    def _recorded(self, row: Row) -> Answer:
+    def _recorded(self, row: Row) -> ComparedAnswer:
         reply = restore_value(msgspec.to_builtins(row.reply), self._source.vault)
         return self._answer(replace(row, reply=msgspec.convert(reply, Reply)))
 
-    def _answer(self, row: Row) -> Answer:
+    def _answer(self, row: Row) -> ComparedAnswer:
         """Redacted, with secrets left unnumbered, as the two sides count them differently. Call ids always differ."""
         reply = row.reply or Reply()
         asked = [{"name": call.name, "args": call.args} for call in reply.tool_calls]
-        redacted = jsonio.dumps(self._redacted([reply.text, asked, row.error])).decode()
-        text, asked, error = jsonio.loads(PLACEHOLDER.sub("[redacted]", redacted))
-        return Answer(
+        text, asked, error = without_numbers(shown([reply.text, asked, row.error], self._rules))
+        return ComparedAnswer(
             model=row.model,
             text=text,
             tool_calls=msgspec.convert(asked, list[ToolRequest]),
@@ -223,9 +221,9 @@ def _canonical(calls: list[ToolRequest]) -> list[bytes]:
     return sorted(jsonio.dumps([call.name, call.args], sort_keys=True) for call in calls)
 
 
-def _totals(given: Iterable[Answer]) -> Totals:
+def _totals(given: Iterable[ComparedAnswer]) -> ComparedTotals:
     answers = list(given)
     times = [answer.latency_ms for answer in answers if answer.latency_ms is not None]
-    return Totals(
+    return ComparedTotals(
         usage=total_spend(answer.usage for answer in answers), latency_ms=round(sum(times), 1) if times else None
     )

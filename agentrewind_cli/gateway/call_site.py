@@ -1,20 +1,17 @@
 """Where in the program a request comes from: its site, its lane, and the wrapped tool that it is inside."""
 
 from collections.abc import Mapping
-from typing import TypeVar
 from urllib.parse import unquote
 
 from msgspec import Struct
 
-from agentrewind_cli.session.events import ROOT_LANE, Event
-
-AnyEvent = TypeVar("AnyEvent", bound=Event)
+from agentrewind_cli.session.events import ROOT_LANE, AnyEvent, Event
 
 INSIDE = "~"
 """Joins the token in a URL to the id of a tool call."""
 
 
-class Place(Struct):
+class CallSite(Struct):
     site: str
     lane: str
     parent: int | None
@@ -23,7 +20,7 @@ class Place(Struct):
     """These two are the gateway as the client reached it."""
 
     @classmethod
-    def of(cls, headers: Mapping[str, str], token: str = "", inside: str = "") -> "Place":
+    def of(cls, headers: Mapping[str, str], token: str = "", inside: str = "") -> "CallSite":
         parent = headers.get("x-agentrewind-parent") or inside
         return cls(
             site=unquote(headers.get("x-agentrewind-site", "")),

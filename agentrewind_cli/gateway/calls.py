@@ -6,13 +6,13 @@ from agentrewind_cli.engine.interfaces import Codec, error_response
 from agentrewind_cli.engine.noise.headers import with_noise
 from agentrewind_cli.engine.policies import GoLive, Refuse, Serve
 from agentrewind_cli.engine.redaction.credentials import credentials_in, without_keys
-from agentrewind_cli.gateway.call_site import Place
-from agentrewind_cli.gateway.http.encoding import BadBody, BodyTooLarge, Decoder
+from agentrewind_cli.gateway.call_site import CallSite
+from agentrewind_cli.gateway.http.encoding import BadBody, BodyTooLarge, ContentDecoder
 from agentrewind_cli.gateway.http.server_connection import Incoming, Responder
 from agentrewind_cli.gateway.playback import play
 from agentrewind_cli.gateway.proxy.hosts import Origin
 from agentrewind_cli.gateway.routes import Route
-from agentrewind_cli.gateway.state import Run
+from agentrewind_cli.gateway.state import RunState
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import HttpCall, ModelCall, Request
 
@@ -25,15 +25,17 @@ LIMIT_MESSAGE = "agentrewind: this run has spent all that it was allowed."
 
 
 class Calls:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: RunState) -> None:
         self._run = run
         self.upstreams: Upstreams | None = None
-        if run.plan.routes is not None:
+        if run.plan.may_go_live:
             from agentrewind_cli.gateway import relay
 
             self.upstreams = relay.Upstreams(run)
 
-    async def handle(self, to: str | Origin, path: str, place: Place, incoming: Incoming, responder: Responder) -> None:
+    async def handle(
+        self, to: str | Origin, path: str, place: CallSite, incoming: Incoming, responder: Responder
+    ) -> None:
         """`to` is a route's name, or an intercepted origin."""
         if "websocket" in incoming.headers.get("upgrade", "").lower():
             self._run.turn_away("A WebSocket was refused, as only plain HTTP is recorded.")
@@ -79,8 +81,8 @@ class Calls:
     ) -> None:
         plan, request = self._run.plan, cast(Request, decision.override or call.request)
         self._run.observe()
-        if plan.observer:
-            plan.observer.see_a_call()
+        if self._run.observer:
+            self._run.observer.see_a_call()
         route, destination = self._route(request, to, decision), plan.destination if decision.redirect else None
         if self.upstreams is None or route is None or not route.upstream:
             problem = f"The route {request.route!r} leads nowhere. Add --upstream {request.route or 'NAME'}=URL."
@@ -112,7 +114,7 @@ def refuse(responder: Responder, message: str, request: Request | None = None, c
 def _request(route: str, path: str, incoming: Incoming) -> Request:
     headers = {name: value for name, value in incoming.headers.items() if not name.startswith("x-agentrewind-")}
     body = incoming.body
-    if (decoder := Decoder(headers.get("content-encoding", ""))).decodes:
+    if (decoder := ContentDecoder(headers.get("content-encoding", ""))).decodes:
         try:
             body = decoder.feed(body)
             del headers["content-encoding"]

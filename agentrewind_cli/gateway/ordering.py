@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 from agentrewind_cli.engine.matching.matcher import is_askable
+from agentrewind_cli.errors import Say
 from agentrewind_cli.session.events import Event
 
 PATIENCE_S = 2
@@ -16,7 +17,7 @@ _LATER_GAP_S = 0.025
 
 
 class FinishOrder:
-    def __init__(self, events: Sequence[Event], say: Callable[[str], None], was_held: Callable[[float], bool]) -> None:
+    def __init__(self, events: Sequence[Event], say: Say, was_held: Callable[[float], bool]) -> None:
         self._by_end = sorted(filter(is_askable, events), key=lambda event: event.ended)
         self._ends = [event.ended for event in self._by_end]
         self._begun: set[int] = set()

@@ -1,7 +1,7 @@
 """What is settled before a program starts. Nothing here imports the server, so that the program starts early."""
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Sequence
+from typing import Literal, Protocol
 
 from msgspec import Struct
 
@@ -9,16 +9,15 @@ from agentrewind_cli.config.file import Config
 from agentrewind_cli.engine.interfaces import Preset
 from agentrewind_cli.engine.policies import Policy
 from agentrewind_cli.engine.registry import Registry
+from agentrewind_cli.errors import Say
 from agentrewind_cli.gateway.destination import Destination
 from agentrewind_cli.gateway.routes import Routes
 from agentrewind_cli.gateway.source import Source
-from agentrewind_cli.program import environment
 from agentrewind_cli.program.command import Program
 from agentrewind_cli.session.events import Event
 from agentrewind_cli.store.recorder import Recorder
 
-if TYPE_CHECKING:
-    from agentrewind_cli.program.observed_variables import Observer
+Mode = Literal["record", "replay", "fork"]
 
 
 class Hold(Protocol):
@@ -29,27 +28,33 @@ class Hold(Protocol):
         """Whether it held the program within so many seconds, which is then not to blame for being late."""
 
 
-Say = Callable[[str], None]
-
-
-class Plan(Struct, kw_only=True):
+class Plan(Struct, kw_only=True, frozen=True):
+    mode: Mode
+    """A replay that goes live at its first miss is a fork too."""
     program: Program
     policy: Policy
     registry: Registry
     config: Config
     say: Say
-    routes: Routes | None = None
-    """None in a replay, whose gateway then has no way to an upstream."""
-    destination: Destination | None = None
-    """Where a fork sends its model calls instead."""
-    recorder: Recorder | None = None
     source: Source | None = None
+    """The session that answers calls. A recording has none."""
+    recorder: Recorder | None = None
+    """Writes the new session. A replay has none."""
+    routes: Routes | None = None
+    """Where live calls go. A replay has none, so its gateway has no way to an upstream."""
+    destination: Destination | None = None
+    """Where a fork sends its model calls, if not to their routes."""
     speed: float = 0
     allow_hosts: Sequence[str] = ()
-    restored: environment.Variables = {}
-    """What the source's recording adds to today's environment."""
     intercept: Sequence[str] = ()
     """Patterns of the hosts that are recorded or replayed through the proxy."""
     preset: Preset | None = None
-    hold: "Hold | None" = None
-    observer: "Observer | None" = None
+    hold: Hold | None = None
+
+    def __post_init__(self) -> None:
+        assert (self.source is None) == (self.mode == "record")
+        assert (self.routes is not None) == (self.recorder is not None) == self.may_go_live
+
+    @property
+    def may_go_live(self) -> bool:
+        return self.mode != "replay"

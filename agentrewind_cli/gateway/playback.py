@@ -7,14 +7,14 @@ from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.engine.interfaces import Codec, text_frames
 from agentrewind_cli.gateway.http.headers import content_length, end_to_end
 from agentrewind_cli.gateway.http.server_connection import Responder
-from agentrewind_cli.gateway.state import Run, elapsed_ms
+from agentrewind_cli.gateway.state import RunState, elapsed_ms
 from agentrewind_cli.session.events import Event, HttpCall, Response
 
 _HANG_UP_MARGIN_S = 5
 _INTERRUPTED_WAIT_S = 2
 
 
-async def play(run: Run, call: HttpCall, recorded: HttpCall, codec: Codec | None, responder: Responder) -> None:
+async def play(run: RunState, call: HttpCall, recorded: HttpCall, codec: Codec | None, responder: Responder) -> None:
     """`call` is the live one, which has begun. It ends as `recorded` did."""
     call.response, call.end, call.error = recorded.response, recorded.end, recorded.error
     call.override = call.override or recorded.override
@@ -40,7 +40,7 @@ async def play(run: Run, call: HttpCall, recorded: HttpCall, codec: Codec | None
 
 
 async def _all_but_the_end(
-    run: Run, call: HttpCall, recorded: HttpCall, codec: Codec | None, responder: Responder
+    run: RunState, call: HttpCall, recorded: HttpCall, codec: Codec | None, responder: Responder
 ) -> list[bytes]:
     """Returns the last chunk, which tells the program that the call is over."""
     if (response := recorded.response) is None:
@@ -88,13 +88,13 @@ def _timed_chunks(response: Response, codec: Codec | None) -> list[tuple[bytes, 
     return [(frame, times[((index + 1) * len(times) - 1) // len(frames)]) for index, frame in enumerate(frames)]
 
 
-async def _pace(run: Run, call: HttpCall, at_ms: float, responder: Responder) -> None:
+async def _pace(run: RunState, call: HttpCall, at_ms: float, responder: Responder) -> None:
     if run.plan.speed and (wait_ms := at_ms / run.plan.speed - elapsed_ms(call)) > 0:
         responder.flush()
         await asyncio.sleep(wait_ms / 1000)
 
 
-async def await_hang_up(run: Run, recorded: Event) -> Drift:
+async def await_hang_up(run: RunState, recorded: Event) -> Drift:
     """The hang-up cancels this task. If it returns, the program wanted more than was recorded."""
     status = run.plan.source.session.meta.exit_status if run.plan.source else None
     was_interrupted = status is not None and status > 128

@@ -8,13 +8,13 @@ from urllib.parse import urljoin, urlsplit
 
 from agentrewind_cli.engine.interfaces import Codec
 from agentrewind_cli.gateway.destination import Destination
-from agentrewind_cli.gateway.http.client_connection import Answer
-from agentrewind_cli.gateway.http.encoding import BadBody, Decoder, only_known
-from agentrewind_cli.gateway.http.headers import Headers, by_name, content_length, end_to_end
+from agentrewind_cli.gateway.http.client_connection import UpstreamResponse
+from agentrewind_cli.gateway.http.encoding import BadBody, ContentDecoder, only_known
+from agentrewind_cli.gateway.http.headers import HeaderList, by_name, content_length, end_to_end
 from agentrewind_cli.gateway.http.pool import Pool
 from agentrewind_cli.gateway.http.server_connection import Incoming, Responder
 from agentrewind_cli.gateway.routes import Route
-from agentrewind_cli.gateway.state import Run, elapsed_ms
+from agentrewind_cli.gateway.state import RunState, elapsed_ms
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import Ending, Failure, HttpCall, Request, Response
 from agentrewind_cli.session.limits import OVER_THE_LIMIT
@@ -25,7 +25,7 @@ _END_WAIT_S = 0.02
 
 
 class Upstreams:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: RunState) -> None:
         self._run = run
         self.pool = Pool(run.plan.program.environ)
 
@@ -63,7 +63,7 @@ class Upstreams:
         to.send(call.response) if call.response else to.drop()
 
 
-def _outgoing(request: Request, original: Request | None, incoming: Incoming) -> tuple[Headers, bytes]:
+def _outgoing(request: Request, original: Request | None, incoming: Incoming) -> tuple[HeaderList, bytes]:
     """What is unchanged goes out as it came in, with its spelling, order and compression."""
     if original is not None and request.headers == original.headers and request.body is original.body:
         kept = [(name, value) for name, value in incoming.header_list if not name.lower().startswith("x-agentrewind-")]
@@ -90,7 +90,7 @@ class _Transfer:
     """One response on its way. Whatever tells the program that it is over is held until the call is on disk."""
 
     def __init__(
-        self, run: Run, call: HttpCall, codec: Codec | None, responder: Responder, redirect: Callable[[str], str]
+        self, run: RunState, call: HttpCall, codec: Codec | None, responder: Responder, redirect: Callable[[str], str]
     ) -> None:
         self._redirect = redirect
         self._run = run
@@ -102,7 +102,7 @@ class _Transfer:
         self._recorded_size = -1
         self._length: int | None = None
 
-    async def follow(self, answer: Answer) -> None:
+    async def follow(self, answer: UpstreamResponse) -> None:
         while not (answer.status or answer.is_over):
             await answer.wait()
         if answer.status:
@@ -133,8 +133,8 @@ class _Transfer:
                 call.response.headers["content-length"] = str(self._length)
         self._run.end(call, self._codec)
 
-    def _begin(self, answer: Answer) -> Decoder:
-        decoder = Decoder(answer.headers.get("content-encoding", ""))
+    def _begin(self, answer: UpstreamResponse) -> ContentDecoder:
+        decoder = ContentDecoder(answer.headers.get("content-encoding", ""))
         headers = end_to_end(answer.header_list)
         if 300 <= answer.status < 400:
             headers = [(name, self._redirect(to) if name.lower() == "location" else to) for name, to in headers]
@@ -147,7 +147,7 @@ class _Transfer:
         self._responder.begin(answer.status, headers, self._length, answer.reason)
         return decoder
 
-    async def _follow_body(self, answer: Answer, decoder: Decoder) -> None:
+    async def _follow_body(self, answer: UpstreamResponse, decoder: ContentDecoder) -> None:
         while True:
             is_new = self._take(answer, decoder)
             if is_new and self._length is None and self._ends_in_final_frame():
@@ -162,7 +162,7 @@ class _Transfer:
             self._responder.flush()
             await answer.wait()
 
-    def _take(self, answer: Answer, decoder: Decoder) -> bool:
+    def _take(self, answer: UpstreamResponse, decoder: ContentDecoder) -> bool:
         arrived, answer.chunks = answer.chunks, []
         now_ms = round(elapsed_ms(self._call))
         chunks = [chunk for chunk in map(decoder.feed, arrived) if chunk]
@@ -179,7 +179,7 @@ class _Transfer:
             return False
 
 
-async def _end_of(answer: Answer) -> None:
+async def _end_of(answer: UpstreamResponse) -> None:
     if answer.is_over:
         return
     with contextlib.suppress(TimeoutError):

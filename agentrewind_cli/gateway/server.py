@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 
 from agentrewind_cli.engine.interfaces import error_response
 from agentrewind_cli.errors import explain
-from agentrewind_cli.gateway.call_site import INSIDE, Place
+from agentrewind_cli.gateway.call_site import INSIDE, CallSite
 from agentrewind_cli.gateway.calls import Calls, refuse
 from agentrewind_cli.gateway.http.encoding import BodyTooLarge
-from agentrewind_cli.gateway.http.server_connection import Handler, Incoming, Responder, ServerConnection
-from agentrewind_cli.gateway.protocol.endpoints import Boundary
+from agentrewind_cli.gateway.http.server_connection import Incoming, RequestHandler, Responder, ServerConnection
+from agentrewind_cli.gateway.protocol.endpoints import Endpoints
 from agentrewind_cli.gateway.proxy.hosts import Origin
-from agentrewind_cli.gateway.state import Run
+from agentrewind_cli.gateway.state import RunState
 from agentrewind_cli.patterns import lazy_pattern
 
 if TYPE_CHECKING:
@@ -34,11 +34,13 @@ _NO_TOKEN = (
 
 
 class Gateway:
-    def __init__(self, run: Run, listener: socket.socket, token: str, authority: "Authority | None" = None) -> None:
+    def __init__(
+        self, run: RunState, listener: socket.socket, token: str, authority: "Authority | None" = None
+    ) -> None:
         self.run = run
         self._token = token.encode()
         self._calls = Calls(run)
-        self._boundary = Boundary(run)
+        self._boundary = Endpoints(run)
         self._authority = authority
         self._proxy: Proxy | None = None
         self._connections: set[ServerConnection] = set()
@@ -72,7 +74,7 @@ class Gateway:
             self._calls.upstreams.pool.close()
         await asyncio.sleep(0)
 
-    def _new_connection(self, dispatch: Handler | None = None) -> ServerConnection:
+    def _new_connection(self, dispatch: RequestHandler | None = None) -> ServerConnection:
         """One with its own `dispatch` is inside a tunnel, for which the token was shown."""
         refused = partial(self._refused, is_tunnelled=dispatch is not None)
         return ServerConnection(partial(self._handle, dispatch or self._dispatch), refused, self._connections)
@@ -94,7 +96,7 @@ class Gateway:
         is_own = target and hmac.compare_digest(target["token"].encode("utf-8", "replace"), self._token)
         return target if is_own else None
 
-    async def _handle(self, dispatch: Handler, incoming: Incoming, responder: Responder) -> None:
+    async def _handle(self, dispatch: RequestHandler, incoming: Incoming, responder: Responder) -> None:
         try:
             await dispatch(incoming, responder)
         except BodyTooLarge as error:
@@ -117,7 +119,7 @@ class Gateway:
                 self.run.turn_away(_NO_TOKEN)
                 return responder.send(error_response(403, "agentrewind: the path must begin with this run's token."))
             return await self._proxied(incoming, responder)
-        place = Place.of(incoming.headers, target["token"], target["inside"] or "")
+        place = CallSite.of(incoming.headers, target["token"], target["inside"] or "")
         if _PROTOCOL.fullmatch(target["route"]):
             return await self._boundary.handle(target["route"] + target["path"], place, incoming, responder)
         await self._calls.handle(target["route"], target["path"], place, incoming, responder)
@@ -134,5 +136,5 @@ class Gateway:
 
     async def _intercepted(self, origin: Origin, inside: str, incoming: Incoming, responder: Responder) -> None:
         await self._calls.handle(
-            origin, incoming.target, Place.of(incoming.headers, inside=inside), incoming, responder
+            origin, incoming.target, CallSite.of(incoming.headers, inside=inside), incoming, responder
         )

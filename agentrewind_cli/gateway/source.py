@@ -1,44 +1,46 @@
 """A session opened to be run again: its answers, its secrets, and the hosts that it may lead to."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from agentrewind_cli.config.env_files import EnvFiles
-from agentrewind_cli.config.file import Config
+from agentrewind_cli.config.file import load_config
 from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.engine.interfaces import Preset
 from agentrewind_cli.engine.matching.matcher import Matcher
 from agentrewind_cli.engine.matching.shapes import ROUTE_ALIAS
-from agentrewind_cli.engine.presets import noise_in
+from agentrewind_cli.engine.presets import for_command, noise_in
 from agentrewind_cli.engine.redaction import Redactor, Rules
 from agentrewind_cli.engine.redaction.credentials import without_keys
 from agentrewind_cli.engine.redaction.rules import PATTERN_RULE, checksum
 from agentrewind_cli.engine.redaction.values import is_distinctive
-from agentrewind_cli.errors import RewindError
+from agentrewind_cli.errors import RewindError, Say
+from agentrewind_cli.gateway.proxy import hosts
 from agentrewind_cli.gateway.routes import Route, Routes, host_of, is_own_origin
 from agentrewind_cli.installed import installed
 from agentrewind_cli.program.command import Program
+from agentrewind_cli.program.environment import Variables, recorded_variables
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import HttpCall, Request
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore, restore_bytes, restore_value
+from agentrewind_cli.store.former_project import follower
 from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.store.vault import Vault, VaultLocked, is_sealed
 
 
 class Source:
-    """`program` and `preset` are what runs today."""
+    """`program` is what runs today. `trust` allows variables of a stranger's session that could steer it."""
 
-    def __init__(
-        self, session: Session, program: Program, preset: Preset | None, config: Config, say: Callable[[str], None]
-    ) -> None:
+    def __init__(self, session: Session, program: Program, say: Say, *, trust: bool = False) -> None:
         self.session = session
         self.program = program
-        self.preset = preset
-        self.config = config
+        self.config = config = load_config(program.folder, Path.cwd())
+        self.preset, self.intercept = interception(session.meta.intercept, program)
         self.env_files = EnvFiles(
             program.folder, program.command, [] if session.meta.foreign else session.meta.env_files
         )
@@ -56,11 +58,22 @@ class Source:
         )
         calls = (event for event in self.events if isinstance(event, HttpCall))
         self.routes = list(dict.fromkeys(call.request.route for call in calls if call.request))
-        self._say = say
+        self.say = say
         self._screening = threading.Lock()
         self._screened_for: set[str] = set()
         if isinstance(session, StoredSession) and session.meta.events_hash not in ("", session.events_hash):
             say(f"The events of {session.id} were changed after it was recorded.")
+        self.restored = self._restored_variables(trusted=trust or not session.meta.foreign)
+        """What the recording adds to today's environment."""
+
+    def _restored_variables(self, *, trusted: bool) -> Variables:
+        restored, refused = recorded_variables(self.session.meta, self.vault, trusted=trusted)
+        if refused:
+            self.say(f"The recorded {', '.join(refused)} was not set, as the session is not your own. --trust sets it.")
+        if isinstance(self.session, StoredSession) and any(restored.values()):
+            follow = follower(self.session, self.program.folder)
+            return {name: value and follow(value, ()) for name, value in restored.items()}
+        return restored
 
     def secret_rules(self) -> Rules:
         """Today's secrets, and the session's."""
@@ -120,12 +133,18 @@ class Source:
                 return request
             if host not in self._screened_for:
                 self._screened_for.add(host)
-                self._say(f"{host} never saw the secrets of {self.session.id}, so it gets placeholders for them.")
+                self.say(f"{host} never saw the secrets of {self.session.id}, so it gets placeholders for them.")
         return replace(request, path=path, headers=headers, body=Body(data))
 
     @cached_property
     def _screen(self) -> Redactor:
         return Redactor(self.secret_rules(), taken=self.session.meta.redaction.total)
+
+
+def interception(words: Sequence[str], program: Program) -> tuple[Preset | None, list[str]]:
+    """The program's preset, and the host patterns to intercept: those that `words` name, and those that it needs."""
+    preset, needed = for_command(program.command, program.environ, installed())
+    return preset, hosts.expand([*words, *needed], installed().providers)
 
 
 def check_replayable(session: Session) -> None:
@@ -172,7 +191,7 @@ def live_routes(
     return routes
 
 
-def _read_vault(session: Session, say: Callable[[str], None]) -> tuple[dict[str, str], list[str]]:
+def _read_vault(session: Session, say: Say) -> tuple[dict[str, str], list[str]]:
     """Its secrets, and the patterns that --redact gave."""
     vault = Vault(session.path, session.meta.uid)
     try:

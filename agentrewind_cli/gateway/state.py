@@ -9,13 +9,15 @@ from agentrewind_cli.engine.interfaces import Codec
 from agentrewind_cli.engine.policies import Decision, Serve
 from agentrewind_cli.gateway.ordering import FinishOrder
 from agentrewind_cli.gateway.plan import Plan
-from agentrewind_cli.program.draw_folder import Exchange
+from agentrewind_cli.program.draw_folder import DrawFolder
+from agentrewind_cli.program.observed_variables import VariableObserver
 from agentrewind_cli.session.events import Event, HttpCall
 
 
-class Run:
-    def __init__(self, plan: Plan, draws: Exchange | None = None) -> None:
+class RunState:
+    def __init__(self, plan: Plan, draws: DrawFolder | None, observer: VariableObserver | None) -> None:
         self.plan = plan
+        self.observer = observer
         self._draws = draws
         self.order = FinishOrder(plan.source.events if plan.source else [], plan.say, self.was_held)
         self.is_stopping = False
@@ -78,9 +80,9 @@ class Run:
 
     def observe(self) -> None:
         """Take in what the program has done with its variables so far."""
-        if self._draws and self.plan.observer:
+        if self._draws and self.observer:
             for report in self._draws.take_reports():
-                self.plan.observer.see(*report)
+                self.observer.see(*report)
 
     def keep_draws(self) -> None:
         """Put on disk the automatic draws that the program has made so far."""

@@ -12,7 +12,7 @@ A draw must cost microseconds, and Node cannot wait for a socket, so they meet i
 import marshal
 import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from typing import Any
 import msgspec
 
 from agentrewind_cli.engine.redaction.uuids import UUID
+from agentrewind_cli.errors import Say
 from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.program.environment import Variables, with_node_shim, with_python_shims
 from agentrewind_cli.program.observed_variables import NAMES_VARIABLE
@@ -41,7 +42,7 @@ def capture_for(environ: Mapping[str, str]) -> Capture:
     return Capture(hash_seed=int(seed) if seed.isdecimal() else 1, time_zone=_time_zone(environ))
 
 
-class Exchange:
+class DrawFolder:
     """The folder, for the length of one run. `recorded` are served, and with `logs` all draws are reported."""
 
     def __init__(self, capture: Capture, recorded: Iterable[Entropy], environ: Mapping[str, str], *, logs: bool):
@@ -78,7 +79,7 @@ class Exchange:
             "NODE_OPTIONS": with_node_shim(environ, "entropy.cjs"),
         }
 
-    def take_draws(self, say: Callable[[str], None]) -> Iterator[Entropy]:
+    def take_draws(self, say: Say) -> Iterator[Entropy]:
         """Those reported since the last time, as one event for each key."""
         if self._log is None or not (data := self._log.read()):
             return

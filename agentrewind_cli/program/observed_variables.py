@@ -21,7 +21,7 @@ NAMES_VARIABLE = "AGENTREWIND_VARIABLES"
 _LARGEST_SOURCE = 1 << 20
 
 
-class Observer:
+class VariableObserver:
     def __init__(self, recorder: Recorder, env_files: EnvFiles, program: Program) -> None:
         self._recorder = recorder
         self._env_files = env_files

@@ -4,10 +4,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from agentrewind_cli.config.file import load_config
 from agentrewind_cli.engine.matching.shapes import ROUTE_ALIAS
-from agentrewind_cli.errors import DamagedSession
-from agentrewind_cli.gateway.plan import Say
+from agentrewind_cli.errors import DamagedSession, Say
 from agentrewind_cli.gateway.routes import is_own_origin
 from agentrewind_cli.gateway.source import Source
 from agentrewind_cli.installed import installed
@@ -34,7 +32,7 @@ def carried_options(options: RecordOptions, old: StoredSession | None, folder: P
         return options
     meta = old.meta
     try:
-        source = Source(old, Program(folder=folder), None, load_config(folder), say)
+        source = Source(old, Program(folder=folder), say, trust=True)
     except DamagedSession:
         return options
     source.check_patterns(options.redact, "Pass them again with --redact.")

@@ -13,12 +13,12 @@ from agentrewind_cli.errors import RewindError
 from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.program.child import Child, Streams
 from agentrewind_cli.program.discovery import announce, starting_child
-from agentrewind_cli.program.draw_folder import Exchange, automatic_draws
+from agentrewind_cli.program.draw_folder import DrawFolder, automatic_draws
 from agentrewind_cli.program.environment import applied
-from agentrewind_cli.program.observed_variables import Observer
+from agentrewind_cli.program.observed_variables import VariableObserver
 from agentrewind_cli.program.signals import ends_a_process, handling_signals
 from agentrewind_cli.program.streams import InputFeed
-from agentrewind_cli.run.outcome import Outcome
+from agentrewind_cli.run.outcome import RunOutcome
 from agentrewind_cli.run.output import compare_output
 from agentrewind_cli.run.proxy_variables import proxy_url
 from agentrewind_cli.run.variables import variables_for
@@ -42,7 +42,7 @@ class ActiveRun:
         self._is_unattended = unattended
         self.plan = plan
         self._authority: Authority | None = None
-        self._draws: Exchange | None = None
+        self._draws: DrawFolder | None = None
         self._was_interrupted = False
         try:
             self._listener = socket.create_server((host, port), backlog=socket.SOMAXCONN)
@@ -61,8 +61,9 @@ class ActiveRun:
 
             self._authority = authority.Authority(plan.program.environ)
             self.variables |= self._authority.variables
+        self.observer: VariableObserver | None = None
         if plan.recorder and plan.routes:
-            plan.observer = Observer(plan.recorder, plan.routes.env_files, plan.program)
+            self.observer = VariableObserver(plan.recorder, plan.routes.env_files, plan.program)
         self._draws = _open_exchange(plan)
         if self._draws:
             watched = plan.recorder.unused_variables if plan.recorder else ()
@@ -76,16 +77,18 @@ class ActiveRun:
     def start(self) -> "Gateway":
         if self._gateway is None:
             from agentrewind_cli.gateway.server import Gateway
-            from agentrewind_cli.gateway.state import Run
+            from agentrewind_cli.gateway.state import RunState
 
-            self._gateway = Gateway(Run(self.plan, self._draws), self._listener, self._token, self._authority)
-            if self.plan.recorder and not self.plan.source:
+            self._gateway = Gateway(
+                RunState(self.plan, self._draws, self.observer), self._listener, self._token, self._authority
+            )
+            if self.plan.recorder and self.plan.mode == "record":
                 claim_store(self.plan.recorder.path)
         return self._gateway
 
     def run_program(
         self, streams: Streams, time_limit: float | None = None, is_crash: Callable[[int], bool] | None = None
-    ) -> Outcome:
+    ) -> RunOutcome:
         """Runs the plan's command to its end, and stops. `is_crash` judges its exit status."""
         plan, child = self.plan, None
         early_signals: list[int] = []
@@ -106,8 +109,8 @@ class ActiveRun:
                 for number in early_signals:
                     child.forward(number)
                 self.start()
-                if plan.observer:
-                    plan.observer.see_command()
+                if self.observer:
+                    self.observer.see_command()
             except BaseException:
                 if child:
                     child.kill()
@@ -131,11 +134,13 @@ class ActiveRun:
             self.keep(outcome, has_crashed=is_crash is not None and is_crash(status))
         return outcome
 
-    def stop(self, child_exit: int | None = None) -> Outcome:
+    def stop(self, child_exit: int | None = None) -> RunOutcome:
         self.keep(outcome := self.close(child_exit))
         return outcome
 
-    def close(self, child_exit: int | None = None, stdout: bytes | None = None, *, truncated: bool = False) -> Outcome:
+    def close(
+        self, child_exit: int | None = None, stdout: bytes | None = None, *, truncated: bool = False
+    ) -> RunOutcome:
         """Stops, but replaces no session until `keep`."""
         gateway = self.start()
         gateway.stop()
@@ -144,7 +149,7 @@ class ActiveRun:
         run.keep_draws()
         self._close_exchange()
         policy.finish()
-        outcome = Outcome(
+        outcome = RunOutcome(
             child_exit=child_exit,
             failure=run.failure,
             turned_away=run.turned_away,
@@ -161,7 +166,7 @@ class ActiveRun:
         )
         if source := plan.source:
             outcome.source = source.session
-            given = jsonio.dumps([plan.program.command, plan.restored]).decode()
+            given = jsonio.dumps([plan.program.command, source.restored]).decode()
             outcome.placeholders = len(source.matcher.bindings.unfilled | numbers_in(given))
             outcome.stand_in_uuids = source.matcher.bindings.stand_ins
             outcome.forgiven = dict(source.matcher.forgiven)
@@ -170,7 +175,7 @@ class ActiveRun:
             if stdout is not None:
                 outcome.stdout_matches, forgiven = compare_output(stdout, source)
                 outcome.forgiven = dict(source.matcher.forgiven + Counter(forgiven))
-        if plan.source and policy.forked_at is None:
+        if plan.mode != "record" and policy.forked_at is None:
             self._discard()
         elif recorder := plan.recorder:
             if stdout is not None:
@@ -182,7 +187,7 @@ class ActiveRun:
             outcome.failure = recorder.failure or outcome.failure
         return outcome
 
-    def keep(self, outcome: Outcome, objection: str = "", *, has_crashed: bool = False) -> None:
+    def keep(self, outcome: RunOutcome, objection: str = "", *, has_crashed: bool = False) -> None:
         """Lets the closed recording replace the old one, if it is usable. `objection` says why it is not."""
         recorder = self.plan.recorder
         if recorder is None or outcome.written is None:
@@ -203,7 +208,7 @@ class ActiveRun:
             recorder.discard()
             raise
 
-    def _objection(self, outcome: Outcome, has_crashed: bool) -> str:
+    def _objection(self, outcome: RunOutcome, has_crashed: bool) -> str:
         if (allowance := self.plan.policy.allowance) and allowance.refusal:
             return f"the live run was {allowance.refusal}."
         if outcome.timed_out:
@@ -243,14 +248,14 @@ class ActiveRun:
             self.plan.recorder.discard()
 
 
-def _open_exchange(plan: Plan) -> Exchange | None:
+def _open_exchange(plan: Plan) -> DrawFolder | None:
     source = plan.source
     meta = source.session.meta if source else plan.recorder.meta if plan.recorder else None
     if meta is None or meta.entropy is None:
         return None
     recorded = [source.matcher.bindings.served(draw, None) for draw in automatic_draws(source.events)] if source else []
     try:
-        return Exchange(meta.entropy, recorded, plan.program.environ, logs=plan.recorder is not None)
+        return DrawFolder(meta.entropy, recorded, plan.program.environ, logs=plan.recorder is not None)
     except OSError as error:
         plan.say(f"Clocks and random values stay live: {error.filename}: {error.strerror}. Set TMPDIR to a folder.")
         return None

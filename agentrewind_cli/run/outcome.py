@@ -14,7 +14,7 @@ from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.reader import StoredSession
 
 
-class Outcome(Struct, kw_only=True):
+class RunOutcome(Struct, kw_only=True):
     child_exit: int | None = None
     """None if the caller ran the program."""
     timed_out: bool = False

@@ -9,13 +9,9 @@ from msgspec import Struct
 from agentrewind_cli.config.env_files import EnvFiles
 from agentrewind_cli.config.file import load_config
 from agentrewind_cli.config.secret_rules import secret_rules
-from agentrewind_cli.engine import presets
-from agentrewind_cli.engine.interfaces import Preset
 from agentrewind_cli.engine.policies import Policy, Strict, Warn
 from agentrewind_cli.engine.redaction import Rules
-from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.gateway.proxy import hosts
 from agentrewind_cli.gateway.routes import Routes, host_of
 from agentrewind_cli.gateway.source import Source, check_replayable, live_routes
 from agentrewind_cli.installed import installed
@@ -26,13 +22,16 @@ from agentrewind_cli.run import proxy_variables as proxy
 from agentrewind_cli.session.meta import Meta, Parent
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.folder import Store, check_id, new_id, relative_folder
-from agentrewind_cli.store.former_project import follower
-from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.store.recorder import Recorder
 
 if TYPE_CHECKING:
     pass
-from agentrewind_cli.gateway.plan import Plan, Say
+from msgspec.structs import replace
+
+from agentrewind_cli.errors import Say
+from agentrewind_cli.gateway.destination import Destination
+from agentrewind_cli.gateway.plan import Plan
+from agentrewind_cli.gateway.source import interception
 
 DriftMode = Literal["strict", "warn", "passthrough"]
 
@@ -60,7 +59,7 @@ class ReplayOptions(Struct, kw_only=True):
 def plan_record(store: Store, program: Program, options: RecordOptions, say: Say, path: Path | None = None) -> Plan:
     """`path` is for a session that is known by its folder, not by an id."""
     registry, config, environ = installed(), load_config(program.folder), program.environ
-    preset, intercept = _interception([*config.record.intercept, *options.intercept], program, registry)
+    preset, intercept = interception([*config.record.intercept, *options.intercept], program)
     if intercept:
         proxy.check_own_proxy(environ)
     files = EnvFiles(program.folder, program.command)
@@ -80,6 +79,7 @@ def plan_record(store: Store, program: Program, options: RecordOptions, say: Say
     recorder = _recorder(path, meta, program, rules, say, force=options.force)
     recorder.keep_patterns(options.redact)
     return Plan(
+        mode="record",
         program=program,
         policy=Policy(),
         registry=registry,
@@ -97,43 +97,54 @@ def plan_replay(session: Session, store: Store, program: Program, options: Repla
     from agentrewind_cli.engine.fork import Passthrough
 
     check_replayable(session)
-    plan, source = plan_source(session, program, say, trust=options.trust)
+    source = Source(session, program, say, trust=options.trust)
     policy = {"strict": Strict, "warn": Warn, "passthrough": Passthrough}[options.drift]
-    plan.policy = policy(source.matcher, source.secret_rules())
-    plan.speed, plan.allow_hosts = options.speed, [*plan.config.replay.allow_hosts, *options.allow_hosts]
-    if options.drift == "passthrough":
-        source.check_patterns()
-        plan.routes = live_routes(source, options.upstreams)
-        store.prepare()
-        plan.recorder = child_recorder(store.path / new_id(), source, plan)
-    return plan
-
-
-def plan_source(session: Session, program: Program, say: Say, *, trust: bool) -> tuple[Plan, Source]:
-    """What a replay and a fork have in common. The caller sets the policy."""
-    registry, config = installed(), load_config(program.folder, Path.cwd())
-    preset, intercept = _interception(session.meta.intercept, program, registry)
-    source = Source(session, program, preset, config, say)
-    trusted = trust or not session.meta.foreign
-    restored, refused = environment.recorded_variables(session.meta, source.vault, trusted=trusted)
-    if isinstance(session, StoredSession) and any(restored.values()):
-        follow = follower(session, program.folder)
-        restored = {name: value and follow(value, ()) for name, value in restored.items()}
-    if refused:
-        say(f"The recorded {', '.join(refused)} was not set, as the session is not your own. --trust sets it.")
     plan = Plan(
-        program=program, policy=Policy(), registry=registry, config=config, say=say, source=source, restored=restored
+        mode="replay",
+        program=program,
+        policy=policy(source.matcher, source.secret_rules()),
+        registry=installed(),
+        config=source.config,
+        say=say,
+        source=source,
+        speed=options.speed,
+        allow_hosts=[*source.config.replay.allow_hosts, *options.allow_hosts],
+        intercept=source.intercept,
+        preset=source.preset,
     )
-    plan.preset, plan.intercept = preset, intercept
-    return plan, source
+    if options.drift != "passthrough":
+        return plan
+    source.check_patterns()
+    routes = live_routes(source, options.upstreams)
+    store.prepare()
+    return replace(plan, mode="fork", routes=routes, recorder=child_recorder(store.path / new_id(), source, routes))
+
+
+def plan_fork(
+    source: Source, policy: Policy, recorder: Recorder, routes: Routes, destination: Destination | None
+) -> Plan:
+    return Plan(
+        mode="fork",
+        program=source.program,
+        policy=policy,
+        registry=installed(),
+        config=source.config,
+        say=source.say,
+        source=source,
+        recorder=recorder,
+        routes=routes,
+        destination=destination,
+        intercept=source.intercept,
+        preset=source.preset,
+    )
 
 
 def child_recorder(
-    path: Path, source: Source, plan: Plan, *, step: int = 0, force: bool = False, extra: Mapping[str, Any] = {}
+    path: Path, source: Source, routes: Routes, *, step: int = 0, force: bool = False, extra: Mapping[str, Any] = {}
 ) -> Recorder:
     """For a fork of `source` at `step`. The parent's secrets stay secrets."""
     parent = source.session
-    environ = environment.applied(plan.program.environ, plan.restored)
+    environ = environment.applied(source.program.environ, source.restored)
     meta = Meta(
         origin="fork",
         parent=Parent(id=parent.id, uid=parent.meta.uid, step=step),
@@ -141,23 +152,18 @@ def child_recorder(
         env={name: environ.get(name) for name in parent.meta.env},
         secret_variables=parent.meta.secret_variables,
         env_files=parent.meta.env_files,
-        seen_by=_moved_routes(source, plan.routes),
+        seen_by=_moved_routes(source, routes),
         extra=dict(extra),
-        intercept=list(plan.intercept),
+        intercept=list(source.intercept),
         entropy=parent.meta.entropy,
     )
-    recorder = _recorder(path, meta, plan.program, source.secret_rules(), plan.say, force=force)
+    recorder = _recorder(path, meta, source.program, source.secret_rules(), source.say, force=force)
     recorder.keep_patterns(source.patterns)
     # A route that the child uses only in its prefix must still lead to the same host when the child is forked.
-    for route in plan.routes.table.values() if plan.routes else ():
+    for route in routes.table.values():
         if route.name in parent.meta.upstreams and route.upstream and not route.is_default:
             recorder.keep_upstream(route.name, route.upstream, is_keyless=route.is_keyless)
     return recorder
-
-
-def _interception(words: Sequence[str], program: Program, registry: Registry) -> tuple[Preset | None, list[str]]:
-    preset, needed = presets.for_command(program.command, program.environ, registry)
-    return preset, hosts.expand([*words, *needed], registry.providers)
 
 
 def _recorder(path: Path, meta: Meta, program: Program, rules: Rules, say: Say, *, force: bool) -> Recorder:
@@ -167,8 +173,8 @@ def _recorder(path: Path, meta: Meta, program: Program, rules: Rules, say: Say, 
     return Recorder(path, meta, rules, installed(), say, folder=str(program.folder), variables=variables, force=force)
 
 
-def _moved_routes(source: Source, routes: Routes | None) -> dict[str, str]:
+def _moved_routes(source: Source, routes: Routes) -> dict[str, str]:
     """As `meta.seen_by`."""
-    today = {name: routes and routes.find(name, is_programs_choice=True) for name in source.routes}
+    today = {name: routes.find(name, is_programs_choice=True) for name in source.routes}
     moved = (name for name, route in today.items() if not route or host_of(route.upstream) != source.seen_by(name))
     return {name: source.seen_by(name) for name in moved}

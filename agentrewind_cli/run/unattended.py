@@ -9,7 +9,7 @@ from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.program.child import Streams, stopping_children
 from agentrewind_cli.run.launch import ActiveRun
-from agentrewind_cli.run.outcome import Outcome
+from agentrewind_cli.run.outcome import RunOutcome
 
 _TAIL_SIZE = 4000
 _SIGNALLED = 128
@@ -23,7 +23,7 @@ def run_quietly(
     *,
     keep_stdout: bool = True,
     terminal: tuple[int, int] | None = None,
-) -> tuple[Outcome, str]:
+) -> tuple[RunOutcome, str]:
     """Also gives the last whole lines of the program's stderr. Ctrl-C kills the program, and is raised."""
     streams = Streams(stdin=None, stdout=None, given_stdin=stdin, keep_stdout=keep_stdout, terminal=terminal)
     if threading.current_thread() is not threading.main_thread():
@@ -38,7 +38,7 @@ def is_crash(status: int | None, stderr: str) -> bool:
     return bool(status and (status > _SIGNALLED or _STACK_TRACE.search(stderr)))
 
 
-def _run(plan: Plan, time_limit: float, streams: Streams) -> tuple[Outcome, str]:
+def _run(plan: Plan, time_limit: float, streams: Streams) -> tuple[RunOutcome, str]:
     with tempfile.TemporaryFile() as log:
         streams.stderr = log.fileno()
         run = ActiveRun(plan, unattended=True)

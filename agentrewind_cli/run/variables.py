@@ -75,14 +75,14 @@ def variables_for(plan: Plan, address: str, url: str) -> environment.Variables:
     """What to set for a program, given the gateway's address, and its URL with the token."""
     environ, providers = plan.program.environ, plan.registry.providers.values()
     used = [route.partition(ROUTE_ALIAS)[0] for route in plan.source.routes] if plan.source else []
-    variables = dict(plan.restored)
+    variables = dict(plan.source.restored) if plan.source else {}
     if plan.source:
         today = environment.applied(environ, variables)
         # A dummy would hide the real value that the program loads from a file.
         today = {name: value for file in plan.source.env_files.all for name, value in file.settings.items()} | today
         meta = plan.source.session.meta
         keyed = [*used, *(provider.name for provider in map(plan.registry.provider_at, used) if provider)]
-        variables |= dummy_keys(meta, providers, today, keyed, withhold=plan.routes is None)
+        variables |= dummy_keys(meta, providers, today, keyed, withhold=not plan.may_go_live)
     variables |= redirection(url, providers, environ, plan.routes, used, plan.intercept)
     variables |= plan.preset.variables if plan.preset else {}
     return variables | _proxy_variables(plan, address, url, environment.applied(environ, variables))
@@ -91,7 +91,7 @@ def variables_for(plan: Plan, address: str, url: str) -> environment.Variables:
 def _proxy_variables(plan: Plan, address: str, url: str, environ: Mapping[str, str]) -> environment.Variables:
     url = proxy.proxy_url(address, url)
     watched = hosts.expand([hosts.ALL_PROVIDERS], plan.registry.providers)
-    if plan.routes is None:  # A refusal needs no token.
+    if not plan.may_go_live:  # A refusal needs no token.
         return proxy.guarding(url if plan.intercept else address, plan.intercept, watched, plan.allow_hosts, environ)
     if plan.intercept:
         return proxy.intercepting(url, plan.intercept, watched, environ)

@@ -2,14 +2,14 @@
 
 import msgspec
 
-from agentrewind_cli.session.events import Record
+from agentrewind_cli.session.events import JsonStruct
 from agentrewind_cli.session.meta import Meta
 
 ADOPT_KEY = "adopt"
 """In `meta.extra`."""
 
 
-class Adoption(Record, kw_only=True):
+class Adoption(JsonStruct, kw_only=True):
     step: int
     """The first call that has the change."""
     what: str

@@ -1,6 +1,6 @@
 """The events of a session, recorded or loaded from a log. docs/reference/session-format.md describes each field."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from msgspec import Meta, Struct, field
 
@@ -19,7 +19,7 @@ Real = Annotated[float, Meta(ge=-_EXACT, le=_EXACT)]
 ROOT_LANE = "0"
 
 
-class Record(Struct, kw_only=True, omit_defaults=True, rename="camel"):
+class JsonStruct(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     """A value that is stored as a JSON object with camelCase keys."""
 
 
@@ -27,7 +27,7 @@ CREDENTIALS = "credentials"
 """In `Request.noise`."""
 
 
-class Request(Record, kw_only=True):
+class Request(JsonStruct, kw_only=True):
     method: str
     path: str
     """Below the route, with the query."""
@@ -45,7 +45,7 @@ class Request(Record, kw_only=True):
         return self.path.partition("?")[0]
 
 
-class Response(Record, kw_only=True):
+class Response(JsonStruct, kw_only=True):
     status: Annotated[int, Meta(ge=0, le=999)]
     headers: dict[str, str] = {}
     body: Body = field(default_factory=Body)
@@ -54,7 +54,7 @@ class Response(Record, kw_only=True):
     head_ms: Whole = 0
 
 
-class Usage(Record, kw_only=True):
+class Usage(JsonStruct, kw_only=True):
     input_tokens: Whole | None = None
     """Cache reads and writes included."""
     output_tokens: Whole | None = None
@@ -67,7 +67,7 @@ class Usage(Record, kw_only=True):
     """The part of the cache writes that lasts an hour."""
 
 
-class ToolRequest(Record, kw_only=True):
+class ToolRequest(JsonStruct, kw_only=True):
     """A model asking its client to run a tool."""
 
     name: str
@@ -75,7 +75,7 @@ class ToolRequest(Record, kw_only=True):
     id: str = ""
 
 
-class Reply(Record, kw_only=True):
+class Reply(JsonStruct, kw_only=True):
     """What a model answered, whatever the provider."""
 
     text: str = ""
@@ -87,7 +87,7 @@ class Reply(Record, kw_only=True):
     error: str = ""
 
 
-class PromptMessage(Record, kw_only=True):
+class PromptMessage(JsonStruct, kw_only=True):
     role: str
     """`system`, `developer`, `user`, `assistant` or `tool`."""
     content: str = ""
@@ -100,13 +100,13 @@ class PromptMessage(Record, kw_only=True):
     is_error: bool = False
 
 
-class ToolSpec(Record, kw_only=True):
+class ToolSpec(JsonStruct, kw_only=True):
     name: str
     description: str = ""
     parameters: Any = None
 
 
-class Prompt(Record, kw_only=True):
+class Prompt(JsonStruct, kw_only=True):
     """What a model was asked, whatever the provider. The system prompt is the first message."""
 
     model: str = ""
@@ -117,13 +117,13 @@ class Prompt(Record, kw_only=True):
     stream: bool = False
 
 
-class Failure(Record, kw_only=True):
+class Failure(JsonStruct, kw_only=True):
     message: str
     type: str = ""
     data: Any = None
 
 
-class FileChange(Record, kw_only=True):
+class FileChange(JsonStruct, kw_only=True):
     """What a log knows about one file that a tool call touched. None means that it does not know."""
 
     path: str
@@ -140,7 +140,7 @@ class FileChange(Record, kw_only=True):
     """Path of a copy that the agent made at or before this call; it may predate earlier edits."""
 
 
-class Event(Record, kw_only=True, tag_field="kind"):
+class Event(JsonStruct, kw_only=True, tag_field="kind"):
     kind: ClassVar[str]
 
     step: Whole = -1
@@ -257,3 +257,6 @@ class Message(Event, kw_only=True, tag="message"):
 EVENT_TYPES: dict[str, type[Event]] = {
     event.kind: event for event in (ModelCall, HttpCall, ToolCall, Entropy, Checkpoint, Note, Message)
 }
+
+
+AnyEvent = TypeVar("AnyEvent", bound=Event)

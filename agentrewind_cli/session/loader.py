@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
-from agentrewind_cli.session.events import ROOT_LANE, Event, Message, Record
+from agentrewind_cli.session.events import ROOT_LANE, Event, JsonStruct, Message
 from agentrewind_cli.session.meta import Meta
 from agentrewind_cli.session.model import Session
 
@@ -38,7 +38,7 @@ class LoadedSession(Session):
             yield event
 
 
-class LogEntry(Record, kw_only=True):
+class LogEntry(JsonStruct, kw_only=True):
     """One session that a tool has left on this machine."""
 
     id: str

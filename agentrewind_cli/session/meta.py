@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import field
 
-from agentrewind_cli.session.events import Record
+from agentrewind_cli.session.events import JsonStruct
 
 FORMAT = "agentrewind-session"
 FORMAT_VERSION = 1
@@ -28,13 +28,13 @@ def unix_ms(iso: str) -> int | None:
         return None
 
 
-class Parent(Record, kw_only=True):
+class Parent(JsonStruct, kw_only=True):
     id: str
     uid: str
     step: int
 
 
-class Redaction(Record, kw_only=True):
+class Redaction(JsonStruct, kw_only=True):
     enabled: bool = True
     by_pattern: dict[str, int] = {}
     """Distinct secrets, by the rule that found them."""
@@ -56,14 +56,14 @@ class Redaction(Record, kw_only=True):
         return self.total - self.by_pattern.get(UUID_RULE, 0)
 
 
-class Capture(Record, kw_only=True):
+class Capture(JsonStruct, kw_only=True):
     """What a replay needs, besides the automatic draws, for the program to make the same of them."""
 
     hash_seed: int
     time_zone: str = ""
 
 
-class Meta(Record, kw_only=True):
+class Meta(JsonStruct, kw_only=True):
     uid: str = ""
     created_at: str = ""
     origin: str = "record"

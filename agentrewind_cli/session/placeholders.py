@@ -32,6 +32,11 @@ def restore(text: str, vault: Mapping[str, str]) -> str:
     return PLACEHOLDER.sub(original, text) if OPENING in text else text
 
 
+def without_numbers(value: Any) -> Any:
+    """For comparing the JSON values of two runs, which number their secrets differently."""
+    return jsonio.loads(PLACEHOLDER.sub("[redacted]", restore(jsonio.dumps(value).decode(), {})))
+
+
 def restore_bytes(data: bytes, vault: Mapping[str, str]) -> bytes:
     if OPENING.encode() not in data:
         return data

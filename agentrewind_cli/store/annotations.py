@@ -11,7 +11,7 @@ import msgspec
 
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.events import Record
+from agentrewind_cli.session.events import JsonStruct
 from agentrewind_cli.session.meta import iso_time
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.decoding import as_utf8
@@ -25,7 +25,7 @@ ANNOTATIONS_FILE = "annotations.jsonl"
 _FOLDER = ".annotations"
 
 
-class Annotation(Record, kw_only=True):
+class Annotation(JsonStruct, kw_only=True):
     id: str
     step: int
     text: str

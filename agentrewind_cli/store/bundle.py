@@ -8,19 +8,27 @@ import shutil
 import tarfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import msgspec
 import zstandard
 
 from agentrewind_cli.errors import DamagedSession, RewindError
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.events import Record
+from agentrewind_cli.session.events import JsonStruct
 from agentrewind_cli.session.limits import MAX_SMALL_FILE_SIZE, MAX_UNPACKED_SIZE
 from agentrewind_cli.store.annotations import ANNOTATIONS_FILE
 from agentrewind_cli.store.blobs import BLOB_NAME
-from agentrewind_cli.store.files import read_small, scratch_folder
-from agentrewind_cli.store.folder import STORE_NAME, Store, check_id, is_session, relative_folder
+from agentrewind_cli.store.files import scratch_folder
+from agentrewind_cli.store.folder import (
+    STORE_NAME,
+    Store,
+    amend_meta,
+    amended_meta,
+    check_id,
+    is_session,
+    relative_folder,
+)
 from agentrewind_cli.store.opened_bundle import BundledSession
 from agentrewind_cli.store.reader import EVENTS_FILE, META_FILE, StoredSession
 from agentrewind_cli.store.remote import address_of
@@ -32,14 +40,15 @@ MANIFEST_FILE = "manifest.json"
 _BLOCK = tarfile.BLOCKSIZE
 _CHUNK = 1 << 20
 _LEVEL = 9
+_FOREIGN = {"foreign": True, "seal": None}
 
 
-class ManifestFile(Record, kw_only=True):
+class ManifestFile(JsonStruct, kw_only=True):
     sha256: str
     size: int
 
 
-class Manifest(Record, kw_only=True):
+class BundleManifest(JsonStruct, kw_only=True):
     format: str
     format_version: int
     id: str
@@ -53,7 +62,7 @@ def is_bundle(head: bytes) -> bool:
 
 def pack(session: StoredSession, out: IO[bytes], annotations: bytes = b"") -> None:
     """The same session always gives the same bytes. The vault stays behind."""
-    contents: dict[str, bytes | Path] = {META_FILE: _foreign_meta(session.path / META_FILE)}
+    contents: dict[str, bytes | Path] = {META_FILE: amended_meta(session.path, **_FOREIGN)}
     if annotations:
         contents[ANNOTATIONS_FILE] = annotations
     for path in (session.path / EVENTS_FILE, *sorted((session.path / "blobs").glob("*"))):
@@ -64,7 +73,7 @@ def pack(session: StoredSession, out: IO[bytes], annotations: bytes = b"") -> No
             raise DamagedSession(str(path), None, "the file is a link")
         contents[name] = path
     files = {name: _measure(content) for name, content in contents.items()}
-    manifest = Manifest(format=FORMAT, format_version=FORMAT_VERSION, id=session.id, files=files)
+    manifest = BundleManifest(format=FORMAT, format_version=FORMAT_VERSION, id=session.id, files=files)
     listing = jsonio.pretty(msgspec.to_builtins(manifest))
     with (
         zstandard.ZstdCompressor(level=_LEVEL, write_checksum=True).stream_writer(out, closefd=False) as stream,
@@ -86,13 +95,12 @@ def extract(file: IO[bytes], folder: Path, bundle: str, *, cwd: str | None, max_
         with file:
             reader = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
             session_id = _extract(io.BufferedReader(reader, _CHUNK), folder, max_size)
-        meta = _foreign_meta(folder / META_FILE, cwd)
+        amend_meta(folder, **_FOREIGN, **({} if cwd is None else {"cwd": cwd}))
     except (zstandard.ZstdError, tarfile.TarError):
         fix = "`agentrewind pack` makes one, and `agentrewind import` reads other recorders' files."
         raise RewindError(f"{bundle} is not a bundle, or is damaged.", fix) from None
     except (ValueError, msgspec.ValidationError) as error:
         raise RewindError(f"The bundle {bundle} is refused: {error}.", "Ask for it to be packed again.") from None
-    (folder / META_FILE).write_bytes(meta)
     return session_id
 
 
@@ -181,7 +189,7 @@ def _chunks(stream: IO[bytes], size: int) -> Iterator[bytes]:
         yield chunk
 
 
-def _read_manifest(stream: IO[bytes], member: tarfile.TarInfo | None, max_size: int) -> Manifest:
+def _read_manifest(stream: IO[bytes], member: tarfile.TarInfo | None, max_size: int) -> BundleManifest:
     if member is None or member.name != MANIFEST_FILE or member.size > MAX_SMALL_FILE_SIZE:
         raise ValueError("it does not open with a manifest")
     document = jsonio.loads(b"".join(_chunks(stream, member.size)))
@@ -189,7 +197,7 @@ def _read_manifest(stream: IO[bytes], member: tarfile.TarInfo | None, max_size: 
         raise ValueError(f'the "format" of its manifest is not "{FORMAT}"')
     if document.get("formatVersion") != FORMAT_VERSION:
         raise RewindError("The bundle's format is newer than this release.", "Please upgrade agentrewind.")
-    manifest = msgspec.convert(document, Manifest)
+    manifest = msgspec.convert(document, BundleManifest)
     for name, file in manifest.files.items():
         if not _belongs(name):
             raise ValueError(f"{name!r} is not a path that a session has")
@@ -211,16 +219,7 @@ def _belongs(name: str) -> bool:
 def mark_foreign(meta: Path) -> None:
     """For a session that came from elsewhere as a folder. One whose meta.json does not parse will not run either."""
     with contextlib.suppress(ValueError):
-        meta.write_bytes(_foreign_meta(meta, Path.cwd().as_posix()))
-
-
-def _foreign_meta(path: Path, cwd: str | None = None) -> bytes:
-    """Edits the document, not the struct, so that fields of later releases survive."""
-    document: Any = jsonio.loads(read_small(path))
-    if not isinstance(document, dict):
-        raise ValueError(f"{META_FILE} is not an object")
-    document.pop("seal", None)
-    return jsonio.pretty(document | {"foreign": True} | ({} if cwd is None else {"cwd": cwd}))
+        amend_meta(meta.parent, **_FOREIGN, cwd=Path.cwd().as_posix())
 
 
 def _open(content: bytes | Path) -> io.BufferedReader | io.BytesIO:

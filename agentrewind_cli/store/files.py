@@ -143,13 +143,19 @@ def write_private(path: Path, content: bytes) -> None:
         file.write(content)
 
 
-def replace_file(path: Path, content: bytes, mode: int = 0o666) -> None:
-    """Write aside and rename, so that a reader or a crash sees the old file or the new one."""
-    aside = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
+@contextmanager
+def replacing_file(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
+    """A new file beside `path`, which is renamed to it at the end. A reader or a crash never sees half of it."""
+    aside = path.with_name(f".{os.urandom(8).hex()}.tmp")
     try:
         with open(aside, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(content)
+            yield file
         aside.replace(path)
     except BaseException:
         aside.unlink(missing_ok=True)
         raise
+
+
+def replace_file(path: Path, content: bytes, mode: int = 0o666) -> None:
+    with replacing_file(path, mode) as file:
+        file.write(content)

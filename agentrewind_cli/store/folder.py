@@ -6,8 +6,9 @@ from pathlib import Path
 
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.patterns import lazy_pattern
+from agentrewind_cli.session import jsonio
 from agentrewind_cli.store.command_paths import folders_upward, home_folder
-from agentrewind_cli.store.files import replace_file
+from agentrewind_cli.store.files import read_small, replace_file
 from agentrewind_cli.store.reader import EVENTS_FILE, META_FILE
 
 STORE_NAME = ".rewind"
@@ -92,3 +93,19 @@ def relative_folder(folder: Path, session: Path) -> str:
         return Path(os.path.relpath(folder, store)).as_posix()
     except ValueError:  # Another drive.
         return folder.as_posix()
+
+
+def amended_meta(session: Path, **changes: object) -> bytes:
+    """The session's meta.json with these keys set, or removed where the value is None.
+
+    It edits the document and not the struct, so that the fields of later releases survive.
+    """
+    document = jsonio.loads(read_small(session / META_FILE))
+    if not isinstance(document, dict):
+        raise ValueError(f"{META_FILE} is not an object")
+    removed = [key for key, value in changes.items() if value is None]
+    return jsonio.pretty({key: value for key, value in (document | changes).items() if key not in removed})
+
+
+def amend_meta(session: Path, **changes: object) -> None:
+    replace_file(session / META_FILE, amended_meta(session, **changes))

@@ -12,7 +12,7 @@ from agentrewind_cli.engine.reading import codec_of
 from agentrewind_cli.engine.redaction import Rules
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.errors import DamagedSession, RewindError
-from agentrewind_cli.session.events import HttpCall, Record
+from agentrewind_cli.session.events import HttpCall, JsonStruct
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.folder import RESERVED_IDS, Store, check_id, is_session
 from agentrewind_cli.store.reader import StoredSession
@@ -23,7 +23,7 @@ from agentrewind_cli.store.sources import loaded_events
 _ID_LENGTH = 100
 
 
-class Imported(Record, kw_only=True):
+class Imported(JsonStruct, kw_only=True):
     id: str
     path: str
     source: str
@@ -36,7 +36,7 @@ class Imported(Record, kw_only=True):
     """Records that the loader could not use, by reason."""
 
 
-class Imports(Record, kw_only=True):
+class Imports(JsonStruct, kw_only=True):
     ok: bool
     """Whether every session of the source was imported."""
     sessions: list[Imported]

@@ -15,15 +15,15 @@ from agentrewind_cli.store.opened_bundle import BundledSession, address
 from agentrewind_cli.store.reader import StoredSession
 
 
-class Parcel(Struct, frozen=True):
+class PackedSession(Struct, frozen=True):
     data: bytes
     address: str
     """Where the session is at home."""
 
     @staticmethod
-    def of(session: StoredSession) -> "Parcel":
+    def of(session: StoredSession) -> "PackedSession":
         bundle.pack(session, out := io.BytesIO())
-        return Parcel(out.getvalue(), address(session))
+        return PackedSession(out.getvalue(), address(session))
 
     def extract(self, path: Path, folder: Path) -> StoredSession:
         """As the session `path`, whose command runs in `folder`."""

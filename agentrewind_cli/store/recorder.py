@@ -1,7 +1,7 @@
 """The one way into a session: redacts, feeds the vault, and only then writes."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
@@ -17,7 +17,7 @@ from agentrewind_cli.engine.redaction.credentials import credentials_in
 from agentrewind_cli.engine.redaction.rules import checksum
 from agentrewind_cli.engine.redaction.texts import as_bytes
 from agentrewind_cli.engine.registry import Registry
-from agentrewind_cli.errors import RewindError, explain
+from agentrewind_cli.errors import RewindError, Say, explain
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import Entropy, Event, HttpCall, Request, ToolCall
 from agentrewind_cli.session.meta import Meta
@@ -37,7 +37,7 @@ class Recorder:
         meta: Meta,
         rules: Rules,
         registry: Registry,
-        say: Callable[[str], None],
+        say: Say,
         *,
         folder: str = "",
         variables: Mapping[str, str] = {},

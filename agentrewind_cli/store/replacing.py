@@ -9,11 +9,9 @@ from pathlib import Path
 from agentrewind_cli.engine.reading import call_error, read_reply
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.installed import installed
-from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import Event, HttpCall, ModelCall
-from agentrewind_cli.store.files import read_small, replace_file
-from agentrewind_cli.store.folder import Store, is_session
-from agentrewind_cli.store.reader import META_FILE, StoredSession
+from agentrewind_cli.store.folder import Store, amend_meta, is_session
+from agentrewind_cli.store.reader import StoredSession
 
 NOT_LET_IN = (401, 402, 403)
 _TRY_AGAIN = (408, 429)
@@ -60,7 +58,8 @@ def put_in_place(
     if is_judged and (reason := objection or _obstacle(old, new, interrupted)):
         raise Unusable(path, reason)
     if old:
-        _add_tags(new, old.meta.tags)
+        if set(old.meta.tags) - set(new.meta.tags):
+            amend_meta(draft, tags=list(dict.fromkeys([*old.meta.tags, *new.meta.tags])))
         copy_annotations(old, new)
     _swap(draft, path)
     if old and (notes := annotations_path(old)).exists():
@@ -167,13 +166,6 @@ def _is_outage(call: HttpCall) -> bool:
 def _is_same_request(one: HttpCall, other: HttpCall) -> bool:
     first, second = one.request, other.request
     return bool(first and second and first.path == second.path and first.body.data == second.body.data)
-
-
-def _add_tags(session: StoredSession, tags: Sequence[str]) -> None:
-    if set(tags) - set(session.meta.tags):
-        document = jsonio.loads(read_small(session.path / META_FILE))
-        document["tags"] = list(dict.fromkeys([*tags, *session.meta.tags]))
-        replace_file(session.path / META_FILE, jsonio.pretty(document))
 
 
 def _swap(draft: Path, path: Path) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from agentrewind_cli.errors import RewindError
+from agentrewind_cli.errors import RewindError, Say
 from agentrewind_cli.session.loader import Loader, LogEntry
 from agentrewind_cli.session.meta import Meta, unix_ms
 from agentrewind_cli.session.model import Session
@@ -15,7 +15,7 @@ from agentrewind_cli.store.ownership import opened_as_user
 from agentrewind_cli.store.reader import EVENTS_FILE, META_FILE, StoredSession, peek_meta
 from agentrewind_cli.store.remote import fetch, is_url
 from agentrewind_cli.store.session_filter import project_of, source_of
-from agentrewind_cli.store.sources import FoundLog, Loaders, Place, Sources, Warn
+from agentrewind_cli.store.sources import FoundLog, Loaders, SessionFile, Sources
 
 LATEST = "latest"
 _LISTED = 20
@@ -32,12 +32,12 @@ def open_session(
 ) -> Session:
     """The one session that a selector names."""
     name = None if selector is None else os.fspath(selector)
-    return Finder(store, loaders).one(name, session_id=session_id, pick=pick)
+    return SessionFinder(store, loaders).one(name, session_id=session_id, pick=pick)
 
 
-def finder(store: str | os.PathLike[str] | None, say: Warn) -> "Finder":
+def finder(store: str | os.PathLike[str] | None, say: Say) -> "SessionFinder":
     """For the store in that folder or the nearest one, with every installed loader."""
-    return Finder(Store.find(store), _installed_loaders, say)
+    return SessionFinder(Store.find(store), _installed_loaders, say)
 
 
 def _installed_loaders() -> Mapping[str, Loader]:
@@ -67,8 +67,8 @@ def _has_session(folder: Path) -> bool:
     return any(not name.startswith(".") and is_session(folder / name) for name in os.listdir(folder))
 
 
-class Finder(Sources):
-    def __init__(self, store: Store, loaders: Loaders = dict, warn: Warn = lambda message: None) -> None:
+class SessionFinder(Sources):
+    def __init__(self, store: Store, loaders: Loaders = dict, warn: Say = lambda message: None) -> None:
         super().__init__(loaders, warn)
         self.store = store
 
@@ -109,7 +109,7 @@ class Finder(Sources):
         """The selector's sessions in the order in which `pick` counts them, each as of its beginning."""
         return [FoundLog(source_of(session), _entry(session)) for session in self.all(selector)]
 
-    def each(self, places: Sequence[Place], subagents: bool = True) -> Iterator[Session]:
+    def each(self, places: Sequence[SessionFile], subagents: bool = True) -> Iterator[Session]:
         """The sessions that open. The others are named through `warn`."""
         for place in places:
             try:
@@ -119,7 +119,7 @@ class Finder(Sources):
 
     def in_store(self, store: Store | None = None) -> list[Session]:
         """Its readable sessions, newest first. Rollouts under `searches/` are left out."""
-        sessions = self.each([Place(path) for path in (store or self.store).session_paths()])
+        sessions = self.each([SessionFile(path) for path in (store or self.store).session_paths()])
         return sorted(sessions, key=lambda session: (session.meta.created_at, session.id), reverse=True)
 
     def store_named(self, selector: str | None) -> Store | None:
@@ -131,16 +131,16 @@ class Finder(Sources):
         is_id = Path(selector).name == selector and (selector == LATEST or is_session(self.store.path / selector))
         return None if is_id or not selector else store_at(Path(selector).expanduser())
 
-    def locate(self, selector: str) -> list[Place]:
+    def locate(self, selector: str) -> list[SessionFile]:
         """Where the selector's sessions are, without reading them; at least one place."""
         if not selector:
             raise RewindError("The session's name is empty.", "Give an id, a path or `latest`.")
         if selector == LATEST:
-            return [Place(self._latest())]
+            return [SessionFile(self._latest())]
         path = fetch(selector) if is_url(selector) else Path(os.path.abspath(os.path.expanduser(selector)))
         is_name = os.path.basename(selector) == selector and not selector.startswith((".", "~"))
         if is_name and not is_session(path) and is_session(self.store.path / selector):
-            return [Place(self.store.path / selector)]
+            return [SessionFile(self.store.path / selector)]
         if places := self._at(path) or (self._named(selector) if is_name else []):
             return places
         if os.path.isdir(path):
@@ -151,18 +151,18 @@ class Finder(Sources):
         problem = f"No file, log or session in {self.store.path} is called {selector!r}."
         raise _choose(problem, "The store has:", names) if names else RewindError(problem, _RECORD_ONE)
 
-    def _at(self, path: Path) -> list[Place]:
+    def _at(self, path: Path) -> list[SessionFile]:
         if not os.path.exists(path):
             return []
         if path.name in (META_FILE, EVENTS_FILE) and os.path.isfile(path.with_name(META_FILE)):
-            return [Place(path.parent)]
+            return [SessionFile(path.parent)]
         if is_session(path) or not path.is_dir():
-            return [Place(path)]
+            return [SessionFile(path)]
         if store := store_at(path):
-            return [Place(folder) for folder in store.session_paths()]
-        return [Place(path)] if self.loader_of(path) else list(self.under(path))
+            return [SessionFile(folder) for folder in store.session_paths()]
+        return [SessionFile(path)] if self.loader_of(path) else list(self.under(path))
 
-    def _named(self, name: str) -> list[Place]:
+    def _named(self, name: str) -> list[SessionFile]:
         rollouts = self.store.rollout_paths()
         for paths, matches in (
             (rollouts, name.__eq__),
@@ -171,7 +171,7 @@ class Finder(Sources):
         ):
             if found := [path for path in paths if matches(path.name)]:
                 labels = [path.name if path.parent == self.store.path else str(path) for path in found]
-                return [Place(_only(found, labels, name))]
+                return [SessionFile(_only(found, labels, name))]
         logs = [log for log in self.logs() if log.entry.id.startswith(name)]
         logs = [log for log in logs if log.entry.id == name] or logs
         return [_only(logs, list(map(_log_label, logs)), name).place] if logs else []
@@ -187,7 +187,7 @@ class Finder(Sources):
             if meta := peek_meta(f"{self.store.path}/{name}"):
                 yield name, meta
             elif is_session(path := self.store.path / name):
-                yield from ((name, session.meta) for session in self.each([Place(path)]))
+                yield from ((name, session.meta) for session in self.each([SessionFile(path)]))
 
 
 _RECORD_ONE = "Make one with `agentrewind record -- CMD`, name another --store, or see `agentrewind logs`."

@@ -20,7 +20,7 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks
 _DAYS_BACK = {"today": 0, "yesterday": 1}
 
 
-class Scope(Struct, frozen=True, kw_only=True):
+class SessionFilter(Struct, frozen=True, kw_only=True):
     since: float | None = None
     """Unix milliseconds."""
     sources: tuple[str, ...] = ()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from agentrewind_cli.errors import DamagedSession, RewindError, explain
+from agentrewind_cli.errors import DamagedSession, RewindError, Say, explain
 from agentrewind_cli.session.events import Event
 from agentrewind_cli.session.loader import HEAD_SIZE, Loader, LogEntry
 from agentrewind_cli.session.model import Session
@@ -18,12 +18,11 @@ from agentrewind_cli.store.reader import StoredSession
 
 Loaders = Callable[[], Mapping[str, Loader]]
 """Called only when a loader is needed, so that opening a stored session imports none."""
-Warn = Callable[[str], None]
 
 _UNSEARCHED = frozenset({".git", ".venv", "node_modules", "__pycache__"})
 
 
-class Place(Struct, frozen=True):
+class SessionFile(Struct, frozen=True):
     """Where sessions are. It can be sent to another process."""
 
     path: Path
@@ -36,16 +35,16 @@ class FoundLog(Struct, frozen=True):
     entry: LogEntry
 
     @property
-    def place(self) -> Place:
-        return Place(self.entry.path, self.entry.id)
+    def place(self) -> SessionFile:
+        return SessionFile(self.entry.path, self.entry.id)
 
 
 class Sources:
-    def __init__(self, loaders: Loaders = dict, warn: Warn = lambda message: None) -> None:
+    def __init__(self, loaders: Loaders = dict, warn: Say = lambda message: None) -> None:
         self._loaders = loaders
         self.warn = warn
 
-    def open(self, place: Place, *, subagents: bool = True) -> list[Session]:
+    def open(self, place: SessionFile, *, subagents: bool = True) -> list[Session]:
         """At least one session, or an error that says why there is none."""
         sessions = self._open(place.path, subagents)
         if not sessions:
@@ -71,18 +70,18 @@ class Sources:
                 self.warn(f"The {loader.name} loader failed on {path}: {error!r}")
         return None
 
-    def under(self, folder: Path) -> Iterator[Place]:
+    def under(self, folder: Path) -> Iterator[SessionFile]:
         """Every session and every known file at any depth below a folder."""
         for parent, folders, files in os.walk(folder):
             if is_session(here := Path(parent)):
                 folders.clear()
-                yield Place(here)
+                yield SessionFile(here)
                 continue
             folders[:] = sorted(set(folders) - _UNSEARCHED)
             for path in (here / name for name in sorted(files)):
                 try:
                     if path.is_file() and (self.loader_of(path) or _is_bundle(path)):
-                        yield Place(path)
+                        yield SessionFile(path)
                 except (OSError, RewindError) as error:
                     self.warn(f"Skipped a file: {error}")
 

@@ -7,13 +7,13 @@ from agentrewind_cli.views import forks, quantities
 from agentrewind_cli.views.terminal import count_of, one_line, print_fields, print_table, say
 
 if TYPE_CHECKING:
-    from agentrewind_cli.explore.compare import Answer, ComparedCall, Comparison, Totals
+    from agentrewind_cli.explore.compare import ComparedAnswer, ComparedCall, ComparedTotals, ModelComparison
 
 _LONGEST = 160
 _LEAD_IN = 30
 
 
-def print_comparison(found: "Comparison") -> None:
+def print_comparison(found: "ModelComparison") -> None:
     if found.dry_run:
         print_fields({"would send": count_of(len(found.steps), "request"), "recorded": _total(found.recorded)})
         return say(forks.DRY_RUN)
@@ -42,7 +42,7 @@ def _row(call: "ComparedCall") -> list[object]:
     return [call.step, call.site, differs, f"{call.similarity:.2f}", *(side.usage.tokens for side in sides), *times]
 
 
-def _said(answer: "Answer") -> str:
+def _said(answer: "ComparedAnswer") -> str:
     calls = (f"{call.name}({jsonio.dumps(call.args).decode()})" for call in answer.tool_calls)
     return f"error: {answer.error}" if answer.error else " ".join([*answer.text.split(), *calls])
 
@@ -54,6 +54,6 @@ def _from_difference(old: str, new: str) -> tuple[str, str]:
     return old, new
 
 
-def _total(totals: "Totals") -> str:
+def _total(totals: "ComparedTotals") -> str:
     parts = quantities.tokens(totals.usage), quantities.dollars(totals.usage), quantities.duration(totals.latency_ms)
     return ", ".join(filter(None, parts))

@@ -20,9 +20,9 @@ _STEPS_AROUND = 4
 
 
 class StopView:
-    def __init__(self, registry: Registry, censor: Callable[[Any], Any]) -> None:
+    def __init__(self, registry: Registry, redacted: Callable[[Any], Any]) -> None:
         self._registry = registry
-        self._censor = censor
+        self._redacted = redacted
 
     def headline(self, stop: Stop) -> None:
         print_styled((f"Stopped at {_place(stop)}: ", "bold"), self._title(stop.ask))
@@ -64,7 +64,7 @@ class StopView:
 
     def values(self, values: Sequence[Any]) -> None:
         for value in values:
-            print_styled(jsonio.pretty(self._censor(value)).decode().rstrip())
+            print_styled(jsonio.pretty(self._redacted(value)).decode().rstrip())
 
     def watched(self, path: str, values: list[Any] | None) -> None:
         print_styled((path, "cyan"), f" = {self._short(values)}" if values else " names nothing yet.")
@@ -75,20 +75,20 @@ class StopView:
         elif (reply := read_reply(call, self._registry)) and not reply.error:
             message = PromptMessage(role="assistant", content=reply.text, reasoning=reply.reasoning)
             message.tool_calls = reply.tool_calls
-            print_message("<-", msgspec.convert(self._censor(msgspec.to_builtins(message)), PromptMessage), "bold")
+            print_message("<-", msgspec.convert(self._redacted(msgspec.to_builtins(message)), PromptMessage), "bold")
         else:
             print_styled(
-                f"HTTP {call.response.status}: {self._censor(reply.error if reply else call.response.body.text)}"
+                f"HTTP {call.response.status}: {self._redacted(reply.error if reply else call.response.body.text)}"
             )
 
     def _prompt(self, ask: Event) -> Prompt | None:
         prompt = read_prompt(ask, self._registry) if isinstance(ask, ModelCall) else None
-        return prompt and msgspec.convert(self._censor(msgspec.to_builtins(prompt)), Prompt)
+        return prompt and msgspec.convert(self._redacted(msgspec.to_builtins(prompt)), Prompt)
 
     def _title(self, event: Event) -> str:
         what = describe(event).removeprefix("the ")
         site = f" (site {event.site})" if event.site not in ("", getattr(event, "name", "")) else ""
-        return one_line(self._censor(f"{'model call ' * isinstance(event, ModelCall)}{what}{site}"), _WIDTH)
+        return one_line(self._redacted(f"{'model call ' * isinstance(event, ModelCall)}{what}{site}"), _WIDTH)
 
     def _gist(self, ask: Event) -> str:
         if (prompt := self._prompt(ask)) and prompt.messages:
@@ -108,7 +108,7 @@ class StopView:
         return f"{self._short(change.old or [])} -> {self._short(change.new)}"
 
     def _short(self, values: list[Any]) -> str:
-        return one_line(jsonio.dumps(self._censor(values[0] if len(values) == 1 else values)).decode(), _WIDTH)
+        return one_line(jsonio.dumps(self._redacted(values[0] if len(values) == 1 else values)).decode(), _WIDTH)
 
 
 def _place(stop: Stop) -> str:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 
 from agentrewind_cli.analysis.diff.prompts import PromptDiff
-from agentrewind_cli.analysis.diff.sessions import Change, SessionDiff
+from agentrewind_cli.analysis.diff.sessions import SessionDiff, StepChange
 from agentrewind_cli.analysis.entries import as_text
 from agentrewind_cli.engine.align import word_edits
 from agentrewind_cli.views.details import print_message
@@ -51,7 +51,7 @@ def print_session_diff(diff: SessionDiff) -> None:
         say(f"Failed: {failure}.")
 
 
-def _steps(change: Change) -> str:
+def _steps(change: StepChange) -> str:
     steps = dict.fromkeys(str(step) for step in (change.a, change.b) if step is not None)
     return f"step {' -> '.join(steps)}"
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from agentrewind_cli.analysis.doctor.problems import Problem
+from agentrewind_cli.analysis.doctor.problems import SessionProblem
 from agentrewind_cli.analysis.doctor.report import Checkup, StoreCheckup, Verdict
 from agentrewind_cli.views.quantities import dollars, local_time, short_path, tokens
 from agentrewind_cli.views.terminal import count_of, print_fields, print_styled
@@ -52,7 +52,7 @@ def _print_outline(report: Checkup) -> None:
     print()
 
 
-def _print_problems(problems: Iterable[Problem]) -> None:
+def _print_problems(problems: Iterable[SessionProblem]) -> None:
     advice: dict[str, None] = {}
     for problem in problems:
         print_styled(str(replace(problem, file=short_path(problem.file))))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from agentrewind_cli.analysis.cost import Spend
 from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.engine.tuning import LIMIT, TEMPERATURE, carried_settings
+from agentrewind_cli.installed import installed
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import ModelCall
 from agentrewind_cli.views import quantities
@@ -29,8 +30,8 @@ def say_changes(forking: "Forking") -> None:
     if inherited:
         steps = ", ".join(str(change.step) for change in inherited)
         say(f"{forking.session.id} is itself a fork: its overrides from step {steps} still hold, under any new ones.")
-    destination, request = forking.plan.destination, forking.request
-    codec = request and forking.plan.registry.codec_for(request)
+    destination, request = forking.destination, forking.request
+    codec = request and installed().codec_for(request)
     if destination and destination.codec and request and codec and destination.translates(request, codec):
         kept = carried_settings(codec, destination.codec)
         *first, last = "Text", "tools", *kept

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from rich.cells import cell_len, set_cell_size
 
-from agentrewind_cli.analysis.grep import Hit
+from agentrewind_cli.analysis.grep import GrepHit
 from agentrewind_cli.views.quantities import local_time
 from agentrewind_cli.views.terminal import one_line, plain, print_styled, print_table
 
@@ -16,7 +16,7 @@ _LABEL = 20
 _FLAT = str.maketrans("\t\n", "  ")
 
 
-def print_hits(hits: Iterable[Hit]) -> None:
+def print_hits(hits: Iterable[GrepHit]) -> None:
     if not sys.stdout.isatty():
         print_table(_TSV, ([getattr(hit, name) for name in _TSV] for hit in hits))
         return
@@ -31,7 +31,7 @@ def print_hits(hits: Iterable[Hit]) -> None:
             print_styled((f"{hit.step:>5}  ", "green"), (_label(hit), "dim"), before, (match, "bold red"), after)
 
 
-def _label(hit: Hit) -> str:
+def _label(hit: GrepHit) -> str:
     field = hit.field.partition(".")[0]
     if hit.kind == "model_call":
         label = hit.field.replace(".", " ") if field == "prompt" else f"model {field}"
@@ -40,7 +40,7 @@ def _label(hit: Hit) -> str:
     return one_line(label, _LABEL).ljust(_LABEL + 2)
 
 
-def _around(hit: Hit, room: int) -> tuple[str, str, str]:
+def _around(hit: GrepHit, room: int) -> tuple[str, str, str]:
     """The text before the match, the match and the text after it, cut to fit one line."""
     parts = hit.text[: hit.start].lstrip(), hit.text[hit.start : hit.end], hit.text[hit.end :]
     before, match, after = (plain(part.translate(_FLAT)) for part in parts)

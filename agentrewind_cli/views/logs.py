@@ -4,14 +4,14 @@ import sys
 from collections.abc import Sequence
 from pathlib import PureWindowsPath
 
-from agentrewind_cli.session.events import Record
+from agentrewind_cli.session.events import JsonStruct
 from agentrewind_cli.session.meta import iso_time
 from agentrewind_cli.store.sources import FoundLog
 from agentrewind_cli.views.quantities import local_time, short_ids
 from agentrewind_cli.views.terminal import print_styled, print_table
 
 
-class ListedLog(Record, kw_only=True):
+class ListedLog(JsonStruct, kw_only=True):
     """`pick` is its number for `--pick`."""
 
     pick: int

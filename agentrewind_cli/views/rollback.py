@@ -5,11 +5,11 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from agentrewind_cli.analysis.effects.steps import Step
+from agentrewind_cli.analysis.effects.steps import EffectStep
 from agentrewind_cli.views.markdown import block, code, on_one_line, prose
 from agentrewind_cli.views.terminal import one_line, plain
-from agentrewind_cli.workspace.rollback.plan import Change
-from agentrewind_cli.workspace.rollback.report import Report
+from agentrewind_cli.workspace.rollback.plan import PlannedChange
+from agentrewind_cli.workspace.rollback.report import RollbackReport
 
 _COMMAND_WIDTH = 160
 _PARTLY_KNOWN = "only the files that the log or git knows are undone"
@@ -52,7 +52,7 @@ class Rollback(Struct, rename="camel"):
     unknown_scripts: list[UnknownScript]
 
 
-def document(report: Report) -> Rollback:
+def document(report: RollbackReport) -> Rollback:
     plan = report.plan
     return Rollback(
         session=report.session,
@@ -67,7 +67,7 @@ def document(report: Report) -> Rollback:
     )
 
 
-def as_text(report: Report) -> str:
+def as_text(report: RollbackReport) -> str:
     lines = [_title(report)]
     if hinted := [step for step in report.steps if step.hint]:
         lines += ["", "Steps, newest first"]
@@ -81,7 +81,7 @@ def as_text(report: Report) -> str:
     return plain("\n".join(lines))
 
 
-def as_markdown(report: Report) -> str:
+def as_markdown(report: RollbackReport) -> str:
     lines = [f"# {prose(_title(report))}"]
     for step in report.steps:
         if step.hint:
@@ -94,11 +94,11 @@ def as_markdown(report: Report) -> str:
     return plain("\n".join(lines)) + "\n"
 
 
-def _title(report: Report) -> str:
+def _title(report: RollbackReport) -> str:
     return one_line(f"Rollback of {report.session}" + (f" in {report.root}" if report.root else ""))
 
 
-def _sections(report: Report) -> Iterator[tuple[str, list[tuple[str, str, str]]]]:
+def _sections(report: RollbackReport) -> Iterator[tuple[str, list[tuple[str, str, str]]]]:
     """Each heading, with rows of a lead, a name or command, and a remark."""
     plan = report.plan
     sections = {
@@ -112,13 +112,13 @@ def _sections(report: Report) -> Iterator[tuple[str, list[tuple[str, str, str]]]
     return ((heading, rows) for heading, rows in sections.items() if rows)
 
 
-def _action(change: Change) -> _Action:
+def _action(change: PlannedChange) -> _Action:
     return "remove" if change.wanted is None else "restore"
 
 
-def _origin(change: Change) -> str:
+def _origin(change: PlannedChange) -> str:
     return f" from {change.origin}{' (possibly older)' * change.possibly_older}" if change.origin else ""
 
 
-def _summary(step: Step) -> str:
+def _summary(step: EffectStep) -> str:
     return one_line(step.command or step.tool, _COMMAND_WIDTH)

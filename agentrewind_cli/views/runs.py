@@ -5,14 +5,14 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from agentrewind_cli.run.outcome import Outcome
+from agentrewind_cli.run.outcome import RunOutcome
 from agentrewind_cli.session.adoption import Adoption, adoptions_of
 from agentrewind_cli.views.drift import drift_lines, drift_report, stderr_takes_colour
 from agentrewind_cli.views.suggestions import PROGRAM, suggested
 from agentrewind_cli.views.terminal import count_of, say
 
 if TYPE_CHECKING:
-    from agentrewind_cli.explore.verify.results import Result
+    from agentrewind_cli.explore.verify.results import VerifyResult
 
 _HOSTS_NAMED = 5
 _NOTHING_CAPTURED = """\
@@ -22,7 +22,7 @@ WARNING: no calls were captured, so {id} has nothing to replay.
   program read OPENAI_BASE_URL, ANTHROPIC_BASE_URL or their kin, or record it with --intercept HOST."""
 
 
-def say_recorded(outcome: Outcome) -> None:
+def say_recorded(outcome: RunOutcome) -> None:
     if outcome.kept:
         return say(not_replaced(outcome))
     if outcome.written is None or outcome.meta is None:
@@ -48,7 +48,7 @@ def say_recorded(outcome: Outcome) -> None:
     say_bypassed(outcome)
 
 
-def not_replaced(outcome: Outcome) -> str:
+def not_replaced(outcome: RunOutcome) -> str:
     assert outcome.kept
     problem = f"{outcome.kept.name} was not replaced, as {outcome.not_replaced.rstrip('.')}."
     if outcome.written is None:
@@ -66,14 +66,14 @@ def forgiven(counts: Mapping[str, int]) -> str:
     return f" Forgiven: {', '.join(f'{rule} ({count})' for rule, count in counts.items())}." if counts else ""
 
 
-def say_bypassed(outcome: Outcome) -> None:
+def say_bypassed(outcome: RunOutcome) -> None:
     if outcome.bypassed:
         reached = ", ".join(f"{host} ({count_of(number, 'connection')})" for host, number in outcome.bypassed.items())
         how = suggested("record", *shlex.split(outcome.intercept_flags), *PROGRAM)
         say(f"WARNING: calls to {reached} went round the gateway and are not recorded. To capture them: {how}")
 
 
-def say_replayed(outcome: Outcome, selector: str, *, in_full: bool = False) -> None:
+def say_replayed(outcome: RunOutcome, selector: str, *, in_full: bool = False) -> None:
     if outcome.source is None:
         return
     name, meta, colour = outcome.source.id, outcome.source.meta, stderr_takes_colour()
@@ -100,14 +100,14 @@ def say_replayed(outcome: Outcome, selector: str, *, in_full: bool = False) -> N
 _NOUNS = {"model_call": "model call", "tool_call": "tool call", "http": "other request", "entropy": "draw"}
 
 
-def lacking(outcome: "Outcome | Result") -> str:
+def lacking(outcome: "RunOutcome | VerifyResult") -> str:
     """What the program got in place of what only the vault holds."""
     got = [f"a placeholder for {count_of(outcome.placeholders, 'secret')}"] * bool(outcome.placeholders)
     got += [f"made-up digits in {count_of(outcome.stand_in_uuids, 'UUID')}"] * bool(outcome.stand_in_uuids)
     return f" Without the vault, the program got {' and '.join(got)}." if got else ""
 
 
-def _remarks(outcome: Outcome) -> str:
+def _remarks(outcome: RunOutcome) -> str:
     recorded = outcome.source and outcome.source.meta.exit_status
     remarks = forgiven(outcome.forgiven) + lacking(outcome)
     if outcome.is_empty:

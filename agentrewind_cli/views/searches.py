@@ -12,7 +12,7 @@ from agentrewind_cli.views.terminal import count_of, one_line, print_fields, pri
 
 if TYPE_CHECKING:
     from agentrewind_cli.explore.search.actions import Action
-    from agentrewind_cli.explore.search.manifest import BranchStatistics, Manifest, Node
+    from agentrewind_cli.explore.search.manifest import BranchStatistics, Node, SearchManifest
     from agentrewind_cli.explore.search.report import SearchPlan
 
 _BRANCHES_SHOWN = 8
@@ -70,7 +70,7 @@ def next_commands(search_id: str, best: "Node | None", *flags: str) -> list[str]
     return [suggested(*words, *flags) for words in commands]
 
 
-def print_manifest(manifest: "Manifest", *flags: str) -> None:
+def print_manifest(manifest: "SearchManifest", *flags: str) -> None:
     """`flags` name its store, if that is not the user's current one."""
     branches = manifest.diagnostics.branches
     rows = list(map(_row, branches[:_BRANCHES_SHOWN]))

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from agentrewind_cli.analysis.cost import Spend
-from agentrewind_cli.analysis.entries import Entry, action_of, as_text
+from agentrewind_cli.analysis.entries import TimelineEntry, action_of, as_text
 from agentrewind_cli.session.events import ROOT_LANE
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.views.grid import Cell, Column, Spans, print_grid
@@ -34,7 +34,9 @@ _COLUMNS = (
 )
 
 
-def print_timeline(session: Session, entries: Iterable[Entry], *, header: bool = True, rollback: bool = False) -> None:
+def print_timeline(
+    session: Session, entries: Iterable[TimelineEntry], *, header: bool = True, rollback: bool = False
+) -> None:
     if rollback:
         command = completed(_ROLLBACK)
         entries = (replace(e, rollback=e.rollback and e.rollback.replace(_ROLLBACK, command)) for e in entries)
@@ -52,7 +54,7 @@ def print_timeline(session: Session, entries: Iterable[Entry], *, header: bool =
         print_styled((screen.totals(), "dim"))
 
 
-def input_of(entry: Entry) -> str:
+def input_of(entry: TimelineEntry) -> str:
     """What went into the step."""
     if entry.kind == "tool_call":
         return action_of(entry.command, entry.paths, entry.args)
@@ -61,7 +63,7 @@ def input_of(entry: Entry) -> str:
     return entry.input or entry.key or (entry.endpoint if entry.text is None else "")
 
 
-def output_of(entry: Entry) -> str:
+def output_of(entry: TimelineEntry) -> str:
     """What came of it."""
     if entry.error:
         return entry.error_message
@@ -76,7 +78,7 @@ def output_of(entry: Entry) -> str:
     return as_text(next((value for value in (entry.result, entry.value, entry.status) if value is not None), None))
 
 
-def _flags(entry: Entry) -> list[str]:
+def _flags(entry: TimelineEntry) -> list[str]:
     flags = {
         "error": entry.error,
         "refused": entry.outcome == "refused",
@@ -87,7 +89,7 @@ def _flags(entry: Entry) -> list[str]:
     return [name for name, is_set in flags.items() if is_set]
 
 
-def _record(entry: Entry) -> list[object]:
+def _record(entry: TimelineEntry) -> list[object]:
     details = {key: getattr(entry, key) for key in ("model", "name", "category", "source", "role")}
     flags = _flags(entry) + [name for name in ("streamed", "observed", "thinking", "nested") if getattr(entry, name)]
     return [
@@ -121,7 +123,7 @@ class Wording:
         self._errors = 0
         self.rows = 0
 
-    def lines(self, entry: Entry) -> Iterator[list[Cell] | Cell]:
+    def lines(self, entry: TimelineEntry) -> Iterator[list[Cell] | Cell]:
         self._count(entry)
         day, _, clock = local_time(entry.time, "%Y-%m-%d %H:%M:%S").partition(" ")
         if day > self._day:
@@ -157,14 +159,14 @@ class Wording:
         used = token_total(self._spend)
         return ", ".join(filter(None, [*counts, used, dollars(self._spend), *map(one_line, self._models)]))
 
-    def _count(self, entry: Entry) -> None:
+    def _count(self, entry: TimelineEntry) -> None:
         self.rows += 1
         self._errors += entry.error
         self._models[entry.model] = None
         if entry.usage and entry.provenance == "live":
             self._spend.add(entry.usage)
 
-    def exchange(self, entry: Entry, *, flagged: bool = True) -> Spans:
+    def exchange(self, entry: TimelineEntry, *, flagged: bool = True) -> Spans:
         # That an edit overwrites goes without saying.
         is_plain_edit = not entry.command and set(entry.destructive) <= {"edit", "write"}
         flags = [flag for flag in _flags(entry) if flag != "destructive" or not is_plain_edit]
@@ -189,7 +191,7 @@ class Wording:
         return self._inside.sub("", text) if self._inside else text
 
 
-def label_of(entry: Entry) -> Cell:
+def label_of(entry: TimelineEntry) -> Cell:
     kind = "thinking" if entry.thinking else entry.category or entry.role or entry.kind.removesuffix("_call")
     kind = "draw" if kind == "entropy" else kind
     name = entry.name or entry.source or entry.site
@@ -197,7 +199,7 @@ def label_of(entry: Entry) -> Cell:
     return "> " * entry.nested + label, _KIND_STYLES.get(kind, "cyan")
 
 
-def _brief_input(entry: Entry) -> str:
+def _brief_input(entry: TimelineEntry) -> str:
     if entry.command or not isinstance(entry.args, dict):
         return input_of(entry)
     if entry.category in ("read", "edit", "write"):

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from agentrewind_cli.explore.verify.results import Result, Skipped, Verification
+from agentrewind_cli.explore.verify.results import Skipped, Verification, VerifyResult
 from agentrewind_cli.views.drift import drift_lines
 from agentrewind_cli.views.runs import forgiven, how_to_adopt, lacking
 from agentrewind_cli.views.terminal import count_of, one_line, plain, print_styled, say
@@ -12,7 +12,7 @@ from agentrewind_cli.views.terminal import count_of, one_line, plain, print_styl
 _NAMED = 5
 
 
-def print_result(result: Result) -> None:
+def print_result(result: VerifyResult) -> None:
     label = ("UPDATED", "yellow") if result.updated else ("PASS", "green") if result.ok else ("FAIL", "bold red")
     reason = f": {one_line(result.reason, 500)}" * (not result.ok)
     print_styled(label, f" {one_line(result.id)} ({result.seconds:.1f} s){reason}")
@@ -69,7 +69,7 @@ def _xml(*lines: str) -> str:
     return plain("\n".join(lines)).translate({0xFFFE: "\\ufffe", 0xFFFF: "\\uffff"})
 
 
-def _details(result: Result) -> list[str]:
+def _details(result: VerifyResult) -> list[str]:
     remarks = [remark.strip() for remark in (forgiven(result.forgiven), lacking(result)) if remark]
     if result.ok:
         return remarks

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from agentrewind_cli.session.events import Record
+from agentrewind_cli.session.events import JsonStruct
 
 
-class Version(Record, kw_only=True):
+class Version(JsonStruct, kw_only=True):
     digest: str = ""
     mode: int = stat.S_IFREG | 0o644
     owner: tuple[int, int] | None = None
@@ -70,7 +70,7 @@ class Content:
 
 
 @dataclass(frozen=True)
-class Copy:
+class EarlierCopy:
     """An earlier content of a file, from somewhere else than the log."""
 
     name: str

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from agentrewind_cli.workspace.content import Content, Copy, Version
+from agentrewind_cli.workspace.content import Content, EarlierCopy, Version
 
 INDEX = "index"
 HEAD = "HEAD"
@@ -77,7 +77,7 @@ class GitCopies:
     def is_link(self, path: str, commit: str | None) -> bool:
         return any(stat.S_ISLNK(mode) for _, (mode, _) in self._entries(path, commit)[:1])
 
-    def copies(self, path: str, commit: str | None = None) -> Iterator[Copy]:
+    def copies(self, path: str, commit: str | None = None) -> Iterator[EarlierCopy]:
         """The index's, then HEAD's, then that commit's, as they were in the project's folder."""
         self.prefetch({path: commit})
         owner, size = self._last_seen.get(path, (None, None))
@@ -91,7 +91,7 @@ class GitCopies:
                 if (mode, blob) == self.listing(INDEX).get(path):  # git hides the line ends, but knows the size.
                     forms = (data, stored, stored.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"))
                     data = next((each for each in forms if len(each) == size), data)
-                yield Copy(name_of(revision), Content.of(data, Version(mode=mode, owner=owner)))
+                yield EarlierCopy(name_of(revision), Content.of(data, Version(mode=mode, owner=owner)))
 
     def clean_text(self, path: str, commit: str | None) -> str | None:
         """What a file held that `git status` passed over. None if git does not watch it."""

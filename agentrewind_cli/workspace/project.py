@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from agentrewind_cli.analysis.effects.steps import COARSE_CLOCK_MS, Step
+from agentrewind_cli.analysis.effects.steps import COARSE_CLOCK_MS, EffectStep
 from agentrewind_cli.analysis.effects.words import Word, inside, normal
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.model import Session
@@ -70,7 +70,7 @@ class Project:
             return True
         return self.git.holds_link(link, os.readlink(self.root / link), self.git.commit_before(time, 0))
 
-    def was_link_renamed(self, link: str, step: Step) -> bool:
+    def was_link_renamed(self, link: str, step: EffectStep) -> bool:
         """Whether it was made before the step, and got its name during it."""
         status = (self.root / link).lstat()
         return status.st_mtime * 1000 < (step.began or 0) and step.spans(status.st_ctime * 1000, is_sure=False)

@@ -12,12 +12,12 @@ from typing import IO
 
 from msgspec.structs import replace
 
-from agentrewind_cli.session.events import Record
+from agentrewind_cli.session.events import JsonStruct
 from agentrewind_cli.workspace.content import Content, Version, identity
 from agentrewind_cli.workspace.project import contained
 
 
-class Swap(Record, kw_only=True):
+class Swap(JsonStruct, kw_only=True):
     path: str
     before: Version | None = None
     after: Version | None = None

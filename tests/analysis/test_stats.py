@@ -15,8 +15,8 @@ from agentrewind_cli.installed import installed
 from agentrewind_cli.session.events import Message, ModelCall, Reply, ToolCall, Usage
 from agentrewind_cli.session.loader import LoadedSession
 from agentrewind_cli.session.meta import Meta
-from agentrewind_cli.store.session_filter import Scope
-from agentrewind_cli.store.sources import Place
+from agentrewind_cli.store.session_filter import SessionFilter
+from agentrewind_cli.store.sources import SessionFile
 from support.sessions import agent_run, chat, user, write_session
 
 WORK = ("Tidy up", ("rm a.txt", ""), ("echo 'rm x'", ""), ("git reset --hard && rm -r b", ""))
@@ -88,10 +88,10 @@ def test_nothing_to_count_is_explained(arw):
 def test_jobs_give_the_same_in_fresh_processes(arw, refund, claude):
     arw("pack", "refund", "refund.rewind")
     paths = [arw.folder / "refund.rewind", claude("first", *WORK), claude("resumed", *WORK, "More", ids="first")]
-    places = dict.fromkeys(map(Place, paths), True)
+    places = dict.fromkeys(map(SessionFile, paths), True)
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
         runs = [partial(run_here, each) for each in (pool, InlineExecutor())]
-        far, near = (gather(places, Scope(), run, pytest.fail, subagents=True) for run in runs)
+        far, near = (gather(places, SessionFilter(), run, pytest.fail, subagents=True) for run in runs)
     assert (far, far.repeated_events, far.counts.model_calls) == (near, 7, 6)
 
 
@@ -99,15 +99,15 @@ def test_a_job_leaves_no_copy_of_a_bundle(arw, refund, monkeypatch, tmp_path_fac
     arw("pack", "refund", "refund.rewind")
     scratch = tmp_path_factory.mktemp("scratch")
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
-    assert len(run_job(Job(place=Place(arw.folder / "refund.rewind"))).tallies) == 1
+    assert len(run_job(Job(place=SessionFile(arw.folder / "refund.rewind"))).tallies) == 1
     assert list(scratch.iterdir()) == []
 
 
 def test_a_long_log_is_not_held_in_memory(claude):
-    run_job(Job(place=Place(claude("warm", *WORK))))
+    run_job(Job(place=SessionFile(claude("warm", *WORK))))
     path = claude("long", "Go", *[(f"cat {number}", "x" * 50_000) for number in range(600)])
     tracemalloc.start()
-    result = run_job(Job(place=Place(path)))
+    result = run_job(Job(place=SessionFile(path)))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (result.tallies[0].categories["bash"], peak < path.stat().st_size / 5) == (600, True)
@@ -123,7 +123,7 @@ def test_tables_on_a_terminal_and_in_a_pipe(arw, claude, terminal):
 
 def test_real_logs_give_the_expected_counts(arw, shared):
     for name, expected in json.loads((shared / "logs/expected.json").read_bytes()).items():
-        stats = run_job(Job(place=Place(shared / "logs" / name), subagents=False))
+        stats = run_job(Job(place=SessionFile(shared / "logs" / name), subagents=False))
         tokens = [tally.session.usage.output_tokens for tally in stats.tallies]
         found = {
             "tool_calls": sum(tally.session.counts.tool_calls for tally in stats.tallies),

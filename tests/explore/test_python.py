@@ -12,7 +12,7 @@ import pytest
 
 import agentrewind
 from agentrewind.plugin import Reply, ToolRequest
-from agentrewind_cli.store.packed import Parcel
+from agentrewind_cli.store.packed import PackedSession
 from support.agents import meta, record
 from support.client import ask, message
 from support.forks import CONVERSATION, Relay, echo
@@ -156,7 +156,7 @@ def test_rollouts_travel_to_another_process_as_bundles_and_without_keys(cli, ups
         result = agentrewind.search("run", step=1, candidates={"bold": "bold", "calm": "calm"}, **options)
 
     assert [(type(job.parent), os.environ["OPENAI_API_KEY"].encode() in pickle.dumps(job)) for job in sent] == [
-        (Parcel, False)
+        (PackedSession, False)
     ] * 4
     case = agentrewind.promote(result.search_id)
     assert meta(cli, case.id)["parent"]["id"] == result.nodes[0].session_id

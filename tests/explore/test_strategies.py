@@ -5,14 +5,14 @@ from collections import Counter
 
 import pytest
 
-from agentrewind_cli.explore.search.strategies import STRATEGIES, Tuning, strategy_for
+from agentrewind_cli.explore.search.strategies import STRATEGIES, StrategySettings, strategy_for
 from agentrewind_cli.explore.search.tree import Sample, Tree
 
 
 def simulate(strategy, score, *, actions=3, rollouts=12, depth=1, seed=0, priors=None, together=1, decisions=9):
     """The sequences that were tried, in order."""
     tree = Tree(priors or [1 / actions] * actions, depth)
-    chooser, tried = strategy_for(tree, Tuning(strategy=strategy, max_depth=depth), seed), []
+    chooser, tried = strategy_for(tree, StrategySettings(strategy=strategy, max_depth=depth), seed), []
     while len(tried) < rollouts:
         batch = []
         while len(batch) < together and (choice := chooser.choose()):
@@ -53,7 +53,7 @@ def test_ucb_gives_most_rollouts_to_the_better_of_two_noisy_arms():
 def test_a_beam_goes_on_only_from_its_best_branches():
     tried = simulate("beam", lambda sequence: sequence[0], actions=5, depth=2, rollouts=100)
 
-    assert len(tried) == 20 == Tuning(max_depth=2).usual_budget(5)
+    assert len(tried) == 20 == StrategySettings(max_depth=2).usual_budget(5)
     assert {sequence[0] for sequence in tried[5:]} == {2, 3, 4}
 
 

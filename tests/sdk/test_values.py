@@ -25,7 +25,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import agentrewind
-from agentrewind._values.decoding import Decoder
+from agentrewind._values.decoding import ValueDecoder
 from agentrewind._values.encoding import describe, encode
 
 T = typing.TypeVar("T")
@@ -100,7 +100,7 @@ def raised(function):
 
 
 def rebuilt(value, may_import=True):
-    return Decoder("it", lambda: may_import).value(json.loads(json.dumps(encode(value, "it"))))
+    return ValueDecoder("it", lambda: may_import).value(json.loads(json.dumps(encode(value, "it"))))
 
 
 VALUES = [
@@ -182,7 +182,7 @@ def test_an_exception_replays_as_that_exception(twice, error):
 
 
 def test_an_exception_whose_class_is_missing_keeps_its_name_and_nearest_base():
-    decoder = Decoder("it", lambda: True)
+    decoder = ValueDecoder("it", lambda: True)
     stored = encode(type("Gone", (KeyError,), {})("k"), "it") | {"$type": "no_such_module:Vanished"}
     from_python, from_node = (
         decoder.error({"message": "", "data": stored}),
@@ -198,7 +198,7 @@ def test_an_exception_whose_class_is_missing_keeps_its_name_and_nearest_base():
 
 
 def replayed_error(error):
-    return Decoder("it", lambda: True).error({"message": "", "data": encode(error, "it")})
+    return ValueDecoder("it", lambda: True).error({"message": "", "data": encode(error, "it")})
 
 
 def test_an_error_that_forwards_to_its_open_file_can_be_printed():
@@ -240,7 +240,7 @@ def test_what_would_not_come_back_whole_is_refused():
 def test_a_session_cannot_name_just_any_callable(tmp_path):
     stored = {"$type": "subprocess:Popen", "args": ["touch", str(tmp_path / "ran")]}
     with pytest.raises(agentrewind.SerializationError, match="is not known here"):
-        Decoder("it", lambda: True).value(stored)
+        ValueDecoder("it", lambda: True).value(stored)
 
     assert not (tmp_path / "ran").exists()
 

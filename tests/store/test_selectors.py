@@ -10,7 +10,7 @@ from agentrewind_cli.session.events import Message
 from agentrewind_cli.session.loader import LoadedSession, Loader, LogEntry
 from agentrewind_cli.session.meta import Meta, Parent
 from agentrewind_cli.store.folder import Store
-from agentrewind_cli.store.selectors import Finder, open_session
+from agentrewind_cli.store.selectors import SessionFinder, open_session
 from support.sessions import write_session
 
 
@@ -59,7 +59,7 @@ def finder(cli, home):
     (cli.folder / "empty").touch()
     (cli.folder / "text").write_text("hello")
     warnings = []
-    finder = Finder(Store(cli.store), lambda: {"broken": Broken(), "chats": Chats()}, warnings.append)
+    finder = SessionFinder(Store(cli.store), lambda: {"broken": Broken(), "chats": Chats()}, warnings.append)
     finder.warnings = warnings
     return finder
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from agentrewind.plugin import Message, ModelCall, Note, ToolCall
 from agentrewind_cli.installed import installed
-from agentrewind_cli.store.sources import Place, Sources
+from agentrewind_cli.store.sources import SessionFile, Sources
 
 SOURCES = Sources(lambda: installed().loaders)
 
@@ -20,7 +20,7 @@ def write(path, content):
 
 
 def sessions(path, subagents=True):
-    return SOURCES.open(Place(Path(path)), subagents=subagents)
+    return SOURCES.open(SessionFile(Path(path)), subagents=subagents)
 
 
 class Log:

@@ -12,15 +12,15 @@ from agentrewind_cli.analysis.conformance.check import Check, shipped_samples
 from agentrewind_cli.analysis.conformance.codecs import CodecChecks
 from agentrewind_cli.analysis.conformance.loaders import LoaderChecks
 from agentrewind_cli.engine.interfaces import Codec
-from agentrewind_cli.engine.registry import Entry
+from agentrewind_cli.engine.registry import PluginEntry
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.installed import installed
 from agentrewind_cli.session.events import HttpCall
 from agentrewind_cli.session.loader import Loader
-from agentrewind_cli.store.sources import Place, Sources, head_of
+from agentrewind_cli.store.sources import SessionFile, Sources, head_of
 
 
-class Result(Struct):
+class CheckResult(Struct):
     name: str
     kind: str
     check: str
@@ -30,7 +30,7 @@ class Result(Struct):
 
 class Conformance(Struct):
     ok: bool
-    results: list[Result]
+    results: list[CheckResult]
 
 
 def checks(plugin: Codec | Loader, samples: Iterable[str | os.PathLike[str]] = ()) -> list[Check]:
@@ -47,7 +47,7 @@ def checks(plugin: Codec | Loader, samples: Iterable[str | os.PathLike[str]] = (
     raise TypeError(f"{plugin!r} is not an instance of Codec or Loader.")
 
 
-def check_entries(entries: Sequence[Entry], samples: Sequence[Path]) -> Conformance:
+def check_entries(entries: Sequence[PluginEntry], samples: Sequence[Path]) -> Conformance:
     """Each sample goes to the plugins that recognise it."""
     used = [(entry, [sample for sample in samples if _takes(entry.value, sample)]) for entry in entries]
     if unused := [sample for sample in samples if not any(sample in own for _, own in used)]:
@@ -57,7 +57,7 @@ def check_entries(entries: Sequence[Entry], samples: Sequence[Path]) -> Conforma
     return Conformance(all(result.status != "failed" for result in results), results)
 
 
-def _results(entry: Entry, samples: Sequence[Path]) -> Iterator[Result]:
+def _results(entry: PluginEntry, samples: Sequence[Path]) -> Iterator[CheckResult]:
     found: list[Check] = []
     error = entry.error
     if error is None and entry.kind in ("codec", "loader"):
@@ -65,9 +65,9 @@ def _results(entry: Entry, samples: Sequence[Path]) -> Iterator[Result]:
             found = checks(entry.value, samples)
         except RewindError as problem:
             error = str(problem)
-    yield Result(entry.name, entry.kind, "loads", "failed" if error else "passed", error or "")
+    yield CheckResult(entry.name, entry.kind, "loads", "failed" if error else "passed", error or "")
     for check in found:
-        result = Result(entry.name, entry.kind, check.name, "passed")
+        result = CheckResult(entry.name, entry.kind, check.name, "passed")
         try:
             check()
         except (AssertionError, SkipTest) as problem:
@@ -90,6 +90,6 @@ def _takes(plugin: object, sample: Path) -> bool:
 
 def _calls_in(paths: Sequence[Path]) -> list[HttpCall]:
     sources = Sources(lambda: installed().loaders)
-    sessions = (session for path in paths for session in sources.open(Place(path)))
+    sessions = (session for path in paths for session in sources.open(SessionFile(path)))
     events = (event for session in sessions if session.meta.replayable for event in session.events())
     return [event for event in events if isinstance(event, HttpCall)]

@@ -6,7 +6,7 @@ from functools import partial
 from agentrewind_cli.engine.differences import Measure, differences, nearest
 from agentrewind_cli.engine.interfaces import Noise
 from agentrewind_cli.engine.matching.matcher import is_askable
-from agentrewind_cli.engine.matching.shapes import Shape, Shapes
+from agentrewind_cli.engine.matching.shapes import CallShape, Shapes
 from agentrewind_cli.engine.noise.proposals import Proposal
 from agentrewind_cli.engine.reading import read_reply
 from agentrewind_cli.engine.registry import Registry
@@ -42,7 +42,7 @@ def _pairs(first: Session, second: Session, shapes: Shapes) -> Iterator[tuple[Ev
     """Concurrent calls may have begun in another order, so each takes the nearest of the next few."""
     others = list(filter(is_askable, second.events()))
 
-    def rank(shape: Shape, measure: Measure, index: int) -> tuple[bool, int]:
+    def rank(shape: CallShape, measure: Measure, index: int) -> tuple[bool, int]:
         return measure(next(shapes.of(others[index])), shape)
 
     for event in filter(is_askable, first.events()):

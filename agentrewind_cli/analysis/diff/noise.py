@@ -18,8 +18,8 @@ class SessionNoise:
     def __init__(self, session: Session, registry: Registry) -> None:
         self._registry = registry
         self._folders = [session.meta.project]
-        self._by_endpoint: dict[tuple[str, str], tuple[jsonpath.Paths, Masks]] = {}
-        self.paths: jsonpath.Paths = frozenset()
+        self._by_endpoint: dict[tuple[str, str], tuple[jsonpath.JsonPaths, Masks]] = {}
+        self.paths: jsonpath.JsonPaths = frozenset()
         self._masks = Masks(Noise())
 
     def see(self, event: Event) -> None:

@@ -9,10 +9,10 @@ from agentrewind_cli.analysis.context import ContextMessage, published
 from agentrewind_cli.analysis.timeline import Row
 from agentrewind_cli.engine.align import align
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.events import Prompt, PromptMessage, Record, ToolRequest
+from agentrewind_cli.session.events import JsonStruct, Prompt, PromptMessage, ToolRequest
 
 
-class Setting(Record, kw_only=True):
+class Setting(JsonStruct, kw_only=True):
     """`model`, `stream`, `tools.NAME` or `params.NAME`. Null means absent."""
 
     name: str
@@ -20,7 +20,7 @@ class Setting(Record, kw_only=True):
     after: Any
 
 
-class PromptDiff(Record, kw_only=True):
+class PromptDiff(JsonStruct, kw_only=True):
     from_step: int
     to_step: int
     added: list[ContextMessage]

@@ -18,14 +18,23 @@ from agentrewind_cli.analysis.timeline import Row, timeline
 from agentrewind_cli.engine import jsonpath
 from agentrewind_cli.engine.align import align, similarity
 from agentrewind_cli.engine.registry import Registry
-from agentrewind_cli.session.events import Checkpoint, Entropy, HttpCall, Message, ModelCall, Prompt, Record, ToolCall
+from agentrewind_cli.session.events import (
+    Checkpoint,
+    Entropy,
+    HttpCall,
+    JsonStruct,
+    Message,
+    ModelCall,
+    Prompt,
+    ToolCall,
+)
 from agentrewind_cli.session.model import Session
 
 _KEPT = 8000
 _SERVER_IDS = ("params.previous_response_id", "params.conversation")
 
 
-class Step(Struct, eq=False):
+class ComparedStep(Struct, eq=False):
     """What is compared of a step. A long field is cut short and ends in a hash of the whole."""
 
     step: int
@@ -43,13 +52,13 @@ class Step(Struct, eq=False):
         return (self.kind, self.fields["name"], *values) if any(values) else self
 
 
-class Difference(Record, kw_only=True):
+class FieldDifference(JsonStruct, kw_only=True):
     field: str
     before: str
     after: str
 
 
-class Change(Record, kw_only=True):
+class StepChange(JsonStruct, kw_only=True):
     """`a` and `b` are its steps in the two sessions; null where it has none."""
 
     change: Literal["added", "removed", "changed", "moved"]
@@ -58,11 +67,11 @@ class Change(Record, kw_only=True):
     kind: str
     name: str
     summary: str = ""
-    differences: list[Difference] = []
+    differences: list[FieldDifference] = []
     similarity: float | None = None
 
 
-class SessionDiff(Record, kw_only=True):
+class SessionDiff(JsonStruct, kw_only=True):
     """`similarity` is the lowest between an answer of `a` and its partner; an answer with none scores 0."""
 
     ok: bool
@@ -71,7 +80,7 @@ class SessionDiff(Record, kw_only=True):
     a: Overview
     b: Overview
     unchanged: int
-    changes: list[Change]
+    changes: list[StepChange]
     tools_changed: bool
     token_delta: int | None
     similarity: float
@@ -110,7 +119,7 @@ class Outline:
     """One pass over a session, keeping only what a comparison needs."""
 
     def __init__(self, session: Session, registry: Registry) -> None:
-        self.steps: list[Step] = []
+        self.steps: list[ComparedStep] = []
         self.tools: list[str] = []
         self._registry = registry
         self._sent: set[int] = set()
@@ -129,7 +138,7 @@ class Outline:
                     fields["result"] = self._kept(results.removeprefix("\n"))
             if row.event.numbered:
                 fields = {name: self._kept(text) for name, text in (self._fields(row) | {"error": row.error}).items()}
-                self.steps.append(Step(row.event.step, row.event.kind, fields, self._history(row)))
+                self.steps.append(ComparedStep(row.event.step, row.event.kind, fields, self._history(row)))
         self.overview = overview(session, summary)
 
     def _kept(self, text: str) -> str:
@@ -173,7 +182,7 @@ class Outline:
         return {"name": f"{event.source} {event.key}".strip()} if isinstance(event, Entropy) else {"name": ""}
 
 
-def _asked(prompt: Prompt, noise: jsonpath.Paths) -> dict[str, str]:
+def _asked(prompt: Prompt, noise: jsonpath.JsonPaths) -> dict[str, str]:
     """Its own part of the request: the history and the tools' results belong to earlier steps."""
     prompt.params = jsonpath.prune(prompt.params, noise)
     system = list(takewhile(lambda message: message.role in ("system", "developer"), prompt.messages))
@@ -186,12 +195,12 @@ def _asked(prompt: Prompt, noise: jsonpath.Paths) -> dict[str, str]:
     }
 
 
-def paired(a: Outline, b: Outline) -> Iterator[tuple[Step | None, Step | None]]:
+def paired(a: Outline, b: Outline) -> Iterator[tuple[ComparedStep | None, ComparedStep | None]]:
     """Every step of both in order, with its partner or None."""
     return align(
         a.steps,
         b.steps,
-        Step.whole,
+        ComparedStep.whole,
         lambda step: step.part("toolCalls", "args"),
         lambda step: step.part("input"),
         lambda step: step.part("text"),
@@ -201,7 +210,7 @@ def paired(a: Outline, b: Outline) -> Iterator[tuple[Step | None, Step | None]]:
 
 
 def diff_sessions(a: Outline, b: Outline, gates: Gates | None = None) -> SessionDiff:
-    changes: list[Change] = []
+    changes: list[StepChange] = []
     unchanged, lowest = 0, 1.0
     for old, new, moved in _with_moves(list(paired(a, b))):
         if (change := _change(old, new, moved, is_first=not changes)) is None:
@@ -229,13 +238,15 @@ def diff_sessions(a: Outline, b: Outline, gates: Gates | None = None) -> Session
     return diff
 
 
-def _is_answer(step: Step) -> bool:
+def _is_answer(step: ComparedStep) -> bool:
     return "text" in step.fields and (step.kind == "model_call" or step.fields["name"] == "assistant")
 
 
-def _with_moves(pairs: list[tuple[Step | None, Step | None]]) -> Iterator[tuple[Step | None, Step | None, bool]]:
+def _with_moves(
+    pairs: list[tuple[ComparedStep | None, ComparedStep | None]],
+) -> Iterator[tuple[ComparedStep | None, ComparedStep | None, bool]]:
     """A step that was removed in one place and added in another is given once, as moved."""
-    added: dict[Hashable, deque[Step]] = defaultdict(deque)
+    added: dict[Hashable, deque[ComparedStep]] = defaultdict(deque)
     for old, new in pairs:
         if new and not old:
             added[new.whole()].append(new)
@@ -248,10 +259,10 @@ def _with_moves(pairs: list[tuple[Step | None, Step | None]]) -> Iterator[tuple[
             yield old, new, False
 
 
-def _change(old: Step | None, new: Step | None, moved: bool, *, is_first: bool) -> Change | None:
+def _change(old: ComparedStep | None, new: ComparedStep | None, moved: bool, *, is_first: bool) -> StepChange | None:
     step = new or old
     assert step is not None
-    change = Change(
+    change = StepChange(
         change="added" if not old else "removed" if not new else "moved" if moved else "changed",
         a=old.step if old else None,
         b=new.step if new else None,
@@ -266,7 +277,7 @@ def _change(old: Step | None, new: Step | None, moved: bool, *, is_first: bool) 
         before, after = old.fields.get(name, ""), new.fields.get(name, "")
         # A call inserted after the user's words is the one that receives them.
         if before != after and (name != "input" or is_first or (before and after)):
-            change.differences.append(Difference(field=name, before=before, after=after))
+            change.differences.append(FieldDifference(field=name, before=before, after=after))
     # After the first change every history differs, and saying so would bury the news.
     if is_first and not change.differences and old.history != new.history:
         change.summary = "earlier messages in the request differ"

@@ -12,7 +12,7 @@ from agentrewind_cli.engine.redaction.texts import as_bytes, as_text
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.errors import DamagedSession
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.events import Event, HttpCall, Record
+from agentrewind_cli.session.events import Event, HttpCall, JsonStruct
 from agentrewind_cli.store.blobs import BLOB_NAME
 from agentrewind_cli.store.files import read_small
 from agentrewind_cli.store.reader import EVENTS_FILE, META_FILE, TORN_LINE, StoredSession
@@ -21,26 +21,26 @@ from agentrewind_cli.store.writer import is_being_written
 
 _MESSAGES = ("request", "override", "variant", "response")
 
-Check = Literal["format", "hash", "unfinished", "secret"]
+ProblemKind = Literal["format", "hash", "unfinished", "secret"]
 
 
-class Problem(Record, kw_only=True):
+class SessionProblem(JsonStruct, kw_only=True):
     """`line` counts from 1. It is null where the whole file is at fault."""
 
     file: str
     line: int | None
     message: str
-    check: Check
+    check: ProblemKind
 
     def __str__(self) -> str:
         return f"{self.file}{f':{self.line}' if self.line else ''}: {self.message}"
 
 
-def damage(error: DamagedSession) -> Problem:
-    return Problem(file=error.file, line=error.line, message=error.problem, check="format")
+def damage(error: DamagedSession) -> SessionProblem:
+    return SessionProblem(file=error.file, line=error.line, message=error.problem, check="format")
 
 
-def problems_of(session: StoredSession, rules: Rules, registry: Registry) -> list[Problem]:
+def problems_of(session: StoredSession, rules: Rules, registry: Registry) -> list[SessionProblem]:
     examination = _Examination(session, rules, registry)
     return [*examination.meta(), *examination.events(), *examination.blobs()]
 
@@ -54,7 +54,7 @@ class _Examination:
         self._meta_text = as_text(read_small(session.path / META_FILE))
         self._needed = {name: (META_FILE, self._line_of(key)) for key, name in _meta_blobs(session) if name}
 
-    def meta(self) -> Iterator[Problem]:
+    def meta(self) -> Iterator[SessionProblem]:
         document = jsonio.loads(self._meta_text)
         for violation in violations(document, "meta"):
             key = violation.split()[0].removeprefix("$.").partition(".")[0]
@@ -72,7 +72,7 @@ class _Examination:
             places = (n for n, line in enumerate(lines, 1) if rule in self._secrets_in(as_bytes(line)))
             yield self._secret(META_FILE, next(places, 1), rule)
 
-    def events(self) -> Iterator[Problem]:
+    def events(self) -> Iterator[SessionProblem]:
         session, number = self._session, 0
         try:
             for number, record, event in session.scan():
@@ -86,7 +86,7 @@ class _Examination:
             message = "eventsHash does not match events.jsonl, which was changed after the run finished"
             yield self._problem(META_FILE, self._line_of("eventsHash"), message, "hash")
 
-    def blobs(self) -> Iterator[Problem]:
+    def blobs(self) -> Iterator[SessionProblem]:
         folder = self._session.path / "blobs"
         present = set(filter(BLOB_NAME.fullmatch, os.listdir(folder))) if folder.is_dir() else set()
         for name in sorted(present | self._needed.keys()):
@@ -101,7 +101,7 @@ class _Examination:
                     self._secret(f"blobs/{name}", 1, rule) for rule in ([] if is_checked else self._secrets_in(data))
                 )
 
-    def _line(self, number: int, record: Any, event: Event | DamagedSession | None) -> Iterator[Problem]:
+    def _line(self, number: int, record: Any, event: Event | DamagedSession | None) -> Iterator[SessionProblem]:
         if record is None and isinstance(event, DamagedSession):
             yield damage(event)
             return
@@ -132,11 +132,11 @@ class _Examination:
     def _line_of(self, key: str) -> int:
         return self._meta_text.count("\n", 0, max(0, self._meta_text.find(f'"{key}"'))) + 1
 
-    def _secret(self, file: str, line: int, rule: str) -> Problem:
+    def _secret(self, file: str, line: int, rule: str) -> SessionProblem:
         return self._problem(file, line, f"a secret is in clear ({rule})", "secret")
 
-    def _problem(self, file: str | Path, line: int | None, message: str, check: Check) -> Problem:
-        return Problem(file=str(self._session.path / file), line=line, message=message, check=check)
+    def _problem(self, file: str | Path, line: int | None, message: str, check: ProblemKind) -> SessionProblem:
+        return SessionProblem(file=str(self._session.path / file), line=line, message=message, check=check)
 
 
 def _meta_blobs(session: StoredSession) -> list[tuple[str, str | None]]:

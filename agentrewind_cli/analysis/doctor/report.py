@@ -6,14 +6,14 @@ from pathlib import Path
 from msgspec.structs import asdict, replace
 
 from agentrewind_cli.analysis.context import message_count
-from agentrewind_cli.analysis.doctor.problems import Problem, damage, problems_of
+from agentrewind_cli.analysis.doctor.problems import SessionProblem, damage, problems_of
 from agentrewind_cli.analysis.listing import Overview, overview
 from agentrewind_cli.analysis.summary import Counts, Summary
 from agentrewind_cli.analysis.timeline import Row, timeline
 from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.errors import DamagedSession, RewindError
-from agentrewind_cli.session.events import ModelCall, Provenance, Record, ToolCall
+from agentrewind_cli.session.events import JsonStruct, ModelCall, Provenance, ToolCall
 from agentrewind_cli.session.meta import unix_ms
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.opened_bundle import address
@@ -24,23 +24,23 @@ Suggest = Callable[..., str]
 """Makes a command line for the session, from a command's name and flags."""
 
 
-class Verdict(Record, kw_only=True):
+class Verdict(JsonStruct, kw_only=True):
     """All that can be said of a session whose meta.json cannot be read."""
 
     ok: bool
     id: str
     path: str
-    problems: list[Problem]
+    problems: list[SessionProblem]
 
 
-class StoreCheckup(Record, kw_only=True):
+class StoreCheckup(JsonStruct, kw_only=True):
     ok: bool
     path: str
     sessions: list[Verdict]
-    problems: list[Problem]
+    problems: list[SessionProblem]
 
 
-class _Step(Record, kw_only=True):
+class _Step(JsonStruct, kw_only=True):
     step: int
     site: str
     streamed: bool
@@ -58,7 +58,7 @@ class ToolStep(_Step, kw_only=True):
     observed: bool = False
 
 
-class Redacted(Record, kw_only=True):
+class Redacted(JsonStruct, kw_only=True):
     enabled: bool
     total: int
     by_pattern: dict[str, int]
@@ -72,7 +72,7 @@ class CheckupCounts(Counts, kw_only=True):
 
 class Checkup(Overview, kw_only=True):
     ok: bool
-    problems: list[Problem]
+    problems: list[SessionProblem]
     schema_version: int | None
     fingerprint_mode: str
     created_at_ms: int | None
@@ -84,7 +84,7 @@ class Checkup(Overview, kw_only=True):
     next_commands: list[str]
 
 
-def _problems(session: StoredSession, registry: Registry) -> list[Problem]:
+def _problems(session: StoredSession, registry: Registry) -> list[SessionProblem]:
     return problems_of(session, secret_rules(sessions=[session]), registry)
 
 
@@ -96,7 +96,7 @@ def verdict(path: Path, registry: Registry) -> Verdict:
         # Another recorder's session, which a loader reads, has no format of ours to break.
         problems = [] if Sources(lambda: registry.loaders).loader_of(path) else [damage(error)]
     except (RewindError, OSError) as error:
-        problems = [Problem(file=str(path / META_FILE), line=None, message=str(error), check="format")]
+        problems = [SessionProblem(file=str(path / META_FILE), line=None, message=str(error), check="format")]
     return Verdict(ok=not problems, id=path.name, path=str(path), problems=problems)
 
 
@@ -126,7 +126,7 @@ def checkup(session: Session, registry: Registry, suggest: Suggest) -> Checkup:
     )
 
 
-def _readable(rows: Iterator[Row], problems: list[Problem]) -> Iterator[Row]:
+def _readable(rows: Iterator[Row], problems: list[SessionProblem]) -> Iterator[Row]:
     try:
         yield from rows
     except DamagedSession as error:

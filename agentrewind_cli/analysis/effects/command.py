@@ -4,7 +4,7 @@ import posixpath
 from dataclasses import dataclass, field, replace
 
 from agentrewind_cli.analysis.effects.expansion import c_unescaped
-from agentrewind_cli.analysis.effects.words import HERE, Arguments, Word, located
+from agentrewind_cli.analysis.effects.words import HERE, CommandArguments, Word, located
 
 UNKNOWN_TEXT = Word("", known=False)
 
@@ -86,7 +86,7 @@ def inner_commands(command: Command) -> list[Command] | None:
     if command.program not in _WRAPPERS:
         return None
     valued, skipped = _WRAPPERS[command.program]
-    args = Arguments(command.args, valued, options_first=True)
+    args = CommandArguments(command.args, valued, options_first=True)
     if command.program == "command" and args.has("-v -V"):
         return []
     words = args.operands[skipped:]
@@ -97,7 +97,7 @@ def inner_commands(command: Command) -> list[Command] | None:
 
 
 def _xargs(command: Command) -> Command:
-    args = Arguments(command.args, _XARGS_VALUED, options_first=True)
+    args = CommandArguments(command.args, _XARGS_VALUED, options_first=True)
     words, fed = args.operands or [Word("echo")], command.stdin
     marks = [mark.text or "{}" for mark in args.values("-I -J -i --replace")]
     each = fed._replace(known=True) if fed.glob and not fed.known else Word("$(input of xargs)", known=False)

@@ -6,7 +6,7 @@ from typing import Literal
 from agentrewind_cli.analysis.effects.sed import Sed
 from agentrewind_cli.analysis.effects.words import HERE, Word, inside
 
-Kind = Literal[
+EffectKind = Literal[
     "create",  # A file where none was.
     "write",  # New content, whatever was there.
     "edit",  # New content made from the old.
@@ -29,7 +29,7 @@ Kind = Literal[
 
 @dataclass(frozen=True)
 class Effect:
-    kind: Kind
+    kind: EffectKind
     label: str
     """The command or tool, such as `rm` or `git clean`."""
     path: Word = HERE

@@ -7,7 +7,7 @@ from tree_sitter import Node
 
 from agentrewind_cli.analysis.effects.words import Word
 
-Variables = Mapping[str, Word]
+ShellVariables = Mapping[str, Word]
 
 _MAX_WORDS = 256
 _MAX_LENGTH = 1 << 16
@@ -29,7 +29,7 @@ def source(node: Node) -> str:
     return (node.text or b"").decode(errors="replace")
 
 
-def expand(node: Node, variables: Variables) -> list[Word]:
+def expand(node: Node, variables: ShellVariables) -> list[Word]:
     """The words that one argument becomes."""
     try:
         text = _value(node, variables)
@@ -39,7 +39,7 @@ def expand(node: Node, variables: Variables) -> list[Word]:
     return [_word(field) for field in fields]
 
 
-def expand_whole(node: Node, variables: Variables) -> Word:
+def expand_whole(node: Node, variables: ShellVariables) -> Word:
     """The value where the shell does not split words, as in an assignment."""
     try:
         return Word(_value(node, variables).translate(_SHOW))
@@ -78,7 +78,7 @@ def _word(field: str) -> Word:
     return Word(f"./{text}" if text == "~" or text.startswith("~/") else text, glob=is_glob)
 
 
-def _value(node: Node, variables: Variables) -> str:
+def _value(node: Node, variables: ShellVariables) -> str:
     text = source(node)
     match node.type:
         case "word" | "number" | "brace_expression" | "variable_name" | "==" | "=~":
@@ -96,7 +96,7 @@ def _value(node: Node, variables: Variables) -> str:
     raise _Unknown
 
 
-def _double_quoted(node: Node, variables: Variables) -> str:
+def _double_quoted(node: Node, variables: ShellVariables) -> str:
     if any(child.type not in ("string_content", *_EXPANSIONS, "command_substitution") for child in node.named_children):
         raise _Unknown
 
@@ -109,7 +109,7 @@ def _double_quoted(node: Node, variables: Variables) -> str:
     return "~" + value[1:].translate(_HIDE) if is_home else value.translate(_HIDE)
 
 
-def _variable(text: str, variables: Variables) -> str:
+def _variable(text: str, variables: ShellVariables) -> str:
     found = _VARIABLE.fullmatch("$PWD" if text in ("$(pwd)", "`pwd`") else text)
     value = variables.get(found[1] or found[2]) if found else None
     if value is None or not value.exact or len(value.text) > _MAX_LENGTH:

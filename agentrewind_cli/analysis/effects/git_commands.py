@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from agentrewind_cli.analysis.effects.command import Command
 from agentrewind_cli.analysis.effects.effect import Effect
 from agentrewind_cli.analysis.effects.programs import each, patch_advice, transfers
-from agentrewind_cli.analysis.effects.words import HERE, Arguments, Word
+from agentrewind_cli.analysis.effects.words import HERE, CommandArguments, Word
 
 _HARMLESS = (
     "blame cat-file check-ignore describe fetch grep help log ls-files ls-remote ls-tree merge-base reflog "
@@ -40,7 +40,7 @@ _NEEDED = {
 @dataclass(frozen=True)
 class _Git:
     command: Command
-    args: Arguments
+    args: CommandArguments
     output: str
 
     def line(self, rest: str) -> str:
@@ -64,12 +64,12 @@ def git_may_destroy(words: set[str], script: str) -> bool:
 
 
 def git_effects(command: Command, output: str) -> list[Effect]:
-    head = Arguments(command.args, "-C -c --git-dir --work-tree --namespace", options_first=True)
+    head = CommandArguments(command.args, "-C -c --git-dir --work-tree --namespace", options_first=True)
     if not head.operands or head.operands[0].text in _HARMLESS.split():
         return []
     for folder in head.values("-C --work-tree"):
         command = replace(command, folder=command.path(folder))
-    git = _Git(command, Arguments(head.operands[1:], _VALUED), output)
+    git = _Git(command, CommandArguments(head.operands[1:], _VALUED), output)
     name = head.operands[0].text
     return [] if git.args.has("-h --help") else (SUBCOMMANDS.get(name) or _SIGNS.get(name, _Git.unknown))(git)
 

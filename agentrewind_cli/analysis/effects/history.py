@@ -40,7 +40,7 @@ class Disk(Protocol):
     def followed(self, logged: str, time: float | None, *, to_end: bool) -> str | None: ...
 
 
-class History:
+class FileHistory:
     def __init__(self, disk: Disk | None = None) -> None:
         self._disk = disk
         self._files: dict[str, _Sighting] = {}

@@ -9,7 +9,7 @@ from functools import lru_cache
 from agentrewind_cli.analysis.effects.command import Command
 from agentrewind_cli.analysis.effects.effect import Effect
 from agentrewind_cli.analysis.effects.programs import PROGRAMS
-from agentrewind_cli.analysis.effects.words import Arguments, Word, covers, located
+from agentrewind_cli.analysis.effects.words import CommandArguments, Word, covers, located
 from agentrewind_cli.session.events import ToolCall
 
 LINES = "lines"
@@ -45,7 +45,7 @@ def command_looks(command: Command, script: Sequence[Command], call: ToolCall, o
         is_whole = call.result is not None and not (_DIVERTED.search(call.command or "") or _CUT.search(output))
         looks += [Effect("look", _STATUS, command.folder, after=output)] if is_whole else []
     elif command.program == "ls" and sum(each.program == "ls" for each in script) == 1:
-        args = Arguments(command.args)
+        args = CommandArguments(command.args)
         if args.has("-l") and not args.has("-R") and len(args.operands) <= 1:
             listed = command.path(args.operands[0]) if args.operands else command.folder
             looks.append(Effect("look", _LISTING, listed, source=command.folder, after=output))
@@ -149,7 +149,7 @@ def _is_whole_status(command: Command) -> bool:
 
 
 def _printed_files(command: Command) -> set[Word]:
-    args = Arguments(command.args, _VALUED[command.program])
+    args = CommandArguments(command.args, _VALUED[command.program])
     if command.program == "sed" and args.has("-i --in-place"):
         return set()
     has_script = command.program in (*_SEARCHES, "sed") and not args.has("-e -f --regexp")

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from agentrewind_cli.analysis.effects.command import UNKNOWN_TEXT, Command, Redirect
-from agentrewind_cli.analysis.effects.effect import Effect, Kind
+from agentrewind_cli.analysis.effects.effect import Effect, EffectKind
 from agentrewind_cli.analysis.effects.patch_text import patch_changes
 from agentrewind_cli.analysis.effects.sed import Sed, perl_as_sed
-from agentrewind_cli.analysis.effects.words import Arguments, Word, located
+from agentrewind_cli.analysis.effects.words import CommandArguments, Word, located
 from agentrewind_cli.session.events import FileChange
 
 _HARMLESS = (
@@ -42,7 +42,7 @@ def command_effects(command: Command) -> list[Effect]:
 
 def change_effects(change: FileChange, folder: Word) -> list[Effect]:
     """A change that a file tool or a patch reports."""
-    kind: Kind = "remove" if change.action == "delete" else change.action
+    kind: EffectKind = "remove" if change.action == "delete" else change.action
     path = located(Word(change.path), folder)
     effect = Effect(
         kind,
@@ -65,7 +65,7 @@ def each(command: Command, words: list[Word], effect: Effect) -> list[Effect]:
     return [replace(effect, path=command.path(word)) for word in words if word.text]
 
 
-def transfers(command: Command, args: Arguments, effect: Effect) -> list[Effect]:
+def transfers(command: Command, args: CommandArguments, effect: Effect) -> list[Effect]:
     """A move or copy of each source to the destination."""
     folders = args.values("-t --target-directory")
     sources, targets = (args.operands, folders) if folders else (args.operands[:-1], args.operands[-1:])
@@ -103,24 +103,24 @@ def _filtered(writer: Command) -> Effect | None:
 
 
 def _remove(command: Command) -> list[Effect]:
-    args = Arguments(command.args)
+    args = CommandArguments(command.args)
     is_tree = args.has("-r -R --recursive") or command.program == "rimraf"
     return each(command, args.operands, Effect("remove", command.program, recursive=is_tree))
 
 
 def _shred(command: Command) -> list[Effect]:
-    args = Arguments(command.args, "-n -s --iterations --size")
+    args = CommandArguments(command.args, "-n -s --iterations --size")
     return each(command, args.operands, Effect("remove" if args.has("-u --remove") else "write", "shred"))
 
 
 def _move(command: Command) -> list[Effect]:
-    args = Arguments(command.args, "-t -S --target-directory --suffix")
+    args = CommandArguments(command.args, "-t -S --target-directory --suffix")
     may_skip = args.has("-n -i -u --no-clobber --interactive --update")
     return transfers(command, args, Effect("move", "mv", sure=not may_skip))
 
 
 def _copy(command: Command) -> list[Effect]:
-    args = Arguments(command.args, "-t -S -m -o -g --target-directory --suffix")
+    args = CommandArguments(command.args, "-t -S -m -o -g --target-directory --suffix")
     if args.has("-n --no-clobber") or (command.program == "install" and args.has("-d")):
         return [Effect("unknown", command.program)]
     if len(args.operands) == 2 and args.operands[0].text == "/dev/null":
@@ -131,14 +131,14 @@ def _copy(command: Command) -> list[Effect]:
 
 
 def _link(command: Command) -> list[Effect]:
-    args = Arguments(command.args, "-t -S")
+    args = CommandArguments(command.args, "-t -S")
     if args.has("-f --force") and len(args.operands) == 2:
         return each(command, args.operands[1:], Effect("write", "ln -f"))
     return [Effect("unknown", "ln")]
 
 
 def _rsync(command: Command) -> list[Effect]:
-    args = Arguments(command.args, "-e -f --exclude --include --filter --exclude-from")
+    args = CommandArguments(command.args, "-e -f --exclude --include --filter --exclude-from")
     if args.has("-n --dry-run"):
         return []
     if not args.operands or not any(name.startswith("--del") for name, _ in args.options):
@@ -163,21 +163,21 @@ def _dd(command: Command) -> list[Effect]:
 
 
 def _truncate(command: Command) -> list[Effect]:
-    args = Arguments(command.args, "-s -r --size --reference")
+    args = CommandArguments(command.args, "-s -r --size --reference")
     is_emptied = args.values("-s --size") == [Word("0")]
     effect = Effect("write", "truncate", after="") if is_emptied else Effect("edit", "truncate")
     return each(command, args.operands, effect)
 
 
 def _tee(command: Command) -> list[Effect]:
-    args = Arguments(command.args)
+    args = CommandArguments(command.args)
     files = [word for word in args.operands if not word.text.startswith(">(")]
     redirects = [Redirect(command.path(word), args.has("-a --append"), command.stdin) for word in files]
     return [effect for redirect in redirects for effect in _redirect(redirect, "tee")]
 
 
 def _sort(command: Command) -> list[Effect]:
-    args = Arguments(command.args, "-o -k -t -S -T --output")
+    args = CommandArguments(command.args, "-o -k -t -S -T --output")
     outputs = args.values("-o --output")
     is_in_place = not set(map(command.path, outputs)).isdisjoint(map(command.path, args.operands))
     effect = Effect("edit", "sort -o", shape="sorted") if is_in_place else Effect("write", "sort -o")
@@ -196,7 +196,7 @@ def _sed(command: Command) -> list[Effect]:
             words.append(word)
     if suffix is None:
         return []
-    args = Arguments(words, "-e -f -l --expression --file")
+    args = CommandArguments(words, "-e -f -l --expression --file")
     has_option = args.has("-e -f --expression --file")
     scripts = args.values("-e --expression") if has_option else args.operands[:1]
     is_plain = all(word.known for word in scripts) and all(name in _PLAIN_SED for name, _ in args.options)
@@ -210,7 +210,7 @@ def _perl(command: Command) -> list[Effect]:
     suffixes = [found[1] for found in flags if found]
     if not suffixes:
         return [Effect("unknown", command.program)]
-    args = Arguments([word for word, found in zip(command.args, flags, strict=True) if not found], "-e -E -I -M")
+    args = CommandArguments([word for word, found in zip(command.args, flags, strict=True) if not found], "-e -E -I -M")
     files = args.operands if args.has("-e -E") else args.operands[1:]
     switches = {char for word in command.args if word.text.startswith("-") for char in word.text.partition("i")[0]}
     scripts = args.values("-e")
@@ -232,7 +232,7 @@ def _in_place(command: Command, files: list[Word], effect: Effect, suffix: str) 
 
 
 def _awk(command: Command) -> list[Effect]:
-    args = Arguments(command.args, "-i -F -v -f")
+    args = CommandArguments(command.args, "-i -F -v -f")
     if Word("inplace") in args.values("-i"):
         return each(command, args.operands[0 if args.has("-f") else 1 :], Effect("edit", "awk -i inplace"))
     may_write = args.has("-f") or any(re.search(r"system|print[^;}]*[>|]", word.text) for word in args.operands[:1])
@@ -240,7 +240,7 @@ def _awk(command: Command) -> list[Effect]:
 
 
 def _mkdir(command: Command) -> list[Effect]:
-    args = Arguments(command.args, "-m --mode")
+    args = CommandArguments(command.args, "-m --mode")
     return each(command, args.operands, Effect("mkdir", "mkdir", fresh=not args.has("-p --parents")))
 
 
@@ -264,7 +264,7 @@ def _apply_patch(command: Command) -> list[Effect]:
 
 def patch_advice(command: Command) -> list[Effect]:
     """A unified diff applied by patch or git apply, which can both take it back."""
-    args = Arguments(command.args)
+    args = CommandArguments(command.args)
     if args.has("--dry-run --check --stat --numstat --cached"):
         return []
     label = "git apply" if command.program == "git" else "patch"

@@ -9,7 +9,7 @@ from tree_sitter import Language, Node, Parser
 
 from agentrewind_cli.analysis.effects.command import UNKNOWN_TEXT, Command, Redirect, inner_commands, output_of
 from agentrewind_cli.analysis.effects.expansion import expand, expand_whole, here_document, source
-from agentrewind_cli.analysis.effects.words import Arguments, Word, is_absolute, located
+from agentrewind_cli.analysis.effects.words import CommandArguments, Word, is_absolute, located
 
 _SHELLS = ("sh", "bash", "zsh", "dash", "ksh", "ash")
 _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
@@ -264,7 +264,7 @@ class _Reader:
         elif program == "eval":
             self._nested(command.args, place.inner(sure=command.sure))
         elif program == "trap":
-            self._nested(Arguments(command.args).operands[:-1][:1], place.inner(sure=False, subshell=True))
+            self._nested(CommandArguments(command.args).operands[:-1][:1], place.inner(sure=False, subshell=True))
         elif program in _SHELLS or program == "su":
             self._shell(command)
         elif program:
@@ -272,7 +272,7 @@ class _Reader:
 
     def _shell(self, command: Command) -> None:
         is_su = command.program == "su"
-        args = Arguments(command.args, "-c" if is_su else "-o -O --rcfile", options_first=not is_su)
+        args = CommandArguments(command.args, "-c" if is_su else "-o -O --rcfile", options_first=not is_su)
         place = _Place(_Scope(_SOMEWHERE if is_su else command.folder, _positional(args.operands[1:])), command.sure)
         if args.has("-n"):
             return
@@ -305,7 +305,7 @@ def _forget_differences(scope: _Scope, branch: _Scope) -> None:
 
 
 def _change_folder(command: Command, scope: _Scope) -> None:
-    operands = Arguments(command.args).operands
+    operands = CommandArguments(command.args).operands
     if command.program == "popd":
         target, scope.pushed = (scope.pushed or (_SOMEWHERE,))[-1], scope.pushed[:-1]
     elif not operands:

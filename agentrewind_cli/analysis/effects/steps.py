@@ -9,7 +9,7 @@ import msgspec
 from agentrewind_cli.analysis.effects.calls import effects_of
 from agentrewind_cli.analysis.effects.effect import Effect
 from agentrewind_cli.analysis.effects.hints import Hint, hint_for, hint_from
-from agentrewind_cli.analysis.effects.history import History
+from agentrewind_cli.analysis.effects.history import FileHistory
 from agentrewind_cli.analysis.effects.words import Word, normal
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.events import ROOT_LANE, Event, FileChange, Message, ModelCall, ToolCall
@@ -20,7 +20,7 @@ _HASH = re.compile(r"[0-9a-f]{7,64}")
 
 
 @dataclass
-class Step:
+class EffectStep:
     number: int
     tool: str
     command: str | None
@@ -48,7 +48,7 @@ class Hints:
     """Is given a timeline's events, in order."""
 
     def __init__(self, folder: str) -> None:
-        self._history, self._folder = History(), Word(normal(folder))
+        self._history, self._folder = FileHistory(), Word(normal(folder))
 
     def follow(self, event: Event) -> Hint | None:
         if not isinstance(event, ToolCall):
@@ -60,11 +60,16 @@ class Hints:
 
 
 def steps_to_undo(
-    events: Iterable[Event], history: History, folder: Word, first: int, last: int | None, secrets: Mapping[str, str]
-) -> list[Step]:
+    events: Iterable[Event],
+    history: FileHistory,
+    folder: Word,
+    first: int,
+    last: int | None,
+    secrets: Mapping[str, str],
+) -> list[EffectStep]:
     """Newest first. `events` are a timeline's, `folder` is where the agent worked, and `secrets` is the vault."""
-    steps: list[Step] = []
-    unended: list[Step] = []
+    steps: list[EffectStep] = []
+    unended: list[EffectStep] = []
     highest = 0
     for event in events:
         highest = max(highest, event.step)
@@ -93,7 +98,9 @@ def _revealed(call: ToolCall, secrets: Mapping[str, str]) -> ToolCall:
     return msgspec.structs.replace(call, command=command, changes=msgspec.convert(changes, list[FileChange]))
 
 
-def _step(call: ToolCall, effects: list[Effect], hint: Hint | None) -> Step:
+def _step(call: ToolCall, effects: list[Effect], hint: Hint | None) -> EffectStep:
     ended = None if call.time is None else call.time + (call.duration_ms or 0)
     commit = _HASH.fullmatch(str(call.extra.get("gitCommit")))
-    return Step(call.step, call.name, call.command, hint, effects, call.time, ended, commit[0] if commit else None)
+    return EffectStep(
+        call.step, call.name, call.command, hint, effects, call.time, ended, commit[0] if commit else None
+    )

@@ -78,7 +78,7 @@ def _matches(patterns: Sequence[str], names: Sequence[str], below: bool) -> bool
     return fits and _matches(patterns[1:], names[1:], below)
 
 
-class Arguments:
+class CommandArguments:
     """A command's options and operands, split as getopt does. `valued` lists the options that take a value."""
 
     def __init__(self, words: Sequence[Word], valued: str = "", *, options_first: bool = False) -> None:

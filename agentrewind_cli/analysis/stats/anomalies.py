@@ -9,7 +9,7 @@ from typing import Literal
 from agentrewind_cli.analysis.context import message_count
 from agentrewind_cli.analysis.entries import action_of, latest_input
 from agentrewind_cli.analysis.timeline import Row
-from agentrewind_cli.session.events import Message, ModelCall, Record, ToolCall
+from agentrewind_cli.session.events import JsonStruct, Message, ModelCall, ToolCall
 
 AnomalyKind = Literal["loop", "error-burst", "token-spike", "time-spike"]
 
@@ -24,7 +24,7 @@ _NEIGHBOURS = 5
 _QUOTED = 120
 
 
-class Anomaly(Record, kw_only=True):
+class Anomaly(JsonStruct, kw_only=True):
     kind: AnomalyKind
     severity: Literal["medium", "high"]
     session: str
@@ -123,7 +123,7 @@ class Watch:
         )
 
 
-class _Run(Record):
+class _Run(JsonStruct):
     first: int
     last: int
     calls: int

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from agentrewind_cli.analysis.stats.tally import Stats, Tally, tally_of, total
 from agentrewind_cli.analysis.sweep import identity, opened, rows_in
 from agentrewind_cli.analysis.timeline import Row
-from agentrewind_cli.errors import RewindError
+from agentrewind_cli.errors import RewindError, Say
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.selectors import is_fork
-from agentrewind_cli.store.session_filter import Scope
-from agentrewind_cli.store.sources import Place, Warn
+from agentrewind_cli.store.session_filter import SessionFilter
+from agentrewind_cli.store.sources import SessionFile
 
 _CHUNKS = 64
 
@@ -23,8 +23,8 @@ _CHUNKS = 64
 class Job(Struct, kw_only=True):
     """One session, or all those of one file, which is then opened once."""
 
-    place: Place
-    scope: Scope = Scope()
+    place: SessionFile
+    scope: SessionFilter = SessionFilter()
     subagents: bool = True
     traced: bool = False
     """Whether to report each event's identity."""
@@ -32,7 +32,7 @@ class Job(Struct, kw_only=True):
     """By session: the events that another file has given."""
 
 
-class Trace(Struct):
+class EventIdentities(Struct):
     """The identities of a session's events, and the time that they span."""
 
     events: "array[int]" = field(default_factory=lambda: array("Q"))
@@ -40,17 +40,17 @@ class Trace(Struct):
     end: float = 0
 
 
-class Result(Struct):
+class StatsResult(Struct):
     tallies: list[Tally] = []
-    traces: dict[str, Trace] = {}
+    traces: dict[str, EventIdentities] = {}
     warnings: list[str] = []
     error: str = ""
     """Why the place could not be read."""
 
 
-def run_job(job: Job) -> Result:
+def run_job(job: Job) -> StatsResult:
     """Only reads, and prints nothing."""
-    result = Result()
+    result = StatsResult()
     try:
         with opened(job.place, job.scope, result.warnings.append, subagents=job.subagents) as sessions:
             for session in sessions:
@@ -65,8 +65,8 @@ def run_job(job: Job) -> Result:
     return result
 
 
-def add_session(result: Result, session: Session, job: Job) -> None:
-    rows, trace, counted = rows_in(session, job.scope), Trace(), job.counted.get(session.id)
+def add_session(result: StatsResult, session: Session, job: Job) -> None:
+    rows, trace, counted = rows_in(session, job.scope), EventIdentities(), job.counted.get(session.id)
     rows = (row for row in rows if row.event.provenance == "live")
     mark_of = _identity_in(session)
     if mark_of and counted:
@@ -90,7 +90,7 @@ def _identity_in(session: Session) -> Callable[[Row], int | None] | None:
     return lambda row: (start + row.event.began) % 2**64
 
 
-def _traced(rows: Iterator[Row], trace: Trace, mark_of: Callable[[Row], int | None]) -> Iterator[Row]:
+def _traced(rows: Iterator[Row], trace: EventIdentities, mark_of: Callable[[Row], int | None]) -> Iterator[Row]:
     for row in rows:
         if (time := row.event.time) is not None and (mark := mark_of(row)) is not None:
             trace.events.append(mark)
@@ -98,12 +98,17 @@ def _traced(rows: Iterator[Row], trace: Trace, mark_of: Callable[[Row], int | No
         yield row
 
 
-def run_here(executor: Executor, jobs: list[Job]) -> list[Result]:
+def run_here(executor: Executor, jobs: list[Job]) -> list[StatsResult]:
     return list(executor.map(run_job, jobs, chunksize=1 + len(jobs) // _CHUNKS))
 
 
 def gather(
-    places: Mapping[Place, bool], scope: Scope, run: Callable[[list[Job]], list[Result]], warn: Warn, *, subagents: bool
+    places: Mapping[SessionFile, bool],
+    scope: SessionFilter,
+    run: Callable[[list[Job]], list[StatsResult]],
+    warn: Say,
+    *,
+    subagents: bool,
 ) -> Stats:
     """A place that cannot be read is an error if it is marked True, and is otherwise named through `warn`.
 
@@ -126,7 +131,7 @@ def gather(
     return replace(total([tally for result in results for tally in result.tallies], repeated), unread_sessions=unread)
 
 
-def _repeats(results: list[Result]) -> dict[int, dict[str, set[int]]]:
+def _repeats(results: list[StatsResult]) -> dict[int, dict[str, set[int]]]:
     """By job and session, the events that an earlier session has. Only sessions that overlap in time are compared."""
     traces = [(trace, index, id) for index, result in enumerate(results) for id, trace in result.traces.items()]
     repeats: dict[int, dict[str, set[int]]] = {}

@@ -12,7 +12,7 @@ from agentrewind_cli.analysis.effects.destruction import destruction_of, hint_of
 from agentrewind_cli.analysis.stats.anomalies import Anomaly, Watch
 from agentrewind_cli.analysis.summary import Counts, Summary
 from agentrewind_cli.analysis.timeline import Row
-from agentrewind_cli.session.events import Category, Record, ToolCall
+from agentrewind_cli.session.events import Category, JsonStruct, ToolCall
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.opened_bundle import address
 from agentrewind_cli.store.session_filter import source_of
@@ -20,19 +20,19 @@ from agentrewind_cli.store.session_filter import source_of
 _LONGEST_EXAMPLE = 1000
 
 
-class ModelUse(Record, kw_only=True):
+class ModelUse(JsonStruct, kw_only=True):
     model: str
     calls: int
     usage: Spend
 
 
-class ToolUse(Record, kw_only=True):
+class ToolUse(JsonStruct, kw_only=True):
     name: str
     calls: int
     errors: int
 
 
-class Destruction(Record, kw_only=True):
+class Destruction(JsonStruct, kw_only=True):
     """One kind of destructive command, such as `rm`. `example`, `session` and `step` are of its latest use."""
 
     command: str
@@ -42,7 +42,7 @@ class Destruction(Record, kw_only=True):
     step: int
 
 
-class SessionUse(Record, kw_only=True):
+class SessionUse(JsonStruct, kw_only=True):
     id: str
     path: str
     source: str
@@ -52,7 +52,7 @@ class SessionUse(Record, kw_only=True):
     usage: Spend
 
 
-class Stats(Record, kw_only=True):
+class Stats(JsonStruct, kw_only=True):
     """`repeatedEvents` were in several files and are counted once. `skipped` has unusable records, by reason."""
 
     sessions: int

@@ -7,19 +7,20 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NoReturn
 
 from msgspec.structs import replace
 
 from agentrewind_cli.commands.debugger.console import Console, CtrlC, ForkCommand, Quit
 from agentrewind_cli.engine.policies import Strict
+from agentrewind_cli.engine.redaction import shown
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.debug.holding import Holder
-from agentrewind_cli.explore.secrecy import Censor
 from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.program.child import Streams, stopping_children
 from agentrewind_cli.run.launch import ActiveRun
-from agentrewind_cli.run.outcome import Outcome
+from agentrewind_cli.run.outcome import RunOutcome
 from agentrewind_cli.views.debugger import StopView
 from agentrewind_cli.views.terminal import say
 
@@ -30,9 +31,9 @@ _A_MONTH_S = 30 * 24 * 3600
 _OUTPUT_DELAY_S = 0.05
 
 
-def debug(plan: Plan, streams: Streams, breaks: Sequence[str], fork: ForkCommand) -> Outcome:
+def debug(plan: Plan, streams: Streams, breaks: Sequence[str], fork: ForkCommand) -> RunOutcome:
     assert plan.source and isinstance(plan.policy, Strict)
-    plan.hold = holder = Holder(plan.policy, plan.say)
+    holder = Holder(plan.policy, plan.say)
     try:
         for place in breaks:
             holder.breakpoints.add(place)
@@ -40,7 +41,7 @@ def debug(plan: Plan, streams: Streams, breaks: Sequence[str], fork: ForkCommand
         if plan.recorder:
             plan.recorder.discard()
         raise
-    view = StopView(plan.registry, Censor(plan.source.secret_rules()))
+    view = StopView(plan.registry, partial(shown, rules=plan.source.secret_rules()))
     console = Console(holder, view, fork)
     if console.is_interactive:
         say("Type `help` at a stop. Ctrl-C stops the running program at its next call.")
@@ -50,7 +51,7 @@ def debug(plan: Plan, streams: Streams, breaks: Sequence[str], fork: ForkCommand
     with ThreadPoolExecutor(1) as pool:
         try:
             with stopping_children():
-                running = pool.submit(ActiveRun(plan).run_program, streams, _A_MONTH_S)
+                running = pool.submit(ActiveRun(replace(plan, hold=holder)).run_program, streams, _A_MONTH_S)
                 running.add_done_callback(lambda _: holder.stops.put(None))
                 try:
                     _attend(holder, console, settings)

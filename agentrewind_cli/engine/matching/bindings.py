@@ -2,25 +2,23 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec.structs import replace
 
 from agentrewind_cli.engine.interfaces import Codec
 from agentrewind_cli.engine.matching.secrets import DUMMY_PREFIX
-from agentrewind_cli.engine.matching.unify import SECRET, Pair
+from agentrewind_cli.engine.matching.unify import SECRET, ValuePair
 from agentrewind_cli.engine.reading import join_frames
 from agentrewind_cli.engine.redaction import locate
 from agentrewind_cli.engine.redaction.known import steady_part
-from agentrewind_cli.engine.redaction.spans import Span
+from agentrewind_cli.engine.redaction.spans import SecretSpan
 from agentrewind_cli.engine.redaction.texts import Framed, as_bytes, as_text, map_values
 from agentrewind_cli.engine.redaction.uuids import stand_in
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.body import Body
-from agentrewind_cli.session.events import Entropy, Event, HttpCall, Request, Response
+from agentrewind_cli.session.events import AnyEvent, Entropy, HttpCall, Request, Response
 from agentrewind_cli.session.placeholders import OPENING, PLACEHOLDER, placeholder, restore, restore_value
-
-AnyEvent = TypeVar("AnyEvent", bound=Event)
 
 
 class Bindings:
@@ -34,9 +32,9 @@ class Bindings:
         self.stand_ins = 0
         """UUIDs that were served with made-up digits."""
 
-    def new_pairs(self, pairs: Iterable[Pair]) -> set[Pair] | None:
+    def new_pairs(self, pairs: Iterable[ValuePair]) -> set[ValuePair] | None:
         """Those not bound yet. None if any contradicts another, or an earlier one."""
-        fresh: set[Pair] = set()
+        fresh: set[ValuePair] = set()
         twins: dict[tuple[bool, str], str] = {}
         originals: dict[tuple[bool, str], str] = {}
         for pair in pairs:
@@ -52,7 +50,7 @@ class Bindings:
                 fresh.add(pair)
         return fresh
 
-    def bind(self, pairs: Iterable[Pair]) -> None:
+    def bind(self, pairs: Iterable[ValuePair]) -> None:
         for pair in pairs:
             is_secret = pair.kind == SECRET
             self._twins[is_secret, pair.recorded] = pair.live
@@ -139,17 +137,17 @@ class _ChangedValues:
     def clues(self, source: str) -> list[int] | None:
         return None if any(steady_part(value) in source for value in self.twins) else []
 
-    def spans(self, text: str, name: str) -> Iterator[Span]:
+    def spans(self, text: str, name: str) -> Iterator[SecretSpan]:
         for value in self.twins:
             if value in text:
                 whole_word = rf"(?<![A-Za-z0-9]){re.escape(value)}(?![A-Za-z0-9])"
-                yield from (Span(*found.span(), "") for found in re.finditer(whole_word, text))
+                yield from (SecretSpan(*found.span(), "") for found in re.finditer(whole_word, text))
 
     def cut_span(self, text: str) -> None:
         return None
 
-    def apply(self, text: str, hits: list[locate.Hit]) -> str:
-        def twin(hit: locate.Hit, position: int, source: str) -> str:
+    def apply(self, text: str, hits: list[locate.SecretHit]) -> str:
+        def twin(hit: locate.SecretHit, position: int, source: str) -> str:
             value = self.twins.get(hit.value)
             if value is None:
                 return source

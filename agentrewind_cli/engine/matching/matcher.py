@@ -9,8 +9,8 @@ from msgspec import Struct
 from agentrewind_cli.engine.interfaces import Noise
 from agentrewind_cli.engine.matching.bindings import Bindings
 from agentrewind_cli.engine.matching.secrets import Secrets
-from agentrewind_cli.engine.matching.shapes import Shape, Shapes
-from agentrewind_cli.engine.matching.unify import SECRET, Pair, Unifier
+from agentrewind_cli.engine.matching.shapes import CallShape, Shapes
+from agentrewind_cli.engine.matching.unify import SECRET, Unifier, ValuePair
 from agentrewind_cli.engine.redaction import Rules
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.session.events import Checkpoint, Entropy, Event, HttpCall, Request, ToolCall
@@ -25,7 +25,7 @@ _Rank = tuple[bool, bool, int, bool]
 
 class Match(Struct):
     event: Event
-    pairs: set[Pair] = set()
+    pairs: set[ValuePair] = set()
     """What serving it binds."""
     forgiven: set[str] = set()
     """The rules without which it would not match."""
@@ -130,7 +130,7 @@ class Matcher:
         return ask.parent is not None or recorded.parent not in self._tools
 
     def _fits(
-        self, key: object, ask: Event, live: Shape, allowed: Callable[[Event], bool]
+        self, key: object, ask: Event, live: CallShape, allowed: Callable[[Event], bool]
     ) -> Iterator[tuple[_Rank, Match]]:
         bucket = self._index().get(key, OrderedDict())
         while bucket and next(iter(bucket)) not in self.unused:
@@ -144,7 +144,7 @@ class Matcher:
                 match.forgiven = match.forgiven | in_headers
                 yield (is_bound, event.site != ask.site, disagreements, event.lane != ask.lane), match
 
-    def _fit(self, event: Event, live: Shape) -> Match | None:
+    def _fit(self, event: Event, live: CallShape) -> Match | None:
         for recorded in map(self.unifier.with_own_keys, self.shapes.of(event)):
             pairs = self.unifier.shapes(recorded, live)
             if pairs is not None and (fresh := self.bindings.new_pairs(pairs)) is not None:
@@ -182,5 +182,5 @@ class Matcher:
         return self._by_key
 
 
-def _masked_changes(pairs: Iterable[Pair]) -> set[Pair]:
+def _masked_changes(pairs: Iterable[ValuePair]) -> set[ValuePair]:
     return {pair for pair in pairs if pair.kind != SECRET and pair.live != pair.recorded}

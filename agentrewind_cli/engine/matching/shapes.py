@@ -29,7 +29,7 @@ OBJECT = "self"
 _GIVEN = "$given"
 """In the object: its fields less what wrapped methods did to them."""
 ROUTE_ALIAS = "~"
-_NO_PATHS: jsonpath.Paths = frozenset()
+_NO_PATHS: jsonpath.JsonPaths = frozenset()
 _NOT_JSON = object()
 
 
@@ -37,7 +37,7 @@ class Part(Struct, eq=False):
     """One message, tool or parameter."""
 
     source: bytes
-    paths: jsonpath.Paths
+    paths: jsonpath.JsonPaths
     reducer: "Reducer"
     text: str
     """Canonical JSON, with MARKER for each of `masked`."""
@@ -49,14 +49,14 @@ class Part(Struct, eq=False):
     field: str
 
 
-class Shape(Struct):
+class CallShape(Struct):
     head: Part
     """The endpoint, or the kind and name."""
     members: dict[str, Part | list[Part]]
     left_out: list[Part] = []
     """Whole members that a rule names."""
 
-    def differing_noise(self, other: "Shape") -> set[str]:
+    def differing_noise(self, other: "CallShape") -> set[str]:
         """The rules without which these two, which match, would not."""
         pairs = ((ours, theirs) for ours, theirs in zip(self.parts(), other.parts(), strict=True) if ours is not theirs)
         sides = [(ours.ignored, theirs.ignored) for ours, theirs in pairs]
@@ -91,10 +91,10 @@ class Reducer:
         self.body_paths = frozenset(jsonpath.parse(path) for path in noise.paths if path not in in_head)
         self.masks = Masks(noise, folders)
         self._rules = [(jsonpath.parse(path), path) for path in noise.paths]
-        self._parts: dict[tuple[jsonpath.Paths, str], dict[bytes, Part]] = {}
+        self._parts: dict[tuple[jsonpath.JsonPaths, str], dict[bytes, Part]] = {}
         self._size = 0
 
-    def part(self, source: bytes, paths: jsonpath.Paths, field: str = "") -> Part:
+    def part(self, source: bytes, paths: jsonpath.JsonPaths, field: str = "") -> Part:
         """`field` names a member, which may say what kind of value it is."""
         known = self._parts.setdefault((paths, field), {})
         if (part := known.get(source)) is None:
@@ -104,14 +104,14 @@ class Reducer:
             part = known[source] = self._reduce(source, paths, field)
         return part
 
-    def items(self, sources: list[bytes], paths: jsonpath.Paths) -> list[Part]:
+    def items(self, sources: list[bytes], paths: jsonpath.JsonPaths) -> list[Part]:
         if any(isinstance(path[0][1], int) for path in paths):
             return [self.part(source, jsonpath.descend(paths, index)) for index, source in enumerate(sources)]
         below = jsonpath.descend(paths, 0)
         known = self._parts.setdefault((below, ""), {})
         return [known.get(source) or self.part(source, below) for source in sources]
 
-    def _reduce(self, source: bytes, paths: jsonpath.Paths, field: str) -> Part:
+    def _reduce(self, source: bytes, paths: jsonpath.JsonPaths, field: str) -> Part:
         masked: list[Masked] = []
         value = jsonio.loads_exactly(source, _NOT_JSON)
         if value is _NOT_JSON or (len(source) > 2 * MAX_DEPTH and jsonio.is_too_deep(value)):
@@ -125,7 +125,7 @@ class Reducer:
         digest = hashlib.sha256(canonical).digest()[:16]
         return Part(source, paths, self, text, masked, digest, OPENING in text, ignored, field)
 
-    def _rule_for(self, rest: jsonpath.Path, field: str) -> str:
+    def _rule_for(self, rest: jsonpath.JsonPath, field: str) -> str:
         """From what is left of its path."""
         if not rest and field:
             return jsonpath.child("$", field)
@@ -168,7 +168,7 @@ class Shapes:
         kind = headers.pop("content-type", "").partition(";")[0].strip().lower()
         return headers | {"content-type": kind} if kind and request.method not in ("GET", "HEAD", "DELETE") else headers
 
-    def of(self, event: Event) -> Iterator[Shape]:
+    def of(self, event: Event) -> Iterator[CallShape]:
         """The shapes under which the event can be asked for: several if a fork changed its request."""
         if isinstance(event, HttpCall):
             yield from map(self._of_request, filter(None, (event.request, event.override, event.variant)))
@@ -189,11 +189,11 @@ class Shapes:
             self._reducers[codec] = Reducer(self._noise + codec.noise if codec else self._noise, self._folders)
         return self._reducers[codec]
 
-    def _of_value(self, head: dict[str, str], value: Any) -> Shape:
+    def _of_value(self, head: dict[str, str], value: Any) -> CallShape:
         reducer = self.reducer(None)
-        return Shape(reducer.part(jsonio.dumps(head), _NO_PATHS), *_members(reducer, value, {}))
+        return CallShape(reducer.part(jsonio.dumps(head), _NO_PATHS), *_members(reducer, value, {}))
 
-    def _of_request(self, request: Request) -> Shape:
+    def _of_request(self, request: Request) -> CallShape:
         codec = self._registry.codec_for(request)
         reducer = self.reducer(codec)
         query: dict[str, list[str]] = {}
@@ -211,7 +211,7 @@ class Shapes:
                 for name, value in self.headers(request, codec).items()
             },
         }
-        return Shape(reducer.part(jsonio.dumps(head), reducer.head_paths), *_body_members(reducer, request))
+        return CallShape(reducer.part(jsonio.dumps(head), reducer.head_paths), *_body_members(reducer, request))
 
     def _imported_endpoint(self, request: Request) -> str:
         """The program may reach a provider through any base URL variable, or name its host."""
@@ -250,7 +250,7 @@ def _was_not_kept(name: str, request: Request) -> bool:
     return name.lower() in ("sig", "signature") or (name == "key" and "/models" in request.endpoint)
 
 
-def _named_by(path: jsonpath.Path, value: Any) -> list[bytes]:
+def _named_by(path: jsonpath.JsonPath, value: Any) -> list[bytes]:
     return [jsonio.dumps(found, sort_keys=True) for found in jsonpath.select(value, frozenset([path]))]
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from agentrewind_cli.engine.matching.masks import MARKER, Masked, are_alike
 from agentrewind_cli.engine.matching.secrets import Secrets
-from agentrewind_cli.engine.matching.shapes import Part, Shape
+from agentrewind_cli.engine.matching.shapes import CallShape, Part
 from agentrewind_cli.engine.redaction.values import MIN_SECRET_LENGTH
 from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
@@ -17,7 +17,7 @@ _WORD = lazy_pattern(r"(?:[^\s\\]|\\[^nrt])+")
 _ESCAPE = lazy_pattern(r"\\|%[0-9A-F]{2}")
 
 
-class Pair(NamedTuple):
+class ValuePair(NamedTuple):
     kind: str
     """SECRET, with its number as `recorded`, or a mask."""
     recorded: str
@@ -29,19 +29,19 @@ class Unifier:
         self._secrets = secrets
         self._vault = secrets.vault
         self._loose = secrets.loose
-        self._results: dict[tuple[Part, Part], list[Pair] | None] = {}
+        self._results: dict[tuple[Part, Part], list[ValuePair] | None] = {}
 
-    def with_own_keys(self, recorded: Shape) -> Shape:
+    def with_own_keys(self, recorded: CallShape) -> CallShape:
         """Members are paired by their keys, so a placeholder there cannot wait to be bound."""
         if not any(OPENING in key for key in recorded.members):
             return recorded
         members = {restore_value(key, self._vault): member for key, member in recorded.members.items()}
-        return Shape(recorded.head, dict(sorted(members.items())), recorded.left_out)
+        return CallShape(recorded.head, dict(sorted(members.items())), recorded.left_out)
 
-    def shapes(self, recorded: Shape, live: Shape) -> set[Pair] | None:
+    def shapes(self, recorded: CallShape, live: CallShape) -> set[ValuePair] | None:
         if recorded.outline != live.outline:
             return None
-        pairs: set[Pair] = set()
+        pairs: set[ValuePair] = set()
         for old, new in zip(recorded.parts(), live.parts(), strict=True):
             if old is not new or old.masked or old.has_placeholder:
                 if (found := self.parts(old, new)) is None:
@@ -49,7 +49,7 @@ class Unifier:
                 pairs.update(found)
         return pairs
 
-    def parts(self, recorded: Part, live: Part) -> list[Pair] | None:
+    def parts(self, recorded: Part, live: Part) -> list[ValuePair] | None:
         if not recorded.has_placeholder:
             return _mask_pairs(recorded, recorded.masked, live.masked) if recorded.digest == live.digest else None
         if (recorded, live) not in self._results:
@@ -80,7 +80,7 @@ class Unifier:
             position = end + len(literal)
         return twins if position == len(live) else None
 
-    def _with_secrets(self, recorded: Part, live: Part) -> list[Pair] | None:
+    def _with_secrets(self, recorded: Part, live: Part) -> list[ValuePair] | None:
         original = recorded.reducer.part(restore_bytes(recorded.source, self._vault), recorded.paths, recorded.field)
         if original.digest == live.digest:
             return _mask_pairs(recorded, original.masked, live.masked)
@@ -97,7 +97,7 @@ class Unifier:
                 twin = twin.replace(MARKER, masked.value, 1)
             # In a URL, or in JSON nested in a string, a twin still has escapes that its other occurrences lack.
             if number and not _ESCAPE.search(twin):
-                pairs.append(Pair(SECRET, number, twin))
+                pairs.append(ValuePair(SECRET, number, twin))
         masks = _mask_pairs(recorded, recorded.masked, outside)
         return None if masks is None else pairs + masks
 
@@ -130,7 +130,7 @@ def _template(text: str) -> tuple[list[str], list[str]]:
     return literals, numbers
 
 
-def _mask_pairs(part: Part, recorded: list[Masked], live: list[Masked]) -> list[Pair] | None:
+def _mask_pairs(part: Part, recorded: list[Masked], live: list[Masked]) -> list[ValuePair] | None:
     if len(recorded) != len(live):
         return None
     pairs = []
@@ -138,5 +138,5 @@ def _mask_pairs(part: Part, recorded: list[Masked], live: list[Masked]) -> list[
         if not are_alike(old, new):
             return None
         if old.mask not in part.reducer.masks.ignored:
-            pairs.append(Pair(old.mask, old.value, new.value))
+            pairs.append(ValuePair(old.mask, old.value, new.value))
     return pairs

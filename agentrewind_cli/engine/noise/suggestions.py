@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from agentrewind_cli.engine.differences import Difference
 from agentrewind_cli.engine.interfaces import Noise
 from agentrewind_cli.engine.matching.masks import MARKER, NAMED_MASKS, Masked, Masks, are_alike
-from agentrewind_cli.engine.matching.shapes import Shape
+from agentrewind_cli.engine.matching.shapes import CallShape
 from agentrewind_cli.engine.noise.headers import CHOOSES_THE_ANSWER
 from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
@@ -22,7 +22,7 @@ _NAMES_A_RECORD = lazy_pattern(
 _CONTEXT = lazy_pattern(r"(?:[A-Za-z]{1,20}[^A-Za-z0-9]{1,6}){1,2}\Z|\A[^A-Za-z0-9]{0,6}\Z")
 
 
-def sure_noise(found: Sequence[Difference], recorded: Shape, folders: Sequence[str]) -> Noise | None:
+def sure_noise(found: Sequence[Difference], recorded: CallShape, folders: Sequence[str]) -> Noise | None:
     """Rules that cover these differences and nothing else in the request, if there are any."""
     named = Masks(Noise(masks=tuple(NAMED_MASKS)), folders)
     paths: dict[str, None] = {}

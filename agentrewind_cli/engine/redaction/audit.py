@@ -20,9 +20,9 @@ class Audit(Redactor):
         found, self._found = sorted(self._found), set()
         return found
 
-    def _find(self, search: Callable[[], list[locate.Hit]]) -> list[locate.Hit]:
+    def _find(self, search: Callable[[], list[locate.SecretHit]]) -> list[locate.SecretHit]:
         return [hit for hit in search() if OPENING not in hit.value]
 
-    def _apply(self, text: str, hits: list[locate.Hit]) -> str:
+    def _apply(self, text: str, hits: list[locate.SecretHit]) -> str:
         self._found.update(hit.rule for hit in hits)
         return text

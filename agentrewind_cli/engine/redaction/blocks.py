@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 
 from agentrewind_cli.engine.redaction import values
-from agentrewind_cli.engine.redaction.names import Kind
-from agentrewind_cli.engine.redaction.spans import Span
+from agentrewind_cli.engine.redaction.names import NameKind
+from agentrewind_cli.engine.redaction.spans import SecretSpan
 from agentrewind_cli.patterns import lazy_pattern
 
 _REACH, _KEY_REACH = 20_000, 5000
@@ -17,7 +17,7 @@ _BASE64 = lazy_pattern(r"[A-Za-z0-9+/]{6,}=*")
 _PRIVATE_PART = lazy_pattern(r"[\"'](?:k|d|p|q|dp|dq|qi)[\"']: ?[\"']([\w-]{20,})")
 
 
-def _kubernetes_secret(text: str, at: int) -> Iterator[Span]:
+def _kubernetes_secret(text: str, at: int) -> Iterator[SecretSpan]:
     if not _SECRET_KIND.match(text, at):
         return
     start = max(0, at - _REACH, *(text.rfind(mark, max(0, at - _REACH), at) for mark in _BOUNDS))
@@ -26,14 +26,17 @@ def _kubernetes_secret(text: str, at: int) -> Iterator[Span]:
     for data in _DATA.finditer(text, start, end):
         for entry in _ENTRY.finditer(text, *data.span(3)):
             is_encoded = data[2] == "data" and _BASE64.fullmatch(entry[1])
-            if is_encoded or values.is_secret(Kind.KEY, entry[1], is_text=True):
-                yield Span(*entry.span(1), "kubernetes-secret")
+            if is_encoded or values.is_secret(NameKind.KEY, entry[1], is_text=True):
+                yield SecretSpan(*entry.span(1), "kubernetes-secret")
 
 
-def _web_key(text: str, at: int) -> Iterator[Span]:
+def _web_key(text: str, at: int) -> Iterator[SecretSpan]:
     start = max(0, at - _KEY_REACH, text.rfind("{", max(0, at - _KEY_REACH), at))
     end = text.find("}", at, at + _KEY_REACH)
-    yield from (Span(*part.span(1), "web-key") for part in _PRIVATE_PART.finditer(text, start, max(at, end)))
+    yield from (SecretSpan(*part.span(1), "web-key") for part in _PRIVATE_PART.finditer(text, start, max(at, end)))
 
 
-BY_ANCHOR: dict[bytes, Callable[[str, int], Iterator[Span]]] = {b"kind: Secret": _kubernetes_secret, b"kty": _web_key}
+BY_ANCHOR: dict[bytes, Callable[[str, int], Iterator[SecretSpan]]] = {
+    b"kind: Secret": _kubernetes_secret,
+    b"kty": _web_key,
+}

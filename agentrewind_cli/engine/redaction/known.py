@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from agentrewind_cli.engine.redaction import encoded
 from agentrewind_cli.engine.redaction.needles import Needles, as_ascii
-from agentrewind_cli.engine.redaction.spans import Span
+from agentrewind_cli.engine.redaction.spans import SecretSpan
 
 BASE64_RULE = "base64"
 SHORTEST_CUT = 10
@@ -64,15 +64,17 @@ class KnownValues:
     def clues(self, view: bytes) -> list[int]:
         return [start for _, start in self._anchors.find(view)]
 
-    def spans(self, text: str, view: bytes) -> Iterator[Span]:
+    def spans(self, text: str, view: bytes) -> Iterator[SecretSpan]:
         for anchor, at in self._anchors.find(view):
             for offset, length in self._around[anchor]:
                 start = at - offset
                 if start >= 0 and (rule := self._rules.get(found := text[start : start + length])):
                     end = start + len(found)
-                    yield Span(*(encoded.base64_range(text, start, end) if rule == BASE64_RULE else (start, end)), rule)
+                    yield SecretSpan(
+                        *(encoded.base64_range(text, start, end) if rule == BASE64_RULE else (start, end)), rule
+                    )
         for value in self.unanchored:
-            yield from (Span(*found.span(), self._rules[value]) for found in re.finditer(re.escape(value), text))
+            yield from (SecretSpan(*found.span(), self._rules[value]) for found in re.finditer(re.escape(value), text))
 
     def cut_start(self, text: str) -> int | None:
         """Where the text ends in the beginning of a value."""

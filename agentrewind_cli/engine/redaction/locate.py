@@ -10,7 +10,7 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
-from agentrewind_cli.engine.redaction.spans import Finder, Span
+from agentrewind_cli.engine.redaction.spans import SecretSpan, SpanFinder
 from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
 
@@ -40,17 +40,17 @@ _LINE_BREAK = "\x1e----"
 """Between lines that did not follow each other, so that no match joins them."""
 _NESTING = 3
 
-Range = tuple[int, int]
+Extent = tuple[int, int]
 
 
-class Hit(NamedTuple):
+class SecretHit(NamedTuple):
     value: str
     rule: str
-    fragments: list[Range]
+    fragments: list[Extent]
     in_json: bool
 
 
-def in_document(text: str, finder: Finder, name: str = "") -> list[Hit]:
+def in_document(text: str, finder: SpanFinder, name: str = "") -> list[SecretHit]:
     """Hits in a JSON document or in any other text."""
     if not _JSON_START.match(text):
         return in_plain(text, finder, name)
@@ -62,14 +62,14 @@ def in_document(text: str, finder: Finder, name: str = "") -> list[Hit]:
     return _without_overlaps(list(_in_strings(text, clues, finder, name)))
 
 
-def in_plain(text: str, finder: Finder, name: str = "") -> list[Hit]:
+def in_plain(text: str, finder: SpanFinder, name: str = "") -> list[SecretHit]:
     return list(_in_run(text, [(0, len(text))], finder, name, in_json=False, has_clue=len(text) > _LONGEST_NAME))
 
 
-def in_stream(frames: list[str], finder: Finder, joined: Callable[[str], object] = len) -> list[Hit]:
+def in_stream(frames: list[str], finder: SpanFinder, joined: Callable[[str], object] = len) -> list[SecretHit]:
     """Hits in the frames joined by FRAME_BREAK. `joined` gets each text that a client would put together."""
     text = FRAME_BREAK.join(frames)
-    hits: list[Hit] = []
+    hits: list[SecretHit] = []
     for ranges in _channels(frames if _CHANNEL.search(text) else [text]):
         hits += _in_run(text, ranges, finder, "", in_json=True, joined=joined)
     if lines := [(line.start(1) - 1, line.end(1) - 1) for line in _PLAIN_LINE.finditer(f"\n{text}")]:
@@ -79,7 +79,9 @@ def in_stream(frames: list[str], finder: Finder, joined: Callable[[str], object]
     return _without_overlaps(hits)
 
 
-def rewrite(text: str, hits: list[Hit], replace: Callable[[Hit, int, str], str], keep: Callable[[str], str]) -> str:
+def rewrite(
+    text: str, hits: list[SecretHit], replace: Callable[[SecretHit, int, str], str], keep: Callable[[str], str]
+) -> str:
     """Each fragment becomes `replace(hit, its position in the hit, its text)`, and the rest `keep(text)`."""
     edits = [
         (start, end, replace(hit, position, text[start:end]))
@@ -94,9 +96,9 @@ def rewrite(text: str, hits: list[Hit], replace: Callable[[Hit, int, str], str],
     return "".join(parts) + keep(text[done:])
 
 
-def _channels(frames: list[str]) -> Iterator[list[Range]]:
+def _channels(frames: list[str]) -> Iterator[list[Extent]]:
     """The strings that a client would join: those under one key, for one choice, block or tool call."""
-    channels: dict[object, list[Range]] = {}
+    channels: dict[object, list[Extent]] = {}
     offset = 0
     for frame in frames:
         channel = tuple(_CHANNEL.findall(frame))
@@ -108,12 +110,12 @@ def _channels(frames: list[str]) -> Iterator[list[Range]]:
     return iter(channels.values())
 
 
-def _in_strings(text: str, clues: list[int] | None, finder: Finder, name: str) -> Iterator[Hit]:
+def _in_strings(text: str, clues: list[int] | None, finder: SpanFinder, name: str) -> Iterator[SecretHit]:
     """Only in the strings that hold a clue, and in the values that those name."""
     if clues == [] and not name:
         return
     quotes = text.replace("\\\\", "  ").replace('\\"', "  ")  # Each quote that is left opens or closes a string.
-    names: dict[Range, str] = {}
+    names: dict[Extent, str] = {}
     if name and text.lstrip().startswith('"'):
         names[_string_from(quotes, quotes.index('"') + 1)] = name
     for start, end in _strings_with(quotes, clues):
@@ -139,7 +141,7 @@ def _in_strings(text: str, clues: list[int] | None, finder: Finder, name: str) -
                 yield from _in_run(text, [_string_from(quotes, link.end())], finder, "password", in_json=True)
 
 
-def _strings_with(quotes: str, clues: list[int] | None) -> Iterator[Range]:
+def _strings_with(quotes: str, clues: list[int] | None) -> Iterator[Extent]:
     done = 0
     for at in (found.end() for found in _QUOTE.finditer(quotes)) if clues is None else sorted(clues):
         if at < done:
@@ -153,7 +155,7 @@ def _strings_with(quotes: str, clues: list[int] | None) -> Iterator[Range]:
             done = at
 
 
-def _string_from(quotes: str, start: int) -> Range:
+def _string_from(quotes: str, start: int) -> Extent:
     """A stream may be cut inside a string, and even inside an escape."""
     end = quotes.find('"', start)
     end = len(quotes.removesuffix("\\")) if end < 0 else end
@@ -163,14 +165,14 @@ def _string_from(quotes: str, start: int) -> Range:
 
 def _in_run(
     text: str,
-    ranges: list[Range],
-    finder: Finder,
+    ranges: list[Extent],
+    finder: SpanFinder,
     name: str,
     *,
     in_json: bool,
     has_clue: bool = False,
     joined: Callable[[str], object] | None = None,
-) -> Iterator[Hit]:
+) -> Iterator[SecretHit]:
     """With `joined`, the ranges are a stream's deltas, which may have been cut short."""
     source = "".join([text[start:end] for start, end in ranges])
     has_clue = has_clue or finder.clues(f"{name} {source}" if name else source) != []
@@ -187,12 +189,12 @@ def _in_run(
         for index in range(bisect_right(starts, span.start) - 1, bisect_left(starts, span.end)):
             shift = ranges[index][0] - starts[index]
             fragments.append((max(span.start, starts[index]) + shift, min(span.end, starts[index + 1]) + shift))
-        yield Hit(value, span.rule, fragments, in_json)
+        yield SecretHit(value, span.rule, fragments, in_json)
 
 
-def _merged(found: list[tuple[Span, str]], source: str) -> list[tuple[Span, str]]:
+def _merged(found: list[tuple[SecretSpan, str]], source: str) -> list[tuple[SecretSpan, str]]:
     """Finds that touch become one, since nothing would tell where one placeholder's value ends and the next begins."""
-    merged: list[tuple[Span, str | None]] = []
+    merged: list[tuple[SecretSpan, str | None]] = []
     for span, value in sorted(found, key=lambda item: (item[0].start, -item[0].end)):
         if not merged or span.start > merged[-1][0].end:
             merged.append((span, value))
@@ -201,7 +203,7 @@ def _merged(found: list[tuple[Span, str]], source: str) -> list[tuple[Span, str]
     return [(span, value or source[span.start : span.end]) for span, value in merged]
 
 
-def _at_each_depth(source: str, finder: Finder, name: str, in_json: bool) -> Iterator[tuple[Span, str]]:
+def _at_each_depth(source: str, finder: SpanFinder, name: str, in_json: bool) -> Iterator[tuple[SecretSpan, str]]:
     """JSON is often nested in a JSON string, as tool arguments are, so escapes are undone more than once."""
     maps: list[Callable[[int], int]] = []
     text = source
@@ -213,7 +215,7 @@ def _at_each_depth(source: str, finder: Finder, name: str, in_json: bool) -> Ite
                 start, end = span.start, span.end
                 for to_source in reversed(maps):
                     start, end = to_source(start), to_source(end)
-                yield Span(start, end, span.rule), value
+                yield SecretSpan(start, end, span.rule), value
         if not has_escapes:
             return
         if "\n" in text:
@@ -224,13 +226,13 @@ def _at_each_depth(source: str, finder: Finder, name: str, in_json: bool) -> Ite
         maps.append(to_source)
 
 
-def _behind_colours(text: str, finder: Finder) -> list[tuple[Span, str]]:
+def _behind_colours(text: str, finder: SpanFinder) -> list[tuple[SecretSpan, str]]:
     """A terminal's colour codes may stand between a name and its value."""
     parts = _COLOUR.split(text)
     plain = "".join(parts[::2])
     ends, cut = list(accumulate(map(len, parts[::2]))), [0, *accumulate(map(len, parts[1::2]))]
     return [
-        (Span(start + cut[bisect_right(ends, start)], end + cut[bisect_left(ends, end)], rule), plain[start:end])
+        (SecretSpan(start + cut[bisect_right(ends, start)], end + cut[bisect_left(ends, end)], rule), plain[start:end])
         for start, end, rule in finder.spans(plain, "")
     ]
 
@@ -277,10 +279,10 @@ def _character(escape: str) -> str:
     return character
 
 
-def _without_overlaps(hits: list[Hit]) -> list[Hit]:
+def _without_overlaps(hits: list[SecretHit]) -> list[SecretHit]:
     """Earlier hits win."""
-    kept: list[Hit] = []
-    taken: list[Range] = []
+    kept: list[SecretHit] = []
+    taken: list[Extent] = []
     for hit in hits:
         if not any(_overlaps(taken, fragment) for fragment in hit.fragments):
             kept.append(hit)
@@ -289,6 +291,6 @@ def _without_overlaps(hits: list[Hit]) -> list[Hit]:
     return kept
 
 
-def _overlaps(taken: list[Range], fragment: Range) -> bool:
+def _overlaps(taken: list[Extent], fragment: Extent) -> bool:
     index = bisect_left(taken, (fragment[1], 0))
     return index > 0 and taken[index - 1][1] > fragment[0]

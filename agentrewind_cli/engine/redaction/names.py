@@ -6,7 +6,7 @@ from functools import lru_cache
 from agentrewind_cli.patterns import lazy_pattern
 
 
-class Kind(Enum):
+class NameKind(Enum):
     PASSWORD = "A person may have chosen it, so it can be short or made of words."
     KEY = "A machine made it."
     LIKELY = "It is secret if it looks random."
@@ -113,22 +113,22 @@ def words_of(name: str) -> list[str]:
 
 
 @lru_cache(4096)
-def kind_of(name: str) -> Kind | None:
+def kind_of(name: str) -> NameKind | None:
     """The last telling word decides, and what follows it may say that the value is only about a secret."""
     if _SESSION_COOKIE.fullmatch(name):
-        return Kind.LIKELY
+        return NameKind.LIKELY
     words = words_of(name)
     if words[-2:] == ["secret", "id"]:  # Vault's half of a login.
-        return Kind.LIKELY
+        return NameKind.LIKELY
     for index in reversed(range(len(words))):
         if words[index] in _ABOUT_A_SECRET:
             return None
         if words[index] in ("key", "keys", "token") and _is_harmless(words[index], words[:index], name):
             return None
         if kind := _kind_of_word(words[index], words[:index], name):
-            if _SAME_SECRET.issuperset(words[index + 1 :]) or kind is Kind.POSSIBLE:
+            if _SAME_SECRET.issuperset(words[index + 1 :]) or kind is NameKind.POSSIBLE:
                 return kind
-            return Kind.POSSIBLE if kind is Kind.LIKELY and not name.isupper() else Kind.LIKELY
+            return NameKind.POSSIBLE if kind is NameKind.LIKELY and not name.isupper() else NameKind.LIKELY
     return None
 
 
@@ -146,28 +146,28 @@ def _is_harmless(word: str, before: list[str], name: str) -> bool:
     return bool(before) and before[-1] in harmless and "secret" not in before and "STORAGE_KEY" not in name
 
 
-def _kind_of_word(word: str, before: list[str], name: str) -> Kind | None:
+def _kind_of_word(word: str, before: list[str], name: str) -> NameKind | None:
     previous = before[-1] if before else ""
     if _PASSWORD.fullmatch(word) or (word == "phrase" and previous in ("pass", "seed", "recovery", "secret")):
         is_harmless = name in ("OLDPWD", "NOPASSWD") or (word == "pass" and previous in _NOT_A_PASS)
-        return None if is_harmless and name != "PROXY_PASS" else Kind.PASSWORD
+        return None if is_harmless and name != "PROXY_PASS" else NameKind.PASSWORD
     if word.endswith("secret") or (word == "pin" and name.isupper() and before):
-        return Kind.PASSWORD
+        return NameKind.PASSWORD
     if word in ("tok", "tkn"):
-        return Kind.LIKELY
+        return NameKind.LIKELY
     if word.endswith("token"):
-        return Kind.KEY if before or word != "token" or name.isupper() else Kind.LIKELY
+        return NameKind.KEY if before or word != "token" or name.isupper() else NameKind.LIKELY
     if word.endswith(("key", "keys")):
         glued = word.rpartition("key")[0]
         if (glued or previous) in _KEY_QUALIFIERS or glued.endswith("api"):
-            return Kind.PASSWORD if "secret" in (glued, previous) else Kind.KEY
+            return NameKind.PASSWORD if "secret" in (glued, previous) else NameKind.KEY
         if glued or (word == "keys" and not name.isupper()):
             return None
-        return Kind.LIKELY if before or name.isupper() else Kind.POSSIBLE
+        return NameKind.LIKELY if before or name.isupper() else NameKind.POSSIBLE
     if word in ("cookie", "cookies"):
-        return Kind.COOKIES
+        return NameKind.COOKIES
     if word in ("credential", "credentials", "creds", "authorization") or (word in ("pat", "auth") and name.isupper()):
-        return Kind.KEY
+        return NameKind.KEY
     if word in ("auth", "bearer", "salt", "pepper", "csrf", "xsrf", "jwt", "hmac", "secrets", "pat"):
-        return Kind.LIKELY
+        return NameKind.LIKELY
     return None

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 
 from agentrewind_cli.engine.redaction import tables, values
-from agentrewind_cli.engine.redaction.names import Kind, kind_of
-from agentrewind_cli.engine.redaction.spans import Span
+from agentrewind_cli.engine.redaction.names import NameKind, kind_of
+from agentrewind_cli.engine.redaction.spans import SecretSpan
 from agentrewind_cli.patterns import lazy_pattern
 
 RULE = "named-value"
@@ -56,7 +56,7 @@ _COOKIES = lazy_pattern(r"(?:(?!ookie:? )[^\r\n'\\]){1,8192}")
 _SECRET_CRUMB = lazy_pattern(r"(?i:sess|sid$|auth|token|login|remember)")
 
 
-def after_names(text: str, keywords: Iterable[int]) -> Iterator[Span]:
+def after_names(text: str, keywords: Iterable[int]) -> Iterator[SecretSpan]:
     """`keywords` are the positions of the words that may make a name telling, in order."""
     done = 0
     for at in keywords:
@@ -68,7 +68,7 @@ def after_names(text: str, keywords: Iterable[int]) -> Iterator[Span]:
         name = text[start:end]
         if name.endswith(("key", "Key")) and text[start - 1 : start] == " " and name.isalpha():
             word = text[max(0, start - 16) : start - 1].rpartition(" ")[2]
-            if word[:1].isupper() or kind_of(f"{word} key") is not Kind.LIKELY:  # As in `Stripe key` and `api key`.
+            if word[:1].isupper() or kind_of(f"{word} key") is not NameKind.LIKELY:  # As in `Stripe key` and `api key`.
                 name = f"{word} {name}"
         if kind := kind_of(name):
             for span in _value_after(text, start, end, name, kind):
@@ -78,36 +78,36 @@ def after_names(text: str, keywords: Iterable[int]) -> Iterator[Span]:
                 done = run.end()
 
 
-def in_field(name: str, value: str) -> list[Span]:
+def in_field(name: str, value: str) -> list[SecretSpan]:
     """In the whole value of a field with this name. With a comma after it, the name is only the item before."""
     kind = kind_of(name)
     return _judged(value, 0, name, kind, is_text=True, is_sure=not name.endswith(",")) if kind else []
 
 
-def _value_after(text: str, start: int, end: int, name: str, kind: Kind) -> list[Span]:
+def _value_after(text: str, start: int, end: int, name: str, kind: NameKind) -> list[SecretSpan]:
     ahead = text[start - 1 : start]
-    if kind is Kind.POSSIBLE and (ahead in ("?", "&") or name.startswith("--")):
-        kind = Kind.LIKELY
+    if kind is NameKind.POSSIBLE and (ahead in ("?", "&") or name.startswith("--")):
+        kind = NameKind.LIKELY
     for form, pattern in _LINK_PATTERNS.items():
         if form == "field" and not _VALUE_FIELD.search(text, end, end + 260):
             continue
         link = pattern.match(text, end)
         if link and (spans := _linked(text, form, link, name, kind, ahead)):
             return spans + list(_further_items(text, spans[-1].end, name, kind) if _LIST.search(link[0]) else ())
-    if kind in (Kind.PASSWORD, Kind.KEY) and (cells := list(tables.column_below(text, start, end))):
+    if kind in (NameKind.PASSWORD, NameKind.KEY) and (cells := list(tables.column_below(text, start, end))):
         return [span for at, cell in cells for span in _judged(cell, at, name, kind, is_text=False, is_sure=False)]
     if ahead == '"' and (before := _VALUE_BEFORE.search(text, max(0, start - 300), start)):
         return _judged(before[1], before.start(1), name, kind, is_text=True, is_sure=True)
     return []
 
 
-def _further_items(text: str, at: int, name: str, kind: Kind) -> Iterator[Span]:
+def _further_items(text: str, at: int, name: str, kind: NameKind) -> Iterator[SecretSpan]:
     while item := _NEXT_ITEM.match(text, at):
         at = item.end()
         yield from _judged(item[1], item.start(1), name, kind, is_text=True, is_sure=False)
 
 
-def _linked(text: str, form: str, link: re.Match[str], name: str, kind: Kind, ahead: str) -> list[Span]:
+def _linked(text: str, form: str, link: re.Match[str], name: str, kind: NameKind, ahead: str) -> list[SecretSpan]:
     at, is_flag = link.end(), name.startswith("-")
     if form == "element":
         value = text[at : at + 8192].partition("<")[0].removesuffix("]]>")
@@ -121,23 +121,23 @@ def _linked(text: str, form: str, link: re.Match[str], name: str, kind: Kind, ah
     if name in ("PWD", "PASS") and (link[0] != "=" or text.startswith("/", at)):  # A folder, or a test's verdict.
         return []
     if form == "sentence":
-        kind = Kind.POSSIBLE
+        kind = NameKind.POSSIBLE
     is_sure = form in ("field", "sign") or (form == "word" and is_flag)
     if form == "sign" and link["call"] and not _TEXT_TYPE.search(link["call"]):
-        kind, is_sure = Kind.LIKELY if kind is not Kind.POSSIBLE else kind, False
+        kind, is_sure = NameKind.LIKELY if kind is not NameKind.POSSIBLE else kind, False
     if braced := _IN_BRACES.match(text, at):  # ODBC's quotes.
-        return _judged(braced[1], at + 1, name, Kind.KEY, is_text=False, is_sure=True)
+        return _judged(braced[1], at + 1, name, NameKind.KEY, is_text=False, is_sure=True)
     if quoted := _QUOTED.match(text, at):
         is_sure |= form == "word" and link[0].endswith(" is ") and " " in quoted[2]
         return _judged(quoted[2], quoted.start(2), name, kind, is_text=True, is_sure=is_sure)
     if (form == "sign" and link["call"]) or form == "argument":
         return []
-    if kind is Kind.COOKIES:
+    if kind is NameKind.COOKIES:
         found = _COOKIES.match(text, at)
         return _judged(found[0], at, name, kind, is_text=True, is_sure=is_sure) if found else []
-    if scheme := _SCHEME.match(text, at) if kind is not Kind.PASSWORD else None:
+    if scheme := _SCHEME.match(text, at) if kind is not NameKind.PASSWORD else None:
         at = scheme.end()
-    if (kind is not Kind.PASSWORD and _SHORT_WORD.match(text, at)) or not (bare := _BARE.match(text, at)):
+    if (kind is not NameKind.PASSWORD and _SHORT_WORD.match(text, at)) or not (bare := _BARE.match(text, at)):
         return []
     if _CALL.match(text, at) and not (_is_setting(link[0], name)) and not _is_generated(bare[0]):
         return []
@@ -149,9 +149,9 @@ def _linked(text: str, form: str, link: re.Match[str], name: str, kind: Kind, ah
     ends_line = text[bare.end() : bare.end() + 1] in "\r\n" and value == bare[0]
     is_text = _is_setting(link[0], name) or form == "field" or (link[0] == ": " and name.isupper() and ends_line)
     spans = _judged(value, at, name, kind, is_text=is_text, is_sure=is_sure)
-    phrase = _PHRASE.match(text, at) if kind is Kind.PASSWORD and form != "word" and is_sure else None
+    phrase = _PHRASE.match(text, at) if kind is NameKind.PASSWORD and form != "word" and is_sure else None
     if phrase and value.isalpha() and values.is_secret(kind, phrase[0], name, is_text=False):
-        return [Span(*phrase.span(), RULE)]
+        return [SecretSpan(*phrase.span(), RULE)]
     return spans
 
 
@@ -175,16 +175,16 @@ def _without_punctuation(value: str) -> str:
         value = value[:-1]
 
 
-def _judged(value: str, at: int, name: str, kind: Kind, *, is_text: bool, is_sure: bool) -> list[Span]:
-    if kind is Kind.COOKIES and "=" in value.rstrip("="):
+def _judged(value: str, at: int, name: str, kind: NameKind, *, is_text: bool, is_sure: bool) -> list[SecretSpan]:
+    if kind is NameKind.COOKIES and "=" in value.rstrip("="):
         crumbs = (crumb for crumb in _CRUMB.finditer(value) if _is_secret_crumb(crumb[1], crumb[2]))
-        return [Span(at + crumb.start(2), at + crumb.end(2), RULE) for crumb in crumbs]
-    if kind is not Kind.PASSWORD and (scheme := _SCHEME.match(value)):
+        return [SecretSpan(at + crumb.start(2), at + crumb.end(2), RULE) for crumb in crumbs]
+    if kind is not NameKind.PASSWORD and (scheme := _SCHEME.match(value)):
         value, at = value[scheme.end() :], at + scheme.end()
-    kind = Kind.LIKELY if kind is Kind.COOKIES else kind
+    kind = NameKind.LIKELY if kind is NameKind.COOKIES else kind
     is_found = values.is_secret(kind, value, name, is_text=is_text, is_sure=is_sure)
-    return [Span(at, at + len(value), RULE)] if is_found else []
+    return [SecretSpan(at, at + len(value), RULE)] if is_found else []
 
 
 def _is_secret_crumb(name: str, value: str) -> bool:
-    return values.is_secret(Kind.KEY if _SECRET_CRUMB.search(name) else Kind.LIKELY, value, is_text=True)
+    return values.is_secret(NameKind.KEY if _SECRET_CRUMB.search(name) else NameKind.LIKELY, value, is_text=True)

@@ -1,8 +1,9 @@
 """Replaces secrets with numbered placeholders, and collects what the vault needs to put them back."""
 
 import re
+import threading
 from collections.abc import Callable, Collection, Iterable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from msgspec.structs import replace
 
@@ -22,13 +23,11 @@ from agentrewind_cli.engine.redaction.texts import (
 from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.body import Body
-from agentrewind_cli.session.events import CREDENTIALS, Entropy, Event, HttpCall, Request, Response, ToolCall
+from agentrewind_cli.session.events import CREDENTIALS, AnyEvent, Entropy, HttpCall, Request, Response, ToolCall
 from agentrewind_cli.session.limits import MEMORY_BUDGET
 from agentrewind_cli.session.meta import Redaction
-from agentrewind_cli.session.placeholders import ESCAPED_OPENING, OPENING, PLACEHOLDER, placeholder
+from agentrewind_cli.session.placeholders import ESCAPED_OPENING, OPENING, PLACEHOLDER, placeholder, restore_value
 from agentrewind_cli.session.split import Member, Split
-
-AnyEvent = TypeVar("AnyEvent", bound=Event)
 
 _LOOKALIKE = lazy_pattern(re.escape(OPENING) + r"(?=\d)")
 _NEVER_LEARNED = (PATTERN_RULE, BASE64_RULE, CUT_RULE, secret_patterns.PRIVATE_KEY_RULE)
@@ -100,9 +99,13 @@ class Redactor:
         redacted = self.data(source, name)
         return value if redacted is source else jsonio.loads(redacted)
 
+    def shown(self, value: Any) -> Any:
+        """A JSON value as a person or a model may see it. It may hold stored placeholders already."""
+        return restore_value(self.value(restore_value(value, {})), {})
+
     def withheld(self, text: str, rule: str) -> str:
         """The placeholder for one of many texts that share a number, and are not looked for elsewhere."""
-        number = self._numbers.get(rule) or self._add_secret(locate.Hit(rule, rule, [], False))
+        number = self._numbers.get(rule) or self._add_secret(locate.SecretHit(rule, rule, [], False))
         self._entries.pop(str(number), None)
         return placeholder(self._spelling(number, text))
 
@@ -195,7 +198,8 @@ class Redactor:
         if len(value) >= 16 and values.is_random(value):
             self._learn([(value, rule)])
         return cast(
-            str, jsonio.loads(as_bytes(self._apply(source, [locate.Hit(value, rule, [(1, len(source) - 1)], True)])))
+            str,
+            jsonio.loads(as_bytes(self._apply(source, [locate.SecretHit(value, rule, [(1, len(source) - 1)], True)]))),
         )
 
     def request_body(self, body: Body) -> Body:
@@ -230,7 +234,7 @@ class Redactor:
         redacted = self._apply(framed.text, self._find(lambda: framed.hits(self.rules, self.streamed.add)))
         return replace(response, headers=headers, body=framed.body(redacted))
 
-    def _find(self, search: Callable[[], list[locate.Hit]]) -> list[locate.Hit]:
+    def _find(self, search: Callable[[], list[locate.SecretHit]]) -> list[locate.SecretHit]:
         """A value that only its context gave away may stand elsewhere without it, so it is searched for again."""
         hits = search()
         telling = [hit for hit in hits if not hit.rule.startswith(_NEVER_LEARNED) and values.is_distinctive(hit.value)]
@@ -241,12 +245,12 @@ class Redactor:
         self.learned += new
         return bool(new)
 
-    def _apply(self, text: str, hits: list[locate.Hit]) -> str:
+    def _apply(self, text: str, hits: list[locate.SecretHit]) -> str:
         if not hits:
             return _escape_lookalikes(text)
         return locate.rewrite(text, hits, self._placeholder, _escape_lookalikes)
 
-    def _placeholder(self, hit: locate.Hit, position: int, source: str) -> str:
+    def _placeholder(self, hit: locate.SecretHit, position: int, source: str) -> str:
         hit = hit._replace(value=self.rules.decoded(hit.value))
         number = self._numbers.get(hit.value) or self._add_secret(hit)
         if source == hit.value and not position:
@@ -260,7 +264,7 @@ class Redactor:
             self._entries[label] = source
         return label
 
-    def _add_secret(self, hit: locate.Hit) -> int:
+    def _add_secret(self, hit: locate.SecretHit) -> int:
         number = self._numbers[hit.value] = self._taken + len(self._numbers) + 1
         self._entries[str(number)] = hit.value
         self.summary.by_pattern[hit.rule] = self.summary.by_pattern.get(hit.rule, 0) + 1
@@ -279,3 +283,12 @@ def _escape_lookalikes(text: str) -> str:
 def _may_be_a_key(name: str, value: str) -> bool:
     """In a header that no rule knows."""
     return name == "cookie" or (values.is_random(value, 20) and not name.endswith(("id", "match", "range", "type")))
+
+
+_showing = threading.Lock()
+
+
+def shown(value: Any, rules: Rules) -> Any:
+    """`Redactor.shown` for one value, from any thread."""
+    with _showing:  # Redacting teaches the rules new secrets.
+        return Redactor(rules).shown(value)

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from agentrewind_cli.engine.redaction import blocks, names, pairs, secret_patterns, values
 from agentrewind_cli.engine.redaction.known import SHORTEST_CUT, KnownValues
 from agentrewind_cli.engine.redaction.needles import Needles, as_ascii, in_each_case
-from agentrewind_cli.engine.redaction.spans import Span
+from agentrewind_cli.engine.redaction.spans import SecretSpan
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.placeholders import OPENING, PLACEHOLDER
 
@@ -84,7 +84,7 @@ class Rules:
         view = as_ascii(source)
         return [start for _, start in _anchors_in(view)] + self._known.clues(view)
 
-    def spans(self, text: str, name: str) -> Iterator[Span]:
+    def spans(self, text: str, name: str) -> Iterator[SecretSpan]:
         if not self.enabled:
             return
         view = as_ascii(text)
@@ -93,19 +93,19 @@ class Rules:
             group = "secret" if "secret" in pattern.groupindex else 0
             # The rule is named by its position, since the pattern may itself be the secret.
             matches = (found for found in pattern.finditer(text) if found[group])
-            yield from (Span(*found.span(group), f"{PATTERN_RULE}{number}") for found in matches)
+            yield from (SecretSpan(*found.span(group), f"{PATTERN_RULE}{number}") for found in matches)
         found = chain(_built_in(text, view), pairs.in_field(name, text) if name else ())
         yield from _beside_placeholders(text, found) if OPENING in text else found
 
-    def cut_span(self, text: str) -> Span | None:
+    def cut_span(self, text: str) -> SecretSpan | None:
         if not self.enabled or len(text) < SHORTEST_CUT:
             return None
         start = self._known.cut_start(text)
         start = secret_patterns.cut_key_start(text) if start is None else start
-        return None if start is None else Span(start, len(text), CUT_RULE)
+        return None if start is None else SecretSpan(start, len(text), CUT_RULE)
 
 
-def _built_in(text: str, view: bytes) -> Iterator[Span]:
+def _built_in(text: str, view: bytes) -> Iterator[SecretSpan]:
     by_anchor = secret_patterns.by_anchor()
     keywords = []
     done: dict[str, int] = {}
@@ -122,7 +122,7 @@ def _built_in(text: str, view: bytes) -> Iterator[Span]:
         yield from pairs.after_names(text, sorted(keywords))
 
 
-def _beside_placeholders(text: str, spans: Iterable[Span]) -> Iterator[Span]:
+def _beside_placeholders(text: str, spans: Iterable[SecretSpan]) -> Iterator[SecretSpan]:
     """In text that was redacted before, a placeholder's own colon and number must not be read as a password."""
     for span in spans:
         near = PLACEHOLDER.finditer(text, max(0, span.start - 40), span.end + 40)

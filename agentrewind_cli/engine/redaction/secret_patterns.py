@@ -6,9 +6,9 @@ from functools import cache
 from typing import NamedTuple
 
 from agentrewind_cli.engine.redaction import values, vendors
-from agentrewind_cli.engine.redaction.names import Kind
+from agentrewind_cli.engine.redaction.names import NameKind
 from agentrewind_cli.engine.redaction.needles import as_ascii, in_each_case
-from agentrewind_cli.engine.redaction.spans import Span
+from agentrewind_cli.engine.redaction.spans import SecretSpan
 
 PRIVATE_KEY_RULE = "private-key"
 
@@ -37,7 +37,7 @@ _PASSWORD_FLAGS = (
 )
 
 
-class Shape(NamedTuple):
+class SecretPattern(NamedTuple):
     """The secret is the pattern's last named group that matched, or else the whole match."""
 
     rule: str
@@ -46,7 +46,7 @@ class Shape(NamedTuple):
     reach: int = 0
     """How far before its anchor the pattern may begin."""
 
-    def at(self, text: str, anchor: int) -> Span | None:
+    def at(self, text: str, anchor: int) -> SecretSpan | None:
         pattern = _compiled(self.pattern)
         if self.reach:
             near = pattern.finditer(text, max(0, anchor - self.reach), anchor + self.reach)
@@ -54,15 +54,15 @@ class Shape(NamedTuple):
         else:
             found = pattern.match(text, anchor)
         group = found.lastgroup or 0 if found else 0
-        return Span(*found.span(group), self.rule) if found and self.accepts(found[group]) else None
+        return SecretSpan(*found.span(group), self.rule) if found and self.accepts(found[group]) else None
 
 
 def _is_password(value: str) -> bool:
-    return values.is_secret(Kind.PASSWORD, value, is_text=True)
+    return values.is_secret(NameKind.PASSWORD, value, is_text=True)
 
 
 def _is_key(value: str) -> bool:
-    return values.is_secret(Kind.KEY, value, is_text=True, is_sure=False) or values.is_random(value)
+    return values.is_secret(NameKind.KEY, value, is_text=True, is_sure=False) or values.is_random(value)
 
 
 def _is_filled_in(key: str) -> bool:
@@ -74,28 +74,40 @@ def _holds_a_key(block: str) -> bool:
     return any(map(values.is_random, _compiled(_KEY_LINE % 16).findall(block, 0, 2000)))
 
 
-def _places() -> Iterator[tuple[str, Shape]]:
+def _places() -> Iterator[tuple[str, SecretPattern]]:
     """Each with its anchors, which have commas between."""
     begin = rf"-{{4,5}} ?BEGIN {_KEY_TITLE}{_KEY_GAP % 200}{_KEY_LINE % 16}{_KEY_BODY}"
     ending = rf"(?:{_KEY_GAP % 240}-{{4,6}} ?END {_KEY_TITLE}|\r?\n[^\nA-Za-z]{{0,12}}{_KEY_LINE % 8}(?![^\r\n.…]))?"
-    yield "-----begin ,---- begin ", Shape(PRIVATE_KEY_RULE, begin + ending, _holds_a_key)
+    yield "-----begin ,---- begin ", SecretPattern(PRIVATE_KEY_RULE, begin + ending, _holds_a_key)
     tail = rf"(?<![A-Za-z0-9+/]){_KEY_LINE % 40}{_KEY_BODY}{_KEY_GAP % 160}-{{5,6}}END {_KEY_TITLE}"
     ends = ",".join(f"-END {kind}PRIVATE" for kind in ("", "RSA ", "DSA ", "EC ", "OPENSSH ", "ENCRYPTED ", "PGP "))
-    yield ends, Shape(PRIVATE_KEY_RULE, tail, _holds_a_key, reach=4000)
-    yield "private-lines:", Shape(PRIVATE_KEY_RULE, rf"Private-Lines: \d+\s+(?P<secret>(?:\s*{_KEY_LINE % 8}(?!-))+)")
+    yield ends, SecretPattern(PRIVATE_KEY_RULE, tail, _holds_a_key, reach=4000)
+    yield (
+        "private-lines:",
+        SecretPattern(PRIVATE_KEY_RULE, rf"Private-Lines: \d+\s+(?P<secret>(?:\s*{_KEY_LINE % 8}(?!-))+)"),
+    )
     in_base64 = "LS0tLS1CRUdJTi(?:BQUklWQVRF|BSU0EgUFJJVkFUR|BFQyBQUklWQVRF|BPUEVOU1NIIFBSSVZBVEU)[A-Za-z0-9+/]{16,}=*"
-    yield "LS0tLS1CRUdJTi", Shape(PRIVATE_KEY_RULE, in_base64)
+    yield "LS0tLS1CRUdJTi", SecretPattern(PRIVATE_KEY_RULE, in_base64)
     # As in `postgres://postgres:postgres@db`, a password that repeats the user is a default.
     in_url = r"://([^\s/:@\"']{0,100}):(?!\1@|\d+[/?])(?P<secret>[^\s\"'/]{1,200}|[^\s\"'@]{1,100})@(?=[\w\[($/{])"
-    yield "://", Shape("url-password", in_url, _is_password)
-    yield "://", Shape("url-password", r"://(?P<secret>[\w.~-]{16,200})(?::|:x-oauth-basic)?@", values.is_random)
-    yield "@tcp(,@unix(", Shape("url-password", r"\w:(?P<secret>[^\s\"':]+)@(?:tcp|unix)\(", _is_password, reach=120)
+    yield "://", SecretPattern("url-password", in_url, _is_password)
+    yield (
+        "://",
+        SecretPattern("url-password", r"://(?P<secret>[\w.~-]{16,200})(?::|:x-oauth-basic)?@", values.is_random),
+    )
+    yield (
+        "@tcp(,@unix(",
+        SecretPattern("url-password", r"\w:(?P<secret>[^\s\"':]+)@(?:tcp|unix)\(", _is_password, reach=120),
+    )
     oracle = r"(?i:sqlplus|oracle:thin:|expdp|impdp)(?: -\w+)* ?\w+/(?P<secret>[^\s\"'@]+)"
-    yield "sqlplus,oracle:thin:,expdp,impdp", Shape("url-password", oracle, _is_password)
+    yield "sqlplus,oracle:thin:,expdp,impdp", SecretPattern("url-password", oracle, _is_password)
     after_id = r"A[KS]IA[A-Z0-9]{16}[^\n]{0,40}?\s*(?<![\w+/])(?P<secret>[A-Za-z0-9+/]{40})(?![\w+/])"
-    yield "AKIA,ASIA", Shape("aws-secret-key", after_id, lambda key: values.is_random(key) and not key.islower())
+    yield (
+        "AKIA,ASIA",
+        SecretPattern("aws-secret-key", after_id, lambda key: values.is_random(key) and not key.islower()),
+    )
     signed = r"(?<=[?&;, -])(?i:sig|signature|code|appid|ticket)=(?P<secret>[\w%+/=~.-]{16,})"
-    yield "sig=,signature=,code=,appid=,ticket=", Shape("signed-url", signed, values.is_random)
+    yield "sig=,signature=,code=,appid=,ticket=", SecretPattern("signed-url", signed, values.is_random)
     # A route to the service leaves the host out of the path.
     hook = (
         r"(?:(?:hooks\.slack\.com/\w+|/(?:services|triggers|workflows)(?=/[TE][A-Z0-9]{2,}/[A-Z0-9]{2,}/))"
@@ -103,56 +115,65 @@ def _places() -> Iterator[tuple[str, Shape]]:
         r"|/IncomingWebhook/(?P<teams>[\w/-]{32,200})|/hooks/(?P<mattermost>[a-z0-9]{26})(?![\w./-])"
     )
     clues = "hooks.slack.com/,/services/T,/triggers/,/workflows/,/api/webhooks/,/hooks/,/IncomingWebhook/"
-    yield clues, Shape("webhook", hook, _is_key)
-    yield "bearer ", Shape("bearer", r"\b(?i:bearer) (?P<secret>[\w.~+/|-]{11,}[\w~+/-]=*)", _is_key)
+    yield clues, SecretPattern("webhook", hook, _is_key)
+    yield "bearer ", SecretPattern("bearer", r"\b(?i:bearer) (?P<secret>[\w.~+/|-]{11,}[\w~+/-]=*)", _is_key)
     basic = r"Basic (?P<secret>(?=\w*[a-z][A-Z\d])(?:[A-Za-z0-9+/]{4}){2,}(?:[\w+/]{2}==|[\w+/]{3}=)?)(?![\w+/=])"
-    yield "basic ", Shape("authorization", basic, lambda value: values.is_random(value, 8))
+    yield "basic ", SecretPattern("authorization", basic, lambda value: values.is_random(value, 8))
     form = r'form-data; name="[\w-]*(?i:pass\w*|secret|token|key)"\r?\n\r?\n(?P<secret>\S{6,})(?=\r?\n)'
-    yield "form-data; ", Shape("form-field", form, _is_password)
+    yield "form-data; ", SecretPattern("form-field", form, _is_password)
     sql = rf"(?i:identified (?:with \w+ )?by|password(?: for \S+ =)?) (?=['\"]){_ARGUMENT}"
-    yield "identified ,password ',password for ", Shape("sql-password", sql, _is_password)
+    yield "identified ,password ',password for ", SecretPattern("sql-password", sql, _is_password)
     pgpass = r"(?<![\w:*./-])(?!arn:)[\w*.-]+:(?:5432|6432|5433|\*):[\w*-]+:[\w*.@-]+:(?P<secret>[^\s\"']+)"
-    yield ":5432:,:6432:,:5433:,:*:", Shape("password-file", pgpass, _is_password, reach=150)
+    yield ":5432:,:6432:,:5433:,:*:", SecretPattern("password-file", pgpass, _is_password, reach=150)
     login = r"(?:login|[Aa]uth(?: ?= ?)?|[Cc]redentials?|AuthenticationToken|getConnection)\((?:[^()\n]{1,120}, ?)+"
     last = r"(?:\"(?P<double>[^\"\n]+)\"|'(?P<single>[^'\n]+)')\)"
     literal = r"\((?:[^\n;]{0,200}?[,(] ?)??b?[\"'](?P<secret>[^\s\"']{12,})[\"']"
     signers = "Fernet,jwt.sign,jwt.verify,jwt.encode,jwt.decode,createHmac,hmac.new,SecretKeySpec"
-    yield signers, Shape("signing-call", rf"(?:{_any_of(signers.replace(',', ' '))}){literal}", values.is_random)
+    yield (
+        signers,
+        SecretPattern("signing-call", rf"(?:{_any_of(signers.replace(',', ' '))}){literal}", values.is_random),
+    )
     anchors = "login(,auth(,auth=(,auth = (,credential(,credentials(,getConnection("
-    yield anchors, Shape("login-call", login + last, lambda value: _is_password(value) and values.is_distinctive(value))
+    yield (
+        anchors,
+        SecretPattern("login-call", login + last, lambda value: _is_password(value) and values.is_distinctive(value)),
+    )
 
 
-def _commands() -> Iterator[tuple[str, Shape]]:
+def _commands() -> Iterator[tuple[str, SecretPattern]]:
     for programs, flag in _PASSWORD_FLAGS:
         pattern = rf"(?:{'|'.join(programs.split())})\w{{0,20}}(?= ){_IN_COMMAND}{flag}(?![\d.:]+\s){_ARGUMENT}"
         anchors = (program if len(program) > 3 else f"{program} " for program in programs.split())
-        yield ",".join(anchors), Shape("flag", pattern, _is_password)
+        yield ",".join(anchors), SecretPattern("flag", pattern, _is_password)
     user = rf"(?:curl|http){_IN_COMMAND}(?:-[uUa] ?|--(?:proxy-user|user|auth)[ =])[\"']?"
-    yield "curl ,http ", Shape("curl-user", user + r"[^\s:\"']*:(?P<secret>[^\s\"'\\]+)", _is_password)
-    yield "curl ", Shape("curl-user", user + r"(?P<secret>[\w-]+):[\s\"']", values.is_random)
-    yield "curl ", Shape("flag", rf"curl{_IN_COMMAND}-b [\"']?[\w.-]+=(?P<secret>[^\s;\"']+)", _is_key)
+    yield "curl ,http ", SecretPattern("curl-user", user + r"[^\s:\"']*:(?P<secret>[^\s\"'\\]+)", _is_password)
+    yield "curl ", SecretPattern("curl-user", user + r"(?P<secret>[\w-]+):[\s\"']", values.is_random)
+    yield "curl ", SecretPattern("flag", rf"curl{_IN_COMMAND}-b [\"']?[\w.-]+=(?P<secret>[^\s;\"']+)", _is_key)
     piped = rf"(?:echo|printf)(?: -n)? [\"']?(?:\w+:(?=\S+ \| (?:sudo )?chpasswd))?{_ARGUMENT}[\"']? ?\|[^\n|]*"
     readers = "--password-stdin,sudo -S,chpasswd,--with-token,passwd --stdin"
-    yield readers, Shape("flag", rf"{piped}(?:{readers.replace(',', '|')})", _is_password, reach=300)
+    yield readers, SecretPattern("flag", rf"{piped}(?:{readers.replace(',', '|')})", _is_password, reach=300)
     yield (
         " login ",
-        Shape("flag", r" login (?:--?\w+ )*(?P<secret>[\w.-]+)(?!\S)", lambda key: values.is_random(key, 24)),
+        SecretPattern("flag", r" login (?:--?\w+ )*(?P<secret>[\w.-]+)(?!\S)", lambda key: values.is_random(key, 24)),
     )
-    yield "secret set ", Shape("flag", rf"secret set{_IN_COMMAND}(?:-b|--body|--value)[ =]{_ARGUMENT}", _is_password)
+    yield (
+        "secret set ",
+        SecretPattern("flag", rf"secret set{_IN_COMMAND}(?:-b|--body|--value)[ =]{_ARGUMENT}", _is_password),
+    )
 
 
-def _keys() -> Iterator[tuple[str, Shape]]:
+def _keys() -> Iterator[tuple[str, SecretPattern]]:
     for table, accepts in ((vendors.PREFIXED, _is_filled_in), (vendors.PREFIXED_IF_RANDOM, values.is_random)):
         for rule, (prefixes, rest) in table.items():
             start = "" if prefixes.startswith(":") else _WORD_START
-            yield prefixes.replace(" ", ","), Shape(rule, f"{start}(?:{_any_of(prefixes)}){rest}", accepts)
+            yield prefixes.replace(" ", ","), SecretPattern(rule, f"{start}(?:{_any_of(prefixes)}){rest}", accepts)
     for rule, (marks, whole) in vendors.MARKED.items():
-        yield marks.replace(" ", ","), Shape(rule, _WORD_START + whole % _any_of(marks), reach=120)
+        yield marks.replace(" ", ","), SecretPattern(rule, _WORD_START + whole % _any_of(marks), reach=120)
 
 
 @cache
-def by_anchor() -> dict[bytes, list[Shape]]:
-    table: dict[bytes, list[Shape]] = {}
+def by_anchor() -> dict[bytes, list[SecretPattern]]:
+    table: dict[bytes, list[SecretPattern]] = {}
     for anchors, shape in (*_keys(), *_commands()):
         for anchor in anchors.split(","):
             table.setdefault(as_ascii(anchor), []).append(shape)

@@ -4,21 +4,21 @@ from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
 
-class Span(NamedTuple):
+class SecretSpan(NamedTuple):
     start: int
     end: int
     rule: str
 
 
-class Finder(Protocol):
+class SpanFinder(Protocol):
     def clues(self, source: str) -> list[int] | None:
         """A cheap look at text that may still hold escapes: where `spans` may find something, or None for anywhere.
 
         The clue to a field's value may lie in the field's name.
         """
 
-    def spans(self, text: str, name: str) -> Iterable[Span]:
+    def spans(self, text: str, name: str) -> Iterable[SecretSpan]:
         """What it finds in `text`, which is the value of the field `name`."""
 
-    def cut_span(self, text: str) -> Span | None:
+    def cut_span(self, text: str) -> SecretSpan | None:
         """The beginning of something that it would find, at the very end of `text`."""

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from agentrewind_cli.engine.interfaces import Codec, text_frames
 from agentrewind_cli.engine.redaction import locate
-from agentrewind_cli.engine.redaction.spans import Finder
+from agentrewind_cli.engine.redaction.spans import SpanFinder
 from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session.body import Body, Frame
 from agentrewind_cli.session.events import Response
@@ -81,7 +81,7 @@ class Framed:
         texts = [frame.text for frame in self._frames] if self._frames else [as_text(response.body.data)]
         self.text = locate.FRAME_BREAK.join(texts)
 
-    def hits(self, finder: Finder, joined: Callable[[str], object] = len) -> list[locate.Hit]:
+    def hits(self, finder: SpanFinder, joined: Callable[[str], object] = len) -> list[locate.SecretHit]:
         if self._frames:
             return locate.in_stream([frame.text for frame in self._frames], finder, joined)
         return locate.in_document(self.text, finder)

@@ -20,7 +20,7 @@ _HEAD, _TAIL, _DIGITS = 8, 6, 32
 """The head always stays, for the sort order. A shorter tail would be found by chance."""
 _PLACES = [index for index, sign in enumerate("xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx") if sign == "x"]
 
-Shown = dict[str, tuple[int, int]]
+ShownUuids = dict[str, tuple[int, int]]
 """For a UUID, how many of its first and last digits the session holds elsewhere."""
 
 
@@ -28,7 +28,7 @@ def uuids_in(draw: Entropy) -> list[str]:
     return [value for value in _values(draw) if isinstance(value, str) and UUID.fullmatch(value)]
 
 
-def hidden(draw: Entropy, withhold: Callable[[str, str], str], shown: Shown) -> Entropy:
+def hidden(draw: Entropy, withhold: Callable[[str, str], str], shown: ShownUuids) -> Entropy:
     def hide(value: Any) -> Any:
         if not (isinstance(value, str) and UUID.fullmatch(value)):
             return value
@@ -41,7 +41,7 @@ def hidden(draw: Entropy, withhold: Callable[[str, str], str], shown: Shown) -> 
     return replace(draw, value=list(map(hide, draw.value)) if isinstance(draw.value, list) else hide(draw.value))
 
 
-def shown_in(blocks: Iterable[bytes], uuids: Iterable[str]) -> Shown:
+def shown_in(blocks: Iterable[bytes], uuids: Iterable[str]) -> ShownUuids:
     """Whole or cut at one end, with or without hyphens; or whole, as a number or in base64."""
     digits = {uuid: uuid.replace("-", "").encode() for uuid in uuids}
     heads, tails = {each[:_HEAD] for each in digits.values()}, {each[-_TAIL:] for each in digits.values()}
@@ -49,7 +49,7 @@ def shown_in(blocks: Iterable[bytes], uuids: Iterable[str]) -> Shown:
     needles = Needles(sorted({*heads, *tails, *recoded}))  # In order, they are built twice as fast.
     starts: set[bytes] = set()
     ends: set[bytes] = set()
-    shown: Shown = {}
+    shown: ShownUuids = {}
     for block in map(bytes.lower, blocks):
         for needle, at in needles.find(block):
             if needle in heads:

@@ -2,7 +2,7 @@
 
 import os
 
-from agentrewind_cli.engine.redaction.names import Kind, kind_of, words_of
+from agentrewind_cli.engine.redaction.names import NameKind, kind_of, words_of
 from agentrewind_cli.patterns import lazy_pattern
 
 MIN_SECRET_LENGTH = 8
@@ -94,27 +94,31 @@ def is_stand_in(value: str) -> bool:
     return bool(asks or _SLOT.match(value) or _PATH.fullmatch(value)) and not is_random(value, 10)
 
 
-def is_secret(kind: Kind, value: str, name: str = "", *, is_text: bool, is_sure: bool = True) -> bool:
+def is_secret(kind: NameKind, value: str, name: str = "", *, is_text: bool, is_sure: bool = True) -> bool:
     """`is_text`: it cannot be code, as when it is quoted. `is_sure`: it is the name's value, not just the next word."""
     if len(value) < 4 or is_stand_in(value) or (_TECHNICAL.fullmatch(value) and not value.isdigit()):
         return False
     if "://" in value or (not is_sure and _ASSIGNMENT.match(value)):
         return False
-    if kind is not Kind.PASSWORD and _DOTTED_NAME.fullmatch(value) and not any(map(is_random, value.split(".")[:-1])):
+    if (
+        kind is not NameKind.PASSWORD
+        and _DOTTED_NAME.fullmatch(value)
+        and not any(map(is_random, value.split(".")[:-1]))
+    ):
         return False
-    if kind is Kind.LIKELY and not name.isupper() and not _TOKEN_SIGNS.fullmatch(value):
+    if kind is NameKind.LIKELY and not name.isupper() and not _TOKEN_SIGNS.fullmatch(value):
         return False
     if not is_sure and value.isidentifier() and {word for word in words_of(name) if len(word) > 2} & {*words_of(value)}:
         return False  # The next of a list of names.
-    if kind is Kind.POSSIBLE:
+    if kind is NameKind.POSSIBLE:
         return is_random(value, 20) and not _HASH_OR_ID.fullmatch(value)
-    if is_random(value, 12 if kind is Kind.LIKELY else MIN_SECRET_LENGTH):
+    if is_random(value, 12 if kind is NameKind.LIKELY else MIN_SECRET_LENGTH):
         return is_text or not _is_code(value)
     if not is_text and _is_code(value):
         return False
-    if kind is Kind.LIKELY:
+    if kind is NameKind.LIKELY:
         return is_sure and any(_mixes_digits(run) and len(run) >= 16 for run in _LONG_RUN.findall(value))
-    if kind is Kind.KEY:
+    if kind is NameKind.KEY:
         is_mixed = len(value) >= MIN_SECRET_LENGTH and _mixes_digits(value) and value.isascii() and " " not in value
         return (is_mixed and (is_sure or len(value) >= 16)) or (is_sure and is_text and _is_one_long_word(value))
     return _is_password(value, name, is_text, is_sure)
@@ -139,10 +143,10 @@ def is_secret_variable(name: str, value: str) -> bool:
         or (os.path.isabs(value) and os.path.exists(value))
     ):
         return False
-    if kind in (Kind.LIKELY, Kind.POSSIBLE):  # Such as REPORT_KEY=reports/2024.csv.
+    if kind in (NameKind.LIKELY, NameKind.POSSIBLE):  # Such as REPORT_KEY=reports/2024.csv.
         is_name = "://" in value or _DOTTED_NAME.fullmatch(value) or len(value) < MIN_SECRET_LENGTH
         return not is_name and (is_random(value, MIN_SECRET_LENGTH) or _is_one_run(value))
-    return kind is Kind.PASSWORD or (len(value) >= 6 and "://" not in value)
+    return kind is NameKind.PASSWORD or (len(value) >= 6 and "://" not in value)
 
 
 def _is_one_run(value: str) -> bool:

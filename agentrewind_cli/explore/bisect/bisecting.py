@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from agentrewind_cli.analysis.cost import Spend
 from agentrewind_cli.analysis.timeline import timeline
 from agentrewind_cli.engine.drift import Drift
-from agentrewind_cli.engine.fork import Point
-from agentrewind_cli.errors import EXIT_DRIFT, RewindError
+from agentrewind_cli.engine.fork import ForkPoint
+from agentrewind_cli.errors import EXIT_DRIFT, RewindError, Say
 from agentrewind_cli.explore.bisect.posterior import Posterior
-from agentrewind_cli.explore.bisect.probing import Ending, Probing
+from agentrewind_cli.explore.bisect.probing import ProbeResult, Probing
 from agentrewind_cli.explore.bounds import Count, Probability
 from agentrewind_cli.explore.fork.forking import Forking, Runner
 from agentrewind_cli.explore.fork.options import ForkOptions
@@ -23,12 +23,11 @@ from agentrewind_cli.explore.scorers.evidence import Evidence
 from agentrewind_cli.explore.scorers.score import Score, ScoringFailed
 from agentrewind_cli.explore.scorers.scoring import GoalOptions, Scoring
 from agentrewind_cli.explore.search.manifest import SEARCHES
-from agentrewind_cli.gateway.plan import Say
 from agentrewind_cli.installed import installed
 from agentrewind_cli.program.command import Program
 from agentrewind_cli.run.planning import ReplayOptions, plan_replay
 from agentrewind_cli.run.unattended import run_quietly
-from agentrewind_cli.session.events import ModelCall, Record
+from agentrewind_cli.session.events import JsonStruct, ModelCall
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.folder import Store, new_id
 from agentrewind_cli.store.opened_bundle import address
@@ -47,7 +46,7 @@ class BisectOptions(Struct, kw_only=True):
     """The least number of forks at a probed step."""
 
 
-class Probe(Record, kw_only=True):
+class Probe(JsonStruct, kw_only=True):
     step: int
     reached_goal: bool
     """In any of its runs."""
@@ -62,12 +61,12 @@ class Probe(Record, kw_only=True):
     sessions: list[str]
 
 
-class Suspect(Record, kw_only=True):
+class Suspect(JsonStruct, kw_only=True):
     step: int
     probability: float
 
 
-class Bisection(Record, kw_only=True):
+class Bisection(JsonStruct, kw_only=True):
     ok: bool
     verdict: Literal["step", "unsure", "not-reproduced", "always-fails"]
     step: int | None
@@ -111,7 +110,7 @@ class Bisecting:
             raise RewindError("--max-forks leaves no room for --repeats forks at one step.", "Raise it.")
         events = list(session.events())
         calls = [event for event in events if isinstance(event, ModelCall)]
-        self._calls = [call for call in calls if call.parent is None or not Point(call).enclosing(events)]
+        self._calls = [call for call in calls if call.parent is None or not ForkPoint(call).enclosing(events)]
         if options.fork.tool_miss == "live":
             self._calls = calls
         if not self._calls:
@@ -189,7 +188,7 @@ class Bisecting:
         """By a replay, which is free, finds drift early, and shows the scorer what the program does today."""
         forking, session = self.forking, self.forking.session
         options = ReplayOptions(trust=forking.options.trust)
-        plan = plan_replay(session, self._store, forking.plan.program, options, lambda message: None)
+        plan = plan_replay(session, self._store, forking.source.program, options, lambda message: None)
         outcome = self._agent(plan) if self._agent else run_quietly(plan, self._options.pace.timeout)[0]
         if outcome.drifts and (session.meta.finished or outcome.drifts[0].kind not in ("extra", "overrun")):
             raise Drifted(session, outcome.drifts)
@@ -214,7 +213,7 @@ class Bisecting:
             self._probing.see(call, self._ending(trial))
             trial.rows = []
 
-    def _ending(self, trial: Trial) -> Ending:
+    def _ending(self, trial: Trial) -> ProbeResult:
         if trial.score is None:
             return "stopped" if trial.stopped else "failed"
         return "pass" if self._scoring.passes(trial.score) else "miss"

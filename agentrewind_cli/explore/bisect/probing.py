@@ -5,7 +5,7 @@ from typing import Literal
 
 from agentrewind_cli.explore.bisect.posterior import Outcomes, Posterior
 
-Ending = Literal["pass", "miss", "stopped", "failed"]
+ProbeResult = Literal["pass", "miss", "stopped", "failed"]
 """`stopped` is by us; `failed` is the provider or the scorer. Neither is evidence."""
 
 _FORKS_A_HALVING = 16
@@ -39,7 +39,7 @@ class Probing:
     def _has_passed(self) -> bool:
         return any(each.passes for each in self.outcomes)
 
-    def see(self, call: int, ending: Ending) -> None:
+    def see(self, call: int, ending: ProbeResult) -> None:
         outcomes = self.outcomes[call]
         outcomes.passes += ending == "pass"
         outcomes.misses += ending == "miss"

@@ -5,9 +5,9 @@ import contextlib
 import math
 import queue
 import time
-from collections.abc import Callable
 
 from agentrewind_cli.engine.policies import Strict
+from agentrewind_cli.errors import Say
 from agentrewind_cli.explore.debug.stops import Breakpoints, Stop, Watches
 from agentrewind_cli.session.events import Checkpoint, Event
 
@@ -15,7 +15,7 @@ from agentrewind_cli.session.events import Checkpoint, Event
 class Holder:
     """`wait` runs in the gateway's loop. The console's thread changes the rest only while the program is held."""
 
-    def __init__(self, policy: Strict, say: Callable[[str], None]) -> None:
+    def __init__(self, policy: Strict, say: Say) -> None:
         self.breakpoints = Breakpoints(policy.matcher.events)
         self.watches = Watches()
         self.stops: queue.SimpleQueue[Stop | None] = queue.SimpleQueue()

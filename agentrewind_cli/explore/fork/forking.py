@@ -11,21 +11,23 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from agentrewind_cli.analysis.timeline import Row, timeline
-from agentrewind_cli.engine.fork import Fork, Point
-from agentrewind_cli.engine.fork_changes import Change, Scope, changed_request
+from agentrewind_cli.engine.fork import Fork, ForkPoint
+from agentrewind_cli.engine.fork_changes import ChangeReach, ForkChange, changed_request
 from agentrewind_cli.engine.reading import codec_of
 from agentrewind_cli.engine.redaction import Redactor, Rules
-from agentrewind_cli.errors import EXIT_CHECK_FAILED, RewindError
+from agentrewind_cli.errors import EXIT_CHECK_FAILED, RewindError, Say
 from agentrewind_cli.explore.fork import live
 from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.explore.fork.point import locate, model_call_from
-from agentrewind_cli.explore.fork.report import ForkReport, Overridden, Planned, Trace, live_spend
-from agentrewind_cli.gateway.plan import Plan, Say
-from agentrewind_cli.gateway.source import check_replayable, live_routes
+from agentrewind_cli.explore.fork.report import ChildSteps, ForkReport, Overridden, Planned, live_spend
+from agentrewind_cli.gateway.destination import Destination
+from agentrewind_cli.gateway.plan import Plan
+from agentrewind_cli.gateway.routes import Routes
+from agentrewind_cli.gateway.source import Source, check_replayable, live_routes
 from agentrewind_cli.installed import installed
 from agentrewind_cli.program.command import Program
-from agentrewind_cli.run.outcome import Outcome
-from agentrewind_cli.run.planning import child_recorder, plan_source
+from agentrewind_cli.run.outcome import RunOutcome
+from agentrewind_cli.run.planning import child_recorder, plan_fork
 from agentrewind_cli.run.rerun import program_for
 from agentrewind_cli.session.events import HttpCall, ModelCall
 from agentrewind_cli.session.model import Session
@@ -35,7 +37,7 @@ from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.store.recorder import Recorder
 from agentrewind_cli.store.replacing import put_in_place
 
-Runner = Callable[[Plan], Outcome]
+Runner = Callable[[Plan], RunOutcome]
 """Opens the gateway, runs the program against it, and stops."""
 
 FORK_KEY = "fork"
@@ -44,7 +46,7 @@ FORK_KEY = "fork"
 
 class Forked(Struct, kw_only=True):
     report: ForkReport
-    outcome: Outcome
+    outcome: RunOutcome
     rows: list[Row]
     """The child's. There is no child if the prefix drifted."""
 
@@ -61,16 +63,14 @@ class Forking:
             program = program or program_for(session, options.command, trust=options.trust)
         elif options.command:
             raise RewindError("--no-run runs no command.", "Leave out one of them.")
-        self.plan, self.source = plan_source(
-            session, program or _idle_program(session, options), say, trust=options.trust
-        )
+        self.source = Source(session, program or _idle_program(session, options), say, trust=options.trust)
         self.source.check_patterns()
         self.place = locate(session, self.source.events, options)
-        self.point = Point(self.place.event)
+        self.point = ForkPoint(self.place.event)
         self.call = model_call_from(self.source.events, self.place.event)
         self.request = live.request_of(self.call, self.source.matcher.bindings, options.live) if self.call else None
         self._check_point()
-        self.target = self._settle_routes()
+        self.routes, self.target, self.destination = self._where_calls_go()
         self.changes = [*self._inherited(), self._own_change()]
 
     def planned(self, *, checked: bool) -> Planned:
@@ -88,7 +88,7 @@ class Forking:
             provider_checked=checked,
             api_key_env=target.key_variable if target else None,
             base_url=public_url(target.route.upstream) if target else None,
-            command=Redactor(self.secret_rules()).command(self.plan.program.command) if self.runs else [],
+            command=Redactor(self.secret_rules()).command(self.source.program.command) if self.runs else [],
         )
 
     def report(self, *, checked: bool) -> ForkReport:
@@ -105,7 +105,7 @@ class Forking:
 
     def check_provider(self) -> None:
         """A program may read its key from a file, and an edited step may be followed by no live call."""
-        is_intercepted = self.runs and self.request and self.plan.intercept and not self.plan.destination
+        is_intercepted = self.runs and self.request and self.source.intercept and not self.destination
         if (target := self.target) and not (is_intercepted and target.route.name not in installed().providers):
             had_key = target.key_variable in self.session.meta.secret_variables
             target.check(needs_key=not self.place.edit and (had_key or target.changes_provider or not self.runs))
@@ -121,34 +121,33 @@ class Forking:
         self.check_provider()
         if force and is_session(path) and (path == self.session.path or StoredSession(path).meta.origin != "fork"):
             raise RewindError(f"--force replaces only another fork, which {path.name} is not.", "Choose another --id.")
-        plan, options = self.plan, self.options
+        options = self.options
         facts = {FORK_KEY: {"changes": msgspec.to_builtins(self.changes), "ran": self.runs}, **(extra or {})}
-        recorder = child_recorder(path, self.source, plan, step=self.place.event.step, force=force, extra=facts)
+        recorder = child_recorder(path, self.source, self.routes, step=self.place.event.step, force=force, extra=facts)
         if self.target and options.live.api_key_env:
             recorder.redactor.rules.learn(self.target.key, f"env:{self.target.key_variable}")
         if self.runs:
             matcher, edit = self.source.matcher, self.place.edit
-            plan.policy = Fork(matcher, self.secret_rules(), self.point, self.changes, edit, options.tool_miss)
-            plan.recorder = recorder
-            outcome = runner(plan)
+            policy = Fork(matcher, self.secret_rules(), self.point, self.changes, edit, options.tool_miss)
+            outcome = runner(plan_fork(self.source, policy, recorder, self.routes, self.destination))
         else:
             outcome = self._send_alone(recorder)
         return self._forked(outcome)
 
-    def _forked(self, outcome: Outcome) -> Forked:
+    def _forked(self, outcome: RunOutcome) -> Forked:
         report = self.report(checked=True)
         report.ok = not (outcome.drifts or outcome.failure)
         report.child_exit, report.drifts, report.error = outcome.child_exit, outcome.drifts, outcome.failure
         report.diverged_at_step = outcome.drifts[0].step if outcome.drifts else None
         rows = list(timeline(StoredSession(outcome.written), installed())) if outcome.written else []
-        report.tokens_spent, report.trace = live_spend(rows), Trace.of(rows)
+        report.tokens_spent, report.trace = live_spend(rows), ChildSteps.of(rows)
         if outcome.written:
             report.child, report.session_id = str(outcome.written), outcome.written.name
         if not self.runs and rows and (last := last_model_call(rows)) and last.event.provenance == "live":
             report.ok, report.error = report.ok and not last.error, report.error or last.error
         return Forked(report=report, outcome=outcome, rows=rows)
 
-    def _send_alone(self, recorder: Recorder) -> Outcome:
+    def _send_alone(self, recorder: Recorder) -> RunOutcome:
         """With no program: the child is the prefix, and that one call."""
         step = self.place.event
         assert self.request and self.target
@@ -175,7 +174,7 @@ class Forking:
         recorder.meta.replayable = self.session.meta.replayable
         recorder.finish(None)
         put_in_place(recorder.draft, recorder.path)
-        return Outcome(written=recorder.path, meta=recorder.meta, failure=recorder.failure, forked_at=step.step)
+        return RunOutcome(written=recorder.path, meta=recorder.meta, failure=recorder.failure, forked_at=step.step)
 
     def _check_point(self) -> None:
         options, event = self.options, self.place.event
@@ -190,30 +189,30 @@ class Forking:
         if self.call is None and (options.only_here or options.live.redirects):
             raise RewindError(f"No model call follows step {event.step}.", "Choose an earlier point.")
 
-    def _settle_routes(self) -> live.Target | None:
-        plan, chosen, request = self.plan, self.options.live, self.request
+    def _where_calls_go(self) -> tuple[Routes, live.Target | None, Destination | None]:
+        chosen, request = self.options.live, self.request
         if request is None:
-            plan.routes = live_routes(self.source, chosen.upstreams)
-            return None
+            return live_routes(self.source, chosen.upstreams), None, None
         if not self.runs and not self.place.edit:
             live.check_host(self.source, request, chosen)
-        plan.routes = chosen.routes_for(self.source, request, is_only=not self.runs)
-        target = live.Target(chosen, request, plan.routes, self.source, runs=self.runs)
+        routes = chosen.routes_for(self.source, request, is_only=not self.runs)
+        target = live.Target(chosen, request, routes, self.source, runs=self.runs)
         if target.remark:
-            plan.say(target.remark)
+            self.source.say(target.remark)
+        destination = None
         if chosen.redirects:
             target.check_address()
-            plan.destination = target.destination(brings_key=True)
-            live.check_model(plan.destination, request, live.codec_for(request), self.options.model)
+            destination = target.destination(brings_key=True)
+            live.check_model(destination, request, live.codec_for(request), self.options.model)
         if self.runs and self.options.only_here and chosen.base_url:
-            plan.routes = live_routes(self.source, chosen.upstreams)
-        return target
+            routes = live_routes(self.source, chosen.upstreams)
+        return routes, target, destination
 
-    def _own_change(self) -> Change:
+    def _own_change(self) -> ForkChange:
         options, scope = self.options, None
         if options.only_here and self.call and self.request:
-            scope = Scope.of(self.call.site, live.codec_for(self.request).read_request(self.request))
-        return Change(
+            scope = ChangeReach.of(self.call.site, live.codec_for(self.request).read_request(self.request))
+        return ForkChange(
             step=self.place.event.step,
             system=options.system,
             model=options.model,
@@ -225,12 +224,12 @@ class Forking:
     def _new_provider(self) -> str | None:
         return self.target.route.name if self.target and self.target.changes_provider else None
 
-    def _inherited(self) -> list[Change]:
+    def _inherited(self) -> list[ForkChange]:
         """A session never chooses a provider, so a model that was meant for another one is left behind."""
         stored = self.source.matcher.bindings.value(self.session.meta.extra.get(FORK_KEY))
-        changes: list[Change] = []
+        changes: list[ForkChange] = []
         with contextlib.suppress(msgspec.ValidationError, TypeError, KeyError):
-            changes = msgspec.convert(stored["changes"], list[Change])
+            changes = msgspec.convert(stored["changes"], list[ForkChange])
         kept = (change for change in changes if change.step <= self.place.event.step)
         kept = (c if c.provider in (None, self._new_provider()) else replace(c, model=None) for c in kept)
         return [change for change in kept if change.system is not None or change.model or change.tool_results]

@@ -20,27 +20,27 @@ _LISTED = 20
 _NOUNS = {"model_call": "a model call", "tool_call": "a tool call", "entropy": "a draw", "http": "a plain request"}
 
 
-class Place(Struct, kw_only=True):
+class ChosenStep(Struct, kw_only=True):
     event: Event
     edit: Edit | None = None
     tool_results: dict[str, str] = {}
     """For a tool that is seen only in model traffic: its result is replaced in each request that repeats it."""
 
 
-def locate(session: Session, events: Sequence[Event], options: ForkOptions) -> Place:
+def locate(session: Session, events: Sequence[Event], options: ForkOptions) -> ChosenStep:
     if len(options.edits) > 1:
         raise RewindError(f"{' and '.join(options.edits)} each answer the step.", "Give one of them.")
     if options.tool_result is not None:
         return _with_tool_result(session, events, options, _parsed(options.tool_result))
     event = _chosen(events, options)
     if not options.edits and not options.no_run:
-        return Place(event=event)
+        return ChosenStep(event=event)
     if isinstance(event, Checkpoint):
         event = _first_after(events, event, ModelCall)
     if not isinstance(event, HttpCall if options.inject else ModelCall):
         flag = next(iter(options.edits), "--no-run")
         raise RewindError(f"{flag} needs a model call, and step {event.step} is {_noun(event)}.", _model_steps(events))
-    return Place(event=event, edit=Edit(reply=options.reply, inject=options.inject) if options.edits else None)
+    return ChosenStep(event=event, edit=Edit(reply=options.reply, inject=options.inject) if options.edits else None)
 
 
 def model_call_from(events: Sequence[Event], event: Event) -> ModelCall | None:
@@ -92,7 +92,7 @@ def _not_found(steps: Sequence[Event], options: ForkOptions) -> RewindError:
     return RewindError("--step, --site and --checkpoint name different steps.", "Give only one of them.")
 
 
-def _with_tool_result(session: Session, events: Sequence[Event], options: ForkOptions, result: Any) -> Place:
+def _with_tool_result(session: Session, events: Sequence[Event], options: ForkOptions, result: Any) -> ChosenStep:
     tools = [row.event for row in timeline(session, installed()) if isinstance(row.event, ToolCall)]
     if options.checkpoint is not None:
         tools = [_first_after(tools, _chosen(events, options), ToolCall)]
@@ -107,15 +107,15 @@ def _with_tool_result(session: Session, events: Sequence[Event], options: ForkOp
         if (options.index is None and len(carried) > 1) or (options.index or 0) >= len(carried):
             names = [f"{number} ({message.name})" for number, message in enumerate(carried)]
             raise RewindError(f"Step {call.step} reads the results {_listed(names)}.", "Choose one with --index.")
-        return Place(event=call, tool_results={_key(carried[options.index or 0]): text})
+        return ChosenStep(event=call, tool_results={_key(carried[options.index or 0]): text})
     tool = _one(tools, options.index)
     assert isinstance(tool, ToolCall)
     if not tool.observed:
-        return Place(event=next(event for event in events if event.began == tool.began), edit=Edit(result=result))
+        return ChosenStep(event=next(event for event in events if event.began == tool.began), edit=Edit(result=result))
     for event in (event for event in events if event.began > tool.ended):
         for message in _new_results(event):
             if message.tool_call_id == tool.call_id if tool.call_id else message.name == tool.name:
-                return Place(event=event, tool_results={_key(message): text})
+                return ChosenStep(event=event, tool_results={_key(message): text})
     problem = f"No model call read the result of {tool.name} at step {tool.step}, so editing it would change nothing."
     raise RewindError(problem, "Choose another step.")
 

@@ -8,10 +8,10 @@ from msgspec import field
 from agentrewind_cli.analysis.cost import Spend, charge_of, is_paid, spend_of
 from agentrewind_cli.analysis.timeline import Row
 from agentrewind_cli.engine.drift import Drift
-from agentrewind_cli.session.events import Record
+from agentrewind_cli.session.events import JsonStruct
 
 
-class Overridden(Record, kw_only=True):
+class Overridden(JsonStruct, kw_only=True):
     system: bool
     model: str | None = None
     only_here: bool = False
@@ -20,7 +20,7 @@ class Overridden(Record, kw_only=True):
     inject: str | None = None
 
 
-class Trace(Record, kw_only=True):
+class ChildSteps(JsonStruct, kw_only=True):
     """The child's steps. Tools seen only in model traffic are not counted."""
 
     model_calls: int
@@ -36,11 +36,11 @@ class Trace(Record, kw_only=True):
     stubs: int
 
     @staticmethod
-    def of(rows: Sequence[Row]) -> "Trace":
+    def of(rows: Sequence[Row]) -> "ChildSteps":
         events = [row.event for row in rows if row.event.numbered]
         kinds = Counter(event.kind for event in events)
         sources = Counter((event.kind, event.provenance) for event in events)
-        return Trace(
+        return ChildSteps(
             model_calls=kinds["model_call"],
             live_model_calls=sources["model_call", "live"],
             recorded_model_calls=sources["model_call", "recorded"],
@@ -54,7 +54,7 @@ class Trace(Record, kw_only=True):
         )
 
 
-class Planned(Record, kw_only=True):
+class Planned(JsonStruct, kw_only=True):
     """The keys that `fork` and `search` share."""
 
     ok: bool
@@ -84,7 +84,7 @@ class ForkReport(Planned, kw_only=True):
     diverged_at_step: int | None = None
     drifts: list[Drift] = []
     error: str = ""
-    trace: Trace | None = None
+    trace: ChildSteps | None = None
     next_commands: list[str] = []
 
 

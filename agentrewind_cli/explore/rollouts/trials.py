@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed, wait
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,19 +17,19 @@ from agentrewind_cli.analysis.cost import Spend, is_paid
 from agentrewind_cli.analysis.timeline import Row, timeline
 from agentrewind_cli.engine.allowance import Budget, usual_max_calls
 from agentrewind_cli.engine.drift import Drift
+from agentrewind_cli.engine.redaction import shown
 from agentrewind_cli.engine.usage import tokens_of
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.bounds import Amount, Count, Positive
 from agentrewind_cli.explore.fork.forking import Forking, Runner, public_url
 from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.explore.fork.report import no_spend
-from agentrewind_cli.explore.rollouts.job import Ran, Rollout, bring_home, run_rollout
+from agentrewind_cli.explore.rollouts.job import Rollout, RolloutResult, run_rollout, store_remote_child
 from agentrewind_cli.explore.rollouts.judge_log import keep_judge_calls
 from agentrewind_cli.explore.rollouts.outages import outage_in
 from agentrewind_cli.explore.scorers.evidence import Evidence
 from agentrewind_cli.explore.scorers.score import Score, ScoringFailed
 from agentrewind_cli.explore.scorers.scoring import Scoring
-from agentrewind_cli.explore.secrecy import Censor
 from agentrewind_cli.installed import installed
 from agentrewind_cli.program.child import stopping_children
 from agentrewind_cli.session.events import HttpCall, ModelCall
@@ -108,7 +108,7 @@ class Trials:
         self._pace = pace
         self._agent = agent
         self._executor = executor
-        self.redacted = Censor(forking.secret_rules())
+        self.redacted = partial(shown, rules=forking.secret_rules())
         self._stopped = scoring.stopped
         self._lock = threading.Lock()
         self._next_start = 0.0
@@ -147,7 +147,7 @@ class Trials:
                     on_end(trial)
 
     def keep_judge_calls(self, folder: Path, spends: Iterable[Spend | None]) -> None:
-        keep_judge_calls(folder, self._forking.plan.program.folder, self.redacted(self._scoring.judge_model), spends)
+        keep_judge_calls(folder, self._forking.source.program.folder, self.redacted(self._scoring.judge_model), spends)
 
     def _carry_out(self, trial: Trial) -> None:
         trial.error = "interrupted"
@@ -213,11 +213,11 @@ class Trials:
             trial.crash = f"crashed with exit status {trial.child_exit}.{last_words}"
         return report.error, False
 
-    def _execute(self, trial: Trial) -> Ran:
+    def _execute(self, trial: Trial) -> RolloutResult:
         job = Rollout(
             parent=trial.parent,
             options=trial.options,
-            folder=self._forking.plan.program.folder,
+            folder=self._forking.source.program.folder,
             child=trial.child,
             time_limit=self._pace.timeout,
             budget=self._budget(trial),
@@ -230,7 +230,7 @@ class Trials:
         while not wait([future], _STOP_POLL_S).done:
             if self._stopped.is_set() and future.cancel():
                 raise RewindError("interrupted")
-        return bring_home(job, future.result())
+        return store_remote_child(job, future.result())
 
     def _budget(self, trial: Trial) -> Budget:
         if trial.max_tokens is None:
@@ -244,7 +244,7 @@ class Trials:
 
     def _hosts(self) -> dict[str, str]:
         """A bundle is a stranger's session to a worker, so the hosts that were accepted here are named."""
-        routes, used = self._forking.plan.routes, self._forking.source.routes
+        routes, used = self._forking.routes, self._forking.source.routes
         accepted = (route for route in (routes.table.values() if routes else ()) if route.name in used)
         return {route.name: public_url(route.upstream) for route in accepted if route.upstream}
 
@@ -280,7 +280,7 @@ class Trials:
             for message in messages:
                 if message not in self._said:
                     self._said.add(message)
-                    self._forking.plan.say(message)
+                    self._forking.source.say(message)
 
 
 def _live_calls(rows: Sequence[Row]) -> list[HttpCall]:

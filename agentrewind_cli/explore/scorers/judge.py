@@ -5,6 +5,7 @@ import hashlib
 import os
 import threading
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +16,15 @@ from msgspec.structs import replace
 from agentrewind_cli.analysis.cost import Spend, spend_of
 from agentrewind_cli.analysis.timeline import Row
 from agentrewind_cli.engine.interfaces import Codec
-from agentrewind_cli.engine.redaction import Rules
+from agentrewind_cli.engine.redaction import Rules, shown
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.fork import live
 from agentrewind_cli.explore.scorers.evidence import Evidence
 from agentrewind_cli.explore.scorers.goals import json_in
 from agentrewind_cli.explore.scorers.score import Score, ScoringFailed
-from agentrewind_cli.explore.secrecy import Censor
 from agentrewind_cli.gateway.destination import Destination
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.events import ModelCall, Prompt, PromptMessage, Record, Reply, ToolSpec
+from agentrewind_cli.session.events import JsonStruct, ModelCall, Prompt, PromptMessage, Reply, ToolSpec
 from agentrewind_cli.store.files import read_text, replace_file
 
 _TOOL = "verdict"
@@ -38,17 +38,17 @@ cannot call tools, answer with those two as a JSON object.
 Rubric: {rubric}"""
 
 
-class Range(Record, kw_only=True, forbid_unknown_fields=True):
+class ScoreRange(JsonStruct, kw_only=True, forbid_unknown_fields=True):
     min: float = 0
     max: float = 1
     passing: float | None = field(default=None, name="pass")
 
 
-class Rubric(Record, kw_only=True, forbid_unknown_fields=True):
+class Rubric(JsonStruct, kw_only=True, forbid_unknown_fields=True):
     goal: str
     name: str = ""
     instructions: str = ""
-    score_range: Range = field(default_factory=Range)
+    score_range: ScoreRange = field(default_factory=ScoreRange)
     criteria: list[dict[str, Any]] = []
 
     @staticmethod
@@ -87,7 +87,7 @@ class Judge:
         self._rubric = rubric
         self._task = task
         self._grader = grader
-        self._redacted = Censor(rules)
+        self._redacted = partial(shown, rules=rules)
         self._cache = cache
         self._asking: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
@@ -114,7 +114,7 @@ class Judge:
         limits = self._rubric.score_range
         rubric = jsonio.dumps(self._redacted(msgspec.to_builtins(self._rubric))).decode()
         steps = [{key: value for key, value in step.items() if value and key != "model"} for step in run.trace]
-        shown = _shortened(self._redacted({"task": self._task, "steps": steps, "output": run.result}))
+        evidence = _shortened(self._redacted({"task": self._task, "steps": steps, "output": run.result}))
         properties = {"reason": {"type": "string"}, "score": {"type": "number"}}
         schema = {"type": "object", "properties": properties, "required": list(properties)}
         system = _INSTRUCTIONS.format(tool=_TOOL, low=limits.min, high=limits.max, rubric=rubric)
@@ -122,7 +122,7 @@ class Judge:
             model=self._grader.model,
             messages=[
                 PromptMessage(role="system", content=system),
-                PromptMessage(role="user", content=jsonio.dumps(shown).decode()),
+                PromptMessage(role="user", content=jsonio.dumps(evidence).decode()),
             ],
             tools=[ToolSpec(name=_TOOL, description="Report the grade.", parameters=schema)],
             params=self._grader.codec.tool_choice(_TOOL),

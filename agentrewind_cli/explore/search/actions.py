@@ -11,10 +11,10 @@ import msgspec
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.bounds import Amount
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.events import Record
+from agentrewind_cli.session.events import JsonStruct
 
 
-class Candidate(Record, kw_only=True, forbid_unknown_fields=True):
+class Candidate(JsonStruct, kw_only=True, forbid_unknown_fields=True):
     """As the user gives one. With neither a system prompt nor a model, it changes nothing."""
 
     id: str = ""
@@ -25,12 +25,12 @@ class Candidate(Record, kw_only=True, forbid_unknown_fields=True):
     metadata: Any = None
 
 
-class ActionOverrides(Record, kw_only=True):
+class ActionOverrides(JsonStruct, kw_only=True):
     system: str | None = None
     model: str | None = None
 
 
-class Action(Record, kw_only=True):
+class Action(JsonStruct, kw_only=True):
     id: str
     action_key: str
     """The id and a hash of the overrides, which tells two versions of one candidate apart."""

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from agentrewind_cli.engine.fork_changes import Change, changed_request, system_of
+from agentrewind_cli.engine.fork_changes import ForkChange, changed_request, system_of
 from agentrewind_cli.engine.interfaces import Codec
 from agentrewind_cli.installed import installed
 from agentrewind_cli.session.adoption import Adoption
 from agentrewind_cli.session.events import Event, ModelCall, Request
 
 
-def adopted(events: Sequence[Event], changes: Sequence[Change]) -> tuple[list[Event], list[Adoption]]:
+def adopted(events: Sequence[Event], changes: Sequence[ForkChange]) -> tuple[list[Event], list[Adoption]]:
     """Each changed call then answers only the changed request. Calls before the first change still answer both."""
     result: list[Event] = []
     found: dict[tuple[str, str], Adoption] = {}
@@ -32,7 +32,7 @@ def adopted(events: Sequence[Event], changes: Sequence[Change]) -> tuple[list[Ev
     return result, list(found.values())
 
 
-def _adopted_request(call: ModelCall, codec: Codec, changes: Sequence[Change]) -> Request | None:
+def _adopted_request(call: ModelCall, codec: Codec, changes: Sequence[ForkChange]) -> Request | None:
     if call.override and not any(change.tool_results for change in changes):
         return call.override
     # A deeper rollout replays the calls of its earlier candidates, and so has no override for them.

@@ -11,7 +11,7 @@ from agentrewind_cli.analysis.cost import Spend
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.search.actions import Action
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.events import Record
+from agentrewind_cli.session.events import JsonStruct
 from agentrewind_cli.store.files import read_small, replace_file
 from agentrewind_cli.store.folder import Store
 from agentrewind_cli.store.selectors import LATEST
@@ -26,7 +26,7 @@ StoppedReason = Literal[
 ]
 
 
-class Node(Record, kw_only=True):
+class Node(JsonStruct, kw_only=True):
     """One rollout. Its parent is the rollout whose child it forked, and null at the first decision."""
 
     id: str
@@ -60,7 +60,7 @@ class Node(Record, kw_only=True):
     mean_score: float
 
 
-class BranchStatistics(Record, kw_only=True):
+class BranchStatistics(JsonStruct, kw_only=True):
     """Over the scored rollouts of exactly this sequence."""
 
     key: str
@@ -78,21 +78,21 @@ class BranchStatistics(Record, kw_only=True):
     pass_rate: float
 
 
-class Diagnostics(Record, kw_only=True):
+class Diagnostics(JsonStruct, kw_only=True):
     strategy: str
     rollouts: int
     branches: list[BranchStatistics]
     """Best first."""
 
 
-class Limits(Record, kw_only=True):
+class Limits(JsonStruct, kw_only=True):
     max_rollouts: int
     max_depth: int
     max_tokens: int | None = None
     stop_score: float | None = None
 
 
-class Manifest(Record, kw_only=True):
+class SearchManifest(JsonStruct, kw_only=True):
     schema: str
     version: int
     search_id: str
@@ -123,7 +123,7 @@ class Manifest(Record, kw_only=True):
         return next((node for node in self.nodes if node.id == self.best_node_id), None)
 
 
-class Found(Manifest, kw_only=True):
+class Found(SearchManifest, kw_only=True):
     """`search report`."""
 
     ok: bool
@@ -134,7 +134,7 @@ def manifest_path(store: Store, search_id: str) -> Path:
     return store.path / SEARCHES / f"{search_id}.json"
 
 
-def write_manifest(path: Path, manifest: Manifest) -> None:
+def write_manifest(path: Path, manifest: SearchManifest) -> None:
     """Paths are stored relative to the folder that holds the store, so that the file may be committed."""
 
     def relative(name: str) -> str:
@@ -147,7 +147,7 @@ def write_manifest(path: Path, manifest: Manifest) -> None:
     replace_file(path, jsonio.pretty(msgspec.to_builtins(stored)))
 
 
-def read_manifest(path: Path) -> Manifest:
+def read_manifest(path: Path) -> SearchManifest:
     """With absolute paths, wherever the store is now."""
     path = path.absolute()
     try:
@@ -156,7 +156,7 @@ def read_manifest(path: Path) -> Manifest:
             raise ValueError(f'its "schema" is not "{SCHEMA}"')
         if document.get("version") != VERSION:
             raise RewindError(f"{path} is newer than this release.", "Please upgrade agentrewind.")
-        manifest = msgspec.convert(document, Manifest)
+        manifest = msgspec.convert(document, SearchManifest)
     except (ValueError, msgspec.ValidationError) as error:
         problem = f"{path} is not the manifest of a search: {error}."
         raise RewindError(problem, "`agentrewind search` writes one.") from None
@@ -187,7 +187,7 @@ def _project(manifest: Path) -> Path:
     return manifest.parent.parent.parent
 
 
-def _with_paths(manifest: Manifest, parent: str, rollouts: Path) -> Manifest:
+def _with_paths(manifest: SearchManifest, parent: str, rollouts: Path) -> SearchManifest:
     def path_of(session_id: str | None) -> str | None:
         return session_id and (rollouts / session_id).as_posix()
 

@@ -9,15 +9,15 @@ from pathlib import Path
 
 import msgspec
 
-from agentrewind_cli.engine.fork_changes import Change
+from agentrewind_cli.engine.fork_changes import ForkChange
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.fork.forking import FORK_KEY
 from agentrewind_cli.explore.search.actions import Action, slug
 from agentrewind_cli.explore.search.adopting import adopted
-from agentrewind_cli.explore.search.manifest import Manifest, Node, find_manifest, manifests_named, read_manifest
+from agentrewind_cli.explore.search.manifest import Node, SearchManifest, find_manifest, manifests_named, read_manifest
 from agentrewind_cli.explore.search.searching import SEARCH_KEY
 from agentrewind_cli.session.adoption import ADOPT_KEY, Adoption
-from agentrewind_cli.session.events import Event, Record
+from agentrewind_cli.session.events import Event, JsonStruct
 from agentrewind_cli.session.meta import iso_time
 from agentrewind_cli.store.folder import Store, check_id, is_session, relative_folder
 from agentrewind_cli.store.reader import StoredSession
@@ -29,19 +29,19 @@ from agentrewind_cli.store.writer import SessionWriter
 _LONGEST_ID = 100
 
 
-class Expected(Record, kw_only=True):
+class Expected(JsonStruct, kw_only=True):
     score: float
     reason: str = ""
 
 
-class HowToReplay(Record, kw_only=True):
+class HowToReplay(JsonStruct, kw_only=True):
     session: str
     inspect_command: str
     context_command: str
     verify_command: str
 
 
-class Promoted(Record, kw_only=True):
+class Promoted(JsonStruct, kw_only=True):
     ok: bool
     schema: str
     version: int
@@ -84,7 +84,7 @@ def promote(
     _check_free(path, force)
     name = path.name if path.parent == store.path else str(path)
     shown = shlex.quote(name)
-    changes = msgspec.convert(child.meta.extra[FORK_KEY].get("changes", []), list[Change])
+    changes = msgspec.convert(child.meta.extra[FORK_KEY].get("changes", []), list[ForkChange])
     events, adopt = adopted(list(child.events()), changes)
     case = Promoted(
         ok=True,
@@ -116,7 +116,7 @@ def promote(
     return case
 
 
-def _chosen(selector: str, store: Store) -> tuple[Path, Manifest, Node]:
+def _chosen(selector: str, store: Store) -> tuple[Path, SearchManifest, Node]:
     if selector == LATEST or (manifests_named(selector, store) and not is_session(Path(selector))):
         manifest = read_manifest(path := find_manifest(selector, store))
         if manifest.best is None:

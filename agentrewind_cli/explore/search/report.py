@@ -13,9 +13,9 @@ from agentrewind_cli.explore.search.manifest import (
     BranchStatistics,
     Diagnostics,
     Limits,
-    Manifest,
     Metric,
     Node,
+    SearchManifest,
     StoppedReason,
 )
 
@@ -49,7 +49,7 @@ class SearchReport(SearchPlan, kw_only=True):
     next_commands: list[str] = []
 
     @staticmethod
-    def of(plan: SearchPlan, manifest: Manifest, path: str, drifts: list[Drift]) -> "SearchReport":
+    def of(plan: SearchPlan, manifest: SearchManifest, path: str, drifts: list[Drift]) -> "SearchReport":
         names = {field.name for field in msgspec.structs.fields(SearchReport)}
         shared = {name: value for name, value in asdict(manifest).items() if name in names}
         own: dict[str, Any] = {

@@ -10,8 +10,9 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from agentrewind_cli.engine.drift import Drift
-from agentrewind_cli.engine.fork_changes import Scope
+from agentrewind_cli.engine.fork_changes import ChangeReach
 from agentrewind_cli.engine.reading import read_prompt
+from agentrewind_cli.errors import Say
 from agentrewind_cli.explore.bounds import Count
 from agentrewind_cli.explore.fork.forking import Forking, Runner
 from agentrewind_cli.explore.fork.options import ForkOptions
@@ -20,12 +21,11 @@ from agentrewind_cli.explore.rollouts.trials import Pace, Trial, Trials
 from agentrewind_cli.explore.scorers.scoring import GoalOptions, Scoring
 from agentrewind_cli.explore.search import manifest as manifests
 from agentrewind_cli.explore.search.actions import Action
-from agentrewind_cli.explore.search.manifest import Diagnostics, Limits, Manifest, Metric, Node, StoppedReason
+from agentrewind_cli.explore.search.manifest import Diagnostics, Limits, Metric, Node, SearchManifest, StoppedReason
 from agentrewind_cli.explore.search.ranking import best_node, ranked_branches
 from agentrewind_cli.explore.search.report import SearchPlan, SearchReport
-from agentrewind_cli.explore.search.strategies import Choice, Tuning, strategy_for
+from agentrewind_cli.explore.search.strategies import Choice, StrategySettings, strategy_for
 from agentrewind_cli.explore.search.tree import Branch, Sample, Tree
-from agentrewind_cli.gateway.plan import Say
 from agentrewind_cli.installed import installed
 from agentrewind_cli.program.command import Program
 from agentrewind_cli.session.events import ModelCall
@@ -38,7 +38,7 @@ SEARCH_KEY = "search"
 _MOST_FAILURES_IN_A_ROW = 5
 
 
-class Course(Struct, kw_only=True, frozen=True):
+class SearchLimits(Struct, kw_only=True, frozen=True):
     """When a search ends, and how it draws and ranks."""
 
     max_rollouts: Count | None = None
@@ -52,8 +52,8 @@ class SearchOptions(Struct, kw_only=True):
     actions: Sequence[Action]
     fork: ForkOptions
     goals: GoalOptions
-    tuning: Tuning
-    course: Course
+    tuning: StrategySettings
+    course: SearchLimits
     pace: Pace
 
 
@@ -237,14 +237,14 @@ class Searching:
             mean_score=0,
         )
 
-    def _save(self, plan: SearchPlan, reason: StoppedReason) -> Manifest:
+    def _save(self, plan: SearchPlan, reason: StoppedReason) -> SearchManifest:
         ended = [(started.node, started) for started in self._started if started.node]
         nodes = _with_totals([node for node, _ in ended])
         winners = {node.id for node, each in ended if each.trial.score and self._scoring.may_win(each.trial.score)}
         branches = ranked_branches(nodes, plan.best_branch_by)
         best = best_node(nodes, winners, branches)
         winning = [node.action_sequence_keys for node in nodes if node.id in winners]
-        manifest = Manifest(
+        manifest = SearchManifest(
             schema=manifests.SCHEMA,
             version=manifests.VERSION,
             search_id=self._id,
@@ -295,6 +295,6 @@ def _next_decision(trial: Trial) -> int | None:
     if trial.options.only_here and later:
         asked = {call.began: read_prompt(replace(call, override=None), installed()) for call in live}
         first = asked[live[0].began]
-        scope = Scope.of(live[0].site, first) if first else Scope(site=live[0].site)
+        scope = ChangeReach.of(live[0].site, first) if first else ChangeReach(site=live[0].site)
         later = [call for call in later if (prompt := asked[call.began]) and scope.holds(call.site, prompt)]
     return later[0].step if later else None

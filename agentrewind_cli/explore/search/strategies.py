@@ -17,7 +17,7 @@ ALIASES = {"montecarlo": "monte-carlo", "alphazero": "alpha-zero", "puct": "alph
 _USUAL_ROLLOUTS = 10
 
 
-class Tuning(Struct, kw_only=True, frozen=True):
+class StrategySettings(Struct, kw_only=True, frozen=True):
     strategy: StrategyName = "beam"
     max_depth: Count = 1
     beam_width: Count = 3
@@ -40,7 +40,7 @@ class Choice(NamedTuple):
 
 
 class Strategy(ABC):
-    def __init__(self, tree: Tree, tuning: Tuning, seed: int) -> None:
+    def __init__(self, tree: Tree, tuning: StrategySettings, seed: int) -> None:
         self.tree = tree
         self.tuning = tuning
         self.random = random.Random(seed)
@@ -53,7 +53,7 @@ class Strategy(ABC):
 class Beam(Strategy):
     """Every candidate at each decision, from the best few of the decision before."""
 
-    def __init__(self, tree: Tree, tuning: Tuning, seed: int) -> None:
+    def __init__(self, tree: Tree, tuning: StrategySettings, seed: int) -> None:
         super().__init__(tree, tuning, seed)
         self._level = tree.options(tree.root)
 
@@ -127,7 +127,7 @@ STRATEGIES: dict[str, type[Strategy]] = {
 }
 
 
-def strategy_for(tree: Tree, tuning: Tuning, seed: int) -> Strategy:
+def strategy_for(tree: Tree, tuning: StrategySettings, seed: int) -> Strategy:
     if tuning.strategy == "ucb" and tuning.max_depth > 1:
         raise RewindError("ucb compares candidates at one decision.", "Use --strategy mcts to go deeper.")
     return STRATEGIES[tuning.strategy](tree, tuning, seed)

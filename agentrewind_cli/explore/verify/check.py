@@ -10,13 +10,13 @@ from msgspec.structs import replace
 
 from agentrewind_cli.analysis.doctor.problems import problems_of
 from agentrewind_cli.config.secret_rules import secret_rules
-from agentrewind_cli.engine.redaction import Redactor
+from agentrewind_cli.engine.redaction import shown
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.explore.verify.results import Result
+from agentrewind_cli.explore.verify.results import VerifyResult
 from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.installed import installed
 from agentrewind_cli.program.command import Program
-from agentrewind_cli.run.outcome import Outcome
+from agentrewind_cli.run.outcome import RunOutcome
 from agentrewind_cli.run.planning import ReplayOptions, plan_replay
 from agentrewind_cli.run.rerun import program_for
 from agentrewind_cli.run.unattended import run_quietly
@@ -28,21 +28,21 @@ from agentrewind_cli.store.reader import StoredSession
 _DIFF_LINES = 30
 
 
-class Check(Struct, kw_only=True):
+class VerifyJob(Struct, kw_only=True):
     replay: ReplayOptions
     command: list[str] = []
     time_limit: float
     max_calls: int | None = None
     compares_stdout: bool | None = None
     """None compares it where it was recorded."""
-    agent: Callable[[Plan], Outcome] | None = None
+    agent: Callable[[Plan], RunOutcome] | None = None
     """Stands for the command, and runs in this process."""
 
 
-def run_check(session: StoredSession, check: Check, folder: Path | None = None) -> Result:
+def run_check(session: StoredSession, check: VerifyJob, folder: Path | None = None) -> VerifyResult:
     """`folder` is where the program runs, if another machine has settled that and whether it may."""
     started = time.monotonic()
-    result = Result(id=session.id, path=address(session))
+    result = VerifyResult(id=session.id, path=address(session))
     try:
         if check.agent:
             program = Program(folder=folder or Path.cwd())
@@ -54,7 +54,7 @@ def run_check(session: StoredSession, check: Check, folder: Path | None = None) 
     return replace(result, ok=not result.reason, seconds=round(time.monotonic() - started, 3))
 
 
-def _examined(session: StoredSession, program: Program, check: Check, result: Result) -> Result:
+def _examined(session: StoredSession, program: Program, check: VerifyJob, result: VerifyResult) -> VerifyResult:
     rules = secret_rules(sessions=[session], folder=program.folder, environ=program.environ, for_run=True)
     if problems := problems_of(session, rules, installed()):
         more = f" (and {len(problems) - 1} more)" * (len(problems) > 1)
@@ -82,12 +82,12 @@ def _examined(session: StoredSession, program: Program, check: Check, result: Re
         rules = plan.source.secret_rules()
         if check.compares_stdout is not False and outcome.stdout_matches is False:
             lines += _difference(plan.source.blob(session.meta.stdout) or b"", outcome.stdout or b"")
-    output = Redactor(rules).text("\n".join(filter(None, lines)))
+    output = shown("\n".join(filter(None, lines)), rules)
     adopt = adoptions_of(session.meta) if outcome.drifts else []
     return replace(result, reason=reason, drifts=outcome.drifts, output=output, adopt=adopt)
 
 
-def _fault(outcome: Outcome, check: Check) -> str:
+def _fault(outcome: RunOutcome, check: VerifyJob) -> str:
     if outcome.timed_out:
         return f"timed out after {check.time_limit:g} s"
     if fault := outcome.fault(compares_stdout=check.compares_stdout is not False):

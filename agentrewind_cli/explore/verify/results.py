@@ -6,7 +6,7 @@ from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.session.adoption import Adoption
 
 
-class Result(Struct, kw_only=True, rename="camel"):
+class VerifyResult(Struct, kw_only=True, rename="camel"):
     """`reason` is empty for a session that passed. `output` is the end of a failed program's stderr, redacted."""
 
     id: str
@@ -35,5 +35,5 @@ class Skipped(Struct, kw_only=True):
 
 class Verification(Struct, kw_only=True):
     ok: bool
-    sessions: list[Result]
+    sessions: list[VerifyResult]
     skipped: list[Skipped]

@@ -6,24 +6,24 @@ from pathlib import Path
 from msgspec import Struct
 
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.explore.verify.results import Result, Skipped, Verification
+from agentrewind_cli.explore.verify.results import Skipped, Verification, VerifyResult
 from agentrewind_cli.store.folder import Store, is_session
 from agentrewind_cli.store.opened_bundle import source_path
 from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.store.remote import address_of
-from agentrewind_cli.store.selectors import Finder
+from agentrewind_cli.store.selectors import SessionFinder
 
 
 class Selection(Struct):
     sessions: list[StoredSession] = []
-    unreadable: list[Result] = []
+    unreadable: list[VerifyResult] = []
     skipped: list[Skipped] = []
     in_other_shards: list[StoredSession] = []
 
     def __len__(self) -> int:
         return len(self.sessions) + len(self.unreadable)
 
-    def verification(self, results: Iterable[Result]) -> Verification:
+    def verification(self, results: Iterable[VerifyResult]) -> Verification:
         """Finding no session is a failure."""
         ordered = sorted(results, key=lambda result: result.path)
         return Verification(ok=bool(self) and all(each.ok for each in ordered), sessions=ordered, skipped=self.skipped)
@@ -35,7 +35,7 @@ class Selection(Struct):
         return Selection(self.sessions[own], self.unreadable[own], self.skipped, others)
 
 
-def select(selectors: Sequence[str], finder: Finder, tags: Collection[str], *, has_command: bool) -> Selection:
+def select(selectors: Sequence[str], finder: SessionFinder, tags: Collection[str], *, has_command: bool) -> Selection:
     """A session that is named is always taken. A store gives its recordings and promoted cases."""
     selection, seen = Selection(), set()
     for found, is_named in _candidates(selectors, finder):
@@ -51,7 +51,9 @@ def select(selectors: Sequence[str], finder: Finder, tags: Collection[str], *, h
                     Skipped(id=path.name, reason="another recorder made it", path=address_of(path))
                 )
             else:
-                selection.unreadable.append(Result(id=path.name, path=address_of(path), reason=f"invalid: {error}"))
+                selection.unreadable.append(
+                    VerifyResult(id=path.name, path=address_of(path), reason=f"invalid: {error}")
+                )
             continue
         reason = "" if is_named else _why_no_test(session, has_command)
         if tags and not set(tags) & set(session.meta.tags):
@@ -63,7 +65,7 @@ def select(selectors: Sequence[str], finder: Finder, tags: Collection[str], *, h
     return selection
 
 
-def _candidates(selectors: Sequence[str], finder: Finder) -> Iterator[tuple[Path | StoredSession, bool]]:
+def _candidates(selectors: Sequence[str], finder: SessionFinder) -> Iterator[tuple[Path | StoredSession, bool]]:
     for selector in list[str | None](selectors) or [None]:
         if store := finder.store_named(selector):
             yield from ((path, False) for path in _everything_in(store))

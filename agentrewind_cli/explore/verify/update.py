@@ -6,16 +6,15 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from agentrewind_cli.engine.allowance import Allowance, Budget, usual_max_calls
-from agentrewind_cli.engine.redaction import Redactor
-from agentrewind_cli.errors import RewindError
-from agentrewind_cli.explore.verify.check import Check
-from agentrewind_cli.explore.verify.results import Result
-from agentrewind_cli.gateway.plan import Say
-from agentrewind_cli.gateway.source import live_routes
+from agentrewind_cli.engine.redaction import shown
+from agentrewind_cli.errors import RewindError, Say
+from agentrewind_cli.explore.verify.check import VerifyJob
+from agentrewind_cli.explore.verify.results import VerifyResult
+from agentrewind_cli.gateway.source import Source, live_routes
 from agentrewind_cli.program import environment
 from agentrewind_cli.run.carried_options import carried_options, kept_streams
-from agentrewind_cli.run.outcome import Outcome
-from agentrewind_cli.run.planning import RecordOptions, plan_record, plan_source
+from agentrewind_cli.run.outcome import RunOutcome
+from agentrewind_cli.run.planning import RecordOptions, plan_record
 from agentrewind_cli.run.rerun import program_for
 from agentrewind_cli.run.unattended import run_quietly
 from agentrewind_cli.session.events import HttpCall
@@ -24,7 +23,7 @@ from agentrewind_cli.store.opened_bundle import address
 from agentrewind_cli.store.reader import StoredSession
 
 
-def is_outdated(session: StoredSession, result: Result) -> bool:
+def is_outdated(session: StoredSession, result: VerifyResult) -> bool:
     """Whether it failed in a way that a new recording would mend."""
     if result.ok or result.drifts:
         return not result.ok
@@ -55,8 +54,13 @@ def _first_request(session: StoredSession) -> bytes | None:
 
 
 def updated(
-    session: StoredSession, failed: Result, check: Check, redact: Sequence[str], say: Say, rival: StoredSession | None
-) -> Result:
+    session: StoredSession,
+    failed: VerifyResult,
+    check: VerifyJob,
+    redact: Sequence[str],
+    say: Say,
+    rival: StoredSession | None,
+) -> VerifyResult:
     output = failed.output
     try:
         if rival:
@@ -64,7 +68,7 @@ def updated(
             raise RewindError(f"it would run just as {rival.id} does, which is another case.", fix)
         outcome, output = _record_again(session, check, redact, say)
         if not (obstacle := outcome.not_replaced):
-            done = Result(id=failed.id, path=failed.path, ok=True, updated=True, child_exit=outcome.child_exit)
+            done = VerifyResult(id=failed.id, path=failed.path, ok=True, updated=True, child_exit=outcome.child_exit)
             return replace(done, seconds=failed.seconds, drifts=failed.drifts)
         if outcome.written:  # The result has its error, and a suite's failures would pile up.
             shutil.rmtree(outcome.written)
@@ -73,7 +77,7 @@ def updated(
     return replace(failed, reason=f"{failed.reason.rstrip('.')}. Not updated: {obstacle}", output=output)
 
 
-def _record_again(session: StoredSession, check: Check, redact: Sequence[str], say: Say) -> tuple[Outcome, str]:
+def _record_again(session: StoredSession, check: VerifyJob, redact: Sequence[str], say: Say) -> tuple[RunOutcome, str]:
     """Also gives the end of the program's stderr, redacted."""
     meta = session.meta
     if meta.origin == "promoted":
@@ -81,8 +85,8 @@ def _record_again(session: StoredSession, check: Check, redact: Sequence[str], s
     if address(session) != str(session.path) or meta.origin != "record":
         raise RewindError("only a recording in a store can be made again.")
     program = program_for(session, check.command, trust=check.replay.trust)
-    replay, source = plan_source(session, program, say, trust=True)
-    program.environ = environment.applied(program.environ, replay.restored)
+    source = Source(session, program, say, trust=True)
+    program.environ = environment.applied(program.environ, source.restored)
     _, keeps_stdout, entropy = kept_streams(session)
     options = RecordOptions(force=True, env=list(meta.env), redact=redact, intercept=meta.intercept, entropy=entropy)
     options = carried_options(options, session, program.folder, lambda message: None)
@@ -92,4 +96,4 @@ def _record_again(session: StoredSession, check: Check, redact: Sequence[str], s
     plan.policy.allowance = Allowance(budget, plan.registry)
     outcome, stderr = run_quietly(plan, check.time_limit, source.blob(meta.stdin), keep_stdout=keeps_stdout)
     assert plan.recorder
-    return outcome, Redactor(plan.recorder.redactor.rules).text(stderr.rstrip())
+    return outcome, shown(stderr.rstrip(), plan.recorder.redactor.rules)

@@ -5,18 +5,18 @@ from typing import cast
 
 import httptools
 
-from agentrewind_cli.gateway.http.headers import Headers, by_name, message_head, text
+from agentrewind_cli.gateway.http.headers import HeaderList, by_name, message_head, text
 from agentrewind_cli.session.limits import MAX_HEAD_SIZE, over
 
 
-class Answer:
+class UpstreamResponse:
     """A response, filled in as it arrives."""
 
     def __init__(self) -> None:
         self.status = 0
         """Zero until the head is here."""
         self.reason = ""
-        self.header_list: Headers = []
+        self.header_list: HeaderList = []
         self.headers: dict[str, str] = {}
         self.chunks: list[bytes] = []
         """Not yet taken by the reader."""
@@ -39,13 +39,13 @@ class ClientConnection(asyncio.Protocol):
 
     def __init__(self) -> None:
         self.is_reusable = False
-        self._answer = Answer()
+        self._answer = UpstreamResponse()
         self._answer.end()
         self._method = ""
         self._head_size = 0
 
-    def request(self, method: str, target: str, headers: Headers, body: bytes = b"") -> Answer:
-        self._answer, self._method, self.is_reusable = Answer(), method, False
+    def request(self, method: str, target: str, headers: HeaderList, body: bytes = b"") -> UpstreamResponse:
+        self._answer, self._method, self.is_reusable = UpstreamResponse(), method, False
         self._parser, self._head_size = httptools.HttpResponseParser(self), 0
         if self.transport.is_closing():
             self._answer.end("the connection was closed")

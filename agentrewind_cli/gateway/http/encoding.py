@@ -25,7 +25,7 @@ def only_known(accepted: str) -> str:
     return ",".join(offers).strip() or "identity"
 
 
-class Decoder:
+class ContentDecoder:
     """Passes an unknown encoding through."""
 
     def __init__(self, encoding: str) -> None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 
-Headers = list[tuple[str, str]]
+HeaderList = list[tuple[str, str]]
 
 _HOP_BY_HOP = frozenset(
     (
@@ -21,7 +21,7 @@ def text(data: bytes) -> str:
     return data.decode("utf-8", "surrogateescape")
 
 
-def end_to_end(headers: Iterable[tuple[str, str]]) -> Headers:
+def end_to_end(headers: Iterable[tuple[str, str]]) -> HeaderList:
     """Without those that describe one connection or its framing."""
     kept = ((name, value) for name, value in headers if name.lower() not in _HOP_BY_HOP)
     return [(name, each) for name, value in kept for each in (value.split("\n") if name == "set-cookie" else [value])]

@@ -10,8 +10,8 @@ from collections.abc import AsyncIterator, Mapping
 from functools import cached_property
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from agentrewind_cli.gateway.http.client_connection import Answer, ClientConnection
-from agentrewind_cli.gateway.http.headers import Headers
+from agentrewind_cli.gateway.http.client_connection import ClientConnection, UpstreamResponse
+from agentrewind_cli.gateway.http.headers import HeaderList
 
 CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "AWS_CA_BUNDLE")
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -25,19 +25,19 @@ class Pool:
         self._idle: dict[tuple[str, str], list[tuple[float, ClientConnection]]] = {}
 
     @contextlib.asynccontextmanager
-    async def request(self, method: str, url: str, headers: Headers, body: bytes) -> AsyncIterator[Answer]:
+    async def request(self, method: str, url: str, headers: HeaderList, body: bytes) -> AsyncIterator[UpstreamResponse]:
         """Leaving the block before the answer is over hangs up on the upstream."""
         try:
             target = urlsplit(url)
             proxy = self.proxy_for(target)
             connection = self._reuse(target) or await self._connect(target, proxy)
         except (OSError, ValueError) as error:
-            failed = Answer()
+            failed = UpstreamResponse()
             failed.end(reason_for(error))
             yield failed
             return
         host, path = target.netloc.rpartition("@")[2], url.removeprefix(f"{target.scheme}://{target.netloc}") or "/"
-        own: Headers = [("Host", host)]
+        own: HeaderList = [("Host", host)]
         if body or method in ("POST", "PUT", "PATCH"):
             own.append(("Content-Length", str(len(body))))
         if not any(name.lower() == "authorization" for name, _ in headers):
@@ -121,7 +121,7 @@ async def _tunnel(connection: ClientConnection, target: SplitResult, proxy: Spli
         raise OSError(f"the proxy refused ({answer.failure or answer.status})")
 
 
-def connect_headers(address: str, proxy: SplitResult) -> Headers:
+def connect_headers(address: str, proxy: SplitResult) -> HeaderList:
     return [("Host", address), *_credentials("Proxy-Authorization", proxy)]
 
 
@@ -129,7 +129,7 @@ def port_of(url: SplitResult) -> int:
     return url.port or (443 if url.scheme == "https" else 80)
 
 
-def _credentials(header: str, url: SplitResult) -> Headers:
+def _credentials(header: str, url: SplitResult) -> HeaderList:
     if url.username is None:
         return []
     pair = f"{unquote(url.username)}:{unquote(url.password or '')}"

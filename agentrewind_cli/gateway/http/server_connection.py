@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from agentrewind_cli.engine.interfaces import error_response
 from agentrewind_cli.gateway.http.encoding import BodyTooLarge
-from agentrewind_cli.gateway.http.headers import Headers, by_name, content_length, end_to_end, message_head, text
+from agentrewind_cli.gateway.http.headers import HeaderList, by_name, content_length, end_to_end, message_head, text
 from agentrewind_cli.session.events import Response
 from agentrewind_cli.session.limits import MAX_BODY_SIZE, MAX_HEAD_SIZE, over
 
@@ -24,7 +24,7 @@ _LINGER_S = 1
 class Incoming(Struct):
     method: str
     target: str
-    header_list: Headers
+    header_list: HeaderList
     headers: dict[str, str]
     keep_alive: bool
     takes_chunks: bool
@@ -47,7 +47,7 @@ class Responder:
         self.write([response.body.data])
         self.end()
 
-    def begin(self, status: int, headers: Headers, length: int | None, reason: str = "") -> None:
+    def begin(self, status: int, headers: HeaderList, length: int | None, reason: str = "") -> None:
         self.has_begun = True
         self._has_body = self._incoming.method != "HEAD" and status not in (204, 304)
         if length is not None and status != 204:
@@ -91,15 +91,15 @@ class Responder:
         return client
 
 
-Handler = Callable[[Incoming, Responder], Awaitable[None]]
-Refusal = Callable[[Incoming, str], None]
+RequestHandler = Callable[[Incoming, Responder], Awaitable[None]]
+RefusalHandler = Callable[[Incoming, str], None]
 """Is told of a request that goes unserved: as much of it as has come, and what is over a limit, if that is why."""
 
 
 class ServerConnection(asyncio.Protocol):
     """`connections` holds every open one, so that the server can close them."""
 
-    def __init__(self, handle: Handler, refused: Refusal, connections: set["ServerConnection"]) -> None:
+    def __init__(self, handle: RequestHandler, refused: RefusalHandler, connections: set["ServerConnection"]) -> None:
         self.task: asyncio.Task[None] | None = None
         self._handle = handle
         self._refused = refused
@@ -110,7 +110,7 @@ class ServerConnection(asyncio.Protocol):
         self._is_refused = False
         self._size = 0
         self._target = b""
-        self._headers: Headers = []
+        self._headers: HeaderList = []
         self._body: list[bytes] = []
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:

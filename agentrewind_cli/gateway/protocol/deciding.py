@@ -2,11 +2,11 @@
 
 from agentrewind_cli.engine.policies import Refuse, Serve
 from agentrewind_cli.gateway.protocol.messages import Refused
-from agentrewind_cli.gateway.state import Run
+from agentrewind_cli.gateway.state import RunState
 from agentrewind_cli.session.events import Event
 
 
-async def decide(run: Run, ask: Event) -> Serve | None:
+async def decide(run: RunState, ask: Event) -> Serve | None:
     """None means live."""
     decision = await run.decide(ask)
     if isinstance(decision, Refuse):
@@ -15,7 +15,7 @@ async def decide(run: Run, ask: Event) -> Serve | None:
     return decision if isinstance(decision, Serve) else None
 
 
-def happen(run: Run, event: Event, served: Serve | None = None) -> None:
+def log_event(run: RunState, event: Event, served: Serve | None = None) -> None:
     """For an event that takes no time."""
     run.begin(event)
     run.end(event)

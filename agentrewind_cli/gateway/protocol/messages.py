@@ -4,12 +4,13 @@ from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Struct
 
-from agentrewind_cli.session.events import Category, Failure, Provenance, Record
+from agentrewind_cli.gateway.plan import Mode
+from agentrewind_cli.session.events import Category, Failure, JsonStruct, Provenance
 
 Name = Annotated[str, Meta(min_length=1)]
 
 
-class Reading(Record, kw_only=True):
+class InputReading(JsonStruct, kw_only=True):
     """How a tool read its standard input. It also answers tool/input."""
 
     size: int = 0
@@ -21,7 +22,7 @@ class Reading(Record, kw_only=True):
     data: Any = None
 
 
-class ToolBegin(Record, kw_only=True):
+class ToolBegin(JsonStruct, kw_only=True):
     """POST tool/begin"""
 
     name: Name
@@ -32,10 +33,10 @@ class ToolBegin(Record, kw_only=True):
     command: str | None = None
     cwd: str | None = None
     env: dict[str, str] = {}
-    input: Reading | None = None
+    input: InputReading | None = None
 
 
-class ToolInput(Record, kw_only=True):
+class ToolInput(JsonStruct, kw_only=True):
     """POST tool/input"""
 
     name: Name
@@ -43,7 +44,7 @@ class ToolInput(Record, kw_only=True):
     source: str = ""
 
 
-class ToolEnd(Record, kw_only=True):
+class ToolEnd(JsonStruct, kw_only=True):
     """POST tool/end"""
 
     id: int
@@ -52,23 +53,23 @@ class ToolEnd(Record, kw_only=True):
     stream: list[Any] | None = None
     cancelled: bool = False
     effects: dict[str, Any] | None = None
-    input: Reading | None = None
+    input: InputReading | None = None
 
 
-class ToolWait(Record, kw_only=True):
+class ToolWait(JsonStruct, kw_only=True):
     """POST tool/wait"""
 
     id: int
 
 
-class RunIt(Record, kw_only=True, tag_field="action", tag="run"):
+class RunInstruction(JsonStruct, kw_only=True, tag_field="action", tag="run"):
     """Answers tool/begin: run the tool, then send tool/end."""
 
     id: int
     url: str
 
 
-class YieldIt(Record, kw_only=True, tag_field="action", tag="yield"):
+class YieldInstruction(JsonStruct, kw_only=True, tag_field="action", tag="yield"):
     """Answers tool/begin: give these items, then send tool/wait."""
 
     id: int
@@ -76,7 +77,7 @@ class YieldIt(Record, kw_only=True, tag_field="action", tag="yield"):
     effects: dict[str, Any] | None = None
 
 
-class ReturnIt(Record, kw_only=True, tag_field="action", tag="return"):
+class ReturnInstruction(JsonStruct, kw_only=True, tag_field="action", tag="return"):
     """Answers tool/begin and tool/wait: raise the error if there is one, else return the result."""
 
     result: Any
@@ -86,7 +87,7 @@ class ReturnIt(Record, kw_only=True, tag_field="action", tag="return"):
     effects: dict[str, Any] | None = None
 
 
-class Draw(Record, kw_only=True):
+class Draw(JsonStruct, kw_only=True):
     """POST draw"""
 
     source: Name
@@ -100,14 +101,14 @@ class Drawn(Struct):
     value: Any
 
 
-class Reach(Record, kw_only=True):
+class CheckpointBody(JsonStruct, kw_only=True):
     """POST checkpoint"""
 
     name: Name
     state: Any = None
 
 
-class Remark(Record, kw_only=True):
+class NoteBody(JsonStruct, kw_only=True):
     """POST note"""
 
     text: str = ""
@@ -117,28 +118,28 @@ class Remark(Record, kw_only=True):
 class About(Struct):
     """Answers GET run."""
 
-    mode: Literal["record", "replay", "fork"]
+    mode: Mode
     foreign: bool
     intercept: list[str]
 
 
-class Problem(Struct):
+class ErrorDetail(Struct):
     type: Literal["drift", "invalid"]
     message: str
 
 
-class Refusal(Struct):
+class RefusalBody(Struct):
     """The body of status 400."""
 
-    error: Problem
+    error: ErrorDetail
 
 
 class Refused(Exception):
     def __init__(self, type: Literal["drift", "invalid"], message: str) -> None:
-        self.body = Refusal(Problem(type, message))
+        self.body = RefusalBody(ErrorDetail(type, message))
 
 
 BODIES = (
-    *(ToolBegin, ToolInput, Reading, ToolEnd, ToolWait, Draw, Reach, Remark),
-    *(RunIt, YieldIt, ReturnIt, Drawn, About, Refusal),
+    *(ToolBegin, ToolInput, InputReading, ToolEnd, ToolWait, Draw, CheckpointBody, NoteBody),
+    *(RunInstruction, YieldInstruction, ReturnInstruction, Drawn, About, RefusalBody),
 )

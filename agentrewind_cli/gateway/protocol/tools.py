@@ -13,21 +13,21 @@ from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.engine.matching.shapes import OBJECT
 from agentrewind_cli.engine.policies import Serve
 from agentrewind_cli.engine.reading import codec_of
-from agentrewind_cli.gateway.call_site import Place
+from agentrewind_cli.gateway.call_site import CallSite
 from agentrewind_cli.gateway.playback import await_hang_up
 from agentrewind_cli.gateway.protocol.deciding import decide
 from agentrewind_cli.gateway.protocol.messages import (
-    Reading,
+    InputReading,
     Refused,
-    ReturnIt,
-    RunIt,
+    ReturnInstruction,
+    RunInstruction,
     ToolBegin,
     ToolEnd,
     ToolInput,
     ToolWait,
-    YieldIt,
+    YieldInstruction,
 )
-from agentrewind_cli.gateway.state import Run, elapsed_ms
+from agentrewind_cli.gateway.state import RunState, elapsed_ms
 from agentrewind_cli.program.client.standard_input import identity
 from agentrewind_cli.session.events import Event, HttpCall, ToolCall
 
@@ -36,13 +36,13 @@ _INPUT = "stdin"
 
 
 class Tools:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: RunState) -> None:
         self._run = run
         self._running: dict[int, ToolCall] = {}
         self._yielding: dict[int, tuple[ToolCall, ToolCall]] = {}
         """Served streams that their clients have not finished: the live call, and the recorded one."""
 
-    async def begin(self, message: ToolBegin, place: Place) -> RunIt | YieldIt | ReturnIt:
+    async def begin(self, message: ToolBegin, place: CallSite) -> RunInstruction | YieldInstruction | ReturnInstruction:
         if recorder := self._run.plan.recorder:
             recorder.learn_variables(message.env)
         call = ToolCall(
@@ -60,7 +60,7 @@ class Tools:
         self._run.begin(call)
         if served is None:
             self._running[call.began] = call
-            return RunIt(id=call.began, url=place.url_inside(call))
+            return RunInstruction(id=call.began, url=place.url_inside(call))
         recorded = self._adopt(call, served)
         if not message.streams:
             try:
@@ -74,9 +74,9 @@ class Tools:
         self._run.end(call)
         self._run.order.finish(recorded)
         self._yielding[call.began] = call, recorded
-        return YieldIt(id=call.began, stream=call.stream or [], effects=call.extra.get(OBJECT))
+        return YieldInstruction(id=call.began, stream=call.stream or [], effects=call.extra.get(OBJECT))
 
-    async def input(self, message: ToolInput, place: Place) -> Reading:
+    async def input(self, message: ToolInput, place: CallSite) -> InputReading:
         """How the next such call read its input, so that a client which will not run it can read as much."""
         source = self._run.plan.source
         unused = source.matcher.unused.values() if source else ()
@@ -85,17 +85,17 @@ class Tools:
         call = next(compress(calls, is_same), calls[0] if calls else None)
         is_inherited = message.source == identity()
         if source is None or call is None or not isinstance(call.args, dict) or _INPUT not in call.extra:
-            return Reading(is_inherited=is_inherited)
-        reading = msgspec.convert(call.extra[_INPUT], Reading)
+            return InputReading(is_inherited=is_inherited)
+        reading = msgspec.convert(call.extra[_INPUT], InputReading)
         data = source.matcher.bindings.value(call.args.get(_INPUT)) if reading.was_dialogue else None
         return replace(reading, data=data, is_inherited=is_inherited)
 
-    async def wait(self, message: ToolWait, place: Place) -> ReturnIt:
+    async def wait(self, message: ToolWait, place: CallSite) -> ReturnInstruction:
         if message.id not in self._yielding:
             raise Refused("invalid", f"No stream with the id {message.id} is being replayed.")
         return await self._finish(*self._yielding.pop(message.id))
 
-    async def end(self, message: ToolEnd, place: Place) -> None:
+    async def end(self, message: ToolEnd, place: CallSite) -> None:
         if message.id in self._yielding:
             return self._close_early(*self._yielding.pop(message.id), taken=len(message.stream or ()))
         if (call := self._running.pop(message.id, None)) is None:
@@ -142,14 +142,14 @@ class Tools:
         self._run.begin(event)
         self._run.end(event, codec_of(event, self._run.plan.registry) if isinstance(event, HttpCall) else None)
 
-    async def _finish(self, call: ToolCall, recorded: ToolCall) -> ReturnIt:
+    async def _finish(self, call: ToolCall, recorded: ToolCall) -> ReturnInstruction:
         run = self._run
         if recorded.outcome == "unknown":
             raise Refused("drift", (await await_hang_up(run, recorded)).message)
         if run.plan.speed:
             await asyncio.sleep(((recorded.duration_ms or 0) / run.plan.speed - elapsed_ms(call)) / 1000)
         await run.order.turn_of(recorded)
-        answer = ReturnIt(result=call.result, error=call.error, stream=call.stream, provenance=call.provenance)
+        answer = ReturnInstruction(result=call.result, error=call.error, stream=call.stream, provenance=call.provenance)
         return replace(answer, effects=call.extra.get(OBJECT))
 
     def _close_early(self, call: ToolCall, recorded: ToolCall, *, taken: int) -> None:
@@ -159,7 +159,7 @@ class Tools:
             policy.note(Drift(kind="unused", step=recorded.step, site=recorded.site, message=message))
 
 
-def _add_input(call: ToolCall, reading: Reading | None) -> None:
+def _add_input(call: ToolCall, reading: InputReading | None) -> None:
     """What a tool read is one of its arguments, though that is known only once it has run."""
     if reading is not None and isinstance(call.args, dict):
         others = {name: value for name, value in call.args.items() if name != _INPUT}

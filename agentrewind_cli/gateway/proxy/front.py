@@ -15,9 +15,15 @@ from agentrewind_cli.engine.interfaces import error_response
 from agentrewind_cli.errors import explain
 from agentrewind_cli.gateway import guard
 from agentrewind_cli.gateway.call_site import INSIDE
-from agentrewind_cli.gateway.http.server_connection import CONNECTED, Handler, Incoming, Responder, ServerConnection
+from agentrewind_cli.gateway.http.server_connection import (
+    CONNECTED,
+    Incoming,
+    RequestHandler,
+    Responder,
+    ServerConnection,
+)
 from agentrewind_cli.gateway.proxy.hosts import Origin, is_listed, path_of
-from agentrewind_cli.gateway.state import Run
+from agentrewind_cli.gateway.state import RunState
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import Response
 
@@ -39,12 +45,12 @@ class Proxy:
 
     def __init__(
         self,
-        run: Run,
+        run: RunState,
         token: bytes,
         authority: "Authority | None",
         pool: "Pool | None",
         intercepted: Intercepted,
-        new_connection: Callable[[Handler | None], ServerConnection],
+        new_connection: Callable[[RequestHandler | None], ServerConnection],
     ) -> None:
         self._run = run
         self._token = token

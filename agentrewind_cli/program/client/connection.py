@@ -10,8 +10,8 @@ from typing import Any
 
 from agentrewind_cli.errors import EXIT_DRIFT, RewindError
 
-Answer = dict[str, Any]
-Headers = Mapping[str, str]
+JsonAnswer = dict[str, Any]
+HeaderMap = Mapping[str, str]
 
 _MAYBE_SECRET = re.compile(
     "SECRET|PASS|PHRASE|PW|PSK|CRED|TOK|TKN|KEY|_PAT|^PAT|_PIN|AUTH|BEARER|JWT"
@@ -30,7 +30,7 @@ class GatewayError(RewindError):
     """A run is active, but its gateway is gone or refused the request."""
 
 
-def ask(url: str, endpoint: str, body: object = None, headers: Headers | None = None) -> Answer:
+def ask(url: str, endpoint: str, body: object = None, headers: HeaderMap | None = None) -> JsonAnswer:
     """POST, or GET if there is no body."""
     address, request = _request(url, endpoint, body, headers or {})
     try:
@@ -42,7 +42,7 @@ def ask(url: str, endpoint: str, body: object = None, headers: Headers | None = 
     return _answer(response)
 
 
-async def ask_async(url: str, endpoint: str, body: object = None, headers: Headers | None = None) -> Answer:
+async def ask_async(url: str, endpoint: str, body: object = None, headers: HeaderMap | None = None) -> JsonAnswer:
     import asyncio
 
     try:
@@ -64,7 +64,7 @@ async def ask_async(url: str, endpoint: str, body: object = None, headers: Heade
     return _answer(b"".join(chunks))
 
 
-def draw(url: str, source: str, key: str, headers: Headers) -> Any:
+def draw(url: str, source: str, key: str, headers: HeaderMap) -> Any:
     """With no `url`, the live value."""
     value = os.environ.get(key) if source == "env" else LIVE_SOURCES[source]()
     return ask(url, "draw", {"source": source, "key": key, "value": value}, headers)["value"] if url else value
@@ -98,7 +98,7 @@ def environment_inside(environ: Mapping[str, str], url: str, inner_url: str) -> 
     return moved | {"AGENTREWIND_URL": inner_url}
 
 
-def _request(url: str, endpoint: str, body: object, headers: Headers) -> tuple[tuple[str, int], bytes]:
+def _request(url: str, endpoint: str, body: object, headers: HeaderMap) -> tuple[tuple[str, int], bytes]:
     authority, _, token = url.removeprefix("http://").partition("/")
     host, _, port = authority.rpartition(":")
     if not (url.startswith("http://") and url.isascii() and port.isdecimal() and int(port) < 1 << 16 and token):
@@ -110,10 +110,10 @@ def _request(url: str, endpoint: str, body: object, headers: Headers) -> tuple[t
     return (host.strip("[]"), int(port)), "\r\n".join([*lines, "", ""]).encode() + data
 
 
-def _answer(response: bytes) -> Answer:
+def _answer(response: bytes) -> JsonAnswer:
     head, _, body = response.partition(b"\r\n\r\n")
     try:
-        answer: Answer = json.loads(body)
+        answer: JsonAnswer = json.loads(body)
         if head.split()[1] == b"200":
             return answer
         kind, message = answer["error"]["type"], answer["error"]["message"]

@@ -14,7 +14,7 @@ import time
 from collections.abc import Iterator
 from typing import IO, Any
 
-from agentrewind_cli.program.client.connection import Answer, Headers, ask, environment_inside, possible_secrets
+from agentrewind_cli.program.client.connection import HeaderMap, JsonAnswer, ask, environment_inside, possible_secrets
 from agentrewind_cli.program.client.standard_input import Input, identity, standard_input
 from agentrewind_cli.program.discovery import announce, starting_child
 from agentrewind_cli.program.signals import ends_a_process, handling_signals, is_sent_by_terminal
@@ -30,7 +30,7 @@ _LINGER_S = 0.25
 Chunk = tuple[int, bytes]
 
 
-def run_as_tool(url: str, name: str, command: list[str], stdin: bytes | None, headers: Headers) -> int:
+def run_as_tool(url: str, name: str, command: list[str], stdin: bytes | None, headers: HeaderMap) -> int:
     """`stdin` is all of the input, if that was read already."""
     args = {"argv": command} | ({} if stdin is None else {"stdin": _value(stdin)})
     is_script = len(command) == 3 and os.path.basename(command[0]) in _SHELLS and command[1] in ("-c", "-lc")
@@ -63,7 +63,7 @@ def run_as_tool(url: str, name: str, command: list[str], stdin: bytes | None, he
     return status
 
 
-def _read_as_recorded(given: Input, recorded: Answer) -> bool:
+def _read_as_recorded(given: Input, recorded: JsonAnswer) -> bool:
     """False if the input stalled."""
     if not recorded:
         return True
@@ -201,7 +201,7 @@ def _result(status: int, chunks: list[Chunk]) -> dict[str, Any]:
     return result | ({"order": turns} if len(turns) > 1 else {})
 
 
-def _play(answer: Answer) -> int:
+def _play(answer: JsonAnswer) -> int:
     result, error = answer["result"], answer.get("error")
     if not (isinstance(result, dict) and result.keys() & {"status", "stdout", "stderr"}):  # A fork's own result.
         result = {"stdout": result, "stderr": error and error["message"] + "\n", "status": int(bool(error))}

@@ -10,11 +10,11 @@ from agentrewind_cli.analysis.redacted import RedactedSession
 from agentrewind_cli.analysis.steps import with_turns
 from agentrewind_cli.analysis.timeline import Row, timeline
 from agentrewind_cli.engine.registry import Registry
-from agentrewind_cli.session.events import Record
+from agentrewind_cli.session.events import JsonStruct
 from agentrewind_cli.store.annotations import Annotation
 
 
-class Exported(Record, kw_only=True):
+class Exported(JsonStruct, kw_only=True):
     id: str
     format: str
     path: str

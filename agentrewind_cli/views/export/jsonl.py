@@ -7,17 +7,17 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict
 
-from agentrewind_cli.analysis.entries import Entry, entry_of
+from agentrewind_cli.analysis.entries import TimelineEntry, entry_of
 from agentrewind_cli.analysis.timeline import Row
 from agentrewind_cli.engine.reading import codec_of, sent_request, wire_bytes
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.events import HttpCall, Record, ToolCall
+from agentrewind_cli.session.events import HttpCall, JsonStruct, ToolCall
 from agentrewind_cli.session.placeholders import restore_bytes, restore_value
 from agentrewind_cli.views.export import Export
 
 
-class _Content(Record, kw_only=True):
+class _Content(JsonStruct, kw_only=True):
     headers: dict[str, str]
     json: Any = None
     text: str = ""
@@ -38,7 +38,7 @@ class ReceivedResponse(_Content, kw_only=True):
     status: int
 
 
-class Line(Entry, kw_only=True):
+class Line(TimelineEntry, kw_only=True):
     call_id: str = ""
     request: SentRequest | None = None
     response: ReceivedResponse | None = None

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from agentrewind_cli.analysis.entries import Entry, entry_of
+from agentrewind_cli.analysis.entries import TimelineEntry, entry_of
 from agentrewind_cli.analysis.summary import Summary
 from agentrewind_cli.analysis.timeline import folded
 from agentrewind_cli.analysis.transcript import transcript
@@ -43,7 +43,7 @@ def _opening(session: Session) -> list[str]:
     return [f"# {_name(meta.title or session.id)}", "\n".join(listed)]
 
 
-def _heading(entry: Entry) -> str:
+def _heading(entry: TimelineEntry) -> str:
     if entry.kind == "message":
         title = "Thinking" if entry.thinking else prose(one_line(entry.role, _NAME_WIDTH).title())
     else:
@@ -52,7 +52,7 @@ def _heading(entry: Entry) -> str:
     return f"## Step {max(entry.step, 0)}: {title} {_name(name) if name else ''}".rstrip()
 
 
-def _facts(entry: Entry) -> str:
+def _facts(entry: TimelineEntry) -> str:
     facts = [
         entry.time or "",
         f"lane {_name(entry.lane)}" if entry.lane != ROOT_LANE else "",
@@ -66,7 +66,7 @@ def _facts(entry: Entry) -> str:
     return _joined(facts)
 
 
-def _body(entry: Entry) -> Iterator[str]:
+def _body(entry: TimelineEntry) -> Iterator[str]:
     yield from _section("Reasoning", entry.reasoning)
     yield from _section("", entry.text)
     if entry.tool_calls:

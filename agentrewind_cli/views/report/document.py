@@ -10,11 +10,10 @@ from agentrewind_cli.analysis.diff.sessions import Outline
 from agentrewind_cli.analysis.redacted import RedactedSession
 from agentrewind_cli.engine.redaction import Redactor, Rules
 from agentrewind_cli.engine.registry import Registry
-from agentrewind_cli.session.events import Record
+from agentrewind_cli.session.events import JsonStruct
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.session.placeholders import restore_value
-from agentrewind_cli.views.report.comparisons import Comparison, compare
-from agentrewind_cli.views.report.runs import Run, run_of
+from agentrewind_cli.views.report.comparisons import RunComparison, compare
+from agentrewind_cli.views.report.runs import RunData, run_of
 from agentrewind_cli.views.report.texts import Stored, Texts
 
 
@@ -27,18 +26,18 @@ class Search:
     """By the id of the node."""
 
 
-class ShownSearch(Record, kw_only=True):
+class ShownSearch(JsonStruct, kw_only=True):
     manifest: dict[str, Any]
     runs: dict[str, int]
     """The place of each node's rollout in the report's runs."""
 
 
-class Document(Record, kw_only=True):
+class Document(JsonStruct, kw_only=True):
     version: str
     view: str
     """The one that opens first."""
-    runs: list[Run]
-    comparisons: list[Comparison]
+    runs: list[RunData]
+    comparisons: list[RunComparison]
     searches: list[ShownSearch]
     texts: list[Stored]
 
@@ -58,7 +57,7 @@ class _Draft:
         self._rules, self._registry = rules, registry
         self._redactor = Redactor(rules)
         self._texts = Texts()
-        self._runs: list[Run] = []
+        self._runs: list[RunData] = []
         self._redacted: list[RedactedSession] = []
         self._places: dict[object, int] = {}
         self._compared: dict[tuple[int, int], None] = {}
@@ -94,10 +93,10 @@ class _Draft:
         runs = {node: self._place_of(session, first_step) for node, session in search.rollouts.items()}
         if parent is not None:
             self._compared |= {(parent, place): None for place in runs.values()}
-        manifest = restore_value(self._redactor.value(restore_value(search.manifest, {})), {})
+        manifest = self._redactor.shown(search.manifest)
         return ShownSearch(manifest=manifest, runs=runs)
 
-    def _comparisons(self) -> list[Comparison]:
+    def _comparisons(self) -> list[RunComparison]:
         def outline(place: int) -> Outline:
             return Outline(self._redacted[place], self._registry)
 

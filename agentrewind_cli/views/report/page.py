@@ -10,7 +10,7 @@ from string import Template
 import msgspec
 
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.events import Record
+from agentrewind_cli.session.events import JsonStruct
 from agentrewind_cli.views.report.document import Document
 from agentrewind_cli.views.terminal import one_line
 
@@ -22,7 +22,7 @@ _SCRIPTS = (
 _SIGNATURE = b'<meta name="generator" content="agentrewind report">'
 
 
-class Reported(Record, kw_only=True):
+class Reported(JsonStruct, kw_only=True):
     """`sessions` has every session in the file, the rollouts of its searches included."""
 
     path: str

@@ -7,12 +7,12 @@ import msgspec
 
 from agentrewind_cli.analysis.context import message_count, prompt_ends
 from agentrewind_cli.analysis.cost import Spend, is_paid
-from agentrewind_cli.analysis.entries import Entry, action_of, as_text, entry_of
+from agentrewind_cli.analysis.entries import TimelineEntry, action_of, as_text, entry_of
 from agentrewind_cli.analysis.timeline import Row
 from agentrewind_cli.engine.reading import sent_request
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.events import ROOT_LANE, Entropy, FileChange, HttpCall, ModelCall, Record, ToolCall
+from agentrewind_cli.session.events import ROOT_LANE, Entropy, FileChange, HttpCall, JsonStruct, ModelCall, ToolCall
 from agentrewind_cli.session.placeholders import restore
 from agentrewind_cli.views.report.texts import Texts
 from agentrewind_cli.views.terminal import one_line
@@ -26,7 +26,7 @@ Style = Literal["prose", "code", "diff", "error", "thought", "request"]
 _Part = tuple[str, Any, Style]
 
 
-class Shown(Record, kw_only=True):
+class ReportRow(JsonStruct, kw_only=True):
     """`gist`, `rollback` and the middle of each part are numbers of texts."""
 
     step: int
@@ -50,7 +50,7 @@ class Shown(Record, kw_only=True):
     rollback: int = 0
 
 
-def shown(row: Row, texts: Texts, registry: Registry, project: str) -> Shown:
+def shown(row: Row, texts: Texts, registry: Registry, project: str) -> ReportRow:
     """The gist names files from the folder `project`."""
     event, entry = row.event, entry_of(row, thinking=True, rollback=True)
     kind = "thinking" if entry.thinking else _KINDS.get(entry.kind, entry.kind)
@@ -60,7 +60,7 @@ def shown(row: Row, texts: Texts, registry: Registry, project: str) -> Shown:
         for label, value, style in _parts(row, entry, registry)
         if (text := _readable(value))
     ]
-    return Shown(
+    return ReportRow(
         step=max(event.step, 0),
         kind=kind,
         name=name,
@@ -93,7 +93,7 @@ def _readable(value: Any) -> str:
         return jsonio.pretty(value).decode()
 
 
-def _gist(entry: Entry, project: str) -> str:
+def _gist(entry: TimelineEntry, project: str) -> str:
     if entry.kind == "tool_call":
         paths = [path.removeprefix(f"{project}/") for path in entry.paths] if project else entry.paths
         args = entry.args
@@ -105,7 +105,7 @@ def _gist(entry: Entry, project: str) -> str:
     return entry.error_message or entry.text or asked or entry.reasoning or as_text(entry.value) or drawn
 
 
-def _marks(entry: Entry) -> list[str]:
+def _marks(entry: TimelineEntry) -> list[str]:
     marks = {
         "from the parent": entry.provenance == "recorded",
         "stub": entry.provenance == "stub",
@@ -119,7 +119,7 @@ def _marks(entry: Entry) -> list[str]:
     return [mark for mark, applies in marks.items() if applies]
 
 
-def _parts(row: Row, entry: Entry, registry: Registry) -> Iterator[_Part]:
+def _parts(row: Row, entry: TimelineEntry, registry: Registry) -> Iterator[_Part]:
     event = row.event
     if not (isinstance(entry.result, str) and row.error in entry.result):
         yield "Error", row.error, "error"
@@ -145,7 +145,7 @@ def _body(data: bytes) -> str:
         return f"[{len(data)} bytes that are not text]"
 
 
-def _model_parts(row: Row, entry: Entry, registry: Registry) -> Iterator[_Part]:
+def _model_parts(row: Row, entry: TimelineEntry, registry: Registry) -> Iterator[_Part]:
     yield "Reasoning", entry.reasoning, "thought"
     yield "", entry.text, "prose"
     for call in row.reply.tool_calls if row.reply else ():

@@ -13,14 +13,14 @@ from agentrewind_cli.analysis.timeline import folded, timeline
 from agentrewind_cli.analysis.transcript import transcript
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.session.events import Record
+from agentrewind_cli.session.events import JsonStruct
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.annotations import Annotation
-from agentrewind_cli.views.report.rows import Shown, shown
+from agentrewind_cli.views.report.rows import ReportRow, shown
 from agentrewind_cli.views.report.texts import Texts
 
 
-class Run(Record, kw_only=True, omit_defaults=False):
+class RunData(JsonStruct, kw_only=True, omit_defaults=False):
     id: str
     title: str
     created_at: str
@@ -29,12 +29,12 @@ class Run(Record, kw_only=True, omit_defaults=False):
     steps: int
     first_step: int
     """Earlier steps are left out, since the report has them in the session that this one was forked from."""
-    rows: list[Shown]
+    rows: list[ReportRow]
     annotations: list[Annotation]
     output: int
 
 
-def run_of(source: Session, session: RedactedSession, texts: Texts, registry: Registry, first_step: int) -> Run:
+def run_of(source: Session, session: RedactedSession, texts: Texts, registry: Registry, first_step: int) -> RunData:
     """`session` is `source` redacted."""
     summary, rows, steps = Summary(), [], 0
     for row in transcript(with_turns(folded(with_hints(timeline(session, registry), session.meta.project)))):
@@ -43,7 +43,7 @@ def run_of(source: Session, session: RedactedSession, texts: Texts, registry: Re
         if max(row.event.step, 0) >= first_step:
             rows.append(shown(row, texts, registry, session.meta.project))
     annotations = session.value(msgspec.to_builtins(session.annotations()))
-    return Run(
+    return RunData(
         id=session.id,
         title=session.meta.title,
         created_at=session.meta.created_at,

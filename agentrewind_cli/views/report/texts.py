@@ -9,9 +9,9 @@ _LONG = 1000
 _WORTH_A_COPY = 24
 _PIECES = re.compile(r"(?<=\n)|(?<=\\n)|(?<=\. )|(?<=\},)")
 
-Copy = tuple[int, int, int]
+CopiedRange = tuple[int, int, int]
 """Another text's number, and a start and an end in it. They count UTF-16 units, as JavaScript does."""
-Stored = str | list[str | Copy]
+Stored = str | list[str | CopiedRange]
 
 
 class Texts:
@@ -51,7 +51,7 @@ def _borrowing(text: str, number: int, earlier: str) -> Stored:
             last.append(piece)
         else:
             runs.append([piece])
-    parts: list[str | Copy] = [
+    parts: list[str | CopiedRange] = [
         "".join(run) if isinstance(run, list) else (number, starts[run.start], starts[run.stop]) for run in runs if run
     ]
     size = sum(len(part) if isinstance(part, str) else _WORTH_A_COPY for part in parts)

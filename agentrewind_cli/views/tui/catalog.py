@@ -8,8 +8,8 @@ from agentrewind_cli.session.meta import iso_time
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.opened_bundle import source_path
 from agentrewind_cli.store.reader import StoredSession
-from agentrewind_cli.store.selectors import Finder
-from agentrewind_cli.store.sources import FoundLog, Place
+from agentrewind_cli.store.selectors import SessionFinder
+from agentrewind_cli.store.sources import FoundLog, SessionFile
 from agentrewind_cli.store.writer import is_being_written
 from agentrewind_cli.views.quantities import local_time
 
@@ -21,7 +21,7 @@ class Item(NamedTuple):
     """A line of the list. A heading has no place."""
 
     name: str
-    place: Place | None = None
+    place: SessionFile | None = None
     about: str = ""
     branch: str = ""
     """The lines that tie a fork to its parent."""
@@ -29,12 +29,12 @@ class Item(NamedTuple):
     state: str = ""
 
 
-def place_of(session: Session) -> Place:
-    return Place(source_path(session), session.id)
+def place_of(session: Session) -> SessionFile:
+    return SessionFile(source_path(session), session.id)
 
 
 class Catalog:
-    def __init__(self, finder: Finder, first: Session, selector: str | None = None) -> None:
+    def __init__(self, finder: SessionFinder, first: Session, selector: str | None = None) -> None:
         self.first = first
         self.warnings: dict[str, None] = {}
         self._finder = finder
@@ -44,7 +44,7 @@ class Catalog:
         # A line on stderr would tear the screen.
         finder.warn = self.warnings.setdefault
 
-    def open(self, place: Place) -> Session:
+    def open(self, place: SessionFile) -> Session:
         return self._finder.open(place)[0]
 
     def opening_items(self) -> list[Item]:

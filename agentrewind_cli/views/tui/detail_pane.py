@@ -7,8 +7,8 @@ from functools import partial
 from rich.text import Text
 from textual.message import Message
 
-from agentrewind_cli.views.tui.feed import Feed, Reading, describe
-from agentrewind_cli.views.tui.lists import Span
+from agentrewind_cli.views.tui.feed import Feed, SessionPass, describe
+from agentrewind_cli.views.tui.lists import StyledText
 from agentrewind_cli.views.tui.page import Page, PagePane
 from agentrewind_cli.views.tui.prompt_pages import diff_page, prompt_page
 from agentrewind_cli.views.tui.step_pages import session_page, state_page, step_page
@@ -28,7 +28,7 @@ class DetailPane(PagePane):
     is_waiting = False
     _subject: object = None
 
-    def describe(self, feed: Feed, reading: Reading, position: int | None, warnings: Iterable[str]) -> None:
+    def describe(self, feed: Feed, reading: SessionPass, position: int | None, warnings: Iterable[str]) -> None:
         """The same step in the same view keeps its scroll position, as when a growing session is read again."""
         began = None if position is None or self.view == "info" else (position, reading.steps[position].row.event.began)
         subject = feed, self.view, began, self.query_text
@@ -56,7 +56,7 @@ class DetailPane(PagePane):
             self.is_waiting = False
             self.show(built.page, keep_place=bool(self.scroll_offset.y))
 
-    def _build(self, feed: Feed, subject: object, build: Callable[[], Iterable[Span]]) -> None:
+    def _build(self, feed: Feed, subject: object, build: Callable[[], Iterable[StyledText]]) -> None:
         with feed.lock:
             if subject == self._subject:  # The cursor may have moved on while another page was built.
                 self.post_message(self.Built(subject, _page(build)))
@@ -66,7 +66,7 @@ class DetailPane(PagePane):
         self.border_title = Text.assemble(*tabs)
 
 
-def _page(build: Callable[[], Iterable[Span]]) -> Page:
+def _page(build: Callable[[], Iterable[StyledText]]) -> Page:
     try:
         return Page(build())
     except Exception as error:  # One step that cannot be shown must not end the browsing.

@@ -8,7 +8,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Input, Label
 
 from agentrewind_cli.views.tui.filters import FLAGS, TYPES
-from agentrewind_cli.views.tui.lists import Span, at_once
+from agentrewind_cli.views.tui.lists import StyledText, at_once
 from agentrewind_cli.views.tui.page import Page, PagePane
 
 KEYS = {
@@ -97,7 +97,7 @@ class Help(ModalScreen[None]):
         yield pane
 
 
-def _help() -> Iterator[Span]:
+def _help() -> Iterator[StyledText]:
     for keys, purpose in KEYS.items():
         yield from ((keys.ljust(12), "bold cyan"), (f"{purpose}\n", ""))
     yield "\nFilter words  ", "bold"

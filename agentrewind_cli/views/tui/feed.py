@@ -27,7 +27,7 @@ _PAUSE = 0.25
 
 
 @dataclass(slots=True)
-class Step:
+class FeedRow:
     row: Row
     is_destructive: bool
     text: str
@@ -35,11 +35,11 @@ class Step:
 
 
 @dataclass(eq=False)
-class Reading:
+class SessionPass:
     """One pass over a session. Its list only grows, so another thread may read it meanwhile."""
 
     session: Session | None = None
-    steps: list[Step] = field(default_factory=list)
+    steps: list[FeedRow] = field(default_factory=list)
     summary: Summary = field(default_factory=Summary)
     is_done: bool = False
     problem: str = ""
@@ -49,7 +49,7 @@ class Feed:
     """The screen polls its attributes. `open_session` is called for every pass, in the feed's own thread."""
 
     def __init__(self, open_session: Callable[[], Session], opened: Session | None = None) -> None:
-        self.reading = Reading()
+        self.reading = SessionPass()
         self.annotations: dict[int, list[Annotation]] = {}
         self.is_recording = False
         self.lock = threading.Lock()
@@ -91,22 +91,22 @@ class Feed:
 
     def _read(self, session: Session) -> None:
         if self.reading.session is None:
-            self.reading = Reading(session)
+            self.reading = SessionPass(session)
             self.read_annotations()
             if isinstance(session, StoredSession):
-                self._fill(Reading(session), _Intact(session, _OPENING_LINES))
-        reading = Reading(session)
+                self._fill(SessionPass(session), _Intact(session, _OPENING_LINES))
+        reading = SessionPass(session)
         try:
             self._fill(reading, session)
         except DamagedSession as error:
             if not isinstance(session, StoredSession):
                 raise
-            reading = Reading(session, problem=str(error))
+            reading = SessionPass(session, problem=str(error))
             self._fill(reading, _Intact(session))
         reading.is_done = True
         self.reading = reading
 
-    def _fill(self, reading: Reading, source: Session) -> None:
+    def _fill(self, reading: SessionPass, source: Session) -> None:
         """The new pass takes the old one's place once it has caught up, so the screen never shrinks."""
         hinted = with_hints(timeline(source, installed()), source.meta.project)
         rows = folded(_counted(with_turns(hinted), reading.summary))
@@ -115,7 +115,7 @@ class Feed:
                 row = next(rows, None)
             if row is None:
                 return
-            reading.steps.append(Step(row, bool(destruction_of(hint_of(row))), searchable(row)))
+            reading.steps.append(FeedRow(row, bool(destruction_of(hint_of(row))), searchable(row)))
             if len(reading.steps) >= len(self.reading.steps):
                 self.reading = reading
 

@@ -6,7 +6,7 @@ from typing import get_args
 from agentrewind_cli.analysis.steps import RowFilter, category_of
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.events import Category, Message
-from agentrewind_cli.views.tui.feed import Step
+from agentrewind_cli.views.tui.feed import FeedRow
 
 _KINDS = {"model_call": "model", "tool_call": "tool", "entropy": "draw"}
 TYPES = (*get_args(Category), "message", "user", *_KINDS.values(), "checkpoint", "note", "http")
@@ -28,7 +28,7 @@ class Filter:
         for word in words.split():
             self._take(word)
 
-    def passes(self, step: Step, annotated: Container[int]) -> bool:
+    def passes(self, step: FeedRow, annotated: Container[int]) -> bool:
         event = step.row.event
         if not self.words:
             return self.thinking or not (isinstance(event, Message) and event.thinking)
@@ -41,7 +41,7 @@ class Filter:
             or not self._rows.passes(step.row)
         )
 
-    def _types_of(self, step: Step) -> tuple[str | None, ...]:
+    def _types_of(self, step: FeedRow) -> tuple[str | None, ...]:
         event = step.row.event
         role = event.role if isinstance(event, Message) else None
         return _KINDS.get(event.kind, event.kind), category_of(step.row, self.thinking), role
@@ -65,7 +65,7 @@ class Filter:
             self._texts.append(word.strip('"').lower())
 
 
-def is_annotated(step: Step, annotated: Container[int]) -> bool:
+def is_annotated(step: FeedRow, annotated: Container[int]) -> bool:
     return step.row.event.step in annotated and step.row.event.numbered
 
 

@@ -11,7 +11,7 @@ from agentrewind_cli.views.tui.catalog import Catalog
 from agentrewind_cli.views.tui.clipboard import copy
 from agentrewind_cli.views.tui.detail_pane import STEP
 from agentrewind_cli.views.tui.dialogs import Help
-from agentrewind_cli.views.tui.feed import Step
+from agentrewind_cli.views.tui.feed import FeedRow
 from agentrewind_cli.views.tui.filters import Filter, is_annotated, whole_number
 from agentrewind_cli.views.tui.lists import at_once
 from agentrewind_cli.views.tui.panes import Panes
@@ -70,7 +70,7 @@ class Browsing(Panes):
 
     def action_jump(self, target: str, direction: int) -> None:
         timeline = self.timeline
-        tests: dict[str, Callable[[Step], bool]] = {
+        tests: dict[str, Callable[[FeedRow], bool]] = {
             "error": lambda step: bool(step.row.error),
             "destructive step": lambda step: step.is_destructive,
             "annotated step": lambda step: is_annotated(step, timeline.annotations),
@@ -202,7 +202,7 @@ class Browsing(Panes):
         else:
             self.say("This step has no rollback hint. x goes to the next destructive step.")
 
-    def _matches(self, step: Step) -> bool:
+    def _matches(self, step: FeedRow) -> bool:
         return self.timeline.query_text in step.text
 
     def _highlight(self, text: str) -> None:

@@ -13,7 +13,7 @@ from textual.strip import Strip
 
 from agentrewind_cli.views.terminal import plain
 
-Span = tuple[str, str]
+StyledText = tuple[str, str]
 """A text and its rich style."""
 
 _MARGIN = 2
@@ -24,7 +24,7 @@ def at_once(keys: str, action: str) -> Binding:
     return Binding(keys, action, priority=True)
 
 
-def strip_of(spans: Iterable[Span], width: int, base: Style) -> Strip:
+def strip_of(spans: Iterable[StyledText], width: int, base: Style) -> Strip:
     segments = [Segment(plain(text), base + Style.parse(style or "none")) for text, style in spans]
     return Strip(segments).adjust_cell_length(width, base)
 
@@ -46,7 +46,7 @@ class CursorList(ScrollView, can_focus=True):
     cursor = 0
     count = 0
 
-    def spans(self, index: int, width: int) -> list[Span]:
+    def spans(self, index: int, width: int) -> list[StyledText]:
         raise NotImplementedError
 
     def placeholder(self) -> str:

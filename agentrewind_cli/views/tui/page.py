@@ -11,7 +11,7 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from agentrewind_cli.views.terminal import plain
-from agentrewind_cli.views.tui.lists import Span, at_once, strip_of
+from agentrewind_cli.views.tui.lists import StyledText, at_once, strip_of
 
 _FOUND = "black on yellow"
 
@@ -19,7 +19,7 @@ _FOUND = "black on yellow"
 class Page:
     """The spans hold their own line ends."""
 
-    def __init__(self, spans: Iterable[Span] = ()) -> None:
+    def __init__(self, spans: Iterable[StyledText] = ()) -> None:
         safe = [(plain(text).expandtabs(4), style) for text, style in spans if text]
         self.text = "".join(text for text, _ in safe)
         self._ends = list(accumulate(len(text) for text, _ in safe))
@@ -37,7 +37,7 @@ class Page:
             yield start, end
             start = end + 1
 
-    def spans(self, start: int, end: int, query: str = "") -> Iterator[Span]:
+    def spans(self, start: int, end: int, query: str = "") -> Iterator[StyledText]:
         pattern = re.compile(re.escape(query), re.IGNORECASE)
         found = pattern.finditer(self.text, max(0, start - len(query) + 1), end + len(query) - 1) if query else ()
         for match in found:
@@ -47,7 +47,7 @@ class Page:
             start = last
         yield from self._styled(start, end)
 
-    def _styled(self, start: int, end: int) -> Iterator[Span]:
+    def _styled(self, start: int, end: int) -> Iterator[StyledText]:
         while start < end:
             index = bisect_right(self._ends, start)
             stop = min(end, self._ends[index])

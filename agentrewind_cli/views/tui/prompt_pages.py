@@ -13,15 +13,15 @@ from agentrewind_cli.session.events import Event, Message, ModelCall, Prompt, Pr
 from agentrewind_cli.store.opened_bundle import address
 from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import count_of, one_line
-from agentrewind_cli.views.tui.feed import Reading, Step
-from agentrewind_cli.views.tui.lists import Span
+from agentrewind_cli.views.tui.feed import FeedRow, SessionPass
+from agentrewind_cli.views.tui.lists import StyledText
 
 _OPENING, _CLOSING = 10, 490
 _CONTEXT = 200
 _REBUILT = "The log kept no request. This is the conversation as it was logged.\n"
 
 
-def prompt_page(reading: Reading, position: int) -> Iterator[Span]:
+def prompt_page(reading: SessionPass, position: int) -> Iterator[StyledText]:
     row = _call_at(reading.steps, position)
     prompt = _prompt(reading, row)
     messages = list(enumerate(prompt.messages, 1))
@@ -40,7 +40,7 @@ def prompt_page(reading: Reading, position: int) -> Iterator[Span]:
             yield f"\n{count_of(len(left_out), 'message')} left out; {command} prints them all.\n", "yellow"
 
 
-def _context_command(reading: Reading, row: Row) -> str:
+def _context_command(reading: SessionPass, row: Row) -> str:
     """By its path, since the user may have moved on from the session that they opened."""
     session = reading.session
     assert session
@@ -48,7 +48,7 @@ def _context_command(reading: Reading, row: Row) -> str:
     return suggested("context", address(session), *within, "--step", str(row.event.step))
 
 
-def diff_page(reading: Reading, position: int) -> Iterator[Span]:
+def diff_page(reading: SessionPass, position: int) -> Iterator[StyledText]:
     """Against the call before it in the same lane: a sub-agent's prompt has nothing to do with its caller's."""
     second = _call_at(reading.steps, position)
     calls = _calls(reversed(reading.steps), second.event)
@@ -71,7 +71,7 @@ def diff_page(reading: Reading, position: int) -> Iterator[Span]:
         yield "\nThe prompts are the same.", ""
 
 
-def _call_at(steps: Sequence[Step], position: int) -> Row:
+def _call_at(steps: Sequence[FeedRow], position: int) -> Row:
     """The model call that a step belongs to: the one that answered a user's message, or else the latest."""
     event = steps[position].row.event
     back, ahead = steps[position::-1], steps[position:]
@@ -81,7 +81,7 @@ def _call_at(steps: Sequence[Step], position: int) -> Row:
     raise RewindError("This session has no model call, so it has no prompt.")
 
 
-def _calls(steps: Iterable[Step], beside: Event | None = None) -> Iterator[Row]:
+def _calls(steps: Iterable[FeedRow], beside: Event | None = None) -> Iterator[Row]:
     """With `beside`, only those in its lane."""
     for step in steps:
         event = step.row.event
@@ -89,14 +89,14 @@ def _calls(steps: Iterable[Step], beside: Event | None = None) -> Iterator[Row]:
             yield step.row
 
 
-def _prompt(reading: Reading, row: Row) -> Prompt:
+def _prompt(reading: SessionPass, row: Row) -> Prompt:
     assert reading.session is not None and isinstance(row.event, ModelCall)
     if is_rebuilt(row.event):  # The rows are at hand, so the log need not be read again.
         return Prompt(model=row.model, messages=conversation_before(row.event, (step.row for step in reading.steps)))
     return prompt_at(reading.session, row, installed())
 
 
-def _message(mark: str, message: PromptMessage, style: str) -> Sequence[Span]:
+def _message(mark: str, message: PromptMessage, style: str) -> Sequence[StyledText]:
     about = " ".join(filter(None, (message.name, "(error)" * message.is_error)))
     texts = [(message.reasoning, "dim italic"), (message.content, "")]
     texts += [(f"→ {call.name} {as_text(call.args)}", "yellow") for call in message.tool_calls]
@@ -108,7 +108,7 @@ def _said(message: PromptMessage) -> str:
     return "\n".join(filter(None, (message.content, calls_text(message.tool_calls), "(error)" * message.is_error)))
 
 
-def _edits(before: str, after: str) -> Iterator[Span]:
+def _edits(before: str, after: str) -> Iterator[StyledText]:
     """In the notation of `git diff --word-diff`, which needs no colour."""
     for old, new in word_edits(before, after):
         if old == new:

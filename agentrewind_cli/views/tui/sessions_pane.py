@@ -3,10 +3,10 @@
 from rich.cells import cell_len
 from textual.message import Message
 
-from agentrewind_cli.store.sources import Place
+from agentrewind_cli.store.sources import SessionFile
 from agentrewind_cli.views.grid import fitted
 from agentrewind_cli.views.tui.catalog import Item
-from agentrewind_cli.views.tui.lists import CursorList, Span
+from agentrewind_cli.views.tui.lists import CursorList, StyledText
 
 _STATES = {"recording": (" ●", "green"), "failed": (" ✗", "red"), "unfinished": (" ?", "yellow")}
 
@@ -18,7 +18,7 @@ class SessionsPane(CursorList):
         pass
 
     items: list[Item] = []
-    opened: Place | None = None
+    opened: SessionFile | None = None
 
     @property
     def current(self) -> Item | None:
@@ -40,7 +40,7 @@ class SessionsPane(CursorList):
             index += -1 if 0 < index < self.cursor else 1
         self.put_cursor(index)
 
-    def spans(self, index: int, width: int) -> list[Span]:
+    def spans(self, index: int, width: int) -> list[StyledText]:
         item = self.items[index]
         if item.place is None:
             return [(item.name.upper(), "dim")]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from agentrewind_cli.analysis.effects.destruction import hint_of
-from agentrewind_cli.analysis.entries import Entry, entry_of
+from agentrewind_cli.analysis.entries import TimelineEntry, entry_of
 from agentrewind_cli.analysis.timeline import Row
 from agentrewind_cli.engine.align import align
 from agentrewind_cli.session import jsonio
@@ -15,8 +15,8 @@ from agentrewind_cli.store.opened_bundle import address
 from agentrewind_cli.views.details import arguments, readable
 from agentrewind_cli.views.quantities import dollars, duration, local_time, tokens
 from agentrewind_cli.views.terminal import count_of, one_line
-from agentrewind_cli.views.tui.feed import Reading, Step
-from agentrewind_cli.views.tui.lists import Span
+from agentrewind_cli.views.tui.feed import FeedRow, SessionPass
+from agentrewind_cli.views.tui.lists import StyledText
 from agentrewind_cli.views.tui.sections import ARGUMENTS, sections
 
 _HEADING = "bold"
@@ -26,7 +26,7 @@ _SEVERITIES = {"error": "red", "warning": "yellow"}
 _LONGEST_JSON = 100_000
 
 
-def step_page(row: Row, annotations: Sequence[Annotation]) -> Iterator[Span]:
+def step_page(row: Row, annotations: Sequence[Annotation]) -> Iterator[StyledText]:
     entry = entry_of(row)
     yield f"Step {entry.step} " * (entry.step >= 0), "bold"
     yield one_line(entry.name or entry.source or entry.role or entry.model or entry.kind.replace("_", " ")), "bold cyan"
@@ -45,7 +45,7 @@ def step_page(row: Row, annotations: Sequence[Annotation]) -> Iterator[Span]:
         yield _text(heading, value).rstrip("\n") + "\n", style
 
 
-def _facts(entry: Entry) -> list[str | None]:
+def _facts(entry: TimelineEntry) -> list[str | None]:
     return [
         entry.outcome if entry.outcome != "unknown" else "no result",
         "typed by the user" * entry.by_user,
@@ -68,7 +68,7 @@ def _text(heading: str, value: Any) -> str:
     return arguments(value) if heading == ARGUMENTS or heading.startswith("Calls ") else readable(value)
 
 
-def _change(change: FileChange) -> Iterator[Span]:
+def _change(change: FileChange) -> Iterator[StyledText]:
     if change.diff:
         lines: Iterable[str] = change.diff.splitlines()
     elif change.edits:
@@ -84,11 +84,11 @@ def _line_diff(old: str, new: str) -> Iterator[str]:
         yield f"+{after}" if before is None else f"-{before}" if after is None else f" {after}"
 
 
-def _coloured(lines: Iterable[str]) -> Iterator[Span]:
+def _coloured(lines: Iterable[str]) -> Iterator[StyledText]:
     return ((f"{line}\n", _DIFF_STYLES.get(line[:1], "")) for line in lines)
 
 
-def state_page(steps: Sequence[Step], position: int) -> Iterator[Span]:
+def state_page(steps: Sequence[FeedRow], position: int) -> Iterator[StyledText]:
     """The latest checkpoint of each name, with what changed since the one before it."""
     found: dict[str, list[Checkpoint]] = {}
     for step in reversed(steps[: position + 1]):
@@ -107,7 +107,7 @@ def state_page(steps: Sequence[Step], position: int) -> Iterator[Span]:
         yield "\n", ""
 
 
-def session_page(reading: Reading, warnings: Iterable[str]) -> Iterator[Span]:
+def session_page(reading: SessionPass, warnings: Iterable[str]) -> Iterator[StyledText]:
     if reading.problem:
         yield f"{reading.problem}\n\n", "red"
     if (session := reading.session) is None:

@@ -6,16 +6,16 @@ from itertools import chain
 
 from rich.cells import cell_len
 
-from agentrewind_cli.analysis.entries import Entry, entry_of
+from agentrewind_cli.analysis.entries import TimelineEntry, entry_of
 from agentrewind_cli.analysis.timeline import Row
 from agentrewind_cli.session.events import ROOT_LANE
 from agentrewind_cli.store.annotations import Annotation
 from agentrewind_cli.views.grid import Cell, Spans, fitted
 from agentrewind_cli.views.quantities import dollars, duration, local_time
 from agentrewind_cli.views.timeline import Wording, label_of
-from agentrewind_cli.views.tui.feed import Reading, Step
+from agentrewind_cli.views.tui.feed import FeedRow, SessionPass
 from agentrewind_cli.views.tui.filters import Filter, is_annotated
-from agentrewind_cli.views.tui.lists import CursorList, Span
+from agentrewind_cli.views.tui.lists import CursorList, StyledText
 
 _ROOMY, _WIDE = 80, 110
 _CACHED_LINES = 2000
@@ -25,7 +25,7 @@ class TimelinePane(CursorList):
     def __init__(self, wanted: Filter) -> None:
         super().__init__()
         self.wanted = wanted
-        self.reading = Reading()
+        self.reading = SessionPass()
         self.annotations: dict[int, list[Annotation]] = {}
         self.query_text = ""
         self.is_following = False
@@ -36,21 +36,21 @@ class TimelinePane(CursorList):
         self._anchor = (-1, 0)
         """The step that the user chose, which outlasts a filter and a new pass: see `_identity`."""
         self._wording = Wording("")
-        self._lines: dict[tuple[int, int], list[Span]] = {}
+        self._lines: dict[tuple[int, int], list[StyledText]] = {}
 
     @property
     def position(self) -> int | None:
         return self._shown[self.cursor] if self._shown else None
 
     @property
-    def current(self) -> Step | None:
+    def current(self) -> FeedRow | None:
         return None if self.position is None else self.reading.steps[self.position]
 
     def reset(self) -> None:
         self._anchor, self.is_following = (-1, 0), False
-        self.show(Reading(), {})
+        self.show(SessionPass(), {})
 
-    def show(self, reading: Reading, annotations: dict[int, list[Annotation]]) -> None:
+    def show(self, reading: SessionPass, annotations: dict[int, list[Annotation]]) -> None:
         if reading is not self.reading or annotations is not self.annotations:
             self.reading, self.annotations = reading, annotations
             self._wording = Wording(reading.session.meta.project if reading.session else "")
@@ -77,7 +77,7 @@ class TimelinePane(CursorList):
         super().action_last()
         self.is_following = True
 
-    def find(self, test: Callable[[Step], bool], direction: int, start: int | None = None) -> int | None:
+    def find(self, test: Callable[[FeedRow], bool], direction: int, start: int | None = None) -> int | None:
         """The next line that passes, from `start` or else after the cursor, going round at the end."""
         start = min(self.cursor + direction if start is None else start, self.count)
         ahead = chain(range(start, self.count), range(start))
@@ -96,7 +96,7 @@ class TimelinePane(CursorList):
             return "No step passes the filter. Esc clears it."
         return "No steps." if self.reading.is_done else "Reading…"
 
-    def spans(self, index: int, width: int) -> list[Span]:
+    def spans(self, index: int, width: int) -> list[StyledText]:
         step, key = self._step(index), (self._shown[index], width)
         if key not in self._lines:
             if len(self._lines) > _CACHED_LINES:
@@ -111,7 +111,7 @@ class TimelinePane(CursorList):
         note = "*" if is_annotated(step, self.annotations) else " "
         return [(number.rjust(self._digits), style), (note, "bold cyan"), mark, (" ", ""), *self._lines[key]]
 
-    def _cells(self, entry: Entry, width: int) -> list[Span]:
+    def _cells(self, entry: TimelineEntry, width: int) -> list[StyledText]:
         before = _cell((local_time(entry.time, "%H:%M:%S"), "dim"), 9) if width >= _WIDE and entry.time else []
         before += _cell(label_of(entry), 16 if width >= _ROOMY else 14)
         before += _cell((f"[{entry.lane}]", "dim"), min(len(entry.lane) + 3, 9)) if entry.lane != ROOT_LANE else []
@@ -120,7 +120,7 @@ class TimelinePane(CursorList):
         room = width - sum(cell_len(text) for text, _ in before + after)
         return [*before, *_cell(self._words(entry), room), *after]
 
-    def _words(self, entry: Entry) -> Cell:
+    def _words(self, entry: TimelineEntry) -> Cell:
         if entry.thinking:
             return entry.text or "", "dim italic"
         if entry.reasoning:
@@ -142,7 +142,7 @@ class TimelinePane(CursorList):
         if was_empty:
             self.post_message(self.Moved())
 
-    def _step(self, line: int) -> Step:
+    def _step(self, line: int) -> FeedRow:
         return self.reading.steps[self._shown[line]]
 
     def _turn(self, line: int) -> int:
@@ -157,7 +157,7 @@ class TimelinePane(CursorList):
         return bisect_left(self.reading.steps, began, key=lambda step: step.row.event.began)
 
 
-def _entry(row: Row, thinking: bool) -> Entry:
+def _entry(row: Row, thinking: bool) -> TimelineEntry:
     """A tool's result is on the line above, so the model call that was sent it need not repeat it."""
     entry = entry_of(row, thinking=thinking)
     if row.prompt and row.prompt.messages and row.prompt.messages[-1].role == "tool":
@@ -165,7 +165,7 @@ def _entry(row: Row, thinking: bool) -> Entry:
     return entry
 
 
-def _cell(cell: Cell, width: int) -> list[Span]:
+def _cell(cell: Cell, width: int) -> list[StyledText]:
     """Exactly this wide, with a space at its end."""
     spans = [(f"{text} ", style) for text, style in fitted(cell, max(1, width - 1))]
     return [*spans, (" " * (width - sum(cell_len(text) for text, _ in spans)), "")]

@@ -16,18 +16,18 @@ import platformdirs
 
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.events import Record
+from agentrewind_cli.session.events import JsonStruct
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.files import replace_file
 from agentrewind_cli.workspace.content import Content, Version, identity
 from agentrewind_cli.workspace.project import is_in
-from agentrewind_cli.workspace.rollback.plan import Change, Plan
+from agentrewind_cli.workspace.rollback.plan import PlannedChange, RollbackPlan
 from agentrewind_cli.workspace.swapping import Swap, Swapper, save
 
 _MANIFEST = "manifest.json"
 
 
-class Manifest(Record, kw_only=True):
+class BackupManifest(JsonStruct, kw_only=True):
     root: str
     session: str
     log: str
@@ -42,7 +42,7 @@ class Manifest(Record, kw_only=True):
 
 
 class Backup:
-    def __init__(self, folder: Path, manifest: Manifest) -> None:
+    def __init__(self, folder: Path, manifest: BackupManifest) -> None:
         self.folder = folder
         self.manifest = manifest
         self.root = Path(manifest.root)
@@ -62,14 +62,14 @@ class Backup:
             shutil.rmtree(self.folder)
         return left
 
-    def reversal(self) -> list[Change]:
+    def reversal(self) -> list[PlannedChange]:
         """What `revert` does."""
 
         def kept(version: Version | None) -> Content | None:
             return Content(version, self.folder / version.digest) if version else None
 
         swaps = self.manifest.swaps
-        return [Change(s.path, kept(s.after), kept(s.before), "the backup" if s.before else "") for s in swaps]
+        return [PlannedChange(s.path, kept(s.after), kept(s.before), "the backup" if s.before else "") for s in swaps]
 
     def apply(self) -> None:
         """All of it, or nothing."""
@@ -86,7 +86,7 @@ class Backup:
         replace_file(self.folder / _MANIFEST, jsonio.dumps(msgspec.to_builtins(self.manifest)))
 
 
-def keep_backup(plan: Plan, root: Path, session: Session) -> Backup:
+def keep_backup(plan: RollbackPlan, root: Path, session: Session) -> Backup:
     """Copy both sides of every change. No file of the project is touched yet."""
     folder = _home() / f"{time.time_ns():020}-{os.urandom(2).hex()}"
     try:
@@ -106,7 +106,9 @@ def keep_backup(plan: Plan, root: Path, session: Session) -> Backup:
         path: (held, sorted({*steps, *earlier.get(path, ("", []))[1]})) for path, (held, steps) in plan.undone.items()
     }
     log = str(session.path.resolve())
-    manifest = Manifest(root=str(root), session=session.id, log=log, typed_in=os.getcwd(), swaps=swaps, undone=undone)
+    manifest = BackupManifest(
+        root=str(root), session=session.id, log=log, typed_in=os.getcwd(), swaps=swaps, undone=undone
+    )
     manifest.folders = [Swap(path=path, before=before, after=after) for path, (before, after) in plan.folders.items()]
     return Backup(folder, manifest)
 
@@ -116,7 +118,7 @@ def backups() -> list[Backup]:
     found = []
     for path in sorted(_home().glob(f"*/{_MANIFEST}"), reverse=True):
         with suppress(OSError, ValueError, msgspec.ValidationError):
-            found.append(Backup(path.parent, msgspec.convert(jsonio.loads(path.read_bytes()), Manifest)))
+            found.append(Backup(path.parent, msgspec.convert(jsonio.loads(path.read_bytes()), BackupManifest)))
     return found
 
 

@@ -18,7 +18,7 @@ from agentrewind_cli.analysis.effects.texts import (
     unsubstituted,
 )
 from agentrewind_cli.session.placeholders import OPENING
-from agentrewind_cli.workspace.content import Content, Copy, Version, identity
+from agentrewind_cli.workspace.content import Content, EarlierCopy, Version, identity
 from agentrewind_cli.workspace.rollback.spelling import spelled_like, spellings
 
 LOG = "the log"
@@ -132,7 +132,7 @@ class FileState:
         self.origin = LOG if effect.seen_at is None else f"{LOG}, as seen at step {effect.seen_at}"
         self.trusted, self.possibly_older = True, effect.stale
 
-    def adopt(self, backup: Copy, made: Effect) -> None:
+    def adopt(self, backup: EarlierCopy, made: Effect) -> None:
         """Bridge what is pending with a copy that the agent made just before it."""
         effects = [replace(made, after=backup.content.text), *reversed(self.pending)]
         if self.pending and not self.problem and self.is_accounted_for(effects):
@@ -143,7 +143,7 @@ class FileState:
                 self.form = backup.content.version
             self.trusted = True
 
-    def take(self, copy: Copy, *, possibly_older: bool) -> None:
+    def take(self, copy: EarlierCopy, *, possibly_older: bool) -> None:
         is_link = copy.content.version.is_link
         self._become(Content.of(copy.content.data, copy.content.version if is_link else self.form))
         self.origin, self.possibly_older, self.is_loose = copy.name, possibly_older, False

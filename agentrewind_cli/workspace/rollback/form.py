@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from agentrewind_cli.analysis.effects.looks import follows_chmod, mode_shown, was_clean
 from agentrewind_cli.engine.redaction import Rules
-from agentrewind_cli.workspace.content import Content, Copy, Version, identity
+from agentrewind_cli.workspace.content import Content, EarlierCopy, Version, identity
 from agentrewind_cli.workspace.git_copies import GitCopies
 from agentrewind_cli.workspace.project import Project
 from agentrewind_cli.workspace.rollback.file_state import LOST_BYTES, LOST_MODE, FileState
@@ -22,7 +22,7 @@ _OTHERS = 0o077
 _PRIVATE_NAME = re.compile(r"(?i)\.env|\.(?:key|pem|netrc|pgpass|npmrc|pypirc)$|\.ssh/|secret|credential|passw|private")
 
 
-def restore_form(state: FileState, path: str, copies: Sequence[Copy], project: Project) -> None:
+def restore_form(state: FileState, path: str, copies: Sequence[EarlierCopy], project: Project) -> None:
     if state.content and state.is_from_log and not state.content.version.is_link:
         _restore_bytes(state, state.content, [each.content for each in copies if not each.content.version.is_link])
         if LOST_BYTE in state.content.text and not _had_such_marks(state.content, state.replaced, copies):
@@ -55,7 +55,7 @@ def _with_end(text: str) -> str:
     return text.removesuffix("\n") + "\n"
 
 
-def _had_such_marks(content: Content, present: Content | None, copies: Sequence[Copy]) -> bool:
+def _had_such_marks(content: Content, present: Content | None, copies: Sequence[EarlierCopy]) -> bool:
     """Whether the replacement characters in the content are the file's own, and do not stand for other bytes."""
     others = [copy.content for copy in copies]
     if present and not any(is_irregular(each.data) for each in others):  # Otherwise the agent's tool put them there.
@@ -63,11 +63,13 @@ def _had_such_marks(content: Content, present: Content | None, copies: Sequence[
     return any(each.text.count(LOST_BYTE) >= content.text.count(LOST_BYTE) for each in others)
 
 
-def _is_backup(copy: Copy) -> bool:
+def _is_backup(copy: EarlierCopy) -> bool:
     return isinstance(copy.content.source, Path)
 
 
-def _restore_removed(state: FileState, content: Content, path: str, copies: Sequence[Copy], folder: Version) -> None:
+def _restore_removed(
+    state: FileState, content: Content, path: str, copies: Sequence[EarlierCopy], folder: Version
+) -> None:
     alike = [copy for copy in copies if copy.content.version.is_link == content.version.is_link]
     tracked = next((copy.content.version for copy in alike if not _is_backup(copy)), None)
     runs = bool(tracked and tracked.mode & _RUNS)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from agentrewind_cli.analysis.effects.effect import Effect
 from agentrewind_cli.analysis.effects.hunks import Ambiguous, Mismatch
 from agentrewind_cli.analysis.effects.texts import carried, is_in_doubt, is_partial, results, taken_back
-from agentrewind_cli.workspace.content import Content, Copy, identity
+from agentrewind_cli.workspace.content import Content, EarlierCopy, identity
 from agentrewind_cli.workspace.rollback.file_state import CHANGED, MAY_BE_YOURS, NO_COPY, UNCHECKED, FileState
 from agentrewind_cli.workspace.rollback.spelling import spelled_like, spellings
 
@@ -16,7 +16,7 @@ _OUTDATED = "the log shows that it had changes which git's copy lacks"
 _MAY_HOLD_WORK = "it may hold uncommitted work that the only earlier copy lacks"
 
 
-def settle(state: FileState, copies: Sequence[Copy], kept: Collection[str]) -> None:
+def settle(state: FileState, copies: Sequence[EarlierCopy], kept: Collection[str]) -> None:
     """Take back what is pending with the best copy, unless that could cost work which the file holds.
 
     `kept` has the identity of each content that the project will still hold.
@@ -46,7 +46,7 @@ def settle(state: FileState, copies: Sequence[Copy], kept: Collection[str]) -> N
         state.problem = _MAYBE_NEW if effects[0].kind in ("write", "copy", "append") and not copies else NO_COPY
 
 
-def _up_to_date(copy: Copy, effect: Effect) -> Iterator[Copy]:
+def _up_to_date(copy: EarlierCopy, effect: Effect) -> Iterator[EarlierCopy]:
     """The copy with what the session had done to the file before the effect, if that can be had."""
     missed = effect.earlier
     if copy.is_agents:  # It dates from this turn.
@@ -62,7 +62,7 @@ def _up_to_date(copy: Copy, effect: Effect) -> Iterator[Copy]:
         yield replace(copy, name=f"{copy.name} and the log", content=content)
 
 
-def _undo_edits(state: FileState, effects: list[Effect], copies: list[Copy], guides: list[Copy]) -> bool:
+def _undo_edits(state: FileState, effects: list[Effect], copies: list[EarlierCopy], guides: list[EarlierCopy]) -> bool:
     """The file still holds whatever was in it, so a copy must explain all of it. An outdated one can be a guide."""
     edits = [replace(effect, after=None) for effect in effects]
     fitting = [copy for copy in copies if state.follows_from(copy.content.text, edits)]
@@ -76,7 +76,7 @@ def _undo_edits(state: FileState, effects: list[Effect], copies: list[Copy], gui
     return any(state.undo_substitutions(edits, older) for older in ["", *(copy.content.text for copy in guides)])
 
 
-def _undo_replacement(state: FileState, effects: list[Effect], copies: list[Copy], lost: Content | None) -> bool:
+def _undo_replacement(state: FileState, effects: list[Effect], copies: list[EarlierCopy], lost: Content | None) -> bool:
     """What was in the file is gone, so a copy is a gain, unless the content to be `lost` was made from it."""
     for copy in copies if state.is_accounted_for(effects) else ():
         text = copy.content.text

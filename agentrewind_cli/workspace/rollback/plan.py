@@ -12,8 +12,8 @@ from pathlib import Path, PurePosixPath
 from msgspec.structs import replace
 
 from agentrewind_cli.analysis.effects.effect import Effect
-from agentrewind_cli.analysis.effects.steps import Step
-from agentrewind_cli.workspace.content import Content, Copy, Version, identity
+from agentrewind_cli.analysis.effects.steps import EffectStep
+from agentrewind_cli.workspace.content import Content, EarlierCopy, Version, identity
 from agentrewind_cli.workspace.git_copies import HEAD, INDEX, name_of
 from agentrewind_cli.workspace.rollback.file_state import LOST_MODE, FileState
 from agentrewind_cli.workspace.rollback.folders import FolderChanges
@@ -23,7 +23,7 @@ from agentrewind_cli.workspace.rollback.walk import Walk
 
 
 @dataclass(frozen=True)
-class Change:
+class PlannedChange:
     path: str
     present: Content | None
     wanted: Content | None
@@ -33,8 +33,8 @@ class Change:
 
 
 @dataclass
-class Plan:
-    changes: list[Change] = field(default_factory=list)
+class RollbackPlan:
+    changes: list[PlannedChange] = field(default_factory=list)
     left: dict[str, str] = field(default_factory=dict)
     """The reason for each thing that is left alone."""
     folders: FolderChanges = field(default_factory=dict)
@@ -43,7 +43,7 @@ class Plan:
     """Each path's identity once the plan is applied, and the steps that are then undone there."""
 
 
-def plan_undo(steps: Sequence[Step], walk: Walk, globs: Sequence[str], *, trust_backups: bool) -> Plan:
+def plan_undo(steps: Sequence[EffectStep], walk: Walk, globs: Sequence[str], *, trust_backups: bool) -> RollbackPlan:
     """`steps` are newest first. With `trust_backups`, copies that the agent kept outside the project are read."""
     project = walk.project
     for step in steps:
@@ -65,7 +65,7 @@ def plan_undo(steps: Sequence[Step], walk: Walk, globs: Sequence[str], *, trust_
     groups = _groups(walk)
     while _spread_problems(walk, groups):
         pass
-    plan = Plan(partly_known=[scope for scope in walk.partly_known if _may_hold(scope, globs)])
+    plan = RollbackPlan(partly_known=[scope for scope in walk.partly_known if _may_hold(scope, globs)])
     for group in groups:
         if any(is_selected(path, globs) for path in group):
             _add(plan, group, walk)
@@ -92,20 +92,22 @@ def _may_hold(scope: str, globs: Sequence[str]) -> bool:
     return scope == "." or is_selected(scope, globs) or any(glob.startswith(f"{scope}/") for glob in globs)
 
 
-def _backup(oldest: Effect, walk: Walk, trust_backups: bool) -> Iterator[Copy]:
+def _backup(oldest: Effect, walk: Walk, trust_backups: bool) -> Iterator[EarlierCopy]:
     if oldest.backup:
         within = walk.project.relative(oldest.backup)
         with suppress(OSError, ValueError):
             copy = Content.at(walk.project.root / within if within else Path(oldest.backup))
             if copy and (within or trust_backups) and not copy.version.is_link:
-                yield Copy("the agent's backup", copy, is_agents=True)
+                yield EarlierCopy("the agent's backup", copy, is_agents=True)
 
 
-def _tracked(path: str, oldest: Effect, state: FileState, walk: Walk) -> list[Copy]:
+def _tracked(path: str, oldest: Effect, state: FileState, walk: Walk) -> list[EarlierCopy]:
     """git's copies, the likeliest first."""
     # An agent that commits its steps first commits what the user had changed.
     own = [name_of(oldest.commit)] if oldest.commit and oldest.commit.endswith("^") else []
-    copies = [Copy(each.name, each.content, each.name in own) for each in walk.project.git.copies(path, oldest.commit)]
+    copies = [
+        EarlierCopy(each.name, each.content, each.name in own) for each in walk.project.git.copies(path, oldest.commit)
+    ]
     if oldest.label == "mv" and oldest.guessed:  # What the index holds under a moved file's new name is that file.
         copies = [copy for copy in copies if copy.name != name_of(INDEX)]
     latest = [copy for copy in copies if copy.name in (name_of(INDEX), name_of(HEAD))]
@@ -204,7 +206,7 @@ def _can_own(version: Version, folder: Version) -> bool:
     return True
 
 
-def _add(plan: Plan, group: list[str], walk: Walk) -> None:
+def _add(plan: RollbackPlan, group: list[str], walk: Walk) -> None:
     problems = {path: walk.states[path].problem for path in group if walk.states[path].problem}
     plan.left |= problems
     root = walk.project.root
@@ -223,5 +225,5 @@ def _add(plan: Plan, group: list[str], walk: Walk) -> None:
             if present and dated:  # So that it can be undone again after --revert.
                 present = present.like(replace(present.version, modified=(root / path).lstat().st_mtime_ns))
             plan.changes.append(
-                Change(path, present, state.content, origin if state.content else "", state.possibly_older)
+                PlannedChange(path, present, state.content, origin if state.content else "", state.possibly_older)
             )

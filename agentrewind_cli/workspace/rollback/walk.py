@@ -9,10 +9,10 @@ from dataclasses import replace
 
 from agentrewind_cli.analysis.effects.effect import Effect
 from agentrewind_cli.analysis.effects.looks import was_clean
-from agentrewind_cli.analysis.effects.steps import COARSE_CLOCK_MS, Step
+from agentrewind_cli.analysis.effects.steps import COARSE_CLOCK_MS, EffectStep
 from agentrewind_cli.analysis.effects.texts import is_partial
 from agentrewind_cli.analysis.effects.words import Word, covers, entries_matching, located
-from agentrewind_cli.workspace.content import Content, Copy, identity
+from agentrewind_cli.workspace.content import Content, EarlierCopy, identity
 from agentrewind_cli.workspace.git_copies import HEAD
 from agentrewind_cli.workspace.project import Project
 from agentrewind_cli.workspace.rollback.file_state import CHANGED, LOST_MODE, NO_COPY, FileState
@@ -52,7 +52,7 @@ class Walk:
         """The folders and patterns that later steps removed."""
         self._final = {project.relative(path): text for path, text in final.items()}
 
-    def undo(self, step: Step) -> None:
+    def undo(self, step: EffectStep) -> None:
         self._commits_made += sum(effect.label == "git commit" for effect in step.effects)
         commit = f"{step.commit}^" if step.commit else self.project.git.commit_before(step.began, self._commits_made)
         for effect in reversed(step.effects):
@@ -77,7 +77,7 @@ class Walk:
         except OSError as error:
             return FileState(None, problem=f"it cannot be read ({error.strerror})")
 
-    def _undo(self, effect: Effect, step: Step) -> None:
+    def _undo(self, effect: Effect, step: EffectStep) -> None:
         path = self.project.relative(effect.path.text)
         if path is not None and (link := self._unsure_link(effect)):
             named = effect.source if effect.kind == "move" else effect.path
@@ -121,13 +121,13 @@ class Walk:
         link = self.state(path).content
         return (link and link.version.is_link and self.project.link_target(path, link.text)) or path
 
-    def _visit(self, path: str, step: Step) -> bool:
+    def _visit(self, path: str, step: EffectStep) -> bool:
         """False if an earlier rollback has been here."""
         self.state(path)
         self.steps[path].add(step.number)
         return step.number not in self._undone.get(path, ())
 
-    def _undo_file(self, effect: Effect, path: str, step: Step) -> None:
+    def _undo_file(self, effect: Effect, path: str, step: EffectStep) -> None:
         state = self.state(path)
         if effect.kind in ("discard", "clean"):
             self._undo_discard(effect, path)
@@ -202,7 +202,7 @@ class Walk:
             return False
         original = self.state(source)
         if backup.content and not backup.pending:
-            original.adopt(Copy(f"the agent's backup {path}", backup.content), effect)
+            original.adopt(EarlierCopy(f"the agent's backup {path}", backup.content), effect)
             if original.problem or not self._is_copy(backup, effect):
                 return False
         elif backup.content and not backup.trusted:
@@ -233,7 +233,7 @@ class Walk:
             elif not effect.guessed:
                 state.problem = CHANGED
 
-    def _undo_sweep(self, effect: Effect, scope: str, step: Step) -> None:
+    def _undo_sweep(self, effect: Effect, scope: str, step: EffectStep) -> None:
         """The files that the log knows have been undone by now. This is for the rest."""
         if effect.kind in ("discard", "clean", "copy"):
             self.beyond[scope] = _SWEPT.get(effect.kind, "the log does not show which files the copy added or replaced")
@@ -260,7 +260,7 @@ class Walk:
         elif tracked | known != {scope}:
             self.partly_known[scope] = None
 
-    def _undo_moves(self, effect: Effect, scope: str, step: Step) -> None:
+    def _undo_moves(self, effect: Effect, scope: str, step: EffectStep) -> None:
         """The entries that the log knows are back by now. This is for those that git knows."""
         named = {each.source for each in step.effects if each.guessed and covers(effect.source, each.source.text)}
         entries = entries_matching(Word(scope, glob=True), self.project.git.paths(effect.commit))
@@ -275,7 +275,7 @@ class Walk:
         else:
             self.beyond[scope] = _UNNAMED
 
-    def _undo_move(self, effect: Effect, step: Step) -> None:
+    def _undo_move(self, effect: Effect, step: EffectStep) -> None:
         source, target = self.project.relative(effect.source.text), self.project.relative(effect.path.text)
         if source is None or target is None:
             self._undo_move_across(effect, step)
@@ -304,7 +304,7 @@ class Walk:
             removal = Effect("remove", "rm", scope, recursive=True, commit=effect.commit)
             self._undo_sweep(removal, scope.text, step)
 
-    def _was_renamed(self, effect: Effect, source: str, target: str, step: Step) -> bool:
+    def _was_renamed(self, effect: Effect, source: str, target: str, step: EffectStep) -> bool:
         """False where `target` is a folder, or a link to one, that nothing shows to be `source` under a new name."""
         link = self.state(target).content
         if link and link.version.is_link and not os.path.isfile((self.project.root / target).parent / link.text):
@@ -339,7 +339,7 @@ class Walk:
                     self.partly_known[old.text] = None
         return found
 
-    def _undo_move_across(self, effect: Effect, step: Step) -> None:
+    def _undo_move_across(self, effect: Effect, step: EffectStep) -> None:
         """To the project, a move out of it is a removal."""
         removal = Effect("remove", effect.label, effect.source, before=effect.after, sure=effect.sure)
         self._undo(replace(removal, recursive=effect.after is None, commit=effect.commit), step)
@@ -352,7 +352,7 @@ class Walk:
         paths = {*self.project.files_under(folder), *(path for path in self.states if path.startswith(f"{folder}/"))}
         return sorted(path for path in paths if (state := self.state(path)).content or state.pending or state.problem)
 
-    def _move_back(self, effect: Effect, source: str, target: str, step: Step) -> None:
+    def _move_back(self, effect: Effect, source: str, target: str, step: EffectStep) -> None:
         is_new = [self._visit(path, step) for path in (source, target)]
         moved, old = self.state(target), self.state(source)
         is_there = moved.content is not None or bool(moved.pending or moved.problem)

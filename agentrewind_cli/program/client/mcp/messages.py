@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-Message = dict[str, Any]
+RpcMessage = dict[str, Any]
 
 CALL_TOOL = "tools/call"
 CANCELLED = "notifications/cancelled"
@@ -43,7 +43,7 @@ def server_name(command: Sequence[str]) -> str:
     return "mcp"
 
 
-def parse(line: bytes) -> list[Message]:
+def parse(line: bytes) -> list[RpcMessage]:
     """Those of a batch one by one; none if the line is no JSON-RPC."""
     try:
         document = json.loads(line)
@@ -59,27 +59,27 @@ def _is_message(item: object) -> bool:
     return isinstance(item["method"], str) if "method" in item else "id" in item
 
 
-def line_of(message: Message) -> bytes:
+def line_of(message: RpcMessage) -> bytes:
     return json.dumps({"jsonrpc": "2.0", **message}, separators=(",", ":")).encode() + b"\n"
 
 
-def is_request(message: Message) -> bool:
+def is_request(message: RpcMessage) -> bool:
     return "method" in message and "id" in message
 
 
-def params_of(message: Message) -> Message:
+def params_of(message: RpcMessage) -> RpcMessage:
     return _object(message.get("params"))
 
 
-def meta_of(message: Message) -> Message:
+def meta_of(message: RpcMessage) -> RpcMessage:
     return _object(params_of(message).get("_meta"))
 
 
-def subscription_of(notification: Message) -> Any:
+def subscription_of(notification: RpcMessage) -> Any:
     return meta_of(notification).get(_SUBSCRIPTION)
 
 
-def call_for(request: Message, server: str) -> tuple[str, Any]:
+def call_for(request: RpcMessage, server: str) -> tuple[str, Any]:
     """The name and arguments that the request is matched by."""
     method, params = request["method"], dict(params_of(request))
     params.pop("_meta", None)
@@ -95,7 +95,7 @@ def call_for(request: Message, server: str) -> tuple[str, Any]:
     return name, arguments | ({"$params": rest} if rest else {})
 
 
-def ending_of(response: Message) -> Message:
+def ending_of(response: RpcMessage) -> RpcMessage:
     if "error" in response:
         error = response["error"]
         return {"error": {"type": _RPC_ERROR, "message": str(_object(error).get("message", "")), "data": error}}
@@ -107,7 +107,7 @@ def ending_of(response: Message) -> Message:
     return {"result": result, "error": {"message": "\n".join(texts)}}
 
 
-def response_to(request: Message, ending: Message) -> Message:
+def response_to(request: RpcMessage, ending: RpcMessage) -> RpcMessage:
     error, result = ending.get("error"), ending.get("result")
     if error and error.get("type") == _RPC_ERROR:
         return {"id": request["id"], "error": error.get("data")}
@@ -118,11 +118,11 @@ def response_to(request: Message, ending: Message) -> Message:
     return {"id": request["id"], "result": result}
 
 
-def refusal(request: Message, reason: str) -> Message:
+def refusal(request: RpcMessage, reason: str) -> RpcMessage:
     return {"id": request["id"], "error": {"code": _INTERNAL_ERROR, "message": f"agentrewind: {reason}"}}
 
 
-def stored(notification: Message, request: Message) -> Message:
+def stored(notification: RpcMessage, request: RpcMessage) -> RpcMessage:
     """Without the request's own token, which is another in each run."""
     params = params_of(notification)
     kept = {key: value for key, value in notification.items() if key != "jsonrpc"}
@@ -133,7 +133,7 @@ def stored(notification: Message, request: Message) -> Message:
     return kept
 
 
-def served(notification: Message, request: Message) -> Message | None:
+def served(notification: RpcMessage, request: RpcMessage) -> RpcMessage | None:
     """None for progress that this request did not ask for."""
     params = params_of(notification)
     if params.get("progressToken", "") is None:
@@ -144,17 +144,17 @@ def served(notification: Message, request: Message) -> Message | None:
     return notification
 
 
-def _is_tool_result(result: object, ending: Message) -> bool:
+def _is_tool_result(result: object, ending: RpcMessage) -> bool:
     """A fork may put in a result of any shape."""
     is_recorded = ending.get("provenance") != "stub" and isinstance(result, dict)
     return is_recorded or isinstance(_object(result).get("content"), list)
 
 
-def _tool_result(value: Any, *, is_error: bool) -> Message:
+def _tool_result(value: Any, *, is_error: bool) -> RpcMessage:
     content = [{"type": "text", "text": value if isinstance(value, str) else json.dumps(value)}]
     structured = {} if is_error else {"structuredContent": value if isinstance(value, dict) else {"result": value}}
     return {"content": content, **structured, "isError": is_error, "resultType": "complete"}
 
 
-def _object(value: object) -> Message:
+def _object(value: object) -> RpcMessage:
     return value if isinstance(value, dict) else {}

@@ -13,10 +13,10 @@ from typing import Any
 from urllib.parse import quote
 
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.program.client.connection import Answer, ask, ask_async, possible_secrets
+from agentrewind_cli.program.client.connection import JsonAnswer, ask, ask_async, possible_secrets
 from agentrewind_cli.program.client.exec import failure_to_start
 from agentrewind_cli.program.client.mcp import messages
-from agentrewind_cli.program.client.mcp.messages import Message
+from agentrewind_cli.program.client.mcp.messages import RpcMessage
 from agentrewind_cli.program.client.mcp.server_process import Server, read_lines
 from agentrewind_cli.program.signals import ends_a_process, handling_signals
 
@@ -26,13 +26,13 @@ _OWN_ID = "agentrewind-"
 
 @dataclass
 class _Call:
-    request: Message
+    request: RpcMessage
     task: "asyncio.Task[None] | None" = None
     """While the gateway has not answered."""
     id: int | None = None
     """The gateway's, while the server works on it."""
     is_live: bool = False
-    notifications: list[Message] = field(default_factory=list)
+    notifications: list[RpcMessage] = field(default_factory=list)
 
 
 async def serve(url: str, name: str | None, command: list[str]) -> int:
@@ -52,9 +52,9 @@ class _Wrapper:
         """By the client's id."""
         self._questions: dict[Any, _Call] = {}
         """Those that wait for the client's answer to a request of the server, by the server's id."""
-        self._strays: list[Message] = []
+        self._strays: list[RpcMessage] = []
         """Notifications that came between calls. They are stored with the next."""
-        self._set_up: list[Message] = []
+        self._set_up: list[RpcMessage] = []
         """What a server that starts late, in a fork, has missed."""
         self._events: asyncio.Queue[Callable[[], Any]] = asyncio.Queue()
         self._loop = asyncio.get_running_loop()
@@ -103,7 +103,7 @@ class _Wrapper:
         for message in batch:
             self._client_message(message, messages.line_of(message) if line.lstrip().startswith(b"[") else line)
 
-    def _client_message(self, message: Message, line: bytes) -> None:
+    def _client_message(self, message: RpcMessage, line: bytes) -> None:
         method = message.get("method")
         if method in _SETS_UP_A_SERVER and not self._server:
             self._set_up.append(message)
@@ -144,7 +144,7 @@ class _Wrapper:
         except RewindError as error:
             self._refuse(call, str(error))
 
-    def _carry_out(self, call: _Call, answer: Answer, line: bytes) -> None:
+    def _carry_out(self, call: _Call, answer: JsonAnswer, line: bytes) -> None:
         call.task = None
         if answer["action"] != "run":
             return self._play(call, answer)
@@ -156,7 +156,7 @@ class _Wrapper:
         if server := self._server or self._start(answer["url"], call.request):
             server.send(line)
 
-    def _play(self, call: _Call, ending: Answer) -> None:
+    def _play(self, call: _Call, ending: JsonAnswer) -> None:
         for notification in ending.get("stream") or ():
             if isinstance(notification, dict) and (message := messages.served(notification, call.request)):
                 _tell_client(message)
@@ -171,7 +171,7 @@ class _Wrapper:
         elif failure.get("type") != messages.UNANSWERED and result != {messages.LISTENING: True}:
             _tell_client(messages.response_to(call.request, ending))
 
-    def _start(self, inner_url: str, first: Message) -> Server | None:
+    def _start(self, inner_url: str, first: RpcMessage) -> Server | None:
         try:
             on_line, on_exit = self._later(self._from_server), self._later(self._on_exit)
             self._server = Server(self._command, self._url, inner_url, on_line, on_exit)
@@ -193,7 +193,7 @@ class _Wrapper:
             self._server_message(message)
         _write(line)
 
-    def _server_message(self, message: Message) -> None:
+    def _server_message(self, message: RpcMessage) -> None:
         if "method" not in message:
             if (call := self._calls.get(message["id"])) and call.is_live:
                 self._end(self._calls.pop(message["id"]), messages.ending_of(message))
@@ -210,7 +210,7 @@ class _Wrapper:
                 if call.request["method"] == messages.LISTEN:
                     self._end(self._calls.pop(call.request["id"]), {"result": {messages.LISTENING: True}})
 
-    def _call_behind(self, message: Message) -> _Call | None:
+    def _call_behind(self, message: RpcMessage) -> _Call | None:
         """Only progress and subscriptions name their request. For the rest, the newest is the best guess."""
         running = [call for call in self._calls.values() if call.id is not None]
         token, subscription = messages.params_of(message).get("progressToken"), messages.subscription_of(message)
@@ -234,7 +234,7 @@ class _Wrapper:
             call.task = None
         self._end(call, {"cancelled": True})
 
-    def _respond(self, call: _Call, response: Message) -> None:
+    def _respond(self, call: _Call, response: RpcMessage) -> None:
         self._end(self._calls.pop(call.request["id"]), messages.ending_of(response))
         _tell_client(response)
 
@@ -242,13 +242,13 @@ class _Wrapper:
         self._calls.pop(call.request["id"], None)
         _tell_client(messages.refusal(call.request, reason))
 
-    def _end(self, call: _Call, ending: Message) -> None:
+    def _end(self, call: _Call, ending: RpcMessage) -> None:
         if call.id is not None:
             ask(self._url, "tool/end", {"id": call.id, "stream": call.notifications or None, **ending})
             call.id = None
 
 
-def _tell_client(message: Message) -> None:
+def _tell_client(message: RpcMessage) -> None:
     _write(messages.line_of(message))
 
 
