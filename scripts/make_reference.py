@@ -14,9 +14,11 @@ OPENING = """\
 <!-- Written by scripts/generate.py. -->
 # Command reference
 
-`arw` is short for `agentrewind`. SESSION is an id or its unique prefix, `latest` (the default), or the path of a
-session, a bundle or a log. Exit codes: 0 success, 1 a check failed, 2 bad usage or unreadable input, 3 drift;
-otherwise a command that runs a program exits as that did. For Tab completion, see [`completion`](#completion).
+`arw` is short for `agentrewind`. [SESSION](../guide/reading.md#naming-a-session) is an id, the start of an id, `latest`
+(the default), or the path of a session, a bundle or a log. For Tab completion, see [`completion`](#completion).
+
+[Configuration](configuration.md) lists the exit codes and the environment variables. The [glossary](../glossary.md)
+explains the words that are used here.
 """
 _RANGE = r"\s*\[[\d.<=]*x[\d.<>=]+\]|; [\d.<=]*x[\d.<>=]+(?=\])"
 """Such as click's `[x>=1]`."""
