@@ -19,14 +19,13 @@ from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import Event, ModelCall, Request, Response, ToolCall
 from agentrewind_cli.session.meta import Meta
 from agentrewind_cli.session.writer import SessionWriter
-from measure import clean_environment, print_table, reap
+from measure import clean_environment, print_row, reap
 from synthetic import claude_log
 
 STEPS = 50_000
 LOG_MEGABYTES = 181
 """A little over 50,000 steps."""
 RUNS = 3
-COLUMNS = ["Session", "Rows", "First screen", "All read", "Key while reading", "Key after", "Search", "Peak memory"]
 _ESCAPE = re.compile(rb"\x1b\[[0-9;?]*[a-zA-Z]")
 
 
@@ -107,27 +106,20 @@ def _events() -> Iterator[Event]:
         messages = [*messages, answer, {"role": "tool", "tool_call_id": call["id"], "content": result}]
 
 
-def _row(title: str, session: Path, home: Path) -> list[str]:
+def _print(title: str, session: Path, home: Path) -> None:
     runs = [browse(session, home) for _ in range(RUNS)]
     rows, first, whole, *keys, memory = map(median, zip(*runs, strict=True))
-    return [
-        title,
-        f"{rows:,}",
-        f"{first:.2f} s",
-        f"{whole:.1f} s",
-        *(f"{k * 1000:.0f} ms" for k in keys),
-        f"{memory:.0f} MB",
-    ]
+    during, after, search = (f"{seconds * 1000:.0f} ms" for seconds in keys)
+    reading = f"first screen {first:.2f} s, all read {whole:.1f} s"
+    result = f"{reading}, key {during} while reading and {after} after, search {search}"
+    print_row(f"`tui`, {title}, {rows:,} rows", result, memory=memory)
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         home = Path(name)
-        sessions = {
-            "Recording": recording(home),
-            f"Claude Code log, {LOG_MEGABYTES} MB": claude_log(home, LOG_MEGABYTES),
-        }
-        print_table("`tui`", COLUMNS, (_row(title, session, home) for title, session in sessions.items()))
+        _print("recording", recording(home), home)
+        _print(f"Claude Code log of {LOG_MEGABYTES} MB", claude_log(home, LOG_MEGABYTES), home)
 
 
 if __name__ == "__main__":

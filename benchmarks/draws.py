@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 
-from measure import measure, print_table
+from measure import measure, print_row
 
 AGENTREWIND = [sys.executable, "-m", "agentrewind_cli"]
 RUNS = 5
@@ -39,14 +39,15 @@ def added(command: Sequence[object], folder: Path) -> list[float]:
 
 
 def main() -> None:
-    rows = []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for program, template, draw in WORKS:
             if shutil.which(program):
                 (folder / "work").write_text(template.format(draw))
-                rows.append([f"100,000 × `{draw}`", *(f"{each:.1f} s" for each in added([program, "work"], folder))])
-    print_table("Added CPU time", ["Work", "Record", "Replay"], rows)
+                record, replay = added([program, "work"], folder)
+                print_row(
+                    f"100,000 draws of `{draw.partition('(')[0]}`", f"record {record:.1f} s, replay {replay:.1f} s"
+                )
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,7 +52,13 @@ def megabytes_in(folder: Path) -> float:
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6
 
 
-def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    print(f"\n### {title}\n\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
-    for row in rows:
-        print(f"| {' | '.join(map(str, row))} |", flush=True)
+def print_header() -> None:
+    print("| Work | Program | Result | On disk | Peak memory |\n|---|---|---|---|---|", flush=True)
+
+
+def print_row(
+    work: str, result: str, *, program: str = "agentrewind", disk: float | None = None, memory: float | None = None
+) -> None:
+    """One row of the table in docs/reference/performance.md. The sizes are in MB."""
+    sizes = ["" if disk is None else f"{disk:.2f} MB", "" if memory is None else f"{memory:.0f} MB"]
+    print("|" + "".join(f" {cell} |" if cell else " |" for cell in (work, program, result, *sizes)), flush=True)

@@ -4,21 +4,21 @@ import sys
 import tempfile
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
 from installs import AGENTREWIND
-from measure import Measure, megabytes_in, print_table
+from measure import Measure, megabytes_in, print_row
 from provider import Provider
 from recorders import Recorder, agentrewind, aimock, direct, timefork, vcrpy
 
 CLIENT = [AGENTREWIND.with_name("python"), Path(__file__).resolve().with_name("client.py")]
 MODES = ("record", "replay")
-WORKS = {"short": (3, 2), "long": (200, 4), "many": (300, 4)}
-"""The number of calls, and how many times less than timefork we may add."""
-GROWN = (("long", 200), ("long", 2000), ("many", 1000), ("many", 10_000), ("wide", 32), ("wide", 256))
+TITLES = {"short": "Short run", "long": "Long conversation", "many": "Streams in a row", "wide": "Streams at once"}
+COMPARED = (("short", 3), ("long", 200), ("many", 300))
+GROWN = (("long", 2000), ("many", 1000), ("many", 10_000), ("wide", 32), ("wide", 256))
 
 
 class Overhead(NamedTuple):
@@ -27,18 +27,17 @@ class Overhead(NamedTuple):
     disk: float
     memory: float
 
-    def cells(self) -> list[str]:
-        return [*(f"{each:.3f} s" for each in self.seconds), f"{self.disk:.2f} MB", f"{self.memory:.0f} MB"]
-
 
 def compare(runs: int, *, with_vcrpy: bool) -> None:
-    columns = ["Work", "Recorder", "Record", "Replay", "On disk", "Peak memory", "Target"]
-    print_table("Overhead", columns, _compared(runs, with_vcrpy))
+    for work, count in COMPARED:
+        _print_rows([agentrewind, timefork, aimock], work, count, runs)
+        if work == "long" and with_vcrpy:
+            _print_rows([vcrpy], work, count, 1)
 
 
 def grow(runs: int) -> None:
-    rows = ([work, count, *overheads([agentrewind], work, count, runs)[0].cells()] for work, count in GROWN)
-    print_table("Growth of recordings", ["Work", "Calls", "Record", "Replay", "On disk", "Peak memory"], rows)
+    for work, count in GROWN:
+        _print_rows([agentrewind], work, count, runs)
 
 
 def overheads(recorders: Sequence[Recorder], work: str, count: int, runs: int) -> list[Overhead]:
@@ -68,17 +67,8 @@ def overheads(recorders: Sequence[Recorder], work: str, count: int, runs: int) -
     ]
 
 
-def _compared(runs: int, with_vcrpy: bool) -> Iterator[list[str]]:
-    for work, (count, factor) in WORKS.items():
-        ours, slower, faster = overheads([agentrewind, timefork, aimock], work, count, runs)
-        limits = [each / factor for each in slower.seconds]
-        if work != "short":
-            limits = list(map(min, limits, faster.seconds))
-        is_met = all(each <= limit for each, limit in zip(ours.seconds, limits, strict=True))
-        is_met &= work != "long" or (ours.disk <= 0.8 and ours.memory <= 90)
-        target = f"{limits[0]:.3f} / {limits[1]:.3f} s: {'met' if is_met else 'missed'}"
-        yield [work, "agentrewind", *ours.cells(), target]
-        yield [work, "timefork", *slower.cells(), ""]
-        yield [work, "aimock", *faster.cells(), ""]
-        if work == "long" and with_vcrpy:
-            yield [work, "vcrpy", *overheads([vcrpy], work, count, 1)[0].cells(), ""]
+def _print_rows(recorders: Sequence[Recorder], work: str, count: int, runs: int) -> None:
+    for recorder, added in zip(recorders, overheads(recorders, work, count, runs), strict=True):
+        record, replay = (f"{seconds:.3f} s" if seconds > 0 else "no added time" for seconds in added.seconds)
+        title, result = f"{TITLES[work]}, {count:,} calls", f"record {record}, replay {replay}"
+        print_row(title, result, program=recorder.__name__, disk=added.disk, memory=added.memory)

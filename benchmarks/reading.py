@@ -5,64 +5,46 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import median
 
 from installs import AGENTREWIND, NODE_PROGRAMS
-from measure import Measure, measure, print_table
+from measure import Measure, measure, print_row
 from overhead import CLIENT
 from provider import Provider
 from recorders import agentrewind
 from synthetic import claude_log, cursor_database, repeated_claude_log
 
 LogMaker = Callable[[Path, int], Path]
-COLUMNS = ["Work", "Program", "Time", "Peak memory", "Target"]
 
 
 def compare(runs: int, real_logs: Path | None) -> None:
-    makers: dict[str, LogMaker] = {"Made-up records": claude_log}
+    makers: dict[str, LogMaker] = {"made-up": claude_log}
     if real_logs:
-        makers["Real records"] = partial(repeated_claude_log, sorted(real_logs.rglob("*.jsonl")))
-    print_table("`stats` on a Claude Code log", COLUMNS, _compared(makers, runs))
-
-
-def _compared(makers: dict[str, LogMaker], runs: int) -> Iterator[list[str]]:
-    for title, make in makers.items():
-        small = _claude(make, 10, runs)[0]
-        ours, theirs = _claude(make, 100, runs)
-        is_met = ours.seconds <= 3 * theirs.seconds and ours.megabytes <= small.megabytes + 40
-        target = f"{3 * theirs.seconds:.2f} s, {small.megabytes + 40:.0f} MB: {'met' if is_met else 'missed'}"
-        yield [f"{title}, 10 MB", "agentrewind", *_cells(small), ""]
-        yield [f"{title}, 100 MB", "agentrewind", *_cells(ours), target]
-        yield [f"{title}, 100 MB", "ccusage", *_cells(theirs), ""]
+        makers["real"] = partial(repeated_claude_log, sorted(real_logs.rglob("*.jsonl")))
+    for kind, make in makers.items():
+        _print(f"`stats`, {kind} Claude Code log, 10 MB", _claude(make, 10, runs)[0])
+        for program, taken in zip(("agentrewind", "ccusage"), _claude(make, 100, runs), strict=True):
+            _print(f"`stats`, {kind} Claude Code log, 100 MB", taken, program)
 
 
 def grow(runs: int) -> None:
-    print_table("Growth of reading", ["Work", "Size", "Time", "Peak memory"], _grown(runs))
-
-
-def _grown(runs: int) -> Iterator[list[str]]:
-    for title, make in (("Claude Code log", claude_log), ("Cursor database", cursor_database)):
-        for megabytes in (100, 1000):
+    for title, make, sizes in (
+        ("Claude Code log", claude_log, [1000]),
+        ("Cursor database", cursor_database, [100, 1000]),
+    ):
+        for megabytes in sizes:
             with tempfile.TemporaryDirectory() as name:
                 taken = _repeated([AGENTREWIND, "stats", make(Path(name), megabytes), "--json"], Path(name), runs)
-                yield [f"`stats`, {title}", f"{megabytes} MB", *_cells(taken)]
-    yield from _listed(runs)
-
-
-def _listed(runs: int) -> Iterator[list[str]]:
+                _print(f"`stats`, made-up {title}, {megabytes:,} MB", taken)
     for sessions in (1000, 10_000):
         with tempfile.TemporaryDirectory() as name:
             _fill_store(Path(name), sessions)
             uncached = ["sh", "-c", 'rm -rf .rewind/.cache; exec "$0" list', AGENTREWIND]
-            yield ["`list`, no cache", f"{sessions} sessions", *_cells(_repeated(uncached, Path(name), runs))]
-            yield [
-                "`list`, cached",
-                f"{sessions} sessions",
-                *_cells(_repeated([AGENTREWIND, "list"], Path(name), runs)),
-            ]
+            _print(f"`list`, {sessions:,} sessions, first time", _repeated(uncached, Path(name), runs))
+            _print(f"`list`, {sessions:,} sessions, again", _repeated([AGENTREWIND, "list"], Path(name), runs))
 
 
 def _claude(make: LogMaker, megabytes: int, runs: int) -> tuple[Measure, Measure]:
@@ -96,5 +78,5 @@ def _typical(taken: list[Measure]) -> Measure:
     return Measure(median(each.seconds for each in taken), max(each.megabytes for each in taken), taken[0].output)
 
 
-def _cells(taken: Measure) -> list[str]:
-    return [f"{taken.seconds:.2f} s", f"{taken.megabytes:.0f} MB"]
+def _print(work: str, taken: Measure, program: str = "agentrewind") -> None:
+    print_row(work, f"{taken.seconds:.2f} s", program=program, memory=taken.megabytes)

@@ -17,7 +17,7 @@ from statistics import median
 
 from agentrewind_cli.engine.redaction import Redactor
 from agentrewind_cli.engine.secret_rules import secret_rules
-from measure import Measure, measure, print_table
+from measure import Measure, measure, print_row
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 BINARY_MB = 200
@@ -73,37 +73,34 @@ def megabytes_a_second(texts: list[str], runs: int) -> float:
 def speed(logs: Path | None, runs: int) -> None:
     code = list(texts_in(Path(sysconfig.get_path("stdlib")), "*.py"))
     works = {"Python source": code}
-    works["The same, as tool results in JSON"] = [json.dumps({"role": "tool", "content": text}) for text in code]
+    works["Python source inside JSON"] = [json.dumps({"role": "tool", "content": text}) for text in code]
     if logs:
-        works["Coding agents' logs"] = list(texts_in(logs, "**/*"))
-    rows = ([name, f"{megabytes_a_second(texts, runs):.0f} MB/s"] for name, texts in works.items())
-    print_table("Speed, by CPU time", ["Text", "Speed"], rows)
+        works["coding agents' logs"] = list(texts_in(logs, "**/*"))
+    for name, texts in works.items():
+        print_row(f"Finding secrets in {name}", f"{megabytes_a_second(texts, runs):.0f} MB/s")
 
 
 def growth(record: Callable[..., Measure], runs: int) -> None:
     works: dict[str, Callable[[int], Measure]] = {
-        "Signed calls": lambda count: record("tokens-0", count, SIGNED),
-        "Calls with a token each": lambda count: record("tokens-0", count, "Bearer "),
-        "Tokens in one body": lambda count: record(f"tokens-{count}", 1, "Bearer "),
+        "each in a signed call": lambda count: record("tokens-0", count, SIGNED),
+        "each the token of a call": lambda count: record("tokens-0", count, "Bearer "),
+        "all in one body": lambda count: record(f"tokens-{count}", 1, "Bearer "),
     }
-    rows = (
-        [name, *(f"{median(work(count).seconds for _ in range(runs)):.2f} s" for count in (1, 1000, 3000, 9000))]
-        for name, work in works.items()
-    )
-    print_table("Recording distinct secrets", ["Work", "1", "1,000", "3,000", "9,000"], rows)
+    counts = (1, 1000, 3000, 9000)
+    for name, work in works.items():
+        seconds = " / ".join(f"{median(work(count).seconds for _ in range(runs)):.2f}" for count in counts)
+        print_row(f"{' / '.join(f'{count:,}' for count in counts)} secrets, {name}", f"{seconds} s")
     peak = record(f"binary-{BINARY_MB}", 1, "Bearer ")
-    row = [f"{BINARY_MB} MB", f"{peak.seconds:.1f} s", f"{peak.megabytes:.0f} MB"]
-    print_table("Recording a binary response", ["Size", "Time", "Peak memory"], [row])
+    print_row(f"A random binary response, {BINARY_MB} MB", f"{peak.seconds:.0f} s", memory=peak.megabytes)
 
 
 def start_up(record: Callable[..., Measure], other: Path, runs: int) -> None:
     """In pairs, since the difference is smaller than the machine's own changes of speed."""
-    rows = []
-    for name, scheme in (("No secret", ""), ("A token for the vault", "Bearer ")):
+    for name, scheme in (("no secret", ""), ("a token for the vault", "Bearer ")):
         rounds = [[record("tokens-0", 1, scheme, code).seconds for code in (CHECKOUT, other)] for _ in range(runs * 30)]
         columns = [*zip(*rounds, strict=True), [ours - theirs for ours, theirs in rounds]]
-        rows.append([name, *(f"{median(column) * 1000:.0f} ms" for column in columns)])
-    print_table("Recording one call", ["The call has", "This checkout", "The other", "Added"], rows)
+        here, there, added = (f"{median(column) * 1000:.0f} ms" for column in columns)
+        print_row(f"Recording one call with {name}", f"this checkout {here}, the other {there}, added {added}")
 
 
 def main() -> None:
