@@ -12,7 +12,7 @@ from agentrewind_cli.installed import installed
 from agentrewind_cli.store import remote
 from agentrewind_cli.store.annotations import as_lines, read_annotations
 from agentrewind_cli.store.bundle import pack
-from agentrewind_cli.store.files import replacing_file
+from agentrewind_cli.store.files import replacing_file, scratch_folder
 from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.views.terminal import plain, print_json, say
 
@@ -60,6 +60,15 @@ def _write(session: StoredSession, out: Path, force: bool) -> None:
         if out.exists() and not force:
             file.flush()
             _check_same(Path(file.name), out)
+
+
+def _upload(session: StoredSession, url: str, force: bool) -> None:
+    if url.endswith("/"):
+        raise RewindError(f"{url} names a folder.", "Add the bundle's own name.")
+    _write(session, draft := scratch_folder() / "bundle", force)
+    if not force and remote.exists(url):
+        _check_same(draft, remote.fetch(url))
+    remote.upload(draft, url)
 
 
 def _check_same(draft: Path, present: Path) -> None:
