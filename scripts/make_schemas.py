@@ -1,7 +1,9 @@
-"""The schemas in schemas/v1 that follow from types in the source. generate.py writes them."""
+"""The schemas in schemas/v1, which follow from types in the source. generate.py writes them."""
 
 import functools
+import json
 import operator
+import re
 from typing import Any
 
 import msgspec
@@ -15,8 +17,11 @@ from agentrewind_cli.analysis.entries import DrawDetail, TimelineEntry, ToolDeta
 from agentrewind_cli.analysis.grep import GrepHit
 from agentrewind_cli.analysis.listing import Overview
 from agentrewind_cli.analysis.stats.tally import Stats
+from agentrewind_cli.commands.ignore_cmd import IgnoreRules
 from agentrewind_cli.commands.network_check import NetworkCheck
 from agentrewind_cli.commands.plugins_cmd import Listed
+from agentrewind_cli.commands.serve_cmd import Serving
+from agentrewind_cli.config.file import Config
 from agentrewind_cli.explore.bisect.bisecting import Bisection
 from agentrewind_cli.explore.compare import ModelComparison
 from agentrewind_cli.explore.fork.report import ForkReport
@@ -26,6 +31,7 @@ from agentrewind_cli.explore.search.promote import Promoted
 from agentrewind_cli.explore.search.report import SearchPlan, SearchReport
 from agentrewind_cli.explore.verify.results import Verification
 from agentrewind_cli.gateway.protocol.messages import BODIES
+from agentrewind_cli.run.reports import RecordReport, ReplayReport
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import EVENT_TYPES
 from agentrewind_cli.session.meta import FORMAT, FORMAT_VERSION, Meta
@@ -41,6 +47,10 @@ from agentrewind_cli.views.rollback import Rollback
 Schema = dict[str, Any]
 
 OUTPUTS: dict[str, list[Any]] = {
+    "record": [RecordReport],
+    "replay": [ReplayReport],
+    "serve": [Serving],
+    "ignore": [IgnoreRules],
     "list": [list[Overview]],
     "doctor": [Checkup, StoreCheckup, Verdict, NetworkCheck],
     "logs": [list[ListedLog]],
@@ -72,6 +82,16 @@ OUTPUTS: dict[str, list[Any]] = {
 }
 """The forms of each command's --json output."""
 
+PROTOCOL_NAMES = {
+    "InputReading": "Reading",
+    "CheckpointBody": "Reach",
+    "NoteBody": "Remark",
+    "RunInstruction": "RunIt",
+    "YieldInstruction": "YieldIt",
+    "ReturnInstruction": "ReturnIt",
+    "RefusalBody": "Refusal",
+    "ErrorDetail": "Problem",
+}
 BLOB_NAME = {"type": "string", "pattern": r"^[0-9a-f]{64}\.(json|bin)$"}
 PARTS = {"type": "array", "items": {"type": ["string", "integer"], "minimum": 0}}
 
@@ -155,15 +175,24 @@ def bundle_schema() -> Schema:
     return schema
 
 
+def protocol_schema() -> Schema:
+    """A client picks a definition by its name, so these names are public and do not follow the classes'."""
+    text = json.dumps(derived(*BODIES))
+    for name, published in PROTOCOL_NAMES.items():
+        text = re.sub(rf'(?<=["/]){name}(?=")', published, text)
+    return json.loads(text)
+
+
 def schemas() -> dict[str, Schema]:
     found = {
+        "config": ("agentrewind.toml", derived(Config)),
         "meta": ("meta.json of a session", meta_schema()),
         "events": ("One line of events.jsonl", events_schema()),
         "search-manifest": ("searches/ID.json of a store", derived(SearchManifest)),
         "scorer-input": ("What a scorer is given", derived(Evidence)),
         "bundle": ("manifest.json of a bundle", bundle_schema()),
         "export-line": ("One line of agentrewind export --format jsonl", derived(Line)),
-        "protocol": ("A request or an answer at $AGENTREWIND_URL/v1", derived(*BODIES)),
+        "protocol": ("A request or an answer at $AGENTREWIND_URL/v1", protocol_schema()),
     } | {name: (f"agentrewind {name} --json", derived(*types)) for name, types in OUTPUTS.items()}
     dialect = "https://json-schema.org/draft/2020-12/schema"
     return {name: {"$schema": dialect, "title": title} | schema for name, (title, schema) in found.items()}

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import click
+from msgspec import Struct
 
 from agentrewind_cli.analysis.diff.ignore_rules import learn_noise
 from agentrewind_cli.commands.flags.sessions import json_option, open_selected, store_option
@@ -14,6 +15,15 @@ from agentrewind_cli.views.terminal import count_of, print_json, print_table, sa
 _NAMED = 5
 
 
+class IgnoreRules(Struct):
+    """`unexplained` are the paths at which the recordings given to --learn differ in more than noise."""
+
+    file: str
+    paths: list[str]
+    masks: list[str]
+    unexplained: list[str]
+
+
 @click.command("ignore")
 @click.option("--path", "paths", metavar="JSONPATH", multiple=True, help="Leave this field out of the comparison.")
 @click.option(
@@ -21,7 +31,7 @@ _NAMED = 5
     "masks",
     metavar="uuid|time|tmp|cwd|REGEX",
     multiple=True,
-    help="Let such values change. Each binds to its live twin, which replaces it in what is served.",
+    help="Let such values change. The replayed answers then use the new values.",
 )
 @click.option("--learn", nargs=2, metavar="A B", help="Add the rules that explain how two recordings differ.")
 @store_option
@@ -49,7 +59,7 @@ def command(
         fields = count_of(len(unexplained), "field")
         say(f"Left alone, as it does not look like noise: {fields}, such as {', '.join(unexplained[:_NAMED])}.")
     if as_json:
-        print_json({"file": str(file), "paths": rules.paths, "masks": rules.masks, "unexplained": unexplained})
+        print_json(IgnoreRules(str(file), rules.paths, rules.masks, unexplained))
     else:
         print_table(
             ["kind", "rule"], [("path", rule) for rule in rules.paths] + [("mask", rule) for rule in rules.masks]

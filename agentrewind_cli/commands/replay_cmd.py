@@ -67,7 +67,7 @@ def command(
         from agentrewind_cli.commands.debugger.controller import ForkCommand, debug
 
         selection = selection_words(name, store, *((session_id, pick) if name == selector else (None, None)))
-        flags = [*(f"--upstream={each}" for each in upstreams), *["--trust"] * trust]
+        flags = [*(f"--upstream={each}" for each in upstreams), *(["--trust"] if trust else [])]
         outcome = debug(plan, streams, breaks, ForkCommand([*selection, *flags], program))
     else:
         outcome = ActiveRun(plan).run_program(streams)

@@ -3,6 +3,7 @@ import threading
 from pathlib import Path
 
 import click
+from msgspec import Struct
 
 from agentrewind_cli.commands.flags import running
 from agentrewind_cli.commands.flags.sessions import json_option, open_selected, store_option
@@ -19,6 +20,13 @@ from agentrewind_cli.views.runs import say_recorded, say_replayed
 from agentrewind_cli.views.terminal import print_json, say
 
 _SIGNAL_POLL_S = 0.2
+
+
+class Serving(Struct):
+    """A variable that is null must be unset."""
+
+    url: str
+    variables: Variables
 
 
 @click.command("serve")
@@ -92,7 +100,7 @@ def command(
 
 def _print_variables(url: str, variables: Variables, as_json: bool) -> None:
     if as_json:
-        print_json({"url": url, "variables": variables})
+        print_json(Serving(url, variables))
     else:
         for name, value in variables.items():
             if name.isidentifier() and name.isascii():

@@ -1,4 +1,4 @@
-"""Many programs load their variables from a file, so the environment that we start them with does not show them."""
+"""Finds and reads a program's .env files. The environment that we start it with does not show their variables."""
 
 import contextlib
 import io
@@ -16,7 +16,7 @@ from agentrewind_cli.store.files import read_small
 _NAME = lazy_pattern(r"\.env(?:[.-][\w.-]+|rc)?|[\w.-]+\.env")
 _SAMPLE = lazy_pattern(r"example|sample|template|\.dist\b")
 _USUAL = (".env.local", ".env")
-"""Loaders that read both prefer the first."""
+"""The usual names. Loaders that read both files prefer the first."""
 _LINE = lazy_pattern(r"""(?m)^[ \t#]*(?:(?:export|set)[ \t]+)?['"]?([\w.-]+)['"]?[ \t]*[=:][ \t]*(\S[^\r\n]*)""")
 _QUOTED = lazy_pattern(r"""(['"`])((?:\\.|(?!\1).)*)\1""")
 
@@ -25,12 +25,14 @@ class EnvFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._text = ""
-        with contextlib.suppress(OSError, RewindError):  # No loader could use it either.
+        with contextlib.suppress(OSError, RewindError):  # If we cannot read it, the program cannot either.
             self._text = read_small(path).decode(errors="replace")
 
     @cached_property
     def settings(self) -> dict[str, str]:
-        """As python-dotenv loads them, or another loader where that cannot. pydantic ignores the case of names."""
+        """The variables as python-dotenv or another loader reads them. Names are in upper case, as pydantic ignores
+        case.
+        """
         from dotenv.main import resolve_variables
         from dotenv.parser import parse_stream
 
@@ -49,7 +51,7 @@ class EnvFile:
         return any(name.upper() in names and value.strip() in keys for name, value in self.readings())
 
     def readings(self) -> Iterator[tuple[str, str]]:
-        """What any language's loader may take from it. A line that is commented out may still hold a live key."""
+        """Every name and value that some loader may read from the file. Comments count, as they may hold real keys."""
         yield from self.settings.items()
         for name, rest in _LINE.findall(self._text):
             if quoted := _QUOTED.match(rest):
@@ -59,8 +61,7 @@ class EnvFile:
 
 
 class EnvFiles:
-    """Those that a program loads, and those at and above its script and its folder; the likeliest first.
-
+    """The .env files that a program may load, the likeliest first: those in or above its script's folder and its own.
     `known` are files that it loaded when it was recorded.
     """
 
@@ -85,7 +86,7 @@ class EnvFiles:
         return list(self._files.values())
 
     def add(self, path: Path, *, is_loaded: bool) -> EnvFile | None:
-        # It may be a virtual environment, or a password manager's pipe.
+        # Something called .env may also be a virtual environment, or a password manager's pipe.
         if not _NAME.fullmatch(path.name) or _SAMPLE.search(path.name) or not os.path.isfile(path):
             return None
         file = self._files[path] = self._files.get(path) or EnvFile(path)
@@ -109,7 +110,7 @@ class EnvFiles:
         return self.defaults | {name: value for file in reversed(files) for name, value in file.settings.items()}
 
     def _own(self) -> list[EnvFile]:
-        """Less what another user has left in a folder such as /tmp, which must not choose a host."""
+        """The files without those that another user has left in a folder such as /tmp. They must not choose a host."""
         return [file for file in self.all if not _is_planted(file.path)]
 
 
@@ -118,7 +119,7 @@ def _is_usual(file: EnvFile) -> bool:
 
 
 def _as_node_reads(value: str) -> str:
-    """python-dotenv keeps backticks, and a comment that touches a URL."""
+    """Removes backticks, and a comment right after a URL. python-dotenv keeps both, but Node's loaders do not."""
     value = value[1:-1] if value.startswith("`") and value.endswith("`") else value
     return value.partition("#")[0] if value.startswith("http") else value
 

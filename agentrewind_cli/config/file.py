@@ -1,4 +1,4 @@
-"""agentrewind.toml."""
+"""Finds, reads and extends agentrewind.toml."""
 
 import os
 from pathlib import Path
@@ -15,7 +15,9 @@ from agentrewind_cli.store.files import read_small, read_text, replace_file
 CONFIG_FILE = "agentrewind.toml"
 
 
-class IgnoreConfig(Struct):
+class IgnoreConfig(Struct, forbid_unknown_fields=True):
+    """`paths` are JSON paths, query.NAME or header.NAME. `masks` are uuid, time, tmp, cwd or regular expressions."""
+
     paths: list[str] = []
     masks: list[str] = []
 
@@ -24,22 +26,26 @@ class IgnoreConfig(Struct):
         return Noise(paths=tuple(self.paths), masks=tuple(self.masks))
 
 
-class RedactionConfig(Struct):
+class RedactionConfig(Struct, forbid_unknown_fields=True):
+    """`patterns` are regular expressions for further secrets."""
+
     enabled: bool = True
     patterns: list[str] = []
 
 
-class RecordConfig(Struct):
+class RecordConfig(Struct, forbid_unknown_fields=True):
+    """The variables to record, the hosts to intercept, and whether to capture clocks, UUIDs and random values."""
+
     env: list[str] = []
     intercept: list[str] = []
     entropy: bool = True
 
 
-class ReplayConfig(Struct):
+class ReplayConfig(Struct, forbid_unknown_fields=True):
     allow_hosts: list[str] = []
 
 
-class Config(Struct):
+class Config(Struct, forbid_unknown_fields=True):
     ignore: IgnoreConfig = field(default_factory=IgnoreConfig)
     redaction: RedactionConfig = field(default_factory=RedactionConfig)
     record: RecordConfig = field(default_factory=RecordConfig)
@@ -107,26 +113,12 @@ def _read(path: Path) -> dict[str, Any]:
         return tomllib.loads(read_text(path))
     except RecursionError:
         raise RewindError(f"{path} is nested too deeply.", "Correct it.") from None
-    except ValueError as error:  # A number of thousands of digits is no TOMLDecodeError.
+    except ValueError as error:  # Not TOMLDecodeError: a number with thousands of digits raises a plain ValueError.
         raise RewindError(f"{path} is not valid TOML: {error}.", "Correct it.") from None
 
 
 def _validate(document: dict[str, Any], path: Path) -> Config:
-    defaults = Config()
-    known = list(Config.__struct_fields__)
-    unknown = [name for name in document if name not in known]
-    for name, table in document.items():
-        section = getattr(defaults, name) if name in Config.__struct_fields__ else None
-        if isinstance(section, Struct) and isinstance(table, dict):
-            known += [f"{name}.{key}" for key in section.__struct_fields__]
-            unknown += [f"{name}.{key}" for key in table if key not in section.__struct_fields__]
-    if unknown:
-        import difflib
-
-        close = difflib.get_close_matches(unknown[0], known, 1)
-        fix = f"Did you mean {close[0]}?" if close else "`agentrewind schema config` lists the keys."
-        raise RewindError(f"{path} has an unknown key: {', '.join(unknown)}.", fix)
     try:
         return msgspec.convert(document, Config)
     except msgspec.ValidationError as error:
-        raise RewindError(f"{path}: {error}.", "`agentrewind schema config` gives the types.") from None
+        raise RewindError(f"{path}: {error}.", "`agentrewind schema config` lists the keys and their types.") from None

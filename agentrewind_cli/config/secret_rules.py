@@ -47,7 +47,7 @@ def secret_rules(
 
 
 def patterns_of(session: Session) -> list[str]:
-    """Those that --redact gave when it was recorded, if its vault can be read."""
+    """The patterns that --redact gave when the session was recorded, if its vault can be read."""
     if isinstance(session, StoredSession):
         with contextlib.suppress(VaultLocked):
             return Vault(session.path, session.meta.uid).patterns()

@@ -17,7 +17,7 @@ class CallSite(Struct):
     parent: int | None
     host: str
     token: str
-    """These two are the gateway as the client reached it."""
+    """`host` and `token` are from the URL by which the client reached the gateway."""
 
     @classmethod
     def of(cls, headers: Mapping[str, str], token: str = "", inside: str = "") -> "CallSite":
@@ -30,7 +30,7 @@ class CallSite(Struct):
             token=token,
         )
 
-    def put(self, event: AnyEvent, default_site: str = "") -> AnyEvent:
+    def label(self, event: AnyEvent, default_site: str = "") -> AnyEvent:
         event.site, event.lane, event.parent = self.site or default_site, self.lane, self.parent
         return event
 

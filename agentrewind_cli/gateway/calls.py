@@ -19,7 +19,7 @@ from agentrewind_cli.session.events import HttpCall, ModelCall, Request
 if TYPE_CHECKING:
     from agentrewind_cli.gateway.relay import Upstreams
 
-# No numbers and no word like "timeout": some clients retry on what the message says.
+# Some clients retry if an error message has a status number or a word like "timeout", so these have neither.
 DRIFT_MESSAGE = "agentrewind: drift. This request is not in the recording; the report at the end of the run says why."
 LIMIT_MESSAGE = "agentrewind: this run has spent all that it was allowed."
 
@@ -34,7 +34,7 @@ class Calls:
             self.upstreams = relay.Upstreams(run)
 
     async def handle(
-        self, to: str | Origin, path: str, place: CallSite, incoming: Incoming, responder: Responder
+        self, to: str | Origin, path: str, call_site: CallSite, incoming: Incoming, responder: Responder
     ) -> None:
         """`to` is a route's name, or an intercepted origin."""
         if "websocket" in incoming.headers.get("upgrade", "").lower():
@@ -44,7 +44,7 @@ class Calls:
         request = _request(to if isinstance(to, str) else to.name, path, incoming)
         codec = run.plan.registry.codec_for(request)
         request = with_noise(request, codec, run.plan.registry)
-        call = place.put((ModelCall if codec else HttpCall)(request=request, codec=codec.name if codec else ""))
+        call = call_site.label((ModelCall if codec else HttpCall)(request=request, codec=codec.name if codec else ""))
         decision = await run.decide(call)
         if isinstance(decision, Refuse):
             refuse(responder, LIMIT_MESSAGE if decision.at_limit else DRIFT_MESSAGE, request, codec)
@@ -94,7 +94,7 @@ class Calls:
             destination = None
         if destination and codec and destination.translates(request, codec):
             return await self.upstreams.translate(call, destination, codec, responder)
-        # A route that the recording never took is the program's own business.
+        # On a route that the recording never took, the program sends only what it chose to send today.
         if plan.source and (destination or plan.source.took(request.route)):
             request = plan.source.screened(request, route)
         if route.is_keyless:
@@ -105,7 +105,7 @@ class Calls:
 
 
 def refuse(responder: Responder, message: str, request: Request | None = None, codec: Codec | None = None) -> None:
-    """The one error that no client retries."""
+    """Answers with status 400, which no client retries."""
     response = codec.write_error(request, 400, message) if codec and request else error_response(400, message)
     response.headers["x-should-retry"] = "false"
     responder.send(response)
@@ -121,5 +121,5 @@ def _request(route: str, path: str, incoming: Incoming) -> Request:
         except BodyTooLarge:
             raise
         except BadBody:
-            pass  # The upstream is the one to object.
+            pass  # The body goes on as it is, and the upstream may reject it.
     return Request(method=incoming.method, route=route, path=path, headers=headers, body=Body(body))

@@ -13,7 +13,7 @@ from agentrewind_cli.session.events import Event
 PATIENCE_S = 2
 _FIRST_GAP_S = 0.15
 _LATER_GAP_S = 0.025
-"""Enough for a client to handle one answer before it sees the next. The first places matter most, and get longer."""
+"""Pauses that let a client handle one answer before the next comes. The winner of a race gets the longest."""
 
 
 class FinishOrder:

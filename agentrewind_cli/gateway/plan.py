@@ -1,4 +1,4 @@
-"""What is settled before a program starts. Nothing here imports the server, so that the program starts early."""
+"""Everything about a run that is decided before its program starts."""
 
 from collections.abc import Sequence
 from typing import Literal, Protocol
@@ -22,10 +22,10 @@ Mode = Literal["record", "replay", "fork"]
 
 class Hold(Protocol):
     async def wait(self, ask: Event) -> None:
-        """Returns when the call may be decided. Until then it has used nothing, so its client may try again."""
+        """Returns when the debugger lets the call go on. Until then no recorded answer is used, so a retry is safe."""
 
     def was_holding(self, seconds: float) -> bool:
-        """Whether it held the program within so many seconds, which is then not to blame for being late."""
+        """Whether the debugger held the program in the last `seconds`. The program is then allowed to be late."""
 
 
 class Plan(Struct, kw_only=True, frozen=True):

@@ -15,7 +15,7 @@ _INTERRUPTED_WAIT_S = 2
 
 
 async def play(run: RunState, call: HttpCall, recorded: HttpCall, codec: Codec | None, responder: Responder) -> None:
-    """`call` is the live one, which has begun. It ends as `recorded` did."""
+    """Answers the program's `call`, which has begun, with the `recorded` response, and ends it in the same way."""
     call.response, call.end, call.error = recorded.response, recorded.end, recorded.error
     call.override = call.override or recorded.override
     try:
@@ -42,7 +42,7 @@ async def play(run: RunState, call: HttpCall, recorded: HttpCall, codec: Codec |
 async def _all_but_the_end(
     run: RunState, call: HttpCall, recorded: HttpCall, codec: Codec | None, responder: Responder
 ) -> list[bytes]:
-    """Returns the last chunk, which tells the program that the call is over."""
+    """Sends the response without its last chunk, and returns that chunk. It tells the program that the call is over."""
     if (response := recorded.response) is None:
         return []
     await _pace(run, call, response.head_ms, responder)
@@ -95,7 +95,7 @@ async def _pace(run: RunState, call: HttpCall, at_ms: float, responder: Responde
 
 
 async def await_hang_up(run: RunState, recorded: Event) -> Drift:
-    """The hang-up cancels this task. If it returns, the program wanted more than was recorded."""
+    """Waits for the program to hang up, which cancels this task. If it does not, it wants more than was recorded."""
     status = run.plan.source.session.meta.exit_status if run.plan.source else None
     was_interrupted = status is not None and status > 128
     wait_s = _INTERRUPTED_WAIT_S if was_interrupted else (recorded.duration_ms or 0) / 1000 + _HANG_UP_MARGIN_S

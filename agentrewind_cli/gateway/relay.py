@@ -32,7 +32,7 @@ class Upstreams:
     async def relay(
         self, call: HttpCall, request: Request, route: Route, codec: Codec | None, incoming: Incoming, to: Responder
     ) -> None:
-        """`request` is what to send: the call's own, or its override."""
+        """Sends `request`, which is the call's own or a fork's changed one, and passes the response on."""
         run = self._run
         url = route.url(request, run.plan.program.environ)
         prepared = route.prepared(request, url, run.plan.program.environ)
@@ -50,7 +50,7 @@ class Upstreams:
             run.say_once(f"{urlsplit(url).netloc.rpartition('@')[2] or route.name} {problem}: {call.error.message}.")
 
     async def translate(self, call: HttpCall, destination: Destination, codec: Codec, to: Responder) -> None:
-        """For a provider that speaks another format. Its answer can be rewritten only once it is whole."""
+        """Sends the call to a provider with another wire format. The answer is translated once it is complete."""
         run = self._run
         run.begin(call)
         try:
@@ -64,7 +64,7 @@ class Upstreams:
 
 
 def _outgoing(request: Request, original: Request | None, incoming: Incoming) -> tuple[HeaderList, bytes]:
-    """What is unchanged goes out as it came in, with its spelling, order and compression."""
+    """The headers and body to send. An unchanged request keeps its spelling, order and compression."""
     if original is not None and request.headers == original.headers and request.body is original.body:
         kept = [(name, value) for name, value in incoming.header_list if not name.lower().startswith("x-agentrewind-")]
         headers, body = end_to_end(kept), incoming.body
@@ -79,7 +79,7 @@ def _redirect(location: str, url: str, request: Request, incoming: Incoming) -> 
         return location
     try:
         base, target = url.removesuffix(request.path), urljoin(url, location)
-    except ValueError:  # The program is the one to object.
+    except ValueError:  # The location is not a URL, which is for the program to report.
         return location
     if base == url or not target.startswith(base + "/"):
         return target
@@ -87,7 +87,7 @@ def _redirect(location: str, url: str, request: Request, incoming: Incoming) -> 
 
 
 class _Transfer:
-    """One response on its way. Whatever tells the program that it is over is held until the call is on disk."""
+    """Relays one response. Its end is held back until the call is on disk."""
 
     def __init__(
         self, run: RunState, call: HttpCall, codec: Codec | None, responder: Responder, redirect: Callable[[str], str]
@@ -97,7 +97,7 @@ class _Transfer:
         self._call = call
         self._codec = codec
         self._responder = responder
-        self._data = io.BytesIO()  # It gives its bytes without a copy.
+        self._data = io.BytesIO()  # BytesIO gives its bytes without a copy.
         self._is_final = False
         self._recorded_size = -1
         self._length: int | None = None

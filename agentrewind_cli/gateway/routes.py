@@ -16,7 +16,7 @@ from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session.events import Request
 
 _NAME = lazy_pattern(r"(?!v\d+$)([A-Za-z][A-Za-z0-9_.-]*|[a-z0-9_-]+\.[a-z0-9_.-]+|\[[0-9a-f:.]+\])(:\d+)?")
-"""A word or a host. `v1` and its like are kept for the gateway's own protocol."""
+"""A route's name is a word or a host. Names like `v1` are reserved for the gateway's own protocol."""
 _USER = lazy_pattern(r"://[^/]*@")
 _BASE_PATH = lazy_pattern(r"(/[a-z]+)?/v1(?=/)")
 
@@ -26,12 +26,12 @@ class Route(Struct):
     provider: Provider
     upstream: str
     in_upstream: str = ""
-    """The start of each path, which this upstream stands for already."""
+    """A prefix of each request's path that the upstream's URL already contains."""
     is_keyless: bool = False
-    """Nothing says that this upstream is the one that the user's key is for."""
+    """The user's key is not known to be for this upstream, so it is not sent there."""
 
     def prepared(self, request: Request, url: str, environ: Mapping[str, str]) -> Request:
-        """Preparing may sign it with a key."""
+        """The request as the provider wants it. That may sign it with a key, so a keyless route skips it."""
         return request if self.is_keyless else self.provider.prepare(request, url, environ)
 
     def url(self, request: Request, environ: Mapping[str, str]) -> str:
@@ -51,7 +51,7 @@ class Route(Struct):
 
 
 def host_of(url: str) -> str:
-    """With its port, unless that is 443. Empty if it is no URL."""
+    """The URL's host, with its port unless that is 443. Empty if the text is not a URL."""
     origin = Origin.of(_USER.sub("://", url))
     return origin.name if origin else ""
 
@@ -63,7 +63,7 @@ def is_own_origin(name: str, upstream: str) -> bool:
 
 
 def parse_upstreams(options: Iterable[str]) -> dict[str, str]:
-    """From `NAME=URL` flags."""
+    """The URLs by route name, from `NAME=URL` flags."""
     return {name: url for name, _, url in (option.partition("=") for option in options)}
 
 
@@ -85,10 +85,12 @@ class Routes:
         recorded: Collection[str] = (),
         follows_variables: bool = False,
     ) -> None:
-        """A file that is only thought to be loaded does not move a route that was `recorded` elsewhere."""
+        """`recorded` names the routes whose fallback is from a recording. A .env file that the program may not even
+        load does not change them.
+        """
         self._environ, self.env_files, self._fallbacks = environ, env_files, fallbacks
         self.variables = env_files.likely_settings()
-        """As the program has them once it has loaded its .env."""
+        """The variables as the program has them after loading its .env file."""
         for name, provider in registry.providers.items() if env_files.all else ():
             own = [*provider.url_variables, *provider.key_variables]
             settings = _settings_for(provider, env_files, environ, fallbacks[name] if name in recorded else "")
@@ -114,7 +116,7 @@ class Routes:
                     self.table[alias] = Route(alias, provider, url, beyond)
 
     def withhold_keys(self, urls: Collection[str], owners: list[Mapping[str, str]]) -> None:
-        """From these upstreams, unless the variables or `owners` give the same host for the same route."""
+        """Sends no key to these upstreams, unless a variable or one of the `owners` tables names the same host too."""
         for name, route in self.table.items():
             if route.upstream and route.upstream in urls:
                 provider, base = route.provider, name.partition(ROUTE_ALIAS)[0]
@@ -123,7 +125,9 @@ class Routes:
                 route.is_keyless = host_of(route.upstream) not in map(host_of, filter(None, own))
 
     def for_keys(self, route: Route, keys: Collection[str]) -> Route:
-        """The files that the program has opened by now, and the key that it sends, say which it has loaded."""
+        """The route with the upstream from the program's real .env file. The files that it has opened, and the `keys`
+        that it sends, show which file that is.
+        """
         provider, files = route.provider, self.env_files
         is_chosen = route.name in self._flags or any(map(self._environ.get, provider.url_variables))
         if (
@@ -176,7 +180,7 @@ def _url_in(settings: Mapping[str, str], provider: Provider) -> str:
 
 
 def _settings_for(provider: Provider, files: EnvFiles, environ: Mapping[str, str], recorded: str) -> dict[str, str]:
-    """With a `recorded` upstream, only the key of a file that is for that host."""
+    """The provider's variables from .env files. With a `recorded` upstream, only a key that is meant for that host."""
     settings = files.likely_settings(
         provider.key_variables, set(filter(None, map(environ.get, provider.key_variables)))
     )

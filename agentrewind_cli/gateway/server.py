@@ -1,4 +1,4 @@
-"""The gateway: an event loop in a thread of its own, and the first look at each request."""
+"""The gateway's event loop, in a thread of its own. It checks each request's token and passes the request on."""
 
 import asyncio
 import hmac
@@ -40,7 +40,7 @@ class Gateway:
         self.run = run
         self._token = token.encode()
         self._calls = Calls(run)
-        self._boundary = Endpoints(run)
+        self._endpoints = Endpoints(run)
         self._authority = authority
         self._proxy: Proxy | None = None
         self._connections: set[ServerConnection] = set()
@@ -69,13 +69,13 @@ class Gateway:
         for connection in list(self._connections):
             connection.transport.abort()
         await asyncio.gather(*tasks, return_exceptions=True)
-        self._boundary.tools.close()
+        self._endpoints.tools.close()
         if self._calls.upstreams:
             self._calls.upstreams.pool.close()
         await asyncio.sleep(0)
 
     def _new_connection(self, dispatch: RequestHandler | None = None) -> ServerConnection:
-        """One with its own `dispatch` is inside a tunnel, for which the token was shown."""
+        """`dispatch` is given for a connection inside a proxy tunnel, whose token has been checked already."""
         refused = partial(self._refused, is_tunnelled=dispatch is not None)
         return ServerConnection(partial(self._handle, dispatch or self._dispatch), refused, self._connections)
 
@@ -119,10 +119,10 @@ class Gateway:
                 self.run.turn_away(_NO_TOKEN)
                 return responder.send(error_response(403, "agentrewind: the path must begin with this run's token."))
             return await self._proxied(incoming, responder)
-        place = CallSite.of(incoming.headers, target["token"], target["inside"] or "")
+        call_site = CallSite.of(incoming.headers, target["token"], target["inside"] or "")
         if _PROTOCOL.fullmatch(target["route"]):
-            return await self._boundary.handle(target["route"] + target["path"], place, incoming, responder)
-        await self._calls.handle(target["route"], target["path"], place, incoming, responder)
+            return await self._endpoints.handle(target["route"] + target["path"], call_site, incoming, responder)
+        await self._calls.handle(target["route"], target["path"], call_site, incoming, responder)
 
     async def _proxied(self, incoming: Incoming, responder: Responder) -> None:
         if self._proxy is None:

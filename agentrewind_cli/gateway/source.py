@@ -76,7 +76,7 @@ class Source:
         return restored
 
     def secret_rules(self) -> Rules:
-        """Today's secrets, and the session's."""
+        """The rules for today's secrets and for those of the session."""
         rules = self._todays_rules()
         for secret in filter(is_distinctive, self.matcher.bindings.secrets()):
             rules.learn(secret, "parent")
@@ -89,7 +89,7 @@ class Source:
         )
 
     def check_patterns(self, given: Sequence[str] = (), fix: str = "") -> None:
-        """A child must not store in clear what the patterns of this session hid."""
+        """Raises if the patterns that redacted this session are missing. A fork would store their matches in clear."""
         redaction = self.session.meta.redaction
         known = {*self.config.redaction.patterns, *self.patterns, *given}
         used = (rule.removeprefix(PATTERN_RULE) for rule in redaction.by_pattern if rule.startswith(PATTERN_RULE))
@@ -102,7 +102,7 @@ class Source:
             )
 
     def blob(self, name: str | None) -> bytes | None:
-        """With secrets and masked values put back."""
+        """A blob of the session, with its secrets and masked values put back."""
         return None if name is None else self.matcher.bindings.data(self.session.blob(name))
 
     def took(self, route: str) -> bool:
@@ -121,7 +121,7 @@ class Source:
         return host_of(next((meta.upstreams[name] for name in names if name in meta.upstreams), usual))
 
     def screened(self, request: Request, route: Route) -> Request:
-        """A host that never saw the session's secrets gets placeholders."""
+        """The request to send on this route. A host that never saw the session's secrets gets placeholders."""
         if (host := host_of(route.upstream)) == self.seen_by(request.route):
             return request
         with self._screening:
@@ -156,10 +156,9 @@ def check_replayable(session: Session) -> None:
 def live_routes(
     source: Source, flags: Mapping[str, str], only: str | None = None, keyless: str | None = None
 ) -> Routes:
-    """For going live from a recording. Its own upstreams count only if this user made it on this machine.
-
-    `only` names the route that will be used, if it is known that there is just one. `keyless` is an address among the
-    flags that the user gave without saying whose it is.
+    """The routes for going live from a recording. Its stored upstreams count only if this user made it on this machine.
+    `only` names the route that will be used, if there is just one. `keyless` is an address in `flags` that the user
+    gave without naming its provider, so no key is sent there.
     """
     meta, config = source.session.meta, source.config
     is_own = not meta.foreign and is_sealed(meta)
@@ -192,7 +191,7 @@ def live_routes(
 
 
 def _read_vault(session: Session, say: Say) -> tuple[dict[str, str], list[str]]:
-    """Its secrets, and the patterns that --redact gave."""
+    """The session's secrets, and the patterns that --redact gave."""
     vault = Vault(session.path, session.meta.uid)
     try:
         return vault.read(), vault.patterns()

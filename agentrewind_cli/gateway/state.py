@@ -22,18 +22,19 @@ class RunState:
         self.order = FinishOrder(plan.source.events if plan.source else [], plan.say, self.was_held)
         self.is_stopping = False
         self.counts: Counter[str] = Counter()
-        """Numbered events by kind."""
+        """How many steps of each kind have begun."""
         self.served = 0
         self.live_calls = 0
         self.blocked: Counter[str] = Counter()
         """What the guard refused, by host and port."""
         self.bypassed: Counter[str] = Counter()
         self.tunnelled: Counter[str] = Counter()
-        """Connections that a live run let through unrecorded: to providers' hosts, and to all others."""
+        """Connections that a live run did not record. `bypassed` went to providers, and `tunnelled` to other hosts."""
         self.failure = ""
         """Why the program lost a call: a limit of ours, or a fault of ours or of a plugin."""
         self.turned_away = False
-        """Whether a request was refused that may not be the program's, or that it may send again in another way."""
+        """Whether a request was refused without failing the run. It may be a stranger's, or the program may retry it.
+        """
         self._tick = 0
         self._step = -1
         self._said: set[str] = set()
@@ -58,11 +59,11 @@ class RunState:
         return decision
 
     def was_held(self, seconds: float) -> bool:
-        """Whether a debugger held the program within so many seconds."""
+        """Whether a debugger held the program in the last `seconds`."""
         return self.plan.hold is not None and self.plan.hold.was_holding(seconds)
 
     def begin(self, event: Event) -> None:
-        """Give it its step and its place in time."""
+        """Gives the event its step number and its start time."""
         self.keep_draws()
         if self.plan.recorder and isinstance(event, HttpCall) and event.request:
             self.plan.recorder.begin(event.request)
@@ -73,19 +74,19 @@ class RunState:
         event.step, event.began, event.time = self._step, self._next_tick(), round(time.time() * 1000, 1)
 
     def end(self, event: Event, codec: Codec | None = None) -> None:
-        """Put it on disk. The program may see its end only after this."""
+        """Writes the event to disk. Only after this may the program see the end of its call."""
         event.ended, event.duration_ms = self._next_tick(), round(elapsed_ms(event), 1)
         if self.plan.recorder:
             self.plan.recorder.append(event, codec)
 
     def observe(self) -> None:
-        """Take in what the program has done with its variables so far."""
+        """Reads the shims' reports on what the program has done with its variables."""
         if self._draws and self.observer:
             for report in self._draws.take_reports():
                 self.observer.see(*report)
 
     def keep_draws(self) -> None:
-        """Put on disk the automatic draws that the program has made so far."""
+        """Writes to disk the automatic draws that the program has made so far."""
         self.observe()
         for draw in self._draws.take_draws(self.say_once) if self._draws else ():
             draw.step, draw.time = self._step, round(time.time() * 1000, 1)

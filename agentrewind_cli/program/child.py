@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.program.command import Program
+from agentrewind_cli.program.process import Process
 from agentrewind_cli.program.signals import ENDING_SIGNALS, ends_a_process, handling_signals, is_sent_by_terminal
 from agentrewind_cli.program.streams import InputFeed, OutputTee
 
@@ -29,15 +30,16 @@ class Streams(Struct, kw_only=True):
     keep_stdin: bool = False
     keep_stdout: bool = True
     terminal: tuple[int, int] | None = None
-    """Makes the kept output a terminal of so many rows and columns, wherever it then leads."""
+    """Rows and columns. If given, the program writes to a terminal of this size, wherever the output then goes."""
 
 
 class Child:
-    """With a `time_limit` in seconds it runs apart from the terminal, so that its descendants can be stopped too."""
+    """With a `time_limit` in seconds, it gets its own process group, so that its descendants can be killed too."""
 
     def __init__(
         self,
         program: Program,
+        url: str,
         environ: Mapping[str, str],
         streams: Streams,
         feed: InputFeed | None = None,
@@ -48,8 +50,9 @@ class Child:
         self._time_limit = time_limit
         self._pumps = [pump for pump in (feed, self.output) if pump]
         try:
-            self._process = subprocess.Popen(
+            self._process = Process(
                 program.command,
+                url,
                 executable=_executable(program, environ),
                 cwd=program.folder,
                 env={**environ, "PWD": str(program.folder)} if program.folder != program.folder.cwd() else environ,
@@ -62,26 +65,26 @@ class Child:
         except (OSError, ValueError) as error:
             problem = f"Cannot run {program.command[0]!r}: {getattr(error, 'strerror', None) or error}."
             raise RewindError(problem, "Check the command after `--`; for a pipeline, use sh -c '...'.") from None
-        self.pid = self._process.pid
         for pump in self._pumps:
             pump.start()
         if time_limit is not None:
-            _apart.add(self)
+            _detached.add(self)
             if _abandoned.is_set():
                 self.kill()
 
     def wait(self) -> int:
-        """The exit status as a shell gives it."""
+        """Waits for the end or the time limit, and gives the exit status as a shell does."""
         try:
             self._process.wait(self._time_limit)
         except subprocess.TimeoutExpired:
             self.timed_out = True
             self.kill()
-        status = self._process.wait()
-        _apart.discard(self)
+        status = self._process.exit_status()
+        _detached.discard(self)
         for pump in self._pumps:
             pump.finish()
-        return status if status >= 0 else 128 - status
+        self._process.withdraw()
+        return status
 
     def kill(self) -> None:
         if self._time_limit is None or sys.platform == "win32":
@@ -108,13 +111,13 @@ class Child:
                 os.killpg(self._process.pid, number)
 
 
-_apart: set[Child] = set()
+_detached: set[Child] = set()
 _abandoned = threading.Event()
 
 
 @contextlib.contextmanager
 def stopping_children() -> Iterator[None]:
-    """For runs in other threads, which no signal reaches: leaving by a signal or an error kills their programs."""
+    """Kills the programs that other threads run if a signal or an error ends this block. No signal reaches them."""
 
     def interrupt(number: int) -> None:
         if ends_a_process(number):
@@ -126,13 +129,15 @@ def stopping_children() -> Iterator[None]:
             yield
     except BaseException:
         _abandoned.set()
-        for child in list(_apart):
+        for child in list(_detached):
             child.kill()
         raise
 
 
 def _descriptor(chosen: int | None, own: int) -> int | None:
-    return subprocess.DEVNULL if chosen is None else None if chosen == own else chosen
+    if chosen is None:
+        return subprocess.DEVNULL
+    return None if chosen == own else chosen
 
 
 def _executable(program: Program, environ: Mapping[str, str]) -> str | None:

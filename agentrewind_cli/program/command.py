@@ -1,4 +1,4 @@
-"""What a run runs."""
+"""The command that a run starts, with its folder and variables."""
 
 import os
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 
 class Program(Struct, kw_only=True):
-    """With no command, the caller runs it."""
+    """The command is empty if the caller runs the program itself, as with `serve` and the SDK."""
 
     command: list[str] = []
     folder: Path = field(default_factory=Path.cwd)

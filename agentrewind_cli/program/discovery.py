@@ -1,4 +1,4 @@
-"""How a client finds its run: by a variable, or, where that was scrubbed, by a file named after an ancestor."""
+"""How a client finds its run: by a variable or, if that was removed, by a file named after an ancestor process."""
 
 import _thread
 import contextlib
@@ -24,12 +24,12 @@ def find_run() -> str:
 
 
 def announce(url: str, pid: int) -> Callable[[], None]:
-    """Lets the descendants of a process find `url`. Returns the way to take that back."""
+    """Lets the descendants of a process find `url`. Returns a function that undoes this."""
     try:
         path = os.path.join(_folder(create=True), f"{pid}-{_process(pid)[1]}")
         previous = _read(path)
         _write(path, url)
-    except OSError:  # Only scrubbed clients miss it.
+    except OSError:  # Clients that still have the variable do not need the file.
         return lambda: None
 
     def withdraw() -> None:
@@ -41,7 +41,7 @@ def announce(url: str, pid: int) -> Callable[[], None]:
 
 @contextlib.contextmanager
 def starting_child(url: str) -> Iterator[None]:
-    """A child's id is known only once it runs. Until that is announced, this process stands in for it."""
+    """Announces this process while a child starts, because the child's id is known only once it runs."""
     with _starting:
         withdraw = announce(url, os.getpid())
         try:
@@ -57,7 +57,7 @@ def _inherited_url() -> str:
             return ""
     except OSError:
         return ""
-    # Farthest first, so that a stand-in is seen, or else the file that replaced it.
+    # Read the farthest ancestor first: a parent's file is removed only after its child's file is written.
     urls = [_read(os.path.join(folder, name)) for name in reversed(list(_lineage()))]
     return next(filter(None, reversed(urls)), "")
 
@@ -72,7 +72,7 @@ def _lineage() -> Iterator[str]:
 
 
 def _process(pid: int) -> tuple[int, str]:
-    """Its parent, and when it started, which tells it from an earlier process with the same id."""
+    """A process's parent and its start time. The time tells it from an earlier process with the same id."""
     if os.path.exists("/proc/self/stat"):
         with open(f"/proc/{pid}/stat", "rb") as file:
             fields = file.read().rpartition(b")")[2].split()
@@ -87,7 +87,7 @@ def _process(pid: int) -> tuple[int, str]:
 
 
 def _folder(*, create: bool) -> str:
-    """Not below HOME or TMPDIR, which a host may change or drop."""
+    """The folder of the files. It is not below HOME or TMPDIR, because a program may change those for its children."""
     if sys.platform == "win32":
         raise NotADirectoryError
     folder = f"/tmp/agentrewind-{os.getuid()}"
@@ -102,7 +102,7 @@ def _folder(*, create: bool) -> str:
 
 
 def _remove_stale(folder: str) -> None:
-    """What killed runs left."""
+    """Removes the files that killed runs have left behind."""
     for name in os.listdir(folder):
         with contextlib.suppress(OSError, ValueError):
             if os.stat(path := os.path.join(folder, name)).st_mtime < time.time() - _STALE_S:

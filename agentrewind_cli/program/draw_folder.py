@@ -37,13 +37,13 @@ _Index = dict[str, tuple[int, list[Any], dict[str, list[int]]]]
 
 
 def capture_for(environ: Mapping[str, str]) -> Capture:
-    """Python orders a set of strings by a seed that is random unless it is given."""
+    """The settings to record with the draws. Python orders a set of strings by a seed, which must be fixed."""
     seed = environ.get("PYTHONHASHSEED", "")
     return Capture(hash_seed=int(seed) if seed.isdecimal() else 1, time_zone=_time_zone(environ))
 
 
 class DrawFolder:
-    """The folder, for the length of one run. `recorded` are served, and with `logs` all draws are reported."""
+    """The folder of one run. The shims are served the `recorded` draws. With `logs`, they report every draw."""
 
     def __init__(self, capture: Capture, recorded: Iterable[Entropy], environ: Mapping[str, str], *, logs: bool):
         self._capture = capture
@@ -62,10 +62,8 @@ class DrawFolder:
             (self._folder / "taken").write_bytes(bytes(sum(len(values) for _, values, _ in index.values())))
 
     def variables(self, environ: Mapping[str, str], watched: Iterable[str]) -> Variables:
-        capture, variables = (
-            self._capture,
-            Variables({NAMES_VARIABLE: " ".join([*watched, "-"]) if self._reads else None}),
-        )
+        capture = self._capture
+        variables: Variables = {NAMES_VARIABLE: " ".join([*watched, "-"]) if self._reads else None}
         if 0 <= capture.hash_seed <= _LARGEST_HASH_SEED:
             variables["PYTHONHASHSEED"] = str(capture.hash_seed)
         zone = capture.time_zone
@@ -80,7 +78,7 @@ class DrawFolder:
         }
 
     def take_draws(self, say: Say) -> Iterator[Entropy]:
-        """Those reported since the last time, as one event for each key."""
+        """The draws reported since the last call, as one event for each key."""
         if self._log is None or not (data := self._log.read()):
             return
         *lines, self._unfinished = (self._unfinished + data).split(b"\n")
@@ -174,11 +172,11 @@ def _queues(strands: list[str]) -> dict[str, list[int]]:
 
 
 def _is_usable(source: str, value: Any) -> bool:
-    """A UUID may have been redacted, with no vault to bring it back."""
+    """Whether a recorded value can be served. A redacted UUID cannot, if the vault is missing."""
     return bool(isinstance(value, str) and UUID.fullmatch(value)) if source == "uuid" else type(value) in (int, float)
 
 
 def _time_zone(environ: Mapping[str, str]) -> str:
-    """The same instant reads differently in a prompt on a machine in another zone."""
+    """The local time zone. It is recorded because the same instant prints differently in another zone."""
     zone = environ.get("TZ", os.path.realpath("/etc/localtime")).lstrip(":").rpartition("zoneinfo/")[2]
     return zone if _ZONE.fullmatch(zone) else ""

@@ -1,4 +1,4 @@
-"""The variables that a run sets for its program. None unsets one."""
+"""Helpers for the variables that a run sets for its program. The value None unsets a variable."""
 
 import os
 import re
@@ -39,7 +39,9 @@ def secret_variables(environ: Mapping[str, str]) -> dict[str, str]:
 
 
 def recorded_variables(meta: Meta, vault: Mapping[str, str], *, trusted: bool) -> tuple[Variables, list[str]]:
-    """What `--env` kept, and the names left out because a stranger's value could run code or redirect a key."""
+    """The variables that `--env` recorded, and the names of those left out. An untrusted session may not set a variable
+    that could run code or send a key elsewhere.
+    """
     kept: Variables = {}
     refused = []
     for name, value in restore_value(meta.env, vault).items():

@@ -50,11 +50,11 @@ class VariableObserver:
                 recorder.name_variables([name for source in self._sources for name in _in_file(variables, source)])
 
     def see_a_call(self) -> None:
-        """A file that is opened from now on is one that the agent reads, not one that configures it."""
+        """Notes the first live call. A file that is opened after it is data for the agent, not its configuration."""
         self._may_be_loading = False
 
     def see_command(self) -> None:
-        """For languages that have no shim: the names that stand in the command, in its script or in its executable."""
+        """Looks for variables' names in the command, its script and its executable. Other languages have no shim."""
         self._recorder.name_variables(list(_in_command(self._recorder.unused_variables, self._program)))
 
 
@@ -85,7 +85,7 @@ def _in_file(names: Collection[str], path: Path | str) -> list[str]:
 
 
 def _mentioned(names: Collection[str], source: bytes) -> list[str]:
-    """A class of settings has the name in lower case, and may have its first words apart as a quoted prefix."""
+    """The names that the source mentions. A settings class may write one in lower case, or give its prefix apart."""
     lowered = source.lower()
 
     def has(pattern: bytes, text: bytes) -> bool:

@@ -33,7 +33,7 @@ def ends_a_process(number: int) -> bool:
 
 
 def is_sent_by_terminal(number: int) -> bool:
-    """The terminal sends a key's signal to the child itself."""
+    """Whether the terminal has sent this signal to the child too, as it does for Ctrl-C."""
     return signal.Signals(number).name in _KEYBOARD_SIGNALS and _is_in_foreground()
 
 

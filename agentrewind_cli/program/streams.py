@@ -2,10 +2,11 @@
 
 import contextlib
 import os
-import select
 import sys
 import threading
 from collections.abc import Callable
+
+from agentrewind_cli.program.process import write_all
 
 MAX_KEPT_STDOUT = 16 << 20
 _BLOCK = 64 << 10
@@ -18,11 +19,11 @@ class OutputTee:
 
     def __init__(self, target: int | None, size: tuple[int, int] | None = None) -> None:
         self.size = size
-        """In rows and columns, if the child has a terminal. Giving one makes a terminal for any target."""
+        """The rows and columns of the child's terminal, if it has one. With a given size it always has one."""
         self.kept = bytearray()
         self.truncated = False
         self.failure: OSError | None = None
-        """Why output was lost, unless its reader only left."""
+        """Why output could not be written. A reader that has closed its end is not a failure."""
         self._target = target
         self._is_terminal = sys.platform != "win32" and target is not None and os.isatty(target)
         self._source, self.child_end = _raw_terminal() if self._is_terminal or size else os.pipe()
@@ -44,7 +45,7 @@ class OutputTee:
         self._thread.start()
 
     def finish(self) -> None:
-        """The child has ended. A daemon that it left behind may hold the stream open, and is not waited for."""
+        """Call this when the child has ended. It does not wait for a daemon that still holds the stream open."""
         os.close(self._wake_writer)
         self._thread.join()
         os.close(self._wake_reader)
@@ -87,7 +88,7 @@ class OutputTee:
 
 
 class InputFeed:
-    """Gives the child `data`, or with None our own stdin. `keep` gets what passed, once."""
+    """Gives the child `data`, or our own stdin if that is None. At the end `keep` is called with all of it."""
 
     def __init__(self, data: bytes | None, keep: Callable[[bytes], None]) -> None:
         self._data = data
@@ -115,15 +116,6 @@ class InputFeed:
                 write_all(self._sink, data)
         self.finish()
         os.close(self._sink)
-
-
-def write_all(descriptor: int, data: bytes) -> None:
-    view = memoryview(data)
-    while view:
-        try:
-            view = view[os.write(descriptor, view) :]
-        except BlockingIOError:  # Node makes the terminal that it shares with us non-blocking.
-            select.select([], [descriptor], [])
 
 
 def _raw_terminal() -> tuple[int, int]:

@@ -1,4 +1,4 @@
-"""The options of a recording, which hold again for the one that replaces it."""
+"""A recording that replaces another takes over the old one's options."""
 
 from pathlib import Path
 
@@ -37,9 +37,9 @@ def carried_options(options: RecordOptions, old: StoredSession | None, folder: P
         return options
     source.check_patterns(options.redact, "Pass them again with --redact.")
     options = replace(options, redact=list(dict.fromkeys([*source.patterns, *options.redact])))
-    if meta.foreign:  # A stranger does not choose what is recorded on this machine.
+    if meta.foreign:  # An untrusted session must not choose what is recorded on this machine.
         return options
-    # Today's variables say where a provider is.
+    # Providers' routes are not carried over, because today's variables say where they lead.
     routes = {
         name: url
         for name, url in (restore_value(meta.upstreams, source.vault) if is_sealed(meta) else {}).items()
@@ -56,7 +56,7 @@ def carried_options(options: RecordOptions, old: StoredSession | None, folder: P
 
 
 def kept_streams(old: StoredSession | None) -> tuple[bool, bool, bool]:
-    """Whether it kept stdin, stdout and automatic draws; with no command recorded before, the defaults."""
+    """Whether the old recording kept stdin, stdout and automatic draws. The defaults if it ran no command."""
     if old is None or not old.meta.command:
         return False, True, True
     meta = old.meta

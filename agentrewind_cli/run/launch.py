@@ -12,7 +12,6 @@ from agentrewind_cli.engine.presets import with_arguments
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.program.child import Child, Streams
-from agentrewind_cli.program.discovery import announce, starting_child
 from agentrewind_cli.program.draw_folder import DrawFolder, automatic_draws
 from agentrewind_cli.program.environment import applied
 from agentrewind_cli.program.observed_variables import VariableObserver
@@ -38,7 +37,7 @@ class ActiveRun:
     """The socket is bound at once, so a program can start while the server is still being imported."""
 
     def __init__(self, plan: Plan, *, port: int = 0, host: str = LOOPBACK, unattended: bool = False) -> None:
-        """An `unattended` run replaces not even a failed attempt unless it is usable."""
+        """If nobody watches the run (`unattended`), it must be usable even to replace a failed attempt."""
         self._is_unattended = unattended
         self.plan = plan
         self._authority: Authority | None = None
@@ -64,13 +63,13 @@ class ActiveRun:
         self.observer: VariableObserver | None = None
         if plan.recorder and plan.routes:
             self.observer = VariableObserver(plan.recorder, plan.routes.env_files, plan.program)
-        self._draws = _open_exchange(plan)
+        self._draws = _open_draw_folder(plan)
         if self._draws:
             watched = plan.recorder.unused_variables if plan.recorder else ()
             self.variables |= self._draws.variables(applied(plan.program.environ, self.variables), watched)
         self._gateway: Gateway | None = None
         if plan.recorder:
-            # As a secret, it is bound to the next run's URL wherever the program repeats it.
+            # The URL is treated as a secret, so that a replay puts its own URL wherever the program repeats it.
             plan.recorder.redactor.rules.learn(self.url, "gateway-url")
             plan.recorder.redactor.rules.learn(proxy_url(address, self.url), "gateway-url")
 
@@ -89,7 +88,7 @@ class ActiveRun:
     def run_program(
         self, streams: Streams, time_limit: float | None = None, is_crash: Callable[[int], bool] | None = None
     ) -> RunOutcome:
-        """Runs the plan's command to its end, and stops. `is_crash` judges its exit status."""
+        """Runs the plan's command to its end, then stops the gateway. `is_crash` judges the exit status."""
         plan, child = self.plan, None
         early_signals: list[int] = []
 
@@ -101,9 +100,7 @@ class ActiveRun:
             try:
                 environ = applied(plan.program.environ, self.variables)
                 program = replace(plan.program, command=with_arguments(plan.program.command, plan.preset))
-                with starting_child(self.url):
-                    child = Child(program, environ, streams, self._feed(streams), time_limit)
-                    withdraw = announce(self.url, child.pid)
+                child = Child(program, self.url, environ, streams, self._feed(streams), time_limit)
                 if plan.policy.allowance:
                     plan.policy.allowance.end_program = child.kill
                 for number in early_signals:
@@ -115,11 +112,9 @@ class ActiveRun:
                 if child:
                     child.kill()
                 self._listener.close()
-                self._close_authority()
                 self._discard()
                 raise
             status = child.wait()
-            withdraw()
             if child.output is None:
                 outcome = self.close(status)
             else:
@@ -141,13 +136,12 @@ class ActiveRun:
     def close(
         self, child_exit: int | None = None, stdout: bytes | None = None, *, truncated: bool = False
     ) -> RunOutcome:
-        """Stops, but replaces no session until `keep`."""
+        """Stops the gateway and finishes the recording. An old session of that name stays until `keep`."""
         gateway = self.start()
         gateway.stop()
-        self._close_authority()
         plan, run, policy = self.plan, gateway.run, self.plan.policy
         run.keep_draws()
-        self._close_exchange()
+        self._remove_temporary_files()
         policy.finish()
         outcome = RunOutcome(
             child_exit=child_exit,
@@ -222,9 +216,8 @@ class ActiveRun:
         return f"the new run crashed with {outcome.child_exit}." if has_crashed else ""
 
     def abandon(self) -> None:
-        """Stops, and leaves no new session."""
+        """Stops the gateway, and deletes the new session."""
         self.start().stop()
-        self._close_authority()
         self._discard()
 
     def _feed(self, streams: Streams) -> InputFeed | None:
@@ -234,28 +227,27 @@ class ActiveRun:
             return None
         return InputFeed(recorded, recorder.keep_stdin if recorder else lambda data: None)
 
-    def _close_authority(self) -> None:
+    def _remove_temporary_files(self) -> None:
         if self._authority:
             self._authority.close()
-
-    def _close_exchange(self) -> None:
         if self._draws:
             self._draws.close()
 
     def _discard(self) -> None:
-        self._close_exchange()
+        self._remove_temporary_files()
         if self.plan.recorder:
             self.plan.recorder.discard()
 
 
-def _open_exchange(plan: Plan) -> DrawFolder | None:
-    source = plan.source
-    meta = source.session.meta if source else plan.recorder.meta if plan.recorder else None
-    if meta is None or meta.entropy is None:
+def _open_draw_folder(plan: Plan) -> DrawFolder | None:
+    capture, recorded = plan.recorder.meta.entropy if plan.recorder else None, []
+    if source := plan.source:
+        capture = source.session.meta.entropy
+        recorded = [source.matcher.bindings.served(draw, None) for draw in automatic_draws(source.events)]
+    if capture is None:
         return None
-    recorded = [source.matcher.bindings.served(draw, None) for draw in automatic_draws(source.events)] if source else []
     try:
-        return DrawFolder(meta.entropy, recorded, plan.program.environ, logs=plan.recorder is not None)
+        return DrawFolder(capture, recorded, plan.program.environ, logs=plan.recorder is not None)
     except OSError as error:
         plan.say(f"Clocks and random values stay live: {error.filename}: {error.strerror}. Set TMPDIR to a folder.")
         return None

@@ -2,13 +2,22 @@
 
 import shlex
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, EXIT_DRIFT, EXIT_USAGE
+from agentrewind_cli.run.reports import (
+    BlockedAddress,
+    BypassedHost,
+    OutcomeName,
+    RecordReport,
+    ReplayReport,
+    ReportedDrift,
+)
 from agentrewind_cli.session.meta import Meta
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.reader import StoredSession
@@ -21,15 +30,15 @@ class RunOutcome(Struct, kw_only=True):
     stopped: bool = False
     """The user quit the debugger before the program's end."""
     failure: str = ""
-    """Why the recording is incomplete, or a call was lost. It was said when it happened."""
+    """Why the recording is incomplete, or why a call was lost. The user has been told already."""
     turned_away: bool = False
-    """A request was refused that does not fail the run, such as one without the token. That was said too."""
+    """A request was refused without failing the run, such as one without the token. The user has been told."""
     written: Path | None = None
     meta: Meta | None = None
-    """The session that the run left, and what that says about itself."""
+    """The folder and the metadata of the session that the run wrote."""
     kept: Path | None = None
     not_replaced: str = ""
-    """The session that it was to replace and did not, and why. `written` is then where the run was set aside."""
+    """If the run did not replace an old session: that session, and why. The run itself is then at `written`."""
     counts: dict[str, int] = {}
     """Steps by kind."""
     served: int = 0
@@ -37,7 +46,7 @@ class RunOutcome(Struct, kw_only=True):
     blocked: dict[str, int] = {}
     bypassed: dict[str, int] = {}
     tunnelled: dict[str, int] = {}
-    """Unrecorded connections by host: to providers, and to all others."""
+    """Connections that were not recorded, by host. `bypassed` went to providers, and `tunnelled` to other hosts."""
 
     source: Session | None = None
     is_empty: bool = False
@@ -50,16 +59,20 @@ class RunOutcome(Struct, kw_only=True):
     stdout: bytes | None = None
     stdout_matches: bool | None = None
     forgiven: dict[str, int] = {}
-    """Differences from the recording that count for nothing, by the rule that says so."""
+    """How many differences from the recording each rule allowed."""
     placeholders: int = 0
-    """Secrets that the program got as placeholders, for want of the vault."""
+    """How many secrets the program got as placeholders, because the vault is missing."""
     stand_in_uuids: int = 0
 
     @property
-    def name(self) -> Literal["ok", "drift", "forked", "error", "stopped"]:
-        if self.stopped and not (self.drifts or self.failure):
+    def name(self) -> OutcomeName:
+        if self.drifts:
+            return "drift"
+        if self.failure:
+            return "error"
+        if self.stopped:
             return "stopped"
-        return "drift" if self.drifts else "error" if self.failure else "ok" if self.forked_at is None else "forked"
+        return "ok" if self.forked_at is None else "forked"
 
     @property
     def exit_code(self) -> int:
@@ -68,7 +81,7 @@ class RunOutcome(Struct, kw_only=True):
         return self.child_exit or (EXIT_CHECK_FAILED if self.kept else 0)
 
     def fault(self, *, compares_stdout: bool = True) -> str:
-        """Why a replay does not show that the program does what it did. Both `replay` and `verify` go by this."""
+        """Why the replay failed as a test, or nothing if it passed. `replay` and `verify` both use this."""
         if self.drifts:
             first = self.drifts[0]
             return f"drift{'' if first.step is None else f' at step {first.step}'}: {first.message}"
@@ -89,40 +102,42 @@ class RunOutcome(Struct, kw_only=True):
 
     @property
     def intercept_flags(self) -> str:
-        """What would capture the calls that went round the gateway."""
+        """The flags that would record the calls that bypassed the gateway."""
         return shlex.join(word for host in self.bypassed for word in ("--intercept", host))
 
     def recording_document(self) -> dict[str, Any]:
         path = self.kept or self.written
-        return {
-            "ok": not (self.failure or self.kept),
-            "id": path and path.name,
-            "path": path and str(path),
-            "childExit": self.child_exit,
-            "steps": sum(self.counts.values()),
-            "modelCalls": self.counts.get("model_call", 0),
-            "toolCalls": self.counts.get("tool_call", 0),
-            "redacted": self.meta.redaction.secrets if self.meta else 0,
-            "bypassed": [{"host": host, "connections": count} for host, count in self.bypassed.items()],
-        }
+        report = RecordReport(
+            ok=not (self.failure or self.kept),
+            id=path.name if path else "",
+            path=str(path or ""),
+            child_exit=self.child_exit,
+            steps=sum(self.counts.values()),
+            model_calls=self.counts.get("model_call", 0),
+            tool_calls=self.counts.get("tool_call", 0),
+            redacted=self.meta.redaction.secrets if self.meta else 0,
+            bypassed=[BypassedHost(*each) for each in self.bypassed.items()],
+        )
+        return dict(msgspec.to_builtins(report))
 
     def replay_document(self) -> dict[str, Any]:
-        blank: dict[str, Any] = {"step": None, "site": "", "differences": [], "suggestion": ""}
-        return {
-            "ok": not self.fault(),
-            "reason": self.fault(),
-            "outcome": self.name,
-            "session": self.source and self.source.id,
-            "childExit": self.child_exit,
-            "recordedExit": self.source and self.source.meta.exit_status,
-            "stdoutMatches": self.stdout_matches,
-            "forgiven": self.forgiven,
-            "served": self.served,
-            "placeholders": self.placeholders,
-            "liveCalls": self.live_calls,
-            "drifts": [blank | msgspec.to_builtins(drift) for drift in self.drifts],
-            "unusedSteps": self.unused_steps,
-            "blocked": [{"address": address, "attempts": count} for address, count in self.blocked.items()],
-            "child": self.written and str(self.written),
-            "forkedAtStep": self.forked_at,
-        }
+        assert self.source
+        report = ReplayReport(
+            ok=not self.fault(),
+            reason=self.fault(),
+            outcome=self.name,
+            session=self.source.id,
+            child_exit=self.child_exit,
+            recorded_exit=self.source.meta.exit_status,
+            stdout_matches=self.stdout_matches,
+            forgiven=self.forgiven,
+            served=self.served,
+            placeholders=self.placeholders,
+            live_calls=self.live_calls,
+            drifts=[ReportedDrift(**asdict(drift)) for drift in self.drifts],
+            unused_steps=self.unused_steps,
+            blocked=[BlockedAddress(*each) for each in self.blocked.items()],
+            child=str(self.written) if self.written else None,
+            forked_at_step=self.forked_at,
+        )
+        return dict(msgspec.to_builtins(report))

@@ -1,4 +1,4 @@
-"""Whether a replay printed what its recording did, apart from what no two runs share."""
+"""Compares a replay's output with the recorded one, ignoring what differs in every run."""
 
 import re
 from collections import Counter
@@ -13,10 +13,10 @@ from agentrewind_cli.session.adoption import adoptions_of
 from agentrewind_cli.session.events import Event
 
 _Blur = Callable[[str], tuple[str, list[str]]]
-"""Gives the text without one kind of noise, and the values that it took out."""
+"""A function that removes one kind of noise. It returns the new text and the values that it removed."""
 
 _MOST_LOOSE_LINES = 200
-"""Lines that differ by a secret or a masked value are paired by trying each with each."""
+"""The most differing lines that are paired up. Each must be tried against each, which is slow."""
 _CONTEXT = 80
 
 _NUMBER = r"\d+(?:[.,]\d+)*(?:e-\d+)?"
@@ -47,7 +47,7 @@ _TERMINAL_CODE = lazy_pattern(
 
 
 def compare_output(stdout: bytes, source: Source) -> tuple[bool | None, dict[str, int]]:
-    """Whether it is the recorded output, and what each rule forgave. None if the recording has no output."""
+    """Whether the output matches (None if none was recorded), and how many differences each rule allowed."""
     name = source.session.meta.stdout
     if name is None:
         return None, {}
@@ -72,7 +72,7 @@ def compare_output(stdout: bytes, source: Source) -> tuple[bool | None, dict[str
 
 def _rules(source: Source) -> dict[str, _Blur]:
     rules: dict[str, _Blur] = {"terminal codes": _without_codes}
-    # The program may print the prompt or the model that a promoted case has it change.
+    # A promoted case asks the user to change a prompt or a model, which the program may print.
     if texts := {text for each in adoptions_of(source.session.meta) for text in (each.old, each.new) if text}:
         changed = re.compile("|".join(map(re.escape, sorted(texts, key=len, reverse=True))))
         rules["adopted change"] = lambda text: (changed.sub("<adopted>", text), changed.findall(text))
@@ -97,7 +97,7 @@ def _without_durations(text: str) -> tuple[str, list[str]]:
 
 
 def _is_duration(found: re.Match[str]) -> bool:
-    """Only what was surely measured: `wait 30 seconds` and `3 days` are results."""
+    """Whether the number was surely measured. `wait 30 seconds` and `3 days` are results, not durations."""
     before = found.string[max(0, found.start() - _CONTEXT) : found.start()].rpartition("\n")[2] + " "
     if _SETTING.search(before):
         return False
@@ -114,7 +114,7 @@ def _is_duration(found: re.Match[str]) -> bool:
 
 
 def _is_same(recorded: str, live: str, source: Source) -> bool:
-    """Secrets and masked values aside."""
+    """Whether two texts are equal, apart from secrets and masked values."""
     reducer = source.matcher.shapes.reducer(None)
     parts = (reducer.part(jsonio.dumps(text), frozenset()) for text in (recorded, live))
     return source.matcher.unifier.parts(*parts) is not None
@@ -129,7 +129,7 @@ def _calls_overlapped(events: Sequence[Event]) -> bool:
 
 
 def _moved_lines(recorded: str, live: str, source: Source) -> int:
-    """How many lines stand elsewhere. Zero unless both have the same lines."""
+    """How many lines are in another position. Zero unless both texts have the same lines."""
     old, new = recorded.split("\n"), live.split("\n")
     missing, extra = (list((Counter(one) - Counter(other)).elements()) for one, other in ((old, new), (new, old)))
     if len(old) != len(new) or len(missing) > _MOST_LOOSE_LINES:

@@ -50,14 +50,14 @@ class RecordOptions(Struct, kw_only=True):
 class ReplayOptions(Struct, kw_only=True):
     drift: DriftMode = "strict"
     speed: float = 0
-    """A multiple of the recorded pace; zero is no waiting at all."""
+    """How many times faster than recorded the answers come. Zero means no waiting at all."""
     allow_hosts: Sequence[str] = ()
     upstreams: Mapping[str, str] = {}
     trust: bool = False
 
 
 def plan_record(store: Store, program: Program, options: RecordOptions, say: Say, path: Path | None = None) -> Plan:
-    """`path` is for a session that is known by its folder, not by an id."""
+    """Creates the new session, at `path` if that is given and otherwise in the store."""
     registry, config, environ = installed(), load_config(program.folder), program.environ
     preset, intercept = interception([*config.record.intercept, *options.intercept], program)
     if intercept:
@@ -93,7 +93,7 @@ def plan_record(store: Store, program: Program, options: RecordOptions, say: Say
 
 
 def plan_replay(session: Session, store: Store, program: Program, options: ReplayOptions, say: Say) -> Plan:
-    """`store` gets the child session of a passthrough."""
+    """A passthrough writes its fork into `store`."""
     from agentrewind_cli.engine.fork import Passthrough
 
     check_replayable(session)
@@ -142,7 +142,7 @@ def plan_fork(
 def child_recorder(
     path: Path, source: Source, routes: Routes, *, step: int = 0, force: bool = False, extra: Mapping[str, Any] = {}
 ) -> Recorder:
-    """For a fork of `source` at `step`. The parent's secrets stay secrets."""
+    """Creates the session of a fork of `source` at `step`. The parent's secrets are redacted in it too."""
     parent = source.session
     environ = environment.applied(source.program.environ, source.restored)
     meta = Meta(
@@ -174,7 +174,7 @@ def _recorder(path: Path, meta: Meta, program: Program, rules: Rules, say: Say, 
 
 
 def _moved_routes(source: Source, routes: Routes) -> dict[str, str]:
-    """As `meta.seen_by`."""
+    """The routes that now lead to another host, each with the host that it led to in the recording."""
     today = {name: routes.find(name, is_programs_choice=True) for name in source.routes}
     moved = (name for name, route in today.items() if not route or host_of(route.upstream) != source.seen_by(name))
     return {name: source.seen_by(name) for name in moved}

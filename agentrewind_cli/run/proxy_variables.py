@@ -9,18 +9,20 @@ from agentrewind_cli.gateway.proxy.hosts import split
 from agentrewind_cli.program.environment import LOOPBACK_HOSTS, Variables, with_node_shim, with_python_shims
 
 SHIM_VARIABLE = "AGENTREWIND_GUARD"
-"""For the shims, with spaces between: the proxy, the intercepted hosts, the providers', and in a replay the exempt."""
+"""Tells the shims four things, separated by spaces: the proxy's URL, the intercepted hosts, the providers' hosts and,
+in a replay, the allowed hosts.
+"""
 
 
 def proxy_url(address: str, url: str) -> str:
-    """From the gateway's address, and its URL that ends in the token."""
+    """The gateway's URL as a proxy, with the run's token as the password."""
     return address.replace("://", f"://agentrewind:{url.rpartition('/')[2]}@", 1)
 
 
 def guarding(
     proxy: str, intercept: Sequence[str], watched: Sequence[str], allowed: Iterable[str], environ: Mapping[str, str]
 ) -> Variables:
-    """For a replay: everything that is not exempt."""
+    """For a replay: all traffic goes to the gateway, except to loopback and the `allowed` hosts."""
     exempt = [*LOOPBACK_HOSTS, *allowed]
     return {
         **_set(["http_proxy", "https_proxy", "all_proxy"], proxy),
@@ -40,7 +42,7 @@ def intercepting(proxy: str, intercept: Sequence[str], watched: Sequence[str], e
 
 
 def watching(proxy: str, watched: Sequence[str], environ: Mapping[str, str], *, shims: bool = True) -> Variables:
-    """For any other live run: only HTTPS, and only if the gateway can take it wherever it would have gone."""
+    """For any other live run: HTTPS goes through the gateway, if that can take it wherever it would have gone."""
     if "*" in _exempt(environ) or _unusable_proxy(environ, "https"):
         return {}
     return {
@@ -71,7 +73,7 @@ def _exempt(environ: Mapping[str, str]) -> list[str]:
 
 
 def _direct(environ: Mapping[str, str]) -> Sequence[str]:
-    """With a proxy of the user's own, `localhost` may be meant to go there. Some clients cannot parse `::1`."""
+    """The hosts that skip the gateway. `localhost` may be meant for the user's proxy. Some clients fail on `::1`."""
     return ["127.0.0.1"] if _own_proxy(environ, "https") or _own_proxy(environ, "http") else ["127.0.0.1", "localhost"]
 
 

@@ -1,4 +1,4 @@
-"""Runs a plan apart from the user's terminal."""
+"""Runs a plan without the user's terminal, as `verify`, `search` and `bisect` do."""
 
 import tempfile
 import threading
@@ -24,11 +24,11 @@ def run_quietly(
     keep_stdout: bool = True,
     terminal: tuple[int, int] | None = None,
 ) -> tuple[RunOutcome, str]:
-    """Also gives the last whole lines of the program's stderr. Ctrl-C kills the program, and is raised."""
+    """Returns the outcome and the last lines of stderr. Ctrl-C kills the program and raises KeyboardInterrupt."""
     streams = Streams(stdin=None, stdout=None, given_stdin=stdin, keep_stdout=keep_stdout, terminal=terminal)
     if threading.current_thread() is not threading.main_thread():
         return _run(plan, time_limit, streams)
-    # In this thread the signal would only be passed on, and a program that ends well on it would look finished.
+    # The main thread would only pass Ctrl-C on, and a program that then exits with 0 would look finished.
     with ThreadPoolExecutor(1) as thread, stopping_children():
         return thread.submit(_run, plan, time_limit, streams).result()
 

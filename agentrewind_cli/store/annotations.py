@@ -21,7 +21,7 @@ from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.store.remote import address_of
 
 ANNOTATIONS_FILE = "annotations.jsonl"
-"""Their name inside a bundle."""
+"""The name of the annotations' file inside a bundle."""
 _FOLDER = ".annotations"
 
 
@@ -36,7 +36,9 @@ class Annotation(JsonStruct, kw_only=True):
 
 
 def annotations_path(session: Session) -> Path:
-    """In the session's store, by `uid`, so that they follow a rename. Others go in the user's data folder."""
+    """The file of a session's annotations. It is in the store and named by `uid`, so that it survives a rename. For a
+    log or a bundle it is in the user's data folder.
+    """
     if isinstance(session, StoredSession) and not isinstance(session, BundledSession):
         return session.path.parent / _FOLDER / _file_name(session.meta.uid or session.id)
     import platformdirs
@@ -46,7 +48,7 @@ def annotations_path(session: Session) -> Path:
 
 
 def read_annotations(session: Session) -> list[Annotation]:
-    """By step, then oldest first. Those that came in a bundle are included."""
+    """A session's annotations by step, oldest first, including those that came in a bundle."""
     files = [annotations_path(session)]
     if isinstance(session, StoredSession):
         files.insert(0, session.path / ANNOTATIONS_FILE)
@@ -103,9 +105,9 @@ def _append(session: Session, record: object) -> None:
     saved = path.read_bytes() if path.is_file() else b""
     if (text := as_utf8(saved)) != saved:
         replace_file(path, text)
-    is_torn = text[-1:] not in (b"", b"\n")
+    missing_line_end = b"" if text[-1:] in (b"", b"\n") else b"\n"
     with path.open("ab") as file:
-        file.write(b"\n" * is_torn + as_lines([record]))
+        file.write(missing_line_end + as_lines([record]))
 
 
 def _file_name(identity: str) -> str:

@@ -15,7 +15,7 @@ BLOB_NAME = lazy_pattern(r"[0-9a-f]{64}\.(json|bin)")
 
 
 def is_text(data: bytes) -> bool:
-    if b"\0" in data:  # Its escape would take six bytes, and decoding large data only to fail takes two copies.
+    if b"\0" in data:  # In JSON each NUL would take six bytes.
         return False
     try:
         return data.isascii() or bool(data.decode())
@@ -37,7 +37,7 @@ def write_blob(session: Path, data: bytes) -> str:
 
 
 def blob_size(session: Path, name: str) -> int:
-    """At least what it holds. Zero if it is missing, which reading it will say."""
+    """The size of the blob's file, which is at least that of its content. Zero if it is missing."""
     try:
         return os.stat(f"{session}/blobs/{name}").st_size if BLOB_NAME.fullmatch(name) else 0
     except OSError:

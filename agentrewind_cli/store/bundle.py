@@ -172,7 +172,7 @@ def _extract(stream: IO[bytes], folder: Path, max_size: int) -> str:
 
 
 def _members(stream: IO[bytes]) -> Iterator[tarfile.TarInfo]:
-    """Header by header, since `tarfile.open` would read an extended header of any size into memory."""
+    """The archive's members. `tarfile.open` would read an extended header of any size into memory."""
     while (header := stream.read(_BLOCK)).strip(b"\0"):
         member = tarfile.TarInfo.frombuf(header, "utf-8", "replace")
         if member.type != tarfile.REGTYPE or member.size < 0:
@@ -217,7 +217,7 @@ def _belongs(name: str) -> bool:
 
 
 def mark_foreign(meta: Path) -> None:
-    """For a session that came from elsewhere as a folder. One whose meta.json does not parse will not run either."""
+    """Marks a downloaded session as untrusted. If its meta.json does not parse, it cannot run anyway."""
     with contextlib.suppress(ValueError):
         amend_meta(meta.parent, **_FOREIGN, cwd=Path.cwd().as_posix())
 

@@ -3,6 +3,7 @@
 import codecs
 import io
 import json
+from collections import deque
 from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ _READ_SIZE = 1 << 13
 _GZIP = b"\x1f\x8b"
 _ZSTD = b"\x28\xb5\x2f\xfd"
 _USUAL_RATIO = 200
-"""Logs shrink by a factor of 5 to 50."""
+"""Logs shrink by a factor of 5 to 50. A file that grows far more than that when unpacked is suspect."""
 
 
 def as_utf8(data: bytes) -> bytes:
@@ -29,12 +30,12 @@ def as_utf8(data: bytes) -> bytes:
 
 
 def utf8_stream(stream: io.BufferedReader) -> io.BufferedReader:
-    """Past a BOM, and in UTF-8 if that BOM says UTF-16, as it does in what Windows PowerShell writes."""
-    start = stream.peek(3)
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    """The stream as UTF-8 without a BOM. Windows PowerShell writes UTF-16 with a BOM."""
+    encoding = json.detect_encoding(stream.peek(4)[:4])
+    if encoding == "utf-16":
         return io.BufferedReader(_Chunks(_from_utf16(stream)), BUFFER_SIZE)
-    if start.startswith(codecs.BOM_UTF8):
-        stream.read(3)
+    if encoding == "utf-8-sig":
+        stream.read(len(codecs.BOM_UTF8))
     return stream
 
 
@@ -48,7 +49,7 @@ def unpacked_stream(path: Path) -> io.BufferedReader:
 
 
 def is_damage(error: Exception) -> bool:
-    """Of a compressed file. EOFError, BadGzipFile, zlib.error and ZstdError share no base but Exception."""
+    """Whether the error means that a compressed file is damaged. The libraries' errors share no base class."""
     return not (isinstance(error, RewindError | MemoryError) or (isinstance(error, OSError) and error.errno))
 
 
@@ -59,22 +60,17 @@ def _from_utf16(stream: io.BufferedReader) -> Generator[bytes, None, None]:
 
 
 def _unpacked(path: Path) -> Generator[bytes, None, None]:
-    """A file that swells as no log does is measured at once, so that it is refused before its lines are parsed."""
+    """The unpacked chunks. A suspect file is measured first, as parsing gigabytes of lines would delay its refusal."""
     is_measured = False
     for chunk, ratio in _decompressed(path):
         if ratio > _USUAL_RATIO and not is_measured:
             is_measured = True
-            _measure(path)
+            try:
+                deque(_decompressed(path), maxlen=0)
+            except Exception as error:
+                if not is_damage(error):
+                    raise
         yield chunk
-
-
-def _measure(path: Path) -> None:
-    try:
-        for _ in _decompressed(path):
-            pass
-    except Exception as error:
-        if not is_damage(error):
-            raise
 
 
 def _decompressed(path: Path) -> Iterator[tuple[bytes, int]]:

@@ -15,7 +15,7 @@ from agentrewind_cli.session import jsonio, limits
 from agentrewind_cli.store.decoding import BUFFER_SIZE, as_utf8, is_compressed, is_damage, unpacked_stream, utf8_stream
 
 _LARGE_FILE, _LARGE_BUFFER = 16 << 20, 1 << 20
-"""A line that crosses the end of the buffer is read far more slowly."""
+"""A large file gets a large buffer, because a line that crosses the buffer's end is read far more slowly."""
 
 
 class LineTooLong(RewindError):
@@ -35,7 +35,7 @@ def open_text(path: Path) -> IO[bytes]:
 
 
 def lines_of(stream: IO[bytes], path: Path) -> Iterator[bytes]:
-    """As iterating over the stream, which would hold a line of any length."""
+    """The stream's lines. Unlike plain iteration, it refuses a line that is over the limit before holding all of it."""
     for number, line in enumerate(iter(partial(stream.readline, BUFFER_SIZE), b""), 1):
         if len(line) == BUFFER_SIZE:
             parts = [line]
@@ -125,7 +125,7 @@ def read_json_lines(path: Path, skipped: Counter[str]) -> Iterator[dict[str, Any
 
 
 def scratch_folder() -> Path:
-    """It lasts as long as this process."""
+    """A temporary folder that lasts as long as this process."""
     import atexit
     import shutil
     import tempfile
@@ -136,7 +136,7 @@ def scratch_folder() -> Path:
 
 
 def write_private(path: Path, content: bytes) -> None:
-    """Only its owner may read it, even if the file was there before."""
+    """Writes a file that only its owner may read, even if it existed before."""
     with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         if path.is_file():
             path.chmod(0o600)

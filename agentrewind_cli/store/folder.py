@@ -51,7 +51,7 @@ class Store:
         return Store(next(nearest, here / STORE_NAME))
 
     def names(self) -> list[str]:
-        """Of all in it that may be a session, in order."""
+        """The names of everything in the store that may be a session, sorted."""
         return sorted(name for name in os.listdir(self.path) if name[0] != ".") if self.path.is_dir() else []
 
     def session_paths(self) -> list[Path]:
@@ -85,9 +85,9 @@ class Store:
 
 
 def relative_folder(folder: Path, session: Path) -> str:
-    """`folder` as `meta.cwd` has it for a session at this path."""
+    """The program's `folder` as `meta.cwd` stores it for a session at this path."""
     folder, store, home = folder.resolve(), session.parent.resolve(), Path(os.path.realpath(home_folder() or "/"))
-    if folder.is_relative_to(home) and not store.is_relative_to(home):  # The way there would name the user.
+    if folder.is_relative_to(home) and not store.is_relative_to(home):  # A relative path would contain the user's name.
         return f"~/{folder.relative_to(home).as_posix()}"
     try:
         return Path(os.path.relpath(folder, store)).as_posix()

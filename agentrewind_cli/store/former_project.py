@@ -1,12 +1,18 @@
-"""Paths that lead into the checkout where a session was recorded are turned to lead into this one."""
+"""Rewrites stored paths that lead into the checkout where a session was recorded, to lead into this checkout."""
 
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from agentrewind_cli.store.command_paths import home_folder, path_pattern, project_of, repository_of
-from agentrewind_cli.store.quoting import fitted, is_script
+from agentrewind_cli.store.command_paths import (
+    home_folder,
+    is_script,
+    path_pattern,
+    project_of,
+    quoted_to_fit,
+    repository_of,
+)
 from agentrewind_cli.store.reader import StoredSession
 
 _ABSOLUTE = r"(?<![\w.~/-])(?:[A-Za-z]:\\|/)[^\s\"',;:]+"
@@ -15,7 +21,7 @@ _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".rb", ".php", "
 
 
 def follower(session: StoredSession, folder: Path) -> Callable[[str, Sequence[str]], str]:
-    """For a stored variable's value, or a word of the stored command after the earlier ones, in a run in `folder`."""
+    """A function that rewrites a variable's value or a word of the command. It also takes the earlier words."""
     project = project_of(folder, session.path)
     former = _former_root(session, folder, project)
     if former is None or former == project:
@@ -31,7 +37,7 @@ def follower(session: StoredSession, folder: Path) -> Callable[[str, Sequence[st
 
 
 def from_outside(session: StoredSession, folder: Path, command: list[str]) -> list[str]:
-    """A command that ran outside the store's repository names it by a path, which does not lead to a clone."""
+    """Rewrites a command that ran outside the store's repository and names the original checkout by its path."""
     project = repository_of(session.path.resolve())
     if project is None or folder.is_relative_to(project):
         return command
@@ -50,7 +56,9 @@ def from_outside(session: StoredSession, folder: Path, command: list[str]) -> li
 
 
 def _replaced(pattern: str, path: str, word: str, earlier_words: Sequence[str]) -> str:
-    return re.sub(pattern, lambda found: fitted(path, word[: found.start()], in_script=is_script(earlier_words)), word)
+    return re.sub(
+        pattern, lambda found: quoted_to_fit(path, word[: found.start()], in_script=is_script(earlier_words)), word
+    )
 
 
 def _former_root(session: StoredSession, folder: Path, project: Path) -> Path | None:
@@ -68,7 +76,7 @@ def _former_root(session: StoredSession, folder: Path, project: Path) -> Path | 
             has_twin = path != root and os.path.exists(project / path.relative_to(root))
             if os.path.isdir(root / own) or (has_twin and own.parent.name and os.path.isdir(root / own.parent)):
                 return root
-    # Of one that is gone, only the script is left to go by.
+    # If the checkout is gone, the only clue is a script that this checkout has too.
     for path, root in reversed(places):
         twin = project / path.relative_to(root)
         is_script = os.path.isfile(twin) and (twin.suffix in _SCRIPTS or os.access(twin, os.X_OK))
@@ -89,6 +97,6 @@ def _may_be_project(root: Path) -> bool:
 
 
 def _is_installed(path: Path) -> bool:
-    """Git does not bring an interpreter or a package into a new checkout."""
+    """Whether the path is in an installed environment or package. A new checkout does not have those."""
     is_package = "node_modules" in path.parts or any(os.path.isfile(each / "pyvenv.cfg") for each in path.parents)
     return is_package and os.path.exists(path)

@@ -43,7 +43,7 @@ class Imports(JsonStruct, kw_only=True):
 
 
 def destinations(sessions: Sequence[Session], store: Store, new_id: str | None, *, force: bool) -> list[Path]:
-    """A folder for each. All are checked before any is written."""
+    """The folder for each session's copy. All are checked before any is written."""
     if new_id is not None and len(sessions) > 1:
         raise RewindError(f"--id names one session, but there are {len(sessions)}.", "Choose one with --session ID.")
     paths: dict[str, Path] = {}
@@ -71,7 +71,7 @@ def import_session(
     force: bool,
     patterns: Sequence[str] = (),
 ) -> Imported:
-    """Whole or not at all. It is marked foreign, and stores no command and no upstream."""
+    """Imports the session whole or not at all. The copy is untrusted, and stores no command and no upstream."""
     source = session.meta
     tags = list(dict.fromkeys([*source.tags, *tags]))
     meta = replace(source, origin="import", foreign=True, finished=False, uid="", command=[], project="", tags=tags)
@@ -101,7 +101,7 @@ def import_session(
 
 
 def whole_words(title: str) -> str:
-    """A title that was cut short may end in half a secret, which no rule would know."""
+    """Drops the last word of a title that was cut short. It may be half a secret, which no rule would find."""
     return re.sub(r"\S*…$", "…", title)
 
 

@@ -1,4 +1,4 @@
-"""Whose a stored session is. What it says of itself cannot tell, since a folder can be copied from anyone."""
+"""Decides whether a stored session is trusted. Its own files cannot say, because anyone can copy a folder."""
 
 import contextlib
 import hashlib
@@ -12,7 +12,7 @@ from agentrewind_cli.store.vault import state_folder
 
 
 def claim_store(session: Path) -> None:
-    """Remember that this user records there, so that its sessions are their own from any folder."""
+    """Remembers that the user records into this session's store, so that it is trusted from any folder."""
     with contextlib.suppress(OSError):
         if not (mark := _mark_of(session)).exists():
             state_folder().mkdir(0o700, parents=True, exist_ok=True)
@@ -21,7 +21,7 @@ def claim_store(session: Path) -> None:
 
 
 def opened_as_user(path: Path, store: Store) -> StoredSession:
-    """It is foreign unless it lies in this store, in one that the user has recorded into, or in their repository."""
+    """Opens a session. It is trusted only in this store, in one that the user recorded into, or in their repository."""
     session = StoredSession(path)
     if not session.meta.foreign and path.parent != store.path:
         real = Path(os.path.realpath(path))
@@ -34,11 +34,9 @@ def opened_as_user(path: Path, store: Store) -> StoredSession:
 
 def _store_of(session: Path) -> Path:
     parent = session.parent
-    return parent.parent if parent.name == "regressions" else parent.parents[1] if _is_rollout(session) else parent
-
-
-def _is_rollout(session: Path) -> bool:
-    return session.parent.parent.name == "searches"
+    if parent.name == "regressions":
+        return parent.parent
+    return parent.parents[1] if parent.parent.name == "searches" else parent
 
 
 def _mark_of(session: Path) -> Path:

@@ -9,7 +9,7 @@ _SHARE = 0.1
 
 
 class Paced:
-    """It runs at once until it has taken a tenth of the run's time. Then `later` is called when it may run again."""
+    """Runs work at once while it has used under a tenth of the time. Otherwise calls `later` when it may run again."""
 
     def __init__(self, later: Callable[[], None]) -> None:
         self._later = later

@@ -1,4 +1,4 @@
-"""A session on its way to another machine: a bundle in memory, so with no vault and no secret."""
+"""A session packed in memory, to be sent to another machine. Like any bundle, it has no vault."""
 
 import contextlib
 import io
@@ -18,7 +18,7 @@ from agentrewind_cli.store.reader import StoredSession
 class PackedSession(Struct, frozen=True):
     data: bytes
     address: str
-    """Where the session is at home."""
+    """The path or URL of the original."""
 
     @staticmethod
     def of(session: StoredSession) -> "PackedSession":
@@ -26,14 +26,14 @@ class PackedSession(Struct, frozen=True):
         return PackedSession(out.getvalue(), address(session))
 
     def extract(self, path: Path, folder: Path) -> StoredSession:
-        """As the session `path`, whose command runs in `folder`."""
+        """Unpacks it as a session at `path`, whose command runs in `folder`."""
         path.mkdir(parents=True)
         name = bundle.extract(io.BytesIO(self.data), path, self.address, cwd=relative_folder(folder, path))
         return BundledSession(path, Path(self.address), name, self.address)
 
     @contextlib.contextmanager
     def opened(self, folder: Path) -> Iterator[StoredSession]:
-        with tempfile.TemporaryDirectory(prefix="agentrewind-parcel-") as scratch:
+        with tempfile.TemporaryDirectory(prefix="agentrewind-packed-") as scratch:
             yield self.extract(Path(scratch, "session"), folder)
 
 

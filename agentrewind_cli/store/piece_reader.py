@@ -115,7 +115,7 @@ class PieceReader:
         return len(content) if isinstance(content, str) else blob_size(self._session, content.blob)
 
     def _check_size(self, content: _Content) -> None:
-        """By adding up, since a few small pieces that repeat each other can come to terabytes."""
+        """Checks the size without building the body. Small pieces that repeat each other can add up to terabytes."""
         if self._size(content) > MAX_STORED_BODY_SIZE:
             raise ValueError(f"a body's pieces add up to {over(MAX_STORED_BODY_SIZE)}")
 

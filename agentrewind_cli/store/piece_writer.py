@@ -69,7 +69,7 @@ class PieceWriter:
             node, known = longer, known + 1
             if node.piece is not None:
                 after, stored = node.piece, known
-        # A piece where this list leaves the known ones keeps the next list that does so short.
+        # End a piece where this list parts from the known ones, so that the next list that parts here is short.
         if known > stored:
             after = node.piece = self._extend(after, member.items[stored:known], separator)
         if known < len(member.items) or after is None:
@@ -98,7 +98,9 @@ class PieceWriter:
         return number
 
     def _content(self, data: bytes) -> Any:
-        """Long strings become pieces of their own, so an answer that returns as history is stored once."""
+        """The stored form of some bytes. Long strings become pieces, so an answer that returns as history is stored
+        once.
+        """
         if not is_text(data) or max(map(len, data.split(b"\n"))) < _SHARED_STRING + 100:
             return self._whole(data)
         strings = [found for found in _STRING.finditer(data) if found.end() - found.start() >= _SHARED_STRING]

@@ -50,7 +50,7 @@ class _VersionedMeta(Meta, kw_only=True):
 
 
 def peek_meta(folder: str) -> Meta | None:
-    """For a store of thousands. None if anything is unusual: `StoredSession` then copes with it, or says what it is."""
+    """Reads a session's metadata quickly, for large stores. None if anything is unusual: use `StoredSession` then."""
     try:
         descriptor = os.open(f"{folder}/{META_FILE}", os.O_RDONLY)
         try:
@@ -77,15 +77,16 @@ class StoredSession(Session):
         self.version = check_version(document, file)
         try:
             meta = msgspec.convert(upgrade(document, self.version), Meta)
-        except (msgspec.ValidationError, UnicodeError) as error:  # The second, for a key that is not text.
+        # UnicodeError comes from a key that is not valid text.
+        except (msgspec.ValidationError, UnicodeError) as error:
             raise DamagedSession(file, None, str(error)) from None
         super().__init__(path.name, path, meta)
         self.events_hash = ""
-        """Of the lines that the last whole pass read."""
+        """The hash of the lines, once all of them have been read."""
 
     @property
     def folder(self) -> Path:
-        """Where its command ran."""
+        """The folder in which its command ran."""
         cwd = os.path.expanduser(self.meta.cwd) if self.meta.cwd.startswith("~/") else self.meta.cwd
         return (self.path.resolve().parent / cwd).resolve()
 

@@ -29,7 +29,7 @@ from agentrewind_cli.store.writer import SessionWriter
 
 
 class Recorder:
-    """`meta` and everything given later may hold secrets. A failed write is said at once and ends the recording."""
+    """Everything given to it may hold secrets. If a write fails, it tells the user and records nothing more."""
 
     def __init__(
         self,
@@ -52,7 +52,7 @@ class Recorder:
         self._folder = folder
         self._clear = meta
         self.unused_variables = {name: value for name, value in variables.items() if name not in meta.secret_variables}
-        """The session does not name these."""
+        """The program's secret variables that it has not read so far. The session does not list their names."""
         self._uuid_draws: list[Entropy] = []
         self._sweeps = Paced(self._sweep_later)
         self._lock = threading.RLock()  # Writing may read a variable, which a recording in this process watches.
@@ -63,7 +63,7 @@ class Recorder:
         except OSError as error:
             raise RewindError(f"Cannot write {path}: {error.strerror}.", "Choose another store with --store.") from None
         self.draft = self._writer.path
-        """Where it is written. If that is not `path`, another session is there until this one is `put_in_place`."""
+        """Where the session is written. If another session is at `path`, this is a draft until `put_in_place`."""
         self._state = None if meta.command else state_folder()
         self._vault: Vault | None = Vault(self.draft, self.meta.uid, self._state)
         self._secrets: dict[str, str] = {}
@@ -72,7 +72,7 @@ class Recorder:
             self._save_secrets()
 
     def begin(self, request: Request) -> None:
-        """The call may never end, and its credentials may stand in earlier steps."""
+        """Learns a request's credentials as soon as it starts. It may never end, and earlier steps may hold them."""
         if not self.failure:
             with self._writing():
                 self._learn_from(request)
@@ -92,21 +92,21 @@ class Recorder:
             self._sweep_soon()
 
     def learn_variables(self, variables: Mapping[str, str]) -> None:
-        """Those of a process inside the run."""
+        """Learns the secrets among the variables of a process inside the run."""
         with self._writing():
             for name, value in variables.items():
                 self.redactor.learn_variable(name, value)
             self._sweep_soon()
 
     def expect_variables(self, variables: Mapping[str, str]) -> None:
-        """Secret ones that the program has gained."""
+        """Adds secret variables that the program has set or loaded since it started."""
         with self._lock:
             new = {name: value for name, value in variables.items() if name not in self.meta.secret_variables}
             self.unused_variables = self.unused_variables | new
             self._name_variables(self.meta.env)
 
     def keep_env_file(self, path: Path) -> None:
-        """Later runs must not hide its values behind dummies, and `doctor` must know them."""
+        """Notes a .env file that the program loaded. Replays must not hide its values, and `doctor` must know them."""
         (short,), _ = command_paths.shortened([str(path)], Path(self._folder), self.path)
         with self._writing():
             if short not in self.meta.env_files:
@@ -114,7 +114,7 @@ class Recorder:
                 self._writer.save_meta()
 
     def name_variables(self, names: Iterable[str]) -> None:
-        """The program has read these."""
+        """Notes that the program has read these variables."""
         with self._writing():
             self._name_variables(names)
 
@@ -122,12 +122,13 @@ class Recorder:
         if route not in self.meta.upstreams:
             with self._writing():
                 self.meta.upstreams[route] = self.redactor.value(url)
-                self.meta.keyless = self.meta.keyless + [route] * is_keyless
+                if is_keyless:
+                    self.meta.keyless = [*self.meta.keyless, route]
                 self.meta.seal = seal(self.meta, self._state)
                 self._save_secrets(stale=True)
 
     def keep_patterns(self, patterns: Sequence[str]) -> None:
-        """For the session's forks and updates. A vault that cannot be written is said once a secret needs it."""
+        """Stores the --redact patterns in the vault, for later forks and updates of the session."""
         if patterns and self._vault:
             with self._writing(), suppress(VaultLocked):
                 self.meta.redaction.patterns = list(map(checksum, patterns))
@@ -190,7 +191,7 @@ class Recorder:
         return redacted
 
     def _show_uuids(self) -> None:
-        """A replay without the vault needs the digits that the program sent. A later line replaces an earlier one."""
+        """Stores in clear the UUIDs that the traffic shows anyway. A replay without the vault needs them."""
         drawn = [uuid for draw in self._uuid_draws for uuid in uuids.uuids_in(draw)]
         shown = uuids.shown_in(self._stored_text(), drawn) if drawn else {}
         changed = [draw for draw in self._uuid_draws if any(uuid in shown for uuid in uuids.uuids_in(draw))]
@@ -244,7 +245,7 @@ class Recorder:
         self._writer.rewrite(events)
 
     def _redact_meta(self) -> bool:
-        """Done again as credentials are learned, since one may stand in the command line. Whether it changed."""
+        """Redacts the metadata, and returns whether it changed. The command may hold a newly learned secret."""
         meta, clear, redactor = self.meta, self._clear, self.redactor
         before = (meta.command, meta.env, meta.tags, meta.title, meta.extra)
         command = redactor.command(clear.command)
@@ -254,7 +255,7 @@ class Recorder:
         return before != (meta.command, meta.env, meta.tags, meta.title, meta.extra)
 
     def _save_secrets(self, *, stale: bool = False) -> None:
-        """A crash must leave no placeholder that the vault and `meta.json` do not know."""
+        """Saves new secrets before their placeholders are written, so that a crash leaves none unexplained."""
         entries = self.redactor.take_entries()
         self._secrets |= entries
         if entries and self._vault:
@@ -269,7 +270,9 @@ class Recorder:
             self._writer.save_meta()
 
     def _note_folders(self, event: Event) -> bool:
-        """Keeps the absolute folders that the traffic names anyway. Whether one is new."""
+        """Stores the project's and the home folder's paths if the traffic names them anyway. Returns whether one is
+        new.
+        """
         meta, before = self.meta, (self.meta.project, self.meta.home)
         if self._folder and not meta.project and self._names_folder(event, self._folder):
             meta.project = self.redactor.value(self._folder)

@@ -77,7 +77,7 @@ def _safe(name: str, url: str) -> str:
 
 
 def _public(url: str) -> str:
-    """Without a password, or the query that signs it."""
+    """The URL without its password and its query, which may be a signature."""
     return re.sub(r"(?<=://)[^/@]*@", "", url).partition("?")[0]
 
 

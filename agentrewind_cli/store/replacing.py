@@ -25,7 +25,7 @@ class Unusable(RewindError):
 
 @contextlib.contextmanager
 def drafting(folder: Path) -> Iterator[Path]:
-    """A free path in the folder, which no command lists and git ignores. What is left there is removed."""
+    """A free path in the folder for a draft, which no command lists and git ignores. It is removed afterwards."""
     draft = folder / f".new-{os.urandom(8).hex()}"
     try:
         yield draft
@@ -70,7 +70,7 @@ def put_in_place(
 
 
 def set_aside(attempt: Path, path: Path) -> Path | None:
-    """Keeps a run that did not become the session at `path`, in place of the last one. None if it is of no use."""
+    """Keeps a run that did not replace the session at `path`, as `.failed-NAME`. None if it is not worth keeping."""
     session = readable(attempt)
     if session is None or session.meta.stopped_by or _got_nowhere(session):
         shutil.rmtree(attempt, ignore_errors=True)
@@ -80,7 +80,7 @@ def set_aside(attempt: Path, path: Path) -> Path | None:
 
 
 def is_failed_attempt(path: Path) -> bool:
-    """Whether it is a recording that never got going, and so has no claim on its name."""
+    """Whether it is a recording that failed before its first answer. A new one may replace it without --force."""
     session = readable(path)
     return session is not None and session.meta.origin == "record" and _got_nowhere(session)
 
@@ -93,7 +93,7 @@ def readable(path: Path) -> StoredSession | None:
 
 
 def _got_nowhere(session: StoredSession) -> bool:
-    """It has no step, or it failed without a key or a network."""
+    """Whether it has no step, or failed because it had no key or no network."""
     has_failed = session.meta.exit_status != 0
     try:
         return all(has_failed and _is_shut_out(event) for event in session.stream() if event.numbered)

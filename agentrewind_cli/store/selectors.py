@@ -1,4 +1,4 @@
-"""From what the user typed as SESSION to sessions."""
+"""Finds the sessions that the user means by the SESSION argument."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -100,17 +100,17 @@ class SessionFinder(Sources):
         sessions.sort(key=lambda session: session.meta.created_at, reverse=True)
         if session_id is not None:
             if subagents and not any(session.id.startswith(session_id) for session in sessions):
-                # A database's sub-agents are sessions of their own only when they are not rolled in.
+                # A database lists its sub-agents as sessions only if they are not merged into their parents.
                 sessions = list(self.each(places, subagents=False))
             sessions = [_with_id(sessions, session_id, selector)]
         return sessions if pick is None else [nth(sessions, pick, f"{selector} holds")]
 
     def logs_in(self, selector: str) -> list[FoundLog]:
-        """The selector's sessions in the order in which `pick` counts them, each as of its beginning."""
+        """The selector's sessions in the order in which `pick` counts them. Only the start of each is read."""
         return [FoundLog(source_of(session), _entry(session)) for session in self.all(selector)]
 
     def each(self, places: Sequence[SessionFile], subagents: bool = True) -> Iterator[Session]:
-        """The sessions that open. The others are named through `warn`."""
+        """Opens the sessions in these files. Those that cannot be opened are reported through `warn`."""
         for place in places:
             try:
                 yield from self.open(place, subagents=subagents)
@@ -182,7 +182,7 @@ class SessionFinder(Sources):
         raise RewindError(f"There is no recording in {self.store.path}.", _RECORD_ONE)
 
     def _metas(self) -> Iterator[tuple[str, Meta]]:
-        """Of the store's readable sessions, by the folder's name."""
+        """The metadata of the store's readable sessions, by folder name."""
         for name in self.store.names():
             if meta := peek_meta(f"{self.store.path}/{name}"):
                 yield name, meta

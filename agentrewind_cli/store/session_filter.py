@@ -25,13 +25,15 @@ class SessionFilter(Struct, frozen=True, kw_only=True):
     """Unix milliseconds."""
     sources: tuple[str, ...] = ()
     project: str = ""
-    """An absolute folder, which takes in those below it, or any part of a folder's path."""
+    """An absolute folder, which includes those below it, or any part of a folder's path."""
 
     def has_log(self, log: FoundLog) -> bool:
         return self.has_time(log.entry.modified) and self._has(log.source, log.entry.project)
 
     def has_session(self, session: Session) -> bool:
-        """Its time is left to its events, since an old session may have new ones."""
+        """Whether the tool and the project match. The time is checked for each event, as an old session may have new
+        ones.
+        """
         return self._has(source_of(session), project_of(session) if self.project else "")
 
     def has_time(self, time: float | None) -> bool:
@@ -57,7 +59,7 @@ def parse_project(text: str) -> str:
 
 
 def parse_sources(words: Collection[str], known: Collection[str]) -> tuple[str, ...]:
-    """A tool's name takes in its other formats: `cursor` also means `cursor-transcript`."""
+    """The loaders that these names mean. A tool's name includes its other formats, such as `cursor-transcript`."""
     names: list[str] = []
     for word in (part.strip().lower() for each in words for part in each.split(",")):
         if not (found := [name for name in known if f"{name}-".startswith(f"{word}-")]):

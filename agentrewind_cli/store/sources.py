@@ -17,13 +17,13 @@ from agentrewind_cli.store.folder import is_session
 from agentrewind_cli.store.reader import StoredSession
 
 Loaders = Callable[[], Mapping[str, Loader]]
-"""Called only when a loader is needed, so that opening a stored session imports none."""
+"""Gives the installed loaders. It is called only when one is needed, so opening a stored session imports none."""
 
 _UNSEARCHED = frozenset({".git", ".venv", "node_modules", "__pycache__"})
 
 
 class SessionFile(Struct, frozen=True):
-    """Where sessions are. It can be sent to another process."""
+    """A file or folder that holds sessions. It can be sent to another process."""
 
     path: Path
     id: str = ""
@@ -123,7 +123,7 @@ class Sources:
 
 
 def loaded_events(session: Session) -> Iterator[Event]:
-    """A log's events. Whatever its loader trips on is said as a fault of the file."""
+    """A log's events. Any error of its loader is reported as a fault of the file."""
     try:
         yield from session.events()
     except (RewindError, OSError):
@@ -139,7 +139,7 @@ def unreadable(path: Path, loader: str, error: Exception) -> RewindError:
 
 
 def head_of(path: Path) -> bytes:
-    """What a loader is given to recognise it by."""
+    """The start of a file, by which a loader recognises it."""
     return b"" if path.is_dir() else _head(path)
 
 
@@ -158,7 +158,7 @@ def _head(path: Path) -> bytes:
         with open_log(path) as stream:
             while len(head) < HEAD_SIZE and (chunk := stream.read1(HEAD_SIZE - len(head))):  # type: ignore[attr-defined]
                 head += chunk
-    except Exception as error:  # A compressed file that is cut short is known by what it has.
+    except Exception as error:  # A compressed file that is cut short is recognised by the part that is there.
         if not is_damage(error):
             raise
         if not head:

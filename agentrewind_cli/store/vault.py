@@ -42,7 +42,7 @@ class Vault:
             file.write(base64.b64encode(nonce + sealed) + b"\n")
 
     def add_patterns(self, patterns: Sequence[str]) -> None:
-        """They are kept here, since a pattern may itself be the secret."""
+        """Stores the --redact patterns. They belong in the vault, because a pattern may itself be the secret."""
         self.add({f"{_PATTERN}{number}": pattern for number, pattern in enumerate(patterns)})
 
     def read(self) -> dict[str, str]:

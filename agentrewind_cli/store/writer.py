@@ -42,7 +42,7 @@ def meta_document(meta: Meta) -> dict[str, Any]:
 
 
 def is_being_written(session: Path) -> bool:
-    """Whether a recorder holds the session now, as against having crashed. Always False on Windows."""
+    """Whether a recorder is writing the session now, and has not crashed. Always False on Windows."""
     try:
         with (session / EVENTS_FILE).open("rb") as file:
             return not _lock(file.fileno(), exclusive=False)

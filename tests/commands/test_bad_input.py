@@ -38,7 +38,7 @@ def test_mistakes_are_explained_and_change_nothing(cli, upstream):
 @pytest.mark.parametrize(
     ("config", "advice"),
     [
-        ("[ignore]\nmask = ['uuid']", "unknown key: ignore.mask. Did you mean ignore.masks?"),
+        ("[ignore]\nmask = ['uuid']", "unknown field `mask` - at `$.ignore`"),
         ("[ignore]\nmasks = 'uuid'", "Expected `array`"),
         ("[ignore", "not valid TOML"),
     ],

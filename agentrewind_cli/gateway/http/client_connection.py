@@ -14,12 +14,12 @@ class UpstreamResponse:
 
     def __init__(self) -> None:
         self.status = 0
-        """Zero until the head is here."""
+        """Zero until the status line and the headers have arrived."""
         self.reason = ""
         self.header_list: HeaderList = []
         self.headers: dict[str, str] = {}
         self.chunks: list[bytes] = []
-        """Not yet taken by the reader."""
+        """The parts of the body that have arrived and that the reader has not taken yet."""
         self.is_over = False
         self.failure = ""
         self.news = asyncio.Event()

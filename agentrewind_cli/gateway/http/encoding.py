@@ -11,7 +11,7 @@ _SLICE = 1024
 
 
 class BadBody(Exception):
-    """It cannot be decoded, or is too large."""
+    """The body cannot be decoded, or is too large."""
 
 
 class BodyTooLarge(BadBody):
@@ -20,7 +20,7 @@ class BodyTooLarge(BadBody):
 
 
 def only_known(accepted: str) -> str:
-    """An `accept-encoding` without what we could not read, and so not redact."""
+    """Removes from an `accept-encoding` the encodings that we cannot read, and so could not redact."""
     offers = [offer for offer in accepted.split(",") if offer.partition(";")[0].strip() in (*KNOWN, "identity")]
     return ",".join(offers).strip() or "identity"
 

@@ -14,7 +14,7 @@ _HOP_BY_HOP = frozenset(
 
 
 _JOINED_BY = {"cookie": "; ", "set-cookie": "\n"}
-"""A comma cannot part new cookies, whose dates have one."""
+"""How repeated headers are joined, if not by a comma. A cookie's date has a comma in it."""
 
 
 def text(data: bytes) -> str:
@@ -22,7 +22,7 @@ def text(data: bytes) -> str:
 
 
 def end_to_end(headers: Iterable[tuple[str, str]]) -> HeaderList:
-    """Without those that describe one connection or its framing."""
+    """The headers without those that describe only one connection, such as `transfer-encoding`."""
     kept = ((name, value) for name, value in headers if name.lower() not in _HOP_BY_HOP)
     return [(name, each) for name, value in kept for each in (value.split("\n") if name == "set-cookie" else [value])]
 
@@ -41,7 +41,7 @@ def content_length(headers: Mapping[str, str]) -> int | None:
 
 
 def message_head(first_line: str, headers: Iterable[tuple[str, str]]) -> bytes:
-    """Stored headers come from a file, so a line end in one must not start another."""
+    """The first line and the headers as bytes. A line end in a stored header must not start a new header."""
     lines = [first_line, *(f"{name}: {value}" for name, value in headers), "", ""]
     head = "\r\n".join([line.replace("\r", " ").replace("\n", " ") for line in lines])
     try:

@@ -16,7 +16,7 @@ from agentrewind_cli.gateway.http.headers import HeaderList
 CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "AWS_CA_BUNDLE")
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _IDLE_S = 4
-"""Below the five seconds after which many servers close a connection, since we never retry."""
+"""How long an idle connection is reused. Many servers close it after five seconds, and we never retry."""
 
 
 class Pool:

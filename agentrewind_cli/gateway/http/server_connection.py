@@ -65,7 +65,7 @@ class Responder:
             self._pending += chunks
 
     def flush(self, holding: int = 0) -> None:
-        """All that was written, but for the last `holding` chunks."""
+        """Sends all that was written, except the last `holding` chunks."""
         ready = max(0, len(self._pending) - holding)
         if ready and not self.transport.is_closing():
             self.transport.write(b"".join(self._pending[:ready]))
@@ -93,7 +93,7 @@ class Responder:
 
 RequestHandler = Callable[[Incoming, Responder], Awaitable[None]]
 RefusalHandler = Callable[[Incoming, str], None]
-"""Is told of a request that goes unserved: as much of it as has come, and what is over a limit, if that is why."""
+"""Called for a refused request, with the part that has arrived and the limit that it broke, if any."""
 
 
 class ServerConnection(asyncio.Protocol):
@@ -197,7 +197,7 @@ class ServerConnection(asyncio.Protocol):
         self.task = None
 
     def _refuse(self, status: int, excess: str = "") -> None:
-        """Closing at once would reset a client that is still sending, and it would not see why."""
+        """Sends the error, and keeps reading. Closing now would reset a client that is still sending."""
         if not self._is_refused:
             self._is_refused, self._body = True, []
             head = Incoming("GET", text(self._target), self._headers, by_name(self._headers), True, True)

@@ -1,4 +1,4 @@
-"""Bytes travel as base64, in which no secret would be found. So they are stored with their text as text."""
+"""Converts binary values between base64, in which they travel, and a stored form in which secrets can be found."""
 
 import base64
 from collections.abc import Callable
@@ -22,7 +22,7 @@ def to_wire(value: Any) -> Any:
 
 
 def _is_encoded(content: Any) -> bool:
-    if _is_parts(content):  # It would come back as bytes.
+    if _is_parts(content):  # A list here would be read back as bytes.
         raise ValueError(f"{KEY} holds a list, not base64")
     return isinstance(content, str)
 
@@ -32,7 +32,7 @@ def _is_parts(content: Any) -> bool:
 
 
 def _parts(data: bytes) -> list[str]:
-    """Text and base64 in turn, beginning with text."""
+    """Splits the bytes into parts that are text and base64 in turn, beginning with text."""
     try:
         return [data.decode()]
     except UnicodeError:

@@ -7,7 +7,7 @@ from agentrewind_cli.session.events import Event
 
 
 async def decide(run: RunState, ask: Event) -> Serve | None:
-    """None means live."""
+    """The recorded answer, or None if the call goes live. Raises Refused on drift."""
     decision = await run.decide(ask)
     if isinstance(decision, Refuse):
         step = "" if decision.drift.step is None else f" at step {decision.drift.step}"
@@ -16,7 +16,7 @@ async def decide(run: RunState, ask: Event) -> Serve | None:
 
 
 def log_event(run: RunState, event: Event, served: Serve | None = None) -> None:
-    """For an event that takes no time."""
+    """Begins and ends an event that takes no time."""
     run.begin(event)
     run.end(event)
     if served:

@@ -32,7 +32,7 @@ from agentrewind_cli.program.client.standard_input import identity
 from agentrewind_cli.session.events import Event, HttpCall, ToolCall
 
 _INPUT = "stdin"
-"""Among a call's arguments, and in its `extra`."""
+"""The key of standard input, both in a call's arguments and in its `extra`."""
 
 
 class Tools:
@@ -42,7 +42,9 @@ class Tools:
         self._yielding: dict[int, tuple[ToolCall, ToolCall]] = {}
         """Served streams that their clients have not finished: the live call, and the recorded one."""
 
-    async def begin(self, message: ToolBegin, place: CallSite) -> RunInstruction | YieldInstruction | ReturnInstruction:
+    async def begin(
+        self, message: ToolBegin, call_site: CallSite
+    ) -> RunInstruction | YieldInstruction | ReturnInstruction:
         if recorder := self._run.plan.recorder:
             recorder.learn_variables(message.env)
         call = ToolCall(
@@ -55,12 +57,12 @@ class Tools:
             cwd=self._within_project(message.cwd),
         )
         _add_input(call, message.input)
-        place.put(call, default_site=message.name)
+        call_site.label(call, default_site=message.name)
         served = await decide(self._run, call)
         self._run.begin(call)
         if served is None:
             self._running[call.began] = call
-            return RunInstruction(id=call.began, url=place.url_inside(call))
+            return RunInstruction(id=call.began, url=call_site.url_inside(call))
         recorded = self._adopt(call, served)
         if not message.streams:
             try:
@@ -76,8 +78,8 @@ class Tools:
         self._yielding[call.began] = call, recorded
         return YieldInstruction(id=call.began, stream=call.stream or [], effects=call.extra.get(OBJECT))
 
-    async def input(self, message: ToolInput, place: CallSite) -> InputReading:
-        """How the next such call read its input, so that a client which will not run it can read as much."""
+    async def input(self, message: ToolInput, call_site: CallSite) -> InputReading:
+        """How the next recorded call of this tool read its input, so that the client can read the same amount."""
         source = self._run.plan.source
         unused = source.matcher.unused.values() if source else ()
         calls = [call for call in unused if isinstance(call, ToolCall) and call.name == message.name]
@@ -90,12 +92,12 @@ class Tools:
         data = source.matcher.bindings.value(call.args.get(_INPUT)) if reading.was_dialogue else None
         return replace(reading, data=data, is_inherited=is_inherited)
 
-    async def wait(self, message: ToolWait, place: CallSite) -> ReturnInstruction:
+    async def wait(self, message: ToolWait, call_site: CallSite) -> ReturnInstruction:
         if message.id not in self._yielding:
             raise Refused("invalid", f"No stream with the id {message.id} is being replayed.")
         return await self._finish(*self._yielding.pop(message.id))
 
-    async def end(self, message: ToolEnd, place: CallSite) -> None:
+    async def end(self, message: ToolEnd, call_site: CallSite) -> None:
         if message.id in self._yielding:
             return self._close_early(*self._yielding.pop(message.id), taken=len(message.stream or ()))
         if (call := self._running.pop(message.id, None)) is None:
@@ -104,18 +106,20 @@ class Tools:
         _add_input(call, message.input)
         call.extra = call.extra | {OBJECT: message.effects} if message.effects else call.extra
         call.stream = call.stream if message.stream is None else message.stream
-        call.outcome = "unknown" if message.cancelled else "error" if message.error else "ok"
+        call.outcome = "error" if message.error else "ok"
+        if message.cancelled:
+            call.outcome = "unknown"
         self._run.end(call)
 
     def close(self) -> None:
-        """The run is over, and these tools never ended."""
+        """Ends the tool calls that are still running when the run is over."""
         for call in self._running.values():
             call.outcome = "unknown"
             self._run.end(call)
         self._running.clear()
 
     def _within_project(self, cwd: str | None) -> str | None:
-        """Relative to the program's folder, so that it holds in every clone."""
+        """The folder relative to the program's, so that it is the same in every clone."""
         if not cwd or not os.path.isabs(cwd):
             return cwd
         try:
@@ -125,7 +129,7 @@ class Tools:
         return None if relative == "." else Path(relative).as_posix()
 
     def _adopt(self, call: ToolCall, served: Serve) -> ToolCall:
-        """Gives the live call the recorded ending, and a fork's session what happened inside it."""
+        """Copies the recorded result into the live call. A fork also gets the events that happened inside it."""
         recorded = cast(ToolCall, served.event)
         call.result, call.error, call.outcome = recorded.result, recorded.error, recorded.outcome
         call.stream = recorded.stream
@@ -160,7 +164,7 @@ class Tools:
 
 
 def _add_input(call: ToolCall, reading: InputReading | None) -> None:
-    """What a tool read is one of its arguments, though that is known only once it has run."""
+    """Adds what a tool read from standard input to its arguments. That is known only after it has run."""
     if reading is not None and isinstance(call.args, dict):
         others = {name: value for name, value in call.args.items() if name != _INPUT}
         call.args = others | {_INPUT: reading.data} if reading.size else others

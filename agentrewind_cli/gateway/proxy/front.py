@@ -1,4 +1,4 @@
-"""Answers the requests that come to the gateway as a proxy."""
+"""Answers requests that use the gateway as a proxy. It intercepts, tunnels or, in a replay, refuses each one."""
 
 import asyncio
 import base64
@@ -11,9 +11,9 @@ from functools import partial
 from typing import TYPE_CHECKING
 from urllib.parse import unquote_to_bytes
 
+from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.engine.interfaces import error_response
 from agentrewind_cli.errors import explain
-from agentrewind_cli.gateway import guard
 from agentrewind_cli.gateway.call_site import INSIDE
 from agentrewind_cli.gateway.http.server_connection import (
     CONNECTED,
@@ -37,7 +37,7 @@ _TLS_HANDSHAKE = b"\x16"
 _DOOR_OPEN_S = 30
 
 Intercepted = Callable[[Origin, str, Incoming, Responder], Awaitable[None]]
-"""The string is the id of the wrapped tool that the request comes from, if any."""
+"""Serves an intercepted request. The string is the id of the wrapped tool call that sent it, if any."""
 
 
 class Proxy:
@@ -60,7 +60,7 @@ class Proxy:
         self._new_connection = new_connection
         self._tasks: set[asyncio.Task[None]] = set()
         self._asked: set[Origin | None] = set()
-        """Some clients show the token only when asked, so a refusal counts only if they do not come back."""
+        """Origins whose client was asked for the token. Some send it only when asked, so this is not yet a refusal."""
 
     async def handle(self, incoming: Incoming, responder: Responder) -> None:
         is_connect = incoming.method == "CONNECT"
@@ -82,7 +82,7 @@ class Proxy:
         elif self._pool:
             await self._pass(self._pool, origin, incoming, responder)
         else:
-            guard.refuse_traffic(self._run, origin, responder)
+            refuse_traffic(self._run, origin, responder)
 
     async def close(self) -> None:
         if self._asked:
@@ -99,12 +99,12 @@ class Proxy:
             incoming.target = path_of(incoming.target)
             await self._intercepted(origin, inside, incoming, responder)
         elif _SHIM_HEADER in incoming.headers:
-            self._open_door(origin, inside, responder)
+            self._open_port(origin, inside, responder)
         else:
             self._spawn(self._intercept(origin, inside, _connected(responder)))
 
     async def _pass(self, pool: "Pool", origin: Origin, incoming: Incoming, responder: Responder) -> None:
-        guard.note_bypass(self._run, origin)
+        note_bypass(self._run, origin)
         if _SHIM_HEADER in incoming.headers:
             return responder.send(Response(status=204))
         from agentrewind_cli.gateway.proxy import tunnel
@@ -114,8 +114,8 @@ class Proxy:
         else:
             await tunnel.forward(pool, origin, incoming, responder)
 
-    def _open_door(self, origin: Origin, inside: str, responder: Responder) -> None:
-        """A shim cannot speak beneath its program's TLS, so it gets a port that takes one connection to this origin."""
+    def _open_port(self, origin: Origin, inside: str, responder: Responder) -> None:
+        """Opens a port for one connection to this origin. A shim needs that, as it cannot send CONNECT itself."""
         door = socket.create_server((responder.transport.get_extra_info("sockname")[0], 0))
         door.setblocking(False)
         responder.send(Response(status=201, body=Body(b"%d" % door.getsockname()[1])))
@@ -138,13 +138,13 @@ class Proxy:
                 partial(self._new_connection, handle), client, ssl=tls
             )
         except ssl.SSLError as error:
-            guard.note_distrust(self._run, origin, error.reason or "")
+            note_distrust(self._run, origin, error.reason or "")
 
     async def _serve_own(self, client: socket.socket) -> None:
         await asyncio.get_running_loop().connect_accepted_socket(partial(self._new_connection, None), client)
 
     def _spawn(self, work: Coroutine[None, None, None]) -> None:
-        """For work that outlives the connection on which it was asked for."""
+        """Starts a task that goes on after the connection that asked for it has closed."""
         task = asyncio.get_running_loop().create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._forget)
@@ -161,7 +161,7 @@ def has_token(incoming: Incoming, token: bytes) -> bool:
 
 
 def _password(incoming: Incoming) -> tuple[bytes, str]:
-    """The token, and the tool call that it may name as it does in the gateway's URL."""
+    """The proxy password's two parts: the run's token, and the id of a wrapped tool call, if any."""
     try:
         credentials = base64.b64decode(incoming.headers.get("proxy-authorization", "").rpartition(" ")[2])
     except ValueError:
@@ -183,7 +183,7 @@ def _connected(responder: Responder) -> socket.socket:
 
 
 async def _first_byte(client: socket.socket) -> bytes:
-    """Without taking it."""
+    """The first byte that the client sends. It stays in the socket."""
     loop, readable = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(client, readable.set)
     try:
@@ -191,3 +191,25 @@ async def _first_byte(client: socket.socket) -> bytes:
     finally:
         loop.remove_reader(client)
     return client.recv(1, socket.MSG_PEEK)
+
+
+def refuse_traffic(run: RunState, origin: Origin, responder: Responder) -> None:
+    host = origin.host
+    if not run.blocked[origin.address] and run.plan.registry.provider_at(host):
+        message = f"The program tried to reach {host} itself, past the gateway."
+        run.plan.policy.note(Drift(kind="network", message=message))
+    run.blocked[origin.address] += 1
+    response = error_response(403, f"agentrewind refused a connection to {host}. --allow-host {host} permits it.")
+    response.headers["x-should-retry"] = "false"
+    responder.send(response)
+
+
+def note_bypass(run: RunState, origin: Origin) -> None:
+    (run.bypassed if run.plan.registry.provider_at(origin.host) else run.tunnelled)[origin.name] += 1
+
+
+def note_distrust(run: RunState, origin: Origin, reason: str) -> None:
+    run.say_once(
+        f"The program broke off TLS with the intercepted {origin.name} ({reason.lower().replace('_', ' ')}). "
+        "If it has certificate authorities of its own, have it trust $SSL_CERT_FILE too."
+    )

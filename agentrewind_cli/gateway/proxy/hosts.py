@@ -36,7 +36,7 @@ class Origin(NamedTuple):
 
     @property
     def name(self) -> str:
-        """Its route's name, and what `--intercept` takes for it."""
+        """The name of this origin's route, which is also what `--intercept` takes."""
         return self.address.removesuffix(":443")
 
     @property
@@ -45,7 +45,7 @@ class Origin(NamedTuple):
 
 
 def path_of(url: str) -> str:
-    """With its query, and spelled as it is."""
+    """The URL's path and query, exactly as they are written."""
     return "/" + re.sub(r"^\w+://[^/?]*/?", "", url)
 
 
@@ -67,7 +67,7 @@ def is_listed(origin: Origin, patterns: Iterable[str]) -> bool:
 
 
 def split(pattern: str) -> tuple[str, str]:
-    """Its host, and its port if it names one."""
+    """A pattern's host, and its port if it names one."""
     found = re.fullmatch(_PATTERN, pattern)
     return (found["host"].strip("[]"), found["port"] or "") if found else (pattern, "")
 

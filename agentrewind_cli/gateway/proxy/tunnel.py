@@ -13,13 +13,13 @@ from agentrewind_cli.gateway.proxy.hosts import Origin, path_of
 
 _READ_SIZE = 256 << 10
 _NEXT_ADDRESS_AFTER_S = 0.25
-"""Without this, a host whose IPv6 address does not answer would take minutes, though curl alone reaches it at once."""
+"""When to try a host's next address. Otherwise an IPv6 address that does not answer would take minutes."""
 
 Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
 async def tunnel(pool: Pool, origin: Origin, client: socket.socket, early: bytes) -> None:
-    """`client` asked to connect, has sent `early` since, and is waiting for the answer."""
+    """Connects `client` to the origin. It has sent CONNECT and then the bytes `early`, and awaits the answer."""
     with contextlib.ExitStack() as stack:
         near = await asyncio.open_connection(sock=client, limit=_READ_SIZE)
         stack.callback(near[1].close)
@@ -34,7 +34,7 @@ async def tunnel(pool: Pool, origin: Origin, client: socket.socket, early: bytes
 
 
 async def forward(pool: Pool, origin: Origin, incoming: Incoming, responder: Responder) -> None:
-    """For a client that hands its proxy the whole request."""
+    """Forwards a plain HTTP request, which a client sends to its proxy without CONNECT."""
     url = origin.url + path_of(incoming.target)
     async with pool.request(incoming.method, url, end_to_end(incoming.header_list), incoming.body) as answer:
         while not (answer.status or answer.is_over):

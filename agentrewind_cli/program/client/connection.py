@@ -1,4 +1,4 @@
-"""A client of the protocol. Every `exec` and `draw` pays for its imports, and http.client would double them."""
+"""A client of the protocol. It does not use http.client, which would double the import time of `exec`."""
 
 import json
 import os
@@ -31,7 +31,7 @@ class GatewayError(RewindError):
 
 
 def ask(url: str, endpoint: str, body: object = None, headers: HeaderMap | None = None) -> JsonAnswer:
-    """POST, or GET if there is no body."""
+    """Sends a request to the gateway and returns its answer. It is a POST, or a GET if there is no body."""
     address, request = _request(url, endpoint, body, headers or {})
     try:
         with socket.create_connection(address, None) as connection:
@@ -65,7 +65,7 @@ async def ask_async(url: str, endpoint: str, body: object = None, headers: Heade
 
 
 def draw(url: str, source: str, key: str, headers: HeaderMap) -> Any:
-    """With no `url`, the live value."""
+    """A draw through the gateway, or simply the live value if there is no `url`."""
     value = os.environ.get(key) if source == "env" else LIVE_SOURCES[source]()
     return ask(url, "draw", {"source": source, "key": key, "value": value}, headers)["value"] if url else value
 
@@ -84,12 +84,12 @@ LIVE_SOURCES: dict[str, Callable[[], object]] = {
 
 
 def possible_secrets() -> dict[str, str]:
-    """For `tool/begin`, since this process may have variables that the run did not start with."""
+    """The variables that may be secrets. This process may have some that the run did not start with."""
     return {name: os.environ[name] for name in os.environ if _MAYBE_SECRET.search(name)}
 
 
 def environment_inside(environ: Mapping[str, str], url: str, inner_url: str) -> dict[str, str]:
-    """For a process that a running tool starts, so that all that it asks counts as inside that tool."""
+    """The variables for a process that a wrapped tool starts, so that its calls count as inside that tool."""
     old, new = url.rpartition("/")[2], inner_url.rpartition("/")[2]
     # The token is in each base URL, and is the password of the proxy.
     moved = {

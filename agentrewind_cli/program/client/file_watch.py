@@ -11,16 +11,16 @@ _READ, _CLOSED_UNWRITTEN = 0x1, 0x10
 _EVENT = struct.Struct("iIII")
 
 
-class Traces:
+class FileAccess:
     was_read = False
     was_reopened = False
-    """As through /dev/stdin, which on Linux starts at the file's first byte."""
+    """Whether the file was opened again, for example as /dev/stdin, which on Linux starts at its first byte."""
 
 
 @contextlib.contextmanager
-def watching(descriptor: int) -> Iterator[Traces]:
-    """The traces are filled in when the block ends."""
-    traces = Traces()
+def watching(descriptor: int) -> Iterator[FileAccess]:
+    """Watches the file during the block. The result is filled in when the block ends."""
+    traces = FileAccess()
     if (events := _events_of(descriptor)) is None:
         yield traces
         return

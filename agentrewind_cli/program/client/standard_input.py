@@ -1,4 +1,4 @@
-"""What a wrapped command reads from standard input. What it leaves must stay for the next command."""
+"""What a wrapped command reads from standard input. What it does not read must stay for the next command."""
 
 import contextlib
 import hashlib
@@ -20,8 +20,8 @@ Output = Sequence[tuple[int, bytes]]
 """What the command has written so far, and to which descriptor."""
 
 
-class Taken:
-    """The bytes read so far. Past a size only their hash counts."""
+class BytesRead:
+    """The bytes read so far. Of a large input only the hash is kept."""
 
     def __init__(self) -> None:
         self.size = 0
@@ -46,7 +46,7 @@ class Input:
     is_seen = False
 
     def __init__(self) -> None:
-        self.taken = Taken()
+        self.taken = BytesRead()
         self.was_dialogue = False
         """Whether some of the input came only after the command had answered."""
         self.is_inherited = False
@@ -57,12 +57,12 @@ class Input:
         """How far the command moved a file's offset, if that is not the size of what counts."""
 
     def read_ahead(self, size: int | None, patience: float | None) -> bool:
-        """As the recorded command did; None is to the end. False if nothing came for `patience` seconds."""
+        """Reads `size` bytes, or all if that is None. False if nothing came for `patience` seconds."""
         self.taken.has_ended = True
         return True
 
     def skip_what_was_read(self) -> None:
-        """The command does not run."""
+        """Consumes the input that the recorded command read, because a replay does not run it."""
 
     @contextlib.contextmanager
     def given_to_command(self, output: Output) -> Iterator[int | None]:
@@ -88,7 +88,7 @@ class FileInput(Input):
         self._start = os.lseek(0, 0, os.SEEK_CUR)
 
     def read_ahead(self, size: int | None, patience: float | None) -> bool:
-        self.taken = taken = Taken()
+        self.taken = taken = BytesRead()
         with open(0, "rb", buffering=0, closefd=False) as file:
             back = file.tell()
             file.seek(0 if self.was_reopened else self._start)
@@ -113,9 +113,10 @@ class FileInput(Input):
 
     def _may_have_seen_more(self, moved: int, was_read: bool, output: Output) -> bool:
         """Whether the offset may understate what the command knows of the file."""
-        if moved:  # One that seeks, as tac does, stops at the end of a block. One that leaves the rest does not.
+        if moved:  # A command that seeks, as tac does, stops at the end of a block. One that leaves the rest does not.
             return (self._start + moved) % _PAGE == 0
-        # Measuring or mapping a file leaves no trace. One that others have begun is a loop's list, as a rule.
+        # Measuring or mapping a file leaves no trace. But a file that others have begun to read is usually a loop's
+        # list.
         is_meant_for_it = self._start == 0 and not self.is_inherited
         size = os.fstat(0).st_size
         sizes = re.compile(rb"\b(%d|%d)\b" % (size, size - self._start))
@@ -162,9 +163,9 @@ class WatchedPipe(PipeInput):
 
     @contextlib.contextmanager
     def given_to_command(self, output: Output) -> Iterator[int | None]:
-        self.taken = Taken()
+        self.taken = BytesRead()
         (theirs, ours), (stopped, stop) = os.pipe(), os.pipe()
-        # A pipe of one page can be written to again just when all of it has been read.
+        # A pipe of one page becomes writable exactly when all of it has been read.
         _shrink_to_a_page(ours)
         relay = threading.Thread(target=self._relay, args=(theirs, ours, stopped, output), daemon=True)
         relay.start()
@@ -216,7 +217,7 @@ def standard_input() -> Input:
 
 
 def identity() -> str:
-    """Equal in two processes that have the same standard input."""
+    """A text that is equal in two processes if they have the same standard input."""
     try:
         status = os.fstat(0)
     except OSError:
@@ -236,7 +237,7 @@ def _peek_at_pipe() -> bytes:
 
 
 def _peek_at_socket() -> bytes:
-    """Node gives its children sockets."""
+    """The input that is waiting in a socket. Node gives its children sockets instead of pipes."""
     import socket
 
     with socket.socket(fileno=os.dup(0)) as connection:

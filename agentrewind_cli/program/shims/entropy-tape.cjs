@@ -1,4 +1,4 @@
-// Serves recorded draws and reports new ones, through the files that gateway/entropy.py describes.
+// Serves recorded draws and reports new ones, through the files that program/draw_folder.py describes.
 "use strict";
 
 const { existsSync, openSync, readFileSync, readSync, writeSync, appendFileSync } = require("fs");

@@ -105,7 +105,7 @@ function hookUuids() {
   hook(Object.getPrototypeOf(crypto.webcrypto), "randomUUID", "uuid");
 }
 
-// Reports, for gateway/observed_variables.py, the .env files that are read and the files that touch the environment.
+// Reports, for program/observed_variables.py, the .env files that are read and the files that touch the environment.
 // A proxy in place of `process.env` would see the names themselves, but could not be cloned.
 function watchEnvironment() {
   const fs = require("fs");

@@ -3,7 +3,7 @@
 
 const net = require("net");
 
-// gateway/proxy/variables.py describes this variable.
+// run/proxy_variables.py describes this variable.
 const [proxyUrl, intercepted = "", watched = "", exemptList] = (process.env.AGENTREWIND_GUARD || "").split(" ");
 const isReplay = exemptList !== undefined;
 const exempt = (exemptList || "").split(",").map((host) => host.toLowerCase().replace(/^\*?\./, ""));

@@ -13,12 +13,12 @@ CANCELLED = "notifications/cancelled"
 HANDSHAKES = ("initialize", "server/discover")
 LISTEN = "subscriptions/listen"
 UNRECORDED = ("ping", "roots/list")
-"""When these are sent depends on timers, and a replay has no server to need the answers."""
+"""Methods that are not recorded. Timers decide when they are sent, and a replay has no server to answer."""
 
 QUESTION = "$question"
 """The result of a call that the server interrupted with a request of its own."""
 ANSWER = "$answer"
-"""The arguments of the call that goes on from there."""
+"""Marks the call that continues an interrupted one with the client's answer."""
 LISTENING = "$listening"
 """The result of a subscription, which the server acknowledges and then leaves open."""
 SERVER_EXIT = "ServerExit"
@@ -44,7 +44,7 @@ def server_name(command: Sequence[str]) -> str:
 
 
 def parse(line: bytes) -> list[RpcMessage]:
-    """Those of a batch one by one; none if the line is no JSON-RPC."""
+    """The messages in a line: one, several for a batch, or none if the line is not JSON-RPC."""
     try:
         document = json.loads(line)
     except (ValueError, RecursionError):
@@ -123,7 +123,7 @@ def refusal(request: RpcMessage, reason: str) -> RpcMessage:
 
 
 def stored(notification: RpcMessage, request: RpcMessage) -> RpcMessage:
-    """Without the request's own token, which is another in each run."""
+    """The notification as it is stored: without the progress token, which differs in each run."""
     params = params_of(notification)
     kept = {key: value for key, value in notification.items() if key != "jsonrpc"}
     if "progressToken" in params and params["progressToken"] == meta_of(request).get("progressToken"):
@@ -134,7 +134,7 @@ def stored(notification: RpcMessage, request: RpcMessage) -> RpcMessage:
 
 
 def served(notification: RpcMessage, request: RpcMessage) -> RpcMessage | None:
-    """None for progress that this request did not ask for."""
+    """The notification as it is replayed. None if it reports progress that the request did not ask for."""
     params = params_of(notification)
     if params.get("progressToken", "") is None:
         token = meta_of(request).get("progressToken")
@@ -145,7 +145,7 @@ def served(notification: RpcMessage, request: RpcMessage) -> RpcMessage | None:
 
 
 def _is_tool_result(result: object, ending: RpcMessage) -> bool:
-    """A fork may put in a result of any shape."""
+    """Whether it has the form of an MCP tool result. A fork may put in a result of any form."""
     is_recorded = ending.get("provenance") != "stub" and isinstance(result, dict)
     return is_recorded or isinstance(_object(result).get("content"), list)
 

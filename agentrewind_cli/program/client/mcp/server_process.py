@@ -8,14 +8,14 @@ from collections.abc import Callable
 from typing import IO
 
 from agentrewind_cli.program.client.connection import environment_inside
-from agentrewind_cli.program.discovery import announce, starting_child
+from agentrewind_cli.program.process import Process
 
 _LINGER_S = 1
 """How long output is awaited after the server's end, as a process that it left behind may hold the pipe."""
 
 
-class Server:
-    """Whatever it asks of the gateway counts as inside the call that started it, and is not expected in a replay."""
+class ServerProcess:
+    """The server's own calls count as inside the tool call that started it, so a replay does not expect them."""
 
     def __init__(
         self,
@@ -26,16 +26,14 @@ class Server:
         on_exit: Callable[[int], None],
     ) -> None:
         environ = environment_inside(os.environ, url, inner_url)
-        with starting_child(inner_url):
-            self._process = subprocess.Popen(command, env=environ, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-            self._withdraw = announce(inner_url, self._process.pid)
+        self._process = Process(command, inner_url, env=environ, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         assert self._process.stdin and self._process.stdout
         self._input = self._process.stdin
         reader = read_lines(self._process.stdout, on_line)
         threading.Thread(target=self._wait, args=(reader, on_exit), daemon=True).start()
 
     def send(self, line: bytes) -> None:
-        with contextlib.suppress(OSError, ValueError):  # It has ended, which is reported by itself.
+        with contextlib.suppress(OSError, ValueError):  # The server has ended, which `_wait` reports.
             self._input.write(line)
             self._input.flush()
 
@@ -47,14 +45,14 @@ class Server:
         self._process.send_signal(number)
 
     def _wait(self, reader: threading.Thread, on_exit: Callable[[int], None]) -> None:
-        status = self._process.wait()
-        self._withdraw()
+        status = self._process.exit_status()
+        self._process.withdraw()
         reader.join(_LINGER_S)
-        on_exit(status if status >= 0 else 128 - status)
+        on_exit(status)
 
 
 def read_lines(stream: IO[bytes], on_line: Callable[[bytes], None]) -> threading.Thread:
-    """In a thread, so that neither side's full pipe can stop the other. The end is an empty line."""
+    """Calls `on_line` for each line, and with b"" at the end. It reads in a thread, so that no full pipe blocks."""
 
     def read() -> None:
         for line in stream:

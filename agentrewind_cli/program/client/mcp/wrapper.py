@@ -17,7 +17,7 @@ from agentrewind_cli.program.client.connection import JsonAnswer, ask, ask_async
 from agentrewind_cli.program.client.exec import failure_to_start
 from agentrewind_cli.program.client.mcp import messages
 from agentrewind_cli.program.client.mcp.messages import RpcMessage
-from agentrewind_cli.program.client.mcp.server_process import Server, read_lines
+from agentrewind_cli.program.client.mcp.server_process import ServerProcess, read_lines
 from agentrewind_cli.program.signals import ends_a_process, handling_signals
 
 _SETS_UP_A_SERVER = ("initialize", "notifications/initialized", "logging/setLevel", "resources/subscribe")
@@ -28,9 +28,9 @@ _OWN_ID = "agentrewind-"
 class _Call:
     request: RpcMessage
     task: "asyncio.Task[None] | None" = None
-    """While the gateway has not answered."""
+    """The request to the gateway, until that has answered."""
     id: int | None = None
-    """The gateway's, while the server works on it."""
+    """The gateway's id for the call, while the server works on it."""
     is_live: bool = False
     notifications: list[RpcMessage] = field(default_factory=list)
 
@@ -47,15 +47,15 @@ class _Wrapper:
         # Two servers may share a name and a tool. The lane then breaks the tie.
         lane = f"mcp-{zlib.crc32(os.fsencode(shlex.join(command))) & 0xFFFF:04x}"
         self._headers = {"x-agentrewind-site": quote(name, errors="replace"), "x-agentrewind-lane": lane}
-        self._server: Server | None = None
+        self._server: ServerProcess | None = None
         self._calls: dict[Any, _Call] = {}
-        """By the client's id."""
+        """The open calls, by the id of the client's request."""
         self._questions: dict[Any, _Call] = {}
-        """Those that wait for the client's answer to a request of the server, by the server's id."""
+        """The calls that wait for the client to answer a request of the server, by that request's id."""
         self._strays: list[RpcMessage] = []
         """Notifications that came between calls. They are stored with the next."""
         self._set_up: list[RpcMessage] = []
-        """What a server that starts late, in a fork, has missed."""
+        """The messages that a server has missed if it starts late, in a fork."""
         self._events: asyncio.Queue[Callable[[], Any]] = asyncio.Queue()
         self._loop = asyncio.get_running_loop()
         self._is_recording = False
@@ -63,7 +63,7 @@ class _Wrapper:
         self._status: int | None = None
 
     async def run(self) -> int:
-        """Until the server ends, or the client does. Returns the exit status."""
+        """Runs until the server or the client ends, and returns the exit status."""
         self._is_recording = ask(self._url, "run")["mode"] == "record"
         # Not sys.stdin: a thread that holds its lock makes the interpreter abort at exit.
         read_lines(open(0, "rb", closefd=False), self._later(self._from_client))  # noqa: SIM115
@@ -87,7 +87,7 @@ class _Wrapper:
             self._later(self._on_exit)(128 + number)
 
     def _later(self, handle: Callable[[Any], None]) -> Callable[[Any], None]:
-        """For other threads."""
+        """Wraps a handler so that other threads can call it. It then runs in the event loop."""
 
         def put(value: Any) -> None:
             with contextlib.suppress(RuntimeError):  # The loop has closed.
@@ -171,10 +171,10 @@ class _Wrapper:
         elif failure.get("type") != messages.UNANSWERED and result != {messages.LISTENING: True}:
             _tell_client(messages.response_to(call.request, ending))
 
-    def _start(self, inner_url: str, first: RpcMessage) -> Server | None:
+    def _start(self, inner_url: str, first: RpcMessage) -> ServerProcess | None:
         try:
             on_line, on_exit = self._later(self._from_server), self._later(self._on_exit)
-            self._server = Server(self._command, self._url, inner_url, on_line, on_exit)
+            self._server = ServerProcess(self._command, self._url, inner_url, on_line, on_exit)
         except OSError as error:
             status, problem = failure_to_start(self._command[0], error)
             sys.stderr.buffer.write(problem)
@@ -211,7 +211,7 @@ class _Wrapper:
                     self._end(self._calls.pop(call.request["id"]), {"result": {messages.LISTENING: True}})
 
     def _call_behind(self, message: RpcMessage) -> _Call | None:
-        """Only progress and subscriptions name their request. For the rest, the newest is the best guess."""
+        """The call that a server's message belongs to. If the message names none, the newest is the best guess."""
         running = [call for call in self._calls.values() if call.id is not None]
         token, subscription = messages.params_of(message).get("progressToken"), messages.subscription_of(message)
         for call in running:

@@ -1,6 +1,6 @@
 """Puts the gateway beneath the clients that ignore the proxy variables, such as aiohttp and http.client.
 
-It runs in the program's interpreter, without agentrewind. gateway/proxy/variables.py describes the variable.
+It runs in the program's interpreter, without agentrewind. run/proxy_variables.py describes the variable.
 """
 
 import _socket
@@ -48,7 +48,7 @@ def _getaddrinfo(host: "Any", port: "Any", *args: "Any", **kwargs: "Any") -> "An
 
 
 def _stand_in(host: str, port: int) -> "Any":
-    """The address itself if it is one, and otherwise one from a range that leads nowhere."""
+    """An address for a host that is never looked up: one from a reserved range, unless the host is an address."""
     count = len(_stand_ins) + 1
     known = "127.0.0.1" if host == "localhost" else host
     address = known if known.replace(".", "").isdecimal() else f"240.0.{count >> 8 & 255}.{count & 255}"

@@ -1,4 +1,4 @@
-"""Tells gateway/observed_variables.py what a program does with its variables, and which .env files it opens."""
+"""Tells program/observed_variables.py what a program does with its variables, and which .env files it opens."""
 
 import os
 import sys
@@ -33,7 +33,7 @@ def install() -> None:
 
 
 def watch(names: "Iterable[str]", report: "Callable[..., None]") -> "Callable[[], None]":
-    """Returns the way to stop."""
+    """Starts to report the use of these variables. Returns a function that stops it."""
     kind: Any = type(os.environ)
     get, put, iterate, put_default = kind.__getitem__, kind.__setitem__, kind.__iter__, kind.setdefault
     # Copying the environment reads every variable. It does so with the very strings that iteration gave it.
@@ -70,7 +70,7 @@ def watch(names: "Iterable[str]", report: "Callable[..., None]") -> "Callable[[]
 
 
 def own_files(seen: "set[str]") -> "Iterator[str]":
-    """What the program does with a copy of its variables shows only in its source."""
+    """The program's own source files. Only they show which names it reads from a copy of the environment."""
     ours = os.path.dirname(os.__file__), os.path.dirname(__file__)
     for name, module in list(sys.modules.items()):
         if name not in seen:

@@ -23,7 +23,7 @@ def patch(module: "ModuleType") -> None:
 
 
 class _ClassMethod:
-    """Takes the place of one that is built in. `captured` gets the frame and the class before the arguments."""
+    """Replaces a built-in class method. `captured` gets the frame and the class before the arguments."""
 
     def __init__(self, original: "Any", captured: "Callable[..., Any]") -> None:
         self._original, self._captured = original, captured
@@ -169,6 +169,6 @@ class _RandomPatch:
 
 
 def _seed(frame: "FrameType", function: str) -> "int | None":
-    """Of 48 bits, which every JSON reader keeps exact."""
+    """A recorded seed. It has 48 bits, which every JSON reader keeps exact."""
     seed: int | None = draw(frame, "random", function, int.from_bytes(_urandom(6), "big"))
     return seed

@@ -76,7 +76,7 @@ def _arguments(frame: "FrameType") -> "list[Any]":
 
 
 def _contents(value: "Any") -> "Iterable[Any]":
-    """Runs none of the program's code."""
+    """The values inside a container or an object, found without running any of the program's code."""
     if type(value) is list:
         return value[:_MOST_ITEMS]
     try:

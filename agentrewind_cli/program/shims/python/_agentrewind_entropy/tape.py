@@ -1,4 +1,4 @@
-"""Serves recorded draws and reports new ones, through the files that gateway/entropy.py describes.
+"""Serves recorded draws and reports new ones, through the files that program/draw_folder.py describes.
 
 There are no locks, so a signal handler, a finalizer or a forked child can draw at any moment.
 """
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import Any
 
-# Both count the draws of one process at one place. Beyond them a busy loop is slowed less, and then hardly at all.
+# Limits on the draws of one process at one place. Past each, a busy loop is recorded with less detail.
 MOST_TOLD_APART = 10_000
 MOST_DRAWS = 200_000
 
@@ -70,7 +70,7 @@ class _Log:
         self._inode = _fstat(self._descriptor).st_ino
 
     def add(self, line: str) -> None:
-        """A program that closes all descriptors would otherwise have us write into the next file that it opens."""
+        """Appends a line, after checking that the program has not closed our descriptor and reused its number."""
         try:
             is_ours = _fstat(self._descriptor).st_ino == self._inode
         except OSError:
