@@ -1,8 +1,9 @@
 """What a model was sent at a step."""
 
 from collections.abc import Iterable
+from itertools import takewhile
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from agentrewind_cli.analysis.entries import as_text
 from agentrewind_cli.analysis.timeline import Row, timeline
@@ -25,6 +26,7 @@ from agentrewind_cli.session.split import Member, Split
 
 _CONVERSATION_KEYS = ("messages", "input", "contents")
 _HEAD, _TAIL = 3, 24
+SYSTEM_ROLES = ("system", "developer")
 
 
 class ContextMessage(PromptMessage, kw_only=True):
@@ -34,7 +36,7 @@ class ContextMessage(PromptMessage, kw_only=True):
 
 
 def is_rebuilt(call: Event) -> bool:
-    """Whether its source kept no request, so that `prompt_at` can only gather the conversation before it."""
+    """Whether the source kept no request for this call. `prompt_at` then rebuilds it from the conversation."""
     return isinstance(call, ModelCall) and call.request is None and not (call.prompt and call.prompt.messages)
 
 
@@ -50,15 +52,20 @@ def prompt_at(session: Session, row: Row, registry: Registry) -> Prompt:
     return prompt
 
 
+def since_last_answer(prompt: Prompt | None) -> list[PromptMessage]:
+    """The messages that follow the prompt's last assistant message."""
+    messages = prompt.messages if prompt else []
+    return list(takewhile(lambda message: message.role != "assistant", reversed(messages)))[::-1]
+
+
 def published(messages: Iterable[PromptMessage]) -> list[ContextMessage]:
-    fields = PromptMessage.__struct_fields__
-    return [ContextMessage(**{name: getattr(message, name) for name in fields}) for message in messages]
+    return [ContextMessage(**asdict(message)) for message in messages]
 
 
 def message_count(row: Row) -> int:
     """The length of the conversation in a model call's request, found without parsing it."""
-    if isinstance(row.event, HttpCall) and (cut := _cut(row.event)):
-        return len(cut[1].items)
+    if isinstance(row.event, HttpCall) and (found := _conversation_in(row.event)):
+        return len(found[1].items)
     return len(row.prompt.messages) if row.prompt else 0
 
 
@@ -67,16 +74,16 @@ def prompt_ends(row: Row, registry: Registry) -> Prompt | None:
     call = row.event
     if not isinstance(call, HttpCall):
         return None
-    request, cut = sent_request(call), _cut(call)
-    if request and cut and len(cut[1].items) > _HEAD + _TAIL:
-        split, long = cut
+    request, found = sent_request(call), _conversation_in(call)
+    if request and found and len(found[1].items) > _HEAD + _TAIL:
+        split, long = found
         short = replace(long, items=long.items[:_HEAD] + long.items[-_TAIL:])
         members = [short if member is long else member for member in split.members]
         call = replace(call, override=replace(request, body=Body.of_split(Split(split.glue, members))))
     return read_prompt(call, registry)
 
 
-def _cut(call: HttpCall) -> tuple[Split, Member] | None:
+def _conversation_in(call: HttpCall) -> tuple[Split, Member] | None:
     request = sent_request(call)
     if request is None or (split := request.body.split()) is None:
         return None

@@ -32,7 +32,7 @@ from agentrewind_cli.store.annotations import Annotation
 FINGERPRINT_DIGITS = 12
 
 
-class Placed(JsonStruct, kw_only=True):
+class StepFields(JsonStruct, kw_only=True):
     step: int
     lane: str
     site: str
@@ -50,7 +50,7 @@ class ToolFailure(JsonStruct, kw_only=True):
     data: Any = None
 
 
-class TimelineEntry(Placed, kw_only=True):
+class TimelineEntry(StepFields, kw_only=True):
     """One row of a timeline. Which of the optional keys it has depends on its kind."""
 
     kind: str
@@ -91,8 +91,12 @@ class TimelineEntry(Placed, kw_only=True):
     thinking: bool = False
     annotations: list[Annotation] = []
 
+    @property
+    def error_is_in_result(self) -> bool:
+        return isinstance(self.result, str) and self.error_message in self.result
 
-class ToolDetail(Placed, kw_only=True):
+
+class ToolDetail(StepFields, kw_only=True):
     """One tool call in full."""
 
     name: str
@@ -108,7 +112,7 @@ class ToolDetail(Placed, kw_only=True):
     synthetic: bool = False
 
 
-class DrawDetail(Placed, kw_only=True):
+class DrawDetail(StepFields, kw_only=True):
     """One draw. An automatic one has a list of values."""
 
     source: str
@@ -119,11 +123,13 @@ class DrawDetail(Placed, kw_only=True):
 
 def as_text(value: Any) -> str:
     """Text as it is, and any other value as compact JSON."""
-    return value if isinstance(value, str) else "" if value is None else jsonio.dumps(value).decode()
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else jsonio.dumps(value).decode()
 
 
 def action_of(command: str | None, paths: Sequence[str], args: Any) -> str:
-    """What a tool call was asked to do, in as few words as say it."""
+    """What a tool call was asked to do: its command, or else its files, or else its arguments."""
     return command or ", ".join(paths) or as_text(args)
 
 
@@ -135,7 +141,7 @@ def latest_input(prompt: Prompt) -> str:
 def entry_of(row: Row, *, thinking: bool = False, rollback: bool = False) -> TimelineEntry:
     event = row.event
     entry = TimelineEntry(
-        **_place(event),
+        **_position(event),
         kind=event.kind,
         streamed=row.streamed,
         error=bool(row.error),
@@ -146,7 +152,7 @@ def entry_of(row: Row, *, thinking: bool = False, rollback: bool = False) -> Tim
         nested=event.parent is not None,
     )
     if isinstance(event, HttpCall):
-        _describe_exchange(entry, event)
+        _describe_http(entry, event)
         entry.usage = spend_of(row) if row.other_usage else None
     if isinstance(event, ModelCall):
         _describe_answer(entry, row, thinking)
@@ -157,7 +163,11 @@ def entry_of(row: Row, *, thinking: bool = False, rollback: bool = False) -> Tim
             entry.rollback, entry.restorable = hint.text, hint.restorable
     elif isinstance(event, Entropy):
         entry.source, entry.key = event.source, event.key
-        entry.value, entry.draws = (None, len(values_of(event))) if event.automatic else (event.value, None)
+        if event.automatic:
+            entry.draws = len(values_of(event))
+        else:
+            entry.value = event.value
+
     elif isinstance(event, Checkpoint):
         entry.name, entry.value = event.name, event.state
     elif isinstance(event, Note):
@@ -175,15 +185,20 @@ def entries(
     fingerprint: Callable[[Event], str | None] = lambda event: None,
     annotations: Sequence[Annotation] = (),
 ) -> Iterator[TimelineEntry]:
-    by_step: dict[int, list[Annotation]] = {}
-    for annotation in annotations:
-        by_step.setdefault(annotation.step, []).append(annotation)
+    annotated = by_step(annotations)
     for row in rows:
         entry = entry_of(row, thinking=thinking, rollback=rollback)
         entry.fingerprint = fingerprint(row.event)
         if row.event.numbered:
-            entry.annotations = by_step.get(entry.step, [])
+            entry.annotations = annotated.get(entry.step, [])
         yield entry
+
+
+def by_step(annotations: Iterable[Annotation]) -> dict[int, list[Annotation]]:
+    groups: dict[int, list[Annotation]] = {}
+    for annotation in annotations:
+        groups.setdefault(annotation.step, []).append(annotation)
+    return groups
 
 
 def tool_detail(row: Row) -> ToolDetail:
@@ -191,7 +206,7 @@ def tool_detail(row: Row) -> ToolDetail:
     assert isinstance(call, ToolCall)
     failure = call.error or Failure(message=row.error)
     return ToolDetail(
-        **_place(call),
+        **_position(call),
         name=call.name,
         category=call.category,
         args=call.args,
@@ -209,7 +224,7 @@ def tool_detail(row: Row) -> ToolDetail:
 def draw_detail(row: Row) -> DrawDetail:
     draw = row.event
     assert isinstance(draw, Entropy)
-    return DrawDetail(**_place(draw), source=draw.source, key=draw.key, value=draw.value, automatic=draw.automatic)
+    return DrawDetail(**_position(draw), source=draw.source, key=draw.key, value=draw.value, automatic=draw.automatic)
 
 
 def time_of(event: Event) -> str | None:
@@ -219,7 +234,7 @@ def time_of(event: Event) -> str | None:
         return None
 
 
-def _place(event: Event) -> dict[str, Any]:
+def _position(event: Event) -> dict[str, Any]:
     return {"step": event.step, "lane": event.lane, "site": event.site, "provenance": event.provenance}
 
 
@@ -227,7 +242,7 @@ def _outcome(call: ToolCall) -> Outcome:
     return "error" if call.error and call.outcome == "ok" else call.outcome
 
 
-def _describe_exchange(entry: TimelineEntry, call: HttpCall) -> None:
+def _describe_http(entry: TimelineEntry, call: HttpCall) -> None:
     if call.request:
         entry.endpoint = restore(f"{call.request.method} {call.request.route}{call.request.endpoint}", {})
     if call.response:

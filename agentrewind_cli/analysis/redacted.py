@@ -1,7 +1,7 @@
 """Any session as it may be shown to others: a log redacted, and a recording checked against today's rules."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -18,28 +18,37 @@ from agentrewind_cli.store.annotations import Annotation, read_annotations
 from agentrewind_cli.store.importing import whole_words
 from agentrewind_cli.store.sources import loaded_events
 
+_T = TypeVar("_T")
+
+
+def with_all_secrets_known(attempt: Callable[[list[Redactor]], _T]) -> _T:
+    """Repeat `attempt` until it learns no new secret. It must add each redactor that it uses to the list.
+
+    A secret that only a late event reveals is still readable in the earlier events. The rules remember it, so the next
+    attempt redacts it everywhere.
+    """
+    while True:
+        redactors: list[Redactor] = []
+        result = attempt(redactors)
+        if not any(redactor.learned for redactor in redactors):
+            return result
+
 
 class RedactedSession(Session):
-    """No secret comes from its vault. A secret that only a late event gives away is in clear in the earlier ones,
-    so whoever reads it must start over with `again` if it has `learned` one.
-    """
+    """The vault is never opened. Read this inside `with_all_secrets_known`, since a late event can reveal a secret."""
 
     def __init__(self, source: Session, rules: Rules, registry: Registry) -> None:
         self._source, self._rules, self._registry = source, rules, registry
-        self._redactor = Redactor(rules, registry.secret_headers, taken=source.meta.redaction.total)
+        self.redactor = Redactor(rules, registry.secret_headers, taken=source.meta.redaction.total)
         self._no_vault = Bindings({})
         meta = source.meta
         shown = replace(meta, origin="redacted", title=self._text(whole_words(meta.title)))
         shown.project, shown.tags = self._text(meta.project), list(map(self._text, meta.tags))
-        shown.extra = self._redactor.value(meta.extra)
+        shown.extra = self.redactor.value(meta.extra)
         super().__init__(self._text(source.id), source.path, shown)
         self.skipped = source.skipped
         self.history = True
         """Whether a request keeps the messages that an earlier one held. Without them, reading takes linear time."""
-
-    @property
-    def learned(self) -> bool:
-        return bool(self._redactor.learned)
 
     def again(self) -> "RedactedSession":
         """The same session, redacted from its first event with all that is known now."""
@@ -63,21 +72,17 @@ class RedactedSession(Session):
 
     def _redacted(self, event: AnyEvent, codec: Codec | None) -> AnyEvent:
         is_log = self._source.meta.origin == "log"
-        return self._redactor.event(event if is_log else self._no_vault.served(event, codec, whole=True), codec)
+        return self.redactor.event(event if is_log else self._no_vault.served(event, codec, whole=True), codec)
 
     def annotations(self) -> list[Annotation]:
         return [replace(each, text=self._text(each.text)) for each in read_annotations(self._source)]
 
-    def value(self, value: Any) -> Any:
-        """Any other JSON value that is shown with the session."""
-        return self._redactor.shown(value)
-
     def _text(self, text: str) -> str:
-        return str(self._redactor.shown(text))
+        return str(self.redactor.shown(text))
 
 
 class _KnownBody(Body):
-    """A redacted body that still knows its new part. Without that, a timeline parses the history at every step."""
+    """A redacted body that knows which messages are new. Otherwise a timeline would parse the history at every step."""
 
     def __init__(self, whole: Body, newest: Body) -> None:
         super().__init__()

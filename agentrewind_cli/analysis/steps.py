@@ -9,11 +9,11 @@ from agentrewind_cli.analysis.context import message_count
 from agentrewind_cli.analysis.effects.destruction import destruction_of, hint_of
 from agentrewind_cli.analysis.timeline import Row
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.session.events import Entropy, Message, ModelCall, ToolCall
+from agentrewind_cli.session.events import KIND_NAMES, Entropy, Event, Message, ModelCall, ToolCall
 
-_NOUNS = {"model_call": "model call", "tool_call": "tool call", "entropy": "draw"}
 _LISTED = 20
 _NEAR = 8
+_SEE_STEPS = "`agentrewind inspect` shows its steps."
 
 
 class RowFilter(Struct, kw_only=True):
@@ -22,7 +22,7 @@ class RowFilter(Struct, kw_only=True):
     kinds: Collection[str] = ()
     categories: Collection[str] = ()
     site: str = ""
-    """A part of the site."""
+    """Text that the row's site must contain."""
     errors: bool = False
     live: bool = False
     destructive: bool = False
@@ -33,7 +33,7 @@ class RowFilter(Struct, kw_only=True):
     """Whether to keep the model's reasoning."""
 
     def apply(self, rows: Iterable[Row]) -> Iterator[Row]:
-        """Reads no further than the last row that can pass."""
+        """Yield the rows that pass, and stop reading once no later row can."""
         return filter(self.passes, takewhile(self._is_in_reach, rows))
 
     def _is_in_reach(self, row: Row) -> bool:
@@ -57,7 +57,7 @@ class RowFilter(Struct, kw_only=True):
 
 
 def with_turns(rows: Iterable[Row]) -> Iterator[Row]:
-    """A log numbers its turns. In a recording, one begins with each request that ends in new words of the user."""
+    """Give each row a turn. A log has its own. In a recording, a request that ends in new user text starts one."""
     turn, latest = 0, None
     for row in rows:
         if row.event.turn is None:
@@ -78,73 +78,74 @@ def category_of(row: Row, thinking: bool = False) -> str | None:
     return "message" if isinstance(row.event, Message) or has_words else None
 
 
-def name_of(row: Row) -> str:
-    """What a user calls the row: a tool's name, a draw's source, or a model call's site."""
-    event = row.event
-    return event.name if isinstance(event, ToolCall) else event.source if isinstance(event, Entropy) else event.site
+def _name_of(event: Event) -> str:
+    """What a user calls the event: a tool's name, a draw's source, or a model call's site."""
+    if isinstance(event, ToolCall):
+        return event.name
+    return event.source if isinstance(event, Entropy) else event.site
 
 
 def choose(
     rows: Iterable[Row], kind: str, *, step: int | None = None, name: str | None = None, index: int | None = None
 ) -> Row:
     """The row of this kind with that step and name, or the first. `index` picks among several matches, from 0."""
-    noun = _NOUNS[kind]
+    noun = KIND_NAMES[kind].noun
     choices: dict[str, None] = {}
     found: list[Row] = []
-    enough = index if index is not None else 0 if step is None and name is None else _LISTED
+    wants_one = index is not None or (step is None and name is None)
+    last_needed = (index or 0) if wants_one else _LISTED
     for row in rows:
         event = row.event
         if event.kind != kind:
             continue
-        if (
-            step is not None
-            and event.step > step
-            and (found or sum(int(near) > step for near in choices) >= _NEAR // 2)
-        ):
-            break
-        if step in (None, event.step) and name in (None, name_of(row)):
+        if step is not None and event.step > step:
+            later_choices = sum(int(near) > step for near in choices)
+            if found or later_choices >= _NEAR // 2:
+                break
+        if step in (None, event.step) and name in (None, _name_of(event)):
             found.append(row)
-            if len(found) > enough:
+            if len(found) > last_needed:
                 break
         elif step is not None:
             choices[str(event.step)] = None
             if len(choices) > _NEAR:
                 del choices[next(iter(choices))]
         elif len(choices) <= _LISTED:
-            choices[name_of(row)] = None
-    wanted = "".join([f" called {name!r}" * (name is not None), f" at step {step}" * (step is not None)])
+            choices[_name_of(event)] = None
+    wanted = "" if name is None else f" called {name!r}"
+    if step is not None:
+        wanted += f" at step {step}"
     if not found:
         lead = f"Its {noun}s are called" if step is None else "The nearest are at steps"
-        known = f"{lead} {_listed(list(filter(None, choices)))}."
+        known = f"{lead} {listed(list(filter(None, choices)))}."
         raise RewindError(f"The session has no {noun}{wanted}.", known if any(choices) else _SEE_STEPS)
-    return _single(found, index, f"{noun}s{wanted}")
+    return found[chosen_position([row.event for row in found], index, f"{noun}s{wanted}")]
 
 
-_SEE_STEPS = "`agentrewind inspect` shows its steps."
-
-
-def _single(found: list[Row], index: int | None, what: str) -> Row:
+def chosen_position(found: Sequence[Event], index: int | None, what: str) -> int:
+    """Which of the matching events the user means. `what` names them in the error, if that is not clear."""
     if index is not None:
         if index >= len(found):
             raise RewindError(f"There are only {len(found)} {what}.", "--index counts from 0.")
-        return found[index]
-    # A draw made with no code change, or a tool call seen only in traffic, shares a step that is not its own.
-    numbered = [row for row in found if row.event.numbered]
-    steps = [str(step) for step in dict.fromkeys(row.event.step for row in found)]
-    if len(found) == 1 or (len(steps) == 1 and len(numbered) == 1):
-        return (numbered or found)[0]
+        return index
+    steps = list(dict.fromkeys(event.step for event in found))
     if len(steps) > 1:
-        raise RewindError(f"There are several {what}, at steps {_listed(steps)}.", "Choose one with --step.")
-    names = [f"{number} ({name_of(row)})" for number, row in enumerate(found)]
-    raise RewindError(f"There are several {what}: {_listed(names)}.", "Choose one with --index.")
+        raise RewindError(f"There are several {what}, at steps {listed(steps)}.", "Choose one with --step.")
+    # An automatic draw or an observed tool call only shares a step, so the event that owns the step wins.
+    owners = [position for position, event in enumerate(found) if event.numbered or len(found) == 1]
+    if len(owners) == 1:
+        return owners[0]
+    names = [f"{position} ({_name_of(event)})" for position, event in enumerate(found)]
+    raise RewindError(f"There are several {what}: {listed(names)}.", "Choose one with --index.")
 
 
-def _listed(words: Sequence[str]) -> str:
-    return ", ".join(words[:_LISTED]) + ", ..." * (len(words) > _LISTED)
+def listed(items: Sequence[object]) -> str:
+    """The first few items, for an error message."""
+    return ", ".join(map(str, items[:_LISTED])) + (", ..." if len(items) > _LISTED else "")
 
 
 def model_call_pair(rows: Iterable[Row], first: Row | None = None, second: Row | None = None) -> tuple[Row, Row]:
-    """Fill in the missing ends: the neighbour of the one given, or the first two model calls."""
+    """Two model calls to compare. A missing one is the neighbour of the other. The default is the first two."""
     if first and second:
         return first, second
     before = None

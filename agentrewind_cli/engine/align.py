@@ -3,20 +3,20 @@
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from difflib import SequenceMatcher
+from itertools import takewhile
+from math import inf
+from operator import eq
 from typing import TypeVar
-
-from agentrewind_cli.engine.differences import token_edits
-from agentrewind_cli.patterns import lazy_pattern
 
 T = TypeVar("T")
 _Match = tuple[int, int]
+_EqualRun = tuple[int, int, int]
+"""Where a run of equal items starts in each sequence, and its length."""
 _SMALL = 40_000
-_WHOLE_VALUE = lazy_pattern(r"\w+(?:[-:.]\w+){0,6}|\s+|[^\w\s]")
 
 
 def align(a: Sequence[T], b: Sequence[T], *keys: Callable[[T], Hashable]) -> Iterator[tuple[T | None, T | None]]:
-    """Every item in order, with its partner or None. What the first key leaves unpaired, the next one may pair."""
+    """Yield every item in order, with its partner or None. Each key pairs the items that earlier keys left."""
     if not (a and b and keys):
         yield from ((item, None) for item in a)
         yield from ((None, item) for item in b)
@@ -32,28 +32,52 @@ def align(a: Sequence[T], b: Sequence[T], *keys: Callable[[T], Hashable]) -> Ite
 
 def matches(a: Sequence[Hashable], b: Sequence[Hashable]) -> list[_Match]:
     """The positions of equal items, rising on both sides."""
-    found: list[_Match] = []
+    return [(i + n, j + n) for i, j, size in _equal_runs(a, b) for n in range(size)]
+
+
+def aligned_ranges(a: Sequence[Hashable], b: Sequence[Hashable], longest: float = inf) -> Iterator[tuple[slice, slice]]:
+    """Cut both sequences into pairs of ranges. Equal pairs and unequal pairs take turns.
+
+    If more than `longest` items lie between the first and the last difference, they all count as unequal.
+    """
+    start_a = start_b = end_a = end_b = 0
+    for i, j, size in [*_equal_runs(a, b, longest), (len(a), len(b), 0)]:
+        if (i, j) != (end_a, end_b) or not size:
+            if start_a < end_a:
+                yield slice(start_a, end_a), slice(start_b, end_b)
+            if (i, j) != (end_a, end_b):
+                yield slice(end_a, i), slice(end_b, j)
+            start_a, start_b = i, j
+        end_a, end_b = i + size, j + size
+
+
+def _equal_runs(a: Sequence[Hashable], b: Sequence[Hashable], longest: float = inf) -> list[_EqualRun]:
+    from difflib import SequenceMatcher
+
+    found: list[_EqualRun] = []
     gaps = [(0, len(a), 0, len(b))]
     while gaps:
         i, end_a, j, end_b = gaps.pop()
-        while i < end_a and j < end_b and a[i] == b[j]:
-            found.append((i, j))
-            i, j = i + 1, j + 1
-        while i < end_a and j < end_b and a[end_a - 1] == b[end_b - 1]:
-            end_a, end_b = end_a - 1, end_b - 1
-            found.append((end_a, end_b))
-        if i == end_a or j == end_b:
+        head = _common_start(a[i:end_a], b[j:end_b])
+        tail = _common_start(a[i + head : end_a][::-1], b[j + head : end_b][::-1])
+        found += [(i, j, head), (end_a - tail, end_b - tail, tail)]
+        i, end_a, j, end_b = i + head, end_a - tail, j + head, end_b - tail
+        if i == end_a or j == end_b or max(end_a - i, end_b - j) > longest:
             continue
         if (end_a - i) * (end_b - j) <= _SMALL:
             blocks = SequenceMatcher(None, a[i:end_a], b[j:end_b], autojunk=False).get_matching_blocks()
-            found += [(i + x + n, j + y + n) for x, y, size in blocks for n in range(size)]
+            found += [(i + x, j + y, size) for x, y, size in blocks]
         elif anchors := [(i + x, j + y) for x, y in _anchors(a[i:end_a], b[j:end_b])]:
-            found += anchors
-            starts = [(i, j), *((x + 1, y + 1) for x, y in anchors)]
-            gaps += [
-                (x, to_x, y, to_y) for (x, y), (to_x, to_y) in zip(starts, [*anchors, (end_a, end_b)], strict=True)
-            ]
-    return sorted(found)
+            for x, y in [*anchors, (end_a, end_b)]:
+                if i < x and j < y:
+                    gaps.append((i, x, j, y))
+                i, j = x + 1, y + 1
+            found += [(x, y, 1) for x, y in anchors]
+    return sorted(run for run in found if run[2])
+
+
+def _common_start(a: Sequence[Hashable], b: Sequence[Hashable]) -> int:
+    return sum(takewhile(bool, map(eq, a, b)))
 
 
 def similarity(a: str, b: str) -> float:
@@ -62,25 +86,16 @@ def similarity(a: str, b: str) -> float:
     return 2 * len(matches(words_a, words_b)) / total if (total := len(words_a) + len(words_b)) else 1.0
 
 
-def word_edits(old: str, new: str) -> list[tuple[str, str]]:
-    """As `token_edits`, but to be read: a UUID or a time stays whole, and changes that only a space parts are one."""
-    edits: list[tuple[str, str]] = []
-    for before, after in token_edits(old, new, _WHOLE_VALUE):
-        if before != after and len(edits) > 1 and edits[-1] == (" ", " "):
-            _, earlier = edits.pop(), edits.pop()
-            before, after = f"{earlier[0]} {before}", f"{earlier[1]} {after}"
-        edits.append((before, after))
-    return edits
-
-
 def _anchors(a: Sequence[Hashable], b: Sequence[Hashable]) -> list[_Match]:
-    """As in patience diff, since difflib is quadratic: pair the items that each side has equally often, else any."""
+    """Pair the items that occur equally often on both sides, or else any. Unlike difflib, this is not quadratic."""
     counts = Counter(a)
-    places: dict[Hashable, deque[int]] = defaultdict(deque)
+    positions: dict[Hashable, deque[int]] = defaultdict(deque)
     for j, key in enumerate(b):
-        places[key].append(j)
-    steady = {key for key, count in counts.items() if count == len(places[key])} or counts.keys()
-    return _longest_rise([(i, places[key].popleft()) for i, key in enumerate(a) if key in steady and places[key]])
+        positions[key].append(j)
+    balanced = {key for key, count in counts.items() if count == len(positions[key])} or counts.keys()
+    return _longest_rise(
+        [(i, positions[key].popleft()) for i, key in enumerate(a) if key in balanced and positions[key]]
+    )
 
 
 def _longest_rise(pairs: list[_Match]) -> list[_Match]:

@@ -1,12 +1,14 @@
-"""Where two requests differ, field by field."""
+"""Where two requests differ, field by field, and where two texts differ, word by word."""
 
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import zip_longest
+from math import inf
 from typing import Any, Literal, TypeVar
 
 from agentrewind_cli.engine import jsonpath
+from agentrewind_cli.engine.align import aligned_ranges
 from agentrewind_cli.engine.matching.masks import MARKER, NAMED_MASKS
 from agentrewind_cli.engine.matching.shapes import WHOLE_BODY, CallShape, Part
 from agentrewind_cli.patterns import lazy_pattern
@@ -18,7 +20,9 @@ Same = Callable[[Any, Any], bool]
 Measure = Callable[[CallShape, CallShape], tuple[bool, int]]
 
 _WORD = lazy_pattern(r"\w+|\s+|[^\w\s]")
-_LONGEST_ALIGNED = 4000
+_WHOLE_VALUE = lazy_pattern(r"\w+(?:[-:.]\w+){0,6}|\s+|[^\w\s]")
+_MOST_ALIGNED_TOKENS = 4000
+_LARGE_TEXT = 20_000
 _ABSENT: Any = object()
 
 
@@ -31,19 +35,22 @@ class Difference(JsonStruct, kw_only=True):
 
 
 def distance(recorded: CallShape, live: CallShape) -> tuple[bool, int]:
-    """Whether they ask different endpoints or tools, and how many words only one of them has."""
+    """Return whether the calls go to different endpoints or tools, and how many words only one of them has."""
     return recorded.head.digest != live.head.digest, sum(map(abs, _word_balance(recorded, live).values()))
 
 
 def nearest(candidates: Sequence[T], rank: Callable[[Measure, T], Any]) -> T:
-    """The first is the one that is due. A short request is near to any, so another must also explain more words."""
-    bar = rank(_novelty, candidates[0])
-    better = (candidate for candidate in candidates[1:] if rank(_novelty, candidate) < bar)
+    """Choose the candidate that is most like the live call. The first candidate is the one that was expected.
+
+    A short request is near to every request. So another candidate wins only if it also lacks fewer of the live words.
+    """
+    limit = rank(_novelty, candidates[0])
+    better = (candidate for candidate in candidates[1:] if rank(_novelty, candidate) < limit)
     return min([candidates[0], *better], key=lambda candidate: rank(distance, candidate))
 
 
 def _novelty(recorded: CallShape, live: CallShape) -> tuple[bool, int]:
-    """As `distance`, but counting only the words that the recorded one lacks."""
+    """Like `distance`, but count only the words that the recorded call lacks."""
     return recorded.head.digest != live.head.digest, (-_word_balance(recorded, live)).total()
 
 
@@ -55,18 +62,23 @@ def _word_balance(recorded: CallShape, live: CallShape) -> Counter[str]:
 
 
 def differences(recorded: CallShape, live: CallShape, same: Same, *, unmask: bool = False) -> list[Difference]:
-    """`same` has the last word on two unequal values. With `unmask`, masked values are compared too."""
+    """`same` can declare two unequal values to be the same. With `unmask`, masked values are compared too."""
     old_head, new_head = _value(recorded.head, unmask), _value(live.head, unmask)
     found = list(_compare("", old_head, new_head, same))
     return found + list(_compare("$", _body(recorded, unmask), _body(live, unmask), same))
 
 
 def token_edits(old: str, new: str, token: re.Pattern[str] = _WORD) -> list[tuple[str, str]]:
-    """Both texts in pairs of runs. The runs of a pair are equal, or one replaces the other."""
-    lines = _runs(old.splitlines(keepends=True), new.splitlines(keepends=True))
+    """Cut both texts into pairs of pieces. The pieces of a pair are equal, or the second replaces the first."""
+    lines = _pieces(old.splitlines(keepends=True), new.splitlines(keepends=True))
+    if len(old) > _LARGE_TEXT and sum(len(before) for before, after in lines if before == after) < len(old) / 4:
+        lines = [(old, new)]  # A large text was rewritten. Comparing each of its lines would be slow and show nothing.
     edits: list[tuple[str, str]] = []
     for before, after in lines:
-        for run in [(before, after)] if before == after else _runs(token.findall(before), token.findall(after)):
+        runs = [(before, after)]
+        if before != after:
+            runs = _pieces(token.findall(before), token.findall(after), _MOST_ALIGNED_TOKENS)
+        for run in runs:
             if edits and (run[0] == run[1]) == (edits[-1][0] == edits[-1][1]):
                 edits[-1] = (edits[-1][0] + run[0], edits[-1][1] + run[1])
             else:
@@ -74,24 +86,19 @@ def token_edits(old: str, new: str, token: re.Pattern[str] = _WORD) -> list[tupl
     return edits
 
 
-def _runs(old: list[str], new: list[str]) -> list[tuple[str, str]]:
-    return [("".join(old[before]), "".join(new[after])) for before, after in _aligned(old, new)]
+def word_edits(old: str, new: str) -> list[tuple[str, str]]:
+    """`token_edits` for people: a UUID or a time stays whole, and two changes with one space between are joined."""
+    edits: list[tuple[str, str]] = []
+    for before, after in token_edits(old, new, _WHOLE_VALUE):
+        if before != after and len(edits) > 1 and edits[-1] == (" ", " "):
+            _, earlier = edits.pop(), edits.pop()
+            before, after = f"{earlier[0]} {before}", f"{earlier[1]} {after}"
+        edits.append((before, after))
+    return edits
 
 
-def _aligned(old: list[Any], new: list[Any]) -> list[tuple[slice, slice]]:
-    """Alternating equal and unequal ranges. The common ends are cut first, since aligning is quadratic."""
-    shortest = min(len(old), len(new))
-    head = next((index for index in range(shortest) if old[index] != new[index]), shortest)
-    tail = next((index for index in range(shortest - head) if old[-1 - index] != new[-1 - index]), shortest - head)
-    old_end, new_end = len(old) - tail, len(new) - tail
-    middle = [(0, old_end - head, 0, new_end - head)]
-    if max(old_end, new_end) - head <= _LONGEST_ALIGNED:
-        from difflib import SequenceMatcher
-
-        middle = [codes[1:] for codes in SequenceMatcher(None, old[head:old_end], new[head:new_end]).get_opcodes()]
-    ranges = [(0, head, 0, head), *(tuple(head + at for at in each) for each in middle)]
-    ranges.append((old_end, len(old), new_end, len(new)))
-    return [(slice(a, b), slice(c, d)) for a, b, c, d in ranges if a < b or c < d]
+def _pieces(old: list[str], new: list[str], longest: float = inf) -> list[tuple[str, str]]:
+    return [("".join(old[before]), "".join(new[after])) for before, after in aligned_ranges(old, new, longest)]
 
 
 def _body(shape: CallShape, unmask: bool) -> Any:
@@ -128,7 +135,7 @@ def _compare(path: str, old: Any, new: Any, same: Same) -> Iterator[Difference]:
 
 def _compare_lists(path: str, old: list[Any], new: list[Any], same: Same) -> Iterator[Difference]:
     old_texts, new_texts = list(map(jsonio.dumps, old)), list(map(jsonio.dumps, new))
-    for before, after in _aligned(old_texts, new_texts):
+    for before, after in aligned_ranges(old_texts, new_texts):
         if old_texts[before] != new_texts[after]:
             for offset, pair in enumerate(zip_longest(old[before], new[after], fillvalue=_ABSENT)):
                 index = offset + (before.start if pair[1] is _ABSENT else after.start)

@@ -12,7 +12,7 @@ Category = Literal["bash", "edit", "write", "read", "mcp", "other"]
 Outcome = Literal["ok", "error", "refused", "unknown"]
 
 _EXACT = 2**53
-"""Up to here, every language reads a JSON number exactly."""
+"""Every programming language reads a JSON number up to this size exactly."""
 Whole = Annotated[int, Meta(ge=-_EXACT, le=_EXACT)]
 Real = Annotated[float, Meta(ge=-_EXACT, le=_EXACT)]
 
@@ -24,20 +24,20 @@ class JsonStruct(Struct, kw_only=True, omit_defaults=True, rename="camel"):
 
 
 CREDENTIALS = "credentials"
-"""In `Request.noise`."""
+"""The key in `Request.noise` that holds the checksum of the credentials."""
 
 
 class Request(JsonStruct, kw_only=True):
     method: str
     path: str
-    """Below the route, with the query."""
+    """The part of the URL after the route, with the query."""
     route: str = ""
     """A provider's name, a name given to `--upstream`, or an intercepted host."""
     headers: dict[str, str] = {}
     """Names are lower case."""
     body: Body = field(default_factory=Body)
     noise: dict[str, str] | None = None
-    """By rule, a checksum of the headers that do not count, or the credentials. None if few headers were kept."""
+    """For each noise rule, a checksum of the headers that it ignores. None if only a few headers were stored."""
 
     @property
     def endpoint(self) -> str:
@@ -56,11 +56,11 @@ class Response(JsonStruct, kw_only=True):
 
 class Usage(JsonStruct, kw_only=True):
     input_tokens: Whole | None = None
-    """Cache reads and writes included."""
+    """This count includes cache reads and cache writes."""
     output_tokens: Whole | None = None
-    """Reasoning included."""
+    """This count includes reasoning."""
     cost_usd: Real | None = None
-    """Only where the source states it."""
+    """The cost is set only if the source states it."""
     cache_read_tokens: Whole = 0
     cache_write_tokens: Whole = 0
     cache_write_1h_tokens: Whole = 0
@@ -95,7 +95,7 @@ class PromptMessage(JsonStruct, kw_only=True):
     reasoning: str = ""
     tool_calls: list[ToolRequest] = []
     tool_call_id: str = ""
-    """With role `tool`: the call that this answers, and the tool's name where the format gives it."""
+    """In a `tool` message, this is the call that it answers. `name` is then the tool's name, if it is known."""
     name: str = ""
     is_error: bool = False
 
@@ -128,7 +128,7 @@ class FileChange(JsonStruct, kw_only=True):
 
     path: str
     action: Literal["create", "write", "edit", "delete", "read"]
-    """`create` only when no file was there; `write` replaced whatever was; `read` saw the whole file."""
+    """`create` means that no file was there. `write` replaced any file that was. `read` saw the whole file."""
     before: str | None = None
     after: str | None = None
     diff: str | None = None
@@ -148,7 +148,7 @@ class Event(JsonStruct, kw_only=True, tag_field="kind"):
     lane: str = ROOT_LANE
     provenance: Provenance = "live"
     began: Whole = -1
-    """Ticks of one counter for the whole session. `began` also identifies the event."""
+    """`began` and `ended` are ticks of one counter for the whole session. `began` also identifies the event."""
     ended: Whole = -1
     parent: Whole | None = None
     """The `began` of the event that this one happened inside."""
@@ -161,7 +161,7 @@ class Event(JsonStruct, kw_only=True, tag_field="kind"):
 
     @property
     def numbered(self) -> bool:
-        """Whether it takes a step of its own."""
+        """Whether the event has a step number of its own."""
         return True
 
 
@@ -169,11 +169,11 @@ class HttpCall(Event, kw_only=True, tag="http"):
     kind = "http"
 
     request: Request | None = None
-    """As the program sent it. A call loaded from a log may have none."""
+    """The request that the program sent. A call loaded from a log may have none."""
     override: Request | None = None
-    """As a fork sent it instead."""
+    """The request that a fork sent in its place."""
     variant: Request | None = None
-    """Never sent: what a program that has adopted the fork's overrides asks here. A replay accepts it too."""
+    """What the program would send once it has adopted the fork's overrides. A replay accepts this request too."""
     response: Response | None = None
     end: Ending = "complete"
     error: Failure | None = None
@@ -185,7 +185,7 @@ class ModelCall(HttpCall, kw_only=True, tag="model_call"):
     kind = "model_call"
 
     prompt: Prompt | None = None
-    """These two are stored only by sources that do not have the wire."""
+    """`prompt` and `reply` are stored only if the source does not have the HTTP request and response."""
     reply: Reply | None = None
 
 
@@ -199,15 +199,15 @@ class ToolCall(Event, kw_only=True, tag="tool_call"):
     stream: list[Any] | None = None
     outcome: Outcome = "ok"
     observed: bool = False
-    """Seen only in model traffic, so it shares the step of the call that asked for it."""
+    """The call is known only from model traffic. It shares the step of the model call that asked for it."""
     call_id: str = ""
     category: Category | None = None
     command: str | None = None
-    """The shell script that it ran, and in which folder."""
+    """The shell script that the tool ran. `cwd` is the folder in which it ran."""
     cwd: str | None = None
     changes: list[FileChange] = []
     by_user: bool = False
-    """A command that the user typed, not the agent."""
+    """Whether the user typed this command, and not the agent."""
 
     @property
     def numbered(self) -> bool:
@@ -221,7 +221,7 @@ class Entropy(Event, kw_only=True, tag="entropy"):
     key: str = ""
     value: Any = None
     automatic: bool = False
-    """Captured with no code change. `value` is then a list: a run of draws under one key."""
+    """The draw was captured with no code change. `value` is then a list of consecutive draws with one key."""
 
     @property
     def numbered(self) -> bool:
@@ -258,5 +258,22 @@ EVENT_TYPES: dict[str, type[Event]] = {
     event.kind: event for event in (ModelCall, HttpCall, ToolCall, Entropy, Checkpoint, Note, Message)
 }
 
+
+class KindName(Struct):
+    """What people call a kind of event: `word` in a label or a filter, and `noun` in a sentence."""
+
+    word: str
+    noun: str
+
+
+KIND_NAMES = {
+    "model_call": KindName("model", "model call"),
+    "tool_call": KindName("tool", "tool call"),
+    "entropy": KindName("draw", "draw"),
+    "checkpoint": KindName("checkpoint", "checkpoint"),
+    "note": KindName("note", "note"),
+    "http": KindName("http", "other request"),
+    "message": KindName("message", "message"),
+}
 
 AnyEvent = TypeVar("AnyEvent", bound=Event)

@@ -12,7 +12,7 @@ from agentrewind_cli.explore.debug.stops import Changed, Stop, content_of
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import Entropy, Event, HttpCall, ModelCall, Prompt, PromptMessage, ToolCall
 from agentrewind_cli.views.details import print_message, print_messages
-from agentrewind_cli.views.drift import drift_lines, stderr_takes_colour
+from agentrewind_cli.views.drift import print_drift
 from agentrewind_cli.views.terminal import count_of, one_line, print_fields, print_styled
 
 _WIDTH = 100
@@ -25,22 +25,22 @@ class StopView:
         self._redacted = redacted
 
     def headline(self, stop: Stop) -> None:
-        print_styled((f"Stopped at {_place(stop)}: ", "bold"), self._title(stop.ask))
+        print_styled((f"Stopped at {_step_name(stop)}: ", "bold"), self._title(stop.ask))
         if gist := self._gist(stop.ask):
             print_styled((f"  {one_line(gist, _WIDTH)}", "dim"))
         if stop.drift:
-            print("\n".join(drift_lines(stop.drift, colour=stderr_takes_colour())))
+            print_drift(stop.drift, stderr=False)
         self.changes(stop)
 
     def changes(self, stop: Stop) -> None:
         for change in stop.changes:
-            print_styled((f"  {change.path}", "cyan"), f" at {_place(stop)}: {self._change(change)}")
+            print_styled((f"  {change.path}", "cyan"), f" at {_step_name(stop)}: {self._change(change)}")
 
     def surroundings(self, stop: Stop, steps: Sequence[Event], waiting: int) -> None:
         here = next((index for index, event in enumerate(steps) if event.step >= stop.step), len(steps))
         for event in steps[max(0, here - _STEPS_AROUND) : here + _STEPS_AROUND + 1]:
-            is_held = event.step == stop.step
-            print_styled((f"{'->' * is_held:2} {event.step:3}  {self._title(event)}", "bold" * is_held))
+            arrow, style = ("->", "bold") if event.step == stop.step else ("  ", "")
+            print_styled((f"{arrow} {event.step:3}  {self._title(event)}", style))
         if waiting:
             print(f"Waiting behind it: {count_of(waiting, 'call')}.")
 
@@ -87,8 +87,10 @@ class StopView:
 
     def _title(self, event: Event) -> str:
         what = describe(event).removeprefix("the ")
+        if isinstance(event, ModelCall):
+            what = f"model call {what}"
         site = f" (site {event.site})" if event.site not in ("", getattr(event, "name", "")) else ""
-        return one_line(self._redacted(f"{'model call ' * isinstance(event, ModelCall)}{what}{site}"), _WIDTH)
+        return one_line(self._redacted(what + site), _WIDTH)
 
     def _gist(self, ask: Event) -> str:
         if (prompt := self._prompt(ask)) and prompt.messages:
@@ -111,5 +113,5 @@ class StopView:
         return one_line(jsonio.dumps(self._redacted(values[0] if len(values) == 1 else values)).decode(), _WIDTH)
 
 
-def _place(stop: Stop) -> str:
+def _step_name(stop: Stop) -> str:
     return f"step {stop.step}" if stop.step >= 0 else "a live call"

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from agentrewind_cli.analysis.diff.prompts import PromptDiff
 from agentrewind_cli.analysis.diff.sessions import SessionDiff, StepChange
 from agentrewind_cli.analysis.entries import as_text
-from agentrewind_cli.engine.align import word_edits
+from agentrewind_cli.engine.differences import word_edits
 from agentrewind_cli.views.details import print_message
-from agentrewind_cli.views.terminal import count_of, one_line, print_styled, say
+from agentrewind_cli.views.terminal import Span, count_of, cut_after, one_line, print_styled, say, word_diff
 
 _MARKS = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "yellow"), "moved": (">", "cyan")}
 _CONTEXT = 40
@@ -17,7 +17,7 @@ _MOST_EDITS = 8
 
 
 def print_prompt_diff(diff: PromptDiff) -> None:
-    amount = f"{'about ' * diff.token_delta_is_estimate}{diff.token_delta:+} input tokens"
+    amount = f"{'about ' if diff.token_delta_is_estimate else ''}{diff.token_delta:+} input tokens"
     print_styled((f"Step {diff.from_step} to step {diff.to_step}", "bold"), f": {amount}")
     for setting in diff.changed:
         print_styled((f"~ {setting.name}: ", "yellow"), *_edits(as_text(setting.before), as_text(setting.after)))
@@ -56,19 +56,10 @@ def _steps(change: StepChange) -> str:
     return f"step {' -> '.join(steps)}"
 
 
-def _edits(before: str, after: str) -> Iterator[str | tuple[str, str]]:
-    """In the notation of `git diff --word-diff`, on one line, with long unchanged stretches left out."""
+def _edits(before: str, after: str) -> Iterator[Span]:
+    """A word diff on one line."""
     edits = word_edits(before, after)
-    for old, new in edits[: 2 * _MOST_EDITS]:
-        if old == new:
-            yield _flat(old if len(old) <= 2 * _CONTEXT else f"{old[:_CONTEXT]} ... {old[-_CONTEXT:]}")
-            continue
-        for text, layout, style in ((old, "[-{}-]", "red"), (new, "{{+{}+}}", "green")):
-            if text:
-                yield layout.format(_flat(text[:_LONGEST_EDIT]) + "..." * (len(text) > _LONGEST_EDIT)), style
+    spans = word_diff(edits[: 2 * _MOST_EDITS], context=_CONTEXT, shorten=lambda text: cut_after(text, _LONGEST_EDIT))
+    yield from ((text.replace("\n", "\\n"), style) for text, style in spans)
     if len(edits) > 2 * _MOST_EDITS:
         yield " ... (--json has the rest)", "dim"
-
-
-def _flat(text: str) -> str:
-    return text.replace("\n", "\\n")

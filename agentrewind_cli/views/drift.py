@@ -1,113 +1,120 @@
 """The drift report: the first difference in a few lines, and the command to type next."""
 
 import json
-import os
-import sys
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from agentrewind_cli.engine.align import word_edits
-from agentrewind_cli.engine.differences import Difference
+from agentrewind_cli.engine.differences import Difference, word_edits
 from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.views.suggestions import suggested, was_typed
-from agentrewind_cli.views.terminal import one_line, plain
+from agentrewind_cli.views.terminal import Span, cut_after, one_line, plain, print_styled, word_diff
 
 _DIFFERENCES_SHOWN = 4
 _EDITS_SHOWN = 3
 _OTHERS_SHOWN = 5
 _CONTEXT = 36
 _LONGEST_EDIT = 160
-_RED, _GREEN = 31, 32
 
 
-def drift_report(
-    drifts: list[Drift], session: str, *, in_full: bool = False, colour: bool = False, remedy: str = ""
-) -> list[str]:
-    """Only the first drift is explained, unless `in_full`: later ones usually follow from it.
+_Line = list[Span]
 
-    `remedy` is what to do about a change that is meant, where the session is not replayed by a command.
-    """
+
+def drift_lines(drift: Drift) -> list[str]:
+    return list(map(_unstyled, _explanation(drift)))
+
+
+def print_drift(drift: Drift, *, stderr: bool = True) -> None:
+    for line in _explanation(drift):
+        print_styled(*line, stderr=stderr)
+
+
+def drift_report(drifts: Sequence[Drift], session: str, *, in_full: bool = False, remedy: str = "") -> list[str]:
+    """`remedy` says what to do if the change is intended. It is for a session that no command line replays."""
+    return list(map(_unstyled, _report(drifts, session, in_full, remedy)))
+
+
+def print_drift_report(drifts: Sequence[Drift], session: str, *, in_full: bool = False) -> None:
+    for line in _report(drifts, session, in_full):
+        print_styled(*line, stderr=True)
+
+
+def _unstyled(line: _Line) -> str:
+    return "".join(text for text, _ in line)
+
+
+def _report(drifts: Sequence[Drift], session: str, in_full: bool, remedy: str = "") -> Iterator[_Line]:
+    """Unless `in_full`, only the first drift is explained, because it usually causes the later ones."""
     explained = drifts if in_full else drifts[:1]
-    lines = [line for drift in explained for line in drift_lines(drift, colour=colour)]
+    for drift in explained:
+        yield from _explanation(drift)
     others = drifts[len(explained) :]
-    lines += [f"Then {_headline(drift)}" for drift in others[:_OTHERS_SHOWN]]
+    lines = [f"Then drift{_headline(drift)}" for drift in others[:_OTHERS_SHOWN]]
     if len(others) > _OTHERS_SHOWN:
         lines.append(f"And {len(others) - _OTHERS_SHOWN} more; --report FILE lists them.")
-    if remedy and drifts[0].kind != "network":
-        noise = [f"Next: this looks like noise:  {plain(drifts[0].suggestion)}"] if drifts[0].suggestion else []
-        return [*lines, *noise, f"{'      or' if noise else 'Next:'} if the change is meant, {plain(remedy)}"]
-    return lines + _next_steps(drifts[0], session)
+    yield from ([(plain(line), "")] for line in lines + _next_steps(drifts[0], session, remedy))
 
 
-def drift_lines(drift: Drift, *, colour: bool = False) -> list[str]:
-    headline = _headline(drift)
-    lines = [headline[0].upper() + headline[1:]]
+def _explanation(drift: Drift) -> Iterator[_Line]:
+    yield [(f"Drift{_headline(drift)}", "")]
     for difference in drift.differences[:_DIFFERENCES_SHOWN]:
-        lines.append(f"  {one_line(difference.path, 120)}")
-        lines += [f"    {line}" for line in _difference_lines(difference, colour)]
+        yield [(f"  {one_line(difference.path, 120)}", "")]
+        for line in _difference_lines(difference):
+            yield [("    ", ""), *((_escaped(text), style) for text, style in line)]
     if (hidden := len(drift.differences) - _DIFFERENCES_SHOWN) > 0:
-        lines.append(f"  {hidden} more field{'s differ' if hidden > 1 else ' differs'}; --report FILE has them all.")
-    return lines
-
-
-def stderr_takes_colour() -> bool:
-    return sys.stderr.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        yield [(f"  {hidden} more field{'s differ' if hidden > 1 else ' differs'}; --report FILE has them all.", "")]
 
 
 def _headline(drift: Drift) -> str:
     step = "" if drift.step is None else f" at step {drift.step}"
     site = f" (site {one_line(drift.site, 60)})" if drift.site else ""
-    return f"drift{step}{site}: {one_line(drift.message, 300)}"
+    return f"{step}{site}: {one_line(drift.message, 300)}"
 
 
-def _next_steps(drift: Drift, session: str) -> list[str]:
+def _next_steps(drift: Drift, session: str, remedy: str) -> list[str]:
     if drift.kind == "network":
         return ["Next: have the program read its base URL from the environment, or record it with --intercept HOST."]
+    noise = [f"Next: this looks like noise:  {drift.suggestion}"] if drift.suggestion else []
+    if remedy:
+        return [*noise, f"{'      or' if noise else 'Next:'} if the change is meant, {remedy}"]
     if drift.kind != "mismatch":
-        return [f"Next: see what was recorded:  {plain(suggested('inspect', session))}"]
-    # A replay cannot choose a provider, and would send the calls where the user did not want them.
+        return [f"Next: see what was recorded:  {suggested('inspect', session)}"]
+    # A replay cannot choose a provider, so it would send the calls where the user did not want them.
     if was_typed("--provider", "--base-url", "--base-url-env", "--api-key-env") and drift.step is not None:
-        go_live = plain(suggested("fork", session, "--step", str(drift.step)))
+        go_live = suggested("fork", session, "--step", str(drift.step))
     else:
-        go_live = plain(suggested("replay", session, "--drift", "passthrough"))
-    if drift.suggestion:
-        return [f"Next: this looks like noise:  {plain(drift.suggestion)}", f"      or go live from there:  {go_live}"]
+        go_live = suggested("replay", session, "--drift", "passthrough")
+    if noise:
+        return [*noise, f"      or go live from there:  {go_live}"]
     return [f"Next: if the change is meant, record again, or go live from there:  {go_live}"]
 
 
-def _difference_lines(difference: Difference, colour: bool) -> list[str]:
+def _difference_lines(difference: Difference) -> list[_Line]:
     old, new = difference.recorded, difference.live
     if difference.change != "changed" or not (isinstance(old, str) and isinstance(new, str)):
-        old, new = (_source(old) * (difference.change != "added"), _source(new) * (difference.change != "removed"))
-        return [_edit(old, new, colour)]
+        old = "" if difference.change == "added" else json.dumps(old, ensure_ascii=False)
+        new = "" if difference.change == "removed" else json.dumps(new, ensure_ascii=False)
+        return [_edit(old, new)]
     edits = word_edits(old, new)
     changed = [index for index, (before, after) in enumerate(edits) if before != after]
     if not changed:
-        return [f"{_escaped(_shortened(old))} (another secret)"]
-    lines = [_in_context(edits, index, colour, numbered="\n" in old) for index in changed[:_EDITS_SHOWN]]
-    hidden = len(changed) - _EDITS_SHOWN
-    lines[-1] += f"  (and {hidden} more)" * (hidden > 0)
+        return [[(f"{_shortened(old)} (another secret)", "")]]
+    lines = [_in_context(edits, index, numbered="\n" in old) for index in changed[:_EDITS_SHOWN]]
+    if len(changed) > _EDITS_SHOWN:
+        lines[-1].append((f"  (and {len(changed) - _EDITS_SHOWN} more)", ""))
     return lines
 
 
-def _in_context(edits: list[tuple[str, str]], index: int, colour: bool, *, numbered: bool) -> str:
+def _in_context(edits: list[tuple[str, str]], index: int, *, numbered: bool) -> _Line:
     before = "".join(new for _, new in edits[:index])
     left = before.rpartition("\n")[2]
-    right = "".join(new for _, new in edits[index + 1 : index + 20]).partition("\n")[0]
     left = "..." + left[-_CONTEXT:] if len(left) > _CONTEXT else left
-    right = right[:_CONTEXT] + "..." if len(right) > _CONTEXT else right
-    line_number = before.count("\n") + 1
-    return f"line {line_number}: " * numbered + _escaped(left) + _edit(*edits[index], colour) + _escaped(right)
+    right = "".join(new for _, new in edits[index + 1 : index + 20]).partition("\n")[0]
+    number = before.count("\n") + 1
+    lead = f"line {number}: " if numbered else ""
+    return [(lead + left, ""), *_edit(*edits[index]), (cut_after(right, _CONTEXT), "")]
 
 
-def _edit(old: str, new: str, colour: bool) -> str:
-    """As `git diff --word-diff` writes it: [-recorded-]{+live+}."""
-    sides = ((old, "[-", "-]", _RED), (new, "{+", "+}", _GREEN))
-    marked = ((f"{start}{_escaped(_shortened(text))}{end}", code) for text, start, end, code in sides if text)
-    return "".join(f"\x1b[{code}m{text}\x1b[0m" if colour else text for text, code in marked)
-
-
-def _source(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
+def _edit(old: str, new: str) -> _Line:
+    return list(word_diff([(old, new)], context=_CONTEXT, shorten=_shortened))
 
 
 def _shortened(text: str) -> str:

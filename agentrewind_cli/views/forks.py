@@ -1,7 +1,6 @@
 """What is said before and after a fork."""
 
 import shlex
-import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -12,7 +11,7 @@ from agentrewind_cli.installed import installed
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import ModelCall
 from agentrewind_cli.views import quantities
-from agentrewind_cli.views.drift import drift_lines, drift_report, stderr_takes_colour
+from agentrewind_cli.views.drift import print_drift, print_drift_report
 from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import count_of, one_line, plain, print_fields, say
 
@@ -25,7 +24,7 @@ TOOL_MISS = "--tool-miss live runs such a call; --tool-miss stub answers that th
 
 
 def say_changes(forking: "Forking") -> None:
-    """What the flags alone do not show."""
+    """Tell the user of changes that the flags do not show: inherited overrides, and a translation of the calls."""
     *inherited, _ = forking.changes
     if inherited:
         steps = ", ".join(str(change.step) for change in inherited)
@@ -37,8 +36,8 @@ def say_changes(forking: "Forking") -> None:
         *first, last = "Text", "tools", *kept
         lost = ", ".join([*(setting for setting in (LIMIT, TEMPERATURE) if setting not in kept), "images"])
         say(
-            f"Calls are translated for {destination.route.name}. {', '.join(first)} and {last} carry over; "
-            f"{lost}, files, reasoning and other parameters do not."
+            f"Calls are translated for {destination.route.name}. {', '.join(first)} and {last} are kept; "
+            f"{lost}, files, reasoning and other parameters are not."
         )
 
 
@@ -75,7 +74,7 @@ def next_commands(forked: "Forked", parent: str) -> list[str]:
         return []
     commands = [suggested("inspect", child), suggested("diff", parent, child)]
     if report.command and report.ok:
-        # The child stores its command, but a stranger's session does not run that unasked.
+        # The child stores its command, but the stored command of an untrusted session does not run without --trust.
         commands.append(suggested("replay", child, with_program=bool(meta and meta.foreign)))
     return commands
 
@@ -93,7 +92,7 @@ def say_forked(forked: "Forked", parent: str, *, with_answer: bool) -> None:
     if failed := [row for row in calls if row.error and row.event.provenance == "live"]:
         say(f"The live call at step {failed[0].event.step} failed: {one_line(failed[0].error, 300)}")
     if report.drifts:
-        _print(drift_lines(report.drifts[0], colour=stderr_takes_colour()))
+        print_drift(report.drifts[0])
         if report.drifts[0].kind in ("mismatch", "extra"):
             say(f"The fork stopped there. {TOOL_MISS}")
     live = count_of(report.trace.live_model_calls + report.trace.live_http_calls, "live call")
@@ -107,14 +106,10 @@ def say_forked(forked: "Forked", parent: str, *, with_answer: bool) -> None:
 def say_prefix_drift(drifts: Sequence[Drift], parent: str, step: int | None) -> None:
     where = "" if step is None else f" up to step {step}, so nothing went live"
     say(f"The program no longer follows {parent}{where}.")
-    _print(drift_report(list(drifts), parent, colour=stderr_takes_colour()))
+    print_drift_report(drifts, parent)
 
 
 def spending(spend: Spend | None) -> str:
     if spend is None or not spend.tokens:
         return ""
     return f" ({', '.join(filter(None, [quantities.token_total(spend), quantities.dollars(spend)]))})"
-
-
-def _print(lines: list[str]) -> None:
-    print("\n".join(lines), file=sys.stderr, flush=True)

@@ -30,16 +30,21 @@ def dollars(usage: Spend | None) -> str:
     """A `+` marks a sum that leaves out calls with no known price or tokens."""
     if usage is None or (cost := usage.cost_usd) is None:
         return ""
-    amount = f"${cost:,.2f}" if cost >= 1 else "<$0.0001" if 0 < cost < 0.0001 else f"${cost:.4f}"
+    amount = f"${cost:,.2f}" if cost >= 1 else f"${cost:.4f}"
+    if 0 < cost < 0.0001:
+        amount = "<$0.0001"
     return amount + ("+" if usage.unpriced_calls else partial_mark(usage))
 
 
 def duration(milliseconds: float | None) -> str:
+    """`report/assets/format.js` writes durations in the same way."""
     if milliseconds is None:
         return ""
     if milliseconds < 1000:
         return f"{milliseconds:.0f}ms"
-    return f"{milliseconds / 1000:.1f}s" if milliseconds < 100_000 else f"{milliseconds / 60_000:.0f}min"
+    if milliseconds < 100_000:
+        return f"{milliseconds / 1000:.1f}s"
+    return f"{milliseconds / 60_000:.0f}min" if milliseconds < 6_000_000 else f"{milliseconds / 3_600_000:.1f}h"
 
 
 def local_time(iso: str | None, layout: str = "%Y-%m-%d %H:%M") -> str:
@@ -56,12 +61,11 @@ def short_path(path: str) -> str:
 
 
 def short_ids(ids: Iterable[str]) -> dict[str, str]:
-    """Each id, or for a long one the start that tells it from the others, which still selects it."""
+    """Shorten each long id to a prefix that no other id has. The prefix still selects the session."""
     ordered = ["", *sorted(set(ids)), ""]
     short = {}
     for before, id, after in zip(ordered, ordered[1:], ordered[2:], strict=False):
         starts = (id[:length] for length in range(_SHORT_ID, len(id)) if len(id) > _WHOLE_ID and id[length - 1] != "-")
-        short[id] = next(
-            (start for start in starts if not before.startswith(start) and not after.startswith(start)), id
-        )
+        unique = (start for start in starts if not before.startswith(start) and not after.startswith(start))
+        short[id] = next(unique, id)
     return short

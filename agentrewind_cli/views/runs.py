@@ -1,13 +1,13 @@
 """What is said on stderr when a recording or a replay ends."""
 
 import shlex
-import sys
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from agentrewind_cli.run.outcome import RunOutcome
 from agentrewind_cli.session.adoption import Adoption, adoptions_of
-from agentrewind_cli.views.drift import drift_lines, drift_report, stderr_takes_colour
+from agentrewind_cli.session.events import KIND_NAMES
+from agentrewind_cli.views.drift import print_drift, print_drift_report
 from agentrewind_cli.views.suggestions import PROGRAM, suggested
 from agentrewind_cli.views.terminal import count_of, say
 
@@ -18,8 +18,8 @@ _HOSTS_NAMED = 5
 _NOTHING_CAPTURED = """\
 WARNING: no calls were captured, so {id} has nothing to replay.
   {cause}
-  A base URL in the code, or in a settings file such as .claude/settings.json, beats the environment. Have the
-  program read OPENAI_BASE_URL, ANTHROPIC_BASE_URL or their kin, or record it with --intercept HOST."""
+  A base URL in the code, or in a settings file such as .claude/settings.json, overrides the environment. Make the
+  program read a variable such as OPENAI_BASE_URL or ANTHROPIC_BASE_URL, or record it with --intercept HOST."""
 
 
 def say_recorded(outcome: RunOutcome) -> None:
@@ -33,14 +33,14 @@ def say_recorded(outcome: RunOutcome) -> None:
     elif not outcome.counts and (outcome.bypassed or outcome.turned_away):
         say(f"WARNING: no calls were captured, so {name} has nothing to replay.")
     elif not outcome.counts:
-        cause = "If the program did call a model, it went round the gateway."
+        cause = "If the program did call a model, it bypassed the gateway."
         if outcome.tunnelled:
             cause += f" It connected to {', '.join(list(outcome.tunnelled)[:_HOSTS_NAMED])}."
         elif outcome.child_exit:
             cause = f"The program exited with {outcome.child_exit}, perhaps before its first call. Otherwise:"
         say(_NOTHING_CAPTURED.format(id=name, cause=cause))
     else:
-        facts = [count_of(number, _NOUNS.get(kind, kind)) for kind, number in outcome.counts.items()]
+        facts = [count_of(number, KIND_NAMES[kind].noun) for kind, number in outcome.counts.items()]
         if secrets := outcome.meta.redaction.secrets:
             facts.append(f"{count_of(secrets, 'secret')} redacted")
         how = suggested("replay", name, *(() if outcome.meta.command else PROGRAM))
@@ -50,9 +50,9 @@ def say_recorded(outcome: RunOutcome) -> None:
 
 def not_replaced(outcome: RunOutcome) -> str:
     assert outcome.kept
-    problem = f"{outcome.kept.name} was not replaced, as {outcome.not_replaced.rstrip('.')}."
+    problem = f"{outcome.kept.name} was not replaced, because {outcome.not_replaced.rstrip('.')}."
     if outcome.written is None:
-        return f"{problem} To replace it all the same, remove {outcome.kept} first."
+        return f"{problem} To replace it anyway, remove {outcome.kept} first."
     return f"{problem} The new run is in {outcome.written}; to keep it, rename that folder."
 
 
@@ -70,24 +70,26 @@ def say_bypassed(outcome: RunOutcome) -> None:
     if outcome.bypassed:
         reached = ", ".join(f"{host} ({count_of(number, 'connection')})" for host, number in outcome.bypassed.items())
         how = suggested("record", *shlex.split(outcome.intercept_flags), *PROGRAM)
-        say(f"WARNING: calls to {reached} went round the gateway and are not recorded. To capture them: {how}")
+        say(f"WARNING: calls to {reached} bypassed the gateway and are not recorded. To capture them: {how}")
 
 
 def say_replayed(outcome: RunOutcome, selector: str, *, in_full: bool = False) -> None:
     if outcome.source is None:
         return
-    name, meta, colour = outcome.source.id, outcome.source.meta, stderr_takes_colour()
+    name, meta = outcome.source.id, outcome.source.meta
     if outcome.blocked:
         attempts = ", ".join(f"{address} ({number})" for address, number in outcome.blocked.items())
         say(f"The guard refused connections to {attempts}. --allow-host HOST permits one.")
     if outcome.drifts:
         unfinished = "" if meta.finished else " That recording was cut off before its end."
-        say(f"The replay of {name} drifted after {count_of(outcome.served, 'step')}.{unfinished}{lacking(outcome)}")
-        _print(drift_report(outcome.drifts, selector, in_full=in_full, colour=colour))
+        say(
+            f"The replay of {name} drifted after {count_of(outcome.served, 'step')}.{unfinished}{without_vault(outcome)}"
+        )
+        print_drift_report(outcome.drifts, selector, in_full=in_full)
         for advice in how_to_adopt(adoptions_of(meta)):
             say(advice)
     elif outcome.first_miss and outcome.written:
-        _print(drift_lines(outcome.first_miss, colour=colour))
+        print_drift(outcome.first_miss)
         live = count_of(outcome.live_calls, "live call")
         say(f"Went live at step {outcome.forked_at}: {live}, saved as the fork {outcome.written.name}.")
         say_bypassed(outcome)
@@ -97,19 +99,17 @@ def say_replayed(outcome: RunOutcome, selector: str, *, in_full: bool = False) -
         say(f"Replayed {name}: {count_of(outcome.served, 'step')}, no drift, 0 live calls.{_remarks(outcome)}")
 
 
-_NOUNS = {"model_call": "model call", "tool_call": "tool call", "http": "other request", "entropy": "draw"}
-
-
-def lacking(outcome: "RunOutcome | VerifyResult") -> str:
-    """What the program got in place of what only the vault holds."""
-    got = [f"a placeholder for {count_of(outcome.placeholders, 'secret')}"] * bool(outcome.placeholders)
-    got += [f"made-up digits in {count_of(outcome.stand_in_uuids, 'UUID')}"] * bool(outcome.stand_in_uuids)
+def without_vault(outcome: "RunOutcome | VerifyResult") -> str:
+    """A sentence on what the program got in place of the values that only the vault holds."""
+    got = [f"a placeholder for {count_of(outcome.placeholders, 'secret')}"] if outcome.placeholders else []
+    if outcome.stand_in_uuids:
+        got.append(f"made-up digits in {count_of(outcome.stand_in_uuids, 'UUID')}")
     return f" Without the vault, the program got {' and '.join(got)}." if got else ""
 
 
 def _remarks(outcome: RunOutcome) -> str:
     recorded = outcome.source and outcome.source.meta.exit_status
-    remarks = forgiven(outcome.forgiven) + lacking(outcome)
+    remarks = forgiven(outcome.forgiven) + without_vault(outcome)
     if outcome.is_empty:
         remarks += " The recording has no steps, so it tests nothing."
     if None not in (recorded, outcome.child_exit) and recorded != outcome.child_exit:
@@ -117,7 +117,3 @@ def _remarks(outcome: RunOutcome) -> str:
     if outcome.stdout_matches is False:
         remarks += " Its output differs from the recorded one."
     return remarks
-
-
-def _print(lines: list[str]) -> None:
-    print("\n".join(lines), file=sys.stderr, flush=True)

@@ -2,12 +2,14 @@
 
 import os
 import shlex
+import sys
 from collections.abc import Iterator, Sequence
-from typing import Any
-
-import click
+from typing import TYPE_CHECKING, Any
 
 from agentrewind_cli.patterns import lazy_pattern
+
+if TYPE_CHECKING:
+    import click
 
 PROGRAM = ("--", "CMD")
 """Stands for the user's command, where it is not known."""
@@ -24,13 +26,13 @@ _SHORTEST_SECRET = 8
 _TYPED, _SESSIONS = "agentrewind.typed", "agentrewind.sessions"
 
 
-def note_command(context: click.Context) -> None:
-    """Its parameters are kept, since an error is explained after the command has ended."""
+def note_command(context: "click.Context") -> None:
+    """Remember the running command's parameters. An error is explained only after the command has ended."""
     context.meta[_TYPED] = context
 
 
 def note_session(selector: str | None, name: str | None, flags: Sequence[str]) -> None:
-    """The session that the user's `selector` means is selected again by `name` with these flags."""
+    """Remember that `name` with these flags selects the same session as the user's `selector`."""
     _notes().setdefault(_SESSIONS, {})[selector] = name, flags
 
 
@@ -47,7 +49,7 @@ def suggested(*words: str, with_program: bool = True) -> str:
             head, program = ["serve", f"--{head[0]}", *head[1:]], []
         if not {"--session", "--pick"} & {*head}:
             head += next((flags for name, flags in _sessions() if name in head[1:2]), [])
-        head += _carried(head)
+        head += _inherited_flags(head)
         # A new recording stores its command, so only another recording needs it again.
         if with_program and (head[0] == "record" or (_runs_program(head) and typed.command.name != "record")):
             program = list(typed.params.get("program") or program)
@@ -55,7 +57,7 @@ def suggested(*words: str, with_program: bool = True) -> str:
 
 
 def completed(advice: str) -> str:
-    """Our own text, with each command between backticks made to run as it stands."""
+    """Complete each command between backticks in our own advice, so that the user can run it unchanged."""
 
     def complete(found: Any) -> str:
         try:
@@ -80,13 +82,13 @@ def _implied_session(name: str, rest: Sequence[str]) -> list[str]:
     return list(flags) if selector is None else [selector]
 
 
-def _carried(words: Sequence[str]) -> list[str]:
+def _inherited_flags(words: Sequence[str]) -> list[str]:
     needed: tuple[str, ...] = _TO_FIND + (_TO_RUN if _runs_program(words) else ())
     if words[0] == "record" or "--record" in words:
         needed += _TO_RECORD + _TO_RUN
     elif words[0] == "fork" or "passthrough" in words:
         needed += _TO_GO_LIVE
-    carried: list[str] = []
+    inherited: list[str] = []
     for option, value in _typed_options():
         flag = max(option.opts, key=len)
         if flag not in needed or (flag in words and not option.multiple):
@@ -94,24 +96,28 @@ def _carried(words: Sequence[str]) -> list[str]:
         # A flag that the other command takes only once cannot stand for several values.
         if any(flag in each.opts and each.multiple == option.multiple for each in _parameters(words[0])):
             values = value if option.multiple else [value]
-            carried += [flag] if option.is_flag else [word for each in values for word in (flag, str(each))]
-    return carried
+            inherited += [flag] if option.is_flag else [word for each in values for word in (flag, str(each))]
+    return inherited
 
 
 def _runs_program(words: Sequence[str]) -> bool:
     return words[0] in ("replay", "fork", "verify", "serve")
 
 
-def _typed_options() -> Iterator[tuple[click.Option, Any]]:
+def _typed_options() -> Iterator[tuple["click.Option", Any]]:
     if (typed := _notes().get(_TYPED)) is None:
         return
+    import click
+
     for option in typed.command.params:
         is_typed = typed.get_parameter_source(option.name) is click.core.ParameterSource.COMMANDLINE
         if is_typed and isinstance(option, click.Option):
             yield option, typed.params[option.name]
 
 
-def _parameters(name: str) -> list[click.Parameter]:
+def _parameters(name: str) -> list["click.Parameter"]:
+    import click
+
     root = click.get_current_context().find_root()
     command = root.command.get_command(root, name) if isinstance(root.command, click.Group) else None
     return command.params if command else []
@@ -122,13 +128,14 @@ def _sessions() -> list[tuple[str | None, Sequence[str]]]:
 
 
 def _notes() -> dict[str, Any]:
-    """Empty under the Python API."""
-    context = click.get_current_context(silent=True)
+    """What is noted of the running command. It is empty under the SDK, which must not have to import click."""
+    click = sys.modules.get("click")
+    context = click.get_current_context(silent=True) if click else None
     return context.meta if context else {}
 
 
 def _quoted(word: str) -> str:
-    """A secret that came from a variable is named, so that a log of the output does not hold it."""
+    """Quote for a shell. A secret from a variable is written as that variable, to keep it out of logs."""
     for name, value in os.environ.items():
         if len(value) >= _SHORTEST_SECRET and value in word and name.isidentifier() and _is_secret(name):
             return f'"${{{name}}}"'.join(_quoted(part) if part else "" for part in word.split(value))

@@ -1,7 +1,7 @@
 """Terminal output. Recorded text never reaches the terminal as escape codes or markup."""
 
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from agentrewind_cli.patterns import lazy_pattern
@@ -9,7 +9,10 @@ from agentrewind_cli.patterns import lazy_pattern
 _CONTROL = lazy_pattern("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _FORMULA = lazy_pattern(r"(?!-\d+(\.\d+)?$)\s*[=+@\uff1d\uff0b\uff0d\uff20-]")
 _LONGEST_FIELD = 128 << 10
-"""Characters. Python's `csv` refuses a longer one."""
+"""In characters. Python's `csv` module refuses a longer field."""
+
+Span = tuple[str, str]
+"""A text and its rich style."""
 
 
 def plain(text: str) -> str:
@@ -26,22 +29,22 @@ def one_line(text: str, width: int | None = None) -> str:
 
 
 def say(message: str) -> None:
-    """Our own words, on stderr."""
+    """Print a message of agentrewind itself on stderr."""
     print(f"agentrewind: {plain(message)}", file=sys.stderr, flush=True)
 
 
 def count_of(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def print_json(document: Any) -> None:
-    """Builtins or structs."""
+    """The document may hold structs."""
     sys.stdout.flush()
     sys.stdout.buffer.write(_indented(document) + b"\n")
 
 
 def print_json_list(items: Iterable[Any]) -> None:
-    """As `print_json`, holding one item at a time."""
+    """Like `print_json` for a list, but with only one item in memory at a time."""
     sys.stdout.flush()
     before = b"[\n  "
     for item in items:
@@ -66,17 +69,41 @@ def _indented(document: Any) -> bytes:
     return _CONTROL.sub(lambda found: f"\\u{ord(found.group()):04x}", text).encode()
 
 
-def print_styled(*parts: str | tuple[str, str]) -> None:
-    """One line of texts, each alone or with a rich style. Only a terminal gets the styles."""
+def print_styled(*parts: str | Span, stderr: bool = False) -> None:
+    """Print one line of texts, each alone or with a rich style. Only a terminal gets the styles."""
     spans = [(plain(part), "") if isinstance(part, str) else (plain(part[0]), part[1]) for part in parts]
-    if not sys.stdout.isatty():
-        print("".join(text for text, _ in spans))
+    file = sys.stderr if stderr else sys.stdout
+    if not file.isatty():
+        print("".join(text for text, _ in spans), file=file, flush=stderr)
         return
 
     from rich import get_console
+    from rich.console import Console
     from rich.text import Text
 
-    get_console().print(Text.assemble(*spans), soft_wrap=True)
+    console = Console(stderr=True) if stderr else get_console()
+    console.print(Text.assemble(*spans), soft_wrap=True)
+
+
+def word_diff(
+    edits: Iterable[tuple[str, str]], *, context: int, gap: str = "...", shorten: Callable[[str], str] = str
+) -> Iterator[Span]:
+    """Edits in the notation of `git diff --word-diff`, `[-old-]{+new+}`, which can be read without colours.
+
+    An unchanged text keeps `context` characters at each end. `shorten` is applied to each changed text.
+    """
+    for old, new in edits:
+        if old == new:
+            yield old if len(old) <= 2 * context else f"{old[:context]} {gap} {old[-context:]}", ""
+            continue
+        if old:
+            yield f"[-{shorten(old)}-]", "red"
+        if new:
+            yield f"{{+{shorten(new)}+}}", "green"
+
+
+def cut_after(text: str, length: int) -> str:
+    return text if len(text) <= length else text[:length] + "..."
 
 
 def print_fields(fields: Mapping[str, object]) -> None:
@@ -94,7 +121,7 @@ def _cell(value: object) -> str:
 
 
 def _field(cell: str) -> str:
-    """For a CSV reader or a spreadsheet. A quote counts only at the start, so other cells stay fit for `cut`."""
+    """Make a cell safe for a CSV reader or a spreadsheet. Only a cell that starts with a quote is quoted."""
     if _FORMULA.match(cell):
         cell = "'" + cell
     if len(cell) > _LONGEST_FIELD:

@@ -6,15 +6,17 @@ from xml.etree import ElementTree
 
 from agentrewind_cli.explore.verify.results import Skipped, Verification, VerifyResult
 from agentrewind_cli.views.drift import drift_lines
-from agentrewind_cli.views.runs import forgiven, how_to_adopt, lacking
+from agentrewind_cli.views.runs import forgiven, how_to_adopt, without_vault
 from agentrewind_cli.views.terminal import count_of, one_line, plain, print_styled, say
 
 _NAMED = 5
 
 
 def print_result(result: VerifyResult) -> None:
-    label = ("UPDATED", "yellow") if result.updated else ("PASS", "green") if result.ok else ("FAIL", "bold red")
-    reason = f": {one_line(result.reason, 500)}" * (not result.ok)
+    label = ("PASS", "green") if result.ok else ("FAIL", "bold red")
+    if result.updated:
+        label = ("UPDATED", "yellow")
+    reason = "" if result.ok else f": {one_line(result.reason, 500)}"
     print_styled(label, f" {one_line(result.id)} ({result.seconds:.1f} s){reason}")
     for line in _details(result):
         print_styled(f"    {line}")
@@ -25,12 +27,13 @@ def say_skipped_sessions(skipped: Sequence[Skipped]) -> None:
     for each in skipped:
         by_reason[each.reason].append(each.id)
     for reason, names in by_reason.items():
-        more = f" and {len(names) - _NAMED} more" * (len(names) > _NAMED)
-        say(f"Skipped, as {reason}: {', '.join(names[:_NAMED])}{more}.")
+        more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+        say(f"Skipped, because {reason}: {', '.join(names[:_NAMED])}{more}.")
 
 
 def summary(found: Verification) -> str:
-    passed, updated = (sum(getattr(each, name) for each in found.sessions) for name in ("ok", "updated"))
+    passed = sum(each.ok for each in found.sessions)
+    updated = sum(each.updated for each in found.sessions)
     counts = {"passed": passed - updated, "updated": updated, "failed": len(found.sessions) - passed}
     parts = [f"{number} {word}" for word, number in {**counts, "skipped": len(found.skipped)}.items() if number]
     total = count_of(len(found.sessions) + len(found.skipped), "session")
@@ -70,7 +73,7 @@ def _xml(*lines: str) -> str:
 
 
 def _details(result: VerifyResult) -> list[str]:
-    remarks = [remark.strip() for remark in (forgiven(result.forgiven), lacking(result)) if remark]
+    remarks = [remark.strip() for remark in (forgiven(result.forgiven), without_vault(result)) if remark]
     if result.ok:
         return remarks
     if not result.drifts:

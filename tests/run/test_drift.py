@@ -2,7 +2,7 @@
 
 import json
 
-from agentrewind_cli.engine.align import word_edits
+from agentrewind_cli.engine.differences import word_edits
 from support.agents import agent, meta, record, replay_report
 
 PROMPTED = """

@@ -1,10 +1,12 @@
-"""From a step, a site or a checkpoint to the event at which a fork leaves, and what it answers there."""
+"""Finds the event at which a fork goes live, and the answer that the user wants the fork to give there."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
 
+from agentrewind_cli.analysis.context import since_last_answer
+from agentrewind_cli.analysis.steps import chosen_position, listed
 from agentrewind_cli.analysis.timeline import timeline
 from agentrewind_cli.engine.fork_changes import Edit
 from agentrewind_cli.engine.matching.matcher import is_askable
@@ -13,23 +15,20 @@ from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.installed import installed
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.events import Checkpoint, Event, HttpCall, ModelCall, PromptMessage, ToolCall
+from agentrewind_cli.session.events import KIND_NAMES, Checkpoint, Event, HttpCall, ModelCall, PromptMessage, ToolCall
 from agentrewind_cli.session.model import Session
-
-_LISTED = 20
-_NOUNS = {"model_call": "a model call", "tool_call": "a tool call", "entropy": "a draw", "http": "a plain request"}
 
 
 class ChosenStep(Struct, kw_only=True):
     event: Event
     edit: Edit | None = None
     tool_results: dict[str, str] = {}
-    """For a tool that is seen only in model traffic: its result is replaced in each request that repeats it."""
+    """New results for observed tool calls, by call id or name. They replace the old ones in every request."""
 
 
 def locate(session: Session, events: Sequence[Event], options: ForkOptions) -> ChosenStep:
     if len(options.edits) > 1:
-        raise RewindError(f"{' and '.join(options.edits)} each answer the step.", "Give one of them.")
+        raise RewindError(f"{' and '.join(options.edits)} each give an answer for the step.", "Give one of them.")
     if options.tool_result is not None:
         return _with_tool_result(session, events, options, _parsed(options.tool_result))
     event = _chosen(events, options)
@@ -65,19 +64,11 @@ def _chosen(events: Sequence[Event], options: ForkOptions) -> Event:
     if not found:
         raise _not_found(steps, options)
     # A site may also cover the tools and draws around its model call.
-    event = _one([event for event in found if isinstance(event, ModelCall)] or found, options.index)
+    found = [event for event in found if isinstance(event, ModelCall)] or found
+    event = found[chosen_position(found, options.index, "steps that match")]
     if not is_askable(event) and not isinstance(event, ModelCall):
         raise RewindError(f"Step {event.step} is {_noun(event)}, which cannot be forked.", _model_steps(events))
     return event
-
-
-def _one(found: Sequence[Event], index: int | None) -> Event:
-    if index is not None and index >= len(found):
-        raise RewindError(f"--index {index} is beyond the {len(found)} that match.", "It counts from 0.")
-    if index is None and len(found) > 1:
-        labels = [f"{event.name} at {event.step}" if isinstance(event, ToolCall) else event.step for event in found]
-        raise RewindError(f"Several steps match: {_listed(labels)}.", "Choose one with --step, --site or --index.")
-    return found[index or 0]
 
 
 def _not_found(steps: Sequence[Event], options: ForkOptions) -> RewindError:
@@ -85,7 +76,7 @@ def _not_found(steps: Sequence[Event], options: ForkOptions) -> RewindError:
     sites = [event.site for event in steps if event.site]
     for noun, wanted, names in (("checkpoint", options.checkpoint, checkpoints), ("site", options.site, sites)):
         if wanted is not None and wanted not in names:
-            known = f"It has {_listed(list(dict.fromkeys(names)))}." if names else "It has none; use --step."
+            known = f"It has {listed(list(dict.fromkeys(names)))}." if names else "It has none; use --step."
             return RewindError(f"The session has no {noun} {wanted!r}.", known)
     if options.step is not None and all(event.step != options.step for event in steps):
         return RewindError(f"The session has no step {options.step}.", _model_steps(steps))
@@ -101,31 +92,28 @@ def _with_tool_result(session: Session, events: Sequence[Event], options: ForkOp
     text = result if isinstance(result, str) else options.tool_result or ""
     if not tools:
         call = _chosen(events, options)
-        if not (carried := _new_results(call)):
+        if not (results := _results_read_by(call)):
             problem = f"Step {call.step} is not a tool call, does not ask for an unwrapped one, and reads no result."
             raise RewindError(problem, "`agentrewind inspect --kind tool_call` shows the steps that do.")
-        if (options.index is None and len(carried) > 1) or (options.index or 0) >= len(carried):
-            names = [f"{number} ({message.name})" for number, message in enumerate(carried)]
-            raise RewindError(f"Step {call.step} reads the results {_listed(names)}.", "Choose one with --index.")
-        return ChosenStep(event=call, tool_results={_key(carried[options.index or 0]): text})
-    tool = _one(tools, options.index)
-    assert isinstance(tool, ToolCall)
+        if (options.index is None and len(results) > 1) or (options.index or 0) >= len(results):
+            names = [f"{number} ({message.name})" for number, message in enumerate(results)]
+            raise RewindError(f"Step {call.step} reads the results {listed(names)}.", "Choose one with --index.")
+        return ChosenStep(event=call, tool_results={_key(results[options.index or 0]): text})
+    tool = tools[chosen_position(tools, options.index, "tool calls that match")]
     if not tool.observed:
         return ChosenStep(event=next(event for event in events if event.began == tool.began), edit=Edit(result=result))
     for event in (event for event in events if event.began > tool.ended):
-        for message in _new_results(event):
+        for message in _results_read_by(event):
             if message.tool_call_id == tool.call_id if tool.call_id else message.name == tool.name:
                 return ChosenStep(event=event, tool_results={_key(message): text})
     problem = f"No model call read the result of {tool.name} at step {tool.step}, so editing it would change nothing."
     raise RewindError(problem, "Choose another step.")
 
 
-def _new_results(event: Event) -> list[PromptMessage]:
+def _results_read_by(event: Event) -> list[PromptMessage]:
     """The tool results that follow the request's last assistant turn."""
     prompt = read_prompt(event, installed()) if isinstance(event, ModelCall) else None
-    messages = prompt.messages if prompt else []
-    start = max((index for index, message in enumerate(messages) if message.role == "assistant"), default=0)
-    return [message for message in messages[start:] if message.role == "tool"]
+    return [message for message in since_last_answer(prompt) if message.role == "tool"]
 
 
 def _key(result: PromptMessage) -> str:
@@ -143,17 +131,13 @@ def _first_after(events: Sequence[Event], start: Event, kind: type[Event]) -> An
     for event in events:
         if isinstance(event, kind) and event.began > start.began:
             return event
-    raise RewindError(f"Step {start.step} is not followed by {_NOUNS[kind.kind]}.", "Choose an earlier point.")
+    raise RewindError(f"Step {start.step} is not followed by {_noun(kind)}.", "Choose an earlier point.")
 
 
-def _noun(event: Event) -> str:
-    return _NOUNS.get(event.kind, f"a {event.kind}")
+def _noun(event: Event | type[Event]) -> str:
+    return "a plain request" if event.kind == HttpCall.kind else f"a {KIND_NAMES[event.kind].noun}"
 
 
 def _model_steps(events: Sequence[Event]) -> str:
     steps = [event.step for event in events if isinstance(event, ModelCall)]
-    return f"The model calls are at steps {_listed(steps)}." if steps else "The session has no model call."
-
-
-def _listed(items: Sequence[object]) -> str:
-    return ", ".join(map(str, items[:_LISTED])) + ", ..." * (len(items) > _LISTED)
+    return f"The model calls are at steps {listed(steps)}." if steps else "The session has no model call."

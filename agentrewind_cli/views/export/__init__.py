@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import IO
 
-from agentrewind_cli.analysis.redacted import RedactedSession
+from agentrewind_cli.analysis.entries import by_step
+from agentrewind_cli.analysis.redacted import RedactedSession, with_all_secrets_known
 from agentrewind_cli.analysis.steps import with_turns
 from agentrewind_cli.analysis.timeline import Row, timeline
+from agentrewind_cli.engine.redaction import Redactor
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.session.events import JsonStruct
 from agentrewind_cli.store.annotations import Annotation
@@ -36,18 +38,18 @@ class Export:
         return with_turns(timeline(self.session, self.registry))
 
     def annotations(self) -> dict[int, list[Annotation]]:
-        by_step: dict[int, list[Annotation]] = {}
-        for annotation in self.session.annotations():
-            by_step.setdefault(annotation.step, []).append(annotation)
-        return by_step
+        return by_step(self.session.annotations())
 
 
 def write(export: Export, format: str, draft: IO[bytes]) -> None:
-    """`draft` is a file that nobody else reads, since a first try may hold a secret."""
+    """`draft` must be a private file, because an early attempt may write a secret to it."""
     render: Callable[[Export], Iterable[bytes]] = import_module(f"{__name__}.{format}").render
-    draft.writelines(render(export))
-    while export.session.learned:
+
+    def attempt(redactors: list[Redactor]) -> None:
         export.session, export.left_out = export.session.again(), Counter()
+        redactors.append(export.session.redactor)
         draft.seek(0)
         draft.truncate()
         draft.writelines(render(export))
+
+    with_all_secrets_known(attempt)

@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Iterator
-from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -23,24 +22,25 @@ from agentrewind_cli.session.events import (
     ToolCall,
     ToolRequest,
 )
+from agentrewind_cli.session.meta import unix_ms
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.annotations import Annotation
 from agentrewind_cli.views.export import Export
-from agentrewind_cli.views.export.values import Json, beyond_arguments, body_of, by_endpoint, present
+from agentrewind_cli.views.export.values import Json, as_object, beyond_arguments, body_of, by_endpoint, present
 
 _KINDS = ("llm_call", "tool_call", "agent_step", "routing_decision", "state_change", "error")
 _PROVIDERS = {
     "/chat/completions": "openai",
     **dict.fromkeys(("/messages", ":rawPredict", ":streamRawPredict"), "anthropic"),
 }
-"""The APIs whose own bodies the format's readers know."""
+"""Readers of the format understand the request bodies of these APIs. Other requests get a neutral form."""
 
 _Payload = tuple[str, str, Json, Any]
 """An event's type, name, attributes and data."""
 
 
 def render(export: Export) -> Iterator[bytes]:
-    """The spans wait in a file, since the metadata that sums them up comes before them."""
+    """The spans go to a temporary file first, because the metadata that sums them up must come before them."""
     trace, annotations = _Trace(export.session, export.registry), export.annotations()
     with tempfile.TemporaryFile() as spans:
         for row in folded(export.rows()):
@@ -62,10 +62,10 @@ class _Trace:
         self._spans: list[Json] = []
         self._checkpoints: list[Json] = []
         self._ids: dict[int | None, str] = {}
-        self._created = self._now = _unix_ms(session.meta.created_at)
+        self._created = self._now = unix_ms(session.meta.created_at) or 0
 
     def add(self, row: Row, annotations: list[Annotation]) -> Json | None:
-        """The row's span. The format needs a time for everything, so an event without one has that of the last."""
+        """Return the row's span. The format requires times, so an event without one gets the previous event's."""
         event = row.event
         start = self._now = round(event.time or self._now)
         if isinstance(event, Checkpoint):
@@ -78,18 +78,11 @@ class _Trace:
         for each in annotations:
             about = {"author": each.author, "tags": each.tags} | present(severity=each.severity)
             payloads.append(("annotation", f"ann-{each.id}", about, {"spanId": id, "content": each.text}))
-        events = [
-            {
-                "timestamp": start if type == "request" else end,
-                "type": type,
-                "name": name,
-                "attributes": x,
-                "data": data,
-            }
-            for type, name, x, data in payloads
-        ]
+        events = [_event(start if payload[0] == "request" else end, *payload) for payload in payloads]
         is_open = isinstance(event, ToolCall) and event.outcome == "unknown" and not row.error
-        status = "error" if row.error else "in_progress" if is_open else "ok"
+        status = "in_progress" if is_open else "ok"
+        if row.error:
+            status = "error"
         outline = {"id": id, **present(parentId=self._ids.get(event.parent)), "name": name, "kind": kind}
         outline |= {"startTime": start} | ({} if is_open else {"endTime": end})
         self._spans.append(outline)
@@ -98,7 +91,7 @@ class _Trace:
         return outline | {"status": status, "events": events, "links": [], "attributes": attributes}
 
     def document(self) -> Json:
-        """With an empty list in place of the spans."""
+        """The whole document, but with an empty list in place of the spans."""
         session, spans = self._session, self._spans
         name = session.meta.title or session.id
         duration = spans[-1].get("endTime", spans[-1]["startTime"]) - spans[0]["startTime"] if spans else 0
@@ -122,43 +115,39 @@ class _Trace:
         """The span's kind, its name and its events."""
         event = row.event
         if isinstance(event, ModelCall):
-            return "llm_call", event.site or row.model or "model", list(self._exchange(event, row))
+            return "llm_call", event.site or row.model or "model", list(self._model_payloads(event, row))
         if isinstance(event, ToolCall):
             asked = {"name": event.name, "arguments": event.args} | present(id=event.call_id)
-            answer: _Payload = ("response", "tool_response", {"toolName": event.name}, {"output": event.result})
-            return (
-                "tool_call",
-                event.name,
-                [("request", "tool-request", beyond_arguments(event), asked), *[answer] * (event.result is not None)],
-            )
+            payloads: list[_Payload] = [("request", "tool-request", beyond_arguments(event), asked)]
+            if event.result is not None:
+                payloads.append(("response", "tool_response", {"toolName": event.name}, {"output": event.result}))
+            return "tool_call", event.name, payloads
         if isinstance(event, Message):
             return "agent_step", event.role, [("request", "message", {}, {"content": event.text})]
         if isinstance(event, Entropy):
             value = present(key=event.key) | {"value": event.value}
             return "state_change", event.source, [("state_snapshot", "draw", {}, value)]
         if isinstance(event, Note):
-            return "agent_step", event.text or "note", [("response", "note", {}, event.data)] * (event.data is not None)
+            payloads = [] if event.data is None else [("response", "note", {}, event.data)]
+            return "agent_step", event.text or "note", payloads
         assert isinstance(event, HttpCall)
         name = f"{event.request.method} {event.request.route}{event.request.endpoint}" if event.request else event.site
-        return (
-            "agent_step",
-            name,
-            [("response", "http", {}, {"status": event.response.status})] if event.response else [],
-        )
+        payloads = [("response", "http", {}, {"status": event.response.status})] if event.response else []
+        return "agent_step", name, payloads
 
-    def _exchange(self, call: ModelCall, row: Row) -> Iterator[_Payload]:
+    def _model_payloads(self, call: ModelCall, row: Row) -> Iterator[_Payload]:
         request, codec = sent_request(call), codec_of(call, self._registry)
-        own = by_endpoint(request, _PROVIDERS) if request else None
-        provider = own or (codec.name if codec else "unknown")
+        native = by_endpoint(request, _PROVIDERS) if request else None
+        provider = native or (codec.name if codec else "unknown")
         about = {"provider": provider, "model": row.model}
-        if request and own:
+        if request and native:
             yield "request", f"{provider}-request", about, body_of(request)
         elif row.prompt:
             yield "request", "llm_request", about, _neutral_request(row.prompt, provider)
         if row.reply and not (row.error and not row.reply.text):
             raw = jsonio.try_loads(wire_bytes(call.response, codec, {})) if call.response else None
             answer = _answer(row.reply, row.model) | present(raw=raw)
-            yield "response", f"{provider}-response" if own else "llm_response", {}, answer
+            yield "response", f"{provider}-response" if native else "llm_response", {}, answer
 
     def _checkpoint(self, checkpoint: Checkpoint) -> Json:
         empty: Json = {"memory": {"entries": []}, "conversation": {"messages": []}, "toolRegistry": {"tools": []}}
@@ -171,6 +160,10 @@ class _Trace:
             "context": {"sessionId": self._session.id, "variables": {}},
             "metadata": {"name": checkpoint.name},
         }
+
+
+def _event(timestamp: int, type: str, name: str, attributes: Json, data: Any) -> Json:
+    return {"timestamp": timestamp, "type": type, "name": name, "attributes": attributes, "data": data}
 
 
 def _neutral_request(prompt: Prompt, provider: str) -> Json:
@@ -194,14 +187,4 @@ def _answer(reply: Reply, model: str) -> Json:
 
 
 def _tool_request(call: ToolRequest) -> Json:
-    arguments = (
-        {} if call.args is None else call.args if isinstance(call.args, dict) else {"_raw_unparseable": call.args}
-    )
-    return {"id": call.id, "name": call.name, "arguments": arguments}
-
-
-def _unix_ms(iso: str) -> int:
-    try:
-        return round(datetime.fromisoformat(iso).timestamp() * 1000)
-    except ValueError:
-        return 0
+    return {"id": call.id, "name": call.name, "arguments": as_object(call.args, "_raw_unparseable")}

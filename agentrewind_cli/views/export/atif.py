@@ -13,7 +13,7 @@ from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import ROOT_LANE, Event, Message, ModelCall, Reply, ToolCall, ToolSpec
 from agentrewind_cli.views.export import Export
-from agentrewind_cli.views.export.values import Json, beyond_arguments, present
+from agentrewind_cli.views.export.values import Json, as_object, beyond_arguments, present
 
 _VERSION = "ATIF-v1.7"
 
@@ -25,7 +25,7 @@ class _Trajectory:
     children: list["_Trajectory"] = field(default_factory=list)
     tools: dict[str, ToolSpec] = field(default_factory=dict)
     usage: Spend = field(default_factory=Spend.unknown)
-    """Its own and its sub-agents'."""
+    """This includes the usage of its sub-agents."""
     others: list[Json] = field(default_factory=list)
     """Notes, draws and the like, which the format has no step for."""
     askers: dict[str, Json] = field(default_factory=dict)
@@ -57,7 +57,7 @@ class _Builder:
         self.root = _Trajectory(id)
         self._lanes = {ROOT_LANE: self.root}
         self._results: dict[int | None, tuple[_Trajectory, Json]] = {}
-        """Of each tool call, by its `began`."""
+        """The trajectory and the result of each tool call, by the call's `began`."""
 
     def see(self, row: Row) -> None:
         event = row.event
@@ -76,7 +76,7 @@ class _Builder:
             trajectory.others.append(msgspec.to_builtins(entry_of(row)))
 
     def _trajectory_for(self, first: Event) -> _Trajectory:
-        """A lane is a sub-agent if a tool call started it or, in a log, a prompt did. Else it is only a thread."""
+        """A lane is a sub-agent if a tool call or a logged prompt started it. Other lanes belong to the root."""
         owner, result = self._results.get(first.parent, (self.root, None))
         if result is None and not (isinstance(first, Message) and first.ended >= 0):
             return self.root
@@ -121,7 +121,7 @@ def _add_message(trajectory: _Trajectory, message: Message) -> None:
 
 
 def _add_tool_call(trajectory: _Trajectory, call: ToolCall, error: str) -> Json:
-    """Gives its result, which stands in the same step."""
+    """Add the call and its result to one step, and return the result."""
     failure = {"extra": {"is_error": True}} if error or call.outcome == "refused" else {}
     said = as_text(call.result) or error
     result = ({} if call.outcome == "unknown" and not said else {"content": said}) | failure
@@ -133,8 +133,7 @@ def _add_tool_call(trajectory: _Trajectory, call: ToolCall, error: str) -> Json:
     calls = step.setdefault("tool_calls", [])
     is_usable = call.call_id and all(other["tool_call_id"] != call.call_id for other in calls)
     id = call.call_id if is_usable else f"call_{step['step_id']}_{len(calls) + 1}"
-    arguments = call.args if isinstance(call.args, dict) else {} if call.args is None else {"input": call.args}
-    request = {"tool_call_id": id, "function_name": call.name, "arguments": arguments}
+    request = {"tool_call_id": id, "function_name": call.name, "arguments": as_object(call.args, "input")}
     calls.append(request | present(extra=beyond_arguments(call)))
     return _observe(step, {"source_call_id": id} | result)
 
@@ -145,7 +144,7 @@ def _observe(step: Json, result: Json) -> Json:
 
 
 def _drop_empty_results(step: Json) -> None:
-    """A call that was never answered had one only in case a sub-agent needed it."""
+    """An unanswered call got an empty result, to which a sub-agent could be attached. Remove those still empty."""
     results = step.pop("observation", {}).get("results", [])
     if results := [result for result in results if result.keys() - {"source_call_id"}]:
         step["observation"] = {"results": results}

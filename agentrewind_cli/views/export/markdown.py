@@ -5,17 +5,19 @@ from typing import Any
 
 from agentrewind_cli.analysis.entries import TimelineEntry, entry_of
 from agentrewind_cli.analysis.summary import Summary
-from agentrewind_cli.analysis.timeline import folded
+from agentrewind_cli.analysis.timeline import Row, folded
 from agentrewind_cli.analysis.transcript import transcript
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.events import ROOT_LANE
+from agentrewind_cli.session.events import KIND_NAMES, ROOT_LANE
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.views import quantities
 from agentrewind_cli.views.export import Export
 from agentrewind_cli.views.markdown import block, code, prose
+from agentrewind_cli.views.parts import Role, parts_with
 from agentrewind_cli.views.terminal import count_of, one_line, plain
 
-_TITLES = {"model_call": "Model", "http": "Request", "entropy": "Draw", "checkpoint": "Checkpoint", "note": "Note"}
+_ROLES: tuple[Role, ...] = ("reasoning", "text", "command", "arguments", "value", "result")
+_PART_TITLES = {"reasoning": "Reasoning", "result": "Result"}
 _NAME_WIDTH = 200
 
 
@@ -27,8 +29,8 @@ def render(export: Export) -> Iterator[bytes]:
         entry = entry_of(row, thinking=export.thinking)
         if entry.thinking and not export.thinking:
             continue
-        yield _paragraphs([_heading(entry), _facts(entry), *_body(entry)])
-        # A prompt taken from a request has no end of its own, and shares the step of its call.
+        yield _paragraphs([_heading(entry), _facts(entry), *_body(row, entry)])
+        # A message taken from a request has no `ended` tick. The annotations of its step belong to the model call.
         for annotation in annotations.get(entry.step, []) if row.event.numbered and row.event.ended >= 0 else []:
             yield _paragraphs(_section("Annotation", annotation.text))
     counts, usage = summary.counts, summary.usage
@@ -46,8 +48,10 @@ def _opening(session: Session) -> list[str]:
 def _heading(entry: TimelineEntry) -> str:
     if entry.kind == "message":
         title = "Thinking" if entry.thinking else prose(one_line(entry.role, _NAME_WIDTH).title())
+    elif entry.kind == "http":
+        title = "Request"
     else:
-        title = _TITLES.get(entry.kind) or ("User's command" if entry.by_user else "Tool")
+        title = "User's command" if entry.by_user else KIND_NAMES[entry.kind].word.title()
     name = entry.model or entry.name or entry.source or entry.endpoint
     return f"## Step {max(entry.step, 0)}: {title} {_name(name) if name else ''}".rstrip()
 
@@ -66,15 +70,14 @@ def _facts(entry: TimelineEntry) -> str:
     return _joined(facts)
 
 
-def _body(entry: TimelineEntry) -> Iterator[str]:
-    yield from _section("Reasoning", entry.reasoning)
-    yield from _section("", entry.text)
+def _body(row: Row, entry: TimelineEntry) -> Iterator[str]:
+    hidden = {"reasoning": not entry.reasoning, "arguments": bool(entry.command), "value": entry.draws is not None}
+    for role, _, value in parts_with(row, _ROLES):
+        if not hidden.get(role):
+            yield from _section(_PART_TITLES.get(role, ""), value, "sh" if role == "command" else "text")
     if entry.tool_calls:
         yield f"Asks for {', '.join(map(_name, entry.tool_calls))}."
-    yield from _section("", entry.command, "sh") if entry.command else _section("", entry.args)
-    yield from _section("", entry.value)
-    yield from _section("Result", entry.result)
-    if entry.error and not (isinstance(entry.result, str) and entry.error_message in entry.result):
+    if entry.error and not entry.error_is_in_result:
         yield from _section("Error", entry.error_message)
     elif entry.error:
         yield "It failed."

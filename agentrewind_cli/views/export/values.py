@@ -13,17 +13,24 @@ Json = dict[str, Any]
 
 
 def by_endpoint(request: Request, choices: Mapping[str, _T]) -> _T | None:
-    """Other tools tell an API by the end of its path, whichever of our codecs reads it."""
+    """Choose by the end of the request's path. Other tools recognise an API this way, whatever our codecs do."""
     return next((choice for end, choice in choices.items() if request.endpoint.rstrip("/").endswith(end)), None)
 
 
 def present(**fields: Any) -> Json:
-    """Those that have a value. Zero and false are values."""
+    """The fields that have a value. Zero and false are values."""
     return {name: value for name, value in fields.items() if value not in (None, "", [], {})}
 
 
+def as_object(args: Any, key: str) -> Json:
+    """A tool's arguments for a format that requires an object. Any other value is put under `key`."""
+    if args is None:
+        return {}
+    return args if isinstance(args, dict) else {key: args}
+
+
 def beyond_arguments(call: ToolCall) -> Json:
-    """What the source knew of a call and its name and arguments do not show, under a key that our loaders read."""
+    """The facts about a call that cannot be guessed from its name and arguments, under a key for our loaders."""
     guess = classified(ToolCall(name=call.name, args=call.args))
     if (guess.category, guess.command, guess.by_user) == (call.category, call.command, call.by_user):
         return {}
@@ -31,6 +38,6 @@ def beyond_arguments(call: ToolCall) -> Json:
 
 
 def body_of(request: Request) -> Json:
-    """With its placeholders in their plain form. Empty unless it is an object."""
+    """The JSON body, with placeholders in their plain form. It is empty if the body is not an object."""
     body = jsonio.try_loads(restore_bytes(request.body.data, {}))
     return body if isinstance(body, dict) else {}

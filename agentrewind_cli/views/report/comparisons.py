@@ -3,7 +3,7 @@
 from itertools import dropwhile
 
 from agentrewind_cli.analysis.diff.sessions import FieldDifference, Outline, StepChange, diff_sessions, paired
-from agentrewind_cli.engine.align import word_edits
+from agentrewind_cli.engine.differences import word_edits
 from agentrewind_cli.session.events import JsonStruct
 from agentrewind_cli.views.report.texts import Texts
 

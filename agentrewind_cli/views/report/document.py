@@ -7,7 +7,7 @@ from typing import Any
 
 from agentrewind_cli import __version__
 from agentrewind_cli.analysis.diff.sessions import Outline
-from agentrewind_cli.analysis.redacted import RedactedSession
+from agentrewind_cli.analysis.redacted import RedactedSession, with_all_secrets_known
 from agentrewind_cli.engine.redaction import Redactor, Rules
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.session.events import JsonStruct
@@ -44,27 +44,19 @@ class Document(JsonStruct, kw_only=True):
 
 def document_of(sessions: Sequence[Session], searches: Sequence[Search], rules: Rules, registry: Registry) -> Document:
     """Two sessions are compared. With none, the report is about the searches."""
-    while True:
-        draft = _Draft(rules, registry)
-        document = draft.gather(sessions, searches)
-        # A secret that a late step gave away is in clear in the earlier ones, perhaps cut short. The rules now have it.
-        if not draft.has_learned:
-            return document
+    return with_all_secrets_known(lambda redactors: _Draft(rules, registry, redactors).gather(sessions, searches))
 
 
 class _Draft:
-    def __init__(self, rules: Rules, registry: Registry) -> None:
-        self._rules, self._registry = rules, registry
+    def __init__(self, rules: Rules, registry: Registry, redactors: list[Redactor]) -> None:
+        self._rules, self._registry, self._redactors = rules, registry, redactors
         self._redactor = Redactor(rules)
+        redactors.append(self._redactor)
         self._texts = Texts()
         self._runs: list[RunData] = []
         self._redacted: list[RedactedSession] = []
         self._places: dict[object, int] = {}
         self._compared: dict[tuple[int, int], None] = {}
-
-    @property
-    def has_learned(self) -> bool:
-        return bool(self._redactor.learned) or any(session.learned for session in self._redacted)
 
     def gather(self, sessions: Sequence[Session], searches: Sequence[Search]) -> Document:
         places = [self._place_of(session) for session in sessions]
@@ -84,6 +76,7 @@ class _Draft:
         if (key := (session.path.resolve(), session.id)) not in self._places:
             self._places[key] = len(self._runs)
             self._redacted.append(redacted := RedactedSession(session, self._rules, self._registry))
+            self._redactors.append(redacted.redactor)
             self._runs.append(run_of(session, redacted, self._texts, self._registry, first_step))
         return self._places[key]
 
@@ -93,8 +86,7 @@ class _Draft:
         runs = {node: self._place_of(session, first_step) for node, session in search.rollouts.items()}
         if parent is not None:
             self._compared |= {(parent, place): None for place in runs.values()}
-        manifest = self._redactor.shown(search.manifest)
-        return ShownSearch(manifest=manifest, runs=runs)
+        return ShownSearch(manifest=self._redactor.shown(search.manifest), runs=runs)
 
     def _comparisons(self) -> list[RunComparison]:
         def outline(place: int) -> Outline:

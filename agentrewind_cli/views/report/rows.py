@@ -5,29 +5,38 @@ from typing import Any, Literal
 
 import msgspec
 
-from agentrewind_cli.analysis.context import message_count, prompt_ends
+from agentrewind_cli.analysis.context import SYSTEM_ROLES, message_count, prompt_ends
 from agentrewind_cli.analysis.cost import Spend, is_paid
 from agentrewind_cli.analysis.entries import TimelineEntry, action_of, as_text, entry_of
 from agentrewind_cli.analysis.timeline import Row
-from agentrewind_cli.engine.reading import sent_request
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.events import ROOT_LANE, Entropy, FileChange, HttpCall, JsonStruct, ModelCall, ToolCall
+from agentrewind_cli.session.events import (
+    KIND_NAMES,
+    ROOT_LANE,
+    JsonStruct,
+)
 from agentrewind_cli.session.placeholders import restore
+from agentrewind_cli.views.parts import Role, diff_of, parts_with
 from agentrewind_cli.views.report.texts import Texts
 from agentrewind_cli.views.terminal import one_line
 
 _GIST = 160
 _ONE_LINE = 60
-_KINDS = {"model_call": "model", "tool_call": "tool", "entropy": "draw"}
 
 Style = Literal["prose", "code", "diff", "error", "thought", "request"]
-"""A `thought` starts folded. So does a long part of the `request`, which the conversation leaves out."""
+"""The page folds a `thought` and a long `request`. The conversation view leaves `request` parts out."""
 _Part = tuple[str, Any, Style]
+_STYLES: dict[Role, Style] = {
+    "error": "error", "change": "diff", "command": "code", "arguments": "code", "stream": "code", "result": "code",
+    "reasoning": "thought", "text": "prose", "tool request": "request", "request": "request", "response": "request",
+    "value": "code",
+}  # fmt: skip
+"""The roles that the page shows, in its order."""
 
 
 class ReportRow(JsonStruct, kw_only=True):
-    """`gist`, `rollback` and the middle of each part are numbers of texts."""
+    """`gist`, `rollback` and the second item of each part are numbers in the report's table of texts."""
 
     step: int
     kind: str
@@ -50,10 +59,10 @@ class ReportRow(JsonStruct, kw_only=True):
     rollback: int = 0
 
 
-def shown(row: Row, texts: Texts, registry: Registry, project: str) -> ReportRow:
-    """The gist names files from the folder `project`."""
+def report_row(row: Row, texts: Texts, registry: Registry, project: str) -> ReportRow:
+    """Paths in the gist are relative to the folder `project`."""
     event, entry = row.event, entry_of(row, thinking=True, rollback=True)
-    kind = "thinking" if entry.thinking else _KINDS.get(entry.kind, entry.kind)
+    kind = "thinking" if entry.thinking else KIND_NAMES[entry.kind].word
     name = entry.model or entry.name or entry.role or entry.source or entry.endpoint
     parts = [
         (label, texts.add(text, (kind, name, event.lane, event.site, label)), style)
@@ -66,7 +75,7 @@ def shown(row: Row, texts: Texts, registry: Registry, project: str) -> ReportRow
         name=name,
         gist=texts.add(one_line(_gist(entry, project), _GIST)),
         parts=parts,
-        # A message taken from a request has no end of its own.
+        # A message that was taken from a request has no `ended` tick.
         shares_step=not event.numbered or (entry.kind == "message" and event.ended < 0),
         lane=event.lane,
         site="" if event.site == name else event.site,
@@ -120,22 +129,31 @@ def _marks(entry: TimelineEntry) -> list[str]:
 
 
 def _parts(row: Row, entry: TimelineEntry, registry: Registry) -> Iterator[_Part]:
-    event = row.event
-    if not (isinstance(entry.result, str) and row.error in entry.result):
-        yield "Error", row.error, "error"
-    if isinstance(event, ToolCall):
-        yield from _tool_parts(event)
-    elif isinstance(event, ModelCall) and (row.prompt or row.reply):
-        yield from _model_parts(row, entry, registry)
-    elif isinstance(event, HttpCall):
-        request = sent_request(event)
-        yield "Request", request and _body(request.body.data), "request"
-        yield "Response", event.response and _body(event.response.body.data), "request"
-    elif isinstance(event, Entropy):
-        yield event.key or "Value", event.value, "code"
-    else:
-        yield "", entry.text, "prose"
-        yield "State" if entry.kind == "checkpoint" else "Data", entry.value, "code"
+    parts = parts_with(row, _STYLES)
+    has_diff = any(part.role == "change" for part in parts)
+    is_decoded = bool(row.prompt or row.reply)
+    hidden = {"error": entry.error_is_in_result, "command": has_diff, "request": is_decoded, "response": is_decoded}
+    for role, label, value in (part for part in parts if not hidden.get(part.role)):
+        labels = {
+            "reasoning": "Reasoning",
+            "text": "",
+            "tool request": f"Asks for {label}",
+            "value": entry.key or label,
+        }
+        if role == "arguments":
+            yield from [(label, entry.args, "request")] if has_diff else _arguments(value, entry)
+        elif role == "change":
+            yield label, diff_of(value), "diff"
+        elif role in ("request", "response"):
+            yield label, _body(value.body.data), "request"
+        else:
+            yield labels.get(role, label), value, "error" if role == "result" and row.error else _STYLES[role]
+    if is_decoded and (prompt := prompt_ends(row, registry)):
+        system = (message.content for message in prompt.messages if message.role in SYSTEM_ROLES)
+        yield "System prompt", next(system, ""), "request"
+        yield "Last input", entry.input, "request"
+        yield "Tools offered", msgspec.to_builtins(prompt.tools) or None, "request"
+        yield "Settings", prompt.params or None, "request"
 
 
 def _body(data: bytes) -> str:
@@ -145,46 +163,12 @@ def _body(data: bytes) -> str:
         return f"[{len(data)} bytes that are not text]"
 
 
-def _model_parts(row: Row, entry: TimelineEntry, registry: Registry) -> Iterator[_Part]:
-    yield "Reasoning", entry.reasoning, "thought"
-    yield "", entry.text, "prose"
-    for call in row.reply.tool_calls if row.reply else ():
-        yield f"Asks for {call.name}", call.args, "request"
-    if prompt := prompt_ends(row, registry):
-        system = (message.content for message in prompt.messages if message.role in ("system", "developer"))
-        yield "System prompt", next(system, ""), "request"
-        yield "Last input", entry.input, "request"
-        yield "Tools offered", msgspec.to_builtins(prompt.tools) or None, "request"
-        yield "Settings", prompt.params or None, "request"
-
-
-def _tool_parts(call: ToolCall) -> Iterator[_Part]:
-    diffs = [(change.path, diff) for change in call.changes if (diff := _diff(change))]
-    if diffs:
-        yield from ((path, diff, "diff") for path, diff in diffs)
-        yield "Arguments", call.args, "request"
-    else:
-        yield from _arguments(call)
-    yield "Stream", call.stream, "code"
-    yield "Result", call.result, "error" if call.error or call.outcome == "error" else "code"
-
-
-def _arguments(call: ToolCall) -> Iterator[_Part]:
-    """A script or a file's content reads badly inside JSON, so each long text gets a part of its own."""
-    yield "Command", call.command, "code"
-    if not isinstance(call.args, dict):
-        yield "Arguments", None if call.args == call.command else call.args, "code"
+def _arguments(args: Any, entry: TimelineEntry) -> Iterator[_Part]:
+    """A script or a file's content is hard to read inside JSON, so each text of several lines gets its own part."""
+    if not isinstance(args, dict):
+        yield "Arguments", args, "code"
         return
-    rest = {name: value for name, value in call.args.items() if not call.command or value != call.command}
-    long = {name: value for name, value in rest.items() if isinstance(value, str) and "\n" in value}
-    short = {name: value for name, value in rest.items() if name not in long}
-    yield "Arguments", short or None, "request" if call.command else "code"
+    long = {name: value for name, value in args.items() if isinstance(value, str) and "\n" in value}
+    short = {name: value for name, value in args.items() if name not in long}
+    yield "Arguments", short or None, "request" if entry.command else "code"
     yield from ((name, value, "code") for name, value in long.items())
-
-
-def _diff(change: FileChange) -> str:
-    hunks = (
-        ["@@", *(f"-{line}" for line in old.splitlines()), *(f"+{line}" for line in new.splitlines())]
-        for old, new, _ in change.edits
-    )
-    return change.diff or "\n".join(line for hunk in hunks for line in hunk)

@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from agentrewind_cli.analysis.effects.destruction import destruction_of, hint_of, with_hints
+from agentrewind_cli.analysis.entries import by_step
 from agentrewind_cli.analysis.steps import with_turns
 from agentrewind_cli.analysis.summary import Summary
 from agentrewind_cli.analysis.timeline import Row, folded, timeline
@@ -64,10 +65,7 @@ class Feed:
         self._stopped.set()
 
     def read_annotations(self) -> None:
-        by_step: dict[int, list[Annotation]] = {}
-        for annotation in read_annotations(self.reading.session) if self.reading.session else ():
-            by_step.setdefault(annotation.step, []).append(annotation)
-        self.annotations = by_step
+        self.annotations = by_step(read_annotations(self.reading.session)) if self.reading.session else {}
 
     def _follow(self) -> None:
         session, stamps = self._opened, (object(), object())

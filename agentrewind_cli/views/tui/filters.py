@@ -5,11 +5,10 @@ from typing import get_args
 
 from agentrewind_cli.analysis.steps import RowFilter, category_of
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.session.events import Category, Message
+from agentrewind_cli.session.events import KIND_NAMES, Category, Message
 from agentrewind_cli.views.tui.feed import FeedRow
 
-_KINDS = {"model_call": "model", "tool_call": "tool", "entropy": "draw"}
-TYPES = (*get_args(Category), "message", "user", *_KINDS.values(), "checkpoint", "note", "http")
+TYPES = tuple(dict.fromkeys([*get_args(Category), "message", "user", *(name.word for name in KIND_NAMES.values())]))
 FLAGS = ("errors", "destructive", "annotated", "live")
 _NUMBERS = {"turn": "turn", "from": "first", "to": "last"}
 
@@ -44,7 +43,7 @@ class Filter:
     def _types_of(self, step: FeedRow) -> tuple[str | None, ...]:
         event = step.row.event
         role = event.role if isinstance(event, Message) else None
-        return _KINDS.get(event.kind, event.kind), category_of(step.row, self.thinking), role
+        return KIND_NAMES[event.kind].word, category_of(step.row, self.thinking), role
 
     def _take(self, word: str) -> None:
         name, colon, value = word.partition(":")
@@ -76,7 +75,7 @@ def whole_number(text: str) -> int:
 
 
 def words_for(wanted: RowFilter) -> str:
-    """The words that mean what the command line's flags do."""
+    """The filter words that have the same effect as the command line's flags."""
     values = {name: getattr(wanted, field) for name, field in _NUMBERS.items()} | {"site": wanted.site or None}
     return " ".join(
         [

@@ -6,13 +6,14 @@ from agentrewind_cli.analysis.context import conversation_before, is_rebuilt, pr
 from agentrewind_cli.analysis.diff.prompts import calls_text, diff_prompts, settings
 from agentrewind_cli.analysis.entries import as_text
 from agentrewind_cli.analysis.timeline import Row
-from agentrewind_cli.engine.align import align, word_edits
+from agentrewind_cli.engine.align import align
+from agentrewind_cli.engine.differences import word_edits
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.installed import installed
 from agentrewind_cli.session.events import Event, Message, ModelCall, Prompt, PromptMessage
 from agentrewind_cli.store.opened_bundle import address
 from agentrewind_cli.views.suggestions import suggested
-from agentrewind_cli.views.terminal import count_of, one_line
+from agentrewind_cli.views.terminal import count_of, one_line, word_diff
 from agentrewind_cli.views.tui.feed import FeedRow, SessionPass
 from agentrewind_cli.views.tui.lists import StyledText
 
@@ -27,7 +28,7 @@ def prompt_page(reading: SessionPass, position: int) -> Iterator[StyledText]:
     messages = list(enumerate(prompt.messages, 1))
     yield f"Prompt of step {row.event.step}", "bold"
     yield f"  {count_of(len(messages), 'message')} to {prompt.model or 'the model'}\n", "dim"
-    yield _REBUILT * is_rebuilt(row.event), "dim"
+    yield _REBUILT if is_rebuilt(row.event) else "", "dim"
     if prompt.tools:
         yield f"Tools: {', '.join(tool.name for tool in prompt.tools)}\n", "dim"
     if params := [f"{name}={as_text(value)}" for name, value in settings(prompt).items() if name.startswith("params.")]:
@@ -41,7 +42,7 @@ def prompt_page(reading: SessionPass, position: int) -> Iterator[StyledText]:
 
 
 def _context_command(reading: SessionPass, row: Row) -> str:
-    """By its path, since the user may have moved on from the session that they opened."""
+    """The command names the session by its path, because it may not be the one that the user first opened."""
     session = reading.session
     assert session
     within = ["--session", session.id] if session.meta.origin == "log" else []
@@ -49,22 +50,22 @@ def _context_command(reading: SessionPass, row: Row) -> str:
 
 
 def diff_page(reading: SessionPass, position: int) -> Iterator[StyledText]:
-    """Against the call before it in the same lane: a sub-agent's prompt has nothing to do with its caller's."""
+    """Compare with the previous call of the same lane, since a sub-agent's prompt is unrelated to its caller's."""
     second = _call_at(reading.steps, position)
     calls = _calls(reversed(reading.steps), second.event)
     if (first := next((row for row in calls if row.event.began < second.event.began), None)) is None:
         raise RewindError(f"Step {second.event.step} is the first model call of its lane.", "p shows its prompt.")
     diff = diff_prompts(first, _prompt(reading, first), second, _prompt(reading, second))
     yield f"Step {diff.from_step} to step {diff.to_step}", "bold"
-    yield f"  {'about ' * diff.token_delta_is_estimate}{diff.token_delta:+,} input tokens\n", "dim"
-    yield _REBUILT * is_rebuilt(second.event), "dim"
+    yield f"  {'about ' if diff.token_delta_is_estimate else ''}{diff.token_delta:+,} input tokens\n", "dim"
+    yield _REBUILT if is_rebuilt(second.event) else "", "dim"
     for setting in diff.changed:
         yield f"\n~ {setting.name}\n", "bold yellow"
         yield from _edits(as_text(setting.before), as_text(setting.after))
     for old, new in align(diff.removed, diff.added, lambda message: message.role):
         if old and new:
             yield f"\n~ {new.role}\n", "bold yellow"
-            yield from _edits(_said(old), _said(new))
+            yield from _edits(_text_of(old), _text_of(new))
         elif message := old or new:
             yield from _message("-", message, "bold red") if old else _message("+", message, "bold green")
     if not diff.differs:
@@ -82,7 +83,7 @@ def _call_at(steps: Sequence[FeedRow], position: int) -> Row:
 
 
 def _calls(steps: Iterable[FeedRow], beside: Event | None = None) -> Iterator[Row]:
-    """With `beside`, only those in its lane."""
+    """The model calls among the steps. With `beside`, only those in the lane of that event."""
     for step in steps:
         event = step.row.event
         if isinstance(event, ModelCall) and (not beside or (event.lane, event.parent) == (beside.lane, beside.parent)):
@@ -91,28 +92,25 @@ def _calls(steps: Iterable[FeedRow], beside: Event | None = None) -> Iterator[Ro
 
 def _prompt(reading: SessionPass, row: Row) -> Prompt:
     assert reading.session is not None and isinstance(row.event, ModelCall)
-    if is_rebuilt(row.event):  # The rows are at hand, so the log need not be read again.
+    if is_rebuilt(row.event):  # The rows are in memory, so the log need not be read again.
         return Prompt(model=row.model, messages=conversation_before(row.event, (step.row for step in reading.steps)))
     return prompt_at(reading.session, row, installed())
 
 
 def _message(mark: str, message: PromptMessage, style: str) -> Sequence[StyledText]:
-    about = " ".join(filter(None, (message.name, "(error)" * message.is_error)))
+    about = " ".join(filter(None, (message.name, "(error)" if message.is_error else "")))
     texts = [(message.reasoning, "dim italic"), (message.content, "")]
     texts += [(f"→ {call.name} {as_text(call.args)}", "yellow") for call in message.tool_calls]
-    body = [(text.rstrip("\n") + "\n", look) for text, look in texts if text]
+    body = [(text.rstrip("\n") + "\n", text_style) for text, text_style in texts if text]
     return [(f"\n{mark} {message.role}", style), (f" {about}\n", "dim"), *body]
 
 
-def _said(message: PromptMessage) -> str:
-    return "\n".join(filter(None, (message.content, calls_text(message.tool_calls), "(error)" * message.is_error)))
+def _text_of(message: PromptMessage) -> str:
+    return "\n".join(
+        filter(None, (message.content, calls_text(message.tool_calls), "(error)" if message.is_error else ""))
+    )
 
 
 def _edits(before: str, after: str) -> Iterator[StyledText]:
-    """In the notation of `git diff --word-diff`, which needs no colour."""
-    for old, new in word_edits(before, after):
-        if old == new:
-            yield (old if len(old) <= 2 * _CONTEXT else f"{old[:_CONTEXT]} … {old[-_CONTEXT:]}"), ""
-        else:
-            yield from ((old and f"[-{old}-]", "red"), (new and f"{{+{new}+}}", "green"))
+    yield from word_diff(word_edits(before, after), context=_CONTEXT, gap="…")
     yield "\n", ""

@@ -2,24 +2,23 @@
 
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 from agentrewind_cli.analysis.effects.destruction import hint_of
 from agentrewind_cli.analysis.entries import TimelineEntry, entry_of
 from agentrewind_cli.analysis.timeline import Row
-from agentrewind_cli.engine.align import align
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.events import ROOT_LANE, Checkpoint, FileChange, ToolCall
+from agentrewind_cli.session.events import ROOT_LANE, Checkpoint
 from agentrewind_cli.store.annotations import Annotation
 from agentrewind_cli.store.opened_bundle import address
 from agentrewind_cli.views.details import arguments, readable
+from agentrewind_cli.views.parts import StepPart, diff_of, line_diff, parts_with
 from agentrewind_cli.views.quantities import dollars, duration, local_time, tokens
 from agentrewind_cli.views.terminal import count_of, one_line
 from agentrewind_cli.views.tui.feed import FeedRow, SessionPass
 from agentrewind_cli.views.tui.lists import StyledText
-from agentrewind_cli.views.tui.sections import ARGUMENTS, sections
+from agentrewind_cli.views.tui.sections import sections
 
-_HEADING = "bold"
+_SECTION_STYLES = {"Error": "red", "Command": "yellow", "Thinking": "dim italic"}
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 _PROVENANCE = {"recorded": "replayed from the parent", "stub": "made up by a fork"}
 _SEVERITIES = {"error": "red", "warning": "yellow"}
@@ -28,32 +27,38 @@ _LONGEST_JSON = 100_000
 
 def step_page(row: Row, annotations: Sequence[Annotation]) -> Iterator[StyledText]:
     entry = entry_of(row)
-    yield f"Step {entry.step} " * (entry.step >= 0), "bold"
+    if entry.step >= 0:
+        yield f"Step {entry.step} ", "bold"
     yield one_line(entry.name or entry.source or entry.role or entry.model or entry.kind.replace("_", " ")), "bold cyan"
     yield f"  {' · '.join(filter(None, _facts(entry)))}\n", "dim"
-    for note in annotations if row.event.numbered else ():
-        about = [note.severity, note.author and f"by {note.author}", *(f"#{tag}" for tag in note.tags)]
-        yield f"* {note.text}", _SEVERITIES.get(note.severity, "cyan")
+    for annotation in annotations if row.event.numbered else ():
+        about = [
+            annotation.severity,
+            annotation.author and f"by {annotation.author}",
+            *(f"#{tag}" for tag in annotation.tags),
+        ]
+        yield f"* {annotation.text}", _SEVERITIES.get(annotation.severity, "cyan")
         yield f"  {' '.join(filter(None, about))}\n", "dim"
     # These come first, so that a small screen shows them without scrolling.
     if hint := hint_of(row):
         yield from (("Rollback: ", "bold"), (f"{hint.text}\n", "green" if hint.restorable else "yellow"))
-    for change in row.event.changes if isinstance(row.event, ToolCall) else ():
-        yield from _change(change)
-    for heading, value, style in sections(row):
-        yield f"\n{one_line(heading)}\n", _HEADING
-        yield _text(heading, value).rstrip("\n") + "\n", style
+    for change in parts_with(row, ["change"]):
+        yield f"\nChange to {one_line(change.label)}\n", "bold"
+        yield from _coloured(diff_of(change.value).splitlines())
+    for section in sections(row):
+        yield f"\n{one_line(section.label)}\n", "bold"
+        yield _text(section).rstrip("\n") + "\n", _SECTION_STYLES.get(section.label, "")
 
 
 def _facts(entry: TimelineEntry) -> list[str | None]:
     return [
         entry.outcome if entry.outcome != "unknown" else "no result",
-        "typed by the user" * entry.by_user,
-        "seen only in model traffic" * entry.observed,
+        "typed by the user" if entry.by_user else "",
+        "seen only in model traffic" if entry.observed else "",
         _PROVENANCE.get(entry.provenance),
-        f"turn {entry.turn}" * bool(entry.turn),
-        f"lane {entry.lane}" * (entry.lane != ROOT_LANE),
-        f"site {entry.site}" * (entry.site not in ("", entry.name)),
+        f"turn {entry.turn}" if entry.turn else "",
+        f"lane {entry.lane}" if entry.lane != ROOT_LANE else "",
+        f"site {entry.site}" if entry.site not in ("", entry.name) else "",
         local_time(entry.time, "%Y-%m-%d %H:%M:%S"),
         duration(entry.duration_ms),
         tokens(entry.usage),
@@ -61,27 +66,15 @@ def _facts(entry: TimelineEntry) -> list[str | None]:
     ]
 
 
-def _text(heading: str, value: Any) -> str:
-    """A tool's result is often JSON inside a string."""
-    if heading.endswith(("Result", "result")) and isinstance(value, str) and len(value) < _LONGEST_JSON:
-        value = jsonio.try_loads(value, value) if value.startswith(("{", "[")) else value
-    return arguments(value) if heading == ARGUMENTS or heading.startswith("Calls ") else readable(value)
-
-
-def _change(change: FileChange) -> Iterator[StyledText]:
-    if change.diff:
-        lines: Iterable[str] = change.diff.splitlines()
-    elif change.edits:
-        lines = (line for old, new, _ in change.edits for line in ["@@", *_line_diff(old, new)])
-    else:
-        return
-    yield f"\nChange to {one_line(change.path)}\n", _HEADING
-    yield from _coloured(lines)
-
-
-def _line_diff(old: str, new: str) -> Iterator[str]:
-    for before, after in align(old.splitlines(), new.splitlines(), str):
-        yield f"+{after}" if before is None else f"-{before}" if after is None else f" {after}"
+def _text(section: StepPart) -> str:
+    role, label, value = section
+    if role in ("arguments", "tool request"):
+        return arguments(value)
+    # A tool's result is often JSON inside a string.
+    is_text_result = label in ("Result", "Tool result") and isinstance(value, str)
+    if is_text_result and len(value) < _LONGEST_JSON and value.startswith(("{", "[")):
+        value = jsonio.try_loads(value, value)
+    return readable(value)
 
 
 def _coloured(lines: Iterable[str]) -> Iterator[StyledText]:
@@ -102,7 +95,7 @@ def state_page(steps: Sequence[FeedRow], position: int) -> Iterator[StyledText]:
         yield f"  step {latest.step}" + (f", against step {earlier[0].step}\n" if earlier else "\n"), "dim"
         state = readable(latest.state) or "null"
         yield from (
-            _coloured(_line_diff(readable(earlier[0].state), state)) if earlier else [(state.rstrip() + "\n", "")]
+            _coloured(line_diff(readable(earlier[0].state), state)) if earlier else [(state.rstrip() + "\n", "")]
         )
         yield "\n", ""
 
