@@ -31,7 +31,7 @@ class GrepHit(JsonStruct, kw_only=True):
 
 
 class Grep:
-    """Reports a text where it first appears, not in every later request or file that repeats it."""
+    """Reports a text only where it first appears, and not in each later request or file that repeats it."""
 
     def __init__(self, pattern: re.Pattern[str], *, thinking: bool = False) -> None:
         self._pattern = pattern
@@ -39,27 +39,27 @@ class Grep:
         self._reported: set[int] = set()
 
     def hits(self, session: Session, rows: Iterable[Row]) -> Iterator[GrepHit]:
-        said: set[int] = set()
+        seen: set[int] = set()
         reported: set[int] = set()
         for row in rows:
-            found = list(self._matching(row, said))
-            if not found or (mark := identity(row) if session.meta.source else None) in self._reported:
+            found = list(self._matching(row, seen))
+            if not found or (event_id := identity(row) if session.meta.source else None) in self._reported:
                 continue
-            if mark is not None:
-                reported.add(mark)
+            if event_id is not None:
+                reported.add(event_id)
             for field, text in found:
                 yield from (_hit(session, row, field, *line) for line in _lines(text, self._pattern))
         self._reported |= reported
 
-    def _matching(self, row: Row, said: set[int]) -> Iterator[tuple[str, str]]:
-        for field, value, is_history in _parts(row, self._thinking):
+    def _matching(self, row: Row, seen: set[int]) -> Iterator[tuple[str, str]]:
+        for field, value, may_repeat in _parts(row, self._thinking):
             for name, text in self._leaves(field, value):
-                if not (is_history and hash(text) in said):
-                    said.add(hash(text))
+                if not (may_repeat and hash(text) in seen):
+                    seen.add(hash(text))
                     yield name, text
 
     def _leaves(self, field: str, value: Any) -> Iterator[tuple[str, str]]:
-        """Strings are searched one by one, so that a pattern need not allow for JSON's escapes."""
+        """Each string is searched on its own, so that a pattern needs no JSON escapes."""
         if isinstance(value, dict):
             for key, item in value.items():
                 if self._pattern.search(key):
@@ -73,14 +73,14 @@ class Grep:
 
 
 def _parts(row: Row, thinking: bool) -> Iterator[tuple[str, Any, bool]]:
-    """Each field's name and value, and whether it may only repeat an earlier step."""
+    """Yield each field's name, its value, and whether it is history that an earlier step may have shown."""
     event = row.event
     for message in row.prompt.messages if row.prompt else ():
         is_new = row.prompt is not None and message is row.prompt.messages[-1] and message.role == "user"
         yield _PROMPT + message.role, message.content, not is_new
         yield from ((_PROMPT + "args", call.args, True) for call in message.tool_calls)
     if row.reply:
-        yield "reasoning", row.reply.reasoning * thinking, False
+        yield "reasoning", row.reply.reasoning if thinking else "", False
         yield "text", row.reply.text, False
     elif isinstance(event, HttpCall):
         yield "request", event.request and f"{event.request.path}\n{event.request.body.text}", False
@@ -106,9 +106,9 @@ def _lines(text: str, pattern: re.Pattern[str]) -> Iterator[tuple[str, int, int]
         line_end = len(text) if line_end < 0 else line_end
         line_start = text.rfind("\n", 0, match.start()) + 1
         first, last = max(line_start, match.start() - _BEFORE), min(line_end, match.start() + _AFTER)
-        opening = "..." * (first > line_start)
+        opening = "..." if first > line_start else ""
         shift = len(opening) - first
-        excerpt = opening + text[first:last] + "..." * (last < line_end)
+        excerpt = opening + text[first:last] + ("..." if last < line_end else "")
         yield excerpt, match.start() + shift, min(match.end(), last) + shift
         position = line_end + 1
 
@@ -120,7 +120,7 @@ def _hit(session: Session, row: Row, field: str, text: str, start: int, end: int
         path=address(session),
         step=event.step,
         kind=event.kind,
-        name=event.name if isinstance(event, ToolCall) else event.role if isinstance(event, Message) else row.model,
+        name=event.name if isinstance(event, ToolCall) else getattr(event, "role", row.model),
         field=field,
         time=time_of(event),
         text=text,

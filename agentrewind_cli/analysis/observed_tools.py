@@ -11,6 +11,7 @@ from agentrewind_cli.session.events import (
     Event,
     Failure,
     ModelCall,
+    Outcome,
     Prompt,
     PromptMessage,
     Reply,
@@ -18,14 +19,16 @@ from agentrewind_cli.session.events import (
     ToolRequest,
 )
 
-_TELLING_RESULT = 24
+_SHORTEST_DISTINCTIVE_RESULT = 24
 _FARTHEST_WRAPPED = 512
-"""How many other wrapped calls may come between a request for a tool and its own."""
+"""The most wrapped calls that may lie between a model's request for a tool and the wrapped call that runs it."""
 _NAMESPACE = re.compile(r".*(?:__|[./:])")
 
 
 @dataclass(eq=False)
 class Ask:
+    """A model's request for a tool. It is settled when its result is found, or when we stop waiting for one."""
+
     asker: ModelCall
     request: ToolRequest
     answer: PromptMessage | None = None
@@ -36,6 +39,7 @@ class Ask:
     def call(self) -> ToolCall:
         asker, request, answer = self.asker, self.request, self.answer
         failed = answer is not None and answer.is_error
+        outcome: Outcome = "ok" if answer else "unknown"
         return ToolCall(
             name=request.name,
             args=request.args,
@@ -43,7 +47,7 @@ class Ask:
             observed=True,
             result=answer.content if answer else None,
             error=Failure(message=answer.content) if answer and failed else None,
-            outcome="error" if failed else "ok" if answer else "unknown",
+            outcome="error" if failed else outcome,
             step=asker.step,
             site=request.name,
             lane=asker.lane,
@@ -57,7 +61,7 @@ class Ask:
 
 
 class ToolObserver:
-    """Is shown every event in order. Only calls that have their wire ask: a log lists its tool calls itself."""
+    """Must see every event in order. It skips model calls with no request, since a log lists its own tool calls."""
 
     def __init__(self) -> None:
         self._open: list[Ask] = []
@@ -76,7 +80,7 @@ class ToolObserver:
         return asks
 
     def calls_of(self, asks: list[Ask]) -> list[ToolCall]:
-        """Stop waiting for these, and give the ones that are not events already."""
+        """Stop waiting for results, and return the calls that the session does not already have as events."""
         self._settle([ask for ask in asks if not ask.settled])
         return [ask.call() for ask in asks if not ask.wrapped]
 
@@ -84,16 +88,7 @@ class ToolObserver:
         answered = []
         for answer, echo, is_recent in reversed(list(_results(prompt))):
             name = answer.name or (echo.name if echo else "")
-            fits = [
-                ask
-                for ask in self._open
-                if ask.answer is None
-                and (
-                    ask.request.id == answer.tool_call_id
-                    if ask.request.id and answer.tool_call_id
-                    else is_recent and ask.request.name == name
-                )
-            ]
+            fits = [ask for ask in self._open if ask.answer is None and _fits(ask.request, answer, name, is_recent)]
             # Some hosts give every call the same id, or none.
             same = [ask for ask in fits if echo and (ask.request.name, ask.request.args) == (echo.name, echo.args)]
             if fits := same or (fits if is_recent or echo is None else []):
@@ -117,6 +112,12 @@ class ToolObserver:
         self._open = [ask for ask in self._open if not ask.settled]
         if not self._open:
             self._wrapped.clear()
+
+
+def _fits(request: ToolRequest, answer: PromptMessage, name: str, is_recent: bool) -> bool:
+    if request.id and answer.tool_call_id:
+        return request.id == answer.tool_call_id
+    return is_recent and request.name == name
 
 
 def _results(prompt: Prompt) -> Iterator[tuple[PromptMessage, ToolRequest | None, bool]]:
@@ -145,7 +146,7 @@ def _same_command(ask: Ask, call: ToolCall) -> bool:
 
 def _same_result(ask: Ask, call: ToolCall) -> bool:
     text = ask.answer.content if ask.answer else ""
-    return len(text) >= _TELLING_RESULT and call.result in (text, jsonio.try_loads(text, text))
+    return len(text) >= _SHORTEST_DISTINCTIVE_RESULT and call.result in (text, jsonio.try_loads(text, text))
 
 
 _EVIDENCE: tuple[Callable[[Ask, ToolCall], bool], ...] = (
@@ -155,4 +156,4 @@ _EVIDENCE: tuple[Callable[[Ask, ToolCall], bool], ...] = (
     _same_name,
     _same_result,
 )
-"""That a wrapped call is the one asked for, strongest first. A wrapper may fill in defaults or have another name."""
+"""Tests of whether a wrapped call is the requested one, strongest first. A wrapper may add defaults or rename."""

@@ -10,7 +10,7 @@ from agentrewind_cli.session.events import Entropy, JsonStruct, ModelCall, ToolC
 
 
 class Counts(JsonStruct, kw_only=True, omit_defaults=False):
-    """`toolCalls` has those seen only in model traffic, and not the commands that the user typed."""
+    """`toolCalls` includes observed tool calls, but not the commands that the user typed."""
 
     total_events: int = 0
     model_calls: int = 0
@@ -33,7 +33,7 @@ class Summary(JsonStruct, kw_only=True):
     """The route of the first model call."""
     counts: Counts = field(default_factory=Counts)
     usage: Spend = field(default_factory=Spend.unknown)
-    """Of the live calls."""
+    """Only live calls are included."""
 
     def see(self, row: Row) -> Spend | None:
         """Count the row, and give what it cost if it is a live call to a model."""

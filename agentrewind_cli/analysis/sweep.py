@@ -1,4 +1,4 @@
-"""Reading many sessions, each only as far as a scope takes it in, and knowing an event that two files both hold."""
+"""Reads many sessions through a filter, and recognises an event that is in two files."""
 
 import contextlib
 import hashlib
@@ -14,46 +14,46 @@ from agentrewind_cli.store.opened_bundle import BundledSession
 from agentrewind_cli.store.session_filter import SessionFilter
 from agentrewind_cli.store.sources import SessionFile, Sources
 
-_TELLING_TEXT = 200
+_IDENTIFYING_LENGTH = 200
 
 
 @contextlib.contextmanager
-def opened(place: SessionFile, scope: SessionFilter, warn: Say, *, subagents: bool = True) -> Iterator[list[Session]]:
-    """A bundle's temporary copy is removed afterwards, since a worker process may live on."""
-    sessions = Sources(lambda: installed().loaders, warn).open(place, subagents=subagents)
+def opened(file: SessionFile, wanted: SessionFilter, warn: Say, *, subagents: bool = True) -> Iterator[list[Session]]:
+    """A bundle's temporary copy is removed afterwards, since a worker process may keep running."""
+    sessions = Sources(lambda: installed().loaders, warn).open(file, subagents=subagents)
     try:
-        yield [session for session in sessions if scope.has_session(session)]
+        yield [session for session in sessions if wanted.has_session(session)]
     finally:
         for session in sessions:
             if isinstance(session, BundledSession):
                 session.discard()
 
 
-def rows_in(session: Session, scope: SessionFilter) -> Iterator[Row]:
-    """An event with no time of its own counts as of the one before it, or of the session's start."""
+def rows_in(session: Session, wanted: SessionFilter) -> Iterator[Row]:
+    """The rows in the wanted time. An event with no time gets that of the event before it, or of the session."""
     rows = timeline(session, installed())
-    return rows if scope.since is None else _in_time(rows, scope, unix_ms(session.meta.created_at))
+    return rows if wanted.since is None else _in_time(rows, wanted, unix_ms(session.meta.created_at))
 
 
-def _in_time(rows: Iterator[Row], scope: SessionFilter, time: float | None) -> Iterator[Row]:
+def _in_time(rows: Iterator[Row], wanted: SessionFilter, time: float | None) -> Iterator[Row]:
     for row in rows:
-        if scope.has_time(time := row.event.time or time):
+        if wanted.has_time(time := row.event.time or time):
             yield row
 
 
 def identity(row: Row) -> int | None:
-    """The same number in every process for a logged event and its copies. None if nothing tells it from others.
+    """A number that a logged event shares with its copies, in any process. None if the event has no key.
 
-    A resumed session repeats its history, and a sub-agent's file is also read as part of its parent.
+    Copies exist because a resumed session repeats its history, and a sub-agent's file is also read as part of its parent.
     """
     event = row.event
     if isinstance(event, ToolCall):
-        mark = event.call_id and f"{event.name} {event.call_id}"
+        key = event.call_id and f"{event.name} {event.call_id}"
     elif isinstance(event, ModelCall):
-        mark = event.extra.get("id", "")
+        key = event.extra.get("id", "")
     else:
-        mark = event.text[:_TELLING_TEXT] if isinstance(event, Message | Note) else ""
-    if not mark or event.time is None:
+        key = event.text[:_IDENTIFYING_LENGTH] if isinstance(event, Message | Note) else ""
+    if not key or event.time is None:
         return None
-    text = f"{event.kind} {event.time:.0f} {mark}".encode("utf-8", "replace")
+    text = f"{event.kind} {event.time:.0f} {key}".encode("utf-8", "replace")
     return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest())

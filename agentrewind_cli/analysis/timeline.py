@@ -39,7 +39,7 @@ class Row(Struct):
 
     event: Event
     model: str = ""
-    """As requested, else as answered."""
+    """The model that the request names, or else the one that the answer names."""
     reply: Reply | None = None
     prompt: Prompt | None = None
     """May lack messages that an earlier request held. `engine.reading.read_prompt` gives them all."""
@@ -48,7 +48,7 @@ class Row(Struct):
     hint: "Hint | None" = None
     """Set by `destruction.with_hints`."""
     other_usage: Usage | None = None
-    """Of a request to a model that is no turn, such as an embedding."""
+    """The usage of a request that uses a model but is not a model call, such as an embedding."""
 
     @property
     def usage(self) -> Usage | None:
@@ -56,7 +56,7 @@ class Row(Struct):
 
 
 def timeline(session: Session, registry: Registry) -> Iterator[Row]:
-    """Streams: a row is held back only while the result of a tool call that it asked for may still come."""
+    """Yield the rows as they are read. A row waits only while the result of a tool that it asked for may come."""
     observer = ToolObserver()
     held: deque[tuple[Row, list[Ask]]] = deque()
     for event in _events(session):
@@ -101,7 +101,7 @@ def _events(session: Session) -> Iterator[Event]:
 
 
 def _shown(value: Any) -> Any:
-    """The value with its placeholders in their plain form. Bodies get that when a codec reads them."""
+    """The value with its placeholders in their plain form. HTTP bodies are converted later, by their codec."""
     if isinstance(value, str):
         return restore(value, {})
     if isinstance(value, dict):
@@ -120,7 +120,7 @@ def _read(event: Event, registry: Registry) -> Row:
     if not isinstance(event, HttpCall):
         return Row(event)
     if isinstance(event, ModelCall) and not (event.request or event.override or event.response or event.prompt):
-        reply = event.reply  # As a log has it, with nothing for a codec to read.
+        reply = event.reply  # This call is from a log, so there is nothing for a codec to read.
         return Row(event, reply.model if reply else "", reply, None, call_error(event, reply))
     call = event
     if not isinstance(call, ModelCall) and codec_of(call, registry):
@@ -138,7 +138,6 @@ def _read(event: Event, registry: Registry) -> Row:
 
 
 def _tool_row(call: ToolCall) -> Row:
-    error = ""
-    if call.error or call.outcome == "error":
-        error = (call.error and (call.error.message or call.error.type)) or "failed"
+    message = call.error and (call.error.message or call.error.type)
+    error = (message or "failed") if call.error or call.outcome == "error" else ""
     return Row(classified(call), error=error, streamed=call.stream is not None)

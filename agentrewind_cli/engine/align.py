@@ -58,8 +58,8 @@ def _equal_runs(a: Sequence[Hashable], b: Sequence[Hashable], longest: float = i
     gaps = [(0, len(a), 0, len(b))]
     while gaps:
         i, end_a, j, end_b = gaps.pop()
-        head = _common_start(a[i:end_a], b[j:end_b])
-        tail = _common_start(a[i + head : end_a][::-1], b[j + head : end_b][::-1])
+        head = common_start(a[i:end_a], b[j:end_b])
+        tail = common_start(a[i + head : end_a][::-1], b[j + head : end_b][::-1])
         found += [(i, j, head), (end_a - tail, end_b - tail, tail)]
         i, end_a, j, end_b = i + head, end_a - tail, j + head, end_b - tail
         if i == end_a or j == end_b or max(end_a - i, end_b - j) > longest:
@@ -76,7 +76,8 @@ def _equal_runs(a: Sequence[Hashable], b: Sequence[Hashable], longest: float = i
     return sorted(run for run in found if run[2])
 
 
-def _common_start(a: Sequence[Hashable], b: Sequence[Hashable]) -> int:
+def common_start(a: Sequence[Hashable], b: Sequence[Hashable]) -> int:
+    """How many items are equal at the start of both sequences."""
     return sum(takewhile(bool, map(eq, a, b)))
 
 

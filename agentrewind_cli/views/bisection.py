@@ -15,7 +15,7 @@ _SHOWN = 3
 def say_probe(probe: "Probe") -> None:
     judged = probe.runs - probe.no_evidence
     result = f"{'reaches' if probe.reached_goal else 'misses'} the goal" if judged else "no evidence"
-    counts = {"reached it": probe.passes, "missed": judged - probe.passes, "told nothing": probe.no_evidence}
+    counts = {"reached it": probe.passes, "missed": judged - probe.passes, "gave no evidence": probe.no_evidence}
     so_far = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
     say(f"Live from step {probe.step}: {result}{f' (so far {so_far})' if probe.runs > 1 else ''}.")
 
@@ -34,14 +34,14 @@ def print_verdict(found: "Bisection") -> None:
         print_styled(f"Next: {found.next_commands[0]}")
     if crashes := sum(probe.crashes for probe in found.history):
         say(f"The program crashed in {count_of(crashes, 'fork')}, which counts as missing the goal.")
-    if void := sum(probe.no_evidence for probe in found.history):
-        say(f"{count_of(void, 'fork')} gave no evidence:")
+    if no_evidence := sum(probe.no_evidence for probe in found.history):
+        say(f"{count_of(no_evidence, 'fork')} gave no evidence:")
         for problem in found.problems[:_SHOWN]:
             say(f"  {one_line(problem, 300)}")
     if stopped := sum(probe.diverged for probe in found.history):
         say(f"{count_of(stopped, 'fork')} stopped at a wrapped tool call that was not recorded. {forks.TOOL_MISS}")
     if found.verdict == "unsure" and found.rollouts >= found.max_forks:
-        say(f"The most forks allowed is {found.max_forks}. --max-forks raises that.")
+        say(f"The limit of {count_of(found.max_forks, 'fork')} was reached. --max-forks raises it.")
 
 
 def _verdict(found: "Bisection") -> tuple[str, str]:
@@ -55,7 +55,7 @@ def _verdict(found: "Bisection") -> tuple[str, str]:
         likeliest = [f"step {each.step} ({_percent(each.probability)})" for each in found.candidates[:_SHOWN]]
         why = f"The likeliest: {', '.join(likeliest)}."
         if not any(probe.reached_goal for probe in found.history):
-            why += " No fork reached the goal, so it may be that none can."
+            why += " No fork reached the goal, so perhaps no fork can."
         return "Bisect is unsure where the run went wrong.", why
     site = f" (site {found.site})" if found.site else ""
     why = "Going live there can reach the goal; keeping its recorded answer does not."
@@ -63,5 +63,5 @@ def _verdict(found: "Bisection") -> tuple[str, str]:
 
 
 def _percent(probability: float) -> str:
-    """Rounded down, so that nothing short of a mark seems to meet it."""
+    """It is rounded down, so that a value just below a threshold does not seem to reach it."""
     return f"{int(probability * 100)}%"

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from agentrewind_cli.engine.align import common_start
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.views import forks, quantities
 from agentrewind_cli.views.terminal import count_of, one_line, print_fields, print_table, say
@@ -21,7 +22,7 @@ def print_comparison(found: "ModelComparison") -> None:
     print_table(columns, map(_row, found.calls))
     for call in found.calls:
         if not call.same:
-            old, new = _from_difference(_said(call.recorded), _said(call.live))
+            old, new = _from_difference(_text_of(call.recorded), _text_of(call.live))
             print()
             print_fields({"step": call.step, "recorded": old, "live": new})
     print()
@@ -30,7 +31,7 @@ def print_comparison(found: "ModelComparison") -> None:
             "differing": f"{found.differing} of {count_of(len(found.calls), 'call')}",
             "recorded": _total(found.recorded),
             "live": _total(found.live),
-            "skipped": (found.skipped and f"steps {', '.join(map(str, found.skipped))}: no answer of a model") or "",
+            "skipped": f"steps {', '.join(map(str, found.skipped))}: no answer of a model" if found.skipped else "",
         }
     )
 
@@ -42,15 +43,15 @@ def _row(call: "ComparedCall") -> list[object]:
     return [call.step, call.site, differs, f"{call.similarity:.2f}", *(side.usage.tokens for side in sides), *times]
 
 
-def _said(answer: "ComparedAnswer") -> str:
+def _text_of(answer: "ComparedAnswer") -> str:
     calls = (f"{call.name}({jsonio.dumps(call.args).decode()})" for call in answer.tool_calls)
     return f"error: {answer.error}" if answer.error else " ".join([*answer.text.split(), *calls])
 
 
 def _from_difference(old: str, new: str) -> tuple[str, str]:
-    shared = next((index for index, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]), None)
-    start = max(0, (min(len(old), len(new)) if shared is None else shared) - _LEAD_IN)
-    old, new = (one_line("..." * bool(start) + text[start:], _LONGEST) or "(nothing)" for text in (old, new))
+    """Both texts, from shortly before their first difference."""
+    start = max(0, common_start(old, new) - _LEAD_IN)
+    old, new = (one_line(f"...{text[start:]}" if start else text, _LONGEST) or "(nothing)" for text in (old, new))
     return old, new
 
 

@@ -77,9 +77,8 @@ class StopView:
             message.tool_calls = reply.tool_calls
             print_message("<-", msgspec.convert(self._redacted(msgspec.to_builtins(message)), PromptMessage), "bold")
         else:
-            print_styled(
-                f"HTTP {call.response.status}: {self._redacted(reply.error if reply else call.response.body.text)}"
-            )
+            error = reply.error if reply else call.response.body.text
+            print_styled(f"HTTP {call.response.status}: {self._redacted(error)}")
 
     def _prompt(self, ask: Event) -> Prompt | None:
         prompt = read_prompt(ask, self._registry) if isinstance(ask, ModelCall) else None

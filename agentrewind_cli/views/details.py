@@ -20,7 +20,7 @@ def print_messages(messages: Iterable[PromptMessage]) -> None:
 
 
 def print_message(mark: str, message: PromptMessage, style: str) -> None:
-    about = " ".join(filter(None, (message.name, message.tool_call_id, "(error)" * message.is_error)))
+    about = " ".join(filter(None, (message.name, message.tool_call_id, "(error)" if message.is_error else "")))
     print_styled((f"{mark} {message.role}", style), (f" {about}".rstrip(), "dim"))
     if message.reasoning:
         print_styled((_indented(f"(thinking) {message.reasoning}"), "dim"))
@@ -33,9 +33,9 @@ def print_message(mark: str, message: PromptMessage, style: str) -> None:
 def print_tool(tool: ToolDetail) -> None:
     print_fields(
         {
-            "Tool:": tool.name + " (seen only in model traffic)" * tool.observed,
+            "Tool:": f"{tool.name} (seen only in model traffic)" if tool.observed else tool.name,
             "Step:": tool.step,
-            "Outcome:": tool.outcome + " (made up by a fork)" * tool.synthetic,
+            "Outcome:": f"{tool.outcome} (made up by a fork)" if tool.synthetic else tool.outcome,
             "Took:": duration(tool.latency_ms),
             "Args:": arguments(tool.args),
             "Result:": None if tool.result is UNSET else readable(tool.result),
@@ -46,18 +46,17 @@ def print_tool(tool: ToolDetail) -> None:
 
 
 def print_draw(draw: DrawDetail) -> None:
-    source = draw.source + " (automatic)" * draw.automatic
+    source = f"{draw.source} (automatic)" if draw.automatic else draw.source
     print_fields({"Step:": draw.step, "Source:": source, "Key:": draw.key, "Value:": readable(draw.value) or "null"})
 
 
 def arguments(args: Any) -> str:
-    """One a line, so that a script or a file's content shows as it is and not as a JSON string."""
+    """One argument on each line, so that a script or a file's content is not shown as a JSON string."""
     if not isinstance(args, dict):
         return readable(args)
     texts = {name: readable(value) or ('""' if value == "" else "null") for name, value in args.items()}
-    return "\n".join(
-        f"{name}:\n{_indented(text)}" if "\n" in text else f"{name}: {text}" for name, text in texts.items()
-    )
+    lines = (f"{name}:\n{_indented(text)}" if "\n" in text else f"{name}: {text}" for name, text in texts.items())
+    return "\n".join(lines)
 
 
 def readable(value: Any) -> str:

@@ -13,7 +13,7 @@ _ADVICE = {
     "format": "A damaged file can be restored from version control; otherwise record the session again.",
     "hash": "A file was changed or lost. Restore it from version control, or record the session again.",
     "unfinished": "An unfinished session replays as far as it goes. Record it again to complete it.",
-    "secret": "Do not commit or send this. Record it again with --redact REGEX, and replace the secret if it got out.",
+    "secret": "Do not commit or send this. Record it again with --redact REGEX, and replace the secret if it leaked.",
 }
 
 
@@ -33,14 +33,14 @@ def _print_outline(report: Checkup) -> None:
     counts, redaction = report.counts, report.redaction
     calls = {"model call": counts.model_calls, "tool call": counts.tool_calls, "draw": counts.entropy_draws}
     rules = ", ".join(f"{rule} ({count})" for rule, count in redaction.by_pattern.items())
+    forked = f" of {report.parent} at step {report.forked_at_step}" if report.parent else ""
     print_fields(
         {
             "Session:": short_path(report.path),
             "Title:": report.title,
             "Provider:": report.provider,
             "Created:": local_time(report.created_at),
-            "Origin:": report.origin
-            + (f" of {report.parent} at step {report.forked_at_step}" if report.parent else ""),
+            "Origin:": report.origin + forked,
             "Exit status:": report.exit_status,
             "Steps:": ", ".join(count_of(count, noun) for noun, count in (calls | {"error": counts.errors}).items()),
             "Tokens:": tokens(report.usage),

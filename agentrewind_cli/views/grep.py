@@ -22,11 +22,11 @@ def print_hits(hits: Iterable[GrepHit]) -> None:
         return
     room = max(20, shutil.get_terminal_size().columns - _LABEL - 10)
     for number, ((session, _), group) in enumerate(groupby(hits, lambda hit: (hit.session, hit.path))):
+        if number:
+            print()
         for position, hit in enumerate(group):
             if not position:
-                print_styled(
-                    "\n" * bool(number), (one_line(session), "bold cyan"), (f"  {local_time(hit.time)}", "dim")
-                )
+                print_styled((one_line(session), "bold cyan"), (f"  {local_time(hit.time)}", "dim"))
             before, match, after = _around(hit, room)
             print_styled((f"{hit.step:>5}  ", "green"), (_label(hit), "dim"), before, (match, "bold red"), after)
 

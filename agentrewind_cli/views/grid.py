@@ -10,9 +10,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.segment import Segment, Segments
 from rich.style import Style
 
-from agentrewind_cli.views.terminal import one_line, plain
-
-_Span = tuple[str, str]
+from agentrewind_cli.views.terminal import Span, one_line, plain
 
 _BATCH = 500
 _GAP = "  "
@@ -22,13 +20,13 @@ _WORD = re.compile(r"(?:`[^`]*`|\S)+")
 
 
 class Spans:
-    """Several styled texts in one cell. Where room is short they share it, so that each one shows."""
+    """Several styled texts in one cell. If the cell is too narrow, each text is cut, so that all of them show."""
 
-    def __init__(self, *spans: _Span) -> None:
+    def __init__(self, *spans: Span) -> None:
         self.spans = spans
 
 
-Cell = str | _Span | Spans
+Cell = str | Span | Spans
 """A text, alone or with a rich style."""
 
 
@@ -37,9 +35,9 @@ class Column(NamedTuple):
     style: str = ""
     align: Literal["left", "right"] = "left"
     least: int = 0
-    """The width to which it may be cut; 0 keeps it whole."""
+    """The narrowest width to which the column may be cut. With 0 it is never cut."""
     expendable: int = 0
-    """Columns are dropped to make room, the highest first; 0 stays."""
+    """To make room, the column with the highest number is dropped first. With 0 it is never dropped."""
     most: int = 3 * _LONGEST
 
 
@@ -61,21 +59,22 @@ def print_grid(columns: Sequence[Column], rows: Iterable[list[Cell] | Cell], *, 
         console.print(Segments(chain.from_iterable(parts)), crop=False)
 
 
-def fitted(cell: Cell, width: int) -> list[_Span]:
-    """The cell's texts on one line of at most this width, when a space stands between them."""
+def fitted(cell: Cell, width: int) -> list[Span]:
+    """The cell's texts, cut so that they fit this width when they are joined with spaces."""
     return _cut(_one_line(cell), width)
 
 
-def _row(row: list[list[_Span]], columns: Sequence[Column], widths: dict[int, int]) -> Iterator[Segment]:
-    owed = ""
+def _row(row: list[list[Span]], columns: Sequence[Column], widths: dict[int, int]) -> Iterator[Segment]:
+    pending = ""
     for index, width in widths.items():
         column, spans = columns[index], _cut(row[index], width)
         padding = " " * (width - _width(spans))
-        owed += padding * (column.align == "right")
+        before, after = (padding, "") if column.align == "right" else ("", padding)
+        pending += before
         for number, (text, style) in enumerate(spans):
-            yield from (Segment(owed + " " * bool(number)), Segment(text, Style.parse(style or column.style)))
-            owed = ""
-        owed += padding * (column.align == "left") + _GAP
+            yield from (Segment(" " if number else pending), Segment(text, Style.parse(style or column.style)))
+            pending = ""
+        pending += after + _GAP
     yield Segment.line()
 
 
@@ -92,15 +91,15 @@ def _remark(text: str, style: str, width: int) -> Iterator[Segment]:
             yield from (Segment(_INDENT + line, Style.parse(style)), Segment.line())
 
 
-def _spans(cell: Cell) -> Sequence[_Span]:
+def _spans(cell: Cell) -> Sequence[Span]:
     return cell.spans if isinstance(cell, Spans) else [(cell, "") if isinstance(cell, str) else cell]
 
 
-def _one_line(cell: Cell) -> list[_Span]:
+def _one_line(cell: Cell) -> list[Span]:
     return [(line, style) for text, style in _spans(cell) if (line := one_line(text, _LONGEST))]
 
 
-def _width(spans: list[_Span]) -> int:
+def _width(spans: list[Span]) -> int:
     return max(0, sum(cell_len(text) + 1 for text, _ in spans) - 1)
 
 
@@ -124,7 +123,7 @@ def _fit(columns: Sequence[Column], needed: list[int], room: int) -> dict[int, i
     return widths
 
 
-def _cut(spans: list[_Span], width: int) -> list[_Span]:
+def _cut(spans: list[Span], width: int) -> list[Span]:
     """Each span gets twice the room of the next, and leaves to the others what it does not need."""
     if _width(spans) <= width:
         return spans

@@ -46,7 +46,7 @@ def print_logs(logs: Sequence[ListedLog], all_ids: Sequence[str], use: str) -> N
     ids = short_ids(all_ids)
 
     def row(log: ListedLog) -> list[Cell]:
-        project = PureWindowsPath(log.project).name  # It knows both kinds of separator.
+        project = PureWindowsPath(log.project).name  # This class accepts both / and \.
         tool = log.source.partition("-")[0]
         return [str(log.pick), ids[log.id], tool, local_time(log.modified_at), project, log.title]
 

@@ -4,7 +4,7 @@ import re
 
 
 def on_one_line(text: str) -> str:
-    """So that a name cannot start a line of its own."""
+    """Spell out line ends, so that a name cannot start a line of its own."""
     return text.replace("\n", "\\n")
 
 
@@ -17,7 +17,8 @@ def block(text: str, language: str) -> list[str]:
 
 
 def code(text: str) -> str:
-    ticks, space = _ticks(text, 1), " " * ("`" in text)
+    ticks = _ticks(text, 1)
+    space = " " if "`" in text else ""
     return f"{ticks}{space}{on_one_line(text)}{space}{ticks}"
 
 

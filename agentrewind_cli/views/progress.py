@@ -9,7 +9,7 @@ from agentrewind_cli.views.terminal import one_line
 
 @contextmanager
 def progress_bar(noun: str, total: int) -> Iterator[Callable[[str], None]]:
-    """Yields a function to call after each item, with a few words on the state of things."""
+    """Yields a function to call after each item, with a short status text."""
     if not sys.stderr.isatty():
         yield lambda status: None
         return

@@ -69,13 +69,10 @@ def document(report: RollbackReport) -> Rollback:
 
 def as_text(report: RollbackReport) -> str:
     lines = [_title(report)]
-    if hinted := [step for step in report.steps if step.hint]:
+    if hints := [(step, step.hint) for step in report.steps if step.hint]:
         lines += ["", "Steps, newest first"]
-        for step in hinted:
-            lines += [
-                f"{step.number:>6}  {_summary(step)}",
-                f"{'':8}{on_one_line(step.hint.text if step.hint else '')}",
-            ]
+        for step, hint in hints:
+            lines += [f"{step.number:>6}  {_summary(step)}", f"{'':8}{on_one_line(hint.text)}"]
     for heading, rows in _sections(report):
         lines += ["", heading, *(f"  {lead}{on_one_line(name)}{on_one_line(rest)}" for lead, name, rest in rows)]
     return plain("\n".join(lines))
@@ -106,7 +103,7 @@ def _sections(report: RollbackReport) -> Iterator[tuple[str, list[tuple[str, str
             (f"{step.number:>4}  ", _summary(step), "") for step in report.steps if step.is_opaque
         ],
         "Files": [(f"{_action(change):<9}", change.path, _origin(change)) for change in plan.changes],
-        "Partly known": [("", scope, f": {_PARTLY_KNOWN}") for scope in plan.partly_known],
+        "Partly known": [("", folder, f": {_PARTLY_KNOWN}") for folder in plan.partly_known],
         "Left alone": [("", path, f": {reason}") for path, reason in plan.left.items()],
     }
     return ((heading, rows) for heading, rows in sections.items() if rows)
@@ -117,7 +114,8 @@ def _action(change: PlannedChange) -> _Action:
 
 
 def _origin(change: PlannedChange) -> str:
-    return f" from {change.origin}{' (possibly older)' * change.possibly_older}" if change.origin else ""
+    older = " (possibly older)" if change.possibly_older else ""
+    return f" from {change.origin}{older}" if change.origin else ""
 
 
 def _summary(step: EffectStep) -> str:

@@ -82,9 +82,8 @@ def say_replayed(outcome: RunOutcome, selector: str, *, in_full: bool = False) -
         say(f"The guard refused connections to {attempts}. --allow-host HOST permits one.")
     if outcome.drifts:
         unfinished = "" if meta.finished else " That recording was cut off before its end."
-        say(
-            f"The replay of {name} drifted after {count_of(outcome.served, 'step')}.{unfinished}{without_vault(outcome)}"
-        )
+        served = count_of(outcome.served, "step")
+        say(f"The replay of {name} drifted after {served}.{unfinished}{without_vault(outcome)}")
         print_drift_report(outcome.drifts, selector, in_full=in_full)
         for advice in how_to_adopt(adoptions_of(meta)):
             say(advice)

@@ -19,8 +19,8 @@ _BRANCHES_SHOWN = 8
 STOPS = {
     "running": "it is still running, or was killed",
     "maxRollouts": "the rollouts are used up",
-    "maxDepth": "the greatest depth is done",
-    "maxTokens": "the token budget covers no more",
+    "maxDepth": "the maximum depth was searched",
+    "maxTokens": "the token budget is too small for another rollout",
     "stopScore": "the stop score was reached",
     "noActions": "no later decision was left to vary",
     "interrupted": "it was interrupted",
@@ -47,7 +47,7 @@ def print_plan(plan: "SearchPlan") -> None:
 
 @contextmanager
 def progress(total: int) -> Iterator[Callable[["Node"], None]]:
-    """A bar on a terminal, where only failures get a line; elsewhere, a line for each rollout."""
+    """On a terminal, show a bar and print only failures. Elsewhere, print a line for each rollout."""
     scores: list[float] = []
 
     def on_node(node: "Node") -> None:
@@ -71,13 +71,13 @@ def next_commands(search_id: str, best: "Node | None", *flags: str) -> list[str]
 
 
 def print_manifest(manifest: "SearchManifest", *flags: str) -> None:
-    """`flags` name its store, if that is not the user's current one."""
+    """`flags` select the search's store, if it is not the current one."""
     branches = manifest.diagnostics.branches
     rows = list(map(_row, branches[:_BRANCHES_SHOWN]))
     print_table(["branch", "rollouts", "passed", "mean", "best", "lower bound"], rows)
     print()
     best, failed = manifest.best, [node for node in manifest.nodes if node.error]
-    ran = count_of(manifest.rollouts, "rollout") + f", {len(failed)} failed" * bool(failed)
+    ran = count_of(manifest.rollouts, "rollout") + (f", {len(failed)} failed" if failed else "")
     print_fields(
         {
             "search": f"{manifest.search_id}: {manifest.strategy} from step {manifest.at_step} of "

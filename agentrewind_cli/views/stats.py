@@ -19,9 +19,10 @@ def print_stats(stats: Stats, top: int) -> None:
     _print_totals(stats)
     ids = [use.id for use in stats.by_session]
     names = {id: id for id in ids}
-    if sys.stdout.isatty():  # One session needs no naming, and an empty column is left out.
+    if sys.stdout.isatty():  # A single session gets an empty name, which hides the column.
         names = short_ids(ids) if len(ids) > 1 else {ids[0]: ""}
-    session = Column("session", "dim")
+    session, severity = Column("session", "dim"), Column("severity", expendable=1)
+    anomalies = sorted(stats.anomalies, key=_urgency)
     _print_section(
         "Models",
         [Column("model", least=20), _CALLS, *_SPEND_COLUMNS],
@@ -42,17 +43,8 @@ def print_stats(stats: Stats, top: int) -> None:
     )
     _print_section(
         "Anomalies",
-        [
-            Column("kind", "yellow"),
-            Column("severity", expendable=1),
-            session,
-            Column("steps"),
-            Column("what", least=40),
-        ],
-        [
-            [each.kind, each.severity, names[each.session], _steps(each), each.message]
-            for each in sorted(stats.anomalies, key=_urgency)
-        ],
+        [Column("kind", "yellow"), severity, session, Column("steps"), Column("what", least=40)],
+        [[each.kind, each.severity, names[each.session], _steps(each), each.message] for each in anomalies],
         top,
     )
     costliest = sorted(stats.by_session, key=lambda use: (-(use.usage.cost_usd or 0), -(use.usage.tokens or 0)))
@@ -68,25 +60,25 @@ def _print_totals(stats: Stats) -> None:
     counts, usage, first = stats.counts, stats.usage, stats.by_session[0]
     categories = ", ".join(f"{name} {count:,}" for name, count in stats.categories.items() if count)
     sources = ", ".join(sorted({use.source for use in stats.by_session}))
-    cached = f" ({usage.cache_read_tokens:,} read from cache)" * bool(usage.cache_read_tokens)
-    unpriced = f" ({count_of(usage.unpriced_calls, 'call')} with no known price)" * bool(usage.unpriced_calls)
+    cached = f" ({usage.cache_read_tokens:,} read from cache)" if usage.cache_read_tokens else ""
+    unpriced = f" ({count_of(usage.unpriced_calls, 'call')} with no known price)" if usage.unpriced_calls else ""
     mark = partial_mark(usage)
     is_one = stats.sessions == 1
+    repeated = stats.repeated_events
     print_fields(
         {
             "Session:" if is_one else "Sessions:": f"{first.id if is_one else format(stats.sessions, ',')} ({sources})",
-            "Title:": one_line(first.title, 64) * is_one,
+            "Title:": one_line(first.title, 64) if is_one else "",
             "Model calls:": f"{counts.model_calls:,}",
             "Other requests:": f"{counts.http_calls:,}" if counts.http_calls else "",
-            "Tool calls:": f"{counts.tool_calls:,}" + f" ({categories})" * bool(categories),
+            "Tool calls:": f"{counts.tool_calls:,}" + (f" ({categories})" if categories else ""),
             "Errors:": f"{counts.errors:,}",
             "Input tokens:": "unknown" if usage.input_tokens is None else f"{usage.input_tokens:,}{mark}{cached}",
             "Output tokens:": "unknown" if usage.output_tokens is None else f"{usage.output_tokens:,}{mark}",
             "Cost:": (dollars(usage) or "unknown") + unpriced,
             "Partial:": f"no full token count for {count_of(usage.unmetered_calls, 'call')}" if mark else "",
             "Not counted:": count_of(stats.unread_sessions, "damaged session") if stats.unread_sessions else "",
-            "Counted once:": f"{count_of(stats.repeated_events, 'event')} in several files"
-            * bool(stats.repeated_events),
+            "Counted once:": f"{count_of(repeated, 'event')} in several files" if repeated else "",
         }
     )
 
@@ -95,7 +87,8 @@ def _print_section(title: str, columns: Sequence[Column], rows: Sequence[_Row], 
     if not rows[:top]:
         return
     print()
-    print_styled((title, "bold cyan"), (f" ({top} of {len(rows):,}; --top shows more)" * (len(rows) > top), "dim"))
+    more = f" ({top} of {len(rows):,}; --top shows more)" if len(rows) > top else ""
+    print_styled((title, "bold cyan"), (more, "dim"))
     if sys.stdout.isatty():
         print_grid(columns, [list(map(_cell, row)) for row in rows[:top]])
     else:
@@ -113,7 +106,7 @@ def _spend(usage: Spend) -> _Row:
 
 
 def _steps(anomaly: Anomaly) -> str:
-    return str(anomaly.step) + f"-{anomaly.last_step}" * (anomaly.last_step > anomaly.step)
+    return f"{anomaly.step}-{anomaly.last_step}" if anomaly.last_step > anomaly.step else str(anomaly.step)
 
 
 def _urgency(anomaly: Anomaly) -> tuple[bool, bool]:

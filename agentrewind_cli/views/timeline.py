@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from agentrewind_cli.analysis.cost import Spend
 from agentrewind_cli.analysis.entries import TimelineEntry, action_of, as_text
-from agentrewind_cli.session.events import ROOT_LANE
+from agentrewind_cli.session.events import KIND_NAMES, ROOT_LANE
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.views.grid import Cell, Column, Spans, print_grid
 from agentrewind_cli.views.quantities import dollars, duration, local_time, token_total, tokens
@@ -41,20 +41,20 @@ def print_timeline(
         command = completed(_ROLLBACK)
         entries = (replace(e, rollback=e.rollback and e.rollback.replace(_ROLLBACK, command)) for e in entries)
     if not sys.stdout.isatty():
-        columns = _TSV.split() + ["rollback"] * rollback
-        print_table(columns, (_record(entry)[: len(columns)] for entry in entries), header=header)
+        columns = [*_TSV.split(), "rollback"] if rollback else _TSV.split()
+        print_table(columns, (_tsv_row(entry)[: len(columns)] for entry in entries), header=header)
         return
-    meta, screen = session.meta, Wording(session.meta.project)
+    meta, wording = session.meta, Wording(session.meta.project)
     if header:
         about = [meta.source, local_time(meta.created_at), meta.project]
         print_styled((one_line(meta.title or session.id, shutil.get_terminal_size().columns), "bold"))
         print_styled((one_line(", ".join(filter(None, about))), "dim"))
-    print_grid(_COLUMNS, (line for entry in entries for line in screen.lines(entry)), header=header)
-    if header and screen.rows:
-        print_styled((screen.totals(), "dim"))
+    print_grid(_COLUMNS, (line for entry in entries for line in wording.lines(entry)), header=header)
+    if header and wording.rows:
+        print_styled((wording.totals(), "dim"))
 
 
-def input_of(entry: TimelineEntry) -> str:
+def _input_of(entry: TimelineEntry) -> str:
     """What went into the step."""
     if entry.kind == "tool_call":
         return action_of(entry.command, entry.paths, entry.args)
@@ -63,8 +63,8 @@ def input_of(entry: TimelineEntry) -> str:
     return entry.input or entry.key or (entry.endpoint if entry.text is None else "")
 
 
-def output_of(entry: TimelineEntry) -> str:
-    """What came of it."""
+def _output_of(entry: TimelineEntry) -> str:
+    """What came out of the step."""
     if entry.error:
         return entry.error_message
     if entry.tool_calls is not None:
@@ -89,7 +89,7 @@ def _flags(entry: TimelineEntry) -> list[str]:
     return [name for name, is_set in flags.items() if is_set]
 
 
-def _record(entry: TimelineEntry) -> list[object]:
+def _tsv_row(entry: TimelineEntry) -> list[object]:
     details = {key: getattr(entry, key) for key in ("model", "name", "category", "source", "role")}
     flags = _flags(entry) + [name for name in ("streamed", "observed", "thinking", "nested") if getattr(entry, name)]
     return [
@@ -104,8 +104,8 @@ def _record(entry: TimelineEntry) -> list[object]:
         entry.time,
         duration(entry.duration_ms),
         dollars(entry.usage),
-        one_line(input_of(entry), None if entry.command else _CELL),
-        one_line(output_of(entry), _CELL),
+        one_line(_input_of(entry), None if entry.command else _CELL),
+        one_line(_output_of(entry), _CELL),
         " | ".join(annotation.text for annotation in entry.annotations),
         entry.rollback,
     ]
@@ -137,7 +137,7 @@ class Wording:
             label_of(entry),
             "" if entry.lane == ROOT_LANE else entry.lane,
             entry.fingerprint or "",
-            self.exchange(entry),
+            self.input_and_output(entry),
             duration(entry.duration_ms),
             f"{usage.input_tokens or 0}/{usage.output_tokens or 0}" if usage and usage.tokens else "",
             dollars(usage),
@@ -149,13 +149,11 @@ class Wording:
                 yield f"$ {one_line(entry.command, 2 * _CELL)}", "yellow"
             yield entry.rollback, "green" if entry.restorable else "red"
         for annotation in entry.annotations:
-            label = " ".join(
-                filter(None, (annotation.severity or "comment", annotation.author and "by", annotation.author))
-            )
-            yield f"{label}: {annotation.text}", "italic cyan"
+            author = f" by {annotation.author}" if annotation.author else ""
+            yield f"{annotation.severity or 'comment'}{author}: {annotation.text}", "italic cyan"
 
     def totals(self) -> str:
-        counts = [count_of(self.rows, "row"), count_of(self._errors, "error") * bool(self._errors)]
+        counts = [count_of(self.rows, "row"), count_of(self._errors, "error") if self._errors else ""]
         used = token_total(self._spend)
         return ", ".join(filter(None, [*counts, used, dollars(self._spend), *map(one_line, self._models)]))
 
@@ -166,24 +164,25 @@ class Wording:
         if entry.usage and entry.provenance == "live":
             self._spend.add(entry.usage)
 
-    def exchange(self, entry: TimelineEntry, *, flagged: bool = True) -> Spans:
-        # That an edit overwrites goes without saying.
+    def input_and_output(self, entry: TimelineEntry, *, marks_problems: bool = True) -> Spans:
+        # Every edit overwrites something, so an edit is not flagged as destructive.
         is_plain_edit = not entry.command and set(entry.destructive) <= {"edit", "write"}
         flags = [flag for flag in _flags(entry) if flag != "destructive" or not is_plain_edit]
-        if not flagged:  # The caller has its own marks for these.
+        if not marks_problems:  # The caller marks errors and destructive steps itself.
             flags = [flag for flag in flags if flag not in ("error", "destructive")]
         asked = _brief_input(entry) if entry.command or not entry.paths else ", ".join(map(self._path, entry.paths))
-        answered = "" if entry.thinking else output_of(replace(entry, reasoning=""))
+        answered = "" if entry.thinking else _output_of(replace(entry, reasoning=""))
         asked, answered = (self._relative(text[: 8 * _CELL]) for text in (asked, answered))
         is_reply = entry.kind == "model_call" or entry.role == "assistant"
+        input_style, output_style = ("dim", "") if is_reply else ("", "dim")
         return Spans(
-            (f"[{', '.join(flags)}]" * bool(flags), "bold red" if entry.error or entry.destructive else "yellow"),
-            (asked, "bold" if entry.role == "user" else "dim" if is_reply else ""),
-            (answered and f"→ {answered}", "red" if entry.error else "" if is_reply else "dim"),
+            (f"[{', '.join(flags)}]" if flags else "", "bold red" if entry.error or entry.destructive else "yellow"),
+            (asked, "bold" if entry.role == "user" else input_style),
+            (answered and f"→ {answered}", "red" if entry.error else output_style),
         )
 
     def _path(self, path: str) -> str:
-        """A cell is cut at its end, which is the part of a path that matters."""
+        """Shorten a long path from the left. A cell is cut on the right, which would lose the file's name."""
         folders = re.split(r"[/\\]", path := self._relative(path))
         return path if len(path) <= _SHORT or len(folders) < 3 else "/".join(["…", *folders[-2:]])
 
@@ -192,16 +191,17 @@ class Wording:
 
 
 def label_of(entry: TimelineEntry) -> Cell:
-    kind = "thinking" if entry.thinking else entry.category or entry.role or entry.kind.removesuffix("_call")
-    kind = "draw" if kind == "entropy" else kind
+    kind = "thinking" if entry.thinking else entry.category or entry.role or KIND_NAMES[entry.kind].word
     name = entry.name or entry.source or entry.site
-    label = name if entry.category else f"{kind} {name}" if name and kind != "note" else kind
-    return "> " * entry.nested + label, _KIND_STYLES.get(kind, "cyan")
+    label = f"{kind} {name}" if name and kind != "note" else kind
+    if entry.category:
+        label = name
+    return f"> {label}" if entry.nested else label, _KIND_STYLES.get(kind, "cyan")
 
 
 def _brief_input(entry: TimelineEntry) -> str:
     if entry.command or not isinstance(entry.args, dict):
-        return input_of(entry)
+        return _input_of(entry)
     if entry.category in ("read", "edit", "write"):
         return " ".join(map(as_text, entry.args.values()))
     return " ".join(f"{name}={as_text(value)}" for name, value in entry.args.items())

@@ -99,15 +99,15 @@ def test_a_job_leaves_no_copy_of_a_bundle(arw, refund, monkeypatch, tmp_path_fac
     arw("pack", "refund", "refund.rewind")
     scratch = tmp_path_factory.mktemp("scratch")
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
-    assert len(run_job(Job(place=SessionFile(arw.folder / "refund.rewind"))).tallies) == 1
+    assert len(run_job(Job(file=SessionFile(arw.folder / "refund.rewind"))).tallies) == 1
     assert list(scratch.iterdir()) == []
 
 
 def test_a_long_log_is_not_held_in_memory(claude):
-    run_job(Job(place=SessionFile(claude("warm", *WORK))))
+    run_job(Job(file=SessionFile(claude("warm", *WORK))))
     path = claude("long", "Go", *[(f"cat {number}", "x" * 50_000) for number in range(600)])
     tracemalloc.start()
-    result = run_job(Job(place=SessionFile(path)))
+    result = run_job(Job(file=SessionFile(path)))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (result.tallies[0].categories["bash"], peak < path.stat().st_size / 5) == (600, True)
@@ -123,7 +123,7 @@ def test_tables_on_a_terminal_and_in_a_pipe(arw, claude, terminal):
 
 def test_real_logs_give_the_expected_counts(arw, shared):
     for name, expected in json.loads((shared / "logs/expected.json").read_bytes()).items():
-        stats = run_job(Job(place=SessionFile(shared / "logs" / name), subagents=False))
+        stats = run_job(Job(file=SessionFile(shared / "logs" / name), subagents=False))
         tokens = [tally.session.usage.output_tokens for tally in stats.tallies]
         found = {
             "tool_calls": sum(tally.session.counts.tool_calls for tally in stats.tallies),

@@ -24,7 +24,7 @@ def learn_noise(first: Session, second: Session, known: Noise, registry: Registr
     answers = bytearray(), bytearray()
 
     def is_echo(old: str, new: str) -> bool:
-        return all(jsonio.dumps(text)[1:-1] in given for text, given in zip((old, new), answers, strict=True))
+        return all(jsonio.dumps(text)[1:-1] in received for text, received in zip((old, new), answers, strict=True))
 
     proposal = Proposal(folders, is_echo)
     seen: set[bytes] = set()
@@ -33,13 +33,13 @@ def learn_noise(first: Session, second: Session, known: Noise, registry: Registr
         found = {jsonio.dumps(each): each for each in differences(old, new, _same_but_for_secrets)}
         proposal.add(difference for key, difference in found.items() if key not in seen)
         seen.update(found)
-        for given, event in zip(answers, pair, strict=True):
-            given += _answer(event, registry)
+        for received, event in zip(answers, pair, strict=True):
+            received += _answer(event, registry)
     return proposal
 
 
 def _pairs(first: Session, second: Session, shapes: Shapes) -> Iterator[tuple[Event, Event]]:
-    """Concurrent calls may have begun in another order, so each takes the nearest of the next few."""
+    """Pair each call with the most similar of the next few, since concurrent calls may begin in another order."""
     others = list(filter(is_askable, second.events()))
 
     def rank(shape: CallShape, measure: Measure, index: int) -> tuple[bool, int]:

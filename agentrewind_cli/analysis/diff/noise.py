@@ -13,7 +13,7 @@ from agentrewind_cli.session.model import Session
 
 
 class SessionNoise:
-    """Follows one pass over the events, and answers for the latest model call."""
+    """The noise that codecs and presets declare. After `see`, it holds the rules of the latest model call."""
 
     def __init__(self, session: Session, registry: Registry) -> None:
         self._registry = registry

@@ -1,6 +1,7 @@
 """How the prompts of two model calls differ."""
 
 from collections.abc import Iterable
+from math import ceil
 from typing import Any
 
 import msgspec
@@ -38,7 +39,7 @@ def diff_prompts(first: Row, before: Prompt, second: Row, after: Prompt) -> Prom
     pairs = list(align(before.messages, after.messages, message_key))
     old, new = settings(before), settings(after)
     counted = [row.usage.input_tokens for row in (first, second) if row.usage and row.usage.input_tokens is not None]
-    tokens = counted if len(counted) == 2 else [_estimate(before), _estimate(after)]
+    tokens = counted if len(counted) == 2 else [_estimated_tokens(before), _estimated_tokens(after)]
     return PromptDiff(
         from_step=first.event.step,
         to_step=second.event.step,
@@ -55,7 +56,7 @@ def diff_prompts(first: Row, before: Prompt, second: Row, after: Prompt) -> Prom
 
 
 def message_key(message: PromptMessage) -> tuple[object, ...]:
-    """Without the ids of tool calls, which differ from run to run."""
+    """What is compared of a message. The ids of tool calls are left out, because they differ from run to run."""
     return message.role, message.content, message.is_error, calls_text(message.tool_calls)
 
 
@@ -74,5 +75,5 @@ def settings(prompt: Prompt) -> dict[str, Any]:
     return {"model": prompt.model, "stream": prompt.stream} | tools | params
 
 
-def _estimate(prompt: Prompt) -> int:
-    return -(-len(jsonio.dumps(msgspec.to_builtins([prompt.messages, prompt.tools]))) // 4)
+def _estimated_tokens(prompt: Prompt) -> int:
+    return ceil(len(jsonio.dumps(msgspec.to_builtins([prompt.messages, prompt.tools]))) / 4)

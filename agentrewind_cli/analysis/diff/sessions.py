@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from agentrewind_cli.analysis.context import message_count, prompt_ends
+from agentrewind_cli.analysis.context import SYSTEM_ROLES, message_count, prompt_ends, since_last_answer
 from agentrewind_cli.analysis.cost import spend_of
 from agentrewind_cli.analysis.diff.noise import SessionNoise
 from agentrewind_cli.analysis.diff.prompts import calls_text, canonical, message_key, settings
@@ -30,7 +30,7 @@ from agentrewind_cli.session.events import (
 )
 from agentrewind_cli.session.model import Session
 
-_KEPT = 8000
+_LONGEST_FIELD = 8000
 _SERVER_IDS = ("params.previous_response_id", "params.conversation")
 
 
@@ -47,7 +47,7 @@ class ComparedStep(Struct, eq=False):
         return self.kind, *self.fields.values()
 
     def part(self, *names: str) -> Hashable:
-        """Equal to no other step's if these fields are empty."""
+        """A key made of these fields. If they are all empty, the key matches no other step."""
         values = [self.fields.get(name, "") for name in names]
         return (self.kind, self.fields["name"], *values) if any(values) else self
 
@@ -93,7 +93,7 @@ class Gates(Struct, kw_only=True):
     tool_change: bool = False
     more_errors: bool = False
     max_token_growth: float | None = None
-    """Per cent."""
+    """In percent."""
     min_similarity: float | None = None
 
     def failures(self, diff: SessionDiff) -> Iterator[str]:
@@ -135,15 +135,19 @@ class Outline:
                 if row.event.observed and self.steps:
                     fields = self.steps[-1].fields
                     results = f"{fields.get('result', '')}\n{canonical(self._noise.hide(row.event.result))}"
-                    fields["result"] = self._kept(results.removeprefix("\n"))
+                    fields["result"] = self._shortened(results.removeprefix("\n"))
             if row.event.numbered:
-                fields = {name: self._kept(text) for name, text in (self._fields(row) | {"error": row.error}).items()}
+                fields = {
+                    name: self._shortened(text) for name, text in (self._fields(row) | {"error": row.error}).items()
+                }
                 self.steps.append(ComparedStep(row.event.step, row.event.kind, fields, self._history(row)))
         self.overview = overview(session, summary)
 
-    def _kept(self, text: str) -> str:
-        if len(text) > _KEPT:
-            text = f"{text[:_KEPT]} [{len(text)} characters, {zlib.crc32(text.encode('utf-8', 'replace')):08x}]"
+    def _shortened(self, text: str) -> str:
+        if len(text) > _LONGEST_FIELD:
+            text = (
+                f"{text[:_LONGEST_FIELD]} [{len(text)} characters, {zlib.crc32(text.encode('utf-8', 'replace')):08x}]"
+            )
         return self._texts.setdefault(text, text)
 
     def _history(self, row: Row) -> int:
@@ -178,19 +182,19 @@ class Outline:
             return {"name": event.role, "text": event.text}
         if isinstance(event, Checkpoint):
             return {"name": event.name, "result": canonical(event.state)}
-        # What a draw gave differs on every run, and shows in the steps that used it.
+        # A draw's value is not compared. It differs in every run, and it shows in the steps that use it.
         return {"name": f"{event.source} {event.key}".strip()} if isinstance(event, Entropy) else {"name": ""}
 
 
 def _asked(prompt: Prompt, noise: jsonpath.JsonPaths) -> dict[str, str]:
-    """Its own part of the request: the history and the tools' results belong to earlier steps."""
+    """The part of the request that belongs to this step. The history and the tool results belong to earlier ones."""
     prompt.params = jsonpath.prune(prompt.params, noise)
-    system = list(takewhile(lambda message: message.role in ("system", "developer"), prompt.messages))
-    latest = list(takewhile(lambda message: message.role != "assistant", reversed(prompt.messages[len(system) :])))
+    system = list(takewhile(lambda message: message.role in SYSTEM_ROLES, prompt.messages))
+    latest = since_last_answer(Prompt(messages=prompt.messages[len(system) :]))
     rest = {name: value for name, value in sorted(settings(prompt).items()) if name not in ("model", *_SERVER_IDS)}
     return {
         "system": "\n".join(message.content for message in system),
-        "input": "\n".join(message.content for message in reversed(latest) if message.role != "tool"),
+        "input": "\n".join(message.content for message in latest if message.role != "tool"),
         "settings": "\n".join(f"{name}: {canonical(value)}" for name, value in rest.items()),
     }
 
@@ -263,22 +267,24 @@ def _change(old: ComparedStep | None, new: ComparedStep | None, moved: bool, *, 
     step = new or old
     assert step is not None
     change = StepChange(
-        change="added" if not old else "removed" if not new else "moved" if moved else "changed",
+        change="moved" if moved else "changed",
         a=old.step if old else None,
         b=new.step if new else None,
         kind=step.kind,
         name=step.fields["name"],
     )
+    if not old or not new:
+        change.change = "removed" if old else "added"
     if not old or not new or moved:
         texts = (step.fields.get(name) for name in ("args", "text", "toolCalls", "input"))
         change.summary = next(filter(None, texts), "")
         return change
     for name in old.fields | new.fields:
         before, after = old.fields.get(name, ""), new.fields.get(name, "")
-        # A call inserted after the user's words is the one that receives them.
+        # If a call was inserted after the user's message, the input only moved to that call. That is no change.
         if before != after and (name != "input" or is_first or (before and after)):
             change.differences.append(FieldDifference(field=name, before=before, after=after))
-    # After the first change every history differs, and saying so would bury the news.
+    # After the first change every history differs, so only the first such difference is reported.
     if is_first and not change.differences and old.history != new.history:
         change.summary = "earlier messages in the request differ"
     return change if change.differences or change.summary else None

@@ -1,4 +1,4 @@
-"""What is wrong with a stored session: its schema, its hashes, an unfinished run, and secrets left in clear."""
+"""What is wrong with a stored session: its schema, its hashes, an unfinished run, and secrets that are not redacted."""
 
 import os
 from collections.abc import Iterator
@@ -50,9 +50,10 @@ class _Examination:
         self._session = session
         self._audit = Audit(rules)
         self._registry = registry
-        self._in_events: set[str] = set()
+        self._audited_blobs: set[str] = set()
         self._meta_text = as_text(read_small(session.path / META_FILE))
-        self._needed = {name: (META_FILE, self._line_of(key)) for key, name in _meta_blobs(session) if name}
+        streams = {"stdin": session.meta.stdin, "stdout": session.meta.stdout}
+        self._needed = {name: (META_FILE, self._line_of(key)) for key, name in streams.items() if name}
 
     def meta(self) -> Iterator[SessionProblem]:
         document = jsonio.loads(self._meta_text)
@@ -60,17 +61,16 @@ class _Examination:
             key = violation.split()[0].removeprefix("$.").partition(".")[0]
             yield self._problem(META_FILE, self._line_of(key), violation, "format")
         if not self._session.meta.finished:
-            is_live = is_being_written(self._session.path)
-            message = (
-                "the run is still being recorded" if is_live else "the run is unfinished: its recorder was stopped"
-            )
+            message = "the run is unfinished: its recorder was stopped"
+            if is_being_written(self._session.path):
+                message = "the run is still being recorded"
             yield self._problem(META_FILE, self._line_of("finished"), message, "unfinished")
-        # Its keys name rules and variables, such as API_KEY, and its values are counts.
+        # The keys of `redaction` look like secrets' names, such as API_KEY, but its values are only counts.
         document.pop("redaction", None)
         lines = self._meta_text.split("\n")
         for rule in self._secrets_in(jsonio.dumps(document)):
-            places = (n for n, line in enumerate(lines, 1) if rule in self._secrets_in(as_bytes(line)))
-            yield self._secret(META_FILE, next(places, 1), rule)
+            numbers = (n for n, line in enumerate(lines, 1) if rule in self._secrets_in(as_bytes(line)))
+            yield self._secret(META_FILE, next(numbers, 1), rule)
 
     def events(self) -> Iterator[SessionProblem]:
         session, number = self._session, 0
@@ -96,23 +96,21 @@ class _Examination:
                 file, line = self._needed.get(name, (f"blobs/{name}", None))
                 yield self._problem(file, line, f"blobs/{name[:80]}: {error.problem}", "hash")
             else:
-                is_checked = name in self._in_events
-                yield from (
-                    self._secret(f"blobs/{name}", 1, rule) for rule in ([] if is_checked else self._secrets_in(data))
-                )
+                if name not in self._audited_blobs:
+                    yield from (self._secret(f"blobs/{name}", 1, rule) for rule in self._secrets_in(data))
 
     def _line(self, number: int, record: Any, event: Event | DamagedSession | None) -> Iterator[SessionProblem]:
         if record is None and isinstance(event, DamagedSession):
             yield damage(event)
             return
         faults = violations(record, "events")
-        if not faults and isinstance(event, DamagedSession) and event.line:  # Else a blob is at fault.
+        if not faults and isinstance(event, DamagedSession) and event.line:  # With no line, a blob is damaged.
             faults = [event.problem]
         yield from (self._problem(EVENTS_FILE, number, fault, "format") for fault in faults)
         for name in _blob_names(record):
             self._needed.setdefault(name, (EVENTS_FILE, number))
         if isinstance(event, Event) and self._audited(event):
-            self._in_events.update(_blob_names(record))
+            self._audited_blobs.update(_blob_names(record))
             record = {name: value for name, value in record.items() if name != "pieces"}
             record |= {name: record[name] | {"body": None} for name in _MESSAGES if record.get(name)}
         yield from (self._secret(EVENTS_FILE, number, rule) for rule in self._secrets_in(jsonio.dumps(record)))
@@ -125,7 +123,7 @@ class _Examination:
         return True
 
     def _secrets_in(self, data: bytes) -> list[str]:
-        """The rules that find one there, or in the event that was just audited."""
+        """The rules that find a secret in the data, or in the event that was audited just before."""
         self._audit.data(data)
         return self._audit.take_found()
 
@@ -139,12 +137,8 @@ class _Examination:
         return SessionProblem(file=str(self._session.path / file), line=line, message=message, check=check)
 
 
-def _meta_blobs(session: StoredSession) -> list[tuple[str, str | None]]:
-    return [("stdin", session.meta.stdin), ("stdout", session.meta.stdout)]
-
-
 def _blob_names(record: Any) -> Iterator[str]:
-    """Only where the format puts them: a tool's own data may have a key called `blob`."""
+    """The blobs that a record names. Only the format's own keys count, since a tool's data may have a key `blob`."""
     bodies = [_at(record, part, "body") for part in _MESSAGES]
     pieces = [*_values(record, "pieces"), *(_at(body, "text") for body in bodies + _values(record, "stored"))]
     return (name for piece in pieces if isinstance(name := _at(piece, "blob"), str))

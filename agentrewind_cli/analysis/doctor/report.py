@@ -89,11 +89,11 @@ def _problems(session: StoredSession, registry: Registry) -> list[SessionProblem
 
 
 def verdict(path: Path, registry: Registry) -> Verdict:
-    """On a session's folder, however damaged."""
+    """Check a session's folder, even one that is too damaged to open."""
     try:
         problems = _problems(StoredSession(path), registry)
     except DamagedSession as error:
-        # Another recorder's session, which a loader reads, has no format of ours to break.
+        # A folder that a loader can read belongs to another recorder, so our format does not apply to it.
         problems = [] if Sources(lambda: registry.loaders).loader_of(path) else [damage(error)]
     except (RewindError, OSError) as error:
         problems = [SessionProblem(file=str(path / META_FILE), line=None, message=str(error), check="format")]
@@ -101,7 +101,7 @@ def verdict(path: Path, registry: Registry) -> Verdict:
 
 
 def checkup(session: Session, registry: Registry, suggest: Suggest) -> Checkup:
-    """A log has no format of ours to break, so it only gets the outline."""
+    """Only a stored session is checked for problems. A log gets just the outline."""
     problems = _problems(session, registry) if isinstance(session, StoredSession) else []
     summary = Summary()
     steps = list(_steps(_readable(timeline(session, registry), problems), summary))

@@ -1,4 +1,4 @@
-"""Where a run went oddly: loops, bursts of errors, and spikes of tokens or time."""
+"""Finds what is unusual in a run: loops, bursts of errors, and spikes of tokens or time."""
 
 import sys
 from array import array
@@ -34,7 +34,7 @@ class Anomaly(JsonStruct, kw_only=True):
 
 
 class Watch:
-    """Is shown every row of one session in order. It keeps a few numbers for each call, and no text."""
+    """Must see every row of one session in order. It keeps only a few numbers for each call."""
 
     def __init__(self, session: str, *, is_log: bool) -> None:
         self._session = session
@@ -49,7 +49,7 @@ class Watch:
 
     def see(self, row: Row) -> None:
         event = row.event
-        if event.parent in self._slow_steps:  # A call that runs a sub-agent takes as long as all that it did.
+        if event.parent in self._slow_steps:  # A call that runs a sub-agent includes the sub-agent's time.
             self._enclosing_steps.add(self._slow_steps[event.parent])
         if (event.duration_ms or 0) >= _LEAST_MS:
             self._slow_steps[event.began] = event.step
@@ -76,11 +76,11 @@ class Watch:
         self._times[event.kind].add(event.step, event.duration_ms, name)
 
     def anomalies(self) -> list[Anomaly]:
-        """In order of step."""
-        found = [*self._runs(), *self._token_spikes(), *self._time_spikes()]
+        """The anomalies are sorted by step."""
+        found = [*self._streaks(), *self._token_spikes(), *self._time_spikes()]
         return sorted(found, key=lambda anomaly: anomaly.step)
 
-    def _runs(self) -> Iterator[Anomaly]:
+    def _streaks(self) -> Iterator[Anomaly]:
         for loops in self._loops.values():
             for loop in loops.found:
                 times = loop.calls // loop.period
@@ -98,7 +98,7 @@ class Watch:
             spikes[step] = self._anomaly("token-spike", value > 3 * _OUTPUT_FACTOR * usual, message, step)
         for series in self._tokens.values():
             for step, value, usual in series.jumps():
-                message = f"{value:,.0f} tokens; its neighbours have about {usual:,.0f}"
+                message = f"{value:,.0f} tokens; nearby calls have about {usual:,.0f}"
                 spikes[step] = self._anomaly("token-spike", value > 2 * _TOKEN_FACTOR * usual, message, step)
         return iter(spikes.values())
 
@@ -123,7 +123,7 @@ class Watch:
         )
 
 
-class _Run(JsonStruct):
+class _Streak(JsonStruct):
     first: int
     last: int
     calls: int
@@ -135,9 +135,9 @@ class _Loops:
     """Finds a call, or a short cycle of calls, that is repeated back to back with the same arguments."""
 
     def __init__(self) -> None:
-        self.found: list[_Run] = []
+        self.found: list[_Streak] = []
         self._recent: deque[tuple[int, object]] = deque(maxlen=_REPEATS * _LONGEST_CYCLE)
-        self._open: _Run | None = None
+        self._open: _Streak | None = None
 
     def forget(self) -> None:
         self._recent.clear()
@@ -157,7 +157,7 @@ class _Loops:
             if recent[-1 - period][1] != signature:
                 continue
             if all(recent[-back][1] == recent[-back - period][1] for back in range(1, length - period + 1)):
-                self._open = _Run(recent[-length][0], row.event.step, length, _quoted(_described(row)), period)
+                self._open = _Streak(recent[-length][0], row.event.step, length, _quoted(_described(row)), period)
                 self.found.append(self._open)
                 return
 
@@ -166,10 +166,10 @@ class _Bursts:
     """Finds failures that come close together."""
 
     def __init__(self) -> None:
-        self.found: list[_Run] = []
+        self.found: list[_Streak] = []
         self._calls = 0
         self._failures: deque[tuple[int, int]] = deque(maxlen=_BURST)
-        self._open: _Run | None = None
+        self._open: _Streak | None = None
 
     def see(self, step: int, error: str) -> None:
         self._calls += 1
@@ -182,7 +182,7 @@ class _Bursts:
         elif self._open:
             self._open.last, self._open.calls = step, self._open.calls + 1
         else:
-            self._open = _Run(first, step, _BURST, _quoted(error))
+            self._open = _Streak(first, step, _BURST, _quoted(error))
             self.found.append(self._open)
 
 
@@ -198,7 +198,7 @@ class _Series:
             self._names.append(sys.intern(name))
 
     def outliers(self, factor: float, least: float) -> Iterator[tuple[int, float, float, str]]:
-        """Values far above what most of the others keep under. A spike is no part of its own measure."""
+        """Values far above the usual one. That is about the 90th percentile, and never the largest value itself."""
         if len(self._values) < 2:
             return
         ordered = sorted(self._values)

@@ -1,4 +1,4 @@
-"""`stats` on other machines. A session travels as a bundle. A log is not redacted, so it never does."""
+"""Runs `stats` on other machines. A session is sent as a bundle. A log is never sent, because it is not redacted."""
 
 from concurrent.futures import Executor, Future
 from pathlib import Path
@@ -11,31 +11,31 @@ from agentrewind_cli.store.reader import StoredSession
 
 
 def run_on_cluster(cluster: Executor, jobs: list[Job]) -> list[StatsResult]:
-    """What a worker cannot read, such as a log that is not on its disk too, is read here."""
+    """A job that a worker cannot do is done here. An example is a log that the worker's disk does not have."""
     futures = [_send(cluster, job) for job in jobs]
     return [(future and future.result()) or run_job(job) for job, future in zip(jobs, futures, strict=True)]
 
 
 def _send(cluster: Executor, job: Job) -> Future[StatsResult | None] | None:
-    path = job.place.path
+    path = job.file.path
     if not is_session(path):
         return cluster.submit(_run_if_shared, job, _stamp(path))
     try:
         session = StoredSession(path)
-        if not job.scope.has_session(session):
+        if not job.wanted.has_session(session):
             return None
-        return cluster.submit(_run_parcel, job, PackedSession.of(session), session.folder)
+        return cluster.submit(_run_packed, job, PackedSession.of(session), session.folder)
     except (RewindError, OSError):
         return None
 
 
 def _run_if_shared(job: Job, stamp: tuple[int, int] | None) -> StatsResult | None:
-    return run_job(job) if stamp and stamp == _stamp(job.place.path) else None
+    return run_job(job) if stamp and stamp == _stamp(job.file.path) else None
 
 
-def _run_parcel(job: Job, parcel: PackedSession, folder: Path) -> StatsResult | None:
+def _run_packed(job: Job, packed: PackedSession, folder: Path) -> StatsResult | None:
     try:
-        with parcel.opened(folder) as session:
+        with packed.opened(folder) as session:
             add_session(result := StatsResult(), session, job)
     except (RewindError, OSError):
         return None

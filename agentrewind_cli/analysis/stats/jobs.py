@@ -23,13 +23,12 @@ _CHUNKS = 64
 class Job(Struct, kw_only=True):
     """One session, or all those of one file, which is then opened once."""
 
-    place: SessionFile
-    scope: SessionFilter = SessionFilter()
+    file: SessionFile
+    wanted: SessionFilter = SessionFilter()
     subagents: bool = True
-    traced: bool = False
-    """Whether to report each event's identity."""
+    reports_identities: bool = False
     counted: dict[str, set[int]] = {}
-    """By session: the events that another file has given."""
+    """For each session id, the events that were counted in another file."""
 
 
 class EventIdentities(Struct):
@@ -42,17 +41,17 @@ class EventIdentities(Struct):
 
 class StatsResult(Struct):
     tallies: list[Tally] = []
-    traces: dict[str, EventIdentities] = {}
+    identities: dict[str, EventIdentities] = {}
     warnings: list[str] = []
     error: str = ""
-    """Why the place could not be read."""
+    """Why the file could not be read."""
 
 
 def run_job(job: Job) -> StatsResult:
-    """Only reads, and prints nothing."""
+    """A job writes and prints nothing, so it can run in any worker."""
     result = StatsResult()
     try:
-        with opened(job.place, job.scope, result.warnings.append, subagents=job.subagents) as sessions:
+        with opened(job.file, job.wanted, result.warnings.append, subagents=job.subagents) as sessions:
             for session in sessions:
                 try:
                     add_session(result, session, job)
@@ -66,22 +65,22 @@ def run_job(job: Job) -> StatsResult:
 
 
 def add_session(result: StatsResult, session: Session, job: Job) -> None:
-    rows, trace, counted = rows_in(session, job.scope), EventIdentities(), job.counted.get(session.id)
-    rows = (row for row in rows if row.event.provenance == "live")
-    mark_of = _identity_in(session)
-    if mark_of and counted:
-        rows = (row for row in rows if mark_of(row) not in counted)
-    elif mark_of and job.traced:
-        rows = _traced(rows, trace, mark_of)
+    own, counted = EventIdentities(), job.counted.get(session.id)
+    rows: Iterator[Row] = (row for row in rows_in(session, job.wanted) if row.event.provenance == "live")
+    identity_of = _identity_in(session)
+    if identity_of and counted:
+        rows = (row for row in rows if identity_of(row) not in counted)
+    elif identity_of and job.reports_identities:
+        rows = _noting_identities(rows, own, identity_of)
     tally = tally_of(session, rows)
-    if tally.session.counts.total_events or not (counted or job.scope.since is not None):
+    if tally.session.counts.total_events or not (counted or job.wanted.since is not None):
         result.tallies.append(tally)
-    if trace.events:
-        result.traces[session.id] = trace
+    if own.events:
+        result.identities[session.id] = own
 
 
 def _identity_in(session: Session) -> Callable[[Row], int | None] | None:
-    """Logs repeat each other's events, and a promoted case is a copy of its rollout."""
+    """How to identify events that this session may share: logs repeat each other, and a case copies a rollout."""
     if session.meta.source:
         return identity
     if not (is_fork(session) and session.meta.uid):
@@ -90,11 +89,13 @@ def _identity_in(session: Session) -> Callable[[Row], int | None] | None:
     return lambda row: (start + row.event.began) % 2**64
 
 
-def _traced(rows: Iterator[Row], trace: EventIdentities, mark_of: Callable[[Row], int | None]) -> Iterator[Row]:
+def _noting_identities(
+    rows: Iterator[Row], own: EventIdentities, identity_of: Callable[[Row], int | None]
+) -> Iterator[Row]:
     for row in rows:
-        if (time := row.event.time) is not None and (mark := mark_of(row)) is not None:
-            trace.events.append(mark)
-            trace.start, trace.end = min(trace.start, time), max(trace.end, time)
+        if (time := row.event.time) is not None and (event_id := identity_of(row)) is not None:
+            own.events.append(event_id)
+            own.start, own.end = min(own.start, time), max(own.end, time)
         yield row
 
 
@@ -103,28 +104,30 @@ def run_here(executor: Executor, jobs: list[Job]) -> list[StatsResult]:
 
 
 def gather(
-    places: Mapping[SessionFile, bool],
-    scope: SessionFilter,
+    files: Mapping[SessionFile, bool],
+    wanted: SessionFilter,
     run: Callable[[list[Job]], list[StatsResult]],
     warn: Say,
     *,
     subagents: bool,
 ) -> Stats:
-    """A place that cannot be read is an error if it is marked True, and is otherwise named through `warn`.
+    """`files` says for each file whether it is an error if the file cannot be read. Otherwise `warn` is called.
 
-    Jobs know nothing of each other, so the few that turn out to repeat another's events are run again without them.
+    Jobs are independent. A job that turns out to repeat the events of another is run again without those events.
     """
-    jobs = [Job(place=place, scope=scope, subagents=subagents, traced=len(places) > 1) for place in places]
+    jobs = [Job(file=file, wanted=wanted, subagents=subagents, reports_identities=len(files) > 1) for file in files]
     results = run(jobs)
     repeats = _repeats(results)
-    again = [replace(jobs[index], traced=False, counted=counted) for index, counted in repeats.items()]
+    again = [replace(jobs[index], reports_identities=False, counted=counted) for index, counted in repeats.items()]
     for index, result in zip(repeats, run(again), strict=True):
         results[index] = result
     unread = 0
     for job, result in zip(jobs, results, strict=True):
-        if result.error and places[job.place]:
+        if result.error and files[job.file]:
             raise RewindError(result.error)
-        for warning in result.warnings + [f"Skipped {job.place.path.name}: {result.error}"] * bool(result.error):
+        if result.error:
+            result.warnings.append(f"Skipped {job.file.path.name}: {result.error}")
+        for warning in result.warnings:
             warn(warning)
             unread += warning.startswith("Skipped")
     repeated = sum(len(events) for counted in repeats.values() for events in counted.values())
@@ -133,13 +136,13 @@ def gather(
 
 def _repeats(results: list[StatsResult]) -> dict[int, dict[str, set[int]]]:
     """By job and session, the events that an earlier session has. Only sessions that overlap in time are compared."""
-    traces = [(trace, index, id) for index, result in enumerate(results) for id, trace in result.traces.items()]
+    identities = [(own, index, id) for index, result in enumerate(results) for id, own in result.identities.items()]
     repeats: dict[int, dict[str, set[int]]] = {}
     running: list[tuple[float, int, set[int]]] = []
-    for trace, index, id in sorted(traces, key=lambda each: (each[0].start, each[0].end, len(each[0].events))):
-        running = [other for other in running if other[0] >= trace.start]
-        events = set(trace.events)
+    for own, index, id in sorted(identities, key=lambda each: (each[0].start, each[0].end, len(each[0].events))):
+        running = [other for other in running if other[0] >= own.start]
+        events = set(own.events)
         if shared := {event for _, job, others in running if job != index for event in events & others}:
             repeats.setdefault(index, {})[id] = shared
-        running.append((trace.end, index, events))
+        running.append((own.end, index, events))
     return repeats

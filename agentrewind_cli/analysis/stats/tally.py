@@ -67,11 +67,11 @@ class Stats(JsonStruct, kw_only=True):
     repeated_events: int
     skipped: dict[str, int]
     unread_sessions: int = 0
-    """Damaged ones, which no number includes."""
+    """The number of damaged sessions. They are in no other number."""
 
 
 class Tally(Struct):
-    """One session's share."""
+    """The numbers of one session."""
 
     session: SessionUse
     categories: Counter[str] = field(default_factory=Counter)
@@ -83,8 +83,9 @@ class Tally(Struct):
 
 
 def tally_of(session: Session, rows: Iterable[Row]) -> Tally:
-    """One pass, which keeps no row."""
-    summary, watch, meta = Summary(), Watch(session.id, is_log=bool(session.meta.source)), session.meta
+    """Reads the rows once and keeps none of them."""
+    meta = session.meta
+    summary, watch = Summary(), Watch(session.id, is_log=bool(meta.source))
     tally = Tally(
         SessionUse(
             id=session.id,
@@ -110,7 +111,7 @@ def _count_tool(tally: Tally, call: ToolCall, row: Row) -> None:
     if not call.by_user:
         tally.categories[call.category or "other"] += 1
         _add_tool(tally.tools, call.name, 1, bool(row.error))
-    # Every edit overwrites something, and would bury the commands. The categories count those.
+    # Edits are left out here. Each one overwrites something, so they would hide the commands in the list.
     removed = [change.path for change in call.changes if change.action == "delete"] if call.changes else []
     for label in destruction_of(hint_of(row)) if call.command or removed else ():
         if call.command or label not in ("edit", "write"):
@@ -120,7 +121,7 @@ def _count_tool(tally: Tally, call: ToolCall, row: Row) -> None:
 
 
 def total(tallies: Sequence[Tally], repeated_events: int = 0) -> Stats:
-    """Lists have the most used first; sessions and their anomalies, the newest session first."""
+    """Models, tools and commands are sorted by use. Sessions and anomalies have the newest session first."""
     counts, usage = Counts(), Spend.unknown()
     categories: Counter[str] = Counter(dict.fromkeys(get_args(Category), 0))
     skipped: Counter[str] = Counter()

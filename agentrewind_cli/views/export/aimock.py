@@ -33,7 +33,7 @@ def render(export: Export) -> Iterator[bytes]:
 
 
 def _fixtures(export: Export) -> Iterator[_Fixture]:
-    """A log keeps no requests, so each lane's conversation is followed to know what they held."""
+    """A log has no requests, so each lane's conversation is followed to work out what they held."""
     lanes: dict[str, Seen] = {}
     for row in export.rows():
         event = row.event
@@ -54,7 +54,7 @@ def _fixtures(export: Export) -> Iterator[_Fixture]:
 
 
 def _match(seen: Seen, row: Row) -> Json:
-    """A fixture that was loaded keeps its own rule."""
+    """The rule for a call. A call that was loaded from an aimock file keeps the rule that it had there."""
     if isinstance(own := row.event.extra.get("match"), dict):
         return dict(own)
     # A log names the model that answered, which need not be the name that was asked for.
@@ -81,23 +81,22 @@ def _response(row: Row) -> Json | None:
 
 
 def _usage(reply: Reply) -> Json:
-    """Under each provider's names, since aimock passes on only those of the one that it is asked as."""
-    given, made = (reply.usage.input_tokens, reply.usage.output_tokens) if reply.usage else (None, None)
-    total = None if given is None or made is None else given + made
+    """The counts under every provider's names. aimock returns only the names of the API that is called."""
+    sent, received = (reply.usage.input_tokens, reply.usage.output_tokens) if reply.usage else (None, None)
+    total = None if sent is None or received is None else sent + received
     return present(
-        prompt_tokens=given,
-        completion_tokens=made,
+        prompt_tokens=sent,
+        completion_tokens=received,
         total_tokens=total,
-        input_tokens=given,
-        output_tokens=made,
-        promptTokenCount=given,
-        candidatesTokenCount=made,
+        input_tokens=sent,
+        output_tokens=received,
+        promptTokenCount=sent,
+        candidatesTokenCount=received,
         totalTokenCount=total,
     )
 
 
-def _alike(fixtures: list[_Fixture]) -> list[list[_Fixture]]:
-    """Those that have the same rule."""
+def _groups_with_same_rule(fixtures: list[_Fixture]) -> list[list[_Fixture]]:
     groups: dict[bytes, list[_Fixture]] = {}
     for fixture in fixtures:
         groups.setdefault(jsonio.dumps(fixture.match, sort_keys=True), []).append(fixture)
@@ -105,18 +104,18 @@ def _alike(fixtures: list[_Fixture]) -> list[list[_Fixture]]:
 
 
 def _tell_apart(fixtures: list[_Fixture]) -> None:
-    """By system prompt where that differs, else in order. The last has no number, so it answers from then on."""
-    for group in _alike(fixtures):
+    """Make equal rules differ, by system prompt or else by position. The last has no position, so it stays valid."""
+    for group in _groups_with_same_rule(fixtures):
         if len({fixture.seen.system for fixture in group}) > 1:
             for fixture in group:
                 fixture.match |= present(systemMessage=needle(fixture.seen.system))
-    for group in _alike(fixtures):
+    for group in _groups_with_same_rule(fixtures):
         for position, fixture in enumerate(group[:-1]):
             fixture.match["sequenceIndex"] = position
 
 
 def _narrowest_first(fixtures: list[_Fixture]) -> list[_Fixture]:
-    """In the run's order, except that a fixture goes before any whose wider rule would take its request."""
+    """Keep the run's order, but put a fixture before any fixture whose wider rule would also accept its request."""
     ordered: list[_Fixture] = []
     rivals: dict[str, list[tuple[str, _Fixture]]] = {}
     for fixture in fixtures:
@@ -134,6 +133,5 @@ def _is_wider(rule: Json, other: Json) -> bool:
     ours, theirs = ([as_text(x.get(key)) for key in ("userMessage", "systemMessage", "model")] for x in (rule, other))
     takes_model = not ours[2] or re.fullmatch(re.escape(ours[2]) + r"(-\d.*)?", theirs[2])
     takes_texts = ours[0] in theirs[0] and ours[1] in theirs[1]
-    return (
-        ours != theirs and takes_texts and bool(takes_model) and rule.get("hasToolResult") == other.get("hasToolResult")
-    )
+    same_state = rule.get("hasToolResult") == other.get("hasToolResult")
+    return ours != theirs and takes_texts and bool(takes_model) and same_state

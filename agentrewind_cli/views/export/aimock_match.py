@@ -1,4 +1,4 @@
-"""What aimock will see in a request: it puts every format into Chat Completions form before it matches."""
+"""What aimock sees in a request. It converts each format in its own way, so a codec's reading would not match."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -32,7 +32,7 @@ class Seen(NamedTuple):
 
 
 def seen_in(row: Row) -> Seen | None:
-    """None if the source kept no request."""
+    """The state that a model call's request shows. None if the source kept no request."""
     call = row.event
     assert isinstance(call, ModelCall)
     request = sent_request(call)
@@ -50,7 +50,7 @@ def seen_in(row: Row) -> Seen | None:
 
 
 def needle(text: str) -> str:
-    """Rules match by substring, and a live request has the secret itself. So this is the longest text without one."""
+    """The longest part of the text with no placeholder. A rule matches a substring, and a live request has secrets."""
     return max(PLACEHOLDER.split(text)[:: PLACEHOLDER.groups + 1], key=len)
 
 
@@ -59,10 +59,10 @@ def _objects(value: Any) -> list[Json]:
 
 
 def _text(content: Any) -> str | None:
-    texts = [
-        part["text"] for part in _objects(content) if isinstance(part.get("text"), str) and not part.get("thought")
-    ]
-    return content if isinstance(content, str) else "".join(texts) if texts else None
+    if isinstance(content, str):
+        return content
+    parts = [part for part in _objects(content) if isinstance(part.get("text"), str) and not part.get("thought")]
+    return "".join(part["text"] for part in parts) if parts else None
 
 
 def _chat(body: Json) -> Iterator[Turn]:
@@ -81,7 +81,7 @@ def _anthropic(body: Json) -> Iterator[Turn]:
 
 
 def _responses(body: Json) -> Iterator[Turn]:
-    """Each tool call counts as an answer of its own, and results whose calls the server keeps get one made up."""
+    """aimock counts each tool call as an answer. If a result comes without its call, aimock invents that call."""
     yield "system", _text(body.get("instructions"))
     if isinstance(body.get("input"), str):
         yield "user", body["input"]
@@ -107,8 +107,10 @@ def _gemini(body: Json) -> Iterator[Turn]:
         if role == "model":
             yield "assistant", None
         elif role == "user":
-            yield from [("tool", None)] * has_results
-            yield from [("user", text or "")] * (text is not None or not has_results)
+            if has_results:
+                yield "tool", None
+            if text is not None or not has_results:
+                yield "user", text or ""
 
 
 _READERS: dict[str, Callable[[Json], Iterator[Turn]]] = {

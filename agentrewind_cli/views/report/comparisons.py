@@ -1,4 +1,4 @@
-"""Two runs side by side, from where they part."""
+"""Two runs side by side, from their first difference."""
 
 from itertools import dropwhile
 
@@ -8,7 +8,7 @@ from agentrewind_cli.session.events import JsonStruct
 from agentrewind_cli.views.report.texts import Texts
 
 _Edits = tuple[str, list[tuple[int, int]]]
-"""A field, and its two texts in pairs of pieces, by their numbers. The pieces of a pair are equal or replaced."""
+"""A field's name, and its `word_edits`. Each piece of text is given as its number in the table of texts."""
 
 
 class StepPair(JsonStruct, kw_only=True):
@@ -17,27 +17,27 @@ class StepPair(JsonStruct, kw_only=True):
     change: str = ""
     summary: str = ""
     edits: list[int] = []
-    """Places in the comparison's `edits`, since a changed system prompt differs in the same way at every step."""
+    """Indexes into the comparison's `edits`. They are shared, since a changed system prompt repeats at each step."""
 
 
 class RunComparison(JsonStruct, kw_only=True, omit_defaults=False):
     a: int
     b: int
-    """Places in the report's runs."""
+    """`a` and `b` are indexes into the report's runs."""
     shared: int
     """How many steps come before the first difference."""
     pairs: list[StepPair]
     edits: list[_Edits]
 
 
-def compare(places: tuple[int, int], a: Outline, b: Outline, texts: Texts) -> RunComparison:
+def compare(runs: tuple[int, int], a: Outline, b: Outline, texts: Texts) -> RunComparison:
     changes = diff_sessions(a, b).changes
     of_a = {change.a: change for change in changes if change.a is not None}
     of_b = {change.b: change for change in changes if change.a is None}
     known: dict[tuple[str, str, str], int] = {}
     edits: list[_Edits] = []
 
-    def place_of(difference: FieldDifference) -> int:
+    def index_of(difference: FieldDifference) -> int:
         if (key := (difference.field, difference.before, difference.after)) not in known:
             known[key] = len(edits)
             pieces = word_edits(difference.before, difference.after)
@@ -46,14 +46,15 @@ def compare(places: tuple[int, int], a: Outline, b: Outline, texts: Texts) -> Ru
 
     def pair_of(change: StepChange) -> StepPair:
         summary = change.summary if change.change == "changed" else ""
-        found = list(map(place_of, change.differences))
+        found = list(map(index_of, change.differences))
         return StepPair(a=change.a, b=change.b, change=change.change, summary=summary, edits=found)
 
     pairs = []
     for old, new in paired(a, b):
-        if change := of_a.get(old.step) if old else of_b.get(new.step) if new else None:
+        step, changes_of = (old, of_a) if old else (new, of_b)
+        if step and (change := changes_of.get(step.step)):
             pairs.append(pair_of(change))
         elif old and new:
             pairs.append(StepPair(a=old.step, b=new.step))
-    parted = list(dropwhile(lambda pair: not pair.change, pairs))
-    return RunComparison(a=places[0], b=places[1], shared=len(pairs) - len(parted), pairs=parted, edits=edits)
+    rest = list(dropwhile(lambda pair: not pair.change, pairs))
+    return RunComparison(a=runs[0], b=runs[1], shared=len(pairs) - len(rest), pairs=rest, edits=edits)

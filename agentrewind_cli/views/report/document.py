@@ -20,22 +20,22 @@ from agentrewind_cli.views.report.texts import Stored, Texts
 @dataclass
 class Search:
     manifest: dict[str, Any]
-    """As JSON, without the paths of files."""
+    """The search's manifest as JSON, without file paths."""
     parent: Session | None
     rollouts: Mapping[str, Session]
-    """By the id of the node."""
+    """The keys are node ids."""
 
 
 class ShownSearch(JsonStruct, kw_only=True):
     manifest: dict[str, Any]
     runs: dict[str, int]
-    """The place of each node's rollout in the report's runs."""
+    """For each node, the index of its rollout in the report's runs."""
 
 
 class Document(JsonStruct, kw_only=True):
     version: str
     view: str
-    """The one that opens first."""
+    """The view that opens first."""
     runs: list[RunData]
     comparisons: list[RunComparison]
     searches: list[ShownSearch]
@@ -43,7 +43,7 @@ class Document(JsonStruct, kw_only=True):
 
 
 def document_of(sessions: Sequence[Session], searches: Sequence[Search], rules: Rules, registry: Registry) -> Document:
-    """Two sessions are compared. With none, the report is about the searches."""
+    """With two sessions, the report compares them. With none, it is about the searches."""
     return with_all_secrets_known(lambda redactors: _Draft(rules, registry, redactors).gather(sessions, searches))
 
 
@@ -55,42 +55,44 @@ class _Draft:
         self._texts = Texts()
         self._runs: list[RunData] = []
         self._redacted: list[RedactedSession] = []
-        self._places: dict[object, int] = {}
+        self._indexes: dict[object, int] = {}
         self._compared: dict[tuple[int, int], None] = {}
 
     def gather(self, sessions: Sequence[Session], searches: Sequence[Search]) -> Document:
-        places = [self._place_of(session) for session in sessions]
-        if len(places) == 2:
-            self._compared[places[0], places[1]] = None
+        indexes = [self._index_of(session) for session in sessions]
+        view = "timeline" if indexes else "search"
+        if len(indexes) == 2:
+            view = "compare"
+            self._compared[indexes[0], indexes[1]] = None
         shown = [self._search(search) for search in searches]
         return Document(
             version=__version__,
-            view="compare" if len(places) == 2 else "timeline" if places else "search",
+            view=view,
             runs=self._runs,
             comparisons=self._comparisons(),
             searches=shown,
             texts=self._texts.stored,
         )
 
-    def _place_of(self, session: Session, first_step: int = 0) -> int:
-        if (key := (session.path.resolve(), session.id)) not in self._places:
-            self._places[key] = len(self._runs)
+    def _index_of(self, session: Session, first_step: int = 0) -> int:
+        if (key := (session.path.resolve(), session.id)) not in self._indexes:
+            self._indexes[key] = len(self._runs)
             self._redacted.append(redacted := RedactedSession(session, self._rules, self._registry))
             self._redactors.append(redacted.redactor)
             self._runs.append(run_of(session, redacted, self._texts, self._registry, first_step))
-        return self._places[key]
+        return self._indexes[key]
 
     def _search(self, search: Search) -> ShownSearch:
-        parent = self._place_of(search.parent) if search.parent else None
+        parent = self._index_of(search.parent) if search.parent else None
         first_step = 0 if parent is None else search.manifest["atStep"]
-        runs = {node: self._place_of(session, first_step) for node, session in search.rollouts.items()}
+        runs = {node: self._index_of(session, first_step) for node, session in search.rollouts.items()}
         if parent is not None:
-            self._compared |= {(parent, place): None for place in runs.values()}
+            self._compared |= {(parent, index): None for index in runs.values()}
         return ShownSearch(manifest=self._redactor.shown(search.manifest), runs=runs)
 
     def _comparisons(self) -> list[RunComparison]:
-        def outline(place: int) -> Outline:
-            return Outline(self._redacted[place], self._registry)
+        def outline(index: int) -> Outline:
+            return Outline(self._redacted[index], self._registry)
 
         left = cache(outline)
         return [compare((a, b), left(a), outline(b), self._texts) for a, b in self._compared]

@@ -1,4 +1,4 @@
-"""The HTML file: the data as JSON, and the style and script, which alone the page's policy allows."""
+"""The HTML file. It holds the data as JSON, and its security policy allows only its own style and script."""
 
 import base64
 import hashlib
@@ -17,7 +17,7 @@ from agentrewind_cli.views.terminal import one_line
 _STYLES = ("theme", "frame", "steps", "views")
 _SCRIPTS = (
     *("dom", "texts", "format", "parts", "list", "flow", "lanes", "steps"),
-    *("timeline", "conversation", "tools", "usage", "hints", "compare", "search", "header", "keys", "app"),
+    *("conversation", "tools", "usage", "hints", "compare", "search", "header", "keys", "app"),
 )
 _SIGNATURE = b'<meta name="generator" content="agentrewind report">'
 
@@ -38,7 +38,8 @@ def page_of(document: Document) -> bytes:
         f"default-src 'none'; script-src {_allowed(script)}; style-src {_allowed(style)}; img-src data:; "
         "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
     )
-    title = html.escape(one_line(" and ".join(run.id for run in document.runs[: 1 + (document.view == "compare")])))
+    named = document.runs[: 2 if document.view == "compare" else 1]
+    title = html.escape(one_line(" and ".join(run.id for run in named)))
     # With no `<` in it, no text can end the element that holds the data.
     data = jsonio.dumps(msgspec.to_builtins(document)).decode().replace("<", "\\u003c")
     page = Template(_asset("page.html")).substitute(policy=policy, title=title, style=style, script=script, data=data)

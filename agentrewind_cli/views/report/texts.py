@@ -21,7 +21,7 @@ class Texts:
         self._latest: dict[Hashable, tuple[int, str]] = {}
 
     def add(self, text: str, series: Hashable = None) -> int:
-        """A long text borrows from the one before it in its series, since prompts and states grow by appending."""
+        """Return the text's number. A long text reuses ranges of the previous text in its series, such as a prompt."""
         key = text if len(text) < _LONG else _digest(text)
         if (number := self._numbers.get(key)) is None:
             number = self._numbers[key] = len(self.stored)
@@ -39,14 +39,14 @@ def _digest(text: str) -> bytes:
 def _borrowing(text: str, number: int, earlier: str) -> Stored:
     known = _PIECES.split(earlier)
     starts = [0, *accumulate(map(_units, known))]
-    places = {piece: place for place, piece in reversed(list(enumerate(known))) if len(piece) >= _WORTH_A_COPY}
+    indexes = {piece: index for index, piece in reversed(list(enumerate(known))) if len(piece) >= _WORTH_A_COPY}
     runs: list[list[str] | range] = [range(0)]
     for piece in _PIECES.split(text):
         last = runs[-1]
         if isinstance(last, range) and last.stop < len(known) and known[last.stop] == piece:
             runs[-1] = range(last.start, last.stop + 1)
-        elif (place := places.get(piece)) is not None:
-            runs.append(range(place, place + 1))
+        elif (index := indexes.get(piece)) is not None:
+            runs.append(range(index, index + 1))
         elif isinstance(last, list):
             last.append(piece)
         else:

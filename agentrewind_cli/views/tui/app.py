@@ -67,7 +67,7 @@ class Browser(App[None]):
 
     def browse(self) -> None:
         """A failure is raised once the terminal is restored."""
-        # While a long session loads, keys must not wait for its thread, or for sweeps over all that it has read.
+        # Keys must stay fast while a long session loads. So threads switch often, and garbage is collected rarely.
         sys.setswitchinterval(0.001)
         gc.set_threshold(20_000, 10, 1000)
         self.run()
@@ -75,5 +75,5 @@ class Browser(App[None]):
             raise self._exception
 
     def _fatal_error(self) -> None:
-        """Textual would print a traceback with every local variable, and so recorded text."""
+        """Textual would print every local variable, and so recorded text. It has no public hook for this."""
         self.panic()

@@ -18,10 +18,10 @@ _WHEN = "%m-%d %H:%M"
 
 
 class Item(NamedTuple):
-    """A line of the list. A heading has no place."""
+    """A line of the list. A heading has no file."""
 
     name: str
-    place: SessionFile | None = None
+    file: SessionFile | None = None
     about: str = ""
     branch: str = ""
     """The lines that tie a fork to its parent."""
@@ -29,7 +29,7 @@ class Item(NamedTuple):
     state: str = ""
 
 
-def place_of(session: Session) -> SessionFile:
+def file_of(session: Session) -> SessionFile:
     return SessionFile(source_path(session), session.id)
 
 
@@ -41,11 +41,11 @@ class Catalog:
         self._selector = selector
         self._named: list[Session] | None = None
         self._logs: list[FoundLog] = []
-        # A line on stderr would tear the screen.
+        # Warnings are collected, because a line on stderr would damage the screen.
         finder.warn = self.warnings.setdefault
 
-    def open(self, place: SessionFile) -> Session:
-        return self._finder.open(place)[0]
+    def open(self, file: SessionFile) -> Session:
+        return self._finder.open(file)[0]
 
     def opening_items(self) -> list[Item]:
         return list(_family_tree([self.first]))
@@ -56,8 +56,8 @@ class Catalog:
     def items(self) -> list[Item]:
         """What the user named, then the store, then this machine's logs. Each session is listed once."""
         stored = self._stored()
-        seen = set(map(place_of, stored))
-        named = {place_of(each): each for each in [*self._others_named(), self.first] if place_of(each) not in seen}
+        seen = set(map(file_of, stored))
+        named = {file_of(each): each for each in [*self._others_named(), self.first] if file_of(each) not in seen}
         logs = [log for log in self._logs if log.place not in named]
         groups = {
             "Opened": list(_family_tree(named.values())),
@@ -67,7 +67,7 @@ class Catalog:
         return [item for heading, items in groups.items() if items for item in (Item(heading), *items)]
 
     def _stored(self) -> list[Session]:
-        """A session named by its path brings its own store, where its forks are."""
+        """If the user named a session by its path, list that session's store, because its forks are there."""
         own = self._finder.store_named(str(self.first.path.parent)) if type(self.first) is StoredSession else None
         return self._finder.in_store(own)
 
@@ -76,7 +76,8 @@ class Catalog:
             try:
                 self._named = [] if self._selector is None else self._finder.all(self._selector)
             except (RewindError, OSError) as error:
-                self._named, self.warnings[str(error)] = [], None
+                self._named = []
+                self.warnings[str(error)] = None
         return self._named
 
 
@@ -89,7 +90,7 @@ def _family_tree(sessions: Iterable[Session]) -> Iterator[Item]:
         if session.meta.parent:
             forks.setdefault(session.meta.parent.uid, []).append(session)
     roots = [each for each in waiting if not (each.meta.parent and each.meta.parent.uid in uids)]
-    # The second part holds only sessions that name each other as parents.
+    # `waiting` follows the roots, to include sessions whose parents form a cycle.
     stack = [(session, "", "") for session in reversed([*roots, *waiting])]
     while stack:
         session, branch, trunk = stack.pop()
@@ -104,12 +105,12 @@ def _item(session: Session, branch: str) -> Item:
     meta = session.meta
     name = meta.title if meta.origin == "log" and meta.title else session.id
     about = f"{local_time(meta.created_at, _WHEN)} {meta.source}"
-    return Item(name, place_of(session), about, branch, meta.parent.step if meta.parent else None, _state(session))
+    return Item(name, file_of(session), about, branch, meta.parent.step if meta.parent else None, _state(session))
 
 
 def _state(session: Session) -> str:
     if session.meta.finished:
-        return "failed" * bool(session.meta.exit_status)
+        return "failed" if session.meta.exit_status else ""
     return "recording" if is_being_written(session.path) else "unfinished"
 
 

@@ -7,8 +7,8 @@ from functools import partial
 from rich.text import Text
 from textual.message import Message
 
+from agentrewind_cli.views.terminal import Span
 from agentrewind_cli.views.tui.feed import Feed, SessionPass, describe
-from agentrewind_cli.views.tui.lists import StyledText
 from agentrewind_cli.views.tui.page import Page, PagePane
 from agentrewind_cli.views.tui.prompt_pages import diff_page, prompt_page
 from agentrewind_cli.views.tui.step_pages import session_page, state_page, step_page
@@ -32,11 +32,13 @@ class DetailPane(PagePane):
         """The same step in the same view keeps its scroll position, as when a growing session is read again."""
         began = None if position is None or self.view == "info" else (position, reading.steps[position].row.event.began)
         subject = feed, self.view, began, self.query_text
-        is_same, self._subject, self.is_waiting = subject == self._subject, subject, False
+        is_same = subject == self._subject
+        self._subject = subject
+        self.is_waiting = False
         if not is_same:
             self._name_tabs()
         if self.view == "info" or (reading.problem and not reading.steps):
-            self.show(_page(partial(session_page, reading, warnings)), keep_place=is_same)
+            self.show(_page(partial(session_page, reading, warnings)), keep_scroll=is_same)
         elif position is None:
             self.show(Page())
         elif self.view in _SLOW_PAGES:
@@ -46,17 +48,17 @@ class DetailPane(PagePane):
             build = partial(_SLOW_PAGES[self.view], reading, position)
             threading.Thread(target=self._build, args=(feed, subject, build), daemon=True).start()
         elif self.view == "state":
-            self.show(_page(partial(state_page, reading.steps, position)), keep_place=is_same)
+            self.show(_page(partial(state_page, reading.steps, position)), keep_scroll=is_same)
         else:
             row = reading.steps[position].row
-            self.show(_page(partial(step_page, row, feed.annotations.get(row.event.step, ()))), keep_place=is_same)
+            self.show(_page(partial(step_page, row, feed.annotations.get(row.event.step, ()))), keep_scroll=is_same)
 
     def on_detail_pane_built(self, built: Built) -> None:
         if built.subject == self._subject:
             self.is_waiting = False
-            self.show(built.page, keep_place=bool(self.scroll_offset.y))
+            self.show(built.page, keep_scroll=bool(self.scroll_offset.y))
 
-    def _build(self, feed: Feed, subject: object, build: Callable[[], Iterable[StyledText]]) -> None:
+    def _build(self, feed: Feed, subject: object, build: Callable[[], Iterable[Span]]) -> None:
         with feed.lock:
             if subject == self._subject:  # The cursor may have moved on while another page was built.
                 self.post_message(self.Built(subject, _page(build)))
@@ -66,7 +68,7 @@ class DetailPane(PagePane):
         self.border_title = Text.assemble(*tabs)
 
 
-def _page(build: Callable[[], Iterable[StyledText]]) -> Page:
+def _page(build: Callable[[], Iterable[Span]]) -> Page:
     try:
         return Page(build())
     except Exception as error:  # One step that cannot be shown must not end the browsing.

@@ -7,8 +7,9 @@ from textual.containers import Horizontal
 from textual.screen import ModalScreen
 from textual.widgets import Input, Label
 
+from agentrewind_cli.views.terminal import Span
 from agentrewind_cli.views.tui.filters import FLAGS, TYPES
-from agentrewind_cli.views.tui.lists import StyledText, at_once
+from agentrewind_cli.views.tui.lists import at_once
 from agentrewind_cli.views.tui.page import Page, PagePane
 
 KEYS = {
@@ -33,7 +34,7 @@ KEYS = {
 
 
 class Question(Horizontal):
-    """Takes the status line's place until Enter or Esc."""
+    """An input line that replaces the status line until the user presses Enter or Esc."""
 
     BINDINGS = [at_once("escape,ctrl+c", "cancel"), at_once("tab,shift+tab", "stay")]
 
@@ -64,7 +65,7 @@ class Question(Horizontal):
         self.screen.set_focus(field)
 
     def on_input_changed(self, event: Input.Changed) -> None:
-        if self._typed and event.value == event.input.value:  # Of a burst of keys, only the last counts.
+        if self._typed and event.value == event.input.value:  # If keys come fast, only the last one counts.
             self._typed(event.value)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
@@ -97,7 +98,7 @@ class Help(ModalScreen[None]):
         yield pane
 
 
-def _help() -> Iterator[StyledText]:
+def _help() -> Iterator[Span]:
     for keys, purpose in KEYS.items():
         yield from ((keys.ljust(12), "bold cyan"), (f"{purpose}\n", ""))
     yield "\nFilter words  ", "bold"

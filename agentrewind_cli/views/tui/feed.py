@@ -54,7 +54,7 @@ class Feed:
         self.annotations: dict[int, list[Annotation]] = {}
         self.is_recording = False
         self.lock = threading.Lock()
-        """Held while reading a stored request, since the requests of a session share a cache."""
+        """Hold this while reading a stored request, since the requests of a session share a cache."""
         self._open, self._opened = open_session, opened
         self._stopped = threading.Event()
 
@@ -84,7 +84,7 @@ class Feed:
                 self.reading.problem, self.reading.is_done = describe(error), True
                 if session is None:
                     return
-            # Resting as long as the pass took leaves the agent that is writing a long session half of a core.
+            # Wait as long as the pass took, so that an agent that is still writing gets at least half of the core.
             self._stopped.wait(max(_PAUSE, time.monotonic() - started))
 
     def _read(self, session: Session) -> None:
@@ -119,7 +119,7 @@ class Feed:
 
 
 class _Intact(Session):
-    """A recording up to its first damaged line. With `lines`, only its start, which is there at once."""
+    """A recording up to its first damaged line. With `lines`, only that many lines are read, for a fast start."""
 
     def __init__(self, whole: StoredSession, lines: int | None = None) -> None:
         super().__init__(whole.id, whole.path, whole.meta)
@@ -146,7 +146,7 @@ def _counted(rows: Iterator[Row], summary: Summary) -> Iterator[Row]:
 
 
 def _stamp(path: Path) -> object:
-    """Changes when the file does, or a database's journal beside it, or any file directly in the folder."""
+    """A value that changes when the file, its database journal, or any file directly in the folder changes."""
     try:
         files = sorted(path.iterdir()) if path.is_dir() else [path, Path(f"{path}-wal")]
         found = [os.stat(file) for file in files if file.exists()]

@@ -1,14 +1,15 @@
 """What the keys do."""
 
 import contextlib
+import threading
 from collections.abc import Callable, Sequence
 
 from agentrewind_cli.analysis.effects.destruction import hint_of
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.annotations import add_annotation
+from agentrewind_cli.views.terminal import plain
 from agentrewind_cli.views.tui.catalog import Catalog
-from agentrewind_cli.views.tui.clipboard import copy
 from agentrewind_cli.views.tui.detail_pane import STEP
 from agentrewind_cli.views.tui.dialogs import Help
 from agentrewind_cli.views.tui.feed import FeedRow
@@ -82,7 +83,7 @@ class Browsing(Panes):
             self._say_missing(target)
         else:
             if (line - timeline.cursor) * direction <= 0:
-                self.say(f"This is the only {target}." if line == timeline.cursor else "Went round the end.")
+                self.say(f"This is the only {target}." if line == timeline.cursor else "The search wrapped around.")
             timeline.go(line)
 
     def action_turn(self, direction: int) -> None:
@@ -148,7 +149,7 @@ class Browsing(Panes):
         self.show_detail()
 
     def action_copy_detail(self) -> None:
-        copy(self.app, self.detail.page.text)
+        self._copy(self.detail.page.text)
         self.say("Copied the detail pane's text.")
 
     def action_scroll_detail(self, lines: int) -> None:
@@ -194,10 +195,17 @@ class Browsing(Panes):
     def action_help(self) -> None:
         self.app.push_screen(Help())
 
+    def _copy(self, text: str) -> None:
+        """Copy through both the terminal and the desktop. Some terminals ignore it, and SSH has no desktop."""
+        text = plain(text)  # Control characters would take effect when the text is pasted.
+        self.app.copy_to_clipboard(text)
+        if not self.app.is_headless:
+            threading.Thread(target=_copy_to_desktop, args=(text,), daemon=True).start()
+
     def _copy_hint(self) -> None:
         step = self.timeline.current
         if step and (hint := hint_of(step.row)):
-            copy(self.app, hint.text)
+            self._copy(hint.text)
             self.say(f"Copied the rollback hint of step {step.row.event.step}.")
         else:
             self.say("This step has no rollback hint. x goes to the next destructive step.")
@@ -214,11 +222,11 @@ class Browsing(Panes):
         self.timeline.narrow(Filter(words, thinking=self.timeline.wanted.thinking))
 
     def _say_missing(self, what: str) -> None:
-        where = " passes the filter" if self.timeline.wanted.words else " in this session"
-        self.say(f"No {what}{where}{' so far' * (not self.timeline.reading.is_done)}.")
+        where = "passes the filter" if self.timeline.wanted.words else "in this session"
+        self.say(f"No {what} {where}{'' if self.timeline.reading.is_done else ' so far'}.")
 
     def _checked(self, act: Callable[[str], None]) -> Callable[[str | None], None]:
-        """Acts on an answer that is not empty, and says why if that fails."""
+        """Wrap `act`, so that it is skipped for an empty answer and its error is shown in the status line."""
 
         def answered(text: str | None) -> None:
             try:
@@ -228,3 +236,10 @@ class Browsing(Panes):
                 self.say(str(error))
 
         return answered
+
+
+def _copy_to_desktop(text: str) -> None:
+    import pyperclip
+
+    with contextlib.suppress(pyperclip.PyperclipException, OSError):
+        pyperclip.copy(text)

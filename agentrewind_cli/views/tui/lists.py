@@ -11,20 +11,17 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from agentrewind_cli.views.terminal import plain
-
-StyledText = tuple[str, str]
-"""A text and its rich style."""
+from agentrewind_cli.views.terminal import Span, plain
 
 _MARGIN = 2
 
 
 def at_once(keys: str, action: str) -> Binding:
-    """Acts before the next key is routed. Otherwise text typed fast after `/` would be taken for commands."""
+    """A binding that acts before the next key is routed. Otherwise, fast typing after `/` would run commands."""
     return Binding(keys, action, priority=True)
 
 
-def strip_of(spans: Iterable[StyledText], width: int, base: Style) -> Strip:
+def strip_of(spans: Iterable[Span], width: int, base: Style) -> Strip:
     segments = [Segment(plain(text), base + Style.parse(style or "none")) for text, style in spans]
     return Strip(segments).adjust_cell_length(width, base)
 
@@ -46,7 +43,7 @@ class CursorList(ScrollView, can_focus=True):
     cursor = 0
     count = 0
 
-    def spans(self, index: int, width: int) -> list[StyledText]:
+    def spans(self, index: int, width: int) -> list[Span]:
         raise NotImplementedError
 
     def placeholder(self) -> str:
@@ -82,7 +79,7 @@ class CursorList(ScrollView, can_focus=True):
     def render_line(self, y: int) -> Strip:
         index, width, base = y + self.scroll_offset.y, self.scrollable_content_region.width, self.rich_style
         if index >= self.count:
-            return strip_of([(f" {self.placeholder()}" * (index == 0), "dim")], width, base)
+            return strip_of([(f" {self.placeholder()}" if index == 0 else "", "dim")], width, base)
         is_current = index == self.cursor
         if is_current:
             base += Style(bgcolor=self.get_component_rich_style("list--cursor").bgcolor)

@@ -10,16 +10,16 @@ from textual.geometry import Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from agentrewind_cli.views.terminal import plain
-from agentrewind_cli.views.tui.lists import StyledText, at_once, strip_of
+from agentrewind_cli.views.terminal import Span, plain
+from agentrewind_cli.views.tui.lists import at_once, strip_of
 
 _FOUND = "black on yellow"
 
 
 class Page:
-    """The spans hold their own line ends."""
+    """The line ends are part of the spans' texts."""
 
-    def __init__(self, spans: Iterable[StyledText] = ()) -> None:
+    def __init__(self, spans: Iterable[Span] = ()) -> None:
         safe = [(plain(text).expandtabs(4), style) for text, style in spans if text]
         self.text = "".join(text for text, _ in safe)
         self._ends = list(accumulate(len(text) for text, _ in safe))
@@ -37,7 +37,7 @@ class Page:
             yield start, end
             start = end + 1
 
-    def spans(self, start: int, end: int, query: str = "") -> Iterator[StyledText]:
+    def spans(self, start: int, end: int, query: str = "") -> Iterator[Span]:
         pattern = re.compile(re.escape(query), re.IGNORECASE)
         found = pattern.finditer(self.text, max(0, start - len(query) + 1), end + len(query) - 1) if query else ()
         for match in found:
@@ -47,7 +47,7 @@ class Page:
             start = last
         yield from self._styled(start, end)
 
-    def _styled(self, start: int, end: int) -> Iterator[StyledText]:
+    def _styled(self, start: int, end: int) -> Iterator[Span]:
         while start < end:
             index = bisect_right(self._ends, start)
             stop = min(end, self._ends[index])
@@ -74,11 +74,11 @@ class PagePane(ScrollView, can_focus=True):
     _rows: list[tuple[int, int]] = []
     _wrapped_to = 0
 
-    def show(self, page: Page, *, keep_place: bool = False) -> None:
+    def show(self, page: Page, *, keep_scroll: bool = False) -> None:
         """A new page opens at its first match of the search."""
         self.page = page
         self._wrap()
-        if not keep_place:
+        if not keep_scroll:
             found = re.search(re.escape(self.query_text), page.text, re.IGNORECASE) if self.query_text else None
             line = bisect_right(self._rows, found.start(), key=lambda row: row[0]) - 1 if found else 0
             top = line - 2 if line >= self.scrollable_content_region.height else 0

@@ -1,4 +1,4 @@
-"""The three panes, kept in step with each other and with what is on disk."""
+"""The three panes. They are kept consistent with each other and with the files on disk."""
 
 import threading
 from functools import partial
@@ -10,7 +10,7 @@ from textual.widgets import Static
 
 from agentrewind_cli.analysis.effects.destruction import hint_of
 from agentrewind_cli.views.tui import status
-from agentrewind_cli.views.tui.catalog import Catalog, place_of
+from agentrewind_cli.views.tui.catalog import Catalog, file_of
 from agentrewind_cli.views.tui.detail_pane import DetailPane
 from agentrewind_cli.views.tui.dialogs import Question
 from agentrewind_cli.views.tui.feed import Feed, describe
@@ -32,12 +32,12 @@ class Panes(Screen[None]):
         self.catalog = catalog
         self.sessions, self.timeline, self.detail = SessionsPane(), TimelinePane(wanted), DetailPane()
         self.question, self.status = Question(), Static(id="status", markup=False)
-        self.sessions.opened = place_of(catalog.first)
+        self.sessions.opened = file_of(catalog.first)
         self.feed = Feed(partial(catalog.open, self.sessions.opened), catalog.first)
-        self.said = ""
-        """Stays in the status line until the next key."""
+        self.message = ""
+        """The message stays in the status line until the next key is pressed."""
         self._items = catalog.opening_items()
-        self._left = threading.Event()
+        self._closed = threading.Event()
         self._seen: object = None
         self._is_new = True
 
@@ -53,16 +53,18 @@ class Panes(Screen[None]):
 
     def on_unmount(self) -> None:
         self.feed.stop()
-        self._left.set()
+        self._closed.set()
 
     def on_sessions_pane_clicked(self) -> None:
         self.open_chosen()
 
     def open_chosen(self) -> None:
-        place = self.sessions.current.place if self.sessions.current else None
-        if place and (place != self.sessions.opened or self.feed.reading.problem):
+        file = self.sessions.current.file if self.sessions.current else None
+        if file and (file != self.sessions.opened or self.feed.reading.problem):
             self.feed.stop()
-            self.feed, self._is_new, self.sessions.opened = Feed(partial(self.catalog.open, place)), True, place
+            self.feed = Feed(partial(self.catalog.open, file))
+            self.sessions.opened = file
+            self._is_new = True
             self.feed.start()
             self.timeline.reset()
             self.sessions.refresh()
@@ -80,11 +82,11 @@ class Panes(Screen[None]):
         self.show_status()
 
     def say(self, text: str) -> None:
-        self.said = text
+        self.message = text
         self.show_status()
 
     def forget_message(self) -> None:
-        if self.said:
+        if self.message:
             self.say("")
 
     def show_detail(self) -> None:
@@ -93,12 +95,14 @@ class Panes(Screen[None]):
     def show_status(self) -> None:
         timeline, item = self.timeline, self.sessions.current
         timeline.border_title, timeline.border_subtitle = status.title(timeline), status.subtitle(timeline, self.feed)
-        if self.said:
-            line = status.message(self.said, "bold")
+        if self.message:
+            line = status.message(self.message, "bold")
         elif self.focused is self.sessions and item:
             line = status.about(item)
         elif timeline.reading.problem:
-            line = status.message(f"Not all could be read (i says more): {timeline.reading.problem}", "red")
+            line = status.message(
+                f"Part of the session could not be read (press i for details): {timeline.reading.problem}", "red"
+            )
         else:
             line = status.key_hints(self.size.width, has_hint=bool(timeline.current and hint_of(timeline.current.row)))
         self.status.update(line, layout=False)
@@ -123,8 +127,8 @@ class Panes(Screen[None]):
         try:
             self._items = self.catalog.items()
             self.catalog.find_logs()
-            while not self._left.is_set():
+            while not self._closed.is_set():
                 self._items = self.catalog.items()
-                self._left.wait(max(_RELIST, len(self._items) / _SESSIONS_A_SECOND))
+                self._closed.wait(max(_RELIST, len(self._items) / _SESSIONS_A_SECOND))
         except Exception as error:  # The open session can still be browsed.
             self.catalog.warnings[describe(error)] = None

@@ -13,16 +13,15 @@ from agentrewind_cli.installed import installed
 from agentrewind_cli.session.events import Event, Message, ModelCall, Prompt, PromptMessage
 from agentrewind_cli.store.opened_bundle import address
 from agentrewind_cli.views.suggestions import suggested
-from agentrewind_cli.views.terminal import count_of, one_line, word_diff
+from agentrewind_cli.views.terminal import Span, count_of, one_line, word_diff
 from agentrewind_cli.views.tui.feed import FeedRow, SessionPass
-from agentrewind_cli.views.tui.lists import StyledText
 
 _OPENING, _CLOSING = 10, 490
 _CONTEXT = 200
 _REBUILT = "The log kept no request. This is the conversation as it was logged.\n"
 
 
-def prompt_page(reading: SessionPass, position: int) -> Iterator[StyledText]:
+def prompt_page(reading: SessionPass, position: int) -> Iterator[Span]:
     row = _call_at(reading.steps, position)
     prompt = _prompt(reading, row)
     messages = list(enumerate(prompt.messages, 1))
@@ -49,7 +48,7 @@ def _context_command(reading: SessionPass, row: Row) -> str:
     return suggested("context", address(session), *within, "--step", str(row.event.step))
 
 
-def diff_page(reading: SessionPass, position: int) -> Iterator[StyledText]:
+def diff_page(reading: SessionPass, position: int) -> Iterator[Span]:
     """Compare with the previous call of the same lane, since a sub-agent's prompt is unrelated to its caller's."""
     second = _call_at(reading.steps, position)
     calls = _calls(reversed(reading.steps), second.event)
@@ -97,7 +96,7 @@ def _prompt(reading: SessionPass, row: Row) -> Prompt:
     return prompt_at(reading.session, row, installed())
 
 
-def _message(mark: str, message: PromptMessage, style: str) -> Sequence[StyledText]:
+def _message(mark: str, message: PromptMessage, style: str) -> Sequence[Span]:
     about = " ".join(filter(None, (message.name, "(error)" if message.is_error else "")))
     texts = [(message.reasoning, "dim italic"), (message.content, "")]
     texts += [(f"→ {call.name} {as_text(call.args)}", "yellow") for call in message.tool_calls]
@@ -111,6 +110,6 @@ def _text_of(message: PromptMessage) -> str:
     )
 
 
-def _edits(before: str, after: str) -> Iterator[StyledText]:
+def _edits(before: str, after: str) -> Iterator[Span]:
     yield from word_diff(word_edits(before, after), context=_CONTEXT, gap="…")
     yield "\n", ""

@@ -17,7 +17,7 @@ def title(timeline: TimelinePane) -> Text:
     """The filter and the search come first, so that a long name cannot hide them."""
     session, words, query = timeline.reading.session, timeline.wanted.words, timeline.query_text
     name = (session.meta.title or session.id) if session else ""
-    narrowed = [f"filter: {words}"] * bool(words) + [f"/{query}"] * bool(query)
+    narrowed = filter(None, [words and f"filter: {words}", query and f"/{query}"])
     return Text.assemble(*((f"{one_line(text, 40)} · ", "yellow") for text in narrowed), one_line(name, _TITLE))
 
 
@@ -25,12 +25,12 @@ def subtitle(timeline: TimelinePane, feed: Feed) -> Text:
     reading, step = timeline.reading, timeline.current
     errors, turn = reading.summary.counts.errors, step and step.row.event.turn
     parts = [
-        ("● recording" * feed.is_recording, "green"),
-        ("following" * timeline.is_following, "green"),
-        ("reading…" * (not reading.is_done), "yellow"),
+        ("● recording" if feed.is_recording else "", "green"),
+        ("following" if timeline.is_following else "", "green"),
+        ("" if reading.is_done else "reading…", "yellow"),
         (f"turn {turn:,}" if turn else "", ""),
         (f"row {min(timeline.cursor + 1, timeline.count):,}/{timeline.count:,}", ""),
-        (count_of(errors, "error") * bool(errors), "red"),
+        (count_of(errors, "error") if errors else "", "red"),
         (dollars(reading.summary.usage), ""),
     ]
     return Text(" · ").join(Text.assemble(part) for part in parts if part[0])
@@ -41,10 +41,9 @@ def message(text: str, style: str = "") -> Text:
 
 
 def about(item: Item) -> Text:
-    fork = f"forked at step {item.forked_at}" * (item.forked_at is not None)
-    return _keys({"Enter": "open"}, 80) + message(
-        " · ".join(filter(None, (item.about.strip(), item.state, fork, item.name)))
-    )
+    fork = "" if item.forked_at is None else f"forked at step {item.forked_at}"
+    facts = filter(None, (item.about.strip(), item.state, fork, item.name))
+    return _keys({"Enter": "open"}, 80) + message(" · ".join(facts))
 
 
 def key_hints(width: int, *, has_hint: bool) -> Text:

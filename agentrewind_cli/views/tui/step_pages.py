@@ -13,9 +13,8 @@ from agentrewind_cli.store.opened_bundle import address
 from agentrewind_cli.views.details import arguments, readable
 from agentrewind_cli.views.parts import StepPart, diff_of, line_diff, parts_with
 from agentrewind_cli.views.quantities import dollars, duration, local_time, tokens
-from agentrewind_cli.views.terminal import count_of, one_line
+from agentrewind_cli.views.terminal import Span, count_of, one_line
 from agentrewind_cli.views.tui.feed import FeedRow, SessionPass
-from agentrewind_cli.views.tui.lists import StyledText
 from agentrewind_cli.views.tui.sections import sections
 
 _SECTION_STYLES = {"Error": "red", "Command": "yellow", "Thinking": "dim italic"}
@@ -25,7 +24,7 @@ _SEVERITIES = {"error": "red", "warning": "yellow"}
 _LONGEST_JSON = 100_000
 
 
-def step_page(row: Row, annotations: Sequence[Annotation]) -> Iterator[StyledText]:
+def step_page(row: Row, annotations: Sequence[Annotation]) -> Iterator[Span]:
     entry = entry_of(row)
     if entry.step >= 0:
         yield f"Step {entry.step} ", "bold"
@@ -77,11 +76,11 @@ def _text(section: StepPart) -> str:
     return readable(value)
 
 
-def _coloured(lines: Iterable[str]) -> Iterator[StyledText]:
+def _coloured(lines: Iterable[str]) -> Iterator[Span]:
     return ((f"{line}\n", _DIFF_STYLES.get(line[:1], "")) for line in lines)
 
 
-def state_page(steps: Sequence[FeedRow], position: int) -> Iterator[StyledText]:
+def state_page(steps: Sequence[FeedRow], position: int) -> Iterator[Span]:
     """The latest checkpoint of each name, with what changed since the one before it."""
     found: dict[str, list[Checkpoint]] = {}
     for step in reversed(steps[: position + 1]):
@@ -94,13 +93,14 @@ def state_page(steps: Sequence[FeedRow], position: int) -> Iterator[StyledText]:
         yield f"Checkpoint {one_line(latest.name)}", "bold"
         yield f"  step {latest.step}" + (f", against step {earlier[0].step}\n" if earlier else "\n"), "dim"
         state = readable(latest.state) or "null"
-        yield from (
-            _coloured(line_diff(readable(earlier[0].state), state)) if earlier else [(state.rstrip() + "\n", "")]
-        )
+        if earlier:
+            yield from _coloured(line_diff(readable(earlier[0].state), state))
+        else:
+            yield state.rstrip() + "\n", ""
         yield "\n", ""
 
 
-def session_page(reading: SessionPass, warnings: Iterable[str]) -> Iterator[StyledText]:
+def session_page(reading: SessionPass, warnings: Iterable[str]) -> Iterator[Span]:
     if reading.problem:
         yield f"{reading.problem}\n\n", "red"
     if (session := reading.session) is None:

@@ -12,10 +12,11 @@ from agentrewind_cli.session.events import ROOT_LANE
 from agentrewind_cli.store.annotations import Annotation
 from agentrewind_cli.views.grid import Cell, Spans, fitted
 from agentrewind_cli.views.quantities import dollars, duration, local_time
+from agentrewind_cli.views.terminal import Span
 from agentrewind_cli.views.timeline import Wording, label_of
 from agentrewind_cli.views.tui.feed import FeedRow, SessionPass
 from agentrewind_cli.views.tui.filters import Filter, is_annotated
-from agentrewind_cli.views.tui.lists import CursorList, StyledText
+from agentrewind_cli.views.tui.lists import CursorList
 
 _ROOMY, _WIDE = 80, 110
 _CACHED_LINES = 2000
@@ -31,12 +32,12 @@ class TimelinePane(CursorList):
         self.is_following = False
         self._shown: list[int] = []
         """Positions in the reading of the steps that pass the filter."""
-        self._sifted = 0
+        self._filtered = 0
         self._digits = 1
         self._anchor = (-1, 0)
-        """The step that the user chose, which outlasts a filter and a new pass: see `_identity`."""
+        """The `_identity` of the step that the user chose. The cursor returns to it after a new filter or pass."""
         self._wording = Wording("")
-        self._lines: dict[tuple[int, int], list[StyledText]] = {}
+        self._lines: dict[tuple[int, int], list[Span]] = {}
 
     @property
     def position(self) -> int | None:
@@ -55,15 +56,15 @@ class TimelinePane(CursorList):
             self.reading, self.annotations = reading, annotations
             self._wording = Wording(reading.session.meta.project if reading.session else "")
             self.narrow(self.wanted)
-        elif self._sifted < len(reading.steps):
-            self._sift()
+        elif self._filtered < len(reading.steps):
+            self._filter_new_steps()
             if self.is_following:
                 self.put_cursor(self.count - 1)
 
     def narrow(self, wanted: Filter) -> None:
-        self.wanted, self._shown, self._sifted = wanted, [], 0
+        self.wanted, self._shown, self._filtered = wanted, [], 0
         self._lines.clear()
-        self._sift()
+        self._filter_new_steps()
         began, offset = self._anchor
         self.put_cursor(self.count if self.is_following else bisect_left(self._shown, self._start_of(began) + offset))
 
@@ -78,14 +79,14 @@ class TimelinePane(CursorList):
         self.is_following = True
 
     def find(self, test: Callable[[FeedRow], bool], direction: int, start: int | None = None) -> int | None:
-        """The next line that passes, from `start` or else after the cursor, going round at the end."""
+        """The next line that passes, from `start` or else after the cursor. The search wraps around at the end."""
         start = min(self.cursor + direction if start is None else start, self.count)
         ahead = chain(range(start, self.count), range(start))
         behind = chain(range(start, -1, -1), range(self.count - 1, start, -1))
         return next((line for line in (ahead if direction > 0 else behind) if test(self._step(line))), None)
 
     def turn_start(self, direction: int) -> int | None:
-        """The first line of the next turn. Backwards, of this turn, or of the one before if the cursor is there."""
+        """The first line of the next turn. Backwards, the nearest first line of a turn above the cursor."""
         if direction > 0:
             line = bisect_left(range(self.count), self._turn(self.cursor) + 1, key=self._turn) if self.count else 0
             return line if line < self.count else None
@@ -96,22 +97,27 @@ class TimelinePane(CursorList):
             return "No step passes the filter. Esc clears it."
         return "No steps." if self.reading.is_done else "Reading…"
 
-    def spans(self, index: int, width: int) -> list[StyledText]:
+    def spans(self, index: int, width: int) -> list[Span]:
         step, key = self._step(index), (self._shown[index], width)
         if key not in self._lines:
             if len(self._lines) > _CACHED_LINES:
                 self._lines.clear()
             self._lines[key] = self._cells(_entry(step.row, self.wanted.thinking), width - 3 - self._digits)
         event = step.row.event
-        is_match = self.query_text and self.query_text in step.text
-        is_turn = index and self._turn(index) != self._turn(index - 1)
-        style = "black on yellow" if is_match else "bold green" if is_turn else "" if event.numbered else "dim"
-        mark = ("✗", "bold red") if step.row.error else ("!", "bold yellow") if step.is_destructive else (" ", "")
-        number = str(event.step) * (event.step >= 0)
+        style = "" if event.numbered else "dim"
+        if self.query_text and self.query_text in step.text:
+            style = "black on yellow"
+        elif index and self._turn(index) != self._turn(index - 1):
+            style = "bold green"
+        mark = ("!", "bold yellow") if step.is_destructive else (" ", "")
+        if step.row.error:
+            mark = ("✗", "bold red")
+        number = str(event.step) if event.step >= 0 else ""
+
         note = "*" if is_annotated(step, self.annotations) else " "
         return [(number.rjust(self._digits), style), (note, "bold cyan"), mark, (" ", ""), *self._lines[key]]
 
-    def _cells(self, entry: TimelineEntry, width: int) -> list[StyledText]:
+    def _cells(self, entry: TimelineEntry, width: int) -> list[Span]:
         before = _cell((local_time(entry.time, "%H:%M:%S"), "dim"), 9) if width >= _WIDE and entry.time else []
         before += _cell(label_of(entry), 16 if width >= _ROOMY else 14)
         before += _cell((f"[{entry.lane}]", "dim"), min(len(entry.lane) + 3, 9)) if entry.lane != ROOT_LANE else []
@@ -124,16 +130,18 @@ class TimelinePane(CursorList):
         if entry.thinking:
             return entry.text or "", "dim italic"
         if entry.reasoning:
-            return Spans((entry.reasoning, "dim italic"), *self._wording.exchange(entry, flagged=False).spans)
+            return Spans(
+                (entry.reasoning, "dim italic"), *self._wording.input_and_output(entry, marks_problems=False).spans
+            )
         if entry.tool_calls and not (entry.input or entry.text or entry.error) and entry.provenance == "live":
             return f"calls {', '.join(entry.tool_calls)}", "dim"
-        return self._wording.exchange(entry, flagged=False)
+        return self._wording.input_and_output(entry, marks_problems=False)
 
-    def _sift(self) -> None:
+    def _filter_new_steps(self) -> None:
         steps, end = self.reading.steps, len(self.reading.steps)
         was_empty = not self._shown
-        self._shown += [i for i in range(self._sifted, end) if self.wanted.passes(steps[i], self.annotations)]
-        self._sifted = end
+        self._shown += [i for i in range(self._filtered, end) if self.wanted.passes(steps[i], self.annotations)]
+        self._filtered = end
         digits = len(str(steps[end - 1].row.event.step)) if end else 1
         if digits != self._digits:
             self._digits = digits
@@ -149,7 +157,7 @@ class TimelinePane(CursorList):
         return self._step(line).row.event.turn or 0
 
     def _identity(self, position: int) -> tuple[int, int]:
-        """A tool call seen only in traffic shares its asker's tick, so the place among those is needed too."""
+        """A step's `began`, and its offset among the steps with that tick: observed tool calls share their caller's."""
         began = self.reading.steps[position].row.event.began
         return began, position - self._start_of(began)
 
@@ -165,7 +173,7 @@ def _entry(row: Row, thinking: bool) -> TimelineEntry:
     return entry
 
 
-def _cell(cell: Cell, width: int) -> list[StyledText]:
+def _cell(cell: Cell, width: int) -> list[Span]:
     """Exactly this wide, with a space at its end."""
     spans = [(f"{text} ", style) for text, style in fitted(cell, max(1, width - 1))]
     return [*spans, (" " * (width - sum(cell_len(text) for text, _ in spans)), "")]

@@ -67,7 +67,7 @@ def test_the_policy_would_stop_a_request_or_markup_that_got_in(cli, show, upstre
 
 def test_the_keyboard_reaches_everything(cli, show):
     page = show(*pair(cli), permissions=["clipboard-read", "clipboard-write"])
-    expect(page.locator("main")).to_contain_text("share 1 step, then part at step 1")
+    expect(page.locator("main")).to_contain_text("share 1 step, then differ at step 1")
     press(page, "n")
     expect(page.locator("article:focus del")).to_contain_text("Refunded")
     press(page, "1")

@@ -62,7 +62,7 @@ async def test_search_shows_the_match_and_goes_round(log):
         await user.press("n")
         assert user.step == 7
         await user.press("n")
-        await user.sees("Went round the end.")
+        await user.sees("The search wrapped around.")
         await user.press("/", "p", "y")
         assert user.step == 6
         await user.press("escape")

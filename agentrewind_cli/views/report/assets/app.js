@@ -1,18 +1,19 @@
-// Which view is shown. The address keeps the place, so that it survives a reload and can be quoted.
+// Which view is shown. The URL holds the view, the run and the step, so they survive a reload and can be shared.
 
 const having = (passes) => (run) => run?.rows.some(passes);
-/** `make` gives an `element`, and may give a `cursor` (a List or a Flow) for the keys and a `start` to run then. */
+const hasUsage = (row) => isPaid(row) && (inputOf(row) ?? outputOf(row) ?? priceOf(row)) != null;
+/** `make` returns an `element`, and perhaps a `cursor` (a List or a Flow) for the keys and a `start` to call next. */
 const VIEWS = {
   timeline: { label: "Timeline", make: timelineView, offered: (run) => run },
-  conversation: { label: "Conversation", make: conversationView, offered: having(isSaid) },
+  conversation: { label: "Conversation", make: conversationView, offered: having(isInConversation) },
   tools: { label: "Tools", make: toolsView, offered: having(FILTERS["Tool calls"]) },
-  usage: { label: "Tokens and cost", make: usageView, offered: having((row) => isPaid(row) && (inputOf(row) ?? outputOf(row) ?? priceOf(row)) != null) },
+  usage: { label: "Tokens and cost", make: usageView, offered: having(hasUsage) },
   rollback: { label: "Rollback", make: rollbackView, offered: having((row) => row.rollback) },
   annotations: { label: "Annotations", make: annotationsView, offered: having(FILTERS.Annotated) },
   compare: { label: "Side by side", make: compareView, offered: () => report.comparisons.length, spansRuns: true },
   search: { label: "Search", make: searchView, offered: () => report.searches.length, spansRuns: true },
 };
-const ADDRESS_PAUSE_MS = 200;
+const URL_PAUSE_MS = 200;
 const state = { view: report.view, run: report.runs[0], row: null, comparison: 0, search: 0, shown: null };
 
 function offeredViews() {
@@ -25,8 +26,8 @@ function go(changes) {
   const offered = offeredViews();
   if (!offered.includes(state.view)) state.view = offered[0];
   const usedPicker = document.activeElement.closest("select")?.getAttribute("aria-label");
-  const tab = (view, place) =>
-    button([h("kbd", { "aria-hidden": true }, place + 1), VIEWS[view].label], () => go({ view }), {
+  const tab = (view, index) =>
+    button([h("kbd", { "aria-hidden": true }, index + 1), VIEWS[view].label], () => go({ view }), {
       "aria-current": view === state.view ? "page" : null,
     });
   fill(document.getElementById("header"), headerOf(state.run, !VIEWS[state.view].spansRuns));
@@ -35,29 +36,28 @@ function go(changes) {
     .scrollIntoView({ block: "nearest" });
   state.shown = VIEWS[state.view].make(state.run);
   const main = fill(document.getElementById("view"), state.shown.element);
-  // Whoever steps through a picker with the arrows must not lose it at each step.
-  const pickerAgain = [...document.querySelectorAll("select")].find(
-    (each) => each.getAttribute("aria-label") === usedPicker,
-  );
+  // The header was just rebuilt. A user who moves through a picker with the arrow keys must keep the focus on it.
+  const pickers = [...document.querySelectorAll("select")];
+  const pickerAgain = pickers.find((each) => each.getAttribute("aria-label") === usedPicker);
   (pickerAgain ?? main.querySelector("[tabindex='0']")).focus({ preventScroll: true });
   state.shown.start?.();
   remember(state.row);
 }
 
-/** Browsers refuse an address that changes as fast as a held key. */
+/** The URL is updated after a pause, because browsers refuse changes that come as fast as a held key repeats. */
 function remember(row) {
   state.row = row;
-  clearTimeout(state.addressing);
-  state.addressing = setTimeout(() => {
-    const place = { view: state.view, run: report.runs.indexOf(state.run), ...(row && { step: row.step }) };
-    if (window === window.top) history.replaceState(null, "", `#${new URLSearchParams(place)}`);
-  }, ADDRESS_PAUSE_MS);
+  clearTimeout(state.urlTimer);
+  state.urlTimer = setTimeout(() => {
+    const params = { view: state.view, run: report.runs.indexOf(state.run), ...(row && { step: row.step }) };
+    if (window === window.top) history.replaceState(null, "", `#${new URLSearchParams(params)}`);
+  }, URL_PAUSE_MS);
 }
 
-function followAddress() {
-  const place = new URLSearchParams(location.hash.slice(1));
-  const run = report.runs[parseInt(place.get("run"))] ?? state.run;
-  go({ view: place.get("view") ?? state.view, run, row: run?.byStep.get(parseInt(place.get("step"))) });
+function followUrl() {
+  const params = new URLSearchParams(location.hash.slice(1));
+  const run = report.runs[parseInt(params.get("run"))] ?? state.run;
+  go({ view: params.get("view") ?? state.view, run, row: run?.byStep.get(parseInt(params.get("step"))) });
 }
 
 const darkness = matchMedia("(prefers-color-scheme: dark)");
@@ -69,7 +69,7 @@ function followTheme() {
 
 report.runs.forEach(indexRun);
 darkness.addEventListener("change", followTheme);
-addEventListener("hashchange", followAddress);
+addEventListener("hashchange", followUrl);
 addEventListener("keydown", onKey);
 followTheme();
-followAddress();
+followUrl();

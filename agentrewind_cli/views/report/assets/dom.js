@@ -32,6 +32,15 @@ function fill(element, ...children) {
   return element;
 }
 
+/** One element for each content. */
+function elements(selector, contents) {
+  return contents.map((content) => h(selector, content));
+}
+
+function labelled(label, content) {
+  return h("div.part", label && h("div.label", label), content);
+}
+
 function button(label, onclick, attributes = {}) {
   return h("button", { type: "button", onclick, ...attributes }, label);
 }
@@ -45,32 +54,21 @@ function badge(label, tone = "plain") {
 }
 
 function picker(label, names, chosen, choose) {
-  const options = names.map((name, place) => h("option", { selected: place === chosen ? "" : null }, name));
+  const options = names.map((name, index) => h("option", { selected: index === chosen ? "" : null }, name));
   return h("select", { "aria-label": label, onchange: (event) => choose(event.target.selectedIndex) }, options);
 }
 
 /** The first column names the row, and the others are numbers. */
 function table(caption, columns, rows) {
-  const line = ([name, ...cells]) =>
-    h(
-      "tr",
-      h("th", { scope: "row" }, name),
-      cells.map((cell) => h("td", cell)),
-    );
-  const head = h(
-    "tr",
-    columns.map((name) => h("th", { scope: "col" }, name)),
-  );
-  return h("div.table", h("table", h("caption", caption), h("thead", head), h("tbody", rows.map(line))));
+  const line = ([name, ...cells]) => h("tr", h("th", { scope: "row" }, name), elements("td", cells));
+  const names = columns.map((name) => h("th", { scope: "col" }, name));
+  return h("div.table", h("table", h("caption", caption), h("thead", h("tr", names)), h("tbody", rows.map(line))));
 }
 
 /** Names with their values. Empty ones are left out. */
 function facts(values) {
-  const known = Object.entries(values).filter(([, value]) => value);
-  return h(
-    "dl.facts",
-    known.map(([name, value]) => h("div", h("dt", name), h("dd", value))),
-  );
+  const pairs = Object.entries(values).map(([name, value]) => value && h("div", h("dt", name), h("dd", value)));
+  return h("dl.facts", pairs);
 }
 
 function meter(share) {
@@ -99,10 +97,10 @@ function grouped(items, key) {
   return groups;
 }
 
-/** The first place after `from`, in that direction, whose item passes; else -1. */
-function nextPlace(items, from, direction, passes) {
-  for (let place = from + direction; place >= 0 && place < items.length; place += direction) {
-    if (passes(items[place], place)) return place;
+/** The index of the first item after `from`, in that direction, that passes. It is -1 if there is none. */
+function nextIndex(items, from, direction, passes) {
+  for (let index = from + direction; index >= 0 && index < items.length; index += direction) {
+    if (passes(items[index], index)) return index;
   }
   return -1;
 }

@@ -1,11 +1,15 @@
-// Cards of any height, made a block at a time as they come near the screen.
+// A list of cards of any height. They are built in blocks, when a block comes near the screen.
 
 const BLOCK = 30;
 const GUESSED_CARD_HEIGHT = 110;
 
 class Flow {
-  constructor(label, items, draw, { lead, onSelect = () => {} } = {}) {
-    Object.assign(this, { items, draw, onSelect, place: -1, blocks: [] });
+  constructor(label, items, draw, { lead = null, onSelect = (_item) => {} } = {}) {
+    this.items = items;
+    this.draw = draw;
+    this.onSelect = onSelect;
+    this.index = -1;
+    this.blocks = [];
     this.element = h("div.flow", { tabindex: 0, role: "region", "aria-label": label }, lead);
     const options = { root: this.element, rootMargin: "1500px" };
     const watcher = new IntersectionObserver((entries) => entries.forEach((entry) => this.onSight(entry)), options);
@@ -30,7 +34,7 @@ class Flow {
     if (block.firstChild) return block;
     const first = Number(block.dataset.first);
     const card = (item, offset) => {
-      const onfocusin = () => this.onSelect(this.items[(this.place = first + offset)]);
+      const onfocusin = () => this.onSelect(this.items[(this.index = first + offset)]);
       return h("article", { tabindex: -1, onfocusin }, this.draw(item));
     };
     block.style.height = "";
@@ -39,8 +43,8 @@ class Flow {
 
   select(wanted) {
     if (!this.items.length) return;
-    const place = clamp(wanted, 0, this.items.length - 1);
-    const card = this.build(this.blocks[Math.floor(place / BLOCK)]).children[place % BLOCK];
+    const index = clamp(wanted, 0, this.items.length - 1);
+    const card = this.build(this.blocks[Math.floor(index / BLOCK)]).children[index % BLOCK];
     card.focus({ preventScroll: true });
     card.scrollIntoView({ block: "start" });
   }

@@ -11,9 +11,8 @@ const joined = (...words) => words.filter(Boolean).join(" · ");
 
 function dollars(amount) {
   if (amount == null) return "";
-  return amount > 0 && amount < 0.0001
-    ? "<$0.0001"
-    : `$${amount >= 1 || !amount ? CENTS.format(amount) : amount.toFixed(4)}`;
+  if (amount > 0 && amount < 0.0001) return "<$0.0001";
+  return `$${amount >= 1 || !amount ? CENTS.format(amount) : amount.toFixed(4)}`;
 }
 
 /** A `+` marks a sum that leaves out calls with no known price or tokens. */
@@ -22,24 +21,22 @@ function costOf(usage) {
 }
 
 function tokensOf(usage) {
-  const sides = [
-    [usage?.inputTokens, "in"],
-    [usage?.outputTokens, "out"],
-  ].filter(([count]) => count != null);
-  return sides.map(([count, side]) => `${compact(count)}${usage.unmeteredCalls ? "+" : ""} ${side}`).join(", ");
+  const side = (count, name) => count != null && `${compact(count)}${usage.unmeteredCalls ? "+" : ""} ${name}`;
+  return [side(usage?.inputTokens, "in"), side(usage?.outputTokens, "out")].filter(Boolean).join(", ");
 }
 
+/** views/quantities.py writes durations in the same way. */
 function duration(ms) {
   if (ms == null) return "";
-  if (ms < 1000) return `${Math.round(ms)} ms`;
-  if (ms < 100e3) return `${(ms / 1e3).toFixed(1)} s`;
-  return ms < 6e6 ? `${Math.round(ms / 6e4)} min` : `${(ms / 36e5).toFixed(1)} h`;
+  if (ms < 1000) return `${Math.round(ms)}ms`;
+  if (ms < 100e3) return `${(ms / 1e3).toFixed(1)}s`;
+  return ms < 6e6 ? `${Math.round(ms / 6e4)}min` : `${(ms / 36e5).toFixed(1)}h`;
 }
 
-/** In UTC, so that the sender and the reader of a report see the same. */
+/** Times are shown in UTC, so that the sender and the reader of a report see the same. */
 function moment(time) {
   const date = new Date(time ?? NaN);
-  return isNaN(date) ? "" : `${date.toISOString().slice(0, 19).replace("T", " ")} UTC`;
+  return isNaN(date.getTime()) ? "" : `${date.toISOString().slice(0, 19).replace("T", " ")} UTC`;
 }
 
 function laneName(lane) {
@@ -49,14 +46,12 @@ function laneName(lane) {
 /** The class that gives a row its colour. */
 function toneOf(row) {
   if (row.error) return "failed";
-  if (row.kind === "message") return row.name === "user" ? "user" : row.name === "assistant" ? "model" : "other";
+  if (row.kind === "message" && row.name === "user") return "user";
+  if (row.kind === "message" && row.name === "assistant") return "model";
   return row.kind === "model" || row.kind === "tool" ? row.kind : "other";
 }
 
 function titleOf(row) {
-  return ["model", "tool", "message"].includes(row.kind)
-    ? row.name || row.kind
-    : row.kind === "thinking"
-      ? row.kind
-      : `${row.kind} ${row.name}`.trim();
+  if (["model", "tool", "message"].includes(row.kind)) return row.name || row.kind;
+  return row.kind === "thinking" ? row.kind : `${row.kind} ${row.name}`.trim();
 }

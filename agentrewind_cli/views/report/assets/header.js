@@ -21,7 +21,7 @@ function showDialog(title, ...content) {
 
 function showAbout(run) {
   const about = { Session: run.id, Title: run.title, Began: moment(run.createdAt), ...run.facts };
-  const output = run.output && h("div.part", h("div.label", "The program's output"), textBlock(textOf(run.output)));
+  const output = run.output && labelled("The program's output", textBlock(textOf(run.output)));
   const maker = h("p.muted", `Written by agentrewind ${report.version}. [redacted:N] stands where a secret was.`);
   showDialog("About this run", facts(about), output, maker);
 }
@@ -34,7 +34,7 @@ function switchTheme() {
 
 function headerOf(run, isAboutRun) {
   const ids = report.runs.map((each) => each.id);
-  const choose = (place) => go({ run: report.runs[place] });
+  const choose = (index) => go({ run: report.runs[index] });
   const name = isAboutRun ? run.title || run.id : VIEWS[state.view].label;
   const tools = h(
     "div.controls",

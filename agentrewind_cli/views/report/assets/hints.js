@@ -1,13 +1,8 @@
 // Two short views: how to undo what the run did, and what people have noted on it.
 
 function stepCards(run, label, rows, lead) {
-  const card = (row) =>
-    h(
-      `div.card.${toneOf(row)}`,
-      rowHeading(run, row, h("span.grow")),
-      h("pre.prose.muted", textOf(row.gist)),
-      calloutsOf(row),
-    );
+  const gist = (row) => h("pre.prose.muted", textOf(row.gist));
+  const card = (row) => h(`div.card.${toneOf(row)}`, rowHeading(run, row, h("span.grow")), gist(row), calloutsOf(row));
   const flow = new Flow(label, rows, card, { lead, onSelect: remember });
   return { element: flow.element, cursor: flow };
 }

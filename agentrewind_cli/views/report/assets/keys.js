@@ -2,16 +2,15 @@
 
 function move(direction) {
   const { cursor } = state.shown;
-  cursor?.select(cursor.place + direction);
+  cursor?.select(cursor.index + direction);
 }
 
 function jump(direction, what, passes) {
   const { cursor } = state.shown;
-  const place = cursor
-    ? nextPlace(cursor.items, cursor.place, direction, (item, at) => passes(item, cursor.items[at - 1]))
-    : -1;
-  if (place < 0) announce(`No ${direction > 0 ? "later" : "earlier"} ${what} here.`);
-  else cursor.select(place, true);
+  const test = (item, at) => passes(item, cursor.items[at - 1]);
+  const index = cursor ? nextIndex(cursor.items, cursor.index, direction, test) : -1;
+  if (index < 0) announce(`No ${direction > 0 ? "later" : "earlier"} ${what} here.`);
+  else cursor.select(index, true);
 }
 
 /** The small letter goes forward and the capital goes back. */
@@ -55,15 +54,7 @@ const KEYS = [
 ];
 
 function showKeys() {
-  const line = (names, help) =>
-    h(
-      "div",
-      h(
-        "dt",
-        names.map((name) => h("kbd", name)),
-      ),
-      h("dd", help),
-    );
+  const line = (names, help) => h("div", h("dt", elements("kbd", names)), h("dd", help));
   const lines = KEYS.map(({ keys, help }) => line(Object.keys(keys), help));
   showDialog("Keys", h("dl.keys", line([`1–${offeredViews().length}`], "The views, by their numbers"), lines));
 }

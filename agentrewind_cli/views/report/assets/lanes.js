@@ -3,11 +3,11 @@
 const LANES = { track: 14, gap: 6, label: 96, tracks: 6, most: 40, idleMs: 5000 };
 const LAYERS = { user: 1, failed: 2 };
 
-/** A span for each row. Time in which nothing ran is cut short; with no times, every row is as wide as the next. */
+/** A span for each row. Long pauses are shortened. If the rows have no times, they all get the same width. */
 function spansOf(rows) {
   const timed = rows.filter((row) => row.time != null).sort((a, b) => a.time - b.time);
   if (!timed.length || (timed.at(-1).time === timed[0].time && !timed[0].ms)) {
-    return { spans: rows.map((row, place) => ({ row, start: place, end: place + 1 })), caption: "In order: no times" };
+    return { spans: rows.map((row, index) => ({ row, start: index, end: index + 1 })), caption: "In order: no times" };
   }
   let [reached, cut] = [timed[0].time, 0];
   const spans = timed.map((row) => {
@@ -41,7 +41,11 @@ function stack(spans) {
 class Lanes {
   constructor(rows, onPick) {
     const { spans, caption } = spansOf(rows);
-    Object.assign(this, { spans, bands: stack(spans), scale: 1, start: 0, width: 0 });
+    this.spans = spans;
+    this.bands = stack(spans);
+    this.scale = 1;
+    this.start = 0;
+    this.width = 0;
     this.total = greatest(spans, (span) => span.end) || 1;
     this.canvas = h("canvas", {
       role: "img",
@@ -70,7 +74,7 @@ class Lanes {
     this.paint();
   }
 
-  /** An element of its own, so that a move to the next step need not paint every span again. */
+  /** The marker is a separate element, so that moving it does not repaint the spans. */
   placeMarker() {
     this.marker.hidden = !this.marked;
     if (this.marked) this.marker.style.left = `${this.edges(this.marked)[0] - 1}px`;
@@ -110,7 +114,7 @@ class Lanes {
 
   paintSpans(pen, use) {
     const painted = new Map();
-    // The user's words and failures go last, to stay on top. Of the spans that fall on one pixel, one is enough.
+    // User messages and failures are painted last, on top. Only one span is painted for each pixel.
     for (const layer of [0, 1, 2]) {
       painted.clear();
       for (const span of this.spans) {

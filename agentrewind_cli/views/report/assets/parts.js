@@ -23,7 +23,7 @@ function diffLines(text) {
   return lines.length > COLOURED_LINES ? text : lines.map((line) => h(tags[line[0]] ?? "span", line || " "));
 }
 
-/** Its content is made when it is first opened. */
+/** A folded block. `content` is called when the block is first opened. */
 function folded(label, content) {
   const details = h("details", h("summary", label));
   details.addEventListener("toggle", () => details.append(h("div", content())), { once: true });
@@ -34,27 +34,20 @@ function partOf([label, number, style], lines) {
   const text = textOf(number);
   const block = () => textBlock(text, { thought: "prose", request: "code" }[style] ?? style, lines);
   const isFolded = style === "thought" || (style === "request" && text.length > CLIP.unfolded);
-  return isFolded ? folded(label, block) : h("div.part", label && h("div.label", label), block());
+  return isFolded ? folded(label, block) : labelled(label, block());
 }
 
 function flagsOf(row) {
   return [row.error && badge("failed", "failed"), row.destructive && badge(row.destructive.join(", "), "warning")];
 }
 
-/** Commands stand between backticks. */
+/** In a hint, commands are between backticks. */
 function hintBlock(row) {
   const hint = textOf(row.rollback);
   const pieces = hint.split("`");
-  const words = pieces.length % 2 ? pieces.map((piece, place) => (place % 2 ? h("code", piece) : piece)) : hint;
-  return h(
-    "div.callout.warning",
-    h(
-      "div.label",
-      "Rollback hint",
-      link("Copy", () => copy(hint)),
-    ),
-    h("p", words),
-  );
+  const words = pieces.length % 2 ? pieces.map((piece, index) => (index % 2 ? h("code", piece) : piece)) : hint;
+  const copyLink = link("Copy", () => copy(hint));
+  return h("div.callout.warning", h("div.label", "Rollback hint", copyLink), h("p", words));
 }
 
 function annotationBlock({ text, author, severity, tags = [] }) {
@@ -86,12 +79,7 @@ function detailOf(row) {
     Cost: costOf(row.usage),
   });
   const name = h(`span.name.${toneOf(row)}`, titleOf(row));
-  const heading = h(
-    "h2.heading",
-    `Step ${row.step}`,
-    name,
-    flagsOf(row),
-    row.marks?.map((mark) => badge(mark)),
-  );
+  const marks = row.marks?.map((mark) => badge(mark));
+  const heading = h("h2.heading", `Step ${row.step}`, name, flagsOf(row), marks);
   return [heading, about, calloutsOf(row), row.parts.map((part) => partOf(part))];
 }

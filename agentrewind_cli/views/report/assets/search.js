@@ -3,8 +3,8 @@
 const scoreOf = (score) => (score == null ? "" : String(Number(score.toFixed(3))));
 const labelsOf = (actions) => actions.map((action) => action.label).join(" › ");
 
-/** The nodes in the order of a walk down the tree. */
-function walked(nodes) {
+/** The nodes in depth-first order. */
+function depthFirst(nodes) {
   const ids = new Set(nodes.map((node) => node.id));
   const children = grouped(nodes, (node) => (ids.has(node.parentId) ? node.parentId : null));
   const walk = (id) => (children.get(id) ?? []).flatMap((node) => [node, ...walk(node.id)]);
@@ -21,7 +21,7 @@ function nodeFlags(manifest, node) {
 function nodeDetail({ manifest, runs }, node) {
   const run = report.runs[runs[node.id]];
   const comparison = report.comparisons.findIndex((each) => report.runs[each.b] === run);
-  const part = (label, text, style) => text && h("div.part", h("div.label", label), textBlock(text, style));
+  const part = (label, text, style) => text && labelled(label, textBlock(text, style));
   const answer = run?.rows.findLast((row) => row.kind === "model")?.parts.find(([, , style]) => style === "prose");
   return [
     h("h2.heading", `Rollout ${node.rollout}: ${labelsOf(node.actionSequence)}`, nodeFlags(manifest, node)),
@@ -73,12 +73,10 @@ function searchFacts(manifest) {
 function searchView() {
   const search = report.searches[state.search];
   const { manifest } = search;
-  const nodes = walked(manifest.nodes);
+  const nodes = depthFirst(manifest.nodes);
   const low = -greatest(nodes, (node) => -node.score);
-  const high = Math.max(
-    1,
-    greatest(nodes, (node) => node.score),
-  );
+  const best = greatest(nodes, (node) => node.score);
+  const high = Math.max(1, best);
   const line = (node) => [
     h("span.twig", { style: { marginLeft: `${(node.depth - 1) * 22}px` } }),
     h("span.gist", h("strong", node.action.label), h("span.muted", ` rollout ${node.rollout}, at step ${node.atStep}`)),
@@ -92,12 +90,9 @@ function searchView() {
     fill(detail, node ? nodeDetail(search, node) : h("p.muted", "No rollout ran."), branches);
   });
   const ids = report.searches.map((each) => each.manifest.searchId);
-  const choice = ids.length > 1 && picker("Search", ids, state.search, (place) => go({ search: place }));
-  const root = h(
-    "div.controls",
-    h("strong.grow", `${manifest.parentSessionId}, from step ${manifest.atStep}`),
-    h("span.muted", "Score"),
-  );
+  const choice = ids.length > 1 && picker("Search", ids, state.search, (index) => go({ search: index }));
+  const origin = h("strong.grow", `${manifest.parentSessionId}, from step ${manifest.atStep}`);
+  const root = h("div.controls", origin, h("span.muted", "Score"));
   const first = search.selected ?? nodes.find((node) => node.id === manifest.bestNodeId);
   return {
     element: [

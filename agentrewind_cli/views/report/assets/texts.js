@@ -4,12 +4,13 @@ const report = JSON.parse(document.getElementById("data").textContent);
 
 function textOf(number) {
   const pieces = [];
+  /** @type {(string | number[])[]} */
   const pending = [[number, 0, Infinity]];
-  // A chain of borrowings can be as long as the session, which is too deep for recursion.
+  // A text can copy from a text that copies from another, through the whole session. That is too deep for recursion.
   while (pending.length) {
     const next = pending.pop();
     if (typeof next === "string") pieces.push(next);
-    else for (const part of partsBetween(...next).reverse()) pending.push(part);
+    else for (const part of partsBetween(next[0], next[1], next[2]).reverse()) pending.push(part);
   }
   return pieces.join("");
 }

@@ -8,20 +8,17 @@ function toolsView(run) {
     const toggle = link(name || "(no name)", () => {
       const isOn = toggle.getAttribute("aria-pressed") !== "true";
       for (const each of toggles) each.setAttribute("aria-pressed", isOn && each === toggle);
-      steps.scope = (row) => !isOn || row.name === name;
+      steps.passesTool = (row) => !isOn || row.name === name;
       steps.refresh();
     });
     toggle.setAttribute("aria-pressed", false);
     return toggle;
   });
-  const line = ([, rows], place) => {
+  const line = ([, rows], index) => {
     const counts = [() => true, FILTERS.Failed, FILTERS.Destructive].map((test) => whole(rows.filter(test).length));
     const isTimed = rows.some((row) => row.ms != null);
-    return [
-      toggles[place],
-      ...counts,
-      ...[sum, greatest].map((over) => (isTimed ? duration(over(rows, (row) => row.ms)) : "–")),
-    ];
+    const times = [sum, greatest].map((over) => (isTimed ? duration(over(rows, (row) => row.ms)) : "–"));
+    return [toggles[index], ...counts, ...times];
   };
   const columns = ["Tool", "Calls", "Failed", "Destructive", "Total time", "Longest"];
   const totals = h("section.totals", table("Choose a tool to see only its calls", columns, tools.map(line)));

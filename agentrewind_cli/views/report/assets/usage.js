@@ -20,14 +20,9 @@ function barChart(run, title, tone, bars, format, note) {
     const onclick = () => go({ view: "timeline", run, row: rows[0] });
     return h("div.bar", { title: `${steps}: ${format(value)}`, onclick }, column);
   };
-  const scale = h(
-    "div.scale",
-    [top, top / 2, 0].map((value) => h("span", format(value))),
-  );
-  const ends = h(
-    "div.ends",
-    [bars[0].rows[0], bars.at(-1).rows.at(-1)].map((row) => h("span", `step ${row.step}`)),
-  );
+  const scale = h("div.scale", elements("span", [top, top / 2, 0].map(format)));
+  const [first, last] = [bars[0].rows[0], bars.at(-1).rows.at(-1)];
+  const ends = h("div.ends", elements("span", [`step ${first.step}`, `step ${last.step}`]));
   const attributes = { role: "img", "aria-label": `${title}, up to ${format(top)}. The tables below have the totals.` };
   const plot = h("div.plot", attributes, scale, h("div.bars", bars.map(draw)), ends);
   return h(`figure.${tone}`, h("figcaption", h("strong", title), " ", h("span.muted", note)), plot);
@@ -35,9 +30,8 @@ function barChart(run, title, tone, bars, format, note) {
 
 function usageCharts(run, calls) {
   const size = Math.ceil(calls.length / MOST_BARS);
-  const groups = Array.from({ length: Math.ceil(calls.length / size) }, (_, n) =>
-    calls.slice(n * size, (n + 1) * size),
-  );
+  const groups = [];
+  for (let first = 0; first < calls.length; first += size) groups.push(calls.slice(first, first + size));
   const means = (value, part = () => 0) =>
     groups.map((rows) => ({ rows, value: sum(rows, value) / rows.length, part: sum(rows, part) / rows.length }));
   let spent = 0;
@@ -63,29 +57,20 @@ function usageCells(rows) {
 
 function usageView(run) {
   const calls = run.rows.filter(isPaid);
-  const columns = ["Input", "Of it cached", "Output", "Cost"];
+  const columns = ["Input", "Cached input", "Output", "Cost"];
   const models = [...grouped(calls, (row) => row.name)];
   const weight = calls.some(priceOf) ? (row) => priceOf(row) ?? 0 : (row) => (inputOf(row) ?? 0) + (outputOf(row) ?? 0);
   const largest = [...calls].sort((a, b) => weight(b) - weight(a)).slice(0, LARGEST_SHOWN);
   const { unpricedCalls: unpriced, unmeteredCalls: unmetered } = run.summary.usage;
+  const modelRows = models.map(([name, rows]) => [name || "unknown", whole(rows.length), ...usageCells(rows)]);
+  const callRows = largest.map((row) => [stepLink(run, row), ...usageCells([row])]);
+  const byModel = table("By model", ["Model", "Calls", ...columns], modelRows);
   const content = [
     h("div.charts", usageCharts(run, calls)),
-    h(
-      "div.charts",
-      table(
-        "By model",
-        ["Model", "Calls", ...columns],
-        models.map(([name, rows]) => [name || "unknown", whole(rows.length), ...usageCells(rows)]),
-      ),
-      table(
-        "The largest calls",
-        ["Call", ...columns],
-        largest.map((row) => [stepLink(run, row), ...usageCells([row])]),
-      ),
-    ),
+    h("div.charts", byModel, table("The largest calls", ["Call", ...columns], callRows)),
     h(
       "p.muted",
-      "Cost is as the source states it, else at list prices.",
+      "The cost is the one that the source states, or else it is calculated from list prices.",
       unpriced && ` No price is known for ${countOf(unpriced, "call")}.`,
       unmetered && ` There is no full token count for ${countOf(unmetered, "call")}.`,
       run.facts["Forked from"] && " What this fork replayed is left out.",
