@@ -30,7 +30,7 @@ def opened(file: SessionFile, wanted: SessionFilter, warn: Say, *, subagents: bo
 
 
 def rows_in(session: Session, wanted: SessionFilter) -> Iterator[Row]:
-    """The rows in the wanted time. An event with no time gets that of the event before it, or of the session."""
+    """The rows that pass the time filter. An event with no time gets the previous one's, or the session's."""
     rows = timeline(session, installed())
     return rows if wanted.since is None else _in_time(rows, wanted, unix_ms(session.meta.created_at))
 
@@ -44,7 +44,7 @@ def _in_time(rows: Iterator[Row], wanted: SessionFilter, time: float | None) -> 
 def identity(row: Row) -> int | None:
     """A number that a logged event shares with its copies, in any process. None if the event has no key.
 
-    Copies exist because a resumed session repeats its history, and a sub-agent's file is also read as part of its parent.
+    A resumed session repeats its history, and a sub-agent's file is also read as part of its parent.
     """
     event = row.event
     if isinstance(event, ToolCall):

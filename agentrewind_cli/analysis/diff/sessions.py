@@ -4,23 +4,27 @@ import zlib
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator
 from itertools import takewhile
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from agentrewind_cli.analysis.context import SYSTEM_ROLES, message_count, prompt_ends, since_last_answer
 from agentrewind_cli.analysis.cost import spend_of
-from agentrewind_cli.analysis.diff.noise import SessionNoise
 from agentrewind_cli.analysis.diff.prompts import calls_text, canonical, message_key, settings
 from agentrewind_cli.analysis.listing import Overview, overview
 from agentrewind_cli.analysis.summary import Summary
 from agentrewind_cli.analysis.timeline import Row, timeline
 from agentrewind_cli.engine import jsonpath
 from agentrewind_cli.engine.align import align, similarity
+from agentrewind_cli.engine.interfaces import Noise
+from agentrewind_cli.engine.matching.masks import MARKER, Masks
+from agentrewind_cli.engine.presets import noise_in
+from agentrewind_cli.engine.reading import codec_of
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.session.events import (
     Checkpoint,
     Entropy,
+    Event,
     HttpCall,
     JsonStruct,
     Message,
@@ -124,7 +128,7 @@ class Outline:
         self._registry = registry
         self._sent: set[int] = set()
         self._texts: dict[str, str] = {}
-        self._noise = SessionNoise(session, registry)
+        self._noise = _SessionNoise(session, registry)
         summary = Summary()
         for row in timeline(session, registry):
             summary.count(row)
@@ -288,3 +292,32 @@ def _change(old: ComparedStep | None, new: ComparedStep | None, moved: bool, *, 
     if is_first and not change.differences and old.history != new.history:
         change.summary = "earlier messages in the request differ"
     return change if change.differences or change.summary else None
+
+
+class _SessionNoise:
+    """The noise that codecs and presets declare. After `see`, it holds the rules of the latest model call."""
+
+    def __init__(self, session: Session, registry: Registry) -> None:
+        self._registry = registry
+        self._folders = [session.meta.project]
+        self._by_endpoint: dict[tuple[str, str], tuple[jsonpath.JsonPaths, Masks]] = {}
+        self.paths: jsonpath.JsonPaths = frozenset()
+        self._masks = Masks(Noise())
+
+    def see(self, event: Event) -> None:
+        if not (isinstance(event, ModelCall) and event.request):
+            return
+        endpoint = event.request.route, event.request.endpoint
+        if endpoint not in self._by_endpoint:
+            codec = codec_of(event, self._registry)
+            noise = noise_in([event], self._registry) + (codec.noise if codec else Noise())
+            self._by_endpoint[endpoint] = frozenset(map(jsonpath.parse, noise.paths)), Masks(noise, self._folders)
+        self.paths, self._masks = self._by_endpoint[endpoint]
+
+    def hide(self, value: Any) -> Any:
+        """A text, or the texts inside a JSON value, with `<noise>` for each noisy part."""
+        if isinstance(value, str):
+            return self._masks.blur(value, []).replace(MARKER, "<noise>")
+        if isinstance(value, dict):
+            return {key: self.hide(item) for key, item in value.items()}
+        return [self.hide(item) for item in value] if isinstance(value, list) else value

@@ -140,8 +140,10 @@ def _parts(row: Row, entry: TimelineEntry, registry: Registry) -> Iterator[_Part
             "tool request": f"Asks for {label}",
             "value": entry.key or label,
         }
-        if role == "arguments":
-            yield from [(label, entry.args, "request")] if has_diff else _arguments(value, entry)
+        if role == "arguments" and has_diff:
+            yield label, entry.args, "request"
+        elif role == "arguments":
+            yield from _arguments(value, entry)
         elif role == "change":
             yield label, diff_of(value), "diff"
         elif role in ("request", "response"):

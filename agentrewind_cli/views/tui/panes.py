@@ -37,7 +37,7 @@ class Panes(Screen[None]):
         self.message = ""
         """The message stays in the status line until the next key is pressed."""
         self._items = catalog.opening_items()
-        self._closed = threading.Event()
+        self._unmounted = threading.Event()
         self._seen: object = None
         self._is_new = True
 
@@ -53,7 +53,7 @@ class Panes(Screen[None]):
 
     def on_unmount(self) -> None:
         self.feed.stop()
-        self._closed.set()
+        self._unmounted.set()
 
     def on_sessions_pane_clicked(self) -> None:
         self.open_chosen()
@@ -127,8 +127,8 @@ class Panes(Screen[None]):
         try:
             self._items = self.catalog.items()
             self.catalog.find_logs()
-            while not self._closed.is_set():
+            while not self._unmounted.is_set():
                 self._items = self.catalog.items()
-                self._closed.wait(max(_RELIST, len(self._items) / _SESSIONS_A_SECOND))
+                self._unmounted.wait(max(_RELIST, len(self._items) / _SESSIONS_A_SECOND))
         except Exception as error:  # The open session can still be browsed.
             self.catalog.warnings[describe(error)] = None

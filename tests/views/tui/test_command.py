@@ -1,11 +1,18 @@
 """The real command, with and without a terminal."""
 
 import base64
+import gc
 import os
 import re
 import select
+import sys
+from functools import partialmethod
 
 import pytest
+
+from agentrewind_cli.store.selectors import finder
+from agentrewind_cli.views.tui.app import Browser
+from agentrewind_cli.views.tui.catalog import Catalog
 
 pty = pytest.importorskip("pty")
 
@@ -53,3 +60,19 @@ def test_the_shorthand_opens_a_file_with_its_filters_and_copies_through_the_term
         assert base64.b64decode(copied).startswith(b"Removed /app/build.")
         terminal.expect(re.escape("\x1b[?1049l"), "q")
         assert terminal.process.wait() == 0
+
+
+def test_a_failure_is_raised_without_a_traceback_of_local_variables(log, capfd, monkeypatch):
+    """This rests on two private names of Textual, so it fails when they change."""
+
+    class Broken(Browser):
+        def on_mount(self):
+            raise ValueError("broken")
+
+    monkeypatch.setattr(Broken, "run", partialmethod(Browser.run, headless=True))
+    monkeypatch.setattr(sys, "setswitchinterval", lambda interval: None)
+    monkeypatch.setattr(gc, "set_threshold", lambda *thresholds: None)
+    sessions = finder()
+    with pytest.raises(ValueError, match="broken"):
+        Broken(Catalog(sessions, sessions.all(str(log))[0]), lambda texts, session: texts).browse()
+    assert "Traceback" not in capfd.readouterr().err
