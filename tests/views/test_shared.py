@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from itertools import pairwise
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -55,7 +56,7 @@ def test_changes_far_apart_in_a_long_text_stay_apart():
 def test_a_drift_has_colours_only_where_the_terminal_wants_them(cli, upstream, terminal):
     source = 'ask([{"role": "user", "content": "Be %s."}])'
     record(cli, source % "kind")
-    replay = ["replay", "latest", "--drift", "warn", "--", *agent(source % "curt", "changed.py")]
+    replay = ["replay", "latest", "--drift", "passthrough", "--", *agent(source % "curt", "changed.py")]
     assert "Be \x1b[31m[-kind-]\x1b[0m\x1b[32m{+curt+}\x1b[0m." in terminal(*replay, raw=True)
     for env in ({"NO_COLOR": "1"}, {"TERM": "dumb"}):
         assert "Be [-kind-]{+curt+}." in terminal(*replay, raw=True, env=env)

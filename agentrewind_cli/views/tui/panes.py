@@ -100,9 +100,7 @@ class Panes(Screen[None]):
         elif self.focused is self.sessions and item:
             line = status.about(item)
         elif timeline.reading.problem:
-            line = status.message(
-                f"Part of the session could not be read (press i for details): {timeline.reading.problem}", "red"
-            )
+            line = status.message(f"Not all could be read (press i for more): {timeline.reading.problem}", "red")
         else:
             line = status.key_hints(self.size.width, has_hint=bool(timeline.current and hint_of(timeline.current.row)))
         self.status.update(line, layout=False)

@@ -72,7 +72,7 @@ def test_a_failure_is_raised_without_a_traceback_of_local_variables(log, capfd, 
     monkeypatch.setattr(Broken, "run", partialmethod(Browser.run, headless=True))
     monkeypatch.setattr(sys, "setswitchinterval", lambda interval: None)
     monkeypatch.setattr(gc, "set_threshold", lambda *thresholds: None)
-    sessions = finder()
+    sessions = finder(None, print)
     with pytest.raises(ValueError, match="broken"):
         Broken(Catalog(sessions, sessions.all(str(log))[0]), lambda texts, session: texts).browse()
     assert "Traceback" not in capfd.readouterr().err
