@@ -56,17 +56,12 @@ def print_json_list(items: Iterable[Any]) -> None:
 def _indented(document: Any) -> bytes:
     import msgspec
 
-    try:
-        data = msgspec.json.format(msgspec.json.encode(document), indent=2)
-    except UnicodeError:
-        import json
+    from agentrewind_cli.session import jsonio
 
-        text = json.dumps(msgspec.to_builtins(document), indent=2, ensure_ascii=False)
-    else:
-        if data.isascii() and b"\x7f" not in data:
-            return data
-        text = data.decode()
-    return _CONTROL.sub(lambda found: f"\\u{ord(found.group()):04x}", text).encode()
+    data = jsonio.pretty(msgspec.to_builtins(document)).rstrip()
+    if data.isascii() and b"\x7f" not in data:
+        return data
+    return _CONTROL.sub(lambda found: f"\\u{ord(found.group()):04x}", data.decode()).encode()
 
 
 def print_styled(*parts: str | Span, stderr: bool = False) -> None:

@@ -1,5 +1,6 @@
 """A timeline's rows as the page shows them."""
 
+import json
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -95,11 +96,9 @@ def report_row(row: Row, texts: Texts, registry: Registry, project: str) -> Repo
 def _readable(value: Any) -> str:
     if value is None or isinstance(value, str):
         return value or ""
-    source = jsonio.dumps(value)
-    try:
-        return msgspec.json.format(source, indent=2 if len(source) > _ONE_LINE else 0).decode()
-    except msgspec.DecodeError:  # A lone surrogate.
-        return jsonio.pretty(value).decode()
+    if len(jsonio.dumps(value)) <= _ONE_LINE:
+        return json.dumps(value, ensure_ascii=False)
+    return jsonio.pretty(value).decode().rstrip()
 
 
 def _gist(entry: TimelineEntry, project: str) -> str:
