@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from agentrewind_cli.analysis.effects.destruction import destruction_of, hint_of, with_hints
+from agentrewind_cli.analysis.entries import by_step
 from agentrewind_cli.analysis.steps import with_turns
 from agentrewind_cli.analysis.summary import Summary
 from agentrewind_cli.analysis.timeline import Row, folded, timeline
@@ -53,7 +54,7 @@ class Feed:
         self.annotations: dict[int, list[Annotation]] = {}
         self.is_recording = False
         self.lock = threading.Lock()
-        """Held while reading a stored request, since the requests of a session share a cache."""
+        """Hold this while reading a stored request, since the requests of a session share a cache."""
         self._open, self._opened = open_session, opened
         self._stopped = threading.Event()
 
@@ -64,10 +65,7 @@ class Feed:
         self._stopped.set()
 
     def read_annotations(self) -> None:
-        by_step: dict[int, list[Annotation]] = {}
-        for annotation in read_annotations(self.reading.session) if self.reading.session else ():
-            by_step.setdefault(annotation.step, []).append(annotation)
-        self.annotations = by_step
+        self.annotations = by_step(read_annotations(self.reading.session)) if self.reading.session else {}
 
     def _follow(self) -> None:
         session, stamps = self._opened, (object(), object())
@@ -86,7 +84,7 @@ class Feed:
                 self.reading.problem, self.reading.is_done = describe(error), True
                 if session is None:
                     return
-            # Resting as long as the pass took leaves the agent that is writing a long session half of a core.
+            # Wait as long as the pass took, so that an agent that is still writing gets at least half of the core.
             self._stopped.wait(max(_PAUSE, time.monotonic() - started))
 
     def _read(self, session: Session) -> None:
@@ -121,7 +119,7 @@ class Feed:
 
 
 class _Intact(Session):
-    """A recording up to its first damaged line. With `lines`, only its start, which is there at once."""
+    """A recording up to its first damaged line. With `lines`, only that many lines are read, for a fast start."""
 
     def __init__(self, whole: StoredSession, lines: int | None = None) -> None:
         super().__init__(whole.id, whole.path, whole.meta)
@@ -148,7 +146,7 @@ def _counted(rows: Iterator[Row], summary: Summary) -> Iterator[Row]:
 
 
 def _stamp(path: Path) -> object:
-    """Changes when the file does, or a database's journal beside it, or any file directly in the folder."""
+    """A value that changes when the file, its database journal, or any file directly in the folder changes."""
     try:
         files = sorted(path.iterdir()) if path.is_dir() else [path, Path(f"{path}-wal")]
         found = [os.stat(file) for file in files if file.exists()]
