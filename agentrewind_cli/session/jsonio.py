@@ -85,4 +85,7 @@ def dumps(value: Any, *, sort_keys: bool = False) -> bytes:
 
 def pretty(value: Any) -> bytes:
     """Indented UTF-8 JSON with a final newline."""
-    return json.dumps(value, indent=2, ensure_ascii=False).encode("utf-8", "backslashreplace") + b"\n"
+    try:
+        return msgspec.json.format(_encode(value), indent=2) + b"\n"
+    except UnicodeError:
+        return json.dumps(value, indent=2, ensure_ascii=False).encode("utf-8", "backslashreplace") + b"\n"
