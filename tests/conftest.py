@@ -8,9 +8,11 @@ from hypothesis import HealthCheck, settings
 
 from support.cli import Cli
 from support.in_process import InProcess
+from support.skips import NO_PUBLIC_DATA
 from support.upstream import Upstream
 
 pytest_plugins = [f"support.fixtures.{name}" for name in ("extras", "gateway", "network", "reading", "workshop")]
+pytest_plugins.append("support.skips")
 
 KEPT_VARIABLES = ("PATH", "TERM", "CI", "SYSTEMROOT", "PYENV_ROOT")
 KEPT_PREFIXES = ("PYTEST_", "COVERAGE_")
@@ -46,7 +48,7 @@ def cli(request, tmp_path, monkeypatch):
 
 @pytest.fixture
 def arw(cli, capfd):
-    """As `cli`, but in the test's own process, which is much quicker."""
+    """Like `cli`, but the command runs in the test's own process, which is much quicker."""
     return InProcess(cli.folder, capfd)
 
 
@@ -69,7 +71,7 @@ def unmeasured(monkeypatch):
 def shared():
     """The folder of public recordings and logs."""
     if not SHARED.is_dir():
-        pytest.skip(f"the public test data is not at {SHARED}; set AGENTREWIND_TEST_DATA")
+        pytest.skip(f"{NO_PUBLIC_DATA}: it is not at {SHARED}; set AGENTREWIND_TEST_DATA")
     return SHARED
 
 

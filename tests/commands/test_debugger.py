@@ -132,6 +132,19 @@ def test_a_client_that_times_out_while_held_gets_the_answer_when_it_retries(cli,
     assert "Stopped at step 1" in stderr and "Stopped at step 0" not in stderr
 
 
+SAYS_WHEN_A_WAIT_ENDS = f"""#!{sys.executable}
+import runpy, sys
+from agentrewind_cli.gateway.state import RunState
+
+def was_held(self, seconds, original=RunState.was_held):
+    print("A call has waited too long.", file=sys.stderr, flush=True)
+    return original(self, seconds)
+
+RunState.was_held = was_held
+runpy.run_module("agentrewind_cli", run_name="__main__")
+"""
+
+
 def test_concurrent_calls_wait_and_keep_their_recorded_order(cli, upstream):
     def answer(request):
         (cli.folder / "asked").touch()
@@ -152,9 +165,12 @@ def test_concurrent_calls_wait_and_keep_their_recorded_order(cli, upstream):
         slow.join()
     """
     record(cli, source)
+    cli.executable = cli.folder / "watched"
+    cli.executable.write_text(SAYS_WHEN_A_WAIT_ENDS)
+    cli.executable.chmod(0o755)
     process, screen = held(cli, "--break", "2")
     screen.expect("Stopped at step 2")
-    time.sleep(2.5)  # Longer than the slow call waits for a rival that does not come.
+    screen.expect("A call has waited too long.")  # The slow call, for the one that the debugger holds.
     _, stderr = process.communicate("continue\n")
     assert process.returncode == 0 and "recorded order" not in screen.text + stderr
 

@@ -125,9 +125,24 @@ def test_a_request_that_no_codec_knows_is_matched_whole(cli, upstream):
 
 
 RACE = """
-    from concurrent.futures import ThreadPoolExecutor, as_completed
-    with ThreadPoolExecutor() as pool:
-        print([call.result() for call in as_completed([pool.submit(ask, name) for name in ("a", "b", "c")])])
+    import http.client, selectors
+    from urllib.parse import urlsplit
+    url = urlsplit(os.environ["OPENAI_BASE_URL"] + "/chat/completions")
+    headers = {"content-type": "application/json", "authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+    # The kernel lists sockets in the order in which their answers came, however late the program looks.
+    waiting, order = selectors.DefaultSelector(), []
+    for name in "abc":
+        connection = http.client.HTTPConnection(url.netloc)
+        connection.connect()
+        waiting.register(connection.sock, selectors.EVENT_READ, connection)
+        body = {"model": "m", "messages": [{"role": "user", "content": name}]}
+        connection.request("POST", url.path, json.dumps(body), headers)
+    while len(order) < 3:
+        for ready, _ in waiting.select():
+            waiting.unregister(ready.fileobj)
+            order.append(json.load(ready.data.getresponse())["choices"][0]["message"]["content"])
+            open("got " + order[-1], "w").close()
+    print(order)
 """
 
 
@@ -137,7 +152,9 @@ def test_a_race_has_the_recorded_winner(cli, upstream):
     def answer(request):
         name = request.body.json()["messages"][0]["content"]
         everyone.wait()
-        time.sleep({"c": 0, "a": 0.3, "b": 0.6}[name])
+        earlier = {"a": "c", "b": "a"}.get(name)
+        while earlier and not (cli.folder / f"got {earlier}").exists():
+            time.sleep(0.01)
         return name
 
     upstream.answer = answer
