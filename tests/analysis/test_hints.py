@@ -5,6 +5,9 @@ import pytest
 
 from agentrewind_cli.analysis.effects import calls
 from agentrewind_cli.analysis.effects.hints import hint_for
+from agentrewind_cli.analysis.effects.history import FileHistory
+from agentrewind_cli.analysis.effects.steps import Hints, steps_to_undo
+from agentrewind_cli.analysis.effects.words import Word
 from agentrewind_cli.session.events import Failure, FileChange, ToolCall
 
 
@@ -253,3 +256,15 @@ def test_file_tools(change, restorable):
 )
 def test_extreme_scripts_end(script):
     assert hint_for(bash(script)).labels == ("rm",)
+
+
+@pytest.mark.parametrize("vault", [{}, {"1": "swordfish"}])
+def test_rollback_and_inspect_give_one_hint_that_knows_the_earlier_steps(vault):
+    name = "[redacted:1].txt"
+    read = ToolCall(name="Read", step=0, changes=[FileChange(path=name, action="read", before="text\n")])
+    removal = ToolCall(name="Bash", step=1, category="bash", command=f"rm '{name}'")
+
+    [step] = steps_to_undo([read, removal], FileHistory(), Word("/p"), 1, None, vault)
+
+    assert step.hint == list(map(Hints("/p").follow, [read, removal]))[-1]
+    assert step.hint.restorable and "swordfish" not in step.hint.text

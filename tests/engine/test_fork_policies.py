@@ -44,7 +44,7 @@ def limited(policy, **budget):
 
 
 def sent(request):
-    """The system prompt and the model of a changed request."""
+    """The first message and the model of a changed request."""
     if request is None:
         return None
     body = request.body.json()
@@ -212,6 +212,12 @@ def test_a_tool_miss_after_the_step(tool_miss, decided, drifts):
     assert drifts_at_end(policy) == drifts
 
 
+def test_the_tool_around_the_step_does_not_get_its_recorded_result_later():
+    policy = fork([(tool("t"), "a")], 1, tool_miss="stub")
+
+    assert decisions(policy, [tool("t"), ask("a", parent=0), tool("t")]) == ["live", "live", "stub"]
+
+
 def test_a_stub_tells_the_model_that_the_tool_is_unavailable():
     assert fork("a", 0, tool_miss="stub").decide(tool("t")).event.result == STUB_RESULT
 
@@ -239,6 +245,11 @@ PLANNER, CRITIC = ask("a", system="Plan."), ask("b", system="Check.")
             [{"model": "big", "scope": ChangeReach(system="Plan.")}],
             [ask("a", system="Plan well."), ask("c", system="Plan well."), CRITIC],
             [("Plan well.", "big"), ("Plan well.", "big"), None],
+        ),
+        "a step with a site and no system prompt does not reach the others that have none": (
+            [{"model": "big", "scope": ChangeReach(system="Plan.")}],
+            [ask("a", site="s"), ask("c")],
+            [("a", "big"), None],
         ),
         "an earlier fork's changes hold": ([{"system": "Old."}, {"model": "big"}], [PLANNER], [("Old.", "big")]),
         "the later change wins": (

@@ -203,6 +203,7 @@ def traced(trace, text="a"):
         ),
         "also within one request": ({"masks": ["uuid"]}, [f"{OLD} {OLD}"], [f"{NEW} {NEW_2}"], [None]),
         "an equal value wins over an earlier call": ({"masks": ["uuid"]}, [OLD, OLD_2], [OLD_2], [1]),
+        "and over the site": ({"masks": ["uuid"]}, [ask(OLD, site="s"), OLD_2], [ask(OLD_2, site="s")], [1]),
         "two fit equally": ({"masks": ["uuid"]}, [OLD, OLD_2], [NEW], ["0 or 1"]),
         "a lane tells them apart": (
             {"masks": ["uuid"]},
@@ -242,6 +243,7 @@ def test_it_counts_the_rules_that_a_match_needed():
         "but then only that key": ({}, [f"a {OTHER_KEY}", f"b {KEY}"], [0, None]),
         "the placeholder that was served": ({}, ["a [redacted:1]"], [0]),
         "never a plain word": ({}, ["a something"], [None]),
+        "never a short token": ({}, ["a x7-k9"], [None]),
         "never a sentence": ({}, [f"a {KEY} and more"], [None]),
         "never other text around it": ({}, [f"c {KEY}"], [None]),
     },
