@@ -1,4 +1,4 @@
-"""What one run may spend on live calls. It is asked before each of them."""
+"""The limits on what one run may spend. The policy checks them before each live call."""
 
 from collections.abc import Callable, Iterable
 
@@ -19,16 +19,16 @@ class Budget(Struct, kw_only=True, frozen=True):
 
 
 def usual_max_calls(recorded: Iterable[Event]) -> int:
-    """Room for a run that takes a longer way, also where the recording gave up at once."""
+    """The default limit of live calls. It leaves room for a longer run, even if the recording is very short."""
     return 3 * sum(map(uses_model, recorded)) + 10
 
 
 class Allowance:
     def __init__(self, budget: Budget, registry: Registry) -> None:
         self.refusal = ""
-        """Which limit stopped the run. Nothing goes live after that."""
+        """Says which limit stopped the run, if one did. After that, nothing goes live."""
         self.end_program: Callable[[], None] = lambda: None
-        """For a program that swallows the refusals, and would go on asking until its time is up."""
+        """Ends a program that ignores the refusals, and would otherwise keep asking until its time limit."""
         self._budget = budget
         self._registry = registry
         self._calls = self._tokens = self._refusals = 0
@@ -36,7 +36,7 @@ class Allowance:
         self._under_way: list[HttpCall] = []
 
     def grants(self, ask: Event) -> bool:
-        """The gateway fills in a call that was granted, which is how its cost becomes known here."""
+        """Whether the call may go live. The gateway later adds the response to `ask`, which gives its cost."""
         self._settle()
         if not self.refusal:
             if not (isinstance(ask, HttpCall) and uses_model(ask)):

@@ -27,7 +27,7 @@ class Drift(JsonStruct, kw_only=True):
     kind: DriftKind
     message: str
     step: int | None = None
-    """Of the recorded event that it is about."""
+    """The step of the recorded event that the drift is about."""
     site: str = ""
     differences: list[Difference] = []
     suggestion: str = ""
@@ -65,10 +65,10 @@ class Explainer:
         self._matcher = matcher
         self._redactor = Redactor(rules)
         self._blamed: set[int] = set()
-        """Recorded events that a refused request stood for. They stay unused, but are no longer due."""
+        """The `began` of each recorded event that a refused request was compared with. It is no longer due."""
 
     def expected(self, ask: Event) -> Event | None:
-        """The nearest of the calls that were due, for the runs parted there even if a later call is more alike."""
+        """The recorded call that the request probably replaces. Calls that are due win over later ones."""
         due = self._due()
 
         def may_come_now(event: Event) -> bool:
@@ -150,7 +150,8 @@ class Explainer:
     def _same_but_for_secrets(self, old: Any, new: Any) -> bool:
         texts, unifier = (jsonio.dumps(old).decode(), jsonio.dumps(new).decode()), self._matcher.unifier
         is_same = unifier.text(*texts) is not None
-        for _, twin in unifier.text(*texts, is_strict=False) or ():  # What took a secret's place may be one too.
+        # A value in the place of a secret may be a secret too.
+        for _, twin in unifier.text(*texts, is_strict=False) or ():
             if is_same or (is_token(twin) and is_distinctive(twin)):
                 self._redactor.rules.learn(twin, "recorded")
         return is_same

@@ -27,7 +27,7 @@ class ForkPoint(Struct):
     event: Event
 
     def follows(self, other: Event) -> bool:
-        """Whether `other` is in the prefix. A checkpoint is in its own, so that its state is compared."""
+        """Whether `other` is in the prefix. A checkpoint at the fork's step is, so that its state is compared."""
         return other.ended < self.event.began or (isinstance(other, Checkpoint) and other.began == self.event.began)
 
     def overlaps(self, other: Event) -> bool:
@@ -35,7 +35,7 @@ class ForkPoint(Struct):
         return other.began != event.began and other.began < event.ended and other.ended > event.began
 
     def enclosing(self, events: Sequence[Event]) -> list[Event]:
-        """The wrapped tools that it happened inside, innermost first."""
+        """The wrapped tools inside which the fork's step happened, innermost first."""
         by_id = {event.began: event for event in events}
         found, inner = [], self.event
         while inner.parent is not None and (outer := by_id.pop(inner.parent, None)):
@@ -44,7 +44,7 @@ class ForkPoint(Struct):
 
 
 class Branching(Strict):
-    """What both kinds of fork do once they have left: serve what cannot depend on a live answer, and send the rest."""
+    """The base of both kinds of fork. After the fork point, it serves only what cannot depend on a live answer."""
 
     def __init__(self, matcher: Matcher, rules: Rules, tool_miss: ToolMiss, changes: Sequence[ForkChange] = ()) -> None:
         super().__init__(matcher, rules)
@@ -112,7 +112,7 @@ class Passthrough(Branching):
 
 
 class Fork(Branching):
-    """Replays the prefix strictly, and only then goes live. The last of `changes` is this fork's own."""
+    """Replays the prefix strictly, and then goes live. The last of `changes` belongs to this fork."""
 
     def __init__(
         self,
@@ -130,7 +130,7 @@ class Fork(Branching):
         self._enclosing = {event.began for event in point.enclosing(matcher.events)}
 
     def patience(self, ask: Event) -> float:
-        """A concurrent program may get to the step while another of its threads is still in the prefix."""
+        """A call waits while another thread of the program may still be making the calls of the prefix."""
         missing = self._missing()
         if missing is None or self.drifts or self.matcher.find(ask, self._precedes):
             return 0
@@ -138,7 +138,7 @@ class Fork(Branching):
         return (_PATIENCE_WHEN_RECORDED_S if is_recorded else _PATIENCE_S) + self._pause_before(missing)
 
     def _decide(self, ask: Event) -> Decision:
-        if self.drifts:  # A fork that has gone wrong spends nothing more.
+        if self.drifts:  # After a drift, a fork spends nothing more.
             return Refuse(self.drifts[0])
         if not self._is_pending():
             return self._after_prefix(ask)
@@ -183,7 +183,7 @@ class Fork(Branching):
         return self._in_tail(ask, lambda event: isinstance(event, ToolCall) or self._point.overlaps(event))
 
     def _is_changed_step(self, ask: Event) -> bool:
-        """Whether a request that matches nothing so far stands for the step, rather than for a call beside it."""
+        """Whether a request that has no match is the fork's step in a changed form, and not another call."""
         step = self._point.event
         if ask.kind != step.kind or getattr(ask, "name", "") != getattr(step, "name", ""):
             return False
@@ -218,7 +218,7 @@ class Fork(Branching):
         return event.began == self._point.event.began or self._precedes(event)
 
     def _pause_before(self, event: Event) -> float:
-        """How long the recorded program took to get to this call once the one before it in its lane was over."""
+        """The seconds that the recorded program took between the previous call of this lane and this call."""
         earlier = [other for other in self.matcher.events if other.ended < event.began and other.time]
         last = next((other for other in reversed(earlier) if other.lane == event.lane), earlier[0] if earlier else None)
         if last is None or last.time is None or event.time is None:

@@ -11,14 +11,14 @@ from agentrewind_cli.session.events import Event, Failure, HttpCall, JsonStruct,
 
 
 class ChangeReach(JsonStruct, kw_only=True):
-    """The calls that share a site or a system prompt. A null `system` matches none."""
+    """The calls that a change applies to: those with this site or this system prompt. Null matches no call."""
 
     site: str = ""
     system: str | None = None
 
     @staticmethod
     def of(site: str, prompt: Prompt) -> "ChangeReach":
-        # Where a site names the call, having no system prompt is not something that it shares.
+        # If the call has a site and no system prompt, other calls without a system prompt are not included.
         return ChangeReach(site=site, system=system_of(prompt) or (None if site else ""))
 
     def holds(self, site: str, prompt: Prompt) -> bool:
@@ -26,16 +26,16 @@ class ChangeReach(JsonStruct, kw_only=True):
 
 
 class ForkChange(JsonStruct, kw_only=True):
-    """One fork's overrides. Its session keeps them, and a later fork of that session goes on with them."""
+    """The overrides of one fork. Its session stores them, and later forks of that session also apply them."""
 
     step: int
     system: str | None = None
     model: str | None = None
     provider: str | None = None
-    """Whose model that is, if the fork changed provider."""
+    """The provider of `model`, if the fork changed the provider."""
     tool_results: dict[str, str] = {}
     scope: ChangeReach | None = None
-    """Limits `system` and `model`. An edited tool result holds for every call that repeats it."""
+    """The calls that get `system` and `model`. An edited tool result applies to every call that repeats it."""
 
     def reaches(self, call: HttpCall, codec: Codec) -> bool:
         if self.scope is None or call.request is None:
@@ -48,7 +48,7 @@ def system_of(prompt: Prompt) -> str:
 
 
 def changed_request(call: HttpCall, codec: Codec, changes: Iterable[ForkChange]) -> Request | None:
-    """None if nothing changes. Where two changes name one thing, the later wins."""
+    """The request with the changes, or None if it stays the same. A later change wins over an earlier one."""
     system = model = None
     results: dict[str, str] = {}
     for change in changes:
@@ -72,7 +72,7 @@ _MESSAGES = {
 
 
 class Edit(Struct, kw_only=True):
-    """A reply or a failure for a request; a result for a wrapped tool."""
+    """A made-up answer for the fork's step: a reply or a failure for a request, or a result for a wrapped tool."""
 
     reply: Reply | None = None
     inject: Injection | None = None

@@ -11,7 +11,7 @@ _JSON_STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
 _STEP = lazy_pattern(rf"(\.\.(?=\[)|\.\.?)?(?:([^.\[\]\s]+)|\[(?:(\d{{1,18}}|\*)|'([^']*)'|({_JSON_STRING}))\])")
 
 PathPart = tuple[bool, str | int | None]
-"""Whether it may skip levels, and the key or index; None is any."""
+"""One part of a path: whether it may skip levels, and the key or index. None stands for any key."""
 JsonPath = tuple[PathPart, ...]
 JsonPaths = frozenset[JsonPath]
 

@@ -14,16 +14,16 @@ MOST_DRIFTS = 100
 
 class Serve(Struct):
     event: Event
-    """As the program should get it, with secrets and masked values put back. It keeps its recorded ticks."""
+    """The recorded event, with its secrets and masked values put back. It keeps its recorded ticks."""
     inside: list[Event] = []
-    """What happened inside it, which is not asked for again."""
+    """The events that happened inside it. The program does not ask for them again."""
     provenance: Provenance = "recorded"
 
 
 class GoLive(Struct):
     override: Request | None = None
     redirect: bool = False
-    """Whether a fork's choice of provider applies to it."""
+    """Whether the call goes to the provider that the fork chose."""
 
 
 class Refuse(Struct):
@@ -36,25 +36,25 @@ Decision = Serve | GoLive | Refuse
 
 
 class Policy:
-    """Recording: everything goes live."""
+    """The policy of a recording, in which everything goes live. It is the base of the other policies."""
 
     def __init__(self) -> None:
         self.drifts: list[Drift] = []
         self.forked_at: int | None = None
         """The recorded step at which the run left its recording."""
         self.first_miss: Drift | None = None
-        """What made a passthrough go live."""
+        """The drift that made a passthrough go live."""
         self.allowance: Allowance | None = None
 
     def patience(self, ask: Event) -> float:
-        """For how many seconds to put the decision off, unless another call is decided first."""
+        """The seconds to wait before deciding. The wait ends early when another call is decided."""
         return 0
 
     def decide(self, ask: Event) -> Decision:
         return self.afforded(ask, GoLive())
 
     def afforded(self, ask: Event, decision: Decision) -> Decision:
-        """Every decision that may be to go live passes here. To reach a limit is no drift of the program's."""
+        """Refuse a live call if the allowance is used up. This refusal is not counted as a drift."""
         if isinstance(decision, GoLive) and self.allowance and not self.allowance.grants(ask):
             return Refuse(Drift(kind="extra", message=f"This run was {self.allowance.refusal}."), at_limit=True)
         return decision
@@ -64,7 +64,7 @@ class Policy:
             self.drifts.append(drift)
 
     def finish(self) -> None:
-        """The program has ended."""
+        """Called when the program has ended, to note the recorded calls that it never made."""
 
 
 class Strict(Policy):
@@ -84,7 +84,7 @@ class Strict(Policy):
         return self.serve(match)
 
     def miss(self, ask: Event) -> Decision:
-        if len(self.drifts) >= MOST_DRIFTS:  # A program that retries for ever is not explained for ever.
+        if len(self.drifts) >= MOST_DRIFTS:  # A program may retry without end, so only the first misses are explained.
             return Refuse(self.drifts[0])
         return self.refuse(self.explainer.miss(ask))
 
@@ -97,7 +97,7 @@ class Strict(Policy):
         return Serve(self._restored(match.event), [self._restored(event, whole=True) for event in inside])
 
     def finish(self) -> None:
-        # After a refusal, calls left over are a consequence and no news.
+        # Calls that are left over after a refusal follow from that refusal, so they are not reported.
         if self.matcher.unused and not self.drifts:
             self.note(left_unused(list(self.matcher.unused.values())))
 

@@ -6,14 +6,14 @@ from agentrewind_cli.session.events import JsonStruct
 from agentrewind_cli.session.meta import Meta
 
 ADOPT_KEY = "adopt"
-"""In `meta.extra`."""
+"""The key of the adoptions in `meta.extra`."""
 
 
 class Adoption(JsonStruct, kw_only=True):
     step: int
     """The first call that has the change."""
     what: str
-    """`system prompt` or `model`."""
+    """What has changed: `system prompt` or `model`."""
     old: str
     new: str
 

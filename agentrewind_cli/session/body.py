@@ -9,7 +9,7 @@ from agentrewind_cli.session.split import Split, split_json
 
 
 class Frame(msgspec.Struct, omit_defaults=True):
-    """One unit of a stream. `text` is what gets redacted; `head` is what a binary framing needs besides."""
+    """One unit of a stream. `text` gets redacted. `head` holds the other data of a binary frame."""
 
     text: str
     head: Any = None
@@ -40,7 +40,7 @@ class Body:
         return jsonio.try_loads(self.data)
 
     def outline(self) -> dict[str, Any]:
-        """A JSON object's fields without the cost of its history: lists may be empty, and long values null."""
+        """The fields of a JSON object, read cheaply: its lists may be empty, and its long values may be null."""
         fields = split.skeleton() if (split := self.split()) else self.json()
         return fields if isinstance(fields, dict) else {}
 
@@ -57,7 +57,7 @@ class Body:
         return self._split
 
     def newest(self) -> "Body":
-        """The body, less any list items that it is known to repeat from an earlier request. Cheap to read."""
+        """The body without the list items that are known to repeat an earlier request, which is quicker to read."""
         return self
 
     def __eq__(self, other: object) -> bool:

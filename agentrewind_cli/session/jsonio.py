@@ -65,7 +65,7 @@ def try_loads(text: bytes | str, default: Any = None) -> Any:
 
 
 def loads_exactly(text: bytes, default: Any = None) -> Any:
-    """As `try_loads`, for comparing: a number with more digits than a float holds stays text."""
+    """Like `try_loads`, but a number with more digits than a float holds stays text, so it compares exactly."""
     try:
         return _decode_exactly(text)
     except (msgspec.DecodeError, UnicodeError, RecursionError):

@@ -10,7 +10,7 @@ Upgrade = Callable[[dict[str, Any]], dict[str, Any]]
 
 KNOWN_REQUIREMENTS = frozenset({SHORT_PATHS})
 UPGRADES: dict[int, Upgrade] = {}
-"""From version N to N + 1, for `meta.json` (which has `format`) and for events (which have `kind`)."""
+"""Each takes `meta.json` (which has `format`) or an event (which has `kind`) from version N to N + 1."""
 
 
 def check_version(meta: Any, file: str) -> int:

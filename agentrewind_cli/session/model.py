@@ -17,7 +17,7 @@ class Session(ABC):
         self.path = path
         self.meta = meta
         self.skipped: Counter[str] = Counter()
-        """Records that the last pass over `events` could not use, by reason."""
+        """Counts the records that the last pass over `events` could not use, by reason."""
 
     @abstractmethod
     def events(self) -> Iterator[Event]:
@@ -28,5 +28,5 @@ class Session(ABC):
         raise KeyError(name)
 
     def stream(self) -> Iterator[Event]:
-        """The same events, for a reader that keeps none of them."""
+        """The same events, for a caller that does not keep them in memory."""
         return self.events()

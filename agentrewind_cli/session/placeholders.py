@@ -33,7 +33,7 @@ def restore(text: str, vault: Mapping[str, str]) -> str:
 
 
 def without_numbers(value: Any) -> Any:
-    """For comparing the JSON values of two runs, which number their secrets differently."""
+    """The value with every placeholder as `[redacted]`, because two runs number their secrets differently."""
     return jsonio.loads(PLACEHOLDER.sub("[redacted]", restore(jsonio.dumps(value).decode(), {})))
 
 
@@ -44,5 +44,5 @@ def restore_bytes(data: bytes, vault: Mapping[str, str]) -> bytes:
 
 
 def restore_value(value: Any, vault: Mapping[str, str]) -> Any:
-    """For any JSON value. The vault holds its secrets as they stand in JSON source."""
+    """`restore` for any JSON value. The vault holds each secret as it is written in JSON source."""
     return jsonio.loads(restore_bytes(jsonio.dumps(value), vault))

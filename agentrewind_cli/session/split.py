@@ -21,7 +21,7 @@ _decode_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
 class Member(msgspec.Struct):
-    """The items of one top-level list or, with no separator, one large value."""
+    """The items of one top-level list. If there is no separator, the one item is a large value."""
 
     key: str
     items: list[bytes]

@@ -1,4 +1,4 @@
-"""What one path holds."""
+"""The content, mode and owner of one file or link."""
 
 import hashlib
 import os
@@ -17,9 +17,9 @@ class Version(JsonStruct, kw_only=True):
     owner: tuple[int, int] | None = None
     """The user and the group."""
     inode: int = 0
-    """Tells the same file under another name from a copy of it."""
+    """The inode shows whether another path is the same file or only a copy."""
     modified: int | None = None
-    """Unix nanoseconds, where the time has to be put back as well."""
+    """The modification time in Unix nanoseconds, if it must be restored too."""
 
     @staticmethod
     def of(status: os.stat_result) -> "Version":
@@ -71,7 +71,7 @@ class Content:
 
 @dataclass(frozen=True)
 class EarlierCopy:
-    """An earlier content of a file, from somewhere else than the log."""
+    """An earlier content of a file that comes from git or a backup, and not from the log."""
 
     name: str
     content: Content
@@ -80,6 +80,6 @@ class EarlierCopy:
 
 
 def identity(held: Content | Version | None) -> str:
-    """Equal for equal content, whatever the permissions. Empty for nothing."""
+    """A key that is equal for equal content, whatever the permissions. It is empty if there is no file."""
     version = held.version if isinstance(held, Content) else held
     return "" if version is None else version.digest + "@" * version.is_link

@@ -46,7 +46,7 @@ class GitCopies:
 
     @cached_property
     def files(self) -> set[str]:
-        """In the index or HEAD."""
+        """The files that are in the index or in HEAD."""
         return self.listing(HEAD).keys() | self.listing(INDEX).keys()
 
     @cached_property
@@ -57,9 +57,9 @@ class GitCopies:
         return self.files | self.listing(commit or HEAD).keys()
 
     def commit_before(self, time: float | None, made_since: int) -> str | None:
-        """What HEAD's line of commits had reached at that Unix millisecond, if it has gone on since.
+        """The commit that HEAD was at, at that Unix millisecond. None if no commit was made since.
 
-        A commit's time is only to the second. Within that one, the number that the log shows since then decides.
+        A commit's time is exact only to the second. `made_since`, the log's count of later commits, settles that.
         """
         older = (
             index
@@ -78,7 +78,7 @@ class GitCopies:
         return any(stat.S_ISLNK(mode) for _, (mode, _) in self._entries(path, commit)[:1])
 
     def copies(self, path: str, commit: str | None = None) -> Iterator[EarlierCopy]:
-        """The index's, then HEAD's, then that commit's, as they were in the project's folder."""
+        """The file in the index, in HEAD and in `commit`, in this order, each as a checkout would write it."""
         self.prefetch({path: commit})
         owner, size = self._last_seen.get(path, (None, None))
         for revision, (mode, blob) in self._entries(path, commit):
@@ -88,18 +88,18 @@ class GitCopies:
             if (self._attributes[path] or self._converts_line_ends) and not stat.S_ISLNK(mode):
                 data = self._run("cat-file", "--filters", f"--path={self._prefix}{path}", blob)
             if data is not None and stored is not None:
-                if (mode, blob) == self.listing(INDEX).get(path):  # git hides the line ends, but knows the size.
+                if (mode, blob) == self.listing(INDEX).get(path):  # The size shows which line ends it had.
                     forms = (data, stored, stored.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"))
                     data = next((each for each in forms if len(each) == size), data)
                 yield EarlierCopy(name_of(revision), Content.of(data, Version(mode=mode, owner=owner)))
 
     def clean_text(self, path: str, commit: str | None) -> str | None:
-        """What a file held that `git status` passed over. None if git does not watch it."""
+        """The text of a file that `git status` did not list as changed. None if git does not watch the file."""
         texts = {copy.name: copy.content.text for copy in self.copies(path, commit)}
         return None if path in self._unwatched else texts.get(name_of(commit or HEAD))
 
     def known_mode(self, path: str, commit: str | None) -> int | None:
-        """The mode in that commit, unless git is set to overlook a change to it."""
+        """The file's mode in that commit. None if git is set to ignore a change of mode."""
         is_watched = self._watches_modes and path not in self._unwatched
         return self.listing(commit or HEAD).get(path, (None,))[0] if is_watched else None
 
@@ -126,7 +126,7 @@ class GitCopies:
 
     @cached_property
     def _unwatched(self) -> set[str]:
-        """Marked assume-unchanged or skip-worktree."""
+        """The files that are marked assume-unchanged or skip-worktree."""
         rows = os.fsdecode(self._run("ls-files", "-vz") or b"").split("\0")
         return {row[2:] for row in rows if not row.startswith("H")}
 
@@ -135,7 +135,7 @@ class GitCopies:
         return (self._run("config", "--type=bool", "core.fileMode") or b"").strip() != b"false"
 
     def _read_attributes(self, paths: set[str]) -> None:
-        """Those that make a checkout differ from the stored object."""
+        """Read the attributes that make a checked-out file differ from the stored object."""
         self._attributes |= {path: set() for path in paths}
         names = b"".join(os.fsencode(path) + b"\0" for path in paths)
         fields = os.fsdecode(self._run("check-attr", "--stdin", "-z", *_ATTRIBUTES, stdin=names) or b"").split("\0")
@@ -152,7 +152,7 @@ class GitCopies:
 
     @cached_property
     def _commits(self) -> list[tuple[int, str]]:
-        """Unix milliseconds and hashes, newest first."""
+        """The commits of HEAD, newest first, each as its time in Unix milliseconds and its hash."""
         lines = self._run("rev-list", "--first-parent", "--timestamp", f"-{_MAX_COMMITS}", HEAD, "--") or b""
         return [(int(made) * 1000, name) for made, name in map(str.split, lines.decode().splitlines())]
 

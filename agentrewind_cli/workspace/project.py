@@ -35,7 +35,7 @@ class Project:
         self.is_link = cache(lambda path: os.path.islink(self.root / path))
 
     def relative(self, logged: str) -> str | None:
-        """None for a path that leads out of the project, through a link or not, or into git's or our own files."""
+        """The path relative to the root. None if it leads out of the project, or into git's or our own files."""
         if (logged == "~" or logged.startswith("~/")) and (home := _HOME.match(self.folder)):
             logged = home[0] + logged[1:]
         if drive := self.folder[1:2] == ":" and _GIT_BASH_DRIVE.match(logged):
@@ -51,7 +51,7 @@ class Project:
         )
 
     def followed(self, logged: str, time: float | None, *, to_end: bool) -> str | None:
-        """The path past the project's links that stood at that time. None if it goes through none."""
+        """The path with the links resolved that existed at that time. None if it goes through no link."""
         prefix = self.folder.rstrip("/") + "/"
         if not logged.startswith(prefix):
             return None
@@ -60,7 +60,7 @@ class Project:
             here = posixpath.normpath(posixpath.join(here, name))
             if (count < len(names) or to_end) and self.is_link(here):
                 target = self._stood(here, time) and self.link_target(here, os.readlink(self.root / here))
-                if not target:  # What follows it is kept as typed, so that the walk sees the link and refuses.
+                if not target:  # The rest is kept as typed, so that the walk sees the link and refuses it.
                     return prefix + "/".join([here, *names[count:]]).rstrip("/")
                 here, has_link = target, True
         return normal(prefix + here) if has_link else None
@@ -71,12 +71,12 @@ class Project:
         return self.git.holds_link(link, os.readlink(self.root / link), self.git.commit_before(time, 0))
 
     def was_link_renamed(self, link: str, step: EffectStep) -> bool:
-        """Whether it was made before the step, and got its name during it."""
+        """Whether the link was made before the step, and got its name during the step."""
         status = (self.root / link).lstat()
         return status.st_mtime * 1000 < (step.began or 0) and step.spans(status.st_ctime * 1000, is_sure=False)
 
     def folders_above(self, logged: str) -> list[str]:
-        """Those of the project, by the names that the path has for them."""
+        """The project's folders above a logged path, with links not resolved."""
         prefix = self.folder.rstrip("/") + "/"
         names = logged.removeprefix(prefix).split("/") if logged.startswith(prefix) else []
         return ["/".join(names[:count]) for count in range(1, len(names))]
@@ -101,12 +101,12 @@ class Project:
         return found
 
     def folders_under(self, folder: str) -> list[str]:
-        """With the folder itself."""
+        """The folder itself and all folders below it."""
         walked = os.walk(self.root / folder) if self.is_folder(folder) else ()
         return [Path(parent).relative_to(self.root).as_posix() for parent, _, _ in walked]
 
     def folder_at(self, path: str) -> Version:
-        """The folder there, or else the nearest above."""
+        """The mode and owner of the folder at `path`, or else of the nearest folder above it."""
         nearest = next(each for each in (Path(path), *Path(path).parents) if self.is_folder(each.as_posix()))
         return Version.of((self.root / nearest).lstat())
 
@@ -124,7 +124,7 @@ class Project:
         }
 
     def was_renamed(self, folder: str) -> bool:
-        """Whether the last thing done to a folder left its entries alone, as a rename does and a move into it not."""
+        """Whether the last change to a folder left its entries as they were. A rename does; a move into it does not."""
         status = (self.root / folder).lstat()
         return status.st_ctime_ns > status.st_mtime_ns
 
@@ -180,7 +180,7 @@ def own_root(session: Session, *, to_change: bool) -> Path:
     if not to_change:
         return folder
     here = Path.cwd().resolve()
-    # A store's folder is the user's project, also where there is no repository to say so.
+    # The folder that holds the store is the user's project, even if it is not a repository.
     kept_in = session.path.resolve().parent.parent if session.path.parent.name == STORE_NAME else None
     if not is_in(folder.resolve(), here) and not (
         kept_in and is_in(kept_in, here) and is_in(kept_in, folder.resolve())
@@ -191,13 +191,13 @@ def own_root(session: Session, *, to_change: bool) -> Path:
 
 
 def is_in(project: Path, here: Path) -> bool:
-    """Whether someone in the folder `here` is in that project: in its repository or, if it has none, below it."""
+    """Whether `here` belongs to the project: it is in the same repository or, if there is none, below it."""
     repository = _repository(project)
     return _repository(here) == repository and (repository is not None or here.is_relative_to(project))
 
 
 def _repository(folder: Path) -> Path | None:
-    """One that holds the home folder holds many projects, and does not count."""
+    """The repository that holds the folder. One that holds the home folder has many projects, and is ignored."""
     home = Path.home().resolve()
     tops = (each for each in (folder, *folder.parents) if not home.is_relative_to(each))
     return next((each for each in tops if os.path.lexists(each / ".git")), None)

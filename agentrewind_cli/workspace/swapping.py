@@ -27,14 +27,14 @@ class Swap(JsonStruct, kw_only=True):
 
 
 class Swapper:
-    """`blobs` is the folder that has every content under its digest."""
+    """Replaces files below `root`. `blobs` is the folder that holds each content under its digest."""
 
     def __init__(self, root: Path, blobs: Path) -> None:
         self._root = root
         self._blobs = blobs
         self._left: dict[str, str] = {}
         self._names: dict[str, Path] = {}
-        """A present name of each file that is wanted under another."""
+        """For each file that must get another name: a name that it has now."""
 
     def swap(self, files: Sequence[Swap], folders: Sequence[Swap]) -> dict[str, str]:
         """Returns the files that were left alone, with reasons."""
@@ -58,7 +58,7 @@ class Swapper:
         return self._left
 
     def _pin_moved(self, files: Sequence[Swap]) -> None:
-        """A moved file goes back as itself, with its times, attributes and other names."""
+        """Hard-link each moved file, so that it goes back with its times, attributes and other names."""
         wanted = {_file(each.after) for each in files} - {""}
         for each in files:
             if (key := _file(each.before)) in wanted and key not in self._names and self._is_safe(each.path):
@@ -116,7 +116,7 @@ class Swapper:
         else:
             with blob.open("rb") as source:
                 save(source, path)
-            if edited:  # For its extended attributes and access list.
+            if edited:  # Keep its extended attributes and its access list.
                 shutil.copystat(edited, path)
             os.utime(path, ns=(version.modified, version.modified)) if version.modified else os.utime(path)
         _set_rights(path, version)
@@ -126,7 +126,7 @@ class Swapper:
 
     @staticmethod
     def _aside(folder: Path, name: str) -> Path:
-        """The same on every run, so that what a crash left is found."""
+        """A temporary name. It is the same in every run, so that a file left by a crash is found."""
         return folder / f".agentrewind-{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}.tmp"
 
     @staticmethod
@@ -146,7 +146,7 @@ def save(source: IO[bytes], path: Path, *, flush: bool = False) -> None:
 
 
 def _file(version: Version | None) -> str:
-    """Equal for the names of one file in one state. Empty where that is not known."""
+    """A key that is equal for all names of one file in one state. It is empty if the inode is not known."""
     return (
         f"{version.inode} {version.digest} {version.mode}" if version and version.inode and not version.is_link else ""
     )

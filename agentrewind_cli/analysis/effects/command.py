@@ -39,9 +39,9 @@ class Redirect:
     text: Word
     """What was written there."""
     writer: tuple[Word, ...] = ()
-    """The command whose standard output that was."""
+    """The command whose standard output was redirected."""
     typed: Word = HERE
-    """`path` as the script has it."""
+    """`path` as it is written in the script."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Command:
         return located(word, self.folder)
 
     def typed_paths(self) -> tuple[tuple[str, str], ...]:
-        """Each path that loses a `..` or a last slash when it is made normal, without them and with them."""
+        """Each path that has a `..` or a final slash, in its normal form and as it was typed."""
         words = [*self.args, *(redirect.typed for redirect in self.redirects)]
         return tuple(
             (self.path(word).text, posixpath.join(self.folder.text, word.text))
@@ -129,7 +129,7 @@ def _find_runs(command: Command) -> list[Command]:
 
 
 def _found(args: list[Word]) -> list[Word]:
-    """A pattern for what a find matches, if it tests nothing but the name and the type."""
+    """A pattern for the files that a find matches, if it tests only the name and the type."""
     texts = [word.text for word in args]
     start = next((index for index, text in enumerate(texts) if text.startswith(("-", "(", "!"))), len(texts))
     end = next((index for index, text in enumerate(texts) if text in ("-delete", *_FIND_RUNS)), len(texts))
@@ -142,9 +142,9 @@ def _found(args: list[Word]) -> list[Word]:
 
 
 def output_of(command: Command) -> Word:
-    """What the command prints, for the few whose arguments settle it.
+    """What the command prints, for the few commands whose arguments determine that.
 
-    The names that a plain find prints are not known, and come as the pattern that they match.
+    For a plain find, the result is an unknown word that holds the pattern which the names match.
     """
     texts, text = [word.text for word in command.args], None
     if not all(word.exact for word in command.words):

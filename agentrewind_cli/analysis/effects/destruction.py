@@ -1,4 +1,4 @@
-"""Which rows destroyed or overwrote something."""
+"""The rollback hints of a timeline's rows, which show what each row destroyed or overwrote."""
 
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def with_hints(rows: Iterable[Row], folder: str) -> Iterator[Row]:
-    """Each row's hint then knows what earlier steps showed, as `rollback` does. `folder` is where the agent worked."""
+    """Give each row a hint that uses what earlier steps showed. `folder` is where the agent worked."""
     from agentrewind_cli.analysis.effects.steps import Hints
 
     hints = Hints(folder)
@@ -32,5 +32,5 @@ def hint_of(row: Row) -> "Hint | None":
 
 
 def destruction_of(hint: "Hint | None") -> list[str]:
-    """Such as `rm`, `git reset --hard` or `edit`. Making a new file has an undo, but destroys nothing."""
+    """Labels such as `rm`, `git reset --hard` or `edit`. `create` is left out, because it destroys nothing."""
     return [label for label in hint.labels if label != "create"] if hint else []

@@ -17,11 +17,11 @@ EffectKind = Literal[
     "discard",  # git put its own version in place of the working one.
     "clean",  # git removed untracked files.
     "read",
-    "look",  # An output, in `after`, that shows something of files.
+    "look",  # The call printed something about files. The output is in `after`.
     "mkdir",
     "chmod",
-    "differs",  # git showed that the file is not as it holds it.
-    "stage",  # git may have been given the files as they are.
+    "differs",  # git showed that the file differs from its own copy.
+    "stage",  # git may have stored the files as they are now.
     "other",  # Destroys something that is not a project file, such as a branch.
     "unknown",  # A program whose effects cannot be told.
 ]
@@ -36,7 +36,7 @@ class Effect:
     source: Word = HERE
     """What was moved or copied to `path`."""
     typed: tuple[tuple[str, str], ...] = ()
-    """The command's paths that had a `..` or a last slash, and each with those. They matter after a link."""
+    """The paths with a `..` or a final slash, in normal form and as typed. The two differ after a link."""
     into: bool | None = False
     """Whether a move or copy went into the folder `path`. None when the command does not show it."""
     recursive: bool = False
@@ -45,11 +45,11 @@ class Effect:
     guessed: bool = False
     """The command named a pattern or a folder, and this file may have been among its files."""
     fresh: bool = False
-    """Nothing was at `path` before a move or mkdir, or the copy is a backup and so taken to be new."""
+    """Nothing was at `path` before this move or mkdir. A copy with a backup's name also counts as new."""
     may_replace: bool = False
     """A patch "added" the file, which also succeeds where there is one."""
     renamed: bool = False
-    """The new content is a file of its own that took the name, so a link there was not followed."""
+    """A new file was renamed over `path`, so a link at `path` was replaced and not followed."""
     step: int = -1
     turn: int = 0
     """How many prompts the user had given. Between two of them, the user may have changed any file."""
@@ -66,28 +66,28 @@ class Effect:
     trimmed: bool = False
     """`before` is a command's output, which has lost the blank space at its ends."""
     entries: tuple[str, ...] = ()
-    """The files that the log had shown in a moved folder."""
+    """For a moved folder: the files that the log had shown in it."""
     added: str | None = None
     diff: str | None = None
     edits: tuple[tuple[str, str, bool], ...] = ()
     sed: Sed | None = None
     shape: Literal["", "line", "sorted"] = ""
-    """All that is known of the result: it has at least one more line, or the same lines in another order."""
+    """What is known of an unknown result: it has at least one more line, or the same lines in another order."""
     in_place: "Effect | None" = None
     """For a filter's output: the edit that it becomes if it is then moved over the filter's input."""
     mode: str = ""
-    """As chmod was given it."""
+    """The mode argument of chmod."""
     earlier: tuple["Effect", ...] = ()
-    """Where `before` is unknown: what the session had done to the file, or seen of it, that a copy may lack."""
+    """If `before` is unknown: the session's earlier changes to the file, which an older copy may lack."""
     last_look: "Effect | None" = field(default=None, repr=False, compare=False)
-    """The turn's last look, or move, removal or chmod that may outdate one. Each leads to the one before."""
+    """The last look of this turn, or the last move, removal or chmod. Each links to the one before it."""
     clean_text: str | None = None
-    """What git held of the file, where `git status` showed earlier in the turn that it was no different."""
+    """git's copy of the file, if `git status` showed earlier in the turn that the file had not changed."""
     backup: str | None = None
     commit: str | None = None
     """A file and a git revision that may hold the old text."""
     advice: str = ""
-    """How to undo it by hand, where only the command's reader can tell."""
+    """How to undo it by hand, if the hint cannot be made from the other fields."""
 
     @property
     def moves_pattern(self) -> bool:
@@ -109,10 +109,10 @@ class Effect:
 
     @property
     def follows_link(self) -> bool:
-        """Whether a link at `path` stands for what it leads to."""
+        """Whether the effect changes or reads the target of a link at `path`, and not the link itself."""
         is_through = self.kind in ("write", "edit", "append", "copy", "chmod", "read")
         return is_through and not self.renamed and self.label not in ("ln -f", "install")
 
     def move_of(self, entry: Word) -> "Effect":
-        """The share of one file or folder in a move by pattern."""
+        """The move of one file or folder that is part of this move by pattern."""
         return replace(self, source=entry, path=inside(self.path, entry), into=False, guessed=True)

@@ -1,4 +1,4 @@
-"""From a word's syntax to its values: quotes, escapes, braces and the variables that the script itself set."""
+"""Expands a shell word: its quotes, escapes and braces, and the variables that the script itself set."""
 
 import re
 from collections.abc import Mapping
@@ -16,13 +16,13 @@ _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?\?[^}]*)?\})")
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*|\d{1,3}\.\.\d{1,3})\}")
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _C_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\"}
-# Quoted characters hide as lone surrogates, which parsed text never holds, while braces and globs are read.
+# While braces and globs are read, quoted characters are replaced by lone surrogates, which a script never holds.
 _HIDE = {ord(char): 0xD800 + index for index, char in enumerate("{},*?[~ \t\n")}
 _SHOW = {hidden: char for char, hidden in _HIDE.items()}
 
 
 class _Unknown(Exception):
-    """The value was decided as the command ran."""
+    """The value is known only when the command runs."""
 
 
 def source(node: Node) -> str:

@@ -1,4 +1,4 @@
-"""What git commands destroy. Their output often names the commit that brings it back."""
+"""What git commands destroy. Their output often names the commit from which it can be restored."""
 
 import re
 from collections.abc import Callable
@@ -34,7 +34,7 @@ _NEEDED = {
     "stash": re.compile("drop|clear"),
     "worktree": re.compile("remove"),
 }
-"""Without these, such a subcommand destroys nothing."""
+"""These subcommands destroy something only if the script also matches the pattern."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class _Git:
 
 
 def git_may_destroy(words: set[str], script: str) -> bool:
-    """By the words of a script that runs git, and its text without quotes. It errs only towards yes."""
+    """Whether a script that runs git may destroy something. It may wrongly say yes, but never wrongly no."""
     return any(name not in _NEEDED or _NEEDED[name].search(script) for name in words & SUBCOMMANDS.keys())
 
 
@@ -125,7 +125,7 @@ def _checkout(git: _Git) -> list[Effect]:
 
 
 def _looks_like_path(word: Word) -> bool:
-    """A lone operand may be a branch or a file, and only its shape can tell."""
+    """Whether an operand is a file and not a branch. Only its form can show that."""
     return word.glob or bool(re.search(r"^\.|/$|\.(?!x$)[A-Za-z]{1,5}$", word.text))
 
 
@@ -210,7 +210,7 @@ _SIGNS: dict[str, Callable[[_Git], list[Effect]]] = {
     "diff": _diff,
     "status": _status,
 }
-"""These tell whether git's copy of one is up to date."""
+"""These subcommands destroy nothing, but they show whether git's copy of a file is up to date."""
 
 SUBCOMMANDS: dict[str, Callable[[_Git], list[Effect]]] = {
     "apply": lambda git: patch_advice(git.command),

@@ -30,13 +30,13 @@ class Hint:
     text: str
     """Commands in it stand between backticks and are quoted for a POSIX shell."""
     restorable: bool
-    """Whether the call itself holds all that its undo needs."""
+    """Whether the log holds all that is needed to undo the call."""
     labels: tuple[str, ...]
     """What it did, such as `rm`, `git reset --hard`, `>`, `edit` or `create`."""
 
 
 def hint_for(call: ToolCall) -> Hint | None:
-    """None unless the call changed, overwrote or destroyed something."""
+    """The hint for a call without its earlier steps. None unless it changed, overwrote or destroyed something."""
     call = classified(call)
     if not call.changes and not (call.command and may_destroy(call.command)):
         return None
@@ -44,7 +44,7 @@ def hint_for(call: ToolCall) -> Hint | None:
 
 
 def hint_from(call: ToolCall, effects: list[Effect], proviso: str = "") -> Hint | None:
-    """`proviso` follows "cannot be restored" where the effects lack what earlier steps showed."""
+    """The hint for these effects of a call. `proviso` is added after "cannot be restored"."""
     effects = [effect for effect in effects if effect.kind not in _HARMLESS and not effect.guessed]
     if not effects:
         return None
@@ -57,7 +57,7 @@ def hint_from(call: ToolCall, effects: list[Effect], proviso: str = "") -> Hint 
 
 
 def _likeness(effect: Effect) -> object:
-    """Neighbours that are alike share one sentence."""
+    """A key that is equal for effects which can share one sentence."""
     if effect.kind == "move" or effect.advice:
         return effect
     return effect.kind, effect.label, effect.path.known, _is_restorable(effect), _may_be_tracked(effect)
@@ -70,7 +70,7 @@ def _is_restorable(effect: Effect) -> bool:
         return effect.source.exact
     has_text = effect.before is not None or effect.backup is not None
     if effect.keeps_content and effect.seen_at is not None and not is_partial(effect):
-        return bool(results(effect, effect.before or ""))  # Nothing else shows that it is up to date.
+        return bool(results(effect, effect.before or ""))  # Only a result shows that the old text is up to date.
     return effect.kind == "create" or effect.fresh or has_text or bool(effect.diff or effect.edits)
 
 

@@ -25,15 +25,15 @@ class _Sighting:
     """How many scripts with unknown effects had run by then."""
     exists: bool = True
     printed: str | None = None
-    """The text but for the blank space at its ends. It is too loose to check a file or an edit against."""
+    """The text as a command printed it, without the white space at its ends. It is too inexact for checks."""
     turn: int = 0
     verbatim: bool = False
     trail: tuple[Effect, ...] = ()
-    """While the text is unknown: the changes to it, and git's signs of a change."""
+    """While the text is unknown: the changes to the file, and the git outputs that showed a change."""
 
 
 class Disk(Protocol):
-    """What the project's files show about a step at that time."""
+    """Answers questions about a past step by looking at the project's files."""
 
     def went_into(self, source: Word, target: Word, time: float | None) -> bool: ...
 
@@ -58,7 +58,7 @@ class FileHistory:
         self._last_look = None
 
     def follow(self, step: int, time: float | None, effects: list[Effect]) -> list[Effect]:
-        """One call's effects, completed. A pattern or a folder is followed by each known file that it covers."""
+        """Complete one call's effects. After a pattern or a folder comes an effect for each known file in it."""
         self._step, self._time = step, time
         completed = []
         for effect in _without_scratch_files(effects):
@@ -78,7 +78,7 @@ class FileHistory:
         return {path: seen.text for path, seen in self._files.items() if seen.text is not None}
 
     def _past_links(self, effect: Effect) -> Effect:
-        """A file has one history, by whichever link a step came to it."""
+        """The effect with links resolved, so that a file has one history under all its names."""
         if not (disk := self._disk) or effect.kind in ("unknown", "other", "stage"):
             return effect
         typed = dict(effect.typed)
@@ -88,7 +88,7 @@ class FileHistory:
             return word._replace(text=text) if text else word
 
         path = real(effect.path, to_end=effect.follows_link or bool(effect.into))
-        is_named = effect.into is False  # Until then the source's own name is needed.
+        is_named = effect.into is False  # A move or copy into a folder still needs the source's own name.
         source = real(effect.source, to_end=effect.kind == "copy" and is_named and not effect.recursive)
         return effect if (path, source) == (effect.path, effect.source) else replace(effect, path=path, source=source)
 
@@ -131,7 +131,7 @@ class FileHistory:
             self._files[path] = replace(self._files[path], trail=(effect,))
 
     def _trail(self, path: str) -> tuple[Effect, ...]:
-        """A change that cannot be made again counts only until git may have been given its result."""
+        """The changes that a copy may lack. One that cannot be repeated is dropped once git may have stored it."""
         trail = self._files[path].trail if path in self._files else ()
         return tuple(each for each in trail if each.step > self._staged or is_partial(each) or each.sed)
 
@@ -158,7 +158,7 @@ class FileHistory:
         texts = {effect.after} if effect.before is None else results(effect, effect.before)
         text = texts.pop() if len(texts) == 1 and effect.sure else None
         self._see(path, text, verbatim=effect.verbatim or not effect.keeps_content)
-        if text and effect.keeps_content and effect.seen_at is not None:  # The rest is only as fresh as that step.
+        if text and effect.keeps_content and effect.seen_at is not None:  # The other lines date from that step.
             self._note_lines(effect, "\n".join(set(text.splitlines()).difference((effect.before or "").splitlines())))
         else:
             self._note_lines(effect, text)
@@ -192,7 +192,7 @@ class FileHistory:
         return replace(effect, before=seen.text, seen_at=seen.step, stale=is_stale, verbatim=seen.verbatim)
 
     def _settled(self, effect: Effect) -> Effect:
-        """With `path` as the new name, unless nothing shows whether it was a folder."""
+        """The move or copy with `path` as the file's new name, if it is known that the target was a folder."""
         target, into = effect.path.text, effect.into
         if into is None and not (self._is_file(target) or self._is_absent(target)):
             disk = self._disk
@@ -240,7 +240,7 @@ class FileHistory:
     def _covered(self, scope: Word, *, below: bool) -> list[str]:
         if not scope.glob and scope.text not in self._folders:
             return [scope.text] if self._is_file(scope.text) else []
-        start = re.split(r"[*?[]", scope.text)[0].rstrip("/")  # Far cheaper than the match.
+        start = re.split(r"[*?[]", scope.text)[0].rstrip("/")  # This test is much cheaper than the match.
         near = (path for path in self._files if path.startswith(start))
         return [path for path in near if self._files[path].exists and covers(scope, path, below=below)]
 
@@ -256,7 +256,7 @@ class FileHistory:
 
 
 def _without_scratch_files(effects: list[Effect]) -> list[Effect]:
-    """`filter f > tmp && mv tmp f` is one edit of f."""
+    """Turn `filter f > tmp && mv tmp f` into one edit of f."""
     kept: list[Effect] = []
     for effect in effects:
         writes = [old for old in kept if old.kind == "write" and old.label == ">" and old.path == effect.source]

@@ -31,13 +31,13 @@ class Hunk:
 
     @property
     def ends_file(self) -> bool:
-        """A numbered hunk has less context below than above only where the file ends."""
+        """Whether the hunk is at the end of the file: only there does it have less context below than above."""
         above, below = len(self.marks) - len(self.marks.lstrip(" ")), len(self.marks) - len(self.marks.rstrip(" "))
         return self.old_start is not None and below < above
 
 
 def lines_of(text: str) -> list[str]:
-    """With their ends. Only a line feed ends a line."""
+    """The lines with their ends. Only a line feed ends a line."""
     return re.findall(r"[^\n]*\n|[^\n]+", text)
 
 
@@ -75,7 +75,7 @@ def patched(text: str, hunks: list[Hunk]) -> str:
 
 
 def merged(base: str, wanted: str, present: str) -> str:
-    """`present` with the change from `base` to `wanted`. Raises Mismatch if it has touched the same lines."""
+    """Apply the change from `base` to `wanted` to `present`. Raises Mismatch if both changed the same lines."""
     old, new, lines = lines_of(base), lines_of(wanted), lines_of(present)
     untouched = SequenceMatcher(None, old, lines, autojunk=False).get_matching_blocks()
     for kind, start, end, new_start, new_end in reversed(SequenceMatcher(None, old, new, autojunk=False).get_opcodes()):

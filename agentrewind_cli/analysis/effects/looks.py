@@ -1,4 +1,4 @@
-"""What the agent saw of files without reading them whole. It tells a copy that is exact from one that only fits."""
+"""What the agent saw of files without reading them whole. It shows whether an older copy is exact."""
 
 import posixpath
 import re
@@ -13,13 +13,13 @@ from agentrewind_cli.analysis.effects.words import CommandArguments, Word, cover
 from agentrewind_cli.session.events import ToolCall
 
 LINES = "lines"
-"""Lines of the file at `path`, perhaps numbered."""
+"""A look that shows lines of the file at `path`, perhaps with numbers."""
 _MATCHES = "matches"
-"""Lines that each begin with a file's name, as seen from the folder `path`."""
+"""A look that shows lines which each begin with a file's name, relative to the folder `path`."""
 _LISTING = "listing"
-"""What `ls -l` printed for `path`, in the folder `source`."""
+"""A look that shows what `ls -l` printed for `path`, in the folder `source`."""
 _STATUS = "status"
-"""All that `git status` printed in the folder `path`."""
+"""A look that shows all that `git status` printed in the folder `path`."""
 
 _SEARCHES = ("grep", "egrep", "fgrep", "rg")
 _VALUED = {
@@ -39,7 +39,7 @@ _LISTED = re.compile(r"^-((?:[-r][-w][-x]){3})[.@]? .*? \w{3} +\d\d? +(?:\d\d:\d
 
 
 def command_looks(command: Command, script: Sequence[Command], call: ToolCall, output: str) -> list[Effect]:
-    """`output` is that of the whole script, so it counts only where no other command could have printed the same."""
+    """One command's looks. `output` is the whole script's, so it counts only if no other command can print it."""
     looks = []
     if _is_whole_status(command):
         is_whole = call.result is not None and not (_DIVERTED.search(call.command or "") or _CUT.search(output))
@@ -58,7 +58,7 @@ def command_looks(command: Command, script: Sequence[Command], call: ToolCall, o
 
 
 def tool_looks(call: ToolCall, folder: Word, output: str) -> list[Effect]:
-    """Those of a tool that searches, or reads a part of a file."""
+    """The looks of a tool that searches, or that reads a part of a file."""
     args = call.args if isinstance(call.args, dict) else {}
     names = [name for key in ("file_path", "path") if isinstance(name := args.get(key), str)]
     looks = [Effect("look", LINES, located(Word(name), folder), after=output) for name in names[:1]]
@@ -88,7 +88,7 @@ def was_looked_at(effect: Effect) -> bool:
 
 
 def was_clean(effect: Effect) -> bool:
-    """Whether `git status` passed over the effect's file since the user's last prompt."""
+    """Whether a `git status` since the user's last prompt did not list the effect's file as changed."""
     name = posixpath.basename(effect.path.text)
     if not name.isascii() or not name.isprintable() or set(name) & set('"\\'):  # git would have escaped it.
         return False
@@ -122,7 +122,7 @@ def _may_concern(chmod: Effect, path: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def _modes_listed(output: str, listed: Word, folder: Word) -> dict[str, int]:
-    """ls names a file as it was given, and a folder's entries by their own names."""
+    """The mode of each listed file. ls prints a file's path as typed, but only the names of a folder's entries."""
     modes = {}
     for rights, name in _LISTED.findall(output):
         path = listed if located(Word(name), folder) == listed else located(Word(name), listed)
@@ -131,7 +131,7 @@ def _modes_listed(output: str, listed: Word, folder: Word) -> dict[str, int]:
 
 
 def _looks_at(effect: Effect, *labels: str) -> Iterator[tuple[Effect, str]]:
-    """Newest first, each with the name that the file had then."""
+    """The looks with these labels, newest first. Each comes with the name that the effect's file had then."""
     path, look = effect.path.text, effect.last_look
     while look:
         if look.label in labels:

@@ -24,7 +24,7 @@ _NOT_A_FILE = re.compile(r"/dev/(null|zero|full|std(in|out|err)|tty\w*|(fd|pts|t
 
 
 def command_effects(command: Command) -> list[Effect]:
-    """The effects of anything but git."""
+    """The effects of any command except git."""
     if command.redirects:
         return [
             replace(effect, in_place=_filtered(Command(list(redirect.writer), command.folder)))
@@ -94,7 +94,7 @@ def _redirect(redirect: Redirect, label: str) -> list[Effect]:
 
 
 def _filtered(writer: Command) -> Effect | None:
-    """What the command would do if it wrote to the one file that it reads."""
+    """The edit that the command would be if it wrote its output to the one file that it reads."""
     if writer.program not in ("sed", "gsed", "sort") or not writer.args:
         return None
     option = [Word("-o"), writer.args[-1]] if writer.program == "sort" else [Word("--in-place")]
@@ -263,7 +263,7 @@ def _apply_patch(command: Command) -> list[Effect]:
 
 
 def patch_advice(command: Command) -> list[Effect]:
-    """A unified diff applied by patch or git apply, which can both take it back."""
+    """The effect of patch or git apply. Both can also reverse a patch, which is the advice."""
     args = CommandArguments(command.args)
     if args.has("--dry-run --check --stat --numstat --cached"):
         return []

@@ -1,4 +1,4 @@
-"""What plain sed scripts make of a text. Whatever sed might read otherwise than this does is refused."""
+"""Computes the result of simple sed scripts. It refuses any script that real sed might read differently."""
 
 import re
 from collections.abc import Iterator
@@ -43,7 +43,7 @@ class Sed:
             return False
 
     def may_have_changed(self, line: str) -> bool:
-        """False if the line, which is of the result, lacks some text that each substitution would have put there."""
+        """Whether the script may have made this line. It did not if the line lacks the new text of every command."""
         try:
             news = [command["new"] for command in self._commands()]
         except re.error:
@@ -116,7 +116,7 @@ class Sed:
         return piece[-1] if is_one or piece == "*" else ""
 
     def _pattern(self, source: str) -> str:
-        """In Python's syntax. One that could backtrack for ever is refused."""
+        """The pattern in Python's syntax. A pattern that could backtrack without end is refused."""
         pieces = _PIECE.findall(source)
         shape = "".join(self._operator(piece) or "x" for piece in pieces)
         if len(re.findall(r"[*+?{|]", shape)) > _MAX_REPEATS or re.search(r"\)[*+{]|[*+?}][*+?{]|\(\?", shape):
@@ -157,12 +157,12 @@ class _Line:
 
 
 def perl_as_sed(script: str) -> Sed | None:
-    """For one substitution that both read alike, but for how it names a group."""
+    """The sed script for one Perl substitution, if the two differ only in how they name a group."""
     found = _COMMAND.fullmatch(script)
     if not (found and found["old"]) or found["first"] or found["mark"] == "'":
         return None
     new = re.sub(r"\$(\d)(?!\d)", r"\\\1", found["new"])
-    # Perl fills in variables, and its line still has its end.
+    # Perl expands variables, and it matches a line together with its line end.
     if re.search(r"[$@&]", new) or re.search(r"\$.|@|\\[nsW<>]|\[\^|\[:", found["old"]):
         return None
     return Sed(script[: found.start("new")] + new + script[found.end("new") :], extended=True)

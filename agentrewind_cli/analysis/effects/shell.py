@@ -24,7 +24,7 @@ _UNREAD = Command([Word("script", known=False)])
 
 @dataclass
 class _Scope:
-    """What a subshell inherits and cannot change for its parent."""
+    """The shell's folder and variables. A subshell inherits them, and cannot change them for its parent."""
 
     folder: Word
     variables: dict[str, Word] = field(default_factory=dict)
@@ -41,7 +41,7 @@ class _Scope:
 
 @dataclass(frozen=True)
 class _Place:
-    """Where a piece of syntax stands: its scope, its input, and the redirects that apply to it."""
+    """The context of a piece of syntax: the shell's state, its input, and the redirects that apply to it."""
 
     scope: _Scope
     sure: bool = True
@@ -58,13 +58,13 @@ def _language() -> Language:
 
 
 def commands_in(script: str, folder: Word) -> list[Command]:
-    """Wrappers, `bash -c` and substitutions are opened. What cannot be read is a command of an unknown program."""
+    """The commands, also those in wrappers, `bash -c` and substitutions. Unreadable code is an unknown program."""
     return list(_remembered(script, folder)) if len(script) <= _LONGEST_REMEMBERED else _read(script, folder)
 
 
 @lru_cache(maxsize=256)
 def _remembered(script: str, folder: Word) -> list[Command]:
-    """Agents run the same commands again and again."""
+    """Cached, because agents often repeat a command."""
     return _read(script, folder)
 
 
@@ -78,7 +78,7 @@ def _read(script: str, folder: Word) -> list[Command]:
 
 
 class _Reader:
-    """Each visit returns what its node prints, where that is known."""
+    """Collects the commands of a syntax tree. Each visit returns what its node prints, if that is known."""
 
     def __init__(self) -> None:
         self.commands: list[Command] = []
@@ -136,7 +136,7 @@ class _Reader:
                 self._visit(child, place.inner(subshell=True) if in_background else place)
 
     def _branch(self, nodes: list[Node], place: _Place) -> None:
-        """Code that may not have run: whatever it changes in the scope is unknown afterwards."""
+        """Visit code that may not have run. What it changes in the shell's state is unknown afterwards."""
         scope, inner = place.scope, place.inner(sure=False, subshell=True)
         for node in nodes:
             is_alternative = node.type in ("elif_clause", "else_clause", "case_item")
@@ -171,7 +171,7 @@ class _Reader:
         return text
 
     def _redirected(self, node: Node, place: _Place) -> Word:
-        """The grammar hangs a redirect on a whole list, and the rest of a line on its here-document."""
+        """The grammar attaches a redirect to a whole list, and the rest of a line to its here-document."""
         own = [child for child in node.children if child.type in _REDIRECTS]
         documents = [child for child in own if child.type == "heredoc_redirect"]
         nested = [child for document in documents for child in document.children if child.type in _REDIRECTS]
@@ -287,7 +287,7 @@ class _Reader:
         text = " ".join(word.text for word in words)
         if all(word.known for word in words):
             self.script(text, place)
-        else:  # The placeholder of find or xargs stands for a name that nobody wrote down.
+        else:  # `{}` from find or xargs stands for a name that the log does not show.
             self.commands.append(_UNREAD)
             self.script(text.replace("{}", "${found}"), place.inner(sure=False))
 

@@ -1,4 +1,4 @@
-"""The steps of a session that an undo has to go over."""
+"""The steps of a session that a rollback must undo."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -28,7 +28,7 @@ class EffectStep:
     effects: list[Effect]
     began: float | None
     ended: float | None
-    """Unix milliseconds."""
+    """`began` and `ended` are Unix milliseconds."""
     commit: str | None = None
     """The commit in which the agent itself saved this step."""
 
@@ -38,14 +38,14 @@ class EffectStep:
         return any(effect.kind == "unknown" for effect in self.effects)
 
     def spans(self, time: float, *, is_sure: bool) -> bool:
-        """Whether a file dates from the step. A coarse clock is allowed for only if the step surely wrote it."""
+        """Whether a file's time is within the step. If the step surely wrote the file, its clock may be coarse."""
         if self.began is None or self.ended is None:
             return False
         return self.began - (COARSE_CLOCK_MS if is_sure else 0) <= time <= self.ended + 1
 
 
 class Hints:
-    """Is given a timeline's events, in order."""
+    """Makes hints that use what earlier steps showed. It must be given a timeline's events in order."""
 
     def __init__(self, folder: str) -> None:
         self._history, self._folder = FileHistory(), Word(normal(folder))
@@ -67,7 +67,7 @@ def steps_to_undo(
     last: int | None,
     secrets: Mapping[str, str],
 ) -> list[EffectStep]:
-    """Newest first. `events` are a timeline's, `folder` is where the agent worked, and `secrets` is the vault."""
+    """The steps, newest first. `events` come from a timeline, and `folder` is where the agent worked."""
     steps: list[EffectStep] = []
     unended: list[EffectStep] = []
     highest = 0
@@ -91,7 +91,7 @@ def steps_to_undo(
 
 
 def _revealed(call: ToolCall, secrets: Mapping[str, str]) -> ToolCall:
-    """Files get their secrets back. Hints and commands, which are shown, are made from the redacted call."""
+    """The call with its secrets put back, so that restored files get them. It must not be shown."""
     if not secrets:
         return call
     command, changes = restore_value([call.command, msgspec.to_builtins(call.changes)], secrets)

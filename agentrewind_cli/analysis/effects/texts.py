@@ -1,4 +1,4 @@
-"""A file's text carried forwards or backwards over one effect."""
+"""Computes a file's text after an effect from its text before, and the other way round."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -11,7 +11,7 @@ from agentrewind_cli.analysis.effects.looks import texts_shown, was_looked_at
 
 
 def results(effect: Effect, before: str) -> set[str]:
-    """What the effect makes of `before`: nothing if that cannot be told, two texts if the log's accounts differ."""
+    """The possible texts after the effect: none if it is unknown, two if the log's diff and edits disagree."""
     if effect.after is not None:
         return {effect.after}
     if effect.added is not None:
@@ -35,7 +35,7 @@ def carried(effects: Sequence[Effect], before: str) -> set[str]:
 
 
 def has_shape(effects: Sequence[Effect], before: str, after: str) -> bool:
-    """Whether `after` has nothing but `before` and the least that effects with an unknown result must have made."""
+    """Whether `after` differs from `before` only in the way that the `shape` of the effects requires."""
     shapes = {effect.shape if effect.sure else "" for effect in effects}
     if shapes == {"line"}:
         return (
@@ -45,7 +45,7 @@ def has_shape(effects: Sequence[Effect], before: str, after: str) -> bool:
 
 
 def unsubstituted(effects: Sequence[Effect], after: str, older: str) -> str | None:
-    """The text before some runs of sed, given an older one. The lines that it lacks must show no trace of them."""
+    """The text before some runs of sed, found from an `older` text. sed must not have changed any newer line."""
     if not all(effect.sed for effect in effects):
         return None
     for base in carried(effects, older):
@@ -79,12 +79,12 @@ def is_shown(effects: Sequence[Effect], before: str) -> bool:
 
 
 def is_in_doubt(effects: Sequence[Effect], before: str) -> bool:
-    """For a text that leads to the whole file: whether the agent's looks at the file lack lines that it changed."""
+    """Whether the agent looked at the file, and what it saw lacks lines of `before` that the effects changed."""
     return any(map(was_looked_at, effects)) and not is_shown(effects, before)
 
 
 def _are_among(lost: Counter[str], gained: Counter[str], views: Iterable[list[str]]) -> bool:
-    """An output may have lost the blank space around a line, so that counts only where the edit was about it."""
+    """Whether the views show each lost line. White space at a line's ends counts only if the edit changed it."""
     is_about_space = not set(map(str.strip, lost)).isdisjoint(map(str.strip, gained))
     key: Callable[[str], str] = str if is_about_space else str.strip
     wanted = Counter(map(key, lost.elements()))
@@ -164,6 +164,6 @@ def _unreplaced(text: str, effect: Effect) -> str:
 
 
 def _check_distinct(old: str, new: str, text: str) -> None:
-    """Where the new text is only part of the old, a file that has the old text may never have been changed."""
+    """Raise Ambiguous if the new text is a part of the old, and the file may therefore never have changed."""
     if new != old and new in old and old in text:
         raise Ambiguous

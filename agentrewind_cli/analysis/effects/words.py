@@ -13,7 +13,7 @@ _DRIVE = re.compile(r"[A-Za-z]:[\\/]")
 class Word(NamedTuple):
     text: str
     known: bool = True
-    """False when its value was decided as the command ran. `text` is then as it was typed."""
+    """False if the value is known only when the command runs. `text` is then as it was typed."""
     glob: bool = False
 
     @property
@@ -21,7 +21,7 @@ class Word(NamedTuple):
         return self.known and not self.glob
 
     def quoted(self) -> str:
-        """Safe to paste into a shell, where it can only ever be one word."""
+        """The text quoted as one word, which is safe to paste into a shell."""
         if self.text.startswith("~/"):
             return "~/" + shlex.quote(self.text[2:])
         return shlex.quote(self.text)
@@ -35,7 +35,7 @@ def is_absolute(path: str) -> bool:
 
 
 def normal(path: str) -> str:
-    """With forward slashes and no `.` or `..`, whichever system wrote it."""
+    """The path with forward slashes and without `.` or `..`, whichever system wrote it."""
     return posixpath.normpath(path[0].upper() + path[1:].replace("\\", "/") if _DRIVE.match(path) else path)
 
 
@@ -61,7 +61,7 @@ def covers(scope: Word, path: str, *, below: bool = True) -> bool:
 
 
 def entries_matching(pattern: Word, paths: Iterable[str]) -> list[Word]:
-    """The files and folders that a pattern without `**` stands for, judging by these files."""
+    """The files and folders that a pattern without `**` matches, as far as `paths` show."""
     depth = pattern.text.count("/") + 1
     entries = {"/".join(path.split("/")[:depth]) for path in paths if covers(pattern, path)}
     return [] if "**" in pattern.text else [Word(entry) for entry in sorted(entries)]

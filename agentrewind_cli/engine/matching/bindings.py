@@ -1,4 +1,4 @@
-"""Recorded values and their live twins, one to one for a whole run, and their use in what is served."""
+"""Pairs each recorded secret or masked value with one live value, and puts the live values into answers."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -30,17 +30,17 @@ class Bindings:
         self.unfilled: set[str] = set()
         """The numbers of the secrets that were served as placeholders."""
         self.stand_ins = 0
-        """UUIDs that were served with made-up digits."""
+        """How many UUIDs were served with made-up digits."""
 
     def new_pairs(self, pairs: Iterable[ValuePair]) -> set[ValuePair] | None:
-        """Those not bound yet. None if any contradicts another, or an earlier one."""
+        """The pairs that are not bound yet. None if two pairs contradict each other or an earlier binding."""
         fresh: set[ValuePair] = set()
         twins: dict[tuple[bool, str], str] = {}
         originals: dict[tuple[bool, str], str] = {}
         for pair in pairs:
             is_secret = pair.kind == SECRET
             if is_secret and pair.live in (self.vault.get(pair.recorded), placeholder(pair.recorded)):
-                continue  # The secret itself, or what we served for it.
+                continue  # The program sent the secret itself, or the placeholder that it was served.
             old, new = (is_secret, pair.recorded), (is_secret, pair.live)
             if self._twins.get(old, twins.setdefault(old, pair.live)) != pair.live:
                 return None
@@ -64,7 +64,7 @@ class Bindings:
         yield from (twin for (is_secret, _), twin in self._twins.items() if is_secret)
 
     def served(self, event: AnyEvent, codec: Codec | None, *, whole: bool = False) -> AnyEvent:
-        """The recorded event as the program should get it. It brings its own request, so that needs `whole`."""
+        """The recorded event with its live values. With `whole`, its requests are restored too."""
         if isinstance(event, Entropy) and event.source == "uuid" and not whole:
             event = replace(event, value=self._uuids(restore_value(event.value, self.vault), event.key))
         if isinstance(event, HttpCall):
@@ -117,7 +117,7 @@ class Bindings:
     def _with_secrets(self, text: str) -> str:
         def served(found: re.Match[str]) -> str:
             twin = self._twins.get((True, found["number"]))
-            # A dummy stands in for a key that we withheld, so the recorded text is the truer answer.
+            # A dummy only replaces a key that the program was not given, so the recorded key is served.
             if twin is None or (twin.startswith(DUMMY_PREFIX) and found["number"] in self.vault):
                 restored = restore(found[0], self.vault)
                 if restored == placeholder(found["number"]):
@@ -129,7 +129,7 @@ class Bindings:
 
 
 class _ChangedValues:
-    """Finds the recorded masked values whose twins differ."""
+    """Finds the recorded masked values that are bound to a different live value."""
 
     def __init__(self) -> None:
         self.twins: dict[str, str] = {}

@@ -19,7 +19,7 @@ _SECONDS = r":[0-6]\d(?:[.,]\d+)?"
 _AM_OR_PM = r" ?[AaPp][Mm]\b"
 _CLOCK = rf"[0-2]?\d:[0-5]\d(?:{_SECONDS})?(?:{_AM_OR_PM})?{_ZONE}"
 _CLOCK_ALONE = rf"(?<![:.])(?=(?:[01]\d|2[0-3]):|\d:\d\d(?:{_SECONDS}|{_AM_OR_PM})){_CLOCK}(?!:\w)"
-"""Not a verse or a score, such as 3:16."""
+"""A time without a date. It does not match a verse or a score, such as 3:16."""
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
 _WEEKDAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6},? )?"
 _YEAR, _DAY = r"(?:19|20)\d\d", r"[0-3]?\d"
@@ -38,7 +38,7 @@ _NAMES_AN_ID = lazy_pattern(
 _RECENT = range(1_600_000_000, int(time.time()) + 400 * 86400)
 _HEX = "[0-9a-f]"
 NAMED_MASKS = {
-    # Without hyphens only the version and the variant tell it from a hash.
+    # In a UUID without hyphens, only the version and variant digits show that it is not a hash.
     "uuid": rf"(?i)(?<!{_HEX})(?:{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}"
     rf"|{_HEX}{{12}}[1-8]{_HEX}{{3}}[89ab]{_HEX}{{15}})(?!{_HEX})",
     # A date after a hyphen is part of a name, as in gpt-4o-2024-08-06.
@@ -55,7 +55,7 @@ class Masked(NamedTuple):
 
 
 def are_alike(old: Masked, new: Masked) -> bool:
-    """Temporary names differ in a made-up part. /tmp/orders.csv and /tmp/people.csv are two files."""
+    """Whether two masked values may be paired. Temporary names may differ only in a random part."""
     if old.mask != "tmp" or new.mask != "tmp" or "/pytest-" in old.value:
         return old.mask == new.mask
     names = [re.split(r"[/\\]", each.value)[-1] for each in (old, new)]
@@ -67,7 +67,7 @@ def are_alike(old: Masked, new: Masked) -> bool:
 
 
 class Masks:
-    """`folders` are what `cwd` stands for: the recorded working folder, and today's."""
+    """Finds masked values. `folders` are what `cwd` stands for: the recorded and the present working folder."""
 
     def __init__(self, noise: Noise, folders: Sequence[str] = ()) -> None:
         self.ignored = {"time", *noise.text}
@@ -117,7 +117,7 @@ class Masks:
 
 
 def _is_a_moment(number: str, before: str) -> bool:
-    """Ids and phone numbers have ten digits too."""
+    """Whether a number is a Unix time. The text before it helps, since ids and phone numbers are as long."""
     if not _IS_EPOCH.fullmatch(number):
         return False
     return bool(_NAMES_A_TIME.search(before) or (int(number[:10]) in _RECENT and not _NAMES_AN_ID.search(before)))

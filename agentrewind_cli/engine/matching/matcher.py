@@ -26,7 +26,7 @@ _Rank = tuple[bool, bool, int, bool]
 class Match(Struct):
     event: Event
     pairs: set[ValuePair] = set()
-    """What serving it binds."""
+    """The values that become bound when this match is served."""
     forgiven: set[str] = set()
     """The rules without which it would not match."""
     rival: Event | None = None
@@ -74,7 +74,7 @@ class Matcher:
         self._tools = {event.began for event in self.unused.values() if isinstance(event, ToolCall)}
 
     def find(self, ask: Event, allowed: Callable[[Event], bool] = lambda event: True) -> Match | None:
-        """The best fit among the unused events: exact before bound, then by site, noise, lane and recorded order."""
+        """The best unused event. Equal values rank first, then the site, the noise, the lane and the order."""
         following = next(iter(self.unused.values()), None)
         if following and not self._has_masks and allowed(following) and self._is_identical(following, ask):
             forgiven = self._header_noise(following, ask)
@@ -95,7 +95,7 @@ class Matcher:
         return best
 
     def use(self, match: Match) -> list[Event]:
-        """Mark it served, with everything that happened inside it, which is returned."""
+        """Mark the event as served, with all events that happened inside it. Returns those events."""
         self.bindings.bind(match.pairs)
         self.forgiven.update(match.forgiven)
         self.unused.pop(match.event.began, None)
@@ -112,7 +112,7 @@ class Matcher:
         return next((event for event in islice(used, _LOOK_AHEAD) if self._fit(event, live) is not None), None)
 
     def _is_identical(self, recorded: Event, ask: Event) -> bool:
-        """The usual case, which needs no parsing: the next recorded request, byte for byte."""
+        """Whether the two requests are equal byte for byte. This is the usual case, and it needs no parsing."""
         if not (isinstance(recorded, HttpCall) and isinstance(ask, HttpCall) and recorded.request and ask.request):
             return False
         old, new = recorded.request, ask.request
@@ -126,7 +126,7 @@ class Matcher:
         )
 
     def _is_within_reach(self, recorded: Event, ask: Event) -> bool:
-        """What a wrapped tool asked for never answers the program outside it."""
+        """A call that a wrapped tool made never answers a call that the program makes outside any tool."""
         return ask.parent is not None or recorded.parent not in self._tools
 
     def _fits(
@@ -160,7 +160,7 @@ class Matcher:
         return {rule for rule, _ in self._noise_of(old).items() ^ new.noise.items()}
 
     def _in_some_recording(self, rules: set[str], ask: Event) -> set[str]:
-        """Of these rules, those in which another recorded call may agree. A new client differs from them all."""
+        """The rules under which some recorded call may equal this request. Only those can choose between calls."""
         noise = ask.request.noise if rules and isinstance(ask, HttpCall) and ask.request else None
         return {
             rule
@@ -172,7 +172,7 @@ class Matcher:
         return {rule: restore(value, self.bindings.vault) for rule, value in (request.noise or {}).items()}
 
     def _index(self) -> dict[object, OrderedDict[int, Event]]:
-        """By key; but a request with placeholders has no fixed key, so those are by outline."""
+        """The unused events by their key. A request with placeholders has no fixed key, so its outline is used."""
         if self._by_key is None:
             self._by_key = {}
             for began, event in self.unused.items():

@@ -1,4 +1,4 @@
-"""What may stand in a placeholder's place: its secret, or the one that has replaced it, and never other text."""
+"""Decides which live text may take a placeholder's place: its secret, or a secret that has replaced it."""
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -20,7 +20,7 @@ _OUR_OWN = lazy_pattern(r"http://[\w.:\[\]-]+/[0-9a-f]{32}|http://\w+:[0-9a-f]{3
 
 
 class Secrets:
-    """`rules` gives today's, with the variables of today's run."""
+    """`rules` returns the redaction rules of the present run, which know its variables."""
 
     def __init__(self, vault: Mapping[str, str], redaction: Redaction, rules: Callable[[], Rules] = Rules) -> None:
         self.vault = vault
@@ -30,7 +30,7 @@ class Secrets:
         self._make_rules = rules
 
     def may_stand_for(self, number: str, twin: str, live: str, field: str = "") -> bool:
-        """`live` is the JSON source that `twin` was cut from, and the value of `field`."""
+        """Whether `twin` may replace this secret. It was cut from the JSON source `live`, the value of `field`."""
         if twin in self._spellings.get(number, ()) or PLACEHOLDER.fullmatch(twin) or self._is_our_own(twin):
             return True
         if not self.fits(number, twin):
@@ -46,13 +46,13 @@ class Secrets:
         return any(map(self._rules.known_as, readings)) or not readings.isdisjoint(found)
 
     def fits(self, number: str, twin: str) -> bool:
-        """By its length alone."""
+        """Whether `twin` has a possible length and number of words for this secret."""
         if number in self.loose:
             return 0 < len(twin.split()) <= self.loose[number]
         return twin.split() == [twin] and (len(twin) >= values.MIN_SECRET_LENGTH or MARKER in twin)
 
     def _is_new_value(self, number: str, twin: str) -> bool:
-        """Of the variable that held the secret, which no variable holds today."""
+        """Whether `twin` is the new value of a secret variable whose recorded value is no longer in use."""
         rule = self._rules.known_as(twin)
         is_variables = int(number) in self._variables and rule.startswith(("env:", BASE64_RULE))
         return (is_variables or rule == "url-password") and not self._rules.known_as(self.vault[number])

@@ -1,4 +1,4 @@
-"""Whether a live part equals a recorded one once masks and placeholders are bound, and to what."""
+"""Compares a live request with a recorded one, and finds the live value of each mask and placeholder."""
 
 from itertools import islice
 from typing import NamedTuple
@@ -13,13 +13,13 @@ from agentrewind_cli.session.placeholders import OPENING, PLACEHOLDER, placehold
 
 SECRET = "secret"
 _WORD = lazy_pattern(r"(?:[^\s\\]|\\[^nrt])+")
-"""In JSON source."""
+"""One word in JSON source."""
 _ESCAPE = lazy_pattern(r"\\|%[0-9A-F]{2}")
 
 
 class ValuePair(NamedTuple):
     kind: str
-    """SECRET, with its number as `recorded`, or a mask."""
+    """The name of a mask, or SECRET. For a secret, `recorded` is its number."""
     recorded: str
     live: str
 
@@ -32,7 +32,7 @@ class Unifier:
         self._results: dict[tuple[Part, Part], list[ValuePair] | None] = {}
 
     def with_own_keys(self, recorded: CallShape) -> CallShape:
-        """Members are paired by their keys, so a placeholder there cannot wait to be bound."""
+        """The shape with the secrets in its top-level keys restored, because members are paired by their keys."""
         if not any(OPENING in key for key in recorded.members):
             return recorded
         members = {restore_value(key, self._vault): member for key, member in recorded.members.items()}
@@ -59,7 +59,7 @@ class Unifier:
     def text(
         self, recorded: str, live: str, field: str = "", *, is_strict: bool = True
     ) -> list[tuple[str, str]] | None:
-        """Each secret's number and the text in its place, if the rest is equal. Both are JSON source."""
+        """Each secret's number with the live text in its place. None if the rest of the JSON sources differs."""
         literals, numbers = _template(recorded)
         if not live.startswith(literals[0]):
             return None
@@ -87,7 +87,7 @@ class Unifier:
         twins = self.text(recorded.text, live.text, live.field)
         if twins is None:
             return None
-        # A mask may have caught part of a live secret; those values go back into it.
+        # A mask may have hidden a part of a live secret. That part is put back into the secret.
         values = iter(live.masked)
         outside: list[Masked] = []
         pairs = []
@@ -95,7 +95,7 @@ class Unifier:
             outside += islice(values, literal.count(MARKER))
             for masked in islice(values, twin.count(MARKER)):
                 twin = twin.replace(MARKER, masked.value, 1)
-            # In a URL, or in JSON nested in a string, a twin still has escapes that its other occurrences lack.
+            # In a URL or in nested JSON, the live value has escapes that it lacks elsewhere, so it is not bound.
             if number and not _ESCAPE.search(twin):
                 pairs.append(ValuePair(SECRET, number, twin))
         masks = _mask_pairs(recorded, recorded.masked, outside)
@@ -105,7 +105,7 @@ class Unifier:
         for known in (placeholder(number), self._vault.get(number)):
             if known and live.startswith(known + literal, start):
                 return start + len(known)
-        if (words := self._loose.get(number, 1)) > 1:  # What follows the secret may also stand inside it.
+        if (words := self._loose.get(number, 1)) > 1:  # The text that follows the secret may also occur inside it.
             ends = (found.end() for found in _WORD.finditer(live, start))
             last_word = next(islice(ends, words - 2, None), None)
             if last_word and (end := live.find(literal, last_word + 1)) >= 0:

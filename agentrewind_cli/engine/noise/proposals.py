@@ -1,4 +1,4 @@
-"""Proposes the narrowest ignore rules for how two runs differ, which the user says mean the same."""
+"""Proposes the narrowest ignore rules for the differences between two runs that the user says are equivalent."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -19,7 +19,7 @@ _NAME_FIELD = lazy_pattern(r"(?:^|\.)(?:model|endpoint|method|tool|name|role|typ
 
 
 class Proposal:
-    """`is_echo` tells a value that an earlier answer gave, and that a replay therefore gives again."""
+    """Collects the rules. `is_echo` says whether a value came from an earlier answer, which a replay repeats."""
 
     def __init__(self, folders: Sequence[str], is_echo: Callable[[str, str], bool]) -> None:
         self.unexplained: list[Difference] = []
@@ -72,7 +72,7 @@ class Proposal:
         return True
 
     def _id_pattern(self, old: str, new: str) -> str | None:
-        """Words and small numbers have meaning; a run of letters and digits of one length is taken for an id."""
+        """A pattern for both values, if they look like ids of one length. Words and small numbers are not ids."""
         both = old + new
         if len(old) != len(new) or len(old) < _SHORTEST_ID or both.isalpha():
             return None
@@ -80,7 +80,7 @@ class Proposal:
 
 
 def _replaced_words(old: str, new: str) -> Iterator[tuple[str, str, str]]:
-    """The text before each change, and both sides of it. A shared prefix such as `call_` counts as before."""
+    """For each change: the text before it, the old and the new word. A shared prefix like `call_` goes before."""
     before = ""
     for was, now in token_edits(old, new):
         if was != now:

@@ -50,7 +50,7 @@ def sure_noise(found: Sequence[Difference], recorded: CallShape, folders: Sequen
 
 
 def _changed_values(difference: Difference, named: Masks) -> list[tuple[str, Masked]]:
-    """With the text before each. Empty unless nothing else changed."""
+    """The masked values that differ, each with the text before it. Empty if anything else differs too."""
     old: list[Masked] = []
     new: list[Masked] = []
     blurred = named.blur(difference.recorded, old, field := difference.path.rpartition(".")[2])
@@ -69,7 +69,7 @@ def _is_made_anew(value: Masked, before: str) -> bool:
 
 
 def _is_the_clock(value: str) -> bool:
-    """A date or an hour that a person chose, such as a booking's, is a real change."""
+    """Whether a time was read from the clock. A time that a person chose, as for a booking, is a real change."""
     if re.search(r":\d\d:(?!00(?![.,]\d*[1-9]))\d\d|\d{10}", value):
         return True
     numbers = set(map(int, re.findall(r"\d+", value)))
@@ -81,7 +81,7 @@ def _is_the_clock(value: str) -> bool:
 
 
 def _in_its_place(before: str, value: Masked) -> str:
-    """A mask for values of this form after these words."""
+    """A mask that matches only values of this form that follow the same words."""
     if value.mask == "cwd" or (context := _CONTEXT.search(before[-60:])) is None:
         return ""
     if value.mask == "uuid":

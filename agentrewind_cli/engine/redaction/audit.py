@@ -1,4 +1,4 @@
-"""Looks for secrets in what is stored, in just the way that it was redacted, so that the two cannot disagree."""
+"""Looks for secrets in a stored session. It uses the redactor's own search, so the two cannot disagree."""
 
 from collections.abc import Callable
 
@@ -9,14 +9,14 @@ from agentrewind_cli.session.placeholders import OPENING
 
 
 class Audit(Redactor):
-    """It changes nothing that it is given."""
+    """A redactor that only notes what it finds, and changes nothing."""
 
     def __init__(self, rules: Rules) -> None:
         super().__init__(rules)
         self._found: set[str] = set()
 
     def take_found(self) -> list[str]:
-        """The rules that found a secret in clear since the last time."""
+        """The rules that have found an unredacted secret since the last call."""
         found, self._found = sorted(self._found), set()
         return found
 

@@ -11,7 +11,7 @@ _LONGEST_MARGIN = 120
 
 
 def escaped(value: str) -> set[str]:
-    """For a URL or for HTML. Encoders disagree on spaces and on which signs they leave alone."""
+    """The value as it is escaped in a URL or in HTML. Encoders differ, so there are several forms."""
     if not value.strip(_NEVER_ESCAPED):
         return set()
     data = value.encode(errors="replace")
@@ -22,7 +22,7 @@ def escaped(value: str) -> set[str]:
 
 
 def base64_cores(value: str) -> set[str]:
-    """The characters that depend on the value alone, for each of its three alignments in a longer text."""
+    """The base64 characters that depend only on the value, for each of its three alignments in a longer text."""
     data = value.encode(errors="replace")
     cores = {
         b64encode(bytes(offset) + data).decode()[(0, 2, 3)[offset] : (offset + len(data)) * 4 // 3]
@@ -33,7 +33,7 @@ def base64_cores(value: str) -> set[str]:
 
 
 def base64_range(text: str, start: int, end: int) -> tuple[int, int]:
-    """What to hide around a core. A short text, such as `user:password`, is taken whole, but not a long file."""
+    """The range to hide around a core: all of a short text like `user:password`, but not all of a long file."""
     before, after = text[max(0, start - _LONGEST_MARGIN) : start], text[end : end + _LONGEST_MARGIN]
     ahead, behind = len(before) - len(before.rstrip(_BASE64)), len(after) - len(after.lstrip(_BASE64).lstrip("="))
     if max(ahead, behind) == _LONGEST_MARGIN:

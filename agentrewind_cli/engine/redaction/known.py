@@ -1,4 +1,4 @@
-"""The values that are known to be secret, in all their spellings. Finding them takes the same time for any number."""
+"""Finds the known secrets in all their spellings. The search is equally fast for any number of secrets."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -32,15 +32,15 @@ class KnownValues:
         self._url_forms: dict[str, str] = {}
         self._anchors = Needles()
         self._around: dict[bytes, set[tuple[int, int]]] = {}
-        """For each anchor: its place in a spelling, and that spelling's length."""
+        """For each anchor: its offset in each spelling that holds it, and the length of that spelling."""
         self.unanchored: list[str] = []
-        """Spellings that an encoder may escape all through, such as a password in Cyrillic."""
+        """Spellings without an anchor, because an encoder may escape all of them, such as a Cyrillic password."""
         self._heads = Needles()
         self._by_head: dict[bytes, list[str]] = {}
         self._longest = 0
 
     def add(self, value: str, rule: str) -> bool:
-        """Whether it is new."""
+        """Add a secret in all its spellings. Returns whether it is new."""
         if not value or value in self._rules:
             return False
         self._add(value, rule)
@@ -52,7 +52,7 @@ class KnownValues:
         return True
 
     def rule_of(self, spelling: str) -> str:
-        """Empty unless all of it is one known value."""
+        """The rule of the known value that this whole text spells. Empty if there is none."""
         return next(
             (span.rule for span in self.spans(spelling, as_ascii(spelling)) if span[:2] == (0, len(spelling))), ""
         )
@@ -77,7 +77,7 @@ class KnownValues:
             yield from (SecretSpan(*found.span(), self._rules[value]) for found in re.finditer(re.escape(value), text))
 
     def cut_start(self, text: str) -> int | None:
-        """Where the text ends in the beginning of a value."""
+        """If the text ends with the beginning of a known value, the position at which that value starts."""
         tail = text[-self._longest :] if self._longest else ""
         for head, start in sorted(self._heads.find(as_ascii(tail)), key=lambda found: found[1]):
             begun = tail[start:]
@@ -104,6 +104,6 @@ class KnownValues:
 
 
 def _anchor(spelling: str) -> bytes:
-    """The end of its steady part, since the keys of one vendor begin alike."""
+    """The text to search for: the end of the steady part, because the keys of one vendor begin alike."""
     part = steady_part(spelling)
     return as_ascii(part[-_LONGEST_ANCHOR:]) if len(part) >= _SHORTEST_ANCHOR else b""

@@ -48,7 +48,7 @@ KEYWORDS = (
         "hmac",
     ),
 )
-"""Every telling name holds one of these."""
+"""Every name that suggests a secret holds one of these."""
 
 _WORD = lazy_pattern(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _PASSWORD = lazy_pattern(
@@ -114,11 +114,11 @@ def words_of(name: str) -> list[str]:
 
 @lru_cache(4096)
 def kind_of(name: str) -> NameKind | None:
-    """The last telling word decides, and what follows it may say that the value is only about a secret."""
+    """The kind of secret that a name suggests. Its last keyword decides, unless a word like `url` follows it."""
     if _SESSION_COOKIE.fullmatch(name):
         return NameKind.LIKELY
     words = words_of(name)
-    if words[-2:] == ["secret", "id"]:  # Vault's half of a login.
+    if words[-2:] == ["secret", "id"]:  # In HashiCorp Vault, this is the secret half of a login.
         return NameKind.LIKELY
     for index in reversed(range(len(words))):
         if words[index] in _ABOUT_A_SECRET:
@@ -140,7 +140,7 @@ def is_secret_header(name: str) -> bool:
 
 
 def _is_harmless(word: str, before: list[str], name: str) -> bool:
-    if before[-2:] == ["public", "key"]:  # Of a .NET assembly.
+    if before[-2:] == ["public", "key"]:  # The public key token of a .NET assembly is not secret.
         return True
     harmless = _HARMLESS_TOKENS if word == "token" else _HARMLESS_KEYS
     return bool(before) and before[-1] in harmless and "secret" not in before and "STORAGE_KEY" not in name

@@ -8,11 +8,11 @@ if TYPE_CHECKING:
 
 _GROWTH = 8
 _WORTH_A_DFA = 1 << 18
-"""Bytes searched. A DFA is several times faster to run, and far slower to build."""
+"""How many bytes are searched before a DFA is built. A DFA runs several times faster, but is slow to build."""
 
 
 def as_ascii(text: str) -> bytes:
-    """With one byte for each character, so that positions in it are those of the text."""
+    """The text with one byte for each character, so that positions stay the same."""
     return text.encode("ascii", "replace")
 
 
@@ -21,7 +21,7 @@ def in_each_case(words: Iterable[str]) -> set[bytes]:
 
 
 class Needles:
-    """An automaton cannot grow, so there are a few of falling size, and a new one swallows only the small ones."""
+    """A growing set of texts to search for. An automaton cannot grow, so only the smallest ones are rebuilt."""
 
     def __init__(self, needles: Iterable[bytes] = ()) -> None:
         self._waiting = list(needles)
@@ -32,7 +32,7 @@ class Needles:
         self._waiting.append(needle)
 
     def find(self, haystack: bytes) -> Iterator[tuple[bytes, int]]:
-        """Each needle with its position, wherever it stands."""
+        """Every occurrence of a needle, with its position."""
         if self._searched < _WORTH_A_DFA <= self._searched + len(haystack):
             self._waiting += (needle for needles, _ in self._automata for needle in needles)
             self._automata = []

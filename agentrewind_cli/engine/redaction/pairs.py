@@ -1,4 +1,4 @@
-"""Finds the value that follows a telling name, in settings, code, markup, commands and prose."""
+"""Finds the value after a name that suggests a secret, in settings, code, markup, commands and prose."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -13,9 +13,9 @@ _NAME_SIGNS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-
 _LONGEST_NAME = 80
 _NAME_END = lazy_pattern(r"[\w.-]{0,60}+(?=[\"'`\]):=>?|<*(, \t\r\n\[])", re.ASCII)
 _NEW_LINE = r"[ \t]*\r?\n[ \t]*(?:(?:[\w./-]{1,99}[-:])?\d+(?:[\t→:|]|-(?=\s))|\+)?[ \t]*"
-"""With a line's number, or a diff's mark."""
+"""A line break, with the line number or diff mark that may follow it."""
 _LINKS = {
-    # Each leads from the end of a name to its value. The first that gives a secret counts.
+    # Each pattern matches the text between a name and its value. The first that leads to a secret is used.
     "field": (
         rf"[\"']?(?:(?:: ?\{{|,)?(?:{_NEW_LINE}|[ \t]*)[\"']?\w+[\"']?"
         rf"[ \t]*[:=][ \t]*[\"']?[\w ]{{0,30}}+[\"']?){{0,2}}?"
@@ -57,7 +57,7 @@ _SECRET_CRUMB = lazy_pattern(r"(?i:sess|sid$|auth|token|login|remember)")
 
 
 def after_names(text: str, keywords: Iterable[int]) -> Iterator[SecretSpan]:
-    """`keywords` are the positions of the words that may make a name telling, in order."""
+    """The secrets that follow names. `keywords` are the sorted positions of the KEYWORDS in the text."""
     done = 0
     for at in keywords:
         if at < done or not (rest := _NAME_END.match(text, at)):
@@ -74,12 +74,12 @@ def after_names(text: str, keywords: Iterable[int]) -> Iterator[SecretSpan]:
             for span in _value_after(text, start, end, name, kind):
                 done = span.end if span.start - end < _LONGEST_NAME and "\n" not in text[end : span.start] else done
                 yield span
-            if done == end and (run := _UNBROKEN.match(text, end)):  # Or each name in it would have it read again.
+            if done == end and (run := _UNBROKEN.match(text, end)):  # Skip it, or it is read again for each name in it.
                 done = run.end()
 
 
 def in_field(name: str, value: str) -> list[SecretSpan]:
-    """In the whole value of a field with this name. With a comma after it, the name is only the item before."""
+    """The secrets in a field's value. A name that ends with a comma is only the previous item of a list."""
     kind = kind_of(name)
     return _judged(value, 0, name, kind, is_text=True, is_sure=not name.endswith(",")) if kind else []
 
@@ -156,17 +156,17 @@ def _linked(text: str, form: str, link: re.Match[str], name: str, kind: NameKind
 
 
 def _is_generated(value: str) -> bool:
-    """A password manager's, which may look like a call."""
+    """Whether a password manager may have made the value. Such a value can look like a function call."""
     return values.is_random(value, 12) and any(sign in value for sign in "!@#%^&")
 
 
 def _is_setting(link: str, name: str) -> bool:
-    """`DB_PASSWORD=word` and `--password=word` are no code, whereas `password=word` may be."""
+    """Whether this cannot be code, like `DB_PASSWORD=word` and `--password=word`. `password=word` can be."""
     return link == "=" and (name.isupper() or name.startswith("-"))
 
 
 def _without_punctuation(value: str) -> str:
-    """What closes the sentence or the expression around it is not part of it."""
+    """The value without the punctuation that ends the sentence or the expression around it."""
     while True:
         last = value[-1:]
         opening = {")": "(", "]": "[", "}": "{", ">": "<"}.get(last)

@@ -44,9 +44,9 @@ class Redactor:
         self.rules = rules
         self.summary = Redaction(enabled=rules.enabled)
         self.learned: list[str] = []
-        """Secrets that the traffic gave away, and that anything redacted earlier may hold in clear."""
+        """Secrets that were found in the traffic. Text that was redacted earlier may still hold them."""
         self.streamed: set[str] = set()
-        """What the streams said. It is stored in fragments, where no search for a secret would find it."""
+        """The joined text of each stream. A stream is stored in fragments, in which a search would miss a secret."""
         self._secret_headers = secret_headers
         self._numbers: dict[str, int] = {}
         self._labels: dict[tuple[int, str], str] = {}
@@ -56,12 +56,12 @@ class Redactor:
         self._seen_size = 0
 
     def take_entries(self) -> dict[str, str]:
-        """What the vault must gain before anything redacted so far is written."""
+        """The new entries for the vault. They must be stored before any text that was redacted so far."""
         entries, self._entries = self._entries, {}
         return entries
 
     def unseen(self, body: Body) -> bytes:
-        """A request's bytes, less the history that earlier ones had."""
+        """A request's bytes, without the messages that earlier requests had."""
         if (split := body.split()) is None:
             return body.data
         fresh = [item for member in split.members for item in member.items if item not in self._seen]
@@ -79,7 +79,7 @@ class Redactor:
         self.learned += self.rules.learn_variable(name, value)
 
     def text(self, text: str, name: str = "") -> str:
-        """Plain text or a JSON document, which is the value of the field `name`."""
+        """Redact plain text or a JSON document. `name` is the field that has it as its value."""
         return self._apply(text, self._find(lambda: locate.in_document(text, self.rules, name)))
 
     def data(self, data: bytes, name: str = "") -> bytes:
@@ -92,7 +92,7 @@ class Redactor:
         return data if redacted == text else as_bytes(redacted)
 
     def value(self, value: Any, name: str = "") -> Any:
-        """Any JSON value. Only its strings can hold a placeholder."""
+        """Redact any JSON value. Only its strings can get a placeholder."""
         if value is None or isinstance(value, int | float):
             return value
         source = jsonio.dumps(value)
@@ -104,13 +104,13 @@ class Redactor:
         return restore_value(self.value(restore_value(value, {})), {})
 
     def withheld(self, text: str, rule: str) -> str:
-        """The placeholder for one of many texts that share a number, and are not looked for elsewhere."""
+        """A placeholder for one of many texts that share a number. The text is not searched for elsewhere."""
         number = self._numbers.get(rule) or self._add_secret(locate.SecretHit(rule, rule, [], False))
         self._entries.pop(str(number), None)
         return placeholder(self._spelling(number, text))
 
     def command(self, command: list[str]) -> list[str]:
-        """An argument may be named by the flag before it."""
+        """Redact a command line. The flag before an argument counts as the name of that argument."""
         self._learn_from_words(command)
         flags = ["", *(argument.lstrip("-") if argument.startswith("-") else "" for argument in command)]
         return [self.value(argument, flag) for argument, flag in zip(command, flags, strict=False)]
@@ -141,19 +141,19 @@ class Redactor:
         return b"".join(parts) if any(isinstance(part, bytes) for part in parts) else data
 
     def _learn_from_words(self, words: Any) -> None:
-        """A command's words give a secret away only side by side, as in `--password VALUE`."""
+        """Learn the secrets that only show when a command's words are read together, as in `--password VALUE`."""
         if isinstance(words, list):
             self._find(lambda: locate.in_plain(" ".join(map(str, words)), self.rules))
 
     def _stream(self, items: list[Any]) -> list[Any]:
-        """A secret may be spread over a tool's items, as over a model's deltas."""
+        """Redact a tool's streamed items. A secret may be spread over several of them."""
         frames = [as_text(jsonio.dumps({"item": item})) for item in items]
         hits = self._find(lambda: locate.in_stream(frames, self.rules, self.streamed.add))
         text = self._apply(locate.FRAME_BREAK.join(frames), hits)
         return [jsonio.loads(frame)["item"] for frame in text.split(locate.FRAME_BREAK)]
 
     def _variable(self, draw: Entropy) -> Any:
-        """The program may have set it itself, after the run began."""
+        """Redact a variable that the program read. The program may have set it after the run began."""
         if isinstance(draw.value, str):
             self.learn_variable(draw.key, draw.value)
         return self.value(draw.value, draw.key)
@@ -191,7 +191,7 @@ class Redactor:
         return _COOKIE.sub(hide, value)
 
     def _whole(self, value: str, rule: str) -> str:
-        """For a value that its place gives away."""
+        """The placeholder for a whole value that is secret because of where it stands."""
         if not value or PLACEHOLDER.fullmatch(value):
             return value
         source = as_text(jsonio.dumps(value))
@@ -215,7 +215,7 @@ class Redactor:
         return Body.of_split(Split(glue, members)) if len(glue) == len(split.glue) else Body(self.data(body.data))
 
     def _items(self, member: Member) -> list[bytes]:
-        """History is recognised by its bytes, and not searched again."""
+        """Redact the items of a list. An item that was redacted before is recognised by its bytes."""
         seen = self._seen
         return [seen.get(item) or self._new_item(item, member) for item in member.items]
 
@@ -235,7 +235,7 @@ class Redactor:
         return replace(response, headers=headers, body=framed.body(redacted))
 
     def _find(self, search: Callable[[], list[locate.SecretHit]]) -> list[locate.SecretHit]:
-        """A value that only its context gave away may stand elsewhere without it, so it is searched for again."""
+        """Search, and search again if a secret was learned: it may also occur without the context that showed it."""
         hits = search()
         telling = [hit for hit in hits if not hit.rule.startswith(_NEVER_LEARNED) and values.is_distinctive(hit.value)]
         return search() if self._learn((hit.value, hit.rule) for hit in telling) else hits
@@ -281,7 +281,7 @@ def _escape_lookalikes(text: str) -> str:
 
 
 def _may_be_a_key(name: str, value: str) -> bool:
-    """In a header that no rule knows."""
+    """Whether a header that no rule knows may hold a key."""
     return name == "cookie" or (values.is_random(value, 20) and not name.endswith(("id", "match", "range", "type")))
 
 

@@ -22,9 +22,9 @@ _KEYWORDS = in_each_case(names.KEYWORDS)
 _HARMLESS_WORDS = tuple(
     in_each_case(("tokens", "tokeniz", "_token", "path", "_path", "patch", "patib", "pattern", "passed", "keyword"))
 )
-"""These begin with an anchor, and are too common to look at."""
+"""These words begin with an anchor, but they are so common that they are skipped."""
 _ESCAPED_SLASH = b"\\/"
-"""It may hide an anchor."""
+"""An escaped slash is an anchor too, because it may hide another anchor."""
 
 
 def compile_pattern(pattern: str) -> re.Pattern[str]:
@@ -35,7 +35,7 @@ def compile_pattern(pattern: str) -> re.Pattern[str]:
 
 
 class Rules:
-    """Known values, shapes, named values and the user's patterns. engine/secret_rules.py says what is known."""
+    """Finds known values, key patterns, named values and the user's patterns. See config/secret_rules.py."""
 
     def __init__(self, patterns: Iterable[str] = (), *, enabled: bool = True) -> None:
         self.enabled = enabled
@@ -44,7 +44,7 @@ class Rules:
         self._passed: set[str] = set()
 
     def learn_variable(self, name: str, value: str) -> list[str]:
-        """The secrets that are new: the whole value, or parts of it such as the password in a URL."""
+        """Learn a variable's secrets: its whole value, or parts such as a URL's password. Returns the new ones."""
         value = value.strip()
         found = [(value, f"env:{name}")] if values.is_secret_variable(name, value) else []
         if "://" in value or "=" in value or "@" in value or '"' in value:
@@ -53,21 +53,20 @@ class Rules:
         return [secret for secret, rule in found if values.is_distinctive(secret) and self.learn(secret, rule)]
 
     def learn(self, value: str, rule: str) -> bool:
-        """Treat this value as a secret wherever it stands. Whether it is new."""
+        """Treat this value as a secret wherever it occurs. Returns whether it is new."""
         if is_new := self._known.add(value, rule):
             self._passed.clear()
         return is_new
 
     def known_as(self, value: str) -> str:
-        """The rule under which all of it was learned, in any of its spellings; or nothing."""
+        """The rule under which this whole text was learned, in any spelling. Empty if it was not."""
         return self._known.rule_of(value)
 
     def decoded(self, found: str) -> str:
-        """The secret that this text spells."""
         return self._known.decoded(found)
 
     def passes(self, source: str) -> bool:
-        """Whether it surely holds no secret. Paths and headers come again with each call, and are remembered."""
+        """Whether a short text surely holds no secret. The answer is cached, since paths and headers repeat."""
         if source in self._passed or not self.enabled:
             return True
         if len(source) > _LONGEST_REMEMBERED or self.clues(source) != []:
@@ -123,7 +122,7 @@ def _built_in(text: str, view: bytes) -> Iterator[SecretSpan]:
 
 
 def _beside_placeholders(text: str, spans: Iterable[SecretSpan]) -> Iterator[SecretSpan]:
-    """In text that was redacted before, a placeholder's own colon and number must not be read as a password."""
+    """Drop the spans that cut a placeholder, whose colon and number could be mistaken for a password."""
     for span in spans:
         near = PLACEHOLDER.finditer(text, max(0, span.start - 40), span.end + 40)
         if not any(found.start() < edge < found.end() for found in near for edge in span[:2]):
@@ -140,5 +139,5 @@ def _anchors() -> Needles:
 
 
 def checksum(pattern: str) -> str:
-    """Enough to tell that a pattern is missing, and too little to guess one that is itself the secret."""
+    """A hash that is long enough to notice a missing pattern, and too short to reveal a secret one."""
     return hashlib.sha256(pattern.encode(errors="replace")).hexdigest()[:2]

@@ -1,4 +1,4 @@
-"""Secrets that their own shape or their place gives away. A rule runs only where one of its anchors stands."""
+"""Patterns for secrets that have a known form or context. Each is tried only where one of its anchors occurs."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -70,12 +70,12 @@ def _is_filled_in(key: str) -> bool:
 
 
 def _holds_a_key(block: str) -> bool:
-    """Code names the same lines."""
+    """Whether a PEM block holds key data. Source code can mention the same BEGIN and END lines."""
     return any(map(values.is_random, _compiled(_KEY_LINE % 16).findall(block, 0, 2000)))
 
 
 def _places() -> Iterator[tuple[str, SecretPattern]]:
-    """Each with its anchors, which have commas between."""
+    """The patterns for secrets in a known context. Each comes with its anchors, separated by commas."""
     begin = rf"-{{4,5}} ?BEGIN {_KEY_TITLE}{_KEY_GAP % 200}{_KEY_LINE % 16}{_KEY_BODY}"
     ending = rf"(?:{_KEY_GAP % 240}-{{4,6}} ?END {_KEY_TITLE}|\r?\n[^\nA-Za-z]{{0,12}}{_KEY_LINE % 8}(?![^\r\n.…]))?"
     yield "-----begin ,---- begin ", SecretPattern(PRIVATE_KEY_RULE, begin + ending, _holds_a_key)
@@ -108,7 +108,7 @@ def _places() -> Iterator[tuple[str, SecretPattern]]:
     )
     signed = r"(?<=[?&;, -])(?i:sig|signature|code|appid|ticket)=(?P<secret>[\w%+/=~.-]{16,})"
     yield "sig=,signature=,code=,appid=,ticket=", SecretPattern("signed-url", signed, values.is_random)
-    # A route to the service leaves the host out of the path.
+    # When the request goes through a route, its path does not hold the host.
     hook = (
         r"(?:(?:hooks\.slack\.com/\w+|/(?:services|triggers|workflows)(?=/[TE][A-Z0-9]{2,}/[A-Z0-9]{2,}/))"
         r"(?:/[A-Z0-9]+(?=/))++|/api/webhooks/\d+|/hooks/catch/\d+)/(?P<secret>[\w-]{6,})"
@@ -184,7 +184,7 @@ def by_anchor() -> dict[bytes, list[SecretPattern]]:
 
 
 def cut_key_start(text: str) -> int | None:
-    """Where the text ends in the beginning of a vendor's key."""
+    """If the text ends with the beginning of a vendor's key, the position at which that key starts."""
     word = _compiled(r"[\w.-]*").match(text[:-61:-1])
     begun = word[0][::-1] if word else ""
     prefix = next((prefix for prefix in _prefixes() if begun.startswith(prefix)), None)

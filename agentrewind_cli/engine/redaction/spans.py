@@ -1,4 +1,4 @@
-"""What a search for secrets, or for other values, gives."""
+"""The interface of a search for secrets or other values, and its result."""
 
 from collections.abc import Iterable
 from typing import NamedTuple, Protocol
@@ -12,13 +12,13 @@ class SecretSpan(NamedTuple):
 
 class SpanFinder(Protocol):
     def clues(self, source: str) -> list[int] | None:
-        """A cheap look at text that may still hold escapes: where `spans` may find something, or None for anywhere.
+        """Quickly find the positions at which `spans` may find something. None means anywhere.
 
-        The clue to a field's value may lie in the field's name.
+        `source` may still hold escapes. The clue to a field's value may be in the field's name.
         """
 
     def spans(self, text: str, name: str) -> Iterable[SecretSpan]:
         """What it finds in `text`, which is the value of the field `name`."""
 
     def cut_span(self, text: str) -> SecretSpan | None:
-        """The beginning of something that it would find, at the very end of `text`."""
+        """The span of a value that is cut off at the end of `text`, if there is one."""

@@ -13,7 +13,7 @@ _ITEM = lazy_pattern(r"'[^']*'|[^,\s][^,]*")
 
 
 def column_below(text: str, start: int, end: int) -> Iterator[tuple[int, str]]:
-    """Each cell with its position, for the name that stands there."""
+    """The cells below the column name at `start:end`, each with its position."""
     if not text[max(0, start - 30) : start].rstrip(' "`').endswith(("|", ",", "\t", "(", "\n")) and start:
         return
     line_start = max(text.rfind("\n", max(0, start - _LONGEST_LINE), start) + 1, start - _LONGEST_LINE)
@@ -22,7 +22,7 @@ def column_below(text: str, start: int, end: int) -> Iterator[tuple[int, str]]:
         yield from _inserted(text, values.end(), before.rpartition("(")[2].count(","))
     elif (line_end := text.find("\n", end, end + _LONGEST_LINE)) > 0 and _HEAD.fullmatch(text, line_start, line_end):
         head = text[line_start:line_end]
-        # With a space after it, a comma parts the arguments of a call.
+        # A comma with a space after it separates the arguments of a call, not columns.
         if sign := next((sign for sign in "|\t," if sign in head.strip().rstrip(",") and ", " not in head), None):
             yield from _cells(text, line_end + 1, sign, before.count(sign), head.count(sign))
 

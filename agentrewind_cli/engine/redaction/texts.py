@@ -1,4 +1,4 @@
-"""Reaching the text inside events and responses, for redaction and for putting values back."""
+"""Gives access to the text inside events and responses, to redact it or to put values back."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -41,7 +41,7 @@ def is_binary(data: bytes) -> bool:
 
 
 def stretches(data: bytes) -> Iterator[memoryview]:
-    """Binary data in parts that are cheap to hold as text. They end at bytes that no secret holds."""
+    """Cut binary data into parts that are cheap to decode. Each ends at a byte that no secret holds."""
     start = 0
     while start < len(data):
         end = found.start() if (found := _NEVER_IN_TEXT.search(data, start + _STRETCH)) else len(data)
@@ -50,7 +50,7 @@ def stretches(data: bytes) -> Iterator[memoryview]:
 
 
 def map_values(record: AnyStruct, change: Callable[[Any], Any]) -> AnyStruct:
-    """A copy in which each JSON value that may hold the user's text went through `change`. The wire is left out."""
+    """A copy with `change` applied to each value that may hold the user's text, except requests and responses."""
     changed: dict[str, Any] = {}
     for name in record.__struct_fields__:
         value = getattr(record, name)
@@ -87,7 +87,7 @@ class Framed:
         return locate.in_document(self.text, finder)
 
     def body(self, text: str) -> Body:
-        """The body that holds this changed text. A binary framing stays apart, so that its text is stored as text."""
+        """The body with this changed text. Binary frames are not joined, so that their text is stored as text."""
         if self._frames and any(frame.head is not None for frame in self._frames):
             texts = text.split(locate.FRAME_BREAK)
             return Body(frames=[Frame(new, frame.head) for new, frame in zip(texts, self._frames, strict=True)])

@@ -1,4 +1,4 @@
-"""A UUID that a program draws may be a credential, so a session holds in clear only the digits that it holds anyway."""
+"""A drawn UUID may be a credential. Its digits are redacted, except those that the session holds elsewhere."""
 
 import re
 from base64 import b64encode
@@ -17,7 +17,7 @@ from agentrewind_cli.session.placeholders import PLACEHOLDER
 
 UUID = lazy_pattern(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _HEAD, _TAIL, _DIGITS = 8, 6, 32
-"""The head always stays, for the sort order. A shorter tail would be found by chance."""
+"""The head is never redacted, so that UUIDs keep their order. A shorter tail would be found by chance."""
 _PLACES = [index for index, sign in enumerate("xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx") if sign == "x"]
 
 ShownUuids = dict[str, tuple[int, int]]
@@ -42,11 +42,11 @@ def hidden(draw: Entropy, withhold: Callable[[str, str], str], shown: ShownUuids
 
 
 def shown_in(blocks: Iterable[bytes], uuids: Iterable[str]) -> ShownUuids:
-    """Whole or cut at one end, with or without hyphens; or whole, as a number or in base64."""
+    """Find the UUIDs in stored text: whole or cut, with or without hyphens, as a number or in base64."""
     digits = {uuid: uuid.replace("-", "").encode() for uuid in uuids}
     heads, tails = {each[:_HEAD] for each in digits.values()}, {each[-_TAIL:] for each in digits.values()}
     recoded = {form: uuid for uuid, each in digits.items() for form in _other_forms(each.decode())}
-    needles = Needles(sorted({*heads, *tails, *recoded}))  # In order, they are built twice as fast.
+    needles = Needles(sorted({*heads, *tails, *recoded}))  # Sorted needles are built twice as fast.
     starts: set[bytes] = set()
     ends: set[bytes] = set()
     shown: ShownUuids = {}
@@ -67,7 +67,7 @@ def shown_in(blocks: Iterable[bytes], uuids: Iterable[str]) -> ShownUuids:
 
 
 def stand_in(value: Any, key: str, serial: int) -> Any:
-    """For a UUID whose digits are in a vault that is not here. `serial` keeps equal beginnings apart, and in order."""
+    """Make up a UUID's redacted digits when the vault is missing. `serial` keeps them distinct and in order."""
     found = PLACEHOLDER.search(value) if isinstance(value, str) else None
     if found is None or not found.start():
         return value
@@ -82,13 +82,13 @@ def _values(draw: Entropy) -> list[Any]:
 
 
 def _other_forms(digits: str) -> set[bytes]:
-    """Enough of each to know it by. Its start may be only the time."""
+    """Parts of the UUID in base64 and as a number. They avoid its start, which may hold only the time."""
     in_base64 = (b64encode(bytes.fromhex(digits), signs)[9:20].lower() for signs in (b"+/", b"-_"))
     return {as_ascii(str(int(digits, 16))[-14:]), *in_base64}
 
 
 def _in_common(digits: bytes, ordered: list[bytes]) -> int:
-    """The length of the longest beginning that it shares with one of them."""
+    """The length of the longest prefix that `digits` shares with an item of the sorted list."""
     place = bisect_left(ordered, digits)
     neighbours = ordered[max(0, place - 1) : place + 1]
     return max((len(commonprefix([digits, other])) for other in neighbours), default=0)  # noqa: RUF071

@@ -68,7 +68,7 @@ _WORDS_ABOUT_PASSWORDS = frozenset(
 
 
 def is_random(value: str, shortest: int = 16) -> bool:
-    """What a machine made has many pairs of characters that words seldom have."""
+    """Whether a value looks random: it has many pairs of characters that are rare in words."""
     if len(value) < shortest or " " in value or not value.isascii():
         return False
     pairs = _PAIR.findall(value[:100].lower())
@@ -82,12 +82,12 @@ def is_like_a_word(value: str) -> bool:
 
 
 def is_token(value: str) -> bool:
-    """Whether it has no sign that would end a value in a URL, a list or a sentence."""
+    """Whether the value has no character that would end a value in a URL, a list or a sentence."""
     return _TOKEN.fullmatch(value) is not None
 
 
 def is_stand_in(value: str) -> bool:
-    """A template's slot, a reference, a path, a password's hash, or words that ask to be replaced."""
+    """Whether the value is a template's slot, a reference, a path, a hash, or words like `your-key-here`."""
     if _REFERENCE.match(value) or _SURELY_A_PATH.fullmatch(value) or len(set(value.lower()) - set("-_ ")) < 2:
         return True
     asks = len(value) < 80 and any(map(_STAND_IN_WORD.fullmatch, words_of(value)))
@@ -95,7 +95,7 @@ def is_stand_in(value: str) -> bool:
 
 
 def is_secret(kind: NameKind, value: str, name: str = "", *, is_text: bool, is_sure: bool = True) -> bool:
-    """`is_text`: it cannot be code, as when it is quoted. `is_sure`: it is the name's value, not just the next word."""
+    """`is_text`: the value cannot be code, as in quotes. `is_sure`: it belongs to the name, not just follows it."""
     if len(value) < 4 or is_stand_in(value) or (_TECHNICAL.fullmatch(value) and not value.isdigit()):
         return False
     if "://" in value or (not is_sure and _ASSIGNMENT.match(value)):
@@ -109,7 +109,7 @@ def is_secret(kind: NameKind, value: str, name: str = "", *, is_text: bool, is_s
     if kind is NameKind.LIKELY and not name.isupper() and not _TOKEN_SIGNS.fullmatch(value):
         return False
     if not is_sure and value.isidentifier() and {word for word in words_of(name) if len(word) > 2} & {*words_of(value)}:
-        return False  # The next of a list of names.
+        return False  # It is only the next name in a list of names.
     if kind is NameKind.POSSIBLE:
         return is_random(value, 20) and not _HASH_OR_ID.fullmatch(value)
     if is_random(value, 12 if kind is NameKind.LIKELY else MIN_SECRET_LENGTH):
@@ -125,7 +125,7 @@ def is_secret(kind: NameKind, value: str, name: str = "", *, is_text: bool, is_s
 
 
 def is_distinctive(value: str) -> bool:
-    """Whether a secret is safe to look for everywhere, as a plain word or a small number is not."""
+    """Whether a secret can be searched for everywhere. A plain word or a small number would match too often."""
     if value.isdigit():
         return len(value) >= MIN_SECRET_LENGTH
     if _LETTERS_AND_JOINS.fullmatch(value):
@@ -134,7 +134,7 @@ def is_distinctive(value: str) -> bool:
 
 
 def is_secret_variable(name: str, value: str) -> bool:
-    """A variable holds no code and no prose, so its name says more than one in a text does."""
+    """Whether a variable is secret. Its value is never code or prose, so its name is trusted more than in text."""
     kind = kind_of(name.upper()) or kind_of(name)
     if (
         kind is None
@@ -162,7 +162,7 @@ def _is_password(value: str, name: str, is_text: bool, is_sure: bool) -> bool:
         return False
     if not _LETTERS_AND_JOINS.fullmatch(value):
         return len(value) >= (4 if is_sure else 6) and any(map(str.isalnum, value)) and (is_sure or not kind_of(value))
-    # Letters alone: `swordfish` or `my-cat-bob`, but no label, no name of a field and no well-known default.
+    # Only letters are left. Accept `swordfish` or `my-cat-bob`, but no label, field name or well-known default.
     words = words_of(value)
     if not (is_sure and is_text and len(value) >= 6 and value.isascii()) or value.isupper() or "." in value:
         return False
@@ -172,7 +172,7 @@ def _is_password(value: str, name: str, is_text: bool, is_sure: bool) -> bool:
 
 
 def _is_passphrase(value: str, is_text: bool) -> bool:
-    """Rather than a label, a message or a description."""
+    """Whether several words are a passphrase, and not a label, a message or a description."""
     words = [word.strip(".,:;!?()") for word in value.lower().split()]
     has_digit = any(map(str.isdigit, value))
     if (
@@ -182,7 +182,8 @@ def _is_passphrase(value: str, is_text: bool) -> bool:
         or not 3 - has_digit <= len(words) <= 24
     ):
         return False
-    if len(words) >= 12 and all(word.isalpha() and len(word) >= 3 for word in words):  # A wallet's seed.
+    # This is the seed phrase of a wallet.
+    if len(words) >= 12 and all(word.isalpha() and len(word) >= 3 for word in words):
         return True
     small = sum(word in _SMALL_WORDS for word in words)
     return _WORDS_ABOUT_PASSWORDS.isdisjoint(words) and small <= (len(words) // 3 if is_text else 0)

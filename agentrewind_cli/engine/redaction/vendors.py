@@ -1,4 +1,4 @@
-"""The keys that give themselves away by how they begin."""
+"""The vendors' keys that can be recognised by a prefix or a mark."""
 
 _ALNUM, _URL, _HEX, _BASE64 = "[A-Za-z0-9]", r"[\w-]", "[0-9a-f]", "[A-Za-z0-9+/]"
 _DOTTED = r"[\w.-]{%d,}[\w-]"
@@ -82,7 +82,7 @@ PREFIXED: dict[str, tuple[str, str]] = {
 }
 
 PREFIXED_IF_RANDOM: dict[str, tuple[str, str]] = {
-    # Ordinary names begin so too.
+    # Ordinary names also begin with these prefixes, so the rest must look random.
     "sk-key": ("sk_ csk-", _URL + "{28,}"),
     "airtable-token": ("pat", rf"{_ALNUM}{{14}}\.{_HEX}{{64}}"),
     "alibaba-key": ("LTAI", _ALNUM + r"{12,20}\b"),

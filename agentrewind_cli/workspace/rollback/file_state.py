@@ -1,4 +1,4 @@
-"""One file as an undo walks back over the effects on it."""
+"""The state of one file while a rollback undoes the effects on it, newest first."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -42,17 +42,17 @@ class FileState:
     content: Content | None
     """The oldest content that the walk has established."""
     form: Version = field(default_factory=Version)
-    """Its mode and owner."""
+    """The file's mode and owner."""
     modified: float | None = None
     """When the file on disk was last written, in Unix milliseconds."""
     pending: list[Effect] = field(default_factory=list)
-    """Effects before `content` that the log cannot take back, newest first. An older copy may bridge them."""
+    """The effects that the log cannot undo, newest first. An older copy may still give the text before them."""
     trusted: bool = False
     """Something shows that `content` is what the agent left."""
     matched: bool = False
-    """The file was, to the letter, what a later step left. Any difference from here on arose during the session."""
+    """The file was exactly what a later step left. So any difference found from now on arose in the session."""
     contradicted: bool = False
-    """The agent read something else than `content`."""
+    """The agent read a text that differs from `content`."""
     problem: str = ""
     origin: str = ""
     possibly_older: bool = False
@@ -61,7 +61,7 @@ class FileState:
     replaced: Content | None = None
     """The newest content that the undo takes from this path."""
     oldest: Effect | None = None
-    """The last change that the walk came to."""
+    """The oldest change that the walk has reached."""
     is_dated: bool = False
     """The file's modification time is part of the proof."""
     is_loose: bool = False
@@ -71,11 +71,11 @@ class FileState:
     is_recreated: bool = False
     """The file that had the content is gone, and its mode and owner with it."""
     is_kept_private: bool = False
-    """Nothing shows that mode and the file may hold a secret, so only the owner gets to read it."""
+    """The old mode is unknown and the file may hold a secret, so only the owner may read it."""
     is_mode_doubtful: bool = False
-    """A chmod left the mode that git has, and nothing shows whether it found another."""
+    """After a chmod the file has the mode that git has, and nothing shows whether it had another before."""
     removal: Effect | None = None
-    """The oldest effect that did away with the file."""
+    """The oldest effect that removed the file."""
     chmods: list[Effect] = field(default_factory=list)
     _turn: int = -1
 
@@ -84,8 +84,8 @@ class FileState:
         return self.origin.startswith(LOG)
 
     def undo(self, effect: Effect, *, vouched: bool = False) -> None:
-        """`vouched` says that something besides the log shows the content to be what the effect left."""
-        if not self.pending:  # What a later turn found in the file may be the user's doing.
+        """Undo one effect. `vouched` says that something besides the log shows that it left this content."""
+        if not self.pending:  # The user may have changed the file before a later turn.
             self.trusted = vouched or (self.trusted and effect.turn == self._turn)
         self._turn = effect.turn
         self.oldest = self.oldest if effect.kind == "read" else effect
@@ -114,7 +114,7 @@ class FileState:
             self._undo_change(effect, self.content.text)
 
     def holds(self, text: str | None) -> bool:
-        """Logs drop a BOM and carriage returns."""
+        """Whether the content is this text, which may lack a BOM and carriage returns because it is from a log."""
         return text is not None and self.content is not None and text in spellings(self.content.text)
 
     def restore(self, effect: Effect) -> None:
@@ -133,7 +133,7 @@ class FileState:
         self.trusted, self.possibly_older = True, effect.stale
 
     def adopt(self, backup: EarlierCopy, made: Effect) -> None:
-        """Bridge what is pending with a copy that the agent made just before it."""
+        """Undo the pending effects with a backup that the agent made just before them."""
         effects = [replace(made, after=backup.content.text), *reversed(self.pending)]
         if self.pending and not self.problem and self.is_accounted_for(effects):
             is_gone = self.is_recreated
@@ -167,14 +167,14 @@ class FileState:
         return True
 
     def follows_from(self, text: str, effects: Sequence[Effect]) -> bool:
-        """Whether the effects, oldest first, make the content of that text."""
+        """Whether the effects, oldest first, turn `text` into the content."""
         presents = spellings(self.content.text) if self.content and self.trusted else []
         if any(has_shape(effects, text, each) for each in presents):
             return True
         return any(self.holds(after) for each in spellings(text) for after in carried(effects, each))
 
     def is_accounted_for(self, effects: Sequence[Effect]) -> bool:
-        """Whether the content owes nothing to what anyone else did between the effects, which are oldest first."""
+        """Whether the effects, oldest first, fully explain the content, so that nobody else has added to it."""
         for index, effect in reversed(list(enumerate(effects))):
             is_own_record = effect.before is not None and effect.seen_at in (None, effect.step)
             if is_own_record or not effect.keeps_content:
@@ -188,7 +188,7 @@ class FileState:
             self.contradicted = not self.trusted
 
     def _recover(self, effect: Effect) -> None:
-        """A file that is exactly as an earlier step found or left it has had the later ones undone already."""
+        """Clear the problem if the file is exactly as an earlier step found or left it: the later ones are undone."""
         if self.problem == CHANGED and not self.held and (self.holds(effect.before) or self._is_result(effect)):
             self.problem, self.contradicted = "", False
             self._undo(effect)
@@ -220,7 +220,7 @@ class FileState:
                 and is_shown([effect], effect.before)
             ):
                 self._undo_around_others(effect.before, results(effect, effect.before), text)
-        elif is_partial(effect) and (effect.sure or effect.added is None):  # The file may have ended so before.
+        elif is_partial(effect) and (effect.sure or effect.added is None):  # The file may always have ended so.
             self._undo_partial(effect, text)
         else:
             self._bridge(effect)
@@ -268,7 +268,7 @@ class FileState:
         return any(map(self.holds, texts))
 
     def _write(self, text: str, like: str) -> None:
-        """With the BOM and line ends of `like`."""
+        """Set the content to `text`, with the BOM and the line ends of `like`."""
         if text.count(OPENING) > (self.content.text if self.content else "").count(OPENING):
             self.problem = "a secret in its earlier content was redacted"
             return

@@ -1,4 +1,4 @@
-"""The folders that come and go with the files of an undo."""
+"""The folders that a rollback must create or remove together with its files."""
 
 import posixpath
 import stat
@@ -12,21 +12,21 @@ from agentrewind_cli.workspace.project import Project
 from agentrewind_cli.workspace.rollback.form import new_mode
 
 _BY_FILE_TOOLS = ("create", "write", "move")
-"""These make the folders that they need. A shell command needs them to be there."""
+"""File tools create the folders that they need. For a shell command, the folders must exist already."""
 
 FolderChanges = dict[str, tuple[Version | None, Version | None]]
 """Each folder as it is and as it is wanted."""
 
 
 class Folders:
-    """Is told of a session's effects, newest first."""
+    """Tracks which folders existed before the steps. It must be given the effects newest first."""
 
     def __init__(self, project: Project) -> None:
         self._project = project
         self._stood: set[str] = set()
         self.made: set[str] = set()
         self._moved: dict[str, tuple[str, str]] = {}
-        """By a folder's earlier name: its name on disk, and the target of the move that it goes back with."""
+        """For each moved folder's earlier name: its name on disk, and the target of the move that renamed it."""
 
     def note(self, effect: Effect, path: str) -> None:
         if effect.kind == "mkdir":
@@ -45,9 +45,9 @@ class Folders:
         self._forget(target)
 
     def changes(self, gone: Collection[str], files: Mapping[str, Version], undone: Collection[str]) -> FolderChanges:
-        """`gone` and `files` are the paths to remove and to write, and `undone` all that are not left alone.
+        """`gone` are the paths to remove, `files` those to write, and `undone` all that are not left alone.
 
-        A folder goes only if it is empty by then.
+        A folder is removed only if it is empty by then.
         """
         project = self._project
         moved = {old: name for old, (name, target) in self._moved.items() if target in undone}

@@ -1,4 +1,4 @@
-"""What a log does not hold of a file, and a copy may: its exact bytes, its mode and its owner."""
+"""Restores what a log does not hold of a file, but a copy may: its exact bytes, its mode and its owner."""
 
 import os
 import re
@@ -34,7 +34,7 @@ def restore_form(state: FileState, path: str, copies: Sequence[EarlierCopy], pro
 
 
 def new_mode(kind: int, *, runs: bool) -> int:
-    """What a checkout or mkdir would give."""
+    """The mode that a checkout or mkdir would give."""
     os.umask(mask := os.umask(0o077))
     return kind | ((0o777 if runs else 0o666) & ~mask)
 

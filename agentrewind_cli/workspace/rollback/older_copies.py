@@ -1,4 +1,4 @@
-"""Whether a copy from git or a backup is the file as some effects found it."""
+"""Decides whether a copy from git or a backup is the file as it was before some effects."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -47,9 +47,9 @@ def settle(state: FileState, copies: Sequence[EarlierCopy], kept: Collection[str
 
 
 def _up_to_date(copy: EarlierCopy, effect: Effect) -> Iterator[EarlierCopy]:
-    """The copy with what the session had done to the file before the effect, if that can be had."""
+    """The copy with the session's earlier changes to the file applied. Nothing if they cannot be applied."""
     missed = effect.earlier
-    if copy.is_agents:  # It dates from this turn.
+    if copy.is_agents:  # The agent made the copy in this turn.
         missed = tuple(each for each in missed if each.turn == effect.turn and (is_partial(each) or each.sed))
     if not missed or copy.content.version.is_link:
         yield copy
@@ -63,7 +63,7 @@ def _up_to_date(copy: EarlierCopy, effect: Effect) -> Iterator[EarlierCopy]:
 
 
 def _undo_edits(state: FileState, effects: list[Effect], copies: list[EarlierCopy], guides: list[EarlierCopy]) -> bool:
-    """The file still holds whatever was in it, so a copy must explain all of it. An outdated one can be a guide."""
+    """Undo edits with a copy that explains the whole file. `guides` may be outdated, and only help to undo sed."""
     edits = [replace(effect, after=None) for effect in effects]
     fitting = [copy for copy in copies if state.follows_from(copy.content.text, edits)]
     # A copy that was staged between two edits fits too, if the first can be made twice.
@@ -77,7 +77,7 @@ def _undo_edits(state: FileState, effects: list[Effect], copies: list[EarlierCop
 
 
 def _undo_replacement(state: FileState, effects: list[Effect], copies: list[EarlierCopy], lost: Content | None) -> bool:
-    """What was in the file is gone, so a copy is a gain, unless the content to be `lost` was made from it."""
+    """Undo a replacement or removal with a copy, unless the `lost` content may hold the user's older work."""
     for copy in copies if state.is_accounted_for(effects) else ():
         text = copy.content.text
         if lost and not copy.is_agents and _is_rewrite(lost.text, text):
@@ -92,7 +92,7 @@ def _undo_replacement(state: FileState, effects: list[Effect], copies: list[Earl
 
 
 def _is_rewrite(newer: str, older: str) -> bool:
-    """A new content that has lines of the copy may also have lines that the user had added to it."""
+    """Whether `newer` shares lines with the copy. It may then also hold lines that the user had added."""
     lines = {line.strip() for line in older.splitlines() if any(map(str.isalnum, line))}
     return not lines.isdisjoint(line.strip() for line in newer.splitlines())
 

@@ -102,7 +102,7 @@ def _backup(oldest: Effect, walk: Walk, trust_backups: bool) -> Iterator[Earlier
 
 
 def _tracked(path: str, oldest: Effect, state: FileState, walk: Walk) -> list[EarlierCopy]:
-    """git's copies, the likeliest first."""
+    """git's copies of the file, the most likely one first."""
     # An agent that commits its steps first commits what the user had changed.
     own = [name_of(oldest.commit)] if oldest.commit and oldest.commit.endswith("^") else []
     copies = [
@@ -119,7 +119,7 @@ def _tracked(path: str, oldest: Effect, state: FileState, walk: Walk) -> list[Ea
 
 
 def _join_hard_links(walk: Walk) -> None:
-    """An edit changed the file under all of its names, so its undo does too."""
+    """Undo an edit under all names of a hard-linked file, because the edit changed them all."""
     on_disk = {each.version.inode: (path, each) for path, each in walk.on_disk.items() if each and each.version.inode}
     edited = {
         found[0]: (path, wanted)
@@ -140,7 +140,7 @@ def _join_hard_links(walk: Walk) -> None:
 
 
 def _groups(walk: Walk) -> list[list[str]]:
-    """Paths that moves join are undone together or not at all."""
+    """The groups of paths that moves connect. Each group is undone completely or not at all."""
     neighbours = defaultdict(list)
     for one, other in walk.moves:
         neighbours[one].append(other)
@@ -157,7 +157,7 @@ def _groups(walk: Walk) -> list[list[str]]:
 
 
 def _spread_problems(walk: Walk, groups: list[list[str]]) -> bool:
-    """Returns whether it found a new one: a file that stays can stand in the way of another."""
+    """Mark the files that a file which is left alone blocks. Returns whether it found a new obstacle."""
     for group in groups:
         if cause := next((path for path in group if walk.states[path].problem), None):
             for path in group:
@@ -199,7 +199,7 @@ def _obstacle(walk: Walk, path: str) -> str:
 
 
 def _can_own(version: Version, folder: Version) -> bool:
-    """Only for a file that is still there. The owner of a removed one is a guess."""
+    """Whether this user can keep the file's owner. It is true for a removed file, whose owner is only a guess."""
     if sys.platform != "win32" and version.inode and version.owner and os.geteuid():
         groups = {os.getegid(), *os.getgroups(), *(folder.owner or ())[1:]}
         return version.owner[0] == os.geteuid() and version.owner[1] in groups

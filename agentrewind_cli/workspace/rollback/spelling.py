@@ -13,14 +13,14 @@ def spellings(text: str) -> list[str]:
 
 
 def spelled_like(text: str, other: str) -> str:
-    """With the BOM and the line ends of the other text."""
+    """The text with the BOM and the line ends of `other`."""
     if _is_crlf(other):
         text = text.replace("\r\n", "\n").replace("\n", "\r\n")
     return BOM + text if other.startswith(BOM) and not text.startswith(BOM) else text
 
 
 def as_shown(data: bytes) -> str:
-    """With everything gone that a log may lose."""
+    """The file's text without anything that a log may lose."""
     is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return data.decode("utf-16" if is_wide else "utf-8-sig", "replace").replace("\r\n", "\n")
 

@@ -1,4 +1,4 @@
-"""Walks back over a session's effects, on a picture of the project that is kept in memory."""
+"""Undoes a session's effects, newest first, on a model of the project that is kept in memory."""
 
 import math
 import os
@@ -105,7 +105,7 @@ class Walk:
             self._undo_file(effect, path, step)
 
     def _unsure_link(self, effect: Effect) -> str | None:
-        """The links that surely stood were followed by now. One that is left was made, moved or removed later."""
+        """A link in the effect's paths that was made, moved or removed later. Other links are resolved already."""
         words = [effect.path, effect.source] if effect.kind == "move" else [effect.path]
         for word in (word for word in words if word.known and self.project.relative(word.text)):
             for name in self.project.folders_above(word.text):
@@ -115,14 +115,14 @@ class Walk:
         return None
 
     def _written_through(self, effect: Effect, path: str) -> str:
-        """Writing to a link changes the file that it leads to."""
+        """The file that the effect changed, which is the link's target if it wrote to a link."""
         if not effect.follows_link:
             return path
         link = self.state(path).content
         return (link and link.version.is_link and self.project.link_target(path, link.text)) or path
 
     def _visit(self, path: str, step: EffectStep) -> bool:
-        """False if an earlier rollback has been here."""
+        """Note that the step touched the path. Returns False if an earlier rollback has already undone that."""
         self.state(path)
         self.steps[path].add(step.number)
         return step.number not in self._undone.get(path, ())
@@ -137,7 +137,7 @@ class Walk:
             return
         if (effect.kind == "remove" or effect.renamed) and self._undo_lost_link(effect, path):
             return
-        # After `grep -q x f || echo x >> f`, only its time tells whose line the file ends with.
+        # After `grep -q x f || echo x >> f`, only the file's time shows whether the step added the last line.
         age = (step.began or 0) - (state.modified or math.inf)
         if effect.kind == "append" and not effect.sure and age > 0 and not (state.problem or state.pending):
             state.problem = "" if age > COARSE_CLOCK_MS else "the log does not show whether the step added to it"
@@ -158,7 +158,7 @@ class Walk:
             state.problem = ""
 
     def _undo_replacement(self, effect: Effect, path: str) -> None:
-        """A file that the log takes to be new was not, if git held it before the step."""
+        """Restore a file that the log calls new, but that git held before the step."""
         state = self.state(path)
         is_removed = not (state.content or state.pending or state.problem)
         if is_removed and path in self.project.git.listing(effect.commit or HEAD):
@@ -167,7 +167,7 @@ class Walk:
             state.is_recreated = is_recreated
 
     def _undo_lost_link(self, effect: Effect, path: str) -> bool:
-        """What a log shows of a link is the text of the file that it leads to. Only git knows that it was a link."""
+        """Restore a removed link. A log shows only its target's text, so git must show that it was a link."""
         state, git = self.state(path), self.project.git
         is_gone = effect.kind == "remove" and state.content is None
         is_replaced = effect.renamed and state.content is not None and not state.content.version.is_link
@@ -190,13 +190,13 @@ class Walk:
         return True
 
     def _untrimmed(self, effect: Effect, path: str) -> Effect:
-        """Where git holds the text that was printed, it also has the ends that the output lost."""
+        """Restore the white space that an output lost at its ends, if git holds the same text."""
         texts = (copy.content.text for copy in self.project.git.copies(path, effect.commit))
         printed = effect.before or ""
         return replace(effect, before=next((text for text in texts if text.strip() == printed.strip()), printed))
 
     def _undo_backup(self, effect: Effect, path: str) -> bool:
-        """The agent's backup restores its original, and goes only if that then holds the same."""
+        """Restore the original from the agent's backup. Remove the backup only if the two are then equal."""
         source, backup = self.project.relative(effect.source.text), self.state(path)
         if source is None or backup.problem or effect.kind not in ("copy", "create"):
             return False
@@ -234,7 +234,7 @@ class Walk:
                 state.problem = CHANGED
 
     def _undo_sweep(self, effect: Effect, scope: str, step: EffectStep) -> None:
-        """The files that the log knows have been undone by now. This is for the rest."""
+        """Undo an effect on a folder or a pattern, for the files that the log does not name."""
         if effect.kind in ("discard", "clean", "copy"):
             self.beyond[scope] = _SWEPT.get(effect.kind, "the log does not show which files the copy added or replaced")
             return
@@ -261,7 +261,7 @@ class Walk:
             self.partly_known[scope] = None
 
     def _undo_moves(self, effect: Effect, scope: str, step: EffectStep) -> None:
-        """The entries that the log knows are back by now. This is for those that git knows."""
+        """Undo a move by pattern for the entries that only git knows. Those that the log names are back already."""
         named = {each.source for each in step.effects if each.guessed and covers(effect.source, each.source.text)}
         entries = entries_matching(Word(scope, glob=True), self.project.git.paths(effect.commit))
         tracked = {located(entry, Word(self.project.folder)) for entry in entries} - named - {effect.path}
@@ -305,7 +305,7 @@ class Walk:
             self._undo_sweep(removal, scope.text, step)
 
     def _was_renamed(self, effect: Effect, source: str, target: str, step: EffectStep) -> bool:
-        """False where `target` is a folder, or a link to one, that nothing shows to be `source` under a new name."""
+        """Whether `target` is `source` under a new name. For a folder, or a link to one, something must show that."""
         link = self.state(target).content
         if link and link.version.is_link and not os.path.isfile((self.project.root / target).parent / link.text):
             is_in_place = link == self.on_disk[target] and target not in self.project.git.listing(effect.commit or HEAD)
@@ -340,7 +340,7 @@ class Walk:
         return found
 
     def _undo_move_across(self, effect: Effect, step: EffectStep) -> None:
-        """To the project, a move out of it is a removal."""
+        """Undo a move into or out of the project. A move out of it is treated as a removal."""
         removal = Effect("remove", effect.label, effect.source, before=effect.after, sure=effect.sure)
         self._undo(replace(removal, recursive=effect.after is None, commit=effect.commit), step)
         if (target := self.project.relative(effect.path.text)) is not None:  # It may be the only copy.
