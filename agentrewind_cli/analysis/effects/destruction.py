@@ -21,6 +21,7 @@ def with_hints(rows: Iterable[Row], folder: str) -> Iterator[Row]:
 
 
 def hint_of(row: Row) -> "Hint | None":
+    """Without `with_hints`, this is the hint of the call alone, which is enough for its labels."""
     if row.hint:
         return row.hint
     call = row.event

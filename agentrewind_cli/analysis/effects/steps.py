@@ -55,8 +55,9 @@ class Hints:
             return None
         effects = self._history.follow(event.step, event.time, effects_of(event, self._folder))
         alone = hint_for(event)
-        hint = alone and hint_from(event, effects)
-        return replace(hint, labels=alone.labels) if alone and hint else alone
+        if alone and (hint := hint_from(event, effects)):
+            return replace(hint, labels=alone.labels)
+        return alone
 
 
 def steps_to_undo(
@@ -71,6 +72,8 @@ def steps_to_undo(
     steps: list[EffectStep] = []
     unended: list[EffectStep] = []
     highest = 0
+    # A hint must not show a secret, so with a vault the hints need a history of the redacted calls.
+    redacted = Hints(folder.text) if secrets else None
     for event in events:
         highest = max(highest, event.step)
         if isinstance(event, ModelCall | Message):
@@ -82,8 +85,9 @@ def steps_to_undo(
         if not isinstance(event, ToolCall):
             continue
         effects = history.follow(event.step, event.time, effects_of(_revealed(event, secrets), folder))
+        hint = redacted.follow(event) if redacted else None
         if effects and first <= event.step and (last is None or event.step <= last):
-            steps.append(_step(event, effects, hint_for(event) if secrets else hint_from(event, effects)))
+            steps.append(_step(event, effects, hint if redacted else hint_from(event, effects)))
             unended += steps[-1:] if event.observed or event.duration_ms is None else []
     if first > highest:
         raise RewindError(f"There is no step {first}: the last is {highest}.", "`agentrewind inspect` lists the steps.")
@@ -100,7 +104,6 @@ def _revealed(call: ToolCall, secrets: Mapping[str, str]) -> ToolCall:
 
 def _step(call: ToolCall, effects: list[Effect], hint: Hint | None) -> EffectStep:
     ended = None if call.time is None else call.time + (call.duration_ms or 0)
-    commit = _HASH.fullmatch(str(call.extra.get("gitCommit")))
-    return EffectStep(
-        call.step, call.name, call.command, hint, effects, call.time, ended, commit[0] if commit else None
-    )
+    found = _HASH.fullmatch(str(call.extra.get("gitCommit")))
+    commit = found[0] if found else None
+    return EffectStep(call.step, call.name, call.command, hint, effects, call.time, ended, commit)
