@@ -32,12 +32,12 @@ class Allowance:
         self._budget = budget
         self._registry = registry
         self._calls = self._tokens = self._refusals = 0
-        self._dearest = budget.usual_tokens
+        self._highest_cost = budget.usual_tokens
         self._under_way: list[HttpCall] = []
 
     def grants(self, ask: Event) -> bool:
         """Whether the call may go live. The gateway later adds the response to `ask`, which gives its cost."""
-        self._settle()
+        self._count_ended()
         if not self.refusal:
             if not (isinstance(ask, HttpCall) and uses_model(ask)):
                 return True
@@ -51,20 +51,20 @@ class Allowance:
             self.end_program()
         return False
 
-    def _settle(self) -> None:
+    def _count_ended(self) -> None:
         ended = [call for call in self._under_way if call.ended >= 0]
         self._under_way = [call for call in self._under_way if call.ended < 0]
         if self._budget.tokens is not None:
             costs = [tokens_of(call, self._registry) for call in ended]
             self._tokens += sum(costs)
-            self._dearest = max([self._dearest, *costs])
+            self._highest_cost = max([self._highest_cost, *costs])
 
     def _limit_reached(self) -> str:
         budget = self._budget
         if self._calls >= budget.calls:
             return f"stopped at its limit of live model calls (--max-calls {budget.calls})"
         if budget.tokens is not None:
-            expected = sum(max(self._dearest, request_tokens(call)) for call in self._under_way)
+            expected = sum(max(self._highest_cost, request_tokens(call)) for call in self._under_way)
             if self._tokens + expected >= budget.tokens:
                 return "stopped at the limit of tokens (--max-tokens)"
         return ""

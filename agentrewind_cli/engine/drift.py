@@ -121,7 +121,8 @@ class Explainer:
     def _mismatch(self, ask: Event, recorded: Event) -> Drift:
         live = next(self._matcher.shapes.of(ask))
         shape = min(self._matcher.shapes.of(recorded), key=lambda shape: distance(shape, live))
-        message, suggestion = f"{describe(ask)} differs from the recording.", ""
+        message = f"{describe(ask)} differs from the recording."
+        suggestion = ""
         if found := differences(shape, live, self._same_but_for_secrets):
             shown = list(map(self._shown_difference, found[:_MOST_DIFFERENCES]))
             noise = sure_noise(shown, shape, self._matcher.folders) if len(found) == len(shown) else None

@@ -53,12 +53,13 @@ class Branching(Strict):
         self._steps = 0
 
     def decide(self, ask: Event) -> Decision:
-        decision = self.afforded(ask, self._decide(ask))
+        decision = self.within_allowance(ask, self._decide(ask))
         if isinstance(decision, Serve):
             self._steps += sum(event.numbered for event in decision.inside)
             if isinstance(ask, ModelCall):
                 ask.variant = self._changed(ask)
-        self._steps += not isinstance(decision, Refuse)
+        if not isinstance(decision, Refuse):
+            self._steps += 1
         return decision
 
     def _decide(self, ask: Event) -> Decision:
@@ -195,12 +196,10 @@ class Fork(Branching):
         return nearest is not None and nearest.began == step.began and self.matcher.find(ask) is None
 
     def _prefix_drift(self, ask: Event, missing: Event) -> Drift:
-        nearest = self.explainer.nearest(ask, lambda event: event.began in self._prefix)
-        if nearest and not self.matcher.find(ask):
-            return self.explainer.miss(ask, against=nearest)
         if self.matcher.find(ask):
             return replace(left_unused([missing]), message="The program went on without making this call.")
-        return self.explainer.miss(ask)
+        nearest = self.explainer.nearest(ask, lambda event: event.began in self._prefix)
+        return self.explainer.miss(ask, against=nearest)
 
     def _is_pending(self) -> bool:
         return self._point.event.began in self.matcher.unused or self._missing() is not None

@@ -22,10 +22,12 @@ def parse(text: str) -> JsonPath:
     position = 0
     while (found := _STEP.match(source, position)) and (found[1] or not found[2]):
         dots, name, index, single, double = found.groups()
-        key: str | int | None = jsonio.loads(double) if double else single if single is not None else name or index
+        key: str | int | None = jsonio.loads(double) if double else name or single
         if "*" in (name, index):
             key = None
-        steps.append((dots == "..", int(index) if index and index != "*" else key))
+        elif index:
+            key = int(index)
+        steps.append((dots == "..", key))
         position = found.end()
     if position < len(source) or not steps:
         fix = "Write it like $.metadata.id, $.messages[*].name or $..timestamp."
@@ -64,8 +66,9 @@ def prune(value: Any, paths: JsonPaths) -> Any:
 def select(value: Any, paths: JsonPaths) -> list[Any]:
     """The values that the paths name."""
     found = [value] if () in paths else []
-    children = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
-    for key, item in children:
+    if not isinstance(value, dict | list):
+        return found
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
         if below := descend(paths, key):
             found += select(item, below)
     return found

@@ -51,9 +51,9 @@ class Policy:
         return 0
 
     def decide(self, ask: Event) -> Decision:
-        return self.afforded(ask, GoLive())
+        return self.within_allowance(ask, GoLive())
 
-    def afforded(self, ask: Event, decision: Decision) -> Decision:
+    def within_allowance(self, ask: Event, decision: Decision) -> Decision:
         """Refuse a live call if the allowance is used up. This refusal is not counted as a drift."""
         if isinstance(decision, GoLive) and self.allowance and not self.allowance.grants(ask):
             return Refuse(Drift(kind="extra", message=f"This run was {self.allowance.refusal}."), at_limit=True)

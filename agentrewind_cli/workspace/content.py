@@ -82,4 +82,6 @@ class EarlierCopy:
 def identity(held: Content | Version | None) -> str:
     """A key that is equal for equal content, whatever the permissions. It is empty if there is no file."""
     version = held.version if isinstance(held, Content) else held
-    return "" if version is None else version.digest + "@" * version.is_link
+    if version is None:
+        return ""
+    return f"{version.digest}@" if version.is_link else version.digest

@@ -35,9 +35,8 @@ class GitCopies:
         """Each file's mode and object, in the index or in a commit."""
         if revision not in self._listings:
             if revision == INDEX:
-                rows = [
-                    (path, mode, blob) for (mode, blob, stage), path in self._rows("ls-files", "-sz") if stage == "0"
-                ]
+                staged = self._rows("ls-files", "-sz")
+                rows = [(path, mode, blob) for (mode, blob, stage), path in staged if stage == "0"]
             else:
                 rows = [(path, mode, blob) for (mode, _, blob), path in self._rows("ls-tree", "-rz", revision)]
             entries = {path: (int(mode, 8), blob) for path, mode, blob in rows}
@@ -145,10 +144,8 @@ class GitCopies:
 
     @cached_property
     def _converts_line_ends(self) -> bool:
-        settings = self._run("config", "--get-regexp", r"^core\.(autocrlf|eol)$") or b""
-        return os.name == "nt" or any(
-            line.split()[-1] not in (b"false", b"input", b"lf") for line in settings.splitlines()
-        )
+        settings = (self._run("config", "--get-regexp", r"^core\.(autocrlf|eol)$") or b"").splitlines()
+        return os.name == "nt" or any(line.split()[-1] not in (b"false", b"input", b"lf") for line in settings)
 
     @cached_property
     def _commits(self) -> list[tuple[int, str]]:
@@ -178,4 +175,5 @@ class GitCopies:
 def name_of(revision: str) -> str:
     if revision in (INDEX, HEAD):
         return f"git's {revision}"
-    return f"git's commit {revision.rstrip('^')[:_HASH_SHOWN]}{'^' * revision.endswith('^')}"
+    commit, parent_mark, _ = revision.partition("^")
+    return f"git's commit {commit[:_HASH_SHOWN]}{parent_mark}"

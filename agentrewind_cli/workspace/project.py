@@ -30,6 +30,7 @@ class Project:
     def __init__(self, root: Path, folder: str, log: Path) -> None:
         self.root = root.resolve()
         self.folder = normal(folder)
+        self._prefix = self.folder.rstrip("/") + "/"
         self.git = GitCopies(self.root)
         self._log = log.resolve()
         self.is_link = cache(lambda path: os.path.islink(self.root / path))
@@ -42,30 +43,27 @@ class Project:
             logged = normal(f"{drive[1]}:/{logged[3:]}")
         if logged == self.folder:
             return "."
-        prefix = self.folder.rstrip("/") + "/"
-        if logged.startswith(prefix):
-            return self._allowed(logged.removeprefix(prefix))
+        if logged.startswith(self._prefix):
+            return self._allowed(logged.removeprefix(self._prefix))
         # The folder may have another name on this machine, as /tmp has on macOS.
-        return (
-            self._allowed(logged) if os.path.isabs(logged) and os.path.realpath(self.folder) == str(self.root) else None
-        )
+        is_same_folder = os.path.isabs(logged) and os.path.realpath(self.folder) == str(self.root)
+        return self._allowed(logged) if is_same_folder else None
 
     def followed(self, logged: str, time: float | None, *, to_end: bool) -> str | None:
         """The path with the links resolved that existed at that time. None if it goes through no link."""
-        prefix = self.folder.rstrip("/") + "/"
-        if not logged.startswith(prefix):
+        if not logged.startswith(self._prefix):
             return None
-        names, here, has_link = logged.removeprefix(prefix).split("/"), ".", False
+        names, here, has_link = logged.removeprefix(self._prefix).split("/"), ".", False
         for count, name in enumerate(names, 1):
             here = posixpath.normpath(posixpath.join(here, name))
             if (count < len(names) or to_end) and self.is_link(here):
-                target = self._stood(here, time) and self.link_target(here, os.readlink(self.root / here))
+                target = self._link_existed(here, time) and self.link_target(here, os.readlink(self.root / here))
                 if not target:  # The rest is kept as typed, so that the walk sees the link and refuses it.
-                    return prefix + "/".join([here, *names[count:]]).rstrip("/")
+                    return self._prefix + "/".join([here, *names[count:]]).rstrip("/")
                 here, has_link = target, True
-        return normal(prefix + here) if has_link else None
+        return normal(self._prefix + here) if has_link else None
 
-    def _stood(self, link: str, time: float | None) -> bool:
+    def _link_existed(self, link: str, time: float | None) -> bool:
         if time is None or (self.root / link).lstat().st_ctime * 1000 <= time + 1:
             return True
         return self.git.holds_link(link, os.readlink(self.root / link), self.git.commit_before(time, 0))
@@ -77,8 +75,7 @@ class Project:
 
     def folders_above(self, logged: str) -> list[str]:
         """The project's folders above a logged path, with links not resolved."""
-        prefix = self.folder.rstrip("/") + "/"
-        names = logged.removeprefix(prefix).split("/") if logged.startswith(prefix) else []
+        names = logged.removeprefix(self._prefix).split("/") if logged.startswith(self._prefix) else []
         return ["/".join(names[:count]) for count in range(1, len(names))]
 
     def allows(self, path: str) -> bool:
@@ -135,7 +132,7 @@ class Project:
         """Whether the files show that `mv source target` went into a folder, rather than renamed."""
         old, new, within = (self.relative(word.text) for word in (source, target, inside(target, source)))
         if new is not None and self.is_link(new) and os.path.isdir(self.root / new):
-            return self._stood(new, time)
+            return self._link_existed(new, time)
         if new is None or within is None:
             return False
         committed = self.git.listing(HEAD).keys() | self.git.committed_folders
@@ -169,22 +166,21 @@ def logged_folder(session: Session) -> str:
 def own_root(session: Session, *, to_change: bool) -> Path:
     """The project's folder when the user names none. Raises where the session must not or cannot choose it."""
     if isinstance(session, StoredSession) and session.meta.foreign:
-        raise RewindError("An unpacked or imported session does not choose the folder to change.", _NAME_IT)
+        raise RewindError("An unpacked or imported session is not trusted to choose the folder to change.", _NAME_IT)
     folder = session.folder if isinstance(session, StoredSession) else Path(session.meta.project)
     if not session.meta.project and not folder.is_absolute():
         raise RewindError("The log does not say where the agent worked.", _NAME_IT)
     if not folder.is_absolute() or not os.path.isdir(folder):
         raise RewindError(f"The agent worked in {folder}, which is not on this machine.", _NAME_IT)
     if Path.home().resolve().is_relative_to(folder.resolve()):
-        raise RewindError(f"The agent worked in {folder}, which is too wide to change unasked.", _NAME_IT)
+        raise RewindError(f"The agent worked in {folder}, which is or holds your home folder.", _NAME_IT)
     if not to_change:
         return folder
     here = Path.cwd().resolve()
     # The folder that holds the store is the user's project, even if it is not a repository.
     kept_in = session.path.resolve().parent.parent if session.path.parent.name == STORE_NAME else None
-    if not is_in(folder.resolve(), here) and not (
-        kept_in and is_in(kept_in, here) and is_in(kept_in, folder.resolve())
-    ):
+    is_in_stores_project = kept_in and is_in(kept_in, here) and is_in(kept_in, folder.resolve())
+    if not (is_in(folder.resolve(), here) or is_in_stores_project):
         fix = f"Run this in that folder, or name the one to change: --root {shlex.quote(str(folder))}"
         raise RewindError(f"The agent worked in {folder}, which is not the project that you are in.", fix)
     return folder

@@ -39,7 +39,7 @@ class Swapper:
     def swap(self, files: Sequence[Swap], folders: Sequence[Swap]) -> dict[str, str]:
         """Returns the files that were left alone, with reasons."""
         folders = sorted((each for each in folders if self._is_safe(each.path)), key=lambda each: each.path)
-        pins = [self._aside(self._root, _file(version)) for each in files for version in (each.before, each.after)]
+        keys = [_file_key(version) for each in files for version in (each.before, each.after)]
         try:
             self._pin_moved(files)
             self._swap_all([each for each in files if not each.after])  # Removals make room.
@@ -52,19 +52,19 @@ class Swapper:
                 with suppress(OSError):
                     _set_rights(self._root / folder.path, folder.after or Version())
         finally:
-            for pin in pins:
+            for key in keys:
                 with suppress(OSError):
-                    pin.unlink()
+                    self._temporary(self._root, key).unlink()
         return self._left
 
     def _pin_moved(self, files: Sequence[Swap]) -> None:
         """Hard-link each moved file, so that it goes back with its times, attributes and other names."""
-        wanted = {_file(each.after) for each in files} - {""}
+        wanted = {_file_key(each.after) for each in files} - {""}
         for each in files:
-            if (key := _file(each.before)) in wanted and key not in self._names and self._is_safe(each.path):
+            if (key := _file_key(each.before)) in wanted and key not in self._names and self._is_safe(each.path):
                 with suppress(OSError):
                     if identity(Content.at(self._root / each.path)) == identity(each.before):
-                        (pin := self._aside(self._root, key)).unlink(missing_ok=True)
+                        (pin := self._temporary(self._root, key)).unlink(missing_ok=True)
                         os.link(self._root / each.path, pin)
                         self._names[key] = pin
 
@@ -78,11 +78,11 @@ class Swapper:
 
     def _swap_one(self, path: str, old: Version | None, new: Version | None) -> str:
         if not self._is_safe(path):
-            return "a link now leads its folder elsewhere"
+            return "its folder is now a link to another place"
         file = self._root / path
-        aside = self._aside(file.parent, path)
+        temporary = self._temporary(file.parent, path)
         with suppress(FileNotFoundError, NotADirectoryError):
-            aside.unlink()
+            temporary.unlink()
         present = Content.at(file)
         if identity(present) not in (identity(old), identity(new)):
             return "it has changed since"
@@ -96,17 +96,17 @@ class Swapper:
         if identity(present) != identity(new):
             file.parent.mkdir(parents=True, exist_ok=True)
             try:
-                self._write(new, aside, file if is_edit else None)
-                aside.replace(file)
+                self._write(new, temporary, file if is_edit else None)
+                temporary.replace(file)
             finally:
-                aside.unlink(missing_ok=True)
-            self._names.setdefault(_file(new), file)
+                temporary.unlink(missing_ok=True)
+            self._names.setdefault(_file_key(new), file)
         elif present and old and present.version.mode == old.mode != new.mode:
             _set_rights(file, new)
         return ""
 
     def _write(self, version: Version, path: Path, edited: Path | None) -> None:
-        if (key := _file(version)) and key in self._names:
+        if (key := _file_key(version)) and key in self._names:
             with suppress(OSError):  # Not every file system has hard links.
                 os.link(self._names[key], path)
                 return
@@ -118,14 +118,17 @@ class Swapper:
                 save(source, path)
             if edited:  # Keep its extended attributes and its access list.
                 shutil.copystat(edited, path)
-            os.utime(path, ns=(version.modified, version.modified)) if version.modified else os.utime(path)
+            if version.modified:
+                os.utime(path, ns=(version.modified, version.modified))
+            else:
+                os.utime(path)
         _set_rights(path, version)
 
     def _is_safe(self, path: str) -> bool:
         return contained(self._root, path) == path
 
     @staticmethod
-    def _aside(folder: Path, name: str) -> Path:
+    def _temporary(folder: Path, name: str) -> Path:
         """A temporary name. It is the same in every run, so that a file left by a crash is found."""
         return folder / f".agentrewind-{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}.tmp"
 
@@ -145,11 +148,11 @@ def save(source: IO[bytes], path: Path, *, flush: bool = False) -> None:
             os.fsync(file.fileno())
 
 
-def _file(version: Version | None) -> str:
+def _file_key(version: Version | None) -> str:
     """A key that is equal for all names of one file in one state. It is empty if the inode is not known."""
-    return (
-        f"{version.inode} {version.digest} {version.mode}" if version and version.inode and not version.is_link else ""
-    )
+    if version is None or not version.inode or version.is_link:
+        return ""
+    return f"{version.inode} {version.digest} {version.mode}"
 
 
 def _set_rights(path: Path, version: Version) -> None:

@@ -153,7 +153,7 @@ def test_a_repository_is_one_project(run, cli):
 
 def test_a_home_folder_is_changed_only_when_named(run, monkeypatch):
     monkeypatch.setenv("HOME", str(run.root))
-    with pytest.raises(RewindError, match="too wide"):
+    with pytest.raises(RewindError, match="holds your home folder"):
         run.undo()
 
 

@@ -37,7 +37,7 @@ class Redirect:
     path: Word
     appends: bool
     text: Word
-    """What was written there."""
+    """The text that was written to the file."""
     writer: tuple[Word, ...] = ()
     """The command whose standard output was redirected."""
     typed: Word = HERE

@@ -27,7 +27,7 @@ _DIFFERS = {
 }
 _PATCHED = re.compile(r'^diff --git ("?)[aci]/(.+)\1 \1[bw]/\2\1$', re.MULTILINE)
 _COLOUR = re.compile(r"\x1b\[[\d;]*m|\r")
-_NEEDED = {
+_DESTRUCTIVE_OPTIONS = {
     "branch": re.compile(r"(?<![\w-])-\w*[Df]|--force"),
     "push": re.compile(r"(?<![\w-])-\w*[df]|--(?:delete|force|mirror)|(?<!\w)[:+]"),
     "reset": re.compile("--hard"),
@@ -60,7 +60,8 @@ class _Git:
 
 def git_may_destroy(words: set[str], script: str) -> bool:
     """Whether a script that runs git may destroy something. It may wrongly say yes, but never wrongly no."""
-    return any(name not in _NEEDED or _NEEDED[name].search(script) for name in words & SUBCOMMANDS.keys())
+    used = words & SUBCOMMANDS.keys()
+    return any(name not in _DESTRUCTIVE_OPTIONS or _DESTRUCTIVE_OPTIONS[name].search(script) for name in used)
 
 
 def git_effects(command: Command, output: str) -> list[Effect]:
@@ -71,7 +72,7 @@ def git_effects(command: Command, output: str) -> list[Effect]:
         command = replace(command, folder=command.path(folder))
     git = _Git(command, CommandArguments(head.operands[1:], _VALUED), output)
     name = head.operands[0].text
-    return [] if git.args.has("-h --help") else (SUBCOMMANDS.get(name) or _SIGNS.get(name, _Git.unknown))(git)
+    return [] if git.args.has("-h --help") else (SUBCOMMANDS.get(name) or _INFORMATIVE.get(name, _Git.unknown))(git)
 
 
 def _status(git: _Git) -> list[Effect]:
@@ -204,7 +205,7 @@ def _worktree(git: _Git) -> list[Effect]:
     return [] if action == ["list"] else git.unknown()
 
 
-_SIGNS: dict[str, Callable[[_Git], list[Effect]]] = {
+_INFORMATIVE: dict[str, Callable[[_Git], list[Effect]]] = {
     "add": lambda git: [Effect("stage", "git add")],
     "commit": lambda git: [Effect("unknown", "git commit")],  # Its hooks may do anything.
     "diff": _diff,

@@ -99,7 +99,7 @@ def _advice(group: list[Effect], proviso: str) -> str:
     if effect.kind == "discard":
         return f"{did}. They cannot be restored by git."
     if not effect.path.known:
-        return f"{did}, named only as it ran. `git status` shows tracked files; others cannot be restored."
+        return f"{did}, whose names the log lacks. `git status` shows tracked files; others cannot be restored."
     did += " (if it existed)" if effect.kind in ("write", "copy") else ""
     if not _may_be_tracked(effect):
         return f"{did}. It cannot be restored."
@@ -117,9 +117,7 @@ def _kept(effect: Effect) -> str:
 def _move_back(effect: Effect) -> str:
     source, target = effect.source, effect.path
     if not (source.exact and target.exact):
-        return (
-            f"Moved {source.quoted()} to {target.quoted()}. The names were decided as it ran: move them back by hand."
-        )
+        return f"Moved {source.quoted()} to {target.quoted()}. The log does not show the names: move them back by hand."
     within = inside(target, source)
     text = f"Move it back: {_mv(within if effect.into else target, source)}"
     if effect.into is None and "." not in target.text.rpartition("/")[2]:

@@ -68,7 +68,7 @@ def patched(text: str, hunks: list[Hunk]) -> str:
     lines, position = lines_of(text), 0
     result: list[str] = []
     for hunk in hunks:
-        start = _place(lines, hunk, position)
+        start = _start_of(lines, hunk, position)
         result += lines[position:start] + hunk.new
         position = start + len(hunk.old)
     return "".join(result + lines[position:])
@@ -91,7 +91,7 @@ def merged(base: str, wanted: str, present: str) -> str:
     return "".join(lines)
 
 
-def _place(lines: list[str], hunk: Hunk, earliest: int) -> int:
+def _start_of(lines: list[str], hunk: Hunk, earliest: int) -> int:
     size = len(hunk.old)
     if hunk.old_start is None:
         above = (index for index in range(earliest, len(lines)) if hunk.anchor and lines[index].strip() == hunk.anchor)

@@ -96,8 +96,9 @@ class Sed:
         def replacement(found: re.Match[str]) -> str:
             def piece(mark: re.Match[str]) -> str:
                 char = mark[0][-1]
-                is_group = mark[0] == "&" or char.isdigit()
-                return found[0 if char == "&" else int(char)] or "" if is_group else _text(mark[0])
+                if mark[0] == "&":
+                    return found[0]
+                return (found[int(char)] or "") if char.isdigit() else _text(mark[0])
 
             return re.sub(r"&|\\[\s\S]", piece, command["new"])
 

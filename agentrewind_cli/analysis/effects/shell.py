@@ -40,7 +40,7 @@ class _Scope:
 
 
 @dataclass(frozen=True)
-class _Place:
+class _Context:
     """The context of a piece of syntax: the shell's state, its input, and the redirects that apply to it."""
 
     scope: _Scope
@@ -48,8 +48,8 @@ class _Place:
     stdin: Word = UNKNOWN_TEXT
     redirects: tuple[Node, ...] = ()
 
-    def inner(self, *, sure: bool = True, subshell: bool = False) -> "_Place":
-        return _Place(self.scope.child() if subshell else self.scope, self.sure and sure)
+    def inner(self, *, sure: bool = True, subshell: bool = False) -> "_Context":
+        return _Context(self.scope.child() if subshell else self.scope, self.sure and sure)
 
 
 @cache
@@ -62,19 +62,16 @@ def commands_in(script: str, folder: Word) -> list[Command]:
     return list(_remembered(script, folder)) if len(script) <= _LONGEST_REMEMBERED else _read(script, folder)
 
 
-@lru_cache(maxsize=256)
-def _remembered(script: str, folder: Word) -> list[Command]:
-    """Cached, because agents often repeat a command."""
-    return _read(script, folder)
-
-
 def _read(script: str, folder: Word) -> list[Command]:
     reader = _Reader()
     try:
-        reader.script(script, _Place(_Scope(folder)))
+        reader.script(script, _Context(_Scope(folder)))
     except RecursionError:
         reader.commands.append(_UNREAD)
     return reader.commands
+
+
+_remembered = lru_cache(maxsize=256)(_read)  # Agents often repeat a command.
 
 
 class _Reader:
@@ -85,122 +82,121 @@ class _Reader:
         self._functions: dict[str, Node] = {}
         self._visited = 0
 
-    def script(self, text: str, place: _Place) -> None:
+    def script(self, text: str, context: _Context) -> None:
         parser = Parser(_language())
         root = parser.parse(text.encode(errors="replace")).root_node
         if root.has_error:
             # The grammar fails on some legal here-documents, and their text must not be taken for commands.
             root = parser.parse(_HERE_DOCUMENT.sub(r"</dev/stdin\3", text).encode(errors="replace")).root_node
             self.commands.append(_UNREAD)
-        self._visit(root, place.inner(sure=not root.has_error))
+        self._visit(root, context.inner(sure=not root.has_error))
 
-    def _visit(self, node: Node, place: _Place) -> Word:
+    def _visit(self, node: Node, context: _Context) -> Word:
         self._visited += 1
         if self._visited > _MAX_NODES:
             raise RecursionError
         match node.type:
             case "command":
-                return self._command(node, place)
+                return self._command(node, context)
             case "redirected_statement":
-                return self._redirected(node, place)
+                return self._redirected(node, context)
             case "list":
-                self._list(node, place)
+                self._list(node, context)
             case "pipeline":
-                return self._pipeline(node.named_children, place)
+                return self._pipeline(node.named_children, context)
             case _:
-                if place.redirects:
-                    self._run([], place)
-                self._compound(node, place)
+                if context.redirects:
+                    self._run([], context)
+                self._compound(node, context)
         return UNKNOWN_TEXT
 
-    def _compound(self, node: Node, place: _Place) -> None:
+    def _compound(self, node: Node, context: _Context) -> None:
         name, body = node.child_by_field_name("name"), node.child_by_field_name("body")
         if node.type == "function_definition" and name and body:
             self._functions[source(name)] = body
         elif node.type == "for_statement" and body:
-            self._loop(node, body, place)
+            self._loop(node, body, context)
         elif node.type in _BRANCHES:
-            self._branch(node.named_children, place)
+            self._branch(node.named_children, context)
         else:
-            self._sequence(node, place.inner(subshell=node.type in _SUBSHELLS))
+            self._sequence(node, context.inner(subshell=node.type in _SUBSHELLS))
         if node.type == "variable_assignment" and name:
             value = node.child_by_field_name("value")
-            word = expand_whole(value, place.scope.values()) if value else Word("")
-            place.scope.variables[source(name)] = UNKNOWN_TEXT if node.children[1].type == "+=" else word
+            word = expand_whole(value, context.scope.values()) if value else Word("")
+            context.scope.variables[source(name)] = UNKNOWN_TEXT if node.children[1].type == "+=" else word
 
-    def _sequence(self, node: Node, place: _Place) -> None:
+    def _sequence(self, node: Node, context: _Context) -> None:
         children = node.children
         for child, following in zip(children, [*children[1:], None], strict=False):
             if child.is_named:
                 in_background = following is not None and following.type == "&"
-                self._visit(child, place.inner(subshell=True) if in_background else place)
+                self._visit(child, context.inner(subshell=True) if in_background else context)
 
-    def _branch(self, nodes: list[Node], place: _Place) -> None:
+    def _branch(self, nodes: list[Node], context: _Context) -> None:
         """Visit code that may not have run. What it changes in the shell's state is unknown afterwards."""
-        scope, inner = place.scope, place.inner(sure=False, subshell=True)
+        scope, inner = context.scope, context.inner(sure=False, subshell=True)
         for node in nodes:
-            is_alternative = node.type in ("elif_clause", "else_clause", "case_item")
-            if is_alternative:
+            if node.type in ("elif_clause", "else_clause", "case_item"):
                 _forget_differences(scope, inner.scope)
-                inner = place.inner(sure=False, subshell=True)
+                inner = context.inner(sure=False, subshell=True)
             self._visit(node, inner)
         _forget_differences(scope, inner.scope)
 
-    def _loop(self, node: Node, body: Node, place: _Place) -> None:
+    def _loop(self, node: Node, body: Node, context: _Context) -> None:
         name = source(node.named_children[0])
-        for word in self._words(node.children_by_field_name("value"), place) or [UNKNOWN_TEXT]:
-            place.scope.variables[name] = word
-            self._visit(body, place.inner(sure=word.exact))
+        for word in self._words(node.children_by_field_name("value"), context) or [UNKNOWN_TEXT]:
+            context.scope.variables[name] = word
+            self._visit(body, context.inner(sure=word.exact))
 
-    def _list(self, node: Node, place: _Place) -> None:
+    def _list(self, node: Node, context: _Context) -> None:
         rights = []
         while node.type == "list":  # A long chain nests to the left, deeper than Python recurses.
             rights.append((any(child.type == "||" for child in node.children), node.named_children[-1]))
             node = node.named_children[0]
         has_fallback = any(is_or and not re.match(r"(exit|return)\b", source(right)) for is_or, right in rights)
-        self._visit(node, place.inner(sure=not has_fallback))
+        self._visit(node, context.inner(sure=not has_fallback))
         for index, (is_or, right) in reversed(list(enumerate(rights))):
-            at = replace(place.inner(sure=not has_fallback), redirects=() if index else place.redirects)
+            at = replace(context.inner(sure=not has_fallback), redirects=() if index else context.redirects)
             self._visit(right, replace(at, scope=at.scope.child()) if is_or else at)
 
-    def _pipeline(self, stages: list[Node], place: _Place) -> Word:
-        text = place.stdin
+    def _pipeline(self, stages: list[Node], context: _Context) -> Word:
+        text = context.stdin
         for stage in stages:
-            redirects = place.redirects if stage == stages[-1] else ()
-            text = self._visit(stage, _Place(place.scope.child(), place.sure, text, redirects))
+            redirects = context.redirects if stage == stages[-1] else ()
+            text = self._visit(stage, _Context(context.scope.child(), context.sure, text, redirects))
         return text
 
-    def _redirected(self, node: Node, place: _Place) -> Word:
+    def _redirected(self, node: Node, context: _Context) -> Word:
         """The grammar attaches a redirect to a whole list, and the rest of a line to its here-document."""
         own = [child for child in node.children if child.type in _REDIRECTS]
         documents = [child for child in own if child.type == "heredoc_redirect"]
         nested = [child for document in documents for child in document.children if child.type in _REDIRECTS]
-        at = replace(place, redirects=(*own, *nested, *place.redirects))
+        at = replace(context, redirects=(*own, *nested, *context.redirects))
         body = node.child_by_field_name("body")
         text = self._visit(body, at) if body else self._run([Word(":")], at)
         for document in documents:
             if right := document.child_by_field_name("right"):
-                self._visit(right, place.inner(sure=all(child.type != "||" for child in document.children)))
+                self._visit(right, context.inner(sure=all(child.type != "||" for child in document.children)))
             elif piped := [child for child in document.children if child.type == "pipeline"]:
-                text = self._pipeline(piped[0].named_children, replace(place.inner(), stdin=text))
+                text = self._pipeline(piped[0].named_children, replace(context.inner(), stdin=text))
         return text
 
-    def _command(self, node: Node, place: _Place) -> Word:
-        redirects = (*(child for child in node.children if child.type in _REDIRECTS), *place.redirects)
+    def _command(self, node: Node, context: _Context) -> Word:
+        redirects = (*(child for child in node.children if child.type in _REDIRECTS), *context.redirects)
         parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
         for redirect in redirects:  # Arguments that follow a redirect are parsed as part of it.
             parts += redirect.children_by_field_name("destination")[1:] + redirect.children_by_field_name("argument")
         for child in node.children:
             if child.type in ("variable_assignment", "subshell"):
-                self._visit(child, place.inner(subshell=True))
-        return self._run(self._words(parts, place), replace(place, redirects=redirects))
+                self._visit(child, context.inner(subshell=True))
+        return self._run(self._words(parts, context), replace(context, redirects=redirects))
 
-    def _words(self, nodes: list[Node], place: _Place) -> list[Word]:
+    def _words(self, nodes: list[Node], context: _Context) -> list[Word]:
         words: list[Word] = []
-        values, end = place.scope.values(), -1
+        values, end = context.scope.values(), -1
         for node in nodes:
             if node.named_child_count:
-                self._visit(node, place.inner())
+                self._visit(node, context.inner())
             found = expand(node, values)
             if node.start_byte == end:  # The grammar split one word in two.
                 found = [Word(words.pop().text + source(node), known=False)]
@@ -208,63 +204,63 @@ class _Reader:
             end = node.end_byte
         return words
 
-    def _run(self, words: list[Word], place: _Place) -> Word:
-        command = Command(words, place.scope.folder, self._input(place), place.sure)
+    def _run(self, words: list[Word], context: _Context) -> Word:
+        command = Command(words, context.scope.folder, self._input(context), context.sure)
         printed = output_of(command)
-        writes = [write for node in place.redirects if (write := self._write(node, words, printed, place))]
-        if any(re.match(r"[2&]>", source(node)) and not source(node).endswith("&1") for node in place.redirects):
+        writes = [write for node in context.redirects if (write := self._write(node, words, printed, context))]
+        if any(re.match(r"[2&]>", source(node)) and not source(node).endswith("&1") for node in context.redirects):
             command = replace(command, sure=False)
         if writes:
-            self.commands.append(replace(command, words=[], sure=place.sure, redirects=writes))
-        self._execute(command, place)
+            self.commands.append(replace(command, words=[], sure=context.sure, redirects=writes))
+        self._execute(command, context)
         return printed
 
-    def _input(self, place: _Place) -> Word:
-        text = place.stdin
-        for node in place.redirects:
+    def _input(self, context: _Context) -> Word:
+        text = context.stdin
+        for node in context.redirects:
             if node.type == "heredoc_redirect":
                 text = here_document(node)
                 for body in (child for child in node.children if child.type == "heredoc_body"):
-                    self._visit(body, place.inner())
+                    self._visit(body, context.inner())
             elif node.type == "herestring_redirect":
-                self._visit(node, place.inner())
-                word = expand_whole(node.named_children[-1], place.scope.values())
+                self._visit(node, context.inner())
+                word = expand_whole(node.named_children[-1], context.scope.values())
                 text = word._replace(text=word.text + "\n")
             elif node.children[0].type == "<":
                 text = UNKNOWN_TEXT
         return text
 
-    def _write(self, node: Node, writer: list[Word], printed: Word, place: _Place) -> Redirect | None:
+    def _write(self, node: Node, writer: list[Word], printed: Word, context: _Context) -> Redirect | None:
         targets = node.children_by_field_name("destination")[:1]
-        words = self._words(targets, place)
+        words = self._words(targets, context)
         operator = next((child.type for child in node.children if not child.is_named), "")
         if not words or targets[0].type == "process_substitution" or ">" not in operator or node.has_error:
             return None
         if operator == ">&" and re.fullmatch(r"\d+-?|-|\$.*", words[0].text):
             return None
         descriptor = node.child_by_field_name("descriptor")
-        redirect = Redirect(located(words[0], place.scope.folder), ">>" in operator, UNKNOWN_TEXT, typed=words[0])
+        redirect = Redirect(located(words[0], context.scope.folder), ">>" in operator, UNKNOWN_TEXT, typed=words[0])
         is_output = descriptor is None or source(descriptor) == "1"
         return replace(redirect, text=printed, writer=tuple(writer)) if is_output else redirect
 
-    def _execute(self, command: Command, place: _Place) -> None:
+    def _execute(self, command: Command, context: _Context) -> None:
         program = command.program
         if program in self._functions:
             body = self._functions.pop(program)  # Taken out while it runs, so that recursion ends.
-            place.scope.variables |= _positional(command.words)
-            self._visit(body, place.inner(sure=False))
+            context.scope.variables |= _positional(command.words)
+            self._visit(body, context.inner(sure=False))
             self._functions[program] = body
         elif (inner := inner_commands(command)) is not None:
             for each in inner:
-                self._execute(each, place)
+                self._execute(each, context)
         elif program in ("cd", "pushd", "popd"):
-            _change_folder(command, place.scope)
+            _change_folder(command, context.scope)
         elif program == "read":
-            place.scope.variables |= {word.text: UNKNOWN_TEXT for word in command.args}
+            context.scope.variables |= {word.text: UNKNOWN_TEXT for word in command.args}
         elif program == "eval":
-            self._nested(command.args, place.inner(sure=command.sure))
+            self._nested(command.args, context.inner(sure=command.sure))
         elif program == "trap":
-            self._nested(CommandArguments(command.args).operands[:-1][:1], place.inner(sure=False, subshell=True))
+            self._nested(CommandArguments(command.args).operands[:-1][:1], context.inner(sure=False, subshell=True))
         elif program in _SHELLS or program == "su":
             self._shell(command)
         elif program:
@@ -273,23 +269,24 @@ class _Reader:
     def _shell(self, command: Command) -> None:
         is_su = command.program == "su"
         args = CommandArguments(command.args, "-c" if is_su else "-o -O --rcfile", options_first=not is_su)
-        place = _Place(_Scope(_SOMEWHERE if is_su else command.folder, _positional(args.operands[1:])), command.sure)
+        scope = _Scope(_SOMEWHERE if is_su else command.folder, _positional(args.operands[1:]))
+        context = _Context(scope, command.sure)
         if args.has("-n"):
             return
         if args.has("-c"):
-            self._nested(args.values("-c") if is_su else args.operands[:1], place)
+            self._nested(args.values("-c") if is_su else args.operands[:1], context)
         elif command.stdin.text and (args.has("-s") or not args.operands):
-            self._nested([command.stdin], place)
+            self._nested([command.stdin], context)
         else:
             self.commands.append(command)
 
-    def _nested(self, words: list[Word], place: _Place) -> None:
+    def _nested(self, words: list[Word], context: _Context) -> None:
         text = " ".join(word.text for word in words)
         if all(word.known for word in words):
-            self.script(text, place)
+            self.script(text, context)
         else:  # `{}` from find or xargs stands for a name that the log does not show.
             self.commands.append(_UNREAD)
-            self.script(text.replace("{}", "${found}"), place.inner(sure=False))
+            self.script(text.replace("{}", "${found}"), context.inner(sure=False))
 
 
 def _positional(words: list[Word]) -> dict[str, Word]:

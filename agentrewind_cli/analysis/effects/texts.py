@@ -38,9 +38,8 @@ def has_shape(effects: Sequence[Effect], before: str, after: str) -> bool:
     """Whether `after` differs from `before` only in the way that the `shape` of the effects requires."""
     shapes = {effect.shape if effect.sure else "" for effect in effects}
     if shapes == {"line"}:
-        return (
-            after.startswith(before) and before.endswith("\n") and len(lines_of(after[len(before) :])) == len(effects)
-        )
+        added = lines_of(after[len(before) :])
+        return after.startswith(before) and before.endswith("\n") and len(added) == len(effects)
     return shapes == {"sorted"} and set(before.splitlines()) == set(after.splitlines())
 
 

@@ -1,4 +1,4 @@
-"""Pairs each recorded secret or masked value with one live value, and puts the live values into answers."""
+"""Pairs each recorded secret or masked value with one live value, its twin, and puts the twins into answers."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -96,7 +96,8 @@ class Bindings:
         if isinstance(value, list):
             return [self._uuids(each, key) for each in value]
         filled = stand_in(value, key, self.stand_ins)
-        self.stand_ins += filled is not value
+        if filled is not value:
+            self.stand_ins += 1
         return filled
 
     def _request(self, request: Request | None) -> Request | None:
@@ -151,7 +152,9 @@ class _ChangedValues:
             value = self.twins.get(hit.value)
             if value is None:
                 return source
-            return "" if position else _in_json(value) if hit.in_json else value
+            if position:  # The whole value went into the first fragment.
+                return ""
+            return _in_json(value) if hit.in_json else value
 
         return locate.rewrite(text, hits, twin, str) if hits else text
 

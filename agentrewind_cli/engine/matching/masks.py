@@ -61,9 +61,9 @@ def are_alike(old: Masked, new: Masked) -> bool:
     names = [re.split(r"[/\\]", each.value)[-1] for each in (old, new)]
     if re.sub(r"\d{3,}", "0", names[0]) == re.sub(r"\d{3,}", "0", names[1]):
         return True
-    places = [at for at, (was, now) in enumerate(zip(*names, strict=False)) if was != now]
-    parts = [name[places[0] : places[-1] + 1] for name in names] if places else []
-    return len(names[0]) == len(names[1]) and len(places) >= 3 and not all(map(is_like_a_word, parts))
+    changed = [at for at, (was, now) in enumerate(zip(*names, strict=False)) if was != now]
+    parts = [name[changed[0] : changed[-1] + 1] for name in names] if changed else []
+    return len(names[0]) == len(names[1]) and len(changed) >= 3 and not all(map(is_like_a_word, parts))
 
 
 class Masks:
@@ -87,7 +87,7 @@ class Masks:
             return {key: self.blur(value[key], found, key) for key in sorted(value)}
         if isinstance(value, list):
             return [self.blur(item, found, field) for item in value]
-        if "time" in self._patterns and type(value) in (int, float) and _is_a_moment(str(value), field):
+        if "time" in self._patterns and type(value) in (int, float) and _is_unix_time(str(value), field):
             found.append(Masked("time", str(value)))
             return MARKER
         return value
@@ -99,7 +99,7 @@ class Masks:
             for match in pattern.finditer(text)
             if name != "time"
             or not _IS_EPOCH.fullmatch(match[0])
-            or _is_a_moment(match[0], text[max(0, match.start() - 30) : match.start()] or field)
+            or _is_unix_time(match[0], text[max(0, match.start() - 30) : match.start()] or field)
         ]
         if not spans:
             return text
@@ -116,7 +116,7 @@ class Masks:
         return "".join(parts) + text[done:]
 
 
-def _is_a_moment(number: str, before: str) -> bool:
+def _is_unix_time(number: str, before: str) -> bool:
     """Whether a number is a Unix time. The text before it helps, since ids and phone numbers are as long."""
     if not _IS_EPOCH.fullmatch(number):
         return False

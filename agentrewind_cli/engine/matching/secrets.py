@@ -5,8 +5,7 @@ from functools import cached_property
 
 from agentrewind_cli.engine.matching.masks import MARKER
 from agentrewind_cli.engine.redaction import Rules, locate, values
-from agentrewind_cli.engine.redaction.encoded import base64_cores
-from agentrewind_cli.engine.redaction.known import BASE64_RULE
+from agentrewind_cli.engine.redaction.known import BASE64_RULE, base64_cores
 from agentrewind_cli.engine.redaction.rules import PATTERN_RULE
 from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio

@@ -7,15 +7,14 @@ from itertools import combinations
 from agentrewind_cli.engine.differences import Difference, token_edits
 from agentrewind_cli.engine.interfaces import Noise
 from agentrewind_cli.engine.matching.masks import NAMED_MASKS, Masks
-from agentrewind_cli.patterns import lazy_pattern
 
 _ID_ALPHABETS = (r"[0-9a-f]", r"[0-9A-F]", r"[a-z0-9]", r"[A-Z0-9]", r"[A-Za-z0-9]")
 _SHORTEST_ID = 4
-_CONTEXT = lazy_pattern(r"(?:[A-Za-z]{1,20}[^A-Za-z0-9]{0,6}|[^A-Za-z0-9]{1,6})\Z")
-_ID_FIELD = lazy_pattern(
+_CONTEXT = re.compile(r"(?:[A-Za-z]{1,20}[^A-Za-z0-9]{0,6}|[^A-Za-z0-9]{1,6})\Z")
+_ID_FIELD = re.compile(
     r"(?i)(?:[._-](?:id|key)|(?-i:Id)|\.user|seed|nonce|trace\w*|timestamp|identifier|_at|_ms)(?:\[\d+\])?$|\.metadata\."
 )
-_NAME_FIELD = lazy_pattern(r"(?:^|\.)(?:model|endpoint|method|tool|name|role|type|checkpoint|draw)$")
+_NAME_FIELD = re.compile(r"(?:^|\.)(?:model|endpoint|method|tool|name|role|type|checkpoint|draw)$")
 
 
 class Proposal:
@@ -25,7 +24,7 @@ class Proposal:
         self.unexplained: list[Difference] = []
         self._paths: dict[str, None] = {}
         self._masks: dict[str, None] = {}
-        self._minted: set[str] = set()
+        self._masked_ids: set[str] = set()
         self._is_echo = is_echo
         self._named = [
             (names, Masks(Noise(masks=names), folders))
@@ -50,7 +49,7 @@ class Proposal:
                 self._masks |= dict.fromkeys(names)
                 return bool(names)
         is_text = isinstance(old, str) and isinstance(new, str)
-        if is_text and old not in self._minted and self._is_echo(old, new):
+        if is_text and old not in self._masked_ids and self._is_echo(old, new):
             return True
         in_history = bool(re.match(r"\$\.\w+\[", difference.path))
         if _ID_FIELD.search(difference.path) and not in_history:
@@ -61,14 +60,14 @@ class Proposal:
     def _cover_ids(self, old: str, new: str, names: Sequence[str], masks: Masks) -> bool:
         rules = {}
         for before, old_id, new_id in _replaced_words(masks.blur(old, []), masks.blur(new, [])):
-            if old_id not in self._minted and self._is_echo(old_id, new_id):
+            if old_id not in self._masked_ids and self._is_echo(old_id, new_id):
                 continue
             if (pattern := self._id_pattern(old_id, new_id)) is None:
                 return False
             context = _CONTEXT.search(before[-30:])
             rules[f"{re.escape(context[0]) if context else '^'}(?P<value>{pattern})(?![A-Za-z0-9])"] = old_id
         self._masks |= dict.fromkeys([*names, *rules])
-        self._minted.update(rules.values())
+        self._masked_ids.update(rules.values())
         return True
 
     def _id_pattern(self, old: str, new: str) -> str | None:

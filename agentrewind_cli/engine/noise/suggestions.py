@@ -40,10 +40,9 @@ def sure_noise(found: Sequence[Difference], recorded: CallShape, folders: Sequen
     masks: dict[str, None] = {}
     for before, value in changed:
         allowed = {each.value for _, each in changed} | {each.recorded for each in found if each.path in paths}
-        rules = (value.mask, _in_its_place(before, value))
-        if (
-            rule := next((rule for rule in rules if rule and _hidden_by(rule, whole, folders) <= allowed), None)
-        ) is None:
+        rules = (value.mask, _mask_in_context(before, value))
+        rule = next((rule for rule in rules if rule and _hidden_by(rule, whole, folders) <= allowed), None)
+        if rule is None:
             return None
         masks[rule] = None
     return Noise(paths=tuple(paths), masks=tuple(masks))
@@ -58,11 +57,11 @@ def _changed_values(difference: Difference, named: Masks) -> list[tuple[str, Mas
         return []
     texts = str(blurred).split(MARKER)
     pairs = [(before, was, now) for before, was, now in zip(texts, old, new, strict=False) if was != now]
-    is_sure = all(are_alike(was, now) and _is_made_anew(now, before or field) for before, was, now in pairs)
+    is_sure = all(are_alike(was, now) and _is_new_in_every_run(now, before or field) for before, was, now in pairs)
     return [(before, was) for before, was, _ in pairs] if is_sure else []
 
 
-def _is_made_anew(value: Masked, before: str) -> bool:
+def _is_new_in_every_run(value: Masked, before: str) -> bool:
     if value.mask == "uuid":  # Versions 3 and 5 are hashes of a name.
         return value.value.replace("-", "")[12] not in "35" and not _NAMES_A_RECORD.search(before[-60:])
     return value.mask != "time" or _is_the_clock(value.value)
@@ -80,7 +79,7 @@ def _is_the_clock(value: str) -> bool:
     )
 
 
-def _in_its_place(before: str, value: Masked) -> str:
+def _mask_in_context(before: str, value: Masked) -> str:
     """A mask that matches only values of this form that follow the same words."""
     if value.mask == "cwd" or (context := _CONTEXT.search(before[-60:])) is None:
         return ""

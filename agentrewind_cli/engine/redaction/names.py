@@ -15,38 +15,9 @@ class NameKind(Enum):
 
 
 KEYWORDS = (
-    *(
-        "pass",
-        "pwd",
-        "pw",
-        "secret",
-        "token",
-        "_tok",
-        "tkn",
-        "key",
-        "auth",
-        "cred",
-        "cookie",
-        "bearer",
-        "salt",
-        "pepper",
-        "psk",
-    ),
-    *(
-        "_pat",
-        "sessid",
-        "sessionid",
-        "NET_SessionId",
-        "_session",
-        ".sid",
-        "mnemonic",
-        "phrase",
-        "csrf",
-        "xsrf",
-        "jwt",
-        "_pin",
-        "hmac",
-    ),
+    *("pass", "pwd", "pw", "secret", "token", "_tok", "tkn", "key", "auth", "cred", "cookie", "bearer", "salt"),
+    *("pepper", "psk", "_pat", "sessid", "sessionid", "NET_SessionId", "_session", ".sid", "mnemonic", "phrase"),
+    *("csrf", "xsrf", "jwt", "_pin", "hmac"),
 )
 """Every name that suggests a secret holds one of these."""
 
@@ -56,53 +27,43 @@ _PASSWORD = lazy_pattern(
     r"|(?:db|pg|ssh|key|store|require|admin|root|user|smtp|ftp|mysql|sql|mail|proxy|bind|src|dest|wifi)(?:pass|pw)"
     r"|(?:masterauth|pass)"
 )
-_KEY_QUALIFIERS = frozenset(
-    (
-        *("api", "access", "account", "admin", "aes", "app", "application", "auth", "client", "consumer", "crypto"),
-        *("decryption", "deploy", "developer", "enc", "encrypt", "encryption", "fernet", "hmac", "ingest", "jwt"),
-        *("licence", "license", "master", "priv", "private", "role", "secret", "service", "shared", "preshared"),
-        *("sign", "signing", "ssh", "subscription", "unseal", "webhook", "write"),
-    )
-)
-_HARMLESS_KEYS = frozenset(
-    (
-        *("cache", "column", "dedup", "dedupe", "dict", "entry", "field", "file", "foreign", "group", "hash", "host"),
-        *("idempotency", "idempotence", "idempotent", "index", "issue", "item", "lock", "lookup", "map", "message"),
-        *("next", "node", "object", "partition", "project", "pub", "public", "publishable", "query", "range", "record"),
-        *("recv", "content", "row", "s", "shard", "site", "sort", "start", "state", "storage", "thread", "translation"),
-        *("unique", "evaluated", "websocket", "socket", "metadata", "tag", "event", "task", "job", "run", "blob"),
-    )
-)
-_HARMLESS_TOKENS = frozenset(
-    (
-        *("bos", "cancel", "cancellation", "change", "cls", "continuation", "continue", "cursor", "delta", "design"),
-        *("end", "eos", "idempotency", "mask", "next", "pad", "page", "pagination", "paging", "prev", "previous"),
-        *("progress", "request", "resume", "sep", "skip", "special", "start", "starting", "stop", "sync", "unk"),
-        *("forward", "backward", "sequence"),
-    )
-)
-_ABOUT_A_SECRET = frozenset(
-    (
-        *("address", "alphabet", "characters", "chars", "charset", "hasher", "hashers", "validator", "validators"),
-        *("algorithm", "alias", "arn", "at", "audience", "budget", "checksum", "class", "code", "column", "command"),
-        *("count", "date", "description", "digest", "dir", "directory", "domain", "email", "enabled", "encoding"),
-        *("endpoint", "env", "error", "expiration", "expire", "expires", "expiry", "field", "file", "filename"),
-        *("fingerprint", "format", "hash", "help", "helper", "hint", "host", "id", "identifier", "ids", "index"),
-        *("input", "issuer", "label", "len", "length", "lifetime", "limit", "location", "manager", "max", "message"),
-        *("method", "min", "mode", "model", "msg", "name", "names", "namespace", "param", "path", "pattern", "pub"),
-        *("placeholder", "policy", "port", "prefix", "prompt", "provider", "public", "rate", "ref", "regex", "region"),
-        *("required", "rounds", "scheme", "scope", "selector", "sha", "sid", "size", "sock", "source", "status"),
-        *("strategy", "suffix", "template", "time", "timeout", "title", "ttl", "type", "uri", "url", "usage", "user"),
-        *("username", "uuid", "var", "variable", "vault", "version"),
-    )
-)
-_SAME_SECRET = frozenset(
-    (
-        *("again", "b", "backup", "base", "confirm", "confirmation", "current", "data", "default", "dev"),
-        *("development", "hex", "live", "local", "new", "old", "plain", "plaintext", "primary", "prod", "production"),
-        *("qa", "raw", "ro", "rw", "secondary", "stage", "staging", "str", "string", "test", "text", "v", "value"),
-    )
-)
+_KEY_QUALIFIERS = {
+    *("api", "access", "account", "admin", "aes", "app", "application", "auth", "client", "consumer", "crypto"),
+    *("decryption", "deploy", "developer", "enc", "encrypt", "encryption", "fernet", "hmac", "ingest", "jwt"),
+    *("licence", "license", "master", "priv", "private", "role", "secret", "service", "shared", "preshared"),
+    *("sign", "signing", "ssh", "subscription", "unseal", "webhook", "write"),
+}
+_HARMLESS_KEYS = {
+    *("cache", "column", "dedup", "dedupe", "dict", "entry", "field", "file", "foreign", "group", "hash", "host"),
+    *("idempotency", "idempotence", "idempotent", "index", "issue", "item", "lock", "lookup", "map", "message"),
+    *("next", "node", "object", "partition", "project", "pub", "public", "publishable", "query", "range", "record"),
+    *("recv", "content", "row", "s", "shard", "site", "sort", "start", "state", "storage", "thread", "translation"),
+    *("unique", "evaluated", "websocket", "socket", "metadata", "tag", "event", "task", "job", "run", "blob"),
+}
+_HARMLESS_TOKENS = {
+    *("bos", "cancel", "cancellation", "change", "cls", "continuation", "continue", "cursor", "delta", "design"),
+    *("end", "eos", "idempotency", "mask", "next", "pad", "page", "pagination", "paging", "prev", "previous"),
+    *("progress", "request", "resume", "sep", "skip", "special", "start", "starting", "stop", "sync", "unk"),
+    *("forward", "backward", "sequence"),
+}
+_ABOUT_A_SECRET = {
+    *("address", "alphabet", "characters", "chars", "charset", "hasher", "hashers", "validator", "validators"),
+    *("algorithm", "alias", "arn", "at", "audience", "budget", "checksum", "class", "code", "column", "command"),
+    *("count", "date", "description", "digest", "dir", "directory", "domain", "email", "enabled", "encoding"),
+    *("endpoint", "env", "error", "expiration", "expire", "expires", "expiry", "field", "file", "filename"),
+    *("fingerprint", "format", "hash", "help", "helper", "hint", "host", "id", "identifier", "ids", "index"),
+    *("input", "issuer", "label", "len", "length", "lifetime", "limit", "location", "manager", "max", "message"),
+    *("method", "min", "mode", "model", "msg", "name", "names", "namespace", "param", "path", "pattern", "pub"),
+    *("placeholder", "policy", "port", "prefix", "prompt", "provider", "public", "rate", "ref", "regex", "region"),
+    *("required", "rounds", "scheme", "scope", "selector", "sha", "sid", "size", "sock", "source", "status"),
+    *("strategy", "suffix", "template", "time", "timeout", "title", "ttl", "type", "uri", "url", "usage", "user"),
+    *("username", "uuid", "var", "variable", "vault", "version"),
+}
+_SAME_SECRET = {
+    *("again", "b", "backup", "base", "confirm", "confirmation", "current", "data", "default", "dev"),
+    *("development", "hex", "live", "local", "new", "old", "plain", "plaintext", "primary", "prod", "production"),
+    *("qa", "raw", "ro", "rw", "secondary", "stage", "staging", "str", "string", "test", "text", "v", "value"),
+}
 _NOT_A_PASS = frozenset(("first", "second", "single", "multi", "one", "two", "render", "forward", "backward", "proxy"))
 _SESSION_COOKIE = lazy_pattern(r"\w*SESS(?:ION)?ID|sessionid|ASP\.NET_SessionId|[\w-]+\.sid|\w+_session")
 _SECRET_HEADER = lazy_pattern(r"auth(?:orization)?$|cookie|secret|passw|credential|signature|token$|(?:^|[-_]|api)key$")

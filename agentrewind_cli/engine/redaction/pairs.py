@@ -1,9 +1,9 @@
-"""Finds the value after a name that suggests a secret, in settings, code, markup, commands and prose."""
+"""Finds the value after a name that suggests a secret, in settings, code, markup, commands, tables and prose."""
 
 import re
 from collections.abc import Iterable, Iterator
 
-from agentrewind_cli.engine.redaction import tables, values
+from agentrewind_cli.engine.redaction import values
 from agentrewind_cli.engine.redaction.names import NameKind, kind_of
 from agentrewind_cli.engine.redaction.spans import SecretSpan
 from agentrewind_cli.patterns import lazy_pattern
@@ -51,9 +51,14 @@ _TEXT_TYPE = lazy_pattern(r"(?i:default|secret|str|from|byte|some|secure|\[\s*$)
 _SCHEME = lazy_pattern(
     r"(?i:bearer|basic|token|bot|api-?key|key|oauth|ssws|splunk|geniekey|[a-z-]+-(?:key|\w*token)) +"
 )
-_CRUMB = lazy_pattern(r"(?:^|[; ])([\w.-]+)=\"?([^\s;\"'\\]+)")
+_COOKIE = lazy_pattern(r"(?:^|[; ])([\w.-]+)=\"?([^\s;\"'\\]+)")
 _COOKIES = lazy_pattern(r"(?:(?!ookie:? )[^\r\n'\\]){1,8192}")
-_SECRET_CRUMB = lazy_pattern(r"(?i:sess|sid$|auth|token|login|remember)")
+_SECRET_COOKIE_NAME = lazy_pattern(r"(?i:sess|sid$|auth|token|login|remember)")
+_LONGEST_LINE = 2000
+_TABLE_HEAD = lazy_pattern(r"[\w \"|,\t.-]+\r?")
+_SQL_VALUES = lazy_pattern(r"[\w `\",]*\)\s*(?i:values)")
+_SQL_ROW = lazy_pattern(r"\s*,?\s*\(((?:'[^'\n]*'|[^()'\n]|\(\))*)\)")
+_SQL_ITEM = lazy_pattern(r"'[^']*'|[^,\s][^,]*")
 
 
 def after_names(text: str, keywords: Iterable[int]) -> Iterator[SecretSpan]:
@@ -81,7 +86,7 @@ def after_names(text: str, keywords: Iterable[int]) -> Iterator[SecretSpan]:
 def in_field(name: str, value: str) -> list[SecretSpan]:
     """The secrets in a field's value. A name that ends with a comma is only the previous item of a list."""
     kind = kind_of(name)
-    return _judged(value, 0, name, kind, is_text=True, is_sure=not name.endswith(",")) if kind else []
+    return _secrets_in(value, 0, name, kind, is_text=True, is_sure=not name.endswith(",")) if kind else []
 
 
 def _value_after(text: str, start: int, end: int, name: str, kind: NameKind) -> list[SecretSpan]:
@@ -94,17 +99,17 @@ def _value_after(text: str, start: int, end: int, name: str, kind: NameKind) -> 
         link = pattern.match(text, end)
         if link and (spans := _linked(text, form, link, name, kind, ahead)):
             return spans + list(_further_items(text, spans[-1].end, name, kind) if _LIST.search(link[0]) else ())
-    if kind in (NameKind.PASSWORD, NameKind.KEY) and (cells := list(tables.column_below(text, start, end))):
-        return [span for at, cell in cells for span in _judged(cell, at, name, kind, is_text=False, is_sure=False)]
+    if kind in (NameKind.PASSWORD, NameKind.KEY) and (cells := list(_column_below(text, start, end))):
+        return [span for at, cell in cells for span in _secrets_in(cell, at, name, kind, is_text=False, is_sure=False)]
     if ahead == '"' and (before := _VALUE_BEFORE.search(text, max(0, start - 300), start)):
-        return _judged(before[1], before.start(1), name, kind, is_text=True, is_sure=True)
+        return _secrets_in(before[1], before.start(1), name, kind, is_text=True, is_sure=True)
     return []
 
 
 def _further_items(text: str, at: int, name: str, kind: NameKind) -> Iterator[SecretSpan]:
     while item := _NEXT_ITEM.match(text, at):
         at = item.end()
-        yield from _judged(item[1], item.start(1), name, kind, is_text=True, is_sure=False)
+        yield from _secrets_in(item[1], item.start(1), name, kind, is_text=True, is_sure=False)
 
 
 def _linked(text: str, form: str, link: re.Match[str], name: str, kind: NameKind, ahead: str) -> list[SecretSpan]:
@@ -113,7 +118,7 @@ def _linked(text: str, form: str, link: re.Match[str], name: str, kind: NameKind
         value = text[at : at + 8192].partition("<")[0].removesuffix("]]>")
         is_element = (ahead in ("<", ">", '"', ":") and text.startswith("<", at + len(value))) or "CDATA" in link[0]
         at += len(value) - len(value.lstrip())
-        return _judged(value.strip(), at, name, kind, is_text=True, is_sure=True) if is_element else []
+        return _secrets_in(value.strip(), at, name, kind, is_text=True, is_sure=True) if is_element else []
     if form == "word" and (name.lower() in ("pass", "pw") or ("|" in link[0] and "." in name)):
         return []  # A verb, or a template's filter.
     if link[0] == ":" and ahead == ":":  # Parts of one name, as in an ARN.
@@ -124,22 +129,23 @@ def _linked(text: str, form: str, link: re.Match[str], name: str, kind: NameKind
         kind = NameKind.POSSIBLE
     is_sure = form in ("field", "sign") or (form == "word" and is_flag)
     if form == "sign" and link["call"] and not _TEXT_TYPE.search(link["call"]):
-        kind, is_sure = NameKind.LIKELY if kind is not NameKind.POSSIBLE else kind, False
+        kind = kind if kind is NameKind.POSSIBLE else NameKind.LIKELY
+        is_sure = False
     if braced := _IN_BRACES.match(text, at):  # ODBC's quotes.
-        return _judged(braced[1], at + 1, name, NameKind.KEY, is_text=False, is_sure=True)
+        return _secrets_in(braced[1], at + 1, name, NameKind.KEY, is_text=False, is_sure=True)
     if quoted := _QUOTED.match(text, at):
         is_sure |= form == "word" and link[0].endswith(" is ") and " " in quoted[2]
-        return _judged(quoted[2], quoted.start(2), name, kind, is_text=True, is_sure=is_sure)
+        return _secrets_in(quoted[2], quoted.start(2), name, kind, is_text=True, is_sure=is_sure)
     if (form == "sign" and link["call"]) or form == "argument":
         return []
     if kind is NameKind.COOKIES:
         found = _COOKIES.match(text, at)
-        return _judged(found[0], at, name, kind, is_text=True, is_sure=is_sure) if found else []
+        return _secrets_in(found[0], at, name, kind, is_text=True, is_sure=is_sure) if found else []
     if scheme := _SCHEME.match(text, at) if kind is not NameKind.PASSWORD else None:
         at = scheme.end()
     if (kind is not NameKind.PASSWORD and _SHORT_WORD.match(text, at)) or not (bare := _BARE.match(text, at)):
         return []
-    if _CALL.match(text, at) and not (_is_setting(link[0], name)) and not _is_generated(bare[0]):
+    if _CALL.match(text, at) and not _is_setting(link[0], name) and not _is_generated(bare[0]):
         return []
     value = _without_punctuation(bare[0])
     if form == "sign" and link["below"]:
@@ -148,7 +154,7 @@ def _linked(text: str, form: str, link: re.Match[str], name: str, kind: NameKind
             return []
     ends_line = text[bare.end() : bare.end() + 1] in "\r\n" and value == bare[0]
     is_text = _is_setting(link[0], name) or form == "field" or (link[0] == ": " and name.isupper() and ends_line)
-    spans = _judged(value, at, name, kind, is_text=is_text, is_sure=is_sure)
+    spans = _secrets_in(value, at, name, kind, is_text=is_text, is_sure=is_sure)
     phrase = _PHRASE.match(text, at) if kind is NameKind.PASSWORD and form != "word" and is_sure else None
     if phrase and value.isalpha() and values.is_secret(kind, phrase[0], name, is_text=False):
         return [SecretSpan(*phrase.span(), RULE)]
@@ -175,10 +181,10 @@ def _without_punctuation(value: str) -> str:
         value = value[:-1]
 
 
-def _judged(value: str, at: int, name: str, kind: NameKind, *, is_text: bool, is_sure: bool) -> list[SecretSpan]:
+def _secrets_in(value: str, at: int, name: str, kind: NameKind, *, is_text: bool, is_sure: bool) -> list[SecretSpan]:
     if kind is NameKind.COOKIES and "=" in value.rstrip("="):
-        crumbs = (crumb for crumb in _CRUMB.finditer(value) if _is_secret_crumb(crumb[1], crumb[2]))
-        return [SecretSpan(at + crumb.start(2), at + crumb.end(2), RULE) for crumb in crumbs]
+        cookies = (cookie for cookie in _COOKIE.finditer(value) if _is_secret_cookie(cookie[1], cookie[2]))
+        return [SecretSpan(at + cookie.start(2), at + cookie.end(2), RULE) for cookie in cookies]
     if kind is not NameKind.PASSWORD and (scheme := _SCHEME.match(value)):
         value, at = value[scheme.end() :], at + scheme.end()
     kind = NameKind.LIKELY if kind is NameKind.COOKIES else kind
@@ -186,5 +192,42 @@ def _judged(value: str, at: int, name: str, kind: NameKind, *, is_text: bool, is
     return [SecretSpan(at, at + len(value), RULE)] if is_found else []
 
 
-def _is_secret_crumb(name: str, value: str) -> bool:
-    return values.is_secret(NameKind.KEY if _SECRET_CRUMB.search(name) else NameKind.LIKELY, value, is_text=True)
+def _is_secret_cookie(name: str, value: str) -> bool:
+    return values.is_secret(NameKind.KEY if _SECRET_COOKIE_NAME.search(name) else NameKind.LIKELY, value, is_text=True)
+
+
+def _column_below(text: str, start: int, end: int) -> Iterator[tuple[int, str]]:
+    """The cells below the column name at `start:end`, with their positions: in CSV, Markdown, SQL or its output."""
+    if not text[max(0, start - 30) : start].rstrip(' "`').endswith(("|", ",", "\t", "(", "\n")) and start:
+        return
+    line_start = max(text.rfind("\n", max(0, start - _LONGEST_LINE), start) + 1, start - _LONGEST_LINE)
+    before = text[line_start:start]
+    line_end = text.find("\n", end, end + _LONGEST_LINE)
+    if keyword := _SQL_VALUES.match(text, end, end + _LONGEST_LINE):
+        yield from _inserted_cells(text, keyword.end(), before.rpartition("(")[2].count(","))
+    elif line_end > 0 and _TABLE_HEAD.fullmatch(text, line_start, line_end):
+        head = text[line_start:line_end]
+        # A comma with a space after it separates the arguments of a call, not columns.
+        if sign := next((sign for sign in "|\t," if sign in head.strip().rstrip(",") and ", " not in head), None):
+            yield from _table_cells(text, line_end + 1, sign, before.count(sign), head.count(sign))
+
+
+def _inserted_cells(text: str, at: int, column: int) -> Iterator[tuple[int, str]]:
+    while row := _SQL_ROW.match(text, at):
+        at = row.end()
+        for item in list(_SQL_ITEM.finditer(text, *row.span(1)))[column : column + 1]:
+            if item[0].startswith("'"):
+                yield item.start() + 1, item[0][1:-1]
+
+
+def _table_cells(text: str, at: int, sign: str, column: int, signs: int) -> Iterator[tuple[int, str]]:
+    while at < len(text):
+        end = text.find("\n", at, at + _LONGEST_LINE) + 1 or min(len(text), at + _LONGEST_LINE)
+        line = text[at:end]
+        if line.count(sign) == signs:
+            cells = line.split(sign)
+            cell = cells[column].strip().strip('"`')
+            yield at + sum(len(each) + 1 for each in cells[:column]) + cells[column].find(cell), cell
+        elif re.search(r"\w", line) or not line.strip():
+            return
+        at = end

@@ -197,10 +197,8 @@ class Redactor:
         source = as_text(jsonio.dumps(value))
         if len(value) >= 16 and values.is_random(value):
             self._learn([(value, rule)])
-        return cast(
-            str,
-            jsonio.loads(as_bytes(self._apply(source, [locate.SecretHit(value, rule, [(1, len(source) - 1)], True)]))),
-        )
+        hit = locate.SecretHit(value, rule, [(1, len(source) - 1)], True)
+        return cast(str, jsonio.loads(as_bytes(self._apply(source, [hit]))))
 
     def request_body(self, body: Body) -> Body:
         split = body.split()
@@ -237,8 +235,8 @@ class Redactor:
     def _find(self, search: Callable[[], list[locate.SecretHit]]) -> list[locate.SecretHit]:
         """Search, and search again if a secret was learned: it may also occur without the context that showed it."""
         hits = search()
-        telling = [hit for hit in hits if not hit.rule.startswith(_NEVER_LEARNED) and values.is_distinctive(hit.value)]
-        return search() if self._learn((hit.value, hit.rule) for hit in telling) else hits
+        secrets = [hit for hit in hits if not hit.rule.startswith(_NEVER_LEARNED) and values.is_distinctive(hit.value)]
+        return search() if self._learn((hit.value, hit.rule) for hit in secrets) else hits
 
     def _learn(self, secrets: Iterable[tuple[str, str]]) -> bool:
         new = [value for value, rule in secrets if self.rules.learn(value, rule)]

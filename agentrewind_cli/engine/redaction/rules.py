@@ -7,7 +7,7 @@ from functools import cache
 from itertools import chain
 from urllib.parse import unquote
 
-from agentrewind_cli.engine.redaction import blocks, names, pairs, secret_patterns, values
+from agentrewind_cli.engine.redaction import names, pairs, secret_patterns, values
 from agentrewind_cli.engine.redaction.known import SHORTEST_CUT, KnownValues
 from agentrewind_cli.engine.redaction.needles import Needles, as_ascii, in_each_case
 from agentrewind_cli.engine.redaction.spans import SecretSpan
@@ -111,11 +111,11 @@ def _built_in(text: str, view: bytes) -> Iterator[SecretSpan]:
     for anchor, at in _anchors_in(view):
         if anchor in _KEYWORDS:
             keywords.append(at)
-        elif anchor in blocks.BY_ANCHOR:
-            yield from blocks.BY_ANCHOR[anchor](text, at)
-        for shape in by_anchor.get(anchor, ()):
-            if at >= done.get(shape.rule, 0) and (span := shape.at(text, at)):
-                done[shape.rule] = span.end
+        elif anchor in secret_patterns.DOCUMENTS:
+            yield from secret_patterns.DOCUMENTS[anchor](text, at)
+        for pattern in by_anchor.get(anchor, ()):
+            if at >= done.get(pattern.rule, 0) and (span := pattern.at(text, at)):
+                done[pattern.rule] = span.end
                 yield span
     if keywords:
         yield from pairs.after_names(text, sorted(keywords))
@@ -135,7 +135,7 @@ def _anchors_in(view: bytes) -> list[tuple[bytes, int]]:
 
 @cache
 def _anchors() -> Needles:
-    return Needles({*_KEYWORDS, *secret_patterns.by_anchor(), *blocks.BY_ANCHOR, _ESCAPED_SLASH})
+    return Needles({*_KEYWORDS, *secret_patterns.by_anchor(), *secret_patterns.DOCUMENTS, _ESCAPED_SLASH})
 
 
 def checksum(pattern: str) -> str:

@@ -17,12 +17,8 @@ AnyStruct = TypeVar("AnyStruct", bound=Struct)
 
 _STRETCH = 1 << 18
 _NEVER_IN_TEXT = lazy_pattern(rb"[\x00\xff]")
-_NOT_USER_TEXT = frozenset(
-    (
-        *("request", "override", "variant", "response"),
-        *("provenance", "end", "codec", "outcome", "category", "action", "role", "source"),
-    )
-)
+_WIRE_FIELDS = {"request", "override", "variant", "response"}
+_NOT_USER_TEXT = _WIRE_FIELDS | {"provenance", "end", "codec", "outcome", "category", "action", "role", "source"}
 
 
 def as_text(data: bytes | memoryview) -> str:

@@ -18,14 +18,15 @@ from agentrewind_cli.session.placeholders import PLACEHOLDER
 UUID = lazy_pattern(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _HEAD, _TAIL, _DIGITS = 8, 6, 32
 """The head is never redacted, so that UUIDs keep their order. A shorter tail would be found by chance."""
-_PLACES = [index for index, sign in enumerate("xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx") if sign == "x"]
+_DIGIT_POSITIONS = [index for index, sign in enumerate("xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx") if sign == "x"]
 
 ShownUuids = dict[str, tuple[int, int]]
 """For a UUID, how many of its first and last digits the session holds elsewhere."""
 
 
 def uuids_in(draw: Entropy) -> list[str]:
-    return [value for value in _values(draw) if isinstance(value, str) and UUID.fullmatch(value)]
+    drawn = draw.value if isinstance(draw.value, list) else [draw.value]
+    return [value for value in drawn if isinstance(value, str) and UUID.fullmatch(value)]
 
 
 def hidden(draw: Entropy, withhold: Callable[[str, str], str], shown: ShownUuids) -> Entropy:
@@ -35,7 +36,7 @@ def hidden(draw: Entropy, withhold: Callable[[str, str], str], shown: ShownUuids
         head, tail = shown.get(value, (_HEAD, 0))
         if head + tail >= _DIGITS:
             return value
-        start, end = _PLACES[head - 1] + 1, _PLACES[-tail] if tail else len(value)
+        start, end = _DIGIT_POSITIONS[head - 1] + 1, _DIGIT_POSITIONS[-tail] if tail else len(value)
         return value[:start] + withhold(value[start:end], UUID_RULE) + value[end:]
 
     return replace(draw, value=list(map(hide, draw.value)) if isinstance(draw.value, list) else hide(draw.value))
@@ -77,10 +78,6 @@ def stand_in(value: Any, key: str, serial: int) -> Any:
     return head + filler[len(head) : len(filler) - len(tail)] + tail
 
 
-def _values(draw: Entropy) -> list[Any]:
-    return draw.value if isinstance(draw.value, list) else [draw.value]
-
-
 def _other_forms(digits: str) -> set[bytes]:
     """Parts of the UUID in base64 and as a number. They avoid its start, which may hold only the time."""
     in_base64 = (b64encode(bytes.fromhex(digits), signs)[9:20].lower() for signs in (b"+/", b"-_"))
@@ -89,6 +86,6 @@ def _other_forms(digits: str) -> set[bytes]:
 
 def _in_common(digits: bytes, ordered: list[bytes]) -> int:
     """The length of the longest prefix that `digits` shares with an item of the sorted list."""
-    place = bisect_left(ordered, digits)
-    neighbours = ordered[max(0, place - 1) : place + 1]
+    index = bisect_left(ordered, digits)
+    neighbours = ordered[max(0, index - 1) : index + 1]
     return max((len(commonprefix([digits, other])) for other in neighbours), default=0)  # noqa: RUF071

@@ -45,26 +45,20 @@ _TECHNICAL = lazy_pattern(
     r"(?:sha|md|utf|base|aes|rsa|[hre]s|[Uu]?int|float|[uif]|varchar|bytes|argon|oauth|pbkdf|ed|v|x)-?\d{1,5}(?:id|Array)?|AWS4-[\w-]+"
     r"|[a-z]+\?|\d+(?:\.\d+)*(?:px|em|ms|min|[smhdk%])?|[\^~>=<]+\d[\w.]*|\d{4}-\d\d-\d\d.*|#[0-9a-fA-F]{3,8}"
 )
-_DEFAULTS_AND_TERMS = frozenset(
-    (
-        *("administrator", "always", "bcrypt", "boolean", "default", "disabled", "enabled", "encrypted", "expired"),
-        *("grafana", "hashed", "hidden", "identifier", "incorrect", "inherit", "integer", "invalid", "keyword"),
-        *("mariadb", "masked", "minioadmin", "missing", "mongodb", "nullable", "number", "object", "optional"),
-        *("password", "passwd", "passphrase", "postgres", "postgresql", "private", "prompt", "public", "rabbitmq"),
-        *("removed", "required", "secret", "sensitive", "string", "testing", "undefined", "unknown", "username"),
-    )
-)
-_SMALL_WORDS = frozenset(
-    ("a", "an", "and", "as", "at", "de", "for", "from", "in", "is", "of", "on", "the", "to", "with")
-)
-_WORDS_ABOUT_PASSWORDS = frozenset(
-    (
-        *("are", "be", "can", "cannot", "characters", "enter", "failed", "has", "if", "incorrect", "invalid", "key"),
-        *("must", "no", "not", "optional", "or", "passe", "password", "passwords", "please", "required", "secret"),
-        *("see", "set", "should", "str", "string", "that", "this", "token", "too", "use", "used", "was", "when"),
-        *("will", "you", "your"),
-    )
-)
+_DEFAULTS_AND_TERMS = {
+    *("administrator", "always", "bcrypt", "boolean", "default", "disabled", "enabled", "encrypted", "expired"),
+    *("grafana", "hashed", "hidden", "identifier", "incorrect", "inherit", "integer", "invalid", "keyword"),
+    *("mariadb", "masked", "minioadmin", "missing", "mongodb", "nullable", "number", "object", "optional"),
+    *("password", "passwd", "passphrase", "postgres", "postgresql", "private", "prompt", "public", "rabbitmq"),
+    *("removed", "required", "secret", "sensitive", "string", "testing", "undefined", "unknown", "username"),
+}
+_SMALL_WORDS = {"a", "an", "and", "as", "at", "de", "for", "from", "in", "is", "of", "on", "the", "to", "with"}
+_WORDS_ABOUT_PASSWORDS = {
+    *("are", "be", "can", "cannot", "characters", "enter", "failed", "has", "if", "incorrect", "invalid", "key"),
+    *("must", "no", "not", "optional", "or", "passe", "password", "passwords", "please", "required", "secret"),
+    *("see", "set", "should", "str", "string", "that", "this", "token", "too", "use", "used", "was", "when"),
+    *("will", "you", "your"),
+}
 
 
 def is_random(value: str, shortest: int = 16) -> bool:
@@ -100,11 +94,7 @@ def is_secret(kind: NameKind, value: str, name: str = "", *, is_text: bool, is_s
         return False
     if "://" in value or (not is_sure and _ASSIGNMENT.match(value)):
         return False
-    if (
-        kind is not NameKind.PASSWORD
-        and _DOTTED_NAME.fullmatch(value)
-        and not any(map(is_random, value.split(".")[:-1]))
-    ):
+    if kind is not NameKind.PASSWORD and _is_dotted_name(value):
         return False
     if kind is NameKind.LIKELY and not name.isupper() and not _TOKEN_SIGNS.fullmatch(value):
         return False
@@ -136,17 +126,18 @@ def is_distinctive(value: str) -> bool:
 def is_secret_variable(name: str, value: str) -> bool:
     """Whether a variable is secret. Its value is never code or prose, so its name is trusted more than in text."""
     kind = kind_of(name.upper()) or kind_of(name)
-    if (
-        kind is None
-        or not value
-        or name.startswith(("GIT_CONFIG_", "PWD"))
-        or (os.path.isabs(value) and os.path.exists(value))
-    ):
+    if kind is None or not value or name.startswith(("GIT_CONFIG_", "PWD")):
+        return False
+    if os.path.isabs(value) and os.path.exists(value):
         return False
     if kind in (NameKind.LIKELY, NameKind.POSSIBLE):  # Such as REPORT_KEY=reports/2024.csv.
         is_name = "://" in value or _DOTTED_NAME.fullmatch(value) or len(value) < MIN_SECRET_LENGTH
         return not is_name and (is_random(value, MIN_SECRET_LENGTH) or _is_one_run(value))
     return kind is NameKind.PASSWORD or (len(value) >= 6 and "://" not in value)
+
+
+def _is_dotted_name(value: str) -> bool:
+    return bool(_DOTTED_NAME.fullmatch(value)) and not any(map(is_random, value.split(".")[:-1]))
 
 
 def _is_one_run(value: str) -> bool:
@@ -175,12 +166,8 @@ def _is_passphrase(value: str, is_text: bool) -> bool:
     """Whether several words are a passphrase, and not a label, a message or a description."""
     words = [word.strip(".,:;!?()") for word in value.lower().split()]
     has_digit = any(map(str.isdigit, value))
-    if (
-        (value[0].isupper() and not has_digit)
-        or "=" in value
-        or value[-1] in ".:?"
-        or not 3 - has_digit <= len(words) <= 24
-    ):
+    is_sentence = (value[0].isupper() and not has_digit) or value[-1] in ".:?"
+    if is_sentence or "=" in value or not (2 if has_digit else 3) <= len(words) <= 24:
         return False
     # This is the seed phrase of a wallet.
     if len(words) >= 12 and all(word.isalpha() and len(word) >= 3 for word in words):

@@ -1,5 +1,6 @@
 """The state of one file while a rollback undoes the effects on it, newest first."""
 
+import codecs
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -19,11 +20,12 @@ from agentrewind_cli.analysis.effects.texts import (
 )
 from agentrewind_cli.session.placeholders import OPENING
 from agentrewind_cli.workspace.content import Content, EarlierCopy, Version, identity
-from agentrewind_cli.workspace.rollback.spelling import spelled_like, spellings
 
+BOM = "\ufeff"
+LOST_BYTE = "\ufffd"
 LOG = "the log"
 CHANGED = "it has changed since"
-MEDDLED = "a later step, a script or the user changed it during the session"
+_CHANGED_IN_SESSION = "a later step, a script or the user changed it during the session"
 UNCHECKED = "the log does not show what the agent left in it, so it may have changed since"
 NO_COPY = "neither the log nor git holds its earlier content"
 LOST_BYTES = "the log's copy of it lost bytes that are not UTF-8"
@@ -32,7 +34,7 @@ MAY_BE_YOURS = (
     "the log does not show the lines before the edit, so some of the change may be your own; "
     "`git restore -p` lets you choose"
 )
-_UNPROVEN = "the log does not show all that an edit made of it, so an earlier copy may lack work that it holds"
+_UNPROVEN = "the log does not show the whole result of an edit, so an earlier copy may lack some of its content"
 
 
 @dataclass
@@ -83,10 +85,14 @@ class FileState:
     def is_from_log(self) -> bool:
         return self.origin.startswith(LOG)
 
-    def undo(self, effect: Effect, *, vouched: bool = False) -> None:
-        """Undo one effect. `vouched` says that something besides the log shows that it left this content."""
+    @property
+    def _why_it_differs(self) -> str:
+        return _CHANGED_IN_SESSION if self.matched else CHANGED
+
+    def undo(self, effect: Effect, *, confirmed: bool = False) -> None:
+        """Undo one effect. `confirmed` says that something besides the log shows that it left this content."""
         if not self.pending:  # The user may have changed the file before a later turn.
-            self.trusted = vouched or (self.trusted and effect.turn == self._turn)
+            self.trusted = confirmed or (self.trusted and effect.turn == self._turn)
         self._turn = effect.turn
         self.oldest = self.oldest if effect.kind == "read" else effect
         if effect.kind == "read":
@@ -212,13 +218,9 @@ class FileState:
         elif self.holds(effect.before) or (effect.before and self.undo_substitutions([effect], effect.before)):
             return
         elif self.contradicted or effect.after is not None or (effect.before and results(effect, effect.before)):
-            self.problem = MEDDLED if self.matched else CHANGED
-            if (
-                self.matched
-                and effect.kind == "edit"
-                and effect.before is not None
-                and is_shown([effect], effect.before)
-            ):
+            self.problem = self._why_it_differs
+            is_edit = effect.kind == "edit"
+            if self.matched and is_edit and effect.before is not None and is_shown([effect], effect.before):
                 self._undo_around_others(effect.before, results(effect, effect.before), text)
         elif is_partial(effect) and (effect.sure or effect.added is None):  # The file may always have ended so.
             self._undo_partial(effect, text)
@@ -247,7 +249,7 @@ class FileState:
             self.was_rewritten |= effect.kind == "edit" and not effect.verbatim
             return
         is_not_there = effect.added is None and any(results(effect, spelling) for spelling in spellings(text))
-        self.problem = "" if is_not_there else MEDDLED if self.matched else CHANGED
+        self.problem = "" if is_not_there else self._why_it_differs
 
     def _bridge(self, effect: Effect) -> None:
         if effect.before is None and effect.kind != "create":
@@ -282,3 +284,31 @@ class FileState:
         self.replaced = self.replaced or self.content
         self.content, self.pending, self.contradicted = content, [], False
         self.origin, self.possibly_older = LOG, self.possibly_older and content is not None
+
+
+def spellings(text: str) -> list[str]:
+    """The text, and its forms without the carriage returns or the BOM, which a log may drop."""
+    unix = text.replace("\r\n", "\n") if _is_crlf(text) else text
+    return list(dict.fromkeys((text, unix, text.removeprefix(BOM), unix.removeprefix(BOM))))
+
+
+def spelled_like(text: str, other: str) -> str:
+    """The text with the BOM and the line ends of `other`."""
+    if _is_crlf(other):
+        text = text.replace("\r\n", "\n").replace("\n", "\r\n")
+    return BOM + text if other.startswith(BOM) and not text.startswith(BOM) else text
+
+
+def as_shown(data: bytes) -> str:
+    """The file's text without anything that a log may lose."""
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if is_wide else "utf-8-sig", "replace").replace("\r\n", "\n")
+
+
+def is_irregular(data: bytes) -> bool:
+    """Whether a tool that edits it as text changes other lines too: it has mixed line ends, or is not UTF-8."""
+    return 0 < data.count(b"\r\n") < data.count(b"\n") or data.decode(errors="ignore").encode() != data
+
+
+def _is_crlf(text: str) -> bool:
+    return 0 < text.count("\r\n") == text.count("\n")

@@ -23,7 +23,7 @@ class Folders:
 
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._stood: set[str] = set()
+        self._existed: set[str] = set()
         self.made: set[str] = set()
         self._moved: dict[str, tuple[str, str]] = {}
         """For each moved folder's earlier name: its name on disk, and the target of the move that renamed it."""
@@ -33,9 +33,9 @@ class Folders:
             self._forget(path)
             self.made |= {path} if effect.fresh and effect.sure else set()
         if (effect.kind == "mkdir" and not effect.fresh) or (effect.label in _BY_FILE_TOOLS and effect.before is None):
-            self._stood -= _above([path])
+            self._existed -= _above([path])
         elif effect.kind in ("create", "write", "append", "copy", "move", "mkdir"):
-            self._stood.add(posixpath.dirname(path))
+            self._existed.add(posixpath.dirname(path))
 
     def move_back(self, source: str, target: str) -> None:
         taken = {name for name, _ in self._moved.values()}
@@ -52,9 +52,9 @@ class Folders:
         project = self._project
         moved = {old: name for old, (name, target) in self._moved.items() if target in undone}
         needed = _above([*files, *moved]) | moved.keys()
-        stood = {name for name in self._stood if not any(each in files for each in {name, *_above([name])})}
+        existed = {name for name in self._existed if not any(each in files for each in {name, *_above([name])})}
         made = self.made & {*undone}
-        going = (_above(gone) - stood - _above(stood)) | {*moved.values()} | made
+        going = (_above(gone) - existed - _above(existed)) | {*moved.values()} | made
         found: FolderChanges = {
             name: (project.folder_at(name), None) for name in going - needed if project.is_folder(name)
         }
@@ -66,7 +66,7 @@ class Folders:
         return found
 
     def _forget(self, folder: str) -> None:
-        self._stood = {name for name in self._stood if not covers(Word(folder), name)}
+        self._existed = {name for name in self._existed if not covers(Word(folder), name)}
 
 
 def _above(paths: Iterable[str]) -> set[str]:

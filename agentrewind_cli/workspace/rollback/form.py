@@ -13,8 +13,15 @@ from agentrewind_cli.engine.redaction import Rules
 from agentrewind_cli.workspace.content import Content, EarlierCopy, Version, identity
 from agentrewind_cli.workspace.git_copies import GitCopies
 from agentrewind_cli.workspace.project import Project
-from agentrewind_cli.workspace.rollback.file_state import LOST_BYTES, LOST_MODE, FileState
-from agentrewind_cli.workspace.rollback.spelling import LOST_BYTE, as_shown, is_irregular, spelled_like
+from agentrewind_cli.workspace.rollback.file_state import (
+    LOST_BYTE,
+    LOST_BYTES,
+    LOST_MODE,
+    FileState,
+    as_shown,
+    is_irregular,
+    spelled_like,
+)
 
 _RUNS = 0o111
 _READS = 0o444

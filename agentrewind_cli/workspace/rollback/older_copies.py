@@ -8,8 +8,15 @@ from agentrewind_cli.analysis.effects.effect import Effect
 from agentrewind_cli.analysis.effects.hunks import Ambiguous, Mismatch
 from agentrewind_cli.analysis.effects.texts import carried, is_in_doubt, is_partial, results, taken_back
 from agentrewind_cli.workspace.content import Content, EarlierCopy, identity
-from agentrewind_cli.workspace.rollback.file_state import CHANGED, MAY_BE_YOURS, NO_COPY, UNCHECKED, FileState
-from agentrewind_cli.workspace.rollback.spelling import spelled_like, spellings
+from agentrewind_cli.workspace.rollback.file_state import (
+    CHANGED,
+    MAY_BE_YOURS,
+    NO_COPY,
+    UNCHECKED,
+    FileState,
+    spelled_like,
+    spellings,
+)
 
 _MAYBE_NEW = "neither the log nor git shows whether it existed before, or what it held"
 _OUTDATED = "the log shows that it had changes which git's copy lacks"

@@ -69,7 +69,7 @@ def plan_undo(steps: Sequence[EffectStep], walk: Walk, globs: Sequence[str], *, 
     for group in groups:
         if any(is_selected(path, globs) for path in group):
             _add(plan, group, walk)
-    plan.left |= {name: reason for name, reason in walk.beyond.items() if _may_hold(name, globs)}
+    plan.left |= {name: reason for name, reason in walk.not_undoable.items() if _may_hold(name, globs)}
     gone = [each.path for each in plan.changes if not each.wanted]
     files = {each.path: each.wanted.version for each in plan.changes if each.wanted}
     made = {folder for folder in walk.folders.made if is_selected(folder, globs)}
@@ -105,9 +105,8 @@ def _tracked(path: str, oldest: Effect, state: FileState, walk: Walk) -> list[Ea
     """git's copies of the file, the most likely one first."""
     # An agent that commits its steps first commits what the user had changed.
     own = [name_of(oldest.commit)] if oldest.commit and oldest.commit.endswith("^") else []
-    copies = [
-        EarlierCopy(each.name, each.content, each.name in own) for each in walk.project.git.copies(path, oldest.commit)
-    ]
+    in_git = walk.project.git.copies(path, oldest.commit)
+    copies = [EarlierCopy(each.name, each.content, is_agents=each.name in own) for each in in_git]
     if oldest.label == "mv" and oldest.guessed:  # What the index holds under a moved file's new name is that file.
         copies = [copy for copy in copies if copy.name != name_of(INDEX)]
     latest = [copy for copy in copies if copy.name in (name_of(INDEX), name_of(HEAD))]
@@ -162,7 +161,7 @@ def _spread_problems(walk: Walk, groups: list[list[str]]) -> bool:
         if cause := next((path for path in group if walk.states[path].problem), None):
             for path in group:
                 if not walk.states[path].problem and _differs(walk, path):
-                    walk.states[path].problem = f"it goes with {cause}, which is left alone"
+                    walk.states[path].problem = f"it can only be restored together with {cause}, which is left alone"
     blocked = {path: reason for path in walk.states if _differs(walk, path) and (reason := _obstacle(walk, path))}
     for path, reason in blocked.items():
         walk.states[path].problem = reason
@@ -220,10 +219,10 @@ def _add(plan: RollbackPlan, group: list[str], walk: Walk) -> None:
             source = state.content.source if state.content else None
             moved_from = source.relative_to(root).as_posix() if isinstance(source, Path) else None
             origin = f"{moved_from}, moved back" if moved_from not in (None, path) else state.origin
-            origin += ", kept private since its mode is not known" * state.is_kept_private
+            if state.is_kept_private:
+                origin += ", kept private because its mode is not known"
             present = walk.on_disk[path]
             if present and dated:  # So that it can be undone again after --revert.
                 present = present.like(replace(present.version, modified=(root / path).lstat().st_mtime_ns))
-            plan.changes.append(
-                PlannedChange(path, present, state.content, origin if state.content else "", state.possibly_older)
-            )
+            origin = origin if state.content else ""
+            plan.changes.append(PlannedChange(path, present, state.content, origin, state.possibly_older))

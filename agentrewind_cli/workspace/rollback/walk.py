@@ -15,17 +15,17 @@ from agentrewind_cli.analysis.effects.words import Word, covers, entries_matchin
 from agentrewind_cli.workspace.content import Content, EarlierCopy, identity
 from agentrewind_cli.workspace.git_copies import HEAD
 from agentrewind_cli.workspace.project import Project
-from agentrewind_cli.workspace.rollback.file_state import CHANGED, LOST_MODE, NO_COPY, FileState
+from agentrewind_cli.workspace.rollback.file_state import CHANGED, LOST_MODE, NO_COPY, FileState, as_shown
 from agentrewind_cli.workspace.rollback.folders import Folders
-from agentrewind_cli.workspace.rollback.spelling import as_shown
 
 OUTSIDE = "it is outside the project, or among git's or agentrewind's own files"
-_RELINKED = "it was reached through the link {}, which may have led elsewhere then"
-_UNNAMED = "the command chose its files as it ran"
+_RELINKED = "it was reached through the link {}, which may have had another target at that time"
+_UNNAMED = "the command chose its files while it ran"
 _SWEPT = {
     "remove": "neither the log nor git holds what was removed",
     "discard": "uncommitted changes that the log never showed cannot be restored",
     "clean": "untracked files that the log never showed cannot be restored",
+    "copy": "the log does not show which files the copy added or replaced",
 }
 
 
@@ -41,7 +41,7 @@ class Walk:
         self.states: dict[str, FileState] = {}
         self.steps: dict[str, set[int]] = defaultdict(set)
         self.moves: list[tuple[str, str]] = []
-        self.beyond: dict[str, str] = {}
+        self.not_undoable: dict[str, str] = {}
         """What cannot be undone and is not one file of the project, with the reason."""
         self.partly_known: dict[str, None] = {}
         """Folders and patterns of which only the files known to the log or git are undone."""
@@ -57,7 +57,7 @@ class Walk:
         commit = f"{step.commit}^" if step.commit else self.project.git.commit_before(step.began, self._commits_made)
         for effect in reversed(step.effects):
             if effect.kind == "other":
-                self.beyond[f"{effect.label} (step {step.number})"] = "it has to be undone by hand"
+                self.not_undoable[f"{effect.label} (step {step.number})"] = "it has to be undone by hand"
             elif effect.kind != "unknown":
                 self._undo(replace(effect, commit=commit), step)
 
@@ -82,7 +82,7 @@ class Walk:
         if path is not None and (link := self._unsure_link(effect)):
             named = effect.source if effect.kind == "move" else effect.path
             typed = named.text.removeprefix(f"{self.project.folder}/")
-            self.beyond |= {typed: _RELINKED.format(link)} if effect.kind != "read" else {}
+            self.not_undoable |= {typed: _RELINKED.format(link)} if effect.kind != "read" else {}
             return
         if path is not None and effect.path.exact and effect.kind != "move":
             self.folders.note(effect, path)
@@ -92,13 +92,13 @@ class Walk:
             self._undo_moves(effect, scope, step)
         elif not (effect.path.known and effect.source.exact):
             name = effect.source if effect.kind == "move" and effect.path.known else effect.path
-            self.beyond[(name.known and self.project.relative(name.text)) or name.text] = _UNNAMED
+            self.not_undoable[(name.known and self.project.relative(name.text)) or name.text] = _UNNAMED
         elif effect.kind == "move":
             self._undo_move(effect, step)
         elif path is None:
-            self.beyond |= {effect.path.text: OUTSIDE} if effect.kind != "read" else {}
+            self.not_undoable |= {effect.path.text: OUTSIDE} if effect.kind != "read" else {}
         elif effect.kind == "chmod" and self.project.is_folder(path):
-            self.beyond[path] = LOST_MODE
+            self.not_undoable[path] = LOST_MODE
         elif effect.path.glob or effect.recursive:
             self._undo_sweep(effect, path, step)
         elif self._visit(path := self._written_through(effect, path), step):
@@ -150,7 +150,7 @@ class Walk:
         effect = self._untrimmed(effect, path) if effect.trimmed and effect.before else effect
         if effect.may_find_work_done and was_clean(effect):
             effect = replace(effect, clean_text=self.project.git.clean_text(path, effect.commit))
-        state.undo(effect, vouched=is_copy or is_dated)
+        state.undo(effect, confirmed=is_copy or is_dated)
         if effect.may_replace:
             self._undo_replacement(effect, path)
         never_ran = not effect.sure or effect.kind == "remove"
@@ -221,7 +221,7 @@ class Walk:
     def _undo_discard(self, effect: Effect, path: str) -> None:
         state = self.state(path)
         if effect.before is None:
-            self.beyond |= {} if effect.guessed else {path: _SWEPT[effect.kind]}
+            self.not_undoable |= {} if effect.guessed else {path: _SWEPT[effect.kind]}
         elif state.pending:
             state.undo(effect)
         elif not state.problem and not state.holds(effect.before):
@@ -236,27 +236,26 @@ class Walk:
     def _undo_sweep(self, effect: Effect, scope: str, step: EffectStep) -> None:
         """Undo an effect on a folder or a pattern, for the files that the log does not name."""
         if effect.kind in ("discard", "clean", "copy"):
-            self.beyond[scope] = _SWEPT.get(effect.kind, "the log does not show which files the copy added or replaced")
+            self.not_undoable[scope] = _SWEPT[effect.kind]
             return
         pattern = Word(scope, glob=effect.path.glob)
         self._removals += [pattern] if effect.kind == "remove" else []
         named = {self.project.relative(each.path.text) for each in step.effects if each.guessed}
         known = {path for path in named if path and covers(pattern, path)}
-        tracked = {
-            path for path in self.project.git.paths(effect.commit) if covers(pattern, path, below=effect.recursive)
-        }
+        in_git = self.project.git.paths(effect.commit)
+        tracked = {path for path in in_git if covers(pattern, path, below=effect.recursive)}
         self.project.git.prefetch(dict.fromkeys(tracked, effect.commit) if effect.may_find_work_done else {})
         for path in sorted(tracked - known):
             own = replace(effect, path=located(Word(path), Word(self.project.folder)), guessed=True, sure=False)
             if link := self._unsure_link(own):
-                self.beyond[path] = _RELINKED.format(link)
+                self.not_undoable[path] = _RELINKED.format(link)
             elif self.project.allows(path) and self._visit(path, step):
                 self._undo_file(own, path, step)
         if not known and not tracked and not pattern.glob and not self.project.is_folder(scope):
             if self._visit(scope, step):
                 self._undo_file(effect, scope, step)
         elif not known and not tracked:
-            self.beyond[scope] = _SWEPT.get(effect.kind, NO_COPY)
+            self.not_undoable[scope] = _SWEPT.get(effect.kind, NO_COPY)
         elif tracked | known != {scope}:
             self.partly_known[scope] = None
 
@@ -273,7 +272,7 @@ class Walk:
         if named:
             self.partly_known[scope] = None
         else:
-            self.beyond[scope] = _UNNAMED
+            self.not_undoable[scope] = _UNNAMED
 
     def _undo_move(self, effect: Effect, step: EffectStep) -> None:
         source, target = self.project.relative(effect.source.text), self.project.relative(effect.path.text)
@@ -285,8 +284,8 @@ class Walk:
             is_known = self.states[within].content or self.states[within].pending
             target = within if is_known and source not in self.project.git.committed_folders else target
         if effect.into is None and target != within and not self._was_renamed(effect, source, target, step):
-            self.beyond[source] = f"nothing shows whether it was renamed to {target} or moved into it"
-            self.beyond[target] = f"it may be another folder than {source}"
+            self.not_undoable[source] = f"nothing shows whether it was renamed to {target} or moved into it"
+            self.not_undoable[target] = f"it may be another folder than {source}"
             return
         self.folders.note(effect, target)
         removed = self._removed_after_move(source, target)
@@ -330,7 +329,7 @@ class Walk:
             if (source if old.glob else old.text) in self.project.git.committed_folders:
                 found.append(old)
                 if is_within or scope.text == target:
-                    self.beyond.pop(scope.text, None)
+                    self.not_undoable.pop(scope.text, None)
                     if not scope.glob and self.state(scope.text).content is None:
                         self.states[scope.text] = FileState(None)
             else:
@@ -346,7 +345,7 @@ class Walk:
         if (target := self.project.relative(effect.path.text)) is not None:  # It may be the only copy.
             self.state(target).problem = "it was moved here from outside the project"
         else:
-            self.beyond[effect.path.text] = OUTSIDE
+            self.not_undoable[effect.path.text] = OUTSIDE
 
     def _files_under(self, folder: str) -> list[str]:
         paths = {*self.project.files_under(folder), *(path for path in self.states if path.startswith(f"{folder}/"))}
