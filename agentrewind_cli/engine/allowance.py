@@ -1,4 +1,4 @@
-"""What one run may spend on live calls. It is asked before each of them."""
+"""The limits on what one run may spend. The policy checks them before each live call."""
 
 from collections.abc import Callable, Iterable
 
@@ -19,25 +19,25 @@ class Budget(Struct, kw_only=True, frozen=True):
 
 
 def usual_max_calls(recorded: Iterable[Event]) -> int:
-    """Room for a run that takes a longer way, also where the recording gave up at once."""
+    """The default limit of live calls. It leaves room for a longer run, even if the recording is very short."""
     return 3 * sum(map(uses_model, recorded)) + 10
 
 
 class Allowance:
     def __init__(self, budget: Budget, registry: Registry) -> None:
         self.refusal = ""
-        """Which limit stopped the run. Nothing goes live after that."""
+        """Says which limit stopped the run, if one did. After that, nothing goes live."""
         self.end_program: Callable[[], None] = lambda: None
-        """For a program that swallows the refusals, and would go on asking until its time is up."""
+        """Ends a program that ignores the refusals, and would otherwise keep asking until its time limit."""
         self._budget = budget
         self._registry = registry
         self._calls = self._tokens = self._refusals = 0
-        self._dearest = budget.usual_tokens
+        self._highest_cost = budget.usual_tokens
         self._under_way: list[HttpCall] = []
 
     def grants(self, ask: Event) -> bool:
-        """The gateway fills in a call that was granted, which is how its cost becomes known here."""
-        self._settle()
+        """Whether the call may go live. The gateway later adds the response to `ask`, which gives its cost."""
+        self._count_ended()
         if not self.refusal:
             if not (isinstance(ask, HttpCall) and uses_model(ask)):
                 return True
@@ -51,20 +51,20 @@ class Allowance:
             self.end_program()
         return False
 
-    def _settle(self) -> None:
+    def _count_ended(self) -> None:
         ended = [call for call in self._under_way if call.ended >= 0]
         self._under_way = [call for call in self._under_way if call.ended < 0]
         if self._budget.tokens is not None:
             costs = [tokens_of(call, self._registry) for call in ended]
             self._tokens += sum(costs)
-            self._dearest = max([self._dearest, *costs])
+            self._highest_cost = max([self._highest_cost, *costs])
 
     def _limit_reached(self) -> str:
         budget = self._budget
         if self._calls >= budget.calls:
             return f"stopped at its limit of live model calls (--max-calls {budget.calls})"
         if budget.tokens is not None:
-            expected = sum(max(self._dearest, request_tokens(call)) for call in self._under_way)
+            expected = sum(max(self._highest_cost, request_tokens(call)) for call in self._under_way)
             if self._tokens + expected >= budget.tokens:
                 return "stopped at the limit of tokens (--max-tokens)"
         return ""

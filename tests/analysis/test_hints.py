@@ -5,6 +5,9 @@ import pytest
 
 from agentrewind_cli.analysis.effects import calls
 from agentrewind_cli.analysis.effects.hints import hint_for
+from agentrewind_cli.analysis.effects.history import FileHistory
+from agentrewind_cli.analysis.effects.steps import Hints, steps_to_undo
+from agentrewind_cli.analysis.effects.words import Word
 from agentrewind_cli.session.events import Failure, FileChange, ToolCall
 
 
@@ -46,8 +49,8 @@ DESTRUCTIVE = [
     ("cat <<E > f\ntext\nE", ">", "-- f"),
     ("echo x | sudo tee /etc/hosts", "tee", "-- /etc/hosts"),
     ("find src -name '*.pyc' -delete", "find -delete", "'src/**/*.pyc'"),
-    ("find . -mtime +3 -exec rm {} +", "rm", "named only as it ran"),
-    ("find . -exec sh -c 'rm \"$1\"' _ {} \\;", "rm", "named only as it ran"),
+    ("find . -mtime +3 -exec rm {} +", "rm", "whose names the log lacks"),
+    ("find . -exec sh -c 'rm \"$1\"' _ {} \\;", "rm", "whose names the log lacks"),
     ("git reset --hard HEAD~2", "git reset --hard", "git reflog"),
     ("git -C repo -c a=b reset --hard", "git reset --hard", "git -C repo"),
     ("git checkout -- a.py", "git checkout --", "a.py"),
@@ -67,10 +70,10 @@ DESTRUCTIVE = [
     ("patch -p1 < fix.patch", "patch", "patch -R"),
     ("apply_patch <<'E'\n*** Begin Patch\n*** Delete File: a\n*** End Patch\nE", "delete", "-- a"),
     ("make && rm a || true", "rm", "-- a"),
-    ("ls | xargs -n1 -P4 rm -f", "rm", "named only as it ran"),
+    ("ls | xargs -n1 -P4 rm -f", "rm", "whose names the log lacks"),
     ("ls | xargs -I{} rm {}", "rm", "'$(input of xargs)'"),
     ("find src -name '*.o' -print0 | xargs -0 rm", "rm", "'src/**/*.o'"),
-    ("find . -name '*.o' | grep x | xargs rm", "rm", "named only as it ran"),
+    ("find . -name '*.o' | grep x | xargs rm", "rm", "whose names the log lacks"),
     ("uv run rm a", "rm", "-- a"),
     ("trap 'rm a' EXIT", "rm", "-- a"),
     ("Remove-Item -Recurse a", "Remove-Item", "cannot be restored"),
@@ -95,7 +98,7 @@ DESTRUCTIVE = [
     ('for f in a b; do rm "$f.txt"; done', "rm", "-- a.txt b.txt"),
     ("D=out; rm -r ${D}/x", "rm", "-- out/x"),
     ('wipe() { rm -r "$1"; }; wipe a', "rm", "-- a"),
-    ("rm -rf $TARGET", "rm", "named only as it ran"),
+    ("rm -rf $TARGET", "rm", "whose names the log lacks"),
     ('rm "$HOME/a b"', "rm", "~/'a b'"),
     ("cd a && cd ../b && rm c", "rm", "-- b/c"),
     ("(cd a; ls); rm c", "rm", "-- c"),
@@ -104,8 +107,8 @@ DESTRUCTIVE = [
     ("pushd a; popd; rm c", "rm", "-- c"),
     ("cd a; cd -; rm c", "rm", "-- c"),
     ("cd a || exit 1; rm /c", "rm", "-- /c"),
-    ("cd $X; rm c", "rm", "named only as it ran"),
-    ("if x; then cd a; fi; rm c", "rm", "named only as it ran"),
+    ("cd $X; rm c", "rm", "whose names the log lacks"),
+    ("if x; then cd a; fi; rm c", "rm", "whose names the log lacks"),
 ]
 HARMLESS = [
     "ls -la && git status",
@@ -253,3 +256,15 @@ def test_file_tools(change, restorable):
 )
 def test_extreme_scripts_end(script):
     assert hint_for(bash(script)).labels == ("rm",)
+
+
+@pytest.mark.parametrize("vault", [{}, {"1": "swordfish"}])
+def test_rollback_and_inspect_give_one_hint_that_knows_the_earlier_steps(vault):
+    name = "[redacted:1].txt"
+    read = ToolCall(name="Read", step=0, changes=[FileChange(path=name, action="read", before="text\n")])
+    removal = ToolCall(name="Bash", step=1, category="bash", command=f"rm '{name}'")
+
+    [step] = steps_to_undo([read, removal], FileHistory(), Word("/p"), 1, None, vault)
+
+    assert step.hint == list(map(Hints("/p").follow, [read, removal]))[-1]
+    assert step.hint.restorable and "swordfish" not in step.hint.text

@@ -1,4 +1,4 @@
-"""What git commands destroy. Their output often names the commit that brings it back."""
+"""What git commands destroy. Their output often names the commit from which it can be restored."""
 
 import re
 from collections.abc import Callable
@@ -27,14 +27,14 @@ _DIFFERS = {
 }
 _PATCHED = re.compile(r'^diff --git ("?)[aci]/(.+)\1 \1[bw]/\2\1$', re.MULTILINE)
 _COLOUR = re.compile(r"\x1b\[[\d;]*m|\r")
-_NEEDED = {
+_DESTRUCTIVE_OPTIONS = {
     "branch": re.compile(r"(?<![\w-])-\w*[Df]|--force"),
     "push": re.compile(r"(?<![\w-])-\w*[df]|--(?:delete|force|mirror)|(?<!\w)[:+]"),
     "reset": re.compile("--hard"),
     "stash": re.compile("drop|clear"),
     "worktree": re.compile("remove"),
 }
-"""Without these, such a subcommand destroys nothing."""
+"""These subcommands destroy something only if the script also matches the pattern."""
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,9 @@ class _Git:
 
 
 def git_may_destroy(words: set[str], script: str) -> bool:
-    """By the words of a script that runs git, and its text without quotes. It errs only towards yes."""
-    return any(name not in _NEEDED or _NEEDED[name].search(script) for name in words & SUBCOMMANDS.keys())
+    """Whether a script that runs git may destroy something. It may wrongly say yes, but never wrongly no."""
+    used = words & SUBCOMMANDS.keys()
+    return any(name not in _DESTRUCTIVE_OPTIONS or _DESTRUCTIVE_OPTIONS[name].search(script) for name in used)
 
 
 def git_effects(command: Command, output: str) -> list[Effect]:
@@ -71,7 +72,7 @@ def git_effects(command: Command, output: str) -> list[Effect]:
         command = replace(command, folder=command.path(folder))
     git = _Git(command, CommandArguments(head.operands[1:], _VALUED), output)
     name = head.operands[0].text
-    return [] if git.args.has("-h --help") else (SUBCOMMANDS.get(name) or _SIGNS.get(name, _Git.unknown))(git)
+    return [] if git.args.has("-h --help") else (SUBCOMMANDS.get(name) or _INFORMATIVE.get(name, _Git.unknown))(git)
 
 
 def _status(git: _Git) -> list[Effect]:
@@ -125,7 +126,7 @@ def _checkout(git: _Git) -> list[Effect]:
 
 
 def _looks_like_path(word: Word) -> bool:
-    """A lone operand may be a branch or a file, and only its shape can tell."""
+    """Whether an operand is a file and not a branch. Only its form can show that."""
     return word.glob or bool(re.search(r"^\.|/$|\.(?!x$)[A-Za-z]{1,5}$", word.text))
 
 
@@ -204,13 +205,13 @@ def _worktree(git: _Git) -> list[Effect]:
     return [] if action == ["list"] else git.unknown()
 
 
-_SIGNS: dict[str, Callable[[_Git], list[Effect]]] = {
+_INFORMATIVE: dict[str, Callable[[_Git], list[Effect]]] = {
     "add": lambda git: [Effect("stage", "git add")],
     "commit": lambda git: [Effect("unknown", "git commit")],  # Its hooks may do anything.
     "diff": _diff,
     "status": _status,
 }
-"""These tell whether git's copy of one is up to date."""
+"""These subcommands destroy nothing, but they show whether git's copy of a file is up to date."""
 
 SUBCOMMANDS: dict[str, Callable[[_Git], list[Effect]]] = {
     "apply": lambda git: patch_advice(git.command),

@@ -1,4 +1,4 @@
-"""The steps of a session that an undo has to go over."""
+"""The steps of a session that a rollback must undo."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -28,7 +28,7 @@ class EffectStep:
     effects: list[Effect]
     began: float | None
     ended: float | None
-    """Unix milliseconds."""
+    """`began` and `ended` are Unix milliseconds."""
     commit: str | None = None
     """The commit in which the agent itself saved this step."""
 
@@ -38,14 +38,14 @@ class EffectStep:
         return any(effect.kind == "unknown" for effect in self.effects)
 
     def spans(self, time: float, *, is_sure: bool) -> bool:
-        """Whether a file dates from the step. A coarse clock is allowed for only if the step surely wrote it."""
+        """Whether a file's time is within the step. If the step surely wrote the file, its clock may be coarse."""
         if self.began is None or self.ended is None:
             return False
         return self.began - (COARSE_CLOCK_MS if is_sure else 0) <= time <= self.ended + 1
 
 
 class Hints:
-    """Is given a timeline's events, in order."""
+    """Makes hints that use what earlier steps showed. It must be given a timeline's events in order."""
 
     def __init__(self, folder: str) -> None:
         self._history, self._folder = FileHistory(), Word(normal(folder))
@@ -55,8 +55,9 @@ class Hints:
             return None
         effects = self._history.follow(event.step, event.time, effects_of(event, self._folder))
         alone = hint_for(event)
-        hint = alone and hint_from(event, effects)
-        return replace(hint, labels=alone.labels) if alone and hint else alone
+        if alone and (hint := hint_from(event, effects)):
+            return replace(hint, labels=alone.labels)
+        return alone
 
 
 def steps_to_undo(
@@ -67,10 +68,12 @@ def steps_to_undo(
     last: int | None,
     secrets: Mapping[str, str],
 ) -> list[EffectStep]:
-    """Newest first. `events` are a timeline's, `folder` is where the agent worked, and `secrets` is the vault."""
+    """The steps, newest first. `events` come from a timeline, and `folder` is where the agent worked."""
     steps: list[EffectStep] = []
     unended: list[EffectStep] = []
     highest = 0
+    # A hint must not show a secret, so with a vault the hints need a history of the redacted calls.
+    redacted = Hints(folder.text) if secrets else None
     for event in events:
         highest = max(highest, event.step)
         if isinstance(event, ModelCall | Message):
@@ -82,8 +85,9 @@ def steps_to_undo(
         if not isinstance(event, ToolCall):
             continue
         effects = history.follow(event.step, event.time, effects_of(_revealed(event, secrets), folder))
+        hint = redacted.follow(event) if redacted else None
         if effects and first <= event.step and (last is None or event.step <= last):
-            steps.append(_step(event, effects, hint_for(event) if secrets else hint_from(event, effects)))
+            steps.append(_step(event, effects, hint if redacted else hint_from(event, effects)))
             unended += steps[-1:] if event.observed or event.duration_ms is None else []
     if first > highest:
         raise RewindError(f"There is no step {first}: the last is {highest}.", "`agentrewind inspect` lists the steps.")
@@ -91,7 +95,7 @@ def steps_to_undo(
 
 
 def _revealed(call: ToolCall, secrets: Mapping[str, str]) -> ToolCall:
-    """Files get their secrets back. Hints and commands, which are shown, are made from the redacted call."""
+    """The call with its secrets put back, so that restored files get them. It must not be shown."""
     if not secrets:
         return call
     command, changes = restore_value([call.command, msgspec.to_builtins(call.changes)], secrets)
@@ -100,7 +104,6 @@ def _revealed(call: ToolCall, secrets: Mapping[str, str]) -> ToolCall:
 
 def _step(call: ToolCall, effects: list[Effect], hint: Hint | None) -> EffectStep:
     ended = None if call.time is None else call.time + (call.duration_ms or 0)
-    commit = _HASH.fullmatch(str(call.extra.get("gitCommit")))
-    return EffectStep(
-        call.step, call.name, call.command, hint, effects, call.time, ended, commit[0] if commit else None
-    )
+    found = _HASH.fullmatch(str(call.extra.get("gitCommit")))
+    commit = found[0] if found else None
+    return EffectStep(call.step, call.name, call.command, hint, effects, call.time, ended, commit)

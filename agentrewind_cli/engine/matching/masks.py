@@ -19,7 +19,7 @@ _SECONDS = r":[0-6]\d(?:[.,]\d+)?"
 _AM_OR_PM = r" ?[AaPp][Mm]\b"
 _CLOCK = rf"[0-2]?\d:[0-5]\d(?:{_SECONDS})?(?:{_AM_OR_PM})?{_ZONE}"
 _CLOCK_ALONE = rf"(?<![:.])(?=(?:[01]\d|2[0-3]):|\d:\d\d(?:{_SECONDS}|{_AM_OR_PM})){_CLOCK}(?!:\w)"
-"""Not a verse or a score, such as 3:16."""
+"""A time without a date. It does not match a verse or a score, such as 3:16."""
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
 _WEEKDAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6},? )?"
 _YEAR, _DAY = r"(?:19|20)\d\d", r"[0-3]?\d"
@@ -38,7 +38,7 @@ _NAMES_AN_ID = lazy_pattern(
 _RECENT = range(1_600_000_000, int(time.time()) + 400 * 86400)
 _HEX = "[0-9a-f]"
 NAMED_MASKS = {
-    # Without hyphens only the version and the variant tell it from a hash.
+    # In a UUID without hyphens, only the version and variant digits show that it is not a hash.
     "uuid": rf"(?i)(?<!{_HEX})(?:{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}"
     rf"|{_HEX}{{12}}[1-8]{_HEX}{{3}}[89ab]{_HEX}{{15}})(?!{_HEX})",
     # A date after a hyphen is part of a name, as in gpt-4o-2024-08-06.
@@ -55,19 +55,19 @@ class Masked(NamedTuple):
 
 
 def are_alike(old: Masked, new: Masked) -> bool:
-    """Temporary names differ in a made-up part. /tmp/orders.csv and /tmp/people.csv are two files."""
+    """Whether two masked values may be paired. Temporary names may differ only in a random part."""
     if old.mask != "tmp" or new.mask != "tmp" or "/pytest-" in old.value:
         return old.mask == new.mask
     names = [re.split(r"[/\\]", each.value)[-1] for each in (old, new)]
     if re.sub(r"\d{3,}", "0", names[0]) == re.sub(r"\d{3,}", "0", names[1]):
         return True
-    places = [at for at, (was, now) in enumerate(zip(*names, strict=False)) if was != now]
-    parts = [name[places[0] : places[-1] + 1] for name in names] if places else []
-    return len(names[0]) == len(names[1]) and len(places) >= 3 and not all(map(is_like_a_word, parts))
+    changed = [at for at, (was, now) in enumerate(zip(*names, strict=False)) if was != now]
+    parts = [name[changed[0] : changed[-1] + 1] for name in names] if changed else []
+    return len(names[0]) == len(names[1]) and len(changed) >= 3 and not all(map(is_like_a_word, parts))
 
 
 class Masks:
-    """`folders` are what `cwd` stands for: the recorded working folder, and today's."""
+    """Finds masked values. `folders` are what `cwd` stands for: the recorded and the present working folder."""
 
     def __init__(self, noise: Noise, folders: Sequence[str] = ()) -> None:
         self.ignored = {"time", *noise.text}
@@ -87,7 +87,7 @@ class Masks:
             return {key: self.blur(value[key], found, key) for key in sorted(value)}
         if isinstance(value, list):
             return [self.blur(item, found, field) for item in value]
-        if "time" in self._patterns and type(value) in (int, float) and _is_a_moment(str(value), field):
+        if "time" in self._patterns and type(value) in (int, float) and _is_unix_time(str(value), field):
             found.append(Masked("time", str(value)))
             return MARKER
         return value
@@ -99,7 +99,7 @@ class Masks:
             for match in pattern.finditer(text)
             if name != "time"
             or not _IS_EPOCH.fullmatch(match[0])
-            or _is_a_moment(match[0], text[max(0, match.start() - 30) : match.start()] or field)
+            or _is_unix_time(match[0], text[max(0, match.start() - 30) : match.start()] or field)
         ]
         if not spans:
             return text
@@ -116,8 +116,8 @@ class Masks:
         return "".join(parts) + text[done:]
 
 
-def _is_a_moment(number: str, before: str) -> bool:
-    """Ids and phone numbers have ten digits too."""
+def _is_unix_time(number: str, before: str) -> bool:
+    """Whether a number is a Unix time. The text before it helps, since ids and phone numbers are as long."""
     if not _IS_EPOCH.fullmatch(number):
         return False
     return bool(_NAMES_A_TIME.search(before) or (int(number[:10]) in _RECENT and not _NAMES_AN_ID.search(before)))

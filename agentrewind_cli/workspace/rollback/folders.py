@@ -1,4 +1,4 @@
-"""The folders that come and go with the files of an undo."""
+"""The folders that a rollback must create or remove together with its files."""
 
 import posixpath
 import stat
@@ -12,30 +12,30 @@ from agentrewind_cli.workspace.project import Project
 from agentrewind_cli.workspace.rollback.form import new_mode
 
 _BY_FILE_TOOLS = ("create", "write", "move")
-"""These make the folders that they need. A shell command needs them to be there."""
+"""File tools create the folders that they need. For a shell command, the folders must exist already."""
 
 FolderChanges = dict[str, tuple[Version | None, Version | None]]
 """Each folder as it is and as it is wanted."""
 
 
 class Folders:
-    """Is told of a session's effects, newest first."""
+    """Tracks which folders existed before the steps. It must be given the effects newest first."""
 
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._stood: set[str] = set()
+        self._existed: set[str] = set()
         self.made: set[str] = set()
         self._moved: dict[str, tuple[str, str]] = {}
-        """By a folder's earlier name: its name on disk, and the target of the move that it goes back with."""
+        """For each moved folder's earlier name: its name on disk, and the target of the move that renamed it."""
 
     def note(self, effect: Effect, path: str) -> None:
         if effect.kind == "mkdir":
             self._forget(path)
             self.made |= {path} if effect.fresh and effect.sure else set()
         if (effect.kind == "mkdir" and not effect.fresh) or (effect.label in _BY_FILE_TOOLS and effect.before is None):
-            self._stood -= _above([path])
+            self._existed -= _above([path])
         elif effect.kind in ("create", "write", "append", "copy", "move", "mkdir"):
-            self._stood.add(posixpath.dirname(path))
+            self._existed.add(posixpath.dirname(path))
 
     def move_back(self, source: str, target: str) -> None:
         taken = {name for name, _ in self._moved.values()}
@@ -45,16 +45,16 @@ class Folders:
         self._forget(target)
 
     def changes(self, gone: Collection[str], files: Mapping[str, Version], undone: Collection[str]) -> FolderChanges:
-        """`gone` and `files` are the paths to remove and to write, and `undone` all that are not left alone.
+        """`gone` are the paths to remove, `files` those to write, and `undone` all that are not left alone.
 
-        A folder goes only if it is empty by then.
+        A folder is removed only if it is empty by then.
         """
         project = self._project
         moved = {old: name for old, (name, target) in self._moved.items() if target in undone}
         needed = _above([*files, *moved]) | moved.keys()
-        stood = {name for name in self._stood if not any(each in files for each in {name, *_above([name])})}
+        existed = {name for name in self._existed if not any(each in files for each in {name, *_above([name])})}
         made = self.made & {*undone}
-        going = (_above(gone) - stood - _above(stood)) | {*moved.values()} | made
+        going = (_above(gone) - existed - _above(existed)) | {*moved.values()} | made
         found: FolderChanges = {
             name: (project.folder_at(name), None) for name in going - needed if project.is_folder(name)
         }
@@ -66,7 +66,7 @@ class Folders:
         return found
 
     def _forget(self, folder: str) -> None:
-        self._stood = {name for name in self._stood if not covers(Word(folder), name)}
+        self._existed = {name for name in self._existed if not covers(Word(folder), name)}
 
 
 def _above(paths: Iterable[str]) -> set[str]:

@@ -1,4 +1,4 @@
-"""What a log does not hold of a file, and a copy may: its exact bytes, its mode and its owner."""
+"""Restores what a log does not hold of a file, but a copy may: its exact bytes, its mode and its owner."""
 
 import os
 import re
@@ -13,8 +13,15 @@ from agentrewind_cli.engine.redaction import Rules
 from agentrewind_cli.workspace.content import Content, EarlierCopy, Version, identity
 from agentrewind_cli.workspace.git_copies import GitCopies
 from agentrewind_cli.workspace.project import Project
-from agentrewind_cli.workspace.rollback.file_state import LOST_BYTES, LOST_MODE, FileState
-from agentrewind_cli.workspace.rollback.spelling import LOST_BYTE, as_shown, is_irregular, spelled_like
+from agentrewind_cli.workspace.rollback.file_state import (
+    LOST_BYTE,
+    LOST_BYTES,
+    LOST_MODE,
+    FileState,
+    as_shown,
+    is_irregular,
+    spelled_like,
+)
 
 _RUNS = 0o111
 _READS = 0o444
@@ -34,7 +41,7 @@ def restore_form(state: FileState, path: str, copies: Sequence[EarlierCopy], pro
 
 
 def new_mode(kind: int, *, runs: bool) -> int:
-    """What a checkout or mkdir would give."""
+    """The mode that a checkout or mkdir would give."""
     os.umask(mask := os.umask(0o077))
     return kind | ((0o777 if runs else 0o666) & ~mask)
 

@@ -69,7 +69,7 @@ def plan_undo(steps: Sequence[EffectStep], walk: Walk, globs: Sequence[str], *, 
     for group in groups:
         if any(is_selected(path, globs) for path in group):
             _add(plan, group, walk)
-    plan.left |= {name: reason for name, reason in walk.beyond.items() if _may_hold(name, globs)}
+    plan.left |= {name: reason for name, reason in walk.not_undoable.items() if _may_hold(name, globs)}
     gone = [each.path for each in plan.changes if not each.wanted]
     files = {each.path: each.wanted.version for each in plan.changes if each.wanted}
     made = {folder for folder in walk.folders.made if is_selected(folder, globs)}
@@ -102,12 +102,11 @@ def _backup(oldest: Effect, walk: Walk, trust_backups: bool) -> Iterator[Earlier
 
 
 def _tracked(path: str, oldest: Effect, state: FileState, walk: Walk) -> list[EarlierCopy]:
-    """git's copies, the likeliest first."""
+    """git's copies of the file, the most likely one first."""
     # An agent that commits its steps first commits what the user had changed.
     own = [name_of(oldest.commit)] if oldest.commit and oldest.commit.endswith("^") else []
-    copies = [
-        EarlierCopy(each.name, each.content, each.name in own) for each in walk.project.git.copies(path, oldest.commit)
-    ]
+    in_git = walk.project.git.copies(path, oldest.commit)
+    copies = [EarlierCopy(each.name, each.content, is_agents=each.name in own) for each in in_git]
     if oldest.label == "mv" and oldest.guessed:  # What the index holds under a moved file's new name is that file.
         copies = [copy for copy in copies if copy.name != name_of(INDEX)]
     latest = [copy for copy in copies if copy.name in (name_of(INDEX), name_of(HEAD))]
@@ -119,7 +118,7 @@ def _tracked(path: str, oldest: Effect, state: FileState, walk: Walk) -> list[Ea
 
 
 def _join_hard_links(walk: Walk) -> None:
-    """An edit changed the file under all of its names, so its undo does too."""
+    """Undo an edit under all names of a hard-linked file, because the edit changed them all."""
     on_disk = {each.version.inode: (path, each) for path, each in walk.on_disk.items() if each and each.version.inode}
     edited = {
         found[0]: (path, wanted)
@@ -140,7 +139,7 @@ def _join_hard_links(walk: Walk) -> None:
 
 
 def _groups(walk: Walk) -> list[list[str]]:
-    """Paths that moves join are undone together or not at all."""
+    """The groups of paths that moves connect. Each group is undone completely or not at all."""
     neighbours = defaultdict(list)
     for one, other in walk.moves:
         neighbours[one].append(other)
@@ -157,12 +156,12 @@ def _groups(walk: Walk) -> list[list[str]]:
 
 
 def _spread_problems(walk: Walk, groups: list[list[str]]) -> bool:
-    """Returns whether it found a new one: a file that stays can stand in the way of another."""
+    """Mark the files that a file which is left alone blocks. Returns whether it found a new obstacle."""
     for group in groups:
         if cause := next((path for path in group if walk.states[path].problem), None):
             for path in group:
                 if not walk.states[path].problem and _differs(walk, path):
-                    walk.states[path].problem = f"it goes with {cause}, which is left alone"
+                    walk.states[path].problem = f"it can only be restored together with {cause}, which is left alone"
     blocked = {path: reason for path in walk.states if _differs(walk, path) and (reason := _obstacle(walk, path))}
     for path, reason in blocked.items():
         walk.states[path].problem = reason
@@ -199,7 +198,7 @@ def _obstacle(walk: Walk, path: str) -> str:
 
 
 def _can_own(version: Version, folder: Version) -> bool:
-    """Only for a file that is still there. The owner of a removed one is a guess."""
+    """Whether this user can keep the file's owner. It is true for a removed file, whose owner is only a guess."""
     if sys.platform != "win32" and version.inode and version.owner and os.geteuid():
         groups = {os.getegid(), *os.getgroups(), *(folder.owner or ())[1:]}
         return version.owner[0] == os.geteuid() and version.owner[1] in groups
@@ -220,10 +219,10 @@ def _add(plan: RollbackPlan, group: list[str], walk: Walk) -> None:
             source = state.content.source if state.content else None
             moved_from = source.relative_to(root).as_posix() if isinstance(source, Path) else None
             origin = f"{moved_from}, moved back" if moved_from not in (None, path) else state.origin
-            origin += ", kept private since its mode is not known" * state.is_kept_private
+            if state.is_kept_private:
+                origin += ", kept private because its mode is not known"
             present = walk.on_disk[path]
             if present and dated:  # So that it can be undone again after --revert.
                 present = present.like(replace(present.version, modified=(root / path).lstat().st_mtime_ns))
-            plan.changes.append(
-                PlannedChange(path, present, state.content, origin if state.content else "", state.possibly_older)
-            )
+            origin = origin if state.content else ""
+            plan.changes.append(PlannedChange(path, present, state.content, origin, state.possibly_older))

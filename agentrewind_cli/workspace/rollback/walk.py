@@ -1,4 +1,4 @@
-"""Walks back over a session's effects, on a picture of the project that is kept in memory."""
+"""Undoes a session's effects, newest first, on a model of the project that is kept in memory."""
 
 import math
 import os
@@ -15,17 +15,17 @@ from agentrewind_cli.analysis.effects.words import Word, covers, entries_matchin
 from agentrewind_cli.workspace.content import Content, EarlierCopy, identity
 from agentrewind_cli.workspace.git_copies import HEAD
 from agentrewind_cli.workspace.project import Project
-from agentrewind_cli.workspace.rollback.file_state import CHANGED, LOST_MODE, NO_COPY, FileState
+from agentrewind_cli.workspace.rollback.file_state import CHANGED, LOST_MODE, NO_COPY, FileState, as_shown
 from agentrewind_cli.workspace.rollback.folders import Folders
-from agentrewind_cli.workspace.rollback.spelling import as_shown
 
 OUTSIDE = "it is outside the project, or among git's or agentrewind's own files"
-_RELINKED = "it was reached through the link {}, which may have led elsewhere then"
-_UNNAMED = "the command chose its files as it ran"
+_RELINKED = "it was reached through the link {}, which may have had another target at that time"
+_UNNAMED = "the command chose its files while it ran"
 _SWEPT = {
     "remove": "neither the log nor git holds what was removed",
     "discard": "uncommitted changes that the log never showed cannot be restored",
     "clean": "untracked files that the log never showed cannot be restored",
+    "copy": "the log does not show which files the copy added or replaced",
 }
 
 
@@ -41,7 +41,7 @@ class Walk:
         self.states: dict[str, FileState] = {}
         self.steps: dict[str, set[int]] = defaultdict(set)
         self.moves: list[tuple[str, str]] = []
-        self.beyond: dict[str, str] = {}
+        self.not_undoable: dict[str, str] = {}
         """What cannot be undone and is not one file of the project, with the reason."""
         self.partly_known: dict[str, None] = {}
         """Folders and patterns of which only the files known to the log or git are undone."""
@@ -57,7 +57,7 @@ class Walk:
         commit = f"{step.commit}^" if step.commit else self.project.git.commit_before(step.began, self._commits_made)
         for effect in reversed(step.effects):
             if effect.kind == "other":
-                self.beyond[f"{effect.label} (step {step.number})"] = "it has to be undone by hand"
+                self.not_undoable[f"{effect.label} (step {step.number})"] = "it has to be undone by hand"
             elif effect.kind != "unknown":
                 self._undo(replace(effect, commit=commit), step)
 
@@ -82,7 +82,7 @@ class Walk:
         if path is not None and (link := self._unsure_link(effect)):
             named = effect.source if effect.kind == "move" else effect.path
             typed = named.text.removeprefix(f"{self.project.folder}/")
-            self.beyond |= {typed: _RELINKED.format(link)} if effect.kind != "read" else {}
+            self.not_undoable |= {typed: _RELINKED.format(link)} if effect.kind != "read" else {}
             return
         if path is not None and effect.path.exact and effect.kind != "move":
             self.folders.note(effect, path)
@@ -92,20 +92,20 @@ class Walk:
             self._undo_moves(effect, scope, step)
         elif not (effect.path.known and effect.source.exact):
             name = effect.source if effect.kind == "move" and effect.path.known else effect.path
-            self.beyond[(name.known and self.project.relative(name.text)) or name.text] = _UNNAMED
+            self.not_undoable[(name.known and self.project.relative(name.text)) or name.text] = _UNNAMED
         elif effect.kind == "move":
             self._undo_move(effect, step)
         elif path is None:
-            self.beyond |= {effect.path.text: OUTSIDE} if effect.kind != "read" else {}
+            self.not_undoable |= {effect.path.text: OUTSIDE} if effect.kind != "read" else {}
         elif effect.kind == "chmod" and self.project.is_folder(path):
-            self.beyond[path] = LOST_MODE
+            self.not_undoable[path] = LOST_MODE
         elif effect.path.glob or effect.recursive:
             self._undo_sweep(effect, path, step)
         elif self._visit(path := self._written_through(effect, path), step):
             self._undo_file(effect, path, step)
 
     def _unsure_link(self, effect: Effect) -> str | None:
-        """The links that surely stood were followed by now. One that is left was made, moved or removed later."""
+        """A link in the effect's paths that was made, moved or removed later. Other links are resolved already."""
         words = [effect.path, effect.source] if effect.kind == "move" else [effect.path]
         for word in (word for word in words if word.known and self.project.relative(word.text)):
             for name in self.project.folders_above(word.text):
@@ -115,14 +115,14 @@ class Walk:
         return None
 
     def _written_through(self, effect: Effect, path: str) -> str:
-        """Writing to a link changes the file that it leads to."""
+        """The file that the effect changed, which is the link's target if it wrote to a link."""
         if not effect.follows_link:
             return path
         link = self.state(path).content
         return (link and link.version.is_link and self.project.link_target(path, link.text)) or path
 
     def _visit(self, path: str, step: EffectStep) -> bool:
-        """False if an earlier rollback has been here."""
+        """Note that the step touched the path. Returns False if an earlier rollback has already undone that."""
         self.state(path)
         self.steps[path].add(step.number)
         return step.number not in self._undone.get(path, ())
@@ -137,7 +137,7 @@ class Walk:
             return
         if (effect.kind == "remove" or effect.renamed) and self._undo_lost_link(effect, path):
             return
-        # After `grep -q x f || echo x >> f`, only its time tells whose line the file ends with.
+        # After `grep -q x f || echo x >> f`, only the file's time shows whether the step added the last line.
         age = (step.began or 0) - (state.modified or math.inf)
         if effect.kind == "append" and not effect.sure and age > 0 and not (state.problem or state.pending):
             state.problem = "" if age > COARSE_CLOCK_MS else "the log does not show whether the step added to it"
@@ -150,7 +150,7 @@ class Walk:
         effect = self._untrimmed(effect, path) if effect.trimmed and effect.before else effect
         if effect.may_find_work_done and was_clean(effect):
             effect = replace(effect, clean_text=self.project.git.clean_text(path, effect.commit))
-        state.undo(effect, vouched=is_copy or is_dated)
+        state.undo(effect, confirmed=is_copy or is_dated)
         if effect.may_replace:
             self._undo_replacement(effect, path)
         never_ran = not effect.sure or effect.kind == "remove"
@@ -158,7 +158,7 @@ class Walk:
             state.problem = ""
 
     def _undo_replacement(self, effect: Effect, path: str) -> None:
-        """A file that the log takes to be new was not, if git held it before the step."""
+        """Restore a file that the log calls new, but that git held before the step."""
         state = self.state(path)
         is_removed = not (state.content or state.pending or state.problem)
         if is_removed and path in self.project.git.listing(effect.commit or HEAD):
@@ -167,7 +167,7 @@ class Walk:
             state.is_recreated = is_recreated
 
     def _undo_lost_link(self, effect: Effect, path: str) -> bool:
-        """What a log shows of a link is the text of the file that it leads to. Only git knows that it was a link."""
+        """Restore a removed link. A log shows only its target's text, so git must show that it was a link."""
         state, git = self.state(path), self.project.git
         is_gone = effect.kind == "remove" and state.content is None
         is_replaced = effect.renamed and state.content is not None and not state.content.version.is_link
@@ -190,13 +190,13 @@ class Walk:
         return True
 
     def _untrimmed(self, effect: Effect, path: str) -> Effect:
-        """Where git holds the text that was printed, it also has the ends that the output lost."""
+        """Restore the white space that an output lost at its ends, if git holds the same text."""
         texts = (copy.content.text for copy in self.project.git.copies(path, effect.commit))
         printed = effect.before or ""
         return replace(effect, before=next((text for text in texts if text.strip() == printed.strip()), printed))
 
     def _undo_backup(self, effect: Effect, path: str) -> bool:
-        """The agent's backup restores its original, and goes only if that then holds the same."""
+        """Restore the original from the agent's backup. Remove the backup only if the two are then equal."""
         source, backup = self.project.relative(effect.source.text), self.state(path)
         if source is None or backup.problem or effect.kind not in ("copy", "create"):
             return False
@@ -221,7 +221,7 @@ class Walk:
     def _undo_discard(self, effect: Effect, path: str) -> None:
         state = self.state(path)
         if effect.before is None:
-            self.beyond |= {} if effect.guessed else {path: _SWEPT[effect.kind]}
+            self.not_undoable |= {} if effect.guessed else {path: _SWEPT[effect.kind]}
         elif state.pending:
             state.undo(effect)
         elif not state.problem and not state.holds(effect.before):
@@ -234,34 +234,33 @@ class Walk:
                 state.problem = CHANGED
 
     def _undo_sweep(self, effect: Effect, scope: str, step: EffectStep) -> None:
-        """The files that the log knows have been undone by now. This is for the rest."""
+        """Undo an effect on a folder or a pattern, for the files that the log does not name."""
         if effect.kind in ("discard", "clean", "copy"):
-            self.beyond[scope] = _SWEPT.get(effect.kind, "the log does not show which files the copy added or replaced")
+            self.not_undoable[scope] = _SWEPT[effect.kind]
             return
         pattern = Word(scope, glob=effect.path.glob)
         self._removals += [pattern] if effect.kind == "remove" else []
         named = {self.project.relative(each.path.text) for each in step.effects if each.guessed}
         known = {path for path in named if path and covers(pattern, path)}
-        tracked = {
-            path for path in self.project.git.paths(effect.commit) if covers(pattern, path, below=effect.recursive)
-        }
+        in_git = self.project.git.paths(effect.commit)
+        tracked = {path for path in in_git if covers(pattern, path, below=effect.recursive)}
         self.project.git.prefetch(dict.fromkeys(tracked, effect.commit) if effect.may_find_work_done else {})
         for path in sorted(tracked - known):
             own = replace(effect, path=located(Word(path), Word(self.project.folder)), guessed=True, sure=False)
             if link := self._unsure_link(own):
-                self.beyond[path] = _RELINKED.format(link)
+                self.not_undoable[path] = _RELINKED.format(link)
             elif self.project.allows(path) and self._visit(path, step):
                 self._undo_file(own, path, step)
         if not known and not tracked and not pattern.glob and not self.project.is_folder(scope):
             if self._visit(scope, step):
                 self._undo_file(effect, scope, step)
         elif not known and not tracked:
-            self.beyond[scope] = _SWEPT.get(effect.kind, NO_COPY)
+            self.not_undoable[scope] = _SWEPT.get(effect.kind, NO_COPY)
         elif tracked | known != {scope}:
             self.partly_known[scope] = None
 
     def _undo_moves(self, effect: Effect, scope: str, step: EffectStep) -> None:
-        """The entries that the log knows are back by now. This is for those that git knows."""
+        """Undo a move by pattern for the entries that only git knows. Those that the log names are back already."""
         named = {each.source for each in step.effects if each.guessed and covers(effect.source, each.source.text)}
         entries = entries_matching(Word(scope, glob=True), self.project.git.paths(effect.commit))
         tracked = {located(entry, Word(self.project.folder)) for entry in entries} - named - {effect.path}
@@ -273,7 +272,7 @@ class Walk:
         if named:
             self.partly_known[scope] = None
         else:
-            self.beyond[scope] = _UNNAMED
+            self.not_undoable[scope] = _UNNAMED
 
     def _undo_move(self, effect: Effect, step: EffectStep) -> None:
         source, target = self.project.relative(effect.source.text), self.project.relative(effect.path.text)
@@ -285,8 +284,8 @@ class Walk:
             is_known = self.states[within].content or self.states[within].pending
             target = within if is_known and source not in self.project.git.committed_folders else target
         if effect.into is None and target != within and not self._was_renamed(effect, source, target, step):
-            self.beyond[source] = f"nothing shows whether it was renamed to {target} or moved into it"
-            self.beyond[target] = f"it may be another folder than {source}"
+            self.not_undoable[source] = f"nothing shows whether it was renamed to {target} or moved into it"
+            self.not_undoable[target] = f"it may be another folder than {source}"
             return
         self.folders.note(effect, target)
         removed = self._removed_after_move(source, target)
@@ -305,7 +304,7 @@ class Walk:
             self._undo_sweep(removal, scope.text, step)
 
     def _was_renamed(self, effect: Effect, source: str, target: str, step: EffectStep) -> bool:
-        """False where `target` is a folder, or a link to one, that nothing shows to be `source` under a new name."""
+        """Whether `target` is `source` under a new name. For a folder, or a link to one, something must show that."""
         link = self.state(target).content
         if link and link.version.is_link and not os.path.isfile((self.project.root / target).parent / link.text):
             is_in_place = link == self.on_disk[target] and target not in self.project.git.listing(effect.commit or HEAD)
@@ -330,7 +329,7 @@ class Walk:
             if (source if old.glob else old.text) in self.project.git.committed_folders:
                 found.append(old)
                 if is_within or scope.text == target:
-                    self.beyond.pop(scope.text, None)
+                    self.not_undoable.pop(scope.text, None)
                     if not scope.glob and self.state(scope.text).content is None:
                         self.states[scope.text] = FileState(None)
             else:
@@ -340,13 +339,13 @@ class Walk:
         return found
 
     def _undo_move_across(self, effect: Effect, step: EffectStep) -> None:
-        """To the project, a move out of it is a removal."""
+        """Undo a move into or out of the project. A move out of it is treated as a removal."""
         removal = Effect("remove", effect.label, effect.source, before=effect.after, sure=effect.sure)
         self._undo(replace(removal, recursive=effect.after is None, commit=effect.commit), step)
         if (target := self.project.relative(effect.path.text)) is not None:  # It may be the only copy.
             self.state(target).problem = "it was moved here from outside the project"
         else:
-            self.beyond[effect.path.text] = OUTSIDE
+            self.not_undoable[effect.path.text] = OUTSIDE
 
     def _files_under(self, folder: str) -> list[str]:
         paths = {*self.project.files_under(folder), *(path for path in self.states if path.startswith(f"{folder}/"))}
