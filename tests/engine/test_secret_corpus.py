@@ -11,7 +11,7 @@ import pytest
 
 import agentrewind_cli
 from agentrewind_cli.engine.redaction import Redactor, Rules, names
-from agentrewind_cli.engine.redaction.audit import Audit
+from agentrewind_cli.engine.redaction.redactor import Audit
 from agentrewind_cli.program.client import connection
 from agentrewind_cli.session.placeholders import restore
 from support.agents import record, replay_report, stored_bytes

@@ -45,9 +45,8 @@ for turn in range(2):
 
 
 def other_pythons():
-    for path in sorted(PYENV.glob("versions/[23].*/bin/python")):
-        version = path.parents[1].name
-        yield pytest.param(path, id=version)
+    found = [pytest.param(path, id=path.parents[1].name) for path in sorted(PYENV.glob("versions/[23].*/bin/python"))]
+    return found or [pytest.param(None, marks=pytest.mark.skip("pyenv has no other Python"))]
 
 
 def draws(cli, id="run"):

@@ -9,6 +9,9 @@ NO_PUBLIC_DATA = "the public test data is missing"
 
 ALLOWED = {
     NO_PUBLIC_DATA: "The recordings and logs belong to other projects, so a clean clone does not have them.",
+    "only root can give a file away": "CI may run as an ordinary user.",
+    "this user cannot mount a file system": "Many containers forbid it, and the test needs a small disk to fill.",
+    "pyenv has no other Python": "Building old interpreters would take longer than all of the tests.",
 }
 """How the reason of an allowed skip begins, and why CI cannot run that test."""
 

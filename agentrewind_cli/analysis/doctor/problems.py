@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from agentrewind_cli.engine.reading import codec_of
 from agentrewind_cli.engine.redaction import Rules
-from agentrewind_cli.engine.redaction.audit import Audit
+from agentrewind_cli.engine.redaction.redactor import Audit
 from agentrewind_cli.engine.redaction.texts import as_bytes, as_text
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.errors import DamagedSession

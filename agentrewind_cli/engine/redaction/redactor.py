@@ -290,3 +290,23 @@ def shown(value: Any, rules: Rules) -> Any:
     """`Redactor.shown` for one value, from any thread."""
     with _showing:  # Redacting teaches the rules new secrets.
         return Redactor(rules).shown(value)
+
+
+class Audit(Redactor):
+    """A redactor that only notes what it finds, and changes nothing."""
+
+    def __init__(self, rules: Rules) -> None:
+        super().__init__(rules)
+        self._found: set[str] = set()
+
+    def take_found(self) -> list[str]:
+        """The rules that have found an unredacted secret since the last call."""
+        found, self._found = sorted(self._found), set()
+        return found
+
+    def _find(self, search: Callable[[], list[locate.SecretHit]]) -> list[locate.SecretHit]:
+        return [hit for hit in search() if OPENING not in hit.value]
+
+    def _apply(self, text: str, hits: list[locate.SecretHit]) -> str:
+        self._found.update(hit.rule for hit in hits)
+        return text

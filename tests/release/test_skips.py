@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-TESTS = Path(__file__).parent
+TESTS = Path(__file__).parents[1]
 IN_TESTS = """
 import pytest
 from support.skips import NO_PUBLIC_DATA
