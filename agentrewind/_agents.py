@@ -1,4 +1,4 @@
-"""A callable that stands for a session's command."""
+"""Runs a Python function in place of a session's command."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -16,7 +16,7 @@ Agent = Callable[[], Any] | Sequence[str] | None
 
 
 class Caller:
-    """Calls the function once for each plan. What it returns stands for the output, and raising for exit 1."""
+    """Calls the function once for each plan. Its result counts as the output, and an exception as exit 1."""
 
     def __init__(self, function: Callable[[], Any], *, says_errors: bool) -> None:
         self._function = function
@@ -40,6 +40,8 @@ class Caller:
 
 
 class _Block(Run):
+    """A run that keeps its outcome for the caller, and raises no error for drift."""
+
     outcome: RunOutcome
 
     def _conclude(self, outcome: RunOutcome, error: BaseException | None) -> None:
@@ -55,8 +57,10 @@ def split_agent(agent: Agent, *, says_errors: bool = True) -> tuple[Caller | Non
 
 
 def _as_output(value: Any) -> bytes:
-    if value is None or isinstance(value, str):
-        return (value or "").encode(errors="replace")
+    if value is None:
+        return b""
+    if isinstance(value, str):
+        return value.encode(errors="replace")
     try:
         return jsonio.dumps(value)
     except (TypeError, ValueError):

@@ -17,15 +17,17 @@ from agentrewind_cli.program.client.connection import JsonAnswer, ask, ask_async
 
 _INTERRUPTIONS = ("GeneratorExit", "KeyboardInterrupt", "CancelledError", "Cancelled")
 _open_streams: dict["Call", int] = {}
-"""Each with the process that began it, as a forked one inherits them."""
+"""Maps each unfinished generator call to the process that began it. A forked process inherits this dict."""
 
 
 class Call:
     def __init__(self, url: str, name: str, args: object, receiver: Receiver, *, streams: bool = False) -> None:
-        self._url, self._name, self._receiver = url, name, receiver
-        self._scope = Resumable(current.get())
+        self._url = url
+        self._name = name
+        self._receiver = receiver
+        self._resumable = Resumable(current.get())
         self._edits: deque[dict[str, Any]] = deque()
-        """What the recorded method did to its object, and this replay has yet to do."""
+        """These recorded changes to the method's object have not been repeated yet."""
         self._request = {"name": name, "args": args, "streams": streams, "env": possible_secrets()}
         self._items: list[Any] | None = [] if streams else None
         self._answer: JsonAnswer = {}
@@ -33,7 +35,7 @@ class Call:
         self._decoder = ValueDecoder(f"what the tool {name} gave", may_import=lambda: not about(url)["foreign"])
 
     def begin(self) -> bool:
-        """Whether the tool must really run."""
+        """Tells the gateway about the call. Returns True if the tool must really run."""
         return self._begun(ask(self._url, "tool/begin", self._request, self._headers()))
 
     async def begin_async(self) -> bool:
@@ -41,8 +43,8 @@ class Call:
 
     @contextlib.contextmanager
     def inside(self) -> Iterator[None]:
-        """To be entered around the tool's own code."""
-        with self._receiver.watched(len(self._items or ())), self._scope:
+        """The tool's own code runs inside this context."""
+        with self._receiver.watched(len(self._items or ())), self._resumable:
             yield
 
     @contextlib.contextmanager
@@ -84,7 +86,7 @@ class Call:
         assert self._items is not None
         for number, item in enumerate(map(self._decoder.value, self._answer["stream"])):
             self._repeat_edits(item, up_to=number)
-            self._items.append(None)  # Only their number goes back.
+            self._items.append(None)  # The gateway needs only the number of items.
             yield item
 
     def await_stream_end(self) -> None:
@@ -106,11 +108,11 @@ class Call:
             self._edits.extend(answer.get("effects", {}).get("edits", ()))
             return False
         _propagation.install()
-        self._scope.scope = current.get()._replace(site="", parent=answer["id"], inner_url=answer["url"])
+        self._resumable.context = current.get()._replace(site="", parent=answer["id"], inner_url=answer["url"])
         return True
 
     def _end(self, **ending: object) -> None:
-        """Blocking, also under asyncio: tools then end in the recording in the order that the program saw."""
+        """This blocks even under asyncio, so that tools are recorded in the order in which they ended."""
         if not self._is_over:
             self._close()
             ending |= {"stream": self._items, "effects": self._receiver.effects()}
@@ -122,14 +124,14 @@ class Call:
         self._repeat_edits()
 
     def _repeat_edits(self, result: object = None, up_to: int | None = None) -> None:
-        """`up_to` is the number of the item that is about to be yielded."""
+        """Repeats the recorded changes to the object. With `up_to`, it stops after those for that item."""
         while self._edits and (up_to is None or self._edits[0].get("item", 0) <= up_to):
             self._receiver.repeat(self._decoder.value(self._edits.popleft()), result)
 
 
 @atexit.register
 def close_streams() -> None:
-    """A generator that was left half read has not yet told the gateway what it gave."""
+    """Reports each generator that the program did not read to its end, so that its items are recorded."""
     for call, pid in list(_open_streams.items()):
         if pid == os.getpid():
             call.cancel()

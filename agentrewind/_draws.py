@@ -10,17 +10,17 @@ from agentrewind_cli.program.client.connection import ask, draw
 
 
 def uuid() -> str:
-    """A random UUID as text, the same again on replay."""
+    """Returns a random UUID as text. A replay returns the same one."""
     return cast(str, _draw("uuid"))
 
 
 def clock() -> float:
-    """Unix seconds as `time.time` gives them, to the millisecond, the same again on replay."""
+    """Returns Unix seconds like `time.time`, to the millisecond. A replay returns the same time."""
     return cast(float, _draw("clock") / 1000)
 
 
 def random() -> float:
-    """A number from 0 up to 1, the same again on replay."""
+    """Returns a number from 0 up to 1. A replay returns the same one."""
     return cast(float, _draw("random"))
 
 
@@ -29,7 +29,7 @@ def env(name: str) -> str | None: ...
 @overload
 def env(name: str, default: str) -> str: ...
 def env(name: str, default: str | None = None) -> str | None:
-    """An environment variable, the same again on replay. A secret is redacted in the recording."""
+    """Returns an environment variable. A replay returns the same value. A secret is redacted in the recording."""
     value = _draw("env", name)
     return default if value is None else os.fsdecode(value)
 
@@ -41,21 +41,21 @@ def note(text: str = "", data: object = None) -> None:
 
 
 def checkpoint(name: str, state: object = None) -> None:
-    """Records state that a replay must reach again, and a point to fork from. Other state on replay is drift."""
+    """Records a state, and a point to fork from. If a replay reaches another state here, that is drift."""
     if url := run_url():
         body = {"name": name, "state": describe(state, f"the state of the checkpoint {name}")}
         ask(url, "checkpoint", body, current.get().headers())
 
 
 def checkpoint_outline(name: str, state: object, steady: Callable[[Any], Any], lane: str = "") -> None:
-    """For adapters, whose state the user did not choose for recording."""
+    """Makes a checkpoint for an adapter. A part of the state that cannot be recorded is only named."""
     if url := run_url():
         headers = current.get()._replace(suggestion=Suggestion("", lane)).headers()
         ask(url, "checkpoint", {"name": name, "state": outline(state, f"the state after {name}", steady)}, headers)
 
 
 def mode() -> Literal["record", "replay", "fork"] | None:
-    """What kind of run this is, or None outside one."""
+    """Returns the kind of the current run, or None outside a run."""
     url = run_url()
     return about(url)["mode"] if url else None
 

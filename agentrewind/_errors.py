@@ -11,8 +11,8 @@ class SerializationError(RewindError, TypeError):
 
 
 class ToolError(Exception):
-    """Stands in for a recorded exception whose own class this program does not have."""
+    """A replay raises this in place of a recorded exception whose class this program does not have."""
 
 
 for _error in (DriftError, GatewayError, SerializationError, ToolError):
-    _error.__module__ = "agentrewind"  # As tracebacks name it.
+    _error.__module__ = "agentrewind"  # Tracebacks then show the public name.

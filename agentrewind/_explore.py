@@ -7,48 +7,37 @@ from typing import Any, Unpack
 
 from msgspec.structs import asdict
 
-from agentrewind._agents import Agent, Caller, split_agent
+from agentrewind._agents import Agent, split_agent
+from agentrewind._arguments import Location, listed
 from agentrewind._errors import DriftError
-from agentrewind._explore_options import (
-    BisectArguments,
-    CompareArguments,
-    ForkArguments,
-    KeywordArguments,
-    SearchArguments,
-)
-from agentrewind._sessions import Location, Session, open_session
+from agentrewind._explore_options import BisectArguments, CompareArguments, ForkArguments, SearchArguments, options_of
+from agentrewind._sessions import Session, open_session
 from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.bisect.bisecting import Bisecting, Bisection, BisectOptions, Drifted
 from agentrewind_cli.explore.compare import CompareOptions, Comparing, ModelComparison
 from agentrewind_cli.explore.fork.forking import Forking
-from agentrewind_cli.explore.fork.live import LiveOptions
 from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.explore.fork.report import ForkReport
-from agentrewind_cli.explore.rollouts.trials import Pace
-from agentrewind_cli.explore.scorers.scoring import GoalOptions
 from agentrewind_cli.explore.search import promote as promotion
 from agentrewind_cli.explore.search.actions import actions_of, read_candidates
 from agentrewind_cli.explore.search.manifest import Node
 from agentrewind_cli.explore.search.report import SearchReport
-from agentrewind_cli.explore.search.searching import Searching, SearchLimits, SearchOptions
-from agentrewind_cli.explore.search.strategies import StrategySettings
+from agentrewind_cli.explore.search.searching import Searching, SearchOptions
 from agentrewind_cli.program.child import Streams
-from agentrewind_cli.program.command import Program
-from agentrewind_cli.run.launch import ActiveRun
 from agentrewind_cli.session import jsonio, model
 from agentrewind_cli.session.events import Reply
-from agentrewind_cli.store.folder import Store, check_id, new_id
+from agentrewind_cli.store.folder import Store
 from agentrewind_cli.store.selectors import finder
 from agentrewind_cli.views.drift import drift_lines
-from agentrewind_cli.views.forks import TOOL_MISS, say_changes
-from agentrewind_cli.views.questions import confirm_rerun
+from agentrewind_cli.views.forks import TOOL_MISS
+from agentrewind_cli.views.questions import confirm_fork
 from agentrewind_cli.views.terminal import say
 
 
 class ForkResult(ForkReport, kw_only=True):
     value: Any = None
-    """What the callable returned."""
+    """This is the value that the agent function returned."""
 
     @property
     def session(self) -> Session:
@@ -65,25 +54,21 @@ def fork(
     **options: Unpack[ForkArguments],
 ) -> ForkResult:
     """Replays up to a step, changes something and goes on live. Raises DriftError, or whatever the callable raised."""
-    arguments, (caller, command) = (
-        KeywordArguments("fork", options, ForkArguments),
-        split_agent(agent, says_errors=False),
-    )
-    reply = options.get("reply")
-    arguments.given["inject"] = options.get("inject") and str(options["inject"])
-    chosen = _fork_options(
-        arguments,
-        command,
+    _check_names("fork", options, ForkArguments)
+    caller, command = split_agent(agent, says_errors=False)
+    reply, inject = options.get("reply"), options.get("inject")
+    chosen = options_of(
+        ForkOptions,
+        {**options, "inject": inject and str(inject)},
+        command=command,
         reply=Reply(text=reply) if isinstance(reply, str) else reply,
         tool_result=jsonio.dumps(options["tool_result"]).decode() if "tool_result" in options else None,
     )
-    forking, home = Forking(_opened(session, store), chosen, say, Program() if caller else None), Store.find(store)
-    path = home.path / (new_id() if id is None else check_id(id))
-    _announce(forking, caller, arguments)
-    home.prepare()
-    report = forking.run(path, caller or (lambda plan: ActiveRun(plan).run_program(Streams())), force=force).report
+    forking = Forking(_opened(session, store), chosen, say, caller)
+    confirm_fork(forking, yes=options.get("yes", False))
+    report = forking.run_in(Store.find(store), id, Streams(), force=force).report
     error = caller.error if caller else None
-    # Calls that are left over after the program's own error are no news, and must not hide it.
+    # A program that raised an error leaves recorded calls unused. Report its error, and not that drift.
     if report.drifts and not (error and report.drifts[0].kind == "unused"):
         raise _drift_error(report.drifts, went_live=report.child is not None) from error
     if error or report.error:
@@ -105,19 +90,14 @@ def search(
 
     The result's `best` is None if there is no winner. Rollouts run on `executor`, if one is given.
     """
-    arguments, (caller, command) = KeywordArguments("search", options, SearchArguments), split_agent(agent)
+    _check_names("search", options, SearchArguments)
+    caller, command = split_agent(agent)
     if isinstance(candidates, Mapping):
         candidates = [{"label": label, "system": system} for label, system in candidates.items()]
-    chosen = SearchOptions(
-        actions=actions_of(read_candidates(candidates, "`candidates`"), arguments.listed("model")),
-        fork=_fork_options(arguments, command),
-        goals=_goal_options(arguments),
-        tuning=arguments.into(StrategySettings),
-        course=arguments.into(SearchLimits),
-        pace=arguments.into(Pace),
-    )
+    actions = actions_of(read_candidates(candidates, "`candidates`"), listed(options.pop("model", ()) or ()))
+    chosen = options_of(SearchOptions, options, actions=actions, command=command, scorer=options.get("scorer"))
     searching = Searching(_opened(session, store), Store.find(store), chosen, say, caller, executor)
-    _announce(searching.forking, caller, arguments)
+    confirm_fork(searching.forking, yes=options.get("yes", False))
     report = searching.run(on_rollout)
     if report.stopped_reason == "interrupted":
         raise KeyboardInterrupt(f"The search so far is in {report.search_path}.")
@@ -135,8 +115,7 @@ def promote(
     store: Location | None = None,
 ) -> Session:
     """Keeps a rollout, or a search's winner, as a regression case."""
-    labels = [tags] if isinstance(tags, str) else tags
-    case = promotion.promote(os.fspath(rollout), Store.find(store), case_id=id, tags=labels, force=force)
+    case = promotion.promote(os.fspath(rollout), Store.find(store), case_id=id, tags=listed(tags), force=force)
     return open_session(case.fixture_path)
 
 
@@ -148,12 +127,11 @@ def bisect(
     **options: Unpack[BisectArguments],
 ) -> Bisection:
     """Finds the last model call from which going live still reaches the goal."""
-    arguments, (caller, command) = KeywordArguments("bisect", options, BisectArguments), split_agent(agent)
-    chosen = arguments.into(
-        BisectOptions, fork=_fork_options(arguments, command), goals=_goal_options(arguments), pace=arguments.into(Pace)
-    )
+    _check_names("bisect", options, BisectArguments)
+    caller, command = split_agent(agent)
+    chosen = options_of(BisectOptions, options, command=command, scorer=options.get("scorer"))
     bisecting = Bisecting(_opened(session, store), Store.find(store), chosen, say, caller)
-    _announce(bisecting.forking, caller, arguments)
+    confirm_fork(bisecting.forking, yes=options.get("yes", False))
     try:
         return bisecting.run()
     except Drifted as error:
@@ -163,32 +141,23 @@ def bisect(
 def compare(
     session: Location = "latest", *, store: Location | None = None, **options: Unpack[CompareArguments]
 ) -> ModelComparison:
-    """Sends each recorded request live, and sets the new answers beside the recorded ones."""
-    arguments = KeywordArguments("compare", options, CompareArguments)
-    chosen = arguments.into(CompareOptions, live=arguments.into(LiveOptions))
-    return Comparing(_opened(session, store), chosen, say).run()
+    """Sends each recorded request live, and compares the new answers with the recorded ones."""
+    _check_names("compare", options, CompareArguments)
+    return Comparing(_opened(session, store), options_of(CompareOptions, options), say).run()
 
 
 def _opened(session: Location, store: Location | None) -> model.Session:
-    """A Session is used as it is, since its path may hold others too."""
+    """A Session is not opened again by its path, because that file may hold other sessions too."""
     return session._session if isinstance(session, Session) else finder(store, say).one(os.fspath(session))
 
 
-def _fork_options(arguments: KeywordArguments, command: list[str], **edits: Any) -> ForkOptions:
-    return arguments.into(ForkOptions, live=arguments.into(LiveOptions), command=command, **edits)
-
-
-def _goal_options(arguments: KeywordArguments) -> GoalOptions:
-    goals = {name: arguments.listed(name) for name in ("goal_contains", "goal_regex", "goal_json", "goal_tool")}
-    return arguments.into(GoalOptions, scorer=arguments.given.get("scorer"), **goals)
-
-
-def _announce(forking: Forking, caller: Caller | None, arguments: KeywordArguments) -> None:
-    say_changes(forking)
-    if forking.runs and caller is None:
-        confirm_rerun([forking.session], yes=bool(arguments.given.get("yes")))
+def _check_names(function: str, given: Mapping[str, Any], known: type) -> None:
+    if unknown := given.keys() - known.__annotations__.keys():
+        raise TypeError(f"{function}() got an unexpected keyword argument {min(unknown)!r}")
 
 
 def _drift_error(drifts: list[Drift], *, went_live: bool = False) -> DriftError:
-    is_tool_miss = went_live and drifts[0].kind in ("mismatch", "extra")
-    return DriftError("\n".join([*drift_lines(drifts[0]), *[TOOL_MISS] * is_tool_miss]))
+    lines = drift_lines(drifts[0])
+    if went_live and drifts[0].kind in ("mismatch", "extra"):
+        lines.append(TOOL_MISS)
+    return DriftError("\n".join(lines))

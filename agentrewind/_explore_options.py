@@ -6,6 +6,7 @@ from typing import Any, Literal, TypedDict, TypeVar
 import msgspec
 from msgspec import Struct
 
+from agentrewind._arguments import listed
 from agentrewind._errors import RewindError
 from agentrewind_cli.engine.fork import ToolMiss
 from agentrewind_cli.explore.scorers.programs import ScoreFunction
@@ -99,25 +100,21 @@ class CompareArguments(_Live, _Overrides, total=False):
     concurrency: int
 
 
-class KeywordArguments:
-    """Hands out a call's keyword arguments, checked, to the structs that have fields of their names."""
+def options_of(kind: type[_S], given: Mapping[str, Any], **ready: Any) -> _S:
+    """Fills a struct of options, and the structs inside it, with the arguments that have the names of their fields.
 
-    def __init__(self, function: str, given: Mapping[str, Any], known: type) -> None:
-        if unknown := given.keys() - known.__annotations__.keys():
-            raise TypeError(f"{function}() got an unexpected keyword argument {min(unknown)!r}")
-        self.given = dict(given)
-
-    def listed(self, name: str) -> list[str]:
-        value = self.given.pop(name, None)
-        return [] if value is None else [value] if isinstance(value, str) else list(value)
-
-    def into(self, kind: type[_S], **settled: Any) -> _S:
-        """`settled` are the fields that need no check."""
-        fields = [field for field in msgspec.structs.fields(kind) if field.name not in settled]
-        for field in fields:
-            if self.given.get(field.name) is not None:
-                try:
-                    settled[field.name] = msgspec.convert(self.given[field.name], field.type)
-                except msgspec.ValidationError as error:
-                    raise RewindError(f"{field.name} is not valid: {error}.", "See the flag of that name.") from None
-        return kind(**settled)
+    The values in `given` are checked against the types of the fields. The values in `ready` are used as they are.
+    """
+    values = {}
+    for field in msgspec.structs.fields(kind):
+        if field.name in ready:
+            values[field.name] = ready[field.name]
+        elif isinstance(field.type, type) and issubclass(field.type, Struct):
+            values[field.name] = options_of(field.type, given, **ready)
+        elif (value := given.get(field.name)) is not None:
+            try:
+                is_list = field.type == Sequence[str]
+                values[field.name] = msgspec.convert(listed(value) if is_list else value, field.type)
+            except (msgspec.ValidationError, TypeError) as error:
+                raise RewindError(f"{field.name} is not valid: {error}.", "See the flag of that name.") from None
+    return kind(**values)

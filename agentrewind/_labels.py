@@ -1,4 +1,4 @@
-"""Sites and lanes: names for a place in the program, and for a branch of concurrent work."""
+"""Sites and lanes. A site names a place in the program, and a lane names one line of concurrent work."""
 
 import functools
 import inspect
@@ -12,7 +12,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 
 class Label:
-    """A context manager and a decorator. It holds no state, so tasks and threads may share one."""
+    """A label is a context manager and a decorator. It holds no state, so tasks and threads may share one."""
 
     def __init__(self, change: Callable[[CallContext], CallContext]) -> None:
         self._change = change
@@ -20,8 +20,8 @@ class Label:
     def __enter__(self) -> None:
         if run_url():
             _propagation.install()
-        scope = current.get()
-        current.set(self._change(scope)._replace(outer=scope))
+        context = current.get()
+        current.set(self._change(context)._replace(outer=context))
 
     def __exit__(self, *error: object) -> None:
         current.set(current.get().outer or OUTERMOST)
@@ -44,25 +44,24 @@ class Label:
             with self:
                 return await function(*args, **kwargs)
 
-        return cast(
-            _F, functools.wraps(function)(labelled_async if inspect.iscoroutinefunction(function) else labelled)
-        )
+        wrapper = labelled_async if inspect.iscoroutinefunction(function) else labelled
+        return cast(_F, functools.wraps(function)(wrapper))
 
 
 def site(name: str) -> Label:
     """Names the model calls, draws and checkpoints made inside it, for `inspect`, drift reports and `fork --site`."""
     if not isinstance(name, str):
         raise TypeError('A site needs a name, as in site("classify").')
-    return Label(lambda scope: scope._replace(site=name))
+    return Label(lambda context: context._replace(site=name))
 
 
 def lane(name: str | int) -> Label:
-    """Names one branch of concurrent work, so that equal requests of two branches each get their own answer."""
+    """Names one line of concurrent work, so that equal requests in two lanes each get their own answer."""
     if not isinstance(name, str | int):
         raise TypeError('A lane needs a name, as in lane("worker-1").')
-    return Label(lambda scope: scope._replace(lane=f"{scope.lane}/{name}" if scope.lane else str(name)))
+    return Label(lambda context: context._replace(lane=f"{context.lane}/{name}" if context.lane else str(name)))
 
 
 def headers() -> dict[str, str]:
-    """The current site, lane and tool, for an HTTP client that does not get them by itself. Empty outside a run."""
+    """Returns the current site, lane and tool as HTTP headers, for a client that does not get them by itself."""
     return current.get().headers() if run_url() else {}

@@ -1,4 +1,7 @@
-"""Who changed a wrapped method's object: the program, which does so again in a replay, or a method, which does not."""
+"""Tracks who changed a wrapped method's object: the program, or a wrapped method.
+
+The difference matters because a replay runs the program again, but does not run the method.
+"""
 
 import contextlib
 import dataclasses
@@ -17,21 +20,21 @@ _ABSENT = object()
 
 
 class ObjectHistory:
-    """One object in one run. Its three views are outlines of its fields."""
+    """Follows one object through one run. `actual`, `replayed` and `given` are three outlines of its fields."""
 
     def __init__(self, receiver: object) -> None:
         self.snapshot = Snapshot(fields_of(receiver))
         self.actual = outlines_of(receiver)
         self.replayed = self.actual
-        """Less the changes that a replay cannot repeat."""
+        """This leaves out the changes that a replay cannot repeat."""
         self.given = self.actual
-        """Less all that wrapped methods did, so that it holds in whichever order they ran."""
+        """This leaves out all changes by wrapped methods, so it does not depend on the order in which they ran."""
         self.overwritten: Counter[str] = Counter()
-        """How often the program undid a method's work on a field, which `given` would not show."""
+        """Counts how often the program overwrote a method's change to each field. `given` does not show that."""
         self.running = 0
         self.edits = 0
         self.early: dict[int, list[ValueChange]] = {}
-        """Served edits that wait for the ones before them."""
+        """These recorded edits wait until the edits before them have been repeated."""
         self.tools: set[str] = set()
         self.is_shared = False
         self.kept_alive: object = None
@@ -40,21 +43,21 @@ class ObjectHistory:
         self._loop: Callable[[], Any] = lambda: None
 
     def note_caller(self) -> None:
-        """Calls from several threads, or several tasks of one loop, may come in another order in a replay."""
+        """Notes if several threads or tasks use the object. Their calls may come in another order in a replay."""
         self.is_shared |= self._thread() is not threading.current_thread()
         if (task := _current_task()) is not None and task is not self._task():
             self.is_shared |= task.get_loop() is self._loop()
             self._task, self._loop = weakref.ref(task), weakref.ref(task.get_loop())
 
     def compared(self) -> dict[str, Any]:
-        """The fields; and under `$given` what stands in for them if the recording's calls had no fixed order."""
+        """Returns the fields that a replay compares. `$given` replaces them if the calls had no fixed order."""
         given = dict.fromkeys(self.replayed) | self.given
         given = {name: value for name, value in given.items() if (name, value) not in self.replayed.items()}
         given |= {"$overwritten": dict(self.overwritten)} if self.overwritten else {}
         return self.replayed | {"$given": given} if given else self.replayed
 
     def look(self, receiver: object) -> list[ValueChange]:
-        """What has changed since the last look."""
+        """Returns what has changed since this was last called."""
         earlier, self.snapshot = self.snapshot, Snapshot(fields_of(receiver))
         return earlier.changes_to(self.snapshot)
 
@@ -76,7 +79,7 @@ class ObjectHistory:
 
 
 def is_watched(receiver: object) -> bool:
-    """Whether a running method already answers for what happens to it."""
+    """Returns True if a running method already records the changes to this object."""
     running = ((key, history) for key, history in _histories.copy().items() if history.running)
     return any(key == id(receiver) or history.snapshot.holds(receiver) for key, history in running)
 
@@ -90,13 +93,13 @@ def history_of(url: str, receiver: object) -> ObjectHistory:
         history = _histories[id(receiver)] = ObjectHistory(receiver)
         try:
             weakref.finalize(receiver, _histories.pop, id(receiver), None)
-        except TypeError:  # It has slots. Its id must not pass to another object.
+        except TypeError:  # It allows no weak reference. Keep it alive, so that no other object gets its id.
             history.kept_alive = receiver
     return history
 
 
 def fields_of(receiver: Any) -> dict[str, Any]:
-    """The public ones, less those of a library's base class, which change with its releases."""
+    """Returns the public fields. Those of a library's base class are left out, because its releases differ."""
     classes = type(receiver).__mro__
     if dataclasses.is_dataclass(receiver):
         names = [field.name for field in dataclasses.fields(receiver) if field.compare]
@@ -126,7 +129,7 @@ def _current_task() -> Any:
 
 
 def _edited(view: Any, before: Any, after: Any) -> Any:
-    """`view` with the edit that made `after` of `before`."""
+    """Returns `view` with the same edit that turned `before` into `after`."""
     if before == after:
         return view
     if view == before:

@@ -1,6 +1,6 @@
-"""Carries the current scope to where the gateway can see it: onto requests, and into threads and subprocesses.
+"""Passes the current site, lane and tool on to HTTP requests, threads and subprocesses, for the gateway.
 
-The hooks are installed only in a run, and leave alone all traffic that is not the run's.
+The hooks are installed only in a run. They do not change traffic that does not belong to the run.
 """
 
 import contextlib
@@ -23,9 +23,9 @@ _hooked: set[str] = set()
 
 
 def install() -> None:
-    """Cheap after the first time."""
+    """Installs each hook once, so that later calls are fast."""
     for module, hooks in _HOOKS.items():
-        # A tool may import its client only later, so all are loaded now but aiohttp, which is slow to load.
+        # A tool may import its HTTP client later, so import them all now. Only aiohttp is too slow for that.
         if module not in _hooked and (module != "aiohttp" or module in sys.modules):
             with _lock:
                 if module not in _hooked:
@@ -38,10 +38,10 @@ def _hook_module(module: str, hooks: Mapping[str, Hook]) -> None:
         owner_name, _, method = name.partition(".")
         with contextlib.suppress(ImportError, AttributeError):
             if isinstance(owner := getattr(import_module(module), owner_name), type):  # A test may have mocked it.
-                setattr(owner, method, _through(hook, getattr(owner, method)))
+                setattr(owner, method, _wrapped(hook, getattr(owner, method)))
 
 
-def _through(hook: Hook, original: Hook) -> Hook:
+def _wrapped(hook: Hook, original: Hook) -> Hook:
     def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         return hook(original, self, *args, **kwargs)
 
@@ -52,7 +52,7 @@ def _through(hook: Hook, original: Hook) -> Hook:
 
 
 def _headers_for(target: str) -> dict[str, str]:
-    """None unless the request is on its way to the gateway, directly or through its proxy."""
+    """Returns no headers unless the request goes to the gateway, directly or through its proxy."""
     headers = current.get().headers()
     if not headers or not (url := run_url()):
         return {}
@@ -105,7 +105,7 @@ def _put_request(original: Hook, connection: Any, /, method: str, url: str, *arg
 
 
 def _put_header(original: Hook, connection: Any, /, header: str | bytes, *values: Any) -> None:
-    """The program's own header wins."""
+    """A header that the program sets itself replaces ours."""
     getattr(connection, "_agentrewind_headers", {}).pop(os.fsdecode(header).lower(), None)
     original(connection, header, *values)
 
@@ -116,8 +116,8 @@ def _end_headers(original: Hook, connection: Any, /, *args: Any, **kwargs: Any) 
     original(connection, *args, **kwargs)
 
 
-def _in_scope(scope: CallContext, function: Hook, /, *args: Any, **kwargs: Any) -> Any:
-    token = current.set(scope)
+def _in_context(context: CallContext, function: Hook, /, *args: Any, **kwargs: Any) -> Any:
+    token = current.set(context)
     try:
         return function(*args, **kwargs)
     finally:
@@ -125,15 +125,15 @@ def _in_scope(scope: CallContext, function: Hook, /, *args: Any, **kwargs: Any) 
 
 
 def _start_thread(original: Hook, thread: Any, /) -> None:
-    if (scope := current.get()) is not OUTERMOST:
-        thread.run = functools.partial(_in_scope, scope, thread.run)
+    if (context := current.get()) is not OUTERMOST:
+        thread.run = functools.partial(_in_context, context, thread.run)
     original(thread)
 
 
 def _submit(original: Hook, pool: Any, function: Hook, /, *args: Any, **kwargs: Any) -> Any:
-    """A pool's threads outlive the scope that started them, so each job brings its own."""
-    job = functools.partial(_in_scope, current.get(), function)
-    return _in_scope(OUTERMOST, original, pool, job, *args, **kwargs)
+    """A pool reuses its threads, so the context belongs to each job and not to a thread."""
+    job = functools.partial(_in_context, current.get(), function)
+    return _in_context(OUTERMOST, original, pool, job, *args, **kwargs)
 
 
 def _start_process(original: Hook, process: Any, /, *args: Any, **kwargs: Any) -> None:

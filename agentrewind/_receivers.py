@@ -1,6 +1,7 @@
-"""A wrapped method's object is one of its arguments if it is a value: if its class says when two of them are equal.
+"""Records and repeats the changes that a wrapped method makes to its object, which is called the receiver.
 
-A replay does not run the method, so it repeats what the method did to the object. The program then finds it as it was.
+The receiver counts as an argument if its class defines equality. A replay does not run the method, so it repeats the
+recorded changes.
 """
 
 import contextlib
@@ -23,24 +24,24 @@ _lock = threading.RLock()
 
 
 class Receiver:
-    """The object of one call. This one is no value, or one that cannot change."""
+    """This base class is for a receiver that needs no tracking: it does not define equality, or cannot change."""
 
     def __init__(self, compared: Any = None) -> None:
         self.compared = compared
 
     @contextlib.contextmanager
     def watched(self, item: int) -> Iterator[None]:
-        """Around each stretch of the method's code. `item` counts what it has yielded before."""
+        """The method's code runs inside this context. `item` is the number of items that it has yielded so far."""
         yield
 
     def gave(self, result: object) -> None:
-        """The method returned or yielded this."""
+        """Notes a value that the method returned or yielded."""
 
     def effects(self) -> dict[str, Any] | None:
         return None
 
     def repeat(self, edit: dict[str, Any], result: object = None) -> None:
-        """One of the recorded effects' `edits`, decoded."""
+        """Repeats one recorded edit, which is already decoded."""
 
 
 class _Changeable(Receiver):
@@ -58,7 +59,7 @@ class _Changeable(Receiver):
         with _lock:
             self._history.count_as_the_programs(self._receiver)
             self._history.running += 1
-        is_answered = True  # A replay leaves a cancelled call without an answer, and so without its effects.
+        is_answered = True  # A replay does not answer a cancelled call, so it cannot repeat its changes.
         try:
             yield
         except BaseException as error:
@@ -76,11 +77,12 @@ class _Changeable(Receiver):
     def effects(self) -> dict[str, Any] | None:
         history = self._history
         shared = {"sharedBy": sorted(history.tools)} if history.is_shared and history.edits else {}
-        return ({"edits": self._edits} if self._edits else {}) | shared or None
+        edits = {"edits": self._edits} if self._edits else {}
+        return (edits | shared) or None
 
     def repeat(self, edit: dict[str, Any], result: object = None) -> None:
         history, changes = self._history, edit["changes"]
-        # The program holds these too, and may go on to change them.
+        # Store the program's own objects and not copies, because the program may change them later.
         held = [(self._arguments.get(name), places) for name, places in edit.get("arguments", {}).items()]
         for value, places in (*held, (result, edit.get("result", ()))):
             for index, key in places:
@@ -113,7 +115,7 @@ class _Changeable(Receiver):
             edit = {"changes": kept, "item": item, "arguments": places, "after": history.is_shared and history.edits}
             self._edits.append(_encoded({name: value for name, value in edit.items() if value}))
             self._last = kept
-        if self._is_nested:  # A replay skips this call with the tool that made it.
+        if self._is_nested:  # A replay skips the enclosing tool, and so it skips this call too.
             unrepeatable = set(map(_field_of, changes))
         elif kept:
             history.edits += 1
@@ -137,7 +139,7 @@ def receiver_of(url: str, tool: str, receiver: object, arguments: Mapping[str, A
 
 
 def _by_field(change: ValueChange) -> list[ValueChange]:
-    """So that one field that cannot be recorded does not take the others with it."""
+    """Splits a change into one for each field, so that a field that cannot be recorded does not affect the others."""
     if change["at"]:
         return [change]
     moved = change.get("moved", {})
@@ -155,7 +157,7 @@ def _field_of(change: ValueChange) -> str:
 
 
 def _places_of(value: object, changes: list[ValueChange]) -> list[list[Any]]:
-    """Where these changes put this very object, if it is one that can change."""
+    """Returns the places at which the changes store this same object. An immutable value has none."""
     if value is None or isinstance(value, _UNCHANGING):
         return []
     puts = enumerate(change.get("put", {}) for change in changes)

@@ -9,6 +9,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
 from agentrewind import _propagation
+from agentrewind._arguments import Location, listed
 from agentrewind._calls import close_streams
 from agentrewind._errors import DriftError, RewindError
 from agentrewind._scope import InProcess
@@ -22,7 +23,9 @@ from agentrewind_cli.run.carried_options import carried_options, replaced_by
 from agentrewind_cli.run.launch import ActiveRun
 from agentrewind_cli.run.outcome import RunOutcome
 from agentrewind_cli.run.planning import DriftMode, RecordOptions, ReplayOptions, plan_record, plan_replay
+from agentrewind_cli.session.events import Event
 from agentrewind_cli.store.folder import Store
+from agentrewind_cli.store.replacing import set_aside
 from agentrewind_cli.store.selectors import finder
 from agentrewind_cli.views.drift import drift_report
 from agentrewind_cli.views.runs import not_replaced, say_recorded, say_replayed
@@ -31,11 +34,9 @@ from agentrewind_cli.views.terminal import say
 if TYPE_CHECKING:
     from agentrewind._sessions import Session
 
-Location = str | os.PathLike[str]
-
 _only_run = threading.Lock()
 _past_urls: list[str] = []
-"""A client that was built in one block may be used in the next."""
+"""These are the URLs of earlier runs. A client that was built in one block may be used in the next."""
 
 
 def record(
@@ -62,9 +63,8 @@ def record(
 
     def plan() -> Plan:
         found = Store.find(store)
-        return plan_record(
-            found, Program(), carried_options(options, replaced_by(options, found), Path.cwd(), say), say
-        )
+        carried = carried_options(options, replaced_by(options, found), Path.cwd(), say)
+        return plan_record(found, Program(), carried, say)
 
     return Run(plan)
 
@@ -98,18 +98,18 @@ class Run:
 
     id: str
     path: Path
-    """These name the session that is recorded or replayed."""
+    """`id` and `path` name the session that is recorded or replayed."""
     url: str
     env: dict[str, str]
-    """The variables that it has set in `os.environ`."""
+    """These are the variables that the run has set in `os.environ`."""
     report: dict[str, Any]
-    """Set when the block ends: what `record --json` or `replay --json` would print."""
+    """This is set when the block ends. It holds what `record --json` or `replay --json` would print."""
 
     def __init__(self, plan: Callable[[], Plan], *, in_full: bool = False) -> None:
         self._make_plan, self._in_full = plan, in_full
 
     def base_url(self, provider: str) -> str:
-        """Where a client of this provider, or of a name in `upstreams`, must send its requests."""
+        """Returns the base URL for a client of this provider, or of a name in `upstreams`."""
         return f"{self.url}/{provider}"
 
     @property
@@ -141,7 +141,7 @@ class Run:
         return self.__enter__()
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        await asyncio.sleep(0)  # Lets cancelled tasks and dropped streams hang up.
+        await asyncio.sleep(0)  # This lets cancelled tasks and dropped streams close their connections.
         self.__exit__(kind, error, traceback)
 
     def _open(self) -> None:
@@ -149,8 +149,10 @@ class Run:
         self._active = active = ActiveRun(plan)
         active.start()
         _propagation.install()
-        self.path = plan.source.session.path if plan.source else plan.recorder.path if plan.recorder else Path()
-        self.id = plan.source.session.id if plan.source else self.path.name
+        if plan.source:
+            self.id, self.path = plan.source.session.id, plan.source.session.path
+        elif plan.recorder:
+            self.id, self.path = plan.recorder.path.name, plan.recorder.path
         self.url = active.url
         self.env = {name: value for name, value in active.variables.items() if value is not None}
         self._withdraw = announce(active.url, os.getpid())
@@ -166,6 +168,27 @@ class Run:
     def _keep(self, outcome: RunOutcome, objection: str = "") -> None:
         self._active.keep(outcome, objection)
         self.report = outcome.replay_document() if outcome.source else outcome.recording_document()
+
+    def _abandon(self) -> None:
+        self._leave()
+        self._active.abandon()
+
+    def _set_aside(self) -> None:
+        """Stores the new recording as a failed attempt, so that it replaces no earlier one."""
+        if recorder := self._active.plan.recorder:
+            set_aside(recorder.draft, recorder.path)
+
+    def _drifts(self) -> list[Drift]:
+        return list(self._active.plan.policy.drifts)
+
+    def _recorded_events(self) -> Sequence[Event]:
+        source = self._active.plan.source
+        return source.events if source else ()
+
+    def _unused_events(self) -> list[Event]:
+        """Returns the recorded calls that the program has not made yet. A run that has gone live has none."""
+        plan = self._active.plan
+        return list(plan.source.matcher.unused.values()) if plan.source and plan.policy.forked_at is None else []
 
     def _leave(self) -> None:
         try:
@@ -185,12 +208,11 @@ class Run:
             return say_recorded(outcome)
         if isinstance(error, KeyboardInterrupt):
             return
-        # Calls that are left over after the program's own error are no news, and must not hide it.
+        # A program that raised an error leaves recorded calls unused. Report its error, and not that drift.
         is_consequence = isinstance(error, Exception) and all(drift.kind == "unused" for drift in outcome.drifts)
         if outcome.drifts and not is_consequence:
-            raise DriftError(
-                self._explain(outcome.drifts, 'record again, or replay with drift="passthrough".')
-            ) from error
+            remedy = 'record again, or replay with drift="passthrough".'
+            raise DriftError(self._explain(outcome.drifts, remedy)) from error
         if outcome.failure:
             raise RewindError(outcome.failure) from error
         if outcome.first_miss or outcome.blocked or outcome.placeholders:
@@ -203,12 +225,8 @@ class Run:
         return "\n".join(drift_report(drifts, selector, in_full=self._in_full, remedy=remedy))
 
 
-def listed(values: Sequence[str]) -> Sequence[str]:
-    return [values] if isinstance(values, str) else values
-
-
 def _watch_variables(active: ActiveRun) -> Callable[[], None]:
-    """As the shim does for a program that `record` starts. The block may also use what was read before it."""
+    """Notes which variables the block reads, as the shim does. Returns a function that stops this."""
     observer, recorder = active.observer, active.plan.recorder
     if observer is None or recorder is None:
         return lambda: None
@@ -226,7 +244,7 @@ def _set_variables(variables: Variables) -> None:
 
 
 def _redirects(active: ActiveRun) -> dict[str, str]:
-    """Never to a route whose upstream is another: a recording must not change where a request goes."""
+    """Maps base URLs that older clients may hold to the gateway, but only where the upstream stays the same."""
     plan, found = active.plan, dict.fromkeys(_past_urls, active.url)
     variables = {**(plan.source.env_files.likely_settings() if plan.source else {}), **plan.program.environ}
     variables = plan.routes.variables if plan.routes else variables

@@ -1,4 +1,4 @@
-"""Where in the program the current task or thread is. Entropy capture reads `current` too, to skip tools' draws."""
+"""The site, lane and tool of the current task or thread. The shim reads `current` too, to skip a tool's draws."""
 
 import functools
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from agentrewind_cli.program.discovery import find_run
 
 
 class Suggestion:
-    """An adapter's site and lane for one call. A framework may end the call in another task, so it is mutable."""
+    """Holds an adapter's site and lane for one call. It is mutable, because the call may end in another task."""
 
     def __init__(self, site: str, lane: str) -> None:
         self.site, self.lane = site, lane
@@ -24,9 +24,9 @@ class CallContext(NamedTuple):
     site: str = ""
     lane: str = ""
     parent: int | None = None
-    """The id of the wrapped tool that is running."""
+    """This is the id of the wrapped tool call that is running."""
     inner_url: str = ""
-    """The run's URL for the processes that this tool starts."""
+    """The processes that this tool starts use this URL to reach the run."""
     outer: "CallContext | None" = None
     suggestion: Suggestion = Suggestion("", "")
 
@@ -40,11 +40,11 @@ class CallContext(NamedTuple):
 
 
 class InProcess:
-    """The run that `record` or `replay` holds open. It outlasts a program that clears `os.environ`."""
+    """Describes the open `record` or `replay` block. It still works if the program clears `os.environ`."""
 
     url = ""
     redirects: Mapping[str, str] = {}
-    """The base URLs that clients built before the block may hold, longest first, and where each leads now."""
+    """Maps the base URLs of clients that were built before the block to their new URLs, longest first."""
 
 
 OUTERMOST = CallContext()
@@ -52,26 +52,26 @@ current: ContextVar[CallContext] = ContextVar("agentrewind", default=OUTERMOST)
 
 
 class Resumable:
-    """Entered around each stretch of a generator's code, which thus keeps its own scope, and its reader theirs."""
+    """A generator's code runs inside this, so that the generator and its reader each keep their own context."""
 
-    def __init__(self, scope: CallContext) -> None:
-        self.scope = scope
+    def __init__(self, context: CallContext) -> None:
+        self.context = context
 
     def __enter__(self) -> None:
         self._outside = current.get()
-        current.set(self.scope)
+        current.set(self.context)
 
     def __exit__(self, *error: object) -> None:
-        self.scope = current.get()
+        self.context = current.get()
         current.set(self._outside)
 
 
 @functools.lru_cache(1)
 def about(url: str) -> dict[str, Any]:
-    """What the gateway says about its run."""
+    """Returns the gateway's description of its run."""
     return ask(url, "run")
 
 
 def run_url() -> str:
-    """Empty outside a run."""
+    """Returns the URL of the current run, or "" outside a run."""
     return InProcess.url or find_run()

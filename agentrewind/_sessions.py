@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
+from agentrewind._arguments import Location
 from agentrewind_cli.analysis.context import prompt_at
 from agentrewind_cli.analysis.cost import Spend
 from agentrewind_cli.analysis.entries import FINGERPRINT_DIGITS, TimelineEntry, entries
@@ -22,13 +23,11 @@ from agentrewind_cli.store.selectors import finder
 from agentrewind_cli.views.terminal import say
 
 Step = TimelineEntry
-"""One row of `agentrewind inspect --json`, with its keys in snake_case."""
-
-Location = str | os.PathLike[str]
+"""A step is one row of `agentrewind inspect --json`, with its keys in snake_case."""
 
 
 class Session:
-    """Secrets stay redacted. It can be given wherever a session's path can."""
+    """A session that was opened for reading. Its secrets stay redacted. You can pass it in place of its path."""
 
     def __init__(self, session: model.Session) -> None:
         self._session = session
@@ -43,7 +42,7 @@ class Session:
         return f"<agentrewind.Session {self.id}>"
 
     def __iter__(self) -> Iterator[Step]:
-        """The steps one at a time, so that a large log is never held whole."""
+        """Yields the steps one at a time, so that a large log is never in memory as a whole."""
         fingerprints = Fingerprints(installed())
         return entries(
             folded(with_turns(self._rows())),
@@ -62,7 +61,7 @@ class Session:
 
     @property
     def tool_calls(self) -> list[Step]:
-        """Wrapped ones, and those seen only in model traffic."""
+        """These are the wrapped tool calls and the observed ones."""
         return [step for step in self.steps if step.kind == "tool_call"]
 
     @cached_property
@@ -70,15 +69,15 @@ class Session:
         return summarise(self._rows()).usage
 
     def prompt(self, step: int | None = None, *, site: str | None = None) -> Prompt:
-        """All that the model was sent at this step or site; by default in the first call.
+        """Returns all that the model was sent at this step or site. The default is the first call.
 
-        Where a log kept no request, it is the conversation before the step.
+        If a log kept no request, the result is the conversation before the step.
         """
         row = choose(self._rows(), "model_call", step=step, name=site)
         return prompt_at(self._session, row, installed())
 
     def events(self) -> Iterator[Event]:
-        """As they are stored, with the wire; `agentrewind.plugin` has their types."""
+        """Yields the events as they are stored, with their HTTP data. `agentrewind.plugin` has their types."""
         return self._session.events()
 
     def _rows(self) -> Iterator[Row]:
@@ -91,5 +90,5 @@ def open_session(session: Location = "latest", *, store: Location | None = None,
 
 
 def list_sessions(store: Location | None = None) -> list[Session]:
-    """Newest first."""
+    """Returns the sessions in a store, newest first."""
     return [Session(session) for session in finder(store, say).in_store()]

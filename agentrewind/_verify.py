@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 
 from agentrewind._agents import Agent, split_agent
-from agentrewind._runs import listed
-from agentrewind._sessions import Location
+from agentrewind._arguments import Location, listed
 from agentrewind_cli.explore.verify.check import VerifyJob
 from agentrewind_cli.explore.verify.results import Verification
 from agentrewind_cli.explore.verify.selection import select
@@ -31,14 +30,13 @@ def verify(
     executor: Executor | None = None,
     store: Location | None = None,
 ) -> Verification:
-    """Validates and replays each session. A failure is in the result, and is not raised."""
+    """Validates and replays each session. A failure is reported in the result, and is not raised."""
     caller, command = split_agent(agent)
     selectors = [sessions] if isinstance(sessions, str | os.PathLike) else sessions
-    chosen = select(
-        [os.fspath(each) for each in selectors], finder(store, say), listed(tags), has_command=agent is not None
-    )
+    names = [os.fspath(each) for each in selectors]
+    chosen = select(names, finder(store, say), listed(tags), has_command=agent is not None)
     if caller is None:
         confirm_rerun(chosen.sessions, yes=yes)
     options = ReplayOptions(allow_hosts=listed(allow_hosts), trust=trust)
-    check = VerifyJob(replay=options, command=command, time_limit=timeout, compares_stdout=stdout, agent=caller)
-    return chosen.verification(run_suite(chosen, check, jobs or os.cpu_count() or 1, say, cluster=executor))
+    job = VerifyJob(replay=options, command=command, time_limit=timeout, compares_stdout=stdout, agent=caller)
+    return chosen.verification(run_suite(chosen, job, jobs, say, cluster=executor))

@@ -32,7 +32,7 @@ def instrument(agent: _Agent, *, checkpoints: bool = True) -> _Agent:
 
 
 class _Turns:
-    """An agent implements one of its two methods by the other, so only the outer call counts as a turn."""
+    """An agent's two methods call each other, so only the outer call counts as a turn."""
 
     def __init__(self, agent: Any, checkpoints: bool) -> None:
         self._agent, self._checkpoints, self._site = agent, checkpoints, site(agent.name)
@@ -63,13 +63,13 @@ class _Turns:
         return self._checkpoints and bool(run_url()) and current.get().site != self._agent.name
 
     async def _checkpoint(self, response: Any) -> None:
-        # The conversation is left out: each request to the model is compared with it already.
+        # The conversation is left out, because a replay already compares it in each request to the model.
         saved = {key: value for key, value in (await self._agent.save_state()).items() if key != "llm_context"}
         checkpoint_outline(self._agent.name, {"reply": response.chat_message, "state": saved}, _steady)
 
 
 def _steady(value: Any) -> Any:
-    """A message's id and time are new in each run."""
+    """Removes a message's id and time, which differ in each run."""
     if isinstance(value, BaseMessage):
         return {"source": value.source, "text": value.to_text()}
     if isinstance(value, dict) and {"id", "source", "created_at"} <= value.keys():

@@ -5,6 +5,7 @@ from typing import Any
 from uuid import UUID
 
 from agentrewind import _propagation
+from agentrewind._arguments import listed
 from agentrewind._draws import checkpoint_outline
 from agentrewind._scope import Suggestion, current, run_url
 
@@ -18,7 +19,7 @@ __all__ = ["RewindCallback"]
 
 
 class RewindCallback(BaseCallbackHandler):
-    """A model call's site is its `run_name`, else that of the nearest named chain around it.
+    """Gives each model call a site: its `run_name`, or else the name of the nearest named chain around it.
 
     The output of each chain whose name is in `checkpoints` becomes a checkpoint. Outside a run this does nothing.
     """
@@ -27,10 +28,10 @@ class RewindCallback(BaseCallbackHandler):
     raise_error = True
 
     def __init__(self, *, checkpoints: Collection[str] = ()) -> None:
-        self._checkpoints = [checkpoints] if isinstance(checkpoints, str) else checkpoints
+        self._checkpoints = listed(checkpoints)
         self._sites: dict[UUID | None, str] = {}
         self._due: dict[UUID, tuple[str, str]] = {}
-        """The name and lane of the checkpoint that each running chain ends in."""
+        """Maps each running chain that ends in a checkpoint to the name and lane of that checkpoint."""
         self._calls: dict[UUID, Suggestion] = {}
 
     def on_chain_start(self, serialized: Any, inputs: Any, *, run_id: UUID, **run: Any) -> None:
@@ -77,7 +78,7 @@ class RewindCallback(BaseCallbackHandler):
         return ""
 
     def _steady(self, value: Any) -> Any:
-        """A message's ids and metadata are new in each run."""
+        """Removes a message's ids and metadata, which differ in each run."""
         if not isinstance(value, BaseMessage):
             return value
         calls = [{"name": call["name"], "args": call["args"]} for call in getattr(value, "tool_calls", ())]

@@ -15,9 +15,9 @@ __all__ = ["RewindCallback"]
 
 
 class RewindCallback(langchain.RewindCallback):
-    """A model call's site is its node, and each branch that `Send` starts is a lane.
+    """Makes each node the site of its model calls, and each branch that `Send` starts a lane.
 
-    The update that a node returns becomes a checkpoint; with `checkpoints`, only for the nodes named there.
+    The update that a node returns becomes a checkpoint. `checkpoints` limits this to the nodes that it names.
     """
 
     def __init__(self, *, checkpoints: Collection[str] | None = None) -> None:

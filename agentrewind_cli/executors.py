@@ -27,7 +27,7 @@ class InlineExecutor(Executor):
 
 @contextlib.contextmanager
 def local_executor(workers: int) -> Iterator[Executor]:
-    """Up to that many processes; this one, if one is enough or the system allows no others."""
+    """Yields a pool of at most `workers` processes. If one is enough or no pool is allowed, jobs run in this one."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     executor: Executor = InlineExecutor()
     if (workers := min(workers, cores, _MOST_WORKERS)) > 1:
@@ -51,10 +51,10 @@ class Cluster(Executor):
         self._jobs = jobs
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        """Whatever goes wrong in the cluster comes back as a RewindError."""
+        """Any failure in the cluster is raised as a RewindError."""
         future: Future[Any] = Future()
         try:
-            with warnings.catch_warnings(action="ignore"):  # About the size of a bundle.
+            with warnings.catch_warnings(action="ignore"):  # Dask warns about the size of a bundle.
                 self._jobs.submit(fn, *args, **kwargs).add_done_callback(partial(_settle, future))
         except Exception as error:
             future.set_exception(_lost(error))

@@ -17,17 +17,17 @@ from agentrewind_cli.errors import EXIT_USAGE, RewindError, explain
 _EXIT_INTERRUPTED = 130
 _EXIT_CLOSED_PIPE = 141
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
-"""Imports and parsing make many objects and few cycles."""
+"""Imports and parsing make many objects but few cycles, so the garbage collector can run less often."""
 _CLEAN_UP_S = 2
-"""A supervisor may signal the process and then its group, and the second must not cut the clean-up short."""
+"""A supervisor may signal the process and then its group. A second signal is ignored for this long."""
 _OWN_FLAGS = ("-h", "--help", "--version")
 _SHORTHAND = {
-    "FILE [OPTIONS]": "`inspect FILE`. With options alone, the newest log.",
-    "--list-sessions": "`logs`, with --limit N or --all; then --pick N opens one.",
-    "--cursor": "Only Cursor's chats.",
+    "FILE [OPTIONS]": "The same as `inspect FILE`. Without FILE, it shows the newest log.",
+    "--list-sessions": "The same as `logs`, with --limit N or --all. Then --pick N opens one.",
+    "--cursor": "Look only at Cursor's chats.",
     "--show-rollback": "Also show the undo, and save it as rollback_ID.md.",
-    "--tui": "`tui`.",
-    "--self-check-network": "`doctor --self-check-network`.",
+    "--tui": "The same as `tui`.",
+    "--self-check-network": "The same as `doctor --self-check-network`.",
 }
 
 
@@ -37,21 +37,19 @@ class _LazyGroup(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         name = ALIASES.get(cmd_name, cmd_name)
-        command: click.Command | None
         if name in SUMMARIES:
-            command = load_command(name)
-        else:
-            from agentrewind_cli.installed import installed
+            return load_command(name)
+        from agentrewind_cli.installed import installed
 
-            command = installed().named("command").get(name)
+        command: click.Command | None = installed().named("command").get(name)
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """Options that come before any command are the shorthand's."""
+        """Options that come before any command belong to the shorthand."""
         ctx.ignore_unknown_options = bool(args) and args[0] not in _OWN_FLAGS
         try:
             return super().parse_args(ctx, args)
-        except BrokenPipeError:  # While printing the help.
+        except BrokenPipeError:  # The pipe closed while the help was printed.
             ctx.exit(_closed_pipe())
 
     def resolve_command(
@@ -88,10 +86,13 @@ class _LazyGroup(click.Group):
 @click.version_option(__version__, prog_name="agentrewind")
 def cli() -> None:
     """Record, replay, inspect and fork LLM-agent runs. New here? Run `agentrewind demo`."""
+    # This happens only with PYTHONUTF8=0. Arguments, paths and variables that are not ASCII would be stored wrongly.
+    if sys.getfilesystemencoding() == "ascii":
+        problem = "The locale is ASCII, and Python's UTF-8 mode is turned off."
+        raise RewindError(problem, "Unset PYTHONUTF8, or use a locale such as C.UTF-8.")
 
 
 def main() -> NoReturn:
-    _leave_ascii_locale()
     _open_closed_streams()
     received = _end_as_on_ctrl_c()
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
@@ -114,12 +115,12 @@ def main() -> NoReturn:
             raise
         status = _report(error)
     _flush_or_discard()
-    gc.freeze()  # Spares the interpreter its last, full collection.
+    gc.freeze()  # The interpreter then skips its last full collection.
     sys.exit(status or 0)
 
 
 def _end_as_on_ctrl_c() -> list[int]:
-    """SIGTERM and SIGHUP then unwind the stack, which removes drafts. Gives the list that collects them."""
+    """Makes SIGTERM and SIGHUP act like Ctrl-C, so that drafts are removed. Returns a list that collects them."""
     received: list[int] = []
     own, deaf_until = os.getpid(), 0.0
 
@@ -138,15 +139,8 @@ def _end_as_on_ctrl_c() -> list[int]:
     return received
 
 
-def _leave_ascii_locale() -> None:
-    """Python does so itself, unless told not to. In ASCII, no path or argument with an accent would be text."""
-    if sys.getfilesystemencoding() == "ascii" and "utf8" not in sys._xoptions:
-        with contextlib.suppress(OSError):
-            os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
-
-
 def _flush_or_discard() -> None:
-    """What a full disk or a closed pipe refused, the interpreter would try again, and then exit with 120."""
+    """Discards output that cannot be written. Otherwise Python would try again at exit, and exit with 120."""
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()
@@ -160,7 +154,7 @@ def _discard(stream: TextIO) -> None:
 
 
 def _open_closed_streams() -> None:
-    """Python makes a closed one None, and the next file to be opened would take its place."""
+    """Opens the null device for each closed standard stream. Otherwise the next opened file would take its place."""
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
             setattr(sys, name, stream := open(os.devnull, mode, encoding="utf-8"))  # noqa: SIM115

@@ -1,1 +1,1 @@
-"""The pytest plugin: docs/guide/testing.md."""
+"""The pytest plugin. See docs/guide/testing.md."""

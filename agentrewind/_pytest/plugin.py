@@ -1,4 +1,4 @@
-"""The hooks. pytest loads this in every project, so it imports nothing more until a test asks for a recording."""
+"""The pytest hooks. pytest loads this in every project, so the rest is imported only when a test needs it."""
 
 from __future__ import annotations
 
@@ -19,7 +19,9 @@ _RECORDING: pytest.StashKey[Recording] = pytest.StashKey()
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("agentrewind")
     group.addoption("--rewind-record", action="store_true", help="Run the rewind tests live, and record them again.")
-    group.addoption("--rewind-record-missing", action="store_true", help="Record only those that have no recording.")
+    group.addoption(
+        "--rewind-record-missing", action="store_true", help="Record only the tests that have no recording."
+    )
     parser.addini("rewind_store", "Where recordings are kept, from the root. Default: .rewind beside each test file.")
 
 
@@ -55,7 +57,7 @@ def pytest_runtest_setup(item: Any) -> None:
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_call(item: Any) -> Generator[None, Any, None]:
-    """Some plugins try a test again without making a report of it."""
+    """Notes how the test ended, because some plugins run a test again without making a report."""
     result = yield
     if recording := item.stash.get(_RECORDING, None):
         recording.has_returned = result.excinfo is None
@@ -75,7 +77,7 @@ def pytest_runtest_makereport(item: Any, call: pytest.CallInfo[None]) -> Generat
 
 
 def pytest_sessionfinish(session: pytest.Session) -> None:
-    """Ctrl-C in a teardown leaves a test with no last report."""
+    """After Ctrl-C in a teardown, pytest makes no last report for the test, so its recording is still open."""
     for item in getattr(session, "items", ()):
         if recording := item.stash.get(_RECORDING, None):
             recording.interrupt()

@@ -1,4 +1,4 @@
-"""One test's run, from before its fixtures until after them."""
+"""One test's run. It starts before the test's fixtures, and ends after them."""
 
 import hashlib
 import os
@@ -16,9 +16,9 @@ from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.engine.drift import Drift, left_unused
 from agentrewind_cli.engine.redaction import Redactor
 from agentrewind_cli.run.outcome import RunOutcome
-from agentrewind_cli.session.events import Note
+from agentrewind_cli.session.events import Event, Note
 from agentrewind_cli.store.folder import STORE_NAME, check_id, is_session
-from agentrewind_cli.store.replacing import is_failed_attempt, readable, set_aside
+from agentrewind_cli.store.replacing import is_failed_attempt, readable
 from agentrewind_cli.views.runs import not_replaced
 
 _RECORD_OPTIONS = ("tags", "env", "redact", "upstreams", "intercept")
@@ -31,18 +31,18 @@ class Recording:
     def __init__(self, item: pytest.Item, marker: pytest.Mark | None) -> None:
         self._item = item
         self.has_returned = False
-        """Whether the test's own code has run to its end."""
+        """This is True once the test function has returned without an error."""
         self._has_failed = self._is_xfail = self._is_skipped = False
         self._outcome: RunOutcome | None = None
-        """Set from when the run is closed until it is settled."""
+        """This is set when the run is closed, and cleared by `settle`."""
         try:
             self.run = self._run(*(marker.args if marker else ()), **(marker.kwargs if marker else {})).__enter__()
         except RewindError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
 
     def judge(self, report: pytest.TestReport, raised: pytest.ExceptionInfo[BaseException] | None) -> None:
-        """Drift fails the test itself, in place of any error that followed from it."""
-        drifts = list(self.run._active.plan.policy.drifts)
+        """Makes the report fail if the run drifted. The drift is shown before any error that it caused."""
+        drifts = self.run._drifts()
         # A subtest is reported while the test is still running.
         if report.when == "call" and report.passed and self.has_returned and not self._has_failed:
             note(_TEST_ENDED)
@@ -57,24 +57,22 @@ class Recording:
         self._is_skipped = report.skipped and not is_xfail
 
     def finish(self) -> None:
-        """Ends the run. Whether a fixture failed on its way out is not known yet."""
+        """Ends the run. It is not yet known whether the teardown of a fixture failed."""
         __tracebackhide__ = True
         has_run = (self.has_returned or self._is_xfail) and not self._is_skipped
         if self._is_skipped or not (has_run or self._has_failed):
-            self.run._leave()
-            return self.run._active.abandon()
+            return self.run._abandon()
         self._outcome = outcome = self.run._close()
         if not (self._has_failed or self._is_xfail) and (outcome.drifts or outcome.failure):
             pytest.fail(self._report(outcome.drifts) if outcome.drifts else outcome.failure, pytrace=False)
 
     def settle(self, *, passed: bool) -> str:
-        """Keeps the recording if all of the test passed. Says why, if it still could not replace the old one."""
+        """Keeps the recording if the whole test passed. If it cannot replace the old one, returns the reason."""
         outcome, self._outcome = self._outcome, None
         if outcome is None:
             return ""
-        recorder = self.run._active.plan.recorder
-        if recorder and not outcome.source and (self._has_failed or not passed):
-            set_aside(recorder.draft, recorder.path)
+        if not outcome.source and (self._has_failed or not passed):
+            self.run._set_aside()
             return ""
         self.run._keep(outcome)
         return not_replaced(outcome) if outcome.kept else ""
@@ -103,13 +101,10 @@ class Recording:
         return Path(os.environ.get("AGENTREWIND_STORE") or self._item.path.parent / STORE_NAME).absolute()
 
     def _left_unused(self) -> list[Drift]:
-        """Those of the test itself; what its fixtures ask on their way out is still to come."""
-        plan = self.run._active.plan
-        if plan.source is None or plan.policy.forked_at is not None:
-            return []
-        ends = (event.began for event in plan.source.events if isinstance(event, Note) and event.text == _TEST_ENDED)
+        """Reports the recorded calls that the test did not make. The calls of its teardown are still to come."""
+        ends = (event.began for event in self.run._recorded_events() if _is_test_end(event))
         end = next(ends, float("inf"))
-        unused = [event for event in list(plan.source.matcher.unused.values()) if event.ended < end]
+        unused = [event for event in self.run._unused_events() if event.ended < end]
         return [left_unused(unused)] if unused else []
 
     def _report(self, drifts: list[Drift]) -> str:
@@ -119,16 +114,20 @@ class Recording:
 
 
 def _is_missing(path: Path) -> bool:
-    """Also if all that is there is from a test that was killed, or that failed before its first answer."""
+    """A recording also counts as missing if its test was killed, or failed before the first answer."""
     if (session := readable(path)) is None:
         return not is_session(path)
     if not session.meta.finished:
         return True
-    return is_failed_attempt(path) and not any(isinstance(e, Note) and e.text == _TEST_ENDED for e in session.events())
+    return is_failed_attempt(path) and not any(map(_is_test_end, session.events()))
+
+
+def _is_test_end(event: Event) -> bool:
+    return isinstance(event, Note) and event.text == _TEST_ENDED
 
 
 def _id_of(item: pytest.Item, store: Path) -> str:
-    """From the file, class and test. Where that loses characters, a hash is added."""
+    """Builds an id from the names of the file, class and test. If characters are lost, a hash is added."""
     classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
     above = next(filter(item.path.is_relative_to, (store.parent, item.config.rootpath, item.path.parent)))
     exact = ".".join([*item.path.relative_to(above).with_suffix("").parts, *classes, _without_secrets(item)])
@@ -137,7 +136,7 @@ def _id_of(item: pytest.Item, store: Path) -> str:
 
 
 def _without_secrets(item: pytest.Item) -> str:
-    """A parameter may be one, and the id is a folder's name."""
+    """Returns the test's name without a parameter that is a secret, because the name becomes a folder's name."""
     if (callspec := getattr(item, "callspec", None)) is None:
         return item.name
     name = item.name.partition("[")[0]

@@ -1,1 +1,1 @@
-"""Python values as JSON. What JSON lacks is an object with `$type`; nothing is ever pickled."""
+"""Python values as JSON. A type that JSON lacks becomes an object with `$type`. Nothing is ever pickled."""

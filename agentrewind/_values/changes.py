@@ -1,7 +1,7 @@
-"""What was done to an object's fields, as data from which it can be done again, in place.
+"""Describes the changes to an object's fields as data, and repeats them in place.
 
-A change is to one container, which `at` leads to from the fields. It has the keys to `drop`, the parts to `put`, and
-where those parts stood that were only `moved`, as the program may hold on to any of them.
+Each change is to the container at the path `at`. `drop` lists the keys to remove, and `put` has the new parts.
+`moved` has the old paths of the parts that only moved. They are reused, because the program may still refer to them.
 """
 
 import dataclasses
@@ -25,11 +25,11 @@ class _Node(NamedTuple):
     path: list[Any]
     parts: dict[Any, Any]
     sealed: dict[Any, Any]
-    """The outlines of the parts that can only be replaced whole, such as a tuple or an array."""
+    """These are the outlines of the parts that can only be replaced as a whole, such as a tuple or an array."""
 
 
 class Snapshot:
-    """Which parts each container held."""
+    """Remembers which parts each container in the fields held at one moment."""
 
     def __init__(self, fields: dict[str, Any]) -> None:
         self._root = _Node(fields, [], fields, {})
@@ -54,7 +54,7 @@ class Snapshot:
 
     def _change(self, old: _Node, new: _Node) -> ValueChange:
         gone = [key for key in old.parts if key not in new.parts]
-        if old is not self._root and isinstance(old.container, dict):  # Its order counts.
+        if old is not self._root and isinstance(old.container, dict):  # The order of a dict's keys matters.
             order = list(new.parts)
             left = [key for key in old.parts if key in new.parts]
             gone += left[next((at for at, key in enumerate(left) if key != order[at]), len(left)) :]
@@ -133,8 +133,8 @@ def _edit(container: Any, drop: list[Any], put: Mapping[Any, Any]) -> None:
 
 
 def _edit_attributes(owner: object, drop: list[str], put: Mapping[str, Any]) -> None:
-    """Past validators and `frozen`, which have had their say."""
-    if special := [name for name in (*drop, *put) if name.startswith("__")]:  # The session may be a stranger's.
+    """This bypasses validators and `frozen`, because they already ran during the recording."""
+    if special := [name for name in (*drop, *put) if name.startswith("__")]:  # The session may be untrusted.
         raise LookupError(special[0])
     for name in drop:
         if hasattr(owner, name):

@@ -1,4 +1,4 @@
-"""The user's own classes: which kinds can be taken apart, and finding one again by its recorded name."""
+"""The user's own classes: which kinds can be recorded, and how a class is found again by its recorded name."""
 
 import contextlib
 import enum
@@ -9,7 +9,7 @@ from typing import Literal
 
 ClassKind = Literal["enum", "model", "dataclass", "namedtuple", "exception"]
 VALIDATION_ERROR = "pydantic_core._pydantic_core:ValidationError"
-"""A common error that is not built as others are."""
+"""This is pydantic's error. It cannot be rebuilt in the same way as other exceptions."""
 
 
 def kind_of(cls: type) -> ClassKind | None:
@@ -29,14 +29,14 @@ def name_of(cls: type) -> str:
 
 
 def builtin_base(cls: type[BaseException]) -> type[BaseException]:
-    """It holds the arguments, whatever the subclass's own constructor takes."""
+    """Returns the nearest built-in base class. It stores the arguments, whatever the subclass's constructor takes."""
     return next(base for base in cls.__mro__ if base.__module__ == "builtins" and issubclass(base, BaseException))
 
 
 def find(name: str, may_import: Callable[[], bool]) -> type | None:
-    """Only a class of a kind above: a session can never name just any callable."""
+    """Finds only a class that `kind_of` knows, so that a session can never name an arbitrary callable."""
     module, _, qualname = name.partition(":")
-    # A tool that imports inside its body has not done so in a replay.
+    # A tool may import the module inside its body, which a replay does not run.
     if module not in sys.modules and "__main__" not in module and may_import():
         with contextlib.suppress(ImportError, ValueError, TypeError):
             import_module(module)
@@ -49,7 +49,7 @@ def find(name: str, may_import: Callable[[], bool]) -> type | None:
 
 
 def _search(module: str, qualname: str) -> type | None:
-    """For a class made inside a function, or one that has moved, as from a script into a module. The newest wins."""
+    """Finds a class that was defined inside a function, or that has moved to another module. The newest one wins."""
     seen: dict[int, type] = {}
     waiting: list[type] = [object]
     for cls in waiting:

@@ -13,7 +13,7 @@ from agentrewind._values.forms import BYTES, TYPE, form_named
 
 
 class ValueDecoder:
-    """`may_import` says whether the session is trusted to name a module that is not loaded yet."""
+    """`may_import` returns True if the session is trusted to name a module that is not imported yet."""
 
     def __init__(self, what: str, may_import: Callable[[], bool]) -> None:
         self._what, self._may_import = what, may_import
@@ -37,7 +37,7 @@ class ValueDecoder:
             raise SerializationError(problem, "If its class has changed, record the session again.") from error
 
     def error(self, failure: dict[str, Any]) -> BaseException:
-        """A failure from another language, or one that a fork made up, has only a type's name and a message."""
+        """Rebuilds an exception. A failure from another language or from a fork has only a type name and a message."""
         data, message = failure.get("data"), failure["message"]
         if isinstance(data, dict) and "bases" in data and isinstance(error := self.value(data), BaseException):
             return error
@@ -57,7 +57,7 @@ class ValueDecoder:
             return form.rebuild(self.value(stored["value"]))
         if {"bases", "args", "str", "repr"} <= stored.keys():
             return self._exception(name, stored)
-        if ":" not in name:  # Somebody else's use of the key.
+        if ":" not in name:  # The user's own dict has a `$type` key.
             return self._fields(stored)
         cls: Any = None if name.startswith("custom:") else self._class(name)
         if cls is None:
@@ -69,7 +69,7 @@ class ValueDecoder:
         return _BUILDERS[classes.kind_of(cls)](cls, fields)
 
     def _exception(self, name: str, stored: dict[str, Any]) -> BaseException:
-        """Of its own class if possible. Otherwise of a subclass with its name, of the nearest base that can be had."""
+        """Rebuilds an exception in its own class. If that fails, it makes a class of that name on the nearest base."""
         if name == classes.VALIDATION_ERROR:
             with contextlib.suppress(Exception):
                 error = _validation_error(self._class(name), *self.value(stored["details"]))
@@ -107,7 +107,7 @@ def _validation_error(cls: Any, title: str, details: list[dict[str, Any]]) -> Ba
 
 
 def _lookalike(name: str, base: type, texts: dict[str, str]) -> type:
-    """Frameworks send an error's name, `str` or `repr` to the model, so all three must be as recorded."""
+    """Makes a class with the recorded name, `str` and `repr`, because frameworks send these to the model."""
     module, _, qualname = name.partition(":")
     methods = {method: lambda self, text=text: text for method, text in texts.items()}
     return type(qualname.rpartition(".")[2], (base,), {"__module__": module, "__getattr__": _absent, **methods})

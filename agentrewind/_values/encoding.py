@@ -22,22 +22,22 @@ _FIXES = {
 
 
 def encode(value: object, what: str) -> Any:
-    """So that it can be rebuilt. `what` names the value in an error."""
+    """Encodes a value so that it can be rebuilt. `what` names the value in an error."""
     return _Encoder(what, _REGISTER, rebuildable=True).whole(value)
 
 
 def describe(value: object, what: str, fix: str = _REGISTER) -> Any:
-    """So that it can be compared: the same for equal values, whatever module their classes are in today."""
+    """Encodes a value for comparison. Equal values give the same JSON, even if their class moves to another module."""
     return _Encoder(what, fix, rebuildable=False).whole(value)
 
 
 def outline(value: object, what: str, steady: Callable[[Any], Any]) -> Any:
-    """As `describe`, but each part goes through `steady` first, and one that cannot be recorded is only named."""
+    """Works like `describe`, but passes each part through `steady`, and only names a part that cannot be recorded."""
     return _Outliner(what, steady).whole(value)
 
 
 class _Unfit(Exception):
-    """The path grows as this rises, so that values that fit pay nothing for it."""
+    """A value cannot be recorded. Each enclosing value adds to `path`, so no path is built unless there is an error."""
 
     def __init__(self, problem: str, fix: str = "") -> None:
         self.problem, self.fix, self.path = problem, fix, ""
@@ -115,7 +115,7 @@ class _Encoder:
     def _dataclass(self, value: Any) -> dict[str, Any]:
         fields = [field for field in dataclasses.fields(value) if self._rebuildable or field.compare]
         named = {field.name: getattr(value, field.name) for field in fields if hasattr(value, field.name)}
-        # `__post_init__` may have added to them, and is not run again.
+        # `__post_init__` may have added attributes, and a replay does not run it.
         return self._fields(named | getattr(value, "__dict__", {}) if self._rebuildable else named)
 
     def _model(self, model: Any) -> dict[str, Any]:
@@ -132,7 +132,7 @@ class _Encoder:
         return fields | ({"$unset": unset} if unset else {}) | ({"$private": private} if private else {})
 
     def _exception(self, error: BaseException) -> dict[str, Any]:
-        """Never fails: an exception often holds a connection or the like, which is left out."""
+        """This never fails. A part that cannot be recorded, such as a connection, is left out."""
         reduced = classes.builtin_base(type(error)).__reduce__(error)
         state = reduced[2] if len(reduced) > 2 and isinstance(reduced[2], dict) else {}
         attributes = {}
@@ -173,7 +173,7 @@ def text_of(value: object, show: Any) -> str:
 
 
 def _response_outline(value: object) -> SimpleNamespace | None:
-    """What handlers ask of the response in an error of requests or httpx. A body that is still unread stays so."""
+    """Keeps the status and text of the response in an error of requests or httpx. It never reads an unread body."""
     fields = getattr(value, "__dict__", {})
     if not isinstance(fields.get("status_code"), int) or classes.kind_of(type(value)) or form_of(type(value)):
         return None
@@ -186,7 +186,7 @@ def _step(key: object) -> str | int:
 
 
 def _plain(value: object) -> object:
-    """An instance of a subclass, as its built-in base."""
+    """Converts an instance of a subclass to its built-in base type."""
     if isinstance(value, Mapping):
         return dict(value)
     bases: tuple[Any, ...] = (str, int, float, bytes, list, tuple, set, frozenset)
@@ -194,7 +194,7 @@ def _plain(value: object) -> object:
 
 
 def _own_json(model: Any) -> Any:
-    """For a model with fields such as URLs that only pydantic can store, provided that nothing is lost."""
+    """Returns pydantic's own JSON for a model with fields such as URLs, if the model can be rebuilt from it."""
     with contextlib.suppress(Exception):
         text = model.model_dump_json(by_alias=True, round_trip=True, warnings=False)
         if type(model).model_validate_json(text) == model:

@@ -45,8 +45,8 @@ def form_named(name: str) -> Form | None:
     return _STANDARD.get(name) or next((form for form in reversed(_registered.values()) if form.name == name), None)
 
 
-def _late(name: str) -> Callable[..., Any]:
-    """A callable whose module is imported only if a recording needs it."""
+def _lazy(name: str) -> Callable[..., Any]:
+    """Returns a callable whose module is imported only when it is called."""
     module, _, attribute = name.partition(".")
     return lambda *args, **kwargs: getattr(import_module(module), attribute)(*args, **kwargs)
 
@@ -56,16 +56,16 @@ def _pairs(mapping: Any) -> list[list[Any]]:
 
 
 def _moment_text(moment: Any) -> str:
-    """ISO 8601, with the zone's name in brackets as RFC 9557 has it."""
+    """Returns ISO 8601 text, with the zone's name in brackets as in RFC 9557."""
     zone = getattr(moment.tzinfo, "key", None)
-    return str(moment.isoformat()) + (f"[{zone}]" if zone else "") + _SECOND_TIME * int(moment.fold)
+    return str(moment.isoformat()) + (f"[{zone}]" if zone else "") + (_SECOND_TIME if moment.fold else "")
 
 
 def _moment(kind: str, text: str) -> Any:
     iso, _, zone = text.removesuffix(_SECOND_TIME).removesuffix("]").partition("[")
     moment = getattr(import_module("datetime"), kind).fromisoformat(iso)
     if zone:
-        moment = moment.replace(tzinfo=_late("zoneinfo.ZoneInfo")(zone))
+        moment = moment.replace(tzinfo=_lazy("zoneinfo.ZoneInfo")(zone))
     return moment.replace(fold=1) if text.endswith(_SECOND_TIME) else moment
 
 
@@ -79,7 +79,7 @@ def _default_dict(mapping: Any) -> list[Any]:
 
 
 def _rebuilt_default_dict(parts: list[Any]) -> Any:
-    return _late("collections.defaultdict")(getattr(builtins, parts[0]) if parts[0] in _FACTORIES else None, parts[1])
+    return _lazy("collections.defaultdict")(getattr(builtins, parts[0]) if parts[0] in _FACTORIES else None, parts[1])
 
 
 _ALIASES = {"PosixPath": "Path", "WindowsPath": "Path"}
@@ -95,18 +95,18 @@ _FORMS = (
     Form("datetime", _moment_text, lambda text: _moment("datetime", text)),
     Form("time", _moment_text, lambda text: _moment("time", text)),
     Form("date", str, lambda text: _moment("date", text)),
-    Form("timedelta", lambda t: [t.days, t.seconds, t.microseconds], lambda parts: _late("datetime.timedelta")(*parts)),
-    Form("Decimal", str, _late("decimal.Decimal")),
-    Form("Fraction", str, _late("fractions.Fraction")),
-    Form("UUID", str, _late("uuid.UUID")),
-    Form("Path", str, _late("pathlib.Path")),
-    Form("PurePosixPath", str, _late("pathlib.PurePosixPath")),
-    Form("PureWindowsPath", str, _late("pathlib.PureWindowsPath")),
-    Form("OrderedDict", _pairs, _late("collections.OrderedDict")),
-    Form("Counter", dict, _late("collections.Counter")),
+    Form("timedelta", lambda t: [t.days, t.seconds, t.microseconds], lambda parts: _lazy("datetime.timedelta")(*parts)),
+    Form("Decimal", str, _lazy("decimal.Decimal")),
+    Form("Fraction", str, _lazy("fractions.Fraction")),
+    Form("UUID", str, _lazy("uuid.UUID")),
+    Form("Path", str, _lazy("pathlib.Path")),
+    Form("PurePosixPath", str, _lazy("pathlib.PurePosixPath")),
+    Form("PureWindowsPath", str, _lazy("pathlib.PureWindowsPath")),
+    Form("OrderedDict", _pairs, _lazy("collections.OrderedDict")),
+    Form("Counter", dict, _lazy("collections.Counter")),
     Form("defaultdict", _default_dict, _rebuilt_default_dict),
-    Form("deque", lambda queue: [list(queue), queue.maxlen], lambda parts: _late("collections.deque")(*parts)),
-    Form("SimpleNamespace", vars, lambda fields: _late("types.SimpleNamespace")(**fields)),
-    Form("CompletedProcess", vars, lambda fields: _late("subprocess.CompletedProcess")(**fields)),
+    Form("deque", lambda queue: [list(queue), queue.maxlen], lambda parts: _lazy("collections.deque")(*parts)),
+    Form("SimpleNamespace", vars, lambda fields: _lazy("types.SimpleNamespace")(**fields)),
+    Form("CompletedProcess", vars, lambda fields: _lazy("subprocess.CompletedProcess")(**fields)),
 )
 _STANDARD = {form.name: form for form in _FORMS}

@@ -1,1 +1,1 @@
-"""One module a command: parse, call, render."""
+"""Each command is one module. It parses its arguments, calls the layers below, and prints the result."""

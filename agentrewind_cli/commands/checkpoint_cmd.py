@@ -12,9 +12,9 @@ from agentrewind_cli.program.discovery import find_run
 @click.argument("name")
 @lane_option
 def command(name: str, lane: str) -> int:
-    """Record the JSON on standard input as state that a replay must reach again, and as a point to fork from.
+    """Record the JSON on standard input as the program's state, and as a point to fork from.
 
-    Other state on replay is drift. With no input there is only the point. Outside a run it does nothing.
+    A different state in a replay is drift. With no input, only the point is recorded. Outside a run it does nothing.
     """
     if not name:
         raise RewindError("The checkpoint has no name.", "For example: agentrewind checkpoint planned < plan.json")

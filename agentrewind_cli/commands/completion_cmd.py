@@ -1,6 +1,7 @@
 import contextlib
 from collections.abc import Sequence
 from itertools import islice
+from os.path import expanduser
 
 import click
 
@@ -29,7 +30,7 @@ def command(shell: str, words: tuple[str, ...], values: str | None) -> int:
             raise click.UsageError(f"Got an unexpected extra argument ({words[0]}).")
         print((data_folder("completions") / SCRIPTS[shell]).read_text("utf-8"), end="")
         return 0
-    # The scripts ask for these, with the words that have been typed so far. A mistake in them completes nothing.
+    # The completion scripts pass --values and the words typed so far. After an error, nothing is completed.
     with contextlib.suppress(RewindError, OSError, click.ClickException):
         for value in dict.fromkeys(_values(values, words)):
             if value and value.isprintable():
@@ -45,7 +46,7 @@ def _values(kind: str, words: Sequence[str]) -> list[str]:
     if kind == "sessions":
         names = [path.name for path in Store.find(_store_in(words)).session_paths()]
         return [*names, LATEST] if names else []
-    # With no loaders, and never a URL: pressing Tab must not scan logs or reach the network.
+    # Use no loaders and no URL, because pressing Tab must not scan logs or reach the network.
     selector = _selector_in(words)
     events = () if "://" in selector else SessionFinder(Store.find(_store_in(words))).one(selector or LATEST).events()
     steps = [event for event in islice(events, _MOST_EVENTS) if event.numbered]
@@ -59,8 +60,6 @@ def _values(kind: str, words: Sequence[str]) -> list[str]:
 
 
 def _store_in(words: Sequence[str]) -> str | None:
-    from os.path import expanduser
-
     parts = [part for word in words for part in (word.split("=", 1) if word.startswith("--store=") else [word])]
     return expanduser(parts[parts.index("--store") + 1]) if "--store" in parts[:-1] else None
 
@@ -68,7 +67,7 @@ def _store_in(words: Sequence[str]) -> str | None:
 def _selector_in(words: Sequence[str]) -> str:
     name = ALIASES.get(words[0], words[0]) if words else ""
     if name not in SUMMARIES:
-        return name  # The shorthand `agentrewind FILE`.
+        return name  # This is the shorthand `agentrewind FILE`.
     typed = list(words[1 : -1 if words[-1].startswith("-") else None])  # The last flag has no value yet.
     context = load_command(name).make_context(name, typed, resilient_parsing=True, ignore_unknown_options=True)
     selector = context.params.get("selector")

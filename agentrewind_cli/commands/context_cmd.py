@@ -1,24 +1,22 @@
-from typing import Any
-
 import click
 
 from agentrewind_cli.analysis.context import is_rebuilt, prompt_at, published
 from agentrewind_cli.analysis.steps import choose
 from agentrewind_cli.analysis.timeline import timeline
-from agentrewind_cli.commands.flags.sessions import STEP, json_option, open_selected, session_argument
+from agentrewind_cli.commands.flags.sessions import STEP, SessionChoice, json_option, session_choice
 from agentrewind_cli.installed import installed
 from agentrewind_cli.views.details import print_messages
 from agentrewind_cli.views.terminal import print_json, say
 
 
 @click.command("context")
-@session_argument
+@session_choice
 @click.option("--step", type=STEP, help="The model call at this step.  [default: the first]")
 @click.option("--site", metavar="NAME", help="The model call with this site.")
 @json_option
-def command(step: int | None, site: str | None, as_json: bool, **which: Any) -> int:
+def command(step: int | None, site: str | None, as_json: bool, which: SessionChoice) -> int:
     """Show what the model was sent at a step, the system prompt included."""
-    session = open_selected(**which)
+    session = which.open()
     row = choose(timeline(session, installed()), "model_call", step=step, name=site)
     messages = prompt_at(session, row, installed()).messages
     if is_rebuilt(row.event):

@@ -16,7 +16,7 @@ from agentrewind_cli.commands.demo.stage import BETTER_PROMPT, PROMPT, Stage, py
     help="An empty folder to work in.  [default: a temporary one]",
 )
 def command(folder: Path | None) -> None:
-    """Record a small agent, replay it offline, see a changed prompt drift, and fork a bad decision into a good one.
+    """Record a small agent, replay it offline, see how a changed prompt causes drift, and fix a decision with a fork.
 
     The provider is scripted, so this needs no key and no network.
     """
@@ -33,7 +33,7 @@ def command(folder: Path | None) -> None:
         show("1. Record the agent. Its code does not change.", "record", "--id", "refund", *agent, provider=url)
     show("2. The provider is now switched off. Replay the run.", "replay", "refund")
     stage.prompt.write_text(PROMPT.replace("friendly", "formal"), "utf-8")
-    show("3. Edit one word of prompt.txt. The replay refuses to pretend, and exits 3.", "replay", "refund", expect=3)
+    show("3. Edit one word of prompt.txt. The replay reports drift, and exits 3.", "replay", "refund", expect=3)
     stage.prompt.write_text(PROMPT, "utf-8")
     with scripted_provider() as url:
         change = ["--step", "1", "--system", BETTER_PROMPT, "--id", "escalated"]

@@ -2,7 +2,7 @@ import click
 
 from agentrewind_cli.analysis.doctor.report import Checkup, StoreCheckup, Verdict, checkup, verdict
 from agentrewind_cli.commands.flags.running import name_of
-from agentrewind_cli.commands.flags.sessions import json_option, open_selected, selection_words, session_argument
+from agentrewind_cli.commands.flags.sessions import SessionChoice, json_option, selection_words, session_choice
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, DamagedSession, RewindError
 from agentrewind_cli.installed import installed
 from agentrewind_cli.store.folder import Store, is_session
@@ -13,22 +13,16 @@ from agentrewind_cli.views.terminal import print_json, say
 
 
 @click.command("doctor")
-@session_argument
+@session_choice
 @click.option("--self-check-network", is_flag=True, help="Instead, run the reading commands and report any socket.")
 @json_option
-def command(
-    selector: str | None,
-    store: str | None,
-    session_id: str | None,
-    pick: int | None,
-    self_check_network: bool,
-    as_json: bool,
-) -> int:
-    """Check a session, or a whole store: schema, hashes, unfinished runs and secrets in clear.
+def command(which: SessionChoice, self_check_network: bool, as_json: bool) -> int:
+    """Check a session or a whole store for format errors, wrong hashes, unfinished runs and unredacted secrets.
 
-    SESSION may also be a store; the default is the whole current one. Any problem is exit 1.
+    SESSION may also be a store. The default is the current store. Exits with 1 if there is a problem.
     """
-    named = selection_words(selector, store, session_id, pick)
+    selector, store, session_id, pick = which
+    named = selection_words(*which)
     if self_check_network:
         return _check_network(named if named != ["--store", store] else [], as_json)
     report: Checkup | StoreCheckup | Verdict
@@ -36,7 +30,7 @@ def command(
         report = _check_store(whole)
     else:
         try:
-            session = open_selected(selector, store, session_id, pick)
+            session = which.open()
             name = name_of(session, selector)
             report = checkup(session, installed(), lambda command, *flags: suggested(command, name, *flags))
         except DamagedSession:
@@ -50,9 +44,9 @@ def command(
 def _check_network(named: list[str], as_json: bool) -> int:
     from agentrewind_cli.commands.network_check import check_network, print_network_check
 
-    check = check_network(named)
-    (print_json if as_json else print_network_check)(check)
-    return 0 if check.ok else EXIT_CHECK_FAILED
+    report = check_network(named)
+    (print_json if as_json else print_network_check)(report)
+    return 0 if report.ok else EXIT_CHECK_FAILED
 
 
 def _check_store(store: Store) -> StoreCheckup:

@@ -16,10 +16,10 @@ from agentrewind_cli.views.terminal import print_json
 @lane_option
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 def command(source: str, key: str, lane: str, as_json: bool) -> int:
-    """Print a value that is the same again on replay.
+    """Print a value that a replay will print again.
 
-    It is a UUID, the time in Unix milliseconds, a number from 0 up to 1, or the variable KEY. With the others, KEY
-    names the draw, so that it is told from others of its kind.
+    The value is a UUID, the time in Unix milliseconds, a number from 0 up to 1, or the environment variable KEY. For
+    the first three, KEY is an optional name that distinguishes this draw from others of its kind.
     """
     if source == "env" and not key:
         raise RewindError("draw env needs a variable's name.", "For example: agentrewind draw env REGION")
@@ -27,7 +27,8 @@ def command(source: str, key: str, lane: str, as_json: bool) -> int:
     if as_json:
         print_json({"source": source, "key": key, "value": value})
     else:
-        # Shell tools do not read an exponent.
-        text = f"{value:.17f}" if isinstance(value, float) and "e" in str(value) else "" if value is None else value
+        text = "" if value is None else str(value)
+        if isinstance(value, float) and "e" in text:  # Shell tools cannot read an exponent.
+            text = f"{value:.17f}"
         sys.stdout.buffer.write(os.fsencode(f"{text}\n"))
     return 0

@@ -17,7 +17,7 @@ from agentrewind_cli.program.discovery import find_run
 def command(program: tuple[str, ...], name: str | None, stdin: bool, lane: str) -> int:
     """Run a command as a recorded tool. A replay gives its output and exit status without running it.
 
-    Outside a run it is simply run.
+    Outside a run, the command simply runs.
     """
     if not program or not program[0]:
         raise RewindError("There is no command to run.", "Give it after `--`: agentrewind exec -- git push")

@@ -2,12 +2,12 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import click
 
 from agentrewind_cli.analysis.redacted import RedactedSession
-from agentrewind_cli.commands.flags.sessions import json_option, open_selected, session_argument
+from agentrewind_cli.commands.flags.sessions import SessionChoice, json_option, session_choice
 from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.installed import installed
@@ -33,7 +33,7 @@ _ENDINGS = {
 @click.option("--force", is_flag=True, help="Replace FILE if it exists.")
 @click.option("--redact", metavar="REGEX", multiple=True, help="Treat matching text as a secret too.")
 @click.option("--include-thinking", "thinking", is_flag=True, help="Include the model's reasoning in Markdown too.")
-@session_argument
+@session_choice
 @json_option
 def command(
     format: str | None,
@@ -42,14 +42,14 @@ def command(
     redact: tuple[str, ...],
     thinking: bool,
     as_json: bool,
-    **which: Any,
+    which: SessionChoice,
 ) -> int:
     """Write a session or a log in another format, with its secrets redacted."""
     path = None if out in (None, "-") else Path(out or ".")
     if as_json and path is None:
         raise RewindError("With --json, stdout is for the report.", "Add --out FILE, or leave --json out.")
     format = format or _format_of(path)
-    session = open_selected(**which)
+    session = which.open()
     if path:
         _check_free(path, source_path(session), force)
     export = Export(RedactedSession(session, secret_rules(redact, [session]), installed()), installed(), thinking)

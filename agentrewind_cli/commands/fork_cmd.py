@@ -1,19 +1,17 @@
 from pathlib import Path
-from typing import Any
 
 import click
 import msgspec
 
-from agentrewind_cli.commands.flags import exploring, running
-from agentrewind_cli.commands.flags.sessions import json_option, open_selected, session_argument
+from agentrewind_cli.commands.flags import exploring, gathered, running
+from agentrewind_cli.commands.flags.sessions import SessionChoice, json_option, session_choice
 from agentrewind_cli.explore.fork.forking import Forking, exit_code
 from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.program.child import Streams
-from agentrewind_cli.run.launch import ActiveRun
 from agentrewind_cli.session.events import Reply
-from agentrewind_cli.store.folder import Store, check_id, new_id
+from agentrewind_cli.store.folder import Store, check_id
 from agentrewind_cli.views import forks
-from agentrewind_cli.views.questions import confirm_rerun
+from agentrewind_cli.views.questions import confirm_fork
 from agentrewind_cli.views.runs import say_bypassed
 from agentrewind_cli.views.terminal import print_json, say
 
@@ -34,48 +32,39 @@ from agentrewind_cli.views.terminal import print_json, say
 @click.option("--force", is_flag=True, help="Replace an earlier fork of that name.")
 @running.report_option
 @running.consent_options
-@session_argument
+@session_choice
 @json_option
+@gathered(reply=lambda reply=None: None if reply is None else Reply(text=reply))
+@exploring.as_fork_options
 def command(
-    selector: str | None,
-    program: list[str],
-    reply: str | None,
+    fork: ForkOptions,
     dry_run: bool,
     check_provider: bool,
     child_id: str | None,
     force: bool,
     report: Path | None,
     yes: bool,
-    store: str | None,
-    session_id: str | None,
-    pick: int | None,
+    which: SessionChoice,
     as_json: bool,
-    **choices: Any,
 ) -> int:
     """Run a session's command again: from the recording up to a step, and live from there, with a change.
 
-    The result is a new session. Exits with 3 on drift, and otherwise as the command does.
+    The result is a new session. Exits with 3 on drift, and otherwise with the command's own status.
     """
     running.check_report_path(report)
-    session = open_selected(selector, store, session_id, pick)
-    options = ForkOptions(command=program, reply=None if reply is None else Reply(text=reply), **choices)
-    forking, home = Forking(session, options, say), Store.find(store)
-    path = home.path / (new_id() if child_id is None else check_id(child_id))
-    forks.say_changes(forking)
+    if child_id is not None:
+        check_id(child_id)
+    session = which.open()
+    forking = Forking(session, fork, say)
     if dry_run or check_provider:
-        if check_provider:
-            forking.check_provider()
-        plan = forking.report(checked=check_provider)
-        plan.dry_run = True
+        forks.say_changes(forking)
+        plan = forking.dry_run(check_provider=check_provider)
         running.write_report(report, msgspec.to_builtins(plan))
         print_json(plan) if as_json else forks.print_plan(plan)
         return 0
-    if forking.runs:
-        confirm_rerun([session], yes=yes)
-    home.prepare()
-    streams = Streams(stdout=2 if as_json else 1)
-    forked = forking.run(path, lambda plan: ActiveRun(plan).run_program(streams), force=force)
-    parent = running.name_of(session, selector)
+    confirm_fork(forking, yes=yes)
+    forked = forking.run_in(Store.find(which.store), child_id, Streams(stdout=2 if as_json else 1), force=force)
+    parent = running.name_of(session, which.selector)
     forked.report.next_commands = forks.next_commands(forked, parent)
     say_bypassed(forked.outcome)
     forks.say_forked(forked, parent, with_answer=not as_json)

@@ -37,13 +37,13 @@ def command(
     pick: int | None,
     as_json: bool,
 ) -> int:
-    """Copy a coding agent's log or another recorder's file into the store, redacted, and print its id.
+    """Copy a coding agent's log or another recorder's file into the store, redact it, and print its id.
 
     SOURCE is a file, a folder of them, or an id from `agentrewind logs`. Each session in it is imported.
     """
     if source is None and session_id is None and pick is None:
         raise RewindError("There is nothing to import.", "Give a file, a folder or an id from `agentrewind logs`.")
-    secret_rules(redact)  # A bad pattern is an error before anything is read.
+    secret_rules(redact)  # This reports a bad pattern before anything is read.
     found = finder(store, say)
     sessions = _not_ours(found.all(source, session_id=session_id, pick=pick), found.store)
     paths = destinations(sessions, found.store, new_id, force=force)

@@ -1,15 +1,16 @@
 import sys
 from collections.abc import Callable
 from itertools import chain, islice
-from typing import Any
 
 import click
+from msgspec.structs import astuple
 
 from agentrewind_cli.analysis.effects.destruction import with_hints
 from agentrewind_cli.analysis.entries import FINGERPRINT_DIGITS, entries
 from agentrewind_cli.analysis.steps import RowFilter, with_turns
 from agentrewind_cli.analysis.timeline import folded, timeline
-from agentrewind_cli.commands.flags.sessions import STEP, filter_options, json_option, open_selected, session_argument
+from agentrewind_cli.commands.flags import gathered
+from agentrewind_cli.commands.flags.sessions import STEP, SessionChoice, filter_options, json_option, session_choice
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.installed import installed
 from agentrewind_cli.session.events import Event
@@ -19,7 +20,7 @@ from agentrewind_cli.views.terminal import print_json_list, say
 
 
 @click.command("inspect")
-@session_argument
+@session_choice
 @filter_options
 @click.option("--site", default="", metavar="TEXT", help="Only steps whose site contains this.")
 @click.option("--errors", is_flag=True, help="Only steps that failed.")
@@ -32,39 +33,31 @@ from agentrewind_cli.views.terminal import print_json_list, say
 @click.option("--full-fingerprint", is_flag=True, help="Show all 64 digits of each request's hash.")
 @click.option("--no-header", is_flag=True, help="Leave out the column names.")
 @json_option
+@gathered(wanted=RowFilter)
 def command(
-    selector: str | None,
-    store: str | None,
-    session_id: str | None,
-    pick: int | None,
-    show_rollback: bool,
-    full_fingerprint: bool,
-    no_header: bool,
-    as_json: bool,
-    **tests: Any,
+    which: SessionChoice, wanted: RowFilter, show_rollback: bool, full_fingerprint: bool, no_header: bool, as_json: bool
 ) -> int:
     """Show a session's steps, with the time, input, output and cost of each.
 
     SESSION is an id, a path, a bundle or a log. The default is the latest recording. `agentrewind tool` and
     `agentrewind context` show one step in full.
     """
-    wanted = RowFilter(**tests)
     if wanted.first is not None and wanted.last is not None and wanted.first > wanted.last:
         raise RewindError(f"--from {wanted.first} is after --to {wanted.last}.", "Swap them.")
-    session = open_selected(selector, store, session_id, pick)
+    session = which.open()
     rows = with_turns(timeline(session, installed()))
     rows = with_hints(rows, session.meta.project) if show_rollback else rows
-    digits = 64 if full_fingerprint else FINGERPRINT_DIGITS if as_json or not sys.stdout.isatty() else 0
+    digits = FINGERPRINT_DIGITS if as_json or not sys.stdout.isatty() else 0
     found = entries(
         wanted.apply(rows if "entropy" in wanted.kinds else folded(rows)),
         thinking=wanted.thinking,
         rollback=show_rollback,
-        fingerprint=_fingerprint(digits),
+        fingerprint=_fingerprint(64 if full_fingerprint else digits),
         annotations=read_annotations(session),
     )
-    # The first entry is read at once, so that a damaged session prints its error and no heading.
+    # Read the first entry now, so that a damaged session prints its error and no heading.
     if not (opening := list(islice(found, 1))):
-        say(_why_empty(session, is_filtered=any(tests.values())))
+        say(_why_empty(session, is_filtered=any(astuple(wanted))))
     found = chain(opening, found)
     if as_json:
         print_json_list(found)

@@ -18,23 +18,23 @@ _TSV = "id provider created origin models tools entropy errors tokens path"
 @click.command("list")
 @click.argument("folder", metavar="[STORE]", required=False)
 @store_option
-@click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only sessions with this tag; repeatable.")
+@click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only sessions with this tag. Repeatable.")
 @json_option
 def command(folder: str | None, store: str | None, tags: tuple[str, ...], as_json: bool) -> int:
     """List the sessions in a store, newest first.
 
-    Given a log, a folder of logs, a bundle or one session instead, it lists the sessions in that.
+    STORE may also be a log, a folder of logs, a bundle or one session.
     """
-    cache = _store_to_list(folder) if folder else Store.find(store)
-    sessions = (
-        store_overviews(finder(store, say), cache) if cache else list(overviews(finder(store, say).all(folder), say))
-    )
+    find = finder(store, say)
+    listed = _store_to_list(folder) if folder else Store.find(store)
+    sessions = store_overviews(find, listed) if listed else list(overviews(find.all(folder), say))
     found = [each for each in sessions if all(tag in each.tags for tag in tags)]
     if as_json:
         print_json(found)
     elif not found:
         advice = "" if sessions else " Make one with `agentrewind record -- CMD`, or see `agentrewind logs`."
-        say(f"No sessions{' with that tag' * bool(sessions)} in {cache.path if cache else folder}.{completed(advice)}")
+        tagged = " with that tag" if sessions else ""
+        say(f"No sessions{tagged} in {listed.path if listed else folder}.{completed(advice)}")
     elif sys.stdout.isatty():
         _print_for_people(found)
     else:
@@ -68,7 +68,7 @@ def _print_for_people(found: Sequence[Overview]) -> None:
     is_mixed = any(each.origin not in ("record", "log") for each in found)
 
     def row(each: Overview) -> list[Cell]:
-        status = "unfinished" if not each.finished else f"exit {each.exit_status}" if each.exit_status else ""
+        status = f"exit {each.exit_status}" if each.exit_status else ""
         used = f"{each.usage.tokens}{partial_mark(each.usage)}" if each.usage.tokens else ""
         numbers = each.counts.model_calls, each.counts.tool_calls, each.counts.errors or "", used
         about = " ".join([*each.tags, each.title])
@@ -76,9 +76,9 @@ def _print_for_people(found: Sequence[Overview]) -> None:
             ids[each.id] if each.origin == "log" else each.id,
             local_time(each.created_at),
             each.provider,
-            _origin(each) * is_mixed,
+            _origin(each) if is_mixed else "",
         ]
-        return [*opening, *map(str, numbers), dollars(each.usage), status, about]
+        return [*opening, *map(str, numbers), dollars(each.usage), status if each.finished else "unfinished", about]
 
     columns = [
         Column("id", "bold"),

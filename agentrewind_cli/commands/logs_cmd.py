@@ -1,9 +1,8 @@
 from collections.abc import Sequence
-from typing import Any
 
 import click
 
-from agentrewind_cli.commands.flags.many import scope_of, scope_options
+from agentrewind_cli.commands.flags.many import session_filter_options
 from agentrewind_cli.commands.flags.sessions import json_option
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.store.selectors import finder
@@ -23,29 +22,28 @@ all_option = click.option("--all", "everything", is_flag=True, help="List them a
 
 @click.command("logs")
 @click.argument("path", required=False)
-@scope_options
+@session_filter_options
 @limit_option
 @all_option
 @json_option
-def command(path: str | None, limit: int | None, everything: bool, as_json: bool, **scope: Any) -> int:
+def command(path: str | None, within: SessionFilter, limit: int | None, everything: bool, as_json: bool) -> int:
     """List the logs that coding agents have left on this machine, newest first.
 
-    Any reading command takes a log's id, or --pick with its number, which the filters here do not change.
-    Given PATH, it lists the sessions in that file or folder instead.
+    Every reading command accepts a log's id, or --pick with its number. The filters here do not change the numbers.
+    With PATH, the sessions in that file or folder are listed instead.
     """
-    within = scope_of(**scope)
     logs = finder(None, say).logs() if path is None else finder(None, say).logs_in(path)
     show(logs, within, limit, everything, as_json, ["inspect", *([] if path is None else [path])])
     return 0
 
 
 def show(
-    logs: Sequence[FoundLog], scope: SessionFilter, limit: int | None, everything: bool, as_json: bool, use: list[str]
+    logs: Sequence[FoundLog], within: SessionFilter, limit: int | None, everything: bool, as_json: bool, use: list[str]
 ) -> None:
-    """`use` is the command that opens one of them, given --pick."""
+    """Prints the logs. `use` is the suggested command that opens one of them with --pick."""
     if limit is not None and everything:
         raise RewindError("--limit and --all exclude each other.", "Give one of them.")
-    found = [listed(log, number) for number, log in enumerate(logs, 1) if scope.has_log(log)]
+    found = [listed(log, number) for number, log in enumerate(logs, 1) if within.has_log(log)]
     shown = found if everything else found[: limit or _LIMIT]
     if as_json:
         print_json(shown)

@@ -9,10 +9,10 @@ from agentrewind_cli.program.discovery import find_run
 @click.option("--name", metavar="NAME", help="The server's name in the recording.  [default: from its command]")
 @click.argument("server", metavar="-- SERVER...", nargs=-1)
 def command(server: tuple[str, ...], name: str | None) -> int:
-    """Stand in for an MCP server that speaks over stdio, and record each request as a tool call.
+    """Wrap an MCP server that uses stdio, and record each request as a tool call.
 
     Give this to the MCP client as the server's command. A replay answers without starting the server. Outside a run
-    the server is simply run.
+    the server simply runs.
     """
     if not server or not server[0]:
         raise RewindError("There is no server to run.", "Give it after `--`: agentrewind mcp -- python server.py")

@@ -36,7 +36,7 @@ _LOCAL_EVENTS = ("socket.gethostname",)
 
 
 class CommandCheck(JsonStruct, kw_only=True):
-    """`sockets` has each thing that the command tried, and `error` says why it could not do its work."""
+    """`sockets` lists each use of a socket by the command. `error` says why the command stopped early."""
 
     command: str
     sockets: list[str]
@@ -49,7 +49,7 @@ class NetworkCheck(JsonStruct, kw_only=True):
 
 
 def check_network(selection: list[str]) -> NetworkCheck:
-    """`selection` is the arguments that name a session. With none, a small sample is read."""
+    """`selection` holds the arguments that name a session. If it is empty, a small sample session is read."""
     watch = _Watch()
     sys.addaudithook(watch.audit)
     with tempfile.TemporaryDirectory(prefix="agentrewind-check-") as folder:
@@ -57,51 +57,52 @@ def check_network(selection: list[str]) -> NetworkCheck:
         lines = [["logs"], ["list", folder], ["pack", sample, os.path.join(folder, "sample.rewind")]]
         readers = [[word.format(folder=folder) for word in reader.split()] for reader in _READERS]
         lines += [[*reader, *(selection or [sample])] for reader in readers]
-        trials = [watch.run(name, arguments) for name, *arguments in lines]
-    if error := next((trial.error for trial in trials if trial.command == "inspect" and not trial.sockets), ""):
+        results = [watch.run(name, arguments) for name, *arguments in lines]
+    if error := next((result.error for result in results if result.command == "inspect" and not result.sockets), ""):
         raise RewindError(error, "Name a session that can be read, or none.")
-    return NetworkCheck(ok=not any(trial.sockets for trial in trials), commands=trials)
+    return NetworkCheck(ok=not any(result.sockets for result in results), commands=results)
 
 
-def print_network_check(check: NetworkCheck) -> None:
-    for trial in check.commands:
-        found = ("; ".join(trial.sockets), "red") if trial.sockets else ("no socket", "green")
-        print_styled(f"{trial.command:<10}", found, (f" (it stopped early: {trial.error})" * bool(trial.error), "dim"))
-    ran = count_of(len(check.commands), "command")
-    if check.ok:
+def print_network_check(report: NetworkCheck) -> None:
+    for result in report.commands:
+        found = ("; ".join(result.sockets), "red") if result.sockets else ("no socket", "green")
+        stopped = f" (it stopped early: {result.error})" if result.error else ""
+        print_styled(f"{result.command:<10}", found, (stopped, "dim"))
+    ran = count_of(len(report.commands), "command")
+    if report.ok:
         print_styled(("ok", "bold green"), f": no socket was opened by {ran}.")
     else:
-        guilty = sum(bool(trial.sockets) for trial in check.commands)
-        print_styled(("failed", "bold red"), f": {guilty} of {ran} used the network. Check `agentrewind plugins`.")
+        networked = sum(bool(result.sockets) for result in report.commands)
+        print_styled(("failed", "bold red"), f": {networked} of {ran} used the network. Check `agentrewind plugins`.")
 
 
 class _Watch:
     def __init__(self) -> None:
-        self._trial: CommandCheck | None = None
+        self._result: CommandCheck | None = None
 
     def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if self._trial is None or not event.startswith("socket.") or event in _LOCAL_EVENTS:
+        if self._result is None or not event.startswith("socket.") or event in _LOCAL_EVENTS:
             return
         if event == "socket.__new__":
-            self._trial.sockets.append("opened a socket")
+            self._result.sockets.append("opened a socket")
             return
         address = [argument for argument in arguments if isinstance(argument, str | bytes | tuple)]
-        self._trial.sockets.append(" ".join([event.removeprefix("socket."), *map(repr, address)]))
+        self._result.sockets.append(" ".join([event.removeprefix("socket."), *map(repr, address)]))
         raise PermissionError("the network check lets nothing out")
 
     def run(self, name: str, arguments: list[str]) -> CommandCheck:
-        self._trial = trial = CommandCheck(command=name, sockets=[])
+        self._result = result = CommandCheck(command=name, sockets=[])
         try:
             with _silenced():
                 load_command(name).main(arguments, name, standalone_mode=False)
         except RewindError as error:
-            trial.error = error.message
+            result.error = error.message
         except (OSError, click.ClickException) as error:
-            trial.error = str(error)
+            result.error = str(error)
         finally:
-            self._trial = None
-        trial.sockets = list(dict.fromkeys(trial.sockets))
-        return trial
+            self._result = None
+        result.sockets = list(dict.fromkeys(result.sockets))
+        return result
 
 
 @contextlib.contextmanager
@@ -115,7 +116,7 @@ def _silenced() -> Iterator[None]:
 
 
 def _write_sample(path: Path) -> Path:
-    """It has what makes a reader do the most: a model with a price, and a shell command to parse."""
+    """The sample has a model with a price and a shell command, so that the commands run as much code as possible."""
     removal = ToolCall(name="bash", args={"command": "rm notes.txt"}, result="")
     events: list[Event] = [_call("Tidy up."), removal, Entropy(source="random", value=0.5), _call("Thank you.")]
     writer = SessionWriter(path, Meta())

@@ -8,7 +8,7 @@ from agentrewind_cli.program.discovery import find_run
 
 @click.command("note")
 @click.argument("words", metavar="TEXT", nargs=-1)
-@click.option("--data", metavar="JSON", help="A value to keep with it.")
+@click.option("--data", metavar="JSON", help="A value to store with the note.")
 @lane_option
 def command(words: tuple[str, ...], data: str | None, lane: str) -> int:
     """Add a note to the recording. It takes no step and is never compared. Outside a run it does nothing."""

@@ -1,11 +1,11 @@
 import filecmp
 from pathlib import Path
-from typing import Any
 
 import click
 
 from agentrewind_cli.analysis.doctor.problems import problems_of
-from agentrewind_cli.commands.flags.sessions import json_option, open_selected, selector_options
+from agentrewind_cli.commands.flags import gathered
+from agentrewind_cli.commands.flags.sessions import SessionChoice, json_option, selector_options
 from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, RewindError
 from agentrewind_cli.installed import installed
@@ -22,14 +22,15 @@ from agentrewind_cli.views.terminal import plain, print_json, say
 @click.argument("out", type=click.Path(dir_okay=False))
 @selector_options
 @click.option("--force", is_flag=True, help="Replace OUT if it exists.")
-@click.option("--allow-secrets", is_flag=True, help="Pack it even if a secret is in clear.")
+@click.option("--allow-secrets", is_flag=True, help="Pack it even if a secret is not redacted.")
 @json_option
-def command(out: str, force: bool, allow_secrets: bool, as_json: bool, **which: Any) -> int:
-    """Write a session as one file to send. Its vault stays behind, and the bytes are the same every time.
+@gathered(which=SessionChoice)
+def command(which: SessionChoice, out: str, force: bool, allow_secrets: bool, as_json: bool) -> int:
+    """Write a session as one file that you can send. The vault is left out, and the bytes are the same every time.
 
     OUT may be a URL, such as s3://BUCKET/KEY.
     """
-    session = open_selected(**which)
+    session = which.open()
     if not isinstance(session, StoredSession):
         raise RewindError(f"{session.path} is a log, which is not redacted.", "Run `agentrewind import` on it first.")
     problems = problems_of(session, secret_rules(sessions=[session]), installed())

@@ -10,16 +10,18 @@ from agentrewind_cli.errors import RewindError
 from agentrewind_cli.views.terminal import plain, say
 
 _OTHER_KINDS = {"client": javascript_client, "skill": skill}
-"""Starters that are no agent. Each is made from --out alone."""
+"""These starters are not agents. They need no option except --out."""
 _FORMATS = {"markdown": None, "ts": "ts"}
 
 
 @click.command("quickstart")
 @click.argument("kind", type=click.Choice([*PROVIDERS, *_OTHER_KINDS, "plugin"]), default="openai", metavar="[KIND]")
-@click.option("--kind", "plugin_kind", type=click.Choice(PLUGIN_KINDS), help="Of a plugin.  [default: codec]")
+@click.option("--kind", "plugin_kind", type=click.Choice(PLUGIN_KINDS), help="The kind of plugin.  [default: codec]")
 @click.option("--lang", type=click.Choice(list(SUFFIXES)), help="[default: by the extension of --out, else python]")
-@click.option("--format", "form", type=click.Choice(list(_FORMATS)), help="A page around the code, or as --lang ts.")
-@click.option("--manager", type=click.Choice(list(MANAGERS)), default="npm", help="For the line that installs the SDK.")
+@click.option(
+    "--format", "form", type=click.Choice(list(_FORMATS)), help="Print a Markdown page. `ts` means --lang ts."
+)
+@click.option("--manager", type=click.Choice(list(MANAGERS)), default="npm", help="The tool that installs the SDK.")
 @click.option("--out", type=click.Path(path_type=Path), metavar="PATH", help="Write it here instead of printing it.")
 @click.option("--force", is_flag=True, help="Replace files that exist.")
 def command(
@@ -39,7 +41,7 @@ def command(
         raise RewindError("--kind is for plugins.", f"Run `agentrewind quickstart plugin --kind {plugin_kind}`.")
     if kind in (*_OTHER_KINDS, "plugin"):
         if lang or form:
-            raise RewindError(f"quickstart {kind} comes in one form only.", "Leave out --lang and --format.")
+            raise RewindError(f"quickstart {kind} has only one form.", "Leave out --lang and --format.")
         starter = plugin_package(plugin_kind or "codec", out) if kind == "plugin" else _OTHER_KINDS[kind](out)
     elif form == "markdown":
         language = _language(lang, form, None)
@@ -80,6 +82,7 @@ def _write(starter: Starter, *, force: bool) -> None:
         path.write_text(text, "utf-8", "surrogateescape", newline="\n")
         if text.startswith("#!"):
             path.chmod(path.stat().st_mode | 0o100)
-    say(f"Wrote {', '.join(map(str, starter.files))}.{' Next:' * bool(starter.next_steps)}")
+    heading = " Next:" if starter.next_steps else ""
+    say(f"Wrote {', '.join(map(str, starter.files))}.{heading}")
     for step in starter.next_steps:
         click.echo(f"  {plain(step)}", err=True)

@@ -1,10 +1,9 @@
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import click
 
-from agentrewind_cli.commands.flags.sessions import json_option, open_selected, session_argument
+from agentrewind_cli.commands.flags.sessions import SessionChoice, json_option, open_selected, session_choice
 from agentrewind_cli.commands.report_searches import manifest_named, search_at, searches_of
 from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.errors import RewindError
@@ -19,7 +18,7 @@ from agentrewind_cli.views.terminal import count_of, print_json, say
 
 
 @click.command("report")
-@session_argument
+@session_choice
 @click.argument("other", required=False)
 @click.option(
     "--out", "-o", required=True, metavar="FILE", type=click.Path(dir_okay=False, path_type=Path), help="Write here."
@@ -29,12 +28,12 @@ from agentrewind_cli.views.terminal import count_of, print_json, say
 @click.option("--redact", metavar="REGEX", multiple=True, help="Treat matching text as a secret too.")
 @json_option
 def command(
-    other: str | None, out: Path, opens: bool, force: bool, redact: tuple[str, ...], as_json: bool, **which: Any
+    other: str | None, out: Path, opens: bool, force: bool, redact: tuple[str, ...], as_json: bool, which: SessionChoice
 ) -> int:
     """Write a session as one HTML file that works offline, with its secrets redacted.
 
-    With OTHER, the two runs are also shown side by side from where they part. SESSION may be a search's id or
-    manifest. A session brings its searches and their rollouts along.
+    With OTHER, the two runs are also shown side by side from their first difference. SESSION may be a search's id or
+    manifest. A session's report includes the searches that started from it, with their rollouts.
     """
     sessions, searches = _subjects(other, which)
     searched = [each for search in searches for each in (search.parent, *search.rollouts.values()) if each]
@@ -51,20 +50,20 @@ def command(
     return 0
 
 
-def _subjects(other: str | None, which: dict[str, Any]) -> tuple[list[Session], list[Search]]:
-    store = Store.find(which["store"])
-    if (manifest := manifest_named(which["selector"], store)) is None:
+def _subjects(other: str | None, which: SessionChoice) -> tuple[list[Session], list[Search]]:
+    store = Store.find(which.store)
+    if (manifest := manifest_named(which.selector, store)) is None:
         try:
-            sessions = [open_selected(**which)]
+            sessions = [which.open()]
         except RewindError:
-            if (manifest := manifest_named(which["selector"], store, by_prefix=True)) is None:
+            if (manifest := manifest_named(which.selector, store, by_prefix=True)) is None:
                 raise
         else:
-            sessions += [] if other is None else [open_selected(other, which["store"])]
+            sessions += [] if other is None else [open_selected(other, which.store)]
             return sessions, searches_of(sessions)
     if other is not None:
         raise RewindError("A search cannot be compared with a session.", "Name one of its rollouts instead.")
-    if which["session_id"] is not None or which["pick"]:
+    if which.session_id is not None or which.pick:
         raise RewindError("--session and --pick do not apply to a search.", "Name one of its rollouts instead.")
     return [], [search_at(manifest)]
 
@@ -83,8 +82,10 @@ def _in_words(reported: Reported) -> str:
     searches = len(reported.searches)
     held = " and ".join(reported.sessions)
     if searches:
-        held = f"{count_of(len(reported.sessions), 'session')} and {searches} search{'es' * (searches > 1)}"
-    return f"Wrote {reported.path} ({size}): {held}. Known secrets are redacted; look it over before you share it."
+        held = (
+            f"{count_of(len(reported.sessions), 'session')} and {searches} {'searches' if searches > 1 else 'search'}"
+        )
+    return f"Wrote {reported.path} ({size}): {held}. Known secrets are redacted. Check it before you share it."
 
 
 def _open_in_browser(path: Path) -> None:

@@ -1,4 +1,4 @@
-"""Finds the searches that belong in a report, and hands them over as plain data."""
+"""Finds the searches that belong in a report, and returns them as plain data."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -27,7 +27,7 @@ _PATHS = ("parentSessionPath", "bestSessionPath", "sessionPath")
 
 
 def manifest_named(selector: str | None, store: Store, *, by_prefix: bool = False) -> Path | None:
-    """The manifest that a selector means. A session of that very name comes first."""
+    """Returns the manifest that a selector names, or None. A session with exactly that name comes first."""
     if selector is None or selector == LATEST or is_session(store.path / selector):
         return None
     found = manifests_named(selector, store)
@@ -41,8 +41,8 @@ def search_at(path: Path) -> Search:
 
 
 def searches_of(sessions: Sequence[Session]) -> list[Search]:
-    """Those that began at one of these sessions, or that made one."""
-    places = {session.path.resolve() for session in sessions}
+    """Returns the searches that started from one of these sessions, or that made one of them."""
+    paths = {session.path.resolve() for session in sessions}
     found = []
     for path in dict.fromkeys(path for session in sessions for path in _manifests_near(session)):
         try:
@@ -50,8 +50,8 @@ def searches_of(sessions: Sequence[Session]) -> list[Search]:
         except (RewindError, OSError) as error:
             say(f"Skipped a search: {error}")
             continue
-        is_maker = any(place.parent == path.with_suffix("") for place in places)
-        if is_maker or Path(manifest.parent_session_path).resolve() in places:
+        is_maker = any(each.parent == path.with_suffix("") for each in paths)
+        if is_maker or Path(manifest.parent_session_path).resolve() in paths:
             search = _search(manifest)
             found += [search] if is_maker or search.parent else []
     return found
@@ -64,7 +64,7 @@ def _manifests_near(session: Session) -> Iterator[Path]:
 
 
 def _is_manifest(path: Path) -> bool:
-    """Elsewhere than in its place, a JSON file that does not read as one may be a log."""
+    """A JSON file outside the `searches` folder may be a log, so it counts only if it can be read as a manifest."""
     with suppress(RewindError):
         return path.parent.name == SEARCHES or bool(read_manifest(path))
     return False
@@ -76,7 +76,7 @@ def _search(manifest: SearchManifest) -> Search:
     parent = _open(manifest.parent_session_path)
     forked_from = {each.meta.parent.uid for each in rollouts.values() if each.meta.parent}
     if parent and forked_from and parent.meta.uid not in forked_from:
-        parent = None  # Another recording has taken its name since.
+        parent = None  # Another recording has replaced the parent since the search.
     data = _without_paths(msgspec.to_builtins(manifest))
     data |= {"nodes": list(map(_without_paths, data["nodes"])), "stoppedReason": STOPS[manifest.stopped_reason]}
     return Search(data, parent, rollouts)

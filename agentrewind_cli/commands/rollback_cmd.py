@@ -1,31 +1,24 @@
-"""`agentrewind rollback`."""
-
 import sys
-from collections import deque
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import click
 
-from agentrewind_cli.analysis.redacted import RedactedSession
-from agentrewind_cli.commands.flags.sessions import STEP, json_option, open_selected, session_argument
-from agentrewind_cli.config.secret_rules import secret_rules
-from agentrewind_cli.engine.redaction import shown
+from agentrewind_cli.commands.flags.sessions import STEP, SessionChoice, json_option, session_choice
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, RewindError
-from agentrewind_cli.installed import installed
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.files import write_private
+from agentrewind_cli.views.questions import agrees
 from agentrewind_cli.views.rollback import as_markdown, as_text, document
 from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import count_of, print_json, say
 from agentrewind_cli.workspace.project import Project, logged_folder, own_root
-from agentrewind_cli.workspace.rollback.backup import Backup, backups, keep_backup, last_backup
-from agentrewind_cli.workspace.rollback.report import RollbackReport, preview, reverted
+from agentrewind_cli.workspace.rollback import applying
+from agentrewind_cli.workspace.rollback.backup import Backup, last_backup
+from agentrewind_cli.workspace.rollback.report import RollbackReport, preview, redacted_text
 
 
 @click.command()
-@session_argument
+@session_choice
 @click.option("--step", type=STEP, metavar="N", help="Undo step N and all that follow.  [default: 0]")
 @click.option("--only-step", type=STEP, metavar="N", help="Undo step N alone.")
 @click.option("--path", "globs", multiple=True, metavar="GLOB", help="Undo only matching files. Repeatable.")
@@ -33,18 +26,15 @@ from agentrewind_cli.workspace.rollback.report import RollbackReport, preview, r
     "--root",
     type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
     metavar="DIR",
-    help="The project's folder. It stands in for the one in the log, and nothing outside it is touched.",
+    help="The project's folder. It replaces the folder in the log, and nothing outside it is changed.",
 )
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Also save the preview as Markdown.")
-@click.option("--apply", "applies", is_flag=True, help="Change the files, after keeping a backup.")
+@click.option("--apply", "applies", is_flag=True, help="Change the files, after making a backup.")
 @click.option("--revert", is_flag=True, help="Put back what the project's last --apply changed.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 @json_option
 def command(
-    selector: str | None,
-    store: str | None,
-    session_id: str | None,
-    pick: int | None,
+    which: SessionChoice,
     step: int | None,
     only_step: int | None,
     globs: tuple[str, ...],
@@ -57,20 +47,24 @@ def command(
 ) -> int:
     """Preview or apply the undo of what an agent did to a project's files.
 
-    No command from the log is ever run. A file that has changed since, or cannot be restored, is left alone and
-    named; with --apply or --revert the exit status is then 1.
+    No command from the log is ever run. If a file has changed since, or cannot be restored, it is named and left
+    unchanged. With --apply or --revert, the exit status is then 1.
     """
     if step is not None and only_step is not None:
         raise RewindError("--step and --only-step exclude each other.", "Give one of them.")
     if revert:
         if applies or globs or out or step is not None or only_step is not None:
             raise RewindError("--revert puts back a whole rollback.", "Give it only a session or --root DIR.")
-        named = open_selected(selector, store, session_id, pick) if selector or session_id or pick else None
+        named = which.open() if which.selector or which.session_id or which.pick else None
         return _revert(last_backup(root, named), as_json)
-    session = open_selected(selector, store, session_id, pick)
+    session = which.open()
     project = _project(session, root, needed=applies)
-    if project:
-        _mend_interrupted(project, applies, yes)
+    if project and applying.interrupted(project):
+        say("An earlier rollback of this project was interrupted. --revert or --apply puts its files back.")
+        if applies:
+            if not yes and not agrees("Put them back now, before planning this one?"):
+                raise RewindError("Nothing was changed.", "Run `agentrewind rollback --revert` first.")
+            applying.recover(project, say)
     report = preview(session, project, only_step or step or 0, only_step, globs)
     if out:
         _save(out, report, session)
@@ -98,18 +92,8 @@ def _project(session: Session, root: Path | None, *, needed: bool) -> Project | 
 def _save(out: Path, report: RollbackReport, session: Session) -> None:
     if out.resolve().is_relative_to(session.path.resolve()):
         raise RewindError(f"{out} is the session itself.", "Give --out another file.")
-    rules = secret_rules(sessions=[session], folder=report.root)
-    # A command may use a secret that only an earlier output gave away.
-    deque(RedactedSession(session, rules, installed()).events(), maxlen=0)
-    redacted = partial(shown, rules=rules)
-    steps = [
-        replace(
-            step, command=redacted(step.command), hint=step.hint and replace(step.hint, text=redacted(step.hint.text))
-        )
-        for step in report.steps
-    ]
     try:
-        write_private(out, redacted(as_markdown(replace(report, steps=steps))).encode())
+        write_private(out, redacted_text(report, session, as_markdown).encode())
     except OSError as error:
         raise RewindError(f"Cannot write {out}: {error.strerror}.", "Give --out another file.") from None
     say(f"Saved the preview as {out}.")
@@ -125,32 +109,17 @@ def _advise(report: RollbackReport) -> int:
 
 def _apply(report: RollbackReport, project: Project, session: Session, yes: bool) -> int:
     plan = report.plan
-    if plan.changes:
-        if not yes and not _agrees(f"Change {_files(len(plan.changes))} in {project.root}?"):
-            say("Nothing was changed.")
-            return EXIT_CHECK_FAILED
-        backup = keep_backup(plan, project.root, session)
-        backup.apply()
-        report.backup = backup.folder
-    report.applied = True
+    if plan.changes and not yes and not agrees(f"Change {_files(len(plan.changes))} in {project.root}?"):
+        say("Nothing was changed.")
+        return EXIT_CHECK_FAILED
+    applying.apply(report, project, session)
     done = f"Changed {_files(len(plan.changes))}" + (f" and left {len(plan.left)} alone." if plan.left else ".")
     say(f"{done} `{suggested('rollback', '--revert')}` puts them back." if plan.changes else done)
     return EXIT_CHECK_FAILED if plan.left else 0
 
 
-def _mend_interrupted(project: Project, applies: bool, yes: bool) -> None:
-    for backup in backups():
-        if backup.root == project.root and backup.manifest.interrupted:
-            say("An earlier rollback of this project was interrupted. --revert or --apply puts its files back.")
-            if applies and (yes or _agrees("Put them back now, before planning this one?")):
-                for path, reason in backup.revert().items():
-                    say(f"Left {path} alone: {reason}.")
-            elif applies:
-                raise RewindError("Nothing was changed.", "Run `agentrewind rollback --revert` first.")
-
-
 def _revert(backup: Backup, as_json: bool) -> int:
-    report = reverted(backup)
+    report = applying.revert(backup)
     left = report.plan.left
     if as_json:
         print_json(document(report))
@@ -159,14 +128,6 @@ def _revert(backup: Backup, as_json: bool) -> int:
     kept = f" The backup stays in {backup.folder}; delete it to reach an older one." if left else ""
     say(f"Put {_files(len(report.plan.changes))} back.{kept}")
     return EXIT_CHECK_FAILED if left else 0
-
-
-def _agrees(question: str) -> bool:
-    say(f"{question} [y/N]")
-    answer = sys.stdin.readline() if sys.stdin else ""
-    if not answer:
-        raise RewindError("Nobody answered, so nothing was changed.", "Add --yes to apply without being asked.")
-    return answer.strip().lower() in ("y", "yes")
 
 
 def _files(count: int) -> str:

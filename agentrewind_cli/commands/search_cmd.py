@@ -1,4 +1,3 @@
-import math
 import shlex
 from pathlib import Path
 from typing import Any, get_args
@@ -6,22 +5,18 @@ from typing import Any, get_args
 import click
 from msgspec.structs import asdict
 
-from agentrewind_cli.commands.flags import exploring, running, scoring
-from agentrewind_cli.commands.flags.number import Number
+from agentrewind_cli.commands.flags import Number, exploring, gathered, running, scoring
 from agentrewind_cli.commands.flags.scoring import COUNT, Named
 from agentrewind_cli.commands.flags.sessions import (
+    SessionChoice,
     cluster_named,
     executor_option,
     json_option,
-    open_selected,
-    session_argument,
+    session_choice,
     store_option,
 )
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, EXIT_DRIFT, RewindError
-from agentrewind_cli.explore.fork.options import ForkOptions
-from agentrewind_cli.explore.rollouts.trials import Pace
-from agentrewind_cli.explore.scorers.scoring import GoalOptions
-from agentrewind_cli.explore.search.actions import Candidate, actions_of, parse_candidate, read_candidates
+from agentrewind_cli.explore.search.actions import Action, Candidate, actions_of, parse_candidate, read_candidates
 from agentrewind_cli.explore.search.manifest import Found, Metric, find_manifest, read_manifest
 from agentrewind_cli.explore.search.promote import promote
 from agentrewind_cli.explore.search.ranking import METRIC_ALIASES
@@ -32,7 +27,7 @@ from agentrewind_cli.store.files import read_text
 from agentrewind_cli.store.folder import Store
 from agentrewind_cli.store.selectors import LATEST
 from agentrewind_cli.views import forks, searches
-from agentrewind_cli.views.questions import confirm_rerun
+from agentrewind_cli.views.questions import confirm_fork
 from agentrewind_cli.views.runs import how_to_adopt
 from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import print_json, say
@@ -46,7 +41,8 @@ _EXIT_INTERRUPTED = 130
 @json_option
 def report_command(selector: str, store: str | None, as_json: bool) -> None:
     """Show a search again, by default the latest: its best branches and its winner."""
-    manifest = read_manifest(path := find_manifest(selector, home := Store.find(store)))
+    home = Store.find(store)
+    manifest = read_manifest(path := find_manifest(selector, home))
     if as_json:
         print_json(Found(**asdict(manifest), ok=True, path=str(path)))
     else:
@@ -62,9 +58,17 @@ def report_command(selector: str, store: str | None, as_json: bool) -> None:
 @click.option("--force", is_flag=True, help="Replace a case of that name.")
 @store_option
 @json_option
-def promote_command(selector: str, store: str | None, as_json: bool, **choices: Any) -> None:
-    """Keep a rollout as a regression case that `verify` runs. A search stands for its winner."""
-    case = promote(selector, Store.find(store), **choices)
+def promote_command(
+    selector: str,
+    case_id: str | None,
+    out: Path | None,
+    tags: tuple[str, ...],
+    force: bool,
+    store: str | None,
+    as_json: bool,
+) -> None:
+    """Keep a rollout as a regression case that `verify` runs. If you name a search, its winner is kept."""
+    case = promote(selector, Store.find(store), case_id=case_id, out=out, tags=tags, force=force)
     for name in ("inspect_command", "context_command", "verify_command"):
         setattr(case.replay, name, suggested(*shlex.split(getattr(case.replay, name))[1:]))
     if as_json:
@@ -77,14 +81,14 @@ def promote_command(selector: str, store: str | None, as_json: bool, **choices: 
 
 
 class _Search(running.RunsProgram):
-    """Its first argument is a session, or one of two words that no session may be called."""
+    """The first argument is a session, or the subcommand `report` or `promote`. No session may have those names."""
 
     commands = {"report": report_command, "promote": promote_command}
 
     def make_context(
         self, info_name: str | None, args: list[str], parent: click.Context | None = None, **extra: Any
     ) -> click.Context:
-        at = 0  # The options that all three share may come first.
+        at = 0  # Skip --store and --json, which may come before the subcommand.
         while at < len(args) and args[at].partition("=")[0] in ("--store", "--json"):
             at += 2 if args[at] == "--store" else 1
         if at < len(args) and (word := args[at]) in self.commands:
@@ -92,30 +96,8 @@ class _Search(running.RunsProgram):
         return super().make_context(info_name, args, parent, **extra)
 
 
-_tuning_options = scoring.gathered(
-    "tuning",
-    StrategySettings,
-    click.option("--strategy", type=Named(tuple(STRATEGIES), ALIASES), default="beam", help="[default: beam]"),
-    click.option(
-        "--max-depth", type=click.IntRange(1, 100), default=1, metavar="N", help="Decisions in a row to vary."
-    ),
-    click.option("--beam-width", type=COUNT, default=3, metavar="N", help="Branches kept per depth.  [default: 3]"),
-    click.option(
-        "--exploration-weight", type=Number(min=0), default=math.sqrt(2), metavar="C", help="Of ucb and mcts."
-    ),
-    click.option("--puct-exploration", type=Number(min=0), default=1.5, metavar="C", help="Of alpha-zero."),
-)
-_course_options = scoring.gathered(
-    "course",
-    SearchLimits,
-    click.option("--max-rollouts", type=COUNT, metavar="N", help="[default: 10, or what a beam needs]"),
-    click.option("--max-tokens", type=COUNT, metavar="N", help="Send no call once all rollouts have spent this."),
-    click.option("--stop-score", type=Number(), metavar="X", help="Stop at the first score this high."),
-    click.option("--seed", type=int, metavar="N", help="For monte-carlo's choices.  [default: a random one]"),
-    click.option(
-        "--best-branch-by", type=Named(get_args(Metric), METRIC_ALIASES), default="mean", help="[default: mean]"
-    ),
-)
+def _actions(candidates: tuple[str, ...], models: tuple[str, ...], actions: Path | None = None) -> list[Action]:
+    return actions_of([*map(parse_candidate, candidates), *_from_file(actions)], models)
 
 
 @click.command("search", cls=_Search)
@@ -125,8 +107,16 @@ _course_options = scoring.gathered(
 @click.option("--model", "models", metavar="MODEL", multiple=True, help="Ask this model. Repeat it to try several.")
 @exploring.only_here_option
 @scoring.goal_options
-@_tuning_options
-@_course_options
+@click.option("--strategy", type=Named(tuple(STRATEGIES), ALIASES), help="How to choose rollouts.  [default: beam]")
+@click.option("--max-depth", type=click.IntRange(1, 100), metavar="N", help="How many decisions in a row to vary.")
+@click.option("--beam-width", type=COUNT, metavar="N", help="Branches kept per depth.  [default: 3]")
+@click.option("--exploration-weight", type=Number(min=0), metavar="C", help="How much ucb and mcts explore.")
+@click.option("--puct-exploration", type=Number(min=0), metavar="C", help="How much alpha-zero explores.")
+@click.option("--max-rollouts", type=COUNT, metavar="N", help="[default: 10, or what a beam needs]")
+@click.option("--max-tokens", type=COUNT, metavar="N", help="Send no more calls once the rollouts have used N tokens.")
+@click.option("--stop-score", type=Number(), metavar="X", help="Stop at the first score of X or more.")
+@click.option("--seed", type=int, metavar="N", help="The seed for monte-carlo's choices.  [default: a random one]")
+@click.option("--best-branch-by", type=Named(get_args(Metric), METRIC_ALIASES), help="[default: mean]")
 @scoring.pace_options
 @executor_option
 @exploring.tool_miss_option
@@ -134,27 +124,18 @@ _course_options = scoring.gathered(
 @exploring.dry_run_options
 @exploring.live_options
 @running.consent_options
-@session_argument
+@session_choice
 @json_option
+@exploring.as_fork_options
+@gathered(actions=_actions, settings=StrategySettings, limits=SearchLimits, options=SearchOptions)
 def command(
-    selector: str | None,
-    program: list[str],
-    candidates: tuple[str, ...],
-    actions: Path | None,
-    models: tuple[str, ...],
-    goals: GoalOptions,
-    tuning: StrategySettings,
-    course: SearchLimits,
-    pace: Pace,
+    options: SearchOptions,
     executor: str | None,
     dry_run: bool,
     check_provider: bool,
     yes: bool,
-    store: str | None,
-    session_id: str | None,
-    pick: int | None,
+    which: SessionChoice,
     as_json: bool,
-    **choices: Any,
 ) -> int:
     """Fork a step once for each candidate, or many times, and find the run that scores best.
 
@@ -164,33 +145,28 @@ def command(
     search report [ID]        Show a search again.
     search promote [ROLLOUT]  Keep a rollout as a regression case.
     """
-    session = open_selected(selector, store, session_id, pick)
-    tried = actions_of([*map(parse_candidate, candidates), *_from_file(actions)], models)
-    fork = ForkOptions(command=program, **choices)
-    options = SearchOptions(actions=tried, fork=fork, goals=goals, tuning=tuning, course=course, pace=pace)
-    searching = Searching(session, Store.find(store), options, say, executor=cluster_named(executor))
-    forks.say_changes(searching.forking)
+    session = which.open()
+    searching = Searching(session, Store.find(which.store), options, say, executor=cluster_named(executor))
     if dry_run or check_provider:
-        if check_provider:
-            searching.trials.check()
-        plan = searching.plan(checked=check_provider)
-        plan.dry_run = True
+        forks.say_changes(searching.forking)
+        plan = searching.dry_run(check_provider=check_provider)
         print_json(plan) if as_json else searches.print_plan(plan)
         return 0
-    if searching.forking.runs:
-        confirm_rerun([session], yes=yes)
-    with searches.progress(searching.limits.max_rollouts) as on_node:
+    confirm_fork(searching.forking, yes=yes)
+    with searches.progress(searching.budget.max_rollouts) as on_node:
         report = searching.run(on_node)
     report.next_commands = searches.next_commands(report.search_id, report.best)
     if report.drifts:
-        forks.say_prefix_drift(report.drifts, running.name_of(session, selector), report.at_step)
+        forks.say_prefix_drift(report.drifts, running.name_of(session, which.selector), report.at_step)
     if as_json:
         print_json(report)
     elif not report.drifts:
         searches.print_manifest(read_manifest(Path(report.search_path)))
     if report.stopped_reason == "interrupted":
         return _EXIT_INTERRUPTED
-    return EXIT_DRIFT if report.drifts else 0 if report.ok else EXIT_CHECK_FAILED
+    if report.drifts:
+        return EXIT_DRIFT
+    return 0 if report.ok else EXIT_CHECK_FAILED
 
 
 def _from_file(path: Path | None) -> list[Candidate]:

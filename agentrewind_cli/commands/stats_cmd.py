@@ -1,40 +1,39 @@
 import os
 from collections.abc import Iterable
 from functools import partial
-from typing import Any
 
 import click
 
 from agentrewind_cli.analysis.stats.cluster import run_on_cluster
 from agentrewind_cli.analysis.stats.jobs import gather, run_here
-from agentrewind_cli.commands.flags.many import selected, sessions_argument
+from agentrewind_cli.commands.flags.many import SessionsChoice, selected, sessions_choice
 from agentrewind_cli.commands.flags.sessions import cluster_named, executor_option, json_option, say_skipped
 from agentrewind_cli.executors import local_executor
 from agentrewind_cli.store.sources import SessionFile
 from agentrewind_cli.views.terminal import count_of, print_json, say
 
-_BYTES_A_WORKER = 20 << 20
+_BYTES_PER_WORKER = 20 << 20
 _BYTES_TO_OPEN = 50 << 10
 """Opening a session takes as long as reading this much of a log."""
 
 
 @click.command("stats")
-@sessions_argument
+@sessions_choice
 @click.option("--no-subagents", is_flag=True, help="Count each file alone, without its sub-agents' files.")
 @click.option("--top", type=click.IntRange(min=1), default=10, show_default=True, metavar="N", help="Rows in a table.")
 @executor_option
 @json_option
-def command(no_subagents: bool, top: int, executor: str | None, as_json: bool, **which: Any) -> int:
+def command(no_subagents: bool, top: int, executor: str | None, as_json: bool, which: SessionsChoice) -> int:
     """Count calls, tokens and cost, and find destructive commands and anomalies.
 
     SESSION may also be a store or a folder of logs. With none, the store and every agent's log on this machine
     are counted. A store includes its rollouts. An event that was replayed, or is in several files, counts once.
     """
-    places, scope = selected(**which, rollouts=True)
+    files = selected(which, rollouts=True)
     cluster = cluster_named(executor)
-    with local_executor(1 if cluster else min(len(places), _work(places) // _BYTES_A_WORKER)) as local:
+    with local_executor(1 if cluster else min(len(files), _work(files) // _BYTES_PER_WORKER)) as local:
         run = partial(run_on_cluster, cluster) if cluster else partial(run_here, local)
-        stats = gather(places, scope, run, say, subagents=not no_subagents)
+        stats = gather(files, which.within, run, say, subagents=not no_subagents)
     if as_json:
         print_json(stats)
     elif stats.sessions:
@@ -50,5 +49,5 @@ def command(no_subagents: bool, top: int, executor: str | None, as_json: bool, *
     return 0
 
 
-def _work(places: Iterable[SessionFile]) -> int:
-    return sum(_BYTES_TO_OPEN + (os.path.getsize(each.path) if os.path.isfile(each.path) else 0) for each in places)
+def _work(files: Iterable[SessionFile]) -> int:
+    return sum(_BYTES_TO_OPEN + (os.path.getsize(each.path) if os.path.isfile(each.path) else 0) for each in files)

@@ -1,4 +1,4 @@
-"""Every built-in command. `NAME` lives in `NAME_cmd.py` as `command`, whose return value is the exit status."""
+"""The built-in commands. `NAME` is the function `command` in `NAME_cmd.py`, which returns the exit status."""
 
 from importlib import import_module
 
@@ -6,10 +6,10 @@ import click
 
 SECTIONS: dict[str, dict[str, str]] = {
     "Record and replay": {
-        "demo": "See it work, with no key and no network.",
+        "demo": "Try the main features, with no key and no network.",
         "quickstart": "Print a starter agent, plugin or skill.",
         "record": "Run a command and record its model calls.",
-        "replay": "Run it again offline, from the recording.",
+        "replay": "Run a recorded command again, offline.",
         "serve": "Run the gateway alone, for services and containers.",
         "ignore": "Declare noise that should not count as drift.",
     },
@@ -21,7 +21,7 @@ SECTIONS: dict[str, dict[str, str]] = {
         "mcp": "Record or replay an MCP server.",
     },
     "Explore": {
-        "fork": "Replay to a step, change something and go on live.",
+        "fork": "Replay to a step, change something and continue live.",
         "search": "Try many forks and keep the best.",
         "bisect": "Find the step that broke a run.",
         "compare": "Send the recorded requests live and compare the answers.",
@@ -40,12 +40,12 @@ SECTIONS: dict[str, dict[str, str]] = {
         "tui": "Browse sessions in the terminal.",
         "report": "Write one HTML file to share.",
         "annotate": "Attach a comment to a step.",
-        "rollback": "Preview or apply the undo of what an agent did.",
+        "rollback": "Undo what an agent did to files, or preview that.",
     },
     "Manage": {
         "doctor": "Check a session or a whole store.",
         "pack": "Write a session as one file, without its vault.",
-        "unpack": "Extract such a file.",
+        "unpack": "Extract a file that `pack` wrote.",
         "import": "Copy a log or another recorder's file into the store.",
         "export": "Write a session in another format.",
         "plugins": "List and check plugins.",

@@ -1,12 +1,12 @@
 import os
 import sys
-from typing import Any
 
 import click
 
+from agentrewind_cli.analysis.annotating import redacted
 from agentrewind_cli.analysis.steps import RowFilter
-from agentrewind_cli.commands.annotate_cmd import redacted
-from agentrewind_cli.commands.flags.sessions import filter_options, session_argument
+from agentrewind_cli.commands.flags import gathered
+from agentrewind_cli.commands.flags.sessions import SessionChoice, filter_options, session_choice
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.selectors import SessionFinder, finder, is_fork
@@ -14,15 +14,16 @@ from agentrewind_cli.views.terminal import say
 
 
 @click.command("tui")
-@session_argument
+@session_choice
 @filter_options
-def command(selector: str | None, store: str | None, session_id: str | None, pick: int | None, **tests: Any) -> int:
+@gathered(wanted=RowFilter)
+def command(which: SessionChoice, wanted: RowFilter) -> int:
     """Browse sessions in the terminal, and follow one that is being written. Press ? for the keys.
 
     SESSION is an id, a path, a bundle, a log or a folder of them. The default is the latest recording, or else
     the newest log on this machine.
     """
-    return browse(RowFilter(**tests), selector, store, session_id, pick)
+    return browse(wanted, *which)
 
 
 def browse(wanted: RowFilter, selector: str | None, store: str | None, session_id: str | None, pick: int | None) -> int:
@@ -40,7 +41,7 @@ def browse(wanted: RowFilter, selector: str | None, store: str | None, session_i
 
 
 def _first(find: SessionFinder, selector: str | None, session_id: str | None, pick: int | None) -> Session:
-    """Where several sessions fit, the newest opens and the others are in the list."""
+    """Returns the session to open first. If several match, that is the newest one that is not a fork."""
     if selector is not None or session_id is not None or pick is not None:
         sessions = find.all(selector, session_id=session_id, pick=pick)
     elif not (sessions := find.in_store()):

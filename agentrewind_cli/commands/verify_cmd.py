@@ -1,24 +1,21 @@
-import os
 import re
 from pathlib import Path
 
 import click
 import msgspec
 
-from agentrewind_cli.commands.flags import running
+from agentrewind_cli.commands.flags import gathered, running
 from agentrewind_cli.commands.flags.sessions import cluster_named, executor_option, json_option, store_option
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, EXIT_USAGE, RewindError
 from agentrewind_cli.explore.verify.check import VerifyJob
 from agentrewind_cli.explore.verify.selection import select
 from agentrewind_cli.explore.verify.suite import run_suite
 from agentrewind_cli.gateway.routes import parse_upstreams
-from agentrewind_cli.run.planning import DriftMode, ReplayOptions
+from agentrewind_cli.run.planning import ReplayOptions
 from agentrewind_cli.store.selectors import finder
 from agentrewind_cli.views import verification
 from agentrewind_cli.views.questions import confirm_rerun
 from agentrewind_cli.views.terminal import print_json, say
-
-_SENT_AT_ONCE = 512
 
 
 def _shard(context: click.Context, parameter: click.Parameter, text: str) -> tuple[int, int]:
@@ -30,10 +27,11 @@ def _shard(context: click.Context, parameter: click.Parameter, text: str) -> tup
 @click.command("verify", cls=running.RunsProgram)
 @click.argument("selectors", metavar="[SESSION|STORE...]", nargs=-1)
 @click.option("--tag", "tags", metavar="TAG", multiple=True, help="Only sessions with one of these tags.")
-@click.option("--shard", default="1/1", metavar="I/N", callback=_shard, help="Only part I of N, counting from 1.")
-@click.option("-j", "--jobs", type=click.IntRange(min=1), metavar="N", help="Sessions at once.  [default: one a CPU]")
+@click.option("--shard", default="1/1", metavar="I/N", callback=_shard, help="Run only part I of N, counting from 1.")
+@click.option("-j", "--jobs", type=click.IntRange(min=1), metavar="N", help="Sessions at once.  [default: one per CPU]")
 @click.option(
     "--timeout",
+    "time_limit",
     type=click.FloatRange(min=0, min_open=True),
     default=600,
     metavar="SECONDS",
@@ -58,53 +56,48 @@ def _shard(context: click.Context, parameter: click.Parameter, text: str) -> tup
 @running.consent_options
 @store_option
 @json_option
+@gathered(
+    upstreams=lambda upstreams: parse_upstreams(upstreams),
+    replay=ReplayOptions,
+    command=lambda program: program,
+    job=VerifyJob,
+)
 def command(
     selectors: tuple[str, ...],
-    program: list[str],
+    job: VerifyJob,
     tags: tuple[str, ...],
     shard: tuple[int, int],
     jobs: int | None,
-    timeout: float,
-    compares_stdout: bool | None,
     junit: Path | None,
     update: bool,
     redact: tuple[str, ...],
-    max_calls: int | None,
     executor: str | None,
-    drift: DriftMode,
-    speed: float,
-    allow_hosts: tuple[str, ...],
     report: Path | None,
-    upstreams: tuple[str, ...],
-    trust: bool,
     yes: bool,
     store: str | None,
     as_json: bool,
 ) -> int:
     """Replay recordings as regression tests. By default, all in the store.
 
-    A session passes if it is valid, has steps, replays without drift, and exits and prints as it did. A failure is
-    exit 1, and so is finding no session.
+    A session passes if it is valid, has steps, replays without drift, and exits and prints as it did. Exits with 1 if
+    a session fails, or if there is no session.
     """
-    if drift == "passthrough":
-        raise RewindError("A test cannot go live at a miss.", "Pass --update to record drifted sessions again.")
-    if max_calls and not update:
+    if job.replay.drift == "passthrough":
+        raise RewindError(
+            "A test cannot go live when a call is not in the recording.",
+            "Pass --update to record drifted sessions again.",
+        )
+    if job.max_calls and not update:
         raise RewindError("--max-calls limits live calls, and a replay makes none.", "Add --update, or leave it out.")
-    if (redact or upstreams) and not update:
+    if (redact or job.replay.upstreams) and not update:
         raise RewindError("--redact and --upstream are for new recordings.", "Add --update, or leave them out.")
     running.check_report_path(report)
-    everything = select(selectors, finder(store, say), tags, has_command=bool(program))
+    everything = select(selectors, finder(store, say), tags, has_command=bool(job.command))
     chosen = everything.shard(*shard)
     verification.say_skipped_sessions(chosen.skipped)
     confirm_rerun(chosen.sessions, yes=yes)
-    options = ReplayOptions(
-        drift=drift, speed=speed, allow_hosts=allow_hosts, upstreams=parse_upstreams(upstreams), trust=trust
-    )
-    check = VerifyJob(replay=options, command=program, time_limit=timeout, compares_stdout=compares_stdout)
-    check.max_calls = max_calls
     results = []
-    jobs = jobs or (_SENT_AT_ONCE if executor else os.cpu_count() or 1)
-    for result in run_suite(chosen, check, jobs, say, cluster=cluster_named(executor), update=update, redact=redact):
+    for result in run_suite(chosen, job, jobs, say, cluster=cluster_named(executor), update=update, redact=redact):
         results.append(result)
         if not as_json:
             verification.print_result(result)
@@ -116,6 +109,6 @@ def command(
     running.write_report(report, msgspec.to_builtins(found))
     if as_json:
         print_json(found)
-    if not (trust or program) and any(session.meta.foreign for session in chosen.sessions):
+    if not (job.replay.trust or job.command) and any(session.meta.foreign for session in chosen.sessions):
         return EXIT_USAGE
     return 0 if found.ok else EXIT_CHECK_FAILED

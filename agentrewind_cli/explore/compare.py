@@ -1,4 +1,4 @@
-"""Sends each recorded request again, as it was, and sets the new answer beside the recorded one."""
+"""Sends each recorded request again, and compares the new answer with the recorded one."""
 
 import threading
 from collections.abc import Callable, Iterable
@@ -15,7 +15,7 @@ from agentrewind_cli.engine.align import similarity
 from agentrewind_cli.engine.interfaces import Overrides
 from agentrewind_cli.engine.redaction import shown
 from agentrewind_cli.errors import RewindError, Say
-from agentrewind_cli.explore.bounds import Count
+from agentrewind_cli.explore import Count
 from agentrewind_cli.explore.fork import live
 from agentrewind_cli.explore.fork.live import LiveOptions
 from agentrewind_cli.explore.fork.report import total_spend
@@ -56,7 +56,7 @@ class ComparedCall(JsonStruct, kw_only=True):
     same: bool
     differences: list[Literal["text", "toolCalls", "error"]]
     similarity: float
-    """Of the texts: the share of words that they have in the same order."""
+    """This is the share of words that the two texts have in the same order."""
     recorded: ComparedAnswer
     live: ComparedAnswer
 
@@ -68,13 +68,13 @@ class ComparedTotals(JsonStruct, kw_only=True):
 
 class ModelComparison(JsonStruct, kw_only=True):
     ok: bool
-    """Whether every live call was answered."""
+    """This is True if every live call was answered."""
     dry_run: bool = False
     session: str
     model: str | None
     steps: list[int]
     skipped: list[int]
-    """Model calls that failed, were cut short or were edited, so that there is no answer to compare with."""
+    """These model calls failed, were incomplete or were edited, so they have no answer to compare with."""
     differing: int
     calls: list[ComparedCall]
     recorded: ComparedTotals
@@ -82,7 +82,7 @@ class ModelComparison(JsonStruct, kw_only=True):
 
 
 class Comparing:
-    """Making one checks the options and sends nothing."""
+    """The constructor checks the options and sends nothing. `run` does the work."""
 
     def __init__(self, session: Session, options: CompareOptions, say: Say) -> None:
         self._session = session
@@ -94,24 +94,27 @@ class Comparing:
         self.rows = list(filter(_is_answered, rows))
         self._skipped = [row.event.step for row in rows if not _is_answered(row)]
         if not self.rows:
-            raise RewindError(
-                f"{session.id} has no answered model call there.", "`agentrewind inspect` shows its steps."
-            )
+            problem = f"{session.id} has no answered model call there."
+            raise RewindError(problem, "`agentrewind inspect` shows its steps.")
         self._calls = {event.began: event for event in self._source.events if isinstance(event, ModelCall)}
         self._targets: dict[str, live.Target] = {}
-        requests = map(self._request, self.rows)
-        if sum(self._settle(request) for request in requests):
-            say("Some requests hold secrets that this machine's vault lacks. They are sent as placeholders.")
+        requests = [self._request(row) for row in self.rows]
+        for request in requests:
+            self._add_target(request)
+        if any(PLACEHOLDER.search(request.body.text) for request in requests):
+            say("Some requests hold secrets that are not in this machine's vault. They are sent as placeholders.")
 
-    def check_provider(self) -> None:
+    def _check_provider(self) -> None:
         for target in self._targets.values():
             target.check(needs_key=True)
 
-    def planned(self) -> ModelComparison:
+    def dry_run(self, *, check_provider: bool) -> ModelComparison:
+        if check_provider:
+            self._check_provider()
         return replace(self._comparison([]), dry_run=True, recorded=_totals(map(self._recorded, self.rows)))
 
     def run(self, on_call: Callable[[ComparedCall], None] = lambda call: None) -> ModelComparison:
-        self.check_provider()
+        self._check_provider()
         calls: list[ComparedCall] = []
         threads = ThreadPoolExecutor(self._options.concurrency)
         try:
@@ -146,8 +149,8 @@ class Comparing:
         assert isinstance(call, ModelCall)
         return live.request_of(call, self._source.matcher.bindings, self._options.live, as_sent=True)
 
-    def _settle(self, request: Request) -> bool:
-        """Find where it goes. Whether it still holds a placeholder."""
+    def _add_target(self, request: Request) -> None:
+        """Finds where the requests of this route go, unless that is already known."""
         chosen = self._options.live
         if request.route not in self._targets:
             if self._targets and not chosen.chosen_provider() and (chosen.base_url or chosen.api_key_env):
@@ -160,7 +163,6 @@ class Comparing:
                 self._source.say(target.remark)
             self._rules.learn(target.key, "key")
             live.check_model(self._destination(request), request, live.codec_for(request), self._options.model)
-        return bool(PLACEHOLDER.search(request.body.text))
 
     def _destination(self, request: Request) -> Destination:
         return self._targets[request.route].destination(brings_key=False)
@@ -195,7 +197,7 @@ class Comparing:
         return self._answer(replace(row, reply=msgspec.convert(reply, Reply)))
 
     def _answer(self, row: Row) -> ComparedAnswer:
-        """Redacted, with secrets left unnumbered, as the two sides count them differently. Call ids always differ."""
+        """Redacts an answer. Placeholder numbers and call ids are dropped, because they differ between the sides."""
         reply = row.reply or Reply()
         asked = [{"name": call.name, "args": call.args} for call in reply.tool_calls]
         text, asked, error = without_numbers(shown([reply.text, asked, row.error], self._rules))
@@ -217,7 +219,7 @@ def _is_answered(row: Row) -> bool:
 
 
 def _canonical(calls: list[ToolRequest]) -> list[bytes]:
-    """Calls made together have no order."""
+    """Sorts the tool calls of one answer, because their order has no meaning."""
     return sorted(jsonio.dumps([call.name, call.args], sort_keys=True) for call in calls)
 
 

@@ -2,14 +2,34 @@
 
 import sys
 from collections.abc import Iterable
-
-import click
+from typing import TYPE_CHECKING
 
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.views.terminal import one_line, say
 
+if TYPE_CHECKING:
+    from agentrewind_cli.explore.fork.forking import Forking
+
 _NAMED = 5
+
+
+def agrees(question: str) -> bool:
+    """Asks on stderr, and reads one line from stdin, which may be a pipe. Only `y` or `yes` agrees."""
+    say(f"{question} [y/N]")
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if not answer:
+        raise RewindError("Nobody answered, so nothing was changed.", "Add --yes to continue without being asked.")
+    return answer.strip().lower() in ("y", "yes")
+
+
+def confirm_fork(forking: "Forking", *, yes: bool) -> None:
+    """Tells the user what a fork, a search or a bisection will change. If it runs a command, that is confirmed too."""
+    from agentrewind_cli.views.forks import say_changes
+
+    say_changes(forking)
+    if forking.runs and not forking.agent:
+        confirm_rerun([forking.session], yes=yes)
 
 
 def confirm_rerun(sessions: Iterable[Session], *, yes: bool) -> None:
@@ -26,12 +46,13 @@ def confirm_rerun(sessions: Iterable[Session], *, yes: bool) -> None:
     ]
     if destructive and not yes:
         problem = f"The program will repeat what destroyed or overwrote files: {_some(destructive)}."
-        if not (sys.stdin.isatty() and sys.stderr.isatty()):
+        if not (sys.stdin.isatty() and sys.stderr.isatty()):  # Input from a pipe is meant for the program.
             raise RewindError(problem, "Pass --yes to allow that.")
         say(problem)
-        if not click.confirm("Run it again?", err=True):
+        if not agrees("Run it again?"):
             raise RewindError("Nothing was run.")
 
 
 def _some(names: list[str]) -> str:
-    return ", ".join(names[:_NAMED]) + f" and {len(names) - _NAMED} more" * (len(names) > _NAMED)
+    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more

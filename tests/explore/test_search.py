@@ -235,7 +235,7 @@ def test_bad_usage_and_dry_runs_spend_and_write_nothing(cli, upstream, conversat
     before, goal = stored_bytes(cli.store), ["--goal-contains", "x"]
     write_json(cli.folder / "bad.json", [{"sytem": "typo"}])
     for flags, words in [
-        (CANDIDATES, "what a good run is"),
+        (CANDIDATES, "There is no goal"),
         (goal, "nothing to try"),
         (["--candidate", "unlabelled", *goal], "no label"),
         (["--candidate", "a::1", "--candidate", "A::2", *goal], "Two candidates"),

@@ -5,8 +5,7 @@ from collections import Counter
 
 import pytest
 
-from agentrewind_cli.explore.search.strategies import STRATEGIES, StrategySettings, strategy_for
-from agentrewind_cli.explore.search.tree import Sample, Tree
+from agentrewind_cli.explore.search.strategies import STRATEGIES, Sample, StrategySettings, Tree, strategy_for
 
 
 def simulate(strategy, score, *, actions=3, rollouts=12, depth=1, seed=0, priors=None, together=1, decisions=9):

@@ -110,12 +110,12 @@ print(asyncio.run(team.run(task="Refund 7")).messages[-2].content)
 
 @pytest.fixture
 def record(cli):
-    """The SDK needs nothing but the standard library, so the checkout serves in the frameworks' environment."""
+    """Inside a run the SDK needs only lazy-loader, so the frameworks' environment can use the checkout."""
     cli.env["PYTHONPATH"] = Path(__file__).parents[2]
 
     def run(source, packages=PACKAGES):
         (cli.folder / "agent.py").write_text(PRELUDE + source)
-        return cli("record", "--id", "run", "--", python_with(*packages), "agent.py").stdout
+        return cli("record", "--id", "run", "--", python_with(*packages, "lazy-loader"), "agent.py").stdout
 
     return run
 

@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from unittest import mock
 
 import openai
@@ -251,8 +252,10 @@ def test_the_import_and_a_tool_outside_a_run_stay_light():
 
 
 def test_every_public_name_is_there_for_type_checkers_too():
-    source = open(agentrewind.__file__).read()  # noqa: SIM115
+    source = Path(agentrewind.__file__).with_suffix(".pyi").read_text()
 
-    for name in agentrewind.__all__:
+    assert dir(agentrewind) == sorted([*agentrewind.__all__, "__version__"])
+    assert "__version__" not in agentrewind.__all__
+    for name in dir(agentrewind):
         assert getattr(agentrewind, name)
         assert f"import {name} as {name}\n" in source

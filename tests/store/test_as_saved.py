@@ -4,6 +4,7 @@ import codecs
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ from support.agents import agent, meta, record
 from support.cli import EXECUTABLE
 from support.sessions import chat, user, write_session
 
-ASCII = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+ASCII = {"LC_ALL": "C"}
 SAVINGS = {
     "notepad": lambda text: codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode(),
     "powershell": lambda text: codecs.BOM_UTF16_LE + text.replace("\n", "\r\n").encode("utf-16-le"),
@@ -78,11 +79,20 @@ def test_latin_1_is_named_with_its_line(arw):
 
 
 def test_an_ascii_locale_changes_nothing(cli, upstream):
-    program = agent("ask('Hi'); print(os.environ['PYTHONUTF8'], sys.flags.utf8_mode)", "mon café.py")
-    assert cli("record", "--id", "run", "--tag", "été", "--", *program, env=ASCII).stdout == "0 0\n"
+    program = agent("ask('Hi'); print(os.environ['LC_ALL'])", "mon café.py")
+    assert cli("record", "--id", "run", "--tag", "été", "--", *program, env=ASCII).stdout == "C\n"
     assert (meta(cli)["tags"], meta(cli)["command"]) == (["été"], program)
     cli("fork", "run", "--step", 0, "--system", "日本", env=ASCII)
     assert upstream.bodies[-1]["messages"][0]["content"] == "日本"
+
+
+def test_nothing_is_stored_where_python_can_read_only_ascii(cli):
+    env = ASCII | {"PYTHONUTF8": "0"}
+    result = cli("record", "--tag", "été", "--", "true", env=env, status=None)
+    if sys.platform == "linux":  # On macOS, Python reads arguments and paths as UTF-8 in every locale.
+        assert (result.returncode, cli.store.exists()) == (2, False)
+        assert "Unset PYTHONUTF8" in result.stderr
+    assert "record" in cli("--help", env=env).stdout
 
 
 def test_an_argument_that_is_not_utf_8(cli, upstream):

@@ -1,4 +1,4 @@
-"""The debugger's commands, and the reading of them from a terminal or a pipe."""
+"""The debugger's commands, which are read from a terminal or a pipe."""
 
 import contextlib
 import math
@@ -18,18 +18,18 @@ from agentrewind_cli.views.terminal import plain, print_fields, print_styled, sa
 
 PROMPT = "(rewind) "
 HELP = {
-    "step [N]": "Let this call go, and stop at the next, or the Nth from here.",
-    "continue": "Go on to the next breakpoint, change of a watched value, or drift.",
+    "step [N]": "Answer this call, and stop at the next call, or N calls later.",
+    "continue": "Continue to the next breakpoint, change of a watched value, or drift.",
     "request": "Show what the program asks: the conversation, or a tool's arguments.",
     "response": "Show the recorded answer that it is about to get.",
     "state [PATH]": "Show the state at the latest checkpoint.",
     "print [PATH]": "Show the request's JSON, or a part such as $.messages[0].",
-    "watch [PATH]": "Stop when the value at PATH changes. Alone, list the watches.",
-    "unwatch PATH": "Stop watching it.",
-    "break [STEP|SITE]": "Add a breakpoint. Alone, list them.",
-    "delete STEP|SITE": "Remove one.",
+    "watch [PATH]": "Stop when the value at PATH changes. Without PATH, list the watches.",
+    "unwatch PATH": "Stop watching PATH.",
+    "break [STEP|SITE]": "Add a breakpoint. Without an argument, list them.",
+    "delete STEP|SITE": "Remove a breakpoint.",
     "list": "Show the steps around this one.",
-    "fork [OPTIONS]": "Run `agentrewind fork` from this step, such as with --system TEXT. This replay stays held.",
+    "fork [OPTIONS]": "Run `agentrewind fork` from this step, such as with --system TEXT. This replay waits.",
     "quit": "End the program here.",
     "help": "Show this. s, c, p, w, b, l, q and h are short for their commands.",
 }
@@ -38,27 +38,27 @@ _ALIASES |= {"l": "list", "where": "list", "q": "quit", "exit": "quit", "h": "he
 
 
 class Quit(Exception):
-    """The user ends the program."""
+    """The user has asked to end the program."""
 
 
 class CtrlC(KeyboardInterrupt):
-    """At a terminal. Any other signal that ends a process is a plain KeyboardInterrupt."""
+    """The user pressed Ctrl-C at a terminal. Other signals that end a process raise a plain KeyboardInterrupt."""
 
 
 class ForkCommand(Struct):
-    """What `agentrewind fork` needs in order to run the same session with the same program."""
+    """Holds the arguments that `agentrewind fork` needs to run the same session with the same program."""
 
     selection: Sequence[str]
     program: Sequence[str]
 
     def words(self, step: int, options: Sequence[str]) -> list[str]:
         program = ["--", *self.program] if self.program and not {"--", "--no-run"} & {*options} else []
-        # Whatever runs again was agreed to before this replay began.
+        # --yes is safe here, because the user agreed to run the tools again before this replay began.
         return ["fork", *self.selection, "--step", str(step), "--yes", *options, *program]
 
 
 class Console:
-    """Everything that it prints goes to stderr, so that the program's output stays the program's."""
+    """The console prints only to stderr, so that stdout holds only the program's output."""
 
     def __init__(self, holder: Holder, view: StopView, fork: ForkCommand) -> None:
         self.is_interactive = sys.stdin is not None and sys.stdin.isatty()
@@ -67,23 +67,24 @@ class Console:
         self._view = view
         self._fork_command = fork
         self._steps: float | None = None
-        """How far to go on, once a command has said so."""
+        """This is the number of calls until the next stop. It is None until a command sets it."""
         self._repeated = ""
 
     def attend(self, stop: Stop) -> float:
-        """Takes commands until one lets the program go on. Returns for how many calls."""
+        """Runs commands until one lets the program continue. Returns the number of calls until the next stop."""
         with contextlib.redirect_stdout(sys.stderr):
             (self._view.headline if self.has_input else self._view.changes)(stop)
         self._steps = None
         while self.has_input and self._steps is None:
             try:
-                self._obey(self._read(), stop)
+                self._run_line(self._read(), stop)
             except RewindError as error:
                 say(str(error))
             except CtrlC:
                 print(file=sys.stderr)
             except EOFError:
-                print(file=sys.stderr, end="\n" * self.is_interactive)
+                if self.is_interactive:
+                    print(file=sys.stderr)
                 say("End of input: the replay goes on to its end.")
                 self.has_input = False
         return self._steps or math.inf
@@ -102,13 +103,13 @@ class Console:
             print(PROMPT + plain(line), file=sys.stderr, flush=True)
         return line
 
-    def _obey(self, line: str, stop: Stop) -> None:
+    def _run_line(self, line: str, stop: Stop) -> None:
         if not line or line.startswith("#"):
             return
         word, argument = [*line.split(None, 1), ""][:2]
         name = _ALIASES.get(word, word)
         if name == "show":
-            return self._obey(f"print {argument}" if argument.startswith("$") else argument or "request", stop)
+            return self._run_line(f"print {argument}" if argument.startswith("$") else argument or "request", stop)
         usage = next((usage for usage in HELP if usage.split()[0] == name), None)
         if usage is None:
             raise RewindError(f"There is no command {word!r}.", "`help` lists them.")
@@ -147,7 +148,7 @@ class Console:
 
     def _show(self, path: str, content: object, command: str) -> None:
         if not (values := values_at(path or "$", content)):
-            raise RewindError(f"{path} names nothing here.", f"`{command}` alone shows what there is.")
+            raise RewindError(f"{path} has no value here.", f"`{command}` alone shows what there is.")
         self._view.values(values)
 
     def _do_watch(self, path: str, stop: Stop) -> None:
@@ -160,20 +161,20 @@ class Console:
     def _do_unwatch(self, path: str, stop: Stop) -> None:
         self._holder.watches.remove(path)
 
-    def _do_break(self, place: str, stop: Stop) -> None:
-        if place:
-            self._holder.breakpoints.add(place)
-        print_styled(f"Breakpoints: {', '.join(map(str, self._holder.breakpoints.places)) or 'none'}.")
+    def _do_break(self, target: str, stop: Stop) -> None:
+        if target:
+            self._holder.breakpoints.add(target)
+        print_styled(f"Breakpoints: {', '.join(map(str, self._holder.breakpoints.hits)) or 'none'}.")
 
-    def _do_delete(self, place: str, stop: Stop) -> None:
-        self._holder.breakpoints.remove(place)
+    def _do_delete(self, target: str, stop: Stop) -> None:
+        self._holder.breakpoints.remove(target)
         self._do_break("", stop)
 
     def _do_list(self, argument: str, stop: Stop) -> None:
         self._view.surroundings(stop, self._holder.breakpoints.steps, self._holder.waiting)
 
     def _do_fork(self, options: str, stop: Stop) -> None:
-        """In a process of its own: this one's gateway has no way to an upstream, and its program has dummy keys."""
+        """The fork needs its own process, because a replay's gateway cannot reach an upstream."""
         if stop.step < 0:
             raise RewindError("The run has already left its recording.", "Fork the session that it leaves.")
         try:
@@ -184,7 +185,8 @@ class Console:
         with _leaving_ctrl_c_to_child():
             command = [sys.executable, "-P", "-m", "agentrewind_cli", *words]
             status = subprocess.run(command, stdin=stdin, stdout=2).returncode
-        say(f"{f'The fork exited with {status}. ' * bool(status)}This replay is still at step {stop.step}.")
+        failure = f"The fork exited with {status}. " if status else ""
+        say(f"{failure}This replay is still at step {stop.step}.")
 
     def _do_quit(self, argument: str, stop: Stop) -> None:
         raise Quit

@@ -1,4 +1,4 @@
-"""`replay --break`: the program runs in a thread, apart from the terminal's signals, and the console in this one."""
+"""Runs a replay under the debugger. The console runs in the main thread, and the program is run from another."""
 
 import contextlib
 import os
@@ -27,7 +27,7 @@ from agentrewind_cli.views.terminal import say
 __all__ = ["ForkCommand", "debug"]
 
 _A_MONTH_S = 30 * 24 * 3600
-"""A program that has a time limit runs in a process group of its own, which Ctrl-C does not reach."""
+"""The program gets this time limit only so that it runs in its own process group, which Ctrl-C does not reach."""
 _OUTPUT_DELAY_S = 0.05
 
 
@@ -35,8 +35,8 @@ def debug(plan: Plan, streams: Streams, breaks: Sequence[str], fork: ForkCommand
     assert plan.source and isinstance(plan.policy, Strict)
     holder = Holder(plan.policy, plan.say)
     try:
-        for place in breaks:
-            holder.breakpoints.add(place)
+        for target in breaks:
+            holder.breakpoints.add(target)
     except RewindError:
         if plan.recorder:
             plan.recorder.discard()
@@ -46,7 +46,7 @@ def debug(plan: Plan, streams: Streams, breaks: Sequence[str], fork: ForkCommand
     if console.is_interactive:
         say("Type `help` at a stop. Ctrl-C stops the running program at its next call.")
     else:
-        streams = replace(streams, stdin=None)  # The commands are not for the program.
+        streams = replace(streams, stdin=None)  # Standard input holds debugger commands.
     settings = _terminal_settings()
     with ThreadPoolExecutor(1) as pool:
         try:
@@ -56,17 +56,19 @@ def debug(plan: Plan, streams: Streams, breaks: Sequence[str], fork: ForkCommand
                 try:
                     _attend(holder, console, settings)
                 finally:
-                    holder.is_ending, drifts, had_ended = True, list(plan.policy.drifts), running.done()
+                    holder.is_ending = True
+                    drifts = list(plan.policy.drifts)
+                    had_ended = running.done()
         except KeyboardInterrupt:
-            _set_terminal(settings)  # A killed program cannot put it back.
+            _set_terminal(settings)  # A killed program cannot restore the terminal's settings.
             raise
         except Quit:
             _set_terminal(settings)
-            if not had_ended:  # The calls that it never got to make are no drift.
+            if not had_ended:  # The calls that the program had no time to make are not drift.
                 return replace(running.result(), stopped=True, child_exit=None, stdout_matches=None, drifts=drifts)
     outcome = running.result()
-    if missed := [str(place) for place, hits in holder.breakpoints.places.items() if not hits]:
-        say(f"The program ended without getting to {', '.join(missed)}.")
+    if missed := [str(target) for target, count in holder.breakpoints.hits.items() if not count]:
+        say(f"The program ended without reaching {', '.join(missed)}.")
     return outcome
 
 
@@ -87,7 +89,8 @@ def _attend(holder: Holder, console: Console, settings: Any) -> None:
         is_stopping = False
         try:
             with _borrowing_terminal(settings):
-                time.sleep(_OUTPUT_DELAY_S * console.has_input)  # What the program has just printed comes first.
+                if console.has_input:
+                    time.sleep(_OUTPUT_DELAY_S)  # This lets the program's latest output appear first.
                 steps = console.attend(stop)
         except CtrlC:
             holder.stops.put(stop)
@@ -101,7 +104,7 @@ def _raise_ctrl_c(number: int, frame: object) -> NoReturn:
 
 @contextlib.contextmanager
 def _borrowing_terminal(settings: Any) -> Iterator[None]:
-    """A program with a full-screen interface has made it raw, and Node makes it non-blocking."""
+    """Restores normal terminal settings for the console. The program may have made it raw or non-blocking."""
     if sys.platform == "win32" or settings is None:
         yield
         return

@@ -1,4 +1,4 @@
-"""A scripted provider on loopback. It is a few rules, not a model."""
+"""A scripted provider on loopback. It answers by a few fixed rules, and uses no model."""
 
 import threading
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ def scripted_reply(prompt: Prompt) -> Reply:
 
 @contextmanager
 def scripted_provider() -> Iterator[str]:
-    """Yields its base URL."""
+    """Runs the provider, and yields its base URL."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:

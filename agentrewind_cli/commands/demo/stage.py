@@ -1,4 +1,4 @@
-"""The folder in which the demo runs real commands, apart from the user's keys, stores and settings."""
+"""The folder in which the demo runs real commands, without the user's keys, stores and settings."""
 
 import os
 import shutil
@@ -46,7 +46,7 @@ class Stage:
 
 
 def python_command() -> str:
-    """By name if that finds an interpreter, since the demo prints it."""
+    """Returns a short name for the interpreter if there is one, because the demo prints it."""
     return next(
         (name for name in ("python3", "python") if sys.platform != "win32" and shutil.which(name)), sys.executable
     )

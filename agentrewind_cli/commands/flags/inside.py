@@ -1,4 +1,4 @@
-"""What the commands that a program calls from inside a run share. They are called often, so they import little."""
+"""Helpers for the commands that a program calls inside a run. Those start often, so this imports little."""
 
 import json
 from typing import Any
@@ -8,7 +8,7 @@ import click
 
 from agentrewind_cli.errors import RewindError
 
-lane_option = click.option("--lane", default="", metavar="NAME", help="Name this branch of concurrent work.")
+lane_option = click.option("--lane", default="", metavar="NAME", help="Name this line of concurrent work.")
 
 
 def lane_headers(lane: str) -> dict[str, str]:

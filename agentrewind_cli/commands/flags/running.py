@@ -1,12 +1,11 @@
-"""Options and questions shared by the commands that run a program."""
+"""Options shared by the commands that run a program."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
-from agentrewind_cli.commands.flags.number import Number
+from agentrewind_cli.commands.flags import Number, gathered
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.model import Session
@@ -15,11 +14,9 @@ from agentrewind_cli.store.folder import is_session
 from agentrewind_cli.store.reader import EVENTS_FILE, META_FILE
 from agentrewind_cli.store.selectors import LATEST
 
-_F = TypeVar("_F", bound=Callable[..., Any])
-
 
 class RunsProgram(click.Command):
-    """Whatever follows `--` becomes the parameter `program`, so it is never taken for a session or an option."""
+    """The words after `--` become the parameter `program`, so they are never read as a session or an option."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         cut = args.index("--") if "--" in args else len(args)
@@ -31,15 +28,6 @@ class RunsProgram(click.Command):
         return [*super().collect_usage_pieces(ctx), "[-- CMD...]"]
 
 
-def stacked(*options: Callable[[_F], _F]) -> Callable[[_F], _F]:
-    def add(command: _F) -> _F:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return add
-
-
 upstream_option = click.option(
     "--upstream",
     "upstreams",
@@ -47,7 +35,7 @@ upstream_option = click.option(
     multiple=True,
     help="Send a provider's traffic to URL, or add the route $AGENTREWIND_URL/NAME.",
 )
-recording_options = stacked(
+recording_options = gathered(
     click.option("--id", "new_id", metavar="ID", help="The session's name.  [default: the time]"),
     click.option("--force", is_flag=True, help="Replace a session of that name."),
     click.option("--tag", "tags", metavar="TAG", multiple=True, help="A label for the session."),
@@ -64,7 +52,7 @@ drift_option = click.option(
     type=click.Choice(["strict", "warn", "passthrough"]),
     default="strict",
     show_default=True,
-    help="On a miss: refuse the call, serve the next answer and fail at the end, or go live as a fork.",
+    help="If a call is not in the recording: refuse it, serve the next answer and fail at the end, or go live.",
 )
 speed_option = click.option(
     "--speed",
@@ -80,19 +68,19 @@ max_calls_option = click.option(
     "--max-calls",
     type=click.IntRange(min=1),
     metavar="N",
-    help="Live model calls in one run.  [default: 3 times the recording's, plus 10]",
+    help="The most live model calls in one run.  [default: 3 times the recording's, plus 10]",
 )
 report_option = click.option(
     "--report", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write the outcome as JSON."
 )
-consent_options = stacked(
+consent_options = gathered(
     click.option("--trust", is_flag=True, help="Run the stored command of a session that came from elsewhere."),
     click.option("-y", "--yes", is_flag=True, help="Do not ask before destructive tools run again."),
 )
 
 
 def name_of(session: Session, selector: str | None) -> str:
-    """What to call it in a suggested command; `latest` may mean another session by then."""
+    """Returns the session's name for a suggested command. `latest` may mean another session by the time that runs."""
     return session.id if selector in (None, LATEST) else str(selector)
 
 
@@ -101,14 +89,13 @@ def check_report_path(report: Path | None) -> None:
         raise RewindError(f"The folder of {report} does not exist.", "Create it, or choose another --report.")
     if report and report.is_file():
         selector, real = click.get_current_context().params.get("selector"), report.resolve()
-        if (real.name in (META_FILE, EVENTS_FILE) and is_session(real.parent)) or (
-            selector and real == Path(selector).resolve()
-        ):
+        is_in_session = real.name in (META_FILE, EVENTS_FILE) and is_session(real.parent)
+        if is_in_session or (selector and real == Path(selector).resolve()):
             raise RewindError(f"Writing {report} would change a session.", "Choose another --report.")
 
 
 def write_report(report: Path | None, document: dict[str, Any]) -> None:
     if report and report.exists() and not report.is_file():
-        report.write_bytes(jsonio.pretty(document))  # Such as /dev/stderr, which must not be replaced.
+        report.write_bytes(jsonio.pretty(document))  # A device such as /dev/stderr must not be replaced.
     elif report:
         replace_file(report, jsonio.pretty(document))

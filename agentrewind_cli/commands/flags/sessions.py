@@ -1,22 +1,21 @@
 """Options that many commands share, and the opening of the session that they name."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar, get_args
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple, get_args
 
 import click
 
+from agentrewind_cli.commands.flags import Decorator, gathered
 from agentrewind_cli.commands.flags.running import name_of
 from agentrewind_cli.session.events import EVENT_TYPES, Category
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.selectors import finder
 from agentrewind_cli.views.suggestions import note_command, note_session
-from agentrewind_cli.views.terminal import one_line, say
+from agentrewind_cli.views.terminal import count_of, one_line, say
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-
-_F = TypeVar("_F", bound=Callable[..., Any])
 _REASONS_SHOWN = 5
 
 CATEGORIES = (*get_args(Category), "message")
@@ -25,7 +24,7 @@ STEP.name = "step"
 
 
 def _noted(context: click.Context, parameter: click.Parameter, store: str | None) -> str | None:
-    """Every command that opens a session has --store, and its suggestions need its command line."""
+    """Remembers the command line, for suggested commands. Every command that opens a session has --store."""
     note_command(context)
     return store
 
@@ -38,40 +37,40 @@ store_option = click.option(
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 executor_option = click.option(
-    "--executor", metavar="dask://HOST:PORT", help="Run the jobs on this cluster. Sessions travel as bundles."
+    "--executor", metavar="dask://HOST:PORT", help="Run the jobs on this cluster. Sessions are sent as bundles."
 )
 index_option = click.option(
-    "--index", type=click.IntRange(min=0), metavar="N", help="Where several match, the Nth of them, from 0."
-)
-_session_option = click.option("--session", "session_id", metavar="ID", help="Choose one where a file holds several.")
-_pick_option = click.option(
-    "--pick", type=click.IntRange(min=1), metavar="N", help="Take row N of `agentrewind logs`, or of a file's sessions."
+    "--index", type=click.IntRange(min=0), metavar="N", help="If several match, take number N, counting from 0."
 )
 
 
-def selector_options(command: _F) -> _F:
-    """Adds the parameters `store`, `session_id` and `pick`."""
-    return store_option(_session_option(_pick_option(command)))
+class SessionChoice(NamedTuple):
+    """The arguments with which the user chose one session."""
+
+    selector: str | None = None
+    store: str | None = None
+    session_id: str | None = None
+    pick: int | None = None
+
+    def open(self) -> Session:
+        return open_selected(*self)
 
 
-def session_argument(command: _F) -> _F:
-    """Adds `selector`, an optional SESSION that defaults to `latest`, and the selector options."""
-    return click.argument("selector", metavar="[SESSION]", required=False)(selector_options(command))
+selector_options = gathered(
+    store_option,
+    click.option("--session", "session_id", metavar="ID", help="Choose this session from a file that holds several."),
+    click.option(
+        "--pick",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Take row N of `agentrewind logs`, or of a file's sessions.",
+    ),
+)
+session_argument = gathered(click.argument("selector", metavar="[SESSION]", required=False), selector_options)
+session_choice = gathered(session_argument, gathered(which=SessionChoice))
 
 
-def filter_options(command: _F) -> _F:
-    """Adds `kinds`, `categories` and `thinking`, as `RowFilter` takes them."""
-    options = (
-        _list_option("--kind", "kinds", tuple(EVENT_TYPES), "Only these kinds of event"),
-        _list_option("--filter", "categories", CATEGORIES, "Only these categories"),
-        click.option("--include-thinking", "thinking", is_flag=True, help="Include the model's reasoning."),
-    )
-    for option in reversed(options):
-        command = option(command)
-    return command
-
-
-def _list_option(flag: str, name: str, choices: Sequence[str], purpose: str) -> Callable[[_F], _F]:
+def _list_option(flag: str, name: str, choices: Sequence[str], purpose: str) -> Decorator:
     def split(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
         words = (word.strip() for value in values for word in value.split(","))
         return tuple(click.Choice(choices, case_sensitive=False).convert(word, parameter, context) for word in words)
@@ -80,10 +79,17 @@ def _list_option(flag: str, name: str, choices: Sequence[str], purpose: str) -> 
     return click.option(flag, name, multiple=True, metavar="A,B", callback=split, help=text)
 
 
+filter_options = gathered(
+    _list_option("--kind", "kinds", tuple(EVENT_TYPES), "Only these kinds of event"),
+    _list_option("--filter", "categories", CATEGORIES, "Only these categories"),
+    click.option("--include-thinking", "thinking", is_flag=True, help="Include the model's reasoning."),
+)
+
+
 def open_selected(
     selector: str | None, store: str | None, session_id: str | None = None, pick: int | None = None
 ) -> Session:
-    """The session that the options name. What reading it had to skip is said when the command ends."""
+    """Opens the session that the options name. When the command ends, any skipped records are reported."""
     within = selection_words(None, None, session_id, pick)
     note_session(selector, selector, within)
     session = finder(store, say).one(selector, session_id=session_id, pick=pick)
@@ -95,7 +101,7 @@ def open_selected(
 
 
 def selection_words(selector: str | None, store: str | None, session_id: str | None, pick: int | None) -> list[str]:
-    """The arguments that select the same session in another command."""
+    """Returns the arguments that select the same session in another command."""
     flags = {"--store": store, "--session": session_id, "--pick": pick}
     named = [] if selector is None else [selector]
     return named + [word for flag, value in flags.items() if value is not None for word in (flag, str(value))]
@@ -105,12 +111,12 @@ def say_skipped(name: str, skipped: Mapping[str, int]) -> None:
     if total := sum(skipped.values()):
         reasons = sorted(skipped, key=lambda reason: -skipped[reason])
         shown = [f"{one_line(reason, 80)} ({skipped[reason]})" for reason in reasons[:_REASONS_SHOWN]]
-        more = ", and others" * (len(reasons) > _REASONS_SHOWN)
-        say(f"Skipped {total} record{'s' * (total > 1)} of {name}: {', '.join(shown)}{more}.")
+        more = ", and others" if len(reasons) > _REASONS_SHOWN else ""
+        say(f"Skipped {count_of(total, 'record')} of {name}: {', '.join(shown)}{more}.")
 
 
 def cluster_named(url: str | None) -> "Executor | None":
-    """It stays connected until the command ends."""
+    """Connects to the cluster. It stays connected until the command ends."""
     if url is None:
         return None
     from agentrewind_cli.executors import cluster_at

@@ -1,4 +1,4 @@
-"""Finds the last model call from which going live still reaches the goal: the one whose recorded answer lost it."""
+"""Finds the model call that made a run fail: the last one at which asking the model again reaches the goal."""
 
 import math
 from collections.abc import Callable
@@ -12,9 +12,9 @@ from agentrewind_cli.analysis.timeline import timeline
 from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.engine.fork import ForkPoint
 from agentrewind_cli.errors import EXIT_DRIFT, RewindError, Say
+from agentrewind_cli.explore import Count, Probability
 from agentrewind_cli.explore.bisect.posterior import Posterior
 from agentrewind_cli.explore.bisect.probing import ProbeResult, Probing
-from agentrewind_cli.explore.bounds import Count, Probability
 from agentrewind_cli.explore.fork.forking import Forking, Runner
 from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.explore.fork.report import no_spend, total_spend
@@ -24,7 +24,6 @@ from agentrewind_cli.explore.scorers.score import Score, ScoringFailed
 from agentrewind_cli.explore.scorers.scoring import GoalOptions, Scoring
 from agentrewind_cli.explore.search.manifest import SEARCHES
 from agentrewind_cli.installed import installed
-from agentrewind_cli.program.command import Program
 from agentrewind_cli.run.planning import ReplayOptions, plan_replay
 from agentrewind_cli.run.unattended import run_quietly
 from agentrewind_cli.session.events import JsonStruct, ModelCall
@@ -33,7 +32,7 @@ from agentrewind_cli.store.folder import Store, new_id
 from agentrewind_cli.store.opened_bundle import address
 
 CONFIDENCE = 0.9
-_PLACES = 10**6
+_PRECISION = 10**6
 
 
 class BisectOptions(Struct, kw_only=True):
@@ -43,21 +42,21 @@ class BisectOptions(Struct, kw_only=True):
     confidence: Probability = CONFIDENCE
     max_forks: Count | None = None
     repeats: Count = 1
-    """The least number of forks at a probed step."""
+    """A step that is probed gets at least this many forks."""
 
 
 class Probe(JsonStruct, kw_only=True):
     step: int
     reached_goal: bool
-    """In any of its runs."""
+    """This is True if any run at this step reached the goal."""
     passes: int
     runs: int
     no_evidence: int
-    """Runs that were stopped, or whose provider or scorer failed."""
+    """Counts the runs that were stopped, or whose provider or scorer failed."""
     crashes: int
-    """Runs that miss the goal because the program crashed."""
+    """Counts the runs that missed the goal because the program crashed."""
     diverged: int
-    """Runs that stopped at a wrapped tool call that the recording lacks."""
+    """Counts the runs that stopped at a wrapped tool call that is not in the recording."""
     sessions: list[str]
 
 
@@ -70,30 +69,30 @@ class Bisection(JsonStruct, kw_only=True):
     ok: bool
     verdict: Literal["step", "unsure", "not-reproduced", "always-fails"]
     step: int | None
-    """The likeliest, also when unsure."""
+    """This is the most likely step, even if the verdict is `unsure`."""
     site: str = ""
     confidence: float
-    """The probability of `step`, or of the verdict if it has no step."""
+    """This is the probability of `step`, or of the verdict if there is no step."""
     candidates: list[Suspect]
-    """Likeliest first. What they lack of 1 is the probability that the run always fails."""
+    """The most likely comes first. The remaining probability is that the run always fails."""
     parent: str
     scoring: str
     probes: int
-    """How many steps were tried."""
+    """Counts the steps that were tried."""
     rollouts: int
     max_forks: int
     noisy: bool
-    """Whether the runs of any one step disagreed."""
+    """This is True if some step had both runs that passed and runs that missed."""
     history: list[Probe]
     problems: list[str]
-    """Why forks were no evidence, each reason once."""
+    """Lists once each reason why a fork gave no evidence."""
     tokens_spent: Spend
     judge_usage: Spend
     next_commands: list[str] = []
 
 
 class Drifted(RewindError):
-    """The program does not follow the recording, so no fork of it would mean anything."""
+    """The program does not follow the recording, so its forks cannot be trusted."""
 
     exit_code = EXIT_DRIFT
 
@@ -103,11 +102,11 @@ class Drifted(RewindError):
 
 
 class Bisecting:
-    """Making one checks the options and writes nothing."""
+    """The constructor checks the options and writes nothing. `run` does the work."""
 
     def __init__(self, session: Session, store: Store, options: BisectOptions, say: Say, agent: Runner | None = None):
         if options.max_forks and options.max_forks < options.repeats:
-            raise RewindError("--max-forks leaves no room for --repeats forks at one step.", "Raise it.")
+            raise RewindError("--max-forks is less than --repeats.", "Raise --max-forks.")
         events = list(session.events())
         calls = [event for event in events if isinstance(event, ModelCall)]
         self._calls = [call for call in calls if call.parent is None or not ForkPoint(call).enclosing(events)]
@@ -117,14 +116,13 @@ class Bisecting:
             fix = "Those inside wrapped tools need --tool-miss live." if calls else "Choose another session."
             raise RewindError(f"{session.id} has no model call to go live from.", fix)
         first = replace(options.fork, step=self._calls[0].step)
-        self.forking = Forking(session, first, say, Program() if agent else None)
+        self.forking = Forking(session, first, say, agent)
         if not self.forking.runs:
             raise RewindError(f"{session.id} stores no command to run again.", "Give yours after `--`.")
         self._store = store
         self._options = options
-        self._agent = agent
         self._scoring = Scoring(options.goals, self.forking, store, options.pace.timeout)
-        self._trials = Trials(self.forking, self._scoring, options.pace, agent)
+        self._trials = Trials(self.forking, self._scoring, options.pace)
         self._id = new_id()
         self._done: list[Trial] = []
         self._probing = Probing(
@@ -132,7 +130,7 @@ class Bisecting:
         )
 
     def run(self, on_probe: Callable[[Probe], None] = lambda probe: None) -> Bisection:
-        """`on_probe` is shown a step's totals after each round of forks there."""
+        """After each round of forks, `on_probe` gets the totals for that step."""
         self._trials.check()
         recorded = self._score_recording()
         try:
@@ -147,10 +145,10 @@ class Bisecting:
             last = self._done[-1]
             problem = f"The fork at step {last.options.step} has no verdict: {last.error.rstrip('.')}."
             raise RewindError(problem, "No other fork has one either. Fix that, or try again later.")
-        return self._weighed(self._report(recorded))
+        return self._with_verdict(self._report(recorded))
 
     def _report(self, recorded: Score) -> Bisection:
-        """All but the verdict, which is still that for a recording that meets the goal."""
+        """Builds the report for a recording that meets the goal. `_with_verdict` adds any other verdict."""
         steps = dict.fromkeys(trial.options.step or 0 for trial in self._done)
         history = list(map(self._probe, steps))
         return Bisection(
@@ -174,22 +172,23 @@ class Bisecting:
     def _judge_usage(self, recorded: Score) -> list[Spend]:
         return list(filter(None, [recorded.judge_usage, *(trial.judge_usage for trial in self._done)]))
 
-    def _weighed(self, found: Bisection) -> Bisection:
+    def _with_verdict(self, found: Bisection) -> Bisection:
         posterior = Posterior(self._probing.outcomes)
         ranked = sorted(zip(self._calls, posterior.of_call, strict=True), key=lambda pair: -pair[1])
         found.candidates = [Suspect(step=call.step, probability=_rounded_down(chance)) for call, chance in ranked]
-        is_sure, (culprit, chance) = self._probing.is_sure(posterior), ranked[0]
+        is_sure = self._probing.is_sure(posterior)
+        culprit, chance = ranked[0]
         if is_sure and posterior.of_none > chance:
             return replace(found, verdict="always-fails", confidence=_rounded_down(posterior.of_none))
-        found.ok, found.verdict = is_sure, "step" if is_sure else "unsure"
+        found = replace(found, ok=is_sure, verdict="step" if is_sure else "unsure")
         return replace(found, step=culprit.step, site=culprit.site, confidence=_rounded_down(chance))
 
     def _score_recording(self) -> Score:
-        """By a replay, which is free, finds drift early, and shows the scorer what the program does today."""
+        """Scores a replay of the recording. A replay costs nothing, and finds drift before any fork is paid for."""
         forking, session = self.forking, self.forking.session
         options = ReplayOptions(trust=forking.options.trust)
         plan = plan_replay(session, self._store, forking.source.program, options, lambda message: None)
-        outcome = self._agent(plan) if self._agent else run_quietly(plan, self._options.pace.timeout)[0]
+        outcome = forking.agent(plan) if forking.agent else run_quietly(plan, self._options.pace.timeout)[0]
         if outcome.drifts and (session.meta.finished or outcome.drifts[0].kind not in ("extra", "overrun")):
             raise Drifted(session, outcome.drifts)
         output = self._trials.redacted((outcome.stdout or b"").decode(errors="replace"))
@@ -239,4 +238,4 @@ class Bisecting:
 
 
 def _rounded_down(probability: float) -> float:
-    return math.floor(probability * _PLACES) / _PLACES
+    return math.floor(probability * _PRECISION) / _PRECISION

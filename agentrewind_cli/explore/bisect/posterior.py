@@ -1,6 +1,6 @@
-"""Which call cost a run its goal, as probabilities. Calls are counted from 0, and nothing here runs one.
+"""Computes, for each call, the probability that it made the run fail. That call is the culprit.
 
-A fork at the culprit or before it reaches the goal at one unknown rate, and a later fork at a far lower one.
+A fork at or before the culprit reaches the goal at one unknown rate. A later fork reaches it at a much lower rate.
 """
 
 import math
@@ -10,11 +10,11 @@ from itertools import accumulate
 from msgspec import Struct
 
 _NO_CULPRIT = 0.25
-"""The prior that no fork can reach the goal."""
+"""This is the prior probability that no fork can reach the goal."""
 _PASS_RATES = {0.1: 4, 0.2: 4, 0.3: 2, 0.45: 2, 0.6: 1, 0.8: 1, 0.98: 2}
-"""With their prior weights. Low rates get most, since to overrate the model is to take bad luck for proof."""
+"""Maps pass rates to prior weights. Low rates weigh most, so that bad luck is not mistaken for proof."""
 _RECOVERIES = {0: 5, 0.08: 2, 0.22: 3}
-"""How often a fork after the culprit reaches the goal all the same, as a share of the pass rate."""
+"""Maps the pass rate after the culprit, as a share of the rate before it, to its prior weight."""
 _MODELS = [
     (rate, rate * share, math.log(weight * other / sum(_PASS_RATES.values()) / sum(_RECOVERIES.values())))
     for rate, weight in _PASS_RATES.items()
@@ -23,17 +23,17 @@ _MODELS = [
 
 
 class Outcomes(Struct):
-    """Of the forks at one call."""
+    """Counts how the forks at one call ended."""
 
     passes: int = 0
     misses: int = 0
     stopped: int = 0
-    """Cut short by us."""
+    """agentrewind stopped these forks before they ended."""
 
     def log_likelihood(self, rate: float) -> float:
-        """Often the very forks that would pass are stopped, as they call a new tool, and only misses are left.
+        """Stopped forks are often those that would have passed, because they called a new tool.
 
-        So each outcome is taken to be as likely as it would be if all the stopped forks had had the other.
+        So the chance of a pass is computed as if all stopped forks had missed, and the reverse for a miss.
         """
         total, judged = 0.0, self.passes + self.misses
         for count, chance in ((self.passes, rate), (self.misses, 1 - rate)):
@@ -54,11 +54,11 @@ class Posterior:
         self.of_call = [weight / total for weight in weights]
         self.of_none = math.exp(none - top) / total
         self.from_call = list(accumulate(reversed(self.of_call)))[::-1]
-        """That the culprit is this call or a later one, so that a fork here can reach the goal."""
+        """For each call, this is the probability that it or a later call is the culprit."""
 
     @property
     def confidence(self) -> float:
-        """In the likeliest answer."""
+        """This is the probability of the most likely answer."""
         return max(self.of_none, *self.of_call)
 
 

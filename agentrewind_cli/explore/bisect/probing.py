@@ -1,4 +1,4 @@
-"""Where a bisection forks next, and when it has seen enough."""
+"""Decides where a bisection forks next, and when it stops."""
 
 from collections import Counter
 from typing import Literal
@@ -6,23 +6,23 @@ from typing import Literal
 from agentrewind_cli.explore.bisect.posterior import Outcomes, Posterior
 
 ProbeResult = Literal["pass", "miss", "stopped", "failed"]
-"""`stopped` is by us; `failed` is the provider or the scorer. Neither is evidence."""
+"""`stopped`: agentrewind ended the fork. `failed`: the provider or the scorer failed. Neither is evidence."""
 
-_FORKS_A_HALVING = 16
-_ROUNDS_A_CONTROL = 5
-"""Forks at the median alone cannot tell one lucky fork after the culprit from a model that seldom passes."""
+_FORKS_PER_HALVING = 16
+_ROUNDS_PER_CONTROL = 5
+"""Every fifth round forks before the culprit. That tells a lucky fork from a model that seldom passes."""
 _SURELY_BEFORE = 0.97
 _STOPS_TO_GIVE_UP = 3
 _FAILURES_TO_GIVE_UP = 5
 
 
 class Probing:
-    """A step gets `repeats` forks at first, and never fewer than `at_once` at a time, as far as `max_forks` goes."""
+    """A step first gets `repeats` forks. Each round has at least `at_once` forks, until `max_forks` is reached."""
 
     def __init__(
         self, calls: int, confidence: float, max_forks: int | None = None, repeats: int = 1, at_once: int = 1
     ) -> None:
-        self.max_forks = max_forks or max(3, calls.bit_length()) * max(_FORKS_A_HALVING, 3 * repeats, 3 * at_once)
+        self.max_forks = max_forks or max(3, calls.bit_length()) * max(_FORKS_PER_HALVING, 3 * repeats, 3 * at_once)
         self.outcomes = [Outcomes() for _ in range(calls)]
         self._confidence = confidence
         self._repeats = repeats
@@ -48,29 +48,29 @@ class Probing:
         self._failures_in_a_row = self._failures_in_a_row + 1 if ending == "failed" else 0
 
     def next(self) -> tuple[int, int] | None:
-        """A call, and how many forks to run there: the median, or now and then one before the culprit, as a control."""
+        """Returns a call, usually the median one, and the number of forks to run there. None means stop."""
         posterior, left = Posterior(self.outcomes), self.max_forks - self._forks.total()
-        # A provider that has answered before is waited for longer.
+        # Allow more failures in a row if the provider has answered before.
         if self.is_sure(posterior) or not left or self._failures_in_a_row >= _FAILURES_TO_GIVE_UP + self.judged:
             return None
-        calls = list(filter(self._may_tell, range(len(self.outcomes)) if left >= self._repeats else self._forks))
+        calls = list(filter(self._is_informative, range(len(self.outcomes)) if left >= self._repeats else self._forks))
         call = min(calls, key=lambda call: abs(posterior.from_call[call] - 0.5), default=None)
-        # Even the best of them may be on a side that is all but known, if forks at the others are always stopped.
+        # If forks at the useful calls are always stopped, the remaining calls may teach us almost nothing.
         if call is None or 0.5 - abs(posterior.from_call[call] - 0.5) < (1 - self._confidence) / 3:
             return None
         self._rounds += 1
-        if self._rounds % _ROUNDS_A_CONTROL == 0:
+        if self._rounds % _ROUNDS_PER_CONTROL == 0:
             call = min(calls, key=lambda call: abs(posterior.from_call[call] - _SURELY_BEFORE))
         return call, min(left, max(self._at_once, self._repeats - self._forks[call]))
 
     def is_sure(self, posterior: Posterior) -> bool:
-        """The prior alone is never enough, and no call is blamed unless a fork has reached the goal."""
+        """A verdict needs at least one scored fork. A call is blamed only if some fork has reached the goal."""
         is_shown = self.judged if posterior.of_none == posterior.confidence else self._has_passed
         return bool(is_shown) and posterior.confidence >= self._confidence
 
-    def _may_tell(self, call: int) -> bool:
+    def _is_informative(self, call: int) -> bool:
         outcomes = self.outcomes[call]
-        # Until a fork passes, more misses cannot rule out that the stopped ones were the good ones.
+        # Until a fork passes, more misses prove nothing, because the stopped forks may be the ones that would pass.
         if outcomes.stopped >= 2 * _STOPS_TO_GIVE_UP and not self._has_passed:
             return False
         return outcomes.stopped < _STOPS_TO_GIVE_UP + outcomes.passes + outcomes.misses

@@ -1,4 +1,4 @@
-"""Holds a replayed program at its calls. One is shown at a time, and all the others wait behind it."""
+"""Holds a replayed program at a call. While one call is held, all other calls wait."""
 
 import asyncio
 import contextlib
@@ -13,17 +13,17 @@ from agentrewind_cli.session.events import Checkpoint, Event
 
 
 class Holder:
-    """`wait` runs in the gateway's loop. The console's thread changes the rest only while the program is held."""
+    """`wait` runs in the gateway's event loop. The console's thread changes the state only while a call is held."""
 
     def __init__(self, policy: Strict, say: Say) -> None:
         self.breakpoints = Breakpoints(policy.matcher.events)
         self.watches = Watches()
         self.stops: queue.SimpleQueue[Stop | None] = queue.SimpleQueue()
-        """None follows the last."""
+        """None in the queue means that the program has ended."""
         self.steps_left: float = math.inf
-        """It stops at the call that brings this to zero."""
+        """Each call lowers this by one, and the program is held when it reaches zero."""
         self.waiting = 0
-        """Calls behind the held one."""
+        """Counts the calls that wait behind the held one."""
         self.is_ending = False
         self._policy = policy
         self._say = say
@@ -33,7 +33,7 @@ class Holder:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._checkpoint: Checkpoint | None = None
         self._abandoned: set[int] = set()
-        """The steps whose clients hung up while they were held."""
+        """The program closed the connection of these steps while they were held."""
 
     async def wait(self, ask: Event) -> None:
         self.waiting += 1
@@ -50,7 +50,7 @@ class Holder:
 
     def resume(self, steps: float = math.inf) -> None:
         self.steps_left, self._released_at = steps, time.monotonic()
-        with contextlib.suppress(RuntimeError):  # The program has ended, and its gateway with it.
+        with contextlib.suppress(RuntimeError):  # The program and its gateway have already ended.
             if self._loop:
                 self._loop.call_soon_threadsafe(self._released.set)
 
@@ -68,7 +68,7 @@ class Holder:
 
     def _stop_at(self, ask: Event) -> Stop | None:
         stop = self._look_ahead(ask)
-        if stop.step in self._abandoned:  # A retry of a call that the user has seen, and let go.
+        if stop.step in self._abandoned:  # The program retries a call that the user has already seen.
             self._abandoned.remove(stop.step)
             return None
         self.steps_left -= 1
@@ -78,11 +78,11 @@ class Holder:
         return stop if is_breakpoint or is_first_drift or stop.changes or self.steps_left <= 0 else None
 
     def _look_ahead(self, ask: Event) -> Stop:
-        """What the policy will find, without using it up."""
+        """Finds the recorded call that the policy will match, without marking it as used."""
         policy = self._policy
         if isinstance(ask, Checkpoint):
             self._checkpoint = ask
-        if policy.forked_at is not None:  # A passthrough has gone live, and steps of the recording mean nothing now.
+        if policy.forked_at is not None:  # A passthrough has gone live, so recorded steps no longer apply.
             return Stop(ask=ask, step=-1, checkpoint=self._checkpoint)
         match = policy.matcher.find(ask)
         if match and not match.rival:

@@ -17,7 +17,7 @@ _LISTED = 20
 class Changed(Struct):
     path: str
     old: list[Any] | None
-    """None the first time that the path names something."""
+    """This is None the first time that the path has a value."""
     new: list[Any]
 
 
@@ -27,21 +27,23 @@ class Stop(Struct, kw_only=True):
     ask: Event
     step: int
     recorded: Event | None = None
-    """What will answer it. Without one, `drift` says why."""
+    """This recorded event will answer the call. If there is none, `drift` says why."""
     drift: Drift | None = None
     checkpoint: Checkpoint | None = None
-    """The latest that the program has reached, this call included."""
+    """This is the latest checkpoint that the program has reached. It may be this call itself."""
     changes: list[Changed] = []
 
 
 def content_of(event: Event) -> Any:
-    """What JSON paths start from: a request's body, a tool's arguments or a checkpoint's state."""
+    """Returns the value that JSON paths start from: a request's body, a tool's arguments or a checkpoint's state."""
     if isinstance(event, HttpCall) and event.request:
         parsed = event.request.body.json()
         return event.request.body.text if parsed is None else parsed
     if isinstance(event, Entropy):
         return {"source": event.source, "key": event.key}
-    return event.args if isinstance(event, ToolCall) else event.state if isinstance(event, Checkpoint) else None
+    if isinstance(event, ToolCall):
+        return event.args
+    return event.state if isinstance(event, Checkpoint) else None
 
 
 def values_at(path: str, content: Any) -> list[Any]:
@@ -49,13 +51,13 @@ def values_at(path: str, content: Any) -> list[Any]:
 
 
 def names_of(event: Event) -> list[str]:
-    """What a breakpoint may call it, besides its step."""
+    """Returns the names by which a breakpoint can refer to this event, apart from its step number."""
     name = event.name if isinstance(event, ToolCall | Checkpoint) else ""
     return list(dict.fromkeys(filter(None, (event.site, name))))
 
 
 def boundaries(events: Sequence[Event]) -> list[Event]:
-    """The steps that a replayed program asks for. It never runs the inside of a wrapped tool."""
+    """Returns the steps that a replayed program asks for. Steps inside a wrapped tool are not among them."""
     skipped: set[int | None] = set()
     found = []
     for event in events:
@@ -69,24 +71,24 @@ def boundaries(events: Sequence[Event]) -> list[Event]:
 class Breakpoints:
     def __init__(self, events: Sequence[Event]) -> None:
         self.steps = boundaries(events)
-        self.places: dict[int | str, int] = {}
-        """How often the program has got to each."""
+        self.hits: dict[int | str, int] = {}
+        """Maps each breakpoint, a step or a name, to the number of times that the program has reached it."""
         self._events = events
 
     def add(self, word: str) -> None:
-        self.places.setdefault(self._place(word), 0)
+        self.hits.setdefault(self._breakpoint(word), 0)
 
     def remove(self, word: str) -> None:
-        if self.places.pop(self._place(word), None) is None:
+        if self.hits.pop(self._breakpoint(word), None) is None:
             raise RewindError(f"There is no breakpoint at {word}.", "`break` lists them.")
 
     def hit(self, step: int, ask: Event) -> bool:
-        reached = self.places.keys() & {step, *names_of(ask)}
-        for place in reached:
-            self.places[place] += 1
+        reached = self.hits.keys() & {step, *names_of(ask)}
+        for target in reached:
+            self.hits[target] += 1
         return bool(reached)
 
-    def _place(self, word: str) -> int | str:
+    def _breakpoint(self, word: str) -> int | str:
         names = list(dict.fromkeys(name for event in self.steps for name in names_of(event)))
         if word in names and not word.isdecimal():
             return word
@@ -100,18 +102,19 @@ class Breakpoints:
         if not self.steps:
             raise RewindError("The session has no step to stop at.", "`agentrewind inspect` shows what it holds.")
         known = f"Its steps go from {self.steps[0].step} to {self.steps[-1].step}"
-        sites = f", and its sites are {', '.join(names[:_LISTED])}{', ...' * (len(names) > _LISTED)}" if names else ""
+        more = ", ..." if len(names) > _LISTED else ""
+        sites = f", and its sites are {', '.join(names[:_LISTED])}{more}" if names else ""
         raise RewindError(f"The session has no step or site {word!r}.", f"{known}{sites}.")
 
 
 class Watches:
-    """A call in which a path names nothing leaves its value as it was, so one path can follow one kind of step."""
+    """Follows the values at JSON paths. A call that has no value at a path does not count as a change."""
 
     def __init__(self) -> None:
         self.values: dict[str, list[Any] | None] = {}
 
     def add(self, path: str, stop: Stop) -> list[Any]:
-        """Returns what it names now: in the held call, else in the latest checkpoint."""
+        """Returns the current values at the path, from the held call or else from the latest checkpoint."""
         now = values_at(path, content_of(stop.ask)) or values_at(path, stop.checkpoint and stop.checkpoint.state)
         self.values[path] = now or None
         return now

@@ -1,1 +1,1 @@
-"""Replaying a session up to a step, changing something, and going on live."""
+"""Replaying a session up to a step, changing something, and continuing live."""

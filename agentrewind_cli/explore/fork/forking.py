@@ -1,4 +1,4 @@
-"""One fork: settled before anything runs, then carried out."""
+"""Prepares one fork, and runs it."""
 
 import contextlib
 from collections.abc import Callable
@@ -25,37 +25,51 @@ from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.gateway.routes import Routes
 from agentrewind_cli.gateway.source import Source, check_replayable, live_routes
 from agentrewind_cli.installed import installed
+from agentrewind_cli.program.child import Streams
 from agentrewind_cli.program.command import Program
+from agentrewind_cli.run.launch import ActiveRun
 from agentrewind_cli.run.outcome import RunOutcome
 from agentrewind_cli.run.planning import child_recorder, plan_fork
 from agentrewind_cli.run.rerun import program_for
 from agentrewind_cli.session.events import HttpCall, ModelCall
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.store.folder import is_session
+from agentrewind_cli.store.folder import Store, check_id, is_session, new_id
 from agentrewind_cli.store.opened_bundle import address
 from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.store.recorder import Recorder
 from agentrewind_cli.store.replacing import put_in_place
 
 Runner = Callable[[Plan], RunOutcome]
-"""Opens the gateway, runs the program against it, and stops."""
+"""A runner starts the gateway for a plan, runs the program, and returns the outcome."""
 
 FORK_KEY = "fork"
-"""In `meta.extra`."""
+"""A child's `meta.extra` describes the fork under this key."""
 
 
 class Forked(Struct, kw_only=True):
     report: ForkReport
     outcome: RunOutcome
     rows: list[Row]
-    """The child's. There is no child if the prefix drifted."""
+    """These are the child's rows. They are empty if the prefix drifted, because then there is no child."""
 
 
 class Forking:
-    """Making one checks the options and writes nothing. `program` is for a caller that has settled what runs."""
+    """The constructor checks the options and writes nothing.
 
-    def __init__(self, session: Session, options: ForkOptions, say: Say, program: Program | None = None) -> None:
+    `agent` runs in place of the session's command. `program` is a command that the caller has already checked.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        options: ForkOptions,
+        say: Say,
+        agent: Runner | None = None,
+        program: Program | None = None,
+    ) -> None:
         self.session = session
+        self.agent = agent
+        program = Program() if agent else program
         self.runs = not options.no_run and bool(program or options.command or _has_command(session))
         self.options = options = replace(options, no_run=not self.runs)
         if self.runs:
@@ -65,9 +79,9 @@ class Forking:
             raise RewindError("--no-run runs no command.", "Leave out one of them.")
         self.source = Source(session, program or _idle_program(session, options), say, trust=options.trust)
         self.source.check_patterns()
-        self.place = locate(session, self.source.events, options)
-        self.point = ForkPoint(self.place.event)
-        self.call = model_call_from(self.source.events, self.place.event)
+        self.chosen = locate(session, self.source.events, options)
+        self.point = ForkPoint(self.chosen.event)
+        self.call = model_call_from(self.source.events, self.chosen.event)
         self.request = live.request_of(self.call, self.source.matcher.bindings, options.live) if self.call else None
         self._check_point()
         self.routes, self.target, self.destination = self._where_calls_go()
@@ -81,8 +95,8 @@ class Forking:
             parent=address(self.session),
             provider=target.route.name if target else "",
             client=codec.name if codec else "",
-            at_step=self.place.event.step,
-            site=self.place.event.site,
+            at_step=self.chosen.event.step,
+            site=self.chosen.event.site,
             step_model=codec.read_request(request).model if codec and request else "",
             tool_miss=self.options.tool_miss,
             provider_checked=checked,
@@ -91,7 +105,12 @@ class Forking:
             command=Redactor(self.secret_rules()).command(self.source.program.command) if self.runs else [],
         )
 
-    def report(self, *, checked: bool) -> ForkReport:
+    def dry_run(self, *, check_provider: bool) -> ForkReport:
+        if check_provider:
+            self.check_provider()
+        return replace(self._report(checked=check_provider), dry_run=True)
+
+    def _report(self, *, checked: bool) -> ForkReport:
         options = self.options
         overrides = Overridden(
             system=options.system is not None,
@@ -104,11 +123,11 @@ class Forking:
         return ForkReport(**asdict(self.planned(checked=checked)), overrides=overrides)
 
     def check_provider(self) -> None:
-        """A program may read its key from a file, and an edited step may be followed by no live call."""
+        """A key is not always required: the program may read it from a file, or an edit may lead to no live call."""
         is_intercepted = self.runs and self.request and self.source.intercept and not self.destination
         if (target := self.target) and not (is_intercepted and target.route.name not in installed().providers):
             had_key = target.key_variable in self.session.meta.secret_variables
-            target.check(needs_key=not self.place.edit and (had_key or target.changes_provider or not self.runs))
+            target.check(needs_key=not self.chosen.edit and (had_key or target.changes_provider or not self.runs))
 
     def secret_rules(self) -> Rules:
         rules = self.source.secret_rules()
@@ -116,18 +135,24 @@ class Forking:
             rules.learn(self.target.key, f"env:{self.target.key_variable}")
         return rules
 
+    def run_in(self, store: Store, child_id: str | None, streams: Streams, *, force: bool) -> Forked:
+        """Runs the fork in the foreground, and adds the child to the store."""
+        path = store.path / (new_id() if child_id is None else check_id(child_id))
+        store.prepare()
+        return self.run(path, self.agent or (lambda plan: ActiveRun(plan).run_program(streams)), force=force)
+
     def run(self, path: Path, runner: Runner, extra: dict[str, Any] | None = None, *, force: bool = False) -> Forked:
-        """Write the child at `path`, with `extra` in its meta."""
+        """Writes the child at `path`, with `extra` in its meta."""
         self.check_provider()
         if force and is_session(path) and (path == self.session.path or StoredSession(path).meta.origin != "fork"):
             raise RewindError(f"--force replaces only another fork, which {path.name} is not.", "Choose another --id.")
         options = self.options
         facts = {FORK_KEY: {"changes": msgspec.to_builtins(self.changes), "ran": self.runs}, **(extra or {})}
-        recorder = child_recorder(path, self.source, self.routes, step=self.place.event.step, force=force, extra=facts)
+        recorder = child_recorder(path, self.source, self.routes, step=self.chosen.event.step, force=force, extra=facts)
         if self.target and options.live.api_key_env:
             recorder.redactor.rules.learn(self.target.key, f"env:{self.target.key_variable}")
         if self.runs:
-            matcher, edit = self.source.matcher, self.place.edit
+            matcher, edit = self.source.matcher, self.chosen.edit
             policy = Fork(matcher, self.secret_rules(), self.point, self.changes, edit, options.tool_miss)
             outcome = runner(plan_fork(self.source, policy, recorder, self.routes, self.destination))
         else:
@@ -135,7 +160,7 @@ class Forking:
         return self._forked(outcome)
 
     def _forked(self, outcome: RunOutcome) -> Forked:
-        report = self.report(checked=True)
+        report = self._report(checked=True)
         report.ok = not (outcome.drifts or outcome.failure)
         report.child_exit, report.drifts, report.error = outcome.child_exit, outcome.drifts, outcome.failure
         report.diverged_at_step = outcome.drifts[0].step if outcome.drifts else None
@@ -148,14 +173,14 @@ class Forking:
         return Forked(report=report, outcome=outcome, rows=rows)
 
     def _send_alone(self, recorder: Recorder) -> RunOutcome:
-        """With no program: the child is the prefix, and that one call."""
-        step = self.place.event
+        """Forks without running a program. The child is a copy of the prefix, followed by one call."""
+        step = self.chosen.event
         assert self.request and self.target
         codec = live.codec_for(self.request)
         call = ModelCall(request=self.request, codec=codec.name, step=step.step, site=step.site, lane=step.lane)
         try:
-            if self.place.edit:
-                answered = replace(self.place.edit.answer(call, codec), provenance="stub")
+            if self.chosen.edit:
+                answered = replace(self.chosen.edit.answer(call, codec), provenance="stub")
             else:
                 call.override = changed_request(call, codec, self.changes)
                 live.send(answered := call, codec, self.target.destination(brings_key=False))
@@ -177,7 +202,7 @@ class Forking:
         return RunOutcome(written=recorder.path, meta=recorder.meta, failure=recorder.failure, forked_at=step.step)
 
     def _check_point(self) -> None:
-        options, event = self.options, self.place.event
+        options, event = self.options, self.chosen.event
         if not self.runs and not isinstance(event, ModelCall):
             raise RewindError(
                 f"Only a running program can use an edited result of the wrapped tool at step {event.step}.",
@@ -190,47 +215,48 @@ class Forking:
             raise RewindError(f"No model call follows step {event.step}.", "Choose an earlier point.")
 
     def _where_calls_go(self) -> tuple[Routes, live.Target | None, Destination | None]:
-        chosen, request = self.options.live, self.request
+        wanted, request = self.options.live, self.request
         if request is None:
-            return live_routes(self.source, chosen.upstreams), None, None
-        if not self.runs and not self.place.edit:
-            live.check_host(self.source, request, chosen)
-        routes = chosen.routes_for(self.source, request, is_only=not self.runs)
-        target = live.Target(chosen, request, routes, self.source, runs=self.runs)
+            return live_routes(self.source, wanted.upstreams), None, None
+        if not self.runs and not self.chosen.edit:
+            live.check_host(self.source, request, wanted)
+        routes = wanted.routes_for(self.source, request, is_only=not self.runs)
+        target = live.Target(wanted, request, routes, self.source, runs=self.runs)
         if target.remark:
             self.source.say(target.remark)
         destination = None
-        if chosen.redirects:
+        if wanted.redirects:
             target.check_address()
             destination = target.destination(brings_key=True)
             live.check_model(destination, request, live.codec_for(request), self.options.model)
-        if self.runs and self.options.only_here and chosen.base_url:
-            routes = live_routes(self.source, chosen.upstreams)
+        if self.runs and self.options.only_here and wanted.base_url:
+            routes = live_routes(self.source, wanted.upstreams)
         return routes, target, destination
 
     def _own_change(self) -> ForkChange:
-        options, scope = self.options, None
+        options = self.options
+        reach = None
         if options.only_here and self.call and self.request:
-            scope = ChangeReach.of(self.call.site, live.codec_for(self.request).read_request(self.request))
+            reach = ChangeReach.of(self.call.site, live.codec_for(self.request).read_request(self.request))
         return ForkChange(
-            step=self.place.event.step,
+            step=self.chosen.event.step,
             system=options.system,
             model=options.model,
             provider=self._new_provider(),
-            tool_results=self.place.tool_results,
-            scope=scope,
+            tool_results=self.chosen.tool_results,
+            scope=reach,
         )
 
     def _new_provider(self) -> str | None:
         return self.target.route.name if self.target and self.target.changes_provider else None
 
     def _inherited(self) -> list[ForkChange]:
-        """A session never chooses a provider, so a model that was meant for another one is left behind."""
+        """Returns the parent's own changes that still apply. A model that was meant for another provider is dropped."""
         stored = self.source.matcher.bindings.value(self.session.meta.extra.get(FORK_KEY))
         changes: list[ForkChange] = []
         with contextlib.suppress(msgspec.ValidationError, TypeError, KeyError):
             changes = msgspec.convert(stored["changes"], list[ForkChange])
-        kept = (change for change in changes if change.step <= self.place.event.step)
+        kept = (change for change in changes if change.step <= self.chosen.event.step)
         kept = (c if c.provider in (None, self._new_provider()) else replace(c, model=None) for c in kept)
         return [change for change in kept if change.system is not None or change.model or change.tool_results]
 
@@ -248,7 +274,7 @@ def _has_command(session: Session) -> bool:
 
 
 def _idle_program(session: Session, options: ForkOptions) -> Program:
-    """The child of a fork that runs nothing still names the command, so that it can be forked in turn."""
+    """Finds the command for a fork that runs nothing. The child stores it, so that the child can be forked too."""
     try:
         return program_for(session, (), trust=options.trust)
     except RewindError:
@@ -256,7 +282,7 @@ def _idle_program(session: Session, options: ForkOptions) -> Program:
 
 
 def public_url(url: str) -> str:
-    """Less any password or query."""
+    """Returns the URL without its password and query."""
     with contextlib.suppress(ValueError):
         parts = urlsplit(url)
         return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()

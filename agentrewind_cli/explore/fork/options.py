@@ -1,4 +1,4 @@
-"""What the user asks of a fork. Plain values, so that a job that holds them can be pickled."""
+"""The options of a fork. They are plain values, so that a job that holds them can be pickled."""
 
 from collections.abc import Sequence
 
@@ -15,14 +15,14 @@ class ForkOptions(Struct, kw_only=True, frozen=True):
     site: str | None = None
     checkpoint: str | None = None
     index: int | None = None
-    """Which of several matches, from 0."""
+    """If several steps match, this chooses one, counting from 0."""
 
     system: str | None = None
     model: str | None = None
     only_here: bool = False
     reply: Reply | None = None
     tool_result: str | None = None
-    """JSON source."""
+    """This is JSON text."""
     inject: Injection | None = None
     tool_miss: ToolMiss = "error"
     live: LiveOptions = field(default_factory=LiveOptions)
@@ -33,6 +33,6 @@ class ForkOptions(Struct, kw_only=True, frozen=True):
 
     @property
     def edits(self) -> list[str]:
-        """The flags that answer the step in place of a model or a tool."""
+        """Lists the given flags that answer the step in place of a model or a tool."""
         given = {"--reply": self.reply, "--tool-result": self.tool_result, "--inject": self.inject}
         return [flag for flag, value in given.items() if value is not None]

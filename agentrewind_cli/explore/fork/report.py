@@ -1,4 +1,4 @@
-"""What a fork would do and what it did, as its JSON says."""
+"""The JSON output of `fork`, for a dry run and for a real one."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -21,13 +21,13 @@ class Overridden(JsonStruct, kw_only=True):
 
 
 class ChildSteps(JsonStruct, kw_only=True):
-    """The child's steps. Tools seen only in model traffic are not counted."""
+    """Counts the child's steps. Observed tool calls are not counted."""
 
     model_calls: int
     live_model_calls: int
     recorded_model_calls: int
     live_http_calls: int
-    """Other requests, such as embeddings."""
+    """Counts the requests that are not model calls, such as embeddings."""
     tool_calls: int
     recorded_tool_calls: int
     live_tool_calls: int
@@ -62,7 +62,7 @@ class Planned(JsonStruct, kw_only=True):
     parent: str
     provider: str
     client: str
-    """The codec in which the program speaks."""
+    """This names the codec of the program's requests."""
     at_step: int
     site: str
     step_model: str
@@ -71,7 +71,7 @@ class Planned(JsonStruct, kw_only=True):
     api_key_env: str | None = None
     base_url: str | None = field(default=None, name="baseURL")
     command: list[str]
-    """Empty if no command runs."""
+    """This is empty if no command runs."""
 
 
 class ForkReport(Planned, kw_only=True):
@@ -80,7 +80,7 @@ class ForkReport(Planned, kw_only=True):
     session_id: str | None = None
     child_exit: int | None = None
     tokens_spent: Spend | None = None
-    """By the live calls alone."""
+    """Only the live calls are counted."""
     diverged_at_step: int | None = None
     drifts: list[Drift] = []
     error: str = ""
@@ -93,7 +93,7 @@ def no_spend() -> Spend:
 
 
 def total_spend(parts: Iterable[Spend]) -> Spend:
-    """Zero for no parts, and unknown if no part is known."""
+    """The total is zero if there are no parts, and unknown if no part is known."""
     total, is_empty = Spend.unknown(), True
     for part in parts:
         total.add(part)

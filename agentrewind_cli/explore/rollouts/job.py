@@ -1,4 +1,4 @@
-"""One fork as a job: it can be pickled, holds no key, and runs in a thread, a process or on another machine."""
+"""One fork as a job. It can be pickled and holds no key, so it can run in another process or on another machine."""
 
 import copy
 from collections.abc import Mapping
@@ -17,7 +17,6 @@ from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.explore.fork.report import ForkReport
 from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.installed import installed
-from agentrewind_cli.program.command import Program
 from agentrewind_cli.run.outcome import RunOutcome
 from agentrewind_cli.run.rerun import program_for
 from agentrewind_cli.run.unattended import is_crash, run_quietly
@@ -29,7 +28,7 @@ from agentrewind_cli.store.replacing import drafting
 
 
 class Rollout(Struct, kw_only=True):
-    """Whoever makes one has settled that its command may run."""
+    """The caller must already have checked that the command is trusted."""
 
     parent: Session | PackedSession
     options: ForkOptions
@@ -40,7 +39,7 @@ class Rollout(Struct, kw_only=True):
     extra: dict[str, Any] = {}
 
     def packed(self, hosts: Mapping[str, str]) -> "Rollout":
-        """For a worker that shares no disk. It uses its own keys, and `hosts` as the user's upstreams."""
+        """Packs the job for a worker that shares no disk. The worker uses its own keys, and `hosts` as upstreams."""
         parent = self.parent
         if not isinstance(parent, StoredSession):
             raise RewindError("Only a stored session can be sent to a worker.", "Run `agentrewind import` on it first.")
@@ -53,19 +52,19 @@ class RolloutResult(Struct, kw_only=True):
     report: ForkReport
     timed_out: bool = False
     refusal: str = ""
-    """Which limit on spending stopped it."""
+    """This names the spending limit that stopped the rollout, if one did."""
     raised: bool = False
-    """Whether the program seems to have died, rather than chosen its exit status."""
+    """This is True if the program seems to have crashed, and did not choose its exit status."""
     stdout: str = ""
     stderr: str = ""
-    """Its end. Both are redacted."""
+    """This holds only the end of stderr. Both streams are redacted."""
     said: list[str] = []
     child: PackedSession | None = None
-    """If the job travelled."""
+    """This is set if the job ran on a worker."""
 
 
 def run_rollout(job: Rollout, agent: Runner | None = None) -> RolloutResult:
-    """`agent` stands for the command."""
+    """`agent` runs in place of the command."""
     if not isinstance(job.parent, PackedSession):
         return _run(job, copy.copy(job.parent), agent)
     check_project(job.folder)
@@ -76,7 +75,7 @@ def run_rollout(job: Rollout, agent: Runner | None = None) -> RolloutResult:
 
 
 def store_remote_child(job: Rollout, ran: RolloutResult) -> RolloutResult:
-    """Put a child that travelled where `job` would have written it. It is as much the user's own as its parent."""
+    """Stores a child that a worker sent back. It is trusted only if its parent is."""
     if ran.child is None:
         return ran
     with drafting(job.child.parent) as draft:
@@ -99,14 +98,14 @@ def _run(job: Rollout, parent: Session, agent: Runner | None) -> RolloutResult:
         outcome, stderr = run_quietly(plan, job.time_limit)
         return outcome
 
-    program = Program() if agent else None
+    program = None
     if not agent and not job.options.no_run:
         program = program_for(parent, job.options.command, trust=True, folder=job.folder)
-    forking = Forking(parent, job.options, said.append, program)
+    forking = Forking(parent, job.options, said.append, agent, program)
     forked = forking.run(job.child, run, job.extra)
     if hosts := ", ".join(forked.outcome.bypassed):
         said.append(
-            f"WARNING: calls to {hosts} went round the gateway, so they are not recorded, scored or counted. "
+            f"WARNING: calls to {hosts} bypassed the gateway, so they are not recorded, scored or counted. "
             f"To capture them: record {forked.outcome.intercept_flags}"
         )
     redacted = partial(shown, rules=forking.secret_rules())

@@ -1,6 +1,7 @@
-"""Whether a provider's failure, and not the model or the program, shaped a fork."""
+"""Detects a fork that failed because of its provider, and not because of the model or the program."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from agentrewind_cli.analysis.timeline import Row
 from agentrewind_cli.explore.fork.forking import last_model_call
@@ -10,8 +11,13 @@ from agentrewind_cli.store.replacing import NOT_LET_IN
 _TRANSIENT = (408, 409, 429)
 
 
-def outage_in(rows: Sequence[Row], recorded: Sequence[Event], exit_status: int | None) -> tuple[str, bool] | None:
-    """What failed, and whether another try may do better. A program may swallow the error, and go on without."""
+class Outage(NamedTuple):
+    problem: str
+    is_transient: bool
+
+
+def outage_in(rows: Sequence[Row], recorded: Sequence[Event], exit_status: int | None) -> Outage | None:
+    """Finds a failed call that spoiled the run. The program may have ignored the error and continued."""
     last = last_model_call(list(rows))
     # A service that was down in the recording too is part of the run.
     down = {_address(event) for event in recorded if type(event) is HttpCall and not 0 < _status(event) < 400}
@@ -25,12 +31,13 @@ def outage_in(rows: Sequence[Row], recorded: Sequence[Event], exit_status: int |
             counts = is_transient and _address(call) not in down
         if counts:
             how = f" with {status}" if status >= 400 else ""
-            return f"the call at step {call.step} failed{how}: {row.error or 'no response came'}", is_transient
+            problem = f"the call at step {call.step} failed{how}: {row.error or 'no response came'}"
+            return Outage(problem, is_transient)
     return None
 
 
 def _unanswered(rows: Sequence[Row], *, gave_up: bool) -> Iterator[tuple[Row, HttpCall]]:
-    """The live calls that failed, last first, less those that the program sent again with success."""
+    """Yields the live calls that failed, last first, except those that the program retried with success."""
     answered: list[HttpCall] = []
     for row in reversed(rows):
         if not isinstance(call := row.event, HttpCall) or call.provenance != "live":

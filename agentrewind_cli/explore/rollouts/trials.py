@@ -1,4 +1,4 @@
-"""Runs rollouts and scores them, with retries and a rate limit. Search and bisect both stand on this."""
+"""Runs rollouts and scores them, with retries and a rate limit. Search and bisect both use this."""
 
 import random
 import shutil
@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed, wait
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -20,21 +20,23 @@ from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.engine.redaction import shown
 from agentrewind_cli.engine.usage import tokens_of
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.explore.bounds import Amount, Count, Positive
-from agentrewind_cli.explore.fork.forking import Forking, Runner, public_url
+from agentrewind_cli.explore import Amount, Count, Positive
+from agentrewind_cli.explore.fork.forking import Forking, public_url
 from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.explore.fork.report import no_spend
 from agentrewind_cli.explore.rollouts.job import Rollout, RolloutResult, run_rollout, store_remote_child
-from agentrewind_cli.explore.rollouts.judge_log import keep_judge_calls
 from agentrewind_cli.explore.rollouts.outages import outage_in
 from agentrewind_cli.explore.scorers.evidence import Evidence
 from agentrewind_cli.explore.scorers.score import Score, ScoringFailed
 from agentrewind_cli.explore.scorers.scoring import Scoring
 from agentrewind_cli.installed import installed
 from agentrewind_cli.program.child import stopping_children
-from agentrewind_cli.session.events import HttpCall, ModelCall
+from agentrewind_cli.session.events import HttpCall, ModelCall, Reply, Usage
+from agentrewind_cli.session.meta import Meta
 from agentrewind_cli.session.model import Session
+from agentrewind_cli.store.folder import relative_folder
 from agentrewind_cli.store.reader import StoredSession
+from agentrewind_cli.store.writer import SessionWriter
 
 _LONGEST_DELAY_MS = 2000
 _STOP_POLL_S = 0.2
@@ -43,13 +45,13 @@ _STOP_POLL_S = 0.2
 class Pace(Struct, kw_only=True, frozen=True):
     concurrency: Count = 1
     retry_attempts: Count = 1
-    """Tries in all."""
+    """This counts the first attempt too."""
     retry_base_delay_ms: Amount = 100
     rate_limit: Positive | None = None
-    """Starts per second."""
+    """At most this many rollouts start each second."""
     timeout: Positive = 600
     max_calls: Count | None = None
-    """Live model calls in one rollout."""
+    """One rollout may make at most this many live model calls."""
 
 
 class Trial(Struct, kw_only=True):
@@ -60,17 +62,17 @@ class Trial(Struct, kw_only=True):
     child: Path
     extra: dict[str, Any] = {}
     labels: dict[str, Any] = {}
-    """Fields of the evidence that say which rollout this is."""
+    """These fields are added to the evidence, to tell the scorer which rollout this is."""
     whole: bool = False
-    """Whether the prefix counts towards the goal."""
+    """If this is True, the prefix counts towards the goal too."""
     max_tokens: int | None = None
-    """For all its attempts."""
+    """This limit covers all attempts together."""
 
     attempts: int = 0
     spent: Spend = field(default_factory=Spend.unknown)
-    """By every attempt."""
+    """This is the total of all attempts."""
     charged: int = 0
-    """Tokens for the budget: estimated where a provider reports none."""
+    """These tokens count against the budget. They are estimated if the provider reports none."""
     judge_usage: Spend | None = None
     session: StoredSession | None = None
     rows: list[Row] = []
@@ -80,33 +82,30 @@ class Trial(Struct, kw_only=True):
     score: Score | None = None
     error: str = ""
     stopped: bool = False
-    """Whether we cut it short: at a limit, or at a wrapped tool call that the recording lacks."""
+    """This is True if a spending limit, the time limit or a tool miss ended the rollout early."""
     crash: str = ""
-    """How its program failed of its own accord."""
+    """This describes the program's crash, if it crashed."""
 
     @property
     def left_prefix(self) -> bool:
-        """Whether the program drifted before the step, so that nothing went live."""
+        """This is True if the program drifted before the step, so that nothing went live."""
         return bool(self.drifts) and self.session is None
 
 
-class Trials:
-    """`forking` is the checked plan of the first rollout. `agent` stands for the command, and runs in this thread."""
+class _AttemptError(NamedTuple):
+    message: str
+    is_transient: bool = False
 
-    def __init__(
-        self,
-        forking: Forking,
-        scoring: Scoring,
-        pace: Pace,
-        agent: Runner | None = None,
-        executor: Executor | None = None,
-    ) -> None:
-        if agent and (pace.concurrency > 1 or executor):
+
+class Trials:
+    """Runs trials. `forking` is the checked plan of the first one."""
+
+    def __init__(self, forking: Forking, scoring: Scoring, pace: Pace, executor: Executor | None = None) -> None:
+        if forking.agent and (pace.concurrency > 1 or executor):
             raise RewindError("A callable shares this process's environment.", "Give a command to run several at once.")
         self._forking = forking
         self._scoring = scoring
         self._pace = pace
-        self._agent = agent
         self._executor = executor
         self.redacted = partial(shown, rules=forking.secret_rules())
         self._stopped = scoring.stopped
@@ -122,11 +121,11 @@ class Trials:
             self._scoring.judge_target.check(needs_key=True)
 
     def run(self, trials: Sequence[Trial], on_end: Callable[[Trial], None]) -> None:
-        """Side by side. `on_end` is called in this thread, once for each that began, also after Ctrl-C."""
-        if self._agent:
+        """Runs the trials concurrently. `on_end` is called in this thread for each that began, even after Ctrl-C."""
+        if self._forking.agent:  # An agent function must run in this thread.
             for trial in trials:
                 try:
-                    self._carry_out(trial)
+                    self._run_one(trial)
                 finally:
                     on_end(trial)
             return
@@ -134,7 +133,7 @@ class Trials:
         try:
             with ThreadPoolExecutor(self._pace.concurrency) as threads, stopping_children():
                 try:
-                    unreported = {threads.submit(self._carry_out, trial): trial for trial in trials}
+                    unreported = {threads.submit(self._run_one, trial): trial for trial in trials}
                     for future in as_completed(list(unreported)):
                         future.result()
                         on_end(unreported.pop(future))
@@ -147,20 +146,39 @@ class Trials:
                     on_end(trial)
 
     def keep_judge_calls(self, folder: Path, spends: Iterable[Spend | None]) -> None:
-        keep_judge_calls(folder, self._forking.source.program.folder, self.redacted(self._scoring.judge_model), spends)
+        """Stores the judge's usage as a session beside the rollouts, so that the store's totals include it."""
+        if not (paid := [spend for spend in spends if spend and (spend.tokens or spend.unmetered_calls)]):
+            return
+        path = folder / f"{folder.name}-judge"
+        folder.mkdir(parents=True, exist_ok=True)
+        cwd = relative_folder(self._forking.source.program.folder, path)
+        writer = SessionWriter(path, Meta(origin="fork", title="The judge's calls", cwd=cwd))
+        for step, spend in enumerate(paid):
+            usage = Usage(
+                input_tokens=spend.input_tokens,
+                output_tokens=spend.output_tokens,
+                cost_usd=spend.cost_usd,
+                cache_read_tokens=spend.cache_read_tokens,
+                cache_write_tokens=spend.cache_write_tokens,
+            )
+            reply = Reply(model=self.redacted(self._scoring.judge_model), usage=usage)
+            writer.append(ModelCall(step=step, began=2 * step, ended=2 * step + 1, reply=reply))
+        writer.finish()
+        writer.close()
 
-    def _carry_out(self, trial: Trial) -> None:
+    def _run_one(self, trial: Trial) -> None:
         trial.error = "interrupted"
         for delay in self._delays():
-            if self._stopped.wait(delay) or self._stopped.wait(self._turn()):
+            if self._stopped.wait(delay) or self._stopped.wait(self._reserve_start()):
                 return
             _set_aside(trial)
-            problem, is_transient = self._attempt(trial)
+            error = self._attempt(trial)
             if self._stopped.is_set():
                 return
-            if not is_transient or (trial.max_tokens is not None and trial.charged >= trial.max_tokens):
+            has_tokens = trial.max_tokens is None or trial.charged < trial.max_tokens
+            if not (error and error.is_transient and has_tokens):
                 break
-        trial.error = self.redacted(problem or self._score(trial))
+        trial.error = self.redacted(error.message if error else self._score(trial))
 
     def _delays(self) -> Iterator[float]:
         yield 0
@@ -168,26 +186,29 @@ class Trials:
             delay_ms = min(_LONGEST_DELAY_MS, self._pace.retry_base_delay_ms * 2 ** min(retry, 30))
             yield delay_ms * random.Random().uniform(0.8, 1.2) / 1000
 
-    def _turn(self) -> float:
-        """Seconds until the rate limit allows another start."""
+    def _reserve_start(self) -> float:
+        """Reserves the next start that the rate limit allows, and returns the seconds until then."""
         with self._lock:
             now = time.monotonic()
             start = max(now, self._next_start)
             self._next_start = start + (1 / self._pace.rate_limit if self._pace.rate_limit else 0)
         return start - now
 
-    def _attempt(self, trial: Trial) -> tuple[str, bool]:
-        """Why it cannot be scored, if so, and whether another try may do better."""
+    def _attempt(self, trial: Trial) -> _AttemptError | None:
+        """Runs the rollout once. Returns the error that prevents a score, if there is one."""
         trial.attempts += 1
-        trial.session, trial.rows, trial.drifts, trial.stopped, trial.crash = None, [], [], False, ""
+        trial.session = None
+        trial.rows, trial.drifts = [], []
+        trial.stopped = False
+        trial.crash = ""
         try:
             ran = self._execute(trial)
         except (RewindError, OSError) as error:
-            return str(error), False
+            return _AttemptError(str(error))
         except Exception as error:
             if self._executor is None:
                 raise
-            return f"the worker failed: {type(error).__name__}: {error}", True
+            return _AttemptError(f"the worker failed: {type(error).__name__}: {error}", is_transient=True)
         report = ran.report
         trial.child_exit, trial.drifts, trial.stdout = report.child_exit, report.drifts, ran.stdout
         trial.spent.add(report.tokens_spent or no_spend())
@@ -197,21 +218,22 @@ class Trials:
             trial.rows = list(timeline(trial.session, installed()))
             trial.charged += sum(tokens_of(call, installed()) for call in _live_calls(trial.rows))
         if ran.timed_out or ran.refusal:
-            trial.drifts, trial.stopped = [], True  # The calls that it never got to are no drift.
-            return (ran.refusal, False) if ran.refusal else (f"timed out after {self._pace.timeout:g} s", True)
-        last_words = "".join(f" {line}" for line in ran.stderr.strip().splitlines()[-1:])
+            trial.drifts = []  # The calls that the program had no time to make are not drift.
+            trial.stopped = True
+            problem = ran.refusal or f"timed out after {self._pace.timeout:g} s"
+            return _AttemptError(problem, is_transient=not ran.refusal)
+        last_line = "".join(f" {line}" for line in ran.stderr.strip().splitlines()[-1:])
         if trial.session is None:
-            return (
-                f"drift before the step: {report.drifts[0].message}" if report.drifts else report.error
-            ) + last_words, False
+            problem = f"drift before the step: {report.drifts[0].message}" if report.drifts else report.error
+            return _AttemptError(problem + last_line)
         if outage := outage_in(trial.rows, self._forking.source.events, trial.child_exit):
-            return outage
+            return _AttemptError(outage.problem, outage.is_transient)
         trial.stopped = bool(trial.drifts)
         # Some programs end every run with a status of their own, such as 1 for "findings".
         is_usual = trial.child_exit == self._forking.session.meta.exit_status and not ran.raised
         if trial.child_exit and not (trial.stopped or is_usual):
-            trial.crash = f"crashed with exit status {trial.child_exit}.{last_words}"
-        return report.error, False
+            trial.crash = f"crashed with exit status {trial.child_exit}.{last_line}"
+        return _AttemptError(report.error) if report.error else None
 
     def _execute(self, trial: Trial) -> RolloutResult:
         job = Rollout(
@@ -224,7 +246,7 @@ class Trials:
             extra=trial.extra,
         )
         if self._executor is None:
-            return run_rollout(job, self._agent)
+            return run_rollout(job, self._forking.agent)
         is_local = isinstance(self._executor, ThreadPoolExecutor)
         future = self._executor.submit(run_rollout, job if is_local else job.packed(self._hosts()))
         while not wait([future], _STOP_POLL_S).done:
@@ -243,13 +265,13 @@ class Trials:
         return sum(tokens_of(call, installed()) for call in calls) // max(1, len(calls))
 
     def _hosts(self) -> dict[str, str]:
-        """A bundle is a stranger's session to a worker, so the hosts that were accepted here are named."""
+        """Returns the upstreams that were accepted here. A worker does not trust those in a bundle."""
         routes, used = self._forking.routes, self._forking.source.routes
         accepted = (route for route in (routes.table.values() if routes else ()) if route.name in used)
         return {route.name: public_url(route.upstream) for route in accepted if route.upstream}
 
     def _score(self, trial: Trial) -> str:
-        """Why it has no score, if so."""
+        """Sets the trial's score. If it cannot be scored, returns the reason."""
         assert trial.session
         if trial.crash:
             trial.score = Score(value=0, reason=trial.crash, passed=False)
@@ -264,7 +286,7 @@ class Trials:
             "divergedAtStep": trial.drifts[0].step if trial.drifts else None,
         }
         try:
-            # A goal that is met stays met. Any other verdict on half a run is none.
+            # A stopped run counts only if it has already met the goals. A scorer needs the whole run.
             score = None if trial.stopped and self._scoring.has_scorer else self._scoring.score(evidence)
         except ScoringFailed as error:
             trial.judge_usage = error.judge_usage
@@ -288,7 +310,7 @@ def _live_calls(rows: Sequence[Row]) -> list[HttpCall]:
 
 
 def _set_aside(trial: Trial) -> None:
-    """An earlier try that was paid for stays in the store, so that its totals are true."""
+    """Renames an earlier attempt that cost tokens, so that the store's totals include it. Others are deleted."""
     if any(is_paid(row) and not row.error for row in trial.rows):
         trial.child.rename(trial.child.with_name(f"{trial.child.name}-try{trial.attempts}"))
     shutil.rmtree(trial.child, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""What a scorer is shown of a run. It is read from the stored session, so secrets are placeholders."""
+"""What a scorer sees of a run. It is read from the stored session, so secrets are placeholders."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,13 +13,13 @@ from agentrewind_cli.session.events import ModelCall, ToolCall
 
 class Evidence(Struct, kw_only=True, rename="camel"):
     outputs: list[str]
-    """The text of each model call that counts."""
+    """This has the text of each model call that counts towards the goal."""
     text: str
     tool_calls: list[dict[str, Any]]
     trace: list[dict[str, Any]]
-    """Every model and tool call, the prefix included."""
+    """This has every model call and tool call, including those of the prefix."""
     result: str
-    """The program's standard output."""
+    """This is the program's standard output."""
     tokens_spent: Spend
     fork: dict[str, Any] = {}
     action: Any = None
@@ -29,16 +29,15 @@ class Evidence(Struct, kw_only=True, rename="camel"):
 
     @staticmethod
     def of(rows: Sequence[Row], result: str, spent: Spend, *, whole: bool = False) -> "Evidence":
-        """Live and edited steps count, and the wrapped tools that follow them; with `whole`, every step."""
+        """Live and edited steps count, and so do the wrapped tools after them. With `whole`, every step counts."""
         calls = [row for row in rows if isinstance(row.event, ModelCall | ToolCall)]
-        parting = min((row.event.ended for row in calls if row.event.provenance != "recorded"), default=None)
+        first_end = min((row.event.ended for row in calls if row.event.provenance != "recorded"), default=None)
 
         def counts(row: Row) -> bool:
             event = row.event
-            is_in_tail = (
-                isinstance(event, ToolCall) and not event.observed and parting is not None and event.began > parting
-            )
-            return whole or event.provenance != "recorded" or is_in_tail
+            is_wrapped = isinstance(event, ToolCall) and not event.observed
+            is_later = first_end is not None and event.began > first_end
+            return whole or event.provenance != "recorded" or (is_wrapped and is_later)
 
         counted = list(filter(counts, calls))
         outputs = [row.reply.text for row in counted if row.reply and row.reply.text]
@@ -57,7 +56,7 @@ class Evidence(Struct, kw_only=True, rename="camel"):
 
 
 def _tool_calls(rows: Sequence[Row]) -> list[dict[str, Any]]:
-    """Those that a model asked for, and the wrapped ones that the program made of its own accord."""
+    """Lists the tool calls that a model asked for, and the wrapped ones that the program made without being asked."""
     found: list[dict[str, Any]] = []
     awaited: list[str] = []
     for row in rows:

@@ -12,7 +12,7 @@ from agentrewind_cli.session import jsonio
 
 _REGEX_FLAGS = {"i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
 _MEANINGLESS_FLAGS = "gu"
-"""JavaScript's, which change nothing here."""
+"""These are JavaScript flags. They are accepted, and have no effect."""
 
 
 class Goal(NamedTuple):
@@ -37,7 +37,7 @@ def regex(source: str, letters: str) -> Goal:
 
 
 def json_value(condition: str) -> Goal:
-    """`PATH=VALUE`, in the JSON of any one answer or in the arguments of any one tool call."""
+    """`PATH=VALUE` must hold in the JSON of one answer, or in the arguments of one tool call."""
     path, equals, source = condition.partition("=")
     if not equals:
         raise RewindError(f"{condition!r} is not PATH=VALUE.", "Write it like --goal-json decision=escalate.")
@@ -52,7 +52,7 @@ def json_value(condition: str) -> Goal:
 
 
 def tool(call: str) -> Goal:
-    """`NAME`, or `NAME={...}` with some of its arguments."""
+    """`call` is `NAME`, or `NAME={...}` with some of the tool's arguments."""
     name, equals, source = call.partition("=")
     wanted = jsonio.try_loads(source) if equals else {}
     if not name or not isinstance(wanted, dict):
@@ -66,7 +66,7 @@ def tool(call: str) -> Goal:
 
 
 def json_in(text: str) -> Iterator[Any]:
-    """The outermost objects and arrays in a text, be they alone, in a code fence or amid prose."""
+    """Yields the outermost JSON objects and arrays in a text. They may be in a code fence or inside prose."""
     decoder, opening, position = json.JSONDecoder(), re.compile(r"[{\[]"), 0
     while found := opening.search(text, position):
         try:
@@ -74,7 +74,7 @@ def json_in(text: str) -> Iterator[Any]:
         except RecursionError:
             return
         except json.JSONDecodeError as error:
-            # What was nested in a broken document is not a document.
+            # Skip the broken document, including the values nested in it.
             position = max(found.end(), error.pos)
         else:
             yield value

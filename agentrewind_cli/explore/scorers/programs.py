@@ -1,4 +1,4 @@
-"""Scorers of the user's own: a program, a module that exports a function, a plugin, or a callable."""
+"""The user's own scorers: a program, a module that exports a function, a plugin, or a callable."""
 
 import os
 import re
@@ -29,7 +29,7 @@ _NODE_EXPORT = re.compile(r"^\s*export\b|\bmodule\.exports\b|\bexports\.\w+\s*="
 
 
 def scorer_for(given: str | ScoreFunction, time_limit: float) -> Callable[[Evidence], Score]:
-    """Whatever can be checked without a run is checked here, before any token is spent."""
+    """Checks the scorer as far as possible now, before any token is spent."""
     if not isinstance(given, str):
         return _in_process(given, getattr(given, "__name__", "The scorer"))
     if plugin := installed().named("scorer").get(given):
@@ -70,7 +70,7 @@ def _command(given: str) -> list[str]:
 
 
 def _for_file(path: Path, function: str | None) -> list[str]:
-    """A file that exports a function and leaves stdin alone is a module. Any other is a program."""
+    """A file is run as a module if it exports a function and does not read stdin. Otherwise it is a program."""
     if path.suffix not in (".py", *_NODE_SUFFIXES):
         return [str(path)]
     is_python, source = path.suffix == ".py", path.read_text("utf-8", "replace")
@@ -82,7 +82,7 @@ def _for_file(path: Path, function: str | None) -> list[str]:
 
 
 def _output(command: list[str], name: str, run: Evidence, time_limit: float) -> Any:
-    """All of its stdout as JSON, or else the last line."""
+    """Runs the scorer. Its answer is the whole stdout as JSON, or else the last line."""
     try:
         done = subprocess.run(command, input=jsonio.dumps(run.document()), capture_output=True, timeout=time_limit)
     except subprocess.TimeoutExpired:

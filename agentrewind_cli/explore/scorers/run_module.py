@@ -1,4 +1,4 @@
-"""Run as a script: calls one function of a Python file with the JSON on stdin, and prints what it returns."""
+"""A script that calls one function of a Python file with the JSON on stdin, and prints the result."""
 
 import asyncio
 import inspect

@@ -11,7 +11,7 @@ from agentrewind_cli.session import jsonio
 
 
 class ScoringFailed(Exception):
-    """One run got no score. The others may."""
+    """One run could not be scored. The other runs can continue."""
 
     def __init__(self, problem: str, judge_usage: Spend | None = None) -> None:
         super().__init__(problem)
@@ -23,12 +23,12 @@ class Score(Struct, kw_only=True):
     reason: str = ""
     metadata: Any = None
     passed: bool | None = None
-    """Set by a scorer that has a pass mark of its own."""
+    """A scorer sets this if it decides by itself what passes."""
     judge_usage: Spend | None = None
 
     @staticmethod
     def of(answer: object, scorer: str) -> "Score":
-        """From a number, or an object with `score`."""
+        """Converts a scorer's answer, which is a number or an object with `score`."""
         fields = answer if isinstance(answer, Mapping) else {"score": answer}
         value = fields.get("score")
         if not isinstance(value, int | float) or not math.isfinite(value):

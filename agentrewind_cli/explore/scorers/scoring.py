@@ -1,4 +1,4 @@
-"""The goals and scorers that the user named, as one score."""
+"""Combines the user's goals and scorers into one score."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -39,7 +39,7 @@ class Scoring:
 
     def __init__(self, options: GoalOptions, forking: Forking, store: Store, time_limit: float) -> None:
         self.stopped = threading.Event()
-        """Set to give up waiting for the judge."""
+        """Setting this event ends the wait for the judge."""
         self._pass_score = options.pass_score
         self._goals = [
             *map(goals.contains, options.goal_contains),
@@ -59,7 +59,7 @@ class Scoring:
             names.append("judge")
         if not names:
             fix = "Give --goal-contains, --goal-regex, --goal-json, --goal-tool, --scorer or --judge."
-            raise RewindError("Nothing says what a good run is.", fix)
+            raise RewindError("There is no goal, so a run cannot be scored.", fix)
         self.description = ", ".join(names)
         self.has_scorer = bool(self._scorers)
 
@@ -78,11 +78,11 @@ class Scoring:
         return score.value >= self._pass_score
 
     def may_win(self, score: Score) -> bool:
-        """Where nothing sets a pass mark, any score above zero may."""
+        """A winner must pass. If no pass score is set, any score above zero is enough."""
         return self.passes(score) if score.passed is not None or self._pass_score is not None else score.value > 0
 
     def _judge(self, rubric: Rubric, options: GoalOptions, forking: Forking, cache: Path) -> Judge:
-        """By default the step's own model, at the provider that the rollouts use."""
+        """By default the judge is the step's own model, at the provider that the rollouts use."""
         request, chosen = forking.request, forking.options.live
         if request is None:
             raise RewindError("No model call follows the step, so there is nothing to judge.", "Choose an earlier one.")
@@ -95,7 +95,7 @@ class Scoring:
         destination = target.destination(brings_key=False)
         model = options.judge_model or (forking.options.model if target.changes_provider else prompt.model)
         if not model or (options.judge_provider and target.changes_provider and not options.judge_model):
-            raise RewindError(f"Nothing says which model of {target.route.name} judges.", "Give --judge-model.")
+            raise RewindError(f"No model of {target.route.name} is chosen as the judge.", "Give --judge-model.")
         if target.changes_provider or type(codec).write_request is Codec.write_request:
             codec = live.codec_of_provider(target.route.provider)
             path = codec.write_request(Prompt(model=model)).path
@@ -107,7 +107,7 @@ class Scoring:
 
 
 def _plain_path(request: Request, codec: Codec, model: str) -> str:
-    """The recorded path, for this model and with no stream. Only it knows the host's prefix, deployment or version."""
+    """Adapts the recorded path to this model, without streaming. That keeps the host's prefix and version."""
     path = codec.override(request, Overrides(model=model)).path
     plain, streamed = (codec.write_request(Prompt(model=model, stream=stream)).path for stream in (False, True))
     if plain == streamed or not codec.read_request(request).stream:

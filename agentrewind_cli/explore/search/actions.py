@@ -9,13 +9,13 @@ from typing import Any
 import msgspec
 
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.explore.bounds import Amount
+from agentrewind_cli.explore import Amount
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import JsonStruct
 
 
 class Candidate(JsonStruct, kw_only=True, forbid_unknown_fields=True):
-    """As the user gives one. With neither a system prompt nor a model, it changes nothing."""
+    """A candidate as the user gives it. With neither a system prompt nor a model, it changes nothing."""
 
     id: str = ""
     label: str = ""
@@ -33,7 +33,7 @@ class ActionOverrides(JsonStruct, kw_only=True):
 class Action(JsonStruct, kw_only=True):
     id: str
     action_key: str
-    """The id and a hash of the overrides, which tells two versions of one candidate apart."""
+    """This is the id plus a hash of the overrides, so that two versions of one candidate have different keys."""
     label: str
     overrides: ActionOverrides
     prior: float
@@ -56,7 +56,7 @@ def read_candidates(document: Any, where: str) -> list[Candidate]:
 
 
 def actions_of(candidates: Sequence[Candidate], models: Sequence[str]) -> list[Action]:
-    """Several models make a sweep: each is tried with each candidate that names none."""
+    """If there are several models, each is tried with each candidate that has no model of its own."""
     if not candidates and len(models) < 2:
         raise RewindError("There is nothing to try.", "Give --candidate, --actions, or --model more than once.")
     swept = [each for candidate in candidates or [Candidate()] for each in _swept(candidate, models)]

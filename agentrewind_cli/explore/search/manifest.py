@@ -1,4 +1,4 @@
-"""The record of a search: `STORE/searches/ID.json`, beside the folder of its rollouts."""
+"""The manifest of a search. It is stored as `STORE/searches/ID.json`, beside the folder of the rollouts."""
 
 import os
 from pathlib import Path
@@ -27,7 +27,7 @@ StoppedReason = Literal[
 
 
 class Node(JsonStruct, kw_only=True):
-    """One rollout. Its parent is the rollout whose child it forked, and null at the first decision."""
+    """One rollout. Its parent is the rollout that it was forked from, or null at the first decision."""
 
     id: str
     parent_id: str | None
@@ -41,7 +41,7 @@ class Node(JsonStruct, kw_only=True):
     session_id: str | None
     session_path: str | None
     score: float | None
-    """Null if it failed."""
+    """This is None if the rollout failed."""
     reached_goal: bool
     reason: str = ""
     score_metadata: Any = None
@@ -55,13 +55,13 @@ class Node(JsonStruct, kw_only=True):
     selection_reason: str
     selection_score: float | None = None
     visits: int
-    """These three cover its sequence of candidates and every longer one."""
+    """This and the next two fields cover this sequence of candidates and all longer ones that start with it."""
     value_sum: float
     mean_score: float
 
 
 class BranchStatistics(JsonStruct, kw_only=True):
-    """Over the scored rollouts of exactly this sequence."""
+    """Statistics of the scored rollouts that tried exactly this sequence of candidates."""
 
     key: str
     action_sequence: list[Action]
@@ -82,7 +82,7 @@ class Diagnostics(JsonStruct, kw_only=True):
     strategy: str
     rollouts: int
     branches: list[BranchStatistics]
-    """Best first."""
+    """The best branch comes first."""
 
 
 class Limits(JsonStruct, kw_only=True):
@@ -109,7 +109,7 @@ class SearchManifest(JsonStruct, kw_only=True):
     tokens_spent: Spend
     judge_usage: Spend
     stopped_reason: StoppedReason
-    """Still `running` if the search was killed."""
+    """This stays `running` if the search was killed."""
     best_branch_by: Metric
     best_branch: BranchStatistics | None = None
     best_node_id: str | None = None
@@ -124,7 +124,7 @@ class SearchManifest(JsonStruct, kw_only=True):
 
 
 class Found(SearchManifest, kw_only=True):
-    """`search report`."""
+    """The JSON output of `search report`."""
 
     ok: bool
     path: str
@@ -140,7 +140,7 @@ def write_manifest(path: Path, manifest: SearchManifest) -> None:
     def relative(name: str) -> str:
         try:
             return Path(os.path.relpath(name, _project(path))).as_posix()
-        except ValueError:  # Another drive.
+        except ValueError:  # The path is on another drive.
             return name
 
     stored = _with_paths(manifest, relative(manifest.parent_session_path), Path(relative(str(path.with_suffix("")))))
@@ -148,7 +148,7 @@ def write_manifest(path: Path, manifest: SearchManifest) -> None:
 
 
 def read_manifest(path: Path) -> SearchManifest:
-    """With absolute paths, wherever the store is now."""
+    """Makes the stored paths absolute, from where the store is now."""
     path = path.absolute()
     try:
         document = jsonio.loads(read_small(path))
@@ -164,7 +164,7 @@ def read_manifest(path: Path) -> SearchManifest:
 
 
 def manifests_named(selector: str, store: Store) -> list[Path]:
-    """By path, by id or its prefix, or `latest`."""
+    """The selector is a path, an id, the start of an id, or `latest`."""
     for path in (Path(selector), Path(f"{selector.rstrip('/')}.json")):
         if os.path.isfile(path) and (path.suffix == ".json" or path == Path(selector)):
             return [path]

@@ -8,16 +8,18 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
-from agentrewind_cli.engine.fork_changes import ForkChange
+from agentrewind_cli.engine.fork_changes import ForkChange, changed_request, system_of
+from agentrewind_cli.engine.interfaces import Codec
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.fork.forking import FORK_KEY
 from agentrewind_cli.explore.search.actions import Action, slug
-from agentrewind_cli.explore.search.adopting import adopted
 from agentrewind_cli.explore.search.manifest import Node, SearchManifest, find_manifest, manifests_named, read_manifest
 from agentrewind_cli.explore.search.searching import SEARCH_KEY
+from agentrewind_cli.installed import installed
 from agentrewind_cli.session.adoption import ADOPT_KEY, Adoption
-from agentrewind_cli.session.events import Event, JsonStruct
+from agentrewind_cli.session.events import Event, JsonStruct, ModelCall, Request
 from agentrewind_cli.session.meta import iso_time
 from agentrewind_cli.store.folder import Store, check_id, is_session, relative_folder
 from agentrewind_cli.store.reader import StoredSession
@@ -47,7 +49,7 @@ class Promoted(JsonStruct, kw_only=True):
     version: int
     id: str
     fixture_path: str
-    """The folder of the new session."""
+    """This is the folder of the new session."""
     created_at: str
     child_session_id: str
     child_session_path: str
@@ -61,7 +63,7 @@ class Promoted(JsonStruct, kw_only=True):
     action_sequence_keys: list[str]
     expected: Expected
     adopt: list[Adoption]
-    """What the program must change before the case passes."""
+    """The program must make these changes before the case passes."""
     replay: HowToReplay
 
 
@@ -74,7 +76,7 @@ def promote(
     tags: Sequence[str] = (),
     force: bool = False,
 ) -> Promoted:
-    """`selector` is a rollout, or a search, which stands for its best one."""
+    """`selector` names a rollout or a search. For a search, its best rollout is promoted."""
     if out and case_id:
         raise RewindError("--id and --out each name the case.", "Give one of them.")
     search_path, manifest, node = _chosen(selector, store)
@@ -132,7 +134,7 @@ def _chosen(selector: str, store: Store) -> tuple[Path, SearchManifest, Node]:
 
 
 def _replayable_child(node: Node) -> StoredSession:
-    """A case that `verify` could never pass is refused now."""
+    """Refuses a rollout that could never pass `verify`."""
     if node.error or node.session_path is None:
         raise RewindError(f"The rollout {node.id} failed: {node.error.rstrip('.')}.", "Promote another.")
     if node.diverged_at_step is not None:
@@ -156,7 +158,7 @@ def _check_free(path: Path, force: bool) -> None:
 def _write(
     child: StoredSession, events: Sequence[Event], path: Path, case: Promoted, tags: Sequence[str], *, keeps_vault: bool
 ) -> None:
-    """Outside the store no .gitignore covers a vault, and the case replays without one."""
+    """Outside the store the vault is left out, because no .gitignore covers it. The case replays without it."""
     search = child.meta.extra[SEARCH_KEY] | {"expected": msgspec.to_builtins(case.expected)}
     extra = child.meta.extra | {SEARCH_KEY: search, ADOPT_KEY: msgspec.to_builtins(case.adopt)}
     folder = relative_folder(child.folder, path)
@@ -171,3 +173,35 @@ def _write(
         if keeps_vault and (child.path / VAULT_FILE).is_file():
             shutil.copy(child.path / VAULT_FILE, draft)
         put_in_place(draft, path)
+
+
+def adopted(events: Sequence[Event], changes: Sequence[ForkChange]) -> tuple[list[Event], list[Adoption]]:
+    """Rewrites a rollout's requests as the program will send them once it has adopted the candidates."""
+    result: list[Event] = []
+    found: dict[tuple[str, str], Adoption] = {}
+    for event in events:
+        if (
+            isinstance(event, ModelCall)
+            and event.request
+            and (codec := installed().codec_for(event.request))
+            and (request := _adopted_request(event, codec, changes))
+        ):
+            old, new = codec.read_request(event.request), codec.read_request(request)
+            texts = {"system prompt": (system_of(old), system_of(new)), "model": (old.model, new.model)}
+            for what, (before, after) in texts.items():
+                if before != after:
+                    found.setdefault((what, after), Adoption(step=event.step, what=what, old=before, new=after))
+            event = replace(event, request=request, override=None if event.override == request else event.override)
+        result.append(event)
+    return result, list(found.values())
+
+
+def _adopted_request(call: ModelCall, codec: Codec, changes: Sequence[ForkChange]) -> Request | None:
+    if call.override and not any(change.tool_results for change in changes):
+        return call.override
+    # A deeper rollout replays the calls of its earlier candidates, and so has no override for them.
+    if call.override or any(call.step < change.step for change in changes):
+        # No program can adopt an edited tool result.
+        so_far = [replace(change, tool_results={}) for change in changes if call.override or change.step <= call.step]
+        return changed_request(call, codec, so_far)
+    return None

@@ -11,7 +11,7 @@ _Z = 1.96
 
 
 def ranked_branches(nodes: Sequence[Node], metric: Metric) -> list[BranchStatistics]:
-    """By the metric, then by visits, mean and the order of trying."""
+    """Sorts the branches by the metric, then by visits, then by mean score, then by the order of trying."""
     groups: dict[str, list[Node]] = {}
     for node in nodes:
         if node.score is not None:
@@ -27,12 +27,12 @@ def ranked_branches(nodes: Sequence[Node], metric: Metric) -> list[BranchStatist
 
 
 def best_node(nodes: Sequence[Node], winners: Collection[str], branches: Sequence[BranchStatistics]) -> Node | None:
-    """The highest score among `winners`; then one that ran to its end, exit 0, the better branch, and the earlier."""
-    places = {branch.key: place for place, branch in enumerate(branches)}
+    """Picks the winner with the highest score. `rank` lists what decides a tie, in order."""
+    ranks = {branch.key: position for position, branch in enumerate(branches)}
 
     def rank(node: Node) -> tuple[float, bool, bool, int, int]:
         is_cut = node.diverged_at_step is not None
-        return -(node.score or 0), is_cut, bool(node.child_exit), places[branch_key(node)], node.rollout
+        return -(node.score or 0), is_cut, bool(node.child_exit), ranks[branch_key(node)], node.rollout
 
     return min((node for node in nodes if node.id in winners), key=rank, default=None)
 
@@ -44,7 +44,7 @@ def branch_key(node: Node) -> str:
 def _statistics(nodes: Sequence[Node], span: float) -> BranchStatistics:
     scores = [node.score or 0 for node in nodes]
     count, mean, variance = len(scores), fmean(scores), pvariance(scores)
-    # One imagined sample of the widest spread, or a single lucky rollout would have a bound of no width.
+    # Add one imaginary sample with the widest spread. Otherwise a single lucky rollout would look certain.
     cautious = (count * variance + span**2 / 4) / (count + 1)
     passes = sum(node.reached_goal for node in nodes)
     return BranchStatistics(

@@ -1,6 +1,4 @@
-"""What `search` answers."""
-
-from typing import Any
+"""The JSON output of `search`."""
 
 import msgspec
 from msgspec.structs import asdict
@@ -28,12 +26,12 @@ class SearchPlan(Planned, kw_only=True):
     candidates: list[Action]
     budget: Limits
     max_calls: int
-    """Live model calls in one rollout."""
+    """One rollout may make at most this many live model calls."""
     best_branch_by: Metric
 
 
 class SearchReport(SearchPlan, kw_only=True):
-    """`ok` if there is a winner."""
+    """`ok` is true if there is a winner."""
 
     search_id: str
     search_path: str
@@ -52,10 +50,5 @@ class SearchReport(SearchPlan, kw_only=True):
     def of(plan: SearchPlan, manifest: SearchManifest, path: str, drifts: list[Drift]) -> "SearchReport":
         names = {field.name for field in msgspec.structs.fields(SearchReport)}
         shared = {name: value for name, value in asdict(manifest).items() if name in names}
-        own: dict[str, Any] = {
-            "ok": manifest.best is not None,
-            "search_path": path,
-            "best": manifest.best,
-            "drifts": drifts,
-        }
-        return SearchReport(**asdict(plan) | shared | own)
+        shared["ok"] = manifest.best is not None
+        return SearchReport(**asdict(plan) | shared, search_path=path, best=manifest.best, drifts=drifts)

@@ -13,7 +13,7 @@ from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.engine.fork_changes import ChangeReach
 from agentrewind_cli.engine.reading import read_prompt
 from agentrewind_cli.errors import Say
-from agentrewind_cli.explore.bounds import Count
+from agentrewind_cli.explore import Count
 from agentrewind_cli.explore.fork.forking import Forking, Runner
 from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.explore.fork.report import no_spend, total_spend
@@ -24,22 +24,20 @@ from agentrewind_cli.explore.search.actions import Action
 from agentrewind_cli.explore.search.manifest import Diagnostics, Limits, Metric, Node, SearchManifest, StoppedReason
 from agentrewind_cli.explore.search.ranking import best_node, ranked_branches
 from agentrewind_cli.explore.search.report import SearchPlan, SearchReport
-from agentrewind_cli.explore.search.strategies import Choice, StrategySettings, strategy_for
-from agentrewind_cli.explore.search.tree import Branch, Sample, Tree
+from agentrewind_cli.explore.search.strategies import Branch, Choice, Sample, StrategySettings, Tree, strategy_for
 from agentrewind_cli.installed import installed
-from agentrewind_cli.program.command import Program
 from agentrewind_cli.session.events import ModelCall
 from agentrewind_cli.session.meta import iso_time
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.folder import Store, new_id
 
 SEARCH_KEY = "search"
-"""In a rollout's `meta.extra`."""
+"""A rollout's `meta.extra` describes its search under this key."""
 _MOST_FAILURES_IN_A_ROW = 5
 
 
 class SearchLimits(Struct, kw_only=True, frozen=True):
-    """When a search ends, and how it draws and ranks."""
+    """These options decide when a search ends, how it draws random choices, and how it ranks branches."""
 
     max_rollouts: Count | None = None
     max_tokens: Count | None = None
@@ -52,8 +50,8 @@ class SearchOptions(Struct, kw_only=True):
     actions: Sequence[Action]
     fork: ForkOptions
     goals: GoalOptions
-    tuning: StrategySettings
-    course: SearchLimits
+    settings: StrategySettings
+    limits: SearchLimits
     pace: Pace
 
 
@@ -66,7 +64,7 @@ class _Started(Struct):
 
 
 class Searching:
-    """Making one checks the options and writes nothing."""
+    """The constructor checks the options and writes nothing. `run` does the work."""
 
     def __init__(
         self,
@@ -81,49 +79,56 @@ class Searching:
         self._options = options
         models = [action.overrides.model for action in options.actions]
         first = replace(options.fork, model=models[0] if all(models) else None)
-        self.forking = Forking(session, first, say, Program() if agent else None)
+        self.forking = Forking(session, first, say, agent)
         self._scoring = Scoring(options.goals, self.forking, store, options.pace.timeout)
-        self.trials = Trials(self.forking, self._scoring, options.pace, agent, executor)
+        self.trials = Trials(self.forking, self._scoring, options.pace, executor)
         self._shown = msgspec.convert(self.trials.redacted(msgspec.to_builtins(options.actions)), list[Action])
-        self._seed = int.from_bytes(os.urandom(4)) if options.course.seed is None else options.course.seed
-        self._tree = Tree([action.prior for action in options.actions], options.tuning.max_depth)
-        self._strategy = strategy_for(self._tree, options.tuning, self._seed)
-        self.limits = Limits(
-            max_rollouts=options.course.max_rollouts or options.tuning.usual_budget(len(options.actions)),
-            max_depth=options.tuning.max_depth,
-            max_tokens=options.course.max_tokens,
-            stop_score=options.course.stop_score,
+        self._seed = int.from_bytes(os.urandom(4)) if options.limits.seed is None else options.limits.seed
+        self._tree = Tree([action.prior for action in options.actions], options.settings.max_depth)
+        self._strategy = strategy_for(self._tree, options.settings, self._seed)
+        self.budget = Limits(
+            max_rollouts=options.limits.max_rollouts or options.settings.usual_budget(len(options.actions)),
+            max_depth=options.settings.max_depth,
+            max_tokens=options.limits.max_tokens,
+            stop_score=options.limits.stop_score,
         )
-        self._id, self._created_at = new_id(), iso_time(time.time() * 1000)
+        self._id = new_id()
+        self._created_at = iso_time(time.time() * 1000)
         self._path = manifests.manifest_path(store, self._id)
         self._started: list[_Started] = []
         self._drifts: list[Drift] = []
 
-    def plan(self, *, checked: bool) -> SearchPlan:
+    def dry_run(self, *, check_provider: bool) -> SearchPlan:
+        if check_provider:
+            self.trials.check()
+        return replace(self._plan(checked=check_provider), dry_run=True)
+
+    def _plan(self, *, checked: bool) -> SearchPlan:
         options = self._options
         return SearchPlan(
             **asdict(self.forking.planned(checked=checked)),
-            strategy=options.tuning.strategy,
+            strategy=options.settings.strategy,
             seed=self._seed,
             scoring=self.trials.redacted(self._scoring.description),
             goal_contains=self.trials.redacted(next(iter(options.goals.goal_contains), None)),
             candidates=self._shown,
-            budget=self.limits,
+            budget=self.budget,
             max_calls=self.trials.max_calls,
-            best_branch_by=options.course.best_branch_by,
+            best_branch_by=options.limits.best_branch_by,
         )
 
     def run(self, on_node: Callable[[Node], None] = lambda node: None) -> SearchReport:
-        """Ctrl-C ends it like any other limit. The manifest is written after each rollout."""
+        """Ctrl-C ends the search in the same way as a limit does. The manifest is written after each rollout."""
         self.trials.check()
         self._store.prepare()
         self._path.with_suffix("").mkdir(parents=True)
-        plan = self.plan(checked=True)
+        plan = self._plan(checked=True)
 
         def on_end(trial: Trial) -> None:
             started = next(each for each in reversed(self._started) if each.trial is trial)
             started.next_step = _next_decision(trial) if trial.score else None
-            started.node, trial.rows = self._node(started), []
+            started.node = self._node(started)
+            trial.rows = []
             self._save(plan, "running")
             on_node(started.node)
 
@@ -137,12 +142,12 @@ class Searching:
         except KeyboardInterrupt:
             reason = "interrupted"
         self.trials.keep_judge_calls(self._path.with_suffix(""), (each.trial.judge_usage for each in self._started))
-        is_deep = any(started.choice.branch.depth == self.limits.max_depth for started in self._started)
+        is_deep = any(started.choice.branch.depth == self.budget.max_depth for started in self._started)
         manifest = self._save(plan, reason or ("maxDepth" if is_deep else "noActions"))
         return SearchReport.of(plan, manifest, str(self._path), self._drifts)
 
     def _limit_reached(self) -> StoppedReason | None:
-        trials, limits = [started.trial for started in self._started], self.limits
+        trials, limits = [started.trial for started in self._started], self.budget
         recent = trials[-max(_MOST_FAILURES_IN_A_ROW, len(self._shown)) :]
         if self._drifts:
             return "drift"
@@ -161,24 +166,24 @@ class Searching:
         return sum(started.trial.charged for started in self._started)
 
     def _affordable(self) -> int:
-        """How many more rollouts the token budget covers, if each costs as much as the dearest so far."""
+        """Returns how many more rollouts the tokens cover, if each costs as much as the most expensive so far."""
         costs = [started.trial.charged for started in self._started]
-        if self.limits.max_tokens is None:
-            return self.limits.max_rollouts
-        return max(0, (self.limits.max_tokens - sum(costs)) // max(costs)) if any(costs) else 1
+        if self.budget.max_tokens is None:
+            return self.budget.max_rollouts
+        return max(0, (self.budget.max_tokens - sum(costs)) // max(costs)) if any(costs) else 1
 
     def _next_round(self) -> list[_Started]:
-        size = min(self._options.pace.concurrency, self.limits.max_rollouts - len(self._started), self._affordable())
+        size = min(self._options.pace.concurrency, self.budget.max_rollouts - len(self._started), self._affordable())
         batch: list[_Started] = []
         while len(batch) < size and (choice := self._strategy.choose()):
             self._tree.start(choice.branch)
             number = len(self._started) + 1
             batch.append(_Started(number, choice, self._trial(number, choice.branch)))
             self._started.append(batch[-1])
-        if self.limits.max_tokens is not None:
-            # Equal shares, so that which rollout is stopped does not depend on which is quicker.
+        if self.budget.max_tokens is not None:
+            # Each rollout gets an equal share, so that their speed does not decide which one is stopped.
             for started in batch:
-                started.trial.max_tokens = (self.limits.max_tokens - self._charged()) // len(batch)
+                started.trial.max_tokens = (self.budget.max_tokens - self._charged()) // len(batch)
         return batch
 
     def _trial(self, number: int, branch: Branch) -> Trial:
@@ -212,7 +217,7 @@ class Searching:
             parent_id=f"n{parent.number}" if parent else None,
             depth=len(sequence),
             rollout=started.number,
-            at_step=parent.next_step or 0 if parent else self.forking.place.event.step,
+            at_step=(parent.next_step or 0) if parent else self.forking.chosen.event.step,
             action=sequence[-1],
             action_key=sequence[-1].action_key,
             action_sequence=sequence,
@@ -287,7 +292,7 @@ def _with_totals(nodes: list[Node]) -> list[Node]:
 
 
 def _next_decision(trial: Trial) -> int | None:
-    """The first live model call that began once the forked one was over; with --only-here, of the same agent."""
+    """Finds the first live model call after the forked one. With --only-here, it must be from the same agent."""
     live = [row.event for row in trial.rows if isinstance(row.event, ModelCall) and row.event.provenance == "live"]
     later = [call for call in live if call.began > live[0].ended]
     if trial.options.tool_miss != "live":
@@ -295,6 +300,6 @@ def _next_decision(trial: Trial) -> int | None:
     if trial.options.only_here and later:
         asked = {call.began: read_prompt(replace(call, override=None), installed()) for call in live}
         first = asked[live[0].began]
-        scope = ChangeReach.of(live[0].site, first) if first else ChangeReach(site=live[0].site)
-        later = [call for call in later if (prompt := asked[call.began]) and scope.holds(call.site, prompt)]
+        reach = ChangeReach.of(live[0].site, first) if first else ChangeReach(site=live[0].site)
+        later = [call for call in later if (prompt := asked[call.began]) and reach.holds(call.site, prompt)]
     return later[0].step if later else None

@@ -1,15 +1,100 @@
-"""Which rollout to run next. Ties go to the earlier candidate."""
+"""The tree of candidates that a search has tried, and the strategies that choose the next rollout from it."""
 
 import math
 import random
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.explore.bounds import Amount, Count
-from agentrewind_cli.explore.search.tree import Branch, Tree
+from agentrewind_cli.explore import Amount, Count
+
+
+@dataclass
+class Sample:
+    """One finished rollout."""
+
+    number: int
+    score: float | None
+    """This is None if the rollout failed."""
+    next_step: int | None = None
+    """This is the step of the next decision in the rollout, if there is one."""
+
+
+@dataclass(eq=False)
+class Branch:
+    """`sequence` has the index of one candidate for each decision so far. It is empty at the root."""
+
+    sequence: tuple[int, ...] = ()
+    parent: "Branch | None" = None
+    children: dict[int, "Branch"] = field(default_factory=dict)
+    samples: list[Sample] = field(default_factory=list)
+    """These rollouts tried exactly this sequence. The counts below also include longer sequences."""
+    visits: int = 0
+    failures: int = 0
+    value_sum: float = 0
+    running: int = 0
+
+    @property
+    def depth(self) -> int:
+        return len(self.sequence)
+
+    @property
+    def tries(self) -> int:
+        """A rollout counts as soon as it starts, so that rollouts that start together choose different branches."""
+        return self.visits + self.running
+
+    @property
+    def origin(self) -> Sample | None:
+        """The next decision is forked from this rollout. It is the best one that has a next decision."""
+        usable = [sample for sample in self.samples if sample.score is not None and sample.next_step is not None]
+        return max(usable, key=lambda sample: (sample.score, -sample.number), default=None)
+
+    def child(self, action: int) -> "Branch":
+        if action not in self.children:
+            self.children[action] = Branch((*self.sequence, action), self)
+        return self.children[action]
+
+    def lineage(self) -> Iterator["Branch"]:
+        branch: Branch | None = self
+        while branch:
+            yield branch
+            branch = branch.parent
+
+
+class Tree:
+    def __init__(self, priors: Sequence[float], max_depth: int) -> None:
+        self.priors = priors
+        self.max_depth = max_depth
+        self.root = Branch()
+        self._lowest = 0.0
+
+    def options(self, branch: Branch) -> list[Branch]:
+        """Returns the branches below this one. There are none until one of its rollouts has shown a next decision."""
+        if branch.parent and (branch.depth >= self.max_depth or branch.origin is None):
+            return []
+        return [branch.child(action) for action in range(len(self.priors))]
+
+    def mean(self, branch: Branch) -> float:
+        """A failed rollout counts as 0, or as the lowest score if there are negative ones."""
+        return (branch.value_sum + branch.failures * self._lowest) / branch.visits if branch.visits else 0
+
+    def start(self, branch: Branch) -> None:
+        for each in branch.lineage():
+            each.running += 1
+
+    def finish(self, branch: Branch, sample: Sample) -> None:
+        branch.samples.append(sample)
+        self._lowest = min(self._lowest, sample.score or 0)
+        for each in branch.lineage():
+            each.running -= 1
+            each.visits += 1
+            each.failures += sample.score is None
+            each.value_sum += sample.score or 0
+
 
 StrategyName = Literal["beam", "monte-carlo", "ucb", "mcts", "alpha-zero"]
 ALIASES = {"montecarlo": "monte-carlo", "alphazero": "alpha-zero", "puct": "alpha-zero"}
@@ -25,7 +110,7 @@ class StrategySettings(Struct, kw_only=True, frozen=True):
     puct_exploration: Amount = 1.5
 
     def usual_budget(self, actions: int) -> int:
-        """What a beam needs to get to the greatest depth; the other strategies get at least ten."""
+        """Returns the rollouts that a beam needs to reach the full depth. Other strategies get at least ten."""
         total, frontier = 0, 1
         for _ in range(self.max_depth):
             total += frontier * actions
@@ -40,33 +125,33 @@ class Choice(NamedTuple):
 
 
 class Strategy(ABC):
-    def __init__(self, tree: Tree, tuning: StrategySettings, seed: int) -> None:
+    def __init__(self, tree: Tree, settings: StrategySettings, seed: int) -> None:
         self.tree = tree
-        self.tuning = tuning
+        self.settings = settings
         self.random = random.Random(seed)
 
     @abstractmethod
     def choose(self) -> Choice | None:
-        """None if the running rollouts must finish first, or, with none running, if the search is over."""
+        """Returns None if the running rollouts must finish first. If none is running, None ends the search."""
 
 
 class Beam(Strategy):
-    """Every candidate at each decision, from the best few of the decision before."""
+    """Tries every candidate at each decision, starting from the best few branches of the decision before."""
 
-    def __init__(self, tree: Tree, tuning: StrategySettings, seed: int) -> None:
-        super().__init__(tree, tuning, seed)
+    def __init__(self, tree: Tree, settings: StrategySettings, seed: int) -> None:
+        super().__init__(tree, settings, seed)
         self._level = tree.options(tree.root)
 
     def choose(self) -> Choice | None:
         tree = self.tree
         if all(branch.tries for branch in self._level) and not tree.root.running:
             ranked = sorted(filter(tree.options, self._level), key=lambda branch: -tree.mean(branch))
-            self._level = [option for kept in ranked[: self.tuning.beam_width] for option in tree.options(kept)]
+            self._level = [option for kept in ranked[: self.settings.beam_width] for option in tree.options(kept)]
         return next((Choice(branch) for branch in self._level if not branch.tries), None)
 
 
 class MonteCarlo(Strategy):
-    """A random depth, and at each level a random one of the least tried candidates, so that none is passed over."""
+    """Picks a random depth. At each level it picks one of the least tried candidates, so that none is skipped."""
 
     def choose(self) -> Choice | None:
         branch = self.tree.root
@@ -79,7 +164,7 @@ class MonteCarlo(Strategy):
 
 
 class Mcts(Strategy):
-    """Goes down by the upper confidence bound until it meets an untried candidate or a leaf. At depth 1 it is UCB1."""
+    """Follows the highest upper confidence bound down to an untried candidate or a leaf. At depth 1 it is UCB1."""
 
     reason = "ucb"
 
@@ -98,12 +183,12 @@ class Mcts(Strategy):
         return untried[0]
 
     def bound(self, branch: Branch, parent: Branch) -> float:
-        doubt = math.sqrt(math.log(max(2, parent.tries)) / branch.tries)
-        return self.tree.mean(branch) + self.tuning.exploration_weight * doubt
+        exploration = math.sqrt(math.log(max(2, parent.tries)) / branch.tries)
+        return self.tree.mean(branch) + self.settings.exploration_weight * exploration
 
 
 class AlphaZero(Mcts):
-    """As MCTS, with the candidates' priors guiding it."""
+    """Works like MCTS, but the candidates' priors guide it."""
 
     reason = "puct"
 
@@ -111,8 +196,8 @@ class AlphaZero(Mcts):
         return max(untried, key=self._prior)
 
     def bound(self, branch: Branch, parent: Branch) -> float:
-        doubt = self._prior(branch) * math.sqrt(max(1, parent.tries)) / (1 + branch.tries)
-        return self.tree.mean(branch) + self.tuning.puct_exploration * doubt
+        exploration = self._prior(branch) * math.sqrt(max(1, parent.tries)) / (1 + branch.tries)
+        return self.tree.mean(branch) + self.settings.puct_exploration * exploration
 
     def _prior(self, branch: Branch) -> float:
         return self.tree.priors[branch.sequence[-1]]
@@ -127,7 +212,7 @@ STRATEGIES: dict[str, type[Strategy]] = {
 }
 
 
-def strategy_for(tree: Tree, tuning: StrategySettings, seed: int) -> Strategy:
-    if tuning.strategy == "ucb" and tuning.max_depth > 1:
+def strategy_for(tree: Tree, settings: StrategySettings, seed: int) -> Strategy:
+    if settings.strategy == "ucb" and settings.max_depth > 1:
         raise RewindError("ucb compares candidates at one decision.", "Use --strategy mcts to go deeper.")
-    return STRATEGIES[tuning.strategy](tree, tuning, seed)
+    return STRATEGIES[settings.strategy](tree, settings, seed)

@@ -1,4 +1,4 @@
-"""One session's test. It needs nothing but its `Check`, so it can run in a thread or on another machine."""
+"""Verifies one session. It needs only a `VerifyJob`, so it can run in a thread or on another machine."""
 
 import time
 from collections.abc import Callable
@@ -34,38 +34,38 @@ class VerifyJob(Struct, kw_only=True):
     time_limit: float
     max_calls: int | None = None
     compares_stdout: bool | None = None
-    """None compares it where it was recorded."""
+    """If this is None, stdout is compared only if it was recorded."""
     agent: Callable[[Plan], RunOutcome] | None = None
-    """Stands for the command, and runs in this process."""
+    """This runs in place of the command, in this process."""
 
 
-def run_check(session: StoredSession, check: VerifyJob, folder: Path | None = None) -> VerifyResult:
-    """`folder` is where the program runs, if another machine has settled that and whether it may."""
+def run_check(session: StoredSession, job: VerifyJob, folder: Path | None = None) -> VerifyResult:
+    """On a worker, `folder` is where the program runs. The machine that sent the job has chosen it."""
     started = time.monotonic()
     result = VerifyResult(id=session.id, path=address(session))
     try:
-        if check.agent:
+        if job.agent:
             program = Program(folder=folder or Path.cwd())
         else:
-            program = program_for(session, check.command, trust=check.replay.trust, folder=folder)
-        result = _examined(session, program, check, result)
+            program = program_for(session, job.command, trust=job.replay.trust, folder=folder)
+        result = _replayed(session, program, job, result)
     except (RewindError, OSError) as error:
         result.reason = str(error)
     return replace(result, ok=not result.reason, seconds=round(time.monotonic() - started, 3))
 
 
-def _examined(session: StoredSession, program: Program, check: VerifyJob, result: VerifyResult) -> VerifyResult:
+def _replayed(session: StoredSession, program: Program, job: VerifyJob, result: VerifyResult) -> VerifyResult:
     rules = secret_rules(sessions=[session], folder=program.folder, environ=program.environ, for_run=True)
     if problems := problems_of(session, rules, installed()):
-        more = f" (and {len(problems) - 1} more)" * (len(problems) > 1)
+        more = f" (and {len(problems) - 1} more)" if len(problems) > 1 else ""
         return replace(result, reason=f"invalid: {problems[0]}{more}")
     said: list[str] = []
-    plan = plan_replay(session, Store(session.path.parent), program, check.replay, said.append)
-    if check.agent:
-        outcome, stderr = check.agent(plan), ""
+    plan = plan_replay(session, Store(session.path.parent), program, job.replay, said.append)
+    if job.agent:
+        outcome, stderr = job.agent(plan), ""
     else:  # Many programs print other text to a terminal than to a pipe.
-        outcome, stderr = run_quietly(plan, check.time_limit, terminal=session.meta.terminal)
-    if outcome.timed_out:  # The calls that it never got to are no drift, and no cause for an update.
+        outcome, stderr = run_quietly(plan, job.time_limit, terminal=session.meta.terminal)
+    if outcome.timed_out:  # The calls that the program had no time to make are not drift.
         outcome.drifts = [drift for drift in outcome.drifts if drift.kind != "unused"]
     result = replace(
         result,
@@ -75,24 +75,24 @@ def _examined(session: StoredSession, program: Program, check: VerifyJob, result
         stand_in_uuids=outcome.stand_in_uuids,
         stdout_matches=outcome.stdout_matches,
     )
-    if not (reason := _fault(outcome, check)):
+    if not (reason := _fault(outcome, job)):
         return result
     lines = [stderr.rstrip(), *(f"agentrewind: {message}" for message in said)]
     if plan.source:
         rules = plan.source.secret_rules()
-        if check.compares_stdout is not False and outcome.stdout_matches is False:
+        if job.compares_stdout is not False and outcome.stdout_matches is False:
             lines += _difference(plan.source.blob(session.meta.stdout) or b"", outcome.stdout or b"")
     output = shown("\n".join(filter(None, lines)), rules)
     adopt = adoptions_of(session.meta) if outcome.drifts else []
     return replace(result, reason=reason, drifts=outcome.drifts, output=output, adopt=adopt)
 
 
-def _fault(outcome: RunOutcome, check: VerifyJob) -> str:
+def _fault(outcome: RunOutcome, job: VerifyJob) -> str:
     if outcome.timed_out:
-        return f"timed out after {check.time_limit:g} s"
-    if fault := outcome.fault(compares_stdout=check.compares_stdout is not False):
+        return f"timed out after {job.time_limit:g} s"
+    if fault := outcome.fault(compares_stdout=job.compares_stdout is not False):
         return fault
-    return "stdout was not recorded" if check.compares_stdout and outcome.stdout_matches is None else ""
+    return "stdout was not recorded" if job.compares_stdout and outcome.stdout_matches is None else ""
 
 
 def _difference(recorded: bytes, live: bytes) -> list[str]:

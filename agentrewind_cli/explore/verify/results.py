@@ -20,11 +20,11 @@ class VerifyResult(Struct, kw_only=True, rename="camel"):
     output: str = ""
     forgiven: dict[str, int] = {}
     placeholders: int = 0
-    """Secrets that the program got as placeholders, for want of the vault."""
+    """Counts the secrets that the program got as placeholders, because the vault was missing."""
     stand_in_uuids: int = 0
     stdout_matches: bool | None = None
     adopt: list[Adoption] = []
-    """What a promoted case that drifted needs the program to send."""
+    """If a promoted case drifted, this lists what the program must send to pass it."""
 
 
 class Skipped(Struct, kw_only=True):

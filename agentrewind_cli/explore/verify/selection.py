@@ -29,14 +29,14 @@ class Selection(Struct):
         return Verification(ok=bool(self) and all(each.ok for each in ordered), sessions=ordered, skipped=self.skipped)
 
     def shard(self, number: int, count: int) -> "Selection":
-        """Counting from 1. Every machine with the same checkout deals them out alike."""
+        """Shards count from 1. Every machine with the same checkout divides the sessions in the same way."""
         others = [each for index, each in enumerate(self.sessions) if index % count != number - 1]
         own = slice(number - 1, None, count)
         return Selection(self.sessions[own], self.unreadable[own], self.skipped, others)
 
 
 def select(selectors: Sequence[str], finder: SessionFinder, tags: Collection[str], *, has_command: bool) -> Selection:
-    """A session that is named is always taken. A store gives its recordings and promoted cases."""
+    """A session that the user names is always selected. From a store, the recordings and promoted cases are."""
     selection, seen = Selection(), set()
     for found, is_named in _candidates(selectors, finder):
         path = found if isinstance(found, Path) else source_path(found)
@@ -46,14 +46,11 @@ def select(selectors: Sequence[str], finder: SessionFinder, tags: Collection[str
         try:
             session = finder.stored(found) if isinstance(found, Path) else found
         except (RewindError, OSError) as error:
+            where = address_of(path)
             if not is_named and finder.loader_of(path):
-                selection.skipped.append(
-                    Skipped(id=path.name, reason="another recorder made it", path=address_of(path))
-                )
+                selection.skipped.append(Skipped(id=path.name, reason="another recorder made it", path=where))
             else:
-                selection.unreadable.append(
-                    VerifyResult(id=path.name, path=address_of(path), reason=f"invalid: {error}")
-                )
+                selection.unreadable.append(VerifyResult(id=path.name, path=where, reason=f"invalid: {error}"))
             continue
         reason = "" if is_named else _why_no_test(session, has_command)
         if tags and not set(tags) & set(session.meta.tags):
@@ -70,11 +67,11 @@ def _candidates(selectors: Sequence[str], finder: SessionFinder) -> Iterator[tup
         if store := finder.store_named(selector):
             yield from ((path, False) for path in _everything_in(store))
             continue
-        for place in finder.locate(selector or ""):
-            if is_session(place.path):
-                yield place.path, True
+        for file in finder.locate(selector or ""):
+            if is_session(file.path):
+                yield file.path, True
                 continue
-            for session in finder.open(place):
+            for session in finder.open(file):
                 if not isinstance(session, StoredSession):
                     raise RewindError(f"{selector} is not a session.", "Run `agentrewind import` on it first.")
                 yield session, True

@@ -1,5 +1,6 @@
-"""Runs the chosen sessions side by side, here or on a cluster."""
+"""Verifies the chosen sessions concurrently, on this machine or on a cluster."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from pathlib import Path
@@ -17,27 +18,30 @@ from agentrewind_cli.store.opened_bundle import address
 from agentrewind_cli.store.packed import PackedSession, check_project
 from agentrewind_cli.store.reader import StoredSession
 
+_SENT_AT_ONCE = 512
+
 
 def run_suite(
     chosen: Selection,
-    check: VerifyJob,
-    jobs: int,
+    job: VerifyJob,
+    jobs: int | None,
     say: Say,
     *,
     cluster: Executor | None = None,
     update: bool = False,
     redact: Sequence[str] = (),
 ) -> Iterator[VerifyResult]:
-    """Each result as it comes. Live runs take turns, and stay on this machine, which has the keys."""
+    """Yields each result when it is ready. Updates run one at a time on this machine, which has the keys."""
     yield from chosen.unreadable
-    if check.agent:
-        yield from (run_check(session, check) for session in chosen.sessions)
+    if job.agent:
+        yield from (run_check(session, job) for session in chosen.sessions)
         return
+    jobs = jobs or (_SENT_AT_ONCE if cluster else os.cpu_count()) or 1
     outdated, passed = [], []
     with ThreadPoolExecutor(jobs) as threads, stopping_children():
 
         def submit(session: StoredSession) -> Future[VerifyResult]:
-            return _send(session, check, cluster) if cluster else threads.submit(run_check, session, check)
+            return _send(session, job, cluster) if cluster else threads.submit(run_check, session, job)
 
         for session, result in _as_they_end(chosen.sessions, submit, jobs):
             if update and is_outdated(session, result):
@@ -47,10 +51,10 @@ def run_suite(
                 passed.append(session)
             yield result
     everything = [*chosen.sessions, *chosen.in_other_shards]
-    # Settled first, since an update changes the files that are compared.
-    rivals = {session.path: rival_of(session, everything, passed, check.command) for session, _ in outdated}
+    # Find all rivals first, because an update changes the files that are compared.
+    rivals = {session.path: rival_of(session, everything, passed, job.command) for session, _ in outdated}
     for session, result in sorted(outdated, key=lambda pair: pair[0].path):
-        yield updated(session, result, check, redact, say, rivals[session.path])
+        yield updated(session, result, job, redact, say, rivals[session.path])
 
 
 def _as_they_end(
@@ -71,19 +75,19 @@ def _as_they_end(
                 yield session, VerifyResult(id=session.id, path=address(session), reason=str(error))
 
 
-def _send(session: StoredSession, check: VerifyJob, cluster: Executor) -> Future[VerifyResult]:
-    """To a worker every bundle is a stranger's, so trust is settled here."""
+def _send(session: StoredSession, job: VerifyJob, cluster: Executor) -> Future[VerifyResult]:
+    """A worker treats every bundle as untrusted, so this machine decides whether the command may run."""
     try:
-        folder = program_for(session, check.command, trust=check.replay.trust).folder
-        trusted = replace(check, replay=replace(check.replay, trust=check.replay.trust or not session.meta.foreign))
-        return cluster.submit(_check_parcel, PackedSession.of(session), folder, trusted)
+        folder = program_for(session, job.command, trust=job.replay.trust).folder
+        trusted = replace(job, replay=replace(job.replay, trust=job.replay.trust or not session.meta.foreign))
+        return cluster.submit(_check_packed, PackedSession.of(session), folder, trusted)
     except (RewindError, OSError) as error:
         failed: Future[VerifyResult] = Future()
         failed.set_exception(error)
         return failed
 
 
-def _check_parcel(parcel: PackedSession, folder: Path, check: VerifyJob) -> VerifyResult:
+def _check_packed(packed: PackedSession, folder: Path, job: VerifyJob) -> VerifyResult:
     check_project(folder)
-    with parcel.opened(folder) as session:
-        return run_check(session, check, folder)
+    with packed.opened(folder) as session:
+        return run_check(session, job, folder)

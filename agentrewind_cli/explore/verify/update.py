@@ -24,7 +24,7 @@ from agentrewind_cli.store.reader import StoredSession
 
 
 def is_outdated(session: StoredSession, result: VerifyResult) -> bool:
-    """Whether it failed in a way that a new recording would mend."""
+    """Returns True if the session failed in a way that a new recording would fix."""
     if result.ok or result.drifts:
         return not result.ok
     recorded = session.meta.exit_status or 0
@@ -34,7 +34,7 @@ def is_outdated(session: StoredSession, result: VerifyResult) -> bool:
 def rival_of(
     session: StoredSession, chosen: Sequence[StoredSession], passed: Sequence[StoredSession], command: Sequence[str]
 ) -> StoredSession | None:
-    """Another case that would be run in the same way, so that an update would make this one its copy."""
+    """Finds another session that runs in the same way. An update would turn this session into a copy of it."""
     own = session.meta.command
     if command and list(command) != own:
         others = (other for other in chosen if other is not session)
@@ -56,7 +56,7 @@ def _first_request(session: StoredSession) -> bytes | None:
 def updated(
     session: StoredSession,
     failed: VerifyResult,
-    check: VerifyJob,
+    job: VerifyJob,
     redact: Sequence[str],
     say: Say,
     rival: StoredSession | None,
@@ -65,35 +65,35 @@ def updated(
     try:
         if rival:
             fix = f"To update it, name it alone, with its own command: verify --update {session.id} -- CMD"
-            raise RewindError(f"it would run just as {rival.id} does, which is another case.", fix)
-        outcome, output = _record_again(session, check, redact, say)
+            raise RewindError(f"it would become a copy of the other session {rival.id}.", fix)
+        outcome, output = _record_again(session, job, redact, say)
         if not (obstacle := outcome.not_replaced):
             done = VerifyResult(id=failed.id, path=failed.path, ok=True, updated=True, child_exit=outcome.child_exit)
             return replace(done, seconds=failed.seconds, drifts=failed.drifts)
-        if outcome.written:  # The result has its error, and a suite's failures would pile up.
+        if outcome.written:  # Delete the failed recording. The result already describes its error.
             shutil.rmtree(outcome.written)
     except (RewindError, OSError) as error:
         obstacle = str(error)
     return replace(failed, reason=f"{failed.reason.rstrip('.')}. Not updated: {obstacle}", output=output)
 
 
-def _record_again(session: StoredSession, check: VerifyJob, redact: Sequence[str], say: Say) -> tuple[RunOutcome, str]:
-    """Also gives the end of the program's stderr, redacted."""
+def _record_again(session: StoredSession, job: VerifyJob, redact: Sequence[str], say: Say) -> tuple[RunOutcome, str]:
+    """Returns the outcome, and the redacted end of the program's stderr."""
     meta = session.meta
     if meta.origin == "promoted":
         raise RewindError("a promoted case is the winner of a search.", "Search and promote again, or delete it.")
     if address(session) != str(session.path) or meta.origin != "record":
-        raise RewindError("only a recording in a store can be made again.")
-    program = program_for(session, check.command, trust=check.replay.trust)
+        raise RewindError("only a recording in a store can be updated.")
+    program = program_for(session, job.command, trust=job.replay.trust)
     source = Source(session, program, say, trust=True)
     program.environ = environment.applied(program.environ, source.restored)
     _, keeps_stdout, entropy = kept_streams(session)
     options = RecordOptions(force=True, env=list(meta.env), redact=redact, intercept=meta.intercept, entropy=entropy)
     options = carried_options(options, session, program.folder, lambda message: None)
-    routes = live_routes(source, check.replay.upstreams)
+    routes = live_routes(source, job.replay.upstreams)
     plan = replace(plan_record(Store(session.path.parent), program, options, say, path=session.path), routes=routes)
-    budget = Budget(calls=check.max_calls or usual_max_calls(source.events))
+    budget = Budget(calls=job.max_calls or usual_max_calls(source.events))
     plan.policy.allowance = Allowance(budget, plan.registry)
-    outcome, stderr = run_quietly(plan, check.time_limit, source.blob(meta.stdin), keep_stdout=keeps_stdout)
+    outcome, stderr = run_quietly(plan, job.time_limit, source.blob(meta.stdin), keep_stdout=keeps_stdout)
     assert plan.recorder
     return outcome, shown(stderr.rstrip(), plan.recorder.redactor.rules)

@@ -1,7 +1,7 @@
-"""Applies a plan so that it can always be put back, whenever the process dies.
+"""The backup of a rollback. It can put the files back, even if the process died while it changed them.
 
-A backup holds both sides of every change and is complete before the first file is touched. Each file is then
-swapped in one rename, so it is always on one side or the other, and applying and reverting are the same loop.
+A backup holds the old and the new version of every file, and is complete before the first file is changed. Each file is
+then replaced in one rename, so it is always one of the two versions. Applying and reverting use the same loop.
 """
 
 import io
@@ -31,14 +31,14 @@ class BackupManifest(JsonStruct, kw_only=True):
     root: str
     session: str
     log: str
-    """The session's id and its path."""
+    """`session` is the session's id, and `log` is its path."""
     typed_in: str
-    """The folder in which the user ran the command."""
+    """The user ran the command in this folder."""
     swaps: list[Swap]
     folders: list[Swap] = []
     undone: dict[str, tuple[str, list[int]]]
     interrupted: bool = False
-    """True while files are being changed, in either direction."""
+    """This is True while files are being changed, in either direction."""
 
 
 class Backup:
@@ -51,7 +51,7 @@ class Backup:
         return (self.manifest.session, self.manifest.log) == (session.id, str(session.path.resolve()))
 
     def revert(self) -> dict[str, str]:
-        """Put the files back. Returns those left alone, with reasons; the backup is kept only if there are some."""
+        """Puts the files back. Returns the paths left alone, with reasons. If there are any, the backup stays."""
         self._mark(interrupted=True)
         files, folders = ([*map(Swap.reversed, each)] for each in (self.manifest.swaps, self.manifest.folders))
         left = Swapper(self.root, self.folder).swap(files, folders)
@@ -63,7 +63,7 @@ class Backup:
         return left
 
     def reversal(self) -> list[PlannedChange]:
-        """What `revert` does."""
+        """Describes the changes that `revert` makes."""
 
         def kept(version: Version | None) -> Content | None:
             return Content(version, self.folder / version.digest) if version else None
@@ -72,7 +72,7 @@ class Backup:
         return [PlannedChange(s.path, kept(s.after), kept(s.before), "the backup" if s.before else "") for s in swaps]
 
     def apply(self) -> None:
-        """All of it, or nothing."""
+        """Changes all the files. If one fails, the others are put back."""
         self._mark(interrupted=True)
         if failed := Swapper(self.root, self.folder).swap(self.manifest.swaps, self.manifest.folders):
             self.manifest.swaps = [swap for swap in self.manifest.swaps if swap.path not in failed]
@@ -87,12 +87,12 @@ class Backup:
 
 
 def keep_backup(plan: RollbackPlan, root: Path, session: Session) -> Backup:
-    """Copy both sides of every change. No file of the project is touched yet."""
+    """Copies the old and the new version of every file. The project is not changed yet."""
     folder = _home() / f"{time.time_ns():020}-{os.urandom(2).hex()}"
     try:
         _home().mkdir(parents=True, exist_ok=True, mode=0o700)
         folder.mkdir()
-        # Only what is about to be replaced exists nowhere else, and has to survive a power cut.
+        # The present versions will soon exist nowhere else, so they are flushed to survive a power cut.
         swaps = [Swap(path=each.path, before=_keep(each.present, folder, flush=True)) for each in plan.changes]
         for swap, change in zip(swaps, plan.changes, strict=True):
             swap.after = _keep(change.wanted, folder, flush=False)
@@ -114,7 +114,7 @@ def keep_backup(plan: RollbackPlan, root: Path, session: Session) -> Backup:
 
 
 def backups() -> list[Backup]:
-    """Newest first. A folder without a manifest was cut short before any file was touched."""
+    """Lists the backups, newest first. A folder without a manifest is skipped: its rollback changed no file."""
     found = []
     for path in sorted(_home().glob(f"*/{_MANIFEST}"), reverse=True):
         with suppress(OSError, ValueError, msgspec.ValidationError):
@@ -123,20 +123,19 @@ def backups() -> list[Backup]:
 
 
 def last_backup(root: Path | None, session: Session | None) -> Backup:
-    """The newest of that project and session. With no project, the newest made in or for the current folder."""
+    """Finds the newest backup of this project and session. Without `root`, the current folder decides."""
     here = Path.cwd().resolve()
     for backup in backups():
         is_near = is_in(backup.root, here) or here == Path(backup.manifest.typed_in).resolve()
         if (root == backup.root if root else is_near) and (session is None or backup.is_of(session)):
             return backup
     subject = f"of {session.id} in {root or here}" if session else f"in {root or here}"
-    raise RewindError(
-        f"There is no rollback {subject} to put back.", "Name the project that was changed with --root DIR."
-    )
+    fix = "Name the project that was changed with --root DIR."
+    raise RewindError(f"There is no rollback {subject} to put back.", fix)
 
 
 def undone_steps(root: Path, session: Session) -> dict[str, list[int]]:
-    """The steps that earlier rollbacks took back, for each path that is still as they left it."""
+    """Maps each path that has not changed since an earlier rollback to the steps that were undone in it."""
     return {path: steps for path, (_, steps) in _still_undone(root, session).items()}
 
 
@@ -147,7 +146,7 @@ def _still_undone(root: Path, session: Session) -> dict[str, tuple[str, list[int
 
 
 def _home() -> Path:
-    """Outside every project, where no `git clean` or commit reaches it."""
+    """Backups are kept outside every project, where no `git clean` or commit reaches them."""
     return platformdirs.user_state_path("agentrewind", appauthor=False) / "rollback"
 
 

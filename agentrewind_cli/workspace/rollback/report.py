@@ -1,20 +1,24 @@
-"""From a session to the account of its undo."""
+"""Builds the report of a rollback: the steps to undo, and the plan for the files."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from agentrewind_cli.analysis.effects.history import FileHistory
 from agentrewind_cli.analysis.effects.steps import EffectStep, steps_to_undo
 from agentrewind_cli.analysis.effects.words import Word, normal
+from agentrewind_cli.analysis.redacted import RedactedSession
 from agentrewind_cli.analysis.timeline import timeline
+from agentrewind_cli.config.secret_rules import secret_rules
+from agentrewind_cli.engine.redaction import shown
 from agentrewind_cli.installed import installed
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.store.vault import Vault, VaultLocked
 from agentrewind_cli.workspace.project import Project, logged_folder
-from agentrewind_cli.workspace.rollback.backup import Backup, undone_steps
+from agentrewind_cli.workspace.rollback.backup import undone_steps
 from agentrewind_cli.workspace.rollback.plan import RollbackPlan, is_selected, plan_undo
 from agentrewind_cli.workspace.rollback.walk import Walk
 
@@ -23,7 +27,7 @@ from agentrewind_cli.workspace.rollback.walk import Walk
 class RollbackReport:
     session: str
     root: Path | None = None
-    """None when the project is not at hand, so that there is no plan for its files."""
+    """This is None if the project's folder is not available. Then there is no plan for the files."""
     steps: Sequence[EffectStep] = ()
     plan: RollbackPlan = field(default_factory=RollbackPlan)
     applied: bool = False
@@ -33,7 +37,7 @@ class RollbackReport:
 def preview(
     session: Session, project: Project | None, first: int, last: int | None, globs: Sequence[str]
 ) -> RollbackReport:
-    """The undo of steps `first` to `last`. Nothing is written."""
+    """Plans the undo of steps `first` to `last`. Nothing is written."""
     folder = project.folder if project else normal(logged_folder(session))
     history = FileHistory(project)
     events = (row.event for row in timeline(session, installed()))
@@ -41,20 +45,26 @@ def preview(
     globs = [glob.removeprefix(f"{project.root}/" if project else "").removeprefix(f"{folder}/") for glob in globs]
     report = RollbackReport(session.id, steps=[step for step in steps if _concerns(step, folder, globs)])
     if project:
-        undone, is_log = undone_steps(project.root, session), session.meta.origin == "log"
+        undone = undone_steps(project.root, session)
+        is_log = session.meta.origin == "log"
         report.root = project.root
         final = history.texts() if last is not None else {}
         report.plan = plan_undo(steps, Walk(project, undone, final), globs, trust_backups=is_log)
     return report
 
 
-def reverted(backup: Backup) -> RollbackReport:
-    """Puts the backup's files back."""
-    left = backup.revert()
-    plan = RollbackPlan([change for change in backup.reversal() if change.path not in left], left)
-    return RollbackReport(
-        backup.manifest.session, backup.root, plan=plan, applied=True, backup=backup.folder if left else None
-    )
+def redacted_text(report: RollbackReport, session: Session, render: Callable[[RollbackReport], str]) -> str:
+    """Renders the report without secrets. Steps are redacted first, because rendering may escape or cut a secret."""
+    rules = secret_rules(sessions=[session], folder=report.root)
+    # Read the whole session, so that the rules learn the secrets that only a tool's output reveals.
+    deque(RedactedSession(session, rules, installed()).events(), maxlen=0)
+    steps = []
+    for step in report.steps:
+        command = shown(step.command, rules)
+        hint = step.hint and replace(step.hint, text=shown(step.hint.text, rules))
+        steps.append(replace(step, command=command, hint=hint))
+    text: str = shown(render(replace(report, steps=steps)), rules)
+    return text
 
 
 def _secrets(session: Session) -> dict[str, str]:

@@ -3,7 +3,9 @@ import os
 import shutil
 import signal
 import subprocess
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
 
 import pytest
@@ -200,6 +202,18 @@ def test_an_update_keeps_the_patterns_and_a_failed_one_shows_its_own_error(cli, 
 
     assert failed["output"] == "No A [redacted:1] here"
     assert b"ACME" not in stored_bytes(cli.store) and "A [redacted:" in events(cli)[0].request.body.text
+
+
+def test_an_executor_is_not_limited_by_the_cpus_of_this_machine(cli, upstream, monkeypatch):
+    for name in "ab":
+        record(cli, "ask('Hi')", id=name)
+    monkeypatch.setattr(os, "cpu_count", lambda: 1)
+    both_sent = threading.Barrier(2, timeout=60)
+
+    with ThreadPoolExecutor(2, initializer=both_sent.wait) as executor:
+        found = agentrewind.verify(executor=executor)
+
+    assert [each.ok for each in found.sessions] == [True, True]
 
 
 def test_from_python_with_the_stored_command_or_a_function(cli, upstream, monkeypatch):

@@ -1,0 +1,34 @@
+"""The public names. `__init__.py` reads this file, and imports each name when it is first used."""
+
+from ._draws import checkpoint as checkpoint
+from ._draws import clock as clock
+from ._draws import env as env
+from ._draws import mode as mode
+from ._draws import note as note
+from ._draws import random as random
+from ._draws import uuid as uuid
+from ._errors import DriftError as DriftError
+from ._errors import GatewayError as GatewayError
+from ._errors import RewindError as RewindError
+from ._errors import SerializationError as SerializationError
+from ._errors import ToolError as ToolError
+from ._explore import ForkResult as ForkResult
+from ._explore import bisect as bisect
+from ._explore import compare as compare
+from ._explore import fork as fork
+from ._explore import promote as promote
+from ._explore import search as search
+from ._labels import headers as headers
+from ._labels import lane as lane
+from ._labels import site as site
+from ._runs import Run as Run
+from ._runs import record as record
+from ._runs import replay as replay
+from ._sessions import Session as Session
+from ._sessions import Step as Step
+from ._sessions import list_sessions as list_sessions
+from ._sessions import open_session as open_session
+from ._tools import tool as tool
+from ._values.forms import register_serializer as register_serializer
+from ._verify import verify as verify
+from ._version import __version__ as __version__
