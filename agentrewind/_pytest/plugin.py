@@ -19,9 +19,7 @@ _RECORDING: pytest.StashKey[Recording] = pytest.StashKey()
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("agentrewind")
     group.addoption("--rewind-record", action="store_true", help="Run the rewind tests live, and record them again.")
-    group.addoption(
-        "--rewind-record-missing", action="store_true", help="Record only the tests that have no recording."
-    )
+    group.addoption("--rewind-record-missing", action="store_true", help="Record only the tests with no recording.")
     parser.addini("rewind_store", "Where recordings are kept, from the root. Default: .rewind beside each test file.")
 
 
