@@ -86,10 +86,6 @@ class _LazyGroup(click.Group):
 @click.version_option(__version__, prog_name="agentrewind")
 def cli() -> None:
     """Record, replay, inspect and fork LLM-agent runs. New here? Run `agentrewind demo`."""
-    # This happens only with PYTHONUTF8=0. Arguments, paths and variables that are not ASCII would be stored wrongly.
-    if sys.getfilesystemencoding() == "ascii":
-        problem = "The locale is ASCII, and Python's UTF-8 mode is turned off."
-        raise RewindError(problem, "Unset PYTHONUTF8, or use a locale such as C.UTF-8.")
 
 
 def main() -> NoReturn:

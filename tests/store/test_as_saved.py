@@ -4,7 +4,6 @@ import codecs
 import json
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -86,13 +85,13 @@ def test_an_ascii_locale_changes_nothing(cli, upstream):
     assert upstream.bodies[-1]["messages"][0]["content"] == "日本"
 
 
-def test_nothing_is_stored_where_python_can_read_only_ascii(cli):
-    env = ASCII | {"PYTHONUTF8": "0"}
-    result = cli("record", "--tag", "été", "--", "true", env=env, status=None)
-    if sys.platform == "linux":  # On macOS, Python reads arguments and paths as UTF-8 in every locale.
-        assert (result.returncode, cli.store.exists()) == (2, False)
-        assert "Unset PYTHONUTF8" in result.stderr
-    assert "record" in cli("--help", env=env).stdout
+def test_with_utf_8_mode_turned_off_an_argument_keeps_its_bytes(cli, upstream):
+    env = ASCII | {"PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    cli("record", "--id", "run", "--", *agent("ask('Grüße')", "mon café.py"), env=env)
+
+    for each in (env, {}):
+        assert cli.json("replay", "run", env=each)["ok"]
+        assert "Grüße" in cli("context", "run", "--step", 0, "--json", env=each).stdout
 
 
 def test_an_argument_that_is_not_utf_8(cli, upstream):

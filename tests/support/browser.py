@@ -5,7 +5,7 @@ import functools
 import time
 from contextlib import asynccontextmanager
 
-from agentrewind_cli.commands.annotate_cmd import redacted
+from agentrewind_cli.analysis.annotating import redacted
 from agentrewind_cli.store.selectors import finder
 from agentrewind_cli.views.tui.app import Browser
 from agentrewind_cli.views.tui.catalog import Catalog
