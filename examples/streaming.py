@@ -1,4 +1,4 @@
-"""A streamed answer. Nothing here knows of agentrewind, and the time in the prompt replays all the same.
+"""A streamed answer. Nothing here knows of agentrewind, and the time in the prompt still replays.
 
 `agentrewind replay streaming --speed 1` gives the chunks at their recorded pace.
 """

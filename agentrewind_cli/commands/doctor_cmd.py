@@ -1,11 +1,11 @@
 import click
 
-from agentrewind_cli.analysis.doctor.report import Checkup, StoreCheckup, Verdict, checkup, verdict
+from agentrewind_cli.analysis.doctor.report import Checkup, StoreCheckup, Verdict, check_store, checkup, verdict
 from agentrewind_cli.commands.flags.running import name_of
 from agentrewind_cli.commands.flags.sessions import SessionChoice, json_option, selection_words, session_choice
-from agentrewind_cli.errors import EXIT_CHECK_FAILED, DamagedSession, RewindError
+from agentrewind_cli.errors import EXIT_CHECK_FAILED, DamagedSession
 from agentrewind_cli.installed import installed
-from agentrewind_cli.store.folder import Store, is_session
+from agentrewind_cli.store.folder import is_session
 from agentrewind_cli.store.selectors import finder
 from agentrewind_cli.views.doctor import print_checkup
 from agentrewind_cli.views.suggestions import suggested
@@ -27,7 +27,7 @@ def command(which: SessionChoice, self_check_network: bool, as_json: bool) -> in
         return _check_network(named if named != ["--store", store] else [], as_json)
     report: Checkup | StoreCheckup | Verdict
     if session_id is None and pick is None and (whole := finder(store, say).store_named(selector)):
-        report = _check_store(whole)
+        report = check_store(whole)
     else:
         try:
             session = which.open()
@@ -47,12 +47,3 @@ def _check_network(named: list[str], as_json: bool) -> int:
     report = check_network(named)
     (print_json if as_json else print_network_check)(report)
     return 0 if report.ok else EXIT_CHECK_FAILED
-
-
-def _check_store(store: Store) -> StoreCheckup:
-    paths = store.session_paths() + store.rollout_paths()
-    if not paths:
-        raise RewindError(f"There is no session in {store.path}.", "Name another store, or record one.")
-    verdicts = [verdict(path, installed()) for path in paths]
-    problems = [problem for each in verdicts for problem in each.problems]
-    return StoreCheckup(ok=not problems, path=str(store.path), sessions=verdicts, problems=problems)

@@ -57,7 +57,7 @@ def command(
         say(f"Added {count_of(added, 'rule')} to {file}." if added else "There is no new rule to add.")
     if unexplained:
         fields = count_of(len(unexplained), "field")
-        say(f"Left alone, as it does not look like noise: {fields}, such as {', '.join(unexplained[:_NAMED])}.")
+        say(f"Left alone, because it does not look like noise: {fields}, such as {', '.join(unexplained[:_NAMED])}.")
     if as_json:
         print_json(IgnoreRules(str(file), rules.paths, rules.masks, unexplained))
     else:

@@ -4,7 +4,6 @@ from pathlib import Path
 import click
 
 from agentrewind_cli.commands.flags.sessions import SessionChoice, json_option, open_selected, session_choice
-from agentrewind_cli.commands.report_searches import manifest_named, search_at, searches_of
 from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.installed import installed
@@ -14,6 +13,7 @@ from agentrewind_cli.store.folder import Store
 from agentrewind_cli.store.opened_bundle import source_path
 from agentrewind_cli.views.report.document import Search, document_of
 from agentrewind_cli.views.report.page import Reported, is_report, page_of
+from agentrewind_cli.views.report.searches import manifest_named, search_at, searches_of
 from agentrewind_cli.views.terminal import count_of, print_json, say
 
 

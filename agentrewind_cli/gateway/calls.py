@@ -38,7 +38,7 @@ class Calls:
     ) -> None:
         """`to` is a route's name, or an intercepted origin."""
         if "websocket" in incoming.headers.get("upgrade", "").lower():
-            self._run.turn_away("A WebSocket was refused, as only plain HTTP is recorded.")
+            self._run.turn_away("A WebSocket was refused, because only plain HTTP is recorded.")
             return responder.send(error_response(426, "agentrewind does not record WebSockets. Use plain HTTP."))
         run = self._run
         request = _request(to if isinstance(to, str) else to.name, path, incoming)

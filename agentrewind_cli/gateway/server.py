@@ -84,11 +84,11 @@ class Gateway:
         from agentrewind_cli.gateway.proxy.front import has_token
 
         if not excess:
-            self.run.turn_away("A request was refused, as it is not HTTP/1.1.")
+            self.run.turn_away("A request was refused, because it is not HTTP/1.1.")
         elif is_tunnelled or self._own_target(head) or has_token(head, self._token):
             self.run.fail_at_limit("request", excess)
         else:
-            self.run.turn_away(f"A request without this run's token was refused, as {excess}.")
+            self.run.turn_away(f"A request without this run's token was refused, because {excess}.")
 
     def _own_target(self, incoming: Incoming) -> re.Match[str] | None:
         # A client that ignores NO_PROXY asks the guard for the gateway's own URL.

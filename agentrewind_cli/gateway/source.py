@@ -69,7 +69,9 @@ class Source:
     def _restored_variables(self, *, trusted: bool) -> Variables:
         restored, refused = recorded_variables(self.session.meta, self.vault, trusted=trusted)
         if refused:
-            self.say(f"The recorded {', '.join(refused)} was not set, as the session is not your own. --trust sets it.")
+            self.say(
+                f"The recorded {', '.join(refused)} was not set, because the session is not your own. --trust sets it."
+            )
         if isinstance(self.session, StoredSession) and any(restored.values()):
             follow = follower(self.session, self.program.folder)
             return {name: value and follow(value, ()) for name, value in restored.items()}

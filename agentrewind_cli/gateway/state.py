@@ -98,7 +98,7 @@ class RunState:
         self.say_once(problem)
 
     def fail_at_limit(self, what: str, excess: str) -> None:
-        self.fail(f"A {what} was refused, as {excess}.")
+        self.fail(f"A {what} was refused, because {excess}.")
 
     def turn_away(self, problem: str) -> None:
         self.turned_away = True

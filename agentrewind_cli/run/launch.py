@@ -210,7 +210,7 @@ class ActiveRun:
         if outcome.drifts:
             return "the new run drifted."
         if hosts := ", ".join(outcome.bypassed):
-            return f"calls to {hosts} went round the gateway. To capture them: record --force {outcome.intercept_flags}"
+            return f"calls to {hosts} bypassed the gateway. To capture them: record --force {outcome.intercept_flags}"
         if outcome.failure:
             return f"the new recording is incomplete. {outcome.failure}"
         return f"the new run crashed with {outcome.child_exit}." if has_crashed else ""

@@ -1,6 +1,7 @@
 """A session as one file: a zstd tar that opens with a manifest of hashes. See docs/reference/session-format.md."""
 
 import contextlib
+import filecmp
 import hashlib
 import io
 import os
@@ -17,9 +18,10 @@ from agentrewind_cli.errors import DamagedSession, RewindError
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import JsonStruct
 from agentrewind_cli.session.limits import MAX_SMALL_FILE_SIZE, MAX_UNPACKED_SIZE
-from agentrewind_cli.store.annotations import ANNOTATIONS_FILE
+from agentrewind_cli.store import remote
+from agentrewind_cli.store.annotations import ANNOTATIONS_FILE, as_lines, read_annotations
 from agentrewind_cli.store.blobs import BLOB_NAME
-from agentrewind_cli.store.files import scratch_folder
+from agentrewind_cli.store.files import replacing_file, scratch_folder
 from agentrewind_cli.store.folder import (
     STORE_NAME,
     Store,
@@ -84,6 +86,30 @@ def pack(session: StoredSession, out: IO[bytes], annotations: bytes = b"") -> No
             member.size = files[name].size if name in files else len(listing)
             with _open(content) as file:
                 archive.addfile(member, file)
+
+
+def save_bundle(session: StoredSession, out: str, *, force: bool) -> None:
+    """Packs the session and its annotations to a path or a URL. Only `force` replaces a file that differs."""
+    if remote.is_url(out):
+        if out.endswith("/"):
+            raise RewindError(f"{out} names a folder.", "Add the bundle's own name.")
+        save_bundle(session, str(draft := scratch_folder() / "bundle"), force=True)
+        if not force and remote.exists(out):
+            _check_same(draft, remote.fetch(out))
+        return remote.upload(draft, out)
+    if (path := Path(out)).exists() and not path.is_file():
+        raise RewindError(f"{path} is not a regular file.", "Name a file to write.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing_file(path) as file:
+        pack(session, file, as_lines(read_annotations(session)))
+        if path.exists() and not force:
+            file.flush()
+            _check_same(Path(file.name), path)
+
+
+def _check_same(draft: Path, present: Path) -> None:
+    if not filecmp.cmp(draft, present, shallow=False):
+        raise RewindError(f"{remote.address_of(present)} already exists.", "Choose another name, or pass --force.")
 
 
 def extract(file: IO[bytes], folder: Path, bundle: str, *, cwd: str | None, max_size: int = MAX_UNPACKED_SIZE) -> str:

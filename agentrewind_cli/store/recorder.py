@@ -263,7 +263,7 @@ class Recorder:
                 self._vault.add(entries)
             except VaultLocked as error:
                 self._vault = None
-                self._say(f"Secrets are redacted but not kept, as the vault cannot be written: {error}.")
+                self._say(f"Secrets are redacted but not kept, because the vault cannot be written: {error}.")
         described = len(self.meta.redaction.variables) + len(self.meta.redaction.loose)
         if stale or described != self._saved_secrets:
             self._saved_secrets = described

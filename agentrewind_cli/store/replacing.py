@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from agentrewind_cli.engine.outages import KEY_REFUSED, is_retry, is_transient, status_of
 from agentrewind_cli.engine.reading import call_error, read_reply
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.installed import installed
@@ -13,13 +14,10 @@ from agentrewind_cli.session.events import Event, HttpCall, ModelCall
 from agentrewind_cli.store.folder import Store, amend_meta, is_session
 from agentrewind_cli.store.reader import StoredSession
 
-NOT_LET_IN = (401, 402, 403)
-_TRY_AGAIN = (408, 429)
-
 
 class Unusable(RewindError):
     def __init__(self, path: Path, reason: str) -> None:
-        super().__init__(f"{path.name} was not replaced, as {reason}", "To replace it all the same, remove it first.")
+        super().__init__(f"{path.name} was not replaced, because {reason}", "To replace it anyway, remove it first.")
         self.reason = reason
 
 
@@ -104,7 +102,7 @@ def _got_nowhere(session: StoredSession) -> bool:
 def _is_shut_out(event: Event) -> bool:
     if not isinstance(event, HttpCall):
         return False
-    return event.end == "unreachable" or (event.response is not None and event.response.status in NOT_LET_IN)
+    return event.end == "unreachable" or status_of(event) in KEY_REFUSED
 
 
 def _obstacle(old: StoredSession | None, new: StoredSession, interrupted: bool) -> str:
@@ -146,26 +144,14 @@ def _ends_in_an_error(steps: Sequence[Event]) -> bool:
 
 def _lost_call(steps: Sequence[Event]) -> HttpCall | None:
     def is_lost(call: HttpCall) -> bool:
-        return _is_outage(call) or is_false_success(call)
+        return is_transient(call) or status_of(call) in KEY_REFUSED or is_false_success(call)
 
     calls = [event for event in steps if isinstance(event, HttpCall)]
     for index, call in enumerate(calls):
-        retries = (later for later in calls[index + 1 :] if _is_same_request(later, call))
+        retries = (later for later in calls[index + 1 :] if is_retry(later, call))
         if is_lost(call) and all(map(is_lost, retries)):
             return call
     return None
-
-
-def _is_outage(call: HttpCall) -> bool:
-    """Not an answer such as 404, which the same request would always get."""
-    status = call.response.status if call.response else 0
-    is_cut = call.end in ("unreachable", "upstream-closed")
-    return is_cut or status >= 500 or status in (*NOT_LET_IN, *_TRY_AGAIN)
-
-
-def _is_same_request(one: HttpCall, other: HttpCall) -> bool:
-    first, second = one.request, other.request
-    return bool(first and second and first.path == second.path and first.body.data == second.body.data)
 
 
 def _swap(draft: Path, path: Path) -> None:

@@ -33,7 +33,7 @@ def say_recorded(outcome: RunOutcome) -> None:
     elif not outcome.counts and (outcome.bypassed or outcome.turned_away):
         say(f"WARNING: no calls were captured, so {name} has nothing to replay.")
     elif not outcome.counts:
-        cause = "If the program did call a model, it went round the gateway."
+        cause = "If the program did call a model, it bypassed the gateway."
         if outcome.tunnelled:
             cause += f" It connected to {', '.join(list(outcome.tunnelled)[:_HOSTS_NAMED])}."
         elif outcome.child_exit:
@@ -70,7 +70,7 @@ def say_bypassed(outcome: RunOutcome) -> None:
     if outcome.bypassed:
         reached = ", ".join(f"{host} ({count_of(number, 'connection')})" for host, number in outcome.bypassed.items())
         how = suggested("record", *shlex.split(outcome.intercept_flags), *PROGRAM)
-        say(f"WARNING: calls to {reached} went round the gateway and are not recorded. To capture them: {how}")
+        say(f"WARNING: calls to {reached} bypassed the gateway and are not recorded. To capture them: {how}")
 
 
 def say_replayed(outcome: RunOutcome, selector: str, *, in_full: bool = False) -> None:

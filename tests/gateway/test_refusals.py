@@ -42,7 +42,7 @@ def test_a_request_over_a_limit_fails_the_recording(cli, upstream, request_):
 def test_a_request_without_the_token_is_only_reported(cli, upstream, request_):
     result = record(cli, f"{ADDRESSES}\n    {request_.format(port=upstream.port)}")
 
-    assert "this run's token" in result.stderr and "round the gateway" not in result.stderr
+    assert "this run's token" in result.stderr and "bypassed the gateway" not in result.stderr
     assert not upstream.requests
 
 

@@ -52,7 +52,7 @@ def record_replay_and_fork(cli, network, command, key_variable, provider=None):
 
     recorded = cli("record", "--id", "run", "--", *command, env={key_variable: KEY, "TZ": "Etc/GMT+12"})
 
-    assert recorded.stdout == "Recorded: purple\n" and "round the gateway" not in recorded.stderr
+    assert recorded.stdout == "Recorded: purple\n" and "bypassed the gateway" not in recorded.stderr
     assert [event.kind for event in events(cli) if event.numbered] == ["model_call"] * 2
     assert meta(cli)["command"] == list(map(str, command)) and KEY.encode() not in stored_bytes(cli.store)
 

@@ -13,9 +13,11 @@ from agentrewind_cli.analysis.timeline import Row, timeline
 from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.errors import DamagedSession, RewindError
+from agentrewind_cli.installed import installed
 from agentrewind_cli.session.events import JsonStruct, ModelCall, Provenance, ToolCall
 from agentrewind_cli.session.meta import unix_ms
 from agentrewind_cli.session.model import Session
+from agentrewind_cli.store.folder import Store
 from agentrewind_cli.store.opened_bundle import address
 from agentrewind_cli.store.reader import META_FILE, StoredSession
 from agentrewind_cli.store.sources import Sources
@@ -155,3 +157,12 @@ def _next_commands(session: Session, steps: list[_Step]) -> list[list[str]]:
     elif session.meta.source:
         commands += [["stats"], ["rollback"]]
     return commands
+
+
+def check_store(store: Store) -> StoreCheckup:
+    paths = store.session_paths() + store.rollout_paths()
+    if not paths:
+        raise RewindError(f"There is no session in {store.path}.", "Name another store, or record one.")
+    verdicts = [verdict(path, installed()) for path in paths]
+    problems = [problem for each in verdicts for problem in each.problems]
+    return StoreCheckup(ok=not problems, path=str(store.path), sessions=verdicts, problems=problems)

@@ -4,11 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from agentrewind_cli.analysis.timeline import Row
+from agentrewind_cli.engine import outages
 from agentrewind_cli.explore.fork.forking import last_model_call
 from agentrewind_cli.session.events import Event, HttpCall, ModelCall
-from agentrewind_cli.store.replacing import NOT_LET_IN
-
-_TRANSIENT = (408, 409, 429)
 
 
 class Outage(NamedTuple):
@@ -20,13 +18,13 @@ def outage_in(rows: Sequence[Row], recorded: Sequence[Event], exit_status: int |
     """Finds a failed call that spoiled the run. The program may have ignored the error and continued."""
     last = last_model_call(list(rows))
     # A service that was down in the recording too is part of the run.
-    down = {_address(event) for event in recorded if type(event) is HttpCall and not 0 < _status(event) < 400}
+    down = {_address(event) for event in recorded if type(event) is HttpCall and not 0 < outages.status_of(event) < 400}
     for row, call in _unanswered(rows, gave_up=bool(exit_status)):
-        status = _status(call)
-        is_transient = status in _TRANSIENT or not 400 <= status < 500
+        status = outages.status_of(call)
+        is_transient = outages.is_transient(call) or status < 400
         if isinstance(call, ModelCall):
             # Any other error is about the request, and how the program deals with it is for the goal to judge.
-            counts = is_transient or status in NOT_LET_IN or row is last
+            counts = is_transient or status in outages.KEY_REFUSED or row is last
         else:
             counts = is_transient and _address(call) not in down
         if counts:
@@ -44,18 +42,9 @@ def _unanswered(rows: Sequence[Row], *, gave_up: bool) -> Iterator[tuple[Row, Ht
             continue
         if not (row.error or call.response is None):
             answered.append(call)
-        elif (row.error or gave_up) and not any(_repeats(later, call) for later in answered):
+        elif (row.error or gave_up) and not any(outages.is_retry(later, call) for later in answered):
             yield row, call
-
-
-def _repeats(later: HttpCall, call: HttpCall) -> bool:
-    a, b = later.request, call.request
-    return a is not None and b is not None and _address(later) == _address(call) and a.body == b.body
 
 
 def _address(call: HttpCall) -> tuple[str, str] | None:
     return (call.request.route, call.request.endpoint) if call.request else None
-
-
-def _status(call: HttpCall) -> int:
-    return call.response.status if call.response else 0

@@ -84,7 +84,7 @@ class Endpoints:
         if draw.source != "env" or plan.source is None:
             return False
         if plan.may_go_live and plan.source.session.meta.foreign and is_steering(draw.key):
-            self._run.say_once(f"The recorded {draw.key} was not used, as the session is not your own.")
+            self._run.say_once(f"The recorded {draw.key} was not used, because the session is not your own.")
             return True
         if not isinstance(draw.value, str):
             return False
