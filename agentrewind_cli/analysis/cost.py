@@ -1,19 +1,11 @@
 """What a call cost: as its source states, else at the list prices that ship with genai-prices. Never online."""
 
-from datetime import UTC, datetime
 from functools import cache
-from typing import TYPE_CHECKING
 
-from agentrewind_cli.analysis.price_table import price_table
+from agentrewind_cli.analysis.price_table import rates_for
 from agentrewind_cli.analysis.timeline import Row
+from agentrewind_cli.installed import installed
 from agentrewind_cli.session.events import HttpCall, JsonStruct, ModelCall, Usage
-
-if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo, ModelPrice, TieredPrices
-
-_LAST_TIME = 253_402_300_799_000
-_TIERS: dict[int, list[tuple[int, tuple[float, ...]]]] = {}
-"""By the identity of a price list, which `_find_model` keeps alive: the rates above each size of prompt."""
 
 
 class Spend(JsonStruct, kw_only=True):
@@ -116,67 +108,24 @@ def spend_of(row: Row) -> Spend:
     return charge.spend() if (charge := charge_of(row)) else Spend.unknown()
 
 
-def list_price(usage: Usage, model: str, provider: str = "", time: float | None = None) -> float | None:
-    """In US dollars, at the prices of that time (Unix milliseconds). None for a model with no known price."""
-    if not model or (info := _find_model(model, provider)) is None:
-        return None
+def list_price(usage: Usage, model: str, route: str = "", time: float | None = None) -> float | None:
+    """Returns US dollars at the prices of that time (in Unix milliseconds), or None if the price is not known."""
     total = usage.input_tokens or 0
-    fresh, read, write, write_1h, output, request = _rates_at(info, time, total)
-    uncached = total - usage.cache_read_tokens - usage.cache_write_tokens
-    written_briefly = usage.cache_write_tokens - usage.cache_write_1h_tokens
+    if not model or (rates := rates_for(model, _price_id(route), time, total)) is None:
+        return None
+    uncached = max(0, total - usage.cache_read_tokens - usage.cache_write_tokens)
+    written_briefly = max(0, usage.cache_write_tokens - usage.cache_write_1h_tokens)
     cost = (
-        (uncached * fresh if uncached > 0 else 0)
-        + usage.cache_read_tokens * read
-        + (written_briefly * write if written_briefly > 0 else 0)
-        + usage.cache_write_1h_tokens * write_1h
-        + (usage.output_tokens or 0) * output
+        uncached * rates.input
+        + usage.cache_read_tokens * rates.cache_read
+        + written_briefly * rates.cache_write
+        + usage.cache_write_1h_tokens * rates.cache_write_1h
+        + (usage.output_tokens or 0) * rates.output
     )
-    return round(cost / 1e6 + request / 1e3, 10)
-
-
-def _rates_at(info: "ModelInfo", time: float | None, input_tokens: int) -> tuple[float, ...]:
-    """The library's own sum takes 0.4 ms a call, which would be most of the time that a large log needs."""
-    prices = info.prices
-    if isinstance(prices, list):
-        moment = datetime.fromtimestamp(time / 1000, UTC) if time and 0 < time < _LAST_TIME else datetime.now(UTC)
-        prices = info.get_prices(moment)
-    if (tiers := _TIERS.get(id(prices))) is None:
-        starts = {tier.start for price in vars(prices).values() for tier in getattr(price, "tiers", ())}
-        tiers = _TIERS[id(prices)] = [(start, _rates(prices, start + 1)) for start in sorted({-1, *starts})[::-1]]
-    for start, rates in tiers:
-        if input_tokens > start:
-            return rates
-    return tiers[-1][1]
-
-
-def _rates(prices: "ModelPrice", input_tokens: int) -> tuple[float, ...]:
-    listed = vars(prices)
-
-    def rate(name: str, default: float = 0) -> float:
-        if (price := listed.get(name)) is None:
-            return default
-        return _tier(price, input_tokens) if hasattr(price, "tiers") else float(price)
-
-    fresh = rate("input_mtok")
-    write = rate("cache_write_mtok", fresh)
-    cache = rate("cache_read_mtok", fresh), write, rate("cache_write_1h_mtok", write)
-    return fresh, *cache, rate("output_mtok"), rate("requests_kcount")
-
-
-def _tier(price: "TieredPrices", input_tokens: int) -> float:
-    for tier in reversed(price.tiers):
-        if input_tokens > tier.start:
-            return float(tier.price)
-    return float(price.base)
+    return round(cost / 1e6 + rates.requests / 1e3, 10)
 
 
 @cache
-def _find_model(model: str, provider: str) -> "ModelInfo | None":
-    attempts = [(model, provider)] if provider else []
-    attempts += [(model, ""), (model.rpartition("/")[2], ""), (model, "aws"), (model, "openrouter")]
-    for name, provider_id in attempts:
-        try:
-            return price_table().find_provider_model(name, None, provider_id or None, None)[1]
-        except LookupError:
-            continue
-    return None
+def _price_id(route: str) -> str:
+    provider = installed().providers.get(route) if route else None
+    return provider.price_id if provider and provider.price_id else route

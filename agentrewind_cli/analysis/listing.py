@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from agentrewind_cli import __version__
 from agentrewind_cli.analysis.cost import Spend
-from agentrewind_cli.analysis.price_table import price_folders
+from agentrewind_cli.analysis.price_table import library_version
 from agentrewind_cli.analysis.summary import Counts, Summary, summarise
 from agentrewind_cli.analysis.timeline import timeline
 from agentrewind_cli.engine.registry import OWN_DISTRIBUTION
@@ -30,12 +30,8 @@ from agentrewind_cli.store.selectors import SessionFinder
 from agentrewind_cli.store.sources import SessionFile
 
 _SESSIONS_A_WORKER = 400
-_COUNTING = (
-    "agentrewind_cli.analysis",
-    "agentrewind_cli.engine",
-    "agentrewind_plugins.bedrock",
-    "agentrewind_plugins.codecs",
-)
+_COUNTING = ("agentrewind_cli.analysis", "agentrewind_cli.engine", "agentrewind_cli.session", "agentrewind_plugins")
+"""The packages whose code decides the numbers. The cache is dropped when any file in them changes."""
 
 
 class Overview(JsonStruct, kw_only=True):
@@ -153,7 +149,7 @@ def _read_anew(sessions: list[Session], known: Iterable[_Row], warn: Say) -> Ite
     keys = [content or str(session.path) for content, session in zip(contents, sessions, strict=True)]
     unread = {key: session for key, session in zip(keys, sessions, strict=True) if key not in summaries}
     is_portable = all(isinstance(session, StoredSession) for session in unread.values())
-    with local_executor(is_portable * len(unread) // _SESSIONS_A_WORKER) as executor:
+    with local_executor(len(unread) // _SESSIONS_A_WORKER if is_portable else 0) as executor:
         summaries.update(zip(unread, executor.map(_summary_or_problem, unread.values(), chunksize=100), strict=True))
     for session, key, content in zip(sessions, keys, contents, strict=True):
         if isinstance(summary := summaries[key], str) and unread[key] is not session:
@@ -181,12 +177,13 @@ def _content(session: Session) -> str:
 @cache
 def _software() -> str:
     """Names all that the numbers depend on: our own code, the release of each plugin, and the prices."""
-    parts = [f"agentrewind {__version__} {_own_code():08x}"]
-    for name in sorted({distribution for _, distribution, _ in plugin_points()} - {OWN_DISTRIBUTION, ""}):
+    parts = [f"agentrewind {__version__} {_own_code():08x}", f"genai-prices {library_version()}"]
+    for name in sorted({distribution for _, distribution, _ in plugin_points()} - {OWN_DISTRIBUTION}):
         from importlib.metadata import version
 
-        parts.append(f"{name} {version(name)}")
-    return " ".join([*parts, *(str(_status(f"{folder}/__init__.py")) for folder in price_folders())])
+        with contextlib.suppress(Exception):  # If its metadata is damaged, the plugin is not loaded either.
+            parts.append(f"{name} {version(name)}")
+    return " ".join(parts)
 
 
 def _own_code() -> int:
@@ -194,7 +191,7 @@ def _own_code() -> int:
     checksum = 0
     for package in _COUNTING:
         for folder in getattr(find_spec(package), "submodule_search_locations", ()):
-            for file in sorted(Path(folder).glob("*.py")):
+            for file in sorted(Path(folder).rglob("*.py")):
                 checksum = zlib.crc32(file.read_bytes(), checksum)
     return checksum
 

@@ -1,69 +1,144 @@
-"""The list prices that ship with genai-prices.
+"""The list prices that ship with the genai-prices package. Its online updates are never used.
 
-Importing that package takes 0.2 s, most of it for pydantic and an HTTP client, which serve only its online updates.
-So its table is read through a private copy of its modules, which does without them and which no other code sees.
+Importing that package takes 0.15 s. So each model's prices are kept in a file in the user's cache folder, and the
+package is imported only for a model that has no such file yet.
 """
 
-import builtins
-import sys
+import contextlib
+import hashlib
+import time
+from datetime import UTC, date, datetime
 from functools import cache
-from importlib import import_module
-from importlib.machinery import PathFinder
-from importlib.util import find_spec, module_from_spec
-from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from agentrewind_cli.store.files import replace_file
 
 if TYPE_CHECKING:
     from genai_prices.data_snapshot import DataSnapshot
+    from genai_prices.types import ModelInfo, ModelPrice
 
-_PACKAGE = "genai_prices"
-_COPY = "_agentrewind_prices"
+_CACHE_FORMAT = 1
+"""Raise this number when a change in this module would write other files."""
+_RESELLERS = ("aws", "openrouter")
+"""These are ids in the package's table. Their lists have the models of many makers, so they are searched last."""
+_DAY_MS = 86_400_000
+_LAST_TIME = 253_402_300_799_000
+
+
+class Rates(Struct):
+    """US dollars for a million tokens, and for a thousand requests."""
+
+    above_input_tokens: int
+    input: float
+    cache_read: float
+    cache_write: float
+    cache_write_1h: float
+    output: float
+    requests: float
+
+
+class _Period(Struct):
+    """The prices that apply from a date on, or during a part of each day. Times are milliseconds in UTC."""
+
+    tiers: Annotated[list[Rates], Meta(min_length=1)]
+    """The tier for the largest prompts comes first."""
+    since: float = 0
+    daily_start: float = 0
+    daily_length: float = _DAY_MS
+
+    def applies(self, moment: float) -> bool:
+        return moment >= self.since and (moment - self.daily_start) % _DAY_MS < self.daily_length
+
+
+def rates_for(model: str, provider: str, moment: float | None, input_tokens: int) -> Rates | None:
+    """The package's own sum takes 0.4 ms for each call, which would be most of the time that a large log needs."""
+    if not (periods := _periods(model, provider)):
+        return None
+    moment = moment if moment and 0 < moment < _LAST_TIME else time.time() * 1000
+    tiers = next((period for period in reversed(periods) if period.applies(moment)), periods[0]).tiers
+    return next((rates for rates in tiers if input_tokens > rates.above_input_tokens), tiers[-1])
 
 
 @cache
-def price_table() -> "DataSnapshot":
-    try:
-        table: DataSnapshot = _private("data_snapshot").get_snapshot()
-    except Exception:  # A later release may be arranged otherwise.
-        table = import_module(f"{_PACKAGE}.data_snapshot").get_snapshot()
-    return table
+def library_version() -> str:
+    """The name of the package's metadata folder has it, which saves importing importlib.metadata."""
+    spec = find_spec("genai_prices")
+    folders = list(Path(spec.origin).parents[1].glob("genai_prices-*.dist-info")) if spec and spec.origin else []
+    if len(folders) == 1:
+        return folders[0].stem.partition("-")[2]
+    from genai_prices import __version__
 
-
-def price_folders() -> list[str]:
-    spec = find_spec(_PACKAGE)
-    return list(spec.submodule_search_locations or ()) if spec else []
-
-
-class _Unused:
-    """Stands for pydantic, and for whatever is made with it."""
-
-    def __getattr__(self, name: str) -> "_Unused":
-        if name.startswith("__"):
-            raise AttributeError(name)
-        return self
-
-    def __call__(self, *args: object, **kwargs: object) -> "_Unused":
-        return self
+    return __version__
 
 
 @cache
-def _private(name: str) -> ModuleType:
-    spec = PathFinder.find_spec(f"{_COPY}.{name}", price_folders())
-    if spec is None or spec.loader is None:
-        raise ImportError(name)
-    module = sys.modules[spec.name] = module_from_spec(spec)
-    vars(module)["__builtins__"] = vars(builtins) | {"__import__": _import}
-    spec.loader.exec_module(module)
-    return module
+def _periods(model: str, provider: str) -> list[_Period]:
+    """Returns nothing for an unknown model, and the cache keeps that answer too."""
+    import platformdirs
+
+    folder = platformdirs.user_cache_path("agentrewind", appauthor=False) / "prices"
+    name = hashlib.sha256(ascii((_CACHE_FORMAT, model, provider)).encode()).hexdigest()[:32]
+    file = folder / library_version() / f"{name}.json"
+    with contextlib.suppress(OSError, ValueError, msgspec.DecodeError):
+        return msgspec.json.decode(file.read_bytes(), type=list[_Period])
+    periods = []
+    if (found := _find_model(model, provider)) and isinstance(found.prices, list):
+        periods = [_period(each.prices, each.constraint) for each in found.prices]
+    elif found:
+        periods = [_period(found.get_prices(datetime.now(UTC)), None)]
+    with contextlib.suppress(OSError):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(file, msgspec.json.encode(periods))
+    return periods
 
 
-def _import(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> object:
-    if name == "pydantic":
-        return _Unused()
-    if not level and name.partition(".")[0] != _PACKAGE:
-        return __import__(name, globals, locals, fromlist)
-    if inner := name.removeprefix(_PACKAGE).lstrip("."):
-        return _private(inner)
-    package = ModuleType(_COPY)
-    vars(package).update({module: _private(module) for module in fromlist})
-    return package
+@cache
+def _table() -> "DataSnapshot":
+    """The package's `get_snapshot` is not used, because a program may have put downloaded prices there."""
+    from genai_prices.data import providers
+    from genai_prices.data_snapshot import DataSnapshot
+
+    return DataSnapshot(providers=providers, from_auto_update=False)
+
+
+def _find_model(model: str, provider: str) -> "ModelInfo | None":
+    attempts = [(model, provider), (model, ""), (model.rpartition("/")[2], ""), *((model, id) for id in _RESELLERS)]
+    for name, provider_id in attempts:
+        with contextlib.suppress(LookupError):
+            return _table().find_provider_model(name, None, provider_id or None, None)[1]
+    return None
+
+
+def _period(prices: "ModelPrice", constraint: Any) -> _Period:
+    starts = {tier.start for price in vars(prices).values() for tier in getattr(price, "tiers", ())}
+    period = _Period([_rates(prices, start) for start in sorted({-1, *starts}, reverse=True)])
+    if hasattr(constraint, "start_date"):
+        period.since = (constraint.start_date - date(1970, 1, 1)).days * _DAY_MS
+    elif hasattr(constraint, "start_time"):
+        start, end = (
+            datetime.combine(date(1970, 1, 1), each, each.tzinfo or UTC).timestamp() * 1000
+            for each in (constraint.start_time, constraint.end_time)
+        )
+        period.daily_start, period.daily_length = start, (end - start) % _DAY_MS
+    elif constraint is not None:  # A later release may add other conditions. The usual price is used for them.
+        period.daily_length = 0
+    return period
+
+
+def _rates(prices: "ModelPrice", above_input_tokens: int) -> Rates:
+    def rate(name: str, default: float = 0) -> float:
+        price = vars(prices).get(name)
+        if price is not None and hasattr(price, "tiers"):
+            reached = (tier.price for tier in reversed(price.tiers) if above_input_tokens >= tier.start)
+            price = next(reached, price.base)
+        return default if price is None else float(price)
+
+    fresh = rate("input_mtok")
+    write = rate("cache_write_mtok", fresh)
+    cache_rates = rate("cache_read_mtok", fresh), write, rate("cache_write_1h_mtok", write)
+    return Rates(above_input_tokens, fresh, *cache_rates, rate("output_mtok"), rate("requests_kcount"))

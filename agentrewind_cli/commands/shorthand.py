@@ -16,14 +16,14 @@ from agentrewind_cli.commands import inspect_cmd, logs_cmd
 from agentrewind_cli.commands.flags.sessions import selection_words
 from agentrewind_cli.commands.table import ALIASES, SUMMARIES, load_command
 from agentrewind_cli.errors import RewindError
+from agentrewind_cli.installed import installed
 from agentrewind_cli.store.folder import is_session
 from agentrewind_cli.store.selectors import LATEST, finder, nth
-from agentrewind_cli.store.session_filter import SessionFilter
+from agentrewind_cli.store.session_filter import SessionFilter, parse_sources
 from agentrewind_cli.store.sources import FoundLog
 from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import say
 
-_CURSOR = ("cursor", "cursor-transcript")
 _SHORTEST_PREFIX = 4
 _SELECTION = ("selector", "store", "session_id", "pick")
 
@@ -60,15 +60,16 @@ def command(
     """
     selector, as_json = options["selector"], options["as_json"]
     if self_check_network:
-        return _run("doctor", options, "--self-check-network", *["--json"] * as_json)
+        return _run("doctor", options, "--self-check-network", *(["--json"] if as_json else []))
     if list_sessions or ((limit or everything) and not (selector or options["pick"] or options["session_id"])):
         if any(
             options[name] not in (None, False, "", ()) for name in RowFilter.__struct_fields__ if name != "thinking"
         ):
             raise RewindError("A filter for steps does not apply to a list of sessions.", "Leave it out.")
-        use = ["inspect", selector] if selector else ["--cursor"] if cursor else []
-        logs = finder(options["store"], say).logs_in(selector) if selector else _logs(cursor)
-        return logs_cmd.show(logs, SessionFilter(), limit, everything, as_json, use)
+        if selector:
+            logs = finder(options["store"], say).logs_in(selector)
+            return logs_cmd.show(logs, SessionFilter(), limit, everything, as_json, ["inspect", selector])
+        return logs_cmd.show(_logs(cursor), SessionFilter(), limit, everything, as_json, ["--cursor"] if cursor else [])
     if limit or everything:
         raise RewindError("--limit and --all are for a list of sessions.", "Add --list-sessions, or use --to N.")
     options |= _chosen(options, cursor)
@@ -127,7 +128,7 @@ def _browse(options: dict[str, Any]) -> int:
 
 
 def _logs(cursor: bool) -> list[FoundLog]:
-    return finder(None, say).logs(_CURSOR if cursor else ())
+    return finder(None, say).logs(parse_sources(["cursor"], installed().loaders) if cursor else ())
 
 
 def _chosen(options: dict[str, Any], cursor: bool) -> dict[str, Any]:

@@ -48,15 +48,9 @@ class Codec(ABC):
     """Request headers that count even if their names look like noise. Their values are lists, in any order."""
     tool_call_words: tuple[str, ...] = ()
     """Every response that asks for a tool holds one of them. Optional: a replay starts sooner if none is found."""
-    limit_params: tuple[str, ...] = (
-        "max_tokens",
-        "max_completion_tokens",
-        "max_output_tokens",
-        "maxOutputTokens",
-        "generationConfig.maxOutputTokens",
-    )
+    limit_params: tuple[str, ...] = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens")
     """Where a prompt's `params` hold the output limit, with a dot between nested keys. The first is written."""
-    temperature_params: tuple[str, ...] = ("temperature", "generationConfig.temperature")
+    temperature_params: tuple[str, ...] = ("temperature",)
 
     @abstractmethod
     def recognises(self, request: Request) -> bool:
@@ -108,7 +102,8 @@ def text_frames(body: bytes) -> list[Frame]:
     if "\r" in text:
         return list(map(Frame, _AFTER_BLANK_LINE.findall(text)))
     *whole, rest = text.split("\n\n")
-    return [Frame(each + "\n\n") for each in whole] + [Frame(rest)] * bool(rest)
+    frames = [Frame(each + "\n\n") for each in whole]
+    return [*frames, Frame(rest)] if rest else frames
 
 
 def error_response(status: int, message: str) -> Response:
@@ -118,20 +113,35 @@ def error_response(status: int, message: str) -> Response:
 
 
 class Provider:
-    """One route through the gateway, `$AGENTREWIND_URL/NAME`."""
+    """A model service. It gets one route through the gateway, `$AGENTREWIND_URL/NAME`."""
 
     name: str
+    aliases: tuple[str, ...] = ()
+    """Other names that `--provider` and `--judge-provider` accept for it."""
     default_upstream: str = ""
     url_variables: Mapping[str, str] = {}
-    """The variables that point clients at it, each with the path that its value has beyond the upstream."""
+    """The variables that point clients at it, each with the path that its value has after the upstream."""
     key_variables: tuple[str, ...] = ()
+    token_variables: tuple[str, ...] = ("*AUTH_TOKEN", "*AD_TOKEN")
+    """A key from a variable with such a name is sent as a bearer token, and not through `credentials`."""
     signing_variables: tuple[str, ...] = ()
-    """What its clients sign requests with, if they do. A replay of its traffic gives them dummies."""
+    """The variables with which its clients sign requests. A replay of its traffic sets them to dummies."""
+    variables: Mapping[str, str] = {}
+    """These are set in every run, for example to turn off the telemetry of its clients."""
+    ca_bundle_variables: tuple[str, ...] = ()
+    """Its clients trust only the certificates in the file that such a variable names."""
+    extra_ca_variables: tuple[str, ...] = ()
+    """Its clients trust the usual certificates, and also those in the file that such a variable names."""
     hosts: tuple[str, ...] = ()
-    """Host names, with `*` for any text."""
+    """Its host names, in which `*` stands for any text."""
     secret_headers: tuple[str, ...] = ()
+    secret_query_keys: tuple[str, ...] = ()
     codec: str = ""
-    """The codec in which to write a new request for it."""
+    """The name of the codec that writes a new request for it."""
+    model_prefixes: tuple[str, ...] = ()
+    """A prompt that was stored without its request gets the format of the provider with the longest such prefix."""
+    price_id: str = ""
+    """Its id in the genai-prices package, if that is not its name."""
 
     def redirects(self, environ: Mapping[str, str]) -> bool:
         """Whether to set even the URL variables that the user has not. False if that could change the run."""
@@ -154,10 +164,6 @@ class Provider:
         return request
 
 
-_LAUNCHERS = ("npx", "bunx", "pnpx", "node", "bun", "uvx", "env", "timeout", "nice", "nohup")
-_LAUNCHER_ARGUMENT = r"-.*|\w+=.*|[\d.]+[smhd]?"
-
-
 class Preset:
     name: str
     programs: tuple[str, ...] = ()
@@ -176,19 +182,6 @@ class Preset:
     def recognises(self, request: Request) -> bool:
         """Whether the program wrote this recorded request, however it was started. Look at the body."""
         return False
-
-
-def position_in(command: Sequence[str], preset: Preset) -> int | None:
-    """Which word of the command names the preset's program: the first that does not merely launch another."""
-    for position, word in enumerate(command):
-        if not (_names(word, _LAUNCHERS) or (position and re.fullmatch(_LAUNCHER_ARGUMENT, word))):
-            return position if _names(word, preset.programs) else None
-    return None
-
-
-def _names(word: str, programs: Sequence[str]) -> bool:
-    path = "/" + re.sub(r"(?<=\w)@[^/]*$|\.(exe|cmd)$", "", word.replace("\\", "/"))
-    return any(path.endswith(f"/{name}") or (name.startswith("@") and f"/{name}/" in path) for name in programs)
 
 
 class Scorer(ABC):

@@ -1,49 +1,51 @@
-"""Finds the preset for a command or a recording. One that fails is left out, and stops nothing."""
+"""Finds the preset for a command or for a recording."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
-from typing import TypeVar
+import re
+from collections.abc import Iterable, Mapping, Sequence
 
-from agentrewind_cli.engine.interfaces import Noise, Preset, position_in
-from agentrewind_cli.engine.registry import Registry, report_broken
+from agentrewind_cli.engine.interfaces import Noise, Preset
+from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.session.events import Event, ModelCall, Request
 
-_T = TypeVar("_T")
+_LAUNCHERS = ("npx", "bunx", "pnpx", "node", "bun", "uvx", "env", "timeout", "nice", "nohup")
+_LAUNCHER_ARGUMENT = r"-.*|\w+=.*|[\d.]+[smhd]?"
 
 
 def for_command(
     command: Sequence[str], environ: Mapping[str, str], registry: Registry
 ) -> tuple[Preset | None, list[str]]:
-    """With what it wants intercepted."""
+    """Returns the command's preset, and the hosts that the preset needs to have intercepted."""
     for preset in registry.presets.values() if command else ():
-        if (position := position_in(command, preset)) is not None:
-            return preset, _safely(preset, partial(preset.intercept, command[position + 1 :], environ)) or []
+        if (position := _position_in(command, preset)) is not None:
+            return preset, preset.intercept(command[position + 1 :], environ)
     return None, []
 
 
 def with_arguments(command: list[str], preset: Preset | None) -> list[str]:
-    position = position_in(command, preset) if preset else None
+    position = _position_in(command, preset) if preset else None
     if preset is None or position is None:
         return command
     return [*command[: position + 1], *preset.arguments, *command[position + 1 :]]
 
 
 def noise_in(events: Iterable[Event], registry: Registry) -> Noise:
-    """That of every program that wrote the first model call to some endpoint."""
+    """Returns the noise of every preset that recognises the first model call to some endpoint."""
     first: dict[tuple[str, str], Request] = {}
     for event in events:
         if isinstance(event, ModelCall) and event.request:
             first.setdefault((event.request.route, event.request.endpoint), event.request)
-    noise = Noise()
-    for preset in registry.presets.values():
-        if any(_safely(preset, partial(preset.recognises, request)) for request in first.values()):
-            noise += preset.noise
-    return noise
+    presets = (preset for preset in registry.presets.values() if any(map(preset.recognises, first.values())))
+    return sum((preset.noise for preset in presets), Noise())
 
 
-def _safely(preset: Preset, ask: Callable[[], _T]) -> _T | None:
-    try:
-        return ask()
-    except Exception as error:
-        report_broken(preset.name, error)
-        return None
+def _position_in(command: Sequence[str], preset: Preset) -> int | None:
+    """Returns which word names the preset's program. Only launchers and their arguments may come before it."""
+    for position, word in enumerate(command):
+        if not (_is_one_of(word, _LAUNCHERS) or (position and re.fullmatch(_LAUNCHER_ARGUMENT, word))):
+            return position if _is_one_of(word, preset.programs) else None
+    return None
+
+
+def _is_one_of(word: str, programs: Sequence[str]) -> bool:
+    path = "/" + re.sub(r"(?<=\w)@[^/]*$|\.(exe|cmd)$", "", word.replace("\\", "/"))
+    return any(path.endswith(f"/{name}") or (name.startswith("@") and f"/{name}/" in path) for name in programs)

@@ -65,7 +65,7 @@ def read_reply(call: HttpCall, registry: Registry) -> Reply | None:
         _flatten(reply.tool_calls)
         return reply
     except Exception as error:
-        return Reply(error=f"The {codec.name} codec cannot read this response: {error}")
+        return Reply(error=f"The {codec.name} codec cannot read this response: {error.__cause__ or error}")
 
 
 def call_error(call: HttpCall, reply: Reply | None) -> str:

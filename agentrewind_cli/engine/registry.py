@@ -1,41 +1,31 @@
-"""Finds plugins through the `agentrewind` entry-point group. A broken one is reported and stops nothing else."""
+"""Holds what the plugins have registered. A broken plugin is reported, and stops nothing else."""
 
-import sys
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
-from typing import Any, Protocol, runtime_checkable
+from functools import cache
+from typing import Any
 
 import pluggy
 from msgspec import Struct
 
-from agentrewind_cli.engine.interfaces import Codec, Preset, Provider
+from agentrewind_cli.engine.interfaces import Codec, Preset, Provider, Scorer
+from agentrewind_cli.engine.isolation import checked_attributes, stand_in
+from agentrewind_cli.errors import Say
 from agentrewind_cli.session.events import Request
 from agentrewind_cli.session.loader import Loader
 
 GROUP = "agentrewind"
 OWN_DISTRIBUTION = "agentrewind-cli"
-
-
-KINDS = ("codec", "provider", "loader", "scorer", "preset", "command")
-
-hookimpl = pluggy.HookimplMarker(GROUP)
-_hookspec = pluggy.HookspecMarker(GROUP)
-
-
-@runtime_checkable
-class _Command(Protocol):
-    """As click has them."""
-
-    def make_context(self) -> Any: ...
-
-
-_BASE_CLASSES = {
-    "command": _Command,
+INTERFACES: dict[str, type] = {
     "codec": Codec,
     "provider": Provider,
     "loader": Loader,
+    "scorer": Scorer,
     "preset": Preset,
 }
+
+hookimpl = pluggy.HookimplMarker(GROUP)
+_hookspec = pluggy.HookspecMarker(GROUP)
 
 
 class Hooks:
@@ -56,54 +46,64 @@ class Hooks:
 
 
 class PluginEntry(Struct):
-    """One thing that a plugin registered, or its failure to."""
+    """One thing that a plugin registered, or one failure of a plugin."""
 
     name: str
     kind: str
     distribution: str
-    error: str | None = None
     value: Any = None
+    """The plugin's own object. Only the conformance checks call it directly."""
+    stand_in: Any = None
+    failure: BaseException | None = None
+
+    @property
+    def error(self) -> str | None:
+        return None if self.failure is None else f"{type(self.failure).__name__}: {self.failure}"
 
 
 class Registry:
-    def __init__(self) -> None:
+    """`say` is told about each broken plugin, once."""
+
+    def __init__(self, say: Say = lambda message: None) -> None:
+        self._say = cache(say)
         self._manager = pluggy.PluginManager(GROUP)
         self._manager.add_hookspecs(Hooks)
-        self._distributions: dict[str, tuple[str, str]] = {}
+        self._plugins: list[tuple[str, str, object]] = []
         self._entries: dict[str, list[PluginEntry]] = {"plugin": []}
         self._codecs: list[Codec] | None = None
 
     def add(self, name: str, plugin: object, distribution: str = "") -> None:
-        """Register a module or an object that has hooks."""
-        key = f"{distribution}:{name}"
-        self._manager.register(plugin, key)
-        self._distributions[key] = name, distribution
+        """Registers a module or an object that has hooks."""
+        self._manager.register(plugin, f"{distribution}:{name}")
+        if not any(hook.has_spec() for hook in self._manager.get_hookcallers(plugin) or ()):
+            raise LookupError("it has no known hook, such as agentrewind_codecs, that is marked with @hookimpl")
+        self._plugins.append((name, distribution, plugin))
         self._entries = {"plugin": self._entries["plugin"]}
         self._codecs = None
 
     def load(self, name: str, distribution: str, load: Callable[[], object]) -> None:
-        """Register the plugin that `load` imports. If that fails, it is listed as broken."""
+        """Registers the plugin that `load` imports. If that fails, the plugin is listed as broken."""
         try:
-            self.add(name, plugin := load(), distribution)
-            self._check_hooks(plugin)
+            self.add(name, load(), distribution)
         except (Exception, SystemExit) as error:
-            self._entries["plugin"].append(_failure(name, "plugin", distribution, error))
+            self._entries["plugin"].append(self._failed(name, "plugin", distribution, error))
 
-    def entries(self, kinds: Iterable[str] = ("plugin", *KINDS)) -> list[PluginEntry]:
-        """Everything of these kinds, failures included. Other distributions come before the built-ins."""
+    def entries(self, kinds: Iterable[str] = ("plugin", *INTERFACES, "command")) -> list[PluginEntry]:
+        """Returns everything of these kinds, failures included. Other distributions come before the built-ins."""
         found: list[PluginEntry] = []
         for kind in kinds:
             if kind not in self._entries:
-                self._entries[kind] = self._collect(kind)
+                entries = [entry for plugin in self._plugins for entry in self._call_hook(kind, *plugin)]
+                self._entries[kind] = sorted(entries, key=lambda entry: entry.distribution == OWN_DISTRIBUTION)
             found += self._entries[kind]
         return found
 
     def named(self, kind: str) -> dict[str, Any]:
-        """The working plugins of one kind, by name."""
+        """Returns the working plugins of one kind, by name."""
         found: dict[str, Any] = {}
         for entry in self.entries([kind]):
-            if entry.error is None:
-                found.setdefault(entry.name, entry.value)
+            if entry.failure is None:
+                found.setdefault(entry.name, entry.stand_in)
         return found
 
     @property
@@ -118,7 +118,13 @@ class Registry:
 
     @property
     def secret_headers(self) -> set[str]:
-        return {name for provider in self.providers.values() for name in provider.secret_headers}
+        """The providers' secret headers. Their secret query keys are here too, as `ROUTE KEY` or `HOST KEY`."""
+        names: set[str] = set()
+        for provider in self.providers.values():
+            names.update(provider.secret_headers)
+            routes = (provider.name, *provider.hosts)
+            names.update(f"{route} {key}" for key in provider.secret_query_keys for route in routes)
+        return names
 
     @property
     def loaders(self) -> dict[str, Loader]:
@@ -129,43 +135,47 @@ class Registry:
         return self.named("preset")
 
     def codec_for(self, request: Request) -> Codec | None:
-        for codec in self.codecs:
-            try:
-                if codec.recognises(request):
-                    return codec
-            except Exception as error:
-                self._entries["codec"].append(_failure(codec.name, "codec", "", error))
-                self._codecs = [other for other in self.codecs if other is not codec]
-        return None
+        return next((codec for codec in self.codecs if codec.recognises(request)), None)
 
     def provider_at(self, host: str) -> Provider | None:
         host = host.lower().rstrip(".")
         return next((p for p in self.providers.values() if any(fnmatchcase(host, h) for h in p.hosts)), None)
 
-    def _check_hooks(self, plugin: object) -> None:
-        """A plugin that registers nothing is a mistake that its author would otherwise have to guess."""
-        if not any(hook.has_spec() for hook in self._manager.get_hookcallers(plugin) or ()):
-            raise LookupError("it has no known hook, such as agentrewind_codecs, that is marked with @hookimpl")
+    def _call_hook(self, kind: str, name: str, distribution: str, plugin: object) -> list[PluginEntry]:
+        """Each plugin's hook is called alone, because pluggy would stop at the first one that raises."""
+        others = [other for other in self._manager.get_plugins() if other is not plugin]
+        try:
+            results = self._manager.subset_hook_caller(f"agentrewind_{kind}s", others)()
+            return [self._entry(kind, name, distribution, value) for result in results for value in result]
+        except (Exception, SystemExit) as error:
+            return [self._failed(name, kind, distribution, error)]
 
-    def _collect(self, kind: str) -> list[PluginEntry]:
-        entries = []
-        for hook in getattr(self._manager.hook, f"agentrewind_{kind}s").get_hookimpls():
-            name, distribution = self._distributions[hook.plugin_name]
-            try:
-                for value in hook.function() or ():
-                    if not isinstance(value, _BASE_CLASSES.get(kind, object)):
-                        raise TypeError(f"{value!r} is not an instance of {kind.title()}")
-                    entries.append(PluginEntry(value.name, kind, distribution, value=value))  # type: ignore[attr-defined]
-            except (Exception, SystemExit) as error:
-                entries.append(_failure(name, kind, distribution, error))
-        return sorted(entries, key=lambda entry: entry.distribution == OWN_DISTRIBUTION)
+    def _entry(self, kind: str, name: str, distribution: str, value: Any) -> PluginEntry:
+        """An object that is not valid fails alone. It is listed under its plugin's `name` if it has no name."""
+        try:
+            if not _is_of_kind(value, kind):
+                raise TypeError(f"{value!r} is not an instance of {kind.title()}")
+            if not isinstance(value.name, str):
+                raise TypeError("its `name` is not a string")
+            name = value.name
+            if (interface := INTERFACES.get(kind)) is None:
+                return PluginEntry(name, kind, distribution, value, value)
+            if distribution == OWN_DISTRIBUTION:  # Our tests check these, which saves the time in every run.
+                attributes = {each: getattr(value, each) for each in interface.__annotations__}
+            else:
+                attributes = checked_attributes(value, interface)
+            return PluginEntry(name, kind, distribution, value, stand_in(value, interface, attributes, self._say))
+        except (Exception, SystemExit) as error:
+            return self._failed(name, kind, distribution, error)
+
+    def _failed(self, name: str, kind: str, distribution: str, error: BaseException) -> PluginEntry:
+        entry = PluginEntry(name, kind, distribution, failure=error)
+        self._say(f"the plugin {name!r} is broken and was skipped: {entry.error!r}")
+        return entry
 
 
-def _failure(name: str, kind: str, distribution: str, error: BaseException) -> PluginEntry:
-    return PluginEntry(name, kind, distribution, report_broken(name, error))
-
-
-def report_broken(name: str, error: BaseException) -> str:
-    problem = f"{type(error).__name__}: {error}"
-    print(f"agentrewind: the plugin {name!r} is broken and was skipped: {problem!r}", file=sys.stderr)
-    return problem
+def _is_of_kind(value: object, kind: str) -> bool:
+    """A command is known by click's method, because the engine does not import click. A scorer needs no base class."""
+    if kind in ("command", "scorer"):
+        return hasattr(value, "make_context" if kind == "command" else "score")
+    return isinstance(value, INTERFACES[kind])

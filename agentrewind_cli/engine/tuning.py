@@ -9,18 +9,22 @@ from agentrewind_cli.session.events import Prompt
 LIMIT, TEMPERATURE = "the output limit", "the temperature"
 
 
-def read_tuning(params: Mapping[str, Any], codec: Codec | type[Codec] = Codec) -> dict[str, Any]:
-    """The settings that are given. With no codec, by their common names."""
-    found = {setting: _first(params, places) for setting, places in _places(codec).items()}
-    return {setting: value for setting, value in found.items() if value is not None}
+def read_tuning(params: Mapping[str, Any], *codecs: Codec | type[Codec]) -> dict[str, Any]:
+    """Returns the settings that `params` has under the names of these codecs. An earlier codec has priority."""
+    found: dict[str, Any] = {}
+    for codec in codecs:
+        for setting, paths in _paths(codec).items():
+            if (value := _first(params, paths)) is not None:
+                found.setdefault(setting, value)
+    return found
 
 
 def write_tuning(tuning: Mapping[str, Any], codec: Codec) -> dict[str, Any]:
     """As the `params` of a prompt for this codec."""
     params: dict[str, Any] = {}
-    for setting, places in _places(codec).items():
-        if places and setting in tuning:
-            *outer, name = places[0].split(".")
+    for setting, paths in _paths(codec).items():
+        if paths and setting in tuning:
+            *outer, name = paths[0].split(".")
             table = params
             for key in outer:
                 table = table.setdefault(key, {})
@@ -30,20 +34,20 @@ def write_tuning(tuning: Mapping[str, Any], codec: Codec) -> dict[str, Any]:
 
 def carried_settings(source: Codec, target: Codec) -> list[str]:
     """Those that the source reads, and that a request of the target's really holds."""
-    sample = {setting: 1 for setting, places in _places(source).items() if places}
+    sample = {setting: 1 for setting, paths in _paths(source).items() if paths}
     request = target.write_request(Prompt(model="any", params=write_tuning(sample, target)))
     kept = read_tuning(target.read_request(request).params, target)
     return [setting for setting, value in sample.items() if kept.get(setting) == value]
 
 
-def _places(codec: Codec | type[Codec]) -> dict[str, tuple[str, ...]]:
+def _paths(codec: Codec | type[Codec]) -> dict[str, tuple[str, ...]]:
     return {LIMIT: codec.limit_params, TEMPERATURE: codec.temperature_params}
 
 
-def _first(params: Mapping[str, Any], places: Sequence[str]) -> Any:
-    for place in places:
+def _first(params: Mapping[str, Any], paths: Sequence[str]) -> Any:
+    for path in paths:
         value: Any = params
-        for key in place.split("."):
+        for key in path.split("."):
             value = value.get(key) if isinstance(value, Mapping) else None
         if value is not None:
             return value

@@ -12,6 +12,7 @@ from agentrewind_cli.engine.interfaces import Codec
 from agentrewind_cli.engine.redaction.credentials import without_keys
 from agentrewind_cli.engine.tuning import read_tuning, write_tuning
 from agentrewind_cli.gateway.routes import Route
+from agentrewind_cli.installed import installed
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import Failure, HttpCall, Prompt, Request, Response
 
@@ -53,7 +54,7 @@ class Destination(Struct, kw_only=True):
                 changed = request.body if body is None else Body.of_json(body)
                 request = replace(written, body=changed, headers=written.headers | _format_headers(request, codec))
         if self.credentials is not None:
-            request = without_keys(request)
+            request = without_keys(request, installed().secret_headers)
             request = replace(request, headers=request.headers | self.credentials)
         return replace(request, headers=request.headers | self.headers)
 

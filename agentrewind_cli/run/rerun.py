@@ -6,11 +6,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from agentrewind_cli.engine.reading import codec_of
 from agentrewind_cli.errors import DamagedSession, RewindError
 from agentrewind_cli.gateway.source import check_replayable
 from agentrewind_cli.installed import installed
 from agentrewind_cli.program.command import Program
-from agentrewind_cli.session.events import ToolCall
+from agentrewind_cli.session.events import HttpCall, ToolCall
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore_value
 from agentrewind_cli.store.command_paths import expanded
@@ -42,12 +43,12 @@ def program_for(session: Session, command: Sequence[str], *, trust: bool, folder
 
 
 def unwrapped_tools(session: Session) -> Unwrapped:
-    if not _may_ask_for_tools(session):
-        return Unwrapped()
-    from agentrewind_cli.analysis.timeline import timeline
-
-    events = (row.event for row in timeline(session, installed()))
     try:
+        if not _may_ask_for_tools(session):
+            return Unwrapped()
+        from agentrewind_cli.analysis.timeline import timeline
+
+        events = (row.event for row in timeline(session, installed()))
         calls = [call for call in events if isinstance(call, ToolCall) and call.observed and call.outcome != "refused"]
     except DamagedSession:  # It will not run, and the attempt says why.
         calls = []
@@ -55,11 +56,16 @@ def unwrapped_tools(session: Session) -> Unwrapped:
 
 
 def _may_ask_for_tools(session: Session) -> bool:
-    """Reading every response takes longer than replaying it."""
-    words = [codec.tool_call_words for codec in installed().codecs]
-    if not isinstance(session, StoredSession) or session.meta.source or not all(words):
+    """This is a quick search for the codecs' words, because reading every response takes longer than the replay."""
+    if not isinstance(session, StoredSession) or session.meta.source:
         return True
-    return holds_any(session.path, {word for each in words for word in each})
+    registry = installed()
+    if holds_any(session.path, {word for codec in registry.codecs for word in codec.tool_call_words}):
+        return True
+    if without_words := [codec for codec in registry.codecs if not codec.tool_call_words]:
+        calls = (event for event in session.stream() if isinstance(event, HttpCall))
+        return any(codec_of(call, registry) in without_words for call in calls)
+    return False
 
 
 def _is_destructive(call: ToolCall) -> bool:

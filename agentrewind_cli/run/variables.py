@@ -15,11 +15,6 @@ from agentrewind_cli.program.environment import Variables, is_steering
 from agentrewind_cli.run import proxy_variables as proxy
 from agentrewind_cli.session.meta import Meta
 
-TELEMETRY_OPT_OUTS: Variables = {
-    "OPENAI_AGENTS_DISABLE_TRACING": "1",
-    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
-    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
-}
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 
 
@@ -34,6 +29,7 @@ def redirection(
     """Points every client at the gateway. `used` are the routes of the recording that is replayed."""
     variables: Variables = {URL_VARIABLE: url}
     for provider in providers:
+        variables |= provider.variables
         # Interception leaves a signature valid, so it is the better way in.
         is_left = provider.signing_variables and all(host in intercept for host in provider.hosts)
         is_wanted = provider.name in used or (not is_left and provider.redirects(environ))
@@ -45,7 +41,7 @@ def redirection(
         exempt = environ.get("no_proxy") or environ.get("NO_PROXY", "")
         if exempt != "*":
             variables |= dict.fromkeys(_both_cases(["no_proxy"]), f"{exempt},127.0.0.1".lstrip(","))
-    return variables | TELEMETRY_OPT_OUTS
+    return variables
 
 
 def dummy_keys(

@@ -29,13 +29,19 @@ class LoadedSession(Session):
     def events(self) -> Iterator[Event]:
         self.skipped.clear()
         step, turn = -1, 0
-        for position, event in enumerate(self._read(self.skipped)):
+        for position, event in enumerate(self._checked_events()):
             step += event.numbered
             if isinstance(event, Message) and event.role == "user":
                 turn += event.parent is None and event.lane == ROOT_LANE
             event.step, event.began, event.ended = step, 2 * position, 2 * position + 1
             event.turn = turn or None
             yield event
+
+    def _checked_events(self) -> Iterator[Event]:
+        try:
+            yield from self._read(self.skipped)
+        except SystemExit as error:  # A loader must not end a command that reads other files too.
+            raise RuntimeError(repr(error)) from error
 
 
 class LogEntry(JsonStruct, kw_only=True):
@@ -47,6 +53,11 @@ class LogEntry(JsonStruct, kw_only=True):
     """Unix milliseconds."""
     title: str = ""
     project: str = ""
+
+    def __post_init__(self) -> None:
+        # The entries of all loaders are sorted together, so a wrong type must fail here, inside its own loader.
+        if not (isinstance(self.id, str) and isinstance(self.modified, int | float)):
+            raise TypeError("A LogEntry needs a string as its `id`, and a number as `modified`.")
 
 
 class Loader(ABC):

@@ -7,12 +7,16 @@ from agentrewind.plugin import Provider, Request, hookimpl
 
 class OpenAI(Provider):
     name = "openai"
+    aliases = ("openai-chat",)
     default_upstream = "https://api.openai.com/v1"
     url_variables = {"OPENAI_BASE_URL": "", "OPENAI_API_BASE": ""}
     key_variables = ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "CODEX_API_KEY")
+    variables = {"OPENAI_AGENTS_DISABLE_TRACING": "1"}
+    extra_ca_variables = ("CODEX_CA_CERTIFICATE",)
     hosts = ("api.openai.com", "*.api.openai.com", "chatgpt.com")
     secret_headers = ("openai-organization", "openai-project", "chatgpt-account-id")
     codec = "openai-chat"
+    model_prefixes = ("",)  # Most hosts accept this format, so it is used for any model that no provider claims.
 
 
 class Anthropic(Provider):
@@ -23,6 +27,7 @@ class Anthropic(Provider):
     hosts = ("api.anthropic.com",)
     secret_headers = ("anthropic-organization-id",)
     codec = "anthropic"
+    model_prefixes = ("claude",)
 
     def url(self, upstream: str, request: Request, environ: Mapping[str, str]) -> str:
         # Vercel's SDK expects the version in the base URL; the official ones add it themselves.
@@ -40,7 +45,9 @@ class Gemini(Provider):
     url_variables = {"GOOGLE_GEMINI_BASE_URL": "", "GEMINI_API_BASE": "/v1beta"}
     key_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY")
     hosts = ("generativelanguage.googleapis.com",)
+    secret_query_keys = ("key",)
     codec = "gemini"
+    model_prefixes = ("gemini", "gemma")
 
     def credentials(self, key: str) -> dict[str, str]:
         return {"x-goog-api-key": key}
@@ -51,6 +58,7 @@ class Vertex(Provider):
     default_upstream = "https://aiplatform.googleapis.com"
     url_variables = {"GOOGLE_VERTEX_BASE_URL": "", "ANTHROPIC_VERTEX_BASE_URL": "/v1"}
     hosts = ("aiplatform.googleapis.com", "*-aiplatform.googleapis.com")
+    secret_query_keys = ("key",)
     codec = "gemini"
 
     def url(self, upstream: str, request: Request, environ: Mapping[str, str]) -> str:
@@ -63,6 +71,7 @@ class Vertex(Provider):
 
 class OpenRouter(Provider):
     name = "openrouter"
+    aliases = ("openrouter-chat",)
     default_upstream = "https://openrouter.ai/api/v1"
     url_variables = {"OPENROUTER_BASE_URL": "", "OPENROUTER_API_BASE": ""}
     key_variables = ("OPENROUTER_API_KEY",)
@@ -88,8 +97,11 @@ class Compatible(Provider):
     """Any other host that speaks OpenAI's formats."""
 
     name = "compatible"
+    aliases = ("openai-compatible",)
     url_variables = {"COMPATIBLE_BASE_URL": ""}
     key_variables = ("COMPATIBLE_API_KEY",)
+    # LiteLLM is a client for all of these hosts. Without these variables, it downloads two tables when it starts.
+    variables = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True"}
     hosts = (
         "*.githubcopilot.com",
         "*.xiaomimimo.com",

@@ -197,7 +197,8 @@ class Shapes:
         codec = self._registry.codec_for(request)
         reducer = self.reducer(codec)
         query: dict[str, list[str]] = {}
-        for name, value in parse_qsl(without_credentials(request).partition("?")[2], True, errors="surrogateescape"):
+        path = without_credentials(request, self._registry.secret_headers) if "?" in request.path else ""
+        for name, value in parse_qsl(path.partition("?")[2], True, errors="surrogateescape"):
             query.setdefault(name, []).append(value)
         if self._lacks_headers:
             query = {name: values for name, values in query.items() if not _was_not_kept(name, request)}

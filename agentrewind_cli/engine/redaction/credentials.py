@@ -3,6 +3,7 @@
 import re
 from base64 import b64decode
 from collections.abc import Collection, Iterator
+from fnmatch import fnmatchcase
 from urllib.parse import unquote_plus
 
 from msgspec.structs import replace
@@ -19,23 +20,24 @@ _QUERY_KEY = lazy_pattern(
 _SIGNED_BY = lazy_pattern(r"AWS4-[\w-]+ Credential=([^/]+)/")
 _SIGNATURE = lazy_pattern(r"(?i:sig|signature)=[\w%+/=.-]{16,}")
 _NO_KEY = lazy_pattern(r"(?i:cookie|sig)|query:(token|auth)$")
+_GOOGLE_PATH = lazy_pattern(r"/models/[^/]+:\w+$|/v1beta")
 _MAYBE_QUERY_KEY = ("key", "token", "auth")
 _ACCOUNT_HEADER = lazy_pattern(r"organization|(openai|goog-user)-project|account-id|workspace-id")
 
 
-def without_credentials(request: Request) -> str:
+def without_credentials(request: Request, secret_headers: Collection[str] = ()) -> str:
     """The request's path."""
     endpoint, _, query = request.path.partition("?")
     if not query:
         return request.path
-    kept = [field for field in query.split("&") if not _is_credential(field, request)]
+    kept = [field for field in query.split("&") if not _is_credential(field, request, secret_headers)]
     return f"{endpoint}?{'&'.join(kept)}" if kept else endpoint
 
 
 def without_keys(request: Request, secret_headers: Collection[str] = ()) -> Request:
     """For a host that the credentials are not meant for."""
     kept = {name: value for name, value in request.headers.items() if not is_private_header(name, secret_headers)}
-    return replace(request, path=without_credentials(request), headers=kept)
+    return replace(request, path=without_credentials(request, secret_headers), headers=kept)
 
 
 def keys_in(request: Request, secret_headers: Collection[str]) -> str:
@@ -58,7 +60,7 @@ def credentials_in(request: Request, secret_headers: Collection[str]) -> Iterato
                 yield _basic_secret(value.removeprefix("Basic ")), f"header:{name}"
     for field in request.path.partition("?")[2].split("&"):
         name, _, value = field.partition("=")
-        if _is_credential(field, request) or (name in _MAYBE_QUERY_KEY and len(value) >= 16):
+        if _is_credential(field, request, secret_headers) or (name in _MAYBE_QUERY_KEY and len(value) >= 16):
             yield unquote_plus(value), f"query:{name}"
 
 
@@ -76,10 +78,12 @@ def _basic_secret(encoded: str) -> str:
     return password or user
 
 
-def _is_credential(field: str, request: Request) -> bool:
+def _is_credential(field: str, request: Request, secret_headers: Collection[str]) -> bool:
     name = field.partition("=")[0]
-    # Outside Google's APIs, `key` may be the very thing that is asked for.
-    is_google = re.search(r"^(gemini|vertex)|googleapis\.com$", request.route) or re.search(
-        r"/models/[^/]+:\w+$|/v1beta", request.endpoint
-    )
-    return bool(_QUERY_KEY.fullmatch(name) or _SIGNATURE.fullmatch(field) or (name == "key" and is_google))
+    if _QUERY_KEY.fullmatch(name) or _SIGNATURE.fullmatch(field):
+        return True
+    # All of Google's APIs take their API key as `key`. At other APIs, `key` may be the thing that is asked for.
+    if name == "key" and (request.route.endswith("googleapis.com") or _GOOGLE_PATH.search(request.endpoint)):
+        return True
+    query_key = f"{request.route.partition('~')[0]} {name}"
+    return any(fnmatchcase(query_key, pattern) for pattern in secret_headers if " " in pattern)

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any, TypeVar
 
@@ -28,8 +29,6 @@ from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import Failure, HttpCall, ModelCall, Prompt, Request
 
 _T = TypeVar("_T")
-_ALIASES = {"openai-compatible": "compatible", "openai-chat": "openai", "openrouter-chat": "openrouter"}
-_FAMILIES = {"claude": "anthropic", "gemini": "gemini", "gemma": "gemini"}
 _CALL_LIMIT_S = 600
 _STOP_POLL_S = 0.2
 
@@ -49,10 +48,10 @@ class LiveOptions(Struct, kw_only=True, frozen=True):
         if self.provider in (None, "auto"):
             return None
         providers = installed().providers
-        name = _ALIASES.get(self.provider, self.provider)
-        if name not in providers:
+        by_name = {alias: provider for provider in providers.values() for alias in provider.aliases} | providers
+        if self.provider not in by_name:
             raise RewindError(f"There is no provider {self.provider!r}.", f"Choose from {', '.join(providers)}.")
-        return providers[name]
+        return by_name[self.provider]
 
     def route_name(self, request: Request) -> str:
         """The route that this request takes."""
@@ -98,7 +97,8 @@ class Target:
         """Why a key is not sent."""
         if self.route.is_keyless and not options.api_key_env:
             fix = f"--provider {name} or --api-key-env" if name in installed().providers else "--api-key-env"
-            self.remark = f"{host_of(self.route.upstream)} gets no key. To send one, add {fix} NAME." * bool(self.key)
+            if self.key:
+                self.remark = f"{host_of(self.route.upstream)} gets no key. To send one, add {fix} NAME."
             self.key, self.key_variable = "", None
         self._options, self._source = options, source
         self._own_url = None if runs else partial(self.route.url, request, environ)
@@ -125,7 +125,7 @@ class Target:
         provider, options = self.route.provider, self._options
         credentials = None
         if options.api_key_env or self.changes_provider or not brings_key:
-            is_token = (self.key_variable or "").endswith(("AUTH_TOKEN", "AD_TOKEN"))
+            is_token = any(fnmatchcase(self.key_variable or "", pattern) for pattern in provider.token_variables)
             credentials = (Provider() if is_token else provider).credentials(self.key) if self.key else {}
         codec = codec_of_provider(provider) if self.changes_provider else None
         screened, headers = self._source.screened, options.attribution
@@ -162,13 +162,20 @@ def request_of(call: ModelCall, bindings: Bindings, options: LiveOptions, *, as_
         raise RewindError(problem, "Record the program with `agentrewind record` to get that.")
     prompt = msgspec.convert(jsonio.loads(bindings.data(jsonio.dumps(call.prompt))), Prompt)
     model = prompt.model or (call.reply.model if call.reply else "")
-    # The model's name chooses only the format. `check_host` sees to it that the user names the host.
-    family = next((name for start, name in _FAMILIES.items() if model.startswith(start)), "openai")
-    provider = options.chosen_provider() or installed().providers[family]
+    provider = options.chosen_provider() or _provider_of_model(model)
     codec = codec_of_provider(provider)
-    # Another recorder's names for parameters need not be the provider's.
-    params = write_tuning(read_tuning(prompt.params), codec)
+    # Another recorder may have stored the parameters under the names of any format.
+    params = write_tuning(read_tuning(prompt.params, Codec, *installed().codecs), codec)
     return replace(codec.write_request(replace(prompt, model=model, params=params, stream=False)), route=provider.name)
+
+
+def _provider_of_model(model: str) -> Provider:
+    """This chooses only the format of a request. `check_host` makes sure that the user names the host."""
+    providers = reversed(installed().providers.values())
+    fitting = {prefix: each for each in providers for prefix in each.model_prefixes if model.startswith(prefix)}
+    if not fitting:
+        raise RewindError(f"No provider is known for the model {model!r}.", "Name one with --provider.")
+    return fitting[max(fitting, key=len)]
 
 
 def codec_of_provider(provider: Provider) -> Codec:

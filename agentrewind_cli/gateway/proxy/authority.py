@@ -17,13 +17,13 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from agentrewind_cli.installed import installed
 from agentrewind_cli.program.environment import Variables
 
-_REPLACE_THE_ROOTS = (
-    *("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
-    *("AWS_CA_BUNDLE", "GIT_SSL_CAINFO", "HTTPLIB2_CA_CERTS"),
-)
-_ADD_TO_THE_ROOTS = ("NODE_EXTRA_CA_CERTS", "DENO_CERT", "CODEX_CA_CERTIFICATE")
+_BUNDLE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "HTTPLIB2_CA_CERTS")
+"""The file that one of these names replaces a client's usual root certificates."""
+_EXTRA_VARIABLES = ("NODE_EXTRA_CA_CERTS", "DENO_CERT")
+"""The file that one of these names adds to them."""
 _CERTIFICATE = re.compile(rb"-----BEGIN ((?:TRUSTED )?)CERTIFICATE-----[^-]+-----END \1CERTIFICATE-----")
 _LIFETIME = timedelta(days=365)
 _CLOCK_SKEW = timedelta(days=1)
@@ -38,12 +38,14 @@ class Authority:
         self._contexts: dict[str, ssl.SSLContext] = {}
         self._folder = Path(tempfile.mkdtemp(prefix="agentrewind-"))
         own = self._certificate(self._name, self._key, [(x509.BasicConstraints(True, 0), True)])
-        extra = [environ.get(name) for name in _ADD_TO_THE_ROOTS]
+        providers = installed().providers.values()
+        bundle_variables = [*_BUNDLE_VARIABLES, *(name for each in providers for name in each.ca_bundle_variables)]
+        extra_variables = [*_EXTRA_VARIABLES, *(name for each in providers for name in each.extra_ca_variables)]
         roots = [ssl.get_default_verify_paths().cafile, certifi.where(), environ.get("SSL_CERT_DIR")]
-        roots += (environ.get(name) for name in _REPLACE_THE_ROOTS)
+        roots += map(environ.get, bundle_variables)
         self.variables: Variables = {
-            **dict.fromkeys(_REPLACE_THE_ROOTS, self._bundle("roots.pem", own, roots)),
-            **dict.fromkeys(_ADD_TO_THE_ROOTS, self._bundle("extra.pem", own, extra)),
+            **dict.fromkeys(bundle_variables, self._bundle("roots.pem", own, roots)),
+            **dict.fromkeys(extra_variables, self._bundle("extra.pem", own, map(environ.get, extra_variables))),
         }
 
     def context_for(self, host: str) -> ssl.SSLContext:

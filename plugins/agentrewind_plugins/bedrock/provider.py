@@ -19,6 +19,7 @@ class Bedrock(Provider):
     url_variables = {"AWS_ENDPOINT_URL_BEDROCK_RUNTIME": "", "ANTHROPIC_BEDROCK_BASE_URL": ""}
     key_variables = (_BEARER_VARIABLE,)
     signing_variables = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
+    ca_bundle_variables = ("AWS_CA_BUNDLE",)
     hosts = ("bedrock-runtime.*.amazonaws.com", "bedrock-runtime-fips.*.amazonaws.com")
     codec = "bedrock-converse"
 

@@ -1,4 +1,4 @@
-"""Loaders for coding agents' logs and traces. docs/reference/log-formats.md says what each one reads."""
+"""Loaders for logs, traces and the files of other recorders. docs/reference/log-formats.md describes each one."""
 
 from agentrewind.plugin import Loader, hookimpl
 
@@ -16,16 +16,13 @@ def agentrewind_loaders() -> list[Loader]:
     from agentrewind_plugins.loaders.gemini import GeminiLoader
     from agentrewind_plugins.loaders.opencode import OpenCodeLoader
     from agentrewind_plugins.loaders.otlp import OtlpLoader
+    from agentrewind_plugins.loaders.recorders.aimock import AimockLoader
+    from agentrewind_plugins.loaders.recorders.artrace import ArtraceLoader
+    from agentrewind_plugins.loaders.recorders.typescript import TypeScriptLoader
+    from agentrewind_plugins.loaders.recorders.vcr import CassetteLoader
 
-    return [
-        ClaudeLoader(),
-        CodexLoader(),
-        CursorLoader(),
-        CursorTranscriptLoader(),
-        GeminiLoader(),
-        OpenCodeLoader(),
-        AiderLoader(),
-        ContinueLoader(),
-        AtifLoader(),
-        OtlpLoader(),
-    ]
+    agents = [ClaudeLoader(), CodexLoader(), CursorLoader(), CursorTranscriptLoader(), GeminiLoader()]
+    agents += [OpenCodeLoader(), AiderLoader(), ContinueLoader()]
+    traces = [AtifLoader(), OtlpLoader()]
+    recorders = [TypeScriptLoader(), ArtraceLoader(), AimockLoader(), CassetteLoader()]
+    return agents + traces + recorders

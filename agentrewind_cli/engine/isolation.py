@@ -1,0 +1,106 @@
+"""Keeps a plugin's mistakes away from the rest of the program.
+
+The registry never hands out a plugin's own object. It hands out a stand-in, whose attributes were read and checked
+once, and whose methods call the plugin's. If such a method fails, the stand-in uses a safe result where there is one.
+Otherwise it raises an error that names the plugin, and only the work that needs this plugin fails.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from types import FunctionType
+from typing import Any, get_args, get_origin
+
+import msgspec
+
+from agentrewind_cli.engine.interfaces import Codec, Noise, Preset, Provider, Scorer
+from agentrewind_cli.errors import RewindError, Say
+from agentrewind_cli.session.loader import Loader
+
+_SAFE_RESULTS: dict[object, Callable[..., Any]] = {
+    Codec.recognises: lambda *arguments: False,
+    Codec.is_final: Codec.is_final,
+    Codec.tool_choice: Codec.tool_choice,
+    Codec.write_error: Codec.write_error,
+    Provider.redirects: lambda *arguments: False,
+    Preset.recognises: Preset.recognises,
+    Preset.intercept: Preset.intercept,
+}
+"""What is called in place of a method that has failed. Where a key goes is never guessed."""
+
+
+class BrokenPlugin(RewindError):
+    """A plugin's method raised an exception, or returned a value of the wrong type."""
+
+    def __init__(self, plugin: str, method: str, error: BaseException) -> None:
+        problem = f"The plugin {plugin!r} is broken: its `{method}` failed with {error!r}."
+        super().__init__(problem, f"Its author can run `agentrewind plugins check {plugin}`.")
+
+
+def checked_attributes(plugin: object, interface: type) -> dict[str, Any]:
+    """Returns the attributes that the interface declares, or raises an error for one that is not valid."""
+    attributes = {}
+    for name, kind in interface.__annotations__.items():
+        try:
+            value = attributes[name] = msgspec.convert(getattr(plugin, name), kind)
+        except msgspec.ValidationError as error:
+            raise TypeError(f"its `{name}` has the wrong type: {error}") from None
+        if isinstance(value, Noise):
+            from agentrewind_cli.engine.matching.shapes import Reducer
+
+            Reducer(msgspec.convert(msgspec.structs.asdict(value), Noise), ())  # This parses every rule.
+    return attributes
+
+
+def stand_in(plugin: Any, interface: type, attributes: dict[str, Any], say: Say) -> Any:
+    """Returns an instance of the interface that has these attributes and calls the plugin's methods."""
+    members = dict(attributes)
+    for name, method in vars(interface).items():
+        if isinstance(method, FunctionType) and getattr(getattr(plugin, name), "__func__", None) is not method:
+            members[name] = _isolated(plugin, method, say, is_reported_by_caller=interface in (Loader, Scorer))
+    return type(type(plugin).__name__, (interface,), members)()
+
+
+def _isolated(plugin: Any, method: FunctionType, say: Say, *, is_reported_by_caller: bool) -> Callable[..., Any]:
+    name, safe_result, check = method.__name__, _SAFE_RESULTS.get(method), _result_check(method)
+
+    def call(self: Any, *arguments: Any, **options: Any) -> Any:
+        try:
+            return check(getattr(plugin, name)(*arguments, **options))
+        except (Exception, SystemExit) as error:
+            if safe_result:
+                say(f"{BrokenPlugin(self.name, name, error).message} agentrewind goes on without it.")
+                return safe_result(self, *arguments, **options)
+            is_expected = isinstance(error, RewindError | MemoryError | RecursionError)
+            is_optional = method is Codec.write_request and isinstance(error, NotImplementedError)
+            if is_expected or is_optional or (is_reported_by_caller and isinstance(error, Exception)):
+                raise
+            raise BrokenPlugin(self.name, name, error) from error
+
+    return call
+
+
+def _result_check(method: FunctionType) -> Callable[[Any], Any]:
+    """Returns a function that checks a result against the type that the interface's method is annotated with."""
+    kind = method.__annotations__["return"]
+    if kind is bool:
+        return bool
+    if get_origin(kind) is Iterable:
+        return partial(_each_checked, kind=get_args(kind)[0])
+    if get_origin(kind) is list:
+        return lambda result: list(_each_checked(result, get_args(kind)[0]))
+    if method is Scorer.score:  # Its caller checks the score, as it does for every kind of scorer.
+        return lambda result: result
+    return partial(msgspec.convert, type=kind) if get_origin(kind) else partial(_checked, kind=kind)
+
+
+def _checked(result: Any, kind: type) -> Any:
+    if not isinstance(result, kind):
+        raise TypeError(f"it gave a {type(result).__name__} in place of a {kind.__name__}")
+    return result
+
+
+def _each_checked(results: Iterable[Any] | None, kind: type) -> Iterator[Any]:
+    try:
+        yield from (_checked(result, kind) for result in results or ())
+    except SystemExit as error:
+        raise RuntimeError(repr(error)) from error
