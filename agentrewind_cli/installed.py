@@ -35,7 +35,8 @@ def plugin_points() -> list[EntryPoint]:
     if own := re.findall(r"(\w+) = (\S+)", declared.get(OWN_DISTRIBUTION, "")):
         found[OWN_DISTRIBUTION] = [(name, OWN_DISTRIBUTION, partial(import_module, module)) for name, module in own]
     has_other_finders = sum(hasattr(finder, "find_distributions") for finder in sys.meta_path) > 1
-    if not found or len(declared) > 1 or has_other_finders or any(map(os.path.isfile, sys.path)):
+    has_archives = any(os.path.isfile(entry) or str(entry).endswith(".egg") for entry in sys.path)
+    if not found or len(declared) > 1 or has_other_finders or has_archives:
         for distribution, points in _readable_distributions():
             found.setdefault(distribution, points)
     damaged: list[EntryPoint] = [(name, name, _refuse_damaged) for name in declared if name not in found]
@@ -47,11 +48,11 @@ def _declarations() -> Iterator[tuple[str, str]]:
     for entry in sys.path:
         with suppress(OSError, ValueError):
             for folder in os.listdir(entry or "."):
-                if folder.lower().endswith(("dist-info", "egg-info")):
+                if folder.lower().endswith((".dist-info", ".egg-info")):
                     with suppress(OSError), open(os.path.join(entry, folder, "entry_points.txt"), "rb") as file:
-                        section = file.read().decode("utf-8", "replace").partition(f"[{GROUP}]")[2].partition("[")[0]
-                        if section.strip():
-                            yield _normalised(os.path.splitext(folder)[0].partition("-")[0]), section
+                        text = file.read().decode("utf-8", "replace")
+                        if f"[{GROUP}]" in text and (section := re.search(rf"(?m)^\s*\[{GROUP}]([^[]*=[^[]*)", text)):
+                            yield _normalised(os.path.splitext(folder)[0].partition("-")[0]), section[1]
 
 
 def _readable_distributions() -> Iterator[tuple[str, list[EntryPoint]]]:

@@ -6,6 +6,7 @@ package is imported only for a model that has no such file yet.
 
 import contextlib
 import hashlib
+import os
 import time
 from datetime import UTC, date, datetime
 from functools import cache
@@ -26,6 +27,7 @@ _CACHE_FORMAT = 1
 """Raise this number when a change in this module would write other files."""
 _RESELLERS = ("aws", "openrouter")
 """These are ids in the package's table. Their lists have the models of many makers, so they are searched last."""
+_NO_PYDANTIC_PLUGINS = "PYDANTIC_DISABLE_PLUGINS"
 _DAY_MS = 86_400_000
 _LAST_TIME = 253_402_300_799_000
 
@@ -71,38 +73,47 @@ def library_version() -> str:
     folders = list(Path(spec.origin).parents[1].glob("genai_prices-*.dist-info")) if spec and spec.origin else []
     if len(folders) == 1:
         return folders[0].stem.partition("-")[2]
-    from genai_prices import __version__
+    from importlib.metadata import version
 
-    return __version__
+    return version("genai-prices")
 
 
 @cache
 def _periods(model: str, provider: str) -> list[_Period]:
     """Returns nothing for an unknown model, and the cache keeps that answer too."""
-    import platformdirs
-
-    folder = platformdirs.user_cache_path("agentrewind", appauthor=False) / "prices"
-    name = hashlib.sha256(ascii((_CACHE_FORMAT, model, provider)).encode()).hexdigest()[:32]
-    file = folder / library_version() / f"{name}.json"
-    with contextlib.suppress(OSError, ValueError, msgspec.DecodeError):
-        return msgspec.json.decode(file.read_bytes(), type=list[_Period])
+    with contextlib.suppress(OSError, RuntimeError, ValueError, msgspec.DecodeError):
+        return msgspec.json.decode(_cache_file(model, provider).read_bytes(), type=list[_Period])
     periods = []
     if (found := _find_model(model, provider)) and isinstance(found.prices, list):
         periods = [_period(each.prices, each.constraint) for each in found.prices]
     elif found:
         periods = [_period(found.get_prices(datetime.now(UTC)), None)]
-    with contextlib.suppress(OSError):
-        file.parent.mkdir(parents=True, exist_ok=True)
+    with contextlib.suppress(OSError, RuntimeError):
+        (file := _cache_file(model, provider)).parent.mkdir(parents=True, exist_ok=True)
         replace_file(file, msgspec.json.encode(periods))
     return periods
+
+
+def _cache_file(model: str, provider: str) -> Path:
+    """Raises RuntimeError if the user has no home folder."""
+    import platformdirs
+
+    name = hashlib.sha256(ascii((_CACHE_FORMAT, model, provider)).encode()).hexdigest()[:32]
+    return platformdirs.user_cache_path("agentrewind", appauthor=False) / "prices" / library_version() / f"{name}.json"
 
 
 @cache
 def _table() -> "DataSnapshot":
     """The package's `get_snapshot` is not used, because a program may have put downloaded prices there."""
-    from genai_prices.data import providers
-    from genai_prices.data_snapshot import DataSnapshot
-
+    # The package uses pydantic, which would load its own plugins, and would fail on any package's damaged metadata.
+    was_set = _NO_PYDANTIC_PLUGINS in os.environ
+    os.environ.setdefault(_NO_PYDANTIC_PLUGINS, "__all__")
+    try:
+        from genai_prices.data import providers
+        from genai_prices.data_snapshot import DataSnapshot
+    finally:
+        if not was_set:
+            os.environ.pop(_NO_PYDANTIC_PLUGINS, None)
     return DataSnapshot(providers=providers, from_auto_update=False)
 
 

@@ -3,6 +3,7 @@ import sys
 from collections import Counter
 from itertools import groupby
 from pathlib import Path
+from textwrap import indent
 from typing import TYPE_CHECKING
 
 import click
@@ -12,7 +13,7 @@ from agentrewind_cli.commands.flags.sessions import json_option
 from agentrewind_cli.engine.registry import PluginEntry
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, RewindError
 from agentrewind_cli.installed import installed
-from agentrewind_cli.views.terminal import one_line, print_json, print_styled, print_table
+from agentrewind_cli.views.terminal import one_line, plain, print_json, print_styled, print_table
 
 if TYPE_CHECKING:
     from agentrewind_cli.analysis.conformance.suite import CheckResult
@@ -58,7 +59,7 @@ def command(context: click.Context, as_json: bool) -> int:
 def check(context: click.Context, names: tuple[str, ...], samples: tuple[Path, ...], as_json: bool) -> int:
     """Test plugins against what record, replay and fork rely on. NAME is a plugin or a distribution.
 
-    Exits with 1 if a check fails.
+    Shows the traceback if a plugin raises an exception. Exits with 1 if a check fails.
     """
     from agentrewind_cli.analysis.conformance.suite import check_entries
 
@@ -85,9 +86,11 @@ def _print(results: list["CheckResult"]) -> None:
         status = "failed" if any(result.status == "failed" for result in own) else "passed"
         passed = sum(result.status == "passed" for result in own)
         print_styled((status, _STYLES[status]), f"  {kind} {name}", (f"  {passed} of {len(own)}", "dim"))
-        for result in own:
-            if result.status != "passed":
-                label = (f"  {result.status} {result.check}:", _STYLES[result.status])
-                print_styled(label, f" {one_line(result.message)}")
+        shown: set[str] = set()
+        for result in (result for result in own if result.status != "passed"):
+            print_styled((f"  {result.status} {result.check}:", _STYLES[result.status]), f" {one_line(result.message)}")
+            if result.traceback and result.message not in shown:  # One mistake often fails many checks.
+                shown.add(result.message)
+                print(indent(plain(result.traceback), "    "), end="")
     totals: Counter[str] = Counter(result.status for result in results)
     print(f"Checks: {', '.join(f'{totals[status]} {status}' for status in _STYLES)}.")

@@ -82,15 +82,16 @@ def _isolated(plugin: Any, method: FunctionType, say: Say, *, is_reported_by_cal
 def _result_check(method: FunctionType) -> Callable[[Any], Any]:
     """Returns a function that checks a result against the type that the interface's method is annotated with."""
     kind = method.__annotations__["return"]
+    container: object = get_origin(kind)
     if kind is bool:
         return bool
-    if get_origin(kind) is Iterable:
+    if container is Iterable:
         return partial(_each_checked, kind=get_args(kind)[0])
-    if get_origin(kind) is list:
+    if container is list:
         return lambda result: list(_each_checked(result, get_args(kind)[0]))
     if method is Scorer.score:  # Its caller checks the score, as it does for every kind of scorer.
         return lambda result: result
-    return partial(msgspec.convert, type=kind) if get_origin(kind) else partial(_checked, kind=kind)
+    return partial(msgspec.convert, type=kind) if container else partial(_checked, kind=kind)
 
 
 def _checked(result: Any, kind: type) -> Any:

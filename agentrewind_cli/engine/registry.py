@@ -66,18 +66,19 @@ class Registry:
 
     def __init__(self, say: Say = lambda message: None) -> None:
         self._say = cache(say)
-        self._manager = pluggy.PluginManager(GROUP)
-        self._manager.add_hookspecs(Hooks)
-        self._plugins: list[tuple[str, str, object]] = []
+        self._plugins: list[tuple[str, str, pluggy.HookRelay]] = []
         self._entries: dict[str, list[PluginEntry]] = {"plugin": []}
         self._codecs: list[Codec] | None = None
 
     def add(self, name: str, plugin: object, distribution: str = "") -> None:
         """Registers a module or an object that has hooks."""
-        self._manager.register(plugin, f"{distribution}:{name}")
-        if not any(hook.has_spec() for hook in self._manager.get_hookcallers(plugin) or ()):
+        # Each plugin has its own manager, because a manager stops at the first hook that raises.
+        manager = pluggy.PluginManager(GROUP)
+        manager.add_hookspecs(Hooks)
+        manager.register(plugin, name)
+        if not any(hook.has_spec() for hook in manager.get_hookcallers(plugin) or ()):
             raise LookupError("it has no known hook, such as agentrewind_codecs, that is marked with @hookimpl")
-        self._plugins.append((name, distribution, plugin))
+        self._plugins.append((name, distribution, manager.hook))
         self._entries = {"plugin": self._entries["plugin"]}
         self._codecs = None
 
@@ -141,11 +142,9 @@ class Registry:
         host = host.lower().rstrip(".")
         return next((p for p in self.providers.values() if any(fnmatchcase(host, h) for h in p.hosts)), None)
 
-    def _call_hook(self, kind: str, name: str, distribution: str, plugin: object) -> list[PluginEntry]:
-        """Each plugin's hook is called alone, because pluggy would stop at the first one that raises."""
-        others = [other for other in self._manager.get_plugins() if other is not plugin]
+    def _call_hook(self, kind: str, name: str, distribution: str, hooks: pluggy.HookRelay) -> list[PluginEntry]:
         try:
-            results = self._manager.subset_hook_caller(f"agentrewind_{kind}s", others)()
+            results = getattr(hooks, f"agentrewind_{kind}s")()
             return [self._entry(kind, name, distribution, value) for result in results for value in result]
         except (Exception, SystemExit) as error:
             return [self._failed(name, kind, distribution, error)]

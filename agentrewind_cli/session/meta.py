@@ -1,7 +1,7 @@
 """What a session says about itself: `meta.json`."""
 
 import time
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from msgspec import field
@@ -22,10 +22,12 @@ def iso_time(unix_ms: float) -> str:
 
 
 def unix_ms(iso: str) -> int | None:
+    """A time without a zone is UTC, so that a file reads the same on every machine."""
     try:
-        return round(datetime.fromisoformat(iso).timestamp() * 1000)
-    except (ValueError, OverflowError, OSError):
+        moment = datetime.fromisoformat(iso)
+    except ValueError:
         return None
+    return round((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000)
 
 
 class Parent(JsonStruct, kw_only=True):

@@ -1,11 +1,12 @@
-from datetime import UTC, datetime
+import subprocess
+import sys
+from datetime import UTC, date, datetime, time, timedelta
 
 import genai_prices
 import pytest
-from genai_prices.data_snapshot import get_snapshot
+from genai_prices.data_snapshot import DataSnapshot, get_snapshot
 
 from agentrewind_cli.analysis.cost import list_price, spend_of
-from agentrewind_cli.analysis.price_table import price_table
 from agentrewind_cli.analysis.timeline import Row
 from agentrewind_cli.session.events import ModelCall, Reply, Usage
 
@@ -33,14 +34,60 @@ def test_a_model_is_found_under_a_hosts_name_for_it(model):
     assert list_price(Usage(input_tokens=1000), model, "my-gateway") > 0
 
 
-def test_the_table_is_a_whole_private_copy():
-    assert type(price_table()) is not type(get_snapshot())
-    assert repr(price_table().providers) == repr(get_snapshot().providers)
+def test_prices_that_depend_on_the_time_agree_with_the_library():
+    checked = 0
+    for provider in get_snapshot().providers:
+        for model in (each for each in provider.models if isinstance(each.prices, list) and each.is_match(each.id)):
+            for moment in moments_around(each.constraint for each in model.prices):
+                usage = {"input_tokens": 300_000, "output_tokens": 700}
+                expected = model.calc_price(genai_prices.Usage(**usage), provider, genai_request_timestamp=moment)
+                found = list_price(Usage(**usage), model.id, provider.id, moment.timestamp() * 1000)
+                assert found == pytest.approx(float(expected.total_price), abs=1e-9), (model.id, moment)
+                checked += 1
+    assert checked > 50
 
 
-def test_the_table_is_imported_as_usual_if_it_cannot_be_copied(monkeypatch):
-    monkeypatch.setattr("agentrewind_cli.analysis.price_table._private", lambda name: None)
-    assert price_table.__wrapped__() is get_snapshot()
+def moments_around(constraints):
+    for constraint in filter(None, constraints):
+        day = getattr(constraint, "start_date", date(2026, 1, 5))
+        for clock in (getattr(constraint, name, time()) for name in ("start_time", "end_time")):
+            edge = datetime.combine(day, clock, clock.tzinfo or UTC)
+            yield from (edge - timedelta(seconds=1), edge)
+
+
+def priced_in_a_new_process():
+    """The prices of a known and an unknown model, and whether the library had to be imported."""
+    program = """
+import sys
+from agentrewind_cli.analysis.cost import Usage, list_price
+print(*(list_price(Usage(input_tokens=10**6), model) for model in ("gpt-4o", "unheard-of")))
+print("genai_prices" in sys.modules)
+"""
+    return subprocess.check_output([sys.executable, "-c", program], text=True).split()
+
+
+def test_the_library_is_imported_only_on_a_miss_and_the_cache_may_be_damaged(home):
+    assert priced_in_a_new_process() == ["2.5", "None", "True"]
+    assert priced_in_a_new_process() == ["2.5", "None", "False"]
+
+    files = list(home.rglob(f"prices/{genai_prices.__version__}/*.json"))
+    for file, damage in zip(files, (b'[{"tiers": []}]', b"\xff"), strict=True):
+        file.write_bytes(damage)
+
+    assert priced_in_a_new_process() == ["2.5", "None", "True"]
+
+
+def test_a_cache_that_cannot_be_written_does_not_matter(home):
+    for name in (".cache", "Library"):
+        (home / name).write_text("a file in place of the folder")
+
+    assert priced_in_a_new_process() == ["2.5", "None", "True"]
+
+
+def test_prices_that_a_program_has_downloaded_are_not_used(monkeypatch):
+    monkeypatch.setattr("genai_prices.data_snapshot._custom_snapshot", DataSnapshot([], from_auto_update=True))
+
+    assert list_price(Usage(input_tokens=10**6), "gpt-4o", "a-route-that-no-other-test-has") == 2.5
 
 
 def test_a_stated_cost_wins_and_an_unknown_one_is_not_zero():

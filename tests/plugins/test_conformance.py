@@ -15,6 +15,8 @@ from agentrewind_plugins.bedrock import eventstream
 from agentrewind_plugins.bedrock.invoke import InvokeCodec
 from agentrewind_plugins.codecs.chat import ChatCodec
 from agentrewind_plugins.loaders.claude import ClaudeLoader
+from agentrewind_plugins.presets.pi import Pi
+from agentrewind_plugins.providers import OpenAI
 from support.log_formats import write_run
 from support.recorders import cassette, interaction
 
@@ -37,7 +39,7 @@ def broken(base, **members):
     return type("Broken", (base,), members)()
 
 
-@pytest.mark.parametrize("entry", installed().entries(["codec", "loader"]), ids=lambda e: f"{e.kind}-{e.name}")
+@pytest.mark.parametrize("entry", installed().entries(), ids=lambda e: f"{e.kind}-{e.name}")
 def test_a_built_in_passes_and_skips_nothing(entry):
     assert {name: error for name, error in verdicts(entry.value).items() if error} == {}
 
@@ -62,6 +64,9 @@ def reading(change):
 
 
 CODEC_FAULTS = [
+    ("attributes", "significant_headers", {"significant_headers": "x-beta"}),
+    ("tool-call-words", "none of the words", {"tool_call_words": ("use_tool",)}),
+    ("tool-call-words", "escape", {"tool_call_words": ('"tool_calls"',)}),
     ("recognition", "claims GET", {"recognises": lambda request: True}),
     ("recognition", "its own request", {"recognises": lambda request: False}),
     ("request-round-trip", "model", {"read_request": lambda request: replace(CHAT.read_request(request), model="")}),
@@ -108,7 +113,7 @@ def test_a_codec_that_cannot_write_requests_is_checked_on_recorded_ones(arw):
         raise NotImplementedError
 
     codec = broken(ChatCodec, write_request=refuse, set_system=lambda body, system: None)
-    assert all(isinstance(error, SkipTest) for error in verdicts(codec).values())
+    assert [name for name, error in verdicts(codec).items() if not isinstance(error, SkipTest)] == ["attributes"]
     found = verdicts(codec, [cassette(interaction())])
     assert isinstance(found["overrides"], AssertionError) and found["cut-streams"] is None
 
@@ -172,6 +177,32 @@ def test_a_loader_with_a_fault_fails_and_the_sample_survives(name, message, memb
     assert list(tmp_path.iterdir()) == [sample] and sample.read_bytes() == content
 
 
+PROVIDER_FAULTS = [
+    ("attributes", "aliases", {"aliases": "gpt"}),
+    ("names", "openrouter is also called openrouter-chat", {"aliases": ("openrouter-chat",)}),
+    ("codec", "'openai-cat'", {"codec": "openai-cat"}),
+    ("credentials", "lacks x-who", {"credentials": lambda key: {"x-who": key}}),
+    ("requests", "would go to", {"url": lambda upstream, request, environ: "https://elsewhere.invalid/"}),
+    ("requests", "no Request", {"prepare": lambda request, url, environ: None}),
+]
+PRESET_FAULTS = [
+    ("attributes", "not a JSON path", {"noise": Noise(paths=("$[",))}),
+    ("recognition", "unrelated", {"recognises": lambda request: True}),
+    ("intercept", "KeyError", {"intercept": lambda arguments, environ: [environ["PI_HOST"]]}),
+]
+
+
+@pytest.mark.parametrize(
+    ("base", "name", "message", "members"),
+    [*((OpenAI, *fault) for fault in PROVIDER_FAULTS), *((Pi, *fault) for fault in PRESET_FAULTS)],
+)
+def test_a_provider_or_a_preset_with_a_fault_fails(base, name, message, members):
+    [check] = [check for check in checks(broken(base, **members)) if check.name == name]
+    with pytest.raises(AssertionError, match=message):
+        check()
+
+
 def test_every_check_has_a_fault_that_fails_it():
-    for plugin, faults in ((CHAT, CODEC_FAULTS), (CLAUDE, LOADER_FAULTS)):
+    kinds = (CHAT, CODEC_FAULTS), (CLAUDE, LOADER_FAULTS), (OpenAI(), PROVIDER_FAULTS), (Pi(), PRESET_FAULTS)
+    for plugin, faults in kinds:
         assert {check.name for check in checks(plugin)} == {name for name, _, _ in faults}

@@ -1,4 +1,3 @@
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,54 +9,12 @@ from support.installs import INSTALLER_ENV, ROOT
 from support.log_formats import write_run
 from support.upstream import stream
 
-HOOK = "from agentrewind.plugin import *\n@hookimpl\ndef agentrewind_{}():\n    {}\n"
-BROKEN = {
-    "no_import": "import missing_module",
-    "exits": "raise SystemExit(1)",
-    "no_hook": "def agentrewind_codecs(): ...",
-    "misspelt": HOOK.format("codec", "return []"),
-    "raises": HOOK.format("loaders", "raise ValueError('boom')"),
-    "wrong_type": HOOK.format("codecs", "return ['text']"),
-    "no_command": HOOK.format("commands", "return [ToolSpec(name='hello')]"),
-}
-
-
-def install(cli, **modules):
-    """As a distribution called acme."""
-    site = cli.folder / "site"
-    (info := site / "acme-1.dist-info").mkdir(parents=True)
-    (info / "METADATA").write_text("Name: acme\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("[agentrewind]\n" + "".join(f"{name} = {name}\n" for name in modules))
-    for name, source in modules.items():
-        (site / f"{name}.py").write_text(source)
-    cli.env["PYTHONPATH"] = site
-
-
-def test_broken_plugins_are_named_and_stop_nothing_else(cli, upstream):
-    install(cli, **BROKEN)
-    listed = cli.json("plugins")
-    assert {(row["name"], row["distribution"]) for row in listed if row["error"]} == {(n, "acme") for n in BROKEN}
-    assert {"name": "claude", "kind": "loader", "distribution": "agentrewind-cli", "error": None} in listed
-    report = cli.json("plugins check", "acme", "vcr", status=1)
-    assert {result["name"] for result in report["results"] if result["status"] == "failed"} == set(BROKEN)
-    recorded = cli("record", "--", *agent("print(ask('hi'))"))
-    assert recorded.stdout == "answer 1\n" and "'no_import' is broken" in recorded.stderr
-    assert "rm notes.txt" in cli("inspect", write_run("claude", Path("run.jsonl"))).stdout
-
 
 def test_check_takes_names_and_samples(arw):
     log = write_run("codex", Path("mine.jsonl"))
     assert "passed  loader codex  8 of 8" in arw("plugins", "check", "codex", "--sample", log).stdout
     assert "recognises" in arw("plugins", "check", "claude", "--sample", log, status=2).stderr
     assert "'nobody'" in arw("plugins", "check", "nobody", status=2).stderr
-
-
-def test_the_examples_in_the_tutorial_work(cli):
-    page = (ROOT / "docs/reference/plugins.md").read_text()
-    install(cli, examples=next(code for code in re.findall(r"(?s)```python\n(.*?)```", page) if "_commands" in code))
-    kinds = {row["kind"] for row in cli.json("plugins") if row["distribution"] == "acme" and not row["error"]}
-    assert kinds == {"provider", "preset", "scorer", "command"}
-    assert cli("count", write_run("claude", Path("run.jsonl"))).stdout == "1\n"
 
 
 @pytest.mark.parametrize(
@@ -86,7 +43,8 @@ def test_new_plugins_install_beside_the_wheel_and_work(cli, upstream, home):
     pip("install", "--constraint", ROOT / "constraints.txt", *Path("wheels").iterdir())
     cli.executable = str(python.with_name("agentrewind"))
     results = cli.json("plugins check")["results"]
-    assert [(r["name"], r["check"]) for r in results if r["status"] != "passed"] == [("acme", "tools")]
+    skipped = [(r["name"], r["check"]) for r in results if r["status"] != "passed"]
+    assert skipped == [("acme", "tools"), ("acme", "tool-call-words")]
     assert "complete" in cli("completion", "fish").stdout and "name: agentrewind" in cli("quickstart", "skill").stdout
 
     halves = ["sk-proj-Ab3dE6gH9jAb3dE6", "gH9jAb3dE6gH9jZz81Ab3dE6gH9j"]

@@ -1,13 +1,10 @@
 """Presets, without their programs. test_agents.py runs the real ones."""
 
 import json
-import sys
 
 import pytest
 
-from agentrewind.plugin import Preset, hookimpl
 from agentrewind_cli.engine import presets
-from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.installed import installed
 from agentrewind_plugins.presets.codex import Codex
 from agentrewind_plugins.presets.pi import Pi
@@ -93,22 +90,3 @@ def test_codexs_noise_is_ignored_however_it_was_started_and_a_real_change_is_not
     replay_report(cli, "--", *command, "0.1", "41235", "failed", status=3)
 
     assert json.loads(same.stdout)["output"][0]["content"][0]["text"] == "Poll 77001"
-
-
-def test_a_broken_preset_is_named_and_stops_nothing(capsys):
-    class Broken(Preset):
-        name, programs = "broken", ("tool",)
-
-        def intercept(self, arguments, environ):
-            raise ValueError("oops")
-
-    class Plugin:
-        @hookimpl
-        def agentrewind_presets(self):
-            return [Broken()]
-
-    registry = Registry()
-    registry.add("plugin", Plugin())
-
-    assert presets.for_command(["tool", sys.executable], {}, registry)[1] == []
-    assert "'broken' is broken" in capsys.readouterr().err

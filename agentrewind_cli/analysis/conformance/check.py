@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,7 @@ class Check:
     """Call it. It raises AssertionError if the plugin fails, and unittest.SkipTest if it has nothing to try."""
 
     name: str
-    _run: Callable[[], None]
+    _run: Callable[[], object]
 
     def __call__(self) -> None:
         try:
@@ -59,6 +60,12 @@ def trying(what: str) -> Iterator[None]:
     except Exception as error:
         error.add_note(what)
         raise
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="agentrewind-", ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
 
 
 def cuts(size: int, most: int) -> range:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from agentrewind_cli.analysis.conformance.check import Check, cuts, expect, expect_equal, trying
 from agentrewind_cli.engine.interfaces import Codec, Overrides
+from agentrewind_cli.engine.isolation import checked_attributes
 from agentrewind_cli.engine.matching.shapes import Fingerprints
 from agentrewind_cli.engine.reading import wire_bytes
 from agentrewind_cli.engine.registry import Registry, hookimpl
@@ -57,10 +58,12 @@ class CodecChecks:
 
     def all(self) -> list[Check]:
         return [
+            Check("attributes", lambda: checked_attributes(self._codec, Codec)),
             Check("recognition", self._recognition),
             Check("request-round-trip", self._request_round_trip),
             Check("reply-round-trip", self._reply_round_trip),
             Check("tools", self._tools),
+            Check("tool-call-words", self._tool_call_words),
             Check("tuning", self._tuning),
             Check("errors", self._errors),
             Check("frames", self._frames),
@@ -111,6 +114,18 @@ class CodecChecks:
             edit = Overrides(tool_results={result.tool_call_id or result.name: "hail"})
             edited = self._codec.read_request(self._codec.override(request, edit)).messages[-1].content
             expect("hail" in edited and "sunny" not in edited, f"An overridden tool result reads as {edited!r}.")
+
+    def _tool_call_words(self) -> None:
+        """If the words miss a tool call, a replay runs that tool again without asking the user first."""
+        if not (words := self._codec.tool_call_words):
+            raise SkipTest("It sets no `tool_call_words`.")
+        for word in words:
+            expect(json.dumps(word) == f'"{word}"', f"JSON would escape a character of the word {word!r}.")
+        written = [(each, self._codec.write_reply(each, Reply(tool_calls=[_CALL]))) for each in self._requests()]
+        for request, response in (*written, *self._recorded_answers()):
+            text = "".join(frame.text for frame in self._codec.split(response.body.data, response.headers))
+            if self._codec.read_response(request, response).tool_calls:
+                expect(any(word in text for word in words), "A response with a tool call has none of the words.")
 
     def _tuning(self) -> None:
         codec, given = self._codec, {LIMIT: 7, TEMPERATURE: 0.25}
@@ -173,6 +188,7 @@ class CodecChecks:
 
     def _stable_keys(self) -> None:
         """A replay must take a request for itself however it is spelled, and for no other."""
+        checked_attributes(self._codec, Codec)  # The registry would skip a codec with a wrong one.
         registry = Registry()
         registry.add("checked", SimpleNamespace(agentrewind_codecs=hookimpl(lambda: [self._codec])))
         fingerprints = Fingerprints(registry)

@@ -2,13 +2,12 @@
 
 import contextlib
 import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from pathlib import Path
 from unittest import SkipTest
 
-from agentrewind_cli.analysis.conformance.check import Check, cuts, expect, expect_equal, trying
+from agentrewind_cli.analysis.conformance.check import Check, cuts, expect, expect_equal, scratch_folder, trying
 from agentrewind_cli.engine.redaction import Rules
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.installed import installed
@@ -53,7 +52,7 @@ class LoaderChecks:
             expect(self._recognises(renamed), f"It does not recognise {path.name} under another name.")
 
     def _strangers(self) -> None:
-        with _scratch() as folder:
+        with scratch_folder() as folder:
             expect(not self._recognises(folder), "It claims an empty folder.")
             for name, data in _STRANGERS.items():
                 (folder / name).write_bytes(data)
@@ -104,7 +103,7 @@ class LoaderChecks:
 
     def _discovery(self) -> None:
         for platform in ("linux", "darwin", "win32"):
-            with _scratch() as home, trying(f"in an empty home folder on {platform}"):
+            with scratch_folder() as home, trying(f"in an empty home folder on {platform}"):
                 expect(not list(self._loader.discover(home, {}, platform)), "It finds logs in an empty home folder.")
                 expect(not _snapshot(home), "Looking for logs writes to the home folder.")
 
@@ -115,22 +114,16 @@ class LoaderChecks:
         if not self._samples:
             raise SkipTest("It has no sample.")
         for sample in self._samples:
-            with _scratch() as folder:
+            with scratch_folder() as folder:
                 # A database's newest rows are in its write-ahead log.
                 for each in filter(Path.exists, (sample, sample.with_name(f"{sample.name}-wal"))):
                     (shutil.copytree if each.is_dir() else shutil.copyfile)(each, folder / each.name)
                 yield folder / sample.name
 
 
-@contextlib.contextmanager
-def _scratch() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="agentrewind-", ignore_cleanup_errors=True) as folder:
-        yield Path(folder)
-
-
 def _check_storable(session: LoadedSession) -> None:
     """Reading a stored session checks the type of every field."""
-    with _scratch() as store, trying(f"when {session.id} was imported and read back"):
+    with scratch_folder() as store, trying(f"when {session.id} was imported and read back"):
         import_session(session, store / "copy", Rules(enabled=False), installed(), tags=(), force=False)
         list(StoredSession(store / "copy").events())
 

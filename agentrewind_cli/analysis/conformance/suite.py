@@ -1,17 +1,20 @@
 """Which checks a plugin gets, with which samples, and their results."""
 
 import os
+import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 from unittest import SkipTest
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from agentrewind_cli.analysis.conformance.check import Check, shipped_samples
 from agentrewind_cli.analysis.conformance.codecs import CodecChecks
 from agentrewind_cli.analysis.conformance.loaders import LoaderChecks
-from agentrewind_cli.engine.interfaces import Codec
+from agentrewind_cli.analysis.conformance.providers import preset_checks, provider_checks
+from agentrewind_cli.engine.interfaces import Codec, Preset, Provider
 from agentrewind_cli.engine.registry import PluginEntry
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.installed import installed
@@ -26,6 +29,8 @@ class CheckResult(Struct):
     check: str
     status: Literal["passed", "failed", "skipped"]
     message: str = ""
+    traceback: str = ""
+    """Where the plugin raised an exception, if it did."""
 
 
 class Conformance(Struct):
@@ -33,8 +38,8 @@ class Conformance(Struct):
     results: list[CheckResult]
 
 
-def checks(plugin: Codec | Loader, samples: Iterable[str | os.PathLike[str]] = ()) -> list[Check]:
-    """Every check of a codec or a loader.
+def checks(plugin: Codec | Loader | Provider | Preset, samples: Iterable[str | os.PathLike[str]] = ()) -> list[Check]:
+    """Returns every check of a codec, a loader, a provider or a preset.
 
     `samples` are a loader's logs, or sessions and cassettes that hold a codec's traffic. Those that the plugin's
     package has in `samples/loaders/NAME/` or `samples/codecs/NAME/` are used too.
@@ -44,7 +49,11 @@ def checks(plugin: Codec | Loader, samples: Iterable[str | os.PathLike[str]] = (
         return LoaderChecks(plugin, shipped_samples(plugin, "loader", plugin.name) + paths).all()
     if isinstance(plugin, Codec):
         return CodecChecks(plugin, _calls_in(shipped_samples(plugin, "codec", plugin.name) + paths)).all()
-    raise TypeError(f"{plugin!r} is not an instance of Codec or Loader.")
+    if isinstance(plugin, Provider):
+        return provider_checks(plugin)
+    if isinstance(plugin, Preset):
+        return preset_checks(plugin)
+    raise TypeError(f"{plugin!r} is not an instance of Codec, Loader, Provider or Preset.")
 
 
 def check_entries(entries: Sequence[PluginEntry], samples: Sequence[Path]) -> Conformance:
@@ -59,20 +68,28 @@ def check_entries(entries: Sequence[PluginEntry], samples: Sequence[Path]) -> Co
 
 def _results(entry: PluginEntry, samples: Sequence[Path]) -> Iterator[CheckResult]:
     found: list[Check] = []
-    error = entry.error
-    if error is None and entry.kind in ("codec", "loader"):
+    loading = CheckResult(entry.name, entry.kind, "loads", "passed")
+    if entry.failure is not None:
+        loading = replace(loading, status="failed", message=entry.error, traceback=_traceback(entry.failure))
+    elif entry.kind not in ("scorer", "command"):
         try:
             found = checks(entry.value, samples)
         except RewindError as problem:
-            error = str(problem)
-    yield CheckResult(entry.name, entry.kind, "loads", "failed" if error else "passed", error or "")
+            loading = replace(loading, status="failed", message=str(problem))
+    yield loading
     for check in found:
         result = CheckResult(entry.name, entry.kind, check.name, "passed")
         try:
             check()
-        except (AssertionError, SkipTest) as problem:
-            result.status, result.message = "skipped" if isinstance(problem, SkipTest) else "failed", str(problem)
+        except SkipTest as reason:
+            result = replace(result, status="skipped", message=str(reason))
+        except AssertionError as problem:
+            result = replace(result, status="failed", message=str(problem), traceback=_traceback(problem.__cause__))
         yield result
+
+
+def _traceback(error: BaseException | None) -> str:
+    return "" if error is None else "".join(traceback.format_exception(error))
 
 
 def _takes(plugin: object, sample: Path) -> bool:
@@ -84,7 +101,7 @@ def _takes(plugin: object, sample: Path) -> bool:
         )
     except RewindError:
         return False
-    except Exception:  # Its checks will say what it raises.
+    except (Exception, SystemExit):  # Its checks will say what it raises.
         return True
 
 

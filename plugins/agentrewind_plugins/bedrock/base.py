@@ -2,11 +2,9 @@
 
 from collections.abc import Mapping
 
-from agentrewind.plugin import Frame, Reply, Request, Response, try_loads
+from agentrewind.plugin import Frame, JsonCodec, Reply, Request, Response, as_object, as_text, json_response, try_loads
 from agentrewind_plugins.bedrock import eventstream
-from agentrewind_plugins.codecs.base import JsonCodec
-from agentrewind_plugins.codecs.streams import json_response
-from agentrewind_plugins.codecs.values import Json, as_object, as_text
+from agentrewind_plugins.values import Json
 
 _ERROR_TYPES = {
     400: "ValidationException",
@@ -33,7 +31,7 @@ class BedrockCodec(JsonCodec):
         frames = [frame for frame in self.split(response.body.data, response.headers) if frame.head is not None]
         reply = self.read_reply([self.document(frame) for frame in frames if not eventstream.failure(frame)], True)
         if failed := next(filter(eventstream.failure, frames), None):
-            message = as_text(as_object(try_loads(failed.text)).get("message")) or failed.text
+            message = as_text(try_loads(failed.text), "message") or failed.text
             reply.error = f"{eventstream.failure(failed)}: {message}"
         return reply
 

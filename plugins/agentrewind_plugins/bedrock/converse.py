@@ -16,43 +16,36 @@ from agentrewind.plugin import (
     Response,
     ToolRequest,
     Usage,
-)
-from agentrewind_plugins.bedrock import eventstream
-from agentrewind_plugins.bedrock.base import BedrockCodec
-from agentrewind_plugins.codecs.base import (
-    NO_PARAMETERS,
-    SYSTEM_ROLES,
-    fingerprint,
-    json_request,
-    new_result,
-    ran_out_of_tokens,
-    tool_spec,
-    with_call_ids,
-)
-from agentrewind_plugins.codecs.content import label
-from agentrewind_plugins.codecs.streams import json_response
-from agentrewind_plugins.codecs.values import (
-    Json,
-    arguments_object,
-    arguments_text,
     as_count,
     as_object,
     as_objects,
     as_text,
-    first_count,
-    json_text,
-    lines,
-    parse_arguments,
-    present,
-    total,
-    without,
+    json_request,
+    json_response,
 )
+from agentrewind_plugins.bedrock import eventstream
+from agentrewind_plugins.bedrock.base import BedrockCodec
+from agentrewind_plugins.codecs.content import label
+from agentrewind_plugins.codecs.shared import (
+    NO_PARAMETERS,
+    SYSTEM_ROLES,
+    arguments_object,
+    arguments_text,
+    fingerprint,
+    new_result,
+    parse_arguments,
+    ran_out_of_tokens,
+    tool_spec,
+    with_call_ids,
+)
+from agentrewind_plugins.values import Json, count, json_text, lines, present, total, without
 
 _ATTACHMENTS = ("image", "document", "video", "audio")
 
 
 class ConverseCodec(BedrockCodec):
     name = "bedrock-converse"
+    tool_call_words = ("toolUse",)
     limit_params = ("inferenceConfig.maxTokens",)
     temperature_params = ("inferenceConfig.temperature",)
     noise = Noise(paths=("$.requestMetadata",))
@@ -64,12 +57,12 @@ class ConverseCodec(BedrockCodec):
     def read_prompt(self, body: Json) -> Prompt:
         system = _text(body.get("system"))
         messages = [PromptMessage(role="system", content=system)] if system else []
-        messages += (message for turn in as_objects(body.get("messages")) for message in _read_turn(turn))
-        config = as_object(body.get("toolConfig"))
+        messages += (message for turn in as_objects(body, "messages") for message in _read_turn(turn))
+        config = as_object(body, "toolConfig")
         specs = _each(config.get("tools"), "toolSpec")
         return Prompt(
             messages=messages,
-            tools=[tool_spec(spec, as_object(spec.get("inputSchema")).get("json")) for spec in specs],
+            tools=[tool_spec(spec, as_object(spec, "inputSchema").get("json")) for spec in specs],
             params=without(body, "system", "messages", "toolConfig") | present(toolChoice=config.get("toolChoice")),
         )
 
@@ -78,21 +71,21 @@ class ConverseCodec(BedrockCodec):
 
     def read_reply(self, documents: list[Json], streamed: bool) -> Reply:
         whole = _assembled(documents) if streamed else as_object(documents[0] if documents else None)
-        blocks = as_object(as_object(whole.get("output")).get("message")).get("content")
+        blocks = as_object(whole, "output", "message").get("content")
         return Reply(
             text="".join(map(_block_text, as_objects(blocks))),
             reasoning=_reasoning(blocks),
             tool_calls=_tool_calls(blocks),
-            usage=_read_usage(as_object(whole.get("usage"))),
-            stop_reason=as_text(whole.get("stopReason")),
+            usage=_read_usage(as_object(whole, "usage")),
+            stop_reason=as_text(whole, "stopReason"),
         )
 
     def set_system(self, body: Json, system: str) -> None:
-        cache_points = [block for block in as_objects(body.get("system")) if "cachePoint" in block]
+        cache_points = [block for block in as_objects(body, "system") if "cachePoint" in block]
         body["system"] = [{"text": system}, *cache_points[-1:]] if system else []
 
     def set_tool_results(self, body: Json, results: Mapping[str, str]) -> None:
-        for turn in as_objects(body.get("messages")):
+        for turn in as_objects(body, "messages"):
             for block in _each(turn.get("content"), "toolResult"):
                 if (result := new_result(results, block.get("toolUseId"), "")) is not None:
                     block["content"] = [{"text": result}]
@@ -133,7 +126,7 @@ class ConverseCodec(BedrockCodec):
             **without(prompt.params, "toolChoice"),
         }
         path = f"/model/{quote(prompt.model, safe='')}/converse{'-stream' * prompt.stream}"
-        return json_request("bedrock", path, body)
+        return json_request(path, body, route="bedrock")
 
     def is_final(self, tail: bytes) -> bool:
         frame = eventstream.last_frame(tail)
@@ -152,24 +145,22 @@ def _text(blocks: Any) -> str:
 def _block_text(block: Json) -> str:
     if kind := next((kind for kind in _ATTACHMENTS if kind in block), None):
         file = as_object(block[kind])
-        data = as_text(as_object(file.get("source")).get("bytes"))
-        return label(f"{kind}/{as_text(file.get('format'))}".rstrip("/"), name=as_text(file.get("name")), data=data)
+        data = as_text(file, "source", "bytes")
+        return label(f"{kind}/{as_text(file.get('format'))}".rstrip("/"), name=as_text(file, "name"), data=data)
     if "json" in block:
         return json_text(block["json"])
-    guarded = as_object(as_object(block.get("guardContent")).get("text"))
-    cited = as_objects(as_object(block.get("citationsContent")).get("content"))
-    return "".join(as_text(part.get("text")) for part in (block, guarded, *cited))
+    guarded = as_object(block, "guardContent", "text")
+    cited = as_objects(block, "citationsContent", "content")
+    return "".join(as_text(part, "text") for part in (block, guarded, *cited))
 
 
 def _reasoning(blocks: Any) -> str:
-    return lines(
-        as_text(as_object(each.get("reasoningText")).get("text")) for each in _each(blocks, "reasoningContent")
-    )
+    return lines(as_text(each, "reasoningText", "text") for each in _each(blocks, "reasoningContent"))
 
 
 def _tool_calls(blocks: Any) -> list[ToolRequest]:
     return [
-        ToolRequest(name=as_text(use.get("name")), args=use.get("input", {}), id=as_text(use.get("toolUseId")))
+        ToolRequest(name=as_text(use, "name"), args=use.get("input", {}), id=as_text(use, "toolUseId"))
         for use in _each(blocks, "toolUse")
         if use.get("type") != "server_tool_use"
     ]
@@ -179,9 +170,9 @@ def _read_turn(turn: Json) -> Iterator[PromptMessage]:
     blocks = turn.get("content")
     results = _each(blocks, "toolResult")
     for result in results:
-        call_id, is_error = as_text(result.get("toolUseId")), result.get("status") == "error"
+        call_id, is_error = as_text(result, "toolUseId"), result.get("status") == "error"
         yield PromptMessage(role="tool", content=_text(result.get("content")), tool_call_id=call_id, is_error=is_error)
-    role, text, calls = as_text(turn.get("role")) or "user", _text(blocks), _tool_calls(blocks)
+    role, text, calls = as_text(turn, "role") or "user", _text(blocks), _tool_calls(blocks)
     if text or calls or not results:
         yield PromptMessage(role=role, content=text, reasoning=_reasoning(blocks), tool_calls=calls)
 
@@ -191,7 +182,7 @@ def _assembled(events: list[Json]) -> Json:
     deltas: dict[int, list[Json]] = {}
     for event in _each(events, "contentBlockStart") + _each(events, "contentBlockDelta"):
         change = as_object(event.get("start") or event.get("delta"))
-        deltas.setdefault(first_count(event.get("contentBlockIndex")), []).append(change)
+        deltas.setdefault(count(event.get("contentBlockIndex")), []).append(change)
     whole: Json = {"output": {"message": {"content": [_block(deltas[index]) for index in sorted(deltas)]}}}
     for event in _each(events, "messageStop") + _each(events, "metadata"):
         whole |= without(event, "output")
@@ -200,7 +191,7 @@ def _assembled(events: list[Json]) -> Json:
 
 def _block(deltas: list[Json]) -> Json:
     def joined(parts: list[Json], key: str) -> str:
-        return "".join(as_text(part.get(key)) for part in parts)
+        return "".join(as_text(part, key) for part in parts)
 
     if uses := _each(deltas, "toolUse"):
         return {"toolUse": uses[0] | {"input": parse_arguments(joined(uses, "input"))}}
@@ -214,9 +205,9 @@ def _read_usage(usage: Json) -> Usage | None:
     read, written = usage.get("cacheReadInputTokens"), usage.get("cacheWriteInputTokens")
     counted = Usage(
         input_tokens=total(usage.get("inputTokens"), read, written),
-        output_tokens=as_count(usage.get("outputTokens")),
-        cache_read_tokens=first_count(read),
-        cache_write_tokens=first_count(written),
+        output_tokens=as_count(usage, "outputTokens"),
+        cache_read_tokens=count(read),
+        cache_write_tokens=count(written),
     )
     return counted if usage else None
 

@@ -4,9 +4,8 @@ import struct
 from collections.abc import Iterable, Iterator
 from zlib import crc32
 
-from agentrewind.plugin import Frame, Response, dumps
-from agentrewind_plugins.codecs.streams import stream_response
-from agentrewind_plugins.codecs.values import Json
+from agentrewind.plugin import Frame, Response, dumps, stream_response
+from agentrewind_plugins.values import Json
 
 CONTENT_TYPE = "application/vnd.amazon.eventstream"
 EVENT_TYPE = ":event-type"

@@ -5,14 +5,13 @@ import re
 from collections.abc import Mapping
 from urllib.parse import quote
 
-from agentrewind.plugin import Frame, Prompt, Reply, Request, Response
+from agentrewind.plugin import Frame, Prompt, Reply, Request, Response, json_request, json_response, parse_sse
 from agentrewind_plugins.bedrock import eventstream
 from agentrewind_plugins.bedrock.base import BedrockCodec
 from agentrewind_plugins.codecs import anthropic_reply
 from agentrewind_plugins.codecs.anthropic import AnthropicCodec
-from agentrewind_plugins.codecs.base import fingerprint, json_request
-from agentrewind_plugins.codecs.streams import json_response, parse_events
-from agentrewind_plugins.codecs.values import without
+from agentrewind_plugins.codecs.shared import fingerprint
+from agentrewind_plugins.values import without
 
 _VERSION = "bedrock-2023-05-31"
 _CHUNK = r'(?s)(\{\s*"bytes":\s*")([A-Za-z0-9+/]*=*)(".*)'
@@ -32,14 +31,14 @@ class InvokeCodec(BedrockCodec, AnthropicCodec):
     def write_request(self, prompt: Prompt) -> Request:
         body = without(super().write_request(prompt).body.json(), "model", "stream")
         path = f"/model/{quote(prompt.model, safe='')}/invoke{'-with-response-stream' * prompt.stream}"
-        return json_request("bedrock", path, {"anthropic_version": _VERSION, **body})
+        return json_request(path, {"anthropic_version": _VERSION, **body}, route="bedrock")
 
     def write_reply(self, request: Request, reply: Reply) -> Response:
         prompt = self.read_request(request)
         message = anthropic_reply.write_message(reply, reply.model or prompt.model, fingerprint(request, reply))
         if not prompt.stream:
             return json_response(message)
-        events = parse_events(b"".join(anthropic_reply.message_frames(message)))
+        events = parse_sse(b"".join(anthropic_reply.message_frames(message)))
         return eventstream.response(eventstream.event("chunk", {"bytes": _encoded(event.data)}) for event in events)
 
     def is_final(self, tail: bytes) -> bool:

@@ -4,23 +4,35 @@ from collections.abc import Mapping
 from itertools import groupby
 from typing import Any
 
-from agentrewind.plugin import Noise, Prompt, PromptMessage, Reply, Request, Response, ToolSpec
+from agentrewind.plugin import (
+    JsonCodec,
+    Noise,
+    Prompt,
+    PromptMessage,
+    Reply,
+    Request,
+    Response,
+    ToolSpec,
+    as_objects,
+    as_text,
+    json_request,
+    json_response,
+    stream_response,
+)
 from agentrewind_plugins.codecs import anthropic_reply
-from agentrewind_plugins.codecs.base import (
+from agentrewind_plugins.codecs.content import content_text, with_text
+from agentrewind_plugins.codecs.shared import (
     CACHE_MARKS,
     INVENTED_IDS,
     NO_PARAMETERS,
     SYSTEM_ROLES,
-    JsonCodec,
     fingerprint,
-    json_request,
     new_result,
     tool_spec,
     with_call_ids,
 )
-from agentrewind_plugins.codecs.content import content_text, with_text
-from agentrewind_plugins.codecs.streams import json_response, last_event, last_frame, stream_response
-from agentrewind_plugins.codecs.values import Json, as_object, as_objects, as_text, lines, present, without
+from agentrewind_plugins.codecs.streams import last_event, last_frame
+from agentrewind_plugins.values import Json, lines, present, without
 
 _BILLING_HEADER = "x-anthropic-billing-header"
 _DEFAULT_MAX_TOKENS = 4096
@@ -36,6 +48,7 @@ _ERROR_TYPES = {
 
 class AnthropicCodec(JsonCodec):
     name = "anthropic"
+    tool_call_words = ("tool_use",)
     limit_params = ("max_tokens",)
     model_in_path = r"/models/([^/]+):(?:rawPredict|streamRawPredict)$"
     significant_headers = ("anthropic-beta", "anthropic-version")
@@ -71,11 +84,11 @@ class AnthropicCodec(JsonCodec):
     def read_prompt(self, body: Json) -> Prompt:
         billing, system = _split_billing(body.get("system"))
         messages = [PromptMessage(role="system", content=content_text(system))] if system else []
-        messages += (message for turn in as_objects(body.get("messages")) for message in _read_turn(turn))
+        messages += (message for turn in as_objects(body, "messages") for message in _read_turn(turn))
         params = without(body, "model", "system", "messages", "tools", "stream")
         if billing:
             params[_BILLING_HEADER] = content_text(billing).partition(":")[2].strip()
-        tools = [tool_spec(tool, tool.get("input_schema")) for tool in as_objects(body.get("tools"))]
+        tools = [tool_spec(tool, tool.get("input_schema")) for tool in as_objects(body, "tools")]
         return Prompt(messages=messages, tools=tools, params=params)
 
     def read_reply(self, documents: list[Json], streamed: bool) -> Reply:
@@ -87,7 +100,7 @@ class AnthropicCodec(JsonCodec):
         body["system"] = [*billing, *as_objects(new)] if billing else new
 
     def set_tool_results(self, body: Json, results: Mapping[str, str]) -> None:
-        for turn in as_objects(body.get("messages")):
+        for turn in as_objects(body, "messages"):
             for block in _tool_results(turn):
                 result = new_result(results, block.get("tool_use_id"), "")
                 if result is None:
@@ -118,7 +131,7 @@ class AnthropicCodec(JsonCodec):
             **present(system=system, tools=[_write_tool(tool) for tool in prompt.tools], stream=prompt.stream),
             **without(prompt.params, _BILLING_HEADER, "anthropic_version"),
         }
-        return json_request("anthropic", "/v1/messages", body, {"anthropic-version": "2023-06-01"})
+        return json_request("/v1/messages", body, headers={"anthropic-version": "2023-06-01"}, route="anthropic")
 
     def write_error(self, request: Request, status: int, message: str) -> Response:
         kind = _ERROR_TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
@@ -131,30 +144,30 @@ class AnthropicCodec(JsonCodec):
 
 def _split_billing(system: Any) -> tuple[list[Any], Any]:
     """Claude Code sends a header as the first system block. It is no part of the prompt."""
-    first = as_text(as_object(system[0]).get("text")) if system and isinstance(system, list) else ""
+    first = as_text(system[0], "text") if system and isinstance(system, list) else ""
     if first.startswith(f"{_BILLING_HEADER}:") and "\n" not in first.strip():
         return system[:1], system[1:]
     return [], system
 
 
 def _tool_results(turn: Json) -> list[Json]:
-    return [block for block in as_objects(turn.get("content")) if block.get("type") == "tool_result"]
+    return [block for block in as_objects(turn, "content") if block.get("type") == "tool_result"]
 
 
 def _read_turn(turn: Json) -> list[PromptMessage]:
     """Each tool result is a message of its own, and whatever else the turn holds follows them."""
-    blocks = as_objects(turn.get("content"))
+    blocks = as_objects(turn, "content")
     results = [
         PromptMessage(
             role="tool",
             content=content_text(block.get("content")),
-            tool_call_id=as_text(block.get("tool_use_id")),
+            tool_call_id=as_text(block, "tool_use_id"),
             is_error=block.get("is_error") is True,
         )
         for block in _tool_results(turn)
     ]
     rest = PromptMessage(
-        role=as_text(turn.get("role")) or "user",
+        role=as_text(turn, "role") or "user",
         content=content_text(turn.get("content")),
         reasoning=anthropic_reply.read_thinking(blocks),
         tool_calls=anthropic_reply.read_tool_uses(blocks),

@@ -3,47 +3,34 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from agentrewind.plugin import Reply, ToolRequest, Usage
-from agentrewind_plugins.codecs.base import ran_out_of_tokens
+from agentrewind.plugin import Reply, ToolRequest, Usage, as_count, as_number, as_object, as_objects, as_text
+from agentrewind_plugins.codecs.shared import arguments_object, parse_arguments, ran_out_of_tokens
 from agentrewind_plugins.codecs.streams import named_frame
-from agentrewind_plugins.codecs.values import (
-    Json,
-    arguments_object,
-    as_count,
-    as_number,
-    as_object,
-    as_objects,
-    as_text,
-    first_count,
-    json_text,
-    lines,
-    parse_arguments,
-    total,
-)
+from agentrewind_plugins.values import Json, count, json_text, lines, total
 
 _DELTA_FIELDS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 
 
 def read_message(documents: list[Json], streamed: bool) -> Reply:
     message = _join_events(documents) if streamed else next(iter(documents), {})
-    blocks = as_objects(message.get("content"))
+    blocks = as_objects(message, "content")
     return Reply(
-        text="".join(as_text(block.get("text")) for block in blocks if block.get("type") == "text"),
+        text="".join(as_text(block, "text") for block in blocks if block.get("type") == "text"),
         reasoning=read_thinking(blocks),
         tool_calls=read_tool_uses(blocks),
-        usage=_read_usage(as_object(message.get("usage"))),
-        model=as_text(message.get("model")),
-        stop_reason=as_text(message.get("stop_reason")),
+        usage=_read_usage(as_object(message, "usage")),
+        model=as_text(message, "model"),
+        stop_reason=as_text(message, "stop_reason"),
     )
 
 
 def read_thinking(blocks: list[Json]) -> str:
-    return lines(as_text(block.get("thinking")) for block in blocks)
+    return lines(as_text(block, "thinking") for block in blocks)
 
 
 def read_tool_uses(blocks: list[Json]) -> list[ToolRequest]:
     return [
-        ToolRequest(name=as_text(use.get("name")), args=parse_arguments(use.get("input")), id=as_text(use.get("id")))
+        ToolRequest(name=as_text(use, "name"), args=parse_arguments(use.get("input")), id=as_text(use, "id"))
         for use in blocks
         if use.get("type") == "tool_use"
     ]
@@ -96,25 +83,25 @@ def _join_events(events: list[Json]) -> Json:
     blocks: dict[int | None, Json] = {}
     pieces: dict[tuple[int | None, str], list[str]] = defaultdict(list)
     for event in events:
-        kind, index, delta = event.get("type"), as_count(event.get("index")), as_object(event.get("delta"))
+        kind, index, delta = event.get("type"), as_count(event, "index"), as_object(event, "delta")
         if kind == "message_start":
-            message = as_object(event.get("message"))
-            usage = as_object(message.get("usage"))
+            message = as_object(event, "message")
+            usage = as_object(message, "usage")
         elif kind == "content_block_start":
-            blocks[index] = as_object(event.get("content_block"))
-        elif kind == "content_block_delta" and (field := _DELTA_FIELDS.get(as_text(delta.get("type")))):
-            pieces[index, field].append(as_text(delta.get(field)))
+            blocks[index] = as_object(event, "content_block")
+        elif kind == "content_block_delta" and (field := _DELTA_FIELDS.get(as_text(delta, "type"))):
+            pieces[index, field].append(as_text(delta, field))
         elif kind == "message_delta":
             message["stop_reason"] = delta.get("stop_reason")
-            usage.update((name, count) for name, count in as_object(event.get("usage")).items() if count is not None)
+            usage.update((name, count) for name, count in as_object(event, "usage").items() if count is not None)
     for (index, field), texts in pieces.items():
         block, text = blocks.setdefault(index, {"type": field}), "".join(texts)
         if field != "partial_json":
-            block[field] = as_text(block.get(field)) + text
+            block[field] = as_text(block, field) + text
         elif text:
             block["input"] = text
     # A tool that server-side code calls arrives whole in `message_start`.
-    return {**message, "content": [*as_objects(message.get("content")), *blocks.values()], "usage": usage}
+    return {**message, "content": [*as_objects(message, "content"), *blocks.values()], "usage": usage}
 
 
 def _read_usage(usage: Json) -> Usage | None:
@@ -123,9 +110,9 @@ def _read_usage(usage: Json) -> Usage | None:
     read, written = usage.get("cache_read_input_tokens"), usage.get("cache_creation_input_tokens")
     return Usage(
         input_tokens=total(usage.get("input_tokens"), read, written),
-        output_tokens=as_count(usage.get("output_tokens")),
-        cost_usd=as_number(usage.get("cost")),
-        cache_read_tokens=first_count(read),
-        cache_write_tokens=first_count(written),
-        cache_write_1h_tokens=first_count(as_object(usage.get("cache_creation")).get("ephemeral_1h_input_tokens")),
+        output_tokens=as_count(usage, "output_tokens"),
+        cost_usd=as_number(usage, "cost"),
+        cache_read_tokens=count(read),
+        cache_write_tokens=count(written),
+        cache_write_1h_tokens=count(as_object(usage, "cache_creation").get("ephemeral_1h_input_tokens")),
     )

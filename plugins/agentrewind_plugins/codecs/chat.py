@@ -2,27 +2,34 @@
 
 from collections.abc import Mapping
 
-from agentrewind.plugin import Noise, Prompt, PromptMessage, Reply, Request, Response, ToolSpec
-from agentrewind_plugins.codecs import chat_reply
-from agentrewind_plugins.codecs.base import (
-    CACHE_MARKS,
-    fingerprint,
+from agentrewind.plugin import (
+    Noise,
+    Prompt,
+    PromptMessage,
+    Reply,
+    Request,
+    Response,
+    ToolSpec,
+    as_object,
+    as_objects,
+    as_text,
     json_request,
-    new_result,
-    system_position,
-    tool_spec,
-    with_call_ids,
+    json_response,
+    stream_response,
 )
+from agentrewind_plugins.codecs import chat_reply
 from agentrewind_plugins.codecs.content import content_text, with_text
 from agentrewind_plugins.codecs.openai import OpenAICodec, write_function
-from agentrewind_plugins.codecs.streams import DONE, json_response, last_event, last_frame, stream_response
-from agentrewind_plugins.codecs.values import Json, as_object, as_objects, as_text, present, without
+from agentrewind_plugins.codecs.shared import CACHE_MARKS, fingerprint, new_result, tool_spec, with_call_ids
+from agentrewind_plugins.codecs.streams import DONE, last_event, last_frame
+from agentrewind_plugins.values import Json, present, without
 
 _RESULT_ROLES = ("tool", "function")
 
 
 class ChatCodec(OpenAICodec):
     name = "openai-chat"
+    tool_call_words = ("tool_calls", "function_call")
     route = "openai"
     limit_params: tuple[str, ...] = ("max_completion_tokens", "max_tokens")
     noise = OpenAICodec.noise + CACHE_MARKS
@@ -32,8 +39,8 @@ class ChatCodec(OpenAICodec):
 
     def read_prompt(self, body: Json) -> Prompt:
         return Prompt(
-            messages=[_read_message(message) for message in as_objects(body.get("messages"))],
-            tools=[_read_tool(tool) for tool in as_objects(body.get("tools")) + as_objects(body.get("functions"))],
+            messages=[_read_message(message) for message in as_objects(body, "messages")],
+            tools=[_read_tool(tool) for tool in as_objects(body, "tools") + as_objects(body, "functions")],
             params=without(body, "model", "messages", "tools", "functions", "stream"),
         )
 
@@ -44,7 +51,7 @@ class ChatCodec(OpenAICodec):
         messages = body.get("messages")
         if not isinstance(messages, list):
             return
-        position = system_position([as_object(message).get("role") for message in messages])
+        position = self.system_position([as_object(message).get("role") for message in messages])
         if position is None:
             messages.insert(0, {"role": "system", "content": system})
         else:
@@ -52,9 +59,9 @@ class ChatCodec(OpenAICodec):
 
     def set_tool_results(self, body: Json, results: Mapping[str, str]) -> None:
         names: dict[str, str] = {}
-        for message in as_objects(body.get("messages")):
+        for message in as_objects(body, "messages"):
             names.update((call.id, call.name) for call in chat_reply.read_tool_calls(message))
-            call_id = as_text(message.get("tool_call_id"))
+            call_id = as_text(message, "tool_call_id")
             result = new_result(results, call_id, message.get("name") or names.get(call_id))
             if result is not None and message.get("role") in _RESULT_ROLES:
                 message["content"] = with_text(message.get("content"), result)
@@ -70,7 +77,7 @@ class ChatCodec(OpenAICodec):
         return stream_response(chat_reply.completion_frames(completion, include_usage=self.streams_usage(body)))
 
     def streams_usage(self, body: Json) -> bool:
-        return bool(as_object(body.get("stream_options")).get("include_usage"))
+        return bool(as_object(body, "stream_options").get("include_usage"))
 
     def tool_choice(self, name: str) -> Json:
         return {"tool_choice": {"type": "function", "function": {"name": name}}}
@@ -83,7 +90,7 @@ class ChatCodec(OpenAICodec):
             **({"stream": True, "stream_options": {"include_usage": True}} if prompt.stream else {}),
             **prompt.params,
         }
-        return json_request(self.route, "/chat/completions", body)
+        return json_request("/chat/completions", body, route=self.route)
 
     def is_final(self, tail: bytes) -> bool:
         frame = last_frame(tail)
@@ -115,14 +122,14 @@ class OpenRouterCodec(ChatCodec):
 
 
 def _read_message(message: Json) -> PromptMessage:
-    role = as_text(message.get("role")) or "user"
+    role = as_text(message, "role") or "user"
     return PromptMessage(
         role="tool" if role in _RESULT_ROLES else role,
-        content=content_text(message.get("content")) or as_text(message.get("refusal")),
+        content=content_text(message.get("content")) or as_text(message, "refusal"),
         reasoning=chat_reply.read_reasoning(message),
         tool_calls=chat_reply.read_tool_calls(message),
-        tool_call_id=as_text(message.get("tool_call_id")),
-        name=as_text(message.get("name")),
+        tool_call_id=as_text(message, "tool_call_id"),
+        name=as_text(message, "name"),
     )
 
 

@@ -3,23 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from agentrewind.plugin import Reply, ToolRequest, Usage, try_loads
-from agentrewind_plugins.codecs.base import ran_out_of_tokens
+from agentrewind.plugin import Reply, ToolRequest, Usage, as_count, as_object, as_objects, as_text, try_loads
 from agentrewind_plugins.codecs.content import content_text
 from agentrewind_plugins.codecs.openai import read_usage, write_usage
+from agentrewind_plugins.codecs.shared import arguments_text, first_alternative, parse_arguments, ran_out_of_tokens
 from agentrewind_plugins.codecs.streams import DONE_FRAME, data_frame
-from agentrewind_plugins.codecs.values import (
-    Json,
-    arguments_text,
-    as_count,
-    as_object,
-    as_objects,
-    as_text,
-    first_alternative,
-    json_text,
-    parse_arguments,
-    without,
-)
+from agentrewind_plugins.values import Json, json_text, without
 
 _USAGE_NAMES = ("prompt_tokens", "completion_tokens")
 
@@ -32,17 +21,17 @@ def read_completion(documents: list[Json], streamed: bool) -> Reply:
     for document in documents:
         choice = first_alternative(document.get("choices"))
         # Perplexity sends both keys, plain and streamed.
-        deltas.append(as_object(choice.get("delta" if streamed and "delta" in choice else "message")))
-        groq_usage = as_object(document.get("x_groq")).get("usage")
+        deltas.append(as_object(choice, "delta" if streamed and "delta" in choice else "message"))
+        groq_usage = as_object(document, "x_groq").get("usage")
         usage = as_object(document.get("usage") or groq_usage or choice.get("usage")) or usage
-        reply.model = as_text(document.get("model")) or reply.model
-        reply.stop_reason = as_text(choice.get("finish_reason")) or reply.stop_reason
+        reply.model = as_text(document, "model") or reply.model
+        reply.stop_reason = as_text(choice, "finish_reason") or reply.stop_reason
     reply.text = "".join(_visible_text(delta.get("content")) for delta in deltas)
     deltas = [delta for delta in deltas if not _is_only_text(delta)]
     reply.reasoning = "".join(map(read_reasoning, deltas))
     reply.tool_calls = _join_tool_calls(deltas) if streamed else [c for d in deltas for c in read_tool_calls(d)]
     reply.usage = _read_usage(usage)
-    if refusal := "".join(as_text(delta.get("refusal")) for delta in deltas):
+    if refusal := "".join(as_text(delta, "refusal") for delta in deltas):
         reply.reasoning += refusal
         reply.stop_reason = "refusal"
     return reply
@@ -50,12 +39,12 @@ def read_completion(documents: list[Json], streamed: bool) -> Reply:
 
 def read_reasoning(message: Json) -> str:
     """Hosts have four places for it, and OpenRouter fills two with the same words."""
-    details = as_objects(message.get("reasoning_details"))
-    parts = as_objects(message.get("content"))
+    details = as_objects(message, "reasoning_details")
+    parts = as_objects(message, "content")
     return (
-        as_text(message.get("reasoning_content"))
-        or as_text(message.get("reasoning"))
-        or "".join(as_text(detail.get("text")) or as_text(detail.get("summary")) for detail in details)
+        as_text(message, "reasoning_content")
+        or as_text(message, "reasoning")
+        or "".join(as_text(detail, "text") or as_text(detail, "summary") for detail in details)
         or "".join(content_text(part.get("thinking")) for part in parts if part.get("type") == "thinking")
     )
 
@@ -113,12 +102,12 @@ def _visible_text(content: Any) -> str:
         return content
     if isinstance(content, dict) and content.get("type") != "text":  # Cloudflare sends structured output parsed.
         return json_text(content)
-    return "".join(as_text(part.get("text")) for part in as_objects(content) if part.get("type") == "text")
+    return "".join(as_text(part, "text") for part in as_objects(content) if part.get("type") == "text")
 
 
 def _calls(message: Json) -> list[Json]:
     old_style = message.get("function_call")
-    return as_objects(message.get("tool_calls")) or ([{"index": 0, "function": old_style}] if old_style else [])
+    return as_objects(message, "tool_calls") or ([{"index": 0, "function": old_style}] if old_style else [])
 
 
 def _fragment(call: Json) -> ToolRequest:
@@ -126,7 +115,7 @@ def _fragment(call: Json) -> ToolRequest:
     function = as_object(call.get("function") or call.get("custom"))
     arguments = function.get("arguments", function.get("input"))
     text = "" if arguments is None else json_text(arguments)
-    return ToolRequest(name=as_text(function.get("name")), args=text, id=as_text(call.get("id")))
+    return ToolRequest(name=as_text(function, "name"), args=text, id=as_text(call, "id"))
 
 
 def _parsed(call: ToolRequest) -> ToolRequest:
@@ -137,7 +126,7 @@ def _join_tool_calls(deltas: list[Json]) -> list[ToolRequest]:
     calls: list[ToolRequest] = []
     by_index: dict[int | None, ToolRequest] = {}
     for raw in (call for delta in deltas for call in _calls(delta)):
-        piece, index = _fragment(raw), as_count(raw.get("index"))
+        piece, index = _fragment(raw), as_count(raw, "index")
         call = by_index.get(index)
         if index is None and piece.id:
             call = next((known for known in reversed(calls) if known.id == piece.id), call)
@@ -164,11 +153,11 @@ def _read_usage(counts: Json) -> Usage | None:
     usage = read_usage(counts, *_USAGE_NAMES)
     if usage is None or usage.input_tokens is None:
         return usage
-    surplus = (as_count(counts.get("total_tokens")) or 0) - usage.input_tokens - (usage.output_tokens or 0)
+    surplus = (as_count(counts, "total_tokens") or 0) - usage.input_tokens - (usage.output_tokens or 0)
     if surplus <= 0:
         return usage
     # What only the total holds is audio input at Mistral, and reasoning at xAI and Gemini.
-    audio_tokens = as_object(counts.get("prompt_tokens_details")).get("audio_tokens")
+    audio_tokens = as_object(counts, "prompt_tokens_details").get("audio_tokens")
     if counts.get("prompt_audio_seconds") or audio_tokens == surplus:
         usage.input_tokens += surplus
     else:

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from agentrewind_plugins.codecs.values import Json, as_object, as_objects, as_text, json_text, lines
+from agentrewind.plugin import as_object, as_objects, as_text
+from agentrewind_plugins.values import Json, json_text, lines
 
 TEXT_PARTS = ("text", "input_text", "output_text")
 _SHOWN_AS_OTHER_FIELDS = ("thinking", "redacted_thinking", "tool_use", "tool_result")
@@ -53,21 +54,21 @@ def with_text(content: Any, text: str, part_type: str = "text") -> Any:
 def _part_text(part: Any) -> str:
     if not isinstance(part, dict):
         return as_text(part)
-    kind = as_text(part.get("type")) or "text"
+    kind = as_text(part, "type") or "text"
     if kind in _SHOWN_AS_OTHER_FIELDS:
         return ""
     if kind in TEXT_PARTS:
-        return as_text(part.get("text"))
+        return as_text(part, "text")
     if kind == "refusal":
-        return as_text(part.get("refusal"))
+        return as_text(part, "refusal")
     return _attachment_label(kind, part)
 
 
 def _attachment_label(kind: str, part: Json) -> str:
-    fields = {**part, **as_object(part.get(kind)), **as_object(part.get("source"))}
+    fields = {**part, **as_object(part, kind), **as_object(part, "source")}
 
     def first(*keys: str) -> str:
-        return next(filter(None, (as_text(fields.get(key)) for key in keys)), "")
+        return next(filter(None, (as_text(fields, key) for key in keys)), "")
 
     media = first("media_type") or kind.removeprefix("input_").removesuffix("_url")
     name = first("filename", "title", "name", "url", "image_url", "file_url", "document_url", "file_id")

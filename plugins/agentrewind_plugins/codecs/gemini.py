@@ -6,21 +6,30 @@ from itertools import groupby
 from typing import Any
 from urllib.parse import quote
 
-from agentrewind.plugin import Noise, Prompt, PromptMessage, Reply, Request, Response, ToolSpec, dumps, try_loads
-from agentrewind_plugins.codecs import gemini_reply
-from agentrewind_plugins.codecs.base import (
-    INVENTED_IDS,
-    SYSTEM_ROLES,
+from agentrewind.plugin import (
     JsonCodec,
-    fingerprint,
+    Noise,
+    Prompt,
+    PromptMessage,
+    Reply,
+    Request,
+    Response,
+    ToolSpec,
+    as_object,
+    as_objects,
+    as_text,
+    dumps,
     json_request,
-    new_result,
-    tool_spec,
+    json_response,
+    stream_response,
+    try_loads,
 )
+from agentrewind_plugins.codecs import gemini_reply
 from agentrewind_plugins.codecs.content import label
 from agentrewind_plugins.codecs.gemini_reply import member, snake_case
-from agentrewind_plugins.codecs.streams import data_frame, json_response, last_frame, stream_response
-from agentrewind_plugins.codecs.values import Json, as_object, as_objects, as_text, json_text, lines, present, without
+from agentrewind_plugins.codecs.shared import INVENTED_IDS, SYSTEM_ROLES, fingerprint, new_result, tool_spec
+from agentrewind_plugins.codecs.streams import data_frame, last_frame
+from agentrewind_plugins.values import Json, json_text, lines, present, without
 
 _PLAIN, _STREAMED = ":generateContent", ":streamGenerateContent"
 _CONFIG_KEYS = ("generationConfig", "generation_config")
@@ -39,6 +48,7 @@ _STATUS_NAMES = {
 
 class GeminiCodec(JsonCodec):
     name = "gemini"
+    tool_call_words = ("functionCall", "function_call")
     limit_params = tuple(f"{table}.{key}" for table in _CONFIG_KEYS for key in ("maxOutputTokens", "max_output_tokens"))
     temperature_params = tuple(f"{table}.temperature" for table in _CONFIG_KEYS)
     model_in_path = r"/(?:models|tunedModels|endpoints)/(.+):\w+$"
@@ -57,10 +67,10 @@ class GeminiCodec(JsonCodec):
         instruction = member(body, "systemInstruction")
         system = as_text(instruction) or _parts_text(_parts(instruction))
         messages = [PromptMessage(role="system", content=system)] if system else []
-        messages += (message for turn in as_objects(body.get("contents")) for message in _read_turn(turn))
+        messages += (message for turn in as_objects(body, "contents") for message in _read_turn(turn))
         return Prompt(
             messages=messages,
-            tools=[spec for tool in as_objects(body.get("tools")) for spec in _read_tools(tool)],
+            tools=[spec for tool in as_objects(body, "tools") for spec in _read_tools(tool)],
             params=without(body, "model", "contents", "tools", *_SYSTEM_KEYS),
         )
 
@@ -68,7 +78,7 @@ class GeminiCodec(JsonCodec):
         return gemini_reply.read_chunks(documents)
 
     def set_model(self, request: Request, body: Json, model: str) -> str:
-        model, was_qualified = model.removeprefix("models/"), as_text(body.get("model")).startswith("models/")
+        model, was_qualified = model.removeprefix("models/"), as_text(body, "model").startswith("models/")
         path = super().set_model(request, body, model)
         if was_qualified:
             body["model"] = f"models/{model}"
@@ -81,15 +91,15 @@ class GeminiCodec(JsonCodec):
             body.pop(key, None)
             return
         # Google's SDKs give a new instruction the role `user`.
-        instruction, part = as_object(body.get(key)) or {"role": "user"}, {"text": system}
+        instruction, part = as_object(body, key) or {"role": "user"}, {"text": system}
         body[key] = {**instruction, "parts": part if isinstance(instruction.get("parts"), dict) else [part]}
 
     def set_tool_results(self, body: Json, results: Mapping[str, str]) -> None:
-        for turn in as_objects(body.get("contents")):
+        for turn in as_objects(body, "contents"):
             for answer in _function_responses(_parts(turn)):
                 result = new_result(results, answer.get("id"), answer.get("name"))
                 if result is not None:
-                    answer["response"] = _response_object(result, as_object(answer.get("response")))
+                    answer["response"] = _response_object(result, as_object(answer, "response"))
 
     def write_reply(self, request: Request, reply: Reply) -> Response:
         prompt = self.read_request(request)
@@ -119,7 +129,7 @@ class GeminiCodec(JsonCodec):
             body["tools"] = [{"functionDeclarations": [_write_tool(tool) for tool in prompt.tools]}]
         self.set_system(body, system)
         model, verb = quote(prompt.model.removeprefix("models/")), f"{_STREAMED}?alt=sse" if prompt.stream else _PLAIN
-        return json_request("gemini", f"/v1beta/models/{model}{verb}", body)
+        return json_request(f"/v1beta/models/{model}{verb}", body, route="gemini")
 
     def write_error(self, request: Request, status: int, message: str) -> Response:
         name = _STATUS_NAMES.get(status, "INTERNAL" if status >= 500 else "INVALID_ARGUMENT")
@@ -154,7 +164,7 @@ def _part_text(part: Json) -> str:
         kind = as_text(member(media, "mimeType")) or "file"
         return label(kind, name=as_text(member(media, "fileUri")), data=as_text(member(media, "data")))
     ran_on_server = (snake_case(name) for name in ("executableCode", "codeExecutionResult") if member(part, name))
-    return as_text(part.get("text")) or lines(map(label, ran_on_server))
+    return as_text(part, "text") or lines(map(label, ran_on_server))
 
 
 def _read_turn(turn: Json) -> list[PromptMessage]:
@@ -163,8 +173,8 @@ def _read_turn(turn: Json) -> list[PromptMessage]:
         PromptMessage(
             role="tool",
             content=lines((json_text(answer.get("response", "")), _parts_text(_parts(answer)))),
-            tool_call_id=as_text(answer.get("id")),
-            name=as_text(answer.get("name")),
+            tool_call_id=as_text(answer, "id"),
+            name=as_text(answer, "name"),
             is_error=bool(member(answer.get("response"), "error")),
         )
         for answer in _function_responses(parts)

@@ -4,21 +4,9 @@ from binascii import b2a_base64
 from functools import cache
 from typing import Any
 
-from agentrewind.plugin import Reply, ToolRequest, Usage
-from agentrewind_plugins.codecs.base import ran_out_of_tokens
-from agentrewind_plugins.codecs.values import (
-    Json,
-    arguments_object,
-    as_count,
-    as_object,
-    as_objects,
-    as_text,
-    first_alternative,
-    first_count,
-    parse_arguments,
-    present,
-    total,
-)
+from agentrewind.plugin import Reply, ToolRequest, Usage, as_count, as_object, as_objects, as_text
+from agentrewind_plugins.codecs.shared import arguments_object, first_alternative, parse_arguments, ran_out_of_tokens
+from agentrewind_plugins.values import Json, count, present, total
 
 # Gemini 3 refuses a history whose function call has no signature, and takes this one for calls that it did not make.
 # It must be standard base64, or Google's Go SDK cannot decode the reply.
@@ -47,20 +35,20 @@ def read_chunks(chunks: list[Json]) -> Reply:
         reply.stop_reason = as_text(reason) or reply.stop_reason
         reply.model = as_text(member(chunk, "modelVersion")) or reply.model
         reply.usage = _read_usage(member(chunk, "usageMetadata")) or reply.usage
-    reply.text = "".join(as_text(part.get("text")) for part in parts if not part.get("thought"))
+    reply.text = "".join(as_text(part, "text") for part in parts if not part.get("thought"))
     reply.reasoning = read_thoughts(parts)
     reply.tool_calls = read_calls(parts)
     return reply
 
 
 def read_thoughts(parts: list[Json]) -> str:
-    return "".join(as_text(part.get("text")) for part in parts if part.get("thought"))
+    return "".join(as_text(part, "text") for part in parts if part.get("thought"))
 
 
 def read_calls(parts: list[Json]) -> list[ToolRequest]:
     calls = (as_object(member(part, "functionCall")) for part in parts)
     return [
-        ToolRequest(name=as_text(call["name"]), args=parse_arguments(call.get("args")), id=as_text(call.get("id")))
+        ToolRequest(name=as_text(call["name"]), args=parse_arguments(call.get("args")), id=as_text(call, "id"))
         for call in calls
         if call.get("name")
     ]
@@ -101,5 +89,5 @@ def _read_usage(counts: Any) -> Usage | None:
     return Usage(
         input_tokens=total(prompt_tokens, member(counts, "toolUsePromptTokenCount")),
         output_tokens=total(member(counts, "candidatesTokenCount"), member(counts, "thoughtsTokenCount")),
-        cache_read_tokens=first_count(member(counts, "cachedContentTokenCount")),
+        cache_read_tokens=count(member(counts, "cachedContentTokenCount")),
     )

@@ -1,9 +1,19 @@
 """What Chat Completions and Responses share."""
 
-from agentrewind.plugin import Noise, Request, Response, ToolSpec, Usage
-from agentrewind_plugins.codecs.base import INVENTED_IDS, NO_PARAMETERS, JsonCodec
-from agentrewind_plugins.codecs.streams import json_response
-from agentrewind_plugins.codecs.values import Json, as_count, as_number, as_object, first_count, present
+from agentrewind.plugin import (
+    JsonCodec,
+    Noise,
+    Request,
+    Response,
+    ToolSpec,
+    Usage,
+    as_count,
+    as_number,
+    as_object,
+    json_response,
+)
+from agentrewind_plugins.codecs.shared import INVENTED_IDS, NO_PARAMETERS
+from agentrewind_plugins.values import Json, count, present
 
 _TICKS_PER_DOLLAR = 1e10
 
@@ -24,14 +34,14 @@ def read_usage(usage: Json, input_name: str, output_name: str) -> Usage | None:
     """The two formats differ only in what they call input and output."""
     if not usage:
         return None
-    details = as_object(usage.get(f"{input_name}_details"))
+    details = as_object(usage, f"{input_name}_details")
     other_names = (usage.get(name) for name in ("prompt_cache_hit_tokens", "num_cached_tokens", "cached_tokens"))
     return Usage(
-        input_tokens=as_count(usage.get(input_name)),
-        output_tokens=as_count(usage.get(output_name)),
+        input_tokens=as_count(usage, input_name),
+        output_tokens=as_count(usage, output_name),
         cost_usd=_stated_cost(usage),
-        cache_read_tokens=first_count(details.get("cached_tokens"), *other_names),
-        cache_write_tokens=first_count(details.get("cache_write_tokens"), usage.get("cache_creation_input_tokens")),
+        cache_read_tokens=count(details.get("cached_tokens"), *other_names),
+        cache_write_tokens=count(details.get("cache_write_tokens"), usage.get("cache_creation_input_tokens")),
     )
 
 
@@ -57,5 +67,5 @@ def _stated_cost(usage: Json) -> float | None:
     """OpenRouter gives dollars, Perplexity an itemised object, and xAI ticks."""
     cost = usage.get("cost")
     dollars = as_number(cost.get("total_cost") if isinstance(cost, dict) else cost)
-    ticks = as_number(usage.get("cost_in_usd_ticks"))
+    ticks = as_number(usage, "cost_in_usd_ticks")
     return ticks / _TICKS_PER_DOLLAR if dollars is None and ticks is not None else dollars

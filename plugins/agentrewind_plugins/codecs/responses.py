@@ -3,21 +3,27 @@
 import re
 from collections.abc import Mapping
 
-from agentrewind.plugin import Noise, Prompt, PromptMessage, Reply, Request, Response
-from agentrewind_plugins.codecs import responses_reply
-from agentrewind_plugins.codecs.base import (
-    fingerprint,
+from agentrewind.plugin import (
+    Noise,
+    Prompt,
+    PromptMessage,
+    Reply,
+    Request,
+    Response,
+    as_object,
+    as_objects,
+    as_text,
     json_request,
-    new_result,
-    system_position,
-    tool_spec,
-    with_call_ids,
+    json_response,
+    stream_response,
 )
+from agentrewind_plugins.codecs import responses_reply
 from agentrewind_plugins.codecs.content import content_text, label, with_text
 from agentrewind_plugins.codecs.openai import OpenAICodec, write_function
 from agentrewind_plugins.codecs.responses_reply import CLIENT_CALLS, FINAL_EVENTS
-from agentrewind_plugins.codecs.streams import DONE, json_response, last_event, last_frame, stream_response
-from agentrewind_plugins.codecs.values import Json, as_object, as_objects, as_text, lines, present, without
+from agentrewind_plugins.codecs.shared import fingerprint, new_result, tool_spec, with_call_ids
+from agentrewind_plugins.codecs.streams import DONE, last_event, last_frame
+from agentrewind_plugins.values import Json, lines, present, without
 
 _USUAL_ENDPOINTS = ("/responses", "/v1/responses")
 _OTHER_ENDS = ("/v1/responses", "/openai/responses", "/codex/responses")
@@ -27,6 +33,7 @@ _FINAL_USAGE = rb'"usage": ?\{ ?"input_tokens": ?\d'
 
 class ResponsesCodec(OpenAICodec):
     name = "openai-responses"
+    tool_call_words = ("function_call", "custom_tool_call")
     limit_params = ("max_output_tokens",)
     noise = OpenAICodec.noise + Noise(paths=("$.cache_control", "$.input[*].content[*].cache_control"))
 
@@ -60,7 +67,7 @@ class ResponsesCodec(OpenAICodec):
 
     def set_system(self, body: Json, system: str) -> None:
         items = _history(body)
-        position = system_position([item.get("role") for item in items])
+        position = self.system_position([item.get("role") for item in items])
         if body.get("instructions") or position is None:
             body["instructions"] = system
         else:
@@ -74,7 +81,7 @@ class ResponsesCodec(OpenAICodec):
 
     def write_reply(self, request: Request, reply: Reply) -> Response:
         body, prompt = as_object(request.body.json()), self.read_request(request)
-        custom_tools = {as_text(tool.get("name")) for tool in _tools(body) if tool.get("type") == "custom"}
+        custom_tools = {as_text(tool, "name") for tool in _tools(body) if tool.get("type") == "custom"}
         stem = fingerprint(request, reply)
         response = responses_reply.write_answer(body, reply, reply.model or prompt.model, stem, custom_tools)
         return stream_response(responses_reply.answer_frames(response)) if prompt.stream else json_response(response)
@@ -93,7 +100,7 @@ class ResponsesCodec(OpenAICodec):
             **present(tools=tools, stream=prompt.stream),
             **prompt.params,
         }
-        return json_request("openai", "/responses", body)
+        return json_request("/responses", body, route="openai")
 
     def is_final(self, tail: bytes) -> bool:
         frame = last_frame(tail)
@@ -109,22 +116,22 @@ class ResponsesCodec(OpenAICodec):
 
 
 def _history(body: Json) -> list[Json]:
-    return [item for item in as_objects(body.get("input")) if item.get("type") != "additional_tools"]
+    return [item for item in as_objects(body, "input") if item.get("type") != "additional_tools"]
 
 
 def _tools(body: Json) -> list[Json]:
     """Codex declares its tools in an input item, and groups some in namespaces."""
-    holders = [body, *(item for item in as_objects(body.get("input")) if item.get("type") == "additional_tools")]
-    declared = [tool for holder in holders for tool in as_objects(holder.get("tools"))]
-    return [member for tool in declared for member in as_objects(tool.get("tools")) or [tool]]
+    holders = [body, *(item for item in as_objects(body, "input") if item.get("type") == "additional_tools")]
+    declared = [tool for holder in holders for tool in as_objects(holder, "tools")]
+    return [member for tool in declared for member in as_objects(tool, "tools") or [tool]]
 
 
 def _is_result(item: Json) -> bool:
-    return as_text(item.get("type")).endswith("_call_output")
+    return as_text(item, "type").endswith("_call_output")
 
 
 def _read_item(item: Json) -> PromptMessage:
-    kind = as_text(item.get("type"))
+    kind = as_text(item, "type")
     if kind in CLIENT_CALLS:
         return PromptMessage(role="assistant", tool_calls=[responses_reply.read_call(item)])
     if kind == "reasoning":
@@ -132,10 +139,10 @@ def _read_item(item: Json) -> PromptMessage:
     if _is_result(item):
         output = item.get("output")
         content = content_text([output] if "image_url" in as_object(output) else output)
-        call_id, name = as_text(item.get("call_id")), as_text(item.get("name"))
+        call_id, name = as_text(item, "call_id"), as_text(item, "name")
         return PromptMessage(role="tool", content=content, tool_call_id=call_id, name=name)
     if kind in ("", "message"):
-        return PromptMessage(role=as_text(item.get("role")) or "user", content=content_text(item.get("content")))
+        return PromptMessage(role=as_text(item, "role") or "user", content=content_text(item.get("content")))
     return PromptMessage(role="user" if kind.endswith("_response") else "assistant", content=label(kind))
 
 

@@ -3,21 +3,12 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
-from agentrewind.plugin import Reply, ToolRequest
-from agentrewind_plugins.codecs.base import ran_out_of_tokens
+from agentrewind.plugin import Reply, ToolRequest, as_count, as_object, as_objects, as_text
 from agentrewind_plugins.codecs.content import content_text
 from agentrewind_plugins.codecs.openai import read_usage, write_usage
+from agentrewind_plugins.codecs.shared import arguments_text, parse_arguments, ran_out_of_tokens
 from agentrewind_plugins.codecs.streams import named_frame
-from agentrewind_plugins.codecs.values import (
-    Json,
-    arguments_text,
-    as_count,
-    as_object,
-    as_objects,
-    as_text,
-    lines,
-    parse_arguments,
-)
+from agentrewind_plugins.values import Json, lines
 
 FINAL_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 CLIENT_CALLS = ("function_call", "custom_tool_call")
@@ -34,22 +25,22 @@ _ITEM_OF_DELTA = {
 
 def read_answer(documents: list[Json], streamed: bool) -> Reply:
     response = _join_events(documents) if streamed else next(iter(documents), {})
-    items = as_objects(response.get("output"))
-    parts = [part for item in items if item.get("type") == "message" for part in as_objects(item.get("content"))]
-    refusal = "".join(as_text(part.get("refusal")) for part in parts)
-    reason = as_text(as_object(response.get("incomplete_details")).get("reason"))
+    items = as_objects(response, "output")
+    parts = [part for item in items if item.get("type") == "message" for part in as_objects(item, "content")]
+    refusal = "".join(as_text(part, "refusal") for part in parts)
+    reason = as_text(response, "incomplete_details", "reason")
     return Reply(
-        text="".join(as_text(part.get("text")) for part in parts if part.get("type") == "output_text"),
+        text="".join(as_text(part, "text") for part in parts if part.get("type") == "output_text"),
         reasoning=lines([*(read_reasoning(item) for item in items if item.get("type") == "reasoning"), refusal]),
         tool_calls=[read_call(item) for item in items if item.get("type") in CLIENT_CALLS],
-        usage=read_usage(as_object(response.get("usage")), *_USAGE_NAMES),
-        model=as_text(response.get("model")),
-        stop_reason="refusal" if refusal else reason or as_text(response.get("status")),
+        usage=read_usage(as_object(response, "usage"), *_USAGE_NAMES),
+        model=as_text(response, "model"),
+        stop_reason="refusal" if refusal else reason or as_text(response, "status"),
     )
 
 
 def read_reasoning(item: Json) -> str:
-    parts = as_objects(item.get("content")) or as_objects(item.get("summary"))
+    parts = as_objects(item, "content") or as_objects(item, "summary")
     return lines(content_text(part.get("text")) for part in parts)
 
 
@@ -57,7 +48,7 @@ def read_call(item: Json) -> ToolRequest:
     """A custom tool takes free text, which stays text."""
     is_custom = item.get("type") == "custom_tool_call"
     args = item.get("input") if is_custom else parse_arguments(item.get("arguments"))
-    return ToolRequest(name=as_text(item.get("name")), args=args, id=as_text(item.get("call_id") or item.get("id")))
+    return ToolRequest(name=as_text(item, "name"), args=args, id=as_text(item.get("call_id") or item.get("id")))
 
 
 def write_call(call: ToolRequest, fallback_id: str = "", *, custom: bool = False) -> Json:
@@ -124,23 +115,23 @@ def _join_events(events: list[Json]) -> Json:
     items: dict[int | str, Json] = {}
     deltas: dict[int | str, list[str]] = defaultdict(list)
     for event in events:
-        kind, key = as_text(event.get("type")), _item_key(event)
-        response = as_object(event.get("response")) or response
+        kind, key = as_text(event, "type"), _item_key(event)
+        response = as_object(event, "response") or response
         if kind in FINAL_EVENTS and response.get("output"):
             return response
         if kind in ("response.output_item.added", "response.output_item.done"):
-            items[key] = as_object(event.get("item"))
+            items[key] = as_object(event, "item")
             deltas.pop(key, None)
         elif kind in _ITEM_OF_DELTA:
             items.setdefault(key, {"type": _ITEM_OF_DELTA[kind]})
-            deltas[key].append(as_text(event.get("delta")))
+            deltas[key].append(as_text(event, "delta"))
     output = [_unfinished(item, "".join(deltas[key])) if key in deltas else item for key, item in items.items()]
     return {**response, "output": output or response.get("output")}
 
 
 def _item_key(event: Json) -> int | str:
-    index = as_count(event.get("output_index"))
-    item = as_object(event.get("item"))
+    index = as_count(event, "output_index")
+    item = as_object(event, "item")
     return as_text(event.get("item_id") or item.get("id") or item.get("call_id")) if index is None else index
 
 

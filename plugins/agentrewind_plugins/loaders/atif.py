@@ -7,22 +7,27 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from agentrewind.plugin import Event, LoadedSession, Loader, Message, Note, Reply, RewindError, ToolCall, Usage
+from agentrewind.plugin import (
+    Event,
+    LoadedSession,
+    Loader,
+    Message,
+    Note,
+    Reply,
+    RewindError,
+    ToolCall,
+    Usage,
+    as_count,
+    as_number,
+    as_object,
+    as_objects,
+    as_text,
+    as_time,
+)
 from agentrewind_plugins.loaders.calls import as_exported, finish, model_call, request_of, tool_call
 from agentrewind_plugins.loaders.records import head_of, opening, read_document, unknown
 from agentrewind_plugins.loaders.sessions import About, stem
-from agentrewind_plugins.loaders.values import (
-    Json,
-    content_text,
-    count,
-    maybe_count,
-    number,
-    obj,
-    objects,
-    parsed,
-    text,
-    unix_ms,
-)
+from agentrewind_plugins.values import Json, content_text, count, parsed
 
 _MAIN_LANE = Note().lane
 
@@ -36,20 +41,20 @@ class AtifLoader(Loader):
     def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
         """It has no project: the paths in it usually belong to a container."""
         start = next(iter(opening(head_of(path))), {})
-        agent, steps = obj(start, "agent"), objects(start.get("steps"))
+        agent, steps = as_object(start, "agent"), as_objects(start, "steps")
         about = About(
-            text(start.get("session_id") or start.get("trajectory_id")) or stem(path),
+            as_text(start.get("session_id") or start.get("trajectory_id")) or stem(path),
             title=next((content_text(step.get("message")) for step in steps if step.get("source") == "user"), ""),
-            started=unix_ms(steps[0].get("timestamp")) if steps else None,
-            extra={"agent": text(agent.get("name")), "version": text(agent.get("version"))},
+            started=as_time(steps[0], "timestamp") if steps else None,
+            extra={"agent": as_text(agent, "name"), "version": as_text(agent, "version")},
         )
         return [about.session(self.name, path, lambda skipped: _Reader(path, subagents, skipped).run())]
 
 
 def _is_trajectory(document: Json) -> bool:
-    steps = objects(document.get("steps"))
+    steps = as_objects(document, "steps")
     is_like_one = "schema_version" not in document and bool(steps) and steps[0].keys() >= {"step_id", "source"}
-    return is_like_one or text(document.get("schema_version")).startswith("ATIF-")
+    return is_like_one or as_text(document, "schema_version").startswith("ATIF-")
 
 
 @dataclass
@@ -69,12 +74,12 @@ class _Reader:
         self._opened = {self._path}
 
     def run(self) -> Iterator[Event]:
-        return self._segments(_Trajectory(obj(read_document(self._path, self._skipped)), self._path))
+        return self._segments(_Trajectory(as_object(read_document(self._path, self._skipped)), self._path))
 
     def _segments(self, segment: _Trajectory | None) -> Iterator[Event]:
         while segment:
             yield from self._events(segment)
-            segment = self._beside(segment, text(segment.document.get("continued_trajectory_ref")))
+            segment = self._beside(segment, as_text(segment.document.get("continued_trajectory_ref")))
 
     def _beside(self, trajectory: _Trajectory, name: str) -> _Trajectory | None:
         """A name from the file must not lead out of its folder."""
@@ -86,7 +91,7 @@ class _Reader:
                 return None
             if path.is_relative_to(self._path.parent) and path.is_file():
                 self._opened.add(path)
-                if _is_trajectory(document := obj(read_document(path, self._skipped))):
+                if _is_trajectory(document := as_object(read_document(path, self._skipped))):
                     return _Trajectory(document, path)
         except (OSError, ValueError, RewindError):
             pass
@@ -96,14 +101,14 @@ class _Reader:
     def _events(self, trajectory: _Trajectory) -> Iterator[Event]:
         nested = [
             _Trajectory(document, trajectory.path, f"{trajectory.place}.{position}")
-            for position, document in enumerate(objects(trajectory.document.get("subagent_trajectories")))
+            for position, document in enumerate(as_objects(trajectory.document.get("subagent_trajectories")))
         ]
-        for position, step in enumerate(objects(trajectory.document.get("steps"))):
+        for position, step in enumerate(as_objects(trajectory.document.get("steps"))):
             if step.get("is_copied_context"):
                 continue
             for event, results in self._step(step, trajectory, position):
                 yield event
-                for reference in (x for result in results for x in objects(result.get("subagent_trajectory_ref"))):
+                for reference in (x for result in results for x in as_objects(result, "subagent_trajectory_ref")):
                     yield from self._subagent(self._referred(reference, trajectory, nested), event)
         for child in nested:
             yield from self._subagent(child, None)
@@ -112,12 +117,12 @@ class _Reader:
         for position, child in enumerate(nested):
             if "trajectory_id" in reference and child.document.get("trajectory_id") == reference["trajectory_id"]:
                 return nested.pop(position)
-        return self._beside(trajectory, text(reference.get("trajectory_path")))
+        return self._beside(trajectory, as_text(reference, "trajectory_path"))
 
     def _subagent(self, child: _Trajectory | None, parent: Event | None) -> Iterator[Event]:
         if child is None:
             return
-        lane = text(child.document.get("trajectory_id")) or stem(child.path) + child.place
+        lane = as_text(child.document.get("trajectory_id")) or stem(child.path) + child.place
         for event in self._segments(child):
             if event.lane == _MAIN_LANE:
                 event.lane, event.parent = lane, parent.began if parent else None
@@ -125,16 +130,16 @@ class _Reader:
 
     def _step(self, step: Json, trajectory: _Trajectory, position: int) -> Iterator[tuple[Event, list[Json]]]:
         """The step's events, each with the results that belong to it."""
-        source, time = step.get("source"), unix_ms(step.get("timestamp"))
-        results = objects(obj(step, "observation").get("results"))
-        requests = objects(step.get("tool_calls"))
+        source, time = step.get("source"), as_time(step, "timestamp")
+        results = as_objects(step, "observation", "results")
+        requests = as_objects(step, "tool_calls")
         answered = [_tool_call(request, results, time, is_only=len(requests) == 1) for request in requests]
         if source == "agent" and step.get("llm_call_count") == 0:
             for key, is_thinking in (("reasoning_content", True), ("message", False)):
                 if said := content_text(step.get(key)):
                     yield Message(role="assistant", text=said, thinking=is_thinking, time=time), []
         elif source == "agent":
-            model = text(step.get("model_name") or obj(trajectory.document, "agent").get("model_name"))
+            model = as_text(step.get("model_name") or as_object(trajectory.document, "agent").get("model_name"))
             yield model_call(trajectory.id_of(position), _reply(step, model, [x for x, _ in answered]), time), []
         elif source in ("user", "system"):
             yield Message(role=source, text=content_text(step.get("message")), time=time), []
@@ -147,17 +152,17 @@ class _Reader:
 
 
 def _reply(step: Json, model: str, made: list[ToolCall]) -> Reply:
-    metrics = obj(step, "metrics")
+    metrics = as_object(step, "metrics")
     usage = Usage(
-        input_tokens=maybe_count(metrics.get("prompt_tokens")),
-        output_tokens=maybe_count(metrics.get("completion_tokens")),
-        cost_usd=number(metrics.get("cost_usd")),
+        input_tokens=as_count(metrics, "prompt_tokens"),
+        output_tokens=as_count(metrics, "completion_tokens"),
+        cost_usd=as_number(metrics, "cost_usd"),
         cache_read_tokens=count(metrics.get("cached_tokens")),
-        cache_write_tokens=count(obj(metrics, "extra").get("cache_creation_input_tokens")),
+        cache_write_tokens=count(as_object(metrics, "extra").get("cache_creation_input_tokens")),
     )
     return Reply(
         text=content_text(step.get("message")),
-        reasoning=text(step.get("reasoning_content")),
+        reasoning=as_text(step, "reasoning_content"),
         tool_calls=list(map(request_of, made)),
         usage=usage if usage != Usage() else None,
         model=model,
@@ -166,14 +171,14 @@ def _reply(step: Json, model: str, made: list[ToolCall]) -> Reply:
 
 def _tool_call(request: Json, results: list[Json], time: float | None, is_only: bool) -> tuple[ToolCall, list[Json]]:
     """The format has no flag for a failure, though some producers add one."""
-    id = text(request.get("tool_call_id"))
-    call = tool_call(text(request.get("function_name")), parsed(request.get("arguments")), id, time=time)
+    id = as_text(request, "tool_call_id")
+    call = tool_call(as_text(request, "function_name"), parsed(request.get("arguments")), id, time=time)
     call.extra["remote"] = True
     own = [result for result in results if (result.get("source_call_id") or (id if is_only else None)) == id]
     if own:
         said = content_text([result.get("content") for result in own])
-        has_failed = any(obj(x, "extra").get(key) for x in own for key in ("is_error", "tool_result_is_error"))
+        has_failed = any(as_object(x, "extra").get(key) for x in own for key in ("is_error", "tool_result_is_error"))
         finish(call, said, "error" if has_failed else "ok")
         for change in call.changes if said.startswith("File created successfully") else ():
             change.action = "create"
-    return as_exported(call, obj(request, "extra")), own
+    return as_exported(call, as_object(request, "extra")), own

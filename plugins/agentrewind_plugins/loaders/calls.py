@@ -11,9 +11,10 @@ from agentrewind.plugin import (
     Reply,
     ToolCall,
     ToolRequest,
+    as_object,
     classified,
 )
-from agentrewind_plugins.loaders.values import Json, elapsed, maybe_text, obj
+from agentrewind_plugins.values import Json, elapsed, maybe_text
 
 COMPACTED = "The conversation was compacted."
 REWOUND = "The conversation was rewound. What ran before this still ran."
@@ -41,7 +42,7 @@ def user_command(command: str, *, time: float | None = None, cwd: str = "") -> T
 
 def as_exported(call: ToolCall, extra: Json) -> ToolCall:
     """With what `agentrewind export` added, where the format had no place for it."""
-    if (stated := obj(extra, "agentrewind")).get("category") in get_args(Category):
+    if (stated := as_object(extra, "agentrewind")).get("category") in get_args(Category):
         call.category, call.command = stated["category"], maybe_text(stated.get("command"))
         call.by_user = stated.get("byUser") is True
     return call

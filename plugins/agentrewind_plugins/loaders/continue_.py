@@ -5,25 +5,28 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
-from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry, Message, Note, Outcome, Reply, ToolCall, Usage
+from agentrewind.plugin import (
+    Event,
+    LoadedSession,
+    Loader,
+    LogEntry,
+    Message,
+    Note,
+    Outcome,
+    Reply,
+    ToolCall,
+    Usage,
+    as_count,
+    as_number,
+    as_object,
+    as_objects,
+    as_text,
+    as_time,
+)
 from agentrewind_plugins.loaders.calls import COMPACTED, finish, hunks, model_call, request_of, tool_call, whole_read
 from agentrewind_plugins.loaders.records import opening, read_document, side_file, unknown
 from agentrewind_plugins.loaders.sessions import About, entries, first_prompt, log_files, stem
-from agentrewind_plugins.loaders.values import (
-    Json,
-    content_text,
-    count,
-    joined,
-    local_path,
-    maybe_count,
-    maybe_text,
-    number,
-    obj,
-    objects,
-    parsed,
-    text,
-    unix_ms,
-)
+from agentrewind_plugins.values import Json, content_text, count, joined, local_path, maybe_text, parsed
 
 _INDEX = "sessions"
 _UNTITLED = ("", "Untitled Session", "New Session")
@@ -39,9 +42,9 @@ class ContinueLoader(Loader):
 
     def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
         about = _describe(path)
-        index = objects(side_file(path.with_name(f"{_INDEX}.json")))
+        index = as_objects(side_file(path.with_name(f"{_INDEX}.json")))
         created = next((row.get("dateCreated") for row in index if row.get("sessionId") == about.id), None)
-        about.started = unix_ms(maybe_count(created) or created)
+        about.started = as_time(as_count(created) or created)
         return [about.session(self.name, path, partial(_read, path))]
 
     def discover(self, home: Path, environ: Mapping[str, str], platform: str) -> Iterable[LogEntry]:
@@ -52,14 +55,16 @@ class ContinueLoader(Loader):
 
 def _is_session(document: Json) -> bool:
     history = document.get("history")
-    return isinstance(history, list) and ("sessionId" in document or any("contextItems" in x for x in objects(history)))
+    return isinstance(history, list) and (
+        "sessionId" in document or any("contextItems" in x for x in as_objects(history))
+    )
 
 
 def _describe(path: Path) -> About:
-    session = obj(read_document(path, Counter()))
-    title = text(session.get("title"))
+    session = as_object(read_document(path, Counter()))
+    title = as_text(session, "title")
     return About(
-        text(session.get("sessionId")) or stem(path),
+        as_text(session, "sessionId") or stem(path),
         title=first_prompt(_events(session, Counter())) if title in _UNTITLED else title,
         project=local_path(session.get("workspaceDirectory")),
         is_empty=not session.get("history"),
@@ -67,14 +72,14 @@ def _describe(path: Path) -> About:
 
 
 def _read(path: Path, skipped: Counter[str]) -> Iterator[Event]:
-    return _events(obj(read_document(path, skipped)), skipped)
+    return _events(as_object(read_document(path, skipped)), skipped)
 
 
 def _events(session: Json, skipped: Counter[str]) -> Iterator[Event]:
-    history = objects(session.get("history"))
-    messages = [obj(item, "message") for item in history]
-    answers = {text(message.get("toolCallId")): message for message in messages if message.get("role") == "tool"}
-    usages = _usages(messages, obj(session, "usage"))
+    history = as_objects(session, "history")
+    messages = [as_object(item, "message") for item in history]
+    answers = {as_text(message, "toolCallId"): message for message in messages if message.get("role") == "tool"}
+    usages = _usages(messages, as_object(session, "usage"))
     project, thinking, seen = local_path(session.get("workspaceDirectory")), "", set[str]()
     for position, (item, message) in enumerate(zip(history, messages, strict=True)):
         role, said = message.get("role"), content_text(message.get("content"))
@@ -87,10 +92,10 @@ def _events(session: Json, skipped: Counter[str]) -> Iterator[Event]:
             seen.update(call.call_id for call in calls)
             reply = Reply(
                 text=said,
-                reasoning=joined(thinking, text(obj(item, "reasoning").get("text"))),
+                reasoning=joined(thinking, as_text(item, "reasoning", "text")),
                 tool_calls=list(map(request_of, calls)),
                 usage=usages.get(position),
-                model=text(obj(message, "usage").get("model") or session.get("chatModelTitle")),
+                model=as_text(as_object(message, "usage").get("model") or session.get("chatModelTitle")),
             )
             thinking = ""
             yield model_call(f"{session.get('sessionId')}:{position}", reply)
@@ -104,21 +109,21 @@ def _events(session: Json, skipped: Counter[str]) -> Iterator[Event]:
 def _usages(messages: list[Json], total: Json) -> dict[int, Usage]:
     """Each reply's usage by its position. The session's totals fill in only what no message states."""
     replies = [position for position, message in enumerate(messages) if message.get("role") == "assistant"]
-    usages = {position: _usage(stated) for position in replies if (stated := obj(messages[position], "usage"))}
+    usages = {position: _usage(stated) for position in replies if (stated := as_object(messages[position], "usage"))}
     if not any(usage.output_tokens for usage in usages.values()) and replies and total.get("completionTokens"):
         usages = {replies[-1]: _usage(total)}
     weights = [(usage.input_tokens or 0) + (usage.output_tokens or 0) for usage in usages.values()]
-    if (cost := number(total.get("totalCost"))) and sum(weights):
+    if (cost := as_number(total, "totalCost")) and sum(weights):
         for usage, weight in zip(usages.values(), weights, strict=True):
             usage.cost_usd = cost * weight / sum(weights)
     return usages
 
 
 def _usage(stated: Json) -> Usage:
-    details = obj(stated, "promptTokensDetails") or obj(stated, "prompt_tokens_details")
+    details = as_object(stated, "promptTokensDetails") or as_object(stated, "prompt_tokens_details")
     return Usage(
-        input_tokens=maybe_count(stated.get("promptTokens", stated.get("prompt_tokens"))),
-        output_tokens=maybe_count(stated.get("completionTokens", stated.get("completion_tokens"))),
+        input_tokens=as_count(stated.get("promptTokens", stated.get("prompt_tokens"))),
+        output_tokens=as_count(stated.get("completionTokens", stated.get("completion_tokens"))),
         cache_read_tokens=count(
             details.get("cachedTokens") or details.get("cached_tokens") or details.get("cache_read_tokens")
         ),
@@ -128,31 +133,31 @@ def _usage(stated: Json) -> Usage:
 
 def _states(item: Json) -> dict[str, Json]:
     """The calls of a history item by id. Each is in its message, in its tool states, or in both."""
-    states = {text(call.get("id")): {"toolCall": call} for call in objects(obj(item, "message").get("toolCalls"))}
-    for state in objects(item.get("toolCallStates") or [item.get("toolCallState")]):
-        id = text(state.get("toolCallId") or obj(state, "toolCall").get("id"))
+    states = {as_text(call, "id"): {"toolCall": call} for call in as_objects(item, "message", "toolCalls")}
+    for state in as_objects(item.get("toolCallStates") or [item.get("toolCallState")]):
+        id = as_text(state.get("toolCallId") or as_object(state, "toolCall").get("id"))
         states[id] = states.get(id, {}) | state
     return states
 
 
 def _call(state: Json, answers: dict[str, Json], project: str) -> ToolCall:
-    function = obj(state, "toolCall", "function")
-    id, name = text(state.get("toolCallId") or obj(state, "toolCall").get("id")), text(function.get("name"))
+    function = as_object(state, "toolCall", "function")
+    id, name = as_text(state.get("toolCallId") or as_object(state, "toolCall").get("id")), as_text(function, "name")
     args = state.get("parsedArgs") or parsed(function.get("arguments"))
     call = tool_call(name.removeprefix("builtin_"), args, id, cwd=project)
     call.category = "read" if call.name in _READERS else call.category
-    outputs = [text(output.get("content")) for output in objects(state.get("output"))]
-    result = "\n".join(outputs) if outputs else content_text(obj(answers, id).get("content"))
-    outcome = _OUTCOMES.get(text(state.get("status")), "ok" if id in answers else "unknown")
+    outputs = [as_text(output, "content") for output in as_objects(state, "output")]
+    result = "\n".join(outputs) if outputs else content_text(as_object(answers, id).get("content"))
+    outcome = _OUTCOMES.get(as_text(state, "status"), "ok" if id in answers else "unknown")
     finish(call, result if result or outcome != "unknown" else None, outcome)
     if outcome == "ok":
-        _complete(call, result, obj(state, "processedArgs"))
+        _complete(call, result, as_object(state, "processedArgs"))
     return call
 
 
 def _complete(call: ToolCall, result: str, processed: Json) -> None:
     heading, _, rest = result.partition("\n")
-    path = text(obj(call.args).get("filepath"))
+    path = as_text(call.args, "filepath")
     if call.name == "Read" and heading.startswith("Content of ") and "truncated" not in heading:
         call.changes = whole_read(path, rest)
     elif call.name == "read_file":

@@ -9,8 +9,8 @@ from typing import Any, TypedDict
 
 import msgspec
 
-from agentrewind.plugin import RewindError, read_lines, read_whole, try_loads
-from agentrewind_plugins.loaders.values import Json, obj, objects
+from agentrewind.plugin import RewindError, as_object, as_objects, read_json_lines, read_lines, read_whole, try_loads
+from agentrewind_plugins.values import Json
 
 HEAD_SIZE = 1 << 18
 _OPENING_LINES = 200
@@ -71,22 +71,13 @@ def opening(head: bytes) -> list[Json]:
     """The first records of a file, or the start of its one document. Every loader asks about the same head."""
     head = head.lstrip()
     lines = [line for line in head.split(b"\n", _OPENING_LINES)[:_OPENING_LINES] if line.startswith(b"{")]
-    found = objects([parse(line) for line in lines])
+    found = as_objects([parse(line) for line in lines])
     if not found and head.startswith((b"{", b"[")):
         start = parse(head) or parse_start(head)
-        return objects(start if isinstance(start, list) else [start])
+        return as_objects(start)
     if len(found) == len(lines) - 1 < 10 and not head.endswith(b"\n"):
-        found.append(obj(parse_start(lines[-1])))
+        found.append(as_object(parse_start(lines[-1])))
     return found
-
-
-def sized_records(path: Path, skipped: Counter[str]) -> Iterator[tuple[int, Json]]:
-    """Each line's size in bytes and its object."""
-    for line in read_lines(path, skipped):
-        if isinstance(record := parse(line), dict):
-            yield len(line), record
-        else:
-            skipped["line that is not a JSON object"] += 1
 
 
 def read_document(path: Path, skipped: Counter[str]) -> Any:
@@ -104,10 +95,9 @@ def documents(path: Path, skipped: Counter[str]) -> Iterator[Json]:
     """The objects of a file in either form: one a line, or one document (which may be a list of them)."""
     first = next(read_lines(path, Counter()), b"").strip()
     if first.startswith(b"[") or (first.startswith(b"{") and parse(first) is None and not _has_lines(path)):
-        document = read_document(path, skipped)
-        yield from objects(document if isinstance(document, list) else [document])
+        yield from as_objects(read_document(path, skipped))
     else:
-        yield from (record for _, record in sized_records(path, skipped))
+        yield from read_json_lines(path, skipped)
 
 
 def _has_lines(path: Path) -> bool:

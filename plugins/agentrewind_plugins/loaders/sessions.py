@@ -8,12 +8,13 @@ from itertools import islice
 from pathlib import Path
 
 from agentrewind.plugin import Event, LoadedSession, LogEntry, Message, Meta, RewindError, iso_time
-from agentrewind_plugins.loaders.values import Json, headline
+from agentrewind_plugins.values import Json
 
 _SUFFIXES = re.compile(r"(\.(jsonl?|txt))?(\.(gz|zst))?$")
 _PATH = re.compile(r"""(?<![\w./])(?:[A-Za-z]:\0|/)[^"\\\n<>`]{1,300}""")
 _PATH_END = re.compile(r"[/\0\s',;)]|\.?$")
 _PATHS_TRIED = 100
+_TITLE_LENGTH = 100
 
 
 @dataclass
@@ -34,12 +35,14 @@ class About:
     def session(self, source: str, path: Path, read: Callable[[Counter[str]], Iterable[Event]]) -> LoadedSession:
         created_at = iso_time(self.started or self.modified or _modified(path))
         extra = {key: value for key, value in self.extra.items() if value}
-        meta = Meta(source=source, title=headline(self.title), project=self.project, created_at=created_at, extra=extra)
+        meta = Meta(
+            source=source, title=_headline(self.title), project=self.project, created_at=created_at, extra=extra
+        )
         return LoadedSession(self.id, path, meta, read)
 
     def entry(self, path: Path) -> LogEntry:
         modified = self.modified or _modified(path)
-        return LogEntry(id=self.id, path=path, modified=modified, title=headline(self.title), project=self.project)
+        return LogEntry(id=self.id, path=path, modified=modified, title=_headline(self.title), project=self.project)
 
 
 def _modified(path: Path) -> float:
@@ -108,3 +111,8 @@ def folders_named(head: bytes) -> Iterator[str]:
 def first_prompt(events: Iterable[Event]) -> str:
     prompts = (event.text for event in islice(events, 50) if isinstance(event, Message) and event.role == "user")
     return next(prompts, "")
+
+
+def _headline(prompt: str) -> str:
+    line = " ".join(prompt[: 10 * _TITLE_LENGTH].split())
+    return line if len(line) <= _TITLE_LENGTH else line[: _TITLE_LENGTH - 1] + "…"

@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count
 
-from agentrewind.plugin import Event, ToolCall
-from agentrewind_plugins.loaders.values import obj, text
+from agentrewind.plugin import Event, ToolCall, as_text
 
 
 @dataclass
@@ -64,7 +63,7 @@ class _Merge:
     def _started_by(self, call: ToolCall) -> Subagent | None:
         if "agentId" in call.extra:
             return self._waiting.get(call.extra["agentId"])
-        prompt = text(obj(call.args).get("prompt"))
+        prompt = as_text(call.args, "prompt")
         return next((agent for agent in self._waiting.values() if agent.prompt == prompt), None) if prompt else None
 
     def _running_at(self, time: float | None) -> ToolCall | None:

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from agentrewind.plugin import Noise, Preset, Request, try_loads
-from agentrewind_plugins.codecs.values import as_object
+from agentrewind.plugin import Noise, Preset, Request, as_object, try_loads
 from agentrewind_plugins.presets.settings import folder, http_urls, text_of
 
 
@@ -21,7 +20,7 @@ class ClaudeCode(Preset):
     def intercept(self, arguments: Sequence[str], environ: Mapping[str, str]) -> list[str]:
         own = folder(environ, "CLAUDE_CONFIG_DIR", ".claude") / "settings.json"
         files = (own, Path(".claude/settings.json"), Path(".claude/settings.local.json"))
-        variables = (as_object(as_object(try_loads(text_of(path))).get("env")) for path in files)
+        variables = (as_object(try_loads(text_of(path)), "env") for path in files)
         return http_urls(each.get("ANTHROPIC_BASE_URL") for each in variables)
 
     def recognises(self, request: Request) -> bool:

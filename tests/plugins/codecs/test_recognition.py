@@ -79,4 +79,5 @@ from agentrewind_plugins.codecs import agentrewind_codecs
 agentrewind_codecs()
 print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
 """
-    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["agentrewind_plugins"]
+    imported = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert sorted(imported) == ["agentrewind_cli", "agentrewind_plugins"]

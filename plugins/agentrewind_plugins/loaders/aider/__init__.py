@@ -8,11 +8,10 @@ from datetime import datetime
 from functools import partial
 from pathlib import Path
 
-from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry, read_lines
+from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry, as_object, read_lines
 from agentrewind_plugins.loaders.aider.history import START, passages, session_lines
 from agentrewind_plugins.loaders.aider.reader import Reader
 from agentrewind_plugins.loaders.sessions import About, entries
-from agentrewind_plugins.loaders.values import obj
 
 _HISTORY = ".aider.chat.history.md"
 _GIT_ROOT = b"> Git working dir: "
@@ -50,7 +49,7 @@ def _history_named_in(settings: Path) -> list[str]:
     import yaml
 
     try:
-        name = obj(yaml.safe_load(settings.read_bytes())).get("chat-history-file")
+        name = as_object(yaml.safe_load(settings.read_bytes())).get("chat-history-file")
     except (OSError, ValueError, RecursionError, yaml.YAMLError):  # Aider would not start with it either.
         return []
     return [name] if isinstance(name, str) and "\0" not in name else []

@@ -7,7 +7,7 @@ from agentrewind.plugin import Event, FileChange, Message, Note, Outcome, Reply,
 from agentrewind_plugins.loaders.aider.edits import change_of, reversal
 from agentrewind_plugins.loaders.aider.history import Speaker
 from agentrewind_plugins.loaders.calls import model_call, tool_call, user_command
-from agentrewind_plugins.loaders.values import joined
+from agentrewind_plugins.values import joined
 
 _THINKING = re.compile(r"<(thinking-content-\w+)>(.*?)</\1>", re.DOTALL)
 _MODEL = re.compile(r"(?:Main model|Models?): (\S+)")

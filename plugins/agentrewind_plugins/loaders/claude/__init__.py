@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 
-from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry, read_lines
+from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry, as_object, as_text, as_time, read_lines
 from agentrewind_plugins.loaders.claude.lines import ApiMessage, Line, decoded
 from agentrewind_plugins.loaders.claude.prompts import is_typed, slash_command, user_text
 from agentrewind_plugins.loaders.claude.reader import BOOKKEEPING, Reader, Seen
@@ -15,7 +15,7 @@ from agentrewind_plugins.loaders.claude.results import Backups
 from agentrewind_plugins.loaders.records import opening, tail_of
 from agentrewind_plugins.loaders.sessions import About, described, entries, log_files, stem
 from agentrewind_plugins.loaders.subagents import Subagent, rolled_in
-from agentrewind_plugins.loaders.values import Json, obj, text, unix_ms
+from agentrewind_plugins.values import Json
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _AGENT = "agent-"
@@ -57,11 +57,11 @@ class ClaudeLoader(Loader):
 
 
 def _is_record(record: Json) -> bool:
-    kind = text(record.get("type"))
+    kind = as_text(record, "type")
     if record.keys() >= {"parentUuid", "isSidechain"}:  # The type may lie beyond the head, after a long message.
         return True
     if kind in ("user", "assistant"):
-        return "parentUuid" in record or not obj(record, "message").keys().isdisjoint(("role", "content"))
+        return "parentUuid" in record or not as_object(record, "message").keys().isdisjoint(("role", "content"))
     return kind in BOOKKEEPING and not record.keys().isdisjoint(("sessionId", "leafUuid", "messageId", "parentUuid"))
 
 
@@ -79,7 +79,7 @@ def _opening(path: Path) -> tuple[About, dict[str, str]]:
     for _, line in decoded(islice(read_lines(path, Counter()), _OPENING_LINES), Counter()):
         titles[line.type or ""] = _title(line)
         about.project = about.project or line.cwd or ""
-        about.started = about.started or unix_ms(line.timestamp)
+        about.started = about.started or as_time(line.timestamp)
         if not isinstance(line.message, ApiMessage):
             continue
         if about.is_empty:
@@ -94,7 +94,7 @@ def _opening(path: Path) -> tuple[About, dict[str, str]]:
 
 
 def _title(line: Line) -> str:
-    return text(line.custom_title or line.ai_title or line.summary)
+    return as_text(line.custom_title or line.ai_title or line.summary)
 
 
 def _last_titles(path: Path) -> list[Line]:

@@ -3,7 +3,7 @@
 import re
 
 from agentrewind_plugins.loaders.claude.lines import Block, Source
-from agentrewind_plugins.loaders.values import tagged
+from agentrewind_plugins.values import tagged
 
 _CONTEXT = re.compile(r"\s*<(ide_\w+|system-reminder|user-prompt-submit-hook)>.*?</\1>\s*", re.DOTALL)
 _NOT_TYPED = re.compile(r"<(?:command-|local-command-|bash-|task-notification|teammate-message)|\[Request interrupted")

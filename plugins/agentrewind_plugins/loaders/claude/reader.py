@@ -5,7 +5,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from agentrewind.plugin import Event, Message, ModelCall, Note, Reply, ToolCall, Usage, read_lines
+from agentrewind.plugin import (
+    Event,
+    Message,
+    ModelCall,
+    Note,
+    Reply,
+    ToolCall,
+    Usage,
+    as_object,
+    as_text,
+    as_time,
+    read_lines,
+)
 from agentrewind_plugins.loaders.backlog import Backlog
 from agentrewind_plugins.loaders.calls import (
     COMPACTED,
@@ -20,7 +32,7 @@ from agentrewind_plugins.loaders.claude.lines import ApiMessage, Block, Line, de
 from agentrewind_plugins.loaders.claude.prompts import is_typed, slash_command, user_text
 from agentrewind_plugins.loaders.claude.results import Backups, settle
 from agentrewind_plugins.loaders.records import unknown
-from agentrewind_plugins.loaders.values import content_text, elapsed, joined, obj, tagged, text, unix_ms
+from agentrewind_plugins.values import content_text, elapsed, joined, tagged
 
 _UNREAD = frozenset(
     {"summary", "ai-title", "custom-title", "progress", "queue-operation", "last-prompt", "permission-mode", "mode"}
@@ -72,7 +84,7 @@ class Reader:
         for size, line in decoded(read_lines(path, self._skipped), self._skipped):
             if line.type in _UNREAD and not line.is_sidechain:
                 continue
-            self._time = unix_ms(line.timestamp) or self._time
+            self._time = as_time(line.timestamp) or self._time
             self._thread = self._thread_of(line) if line.is_sidechain and self._has_main_thread else self._main
             if line.type not in ("assistant", "user"):
                 self._other(line)
@@ -94,7 +106,7 @@ class Reader:
         if thread is None:
             prompt = user_text(line.message.blocks()) if isinstance(line.message, ApiMessage) else ""
             calls = [call for call in self._backlog.held.values() if isinstance(call, ToolCall)]
-            task = next((call for call in reversed(calls) if obj(call.args).get("prompt") == prompt), None)
+            task = next((call for call in reversed(calls) if as_object(call.args).get("prompt") == prompt), None)
             thread = _Thread((line.uuid or "sidechain")[:8], task)
         self._sidechains[hash(line.uuid)] = thread
         return thread
@@ -202,14 +214,14 @@ class Reader:
 
     def _other(self, line: Line) -> None:
         if line.type == "file-history-snapshot":
-            self._backups.track(obj(line.snapshot, "trackedFileBackups"), self._project)
+            self._backups.track(as_object(line.snapshot, "trackedFileBackups"), self._project)
         elif line.type == "file-history-delta":
-            self._backups.track({text(line.tracking_path): line.backup}, self._project)
+            self._backups.track({as_text(line.tracking_path): line.backup}, self._project)
         elif line.type == "system":
-            note = _SYSTEM_NOTES.get(line.subtype or "") or slash_command(text(line.content))
+            note = _SYSTEM_NOTES.get(line.subtype or "") or slash_command(as_text(line.content))
             if note and self._seen.is_new(line.uuid):
                 self._add(Note(text=note))
-        elif obj(line.attachment).get("type") == "queued_command":
+        elif as_object(line.attachment).get("type") == "queued_command":
             if is_typed(said := content_text(line.attachment.get("prompt"))) and self._seen.is_new(line.uuid):
                 self._add(Message(role="user", text=said))
         elif line.type not in BOOKKEEPING:

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from agentrewind.plugin import FileChange, Outcome, ToolCall
+from agentrewind.plugin import FileChange, Outcome, ToolCall, as_list, as_object, as_objects, as_text
 from agentrewind_plugins.loaders.calls import finish, whole_read, within, without_numbers
-from agentrewind_plugins.loaders.values import Json, content_text, count, items, maybe_text, obj, objects, text
+from agentrewind_plugins.values import Json, content_text, count, maybe_text
 
 _EXIT_CODE = re.compile(r"(?:Error: )?Exit code (\d{1,4})\b")
 _REFUSAL = re.compile(
@@ -20,14 +20,14 @@ _DEFAULT_READ_LINES = 2000
 
 def settle(call: ToolCall, content: Any, is_error: bool, details: Any, end: float | None) -> None:
     """`details` is the `toolUseResult`, which sub-agents' logs often lack."""
-    result, details = content_text(content), obj(details)
+    result, details = content_text(content), as_object(details)
     finish(call, result, _failure(call, result) if is_error else "ok", end)
     if isinstance(agent := details.get("agentId"), str):
         call.extra["agentId"] = agent
     if is_error:
         return
     if call.name == "Read":
-        call.changes = _read(obj(call.args), result, details)
+        call.changes = _read(as_object(call.args), result, details)
     elif call.changes:
         _complete(call.changes[0], result, details)
 
@@ -47,25 +47,25 @@ def _complete(change: FileChange, result: str, details: Json) -> None:
     for key in ("originalFile", "originalFileContents", "original_file"):
         if change.before is None:
             change.before = maybe_text(details.get(key))
-    change.diff = "".join(map(_hunk, objects(details.get("structuredPatch")))) or None
+    change.diff = "".join(map(_hunk, as_objects(details, "structuredPatch"))) or None
     if "updated_file" in details:
         change.after = maybe_text(details["updated_file"])
     elif change.action == "write" and isinstance(details.get("content"), str):
         change.after = details["content"]
     elif len(change.edits) == 1 and isinstance(details.get("oldString"), str):
         # These are what was really replaced, after the user's own changes and the tool's matching of quotes.
-        change.edits = [(details["oldString"], text(details.get("newString")), change.edits[0][2])]
+        change.edits = [(details["oldString"], as_text(details, "newString"), change.edits[0][2])]
 
 
 def _hunk(hunk: Json) -> str:
     old, new = (f"{count(hunk.get(side + 'Start'))},{count(hunk.get(side + 'Lines'))}" for side in ("old", "new"))
-    return "\n".join([f"@@ -{old} +{new} @@", *map(text, items(hunk.get("lines"))), ""])
+    return "\n".join([f"@@ -{old} +{new} @@", *map(as_text, as_list(hunk, "lines")), ""])
 
 
 def _read(args: Json, shown: str, details: Json) -> list[FileChange]:
-    path = text(args.get("file_path"))
+    path = as_text(args, "file_path")
     if details:
-        file = obj(details, "file")
+        file = as_object(details, "file")
         is_whole = count(file.get("startLine")) <= 1 and file.get("numLines") == file.get("totalLines")
         return whole_read(path, file["content"]) if is_whole and isinstance(file.get("content"), str) else []
     lines = re.split(r"\n+<system-reminder>", shown, maxsplit=1)[0].split("\n")
@@ -85,7 +85,7 @@ class Backups:
     def track(self, files: Json, project: str) -> None:
         if self._folder:
             for path, backup in files.items():
-                self._names[within(project, path)] = text(obj(backup).get("backupFileName"))
+                self._names[within(project, path)] = as_text(backup, "backupFileName")
 
     def attach(self, call: ToolCall) -> None:
         if not self._names:

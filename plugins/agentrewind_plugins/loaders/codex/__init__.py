@@ -7,13 +7,13 @@ from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 
-from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry, iso_time
+from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry, as_object, as_text, as_time, iso_time
 from agentrewind_plugins.loaders.codex.reader import Reader
 from agentrewind_plugins.loaders.codex.rollout import own_records, parent_of, records, typed_text
 from agentrewind_plugins.loaders.records import opening
 from agentrewind_plugins.loaders.sessions import About, descendants, described, entries, log_files, stem
 from agentrewind_plugins.loaders.subagents import Subagent, rolled_in
-from agentrewind_plugins.loaders.values import Json, content_text, obj, tagged, text, unix_ms
+from agentrewind_plugins.values import Json, content_text, tagged
 
 _FOLDERS = ("sessions", "archived_sessions")
 _ENVELOPES = ("session_meta", "response_item", "event_msg", "turn_context")
@@ -58,24 +58,27 @@ def _header(path: Path) -> About:
     first = next(records(path, Counter()), None)
     meta = first.payload if first and first.type == "session_meta" else {}
     return About(
-        text(meta.get("id")) or stem(path),
-        project=text(meta.get("cwd")),
-        started=unix_ms(meta.get("timestamp")),
+        as_text(meta, "id") or stem(path),
+        project=as_text(meta, "cwd"),
+        started=as_time(meta, "timestamp"),
         parent=parent_of(meta),
         is_empty=first is None,
-        extra={"gitCommit": text(obj(meta, "git").get("commit_hash")), "gitBranch": obj(meta, "git").get("branch")},
+        extra={
+            "gitCommit": as_text(meta, "git", "commit_hash"),
+            "gitBranch": as_object(meta, "git").get("branch"),
+        },
     )
 
 
 def _describe(path: Path) -> About:
     about = _header(path)
     for record, is_own in islice(own_records(path, Counter()), _OPENING_RECORDS):
-        item = obj(record.payload, "item") or record.payload
+        item = as_object(record.payload, "item") or record.payload
         if item.get("role") == "user" or item.get("type") == "UserMessage":
             about.project = about.project or tagged(content_text(item.get("content")), "cwd") or ""
             about.title = typed_text(item) or about.title
         elif item.get("type") == "user_message":
-            about.title = text(item.get("message"))
+            about.title = as_text(item, "message")
         else:
             continue
         if is_own and about.title:

@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from agentrewind.plugin import Event, Message, ModelCall, Note, Reply, ToolCall, Usage
+from agentrewind.plugin import Event, Message, ModelCall, Note, Reply, ToolCall, Usage, as_object, as_text, dumps
 from agentrewind_plugins.loaders.backlog import Backlog
 from agentrewind_plugins.loaders.calls import COMPACTED, REWOUND, exited, finish, model_call, request_of, user_command
 from agentrewind_plugins.loaders.codex import tools
 from agentrewind_plugins.loaders.codex.rollout import Record, own_records, typed_text
 from agentrewind_plugins.loaders.records import unknown
-from agentrewind_plugins.loaders.values import Json, content_text, count, elapsed, joined, obj, parsed, tagged, text
+from agentrewind_plugins.values import Json, content_text, count, elapsed, joined, parsed, tagged
 
 _BOOKKEEPING = ("session_meta", "world_state", "ghost_snapshot", "compaction", "compaction_summary")
 _NOTES = {
@@ -46,20 +46,20 @@ class Reader:
         for record, is_own in own_records(path, self._skipped):
             self._time = record.time
             if record.type == "turn_context":
-                self._model = text(record.payload.get("model")) or self._model
-                self._cwd = text(record.payload.get("cwd")) or self._cwd
+                self._model = as_text(record.payload, "model") or self._model
+                self._cwd = as_text(record.payload, "cwd") or self._cwd
             elif is_own:
                 self._take(record)
             else:
-                self._total = obj(record.payload, "info", "total_token_usage") or self._total
-            yield from self._backlog.due(record.size)
+                self._total = as_object(record.payload, "info", "total_token_usage") or self._total
+            yield from self._backlog.due(len(dumps(record.payload)))
         yield from self._backlog.rest()
 
     def _take(self, record: Record) -> None:
         if record.type == "response_item":
-            self._item(text(record.payload.get("type")), record.payload)
+            self._item(as_text(record.payload, "type"), record.payload)
         elif record.type == "event_msg":
-            self._event(text(record.payload.get("type")), record.payload)
+            self._event(as_text(record.payload, "type"), record.payload)
         elif record.type == "token_usage_record":
             self._usage_record(record.payload)
         elif record.type in _NOTES:
@@ -88,14 +88,14 @@ class Reader:
             unknown(self._skipped, kind, "item")
 
     def _event(self, kind: str, event: Json) -> None:
-        item = obj(event, "item") if kind == "item_completed" else event
-        kind = text(item.get("type"))
+        item = as_object(event, "item") if kind == "item_completed" else event
+        kind = as_text(item, "type")
         if kind == "token_count":
-            self._token_count(obj(item, "info"))
+            self._token_count(as_object(item, "info"))
         elif kind in ("user_message", "UserMessage"):
-            self._prompt(text(item.get("message")) or content_text(item.get("content")), is_event=True)
+            self._prompt(as_text(item, "message") or content_text(item.get("content")), is_event=True)
         elif kind in ("agent_message", "AgentMessage"):
-            self._answer(text(item.get("message")) or content_text(item.get("content")))
+            self._answer(as_text(item, "message") or content_text(item.get("content")))
         elif kind in ("exec_command_end", "CommandExecution"):
             self._command_end(item)
         elif kind in ("patch_apply_end", "FileChange"):
@@ -103,7 +103,7 @@ class Reader:
         elif kind in ("mcp_tool_call_end", "McpToolCall") and (call := self._called(item)):
             call.category = "mcp"
         elif kind in _NOTES or kind == "error":
-            self._add(Note(text=_NOTES.get(kind) or text(item.get("message"))))
+            self._add(Note(text=_NOTES.get(kind) or as_text(item, "message")))
 
     def _user(self, item: Json) -> None:
         whole = content_text(item.get("content"))
@@ -146,7 +146,7 @@ class Reader:
         return self._call.reply
 
     def _token_count(self, info: Json) -> None:
-        total, last = obj(info, "total_token_usage"), obj(info, "last_token_usage")
+        total, last = as_object(info, "total_token_usage"), as_object(info, "last_token_usage")
         if not last or (total and total == self._total):
             return
         self._total = total
@@ -159,7 +159,7 @@ class Reader:
     def _usage_record(self, record: Json) -> None:
         """It restates a `token_count`, so it is used only in a log that has had none."""
         if self._total is None and self._call and self._call.reply:
-            self._call.reply.usage = _usage(obj(record, "usage"))
+            self._call.reply.usage = _usage(as_object(record, "usage"))
 
     def _tool_call(self, item: Json) -> None:
         call = tools.call_of(item, self._time, self._cwd)
@@ -171,7 +171,7 @@ class Reader:
         self._add(call, call.call_id if call.outcome == "unknown" else "")
 
     def _called(self, item: Json) -> ToolCall | None:
-        call = self._backlog.held.get(text(item.get("call_id") or item.get("id")))
+        call = self._backlog.held.get(as_text(item.get("call_id") or item.get("id")))
         return call if isinstance(call, ToolCall) else None
 
     def _tool_output(self, item: Json) -> None:
@@ -181,11 +181,13 @@ class Reader:
             return
         self._backlog.awaited.discard(call.call_id)
         process = tools.read_output(call, item.get("output", item.get("tools")), self._time)
-        if call.name == "spawn_agent" and (agent := text(obj(parsed(call.result)).get("agent_id"))):
+        if call.name == "spawn_agent" and (agent := as_text(parsed(call.result), "agent_id")):
             call.extra["agentId"] = agent
         elif call.name != "write_stdin" and process:
             self._processes[process] = call
-        elif "exitCode" in call.extra and (started := self._processes.pop(str(obj(call.args).get("session_id")), None)):
+        elif "exitCode" in call.extra and (
+            started := self._processes.pop(str(as_object(call.args).get("session_id")), None)
+        ):
             exited(started, started.result, call.extra["exitCode"], self._time)
 
     def _command_end(self, item: Json) -> None:
@@ -194,7 +196,7 @@ class Reader:
         elif item.get("status") == "declined":
             finish(call, call.result, "refused", self._time)
         elif isinstance(item.get("exit_code"), int):
-            exited(call, text(item.get("aggregated_output")) or call.result, item["exit_code"], self._time)
+            exited(call, as_text(item, "aggregated_output") or call.result, item["exit_code"], self._time)
 
     def _nested_command(self, item: Json) -> None:
         """What a script really ran replaces what its source seemed to say."""
@@ -209,11 +211,11 @@ class Reader:
         call, status = self._called(item), item.get("status")
         if status in ("failed", "declined") or item.get("success") is False:
             if call:
-                finish(call, text(item.get("stderr")), "refused" if status == "declined" else "error", self._time)
+                finish(call, as_text(item, "stderr"), "refused" if status == "declined" else "error", self._time)
         elif call:
-            call.outcome, call.changes = "ok", tools.changes_of(obj(item, "changes")) or call.changes
+            call.outcome, call.changes = "ok", tools.changes_of(as_object(item, "changes")) or call.changes
         elif self._script and self._script.call_id in self._backlog.held:
-            self._script.changes += tools.changes_of(obj(item, "changes"))
+            self._script.changes += tools.changes_of(as_object(item, "changes"))
         else:
             self._skipped["patch that belongs to no call"] += 1
 

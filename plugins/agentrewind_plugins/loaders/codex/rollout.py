@@ -7,8 +7,8 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from agentrewind_plugins.loaders.records import sized_records
-from agentrewind_plugins.loaders.values import Json, content_text, items, obj, text, unix_ms
+from agentrewind.plugin import as_list, as_object, as_text, as_time, read_json_lines
+from agentrewind_plugins.values import Json, content_text
 
 _UUID7 = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")
 _INJECTED = re.compile(r"\s*(?:# AGENTS\.md|<(\w+_\w+|skill|permissions)[ >]|</?image\b)")
@@ -20,22 +20,21 @@ class Record(NamedTuple):
     type: str
     payload: Json
     time: float | None
-    size: int
 
 
 def records(path: Path, skipped: Counter[str]) -> Iterator[Record]:
-    for size, line in sized_records(path, skipped):
-        time = unix_ms(line.get("timestamp"))
+    for line in read_json_lines(path, skipped):
+        time = as_time(line, "timestamp")
         if "payload" in line:
-            yield Record(text(line.get("type")), obj(line, "payload"), time, size)
+            yield Record(as_text(line, "type"), as_object(line, "payload"), time)
         elif "type" in line:
-            yield Record("response_item", line, time, size)
+            yield Record("response_item", line, time)
         elif "record_type" not in line:
-            yield Record("session_meta" if "id" in line else "", line, time, size)
+            yield Record("session_meta" if "id" in line else "", line, time)
 
 
 def parent_of(meta: Json) -> str:
-    return text(obj(meta, "source", "subagent", "thread_spawn").get("parent_thread_id"))
+    return as_text(meta, "source", "subagent", "thread_spawn", "parent_thread_id")
 
 
 def own_records(path: Path, skipped: Counter[str]) -> Iterator[tuple[Record, bool]]:
@@ -44,7 +43,7 @@ def own_records(path: Path, skipped: Counter[str]) -> Iterator[tuple[Record, boo
     if (first := next(stream, None)) is None:
         return
     yield first, True
-    id = text(first.payload.get("id"))
+    id = as_text(first.payload, "id")
     is_own = not (first.payload.get("forked_from_id") or parent_of(first.payload))
     has_turn_ids = not is_own and _UUID7.match(id) and any(map(_turn_id, islice(records(path, Counter()), 100)))
     for record in stream:
@@ -56,14 +55,14 @@ def own_records(path: Path, skipped: Counter[str]) -> Iterator[tuple[Record, boo
 
 
 def _turn_id(record: Record) -> str:
-    id = text(record.payload.get("turn_id")) if record.payload.get("type") == "task_started" else ""
+    id = as_text(record.payload, "turn_id") if record.payload.get("type") == "task_started" else ""
     return id if _UUID7.match(id) else ""
 
 
 def typed_text(message: Json) -> str:
     """What the user typed of a user message. Codex sends its own context under that role too."""
     content = message.get("content")
-    parts = [content_text(part) for part in items(content) or [content]]
+    parts = [content_text(part) for part in as_list(content) or [content]]
     said = "\n".join(part for part in parts if not _is_injected(part))
     return said.partition(_IDE_REQUEST)[2].strip() if said.startswith("# ") and _IDE_REQUEST in said else said
 

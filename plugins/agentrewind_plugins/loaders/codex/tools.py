@@ -4,9 +4,9 @@ import re
 import shlex
 from typing import Any
 
-from agentrewind.plugin import FileChange, ToolCall, try_loads
+from agentrewind.plugin import FileChange, ToolCall, as_list, as_object, as_text, try_loads
 from agentrewind_plugins.loaders.calls import exited, finish, tool_call, whole_read, within
-from agentrewind_plugins.loaders.values import Json, content_text, items, local_path, maybe_text, obj, parsed, text
+from agentrewind_plugins.values import Json, content_text, local_path, maybe_text, parsed
 
 CODE_MODE = "exec"
 _BUILT_IN = {
@@ -37,16 +37,16 @@ _CUT = re.compile(r"\d+ (?:tokens|chars|bytes) truncated|\[\.\.\. omitted|^Total
 
 
 def call_of(item: Json, time: float | None, cwd: str) -> ToolCall:
-    name = text(item.get("name")) or _BUILT_IN.get(item["type"], "")
+    name = as_text(item, "name") or _BUILT_IN.get(item["type"], "")
     args = parsed(item["arguments"]) if "arguments" in item else item.get("input", item.get("action"))
-    call = tool_call(name, args, text(item.get("call_id") or item.get("id")), time=time, cwd=cwd)
+    call = tool_call(name, args, as_text(item.get("call_id") or item.get("id")), time=time, cwd=cwd)
     if name == CODE_MODE and isinstance(args, str):
         _read_script(call, args)
     elif call.command and call.command.lstrip().startswith(("apply_patch", "applypatch")):
-        argv = items(obj(args).get("command"))
-        patch = text(argv[1]) if len(argv) == 2 else call.command
+        argv = as_list(args, "command")
+        patch = as_text(argv[1]) if len(argv) == 2 else call.command
         call.category, call.command, call.changes = "edit", None, tool_call("apply_patch", patch).changes
-    elif "__" in name or text(item.get("namespace")).startswith("mcp"):
+    elif "__" in name or as_text(item, "namespace").startswith("mcp"):
         call.category = "mcp"
     if item["type"] in ("web_search_call", "image_generation_call"):  # The server ran it, and no output follows.
         finish(call, None, "error" if item.get("status") == "failed" else "ok")
@@ -73,7 +73,7 @@ def _patches_in(source: str) -> list[FileChange]:
 
 
 def _literal(source: str) -> str:
-    return text(try_loads(source)) or re.sub(r"\\(.)", lambda found: _ESCAPES.get(found[1], found[1]), source[1:-1])
+    return as_text(try_loads(source)) or re.sub(r"\\(.)", lambda found: _ESCAPES.get(found[1], found[1]), source[1:-1])
 
 
 def add_command(call: ToolCall, command: str, folder: str) -> None:
@@ -105,14 +105,14 @@ def read_output(call: ToolCall, output: Any, time: float | None) -> str:
         is_unfinished = "running" in header or body.startswith("aborted")
         finish(call, body, "unknown" if is_unfinished else "ok", time)
     if call.name == CODE_MODE:  # A script that fails keeps what it did before.
-        call.changes = changes or (_patches_in(text(call.args)) if call.outcome == "ok" else [])
+        call.changes = changes or (_patches_in(as_text(call.args)) if call.outcome == "ok" else [])
         if call.outcome == "refused" and (changes or reported != "unknown"):
             call.outcome = "error"
     elif reported != "unknown" and status is None:
         finish(call, body, reported, time)
     elif status == 0 and (printed := _PRINT.fullmatch(call.command or "")) and not _CUT.search(body):
         limit = printed["head"] or printed["sed"]
-        is_whole = not obj(call.args).get("tty") and (not limit or body.count("\n") < int(limit))
+        is_whole = not as_object(call.args).get("tty") and (not limit or body.count("\n") < int(limit))
         call.changes = whole_read(within(call.cwd or "", printed["path"]), body) if is_whole else []
     running = _RUNNING.search(header)
     return running[1] if running else ""
@@ -120,9 +120,11 @@ def read_output(call: ToolCall, output: Any, time: float | None) -> str:
 
 def _split(output: Any) -> tuple[str, str, int | None]:
     """The lines that Codex puts before an output, the output itself, and the exit status."""
-    whole = content_text(obj(output).get("content", output))
-    if whole.startswith('{"output"') and isinstance(status := obj(parsed(whole), "metadata").get("exit_code"), int):
-        return "", text(parsed(whole)["output"]), status
+    whole = content_text(as_object(output).get("content", output))
+    if whole.startswith('{"output"') and isinstance(
+        status := as_object(parsed(whole), "metadata").get("exit_code"), int
+    ):
+        return "", as_text(parsed(whole)["output"]), status
     if not _HEADER.match(whole):
         return "", whole, None
     header, _, body = whole.partition("\nOutput:\n")
@@ -134,7 +136,7 @@ def changes_of(changes: Json) -> list[FileChange]:
     """From the record that Codex writes after it has applied a patch."""
     found = []
     for path in changes:
-        change = obj(changes, path)
+        change = as_object(changes, path)
         kind, content = change.get("type"), maybe_text(change.get("content"))
         if kind == "add":
             found.append(FileChange(path=path, action="create", after=content))

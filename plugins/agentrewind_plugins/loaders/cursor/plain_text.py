@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from agentrewind.plugin import read_lines
-from agentrewind_plugins.loaders.values import Json
+from agentrewind_plugins.values import Json
 
 _START = re.compile(rb"\s*user:\s*\n\s*<\w+>")
 _SPEAKERS = {"user:": "user", "assistant:": "assistant", "A:": "assistant"}

@@ -4,16 +4,16 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from agentrewind.plugin import RewindError
+from agentrewind.plugin import RewindError, as_list, as_object, as_objects, as_text
 from agentrewind_plugins.loaders.database import Database, open_database
 from agentrewind_plugins.loaders.records import parse, side_file
-from agentrewind_plugins.loaders.values import Json, items, local_path, obj, objects, text
+from agentrewind_plugins.values import Json, local_path
 
 
 def project_of(composer: Json) -> str:
-    workspace = obj(composer, "workspaceIdentifier")
-    uri = obj(workspace, "uri")
-    return text(uri.get("fsPath") or uri.get("path")) or local_path(uri.get("external") or workspace.get("uri"))
+    workspace = as_object(composer, "workspaceIdentifier")
+    uri = as_object(workspace, "uri")
+    return as_text(uri.get("fsPath") or uri.get("path")) or local_path(uri.get("external") or workspace.get("uri"))
 
 
 class Projects:
@@ -31,22 +31,22 @@ class Projects:
         if not self._database.columns("composerHeaders") >= {"composerId", "value"}:
             return {}
         rows = self._database.rows("SELECT composerId, CAST(value AS BLOB) FROM composerHeaders")
-        return {id: project_of(obj(parse(value or b""))) for id, value in rows}
+        return {id: project_of(as_object(parse(value or b""))) for id, value in rows}
 
     @cached_property
     def _from_headers(self) -> dict[str, str]:
-        headers = objects(_item(self._database, "composer.composerHeaders").get("allComposers"))
-        return {text(header.get("composerId")): project_of(header) for header in headers}
+        headers = as_objects(_item(self._database, "composer.composerHeaders"), "allComposers")
+        return {as_text(header, "composerId"): project_of(header) for header in headers}
 
     @cached_property
     def _from_workspaces(self) -> dict[str, str]:
         found: dict[str, str] = {}
         for path in sorted(self._workspaces.glob("*/state.vscdb")):
-            if folder := local_path(obj(side_file(path.with_name("workspace.json"))).get("folder")):
+            if folder := local_path(as_object(side_file(path.with_name("workspace.json"))).get("folder")):
                 with suppress(OSError, RewindError), open_database(path) as database:
                     index = _item(database, "composer.composerData")
-                    ids = [composer.get("composerId") for composer in objects(index.get("allComposers"))]
-                    found |= dict.fromkeys(map(text, ids + items(index.get("selectedComposerIds"))), folder)
+                    ids = [composer.get("composerId") for composer in as_objects(index, "allComposers")]
+                    found |= dict.fromkeys(map(as_text, ids + as_list(index, "selectedComposerIds")), folder)
         return found
 
 
@@ -54,4 +54,4 @@ def _item(database: Database, key: str) -> Json:
     """One value of the table that also holds the login tokens."""
     query = "SELECT CAST(value AS BLOB) FROM ItemTable WHERE key = ?"
     rows = database.rows(query, key) if "ItemTable" in database.tables else []
-    return obj(parse(rows[0][0] or b"")) if rows else {}
+    return as_object(parse(rows[0][0] or b"")) if rows else {}

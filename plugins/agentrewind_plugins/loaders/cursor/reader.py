@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from agentrewind.plugin import Event, Message, Note, Reply, Usage
+from agentrewind.plugin import Event, Message, Note, Reply, Usage, as_object, as_text
 from agentrewind_plugins.loaders.calls import COMPACTED, model_call, request_of
 from agentrewind_plugins.loaders.cursor.storage import ASSISTANT, USER, Chat, time_of
 from agentrewind_plugins.loaders.cursor.tools import Tools
 from agentrewind_plugins.loaders.records import unknown
-from agentrewind_plugins.loaders.values import Json, content_text, count, joined, obj, text
+from agentrewind_plugins.values import Json, content_text, count, joined
 
 _SUMMARY_MARKER = 22
 _CALLS_HELD = 32
@@ -25,10 +25,10 @@ class Reader:
 
     def events(self) -> Iterator[Event]:
         for position, bubble in enumerate(self._chat.bubbles()):
-            self._model = text(obj(bubble, "modelInfo").get("modelName")) or self._model
+            self._model = as_text(bubble, "modelInfo", "modelName") or self._model
             if bubble.get("type") == USER:
                 yield from self._finished()
-                if said := text(bubble.get("text")):
+                if said := as_text(bubble, "text"):
                     yield Message(role="user", text=said, time=time_of(bubble))
                 if _usage(bubble):
                     yield from self._answer(bubble | {"text": ""}, position)
@@ -44,10 +44,10 @@ class Reader:
 
     def _answer(self, bubble: Json, position: int) -> Iterator[Event]:
         said, thought = (
-            text(bubble.get("text")),
+            as_text(bubble, "text"),
             content_text(bubble.get("thinking") or bubble.get("allThinkingBlocks")),
         )
-        usage, error = _usage(bubble), text(obj(bubble, "errorDetails").get("message"))
+        usage, error = _usage(bubble), as_text(bubble, "errorDetails", "message")
         call = self._tools.call_of(bubble)
         if self._reply and self._is_past(self._reply, bool(said or thought or error), bool(usage)):
             yield from self._finished()
@@ -67,12 +67,12 @@ class Reader:
 
     def _begin(self, bubble: Json, position: int) -> Reply:
         self._reply = Reply(model=self._model)
-        id = f"{self._chat.id}:{text(bubble.get('bubbleId')) or position}"
+        id = f"{self._chat.id}:{as_text(bubble.get('bubbleId')) or position}"
         self._held.append(model_call(id, self._reply, time_of(bubble)))
         return self._reply
 
 
 def _usage(bubble: Json) -> Usage | None:
     """Zero means unknown."""
-    sent, received = (count(obj(bubble, "tokenCount").get(key)) for key in ("inputTokens", "outputTokens"))
+    sent, received = (count(as_object(bubble, "tokenCount").get(key)) for key in ("inputTokens", "outputTokens"))
     return Usage(input_tokens=sent or None, output_tokens=received or None) if sent or received else None

@@ -9,11 +9,12 @@ from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from agentrewind.plugin import as_list, as_object, as_objects, as_text, as_time
 from agentrewind_plugins.loaders.cursor.projects import Projects, project_of
 from agentrewind_plugins.loaders.database import Database, open_database
 from agentrewind_plugins.loaders.records import picker
 from agentrewind_plugins.loaders.sessions import About
-from agentrewind_plugins.loaders.values import Json, items, local_path, obj, objects, text, unix_ms
+from agentrewind_plugins.values import Json, local_path
 
 TABLE = "cursorDiskKV"
 USER, ASSISTANT = 1, 2
@@ -47,19 +48,19 @@ def chats(path: Path) -> list[About]:
             if id in stored or Chat(database, id, Counter()).inline:
                 summary = _summary(_value(database, f"composerData:{id}")) or {}
                 found.append(_about(database, id, summary, project_of(summary) or projects.of(id)))
-                parents |= dict.fromkeys(map(text, items(summary.get("subagentComposerIds"))), id)
+                parents |= dict.fromkeys(map(as_text, as_list(summary, "subagentComposerIds")), id)
     for about in found:
         about.parent = about.parent or parents.get(about.id, "")
     return sorted(found, key=lambda about: (about.started or 0, about.id))
 
 
 def _about(database: Database, id: str, summary: Json, project: str) -> About:
-    started, title = unix_ms(summary.get("createdAt")), text(summary.get("name"))
+    started, title = as_time(summary, "createdAt"), as_text(summary, "name")
     if not title:
         first = next((x for x in Chat(database, id, Counter()).bubbles() if x.get("type") == USER), {})
-        started, title = started or time_of(first), text(first.get("text"))
-    parent = text(obj(summary, "subagentInfo").get("parentComposerId"))
-    modified = max(unix_ms(summary.get(key)) or 0 for key in _UPDATES) or started
+        started, title = started or time_of(first), as_text(first, "text")
+    parent = as_text(summary, "subagentInfo", "parentComposerId")
+    modified = max(as_time(summary, key) or 0 for key in _UPDATES) or started
     return About(id, title, project, started, modified, parent)
 
 
@@ -89,7 +90,7 @@ def _value(database: Database, key: str) -> bytes | None:
 
 
 def time_of(bubble: Json) -> float | None:
-    return unix_ms(bubble.get("createdAt")) or unix_ms(obj(bubble, "timingInfo").get("clientRpcSendTime"))
+    return as_time(bubble, "createdAt") or as_time(bubble, "timingInfo", "clientRpcSendTime")
 
 
 class Chat:
@@ -101,11 +102,11 @@ class Chat:
         if (composer := _composer(row)) is None and row:
             skipped["row that is not a JSON object"] += 1
         composer = composer or {}
-        self._order = [text(header.get("bubbleId")) for header in objects(composer.get("fullConversationHeadersOnly"))]
-        self.inline = objects(composer.get("conversation"))
-        self.model = text(obj(composer, "modelConfig").get("modelName"))
-        states = obj(composer, "originalFileStates")
-        self.originals = {local_path(uri): obj(states, uri) for uri in states}
+        self._order = [as_text(header, "bubbleId") for header in as_objects(composer, "fullConversationHeadersOnly")]
+        self.inline = as_objects(composer, "conversation")
+        self.model = as_text(composer, "modelConfig", "modelName")
+        states = as_object(composer, "originalFileStates")
+        self.originals = {local_path(uri): as_object(states, uri) for uri in states}
         """Each file before the chat's first edit of it."""
 
     def content(self, key: object) -> str | None:
@@ -120,7 +121,7 @@ class Chat:
         """In the chat's order. Rows that it no longer lists, as after an edited prompt, go where their time says."""
         names = _names(self._database, f"bubbleId:{self.id}")
         stored = set(names)
-        yield from (bubble for bubble in self.inline if text(bubble.get("bubbleId")) not in stored)
+        yield from (bubble for bubble in self.inline if as_text(bubble, "bubbleId") not in stored)
         listed, strays = self._arranged(names)
         for bubble in self._fetched(listed):
             while strays and strays[0][0] < (time_of(bubble) or 0):
@@ -130,13 +131,13 @@ class Chat:
 
     def _arranged(self, names: list[str]) -> tuple[list[str], deque[tuple[float, str]]]:
         """The listed rows, and the others by time. The list may use the id inside a row, not that in its key."""
-        rows: dict[str, str | None] = dict.fromkeys(self._order or (text(x.get("bubbleId")) for x in self.inline))
+        rows: dict[str, str | None] = dict.fromkeys(self._order or (as_text(x, "bubbleId") for x in self.inline))
         rows |= {name: name for name in names if name in rows}
         strays = []
         for name in (name for name in names if name not in rows):
             position = _position(self._row(name)) or {}
-            if rows.get(text(position.get("bubbleId", name)), "") is None:
-                rows[text(position["bubbleId"])] = name
+            if rows.get(as_text(position.get("bubbleId", name)), "") is None:
+                rows[as_text(position["bubbleId"])] = name
             else:
                 strays.append((time_of(position) or math.inf, name))
         if not self.inline:

@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
-from agentrewind.plugin import Category, FileChange, ToolCall
+from agentrewind.plugin import Category, FileChange, ToolCall, as_object, as_objects, as_text
 from agentrewind_plugins.loaders.calls import exited, finish, hunks, tool_call, whole_read, within
 from agentrewind_plugins.loaders.cursor.storage import Chat, time_of
-from agentrewind_plugins.loaders.values import Json, count, local_path, maybe_text, obj, objects, parsed, text
+from agentrewind_plugins.values import Json, count, local_path, maybe_text, parsed
 
 _READERS = (
     *("ripgrep_raw_search", "ripgrep_search", "rg", "glob_file_search", "list_dir_v2"),
@@ -35,7 +35,7 @@ def cursor_call(name: str, args: Any, call_id: str = "", *, time: float | None =
 
 
 def _path(args: Any) -> str:
-    return next((path for key in _PATH_KEYS if (path := text(obj(args).get(key)))), "")
+    return next((path for key in _PATH_KEYS if (path := as_text(args, key))), "")
 
 
 class Tools:
@@ -44,20 +44,22 @@ class Tools:
         self._originals = {_comparable(path): state for path, state in chat.originals.items()}
 
     def call_of(self, bubble: Json) -> ToolCall | None:
-        data = obj(bubble, "toolFormerData")
-        if not (name := text(data.get("name"))):
+        data = as_object(bubble, "toolFormerData")
+        if not (name := as_text(data, "name")):
             return None
         params, result = _public(parsed(data.get("params"))), _public(parsed(data.get("result")))
         args = _public(parsed(data.get("rawArgs"))) or params
-        cwd = within(self._project, text(obj(params).get("cwd"))) if args is not params else self._project
-        call = cursor_call(name, args, text(data.get("toolCallId")), time=time_of(bubble), cwd=cwd or self._project)
+        cwd = within(self._project, as_text(params, "cwd")) if args is not params else self._project
+        call = cursor_call(name, args, as_text(data, "toolCallId"), time=time_of(bubble), cwd=cwd or self._project)
         _settle(call, data, result)
-        if agent := text(obj(result).get("agentId") or obj(data, "additionalData").get("subagentComposerId")):
+        if agent := as_text(
+            as_object(result).get("agentId") or as_object(data, "additionalData").get("subagentComposerId")
+        ):
             call.extra["agentId"] = agent
         if call.outcome == "ok" and name.startswith("read_file"):
-            call.changes = _read(_path(args), obj(result))
+            call.changes = _read(_path(args), as_object(result))
         elif len(call.changes) == 1:
-            self._complete(call.changes[0], obj(result), bubble.get("bubbleId"))
+            self._complete(call.changes[0], as_object(result), bubble.get("bubbleId"))
             call.category = "write" if name == "edit_file_v2" and call.changes[0].action != "edit" else call.category
         return call
 
@@ -67,7 +69,7 @@ class Tools:
         if (after := self._chat.content(result.get("afterContentId"))) is not None:
             change.after = after
         if change.action == "edit" and not change.edits and not change.diff:
-            change.diff = "".join(map(_hunk, objects(obj(result, "diff").get("chunks")))) or None
+            change.diff = "".join(map(_hunk, as_objects(result, "diff", "chunks"))) or None
         original = self._original(change.path, bubble)
         if change.action != "delete" and original.get("isNewlyCreated") and not change.before:
             change.action, change.before, change.diff = "create", None, None
@@ -105,17 +107,17 @@ def _public(value: Any) -> Any:
 
 
 def _settle(call: ToolCall, data: Json, result: Any) -> None:
-    fields, status = obj(result), data.get("status")
+    fields, status = as_object(result), data.get("status")
     shown = next((fields[key] for key in ("output", "contents", "resultForModel") if key in fields), result)
     shown = None if "afterContentId" in fields else shown  # These are keys of rows, and say nothing to a reader.
-    verdict = obj(data, "additionalData").get("status")
+    verdict = as_object(data, "additionalData").get("status")
     if fields.get("rejected") or "rejected" in (data.get("userDecision"), status, verdict):
         finish(call, shown, "refused")
     elif isinstance(code := fields.get("exitCodeV2") or fields.get("exitCode"), int):
         exited(call, shown, code)
     elif status == "error" or (call.category == "bash" and verdict == "error") or fields.get("fileNotFound"):
         error = parsed(data.get("error"))
-        finish(call, shown or text(obj(error).get("clientVisibleErrorMessage")) or text(error), "error")
+        finish(call, shown or as_text(error, "clientVisibleErrorMessage") or as_text(error), "error")
     elif status == "completed":
         finish(call, shown, "ok")
     else:
@@ -126,12 +128,12 @@ def _read(path: str, result: Json) -> list[FileChange]:
     content = result.get("contents")
     lines = count(result.get("totalLinesInFile") or result.get("totalLines"))
     is_whole = isinstance(content, str) and content.count("\n") + 1 == lines and not result.get("didShortenCharRange")
-    return whole_read(path, text(content)) if is_whole else []
+    return whole_read(path, as_text(content)) if is_whole else []
 
 
 def _hunk(chunk: Json) -> str:
     """A chunk is a unified diff, or bare lines with a space after each one's sign."""
-    diff = text(chunk.get("diffString")).removesuffix("\n")
+    diff = as_text(chunk, "diffString").removesuffix("\n")
     if unified := hunks(diff):
         return f"{unified}\n"
     lines, signs = _SPACED_LINE.subn(r"\1", diff)

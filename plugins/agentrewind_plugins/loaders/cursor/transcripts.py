@@ -6,15 +6,27 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
-from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry, Message, Reply, RewindError
+from agentrewind.plugin import (
+    Event,
+    LoadedSession,
+    Loader,
+    LogEntry,
+    Message,
+    Reply,
+    RewindError,
+    as_object,
+    as_objects,
+    as_text,
+    read_json_lines,
+)
 from agentrewind_plugins.loaders.calls import model_call, request_of
 from agentrewind_plugins.loaders.cursor import plain_text, storage
 from agentrewind_plugins.loaders.cursor.tools import cursor_call
 from agentrewind_plugins.loaders.database import open_database
-from agentrewind_plugins.loaders.records import head_of, opening, side_file, sized_records, unknown
+from agentrewind_plugins.loaders.records import head_of, opening, side_file, unknown
 from agentrewind_plugins.loaders.sessions import About, described, entries, first_prompt, folders_named, log_files, stem
 from agentrewind_plugins.loaders.subagents import Subagent, rolled_in
-from agentrewind_plugins.loaders.values import Json, content_text, obj, objects, parsed, tagged, text
+from agentrewind_plugins.values import Json, content_text, parsed, tagged
 
 _FOLDER = "agent-transcripts"
 _TURN_END = "turn_ended"
@@ -49,7 +61,7 @@ class CursorTranscriptLoader(Loader):
 
 
 def _is_record(record: Json) -> bool:
-    is_message = record.get("role") in ("user", "assistant") and "content" in obj(record, "message")
+    is_message = record.get("role") in ("user", "assistant") and "content" in as_object(record, "message")
     return is_message or record.get("type") == _TURN_END
 
 
@@ -72,7 +84,10 @@ def _project(path: Path) -> str:
     folder = next((parent.parent for parent in path.absolute().parents[:3] if parent.name == _FOLDER), None)
     if folder is None:
         return ""
-    trusted, slug = text(obj(side_file(folder / ".workspace-trusted")).get("workspacePath")), _slug(folder.name)
+    trusted, slug = (
+        as_text(side_file(folder / ".workspace-trusted"), "workspacePath"),
+        _slug(folder.name),
+    )
     return trusted or next((guess for guess in folders_named(head_of(path)) if _slug(guess) == slug), "")
 
 
@@ -82,10 +97,10 @@ def _slug(path: str) -> str:
 
 def _events(path: Path, project: str, skipped: Counter[str]) -> Iterator[Event]:
     is_plain = plain_text.is_transcript(head_of(path))
-    records = plain_text.records(path, skipped) if is_plain else (x for _, x in sized_records(path, skipped))
+    records = plain_text.records(path, skipped) if is_plain else read_json_lines(path, skipped)
     position = markers = 0
     for position, record in enumerate(records, 1):
-        content = obj(record, "message").get("content")
+        content = as_object(record, "message").get("content")
         if record.get("role") == "assistant":
             yield from _reply(content, f"{stem(path)}:{position}", project)
         elif record.get("role") == "user":
@@ -100,15 +115,15 @@ def _events(path: Path, project: str, skipped: Counter[str]) -> Iterator[Event]:
 
 
 def _reply(content: object, id: str, project: str) -> list[Event]:
-    blocks = objects(content)
+    blocks = as_objects(content)
     calls = [
-        cursor_call(text(block.get("name")), parsed(block.get("input")), text(block.get("id")), cwd=project)
+        cursor_call(as_text(block, "name"), parsed(block.get("input")), as_text(block, "id"), cwd=project)
         for block in blocks
         if block.get("type") == "tool_use"
     ]
     reply = Reply(
         text=content_text(content).replace(_FILLER, "").strip(),
-        reasoning="\n\n".join(filter(None, (text(block.get("thinking")) for block in blocks))),
+        reasoning="\n\n".join(filter(None, (as_text(block, "thinking") for block in blocks))),
         tool_calls=list(map(request_of, calls)),
     )
     return [model_call(id, reply), *calls]

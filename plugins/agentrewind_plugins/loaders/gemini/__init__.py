@@ -7,13 +7,13 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry
+from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry, as_list, as_object, as_objects, as_text, as_time
 from agentrewind_plugins.loaders.gemini.messages import final_versions, said_by
 from agentrewind_plugins.loaders.gemini.reader import Reader, is_typed
 from agentrewind_plugins.loaders.records import HEAD_SIZE, documents, head_of, opening, parse, side_file, tail_of
 from agentrewind_plugins.loaders.sessions import About, described, entries, folders_named, log_files, stem
 from agentrewind_plugins.loaders.subagents import Subagent, rolled_in
-from agentrewind_plugins.loaders.values import Json, items, obj, objects, text, unix_ms
+from agentrewind_plugins.values import Json
 
 
 class GeminiLoader(Loader):
@@ -66,24 +66,24 @@ def _describe(path: Path) -> About:
     head = head_of(path)
     records = opening(head)
     header = next((record for record in records if "sessionId" in record), {})
-    messages = list(chain(*(objects((obj(x, "$set") or x).get("messages")) or [x] for x in records)))
+    messages = list(chain(*(as_objects(as_object(x, "$set") or x, "messages") or [x] for x in records)))
     prompt = next((said for x in messages if x.get("type") == "user" and is_typed(said := said_by(x))), "")
     has_reply = any(message.get("type") == "gemini" for message in messages)
     is_subagent = header.get("kind") == "subagent"  # Its summary is its answer.
     return About(
-        text(header.get("sessionId")) or stem(path),
-        title=prompt if is_subagent else _last_summary(path) or text(header.get("summary")) or prompt,
+        as_text(header, "sessionId") or stem(path),
+        title=prompt if is_subagent else _last_summary(path) or as_text(header, "summary") or prompt,
         project=_project(path, header, head),
-        started=unix_ms(header.get("startTime")),
+        started=as_time(header, "startTime"),
         is_empty=not prompt and not has_reply and len(head) < HEAD_SIZE,
     )
 
 
 def _last_summary(path: Path) -> str:
     updates = [
-        obj(parse(line), "$set") for line in tail_of(path) if line.startswith(b'{"$set"') and b'"summary"' in line
+        as_object(parse(line), "$set") for line in tail_of(path) if line.startswith(b'{"$set"') and b'"summary"' in line
     ]
-    return next((summary for update in reversed(updates) if (summary := text(update.get("summary")))), "")
+    return next((summary for update in reversed(updates) if (summary := as_text(update, "summary"))), "")
 
 
 def _project(path: Path, header: Json, head: bytes) -> str:
@@ -91,13 +91,13 @@ def _project(path: Path, header: Json, head: bytes) -> str:
     from hashlib import sha256
 
     folder = next((parent.parent for parent in path.absolute().parents[:2] if parent.name == "chats"), None)
-    known = obj(side_file(folder.parent.parent / "projects.json"), "projects") if folder else {}
+    known = as_object(side_file(folder.parent.parent / "projects.json"), "projects") if folder else {}
     if folder:
         with suppress(OSError):
             return (folder / ".project_root").read_text("utf-8", "replace").strip()
         if named := [project for project, name in known.items() if name == folder.name]:
             return named[0]
-    for guess in chain(known, map(text, items(header.get("directories"))), [str(Path.cwd())], folders_named(head)):
+    for guess in chain(known, map(as_text, as_list(header, "directories")), [str(Path.cwd())], folders_named(head)):
         if sha256(guess.encode("utf-8", "replace")).hexdigest() == header.get("projectHash"):
             return guess
     return ""

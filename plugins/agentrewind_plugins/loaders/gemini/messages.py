@@ -6,9 +6,10 @@ The file is a list of updates to what the model remembers. What happened is more
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from agentrewind.plugin import as_list, as_object, as_objects, as_text
 from agentrewind_plugins.loaders.calls import COMPACTED, REWOUND
 from agentrewind_plugins.loaders.records import unknown
-from agentrewind_plugins.loaders.values import Json, content_text, count, items, obj, objects, tagged, text
+from agentrewind_plugins.values import Json, content_text, count, tagged
 
 USER_COMMAND = "I ran the following shell command:"
 _HELD = 16
@@ -17,11 +18,11 @@ _HELD = 16
 def said_by(message: Json) -> str:
     """Its text, less thoughts and the files that an `@path` pulled in."""
     content = message.get("displayContent") or message.get("content")
-    return content_text([part for part in items(content) or [content] if not obj(part).get("thought")])
+    return content_text([part for part in as_list(content) or [content] if not as_object(part).get("thought")])
 
 
 def output_tokens(message: Json) -> int:
-    return count(obj(message, "tokens").get("output")) + count(obj(message, "tokens").get("thoughts"))
+    return count(as_object(message, "tokens").get("output")) + count(as_object(message, "tokens").get("thoughts"))
 
 
 def final_versions(records: Iterable[Json], skipped: Counter[str]) -> Iterator[Json]:
@@ -31,11 +32,11 @@ def final_versions(records: Iterable[Json], skipped: Counter[str]) -> Iterator[J
         if "$rewindTo" in record:
             history.note(REWOUND)
         elif "$set" in record or "$patch" in record:  # A patch only rewords, reorders and removes.
-            history.replace(objects(obj(record, "$set").get("messages")))
+            history.replace(as_objects(record, "$set", "messages"))
         elif "id" in record:
             history.append(record)
         elif "sessionId" in record:
-            for message in objects(record.get("messages")):
+            for message in as_objects(record, "messages"):
                 history.append(message)
         else:
             unknown(skipped, record.get("type") or next(iter(record), ""))
@@ -66,7 +67,7 @@ class _History:
         """After a compaction the list has a summary, and old messages under new ids and without their tokens."""
         is_start = not self._has_reply
         for message in (message for message in messages if not self._notes_summary(message)):
-            id, said = text(message.get("id")), said_by(message)
+            id, said = as_text(message, "id"), said_by(message)
             if is_start or id in self._held or id in self._released or message.get("tokens"):
                 self._add(message, is_copy=True)
             elif message.get("toolCalls") or (said.startswith(USER_COMMAND) and not self._is_copy(message)):
@@ -87,7 +88,7 @@ class _History:
         return True
 
     def _add(self, message: Json, is_copy: bool = False) -> None:
-        id = text(message.get("id")) or object()
+        id = as_text(message, "id") or object()
         self._has_reply |= message.get("type") == "gemini"
         self._texts.add(hash(said_by(message)))
         if id in self._held:
@@ -113,7 +114,7 @@ def _merged(old: Json, new: Json, is_copy: bool) -> Json:
     first, second = (new, old) if is_copy else (old, new)
     calls: dict[object, Json] = {}
     for message in (first, second):
-        for position, call in enumerate(objects(message.get("toolCalls"))):
-            calls[text(call.get("id")) or position] = call
+        for position, call in enumerate(as_objects(message, "toolCalls")):
+            calls[as_text(call, "id") or position] = call
     tokens = max(second, first, key=lambda message: (output_tokens(message), bool(message.get("tokens")))).get("tokens")
     return first | second | {"toolCalls": list(calls.values()), "tokens": tokens}

@@ -4,23 +4,24 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from agentrewind.plugin import Event, FileChange, Message, Note, Reply, ToolCall, Usage
+from agentrewind.plugin import (
+    Event,
+    FileChange,
+    Message,
+    Note,
+    Reply,
+    ToolCall,
+    Usage,
+    as_list,
+    as_object,
+    as_objects,
+    as_text,
+    as_time,
+)
 from agentrewind_plugins.loaders import calls
 from agentrewind_plugins.loaders.gemini.messages import USER_COMMAND, output_tokens, said_by
 from agentrewind_plugins.loaders.records import unknown
-from agentrewind_plugins.loaders.values import (
-    Json,
-    content_text,
-    count,
-    elapsed,
-    items,
-    maybe_text,
-    obj,
-    objects,
-    tagged,
-    text,
-    unix_ms,
-)
+from agentrewind_plugins.values import Json, content_text, count, elapsed, maybe_text, tagged
 
 _INJECTED = ("<session_context>", "This is the Gemini CLI. We are setting up", "System: Please continue")
 _SHELL_ESCAPE = re.compile(r"```sh\n(.*?)\n```\n+This produced the following result:\n```\n(.*)\n```", re.DOTALL)
@@ -45,7 +46,7 @@ class Reader:
 
     def events(self, messages: Iterable[Json]) -> Iterator[Event]:
         for message in messages:
-            kind, said, time = message.get("type"), said_by(message), unix_ms(message.get("timestamp"))
+            kind, said, time = message.get("type"), said_by(message), as_time(message, "timestamp")
             if kind == "gemini":
                 yield from self._reply(message, said, time)
             elif kind == "user":
@@ -67,45 +68,45 @@ class Reader:
     def _reply(self, message: Json, said: str, time: float | None) -> Iterator[Event]:
         """A message is stamped when its reply is complete, and a tool call when it has finished."""
         made = [
-            _tool_call(call, time, self._project) for call in objects(message.get("toolCalls")) if self._is_new(call)
+            _tool_call(call, time, self._project) for call in as_objects(message, "toolCalls") if self._is_new(call)
         ]
         if message.get("tokens") or not message.get("isLate"):
             thoughts = (
-                f"{text(x.get('subject'))}: {text(x.get('description'))}" for x in objects(message.get("thoughts"))
+                f"{as_text(x.get('subject'))}: {as_text(x.get('description'))}" for x in as_objects(message, "thoughts")
             )
             reply = Reply(
                 text=said,
                 reasoning="\n\n".join(thought.removeprefix(": ") for thought in thoughts),
                 tool_calls=list(map(calls.request_of, made)),
                 usage=_usage(message),
-                model=text(message.get("model")),
+                model=as_text(message, "model"),
             )
-            call = calls.model_call(text(message.get("id")), reply, self._asked_at or time)
+            call = calls.model_call(as_text(message, "id"), reply, self._asked_at or time)
             call.duration_ms = elapsed(self._asked_at, time)
             yield call
         self._asked_at = max((x.time + x.duration_ms for x in made if x.time and x.duration_ms), default=None)
         yield from made
 
     def _is_new(self, call: Json) -> bool:
-        id, size = text(call.get("id")), len(self._call_ids)
+        id, size = as_text(call, "id"), len(self._call_ids)
         self._call_ids.add(hash(id))
         return not id or len(self._call_ids) > size
 
 
 def _usage(message: Json) -> Usage | None:
-    if not (tokens := obj(message, "tokens")):
+    if not (tokens := as_object(message, "tokens")):
         return None
     sent = count(tokens.get("input")) + count(tokens.get("tool"))
     return Usage(input_tokens=sent, output_tokens=output_tokens(message), cache_read_tokens=count(tokens.get("cached")))
 
 
 def _tool_call(record: Json, time: float | None, project: str) -> ToolCall:
-    call = calls.tool_call(text(record.get("name")), record.get("args"), text(record.get("id")), time=time, cwd=project)
-    if text(record.get("displayName")).endswith(" MCP Server)"):  # Older builds give these tools no prefix.
+    call = calls.tool_call(as_text(record, "name"), record.get("args"), as_text(record, "id"), time=time, cwd=project)
+    if as_text(record, "displayName").endswith(" MCP Server)"):  # Older builds give these tools no prefix.
         call.category, call.command, call.changes = "mcp", None, []
-    if agent := text(record.get("agentId")):
+    if agent := as_text(record, "agentId"):
         call.extra["agentId"] = agent
-    status, output, end = record.get("status"), _output(record), unix_ms(record.get("timestamp"))
+    status, output, end = record.get("status"), _output(record), as_time(record, "timestamp")
     never_started = status == "cancelled" and not output and not record.get("resultDisplay")
     if never_started or (status in ("error", "cancelled") and _REFUSAL.search(output[:300])):
         calls.finish(call, output, "refused", end)
@@ -116,34 +117,34 @@ def _tool_call(record: Json, time: float | None, project: str) -> ToolCall:
             call, output or None, "ok" if status == "success" else "error" if status == "error" else "unknown", end
         )
     if call.outcome == "ok" and call.name == "read_file":
-        call.changes = _read(obj(call.args), output)
+        call.changes = _read(as_object(call.args), output)
     elif call.outcome == "ok" and call.changes:
-        _complete(call.changes[0], obj(record, "resultDisplay"), output)
+        _complete(call.changes[0], as_object(record, "resultDisplay"), output)
     return call
 
 
 def _output(record: Json) -> str:
     """A result may also hold those of the calls that ran beside it."""
     result = record.get("result")
-    answers = [obj(part, "functionResponse") for part in items(result) or [result]]
-    responses = [obj(x, "response") for x in [x for x in answers if x.get("id") == record.get("id")] or answers]
-    said = "\n".join(filter(None, (text(response.get("output") or response.get("error")) for response in responses)))
+    answers = [as_object(part, "functionResponse") for part in as_list(result) or [result]]
+    responses = [as_object(x, "response") for x in [x for x in answers if x.get("id") == record.get("id")] or answers]
+    said = "\n".join(filter(None, (as_text(response.get("output") or response.get("error")) for response in responses)))
     if said.startswith("<untrusted_context>\n"):
         return (tagged(said, "untrusted_context") or said).strip("\n")
-    return said or content_text(result) or text(record.get("resultDisplay"))
+    return said or content_text(result) or as_text(record, "resultDisplay")
 
 
 def _read(args: Json, output: str) -> list[FileChange]:
     if not output or any(args.get(key) for key in _RANGE) or _PARTIAL_READ.search(output):
         return []
-    return calls.whole_read(text(args.get("file_path") or args.get("absolute_path")), output)
+    return calls.whole_read(as_text(args.get("file_path") or args.get("absolute_path")), output)
 
 
 def _complete(change: FileChange, shown: Json, output: str) -> None:
-    change.path = text(shown.get("filePath")) or change.path
+    change.path = as_text(shown, "filePath") or change.path
     change.after = maybe_text(shown.get("newContent", change.after))
     if shown.get("isNewFile", output.startswith(("Successfully created", "Created new file"))):
         change.action = "create"
     else:
         change.before = maybe_text(shown.get("originalContent"))
-        change.diff = calls.hunks(text(shown.get("fileDiff"))) if change.before is None else None
+        change.diff = calls.hunks(as_text(shown, "fileDiff")) if change.before is None else None

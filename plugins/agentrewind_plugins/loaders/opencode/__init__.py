@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 
-from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry
+from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry, as_object, as_objects, as_text
 from agentrewind_plugins.loaders.database import MAGIC, has_tables, is_database
 from agentrewind_plugins.loaders.opencode import storage
 from agentrewind_plugins.loaders.opencode.reader import events
 from agentrewind_plugins.loaders.records import opening
 from agentrewind_plugins.loaders.sessions import About, descendants, described, entries, families, log_files
 from agentrewind_plugins.loaders.subagents import Subagent, rolled_in
-from agentrewind_plugins.loaders.values import Json, obj, objects, text
+from agentrewind_plugins.values import Json
 
 
 class OpenCodeLoader(Loader):
@@ -43,10 +43,10 @@ class OpenCodeLoader(Loader):
 
 
 def _is_session(document: Json) -> bool:
-    if obj(document, "info") and any("info" in message for message in objects(document.get("messages"))):
+    if as_object(document, "info") and any("info" in message for message in as_objects(document, "messages")):
         return True
-    info = obj(document, "info") or document
-    return text(info.get("id")).startswith("ses_") and ("messages" in document or "time" in info)
+    info = as_object(document, "info") or document
+    return as_text(info, "id").startswith("ses_") and ("messages" in document or "time" in info)
 
 
 def _file_sessions(path: Path) -> list[About]:

@@ -3,27 +3,30 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 
-from agentrewind.plugin import Event, FileChange, Message, ModelCall, Note, Reply, ToolCall, Usage
+from agentrewind.plugin import (
+    Event,
+    FileChange,
+    Message,
+    ModelCall,
+    Note,
+    Reply,
+    ToolCall,
+    Usage,
+    as_list,
+    as_number,
+    as_object,
+    as_objects,
+    as_text,
+    as_time,
+)
 from agentrewind_plugins.loaders import calls
-from agentrewind_plugins.loaders.opencode.snapshots import Snapshots
+from agentrewind_plugins.loaders.opencode.snapshots import tree_diffs
 from agentrewind_plugins.loaders.opencode.storage import Messages
 from agentrewind_plugins.loaders.opencode.turn_diffs import Step, apply_turn_diffs
 from agentrewind_plugins.loaders.records import unknown
-from agentrewind_plugins.loaders.values import (
-    Json,
-    count,
-    elapsed,
-    items,
-    maybe_text,
-    number,
-    obj,
-    objects,
-    text,
-    unix_ms,
-)
+from agentrewind_plugins.values import Json, count, elapsed, maybe_text
 
 _PARTS = frozenset(
     {"text", "reasoning", "tool", "step-start", "step-finish", "patch", "snapshot"}
@@ -36,23 +39,17 @@ _USER_COMMAND = "The following tool was executed by the user"
 
 
 def events(messages: Messages, project: str, data: Path, skipped: Counter[str]) -> Iterator[Event]:
-    """`data` is OpenCode's data folder."""
-    with closing(Snapshots(data / "snapshot")) as snapshots:
-        yield from _turns(messages, project, snapshots, skipped)
-
-
-def _turns(messages: Messages, project: str, snapshots: Snapshots, skipped: Counter[str]) -> Iterator[Event]:
-    """One turn is held at a time, because its prompt has the differences that its calls made."""
+    """`data` is OpenCode's data folder. Events are held until their turn ends, because its prompt has the changes."""
     turn = _Turn({}, [], project)
     for message, parts in messages:
         for part in parts:
-            if text(part.get("type")) not in _PARTS:
+            if as_text(part, "type") not in _PARTS:
                 unknown(skipped, part.get("type"), "part")
         if message.get("role") == "user":
             yield from turn.finished()
             turn = _Turn(message, parts, project)
         elif message.get("role") == "assistant":
-            turn.add(message, parts, snapshots)
+            turn.add(message, parts, data / "snapshot")
         else:
             unknown(skipped, message.get("role"), "message")
     yield from turn.finished()
@@ -60,12 +57,12 @@ def _turns(messages: Messages, project: str, snapshots: Snapshots, skipped: Coun
 
 class _Turn:
     def __init__(self, prompt: Json, parts: list[Json], project: str) -> None:
-        self._diffs = objects(obj(prompt, "summary").get("diffs"))
+        self._diffs = as_objects(prompt, "summary", "diffs")
         self._project = self._root = project
         self._steps: list[Step] = []
         self._events: list[Event] = []
         self._by_user = any(part.get("synthetic") and part.get("text") == _USER_COMMAND for part in parts)
-        time = unix_ms(obj(prompt, "time").get("created"))
+        time = as_time(prompt, "time", "created")
         if prompt.get("isReverted"):
             self._events.append(Note(text=_REVERTED, time=time))
         if said := _text_of([part for part in parts if not part.get("synthetic")], "text"):
@@ -73,19 +70,19 @@ class _Turn:
         if any(part.get("type") == "compaction" for part in parts):
             self._events.append(Note(text=calls.COMPACTED, time=time))
 
-    def add(self, message: Json, parts: list[Json], snapshots: Snapshots) -> None:
-        folders = obj(message, "path")
-        self._root = text(folders.get("root")) or self._root
-        made = [_tool_call(part, text(folders.get("cwd")) or self._project) for part in parts if _is(part, "tool")]
+    def add(self, message: Json, parts: list[Json], snapshots: Path) -> None:
+        folders = as_object(message, "path")
+        self._root = as_text(folders, "root") or self._root
+        made = [_tool_call(part, as_text(folders, "cwd") or self._project) for part in parts if _is(part, "tool")]
         for call in made:
             call.by_user = self._by_user
         if not self._by_user:
             self._events.append(_model_call(message, parts, made))
         self._events += made
-        files = [text(file) for part in parts if _is(part, "patch") for file in items(part.get("files"))]
+        files = [as_text(file) for part in parts if _is(part, "patch") for file in as_list(part, "files")]
         self._steps.append(Step(made, files))
-        if trees := [text(part["snapshot"]) for part in parts if "snapshot" in part]:
-            diffs = snapshots.diffs(self._root, trees[0], trees[-1])
+        if trees := [as_text(part["snapshot"]) for part in parts if "snapshot" in part]:
+            diffs = tree_diffs(snapshots, self._root, trees[0], trees[-1])
             changed = [calls.within(self._root, diff["file"]) for diff in diffs]
             apply_turn_diffs(diffs, [Step(made, changed)], self._root)
 
@@ -99,45 +96,45 @@ def _is(part: Json, kind: str) -> bool:
 
 
 def _text_of(parts: list[Json], kind: str) -> str:
-    return "\n\n".join(filter(None, (text(part.get("text")) for part in parts if _is(part, kind))))
+    return "\n\n".join(filter(None, (as_text(part, "text") for part in parts if _is(part, kind))))
 
 
 def _model_call(message: Json, parts: list[Json], made: list[ToolCall]) -> ModelCall:
-    error = obj(message, "error")
+    error = as_object(message, "error")
     reply = Reply(
         text=_text_of(parts, "text"),
         reasoning=_text_of(parts, "reasoning"),
         tool_calls=list(map(calls.request_of, made)),
-        usage=_usage(message) if obj(message, "tokens") else None,
-        model=text(message.get("modelID")),
-        stop_reason=text(message.get("finish")),
-        error=text(obj(error, "data").get("message") or error.get("name")),
+        usage=_usage(message) if as_object(message, "tokens") else None,
+        model=as_text(message, "modelID"),
+        stop_reason=as_text(message, "finish"),
+        error=as_text(as_object(error, "data").get("message") or error.get("name")),
     )
-    call = calls.model_call(text(message.get("id")), reply, unix_ms(obj(message, "time").get("created")))
+    call = calls.model_call(as_text(message, "id"), reply, as_time(message, "time", "created"))
     # The message is completed only after its tools have run.
-    end = made[0].time if made else unix_ms(obj(message, "time").get("completed"))
+    end = made[0].time if made else as_time(message, "time", "completed")
     call.duration_ms = elapsed(call.time, end)
     return call
 
 
 def _usage(message: Json) -> Usage:
-    tokens = obj(message, "tokens")
-    read, written = (count(obj(tokens, "cache").get(key)) for key in ("read", "write"))
+    tokens = as_object(message, "tokens")
+    read, written = (count(as_object(tokens, "cache").get(key)) for key in ("read", "write"))
     return Usage(
         input_tokens=count(tokens.get("input")) + read + written,
         output_tokens=count(tokens.get("output")) + count(tokens.get("reasoning")),
-        cost_usd=number(message.get("cost")) or None,  # Zero is also what an unpriced model gets.
+        cost_usd=as_number(message, "cost") or None,  # Zero is also what an unpriced model gets.
         cache_read_tokens=read,
         cache_write_tokens=written,
     )
 
 
 def _tool_call(part: Json, cwd: str) -> ToolCall:
-    state = obj(part, "state")
-    start, end = (unix_ms(obj(state, "time").get(key)) for key in ("start", "end"))
-    call = calls.tool_call(text(part.get("tool")), state.get("input"), text(part.get("callID")), time=start, cwd=cwd)
+    state = as_object(part, "state")
+    start, end = (as_time(state, "time", key) for key in ("start", "end"))
+    call = calls.tool_call(as_text(part, "tool"), state.get("input"), as_text(part, "callID"), time=start, cwd=cwd)
     call.category = "read" if call.name == "list" else call.category
-    metadata, output, error = obj(state, "metadata"), text(state.get("output")), text(state.get("error"))
+    metadata, output, error = as_object(state, "metadata"), as_text(state, "output"), as_text(state, "error")
     if call.name == "task" and isinstance(metadata.get("sessionId"), str):
         call.extra["agentId"] = metadata["sessionId"]
     if state.get("status") == "error":
@@ -155,17 +152,17 @@ def _read(call: ToolCall, output: str) -> list[FileChange]:
     lines = calls.without_numbers(shown[1].split("\n"), (": ", "| ")) if shown else None
     # The listing does not show whether the file ends in a line break. Nearly all do.
     content = "\n".join(lines or ()).removesuffix("\n") + "\n"
-    return calls.whole_read(text(obj(call.args).get("filePath")), content) if lines else []
+    return calls.whole_read(as_text(call.args, "filePath"), content) if lines else []
 
 
 def _completed(changes: list[FileChange], metadata: Json) -> list[FileChange]:
-    files = objects(metadata.get("files")) or [obj(metadata, "filediff") | {"diff": metadata.get("diff")}]
+    files = as_objects(metadata, "files") or [as_object(metadata, "filediff") | {"diff": metadata.get("diff")}]
     for change, file in zip(changes, files, strict=False) if len(changes) == len(files) else ():
         if metadata.get("exists") is False:
             change.action = "create"
         if change.action != "create":
             change.before = maybe_text(file.get("before"))
-            change.diff = calls.hunks(text(file.get("patch") or file.get("diff"))) or change.diff
+            change.diff = calls.hunks(as_text(file.get("patch") or file.get("diff"))) or change.diff
         if change.action != "delete":
             change.after = maybe_text(file.get("after", change.after))
     return changes

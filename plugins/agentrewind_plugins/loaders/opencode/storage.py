@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from agentrewind.plugin import RewindError
+from agentrewind.plugin import RewindError, as_object, as_objects, as_text, as_time
 from agentrewind_plugins.loaders.database import open_database
 from agentrewind_plugins.loaders.records import parse, read_document, side_file
 from agentrewind_plugins.loaders.sessions import About, stem
-from agentrewind_plugins.loaders.values import Json, count, obj, objects, text, unix_ms
+from agentrewind_plugins.values import Json, count
 
 Messages = Iterator[tuple[Json, list[Json]]]
 """Each message with its parts. `isReverted` marks the one that the user has gone back to."""
@@ -26,21 +26,29 @@ def database_sessions(path: Path) -> list[About]:
         fix = "Run `opencode export ID > session.json`, and give that file."
         raise RewindError(f"{path} keeps its messages in a newer layout than this version can read.", fix)
     return [
-        About(text(id), text(title), text(folder), unix_ms(created), unix_ms(updated), text(parent), bool(is_empty))
+        About(
+            as_text(id),
+            as_text(title),
+            as_text(folder),
+            as_time(created),
+            as_time(updated),
+            as_text(parent),
+            bool(is_empty),
+        )
         for id, title, folder, created, updated, parent, is_empty in rows
     ]
 
 
 def database_messages(path: Path, session: str, skipped: Counter[str]) -> Messages:
     def checked(rows: list[tuple[bytes | None]]) -> list[Json]:
-        found = objects([parse(data or b"") for (data,) in rows])
+        found = as_objects([parse(data or b"") for (data,) in rows])
         skipped.update(["row that is not a JSON object"] * (len(rows) - len(found)))
         return found
 
     with open_database(path) as database:
         query = "SELECT CAST(revert AS BLOB) FROM session WHERE id = ? AND revert IS NOT NULL"
         reverts = database.rows(query, session) if "revert" in database.columns("session") else []
-        point = obj(parse(reverts[0][0])).get("messageID") if reverts else None
+        point = as_object(parse(reverts[0][0])).get("messageID") if reverts else None
         for (id,) in database.rows("SELECT id FROM message WHERE session_id = ? ORDER BY time_created, id", session):
             for message in checked(database.rows("SELECT CAST(data AS BLOB) FROM message WHERE id = ?", id)):
                 parts = database.rows("SELECT CAST(data AS BLOB) FROM part WHERE message_id = ? ORDER BY id", id)
@@ -48,31 +56,31 @@ def database_messages(path: Path, session: str, skipped: Counter[str]) -> Messag
 
 
 def file_session(path: Path) -> About:
-    document = obj(read_document(path, Counter()))
-    info = obj(document, "info") or document
-    started, modified = (unix_ms(obj(info, "time").get(key)) for key in ("created", "updated"))
-    id, title, folder, parent = (text(info.get(key)) for key in ("id", "title", "directory", "parentID"))
+    document = as_object(read_document(path, Counter()))
+    info = as_object(document, "info") or document
+    started, modified = (as_time(info, "time", key) for key in ("created", "updated"))
+    id, title, folder, parent = (as_text(info, key) for key in ("id", "title", "directory", "parentID"))
     return About(id or stem(path), title, folder, started, modified, parent)
 
 
 def file_messages(path: Path, skipped: Counter[str]) -> Messages:
-    document = obj(read_document(path, skipped))
+    document = as_object(read_document(path, skipped))
     if "info" in document:
-        point = obj(document, "info", "revert").get("messageID", "")
-        for message in objects(document.get("messages")):
-            info = obj(message, "info")
-            yield info | {"isReverted": info.get("id") == point}, objects(message.get("parts"))
+        point = as_object(document, "info", "revert").get("messageID", "")
+        for message in as_objects(document, "messages"):
+            info = as_object(message, "info")
+            yield info | {"isReverted": info.get("id") == point}, as_objects(message, "parts")
         return
     storage = path.absolute().parent.parent.parent
     messages = _files(storage / "message" / stem(path), skipped)
-    for id, message in sorted(messages.items(), key=lambda item: count(obj(item[1], "time").get("created"))):
+    for id, message in sorted(messages.items(), key=lambda item: count(as_object(item[1], "time").get("created"))):
         yield message, list(_files(storage / "part" / id, skipped).values())
 
 
 def _files(folder: Path, skipped: Counter[str]) -> dict[str, Json]:
     found = {}
     for path in sorted(folder.glob("*.json")):
-        if content := obj(side_file(path)):
+        if content := as_object(side_file(path)):
             found[path.stem] = content
         else:
             skipped["file that is not a JSON object"] += 1

@@ -3,9 +3,9 @@
 import re
 from typing import NamedTuple
 
-from agentrewind.plugin import FileChange, ToolCall
+from agentrewind.plugin import FileChange, ToolCall, as_text
 from agentrewind_plugins.loaders.calls import hunks, within
-from agentrewind_plugins.loaders.values import Json, maybe_text, text
+from agentrewind_plugins.values import Json, maybe_text
 
 _WHOLE_FILE = re.compile(r"@@ -[01](,\d+)? \+[01](,\d+)? @@")
 
@@ -19,7 +19,7 @@ class Step(NamedTuple):
 
 def apply_turn_diffs(diffs: list[Json], steps: list[Step], root: str) -> None:
     for diff in diffs:
-        path = within(root, text(diff.get("file")))
+        path = within(root, as_text(diff, "file"))
         before, after = _contents(diff)
         if (before or after) and (changes := _changes_to(path, steps)):
             first, last = changes[0], changes[-1]
@@ -58,7 +58,7 @@ def _contents(diff: Json) -> tuple[str | None, str | None]:
     """The whole file before and after. A patch here has all of the file as its context."""
     if "patch" not in diff:
         return maybe_text(diff.get("before")), maybe_text(diff.get("after"))
-    header, *lines = (hunks(text(diff["patch"])) or "").split("\n")
+    header, *lines = (hunks(as_text(diff["patch"])) or "").split("\n")
     if not _WHOLE_FILE.match(header) or any(line.startswith("@@") for line in lines):
         return None, None
     return _side(lines, " -"), _side(lines, " +")

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
-from agentrewind.plugin import Event, LoadedSession, Loader, RewindError
+from agentrewind.plugin import Event, LoadedSession, Loader, RewindError, as_object
 from agentrewind_plugins.loaders.otlp.reader import Reader
 from agentrewind_plugins.loaders.otlp.spans import Span, batches, read_spans
 from agentrewind_plugins.loaders.otlp.tree import by_session
 from agentrewind_plugins.loaders.records import opening
 from agentrewind_plugins.loaders.sessions import About, first_prompt
-from agentrewind_plugins.loaders.values import Json, obj
+from agentrewind_plugins.values import Json
 
 
 class OtlpLoader(Loader):
@@ -38,7 +38,7 @@ def _is_export(document: Json) -> bool:
     is_batch = any(
         not x.keys().isdisjoint(("resource", "scopeSpans", "instrumentationLibrarySpans")) for x in batches(document)
     )
-    return is_batch or not (obj(document, "result") or document).keys().isdisjoint(
+    return is_batch or not (as_object(document, "result") or document).keys().isdisjoint(
         ("resourceSpans", "resourceLogs", "resourceMetrics")
     )
 

@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-from agentrewind.plugin import PromptMessage, ToolRequest, dumps
+from agentrewind.plugin import PromptMessage, ToolRequest, as_list, as_object, as_objects, as_text, dumps
 from agentrewind_plugins.loaders.otlp.spans import first
-from agentrewind_plugins.loaders.values import Json, content_text, items, joined, obj, objects, parsed, text
+from agentrewind_plugins.values import Json, content_text, joined, parsed
 
 Events = list[tuple[str, Json]]
 
@@ -15,12 +15,12 @@ _INDEXED = re.compile(r"(\d{1,6})\.(.+)")
 
 
 def sent(attributes: Json, events: Events) -> list[PromptMessage]:
-    request = obj(parsed(attributes.get("gcp.vertex.agent.llm_request")))
+    request = as_object(parsed(attributes.get("gcp.vertex.agent.llm_request")))
     records = (
         _whole(attributes, events, "gen_ai.input.messages", "gen_ai.prompt")
         or _flattened(attributes, "gen_ai.prompt.", "llm.input_messages.")
         or [{"role": found[1]} | fields for name, fields in events if (found := _MESSAGE_EVENT.fullmatch(name))]
-        or objects(request.get("contents"))
+        or as_objects(request, "contents")
     )
     instructions = parsed(attributes.get("gen_ai.system_instructions"))
     if instructions and not any(record.get("role") == "system" for record in records):
@@ -33,7 +33,7 @@ def answered(attributes: Json, events: Events) -> PromptMessage:
         _whole(attributes, events, "gen_ai.output.messages", "gen_ai.completion")
         or _flattened(attributes, "gen_ai.completion.", "llm.output_messages.")
         or [{"content": fields.get("message")} for name, fields in events if name == "gen_ai.choice"]
-        or [obj(parsed(attributes.get("gcp.vertex.agent.llm_response")), "content")]
+        or [as_object(parsed(attributes.get("gcp.vertex.agent.llm_response")), "content")]
     )
     answer = PromptMessage(role="assistant")
     for message in (message for record in records for message in _messages(record, "assistant")):
@@ -47,7 +47,7 @@ def answered(attributes: Json, events: Events) -> PromptMessage:
 def _whole(attributes: Json, events: Events, *keys: str) -> list[Json]:
     for fields in (attributes, *(fields for _, fields in events)):
         if value := parsed(first(fields, *keys)):
-            return [{"content": value}] if isinstance(value, str) else objects(items(value) or [value])
+            return [{"content": value}] if isinstance(value, str) else as_objects(value)
     return []
 
 
@@ -64,40 +64,40 @@ def _flattened(fields: Json, *prefixes: str) -> list[Json]:
 
 def _messages(record: Json, default_role: str) -> list[PromptMessage]:
     """A tool's result is a message of its own, whichever message carried it."""
-    role = text(record.get("role")) or default_role
-    message = PromptMessage(role=_ROLES.get(role, role), tool_call_id=text(record.get("tool_call_id")))
-    message.tool_calls = list(map(_request, objects(record.get("tool_calls")) + _flattened(record, "tool_calls.")))
+    role = as_text(record, "role") or default_role
+    message = PromptMessage(role=_ROLES.get(role, role), tool_call_id=as_text(record, "tool_call_id"))
+    message.tool_calls = list(map(_request, as_objects(record, "tool_calls") + _flattened(record, "tool_calls.")))
     results = []
     for part in _parts(record, message.role):
         if part.get("type") == "tool_call" or "function_call" in part:
-            message.tool_calls.append(_request(obj(part, "function_call") or part))
+            message.tool_calls.append(_request(as_object(part, "function_call") or part))
         elif part.get("type") == "tool_call_response" or "function_response" in part:
-            results.append(_result(obj(part, "function_response") or part))
+            results.append(_result(as_object(part, "function_response") or part))
         elif part.get("type") in ("reasoning", "thinking") or part.get("thought"):
-            message.reasoning = joined(message.reasoning, text(part.get("content") or part.get("text")))
+            message.reasoning = joined(message.reasoning, as_text(part.get("content") or part.get("text")))
         elif part.get("type") in ("blob", "uri", "file"):
-            message.content = joined(message.content, f"[{text(part.get('mime_type')) or 'file'}]")
+            message.content = joined(message.content, f"[{as_text(part.get('mime_type')) or 'file'}]")
         else:
-            message.content = joined(message.content, text(part.get("content")) or content_text(part))
+            message.content = joined(message.content, as_text(part, "content") or content_text(part))
     return results + [message] * bool(message.content or message.tool_calls or message.reasoning or not results)
 
 
 def _parts(record: Json, role: str) -> list[Json]:
     """A string of content may be a list of parts in JSON, or text that only looks like one."""
     content = record.get("parts") or record.get("content") or _flattened(record, "contents.")
-    parts = objects(parsed(content))
+    parts = as_objects(as_list(parsed(content)))
     if isinstance(content, str) and (role == "tool" or not any("type" in x or "text" in x for x in parts)):
         return [{"text": content}]
     return parts
 
 
 def _request(call: Json) -> ToolRequest:
-    call = call | obj(call, "function")
+    call = call | as_object(call, "function")
     args = parsed(first(call, "arguments", "function.arguments", "args"))
-    return ToolRequest(name=text(first(call, "name", "function.name")), args=args, id=text(call.get("id")))
+    return ToolRequest(name=as_text(first(call, "name", "function.name")), args=args, id=as_text(call, "id"))
 
 
 def _result(part: Json) -> PromptMessage:
     response: Any = first(part, "response", "result")
     content = response if isinstance(response, str) else dumps(response).decode()
-    return PromptMessage(role="tool", content=content, tool_call_id=text(part.get("id")), name=text(part.get("name")))
+    return PromptMessage(role="tool", content=content, tool_call_id=as_text(part, "id"), name=as_text(part, "name"))

@@ -2,13 +2,26 @@
 
 from collections.abc import Iterable, Iterator
 
-from agentrewind.plugin import Event, Message, Note, Prompt, PromptMessage, Reply, ToolCall, ToolRequest, Usage
+from agentrewind.plugin import (
+    Event,
+    Message,
+    Note,
+    Prompt,
+    PromptMessage,
+    Reply,
+    ToolCall,
+    ToolRequest,
+    Usage,
+    as_count,
+    as_list,
+    as_text,
+)
 from agentrewind_plugins.loaders.backlog import Backlog
 from agentrewind_plugins.loaders.calls import finish, model_call, tool_call
 from agentrewind_plugins.loaders.otlp import messages
 from agentrewind_plugins.loaders.otlp.spans import Span, first, output_tokens
 from agentrewind_plugins.loaders.otlp.tree import ancestors, wrappers
-from agentrewind_plugins.loaders.values import Json, count, items, maybe_count, parsed, text
+from agentrewind_plugins.values import Json, count, parsed
 
 _ARGUMENTS = ("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "tool_arguments", "input.value")
 _RESULT = ("gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "tool_response", "output.value")
@@ -77,15 +90,15 @@ class Reader:
         self._prompt(span, sent)
         self._prompts[_caller(span)] = self._prompts.get(_caller(span), ("", True))[0], True
         self._requests |= {request.id: request for request in answer.tool_calls if request.id}
-        asked = text(first(attributes, "gen_ai.request.model", "llm.model_name"))
+        asked = as_text(first(attributes, "gen_ai.request.model", "llm.model_name"))
         reasons = first(attributes, "gen_ai.response.finish_reasons", "gen_ai.completion.0.finish_reason")
         reply = Reply(
             text=answer.content,
             reasoning=answer.reasoning,
             tool_calls=answer.tool_calls,
             usage=usage,
-            model=text(attributes.get("gen_ai.response.model")) or asked,
-            stop_reason=text((items(parsed(reasons)) or [reasons])[0]),
+            model=as_text(attributes, "gen_ai.response.model") or asked,
+            stop_reason=as_text((as_list(parsed(reasons)) or [reasons])[0]),
             error=span.error,
         )
         call = model_call(f"{span.trace}:{span.id}", reply)
@@ -99,12 +112,12 @@ class Reader:
                 call.result = message.content
 
     def _tool_call(self, span: Span, attributes: Json, events: messages.Events) -> ToolCall | None:
-        id = text(first(attributes, "gen_ai.tool.call.id", "tool.id"))
+        id = as_text(first(attributes, "gen_ai.tool.call.id", "tool.id"))
         if id in self._call_ids:
             return None
         self._call_ids |= {id} if id else set()
         logged, request = dict(events), self._requests.pop(id, None)
-        name = text(first(attributes, "gen_ai.tool.name", "tool.name")) or span.name.removeprefix("execute_tool ")
+        name = as_text(first(attributes, "gen_ai.tool.name", "tool.name")) or span.name.removeprefix("execute_tool ")
         args = first(attributes, *_ARGUMENTS) or logged.get("gen_ai.tool.message", {}).get("content")
         result = first(attributes, *_RESULT) or logged.get("gen_ai.choice", {}).get("message")
         call = tool_call(name, request.args if args is None and request else parsed(args), id)
@@ -119,7 +132,7 @@ def _caller(span: Span) -> Span | None:
 
 
 def _usage(attributes: Json) -> Usage | None:
-    sent = maybe_count(
+    sent = as_count(
         first(attributes, "gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
     )
     received = output_tokens(attributes)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from agentrewind.plugin import dumps, loads
+from agentrewind.plugin import as_count, as_list, as_object, as_objects, as_text, as_time, dumps, loads
 from agentrewind_plugins.loaders.records import documents, unknown
-from agentrewind_plugins.loaders.values import Json, count, items, maybe_count, obj, objects, text, unix_ms
+from agentrewind_plugins.values import Json, count
 
 Role = Literal["model", "tool", "agent", ""]
 
@@ -40,7 +40,7 @@ class Span:
 
     @property
     def time(self) -> float | None:
-        return unix_ms(self.start // 1_000_000)
+        return as_time(self.start // 1_000_000)
 
     def details(self) -> tuple[Json, list[tuple[str, Json]]]:
         """Its attributes, and its events by name."""
@@ -54,12 +54,12 @@ def first(attributes: Json, *keys: str) -> Any:
 
 
 def output_tokens(attributes: Json) -> int | None:
-    return maybe_count(first(attributes, *_OUTPUT_TOKENS))
+    return as_count(first(attributes, *_OUTPUT_TOKENS))
 
 
 def batches(document: Json) -> list[Json]:
-    export = obj(document, "trace") or obj(document, "result") or document
-    return objects(export.get("resourceSpans") or export.get("batches"))
+    export = as_object(document, "trace") or as_object(document, "result") or document
+    return as_objects(export.get("resourceSpans") or export.get("batches"))
 
 
 def read_spans(path: Path, skipped: Counter[str]) -> list[Span]:
@@ -69,9 +69,9 @@ def read_spans(path: Path, skipped: Counter[str]) -> list[Span]:
         if not (found := batches(document)):
             unknown(skipped, document.get("type") or next(iter(document), ""))
         for batch in found:
-            resource = _attributes(obj(batch, "resource").get("attributes"))
-            for scope in objects(batch.get("scopeSpans") or batch.get("instrumentationLibrarySpans")):
-                for record in objects(scope.get("spans")):
+            resource = _attributes(as_object(batch, "resource").get("attributes"))
+            for scope in as_objects(batch.get("scopeSpans") or batch.get("instrumentationLibrarySpans")):
+                for record in as_objects(scope, "spans"):
                     span = _span(record, resource)
                     spans[span.trace, span.id or str(len(spans))] = span
     for span in spans.values():
@@ -80,42 +80,40 @@ def read_spans(path: Path, skipped: Counter[str]) -> list[Span]:
 
 
 def _span(record: Json, resource: Json) -> Span:
-    attributes, name = _attributes(record.get("attributes")), text(record.get("name"))
-    events = [
-        (text(event.get("name")), _attributes(event.get("attributes"))) for event in objects(record.get("events"))
-    ]
-    operation = text(first(attributes, "gen_ai.operation.name", "openinference.span.kind"))
+    attributes, name = _attributes(record.get("attributes")), as_text(record, "name")
+    events = [(as_text(event, "name"), _attributes(event.get("attributes"))) for event in as_objects(record, "events")]
+    operation = as_text(first(attributes, "gen_ai.operation.name", "openinference.span.kind"))
     has_usage = output_tokens(attributes) is not None
-    role = _ROLES.get(operation or text(attributes.get("llm.request.type")), "")
+    role = _ROLES.get(operation or as_text(attributes, "llm.request.type"), "")
     role = role or ("tool" if name.startswith("execute_tool ") else "model" if has_usage else "")
     return Span(
-        trace=text(record.get("traceId")),
-        id=text(record.get("spanId")),
-        parent_id=text(record.get("parentSpanId")),
+        trace=as_text(record, "traceId"),
+        id=as_text(record, "spanId"),
+        parent_id=as_text(record, "parentSpanId"),
         name=name,
         start=count(record.get("startTimeUnixNano")),
         end=count(record.get("endTimeUnixNano")),
         role=role,
         session=str(first(resource | attributes, "gen_ai.conversation.id", "session.id") or ""),
         has_usage=has_usage,
-        error=_error(obj(record, "status"), attributes),
+        error=_error(as_object(record, "status"), attributes),
         packed=zlib.compress(dumps([attributes, events]), 1) if role else b"",
     )
 
 
 def _error(status: Json, attributes: Json) -> str:
-    kind = text(attributes.get("error.type"))
-    return (text(status.get("message")) or kind or "failed") if kind or status.get("code") in _FAILED else ""
+    kind = as_text(attributes, "error.type")
+    return (as_text(status, "message") or kind or "failed") if kind or status.get("code") in _FAILED else ""
 
 
 def _attributes(pairs: Any) -> Json:
-    return {text(pair.get("key")): _value(obj(pair, "value")) for pair in objects(pairs)}
+    return {as_text(pair, "key"): _value(as_object(pair, "value")) for pair in as_objects(pairs)}
 
 
 def _value(value: Json) -> Any:
     if "arrayValue" in value:
-        return [_value(obj(item)) for item in items(obj(value, "arrayValue").get("values"))]
+        return [_value(as_object(item)) for item in as_list(value, "arrayValue", "values")]
     if "kvlistValue" in value:
-        return _attributes(obj(value, "kvlistValue").get("values"))
+        return _attributes(as_object(value, "kvlistValue").get("values"))
     plain = next(iter(value.values()), None)
-    return plain if "intValue" not in value or maybe_count(plain) is None else maybe_count(plain)
+    return plain if "intValue" not in value or as_count(plain) is None else as_count(plain)

@@ -18,23 +18,19 @@ from agentrewind.plugin import (
     RewindError,
     ToolCall,
     Usage,
+    as_count,
+    as_list,
+    as_number,
+    as_object,
+    as_objects,
+    as_text,
+    as_time,
     dumps,
 )
 from agentrewind_plugins.loaders.calls import request_of, tool_call
 from agentrewind_plugins.loaders.records import head_of, opening, read_document
 from agentrewind_plugins.loaders.sessions import About, stem
-from agentrewind_plugins.loaders.values import (
-    Json,
-    count,
-    items,
-    maybe_count,
-    number,
-    obj,
-    objects,
-    parsed,
-    text,
-    unix_ms,
-)
+from agentrewind_plugins.values import Json, count, parsed
 
 _RECORDED_NAME = re.compile(r".+-(\d{4}-\d\d-\d\dT\d\d)-(\d\d)-(\d\d)-(\d{3})Z-[0-9a-f]{8}\.json")
 _CHAT_KEYS = ("content", "toolCalls", "blocks", "error")
@@ -58,30 +54,30 @@ class AimockLoader(Loader):
         if path.is_dir():
             files = sorted(filter(_time_of, path.iterdir()), key=lambda file: (_time_of(file), file.name))
         first = next(iter(opening(head_of(files[0]))), {})
-        prompts = (text(obj(entry, "match").get("userMessage")) for entry in objects(first.get("fixtures")))
+        prompts = (as_text(entry, "match", "userMessage") for entry in as_objects(first, "fixtures"))
         about = About(stem(path), title=next(filter(None, prompts), ""), started=_time_of(files[0]))
         return [about.session(self.name, path, lambda skipped: _events(files, skipped))]
 
 
 def _has_fixtures(head: bytes) -> bool:
     fixtures = next(iter(opening(head)), {}).get("fixtures")
-    return fixtures == [] or any(entry.keys() & {"match", "response"} for entry in objects(fixtures))
+    return fixtures == [] or any(entry.keys() & {"match", "response"} for entry in as_objects(fixtures))
 
 
 def _time_of(file: Path) -> float | None:
     found = _RECORDED_NAME.fullmatch(file.name)
-    return unix_ms("{}:{}:{}.{}".format(*found.groups())) if found else None
+    return as_time("{}:{}:{}.{}".format(*found.groups())) if found else None
 
 
 def _entries(files: list[Path], skipped: Counter[str]) -> Iterator[tuple[Json, float | None]]:
     for file in files:
         try:
-            fixtures = items(obj(read_document(file, skipped)).get("fixtures"))
+            fixtures = as_list(read_document(file, skipped), "fixtures")
         except RewindError:
             skipped["file that is not JSON"] += 1
             continue
-        for entry in map(obj, fixtures):
-            if obj(entry, "response"):
+        for entry in map(as_object, fixtures):
+            if as_object(entry, "response"):
                 yield entry, _time_of(file)
             else:
                 skipped["fixture without a response"] += 1
@@ -90,12 +86,12 @@ def _entries(files: list[Path], skipped: Counter[str]) -> Iterator[tuple[Json, f
 def _events(files: list[Path], skipped: Counter[str]) -> Iterator[Event]:
     asked, was_retried = "", False
     for entry, time in _entries(files, skipped):
-        match, response = obj(entry, "match"), obj(entry, "response")
+        match, response = as_object(entry, "match"), as_object(entry, "response")
         if not _is_chat(match, response):
-            kind = text(match.get("endpoint")) or next(iter(response))
+            kind = as_text(match, "endpoint") or next(iter(response))
             yield HttpCall(site=kind, time=time, extra={"match": match, "response": response})
             continue
-        prompt = text(match.get("userMessage"))
+        prompt = as_text(match, "userMessage")
         starts_turn = match.get("hasToolResult") is False and not was_retried
         if prompt and (prompt != asked or starts_turn):
             yield Message(role="user", text=prompt, time=time)
@@ -110,48 +106,48 @@ def _is_chat(match: Json, response: Json) -> bool:
 
 def _answer(entry: Json, time: float | None) -> Iterator[Event]:
     """A fixture has no tool results, so its tool calls stay without an outcome."""
-    match, response = obj(entry, "match"), obj(entry, "response")
-    said, requested = _content(response.get("content")), objects(response.get("toolCalls"))
-    if blocks := objects(response.get("blocks")):
-        said = "".join(text(block.get("text")) for block in blocks if block.get("type") == "text")
+    match, response = as_object(entry, "match"), as_object(entry, "response")
+    said, requested = _content(response.get("content")), as_objects(response, "toolCalls")
+    if blocks := as_objects(response, "blocks"):
+        said = "".join(as_text(block, "text") for block in blocks if block.get("type") == "text")
         requested = [block for block in blocks if block.get("type") == "toolCall"]
     calls: list[ToolCall] = [
-        tool_call(text(each.get("name")), parsed(each.get("arguments")), text(each.get("id")), time=time)
+        tool_call(as_text(each, "name"), parsed(each.get("arguments")), as_text(each, "id"), time=time)
         for each in requested
     ]
     reply = Reply(
         text=said,
-        reasoning=text(response.get("reasoning")),
+        reasoning=as_text(response, "reasoning"),
         tool_calls=list(map(request_of, calls)),
-        usage=_usage(obj(response, "usage")),
-        model=text(response.get("model")),
-        stop_reason=text(response.get("finishReason")),
-        error=(text(obj(response, "error").get("message")) or "failed") if "error" in response else "",
+        usage=_usage(as_object(response, "usage")),
+        model=as_text(response, "model"),
+        stop_reason=as_text(response, "finishReason"),
+        error=(as_text(response, "error", "message") or "failed") if "error" in response else "",
     )
-    timings = obj(entry, "recordedTimings")
+    timings = as_object(entry, "recordedTimings")
     yield ModelCall(
-        prompt=Prompt(model=text(match.get("model")), stream=bool(timings)),
+        prompt=Prompt(model=as_text(match, "model"), stream=bool(timings)),
         reply=reply,
         time=time,
-        duration_ms=number(timings.get("totalDurationMs")),
+        duration_ms=as_number(timings, "totalDurationMs"),
         extra={"match": match} | ({"status": response["status"]} if "status" in response else {}),
     )
     yield from calls
 
 
 def _content(content: Any) -> str:
-    return dumps(content).decode() if isinstance(content, dict | list) else text(content)
+    return dumps(content).decode() if isinstance(content, dict | list) else as_text(content)
 
 
 def _usage(stated: Json) -> Usage | None:
     def first(names: tuple[str, ...]) -> int | None:
-        return next((maybe_count(stated[name]) for name in names if name in stated), None)
+        return next((as_count(stated[name]) for name in names if name in stated), None)
 
-    details = obj(stated, "prompt_tokens_details") or obj(stated, "input_tokens_details")
+    details = as_object(stated, "prompt_tokens_details") or as_object(stated, "input_tokens_details")
     usage = Usage(
         input_tokens=first(_INPUT_TOKENS),
         output_tokens=first(_OUTPUT_TOKENS),
-        cost_usd=number(stated.get("cost")),
+        cost_usd=as_number(stated, "cost"),
         cache_read_tokens=count(details.get("cached_tokens")),
         cache_write_tokens=count(details.get("cache_write_tokens")),
     )

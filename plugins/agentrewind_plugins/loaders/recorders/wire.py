@@ -3,25 +3,24 @@
 from functools import cache
 from pathlib import Path
 
-from agentrewind.plugin import Codec, Request, RewindError
+from agentrewind.plugin import Codec, Request, RewindError, json_request
 from agentrewind_plugins.codecs import agentrewind_codecs
-from agentrewind_plugins.codecs.base import json_request
-from agentrewind_plugins.loaders.values import Json
+from agentrewind_plugins.values import Json
 
-MAX_UNPACKED_SIZE = 256 << 20
+MAX_IN_MEMORY = 256 << 20
 """Of anything that is decompressed into memory."""
 
 
 def too_large(path: Path, way_round: str) -> RewindError:
-    problem = f"{path} unpacks to over the limit of {MAX_UNPACKED_SIZE >> 20} MiB."
+    problem = f"{path} unpacks to over the limit of {MAX_IN_MEMORY >> 20} MiB."
     return RewindError(problem, f"If you trust it, {way_round}.")
 
 
 def model_request(route: str, body: Json) -> Request:
     """A call to Anthropic's Messages, or to Chat Completions on any other route."""
     if route == "anthropic":
-        return json_request(route, "/v1/messages", body, {"anthropic-version": "2023-06-01"})
-    return json_request(route, "/chat/completions", body)
+        return json_request("/v1/messages", body, headers={"anthropic-version": "2023-06-01"}, route=route)
+    return json_request("/chat/completions", body, route=route)
 
 
 def codec_for(request: Request) -> Codec | None:

@@ -7,12 +7,22 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from agentrewind.plugin import LoadedSession, Loader, RewindError, read_whole
+from agentrewind.plugin import (
+    LoadedSession,
+    Loader,
+    RewindError,
+    as_list,
+    as_object,
+    as_objects,
+    as_text,
+    as_time,
+    read_whole,
+)
 from agentrewind_plugins.loaders.recorders.artrace.spans import Reader
-from agentrewind_plugins.loaders.recorders.wire import MAX_UNPACKED_SIZE, too_large
+from agentrewind_plugins.loaders.recorders.wire import MAX_IN_MEMORY, too_large
 from agentrewind_plugins.loaders.records import documents, head_of, opening, parse, parse_start, unknown
 from agentrewind_plugins.loaders.sessions import About, stem
-from agentrewind_plugins.loaders.values import Json, items, obj, objects, text, unix_ms
+from agentrewind_plugins.values import Json
 
 _FORMAT = "artrace-json-"
 _BASE64_GZIP = b"H4sI"
@@ -25,21 +35,21 @@ class ArtraceLoader(Loader):
     def recognises(self, path: Path, head: bytes) -> bool:
         start = _start(head)
         is_document = "version" in start and "metadata" in start and isinstance(start.get("spans"), list)
-        return is_document or text(start.get("format")).startswith(_FORMAT)
+        return is_document or as_text(start, "format").startswith(_FORMAT)
 
     def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
         start = _start(head_of(path))
         if (version := str(start.get("version", "1"))).partition(".")[0] != "1":
             problem = f"{path} has trace version {version[:20]}, and this release reads version 1."
             raise RewindError(problem, "Please upgrade agentrewind.")
-        metadata = obj(start, "metadata")
+        metadata = as_object(start, "metadata")
         about = About(
-            text(metadata.get("id")) or stem(path).removesuffix(".artrace"),
-            title=text(metadata.get("name")),
-            started=unix_ms(metadata.get("createdAt")),
+            as_text(metadata, "id") or stem(path).removesuffix(".artrace"),
+            title=as_text(metadata, "name"),
+            started=as_time(metadata, "createdAt"),
         )
         session = about.session(self.name, path, lambda skipped: Reader(skipped).events(_records(path, skipped)))
-        session.meta.tags = [tag for tag in items(metadata.get("tags")) if isinstance(tag, str)]
+        session.meta.tags = [tag for tag in as_list(metadata, "tags") if isinstance(tag, str)]
         return [session]
 
 
@@ -73,12 +83,12 @@ def _records(path: Path, skipped: Counter[str]) -> Iterator[tuple[str, Json]]:
 
 
 def _wrapped_document(path: Path, skipped: Counter[str]) -> Json:
-    data = _unwrapped(read_whole(path, skipped), MAX_UNPACKED_SIZE + 1)
-    if len(data) > MAX_UNPACKED_SIZE:
+    data = _unwrapped(read_whole(path, skipped), MAX_IN_MEMORY + 1)
+    if len(data) > MAX_IN_MEMORY:
         raise too_large(path, "decode it with `base64 -d | gunzip`")
-    if document := obj(parse(data)):
+    if document := as_object(parse(data)):
         return document
-    if not (document := obj(parse_start(data))):
+    if not (document := as_object(parse_start(data))):
         raise RewindError(f"{path} is compressed and damaged.", "Get another copy of it.")
     skipped["cut end of the document"] += 1
     return document
@@ -86,12 +96,12 @@ def _wrapped_document(path: Path, skipped: Counter[str]) -> Json:
 
 def _interleaved(document: Json) -> Iterator[tuple[str, Json]]:
     """A checkpoint follows the span that it names. One that names none was taken before the first."""
-    spans = objects(document.get("spans"))
-    after: dict[str, list[Json]] = {text(span.get("id")): [] for span in spans}
+    spans = as_objects(document, "spans")
+    after: dict[str, list[Json]] = {as_text(span, "id"): [] for span in spans}
     first: list[Json] = []
-    for checkpoint in objects(document.get("checkpoints")):
-        after.get(text(checkpoint.get("spanId")), first).append(checkpoint)
+    for checkpoint in as_objects(document, "checkpoints"):
+        after.get(as_text(checkpoint, "spanId"), first).append(checkpoint)
     yield from (("checkpoint", checkpoint) for checkpoint in first)
     for span in spans:
         yield "span", span
-        yield from (("checkpoint", checkpoint) for checkpoint in after.pop(text(span.get("id")), ()))
+        yield from (("checkpoint", checkpoint) for checkpoint in after.pop(as_text(span, "id"), ()))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from agentrewind.plugin import RewindError, open_log, read_whole, try_loads
-from agentrewind_plugins.loaders.recorders.wire import MAX_UNPACKED_SIZE, too_large
+from agentrewind_plugins.loaders.recorders.wire import MAX_IN_MEMORY, too_large
 
 META = "meta.json"
 EVENTS = "events.jsonl"
@@ -30,7 +30,7 @@ class Files:
     def __init__(self, path: Path) -> None:
         self._folder = path
         self._bundled = None if path.is_dir() else _unpacked(path)
-        self._room = MAX_UNPACKED_SIZE
+        self._room = MAX_IN_MEMORY
 
     def read(self, name: str) -> bytes | None:
         if self._bundled is not None:
@@ -40,7 +40,7 @@ class Files:
 
     def resolved(self, value: Any, skipped: Counter[str]) -> Any:
         """With each blob in place of its reference, at any depth. A blob that is lost leaves the reference."""
-        self._room = MAX_UNPACKED_SIZE
+        self._room = MAX_IN_MEMORY
         return self._resolved(value, skipped)
 
     def _resolved(self, value: Any, skipped: Counter[str]) -> Any:
@@ -67,7 +67,7 @@ class _Capped(io.BytesIO):
     """Counts what `tarfile` reads by itself too: it would take an extended header of any size into memory."""
 
     def __init__(self, stream: IO[bytes], path: Path) -> None:
-        self._stream, self._path, self._room = stream, path, MAX_UNPACKED_SIZE
+        self._stream, self._path, self._room = stream, path, MAX_IN_MEMORY
 
     def read(self, size: int | None = -1) -> bytes:
         data = self._stream.read(size or 0)
@@ -88,7 +88,7 @@ def _unpacked(path: Path) -> dict[str, bytes]:
                 if not entry.isfile() or re.search(r"^/|\\|(?:^|/)\.\.(?:/|$)", entry.name):
                     problem = f"{path} holds {entry.name[:80]!r}, which is a link or leads out of the session."
                     raise RewindError(problem, "Ask its sender to pack it again.")
-                if entry.size > MAX_UNPACKED_SIZE or entry.issparse():
+                if entry.size > MAX_IN_MEMORY or entry.issparse():
                     raise too_large(path, _BY_HAND)
                 if content := archive.extractfile(entry):
                     files[entry.name.removeprefix("./")] = content.read()

@@ -3,18 +3,36 @@
 import re
 from typing import Any
 
-from agentrewind.plugin import Failure, ModelCall, PromptMessage, Reply, Request, Response, Usage, dumps, try_loads
-from agentrewind_plugins.codecs.streams import DONE_FRAME, data_frame, json_response, named_frame, stream_response
+from agentrewind.plugin import (
+    Failure,
+    ModelCall,
+    PromptMessage,
+    Reply,
+    Request,
+    Response,
+    Usage,
+    as_count,
+    as_list,
+    as_number,
+    as_object,
+    as_objects,
+    as_text,
+    dumps,
+    json_response,
+    stream_response,
+    try_loads,
+)
+from agentrewind_plugins.codecs.streams import DONE_FRAME, data_frame, named_frame
 from agentrewind_plugins.loaders.recorders.wire import codec_for, codec_name, model_request
-from agentrewind_plugins.loaders.values import Json, count, items, maybe_count, number, obj, objects, text
+from agentrewind_plugins.values import Json, count
 
 ROUTES = {"openai-chat": "openai", "openrouter-chat": "openrouter", "anthropic": "anthropic"}
 
 
 def failure_of(record: Json) -> Failure | None:
-    if not (error := obj(record, "error")):
+    if not (error := as_object(record, "error")):
         return None
-    return Failure(message=text(error.get("message")), type=text(error.get("name")), data=error.get("data"))
+    return Failure(message=as_text(error, "message"), type=as_text(error, "name"), data=error.get("data"))
 
 
 def model_call(record: Json, provider: str) -> ModelCall:
@@ -25,11 +43,11 @@ def model_call(record: Json, provider: str) -> ModelCall:
     call = ModelCall(request=request, codec=codec_name(request), error=failure_of(record))
     if isinstance(record.get("stream"), list) and (record["stream"] or not call.error):
         call.end = "upstream-closed" if call.error else "complete" if "response" in record else "client-closed"
-        call.response = _stream(route, objects(record["stream"]), is_whole=call.end == "complete")
+        call.response = _stream(route, as_objects(record["stream"]), is_whole=call.end == "complete")
     elif call.error:
         call.response = _refusal(request, call.error.message)
         call.end = "complete" if call.response else "unreachable"
-    elif raw := obj(record, "response", "raw"):
+    elif raw := as_object(record, "response", "raw"):
         call.response = json_response(raw)
     else:
         call.response = _answer(route, record)
@@ -37,9 +55,9 @@ def model_call(record: Json, provider: str) -> ModelCall:
 
 
 def _request(route: str, record: Json) -> Request:
-    stored = obj(record, "request")
-    messages = objects(stored.get("messages"))
-    body = {**obj(stored, "params"), "model": stored.get("model"), "messages": messages}
+    stored = as_object(record, "request")
+    messages = as_objects(stored, "messages")
+    body = {**as_object(stored, "params"), "model": stored.get("model"), "messages": messages}
     if route != "anthropic":
         body["messages"] = list(map(_spread, messages))
     elif "system" in stored:
@@ -51,12 +69,12 @@ def _request(route: str, record: Json) -> Request:
 
 def _spread(message: Json) -> Json:
     """A message's other fields are kept inside its content. JSON drops a content that was undefined."""
-    content = obj(message, "content")
+    content = as_object(message, "content")
     return {"role": message.get("role"), **content} if content.keys() & {"content", "tool_calls"} else message
 
 
 def _stream(route: str, chunks: list[Json], *, is_whole: bool) -> Response:
-    documents = [obj(chunk, "data") for chunk in chunks]
+    documents = [as_object(chunk, "data") for chunk in chunks]
     frames = [named_frame(x) if route == "anthropic" and "type" in x else data_frame(x) for x in documents]
     times = [max(0, count(chunk.get("offsetMs"))) for chunk in chunks]
     if is_whole and route != "anthropic":
@@ -73,43 +91,47 @@ def _refusal(request: Request, message: str) -> Response | None:
     if not found or not codec:
         return None
     stated = try_loads(found[2])
-    return json_response(stated, int(found[1])) if obj(stated) else codec.write_error(request, int(found[1]), found[2])
+    return (
+        json_response(stated, int(found[1]))
+        if as_object(stated)
+        else codec.write_error(request, int(found[1]), found[2])
+    )
 
 
 def _answer(route: str, record: Json) -> Response:
     """For a response whose raw form was not kept."""
-    stored, usage = obj(record, "response"), _usage(record)
+    stored, usage = as_object(record, "response"), _usage(record)
     content, stop = stored.get("content"), stored.get("stopReason")
     names = ("input_tokens", "output_tokens") if route == "anthropic" else ("prompt_tokens", "completion_tokens")
     counted = {"usage": dict(zip(names, (usage.input_tokens, usage.output_tokens), strict=True))} if usage else {}
     if route == "anthropic":
         blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
         return json_response({"type": "message", "role": "assistant", "content": blocks, "stop_reason": stop} | counted)
-    messages = objects(content) or [obj(content) or {"role": "assistant", "content": content}]
+    messages = as_objects(content) or [as_object(content) or {"role": "assistant", "content": content}]
     choices = [{"index": n, "message": message, "finish_reason": stop} for n, message in enumerate(messages)]
     return json_response({"object": "chat.completion", "choices": choices} | counted)
 
 
 def _usage(record: Json) -> Usage | None:
-    if not (stated := obj(record, "usage") or obj(record, "response", "usage")):
+    if not (stated := as_object(record, "usage") or as_object(record, "response", "usage")):
         return None
-    tokens = maybe_count(stated.get("inputTokens")), maybe_count(stated.get("outputTokens"))
-    return Usage(input_tokens=tokens[0], output_tokens=tokens[1], cost_usd=number(stated.get("costUsd")))
+    tokens = as_count(stated, "inputTokens"), as_count(stated, "outputTokens")
+    return Usage(input_tokens=tokens[0], output_tokens=tokens[1], cost_usd=as_number(stated, "costUsd"))
 
 
 def _without_wire(record: Json) -> ModelCall:
     """A custom codec's wire is unknown, so its normal forms are read as those of the format they resemble."""
-    content: Any = obj(record, "response").get("content")
-    route = "anthropic" if any("type" in obj(block) for block in items(content)) else "openai"
-    request, stored = _request(route, record), obj(record, "request")
+    content: Any = as_object(record, "response").get("content")
+    route = "anthropic" if any("type" in as_object(block) for block in as_list(content)) else "openai"
+    request, stored = _request(route, record), as_object(record, "request")
     codec = codec_for(request)
     assert codec
     prompt, reply = codec.read_request(request), Reply()
-    if text(stored.get("system")) and all(message.role != "system" for message in prompt.messages):
+    if as_text(stored, "system") and all(message.role != "system" for message in prompt.messages):
         prompt.messages.insert(0, PromptMessage(role="system", content=stored["system"]))
     if "response" in record:
         reply = codec.read_response(request, _answer(route, record))
-    if not reply.text and not reply.tool_calls and obj(content) and "role" not in content:
-        reply.text = text(content.get("text")) or dumps(content).decode()
+    if not reply.text and not reply.tool_calls and as_object(content) and "role" not in content:
+        reply.text = as_text(content, "text") or dumps(content).decode()
     reply.usage = _usage(record)
     return ModelCall(prompt=prompt, reply=reply, error=failure_of(record))

@@ -6,12 +6,11 @@ from collections.abc import Iterable, Iterator
 from copy import copy
 from pathlib import Path
 
-from agentrewind.plugin import Event, LoadedSession, Loader
+from agentrewind.plugin import Event, LoadedSession, Loader, as_objects
 from agentrewind_plugins.loaders.recorders.vcr.document import LISTS, interactions
 from agentrewind_plugins.loaders.recorders.vcr.exchange import exchange
 from agentrewind_plugins.loaders.records import opening
 from agentrewind_plugins.loaders.sessions import About, stem
-from agentrewind_plugins.loaders.values import objects
 
 _YAML_OPENING = re.compile(
     rb"""(?:(?:---|%YAML|\#|version:|recorded_with:)[^\n]*\n|[ \t\r]*\n)*+
@@ -26,7 +25,7 @@ class CassetteLoader(Loader):
     name = "vcr"
 
     def recognises(self, path: Path, head: bytes) -> bool:
-        firsts = (item for start in opening(head)[:1] for key in LISTS for item in objects(start.get(key))[:1])
+        firsts = (item for start in opening(head)[:1] for key in LISTS for item in as_objects(start, key)[:1])
         # Pact files have interactions too, each with a description.
         return bool(_YAML_OPENING.match(head)) or any("request" in x and "description" not in x for x in firsts)
 

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlencode
 
-from agentrewind.plugin import dumps
-from agentrewind_plugins.loaders.recorders.wire import MAX_UNPACKED_SIZE
-from agentrewind_plugins.loaders.values import Json, items
+from agentrewind.plugin import as_list, dumps
+from agentrewind_plugins.loaders.recorders.wire import MAX_IN_MEMORY
+from agentrewind_plugins.values import Json
 
 _WRAPPER_KEYS = {"string", "encoding", "base64_string"}
 _MAGIC = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
@@ -34,8 +34,8 @@ def body_of(half: Json, headers: dict[str, str]) -> bytes:
         with contextlib.suppress(UnicodeError):
             return data.decode().encode()
         raise ValueError(f"body that is not valid {found}") from None
-    if len(plain) > MAX_UNPACKED_SIZE:
-        raise ValueError(f"body of over {MAX_UNPACKED_SIZE >> 20} MiB")
+    if len(plain) > MAX_IN_MEMORY:
+        raise ValueError(f"body of over {MAX_IN_MEMORY >> 20} MiB")
     return plain
 
 
@@ -48,7 +48,7 @@ def _stored(half: Json, content_type: str) -> bytes:
     if body.keys() <= _WRAPPER_KEYS and body:
         return base64.b64decode(_joined(body.get("base64_string"))) or _joined(body.get("string"))
     if "state" in body and body.keys() <= {"state", "args"}:  # A pickled BytesIO.
-        return _joined(items(body["state"])[:1])
+        return _joined(as_list(body["state"])[:1])
     # vcrpy keeps what a program gave to aiohttp, before that encoded it.
     return urlencode(body, doseq=True).encode() if "urlencoded" in content_type else dumps(body)
 
@@ -62,13 +62,13 @@ def _joined(body: Any) -> bytes:
 
 
 def _gzip(data: bytes) -> bytes:
-    return gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_UNPACKED_SIZE + 1)
+    return gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_IN_MEMORY + 1)
 
 
 def _deflate(data: bytes) -> bytes:
     has_header = data[0] & 0x0F == zlib.DEFLATED
     stream = zlib.decompressobj(zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS)
-    plain = stream.decompress(data, MAX_UNPACKED_SIZE + 1)
+    plain = stream.decompress(data, MAX_IN_MEMORY + 1)
     return _whole(plain, stream.eof)
 
 
@@ -76,19 +76,19 @@ def _brotli(data: bytes) -> bytes:
     import brotli  # type: ignore[import-untyped]
 
     stream = brotli.Decompressor()
-    plain = stream.process(data, output_buffer_limit=MAX_UNPACKED_SIZE + 1)
+    plain = stream.process(data, output_buffer_limit=MAX_IN_MEMORY + 1)
     return _whole(plain, stream.is_finished())
 
 
 def _zstd(data: bytes) -> bytes:
     import zstandard
 
-    return zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True).read(MAX_UNPACKED_SIZE + 1)
+    return zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True).read(MAX_IN_MEMORY + 1)
 
 
 def _whole(plain: bytes, has_ended: bool) -> bytes:
     """These formats have no signature, so plain text can pass for the start of one."""
-    if not has_ended and len(plain) <= MAX_UNPACKED_SIZE:
+    if not has_ended and len(plain) <= MAX_IN_MEMORY:
         raise EOFError
     return plain
 

@@ -6,10 +6,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from agentrewind.plugin import RewindError, read_lines, read_whole
-from agentrewind_plugins.loaders.recorders.wire import MAX_UNPACKED_SIZE
+from agentrewind.plugin import RewindError, as_list, as_object, read_lines, read_whole
+from agentrewind_plugins.loaders.recorders.wire import MAX_IN_MEMORY
 from agentrewind_plugins.loaders.records import read_document
-from agentrewind_plugins.loaders.values import Json, items, obj
+from agentrewind_plugins.values import Json
 
 LISTS = ("interactions", "http_interactions")
 _VALUE_SIZE = 64
@@ -19,11 +19,11 @@ _VALUE_SIZE = 64
 def interactions(path: Path, skipped: Counter[str]) -> list[Json]:
     """A file that is cut or broken gives those before the damage."""
     is_json = next(read_lines(path, Counter()), b"").lstrip().startswith(b"{")
-    lists = obj(read_document(path, skipped)) if is_json else _yaml_lists(path, skipped)
-    found = [item for key in LISTS for item in items(lists.get(key))]
+    lists = as_object(read_document(path, skipped)) if is_json else _yaml_lists(path, skipped)
+    found = [item for key in LISTS for item in as_list(lists, key)]
     # LangChain keeps the two halves in lists of their own.
-    halves = zip(items(lists.get("requests")), items(lists.get("responses")), strict=False)
-    return [*map(obj, found), *({"request": request, "response": response} for request, response in halves)]
+    halves = zip(as_list(lists, "requests"), as_list(lists, "responses"), strict=False)
+    return [*map(as_object, found), *({"request": request, "response": response} for request, response in halves)]
 
 
 def _yaml_lists(path: Path, skipped: Counter[str]) -> Json:
@@ -33,7 +33,7 @@ def _yaml_lists(path: Path, skipped: Counter[str]) -> Json:
     source = read_whole(path, skipped)
     sizes: dict[object, int] = {}
     try:
-        parser, room = _parser_class()(source), len(source) + MAX_UNPACKED_SIZE
+        parser, room = _parser_class()(source), len(source) + MAX_IN_MEMORY
         for key, node in _listed_nodes(parser):
             if (room := room - _expanded_size(node, sizes)) < 0:
                 raise RewindError(f"The aliases in {path} expand to too much.", "Record the cassette again.")

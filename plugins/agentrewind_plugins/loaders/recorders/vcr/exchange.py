@@ -5,11 +5,11 @@ from collections import Counter
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from agentrewind.plugin import Body, HttpCall, ModelCall, Request, Response
+from agentrewind.plugin import Body, HttpCall, ModelCall, Request, Response, as_number, as_object, as_text, as_time
 from agentrewind_plugins.loaders.recorders.vcr.bodies import body_of
 from agentrewind_plugins.loaders.recorders.wire import codec_name
-from agentrewind_plugins.loaders.values import Json, count, number, obj, text, unix_ms
 from agentrewind_plugins.providers import agentrewind_providers
+from agentrewind_plugins.values import Json, count
 
 _FRAMING = ("content-length", "transfer-encoding", "connection", "keep-alive", "host")
 _MILLISECONDS = {"h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1, "us": 1e-3, "µs": 1e-3, "ns": 1e-6}
@@ -35,22 +35,22 @@ def exchange(interaction: Json, skipped: Counter[str]) -> Exchange | None:
 
 
 def _exchange(interaction: Json) -> Exchange:
-    sent, answered = obj(interaction, "request"), obj(interaction, "response")
+    sent, answered = as_object(interaction, "request"), as_object(interaction, "response")
     response = _response(answered)
-    host, route, path = _address(text(sent.get("uri") or sent.get("url")), response.body.data)
+    host, route, path = _address(as_text(sent.get("uri") or sent.get("url")), response.body.data)
     headers = _headers(sent)
-    method = text(sent.get("method")).lstrip(":").upper() or "GET"
+    method = as_text(sent, "method").lstrip(":").upper() or "GET"
     request = Request(method=method, route=route, path=path, headers=headers, body=Body(body_of(sent, headers)))
     codec = codec_name(request)
     call = (ModelCall if codec else HttpCall)(request=request, response=response, codec=codec)
-    call.time = _time(text(interaction.get("recorded_at")) or response.headers.get("date", ""))
+    call.time = _time(as_text(interaction, "recorded_at") or response.headers.get("date", ""))
     call.duration_ms = _duration(answered.get("duration"))
     return Exchange(call, host)
 
 
 def _response(half: Json) -> Response:
     stated = half.get("status")
-    status = count(obj(stated).get("code") or half.get("code") or half.get("status_code") or stated)
+    status = count(as_object(stated).get("code") or half.get("code") or half.get("status_code") or stated)
     if not 100 <= status < 600:
         raise ValueError("no response status")
     headers = _headers(half)
@@ -59,7 +59,7 @@ def _response(half: Json) -> Response:
 
 def _headers(half: Json) -> dict[str, str]:
     headers = {}
-    for key, value in obj(half, "headers").items():
+    for key, value in as_object(half, "headers").items():
         values = [_header_text(each) for each in (value if isinstance(value, list) else [value]) if each is not None]
         if (name := _header_text(key).lower()) not in _FRAMING:
             headers[name] = ("; " if name == "cookie" else ", ").join(values)
@@ -92,12 +92,12 @@ def _address(url: str, answer: bytes) -> tuple[str, str, str]:
 def _time(date: str) -> float | None:
     from email.utils import mktime_tz, parsedate_tz
 
-    return unix_ms(mktime_tz(parsed) * 1000 if (parsed := parsedate_tz(date)) else date)
+    return as_time(mktime_tz(parsed) * 1000 if (parsed := parsedate_tz(date)) else date)
 
 
 def _duration(stated: Any) -> float | None:
     """Go writes `1m2.5s`, or a count of nanoseconds."""
-    if nanoseconds := number(stated):
+    if nanoseconds := as_number(stated):
         return nanoseconds / 1e6
-    amounts = re.findall(r"(\d+(?:\.\d+)?)(h|ms|m|s|us|µs|ns)", text(stated))
+    amounts = re.findall(r"(\d+(?:\.\d+)?)(h|ms|m|s|us|µs|ns)", as_text(stated))
     return round(sum(float(amount) * _MILLISECONDS[unit] for amount, unit in amounts), 3) or None

@@ -1,0 +1,100 @@
+"""What several of the built-in wire formats have in common."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from agentrewind.plugin import (
+    Noise,
+    PromptMessage,
+    Reply,
+    Request,
+    ToolRequest,
+    ToolSpec,
+    as_count,
+    as_objects,
+    as_text,
+    dumps,
+    try_loads,
+)
+from agentrewind_plugins.values import Json, json_text
+
+INVENTED_IDS = Noise(masks=(r"pyd_ai_[0-9a-f]{32}", r"adk-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"))
+"""Tool-call ids that pydantic-ai and Google's ADK make up where the provider gave none."""
+
+CACHE_MARKS = Noise(
+    paths=(
+        # Not `..cache_control`, which would also hide a tool's parameter of that name.
+        "$.cache_control",
+        "$.tools[*].cache_control",
+        "$.messages[*].cache_control",
+        "$.messages[*].content[*].cache_control",
+    )
+)
+
+SYSTEM_ROLES = ("system", "developer")
+NO_PARAMETERS: Json = {"type": "object", "properties": {}}
+_OUT_OF_TOKENS = ("length", "max_tokens", "max_output_tokens")
+
+
+def tool_spec(declaration: Json, parameters: object) -> ToolSpec:
+    """A tool that the provider runs itself may have only a type."""
+    name = as_text(declaration, "name") or as_text(declaration, "type")
+    return ToolSpec(name=name, description=as_text(declaration, "description"), parameters=parameters)
+
+
+def new_result(results: Mapping[str, str], call_id: object, name: object) -> str | None:
+    """The override for one tool result. The name serves where the provider gave no id and the client made one up."""
+    return next((results[key] for key in (as_text(call_id), as_text(name)) if key and key in results), None)
+
+
+def with_call_ids(messages: list[PromptMessage]) -> Iterator[PromptMessage]:
+    """For the formats that need ids. Calls that have none are answered in order, by the tool's name."""
+    unanswered: list[ToolRequest] = []
+    for position, message in enumerate(messages):
+        if message.tool_calls:
+            calls = [replace(c, id=c.id or f"call_{position}_{n}") for n, c in enumerate(message.tool_calls)]
+            unanswered = [call for call, given in zip(calls, message.tool_calls, strict=True) if not given.id]
+            message = replace(message, tool_calls=calls)
+        elif message.role == "tool" and not message.tool_call_id and unanswered:
+            call = next((call for call in unanswered if call.name == message.name), unanswered[0])
+            unanswered.remove(call)
+            message = replace(message, tool_call_id=call.id)
+        yield message
+
+
+def fingerprint(request: Request, reply: Reply) -> str:
+    """The stem of a written reply's ids: the same for the same call, and different in each turn."""
+    from hashlib import sha256
+
+    return sha256(request.body.data + dumps(reply)).hexdigest()[:24]
+
+
+def ran_out_of_tokens(reply: Reply) -> bool:
+    return reply.stop_reason.lower() in _OUT_OF_TOKENS
+
+
+def parse_arguments(arguments: Any) -> Any:
+    """A tool call's arguments as JSON, or as the model wrote them where they are malformed or cut short."""
+    if isinstance(arguments, str):
+        return try_loads(arguments, arguments) if arguments.strip() else {}
+    return {} if arguments is None else arguments
+
+
+def arguments_text(args: Any) -> str:
+    return json_text({} if args is None else args)
+
+
+def arguments_object(args: Any) -> Json:
+    """Arguments for a format that takes only an object."""
+    parsed = parse_arguments(args)
+    return parsed if isinstance(parsed, dict) else {"input": parsed}
+
+
+def first_alternative(alternatives: Any) -> Json:
+    """Choice or candidate number 0. In a stream the others arrive in between."""
+    for one in as_objects(alternatives):
+        if not (index := one.get("index")) or not as_count(index):
+            return one
+    return {}

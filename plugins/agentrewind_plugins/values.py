@@ -1,0 +1,85 @@
+"""Small helpers for JSON values and texts, beside the public `as_*` functions."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import unquote
+
+from agentrewind.plugin import as_count, as_object, as_text, dumps, try_loads
+
+Json = dict[str, Any]
+
+_FILE_URI = re.compile(r"(?:file|vscode-remote)://[^/]*(?:/(?=[A-Za-z](?::|%3[Aa])))?(.*)")
+_MEDIA = ("image", "input_image", "imageUrl", "image_url", "audio", "document")
+
+
+def maybe_text(value: Any) -> str | None:
+    """For file contents, where empty and unknown differ."""
+    return value if isinstance(value, str) else None
+
+
+def count(*values: Any) -> int:
+    """The first count above zero, where hosts have several names for it."""
+    return next(filter(None, map(as_count, values)), 0)
+
+
+def total(*values: Any) -> int | None:
+    """The sum of the counts that are present, or None if none is."""
+    counts = [count for count in map(as_count, values) if count is not None]
+    return sum(counts) if counts else None
+
+
+def json_text(value: Any) -> str:
+    """A string as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else dumps(value).decode()
+
+
+def without(document: Json, *keys: str) -> Json:
+    return {key: value for key, value in document.items() if key not in keys}
+
+
+def present(**fields: Any) -> Json:
+    """The fields that are not empty."""
+    return {key: value for key, value in fields.items() if value}
+
+
+def lines(pieces: Iterable[str]) -> str:
+    return "\n".join(filter(None, pieces))
+
+
+def parsed(value: Any) -> Any:
+    """What a string of JSON holds. Any other value stays as it is."""
+    return try_loads(value, value) if isinstance(value, str) and value.lstrip()[:1] in ("{", "[") else value
+
+
+def elapsed(start: float | None, end: float | None) -> float | None:
+    return end - start if start is not None and end is not None and end >= start else None
+
+
+def content_text(content: Any) -> str:
+    """The text of a string, a part or a list of parts. An image or the like becomes a short label."""
+    if isinstance(content, str):
+        return content
+    if isinstance(content, list):
+        return "\n".join(filter(None, map(content_text, content)))
+    part = as_object(content)
+    if part.get("type") in _MEDIA or "inlineData" in part:
+        media_type = as_object(part, "source").get("media_type") or as_object(part, "inlineData").get("mimeType")
+        return f"[{as_text(media_type) or 'image'}]"
+    return as_text(part, "text")
+
+
+def joined(first: str, second: str) -> str:
+    return f"{first}\n\n{second}" if first and second else first or second
+
+
+def tagged(source: str, tag: str) -> str | None:
+    """What stands between the first `<tag>` and the last `</tag>`."""
+    start, end = source.find(f"<{tag}>"), source.rfind(f"</{tag}>")
+    return source[start + len(tag) + 2 : end] if 0 <= start < end else None
+
+
+def local_path(value: Any) -> str:
+    """A path, from a path or a file URI of any system."""
+    uri = _FILE_URI.fullmatch(as_text(value))
+    return unquote(uri[1]) if uri else as_text(value)
