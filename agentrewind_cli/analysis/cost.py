@@ -1,4 +1,4 @@
-"""What a call cost: as its source states, else at the list prices that ship with genai-prices. Never online."""
+"""Computes the cost of a call. This is the cost that its source states, or else the model's list price."""
 
 from functools import cache
 
@@ -9,7 +9,7 @@ from agentrewind_cli.session.events import HttpCall, JsonStruct, ModelCall, Usag
 
 
 class Spend(JsonStruct, kw_only=True):
-    """Tokens and dollars, of one call or of many. Null is unknown."""
+    """The tokens and dollars of one call or of many. Null means unknown."""
 
     input_tokens: int | None
     output_tokens: int | None
@@ -17,9 +17,9 @@ class Spend(JsonStruct, kw_only=True):
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
     unpriced_calls: int = 0
-    """Calls whose tokens are counted and whose cost is not."""
+    """The number of calls whose tokens are known and whose cost is not."""
     unmetered_calls: int = 0
-    """Calls whose tokens the provider did not state, or not all of them. With any, the sums are partial."""
+    """The number of calls for which the provider did not state all tokens. If there are any, the sums are too low."""
 
     @staticmethod
     def unknown() -> "Spend":
@@ -73,12 +73,12 @@ class Charge(JsonStruct, array_like=True, gc=False):
 
 
 def charge_of(row: Row) -> Charge | None:
-    """None for a row that no model was paid for."""
+    """Returns None for a row that used no model."""
     event, is_billed = row.event, _is_billed(row)
     if row.usage is None and not is_billed:
         return None
     usage = row.usage or Usage()
-    # A stream states its output last, so one that was cut short has at most a first count.
+    # A stream states its output tokens at the end, so the count is too low if it was cut short.
     is_cut = row.streamed and isinstance(event, HttpCall) and event.end != "complete"
     is_partial = is_billed and (is_cut or usage.input_tokens is None or usage.output_tokens is None)
     route = event.request.route if isinstance(event, HttpCall) and event.request else ""
@@ -86,7 +86,7 @@ def charge_of(row: Row) -> Charge | None:
 
 
 def _is_billed(row: Row) -> bool:
-    """Whether a model worked on it. One that was turned away costs nothing."""
+    """Returns whether a model worked on the call. A call that the provider refused costs nothing."""
     call = row.event
     if (
         not isinstance(call, HttpCall)
@@ -100,7 +100,7 @@ def _is_billed(row: Row) -> bool:
 
 
 def is_paid(row: Row) -> bool:
-    """Whether it belongs in a total. What a fork replayed was paid for by its parent."""
+    """Returns whether the row counts in a total. The steps that a fork replayed count in its parent's total."""
     return row.event.provenance == "live" and (isinstance(row.event, ModelCall) or row.other_usage is not None)
 
 

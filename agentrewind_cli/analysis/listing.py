@@ -1,4 +1,4 @@
-"""A store's sessions with their numbers, which are cached so that a listing need not read every event again."""
+"""Lists a store's sessions with their numbers. These are cached, so that a listing need not read every event."""
 
 import contextlib
 import os
@@ -70,7 +70,7 @@ def overview(session: Session, summary: Summary) -> Overview:
 
 
 def overviews(sessions: Iterable[Session], warn: Say) -> Iterator[Overview]:
-    """A session whose events are damaged is named through `warn`."""
+    """A session whose events are damaged is skipped, and `warn` is told about it."""
     for session in sessions:
         if isinstance(summary := _summary_or_problem(session), str):
             warn(f"Skipped {session.id}: {summary}")
@@ -79,7 +79,7 @@ def overviews(sessions: Iterable[Session], warn: Say) -> Iterator[Overview]:
 
 
 def store_overviews(finder: SessionFinder, store: Store) -> list[Overview]:
-    """Newest first. A session whose files are as they were at the last listing is not opened."""
+    """Returns the newest first. A session is not opened if its files have not changed since the last listing."""
     known, kept, stale = _read_cache(store), {}, {}
     for name, stamp in _stamps(store):
         if (row := known.get(name)) and row.stamp == stamp:
@@ -97,7 +97,7 @@ def store_overviews(finder: SessionFinder, store: Store) -> list[Overview]:
 
 
 class _Stamp(JsonStruct, array_like=True, gc=False):
-    """Changes when a session's files do. Each has its inode, time and size, or nothing if it is missing."""
+    """The inode, time and size of a session's two files. A missing file has an empty tuple."""
 
     meta: tuple[int, ...] = ()
     events: tuple[int, ...] = ()
@@ -106,7 +106,7 @@ class _Stamp(JsonStruct, array_like=True, gc=False):
 class _Row(JsonStruct, array_like=True):
     overview: Overview
     content: str
-    """Equal for sessions with the same events, so that a copy or a checkout need not be read again."""
+    """This is equal for sessions with the same events, so that a copy or a checkout need not be read again."""
     stamp: _Stamp | None = None
 
 
@@ -116,7 +116,7 @@ class _Cache(JsonStruct):
 
 
 def _stamps(store: Store) -> Iterator[tuple[str, _Stamp]]:
-    """By the folder's name. No `Path` is made: they cost more than `stat`."""
+    """Yields each session folder's name and stamp. It creates no `Path`, which would take longer than `stat`."""
     folder = str(store.path)
     for name in store.names():
         yield name, _Stamp(_status(f"{folder}/{name}/{META_FILE}"), _status(f"{folder}/{name}/{EVENTS_FILE}"))
@@ -133,7 +133,7 @@ def _status(file: str) -> tuple[int, ...]:
 def _open(folder: Path, finder: SessionFinder) -> Session | None:
     try:
         return StoredSession(folder)
-    except (RewindError, OSError):  # It may be no session at all, or another recorder's. The finder says which.
+    except (RewindError, OSError):  # It may be another recorder's session, or none. The finder decides.
         return next(finder.each([SessionFile(folder)]), None) if is_session(folder) else None
 
 
@@ -176,7 +176,7 @@ def _content(session: Session) -> str:
 
 @cache
 def _software() -> str:
-    """Names all that the numbers depend on: our own code, the release of each plugin, and the prices."""
+    """Returns a text that names all that the numbers depend on: our own code, each plugin's release, and the prices."""
     parts = [f"agentrewind {__version__} {_own_code():08x}", f"genai-prices {library_version()}"]
     for name in sorted({distribution for _, distribution, _ in plugin_points()} - {OWN_DISTRIBUTION}):
         from importlib.metadata import version
@@ -187,7 +187,7 @@ def _software() -> str:
 
 
 def _own_code() -> int:
-    """A checksum, since a version stays the same across many changes to what is counted."""
+    """Returns a checksum of the source, because the code can change while the version stays the same."""
     checksum = 0
     for package in _COUNTING:
         for folder in getattr(find_spec(package), "submodule_search_locations", ()):

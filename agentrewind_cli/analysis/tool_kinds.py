@@ -1,4 +1,4 @@
-"""What a tool call does, judged by well-known tool names and argument shapes."""
+"""Judges what a tool call does from its name and arguments. Recordings have no loader that could say it."""
 
 import shlex
 from typing import Any
@@ -30,7 +30,7 @@ _NUMBERED_LINE = lazy_pattern(r"\s*1(\t|→|: |\|)")
 
 
 def classified(call: ToolCall) -> ToolCall:
-    """The call with its category, and its command, folder and file changes where the arguments show them."""
+    """Returns the call with its category, and with its command, folder and file changes if the arguments show them."""
     if call.category is not None:
         return call
     name, args = call.name.lower(), _named(call.args)
@@ -43,7 +43,7 @@ def classified(call: ToolCall) -> ToolCall:
 
 
 def _named(args: Any) -> dict[str, Any]:
-    """The arguments by name. A bare value is called `input`."""
+    """Returns the arguments by name. A single value without a name is called `input`."""
     if isinstance(args, str) and args.lstrip().startswith("{"):
         args = jsonio.try_loads(args, args)
     return args if isinstance(args, dict) else {"input": args}
@@ -96,12 +96,12 @@ def _changes(call: ToolCall, category: Category, args: dict[str, Any]) -> list[F
 
 
 def _is_bare_text(call: ToolCall) -> bool:
-    """What reached a model may have been cut or decorated; what a wrapped tool returned was not."""
+    """Only a wrapped tool's result can be the file's exact text. A result sent to a model may have been changed."""
     return not call.observed and isinstance(call.result, str) and not _NUMBERED_LINE.match(call.result)
 
 
 def _replacements(args: dict[str, Any]) -> list[tuple[str, str, bool]]:
-    """All of the call's replacements, or none if one cannot be read."""
+    """Returns all of the call's replacements, or none if one of them cannot be read."""
     found = []
     for edit in args["edits"] if isinstance(args.get("edits"), list) else [args]:
         fields = _named(edit)

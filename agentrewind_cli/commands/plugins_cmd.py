@@ -63,7 +63,7 @@ def check(context: click.Context, names: tuple[str, ...], samples: tuple[Path, .
     """
     from agentrewind_cli.analysis.conformance.suite import check_entries
 
-    with contextlib.redirect_stdout(sys.stderr):  # A plugin that is being written may well print.
+    with contextlib.redirect_stdout(sys.stderr):  # What a plugin prints must not mix with the report.
         report = check_entries(_named(names), samples)
     if as_json or (context.parent and context.parent.params["as_json"]):
         print_json(report)

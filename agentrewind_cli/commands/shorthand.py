@@ -82,7 +82,7 @@ def command(
 
 
 def check_words(words: list[str]) -> None:
-    """A mistyped or misplaced command must not be reported as a missing file."""
+    """Raises a helpful error for a mistyped or misplaced command, which would otherwise look like a missing file."""
     first = words[0]
     if first.startswith("-"):
         values = {word for flag, word in pairwise(words) if _takes_value(flag)}
@@ -102,7 +102,7 @@ def _takes_value(flag: str) -> bool:
 
 
 def _names_a_session(word: str) -> bool:
-    """A short word is more often a slip than the start of an id."""
+    """A short word is more often a typing mistake than the start of an id, so it must be a whole id."""
     find = finder(None, say)
     if word == LATEST or os.path.exists(word) or (word and is_session(find.store.path / word)):
         return True
@@ -113,7 +113,7 @@ def _names_a_session(word: str) -> bool:
 
 
 def _run(name: str, options: dict[str, Any], *flags: str) -> Any:
-    """Another command, on the same session."""
+    """Runs another command on the same session."""
     words = selection_words(*(options[key] for key in _SELECTION))
     return load_command(name).main([*flags, *words], f"agentrewind {name}", standalone_mode=False)
 
@@ -132,7 +132,7 @@ def _logs(cursor: bool) -> list[FoundLog]:
 
 
 def _chosen(options: dict[str, Any], cursor: bool) -> dict[str, Any]:
-    """Settles on one log now, since a running agent may change which is the newest."""
+    """Returns the options that name one log. It is chosen once, because a running agent may change the newest."""
     if options["session_id"] is not None or (options["selector"] is not None and options["pick"]):
         return {}
     if options["selector"] is not None:
@@ -150,7 +150,7 @@ def _save_rollback(options: dict[str, Any]) -> None:
         options["selector"], session_id=options["session_id"], pick=options["pick"]
     )
     out = Path("rollback_" + re.sub(r"[^\w.-]", "_", session.id)[:120] + ".md")
-    # The timeline has just shown each hint, and the preview's advice is about flags that were not typed.
+    # The output is hidden, because `inspect` has just shown the hints.
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
         _run("rollback", options, "--out", str(out))
     selection = selection_words(options["selector"], None, options["session_id"], options["pick"])

@@ -18,11 +18,11 @@ class Noise(Struct, frozen=True, kw_only=True):
     """What may differ between two requests that still mean the same."""
 
     paths: tuple[str, ...] = ()
-    """JSON paths into the body, `query.NAME` or `header.NAME`: left out of the comparison."""
+    """These JSON paths into the body, `query.NAME` or `header.NAME` are left out of the comparison."""
     text: tuple[str, ...] = ()
-    """Regular expressions for text inside strings: left out of the comparison."""
+    """Text inside strings that matches one of these regular expressions is left out of the comparison."""
     masks: tuple[str, ...] = ()
-    """`uuid`, `time`, `tmp`, `cwd` or regular expressions: each recorded value binds to one live value."""
+    """Each is `uuid`, `time`, `tmp`, `cwd` or a regular expression. A recorded value is paired with one new value."""
 
     def __add__(self, other: "Noise") -> "Noise":
         return Noise(paths=self.paths + other.paths, text=self.text + other.text, masks=self.masks + other.masks)
@@ -38,66 +38,66 @@ class Overrides(Struct, frozen=True, kw_only=True):
 
 
 class Codec(ABC):
-    """Reads and writes one wire format. A reading may be partial, but should not raise on odd input."""
+    """Reads and writes one wire format. For unusual input, it returns the part that it understands."""
 
     name: str
     priority: int = 0
-    """Where several codecs recognise a request, the highest wins."""
+    """If several codecs recognise a request, the one with the highest priority is used."""
     noise: Noise = Noise()
     significant_headers: tuple[str, ...] = ()
-    """Request headers that count even if their names look like noise. Their values are lists, in any order."""
+    """These headers are compared even if their names look like noise. Each value is a list, in any order."""
     tool_call_words: tuple[str, ...] = ()
-    """Every response that asks for a tool holds one of them. Optional: a replay starts sooner if none is found."""
+    """Every response that asks for a tool contains one of these. A replay starts sooner if the session has none."""
     limit_params: tuple[str, ...] = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens")
     """Where a prompt's `params` hold the output limit, with a dot between nested keys. The first is written."""
     temperature_params: tuple[str, ...] = ("temperature",)
 
     @abstractmethod
     def recognises(self, request: Request) -> bool:
-        """Whether this asks a model for a turn. Called for every request, so look at the path first."""
+        """Returns whether the request asks a model for a turn. It sees every request, so look at the path first."""
 
     @abstractmethod
     def read_request(self, request: Request) -> Prompt: ...
 
     @abstractmethod
     def read_response(self, request: Request, response: Response) -> Reply:
-        """Plain or streamed, whole or cut short, an answer or an error."""
+        """The response may be plain or streamed, complete or cut short, an answer or an error."""
 
     @abstractmethod
     def override(self, request: Request, overrides: Overrides) -> Request:
-        """A copy with the overrides applied and nothing else changed."""
+        """Returns a copy with the overrides applied and nothing else changed."""
 
     @abstractmethod
     def write_reply(self, request: Request, reply: Reply) -> Response:
-        """The provider's own shape of this reply, streamed if the request asks for that."""
+        """Returns the reply in the provider's format, as a stream if the request asks for one."""
 
     def write_request(self, prompt: Prompt) -> Request:
-        """A request for this prompt. Its path is relative to the provider's default upstream."""
+        """Returns a new request, with a path that is relative to the provider's upstream."""
         raise NotImplementedError(f"The {self.name} codec cannot write requests.")
 
     def tool_choice(self, name: str) -> dict[str, Any]:
-        """The `params` that make the model call this tool, where the format has any."""
+        """Returns the `params` that make the model call this tool, if the format has any."""
         return {}
 
     def write_error(self, request: Request, status: int, message: str) -> Response:
-        """An error that the provider's SDKs can show."""
+        """Returns an error that the provider's SDKs can show."""
         return error_response(status, message)
 
     def is_final(self, tail: bytes) -> bool:
-        """Whether a stream whose last bytes these are has sent its last frame, after which clients may hang up."""
+        """Returns whether a stream that ends in these bytes has sent its last frame."""
         return False
 
     def split(self, body: bytes, headers: Mapping[str, str]) -> list[Frame]:
-        """Cut a response into frames. Override this and `join` for a binary framing."""
+        """Cuts a response into frames. For a binary stream, override this method and `join`."""
         return text_frames(body)
 
     def join(self, frames: list[Frame]) -> bytes:
-        """The inverse of `split`, also after the frames' text has changed."""
+        """Reverses `split`, also after the text of the frames has changed."""
         return "".join(frame.text for frame in frames).encode("utf-8", "surrogateescape")
 
 
 def text_frames(body: bytes) -> list[Frame]:
-    """Cut after each blank line, as server-sent events are."""
+    """Cuts after each blank line, which is where a server-sent event ends."""
     text = body.decode("utf-8", "surrogateescape")
     if "\r" in text:
         return list(map(Frame, _AFTER_BLANK_LINE.findall(text)))
@@ -107,7 +107,7 @@ def text_frames(body: bytes) -> list[Frame]:
 
 
 def error_response(status: int, message: str) -> Response:
-    """An error whose `error.message` every provider's SDK shows."""
+    """Returns an error with `error.message`, which every provider's SDK shows."""
     error = {"type": "error", "error": {"type": "agentrewind_error", "message": message, "code": status}}
     return Response(status=status, headers={"content-type": "application/json"}, body=Body.of_json(error))
 
@@ -144,11 +144,11 @@ class Provider:
     """Its id in the genai-prices package, if that is not its name."""
 
     def redirects(self, environ: Mapping[str, str]) -> bool:
-        """Whether to set even the URL variables that the user has not. False if that could change the run."""
+        """Returns whether a run also sets the URL variables that the user has not set."""
         return True
 
     def url(self, upstream: str, request: Request, environ: Mapping[str, str]) -> str:
-        """Where a request goes. A version that both sides name is given once."""
+        """Returns the URL of a live request. A version that both the upstream and the path have is written once."""
         base, path = upstream.rstrip("/"), request.path
         version = base[base.rfind("/") :]
         if version in ("/v1", "/v1beta") and path.startswith(version + "/"):
@@ -156,11 +156,11 @@ class Provider:
         return base + path
 
     def credentials(self, key: str) -> dict[str, str]:
-        """The headers that carry this key."""
+        """Returns the headers that carry this key."""
         return {"authorization": f"Bearer {key}"}
 
     def prepare(self, request: Request, url: str, environ: Mapping[str, str]) -> Request:
-        """The last word on a live request before it is sent to `url`, such as signing it for that host."""
+        """Returns the live request as it is sent to `url`, for example with a signature for that host."""
         return request
 
 
@@ -169,26 +169,26 @@ class Preset:
     programs: tuple[str, ...] = ()
     """The names of its executable and of its packages."""
     arguments: tuple[str, ...] = ()
-    """Put in after the program's name, in every mode. The session stores the command without them."""
+    """These are inserted after the program's name in every run. The session stores the command without them."""
     variables: Mapping[str, str] = {}
-    """Set in every mode, such as to turn off update checks."""
+    """These are set in every run of the program, for example to turn off update checks."""
     noise: Noise = Noise()
-    """Applies to the whole of a session in which `recognises` finds the program."""
+    """This applies to every session in which `recognises` finds the program."""
 
     def intercept(self, arguments: Sequence[str], environ: Mapping[str, str]) -> list[str]:
-        """What it needs of `--intercept`. A provider's own host then leads to that provider's upstream."""
+        """Returns the values for `--intercept` that the program needs."""
         return []
 
     def recognises(self, request: Request) -> bool:
-        """Whether the program wrote this recorded request, however it was started. Look at the body."""
+        """Returns whether the program wrote this recorded request. Look at the body."""
         return False
 
 
 class Scorer(ABC):
-    """Chosen with `--scorer NAME`. It is called for one rollout at a time."""
+    """The user chooses it with `--scorer NAME`. It is called for one rollout at a time."""
 
     name: str
 
     @abstractmethod
     def score(self, rollout: dict[str, Any]) -> float | Mapping[str, Any]:
-        """A number, higher being better, or `{"score", "reason", "metadata"}`."""
+        """Returns a number, where higher is better, or `{"score", "reason", "metadata"}`."""

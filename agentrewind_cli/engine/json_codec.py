@@ -26,7 +26,7 @@ class JsonCodec(Codec):
 
     @abstractmethod
     def read_prompt(self, body: dict[str, Any]) -> Prompt:
-        """The messages, tools and parameters."""
+        """Returns the messages, tools and parameters."""
 
     @abstractmethod
     def read_reply(self, documents: list[dict[str, Any]], streamed: bool) -> Reply: ...
@@ -83,7 +83,7 @@ class JsonCodec(Codec):
         return replace(request, path=path, headers=headers, body=changed)
 
     def set_model(self, request: Request, body: dict[str, Any], model: str) -> str:
-        """Name the model wherever the request does, and give the new path."""
+        """Changes the model wherever the request names it, and returns the new path."""
         in_path = self._model_in(request)
         if "model" in body or not in_path:
             body["model"] = model
@@ -133,7 +133,7 @@ def _name_tool_results(messages: list[PromptMessage]) -> None:
 
 
 def _stated_error(document: dict[str, Any]) -> str:
-    """The error that a document reports, whatever the status was. Empty if it reports none."""
+    """Returns the error that a document reports, whatever the status was, or an empty string."""
     for holder in (document, as_object(document, "response"), *as_objects(document, "choices")[:1]):
         if holder.get("error"):
             return _message(holder["error"])
@@ -141,7 +141,7 @@ def _stated_error(document: dict[str, Any]) -> str:
 
 
 def _status_error(status: int, documents: list[dict[str, Any]], body: str) -> str:
-    """The message of a response whose status is a failure."""
+    """Returns the message of a response whose status is a failure."""
     if documents:
         return _stated_error(documents[0]) or _message(documents[0])
     return _excerpt(body) or f"HTTP {status}"
@@ -157,6 +157,6 @@ def _message(error: Any) -> str:
     message = fields.get("message") or fields.get("detail") or error
     if not isinstance(message, str):
         return _excerpt(jsonio.dumps(message).decode())
-    # OpenRouter's own message only says that the provider behind it failed.
+    # A gateway's message may only say that the provider behind it failed. The provider's own is in `metadata`.
     cause = as_text(fields, "metadata", "raw")
     return f"{message}: {_excerpt(cause)}" if cause else message or "error"

@@ -1,4 +1,4 @@
-"""A codec's reading of a stored call, derived on demand. Secrets stay placeholders."""
+"""Reads a stored call through its codec. Secrets stay placeholders."""
 
 from collections.abc import Iterable, Mapping
 
@@ -16,7 +16,7 @@ _BROKEN_ENDINGS = {"unreachable": "no response came", "upstream-closed": "the re
 
 
 def sent_request(call: HttpCall) -> Request | None:
-    """The request that got the response."""
+    """Returns the request that got the response, which in a fork is the changed one."""
     return call.override or call.request
 
 
@@ -26,7 +26,7 @@ def codec_of(call: HttpCall, registry: Registry) -> Codec | None:
 
 
 def wire_bytes(response: Response, codec: Codec | None, vault: Mapping[str, str]) -> bytes:
-    """The response's body, with the secrets that the vault holds put back."""
+    """Returns the response's body, with the secrets that the vault holds put back."""
     if response.body.frames is None:
         return restore_bytes(response.body.data, vault)
     return join_frames([Frame(restore(frame.text, vault), frame.head) for frame in response.body.frames], codec)
@@ -39,7 +39,7 @@ def join_frames(frames: list[Frame], codec: Codec | None) -> bytes:
 
 
 def read_prompt(call: HttpCall, registry: Registry, *, newest: bool = False) -> Prompt | None:
-    """None if no codec understands the request. `newest` may leave out messages that an earlier request held."""
+    """Returns None if no codec understands the request. `newest` may leave out messages that were sent before."""
     request, codec = sent_request(call), codec_of(call, registry)
     if request is None or codec is None:
         return call.prompt if isinstance(call, ModelCall) else None
@@ -49,12 +49,12 @@ def read_prompt(call: HttpCall, registry: Registry, *, newest: bool = False) -> 
         prompt = codec.read_request(shown)
         _flatten(request for message in prompt.messages for request in message.tool_calls)
         return prompt
-    except Exception:  # A body that its codec cannot read still has its wire.
+    except Exception:  # The call can still be replayed, and shown as bytes.
         return None
 
 
 def read_reply(call: HttpCall, registry: Registry) -> Reply | None:
-    """None if there was no response, or no codec understands it."""
+    """Returns None if there was no response, or if no codec understands it."""
     request, codec = sent_request(call), codec_of(call, registry)
     if request is None or codec is None or call.response is None:
         return call.reply if isinstance(call, ModelCall) else None
@@ -79,7 +79,7 @@ def call_error(call: HttpCall, reply: Reply | None) -> str:
 
 
 def _flatten(requests: Iterable[ToolRequest]) -> None:
-    """Arguments that are nested past the limit become text, as malformed ones are."""
+    """Arguments that are nested too deeply become text, as invalid ones do."""
     for request in requests:
         if jsonio.is_too_deep(request.args):
             request.args = jsonio.dumps(request.args).decode()

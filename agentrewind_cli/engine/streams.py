@@ -21,7 +21,7 @@ def parse_sse(stream: bytes) -> Iterator[ServerEvent]:
     """Follows the HTML standard, except that a last event that lacks its blank line is kept."""
     name = b""
     data: list[bytes] = []
-    # Bytes split at CR, LF and CRLF only; a string would also split at U+2028 inside the JSON.
+    # The bytes are split before decoding, because a string would also split at U+2028 inside the JSON.
     for line in (*stream.removeprefix(_BOM).splitlines(), b""):
         field, _, value = line.partition(b":")
         if field == b"data":
@@ -35,17 +35,17 @@ def parse_sse(stream: bytes) -> Iterator[ServerEvent]:
 
 
 def is_stream(body: bytes) -> bool:
-    """Judged by the content, because providers mislabel both streams and errors."""
+    """This looks at the content, because providers send wrong content types for both streams and errors."""
     return body.removeprefix(_BOM).lstrip().startswith(_STREAM_OPENINGS)
 
 
 def read_documents(body: bytes) -> list[dict[str, Any]]:
-    """Every whole JSON object in a body, be that one object, an array or server-sent events."""
+    """Returns every complete JSON object in one object, an array, JSON lines or server-sent events."""
     body = body.removeprefix(_BOM).lstrip()
     if body.startswith((b"{", b"[")):
         return _bare_documents(body)
     documents = [document for event in parse_sse(body) for document in _event_documents(event)]
-    # Gemini breaks off a stream with an error that is plain JSON, not an event.
+    # Some providers end a stream with an error that is plain JSON, and not an event.
     bare = body.find(b"\n{")
     return documents if bare < 0 else documents + _bare_documents(body[bare:])
 
@@ -66,7 +66,7 @@ def _bare_documents(body: bytes) -> list[dict[str, Any]]:
 
 
 def _leading_values(text: str) -> Iterator[Any]:
-    """The values of an array that was cut short, or of JSON lines."""
+    """Yields the values of an array that was cut short, or of JSON lines."""
     decode, opening = json.JSONDecoder().raw_decode, re.compile(r"[\s,\[]*(?=\{)")
     position = 0
     while gap := opening.match(text, position):

@@ -1,4 +1,4 @@
-"""The output limit and the temperature, moved from one wire format's names to another's."""
+"""Moves the output limit and the temperature from one wire format's parameter names to another's."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -20,7 +20,7 @@ def read_tuning(params: Mapping[str, Any], *codecs: Codec | type[Codec]) -> dict
 
 
 def write_tuning(tuning: Mapping[str, Any], codec: Codec) -> dict[str, Any]:
-    """As the `params` of a prompt for this codec."""
+    """Returns the settings as the `params` of a prompt for this codec."""
     params: dict[str, Any] = {}
     for setting, paths in _paths(codec).items():
         if paths and setting in tuning:
@@ -33,7 +33,7 @@ def write_tuning(tuning: Mapping[str, Any], codec: Codec) -> dict[str, Any]:
 
 
 def carried_settings(source: Codec, target: Codec) -> list[str]:
-    """Those that the source reads, and that a request of the target's really holds."""
+    """Returns the settings that are kept when a request is translated from the source to the target."""
     sample = {setting: 1 for setting, paths in _paths(source).items() if paths}
     request = target.write_request(Prompt(model="any", params=write_tuning(sample, target)))
     kept = read_tuning(target.read_request(request).params, target)

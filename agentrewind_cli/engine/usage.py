@@ -1,4 +1,4 @@
-"""Which requests a model is paid for, and in how many tokens. That includes those which no codec reads."""
+"""Says which requests cost tokens, and how many. This includes requests that no codec reads."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ _OUTPUT = ("completion_tokens", "output_tokens", "candidatesTokenCount")
 
 
 class _Stated(msgspec.Struct):
-    """Where APIs put their counts. The rest of a response, such as its vectors, is skipped unread."""
+    """The fields in which APIs state their token counts. The rest of a response is skipped without parsing."""
 
     usage: Any = None
     gemini: Any = msgspec.field(default=None, name="usageMetadata")
@@ -31,7 +31,7 @@ class _Stated(msgspec.Struct):
 
 
 def uses_model(event: Event) -> bool:
-    """A model call, or a request such as an embedding, which names its model too."""
+    """Returns whether this is a model call, or another request that names a model, such as an embedding."""
     if isinstance(event, ModelCall):
         return True
     request = sent_request(event) if isinstance(event, HttpCall) else None
@@ -41,7 +41,7 @@ def uses_model(event: Event) -> bool:
 
 
 def stated_usage(call: HttpCall) -> tuple[str, Usage | None]:
-    """The model and the counts of a request that no codec reads."""
+    """Returns the model and the token counts of a request that no codec reads."""
     try:
         stated = msgspec.json.decode(call.response.body.data if call.response else b"", type=_Stated)
     except (ValueError, RecursionError):
@@ -56,7 +56,7 @@ def stated_usage(call: HttpCall) -> tuple[str, Usage | None]:
 
 
 def tokens_of(call: HttpCall, registry: Registry) -> int:
-    """For a budget: estimated where the provider states none, and nothing for a call that was turned away."""
+    """Returns the tokens that count against a budget. They are estimated if the provider states none."""
     if not uses_model(call) or call.end == "unreachable" or (call.response and call.response.status >= 400):
         return 0
     reply = read_reply(call, registry)
@@ -68,7 +68,7 @@ def tokens_of(call: HttpCall, registry: Registry) -> int:
 
 
 def request_tokens(call: HttpCall) -> int:
-    """An estimate."""
+    """Returns an estimate from the size of the body."""
     request = sent_request(call)
     return len(request.body.data) // _BYTES_PER_TOKEN if request else 0
 

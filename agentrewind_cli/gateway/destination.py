@@ -1,4 +1,4 @@
-"""Sending a model call somewhere other than the program meant: another host, key or provider."""
+"""Sends a model call to another host or provider than the program chose, or with another key."""
 
 import contextlib
 from collections.abc import Callable, Mapping
@@ -25,24 +25,24 @@ _ANY_PROMPT = Prompt(model="any")
 class Destination(Struct, kw_only=True):
     route: Route
     screened: Callable[[Request, Route], Request]
-    """Takes out the secrets that the route's host may not have."""
+    """This function removes the secrets that the route's host must not get."""
     headers: dict[str, str] = {}
     credentials: dict[str, str] | None = None
     """The headers that replace the program's own credentials."""
     codec: Codec | None = None
-    """Set if the provider was chosen: then every call comes here, and not only those on `route`."""
+    """This is set if the user chose another provider. Then every call comes here, and not only those on `route`."""
 
     def takes(self, request: Request) -> bool:
         return self.codec is not None or request.route == self.route.name
 
     def translates(self, request: Request, codec: Codec) -> bool:
-        """Whether the provider speaks another format than the request."""
+        """Returns whether the provider uses another format than the request."""
         if self.codec is None or request.route == self.route.name:
             return False
         return not (self.codec.recognises(request) or codec.recognises(self.codec.write_request(_ANY_PROMPT)))
 
     def outgoing(self, request: Request, codec: Codec) -> Request:
-        """The request as this destination must get it."""
+        """Returns the request in the form in which it is sent to this destination."""
         if self.codec and request.route != self.route.name:
             prompt = codec.read_request(request)
             if self.translates(request, codec):
@@ -59,11 +59,11 @@ class Destination(Struct, kw_only=True):
         return replace(request, headers=request.headers | self.headers)
 
     async def answer(self, call: HttpCall, codec: Codec, pool: "Pool", environ: Mapping[str, str]) -> None:
-        """Send the call, and give it the whole response, in the format that it was asked in."""
+        """Sends the call, and stores the whole response in it, in the format of the original request."""
         request = call.override or call.request
         assert request
         outgoing = self.outgoing(self.screened(request, self.route), codec)
-        if self.codec is None:  # Other recorders drop the headers that a format requires.
+        if self.codec is None:  # Add the headers that the format requires, which other recorders do not keep.
             with contextlib.suppress(NotImplementedError):
                 outgoing = replace(outgoing, headers=codec.write_request(_ANY_PROMPT).headers | outgoing.headers)
         await _exchange(call, outgoing, self.route, pool, environ)
@@ -96,7 +96,7 @@ async def _exchange(call: HttpCall, request: Request, route: Route, pool: "Pool"
 
 
 def _lacks_model(request: Request, written: Request) -> bool:
-    """As when it was in the path, at Azure or Vertex."""
+    """Returns whether the new host needs the model in the body, while the old host had it in the path."""
     body, model = request.body.json(), written.body.json()
     return isinstance(body, dict) and isinstance(model, dict) and "model" in model and "model" not in body
 

@@ -1,4 +1,4 @@
-"""What every command that runs a session's program again must settle first: which program, and whether it may."""
+"""Decides which program a session runs again, whether it may run, and which of its tools will really run."""
 
 import shlex
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ class Unwrapped(Struct):
 
 
 def program_for(session: Session, command: Sequence[str], *, trust: bool, folder: Path | None = None) -> Program:
-    """The user's own command in the current folder, else the stored one in its stored folder; or either in `folder`."""
+    """Returns the user's command in the current folder, or else the stored one in its folder. `folder` has priority."""
     check_replayable(session)
     if command:
         return Program(command=list(command), folder=folder or Path.cwd())
@@ -50,7 +50,7 @@ def unwrapped_tools(session: Session) -> Unwrapped:
 
         events = (row.event for row in timeline(session, installed()))
         calls = [call for call in events if isinstance(call, ToolCall) and call.observed and call.outcome != "refused"]
-    except DamagedSession:  # It will not run, and the attempt says why.
+    except DamagedSession:  # The replay will fail later, and will say why.
         calls = []
     return Unwrapped(list(dict.fromkeys(call.name for call in calls)), list(filter(_is_destructive, calls)))
 
@@ -90,7 +90,7 @@ def _stored_command(session: StoredSession, folder: Path) -> list[str]:
 
 
 def _stored_folder(session: StoredSession) -> Path:
-    # A bundle, or a session unpacked outside any store, has no place that its folder could be relative to.
+    # The stored folder is relative to a store, and a bundle or a session outside a store has none.
     if session.meta.foreign and (session.path.parent.name != STORE_NAME or not session.folder.is_dir()):
         return Path.cwd()
     if not session.folder.is_dir():

@@ -1,4 +1,4 @@
-"""The variables that lead a planned program to its gateway."""
+"""Builds the environment variables that lead a program to its gateway."""
 
 from collections.abc import Collection, Iterable, Mapping
 
@@ -26,11 +26,11 @@ def redirection(
     used: Collection[str],
     intercept: Collection[str] = (),
 ) -> Variables:
-    """Points every client at the gateway. `used` are the routes of the recording that is replayed."""
+    """Points every client at the gateway. `used` has the routes of the recording that is replayed."""
     variables: Variables = {URL_VARIABLE: url}
     for provider in providers:
         variables |= provider.variables
-        # Interception leaves a signature valid, so it is the better way in.
+        # A signing provider that is intercepted is not redirected, because interception keeps its signatures valid.
         is_left = provider.signing_variables and all(host in intercept for host in provider.hosts)
         is_wanted = provider.name in used or (not is_left and provider.redirects(environ))
         for name, beyond in provider.url_variables.items():
@@ -47,7 +47,7 @@ def redirection(
 def dummy_keys(
     meta: Meta, providers: Iterable[Provider], environ: Mapping[str, str], used: Collection[str], *, withhold: bool
 ) -> Variables:
-    """Dummies for the secrets that the recording had and this run lacks; with `withhold`, for real provider keys."""
+    """Returns dummies for recorded secrets that this run lacks. With `withhold`, they also replace providers' keys."""
     recorded = [name for name in meta.secret_variables if name.isidentifier() and kind_of(name.upper())]
     names = [name for name in recorded if not environ.get(name) and not (meta.foreign and is_steering(name))]
     for provider in providers:
@@ -55,7 +55,7 @@ def dummy_keys(
         if withhold:
             names += present
         if provider.signing_variables:
-            # They open more than this provider, so only a replay of its traffic withholds them.
+            # These keys also work for other services, so only a replay of this provider's traffic replaces them.
             names += provider.signing_variables if withhold and provider.name in used else ()
         # The recorded program may have read its key from a file that is not here.
         elif provider.name in used and not present and not any(name in names for name in provider.key_variables):
@@ -68,7 +68,7 @@ def _both_cases(names: Iterable[str]) -> list[str]:
 
 
 def variables_for(plan: Plan, address: str, url: str) -> environment.Variables:
-    """What to set for a program, given the gateway's address, and its URL with the token."""
+    """Returns the variables for a program. `address` is the gateway's address, and `url` adds the token to it."""
     environ, providers = plan.program.environ, plan.registry.providers.values()
     used = [route.partition(ROUTE_ALIAS)[0] for route in plan.source.routes] if plan.source else []
     variables = dict(plan.source.restored) if plan.source else {}
@@ -87,11 +87,11 @@ def variables_for(plan: Plan, address: str, url: str) -> environment.Variables:
 def _proxy_variables(plan: Plan, address: str, url: str, environ: Mapping[str, str]) -> environment.Variables:
     url = proxy.proxy_url(address, url)
     watched = hosts.expand([hosts.ALL_PROVIDERS], plan.registry.providers)
-    if not plan.may_go_live:  # A refusal needs no token.
+    if not plan.may_go_live:  # A proxy that only refuses connections needs no token.
         return proxy.guarding(url if plan.intercept else address, plan.intercept, watched, plan.allow_hosts, environ)
     if plan.intercept:
         return proxy.intercepting(url, plan.intercept, watched, environ)
-    # --no-entropy is the way to run a program with none of our code in it.
+    # With --no-entropy, the user has asked for a program with none of our code in it.
     shims = plan.recorder is not None and plan.recorder.meta.entropy is not None
-    # A shell or a process that outlives the gateway would lose its network to a proxy that it did not ask for.
+    # Without a command there is no proxy, because the user's shell would lose its network when the gateway ends.
     return proxy.watching(url, watched, environ, shims=shims) if plan.program.command else {}

@@ -1,4 +1,4 @@
-"""The loader plugin interface: other tools' files as sessions."""
+"""The interface of a loader, which reads another tool's files as sessions."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -13,10 +13,10 @@ HEAD_SIZE = 256 * 1024
 
 
 class LoadedSession(Session):
-    """A session read in place. `read` yields its events in order, and counts what it skips in its argument.
+    """A session that is read from another tool's file. `read` yields its events, and counts what it skips.
 
-    Steps, ticks and turns are filled in here as each event is yielded, so a loader can use the `began` of an
-    event that it has yielded as the `parent` of a later one.
+    Each event gets its step, its turn and its `began` when it is yielded. So a loader can use the `began` of an
+    earlier event as the `parent` of a later one.
     """
 
     def __init__(self, id: str, path: Path, meta: Meta, read: Callable[[Counter[str]], Iterable[Event]]) -> None:
@@ -50,7 +50,7 @@ class LogEntry(JsonStruct, kw_only=True):
     id: str
     path: Path
     modified: float
-    """Unix milliseconds."""
+    """The time of the last change, in Unix milliseconds."""
     title: str = ""
     project: str = ""
 
@@ -67,12 +67,12 @@ class Loader(ABC):
 
     @abstractmethod
     def recognises(self, path: Path, head: bytes) -> bool:
-        """Decide by content. `head` is the start of the file, decompressed and without a BOM; empty for a folder."""
+        """Decides by the content. `head` is the decompressed start of the file, or empty for a folder."""
 
     @abstractmethod
     def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
-        """The file's sessions. With `subagents` false, no other file is rolled in."""
+        """Returns the file's sessions. If `subagents` is false, the events of sub-agents are not added to them."""
 
     def discover(self, home: Path, environ: Mapping[str, str], platform: str) -> Iterable[LogEntry]:
-        """The tool's logs in their usual places. `platform` is a value of `sys.platform`."""
+        """Returns the tool's logs in their usual places. `platform` is a value of `sys.platform`."""
         return ()

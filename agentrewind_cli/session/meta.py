@@ -12,11 +12,11 @@ FORMAT = "agentrewind-session"
 FORMAT_VERSION = 1
 UUID_RULE = "uuid"
 SHORT_PATHS = "short-paths"
-"""In `requires`, if the command or its folder has such a path."""
+"""This is in `requires` if the stored command or its folder has `~` or a relative path for an absolute one."""
 
 
 def iso_time(unix_ms: float) -> str:
-    """UTC with milliseconds, which sorts as text."""
+    """Returns the time in UTC with milliseconds. Such times can be sorted as text."""
     seconds, milliseconds = divmod(int(unix_ms), 1000)
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds)) + f".{milliseconds:03}Z"
 
@@ -39,27 +39,27 @@ class Parent(JsonStruct, kw_only=True):
 class Redaction(JsonStruct, kw_only=True):
     enabled: bool = True
     by_pattern: dict[str, int] = {}
-    """Distinct secrets, by the rule that found them."""
+    """The number of different secrets that each rule found."""
     variables: dict[str, int] = {}
-    """The secret that each environment variable held."""
+    """The number of the secret that each environment variable held."""
     loose: dict[str, int] = {}
-    """Words in each secret that is short or holds white space, by its number."""
+    """For each secret that is short or holds white space, by its number: how many words it has."""
     patterns: list[str] = []
     """A checksum of each pattern that --redact gave."""
 
     @property
     def total(self) -> int:
-        """The numbers that its placeholders use."""
+        """How many different numbers the session's placeholders use."""
         return sum(self.by_pattern.values())
 
     @property
     def secrets(self) -> int:
-        """Less the one number that the digits of all its UUIDs share."""
+        """How many secrets there are. The hidden digits of drawn UUIDs share one number, which is not counted."""
         return self.total - self.by_pattern.get(UUID_RULE, 0)
 
 
 class Capture(JsonStruct, kw_only=True):
-    """What a replay needs, besides the automatic draws, for the program to make the same of them."""
+    """The settings that a replay needs in addition to the automatic draws, for the program to behave the same."""
 
     hash_seed: int
     time_zone: str = ""
@@ -77,16 +77,16 @@ class Meta(JsonStruct, kw_only=True):
 
     command: list[str] = []
     command_paths: list[tuple[int, int, int]] = []
-    """Where `~` or a relative path stands for an absolute one: the argument's index, and the start and end in it."""
+    """Where the command has `~` or a relative path for an absolute one: the argument's index, the start and the end."""
     home: str = ""
-    """What `~` stood for, only if the traffic names that folder anyway."""
+    """The user's home folder. It is stored only if the traffic names that folder too."""
     cwd: str = ""
     """The command's folder, relative to the store or to `~`."""
     exit_status: int | None = None
     finished: bool = False
     replayable: bool = False
     foreign: bool = False
-    """A stranger's, or forked from such a session: its command runs only with `--trust`."""
+    """The session is untrusted, or was forked from an untrusted one. Its command runs only with `--trust`."""
 
     env: dict[str, str | None] = {}
     secret_variables: list[str] = []
@@ -95,28 +95,28 @@ class Meta(JsonStruct, kw_only=True):
     """The .env files that the program loaded, relative to its folder or to `~`."""
     stdin: str | None = None
     stdout: str | None = None
-    """Names of blobs."""
+    """These two are the names of the blobs that hold the program's input and output."""
     stdout_truncated: bool = False
     terminal: tuple[int, int] | None = None
     """The rows and columns of the terminal that the output went to."""
     entropy: Capture | None = None
-    """None if automatic draws were not captured."""
+    """This is None if automatic draws were not captured."""
     upstreams: dict[str, str] = {}
     keyless: list[str] = []
     """The routes whose upstreams did not get the user's own key."""
     seen_by: dict[str, str] = {}
-    """For each route that a fork led elsewhere, the host that saw its secrets; empty if that is not known."""
+    """For each route that a fork sent to another host: the host that saw its secrets, or empty if that is unknown."""
     intercept: list[str] = []
     seal: str = ""
-    """Proof that this user on this machine chose the upstreams."""
+    """This proves that this user, on this machine, chose the upstreams."""
     redaction: Redaction = field(default_factory=Redaction)
     events_hash: str = ""
 
     source: str = ""
-    """The loader that read it."""
+    """The name of the loader that read the session."""
     title: str = ""
     project: str = ""
-    """The absolute folder in which the agent worked. A recording has it only if its traffic names it anyway."""
+    """The absolute folder in which the agent worked. A recording has it only if its traffic names it too."""
     extra: dict[str, Any] = {}
 
     @property

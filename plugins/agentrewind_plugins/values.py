@@ -14,23 +14,23 @@ _MEDIA = ("image", "input_image", "imageUrl", "image_url", "audio", "document")
 
 
 def maybe_text(value: Any) -> str | None:
-    """For file contents, where empty and unknown differ."""
+    """Returns None for anything but a string. An empty file and an unknown one must differ."""
     return value if isinstance(value, str) else None
 
 
 def count(*values: Any) -> int:
-    """The first count above zero, where hosts have several names for it."""
+    """Returns the first of the values that is a count above zero, or else 0."""
     return next(filter(None, map(as_count, values)), 0)
 
 
 def total(*values: Any) -> int | None:
-    """The sum of the counts that are present, or None if none is."""
+    """Returns the sum of the counts that are present, or None if none is."""
     counts = [count for count in map(as_count, values) if count is not None]
     return sum(counts) if counts else None
 
 
 def json_text(value: Any) -> str:
-    """A string as it is, and anything else as JSON."""
+    """Returns a string as it is, and anything else as JSON."""
     return value if isinstance(value, str) else dumps(value).decode()
 
 
@@ -39,7 +39,7 @@ def without(document: Json, *keys: str) -> Json:
 
 
 def present(**fields: Any) -> Json:
-    """The fields that are not empty."""
+    """Returns the fields that are not empty."""
     return {key: value for key, value in fields.items() if value}
 
 
@@ -48,7 +48,7 @@ def lines(pieces: Iterable[str]) -> str:
 
 
 def parsed(value: Any) -> Any:
-    """What a string of JSON holds. Any other value stays as it is."""
+    """Parses a string that holds a JSON object or array. Any other value stays as it is."""
     return try_loads(value, value) if isinstance(value, str) and value.lstrip()[:1] in ("{", "[") else value
 
 
@@ -57,7 +57,7 @@ def elapsed(start: float | None, end: float | None) -> float | None:
 
 
 def content_text(content: Any) -> str:
-    """The text of a string, a part or a list of parts. An image or the like becomes a short label."""
+    """Returns the text of a string, a part or a list of parts. An image or the like becomes a short label."""
     if isinstance(content, str):
         return content
     if isinstance(content, list):
@@ -74,12 +74,12 @@ def joined(first: str, second: str) -> str:
 
 
 def tagged(source: str, tag: str) -> str | None:
-    """What stands between the first `<tag>` and the last `</tag>`."""
+    """Returns what stands between the first `<tag>` and the last `</tag>`."""
     start, end = source.find(f"<{tag}>"), source.rfind(f"</{tag}>")
     return source[start + len(tag) + 2 : end] if 0 <= start < end else None
 
 
 def local_path(value: Any) -> str:
-    """A path, from a path or a file URI of any system."""
+    """Returns a path, from a path or a file URI of any system."""
     uri = _FILE_URI.fullmatch(as_text(value))
     return unquote(uri[1]) if uri else as_text(value)

@@ -1,1 +1,1 @@
-"""What the rest of the product relies on in a codec or a loader, as checks that a plugin's author can run."""
+"""Checks that a plugin's author can run. They test what the rest of the program relies on in a plugin."""

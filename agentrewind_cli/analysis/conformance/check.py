@@ -1,4 +1,4 @@
-"""One check of one plugin, and where a plugin keeps its samples."""
+"""One check of one plugin, and the helpers that all checks use."""
 
 import contextlib
 import sys
@@ -13,7 +13,7 @@ _SHOWN = 200
 
 @dataclass(frozen=True)
 class Check:
-    """Call it. It raises AssertionError if the plugin fails, and unittest.SkipTest if it has nothing to try."""
+    """Call it to run it. It raises AssertionError if the plugin fails, and SkipTest if there is nothing to test."""
 
     name: str
     _run: Callable[[], object]
@@ -42,7 +42,7 @@ def expect_equal(found: object, wanted: object, what: str) -> None:
 
 
 def shipped_samples(plugin: object, kind: str, name: str) -> list[Path]:
-    """What `samples/KINDs/NAME/` holds in the plugin's top-level package."""
+    """Returns the files in `samples/KINDs/NAME/` of the plugin's top-level package."""
     package = sys.modules.get(type(plugin).__module__.partition(".")[0])
     folders = (Path(root, "samples", f"{kind}s", name) for root in getattr(package, "__path__", ()))
     return sorted(path for folder in folders for path in folder.glob("[!.]*"))
@@ -54,7 +54,7 @@ def _short(text: str) -> str:
 
 @contextlib.contextmanager
 def trying(what: str) -> Iterator[None]:
-    """Says what the plugin was given, should it raise."""
+    """Adds `what`, which describes the plugin's input, to any exception that the plugin raises."""
     try:
         yield
     except Exception as error:
@@ -69,5 +69,5 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def cuts(size: int, most: int) -> range:
-    """Every length short of the whole, or about `most` of them."""
+    """Returns the lengths at which to cut data of this size: all of them, or about `most` if there are more."""
     return range(0, size, size // most + 1)

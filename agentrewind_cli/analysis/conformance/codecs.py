@@ -144,7 +144,7 @@ class CodecChecks:
             expect("Slow down." in error, f"A response with status 429 reads as the error {error!r}.")
 
     def _frames(self) -> None:
-        """As redaction uses them: cut, edited, stored as JSON, and joined again."""
+        """Uses the frames as redaction does: it cuts them, edits them, stores them as JSON and joins them again."""
         codec = self._codec
         for _, response, most in self._answers():
             data = response.body.data
@@ -187,8 +187,8 @@ class CodecChecks:
             expect(_less_system(after) == _less_system(before), "Another system prompt changes more than that.")
 
     def _stable_keys(self) -> None:
-        """A replay must take a request for itself however it is spelled, and for no other."""
-        checked_attributes(self._codec, Codec)  # The registry would skip a codec with a wrong one.
+        """A request must match itself with any spacing and key order, and must match no other request."""
+        checked_attributes(self._codec, Codec)  # The registry below would skip a codec with a wrong attribute.
         registry = Registry()
         registry.add("checked", SimpleNamespace(agentrewind_codecs=hookimpl(lambda: [self._codec])))
         fingerprints = Fingerprints(registry)
@@ -250,7 +250,7 @@ class CodecChecks:
                 yield call.request, replace(call.response, body=Body(wire_bytes(call.response, self._codec, {})))
 
     def _answers(self) -> Iterator[tuple[Request, Response, int]]:
-        """Each with the number of places at which to cut it: a recorded stream may be megabytes long."""
+        """Yields answers, each with the number of places at which to cut it. A recorded stream may be very long."""
         for request in self._requests()[:2]:
             yield request, self._codec.write_reply(request, Reply(text=_TEXT)), _MOST_CUTS
         for request, response in self._recorded_answers():
@@ -280,7 +280,7 @@ def _wire(request: Request) -> tuple[object, ...]:
 
 
 def _odd_bodies(usual: Body) -> Iterator[bytes]:
-    """Bodies of no format, and the usual one with each field in turn of a wrong type."""
+    """Yields bodies of no format, and then the usual body with a wrong type in each of its fields."""
     yield from _ODD_BODIES
     if isinstance(fields := usual.json(), dict):
         yield from (jsonio.dumps(fields | {name: odd}) for name in fields for odd in (None, 7, [None], {"a": 1}))

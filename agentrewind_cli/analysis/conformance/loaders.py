@@ -1,4 +1,4 @@
-"""The checks of a loader. It is only ever given copies of the samples, so a faulty one destroys nothing."""
+"""The checks of a loader. The loader gets only copies of the samples, so a faulty one destroys nothing."""
 
 import contextlib
 import shutil
@@ -19,7 +19,7 @@ from agentrewind_cli.store.sources import head_of
 
 _FEWEST_CUTS, _MOST_CUTS = 3, 100
 _CUT_BYTES = 20 << 20
-"""About how much a loader is made to read of one sample's cuts."""
+"""The cut copies of one sample add up to about this many bytes."""
 _STRANGERS = {
     "empty.jsonl": b"",
     "notes.md": b"# Notes\n\nNothing happened.\n",
@@ -90,10 +90,10 @@ class LoaderChecks:
             expect(not changed, f"Reading {path.name} changed {', '.join(sorted(changed))}.")
 
     def _cut_files(self) -> None:
-        """A log that is being written ends anywhere. It may be refused, but only with a RewindError."""
+        """A log that is still being written may end anywhere. The loader may refuse it, but only with a RewindError."""
         for path in filter(Path.is_file, self._copies()):
             data = path.read_bytes()
-            # A database's loader may wait for the writer to finish, each time.
+            # A database gets few cuts, because its loader may wait for a writer at each one.
             most = 0 if b"\0" in data else min(_MOST_CUTS, _CUT_BYTES // (len(data) + 1))
             for size in cuts(len(data), max(_FEWEST_CUTS, most)):
                 path.write_bytes(data[:size])

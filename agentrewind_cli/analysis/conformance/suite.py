@@ -1,4 +1,4 @@
-"""Which checks a plugin gets, with which samples, and their results."""
+"""Chooses the checks and the samples for each plugin, and runs them."""
 
 import os
 import traceback
@@ -57,7 +57,7 @@ def checks(plugin: Codec | Loader | Provider | Preset, samples: Iterable[str | o
 
 
 def check_entries(entries: Sequence[PluginEntry], samples: Sequence[Path]) -> Conformance:
-    """Each sample goes to the plugins that recognise it."""
+    """Runs the checks. Each sample goes to the plugins that recognise it."""
     used = [(entry, [sample for sample in samples if _takes(entry.value, sample)]) for entry in entries]
     if unused := [sample for sample in samples if not any(sample in own for _, own in used)]:
         fix = "Give a loader's log, or a session that holds a codec's traffic."

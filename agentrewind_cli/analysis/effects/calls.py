@@ -1,4 +1,4 @@
-"""The effects of a tool call, whether a log, a wrapper or model traffic showed it."""
+"""Finds what a tool call did to files. The call may come from a log, a wrapped tool or a model's traffic."""
 
 import re
 from collections import Counter
@@ -23,10 +23,10 @@ _RISKY_SHAPES = {
     "sort": re.compile(r"sort\b.*\s--?\w*o", re.DOTALL),
     "install": re.compile(r"install\s+(?:-|\S*[./])"),
 }
-"""Each is looked for only in a script that holds its key."""
+"""Each pattern is searched for only if the script contains its key."""
 _POWERSHELL_WORDS = re.compile("remove-item|clear-content|rm|del")
 _LAST_ADDRESS = re.compile(r"<[\w.+-]+@[\w.-]+>$", re.MULTILINE)
-"""As in a commit's trailer. No redirect ends a line."""
+"""An e-mail address at the end of a line, as in a commit message. Its `>` is not a redirection."""
 _COMPLAINT = re.compile(r"\b(rm|mv|cp): (?:cannot \w+ ['‘`](.+?)['’]|([^:\n]+)): (?:No such file|[Ii]s a directory)")
 _TOKEN = re.compile(r"[\w-]+")
 _POWERSHELL_REMOVAL = re.compile(
@@ -45,7 +45,7 @@ _NOT_ONLY_OUTPUT = re.compile(
 
 @lru_cache(maxsize=256)
 def may_destroy(script: str) -> bool:
-    """A quick look that spares most scripts the parse. It errs only towards yes."""
+    """This quick test avoids parsing most scripts. It may say yes for a harmless script, but never the reverse."""
     bare = script.replace("'", "").replace('"', "").replace("\\", "")
     tokens = set(_TOKEN.findall(script if bare == script else f"{script} {bare}"))
     if not tokens.isdisjoint(_RISKY_WORDS) or ("git" in tokens and git_may_destroy(tokens, bare)):
@@ -57,7 +57,7 @@ def may_destroy(script: str) -> bool:
 
 
 def effects_of(call: ToolCall, project: Word = HERE) -> list[Effect]:
-    """In order. `call` is classified, and `project` is the folder of a call that names none."""
+    """Returns the effects in order. `call` must be classified. `project` is its folder if it names none."""
     if call.outcome == "refused" or call.provenance == "stub":
         return []
     folder = located(Word(call.cwd), project) if call.cwd else project
@@ -84,7 +84,7 @@ def effects_of(call: ToolCall, project: Word = HERE) -> list[Effect]:
 
 
 def _printed_file(call: ToolCall, folder: Word) -> list[Effect]:
-    """Claude Code's shell tool shows what `cat FILE` printed with nothing around it."""
+    """A tool called `Bash`, as in Claude Code, returns exactly what `cat FILE` printed. That is a copy of the file."""
     if call.name != "Bash" or not isinstance(call.result, str) or not (cat := _CAT.fullmatch(call.command or "")):
         return []
     if not call.result.strip() or OPENING in call.result or _NOT_ONLY_OUTPUT.search(call.result):
@@ -116,15 +116,15 @@ def _script_effects(call: ToolCall, folder: Word) -> list[Effect]:
             operand = typed.get(effect.path if effect.kind == "remove" else effect.source, "")
             blamed.get((command.program, operand), []).append(len(effects))
             effects.append(effect if is_sure else replace(effect, sure=False))
-    # `rm: cannot remove 'x'` clears an effect only if no other command of the script could have caused it.
+    # An error such as `rm: cannot remove 'x'` drops an effect only if no other command could have caused it.
     failed = {index for key, indexes in blamed.items() if len(indexes) <= complaints[key] for index in indexes}
     return [effect for index, effect in enumerate(effects) if index not in failed]
 
 
 def _merged(parsed: list[Effect], reported: list[Effect], *, keeps_moves: bool) -> list[Effect]:
-    """Where a log reports what a script did to a file, that is better than what the script's text suggests.
+    """Merges both lists. What a log reports about a file replaces what the script's text suggests.
 
-    `keeps_moves` is for the report of a patch, which says nothing of how a file came to its name.
+    `keeps_moves` is true if the report is that of a patch, which does not show that a file was moved.
     """
     changed = {effect.path for effect in reported if effect.kind != "read"}
     labels = {effect.path: effect.label for effect in parsed if effect.kind not in ("chmod", "differs", "look")}

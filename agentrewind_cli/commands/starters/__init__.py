@@ -11,13 +11,13 @@ FOLDER = Path(__file__).parent
 @dataclass
 class Starter:
     files: dict[Path, str]
-    """The first is the one that is printed."""
+    """The first file is the one that `quickstart` prints."""
     next_steps: list[str]
-    """Lines for a shell."""
+    """The shell commands that the user should run next."""
 
 
 def javascript_client(out: Path | None) -> Starter:
-    """`out` is a folder. The names are fixed, as the capture of draws knows the client by its name."""
+    """`out` is a folder. The names are fixed, because the shim that captures draws knows the client by its name."""
     names = ("agentrewind.cjs", "agentrewind.d.cts")
     folder = out.parent if out and out.name in names else out or Path()
     if folder.suffix in (".js", ".mjs", ".cjs", ".ts") and not folder.is_dir():

@@ -11,17 +11,17 @@ from agentrewind_cli.commands.starters import FOLDER, Starter
 class Target(NamedTuple):
     api: str
     prefix: str
-    """Of its variables."""
+    """The names of the provider's variables begin with this."""
     model: str
     base_url: str = ""
-    """Empty where only the user knows it."""
+    """This is empty if only the user knows the address."""
 
 
 class Sdk(NamedTuple):
     python: str
     npm: str
     export: str
-    """As a binding, such as `default: OpenAI`."""
+    """What the npm package exports, written as in a destructuring, such as `default: OpenAI`."""
 
 
 PROVIDERS = {
@@ -86,7 +86,7 @@ def _steps(target: Target, language: str, path: Path, manager: str) -> list[str]
 
 
 def _settings(target: Target, language: str) -> dict[str, str]:
-    """Expressions for the address and the key. A host of the user's own has no default address, and may need no key."""
+    """Returns code for the address and the key. The user's own host has no default address, and may need no key."""
     url, key = f"{target.prefix}_BASE_URL", f"{target.prefix}_API_KEY"
     optional, required = {
         "python": ('os.environ.get("{}", "{}")', 'os.environ["{}"]'),
@@ -98,7 +98,7 @@ def _settings(target: Target, language: str) -> dict[str, str]:
 
 
 def _imports(sdk: Sdk, language: str, path: Path) -> dict[str, str]:
-    """Whether a .js file may use an import statement depends on a package.json, so it gets the expression."""
+    """A .js file gets `await import()`, because it depends on package.json whether it may have an import statement."""
     if language == "js" and path.suffix != ".mjs":
         return {"statement": "", "expression": f'  const {{ {sdk.export} }} = await import("{sdk.npm}");\n'}
     name = sdk.export.removeprefix("default: ") if sdk.export.startswith("default: ") else f"{{ {sdk.export} }}"

@@ -48,7 +48,7 @@ def _name(out: Path, kind: str) -> str:
 
     words = re.findall(r"[a-z0-9]+", Path(os.path.abspath(out)).name.lower())
     name = "-".join(word for word in words if word not in ("agentrewind", "plugin", kind)) or "example"
-    # A plugin of a built-in's name would take its place.
+    # A plugin with the name of a built-in one would replace it.
     is_taken = any(
         (entry.name, entry.distribution) == (name, OWN_DISTRIBUTION) for entry in installed().entries([kind])
     )

@@ -1,6 +1,6 @@
-"""What is compared of an event: its content, less key order, spacing and named noise.
+"""Reduces an event to its shape, which is its content without key order, spacing and noise.
 
-Each message is reduced once, and from then on recognised by its bytes.
+A replay compares shapes. Each message is reduced only once, and is then recognised by its bytes.
 """
 
 import hashlib
@@ -25,39 +25,39 @@ from agentrewind_cli.session.placeholders import OPENING
 
 WHOLE_BODY = "$"
 OBJECT = "self"
-"""Among the arguments of a wrapped method, and in its call's `extra`."""
+"""Under this key, a wrapped method's object is stored in the call's arguments and in its `extra`."""
 _GIVEN = "$given"
-"""In the object: its fields less what wrapped methods did to them."""
+"""Under this key, the object has its fields as they were before wrapped methods changed them."""
 ROUTE_ALIAS = "~"
 _NO_PATHS: jsonpath.JsonPaths = frozenset()
 _NOT_JSON = object()
 
 
 class Part(Struct, eq=False):
-    """One message, tool or parameter."""
+    """One message, tool or parameter, in the form in which it is compared."""
 
     source: bytes
     paths: jsonpath.JsonPaths
     reducer: "Reducer"
     text: str
-    """Canonical JSON, with MARKER for each of `masked`."""
+    """The canonical JSON, with a marker in place of each value in `masked`."""
     masked: list[Masked]
     digest: bytes
     has_placeholder: bool
     ignored: list[tuple[str, bytes | str]]
-    """What each rule left out."""
+    """Each noise rule that applied, with what it left out."""
     field: str
 
 
 class CallShape(Struct):
     head: Part
-    """The endpoint, or the kind and name."""
+    """The endpoint and headers of a request, or the kind and name of another event."""
     members: dict[str, Part | list[Part]]
     left_out: list[Part] = []
-    """Whole members that a rule names."""
+    """The top-level fields that a noise rule leaves out completely."""
 
     def differing_noise(self, other: "CallShape") -> set[str]:
-        """The rules without which these two, which match, would not."""
+        """For two shapes that match, returns the noise rules without which they would not."""
         pairs = ((ours, theirs) for ours, theirs in zip(self.parts(), other.parts(), strict=True) if ours is not theirs)
         sides = [(ours.ignored, theirs.ignored) for ours, theirs in pairs]
         ours, theirs = ([each for part in shape.left_out for each in part.ignored] for shape in (self, other))
@@ -83,7 +83,7 @@ _Members = tuple[dict[str, Part | list[Part]], list[Part]]
 
 
 class Reducer:
-    """Makes parts under one set of noise rules."""
+    """Reduces JSON to parts under one set of noise rules, and remembers the results."""
 
     def __init__(self, noise: Noise, folders: Sequence[str]) -> None:
         in_head = [path for path in noise.paths if path.startswith(("query.", "header."))]
@@ -95,7 +95,7 @@ class Reducer:
         self._size = 0
 
     def part(self, source: bytes, paths: jsonpath.JsonPaths, field: str = "") -> Part:
-        """`field` names a member, which may say what kind of value it is."""
+        """`field` is the key of the value, if it has one. Some masks depend on the key."""
         known = self._parts.setdefault((paths, field), {})
         if (part := known.get(source)) is None:
             self._size += len(source)
@@ -126,16 +126,16 @@ class Reducer:
         return Part(source, paths, self, text, masked, digest, OPENING in text, ignored, field)
 
     def _rule_for(self, rest: jsonpath.JsonPath, field: str) -> str:
-        """From what is left of its path."""
+        """Returns the rule whose path ends in `rest`."""
         if not rest and field:
             return jsonpath.child("$", field)
         return next((text for path, text in self._rules if path[len(path) - len(rest) :] == rest), "$")
 
 
 class Shapes:
-    """`noise` is the user's; each codec adds its own. Only what the `recorded` events kept is compared.
+    """Makes the shapes of events. `noise` is the user's, and each codec adds its own.
 
-    Another recorder, if `imported`, kept no headers or routes.
+    Only what the `recorded` events kept is compared. If they were `imported`, they have no headers or routes.
     """
 
     def __init__(
@@ -157,10 +157,10 @@ class Shapes:
         self._without_object = {tool.name for tool in tools} - {tool.name for tool in tools if _has_object(tool)}
         self._with_shared_object = {name for tool in tools for name in tool.extra.get(OBJECT, {}).get("sharedBy", ())}
         self._reducers: dict[Codec | None, Reducer] = {}
-        self.reducer(None)  # A bad rule is an error now, not in mid-run.
+        self.reducer(None)  # This reports an invalid rule before the run starts.
 
     def headers(self, request: Request, codec: Codec | None) -> dict[str, str]:
-        """Those that count."""
+        """Returns the headers that are compared."""
         if self._lacks_headers or request.noise is None:
             significant = codec.significant_headers if codec and not self._is_imported else ()
             return {name: request.headers[name] for name in significant if name in request.headers}
@@ -169,7 +169,7 @@ class Shapes:
         return headers | {"content-type": kind} if kind and request.method not in ("GET", "HEAD", "DELETE") else headers
 
     def of(self, event: Event) -> Iterator[CallShape]:
-        """The shapes under which the event can be asked for: several if a fork changed its request."""
+        """Yields the shapes that match the event. There are several if a fork changed its request."""
         if isinstance(event, HttpCall):
             yield from map(self._of_request, filter(None, (event.request, event.override, event.variant)))
         elif isinstance(event, ToolCall) and not event.observed:
@@ -215,7 +215,7 @@ class Shapes:
         return CallShape(reducer.part(jsonio.dumps(head), reducer.head_paths), *_body_members(reducer, request))
 
     def _imported_endpoint(self, request: Request) -> str:
-        """The program may reach a provider through any base URL variable, or name its host."""
+        """Drops the route and the base path, such as `/v1` or `/v1beta/openai`, which depend on the base URL."""
         route = request.route.partition(ROUTE_ALIAS)[0]
         if request.method == "POST" or route in self._registry.providers or self._registry.provider_at(route):
             return re.sub(r"^.*?/v\d\w*(?:/openai)?(?=/)", "", request.endpoint)
@@ -223,7 +223,7 @@ class Shapes:
 
 
 class Fingerprints:
-    """Hashes that are equal for events that a replay with no ignore rules would take for each other."""
+    """Hashes events. Two events get the same hash if a replay with no ignore rules would match them."""
 
     def __init__(self, registry: Registry) -> None:
         self._shapes = Shapes(registry)
@@ -237,7 +237,7 @@ def _has_object(call: ToolCall) -> bool:
 
 
 def _compared_fields(fields: dict[str, Any], is_shared: bool) -> dict[str, Any]:
-    """Threads and tasks that share an object change it in another order in each run."""
+    """Threads change a shared object in another order in each run, so its first state is compared."""
     own = {name: value for name, value in fields.items() if name != _GIVEN}
     if not is_shared:
         return own
@@ -256,7 +256,7 @@ def _named_by(path: jsonpath.JsonPath, value: Any) -> list[bytes]:
 
 
 def _endpoint(request: Request) -> str:
-    # Whether `/v1` is in the base URL or in the path is a matter of configuration.
+    # It depends on the client's settings whether `/v1` is in the base URL or in the path.
     return request.route.partition(ROUTE_ALIAS)[0] + re.sub(r"^/v1(?=/)", "", request.endpoint)
 
 
@@ -277,7 +277,7 @@ def _body_members(reducer: Reducer, request: Request) -> _Members:
 
 
 def _members(reducer: Reducer, value: Any, cut: dict[str, list[bytes] | bytes]) -> _Members:
-    """The same result however the body happened to be cut."""
+    """Returns the compared and the ignored fields. `cut` has the bytes of those fields that are not yet parsed."""
     if not isinstance(value, dict):
         return {WHOLE_BODY: reducer.part(jsonio.dumps(value), reducer.body_paths)}, []
     members: dict[str, Part | list[Part]] = {}

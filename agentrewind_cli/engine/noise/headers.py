@@ -1,4 +1,4 @@
-"""Headers and query keys that a replay does not compare. docs/guide/record-replay.md lists them."""
+"""Says which headers a replay does not compare. docs/guide/record-replay.md lists them."""
 
 import hashlib
 from functools import lru_cache
@@ -41,11 +41,11 @@ CHOOSES_THE_ANSWER = lazy_pattern(
     r"|(as[_-]?of|since|until|from|to|start|end|before|after|min|max|snapshot)[_-]?timestamp)"
 )
 _SAYS_NOTHING = {("accept", "*/*"), ("accept-language", "*")}
-"""What one HTTP library sends where another sends no header."""
+"""One HTTP library sends these values where another one sends no header."""
 
 
 def is_model_api(request: Request, codec: Codec | None, registry: Registry) -> bool:
-    """A provider's other endpoints, such as embeddings, are called by the same clients."""
+    """A provider's other endpoints, such as embeddings, count too, because the same clients call them."""
     route = request.route.partition("~")[0]
     return codec is not None or route in registry.providers or registry.provider_at(route) is not None
 
@@ -60,7 +60,7 @@ def counted_headers(request: Request, codec: Codec | None, registry: Registry) -
 
 
 def with_noise(request: Request, codec: Codec | None, registry: Registry) -> Request:
-    """Notes just enough of what does not count to tell later whether it changed."""
+    """Adds a checksum of the headers that are not compared, to show later whether they changed."""
     at_model = is_model_api(request, codec, registry)
     by_rule: dict[str, list[tuple[str, str]]] = {}
     for name, value in sorted(request.headers.items()):
@@ -84,7 +84,7 @@ def as_stored(request: Request, codec: Codec | None, registry: Registry) -> Requ
 
 @lru_cache(2048)
 def _rule_for(name: str, at_model: bool, registry: Registry) -> str | None:
-    # Elsewhere the cookies are the recorded answers' own, and may hold settings.
+    # At other APIs, cookies are compared. They come from the recorded answers, and may hold settings.
     if credentials.is_private_header(name, registry.secret_headers) and (at_model or name != "cookie"):
         return CREDENTIALS
     if CHOOSES_THE_ANSWER.fullmatch(name):

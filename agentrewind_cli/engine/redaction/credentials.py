@@ -1,4 +1,7 @@
-"""The headers and query keys that carry credentials. They are never stored in clear, and may change."""
+"""Finds the headers and query keys that carry credentials. These are never stored in clear.
+
+`secret_headers` is `Registry.secret_headers`. The patterns here also apply to hosts that no plugin knows.
+"""
 
 import re
 from base64 import b64decode
@@ -26,7 +29,7 @@ _ACCOUNT_HEADER = lazy_pattern(r"organization|(openai|goog-user)-project|account
 
 
 def without_credentials(request: Request, secret_headers: Collection[str] = ()) -> str:
-    """The request's path."""
+    """Returns the request's path without the query keys that carry credentials."""
     endpoint, _, query = request.path.partition("?")
     if not query:
         return request.path
@@ -35,24 +38,24 @@ def without_credentials(request: Request, secret_headers: Collection[str] = ()) 
 
 
 def without_keys(request: Request, secret_headers: Collection[str] = ()) -> Request:
-    """For a host that the credentials are not meant for."""
+    """Returns the request without its credentials, for a host that must not get them."""
     kept = {name: value for name, value in request.headers.items() if not is_private_header(name, secret_headers)}
     return replace(request, path=without_credentials(request, secret_headers), headers=kept)
 
 
 def keys_in(request: Request, secret_headers: Collection[str]) -> str:
-    """Those that say who asks, on one line. A signature is new with each call, and cookies are compared."""
+    """Returns the credentials that identify the caller, on one line. Signatures and cookies are left out."""
     found = credentials_in(request, secret_headers)
     return " ".join(sorted(key for key, place in found if key and not _NO_KEY.search(place)))
 
 
 def credentials_in(request: Request, secret_headers: Collection[str]) -> Iterator[tuple[str, str]]:
-    """Each credential's value, and where it stood."""
+    """Yields each credential's value, and the header or query key that held it."""
     for name, value in request.headers.items():
         if name == "cookie":
             crumbs = (crumb.partition("=")[2].strip() for crumb in value.split(";"))
             yield from ((crumb, "header:cookie") for crumb in crumbs if len(crumb) >= 16)
-        elif signed := _SIGNED_BY.match(value):  # The signature is good for this one request.
+        elif signed := _SIGNED_BY.match(value):  # The signature is valid for only this request.
             yield signed[1], f"header:{name}"
         elif name in secret_headers or is_secret_header(name):
             yield value.rpartition(" ")[2], f"header:{name}"
@@ -65,7 +68,7 @@ def credentials_in(request: Request, secret_headers: Collection[str]) -> Iterato
 
 
 def is_private_header(name: str, secret_headers: Collection[str]) -> bool:
-    """Whether a header is a credential or names the account."""
+    """Returns whether a header is a credential or names the account."""
     return name in secret_headers or is_secret_header(name) or bool(_ACCOUNT_HEADER.search(name))
 
 

@@ -1,6 +1,6 @@
-"""Where a finder's matches lie in raw text: behind JSON escapes, and spread over the deltas of a stream.
+"""Locates secrets in raw text, also behind JSON escapes and when they are spread over a stream's deltas.
 
-A match never reaches outside a JSON string, so replacing it leaves the document valid.
+A match never reaches outside a JSON string, so the document is still valid when the match is replaced.
 """
 
 import re
@@ -21,7 +21,7 @@ _OTHER_FIELD = r'"\w+"\s*:\s*(?:"[^"\n]{0,40}"|\w+)\s*,\s*'
 _TO_VALUE = lazy_pattern(
     rf'"(?:\s*:\s*(?:\[\s*|\{{"\$bytes":\[)?|\s*(?::\s*\{{|,)\s*(?:{_OTHER_FIELD}){{0,2}}?"\w*[Vv]alue"\s*:\s*)"'
 )
-"""From the end of a name to its value, be the name a key or, as in `{"name": "X", "value": "y"}`, a value itself."""
+"""Matches from the end of a name to the start of its value, in `"X": "y"` and in `{"name": "X", "value": "y"}`."""
 _NAME_LAST = ('"name":"', '"name": "')
 _VALUE_BEFORE = lazy_pattern(r'"value": ?"([^"\n]+)",\s*"name": ?"\Z')
 _OLD_TEXT = lazy_pattern(r'"old\w*": ?"\Z')
@@ -37,7 +37,7 @@ _JSON_START = lazy_pattern(r'\s*[\[{"]')
 _COLOUR = lazy_pattern(r"(\x1b\[[\d;]{0,30}[mK])")
 _QUOTE = lazy_pattern('"')
 _LINE_BREAK = "\x1e----"
-"""Between lines that did not follow each other, so that no match joins them."""
+"""This is put between lines that did not follow each other, so that no match joins them."""
 _NESTING = 3
 
 Extent = tuple[int, int]
@@ -51,7 +51,7 @@ class SecretHit(NamedTuple):
 
 
 def in_document(text: str, finder: SpanFinder, name: str = "") -> list[SecretHit]:
-    """Hits in a JSON document or in any other text."""
+    """Finds the secrets in a JSON document or in any other text."""
     if not _JSON_START.match(text):
         return in_plain(text, finder, name)
     clues = finder.clues(text)
@@ -67,7 +67,7 @@ def in_plain(text: str, finder: SpanFinder, name: str = "") -> list[SecretHit]:
 
 
 def in_stream(frames: list[str], finder: SpanFinder, joined: Callable[[str], object] = len) -> list[SecretHit]:
-    """Hits in the frames joined by FRAME_BREAK. `joined` gets each text that a client would put together."""
+    """Finds the secrets in the frames, joined by FRAME_BREAK. `joined` gets each text that a client would assemble."""
     text = FRAME_BREAK.join(frames)
     hits: list[SecretHit] = []
     for ranges in _channels(frames if _CHANNEL.search(text) else [text]):
@@ -82,7 +82,7 @@ def in_stream(frames: list[str], finder: SpanFinder, joined: Callable[[str], obj
 def rewrite(
     text: str, hits: list[SecretHit], replace: Callable[[SecretHit, int, str], str], keep: Callable[[str], str]
 ) -> str:
-    """Each fragment becomes `replace(hit, its position in the hit, its text)`, and the rest `keep(text)`."""
+    """Replaces each fragment with `replace(hit, position in the hit, text)`, and the rest with `keep(text)`."""
     edits = [
         (start, end, replace(hit, position, text[start:end]))
         for hit in sorted(hits, key=lambda hit: hit.fragments[0])
@@ -97,7 +97,7 @@ def rewrite(
 
 
 def _channels(frames: list[str]) -> Iterator[list[Extent]]:
-    """The strings that a client would join: those under one key, for one choice, block or tool call."""
+    """Yields the strings that a client would join: those under one key, for one choice, block or tool call."""
     channels: dict[object, list[Extent]] = {}
     offset = 0
     for frame in frames:
@@ -111,7 +111,7 @@ def _channels(frames: list[str]) -> Iterator[list[Extent]]:
 
 
 def _in_strings(text: str, clues: list[int] | None, finder: SpanFinder, name: str) -> Iterator[SecretHit]:
-    """Only in the strings that hold a clue, and in the values that those name."""
+    """Searches only the JSON strings that hold a clue, and the values for which those strings are names."""
     if clues == [] and not name:
         return
     quotes = text.replace("\\\\", "  ").replace('\\"', "  ")  # Each quote that is left opens or closes a string.
@@ -137,7 +137,7 @@ def _in_strings(text: str, clues: list[int] | None, finder: SpanFinder, name: st
             yield from (hits := list(_in_run(text, [(start, end)], finder, field, in_json=True, has_clue=True)))
             is_whole = bool(hits) and hits[0].fragments == [(start, end)]
             if is_whole and _OLD_TEXT.search(text, max(0, start - 20), start) and (link := _TO_NEW.match(quotes, end)):
-                # What an edit puts in place of a secret is the next one.
+                # If an edit replaces a secret, the new text is a secret too.
                 yield from _in_run(text, [_string_from(quotes, link.end())], finder, "password", in_json=True)
 
 
@@ -156,7 +156,7 @@ def _strings_with(quotes: str, clues: list[int] | None) -> Iterator[Extent]:
 
 
 def _string_from(quotes: str, start: int) -> Extent:
-    """A stream may be cut inside a string, and even inside an escape."""
+    """Returns the extent of the string that begins here. A stream may end inside a string, or inside an escape."""
     end = quotes.find('"', start)
     end = len(quotes.removesuffix("\\")) if end < 0 else end
     line_end = quotes.find("\n", start, end)
@@ -173,7 +173,7 @@ def _in_run(
     has_clue: bool = False,
     joined: Callable[[str], object] | None = None,
 ) -> Iterator[SecretHit]:
-    """With `joined`, the ranges are a stream's deltas, which may have been cut short."""
+    """Searches the ranges as one text. With `joined`, they are a stream's deltas, which may end too early."""
     source = "".join([text[start:end] for start, end in ranges])
     has_clue = has_clue or finder.clues(f"{name} {source}" if name else source) != []
     found = list(_at_each_depth(source, finder, name, in_json)) if has_clue else []
@@ -193,7 +193,7 @@ def _in_run(
 
 
 def _merged(found: list[tuple[SecretSpan, str]], source: str) -> list[tuple[SecretSpan, str]]:
-    """Finds that touch become one, since nothing would tell where one placeholder's value ends and the next begins."""
+    """Merges secrets that touch, because a replay could not tell where one value ends and the next begins."""
     merged: list[tuple[SecretSpan, str | None]] = []
     for span, value in sorted(found, key=lambda item: (item[0].start, -item[0].end)):
         if not merged or span.start > merged[-1][0].end:
@@ -238,7 +238,7 @@ def _behind_colours(text: str, finder: SpanFinder) -> list[tuple[SecretSpan, str
 
 
 def _lines_with_escapes(source: str) -> tuple[str, Callable[[int], int]]:
-    """The others would read as they just did. Also gives the way from its positions back to the source's."""
+    """Returns only the lines that have escapes, and a function that maps their positions to the source's."""
     lines: list[str] = []
     origins: list[int] = []
     end = 0
@@ -256,7 +256,7 @@ def _lines_with_escapes(source: str) -> tuple[str, Callable[[int], int]]:
 
 
 def _unescape(source: str) -> tuple[str, Callable[[int], int]]:
-    """The text with one level of escapes undone, and the way from its positions back to the source's."""
+    """Returns the text with one level of escapes undone, and a function that maps its positions to the source's."""
     plain = jsonio.try_loads(f'"{source}"')
     if not isinstance(plain, str):
         plain = _ESCAPE.sub(lambda escape: _character(escape[0]), source)
@@ -280,7 +280,7 @@ def _character(escape: str) -> str:
 
 
 def _without_overlaps(hits: list[SecretHit]) -> list[SecretHit]:
-    """Earlier hits win."""
+    """Drops each hit that overlaps an earlier one."""
     kept: list[SecretHit] = []
     taken: list[Extent] = []
     for hit in hits:

@@ -1,4 +1,4 @@
-"""Where live model calls go, from the user's flags; and sending one without a program."""
+"""Decides from the user's flags where live model calls go, and sends such a call when no program runs."""
 
 import asyncio
 import os
@@ -34,7 +34,7 @@ _STOP_POLL_S = 0.2
 
 
 class LiveOptions(Struct, kw_only=True, frozen=True):
-    """Names a key's variable, and never holds a key."""
+    """The flags that choose where live calls go. They name the variable that holds a key, and never the key."""
 
     provider: str | None = None
     base_url: str | None = None
@@ -54,19 +54,19 @@ class LiveOptions(Struct, kw_only=True, frozen=True):
         return by_name[self.provider]
 
     def route_name(self, request: Request) -> str:
-        """The route that this request takes."""
+        """Returns the route that this request takes."""
         provider = self.chosen_provider()
         if provider is None or request.route.partition(ROUTE_ALIAS)[0] in (provider.name, _home(provider)):
             return request.route
         return provider.name
 
     def flags_for(self, request: Request) -> dict[str, str]:
-        """As `--upstream` flags."""
+        """Returns the upstreams that the options give for this request, in the form of `--upstream` flags."""
         name = self.route_name(request).partition(ROUTE_ALIAS)[0]
         return {**self.upstreams, **({name: self.base_url} if self.base_url else {})}
 
     def routes_for(self, source: Source, request: Request, *, is_only: bool) -> Routes:
-        """`is_only`: no other route will be used."""
+        """`is_only` says that no other route than this request's will be used."""
         keyless = None if self.chosen_provider() else self.base_url
         return live_routes(source, self.flags_for(request), self.route_name(request) if is_only else None, keyless)
 
@@ -85,7 +85,7 @@ class Target:
     """Where one request would go, and with which key."""
 
     def __init__(self, options: LiveOptions, request: Request, routes: Routes, source: Source, *, runs: bool = False):
-        """`runs`: a program will make the request again."""
+        """`runs` says that a program will make the request again."""
         name, environ = options.route_name(request), routes.variables
         route = routes.find(name, is_programs_choice=runs)
         self.route = replace(route, name=name) if route else Route(name, Provider(), "")
@@ -94,7 +94,7 @@ class Target:
         self.key_variable = next(filter(environ.get, variables), next(iter(variables), None))
         self.key = environ.get(self.key_variable or "", "").strip()
         self.remark = ""
-        """Why a key is not sent."""
+        """If the user has a key that is not sent, this tells them why."""
         if self.route.is_keyless and not options.api_key_env:
             fix = f"--provider {name} or --api-key-env" if name in installed().providers else "--api-key-env"
             if self.key:
@@ -108,10 +108,10 @@ class Target:
             raise RewindError(f"Nothing says where {self.route.name!r} is.", "Give its address with --base-url URL.")
 
     def check(self, *, needs_key: bool) -> None:
-        """A host of the user's own may need no key, so only a provider's default one is held to `needs_key`."""
+        """`needs_key` applies only to a provider's default host, because the user's own host may need no key."""
         self.check_address()
         if self._own_url:
-            self._own_url()  # A provider may need more to form it, as Bedrock needs a region.
+            self._own_url()  # This raises an error if the provider lacks a setting, such as a region.
         if self.key or not self.key_variable:
             return
         if self._options.api_key_env:
@@ -121,7 +121,7 @@ class Target:
             raise RewindError(problem, "Set it, or name another variable with --api-key-env.")
 
     def destination(self, *, brings_key: bool) -> Destination:
-        """`brings_key`: a program makes the request, with credentials of its own."""
+        """`brings_key` says that a program makes the request, with its own credentials."""
         provider, options = self.route.provider, self._options
         credentials = None
         if options.api_key_env or self.changes_provider or not brings_key:
@@ -133,13 +133,13 @@ class Target:
 
 
 def _home(provider: Provider) -> str | None:
-    """The name of the route to its default host, where that was intercepted."""
+    """Returns the name that the route to the provider's default host has when that host is intercepted."""
     origin = Origin.of(provider.default_upstream)
     return origin.name if origin else None
 
 
 def check_host(source: Source, request: Request, options: LiveOptions) -> None:
-    """With no program to choose one, a call goes only to a host that the session or the user names."""
+    """If no program chooses the host, a call may go only to a host that the session or the user names."""
     base = request.route.partition(ROUTE_ALIAS)[0]
     is_named = options.chosen_provider() or options.base_url or base in {**options.upstreams, **source.config.upstreams}
     if not is_named and not (source.took(base) and source.seen_by(request.route)):
@@ -154,7 +154,7 @@ def check_model(destination: Destination, request: Request, codec: Codec, model:
 
 
 def request_of(call: ModelCall, bindings: Bindings, options: LiveOptions, *, as_sent: bool = False) -> Request:
-    """The call's request with its secrets put back. Where a file has only the prompt, one is written for it."""
+    """Returns the call's request with its secrets put back. If a file has only the prompt, a request is written."""
     if request := (call.override if as_sent else None) or call.request:
         return bindings.request(request)
     if call.prompt is None or not call.prompt.messages:
@@ -179,7 +179,7 @@ def _provider_of_model(model: str) -> Provider:
 
 
 def codec_of_provider(provider: Provider) -> Codec:
-    """The one in which to write a new request for it."""
+    """Returns the codec that writes new requests for this provider."""
     codec: Codec | None = installed().named("codec").get(provider.codec)
     if codec is None or type(codec).write_request is Codec.write_request:
         raise RewindError(f"No codec can write a new request for {provider.name}.", "Choose another provider.")
@@ -193,7 +193,7 @@ def codec_for(request: Request) -> Codec:
 
 
 def send(call: HttpCall, codec: Codec, destination: Destination, stopped: threading.Event | None = None) -> None:
-    """Waits for the whole response, and fills in the call. `stopped` ends the wait where Ctrl-C does not reach."""
+    """Sends the call, and stores the whole response in it. `stopped` ends the wait in a thread that gets no Ctrl-C."""
 
     async def exchange() -> None:
         pool = Pool(os.environ)
@@ -219,7 +219,7 @@ def send(call: HttpCall, codec: Codec, destination: Destination, stopped: thread
 
 
 def awaited(work: Coroutine[Any, Any, _T]) -> _T:
-    """Also where a loop is running already, as when the SDK is called from a notebook."""
+    """Runs a coroutine to its end. This also works if a loop is already running, as in a notebook."""
     try:
         asyncio.get_running_loop()
     except RuntimeError:

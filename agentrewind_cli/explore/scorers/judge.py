@@ -53,7 +53,7 @@ class Rubric(JsonStruct, kw_only=True, forbid_unknown_fields=True):
 
     @staticmethod
     def of(given: str) -> "Rubric":
-        """A text, a JSON object, or a file that holds either."""
+        """`given` is a text, a JSON object, or the path of a file that holds either."""
         text = given
         if os.path.isfile(given):
             text = read_text(Path(given))
@@ -81,7 +81,7 @@ class Grader(Struct, kw_only=True):
 
 
 class Judge:
-    """`task` is what the agent was asked. Verdicts are kept in `cache`, by a hash of all that the judge is sent."""
+    """`task` is what the agent was asked. Verdicts are kept in `cache`, under a hash of all that the judge is sent."""
 
     def __init__(self, rubric: Rubric, task: str, grader: Grader, rules: Rules, cache: Path) -> None:
         self._rubric = rubric
@@ -110,7 +110,7 @@ class Judge:
         return replace(score, judge_usage=usage)
 
     def _prompt(self, run: Evidence) -> Prompt:
-        """The candidate is left out, so that the judge grades what it led to and equal runs share a verdict."""
+        """The candidate is left out, so that the judge grades only the result, and equal runs share a verdict."""
         limits = self._rubric.score_range
         rubric = jsonio.dumps(self._redacted(msgspec.to_builtins(self._rubric))).decode()
         steps = [{key: value for key, value in step.items() if value and key != "model"} for step in run.trace]
@@ -141,7 +141,7 @@ class Judge:
         return next((each for each in answers if isinstance(each, dict) and "score" in each), reply.text), usage
 
     def _scaled(self, verdict: Any) -> Score:
-        """To between 0 and 1."""
+        """Returns the verdict's score, scaled to the range from 0 to 1."""
         score, limits = Score.of(verdict, "The judge"), self._rubric.score_range
         if not limits.min <= score.value <= limits.max:
             raise ScoringFailed(f"The judge gave {score.value:g}, outside {limits.min:g} to {limits.max:g}.")
@@ -150,7 +150,7 @@ class Judge:
 
 
 def _shortened(value: Any) -> Any:
-    """Done after redaction, since half a secret would not be found."""
+    """Shortens long texts. This is done after redaction, because half a secret would not be found."""
     if isinstance(value, dict):
         return {key: _shortened(item) for key, item in value.items()}
     if isinstance(value, list):

@@ -30,7 +30,7 @@ _CLOCK_SKEW = timedelta(days=1)
 
 
 class Authority:
-    """`variables` make a program trust it, besides all that the program trusted before."""
+    """Its `variables` make a program trust this authority, in addition to those that the program trusted before."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._key = ec.generate_private_key(ec.SECP256R1())
@@ -49,7 +49,7 @@ class Authority:
         }
 
     def context_for(self, host: str) -> ssl.SSLContext:
-        """For the server's side of a connection to this host."""
+        """Returns the TLS settings with which the gateway answers as this host."""
         if host not in self._contexts:
             self._contexts[host] = self._new_context(host)
         return self._contexts[host]
@@ -84,7 +84,7 @@ class Authority:
         builder = x509.CertificateBuilder(
             self._name, name, key.public_key(), x509.random_serial_number(), now - _CLOCK_SKEW, now + _LIFETIME
         )
-        # Strict verifiers, such as Python's from 3.13, insist on these three.
+        # Strict verifiers, such as Python's from 3.13, require these three extensions.
         for extension, is_critical in (
             (x509.KeyUsage(True, False, False, False, False, is_own, is_own, False, False), True),
             (x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False),
@@ -95,7 +95,7 @@ class Authority:
         return builder.sign(self._key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
 
     def _bundle(self, name: str, own: bytes, sources: Iterable[str | None]) -> str:
-        """Only certificates are copied, as a user's file may hold a key too. Each is there once, to load faster."""
+        """Writes a file with each certificate once. Nothing else is copied, because a file may also hold a key."""
         found = {
             b"".join(match[0].split()): match[0] for data in _read(sources) for match in _CERTIFICATE.finditer(data)
         }
@@ -107,7 +107,7 @@ class Authority:
 def _read(sources: Iterable[str | None]) -> Iterable[bytes]:
     for source in dict.fromkeys(Path(part) for each in sources if each for part in each.split(os.pathsep) if part):
         for path in sorted(source.glob("*")) if os.path.isdir(source) else [source]:
-            with contextlib.suppress(OSError):  # A setting for some other program may be stale.
+            with contextlib.suppress(OSError):  # The variable may name a file that no longer exists.
                 yield path.read_bytes()
 
 

@@ -19,7 +19,7 @@ class BedrockCodec(JsonCodec):
     model_in_path = r"/model/(.+)/(?:converse|converse-stream|invoke|invoke-with-response-stream)$"
 
     def document(self, frame: Frame) -> Json:
-        """What `read_reply` gets for one event of a stream."""
+        """Returns what `read_reply` gets for one event of a stream."""
         return as_object(try_loads(frame.text))
 
     def streams(self, request: Request, body: Json) -> bool:

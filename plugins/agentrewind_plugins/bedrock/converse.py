@@ -134,7 +134,7 @@ class ConverseCodec(BedrockCodec):
 
 
 def _each(blocks: Any, kind: str) -> list[Json]:
-    """A block is an object whose one key says what it is."""
+    """Returns the content of the blocks of one kind. A block is an object whose only key is its kind."""
     return [as_object(block[kind]) for block in as_objects(blocks) if kind in block]
 
 
@@ -178,7 +178,7 @@ def _read_turn(turn: Json) -> Iterator[PromptMessage]:
 
 
 def _assembled(events: list[Json]) -> Json:
-    """The response that the same call would have had without streaming."""
+    """Returns the response that the same call would have had without streaming."""
     deltas: dict[int, list[Json]] = {}
     for event in _each(events, "contentBlockStart") + _each(events, "contentBlockDelta"):
         change = as_object(event.get("start") or event.get("delta"))
@@ -201,7 +201,7 @@ def _block(deltas: list[Json]) -> Json:
 
 
 def _read_usage(usage: Json) -> Usage | None:
-    """Bedrock counts cached input apart from the rest."""
+    """Bedrock's `inputTokens` does not include the cached tokens."""
     read, written = usage.get("cacheReadInputTokens"), usage.get("cacheWriteInputTokens")
     counted = Usage(
         input_tokens=total(usage.get("inputTokens"), read, written),

@@ -21,14 +21,14 @@ def is_event_stream(data: bytes) -> bool:
 
 
 def split(data: bytes) -> Iterator[Frame]:
-    """A frame's head is its headers, or their bytes in hex if not all are text. What is no whole message has none."""
+    """A frame's head has its headers, in hex if one is not text. Bytes after the last whole message get no head."""
     start = 0
     while message := _message_at(data, start):
         block, payload = message
         start += _PRELUDE.size + len(block) + len(payload) + _CHECKSUM_SIZE
         headers = _read_headers(block)
         if headers and _ERROR_MESSAGE in headers and not payload:
-            # It is the frame's only text, and only text is redacted.
+            # The error message becomes the frame's text, because only the text is redacted.
             yield Frame(headers[_ERROR_MESSAGE], headers | {_ERROR_MESSAGE: None})
         else:
             yield Frame(_text(payload), block.hex() if headers is None else headers)
@@ -54,12 +54,12 @@ def header(frame: Frame, name: str) -> str:
 
 
 def failure(frame: Frame) -> str:
-    """The kind of error that ends the stream with this frame, if one does."""
+    """Returns the kind of error that this frame reports, or an empty string."""
     return header(frame, ":exception-type") or header(frame, ":error-code")
 
 
 def last_frame(tail: bytes) -> Frame | None:
-    """The message that ends `tail`, which may begin in the middle of another. Each begins with a zero byte."""
+    """Returns the message at the end of `tail`, which may begin inside another one. Messages begin with a zero byte."""
     start = len(tail)
     while (start := tail.rfind(b"\0", 0, start)) >= 0:
         if (lengths := _lengths(tail, start)) is not None:

@@ -1,4 +1,4 @@
-"""Bedrock's InvokeModel, whose bodies are each model's own. Those in Anthropic's format are model calls."""
+"""Bedrock's InvokeModel, in which each model has its own format. Only Anthropic's format is read."""
 
 import base64
 import re
@@ -16,7 +16,7 @@ from agentrewind_plugins.values import without
 _VERSION = "bedrock-2023-05-31"
 _CHUNK = r'(?s)(\{\s*"bytes":\s*")([A-Za-z0-9+/]*=*)(".*)'
 _AROUND = "around"
-"""In a frame's head: the text before and after the base64 that the frame's text is sent as."""
+"""Under this key, a frame's head has the text before and after the base64."""
 
 
 class InvokeCodec(BedrockCodec, AnthropicCodec):
@@ -48,7 +48,7 @@ class InvokeCodec(BedrockCodec, AnthropicCodec):
         return bool(eventstream.failure(frame)) or self.document(_opened(frame)).get("type") == "message_stop"
 
     def split(self, body: bytes, headers: Mapping[str, str]) -> list[Frame]:
-        """Each event is in base64, which would hide a secret from redaction but from nobody else."""
+        """Decodes the base64 of each event, because redaction would not find a secret in it."""
         return [_opened(frame) for frame in eventstream.split(body)]
 
     def join(self, frames: list[Frame]) -> bytes:

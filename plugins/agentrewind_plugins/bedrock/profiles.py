@@ -1,4 +1,4 @@
-"""The AWS keys and settings that can be had without running anything: those in the environment and in ~/.aws."""
+"""Reads AWS keys and settings from the environment and from ~/.aws. It never runs a program to get them."""
 
 import os
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 _FILES = {"AWS_CONFIG_FILE": "config", "AWS_SHARED_CREDENTIALS_FILE": "credentials"}
 _OTHER_SOURCES = ("role_arn", "sso_session", "sso_start_url")
-"""These overrule a profile's own keys."""
+"""If a profile has one of these settings, clients do not use the profile's own keys."""
 _ENDPOINT_SETTINGS = ("endpoint_url", "services", "use_fips_endpoint", "use_dualstack_endpoint")
 
 Settings = dict[str, str]
@@ -19,7 +19,7 @@ class Key(NamedTuple):
 
 
 def current_key(environ: Mapping[str, str]) -> Key | None:
-    """The one that a client will use, unless its code says otherwise."""
+    """Returns the key that a client will use, unless its code chooses another."""
     if key := _key(_in_environment(environ)):
         return key
     profile = _current_profile(environ)
@@ -37,7 +37,7 @@ def region(environ: Mapping[str, str]) -> str:
 
 
 def chooses_an_endpoint(environ: Mapping[str, str]) -> bool:
-    """Whether the user has a setting that a URL variable of ours would overrule."""
+    """Returns whether the user has an endpoint setting that our URL variable would override."""
     settings = _current_profile(environ) | _in_environment(environ)
     values = (settings.get(name) or settings.get(f"aws_{name}", "") for name in _ENDPOINT_SETTINGS)
     return any(value.lower() not in ("", "false") for value in values)

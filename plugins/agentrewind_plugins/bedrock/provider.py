@@ -15,7 +15,7 @@ _EXPORT = 'eval "$(aws configure export-credentials --format env)"'
 class Bedrock(Provider):
     name = "bedrock"
     default_upstream = "https://bedrock-runtime.amazonaws.com"
-    """It stands for the host of each request's region."""
+    """This host does not exist. `url` replaces it with the host of each request's region."""
     url_variables = {"AWS_ENDPOINT_URL_BEDROCK_RUNTIME": "", "ANTHROPIC_BEDROCK_BASE_URL": ""}
     key_variables = (_BEARER_VARIABLE,)
     signing_variables = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
@@ -24,7 +24,7 @@ class Bedrock(Provider):
     codec = "bedrock-converse"
 
     def redirects(self, environ: Mapping[str, str]) -> bool:
-        """Only if the request will name its region, which a bearer token does not, and can be signed again."""
+        """The gateway must be able to sign a request again, and needs the region that only a signature names."""
         if environ.get(_BEARER_VARIABLE) or profiles.current_key(environ) is None:
             return False
         return not profiles.chooses_an_endpoint(environ)

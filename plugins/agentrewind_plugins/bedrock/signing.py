@@ -15,7 +15,7 @@ _ALGORITHM = "AWS4-HMAC-SHA256"
 
 
 def signed(request: Request, url: str, key: Key, region: str, service: str) -> Request:
-    """With a signature for `url` in place of any that it had."""
+    """Returns the request with a signature for `url` in place of any that it had."""
     target, now = urlsplit(url), time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
     body_hash = sha256(request.body.data).hexdigest()
     headers = request.headers | {"host": target.netloc.rpartition("@")[2], "x-amz-date": now}

@@ -60,7 +60,7 @@ class AnthropicCodec(JsonCodec):
                 "$.metadata",
                 "$.system[*].cache_control",
                 "$.messages[*].content[*].content[*].cache_control",
-                # These two follow the SDK's release. The version is stored because a request sent again needs it.
+                # These two depend on the SDK's release. The version is still stored, to send the request again.
                 "query.beta",
                 "header.anthropic-version",
             ),
@@ -143,7 +143,7 @@ class AnthropicCodec(JsonCodec):
 
 
 def _split_billing(system: Any) -> tuple[list[Any], Any]:
-    """Claude Code sends a header as the first system block. It is no part of the prompt."""
+    """Returns Claude Code's billing header, which it sends as the first system block, and the other blocks."""
     first = as_text(system[0], "text") if system and isinstance(system, list) else ""
     if first.startswith(f"{_BILLING_HEADER}:") and "\n" not in first.strip():
         return system[:1], system[1:]
@@ -155,7 +155,7 @@ def _tool_results(turn: Json) -> list[Json]:
 
 
 def _read_turn(turn: Json) -> list[PromptMessage]:
-    """Each tool result is a message of its own, and whatever else the turn holds follows them."""
+    """Each tool result becomes a separate message. The rest of the turn becomes one message after them."""
     blocks = as_objects(turn, "content")
     results = [
         PromptMessage(

@@ -102,7 +102,7 @@ class ChatCodec(OpenAICodec):
 
 
 class OpenRouterCodec(ChatCodec):
-    """Its cost and reasoning details are read by the plain codec too, because a route may have any name."""
+    """`ChatCodec` reads OpenRouter's cost and reasoning too, because OpenRouter may be behind any route."""
 
     name = "openrouter"
     route = "openrouter"

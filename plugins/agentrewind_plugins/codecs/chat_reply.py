@@ -20,7 +20,7 @@ def read_completion(documents: list[Json], streamed: bool) -> Reply:
     usage: Json = {}
     for document in documents:
         choice = first_alternative(document.get("choices"))
-        # Perplexity sends both keys, plain and streamed.
+        # Perplexity sends both `delta` and `message`, with or without streaming.
         deltas.append(as_object(choice, "delta" if streamed and "delta" in choice else "message"))
         groq_usage = as_object(document, "x_groq").get("usage")
         usage = as_object(document.get("usage") or groq_usage or choice.get("usage")) or usage
@@ -38,7 +38,7 @@ def read_completion(documents: list[Json], streamed: bool) -> Reply:
 
 
 def read_reasoning(message: Json) -> str:
-    """Hosts have four places for it, and OpenRouter fills two with the same words."""
+    """Hosts put the reasoning in four different fields. OpenRouter fills two of them with the same text."""
     details = as_objects(message, "reasoning_details")
     parts = as_objects(message, "content")
     return (
@@ -84,7 +84,7 @@ def completion_frames(completion: Json, *, include_usage: bool) -> Iterator[byte
     for delta in (*deltas, {}):
         finish = None if delta else choice["finish_reason"]
         chunk = {**head, "choices": [{"index": 0, "delta": delta, "logprobs": None, "finish_reason": finish}]}
-        # Tokens that were spent must be counted. A client that did not ask may fail on a chunk with no choices.
+        # The usage is always sent. But a client that did not ask for it may fail on a chunk with no choices.
         carries_usage = finish and not include_usage and completion["usage"]["total_tokens"]
         yield data_frame(chunk | {"usage": completion["usage"]} if carries_usage else chunk)
     if include_usage:
@@ -93,14 +93,14 @@ def completion_frames(completion: Json, *, include_usage: bool) -> Iterator[byte
 
 
 def _is_only_text(delta: Json) -> bool:
-    """As most of a stream is."""
+    """Most deltas of a stream are only text, and need no further work."""
     return len(delta) == 1 and isinstance(delta.get("content"), str)
 
 
 def _visible_text(content: Any) -> str:
     if isinstance(content, str):
         return content
-    if isinstance(content, dict) and content.get("type") != "text":  # Cloudflare sends structured output parsed.
+    if isinstance(content, dict) and content.get("type") != "text":  # Cloudflare sends structured output as JSON.
         return json_text(content)
     return "".join(as_text(part, "text") for part in as_objects(content) if part.get("type") == "text")
 
@@ -111,7 +111,7 @@ def _calls(message: Json) -> list[Json]:
 
 
 def _fragment(call: Json) -> ToolRequest:
-    """A call, or a piece of one, with its arguments still text."""
+    """Reads a tool call, or a piece of one, and leaves its arguments as text."""
     function = as_object(call.get("function") or call.get("custom"))
     arguments = function.get("arguments", function.get("input"))
     text = "" if arguments is None else json_text(arguments)
@@ -156,7 +156,7 @@ def _read_usage(counts: Json) -> Usage | None:
     surplus = (as_count(counts, "total_tokens") or 0) - usage.input_tokens - (usage.output_tokens or 0)
     if surplus <= 0:
         return usage
-    # What only the total holds is audio input at Mistral, and reasoning at xAI and Gemini.
+    # The surplus is audio input at Mistral, and reasoning at xAI and Gemini.
     audio_tokens = as_object(counts, "prompt_tokens_details").get("audio_tokens")
     if counts.get("prompt_audio_seconds") or audio_tokens == surplus:
         usage.input_tokens += surplus

@@ -11,7 +11,7 @@ _LONGEST_NAME = 120
 
 
 def label(kind: str, *, name: str = "", data: str = "") -> str:
-    """Stands for an image or a file, such as `[image/png, 12 kB]`. `data` is base64 or a data URL."""
+    """Returns a label for an image or a file, such as `[image/png, 12 kB]`. `data` is base64 or a data URL."""
     if name.startswith("data:"):
         name, data = "", name
     if data.startswith("data:"):
@@ -24,7 +24,7 @@ def label(kind: str, *, name: str = "", data: str = "") -> str:
 
 
 def content_text(content: Any) -> str:
-    """The text of a message, with a label for each part that is not text."""
+    """Returns the text of a message, with a label for each part that is not text."""
     if content is None or isinstance(content, str):
         return content or ""
     if not isinstance(content, list):
@@ -43,7 +43,7 @@ def content_text(content: Any) -> str:
 
 
 def with_text(content: Any, text: str, part_type: str = "text") -> Any:
-    """Content that holds only `text`, in the form that the program used: a string, or a part with its cache mark."""
+    """Returns content with only `text`, in the form that the program used: a string, or a part with its cache mark."""
     # Anthropic refuses an empty part, but takes an empty string.
     if not isinstance(content, list) or not text:
         return text

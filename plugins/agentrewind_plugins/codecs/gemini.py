@@ -189,7 +189,7 @@ def _read_turn(turn: Json) -> list[PromptMessage]:
 
 
 def _read_tools(tool: Json) -> list[ToolSpec]:
-    """Any other key names a tool that runs on the server, such as `googleSearch`."""
+    """Every key other than the declarations names a tool that runs on the server, such as `googleSearch`."""
     functions = [
         tool_spec(function, function.get("parameters") or member(function, "parametersJsonSchema"))
         for function in as_objects(member(tool, "functionDeclarations"))
@@ -198,7 +198,7 @@ def _read_tools(tool: Json) -> list[ToolSpec]:
 
 
 def _response_object(result: str, old: Json) -> Json:
-    """A result must be an object, so anything else goes under the key that the program used for that."""
+    """A result must be an object. Any other value is put under the key that the program used for its own result."""
     value = try_loads(result, result)
     if isinstance(value, dict):
         return value

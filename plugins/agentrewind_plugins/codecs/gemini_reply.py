@@ -8,7 +8,7 @@ from agentrewind.plugin import Reply, ToolRequest, Usage, as_count, as_object, a
 from agentrewind_plugins.codecs.shared import arguments_object, first_alternative, parse_arguments, ran_out_of_tokens
 from agentrewind_plugins.values import Json, count, present, total
 
-# Gemini 3 refuses a history whose function call has no signature, and takes this one for calls that it did not make.
+# Gemini 3 refuses a function call without a signature in the history. It accepts this one for calls of others.
 # It must be standard base64, or Google's Go SDK cannot decode the reply.
 _STAND_IN_SIGNATURE = b2a_base64(b"skip_thought_signature_validator", newline=False).decode()
 

@@ -64,7 +64,7 @@ def write_function(tool: ToolSpec) -> Json:
 
 
 def _stated_cost(usage: Json) -> float | None:
-    """OpenRouter gives dollars, Perplexity an itemised object, and xAI ticks."""
+    """OpenRouter states dollars, Perplexity states an object with a total, and xAI states ticks."""
     cost = usage.get("cost")
     dollars = as_number(cost.get("total_cost") if isinstance(cost, dict) else cost)
     ticks = as_number(usage, "cost_in_usd_ticks")

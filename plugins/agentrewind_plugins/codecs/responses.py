@@ -106,11 +106,11 @@ class ResponsesCodec(OpenAICodec):
         frame = last_frame(tail)
         if not frame:
             return False
-        # The name comes first, and the data may be large. OpenRouter names no events and ends with [DONE].
+        # The event's name is at the start, so the data is not parsed. OpenRouter has no names and ends with [DONE].
         event = last_event(frame[:200])
         if event.name or event.data or not tail.startswith(frame):
             return event.name in FINAL_EVENTS or event.data.strip() == DONE
-        # The event began before the tail. Only a final one has counts, and only OpenRouter's has a cost.
+        # The name is not in the tail. Only a final event has counts. One with a cost is OpenRouter's, so more follows.
         usage = re.search(_FINAL_USAGE, frame)
         return usage is not None and b'"cost"' not in frame[usage.end() :]
 
@@ -147,7 +147,7 @@ def _read_item(item: Json) -> PromptMessage:
 
 
 def _append(messages: list[PromptMessage], message: PromptMessage) -> None:
-    """The reasoning, text and calls of one turn are separate items, but one message."""
+    """The reasoning, text and calls of one turn are separate items. This joins them into one message."""
     last = messages[-1] if messages else None
     if last is None or not last.role == message.role == "assistant" or (last.content and message.content):
         messages.append(message)

@@ -136,5 +136,5 @@ def _item_key(event: Json) -> int | str:
 
 
 def _unfinished(item: Json, text: str) -> Json:
-    """The item with its text so far, in each field where an item of some type keeps it."""
+    """Returns the item with the text received so far. The text is put in every field that some type of item reads."""
     return {**item, "content": [{"type": "output_text", "text": text}], "arguments": text, "input": text}

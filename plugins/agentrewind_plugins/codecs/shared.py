@@ -21,7 +21,7 @@ from agentrewind.plugin import (
 from agentrewind_plugins.values import Json, json_text
 
 INVENTED_IDS = Noise(masks=(r"pyd_ai_[0-9a-f]{32}", r"adk-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"))
-"""Tool-call ids that pydantic-ai and Google's ADK make up where the provider gave none."""
+"""pydantic-ai and Google's ADK generate these ids for tool calls, if the provider gave none."""
 
 CACHE_MARKS = Noise(
     paths=(
@@ -45,12 +45,12 @@ def tool_spec(declaration: Json, parameters: object) -> ToolSpec:
 
 
 def new_result(results: Mapping[str, str], call_id: object, name: object) -> str | None:
-    """The override for one tool result. The name serves where the provider gave no id and the client made one up."""
+    """Returns the override for one tool result. It is found by the call's id, or else by the tool's name."""
     return next((results[key] for key in (as_text(call_id), as_text(name)) if key and key in results), None)
 
 
 def with_call_ids(messages: list[PromptMessage]) -> Iterator[PromptMessage]:
-    """For the formats that need ids. Calls that have none are answered in order, by the tool's name."""
+    """Gives an id to each call that has none. Results are paired with these calls in order, by the tool's name."""
     unanswered: list[ToolRequest] = []
     for position, message in enumerate(messages):
         if message.tool_calls:
@@ -65,7 +65,7 @@ def with_call_ids(messages: list[PromptMessage]) -> Iterator[PromptMessage]:
 
 
 def fingerprint(request: Request, reply: Reply) -> str:
-    """The stem of a written reply's ids: the same for the same call, and different in each turn."""
+    """Returns a hash from which a written reply's ids are made. It differs in each turn, but not between runs."""
     from hashlib import sha256
 
     return sha256(request.body.data + dumps(reply)).hexdigest()[:24]
@@ -76,7 +76,7 @@ def ran_out_of_tokens(reply: Reply) -> bool:
 
 
 def parse_arguments(arguments: Any) -> Any:
-    """A tool call's arguments as JSON, or as the model wrote them where they are malformed or cut short."""
+    """Returns a tool call's parsed arguments, or their text if they are invalid or cut short."""
     if isinstance(arguments, str):
         return try_loads(arguments, arguments) if arguments.strip() else {}
     return {} if arguments is None else arguments
@@ -87,13 +87,13 @@ def arguments_text(args: Any) -> str:
 
 
 def arguments_object(args: Any) -> Json:
-    """Arguments for a format that takes only an object."""
+    """Returns the arguments for a format that accepts only an object."""
     parsed = parse_arguments(args)
     return parsed if isinstance(parsed, dict) else {"input": parsed}
 
 
 def first_alternative(alternatives: Any) -> Json:
-    """Choice or candidate number 0. In a stream the others arrive in between."""
+    """Returns the choice or candidate with the index 0. In a stream, the others arrive between its pieces."""
     for one in as_objects(alternatives):
         if not (index := one.get("index")) or not as_count(index):
             return one

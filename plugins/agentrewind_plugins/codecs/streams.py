@@ -10,7 +10,7 @@ _BLANK_LINES = (b"\n\n", b"\r\n\r\n", b"\r\r")
 
 
 def last_frame(tail: bytes) -> bytes:
-    """The frame that `tail` ends with, as much of it as `tail` holds. Empty until that frame is complete."""
+    """Returns the part of the last frame that is in `tail`. It is empty until that frame is complete."""
     for blank_line in _BLANK_LINES:
         if tail.endswith(blank_line):
             end = len(tail) - len(blank_line)
@@ -30,5 +30,5 @@ def data_frame(document: Json, blank_line: bytes = b"\n\n") -> bytes:
 
 
 def named_frame(document: Json) -> bytes:
-    """An event that is named after its `type`."""
+    """Returns an event whose name is the document's `type`."""
     return f"event: {document['type']}\n".encode() + data_frame(document)

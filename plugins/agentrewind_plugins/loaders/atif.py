@@ -39,7 +39,7 @@ class AtifLoader(Loader):
         return any(map(_is_trajectory, opening(head)[:1]))
 
     def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
-        """It has no project: the paths in it usually belong to a container."""
+        """The session gets no project, because the paths in a trajectory usually belong to a container."""
         start = next(iter(opening(head_of(path))), {})
         agent, steps = as_object(start, "agent"), as_objects(start, "steps")
         about = About(
@@ -62,7 +62,7 @@ class _Trajectory:
     document: Json
     path: Path
     place: str = ""
-    """Its position in the file, if it is nested. Ids do not tell trajectories apart: a whole run may share one."""
+    """Its position in the file, if it is nested. Its id may not be unique, because a whole run can share one id."""
 
     def id_of(self, position: int) -> str:
         return f"atif-{zlib.crc32(os.fsencode(self.path)):08x}{self.place}:{position}"
@@ -82,7 +82,7 @@ class _Reader:
             segment = self._beside(segment, as_text(segment.document.get("continued_trajectory_ref")))
 
     def _beside(self, trajectory: _Trajectory, name: str) -> _Trajectory | None:
-        """A name from the file must not lead out of its folder."""
+        """Opens the trajectory that another one refers to. A name from the file must not lead out of its folder."""
         if not name or not self._other_files:
             return None
         try:
@@ -129,7 +129,7 @@ class _Reader:
             yield event
 
     def _step(self, step: Json, trajectory: _Trajectory, position: int) -> Iterator[tuple[Event, list[Json]]]:
-        """The step's events, each with the results that belong to it."""
+        """Yields the step's events, each with the results that belong to it."""
         source, time = step.get("source"), as_time(step, "timestamp")
         results = as_objects(step, "observation", "results")
         requests = as_objects(step, "tool_calls")

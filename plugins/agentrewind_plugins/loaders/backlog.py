@@ -11,10 +11,10 @@ _MAX_BYTES = 12 << 20
 
 
 class Backlog:
-    """A queue whose events can be found by key and changed until they leave it, in the order in which they came.
+    """A queue whose events can be found by key and changed, until they leave it in their original order.
 
-    Every event lags a little, since logs repeat and interleave their records. One that is still `awaited` stays
-    longer, though not for ever: a call that never got its result must not pull the rest of the log into memory.
+    Every event stays for a while, because logs repeat and interleave their records. An `awaited` event stays longer.
+    But it leaves in the end, so that a call with no result does not keep the rest of the log in memory.
     """
 
     def __init__(self) -> None:
@@ -40,7 +40,7 @@ class Backlog:
         return event
 
     def due(self, size: int) -> list[Event]:
-        """Account for `size` more bytes of the log, and give the events that should now leave."""
+        """Notes that `size` more bytes of the log were read, and returns the events that leave the queue now."""
         self._bytes_read += size
         queue, leaving, far = self._queue, [], self._bytes_read - _MAX_BYTES
         while queue and (len(queue) > _LAG or queue[0][3] < far):

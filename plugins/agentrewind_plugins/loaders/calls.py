@@ -1,4 +1,4 @@
-"""Building the model calls and tool calls that every loader yields."""
+"""Builds the model calls and tool calls that the loaders yield."""
 
 from typing import Any, get_args
 
@@ -28,7 +28,7 @@ def model_call(id: str, reply: Reply, time: float | None = None) -> ModelCall:
 
 
 def tool_call(name: str, args: Any, call_id: str = "", *, time: float | None = None, cwd: str = "") -> ToolCall:
-    """A call that has no result yet. Its category, command and changes are what its name and arguments show."""
+    """Returns a call that has no result yet. Its category, command and changes come from its name and arguments."""
     call = classified(ToolCall(name=name, args=args, call_id=call_id, time=time, outcome="unknown"))
     call.cwd = within(cwd, call.cwd or "") or None
     return call
@@ -41,7 +41,7 @@ def user_command(command: str, *, time: float | None = None, cwd: str = "") -> T
 
 
 def as_exported(call: ToolCall, extra: Json) -> ToolCall:
-    """With what `agentrewind export` added, where the format had no place for it."""
+    """Restores the fields that `agentrewind export` put into `extra`, because the format has no place for them."""
     if (stated := as_object(extra, "agentrewind")).get("category") in get_args(Category):
         call.category, call.command = stated["category"], maybe_text(stated.get("command"))
         call.by_user = stated.get("byUser") is True
@@ -53,7 +53,7 @@ def request_of(call: ToolCall) -> ToolRequest:
 
 
 def finish(call: ToolCall, result: Any, outcome: Outcome, end: float | None = None) -> None:
-    """Give a call its result. A file tool that failed or was refused changed nothing."""
+    """Gives a call its result. A file tool that failed or was refused changed nothing."""
     call.result, call.outcome, call.error = result, outcome, None
     call.duration_ms = elapsed(call.time, end)
     if outcome == "error":
@@ -75,7 +75,7 @@ def whole_read(path: str, content: str) -> list[FileChange]:
 
 
 def without_numbers(lines: list[str], separators: tuple[str, ...]) -> list[str] | None:
-    """The text of lines numbered from 1. None if one has no number, or is so long that it may have been cut."""
+    """Removes the numbers from lines numbered from 1. Returns None if a line has no number, or may have been cut."""
     bare = []
     for position, line in enumerate(lines, 1):
         label, rest = str(position), line.lstrip(" 0")
@@ -87,13 +87,13 @@ def without_numbers(lines: list[str], separators: tuple[str, ...]) -> list[str] 
 
 
 def hunks(diff: str) -> str | None:
-    """A unified diff without its file headers."""
+    """Returns a unified diff without its file headers."""
     _, marker, rest = f"\n{diff}".partition("\n@@")
     return f"@@{rest}" if marker else None
 
 
 def within(folder: str, path: str) -> str:
-    """`path` as seen from `folder`. The log may come from another system than this one."""
+    """Joins a relative `path` to `folder`. It does not use os.path, because the log may come from another system."""
     if not folder or path.startswith(("/", "\\", "~")) or path[1:2] == ":":
         return path
     return f"{folder.rstrip('/')}/{path}" if path not in ("", ".") else folder

@@ -107,7 +107,7 @@ def _events(session: Json, skipped: Counter[str]) -> Iterator[Event]:
 
 
 def _usages(messages: list[Json], total: Json) -> dict[int, Usage]:
-    """Each reply's usage by its position. The session's totals fill in only what no message states."""
+    """Returns each reply's usage by its position. The session's totals are used only for what no message states."""
     replies = [position for position, message in enumerate(messages) if message.get("role") == "assistant"]
     usages = {position: _usage(stated) for position in replies if (stated := as_object(messages[position], "usage"))}
     if not any(usage.output_tokens for usage in usages.values()) and replies and total.get("completionTokens"):
@@ -132,7 +132,7 @@ def _usage(stated: Json) -> Usage:
 
 
 def _states(item: Json) -> dict[str, Json]:
-    """The calls of a history item by id. Each is in its message, in its tool states, or in both."""
+    """Returns the calls of a history item by id. Each is in its message, in its tool states, or in both."""
     states = {as_text(call, "id"): {"toolCall": call} for call in as_objects(item, "message", "toolCalls")}
     for state in as_objects(item.get("toolCallStates") or [item.get("toolCallState")]):
         id = as_text(state.get("toolCallId") or as_object(state, "toolCall").get("id"))

@@ -1,4 +1,4 @@
-"""Reading another program's SQLite database while that program writes to it."""
+"""Reads another program's SQLite database while that program writes to it."""
 
 import time
 from contextlib import closing, suppress
@@ -20,13 +20,13 @@ _PAUSE = 0.005
 
 
 class Database:
-    """Each query is fetched whole, so no lock outlasts it and the writer is never held up."""
+    """Each query is fetched completely, so that no lock is kept and the writer never waits."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._connection: sqlite3.Connection | None = None
         self._rested_at: int | None = None
-        """The file's time of change, while it is read without locks."""
+        """While the file is read without locks, this is its time of change when it was opened."""
 
     @cached_property
     def tables(self) -> set[str]:
@@ -97,7 +97,7 @@ def has_tables(path: Path, head: bytes, *names: str) -> bool:
         with open_database(path) as database:
             return database.tables.issuperset(names)
     except RewindError:
-        # Claim a locked or damaged file by its first pages, so that loading it says what is wrong.
+        # Claim a locked or damaged file by its first pages, so that loading it reports what is wrong.
         return all(name.encode() in head for name in names)
 
 
@@ -110,7 +110,7 @@ def _size(name: str) -> int | None:
 
 @cache
 def _private_copy(path: Path, changed: int, pending: int | None) -> "TemporaryDirectory[str]":
-    """For a compressed database, or one that was copied without its -shm file. It goes when the process ends."""
+    """Copies a database that is compressed or lacks its -shm file. The copy is removed when the process ends."""
     import atexit
     import shutil
     from tempfile import TemporaryDirectory

@@ -1,4 +1,4 @@
-"""JSON files as agents leave them: one record a line or one document, perhaps cut short."""
+"""Reads the JSON files of agents. They have one record a line or one document, and may be cut short."""
 
 import re
 from collections import Counter
@@ -18,13 +18,13 @@ _LONE_SURROGATE = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\
 
 
 def parse(data: bytes) -> Any:
-    """None unless it is JSON. Bytes that are not UTF-8 cost only themselves."""
+    """Returns None unless the data is JSON. Bytes that are not UTF-8 are replaced."""
     value = try_loads(data)
     return try_loads(data.decode("utf-8", "replace")) if value is None else value
 
 
 def picker(*keys: str) -> Callable[[bytes | None], Json | None]:
-    """A parser that gives only these keys of an object, and spends little on the others. None unless it is one."""
+    """Returns a fast parser that keeps only these keys of an object. It gives None for any other data."""
     shape = TypedDict("shape", dict.fromkeys(keys, Any), total=False)  # type: ignore[misc]
     decode = msgspec.json.Decoder(shape).decode
 
@@ -39,7 +39,7 @@ def picker(*keys: str) -> Callable[[bytes | None], Json | None]:
 
 
 def head_of(path: Path) -> bytes:
-    """Enough of a file to describe it."""
+    """Returns enough of a file to describe it."""
     head = bytearray()
     for line in read_lines(path, Counter()):
         head += line[:HEAD_SIZE]
@@ -49,14 +49,14 @@ def head_of(path: Path) -> bytes:
 
 
 def tail_of(path: Path) -> list[bytes]:
-    """The last lines of a file, the first of them cut. Nothing of use if it is compressed."""
+    """Returns the last lines of a file. The first of them is cut, and those of a compressed file are useless."""
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - HEAD_SIZE))
         return file.read().split(b"\n")
 
 
 def parse_start(data: bytes) -> Any:
-    """As much of a cut JSON value as is whole."""
+    """Returns the complete part of a JSON value that was cut short."""
     from pydantic_core import from_json
 
     source = _LONE_SURROGATE.sub(lambda found: found[1] or "\ufffd", data.decode("utf-8", "replace"))
@@ -68,7 +68,7 @@ def parse_start(data: bytes) -> Any:
 
 @lru_cache(maxsize=1)
 def opening(head: bytes) -> list[Json]:
-    """The first records of a file, or the start of its one document. Every loader asks about the same head."""
+    """Returns a file's first records, or the start of its one document. It is cached, because every loader asks."""
     head = head.lstrip()
     lines = [line for line in head.split(b"\n", _OPENING_LINES)[:_OPENING_LINES] if line.startswith(b"{")]
     found = as_objects([parse(line) for line in lines])
@@ -81,7 +81,7 @@ def opening(head: bytes) -> list[Json]:
 
 
 def read_document(path: Path, skipped: Counter[str]) -> Any:
-    """The file's one JSON value. A file met in the middle of a save gives what it has."""
+    """Returns the file's one JSON value. If the file is still being written, it returns the part that is there."""
     data = read_whole(path, skipped)
     if (document := parse(data)) is not None:
         return document
@@ -92,7 +92,7 @@ def read_document(path: Path, skipped: Counter[str]) -> Any:
 
 
 def documents(path: Path, skipped: Counter[str]) -> Iterator[Json]:
-    """The objects of a file in either form: one a line, or one document (which may be a list of them)."""
+    """Yields the objects of a file that has one on each line, or that is one object or one list of them."""
     first = next(read_lines(path, Counter()), b"").strip()
     if first.startswith(b"[") or (first.startswith(b"{") and parse(first) is None and not _has_lines(path)):
         yield from as_objects(read_document(path, skipped))
@@ -101,7 +101,7 @@ def documents(path: Path, skipped: Counter[str]) -> Iterator[Json]:
 
 
 def _has_lines(path: Path) -> bool:
-    """Whether the second line is a record of its own, which makes the first one a damaged record."""
+    """Returns whether the second line is a record too. Then an invalid first line is just a damaged record."""
     lines = read_lines(path, Counter())
     next(lines, None)
     second = next(lines, b"")
@@ -109,7 +109,7 @@ def _has_lines(path: Path) -> bool:
 
 
 def side_file(path: Path) -> Any:
-    """The JSON of a file that only adds to a log, so that it may be missing or broken."""
+    """Returns the JSON of an optional file beside a log, or None if that file is missing or broken."""
     try:
         return parse(read_whole(path, Counter()))
     except (OSError, RewindError):

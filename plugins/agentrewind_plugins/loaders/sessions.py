@@ -19,14 +19,14 @@ _TITLE_LENGTH = 100
 
 @dataclass
 class About:
-    """What can be said of a session without reading all of it."""
+    """What is known about a session without reading all of it."""
 
     id: str
     title: str = ""
     project: str = ""
     started: float | None = None
     modified: float | None = None
-    """The file's own time stands in for it."""
+    """If this is None, the file's own time is used."""
     parent: str = ""
     """The session that started this one as a sub-agent."""
     is_empty: bool = False
@@ -54,7 +54,7 @@ def stem(path: Path) -> str:
 
 
 def log_files(folder: Path, *patterns: str) -> list[Path]:
-    """The files that match, also compressed. Of two forms of one log, the plain and the newer format win."""
+    """Returns the matching files, also compressed ones. For each log, an earlier pattern and a plain file win."""
     found: dict[tuple[Path, str], Path] = {}
     for pattern in patterns:
         matches = [path for path in folder.glob(f"{pattern}*") if path.suffix in (Path(pattern).suffix, ".gz", ".zst")]
@@ -65,7 +65,7 @@ def log_files(folder: Path, *patterns: str) -> list[Path]:
 
 
 def described(paths: Iterable[Path], describe: Callable[[Path], Iterable[About]]) -> Iterator[tuple[Path, About]]:
-    """One file that is gone or unreadable must not hide the others: it is listed by name, and says why when opened."""
+    """An unreadable file must not hide the others. It is listed by its name, and reports its error when opened."""
     for path in paths:
         try:
             yield from ((path, about) for about in describe(path))
@@ -75,14 +75,14 @@ def described(paths: Iterable[Path], describe: Callable[[Path], Iterable[About]]
 
 
 def entries(paths: Iterable[Path], describe: Callable[[Path], Iterable[About]]) -> list[LogEntry]:
-    """The sessions worth listing: not the empty ones, nor sub-agents that their parent rolls in."""
+    """Returns the sessions to list. Empty sessions and the sub-agents of a listed session are left out."""
     found = list(described(paths, describe))
     ids = {about.id for _, about in found if not about.is_empty}
     return [about.entry(path) for path, about in found if not about.is_empty and about.parent not in ids]
 
 
 def descendants(root: str, sessions: Iterable[About]) -> list[About]:
-    """The sub-agents of a session, at any depth."""
+    """Returns the sub-agents of a session, at any depth."""
     remaining, found, parents = [about for about in sessions if about.parent and about.id != root], [], {root}
     while children := [about for about in remaining if about.parent in parents]:
         remaining = [about for about in remaining if about.parent not in parents]
@@ -92,7 +92,7 @@ def descendants(root: str, sessions: Iterable[About]) -> list[About]:
 
 
 def families(sessions: list[About], subagents: bool) -> Iterator[tuple[About, list[About]]]:
-    """The sessions of one database, each with the sub-agents to roll into it."""
+    """Yields the sessions of one database, each with the sub-agents whose events are added to it."""
     ids = {about.id for about in sessions}
     children = [about for about in sessions if subagents and about.parent in ids]
     parents = {about.parent for about in children}
@@ -102,7 +102,7 @@ def families(sessions: list[About], subagents: bool) -> Iterator[tuple[About, li
 
 
 def folders_named(head: bytes) -> Iterator[str]:
-    """What could be an absolute folder in the start of a log, for those that give only a hash or a slug of theirs."""
+    """Yields possible absolute folders from the start of a log, for a log that has only a hash or slug of its own."""
     source = head.decode("utf-8", "replace").replace("\\\\", "\0")
     for path in islice(dict.fromkeys(_PATH.findall(source)), _PATHS_TRIED):
         yield from (path[: end.start()].replace("\0", "\\") for end in _PATH_END.finditer(path, 1))

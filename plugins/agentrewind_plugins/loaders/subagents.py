@@ -1,4 +1,4 @@
-"""Rolls the events of sub-agents into their parent's, in order of time."""
+"""Merges the events of sub-agents into those of their parent, in order of time."""
 
 import heapq
 import math
@@ -29,7 +29,7 @@ class _Stream:
 
 
 def rolled_in(events: Iterable[Event], subagents: Iterable[Subagent]) -> Iterable[Event]:
-    """Agents that worked side by side must interleave, or an undo would take their edits in the wrong order."""
+    """Agents that worked at the same time must be interleaved, or a rollback would undo edits in the wrong order."""
     waiting = sorted(subagents, key=lambda agent: agent.start or math.inf)
     return _Merge(waiting).run(events) if waiting else events
 

@@ -10,7 +10,7 @@ from agentrewind_plugins.presets.settings import folder, http_urls, text_of
 class ClaudeCode(Preset):
     name = "claude-code"
     programs = ("claude", "@anthropic-ai/claude-code")
-    # That traffic goes to the provider's host whatever the base URL, which in a replay is drift.
+    # Otherwise it calls the provider's own host, whatever the base URL is. In a replay, that is drift.
     variables = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
     noise = Noise(
         text=(r"Today's date is (?P<value>[\d/-]+)", r"(?m)^ - (?:Shell|OS Version): (?P<value>.+)$"),

@@ -1,4 +1,4 @@
-"""OpenAI's Codex CLI. It is intercepted, since a base URL of ours would overrule its own settings and its login."""
+"""OpenAI's Codex CLI. It is intercepted, because our base URL would override its own settings and its login."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -7,7 +7,7 @@ from agentrewind.plugin import Noise, Preset, Request
 from agentrewind_plugins.presets.settings import folder, http_urls, text_of, values_of
 
 _TURNED_OFF = (
-    # Each calls out at times of its own choosing, which no replay could repeat.
+    # Each of these makes requests at unpredictable times, which a replay could not repeat.
     "analytics.enabled",
     "check_for_update_on_startup",
     "features.plugins",
@@ -53,7 +53,7 @@ class Codex(Preset):
 
 
 def _settings(arguments: Sequence[str], environ: Mapping[str, str]) -> Iterator[tuple[str, Any]]:
-    """By dotted key, with later ones overruling earlier ones."""
+    """Yields the settings by dotted key. A later one overrides an earlier one."""
     home = folder(environ, "CODEX_HOME", ".codex")
     for name in ("config.toml", *(f"{profile}.config.toml" for profile in values_of(arguments, "-p", "--profile"))):
         yield from _flattened(_toml(text_of(home / name)))

@@ -7,7 +7,7 @@ from agentrewind.plugin import Noise, Preset, Request
 from agentrewind_plugins.presets.settings import folder, http_urls, text_of
 
 _OTHER_HOSTS = ("opencode.ai", "api.cloudflare.com")
-"""They serve more than models, so they are not among the providers' hosts."""
+"""These hosts serve more than models, so they are not among the providers' hosts."""
 
 
 class Pi(Preset):
@@ -31,5 +31,5 @@ class Pi(Preset):
         return ["providers", *_OTHER_HOSTS, *http_urls(urls)]
 
     def recognises(self, request: Request) -> bool:
-        """Its system prompt ends so, even one of the user's own."""
+        """Its system prompt always ends with these lines, even if the user wrote the prompt."""
         return re.search(rb"\\nCurrent date: [\d-]+\\nCurrent working directory: ", request.body.data) is not None

@@ -1,4 +1,4 @@
-"""Reading an agent's own settings, only to learn which hosts it will call."""
+"""Reads an agent's own settings, only to learn which hosts it will call."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,7 +12,7 @@ def folder(environ: Mapping[str, str], variable: str, below_home: str) -> Path:
 
 
 def text_of(path: Path) -> str:
-    """Empty if it cannot be read, which is the agent's to report."""
+    """Returns an empty string if the file cannot be read. The agent will report that itself."""
     try:
         return path.read_text("utf-8-sig", "replace")
     except OSError:
@@ -20,7 +20,7 @@ def text_of(path: Path) -> str:
 
 
 def values_of(arguments: Sequence[str], *flags: str) -> list[str]:
-    """Given as `FLAG VALUE` or `FLAG=VALUE`."""
+    """Returns the values that are given as `FLAG VALUE` or `FLAG=VALUE`."""
     values = []
     for before, word in zip(["", *arguments], arguments, strict=False):
         flag, _, value = word.partition("=")
@@ -32,7 +32,7 @@ def values_of(arguments: Sequence[str], *flags: str) -> list[str]:
 
 
 def http_urls(values: Iterable[object]) -> list[str]:
-    """The origin of each that is one, and not a template for one."""
+    """Returns the origin of each value that is an HTTP URL. A template with a variable in its host is skipped."""
     found = (
         re.match(r"https?://(?:[^/@]*@)?(?:[\w.-]+|\[[\da-f:]+\])(?::\d+)?(?=/|$)", str(v), re.ASCII) for v in values
     )

@@ -20,7 +20,7 @@ _GIT_ROOT = b"> Git working dir: "
 @dataclass
 class _Chat(About):
     start: int = 0
-    """The byte after its heading."""
+    """The position of the first byte after the chat's heading."""
     has_breaks: bool = False
 
 
@@ -50,7 +50,7 @@ def _history_named_in(settings: Path) -> list[str]:
 
     try:
         name = as_object(yaml.safe_load(settings.read_bytes())).get("chat-history-file")
-    except (OSError, ValueError, RecursionError, yaml.YAMLError):  # Aider would not start with it either.
+    except (OSError, ValueError, RecursionError, yaml.YAMLError):  # Aider would not start with this file either.
         return []
     return [name] if isinstance(name, str) and "\0" not in name else []
 
@@ -74,7 +74,7 @@ def _chats(path: Path) -> list[_Chat]:
 def _begin(time: str, repeat: int, folder: str, start: int) -> _Chat:
     id = "aider-" + re.sub("[-:]", "", time).replace(" ", "-") + (f"-{repeat}" if repeat > 1 else "")
     try:
-        started = datetime.fromisoformat(time).timestamp() * 1000  # Local time, as Aider wrote it.
+        started = datetime.fromisoformat(time).timestamp() * 1000  # Aider writes local time.
     except (ValueError, OSError):
         started = None
     return _Chat(id, project=folder, started=started, is_empty=True, start=start)

@@ -23,7 +23,7 @@ def change_of(reply: str, path: str, applied: list[str], is_new: bool) -> FileCh
 
 
 def reversal(change: FileChange) -> FileChange:
-    """What `/undo` does to a file that had this change."""
+    """Returns what `/undo` does to a file that had this change."""
     if change.action == "create":
         return FileChange(path=change.path, action="delete", before=change.after)
     edits = [(new, old, every) for old, new, every in reversed(change.edits)]
@@ -32,7 +32,7 @@ def reversal(change: FileChange) -> FileChange:
 
 
 def _names(line: str, path: str) -> bool:
-    """Models decorate the path, and sometimes give only its end."""
+    """Returns whether the line names the file. Models add Markdown to a path, and sometimes give only its end."""
     name = line.strip().strip("#*`: ").replace("\\_", "_").removeprefix("./")
     return bool(name) and f"/{path}".replace("\\", "/").endswith(f"/{name}".replace("\\", "/"))
 
@@ -55,7 +55,7 @@ def _diff(reply: str, path: str) -> str:
         r"^--- .*\n\+\+\+ (?:b/)?(.*)\n((?:(?!--- .*\n\+\+\+ )[ +@\\-].*\n|\n)+)", reply, re.MULTILINE
     )
     body = "".join(hunks(section) or "" for name, section in sections if _names(name, path))
-    return re.sub(r"(?m)^@@.*", "@@", body)  # The model makes the line numbers up.
+    return re.sub(r"(?m)^@@.*", "@@", body)  # The model invents the line numbers, so they are dropped.
 
 
 def _listing(reply: str, path: str) -> str | None:

@@ -17,7 +17,7 @@ _HARD_BREAK = "  "
 
 
 def session_lines(path: Path, start: int, skipped: Counter[str]) -> Iterator[str]:
-    """The lines from the byte after one session's heading to the next heading."""
+    """Returns the lines from the byte after one session's heading to the next heading."""
     for line in read_lines(path, skipped, blank=True, start=start):
         if START.match(line):
             return
@@ -25,7 +25,7 @@ def session_lines(path: Path, start: int, skipped: Counter[str]) -> Iterator[str
 
 
 def passages(lines: Iterable[str], has_breaks: bool) -> Iterator[tuple[Speaker, str]]:
-    """A whole prompt, one notice or a whole reply at a time."""
+    """Yields one whole prompt, notice or reply at a time."""
     speaker: Speaker = "aider"
     held: list[str] = []
     for next_speaker, line, is_start in _attributed(lines, has_breaks):
@@ -39,12 +39,12 @@ def passages(lines: Iterable[str], has_breaks: bool) -> Iterator[tuple[Speaker, 
 
 
 def _attributed(lines: Iterable[str], has_breaks: bool) -> Iterator[tuple[Speaker, str, bool]]:
-    """Each line's speaker and text, and whether it starts a passage.
+    """Yields each line's speaker and text, and whether the line starts a passage.
 
-    A reply is not escaped, so its own headings and quotations look like prompts and notices. Those end in two spaces
-    (unless an editor took them off: see `has_breaks`), and follow a blank line or one another, outside any fence.
+    A reply is not escaped, so its headings and quotations look like prompts and notices. A real prompt or notice
+    follows a blank line or another one, outside any fence. If `has_breaks` is true, it also ends in two spaces.
     """
-    previous: Speaker | None = "aider"  # None after a blank line.
+    previous: Speaker | None = "aider"  # This is None after a blank line.
     has_prompt = is_continued = False
     fence = ""
     for line in lines:

@@ -71,7 +71,7 @@ class Reader:
         return self._reply
 
     def _notice(self, notice: str) -> None:
-        """Notices are not passed on as they are: the first is the command line, which can hold keys."""
+        """A notice is never copied whole, because the first one is the command line, which can hold keys."""
         if notice.startswith("Applied edit to "):
             path = notice.removeprefix("Applied edit to ").strip()
             self._edits[path] = self._add_call(tool_call("edit", {"path": path}, cwd=self._project), "ok")
@@ -111,7 +111,7 @@ class Reader:
             self._reply.usage.cost_usd = float(cost[1])
 
     def _settle_edits(self) -> list[ToolCall]:
-        """Only when every edited file is known can the blocks of the reply be shared out."""
+        """Gives each edited file its blocks of the reply. This needs the list of all edited files."""
         edits, self._edits = self._edits, {}
         for path, call in edits.items():
             change = change_of(self._reply.text if self._reply else "", path, list(edits), path in self._new_files)

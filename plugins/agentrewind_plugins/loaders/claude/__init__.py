@@ -74,7 +74,7 @@ def _describe(path: Path) -> About:
 
 
 def _opening(path: Path) -> tuple[About, dict[str, str]]:
-    """What the lines up to the first prompt say. The title is that prompt; the log's own titles come apart, by type."""
+    """Reads up to the first prompt, which becomes the title. It also returns the log's own titles, by type."""
     about, titles = About(stem(path), is_empty=True), {}
     for _, line in decoded(islice(read_lines(path, Counter()), _OPENING_LINES), Counter()):
         titles[line.type or ""] = _title(line)
@@ -113,7 +113,7 @@ def _subagents(path: Path, about: About) -> list[tuple[Path, About]]:
 
 @lru_cache(maxsize=64)
 def _agents_in(folder: Path, modified: int) -> list[tuple[Path, About]]:
-    """Version 2.0 put all sub-agents of a project in one folder, which each of its sessions would search again."""
+    """Version 2.0 put all sub-agents of a project in one folder. It is cached, because every session searches it."""
     return _openings(log_files(folder, f"{_AGENT}*.jsonl"))
 
 

@@ -1,4 +1,4 @@
-"""The lines of a Claude Code log. They are typed because skipping the unused fields is most of the speed."""
+"""The lines of a Claude Code log. They are decoded into structs, because skipping unused fields is much faster."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -60,7 +60,7 @@ class ApiMessage(Struct, gc=False):
 
     def blocks(self) -> list[Block]:
         parts = [self.content] if isinstance(self.content, str) else self.content or ()
-        if len(parts) == 1 and not isinstance(only := parts[0], str):  # As on nearly every line.
+        if len(parts) == 1 and not isinstance(only := parts[0], str):  # This is the usual case.
             return [only]
         return [Block("text", part) if isinstance(part, str) else part for part in parts]
 
@@ -95,7 +95,7 @@ _decode = msgspec.json.Decoder(Line, strict=False).decode
 
 
 def decoded(lines: Iterable[bytes], skipped: Counter[str]) -> Iterator[tuple[int, Line]]:
-    """Each line's size in bytes and its record."""
+    """Yields each line's size in bytes and its record."""
     for data in lines:
         try:
             line: Line | None = _decode(data)

@@ -1,4 +1,4 @@
-"""Tells what the user typed from what Claude Code wrote in the user's name."""
+"""Separates what the user typed from what Claude Code wrote in the user's name."""
 
 import re
 
@@ -10,7 +10,7 @@ _NOT_TYPED = re.compile(r"<(?:command-|local-command-|bash-|task-notification|te
 
 
 def user_text(blocks: list[Block]) -> str:
-    """The text and the images of a user record, less the context that the editor put in front."""
+    """Returns the text and the images of a user record, without the context that the editor put before them."""
     return "\n".join(filter(None, map(_block_text, blocks)))
 
 
@@ -28,6 +28,6 @@ def is_typed(said: str) -> bool:
 
 
 def slash_command(said: str) -> str:
-    """The command as typed, if this is one."""
+    """Returns the slash command as it was typed, or an empty string if this is none."""
     name = tagged(said, "command-name") if said.startswith("<command-") else None
     return f"{name} {tagged(said, 'command-args') or ''}".strip() if name else ""

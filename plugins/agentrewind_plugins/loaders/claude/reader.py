@@ -47,7 +47,7 @@ _LOCAL_MODEL = "<synthetic>"
 
 @dataclass
 class Seen:
-    """What the files of a session have given so far, since resuming and forking copy records. Hashes keep it small."""
+    """The hashes of the records that were already read. Resuming and forking copy records into other files."""
 
     output_tokens: dict[int, int] = field(default_factory=dict)
     ids: set[int] = field(default_factory=set)
@@ -133,7 +133,7 @@ class Reader:
             self._add(Message(role="assistant", text=said))
 
     def _reply(self, line: Line, message: ApiMessage) -> Reply:
-        """The reply that this line is one block of, with the largest usage that its lines have stated."""
+        """Returns the reply to which this line adds a block. It gets the largest usage that any of its lines states."""
         id = message.id or line.uuid or f"line-{len(self._seen.output_tokens)}"
         call, counted = self._backlog.held.get(id), self._seen.output_tokens.get(hash(id))
         output = (message.usage.output_tokens or 0) if message.usage else -1

@@ -19,7 +19,7 @@ _DEFAULT_READ_LINES = 2000
 
 
 def settle(call: ToolCall, content: Any, is_error: bool, details: Any, end: float | None) -> None:
-    """`details` is the `toolUseResult`, which sub-agents' logs often lack."""
+    """Gives a call its result. `details` is the `toolUseResult`, which the logs of sub-agents often lack."""
     result, details = content_text(content), as_object(details)
     finish(call, result, _failure(call, result) if is_error else "ok", end)
     if isinstance(agent := details.get("agentId"), str):

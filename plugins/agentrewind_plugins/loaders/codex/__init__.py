@@ -91,7 +91,7 @@ def _rollouts(root: Path) -> list[Path]:
 
 
 def _subagents(path: Path, about: About) -> list[tuple[Path, About]]:
-    """Only a child names its parent, so the rollouts begun in the parent's lifetime are searched."""
+    """Only a child names its parent. So this searches the rollouts that began while the parent was running."""
     root = next((folder.parent for folder in path.absolute().parents[:4] if folder.name in _FOLDERS), None)
     modified = path.stat().st_mtime * 1000
     paths = _rollouts(root) if root else log_files(path.parent, "rollout-*.jsonl")

@@ -131,7 +131,7 @@ class Reader:
             reply.text = joined(reply.text, said)
 
     def _reply(self, begin: bool = False) -> Reply:
-        """The reply that the model is giving. Nothing marks its start: it follows a prompt or a tool's output."""
+        """Returns the current reply. The log does not mark where one starts: it follows a prompt or a tool's output."""
         self._echoes.clear()
         if begin or self._is_answered or self._call is None or self._call.reply is None:
             self._backlog.awaited.discard(f"reply {self._replies}")
@@ -157,7 +157,7 @@ class Reader:
         reply.usage, self._is_counted = _usage(last), True
 
     def _usage_record(self, record: Json) -> None:
-        """It restates a `token_count`, so it is used only in a log that has had none."""
+        """This record repeats a `token_count`, so it is used only in a log that has had none."""
         if self._total is None and self._call and self._call.reply:
             self._call.reply.usage = _usage(as_object(record, "usage"))
 
@@ -199,7 +199,7 @@ class Reader:
             exited(call, as_text(item, "aggregated_output") or call.result, item["exit_code"], self._time)
 
     def _nested_command(self, item: Json) -> None:
-        """What a script really ran replaces what its source seemed to say."""
+        """Adds a command that a script really ran. These replace the commands that were read from its source."""
         script = self._script
         if not script or script.call_id not in self._backlog.awaited or item.get("status") == "declined":
             return

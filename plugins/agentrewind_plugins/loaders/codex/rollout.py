@@ -1,4 +1,4 @@
-"""The records of a Codex rollout, in either layout, less the history that a fork copied from its parent."""
+"""Reads the records of a Codex rollout, in the old or the new layout."""
 
 import re
 from collections import Counter
@@ -38,7 +38,7 @@ def parent_of(meta: Json) -> str:
 
 
 def own_records(path: Path, skipped: Counter[str]) -> Iterator[tuple[Record, bool]]:
-    """Each record, and whether it is this session's own."""
+    """Yields each record, and whether it is this session's own. A fork begins with a copy of its parent's records."""
     stream = records(path, skipped)
     if (first := next(stream, None)) is None:
         return
@@ -48,7 +48,7 @@ def own_records(path: Path, skipped: Counter[str]) -> Iterator[tuple[Record, boo
     has_turn_ids = not is_own and _UUID7.match(id) and any(map(_turn_id, islice(records(path, Counter()), 100)))
     for record in stream:
         if not is_own and has_turn_ids:
-            is_own = _turn_id(record)[:13] >= id[:13]  # A UUIDv7 opens with its time.
+            is_own = _turn_id(record)[:13] >= id[:13]  # A UUIDv7 begins with its time.
         elif not is_own:
             is_own = not first.payload.get("forked_from_id") or (record.time or 0) > (first.time or 0) + _COPYING_MS
         yield record, is_own
@@ -60,7 +60,7 @@ def _turn_id(record: Record) -> str:
 
 
 def typed_text(message: Json) -> str:
-    """What the user typed of a user message. Codex sends its own context under that role too."""
+    """Returns the part of a user message that the user typed. Codex sends its own context under that role too."""
     content = message.get("content")
     parts = [content_text(part) for part in as_list(content) or [content]]
     said = "\n".join(part for part in parts if not _is_injected(part))

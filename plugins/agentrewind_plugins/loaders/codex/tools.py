@@ -54,7 +54,7 @@ def call_of(item: Json, time: float | None, cwd: str) -> ToolCall:
 
 
 def _read_script(call: ToolCall, source: str) -> None:
-    """Code mode: JavaScript that calls the other tools. Only commands that are written out can be read from it."""
+    """In code mode, JavaScript calls the other tools. This finds the commands that are written as plain strings."""
     if "tools.exec_command(" in source:
         call.category = "bash"
     elif "tools.apply_patch(" in source:
@@ -66,7 +66,7 @@ def _read_script(call: ToolCall, source: str) -> None:
 
 
 def _patches_in(source: str) -> list[FileChange]:
-    """The patches that a script spells out, for a log with no record of what they did."""
+    """Returns the changes of the patches in a script's source, for a log that has no record of what they did."""
     literals = re.findall(_STRING, source, re.DOTALL) if "tools.apply_patch(" in source else []
     patches = [_literal(each) for each in literals if not (each.startswith("`") and re.search(r"(?<!\\)\$\{", each))]
     return [change for patch in patches for change in tool_call("apply_patch", patch).changes]
@@ -77,7 +77,7 @@ def _literal(source: str) -> str:
 
 
 def add_command(call: ToolCall, command: str, folder: str) -> None:
-    """Add one of several commands. Each ran in a shell of its own, so a `cd` must not reach the next."""
+    """Adds one of several commands. Each ran in its own shell, so a `cd` must not affect the next one."""
     folder = within(call.cwd or "", folder)
     if folder != (call.cwd or ""):
         command = f"cd {shlex.quote(folder)}\n{command}"
@@ -87,12 +87,12 @@ def add_command(call: ToolCall, command: str, folder: str) -> None:
 
 
 def command_of(item: Json) -> tuple[str, str]:
-    """The script and the folder of a command that has run."""
+    """Returns the script and the folder of a command that has run."""
     return tool_call("shell", {"command": item.get("command")}).command or "", local_path(item.get("cwd"))
 
 
 def read_output(call: ToolCall, output: Any, time: float | None) -> str:
-    """Give a call its output. Returns the number of its process, if that is still running."""
+    """Gives a call its output. Returns the number of its process, if that is still running."""
     header, body, status = _split(output)
     changes, reported = call.changes, call.outcome
     if status is not None:
@@ -119,7 +119,7 @@ def read_output(call: ToolCall, output: Any, time: float | None) -> str:
 
 
 def _split(output: Any) -> tuple[str, str, int | None]:
-    """The lines that Codex puts before an output, the output itself, and the exit status."""
+    """Returns the lines that Codex puts before an output, the output itself, and the exit status."""
     whole = content_text(as_object(output).get("content", output))
     if whole.startswith('{"output"') and isinstance(
         status := as_object(parsed(whole), "metadata").get("exit_code"), int
@@ -133,7 +133,7 @@ def _split(output: Any) -> tuple[str, str, int | None]:
 
 
 def changes_of(changes: Json) -> list[FileChange]:
-    """From the record that Codex writes after it has applied a patch."""
+    """Reads the record that Codex writes after it has applied a patch."""
     found = []
     for path in changes:
         change = as_object(changes, path)

@@ -1,4 +1,4 @@
-"""Cursor's older `.txt` transcripts, as the records that the newer ones have."""
+"""Converts Cursor's older `.txt` transcripts to the records that the newer ones have."""
 
 import re
 from collections import Counter
@@ -47,7 +47,7 @@ def _block(kind: str, body: str) -> Json:
         return {"text": rest.strip()}
     _, *parts = _ARGUMENT.split(rest)
     fields = list(zip(parts[::2], (value.removesuffix("\n") for value in parts[1::2]), strict=True))
-    # Values are not quoted, so a file's text cannot be told from the arguments after it, and must not restore one.
+    # Values are not quoted, so the end of a file's text is not known. A rollback must not restore such a text.
     args = {key: value for key, value in reversed(fields) if key in _EXACT}
     rest = "\n".join(f"{key}: {value}" for key, value in fields if key not in _EXACT)
     return {"type": "tool_use", "name": heading.strip(), "input": args | ({"arguments": rest} if rest else {})}

@@ -1,4 +1,4 @@
-"""Which folder a Cursor chat belongs to. Each generation of Cursor has kept that in another place."""
+"""Finds the folder of a Cursor chat. Each version of Cursor has kept it in a different place."""
 
 from contextlib import suppress
 from functools import cached_property
@@ -17,7 +17,7 @@ def project_of(composer: Json) -> str:
 
 
 class Projects:
-    """For chats whose own row does not say. A source is read only when the ones before it have no answer."""
+    """Finds the folder of a chat whose own row lacks it. Each source is read only if the earlier ones fail."""
 
     def __init__(self, path: Path, database: Database) -> None:
         self._database = database
@@ -51,7 +51,7 @@ class Projects:
 
 
 def _item(database: Database, key: str) -> Json:
-    """One value of the table that also holds the login tokens."""
+    """Reads just one value of `ItemTable`, because that table also holds the login tokens."""
     query = "SELECT CAST(value AS BLOB) FROM ItemTable WHERE key = ?"
     rows = database.rows(query, key) if "ItemTable" in database.tables else []
     return as_object(parse(rows[0][0] or b"")) if rows else {}

@@ -15,7 +15,7 @@ _CALLS_HELD = 32
 
 
 class Reader:
-    """Nothing marks a reply. Thinking, text and tool calls each have a bubble, and come in that order."""
+    """Nothing marks the start of a reply. Thinking, text and tool calls each have a bubble, and come in that order."""
 
     def __init__(self, chat: Chat, project: str, skipped: Counter[str]) -> None:
         self._chat, self._skipped, self._model = chat, skipped, chat.model
@@ -73,6 +73,6 @@ class Reader:
 
 
 def _usage(bubble: Json) -> Usage | None:
-    """Zero means unknown."""
+    """Cursor writes zero if it does not know a count."""
     sent, received = (count(as_object(bubble, "tokenCount").get(key)) for key in ("inputTokens", "outputTokens"))
     return Usage(input_tokens=sent or None, output_tokens=received or None) if sent or received else None

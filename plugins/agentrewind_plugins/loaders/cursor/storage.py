@@ -41,7 +41,7 @@ def usual_place(home: Path, environ: Mapping[str, str], platform: str) -> Path:
 
 
 def chats(path: Path) -> list[About]:
-    """Those that have a message, oldest first. Most of a database is messages, and this reads none but a title's."""
+    """Returns the chats that have a message, oldest first. It reads a message only if it needs one for the title."""
     with open_database(path) as database:
         stored, projects, parents, found = ids_with_rows(database), Projects(path, database), dict[str, str](), []
         for id in stored | set(_names(database, "composerData")):
@@ -65,7 +65,7 @@ def _about(database: Database, id: str, summary: Json, project: str) -> About:
 
 
 def ids_with_rows(database: Database) -> set[str]:
-    """The chats that have messages in rows of their own, found with one step through the index for each."""
+    """Returns the chats whose messages have their own rows. Each chat takes one look-up in the index."""
     found, after = set(), "bubbleId:"
     while rows := database.rows(
         f"SELECT key FROM {TABLE} WHERE key > ? AND key < 'bubbleId;' ORDER BY key LIMIT 1", after
@@ -77,7 +77,7 @@ def ids_with_rows(database: Database) -> set[str]:
 
 
 def _names(database: Database, prefix: str) -> list[str]:
-    """What follows `prefix:` in each key, in order of writing. A range uses the index, where LIKE would not."""
+    """Returns what follows `prefix:` in each key, in order of writing. A range uses the index, and LIKE would not."""
     rows = database.rows(
         f"SELECT key FROM {TABLE} WHERE key >= ? AND key < ? ORDER BY +rowid", f"{prefix}:", f"{prefix};"
     )
@@ -94,7 +94,7 @@ def time_of(bubble: Json) -> float | None:
 
 
 class Chat:
-    """One composer. Cursor calls its messages bubbles."""
+    """One chat. Cursor calls a chat a composer, and calls its messages bubbles."""
 
     def __init__(self, database: Database, id: str, skipped: Counter[str]) -> None:
         self.id, self._database, self._skipped = id, database, skipped
@@ -107,10 +107,10 @@ class Chat:
         self.model = as_text(composer, "modelConfig", "modelName")
         states = as_object(composer, "originalFileStates")
         self.originals = {local_path(uri): as_object(states, uri) for uri in states}
-        """Each file before the chat's first edit of it."""
+        """The state of each file before the chat's first edit of it."""
 
     def content(self, key: object) -> str | None:
-        """A file's text, which a row names by its key."""
+        """Returns the text of a file that is stored under this key."""
         data = _value(self._database, key) if isinstance(key, str) and key.startswith(_CONTENT_KEYS) else None
         try:
             return None if data is None else data.decode()
@@ -118,7 +118,7 @@ class Chat:
             return None
 
     def bubbles(self) -> Iterator[Json]:
-        """In the chat's order. Rows that it no longer lists, as after an edited prompt, go where their time says."""
+        """Yields the bubbles in order. Those that the chat no longer lists, as after an edit, are placed by time."""
         names = _names(self._database, f"bubbleId:{self.id}")
         stored = set(names)
         yield from (bubble for bubble in self.inline if as_text(bubble, "bubbleId") not in stored)
@@ -130,7 +130,7 @@ class Chat:
         yield from self._fetched([name for _, name in strays])
 
     def _arranged(self, names: list[str]) -> tuple[list[str], deque[tuple[float, str]]]:
-        """The listed rows, and the others by time. The list may use the id inside a row, not that in its key."""
+        """Returns the listed rows, and the others by time. The list may use the id inside a row, and not its key."""
         rows: dict[str, str | None] = dict.fromkeys(self._order or (as_text(x, "bubbleId") for x in self.inline))
         rows |= {name: name for name in names if name in rows}
         strays = []

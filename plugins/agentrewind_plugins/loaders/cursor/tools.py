@@ -24,7 +24,7 @@ _SPACED_LINE = re.compile(r"^([ +-]) ", re.MULTILINE)
 
 
 def cursor_call(name: str, args: Any, call_id: str = "", *, time: float | None = None, cwd: str = "") -> ToolCall:
-    """A call under any of Cursor's names for its tools, in the database or in a transcript."""
+    """Builds a call, and knows Cursor's names for its tools in both the database and the transcripts."""
     call = tool_call(name, args, call_id, time=time, cwd=cwd)
     call.category = "mcp" if name.startswith("mcp") else _CATEGORIES.get(name, call.category)
     if call.category in ("edit", "write") and not call.changes and (path := _path(args)):
@@ -81,7 +81,7 @@ class Tools:
             change.action = "write"
 
     def _original(self, path: str, bubble: object) -> Json:
-        """The state of the file, if this is the chat's first edit of it."""
+        """Returns the state of the file, if this is the chat's first edit of it."""
         key = _comparable(within(self._project, path))
         if key not in self._originals and not self._project:
             endings = [known for known in self._originals if known.endswith(f"/{key}")]
@@ -96,7 +96,7 @@ def _comparable(path: str) -> str:
 
 
 def _public(value: Any) -> Any:
-    """Less the editor's own state, and any key of the chat's that a tool's row repeats."""
+    """Returns the value without the editor's own state and without the chat's encryption keys."""
     if isinstance(value, list):
         return list(map(_public, value))
     if not isinstance(value, dict):
@@ -109,7 +109,7 @@ def _public(value: Any) -> Any:
 def _settle(call: ToolCall, data: Json, result: Any) -> None:
     fields, status = as_object(result), data.get("status")
     shown = next((fields[key] for key in ("output", "contents", "resultForModel") if key in fields), result)
-    shown = None if "afterContentId" in fields else shown  # These are keys of rows, and say nothing to a reader.
+    shown = None if "afterContentId" in fields else shown  # Such a result has only keys of rows.
     verdict = as_object(data, "additionalData").get("status")
     if fields.get("rejected") or "rejected" in (data.get("userDecision"), status, verdict):
         finish(call, shown, "refused")

@@ -80,7 +80,7 @@ def _describe(path: Path) -> About:
 
 
 def _project(path: Path) -> str:
-    """The transcripts lie under a slug of the project's path, which cannot be reversed but can confirm a guess."""
+    """The folder's name is the project's path without its slashes. That cannot be reversed, but it confirms a guess."""
     folder = next((parent.parent for parent in path.absolute().parents[:3] if parent.name == _FOLDER), None)
     if folder is None:
         return ""

@@ -33,7 +33,7 @@ class GeminiLoader(Loader):
     def discover(self, home: Path, environ: Mapping[str, str], platform: str) -> Iterable[LogEntry]:
         root = Path(environ.get("GEMINI_CLI_HOME") or home) / ".gemini" / "tmp"
         found = entries(log_files(root, "*/chats/*.jsonl", "*/chats/*.json"), lambda path: [_describe(path)])
-        # Resuming an old recording, or renaming its project's folder, leaves a twin.
+        # Resuming an old recording, or renaming its project's folder, leaves two files with one id.
         ranked = sorted(found, key=lambda entry: (".jsonl" in entry.path.suffixes, entry.modified))
         return list({entry.id: entry for entry in ranked}.values())
 
@@ -48,7 +48,7 @@ def _events(path: Path, project: str, skipped: Counter[str]) -> Iterator[Event]:
 
 
 def _with_subagents(path: Path, about: About, skipped: Counter[str]) -> Iterable[Event]:
-    """Each agent's children are in a folder that has its id for a name."""
+    """The sub-agents of each agent are in a folder that is named after that agent's id."""
     chats = next((folder for folder in path.absolute().parents[:2] if folder.name == "chats"), path.parent)
     folders = {folder.name: folder for folder in chats.glob("*/")}
     parents, children = [about.id], []
@@ -69,7 +69,7 @@ def _describe(path: Path) -> About:
     messages = list(chain(*(as_objects(as_object(x, "$set") or x, "messages") or [x] for x in records)))
     prompt = next((said for x in messages if x.get("type") == "user" and is_typed(said := said_by(x))), "")
     has_reply = any(message.get("type") == "gemini" for message in messages)
-    is_subagent = header.get("kind") == "subagent"  # Its summary is its answer.
+    is_subagent = header.get("kind") == "subagent"  # A sub-agent's summary is its answer, and not a title.
     return About(
         as_text(header, "sessionId") or stem(path),
         title=prompt if is_subagent else _last_summary(path) or as_text(header, "summary") or prompt,

@@ -1,6 +1,6 @@
-"""The messages of a Gemini CLI recording, each once and in full.
+"""Reads the messages of a Gemini CLI recording, each one once and complete.
 
-The file is a list of updates to what the model remembers. What happened is more: every message that it ever held.
+The file is a list of updates to the model's memory. We want every message that this memory ever held.
 """
 
 from collections import Counter
@@ -16,7 +16,7 @@ _HELD = 16
 
 
 def said_by(message: Json) -> str:
-    """Its text, less thoughts and the files that an `@path` pulled in."""
+    """Returns the message's text, without thoughts and without the files that an `@path` added."""
     content = message.get("displayContent") or message.get("content")
     return content_text([part for part in as_list(content) or [content] if not as_object(part).get("thought")])
 
@@ -26,7 +26,7 @@ def output_tokens(message: Json) -> int:
 
 
 def final_versions(records: Iterable[Json], skipped: Counter[str]) -> Iterator[Json]:
-    """A rewind or a compaction comes as a message of the type `info`. One with `isLate` only adds to an earlier one."""
+    """A rewind or a compaction is yielded as an `info` message. A message with `isLate` only adds to an earlier one."""
     history = _History()
     for record in records:
         if "$rewindTo" in record:
@@ -50,7 +50,7 @@ class _History:
     def __init__(self) -> None:
         self._held: dict[object, Json] = {}
         self._released: dict[object, int] = {}
-        """The output tokens that each message left with."""
+        """The output tokens that each message had when it was released."""
         self._texts: set[int] = set()
         self._has_reply = self._is_copying = False
 
@@ -58,7 +58,7 @@ class _History:
         self._held[object()] = {"type": "info", "content": said}
 
     def append(self, message: Json) -> None:
-        """Newer builds append what a compaction kept, after its summary and up to the next update."""
+        """Newer versions append the messages that a compaction kept, after its summary. These copies are dropped."""
         self._is_copying &= not message.get("tokens")
         if not self._notes_summary(message) and not (self._is_copying and self._is_copy(message)):
             self._add(message)
@@ -78,7 +78,7 @@ class _History:
         return hash(said_by(message)) in self._texts or (message.get("type") == "gemini" and "model" not in message)
 
     def _notes_summary(self, message: Json) -> bool:
-        """Whether it is a compaction's summary, which gets a note the first time."""
+        """Returns whether this is the summary of a compaction. It adds a note when it first sees that summary."""
         if message.get("type") != "user" or tagged(said := said_by(message), "state_snapshot") is None:
             return False
         if hash(said) not in self._texts:

@@ -66,7 +66,7 @@ class Reader:
             yield call
 
     def _reply(self, message: Json, said: str, time: float | None) -> Iterator[Event]:
-        """A message is stamped when its reply is complete, and a tool call when it has finished."""
+        """A message's time is when its reply was complete, and a tool call's time is when it finished."""
         made = [
             _tool_call(call, time, self._project) for call in as_objects(message, "toolCalls") if self._is_new(call)
         ]
@@ -124,7 +124,7 @@ def _tool_call(record: Json, time: float | None, project: str) -> ToolCall:
 
 
 def _output(record: Json) -> str:
-    """A result may also hold those of the calls that ran beside it."""
+    """Returns the call's output. Its record may also hold the results of calls that ran at the same time."""
     result = record.get("result")
     answers = [as_object(part, "functionResponse") for part in as_list(result) or [result]]
     responses = [as_object(x, "response") for x in [x for x in answers if x.get("id") == record.get("id")] or answers]

@@ -123,7 +123,7 @@ def _usage(message: Json) -> Usage:
     return Usage(
         input_tokens=count(tokens.get("input")) + read + written,
         output_tokens=count(tokens.get("output")) + count(tokens.get("reasoning")),
-        cost_usd=as_number(message, "cost") or None,  # Zero is also what an unpriced model gets.
+        cost_usd=as_number(message, "cost") or None,  # A model with no known price also gets zero.
         cache_read_tokens=read,
         cache_write_tokens=written,
     )

@@ -15,7 +15,7 @@ Messages = Iterator[tuple[Json, list[Json]]]
 
 
 def database_sessions(path: Path) -> list[About]:
-    """Reads no other table than `session`, `message` and `part`: several of the rest hold credentials."""
+    """Reads only the tables of sessions and messages, because several of the others hold credentials."""
     with open_database(path) as database:
         rows = database.rows(
             "SELECT id, title, directory, time_created, time_updated, parent_id,"

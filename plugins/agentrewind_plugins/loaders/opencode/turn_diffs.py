@@ -1,4 +1,4 @@
-"""OpenCode compares the project across each turn and step. This gives each difference to the calls that made it."""
+"""OpenCode records how files changed in each turn and step. This gives each change to the call that made it."""
 
 import re
 from typing import NamedTuple
@@ -34,7 +34,7 @@ def apply_turn_diffs(diffs: list[Json], steps: list[Step], root: str) -> None:
 
 
 def _changes_to(path: str, steps: list[Step]) -> list[FileChange]:
-    """The turn's changes to a file, in order. A shell command that must have made one is given it."""
+    """Returns the turn's changes to a file, in order. If only a shell command can have made one, that call gets it."""
     found = []
     name = path.rpartition("/")[2]
     for step in steps:
@@ -55,7 +55,7 @@ def _is_change(change: FileChange, call: ToolCall, path: str) -> bool:
 
 
 def _contents(diff: Json) -> tuple[str | None, str | None]:
-    """The whole file before and after. A patch here has all of the file as its context."""
+    """Returns the whole file before and after. OpenCode's patches have the whole file as their context."""
     if "patch" not in diff:
         return maybe_text(diff.get("before")), maybe_text(diff.get("after"))
     header, *lines = (hunks(as_text(diff["patch"])) or "").split("\n")

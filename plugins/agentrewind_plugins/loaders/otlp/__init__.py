@@ -21,7 +21,7 @@ class OtlpLoader(Loader):
         return any(map(_is_export, opening(head)))
 
     def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
-        """Spans are written as they end, and sessions interleave, so the whole file is read at once."""
+        """Spans are written when they end, and sessions are mixed. So the whole file is read at once."""
         skipped: Counter[str] = Counter()
         spans = read_spans(path, skipped)
         if not (sessions := by_session(spans)):

@@ -52,7 +52,7 @@ def _whole(attributes: Json, events: Events, *keys: str) -> list[Json]:
 
 
 def _flattened(fields: Json, *prefixes: str) -> list[Json]:
-    """The objects that were spread over keys such as `prefix.0.role`."""
+    """Returns the objects that were spread over keys such as `prefix.0.role`."""
     records: dict[int, Json] = {}
     for key in (key for key in fields if key.startswith(prefixes)):
         prefix = next(prefix for prefix in prefixes if key.startswith(prefix))
@@ -63,7 +63,7 @@ def _flattened(fields: Json, *prefixes: str) -> list[Json]:
 
 
 def _messages(record: Json, default_role: str) -> list[PromptMessage]:
-    """A tool's result is a message of its own, whichever message carried it."""
+    """A tool's result becomes a separate message, whichever message carried it."""
     role = as_text(record, "role") or default_role
     message = PromptMessage(role=_ROLES.get(role, role), tool_call_id=as_text(record, "tool_call_id"))
     message.tool_calls = list(map(_request, as_objects(record, "tool_calls") + _flattened(record, "tool_calls.")))

@@ -38,7 +38,7 @@ _INFLATION = 8
 
 
 class Reader:
-    """A tool call is in the model's answer, in a span of its own and in every later request. They join by its id."""
+    """A tool call is in the model's answer, in its own span and in every later request. Its id links these."""
 
     def __init__(self) -> None:
         self._backlog = Backlog()
@@ -127,7 +127,7 @@ class Reader:
 
 
 def _caller(span: Span) -> Span | None:
-    """The tool call that started the sub-agent to which a span belongs."""
+    """Returns the tool call that started the sub-agent to which a span belongs."""
     return next((parent for parent in ancestors(span) if parent.role == "tool"), None)
 
 

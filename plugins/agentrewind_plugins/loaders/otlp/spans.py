@@ -29,13 +29,13 @@ class Span:
     name: str
     start: int
     end: int
-    """Unix nanoseconds."""
+    """Both times are Unix nanoseconds."""
     role: Role
     session: str
     has_usage: bool
     error: str
     packed: bytes
-    """The attributes and events, compressed: every request repeats the whole conversation."""
+    """The attributes and events. They are compressed, because every request repeats the whole conversation."""
     parent: "Span | None" = None
 
     @property
@@ -43,13 +43,13 @@ class Span:
         return as_time(self.start // 1_000_000)
 
     def details(self) -> tuple[Json, list[tuple[str, Json]]]:
-        """Its attributes, and its events by name."""
+        """Returns the attributes, and the events with their names."""
         attributes, events = loads(zlib.decompress(self.packed)) if self.packed else ({}, [])
         return attributes, events
 
 
 def first(attributes: Json, *keys: str) -> Any:
-    """The conventions have renamed most attributes at least once."""
+    """Returns the first of these attributes that is set. The conventions have renamed most of them."""
     return next((attributes[key] for key in keys if attributes.get(key) is not None), None)
 
 
@@ -63,7 +63,7 @@ def batches(document: Json) -> list[Json]:
 
 
 def read_spans(path: Path, skipped: Counter[str]) -> list[Span]:
-    """Each span once, with its parent if the file has it."""
+    """Returns each span once, with its parent if the file has it."""
     spans: dict[tuple[str, str], Span] = {}
     for document in documents(path, skipped):
         if not (found := batches(document)):

@@ -1,4 +1,4 @@
-"""Which spans stand for something that happened, and in which session."""
+"""Finds the spans that stand for a real call, and groups them into sessions."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ _DEPTH = 200
 
 
 def ancestors(span: Span) -> Iterator[Span]:
-    """Nearest first. It ends even if the parents form a loop."""
+    """Yields the nearest first. It ends even if the parents form a loop."""
     parent = span.parent
     for _ in range(_DEPTH):
         if parent is None or parent is span:
@@ -18,7 +18,7 @@ def ancestors(span: Span) -> Iterator[Span]:
 
 
 def wrappers(span: Span) -> Iterator[Span]:
-    """The spans that other layers of instrumentation made for the same model call."""
+    """Yields the spans that other layers of instrumentation made for the same model call."""
     for parent in ancestors(span):
         if parent.role in ("tool", "agent"):
             return
@@ -27,7 +27,7 @@ def wrappers(span: Span) -> Iterator[Span]:
 
 
 def by_session(spans: list[Span]) -> dict[str, list[Span]]:
-    """The model calls, tool calls and agents of each session, in order of beginning."""
+    """Returns the model calls, tool calls and agents of each session, in order of beginning."""
     spans = sorted(spans, key=lambda span: (span.start, -span.end))
     named = {span.trace: span.session for span in reversed(spans) if span.session}
     _drop_repeats(spans)

@@ -1,4 +1,4 @@
-"""aimock's fixtures: rules with an answer each, read as the run that would have asked for them in order."""
+"""aimock's fixtures. Each is a rule with an answer. They are read as a run that asked for them in order."""
 
 import re
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Providers' requests, rebuilt from what another recorder kept of them."""
+"""Rebuilds providers' requests from what another recorder kept of them."""
 
 from functools import cache
 from pathlib import Path
@@ -8,7 +8,7 @@ from agentrewind_plugins.codecs import agentrewind_codecs
 from agentrewind_plugins.values import Json
 
 MAX_IN_MEMORY = 256 << 20
-"""Of anything that is decompressed into memory."""
+"""This is the most that is decompressed into memory. The core's limit for files on disk is higher."""
 
 
 def too_large(path: Path, way_round: str) -> RewindError:
@@ -17,14 +17,14 @@ def too_large(path: Path, way_round: str) -> RewindError:
 
 
 def model_request(route: str, body: Json) -> Request:
-    """A call to Anthropic's Messages, or to Chat Completions on any other route."""
+    """Returns a request to Anthropic's Messages, or to Chat Completions on any other route."""
     if route == "anthropic":
         return json_request("/v1/messages", body, headers={"anthropic-version": "2023-06-01"}, route=route)
     return json_request("/chat/completions", body, route=route)
 
 
 def codec_for(request: Request) -> Codec | None:
-    """Among the built-in ones. A call that only a plugin knows becomes a model call when it is read."""
+    """Searches the built-in codecs. A call that only another plugin knows becomes a model call when it is read."""
     return next((codec for codec in _codecs() if codec.recognises(request)), None)
 
 

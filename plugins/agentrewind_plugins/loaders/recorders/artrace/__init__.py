@@ -62,7 +62,7 @@ def _is_wrapped(head: bytes) -> bool:
 
 
 def _unwrapped(data: bytes, limit: int) -> bytes:
-    """As much as can be decoded, up to `limit` bytes."""
+    """Decodes as much as possible, up to `limit` bytes."""
     letters = re.sub(rb"[^A-Za-z0-9+/]", b"", data)
     packed = base64.b64decode(letters[: len(letters) - (len(letters) % 4 == 1)] + b"==")
     try:
@@ -72,7 +72,7 @@ def _unwrapped(data: bytes, limit: int) -> bytes:
 
 
 def _records(path: Path, skipped: Counter[str]) -> Iterator[tuple[str, Json]]:
-    """Each span and checkpoint with its kind, in the order of the line encoding."""
+    """Yields each span and checkpoint with its kind, in the order in which the line format has them."""
     for record in [_wrapped_document(path, skipped)] if _is_wrapped(head_of(path)) else documents(path, skipped):
         if (kind := record.get("_kind")) in ("span", "checkpoint"):
             yield kind, record
@@ -95,7 +95,7 @@ def _wrapped_document(path: Path, skipped: Counter[str]) -> Json:
 
 
 def _interleaved(document: Json) -> Iterator[tuple[str, Json]]:
-    """A checkpoint follows the span that it names. One that names none was taken before the first."""
+    """Puts each checkpoint after the span that it names. One that names no span was taken before the first."""
     spans = as_objects(document, "spans")
     after: dict[str, list[Json]] = {as_text(span, "id"): [] for span in spans}
     first: list[Json] = []

@@ -101,7 +101,7 @@ def _streamed(answer: Json, provider: str) -> Reply:
 
 
 def _anthropic_blocks(chunks: list[Json]) -> tuple[str, list[Json]]:
-    """A tool's arguments come as text, and only the block's number tells them from the answer."""
+    """A tool's arguments arrive as text. Only the number of their block shows that they are not the answer."""
     said = ""
     calls: dict[int, Json] = {}
     for chunk in chunks:
@@ -119,7 +119,7 @@ def _first_choice(chunks: list[Json]) -> tuple[str, list[Json]]:
     said = ""
     calls: list[Json] = []
     numbered: dict[int | None, Json] = {}
-    # Hand-made traces count their chunks in `index`, where the interceptor names the choice.
+    # In a recorded trace, `index` is the choice. In some hand-made traces, it counts the chunks.
     is_counted = [count(chunk.get("index")) for chunk in chunks] == list(range(len(chunks)))
     for chunk in (chunk for chunk in chunks if is_counted or not count(chunk.get("index"))):
         said += as_text(chunk, "delta")

@@ -107,7 +107,7 @@ def _annotations(span: Json) -> Iterator[Note]:
 
 
 def _checkpoint(record: Json) -> Checkpoint:
-    """The recorder fills only the variables. The state is those alone unless it holds more."""
+    """The recorder fills only `variables`. So they become the state, unless another part has content too."""
     state = as_object(record, "state")
     has_more = any(any(as_object(part).values()) for key, part in state.items() if key != "variables")
     return Checkpoint(

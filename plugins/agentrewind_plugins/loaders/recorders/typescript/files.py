@@ -18,7 +18,7 @@ _FIRST_ENTRY = re.compile(rb"(?:\./)?(?:meta\.json|events\.jsonl|blobs/[0-9a-f]{
 _TAR_MAGIC = slice(257, 262)
 _MISSING = object()
 _LEAST_BLOB_COST = 4096
-"""Tiny blobs that refer to each other multiply too."""
+"""Each blob counts as at least this size, because tiny blobs that refer to each other can also expand hugely."""
 _BY_HAND = "extract it with tar and give the folder"
 
 
@@ -39,7 +39,7 @@ class Files:
         return read_whole(path, Counter()) if path.is_file() else None
 
     def resolved(self, value: Any, skipped: Counter[str]) -> Any:
-        """With each blob in place of its reference, at any depth. A blob that is lost leaves the reference."""
+        """Replaces each reference with its blob, at any depth. The reference stays if its blob is lost."""
         self._room = MAX_IN_MEMORY
         return self._resolved(value, skipped)
 
@@ -64,7 +64,7 @@ class Files:
 
 
 class _Capped(io.BytesIO):
-    """Counts what `tarfile` reads by itself too: it would take an extended header of any size into memory."""
+    """Limits all that `tarfile` reads, because it would read an extended header of any size into memory."""
 
     def __init__(self, stream: IO[bytes], path: Path) -> None:
         self._stream, self._path, self._room = stream, path, MAX_IN_MEMORY

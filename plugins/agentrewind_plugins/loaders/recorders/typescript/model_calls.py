@@ -1,4 +1,4 @@
-"""Puts a provider's request and response together again from their normal forms."""
+"""Rebuilds a provider's request and response from the normalised forms that the recorder stored."""
 
 import re
 from typing import Any
@@ -68,7 +68,7 @@ def _request(route: str, record: Json) -> Request:
 
 
 def _spread(message: Json) -> Json:
-    """A message's other fields are kept inside its content. JSON drops a content that was undefined."""
+    """The recorder puts a message's other fields inside its content. This moves them back."""
     content = as_object(message, "content")
     return {"role": message.get("role"), **content} if content.keys() & {"content", "tool_calls"} else message
 
@@ -86,7 +86,7 @@ def _stream(route: str, chunks: list[Json], *, is_whole: bool) -> Response:
 
 
 def _refusal(request: Request, message: str) -> Response | None:
-    """No field has the status, but the official SDKs begin their message with it."""
+    """Rebuilds an error response. No field has its status, but the official SDKs begin their message with it."""
     found, codec = re.match(r"([45]\d\d) (.*)", message, re.DOTALL), codec_for(request)
     if not found or not codec:
         return None
@@ -99,7 +99,7 @@ def _refusal(request: Request, message: str) -> Response | None:
 
 
 def _answer(route: str, record: Json) -> Response:
-    """For a response whose raw form was not kept."""
+    """Rebuilds a response whose raw form was not kept."""
     stored, usage = as_object(record, "response"), _usage(record)
     content, stop = stored.get("content"), stored.get("stopReason")
     names = ("input_tokens", "output_tokens") if route == "anthropic" else ("prompt_tokens", "completion_tokens")
@@ -120,7 +120,7 @@ def _usage(record: Json) -> Usage | None:
 
 
 def _without_wire(record: Json) -> ModelCall:
-    """A custom codec's wire is unknown, so its normal forms are read as those of the format they resemble."""
+    """The format of a custom codec is unknown. So its call is read in the known format that it looks most like."""
     content: Any = as_object(record, "response").get("content")
     route = "anthropic" if any("type" in as_object(block) for block in as_list(content)) else "openai"
     request, stored = _request(route, record), as_object(record, "request")

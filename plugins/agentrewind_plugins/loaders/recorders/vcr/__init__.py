@@ -1,4 +1,4 @@
-"""HTTP cassettes, as vcrpy, Ruby's VCR, go-vcr and their kin write them."""
+"""HTTP cassettes, as vcrpy, Ruby's VCR, go-vcr and similar libraries write them."""
 
 import re
 from collections import Counter
@@ -40,6 +40,6 @@ class CassetteLoader(Loader):
         name = re.sub(r"\.ya?ml$", "", stem(path))
         session = About(name, started=found[0].call.time if found else None).session(self.name, path, read)
         session.meta.replayable = bool(found)
-        # A cassette's program names its hosts in its code, where no variable reaches.
+        # The recorded program has its hosts in its code, so a variable cannot redirect them.
         session.meta.intercept = sorted({each.host for each in found if each.host})
         return [session]

@@ -1,4 +1,4 @@
-"""The bytes of a body, in whichever way its cassette spells them."""
+"""Reads the bytes of a body in each of the forms that cassettes use."""
 
 import base64
 import contextlib
@@ -18,7 +18,7 @@ _MAGIC = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 
 
 def body_of(half: Json, headers: dict[str, str]) -> bytes:
-    """Decompressed, and `content-encoding` then leaves `headers`. Raises ValueError if that cannot be done."""
+    """Returns the decompressed body, or raises ValueError. It removes `content-encoding` from `headers`."""
     data = _stored(half, headers.get("content-type", ""))
     stated = headers.get("content-encoding", "").strip().lower()
     # Some recorders decompress a body and keep its header, and some do the reverse.
@@ -87,7 +87,7 @@ def _zstd(data: bytes) -> bytes:
 
 
 def _whole(plain: bytes, has_ended: bool) -> bytes:
-    """These formats have no signature, so plain text can pass for the start of one."""
+    """Raises an error if the stream did not end. Plain text can look like the start of these formats."""
     if not has_ended and len(plain) <= MAX_IN_MEMORY:
         raise EOFError
     return plain

@@ -1,4 +1,4 @@
-"""A cassette's interactions as plain values. No tag in the file makes anything but data."""
+"""Reads a cassette's interactions as plain values. A YAML tag never creates an object or runs code."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ _VALUE_SIZE = 64
 
 
 def interactions(path: Path, skipped: Counter[str]) -> list[Json]:
-    """A file that is cut or broken gives those before the damage."""
+    """For a file that is cut or broken, this returns the interactions before the damage."""
     is_json = next(read_lines(path, Counter()), b"").lstrip().startswith(b"{")
     lists = as_object(read_document(path, skipped)) if is_json else _yaml_lists(path, skipped)
     found = [item for key in LISTS for item in as_list(lists, key)]
@@ -47,7 +47,7 @@ def _yaml_lists(path: Path, skipped: Counter[str]) -> Json:
 
 
 def _listed_nodes(parser: Any) -> Iterator[tuple[str, Any]]:
-    """Each item of each top-level list, with the list's key."""
+    """Yields each item of each top-level list, with the list's key."""
     import yaml
 
     def listed(key: str) -> Iterator[tuple[str, Any]]:
@@ -71,7 +71,7 @@ def _listed_nodes(parser: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _expanded_size(node: Any, sizes: dict[object, int]) -> int:
-    """What the node would come to with every alias written out."""
+    """Returns the size that the node would have with every alias written out."""
     if isinstance(node.value, str):
         return _VALUE_SIZE + len(node.value)
     if node not in sizes:
@@ -82,7 +82,7 @@ def _expanded_size(node: Any, sizes: dict[object, int]) -> int:
 
 @cache
 def _parser_class() -> Any:
-    """libyaml's parser where there is one, under the Python composer, which can give one item at a time."""
+    """Combines libyaml's fast parser, if it is there, with Python's composer, which can give one item at a time."""
     import yaml
     from yaml.composer import Composer
     from yaml.constructor import SafeConstructor

@@ -23,7 +23,7 @@ _ENDPOINT_BY_ANSWER = {
 class Exchange(NamedTuple):
     call: HttpCall
     host: str
-    """With its port, unless that is 443. Empty if the cassette hides it."""
+    """The host and any port other than 443. It is empty if the cassette hides the address."""
 
 
 def exchange(interaction: Json, skipped: Counter[str]) -> Exchange | None:
@@ -71,7 +71,7 @@ def _header_text(value: Any) -> str:
 
 
 def _address(url: str, answer: bytes) -> tuple[str, str, str]:
-    """The host, and the route and path under which a recording would have the request."""
+    """Returns the host, and the route and path under which a recording would have the request."""
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname:
         # Some projects scrub the whole address.
