@@ -80,7 +80,9 @@ def overviews(sessions: Iterable[Session], warn: Say) -> Iterator[Overview]:
 
 def store_overviews(finder: SessionFinder, store: Store) -> list[Overview]:
     """Returns the newest first. A session is not opened if its files have not changed since the last listing."""
-    known, kept, stale = _read_cache(store), {}, {}
+    known = _read_cache(store)
+    kept = {}
+    stale = {}
     for name, stamp in _stamps(store):
         if (row := known.get(name)) and row.stamp == stamp:
             row.overview.path = f"{store.path}{os.sep}{name}"
@@ -171,7 +173,7 @@ def _content(session: Session) -> str:
         size = os.stat(f"{session.path}/{EVENTS_FILE}").st_size
     except OSError:
         return ""
-    return session.meta.events_hash and f"{session.meta.events_hash}:{size}"
+    return f"{session.meta.events_hash}:{size}" if session.meta.events_hash else ""
 
 
 @cache

@@ -70,8 +70,9 @@ def _script(args: dict[str, Any]) -> str | None:
         if isinstance(value, str):
             return value
         if isinstance(value, list) and value and all(isinstance(word, str) for word in value):
-            is_wrapped = len(value) == 3 and value[0].endswith("sh") and value[1] in ("-c", "-lc")
-            return value[2] if is_wrapped else value[0] if len(value) == 1 else shlex.join(value)
+            if len(value) == 3 and value[0].endswith("sh") and value[1] in ("-c", "-lc"):
+                return str(value[2])
+            return value[0] if len(value) == 1 else shlex.join(value)
     return None
 
 
@@ -80,7 +81,8 @@ def _changes(call: ToolCall, category: Category, args: dict[str, Any]) -> list[F
     if category == "edit" and "*** Begin Patch" in (patch := _text(args, "input", "patch", "patchText") or ""):
         return patch_changes(patch)
     if name in ("move_file", "rename_file"):
-        source, target = _text(args, "source", "src", "old_path", *_PATH), _text(args, "destination", "dst", "new_path")
+        source = _text(args, "source", "src", "old_path", *_PATH)
+        target = _text(args, "destination", "dst", "new_path")
         return [FileChange(path=source, action="edit", diff="", moved_to=target)] if source and target else []
     if not path:
         return []

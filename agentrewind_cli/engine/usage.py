@@ -23,9 +23,9 @@ class _Stated(msgspec.Struct):
     """The fields in which APIs state their token counts. The rest of a response is skipped without parsing."""
 
     usage: Any = None
-    gemini: Any = msgspec.field(default=None, name="usageMetadata")
-    cohere: Any = msgspec.field(default=None, name="meta")
-    bedrock: Any = msgspec.field(default=None, name="inputTextTokenCount")
+    usage_metadata: Any = msgspec.field(default=None, name="usageMetadata")
+    meta: Any = None
+    input_text_tokens: Any = msgspec.field(default=None, name="inputTextTokenCount")
     prompt_eval_count: Any = None
     eval_count: Any = None
 
@@ -46,13 +46,13 @@ def stated_usage(call: HttpCall) -> tuple[str, Usage | None]:
         stated = msgspec.json.decode(call.response.body.data if call.response else b"", type=_Stated)
     except (ValueError, RecursionError):
         return _model_of(call), None
-    billed = stated.cohere.get("billed_units") if isinstance(stated.cohere, dict) else None
-    counts = next((each for each in (stated.usage, stated.gemini, billed) if isinstance(each, dict)), {})
-    given = _first_count(*map(counts.get, _INPUT), stated.bedrock, stated.prompt_eval_count)
-    made = _first_count(*map(counts.get, _OUTPUT), stated.eval_count)
-    if given is None and made is None:
+    billed = stated.meta.get("billed_units") if isinstance(stated.meta, dict) else None
+    counts = next((each for each in (stated.usage, stated.usage_metadata, billed) if isinstance(each, dict)), {})
+    input_tokens = _first_count(*map(counts.get, _INPUT), stated.input_text_tokens, stated.prompt_eval_count)
+    output_tokens = _first_count(*map(counts.get, _OUTPUT), stated.eval_count)
+    if input_tokens is None and output_tokens is None:
         return _model_of(call), None
-    return _model_of(call), Usage(input_tokens=given, output_tokens=made or 0)
+    return _model_of(call), Usage(input_tokens=input_tokens, output_tokens=output_tokens or 0)
 
 
 def tokens_of(call: HttpCall, registry: Registry) -> int:

@@ -66,9 +66,10 @@ class Destination(Struct, kw_only=True):
         if self.codec is None:  # Add the headers that the format requires, which other recorders do not keep.
             with contextlib.suppress(NotImplementedError):
                 outgoing = replace(outgoing, headers=codec.write_request(_ANY_PROMPT).headers | outgoing.headers)
-        await _exchange(call, outgoing, self.route, pool, environ)
+        await _send(call, outgoing, self.route, pool, environ)
         if call.response and self.codec and self.translates(request, codec):
-            status, reply = call.response.status, self.codec.read_response(outgoing, call.response)
+            status = call.response.status
+            reply = self.codec.read_response(outgoing, call.response)
             if reply.error or call.error:
                 problem = reply.error or "The response broke off."
                 call.response = codec.write_error(request, status if status >= 400 else 502, problem)
@@ -77,7 +78,7 @@ class Destination(Struct, kw_only=True):
             call.end, call.error = "complete", None
 
 
-async def _exchange(call: HttpCall, request: Request, route: Route, pool: "Pool", environ: Mapping[str, str]) -> None:
+async def _send(call: HttpCall, request: Request, route: Route, pool: "Pool", environ: Mapping[str, str]) -> None:
     from agentrewind_cli.gateway.http.headers import by_name, end_to_end
 
     url = route.url(request, environ)

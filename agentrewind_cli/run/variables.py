@@ -31,12 +31,12 @@ def redirection(
     for provider in providers:
         variables |= provider.variables
         # A signing provider that is intercepted is not redirected, because interception keeps its signatures valid.
-        is_left = provider.signing_variables and all(host in intercept for host in provider.hosts)
-        is_wanted = provider.name in used or (not is_left and provider.redirects(environ))
-        for name, beyond in provider.url_variables.items():
+        is_intercepted = provider.signing_variables and all(host in intercept for host in provider.hosts)
+        is_wanted = provider.name in used or (not is_intercepted and provider.redirects(environ))
+        for name, suffix in provider.url_variables.items():
             route = routes.for_variable(provider, name) if routes else None
             if is_wanted or environ.get(name) or (route and not route.is_default):
-                variables[name] = f"{url}/{route.name if route else provider.name}{beyond}"
+                variables[name] = f"{url}/{route.name if route else provider.name}{suffix}"
     if any(environ.get(name) for name in _both_cases(_PROXY_VARIABLES)):
         exempt = environ.get("no_proxy") or environ.get("NO_PROXY", "")
         if exempt != "*":
@@ -73,12 +73,14 @@ def variables_for(plan: Plan, address: str, url: str) -> environment.Variables:
     used = [route.partition(ROUTE_ALIAS)[0] for route in plan.source.routes] if plan.source else []
     variables = dict(plan.source.restored) if plan.source else {}
     if plan.source:
-        today = environment.applied(environ, variables)
+        available = environment.applied(environ, variables)
         # A dummy would hide the real value that the program loads from a file.
-        today = {name: value for file in plan.source.env_files.all for name, value in file.settings.items()} | today
+        available = {
+            name: value for file in plan.source.env_files.all for name, value in file.settings.items()
+        } | available
         meta = plan.source.session.meta
         keyed = [*used, *(provider.name for provider in map(plan.registry.provider_at, used) if provider)]
-        variables |= dummy_keys(meta, providers, today, keyed, withhold=not plan.may_go_live)
+        variables |= dummy_keys(meta, providers, available, keyed, withhold=not plan.may_go_live)
     variables |= redirection(url, providers, environ, plan.routes, used, plan.intercept)
     variables |= plan.preset.variables if plan.preset else {}
     return variables | _proxy_variables(plan, address, url, environment.applied(environ, variables))

@@ -33,7 +33,9 @@ class LoadedSession(Session):
             step += event.numbered
             if isinstance(event, Message) and event.role == "user":
                 turn += event.parent is None and event.lane == ROOT_LANE
-            event.step, event.began, event.ended = step, 2 * position, 2 * position + 1
+            event.step = step
+            event.began = 2 * position
+            event.ended = 2 * position + 1
             event.turn = turn or None
             yield event
 

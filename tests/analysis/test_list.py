@@ -1,7 +1,11 @@
 import json
 import shutil
 
+from agentrewind.plugin import JsonCodec, as_count, classified, parse_sse
+from agentrewind_cli.analysis import listing
+from agentrewind_cli.analysis.cost import list_price
 from agentrewind_cli.session.meta import Parent
+from agentrewind_plugins.codecs.chat import ChatCodec
 from support.sessions import chat, user, write_session
 
 
@@ -38,6 +42,12 @@ def test_the_cache_follows_the_sessions_and_may_be_damaged(arw, refund):
     assert arw.json("list")[0]["usage"] == {"inputTokens": 10, "outputTokens": 5, "costUsd": None, "unpricedCalls": 1}
     (arw.store / ".cache/list.json").write_text("{")
     assert arw.json("list")[0]["counts"]["modelCalls"] == 1
+
+
+def test_the_cache_is_tied_to_all_code_that_reads_a_call():
+    modules = {each.__module__ for each in (JsonCodec, parse_sse, as_count, ChatCodec, list_price, classified)}
+
+    assert [name for name in modules if not name.startswith(listing._COUNTING)] == []
 
 
 def test_no_store_is_an_empty_list(arw):

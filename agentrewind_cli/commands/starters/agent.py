@@ -8,7 +8,7 @@ from typing import NamedTuple
 from agentrewind_cli.commands.starters import FOLDER, Starter
 
 
-class Target(NamedTuple):
+class Service(NamedTuple):
     api: str
     prefix: str
     """The names of the provider's variables begin with this."""
@@ -25,11 +25,11 @@ class Sdk(NamedTuple):
 
 
 PROVIDERS = {
-    "openai": Target("openai", "OPENAI", "gpt-4o-mini", "https://api.openai.com/v1"),
-    "openai-compatible": Target("openai", "COMPATIBLE", "llama3.2"),
-    "openrouter": Target("openai", "OPENROUTER", "openai/gpt-4o-mini", "https://openrouter.ai/api/v1"),
-    "anthropic": Target("anthropic", "ANTHROPIC", "claude-haiku-4-5", "https://api.anthropic.com"),
-    "gemini": Target("gemini", "GEMINI", "gemini-2.5-flash", "https://generativelanguage.googleapis.com"),
+    "openai": Service("openai", "OPENAI", "gpt-4o-mini", "https://api.openai.com/v1"),
+    "openai-compatible": Service("openai", "COMPATIBLE", "llama3.2"),
+    "openrouter": Service("openai", "OPENROUTER", "openai/gpt-4o-mini", "https://openrouter.ai/api/v1"),
+    "anthropic": Service("anthropic", "ANTHROPIC", "claude-haiku-4-5", "https://api.anthropic.com"),
+    "gemini": Service("gemini", "GEMINI", "gemini-2.5-flash", "https://generativelanguage.googleapis.com"),
 }
 SUFFIXES = {"python": (".py",), "js": (".mjs", ".js", ".cjs"), "ts": (".ts", ".mts", ".cts"), "shell": (".sh", ".bash")}
 MANAGERS = {"npm": "npm install", "pnpm": "pnpm add", "yarn": "yarn add", "bun": "bun add"}
@@ -51,33 +51,33 @@ def language_of(out: Path | None) -> str | None:
 
 
 def provider_agent(provider: str, language: str, out: Path | None, manager: str) -> Starter:
-    target = PROVIDERS[provider]
+    service = PROVIDERS[provider]
     path = out or Path("agent" + SUFFIXES[language][0])
-    steps = _steps(target, language, path, manager)
+    steps = _steps(service, language, path, manager)
     comment = "//" if language in ("js", "ts") else "#"
-    template = FOLDER / "agents" / f"{target.api}.{'js' if language == 'ts' else language}.txt"
+    template = FOLDER / "agents" / f"{service.api}.{'js' if language == 'ts' else language}.txt"
     text = _Template(template.read_text("utf-8")).substitute(
-        target._asdict(),
-        **_settings(target, language),
-        **_imports(_SDKS[target.api], language, path),
+        service._asdict(),
+        **_settings(service, language),
+        **_imports(_SDKS[service.api], language, path),
         steps="\n".join(f"{comment}   {line}" for step in steps for line in step.splitlines()),
         string=": string" if language == "ts" else "",
     )
     return Starter({path: text}, steps)
 
 
-def _steps(target: Target, language: str, path: Path, manager: str) -> list[str]:
-    sdk = _SDKS[target.api]
+def _steps(service: Service, language: str, path: Path, manager: str) -> list[str]:
+    sdk = _SDKS[service.api]
     install = {
         "python": [f"pip install {sdk.python}"],
         "js": [f"{MANAGERS[manager]} {sdk.npm}"],
         "ts": [f"{MANAGERS[manager]} {sdk.npm} tsx"],
         "shell": [],
     }[language]
-    address = f"{target.prefix}_BASE_URL=http://localhost:11434/v1 {target.prefix}_MODEL={target.model} "
+    address = f"{service.prefix}_BASE_URL=http://localhost:11434/v1 {service.prefix}_MODEL={service.model} "
     return [
         *install,
-        f"export {'' if target.base_url else address}{target.prefix}_API_KEY=...",
+        f"export {'' if service.base_url else address}{service.prefix}_API_KEY=...",
         f"agentrewind record --id first -- {_RUNNERS[language]} {shlex.quote(str(path))}",
         "agentrewind replay first",
         "agentrewind inspect first",
@@ -85,15 +85,15 @@ def _steps(target: Target, language: str, path: Path, manager: str) -> list[str]
     ]
 
 
-def _settings(target: Target, language: str) -> dict[str, str]:
+def _settings(service: Service, language: str) -> dict[str, str]:
     """Returns code for the address and the key. The user's own host has no default address, and may need no key."""
-    url, key = f"{target.prefix}_BASE_URL", f"{target.prefix}_API_KEY"
+    url, key = f"{service.prefix}_BASE_URL", f"{service.prefix}_API_KEY"
     optional, required = {
         "python": ('os.environ.get("{}", "{}")', 'os.environ["{}"]'),
         "shell": ("${{{}:-{}}}", "${{{}:?is not set}}"),
     }.get(language, ('process.env.{} ?? "{}"', 'required("{}")'))
-    if target.base_url:
-        return {"url": optional.format(url, target.base_url), "key": required.format(key)}
+    if service.base_url:
+        return {"url": optional.format(url, service.base_url), "key": required.format(key)}
     return {"url": required.format(url), "key": optional.format(key, "unused")}
 
 

@@ -51,7 +51,8 @@ def is_model_api(request: Request, codec: Codec | None, registry: Registry) -> b
 
 
 def counted_headers(request: Request, codec: Codec | None, registry: Registry) -> dict[str, str]:
-    significant, at_model = codec.significant_headers if codec else (), is_model_api(request, codec, registry)
+    significant = codec.significant_headers if codec else ()
+    at_model = is_model_api(request, codec, registry)
     return {
         name: value
         for name, value in request.headers.items()

@@ -46,7 +46,7 @@ def without_keys(request: Request, secret_headers: Collection[str] = ()) -> Requ
 def keys_in(request: Request, secret_headers: Collection[str]) -> str:
     """Returns the credentials that identify the caller, on one line. Signatures and cookies are left out."""
     found = credentials_in(request, secret_headers)
-    return " ".join(sorted(key for key, place in found if key and not _NO_KEY.search(place)))
+    return " ".join(sorted(key for key, holder in found if key and not _NO_KEY.search(holder)))
 
 
 def credentials_in(request: Request, secret_headers: Collection[str]) -> Iterator[tuple[str, str]]:

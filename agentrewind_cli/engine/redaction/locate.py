@@ -29,8 +29,10 @@ _TO_NEW = lazy_pattern(r'",\s*"new\w*": ?"')
 _TO_NEXT_ITEM = lazy_pattern(r'"\s*,\s*"(?=[^"\n]*"\s*[,\]])')
 _LONGEST_NAME = 100
 _NEVER_A_DELTA = "id|model|object|role|type|obfuscation|system_fingerprint|service_tier|item_id|provider|modelVersion"
+"""These keys repeat one value in each frame of a stream. The strings under any other key are joined."""
 _DELTA = lazy_pattern(rf'"(?!(?:{_NEVER_A_DELTA})")([\w$]+)":\s*\[?"({_CONTENT})')
 _CHANNEL = lazy_pattern(r'ndex":\s*([1-9]\d*)|"type":\s*"(response\.[\w.]+)')
+"""Finds what separates the parallel texts in a stream: an index above 0, or the type of an event."""
 _PLAIN_LINE = lazy_pattern(r'\n(?:data: ?)?+(?!\s{0,200}+(?:[\[\]{}",]|$)|event:|\x1e)([^\r\n]+)', re.MULTILINE)
 _ESCAPE = lazy_pattern(r'\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\["\\/bfnrt]')
 _JSON_START = lazy_pattern(r'\s*[\[{"]')
@@ -230,7 +232,8 @@ def _behind_colours(text: str, finder: SpanFinder) -> list[tuple[SecretSpan, str
     """A terminal's colour codes may stand between a name and its value."""
     parts = _COLOUR.split(text)
     plain = "".join(parts[::2])
-    ends, cut = list(accumulate(map(len, parts[::2]))), [0, *accumulate(map(len, parts[1::2]))]
+    ends = list(accumulate(map(len, parts[::2])))
+    cut = [0, *accumulate(map(len, parts[1::2]))]
     return [
         (SecretSpan(start + cut[bisect_right(ends, start)], end + cut[bisect_left(ends, end)], rule), plain[start:end])
         for start, end, rule in finder.spans(plain, "")

@@ -56,7 +56,7 @@ class LiveOptions(Struct, kw_only=True, frozen=True):
     def route_name(self, request: Request) -> str:
         """Returns the route that this request takes."""
         provider = self.chosen_provider()
-        if provider is None or request.route.partition(ROUTE_ALIAS)[0] in (provider.name, _home(provider)):
+        if provider is None or request.route.partition(ROUTE_ALIAS)[0] in (provider.name, _intercepted_route(provider)):
             return request.route
         return provider.name
 
@@ -132,7 +132,7 @@ class Target:
         return Destination(route=self.route, screened=screened, headers=headers, credentials=credentials, codec=codec)
 
 
-def _home(provider: Provider) -> str | None:
+def _intercepted_route(provider: Provider) -> str | None:
     """Returns the name that the route to the provider's default host has when that host is intercepted."""
     origin = Origin.of(provider.default_upstream)
     return origin.name if origin else None
@@ -195,7 +195,7 @@ def codec_for(request: Request) -> Codec:
 def send(call: HttpCall, codec: Codec, destination: Destination, stopped: threading.Event | None = None) -> None:
     """Sends the call, and stores the whole response in it. `stopped` ends the wait in a thread that gets no Ctrl-C."""
 
-    async def exchange() -> None:
+    async def send_and_wait() -> None:
         pool = Pool(os.environ)
         answering = asyncio.ensure_future(destination.answer(call, codec, pool, os.environ))
         try:
@@ -207,14 +207,15 @@ def send(call: HttpCall, codec: Codec, destination: Destination, stopped: thread
             else:
                 call.end, call.error = "unreachable", Failure(message="interrupted")
         except TimeoutError:
-            call.end, call.error = "unreachable", Failure(message=f"no answer in {_CALL_LIMIT_S} s")
+            call.end = "unreachable"
+            call.error = Failure(message=f"no answer in {_CALL_LIMIT_S} s")
         finally:
             answering.cancel()
             pool.close()
             await asyncio.sleep(0)
 
     call.time = round(time.time() * 1000, 1)
-    awaited(exchange())
+    awaited(send_and_wait())
     call.duration_ms = round(time.time() * 1000 - call.time, 1)
 
 

@@ -34,7 +34,7 @@ from agentrewind_plugins.codecs.shared import (
     fingerprint,
     new_result,
     parse_arguments,
-    ran_out_of_tokens,
+    stop_reason,
     tool_spec,
     with_call_ids,
 )
@@ -95,7 +95,7 @@ class ConverseCodec(BedrockCodec):
         stem = fingerprint(request, reply)
         uses = (_write_use(call, call.id or f"tooluse_{stem}{index}") for index, call in enumerate(reply.tool_calls))
         blocks: list[Json] = [*([{"text": reply.text}] if reply.text or not reply.tool_calls else []), *uses]
-        stop = "tool_use" if reply.tool_calls else "max_tokens" if ran_out_of_tokens(reply) else "end_turn"
+        stop = stop_reason(reply)
         metadata = {"usage": _write_usage(reply.usage or Usage()), "metrics": {"latencyMs": 0}}
         if self.streams(request, {}):
             return eventstream.response(_events(blocks, stop, metadata))
@@ -125,8 +125,8 @@ class ConverseCodec(BedrockCodec):
             **present(system=system, toolConfig=config),
             **without(prompt.params, "toolChoice"),
         }
-        path = f"/model/{quote(prompt.model, safe='')}/converse{'-stream' * prompt.stream}"
-        return json_request(path, body, route="bedrock")
+        action = "converse-stream" if prompt.stream else "converse"
+        return json_request(f"/model/{quote(prompt.model, safe='')}/{action}", body, route="bedrock")
 
     def is_final(self, tail: bytes) -> bool:
         frame = eventstream.last_frame(tail)
@@ -172,7 +172,9 @@ def _read_turn(turn: Json) -> Iterator[PromptMessage]:
     for result in results:
         call_id, is_error = as_text(result, "toolUseId"), result.get("status") == "error"
         yield PromptMessage(role="tool", content=_text(result.get("content")), tool_call_id=call_id, is_error=is_error)
-    role, text, calls = as_text(turn, "role") or "user", _text(blocks), _tool_calls(blocks)
+    role = as_text(turn, "role") or "user"
+    text = _text(blocks)
+    calls = _tool_calls(blocks)
     if text or calls or not results:
         yield PromptMessage(role=role, content=text, reasoning=_reasoning(blocks), tool_calls=calls)
 
@@ -213,12 +215,12 @@ def _read_usage(usage: Json) -> Usage | None:
 
 
 def _write_usage(usage: Usage) -> Json:
-    taken, given = usage.input_tokens or 0, usage.output_tokens or 0
+    input_tokens, output_tokens = usage.input_tokens or 0, usage.output_tokens or 0
     cached = present(cacheReadInputTokens=usage.cache_read_tokens, cacheWriteInputTokens=usage.cache_write_tokens)
     return {
-        "inputTokens": max(0, taken - sum(cached.values())),
-        "outputTokens": given,
-        "totalTokens": taken + given,
+        "inputTokens": max(0, input_tokens - sum(cached.values())),
+        "outputTokens": output_tokens,
+        "totalTokens": input_tokens + output_tokens,
         **cached,
     }
 
@@ -238,11 +240,11 @@ def _write_blocks(message: PromptMessage) -> list[Json]:
 def _events(blocks: list[Json], stop: str, metadata: Json) -> Iterator[Frame]:
     yield eventstream.event("messageStart", {"role": "assistant"})
     for index, block in enumerate(blocks):
-        place, delta = {"contentBlockIndex": index}, block
+        position, delta = {"contentBlockIndex": index}, block
         if use := block.get("toolUse"):
-            yield eventstream.event("contentBlockStart", {**place, "start": {"toolUse": without(use, "input")}})
+            yield eventstream.event("contentBlockStart", {**position, "start": {"toolUse": without(use, "input")}})
             delta = {"toolUse": {"input": arguments_text(use["input"])}}
-        yield eventstream.event("contentBlockDelta", {**place, "delta": delta})
-        yield eventstream.event("contentBlockStop", place)
+        yield eventstream.event("contentBlockDelta", {**position, "delta": delta})
+        yield eventstream.event("contentBlockStop", position)
     yield eventstream.event("messageStop", {"stopReason": stop})
     yield eventstream.event("metadata", metadata)

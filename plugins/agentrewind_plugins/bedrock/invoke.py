@@ -30,7 +30,8 @@ class InvokeCodec(BedrockCodec, AnthropicCodec):
 
     def write_request(self, prompt: Prompt) -> Request:
         body = without(super().write_request(prompt).body.json(), "model", "stream")
-        path = f"/model/{quote(prompt.model, safe='')}/invoke{'-with-response-stream' * prompt.stream}"
+        action = "invoke-with-response-stream" if prompt.stream else "invoke"
+        path = f"/model/{quote(prompt.model, safe='')}/{action}"
         return json_request(path, {"anthropic_version": _VERSION, **body}, route="bedrock")
 
     def write_reply(self, request: Request, reply: Reply) -> Response:

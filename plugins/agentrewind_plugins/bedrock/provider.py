@@ -46,7 +46,8 @@ class Bedrock(Provider):
             if request.headers.get("host") == urlsplit(url).netloc:
                 return request  # It was intercepted, and so is signed for this very host.
             problem = "A Bedrock request must be signed, but its key is in neither the environment nor ~/.aws."
-            raise RewindError(problem, f"Run {_EXPORT} first{', or record with --intercept bedrock' * bool(scope)}.")
+            other_way = ", or record with --intercept bedrock" if scope else ""
+            raise RewindError(problem, f"Run {_EXPORT} first{other_way}.")
         from agentrewind_plugins.bedrock.signing import signed
 
         region = scope["region"] if scope else _region(request, environ, url)

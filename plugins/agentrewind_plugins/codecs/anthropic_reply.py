@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from agentrewind.plugin import Reply, ToolRequest, Usage, as_count, as_number, as_object, as_objects, as_text
-from agentrewind_plugins.codecs.shared import arguments_object, parse_arguments, ran_out_of_tokens
+from agentrewind_plugins.codecs.shared import arguments_object, parse_arguments, stop_reason
 from agentrewind_plugins.codecs.streams import named_frame
 from agentrewind_plugins.values import Json, count, json_text, lines, total
 
@@ -49,7 +49,7 @@ def write_message(reply: Reply, model: str, stem: str) -> Json:
         "role": "assistant",
         "model": model,
         "content": [{"type": "text", "text": reply.text}, *uses] if reply.text or not uses else uses,
-        "stop_reason": "tool_use" if uses else "max_tokens" if ran_out_of_tokens(reply) else "end_turn",
+        "stop_reason": stop_reason(reply),
         "stop_sequence": None,
         "usage": {
             "input_tokens": max(0, (usage.input_tokens or 0) - usage.cache_read_tokens - usage.cache_write_tokens),
@@ -83,7 +83,9 @@ def _join_events(events: list[Json]) -> Json:
     blocks: dict[int | None, Json] = {}
     pieces: dict[tuple[int | None, str], list[str]] = defaultdict(list)
     for event in events:
-        kind, index, delta = event.get("type"), as_count(event, "index"), as_object(event, "delta")
+        kind = event.get("type")
+        index = as_count(event, "index")
+        delta = as_object(event, "delta")
         if kind == "message_start":
             message = as_object(event, "message")
             usage = as_object(message, "usage")
@@ -107,7 +109,8 @@ def _join_events(events: list[Json]) -> Json:
 def _read_usage(usage: Json) -> Usage | None:
     if not usage:
         return None
-    read, written = usage.get("cache_read_input_tokens"), usage.get("cache_creation_input_tokens")
+    read = usage.get("cache_read_input_tokens")
+    written = usage.get("cache_creation_input_tokens")
     return Usage(
         input_tokens=total(usage.get("input_tokens"), read, written),
         output_tokens=as_count(usage, "output_tokens"),

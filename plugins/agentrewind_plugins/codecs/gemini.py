@@ -128,7 +128,8 @@ class GeminiCodec(JsonCodec):
         if prompt.tools:
             body["tools"] = [{"functionDeclarations": [_write_tool(tool) for tool in prompt.tools]}]
         self.set_system(body, system)
-        model, verb = quote(prompt.model.removeprefix("models/")), f"{_STREAMED}?alt=sse" if prompt.stream else _PLAIN
+        model = quote(prompt.model.removeprefix("models/"))
+        verb = f"{_STREAMED}?alt=sse" if prompt.stream else _PLAIN
         return json_request(f"/v1beta/models/{model}{verb}", body, route="gemini")
 
     def write_error(self, request: Request, status: int, message: str) -> Response:

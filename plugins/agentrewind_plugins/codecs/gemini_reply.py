@@ -66,15 +66,15 @@ def write_parts(text: str, calls: list[ToolRequest]) -> list[Json]:
 
 def write_chunk(reply: Reply, model: str, stem: str) -> Json:
     usage = reply.usage or Usage()
-    taken, given = usage.input_tokens or 0, usage.output_tokens or 0
+    input_tokens, output_tokens = usage.input_tokens or 0, usage.output_tokens or 0
     content = {"role": "model", "parts": write_parts(reply.text, reply.tool_calls)}
     finish = "MAX_TOKENS" if ran_out_of_tokens(reply) else "STOP"
     return {
         "candidates": [{"content": content, "finishReason": finish, "index": 0}],
         "usageMetadata": {
-            "promptTokenCount": taken,
-            "candidatesTokenCount": given,
-            "totalTokenCount": taken + given,
+            "promptTokenCount": input_tokens,
+            "candidatesTokenCount": output_tokens,
+            "totalTokenCount": input_tokens + output_tokens,
             **present(cachedContentTokenCount=usage.cache_read_tokens),
         },
         "modelVersion": model,

@@ -24,7 +24,8 @@ class OpenAICodec(JsonCodec):
     noise = INVENTED_IDS + Noise(paths=("$.metadata", "$.prompt_cache_key"))
 
     def write_error(self, request: Request, status: int, message: str) -> Response:
-        kind, code = "server_error" if status >= 500 else "invalid_request_error", None
+        kind = "server_error" if status >= 500 else "invalid_request_error"
+        code = None
         if status == 429:
             kind, code = "requests", "rate_limit_exceeded"
         return json_response({"error": {"message": message, "type": kind, "param": None, "code": code}}, status)
@@ -47,14 +48,14 @@ def read_usage(usage: Json, input_name: str, output_name: str) -> Usage | None:
 
 def write_usage(usage: Usage | None, input_name: str, output_name: str) -> Json:
     usage = usage or Usage()
-    taken, given = usage.input_tokens or 0, usage.output_tokens or 0
+    input_tokens, output_tokens = usage.input_tokens or 0, usage.output_tokens or 0
     cache = {"cached_tokens": usage.cache_read_tokens, "cache_write_tokens": usage.cache_write_tokens}
     return {
-        input_name: taken,
+        input_name: input_tokens,
         f"{input_name}_details": cache,
-        output_name: given,
+        output_name: output_tokens,
         f"{output_name}_details": {"reasoning_tokens": 0},
-        "total_tokens": taken + given,
+        "total_tokens": input_tokens + output_tokens,
         **present(cost=usage.cost_usd),
     }
 

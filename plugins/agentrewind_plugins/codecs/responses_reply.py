@@ -93,19 +93,19 @@ def answer_frames(response: Json) -> Iterator[bytes]:
 
 
 def _item_events(item: Json) -> Iterator[tuple[str, Json]]:
-    begun, place = {**item, "status": "in_progress"}, {"item_id": item["id"]}
+    begun, position = {**item, "status": "in_progress"}, {"item_id": item["id"]}
     if item["type"] == "message":
-        part, place = item["content"][0], {**place, "content_index": 0}
+        part, position = item["content"][0], {**position, "content_index": 0}
         yield "output_item.added", {"item": {**begun, "content": []}}
-        yield "content_part.added", {**place, "part": {**part, "text": ""}}
-        yield "output_text.delta", {**place, "delta": part["text"], "logprobs": []}
-        yield "output_text.done", {**place, "text": part["text"], "logprobs": []}
-        yield "content_part.done", {**place, "part": part}
+        yield "content_part.added", {**position, "part": {**part, "text": ""}}
+        yield "output_text.delta", {**position, "delta": part["text"], "logprobs": []}
+        yield "output_text.done", {**position, "text": part["text"], "logprobs": []}
+        yield "content_part.done", {**position, "part": part}
     else:
         field = "input" if "input" in item else "arguments"
         yield "output_item.added", {"item": {**begun, field: ""}}
-        yield f"{item['type']}_{field}.delta", {**place, "delta": item[field]}
-        yield f"{item['type']}_{field}.done", {**place, "name": item["name"], field: item[field]}
+        yield f"{item['type']}_{field}.delta", {**position, "delta": item[field]}
+        yield f"{item['type']}_{field}.done", {**position, "name": item["name"], field: item[field]}
     yield "output_item.done", {"item": item}
 
 

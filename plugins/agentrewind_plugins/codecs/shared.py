@@ -75,6 +75,13 @@ def ran_out_of_tokens(reply: Reply) -> bool:
     return reply.stop_reason.lower() in _OUT_OF_TOKENS
 
 
+def stop_reason(reply: Reply) -> str:
+    """Returns the name that Anthropic's Messages and Bedrock's Converse both use."""
+    if reply.tool_calls:
+        return "tool_use"
+    return "max_tokens" if ran_out_of_tokens(reply) else "end_turn"
+
+
 def parse_arguments(arguments: Any) -> Any:
     """Returns a tool call's parsed arguments, or their text if they are invalid or cut short."""
     if isinstance(arguments, str):

@@ -26,7 +26,7 @@ from agentrewind.plugin import (
 )
 from agentrewind_plugins.loaders.calls import as_exported, finish, model_call, request_of, tool_call
 from agentrewind_plugins.loaders.records import head_of, opening, read_document, unknown
-from agentrewind_plugins.loaders.sessions import About, stem
+from agentrewind_plugins.loaders.sessions import Synopsis, stem
 from agentrewind_plugins.values import Json, content_text, count, parsed
 
 _MAIN_LANE = Note().lane
@@ -42,13 +42,13 @@ class AtifLoader(Loader):
         """The session gets no project, because the paths in a trajectory usually belong to a container."""
         start = next(iter(opening(head_of(path))), {})
         agent, steps = as_object(start, "agent"), as_objects(start, "steps")
-        about = About(
+        synopsis = Synopsis(
             as_text(start.get("session_id") or start.get("trajectory_id")) or stem(path),
             title=next((content_text(step.get("message")) for step in steps if step.get("source") == "user"), ""),
             started=as_time(steps[0], "timestamp") if steps else None,
             extra={"agent": as_text(agent, "name"), "version": as_text(agent, "version")},
         )
-        return [about.session(self.name, path, lambda skipped: _Reader(path, subagents, skipped).run())]
+        return [synopsis.session(self.name, path, lambda skipped: _TrajectoryReader(path, subagents, skipped).run())]
 
 
 def _is_trajectory(document: Json) -> bool:
@@ -58,30 +58,32 @@ def _is_trajectory(document: Json) -> bool:
 
 
 @dataclass
-class _Trajectory:
+class _PlacedTrajectory:
     document: Json
     path: Path
-    place: str = ""
+    nesting: str = ""
     """Its position in the file, if it is nested. Its id may not be unique, because a whole run can share one id."""
 
     def id_of(self, position: int) -> str:
-        return f"atif-{zlib.crc32(os.fsencode(self.path)):08x}{self.place}:{position}"
+        return f"atif-{zlib.crc32(os.fsencode(self.path)):08x}{self.nesting}:{position}"
 
 
-class _Reader:
+class _TrajectoryReader:
     def __init__(self, path: Path, other_files: bool, skipped: Counter[str]) -> None:
-        self._path, self._other_files, self._skipped = path.resolve(), other_files, skipped
+        self._path = path.resolve()
+        self._other_files = other_files
+        self._skipped = skipped
         self._opened = {self._path}
 
     def run(self) -> Iterator[Event]:
-        return self._segments(_Trajectory(as_object(read_document(self._path, self._skipped)), self._path))
+        return self._segments(_PlacedTrajectory(as_object(read_document(self._path, self._skipped)), self._path))
 
-    def _segments(self, segment: _Trajectory | None) -> Iterator[Event]:
+    def _segments(self, segment: _PlacedTrajectory | None) -> Iterator[Event]:
         while segment:
             yield from self._events(segment)
             segment = self._beside(segment, as_text(segment.document.get("continued_trajectory_ref")))
 
-    def _beside(self, trajectory: _Trajectory, name: str) -> _Trajectory | None:
+    def _beside(self, trajectory: _PlacedTrajectory, name: str) -> _PlacedTrajectory | None:
         """Opens the trajectory that another one refers to. A name from the file must not lead out of its folder."""
         if not name or not self._other_files:
             return None
@@ -92,15 +94,15 @@ class _Reader:
             if path.is_relative_to(self._path.parent) and path.is_file():
                 self._opened.add(path)
                 if _is_trajectory(document := as_object(read_document(path, self._skipped))):
-                    return _Trajectory(document, path)
+                    return _PlacedTrajectory(document, path)
         except (OSError, ValueError, RewindError):
             pass
         self._skipped["reference to a trajectory that is not in this folder"] += 1
         return None
 
-    def _events(self, trajectory: _Trajectory) -> Iterator[Event]:
+    def _events(self, trajectory: _PlacedTrajectory) -> Iterator[Event]:
         nested = [
-            _Trajectory(document, trajectory.path, f"{trajectory.place}.{position}")
+            _PlacedTrajectory(document, trajectory.path, f"{trajectory.nesting}.{position}")
             for position, document in enumerate(as_objects(trajectory.document.get("subagent_trajectories")))
         ]
         for position, step in enumerate(as_objects(trajectory.document.get("steps"))):
@@ -113,22 +115,25 @@ class _Reader:
         for child in nested:
             yield from self._subagent(child, None)
 
-    def _referred(self, reference: Json, trajectory: _Trajectory, nested: list[_Trajectory]) -> _Trajectory | None:
+    def _referred(
+        self, reference: Json, trajectory: _PlacedTrajectory, nested: list[_PlacedTrajectory]
+    ) -> _PlacedTrajectory | None:
         for position, child in enumerate(nested):
             if "trajectory_id" in reference and child.document.get("trajectory_id") == reference["trajectory_id"]:
                 return nested.pop(position)
         return self._beside(trajectory, as_text(reference, "trajectory_path"))
 
-    def _subagent(self, child: _Trajectory | None, parent: Event | None) -> Iterator[Event]:
+    def _subagent(self, child: _PlacedTrajectory | None, parent: Event | None) -> Iterator[Event]:
         if child is None:
             return
-        lane = as_text(child.document.get("trajectory_id")) or stem(child.path) + child.place
+        lane = as_text(child.document.get("trajectory_id")) or stem(child.path) + child.nesting
         for event in self._segments(child):
             if event.lane == _MAIN_LANE:
-                event.lane, event.parent = lane, parent.began if parent else None
+                event.lane = lane
+                event.parent = parent.began if parent else None
             yield event
 
-    def _step(self, step: Json, trajectory: _Trajectory, position: int) -> Iterator[tuple[Event, list[Json]]]:
+    def _step(self, step: Json, trajectory: _PlacedTrajectory, position: int) -> Iterator[tuple[Event, list[Json]]]:
         """Yields the step's events, each with the results that belong to it."""
         source, time = step.get("source"), as_time(step, "timestamp")
         results = as_objects(step, "observation", "results")

@@ -42,7 +42,9 @@ class Backlog:
     def due(self, size: int) -> list[Event]:
         """Notes that `size` more bytes of the log were read, and returns the events that leave the queue now."""
         self._bytes_read += size
-        queue, leaving, far = self._queue, [], self._bytes_read - _MAX_BYTES
+        queue = self._queue
+        leaving = []
+        far = self._bytes_read - _MAX_BYTES
         while queue and (len(queue) > _LAG or queue[0][3] < far):
             _, key, _, position = queue[0]
             if key in self.awaited and not (position < far and len(queue) > _LAG) and len(queue) <= _MAX_EVENTS:

@@ -54,7 +54,9 @@ def request_of(call: ToolCall) -> ToolRequest:
 
 def finish(call: ToolCall, result: Any, outcome: Outcome, end: float | None = None) -> None:
     """Gives a call its result. A file tool that failed or was refused changed nothing."""
-    call.result, call.outcome, call.error = result, outcome, None
+    call.result = result
+    call.outcome = outcome
+    call.error = None
     call.duration_ms = elapsed(call.time, end)
     if outcome == "error":
         message = result.strip()[:_MESSAGE_LENGTH] if isinstance(result, str) else ""

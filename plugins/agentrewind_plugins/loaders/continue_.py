@@ -25,7 +25,7 @@ from agentrewind.plugin import (
 )
 from agentrewind_plugins.loaders.calls import COMPACTED, finish, hunks, model_call, request_of, tool_call, whole_read
 from agentrewind_plugins.loaders.records import opening, read_document, side_file, unknown
-from agentrewind_plugins.loaders.sessions import About, entries, first_prompt, log_files, stem
+from agentrewind_plugins.loaders.sessions import Synopsis, entries, first_prompt, log_files, stem
 from agentrewind_plugins.values import Json, content_text, count, joined, local_path, maybe_text, parsed
 
 _INDEX = "sessions"
@@ -41,11 +41,11 @@ class ContinueLoader(Loader):
         return any(map(_is_session, opening(head)[:1]))
 
     def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
-        about = _describe(path)
+        synopsis = _describe(path)
         index = as_objects(side_file(path.with_name(f"{_INDEX}.json")))
-        created = next((row.get("dateCreated") for row in index if row.get("sessionId") == about.id), None)
-        about.started = as_time(as_count(created) or created)
-        return [about.session(self.name, path, partial(_read, path))]
+        created = next((row.get("dateCreated") for row in index if row.get("sessionId") == synopsis.id), None)
+        synopsis.started = as_time(as_count(created) or created)
+        return [synopsis.session(self.name, path, partial(_read, path))]
 
     def discover(self, home: Path, environ: Mapping[str, str], platform: str) -> Iterable[LogEntry]:
         folder = Path(environ.get("CONTINUE_GLOBAL_DIR") or home / ".continue") / "sessions"
@@ -60,10 +60,10 @@ def _is_session(document: Json) -> bool:
     )
 
 
-def _describe(path: Path) -> About:
+def _describe(path: Path) -> Synopsis:
     session = as_object(read_document(path, Counter()))
     title = as_text(session, "title")
-    return About(
+    return Synopsis(
         as_text(session, "sessionId") or stem(path),
         title=first_prompt(_events(session, Counter())) if title in _UNTITLED else title,
         project=local_path(session.get("workspaceDirectory")),
@@ -80,7 +80,9 @@ def _events(session: Json, skipped: Counter[str]) -> Iterator[Event]:
     messages = [as_object(item, "message") for item in history]
     answers = {as_text(message, "toolCallId"): message for message in messages if message.get("role") == "tool"}
     usages = _usages(messages, as_object(session, "usage"))
-    project, thinking, seen = local_path(session.get("workspaceDirectory")), "", set[str]()
+    project = local_path(session.get("workspaceDirectory"))
+    thinking = ""
+    seen = set[str]()
     for position, (item, message) in enumerate(zip(history, messages, strict=True)):
         role, said = message.get("role"), content_text(message.get("content"))
         if role in ("user", "system"):
@@ -142,7 +144,8 @@ def _states(item: Json) -> dict[str, Json]:
 
 def _call(state: Json, answers: dict[str, Json], project: str) -> ToolCall:
     function = as_object(state, "toolCall", "function")
-    id, name = as_text(state.get("toolCallId") or as_object(state, "toolCall").get("id")), as_text(function, "name")
+    id = as_text(state.get("toolCallId") or as_object(state, "toolCall").get("id"))
+    name = as_text(function, "name")
     args = state.get("parsedArgs") or parsed(function.get("arguments"))
     call = tool_call(name.removeprefix("builtin_"), args, id, cwd=project)
     call.category = "read" if call.name in _READERS else call.category

@@ -18,7 +18,7 @@ _TITLE_LENGTH = 100
 
 
 @dataclass
-class About:
+class Synopsis:
     """What is known about a session without reading all of it."""
 
     id: str
@@ -64,41 +64,43 @@ def log_files(folder: Path, *patterns: str) -> list[Path]:
     return list(found.values())
 
 
-def described(paths: Iterable[Path], describe: Callable[[Path], Iterable[About]]) -> Iterator[tuple[Path, About]]:
+def described(paths: Iterable[Path], describe: Callable[[Path], Iterable[Synopsis]]) -> Iterator[tuple[Path, Synopsis]]:
     """An unreadable file must not hide the others. It is listed by its name, and reports its error when opened."""
     for path in paths:
         try:
-            yield from ((path, about) for about in describe(path))
+            yield from ((path, synopsis) for synopsis in describe(path))
         except (OSError, RewindError):
             if path.exists():
-                yield path, About(stem(path), title="(unreadable)")
+                yield path, Synopsis(stem(path), title="(unreadable)")
 
 
-def entries(paths: Iterable[Path], describe: Callable[[Path], Iterable[About]]) -> list[LogEntry]:
+def entries(paths: Iterable[Path], describe: Callable[[Path], Iterable[Synopsis]]) -> list[LogEntry]:
     """Returns the sessions to list. Empty sessions and the sub-agents of a listed session are left out."""
     found = list(described(paths, describe))
-    ids = {about.id for _, about in found if not about.is_empty}
-    return [about.entry(path) for path, about in found if not about.is_empty and about.parent not in ids]
+    ids = {synopsis.id for _, synopsis in found if not synopsis.is_empty}
+    return [synopsis.entry(path) for path, synopsis in found if not synopsis.is_empty and synopsis.parent not in ids]
 
 
-def descendants(root: str, sessions: Iterable[About]) -> list[About]:
+def descendants(root: str, sessions: Iterable[Synopsis]) -> list[Synopsis]:
     """Returns the sub-agents of a session, at any depth."""
-    remaining, found, parents = [about for about in sessions if about.parent and about.id != root], [], {root}
-    while children := [about for about in remaining if about.parent in parents]:
-        remaining = [about for about in remaining if about.parent not in parents]
+    remaining = [synopsis for synopsis in sessions if synopsis.parent and synopsis.id != root]
+    found = []
+    parents = {root}
+    while children := [synopsis for synopsis in remaining if synopsis.parent in parents]:
+        remaining = [synopsis for synopsis in remaining if synopsis.parent not in parents]
         found += children
-        parents = {about.id for about in children}
+        parents = {synopsis.id for synopsis in children}
     return found
 
 
-def families(sessions: list[About], subagents: bool) -> Iterator[tuple[About, list[About]]]:
+def families(sessions: list[Synopsis], subagents: bool) -> Iterator[tuple[Synopsis, list[Synopsis]]]:
     """Yields the sessions of one database, each with the sub-agents whose events are added to it."""
-    ids = {about.id for about in sessions}
-    children = [about for about in sessions if subagents and about.parent in ids]
-    parents = {about.parent for about in children}
-    for about in sessions:
-        if not (subagents and about.parent in ids):
-            yield about, descendants(about.id, children) if about.id in parents else []
+    ids = {synopsis.id for synopsis in sessions}
+    children = [synopsis for synopsis in sessions if subagents and synopsis.parent in ids]
+    parents = {synopsis.parent for synopsis in children}
+    for synopsis in sessions:
+        if not (subagents and synopsis.parent in ids):
+            yield synopsis, descendants(synopsis.id, children) if synopsis.id in parents else []
 
 
 def folders_named(head: bytes) -> Iterator[str]:

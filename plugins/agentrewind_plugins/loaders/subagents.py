@@ -28,7 +28,7 @@ class _Stream:
     parent: int | None = None
 
 
-def rolled_in(events: Iterable[Event], subagents: Iterable[Subagent]) -> Iterable[Event]:
+def with_subagents(events: Iterable[Event], subagents: Iterable[Subagent]) -> Iterable[Event]:
     """Agents that worked at the same time must be interleaved, or a rollback would undo edits in the wrong order."""
     waiting = sorted(subagents, key=lambda agent: agent.start or math.inf)
     return _Merge(waiting).run(events) if waiting else events

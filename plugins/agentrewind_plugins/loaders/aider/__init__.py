@@ -10,15 +10,15 @@ from pathlib import Path
 
 from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry, as_object, read_lines
 from agentrewind_plugins.loaders.aider.history import START, passages, session_lines
-from agentrewind_plugins.loaders.aider.reader import Reader
-from agentrewind_plugins.loaders.sessions import About, entries
+from agentrewind_plugins.loaders.aider.reader import AiderReader
+from agentrewind_plugins.loaders.sessions import Synopsis, entries
 
 _HISTORY = ".aider.chat.history.md"
 _GIT_ROOT = b"> Git working dir: "
 
 
 @dataclass
-class _Chat(About):
+class _Chat(Synopsis):
     start: int = 0
     """The position of the first byte after the chat's heading."""
     has_breaks: bool = False
@@ -92,4 +92,4 @@ def _learn(chat: _Chat, line: bytes) -> None:
 
 def _read(path: Path, chat: _Chat, skipped: Counter[str]) -> Iterator[Event]:
     lines = session_lines(path, chat.start, skipped)
-    return Reader(chat.id, chat.project, chat.started).events(passages(lines, chat.has_breaks))
+    return AiderReader(chat.id, chat.project, chat.started).events(passages(lines, chat.has_breaks))

@@ -19,7 +19,9 @@ def change_of(reply: str, path: str, applied: list[str], is_new: bool) -> FileCh
     if diff := _diff(reply, path):
         return FileChange(path=path, action="create" if is_new else "edit", diff=diff)
     after = _listing(reply, path)
-    return FileChange(path=path, action="create" if is_new else "edit" if after is None else "write", after=after)
+    if is_new:
+        return FileChange(path=path, action="create", after=after)
+    return FileChange(path=path, action="edit" if after is None else "write", after=after)
 
 
 def reversal(change: FileChange) -> FileChange:
@@ -39,12 +41,17 @@ def _names(line: str, path: str) -> bool:
 
 def _replacements(reply: str, path: str, applied: list[str]) -> list[tuple[str, str, bool]]:
     """A block belongs to the file named in the lines above it, else to the file of the block before."""
-    edits, owner, position = [], applied[0], 0
+    edits = []
+    owner = applied[0]
+    position = 0
     for block in _BLOCK.finditer(reply):
         above = reply[position : block.start()].splitlines()[-3:]
         named = [name for line in reversed(above) for name in sorted(applied, key=len) if _names(line, name)]
-        is_other = not named and any(re.fullmatch(r"[\w./\\-]+\.\w+", line.strip()) for line in above)
-        owner, position = named[0] if named else "" if is_other else owner, block.end()
+        if named:
+            owner = named[0]
+        elif any(re.fullmatch(r"[\w./\\-]+\.\w+", line.strip()) for line in above):
+            owner = ""  # The block is for a file that was not changed.
+        position = block.end()
         if owner == path:
             edits.append((block[1], block[2], False))
     return edits

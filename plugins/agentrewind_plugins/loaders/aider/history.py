@@ -55,17 +55,25 @@ def _attributed(lines: Iterable[str], has_breaks: bool) -> Iterator[tuple[Speake
             is_continued = not is_closed
         elif may_start and is_closed and (line.startswith("#### ") or line == "####"):
             yield "user", line[5:].removesuffix(_HARD_BREAK), previous != "user"
-            previous, fence, has_prompt, is_continued = "user", "", True, False
+            previous = "user"
+            fence = ""
+            has_prompt = True
+            is_continued = False
         elif may_start and (line.startswith("> ") or line == ">") and (is_closed or previous or not has_prompt):
             yield "aider", line[2:].removesuffix(_HARD_BREAK), True
-            previous, fence, is_continued = "aider", "", not is_closed
+            previous = "aider"
+            fence = ""
+            is_continued = not is_closed
         else:
             yield "model" if has_prompt else "aider", line, False
-            previous, fence = "model" if line.strip() and has_prompt else None, _fence_after(line, fence)
+            previous = "model" if line.strip() and has_prompt else None
+            fence = _fence_after(line, fence)
 
 
 def _fence_after(line: str, fence: str) -> str:
     found = _FENCE.match(line)
     if not found:
         return fence
-    return found[1] if not fence else "" if line.strip().startswith(fence) and not line.strip("` ") else fence
+    if not fence:
+        return found[1]
+    return "" if line.strip().startswith(fence) and not line.strip("` ") else fence

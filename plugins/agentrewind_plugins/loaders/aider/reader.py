@@ -21,9 +21,11 @@ _FAILURES = ("The LLM did not conform", "Did not apply edit", "litellm.")
 _SCALES = {"": 1, "k": 1000, "M": 1_000_000}
 
 
-class Reader:
+class AiderReader:
     def __init__(self, session: str, project: str, started: float | None) -> None:
-        self._session, self._project, self._time = session, project, started
+        self._session = session
+        self._project = project
+        self._time = started
         self._events: list[Event] = []
         self._model = self._last_notice = ""
         self._replies = 0
@@ -49,7 +51,9 @@ class Reader:
 
     def _finished(self) -> list[Event]:
         self._settle_edits()
-        events, self._events, self._reply = self._events, [], None
+        events = self._events
+        self._events = []
+        self._reply = None
         if events:
             events[0].time, self._time = self._time, None  # The start is the only time that Aider logs.
         return events
@@ -115,7 +119,8 @@ class Reader:
         edits, self._edits = self._edits, {}
         for path, call in edits.items():
             change = change_of(self._reply.text if self._reply else "", path, list(edits), path in self._new_files)
-            call.changes, call.category = [change], "edit" if change.action == "edit" else "write"
+            call.changes = [change]
+            call.category = "edit" if change.action == "edit" else "write"
             self._new_files.discard(path)
         return list(edits.values())
 

@@ -8,13 +8,12 @@ from itertools import islice
 from pathlib import Path
 
 from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry, as_object, as_text, as_time, read_lines
-from agentrewind_plugins.loaders.claude.lines import ApiMessage, Line, decoded
-from agentrewind_plugins.loaders.claude.prompts import is_typed, slash_command, user_text
-from agentrewind_plugins.loaders.claude.reader import BOOKKEEPING, Reader, Seen
+from agentrewind_plugins.loaders.claude.lines import ApiMessage, LogLine, decoded, is_typed, slash_command, user_text
+from agentrewind_plugins.loaders.claude.reader import BOOKKEEPING, ClaudeReader, SeenRecords
 from agentrewind_plugins.loaders.claude.results import Backups
 from agentrewind_plugins.loaders.records import opening, tail_of
-from agentrewind_plugins.loaders.sessions import About, described, entries, log_files, stem
-from agentrewind_plugins.loaders.subagents import Subagent, rolled_in
+from agentrewind_plugins.loaders.sessions import Synopsis, described, entries, log_files, stem
+from agentrewind_plugins.loaders.subagents import Subagent, with_subagents
 from agentrewind_plugins.values import Json
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -31,21 +30,23 @@ class ClaudeLoader(Loader):
         return any(map(_is_record, opening(head)))
 
     def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
-        about = _describe(path)
+        synopsis = _describe(path)
 
         def read(skipped: Counter[str]) -> Iterable[Event]:
-            reader = partial(Reader, skipped, Seen(), Backups(_history_folder(path, about)), about.project)
+            reader = partial(
+                ClaudeReader, skipped, SeenRecords(), Backups(_history_folder(path, synopsis)), synopsis.project
+            )
 
             def events(file: Path) -> Iterator[Event]:
                 return reader().events(file)
 
             children = [
                 Subagent(child.id.removeprefix(_AGENT), partial(events, file), child.started, child.title)
-                for file, child in (_subagents(path, about) if subagents else ())
+                for file, child in (_subagents(path, synopsis) if subagents else ())
             ]
-            return rolled_in(events(path), children)
+            return with_subagents(events(path), children)
 
-        return [about.session(self.name, path, read)]
+        return [synopsis.session(self.name, path, read)]
 
     def discover(self, home: Path, environ: Mapping[str, str], platform: str) -> Iterable[LogEntry]:
         chosen = environ.get("CLAUDE_CONFIG_DIR")
@@ -65,63 +66,64 @@ def _is_record(record: Json) -> bool:
     return kind in BOOKKEEPING and not record.keys().isdisjoint(("sessionId", "leafUuid", "messageId", "parentUuid"))
 
 
-def _describe(path: Path) -> About:
-    about, titles = _opening(path)
+def _describe(path: Path) -> Synopsis:
+    synopsis, titles = _opening(path)
     for line in _last_titles(path):
         titles[line.type or ""] = _title(line)
-    about.title = titles.get("custom-title") or titles.get("ai-title") or titles.get("summary") or about.title
-    return about
+    synopsis.title = titles.get("custom-title") or titles.get("ai-title") or titles.get("summary") or synopsis.title
+    return synopsis
 
 
-def _opening(path: Path) -> tuple[About, dict[str, str]]:
+def _opening(path: Path) -> tuple[Synopsis, dict[str, str]]:
     """Reads up to the first prompt, which becomes the title. It also returns the log's own titles, by type."""
-    about, titles = About(stem(path), is_empty=True), {}
+    synopsis, titles = Synopsis(stem(path), is_empty=True), {}
     for _, line in decoded(islice(read_lines(path, Counter()), _OPENING_LINES), Counter()):
         titles[line.type or ""] = _title(line)
-        about.project = about.project or line.cwd or ""
-        about.started = about.started or as_time(line.timestamp)
+        synopsis.project = synopsis.project or line.cwd or ""
+        synopsis.started = synopsis.started or as_time(line.timestamp)
         if not isinstance(line.message, ApiMessage):
             continue
-        if about.is_empty:
-            about.is_empty, about.extra = False, {"gitBranch": line.git_branch}
-            about.parent = (line.session_id or "") if line.is_sidechain and about.id.startswith(_AGENT) else ""
+        if synopsis.is_empty:
+            synopsis.is_empty = False
+            synopsis.extra = {"gitBranch": line.git_branch}
+            synopsis.parent = (line.session_id or "") if line.is_sidechain and synopsis.id.startswith(_AGENT) else ""
         if line.type == "user" and not line.is_meta and not line.is_compact_summary:
             if is_typed(said := user_text(line.message.blocks())):
-                about.title = said
+                synopsis.title = said
                 break
-            about.title = about.title or slash_command(said)
-    return about, titles
+            synopsis.title = synopsis.title or slash_command(said)
+    return synopsis, titles
 
 
-def _title(line: Line) -> str:
+def _title(line: LogLine) -> str:
     return as_text(line.custom_title or line.ai_title or line.summary)
 
 
-def _last_titles(path: Path) -> list[Line]:
+def _last_titles(path: Path) -> list[LogLine]:
     """Titles are appended as a session goes on, so the end of the file has the current one."""
     lines = [line for line in tail_of(path) if len(line) < 2000 and b'-title"' in line]
     return [line for _, line in decoded(lines, Counter())]
 
 
-def _subagents(path: Path, about: About) -> list[tuple[Path, About]]:
-    if about.parent:
+def _subagents(path: Path, synopsis: Synopsis) -> list[tuple[Path, Synopsis]]:
+    if synopsis.parent:
         return []
-    nested = log_files(path.parent / about.id / "subagents", f"**/{_AGENT}*.jsonl")
+    nested = log_files(path.parent / synopsis.id / "subagents", f"**/{_AGENT}*.jsonl")
     beside = _agents_in(path.parent.absolute(), path.parent.stat().st_mtime_ns)
-    return _openings(nested) + [(file, child) for file, child in beside if child.parent == about.id]
+    return _openings(nested) + [(file, child) for file, child in beside if child.parent == synopsis.id]
 
 
 @lru_cache(maxsize=64)
-def _agents_in(folder: Path, modified: int) -> list[tuple[Path, About]]:
+def _agents_in(folder: Path, modified: int) -> list[tuple[Path, Synopsis]]:
     """Version 2.0 put all sub-agents of a project in one folder. It is cached, because every session searches it."""
     return _openings(log_files(folder, f"{_AGENT}*.jsonl"))
 
 
-def _openings(paths: list[Path]) -> list[tuple[Path, About]]:
+def _openings(paths: list[Path]) -> list[tuple[Path, Synopsis]]:
     return list(described(paths, lambda path: [_opening(path)[0]]))
 
 
-def _history_folder(path: Path, about: About) -> Path | None:
+def _history_folder(path: Path, synopsis: Synopsis) -> Path | None:
     projects = next((folder for folder in path.absolute().parents if folder.name == "projects"), None)
-    session = about.parent or about.id
+    session = synopsis.parent or synopsis.id
     return projects.parent / "file-history" / session if projects and _UUID.fullmatch(session) else None

@@ -28,8 +28,15 @@ from agentrewind_plugins.loaders.calls import (
     tool_call,
     user_command,
 )
-from agentrewind_plugins.loaders.claude.lines import ApiMessage, Block, Line, decoded
-from agentrewind_plugins.loaders.claude.prompts import is_typed, slash_command, user_text
+from agentrewind_plugins.loaders.claude.lines import (
+    ApiMessage,
+    Block,
+    LogLine,
+    decoded,
+    is_typed,
+    slash_command,
+    user_text,
+)
 from agentrewind_plugins.loaders.claude.results import Backups, settle
 from agentrewind_plugins.loaders.records import unknown
 from agentrewind_plugins.values import content_text, elapsed, joined, tagged
@@ -46,7 +53,7 @@ _LOCAL_MODEL = "<synthetic>"
 
 
 @dataclass
-class Seen:
+class SeenRecords:
     """The hashes of the records that were already read. Resuming and forking copy records into other files."""
 
     output_tokens: dict[int, int] = field(default_factory=dict)
@@ -69,9 +76,12 @@ class _Thread:
     last_time: float | None = None
 
 
-class Reader:
-    def __init__(self, skipped: Counter[str], seen: Seen, backups: Backups, project: str) -> None:
-        self._skipped, self._seen, self._backups, self._project = skipped, seen, backups, project
+class ClaudeReader:
+    def __init__(self, skipped: Counter[str], seen: SeenRecords, backups: Backups, project: str) -> None:
+        self._skipped = skipped
+        self._seen = seen
+        self._backups = backups
+        self._project = project
         self._backlog = Backlog()
         self._thread = self._main = _Thread()
         self._sidechains: dict[int, _Thread] = {}
@@ -101,7 +111,7 @@ class Reader:
         event.lane = self._thread.lane or event.lane
         self._backlog.add(event, key, self._thread.task)
 
-    def _thread_of(self, line: Line) -> _Thread:
+    def _thread_of(self, line: LogLine) -> _Thread:
         thread = self._sidechains.get(hash(line.parent_uuid)) if line.parent_uuid else None
         if thread is None:
             prompt = user_text(line.message.blocks()) if isinstance(line.message, ApiMessage) else ""
@@ -111,7 +121,7 @@ class Reader:
         self._sidechains[hash(line.uuid)] = thread
         return thread
 
-    def _assistant(self, line: Line, message: ApiMessage) -> None:
+    def _assistant(self, line: LogLine, message: ApiMessage) -> None:
         blocks = message.blocks()
         if message.model == _LOCAL_MODEL and not any(block.type == "tool_use" for block in blocks):
             if self._seen.is_new(line.uuid):
@@ -126,13 +136,13 @@ class Reader:
             elif block.thinking and not reply.reasoning.endswith(block.thinking):
                 reply.reasoning = joined(reply.reasoning, block.thinking)
 
-    def _local_reply(self, line: Line, said: str) -> None:
+    def _local_reply(self, line: LogLine, said: str) -> None:
         if line.is_api_error_message:
             self._add(model_call(line.uuid or "", Reply(error=said or "failed")))
         else:
             self._add(Message(role="assistant", text=said))
 
-    def _reply(self, line: Line, message: ApiMessage) -> Reply:
+    def _reply(self, line: LogLine, message: ApiMessage) -> Reply:
         """Returns the reply to which this line adds a block. It gets the largest usage that any of its lines states."""
         id = message.id or line.uuid or f"line-{len(self._seen.output_tokens)}"
         call, counted = self._backlog.held.get(id), self._seen.output_tokens.get(hash(id))
@@ -161,13 +171,13 @@ class Reader:
         self._add(call, id)
         return call
 
-    def _tool_use(self, block: Block, line: Line, reply: Reply) -> None:
+    def _tool_use(self, block: Block, line: LogLine, reply: Reply) -> None:
         if self._seen.is_new(block.id):
             call = tool_call(block.name or "", block.input, block.id or "", cwd=line.cwd or "")
             reply.tool_calls.append(request_of(call))
             self._add(call, call.call_id)
 
-    def _user(self, line: Line, message: ApiMessage) -> None:
+    def _user(self, line: LogLine, message: ApiMessage) -> None:
         self._thread.last_time = self._time
         blocks = message.blocks()
         results = [block for block in blocks if block.type == "tool_result"]
@@ -187,7 +197,7 @@ class Reader:
         elif is_first:
             self._add(Message(role="tool", text=content_text(block.content), extra={"callId": id}))
 
-    def _said(self, said: str, line: Line) -> None:
+    def _said(self, said: str, line: LogLine) -> None:
         if line.is_compact_summary:
             self._add(Message(role="system", text=said))
         elif is_typed(said):
@@ -197,12 +207,12 @@ class Reader:
             self._add(Message(role="user", text=said))
         elif said.startswith("<bash-"):
             self._shell_escape(said, line)
-        elif note := slash_command(said) or (said.startswith("[") and said):
-            self._add(Note(text=note))
+        elif slash_command(said) or said.startswith("["):
+            self._add(Note(text=slash_command(said) or said))
         elif said and not said.startswith("<local-command-"):
             self._add(Message(role="system", text=said))
 
-    def _shell_escape(self, said: str, line: Line) -> None:
+    def _shell_escape(self, said: str, line: LogLine) -> None:
         if said.startswith("<bash-input>"):
             self._user_command = user_command((tagged(said, "bash-input") or "").strip(), cwd=line.cwd or "")
             self._add(self._user_command)
@@ -212,7 +222,7 @@ class Reader:
             self._backups.attach(self._user_command)
             self._user_command = None
 
-    def _other(self, line: Line) -> None:
+    def _other(self, line: LogLine) -> None:
         if line.type == "file-history-snapshot":
             self._backups.track(as_object(line.snapshot, "trackedFileBackups"), self._project)
         elif line.type == "file-history-delta":

@@ -8,11 +8,11 @@ from itertools import islice
 from pathlib import Path
 
 from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry, as_object, as_text, as_time, iso_time
-from agentrewind_plugins.loaders.codex.reader import Reader
+from agentrewind_plugins.loaders.codex.reader import CodexReader
 from agentrewind_plugins.loaders.codex.rollout import own_records, parent_of, records, typed_text
 from agentrewind_plugins.loaders.records import opening
-from agentrewind_plugins.loaders.sessions import About, descendants, described, entries, log_files, stem
-from agentrewind_plugins.loaders.subagents import Subagent, rolled_in
+from agentrewind_plugins.loaders.sessions import Synopsis, descendants, described, entries, log_files, stem
+from agentrewind_plugins.loaders.subagents import Subagent, with_subagents
 from agentrewind_plugins.values import Json, content_text, tagged
 
 _FOLDERS = ("sessions", "archived_sessions")
@@ -29,16 +29,16 @@ class CodexLoader(Loader):
         return any(map(_is_record, opening(head)))
 
     def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
-        about = _describe(path)
+        synopsis = _describe(path)
 
         def read(skipped: Counter[str]) -> Iterable[Event]:
             children = [
                 Subagent(child.id, partial(_events, file, child, skipped), child.started)
-                for file, child in (_subagents(path, about) if subagents else ())
+                for file, child in (_subagents(path, synopsis) if subagents else ())
             ]
-            return rolled_in(_events(path, about, skipped), children)
+            return with_subagents(_events(path, synopsis, skipped), children)
 
-        return [about.session(self.name, path, read)]
+        return [synopsis.session(self.name, path, read)]
 
     def discover(self, home: Path, environ: Mapping[str, str], platform: str) -> Iterable[LogEntry]:
         root = Path(environ.get("CODEX_HOME") or home / ".codex")
@@ -50,14 +50,14 @@ def _is_record(record: Json) -> bool:
     return is_oldest or (record.get("type") in _ENVELOPES and "payload" in record)
 
 
-def _events(path: Path, about: About, skipped: Counter[str]) -> Iterator[Event]:
-    return Reader(skipped, about.id, about.project).events(path)
+def _events(path: Path, synopsis: Synopsis, skipped: Counter[str]) -> Iterator[Event]:
+    return CodexReader(skipped, synopsis.id, synopsis.project).events(path)
 
 
-def _header(path: Path) -> About:
+def _header(path: Path) -> Synopsis:
     first = next(records(path, Counter()), None)
     meta = first.payload if first and first.type == "session_meta" else {}
-    return About(
+    return Synopsis(
         as_text(meta, "id") or stem(path),
         project=as_text(meta, "cwd"),
         started=as_time(meta, "timestamp"),
@@ -70,35 +70,36 @@ def _header(path: Path) -> About:
     )
 
 
-def _describe(path: Path) -> About:
-    about = _header(path)
+def _describe(path: Path) -> Synopsis:
+    synopsis = _header(path)
     for record, is_own in islice(own_records(path, Counter()), _OPENING_RECORDS):
         item = as_object(record.payload, "item") or record.payload
         if item.get("role") == "user" or item.get("type") == "UserMessage":
-            about.project = about.project or tagged(content_text(item.get("content")), "cwd") or ""
-            about.title = typed_text(item) or about.title
+            synopsis.project = synopsis.project or tagged(content_text(item.get("content")), "cwd") or ""
+            synopsis.title = typed_text(item) or synopsis.title
         elif item.get("type") == "user_message":
-            about.title = as_text(item, "message")
+            synopsis.title = as_text(item, "message")
         else:
             continue
-        if is_own and about.title:
+        if is_own and synopsis.title:
             break
-    return about
+    return synopsis
 
 
 def _rollouts(root: Path) -> list[Path]:
     return [path for folder in _FOLDERS for path in log_files(root / folder, "**/rollout-*.jsonl")]
 
 
-def _subagents(path: Path, about: About) -> list[tuple[Path, About]]:
+def _subagents(path: Path, synopsis: Synopsis) -> list[tuple[Path, Synopsis]]:
     """Only a child names its parent. So this searches the rollouts that began while the parent was running."""
     root = next((folder.parent for folder in path.absolute().parents[:4] if folder.name in _FOLDERS), None)
     modified = path.stat().st_mtime * 1000
     paths = _rollouts(root) if root else log_files(path.parent, "rollout-*.jsonl")
-    first, last = iso_time((about.started or _DAY_MS) - _DAY_MS)[:10], iso_time(modified + _DAY_MS)[:10]
+    first = iso_time((synopsis.started or _DAY_MS) - _DAY_MS)[:10]
+    last = iso_time(modified + _DAY_MS)[:10]
     recent = [file for file in paths if (day := _DAY.match(file.name)) and first <= day[1] <= last]
     found = {child.id: (file, child) for file, child in described(recent, lambda file: [_known_header(file)])}
-    return [found[child.id] for child in descendants(about.id, (child for _, child in found.values()))]
+    return [found[child.id] for child in descendants(synopsis.id, (child for _, child in found.values()))]
 
 
 _known_header = lru_cache(maxsize=50_000)(_header)

@@ -23,9 +23,11 @@ _NOTES = {
 }
 
 
-class Reader:
+class CodexReader:
     def __init__(self, skipped: Counter[str], session: str, cwd: str) -> None:
-        self._skipped, self._session, self._cwd = skipped, session, cwd
+        self._skipped = skipped
+        self._session = session
+        self._cwd = cwd
         self._backlog = Backlog()
         self._model = ""
         self._time: float | None = None
@@ -138,7 +140,9 @@ class Reader:
             self._replies += 1
             reply = Reply(model=self._model)
             self._call = model_call(f"{self._session}:{self._replies}", reply, self._asked_at)
-            self._is_answered, self._is_counted, self._asked_at = False, False, None
+            self._is_answered = False
+            self._is_counted = False
+            self._asked_at = None
             self._add(self._call, f"reply {self._replies}")
             self._call.duration_ms = elapsed(self._call.time, self._time)
             return reply
@@ -146,15 +150,18 @@ class Reader:
         return self._call.reply
 
     def _token_count(self, info: Json) -> None:
-        total, last = as_object(info, "total_token_usage"), as_object(info, "last_token_usage")
+        total = as_object(info, "total_token_usage")
+        last = as_object(info, "last_token_usage")
         if not last or (total and total == self._total):
             return
         self._total = total
         if self._call and self._call.reply and not self._is_counted:
-            reply, self._is_answered = self._call.reply, True
+            reply = self._call.reply
+            self._is_answered = True
         else:  # Some versions count a reply before they log its items.
             reply = self._reply(begin=True)
-        reply.usage, self._is_counted = _usage(last), True
+        reply.usage = _usage(last)
+        self._is_counted = True
 
     def _usage_record(self, record: Json) -> None:
         """This record repeats a `token_count`, so it is used only in a log that has had none."""
@@ -175,7 +182,8 @@ class Reader:
         return call if isinstance(call, ToolCall) else None
 
     def _tool_output(self, item: Json) -> None:
-        self._is_answered, self._asked_at = True, self._time
+        self._is_answered = True
+        self._asked_at = self._time
         if (call := self._called(item)) is None:
             self._add(Message(role="tool", text=content_text(item.get("output"))))
             return
@@ -213,7 +221,8 @@ class Reader:
             if call:
                 finish(call, as_text(item, "stderr"), "refused" if status == "declined" else "error", self._time)
         elif call:
-            call.outcome, call.changes = "ok", tools.changes_of(as_object(item, "changes")) or call.changes
+            call.outcome = "ok"
+            call.changes = tools.changes_of(as_object(item, "changes")) or call.changes
         elif self._script and self._script.call_id in self._backlog.held:
             self._script.changes += tools.changes_of(as_object(item, "changes"))
         else:

@@ -45,7 +45,9 @@ def call_of(item: Json, time: float | None, cwd: str) -> ToolCall:
     elif call.command and call.command.lstrip().startswith(("apply_patch", "applypatch")):
         argv = as_list(args, "command")
         patch = as_text(argv[1]) if len(argv) == 2 else call.command
-        call.category, call.command, call.changes = "edit", None, tool_call("apply_patch", patch).changes
+        call.category = "edit"
+        call.command = None
+        call.changes = tool_call("apply_patch", patch).changes
     elif "__" in name or as_text(item, "namespace").startswith("mcp"):
         call.category = "mcp"
     if item["type"] in ("web_search_call", "image_generation_call"):  # The server ran it, and no output follows.
@@ -143,6 +145,7 @@ def changes_of(changes: Json) -> list[FileChange]:
         elif kind == "delete":
             found.append(FileChange(path=path, action="delete", before=content))
         elif kind == "update":
-            diff, target = maybe_text(change.get("unified_diff")), maybe_text(change.get("move_path"))
+            diff = maybe_text(change.get("unified_diff"))
+            target = maybe_text(change.get("move_path"))
             found.append(FileChange(path=path, action="edit", diff=diff, moved_to=target))
     return found

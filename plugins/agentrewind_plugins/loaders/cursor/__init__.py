@@ -7,10 +7,10 @@ from pathlib import Path
 
 from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry, RewindError
 from agentrewind_plugins.loaders.cursor import storage
-from agentrewind_plugins.loaders.cursor.reader import Reader
+from agentrewind_plugins.loaders.cursor.reader import CursorReader
 from agentrewind_plugins.loaders.database import has_tables, open_database
-from agentrewind_plugins.loaders.sessions import About, entries, families
-from agentrewind_plugins.loaders.subagents import Subagent, rolled_in
+from agentrewind_plugins.loaders.sessions import Synopsis, entries, families
+from agentrewind_plugins.loaders.subagents import Subagent, with_subagents
 
 
 class CursorLoader(Loader):
@@ -24,18 +24,18 @@ class CursorLoader(Loader):
             fix = "Cursor keeps the chats of all projects in User/globalStorage/state.vscdb; give that file."
             raise RewindError(f"{path} is a Cursor database, but no chat in it has a message.", fix)
         return [
-            about.session(self.name, path, partial(_read, path, about, children))
-            for about, children in families(chats, subagents)
+            synopsis.session(self.name, path, partial(_read, path, synopsis, children))
+            for synopsis, children in families(chats, subagents)
         ]
 
     def discover(self, home: Path, environ: Mapping[str, str], platform: str) -> Iterable[LogEntry]:
-        return entries([storage.usual_place(home, environ, platform)], storage.chats)
+        return entries([storage.usual_path(home, environ, platform)], storage.chats)
 
 
-def _read(path: Path, about: About, children: list[About], skipped: Counter[str]) -> Iterator[Event]:
+def _read(path: Path, synopsis: Synopsis, children: list[Synopsis], skipped: Counter[str]) -> Iterator[Event]:
     with open_database(path) as database:
 
         def read(id: str) -> Iterator[Event]:
-            return Reader(storage.Chat(database, id, skipped), about.project, skipped).events()
+            return CursorReader(storage.Chat(database, id, skipped), synopsis.project, skipped).events()
 
-        yield from rolled_in(read(about.id), [Subagent(x.id, partial(read, x.id), x.started) for x in children])
+        yield from with_subagents(read(synopsis.id), [Subagent(x.id, partial(read, x.id), x.started) for x in children])

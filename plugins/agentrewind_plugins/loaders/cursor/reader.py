@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from agentrewind.plugin import Event, Message, Note, Reply, Usage, as_object, as_text
 from agentrewind_plugins.loaders.calls import COMPACTED, model_call, request_of
 from agentrewind_plugins.loaders.cursor.storage import ASSISTANT, USER, Chat, time_of
-from agentrewind_plugins.loaders.cursor.tools import Tools
+from agentrewind_plugins.loaders.cursor.tools import ToolReader
 from agentrewind_plugins.loaders.records import unknown
 from agentrewind_plugins.values import Json, content_text, count, joined
 
@@ -14,12 +14,14 @@ _SUMMARY_MARKER = 22
 _CALLS_HELD = 32
 
 
-class Reader:
+class CursorReader:
     """Nothing marks the start of a reply. Thinking, text and tool calls each have a bubble, and come in that order."""
 
     def __init__(self, chat: Chat, project: str, skipped: Counter[str]) -> None:
-        self._chat, self._skipped, self._model = chat, skipped, chat.model
-        self._tools = Tools(chat, project)
+        self._chat = chat
+        self._skipped = skipped
+        self._model = chat.model
+        self._tools = ToolReader(chat, project)
         self._reply: Reply | None = None
         self._held: list[Event] = []
 
@@ -39,21 +41,22 @@ class Reader:
         yield from self._finished()
 
     def _finished(self) -> list[Event]:
-        held, self._held, self._reply = self._held, [], None
+        held = self._held
+        self._held = []
+        self._reply = None
         return held
 
     def _answer(self, bubble: Json, position: int) -> Iterator[Event]:
-        said, thought = (
-            as_text(bubble, "text"),
-            content_text(bubble.get("thinking") or bubble.get("allThinkingBlocks")),
-        )
+        said = as_text(bubble, "text")
+        thought = content_text(bubble.get("thinking") or bubble.get("allThinkingBlocks"))
         usage, error = _usage(bubble), as_text(bubble, "errorDetails", "message")
         call = self._tools.call_of(bubble)
         if self._reply and self._is_past(self._reply, bool(said or thought or error), bool(usage)):
             yield from self._finished()
         if said or thought or usage or error or call:
             reply = self._reply or self._begin(bubble, position)
-            reply.text, reply.reasoning = joined(reply.text, said), joined(reply.reasoning, thought)
+            reply.text = joined(reply.text, said)
+            reply.reasoning = joined(reply.reasoning, thought)
             reply.usage, reply.error = usage or reply.usage, error or reply.error
             if call:
                 reply.tool_calls.append(request_of(call))

@@ -13,7 +13,7 @@ from agentrewind.plugin import as_list, as_object, as_objects, as_text, as_time
 from agentrewind_plugins.loaders.cursor.projects import Projects, project_of
 from agentrewind_plugins.loaders.database import Database, open_database
 from agentrewind_plugins.loaders.records import picker
-from agentrewind_plugins.loaders.sessions import About
+from agentrewind_plugins.loaders.sessions import Synopsis
 from agentrewind_plugins.values import Json, local_path
 
 TABLE = "cursorDiskKV"
@@ -30,7 +30,7 @@ _bubble = picker(
 )
 
 
-def usual_place(home: Path, environ: Mapping[str, str], platform: str) -> Path:
+def usual_path(home: Path, environ: Mapping[str, str], platform: str) -> Path:
     if platform == "darwin":
         settings = home / "Library" / "Application Support"
     elif platform == "win32":
@@ -40,28 +40,31 @@ def usual_place(home: Path, environ: Mapping[str, str], platform: str) -> Path:
     return settings / "Cursor" / "User" / "globalStorage" / "state.vscdb"
 
 
-def chats(path: Path) -> list[About]:
+def chats(path: Path) -> list[Synopsis]:
     """Returns the chats that have a message, oldest first. It reads a message only if it needs one for the title."""
     with open_database(path) as database:
-        stored, projects, parents, found = ids_with_rows(database), Projects(path, database), dict[str, str](), []
+        stored = ids_with_rows(database)
+        projects = Projects(path, database)
+        parents = dict[str, str]()
+        found = []
         for id in stored | set(_names(database, "composerData")):
             if id in stored or Chat(database, id, Counter()).inline:
                 summary = _summary(_value(database, f"composerData:{id}")) or {}
                 found.append(_about(database, id, summary, project_of(summary) or projects.of(id)))
                 parents |= dict.fromkeys(map(as_text, as_list(summary, "subagentComposerIds")), id)
-    for about in found:
-        about.parent = about.parent or parents.get(about.id, "")
-    return sorted(found, key=lambda about: (about.started or 0, about.id))
+    for synopsis in found:
+        synopsis.parent = synopsis.parent or parents.get(synopsis.id, "")
+    return sorted(found, key=lambda synopsis: (synopsis.started or 0, synopsis.id))
 
 
-def _about(database: Database, id: str, summary: Json, project: str) -> About:
+def _about(database: Database, id: str, summary: Json, project: str) -> Synopsis:
     started, title = as_time(summary, "createdAt"), as_text(summary, "name")
     if not title:
         first = next((x for x in Chat(database, id, Counter()).bubbles() if x.get("type") == USER), {})
         started, title = started or time_of(first), as_text(first, "text")
     parent = as_text(summary, "subagentInfo", "parentComposerId")
     modified = max(as_time(summary, key) or 0 for key in _UPDATES) or started
-    return About(id, title, project, started, modified, parent)
+    return Synopsis(id, title, project, started, modified, parent)
 
 
 def ids_with_rows(database: Database) -> set[str]:
@@ -97,7 +100,9 @@ class Chat:
     """One chat. Cursor calls a chat a composer, and calls its messages bubbles."""
 
     def __init__(self, database: Database, id: str, skipped: Counter[str]) -> None:
-        self.id, self._database, self._skipped = id, database, skipped
+        self.id = id
+        self._database = database
+        self._skipped = skipped
         row = _value(database, f"composerData:{id}")
         if (composer := _composer(row)) is None and row:
             skipped["row that is not a JSON object"] += 1

@@ -38,7 +38,7 @@ def _path(args: Any) -> str:
     return next((path for key in _PATH_KEYS if (path := as_text(args, key))), "")
 
 
-class Tools:
+class ToolReader:
     def __init__(self, chat: Chat, project: str) -> None:
         self._chat, self._project = chat, project
         self._originals = {_comparable(path): state for path, state in chat.originals.items()}
@@ -47,7 +47,8 @@ class Tools:
         data = as_object(bubble, "toolFormerData")
         if not (name := as_text(data, "name")):
             return None
-        params, result = _public(parsed(data.get("params"))), _public(parsed(data.get("result")))
+        params = _public(parsed(data.get("params")))
+        result = _public(parsed(data.get("result")))
         args = _public(parsed(data.get("rawArgs"))) or params
         cwd = within(self._project, as_text(params, "cwd")) if args is not params else self._project
         call = cursor_call(name, args, as_text(data, "toolCallId"), time=time_of(bubble), cwd=cwd or self._project)
@@ -72,7 +73,9 @@ class Tools:
             change.diff = "".join(map(_hunk, as_objects(result, "diff", "chunks"))) or None
         original = self._original(change.path, bubble)
         if change.action != "delete" and original.get("isNewlyCreated") and not change.before:
-            change.action, change.before, change.diff = "create", None, None
+            change.action = "create"
+            change.before = None
+            change.diff = None
         elif change.before is None:  # An empty row only marks that the file was there.
             change.before = (
                 maybe_text(original.get("content")) or self._chat.content(original.get("contentKey")) or None

@@ -24,8 +24,16 @@ from agentrewind_plugins.loaders.cursor import plain_text, storage
 from agentrewind_plugins.loaders.cursor.tools import cursor_call
 from agentrewind_plugins.loaders.database import open_database
 from agentrewind_plugins.loaders.records import head_of, opening, side_file, unknown
-from agentrewind_plugins.loaders.sessions import About, described, entries, first_prompt, folders_named, log_files, stem
-from agentrewind_plugins.loaders.subagents import Subagent, rolled_in
+from agentrewind_plugins.loaders.sessions import (
+    Synopsis,
+    described,
+    entries,
+    first_prompt,
+    folders_named,
+    log_files,
+    stem,
+)
+from agentrewind_plugins.loaders.subagents import Subagent, with_subagents
 from agentrewind_plugins.values import Json, content_text, parsed, tagged
 
 _FOLDER = "agent-transcripts"
@@ -40,23 +48,23 @@ class CursorTranscriptLoader(Loader):
         return plain_text.is_transcript(head) or any(map(_is_record, opening(head)))
 
     def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
-        about = _describe(path)
+        synopsis = _describe(path)
 
         def read(skipped: Counter[str]) -> Iterable[Event]:
             files = log_files(path.parent / "subagents", "*.jsonl", "*.txt") if subagents else []
             children = [
-                Subagent(child.id, partial(_events, file, about.project, skipped), prompt=child.title)
-                for file, child in described(files if path.parent.name == about.id else [], lambda x: [_describe(x)])
+                Subagent(child.id, partial(_events, file, synopsis.project, skipped), prompt=child.title)
+                for file, child in described(files if path.parent.name == synopsis.id else [], lambda x: [_describe(x)])
             ]
-            return rolled_in(_events(path, about.project, skipped), children)
+            return with_subagents(_events(path, synopsis.project, skipped), children)
 
-        return [about.session(self.name, path, read)]
+        return [synopsis.session(self.name, path, read)]
 
     def discover(self, home: Path, environ: Mapping[str, str], platform: str) -> Iterable[LogEntry]:
         """A chat that is also in the database is listed from there, where it has its results."""
         patterns = (f"*/{_FOLDER}/{name}" for name in ("*/*.jsonl", "*.jsonl", "*.txt"))
         paths = {stem(path): path for path in reversed(log_files(home / ".cursor" / "projects", *patterns))}
-        stored = _stored_ids(storage.usual_place(home, environ, platform)) if paths else set()
+        stored = _stored_ids(storage.usual_path(home, environ, platform)) if paths else set()
         return entries([path for id, path in paths.items() if id not in stored], lambda path: [_describe(path)])
 
 
@@ -73,10 +81,10 @@ def _stored_ids(path: Path) -> set[str]:
         return set()
 
 
-def _describe(path: Path) -> About:
+def _describe(path: Path) -> Synopsis:
     title = first_prompt(_events(path, "", Counter()))
     is_empty = not title and next(_events(path, "", Counter()), None) is None
-    return About(stem(path), title, _project(path), is_empty=is_empty)
+    return Synopsis(stem(path), title, _project(path), is_empty=is_empty)
 
 
 def _project(path: Path) -> str:
@@ -84,10 +92,8 @@ def _project(path: Path) -> str:
     folder = next((parent.parent for parent in path.absolute().parents[:3] if parent.name == _FOLDER), None)
     if folder is None:
         return ""
-    trusted, slug = (
-        as_text(side_file(folder / ".workspace-trusted"), "workspacePath"),
-        _slug(folder.name),
-    )
+    trusted = as_text(side_file(folder / ".workspace-trusted"), "workspacePath")
+    slug = _slug(folder.name)
     return trusted or next((guess for guess in folders_named(head_of(path)) if _slug(guess) == slug), "")
 
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry, as_list, as_object, as_objects, as_text, as_time
 from agentrewind_plugins.loaders.gemini.messages import final_versions, said_by
-from agentrewind_plugins.loaders.gemini.reader import Reader, is_typed
+from agentrewind_plugins.loaders.gemini.reader import GeminiReader, is_typed
 from agentrewind_plugins.loaders.records import HEAD_SIZE, documents, head_of, opening, parse, side_file, tail_of
-from agentrewind_plugins.loaders.sessions import About, described, entries, folders_named, log_files, stem
-from agentrewind_plugins.loaders.subagents import Subagent, rolled_in
+from agentrewind_plugins.loaders.sessions import Synopsis, described, entries, folders_named, log_files, stem
+from agentrewind_plugins.loaders.subagents import Subagent, with_subagents
 from agentrewind_plugins.values import Json
 
 
@@ -23,12 +23,16 @@ class GeminiLoader(Loader):
         return any(map(_is_record, opening(head)))
 
     def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
-        about = _describe(path)
+        synopsis = _describe(path)
 
         def read(skipped: Counter[str]) -> Iterable[Event]:
-            return _with_subagents(path, about, skipped) if subagents else _events(path, about.project, skipped)
+            return (
+                _events_with_subagents(path, synopsis, skipped)
+                if subagents
+                else _events(path, synopsis.project, skipped)
+            )
 
-        return [about.session(self.name, path, read)]
+        return [synopsis.session(self.name, path, read)]
 
     def discover(self, home: Path, environ: Mapping[str, str], platform: str) -> Iterable[LogEntry]:
         root = Path(environ.get("GEMINI_CLI_HOME") or home) / ".gemini" / "tmp"
@@ -44,25 +48,25 @@ def _is_record(record: Json) -> bool:
 
 
 def _events(path: Path, project: str, skipped: Counter[str]) -> Iterator[Event]:
-    return Reader(project, skipped).events(final_versions(documents(path, skipped), skipped))
+    return GeminiReader(project, skipped).events(final_versions(documents(path, skipped), skipped))
 
 
-def _with_subagents(path: Path, about: About, skipped: Counter[str]) -> Iterable[Event]:
+def _events_with_subagents(path: Path, synopsis: Synopsis, skipped: Counter[str]) -> Iterable[Event]:
     """The sub-agents of each agent are in a folder that is named after that agent's id."""
     chats = next((folder for folder in path.absolute().parents[:2] if folder.name == "chats"), path.parent)
     folders = {folder.name: folder for folder in chats.glob("*/")}
-    parents, children = [about.id], []
+    parents, children = [synopsis.id], []
     while parents:
         folder = folders.pop(parents.pop(), None)
         for file, child in described(
             log_files(folder, "*.jsonl", "*.json") if folder else [], lambda x: [_describe(x)]
         ):
             parents.append(child.id)
-            children.append(Subagent(child.id, partial(_events, file, about.project, skipped), child.started))
-    return rolled_in(_events(path, about.project, skipped), children)
+            children.append(Subagent(child.id, partial(_events, file, synopsis.project, skipped), child.started))
+    return with_subagents(_events(path, synopsis.project, skipped), children)
 
 
-def _describe(path: Path) -> About:
+def _describe(path: Path) -> Synopsis:
     head = head_of(path)
     records = opening(head)
     header = next((record for record in records if "sessionId" in record), {})
@@ -70,7 +74,7 @@ def _describe(path: Path) -> About:
     prompt = next((said for x in messages if x.get("type") == "user" and is_typed(said := said_by(x))), "")
     has_reply = any(message.get("type") == "gemini" for message in messages)
     is_subagent = header.get("kind") == "subagent"  # A sub-agent's summary is its answer, and not a title.
-    return About(
+    return Synopsis(
         as_text(header, "sessionId") or stem(path),
         title=prompt if is_subagent else _last_summary(path) or as_text(header, "summary") or prompt,
         project=_project(path, header, head),

@@ -9,6 +9,7 @@ from agentrewind.plugin import (
     FileChange,
     Message,
     Note,
+    Outcome,
     Reply,
     ToolCall,
     Usage,
@@ -31,6 +32,7 @@ _PARTIAL_READ = re.compile(
     r"\A\s*(?:IMPORTANT: The file content has been truncated|\[File content|Cannot display content|Binary content"
     r"|Output too large|<tool_output_masked>)|\.\.\. \[truncated\]|--- Newly Discovered Project Context"
 )
+_OUTCOMES: dict[str, Outcome] = {"success": "ok", "error": "error"}
 _RANGE = ("offset", "limit", "start_line", "end_line")
 
 
@@ -38,7 +40,7 @@ def is_typed(said: str) -> bool:
     return bool(said) and not said.lstrip().startswith((*_INJECTED, USER_COMMAND))
 
 
-class Reader:
+class GeminiReader:
     def __init__(self, project: str, skipped: Counter[str]) -> None:
         self._project, self._skipped = project, skipped
         self._call_ids: set[int] = set()
@@ -46,7 +48,9 @@ class Reader:
 
     def events(self, messages: Iterable[Json]) -> Iterator[Event]:
         for message in messages:
-            kind, said, time = message.get("type"), said_by(message), as_time(message, "timestamp")
+            kind = message.get("type")
+            said = said_by(message)
+            time = as_time(message, "timestamp")
             if kind == "gemini":
                 yield from self._reply(message, said, time)
             elif kind == "user":
@@ -103,19 +107,21 @@ def _usage(message: Json) -> Usage | None:
 def _tool_call(record: Json, time: float | None, project: str) -> ToolCall:
     call = calls.tool_call(as_text(record, "name"), record.get("args"), as_text(record, "id"), time=time, cwd=project)
     if as_text(record, "displayName").endswith(" MCP Server)"):  # Older builds give these tools no prefix.
-        call.category, call.command, call.changes = "mcp", None, []
+        call.category = "mcp"
+        call.command = None
+        call.changes = []
     if agent := as_text(record, "agentId"):
         call.extra["agentId"] = agent
-    status, output, end = record.get("status"), _output(record), as_time(record, "timestamp")
+    status = record.get("status")
+    output = _output(record)
+    end = as_time(record, "timestamp")
     never_started = status == "cancelled" and not output and not record.get("resultDisplay")
     if never_started or (status in ("error", "cancelled") and _REFUSAL.search(output[:300])):
         calls.finish(call, output, "refused", end)
     elif status == "success" and call.category == "bash" and (codes := _EXIT_CODE.findall(output[-500:])):
         calls.exited(call, output, int(codes[-1]), end)
     else:
-        calls.finish(
-            call, output or None, "ok" if status == "success" else "error" if status == "error" else "unknown", end
-        )
+        calls.finish(call, output or None, _OUTCOMES.get(as_text(status), "unknown"), end)
     if call.outcome == "ok" and call.name == "read_file":
         call.changes = _read(as_object(call.args), output)
     elif call.outcome == "ok" and call.changes:

@@ -10,8 +10,8 @@ from agentrewind_plugins.loaders.database import MAGIC, has_tables, is_database
 from agentrewind_plugins.loaders.opencode import storage
 from agentrewind_plugins.loaders.opencode.reader import events
 from agentrewind_plugins.loaders.records import opening
-from agentrewind_plugins.loaders.sessions import About, descendants, described, entries, families, log_files
-from agentrewind_plugins.loaders.subagents import Subagent, rolled_in
+from agentrewind_plugins.loaders.sessions import Synopsis, descendants, described, entries, families, log_files
+from agentrewind_plugins.loaders.subagents import Subagent, with_subagents
 from agentrewind_plugins.values import Json
 
 
@@ -25,12 +25,12 @@ class OpenCodeLoader(Loader):
 
     def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
         if not is_database(path):
-            about = storage.file_session(path)
-            return [about.session(self.name, path, partial(_read_files, path, about, subagents))]
+            synopsis = storage.file_session(path)
+            return [synopsis.session(self.name, path, partial(_read_files, path, synopsis, subagents))]
         return [
-            about.session(self.name, path, partial(_read_database, path, about, children))
-            for about, children in families(storage.database_sessions(path), subagents)
-            if children or not about.is_empty
+            synopsis.session(self.name, path, partial(_read_database, path, synopsis, children))
+            for synopsis, children in families(storage.database_sessions(path), subagents)
+            if children or not synopsis.is_empty
         ]
 
     def discover(self, home: Path, environ: Mapping[str, str], platform: str) -> Iterable[LogEntry]:
@@ -49,22 +49,24 @@ def _is_session(document: Json) -> bool:
     return as_text(info, "id").startswith("ses_") and ("messages" in document or "time" in info)
 
 
-def _file_sessions(path: Path) -> list[About]:
+def _file_sessions(path: Path) -> list[Synopsis]:
     return [storage.file_session(path)]
 
 
-def _read_database(path: Path, about: About, children: list[About], skipped: Counter[str]) -> Iterable[Event]:
-    def read(session: About) -> Iterable[Event]:
+def _read_database(path: Path, synopsis: Synopsis, children: list[Synopsis], skipped: Counter[str]) -> Iterable[Event]:
+    def read(session: Synopsis) -> Iterable[Event]:
         return events(storage.database_messages(path, session.id, skipped), session.project, path.parent, skipped)
 
-    return rolled_in(read(about), [Subagent(child.id, partial(read, child), child.started) for child in children])
+    return with_subagents(
+        read(synopsis), [Subagent(child.id, partial(read, child), child.started) for child in children]
+    )
 
 
-def _read_files(path: Path, about: About, subagents: bool, skipped: Counter[str]) -> Iterable[Event]:
+def _read_files(path: Path, synopsis: Synopsis, subagents: bool, skipped: Counter[str]) -> Iterable[Event]:
     def read(file: Path) -> Iterable[Event]:
-        return events(storage.file_messages(file, skipped), about.project, path.parent, skipped)
+        return events(storage.file_messages(file, skipped), synopsis.project, path.parent, skipped)
 
     beside = list(described(log_files(path.parent, "ses_*.json"), _file_sessions)) if subagents else []
     files = {other.id: file for file, other in beside}
-    children = descendants(about.id, (other for _, other in beside))
-    return rolled_in(read(path), [Subagent(x.id, partial(read, files[x.id]), x.started) for x in children])
+    children = descendants(synopsis.id, (other for _, other in beside))
+    return with_subagents(read(path), [Subagent(x.id, partial(read, files[x.id]), x.started) for x in children])

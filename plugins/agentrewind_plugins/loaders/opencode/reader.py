@@ -134,7 +134,9 @@ def _tool_call(part: Json, cwd: str) -> ToolCall:
     start, end = (as_time(state, "time", key) for key in ("start", "end"))
     call = calls.tool_call(as_text(part, "tool"), state.get("input"), as_text(part, "callID"), time=start, cwd=cwd)
     call.category = "read" if call.name == "list" else call.category
-    metadata, output, error = as_object(state, "metadata"), as_text(state, "output"), as_text(state, "error")
+    metadata = as_object(state, "metadata")
+    output = as_text(state, "output")
+    error = as_text(state, "error")
     if call.name == "task" and isinstance(metadata.get("sessionId"), str):
         call.extra["agentId"] = metadata["sessionId"]
     if state.get("status") == "error":

@@ -7,14 +7,14 @@ from pathlib import Path
 from agentrewind.plugin import RewindError, as_object, as_objects, as_text, as_time
 from agentrewind_plugins.loaders.database import open_database
 from agentrewind_plugins.loaders.records import parse, read_document, side_file
-from agentrewind_plugins.loaders.sessions import About, stem
+from agentrewind_plugins.loaders.sessions import Synopsis, stem
 from agentrewind_plugins.values import Json, count
 
 Messages = Iterator[tuple[Json, list[Json]]]
 """Each message with its parts. `isReverted` marks the one that the user has gone back to."""
 
 
-def database_sessions(path: Path) -> list[About]:
+def database_sessions(path: Path) -> list[Synopsis]:
     """Reads only the tables of sessions and messages, because several of the others hold credentials."""
     with open_database(path) as database:
         rows = database.rows(
@@ -26,7 +26,7 @@ def database_sessions(path: Path) -> list[About]:
         fix = "Run `opencode export ID > session.json`, and give that file."
         raise RewindError(f"{path} keeps its messages in a newer layout than this version can read.", fix)
     return [
-        About(
+        Synopsis(
             as_text(id),
             as_text(title),
             as_text(folder),
@@ -55,12 +55,12 @@ def database_messages(path: Path, session: str, skipped: Counter[str]) -> Messag
                 yield message | {"id": id, "isReverted": id == point}, checked(parts)
 
 
-def file_session(path: Path) -> About:
+def file_session(path: Path) -> Synopsis:
     document = as_object(read_document(path, Counter()))
     info = as_object(document, "info") or document
     started, modified = (as_time(info, "time", key) for key in ("created", "updated"))
     id, title, folder, parent = (as_text(info, key) for key in ("id", "title", "directory", "parentID"))
-    return About(id or stem(path), title, folder, started, modified, parent)
+    return Synopsis(id or stem(path), title, folder, started, modified, parent)
 
 
 def file_messages(path: Path, skipped: Counter[str]) -> Messages:

@@ -6,11 +6,10 @@ from functools import partial
 from pathlib import Path
 
 from agentrewind.plugin import Event, LoadedSession, Loader, RewindError, as_object
-from agentrewind_plugins.loaders.otlp.reader import Reader
-from agentrewind_plugins.loaders.otlp.spans import Span, batches, read_spans
-from agentrewind_plugins.loaders.otlp.tree import by_session
+from agentrewind_plugins.loaders.otlp.reader import OtlpReader
+from agentrewind_plugins.loaders.otlp.spans import Span, batches, by_session, read_spans
 from agentrewind_plugins.loaders.records import opening
-from agentrewind_plugins.loaders.sessions import About, first_prompt
+from agentrewind_plugins.loaders.sessions import Synopsis, first_prompt
 from agentrewind_plugins.values import Json
 
 
@@ -43,11 +42,11 @@ def _is_export(document: Json) -> bool:
     )
 
 
-def _describe(id: str, spans: list[Span]) -> About:
-    title = first_prompt(Reader().events(spans[:10])) or spans[0].name
-    return About(id, title, started=spans[0].time, modified=spans[-1].time)
+def _describe(id: str, spans: list[Span]) -> Synopsis:
+    title = first_prompt(OtlpReader().events(spans[:10])) or spans[0].name
+    return Synopsis(id, title, started=spans[0].time, modified=spans[-1].time)
 
 
 def _read(spans: list[Span], lost: Counter[str], skipped: Counter[str]) -> Iterator[Event]:
     skipped.update(lost)
-    return Reader().events(spans)
+    return OtlpReader().events(spans)

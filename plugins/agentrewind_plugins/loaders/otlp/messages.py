@@ -1,11 +1,10 @@
 """What a model was sent and what it answered, in each of the ways that spans carry messages."""
 
 import re
-from typing import Any
 
-from agentrewind.plugin import PromptMessage, ToolRequest, as_list, as_object, as_objects, as_text, dumps
+from agentrewind.plugin import PromptMessage, ToolRequest, as_list, as_object, as_objects, as_text
 from agentrewind_plugins.loaders.otlp.spans import first
-from agentrewind_plugins.values import Json, content_text, joined, parsed
+from agentrewind_plugins.values import Json, content_text, joined, json_text, parsed
 
 Events = list[tuple[str, Json]]
 
@@ -79,7 +78,8 @@ def _messages(record: Json, default_role: str) -> list[PromptMessage]:
             message.content = joined(message.content, f"[{as_text(part.get('mime_type')) or 'file'}]")
         else:
             message.content = joined(message.content, as_text(part, "content") or content_text(part))
-    return results + [message] * bool(message.content or message.tool_calls or message.reasoning or not results)
+    is_empty = not (message.content or message.tool_calls or message.reasoning)
+    return results if results and is_empty else [*results, message]
 
 
 def _parts(record: Json, role: str) -> list[Json]:
@@ -98,6 +98,5 @@ def _request(call: Json) -> ToolRequest:
 
 
 def _result(part: Json) -> PromptMessage:
-    response: Any = first(part, "response", "result")
-    content = response if isinstance(response, str) else dumps(response).decode()
+    content = json_text(first(part, "response", "result"))
     return PromptMessage(role="tool", content=content, tool_call_id=as_text(part, "id"), name=as_text(part, "name"))

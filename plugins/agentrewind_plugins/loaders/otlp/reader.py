@@ -19,8 +19,7 @@ from agentrewind.plugin import (
 from agentrewind_plugins.loaders.backlog import Backlog
 from agentrewind_plugins.loaders.calls import finish, model_call, tool_call
 from agentrewind_plugins.loaders.otlp import messages
-from agentrewind_plugins.loaders.otlp.spans import Span, first, output_tokens
-from agentrewind_plugins.loaders.otlp.tree import ancestors, wrappers
+from agentrewind_plugins.loaders.otlp.spans import Span, ancestors, first, output_tokens, wrappers
 from agentrewind_plugins.values import Json, count, parsed
 
 _ARGUMENTS = ("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "tool_arguments", "input.value")
@@ -37,7 +36,7 @@ _INFLATION = 8
 """About how much larger a span is than its packed form."""
 
 
-class Reader:
+class OtlpReader:
     """A tool call is in the model's answer, in its own span and in every later request. Its id links these."""
 
     def __init__(self) -> None:
@@ -64,7 +63,8 @@ class Reader:
 
     def _add(self, event: Event, span: Span, key: str = "") -> None:
         caller = _caller(span)
-        event.time, event.lane = span.time, caller.id[:8] if caller else event.lane
+        event.time = span.time
+        event.lane = caller.id[:8] if caller else event.lane
         if not isinstance(event, Message | Note) and span.end >= span.start > 0:
             event.duration_ms = round((span.end - span.start) / 1e6, 3)
         self._backlog.add(event, key, self._delegations.get(caller) if caller else None)
@@ -85,7 +85,8 @@ class Reader:
         usage = _usage(attributes)
         for wrapper in wrappers(span) if span.role == "model" else ():
             attributes = wrapper.details()[0] | attributes
-        sent, answer = messages.sent(attributes, events), messages.answered(attributes, events)
+        sent = messages.sent(attributes, events)
+        answer = messages.answered(attributes, events)
         self._results(sent)
         self._prompt(span, sent)
         self._prompts[_caller(span)] = self._prompts.get(_caller(span), ("", True))[0], True
@@ -138,5 +139,6 @@ def _usage(attributes: Json) -> Usage | None:
     received = output_tokens(attributes)
     if sent is None and received is None:
         return None
-    read, written = count(first(attributes, *_CACHE_READ)), count(first(attributes, *_CACHE_WRITE))
+    read = count(first(attributes, *_CACHE_READ))
+    written = count(first(attributes, *_CACHE_WRITE))
     return Usage(input_tokens=sent, output_tokens=received, cache_read_tokens=read, cache_write_tokens=written)

@@ -1,7 +1,8 @@
-"""The spans of an OTLP JSON file, whichever exporter wrote it."""
+"""Reads the spans of an OTLP JSON file, keeps those that stand for a real call, and groups them into sessions."""
 
 import zlib
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -85,7 +86,10 @@ def _span(record: Json, resource: Json) -> Span:
     operation = as_text(first(attributes, "gen_ai.operation.name", "openinference.span.kind"))
     has_usage = output_tokens(attributes) is not None
     role = _ROLES.get(operation or as_text(attributes, "llm.request.type"), "")
-    role = role or ("tool" if name.startswith("execute_tool ") else "model" if has_usage else "")
+    if not role and name.startswith("execute_tool "):
+        role = "tool"
+    elif not role and has_usage:
+        role = "model"
     return Span(
         trace=as_text(record, "traceId"),
         id=as_text(record, "spanId"),
@@ -117,3 +121,48 @@ def _value(value: Json) -> Any:
         return _attributes(as_object(value, "kvlistValue").get("values"))
     plain = next(iter(value.values()), None)
     return plain if "intValue" not in value or as_count(plain) is None else as_count(plain)
+
+
+_DEPTH = 200
+
+
+def ancestors(span: Span) -> Iterator[Span]:
+    """Yields the nearest first. It ends even if the parents form a loop."""
+    parent = span.parent
+    for _ in range(_DEPTH):
+        if parent is None or parent is span:
+            return
+        yield parent
+        parent = parent.parent
+
+
+def wrappers(span: Span) -> Iterator[Span]:
+    """Yields the spans that other layers of instrumentation made for the same model call."""
+    for parent in ancestors(span):
+        if parent.role in ("tool", "agent"):
+            return
+        if parent.packed:
+            yield parent
+
+
+def by_session(spans: list[Span]) -> dict[str, list[Span]]:
+    """Returns the model calls, tool calls and agents of each session, in order of beginning."""
+    spans = sorted(spans, key=lambda span: (span.start, -span.end))
+    named = {span.trace: span.session for span in reversed(spans) if span.session}
+    _drop_repeats(spans)
+    sessions: dict[str, list[Span]] = {}
+    for span in (span for span in spans if span.role):
+        inherited = span.session or next((parent.session for parent in ancestors(span) if parent.session), "")
+        sessions.setdefault(inherited or named.get(span.trace) or span.trace or "trace", []).append(span)
+    return {id: own for id, own in sessions.items() if any(x.role != "agent" or x.has_usage or x.error for x in own)}
+
+
+def _drop_repeats(spans: list[Span]) -> None:
+    """Nested spans repeat one call's usage, and an agent's span sums its calls. The innermost usage counts."""
+    for parent in {parent for span in spans if span.has_usage for parent in ancestors(span)}:
+        parent.has_usage = False
+    calls = [span for span in spans if span.role == "model"]
+    inner = {span for span in calls if not span.has_usage and any(parent.has_usage for parent in wrappers(span))}
+    outer = {parent for span in calls if span not in inner for parent in wrappers(span) if not parent.has_usage}
+    for span in inner | outer:
+        span.role = ""

@@ -29,7 +29,7 @@ from agentrewind.plugin import (
 )
 from agentrewind_plugins.loaders.calls import request_of, tool_call
 from agentrewind_plugins.loaders.records import head_of, opening, read_document
-from agentrewind_plugins.loaders.sessions import About, stem
+from agentrewind_plugins.loaders.sessions import Synopsis, stem
 from agentrewind_plugins.values import Json, count, parsed
 
 _RECORDED_NAME = re.compile(r".+-(\d{4}-\d\d-\d\dT\d\d)-(\d\d)-(\d\d)-(\d{3})Z-[0-9a-f]{8}\.json")
@@ -55,8 +55,8 @@ class AimockLoader(Loader):
             files = sorted(filter(_time_of, path.iterdir()), key=lambda file: (_time_of(file), file.name))
         first = next(iter(opening(head_of(files[0]))), {})
         prompts = (as_text(entry, "match", "userMessage") for entry in as_objects(first, "fixtures"))
-        about = About(stem(path), title=next(filter(None, prompts), ""), started=_time_of(files[0]))
-        return [about.session(self.name, path, lambda skipped: _events(files, skipped))]
+        synopsis = Synopsis(stem(path), title=next(filter(None, prompts), ""), started=_time_of(files[0]))
+        return [synopsis.session(self.name, path, lambda skipped: _events(files, skipped))]
 
 
 def _has_fixtures(head: bytes) -> bool:
@@ -84,7 +84,8 @@ def _entries(files: list[Path], skipped: Counter[str]) -> Iterator[tuple[Json, f
 
 
 def _events(files: list[Path], skipped: Counter[str]) -> Iterator[Event]:
-    asked, was_retried = "", False
+    asked = ""
+    was_retried = False
     for entry, time in _entries(files, skipped):
         match, response = as_object(entry, "match"), as_object(entry, "response")
         if not _is_chat(match, response):

@@ -11,9 +11,9 @@ MAX_IN_MEMORY = 256 << 20
 """This is the most that is decompressed into memory. The core's limit for files on disk is higher."""
 
 
-def too_large(path: Path, way_round: str) -> RewindError:
+def too_large(path: Path, advice: str) -> RewindError:
     problem = f"{path} unpacks to over the limit of {MAX_IN_MEMORY >> 20} MiB."
-    return RewindError(problem, f"If you trust it, {way_round}.")
+    return RewindError(problem, f"If you trust it, {advice}.")
 
 
 def model_request(route: str, body: Json) -> Request:

@@ -18,10 +18,10 @@ from agentrewind.plugin import (
     as_time,
     read_whole,
 )
-from agentrewind_plugins.loaders.recorders.artrace.spans import Reader
+from agentrewind_plugins.loaders.recorders.artrace.spans import ArtraceReader
 from agentrewind_plugins.loaders.recorders.wire import MAX_IN_MEMORY, too_large
 from agentrewind_plugins.loaders.records import documents, head_of, opening, parse, parse_start, unknown
-from agentrewind_plugins.loaders.sessions import About, stem
+from agentrewind_plugins.loaders.sessions import Synopsis, stem
 from agentrewind_plugins.values import Json
 
 _FORMAT = "artrace-json-"
@@ -43,12 +43,14 @@ class ArtraceLoader(Loader):
             problem = f"{path} has trace version {version[:20]}, and this release reads version 1."
             raise RewindError(problem, "Please upgrade agentrewind.")
         metadata = as_object(start, "metadata")
-        about = About(
+        synopsis = Synopsis(
             as_text(metadata, "id") or stem(path).removesuffix(".artrace"),
             title=as_text(metadata, "name"),
             started=as_time(metadata, "createdAt"),
         )
-        session = about.session(self.name, path, lambda skipped: Reader(skipped).events(_records(path, skipped)))
+        session = synopsis.session(
+            self.name, path, lambda skipped: ArtraceReader(skipped).events(_records(path, skipped))
+        )
         session.meta.tags = [tag for tag in as_list(metadata, "tags") if isinstance(tag, str)]
         return [session]
 

@@ -124,7 +124,8 @@ def _first_choice(chunks: list[Json]) -> tuple[str, list[Json]]:
     for chunk in (chunk for chunk in chunks if is_counted or not count(chunk.get("index"))):
         said += as_text(chunk, "delta")
         if fragment := as_object(chunk, "toolCallDelta"):
-            index, function = as_count(fragment, "index"), as_object(fragment, "function") or fragment
+            index = as_count(fragment, "index")
+            function = as_object(fragment, "function") or fragment
             if index not in numbered or as_text(fragment, "id") not in ("", numbered[index]["id"]):
                 numbered[index] = {"id": as_text(fragment, "id"), "name": "", "arguments": ""}
                 calls.append(numbered[index])

@@ -26,7 +26,7 @@ _NOTED_KINDS = ("agent_step", "routing_decision", "state_change", "error")
 _NEVER_ENDED = "The call never ended."
 
 
-class Reader:
+class ArtraceReader:
     def __init__(self, skipped: Counter[str]) -> None:
         self._skipped = skipped
         self._began: dict[str, int] = {}
@@ -71,8 +71,10 @@ class Reader:
             call_id=as_text(request, "id"),
             result=answer["output"] if as_object(answer).keys() == {"output"} else answer,
             error=failure,
-            outcome="error" if failure else "unknown" if span.get("status") == "in_progress" else "ok",
+            outcome="error" if failure else "ok",
         )
+        if not failure and span.get("status") == "in_progress":
+            call.outcome = "unknown"
         # LangChain's spans have no arguments, but the model's request for the tool does.
         if ask := next((ask for ask in self._asked if ask.name == call.name and call.args in (None, ask.args)), None):
             self._asked.remove(ask)

@@ -25,7 +25,7 @@ from agentrewind.plugin import (
 from agentrewind_plugins.loaders.recorders.typescript import files
 from agentrewind_plugins.loaders.recorders.typescript.model_calls import ROUTES, failure_of, model_call
 from agentrewind_plugins.loaders.records import parse, side_file, unknown
-from agentrewind_plugins.loaders.sessions import About
+from agentrewind_plugins.loaders.sessions import Synopsis
 from agentrewind_plugins.values import Json, count
 
 _VERSION = 1
@@ -58,8 +58,8 @@ class TypeScriptLoader(Loader):
             yield from _events(records, content, as_text(meta, "provider"), skipped)
 
         name = path.name if path.is_dir() else as_text(meta, "id") or path.stem
-        about = About(name, started=as_time(meta, "createdAt"), extra={"search": meta.get("search")})
-        session = about.session(self.name, path, read)
+        synopsis = Synopsis(name, started=as_time(meta, "createdAt"), extra={"search": meta.get("search")})
+        session = synopsis.session(self.name, path, read)
         session.meta.replayable = as_text(meta, "provider") in ROUTES
         if parent := as_text(meta, "parent"):
             session.meta.parent = Parent(id=parent, uid="", step=count(meta.get("forkedAtStep")))
@@ -111,7 +111,8 @@ def _event(record: Json, provider: str) -> Event | None:
 
 
 def _placed(event: Event, record: Json) -> Event:
-    event.site, event.lane = as_text(record, "callSite"), as_text(record, "lane") or event.lane
+    event.site = as_text(record, "callSite")
+    event.lane = as_text(record, "lane") or event.lane
     event.time, event.duration_ms = as_time(record, "ts"), as_number(record, "latencyMs")
     if record.get("synthetic") or record.get("provenance") in ("stub", "synthetic"):
         event.provenance = "stub"

@@ -67,7 +67,9 @@ class _Capped(io.BytesIO):
     """Limits all that `tarfile` reads, because it would read an extended header of any size into memory."""
 
     def __init__(self, stream: IO[bytes], path: Path) -> None:
-        self._stream, self._path, self._room = stream, path, MAX_IN_MEMORY
+        self._stream = stream
+        self._path = path
+        self._room = MAX_IN_MEMORY
 
     def read(self, size: int | None = -1) -> bytes:
         data = self._stream.read(size or 0)

@@ -42,7 +42,8 @@ def model_call(record: Json, provider: str) -> ModelCall:
     request = _request(route, record)
     call = ModelCall(request=request, codec=codec_name(request), error=failure_of(record))
     if isinstance(record.get("stream"), list) and (record["stream"] or not call.error):
-        call.end = "upstream-closed" if call.error else "complete" if "response" in record else "client-closed"
+        if call.error or "response" not in record:
+            call.end = "upstream-closed" if call.error else "client-closed"
         call.response = _stream(route, as_objects(record["stream"]), is_whole=call.end == "complete")
     elif call.error:
         call.response = _refusal(request, call.error.message)

@@ -10,7 +10,7 @@ from agentrewind.plugin import Event, LoadedSession, Loader, as_objects
 from agentrewind_plugins.loaders.recorders.vcr.document import LISTS, interactions
 from agentrewind_plugins.loaders.recorders.vcr.exchange import exchange
 from agentrewind_plugins.loaders.records import opening
-from agentrewind_plugins.loaders.sessions import About, stem
+from agentrewind_plugins.loaders.sessions import Synopsis, stem
 
 _YAML_OPENING = re.compile(
     rb"""(?:(?:---|%YAML|\#|version:|recorded_with:)[^\n]*\n|[ \t\r]*\n)*+
@@ -38,7 +38,7 @@ class CassetteLoader(Loader):
             return (copy(each.call) for each in found)
 
         name = re.sub(r"\.ya?ml$", "", stem(path))
-        session = About(name, started=found[0].call.time if found else None).session(self.name, path, read)
+        session = Synopsis(name, started=found[0].call.time if found else None).session(self.name, path, read)
         session.meta.replayable = bool(found)
         # The recorded program has its hosts in its code, so a variable cannot redirect them.
         session.meta.intercept = sorted({each.host for each in found if each.host})

@@ -58,7 +58,9 @@ def _joined(body: Any) -> bytes:
         return b"".join(map(_joined, body))
     if isinstance(body, str):
         return body.encode("utf-8", "backslashreplace")
-    return body if isinstance(body, bytes) else b"" if body is None else dumps(body)
+    if isinstance(body, bytes):
+        return body
+    return b"" if body is None else dumps(body)
 
 
 def _gzip(data: bytes) -> bytes:

@@ -40,8 +40,8 @@ def _yaml_lists(path: Path, skipped: Counter[str]) -> Json:
             lists.setdefault(key, []).append(parser.construct_document(node))
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         if not lists:
-            place = f", at line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
-            raise RewindError(f"{path} is not valid YAML{place}.", "Get another copy of it.") from None
+            where = f", at line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
+            raise RewindError(f"{path} is not valid YAML{where}.", "Get another copy of it.") from None
         skipped["damaged end of the cassette"] += 1
     return lists
 
