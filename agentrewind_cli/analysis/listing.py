@@ -30,8 +30,11 @@ from agentrewind_cli.store.selectors import SessionFinder
 from agentrewind_cli.store.sources import SessionFile
 
 _SESSIONS_A_WORKER = 400
-_COUNTING = ("agentrewind_cli.analysis", "agentrewind_cli.engine", "agentrewind_cli.session", "agentrewind_plugins")
-"""The packages whose code decides the numbers. The cache is dropped when any file in them changes."""
+_COUNTING = (
+    *("agentrewind_cli.analysis", "agentrewind_cli.engine", "agentrewind_cli.session"),
+    *("agentrewind_plugins", "agentrewind_plugins.bedrock", "agentrewind_plugins.codecs"),
+)
+"""The modules directly in these packages decide the numbers. The cache is dropped when one of them changes."""
 
 
 class Overview(JsonStruct, kw_only=True):
@@ -193,7 +196,7 @@ def _own_code() -> int:
     checksum = 0
     for package in _COUNTING:
         for folder in getattr(find_spec(package), "submodule_search_locations", ()):
-            for file in sorted(Path(folder).rglob("*.py")):
+            for file in sorted(Path(folder).glob("*.py")):
                 checksum = zlib.crc32(file.read_bytes(), checksum)
     return checksum
 

@@ -6,6 +6,7 @@ Otherwise it raises an error that names the plugin, and only the work that needs
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from functools import partial
 from types import FunctionType
 from typing import Any, get_args, get_origin
@@ -44,6 +45,8 @@ def checked_attributes(plugin: object, interface: type) -> dict[str, Any]:
             value = attributes[name] = msgspec.convert(getattr(plugin, name), kind)
         except msgspec.ValidationError as error:
             raise TypeError(f"its `{name}` has the wrong type: {error}") from None
+        if name.endswith("variables") and ("=" in "".join(value) or "\\x00" in repr(value)):
+            raise ValueError(f"its `{name}` has a variable that no environment can hold")
         if isinstance(value, Noise):
             from agentrewind_cli.engine.matching.shapes import Reducer
 
@@ -58,6 +61,24 @@ def stand_in(plugin: Any, interface: type, attributes: dict[str, Any], say: Say)
         if isinstance(method, FunctionType) and getattr(getattr(plugin, name), "__func__", None) is not method:
             members[name] = _isolated(plugin, method, say, is_reported_by_caller=interface in (Loader, Scorer))
     return type(type(plugin).__name__, (interface,), members)()
+
+
+def command_stand_in(command: Any) -> Any:
+    """Returns a copy of a click command, whose unexpected exceptions name the plugin and not agentrewind."""
+
+    def invoke(context: object) -> Any:
+        try:
+            return command.invoke(context)
+        except Exception as error:
+            is_clicks = any(base.__module__.startswith("click.") for base in type(error).__mro__)
+            if is_clicks or isinstance(error, RewindError | OSError):
+                raise
+            problem = f"The plugin {command.name!r} is broken: it failed with {error!r}."
+            raise RewindError(problem, "Set AGENTREWIND_DEBUG=1 to see where.") from error
+
+    isolated = copy(command)
+    isolated.invoke = invoke
+    return isolated
 
 
 def _isolated(plugin: Any, method: FunctionType, say: Say, *, is_reported_by_caller: bool) -> Callable[..., Any]:

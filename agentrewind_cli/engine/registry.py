@@ -9,7 +9,7 @@ import pluggy
 from msgspec import Struct
 
 from agentrewind_cli.engine.interfaces import Codec, Preset, Provider, Scorer
-from agentrewind_cli.engine.isolation import checked_attributes, stand_in
+from agentrewind_cli.engine.isolation import checked_attributes, command_stand_in, stand_in
 from agentrewind_cli.errors import Say
 from agentrewind_cli.session.events import Request
 from agentrewind_cli.session.loader import Loader
@@ -158,7 +158,7 @@ class Registry:
                 raise TypeError("its `name` is not a string")
             name = value.name
             if (interface := INTERFACES.get(kind)) is None:
-                return PluginEntry(name, kind, distribution, value, value)
+                return PluginEntry(name, kind, distribution, value, command_stand_in(value))
             if distribution == OWN_DISTRIBUTION:  # Our tests check these, which saves the time in every run.
                 attributes = {each: getattr(value, each) for each in interface.__annotations__}
             else:

@@ -47,7 +47,7 @@ def test_the_cache_follows_the_sessions_and_may_be_damaged(arw, refund):
 def test_the_cache_is_tied_to_all_code_that_reads_a_call():
     modules = {each.__module__ for each in (JsonCodec, parse_sse, as_count, ChatCodec, list_price, classified)}
 
-    assert [name for name in modules if not name.startswith(listing._COUNTING)] == []
+    assert [name for name in modules if name.rpartition(".")[0] not in listing._COUNTING] == []
 
 
 def test_no_store_is_an_empty_list(arw):

@@ -91,6 +91,23 @@ def test_a_call_that_a_broken_codec_claims_is_still_recorded_and_replayed(cli, u
     assert "'bad-codec' is broken" in cli("fork", "run", "--step", 0, "--system", "Be kind.", status=2).stderr
 
 
+def test_a_command_that_fails_is_named_and_its_usage_errors_are_clicks(cli, install):
+    command = "click.command('crash')(click.argument('n', type=int)(lambda n: 1 // n if n < 9 else fail('Too big.')))"
+    fail = "import click\ndef fail(message): raise click.UsageError(message)\n"
+    install(bad=fail + HOOK.format("commands", f"return [{command}]"))
+
+    assert "'crash' is broken: it failed with ZeroDivisionError" in cli("crash", 0, status=2).stderr
+    assert "Error: Too big." in cli("crash", 9, status=2).stderr
+    cli("crash", 1, status=1)
+
+
+@pytest.mark.parametrize("variables", [{"A=B": "1"}, {"A": "\0"}])
+def test_a_provider_with_an_impossible_variable_is_skipped(variables):
+    provider = type("Mine", (Provider,), {"name": "mine", "variables": variables})()
+
+    assert registry_of("provider", provider).providers == {}
+
+
 def raising(self):
     raise OSError("boom")
 

@@ -77,7 +77,11 @@ CODEC_FAULTS = [
     ("errors", "429", {"read_response": reading(lambda reply: replace(reply, error=""))}),
     ("frames", "Split and joined", {"split": lambda body, headers: [Frame(body.decode(errors="ignore"))]}),
     ("cut-streams", "JSONDecodeError.*cut after", {"read_response": strict_reading}),
-    ("cut-streams", "never said", {"read_response": reading(lambda reply: reply if reply.text else Reply(text="?"))}),
+    (
+        "cut-streams",
+        "does not contain",
+        {"read_response": reading(lambda reply: reply if reply.text else Reply(text="?"))},
+    ),
     ("cut-streams", "is_final", {"is_final": lambda tail: tail.endswith(b"\n\n")}),
     ("overrides", "system prompt", {"set_system": lambda body, system: None}),
     ("overrides", "that it is given", {"override": in_place}),

@@ -151,13 +151,13 @@ class CodecChecks:
             for size in (len(data), *cuts(len(data), most // 10)):
                 with trying(f"on the first {size} bytes of a response"):
                     joined = codec.join(codec.split(data[:size], response.headers))
-                expect(joined == data[:size], f"Split and joined, the first {size} bytes of a response are others.")
+                expect(joined == data[:size], f"Split and joined again, the first {size} bytes of a response differ.")
         for request in self._requests():
             response = codec.write_reply(request, Reply(text="~~~"))
             frames = codec.split(response.body.data, response.headers)
             edited = [Frame(frame.text.replace("~", "~x"), jsonio.loads(jsonio.dumps(frame.head))) for frame in frames]
             text = codec.read_response(request, replace(response, body=Body(codec.join(edited)))).text
-            expect_equal(text, "~x~x~x", "With each ~ in its frames' text made ~x, the reply ~~~")
+            expect_equal(text, "~x~x~x", "After each ~ in its frames was changed to ~x, the reply")
 
     def _cut_streams(self) -> None:
         for request, response, most in self._answers():
@@ -168,7 +168,8 @@ class CodecChecks:
                     is_final = self._codec.is_final(data[:size])
                 is_start = whole.text.startswith(part.text.rstrip("\ufffd"))
                 expect(
-                    is_start, f"Cut after {size} bytes, a response reads as {part.text[:80]!r}, which it never said."
+                    is_start,
+                    f"Cut after {size} bytes, a response reads as {part.text[:80]!r}, which it does not contain.",
                 )
                 expect(not is_final or part == whole, f"`is_final` is true after {size} of {len(data)} bytes.")
 
@@ -184,7 +185,7 @@ class CodecChecks:
             )
             after = self._overridden(request, Overrides(system="Be kind."))
             expect_equal(_turns(after)[:1], [("system", "Be kind.")], "With another system prompt, the first message")
-            expect(_less_system(after) == _less_system(before), "Another system prompt changes more than that.")
+            expect(_less_system(after) == _less_system(before), "Overriding the system prompt changes other parts too.")
 
     def _stable_keys(self) -> None:
         """A request must match itself with any spacing and key order, and must match no other request."""

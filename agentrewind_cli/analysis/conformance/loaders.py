@@ -69,7 +69,7 @@ class LoaderChecks:
                 expect_equal(session.meta.source, self._loader.name, "`meta.source`")
                 seen: set[int | None] = {None}
                 for event in session.events():
-                    expect(event.parent in seen, f"The parent of step {event.step} is no earlier event.")
+                    expect(event.parent in seen, f"The parent of step {event.step} is not an earlier event.")
                     seen.add(event.began)
                 expect(len(seen) > 1, f"The session {session.id} has no event.")
                 _check_storable(session)
