@@ -1,4 +1,4 @@
-"""A store's sessions with their numbers, which are cached so that a listing need not read every event again."""
+"""Lists a store's sessions with their numbers. These are cached, so that a listing need not read every event."""
 
 import contextlib
 import os
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from agentrewind_cli import __version__
 from agentrewind_cli.analysis.cost import Spend
-from agentrewind_cli.analysis.price_table import price_folders
+from agentrewind_cli.analysis.price_table import library_version
 from agentrewind_cli.analysis.summary import Counts, Summary, summarise
 from agentrewind_cli.analysis.timeline import timeline
 from agentrewind_cli.engine.registry import OWN_DISTRIBUTION
@@ -31,11 +31,10 @@ from agentrewind_cli.store.sources import SessionFile
 
 _SESSIONS_A_WORKER = 400
 _COUNTING = (
-    "agentrewind_cli.analysis",
-    "agentrewind_cli.engine",
-    "agentrewind_plugins.bedrock",
-    "agentrewind_plugins.codecs",
+    *("agentrewind_cli.analysis", "agentrewind_cli.engine", "agentrewind_cli.session"),
+    *("agentrewind_plugins", "agentrewind_plugins.bedrock", "agentrewind_plugins.codecs"),
 )
+"""The modules directly in these packages decide the numbers. The cache is dropped when one of them changes."""
 
 
 class Overview(JsonStruct, kw_only=True):
@@ -74,7 +73,7 @@ def overview(session: Session, summary: Summary) -> Overview:
 
 
 def overviews(sessions: Iterable[Session], warn: Say) -> Iterator[Overview]:
-    """A session whose events are damaged is named through `warn`."""
+    """A session whose events are damaged is skipped, and `warn` is told about it."""
     for session in sessions:
         if isinstance(summary := _summary_or_problem(session), str):
             warn(f"Skipped {session.id}: {summary}")
@@ -83,8 +82,10 @@ def overviews(sessions: Iterable[Session], warn: Say) -> Iterator[Overview]:
 
 
 def store_overviews(finder: SessionFinder, store: Store) -> list[Overview]:
-    """Newest first. A session whose files are as they were at the last listing is not opened."""
-    known, kept, stale = _read_cache(store), {}, {}
+    """Returns the newest first. A session is not opened if its files have not changed since the last listing."""
+    known = _read_cache(store)
+    kept = {}
+    stale = {}
     for name, stamp in _stamps(store):
         if (row := known.get(name)) and row.stamp == stamp:
             row.overview.path = f"{store.path}{os.sep}{name}"
@@ -101,7 +102,7 @@ def store_overviews(finder: SessionFinder, store: Store) -> list[Overview]:
 
 
 class _Stamp(JsonStruct, array_like=True, gc=False):
-    """Changes when a session's files do. Each has its inode, time and size, or nothing if it is missing."""
+    """The inode, time and size of a session's two files. A missing file has an empty tuple."""
 
     meta: tuple[int, ...] = ()
     events: tuple[int, ...] = ()
@@ -110,7 +111,7 @@ class _Stamp(JsonStruct, array_like=True, gc=False):
 class _Row(JsonStruct, array_like=True):
     overview: Overview
     content: str
-    """Equal for sessions with the same events, so that a copy or a checkout need not be read again."""
+    """This is equal for sessions with the same events, so that a copy or a checkout need not be read again."""
     stamp: _Stamp | None = None
 
 
@@ -120,7 +121,7 @@ class _Cache(JsonStruct):
 
 
 def _stamps(store: Store) -> Iterator[tuple[str, _Stamp]]:
-    """By the folder's name. No `Path` is made: they cost more than `stat`."""
+    """Yields each session folder's name and stamp. It creates no `Path`, which would take longer than `stat`."""
     folder = str(store.path)
     for name in store.names():
         yield name, _Stamp(_status(f"{folder}/{name}/{META_FILE}"), _status(f"{folder}/{name}/{EVENTS_FILE}"))
@@ -137,7 +138,7 @@ def _status(file: str) -> tuple[int, ...]:
 def _open(folder: Path, finder: SessionFinder) -> Session | None:
     try:
         return StoredSession(folder)
-    except (RewindError, OSError):  # It may be no session at all, or another recorder's. The finder says which.
+    except (RewindError, OSError):  # It may be another recorder's session, or none. The finder decides.
         return next(finder.each([SessionFile(folder)]), None) if is_session(folder) else None
 
 
@@ -153,7 +154,7 @@ def _read_anew(sessions: list[Session], known: Iterable[_Row], warn: Say) -> Ite
     keys = [content or str(session.path) for content, session in zip(contents, sessions, strict=True)]
     unread = {key: session for key, session in zip(keys, sessions, strict=True) if key not in summaries}
     is_portable = all(isinstance(session, StoredSession) for session in unread.values())
-    with local_executor(is_portable * len(unread) // _SESSIONS_A_WORKER) as executor:
+    with local_executor(len(unread) // _SESSIONS_A_WORKER if is_portable else 0) as executor:
         summaries.update(zip(unread, executor.map(_summary_or_problem, unread.values(), chunksize=100), strict=True))
     for session, key, content in zip(sessions, keys, contents, strict=True):
         if isinstance(summary := summaries[key], str) and unread[key] is not session:
@@ -175,22 +176,23 @@ def _content(session: Session) -> str:
         size = os.stat(f"{session.path}/{EVENTS_FILE}").st_size
     except OSError:
         return ""
-    return session.meta.events_hash and f"{session.meta.events_hash}:{size}"
+    return f"{session.meta.events_hash}:{size}" if session.meta.events_hash else ""
 
 
 @cache
 def _software() -> str:
-    """Names all that the numbers depend on: our own code, the release of each plugin, and the prices."""
-    parts = [f"agentrewind {__version__} {_own_code():08x}"]
-    for name in sorted({distribution for _, distribution, _ in plugin_points()} - {OWN_DISTRIBUTION, ""}):
+    """Returns a text that names all that the numbers depend on: our own code, each plugin's release, and the prices."""
+    parts = [f"agentrewind {__version__} {_own_code():08x}", f"genai-prices {library_version()}"]
+    for name in sorted({distribution for _, distribution, _ in plugin_points()} - {OWN_DISTRIBUTION}):
         from importlib.metadata import version
 
-        parts.append(f"{name} {version(name)}")
-    return " ".join([*parts, *(str(_status(f"{folder}/__init__.py")) for folder in price_folders())])
+        with contextlib.suppress(Exception):  # If its metadata is damaged, the plugin is not loaded either.
+            parts.append(f"{name} {version(name)}")
+    return " ".join(parts)
 
 
 def _own_code() -> int:
-    """A checksum, since a version stays the same across many changes to what is counted."""
+    """Returns a checksum of the source, because the code can change while the version stays the same."""
     checksum = 0
     for package in _COUNTING:
         for folder in getattr(find_spec(package), "submodule_search_locations", ()):

@@ -16,14 +16,14 @@ from agentrewind_cli.commands import inspect_cmd, logs_cmd
 from agentrewind_cli.commands.flags.sessions import selection_words
 from agentrewind_cli.commands.table import ALIASES, SUMMARIES, load_command
 from agentrewind_cli.errors import RewindError
+from agentrewind_cli.installed import installed
 from agentrewind_cli.store.folder import is_session
 from agentrewind_cli.store.selectors import LATEST, finder, nth
-from agentrewind_cli.store.session_filter import SessionFilter
+from agentrewind_cli.store.session_filter import SessionFilter, parse_sources
 from agentrewind_cli.store.sources import FoundLog
 from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import say
 
-_CURSOR = ("cursor", "cursor-transcript")
 _SHORTEST_PREFIX = 4
 _SELECTION = ("selector", "store", "session_id", "pick")
 
@@ -60,15 +60,16 @@ def command(
     """
     selector, as_json = options["selector"], options["as_json"]
     if self_check_network:
-        return _run("doctor", options, "--self-check-network", *["--json"] * as_json)
+        return _run("doctor", options, "--self-check-network", *(["--json"] if as_json else []))
     if list_sessions or ((limit or everything) and not (selector or options["pick"] or options["session_id"])):
         if any(
             options[name] not in (None, False, "", ()) for name in RowFilter.__struct_fields__ if name != "thinking"
         ):
             raise RewindError("A filter for steps does not apply to a list of sessions.", "Leave it out.")
-        use = ["inspect", selector] if selector else ["--cursor"] if cursor else []
-        logs = finder(options["store"], say).logs_in(selector) if selector else _logs(cursor)
-        return logs_cmd.show(logs, SessionFilter(), limit, everything, as_json, use)
+        if selector:
+            logs = finder(options["store"], say).logs_in(selector)
+            return logs_cmd.show(logs, SessionFilter(), limit, everything, as_json, ["inspect", selector])
+        return logs_cmd.show(_logs(cursor), SessionFilter(), limit, everything, as_json, ["--cursor"] if cursor else [])
     if limit or everything:
         raise RewindError("--limit and --all are for a list of sessions.", "Add --list-sessions, or use --to N.")
     options |= _chosen(options, cursor)
@@ -81,7 +82,7 @@ def command(
 
 
 def check_words(words: list[str]) -> None:
-    """A mistyped or misplaced command must not be reported as a missing file."""
+    """Raises a helpful error for a mistyped or misplaced command, which would otherwise look like a missing file."""
     first = words[0]
     if first.startswith("-"):
         values = {word for flag, word in pairwise(words) if _takes_value(flag)}
@@ -101,7 +102,7 @@ def _takes_value(flag: str) -> bool:
 
 
 def _names_a_session(word: str) -> bool:
-    """A short word is more often a slip than the start of an id."""
+    """A short word is more often a typing mistake than the start of an id, so it must be a whole id."""
     find = finder(None, say)
     if word == LATEST or os.path.exists(word) or (word and is_session(find.store.path / word)):
         return True
@@ -112,7 +113,7 @@ def _names_a_session(word: str) -> bool:
 
 
 def _run(name: str, options: dict[str, Any], *flags: str) -> Any:
-    """Another command, on the same session."""
+    """Runs another command on the same session."""
     words = selection_words(*(options[key] for key in _SELECTION))
     return load_command(name).main([*flags, *words], f"agentrewind {name}", standalone_mode=False)
 
@@ -127,11 +128,11 @@ def _browse(options: dict[str, Any]) -> int:
 
 
 def _logs(cursor: bool) -> list[FoundLog]:
-    return finder(None, say).logs(_CURSOR if cursor else ())
+    return finder(None, say).logs(parse_sources(["cursor"], installed().loaders) if cursor else ())
 
 
 def _chosen(options: dict[str, Any], cursor: bool) -> dict[str, Any]:
-    """Settles on one log now, since a running agent may change which is the newest."""
+    """Returns the options that name one log. It is chosen once, because a running agent may change the newest."""
     if options["session_id"] is not None or (options["selector"] is not None and options["pick"]):
         return {}
     if options["selector"] is not None:
@@ -149,7 +150,7 @@ def _save_rollback(options: dict[str, Any]) -> None:
         options["selector"], session_id=options["session_id"], pick=options["pick"]
     )
     out = Path("rollback_" + re.sub(r"[^\w.-]", "_", session.id)[:120] + ".md")
-    # The timeline has just shown each hint, and the preview's advice is about flags that were not typed.
+    # The output is hidden, because `inspect` has just shown the hints.
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
         _run("rollback", options, "--out", str(out))
     selection = selection_words(options["selector"], None, options["session_id"], options["pick"])

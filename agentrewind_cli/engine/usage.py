@@ -1,4 +1,4 @@
-"""Which requests a model is paid for, and in how many tokens. That includes those which no codec reads."""
+"""Says which requests cost tokens, and how many. This includes requests that no codec reads."""
 
 from typing import Any
 
@@ -20,18 +20,18 @@ _OUTPUT = ("completion_tokens", "output_tokens", "candidatesTokenCount")
 
 
 class _Stated(msgspec.Struct):
-    """Where APIs put their counts. The rest of a response, such as its vectors, is skipped unread."""
+    """The fields in which APIs state their token counts. The rest of a response is skipped without parsing."""
 
     usage: Any = None
-    gemini: Any = msgspec.field(default=None, name="usageMetadata")
-    cohere: Any = msgspec.field(default=None, name="meta")
-    bedrock: Any = msgspec.field(default=None, name="inputTextTokenCount")
+    usage_metadata: Any = msgspec.field(default=None, name="usageMetadata")
+    meta: Any = None
+    input_text_tokens: Any = msgspec.field(default=None, name="inputTextTokenCount")
     prompt_eval_count: Any = None
     eval_count: Any = None
 
 
 def uses_model(event: Event) -> bool:
-    """A model call, or a request such as an embedding, which names its model too."""
+    """Returns whether this is a model call, or another request that names a model, such as an embedding."""
     if isinstance(event, ModelCall):
         return True
     request = sent_request(event) if isinstance(event, HttpCall) else None
@@ -41,22 +41,22 @@ def uses_model(event: Event) -> bool:
 
 
 def stated_usage(call: HttpCall) -> tuple[str, Usage | None]:
-    """The model and the counts of a request that no codec reads."""
+    """Returns the model and the token counts of a request that no codec reads."""
     try:
         stated = msgspec.json.decode(call.response.body.data if call.response else b"", type=_Stated)
     except (ValueError, RecursionError):
         return _model_of(call), None
-    billed = stated.cohere.get("billed_units") if isinstance(stated.cohere, dict) else None
-    counts = next((each for each in (stated.usage, stated.gemini, billed) if isinstance(each, dict)), {})
-    given = _first_count(*map(counts.get, _INPUT), stated.bedrock, stated.prompt_eval_count)
-    made = _first_count(*map(counts.get, _OUTPUT), stated.eval_count)
-    if given is None and made is None:
+    billed = stated.meta.get("billed_units") if isinstance(stated.meta, dict) else None
+    counts = next((each for each in (stated.usage, stated.usage_metadata, billed) if isinstance(each, dict)), {})
+    input_tokens = _first_count(*map(counts.get, _INPUT), stated.input_text_tokens, stated.prompt_eval_count)
+    output_tokens = _first_count(*map(counts.get, _OUTPUT), stated.eval_count)
+    if input_tokens is None and output_tokens is None:
         return _model_of(call), None
-    return _model_of(call), Usage(input_tokens=given, output_tokens=made or 0)
+    return _model_of(call), Usage(input_tokens=input_tokens, output_tokens=output_tokens or 0)
 
 
 def tokens_of(call: HttpCall, registry: Registry) -> int:
-    """For a budget: estimated where the provider states none, and nothing for a call that was turned away."""
+    """Returns the tokens that count against a budget. They are estimated if the provider states none."""
     if not uses_model(call) or call.end == "unreachable" or (call.response and call.response.status >= 400):
         return 0
     reply = read_reply(call, registry)
@@ -68,7 +68,7 @@ def tokens_of(call: HttpCall, registry: Registry) -> int:
 
 
 def request_tokens(call: HttpCall) -> int:
-    """An estimate."""
+    """Returns an estimate from the size of the body."""
     request = sent_request(call)
     return len(request.body.data) // _BYTES_PER_TOKEN if request else 0
 

@@ -1,4 +1,4 @@
-"""What every command that runs a session's program again must settle first: which program, and whether it may."""
+"""Decides which program a session runs again, whether it may run, and which of its tools will really run."""
 
 import shlex
 from collections.abc import Sequence
@@ -6,11 +6,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from agentrewind_cli.engine.reading import codec_of
 from agentrewind_cli.errors import DamagedSession, RewindError
 from agentrewind_cli.gateway.source import check_replayable
 from agentrewind_cli.installed import installed
 from agentrewind_cli.program.command import Program
-from agentrewind_cli.session.events import ToolCall
+from agentrewind_cli.session.events import HttpCall, ToolCall
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore_value
 from agentrewind_cli.store.command_paths import expanded
@@ -28,7 +29,7 @@ class Unwrapped(Struct):
 
 
 def program_for(session: Session, command: Sequence[str], *, trust: bool, folder: Path | None = None) -> Program:
-    """The user's own command in the current folder, else the stored one in its stored folder; or either in `folder`."""
+    """Returns the user's command in the current folder, or else the stored one in its folder. `folder` has priority."""
     check_replayable(session)
     if command:
         return Program(command=list(command), folder=folder or Path.cwd())
@@ -42,24 +43,29 @@ def program_for(session: Session, command: Sequence[str], *, trust: bool, folder
 
 
 def unwrapped_tools(session: Session) -> Unwrapped:
-    if not _may_ask_for_tools(session):
-        return Unwrapped()
-    from agentrewind_cli.analysis.timeline import timeline
-
-    events = (row.event for row in timeline(session, installed()))
     try:
+        if not _may_ask_for_tools(session):
+            return Unwrapped()
+        from agentrewind_cli.analysis.timeline import timeline
+
+        events = (row.event for row in timeline(session, installed()))
         calls = [call for call in events if isinstance(call, ToolCall) and call.observed and call.outcome != "refused"]
-    except DamagedSession:  # It will not run, and the attempt says why.
+    except DamagedSession:  # The replay will fail later, and will say why.
         calls = []
     return Unwrapped(list(dict.fromkeys(call.name for call in calls)), list(filter(_is_destructive, calls)))
 
 
 def _may_ask_for_tools(session: Session) -> bool:
-    """Reading every response takes longer than replaying it."""
-    words = [codec.tool_call_words for codec in installed().codecs]
-    if not isinstance(session, StoredSession) or session.meta.source or not all(words):
+    """This is a quick search for the codecs' words, because reading every response takes longer than the replay."""
+    if not isinstance(session, StoredSession) or session.meta.source:
         return True
-    return holds_any(session.path, {word for each in words for word in each})
+    registry = installed()
+    if holds_any(session.path, {word for codec in registry.codecs for word in codec.tool_call_words}):
+        return True
+    if without_words := [codec for codec in registry.codecs if not codec.tool_call_words]:
+        calls = (event for event in session.stream() if isinstance(event, HttpCall))
+        return any(codec_of(call, registry) in without_words for call in calls)
+    return False
 
 
 def _is_destructive(call: ToolCall) -> bool:
@@ -84,7 +90,7 @@ def _stored_command(session: StoredSession, folder: Path) -> list[str]:
 
 
 def _stored_folder(session: StoredSession) -> Path:
-    # A bundle, or a session unpacked outside any store, has no place that its folder could be relative to.
+    # The stored folder is relative to a store, and a bundle or a session outside a store has none.
     if session.meta.foreign and (session.path.parent.name != STORE_NAME or not session.folder.is_dir()):
         return Path.cwd()
     if not session.folder.is_dir():

@@ -1,4 +1,4 @@
-"""The loader plugin interface: other tools' files as sessions."""
+"""The interface of a loader, which reads another tool's files as sessions."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -13,10 +13,10 @@ HEAD_SIZE = 256 * 1024
 
 
 class LoadedSession(Session):
-    """A session read in place. `read` yields its events in order, and counts what it skips in its argument.
+    """A session that is read from another tool's file. `read` yields its events, and counts what it skips.
 
-    Steps, ticks and turns are filled in here as each event is yielded, so a loader can use the `began` of an
-    event that it has yielded as the `parent` of a later one.
+    Each event gets its step, its turn and its `began` when it is yielded. So a loader can use the `began` of an
+    earlier event as the `parent` of a later one.
     """
 
     def __init__(self, id: str, path: Path, meta: Meta, read: Callable[[Counter[str]], Iterable[Event]]) -> None:
@@ -29,13 +29,21 @@ class LoadedSession(Session):
     def events(self) -> Iterator[Event]:
         self.skipped.clear()
         step, turn = -1, 0
-        for position, event in enumerate(self._read(self.skipped)):
+        for position, event in enumerate(self._checked_events()):
             step += event.numbered
             if isinstance(event, Message) and event.role == "user":
                 turn += event.parent is None and event.lane == ROOT_LANE
-            event.step, event.began, event.ended = step, 2 * position, 2 * position + 1
+            event.step = step
+            event.began = 2 * position
+            event.ended = 2 * position + 1
             event.turn = turn or None
             yield event
+
+    def _checked_events(self) -> Iterator[Event]:
+        try:
+            yield from self._read(self.skipped)
+        except SystemExit as error:  # A loader must not end a command that reads other files too.
+            raise RuntimeError(repr(error)) from error
 
 
 class LogEntry(JsonStruct, kw_only=True):
@@ -44,9 +52,14 @@ class LogEntry(JsonStruct, kw_only=True):
     id: str
     path: Path
     modified: float
-    """Unix milliseconds."""
+    """The time of the last change, in Unix milliseconds."""
     title: str = ""
     project: str = ""
+
+    def __post_init__(self) -> None:
+        # The entries of all loaders are sorted together, so a wrong type must fail here, inside its own loader.
+        if not (isinstance(self.id, str) and isinstance(self.modified, int | float)):
+            raise TypeError("A LogEntry needs a string as its `id`, and a number as `modified`.")
 
 
 class Loader(ABC):
@@ -56,12 +69,12 @@ class Loader(ABC):
 
     @abstractmethod
     def recognises(self, path: Path, head: bytes) -> bool:
-        """Decide by content. `head` is the start of the file, decompressed and without a BOM; empty for a folder."""
+        """Decides by the content. `head` is the decompressed start of the file, or empty for a folder."""
 
     @abstractmethod
     def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
-        """The file's sessions. With `subagents` false, no other file is rolled in."""
+        """Returns the file's sessions. If `subagents` is false, the events of sub-agents are not added to them."""
 
     def discover(self, home: Path, environ: Mapping[str, str], platform: str) -> Iterable[LogEntry]:
-        """The tool's logs in their usual places. `platform` is a value of `sys.platform`."""
+        """Returns the tool's logs in their usual places. `platform` is a value of `sys.platform`."""
         return ()

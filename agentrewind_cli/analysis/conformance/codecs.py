@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from agentrewind_cli.analysis.conformance.check import Check, cuts, expect, expect_equal, trying
 from agentrewind_cli.engine.interfaces import Codec, Overrides
+from agentrewind_cli.engine.isolation import checked_attributes
 from agentrewind_cli.engine.matching.shapes import Fingerprints
 from agentrewind_cli.engine.reading import wire_bytes
 from agentrewind_cli.engine.registry import Registry, hookimpl
@@ -57,10 +58,12 @@ class CodecChecks:
 
     def all(self) -> list[Check]:
         return [
+            Check("attributes", lambda: checked_attributes(self._codec, Codec)),
             Check("recognition", self._recognition),
             Check("request-round-trip", self._request_round_trip),
             Check("reply-round-trip", self._reply_round_trip),
             Check("tools", self._tools),
+            Check("tool-call-words", self._tool_call_words),
             Check("tuning", self._tuning),
             Check("errors", self._errors),
             Check("frames", self._frames),
@@ -112,6 +115,18 @@ class CodecChecks:
             edited = self._codec.read_request(self._codec.override(request, edit)).messages[-1].content
             expect("hail" in edited and "sunny" not in edited, f"An overridden tool result reads as {edited!r}.")
 
+    def _tool_call_words(self) -> None:
+        """If the words miss a tool call, a replay runs that tool again without asking the user first."""
+        if not (words := self._codec.tool_call_words):
+            raise SkipTest("It sets no `tool_call_words`.")
+        for word in words:
+            expect(json.dumps(word) == f'"{word}"', f"JSON would escape a character of the word {word!r}.")
+        written = [(each, self._codec.write_reply(each, Reply(tool_calls=[_CALL]))) for each in self._requests()]
+        for request, response in (*written, *self._recorded_answers()):
+            text = "".join(frame.text for frame in self._codec.split(response.body.data, response.headers))
+            if self._codec.read_response(request, response).tool_calls:
+                expect(any(word in text for word in words), "A response with a tool call has none of the words.")
+
     def _tuning(self) -> None:
         codec, given = self._codec, {LIMIT: 7, TEMPERATURE: 0.25}
         params = write_tuning(given, codec)
@@ -129,20 +144,20 @@ class CodecChecks:
             expect("Slow down." in error, f"A response with status 429 reads as the error {error!r}.")
 
     def _frames(self) -> None:
-        """As redaction uses them: cut, edited, stored as JSON, and joined again."""
+        """Uses the frames as redaction does: it cuts them, edits them, stores them as JSON and joins them again."""
         codec = self._codec
         for _, response, most in self._answers():
             data = response.body.data
             for size in (len(data), *cuts(len(data), most // 10)):
                 with trying(f"on the first {size} bytes of a response"):
                     joined = codec.join(codec.split(data[:size], response.headers))
-                expect(joined == data[:size], f"Split and joined, the first {size} bytes of a response are others.")
+                expect(joined == data[:size], f"Split and joined again, the first {size} bytes of a response differ.")
         for request in self._requests():
             response = codec.write_reply(request, Reply(text="~~~"))
             frames = codec.split(response.body.data, response.headers)
             edited = [Frame(frame.text.replace("~", "~x"), jsonio.loads(jsonio.dumps(frame.head))) for frame in frames]
             text = codec.read_response(request, replace(response, body=Body(codec.join(edited)))).text
-            expect_equal(text, "~x~x~x", "With each ~ in its frames' text made ~x, the reply ~~~")
+            expect_equal(text, "~x~x~x", "After each ~ in its frames was changed to ~x, the reply")
 
     def _cut_streams(self) -> None:
         for request, response, most in self._answers():
@@ -153,7 +168,8 @@ class CodecChecks:
                     is_final = self._codec.is_final(data[:size])
                 is_start = whole.text.startswith(part.text.rstrip("\ufffd"))
                 expect(
-                    is_start, f"Cut after {size} bytes, a response reads as {part.text[:80]!r}, which it never said."
+                    is_start,
+                    f"Cut after {size} bytes, a response reads as {part.text[:80]!r}, which it does not contain.",
                 )
                 expect(not is_final or part == whole, f"`is_final` is true after {size} of {len(data)} bytes.")
 
@@ -169,10 +185,11 @@ class CodecChecks:
             )
             after = self._overridden(request, Overrides(system="Be kind."))
             expect_equal(_turns(after)[:1], [("system", "Be kind.")], "With another system prompt, the first message")
-            expect(_less_system(after) == _less_system(before), "Another system prompt changes more than that.")
+            expect(_less_system(after) == _less_system(before), "Overriding the system prompt changes other parts too.")
 
     def _stable_keys(self) -> None:
-        """A replay must take a request for itself however it is spelled, and for no other."""
+        """A request must match itself with any spacing and key order, and must match no other request."""
+        checked_attributes(self._codec, Codec)  # The registry below would skip a codec with a wrong attribute.
         registry = Registry()
         registry.add("checked", SimpleNamespace(agentrewind_codecs=hookimpl(lambda: [self._codec])))
         fingerprints = Fingerprints(registry)
@@ -234,7 +251,7 @@ class CodecChecks:
                 yield call.request, replace(call.response, body=Body(wire_bytes(call.response, self._codec, {})))
 
     def _answers(self) -> Iterator[tuple[Request, Response, int]]:
-        """Each with the number of places at which to cut it: a recorded stream may be megabytes long."""
+        """Yields answers, each with the number of places at which to cut it. A recorded stream may be very long."""
         for request in self._requests()[:2]:
             yield request, self._codec.write_reply(request, Reply(text=_TEXT)), _MOST_CUTS
         for request, response in self._recorded_answers():
@@ -264,7 +281,7 @@ def _wire(request: Request) -> tuple[object, ...]:
 
 
 def _odd_bodies(usual: Body) -> Iterator[bytes]:
-    """Bodies of no format, and the usual one with each field in turn of a wrong type."""
+    """Yields bodies of no format, and then the usual body with a wrong type in each of its fields."""
     yield from _ODD_BODIES
     if isinstance(fields := usual.json(), dict):
         yield from (jsonio.dumps(fields | {name: odd}) for name in fields for odd in (None, 7, [None], {"a": 1}))

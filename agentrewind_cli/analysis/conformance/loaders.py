@@ -1,14 +1,13 @@
-"""The checks of a loader. It is only ever given copies of the samples, so a faulty one destroys nothing."""
+"""The checks of a loader. The loader gets only copies of the samples, so a faulty one destroys nothing."""
 
 import contextlib
 import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from pathlib import Path
 from unittest import SkipTest
 
-from agentrewind_cli.analysis.conformance.check import Check, cuts, expect, expect_equal, trying
+from agentrewind_cli.analysis.conformance.check import Check, cuts, expect, expect_equal, scratch_folder, trying
 from agentrewind_cli.engine.redaction import Rules
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.installed import installed
@@ -20,7 +19,7 @@ from agentrewind_cli.store.sources import head_of
 
 _FEWEST_CUTS, _MOST_CUTS = 3, 100
 _CUT_BYTES = 20 << 20
-"""About how much a loader is made to read of one sample's cuts."""
+"""The cut copies of one sample add up to about this many bytes."""
 _STRANGERS = {
     "empty.jsonl": b"",
     "notes.md": b"# Notes\n\nNothing happened.\n",
@@ -53,7 +52,7 @@ class LoaderChecks:
             expect(self._recognises(renamed), f"It does not recognise {path.name} under another name.")
 
     def _strangers(self) -> None:
-        with _scratch() as folder:
+        with scratch_folder() as folder:
             expect(not self._recognises(folder), "It claims an empty folder.")
             for name, data in _STRANGERS.items():
                 (folder / name).write_bytes(data)
@@ -70,7 +69,7 @@ class LoaderChecks:
                 expect_equal(session.meta.source, self._loader.name, "`meta.source`")
                 seen: set[int | None] = {None}
                 for event in session.events():
-                    expect(event.parent in seen, f"The parent of step {event.step} is no earlier event.")
+                    expect(event.parent in seen, f"The parent of step {event.step} is not an earlier event.")
                     seen.add(event.began)
                 expect(len(seen) > 1, f"The session {session.id} has no event.")
                 _check_storable(session)
@@ -91,10 +90,10 @@ class LoaderChecks:
             expect(not changed, f"Reading {path.name} changed {', '.join(sorted(changed))}.")
 
     def _cut_files(self) -> None:
-        """A log that is being written ends anywhere. It may be refused, but only with a RewindError."""
+        """A log that is still being written may end anywhere. The loader may refuse it, but only with a RewindError."""
         for path in filter(Path.is_file, self._copies()):
             data = path.read_bytes()
-            # A database's loader may wait for the writer to finish, each time.
+            # A database gets few cuts, because its loader may wait for a writer at each one.
             most = 0 if b"\0" in data else min(_MOST_CUTS, _CUT_BYTES // (len(data) + 1))
             for size in cuts(len(data), max(_FEWEST_CUTS, most)):
                 path.write_bytes(data[:size])
@@ -104,7 +103,7 @@ class LoaderChecks:
 
     def _discovery(self) -> None:
         for platform in ("linux", "darwin", "win32"):
-            with _scratch() as home, trying(f"in an empty home folder on {platform}"):
+            with scratch_folder() as home, trying(f"in an empty home folder on {platform}"):
                 expect(not list(self._loader.discover(home, {}, platform)), "It finds logs in an empty home folder.")
                 expect(not _snapshot(home), "Looking for logs writes to the home folder.")
 
@@ -115,22 +114,16 @@ class LoaderChecks:
         if not self._samples:
             raise SkipTest("It has no sample.")
         for sample in self._samples:
-            with _scratch() as folder:
+            with scratch_folder() as folder:
                 # A database's newest rows are in its write-ahead log.
                 for each in filter(Path.exists, (sample, sample.with_name(f"{sample.name}-wal"))):
                     (shutil.copytree if each.is_dir() else shutil.copyfile)(each, folder / each.name)
                 yield folder / sample.name
 
 
-@contextlib.contextmanager
-def _scratch() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="agentrewind-", ignore_cleanup_errors=True) as folder:
-        yield Path(folder)
-
-
 def _check_storable(session: LoadedSession) -> None:
     """Reading a stored session checks the type of every field."""
-    with _scratch() as store, trying(f"when {session.id} was imported and read back"):
+    with scratch_folder() as store, trying(f"when {session.id} was imported and read back"):
         import_session(session, store / "copy", Rules(enabled=False), installed(), tags=(), force=False)
         list(StoredSession(store / "copy").events())
 

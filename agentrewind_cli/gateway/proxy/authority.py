@@ -17,20 +17,20 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from agentrewind_cli.installed import installed
 from agentrewind_cli.program.environment import Variables
 
-_REPLACE_THE_ROOTS = (
-    *("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
-    *("AWS_CA_BUNDLE", "GIT_SSL_CAINFO", "HTTPLIB2_CA_CERTS"),
-)
-_ADD_TO_THE_ROOTS = ("NODE_EXTRA_CA_CERTS", "DENO_CERT", "CODEX_CA_CERTIFICATE")
+_BUNDLE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "HTTPLIB2_CA_CERTS")
+"""The file that one of these names replaces a client's usual root certificates."""
+_EXTRA_VARIABLES = ("NODE_EXTRA_CA_CERTS", "DENO_CERT")
+"""The file that one of these names adds to them."""
 _CERTIFICATE = re.compile(rb"-----BEGIN ((?:TRUSTED )?)CERTIFICATE-----[^-]+-----END \1CERTIFICATE-----")
 _LIFETIME = timedelta(days=365)
 _CLOCK_SKEW = timedelta(days=1)
 
 
 class Authority:
-    """`variables` make a program trust it, besides all that the program trusted before."""
+    """Its `variables` make a program trust this authority, in addition to those that the program trusted before."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._key = ec.generate_private_key(ec.SECP256R1())
@@ -38,16 +38,18 @@ class Authority:
         self._contexts: dict[str, ssl.SSLContext] = {}
         self._folder = Path(tempfile.mkdtemp(prefix="agentrewind-"))
         own = self._certificate(self._name, self._key, [(x509.BasicConstraints(True, 0), True)])
-        extra = [environ.get(name) for name in _ADD_TO_THE_ROOTS]
+        providers = installed().providers.values()
+        bundle_variables = [*_BUNDLE_VARIABLES, *(name for each in providers for name in each.ca_bundle_variables)]
+        extra_variables = [*_EXTRA_VARIABLES, *(name for each in providers for name in each.extra_ca_variables)]
         roots = [ssl.get_default_verify_paths().cafile, certifi.where(), environ.get("SSL_CERT_DIR")]
-        roots += (environ.get(name) for name in _REPLACE_THE_ROOTS)
+        roots += map(environ.get, bundle_variables)
         self.variables: Variables = {
-            **dict.fromkeys(_REPLACE_THE_ROOTS, self._bundle("roots.pem", own, roots)),
-            **dict.fromkeys(_ADD_TO_THE_ROOTS, self._bundle("extra.pem", own, extra)),
+            **dict.fromkeys(bundle_variables, self._bundle("roots.pem", own, roots)),
+            **dict.fromkeys(extra_variables, self._bundle("extra.pem", own, map(environ.get, extra_variables))),
         }
 
     def context_for(self, host: str) -> ssl.SSLContext:
-        """For the server's side of a connection to this host."""
+        """Returns the TLS settings with which the gateway answers as this host."""
         if host not in self._contexts:
             self._contexts[host] = self._new_context(host)
         return self._contexts[host]
@@ -82,7 +84,7 @@ class Authority:
         builder = x509.CertificateBuilder(
             self._name, name, key.public_key(), x509.random_serial_number(), now - _CLOCK_SKEW, now + _LIFETIME
         )
-        # Strict verifiers, such as Python's from 3.13, insist on these three.
+        # Strict verifiers, such as Python's from 3.13, require these three extensions.
         for extension, is_critical in (
             (x509.KeyUsage(True, False, False, False, False, is_own, is_own, False, False), True),
             (x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False),
@@ -93,7 +95,7 @@ class Authority:
         return builder.sign(self._key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
 
     def _bundle(self, name: str, own: bytes, sources: Iterable[str | None]) -> str:
-        """Only certificates are copied, as a user's file may hold a key too. Each is there once, to load faster."""
+        """Writes a file with each certificate once. Nothing else is copied, because a file may also hold a key."""
         found = {
             b"".join(match[0].split()): match[0] for data in _read(sources) for match in _CERTIFICATE.finditer(data)
         }
@@ -105,7 +107,7 @@ class Authority:
 def _read(sources: Iterable[str | None]) -> Iterable[bytes]:
     for source in dict.fromkeys(Path(part) for each in sources if each for part in each.split(os.pathsep) if part):
         for path in sorted(source.glob("*")) if os.path.isdir(source) else [source]:
-            with contextlib.suppress(OSError):  # A setting for some other program may be stale.
+            with contextlib.suppress(OSError):  # The variable may name a file that no longer exists.
                 yield path.read_bytes()
 
 

@@ -15,15 +15,16 @@ _EXPORT = 'eval "$(aws configure export-credentials --format env)"'
 class Bedrock(Provider):
     name = "bedrock"
     default_upstream = "https://bedrock-runtime.amazonaws.com"
-    """It stands for the host of each request's region."""
+    """This host does not exist. `url` replaces it with the host of each request's region."""
     url_variables = {"AWS_ENDPOINT_URL_BEDROCK_RUNTIME": "", "ANTHROPIC_BEDROCK_BASE_URL": ""}
     key_variables = (_BEARER_VARIABLE,)
     signing_variables = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
+    ca_bundle_variables = ("AWS_CA_BUNDLE",)
     hosts = ("bedrock-runtime.*.amazonaws.com", "bedrock-runtime-fips.*.amazonaws.com")
     codec = "bedrock-converse"
 
     def redirects(self, environ: Mapping[str, str]) -> bool:
-        """Only if the request will name its region, which a bearer token does not, and can be signed again."""
+        """The gateway must be able to sign a request again, and needs the region that only a signature names."""
         if environ.get(_BEARER_VARIABLE) or profiles.current_key(environ) is None:
             return False
         return not profiles.chooses_an_endpoint(environ)
@@ -45,7 +46,8 @@ class Bedrock(Provider):
             if request.headers.get("host") == urlsplit(url).netloc:
                 return request  # It was intercepted, and so is signed for this very host.
             problem = "A Bedrock request must be signed, but its key is in neither the environment nor ~/.aws."
-            raise RewindError(problem, f"Run {_EXPORT} first{', or record with --intercept bedrock' * bool(scope)}.")
+            other_way = ", or record with --intercept bedrock" if scope else ""
+            raise RewindError(problem, f"Run {_EXPORT} first{other_way}.")
         from agentrewind_plugins.bedrock.signing import signed
 
         region = scope["region"] if scope else _region(request, environ, url)

@@ -4,23 +4,11 @@ from binascii import b2a_base64
 from functools import cache
 from typing import Any
 
-from agentrewind.plugin import Reply, ToolRequest, Usage
-from agentrewind_plugins.codecs.base import ran_out_of_tokens
-from agentrewind_plugins.codecs.values import (
-    Json,
-    arguments_object,
-    as_count,
-    as_object,
-    as_objects,
-    as_text,
-    first_alternative,
-    first_count,
-    parse_arguments,
-    present,
-    total,
-)
+from agentrewind.plugin import Reply, ToolRequest, Usage, as_count, as_object, as_objects, as_text
+from agentrewind_plugins.codecs.shared import arguments_object, first_alternative, parse_arguments, ran_out_of_tokens
+from agentrewind_plugins.values import Json, count, present, total
 
-# Gemini 3 refuses a history whose function call has no signature, and takes this one for calls that it did not make.
+# Gemini 3 refuses a function call without a signature in the history. It accepts this one for calls of others.
 # It must be standard base64, or Google's Go SDK cannot decode the reply.
 _STAND_IN_SIGNATURE = b2a_base64(b"skip_thought_signature_validator", newline=False).decode()
 
@@ -47,20 +35,20 @@ def read_chunks(chunks: list[Json]) -> Reply:
         reply.stop_reason = as_text(reason) or reply.stop_reason
         reply.model = as_text(member(chunk, "modelVersion")) or reply.model
         reply.usage = _read_usage(member(chunk, "usageMetadata")) or reply.usage
-    reply.text = "".join(as_text(part.get("text")) for part in parts if not part.get("thought"))
+    reply.text = "".join(as_text(part, "text") for part in parts if not part.get("thought"))
     reply.reasoning = read_thoughts(parts)
     reply.tool_calls = read_calls(parts)
     return reply
 
 
 def read_thoughts(parts: list[Json]) -> str:
-    return "".join(as_text(part.get("text")) for part in parts if part.get("thought"))
+    return "".join(as_text(part, "text") for part in parts if part.get("thought"))
 
 
 def read_calls(parts: list[Json]) -> list[ToolRequest]:
     calls = (as_object(member(part, "functionCall")) for part in parts)
     return [
-        ToolRequest(name=as_text(call["name"]), args=parse_arguments(call.get("args")), id=as_text(call.get("id")))
+        ToolRequest(name=as_text(call["name"]), args=parse_arguments(call.get("args")), id=as_text(call, "id"))
         for call in calls
         if call.get("name")
     ]
@@ -78,15 +66,15 @@ def write_parts(text: str, calls: list[ToolRequest]) -> list[Json]:
 
 def write_chunk(reply: Reply, model: str, stem: str) -> Json:
     usage = reply.usage or Usage()
-    taken, given = usage.input_tokens or 0, usage.output_tokens or 0
+    input_tokens, output_tokens = usage.input_tokens or 0, usage.output_tokens or 0
     content = {"role": "model", "parts": write_parts(reply.text, reply.tool_calls)}
     finish = "MAX_TOKENS" if ran_out_of_tokens(reply) else "STOP"
     return {
         "candidates": [{"content": content, "finishReason": finish, "index": 0}],
         "usageMetadata": {
-            "promptTokenCount": taken,
-            "candidatesTokenCount": given,
-            "totalTokenCount": taken + given,
+            "promptTokenCount": input_tokens,
+            "candidatesTokenCount": output_tokens,
+            "totalTokenCount": input_tokens + output_tokens,
             **present(cachedContentTokenCount=usage.cache_read_tokens),
         },
         "modelVersion": model,
@@ -101,5 +89,5 @@ def _read_usage(counts: Any) -> Usage | None:
     return Usage(
         input_tokens=total(prompt_tokens, member(counts, "toolUsePromptTokenCount")),
         output_tokens=total(member(counts, "candidatesTokenCount"), member(counts, "thoughtsTokenCount")),
-        cache_read_tokens=first_count(member(counts, "cachedContentTokenCount")),
+        cache_read_tokens=count(member(counts, "cachedContentTokenCount")),
     )

@@ -8,24 +8,25 @@ from itertools import islice
 from pathlib import Path
 
 from agentrewind.plugin import Event, LoadedSession, LogEntry, Message, Meta, RewindError, iso_time
-from agentrewind_plugins.loaders.values import Json, headline
+from agentrewind_plugins.values import Json
 
 _SUFFIXES = re.compile(r"(\.(jsonl?|txt))?(\.(gz|zst))?$")
 _PATH = re.compile(r"""(?<![\w./])(?:[A-Za-z]:\0|/)[^"\\\n<>`]{1,300}""")
 _PATH_END = re.compile(r"[/\0\s',;)]|\.?$")
 _PATHS_TRIED = 100
+_TITLE_LENGTH = 100
 
 
 @dataclass
-class About:
-    """What can be said of a session without reading all of it."""
+class Synopsis:
+    """What is known about a session without reading all of it."""
 
     id: str
     title: str = ""
     project: str = ""
     started: float | None = None
     modified: float | None = None
-    """The file's own time stands in for it."""
+    """If this is None, the file's own time is used."""
     parent: str = ""
     """The session that started this one as a sub-agent."""
     is_empty: bool = False
@@ -34,12 +35,14 @@ class About:
     def session(self, source: str, path: Path, read: Callable[[Counter[str]], Iterable[Event]]) -> LoadedSession:
         created_at = iso_time(self.started or self.modified or _modified(path))
         extra = {key: value for key, value in self.extra.items() if value}
-        meta = Meta(source=source, title=headline(self.title), project=self.project, created_at=created_at, extra=extra)
+        meta = Meta(
+            source=source, title=_headline(self.title), project=self.project, created_at=created_at, extra=extra
+        )
         return LoadedSession(self.id, path, meta, read)
 
     def entry(self, path: Path) -> LogEntry:
         modified = self.modified or _modified(path)
-        return LogEntry(id=self.id, path=path, modified=modified, title=headline(self.title), project=self.project)
+        return LogEntry(id=self.id, path=path, modified=modified, title=_headline(self.title), project=self.project)
 
 
 def _modified(path: Path) -> float:
@@ -51,7 +54,7 @@ def stem(path: Path) -> str:
 
 
 def log_files(folder: Path, *patterns: str) -> list[Path]:
-    """The files that match, also compressed. Of two forms of one log, the plain and the newer format win."""
+    """Returns the matching files, also compressed ones. For each log, an earlier pattern and a plain file win."""
     found: dict[tuple[Path, str], Path] = {}
     for pattern in patterns:
         matches = [path for path in folder.glob(f"{pattern}*") if path.suffix in (Path(pattern).suffix, ".gz", ".zst")]
@@ -61,45 +64,47 @@ def log_files(folder: Path, *patterns: str) -> list[Path]:
     return list(found.values())
 
 
-def described(paths: Iterable[Path], describe: Callable[[Path], Iterable[About]]) -> Iterator[tuple[Path, About]]:
-    """One file that is gone or unreadable must not hide the others: it is listed by name, and says why when opened."""
+def described(paths: Iterable[Path], describe: Callable[[Path], Iterable[Synopsis]]) -> Iterator[tuple[Path, Synopsis]]:
+    """An unreadable file must not hide the others. It is listed by its name, and reports its error when opened."""
     for path in paths:
         try:
-            yield from ((path, about) for about in describe(path))
+            yield from ((path, synopsis) for synopsis in describe(path))
         except (OSError, RewindError):
             if path.exists():
-                yield path, About(stem(path), title="(unreadable)")
+                yield path, Synopsis(stem(path), title="(unreadable)")
 
 
-def entries(paths: Iterable[Path], describe: Callable[[Path], Iterable[About]]) -> list[LogEntry]:
-    """The sessions worth listing: not the empty ones, nor sub-agents that their parent rolls in."""
+def entries(paths: Iterable[Path], describe: Callable[[Path], Iterable[Synopsis]]) -> list[LogEntry]:
+    """Returns the sessions to list. Empty sessions and the sub-agents of a listed session are left out."""
     found = list(described(paths, describe))
-    ids = {about.id for _, about in found if not about.is_empty}
-    return [about.entry(path) for path, about in found if not about.is_empty and about.parent not in ids]
+    ids = {synopsis.id for _, synopsis in found if not synopsis.is_empty}
+    return [synopsis.entry(path) for path, synopsis in found if not synopsis.is_empty and synopsis.parent not in ids]
 
 
-def descendants(root: str, sessions: Iterable[About]) -> list[About]:
-    """The sub-agents of a session, at any depth."""
-    remaining, found, parents = [about for about in sessions if about.parent and about.id != root], [], {root}
-    while children := [about for about in remaining if about.parent in parents]:
-        remaining = [about for about in remaining if about.parent not in parents]
+def descendants(root: str, sessions: Iterable[Synopsis]) -> list[Synopsis]:
+    """Returns the sub-agents of a session, at any depth."""
+    remaining = [synopsis for synopsis in sessions if synopsis.parent and synopsis.id != root]
+    found = []
+    parents = {root}
+    while children := [synopsis for synopsis in remaining if synopsis.parent in parents]:
+        remaining = [synopsis for synopsis in remaining if synopsis.parent not in parents]
         found += children
-        parents = {about.id for about in children}
+        parents = {synopsis.id for synopsis in children}
     return found
 
 
-def families(sessions: list[About], subagents: bool) -> Iterator[tuple[About, list[About]]]:
-    """The sessions of one database, each with the sub-agents to roll into it."""
-    ids = {about.id for about in sessions}
-    children = [about for about in sessions if subagents and about.parent in ids]
-    parents = {about.parent for about in children}
-    for about in sessions:
-        if not (subagents and about.parent in ids):
-            yield about, descendants(about.id, children) if about.id in parents else []
+def families(sessions: list[Synopsis], subagents: bool) -> Iterator[tuple[Synopsis, list[Synopsis]]]:
+    """Yields the sessions of one database, each with the sub-agents whose events are added to it."""
+    ids = {synopsis.id for synopsis in sessions}
+    children = [synopsis for synopsis in sessions if subagents and synopsis.parent in ids]
+    parents = {synopsis.parent for synopsis in children}
+    for synopsis in sessions:
+        if not (subagents and synopsis.parent in ids):
+            yield synopsis, descendants(synopsis.id, children) if synopsis.id in parents else []
 
 
 def folders_named(head: bytes) -> Iterator[str]:
-    """What could be an absolute folder in the start of a log, for those that give only a hash or a slug of theirs."""
+    """Yields possible absolute folders from the start of a log, for a log that has only a hash or slug of its own."""
     source = head.decode("utf-8", "replace").replace("\\\\", "\0")
     for path in islice(dict.fromkeys(_PATH.findall(source)), _PATHS_TRIED):
         yield from (path[: end.start()].replace("\0", "\\") for end in _PATH_END.finditer(path, 1))
@@ -108,3 +113,8 @@ def folders_named(head: bytes) -> Iterator[str]:
 def first_prompt(events: Iterable[Event]) -> str:
     prompts = (event.text for event in islice(events, 50) if isinstance(event, Message) and event.role == "user")
     return next(prompts, "")
+
+
+def _headline(prompt: str) -> str:
+    line = " ".join(prompt[: 10 * _TITLE_LENGTH].split())
+    return line if len(line) <= _TITLE_LENGTH else line[: _TITLE_LENGTH - 1] + "…"

@@ -1,4 +1,4 @@
-"""Rolls the events of sub-agents into their parent's, in order of time."""
+"""Merges the events of sub-agents into those of their parent, in order of time."""
 
 import heapq
 import math
@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count
 
-from agentrewind.plugin import Event, ToolCall
-from agentrewind_plugins.loaders.values import obj, text
+from agentrewind.plugin import Event, ToolCall, as_text
 
 
 @dataclass
@@ -29,8 +28,8 @@ class _Stream:
     parent: int | None = None
 
 
-def rolled_in(events: Iterable[Event], subagents: Iterable[Subagent]) -> Iterable[Event]:
-    """Agents that worked side by side must interleave, or an undo would take their edits in the wrong order."""
+def with_subagents(events: Iterable[Event], subagents: Iterable[Subagent]) -> Iterable[Event]:
+    """Agents that worked at the same time must be interleaved, or a rollback would undo edits in the wrong order."""
     waiting = sorted(subagents, key=lambda agent: agent.start or math.inf)
     return _Merge(waiting).run(events) if waiting else events
 
@@ -64,7 +63,7 @@ class _Merge:
     def _started_by(self, call: ToolCall) -> Subagent | None:
         if "agentId" in call.extra:
             return self._waiting.get(call.extra["agentId"])
-        prompt = text(obj(call.args).get("prompt"))
+        prompt = as_text(call.args, "prompt")
         return next((agent for agent in self._waiting.values() if agent.prompt == prompt), None) if prompt else None
 
     def _running_at(self, time: float | None) -> ToolCall | None:

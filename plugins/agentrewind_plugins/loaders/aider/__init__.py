@@ -8,20 +8,19 @@ from datetime import datetime
 from functools import partial
 from pathlib import Path
 
-from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry, read_lines
+from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry, as_object, read_lines
 from agentrewind_plugins.loaders.aider.history import START, passages, session_lines
-from agentrewind_plugins.loaders.aider.reader import Reader
-from agentrewind_plugins.loaders.sessions import About, entries
-from agentrewind_plugins.loaders.values import obj
+from agentrewind_plugins.loaders.aider.reader import AiderReader
+from agentrewind_plugins.loaders.sessions import Synopsis, entries
 
 _HISTORY = ".aider.chat.history.md"
 _GIT_ROOT = b"> Git working dir: "
 
 
 @dataclass
-class _Chat(About):
+class _Chat(Synopsis):
     start: int = 0
-    """The byte after its heading."""
+    """The position of the first byte after the chat's heading."""
     has_breaks: bool = False
 
 
@@ -50,8 +49,8 @@ def _history_named_in(settings: Path) -> list[str]:
     import yaml
 
     try:
-        name = obj(yaml.safe_load(settings.read_bytes())).get("chat-history-file")
-    except (OSError, ValueError, RecursionError, yaml.YAMLError):  # Aider would not start with it either.
+        name = as_object(yaml.safe_load(settings.read_bytes())).get("chat-history-file")
+    except (OSError, ValueError, RecursionError, yaml.YAMLError):  # Aider would not start with this file either.
         return []
     return [name] if isinstance(name, str) and "\0" not in name else []
 
@@ -75,7 +74,7 @@ def _chats(path: Path) -> list[_Chat]:
 def _begin(time: str, repeat: int, folder: str, start: int) -> _Chat:
     id = "aider-" + re.sub("[-:]", "", time).replace(" ", "-") + (f"-{repeat}" if repeat > 1 else "")
     try:
-        started = datetime.fromisoformat(time).timestamp() * 1000  # Local time, as Aider wrote it.
+        started = datetime.fromisoformat(time).timestamp() * 1000  # Aider writes local time.
     except (ValueError, OSError):
         started = None
     return _Chat(id, project=folder, started=started, is_empty=True, start=start)
@@ -93,4 +92,4 @@ def _learn(chat: _Chat, line: bytes) -> None:
 
 def _read(path: Path, chat: _Chat, skipped: Counter[str]) -> Iterator[Event]:
     lines = session_lines(path, chat.start, skipped)
-    return Reader(chat.id, chat.project, chat.started).events(passages(lines, chat.has_breaks))
+    return AiderReader(chat.id, chat.project, chat.started).events(passages(lines, chat.has_breaks))

@@ -7,7 +7,7 @@ from agentrewind.plugin import Event, FileChange, Message, Note, Outcome, Reply,
 from agentrewind_plugins.loaders.aider.edits import change_of, reversal
 from agentrewind_plugins.loaders.aider.history import Speaker
 from agentrewind_plugins.loaders.calls import model_call, tool_call, user_command
-from agentrewind_plugins.loaders.values import joined
+from agentrewind_plugins.values import joined
 
 _THINKING = re.compile(r"<(thinking-content-\w+)>(.*?)</\1>", re.DOTALL)
 _MODEL = re.compile(r"(?:Main model|Models?): (\S+)")
@@ -21,9 +21,11 @@ _FAILURES = ("The LLM did not conform", "Did not apply edit", "litellm.")
 _SCALES = {"": 1, "k": 1000, "M": 1_000_000}
 
 
-class Reader:
+class AiderReader:
     def __init__(self, session: str, project: str, started: float | None) -> None:
-        self._session, self._project, self._time = session, project, started
+        self._session = session
+        self._project = project
+        self._time = started
         self._events: list[Event] = []
         self._model = self._last_notice = ""
         self._replies = 0
@@ -49,7 +51,9 @@ class Reader:
 
     def _finished(self) -> list[Event]:
         self._settle_edits()
-        events, self._events, self._reply = self._events, [], None
+        events = self._events
+        self._events = []
+        self._reply = None
         if events:
             events[0].time, self._time = self._time, None  # The start is the only time that Aider logs.
         return events
@@ -71,7 +75,7 @@ class Reader:
         return self._reply
 
     def _notice(self, notice: str) -> None:
-        """Notices are not passed on as they are: the first is the command line, which can hold keys."""
+        """A notice is never copied whole, because the first one is the command line, which can hold keys."""
         if notice.startswith("Applied edit to "):
             path = notice.removeprefix("Applied edit to ").strip()
             self._edits[path] = self._add_call(tool_call("edit", {"path": path}, cwd=self._project), "ok")
@@ -111,11 +115,12 @@ class Reader:
             self._reply.usage.cost_usd = float(cost[1])
 
     def _settle_edits(self) -> list[ToolCall]:
-        """Only when every edited file is known can the blocks of the reply be shared out."""
+        """Gives each edited file its blocks of the reply. This needs the list of all edited files."""
         edits, self._edits = self._edits, {}
         for path, call in edits.items():
             change = change_of(self._reply.text if self._reply else "", path, list(edits), path in self._new_files)
-            call.changes, call.category = [change], "edit" if change.action == "edit" else "write"
+            call.changes = [change]
+            call.category = "edit" if change.action == "edit" else "write"
             self._new_files.discard(path)
         return list(edits.values())
 

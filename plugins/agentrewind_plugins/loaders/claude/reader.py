@@ -5,7 +5,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from agentrewind.plugin import Event, Message, ModelCall, Note, Reply, ToolCall, Usage, read_lines
+from agentrewind.plugin import (
+    Event,
+    Message,
+    ModelCall,
+    Note,
+    Reply,
+    ToolCall,
+    Usage,
+    as_object,
+    as_text,
+    as_time,
+    read_lines,
+)
 from agentrewind_plugins.loaders.backlog import Backlog
 from agentrewind_plugins.loaders.calls import (
     COMPACTED,
@@ -16,11 +28,18 @@ from agentrewind_plugins.loaders.calls import (
     tool_call,
     user_command,
 )
-from agentrewind_plugins.loaders.claude.lines import ApiMessage, Block, Line, decoded
-from agentrewind_plugins.loaders.claude.prompts import is_typed, slash_command, user_text
+from agentrewind_plugins.loaders.claude.lines import (
+    ApiMessage,
+    Block,
+    LogLine,
+    decoded,
+    is_typed,
+    slash_command,
+    user_text,
+)
 from agentrewind_plugins.loaders.claude.results import Backups, settle
 from agentrewind_plugins.loaders.records import unknown
-from agentrewind_plugins.loaders.values import content_text, elapsed, joined, obj, tagged, text, unix_ms
+from agentrewind_plugins.values import content_text, elapsed, joined, tagged
 
 _UNREAD = frozenset(
     {"summary", "ai-title", "custom-title", "progress", "queue-operation", "last-prompt", "permission-mode", "mode"}
@@ -34,8 +53,8 @@ _LOCAL_MODEL = "<synthetic>"
 
 
 @dataclass
-class Seen:
-    """What the files of a session have given so far, since resuming and forking copy records. Hashes keep it small."""
+class SeenRecords:
+    """The hashes of the records that were already read. Resuming and forking copy records into other files."""
 
     output_tokens: dict[int, int] = field(default_factory=dict)
     ids: set[int] = field(default_factory=set)
@@ -57,9 +76,12 @@ class _Thread:
     last_time: float | None = None
 
 
-class Reader:
-    def __init__(self, skipped: Counter[str], seen: Seen, backups: Backups, project: str) -> None:
-        self._skipped, self._seen, self._backups, self._project = skipped, seen, backups, project
+class ClaudeReader:
+    def __init__(self, skipped: Counter[str], seen: SeenRecords, backups: Backups, project: str) -> None:
+        self._skipped = skipped
+        self._seen = seen
+        self._backups = backups
+        self._project = project
         self._backlog = Backlog()
         self._thread = self._main = _Thread()
         self._sidechains: dict[int, _Thread] = {}
@@ -72,7 +94,7 @@ class Reader:
         for size, line in decoded(read_lines(path, self._skipped), self._skipped):
             if line.type in _UNREAD and not line.is_sidechain:
                 continue
-            self._time = unix_ms(line.timestamp) or self._time
+            self._time = as_time(line.timestamp) or self._time
             self._thread = self._thread_of(line) if line.is_sidechain and self._has_main_thread else self._main
             if line.type not in ("assistant", "user"):
                 self._other(line)
@@ -89,17 +111,17 @@ class Reader:
         event.lane = self._thread.lane or event.lane
         self._backlog.add(event, key, self._thread.task)
 
-    def _thread_of(self, line: Line) -> _Thread:
+    def _thread_of(self, line: LogLine) -> _Thread:
         thread = self._sidechains.get(hash(line.parent_uuid)) if line.parent_uuid else None
         if thread is None:
             prompt = user_text(line.message.blocks()) if isinstance(line.message, ApiMessage) else ""
             calls = [call for call in self._backlog.held.values() if isinstance(call, ToolCall)]
-            task = next((call for call in reversed(calls) if obj(call.args).get("prompt") == prompt), None)
+            task = next((call for call in reversed(calls) if as_object(call.args).get("prompt") == prompt), None)
             thread = _Thread((line.uuid or "sidechain")[:8], task)
         self._sidechains[hash(line.uuid)] = thread
         return thread
 
-    def _assistant(self, line: Line, message: ApiMessage) -> None:
+    def _assistant(self, line: LogLine, message: ApiMessage) -> None:
         blocks = message.blocks()
         if message.model == _LOCAL_MODEL and not any(block.type == "tool_use" for block in blocks):
             if self._seen.is_new(line.uuid):
@@ -114,14 +136,14 @@ class Reader:
             elif block.thinking and not reply.reasoning.endswith(block.thinking):
                 reply.reasoning = joined(reply.reasoning, block.thinking)
 
-    def _local_reply(self, line: Line, said: str) -> None:
+    def _local_reply(self, line: LogLine, said: str) -> None:
         if line.is_api_error_message:
             self._add(model_call(line.uuid or "", Reply(error=said or "failed")))
         else:
             self._add(Message(role="assistant", text=said))
 
-    def _reply(self, line: Line, message: ApiMessage) -> Reply:
-        """The reply that this line is one block of, with the largest usage that its lines have stated."""
+    def _reply(self, line: LogLine, message: ApiMessage) -> Reply:
+        """Returns the reply to which this line adds a block. It gets the largest usage that any of its lines states."""
         id = message.id or line.uuid or f"line-{len(self._seen.output_tokens)}"
         call, counted = self._backlog.held.get(id), self._seen.output_tokens.get(hash(id))
         output = (message.usage.output_tokens or 0) if message.usage else -1
@@ -149,13 +171,13 @@ class Reader:
         self._add(call, id)
         return call
 
-    def _tool_use(self, block: Block, line: Line, reply: Reply) -> None:
+    def _tool_use(self, block: Block, line: LogLine, reply: Reply) -> None:
         if self._seen.is_new(block.id):
             call = tool_call(block.name or "", block.input, block.id or "", cwd=line.cwd or "")
             reply.tool_calls.append(request_of(call))
             self._add(call, call.call_id)
 
-    def _user(self, line: Line, message: ApiMessage) -> None:
+    def _user(self, line: LogLine, message: ApiMessage) -> None:
         self._thread.last_time = self._time
         blocks = message.blocks()
         results = [block for block in blocks if block.type == "tool_result"]
@@ -175,7 +197,7 @@ class Reader:
         elif is_first:
             self._add(Message(role="tool", text=content_text(block.content), extra={"callId": id}))
 
-    def _said(self, said: str, line: Line) -> None:
+    def _said(self, said: str, line: LogLine) -> None:
         if line.is_compact_summary:
             self._add(Message(role="system", text=said))
         elif is_typed(said):
@@ -185,12 +207,12 @@ class Reader:
             self._add(Message(role="user", text=said))
         elif said.startswith("<bash-"):
             self._shell_escape(said, line)
-        elif note := slash_command(said) or (said.startswith("[") and said):
-            self._add(Note(text=note))
+        elif slash_command(said) or said.startswith("["):
+            self._add(Note(text=slash_command(said) or said))
         elif said and not said.startswith("<local-command-"):
             self._add(Message(role="system", text=said))
 
-    def _shell_escape(self, said: str, line: Line) -> None:
+    def _shell_escape(self, said: str, line: LogLine) -> None:
         if said.startswith("<bash-input>"):
             self._user_command = user_command((tagged(said, "bash-input") or "").strip(), cwd=line.cwd or "")
             self._add(self._user_command)
@@ -200,16 +222,16 @@ class Reader:
             self._backups.attach(self._user_command)
             self._user_command = None
 
-    def _other(self, line: Line) -> None:
+    def _other(self, line: LogLine) -> None:
         if line.type == "file-history-snapshot":
-            self._backups.track(obj(line.snapshot, "trackedFileBackups"), self._project)
+            self._backups.track(as_object(line.snapshot, "trackedFileBackups"), self._project)
         elif line.type == "file-history-delta":
-            self._backups.track({text(line.tracking_path): line.backup}, self._project)
+            self._backups.track({as_text(line.tracking_path): line.backup}, self._project)
         elif line.type == "system":
-            note = _SYSTEM_NOTES.get(line.subtype or "") or slash_command(text(line.content))
+            note = _SYSTEM_NOTES.get(line.subtype or "") or slash_command(as_text(line.content))
             if note and self._seen.is_new(line.uuid):
                 self._add(Note(text=note))
-        elif obj(line.attachment).get("type") == "queued_command":
+        elif as_object(line.attachment).get("type") == "queued_command":
             if is_typed(said := content_text(line.attachment.get("prompt"))) and self._seen.is_new(line.uuid):
                 self._add(Message(role="user", text=said))
         elif line.type not in BOOKKEEPING:

@@ -1,4 +1,4 @@
-"""The records of a Codex rollout, in either layout, less the history that a fork copied from its parent."""
+"""Reads the records of a Codex rollout, in the old or the new layout."""
 
 import re
 from collections import Counter
@@ -7,8 +7,8 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from agentrewind_plugins.loaders.records import sized_records
-from agentrewind_plugins.loaders.values import Json, content_text, items, obj, text, unix_ms
+from agentrewind.plugin import as_list, as_object, as_text, as_time, read_json_lines
+from agentrewind_plugins.values import Json, content_text
 
 _UUID7 = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")
 _INJECTED = re.compile(r"\s*(?:# AGENTS\.md|<(\w+_\w+|skill|permissions)[ >]|</?image\b)")
@@ -20,50 +20,49 @@ class Record(NamedTuple):
     type: str
     payload: Json
     time: float | None
-    size: int
 
 
 def records(path: Path, skipped: Counter[str]) -> Iterator[Record]:
-    for size, line in sized_records(path, skipped):
-        time = unix_ms(line.get("timestamp"))
+    for line in read_json_lines(path, skipped):
+        time = as_time(line, "timestamp")
         if "payload" in line:
-            yield Record(text(line.get("type")), obj(line, "payload"), time, size)
+            yield Record(as_text(line, "type"), as_object(line, "payload"), time)
         elif "type" in line:
-            yield Record("response_item", line, time, size)
+            yield Record("response_item", line, time)
         elif "record_type" not in line:
-            yield Record("session_meta" if "id" in line else "", line, time, size)
+            yield Record("session_meta" if "id" in line else "", line, time)
 
 
 def parent_of(meta: Json) -> str:
-    return text(obj(meta, "source", "subagent", "thread_spawn").get("parent_thread_id"))
+    return as_text(meta, "source", "subagent", "thread_spawn", "parent_thread_id")
 
 
 def own_records(path: Path, skipped: Counter[str]) -> Iterator[tuple[Record, bool]]:
-    """Each record, and whether it is this session's own."""
+    """Yields each record, and whether it is this session's own. A fork begins with a copy of its parent's records."""
     stream = records(path, skipped)
     if (first := next(stream, None)) is None:
         return
     yield first, True
-    id = text(first.payload.get("id"))
+    id = as_text(first.payload, "id")
     is_own = not (first.payload.get("forked_from_id") or parent_of(first.payload))
     has_turn_ids = not is_own and _UUID7.match(id) and any(map(_turn_id, islice(records(path, Counter()), 100)))
     for record in stream:
         if not is_own and has_turn_ids:
-            is_own = _turn_id(record)[:13] >= id[:13]  # A UUIDv7 opens with its time.
+            is_own = _turn_id(record)[:13] >= id[:13]  # A UUIDv7 begins with its time.
         elif not is_own:
             is_own = not first.payload.get("forked_from_id") or (record.time or 0) > (first.time or 0) + _COPYING_MS
         yield record, is_own
 
 
 def _turn_id(record: Record) -> str:
-    id = text(record.payload.get("turn_id")) if record.payload.get("type") == "task_started" else ""
+    id = as_text(record.payload, "turn_id") if record.payload.get("type") == "task_started" else ""
     return id if _UUID7.match(id) else ""
 
 
 def typed_text(message: Json) -> str:
-    """What the user typed of a user message. Codex sends its own context under that role too."""
+    """Returns the part of a user message that the user typed. Codex sends its own context under that role too."""
     content = message.get("content")
-    parts = [content_text(part) for part in items(content) or [content]]
+    parts = [content_text(part) for part in as_list(content) or [content]]
     said = "\n".join(part for part in parts if not _is_injected(part))
     return said.partition(_IDE_REQUEST)[2].strip() if said.startswith("# ") and _IDE_REQUEST in said else said
 

@@ -4,9 +4,9 @@ import re
 import shlex
 from typing import Any
 
-from agentrewind.plugin import FileChange, ToolCall, try_loads
+from agentrewind.plugin import FileChange, ToolCall, as_list, as_object, as_text, try_loads
 from agentrewind_plugins.loaders.calls import exited, finish, tool_call, whole_read, within
-from agentrewind_plugins.loaders.values import Json, content_text, items, local_path, maybe_text, obj, parsed, text
+from agentrewind_plugins.values import Json, content_text, local_path, maybe_text, parsed
 
 CODE_MODE = "exec"
 _BUILT_IN = {
@@ -37,16 +37,18 @@ _CUT = re.compile(r"\d+ (?:tokens|chars|bytes) truncated|\[\.\.\. omitted|^Total
 
 
 def call_of(item: Json, time: float | None, cwd: str) -> ToolCall:
-    name = text(item.get("name")) or _BUILT_IN.get(item["type"], "")
+    name = as_text(item, "name") or _BUILT_IN.get(item["type"], "")
     args = parsed(item["arguments"]) if "arguments" in item else item.get("input", item.get("action"))
-    call = tool_call(name, args, text(item.get("call_id") or item.get("id")), time=time, cwd=cwd)
+    call = tool_call(name, args, as_text(item.get("call_id") or item.get("id")), time=time, cwd=cwd)
     if name == CODE_MODE and isinstance(args, str):
         _read_script(call, args)
     elif call.command and call.command.lstrip().startswith(("apply_patch", "applypatch")):
-        argv = items(obj(args).get("command"))
-        patch = text(argv[1]) if len(argv) == 2 else call.command
-        call.category, call.command, call.changes = "edit", None, tool_call("apply_patch", patch).changes
-    elif "__" in name or text(item.get("namespace")).startswith("mcp"):
+        argv = as_list(args, "command")
+        patch = as_text(argv[1]) if len(argv) == 2 else call.command
+        call.category = "edit"
+        call.command = None
+        call.changes = tool_call("apply_patch", patch).changes
+    elif "__" in name or as_text(item, "namespace").startswith("mcp"):
         call.category = "mcp"
     if item["type"] in ("web_search_call", "image_generation_call"):  # The server ran it, and no output follows.
         finish(call, None, "error" if item.get("status") == "failed" else "ok")
@@ -54,7 +56,7 @@ def call_of(item: Json, time: float | None, cwd: str) -> ToolCall:
 
 
 def _read_script(call: ToolCall, source: str) -> None:
-    """Code mode: JavaScript that calls the other tools. Only commands that are written out can be read from it."""
+    """In code mode, JavaScript calls the other tools. This finds the commands that are written as plain strings."""
     if "tools.exec_command(" in source:
         call.category = "bash"
     elif "tools.apply_patch(" in source:
@@ -66,18 +68,18 @@ def _read_script(call: ToolCall, source: str) -> None:
 
 
 def _patches_in(source: str) -> list[FileChange]:
-    """The patches that a script spells out, for a log with no record of what they did."""
+    """Returns the changes of the patches in a script's source, for a log that has no record of what they did."""
     literals = re.findall(_STRING, source, re.DOTALL) if "tools.apply_patch(" in source else []
     patches = [_literal(each) for each in literals if not (each.startswith("`") and re.search(r"(?<!\\)\$\{", each))]
     return [change for patch in patches for change in tool_call("apply_patch", patch).changes]
 
 
 def _literal(source: str) -> str:
-    return text(try_loads(source)) or re.sub(r"\\(.)", lambda found: _ESCAPES.get(found[1], found[1]), source[1:-1])
+    return as_text(try_loads(source)) or re.sub(r"\\(.)", lambda found: _ESCAPES.get(found[1], found[1]), source[1:-1])
 
 
 def add_command(call: ToolCall, command: str, folder: str) -> None:
-    """Add one of several commands. Each ran in a shell of its own, so a `cd` must not reach the next."""
+    """Adds one of several commands. Each ran in its own shell, so a `cd` must not affect the next one."""
     folder = within(call.cwd or "", folder)
     if folder != (call.cwd or ""):
         command = f"cd {shlex.quote(folder)}\n{command}"
@@ -87,12 +89,12 @@ def add_command(call: ToolCall, command: str, folder: str) -> None:
 
 
 def command_of(item: Json) -> tuple[str, str]:
-    """The script and the folder of a command that has run."""
+    """Returns the script and the folder of a command that has run."""
     return tool_call("shell", {"command": item.get("command")}).command or "", local_path(item.get("cwd"))
 
 
 def read_output(call: ToolCall, output: Any, time: float | None) -> str:
-    """Give a call its output. Returns the number of its process, if that is still running."""
+    """Gives a call its output. Returns the number of its process, if that is still running."""
     header, body, status = _split(output)
     changes, reported = call.changes, call.outcome
     if status is not None:
@@ -105,24 +107,26 @@ def read_output(call: ToolCall, output: Any, time: float | None) -> str:
         is_unfinished = "running" in header or body.startswith("aborted")
         finish(call, body, "unknown" if is_unfinished else "ok", time)
     if call.name == CODE_MODE:  # A script that fails keeps what it did before.
-        call.changes = changes or (_patches_in(text(call.args)) if call.outcome == "ok" else [])
+        call.changes = changes or (_patches_in(as_text(call.args)) if call.outcome == "ok" else [])
         if call.outcome == "refused" and (changes or reported != "unknown"):
             call.outcome = "error"
     elif reported != "unknown" and status is None:
         finish(call, body, reported, time)
     elif status == 0 and (printed := _PRINT.fullmatch(call.command or "")) and not _CUT.search(body):
         limit = printed["head"] or printed["sed"]
-        is_whole = not obj(call.args).get("tty") and (not limit or body.count("\n") < int(limit))
+        is_whole = not as_object(call.args).get("tty") and (not limit or body.count("\n") < int(limit))
         call.changes = whole_read(within(call.cwd or "", printed["path"]), body) if is_whole else []
     running = _RUNNING.search(header)
     return running[1] if running else ""
 
 
 def _split(output: Any) -> tuple[str, str, int | None]:
-    """The lines that Codex puts before an output, the output itself, and the exit status."""
-    whole = content_text(obj(output).get("content", output))
-    if whole.startswith('{"output"') and isinstance(status := obj(parsed(whole), "metadata").get("exit_code"), int):
-        return "", text(parsed(whole)["output"]), status
+    """Returns the lines that Codex puts before an output, the output itself, and the exit status."""
+    whole = content_text(as_object(output).get("content", output))
+    if whole.startswith('{"output"') and isinstance(
+        status := as_object(parsed(whole), "metadata").get("exit_code"), int
+    ):
+        return "", as_text(parsed(whole)["output"]), status
     if not _HEADER.match(whole):
         return "", whole, None
     header, _, body = whole.partition("\nOutput:\n")
@@ -131,16 +135,17 @@ def _split(output: Any) -> tuple[str, str, int | None]:
 
 
 def changes_of(changes: Json) -> list[FileChange]:
-    """From the record that Codex writes after it has applied a patch."""
+    """Reads the record that Codex writes after it has applied a patch."""
     found = []
     for path in changes:
-        change = obj(changes, path)
+        change = as_object(changes, path)
         kind, content = change.get("type"), maybe_text(change.get("content"))
         if kind == "add":
             found.append(FileChange(path=path, action="create", after=content))
         elif kind == "delete":
             found.append(FileChange(path=path, action="delete", before=content))
         elif kind == "update":
-            diff, target = maybe_text(change.get("unified_diff")), maybe_text(change.get("move_path"))
+            diff = maybe_text(change.get("unified_diff"))
+            target = maybe_text(change.get("move_path"))
             found.append(FileChange(path=path, action="edit", diff=diff, moved_to=target))
     return found

@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
-from agentrewind.plugin import Category, FileChange, ToolCall
+from agentrewind.plugin import Category, FileChange, ToolCall, as_object, as_objects, as_text
 from agentrewind_plugins.loaders.calls import exited, finish, hunks, tool_call, whole_read, within
 from agentrewind_plugins.loaders.cursor.storage import Chat, time_of
-from agentrewind_plugins.loaders.values import Json, count, local_path, maybe_text, obj, objects, parsed, text
+from agentrewind_plugins.values import Json, count, local_path, maybe_text, parsed
 
 _READERS = (
     *("ripgrep_raw_search", "ripgrep_search", "rg", "glob_file_search", "list_dir_v2"),
@@ -24,7 +24,7 @@ _SPACED_LINE = re.compile(r"^([ +-]) ", re.MULTILINE)
 
 
 def cursor_call(name: str, args: Any, call_id: str = "", *, time: float | None = None, cwd: str = "") -> ToolCall:
-    """A call under any of Cursor's names for its tools, in the database or in a transcript."""
+    """Builds a call, and knows Cursor's names for its tools in both the database and the transcripts."""
     call = tool_call(name, args, call_id, time=time, cwd=cwd)
     call.category = "mcp" if name.startswith("mcp") else _CATEGORIES.get(name, call.category)
     if call.category in ("edit", "write") and not call.changes and (path := _path(args)):
@@ -35,29 +35,32 @@ def cursor_call(name: str, args: Any, call_id: str = "", *, time: float | None =
 
 
 def _path(args: Any) -> str:
-    return next((path for key in _PATH_KEYS if (path := text(obj(args).get(key)))), "")
+    return next((path for key in _PATH_KEYS if (path := as_text(args, key))), "")
 
 
-class Tools:
+class ToolReader:
     def __init__(self, chat: Chat, project: str) -> None:
         self._chat, self._project = chat, project
         self._originals = {_comparable(path): state for path, state in chat.originals.items()}
 
     def call_of(self, bubble: Json) -> ToolCall | None:
-        data = obj(bubble, "toolFormerData")
-        if not (name := text(data.get("name"))):
+        data = as_object(bubble, "toolFormerData")
+        if not (name := as_text(data, "name")):
             return None
-        params, result = _public(parsed(data.get("params"))), _public(parsed(data.get("result")))
+        params = _public(parsed(data.get("params")))
+        result = _public(parsed(data.get("result")))
         args = _public(parsed(data.get("rawArgs"))) or params
-        cwd = within(self._project, text(obj(params).get("cwd"))) if args is not params else self._project
-        call = cursor_call(name, args, text(data.get("toolCallId")), time=time_of(bubble), cwd=cwd or self._project)
+        cwd = within(self._project, as_text(params, "cwd")) if args is not params else self._project
+        call = cursor_call(name, args, as_text(data, "toolCallId"), time=time_of(bubble), cwd=cwd or self._project)
         _settle(call, data, result)
-        if agent := text(obj(result).get("agentId") or obj(data, "additionalData").get("subagentComposerId")):
+        if agent := as_text(
+            as_object(result).get("agentId") or as_object(data, "additionalData").get("subagentComposerId")
+        ):
             call.extra["agentId"] = agent
         if call.outcome == "ok" and name.startswith("read_file"):
-            call.changes = _read(_path(args), obj(result))
+            call.changes = _read(_path(args), as_object(result))
         elif len(call.changes) == 1:
-            self._complete(call.changes[0], obj(result), bubble.get("bubbleId"))
+            self._complete(call.changes[0], as_object(result), bubble.get("bubbleId"))
             call.category = "write" if name == "edit_file_v2" and call.changes[0].action != "edit" else call.category
         return call
 
@@ -67,10 +70,12 @@ class Tools:
         if (after := self._chat.content(result.get("afterContentId"))) is not None:
             change.after = after
         if change.action == "edit" and not change.edits and not change.diff:
-            change.diff = "".join(map(_hunk, objects(obj(result, "diff").get("chunks")))) or None
+            change.diff = "".join(map(_hunk, as_objects(result, "diff", "chunks"))) or None
         original = self._original(change.path, bubble)
         if change.action != "delete" and original.get("isNewlyCreated") and not change.before:
-            change.action, change.before, change.diff = "create", None, None
+            change.action = "create"
+            change.before = None
+            change.diff = None
         elif change.before is None:  # An empty row only marks that the file was there.
             change.before = (
                 maybe_text(original.get("content")) or self._chat.content(original.get("contentKey")) or None
@@ -79,7 +84,7 @@ class Tools:
             change.action = "write"
 
     def _original(self, path: str, bubble: object) -> Json:
-        """The state of the file, if this is the chat's first edit of it."""
+        """Returns the state of the file, if this is the chat's first edit of it."""
         key = _comparable(within(self._project, path))
         if key not in self._originals and not self._project:
             endings = [known for known in self._originals if known.endswith(f"/{key}")]
@@ -94,7 +99,7 @@ def _comparable(path: str) -> str:
 
 
 def _public(value: Any) -> Any:
-    """Less the editor's own state, and any key of the chat's that a tool's row repeats."""
+    """Returns the value without the editor's own state and without the chat's encryption keys."""
     if isinstance(value, list):
         return list(map(_public, value))
     if not isinstance(value, dict):
@@ -105,17 +110,17 @@ def _public(value: Any) -> Any:
 
 
 def _settle(call: ToolCall, data: Json, result: Any) -> None:
-    fields, status = obj(result), data.get("status")
+    fields, status = as_object(result), data.get("status")
     shown = next((fields[key] for key in ("output", "contents", "resultForModel") if key in fields), result)
-    shown = None if "afterContentId" in fields else shown  # These are keys of rows, and say nothing to a reader.
-    verdict = obj(data, "additionalData").get("status")
+    shown = None if "afterContentId" in fields else shown  # Such a result has only keys of rows.
+    verdict = as_object(data, "additionalData").get("status")
     if fields.get("rejected") or "rejected" in (data.get("userDecision"), status, verdict):
         finish(call, shown, "refused")
     elif isinstance(code := fields.get("exitCodeV2") or fields.get("exitCode"), int):
         exited(call, shown, code)
     elif status == "error" or (call.category == "bash" and verdict == "error") or fields.get("fileNotFound"):
         error = parsed(data.get("error"))
-        finish(call, shown or text(obj(error).get("clientVisibleErrorMessage")) or text(error), "error")
+        finish(call, shown or as_text(error, "clientVisibleErrorMessage") or as_text(error), "error")
     elif status == "completed":
         finish(call, shown, "ok")
     else:
@@ -126,12 +131,12 @@ def _read(path: str, result: Json) -> list[FileChange]:
     content = result.get("contents")
     lines = count(result.get("totalLinesInFile") or result.get("totalLines"))
     is_whole = isinstance(content, str) and content.count("\n") + 1 == lines and not result.get("didShortenCharRange")
-    return whole_read(path, text(content)) if is_whole else []
+    return whole_read(path, as_text(content)) if is_whole else []
 
 
 def _hunk(chunk: Json) -> str:
     """A chunk is a unified diff, or bare lines with a space after each one's sign."""
-    diff = text(chunk.get("diffString")).removesuffix("\n")
+    diff = as_text(chunk, "diffString").removesuffix("\n")
     if unified := hunks(diff):
         return f"{unified}\n"
     lines, signs = _SPACED_LINE.subn(r"\1", diff)

@@ -7,13 +7,13 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry
+from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry, as_list, as_object, as_objects, as_text, as_time
 from agentrewind_plugins.loaders.gemini.messages import final_versions, said_by
-from agentrewind_plugins.loaders.gemini.reader import Reader, is_typed
+from agentrewind_plugins.loaders.gemini.reader import GeminiReader, is_typed
 from agentrewind_plugins.loaders.records import HEAD_SIZE, documents, head_of, opening, parse, side_file, tail_of
-from agentrewind_plugins.loaders.sessions import About, described, entries, folders_named, log_files, stem
-from agentrewind_plugins.loaders.subagents import Subagent, rolled_in
-from agentrewind_plugins.loaders.values import Json, items, obj, objects, text, unix_ms
+from agentrewind_plugins.loaders.sessions import Synopsis, described, entries, folders_named, log_files, stem
+from agentrewind_plugins.loaders.subagents import Subagent, with_subagents
+from agentrewind_plugins.values import Json
 
 
 class GeminiLoader(Loader):
@@ -23,17 +23,21 @@ class GeminiLoader(Loader):
         return any(map(_is_record, opening(head)))
 
     def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
-        about = _describe(path)
+        synopsis = _describe(path)
 
         def read(skipped: Counter[str]) -> Iterable[Event]:
-            return _with_subagents(path, about, skipped) if subagents else _events(path, about.project, skipped)
+            return (
+                _events_with_subagents(path, synopsis, skipped)
+                if subagents
+                else _events(path, synopsis.project, skipped)
+            )
 
-        return [about.session(self.name, path, read)]
+        return [synopsis.session(self.name, path, read)]
 
     def discover(self, home: Path, environ: Mapping[str, str], platform: str) -> Iterable[LogEntry]:
         root = Path(environ.get("GEMINI_CLI_HOME") or home) / ".gemini" / "tmp"
         found = entries(log_files(root, "*/chats/*.jsonl", "*/chats/*.json"), lambda path: [_describe(path)])
-        # Resuming an old recording, or renaming its project's folder, leaves a twin.
+        # Resuming an old recording, or renaming its project's folder, leaves two files with one id.
         ranked = sorted(found, key=lambda entry: (".jsonl" in entry.path.suffixes, entry.modified))
         return list({entry.id: entry for entry in ranked}.values())
 
@@ -44,46 +48,46 @@ def _is_record(record: Json) -> bool:
 
 
 def _events(path: Path, project: str, skipped: Counter[str]) -> Iterator[Event]:
-    return Reader(project, skipped).events(final_versions(documents(path, skipped), skipped))
+    return GeminiReader(project, skipped).events(final_versions(documents(path, skipped), skipped))
 
 
-def _with_subagents(path: Path, about: About, skipped: Counter[str]) -> Iterable[Event]:
-    """Each agent's children are in a folder that has its id for a name."""
+def _events_with_subagents(path: Path, synopsis: Synopsis, skipped: Counter[str]) -> Iterable[Event]:
+    """The sub-agents of each agent are in a folder that is named after that agent's id."""
     chats = next((folder for folder in path.absolute().parents[:2] if folder.name == "chats"), path.parent)
     folders = {folder.name: folder for folder in chats.glob("*/")}
-    parents, children = [about.id], []
+    parents, children = [synopsis.id], []
     while parents:
         folder = folders.pop(parents.pop(), None)
         for file, child in described(
             log_files(folder, "*.jsonl", "*.json") if folder else [], lambda x: [_describe(x)]
         ):
             parents.append(child.id)
-            children.append(Subagent(child.id, partial(_events, file, about.project, skipped), child.started))
-    return rolled_in(_events(path, about.project, skipped), children)
+            children.append(Subagent(child.id, partial(_events, file, synopsis.project, skipped), child.started))
+    return with_subagents(_events(path, synopsis.project, skipped), children)
 
 
-def _describe(path: Path) -> About:
+def _describe(path: Path) -> Synopsis:
     head = head_of(path)
     records = opening(head)
     header = next((record for record in records if "sessionId" in record), {})
-    messages = list(chain(*(objects((obj(x, "$set") or x).get("messages")) or [x] for x in records)))
+    messages = list(chain(*(as_objects(as_object(x, "$set") or x, "messages") or [x] for x in records)))
     prompt = next((said for x in messages if x.get("type") == "user" and is_typed(said := said_by(x))), "")
     has_reply = any(message.get("type") == "gemini" for message in messages)
-    is_subagent = header.get("kind") == "subagent"  # Its summary is its answer.
-    return About(
-        text(header.get("sessionId")) or stem(path),
-        title=prompt if is_subagent else _last_summary(path) or text(header.get("summary")) or prompt,
+    is_subagent = header.get("kind") == "subagent"  # A sub-agent's summary is its answer, and not a title.
+    return Synopsis(
+        as_text(header, "sessionId") or stem(path),
+        title=prompt if is_subagent else _last_summary(path) or as_text(header, "summary") or prompt,
         project=_project(path, header, head),
-        started=unix_ms(header.get("startTime")),
+        started=as_time(header, "startTime"),
         is_empty=not prompt and not has_reply and len(head) < HEAD_SIZE,
     )
 
 
 def _last_summary(path: Path) -> str:
     updates = [
-        obj(parse(line), "$set") for line in tail_of(path) if line.startswith(b'{"$set"') and b'"summary"' in line
+        as_object(parse(line), "$set") for line in tail_of(path) if line.startswith(b'{"$set"') and b'"summary"' in line
     ]
-    return next((summary for update in reversed(updates) if (summary := text(update.get("summary")))), "")
+    return next((summary for update in reversed(updates) if (summary := as_text(update, "summary"))), "")
 
 
 def _project(path: Path, header: Json, head: bytes) -> str:
@@ -91,13 +95,13 @@ def _project(path: Path, header: Json, head: bytes) -> str:
     from hashlib import sha256
 
     folder = next((parent.parent for parent in path.absolute().parents[:2] if parent.name == "chats"), None)
-    known = obj(side_file(folder.parent.parent / "projects.json"), "projects") if folder else {}
+    known = as_object(side_file(folder.parent.parent / "projects.json"), "projects") if folder else {}
     if folder:
         with suppress(OSError):
             return (folder / ".project_root").read_text("utf-8", "replace").strip()
         if named := [project for project, name in known.items() if name == folder.name]:
             return named[0]
-    for guess in chain(known, map(text, items(header.get("directories"))), [str(Path.cwd())], folders_named(head)):
+    for guess in chain(known, map(as_text, as_list(header, "directories")), [str(Path.cwd())], folders_named(head)):
         if sha256(guess.encode("utf-8", "replace")).hexdigest() == header.get("projectHash"):
             return guess
     return ""

@@ -1,11 +1,11 @@
-"""OpenCode compares the project across each turn and step. This gives each difference to the calls that made it."""
+"""OpenCode records how files changed in each turn and step. This gives each change to the call that made it."""
 
 import re
 from typing import NamedTuple
 
-from agentrewind.plugin import FileChange, ToolCall
+from agentrewind.plugin import FileChange, ToolCall, as_text
 from agentrewind_plugins.loaders.calls import hunks, within
-from agentrewind_plugins.loaders.values import Json, maybe_text, text
+from agentrewind_plugins.values import Json, maybe_text
 
 _WHOLE_FILE = re.compile(r"@@ -[01](,\d+)? \+[01](,\d+)? @@")
 
@@ -19,7 +19,7 @@ class Step(NamedTuple):
 
 def apply_turn_diffs(diffs: list[Json], steps: list[Step], root: str) -> None:
     for diff in diffs:
-        path = within(root, text(diff.get("file")))
+        path = within(root, as_text(diff, "file"))
         before, after = _contents(diff)
         if (before or after) and (changes := _changes_to(path, steps)):
             first, last = changes[0], changes[-1]
@@ -34,7 +34,7 @@ def apply_turn_diffs(diffs: list[Json], steps: list[Step], root: str) -> None:
 
 
 def _changes_to(path: str, steps: list[Step]) -> list[FileChange]:
-    """The turn's changes to a file, in order. A shell command that must have made one is given it."""
+    """Returns the turn's changes to a file, in order. If only a shell command can have made one, that call gets it."""
     found = []
     name = path.rpartition("/")[2]
     for step in steps:
@@ -55,10 +55,10 @@ def _is_change(change: FileChange, call: ToolCall, path: str) -> bool:
 
 
 def _contents(diff: Json) -> tuple[str | None, str | None]:
-    """The whole file before and after. A patch here has all of the file as its context."""
+    """Returns the whole file before and after. OpenCode's patches have the whole file as their context."""
     if "patch" not in diff:
         return maybe_text(diff.get("before")), maybe_text(diff.get("after"))
-    header, *lines = (hunks(text(diff["patch"])) or "").split("\n")
+    header, *lines = (hunks(as_text(diff["patch"])) or "").split("\n")
     if not _WHOLE_FILE.match(header) or any(line.startswith("@@") for line in lines):
         return None, None
     return _side(lines, " -"), _side(lines, " +")

@@ -5,13 +5,12 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
-from agentrewind.plugin import Event, LoadedSession, Loader, RewindError
-from agentrewind_plugins.loaders.otlp.reader import Reader
-from agentrewind_plugins.loaders.otlp.spans import Span, batches, read_spans
-from agentrewind_plugins.loaders.otlp.tree import by_session
+from agentrewind.plugin import Event, LoadedSession, Loader, RewindError, as_object
+from agentrewind_plugins.loaders.otlp.reader import OtlpReader
+from agentrewind_plugins.loaders.otlp.spans import Span, batches, by_session, read_spans
 from agentrewind_plugins.loaders.records import opening
-from agentrewind_plugins.loaders.sessions import About, first_prompt
-from agentrewind_plugins.loaders.values import Json, obj
+from agentrewind_plugins.loaders.sessions import Synopsis, first_prompt
+from agentrewind_plugins.values import Json
 
 
 class OtlpLoader(Loader):
@@ -21,7 +20,7 @@ class OtlpLoader(Loader):
         return any(map(_is_export, opening(head)))
 
     def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
-        """Spans are written as they end, and sessions interleave, so the whole file is read at once."""
+        """Spans are written when they end, and sessions are mixed. So the whole file is read at once."""
         skipped: Counter[str] = Counter()
         spans = read_spans(path, skipped)
         if not (sessions := by_session(spans)):
@@ -38,16 +37,16 @@ def _is_export(document: Json) -> bool:
     is_batch = any(
         not x.keys().isdisjoint(("resource", "scopeSpans", "instrumentationLibrarySpans")) for x in batches(document)
     )
-    return is_batch or not (obj(document, "result") or document).keys().isdisjoint(
+    return is_batch or not (as_object(document, "result") or document).keys().isdisjoint(
         ("resourceSpans", "resourceLogs", "resourceMetrics")
     )
 
 
-def _describe(id: str, spans: list[Span]) -> About:
-    title = first_prompt(Reader().events(spans[:10])) or spans[0].name
-    return About(id, title, started=spans[0].time, modified=spans[-1].time)
+def _describe(id: str, spans: list[Span]) -> Synopsis:
+    title = first_prompt(OtlpReader().events(spans[:10])) or spans[0].name
+    return Synopsis(id, title, started=spans[0].time, modified=spans[-1].time)
 
 
 def _read(spans: list[Span], lost: Counter[str], skipped: Counter[str]) -> Iterator[Event]:
     skipped.update(lost)
-    return Reader().events(spans)
+    return OtlpReader().events(spans)

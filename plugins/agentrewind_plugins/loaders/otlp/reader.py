@@ -2,13 +2,25 @@
 
 from collections.abc import Iterable, Iterator
 
-from agentrewind.plugin import Event, Message, Note, Prompt, PromptMessage, Reply, ToolCall, ToolRequest, Usage
+from agentrewind.plugin import (
+    Event,
+    Message,
+    Note,
+    Prompt,
+    PromptMessage,
+    Reply,
+    ToolCall,
+    ToolRequest,
+    Usage,
+    as_count,
+    as_list,
+    as_text,
+)
 from agentrewind_plugins.loaders.backlog import Backlog
 from agentrewind_plugins.loaders.calls import finish, model_call, tool_call
 from agentrewind_plugins.loaders.otlp import messages
-from agentrewind_plugins.loaders.otlp.spans import Span, first, output_tokens
-from agentrewind_plugins.loaders.otlp.tree import ancestors, wrappers
-from agentrewind_plugins.loaders.values import Json, count, items, maybe_count, parsed, text
+from agentrewind_plugins.loaders.otlp.spans import Span, ancestors, first, output_tokens, wrappers
+from agentrewind_plugins.values import Json, count, parsed
 
 _ARGUMENTS = ("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "tool_arguments", "input.value")
 _RESULT = ("gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "tool_response", "output.value")
@@ -24,8 +36,8 @@ _INFLATION = 8
 """About how much larger a span is than its packed form."""
 
 
-class Reader:
-    """A tool call is in the model's answer, in a span of its own and in every later request. They join by its id."""
+class OtlpReader:
+    """A tool call is in the model's answer, in its own span and in every later request. Its id links these."""
 
     def __init__(self) -> None:
         self._backlog = Backlog()
@@ -51,7 +63,8 @@ class Reader:
 
     def _add(self, event: Event, span: Span, key: str = "") -> None:
         caller = _caller(span)
-        event.time, event.lane = span.time, caller.id[:8] if caller else event.lane
+        event.time = span.time
+        event.lane = caller.id[:8] if caller else event.lane
         if not isinstance(event, Message | Note) and span.end >= span.start > 0:
             event.duration_ms = round((span.end - span.start) / 1e6, 3)
         self._backlog.add(event, key, self._delegations.get(caller) if caller else None)
@@ -72,20 +85,21 @@ class Reader:
         usage = _usage(attributes)
         for wrapper in wrappers(span) if span.role == "model" else ():
             attributes = wrapper.details()[0] | attributes
-        sent, answer = messages.sent(attributes, events), messages.answered(attributes, events)
+        sent = messages.sent(attributes, events)
+        answer = messages.answered(attributes, events)
         self._results(sent)
         self._prompt(span, sent)
         self._prompts[_caller(span)] = self._prompts.get(_caller(span), ("", True))[0], True
         self._requests |= {request.id: request for request in answer.tool_calls if request.id}
-        asked = text(first(attributes, "gen_ai.request.model", "llm.model_name"))
+        asked = as_text(first(attributes, "gen_ai.request.model", "llm.model_name"))
         reasons = first(attributes, "gen_ai.response.finish_reasons", "gen_ai.completion.0.finish_reason")
         reply = Reply(
             text=answer.content,
             reasoning=answer.reasoning,
             tool_calls=answer.tool_calls,
             usage=usage,
-            model=text(attributes.get("gen_ai.response.model")) or asked,
-            stop_reason=text((items(parsed(reasons)) or [reasons])[0]),
+            model=as_text(attributes, "gen_ai.response.model") or asked,
+            stop_reason=as_text((as_list(parsed(reasons)) or [reasons])[0]),
             error=span.error,
         )
         call = model_call(f"{span.trace}:{span.id}", reply)
@@ -99,12 +113,12 @@ class Reader:
                 call.result = message.content
 
     def _tool_call(self, span: Span, attributes: Json, events: messages.Events) -> ToolCall | None:
-        id = text(first(attributes, "gen_ai.tool.call.id", "tool.id"))
+        id = as_text(first(attributes, "gen_ai.tool.call.id", "tool.id"))
         if id in self._call_ids:
             return None
         self._call_ids |= {id} if id else set()
         logged, request = dict(events), self._requests.pop(id, None)
-        name = text(first(attributes, "gen_ai.tool.name", "tool.name")) or span.name.removeprefix("execute_tool ")
+        name = as_text(first(attributes, "gen_ai.tool.name", "tool.name")) or span.name.removeprefix("execute_tool ")
         args = first(attributes, *_ARGUMENTS) or logged.get("gen_ai.tool.message", {}).get("content")
         result = first(attributes, *_RESULT) or logged.get("gen_ai.choice", {}).get("message")
         call = tool_call(name, request.args if args is None and request else parsed(args), id)
@@ -114,16 +128,17 @@ class Reader:
 
 
 def _caller(span: Span) -> Span | None:
-    """The tool call that started the sub-agent to which a span belongs."""
+    """Returns the tool call that started the sub-agent to which a span belongs."""
     return next((parent for parent in ancestors(span) if parent.role == "tool"), None)
 
 
 def _usage(attributes: Json) -> Usage | None:
-    sent = maybe_count(
+    sent = as_count(
         first(attributes, "gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
     )
     received = output_tokens(attributes)
     if sent is None and received is None:
         return None
-    read, written = count(first(attributes, *_CACHE_READ)), count(first(attributes, *_CACHE_WRITE))
+    read = count(first(attributes, *_CACHE_READ))
+    written = count(first(attributes, *_CACHE_WRITE))
     return Usage(input_tokens=sent, output_tokens=received, cache_read_tokens=read, cache_write_tokens=written)

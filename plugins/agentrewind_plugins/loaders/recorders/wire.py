@@ -1,31 +1,30 @@
-"""Providers' requests, rebuilt from what another recorder kept of them."""
+"""Rebuilds providers' requests from what another recorder kept of them."""
 
 from functools import cache
 from pathlib import Path
 
-from agentrewind.plugin import Codec, Request, RewindError
+from agentrewind.plugin import Codec, Request, RewindError, json_request
 from agentrewind_plugins.codecs import agentrewind_codecs
-from agentrewind_plugins.codecs.base import json_request
-from agentrewind_plugins.loaders.values import Json
+from agentrewind_plugins.values import Json
 
-MAX_UNPACKED_SIZE = 256 << 20
-"""Of anything that is decompressed into memory."""
+MAX_IN_MEMORY = 256 << 20
+"""This is the most that is decompressed into memory. The core's limit for files on disk is higher."""
 
 
-def too_large(path: Path, way_round: str) -> RewindError:
-    problem = f"{path} unpacks to over the limit of {MAX_UNPACKED_SIZE >> 20} MiB."
-    return RewindError(problem, f"If you trust it, {way_round}.")
+def too_large(path: Path, advice: str) -> RewindError:
+    problem = f"{path} unpacks to over the limit of {MAX_IN_MEMORY >> 20} MiB."
+    return RewindError(problem, f"If you trust it, {advice}.")
 
 
 def model_request(route: str, body: Json) -> Request:
-    """A call to Anthropic's Messages, or to Chat Completions on any other route."""
+    """Returns a request to Anthropic's Messages, or to Chat Completions on any other route."""
     if route == "anthropic":
-        return json_request(route, "/v1/messages", body, {"anthropic-version": "2023-06-01"})
-    return json_request(route, "/chat/completions", body)
+        return json_request("/v1/messages", body, headers={"anthropic-version": "2023-06-01"}, route=route)
+    return json_request("/chat/completions", body, route=route)
 
 
 def codec_for(request: Request) -> Codec | None:
-    """Among the built-in ones. A call that only a plugin knows becomes a model call when it is read."""
+    """Searches the built-in codecs. A call that only another plugin knows becomes a model call when it is read."""
     return next((codec for codec in _codecs() if codec.recognises(request)), None)
 
 

@@ -1,4 +1,4 @@
-"""HTTP cassettes, as vcrpy, Ruby's VCR, go-vcr and their kin write them."""
+"""HTTP cassettes, as vcrpy, Ruby's VCR, go-vcr and similar libraries write them."""
 
 import re
 from collections import Counter
@@ -6,12 +6,11 @@ from collections.abc import Iterable, Iterator
 from copy import copy
 from pathlib import Path
 
-from agentrewind.plugin import Event, LoadedSession, Loader
+from agentrewind.plugin import Event, LoadedSession, Loader, as_objects
 from agentrewind_plugins.loaders.recorders.vcr.document import LISTS, interactions
 from agentrewind_plugins.loaders.recorders.vcr.exchange import exchange
 from agentrewind_plugins.loaders.records import opening
-from agentrewind_plugins.loaders.sessions import About, stem
-from agentrewind_plugins.loaders.values import objects
+from agentrewind_plugins.loaders.sessions import Synopsis, stem
 
 _YAML_OPENING = re.compile(
     rb"""(?:(?:---|%YAML|\#|version:|recorded_with:)[^\n]*\n|[ \t\r]*\n)*+
@@ -26,7 +25,7 @@ class CassetteLoader(Loader):
     name = "vcr"
 
     def recognises(self, path: Path, head: bytes) -> bool:
-        firsts = (item for start in opening(head)[:1] for key in LISTS for item in objects(start.get(key))[:1])
+        firsts = (item for start in opening(head)[:1] for key in LISTS for item in as_objects(start, key)[:1])
         # Pact files have interactions too, each with a description.
         return bool(_YAML_OPENING.match(head)) or any("request" in x and "description" not in x for x in firsts)
 
@@ -39,8 +38,8 @@ class CassetteLoader(Loader):
             return (copy(each.call) for each in found)
 
         name = re.sub(r"\.ya?ml$", "", stem(path))
-        session = About(name, started=found[0].call.time if found else None).session(self.name, path, read)
+        session = Synopsis(name, started=found[0].call.time if found else None).session(self.name, path, read)
         session.meta.replayable = bool(found)
-        # A cassette's program names its hosts in its code, where no variable reaches.
+        # The recorded program has its hosts in its code, so a variable cannot redirect them.
         session.meta.intercept = sorted({each.host for each in found if each.host})
         return [session]

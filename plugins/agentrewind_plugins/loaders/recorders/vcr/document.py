@@ -1,4 +1,4 @@
-"""A cassette's interactions as plain values. No tag in the file makes anything but data."""
+"""Reads a cassette's interactions as plain values. A YAML tag never creates an object or runs code."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,10 +6,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from agentrewind.plugin import RewindError, read_lines, read_whole
-from agentrewind_plugins.loaders.recorders.wire import MAX_UNPACKED_SIZE
+from agentrewind.plugin import RewindError, as_list, as_object, read_lines, read_whole
+from agentrewind_plugins.loaders.recorders.wire import MAX_IN_MEMORY
 from agentrewind_plugins.loaders.records import read_document
-from agentrewind_plugins.loaders.values import Json, items, obj
+from agentrewind_plugins.values import Json
 
 LISTS = ("interactions", "http_interactions")
 _VALUE_SIZE = 64
@@ -17,13 +17,13 @@ _VALUE_SIZE = 64
 
 
 def interactions(path: Path, skipped: Counter[str]) -> list[Json]:
-    """A file that is cut or broken gives those before the damage."""
+    """For a file that is cut or broken, this returns the interactions before the damage."""
     is_json = next(read_lines(path, Counter()), b"").lstrip().startswith(b"{")
-    lists = obj(read_document(path, skipped)) if is_json else _yaml_lists(path, skipped)
-    found = [item for key in LISTS for item in items(lists.get(key))]
+    lists = as_object(read_document(path, skipped)) if is_json else _yaml_lists(path, skipped)
+    found = [item for key in LISTS for item in as_list(lists, key)]
     # LangChain keeps the two halves in lists of their own.
-    halves = zip(items(lists.get("requests")), items(lists.get("responses")), strict=False)
-    return [*map(obj, found), *({"request": request, "response": response} for request, response in halves)]
+    halves = zip(as_list(lists, "requests"), as_list(lists, "responses"), strict=False)
+    return [*map(as_object, found), *({"request": request, "response": response} for request, response in halves)]
 
 
 def _yaml_lists(path: Path, skipped: Counter[str]) -> Json:
@@ -33,21 +33,21 @@ def _yaml_lists(path: Path, skipped: Counter[str]) -> Json:
     source = read_whole(path, skipped)
     sizes: dict[object, int] = {}
     try:
-        parser, room = _parser_class()(source), len(source) + MAX_UNPACKED_SIZE
+        parser, room = _parser_class()(source), len(source) + MAX_IN_MEMORY
         for key, node in _listed_nodes(parser):
             if (room := room - _expanded_size(node, sizes)) < 0:
                 raise RewindError(f"The aliases in {path} expand to too much.", "Record the cassette again.")
             lists.setdefault(key, []).append(parser.construct_document(node))
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         if not lists:
-            place = f", at line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
-            raise RewindError(f"{path} is not valid YAML{place}.", "Get another copy of it.") from None
+            where = f", at line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
+            raise RewindError(f"{path} is not valid YAML{where}.", "Get another copy of it.") from None
         skipped["damaged end of the cassette"] += 1
     return lists
 
 
 def _listed_nodes(parser: Any) -> Iterator[tuple[str, Any]]:
-    """Each item of each top-level list, with the list's key."""
+    """Yields each item of each top-level list, with the list's key."""
     import yaml
 
     def listed(key: str) -> Iterator[tuple[str, Any]]:
@@ -71,7 +71,7 @@ def _listed_nodes(parser: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _expanded_size(node: Any, sizes: dict[object, int]) -> int:
-    """What the node would come to with every alias written out."""
+    """Returns the size that the node would have with every alias written out."""
     if isinstance(node.value, str):
         return _VALUE_SIZE + len(node.value)
     if node not in sizes:
@@ -82,7 +82,7 @@ def _expanded_size(node: Any, sizes: dict[object, int]) -> int:
 
 @cache
 def _parser_class() -> Any:
-    """libyaml's parser where there is one, under the Python composer, which can give one item at a time."""
+    """Combines libyaml's fast parser, if it is there, with Python's composer, which can give one item at a time."""
     import yaml
     from yaml.composer import Composer
     from yaml.constructor import SafeConstructor
