@@ -2,12 +2,16 @@ from pathlib import Path
 
 import click
 
-from agentrewind_cli.commands.flags import running
-from agentrewind_cli.commands.flags.sessions import json_option, open_selected, selection_words, session_argument
-from agentrewind_cli.gateway.routes import parse_upstreams
+from agentrewind_cli.commands.flags import gathered, running
+from agentrewind_cli.commands.flags.sessions import (
+    SessionChoice,
+    json_option,
+    selection_words,
+    session_argument,
+)
 from agentrewind_cli.program.child import Streams
 from agentrewind_cli.run.launch import ActiveRun
-from agentrewind_cli.run.planning import DriftMode, ReplayOptions, plan_replay
+from agentrewind_cli.run.planning import ReplayOptions, plan_replay
 from agentrewind_cli.run.rerun import program_for
 from agentrewind_cli.store.folder import Store
 from agentrewind_cli.views.questions import confirm_rerun
@@ -16,9 +20,7 @@ from agentrewind_cli.views.terminal import print_json, say
 
 
 @click.command("replay", cls=running.RunsProgram)
-@running.drift_option
-@running.speed_option
-@running.allow_host_option
+@running.replaying_options
 @click.option(
     "--break",
     "breaks",
@@ -31,33 +33,25 @@ from agentrewind_cli.views.terminal import print_json, say
 @running.consent_options
 @session_argument
 @json_option
+@gathered(options=ReplayOptions, which=SessionChoice)
 def command(
-    selector: str | None,
+    which: SessionChoice,
     program: list[str],
-    drift: DriftMode,
-    speed: float,
-    allow_hosts: tuple[str, ...],
+    options: ReplayOptions,
     breaks: tuple[str, ...],
     report: Path | None,
-    upstreams: tuple[str, ...],
-    trust: bool,
     yes: bool,
-    store: str | None,
-    session_id: str | None,
-    pick: int | None,
     as_json: bool,
 ) -> int:
     """Run a session's command again, or CMD, with every answer taken from the recording.
 
-    Exits with 3 on drift, and otherwise as the command does.
+    Exits with 3 on drift, and otherwise with the command's own status.
     """
     running.check_report_path(report)
-    session = open_selected(selector, store, session_id, pick)
-    chosen = program_for(session, program, trust=trust)
+    selector, store, session_id, pick = which
+    session = which.open()
+    chosen = program_for(session, program, trust=options.trust)
     confirm_rerun([session], yes=yes)
-    options = ReplayOptions(
-        drift=drift, speed=speed, allow_hosts=allow_hosts, upstreams=parse_upstreams(upstreams), trust=trust
-    )
     plan = plan_replay(session, Store.find(store), chosen, options, say)
     streams = Streams(stdout=2 if as_json else 1, keep_stdout=session.meta.stdout is not None)
     if as_json:  # The verdict is what counts then, and it must be that of `verify`.
@@ -67,11 +61,12 @@ def command(
         from agentrewind_cli.commands.debugger.controller import ForkCommand, debug
 
         selection = selection_words(name, store, *((session_id, pick) if name == selector else (None, None)))
-        flags = [*(f"--upstream={each}" for each in upstreams), *(["--trust"] if trust else [])]
+        flags = [f"--upstream={route}={url}" for route, url in options.upstreams.items()]
+        flags += ["--trust"] if options.trust else []
         outcome = debug(plan, streams, breaks, ForkCommand([*selection, *flags], program))
     else:
         outcome = ActiveRun(plan).run_program(streams)
-    say_replayed(outcome, name, in_full=drift == "warn")
+    say_replayed(outcome, name, in_full=options.drift == "warn")
     running.write_report(report, outcome.replay_document())
     if as_json:
         print_json(outcome.replay_document())

@@ -4,17 +4,17 @@ from pathlib import Path
 
 import click
 from msgspec import Struct
+from msgspec.structs import replace
 
-from agentrewind_cli.commands.flags import running
+from agentrewind_cli.commands.flags import gathered, running
 from agentrewind_cli.commands.flags.sessions import json_option, open_selected, store_option
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.gateway.routes import parse_upstreams
 from agentrewind_cli.program.command import Program
 from agentrewind_cli.program.environment import Variables
 from agentrewind_cli.program.signals import ends_a_process, handling_signals
 from agentrewind_cli.run.carried_options import carried_options, replaced_by
 from agentrewind_cli.run.launch import LOOPBACK, ActiveRun
-from agentrewind_cli.run.planning import DriftMode, RecordOptions, ReplayOptions, plan_record, plan_replay
+from agentrewind_cli.run.planning import RecordOptions, ReplayOptions, plan_record, plan_replay
 from agentrewind_cli.store.folder import Store
 from agentrewind_cli.views.runs import say_recorded, say_replayed
 from agentrewind_cli.views.terminal import print_json, say
@@ -36,26 +36,18 @@ class Serving(Struct):
 @click.option("--host", default=LOOPBACK, metavar="ADDRESS", show_default=True, help="The IPv4 address to listen on.")
 @running.recording_options
 @running.upstream_option
-@running.drift_option
-@running.speed_option
-@running.allow_host_option
+@running.replaying_options
 @running.report_option
 @store_option
 @json_option
+@gathered(recording=RecordOptions, replaying=ReplayOptions)
 def command(
     record: bool,
     selector: str | None,
     port: int,
     host: str,
-    new_id: str | None,
-    force: bool,
-    tags: tuple[str, ...],
-    redact: tuple[str, ...],
-    intercept: tuple[str, ...],
-    upstreams: tuple[str, ...],
-    drift: DriftMode,
-    speed: float,
-    allow_hosts: tuple[str, ...],
+    recording: RecordOptions,
+    replaying: ReplayOptions,
     report: Path | None,
     store: str | None,
     as_json: bool,
@@ -66,21 +58,17 @@ def command(
     """
     if record == (selector is not None):
         raise RewindError("serve needs to know what to do.", "Pass either --record or --replay SESSION.")
-    if record and (drift != "strict" or speed or allow_hosts):
+    if record and (replaying.drift != "strict" or replaying.speed or replaying.allow_hosts):
         raise RewindError("--drift, --speed and --allow-host are for a replay.", "Leave them out with --record.")
-    if not record and (new_id or force or tags or redact or intercept):
+    if not record and (recording.id or recording.force or recording.tags or recording.redact or recording.intercept):
         raise RewindError("--id, --force, --tag, --redact and --intercept are for --record.", "Leave them out.")
     running.check_report_path(report)
-    routes = parse_upstreams(upstreams)
     if record:
-        recording = RecordOptions(
-            id=new_id, force=force, tags=tags, redact=redact, intercept=intercept, upstreams=routes
-        )
         found = Store.find(store)
         recording = carried_options(recording, replaced_by(recording, found), Path.cwd(), say)
         plan = plan_record(found, Program(), recording, say)
     else:
-        replaying = ReplayOptions(drift=drift, speed=speed, allow_hosts=allow_hosts, upstreams=routes)
+        replaying = replace(replaying, upstreams=recording.upstreams)
         plan = plan_replay(open_selected(selector, store), Store.find(store), Program(), replaying, say)
     run, stop = ActiveRun(plan, port=port, host=host), threading.Event()
     with handling_signals(lambda number: stop.set() if ends_a_process(number) else None):
@@ -91,7 +79,7 @@ def command(
             pass
         outcome = run.stop()
     if outcome.source:
-        say_replayed(outcome, running.name_of(outcome.source, selector), in_full=drift == "warn")
+        say_replayed(outcome, running.name_of(outcome.source, selector), in_full=replaying.drift == "warn")
     else:
         say_recorded(outcome)
     running.write_report(report, outcome.recording_document() if record else outcome.replay_document())

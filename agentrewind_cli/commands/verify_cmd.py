@@ -10,7 +10,6 @@ from agentrewind_cli.errors import EXIT_CHECK_FAILED, EXIT_USAGE, RewindError
 from agentrewind_cli.explore.verify.check import VerifyJob
 from agentrewind_cli.explore.verify.selection import select
 from agentrewind_cli.explore.verify.suite import run_suite
-from agentrewind_cli.gateway.routes import parse_upstreams
 from agentrewind_cli.run.planning import ReplayOptions
 from agentrewind_cli.store.selectors import finder
 from agentrewind_cli.views import verification
@@ -48,16 +47,13 @@ def _shard(context: click.Context, parameter: click.Parameter, text: str) -> tup
 @click.option("--redact", metavar="REGEX", multiple=True, help="With --update, treat matching text as a secret too.")
 @running.max_calls_option
 @executor_option
-@running.drift_option
-@running.speed_option
-@running.allow_host_option
+@running.replaying_options
 @running.report_option
 @running.upstream_option
 @running.consent_options
 @store_option
 @json_option
 @gathered(
-    upstreams=lambda upstreams: parse_upstreams(upstreams),
     replay=ReplayOptions,
     command=lambda program: program,
     job=VerifyJob,

@@ -1,6 +1,6 @@
 """Where each route leads. A session never chooses where a key goes."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from urllib.parse import urlsplit
 
 from msgspec import Struct
@@ -60,11 +60,6 @@ def is_own_origin(name: str, upstream: str) -> bool:
     """Whether this is the route of an intercepted host that leads to just that host."""
     origin = Origin.of(upstream)
     return origin is not None and (origin.name, origin.url) == (name, upstream.rstrip("/"))
-
-
-def parse_upstreams(options: Iterable[str]) -> dict[str, str]:
-    """The URLs by route name, from `NAME=URL` flags."""
-    return {name: url for name, _, url in (option.partition("=") for option in options)}
 
 
 class Routes:

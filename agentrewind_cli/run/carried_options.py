@@ -1,6 +1,7 @@
 """A recording that replaces another takes over the old one's options."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -31,6 +32,8 @@ def carried_options(options: RecordOptions, old: StoredSession | None, folder: P
     if old is None:
         return options
     meta = old.meta
+    if options.entropy is None and meta.command:
+        options = replace(options, entropy=meta.entropy is not None)
     try:
         source = Source(old, Program(folder=folder), say, trust=True)
     except DamagedSession:
@@ -55,9 +58,13 @@ def carried_options(options: RecordOptions, old: StoredSession | None, folder: P
     )
 
 
-def kept_streams(old: StoredSession | None) -> tuple[bool, bool, bool]:
-    """Whether the old recording kept stdin, stdout and automatic draws. The defaults if it ran no command."""
+class KeptStreams(NamedTuple):
+    stdin: bool = False
+    stdout: bool = True
+
+
+def kept_streams(old: StoredSession | None) -> KeptStreams:
+    """The streams that the old recording kept. The defaults if it ran no command."""
     if old is None or not old.meta.command:
-        return False, True, True
-    meta = old.meta
-    return meta.stdin is not None, meta.stdout is not None or not meta.finished, meta.entropy is not None
+        return KeptStreams()
+    return KeptStreams(old.meta.stdin is not None, old.meta.stdout is not None or not old.meta.finished)

@@ -44,7 +44,8 @@ class RecordOptions(Struct, kw_only=True):
     upstreams: Mapping[str, str] = {}
     redact: Sequence[str] = ()
     intercept: Sequence[str] = ()
-    entropy: bool = True
+    entropy: bool | None = None
+    """None means yes, unless the recording that this one replaces has no draws."""
 
 
 class ReplayOptions(Struct, kw_only=True):
@@ -73,7 +74,7 @@ def plan_record(store: Store, program: Program, options: RecordOptions, say: Say
         problem = f"--env takes a variable's name, not {wrong[0].partition('=')[0]}=VALUE."
         raise RewindError(problem, "Set the variable first, then name it.")
     meta = Meta(tags=list(options.tags), env={name: environ.get(name) for name in names}, intercept=intercept)
-    if options.entropy and config.record.entropy and program.command:
+    if options.entropy is not False and config.record.entropy and program.command:
         meta.entropy = capture_for(environ)
     store.prepare()
     recorder = _recorder(path, meta, program, rules, say, force=options.force)

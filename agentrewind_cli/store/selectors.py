@@ -22,19 +22,6 @@ _LISTED = 20
 _T = TypeVar("_T")
 
 
-def open_session(
-    selector: str | os.PathLike[str] | None,
-    store: Store,
-    loaders: Loaders = dict,
-    *,
-    session_id: str | None = None,
-    pick: int | None = None,
-) -> Session:
-    """The one session that a selector names."""
-    name = None if selector is None else os.fspath(selector)
-    return SessionFinder(store, loaders).one(name, session_id=session_id, pick=pick)
-
-
 def finder(store: str | os.PathLike[str] | None, say: Say) -> "SessionFinder":
     """For the store in that folder or the nearest one, with every installed loader."""
     return SessionFinder(Store.find(store), _installed_loaders, say)

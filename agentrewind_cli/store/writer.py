@@ -61,7 +61,6 @@ class SessionWriter:
         meta.created_at = meta.created_at or iso_time(time.time() * 1000)
         meta.writer = f"agentrewind {__version__}"
         self.meta = meta
-        self.events_written = 0
         self._digest = hashlib.sha256()
         _check_free(path, replace)
 
@@ -96,7 +95,6 @@ class SessionWriter:
         while written < len(line):
             written += self._events.write(line[written:])
         self._digest.update(line)
-        self.events_written += 1
 
     def add_blob(self, data: bytes) -> str:
         return write_blob(self.path, data)

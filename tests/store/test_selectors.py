@@ -10,7 +10,7 @@ from agentrewind_cli.session.events import Message
 from agentrewind_cli.session.loader import LoadedSession, Loader, LogEntry
 from agentrewind_cli.session.meta import Meta, Parent
 from agentrewind_cli.store.folder import Store
-from agentrewind_cli.store.selectors import SessionFinder, open_session
+from agentrewind_cli.store.selectors import SessionFinder
 from support.sessions import write_session
 
 
@@ -119,7 +119,7 @@ def test_a_damaged_session_is_named_and_the_others_are_read(finder):
 
 
 def test_opening_a_stored_session_needs_no_loader(finder, arw):
-    assert open_session("refund-a", finder.store, lambda: pytest.fail("asked for loaders")).id == "refund-a"
+    assert SessionFinder(finder.store, lambda: pytest.fail("asked for loaders")).one("refund-a").id == "refund-a"
     script = (
         "import json, sys; from agentrewind_cli.commands.flags.sessions import open_selected;"
         "open_selected('refund-a', None); print(json.dumps(list(sys.modules)))"

@@ -10,7 +10,6 @@ from agentrewind_cli.commands.flags.sessions import STEP, index_option
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.fork.live import LiveOptions
 from agentrewind_cli.explore.fork.options import ForkOptions
-from agentrewind_cli.gateway.routes import parse_upstreams
 from agentrewind_cli.store.files import read_text
 
 point_options = gathered(
@@ -68,6 +67,5 @@ live_options = gathered(
     click.option("--app-categories", metavar="A,B", help="Your app's categories, for OpenRouter."),
     running.upstream_option,
     base_url=_base_url,
-    upstreams=lambda upstreams: parse_upstreams(upstreams),
     live=LiveOptions,
 )

@@ -33,10 +33,11 @@ upstream_option = click.option(
     "upstreams",
     metavar="NAME=URL",
     multiple=True,
+    callback=lambda context, option, values: {name: url for name, _, url in (each.partition("=") for each in values)},
     help="Send a provider's traffic to URL, or add the route $AGENTREWIND_URL/NAME.",
 )
 recording_options = gathered(
-    click.option("--id", "new_id", metavar="ID", help="The session's name.  [default: the time]"),
+    click.option("--id", metavar="ID", help="The session's name.  [default: the time]"),
     click.option("--force", is_flag=True, help="Replace a session of that name."),
     click.option("--tag", "tags", metavar="TAG", multiple=True, help="A label for the session."),
     click.option("--redact", metavar="REGEX", multiple=True, help="Treat matching text as a secret too."),
@@ -47,22 +48,24 @@ recording_options = gathered(
         help="Record this host even if its URL is in the code. `providers` stands for every provider's host.",
     ),
 )
-drift_option = click.option(
-    "--drift",
-    type=click.Choice(["strict", "warn", "passthrough"]),
-    default="strict",
-    show_default=True,
-    help="If a call is not in the recording: refuse it, serve the next answer and fail at the end, or go live.",
-)
-speed_option = click.option(
-    "--speed",
-    type=Number(min=0),
-    default=0,
-    metavar="X",
-    help="Keep the recorded timing, X times as fast.  [default: no waiting]",
-)
 allow_host_option = click.option(
     "--allow-host", "allow_hosts", metavar="HOST", multiple=True, help="Let the program reach this host."
+)
+replaying_options = gathered(
+    click.option(
+        "--drift",
+        type=click.Choice(["strict", "warn", "passthrough"]),
+        default="strict",
+        show_default=True,
+        help="If a call is not in the recording: refuse it, serve the next answer and fail at the end, or go live.",
+    ),
+    click.option(
+        "--speed",
+        type=Number(min=0),
+        metavar="X",
+        help="Keep the recorded timing, X times as fast.  [default: no waiting]",
+    ),
+    allow_host_option,
 )
 max_calls_option = click.option(
     "--max-calls",

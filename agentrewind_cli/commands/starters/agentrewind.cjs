@@ -8,7 +8,7 @@ const diagnostics = require("node:diagnostics_channel");
 const fs = require("node:fs");
 
 const MAYBE_SECRET =
-  /SECRET|PASS|PHRASE|PW|PSK|CRED|TOK|TKN|KEY|_PAT|^PAT|_PIN|AUTH|BEARER|JWT|HMAC|SALT|PEPPER|MNEMONIC|COOKIE|SESS|[CX]SRF|DSN|UR[LI]$/i;
+  /SECRET|PASS|PHRASE|PW|PSK|CRED|TOK|TKN|KEY|_PAT|^PAT|PAT$|_PIN|AUTH|BEARER|JWT|HMAC|SALT|PEPPER|MNEMONIC|COOKIE|SESS|[CX]SRF|DSN|UR[LI]$/i;
 
 class RewindError extends Error {
   get name() {

@@ -167,7 +167,7 @@ class Redactor:
             noise = noise | {CREDENTIALS: " ".join(self._whole(key, "header") for key in keys.split(" "))}
         return replace(
             request,
-            path=self.value(credentials.without_credentials(request)),
+            path=self.value(credentials.without_credentials(request, self._secret_headers)),
             headers=self._headers(headers, lambda name, value: name not in kept and _may_be_a_key(name, value)),
             body=self.request_body(request.body),
             noise=noise,

@@ -24,7 +24,7 @@ from agentrewind_cli.session.meta import iso_time
 from agentrewind_cli.store.folder import Store, check_id, is_session, relative_folder
 from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.store.replacing import drafting, put_in_place
-from agentrewind_cli.store.selectors import LATEST, open_session
+from agentrewind_cli.store.selectors import LATEST, SessionFinder
 from agentrewind_cli.store.vault import VAULT_FILE
 from agentrewind_cli.store.writer import SessionWriter
 
@@ -124,7 +124,7 @@ def _chosen(selector: str, store: Store) -> tuple[Path, SearchManifest, Node]:
         if manifest.best is None:
             raise RewindError(f"The search {manifest.search_id} has no winner.", "Name one of its rollouts instead.")
         return path, manifest, manifest.best
-    session = open_session(selector, store)
+    session = SessionFinder(store).one(selector)
     path = session.path.parent.with_name(f"{session.path.parent.name}.json")
     if SEARCH_KEY in session.meta.extra and path.is_file():
         manifest = read_manifest(path)

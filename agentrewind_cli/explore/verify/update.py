@@ -87,13 +87,14 @@ def _record_again(session: StoredSession, job: VerifyJob, redact: Sequence[str],
     program = program_for(session, job.command, trust=job.replay.trust)
     source = Source(session, program, say, trust=True)
     program.environ = environment.applied(program.environ, source.restored)
-    _, keeps_stdout, entropy = kept_streams(session)
-    options = RecordOptions(force=True, env=list(meta.env), redact=redact, intercept=meta.intercept, entropy=entropy)
+    options = RecordOptions(force=True, env=list(meta.env), redact=redact, intercept=meta.intercept)
     options = carried_options(options, session, program.folder, lambda message: None)
     routes = live_routes(source, job.replay.upstreams)
     plan = replace(plan_record(Store(session.path.parent), program, options, say, path=session.path), routes=routes)
     budget = Budget(calls=job.max_calls or usual_max_calls(source.events))
     plan.policy.allowance = Allowance(budget, plan.registry)
-    outcome, stderr = run_quietly(plan, job.time_limit, source.blob(meta.stdin), keep_stdout=keeps_stdout)
+    outcome, stderr = run_quietly(
+        plan, job.time_limit, source.blob(meta.stdin), keep_stdout=kept_streams(session).stdout
+    )
     assert plan.recorder
     return outcome, shown(stderr.rstrip(), plan.recorder.redactor.rules)

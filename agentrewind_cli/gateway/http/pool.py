@@ -12,8 +12,9 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 from agentrewind_cli.gateway.http.client_connection import ClientConnection, UpstreamResponse
 from agentrewind_cli.gateway.http.headers import HeaderList
+from agentrewind_cli.installed import installed
 
-CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "AWS_CA_BUNDLE")
+_CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _IDLE_S = 4
 """How long an idle connection is reused. Many servers close it after five seconds, and we never retry."""
@@ -105,7 +106,8 @@ class Pool:
             import certifi
 
             context.load_verify_locations(certifi.where())
-        for path in filter(None, map(self._environ.get, (*CA_VARIABLES, "SSL_CERT_DIR"))):
+        of_providers = [name for provider in installed().providers.values() for name in provider.ca_bundle_variables]
+        for path in filter(None, map(self._environ.get, (*_CA_VARIABLES, *of_providers))):
             with contextlib.suppress(OSError):  # A setting for some other program may be stale.
                 context.load_verify_locations(*((None, path) if os.path.isdir(path) else (path,)))
         return context

@@ -87,8 +87,8 @@ class Proxy:
     async def close(self) -> None:
         if self._asked:
             self._run.turn_away(
-                "A request to the proxy was refused, because it lacks this run's token. If it was the program's, have it "
-                "send the user name and password that are in $HTTPS_PROXY."
+                "A request to the proxy was refused, because it lacks this run's token. If it was the program's, "
+                "have it send the user name and password that are in $HTTPS_PROXY."
             )
         for task in self._tasks:
             task.cancel()
