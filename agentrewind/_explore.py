@@ -3,27 +3,30 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
-from typing import Any, Unpack
+from typing import Any, Literal, TypedDict, TypeVar, Unpack
 
+import msgspec
+from msgspec import Struct
 from msgspec.structs import asdict
 
 from agentrewind._agents import Agent, split_agent
 from agentrewind._arguments import Location, listed
-from agentrewind._errors import DriftError
-from agentrewind._explore_options import BisectArguments, CompareArguments, ForkArguments, SearchArguments, options_of
+from agentrewind._errors import DriftError, RewindError
 from agentrewind._sessions import Session, open_session
 from agentrewind_cli.engine.drift import Drift
-from agentrewind_cli.errors import RewindError
+from agentrewind_cli.engine.fork import ToolMiss
 from agentrewind_cli.explore.bisect.bisecting import Bisecting, Bisection, BisectOptions, Drifted
 from agentrewind_cli.explore.compare import CompareOptions, Comparing, ModelComparison
 from agentrewind_cli.explore.fork.forking import Forking
 from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.explore.fork.report import ForkReport
+from agentrewind_cli.explore.scorers.programs import ScoreFunction
 from agentrewind_cli.explore.search import promote as promotion
 from agentrewind_cli.explore.search.actions import actions_of, read_candidates
-from agentrewind_cli.explore.search.manifest import Node
+from agentrewind_cli.explore.search.manifest import Metric, Node
 from agentrewind_cli.explore.search.report import SearchReport
 from agentrewind_cli.explore.search.searching import Searching, SearchOptions
+from agentrewind_cli.explore.search.strategies import StrategyName
 from agentrewind_cli.program.child import Streams
 from agentrewind_cli.session import jsonio, model
 from agentrewind_cli.session.events import Reply
@@ -33,6 +36,111 @@ from agentrewind_cli.views.drift import drift_lines
 from agentrewind_cli.views.forks import TOOL_MISS
 from agentrewind_cli.views.questions import confirm_fork
 from agentrewind_cli.views.terminal import say
+
+_S = TypeVar("_S", bound=Struct)
+
+
+class _Live(TypedDict, total=False):
+    provider: str
+    base_url: str
+    api_key_env: str
+    app_url: str
+    app_title: str
+    app_categories: str
+    upstreams: Mapping[str, str]
+
+
+class _Overrides(TypedDict, total=False):
+    system: str
+    model: str
+
+
+class _Rerun(_Live, total=False):
+    tool_miss: ToolMiss
+    trust: bool
+    yes: bool
+
+
+class _Point(TypedDict, total=False):
+    step: int
+    site: str
+    checkpoint: str
+    index: int
+    only_here: bool
+    no_run: bool
+
+
+class _Scored(TypedDict, total=False):
+    goal_contains: str | Sequence[str]
+    goal_regex: str | Sequence[str]
+    goal_regex_flags: str
+    goal_json: str | Sequence[str]
+    goal_tool: str | Sequence[str]
+    scorer: str | ScoreFunction
+    judge: str
+    judge_model: str
+    judge_provider: str
+    pass_score: float
+    concurrency: int
+    retry_attempts: int
+    retry_base_delay_ms: float
+    rate_limit: float
+    timeout: float
+    max_calls: int
+
+
+class ForkArguments(_Rerun, _Point, _Overrides, total=False):
+    reply: str | Reply
+    tool_result: Any
+    inject: Literal[429, 500, "429", "500", "disconnect"]
+
+
+class SearchArguments(_Rerun, _Point, _Scored, total=False):
+    model: str | Sequence[str]
+    strategy: StrategyName
+    max_depth: int
+    beam_width: int
+    exploration_weight: float
+    puct_exploration: float
+    max_rollouts: int
+    max_tokens: int
+    stop_score: float
+    seed: int
+    best_branch_by: Metric
+
+
+class BisectArguments(_Rerun, _Overrides, _Scored, total=False):
+    confidence: float
+    max_forks: int
+    repeats: int
+
+
+class CompareArguments(_Live, _Overrides, total=False):
+    first: int
+    last: int
+    site: str
+    min_similarity: float
+    concurrency: int
+
+
+def options_of(kind: type[_S], given: Mapping[str, Any], **ready: Any) -> _S:
+    """Fills a struct of options, and the structs inside it, with the arguments that have the names of their fields.
+
+    The values in `given` are checked against the types of the fields. The values in `ready` are used as they are.
+    """
+    values = {}
+    for field in msgspec.structs.fields(kind):
+        if field.name in ready:
+            values[field.name] = ready[field.name]
+        elif isinstance(field.type, type) and issubclass(field.type, Struct):
+            values[field.name] = options_of(field.type, given, **ready)
+        elif (value := given.get(field.name)) is not None:
+            try:
+                is_list = field.type == Sequence[str]
+                values[field.name] = msgspec.convert(listed(value) if is_list else value, field.type)
+            except (msgspec.ValidationError, TypeError) as error:
+                raise RewindError(f"{field.name} is not valid: {error}.", "See the flag of that name.") from None
+    return kind(**values)
 
 
 class ForkResult(ForkReport, kw_only=True):

@@ -15,7 +15,7 @@ from agentrewind._errors import DriftError, RewindError
 from agentrewind._scope import InProcess
 from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.gateway.plan import Plan
-from agentrewind_cli.program.command import Program
+from agentrewind_cli.program.child import Program
 from agentrewind_cli.program.discovery import announce
 from agentrewind_cli.program.environment import Variables
 from agentrewind_cli.program.shims.python._agentrewind_variables import own_files, watch

@@ -6,8 +6,7 @@ from concurrent.futures import Executor
 
 from agentrewind._agents import Agent, split_agent
 from agentrewind._arguments import Location, listed
-from agentrewind_cli.explore.verify.check import VerifyJob
-from agentrewind_cli.explore.verify.results import Verification
+from agentrewind_cli.explore.verify.check import Verification, VerifyJob
 from agentrewind_cli.explore.verify.selection import select
 from agentrewind_cli.explore.verify.suite import run_suite
 from agentrewind_cli.run.planning import ReplayOptions

@@ -29,9 +29,9 @@ from agentrewind_cli.explore.scorers.evidence import Evidence
 from agentrewind_cli.explore.search.manifest import Found, SearchManifest
 from agentrewind_cli.explore.search.promote import Promoted
 from agentrewind_cli.explore.search.report import SearchPlan, SearchReport
-from agentrewind_cli.explore.verify.results import Verification
+from agentrewind_cli.explore.verify.check import Verification
 from agentrewind_cli.gateway.protocol.messages import BODIES
-from agentrewind_cli.run.reports import RecordReport, ReplayReport
+from agentrewind_cli.run.outcome import RecordReport, ReplayReport
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import EVENT_TYPES
 from agentrewind_cli.session.meta import FORMAT, FORMAT_VERSION, Meta

@@ -5,8 +5,7 @@ from agentrewind_cli.commands.flags.sessions import STEP, SessionChoice, json_op
 from agentrewind_cli.errors import EXIT_CHECK_FAILED
 from agentrewind_cli.explore.compare import CompareOptions, Comparing
 from agentrewind_cli.views import comparison
-from agentrewind_cli.views.progress import progress_bar
-from agentrewind_cli.views.terminal import print_json, say
+from agentrewind_cli.views.terminal import print_json, progress_bar, say
 
 
 @click.command("compare")

@@ -4,7 +4,7 @@ from itertools import chain, islice
 
 import click
 
-from agentrewind_cli.analysis.grep_sweep import GrepSweep
+from agentrewind_cli.analysis.grep import GrepSweep
 from agentrewind_cli.analysis.steps import RowFilter
 from agentrewind_cli.commands.flags import gathered
 from agentrewind_cli.commands.flags.many import SessionsChoice, selected, sessions_choice

@@ -4,8 +4,7 @@ from agentrewind_cli.commands.flags import gathered
 from agentrewind_cli.commands.flags.running import recording_options, upstream_option
 from agentrewind_cli.commands.flags.sessions import json_option, store_option
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.program.child import Streams
-from agentrewind_cli.program.command import Program
+from agentrewind_cli.program.child import Program, Streams
 from agentrewind_cli.run.carried_options import carried_options, kept_streams, replaced_by
 from agentrewind_cli.run.launch import ActiveRun
 from agentrewind_cli.run.planning import RecordOptions, plan_record

@@ -19,7 +19,7 @@ from agentrewind_cli.errors import EXIT_CHECK_FAILED, EXIT_DRIFT, RewindError
 from agentrewind_cli.explore.search.actions import Action, Candidate, actions_of, parse_candidate, read_candidates
 from agentrewind_cli.explore.search.manifest import Found, Metric, find_manifest, read_manifest
 from agentrewind_cli.explore.search.promote import promote
-from agentrewind_cli.explore.search.ranking import METRIC_ALIASES
+from agentrewind_cli.explore.search.report import METRIC_ALIASES
 from agentrewind_cli.explore.search.searching import Searching, SearchLimits, SearchOptions
 from agentrewind_cli.explore.search.strategies import ALIASES, STRATEGIES, StrategySettings
 from agentrewind_cli.session import jsonio

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from agentrewind_cli.commands.flags import gathered, running
 from agentrewind_cli.commands.flags.sessions import json_option, open_selected, store_option
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.program.command import Program
+from agentrewind_cli.program.child import Program
 from agentrewind_cli.program.environment import Variables
-from agentrewind_cli.program.signals import ends_a_process, handling_signals
+from agentrewind_cli.program.process import ends_a_process, handling_signals
 from agentrewind_cli.run.carried_options import carried_options, replaced_by
 from agentrewind_cli.run.launch import LOOPBACK, ActiveRun
 from agentrewind_cli.run.planning import RecordOptions, ReplayOptions, plan_record, plan_replay

@@ -4,8 +4,7 @@ from functools import partial
 
 import click
 
-from agentrewind_cli.analysis.stats.cluster import run_on_cluster
-from agentrewind_cli.analysis.stats.jobs import gather, run_here
+from agentrewind_cli.analysis.stats.jobs import gather, run_here, run_on_cluster
 from agentrewind_cli.commands.flags.many import SessionsChoice, selected, sessions_choice
 from agentrewind_cli.commands.flags.sessions import cluster_named, executor_option, json_option, say_skipped
 from agentrewind_cli.executors import local_executor

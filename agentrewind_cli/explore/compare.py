@@ -22,7 +22,7 @@ from agentrewind_cli.explore.fork.report import total_spend
 from agentrewind_cli.gateway.destination import Destination
 from agentrewind_cli.gateway.source import Source
 from agentrewind_cli.installed import installed
-from agentrewind_cli.program.command import Program
+from agentrewind_cli.program.child import Program
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import JsonStruct, ModelCall, Reply, Request, ToolRequest
 from agentrewind_cli.session.model import Session

@@ -13,7 +13,7 @@ from agentrewind_cli.errors import Say
 from agentrewind_cli.gateway.destination import Destination
 from agentrewind_cli.gateway.routes import Routes
 from agentrewind_cli.gateway.source import Source
-from agentrewind_cli.program.command import Program
+from agentrewind_cli.program.child import Program
 from agentrewind_cli.session.events import Event
 from agentrewind_cli.store.recorder import Recorder
 

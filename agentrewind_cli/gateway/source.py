@@ -22,7 +22,7 @@ from agentrewind_cli.errors import RewindError, Say
 from agentrewind_cli.gateway.proxy import hosts
 from agentrewind_cli.gateway.routes import Route, Routes, host_of, is_own_origin
 from agentrewind_cli.installed import installed
-from agentrewind_cli.program.command import Program
+from agentrewind_cli.program.child import Program
 from agentrewind_cli.program.environment import Variables, recorded_variables
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import HttpCall, Request

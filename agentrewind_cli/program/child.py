@@ -7,14 +7,28 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.program.command import Program
-from agentrewind_cli.program.process import Process
-from agentrewind_cli.program.signals import ENDING_SIGNALS, ends_a_process, handling_signals, is_sent_by_terminal
+from agentrewind_cli.program.process import (
+    ENDING_SIGNALS,
+    Process,
+    ends_a_process,
+    handling_signals,
+    is_sent_by_terminal,
+)
 from agentrewind_cli.program.streams import InputFeed, OutputTee
+
+
+class Program(Struct, kw_only=True):
+    """The command is empty if the caller runs the program itself, as with `serve` and the SDK."""
+
+    command: list[str] = []
+    folder: Path = field(default_factory=Path.cwd)
+    environ: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
+
 
 _KILL_AFTER_S = 10
 

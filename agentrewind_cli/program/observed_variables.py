@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from agentrewind_cli.config.env_files import EnvFiles
-from agentrewind_cli.program.command import Program
+from agentrewind_cli.program.child import Program
 from agentrewind_cli.program.environment import secret_variables
 from agentrewind_cli.store.recorder import Recorder
 

@@ -10,7 +10,7 @@ from agentrewind_cli.errors import DamagedSession, Say
 from agentrewind_cli.gateway.routes import is_own_origin
 from agentrewind_cli.gateway.source import Source
 from agentrewind_cli.installed import installed
-from agentrewind_cli.program.command import Program
+from agentrewind_cli.program.child import Program
 from agentrewind_cli.run.planning import RecordOptions
 from agentrewind_cli.session.placeholders import restore_value
 from agentrewind_cli.store.folder import Store, check_id

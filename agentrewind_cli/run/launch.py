@@ -15,7 +15,7 @@ from agentrewind_cli.program.child import Child, Streams
 from agentrewind_cli.program.draw_folder import DrawFolder, automatic_draws
 from agentrewind_cli.program.environment import applied
 from agentrewind_cli.program.observed_variables import VariableObserver
-from agentrewind_cli.program.signals import ends_a_process, handling_signals
+from agentrewind_cli.program.process import ends_a_process, handling_signals
 from agentrewind_cli.program.streams import InputFeed
 from agentrewind_cli.run.outcome import RunOutcome
 from agentrewind_cli.run.output import compare_output

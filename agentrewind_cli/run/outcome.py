@@ -1,26 +1,86 @@
-"""How a run ended."""
+"""How a run ended, and what `record` and `replay` print about it with --json."""
 
 import shlex
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from agentrewind_cli.engine.drift import Drift
+from agentrewind_cli.engine.differences import Difference
+from agentrewind_cli.engine.drift import Drift, DriftKind
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, EXIT_DRIFT, EXIT_USAGE
-from agentrewind_cli.run.reports import (
-    BlockedAddress,
-    BypassedHost,
-    OutcomeName,
-    RecordReport,
-    ReplayReport,
-    ReportedDrift,
-)
 from agentrewind_cli.session.meta import Meta
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.reader import StoredSession
+
+OutcomeName = Literal["ok", "drift", "forked", "error", "stopped"]
+
+
+class BypassedHost(Struct):
+    """A provider's host that the program reached without the gateway. --intercept records it."""
+
+    host: str
+    connections: int
+
+
+class BlockedAddress(Struct):
+    """An address to which the guard refused to connect."""
+
+    address: str
+    attempts: int
+
+
+class ReportedDrift(Struct):
+    """`suggestion` is an `ignore` command, if every difference is surely noise."""
+
+    kind: DriftKind
+    message: str
+    step: int | None
+    site: str
+    differences: list[Difference]
+    suggestion: str
+
+
+class RecordReport(Struct, rename="camel"):
+    """`ok` is false if the recording is incomplete, or did not replace the old one. `redacted` counts secrets."""
+
+    ok: bool
+    id: str
+    path: str
+    child_exit: int | None
+    steps: int
+    model_calls: int
+    tool_calls: int
+    redacted: int
+    bypassed: list[BypassedHost]
+
+
+class ReplayReport(Struct, rename="camel"):
+    """`ok` is the verdict of `verify`, and `reason` says why it is false. `outcome` is only about the calls.
+
+    `stdoutMatches` is null if there is nothing to compare. `forgiven` counts the differences that a rule allows, by
+    rule. `placeholders` counts the secrets that the program did not get, because the vault is missing. `drifts` has
+    the first 100. `child` is the path of the fork that a passthrough made.
+    """
+
+    ok: bool
+    reason: str
+    outcome: OutcomeName
+    session: str
+    child_exit: int | None
+    recorded_exit: int | None
+    stdout_matches: bool | None
+    forgiven: dict[str, int]
+    served: int
+    placeholders: int
+    live_calls: int
+    drifts: list[ReportedDrift]
+    unused_steps: list[int]
+    blocked: list[BlockedAddress]
+    child: str | None
+    forked_at_step: int | None
 
 
 class RunOutcome(Struct, kw_only=True):

@@ -9,8 +9,8 @@ from agentrewind_cli.engine.matching.matcher import is_askable
 from agentrewind_cli.gateway.source import Source
 from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.adoption import adoptions_of
 from agentrewind_cli.session.events import Event
+from agentrewind_cli.session.meta import adoptions_of
 
 _Blur = Callable[[str], tuple[str, list[str]]]
 """A function that removes one kind of noise. It returns the new text and the values that it removed."""

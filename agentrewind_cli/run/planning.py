@@ -16,7 +16,7 @@ from agentrewind_cli.gateway.routes import Routes, host_of
 from agentrewind_cli.gateway.source import Source, check_replayable, live_routes
 from agentrewind_cli.installed import installed
 from agentrewind_cli.program import environment
-from agentrewind_cli.program.command import Program
+from agentrewind_cli.program.child import Program
 from agentrewind_cli.program.draw_folder import capture_for
 from agentrewind_cli.run import proxy_variables as proxy
 from agentrewind_cli.session.meta import Meta, Parent

@@ -10,7 +10,7 @@ from agentrewind_cli.engine.reading import codec_of
 from agentrewind_cli.errors import DamagedSession, RewindError
 from agentrewind_cli.gateway.source import check_replayable
 from agentrewind_cli.installed import installed
-from agentrewind_cli.program.command import Program
+from agentrewind_cli.program.child import Program
 from agentrewind_cli.session.events import HttpCall, ToolCall
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore_value

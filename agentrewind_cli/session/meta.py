@@ -4,6 +4,7 @@ import time
 from datetime import UTC, datetime
 from typing import Any
 
+import msgspec
 from msgspec import field
 
 from agentrewind_cli.session.events import JsonStruct
@@ -123,3 +124,23 @@ class Meta(JsonStruct, kw_only=True):
     def stopped_by(self) -> str:
         """The signal from outside that ended the program, if one did."""
         return {129: "SIGHUP", 130: "Ctrl-C", 137: "SIGKILL", 143: "SIGTERM"}.get(self.exit_status or 0, "")
+
+
+ADOPT_KEY = "adopt"
+"""The key of the adoptions in `meta.extra`."""
+
+
+class Adoption(JsonStruct, kw_only=True):
+    step: int
+    """The first call that has the change."""
+    what: str
+    """What has changed: `system prompt` or `model`."""
+    old: str
+    new: str
+
+
+def adoptions_of(meta: Meta) -> list[Adoption]:
+    try:
+        return msgspec.convert(meta.extra.get(ADOPT_KEY, []), list[Adoption])
+    except msgspec.ValidationError:
+        return []

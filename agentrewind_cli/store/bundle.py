@@ -7,18 +7,20 @@ import io
 import os
 import shutil
 import tarfile
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
 import msgspec
 import zstandard
+from msgspec import Struct
 
 from agentrewind_cli.errors import DamagedSession, RewindError
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import JsonStruct
 from agentrewind_cli.session.limits import MAX_SMALL_FILE_SIZE, MAX_UNPACKED_SIZE
-from agentrewind_cli.store import remote
+from agentrewind_cli.store import bundle, remote
 from agentrewind_cli.store.annotations import ANNOTATIONS_FILE, as_lines, read_annotations
 from agentrewind_cli.store.blobs import BLOB_NAME
 from agentrewind_cli.store.files import replacing_file, scratch_folder
@@ -31,7 +33,7 @@ from agentrewind_cli.store.folder import (
     is_session,
     relative_folder,
 )
-from agentrewind_cli.store.opened_bundle import BundledSession
+from agentrewind_cli.store.opened_bundle import BundledSession, address
 from agentrewind_cli.store.reader import EVENTS_FILE, META_FILE, StoredSession
 from agentrewind_cli.store.remote import address_of
 from agentrewind_cli.store.replacing import drafting, put_in_place
@@ -255,3 +257,30 @@ def _open(content: bytes | Path) -> io.BufferedReader | io.BytesIO:
 def _measure(content: bytes | Path) -> ManifestFile:
     with _open(content) as file:
         return ManifestFile(sha256=hashlib.file_digest(file, "sha256").hexdigest(), size=file.seek(0, os.SEEK_END))
+
+
+class PackedSession(Struct, frozen=True):
+    data: bytes
+    address: str
+    """The path or URL of the original."""
+
+    @staticmethod
+    def of(session: StoredSession) -> "PackedSession":
+        bundle.pack(session, out := io.BytesIO())
+        return PackedSession(out.getvalue(), address(session))
+
+    def extract(self, path: Path, folder: Path) -> StoredSession:
+        """Unpacks it as a session at `path`, whose command runs in `folder`."""
+        path.mkdir(parents=True)
+        name = bundle.extract(io.BytesIO(self.data), path, self.address, cwd=relative_folder(folder, path))
+        return BundledSession(path, Path(self.address), name, self.address)
+
+    @contextlib.contextmanager
+    def opened(self, folder: Path) -> Iterator[StoredSession]:
+        with tempfile.TemporaryDirectory(prefix="agentrewind-packed-") as scratch:
+            yield self.extract(Path(scratch, "session"), folder)
+
+
+def check_project(folder: Path) -> None:
+    if not folder.is_dir():
+        raise RewindError(f"The worker has no folder {folder}.", "Give every worker the project at the same path.")

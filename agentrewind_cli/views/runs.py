@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from agentrewind_cli.run.outcome import RunOutcome
-from agentrewind_cli.session.adoption import Adoption, adoptions_of
 from agentrewind_cli.session.events import KIND_NAMES
+from agentrewind_cli.session.meta import Adoption, adoptions_of
 from agentrewind_cli.views.drift import print_drift, print_drift_report
 from agentrewind_cli.views.suggestions import PROGRAM, suggested
 from agentrewind_cli.views.terminal import count_of, say
 
 if TYPE_CHECKING:
-    from agentrewind_cli.explore.verify.results import VerifyResult
+    from agentrewind_cli.explore.verify.check import VerifyResult
 
 _HOSTS_NAMED = 5
 _NOTHING_CAPTURED = """\

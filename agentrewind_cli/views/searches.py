@@ -6,9 +6,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from agentrewind_cli.views import forks
-from agentrewind_cli.views.progress import progress_bar
 from agentrewind_cli.views.suggestions import suggested
-from agentrewind_cli.views.terminal import count_of, one_line, print_fields, print_table, say
+from agentrewind_cli.views.terminal import count_of, one_line, print_fields, print_table, progress_bar, say
 
 if TYPE_CHECKING:
     from agentrewind_cli.explore.search.actions import Action

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from agentrewind_cli.explore.verify.results import Skipped, Verification, VerifyResult
+from agentrewind_cli.explore.verify.check import Skipped, Verification, VerifyResult
 from agentrewind_cli.views.drift import drift_lines
 from agentrewind_cli.views.runs import forgiven, how_to_adopt, without_vault
 from agentrewind_cli.views.terminal import count_of, one_line, plain, print_styled, say

@@ -5,8 +5,7 @@ from statistics import fmean
 
 import pytest
 
-from agentrewind_cli.explore.bisect.posterior import Posterior
-from agentrewind_cli.explore.bisect.probing import Probing
+from agentrewind_cli.explore.bisect.posterior import Posterior, Probing
 
 
 def bisected(calls, ending_at, **options):

@@ -12,7 +12,7 @@ import pytest
 
 import agentrewind
 from agentrewind.plugin import Reply, ToolRequest
-from agentrewind_cli.store.packed import PackedSession
+from agentrewind_cli.store.bundle import PackedSession
 from support.agents import meta, record
 from support.client import ask, message
 from support.forks import CONVERSATION, Relay, echo

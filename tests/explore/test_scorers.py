@@ -7,8 +7,7 @@ from agentrewind.plugin import Body, Reply, Request, Scorer, ToolRequest, Usage,
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.explore.fork.report import no_spend
 from agentrewind_cli.explore.scorers import goals, programs
-from agentrewind_cli.explore.scorers.evidence import Evidence
-from agentrewind_cli.explore.scorers.score import ScoringFailed
+from agentrewind_cli.explore.scorers.evidence import Evidence, ScoringFailed
 from agentrewind_cli.explore.scorers.scoring import _plain_path
 from agentrewind_cli.installed import installed
 from support.agents import record, stored_bytes

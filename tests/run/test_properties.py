@@ -12,7 +12,7 @@ import pytest
 from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
-from agentrewind_cli.program.command import Program
+from agentrewind_cli.program.child import Program
 from agentrewind_cli.run.launch import ActiveRun
 from agentrewind_cli.run.planning import RecordOptions, ReplayOptions, plan_record, plan_replay
 from agentrewind_cli.store import bundle

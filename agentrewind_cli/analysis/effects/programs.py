@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from agentrewind_cli.analysis.effects.command import UNKNOWN_TEXT, Command, Redirect
 from agentrewind_cli.analysis.effects.effect import Effect, EffectKind
-from agentrewind_cli.analysis.effects.patch_text import patch_changes
 from agentrewind_cli.analysis.effects.sed import Sed, perl_as_sed
 from agentrewind_cli.analysis.effects.words import CommandArguments, Word, located
+from agentrewind_cli.analysis.tool_kinds import patch_changes
 from agentrewind_cli.session.events import FileChange
 
 _HARMLESS = (

@@ -3,7 +3,8 @@
 import hashlib
 from array import array
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
+from pathlib import Path
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -13,6 +14,9 @@ from agentrewind_cli.analysis.sweep import identity, opened, rows_in
 from agentrewind_cli.analysis.timeline import Row
 from agentrewind_cli.errors import RewindError, Say
 from agentrewind_cli.session.model import Session
+from agentrewind_cli.store.bundle import PackedSession
+from agentrewind_cli.store.folder import is_session
+from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.store.selectors import is_fork
 from agentrewind_cli.store.session_filter import SessionFilter
 from agentrewind_cli.store.sources import SessionFile
@@ -146,3 +150,39 @@ def _repeats(results: list[StatsResult]) -> dict[int, dict[str, set[int]]]:
             repeats.setdefault(index, {})[id] = shared
         running.append((own.end, index, events))
     return repeats
+
+
+def run_on_cluster(cluster: Executor, jobs: list[Job]) -> list[StatsResult]:
+    """A job that a worker cannot do is done here. An example is a log that the worker's disk does not have."""
+    futures = [_send(cluster, job) for job in jobs]
+    return [(future and future.result()) or run_job(job) for job, future in zip(jobs, futures, strict=True)]
+
+
+def _send(cluster: Executor, job: Job) -> Future[StatsResult | None] | None:
+    path = job.file.path
+    if not is_session(path):
+        return cluster.submit(_run_if_shared, job, _stamp(path))
+    try:
+        session = StoredSession(path)
+        if not job.wanted.has_session(session):
+            return None
+        return cluster.submit(_run_packed, job, PackedSession.of(session), session.folder)
+    except (RewindError, OSError):
+        return None
+
+
+def _run_if_shared(job: Job, stamp: tuple[int, int] | None) -> StatsResult | None:
+    return run_job(job) if stamp and stamp == _stamp(job.file.path) else None
+
+
+def _run_packed(job: Job, packed: PackedSession, folder: Path) -> StatsResult | None:
+    try:
+        with packed.opened(folder) as session:
+            add_session(result := StatsResult(), session, job)
+    except (RewindError, OSError):
+        return None
+    return result
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    return (path.stat().st_size, path.stat().st_mtime_ns) if path.exists() else None

@@ -13,14 +13,12 @@ from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.engine.fork import ForkPoint
 from agentrewind_cli.errors import EXIT_DRIFT, RewindError, Say
 from agentrewind_cli.explore import Count, Probability
-from agentrewind_cli.explore.bisect.posterior import Posterior
-from agentrewind_cli.explore.bisect.probing import ProbeResult, Probing
+from agentrewind_cli.explore.bisect.posterior import Posterior, ProbeResult, Probing
 from agentrewind_cli.explore.fork.forking import Forking, Runner
 from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.explore.fork.report import no_spend, total_spend
 from agentrewind_cli.explore.rollouts.trials import Pace, Trial, Trials
-from agentrewind_cli.explore.scorers.evidence import Evidence
-from agentrewind_cli.explore.scorers.score import Score, ScoringFailed
+from agentrewind_cli.explore.scorers.evidence import Evidence, Score, ScoringFailed
 from agentrewind_cli.explore.scorers.scoring import GoalOptions, Scoring
 from agentrewind_cli.explore.search.manifest import SEARCHES
 from agentrewind_cli.installed import installed

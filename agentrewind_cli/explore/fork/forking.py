@@ -25,8 +25,7 @@ from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.gateway.routes import Routes
 from agentrewind_cli.gateway.source import Source, check_replayable, live_routes
 from agentrewind_cli.installed import installed
-from agentrewind_cli.program.child import Streams
-from agentrewind_cli.program.command import Program
+from agentrewind_cli.program.child import Program, Streams
 from agentrewind_cli.run.launch import ActiveRun
 from agentrewind_cli.run.outcome import RunOutcome
 from agentrewind_cli.run.planning import child_recorder, plan_fork

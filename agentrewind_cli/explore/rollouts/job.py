@@ -21,8 +21,8 @@ from agentrewind_cli.run.outcome import RunOutcome
 from agentrewind_cli.run.rerun import program_for
 from agentrewind_cli.run.unattended import is_crash, run_quietly
 from agentrewind_cli.session.model import Session
+from agentrewind_cli.store.bundle import PackedSession, check_project
 from agentrewind_cli.store.folder import amend_meta
-from agentrewind_cli.store.packed import PackedSession, check_project
 from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.store.replacing import drafting
 

@@ -26,8 +26,7 @@ from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.explore.fork.report import no_spend
 from agentrewind_cli.explore.rollouts.job import Rollout, RolloutResult, run_rollout, store_remote_child
 from agentrewind_cli.explore.rollouts.outages import outage_in
-from agentrewind_cli.explore.scorers.evidence import Evidence
-from agentrewind_cli.explore.scorers.score import Score, ScoringFailed
+from agentrewind_cli.explore.scorers.evidence import Evidence, Score, ScoringFailed
 from agentrewind_cli.explore.scorers.scoring import Scoring
 from agentrewind_cli.installed import installed
 from agentrewind_cli.program.child import stopping_children

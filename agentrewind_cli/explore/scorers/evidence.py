@@ -1,6 +1,7 @@
-"""What a scorer sees of a run. It is read from the stored session, so secrets are placeholders."""
+"""What a scorer sees of a run, and what it answers. The run is read from its session, so it has no secrets."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -8,6 +9,7 @@ from msgspec import Struct
 
 from agentrewind_cli.analysis.cost import Spend
 from agentrewind_cli.analysis.timeline import Row
+from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import ModelCall, ToolCall
 
 
@@ -79,3 +81,33 @@ def _step(row: Row) -> dict[str, Any]:
     asked = [{"name": call.name, "args": call.args} for call in row.reply.tool_calls] if row.reply else []
     text = row.reply.text if row.reply else ""
     return common | {"model": row.model, "text": text, "toolCalls": asked, "error": row.error}
+
+
+class ScoringFailed(Exception):
+    """One run could not be scored. The other runs can continue."""
+
+    def __init__(self, problem: str, judge_usage: Spend | None = None) -> None:
+        super().__init__(problem)
+        self.judge_usage = judge_usage
+
+
+class Score(Struct, kw_only=True):
+    value: float
+    reason: str = ""
+    metadata: Any = None
+    passed: bool | None = None
+    """A scorer sets this if it decides by itself what passes."""
+    judge_usage: Spend | None = None
+
+    @staticmethod
+    def of(answer: object, scorer: str) -> "Score":
+        """Converts a scorer's answer, which is a number or an object with `score`."""
+        fields = answer if isinstance(answer, Mapping) else {"score": answer}
+        value = fields.get("score")
+        if not isinstance(value, int | float) or not math.isfinite(value):
+            raise ScoringFailed(f"{scorer} gave {answer!r:.80}, not a finite number or {{score, reason}}.")
+        try:
+            metadata = jsonio.loads(jsonio.dumps(fields.get("metadata")))
+        except (TypeError, ValueError):
+            raise ScoringFailed(f"The metadata that {scorer} gave is not JSON.") from None
+        return Score(value=float(value), reason=str(fields.get("reason") or ""), metadata=metadata)

@@ -19,9 +19,8 @@ from agentrewind_cli.engine.interfaces import Codec
 from agentrewind_cli.engine.redaction import Rules, shown
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.fork import live
-from agentrewind_cli.explore.scorers.evidence import Evidence
+from agentrewind_cli.explore.scorers.evidence import Evidence, Score, ScoringFailed
 from agentrewind_cli.explore.scorers.goals import json_in
-from agentrewind_cli.explore.scorers.score import Score, ScoringFailed
 from agentrewind_cli.gateway.destination import Destination
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import JsonStruct, ModelCall, Prompt, PromptMessage, Reply, ToolSpec

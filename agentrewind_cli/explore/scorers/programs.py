@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.explore.scorers.evidence import Evidence
-from agentrewind_cli.explore.scorers.score import Score, ScoringFailed
+from agentrewind_cli.explore.scorers.evidence import Evidence, Score, ScoringFailed
 from agentrewind_cli.installed import installed
 from agentrewind_cli.session import jsonio
 

@@ -13,10 +13,9 @@ from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.fork import live
 from agentrewind_cli.explore.fork.forking import Forking
 from agentrewind_cli.explore.scorers import goals
-from agentrewind_cli.explore.scorers.evidence import Evidence
+from agentrewind_cli.explore.scorers.evidence import Evidence, Score
 from agentrewind_cli.explore.scorers.judge import Grader, Judge, Rubric
 from agentrewind_cli.explore.scorers.programs import ScoreFunction, scorer_for
-from agentrewind_cli.explore.scorers.score import Score
 from agentrewind_cli.session.events import Prompt, Request
 from agentrewind_cli.store.folder import Store
 

@@ -18,9 +18,8 @@ from agentrewind_cli.explore.search.actions import Action, slug
 from agentrewind_cli.explore.search.manifest import Node, SearchManifest, find_manifest, manifests_named, read_manifest
 from agentrewind_cli.explore.search.searching import SEARCH_KEY
 from agentrewind_cli.installed import installed
-from agentrewind_cli.session.adoption import ADOPT_KEY, Adoption
 from agentrewind_cli.session.events import Event, JsonStruct, ModelCall, Request
-from agentrewind_cli.session.meta import iso_time
+from agentrewind_cli.session.meta import ADOPT_KEY, Adoption, iso_time
 from agentrewind_cli.store.folder import Store, check_id, is_session, relative_folder
 from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.store.replacing import drafting, put_in_place

@@ -22,8 +22,7 @@ from agentrewind_cli.explore.scorers.scoring import GoalOptions, Scoring
 from agentrewind_cli.explore.search import manifest as manifests
 from agentrewind_cli.explore.search.actions import Action
 from agentrewind_cli.explore.search.manifest import Diagnostics, Limits, Metric, Node, SearchManifest, StoppedReason
-from agentrewind_cli.explore.search.ranking import best_node, ranked_branches
-from agentrewind_cli.explore.search.report import SearchPlan, SearchReport
+from agentrewind_cli.explore.search.report import SearchPlan, SearchReport, best_node, ranked_branches
 from agentrewind_cli.explore.search.strategies import Branch, Choice, Sample, StrategySettings, Tree, strategy_for
 from agentrewind_cli.installed import installed
 from agentrewind_cli.session.events import ModelCall

@@ -1,4 +1,4 @@
-"""Verifies one session. It needs only a `VerifyJob`, so it can run in a thread or on another machine."""
+"""The test of one session, and its result. It needs only its `VerifyJob`, so it can run on another machine."""
 
 import time
 from collections.abc import Callable
@@ -10,20 +10,54 @@ from msgspec.structs import replace
 
 from agentrewind_cli.analysis.doctor.problems import problems_of
 from agentrewind_cli.config.secret_rules import secret_rules
+from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.engine.redaction import shown
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.explore.verify.results import VerifyResult
 from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.installed import installed
-from agentrewind_cli.program.command import Program
+from agentrewind_cli.program.child import Program
 from agentrewind_cli.run.outcome import RunOutcome
 from agentrewind_cli.run.planning import ReplayOptions, plan_replay
 from agentrewind_cli.run.rerun import program_for
 from agentrewind_cli.run.unattended import run_quietly
-from agentrewind_cli.session.adoption import adoptions_of
+from agentrewind_cli.session.meta import Adoption, adoptions_of
 from agentrewind_cli.store.folder import Store
 from agentrewind_cli.store.opened_bundle import address
 from agentrewind_cli.store.reader import StoredSession
+
+
+class VerifyResult(Struct, kw_only=True, rename="camel"):
+    """`reason` is empty for a session that passed. `output` is the end of a failed program's stderr, redacted."""
+
+    id: str
+    ok: bool = False
+    reason: str = ""
+    path: str
+    updated: bool = False
+    seconds: float = 0
+    child_exit: int | None = None
+    drifts: list[Drift] = []
+    output: str = ""
+    forgiven: dict[str, int] = {}
+    placeholders: int = 0
+    """Counts the secrets that the program got as placeholders, because the vault was missing."""
+    stand_in_uuids: int = 0
+    stdout_matches: bool | None = None
+    adopt: list[Adoption] = []
+    """If a promoted case drifted, this lists what the program must send to pass it."""
+
+
+class Skipped(Struct, kw_only=True):
+    id: str
+    reason: str
+    path: str
+
+
+class Verification(Struct, kw_only=True):
+    ok: bool
+    sessions: list[VerifyResult]
+    skipped: list[Skipped]
+
 
 _DIFF_LINES = 30
 

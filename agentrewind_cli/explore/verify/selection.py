@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.explore.verify.results import Skipped, Verification, VerifyResult
+from agentrewind_cli.explore.verify.check import Skipped, Verification, VerifyResult
 from agentrewind_cli.store.folder import Store, is_session
 from agentrewind_cli.store.opened_bundle import source_path
 from agentrewind_cli.store.reader import StoredSession

@@ -8,14 +8,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from agentrewind_cli.errors import RewindError, Say
-from agentrewind_cli.explore.verify.check import VerifyJob, run_check
-from agentrewind_cli.explore.verify.results import VerifyResult
+from agentrewind_cli.explore.verify.check import VerifyJob, VerifyResult, run_check
 from agentrewind_cli.explore.verify.selection import Selection
 from agentrewind_cli.explore.verify.update import is_outdated, rival_of, updated
 from agentrewind_cli.program.child import stopping_children
 from agentrewind_cli.run.rerun import program_for
+from agentrewind_cli.store.bundle import PackedSession, check_project
 from agentrewind_cli.store.opened_bundle import address
-from agentrewind_cli.store.packed import PackedSession, check_project
 from agentrewind_cli.store.reader import StoredSession
 
 _SENT_AT_ONCE = 512

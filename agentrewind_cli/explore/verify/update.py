@@ -8,8 +8,7 @@ from msgspec.structs import replace
 from agentrewind_cli.engine.allowance import Allowance, Budget, usual_max_calls
 from agentrewind_cli.engine.redaction import shown
 from agentrewind_cli.errors import RewindError, Say
-from agentrewind_cli.explore.verify.check import VerifyJob
-from agentrewind_cli.explore.verify.results import VerifyResult
+from agentrewind_cli.explore.verify.check import VerifyJob, VerifyResult
 from agentrewind_cli.gateway.source import Source, live_routes
 from agentrewind_cli.program import environment
 from agentrewind_cli.run.carried_options import carried_options, kept_streams

@@ -8,9 +8,8 @@ import msgspec
 from agentrewind_cli.gateway.call_site import CallSite
 from agentrewind_cli.gateway.http.server_connection import Incoming, Responder
 from agentrewind_cli.gateway.protocol import binary, messages
-from agentrewind_cli.gateway.protocol.deciding import decide, log_event
 from agentrewind_cli.gateway.protocol.messages import Refused
-from agentrewind_cli.gateway.protocol.tools import Tools
+from agentrewind_cli.gateway.protocol.tools import Tools, decide, log_event
 from agentrewind_cli.gateway.state import RunState
 from agentrewind_cli.program.client.connection import LIVE_SOURCES
 from agentrewind_cli.program.environment import is_steering

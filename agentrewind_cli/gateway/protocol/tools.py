@@ -11,11 +11,10 @@ from msgspec.structs import replace
 
 from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.engine.matching.shapes import OBJECT
-from agentrewind_cli.engine.policies import Serve
+from agentrewind_cli.engine.policies import Refuse, Serve
 from agentrewind_cli.engine.reading import codec_of
 from agentrewind_cli.gateway.call_site import CallSite
 from agentrewind_cli.gateway.playback import await_hang_up
-from agentrewind_cli.gateway.protocol.deciding import decide
 from agentrewind_cli.gateway.protocol.messages import (
     InputReading,
     Refused,
@@ -30,6 +29,24 @@ from agentrewind_cli.gateway.protocol.messages import (
 from agentrewind_cli.gateway.state import RunState, elapsed_ms
 from agentrewind_cli.program.client.standard_input import identity
 from agentrewind_cli.session.events import Event, HttpCall, ToolCall
+
+
+async def decide(run: RunState, ask: Event) -> Serve | None:
+    """The recorded answer, or None if the call goes live. Raises Refused on drift."""
+    decision = await run.decide(ask)
+    if isinstance(decision, Refuse):
+        step = "" if decision.drift.step is None else f" at step {decision.drift.step}"
+        raise Refused("drift", f"Drift{step}: {decision.drift.message}")
+    return decision if isinstance(decision, Serve) else None
+
+
+def log_event(run: RunState, event: Event, served: Serve | None = None) -> None:
+    """Begins and ends an event that takes no time."""
+    run.begin(event)
+    run.end(event)
+    if served:
+        run.order.finish(served.event)
+
 
 _INPUT = "stdin"
 """The key of standard input, both in a call's arguments and in its `extra`."""

@@ -16,8 +16,7 @@ from typing import IO, Any
 
 from agentrewind_cli.program.client.connection import HeaderMap, JsonAnswer, ask, environment_inside, possible_secrets
 from agentrewind_cli.program.client.standard_input import Input, identity, standard_input
-from agentrewind_cli.program.process import Process, write_all
-from agentrewind_cli.program.signals import ends_a_process, handling_signals, is_sent_by_terminal
+from agentrewind_cli.program.process import Process, ends_a_process, handling_signals, is_sent_by_terminal, write_all
 
 _STREAMS = {1: "stdout", 2: "stderr"}
 _SHELLS = ("sh", "bash", "zsh", "dash", "ksh")

@@ -5,27 +5,80 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from itertools import dropwhile
 from typing import Any
 
 import msgspec
 
 from agentrewind_cli import __version__
-from agentrewind_cli.analysis.diff.sessions import Outline
+from agentrewind_cli.analysis.diff.sessions import FieldDifference, Outline, StepChange, diff_sessions, paired
 from agentrewind_cli.analysis.effects.destruction import with_hints
 from agentrewind_cli.analysis.redacted import RedactedSession, with_all_secrets_known
 from agentrewind_cli.analysis.steps import with_turns
 from agentrewind_cli.analysis.summary import Summary
 from agentrewind_cli.analysis.timeline import folded, timeline
 from agentrewind_cli.analysis.transcript import transcript
+from agentrewind_cli.engine.differences import word_edits
 from agentrewind_cli.engine.redaction import Redactor, Rules
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.events import JsonStruct
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.annotations import Annotation
-from agentrewind_cli.views.report.comparisons import RunComparison, compare
 from agentrewind_cli.views.report.rows import ReportRow, report_row
 from agentrewind_cli.views.report.texts import Stored, Texts
+
+_Edits = tuple[str, list[tuple[int, int]]]
+"""A field's name, and its `word_edits`. Each piece of text is given as its number in the table of texts."""
+
+
+class StepPair(JsonStruct, kw_only=True):
+    a: int | None
+    b: int | None
+    change: str = ""
+    summary: str = ""
+    edits: list[int] = []
+    """Indexes into the comparison's `edits`. They are shared, since a changed system prompt repeats at each step."""
+
+
+class RunComparison(JsonStruct, kw_only=True, omit_defaults=False):
+    a: int
+    b: int
+    """`a` and `b` are indexes into the report's runs."""
+    shared: int
+    """How many steps come before the first difference."""
+    pairs: list[StepPair]
+    edits: list[_Edits]
+
+
+def compare(runs: tuple[int, int], a: Outline, b: Outline, texts: Texts) -> RunComparison:
+    changes = diff_sessions(a, b).changes
+    of_a = {change.a: change for change in changes if change.a is not None}
+    of_b = {change.b: change for change in changes if change.a is None}
+    known: dict[tuple[str, str, str], int] = {}
+    edits: list[_Edits] = []
+
+    def index_of(difference: FieldDifference) -> int:
+        if (key := (difference.field, difference.before, difference.after)) not in known:
+            known[key] = len(edits)
+            pieces = word_edits(difference.before, difference.after)
+            edits.append((difference.field, [(texts.add(old), texts.add(new)) for old, new in pieces]))
+        return known[key]
+
+    def pair_of(change: StepChange) -> StepPair:
+        summary = change.summary if change.change == "changed" else ""
+        found = list(map(index_of, change.differences))
+        return StepPair(a=change.a, b=change.b, change=change.change, summary=summary, edits=found)
+
+    pairs = []
+    for old, new in paired(a, b):
+        step, changes_of = (old, of_a) if old else (new, of_b)
+        if step and (change := changes_of.get(step.step)):
+            pairs.append(pair_of(change))
+        elif old and new:
+            pairs.append(StepPair(a=old.step, b=new.step))
+    rest = list(dropwhile(lambda pair: not pair.change, pairs))
+    return RunComparison(a=runs[0], b=runs[1], shared=len(pairs) - len(rest), pairs=rest, edits=edits)
 
 
 class RunData(JsonStruct, kw_only=True, omit_defaults=False):

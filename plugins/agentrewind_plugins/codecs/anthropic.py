@@ -27,11 +27,12 @@ from agentrewind_plugins.codecs.shared import (
     NO_PARAMETERS,
     SYSTEM_ROLES,
     fingerprint,
+    last_event,
+    last_frame,
     new_result,
     tool_spec,
     with_call_ids,
 )
-from agentrewind_plugins.codecs.streams import last_event, last_frame
 from agentrewind_plugins.values import Json, lines, present, without
 
 _BILLING_HEADER = "x-anthropic-billing-header"

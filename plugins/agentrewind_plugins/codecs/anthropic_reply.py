@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from agentrewind.plugin import Reply, ToolRequest, Usage, as_count, as_number, as_object, as_objects, as_text
-from agentrewind_plugins.codecs.shared import arguments_object, parse_arguments, stop_reason
-from agentrewind_plugins.codecs.streams import named_frame
+from agentrewind_plugins.codecs.shared import arguments_object, named_frame, parse_arguments, stop_reason
 from agentrewind_plugins.values import Json, count, json_text, lines, total
 
 _DELTA_FIELDS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}

@@ -20,8 +20,16 @@ from agentrewind.plugin import (
 from agentrewind_plugins.codecs import chat_reply
 from agentrewind_plugins.codecs.content import content_text, with_text
 from agentrewind_plugins.codecs.openai import OpenAICodec, write_function
-from agentrewind_plugins.codecs.shared import CACHE_MARKS, fingerprint, new_result, tool_spec, with_call_ids
-from agentrewind_plugins.codecs.streams import DONE, last_event, last_frame
+from agentrewind_plugins.codecs.shared import (
+    CACHE_MARKS,
+    DONE,
+    fingerprint,
+    last_event,
+    last_frame,
+    new_result,
+    tool_spec,
+    with_call_ids,
+)
 from agentrewind_plugins.values import Json, present, without
 
 _RESULT_ROLES = ("tool", "function")

@@ -6,8 +6,14 @@ from typing import Any
 from agentrewind.plugin import Reply, ToolRequest, Usage, as_count, as_object, as_objects, as_text, try_loads
 from agentrewind_plugins.codecs.content import content_text
 from agentrewind_plugins.codecs.openai import read_usage, write_usage
-from agentrewind_plugins.codecs.shared import arguments_text, first_alternative, parse_arguments, ran_out_of_tokens
-from agentrewind_plugins.codecs.streams import DONE_FRAME, data_frame
+from agentrewind_plugins.codecs.shared import (
+    DONE_FRAME,
+    arguments_text,
+    data_frame,
+    first_alternative,
+    parse_arguments,
+    ran_out_of_tokens,
+)
 from agentrewind_plugins.values import Json, json_text, without
 
 _USAGE_NAMES = ("prompt_tokens", "completion_tokens")

@@ -27,8 +27,15 @@ from agentrewind.plugin import (
 from agentrewind_plugins.codecs import gemini_reply
 from agentrewind_plugins.codecs.content import label
 from agentrewind_plugins.codecs.gemini_reply import member, snake_case
-from agentrewind_plugins.codecs.shared import INVENTED_IDS, SYSTEM_ROLES, fingerprint, new_result, tool_spec
-from agentrewind_plugins.codecs.streams import data_frame, last_frame
+from agentrewind_plugins.codecs.shared import (
+    INVENTED_IDS,
+    SYSTEM_ROLES,
+    data_frame,
+    fingerprint,
+    last_frame,
+    new_result,
+    tool_spec,
+)
 from agentrewind_plugins.values import Json, json_text, lines, present, without
 
 _PLAIN, _STREAMED = ":generateContent", ":streamGenerateContent"

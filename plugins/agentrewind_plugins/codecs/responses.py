@@ -21,8 +21,15 @@ from agentrewind_plugins.codecs import responses_reply
 from agentrewind_plugins.codecs.content import content_text, label, with_text
 from agentrewind_plugins.codecs.openai import OpenAICodec, write_function
 from agentrewind_plugins.codecs.responses_reply import CLIENT_CALLS, FINAL_EVENTS
-from agentrewind_plugins.codecs.shared import fingerprint, new_result, tool_spec, with_call_ids
-from agentrewind_plugins.codecs.streams import DONE, last_event, last_frame
+from agentrewind_plugins.codecs.shared import (
+    DONE,
+    fingerprint,
+    last_event,
+    last_frame,
+    new_result,
+    tool_spec,
+    with_call_ids,
+)
 from agentrewind_plugins.values import Json, lines, present, without
 
 _USUAL_ENDPOINTS = ("/responses", "/v1/responses")

@@ -6,8 +6,7 @@ from collections.abc import Collection, Iterator
 from agentrewind.plugin import Reply, ToolRequest, as_count, as_object, as_objects, as_text
 from agentrewind_plugins.codecs.content import content_text
 from agentrewind_plugins.codecs.openai import read_usage, write_usage
-from agentrewind_plugins.codecs.shared import arguments_text, parse_arguments, ran_out_of_tokens
-from agentrewind_plugins.codecs.streams import named_frame
+from agentrewind_plugins.codecs.shared import arguments_text, named_frame, parse_arguments, ran_out_of_tokens
 from agentrewind_plugins.values import Json, lines
 
 FINAL_EVENTS = ("response.completed", "response.incomplete", "response.failed")

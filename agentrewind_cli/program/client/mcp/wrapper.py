@@ -18,7 +18,7 @@ from agentrewind_cli.program.client.exec import failure_to_start
 from agentrewind_cli.program.client.mcp import messages
 from agentrewind_cli.program.client.mcp.messages import RpcMessage
 from agentrewind_cli.program.client.mcp.server_process import ServerProcess, read_lines
-from agentrewind_cli.program.signals import ends_a_process, handling_signals
+from agentrewind_cli.program.process import ends_a_process, handling_signals
 
 _SETS_UP_A_SERVER = ("initialize", "notifications/initialized", "logging/setLevel", "resources/subscribe")
 _OWN_ID = "agentrewind-"

@@ -22,9 +22,8 @@ from agentrewind.plugin import (
     as_time,
 )
 from agentrewind_plugins.loaders import calls
-from agentrewind_plugins.loaders.opencode.snapshots import tree_diffs
+from agentrewind_plugins.loaders.opencode.snapshots import Step, apply_turn_diffs, tree_diffs
 from agentrewind_plugins.loaders.opencode.storage import Messages
-from agentrewind_plugins.loaders.opencode.turn_diffs import Step, apply_turn_diffs
 from agentrewind_plugins.loaders.records import unknown
 from agentrewind_plugins.values import Json, count, elapsed, maybe_text
 

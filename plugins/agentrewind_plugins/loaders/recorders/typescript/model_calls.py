@@ -22,7 +22,7 @@ from agentrewind.plugin import (
     stream_response,
     try_loads,
 )
-from agentrewind_plugins.codecs.streams import DONE_FRAME, data_frame, named_frame
+from agentrewind_plugins.codecs.shared import DONE_FRAME, data_frame, named_frame
 from agentrewind_plugins.loaders.recorders.wire import codec_for, codec_name, model_request
 from agentrewind_plugins.values import Json, count
 
