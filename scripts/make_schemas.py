@@ -175,6 +175,16 @@ def bundle_schema() -> Schema:
     return schema
 
 
+def config_schema() -> Schema:
+    """People read this one, so each table stands in its place."""
+    schema = derived(Config)
+    tables = schema.pop("$defs")
+    for name, table in schema["properties"].items():
+        if "$ref" in table:
+            schema["properties"][name] = tables[table["$ref"].rpartition("/")[2]]
+    return schema
+
+
 def protocol_schema() -> Schema:
     """A client picks a definition by its name, so these names are public and do not follow the classes'."""
     text = json.dumps(derived(*BODIES))
@@ -185,7 +195,7 @@ def protocol_schema() -> Schema:
 
 def schemas() -> dict[str, Schema]:
     found = {
-        "config": ("agentrewind.toml", derived(Config)),
+        "config": ("agentrewind.toml", config_schema()),
         "meta": ("meta.json of a session", meta_schema()),
         "events": ("One line of events.jsonl", events_schema()),
         "search-manifest": ("searches/ID.json of a store", derived(SearchManifest)),

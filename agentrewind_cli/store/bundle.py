@@ -20,7 +20,7 @@ from agentrewind_cli.errors import DamagedSession, RewindError
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import JsonStruct
 from agentrewind_cli.session.limits import MAX_SMALL_FILE_SIZE, MAX_UNPACKED_SIZE
-from agentrewind_cli.store import bundle, remote
+from agentrewind_cli.store import remote
 from agentrewind_cli.store.annotations import ANNOTATIONS_FILE, as_lines, read_annotations
 from agentrewind_cli.store.blobs import BLOB_NAME
 from agentrewind_cli.store.files import replacing_file, scratch_folder
@@ -266,13 +266,13 @@ class PackedSession(Struct, frozen=True):
 
     @staticmethod
     def of(session: StoredSession) -> "PackedSession":
-        bundle.pack(session, out := io.BytesIO())
+        pack(session, out := io.BytesIO())
         return PackedSession(out.getvalue(), address(session))
 
     def extract(self, path: Path, folder: Path) -> StoredSession:
         """Unpacks it as a session at `path`, whose command runs in `folder`."""
         path.mkdir(parents=True)
-        name = bundle.extract(io.BytesIO(self.data), path, self.address, cwd=relative_folder(folder, path))
+        name = extract(io.BytesIO(self.data), path, self.address, cwd=relative_folder(folder, path))
         return BundledSession(path, Path(self.address), name, self.address)
 
     @contextlib.contextmanager

@@ -96,6 +96,7 @@ def _inherited_flags(words: Sequence[str]) -> list[str]:
         # A flag that the other command takes only once cannot stand for several values.
         if any(flag in each.opts and each.multiple == option.multiple for each in _parameters(words[0])):
             values = value if option.multiple else [value]
+            values = map("=".join, value.items()) if isinstance(value, dict) else values
             inherited += [flag] if option.is_flag else [word for each in values for word in (flag, str(each))]
     return inherited
 
