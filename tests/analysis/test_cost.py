@@ -66,7 +66,8 @@ print("genai_prices" in sys.modules)
     return subprocess.check_output([sys.executable, "-c", program], text=True).split()
 
 
-def test_the_library_is_imported_only_on_a_miss_and_the_cache_may_be_damaged(home):
+def test_the_library_is_imported_only_on_a_miss_and_the_cache_may_be_damaged(home, monkeypatch):
+    monkeypatch.delenv("XDG_CACHE_HOME")
     assert priced_in_a_new_process() == ["2.5", "None", "True"]
     assert priced_in_a_new_process() == ["2.5", "None", "False"]
 
@@ -77,7 +78,8 @@ def test_the_library_is_imported_only_on_a_miss_and_the_cache_may_be_damaged(hom
     assert priced_in_a_new_process() == ["2.5", "None", "True"]
 
 
-def test_a_cache_that_cannot_be_written_does_not_matter(home):
+def test_a_cache_that_cannot_be_written_does_not_matter(home, monkeypatch):
+    monkeypatch.delenv("XDG_CACHE_HOME")
     for name in (".cache", "Library"):
         (home / name).write_text("a file in place of the folder")
 
