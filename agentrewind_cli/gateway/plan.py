@@ -5,7 +5,6 @@ from typing import Literal, Protocol
 
 from msgspec import Struct
 
-from agentrewind_cli.config.file import Config
 from agentrewind_cli.engine.interfaces import Preset
 from agentrewind_cli.engine.policies import Policy
 from agentrewind_cli.engine.registry import Registry
@@ -34,7 +33,6 @@ class Plan(Struct, kw_only=True, frozen=True):
     program: Program
     policy: Policy
     registry: Registry
-    config: Config
     say: Say
     source: Source | None = None
     """The session that answers calls. A recording has none."""

@@ -61,7 +61,7 @@ class Source:
         self.say = say
         self._screening = threading.Lock()
         self._screened_for: set[str] = set()
-        if isinstance(session, StoredSession) and session.meta.events_hash not in ("", session.events_hash):
+        if isinstance(session, StoredSession) and session.was_changed:
             say(f"The events of {session.id} were changed after it was recorded.")
         self.restored = self._restored_variables(trusted=trust or not session.meta.foreign)
         """What the recording adds to today's environment."""

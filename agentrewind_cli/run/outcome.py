@@ -152,7 +152,7 @@ class RunOutcome(Struct, kw_only=True):
             return "stopped before its end"
         if not meta.finished:
             return "the recording is unfinished"
-        if isinstance(self.source, StoredSession) and meta.events_hash not in ("", self.source.events_hash):
+        if isinstance(self.source, StoredSession) and self.source.was_changed:
             return "the recording was changed after it was made"
         if self.is_empty:
             return "the recording has no steps, so it tests nothing"

@@ -2,18 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from agentrewind_cli.config.env_files import EnvFiles
 from agentrewind_cli.config.file import load_config
 from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.engine.policies import Policy, Strict, Warn
 from agentrewind_cli.engine.redaction import Rules
-from agentrewind_cli.errors import RewindError
+from agentrewind_cli.errors import RewindError, Say
+from agentrewind_cli.gateway.destination import Destination
+from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.gateway.routes import Routes, host_of
-from agentrewind_cli.gateway.source import Source, check_replayable, live_routes
+from agentrewind_cli.gateway.source import Source, check_replayable, interception, live_routes
 from agentrewind_cli.installed import installed
 from agentrewind_cli.program import environment
 from agentrewind_cli.program.child import Program
@@ -23,15 +26,6 @@ from agentrewind_cli.session.meta import Meta, Parent
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.folder import Store, check_id, new_id, relative_folder
 from agentrewind_cli.store.recorder import Recorder
-
-if TYPE_CHECKING:
-    pass
-from msgspec.structs import replace
-
-from agentrewind_cli.errors import Say
-from agentrewind_cli.gateway.destination import Destination
-from agentrewind_cli.gateway.plan import Plan
-from agentrewind_cli.gateway.source import interception
 
 DriftMode = Literal["strict", "warn", "passthrough"]
 
@@ -84,7 +78,6 @@ def plan_record(store: Store, program: Program, options: RecordOptions, say: Say
         program=program,
         policy=Policy(),
         registry=registry,
-        config=config,
         say=say,
         routes=routes,
         recorder=recorder,
@@ -105,7 +98,6 @@ def plan_replay(session: Session, store: Store, program: Program, options: Repla
         program=program,
         policy=policy(source.matcher, source.secret_rules()),
         registry=installed(),
-        config=source.config,
         say=say,
         source=source,
         speed=options.speed,
@@ -129,7 +121,6 @@ def plan_fork(
         program=source.program,
         policy=policy,
         registry=installed(),
-        config=source.config,
         say=source.say,
         source=source,
         recorder=recorder,

@@ -81,14 +81,18 @@ class StoredSession(Session):
         except (msgspec.ValidationError, UnicodeError) as error:
             raise DamagedSession(file, None, str(error)) from None
         super().__init__(path.name, path, meta)
-        self.events_hash = ""
-        """The hash of the lines, once all of them have been read."""
+        self._events_hash = ""
 
     @property
     def folder(self) -> Path:
         """The folder in which its command ran."""
         cwd = os.path.expanduser(self.meta.cwd) if self.meta.cwd.startswith("~/") else self.meta.cwd
         return (self.path.resolve().parent / cwd).resolve()
+
+    @property
+    def was_changed(self) -> bool:
+        """Whether its events differ from those that were recorded. They must have been read first."""
+        return self.meta.events_hash not in ("", self._events_hash)
 
     def events(self) -> Iterator[Event]:
         latest = {event.began: event for _, event in self._numbered()}
@@ -153,7 +157,7 @@ class StoredSession(Session):
                         yield number, line, raw.endswith(b"\n")
         except LineTooLong as error:
             raise DamagedSession(str(path), error.number, error.problem) from None
-        self.events_hash = digest.hexdigest()
+        self._events_hash = digest.hexdigest()
 
     def _event(self, record: Any, pieces: PieceReader) -> Event | None:
         if not isinstance(record, dict) or not isinstance(record.get("kind"), str):

@@ -80,15 +80,15 @@ class SessionFinder(Sources):
             if pick is not None:
                 return self.open(nth(self.logs(), pick, "`agentrewind logs` lists").place, subagents=subagents)
             selector, session_id = session_id or LATEST, None
-        places = self.locate(selector)
-        sessions = list(self.each(places, subagents)) if len(places) > 1 else self.open(places[0], subagents=subagents)
+        files = self.locate(selector)
+        sessions = list(self.each(files, subagents)) if len(files) > 1 else self.open(files[0], subagents=subagents)
         if not sessions:
             raise RewindError(f"No session in {selector} can be read.", "Run `agentrewind doctor` on it.")
         sessions.sort(key=lambda session: session.meta.created_at, reverse=True)
         if session_id is not None:
             if subagents and not any(session.id.startswith(session_id) for session in sessions):
                 # A database lists its sub-agents as sessions only if they are not merged into their parents.
-                sessions = list(self.each(places, subagents=False))
+                sessions = list(self.each(files, subagents=False))
             sessions = [_with_id(sessions, session_id, selector)]
         return sessions if pick is None else [nth(sessions, pick, f"{selector} holds")]
 
@@ -96,13 +96,13 @@ class SessionFinder(Sources):
         """The selector's sessions in the order in which `pick` counts them. Only the start of each is read."""
         return [FoundLog(source_of(session), _entry(session)) for session in self.all(selector)]
 
-    def each(self, places: Sequence[SessionFile], subagents: bool = True) -> Iterator[Session]:
+    def each(self, files: Sequence[SessionFile], subagents: bool = True) -> Iterator[Session]:
         """Opens the sessions in these files. Those that cannot be opened are reported through `warn`."""
-        for place in places:
+        for file in files:
             try:
-                yield from self.open(place, subagents=subagents)
+                yield from self.open(file, subagents=subagents)
             except (RewindError, OSError) as error:
-                self.warn(f"Skipped {place.path.name}: {error}")
+                self.warn(f"Skipped {file.path.name}: {error}")
 
     def in_store(self, store: Store | None = None) -> list[Session]:
         """Its readable sessions, newest first. Rollouts under `searches/` are left out."""
@@ -128,8 +128,8 @@ class SessionFinder(Sources):
         is_name = os.path.basename(selector) == selector and not selector.startswith((".", "~"))
         if is_name and not is_session(path) and is_session(self.store.path / selector):
             return [SessionFile(self.store.path / selector)]
-        if places := self._at(path) or (self._named(selector) if is_name else []):
-            return places
+        if files := self._at(path) or (self._named(selector) if is_name else []):
+            return files
         if os.path.isdir(path):
             raise RewindError(f"{selector} holds no session and no known log.", "Give a session, a store or a log.")
         if not is_name:

@@ -44,18 +44,18 @@ class Sources:
         self._loaders = loaders
         self.warn = warn
 
-    def open(self, place: SessionFile, *, subagents: bool = True) -> list[Session]:
+    def open(self, file: SessionFile, *, subagents: bool = True) -> list[Session]:
         """At least one session, or an error that says why there is none."""
-        sessions = self._open(place.path, subagents)
+        sessions = self._open(file.path, subagents)
         if not sessions:
-            raise RewindError(f"{place.path} holds no conversation.", "Run `agentrewind logs` to find one that does.")
-        if chosen := [session for session in sessions if place.id in ("", session.id)]:
+            raise RewindError(f"{file.path} holds no conversation.", "Run `agentrewind logs` to find one that does.")
+        if chosen := [session for session in sessions if file.id in ("", session.id)]:
             return chosen
-        if subagents and (chosen := [each for each in self._open(place.path, False) if each.id == place.id]):
+        if subagents and (chosen := [each for each in self._open(file.path, False) if each.id == file.id]):
             return chosen
         if len(sessions) == 1:
             return sessions
-        raise RewindError(f"{place.path} no longer holds {place.id}.", "Run `agentrewind logs` to see what is there.")
+        raise RewindError(f"{file.path} no longer holds {file.id}.", "Run `agentrewind logs` to see what is there.")
 
     def stored(self, path: Path) -> StoredSession:
         return StoredSession(path)

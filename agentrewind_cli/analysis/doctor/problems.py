@@ -82,7 +82,7 @@ class _Examination:
             return
         if session.skipped[TORN_LINE]:
             yield self._problem(EVENTS_FILE, number + 1, "the last line is cut short", "unfinished")
-        if session.meta.events_hash not in ("", session.events_hash):
+        if session.was_changed:
             message = "eventsHash does not match events.jsonl, which was changed after the run finished"
             yield self._problem(META_FILE, self._line_of("eventsHash"), message, "hash")
 
