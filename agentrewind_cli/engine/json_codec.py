@@ -55,7 +55,9 @@ class JsonCodec(Codec):
         data = response.body.data
         documents = read_documents(data)
         if response.status >= 300:
-            return Reply(error=_status_error(response.status, documents, response.body.text))
+            if documents:
+                return Reply(error=_stated_error(documents[0]) or _message(documents[0]))
+            return Reply(error=_excerpt(response.body.text) or f"HTTP {response.status}")
         streamed = is_stream(data)
         if not data or data.isspace():
             return Reply(error="The response is empty.")
@@ -138,13 +140,6 @@ def _stated_error(document: dict[str, Any]) -> str:
         if holder.get("error"):
             return _message(holder["error"])
     return _message(document) if "error" in (document.get("type"), document.get("object")) else ""
-
-
-def _status_error(status: int, documents: list[dict[str, Any]], body: str) -> str:
-    """Returns the message of a response whose status is a failure."""
-    if documents:
-        return _stated_error(documents[0]) or _message(documents[0])
-    return _excerpt(body) or f"HTTP {status}"
 
 
 def _excerpt(text: str) -> str:

@@ -1,10 +1,11 @@
 """Moves the output limit and the temperature from one wire format's parameter names to another's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from agentrewind_cli.engine.interfaces import Codec
 from agentrewind_cli.session.events import Prompt
+from agentrewind_cli.session.json_values import as_object
 
 LIMIT, TEMPERATURE = "the output limit", "the temperature"
 
@@ -14,8 +15,9 @@ def read_tuning(params: Mapping[str, Any], *codecs: Codec | type[Codec]) -> dict
     found: dict[str, Any] = {}
     for codec in codecs:
         for setting, paths in _paths(codec).items():
-            if (value := _first(params, paths)) is not None:
-                found.setdefault(setting, value)
+            for path in paths:
+                if (value := _at(params, path)) is not None:
+                    found.setdefault(setting, value)
     return found
 
 
@@ -44,11 +46,6 @@ def _paths(codec: Codec | type[Codec]) -> dict[str, tuple[str, ...]]:
     return {LIMIT: codec.limit_params, TEMPERATURE: codec.temperature_params}
 
 
-def _first(params: Mapping[str, Any], paths: Sequence[str]) -> Any:
-    for path in paths:
-        value: Any = params
-        for key in path.split("."):
-            value = value.get(key) if isinstance(value, Mapping) else None
-        if value is not None:
-            return value
-    return None
+def _at(params: Mapping[str, Any], path: str) -> Any:
+    *outer, name = path.split(".")
+    return as_object(params, *outer).get(name)

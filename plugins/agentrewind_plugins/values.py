@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import unquote
 
-from agentrewind.plugin import as_count, as_object, as_text, dumps, try_loads
+from agentrewind.plugin import Usage, as_count, as_object, as_objects, as_text, dumps, try_loads
 
 Json = dict[str, Any]
 
@@ -27,6 +27,20 @@ def total(*values: Any) -> int | None:
     """Returns the sum of the counts that are present, or None if none is."""
     counts = [count for count in map(as_count, values) if count is not None]
     return sum(counts) if counts else None
+
+
+def usage_with_cache(uncached: Any, output: Any, cache_read: Any, cache_written: Any) -> Usage:
+    """Returns the usage of a source whose input count leaves out the cached tokens."""
+    return Usage(
+        input_tokens=total(uncached, cache_read, cache_written),
+        output_tokens=as_count(output),
+        cache_read_tokens=count(cache_read),
+        cache_write_tokens=count(cache_written),
+    )
+
+
+def of_type(parts: Any, kind: str) -> list[Json]:
+    return [part for part in as_objects(parts) if part.get("type") == kind]
 
 
 def json_text(value: Any) -> str:
@@ -61,7 +75,7 @@ def content_text(content: Any) -> str:
     if isinstance(content, str):
         return content
     if isinstance(content, list):
-        return "\n".join(filter(None, map(content_text, content)))
+        return lines(map(content_text, content))
     part = as_object(content)
     if part.get("type") in _MEDIA or "inlineData" in part:
         media_type = as_object(part, "source").get("media_type") or as_object(part, "inlineData").get("mimeType")

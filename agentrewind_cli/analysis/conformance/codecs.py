@@ -94,10 +94,8 @@ class CodecChecks:
             if read.usage:
                 expect_equal((read.usage.input_tokens, read.usage.output_tokens), (11, 7), "The usage read back")
         for request, response in self._recorded_answers():
-            is_empty = self._codec.read_response(request, response) == Reply()
-            expect(
-                not (is_empty and response.body.data), f"It reads nothing in a recorded answer to {request.endpoint}."
-            )
+            is_read = self._codec.read_response(request, response) != Reply()
+            expect(is_read or not response.body.data, f"It reads nothing in a recorded answer to {request.endpoint}.")
 
     def _tools(self) -> None:
         for stream in (False, True):
@@ -166,11 +164,8 @@ class CodecChecks:
                 with trying(f"on a response cut after {size} bytes"):
                     part = self._codec.read_response(request, replace(response, body=Body(data[:size])))
                     is_final = self._codec.is_final(data[:size])
-                is_start = whole.text.startswith(part.text.rstrip("\ufffd"))
-                expect(
-                    is_start,
-                    f"Cut after {size} bytes, a response reads as {part.text[:80]!r}, which it does not contain.",
-                )
+                problem = f"Cut after {size} bytes, a response reads as {part.text[:80]!r}, which it does not contain."
+                expect(whole.text.startswith(part.text.rstrip("\ufffd")), problem)
                 expect(not is_final or part == whole, f"`is_final` is true after {size} of {len(data)} bytes.")
 
     def _overrides(self) -> None:
@@ -178,11 +173,8 @@ class CodecChecks:
         for request in self._requests():
             before, wire = codec.read_request(request), _wire(request)
             expect(_wire(codec.override(request, Overrides())) == wire, "With no override, the request changes.")
-            expect_equal(
-                self._overridden(request, Overrides(model="model-2")),
-                replace(before, model="model-2"),
-                "With another model, the prompt",
-            )
+            after = self._overridden(request, Overrides(model="model-2"))
+            expect_equal(after, replace(before, model="model-2"), "With another model, the prompt")
             after = self._overridden(request, Overrides(system="Be kind."))
             expect_equal(_turns(after)[:1], [("system", "Be kind.")], "With another system prompt, the first message")
             expect(_less_system(after) == _less_system(before), "Overriding the system prompt changes other parts too.")

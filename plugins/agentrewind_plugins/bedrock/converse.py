@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from itertools import groupby
 from typing import Any
 from urllib.parse import quote
 
@@ -15,8 +14,8 @@ from agentrewind.plugin import (
     Request,
     Response,
     ToolRequest,
+    ToolSpec,
     Usage,
-    as_count,
     as_object,
     as_objects,
     as_text,
@@ -26,19 +25,9 @@ from agentrewind.plugin import (
 from agentrewind_plugins.bedrock import eventstream
 from agentrewind_plugins.bedrock.base import BedrockCodec
 from agentrewind_plugins.codecs.content import label
-from agentrewind_plugins.codecs.shared import (
-    NO_PARAMETERS,
-    SYSTEM_ROLES,
-    arguments_object,
-    arguments_text,
-    fingerprint,
-    new_result,
-    parse_arguments,
-    stop_reason,
-    tool_spec,
-    with_call_ids,
-)
-from agentrewind_plugins.values import Json, count, json_text, lines, present, total, without
+from agentrewind_plugins.codecs.shared import SYSTEM_ROLES, fingerprint, stop_reason, write_turns
+from agentrewind_plugins.codecs.tools import NO_PARAMETERS, arguments_object, new_result, parse_arguments, tool_spec
+from agentrewind_plugins.values import Json, count, json_text, lines, present, usage_with_cache, without
 
 _ATTACHMENTS = ("image", "document", "video", "audio")
 
@@ -99,29 +88,15 @@ class ConverseCodec(BedrockCodec):
         metadata = {"usage": _write_usage(reply.usage or Usage()), "metrics": {"latencyMs": 0}}
         if self.streams(request, {}):
             return eventstream.response(_events(blocks, stop, metadata))
-        return json_response(
-            {"output": {"message": {"role": "assistant", "content": blocks}}, "stopReason": stop, **metadata}
-        )
+        message = {"role": "assistant", "content": blocks}
+        return json_response({"output": {"message": message}, "stopReason": stop, **metadata})
 
     def write_request(self, prompt: Prompt) -> Request:
         system = [{"text": m.content} for m in prompt.messages if m.role in SYSTEM_ROLES and m.content]
-        history = (message for message in with_call_ids(prompt.messages) if message.role not in SYSTEM_ROLES)
-        messages = [
-            {"role": "assistant" if is_model else "user", "content": [b for m in turn for b in _write_blocks(m)]}
-            for is_model, turn in groupby(history, lambda message: message.role == "assistant")
-        ]
-        tools = [
-            {
-                "toolSpec": {
-                    **present(name=tool.name, description=tool.description),
-                    "inputSchema": {"json": tool.parameters or NO_PARAMETERS},
-                }
-            }
-            for tool in prompt.tools
-        ]
+        tools = [{"toolSpec": _write_tool(tool)} for tool in prompt.tools]
         config = present(tools=tools, toolChoice=prompt.params.get("toolChoice"))
         body = {
-            "messages": messages,
+            "messages": write_turns(prompt, _write_blocks),
             **present(system=system, toolConfig=config),
             **without(prompt.params, "toolChoice"),
         }
@@ -203,15 +178,8 @@ def _block(deltas: list[Json]) -> Json:
 
 
 def _read_usage(usage: Json) -> Usage | None:
-    """Bedrock's `inputTokens` does not include the cached tokens."""
-    read, written = usage.get("cacheReadInputTokens"), usage.get("cacheWriteInputTokens")
-    counted = Usage(
-        input_tokens=total(usage.get("inputTokens"), read, written),
-        output_tokens=as_count(usage, "outputTokens"),
-        cache_read_tokens=count(read),
-        cache_write_tokens=count(written),
-    )
-    return counted if usage else None
+    counts = map(usage.get, ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheWriteInputTokens"))
+    return usage_with_cache(*counts) if usage else None
 
 
 def _write_usage(usage: Usage) -> Json:
@@ -223,6 +191,11 @@ def _write_usage(usage: Usage) -> Json:
         "totalTokens": input_tokens + output_tokens,
         **cached,
     }
+
+
+def _write_tool(tool: ToolSpec) -> Json:
+    schema = {"json": tool.parameters or NO_PARAMETERS}
+    return {**present(name=tool.name, description=tool.description), "inputSchema": schema}
 
 
 def _write_use(call: ToolRequest, call_id: str) -> Json:
@@ -243,7 +216,7 @@ def _events(blocks: list[Json], stop: str, metadata: Json) -> Iterator[Frame]:
         position, delta = {"contentBlockIndex": index}, block
         if use := block.get("toolUse"):
             yield eventstream.event("contentBlockStart", {**position, "start": {"toolUse": without(use, "input")}})
-            delta = {"toolUse": {"input": arguments_text(use["input"])}}
+            delta = {"toolUse": {"input": json_text(use["input"])}}
         yield eventstream.event("contentBlockDelta", {**position, "delta": delta})
         yield eventstream.event("contentBlockStop", position)
     yield eventstream.event("messageStop", {"stopReason": stop})

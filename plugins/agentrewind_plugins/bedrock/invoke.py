@@ -5,12 +5,10 @@ import re
 from collections.abc import Mapping
 from urllib.parse import quote
 
-from agentrewind.plugin import Frame, Prompt, Reply, Request, Response, json_request, json_response, parse_sse
+from agentrewind.plugin import Frame, Prompt, Reply, Request, Response, json_request, parse_sse
 from agentrewind_plugins.bedrock import eventstream
 from agentrewind_plugins.bedrock.base import BedrockCodec
-from agentrewind_plugins.codecs import anthropic_reply
 from agentrewind_plugins.codecs.anthropic import AnthropicCodec
-from agentrewind_plugins.codecs.shared import fingerprint
 from agentrewind_plugins.values import without
 
 _VERSION = "bedrock-2023-05-31"
@@ -35,11 +33,10 @@ class InvokeCodec(BedrockCodec, AnthropicCodec):
         return json_request(path, {"anthropic_version": _VERSION, **body}, route="bedrock")
 
     def write_reply(self, request: Request, reply: Reply) -> Response:
-        prompt = self.read_request(request)
-        message = anthropic_reply.write_message(reply, reply.model or prompt.model, fingerprint(request, reply))
-        if not prompt.stream:
-            return json_response(message)
-        events = parse_sse(b"".join(anthropic_reply.message_frames(message)))
+        response = super().write_reply(request, reply)
+        if not self.streams(request, {}):
+            return response
+        events = parse_sse(response.body.data)
         return eventstream.response(eventstream.event("chunk", {"bytes": _encoded(event.data)}) for event in events)
 
     def is_final(self, tail: bytes) -> bool:

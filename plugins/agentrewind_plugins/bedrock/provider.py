@@ -48,10 +48,8 @@ class Bedrock(Provider):
             problem = "A Bedrock request must be signed, but its key is in neither the environment nor ~/.aws."
             other_way = ", or record with --intercept bedrock" if scope else ""
             raise RewindError(problem, f"Run {_EXPORT} first{other_way}.")
-        from agentrewind_plugins.bedrock.profiles import signed
-
         region = scope["region"] if scope else _region(request, environ, url)
-        return signed(request, url, key, region, scope["service"] if scope else "bedrock")
+        return profiles.signed(request, url, key, region, scope["service"] if scope else "bedrock")
 
 
 def _region(request: Request, environ: Mapping[str, str], url: str = "") -> str:

@@ -1,7 +1,6 @@
 """Anthropic Messages, directly and on Vertex."""
 
 from collections.abc import Mapping
-from itertools import groupby
 from typing import Any
 
 from agentrewind.plugin import (
@@ -12,7 +11,6 @@ from agentrewind.plugin import (
     Reply,
     Request,
     Response,
-    ToolSpec,
     as_objects,
     as_text,
     json_request,
@@ -21,19 +19,10 @@ from agentrewind.plugin import (
 )
 from agentrewind_plugins.codecs import anthropic_reply
 from agentrewind_plugins.codecs.content import content_text, with_text
-from agentrewind_plugins.codecs.shared import (
-    CACHE_MARKS,
-    INVENTED_IDS,
-    NO_PARAMETERS,
-    SYSTEM_ROLES,
-    fingerprint,
-    last_event,
-    last_frame,
-    new_result,
-    tool_spec,
-    with_call_ids,
-)
-from agentrewind_plugins.values import Json, lines, present, without
+from agentrewind_plugins.codecs.shared import CACHE_MARKS, INVENTED_IDS, fingerprint, system_text, write_turns
+from agentrewind_plugins.codecs.sse import last_event, last_frame
+from agentrewind_plugins.codecs.tools import new_result, tool_spec, write_tool
+from agentrewind_plugins.values import Json, of_type, present, without
 
 _BILLING_HEADER = "x-anthropic-billing-header"
 _DEFAULT_MAX_TOKENS = 4096
@@ -102,7 +91,7 @@ class AnthropicCodec(JsonCodec):
 
     def set_tool_results(self, body: Json, results: Mapping[str, str]) -> None:
         for turn in as_objects(body, "messages"):
-            for block in _tool_results(turn):
+            for block in of_type(turn.get("content"), "tool_result"):
                 result = new_result(results, block.get("tool_use_id"), "")
                 if result is None:
                     continue
@@ -119,17 +108,12 @@ class AnthropicCodec(JsonCodec):
         return {"tool_choice": {"type": "tool", "name": name}}
 
     def write_request(self, prompt: Prompt) -> Request:
-        system = lines(message.content for message in prompt.messages if message.role in SYSTEM_ROLES)
-        history = (message for message in with_call_ids(prompt.messages) if message.role not in SYSTEM_ROLES)
-        turns = groupby(history, lambda message: "assistant" if message.role == "assistant" else "user")
+        tools = [write_tool(tool, "input_schema") for tool in prompt.tools]
         body = {
             "model": prompt.model,
             "max_tokens": _DEFAULT_MAX_TOKENS,
-            "messages": [
-                {"role": role, "content": [block for message in messages for block in _write_blocks(message)]}
-                for role, messages in turns
-            ],
-            **present(system=system, tools=[_write_tool(tool) for tool in prompt.tools], stream=prompt.stream),
+            "messages": write_turns(prompt, _write_blocks),
+            **present(system=system_text(prompt), tools=tools, stream=prompt.stream),
             **without(prompt.params, _BILLING_HEADER, "anthropic_version"),
         }
         return json_request("/v1/messages", body, headers={"anthropic-version": "2023-06-01"}, route="anthropic")
@@ -151,10 +135,6 @@ def _split_billing(system: Any) -> tuple[list[Any], Any]:
     return [], system
 
 
-def _tool_results(turn: Json) -> list[Json]:
-    return [block for block in as_objects(turn, "content") if block.get("type") == "tool_result"]
-
-
 def _read_turn(turn: Json) -> list[PromptMessage]:
     """Each tool result becomes a separate message. The rest of the turn becomes one message after them."""
     blocks = as_objects(turn, "content")
@@ -165,7 +145,7 @@ def _read_turn(turn: Json) -> list[PromptMessage]:
             tool_call_id=as_text(block, "tool_use_id"),
             is_error=block.get("is_error") is True,
         )
-        for block in _tool_results(turn)
+        for block in of_type(blocks, "tool_result")
     ]
     rest = PromptMessage(
         role=as_text(turn, "role") or "user",
@@ -182,8 +162,3 @@ def _write_blocks(message: PromptMessage) -> list[Json]:
         return [{**result, "content": message.content, **present(is_error=message.is_error)}]
     uses = [anthropic_reply.write_tool_use(call) for call in message.tool_calls]
     return [{"type": "text", "text": message.content}, *uses] if message.content else uses
-
-
-def _write_tool(tool: ToolSpec) -> Json:
-    schema = tool.parameters or NO_PARAMETERS
-    return {"name": tool.name, **present(description=tool.description), "input_schema": schema}

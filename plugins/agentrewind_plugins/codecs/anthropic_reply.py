@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from agentrewind.plugin import Reply, ToolRequest, Usage, as_count, as_number, as_object, as_objects, as_text
-from agentrewind_plugins.codecs.shared import arguments_object, named_frame, parse_arguments, stop_reason
-from agentrewind_plugins.values import Json, count, json_text, lines, total
+from agentrewind_plugins.codecs.shared import stop_reason
+from agentrewind_plugins.codecs.sse import named_frame
+from agentrewind_plugins.codecs.tools import arguments_object, parse_arguments
+from agentrewind_plugins.values import Json, json_text, lines, of_type, usage_with_cache
 
 _DELTA_FIELDS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 
@@ -14,7 +16,7 @@ def read_message(documents: list[Json], streamed: bool) -> Reply:
     message = _join_events(documents) if streamed else next(iter(documents), {})
     blocks = as_objects(message, "content")
     return Reply(
-        text="".join(as_text(block, "text") for block in blocks if block.get("type") == "text"),
+        text="".join(as_text(block, "text") for block in of_type(blocks, "text")),
         reasoning=read_thinking(blocks),
         tool_calls=read_tool_uses(blocks),
         usage=_read_usage(as_object(message, "usage")),
@@ -30,8 +32,7 @@ def read_thinking(blocks: list[Json]) -> str:
 def read_tool_uses(blocks: list[Json]) -> list[ToolRequest]:
     return [
         ToolRequest(name=as_text(use, "name"), args=parse_arguments(use.get("input")), id=as_text(use, "id"))
-        for use in blocks
-        if use.get("type") == "tool_use"
+        for use in of_type(blocks, "tool_use")
     ]
 
 
@@ -105,16 +106,9 @@ def _join_events(events: list[Json]) -> Json:
     return {**message, "content": [*as_objects(message, "content"), *blocks.values()], "usage": usage}
 
 
-def _read_usage(usage: Json) -> Usage | None:
-    if not usage:
-        return None
-    read = usage.get("cache_read_input_tokens")
-    written = usage.get("cache_creation_input_tokens")
-    return Usage(
-        input_tokens=total(usage.get("input_tokens"), read, written),
-        output_tokens=as_count(usage, "output_tokens"),
-        cost_usd=as_number(usage, "cost"),
-        cache_read_tokens=count(read),
-        cache_write_tokens=count(written),
-        cache_write_1h_tokens=count(as_object(usage, "cache_creation").get("ephemeral_1h_input_tokens")),
-    )
+def _read_usage(stated: Json) -> Usage | None:
+    names = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+    usage = usage_with_cache(*map(stated.get, names))
+    usage.cost_usd = as_number(stated, "cost")
+    usage.cache_write_1h_tokens = as_count(stated, "cache_creation", "ephemeral_1h_input_tokens") or 0
+    return usage if stated else None

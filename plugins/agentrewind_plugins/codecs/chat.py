@@ -19,17 +19,10 @@ from agentrewind.plugin import (
 )
 from agentrewind_plugins.codecs import chat_reply
 from agentrewind_plugins.codecs.content import content_text, with_text
-from agentrewind_plugins.codecs.openai import OpenAICodec, write_function
-from agentrewind_plugins.codecs.shared import (
-    CACHE_MARKS,
-    DONE,
-    fingerprint,
-    last_event,
-    last_frame,
-    new_result,
-    tool_spec,
-    with_call_ids,
-)
+from agentrewind_plugins.codecs.openai import OpenAICodec
+from agentrewind_plugins.codecs.shared import CACHE_MARKS, fingerprint
+from agentrewind_plugins.codecs.sse import DONE, last_event, last_frame
+from agentrewind_plugins.codecs.tools import new_result, tool_spec, with_call_ids, write_tool
 from agentrewind_plugins.values import Json, present, without
 
 _RESULT_ROLES = ("tool", "function")
@@ -39,6 +32,7 @@ class ChatCodec(OpenAICodec):
     name = "openai-chat"
     tool_call_words = ("tool_calls", "function_call")
     route = "openai"
+    always_streams_usage = False
     limit_params: tuple[str, ...] = ("max_completion_tokens", "max_tokens")
     noise = OpenAICodec.noise + CACHE_MARKS
 
@@ -82,10 +76,8 @@ class ChatCodec(OpenAICodec):
         )
         if not prompt.stream:
             return json_response(completion)
-        return stream_response(chat_reply.completion_frames(completion, include_usage=self.streams_usage(body)))
-
-    def streams_usage(self, body: Json) -> bool:
-        return bool(as_object(body, "stream_options").get("include_usage"))
+        include_usage = self.always_streams_usage or bool(as_object(body, "stream_options").get("include_usage"))
+        return stream_response(chat_reply.completion_frames(completion, include_usage=include_usage))
 
     def tool_choice(self, name: str) -> Json:
         return {"tool_choice": {"type": "function", "function": {"name": name}}}
@@ -94,7 +86,7 @@ class ChatCodec(OpenAICodec):
         body = {
             "model": prompt.model,
             "messages": [_write_message(message) for message in with_call_ids(prompt.messages)],
-            **present(tools=[{"type": "function", "function": write_function(tool)} for tool in prompt.tools]),
+            **present(tools=[{"type": "function", "function": write_tool(tool)} for tool in prompt.tools]),
             **({"stream": True, "stream_options": {"include_usage": True}} if prompt.stream else {}),
             **prompt.params,
         }
@@ -116,14 +108,12 @@ class OpenRouterCodec(ChatCodec):
     route = "openrouter"
     limit_params = ("max_tokens", "max_completion_tokens")
     priority = 10
+    always_streams_usage = True
     noise = ChatCodec.noise + Noise(paths=("$.session_id", "$.trace"))
 
     def recognises(self, request: Request) -> bool:
         at_openrouter = request.route in ("openrouter", "openrouter.ai") or request.path.startswith("/api/v1/chat/")
         return at_openrouter and super().recognises(request)
-
-    def streams_usage(self, body: Json) -> bool:
-        return True
 
     def write_error(self, request: Request, status: int, message: str) -> Response:
         return json_response({"error": {"code": status, "message": message}}, status)

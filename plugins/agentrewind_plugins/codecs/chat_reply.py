@@ -6,15 +6,10 @@ from typing import Any
 from agentrewind.plugin import Reply, ToolRequest, Usage, as_count, as_object, as_objects, as_text, try_loads
 from agentrewind_plugins.codecs.content import content_text
 from agentrewind_plugins.codecs.openai import read_usage, write_usage
-from agentrewind_plugins.codecs.shared import (
-    DONE_FRAME,
-    arguments_text,
-    data_frame,
-    first_alternative,
-    parse_arguments,
-    ran_out_of_tokens,
-)
-from agentrewind_plugins.values import Json, json_text, without
+from agentrewind_plugins.codecs.shared import first_alternative, ran_out_of_tokens
+from agentrewind_plugins.codecs.sse import DONE_FRAME, data_frame
+from agentrewind_plugins.codecs.tools import arguments_text, parse_arguments
+from agentrewind_plugins.values import Json, json_text, of_type, without
 
 _USAGE_NAMES = ("prompt_tokens", "completion_tokens")
 
@@ -46,12 +41,11 @@ def read_completion(documents: list[Json], streamed: bool) -> Reply:
 def read_reasoning(message: Json) -> str:
     """Hosts put the reasoning in four different fields. OpenRouter fills two of them with the same text."""
     details = as_objects(message, "reasoning_details")
-    parts = as_objects(message, "content")
     return (
         as_text(message, "reasoning_content")
         or as_text(message, "reasoning")
         or "".join(as_text(detail, "text") or as_text(detail, "summary") for detail in details)
-        or "".join(content_text(part.get("thinking")) for part in parts if part.get("type") == "thinking")
+        or "".join(content_text(part.get("thinking")) for part in of_type(message.get("content"), "thinking"))
     )
 
 
@@ -108,7 +102,7 @@ def _visible_text(content: Any) -> str:
         return content
     if isinstance(content, dict) and content.get("type") != "text":  # Cloudflare sends structured output as JSON.
         return json_text(content)
-    return "".join(as_text(part, "text") for part in as_objects(content) if part.get("type") == "text")
+    return "".join(as_text(part, "text") for part in of_type(content, "text"))
 
 
 def _calls(message: Json) -> list[Json]:

@@ -27,15 +27,9 @@ from agentrewind.plugin import (
 from agentrewind_plugins.codecs import gemini_reply
 from agentrewind_plugins.codecs.content import label
 from agentrewind_plugins.codecs.gemini_reply import member, snake_case
-from agentrewind_plugins.codecs.shared import (
-    INVENTED_IDS,
-    SYSTEM_ROLES,
-    data_frame,
-    fingerprint,
-    last_frame,
-    new_result,
-    tool_spec,
-)
+from agentrewind_plugins.codecs.shared import INVENTED_IDS, SYSTEM_ROLES, fingerprint, system_text
+from agentrewind_plugins.codecs.sse import data_frame, last_frame
+from agentrewind_plugins.codecs.tools import new_result, tool_spec
 from agentrewind_plugins.values import Json, json_text, lines, present, without
 
 _PLAIN, _STREAMED = ":generateContent", ":streamGenerateContent"
@@ -121,7 +115,6 @@ class GeminiCodec(JsonCodec):
         return {"toolConfig": {"functionCallingConfig": {"mode": "ANY"}}}
 
     def write_request(self, prompt: Prompt) -> Request:
-        system = lines(message.content for message in prompt.messages if message.role in SYSTEM_ROLES)
         history = [message for message in prompt.messages if message.role not in SYSTEM_ROLES]
         names = {call.id: call.name for message in history for call in message.tool_calls}
         contents = [
@@ -134,7 +127,7 @@ class GeminiCodec(JsonCodec):
         body: Json = {"contents": contents, **prompt.params}
         if prompt.tools:
             body["tools"] = [{"functionDeclarations": [_write_tool(tool) for tool in prompt.tools]}]
-        self.set_system(body, system)
+        self.set_system(body, system_text(prompt))
         model = quote(prompt.model.removeprefix("models/"))
         verb = f"{_STREAMED}?alt=sse" if prompt.stream else _PLAIN
         return json_request(f"/v1beta/models/{model}{verb}", body, route="gemini")

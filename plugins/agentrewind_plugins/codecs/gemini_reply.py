@@ -5,7 +5,8 @@ from functools import cache
 from typing import Any
 
 from agentrewind.plugin import Reply, ToolRequest, Usage, as_count, as_object, as_objects, as_text
-from agentrewind_plugins.codecs.shared import arguments_object, first_alternative, parse_arguments, ran_out_of_tokens
+from agentrewind_plugins.codecs.shared import first_alternative, ran_out_of_tokens
+from agentrewind_plugins.codecs.tools import arguments_object, parse_arguments
 from agentrewind_plugins.values import Json, count, present, total
 
 # Gemini 3 refuses a function call without a signature in the history. It accepts this one for calls of others.

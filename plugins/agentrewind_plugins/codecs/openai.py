@@ -1,18 +1,7 @@
 """What Chat Completions and Responses share."""
 
-from agentrewind.plugin import (
-    JsonCodec,
-    Noise,
-    Request,
-    Response,
-    ToolSpec,
-    Usage,
-    as_count,
-    as_number,
-    as_object,
-    json_response,
-)
-from agentrewind_plugins.codecs.shared import INVENTED_IDS, NO_PARAMETERS
+from agentrewind.plugin import JsonCodec, Noise, Request, Response, Usage, as_count, as_number, as_object, json_response
+from agentrewind_plugins.codecs.shared import INVENTED_IDS
 from agentrewind_plugins.values import Json, count, present
 
 _TICKS_PER_DOLLAR = 1e10
@@ -58,10 +47,6 @@ def write_usage(usage: Usage | None, input_name: str, output_name: str) -> Json:
         "total_tokens": input_tokens + output_tokens,
         **present(cost=usage.cost_usd),
     }
-
-
-def write_function(tool: ToolSpec) -> Json:
-    return {"name": tool.name, **present(description=tool.description), "parameters": tool.parameters or NO_PARAMETERS}
 
 
 def _stated_cost(usage: Json) -> float | None:

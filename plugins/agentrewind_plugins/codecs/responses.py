@@ -19,18 +19,12 @@ from agentrewind.plugin import (
 )
 from agentrewind_plugins.codecs import responses_reply
 from agentrewind_plugins.codecs.content import content_text, label, with_text
-from agentrewind_plugins.codecs.openai import OpenAICodec, write_function
+from agentrewind_plugins.codecs.openai import OpenAICodec
 from agentrewind_plugins.codecs.responses_reply import CLIENT_CALLS, FINAL_EVENTS
-from agentrewind_plugins.codecs.shared import (
-    DONE,
-    fingerprint,
-    last_event,
-    last_frame,
-    new_result,
-    tool_spec,
-    with_call_ids,
-)
-from agentrewind_plugins.values import Json, lines, present, without
+from agentrewind_plugins.codecs.shared import fingerprint
+from agentrewind_plugins.codecs.sse import DONE, last_event, last_frame
+from agentrewind_plugins.codecs.tools import new_result, tool_spec, with_call_ids, write_tool
+from agentrewind_plugins.values import Json, lines, of_type, present, without
 
 _USUAL_ENDPOINTS = ("/responses", "/v1/responses")
 _OTHER_ENDS = ("/v1/responses", "/openai/responses", "/codex/responses")
@@ -99,7 +93,7 @@ class ResponsesCodec(OpenAICodec):
     def write_request(self, prompt: Prompt) -> Request:
         system = [message for message in prompt.messages[:1] if message.role == "system"]
         history = prompt.messages[len(system) :]
-        tools = [{"type": "function", **write_function(tool)} for tool in prompt.tools]
+        tools = [{"type": "function", **write_tool(tool)} for tool in prompt.tools]
         body = {
             "model": prompt.model,
             **present(instructions=lines(message.content for message in system)),
@@ -128,7 +122,7 @@ def _history(body: Json) -> list[Json]:
 
 def _tools(body: Json) -> list[Json]:
     """Codex declares its tools in an input item, and groups some in namespaces."""
-    holders = [body, *(item for item in as_objects(body, "input") if item.get("type") == "additional_tools")]
+    holders = [body, *of_type(body.get("input"), "additional_tools")]
     declared = [tool for holder in holders for tool in as_objects(holder, "tools")]
     return [member for tool in declared for member in as_objects(tool, "tools") or [tool]]
 

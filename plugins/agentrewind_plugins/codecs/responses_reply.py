@@ -6,8 +6,10 @@ from collections.abc import Collection, Iterator
 from agentrewind.plugin import Reply, ToolRequest, as_count, as_object, as_objects, as_text
 from agentrewind_plugins.codecs.content import content_text
 from agentrewind_plugins.codecs.openai import read_usage, write_usage
-from agentrewind_plugins.codecs.shared import arguments_text, named_frame, parse_arguments, ran_out_of_tokens
-from agentrewind_plugins.values import Json, lines
+from agentrewind_plugins.codecs.shared import ran_out_of_tokens
+from agentrewind_plugins.codecs.sse import named_frame
+from agentrewind_plugins.codecs.tools import arguments_text, parse_arguments
+from agentrewind_plugins.values import Json, lines, of_type
 
 FINAL_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 CLIENT_CALLS = ("function_call", "custom_tool_call")
@@ -25,12 +27,12 @@ _ITEM_OF_DELTA = {
 def read_answer(documents: list[Json], streamed: bool) -> Reply:
     response = _join_events(documents) if streamed else next(iter(documents), {})
     items = as_objects(response, "output")
-    parts = [part for item in items if item.get("type") == "message" for part in as_objects(item, "content")]
+    parts = [part for item in of_type(items, "message") for part in as_objects(item, "content")]
     refusal = "".join(as_text(part, "refusal") for part in parts)
     reason = as_text(response, "incomplete_details", "reason")
     return Reply(
-        text="".join(as_text(part, "text") for part in parts if part.get("type") == "output_text"),
-        reasoning=lines([*(read_reasoning(item) for item in items if item.get("type") == "reasoning"), refusal]),
+        text="".join(as_text(part, "text") for part in of_type(parts, "output_text")),
+        reasoning=lines([*map(read_reasoning, of_type(items, "reasoning")), refusal]),
         tool_calls=[read_call(item) for item in items if item.get("type") in CLIENT_CALLS],
         usage=read_usage(as_object(response, "usage"), *_USAGE_NAMES),
         model=as_text(response, "model"),

@@ -11,8 +11,7 @@ def agentrewind_loaders() -> list[Loader]:
     from agentrewind_plugins.loaders.claude import ClaudeLoader
     from agentrewind_plugins.loaders.codex import CodexLoader
     from agentrewind_plugins.loaders.continue_ import ContinueLoader
-    from agentrewind_plugins.loaders.cursor import CursorLoader
-    from agentrewind_plugins.loaders.cursor.transcripts import CursorTranscriptLoader
+    from agentrewind_plugins.loaders.cursor import CursorLoader, CursorTranscriptLoader
     from agentrewind_plugins.loaders.gemini import GeminiLoader
     from agentrewind_plugins.loaders.opencode import OpenCodeLoader
     from agentrewind_plugins.loaders.otlp import OtlpLoader

@@ -44,11 +44,12 @@ class AtifLoader(Loader):
         agent, steps = as_object(start, "agent"), as_objects(start, "steps")
         synopsis = Synopsis(
             as_text(start.get("session_id") or start.get("trajectory_id")) or stem(path),
+            path,
             title=next((content_text(step.get("message")) for step in steps if step.get("source") == "user"), ""),
             started=as_time(steps[0], "timestamp") if steps else None,
             extra={"agent": as_text(agent, "name"), "version": as_text(agent, "version")},
         )
-        return [synopsis.session(self.name, path, lambda skipped: _TrajectoryReader(path, subagents, skipped).run())]
+        return [synopsis.session(self.name, lambda skipped: _TrajectoryReader(path, subagents, skipped).run())]
 
 
 def _is_trajectory(document: Json) -> bool:

@@ -45,19 +45,18 @@ class ContinueLoader(Loader):
         index = as_objects(side_file(path.with_name(f"{_INDEX}.json")))
         created = next((row.get("dateCreated") for row in index if row.get("sessionId") == synopsis.id), None)
         synopsis.started = as_time(as_count(created) or created)
-        return [synopsis.session(self.name, path, partial(_read, path))]
+        return [synopsis.session(self.name, partial(_read, path))]
 
     def discover(self, home: Path, environ: Mapping[str, str], platform: str) -> Iterable[LogEntry]:
         folder = Path(environ.get("CONTINUE_GLOBAL_DIR") or home / ".continue") / "sessions"
         paths = [path for path in log_files(folder, "*.json") if stem(path) != _INDEX]
-        return entries(paths, lambda path: [_describe(path)])
+        return entries(paths, _describe)
 
 
 def _is_session(document: Json) -> bool:
     history = document.get("history")
-    return isinstance(history, list) and (
-        "sessionId" in document or any("contextItems" in x for x in as_objects(history))
-    )
+    has_context = any("contextItems" in item for item in as_objects(history))
+    return isinstance(history, list) and ("sessionId" in document or has_context)
 
 
 def _describe(path: Path) -> Synopsis:
@@ -65,6 +64,7 @@ def _describe(path: Path) -> Synopsis:
     title = as_text(session, "title")
     return Synopsis(
         as_text(session, "sessionId") or stem(path),
+        path,
         title=first_prompt(_events(session, Counter())) if title in _UNTITLED else title,
         project=local_path(session.get("workspaceDirectory")),
         is_empty=not session.get("history"),

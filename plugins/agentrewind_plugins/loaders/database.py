@@ -23,7 +23,7 @@ class Database:
     """Each query is fetched completely, so that no lock is kept and the writer never waits."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self.path = path
         self._connection: sqlite3.Connection | None = None
         self._rested_at: int | None = None
         """While the file is read without locks, this is its time of change when it was opened."""
@@ -43,7 +43,7 @@ class Database:
         for attempt in range(_ATTEMPTS):
             try:
                 rows = (self._connection or self._connect()).execute(query, parameters).fetchall()
-                if self._rested_at is None or self._rested_at == self._path.stat().st_mtime_ns:
+                if self._rested_at is None or self._rested_at == self.path.stat().st_mtime_ns:
                     return rows
             except (sqlite3.Error, UnicodeError) as error:
                 problem = str(error)
@@ -52,7 +52,7 @@ class Database:
                 break
             time.sleep(attempt * _PAUSE)
         fix = "Try again, or read a copy made together with its -wal file."
-        raise RewindError(f"The database {self._path} cannot be read: {problem}.", fix)
+        raise RewindError(f"The database {self.path} cannot be read: {problem}.", fix)
 
     def close(self) -> None:
         if self._connection:
@@ -62,7 +62,7 @@ class Database:
     def _connect(self) -> "sqlite3.Connection":
         import sqlite3
 
-        self._connection = sqlite3.connect(self._uri(self._path.resolve()), uri=True, check_same_thread=False)
+        self._connection = sqlite3.connect(self._uri(self.path.resolve()), uri=True, check_same_thread=False)
         self._connection.text_factory = lambda data: data.decode("utf-8", "replace")
         return self._connection
 

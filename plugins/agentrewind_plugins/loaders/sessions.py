@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
 from agentrewind.plugin import Event, LoadedSession, LogEntry, Message, Meta, RewindError, iso_time
-from agentrewind_plugins.values import Json
+from agentrewind_plugins.values import Json, present
 
 _SUFFIXES = re.compile(r"(\.(jsonl?|txt))?(\.(gz|zst))?$")
 _PATH = re.compile(r"""(?<![\w./])(?:[A-Za-z]:\0|/)[^"\\\n<>`]{1,300}""")
@@ -22,6 +22,7 @@ class Synopsis:
     """What is known about a session without reading all of it."""
 
     id: str
+    path: Path
     title: str = ""
     project: str = ""
     started: float | None = None
@@ -29,24 +30,22 @@ class Synopsis:
     """If this is None, the file's own time is used."""
     parent: str = ""
     """The session that started this one as a sub-agent."""
+    prompt: str = ""
+    """A sub-agent's task, if the call that started it can be found by that text."""
     is_empty: bool = False
     extra: Json = field(default_factory=dict)
 
-    def session(self, source: str, path: Path, read: Callable[[Counter[str]], Iterable[Event]]) -> LoadedSession:
-        created_at = iso_time(self.started or self.modified or _modified(path))
-        extra = {key: value for key, value in self.extra.items() if value}
-        meta = Meta(
-            source=source, title=_headline(self.title), project=self.project, created_at=created_at, extra=extra
-        )
-        return LoadedSession(self.id, path, meta, read)
+    def session(self, source: str, read: Callable[[Counter[str]], Iterable[Event]]) -> LoadedSession:
+        meta = Meta(source=source, title=_headline(self.title), project=self.project, extra=present(**self.extra))
+        meta.created_at = iso_time(self.started or self._last_change())
+        return LoadedSession(self.id, self.path, meta, read)
 
-    def entry(self, path: Path) -> LogEntry:
-        modified = self.modified or _modified(path)
-        return LogEntry(id=self.id, path=path, modified=modified, title=_headline(self.title), project=self.project)
+    def entry(self) -> LogEntry:
+        title = _headline(self.title)
+        return LogEntry(id=self.id, path=self.path, modified=self._last_change(), title=title, project=self.project)
 
-
-def _modified(path: Path) -> float:
-    return path.stat().st_mtime * 1000
+    def _last_change(self) -> float:
+        return self.modified or self.path.stat().st_mtime * 1000
 
 
 def stem(path: Path) -> str:
@@ -64,21 +63,22 @@ def log_files(folder: Path, *patterns: str) -> list[Path]:
     return list(found.values())
 
 
-def described(paths: Iterable[Path], describe: Callable[[Path], Iterable[Synopsis]]) -> Iterator[tuple[Path, Synopsis]]:
+def described(paths: Iterable[Path], describe: Callable[[Path], Synopsis | Sequence[Synopsis]]) -> Iterator[Synopsis]:
     """An unreadable file must not hide the others. It is listed by its name, and reports its error when opened."""
     for path in paths:
         try:
-            yield from ((path, synopsis) for synopsis in describe(path))
+            found = describe(path)
+            yield from [found] if isinstance(found, Synopsis) else found
         except (OSError, RewindError):
             if path.exists():
-                yield path, Synopsis(stem(path), title="(unreadable)")
+                yield Synopsis(stem(path), path, title="(unreadable)")
 
 
-def entries(paths: Iterable[Path], describe: Callable[[Path], Iterable[Synopsis]]) -> list[LogEntry]:
+def entries(paths: Iterable[Path], describe: Callable[[Path], Synopsis | Sequence[Synopsis]]) -> list[LogEntry]:
     """Returns the sessions to list. Empty sessions and the sub-agents of a listed session are left out."""
-    found = list(described(paths, describe))
-    ids = {synopsis.id for _, synopsis in found if not synopsis.is_empty}
-    return [synopsis.entry(path) for path, synopsis in found if not synopsis.is_empty and synopsis.parent not in ids]
+    found = [synopsis for synopsis in described(paths, describe) if not synopsis.is_empty]
+    ids = {synopsis.id for synopsis in found}
+    return [synopsis.entry() for synopsis in found if synopsis.parent not in ids]
 
 
 def descendants(root: str, sessions: Iterable[Synopsis]) -> list[Synopsis]:

@@ -7,16 +7,9 @@ from dataclasses import dataclass
 from itertools import count
 
 from agentrewind.plugin import Event, ToolCall, as_text
+from agentrewind_plugins.loaders.sessions import Synopsis
 
-
-@dataclass
-class Subagent:
-    """The call that started it has its `id` in `extra["agentId"]`, or its `prompt` among the arguments."""
-
-    id: str
-    read: Callable[[], Iterable[Event]]
-    start: float | None = None
-    prompt: str = ""
+ReadEvents = Callable[[Synopsis], Iterable[Event]]
 
 
 @dataclass
@@ -28,16 +21,17 @@ class _Stream:
     parent: int | None = None
 
 
-def with_subagents(events: Iterable[Event], subagents: Iterable[Subagent]) -> Iterable[Event]:
+def with_subagents(session: Synopsis, subagents: Iterable[Synopsis], read: ReadEvents) -> Iterable[Event]:
     """Agents that worked at the same time must be interleaved, or a rollback would undo edits in the wrong order."""
-    waiting = sorted(subagents, key=lambda agent: agent.start or math.inf)
-    return _Merge(waiting).run(events) if waiting else events
+    waiting = sorted(subagents, key=lambda agent: agent.started or math.inf)
+    return _Merge(waiting, read).run(read(session)) if waiting else read(session)
 
 
 class _Merge:
     """A sub-agent's log is opened only when its turn comes, so that few are open at once."""
 
-    def __init__(self, waiting: list[Subagent]) -> None:
+    def __init__(self, waiting: list[Synopsis], read: ReadEvents) -> None:
+        self._read = read
         self._waiting = {agent.id: agent for agent in waiting}
         self._heap: list[tuple[float, int, Event, _Stream]] = []
         self._ranks = count(0, -1)  # Without times, a sub-agent runs to its end before its parent goes on.
@@ -47,8 +41,8 @@ class _Merge:
         self._advance(_Stream(iter(events), next(self._ranks), 0))
         while self._heap or self._waiting:
             first = next(iter(self._waiting.values()), None)
-            if first and (not self._heap or (first.start or math.inf) < self._heap[0][0]):
-                self._start(first, self._running_at(first.start), first.start or 0)
+            if first and (not self._heap or (first.started or math.inf) < self._heap[0][0]):
+                self._start(first, self._running_at(first.started), first.started or 0)
                 continue
             time, _, event, stream = heapq.heappop(self._heap)
             if stream.lane and event.parent is None:
@@ -60,7 +54,8 @@ class _Merge:
                     self._start(agent, event, time)
             self._advance(stream)
 
-    def _started_by(self, call: ToolCall) -> Subagent | None:
+    def _started_by(self, call: ToolCall) -> Synopsis | None:
+        """The call has the sub-agent's id in `extra["agentId"]`, or its prompt among the arguments."""
         if "agentId" in call.extra:
             return self._waiting.get(call.extra["agentId"])
         prompt = as_text(call.args, "prompt")
@@ -70,9 +65,9 @@ class _Merge:
         call = self._last_call
         return call if call and call.time and time and time <= call.time + (call.duration_ms or 0) else None
 
-    def _start(self, agent: Subagent, call: ToolCall | None, time: float) -> None:
+    def _start(self, agent: Synopsis, call: ToolCall | None, time: float) -> None:
         del self._waiting[agent.id]
-        self._advance(_Stream(iter(agent.read()), next(self._ranks), time, agent.id, call.began if call else None))
+        self._advance(_Stream(iter(self._read(agent)), next(self._ranks), time, agent.id, call.began if call else None))
 
     def _advance(self, stream: _Stream) -> None:
         if (event := next(stream.events, None)) is not None:

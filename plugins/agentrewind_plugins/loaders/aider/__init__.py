@@ -33,7 +33,7 @@ class AiderLoader(Loader):
     def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
         chats = _chats(path)
         chosen = [chat for chat in chats if not chat.is_empty] or chats[-1:]
-        return [chat.session(self.name, path, partial(_read, path, chat)) for chat in chosen]
+        return [chat.session(self.name, partial(_read, chat)) for chat in chosen]
 
     def discover(self, home: Path, environ: Mapping[str, str], platform: str) -> Iterable[LogEntry]:
         """Aider has no central folder, so this looks in the current repository."""
@@ -58,12 +58,12 @@ def _history_named_in(settings: Path) -> list[str]:
 def _chats(path: Path) -> list[_Chat]:
     chats: list[_Chat] = []
     starts: Counter[bytes] = Counter()
-    position, folder = 0, str(path.absolute().parent)
+    position = 0
     for line in read_lines(path, Counter(), blank=True):
         position += len(line)
         if heading := START.match(line):
             starts[heading[1]] += 1
-            chats.append(_begin(heading[1].decode(), starts[heading[1]], folder, position))
+            chats.append(_begin(heading[1].decode(), starts[heading[1]], path, position))
         elif chats and line.startswith((b"> ", b"#### ")):
             _learn(chats[-1], line)
     for chat in chats[:-1]:
@@ -71,13 +71,13 @@ def _chats(path: Path) -> list[_Chat]:
     return chats
 
 
-def _begin(time: str, repeat: int, folder: str, start: int) -> _Chat:
+def _begin(time: str, repeat: int, path: Path, start: int) -> _Chat:
     id = "aider-" + re.sub("[-:]", "", time).replace(" ", "-") + (f"-{repeat}" if repeat > 1 else "")
     try:
         started = datetime.fromisoformat(time).timestamp() * 1000  # Aider writes local time.
     except (ValueError, OSError):
         started = None
-    return _Chat(id, project=folder, started=started, is_empty=True, start=start)
+    return _Chat(id, path, project=str(path.absolute().parent), started=started, is_empty=True, start=start)
 
 
 def _learn(chat: _Chat, line: bytes) -> None:
@@ -90,6 +90,6 @@ def _learn(chat: _Chat, line: bytes) -> None:
         chat.is_empty = False
 
 
-def _read(path: Path, chat: _Chat, skipped: Counter[str]) -> Iterator[Event]:
-    lines = session_lines(path, chat.start, skipped)
+def _read(chat: _Chat, skipped: Counter[str]) -> Iterator[Event]:
+    lines = session_lines(chat.path, chat.start, skipped)
     return AiderReader(chat.id, chat.project, chat.started).events(passages(lines, chat.has_breaks))

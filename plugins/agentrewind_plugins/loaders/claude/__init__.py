@@ -3,17 +3,18 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from functools import lru_cache, partial
+from dataclasses import replace
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
 from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry, as_object, as_text, as_time, read_lines
-from agentrewind_plugins.loaders.claude.lines import ApiMessage, LogLine, decoded, is_typed, slash_command, user_text
+from agentrewind_plugins.loaders.claude.lines import ApiMessage, LogLine, decoded, is_typed, slash_command
 from agentrewind_plugins.loaders.claude.reader import BOOKKEEPING, ClaudeReader, SeenRecords
 from agentrewind_plugins.loaders.claude.results import Backups
 from agentrewind_plugins.loaders.records import opening, tail_of
 from agentrewind_plugins.loaders.sessions import Synopsis, described, entries, log_files, stem
-from agentrewind_plugins.loaders.subagents import Subagent, with_subagents
+from agentrewind_plugins.loaders.subagents import with_subagents
 from agentrewind_plugins.values import Json
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -33,20 +34,15 @@ class ClaudeLoader(Loader):
         synopsis = _describe(path)
 
         def read(skipped: Counter[str]) -> Iterable[Event]:
-            reader = partial(
-                ClaudeReader, skipped, SeenRecords(), Backups(_history_folder(path, synopsis)), synopsis.project
-            )
+            seen, backups = SeenRecords(), Backups(_history_folder(synopsis))
 
-            def events(file: Path) -> Iterator[Event]:
-                return reader().events(file)
+            def events(agent: Synopsis) -> Iterator[Event]:
+                lines = decoded(read_lines(agent.path, skipped), skipped)
+                return ClaudeReader(skipped, seen, backups, synopsis.project).events(lines)
 
-            children = [
-                Subagent(child.id.removeprefix(_AGENT), partial(events, file), child.started, child.title)
-                for file, child in (_subagents(path, synopsis) if subagents else ())
-            ]
-            return with_subagents(events(path), children)
+            return with_subagents(synopsis, _subagents(synopsis) if subagents else [], events)
 
-        return [synopsis.session(self.name, path, read)]
+        return [synopsis.session(self.name, read)]
 
     def discover(self, home: Path, environ: Mapping[str, str], platform: str) -> Iterable[LogEntry]:
         chosen = environ.get("CLAUDE_CONFIG_DIR")
@@ -54,7 +50,7 @@ class ClaudeLoader(Loader):
         roots = [Path(chosen)] if chosen else [home / ".claude", config / "claude"]
         unique = {root.resolve(): root for root in reversed(roots)}.values()
         paths = [path for root in unique for path in log_files(root / "projects", "*/*.jsonl")]
-        return entries(paths, lambda path: [_describe(path)])
+        return entries(paths, _describe)
 
 
 def _is_record(record: Json) -> bool:
@@ -68,15 +64,16 @@ def _is_record(record: Json) -> bool:
 
 def _describe(path: Path) -> Synopsis:
     synopsis, titles = _opening(path)
-    for line in _last_titles(path):
-        titles[line.type or ""] = _title(line)
+    # Titles are appended as a session goes on, so the end of the file has the current one.
+    last = [line for line in tail_of(path) if len(line) < 2000 and b'-title"' in line]
+    titles |= {line.type or "": _title(line) for _, line in decoded(last, Counter())}
     synopsis.title = titles.get("custom-title") or titles.get("ai-title") or titles.get("summary") or synopsis.title
     return synopsis
 
 
 def _opening(path: Path) -> tuple[Synopsis, dict[str, str]]:
     """Reads up to the first prompt, which becomes the title. It also returns the log's own titles, by type."""
-    synopsis, titles = Synopsis(stem(path), is_empty=True), {}
+    synopsis, titles = Synopsis(stem(path), path, is_empty=True), {}
     for _, line in decoded(islice(read_lines(path, Counter()), _OPENING_LINES), Counter()):
         titles[line.type or ""] = _title(line)
         synopsis.project = synopsis.project or line.cwd or ""
@@ -88,7 +85,7 @@ def _opening(path: Path) -> tuple[Synopsis, dict[str, str]]:
             synopsis.extra = {"gitBranch": line.git_branch}
             synopsis.parent = (line.session_id or "") if line.is_sidechain and synopsis.id.startswith(_AGENT) else ""
         if line.type == "user" and not line.is_meta and not line.is_compact_summary:
-            if is_typed(said := user_text(line.message.blocks())):
+            if is_typed(said := line.message.text()):
                 synopsis.title = said
                 break
             synopsis.title = synopsis.title or slash_command(said)
@@ -99,31 +96,26 @@ def _title(line: LogLine) -> str:
     return as_text(line.custom_title or line.ai_title or line.summary)
 
 
-def _last_titles(path: Path) -> list[LogLine]:
-    """Titles are appended as a session goes on, so the end of the file has the current one."""
-    lines = [line for line in tail_of(path) if len(line) < 2000 and b'-title"' in line]
-    return [line for _, line in decoded(lines, Counter())]
-
-
-def _subagents(path: Path, synopsis: Synopsis) -> list[tuple[Path, Synopsis]]:
-    if synopsis.parent:
+def _subagents(session: Synopsis) -> list[Synopsis]:
+    if session.parent:
         return []
-    nested = log_files(path.parent / synopsis.id / "subagents", f"**/{_AGENT}*.jsonl")
-    beside = _agents_in(path.parent.absolute(), path.parent.stat().st_mtime_ns)
-    return _openings(nested) + [(file, child) for file, child in beside if child.parent == synopsis.id]
+    folder = session.path.parent
+    nested = _openings(log_files(folder / session.id / "subagents", f"**/{_AGENT}*.jsonl"))
+    beside = [agent for agent in _agents_in(folder.absolute(), folder.stat().st_mtime_ns) if agent.parent == session.id]
+    return [replace(agent, id=agent.id.removeprefix(_AGENT), prompt=agent.title) for agent in nested + beside]
 
 
 @lru_cache(maxsize=64)
-def _agents_in(folder: Path, modified: int) -> list[tuple[Path, Synopsis]]:
+def _agents_in(folder: Path, modified: int) -> list[Synopsis]:
     """Version 2.0 put all sub-agents of a project in one folder. It is cached, because every session searches it."""
     return _openings(log_files(folder, f"{_AGENT}*.jsonl"))
 
 
-def _openings(paths: list[Path]) -> list[tuple[Path, Synopsis]]:
-    return list(described(paths, lambda path: [_opening(path)[0]]))
+def _openings(paths: list[Path]) -> list[Synopsis]:
+    return list(described(paths, lambda path: _opening(path)[0]))
 
 
-def _history_folder(path: Path, synopsis: Synopsis) -> Path | None:
-    projects = next((folder for folder in path.absolute().parents if folder.name == "projects"), None)
+def _history_folder(synopsis: Synopsis) -> Path | None:
+    projects = next((folder for folder in synopsis.path.absolute().parents if folder.name == "projects"), None)
     session = synopsis.parent or synopsis.id
     return projects.parent / "file-history" / session if projects and _UUID.fullmatch(session) else None

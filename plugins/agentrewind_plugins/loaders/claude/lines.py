@@ -67,6 +67,10 @@ class ApiMessage(Struct, gc=False):
             return [only]
         return [Block("text", part) if isinstance(part, str) else part for part in parts]
 
+    def text(self) -> str:
+        """Returns the text and the images, without the context that the editor put before them."""
+        return "\n".join(filter(None, map(_block_text, self.blocks())))
+
 
 class LogLine(Struct, rename="camel", gc=False):
     type: str | None = None
@@ -121,11 +125,6 @@ def _decode_leniently(data: bytes, skipped: Counter[str]) -> LogLine | None:
 
 _CONTEXT = re.compile(r"\s*<(ide_\w+|system-reminder|user-prompt-submit-hook)>.*?</\1>\s*", re.DOTALL)
 _NOT_TYPED = re.compile(r"<(?:command-|local-command-|bash-|task-notification|teammate-message)|\[Request interrupted")
-
-
-def user_text(blocks: list[Block]) -> str:
-    """Returns the text and the images of a user record, without the context that the editor put before them."""
-    return "\n".join(filter(None, map(_block_text, blocks)))
 
 
 def _block_text(block: Block) -> str:

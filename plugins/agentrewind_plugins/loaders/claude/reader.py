@@ -1,42 +1,13 @@
 """Turns the lines of one Claude Code log into events."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from agentrewind.plugin import (
-    Event,
-    Message,
-    ModelCall,
-    Note,
-    Reply,
-    ToolCall,
-    Usage,
-    as_object,
-    as_text,
-    as_time,
-    read_lines,
-)
+from agentrewind.plugin import Event, Message, ModelCall, Note, Reply, ToolCall, Usage, as_object, as_text, as_time
+from agentrewind_plugins.loaders import calls
 from agentrewind_plugins.loaders.backlog import Backlog
-from agentrewind_plugins.loaders.calls import (
-    COMPACTED,
-    REWOUND,
-    finish,
-    model_call,
-    request_of,
-    tool_call,
-    user_command,
-)
-from agentrewind_plugins.loaders.claude.lines import (
-    ApiMessage,
-    Block,
-    LogLine,
-    decoded,
-    is_typed,
-    slash_command,
-    user_text,
-)
+from agentrewind_plugins.loaders.claude.lines import ApiMessage, Block, LogLine, is_typed, slash_command
 from agentrewind_plugins.loaders.claude.results import Backups, settle
 from agentrewind_plugins.loaders.records import unknown
 from agentrewind_plugins.values import content_text, elapsed, joined, tagged
@@ -48,7 +19,7 @@ _UNREAD = frozenset(
     | {"call-started", "cost-state", "tools-used"}
 )
 BOOKKEEPING = _UNREAD | {"attachment", "system", "file-history-snapshot", "file-history-delta"}
-_SYSTEM_NOTES = {"compact_boundary": COMPACTED, "api_error": "A request failed."}
+_SYSTEM_NOTES = {"compact_boundary": calls.COMPACTED, "api_error": "A request failed."}
 _LOCAL_MODEL = "<synthetic>"
 
 
@@ -90,8 +61,8 @@ class ClaudeReader:
         self._user_command: ToolCall | None = None
         self._time: float | None = None
 
-    def events(self, path: Path) -> Iterator[Event]:
-        for size, line in decoded(read_lines(path, self._skipped), self._skipped):
+    def events(self, lines: Iterable[tuple[int, LogLine]]) -> Iterator[Event]:
+        for size, line in lines:
             if line.type in _UNREAD and not line.is_sidechain:
                 continue
             self._time = as_time(line.timestamp) or self._time
@@ -114,9 +85,9 @@ class ClaudeReader:
     def _thread_of(self, line: LogLine) -> _Thread:
         thread = self._sidechains.get(hash(line.parent_uuid)) if line.parent_uuid else None
         if thread is None:
-            prompt = user_text(line.message.blocks()) if isinstance(line.message, ApiMessage) else ""
-            calls = [call for call in self._backlog.held.values() if isinstance(call, ToolCall)]
-            task = next((call for call in reversed(calls) if as_object(call.args).get("prompt") == prompt), None)
+            prompt = line.message.text() if isinstance(line.message, ApiMessage) else ""
+            held = [call for call in self._backlog.held.values() if isinstance(call, ToolCall)]
+            task = next((call for call in reversed(held) if as_object(call.args).get("prompt") == prompt), None)
             thread = _Thread((line.uuid or "sidechain")[:8], task)
         self._sidechains[hash(line.uuid)] = thread
         return thread
@@ -125,7 +96,7 @@ class ClaudeReader:
         blocks = message.blocks()
         if message.model == _LOCAL_MODEL and not any(block.type == "tool_use" for block in blocks):
             if self._seen.is_new(line.uuid):
-                self._local_reply(line, user_text(blocks))
+                self._local_reply(line, message.text())
             return
         reply = self._reply(line, message)
         for block in blocks:
@@ -138,7 +109,7 @@ class ClaudeReader:
 
     def _local_reply(self, line: LogLine, said: str) -> None:
         if line.is_api_error_message:
-            self._add(model_call(line.uuid or "", Reply(error=said or "failed")))
+            self._add(calls.model_call(line.uuid or "", Reply(error=said or "failed")))
         else:
             self._add(Message(role="assistant", text=said))
 
@@ -154,7 +125,7 @@ class ClaudeReader:
         if not isinstance(call, ModelCall) or call.reply is None:
             if counted is not None and output > max(counted, 0):
                 rest = Reply(model=message.model or "", usage=Usage(output_tokens=output - max(counted, 0)))
-                self._add(model_call(f"{id}+{output}", rest))
+                self._add(calls.model_call(f"{id}+{output}", rest))
             return Reply()
         if message.usage and (counted is None or output >= counted):
             call.reply.usage = message.usage.usage(line.cost_usd)
@@ -166,15 +137,15 @@ class ClaudeReader:
         """A line is written when its block is complete, so the request began with the user record before it."""
         thread = self._thread
         self._backlog.awaited.discard(thread.reply_id)
-        call = model_call(id, Reply(model=model), thread.last_time)
+        call = calls.model_call(id, Reply(model=model), thread.last_time)
         thread.reply_id, thread.last_time = id, None
         self._add(call, id)
         return call
 
     def _tool_use(self, block: Block, line: LogLine, reply: Reply) -> None:
         if self._seen.is_new(block.id):
-            call = tool_call(block.name or "", block.input, block.id or "", cwd=line.cwd or "")
-            reply.tool_calls.append(request_of(call))
+            call = calls.tool_call(block.name or "", block.input, block.id or "", cwd=line.cwd or "")
+            reply.tool_calls.append(calls.request_of(call))
             self._add(call, call.call_id)
 
     def _user(self, line: LogLine, message: ApiMessage) -> None:
@@ -184,7 +155,7 @@ class ClaudeReader:
         for block in results:
             self._tool_result(block, line.tool_use_result if len(results) == 1 else None)
         if len(results) < len(blocks) and not line.is_meta and self._seen.is_new(line.uuid):
-            self._said(user_text(blocks), line)
+            self._said(message.text(), line)
 
     def _tool_result(self, block: Block, details: object) -> None:
         id = block.tool_use_id or ""
@@ -202,7 +173,7 @@ class ClaudeReader:
             self._add(Message(role="system", text=said))
         elif is_typed(said):
             if line.parent_uuid and hash(line.parent_uuid) in self._prompt_parents:
-                self._add(Note(text=REWOUND))
+                self._add(Note(text=calls.REWOUND))
             self._prompt_parents.add(hash(line.parent_uuid))
             self._add(Message(role="user", text=said))
         elif said.startswith("<bash-"):
@@ -214,11 +185,11 @@ class ClaudeReader:
 
     def _shell_escape(self, said: str, line: LogLine) -> None:
         if said.startswith("<bash-input>"):
-            self._user_command = user_command((tagged(said, "bash-input") or "").strip(), cwd=line.cwd or "")
+            self._user_command = calls.user_command((tagged(said, "bash-input") or "").strip(), cwd=line.cwd or "")
             self._add(self._user_command)
         elif self._user_command:
             output = joined(tagged(said, "bash-stdout") or "", tagged(said, "bash-stderr") or "")
-            finish(self._user_command, output, "ok", self._time)
+            calls.finish(self._user_command, output, "ok", self._time)
             self._backups.attach(self._user_command)
             self._user_command = None
 

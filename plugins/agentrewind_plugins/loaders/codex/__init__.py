@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from functools import lru_cache, partial
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from agentrewind_plugins.loaders.codex.reader import CodexReader
 from agentrewind_plugins.loaders.codex.rollout import own_records, parent_of, records, typed_text
 from agentrewind_plugins.loaders.records import opening
 from agentrewind_plugins.loaders.sessions import Synopsis, descendants, described, entries, log_files, stem
-from agentrewind_plugins.loaders.subagents import Subagent, with_subagents
+from agentrewind_plugins.loaders.subagents import with_subagents
 from agentrewind_plugins.values import Json, content_text, tagged
 
 _FOLDERS = ("sessions", "archived_sessions")
@@ -32,17 +32,14 @@ class CodexLoader(Loader):
         synopsis = _describe(path)
 
         def read(skipped: Counter[str]) -> Iterable[Event]:
-            children = [
-                Subagent(child.id, partial(_events, file, child, skipped), child.started)
-                for file, child in (_subagents(path, synopsis) if subagents else ())
-            ]
-            return with_subagents(_events(path, synopsis, skipped), children)
+            children = _subagents(synopsis) if subagents else []
+            return with_subagents(synopsis, children, lambda agent: CodexReader(agent, skipped).events())
 
-        return [synopsis.session(self.name, path, read)]
+        return [synopsis.session(self.name, read)]
 
     def discover(self, home: Path, environ: Mapping[str, str], platform: str) -> Iterable[LogEntry]:
         root = Path(environ.get("CODEX_HOME") or home / ".codex")
-        return entries(_rollouts(root), lambda path: [_describe(path)])
+        return entries(_rollouts(root), _describe)
 
 
 def _is_record(record: Json) -> bool:
@@ -50,23 +47,17 @@ def _is_record(record: Json) -> bool:
     return is_oldest or (record.get("type") in _ENVELOPES and "payload" in record)
 
 
-def _events(path: Path, synopsis: Synopsis, skipped: Counter[str]) -> Iterator[Event]:
-    return CodexReader(skipped, synopsis.id, synopsis.project).events(path)
-
-
 def _header(path: Path) -> Synopsis:
     first = next(records(path, Counter()), None)
     meta = first.payload if first and first.type == "session_meta" else {}
     return Synopsis(
         as_text(meta, "id") or stem(path),
+        path,
         project=as_text(meta, "cwd"),
         started=as_time(meta, "timestamp"),
         parent=parent_of(meta),
         is_empty=first is None,
-        extra={
-            "gitCommit": as_text(meta, "git", "commit_hash"),
-            "gitBranch": as_object(meta, "git").get("branch"),
-        },
+        extra={"gitCommit": as_text(meta, "git", "commit_hash"), "gitBranch": as_object(meta, "git").get("branch")},
     )
 
 
@@ -90,16 +81,16 @@ def _rollouts(root: Path) -> list[Path]:
     return [path for folder in _FOLDERS for path in log_files(root / folder, "**/rollout-*.jsonl")]
 
 
-def _subagents(path: Path, synopsis: Synopsis) -> list[tuple[Path, Synopsis]]:
+def _subagents(synopsis: Synopsis) -> list[Synopsis]:
     """Only a child names its parent. So this searches the rollouts that began while the parent was running."""
+    path = synopsis.path
     root = next((folder.parent for folder in path.absolute().parents[:4] if folder.name in _FOLDERS), None)
-    modified = path.stat().st_mtime * 1000
     paths = _rollouts(root) if root else log_files(path.parent, "rollout-*.jsonl")
     first = iso_time((synopsis.started or _DAY_MS) - _DAY_MS)[:10]
-    last = iso_time(modified + _DAY_MS)[:10]
+    last = iso_time(path.stat().st_mtime * 1000 + _DAY_MS)[:10]
     recent = [file for file in paths if (day := _DAY.match(file.name)) and first <= day[1] <= last]
-    found = {child.id: (file, child) for file, child in described(recent, lambda file: [_known_header(file)])}
-    return [found[child.id] for child in descendants(synopsis.id, (child for _, child in found.values()))]
+    by_id = {child.id: child for child in described(recent, _known_header)}
+    return descendants(synopsis.id, by_id.values())
 
 
 _known_header = lru_cache(maxsize=50_000)(_header)

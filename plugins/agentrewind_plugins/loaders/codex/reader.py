@@ -5,7 +5,6 @@ Most things are logged twice. The response items give the events, and the `event
 
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 
 from agentrewind.plugin import Event, Message, ModelCall, Note, Reply, ToolCall, Usage, as_object, as_text, dumps
 from agentrewind_plugins.loaders.backlog import Backlog
@@ -13,6 +12,7 @@ from agentrewind_plugins.loaders.calls import COMPACTED, REWOUND, exited, finish
 from agentrewind_plugins.loaders.codex import tools
 from agentrewind_plugins.loaders.codex.rollout import Record, own_records, typed_text
 from agentrewind_plugins.loaders.records import unknown
+from agentrewind_plugins.loaders.sessions import Synopsis
 from agentrewind_plugins.values import Json, content_text, count, elapsed, joined, parsed, tagged
 
 _BOOKKEEPING = ("session_meta", "world_state", "ghost_snapshot", "compaction", "compaction_summary")
@@ -24,10 +24,10 @@ _NOTES = {
 
 
 class CodexReader:
-    def __init__(self, skipped: Counter[str], session: str, cwd: str) -> None:
+    def __init__(self, session: Synopsis, skipped: Counter[str]) -> None:
         self._skipped = skipped
         self._session = session
-        self._cwd = cwd
+        self._cwd = session.project
         self._backlog = Backlog()
         self._model = ""
         self._time: float | None = None
@@ -44,8 +44,8 @@ class CodexReader:
         self._processes: dict[str, ToolCall] = {}
         self._echoes: dict[bool, str] = {}
 
-    def events(self, path: Path) -> Iterator[Event]:
-        for record, is_own in own_records(path, self._skipped):
+    def events(self) -> Iterator[Event]:
+        for record, is_own in own_records(self._session.path, self._skipped):
             self._time = record.time
             if record.type == "turn_context":
                 self._model = as_text(record.payload, "model") or self._model
@@ -139,7 +139,7 @@ class CodexReader:
             self._backlog.awaited.discard(f"reply {self._replies}")
             self._replies += 1
             reply = Reply(model=self._model)
-            self._call = model_call(f"{self._session}:{self._replies}", reply, self._asked_at)
+            self._call = model_call(f"{self._session.id}:{self._replies}", reply, self._asked_at)
             self._is_answered = False
             self._is_counted = False
             self._asked_at = None
@@ -189,13 +189,12 @@ class CodexReader:
             return
         self._backlog.awaited.discard(call.call_id)
         process = tools.read_output(call, item.get("output", item.get("tools")), self._time)
+        polled = str(as_object(call.args).get("session_id"))
         if call.name == "spawn_agent" and (agent := as_text(parsed(call.result), "agent_id")):
             call.extra["agentId"] = agent
         elif call.name != "write_stdin" and process:
             self._processes[process] = call
-        elif "exitCode" in call.extra and (
-            started := self._processes.pop(str(as_object(call.args).get("session_id")), None)
-        ):
+        elif "exitCode" in call.extra and (started := self._processes.pop(polled, None)):
             exited(started, started.result, call.extra["exitCode"], self._time)
 
     def _command_end(self, item: Json) -> None:

@@ -123,10 +123,9 @@ def read_output(call: ToolCall, output: Any, time: float | None) -> str:
 def _split(output: Any) -> tuple[str, str, int | None]:
     """Returns the lines that Codex puts before an output, the output itself, and the exit status."""
     whole = content_text(as_object(output).get("content", output))
-    if whole.startswith('{"output"') and isinstance(
-        status := as_object(parsed(whole), "metadata").get("exit_code"), int
-    ):
-        return "", as_text(parsed(whole)["output"]), status
+    wrapped = parsed(whole) if whole.startswith('{"output"') else None
+    if isinstance(status := as_object(wrapped, "metadata").get("exit_code"), int):
+        return "", as_text(wrapped, "output"), status
     if not _HEADER.match(whole):
         return "", whole, None
     header, _, body = whole.partition("\nOutput:\n")

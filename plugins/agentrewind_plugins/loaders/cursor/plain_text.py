@@ -8,15 +8,11 @@ from pathlib import Path
 from agentrewind.plugin import read_lines
 from agentrewind_plugins.values import Json
 
-_START = re.compile(rb"\s*user:\s*\n\s*<\w+>")
+START = re.compile(rb"\s*user:\s*\n\s*<\w+>")
 _SPEAKERS = {"user:": "user", "assistant:": "assistant", "A:": "assistant"}
 _MARKER = re.compile(r"^\[(Thinking|Tool call|Tool result)\] ?", re.MULTILINE)
 _ARGUMENT = re.compile(r"^  ([a-z_-]\w*): ?", re.MULTILINE)
 _EXACT = ("path", "command", "working_directory")
-
-
-def is_transcript(head: bytes) -> bool:
-    return bool(_START.match(head))
 
 
 def records(path: Path, skipped: Counter[str]) -> Iterator[Json]:

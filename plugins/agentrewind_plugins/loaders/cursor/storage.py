@@ -45,7 +45,7 @@ def chats(path: Path) -> list[Synopsis]:
     """Returns the chats that have a message, oldest first. It reads a message only if it needs one for the title."""
     with open_database(path) as database:
         stored = ids_with_rows(database)
-        projects = Projects(path, database)
+        projects = Projects(database)
         parents = dict[str, str]()
         found = []
         for id in stored | set(_names(database, "composerData")):
@@ -65,15 +65,14 @@ def _about(database: Database, id: str, summary: Json, project: str) -> Synopsis
         started, title = started or time_of(first), as_text(first, "text")
     parent = as_text(summary, "subagentInfo", "parentComposerId")
     modified = max(as_time(summary, key) or 0 for key in _UPDATES) or started
-    return Synopsis(id, title, project, started, modified, parent)
+    return Synopsis(id, database.path, title, project, started, modified, parent)
 
 
 def ids_with_rows(database: Database) -> set[str]:
     """Returns the chats whose messages have their own rows. Each chat takes one look-up in the index."""
     found, after = set(), "bubbleId:"
-    while rows := database.rows(
-        f"SELECT key FROM {TABLE} WHERE key > ? AND key < 'bubbleId;' ORDER BY key LIMIT 1", after
-    ):
+    query = f"SELECT key FROM {TABLE} WHERE key > ? AND key < 'bubbleId;' ORDER BY key LIMIT 1"
+    while rows := database.rows(query, after):
         id, separator, _ = rows[0][0].removeprefix("bubbleId:").partition(":")
         found |= {id} if separator else set()
         after = f"bubbleId:{id};" if separator else rows[0][0]
@@ -82,10 +81,8 @@ def ids_with_rows(database: Database) -> set[str]:
 
 def _names(database: Database, prefix: str) -> list[str]:
     """Returns what follows `prefix:` in each key, in order of writing. A range uses the index, and LIKE would not."""
-    rows = database.rows(
-        f"SELECT key FROM {TABLE} WHERE key >= ? AND key < ? ORDER BY +rowid", f"{prefix}:", f"{prefix};"
-    )
-    return [key[len(prefix) + 1 :] for (key,) in rows]
+    query = f"SELECT key FROM {TABLE} WHERE key >= ? AND key < ? ORDER BY +rowid"
+    return [key[len(prefix) + 1 :] for (key,) in database.rows(query, f"{prefix}:", f"{prefix};")]
 
 
 def _value(database: Database, key: str) -> bytes | None:
@@ -170,9 +167,9 @@ def project_of(composer: Json) -> str:
 class Projects:
     """Finds the folder of a chat whose own row lacks it. Each source is read only if the earlier ones fail."""
 
-    def __init__(self, path: Path, database: Database) -> None:
+    def __init__(self, database: Database) -> None:
         self._database = database
-        self._workspaces = path.absolute().parent.parent / "workspaceStorage"
+        self._workspaces = database.path.absolute().parent.parent / "workspaceStorage"
 
     def of(self, id: str) -> str:
         return self._from_table.get(id) or self._from_headers.get(id) or self._from_workspaces.get(id, "")

@@ -53,14 +53,13 @@ class ToolReader:
         cwd = within(self._project, as_text(params, "cwd")) if args is not params else self._project
         call = cursor_call(name, args, as_text(data, "toolCallId"), time=time_of(bubble), cwd=cwd or self._project)
         _settle(call, data, result)
-        if agent := as_text(
-            as_object(result).get("agentId") or as_object(data, "additionalData").get("subagentComposerId")
-        ):
+        fields = as_object(result)
+        if agent := as_text(fields.get("agentId") or as_object(data, "additionalData").get("subagentComposerId")):
             call.extra["agentId"] = agent
         if call.outcome == "ok" and name.startswith("read_file"):
-            call.changes = _read(_path(args), as_object(result))
+            call.changes = _read(_path(args), fields)
         elif len(call.changes) == 1:
-            self._complete(call.changes[0], as_object(result), bubble.get("bubbleId"))
+            self._complete(call.changes[0], fields, bubble.get("bubbleId"))
             call.category = "write" if name == "edit_file_v2" and call.changes[0].action != "edit" else call.category
         return call
 

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from agentrewind_plugins.loaders.gemini.messages import final_versions, said_by
 from agentrewind_plugins.loaders.gemini.reader import GeminiReader, is_typed
 from agentrewind_plugins.loaders.records import HEAD_SIZE, documents, head_of, opening, parse, side_file, tail_of
 from agentrewind_plugins.loaders.sessions import Synopsis, described, entries, folders_named, log_files, stem
-from agentrewind_plugins.loaders.subagents import Subagent, with_subagents
+from agentrewind_plugins.loaders.subagents import with_subagents
 from agentrewind_plugins.values import Json
 
 
@@ -26,17 +25,14 @@ class GeminiLoader(Loader):
         synopsis = _describe(path)
 
         def read(skipped: Counter[str]) -> Iterable[Event]:
-            return (
-                _events_with_subagents(path, synopsis, skipped)
-                if subagents
-                else _events(path, synopsis.project, skipped)
-            )
+            children = _subagents(synopsis) if subagents else []
+            return with_subagents(synopsis, children, lambda agent: _events(agent.path, synopsis.project, skipped))
 
-        return [synopsis.session(self.name, path, read)]
+        return [synopsis.session(self.name, read)]
 
     def discover(self, home: Path, environ: Mapping[str, str], platform: str) -> Iterable[LogEntry]:
         root = Path(environ.get("GEMINI_CLI_HOME") or home) / ".gemini" / "tmp"
-        found = entries(log_files(root, "*/chats/*.jsonl", "*/chats/*.json"), lambda path: [_describe(path)])
+        found = entries(log_files(root, "*/chats/*.jsonl", "*/chats/*.json"), _describe)
         # Resuming an old recording, or renaming its project's folder, leaves two files with one id.
         ranked = sorted(found, key=lambda entry: (".jsonl" in entry.path.suffixes, entry.modified))
         return list({entry.id: entry for entry in ranked}.values())
@@ -51,19 +47,17 @@ def _events(path: Path, project: str, skipped: Counter[str]) -> Iterator[Event]:
     return GeminiReader(project, skipped).events(final_versions(documents(path, skipped), skipped))
 
 
-def _events_with_subagents(path: Path, synopsis: Synopsis, skipped: Counter[str]) -> Iterable[Event]:
+def _subagents(session: Synopsis) -> Iterator[Synopsis]:
     """The sub-agents of each agent are in a folder that is named after that agent's id."""
+    path = session.path
     chats = next((folder for folder in path.absolute().parents[:2] if folder.name == "chats"), path.parent)
     folders = {folder.name: folder for folder in chats.glob("*/")}
-    parents, children = [synopsis.id], []
+    parents = [session.id]
     while parents:
-        folder = folders.pop(parents.pop(), None)
-        for file, child in described(
-            log_files(folder, "*.jsonl", "*.json") if folder else [], lambda x: [_describe(x)]
-        ):
-            parents.append(child.id)
-            children.append(Subagent(child.id, partial(_events, file, synopsis.project, skipped), child.started))
-    return with_subagents(_events(path, synopsis.project, skipped), children)
+        if folder := folders.pop(parents.pop(), None):
+            for child in described(log_files(folder, "*.jsonl", "*.json"), _describe):
+                parents.append(child.id)
+                yield child
 
 
 def _describe(path: Path) -> Synopsis:
@@ -76,6 +70,7 @@ def _describe(path: Path) -> Synopsis:
     is_subagent = header.get("kind") == "subagent"  # A sub-agent's summary is its answer, and not a title.
     return Synopsis(
         as_text(header, "sessionId") or stem(path),
+        path,
         title=prompt if is_subagent else _last_summary(path) or as_text(header, "summary") or prompt,
         project=_project(path, header, head),
         started=as_time(header, "startTime"),
@@ -84,10 +79,8 @@ def _describe(path: Path) -> Synopsis:
 
 
 def _last_summary(path: Path) -> str:
-    updates = [
-        as_object(parse(line), "$set") for line in tail_of(path) if line.startswith(b'{"$set"') and b'"summary"' in line
-    ]
-    return next((summary for update in reversed(updates) if (summary := as_text(update, "summary"))), "")
+    updates = [parse(line) for line in tail_of(path) if line.startswith(b'{"$set"') and b'"summary"' in line]
+    return next((summary for update in reversed(updates) if (summary := as_text(update, "$set", "summary"))), "")
 
 
 def _project(path: Path, header: Json, head: bytes) -> str:

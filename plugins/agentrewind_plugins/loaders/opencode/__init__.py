@@ -11,7 +11,7 @@ from agentrewind_plugins.loaders.opencode import storage
 from agentrewind_plugins.loaders.opencode.reader import events
 from agentrewind_plugins.loaders.records import opening
 from agentrewind_plugins.loaders.sessions import Synopsis, descendants, described, entries, families, log_files
-from agentrewind_plugins.loaders.subagents import Subagent, with_subagents
+from agentrewind_plugins.loaders.subagents import with_subagents
 from agentrewind_plugins.values import Json
 
 
@@ -26,9 +26,9 @@ class OpenCodeLoader(Loader):
     def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
         if not is_database(path):
             synopsis = storage.file_session(path)
-            return [synopsis.session(self.name, path, partial(_read_files, path, synopsis, subagents))]
+            return [synopsis.session(self.name, partial(_read_files, synopsis, subagents))]
         return [
-            synopsis.session(self.name, path, partial(_read_database, path, synopsis, children))
+            synopsis.session(self.name, partial(_read_database, synopsis, children))
             for synopsis, children in families(storage.database_sessions(path), subagents)
             if children or not synopsis.is_empty
         ]
@@ -38,7 +38,7 @@ class OpenCodeLoader(Loader):
         chosen = environ.get("OPENCODE_DB")
         found = entries([folder / chosen] if chosen else sorted(folder.glob("opencode*.db")), storage.database_sessions)
         migrated = {entry.id for entry in found}
-        older = entries(log_files(folder / "storage" / "session", "*/ses_*.json"), _file_sessions)
+        older = entries(log_files(folder / "storage" / "session", "*/ses_*.json"), storage.file_session)
         return found + [entry for entry in older if entry.id not in migrated]
 
 
@@ -49,24 +49,17 @@ def _is_session(document: Json) -> bool:
     return as_text(info, "id").startswith("ses_") and ("messages" in document or "time" in info)
 
 
-def _file_sessions(path: Path) -> list[Synopsis]:
-    return [storage.file_session(path)]
+def _read_database(synopsis: Synopsis, children: list[Synopsis], skipped: Counter[str]) -> Iterable[Event]:
+    def read(agent: Synopsis) -> Iterable[Event]:
+        messages = storage.database_messages(agent.path, agent.id, skipped)
+        return events(messages, agent.project, agent.path.parent, skipped)
+
+    return with_subagents(synopsis, children, read)
 
 
-def _read_database(path: Path, synopsis: Synopsis, children: list[Synopsis], skipped: Counter[str]) -> Iterable[Event]:
-    def read(session: Synopsis) -> Iterable[Event]:
-        return events(storage.database_messages(path, session.id, skipped), session.project, path.parent, skipped)
+def _read_files(synopsis: Synopsis, subagents: bool, skipped: Counter[str]) -> Iterable[Event]:
+    def read(agent: Synopsis) -> Iterable[Event]:
+        return events(storage.file_messages(agent.path, skipped), synopsis.project, agent.path.parent, skipped)
 
-    return with_subagents(
-        read(synopsis), [Subagent(child.id, partial(read, child), child.started) for child in children]
-    )
-
-
-def _read_files(path: Path, synopsis: Synopsis, subagents: bool, skipped: Counter[str]) -> Iterable[Event]:
-    def read(file: Path) -> Iterable[Event]:
-        return events(storage.file_messages(file, skipped), synopsis.project, path.parent, skipped)
-
-    beside = list(described(log_files(path.parent, "ses_*.json"), _file_sessions)) if subagents else []
-    files = {other.id: file for file, other in beside}
-    children = descendants(synopsis.id, (other for _, other in beside))
-    return with_subagents(read(path), [Subagent(x.id, partial(read, files[x.id]), x.started) for x in children])
+    beside = described(log_files(synopsis.path.parent, "ses_*.json") if subagents else [], storage.file_session)
+    return with_subagents(synopsis, descendants(synopsis.id, beside), read)

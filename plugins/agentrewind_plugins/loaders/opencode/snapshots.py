@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from agentrewind.plugin import FileChange, ToolCall, as_text
+from agentrewind.plugin import FileChange, ToolCall, as_object, as_objects, as_text
 from agentrewind_plugins.loaders.calls import hunks, within
 from agentrewind_plugins.values import Json, maybe_text
 
@@ -81,6 +81,20 @@ def _git(repository: Path, *arguments: str, lines: list[bytes] | None = None) ->
         return subprocess.run(command, input=stdin, capture_output=True, env=environment, check=True).stdout
     except (OSError, subprocess.CalledProcessError):
         return b""
+
+
+def with_contents(changes: list[FileChange], metadata: Json) -> list[FileChange]:
+    """Adds what a file tool logged about its own changes."""
+    files = as_objects(metadata, "files") or [as_object(metadata, "filediff") | {"diff": metadata.get("diff")}]
+    for change, file in zip(changes, files, strict=False) if len(changes) == len(files) else ():
+        if metadata.get("exists") is False:
+            change.action = "create"
+        if change.action != "create":
+            change.before = maybe_text(file.get("before"))
+            change.diff = hunks(as_text(file.get("patch") or file.get("diff"))) or change.diff
+        if change.action != "delete":
+            change.after = maybe_text(file.get("after", change.after))
+    return changes
 
 
 _WHOLE_FILE = re.compile(r"@@ -[01](,\d+)? \+[01](,\d+)? @@")

@@ -18,25 +18,20 @@ def database_sessions(path: Path) -> list[Synopsis]:
     """Reads only the tables of sessions and messages, because several of the others hold credentials."""
     with open_database(path) as database:
         rows = database.rows(
-            "SELECT id, title, directory, time_created, time_updated, parent_id,"
+            "SELECT id, title, directory, parent_id, time_created, time_updated,"
             " NOT EXISTS (SELECT 1 FROM message WHERE session_id = session.id) FROM session ORDER BY time_created, id"
         )
         is_newer = "session_message" in database.tables and database.rows("SELECT 1 FROM session_message LIMIT 1")
     if is_newer and all(row[-1] for row in rows):
         fix = "Run `opencode export ID > session.json`, and give that file."
         raise RewindError(f"{path} keeps its messages in a newer layout than this version can read.", fix)
-    return [
-        Synopsis(
-            as_text(id),
-            as_text(title),
-            as_text(folder),
-            as_time(created),
-            as_time(updated),
-            as_text(parent),
-            bool(is_empty),
-        )
-        for id, title, folder, created, updated, parent, is_empty in rows
-    ]
+    return [_row_session(path, row) for row in rows]
+
+
+def _row_session(path: Path, row: tuple[object, ...]) -> Synopsis:
+    id, title, folder, parent = map(as_text, row[:4])
+    started, modified = map(as_time, row[4:6])
+    return Synopsis(id, path, title, folder, started, modified, parent, is_empty=bool(row[6]))
 
 
 def database_messages(path: Path, session: str, skipped: Counter[str]) -> Messages:
@@ -60,7 +55,7 @@ def file_session(path: Path) -> Synopsis:
     info = as_object(document, "info") or document
     started, modified = (as_time(info, "time", key) for key in ("created", "updated"))
     id, title, folder, parent = (as_text(info, key) for key in ("id", "title", "directory", "parentID"))
-    return Synopsis(id or stem(path), title, folder, started, modified, parent)
+    return Synopsis(id or stem(path), path, title, folder, started, modified, parent)
 
 
 def file_messages(path: Path, skipped: Counter[str]) -> Messages:

@@ -28,23 +28,21 @@ class OtlpLoader(Loader):
             raise RewindError(problem, "Export traces from a program whose spans have gen_ai attributes.")
         # What was skipped belongs to no session, and must be counted once.
         return [
-            _describe(id, own).session(self.name, path, partial(_read, own, Counter() if position else skipped))
+            _describe(id, path, own).session(self.name, partial(_read, own, Counter() if position else skipped))
             for position, (id, own) in enumerate(sessions.items())
         ]
 
 
 def _is_export(document: Json) -> bool:
-    is_batch = any(
-        not x.keys().isdisjoint(("resource", "scopeSpans", "instrumentationLibrarySpans")) for x in batches(document)
-    )
-    return is_batch or not (as_object(document, "result") or document).keys().isdisjoint(
-        ("resourceSpans", "resourceLogs", "resourceMetrics")
-    )
+    if any(batch.keys() & {"resource", "scopeSpans", "instrumentationLibrarySpans"} for batch in batches(document)):
+        return True
+    export = as_object(document, "result") or document
+    return bool(export.keys() & {"resourceSpans", "resourceLogs", "resourceMetrics"})
 
 
-def _describe(id: str, spans: list[Span]) -> Synopsis:
+def _describe(id: str, path: Path, spans: list[Span]) -> Synopsis:
     title = first_prompt(OtlpReader().events(spans[:10])) or spans[0].name
-    return Synopsis(id, title, started=spans[0].time, modified=spans[-1].time)
+    return Synopsis(id, path, title, started=spans[0].time, modified=spans[-1].time)
 
 
 def _read(spans: list[Span], lost: Counter[str], skipped: Counter[str]) -> Iterator[Event]:

@@ -2,7 +2,7 @@
 
 import re
 
-from agentrewind.plugin import PromptMessage, ToolRequest, as_list, as_object, as_objects, as_text
+from agentrewind.plugin import PromptMessage, Reply, ToolRequest, as_list, as_object, as_objects, as_text
 from agentrewind_plugins.loaders.otlp.spans import first
 from agentrewind_plugins.values import Json, content_text, joined, json_text, parsed
 
@@ -27,17 +27,18 @@ def sent(attributes: Json, events: Events) -> list[PromptMessage]:
     return [message for record in records for message in _messages(record, "user")]
 
 
-def answered(attributes: Json, events: Events) -> PromptMessage:
+def answered(attributes: Json, events: Events) -> Reply:
     records = (
         _whole(attributes, events, "gen_ai.output.messages", "gen_ai.completion")
         or _flattened(attributes, "gen_ai.completion.", "llm.output_messages.")
         or [{"content": fields.get("message")} for name, fields in events if name == "gen_ai.choice"]
         or [as_object(parsed(attributes.get("gcp.vertex.agent.llm_response")), "content")]
     )
-    answer = PromptMessage(role="assistant")
+    reasons = first(attributes, "gen_ai.response.finish_reasons", "gen_ai.completion.0.finish_reason")
+    answer = Reply(stop_reason=as_text((as_list(parsed(reasons)) or [reasons])[0]))
     for message in (message for record in records for message in _messages(record, "assistant")):
         if message.role == "assistant":
-            answer.content = joined(answer.content, message.content)
+            answer.text = joined(answer.text, message.content)
             answer.reasoning = joined(answer.reasoning, message.reasoning)
             answer.tool_calls += message.tool_calls
     return answer

@@ -2,36 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 
-from agentrewind.plugin import (
-    Event,
-    Message,
-    Note,
-    Prompt,
-    PromptMessage,
-    Reply,
-    ToolCall,
-    ToolRequest,
-    Usage,
-    as_count,
-    as_list,
-    as_text,
-)
+from agentrewind.plugin import Event, Message, Note, Prompt, PromptMessage, ToolCall, ToolRequest, as_text
 from agentrewind_plugins.loaders.backlog import Backlog
 from agentrewind_plugins.loaders.calls import finish, model_call, tool_call
 from agentrewind_plugins.loaders.otlp import messages
-from agentrewind_plugins.loaders.otlp.spans import Span, ancestors, first, output_tokens, wrappers
-from agentrewind_plugins.values import Json, count, parsed
+from agentrewind_plugins.loaders.otlp.spans import Span, ancestors, first, usage_of, wrappers
+from agentrewind_plugins.values import Json, parsed
 
 _ARGUMENTS = ("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "tool_arguments", "input.value")
 _RESULT = ("gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "tool_response", "output.value")
-_CACHE_READ = (
-    *("gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens"),
-    "llm.token_count.prompt_details.cache_read",
-)
-_CACHE_WRITE = (
-    *("gen_ai.usage.cache_creation.input_tokens", "gen_ai.usage.cache_creation_input_tokens"),
-    "llm.token_count.prompt_details.cache_write",
-)
 _INFLATION = 8
 """About how much larger a span is than its packed form."""
 
@@ -82,26 +61,19 @@ class OtlpReader:
             self._add(Message(role="user", text=said.content), span)
 
     def _model_call(self, span: Span, attributes: Json, events: messages.Events) -> None:
-        usage = _usage(attributes)
+        usage = usage_of(attributes)
         for wrapper in wrappers(span) if span.role == "model" else ():
             attributes = wrapper.details()[0] | attributes
         sent = messages.sent(attributes, events)
-        answer = messages.answered(attributes, events)
+        reply = messages.answered(attributes, events)
+        reply.usage = usage
+        reply.error = span.error
         self._results(sent)
         self._prompt(span, sent)
         self._prompts[_caller(span)] = self._prompts.get(_caller(span), ("", True))[0], True
-        self._requests |= {request.id: request for request in answer.tool_calls if request.id}
+        self._requests |= {request.id: request for request in reply.tool_calls if request.id}
         asked = as_text(first(attributes, "gen_ai.request.model", "llm.model_name"))
-        reasons = first(attributes, "gen_ai.response.finish_reasons", "gen_ai.completion.0.finish_reason")
-        reply = Reply(
-            text=answer.content,
-            reasoning=answer.reasoning,
-            tool_calls=answer.tool_calls,
-            usage=usage,
-            model=as_text(attributes, "gen_ai.response.model") or asked,
-            stop_reason=as_text((as_list(parsed(reasons)) or [reasons])[0]),
-            error=span.error,
-        )
+        reply.model = as_text(attributes, "gen_ai.response.model") or asked
         call = model_call(f"{span.trace}:{span.id}", reply)
         call.prompt = Prompt(model=asked, messages=sent) if sent else None
         self._add(call, span)
@@ -130,15 +102,3 @@ class OtlpReader:
 def _caller(span: Span) -> Span | None:
     """Returns the tool call that started the sub-agent to which a span belongs."""
     return next((parent for parent in ancestors(span) if parent.role == "tool"), None)
-
-
-def _usage(attributes: Json) -> Usage | None:
-    sent = as_count(
-        first(attributes, "gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
-    )
-    received = output_tokens(attributes)
-    if sent is None and received is None:
-        return None
-    read = count(first(attributes, *_CACHE_READ))
-    written = count(first(attributes, *_CACHE_WRITE))
-    return Usage(input_tokens=sent, output_tokens=received, cache_read_tokens=read, cache_write_tokens=written)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from agentrewind.plugin import as_count, as_list, as_object, as_objects, as_text, as_time, dumps, loads
+from agentrewind.plugin import Usage, as_count, as_list, as_object, as_objects, as_text, as_time, dumps, loads
 from agentrewind_plugins.loaders.records import documents, unknown
 from agentrewind_plugins.values import Json, count
 
@@ -18,7 +18,16 @@ _ROLES: dict[str, Role] = {
     **dict.fromkeys(("execute_tool", "TOOL"), "tool"),
     **dict.fromkeys(("invoke_agent", "invoke_workflow", "AGENT"), "agent"),
 }
+_INPUT_TOKENS = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
 _OUTPUT_TOKENS = ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion")
+_CACHE_READ = (
+    *("gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens"),
+    "llm.token_count.prompt_details.cache_read",
+)
+_CACHE_WRITE = (
+    *("gen_ai.usage.cache_creation.input_tokens", "gen_ai.usage.cache_creation_input_tokens"),
+    "llm.token_count.prompt_details.cache_write",
+)
 _FAILED = (2, "2", "STATUS_CODE_ERROR")
 
 
@@ -54,8 +63,14 @@ def first(attributes: Json, *keys: str) -> Any:
     return next((attributes[key] for key in keys if attributes.get(key) is not None), None)
 
 
-def output_tokens(attributes: Json) -> int | None:
-    return as_count(first(attributes, *_OUTPUT_TOKENS))
+def usage_of(attributes: Json) -> Usage | None:
+    sent = as_count(first(attributes, *_INPUT_TOKENS))
+    received = as_count(first(attributes, *_OUTPUT_TOKENS))
+    if sent is None and received is None:
+        return None
+    read = count(first(attributes, *_CACHE_READ))
+    written = count(first(attributes, *_CACHE_WRITE))
+    return Usage(input_tokens=sent, output_tokens=received, cache_read_tokens=read, cache_write_tokens=written)
 
 
 def batches(document: Json) -> list[Json]:
@@ -84,7 +99,7 @@ def _span(record: Json, resource: Json) -> Span:
     attributes, name = _attributes(record.get("attributes")), as_text(record, "name")
     events = [(as_text(event, "name"), _attributes(event.get("attributes"))) for event in as_objects(record, "events")]
     operation = as_text(first(attributes, "gen_ai.operation.name", "openinference.span.kind"))
-    has_usage = output_tokens(attributes) is not None
+    has_usage = as_count(first(attributes, *_OUTPUT_TOKENS)) is not None
     role = _ROLES.get(operation or as_text(attributes, "llm.request.type"), "")
     if not role and name.startswith("execute_tool "):
         role = "tool"

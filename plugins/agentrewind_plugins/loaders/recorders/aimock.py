@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 from agentrewind.plugin import (
     Event,
@@ -16,7 +15,6 @@ from agentrewind.plugin import (
     Prompt,
     Reply,
     RewindError,
-    ToolCall,
     Usage,
     as_count,
     as_list,
@@ -25,12 +23,11 @@ from agentrewind.plugin import (
     as_objects,
     as_text,
     as_time,
-    dumps,
 )
 from agentrewind_plugins.loaders.calls import request_of, tool_call
 from agentrewind_plugins.loaders.records import head_of, opening, read_document
 from agentrewind_plugins.loaders.sessions import Synopsis, stem
-from agentrewind_plugins.values import Json, count, parsed
+from agentrewind_plugins.values import Json, count, json_text, of_type, parsed
 
 _RECORDED_NAME = re.compile(r".+-(\d{4}-\d\d-\d\dT\d\d)-(\d\d)-(\d\d)-(\d{3})Z-[0-9a-f]{8}\.json")
 _CHAT_KEYS = ("content", "toolCalls", "blocks", "error")
@@ -55,8 +52,8 @@ class AimockLoader(Loader):
             files = sorted(filter(_time_of, path.iterdir()), key=lambda file: (_time_of(file), file.name))
         first = next(iter(opening(head_of(files[0]))), {})
         prompts = (as_text(entry, "match", "userMessage") for entry in as_objects(first, "fixtures"))
-        synopsis = Synopsis(stem(path), title=next(filter(None, prompts), ""), started=_time_of(files[0]))
-        return [synopsis.session(self.name, path, lambda skipped: _events(files, skipped))]
+        synopsis = Synopsis(stem(path), path, title=next(filter(None, prompts), ""), started=_time_of(files[0]))
+        return [synopsis.session(self.name, lambda skipped: _events(files, skipped))]
 
 
 def _has_fixtures(head: bytes) -> bool:
@@ -108,11 +105,12 @@ def _is_chat(match: Json, response: Json) -> bool:
 def _answer(entry: Json, time: float | None) -> Iterator[Event]:
     """A fixture has no tool results, so its tool calls stay without an outcome."""
     match, response = as_object(entry, "match"), as_object(entry, "response")
-    said, requested = _content(response.get("content")), as_objects(response, "toolCalls")
+    content, requested = response.get("content"), as_objects(response, "toolCalls")
+    said = json_text(content) if isinstance(content, dict | list) else as_text(content)
     if blocks := as_objects(response, "blocks"):
-        said = "".join(as_text(block, "text") for block in blocks if block.get("type") == "text")
-        requested = [block for block in blocks if block.get("type") == "toolCall"]
-    calls: list[ToolCall] = [
+        said = "".join(as_text(block, "text") for block in of_type(blocks, "text"))
+        requested = of_type(blocks, "toolCall")
+    calls = [
         tool_call(as_text(each, "name"), parsed(each.get("arguments")), as_text(each, "id"), time=time)
         for each in requested
     ]
@@ -134,10 +132,6 @@ def _answer(entry: Json, time: float | None) -> Iterator[Event]:
         extra={"match": match} | ({"status": response["status"]} if "status" in response else {}),
     )
     yield from calls
-
-
-def _content(content: Any) -> str:
-    return dumps(content).decode() if isinstance(content, dict | list) else as_text(content)
 
 
 def _usage(stated: Json) -> Usage | None:

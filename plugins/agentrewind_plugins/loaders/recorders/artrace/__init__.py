@@ -7,26 +7,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from agentrewind.plugin import (
-    LoadedSession,
-    Loader,
-    RewindError,
-    as_list,
-    as_object,
-    as_objects,
-    as_text,
-    as_time,
-    read_whole,
-)
-from agentrewind_plugins.loaders.recorders.artrace.spans import ArtraceReader
+from agentrewind.plugin import LoadedSession, Loader, RewindError, as_list, as_object, as_text, as_time, read_whole
+from agentrewind_plugins.loaders.recorders.artrace.spans import ArtraceReader, interleaved
 from agentrewind_plugins.loaders.recorders.wire import MAX_IN_MEMORY, too_large
-from agentrewind_plugins.loaders.records import documents, head_of, opening, parse, parse_start, unknown
+from agentrewind_plugins.loaders.records import HEAD_SIZE, documents, head_of, opening, parse, parse_start, unknown
 from agentrewind_plugins.loaders.sessions import Synopsis, stem
 from agentrewind_plugins.values import Json
 
 _FORMAT = "artrace-json-"
 _BASE64_GZIP = b"H4sI"
-_HEAD_SIZE = 1 << 18
 
 
 class ArtraceLoader(Loader):
@@ -45,18 +34,17 @@ class ArtraceLoader(Loader):
         metadata = as_object(start, "metadata")
         synopsis = Synopsis(
             as_text(metadata, "id") or stem(path).removesuffix(".artrace"),
+            path,
             title=as_text(metadata, "name"),
             started=as_time(metadata, "createdAt"),
         )
-        session = synopsis.session(
-            self.name, path, lambda skipped: ArtraceReader(skipped).events(_records(path, skipped))
-        )
+        session = synopsis.session(self.name, lambda skipped: ArtraceReader(skipped).events(_records(path, skipped)))
         session.meta.tags = [tag for tag in as_list(metadata, "tags") if isinstance(tag, str)]
         return [session]
 
 
 def _start(head: bytes) -> Json:
-    return next(iter(opening(_unwrapped(head, _HEAD_SIZE) if _is_wrapped(head) else head)), {})
+    return next(iter(opening(_unwrapped(head, HEAD_SIZE) if _is_wrapped(head) else head)), {})
 
 
 def _is_wrapped(head: bytes) -> bool:
@@ -79,7 +67,7 @@ def _records(path: Path, skipped: Counter[str]) -> Iterator[tuple[str, Json]]:
         if (kind := record.get("_kind")) in ("span", "checkpoint"):
             yield kind, record
         elif "spans" in record:
-            yield from _interleaved(record)
+            yield from interleaved(record)
         elif "format" not in record and record.get("kind") != "footer":
             unknown(skipped, kind)
 
@@ -94,16 +82,3 @@ def _wrapped_document(path: Path, skipped: Counter[str]) -> Json:
         raise RewindError(f"{path} is compressed and damaged.", "Get another copy of it.")
     skipped["cut end of the document"] += 1
     return document
-
-
-def _interleaved(document: Json) -> Iterator[tuple[str, Json]]:
-    """Puts each checkpoint after the span that it names. One that names no span was taken before the first."""
-    spans = as_objects(document, "spans")
-    after: dict[str, list[Json]] = {as_text(span, "id"): [] for span in spans}
-    first: list[Json] = []
-    for checkpoint in as_objects(document, "checkpoints"):
-        after.get(as_text(checkpoint, "spanId"), first).append(checkpoint)
-    yield from (("checkpoint", checkpoint) for checkpoint in first)
-    for span in spans:
-        yield "span", span
-        yield from (("checkpoint", checkpoint) for checkpoint in after.pop(as_text(span, "id"), ()))

@@ -16,8 +16,8 @@ from agentrewind.plugin import (
     as_text,
     json_response,
 )
-from agentrewind_plugins.loaders.recorders.wire import codec_for, model_request
-from agentrewind_plugins.values import Json, content_text, count, parsed
+from agentrewind_plugins.loaders.recorders.wire import codec_name, model_request
+from agentrewind_plugins.values import Json, content_text, count, parsed, without
 
 _PROVIDERS = ("openai", "anthropic")
 
@@ -32,8 +32,7 @@ def model_call(name: str, asked: Json, answered: Json) -> ModelCall:
     sent = as_object(body, "raw") if is_neutral else body
     if provider and "messages" in sent:
         call.request = model_request(provider, sent)
-        codec = codec_for(call.request)
-        call.codec = codec.name if codec else ""
+        call.codec = codec_name(call.request)
         if (raw := as_object(data, "raw")).keys() & {"choices", "content"}:
             call.response = json_response(raw)
     else:
@@ -57,7 +56,7 @@ def _prompt(body: Json) -> Prompt:
         ToolSpec(name=as_text(x, "name"), description=as_text(x, "description"), parameters=x.get("parameters"))
         for x in as_objects(body, "tools")
     ]
-    params = {key: x for key, x in body.items() if key not in ("provider", "model", "messages", "tools", "raw")}
+    params = without(body, "provider", "model", "messages", "tools", "raw")
     return Prompt(model=as_text(body, "model"), messages=messages, tools=tools, params=params)
 
 

@@ -26,6 +26,19 @@ _NOTED_KINDS = ("agent_step", "routing_decision", "state_change", "error")
 _NEVER_ENDED = "The call never ended."
 
 
+def interleaved(document: Json) -> Iterator[tuple[str, Json]]:
+    """Puts each checkpoint after the span that it names. One that names no span was taken before the first."""
+    spans = as_objects(document, "spans")
+    after: dict[str, list[Json]] = {as_text(span, "id"): [] for span in spans}
+    first: list[Json] = []
+    for checkpoint in as_objects(document, "checkpoints"):
+        after.get(as_text(checkpoint, "spanId"), first).append(checkpoint)
+    yield from (("checkpoint", checkpoint) for checkpoint in first)
+    for span in spans:
+        yield "span", span
+        yield from (("checkpoint", checkpoint) for checkpoint in after.pop(as_text(span, "id"), ()))
+
+
 class ArtraceReader:
     def __init__(self, skipped: Counter[str]) -> None:
         self._skipped = skipped

@@ -7,29 +7,25 @@ from pathlib import Path
 from typing import Any
 
 from agentrewind.plugin import (
-    Entropy,
     Event,
     LoadedSession,
     Loader,
     Note,
     Parent,
     RewindError,
-    ToolCall,
-    as_list,
-    as_number,
     as_object,
     as_objects,
     as_text,
     as_time,
 )
 from agentrewind_plugins.loaders.recorders.typescript import files
-from agentrewind_plugins.loaders.recorders.typescript.model_calls import ROUTES, failure_of, model_call
-from agentrewind_plugins.loaders.records import parse, side_file, unknown
+from agentrewind_plugins.loaders.recorders.typescript.model_calls import ROUTES
+from agentrewind_plugins.loaders.recorders.typescript.reader import read_events
+from agentrewind_plugins.loaders.records import parse, side_file
 from agentrewind_plugins.loaders.sessions import Synopsis
-from agentrewind_plugins.values import Json, count
+from agentrewind_plugins.values import count
 
 _VERSION = 1
-_MARKERS = ("session_start", "session_end")
 _CHANGED = "events.jsonl does not match the hash in meta.json: it was changed after the run."
 
 
@@ -55,11 +51,11 @@ class TypeScriptLoader(Loader):
         def read(skipped: Counter[str]) -> Iterator[Event]:
             if is_changed:
                 yield Note(text=_CHANGED)
-            yield from _events(records, content, as_text(meta, "provider"), skipped)
+            yield from read_events(records, content, as_text(meta, "provider"), skipped)
 
         name = path.name if path.is_dir() else as_text(meta, "id") or path.stem
-        synopsis = Synopsis(name, started=as_time(meta, "createdAt"), extra={"search": meta.get("search")})
-        session = synopsis.session(self.name, path, read)
+        synopsis = Synopsis(name, path, started=as_time(meta, "createdAt"), extra={"search": meta.get("search")})
+        session = synopsis.session(self.name, read)
         session.meta.replayable = as_text(meta, "provider") in ROUTES
         if parent := as_text(meta, "parent"):
             session.meta.parent = Parent(id=parent, uid="", step=count(meta.get("forkedAtStep")))
@@ -69,53 +65,5 @@ class TypeScriptLoader(Loader):
 
 
 def _is_theirs(meta: Any) -> bool:
-    return (
-        "schemaVersion" in as_object(meta)
-        and "format" not in meta
-        and bool(meta.keys() & {"agentRewindVersion", "provider"})
-    )
-
-
-def _events(records: list[Any], content: files.Files, provider: str, skipped: Counter[str]) -> Iterator[Event]:
-    for stored in records:
-        if not isinstance(stored, dict):
-            skipped["line that is not a JSON object"] += 1
-        elif (kind := stored.get("kind")) not in _MARKERS:
-            record = as_object(content.resolved(stored, skipped))
-            if event := _event(record, provider):
-                yield _placed(event, record)
-            else:
-                unknown(skipped, kind, "event")
-
-
-def _event(record: Json, provider: str) -> Event | None:
-    match record.get("kind"):
-        case "model_call":
-            return model_call(record, as_text(record, "provider") or provider)
-        case "tool_call":
-            failure = failure_of(record)
-            chunks = [as_object(chunk).get("data") for chunk in as_list(record, "stream")]
-            return ToolCall(
-                name=as_text(record, "name"),
-                args=record.get("args"),
-                result=record.get("result"),
-                stream=chunks if "stream" in record else None,
-                error=failure,
-                outcome="error" if failure else "ok",
-            )
-        case "entropy":
-            return Entropy(source=as_text(record, "source"), key=as_text(record, "key"), value=record.get("value"))
-        case "note":
-            return Note(text=as_text(record, "text"))
-    return None
-
-
-def _placed(event: Event, record: Json) -> Event:
-    event.site = as_text(record, "callSite")
-    event.lane = as_text(record, "lane") or event.lane
-    event.time, event.duration_ms = as_time(record, "ts"), as_number(record, "latencyMs")
-    if record.get("synthetic") or record.get("provenance") in ("stub", "synthetic"):
-        event.provenance = "stub"
-    elif record.get("provenance") == "recorded":
-        event.provenance = "recorded"
-    return event
+    keys = as_object(meta).keys()
+    return "schemaVersion" in keys and "format" not in keys and bool(keys & {"agentRewindVersion", "provider"})

@@ -22,7 +22,7 @@ from agentrewind.plugin import (
     stream_response,
     try_loads,
 )
-from agentrewind_plugins.codecs.shared import DONE_FRAME, data_frame, named_frame
+from agentrewind_plugins.codecs.sse import DONE_FRAME, data_frame, named_frame
 from agentrewind_plugins.loaders.recorders.wire import codec_for, codec_name, model_request
 from agentrewind_plugins.values import Json, count
 
@@ -91,12 +91,8 @@ def _refusal(request: Request, message: str) -> Response | None:
     found, codec = re.match(r"([45]\d\d) (.*)", message, re.DOTALL), codec_for(request)
     if not found or not codec:
         return None
-    stated = try_loads(found[2])
-    return (
-        json_response(stated, int(found[1]))
-        if as_object(stated)
-        else codec.write_error(request, int(found[1]), found[2])
-    )
+    status, stated = int(found[1]), as_object(try_loads(found[2]))
+    return json_response(stated, status) if stated else codec.write_error(request, status, found[2])
 
 
 def _answer(route: str, record: Json) -> Response:
@@ -116,8 +112,8 @@ def _answer(route: str, record: Json) -> Response:
 def _usage(record: Json) -> Usage | None:
     if not (stated := as_object(record, "usage") or as_object(record, "response", "usage")):
         return None
-    tokens = as_count(stated, "inputTokens"), as_count(stated, "outputTokens")
-    return Usage(input_tokens=tokens[0], output_tokens=tokens[1], cost_usd=as_number(stated, "costUsd"))
+    sent, received = as_count(stated, "inputTokens"), as_count(stated, "outputTokens")
+    return Usage(input_tokens=sent, output_tokens=received, cost_usd=as_number(stated, "costUsd"))
 
 
 def _without_wire(record: Json) -> ModelCall:

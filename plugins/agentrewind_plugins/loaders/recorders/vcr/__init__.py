@@ -31,14 +31,19 @@ class CassetteLoader(Loader):
 
     def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
         unusable: Counter[str] = Counter()
-        found = [each for item in interactions(path, unusable) if (each := exchange(item, unusable))]
+        found = []
+        for item in interactions(path, unusable):
+            try:
+                found.append(exchange(item))
+            except ValueError as error:
+                unusable[f"interaction that cannot be read ({error})"] += 1
 
         def read(skipped: Counter[str]) -> Iterator[Event]:
             skipped.update(unusable)
             return (copy(each.call) for each in found)
 
         name = re.sub(r"\.ya?ml$", "", stem(path))
-        session = Synopsis(name, started=found[0].call.time if found else None).session(self.name, path, read)
+        session = Synopsis(name, path, started=found[0].call.time if found else None).session(self.name, read)
         session.meta.replayable = bool(found)
         # The recorded program has its hosts in its code, so a variable cannot redirect them.
         session.meta.intercept = sorted({each.host for each in found if each.host})
