@@ -51,7 +51,7 @@ def _declarations() -> Iterator[tuple[str, str]]:
                 if folder.lower().endswith((".dist-info", ".egg-info")):
                     with suppress(OSError), open(os.path.join(entry, folder, "entry_points.txt"), "rb") as file:
                         text = file.read().decode("utf-8", "replace")
-                        if f"[{GROUP}]" in text and (section := re.search(rf"(?m)^\s*\[{GROUP}]([^[]*=[^[]*)", text)):
+                        if f"[{GROUP}]" in text and (section := re.search(rf"(?m)^\s*\[{GROUP}](\s*\w[^[]*)", text)):
                             yield _normalised(os.path.splitext(folder)[0].partition("-")[0]), section[1]
 
 

@@ -15,7 +15,9 @@ import msgspec
 
 from agentrewind_cli.engine.interfaces import Codec, Noise, Preset, Provider, Scorer
 from agentrewind_cli.errors import RewindError, Say
+from agentrewind_cli.session.events import Event
 from agentrewind_cli.session.loader import Loader
+from agentrewind_cli.session.model import Session
 
 _SAFE_RESULTS: dict[object, Callable[..., Any]] = {
     Codec.recognises: lambda *arguments: False,
@@ -54,12 +56,17 @@ def checked_attributes(plugin: object, interface: type) -> dict[str, Any]:
     return attributes
 
 
-def stand_in(plugin: Any, interface: type, attributes: dict[str, Any], say: Say) -> Any:
-    """Returns an instance of the interface that has these attributes and calls the plugin's methods."""
-    members = dict(attributes)
+def stand_in(plugin: Any, interface: type, say: Say, is_built_in: bool) -> Any:
+    """Returns an instance of the interface that has the plugin's attributes and calls its methods."""
+    if is_built_in:  # Our tests check these, which saves the time in every run.
+        members = {name: getattr(plugin, name) for name in interface.__annotations__}
+    else:
+        members = checked_attributes(plugin, interface)
     for name, method in vars(interface).items():
         if isinstance(method, FunctionType) and getattr(getattr(plugin, name), "__func__", None) is not method:
             members[name] = _isolated(plugin, method, say, is_reported_by_caller=interface in (Loader, Scorer))
+    if not is_built_in and interface is Loader and (load := members.get("load")):
+        members["load"] = lambda *arguments, **options: map(_checking_events, load(*arguments, **options))
     return type(type(plugin).__name__, (interface,), members)()
 
 
@@ -81,6 +88,20 @@ def command_stand_in(command: Any) -> Any:
     return isolated
 
 
+def _checking_events(session: Session) -> Session:
+    """A wrong type in an event must fail while its loader is known, and before `import` has stored it."""
+    read = session.events
+
+    def events() -> Iterator[Event]:
+        for event in read():
+            plain = msgspec.to_builtins(event, enc_hook=lambda body: None)
+            msgspec.convert(plain, type(event), dec_hook=lambda kind, value: kind())
+            yield event
+
+    session.events = events  # type: ignore[method-assign]
+    return session
+
+
 def _isolated(plugin: Any, method: FunctionType, say: Say, *, is_reported_by_caller: bool) -> Callable[..., Any]:
     name, safe_result, check = method.__name__, _SAFE_RESULTS.get(method), _result_check(method)
 
@@ -95,6 +116,8 @@ def _isolated(plugin: Any, method: FunctionType, say: Say, *, is_reported_by_cal
             is_optional = method is Codec.write_request and isinstance(error, NotImplementedError)
             if is_expected or is_optional or (is_reported_by_caller and isinstance(error, Exception)):
                 raise
+            if method in (Codec.read_request, Codec.read_response):  # The caller goes on without the reading.
+                say(BrokenPlugin(self.name, name, error).message)
             raise BrokenPlugin(self.name, name, error) from error
 
     return call

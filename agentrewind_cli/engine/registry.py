@@ -9,7 +9,7 @@ import pluggy
 from msgspec import Struct
 
 from agentrewind_cli.engine.interfaces import Codec, Preset, Provider, Scorer
-from agentrewind_cli.engine.isolation import checked_attributes, command_stand_in, stand_in
+from agentrewind_cli.engine.isolation import command_stand_in, stand_in
 from agentrewind_cli.errors import Say
 from agentrewind_cli.session.events import Request
 from agentrewind_cli.session.loader import Loader
@@ -76,8 +76,11 @@ class Registry:
         manager = pluggy.PluginManager(GROUP)
         manager.add_hookspecs(Hooks)
         manager.register(plugin, name)
-        if not any(hook.has_spec() for hook in manager.get_hookcallers(plugin) or ()):
+        hooks = manager.get_hookcallers(plugin) or ()
+        if not any(hook.has_spec() for hook in hooks):
             raise LookupError("it has no known hook, such as agentrewind_codecs, that is marked with @hookimpl")
+        if unknown := [hook.name for hook in hooks if not hook.has_spec()]:
+            self._say(f"the plugin {name!r} has a hook that this release does not know: {', '.join(unknown)}")
         self._plugins.append((name, distribution, manager.hook))
         self._entries = {"plugin": self._entries["plugin"]}
         self._codecs = None
@@ -122,7 +125,7 @@ class Registry:
         """The providers' secret headers. Their secret query keys are here too, as `ROUTE KEY` or `HOST KEY`."""
         names: set[str] = set()
         for provider in self.providers.values():
-            names.update(provider.secret_headers)
+            names.update(map(str.lower, provider.secret_headers))
             routes = (provider.name, *provider.hosts)
             names.update(f"{route} {key}" for key in provider.secret_query_keys for route in routes)
         return names
@@ -159,17 +162,14 @@ class Registry:
             name = value.name
             if (interface := INTERFACES.get(kind)) is None:
                 return PluginEntry(name, kind, distribution, value, command_stand_in(value))
-            if distribution == OWN_DISTRIBUTION:  # Our tests check these, which saves the time in every run.
-                attributes = {each: getattr(value, each) for each in interface.__annotations__}
-            else:
-                attributes = checked_attributes(value, interface)
-            return PluginEntry(name, kind, distribution, value, stand_in(value, interface, attributes, self._say))
+            is_built_in = distribution == OWN_DISTRIBUTION
+            return PluginEntry(name, kind, distribution, value, stand_in(value, interface, self._say, is_built_in))
         except (Exception, SystemExit) as error:
             return self._failed(name, kind, distribution, error)
 
     def _failed(self, name: str, kind: str, distribution: str, error: BaseException) -> PluginEntry:
         entry = PluginEntry(name, kind, distribution, failure=error)
-        self._say(f"the plugin {name!r} is broken and was skipped: {entry.error!r}")
+        self._say(f"the plugin {name!r} is broken and was skipped: {entry.error!r}. See `agentrewind plugins check`.")
         return entry
 
 

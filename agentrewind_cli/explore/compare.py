@@ -94,7 +94,7 @@ class Comparing:
         self.rows = list(filter(_is_answered, rows))
         self._skipped = [row.event.step for row in rows if not _is_answered(row)]
         if not self.rows:
-            problem = f"{session.id} has no answered model call there."
+            problem = f"{session.id} has no successful model call in the chosen steps."
             raise RewindError(problem, "`agentrewind inspect` shows its steps.")
         self._calls = {event.began: event for event in self._source.events if isinstance(event, ModelCall)}
         self._targets: dict[str, live.Target] = {}

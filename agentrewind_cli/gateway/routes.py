@@ -29,15 +29,27 @@ class Route(Struct):
     """A prefix of each request's path that the upstream's URL already contains."""
     is_keyless: bool = False
     """The user's key is not known to be for this upstream, so it is not sent there."""
+    key: str | None = None
+    """A key that the user chose for a fork, in place of those in the provider's variables."""
 
     def prepared(self, request: Request, url: str, environ: Mapping[str, str]) -> Request:
         """The request as the provider wants it. That may sign it with a key, so a keyless route skips it."""
-        return request if self.is_keyless else self.provider.prepare(request, url, environ)
+        return request if self.is_keyless else self.provider.prepare(request, url, self._allowed(environ))
 
     def url(self, request: Request, environ: Mapping[str, str]) -> str:
         if is_own_origin(self.name, self.upstream):
             return self.upstream.rstrip("/") + request.path
-        return self.provider.url(self.upstream, replace(request, path=self._below(request.path)), environ)
+        return self.provider.url(
+            self.upstream, replace(request, path=self._below(request.path)), self._allowed(environ)
+        )
+
+    def _allowed(self, environ: Mapping[str, str]) -> Mapping[str, str]:
+        """A provider may put a key from these variables into the URL, so it sees only the key for this upstream."""
+        if self.key is None and not self.is_keyless:
+            return environ
+        names = self.provider.key_variables
+        others = {name: value for name, value in environ.items() if name not in names}
+        return others | dict.fromkeys(names[:1], self.key) if self.key else others
 
     def _below(self, path: str) -> str:
         # A base URL given for an intercepted host stands for the one in the program's code.

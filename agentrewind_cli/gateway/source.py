@@ -25,7 +25,7 @@ from agentrewind_cli.installed import installed
 from agentrewind_cli.program.child import Program
 from agentrewind_cli.program.environment import Variables, recorded_variables
 from agentrewind_cli.session.body import Body
-from agentrewind_cli.session.events import HttpCall, Request
+from agentrewind_cli.session.events import HttpCall, ModelCall, Request
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore, restore_bytes, restore_value
 from agentrewind_cli.store.former_project import follower
@@ -89,6 +89,20 @@ class Source:
         return secret_rules(
             self.patterns, logs, folder=program.folder, env_files=self.env_files, environ=program.environ, for_run=True
         )
+
+    def check_providers(self) -> None:
+        """Raises if a provider of the session seems to be broken. Its calls would then not come to the gateway."""
+        registry, meta = installed(), self.session.meta
+        if meta.source or not (broken := [each for each in registry.entries(["plugin", "provider"]) if each.failure]):
+            return
+        for call in self.events:
+            if not isinstance(call, HttpCall) or call.request is None:
+                continue
+            route = call.request.route.partition(ROUTE_ALIAS)[0]
+            lacks_codec = isinstance(call, ModelCall) and call.codec not in registry.named("codec")
+            if route not in registry.providers and "." not in route and (route not in meta.upstreams or lacks_codec):
+                problem = f"{self.session.id} needs the provider {route}, and the plugin {broken[0].name!r} is broken."
+                raise RewindError(problem, "Repair or remove that plugin. `agentrewind plugins check` shows the error.")
 
     def check_patterns(self, given: Sequence[str] = (), fix: str = "") -> None:
         """Raises if the patterns that redacted this session are missing. A fork would store their matches in clear."""

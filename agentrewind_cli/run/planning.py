@@ -92,6 +92,7 @@ def plan_replay(session: Session, store: Store, program: Program, options: Repla
 
     check_replayable(session)
     source = Source(session, program, say, trust=options.trust)
+    source.check_providers()
     policy = {"strict": Strict, "warn": Warn, "passthrough": Passthrough}[options.drift]
     plan = Plan(
         mode="replay",

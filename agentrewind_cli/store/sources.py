@@ -135,7 +135,9 @@ def loaded_events(session: Session) -> Iterator[Event]:
 def unreadable(path: Path, loader: str, error: Exception) -> RewindError:
     if isinstance(error, MemoryError | RecursionError):
         return RewindError(f"Cannot read {path}: {explain(error)}")
-    return RewindError(f"The {loader} loader cannot read {path}: {error!r}.", "Check that the file is whole.")
+    return RewindError(
+        f"The {loader} loader cannot read {path}: {error!r}.", "The file may be damaged, or the loader may have a bug."
+    )
 
 
 def head_of(path: Path) -> bytes:

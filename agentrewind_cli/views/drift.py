@@ -74,7 +74,7 @@ def _next_steps(drift: Drift, session: str, remedy: str) -> list[str]:
         return ["Next: have the program read its base URL from the environment, or record it with --intercept HOST."]
     noise = [f"Next: this looks like noise:  {drift.suggestion}"] if drift.suggestion else []
     if remedy:
-        return [*noise, f"{'      or' if noise else 'Next:'} if the change is meant, {remedy}"]
+        return [*noise, f"{'      or' if noise else 'Next:'} if you meant the change, {remedy}"]
     if drift.kind != "mismatch":
         return [f"Next: see what was recorded:  {suggested('inspect', session)}"]
     # A replay cannot choose a provider, so it would send the calls where the user did not want them.
@@ -83,8 +83,8 @@ def _next_steps(drift: Drift, session: str, remedy: str) -> list[str]:
     else:
         go_live = suggested("replay", session, "--drift", "passthrough")
     if noise:
-        return [*noise, f"      or go live from there:  {go_live}"]
-    return [f"Next: if the change is meant, record again, or go live from there:  {go_live}"]
+        return [*noise, f"      or go live from that step:  {go_live}"]
+    return [f"Next: if you meant the change, record again, or go live from that step:  {go_live}"]
 
 
 def _difference_lines(difference: Difference) -> list[_Line]:

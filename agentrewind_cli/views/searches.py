@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _BRANCHES_SHOWN = 8
 STOPS = {
     "running": "it is still running, or was killed",
-    "maxRollouts": "the rollouts are used up",
+    "maxRollouts": "it reached the limit on rollouts",
     "maxDepth": "the maximum depth was searched",
     "maxTokens": "the token budget is too small for another rollout",
     "stopScore": "the stop score was reached",

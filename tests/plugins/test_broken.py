@@ -88,6 +88,7 @@ def test_a_call_that_a_broken_codec_claims_is_still_recorded_and_replayed(cli, u
 
     assert recorded.stdout == cli("replay", "run").stdout == "answer 1\n"
     assert "bad-codec codec cannot read" in cli("inspect", "run").stdout
+    assert "'bad-codec' is broken: its `read_response`" in cli("stats", "run").stderr
     assert "'bad-codec' is broken" in cli("fork", "run", "--step", 0, "--system", "Be kind.", status=2).stderr
 
 
@@ -175,6 +176,25 @@ def test_a_plugin_with_damaged_metadata_is_named(cli, upstream, install, file):
 
     assert "'acme' is broken" in cli("record", "--", *agent("ask('hi')")).stderr
     assert len(cli.json("list")) == 1
+
+
+def test_an_entry_point_without_a_module_is_named(cli, install):
+    (install() / "entry_points.txt").write_text("[agentrewind]\ngood\n")
+
+    assert "'acme' is broken" in cli("plugins").stderr
+
+
+@pytest.mark.parametrize("change", ["action='modify'", "action='write', before=5"])
+def test_a_loaders_wrong_value_is_named_and_not_imported(cli, install, change):
+    event = f"ToolCall(name='edit', changes=[FileChange(path='a', {change})])"
+    load = f"lambda self, path, subagents: [LoadedSession('s', path, Meta(source='odd'), lambda skipped: [{event}])]"
+    members = f"dict(name='odd', recognises=lambda self, path, head: path.suffix == '.odd', load={load})"
+    install(bad=HOOK.format("loaders", f"return [type('Odd', (Loader,), {members})()]"))
+    Path("log.odd").write_text("text")
+
+    for command in ("import", "rollback", "inspect"):
+        assert "The odd loader cannot read" in cli(command, "log.odd", status=2).stderr
+    assert not (cli.store / "s").exists()
 
 
 def test_a_codec_without_tool_call_words_slows_only_the_sessions_that_use_it(cli, upstream, monkeypatch):

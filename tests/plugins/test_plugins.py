@@ -12,7 +12,7 @@ from support.upstream import stream
 
 def test_check_takes_names_and_samples(arw):
     log = write_run("codex", Path("mine.jsonl"))
-    assert "passed  loader codex  8 of 8" in arw("plugins", "check", "codex", "--sample", log).stdout
+    assert "passed  loader codex  9 of 9" in arw("plugins", "check", "codex", "--sample", log).stdout
     assert "recognises" in arw("plugins", "check", "claude", "--sample", log, status=2).stderr
     assert "'nobody'" in arw("plugins", "check", "nobody", status=2).stderr
 

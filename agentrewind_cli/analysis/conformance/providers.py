@@ -49,9 +49,10 @@ def _codec(provider: Provider) -> None:
 
 def _credentials(provider: Provider) -> None:
     names = [name for name, value in provider.credentials(_KEY).items() if _KEY in value]
+    listed = [name.lower() for name in provider.secret_headers]
     for name in names:
         expect(name == name.lower(), f"The header name {name} is not in lower case.")
-        expect(is_private_header(name, provider.secret_headers), f"`secret_headers` lacks {name}, which has the key.")
+        expect(is_private_header(name, listed), f"`secret_headers` lacks {name}, which has the key.")
 
 
 def _requests(provider: Provider) -> None:

@@ -1,5 +1,6 @@
 """Chooses the checks and the samples for each plugin, and runs them."""
 
+import difflib
 import os
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,7 +11,7 @@ from unittest import SkipTest
 from msgspec import Struct
 from msgspec.structs import replace
 
-from agentrewind_cli.analysis.conformance.check import Check, shipped_samples
+from agentrewind_cli.analysis.conformance.check import Check, expect, shipped_samples
 from agentrewind_cli.analysis.conformance.codecs import CodecChecks
 from agentrewind_cli.analysis.conformance.loaders import LoaderChecks
 from agentrewind_cli.analysis.conformance.providers import preset_checks, provider_checks
@@ -46,14 +47,27 @@ def checks(plugin: Codec | Loader | Provider | Preset, samples: Iterable[str | o
     """
     paths = [Path(os.path.abspath(sample)) for sample in samples]
     if isinstance(plugin, Loader):
-        return LoaderChecks(plugin, shipped_samples(plugin, "loader", plugin.name) + paths).all()
-    if isinstance(plugin, Codec):
-        return CodecChecks(plugin, _calls_in(shipped_samples(plugin, "codec", plugin.name) + paths)).all()
-    if isinstance(plugin, Provider):
-        return provider_checks(plugin)
-    if isinstance(plugin, Preset):
-        return preset_checks(plugin)
-    raise TypeError(f"{plugin!r} is not an instance of Codec, Loader, Provider or Preset.")
+        found = LoaderChecks(plugin, shipped_samples(plugin, "loader", plugin.name) + paths).all()
+    elif isinstance(plugin, Codec):
+        found = CodecChecks(plugin, _calls_in(shipped_samples(plugin, "codec", plugin.name) + paths)).all()
+    elif isinstance(plugin, Provider):
+        found = provider_checks(plugin)
+    elif isinstance(plugin, Preset):
+        found = preset_checks(plugin)
+    else:
+        raise TypeError(f"{plugin!r} is not an instance of Codec, Loader, Provider or Preset.")
+    return [*found, Check("spelling", lambda: _spelling(plugin))]
+
+
+def _spelling(plugin: object) -> None:
+    """A misspelt attribute, such as `secret_header`, is simply never read."""
+    classes = type(plugin).__mro__
+    ours = [each for each in classes if each.__module__.startswith("agentrewind_cli.")]
+    known = {name for each in ours for name in vars(each) if not name.startswith("_")}
+    own = {name for each in classes if each not in ours for name in vars(each)} | set(vars(plugin))
+    for name in sorted(own - known):
+        close = [] if name.startswith("_") else difflib.get_close_matches(name, known - own, 1, 0.9)
+        expect(not close, f"It has `{name}`, which is never used. Did you mean `{''.join(close)}`?")
 
 
 def check_entries(entries: Sequence[PluginEntry], samples: Sequence[Path]) -> Conformance:

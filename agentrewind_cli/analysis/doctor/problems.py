@@ -48,7 +48,7 @@ def problems_of(session: StoredSession, rules: Rules, registry: Registry) -> lis
 class _Examination:
     def __init__(self, session: StoredSession, rules: Rules, registry: Registry) -> None:
         self._session = session
-        self._audit = Audit(rules)
+        self._audit = Audit(rules, registry.secret_headers)
         self._registry = registry
         self._audited_blobs: set[str] = set()
         self._meta_text = as_text(read_small(session.path / META_FILE))

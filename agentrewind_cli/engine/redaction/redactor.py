@@ -295,8 +295,8 @@ def shown(value: Any, rules: Rules) -> Any:
 class Audit(Redactor):
     """A redactor that only notes what it finds, and changes nothing."""
 
-    def __init__(self, rules: Rules) -> None:
-        super().__init__(rules)
+    def __init__(self, rules: Rules, secret_headers: Collection[str] = ()) -> None:
+        super().__init__(rules, secret_headers)
         self._found: set[str] = set()
 
     def take_found(self) -> list[str]:

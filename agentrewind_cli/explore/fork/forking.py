@@ -78,6 +78,8 @@ class Forking:
             raise RewindError("--no-run runs no command.", "Leave out one of them.")
         self.source = Source(session, program or _idle_program(session, options), say, trust=options.trust)
         self.source.check_patterns()
+        if self.runs:
+            self.source.check_providers()
         self.chosen = locate(session, self.source.events, options)
         self.point = ForkPoint(self.chosen.event)
         self.call = model_call_from(self.source.events, self.chosen.event)

@@ -129,7 +129,8 @@ class Target:
             credentials = (Provider() if is_token else provider).credentials(self.key) if self.key else {}
         codec = codec_of_provider(provider) if self.changes_provider else None
         screened, headers = self._source.screened, options.attribution
-        return Destination(route=self.route, screened=screened, headers=headers, credentials=credentials, codec=codec)
+        route = replace(self.route, key=self.key) if options.api_key_env else self.route
+        return Destination(route=route, screened=screened, headers=headers, credentials=credentials, codec=codec)
 
 
 def _intercepted_route(provider: Provider) -> str | None:
