@@ -152,7 +152,9 @@ def entry_of(row: Row, *, thinking: bool = False, rollback: bool = False) -> Tim
         nested=event.parent is not None,
     )
     if isinstance(event, HttpCall):
-        _describe_http(entry, event)
+        if request := event.request:
+            entry.endpoint = restore(f"{request.method} {request.route}{request.endpoint}", {})
+        entry.status = event.response.status if event.response else None
         entry.usage = spend_of(row) if row.other_usage else None
     if isinstance(event, ModelCall):
         _describe_answer(entry, row, thinking)
@@ -240,13 +242,6 @@ def _position(event: Event) -> dict[str, Any]:
 
 def _outcome(call: ToolCall) -> Outcome:
     return "error" if call.error and call.outcome == "ok" else call.outcome
-
-
-def _describe_http(entry: TimelineEntry, call: HttpCall) -> None:
-    if call.request:
-        entry.endpoint = restore(f"{call.request.method} {call.request.route}{call.request.endpoint}", {})
-    if call.response:
-        entry.status = call.response.status
 
 
 def _describe_answer(entry: TimelineEntry, row: Row, thinking: bool) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -36,18 +36,39 @@ class GrepHit(JsonStruct, kw_only=True):
     end: int
 
 
-class Grep:
-    """Reports a text only where it first appears, and not in each later request or file that repeats it."""
+class GrepSweep:
+    """Reports a text only where it first appears, and not in each later request or file that repeats it.
 
-    def __init__(self, pattern: re.Pattern[str], *, thinking: bool = False) -> None:
+    `sessions` and `skipped` count the sessions that have been read so far, and the records that could not be.
+    """
+
+    def __init__(self, pattern: re.Pattern[str], wanted: RowFilter, within: SessionFilter, *, first_only: bool) -> None:
         self._pattern = pattern
-        self._thinking = thinking
+        self._wanted = wanted
+        self._within = within
+        self._hits_per_session = 1 if first_only else None
         self._reported: set[int] = set()
+        self.sessions = 0
+        self.skipped: Counter[str] = Counter()
 
-    def hits(self, session: Session, rows: Iterable[Row]) -> Iterator[GrepHit]:
+    def hits(self, files: Mapping[SessionFile, bool], say: Say) -> Iterator[GrepHit]:
+        """An unreadable file is skipped, unless `files` maps it to True because the user named it."""
+        for file, is_named in files.items():
+            try:
+                with opened(file, self._within, say) as sessions:
+                    for session in sessions:
+                        self.sessions += 1
+                        yield from islice(self._hits_in(session), self._hits_per_session)
+                        self.skipped.update(session.skipped)
+            except (RewindError, OSError) as error:
+                if is_named:
+                    raise
+                say(f"Skipped {file.path.name}: {error}")
+
+    def _hits_in(self, session: Session) -> Iterator[GrepHit]:
         seen: set[int] = set()
         reported: set[int] = set()
-        for row in rows:
+        for row in self._wanted.apply(rows_in(session, self._within)):
             found = list(self._matching(row, seen))
             if not found or (event_id := identity(row) if session.meta.source else None) in self._reported:
                 continue
@@ -58,7 +79,7 @@ class Grep:
         self._reported |= reported
 
     def _matching(self, row: Row, seen: set[int]) -> Iterator[tuple[str, str]]:
-        for field, value, may_repeat in _parts(row, self._thinking):
+        for field, value, may_repeat in _parts(row, self._wanted.thinking):
             for name, text in self._leaves(field, value):
                 if not (may_repeat and hash(text) in seen):
                     seen.add(hash(text))
@@ -133,30 +154,3 @@ def _hit(session: Session, row: Row, field: str, text: str, start: int, end: int
         start=start,
         end=end,
     )
-
-
-class GrepSweep:
-    """`sessions` and `skipped` count the sessions that have been read so far, and the records that could not be."""
-
-    def __init__(self, pattern: re.Pattern[str], wanted: RowFilter, within: SessionFilter, *, first_only: bool) -> None:
-        self._grep = Grep(pattern, thinking=wanted.thinking)
-        self._wanted = wanted
-        self._within = within
-        self._hits_per_session = 1 if first_only else None
-        self.sessions = 0
-        self.skipped: Counter[str] = Counter()
-
-    def hits(self, files: Mapping[SessionFile, bool], say: Say) -> Iterator[GrepHit]:
-        """An unreadable file is skipped, unless `files` maps it to True because the user named it."""
-        for file, is_named in files.items():
-            try:
-                with opened(file, self._within, say) as sessions:
-                    for session in sessions:
-                        self.sessions += 1
-                        rows = self._wanted.apply(rows_in(session, self._within))
-                        yield from islice(self._grep.hits(session, rows), self._hits_per_session)
-                        self.skipped.update(session.skipped)
-            except (RewindError, OSError) as error:
-                if is_named:
-                    raise
-                say(f"Skipped {file.path.name}: {error}")

@@ -86,9 +86,11 @@ def store_overviews(finder: SessionFinder, store: Store) -> list[Overview]:
     known = _read_cache(store)
     kept = {}
     stale = {}
-    for name, stamp in _stamps(store):
+    for name in store.names():
+        folder = f"{store.path}{os.sep}{name}"  # Making a `Path` would take longer than `stat`.
+        stamp = _status(f"{folder}/{META_FILE}"), _status(f"{folder}/{EVENTS_FILE}")
         if (row := known.get(name)) and row.stamp == stamp:
-            row.overview.path = f"{store.path}{os.sep}{name}"
+            row.overview.path = folder
             kept[name] = row
         else:
             stale[name] = stamp
@@ -101,11 +103,8 @@ def store_overviews(finder: SessionFinder, store: Store) -> list[Overview]:
     return sorted(found, key=lambda each: (each.created_at, each.id), reverse=True)
 
 
-class _Stamp(JsonStruct, array_like=True, gc=False):
-    """The inode, time and size of a session's two files. A missing file has an empty tuple."""
-
-    meta: tuple[int, ...] = ()
-    events: tuple[int, ...] = ()
+_Stamp = tuple[tuple[int, ...], tuple[int, ...]]
+"""The inode, time and size of a session's two files. A missing file has an empty tuple."""
 
 
 class _Row(JsonStruct, array_like=True):
@@ -118,13 +117,6 @@ class _Row(JsonStruct, array_like=True):
 class _Cache(JsonStruct):
     software: str
     rows: dict[str, _Row]
-
-
-def _stamps(store: Store) -> Iterator[tuple[str, _Stamp]]:
-    """Yields each session folder's name and stamp. It creates no `Path`, which would take longer than `stat`."""
-    folder = str(store.path)
-    for name in store.names():
-        yield name, _Stamp(_status(f"{folder}/{name}/{META_FILE}"), _status(f"{folder}/{name}/{EVENTS_FILE}"))
 
 
 def _status(file: str) -> tuple[int, ...]:

@@ -1,7 +1,7 @@
 """Choosing rows of a timeline: many by a filter, or one by its step or name."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from msgspec import Struct
 
@@ -148,15 +148,9 @@ def model_call_pair(rows: Iterable[Row], first: Row | None = None, second: Row |
     """Two model calls to compare. A missing one is the neighbour of the other. The default is the first two."""
     if first and second:
         return first, second
-    before = None
-    for row in rows:
-        if not isinstance(row.event, ModelCall):
-            continue
-        if before and all(
-            end is None or end.event.began == at.event.began for end, at in ((first, before), (second, row))
-        ):
-            return before, row
-        before = row
+    for before, after in pairwise(row for row in rows if isinstance(row.event, ModelCall)):
+        if all(end is None or end.event.began == at.event.began for end, at in ((first, before), (second, after))):
+            return before, after
     if first or second:
         side, flag = ("after", "--to") if first else ("before", "--from")
         raise RewindError(f"There is no model call {side} that one.", f"Name the other with {flag}.")

@@ -31,12 +31,8 @@ def opened(file: SessionFile, wanted: SessionFilter, warn: Say, *, subagents: bo
 
 def rows_in(session: Session, wanted: SessionFilter) -> Iterator[Row]:
     """The rows that pass the time filter. An event with no time gets the previous one's, or the session's."""
-    rows = timeline(session, installed())
-    return rows if wanted.since is None else _in_time(rows, wanted, unix_ms(session.meta.created_at))
-
-
-def _in_time(rows: Iterator[Row], wanted: SessionFilter, time: float | None) -> Iterator[Row]:
-    for row in rows:
+    time: float | None = unix_ms(session.meta.created_at)
+    for row in timeline(session, installed()):
         if wanted.has_time(time := row.event.time or time):
             yield row
 

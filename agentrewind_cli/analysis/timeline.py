@@ -59,7 +59,8 @@ def timeline(session: Session, registry: Registry) -> Iterator[Row]:
     """Yield the rows as they are read. A row waits only while the result of a tool that it asked for may come."""
     observer = ToolObserver()
     held: deque[tuple[Row, list[Ask]]] = deque()
-    for event in _events(session):
+    events = loaded_events(session) if session.meta.origin == "log" else map(_shown, session.stream())
+    for event in events:
         row = _read(event, registry)
         asks = observer.see(row.event, row.prompt, row.reply)
         if not asks and not held:
@@ -92,12 +93,7 @@ def values_of(draw: Entropy) -> list[Any]:
 
 def _release(row: Row, asks: list[Ask], observer: ToolObserver) -> Iterator[Row]:
     yield row
-    for call in observer.calls_of(asks):
-        yield _tool_row(call)
-
-
-def _events(session: Session) -> Iterator[Event]:
-    return loaded_events(session) if session.meta.origin == "log" else map(_shown, session.stream())
+    yield from map(_tool_row, observer.calls_of(asks))
 
 
 def _shown(value: Any) -> Any:

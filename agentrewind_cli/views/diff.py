@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 
 from agentrewind_cli.analysis.diff.prompts import PromptDiff
-from agentrewind_cli.analysis.diff.sessions import SessionDiff, StepChange
+from agentrewind_cli.analysis.diff.sessions import SessionDiff
 from agentrewind_cli.analysis.entries import as_text
 from agentrewind_cli.engine.differences import word_edits
 from agentrewind_cli.views.details import print_message
@@ -36,7 +36,8 @@ def print_prompt_diff(diff: PromptDiff) -> None:
 def print_session_diff(diff: SessionDiff) -> None:
     for change in diff.changes:
         mark, style = _MARKS[change.change]
-        heading = f"{mark} {_steps(change)} {change.change}: {change.kind} {one_line(change.name, 60)}"
+        steps = dict.fromkeys(str(step) for step in (change.a, change.b) if step is not None)
+        heading = f"{mark} step {' -> '.join(steps)} {change.change}: {change.kind} {one_line(change.name, 60)}"
         print_styled((heading.rstrip(), f"bold {style}"))
         if change.summary:
             print_styled("    ", one_line(change.summary, _LONGEST_EDIT))
@@ -49,11 +50,6 @@ def print_session_diff(diff: SessionDiff) -> None:
     sys.stdout.flush()
     for failure in diff.failures:
         say(f"Failed: {failure}.")
-
-
-def _steps(change: StepChange) -> str:
-    steps = dict.fromkeys(str(step) for step in (change.a, change.b) if step is not None)
-    return f"step {' -> '.join(steps)}"
 
 
 def _edits(before: str, after: str) -> Iterator[Span]:

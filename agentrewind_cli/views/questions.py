@@ -6,12 +6,10 @@ from typing import TYPE_CHECKING
 
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.views.terminal import one_line, say
+from agentrewind_cli.views.terminal import one_line, say, some_of
 
 if TYPE_CHECKING:
     from agentrewind_cli.explore.fork.forking import Forking
-
-_NAMED = 5
 
 
 def agrees(question: str) -> bool:
@@ -38,21 +36,16 @@ def confirm_rerun(sessions: Iterable[Session], *, yes: bool) -> None:
 
     found = [(session, unwrapped_tools(session)) for session in sessions]
     if names := list(dict.fromkeys(name for _, tools in found for name in tools.names)):
-        say(f"These tools are not wrapped, so they will run again: {_some(names)}.")
+        say(f"These tools are not wrapped, so they will run again: {some_of(names)}.")
     destructive = [
         f"{one_line(call.command or call.name, 80)} ({session.id}, step {call.step})"
         for session, tools in found
         for call in tools.destructive
     ]
     if destructive and not yes:
-        problem = f"The program will repeat what destroyed or overwrote files: {_some(destructive)}."
+        problem = f"The program will repeat what destroyed or overwrote files: {some_of(destructive)}."
         if not (sys.stdin.isatty() and sys.stderr.isatty()):  # Input from a pipe is meant for the program.
             raise RewindError(problem, "Pass --yes to allow that.")
         say(problem)
         if not agrees("Run it again?"):
             raise RewindError("Nothing was run.")
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + more

@@ -9,6 +9,7 @@ from agentrewind_cli.patterns import lazy_pattern
 
 _CONTROL = lazy_pattern("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _FORMULA = lazy_pattern(r"(?!-\d+(\.\d+)?$)\s*[=+@\uff1d\uff0b\uff0d\uff20-]")
+_NAMED = 5
 _LONGEST_FIELD = 128 << 10
 """In characters. Python's `csv` module refuses a longer field."""
 
@@ -36,6 +37,12 @@ def say(message: str) -> None:
 
 def count_of(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some_of(names: Sequence[str]) -> str:
+    """The first few names, and the number of the others."""
+    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more
 
 
 def print_json(document: Any) -> None:

@@ -7,9 +7,7 @@ from xml.etree import ElementTree
 from agentrewind_cli.explore.verify.check import Skipped, Verification, VerifyResult
 from agentrewind_cli.views.drift import drift_lines
 from agentrewind_cli.views.runs import forgiven, how_to_adopt, without_vault
-from agentrewind_cli.views.terminal import count_of, one_line, plain, print_styled, say
-
-_NAMED = 5
+from agentrewind_cli.views.terminal import count_of, one_line, plain, print_styled, say, some_of
 
 
 def print_result(result: VerifyResult) -> None:
@@ -27,8 +25,7 @@ def say_skipped_sessions(skipped: Sequence[Skipped]) -> None:
     for each in skipped:
         by_reason[each.reason].append(each.id)
     for reason, names in by_reason.items():
-        more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-        say(f"Skipped, because {reason}: {', '.join(names[:_NAMED])}{more}.")
+        say(f"Skipped, because {reason}: {some_of(names)}.")
 
 
 def summary(found: Verification) -> str:

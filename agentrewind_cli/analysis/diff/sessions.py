@@ -141,17 +141,15 @@ class Outline:
                     results = f"{fields.get('result', '')}\n{canonical(self._noise.hide(row.event.result))}"
                     fields["result"] = self._shortened(results.removeprefix("\n"))
             if row.event.numbered:
-                fields = {
-                    name: self._shortened(text) for name, text in (self._fields(row) | {"error": row.error}).items()
-                }
+                whole = self._fields(row) | {"error": row.error}
+                fields = {name: self._shortened(text) for name, text in whole.items()}
                 self.steps.append(ComparedStep(row.event.step, row.event.kind, fields, self._history(row)))
         self.overview = overview(session, summary)
 
     def _shortened(self, text: str) -> str:
         if len(text) > _LONGEST_FIELD:
-            text = (
-                f"{text[:_LONGEST_FIELD]} [{len(text)} characters, {zlib.crc32(text.encode('utf-8', 'replace')):08x}]"
-            )
+            checksum = zlib.crc32(text.encode("utf-8", "replace"))
+            text = f"{text[:_LONGEST_FIELD]} [{len(text)} characters, {checksum:08x}]"
         return self._texts.setdefault(text, text)
 
     def _history(self, row: Row) -> int:

@@ -13,6 +13,7 @@ from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.errors import DamagedSession
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import Event, HttpCall, JsonStruct
+from agentrewind_cli.session.json_values import as_object
 from agentrewind_cli.store.blobs import BLOB_NAME
 from agentrewind_cli.store.files import read_small
 from agentrewind_cli.store.reader import EVENTS_FILE, META_FILE, TORN_LINE, StoredSession
@@ -139,17 +140,6 @@ class _Examination:
 
 def _blob_names(record: Any) -> Iterator[str]:
     """The blobs that a record names. Only the format's own keys count, since a tool's data may have a key `blob`."""
-    bodies = [_at(record, part, "body") for part in _MESSAGES]
-    pieces = [*_values(record, "pieces"), *(_at(body, "text") for body in bodies + _values(record, "stored"))]
-    return (name for piece in pieces if isinstance(name := _at(piece, "blob"), str))
-
-
-def _at(value: Any, *keys: str) -> Any:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def _values(record: Any, key: str) -> list[Any]:
-    table = _at(record, key)
-    return list(table.values()) if isinstance(table, dict) else []
+    bodies = [as_object(record, part, "body") for part in _MESSAGES] + list(as_object(record, "stored").values())
+    pieces = [*as_object(record, "pieces").values(), *(as_object(body, "text") for body in bodies)]
+    return (name for piece in pieces if isinstance(name := as_object(piece).get("blob"), str))

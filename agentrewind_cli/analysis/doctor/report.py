@@ -110,7 +110,7 @@ def checkup(session: Session, registry: Registry, suggest: Suggest) -> Checkup:
     for problem in problems:
         problem.file = problem.file.replace(str(session.path), address(session))
     redaction = session.meta.redaction
-    is_stored = isinstance(session, StoredSession)
+    is_redacted = isinstance(session, StoredSession) and redaction.enabled
     return Checkup(
         **asdict(overview(session, replace(summary, counts=CheckupCounts(**asdict(summary.counts))))),
         ok=not problems,
@@ -119,9 +119,7 @@ def checkup(session: Session, registry: Registry, suggest: Suggest) -> Checkup:
         fingerprint_mode="strict",
         created_at_ms=unix_ms(session.meta.created_at),
         replayable=session.meta.replayable,
-        redaction=Redacted(
-            enabled=is_stored and redaction.enabled, total=redaction.total, by_pattern=redaction.by_pattern
-        ),
+        redaction=Redacted(enabled=is_redacted, total=redaction.total, by_pattern=redaction.by_pattern),
         model_steps=[step for step in steps if isinstance(step, ModelStep)],
         tool_steps=[step for step in steps if isinstance(step, ToolStep)],
         next_commands=[] if problems else [suggest(*words) for words in _next_commands(session, steps)],

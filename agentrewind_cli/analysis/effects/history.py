@@ -136,20 +136,20 @@ class FileHistory:
         return tuple(each for each in trail if each.step > self._staged or is_partial(each) or each.sed)
 
     def _change(self, effect: Effect) -> Effect:
-        path, trail = effect.path.text, self._trail(effect.path.text)
+        path = effect.path.text
+        seen, trail = self._files.get(path), self._trail(path)
         if effect.kind == "read":
             self._note_lines(effect, effect.before)
         if effect.kind == "read" and effect.trimmed:
-            seen = self._files.get(path)
             if not (seen and seen.text and seen.text.split() == (effect.before or "").split()):
                 self._see(path, None)
                 self._files[path] = replace(self._files[path], printed=effect.before, trail=trail)
             return replace(effect, before=None)
         if effect.kind == "read":
-            known = self._files[path].text if path in self._files else None
+            known = seen.text if seen else None
             # A numbered listing does not show whether the last line has an end.
             text = known if known is not None and effect.before == f"{known}\n" else effect.before
-            self._see(path, text, verbatim=effect.verbatim or (text == known and self._is_verbatim(path)))
+            self._see(path, text, verbatim=effect.verbatim or bool(seen and seen.verbatim and text == known))
             return effect
         effect = self._with_before(effect)
         if effect.kind in _SWEEPS:
@@ -246,9 +246,6 @@ class FileHistory:
 
     def _is_file(self, path: str) -> bool:
         return path in self._files and self._files[path].exists and path not in self._folders
-
-    def _is_verbatim(self, path: str) -> bool:
-        return path in self._files and self._files[path].verbatim
 
     def _is_absent(self, path: str) -> bool:
         seen = self._files.get(path)

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from functools import cache, lru_cache
+from functools import lru_cache
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
@@ -11,6 +11,7 @@ from agentrewind_cli.analysis.effects.command import UNKNOWN_TEXT, Command, Redi
 from agentrewind_cli.analysis.effects.expansion import expand, expand_whole, here_document, source
 from agentrewind_cli.analysis.effects.words import CommandArguments, Word, is_absolute, located
 
+_BASH = Language(tree_sitter_bash.language())
 _SHELLS = ("sh", "bash", "zsh", "dash", "ksh", "ash")
 _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
 _BRANCHES = ("if_statement", "while_statement", "case_statement", "c_style_for_statement", "ERROR")
@@ -52,11 +53,6 @@ class _Context:
         return _Context(self.scope.child() if subshell else self.scope, self.sure and sure)
 
 
-@cache
-def _language() -> Language:
-    return Language(tree_sitter_bash.language())
-
-
 def commands_in(script: str, folder: Word) -> list[Command]:
     """The commands, also those in wrappers, `bash -c` and substitutions. Unreadable code is an unknown program."""
     return list(_remembered(script, folder)) if len(script) <= _LONGEST_REMEMBERED else _read(script, folder)
@@ -83,7 +79,7 @@ class _Reader:
         self._visited = 0
 
     def script(self, text: str, context: _Context) -> None:
-        parser = Parser(_language())
+        parser = Parser(_BASH)
         root = parser.parse(text.encode(errors="replace")).root_node
         if root.has_error:
             # The grammar fails on some legal here-documents, and their text must not be taken for commands.

@@ -3,7 +3,7 @@
 import sys
 from array import array
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Literal
 
 from agentrewind_cli.analysis.context import message_count
@@ -214,12 +214,9 @@ class _Series:
             if index and value <= 2 * values[index - 1]:
                 continue
             neighbours = values[max(0, index - _NEIGHBOURS) : index] or values[1 : 1 + _NEIGHBOURS]
-            if neighbours and value > _TOKEN_FACTOR * (usual := _median(neighbours)) and value - usual >= _LEAST_TOKENS:
-                yield self._steps[index], value, usual
-
-
-def _median(values: Sequence[float]) -> float:
-    return sorted(values)[len(values) // 2]
+            median = sorted(neighbours)[len(neighbours) // 2] if neighbours else value
+            if value > _TOKEN_FACTOR * median and value - median >= _LEAST_TOKENS:
+                yield self._steps[index], value, median
 
 
 def _described(row: Row) -> str:

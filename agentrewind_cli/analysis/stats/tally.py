@@ -86,17 +86,16 @@ def tally_of(session: Session, rows: Iterable[Row]) -> Tally:
     """Reads the rows once and keeps none of them."""
     meta = session.meta
     summary, watch = Summary(), Watch(session.id, is_log=bool(meta.source))
-    tally = Tally(
-        SessionUse(
-            id=session.id,
-            path=address(session),
-            source=source_of(session),
-            title=meta.title,
-            created_at=meta.created_at,
-            counts=summary.counts,
-            usage=summary.usage,
-        )
+    use = SessionUse(
+        id=session.id,
+        path=address(session),
+        source=source_of(session),
+        title=meta.title,
+        created_at=meta.created_at,
+        counts=summary.counts,
+        usage=summary.usage,
     )
+    tally = Tally(use)
     for row in rows:
         watch.see(row)
         if spend := summary.see(row):

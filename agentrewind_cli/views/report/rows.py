@@ -12,11 +12,7 @@ from agentrewind_cli.analysis.entries import TimelineEntry, action_of, as_text, 
 from agentrewind_cli.analysis.timeline import Row
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.events import (
-    KIND_NAMES,
-    ROOT_LANE,
-    JsonStruct,
-)
+from agentrewind_cli.session.events import KIND_NAMES, ROOT_LANE, JsonStruct
 from agentrewind_cli.session.placeholders import restore
 from agentrewind_cli.views.parts import Role, diff_of, parts_with
 from agentrewind_cli.views.report.texts import Texts
@@ -133,12 +129,6 @@ def _parts(row: Row, entry: TimelineEntry, registry: Registry) -> Iterator[_Part
     is_decoded = bool(row.prompt or row.reply)
     hidden = {"error": entry.error_is_in_result, "command": has_diff, "request": is_decoded, "response": is_decoded}
     for role, label, value in (part for part in parts if not hidden.get(part.role)):
-        labels = {
-            "reasoning": "Reasoning",
-            "text": "",
-            "tool request": f"Asks for {label}",
-            "value": entry.key or label,
-        }
         if role == "arguments" and has_diff:
             yield label, entry.args, "request"
         elif role == "arguments":
@@ -147,7 +137,10 @@ def _parts(row: Row, entry: TimelineEntry, registry: Registry) -> Iterator[_Part
             yield label, diff_of(value), "diff"
         elif role in ("request", "response"):
             yield label, _body(value.body.data), "request"
+        elif role == "tool request":
+            yield f"Asks for {label}", value, "request"
         else:
+            labels = {"reasoning": "Reasoning", "text": "", "value": entry.key or label}
             yield labels.get(role, label), value, "error" if role == "result" and row.error else _STYLES[role]
     if is_decoded and (prompt := prompt_ends(row, registry)):
         system = (message.content for message in prompt.messages if message.role in SYSTEM_ROLES)

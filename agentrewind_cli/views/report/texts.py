@@ -22,7 +22,7 @@ class Texts:
 
     def add(self, text: str, series: Hashable = None) -> int:
         """Return the text's number. A long text reuses ranges of the previous text in its series, such as a prompt."""
-        key = text if len(text) < _LONG else _digest(text)
+        key = text if len(text) < _LONG else hashlib.sha256(text.encode("utf-8", "surrogatepass")).digest()
         if (number := self._numbers.get(key)) is None:
             number = self._numbers[key] = len(self.stored)
             earlier = self._latest.get(series) if len(text) >= _LONG else None
@@ -30,10 +30,6 @@ class Texts:
         if series is not None and len(text) >= _LONG:
             self._latest[series] = number, text
         return number
-
-
-def _digest(text: str) -> bytes:
-    return hashlib.sha256(text.encode("utf-8", "surrogatepass")).digest()
 
 
 def _borrowing(text: str, number: int, earlier: str) -> Stored:

@@ -1,6 +1,7 @@
 """The sessions that the browser offers. Only their metadata is read, so a long one does not hold up the list."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from agentrewind_cli.errors import RewindError
@@ -39,7 +40,6 @@ class Catalog:
         self.warnings: dict[str, None] = {}
         self._finder = finder
         self._selector = selector
-        self._named: list[Session] | None = None
         self._logs: list[FoundLog] = []
         # Warnings are collected, because a line on stderr would damage the screen.
         finder.warn = self.warnings.setdefault
@@ -57,7 +57,7 @@ class Catalog:
         """What the user named, then the store, then this machine's logs. Each session is listed once."""
         stored = self._stored()
         seen = set(map(file_of, stored))
-        named = {file_of(each): each for each in [*self._others_named(), self.first] if file_of(each) not in seen}
+        named = {file_of(each): each for each in [*self._others_named, self.first] if file_of(each) not in seen}
         logs = [log for log in self._logs if log.place not in named]
         groups = {
             "Opened": list(_family_tree(named.values())),
@@ -71,14 +71,13 @@ class Catalog:
         own = self._finder.store_named(str(self.first.path.parent)) if type(self.first) is StoredSession else None
         return self._finder.in_store(own)
 
+    @cached_property
     def _others_named(self) -> list[Session]:
-        if self._named is None:
-            try:
-                self._named = [] if self._selector is None else self._finder.all(self._selector)
-            except (RewindError, OSError) as error:
-                self._named = []
-                self.warnings[str(error)] = None
-        return self._named
+        try:
+            return [] if self._selector is None else self._finder.all(self._selector)
+        except (RewindError, OSError) as error:
+            self.warnings[str(error)] = None
+            return []
 
 
 def _family_tree(sessions: Iterable[Session]) -> Iterator[Item]:

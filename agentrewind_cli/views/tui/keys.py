@@ -153,7 +153,7 @@ class Browsing(Panes):
         self.say("Copied the detail pane's text.")
 
     def action_scroll_detail(self, lines: int) -> None:
-        self.detail.action_lines(lines)
+        self.detail.action_move(lines)
 
     def action_annotate(self) -> None:
         step, session, feed = self.timeline.current, self.timeline.reading.session, self.feed

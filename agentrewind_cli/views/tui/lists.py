@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from rich.segment import Segment
 from rich.style import Style
 from textual import events
-from textual.binding import Binding
+from textual.binding import Binding, BindingType
 from textual.geometry import Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
@@ -26,16 +26,19 @@ def strip_of(spans: Iterable[Span], width: int, base: Style) -> Strip:
     return Strip(segments).adjust_cell_length(width, base)
 
 
+MOVING_KEYS: list[BindingType] = [
+    at_once("down,j", "move(1)"),
+    at_once("up,k", "move(-1)"),
+    at_once("pagedown,space,ctrl+d", "page(1)"),
+    at_once("pageup,b,ctrl+u", "page(-1)"),
+    at_once("home,g", "first"),
+    at_once("end,G", "last"),
+]
+
+
 class CursorList(ScrollView, can_focus=True):
     COMPONENT_CLASSES = {"list--cursor"}
-    BINDINGS = [
-        at_once("down,j", "move(1)"),
-        at_once("up,k", "move(-1)"),
-        at_once("pagedown,space,ctrl+d", "page(1)"),
-        at_once("pageup,b,ctrl+u", "page(-1)"),
-        at_once("home,g", "first"),
-        at_once("end,G", "last"),
-    ]
+    BINDINGS = MOVING_KEYS
 
     class Moved(Message):
         pass

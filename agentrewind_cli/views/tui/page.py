@@ -11,7 +11,7 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from agentrewind_cli.views.terminal import Span, plain
-from agentrewind_cli.views.tui.lists import at_once, strip_of
+from agentrewind_cli.views.tui.lists import MOVING_KEYS, strip_of
 
 _FOUND = "black on yellow"
 
@@ -60,14 +60,7 @@ class Page:
 
 
 class PagePane(ScrollView, can_focus=True):
-    BINDINGS = [
-        at_once("down,j", "lines(1)"),
-        at_once("up,k", "lines(-1)"),
-        at_once("pagedown,space,ctrl+d", "pages(1)"),
-        at_once("pageup,b,ctrl+u", "pages(-1)"),
-        at_once("home,g", "edge(0)"),
-        at_once("end,G", "edge(1)"),
-    ]
+    BINDINGS = MOVING_KEYS
 
     page = Page()
     query_text = ""
@@ -95,14 +88,17 @@ class PagePane(ScrollView, can_focus=True):
         if self._wrapped_to != self.scrollable_content_region.width:
             self._wrap()
 
-    def action_lines(self, lines: int) -> None:
+    def action_move(self, lines: int) -> None:
         self._scroll_to_line(self.scroll_offset.y + lines)
 
-    def action_pages(self, pages: int) -> None:
-        self.action_lines(pages * max(1, self.scrollable_content_region.height - 1))
+    def action_page(self, pages: int) -> None:
+        self.action_move(pages * max(1, self.scrollable_content_region.height - 1))
 
-    def action_edge(self, end: int) -> None:
-        self._scroll_to_line(end * len(self._rows))
+    def action_first(self) -> None:
+        self._scroll_to_line(0)
+
+    def action_last(self) -> None:
+        self._scroll_to_line(len(self._rows))
 
     def _scroll_to_line(self, line: int) -> None:
         self.scroll_to(y=line, animate=False, force=True)

@@ -105,9 +105,8 @@ def _message(mark: str, message: PromptMessage, style: str) -> Sequence[Span]:
 
 
 def _text_of(message: PromptMessage) -> str:
-    return "\n".join(
-        filter(None, (message.content, calls_text(message.tool_calls), "(error)" if message.is_error else ""))
-    )
+    texts = message.content, calls_text(message.tool_calls), "(error)" if message.is_error else ""
+    return "\n".join(filter(None, texts))
 
 
 def _edits(before: str, after: str) -> Iterator[Span]:

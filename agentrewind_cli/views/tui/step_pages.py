@@ -31,11 +31,8 @@ def step_page(row: Row, annotations: Sequence[Annotation]) -> Iterator[Span]:
     yield one_line(entry.name or entry.source or entry.role or entry.model or entry.kind.replace("_", " ")), "bold cyan"
     yield f"  {' · '.join(filter(None, _facts(entry)))}\n", "dim"
     for annotation in annotations if row.event.numbered else ():
-        about = [
-            annotation.severity,
-            annotation.author and f"by {annotation.author}",
-            *(f"#{tag}" for tag in annotation.tags),
-        ]
+        author = annotation.author and f"by {annotation.author}"
+        about = [annotation.severity, author, *(f"#{tag}" for tag in annotation.tags)]
         yield f"* {annotation.text}", _SEVERITIES.get(annotation.severity, "cyan")
         yield f"  {' '.join(filter(None, about))}\n", "dim"
     # These come first, so that a small screen shows them without scrolling.

@@ -129,13 +129,12 @@ class TimelinePane(CursorList):
     def _words(self, entry: TimelineEntry) -> Cell:
         if entry.thinking:
             return entry.text or "", "dim italic"
+        words = self._wording.input_and_output(entry, marks_problems=False)
         if entry.reasoning:
-            return Spans(
-                (entry.reasoning, "dim italic"), *self._wording.input_and_output(entry, marks_problems=False).spans
-            )
+            return Spans((entry.reasoning, "dim italic"), *words.spans)
         if entry.tool_calls and not (entry.input or entry.text or entry.error) and entry.provenance == "live":
             return f"calls {', '.join(entry.tool_calls)}", "dim"
-        return self._wording.input_and_output(entry, marks_problems=False)
+        return words
 
     def _filter_new_steps(self) -> None:
         steps, end = self.reading.steps, len(self.reading.steps)

@@ -49,17 +49,14 @@ def new_mode(kind: int, *, runs: bool) -> int:
 def _restore_bytes(state: FileState, content: Content, copies: list[Content]) -> None:
     shown = as_shown(content.data)
     for copy in copies:
+        text = as_shown(copy.data)
         # A listing does not show whether the last line has an end.
-        is_same = as_shown(copy.data) == shown or (state.is_loose and _with_end(as_shown(copy.data)) == shown)
+        is_same = text == shown or (state.is_loose and text.removesuffix("\n") + "\n" == shown)
         if is_same and (state.is_loose or (state.was_rewritten and is_irregular(copy.data))):
             state.content = Content.of(copy.data, content.version)
             return
     if state.is_loose and copies:
         state.content = Content.of(spelled_like(content.text, copies[0].text), content.version)
-
-
-def _with_end(text: str) -> str:
-    return text.removesuffix("\n") + "\n"
 
 
 def _had_such_marks(content: Content, present: Content | None, copies: Sequence[EarlierCopy]) -> bool:

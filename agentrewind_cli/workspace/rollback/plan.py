@@ -81,11 +81,8 @@ def is_selected(path: str, globs: Sequence[str]) -> bool:
     """A glob matches a path, its name or one of its folders. With no glob, everything is selected."""
     file = PurePosixPath(path)
     names = [path, file.name, *map(str, file.parents)]
-    return not globs or any(fnmatchcase(name, glob) or name == glob for name in names for glob in _variants(globs))
-
-
-def _variants(globs: Sequence[str]) -> set[str]:
-    return {str(PurePosixPath(spelling)) for glob in globs for spelling in (glob, glob.replace("**/", ""))}
+    variants = {str(PurePosixPath(spelling)) for glob in globs for spelling in (glob, glob.replace("**/", ""))}
+    return not globs or any(fnmatchcase(name, glob) or name == glob for name in names for glob in variants)
 
 
 def _may_hold(scope: str, globs: Sequence[str]) -> bool:
