@@ -23,9 +23,7 @@ from agentrewind_cli.run.carried_options import carried_options, replaced_by
 from agentrewind_cli.run.launch import ActiveRun
 from agentrewind_cli.run.outcome import RunOutcome
 from agentrewind_cli.run.planning import DriftMode, RecordOptions, ReplayOptions, plan_record, plan_replay
-from agentrewind_cli.session.events import Event
 from agentrewind_cli.store.folder import Store
-from agentrewind_cli.store.replacing import set_aside
 from agentrewind_cli.store.selectors import finder
 from agentrewind_cli.views.drift import drift_report
 from agentrewind_cli.views.runs import not_replaced, say_recorded, say_replayed
@@ -172,23 +170,6 @@ class Run:
     def _abandon(self) -> None:
         self._leave()
         self._active.abandon()
-
-    def _set_aside(self) -> None:
-        """Stores the new recording as a failed attempt, so that it replaces no earlier one."""
-        if recorder := self._active.plan.recorder:
-            set_aside(recorder.draft, recorder.path)
-
-    def _drifts(self) -> list[Drift]:
-        return list(self._active.plan.policy.drifts)
-
-    def _recorded_events(self) -> Sequence[Event]:
-        source = self._active.plan.source
-        return source.events if source else ()
-
-    def _unused_events(self) -> list[Event]:
-        """Returns the recorded calls that the program has not made yet. A run that has gone live has none."""
-        plan = self._active.plan
-        return list(plan.source.matcher.unused.values()) if plan.source and plan.policy.forked_at is None else []
 
     def _leave(self) -> None:
         try:

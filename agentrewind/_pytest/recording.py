@@ -18,7 +18,7 @@ from agentrewind_cli.engine.redaction import Redactor
 from agentrewind_cli.run.outcome import RunOutcome
 from agentrewind_cli.session.events import Event, Note
 from agentrewind_cli.store.folder import STORE_NAME, check_id, is_session
-from agentrewind_cli.store.replacing import is_failed_attempt, readable
+from agentrewind_cli.store.replacing import is_failed_attempt, readable, set_aside
 from agentrewind_cli.views.runs import not_replaced
 
 _RECORD_OPTIONS = ("tags", "env", "redact", "upstreams", "intercept")
@@ -39,10 +39,11 @@ class Recording:
             self.run = self._run(*(marker.args if marker else ()), **(marker.kwargs if marker else {})).__enter__()
         except RewindError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
+        self._plan = self.run._active.plan
 
     def judge(self, report: pytest.TestReport, raised: pytest.ExceptionInfo[BaseException] | None) -> None:
         """Makes the report fail if the run drifted. The drift is shown before any error that it caused."""
-        drifts = self.run._drifts()
+        drifts = list(self._plan.policy.drifts)
         # A subtest is reported while the test is still running.
         if report.when == "call" and report.passed and self.has_returned and not self._has_failed:
             note(_TEST_ENDED)
@@ -72,7 +73,8 @@ class Recording:
         if outcome is None:
             return ""
         if not outcome.source and (self._has_failed or not passed):
-            self.run._set_aside()
+            if recorder := self._plan.recorder:  # A failed attempt replaces no earlier recording.
+                set_aside(recorder.draft, recorder.path)
             return ""
         self.run._keep(outcome)
         return not_replaced(outcome) if outcome.kept else ""
@@ -102,9 +104,11 @@ class Recording:
 
     def _left_unused(self) -> list[Drift]:
         """Reports the recorded calls that the test did not make. The calls of its teardown are still to come."""
-        ends = (event.began for event in self.run._recorded_events() if _is_test_end(event))
-        end = next(ends, float("inf"))
-        unused = [event for event in self.run._unused_events() if event.ended < end]
+        source = self._plan.source
+        if source is None or self._plan.policy.forked_at is not None:  # A live run has no calls left to make.
+            return []
+        end = next((event.began for event in source.events if _is_test_end(event)), float("inf"))
+        unused = [event for event in source.matcher.unused.values() if event.ended < end]
         return [left_unused(unused)] if unused else []
 
     def _report(self, drifts: list[Drift]) -> str:

@@ -47,7 +47,7 @@ class ValueDecoder:
     def _fields(self, stored: dict[str, Any]) -> dict[str, Any]:
         return {key: self.value(item) for key, item in stored.items()}
 
-    def _class(self, name: str) -> type | None:
+    def _class(self, name: str) -> Any:
         if name not in self._classes:
             self._classes[name] = classes.find(name, self._may_import)
         return self._classes[name]
@@ -59,7 +59,7 @@ class ValueDecoder:
             return self._exception(name, stored)
         if ":" not in name:  # The user's own dict has a `$type` key.
             return self._fields(stored)
-        cls: Any = None if name.startswith("custom:") else self._class(name)
+        cls = None if name.startswith("custom:") else self._class(name)
         if cls is None:
             problem = f"Cannot rebuild {self._what}: the type {name.removeprefix('custom:')} is not known here."
             raise SerializationError(problem, "Import it, or register its serializer, before the tool is called.")
@@ -72,7 +72,7 @@ class ValueDecoder:
         """Rebuilds an exception in its own class. If that fails, it makes a class of that name on the nearest base."""
         if name == classes.VALIDATION_ERROR:
             with contextlib.suppress(Exception):
-                error = _validation_error(self._class(name), *self.value(stored["details"]))
+                error: BaseException = self._class(name).from_exception_data(*self.value(stored["details"]))
                 if str(error) == stored["str"]:
                     return error
         args, attributes = self.value(stored["args"]), self._fields(stored.get("attributes", {}))
@@ -98,11 +98,6 @@ def _bare_exception(cls: Any, args: list[Any], attributes: dict[str, Any]) -> Ba
     for name, value in attributes.items():
         with contextlib.suppress(AttributeError):
             object.__setattr__(error, name, value)
-    return error
-
-
-def _validation_error(cls: Any, title: str, details: list[dict[str, Any]]) -> BaseException:
-    error: BaseException = cls.from_exception_data(title, details)
     return error
 
 

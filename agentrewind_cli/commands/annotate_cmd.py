@@ -32,7 +32,7 @@ def command(
     remove: str | None,
     as_json: bool,
     which: SessionChoice,
-) -> int:
+) -> None:
     """Attach TEXT to a step as a comment. With no TEXT, list the session's comments.
 
     Comments are stored beside the session, which does not change. `inspect` shows them, and `pack` includes them.
@@ -59,7 +59,6 @@ def command(
         print_json(read_annotations(session))
     elif not is_adding and remove is None:
         _print(read_annotations(session), session)
-    return 0
 
 
 def _print(annotations: list[Annotation], session: Session) -> None:

@@ -11,7 +11,7 @@ from agentrewind_cli.program.discovery import find_run
 @click.command("checkpoint")
 @click.argument("name")
 @lane_option
-def command(name: str, lane: str) -> int:
+def command(name: str, lane: str) -> None:
     """Record the JSON on standard input as the program's state, and as a point to fork from.
 
     A different state in a replay is drift. With no input, only the point is recorded. Outside a run it does nothing.
@@ -22,4 +22,3 @@ def command(name: str, lane: str) -> int:
     state = parse_json(given, "Standard input") if given.strip() else None
     if url := find_run():
         ask(url, "checkpoint", {"name": name, "state": state}, lane_headers(lane))
-    return 0

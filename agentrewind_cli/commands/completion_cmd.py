@@ -17,7 +17,7 @@ _MOST_EVENTS = 20_000
 @click.argument("shell", type=click.Choice(list(SCRIPTS)))
 @click.argument("words", nargs=-1, metavar="")
 @click.option("--values", type=click.Choice(["sessions", "sites", "checkpoints", "breaks"]), hidden=True)
-def command(shell: str, words: tuple[str, ...], values: str | None) -> int:
+def command(shell: str, words: tuple[str, ...], values: str | None) -> None:
     """Print the script that completes commands, flags, session ids and sites.
 
     \b
@@ -29,13 +29,12 @@ def command(shell: str, words: tuple[str, ...], values: str | None) -> int:
         if words:
             raise click.UsageError(f"Got an unexpected extra argument ({words[0]}).")
         print((data_folder("completions") / SCRIPTS[shell]).read_text("utf-8"), end="")
-        return 0
+        return
     # The completion scripts pass --values and the words typed so far. After an error, nothing is completed.
     with contextlib.suppress(RewindError, OSError, click.ClickException):
         for value in dict.fromkeys(_values(values, words)):
             if value and value.isprintable():
                 print(value)
-    return 0
 
 
 def _values(kind: str, words: Sequence[str]) -> list[str]:

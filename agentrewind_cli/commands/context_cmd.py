@@ -14,7 +14,7 @@ from agentrewind_cli.views.terminal import print_json, say
 @click.option("--step", type=STEP, help="The model call at this step.  [default: the first]")
 @click.option("--site", metavar="NAME", help="The model call with this site.")
 @json_option
-def command(step: int | None, site: str | None, as_json: bool, which: SessionChoice) -> int:
+def command(step: int | None, site: str | None, as_json: bool, which: SessionChoice) -> None:
     """Show what the model was sent at a step, the system prompt included."""
     session = which.open()
     row = choose(timeline(session, installed()), "model_call", step=step, name=site)
@@ -25,4 +25,3 @@ def command(step: int | None, site: str | None, as_json: bool, which: SessionCho
         print_json(published(messages))
     else:
         print_messages(messages)
-    return 0

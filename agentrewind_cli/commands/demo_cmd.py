@@ -35,7 +35,9 @@ class Stage:
         self.prompt.write_text(PROMPT, "utf-8")
         shutil.copy(Path(__file__).with_name("demo") / "agent.py", folder)
 
-    def run(self, arguments: list[str], *, provider: str = "", expect: int = 0) -> None:
+    def show(self, title: str, *arguments: str, provider: str = "", expect: int = 0) -> None:
+        click.secho(f"\n{title}", bold=True)
+        click.secho(f"$ agentrewind {shlex.join(arguments)}", fg="cyan")
         environ = {k: v for k, v in os.environ.items() if k in _KEPT_VARIABLES or k.startswith(_KEPT_PREFIXES)}
         if provider:
             environ |= {"OPENAI_BASE_URL": provider, "OPENAI_API_KEY": "not-a-real-key"}
@@ -50,9 +52,8 @@ class Stage:
 
 def python_command() -> str:
     """Returns a short name for the interpreter if there is one, because the demo prints it."""
-    return next(
-        (name for name in ("python3", "python") if sys.platform != "win32" and shutil.which(name)), sys.executable
-    )
+    names = () if sys.platform == "win32" else ("python3", "python")
+    return next(filter(shutil.which, names), sys.executable)
 
 
 @click.command("demo")
@@ -68,22 +69,16 @@ def command(folder: Path | None) -> None:
     The provider is scripted, so this needs no key and no network.
     """
     stage = Stage(folder.absolute() if folder else Path(tempfile.mkdtemp(prefix="agentrewind-demo-")))
-
-    def show(title: str, *arguments: str, provider: str = "", expect: int = 0) -> None:
-        click.secho(f"\n{title}", bold=True)
-        click.secho(f"$ agentrewind {shlex.join(arguments)}", fg="cyan")
-        stage.run(list(arguments), provider=provider, expect=expect)
-
     click.echo("A support agent and a scripted provider: a few rules on loopback, not a real model.")
     with scripted_provider() as url:
         agent = ["--", python_command(), "agent.py"]
-        show("1. Record the agent. Its code does not change.", "record", "--id", "refund", *agent, provider=url)
-    show("2. The provider is now switched off. Replay the run.", "replay", "refund")
+        stage.show("1. Record the agent. Its code does not change.", "record", "--id", "refund", *agent, provider=url)
+    stage.show("2. The provider is now switched off. Replay the run.", "replay", "refund")
     stage.prompt.write_text(PROMPT.replace("friendly", "formal"), "utf-8")
-    show("3. Edit one word of prompt.txt. The replay reports drift, and exits 3.", "replay", "refund", expect=3)
+    stage.show("3. Edit one word of prompt.txt. The replay reports drift, and exits 3.", "replay", "refund", expect=3)
     stage.prompt.write_text(PROMPT, "utf-8")
     with scripted_provider() as url:
         change = ["--step", "1", "--system", BETTER_PROMPT, "--id", "escalated"]
         title = "4. That refund needed a manager. Fork the decision with another prompt; only the rest goes live."
-        show(title, "fork", "refund", *change, provider=url)
+        stage.show(title, "fork", "refund", *change, provider=url)
     click.echo(f"\nThe agent and both sessions are in {stage.folder}. Try `agentrewind diff refund escalated` there.")

@@ -55,19 +55,15 @@ def command(which: SessionChoice, other: str | None, start: _End, end: _End, gat
     a = which.open()
     b = a if other is None else open_selected(other, which.store)
     if other is not None and start == end == _NOT_GIVEN:
-        return _sessions(a, b, gates, as_json)
+        whole = diff_sessions(Outline(a, installed()), Outline(b, installed()), gates)
+        (print_json if as_json else print_session_diff)(whole)
+        return 0 if whole.ok else EXIT_CHECK_FAILED
     if gates != Gates(any_change=gates.any_change):
         raise RewindError("These gates compare two whole sessions.", "Name both, and leave out --from and --to.")
     first, second = _steps(a, start, b, end)
     diff = diff_prompts(first, prompt_at(a, first, installed()), second, prompt_at(b, second, installed()))
     (print_json if as_json or not sys.stdout.isatty() else print_prompt_diff)(diff)
     return EXIT_CHECK_FAILED if gates.any_change and diff.differs else 0
-
-
-def _sessions(a: Session, b: Session, gates: Gates, as_json: bool) -> int:
-    diff = diff_sessions(Outline(a, installed()), Outline(b, installed()), gates)
-    (print_json if as_json else print_session_diff)(diff)
-    return 0 if diff.ok else EXIT_CHECK_FAILED
 
 
 def _steps(a: Session, start: _End, b: Session, end: _End) -> tuple[Row, Row]:

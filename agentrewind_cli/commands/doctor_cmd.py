@@ -2,7 +2,7 @@ import click
 
 from agentrewind_cli.analysis.doctor.report import Checkup, StoreCheckup, Verdict, check_store, checkup, verdict
 from agentrewind_cli.commands.flags.running import name_of
-from agentrewind_cli.commands.flags.sessions import SessionChoice, json_option, selection_words, session_choice
+from agentrewind_cli.commands.flags.sessions import SessionChoice, json_option, session_choice
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, DamagedSession
 from agentrewind_cli.installed import installed
 from agentrewind_cli.store.folder import is_session
@@ -22,9 +22,12 @@ def command(which: SessionChoice, self_check_network: bool, as_json: bool) -> in
     SESSION may also be a store. The default is the current store. Exits with 1 if there is a problem.
     """
     selector, store, session_id, pick = which
-    named = selection_words(*which)
     if self_check_network:
-        return _check_network(named if named != ["--store", store] else [], as_json)
+        from agentrewind_cli.commands.network_check import check_network, print_network_check
+
+        network = check_network([] if which == SessionChoice(store=store) else which.words())
+        (print_json if as_json else print_network_check)(network)
+        return 0 if network.ok else EXIT_CHECK_FAILED
     report: Checkup | StoreCheckup | Verdict
     if session_id is None and pick is None and (whole := finder(store, say).store_named(selector)):
         report = check_store(whole)
@@ -38,12 +41,4 @@ def command(which: SessionChoice, self_check_network: bool, as_json: bool) -> in
                 raise
             report = verdict(path, installed())
     (print_json if as_json else print_checkup)(report)
-    return 0 if report.ok else EXIT_CHECK_FAILED
-
-
-def _check_network(named: list[str], as_json: bool) -> int:
-    from agentrewind_cli.commands.network_check import check_network, print_network_check
-
-    report = check_network(named)
-    (print_json if as_json else print_network_check)(report)
     return 0 if report.ok else EXIT_CHECK_FAILED

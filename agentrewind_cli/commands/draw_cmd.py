@@ -15,7 +15,7 @@ from agentrewind_cli.views.terminal import print_json
 @click.argument("key", default="")
 @lane_option
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-def command(source: str, key: str, lane: str, as_json: bool) -> int:
+def command(source: str, key: str, lane: str, as_json: bool) -> None:
     """Print a value that a replay will print again.
 
     The value is a UUID, the time in Unix milliseconds, a number from 0 up to 1, or the environment variable KEY. For
@@ -31,4 +31,3 @@ def command(source: str, key: str, lane: str, as_json: bool) -> int:
         if isinstance(value, float) and "e" in text:  # Shell tools cannot read an exponent.
             text = f"{value:.17f}"
         sys.stdout.buffer.write(os.fsencode(f"{text}\n"))
-    return 0

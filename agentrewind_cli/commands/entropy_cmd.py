@@ -17,9 +17,8 @@ from agentrewind_cli.views.terminal import print_json
 @click.option("--source", metavar="NAME", help="The draw from clock, random, uuid or env.")
 @index_option
 @json_option
-def command(step: int | None, source: str | None, index: int | None, as_json: bool, which: SessionChoice) -> int:
+def command(step: int | None, source: str | None, index: int | None, as_json: bool, which: SessionChoice) -> None:
     """Show one clock, UUID, random or environment draw. In a pipe the output is always JSON."""
     rows = timeline(which.open(), installed())
     draw = draw_detail(choose(rows, "entropy", step=step, name=source, index=index))
     (print_json if as_json or not sys.stdout.isatty() else print_draw)(draw)
-    return 0

@@ -43,7 +43,7 @@ def command(
     thinking: bool,
     as_json: bool,
     which: SessionChoice,
-) -> int:
+) -> None:
     """Write a session or a log in another format, with its secrets redacted."""
     path = None if out in (None, "-") else Path(out or ".")
     if as_json and path is None:
@@ -56,14 +56,13 @@ def command(
     with tempfile.TemporaryFile() as draft:
         write(export, format, draft)
         draft.seek(0)
-        _save(draft, path) if path else _print(draft)
+        _deliver(draft, path)
     if export.left_out:
         say(f"Left out: {', '.join(f'{what} ({number})' for what, number in export.left_out.items())}.")
     if as_json:
         print_json(Exported(id=export.session.id, format=format, path=str(path), left_out=dict(export.left_out)))
     elif path:
         say(f"Wrote {path} as {format}.")
-    return 0
 
 
 def _format_of(path: Path | None) -> str:
@@ -83,14 +82,12 @@ def _check_free(path: Path, source: Path, force: bool) -> None:
         raise RewindError(f"{path} already exists.", "Choose another name, or pass --force.")
 
 
-def _save(draft: IO[bytes], path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing_file(path) as file:
-        shutil.copyfileobj(draft, file)
-
-
-def _print(draft: IO[bytes]) -> None:
-    if sys.stdout.isatty():
+def _deliver(draft: IO[bytes], path: Path | None) -> None:
+    if path:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing_file(path) as file:
+            shutil.copyfileobj(draft, file)
+    elif sys.stdout.isatty():
         sys.stdout.writelines(plain(line.decode()) for line in draft)
     else:
         shutil.copyfileobj(draft, sys.stdout.buffer)

@@ -5,7 +5,8 @@ import msgspec
 
 from agentrewind_cli.commands.flags import exploring, gathered, running
 from agentrewind_cli.commands.flags.sessions import SessionChoice, json_option, session_choice
-from agentrewind_cli.explore.fork.forking import Forking, exit_code
+from agentrewind_cli.errors import EXIT_CHECK_FAILED
+from agentrewind_cli.explore.fork.forking import Forking
 from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.program.child import Streams
 from agentrewind_cli.session.events import Reply
@@ -71,4 +72,4 @@ def command(
     running.write_report(report, msgspec.to_builtins(forked.report))
     if as_json:
         print_json(forked.report)
-    return exit_code(forked)
+    return forked.outcome.exit_code or (0 if forked.report.ok else EXIT_CHECK_FAILED)

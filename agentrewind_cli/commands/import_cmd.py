@@ -3,7 +3,8 @@ from collections.abc import Sequence
 
 import click
 
-from agentrewind_cli.commands.flags.sessions import json_option, say_skipped, selector_options
+from agentrewind_cli.commands.flags import gathered
+from agentrewind_cli.commands.flags.sessions import SessionChoice, json_option, say_skipped, selector_options
 from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, RewindError
 from agentrewind_cli.installed import installed
@@ -26,26 +27,19 @@ from agentrewind_cli.views.terminal import count_of, plain, print_json, say
 @click.option("--redact", metavar="REGEX", multiple=True, help="Treat matching text as a secret too.")
 @selector_options
 @json_option
+@gathered(selector=lambda source=None: source, which=SessionChoice)
 def command(
-    source: str | None,
-    new_id: str | None,
-    force: bool,
-    tags: tuple[str, ...],
-    redact: tuple[str, ...],
-    store: str | None,
-    session_id: str | None,
-    pick: int | None,
-    as_json: bool,
+    which: SessionChoice, new_id: str | None, force: bool, tags: tuple[str, ...], redact: tuple[str, ...], as_json: bool
 ) -> int:
     """Copy a coding agent's log or another recorder's file into the store, redact it, and print its id.
 
     SOURCE is a file, a folder of them, or an id from `agentrewind logs`. Each session in it is imported.
     """
-    if source is None and session_id is None and pick is None:
+    if which == SessionChoice(store=which.store):
         raise RewindError("There is nothing to import.", "Give a file, a folder or an id from `agentrewind logs`.")
     secret_rules(redact)  # This reports a bad pattern before anything is read.
-    found = finder(store, say)
-    sessions = _not_ours(found.all(source, session_id=session_id, pick=pick), found.store)
+    found = finder(which.store, say)
+    sessions = _not_ours(found.all(which.selector, session_id=which.session_id, pick=which.pick), found.store)
     paths = destinations(sessions, found.store, new_id, force=force)
     found.store.prepare()
     done: list[Imported] = []

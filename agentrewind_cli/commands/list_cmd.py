@@ -20,7 +20,7 @@ _TSV = "id provider created origin models tools entropy errors tokens path"
 @store_option
 @click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only sessions with this tag. Repeatable.")
 @json_option
-def command(folder: str | None, store: str | None, tags: tuple[str, ...], as_json: bool) -> int:
+def command(folder: str | None, store: str | None, tags: tuple[str, ...], as_json: bool) -> None:
     """List the sessions in a store, newest first.
 
     STORE may also be a log, a folder of logs, a bundle or one session.
@@ -39,16 +39,13 @@ def command(folder: str | None, store: str | None, tags: tuple[str, ...], as_jso
         _print_for_people(found)
     else:
         print_table(_TSV.split(), map(_record, found))
-    return 0
 
 
 def _store_to_list(folder: str) -> Store | None:
     path = Path(folder).expanduser()
-    return store_at(path) or (Store(path) if path.is_dir() and not _has_files(path) else None)
-
-
-def _has_files(folder: Path) -> bool:
-    return any(not entry.name.startswith(".") for entry in folder.iterdir())
+    if store := store_at(path):
+        return store
+    return Store(path) if path.is_dir() and all(entry.name.startswith(".") for entry in path.iterdir()) else None
 
 
 def _origin(each: Overview) -> str:

@@ -26,7 +26,7 @@ all_option = click.option("--all", "everything", is_flag=True, help="List them a
 @limit_option
 @all_option
 @json_option
-def command(path: str | None, within: SessionFilter, limit: int | None, everything: bool, as_json: bool) -> int:
+def command(path: str | None, within: SessionFilter, limit: int | None, everything: bool, as_json: bool) -> None:
     """List the logs that coding agents have left on this machine, newest first.
 
     Every reading command accepts a log's id, or --pick with its number. The filters here do not change the numbers.
@@ -34,7 +34,6 @@ def command(path: str | None, within: SessionFilter, limit: int | None, everythi
     """
     logs = finder(None, say).logs() if path is None else finder(None, say).logs_in(path)
     show(logs, within, limit, everything, as_json, ["inspect", *([] if path is None else [path])])
-    return 0
 
 
 def show(

@@ -4,7 +4,6 @@ import contextlib
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -93,7 +92,11 @@ class _Watch:
     def run(self, name: str, arguments: list[str]) -> CommandCheck:
         self._result = result = CommandCheck(command=name, sockets=[])
         try:
-            with _silenced():
+            with (
+                open(os.devnull, "w", encoding="utf-8", errors="replace") as nowhere,
+                contextlib.redirect_stdout(nowhere),
+                contextlib.redirect_stderr(nowhere),
+            ):
                 load_command(name).main(arguments, name, standalone_mode=False)
         except RewindError as error:
             result.error = error.message
@@ -103,16 +106,6 @@ class _Watch:
             self._result = None
         result.sockets = list(dict.fromkeys(result.sockets))
         return result
-
-
-@contextlib.contextmanager
-def _silenced() -> Iterator[None]:
-    with (
-        open(os.devnull, "w", encoding="utf-8", errors="replace") as nowhere,
-        contextlib.redirect_stdout(nowhere),
-        contextlib.redirect_stderr(nowhere),
-    ):
-        yield
 
 
 def _write_sample(path: Path) -> Path:

@@ -10,11 +10,10 @@ from agentrewind_cli.program.discovery import find_run
 @click.argument("words", metavar="TEXT", nargs=-1)
 @click.option("--data", metavar="JSON", help="A value to store with the note.")
 @lane_option
-def command(words: tuple[str, ...], data: str | None, lane: str) -> int:
+def command(words: tuple[str, ...], data: str | None, lane: str) -> None:
     """Add a note to the recording. It takes no step and is never compared. Outside a run it does nothing."""
     if not words and data is None:
         raise RewindError("The note is empty.", 'Give its text: agentrewind note "routed to billing"')
     note = {"text": " ".join(words), "data": None if data is None else parse_json(data, "--data")}
     if url := find_run():
         ask(url, "note", note, lane_headers(lane))
-    return 0

@@ -32,7 +32,7 @@ class Listed(Struct):
 @click.group("plugins", invoke_without_command=True, subcommand_metavar="[check]")
 @json_option
 @click.pass_context
-def command(context: click.Context, as_json: bool) -> int:
+def command(context: click.Context, as_json: bool) -> None:
     """List the installed codecs, providers, loaders, scorers, presets and commands, and any that are broken."""
     if context.invoked_subcommand is None:
         listed = [Listed(entry.name, entry.kind, entry.distribution, entry.error) for entry in installed().entries()]
@@ -41,7 +41,6 @@ def command(context: click.Context, as_json: bool) -> int:
         else:
             rows = ((each.name, each.kind, each.distribution, each.error) for each in listed)
             print_table(("name", "kind", "distribution", "error"), rows)
-    return 0
 
 
 @command.command("check")

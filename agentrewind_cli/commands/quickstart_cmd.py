@@ -11,7 +11,6 @@ from agentrewind_cli.views.terminal import plain, say
 
 _OTHER_KINDS = {"client": javascript_client, "skill": skill}
 """These starters are not agents. They need no option except --out."""
-_FORMATS = {"markdown": None, "ts": "ts"}
 
 
 @click.command("quickstart")
@@ -19,14 +18,14 @@ _FORMATS = {"markdown": None, "ts": "ts"}
 @click.option("--kind", "plugin_kind", type=click.Choice(PLUGIN_KINDS), help="The kind of plugin.  [default: codec]")
 @click.option("--lang", type=click.Choice(list(SUFFIXES)), help="[default: by the extension of --out, else python]")
 @click.option(
-    "--format", "form", type=click.Choice(list(_FORMATS)), help="Print a Markdown page. `ts` means --lang ts."
+    "--format", "form", type=click.Choice(["markdown", "ts"]), help="Print a Markdown page. `ts` means --lang ts."
 )
 @click.option("--manager", type=click.Choice(list(MANAGERS)), default="npm", help="The tool that installs the SDK.")
 @click.option("--out", type=click.Path(path_type=Path), metavar="PATH", help="Write it here instead of printing it.")
 @click.option("--force", is_flag=True, help="Replace files that exist.")
 def command(
     kind: str, plugin_kind: str | None, lang: str | None, form: str | None, manager: str, out: Path | None, force: bool
-) -> int:
+) -> None:
     """Print a starter that runs as written.
 
     \b
@@ -44,22 +43,16 @@ def command(
             raise RewindError(f"quickstart {kind} has only one form.", "Leave out --lang and --format.")
         starter = plugin_package(plugin_kind or "codec", out) if kind == "plugin" else _OTHER_KINDS[kind](out)
     elif form == "markdown":
-        language = _language(lang, form, None)
+        language = lang or "python"
         starter = _as_page(provider_agent(kind, language, None, manager), language, out)
+    elif lang and form and lang != form:
+        raise RewindError(f"--lang {lang} and --format {form} ask for different languages.", "Give one of them.")
     else:
-        starter = provider_agent(kind, _language(lang, form, out), out, manager)
+        starter = provider_agent(kind, lang or form or language_of(out) or "python", out, manager)
     if out is None:
         print(next(iter(starter.files.values())), end="")
     else:
         _write(starter, force=force)
-    return 0
-
-
-def _language(lang: str | None, form: str | None, out: Path | None) -> str:
-    implied = _FORMATS.get(form or "")
-    if lang and implied and lang != implied:
-        raise RewindError(f"--lang {lang} and --format {form} ask for different languages.", "Give one of them.")
-    return lang or implied or language_of(out) or "python"
 
 
 def _as_page(starter: Starter, language: str, out: Path | None) -> Starter:

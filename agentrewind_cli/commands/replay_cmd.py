@@ -3,12 +3,7 @@ from pathlib import Path
 import click
 
 from agentrewind_cli.commands.flags import gathered, running
-from agentrewind_cli.commands.flags.sessions import (
-    SessionChoice,
-    json_option,
-    selection_words,
-    session_argument,
-)
+from agentrewind_cli.commands.flags.sessions import SessionChoice, json_option, session_choice
 from agentrewind_cli.program.child import Streams
 from agentrewind_cli.run.launch import ActiveRun
 from agentrewind_cli.run.planning import ReplayOptions, plan_replay
@@ -31,9 +26,9 @@ from agentrewind_cli.views.terminal import print_json, say
 @running.report_option
 @running.upstream_option
 @running.consent_options
-@session_argument
+@session_choice
 @json_option
-@gathered(options=ReplayOptions, which=SessionChoice)
+@gathered(options=ReplayOptions)
 def command(
     which: SessionChoice,
     program: list[str],
@@ -48,22 +43,22 @@ def command(
     Exits with 3 on drift, and otherwise with the command's own status.
     """
     running.check_report_path(report)
-    selector, store, session_id, pick = which
     session = which.open()
     chosen = program_for(session, program, trust=options.trust)
     confirm_rerun([session], yes=yes)
-    plan = plan_replay(session, Store.find(store), chosen, options, say)
+    plan = plan_replay(session, Store.find(which.store), chosen, options, say)
     streams = Streams(stdout=2 if as_json else 1, keep_stdout=session.meta.stdout is not None)
     if as_json:  # The verdict is what counts then, and it must be that of `verify`.
         streams.terminal = session.meta.terminal
-    name = running.name_of(session, selector)
+    name = running.name_of(session, which.selector)
     if breaks:
-        from agentrewind_cli.commands.debugger.controller import ForkCommand, debug
+        from agentrewind_cli.commands.debugger.console import ForkCommand
+        from agentrewind_cli.commands.debugger.controller import debug
 
-        selection = selection_words(name, store, *((session_id, pick) if name == selector else (None, None)))
+        selection = which if name == which.selector else SessionChoice(name, which.store)
         flags = [f"--upstream={route}={url}" for route, url in options.upstreams.items()]
         flags += ["--trust"] if options.trust else []
-        outcome = debug(plan, streams, breaks, ForkCommand([*selection, *flags], program))
+        outcome = debug(plan, streams, breaks, ForkCommand([*selection.words(), *flags], program))
     else:
         outcome = ActiveRun(plan).run_program(streams)
     say_replayed(outcome, name, in_full=options.drift == "warn")

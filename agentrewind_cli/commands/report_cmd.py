@@ -29,7 +29,7 @@ from agentrewind_cli.views.terminal import count_of, print_json, say
 @json_option
 def command(
     other: str | None, out: Path, opens: bool, force: bool, redact: tuple[str, ...], as_json: bool, which: SessionChoice
-) -> int:
+) -> None:
     """Write a session as one HTML file that works offline, with its secrets redacted.
 
     With OTHER, the two runs are also shown side by side from their first difference. SESSION may be a search's id or
@@ -47,7 +47,6 @@ def command(
     print_json(reported) if as_json else say(_in_words(reported))
     if opens:
         _open_in_browser(out)
-    return 0
 
 
 def _subjects(other: str | None, which: SessionChoice) -> tuple[list[Session], list[Search]]:
@@ -79,12 +78,10 @@ def _check_free(path: Path, sessions: Sequence[Session], force: bool) -> None:
 
 def _in_words(reported: Reported) -> str:
     size = f"{reported.bytes / 1e6:.1f} MB" if reported.bytes >= 1e6 else f"{reported.bytes / 1e3:.0f} kB"
-    searches = len(reported.searches)
     held = " and ".join(reported.sessions)
-    if searches:
-        held = (
-            f"{count_of(len(reported.sessions), 'session')} and {searches} {'searches' if searches > 1 else 'search'}"
-        )
+    if searches := len(reported.searches):
+        noun = "searches" if searches > 1 else "search"
+        held = f"{count_of(len(reported.sessions), 'session')} and {searches} {noun}"
     return f"Wrote {reported.path} ({size}): {held}. Known secrets are redacted. Check it before you share it."
 
 

@@ -16,7 +16,7 @@ from agentrewind_cli.commands.flags.sessions import (
     store_option,
 )
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, EXIT_DRIFT, RewindError
-from agentrewind_cli.explore.search.actions import Action, Candidate, actions_of, parse_candidate, read_candidates
+from agentrewind_cli.explore.search.actions import Action, actions_of, parse_candidate, read_candidates
 from agentrewind_cli.explore.search.manifest import Found, Metric, find_manifest, read_manifest
 from agentrewind_cli.explore.search.promote import promote
 from agentrewind_cli.explore.search.report import METRIC_ALIASES
@@ -58,17 +58,9 @@ def report_command(selector: str, store: str | None, as_json: bool) -> None:
 @click.option("--force", is_flag=True, help="Replace a case of that name.")
 @store_option
 @json_option
-def promote_command(
-    selector: str,
-    case_id: str | None,
-    out: Path | None,
-    tags: tuple[str, ...],
-    force: bool,
-    store: str | None,
-    as_json: bool,
-) -> None:
+def promote_command(selector: str, store: str | None, as_json: bool, **options: Any) -> None:
     """Keep a rollout as a regression case that `verify` runs. If you name a search, its winner is kept."""
-    case = promote(selector, Store.find(store), case_id=case_id, out=out, tags=tags, force=force)
+    case = promote(selector, Store.find(store), **options)
     for name in ("inspect_command", "context_command", "verify_command"):
         setattr(case.replay, name, suggested(*shlex.split(getattr(case.replay, name))[1:]))
     if as_json:
@@ -97,7 +89,13 @@ class _Search(running.RunsProgram):
 
 
 def _actions(candidates: tuple[str, ...], models: tuple[str, ...], actions: Path | None = None) -> list[Action]:
-    return actions_of([*map(parse_candidate, candidates), *_from_file(actions)], models)
+    given = list(map(parse_candidate, candidates))
+    if actions:
+        try:
+            given += read_candidates(jsonio.loads(read_text(actions)), str(actions))
+        except ValueError as error:
+            raise RewindError(f"{actions} is not JSON: {error}.", "Give a list of candidates.") from None
+    return actions_of(given, models)
 
 
 @click.command("search", cls=_Search)
@@ -167,12 +165,3 @@ def command(
     if report.drifts:
         return EXIT_DRIFT
     return 0 if report.ok else EXIT_CHECK_FAILED
-
-
-def _from_file(path: Path | None) -> list[Candidate]:
-    if path is None:
-        return []
-    try:
-        return read_candidates(jsonio.loads(read_text(path)), str(path))
-    except ValueError as error:
-        raise RewindError(f"{path} is not JSON: {error}.", "Give a list of candidates.") from None

@@ -13,7 +13,7 @@ import click
 
 from agentrewind_cli.analysis.steps import RowFilter
 from agentrewind_cli.commands import inspect_cmd, logs_cmd
-from agentrewind_cli.commands.flags.sessions import selection_words
+from agentrewind_cli.commands.flags.sessions import SessionChoice
 from agentrewind_cli.commands.table import ALIASES, SUMMARIES, load_command
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.installed import installed
@@ -25,7 +25,6 @@ from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import say
 
 _SHORTEST_PREFIX = 4
-_SELECTION = ("selector", "store", "session_id", "pick")
 
 
 class _Context(click.Context):
@@ -58,26 +57,27 @@ def command(
 
     Here --show-rollback also saves the undo as rollback_ID.md in the current folder.
     """
-    selector, as_json = options["selector"], options["as_json"]
+    which, as_json = SessionChoice(*(options[name] for name in SessionChoice._fields)), options["as_json"]
+    filters = {name: options[name] for name in RowFilter.__struct_fields__}
     if self_check_network:
-        return _run("doctor", options, "--self-check-network", *(["--json"] if as_json else []))
-    if list_sessions or ((limit or everything) and not (selector or options["pick"] or options["session_id"])):
-        if any(
-            options[name] not in (None, False, "", ()) for name in RowFilter.__struct_fields__ if name != "thinking"
-        ):
+        return _run("doctor", which, "--self-check-network", *(["--json"] if as_json else []))
+    if list_sessions or ((limit or everything) and not (which.selector or which.pick or which.session_id)):
+        if any(value for name, value in filters.items() if name != "thinking"):
             raise RewindError("A filter for steps does not apply to a list of sessions.", "Leave it out.")
-        if selector:
-            logs = finder(options["store"], say).logs_in(selector)
-            return logs_cmd.show(logs, SessionFilter(), limit, everything, as_json, ["inspect", selector])
+        if which.selector:
+            logs = finder(which.store, say).logs_in(which.selector)
+            return logs_cmd.show(logs, SessionFilter(), limit, everything, as_json, ["inspect", which.selector])
         return logs_cmd.show(_logs(cursor), SessionFilter(), limit, everything, as_json, ["--cursor"] if cursor else [])
     if limit or everything:
         raise RewindError("--limit and --all are for a list of sessions.", "Add --list-sessions, or use --to N.")
-    options |= _chosen(options, cursor)
+    which = _chosen(which, cursor)
+    if tui and as_json:
+        raise RewindError("--tui and --json exclude each other.", "Give one of them.")
     if tui:
-        return _browse(options)
-    status = click.get_current_context().invoke(inspect_cmd.command, **options)
+        return click.get_current_context().invoke(load_command("tui"), **filters, **which._asdict())
+    status = click.get_current_context().invoke(inspect_cmd.command, **options | which._asdict())
     if options["show_rollback"]:
-        _save_rollback(options)
+        _save_rollback(which)
     return status
 
 
@@ -112,46 +112,34 @@ def _names_a_session(word: str) -> bool:
     return any(id.startswith(word) for id in ids)
 
 
-def _run(name: str, options: dict[str, Any], *flags: str) -> Any:
+def _run(name: str, which: SessionChoice, *flags: str) -> Any:
     """Runs another command on the same session."""
-    words = selection_words(*(options[key] for key in _SELECTION))
-    return load_command(name).main([*flags, *words], f"agentrewind {name}", standalone_mode=False)
-
-
-def _browse(options: dict[str, Any]) -> int:
-    from agentrewind_cli.commands.tui_cmd import browse
-
-    if options["as_json"]:
-        raise RewindError("--tui and --json exclude each other.", "Give one of them.")
-    wanted = RowFilter(**{name: options[name] for name in RowFilter.__struct_fields__})
-    return browse(wanted, **{name: options[name] for name in _SELECTION})
+    return load_command(name).main([*flags, *which.words()], f"agentrewind {name}", standalone_mode=False)
 
 
 def _logs(cursor: bool) -> list[FoundLog]:
     return finder(None, say).logs(parse_sources(["cursor"], installed().loaders) if cursor else ())
 
 
-def _chosen(options: dict[str, Any], cursor: bool) -> dict[str, Any]:
-    """Returns the options that name one log. It is chosen once, because a running agent may change the newest."""
-    if options["session_id"] is not None or (options["selector"] is not None and options["pick"]):
-        return {}
-    if options["selector"] is not None:
-        if (count := len(finder(options["store"], say).all(options["selector"]))) > 1:
+def _chosen(which: SessionChoice, cursor: bool) -> SessionChoice:
+    """Narrows the choice to one log. It is chosen once, because a running agent may change the newest."""
+    if which.session_id is not None or (which.selector is not None and which.pick):
+        return which
+    if which.selector is not None:
+        if (count := len(finder(which.store, say).all(which.selector))) > 1:
             say(f"This is the newest of {count} sessions. --list-sessions shows them, and --pick N opens another.")
-        return {"pick": 1}
+        return which._replace(pick=1)
     if not (logs := _logs(cursor)):
         raise RewindError(f"No {'Cursor' if cursor else 'agent'} log is in its usual place.", "Give the log's path.")
-    entry = nth(logs, options["pick"] or 1, "--list-sessions shows").entry
-    return {"selector": str(entry.path), "session_id": entry.id, "pick": None}
+    entry = nth(logs, which.pick or 1, "--list-sessions shows").entry
+    return SessionChoice(str(entry.path), which.store, entry.id)
 
 
-def _save_rollback(options: dict[str, Any]) -> None:
-    session = finder(options["store"], say).one(
-        options["selector"], session_id=options["session_id"], pick=options["pick"]
-    )
+def _save_rollback(which: SessionChoice) -> None:
+    session = finder(which.store, say).one(which.selector, session_id=which.session_id, pick=which.pick)
     out = Path("rollback_" + re.sub(r"[^\w.-]", "_", session.id)[:120] + ".md")
     # The output is hidden, because `inspect` has just shown the hints.
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-        _run("rollback", options, "--out", str(out))
-    selection = selection_words(options["selector"], None, options["session_id"], options["pick"])
+        _run("rollback", which, "--out", str(out))
+    selection = which._replace(store=None).words()
     say(f"Saved the undo as {out}. `{suggested('rollback', *selection, '--apply')}` can apply it.")

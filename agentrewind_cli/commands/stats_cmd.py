@@ -22,7 +22,7 @@ _BYTES_TO_OPEN = 50 << 10
 @click.option("--top", type=click.IntRange(min=1), default=10, show_default=True, metavar="N", help="Rows in a table.")
 @executor_option
 @json_option
-def command(no_subagents: bool, top: int, executor: str | None, as_json: bool, which: SessionsChoice) -> int:
+def command(no_subagents: bool, top: int, executor: str | None, as_json: bool, which: SessionsChoice) -> None:
     """Count calls, tokens and cost, and find destructive commands and anomalies.
 
     SESSION may also be a store or a folder of logs. With none, the store and every agent's log on this machine
@@ -45,7 +45,6 @@ def command(no_subagents: bool, top: int, executor: str | None, as_json: bool, w
     elif not stats.counts.total_events:
         say(f"There is no message and no call in {name}.")
     say_skipped(name, stats.skipped)
-    return 0
 
 
 def _work(files: Iterable[SessionFile]) -> int:

@@ -1,4 +1,4 @@
-"""The built-in commands. `NAME` is the function `command` in `NAME_cmd.py`, which returns the exit status."""
+"""The built-in commands. `NAME` is the function `command` in `NAME_cmd.py`, which may return an exit status."""
 
 from importlib import import_module
 

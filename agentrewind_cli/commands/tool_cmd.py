@@ -15,8 +15,7 @@ from agentrewind_cli.views.terminal import print_json
 @click.option("--name", metavar="NAME", help="The call of this tool.")
 @index_option
 @json_option
-def command(step: int | None, name: str | None, index: int | None, as_json: bool, which: SessionChoice) -> int:
+def command(step: int | None, name: str | None, index: int | None, as_json: bool, which: SessionChoice) -> None:
     """Show one tool call in full: its arguments, and its result or error."""
     rows = timeline(which.open(), installed())
     (print_json if as_json else print_tool)(tool_detail(choose(rows, "tool_call", step=step, name=name, index=index)))
-    return 0

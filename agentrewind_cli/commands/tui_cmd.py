@@ -17,33 +17,27 @@ from agentrewind_cli.views.terminal import say
 @session_choice
 @filter_options
 @gathered(wanted=RowFilter)
-def command(which: SessionChoice, wanted: RowFilter) -> int:
+def command(which: SessionChoice, wanted: RowFilter) -> None:
     """Browse sessions in the terminal, and follow one that is being written. Press ? for the keys.
 
     SESSION is an id, a path, a bundle, a log or a folder of them. The default is the latest recording, or else
     the newest log on this machine.
     """
-    return browse(wanted, *which)
-
-
-def browse(wanted: RowFilter, selector: str | None, store: str | None, session_id: str | None, pick: int | None) -> int:
     if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()) or os.environ.get("TERM") == "dumb":
         raise RewindError("`tui` needs a terminal.", "In a pipe or a script, use `agentrewind inspect`.")
     from agentrewind_cli.views.tui.app import Browser
     from agentrewind_cli.views.tui.catalog import Catalog
     from agentrewind_cli.views.tui.filters import words_for
 
-    find = finder(store, say)
-    session = _first(find, selector, session_id, pick)
-    catalog = Catalog(find, session, selector)
+    find = finder(which.store, say)
+    catalog = Catalog(find, _first(find, which), which.selector)
     Browser(catalog, redacted, words=words_for(wanted), thinking=wanted.thinking).browse()
-    return 0
 
 
-def _first(find: SessionFinder, selector: str | None, session_id: str | None, pick: int | None) -> Session:
+def _first(find: SessionFinder, which: SessionChoice) -> Session:
     """Returns the session to open first. If several match, that is the newest one that is not a fork."""
-    if selector is not None or session_id is not None or pick is not None:
-        sessions = find.all(selector, session_id=session_id, pick=pick)
+    if which != SessionChoice(store=which.store):
+        sessions = find.all(which.selector, session_id=which.session_id, pick=which.pick)
     elif not (sessions := find.in_store()):
         if not (logs := find.logs()):
             problem = f"There is no recording in {find.store.path}, and no agent's log in its usual place."

@@ -24,7 +24,7 @@ from agentrewind_cli.views.terminal import plain, print_json
     help="Refuse a bundle that unpacks to more.",
 )
 @json_option
-def command(bundle: str, folder: Path, force: bool, max_size: int, as_json: bool) -> int:
+def command(bundle: str, folder: Path, force: bool, max_size: int, as_json: bool) -> None:
     """Extract a bundle as the session DIR, or into DIR if that is a store or holds other files.
 
     BUNDLE may be a URL, such as s3://BUCKET/KEY. The command that it stores runs only with --trust.
@@ -36,4 +36,3 @@ def command(bundle: str, folder: Path, force: bool, max_size: int, as_json: bool
         print_json({"id": path.name, "path": str(path)})
     else:
         print(plain(str(path) if folder.is_absolute() else short_path(str(path))))
-    return 0

@@ -53,11 +53,7 @@ def _shard(context: click.Context, parameter: click.Parameter, text: str) -> tup
 @running.consent_options
 @store_option
 @json_option
-@gathered(
-    replay=ReplayOptions,
-    command=lambda program: program,
-    job=VerifyJob,
-)
+@gathered(replay=ReplayOptions, command=lambda program: program, job=VerifyJob)
 def command(
     selectors: tuple[str, ...],
     job: VerifyJob,
@@ -65,8 +61,6 @@ def command(
     shard: tuple[int, int],
     jobs: int | None,
     junit: Path | None,
-    update: bool,
-    redact: tuple[str, ...],
     executor: str | None,
     report: Path | None,
     yes: bool,
@@ -83,9 +77,9 @@ def command(
             "A test cannot go live when a call is not in the recording.",
             "Pass --update to record drifted sessions again.",
         )
-    if job.max_calls and not update:
+    if job.max_calls and not job.update:
         raise RewindError("--max-calls limits live calls, and a replay makes none.", "Add --update, or leave it out.")
-    if (redact or job.replay.upstreams) and not update:
+    if (job.redact or job.replay.upstreams) and not job.update:
         raise RewindError("--redact and --upstream are for new recordings.", "Add --update, or leave them out.")
     running.check_report_path(report)
     everything = select(selectors, finder(store, say), tags, has_command=bool(job.command))
@@ -93,7 +87,7 @@ def command(
     verification.say_skipped_sessions(chosen.skipped)
     confirm_rerun(chosen.sessions, yes=yes)
     results = []
-    for result in run_suite(chosen, job, jobs, say, cluster=cluster_named(executor), update=update, redact=redact):
+    for result in run_suite(chosen, job, jobs, say, cluster=cluster_named(executor)):
         results.append(result)
         if not as_json:
             verification.print_result(result)

@@ -6,7 +6,7 @@ import shlex
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
@@ -182,9 +182,12 @@ class Console:
         except ValueError as error:
             raise RewindError(f"Cannot read the options: {error}.", "Quote them as in a shell.") from None
         stdin = None if self.is_interactive else subprocess.DEVNULL
-        with _leaving_ctrl_c_to_child():
-            command = [sys.executable, "-P", "-m", "agentrewind_cli", *words]
+        command = [sys.executable, "-P", "-m", "agentrewind_cli", *words]
+        previous = signal.signal(signal.SIGINT, lambda number, frame: None)  # Ctrl-C must end only the fork.
+        try:
             status = subprocess.run(command, stdin=stdin, stdout=2).returncode
+        finally:
+            signal.signal(signal.SIGINT, previous)
         failure = f"The fork exited with {status}. " if status else ""
         say(f"{failure}This replay is still at step {stop.step}.")
 
@@ -193,12 +196,3 @@ class Console:
 
     def _do_help(self, argument: str, stop: Stop) -> None:
         print_fields(HELP)
-
-
-@contextlib.contextmanager
-def _leaving_ctrl_c_to_child() -> Iterator[None]:
-    previous = signal.signal(signal.SIGINT, lambda number, frame: None)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, previous)

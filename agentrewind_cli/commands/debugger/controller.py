@@ -24,8 +24,6 @@ from agentrewind_cli.run.outcome import RunOutcome
 from agentrewind_cli.views.debugger import StopView
 from agentrewind_cli.views.terminal import say
 
-__all__ = ["ForkCommand", "debug"]
-
 _A_MONTH_S = 30 * 24 * 3600
 """The program gets this time limit only so that it runs in its own process group, which Ctrl-C does not reach."""
 _OUTPUT_DELAY_S = 0.05

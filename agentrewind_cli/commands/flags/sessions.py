@@ -55,6 +55,12 @@ class SessionChoice(NamedTuple):
     def open(self) -> Session:
         return open_selected(*self)
 
+    def words(self) -> list[str]:
+        """Returns the arguments that select the same session in another command."""
+        flags = {"--store": self.store, "--session": self.session_id, "--pick": self.pick}
+        named = [] if self.selector is None else [self.selector]
+        return named + [word for flag, value in flags.items() if value is not None for word in (flag, str(value))]
+
 
 selector_options = gathered(
     store_option,
@@ -66,8 +72,9 @@ selector_options = gathered(
         help="Take row N of `agentrewind logs`, or of a file's sessions.",
     ),
 )
-session_argument = gathered(click.argument("selector", metavar="[SESSION]", required=False), selector_options)
-session_choice = gathered(session_argument, gathered(which=SessionChoice))
+session_choice = gathered(
+    click.argument("selector", metavar="[SESSION]", required=False), selector_options, gathered(which=SessionChoice)
+)
 
 
 def _list_option(flag: str, name: str, choices: Sequence[str], purpose: str) -> Decorator:
@@ -90,21 +97,13 @@ def open_selected(
     selector: str | None, store: str | None, session_id: str | None = None, pick: int | None = None
 ) -> Session:
     """Opens the session that the options name. When the command ends, any skipped records are reported."""
-    within = selection_words(None, None, session_id, pick)
-    note_session(selector, selector, within)
+    note_session(selector, selector, SessionChoice(session_id=session_id, pick=pick).words())
     session = finder(store, say).one(selector, session_id=session_id, pick=pick)
     if (name := name_of(session, selector)) != selector:
         note_session(selector, name, [])
     if context := click.get_current_context(silent=True):
         context.call_on_close(lambda: say_skipped(session.id, session.skipped))
     return session
-
-
-def selection_words(selector: str | None, store: str | None, session_id: str | None, pick: int | None) -> list[str]:
-    """Returns the arguments that select the same session in another command."""
-    flags = {"--store": store, "--session": session_id, "--pick": pick}
-    named = [] if selector is None else [selector]
-    return named + [word for flag, value in flags.items() if value is not None for word in (flag, str(value))]
 
 
 def say_skipped(name: str, skipped: Mapping[str, int]) -> None:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from typing import Literal
 
-from msgspec import Struct, field
 from msgspec.structs import replace
 
 from agentrewind_cli.analysis.cost import Spend
@@ -15,11 +14,9 @@ from agentrewind_cli.errors import EXIT_DRIFT, RewindError, Say
 from agentrewind_cli.explore import Count, Probability
 from agentrewind_cli.explore.bisect.posterior import Posterior, ProbeResult, Probing
 from agentrewind_cli.explore.fork.forking import Forking, Runner
-from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.explore.fork.report import no_spend, total_spend
-from agentrewind_cli.explore.rollouts.trials import Pace, Trial, Trials
+from agentrewind_cli.explore.rollouts.trials import Trial, TrialOptions, Trials
 from agentrewind_cli.explore.scorers.evidence import Evidence, Score, ScoringFailed
-from agentrewind_cli.explore.scorers.scoring import GoalOptions, Scoring
 from agentrewind_cli.explore.search.manifest import SEARCHES
 from agentrewind_cli.installed import installed
 from agentrewind_cli.run.planning import ReplayOptions, plan_replay
@@ -33,10 +30,7 @@ CONFIDENCE = 0.9
 _PRECISION = 10**6
 
 
-class BisectOptions(Struct, kw_only=True):
-    fork: ForkOptions
-    goals: GoalOptions
-    pace: Pace = field(default_factory=Pace)
+class BisectOptions(TrialOptions, kw_only=True):
     confidence: Probability = CONFIDENCE
     max_forks: Count | None = None
     repeats: Count = 1
@@ -113,15 +107,13 @@ class Bisecting:
         if not self._calls:
             fix = "Those inside wrapped tools need --tool-miss live." if calls else "Choose another session."
             raise RewindError(f"{session.id} has no model call to go live from.", fix)
-        first = replace(options.fork, step=self._calls[0].step)
-        self.forking = Forking(session, first, say, agent)
+        self.forking = Forking(session, replace(options.fork, step=self._calls[0].step), say, agent)
         if not self.forking.runs:
             raise RewindError(f"{session.id} stores no command to run again.", "Give yours after `--`.")
         self._store = store
         self._options = options
-        self._scoring = Scoring(options.goals, self.forking, store, options.pace.timeout)
-        self._trials = Trials(self.forking, self._scoring, options.pace)
-        self._id = new_id()
+        self._trials = Trials(self.forking, store, options)
+        self._folder = store.path / SEARCHES / new_id()
         self._done: list[Trial] = []
         self._probing = Probing(
             len(self._calls), options.confidence, options.max_forks, options.repeats, options.pace.concurrency
@@ -132,13 +124,13 @@ class Bisecting:
         self._trials.check()
         recorded = self._score_recording()
         try:
-            if self._scoring.passes(recorded):
+            if self._trials.scoring.passes(recorded):
                 return self._report(recorded)
             while choice := self._probing.next():
                 self._fork(*choice)
                 on_probe(self._probe(self._calls[choice[0]].step))
         finally:
-            self._trials.keep_judge_calls(self._store.path / SEARCHES / self._id, self._judge_usage(recorded))
+            self._trials.keep_judge_calls(self._folder, self._judge_usage(recorded))
         if not any(trial.score or trial.stopped for trial in self._done):
             last = self._done[-1]
             problem = f"The fork at step {last.options.step} has no verdict: {last.error.rstrip('.')}."
@@ -156,7 +148,7 @@ class Bisecting:
             confidence=1,
             candidates=[],
             parent=address(self.forking.session),
-            scoring=self._trials.redacted(self._scoring.description),
+            scoring=self._trials.redacted(self._trials.scoring.description),
             probes=len(history),
             rollouts=len(self._done),
             max_forks=self._probing.max_forks,
@@ -194,14 +186,16 @@ class Bisecting:
         evidence.fork = {"sessionId": session.id, "child": str(session.path), "childExit": outcome.child_exit}
         evidence.fork |= {"atStep": None, "divergedAtStep": None}
         try:
-            return self._scoring.score(evidence)
+            return self._trials.scoring.score(evidence)
         except ScoringFailed as error:
             raise RewindError(self._trials.redacted(str(error)), "Fix the scorer; no fork has run.") from None
 
     def _fork(self, call: int, count: int) -> None:
         step = self._calls[call].step
         earlier = self._probe(step).runs
-        batch = [self._trial(step, earlier + number + 1) for number in range(count)]
+        options = replace(self.forking.options, step=step)
+        children = (self._folder / f"{self._folder.name}-s{step}-{earlier + number + 1}" for number in range(count))
+        batch = [Trial(parent=self.forking.session, options=options, child=child, whole=True) for child in children]
         self._store.prepare()
         self._trials.run(batch, self._done.append)
         for trial in batch:
@@ -213,7 +207,7 @@ class Bisecting:
     def _ending(self, trial: Trial) -> ProbeResult:
         if trial.score is None:
             return "stopped" if trial.stopped else "failed"
-        return "pass" if self._scoring.passes(trial.score) else "miss"
+        return "pass" if self._trials.scoring.passes(trial.score) else "miss"
 
     def _probe(self, step: int) -> Probe:
         runs = [trial for trial in self._done if trial.options.step == step]
@@ -228,11 +222,6 @@ class Bisecting:
             diverged=sum(bool(trial.drifts) for trial in runs),
             sessions=[str(trial.child) for trial in runs if trial.session],
         )
-
-    def _trial(self, step: int, number: int) -> Trial:
-        child = self._store.path / SEARCHES / self._id / f"{self._id}-s{step}-{number}"
-        options = replace(self.forking.options, step=step)
-        return Trial(parent=self.forking.session, options=options, child=child, whole=True)
 
 
 def _rounded_down(probability: float) -> float:

@@ -15,7 +15,7 @@ from agentrewind_cli.engine.fork import Fork, ForkPoint
 from agentrewind_cli.engine.fork_changes import ChangeReach, ForkChange, changed_request
 from agentrewind_cli.engine.reading import codec_of
 from agentrewind_cli.engine.redaction import Redactor, Rules
-from agentrewind_cli.errors import EXIT_CHECK_FAILED, RewindError, Say
+from agentrewind_cli.errors import RewindError, Say
 from agentrewind_cli.explore.fork import live
 from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.explore.fork.point import locate, model_call_from
@@ -86,7 +86,7 @@ class Forking:
         self.routes, self.target, self.destination = self._where_calls_go()
         self.changes = [*self._inherited(), self._own_change()]
 
-    def planned(self, *, checked: bool) -> Planned:
+    def planned(self) -> Planned:
         request, target = self.request, self.target
         codec = request and live.codec_for(request)
         return Planned(
@@ -98,7 +98,7 @@ class Forking:
             site=self.chosen.event.site,
             step_model=codec.read_request(request).model if codec and request else "",
             tool_miss=self.options.tool_miss,
-            provider_checked=checked,
+            provider_checked=True,
             api_key_env=target.key_variable if target else None,
             base_url=public_url(target.route.upstream) if target else None,
             command=Redactor(self.secret_rules()).command(self.source.program.command) if self.runs else [],
@@ -107,9 +107,9 @@ class Forking:
     def dry_run(self, *, check_provider: bool) -> ForkReport:
         if check_provider:
             self.check_provider()
-        return replace(self._report(checked=check_provider), dry_run=True)
+        return replace(self._report(), dry_run=True, provider_checked=check_provider)
 
-    def _report(self, *, checked: bool) -> ForkReport:
+    def _report(self) -> ForkReport:
         options = self.options
         overrides = Overridden(
             system=options.system is not None,
@@ -119,7 +119,7 @@ class Forking:
             tool_result=options.tool_result is not None,
             inject=options.inject,
         )
-        return ForkReport(**asdict(self.planned(checked=checked)), overrides=overrides)
+        return ForkReport(**asdict(self.planned()), overrides=overrides)
 
     def check_provider(self) -> None:
         """A key is not always required: the program may read it from a file, or an edit may lead to no live call."""
@@ -159,7 +159,7 @@ class Forking:
         return self._forked(outcome)
 
     def _forked(self, outcome: RunOutcome) -> Forked:
-        report = self._report(checked=True)
+        report = self._report()
         report.ok = not (outcome.drifts or outcome.failure)
         report.child_exit, report.drifts, report.error = outcome.child_exit, outcome.drifts, outcome.failure
         report.diverged_at_step = outcome.drifts[0].step if outcome.drifts else None
@@ -262,10 +262,6 @@ class Forking:
 
 def last_model_call(rows: list[Row]) -> Row | None:
     return next((row for row in reversed(rows) if isinstance(row.event, ModelCall)), None)
-
-
-def exit_code(forked: Forked) -> int:
-    return forked.outcome.exit_code or (0 if forked.report.ok else EXIT_CHECK_FAILED)
 
 
 def _has_command(session: Session) -> bool:

@@ -9,12 +9,12 @@ from agentrewind_cli.explore.fork.forking import last_model_call
 from agentrewind_cli.session.events import Event, HttpCall, ModelCall
 
 
-class Outage(NamedTuple):
-    problem: str
-    is_transient: bool
+class AttemptError(NamedTuple):
+    message: str
+    is_transient: bool = False
 
 
-def outage_in(rows: Sequence[Row], recorded: Sequence[Event], exit_status: int | None) -> Outage | None:
+def outage_in(rows: Sequence[Row], recorded: Sequence[Event], exit_status: int | None) -> AttemptError | None:
     """Finds a failed call that spoiled the run. The program may have ignored the error and continued."""
     last = last_model_call(list(rows))
     # A service that was down in the recording too is part of the run.
@@ -30,7 +30,7 @@ def outage_in(rows: Sequence[Row], recorded: Sequence[Event], exit_status: int |
         if counts:
             how = f" with {status}" if status >= 400 else ""
             problem = f"the call at step {call.step} failed{how}: {row.error or 'no response came'}"
-            return Outage(problem, is_transient)
+            return AttemptError(problem, is_transient)
     return None
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed, wait
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -20,20 +20,20 @@ from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.engine.redaction import shown
 from agentrewind_cli.engine.usage import tokens_of
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.explore import Amount, Count, Positive
+from agentrewind_cli.explore import Amount, Count, Positive, shared_fields
 from agentrewind_cli.explore.fork.forking import Forking, public_url
 from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.explore.fork.report import no_spend
 from agentrewind_cli.explore.rollouts.job import Rollout, RolloutResult, run_rollout, store_remote_child
-from agentrewind_cli.explore.rollouts.outages import outage_in
+from agentrewind_cli.explore.rollouts.outages import AttemptError, outage_in
 from agentrewind_cli.explore.scorers.evidence import Evidence, Score, ScoringFailed
-from agentrewind_cli.explore.scorers.scoring import Scoring
+from agentrewind_cli.explore.scorers.scoring import GoalOptions, Scoring
 from agentrewind_cli.installed import installed
 from agentrewind_cli.program.child import stopping_children
 from agentrewind_cli.session.events import HttpCall, ModelCall, Reply, Usage
 from agentrewind_cli.session.meta import Meta
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.store.folder import relative_folder
+from agentrewind_cli.store.folder import Store, relative_folder
 from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.store.writer import SessionWriter
 
@@ -51,6 +51,12 @@ class Pace(Struct, kw_only=True, frozen=True):
     timeout: Positive = 600
     max_calls: Count | None = None
     """One rollout may make at most this many live model calls."""
+
+
+class TrialOptions(Struct, kw_only=True):
+    fork: ForkOptions
+    goals: GoalOptions
+    pace: Pace
 
 
 class Trial(Struct, kw_only=True):
@@ -91,33 +97,28 @@ class Trial(Struct, kw_only=True):
         return bool(self.drifts) and self.session is None
 
 
-class _AttemptError(NamedTuple):
-    message: str
-    is_transient: bool = False
-
-
 class Trials:
     """Runs trials. `forking` is the checked plan of the first one."""
 
-    def __init__(self, forking: Forking, scoring: Scoring, pace: Pace, executor: Executor | None = None) -> None:
-        if forking.agent and (pace.concurrency > 1 or executor):
+    def __init__(self, forking: Forking, store: Store, options: TrialOptions, executor: Executor | None = None) -> None:
+        self.scoring = Scoring(options.goals, forking, store, options.pace.timeout)
+        if forking.agent and (options.pace.concurrency > 1 or executor):
             raise RewindError("A callable shares this process's environment.", "Give a command to run several at once.")
         self._forking = forking
-        self._scoring = scoring
-        self._pace = pace
+        self._pace = options.pace
         self._executor = executor
         self.redacted = partial(shown, rules=forking.secret_rules())
-        self._stopped = scoring.stopped
+        self._stopped = self.scoring.stopped
         self._lock = threading.Lock()
         self._next_start = 0.0
         self._said: set[str] = set()
-        self.max_calls = pace.max_calls or usual_max_calls(forking.source.events)
+        self.max_calls = options.pace.max_calls or usual_max_calls(forking.source.events)
 
     def check(self) -> None:
         if self._executor is None:  # A worker has keys of its own.
             self._forking.check_provider()
-        if self._scoring.judge_target:
-            self._scoring.judge_target.check(needs_key=True)
+        if self.scoring.judge_target:
+            self.scoring.judge_target.check(needs_key=True)
 
     def run(self, trials: Sequence[Trial], on_end: Callable[[Trial], None]) -> None:
         """Runs the trials concurrently. `on_end` is called in this thread for each that began, even after Ctrl-C."""
@@ -153,14 +154,8 @@ class Trials:
         cwd = relative_folder(self._forking.source.program.folder, path)
         writer = SessionWriter(path, Meta(origin="fork", title="The judge's calls", cwd=cwd))
         for step, spend in enumerate(paid):
-            usage = Usage(
-                input_tokens=spend.input_tokens,
-                output_tokens=spend.output_tokens,
-                cost_usd=spend.cost_usd,
-                cache_read_tokens=spend.cache_read_tokens,
-                cache_write_tokens=spend.cache_write_tokens,
-            )
-            reply = Reply(model=self.redacted(self._scoring.judge_model), usage=usage)
+            usage = Usage(**shared_fields(spend, Usage))
+            reply = Reply(model=self.redacted(self.scoring.judge_model), usage=usage)
             writer.append(ModelCall(step=step, began=2 * step, ended=2 * step + 1, reply=reply))
         writer.finish()
         writer.close()
@@ -193,7 +188,7 @@ class Trials:
             self._next_start = start + (1 / self._pace.rate_limit if self._pace.rate_limit else 0)
         return start - now
 
-    def _attempt(self, trial: Trial) -> _AttemptError | None:
+    def _attempt(self, trial: Trial) -> AttemptError | None:
         """Runs the rollout once. Returns the error that prevents a score, if there is one."""
         trial.attempts += 1
         trial.session = None
@@ -203,11 +198,11 @@ class Trials:
         try:
             ran = self._execute(trial)
         except (RewindError, OSError) as error:
-            return _AttemptError(str(error))
+            return AttemptError(str(error))
         except Exception as error:
             if self._executor is None:
                 raise
-            return _AttemptError(f"the worker failed: {type(error).__name__}: {error}", is_transient=True)
+            return AttemptError(f"the worker failed: {type(error).__name__}: {error}", is_transient=True)
         report = ran.report
         trial.child_exit, trial.drifts, trial.stdout = report.child_exit, report.drifts, ran.stdout
         trial.spent.add(report.tokens_spent or no_spend())
@@ -215,24 +210,25 @@ class Trials:
         if report.child:
             trial.session = StoredSession(trial.child)
             trial.rows = list(timeline(trial.session, installed()))
-            trial.charged += sum(tokens_of(call, installed()) for call in _live_calls(trial.rows))
+            calls = (row.event for row in trial.rows if isinstance(row.event, HttpCall))
+            trial.charged += sum(tokens_of(call, installed()) for call in calls if call.provenance == "live")
         if ran.timed_out or ran.refusal:
             trial.drifts = []  # The calls that the program had no time to make are not drift.
             trial.stopped = True
             problem = ran.refusal or f"timed out after {self._pace.timeout:g} s"
-            return _AttemptError(problem, is_transient=not ran.refusal)
+            return AttemptError(problem, is_transient=not ran.refusal)
         last_line = "".join(f" {line}" for line in ran.stderr.strip().splitlines()[-1:])
         if trial.session is None:
             problem = f"drift before the step: {report.drifts[0].message}" if report.drifts else report.error
-            return _AttemptError(problem + last_line)
+            return AttemptError(problem + last_line)
         if outage := outage_in(trial.rows, self._forking.source.events, trial.child_exit):
-            return _AttemptError(outage.problem, outage.is_transient)
+            return outage
         trial.stopped = bool(trial.drifts)
         # Some programs end every run with a status of their own, such as 1 for "findings".
         is_usual = trial.child_exit == self._forking.session.meta.exit_status and not ran.raised
         if trial.child_exit and not (trial.stopped or is_usual):
             trial.crash = f"crashed with exit status {trial.child_exit}.{last_line}"
-        return _AttemptError(report.error) if report.error else None
+        return AttemptError(report.error) if report.error else None
 
     def _execute(self, trial: Trial) -> RolloutResult:
         job = Rollout(
@@ -265,8 +261,7 @@ class Trials:
 
     def _hosts(self) -> dict[str, str]:
         """Returns the upstreams that were accepted here. A worker does not trust those in a bundle."""
-        routes, used = self._forking.routes, self._forking.source.routes
-        accepted = (route for route in (routes.table.values() if routes else ()) if route.name in used)
+        accepted = (route for route in self._forking.routes.table.values() if route.name in self._forking.source.routes)
         return {route.name: public_url(route.upstream) for route in accepted if route.upstream}
 
     def _score(self, trial: Trial) -> str:
@@ -286,7 +281,7 @@ class Trials:
         }
         try:
             # A stopped run counts only if it has already met the goals. A scorer needs the whole run.
-            score = None if trial.stopped and self._scoring.has_scorer else self._scoring.score(evidence)
+            score = None if trial.stopped and self.scoring.has_scorer else self.scoring.score(evidence)
         except ScoringFailed as error:
             trial.judge_usage = error.judge_usage
             return str(error)
@@ -302,10 +297,6 @@ class Trials:
                 if message not in self._said:
                     self._said.add(message)
                     self._forking.source.say(message)
-
-
-def _live_calls(rows: Sequence[Row]) -> list[HttpCall]:
-    return [row.event for row in rows if isinstance(row.event, HttpCall) and row.event.provenance == "live"]
 
 
 def _set_aside(trial: Trial) -> None:

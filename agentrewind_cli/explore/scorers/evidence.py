@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
 from agentrewind_cli.analysis.cost import Spend
@@ -51,10 +50,6 @@ class Evidence(Struct, kw_only=True, rename="camel"):
             result=result,
             tokens_spent=spent,
         )
-
-    def document(self) -> dict[str, Any]:
-        document: dict[str, Any] = msgspec.to_builtins(self)
-        return document
 
 
 def _tool_calls(rows: Sequence[Row]) -> list[dict[str, Any]]:

@@ -61,9 +61,8 @@ class Rubric(JsonStruct, kw_only=True, forbid_unknown_fields=True):
         try:
             rubric = msgspec.json.decode(text, type=Rubric) if text.lstrip().startswith("{") else Rubric(goal=text)
         except msgspec.DecodeError as error:
-            raise RewindError(
-                f"The rubric is not valid: {error}.", "docs/guide/fix-a-step.md lists its keys."
-            ) from None
+            problem = f"The rubric is not valid: {error}."
+            raise RewindError(problem, "docs/guide/fix-a-step.md lists its keys.") from None
         if not rubric.goal.strip() or rubric.score_range.min >= rubric.score_range.max:
             raise RewindError("The rubric has no goal, or an empty score range.", "Say what a good run does.")
         return rubric

@@ -11,6 +11,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.scorers.evidence import Evidence, Score, ScoringFailed
 from agentrewind_cli.installed import installed
@@ -43,7 +45,7 @@ def _in_process(function: ScoreFunction, name: str) -> Callable[[Evidence], Scor
     def score(run: Evidence) -> Score:
         try:
             with one_at_a_time:
-                answer = function(run.document())
+                answer = function(msgspec.to_builtins(run))
         except Exception as error:
             raise ScoringFailed(f"{name} raised {type(error).__name__}: {error}") from error
         return Score.of(answer, name)
@@ -82,8 +84,9 @@ def _for_file(path: Path, function: str | None) -> list[str]:
 
 def _output(command: list[str], name: str, run: Evidence, time_limit: float) -> Any:
     """Runs the scorer. Its answer is the whole stdout as JSON, or else the last line."""
+    document = jsonio.dumps(msgspec.to_builtins(run))
     try:
-        done = subprocess.run(command, input=jsonio.dumps(run.document()), capture_output=True, timeout=time_limit)
+        done = subprocess.run(command, input=document, capture_output=True, timeout=time_limit)
     except subprocess.TimeoutExpired:
         raise ScoringFailed(f"{name} gave no score in {time_limit:g} s.") from None
     except OSError as error:

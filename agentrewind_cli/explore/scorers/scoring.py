@@ -102,7 +102,8 @@ class Scoring:
             path = _plain_path(request, codec, model)
         self.judge_model = model
         grader = Grader(model=model, codec=codec, path=path, destination=destination, stopped=self.stopped)
-        return Judge(rubric, _task(prompt), grader, forking.secret_rules(), cache)
+        task = "\n\n".join(message.content for message in prompt.messages if message.role == "user")
+        return Judge(rubric, task, grader, forking.secret_rules(), cache)
 
 
 def _plain_path(request: Request, codec: Codec, model: str) -> str:
@@ -114,7 +115,3 @@ def _plain_path(request: Request, codec: Codec, model: str) -> str:
     shared = next((at for at, letter in enumerate(plain) if streamed[at : at + 1] != letter), len(plain))
     start, found, _ = path.rpartition(streamed[shared:].partition("?")[0])
     return start + plain[shared:] if found else plain
-
-
-def _task(prompt: Prompt) -> str:
-    return "\n\n".join(message.content for message in prompt.messages if message.role == "user")

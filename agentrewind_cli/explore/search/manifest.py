@@ -130,10 +130,6 @@ class Found(SearchManifest, kw_only=True):
     path: str
 
 
-def manifest_path(store: Store, search_id: str) -> Path:
-    return store.path / SEARCHES / f"{search_id}.json"
-
-
 def write_manifest(path: Path, manifest: SearchManifest) -> None:
     """Paths are stored relative to the folder that holds the store, so that the file may be committed."""
 

@@ -4,22 +4,11 @@ import math
 from collections.abc import Collection, Sequence
 from statistics import fmean, pvariance
 
-import msgspec
-from msgspec.structs import asdict
-
 from agentrewind_cli.analysis.cost import Spend
 from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.explore.fork.report import Planned
 from agentrewind_cli.explore.search.actions import Action
-from agentrewind_cli.explore.search.manifest import (
-    BranchStatistics,
-    Diagnostics,
-    Limits,
-    Metric,
-    Node,
-    SearchManifest,
-    StoppedReason,
-)
+from agentrewind_cli.explore.search.manifest import BranchStatistics, Diagnostics, Limits, Metric, Node, StoppedReason
 
 METRIC_ALIASES = {"lcb": "lower-confidence-bound", "pass": "pass-rate"}
 _Z = 1.96
@@ -106,10 +95,3 @@ class SearchReport(SearchPlan, kw_only=True):
     diagnostics: Diagnostics
     drifts: list[Drift] = []
     next_commands: list[str] = []
-
-    @staticmethod
-    def of(plan: SearchPlan, manifest: SearchManifest, path: str, drifts: list[Drift]) -> "SearchReport":
-        names = {field.name for field in msgspec.structs.fields(SearchReport)}
-        shared = {name: value for name, value in asdict(manifest).items() if name in names}
-        shared["ok"] = manifest.best is not None
-        return SearchReport(**asdict(plan) | shared, search_path=path, best=manifest.best, drifts=drifts)

@@ -13,12 +13,10 @@ from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.engine.fork_changes import ChangeReach
 from agentrewind_cli.engine.reading import read_prompt
 from agentrewind_cli.errors import Say
-from agentrewind_cli.explore import Count
+from agentrewind_cli.explore import Count, shared_fields
 from agentrewind_cli.explore.fork.forking import Forking, Runner
-from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.explore.fork.report import no_spend, total_spend
-from agentrewind_cli.explore.rollouts.trials import Pace, Trial, Trials
-from agentrewind_cli.explore.scorers.scoring import GoalOptions, Scoring
+from agentrewind_cli.explore.rollouts.trials import Trial, TrialOptions, Trials
 from agentrewind_cli.explore.search import manifest as manifests
 from agentrewind_cli.explore.search.actions import Action
 from agentrewind_cli.explore.search.manifest import Diagnostics, Limits, Metric, Node, SearchManifest, StoppedReason
@@ -45,13 +43,10 @@ class SearchLimits(Struct, kw_only=True, frozen=True):
     best_branch_by: Metric = "mean"
 
 
-class SearchOptions(Struct, kw_only=True):
+class SearchOptions(TrialOptions, kw_only=True):
     actions: Sequence[Action]
-    fork: ForkOptions
-    goals: GoalOptions
     settings: StrategySettings
     limits: SearchLimits
-    pace: Pace
 
 
 class _Started(Struct):
@@ -79,8 +74,8 @@ class Searching:
         models = [action.overrides.model for action in options.actions]
         first = replace(options.fork, model=models[0] if all(models) else None)
         self.forking = Forking(session, first, say, agent)
-        self._scoring = Scoring(options.goals, self.forking, store, options.pace.timeout)
-        self.trials = Trials(self.forking, self._scoring, options.pace, executor)
+        self.trials = Trials(self.forking, store, options, executor)
+        self._scoring = self.trials.scoring
         self._shown = msgspec.convert(self.trials.redacted(msgspec.to_builtins(options.actions)), list[Action])
         self._seed = int.from_bytes(os.urandom(4)) if options.limits.seed is None else options.limits.seed
         self._tree = Tree([action.prior for action in options.actions], options.settings.max_depth)
@@ -93,19 +88,19 @@ class Searching:
         )
         self._id = new_id()
         self._created_at = iso_time(time.time() * 1000)
-        self._path = manifests.manifest_path(store, self._id)
+        self._path = store.path / manifests.SEARCHES / f"{self._id}.json"
         self._started: list[_Started] = []
         self._drifts: list[Drift] = []
 
     def dry_run(self, *, check_provider: bool) -> SearchPlan:
         if check_provider:
             self.trials.check()
-        return replace(self._plan(checked=check_provider), dry_run=True)
+        return replace(self._plan(), dry_run=True, provider_checked=check_provider)
 
-    def _plan(self, *, checked: bool) -> SearchPlan:
+    def _plan(self) -> SearchPlan:
         options = self._options
         return SearchPlan(
-            **asdict(self.forking.planned(checked=checked)),
+            **asdict(self.forking.planned()),
             strategy=options.settings.strategy,
             seed=self._seed,
             scoring=self.trials.redacted(self._scoring.description),
@@ -121,7 +116,7 @@ class Searching:
         self.trials.check()
         self._store.prepare()
         self._path.with_suffix("").mkdir(parents=True)
-        plan = self._plan(checked=True)
+        plan = self._plan()
 
         def on_end(trial: Trial) -> None:
             started = next(each for each in reversed(self._started) if each.trial is trial)
@@ -143,11 +138,12 @@ class Searching:
         self.trials.keep_judge_calls(self._path.with_suffix(""), (each.trial.judge_usage for each in self._started))
         is_deep = any(started.choice.branch.depth == self.budget.max_depth for started in self._started)
         manifest = self._save(plan, reason or ("maxDepth" if is_deep else "noActions"))
-        return SearchReport.of(plan, manifest, str(self._path), self._drifts)
+        fields = asdict(replace(plan, ok=manifest.best is not None)) | shared_fields(manifest, SearchReport)
+        return SearchReport(**fields, search_path=str(self._path), best=manifest.best, drifts=self._drifts)
 
     def _limit_reached(self) -> StoppedReason | None:
         trials, limits = [started.trial for started in self._started], self.budget
-        recent = trials[-max(_MOST_FAILURES_IN_A_ROW, len(self._shown)) :]
+        most_failures = max(_MOST_FAILURES_IN_A_ROW, len(self._shown))
         if self._drifts:
             return "drift"
         scores = (trial.score.value for trial in trials if trial.score and not trial.crash)
@@ -157,7 +153,7 @@ class Searching:
             return "maxTokens"
         if len(trials) >= limits.max_rollouts:
             return "maxRollouts"
-        if len(trials) >= max(_MOST_FAILURES_IN_A_ROW, len(self._shown)) and all(trial.error for trial in recent):
+        if len(trials) >= most_failures and all(trial.error for trial in trials[-most_failures:]):
             return "errors"
         return None if self._affordable() else "maxTokens"
 
@@ -188,7 +184,7 @@ class Searching:
     def _trial(self, number: int, branch: Branch) -> Trial:
         overrides, parent = self._options.actions[branch.sequence[-1]].overrides, self.forking.session
         options = replace(self.forking.options, system=overrides.system, model=overrides.model)
-        if origin := _origin(branch):
+        if branch.parent and (origin := branch.parent.origin):
             parent = self._started[origin.number - 1].trial.session or parent
             options = replace(options, step=origin.next_step, site=None, checkpoint=None, index=None)
         sequence = [self._shown[index] for index in branch.sequence]
@@ -249,23 +245,17 @@ class Searching:
         best = best_node(nodes, winners, branches)
         winning = [node.action_sequence_keys for node in nodes if node.id in winners]
         manifest = SearchManifest(
+            **shared_fields(plan, SearchManifest),
             schema=manifests.SCHEMA,
             version=manifests.VERSION,
             search_id=self._id,
             created_at=self._created_at,
             parent_session_id=self.forking.session.id,
             parent_session_path=plan.parent,
-            at_step=plan.at_step,
-            strategy=plan.strategy,
-            seed=plan.seed,
-            scoring=plan.scoring,
-            candidates=plan.candidates,
-            budget=plan.budget,
             rollouts=len(nodes),
             tokens_spent=total_spend(node.tokens_spent for node in nodes),
             judge_usage=total_spend(node.judge_usage or no_spend() for node in nodes),
             stopped_reason=reason,
-            best_branch_by=plan.best_branch_by,
             best_branch=next((branch for branch in branches if branch.action_keys in winning), None),
             best_node_id=best.id if best else None,
             best_session_id=best.session_id if best else None,
@@ -275,10 +265,6 @@ class Searching:
         )
         manifests.write_manifest(self._path, manifest)
         return manifest
-
-
-def _origin(branch: Branch) -> Sample | None:
-    return branch.parent.origin if branch.parent else None
 
 
 def _with_totals(nodes: list[Node]) -> list[Node]:

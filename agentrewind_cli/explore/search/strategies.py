@@ -30,7 +30,7 @@ class Branch:
 
     sequence: tuple[int, ...] = ()
     parent: "Branch | None" = None
-    children: dict[int, "Branch"] = field(default_factory=dict)
+    children: list["Branch"] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
     """These rollouts tried exactly this sequence. The counts below also include longer sequences."""
     visits: int = 0
@@ -53,11 +53,6 @@ class Branch:
         usable = [sample for sample in self.samples if sample.score is not None and sample.next_step is not None]
         return max(usable, key=lambda sample: (sample.score, -sample.number), default=None)
 
-    def child(self, action: int) -> "Branch":
-        if action not in self.children:
-            self.children[action] = Branch((*self.sequence, action), self)
-        return self.children[action]
-
     def lineage(self) -> Iterator["Branch"]:
         branch: Branch | None = self
         while branch:
@@ -76,7 +71,9 @@ class Tree:
         """Returns the branches below this one. There are none until one of its rollouts has shown a next decision."""
         if branch.parent and (branch.depth >= self.max_depth or branch.origin is None):
             return []
-        return [branch.child(action) for action in range(len(self.priors))]
+        if not branch.children:
+            branch.children = [Branch((*branch.sequence, action), branch) for action in range(len(self.priors))]
+        return branch.children
 
     def mean(self, branch: Branch) -> float:
         """A failed rollout counts as 0, or as the lowest score if there are negative ones."""

@@ -1,7 +1,7 @@
 """The test of one session, and its result. It needs only its `VerifyJob`, so it can run on another machine."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from difflib import unified_diff
 from pathlib import Path
 
@@ -66,7 +66,9 @@ class VerifyJob(Struct, kw_only=True):
     replay: ReplayOptions
     command: list[str] = []
     time_limit: float
+    update: bool = False
     max_calls: int | None = None
+    redact: Sequence[str] = ()
     compares_stdout: bool | None = None
     """If this is None, stdout is compared only if it was recorded."""
     agent: Callable[[Plan], RunOutcome] | None = None

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.verify.check import Skipped, Verification, VerifyResult
-from agentrewind_cli.store.folder import Store, is_session
+from agentrewind_cli.store.folder import is_session
 from agentrewind_cli.store.opened_bundle import source_path
 from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.store.remote import address_of
@@ -65,7 +65,8 @@ def select(selectors: Sequence[str], finder: SessionFinder, tags: Collection[str
 def _candidates(selectors: Sequence[str], finder: SessionFinder) -> Iterator[tuple[Path | StoredSession, bool]]:
     for selector in list[str | None](selectors) or [None]:
         if store := finder.store_named(selector):
-            yield from ((path, False) for path in _everything_in(store))
+            set_aside = filter(is_session, sorted(store.path.glob("regressions/*")))
+            yield from ((path, False) for path in (*store.session_paths(), *set_aside, *store.rollout_paths()))
             continue
         for file in finder.locate(selector or ""):
             if is_session(file.path):
@@ -75,11 +76,6 @@ def _candidates(selectors: Sequence[str], finder: SessionFinder) -> Iterator[tup
                 if not isinstance(session, StoredSession):
                     raise RewindError(f"{selector} is not a session.", "Run `agentrewind import` on it first.")
                 yield session, True
-
-
-def _everything_in(store: Store) -> list[Path]:
-    set_aside = filter(is_session, sorted(store.path.glob("regressions/*")))
-    return [*store.session_paths(), *set_aside, *store.rollout_paths()]
 
 
 def _why_no_test(session: StoredSession, has_command: bool) -> str:

@@ -21,14 +21,7 @@ _SENT_AT_ONCE = 512
 
 
 def run_suite(
-    chosen: Selection,
-    job: VerifyJob,
-    jobs: int | None,
-    say: Say,
-    *,
-    cluster: Executor | None = None,
-    update: bool = False,
-    redact: Sequence[str] = (),
+    chosen: Selection, job: VerifyJob, jobs: int | None, say: Say, *, cluster: Executor | None
 ) -> Iterator[VerifyResult]:
     """Yields each result when it is ready. Updates run one at a time on this machine, which has the keys."""
     yield from chosen.unreadable
@@ -43,7 +36,7 @@ def run_suite(
             return _send(session, job, cluster) if cluster else threads.submit(run_check, session, job)
 
         for session, result in _as_they_end(chosen.sessions, submit, jobs):
-            if update and is_outdated(session, result):
+            if job.update and is_outdated(session, result):
                 outdated.append((session, result))
                 continue
             if result.ok:
@@ -53,7 +46,7 @@ def run_suite(
     # Find all rivals first, because an update changes the files that are compared.
     rivals = {session.path: rival_of(session, everything, passed, job.command) for session, _ in outdated}
     for session, result in sorted(outdated, key=lambda pair: pair[0].path):
-        yield updated(session, result, job, redact, say, rivals[session.path])
+        yield updated(session, result, job, say, rivals[session.path])
 
 
 def _as_they_end(
@@ -63,8 +56,8 @@ def _as_they_end(
     running: dict[Future[VerifyResult], StoredSession] = {}
     while waiting or running:
         if waiting and len(running) < jobs:
-            running[submit(waiting[-1])] = waiting[-1]
-            waiting.pop()
+            session = waiting.pop()
+            running[submit(session)] = session
             continue
         for future in wait(running, return_when=FIRST_COMPLETED).done:
             session = running.pop(future)
@@ -78,8 +71,9 @@ def _send(session: StoredSession, job: VerifyJob, cluster: Executor) -> Future[V
     """A worker treats every bundle as untrusted, so this machine decides whether the command may run."""
     try:
         folder = program_for(session, job.command, trust=job.replay.trust).folder
-        trusted = replace(job, replay=replace(job.replay, trust=job.replay.trust or not session.meta.foreign))
-        return cluster.submit(_check_packed, PackedSession.of(session), folder, trusted)
+        replay = replace(job.replay, trust=job.replay.trust or not session.meta.foreign)
+        sent = replace(job, replay=replay, redact=())  # A pattern may hold a secret, and a worker needs none.
+        return cluster.submit(_check_packed, PackedSession.of(session), folder, sent)
     except (RewindError, OSError) as error:
         failed: Future[VerifyResult] = Future()
         failed.set_exception(error)

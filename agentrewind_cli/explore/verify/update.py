@@ -53,19 +53,14 @@ def _first_request(session: StoredSession) -> bytes | None:
 
 
 def updated(
-    session: StoredSession,
-    failed: VerifyResult,
-    job: VerifyJob,
-    redact: Sequence[str],
-    say: Say,
-    rival: StoredSession | None,
+    session: StoredSession, failed: VerifyResult, job: VerifyJob, say: Say, rival: StoredSession | None
 ) -> VerifyResult:
     output = failed.output
     try:
         if rival:
             fix = f"To update it, name it alone, with its own command: verify --update {session.id} -- CMD"
             raise RewindError(f"it would become a copy of the other session {rival.id}.", fix)
-        outcome, output = _record_again(session, job, redact, say)
+        outcome, output = _record_again(session, job, say)
         if not (obstacle := outcome.not_replaced):
             done = VerifyResult(id=failed.id, path=failed.path, ok=True, updated=True, child_exit=outcome.child_exit)
             return replace(done, seconds=failed.seconds, drifts=failed.drifts)
@@ -76,7 +71,7 @@ def updated(
     return replace(failed, reason=f"{failed.reason.rstrip('.')}. Not updated: {obstacle}", output=output)
 
 
-def _record_again(session: StoredSession, job: VerifyJob, redact: Sequence[str], say: Say) -> tuple[RunOutcome, str]:
+def _record_again(session: StoredSession, job: VerifyJob, say: Say) -> tuple[RunOutcome, str]:
     """Returns the outcome, and the redacted end of the program's stderr."""
     meta = session.meta
     if meta.origin == "promoted":
@@ -86,7 +81,7 @@ def _record_again(session: StoredSession, job: VerifyJob, redact: Sequence[str],
     program = program_for(session, job.command, trust=job.replay.trust)
     source = Source(session, program, say, trust=True)
     program.environ = environment.applied(program.environ, source.restored)
-    options = RecordOptions(force=True, env=list(meta.env), redact=redact, intercept=meta.intercept)
+    options = RecordOptions(force=True, env=list(meta.env), redact=job.redact, intercept=meta.intercept)
     options = carried_options(options, session, program.folder, lambda message: None)
     routes = live_routes(source, job.replay.upstreams)
     plan = replace(plan_record(Store(session.path.parent), program, options, say, path=session.path), routes=routes)
