@@ -18,8 +18,8 @@ from agentrewind_cli.session import model
 from agentrewind_cli.session.events import Event, Prompt
 from agentrewind_cli.session.meta import Meta
 from agentrewind_cli.store.annotations import read_annotations
-from agentrewind_cli.store.opened_bundle import source_path
 from agentrewind_cli.store.selectors import finder
+from agentrewind_cli.store.sources import source_path
 from agentrewind_cli.views.terminal import say
 
 Step = TimelineEntry

@@ -44,55 +44,38 @@ class Spend(JsonStruct, kw_only=True):
         self.unmetered_calls += other.unmetered_calls
 
 
-class Charge(JsonStruct, array_like=True, gc=False):
-    """All that the cost of one call depends on."""
-
-    usage: Usage
-    answering_model: str
-    asked_model: str
-    route: str
-    time: float | None
-    is_partial: bool
-
-    def spend(self) -> Spend:
-        usage = self.usage
-        cost, has_tokens = usage.cost_usd, bool(usage.input_tokens or usage.output_tokens)
+def spend_of(row: Row) -> Spend:
+    if not used_a_model(row):
+        return Spend.unknown()
+    event, usage = row.event, row.usage or Usage()
+    cost, has_tokens = usage.cost_usd, bool(usage.input_tokens or usage.output_tokens)
+    route = event.request.route if isinstance(event, HttpCall) and event.request else ""
+    for model in (row.reply.model if row.reply else "", row.model):
         if cost is None and has_tokens:
-            cost = list_price(usage, self.answering_model, self.route, self.time)
-            if cost is None:
-                cost = list_price(usage, self.asked_model, self.route, self.time)
-        return Spend(
-            input_tokens=usage.input_tokens,
-            output_tokens=usage.output_tokens,
-            cost_usd=cost,
-            cache_read_tokens=usage.cache_read_tokens,
-            cache_write_tokens=usage.cache_write_tokens,
-            unpriced_calls=int(cost is None and has_tokens),
-            unmetered_calls=int(self.is_partial),
-        )
-
-
-def charge_of(row: Row) -> Charge | None:
-    """Returns None for a row that used no model."""
-    event, is_billed = row.event, _is_billed(row)
-    if row.usage is None and not is_billed:
-        return None
-    usage = row.usage or Usage()
+            cost = list_price(usage, model, route, event.time)
     # A stream states its output tokens at the end, so the count is too low if it was cut short.
     is_cut = row.streamed and isinstance(event, HttpCall) and event.end != "complete"
-    is_partial = is_billed and (is_cut or usage.input_tokens is None or usage.output_tokens is None)
-    route = event.request.route if isinstance(event, HttpCall) and event.request else ""
-    return Charge(usage, row.reply.model if row.reply else "", row.model, route, event.time, is_partial)
+    is_partial = _is_billed(row) and (is_cut or usage.input_tokens is None or usage.output_tokens is None)
+    return Spend(
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        cost_usd=cost,
+        cache_read_tokens=usage.cache_read_tokens,
+        cache_write_tokens=usage.cache_write_tokens,
+        unpriced_calls=int(cost is None and has_tokens),
+        unmetered_calls=int(is_partial),
+    )
+
+
+def used_a_model(row: Row) -> bool:
+    return row.usage is not None or _is_billed(row)
 
 
 def _is_billed(row: Row) -> bool:
     """Returns whether a model worked on the call. A call that the provider refused costs nothing."""
     call = row.event
-    if (
-        not isinstance(call, HttpCall)
-        or call.provenance == "stub"
-        or not (isinstance(call, ModelCall) or row.other_usage)
-    ):
+    is_to_a_model = isinstance(call, ModelCall) or row.other_usage
+    if not isinstance(call, HttpCall) or call.provenance == "stub" or not is_to_a_model:
         return False
     if call.response:
         return call.response.status < 300
@@ -102,10 +85,6 @@ def _is_billed(row: Row) -> bool:
 def is_paid(row: Row) -> bool:
     """Returns whether the row counts in a total. The steps that a fork replayed count in its parent's total."""
     return row.event.provenance == "live" and (isinstance(row.event, ModelCall) or row.other_usage is not None)
-
-
-def spend_of(row: Row) -> Spend:
-    return charge.spend() if (charge := charge_of(row)) else Spend.unknown()
 
 
 def list_price(usage: Usage, model: str, route: str = "", time: float | None = None) -> float | None:

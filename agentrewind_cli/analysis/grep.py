@@ -13,9 +13,8 @@ from agentrewind_cli.analysis.timeline import Row
 from agentrewind_cli.errors import RewindError, Say
 from agentrewind_cli.session.events import Checkpoint, Entropy, HttpCall, JsonStruct, Message, Note, ToolCall
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.store.opened_bundle import address
 from agentrewind_cli.store.session_filter import SessionFilter
-from agentrewind_cli.store.sources import SessionFile
+from agentrewind_cli.store.sources import SessionFile, address
 
 _BEFORE, _AFTER = 60, 200
 _PROMPT = "prompt."

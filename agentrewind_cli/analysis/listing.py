@@ -24,10 +24,9 @@ from agentrewind_cli.session.events import JsonStruct
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.files import replace_file
 from agentrewind_cli.store.folder import Store, is_session
-from agentrewind_cli.store.opened_bundle import address
 from agentrewind_cli.store.reader import EVENTS_FILE, META_FILE, StoredSession
 from agentrewind_cli.store.selectors import SessionFinder
-from agentrewind_cli.store.sources import SessionFile
+from agentrewind_cli.store.sources import SessionFile, address
 
 _SESSIONS_A_WORKER = 400
 _COUNTING = (

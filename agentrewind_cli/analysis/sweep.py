@@ -10,9 +10,8 @@ from agentrewind_cli.installed import installed
 from agentrewind_cli.session.events import Message, ModelCall, Note, ToolCall
 from agentrewind_cli.session.meta import unix_ms
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.store.opened_bundle import BundledSession
 from agentrewind_cli.store.session_filter import SessionFilter
-from agentrewind_cli.store.sources import SessionFile, Sources
+from agentrewind_cli.store.sources import BundledSession, SessionFile, Sources
 
 _IDENTIFYING_LENGTH = 200
 
@@ -20,7 +19,7 @@ _IDENTIFYING_LENGTH = 200
 @contextlib.contextmanager
 def opened(file: SessionFile, wanted: SessionFilter, warn: Say, *, subagents: bool = True) -> Iterator[list[Session]]:
     """A bundle's temporary copy is removed afterwards, since a worker process may keep running."""
-    sessions = Sources(lambda: installed().loaders, warn).open(file, subagents=subagents)
+    sessions = Sources(warn=warn).open(file, subagents=subagents)
     try:
         yield [session for session in sessions if wanted.has_session(session)]
     finally:

@@ -12,7 +12,7 @@ from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.installed import installed
 from agentrewind_cli.store.files import replacing_file
-from agentrewind_cli.store.opened_bundle import source_path
+from agentrewind_cli.store.sources import source_path
 from agentrewind_cli.views.export import Export, Exported, write
 from agentrewind_cli.views.terminal import plain, print_json, say
 

@@ -11,9 +11,9 @@ from agentrewind_cli.installed import installed
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.folder import Store
 from agentrewind_cli.store.importing import Imported, Imports, destinations, import_session
-from agentrewind_cli.store.opened_bundle import BundledSession
 from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.store.selectors import finder
+from agentrewind_cli.store.sources import BundledSession
 from agentrewind_cli.views.quantities import short_path
 from agentrewind_cli.views.suggestions import PROGRAM, suggested
 from agentrewind_cli.views.terminal import count_of, plain, print_json, say

@@ -10,7 +10,7 @@ from agentrewind_cli.installed import installed
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.files import replace_file
 from agentrewind_cli.store.folder import Store
-from agentrewind_cli.store.opened_bundle import source_path
+from agentrewind_cli.store.sources import source_path
 from agentrewind_cli.views.report.document import Search, document_of
 from agentrewind_cli.views.report.page import Reported, is_report, page_of
 from agentrewind_cli.views.report.searches import manifest_named, search_at, searches_of

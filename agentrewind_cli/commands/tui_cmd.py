@@ -43,4 +43,4 @@ def _first(find: SessionFinder, which: SessionChoice) -> Session:
             problem = f"There is no recording in {find.store.path}, and no agent's log in its usual place."
             raise RewindError(problem, "Give a path, or make a recording with `agentrewind demo`.")
         sessions = find.open(logs[0].place)
-    return min(sessions, key=is_fork)
+    return min(sessions, key=lambda session: is_fork(session.meta))

@@ -93,7 +93,7 @@ def _checking_events(session: Session) -> Session:
     read = session.events
 
     def events() -> Iterator[Event]:
-        for event in read():
+        for event in _each_checked(read(), Event):
             plain = msgspec.to_builtins(event, enc_hook=lambda body: None)
             msgspec.convert(plain, type(event), dec_hook=lambda kind, value: kind())
             yield event

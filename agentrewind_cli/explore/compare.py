@@ -27,7 +27,7 @@ from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import JsonStruct, ModelCall, Reply, Request, ToolRequest
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import PLACEHOLDER, restore_value, without_numbers
-from agentrewind_cli.store.opened_bundle import address
+from agentrewind_cli.store.sources import address
 
 
 class CompareOptions(Struct, kw_only=True):

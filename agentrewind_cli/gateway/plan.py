@@ -1,9 +1,10 @@
-"""Everything about a run that is decided before its program starts."""
+"""What a gateway is given before its program starts, and what it reports at the end."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Literal, Protocol
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from agentrewind_cli.engine.interfaces import Preset
 from agentrewind_cli.engine.policies import Policy
@@ -56,3 +57,19 @@ class Plan(Struct, kw_only=True, frozen=True):
     @property
     def may_go_live(self) -> bool:
         return self.mode != "replay"
+
+
+class GatewayReport(Struct, kw_only=True):
+    counts: Counter[str] = field(default_factory=Counter)
+    """How many steps of each kind have begun."""
+    served: int = 0
+    live_calls: int = 0
+    blocked: Counter[str] = field(default_factory=Counter)
+    """What the guard refused, by host and port."""
+    bypassed: Counter[str] = field(default_factory=Counter)
+    tunnelled: Counter[str] = field(default_factory=Counter)
+    """Connections that a live run did not record. `bypassed` went to providers, and `tunnelled` to other hosts."""
+    failure: str = ""
+    """Why a call was lost, or the recording is incomplete. The user has been told already."""
+    turned_away: bool = False
+    """Whether a request was refused without failing the run. It may be a stranger's, or the program may retry it."""

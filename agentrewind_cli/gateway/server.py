@@ -111,7 +111,7 @@ class Gateway:
             if responder.has_begun:
                 responder.drop()
             else:
-                refuse(responder, f"agentrewind: {self.run.failure}")
+                refuse(responder, f"agentrewind: {self.run.report.failure}")
 
     async def _dispatch(self, incoming: Incoming, responder: Responder) -> None:
         if (target := self._own_target(incoming)) is None:

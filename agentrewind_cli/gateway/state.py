@@ -3,12 +3,11 @@
 import asyncio
 import contextlib
 import time
-from collections import Counter
 
 from agentrewind_cli.engine.interfaces import Codec
 from agentrewind_cli.engine.policies import Decision, Serve
 from agentrewind_cli.gateway.ordering import FinishOrder
-from agentrewind_cli.gateway.plan import Plan
+from agentrewind_cli.gateway.plan import GatewayReport, Plan
 from agentrewind_cli.program.draw_folder import DrawFolder
 from agentrewind_cli.program.observed_variables import VariableObserver
 from agentrewind_cli.session.events import Event, HttpCall
@@ -21,20 +20,7 @@ class RunState:
         self._draws = draws
         self.order = FinishOrder(plan.source.events if plan.source else [], plan.say, self.was_held)
         self.is_stopping = False
-        self.counts: Counter[str] = Counter()
-        """How many steps of each kind have begun."""
-        self.served = 0
-        self.live_calls = 0
-        self.blocked: Counter[str] = Counter()
-        """What the guard refused, by host and port."""
-        self.bypassed: Counter[str] = Counter()
-        self.tunnelled: Counter[str] = Counter()
-        """Connections that a live run did not record. `bypassed` went to providers, and `tunnelled` to other hosts."""
-        self.failure = ""
-        """Why the program lost a call: a limit of ours, or a fault of ours or of a plugin."""
-        self.turned_away = False
-        """Whether a request was refused without failing the run. It may be a stranger's, or the program may retry it.
-        """
+        self.report = GatewayReport()
         self._tick = 0
         self._step = -1
         self._said: set[str] = set()
@@ -52,7 +38,7 @@ class RunState:
         self._decided.clear()
         if isinstance(decision, Serve):
             self.order.begin(decision.event, decision.inside)
-            self.served += 1
+            self.report.served += 1
             ask.provenance = decision.provenance
         if self.plan.policy.forked_at is not None or (self.plan.policy.drifts and not isinstance(decision, Serve)):
             self.order.abandon()
@@ -69,8 +55,8 @@ class RunState:
             self.plan.recorder.begin(event.request)
         if event.numbered:
             self._step += 1
-            self.counts[event.kind] += 1
-            self.live_calls += isinstance(event, HttpCall) and event.provenance == "live"
+            self.report.counts[event.kind] += 1
+            self.report.live_calls += isinstance(event, HttpCall) and event.provenance == "live"
         event.step, event.began, event.time = self._step, self._next_tick(), round(time.time() * 1000, 1)
 
     def end(self, event: Event, codec: Codec | None = None) -> None:
@@ -94,14 +80,14 @@ class RunState:
             self.end(draw)
 
     def fail(self, problem: str) -> None:
-        self.failure = problem
+        self.report.failure = problem
         self.say_once(problem)
 
     def fail_at_limit(self, what: str, excess: str) -> None:
         self.fail(f"A {what} was refused, because {excess}.")
 
     def turn_away(self, problem: str) -> None:
-        self.turned_away = True
+        self.report.turned_away = True
         self.say_once(problem)
 
     def say_once(self, message: str) -> None:

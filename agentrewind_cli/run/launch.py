@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from agentrewind_cli.engine.presets import with_arguments
 from agentrewind_cli.errors import RewindError
@@ -145,14 +145,7 @@ class ActiveRun:
         policy.finish()
         outcome = RunOutcome(
             child_exit=child_exit,
-            failure=run.failure,
-            turned_away=run.turned_away,
-            counts=dict(run.counts),
-            served=run.served,
-            live_calls=run.live_calls,
-            blocked=dict(run.blocked),
-            bypassed=dict(run.bypassed),
-            tunnelled=dict(run.tunnelled),
+            **asdict(run.report),
             drifts=policy.drifts,
             forked_at=policy.forked_at,
             first_miss=policy.first_miss,

@@ -11,6 +11,7 @@ from msgspec.structs import asdict
 from agentrewind_cli.engine.differences import Difference
 from agentrewind_cli.engine.drift import Drift, DriftKind
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, EXIT_DRIFT, EXIT_USAGE
+from agentrewind_cli.gateway.plan import GatewayReport
 from agentrewind_cli.session.meta import Meta
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.reader import StoredSession
@@ -83,30 +84,18 @@ class ReplayReport(Struct, rename="camel"):
     forked_at_step: int | None
 
 
-class RunOutcome(Struct, kw_only=True):
+class RunOutcome(GatewayReport, kw_only=True):
     child_exit: int | None = None
     """None if the caller ran the program."""
     timed_out: bool = False
     stopped: bool = False
     """The user quit the debugger before the program's end."""
-    failure: str = ""
-    """Why the recording is incomplete, or why a call was lost. The user has been told already."""
-    turned_away: bool = False
-    """A request was refused without failing the run, such as one without the token. The user has been told."""
     written: Path | None = None
     meta: Meta | None = None
     """The folder and the metadata of the session that the run wrote."""
     kept: Path | None = None
     not_replaced: str = ""
     """If the run did not replace an old session: that session, and why. The run itself is then at `written`."""
-    counts: dict[str, int] = {}
-    """Steps by kind."""
-    served: int = 0
-    live_calls: int = 0
-    blocked: dict[str, int] = {}
-    bypassed: dict[str, int] = {}
-    tunnelled: dict[str, int] = {}
-    """Connections that were not recorded, by host. `bypassed` went to providers, and `tunnelled` to other hosts."""
 
     source: Session | None = None
     is_empty: bool = False

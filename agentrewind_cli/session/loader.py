@@ -29,7 +29,7 @@ class LoadedSession(Session):
     def events(self) -> Iterator[Event]:
         self.skipped.clear()
         step, turn = -1, 0
-        for position, event in enumerate(self._checked_events()):
+        for position, event in enumerate(self._read(self.skipped)):
             step += event.numbered
             if isinstance(event, Message) and event.role == "user":
                 turn += event.parent is None and event.lane == ROOT_LANE
@@ -38,12 +38,6 @@ class LoadedSession(Session):
             event.ended = 2 * position + 1
             event.turn = turn or None
             yield event
-
-    def _checked_events(self) -> Iterator[Event]:
-        try:
-            yield from self._read(self.skipped)
-        except SystemExit as error:  # A loader must not end a command that reads other files too.
-            raise RuntimeError(repr(error)) from error
 
 
 class LogEntry(JsonStruct, kw_only=True):

@@ -16,9 +16,9 @@ from agentrewind_cli.session.meta import iso_time
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.decoding import as_utf8
 from agentrewind_cli.store.files import read_json_lines, replace_file
-from agentrewind_cli.store.opened_bundle import BundledSession, source_path
 from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.store.remote import address_of
+from agentrewind_cli.store.sources import BundledSession, source_path
 
 ANNOTATIONS_FILE = "annotations.jsonl"
 """The name of the annotations' file inside a bundle."""

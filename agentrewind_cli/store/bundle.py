@@ -33,10 +33,10 @@ from agentrewind_cli.store.folder import (
     is_session,
     relative_folder,
 )
-from agentrewind_cli.store.opened_bundle import BundledSession, address
 from agentrewind_cli.store.reader import EVENTS_FILE, META_FILE, StoredSession
 from agentrewind_cli.store.remote import address_of
 from agentrewind_cli.store.replacing import drafting, put_in_place
+from agentrewind_cli.store.sources import BundledSession, address
 
 FORMAT = "agentrewind-bundle"
 FORMAT_VERSION = 1

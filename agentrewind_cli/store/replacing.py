@@ -32,12 +32,7 @@ def drafting(folder: Path) -> Iterator[Path]:
 
 
 def put_in_place(
-    draft: Path,
-    path: Path,
-    *,
-    objection: str = "",
-    interrupted: bool = False,
-    always_judge: bool = False,
+    draft: Path, path: Path, *, objection: str = "", interrupted: bool = False, always_judge: bool = False
 ) -> None:
     """Moves a finished draft to `path`, or raises Unusable and changes nothing.
 

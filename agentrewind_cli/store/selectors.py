@@ -1,21 +1,20 @@
 """Finds the sessions that the user means by the SESSION argument."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
 from agentrewind_cli.errors import RewindError, Say
-from agentrewind_cli.session.loader import Loader, LogEntry
+from agentrewind_cli.session.loader import LogEntry
 from agentrewind_cli.session.meta import Meta, unix_ms
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.folder import STORE_NAME, Store, is_session
-from agentrewind_cli.store.opened_bundle import source_path
 from agentrewind_cli.store.ownership import opened_as_user
 from agentrewind_cli.store.reader import EVENTS_FILE, META_FILE, StoredSession, peek_meta
 from agentrewind_cli.store.remote import fetch, is_url
 from agentrewind_cli.store.session_filter import project_of, source_of
-from agentrewind_cli.store.sources import FoundLog, Loaders, SessionFile, Sources
+from agentrewind_cli.store.sources import FoundLog, Loaders, SessionFile, Sources, installed_loaders, source_path
 
 LATEST = "latest"
 _LISTED = 20
@@ -24,20 +23,10 @@ _T = TypeVar("_T")
 
 def finder(store: str | os.PathLike[str] | None, say: Say) -> "SessionFinder":
     """For the store in that folder or the nearest one, with every installed loader."""
-    return SessionFinder(Store.find(store), _installed_loaders, say)
+    return SessionFinder(Store.find(store), installed_loaders, say)
 
 
-def _installed_loaders() -> Mapping[str, Loader]:
-    from agentrewind_cli.installed import installed
-
-    return installed().loaders
-
-
-def is_fork(session: Session) -> bool:
-    return _is_forked(session.meta)
-
-
-def _is_forked(meta: Meta) -> bool:
+def is_fork(meta: Meta) -> bool:
     return meta.parent is not None or meta.origin in ("fork", "promoted")
 
 
@@ -164,7 +153,7 @@ class SessionFinder(Sources):
         return [_only(logs, list(map(_log_label, logs)), name).place] if logs else []
 
     def _latest(self) -> Path:
-        if recordings := [(meta.created_at, name) for name, meta in self._metas() if not _is_forked(meta)]:
+        if recordings := [(meta.created_at, name) for name, meta in self._metas() if not is_fork(meta)]:
             return self.store.path / max(recordings)[1]
         raise RewindError(f"There is no recording in {self.store.path}.", _RECORD_ONE)
 

@@ -1,6 +1,7 @@
 """Opens a file or a folder as sessions: ours, a bundle, or whatever a loader knows."""
 
 import os
+import shutil
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -15,6 +16,14 @@ from agentrewind_cli.store.decoding import is_damage
 from agentrewind_cli.store.files import open_log
 from agentrewind_cli.store.folder import is_session
 from agentrewind_cli.store.reader import StoredSession
+from agentrewind_cli.store.remote import address_of
+
+
+def installed_loaders() -> Mapping[str, Loader]:
+    from agentrewind_cli.installed import installed
+
+    return installed().loaders
+
 
 Loaders = Callable[[], Mapping[str, Loader]]
 """Gives the installed loaders. It is called only when one is needed, so opening a stored session imports none."""
@@ -40,7 +49,7 @@ class FoundLog(Struct, frozen=True):
 
 
 class Sources:
-    def __init__(self, loaders: Loaders = dict, warn: Say = lambda message: None) -> None:
+    def __init__(self, loaders: Loaders = installed_loaders, warn: Say = lambda message: None) -> None:
         self._loaders = loaders
         self.warn = warn
 
@@ -166,3 +175,27 @@ def _head(path: Path) -> bytes:
         if not head:
             raise RewindError(f"{path} is compressed and damaged.", "Get another copy of it.") from None
     return bytes(head)
+
+
+class BundledSession(StoredSession):
+    """`path` is a copy of what `bundle` holds, alone in a temporary folder."""
+
+    def __init__(self, path: Path, bundle: Path, id: str, address: str = "") -> None:
+        super().__init__(path)
+        self.bundle = bundle
+        self.id = id
+        self.address = address or address_of(bundle)
+
+    def discard(self) -> None:
+        """Remove the copy now, and not when the process ends."""
+        shutil.rmtree(self.path.parent, ignore_errors=True)
+
+
+def source_path(session: Session) -> Path:
+    """The file or folder from which the session can be opened again."""
+    return session.bundle if isinstance(session, BundledSession) else session.path
+
+
+def address(session: Session) -> str:
+    """The path or URL by which the user can name the session again."""
+    return session.address if isinstance(session, BundledSession) else address_of(session.path)

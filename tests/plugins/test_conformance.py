@@ -64,6 +64,7 @@ def reading(change):
 
 
 CODEC_FAULTS = [
+    ("spelling", "`streams`", {"stream": ()}),
     ("attributes", "significant_headers", {"significant_headers": "x-beta"}),
     ("tool-call-words", "none of the words", {"tool_call_words": ("use_tool",)}),
     ("tool-call-words", "escape", {"tool_call_words": ('"tool_calls"',)}),
@@ -117,7 +118,10 @@ def test_a_codec_that_cannot_write_requests_is_checked_on_recorded_ones(arw):
         raise NotImplementedError
 
     codec = broken(ChatCodec, write_request=refuse, set_system=lambda body, system: None)
-    assert [name for name, error in verdicts(codec).items() if not isinstance(error, SkipTest)] == ["attributes"]
+    assert [name for name, error in verdicts(codec).items() if not isinstance(error, SkipTest)] == [
+        "attributes",
+        "spelling",
+    ]
     found = verdicts(codec, [cassette(interaction())])
     assert isinstance(found["overrides"], AssertionError) and found["cut-streams"] is None
 
@@ -150,6 +154,7 @@ def parsing(path):
 
 
 LOADER_FAULTS = [
+    ("spelling", "`recognises`", {"recognise": ()}),
     ("recognition", "does not recognise", {"recognises": lambda path, head: False}),
     ("recognition", "another name", {"recognises": lambda path, head: path.suffix == ".jsonl"}),
     ("strangers", "package.json", {"recognises": lambda path, head: head.startswith(b"{")}),
@@ -182,6 +187,7 @@ def test_a_loader_with_a_fault_fails_and_the_sample_survives(name, message, memb
 
 
 PROVIDER_FAULTS = [
+    ("spelling", "`secret_headers`", {"secret_header": ()}),
     ("attributes", "aliases", {"aliases": "gpt"}),
     ("names", "openrouter is also called openrouter-chat", {"aliases": ("openrouter-chat",)}),
     ("codec", "'openai-cat'", {"codec": "openai-cat"}),
@@ -190,6 +196,7 @@ PROVIDER_FAULTS = [
     ("requests", "no Request", {"prepare": lambda request, url, environ: None}),
 ]
 PRESET_FAULTS = [
+    ("spelling", "`programs`", {"program": ()}),
     ("attributes", "not a JSON path", {"noise": Noise(paths=("$[",))}),
     ("recognition", "unrelated", {"recognises": lambda request: True}),
     ("intercept", "KeyError", {"intercept": lambda arguments, environ: [environ["PI_HOST"]]}),

@@ -7,7 +7,7 @@ from agentrewind.plugin import Message, ModelCall, Note, ToolCall
 from agentrewind_cli.installed import installed
 from agentrewind_cli.store.sources import SessionFile, Sources
 
-SOURCES = Sources(lambda: installed().loaders)
+SOURCES = Sources()
 
 
 def write(path, content):

@@ -18,7 +18,6 @@ from agentrewind_cli.analysis.conformance.providers import preset_checks, provid
 from agentrewind_cli.engine.interfaces import Codec, Preset, Provider
 from agentrewind_cli.engine.registry import PluginEntry
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.installed import installed
 from agentrewind_cli.session.events import HttpCall
 from agentrewind_cli.session.loader import Loader
 from agentrewind_cli.store.sources import SessionFile, Sources, head_of
@@ -61,13 +60,12 @@ def checks(plugin: Codec | Loader | Provider | Preset, samples: Iterable[str | o
 
 def _spelling(plugin: object) -> None:
     """A misspelt attribute, such as `secret_header`, is simply never read."""
-    classes = type(plugin).__mro__
-    ours = [each for each in classes if each.__module__.startswith("agentrewind_cli.")]
+    ours = [each for each in type(plugin).__mro__ if each.__module__.startswith("agentrewind_cli.")]
     known = {name for each in ours for name in vars(each) if not name.startswith("_")}
-    own = {name for each in classes if each not in ours for name in vars(each)} | set(vars(plugin))
-    for name in sorted(own - known):
-        close = [] if name.startswith("_") else difflib.get_close_matches(name, known - own, 1, 0.9)
-        expect(not close, f"It has `{name}`, which is never used. Did you mean `{''.join(close)}`?")
+    own = set(vars(type(plugin)))
+    for name in sorted(name for name in own - known if not name.startswith("_")):
+        close = "".join(difflib.get_close_matches(name, known - own, 1, 0.9))
+        expect(not close, f"It has `{name}`, which agentrewind never uses. Did you mean `{close}`?")
 
 
 def check_entries(entries: Sequence[PluginEntry], samples: Sequence[Path]) -> Conformance:
@@ -120,7 +118,6 @@ def _takes(plugin: object, sample: Path) -> bool:
 
 
 def _calls_in(paths: Sequence[Path]) -> list[HttpCall]:
-    sources = Sources(lambda: installed().loaders)
-    sessions = (session for path in paths for session in sources.open(SessionFile(path)))
+    sessions = (session for path in paths for session in Sources().open(SessionFile(path)))
     events = (event for session in sessions if session.meta.replayable for event in session.events())
     return [event for event in events if isinstance(event, HttpCall)]

@@ -18,9 +18,8 @@ from agentrewind_cli.session.events import JsonStruct, ModelCall, Provenance, To
 from agentrewind_cli.session.meta import unix_ms
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.folder import Store
-from agentrewind_cli.store.opened_bundle import address
 from agentrewind_cli.store.reader import META_FILE, StoredSession
-from agentrewind_cli.store.sources import Sources
+from agentrewind_cli.store.sources import Sources, address
 
 Suggest = Callable[..., str]
 """Makes a command line for the session, from a command's name and flags."""

@@ -87,7 +87,7 @@ def _identity_in(session: Session) -> Callable[[Row], int | None] | None:
     """How to identify events that this session may share: logs repeat each other, and a case copies a rollout."""
     if session.meta.source:
         return identity
-    if not (is_fork(session) and session.meta.uid):
+    if not (is_fork(session.meta) and session.meta.uid):
         return None
     start = int.from_bytes(hashlib.blake2b(session.meta.uid.encode(errors="replace"), digest_size=8).digest())
     return lambda row: (start + row.event.began) % 2**64

@@ -14,8 +14,8 @@ from agentrewind_cli.analysis.summary import Counts, Summary
 from agentrewind_cli.analysis.timeline import Row
 from agentrewind_cli.session.events import Category, JsonStruct, ToolCall
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.store.opened_bundle import address
 from agentrewind_cli.store.session_filter import source_of
+from agentrewind_cli.store.sources import address
 
 _LONGEST_EXAMPLE = 1000
 

@@ -10,10 +10,9 @@ from agentrewind_cli.commands.flags import gathered
 from agentrewind_cli.commands.flags.sessions import selector_options
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.installed import installed
-from agentrewind_cli.store.opened_bundle import source_path
 from agentrewind_cli.store.selectors import finder
 from agentrewind_cli.store.session_filter import RECORDED, SessionFilter, parse_project, parse_since, parse_sources
-from agentrewind_cli.store.sources import SessionFile
+from agentrewind_cli.store.sources import SessionFile, source_path
 from agentrewind_cli.views.terminal import say
 
 

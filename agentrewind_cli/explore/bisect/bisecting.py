@@ -24,7 +24,7 @@ from agentrewind_cli.run.unattended import run_quietly
 from agentrewind_cli.session.events import JsonStruct, ModelCall
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.folder import Store, new_id
-from agentrewind_cli.store.opened_bundle import address
+from agentrewind_cli.store.sources import address
 
 CONFIDENCE = 0.9
 _PRECISION = 10**6

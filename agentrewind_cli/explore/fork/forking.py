@@ -33,10 +33,10 @@ from agentrewind_cli.run.rerun import program_for
 from agentrewind_cli.session.events import HttpCall, ModelCall
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.folder import Store, check_id, is_session, new_id
-from agentrewind_cli.store.opened_bundle import address
 from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.store.recorder import Recorder
 from agentrewind_cli.store.replacing import put_in_place
+from agentrewind_cli.store.sources import address
 
 Runner = Callable[[Plan], RunOutcome]
 """A runner starts the gateway for a plan, runs the program, and returns the outcome."""

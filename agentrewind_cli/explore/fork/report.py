@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import field
 
-from agentrewind_cli.analysis.cost import Spend, charge_of, is_paid, spend_of
+from agentrewind_cli.analysis.cost import Spend, is_paid, spend_of, used_a_model
 from agentrewind_cli.analysis.timeline import Row
 from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.session.events import JsonStruct
@@ -102,4 +102,4 @@ def total_spend(parts: Iterable[Spend]) -> Spend:
 
 
 def live_spend(rows: Sequence[Row]) -> Spend:
-    return total_spend(spend_of(row) for row in rows if is_paid(row) and (row.reply or charge_of(row)))
+    return total_spend(spend_of(row) for row in rows if is_paid(row) and (row.reply or used_a_model(row)))

@@ -8,10 +8,10 @@ from msgspec import Struct
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.verify.check import Skipped, Verification, VerifyResult
 from agentrewind_cli.store.folder import is_session
-from agentrewind_cli.store.opened_bundle import source_path
 from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.store.remote import address_of
 from agentrewind_cli.store.selectors import SessionFinder
+from agentrewind_cli.store.sources import source_path
 
 
 class Selection(Struct):

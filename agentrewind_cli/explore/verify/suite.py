@@ -14,8 +14,8 @@ from agentrewind_cli.explore.verify.update import is_outdated, rival_of, updated
 from agentrewind_cli.program.child import stopping_children
 from agentrewind_cli.run.rerun import program_for
 from agentrewind_cli.store.bundle import PackedSession, check_project
-from agentrewind_cli.store.opened_bundle import address
 from agentrewind_cli.store.reader import StoredSession
+from agentrewind_cli.store.sources import address
 
 _SENT_AT_ONCE = 512
 

@@ -18,8 +18,8 @@ from agentrewind_cli.run.rerun import program_for
 from agentrewind_cli.run.unattended import run_quietly
 from agentrewind_cli.session.events import HttpCall
 from agentrewind_cli.store.folder import Store
-from agentrewind_cli.store.opened_bundle import address
 from agentrewind_cli.store.reader import StoredSession
+from agentrewind_cli.store.sources import address
 
 
 def is_outdated(session: StoredSession, result: VerifyResult) -> bool:

@@ -195,17 +195,17 @@ async def _first_byte(client: socket.socket) -> bytes:
 
 def refuse_traffic(run: RunState, origin: Origin, responder: Responder) -> None:
     host = origin.host
-    if not run.blocked[origin.address] and run.plan.registry.provider_at(host):
+    if not run.report.blocked[origin.address] and run.plan.registry.provider_at(host):
         message = f"The program tried to reach {host} itself, past the gateway."
         run.plan.policy.note(Drift(kind="network", message=message))
-    run.blocked[origin.address] += 1
+    run.report.blocked[origin.address] += 1
     response = error_response(403, f"agentrewind refused a connection to {host}. --allow-host {host} permits it.")
     response.headers["x-should-retry"] = "false"
     responder.send(response)
 
 
 def note_bypass(run: RunState, origin: Origin) -> None:
-    (run.bypassed if run.plan.registry.provider_at(origin.host) else run.tunnelled)[origin.name] += 1
+    (run.report.bypassed if run.plan.registry.provider_at(origin.host) else run.report.tunnelled)[origin.name] += 1
 
 
 def note_distrust(run: RunState, origin: Origin, reason: str) -> None:

@@ -26,7 +26,7 @@ from agentrewind_cli.session.meta import unix_ms
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.annotations import Annotation
 from agentrewind_cli.views.export import Export
-from agentrewind_cli.views.export.values import Json, as_object, beyond_arguments, body_of, by_endpoint, present
+from agentrewind_cli.views.export.values import Json, arguments_object, beyond_arguments, body_of, by_endpoint, present
 
 _KINDS = ("llm_call", "tool_call", "agent_step", "routing_decision", "state_change", "error")
 _PROVIDERS = {
@@ -187,4 +187,4 @@ def _answer(reply: Reply, model: str) -> Json:
 
 
 def _tool_request(call: ToolRequest) -> Json:
-    return {"id": call.id, "name": call.name, "arguments": as_object(call.args, "_raw_unparseable")}
+    return {"id": call.id, "name": call.name, "arguments": arguments_object(call.args, "_raw_unparseable")}

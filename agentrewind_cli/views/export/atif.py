@@ -13,7 +13,7 @@ from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import ROOT_LANE, Event, Message, ModelCall, Reply, ToolCall, ToolSpec
 from agentrewind_cli.views.export import Export
-from agentrewind_cli.views.export.values import Json, as_object, beyond_arguments, present
+from agentrewind_cli.views.export.values import Json, arguments_object, beyond_arguments, present
 
 _VERSION = "ATIF-v1.7"
 
@@ -133,7 +133,7 @@ def _add_tool_call(trajectory: _Trajectory, call: ToolCall, error: str) -> Json:
     calls = step.setdefault("tool_calls", [])
     is_usable = call.call_id and all(other["tool_call_id"] != call.call_id for other in calls)
     id = call.call_id if is_usable else f"call_{step['step_id']}_{len(calls) + 1}"
-    request = {"tool_call_id": id, "function_name": call.name, "arguments": as_object(call.args, "input")}
+    request = {"tool_call_id": id, "function_name": call.name, "arguments": arguments_object(call.args, "input")}
     calls.append(request | present(extra=beyond_arguments(call)))
     return _observe(step, {"source_call_id": id} | result)
 

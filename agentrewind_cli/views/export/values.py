@@ -22,7 +22,7 @@ def present(**fields: Any) -> Json:
     return {name: value for name, value in fields.items() if value not in (None, "", [], {})}
 
 
-def as_object(args: Any, key: str) -> Json:
+def arguments_object(args: Any, key: str) -> Json:
     """A tool's arguments for a format that requires an object. Any other value is put under `key`."""
     if args is None:
         return {}

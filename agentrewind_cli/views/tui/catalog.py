@@ -7,10 +7,9 @@ from typing import NamedTuple
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.meta import iso_time
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.store.opened_bundle import source_path
 from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.store.selectors import SessionFinder
-from agentrewind_cli.store.sources import FoundLog, SessionFile
+from agentrewind_cli.store.sources import FoundLog, SessionFile, source_path
 from agentrewind_cli.store.writer import is_being_written
 from agentrewind_cli.views.quantities import local_time
 

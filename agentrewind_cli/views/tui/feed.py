@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from agentrewind_cli.analysis.effects.destruction import destruction_of, hint_of, with_hints
-from agentrewind_cli.analysis.entries import by_step
+from agentrewind_cli.analysis.entries import as_text, by_step
 from agentrewind_cli.analysis.steps import with_turns
 from agentrewind_cli.analysis.summary import Summary
 from agentrewind_cli.analysis.timeline import Row, folded, timeline
@@ -17,11 +18,44 @@ from agentrewind_cli.errors import DamagedSession, RewindError
 from agentrewind_cli.installed import installed
 from agentrewind_cli.session.events import Event
 from agentrewind_cli.session.model import Session
+from agentrewind_cli.session.placeholders import restore
 from agentrewind_cli.store.annotations import Annotation, annotations_path, read_annotations
-from agentrewind_cli.store.opened_bundle import BundledSession
 from agentrewind_cli.store.reader import StoredSession
+from agentrewind_cli.store.sources import BundledSession
 from agentrewind_cli.store.writer import is_being_written
-from agentrewind_cli.views.tui.sections import searchable
+from agentrewind_cli.views.parts import StepPart, parts_of
+
+
+def sections(row: Row) -> Iterator[StepPart]:
+    """Changes to files are left out, because the pane shows them above the sections."""
+    for role, label, value in parts_of(row):
+        if role == "tool request":
+            label, value = f"Calls {label}", value or "no arguments"
+        elif role == "request":
+            value = restore(f"{value.method} {value.route}{value.path}\n{value.body.text}", {})
+        elif role == "response":
+            value = restore(f"{value.status}\n{value.body.text}", {})
+        repeats_error = role == "result" and value == row.error
+        if role != "change" and not repeats_error and value not in (None, "", [], {}):
+            yield StepPart(role, label, value)
+
+
+def searchable(row: Row) -> str:
+    """All the text of a step, in lower case. Strings are not written as JSON, so a search needs no escapes."""
+    event = row.event
+    names = [row.model, event.site, getattr(event, "name", ""), getattr(event, "source", "")]
+    waiting: list[Any] = [*filter(None, names), *(section.value for section in sections(row))]
+    texts = []
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, dict):
+            waiting += [*item, *item.values()]
+        elif isinstance(item, list):
+            waiting += item
+        else:
+            texts.append(as_text(item))
+    return "\n".join(texts).lower()
+
 
 _OPENING_LINES = 200
 _PAUSE = 0.25

@@ -11,7 +11,7 @@ from agentrewind_cli.engine.differences import word_edits
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.installed import installed
 from agentrewind_cli.session.events import Event, Message, ModelCall, Prompt, PromptMessage
-from agentrewind_cli.store.opened_bundle import address
+from agentrewind_cli.store.sources import address
 from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import Span, count_of, one_line, word_diff
 from agentrewind_cli.views.tui.feed import FeedRow, SessionPass

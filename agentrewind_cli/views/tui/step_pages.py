@@ -9,13 +9,12 @@ from agentrewind_cli.analysis.timeline import Row
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import ROOT_LANE, Checkpoint
 from agentrewind_cli.store.annotations import Annotation
-from agentrewind_cli.store.opened_bundle import address
+from agentrewind_cli.store.sources import address
 from agentrewind_cli.views.details import arguments, readable
 from agentrewind_cli.views.parts import StepPart, diff_of, line_diff, parts_with
 from agentrewind_cli.views.quantities import dollars, duration, local_time, tokens
 from agentrewind_cli.views.terminal import Span, count_of, one_line
-from agentrewind_cli.views.tui.feed import FeedRow, SessionPass
-from agentrewind_cli.views.tui.sections import sections
+from agentrewind_cli.views.tui.feed import FeedRow, SessionPass, sections
 
 _SECTION_STYLES = {"Error": "red", "Command": "yellow", "Thinking": "dim italic"}
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}

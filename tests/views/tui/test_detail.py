@@ -9,10 +9,9 @@ from agentrewind_cli.analysis.timeline import Row
 from agentrewind_cli.session.events import Checkpoint, Message, Note, ToolCall
 from agentrewind_cli.store.annotations import add_annotation
 from agentrewind_cli.store.selectors import finder
-from agentrewind_cli.views.tui.feed import Feed
+from agentrewind_cli.views.tui.feed import Feed, searchable
 from agentrewind_cli.views.tui.page import Page
 from agentrewind_cli.views.tui.prompt_pages import prompt_page
-from agentrewind_cli.views.tui.sections import searchable
 from agentrewind_cli.views.tui.step_pages import session_page, step_page
 from support import sessions
 from support.browser import browsing, piloted

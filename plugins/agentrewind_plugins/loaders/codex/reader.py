@@ -16,11 +16,7 @@ from agentrewind_plugins.loaders.sessions import Synopsis
 from agentrewind_plugins.values import Json, content_text, count, elapsed, joined, parsed, tagged
 
 _BOOKKEEPING = ("session_meta", "world_state", "ghost_snapshot", "compaction", "compaction_summary")
-_NOTES = {
-    "compacted": COMPACTED,
-    "turn_aborted": "The turn was interrupted.",
-    "thread_rolled_back": REWOUND,
-}
+_NOTES = {"compacted": COMPACTED, "turn_aborted": "The turn was interrupted.", "thread_rolled_back": REWOUND}
 
 
 class CodexReader:
