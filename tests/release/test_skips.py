@@ -55,6 +55,7 @@ def run_pytest(folder, *flags):
     return done.returncode, endings
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "status", "unlisted"),
     [([], 0, "skipped"), (["--strict-skips"], 1, "refused"), (["--strict-skips", "-n", "2"], 1, "refused")],

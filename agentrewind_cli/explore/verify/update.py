@@ -59,7 +59,7 @@ def updated(
     try:
         if rival:
             fix = f"To update it, name it alone, with its own command: verify --update {session.id} -- CMD"
-            raise RewindError(f"it would become a copy of the other session {rival.id}.", fix)
+            raise RewindError(f"it would become a copy of {rival.id}, which is another case.", fix)
         outcome, output = _record_again(session, job, say)
         if not (obstacle := outcome.not_replaced):
             done = VerifyResult(id=failed.id, path=failed.path, ok=True, updated=True, child_exit=outcome.child_exit)

@@ -99,7 +99,7 @@ def test_search_need_not_allow_for_json_escapes():
 @pytest.mark.slow
 def test_every_step_of_the_public_logs_can_be_shown(shared):
     shown = 0
-    for session in finder(None).all(str(shared / "logs")):
+    for session in finder(None, print).all(str(shared / "logs")):
         feed = Feed(lambda session=session: session)
         feed._read(session)
         reading = feed.reading
