@@ -1,5 +1,5 @@
 // The JavaScript client of agentrewind, for Node 18 and later. `agentrewind quickstart client` wrote this file.
-// It speaks version 1 of the boundary protocol. With no run active, everything here is transparent.
+// It speaks version 1 of the tool protocol. With no run active, everything here is transparent.
 "use strict";
 
 const { AsyncLocalStorage } = require("node:async_hooks");
