@@ -113,6 +113,7 @@ def test_a_passthrough_stops_before_it_goes_live(cli, upstream):
     assert len(upstream.requests) == 4
 
 
+@pytest.mark.slow
 def test_a_client_that_times_out_while_held_gets_the_answer_when_it_retries(cli, upstream):
     source = """
         def patiently(text):
@@ -145,6 +146,7 @@ runpy.run_module("agentrewind_cli", run_name="__main__")
 """
 
 
+@pytest.mark.slow
 def test_concurrent_calls_wait_and_keep_their_recorded_order(cli, upstream):
     def answer(request):
         (cli.folder / "asked").touch()

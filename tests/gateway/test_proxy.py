@@ -316,6 +316,7 @@ def record_chat(cli, base_url):
     cli("pack", "run", "run.tar.zst")
 
 
+@pytest.mark.slow
 def test_fork_and_verify_need_no_flag(cli, network, upstream):
     record_chat(cli, "https://api.groq.com/openai/v1")
 

@@ -121,6 +121,7 @@ def test_a_stream_that_never_ends_hangs_nothing(cli, upstream):
     assert cli("replay", "run").stdout == recorded
 
 
+@pytest.mark.slow
 def test_speed_keeps_the_recorded_pauses(cli, upstream):
     def chunks():
         yield FRAME
@@ -163,6 +164,7 @@ def test_compressed_bodies_are_stored_as_text(cli, upstream):
     assert cli("replay", "run").stdout == recorded == """b'{"output": "a compressed answer"}'\n"""
 
 
+@pytest.mark.slow
 def test_a_redirect_within_the_upstream_stays_in_the_recording(cli, upstream):
     def answer(request):
         return {"at": "new"} if request.path == "/v1/new" else Answer(b"", 307, {"location": location})

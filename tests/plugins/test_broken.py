@@ -49,6 +49,7 @@ def registry_of(kind, *values, said=None):
     return registry
 
 
+@pytest.mark.slow
 def test_plugins_that_cannot_be_loaded_are_named_with_their_traceback(cli, upstream, install):
     install(**BROKEN)
     listed = cli.json("plugins")
@@ -63,6 +64,7 @@ def test_plugins_that_cannot_be_loaded_are_named_with_their_traceback(cli, upstr
 
 
 @pytest.mark.parametrize("fault", ["raise ValueError('boom')", "raise SystemExit(9)"])
+@pytest.mark.slow
 def test_plugins_whose_methods_all_fail_stop_only_their_own_work(cli, upstream, install, claude, fault):
     install(bad=EVERY_METHOD.format(fault, ""))
     claude("other", "Fix the cart")
@@ -81,6 +83,7 @@ def test_plugins_whose_methods_all_fail_stop_only_their_own_work(cli, upstream, 
 
 
 @pytest.mark.parametrize("fault", ["raise ValueError('boom')", "return 7"])
+@pytest.mark.slow
 def test_a_call_that_a_broken_codec_claims_is_still_recorded_and_replayed(cli, upstream, install, fault):
     install(bad=EVERY_METHOD.format(fault, ", recognises=lambda self, request: True"))
 
@@ -92,6 +95,7 @@ def test_a_call_that_a_broken_codec_claims_is_still_recorded_and_replayed(cli, u
     assert "'bad-codec' is broken" in cli("fork", "run", "--step", 0, "--system", "Be kind.", status=2).stderr
 
 
+@pytest.mark.slow
 def test_a_command_that_fails_is_named_and_its_usage_errors_are_clicks(cli, install):
     command = "click.command('crash')(click.argument('n', type=int)(lambda n: 1 // n if n < 9 else fail('Too big.')))"
     fail = "import click\ndef fail(message): raise click.UsageError(message)\n"
@@ -157,6 +161,7 @@ def test_a_hook_is_called_through_pluggy():
 @pytest.mark.parametrize(
     "damage", [b"[console_scripts]\nx = x:main\n\xfe\xfd\n", b"[console_scripts]\nno equals sign\n"]
 )
+@pytest.mark.slow
 def test_another_packages_damaged_metadata_is_ignored(cli, install, damage):
     info = install(good=HOOK.format("providers", "return [type('Good', (Provider,), {'name': 'good'})()]"))
     bystander = shutil.copytree(info, info.with_name("bystander-1.dist-info"))
@@ -170,6 +175,7 @@ def test_another_packages_damaged_metadata_is_ignored(cli, install, damage):
 
 
 @pytest.mark.parametrize("file", ["entry_points.txt", "METADATA"])
+@pytest.mark.slow
 def test_a_plugin_with_damaged_metadata_is_named(cli, upstream, install, file):
     with (install(good=HOOK.format("codecs", "return []")) / file).open("ab") as metadata:
         metadata.write(b"\xfe\xfd\n")
@@ -178,6 +184,7 @@ def test_a_plugin_with_damaged_metadata_is_named(cli, upstream, install, file):
     assert len(cli.json("list")) == 1
 
 
+@pytest.mark.slow
 def test_an_entry_point_without_a_module_is_named(cli, install):
     (install() / "entry_points.txt").write_text("[agentrewind]\ngood\n")
 
@@ -185,6 +192,7 @@ def test_an_entry_point_without_a_module_is_named(cli, install):
 
 
 @pytest.mark.parametrize("change", ["action='modify'", "action='write', before=5"])
+@pytest.mark.slow
 def test_a_loaders_wrong_value_is_named_and_not_imported(cli, install, change):
     event = f"ToolCall(name='edit', changes=[FileChange(path='a', {change})])"
     load = f"lambda self, path, subagents: [LoadedSession('s', path, Meta(source='odd'), lambda skipped: [{event}])]"
@@ -197,6 +205,7 @@ def test_a_loaders_wrong_value_is_named_and_not_imported(cli, install, change):
     assert not (cli.store / "s").exists()
 
 
+@pytest.mark.slow
 def test_a_codec_without_tool_call_words_slows_only_the_sessions_that_use_it(cli, upstream, monkeypatch):
     class Wordless(ChatCodec):
         name, priority, tool_call_words, route_to_claim = "wordless", 99, (), "elsewhere"

@@ -33,6 +33,7 @@ def acme(cli, upstream, install):
     return lambda member="": install(acme=PROVIDER.format(member))
 
 
+@pytest.mark.slow
 def test_a_header_that_became_secret_after_the_recording_is_not_packed(cli, acme):
     acme()
     record(cli, ASK, env={"PLACE": SEAT})
@@ -44,6 +45,7 @@ def test_a_header_that_became_secret_after_the_recording_is_not_packed(cli, acme
     assert not Path("run.rewind").exists()
 
 
+@pytest.mark.slow
 def test_a_secret_header_may_have_capitals(cli, acme):
     acme("secret_headers = ('X-Acme-Seat',)")
     record(cli, ASK, env={"PLACE": SEAT})
@@ -52,6 +54,7 @@ def test_a_secret_header_may_have_capitals(cli, acme):
 
 
 @pytest.mark.parametrize(("flags", "sent"), [((), ""), (("--api-key-env", "OTHER"), OTHER_KEY)])
+@pytest.mark.slow
 def test_a_key_in_the_query_goes_only_to_its_own_host(cli, upstream, acme, flags, sent):
     acme(IN_THE_QUERY)
     record(cli, ASK)
@@ -63,6 +66,7 @@ def test_a_key_in_the_query_goes_only_to_its_own_host(cli, upstream, acme, flags
     assert len(upstream.requests) == 2 and upstream.requests[-1].path.endswith(f"?k={sent}")
 
 
+@pytest.mark.slow
 def test_a_session_is_not_run_again_while_its_provider_is_broken(cli, upstream, acme):
     acme(f"default_upstream = {upstream.url!r}")
     record(cli, ASK)
@@ -73,6 +77,7 @@ def test_a_session_is_not_run_again_while_its_provider_is_broken(cli, upstream, 
     assert len(upstream.requests) == 1
 
 
+@pytest.mark.slow
 def test_a_misspelt_attribute_or_hook_is_named(cli, install):
     source = PROVIDER.format("secret_header = ('x-acme-seat',)")
     install(acme=source + "agentrewind_preset = hookimpl(lambda: [])")

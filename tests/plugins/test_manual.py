@@ -75,6 +75,7 @@ def acme(cli, upstream, install):
     upstream.answer = answer
 
 
+@pytest.mark.slow
 def test_the_examples_pass_every_check(cli, acme, home):
     log = write(home / ".acme/first.jsonl", [{"acme": "tool", "name": "bash", "args": {"command": "rm notes.txt"}}])
 
@@ -86,6 +87,7 @@ def test_the_examples_pass_every_check(cli, acme, home):
     subprocess.run([sys.executable, "-m", "pytest", "-q", "test_acme.py"], env=os.environ | cli.env, check=True)
 
 
+@pytest.mark.slow
 def test_the_loader_and_the_command(cli, acme, home):
     write(home / ".acme/first.jsonl", [{"acme": "tool", "name": "bash", "args": {"command": "rm notes.txt"}}])
 
@@ -94,6 +96,7 @@ def test_the_loader_and_the_command(cli, acme, home):
     assert cli("count", "first").stdout == "1\n"
 
 
+@pytest.mark.slow
 def test_the_provider_is_a_forks_target_and_the_judge(cli, upstream, acme):
     record(cli, TUNED)
 
@@ -111,6 +114,7 @@ def test_the_provider_is_a_forks_target_and_the_judge(cli, upstream, acme):
     assert KEY.encode() not in stored_bytes(cli.store)
 
 
+@pytest.mark.slow
 def test_the_preset_and_the_scorer_with_a_program_of_that_provider(cli, upstream, acme):
     source = """
         body = {"model": "a1", "rules": f"You are Acme. Uptime: {os.getpid()} s", "trace_id": os.getpid()}
@@ -141,6 +145,7 @@ Acme = Reseller
 """
 
 
+@pytest.mark.slow
 def test_a_provider_states_its_prices_query_keys_and_certificate_variables(cli, upstream, acme, install):
     install(acme_plugin="\n".join([*EXAMPLES, OTHER_FACTS]))
     source = """
@@ -157,6 +162,7 @@ def test_a_provider_states_its_prices_query_keys_and_certificate_variables(cli, 
     assert cli.json("list")[0]["usage"]["costUsd"] == 2.5
 
 
+@pytest.mark.slow
 def test_a_provider_claims_its_models_and_its_bearer_tokens(cli, upstream, acme, install):
     install(acme_plugin="\n".join([*EXAMPLES, OTHER_FACTS]))
     asked = {"type": "request", "data": {"model": "acme-1", "messages": [{"role": "user", "content": "Hi"}]}}

@@ -66,6 +66,7 @@ def test_errors_secrets_and_pings(cli):
     assert b"a1B2a1B2" not in stored_bytes(cli.store)
 
 
+@pytest.mark.slow
 def test_a_request_of_the_server_is_asked_again_and_its_answer_compared(cli):
     source = """
         import contextlib, io
@@ -77,6 +78,7 @@ def test_a_request_of_the_server_is_asked_again_and_its_answer_compared(cli):
     assert "{+no+}" in cli("replay", "run", env={"ANSWER": "no"}, status=3).stderr
 
 
+@pytest.mark.slow
 def test_concurrent_cancelled_and_abandoned_requests(cli):
     source = """
         client = Client()
@@ -112,6 +114,7 @@ def test_a_server_that_dies_dies_again(cli, server, status):
     assert round_trip(cli, source) == f"None {status}\n"
 
 
+@pytest.mark.slow
 def test_a_fork_starts_the_server_late_or_replaces_a_result(cli):
     round_trip(cli, REFUND)
     replaced = cli("fork", "run", "--step", "2", "--tool-result", '"denied"')

@@ -83,6 +83,7 @@ def test_the_exit_status_and_the_output_are_checked(cli, upstream):
     assert "+answer 1 more" in cli("verify", env={"EXTRA": "more"}, status=1).stdout
 
 
+@pytest.mark.slow
 def test_tags_and_shards(cli, case):
     for name in "abc":
         case(name, "--tag", "slow" if name == "b" else "fast")
@@ -119,6 +120,7 @@ def await_death(pid):
         time.sleep(0.02)
 
 
+@pytest.mark.slow
 def test_the_time_limit_stops_the_program_and_its_children(cli, upstream):
     record(cli, HANGING)
 

@@ -186,6 +186,7 @@ def test_a_public_cassette_replays_to_the_requests_in_it(cli, shared, name):
     assert served.splitlines() == [f"200 {len(event.response.body.data)}" for event in stored]
 
 
+@pytest.mark.slow
 def test_the_official_sdk_replays_another_hosts_cassette_and_a_changed_request_is_drift(cli):
     cli("import", cassette(interaction(url="https://api.groq.com/openai/v1/chat/completions")))
     program = """
