@@ -6,7 +6,7 @@ from msgspec import field
 
 from agentrewind_cli.analysis.cost import Spend, is_paid, spend_of
 from agentrewind_cli.analysis.timeline import Row, values_of
-from agentrewind_cli.session.events import Entropy, JsonStruct, ModelCall, ToolCall
+from agentrewind_cli.session.events import ROUTE_ALIAS, Entropy, JsonStruct, ModelCall, ToolCall
 
 
 class Counts(JsonStruct, kw_only=True, omit_defaults=False):
@@ -51,7 +51,7 @@ class Summary(JsonStruct, kw_only=True):
         if isinstance(event, ModelCall):
             counts.model_calls += 1
             if event.request and not self.provider:
-                self.provider = event.request.route.partition("~")[0]
+                self.provider = event.request.route.partition(ROUTE_ALIAS)[0]
         elif isinstance(event, ToolCall):
             counts.tool_calls += not event.by_user
         elif isinstance(event, Entropy):

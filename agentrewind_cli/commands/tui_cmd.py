@@ -42,5 +42,5 @@ def _first(find: SessionFinder, which: SessionChoice) -> Session:
         if not (logs := find.logs()):
             problem = f"There is no recording in {find.store.path}, and no agent's log in its usual place."
             raise RewindError(problem, "Give a path, or make a recording with `agentrewind demo`.")
-        sessions = find.open(logs[0].place)
+        sessions = find.open(logs[0].file)
     return min(sessions, key=lambda session: is_fork(session.meta))

@@ -69,6 +69,7 @@ class Registry:
         self._plugins: list[tuple[str, str, pluggy.HookRelay]] = []
         self._entries: dict[str, list[PluginEntry]] = {"plugin": []}
         self._codecs: list[Codec] | None = None
+        self._secret_headers: frozenset[str] | None = None
 
     def add(self, name: str, plugin: object, distribution: str = "") -> None:
         """Registers a module or an object that has hooks."""
@@ -83,7 +84,7 @@ class Registry:
             self._say(f"the plugin {name!r} has a hook that this release does not know: {', '.join(unknown)}")
         self._plugins.append((name, distribution, manager.hook))
         self._entries = {"plugin": self._entries["plugin"]}
-        self._codecs = None
+        self._codecs = self._secret_headers = None
 
     def load(self, name: str, distribution: str, load: Callable[[], object]) -> None:
         """Registers the plugin that `load` imports. If that fails, the plugin is listed as broken."""
@@ -121,14 +122,16 @@ class Registry:
         return self.named("provider")
 
     @property
-    def secret_headers(self) -> set[str]:
+    def secret_headers(self) -> frozenset[str]:
         """The providers' secret headers. Their secret query keys are here too, as `ROUTE KEY` or `HOST KEY`."""
-        names: set[str] = set()
-        for provider in self.providers.values():
-            names.update(map(str.lower, provider.secret_headers))
-            routes = (provider.name, *provider.hosts)
-            names.update(f"{route} {key}" for key in provider.secret_query_keys for route in routes)
-        return names
+        if self._secret_headers is None:  # It is read for every header of every request.
+            names: set[str] = set()
+            for provider in self.providers.values():
+                names.update(map(str.lower, provider.secret_headers))
+                routes = (provider.name, *provider.hosts)
+                names.update(f"{route} {key}" for key in provider.secret_query_keys for route in routes)
+            self._secret_headers = frozenset(names)
+        return self._secret_headers
 
     @property
     def loaders(self) -> dict[str, Loader]:

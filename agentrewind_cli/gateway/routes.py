@@ -8,12 +8,11 @@ from msgspec.structs import replace
 
 from agentrewind_cli.config.env_files import EnvFiles
 from agentrewind_cli.engine.interfaces import Provider
-from agentrewind_cli.engine.matching.shapes import ROUTE_ALIAS
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.gateway.proxy.hosts import Origin
 from agentrewind_cli.patterns import lazy_pattern
-from agentrewind_cli.session.events import Request
+from agentrewind_cli.session.events import ROUTE_ALIAS, Request
 
 _NAME = lazy_pattern(r"(?!v\d+$)([A-Za-z][A-Za-z0-9_.-]*|[a-z0-9_-]+\.[a-z0-9_.-]+|\[[0-9a-f:.]+\])(:\d+)?")
 """A route's name is a word or a host. Names like `v1` are reserved for the gateway's own protocol."""

@@ -12,7 +12,6 @@ from agentrewind_cli.config.file import load_config
 from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.engine.interfaces import Preset
 from agentrewind_cli.engine.matching.matcher import Matcher
-from agentrewind_cli.engine.matching.shapes import ROUTE_ALIAS
 from agentrewind_cli.engine.presets import for_command, noise_in
 from agentrewind_cli.engine.redaction import Redactor, Rules
 from agentrewind_cli.engine.redaction.credentials import without_keys
@@ -25,7 +24,7 @@ from agentrewind_cli.installed import installed
 from agentrewind_cli.program.child import Program
 from agentrewind_cli.program.environment import Variables, recorded_variables
 from agentrewind_cli.session.body import Body
-from agentrewind_cli.session.events import HttpCall, ModelCall, Request
+from agentrewind_cli.session.events import ROUTE_ALIAS, HttpCall, ModelCall, Request
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore, restore_bytes, restore_value
 from agentrewind_cli.store.former_project import follower

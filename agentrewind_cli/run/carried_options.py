@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from agentrewind_cli.engine.matching.shapes import ROUTE_ALIAS
 from agentrewind_cli.errors import DamagedSession, Say
 from agentrewind_cli.gateway.routes import is_own_origin
 from agentrewind_cli.gateway.source import Source
 from agentrewind_cli.installed import installed
 from agentrewind_cli.program.child import Program
 from agentrewind_cli.run.planning import RecordOptions
+from agentrewind_cli.session.events import ROUTE_ALIAS
 from agentrewind_cli.session.placeholders import restore_value
 from agentrewind_cli.store.folder import Store, check_id
 from agentrewind_cli.store.reader import StoredSession

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Mapping
 
 from agentrewind_cli.engine.interfaces import Provider
 from agentrewind_cli.engine.matching.secrets import DUMMY_PREFIX
-from agentrewind_cli.engine.matching.shapes import ROUTE_ALIAS
 from agentrewind_cli.engine.redaction.names import kind_of
 from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.gateway.proxy import hosts
@@ -13,6 +12,7 @@ from agentrewind_cli.program import environment
 from agentrewind_cli.program.discovery import URL_VARIABLE
 from agentrewind_cli.program.environment import Variables, is_steering
 from agentrewind_cli.run import proxy_variables as proxy
+from agentrewind_cli.session.events import ROUTE_ALIAS
 from agentrewind_cli.session.meta import Meta
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")

@@ -6,6 +6,10 @@ from msgspec import Meta, Struct, field
 
 from agentrewind_cli.session.body import Body
 
+ROUTE_ALIAS = "~"
+"""Joins a provider and one of its URL variables into the name of a route."""
+
+
 Provenance = Literal["live", "recorded", "stub"]
 Ending = Literal["complete", "unreachable", "upstream-closed", "client-closed", "unfinished"]
 Category = Literal["bash", "edit", "write", "read", "mcp", "other"]

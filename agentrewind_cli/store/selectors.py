@@ -67,7 +67,7 @@ class SessionFinder(Sources):
         """Every session of a file, a store or a folder of logs, newest first. Damaged ones among several are named."""
         if selector is None:
             if pick is not None:
-                return self.open(nth(self.logs(), pick, "`agentrewind logs` lists").place, subagents=subagents)
+                return self.open(nth(self.logs(), pick, "`agentrewind logs` lists").file, subagents=subagents)
             selector, session_id = session_id or LATEST, None
         files = self.locate(selector)
         sessions = list(self.each(files, subagents)) if len(files) > 1 else self.open(files[0], subagents=subagents)
@@ -150,7 +150,7 @@ class SessionFinder(Sources):
                 return [SessionFile(_only(found, labels, name))]
         logs = [log for log in self.logs() if log.entry.id.startswith(name)]
         logs = [log for log in logs if log.entry.id == name] or logs
-        return [_only(logs, list(map(_log_label, logs)), name).place] if logs else []
+        return [_only(logs, list(map(_log_label, logs)), name).file] if logs else []
 
     def _latest(self) -> Path:
         if recordings := [(meta.created_at, name) for name, meta in self._metas() if not is_fork(meta)]:

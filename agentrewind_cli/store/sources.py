@@ -44,7 +44,7 @@ class FoundLog(Struct, frozen=True):
     entry: LogEntry
 
     @property
-    def place(self) -> SessionFile:
+    def file(self) -> SessionFile:
         return SessionFile(self.entry.path, self.entry.id)
 
 

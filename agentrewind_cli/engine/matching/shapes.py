@@ -19,7 +19,7 @@ from agentrewind_cli.engine.redaction.credentials import without_credentials
 from agentrewind_cli.engine.redaction.texts import as_text
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.events import Checkpoint, Entropy, Event, HttpCall, Request, ToolCall
+from agentrewind_cli.session.events import ROUTE_ALIAS, Checkpoint, Entropy, Event, HttpCall, Request, ToolCall
 from agentrewind_cli.session.limits import MAX_DEPTH, MEMORY_BUDGET
 from agentrewind_cli.session.placeholders import OPENING
 
@@ -28,7 +28,6 @@ OBJECT = "self"
 """Under this key, a wrapped method's object is stored in the call's arguments and in its `extra`."""
 _GIVEN = "$given"
 """Under this key, the object has its fields as they were before wrapped methods changed them."""
-ROUTE_ALIAS = "~"
 _NO_PATHS: jsonpath.JsonPaths = frozenset()
 _NOT_JSON = object()
 

@@ -9,7 +9,7 @@ from agentrewind_cli.engine.interfaces import Codec
 from agentrewind_cli.engine.redaction import credentials
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.patterns import lazy_pattern
-from agentrewind_cli.session.events import CREDENTIALS, Request
+from agentrewind_cli.session.events import CREDENTIALS, ROUTE_ALIAS, Request
 
 _FRAMING = "framing"
 _AT_ANY_API = {
@@ -46,7 +46,7 @@ _SAYS_NOTHING = {("accept", "*/*"), ("accept-language", "*")}
 
 def is_model_api(request: Request, codec: Codec | None, registry: Registry) -> bool:
     """A provider's other endpoints, such as embeddings, count too, because the same clients call them."""
-    route = request.route.partition("~")[0]
+    route = request.route.partition(ROUTE_ALIAS)[0]
     return codec is not None or route in registry.providers or registry.provider_at(route) is not None
 
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from agentrewind_cli.engine.redaction.names import is_secret_header
 from agentrewind_cli.patterns import lazy_pattern
-from agentrewind_cli.session.events import Request
+from agentrewind_cli.session.events import ROUTE_ALIAS, Request
 
 _QUERY_KEY = lazy_pattern(
     r"(api[_-]?|subscription-)key|(access|auth|id)_token|client_secret|password"
@@ -88,5 +88,5 @@ def _is_credential(field: str, request: Request, secret_headers: Collection[str]
     # All of Google's APIs take their API key as `key`. At other APIs, `key` may be the thing that is asked for.
     if name == "key" and (request.route.endswith("googleapis.com") or _GOOGLE_PATH.search(request.endpoint)):
         return True
-    query_key = f"{request.route.partition('~')[0]} {name}"
+    query_key = f"{request.route.partition(ROUTE_ALIAS)[0]} {name}"
     return any(fnmatchcase(query_key, pattern) for pattern in secret_headers if " " in pattern)

@@ -16,7 +16,6 @@ from msgspec.structs import replace
 
 from agentrewind_cli.engine.interfaces import Codec, Provider
 from agentrewind_cli.engine.matching.bindings import Bindings
-from agentrewind_cli.engine.matching.shapes import ROUTE_ALIAS
 from agentrewind_cli.engine.tuning import read_tuning, write_tuning
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.gateway.destination import Destination
@@ -26,7 +25,7 @@ from agentrewind_cli.gateway.routes import Route, Routes, host_of
 from agentrewind_cli.gateway.source import Source, live_routes
 from agentrewind_cli.installed import installed
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.events import Failure, HttpCall, ModelCall, Prompt, Request
+from agentrewind_cli.session.events import ROUTE_ALIAS, Failure, HttpCall, ModelCall, Prompt, Request
 
 _T = TypeVar("_T")
 _CALL_LIMIT_S = 600

@@ -57,7 +57,7 @@ class Catalog:
         stored = self._stored()
         seen = set(map(file_of, stored))
         named = {file_of(each): each for each in [*self._others_named, self.first] if file_of(each) not in seen}
-        logs = [log for log in self._logs if log.place not in named]
+        logs = [log for log in self._logs if log.file not in named]
         groups = {
             "Opened": list(_family_tree(named.values())),
             "Recordings": list(_family_tree(stored)),
@@ -114,4 +114,4 @@ def _state(session: Session) -> str:
 
 def _log_item(log: FoundLog) -> Item:
     entry = log.entry
-    return Item(entry.title or entry.id, log.place, f"{local_time(iso_time(entry.modified), _WHEN)} {log.source}")
+    return Item(entry.title or entry.id, log.file, f"{local_time(iso_time(entry.modified), _WHEN)} {log.source}")
