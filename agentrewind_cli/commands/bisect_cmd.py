@@ -27,7 +27,8 @@ from agentrewind_cli.views.terminal import print_json, say
 @exploring.tool_miss_option
 @scoring.pace_options
 @exploring.live_options
-@running.consent_options
+@running.allow_host_option
+@running.rerun_options
 @session_choice
 @json_option
 @exploring.as_fork_options

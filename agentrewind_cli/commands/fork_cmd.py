@@ -32,7 +32,8 @@ from agentrewind_cli.views.terminal import print_json, say
 @click.option("--id", "child_id", metavar="ID", help="The child's name.  [default: the time]")
 @click.option("--force", is_flag=True, help="Replace an earlier fork of that name.")
 @running.report_option
-@running.consent_options
+@running.allow_host_option
+@running.rerun_options
 @session_choice
 @json_option
 @gathered(reply=lambda reply=None: None if reply is None else Reply(text=reply))

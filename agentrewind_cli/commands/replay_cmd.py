@@ -25,7 +25,7 @@ from agentrewind_cli.views.terminal import print_json, say
 )
 @running.report_option
 @running.upstream_option
-@running.consent_options
+@running.rerun_options
 @session_choice
 @json_option
 @gathered(options=ReplayOptions)

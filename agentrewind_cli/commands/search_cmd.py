@@ -121,7 +121,8 @@ def _actions(candidates: tuple[str, ...], models: tuple[str, ...], actions: Path
 @exploring.no_run_option
 @exploring.dry_run_options
 @exploring.live_options
-@running.consent_options
+@running.allow_host_option
+@running.rerun_options
 @session_choice
 @json_option
 @exploring.as_fork_options

@@ -50,7 +50,7 @@ def _shard(context: click.Context, parameter: click.Parameter, text: str) -> tup
 @running.replaying_options
 @running.report_option
 @running.upstream_option
-@running.consent_options
+@running.rerun_options
 @store_option
 @json_option
 @gathered(replay=ReplayOptions, command=lambda program: program, job=VerifyJob)

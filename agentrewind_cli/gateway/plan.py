@@ -11,9 +11,11 @@ from agentrewind_cli.engine.policies import Policy
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.errors import Say
 from agentrewind_cli.gateway.destination import Destination
+from agentrewind_cli.gateway.files import RunFiles
 from agentrewind_cli.gateway.routes import Routes
 from agentrewind_cli.gateway.source import Source
 from agentrewind_cli.program.child import Program
+from agentrewind_cli.program.network import HostAndPort
 from agentrewind_cli.session.events import Event
 from agentrewind_cli.store.recorder import Recorder
 
@@ -49,6 +51,7 @@ class Plan(Struct, kw_only=True, frozen=True):
     """Patterns of the hosts that are recorded or replayed through the proxy."""
     preset: Preset | None = None
     hold: Hold | None = None
+    files: RunFiles = field(default_factory=RunFiles)
 
     def __post_init__(self) -> None:
         assert (self.source is None) == (self.mode == "record")
@@ -57,6 +60,11 @@ class Plan(Struct, kw_only=True, frozen=True):
     @property
     def may_go_live(self) -> bool:
         return self.mode != "replay"
+
+    @property
+    def stand_in_addresses(self) -> list[HostAndPort]:
+        """The addresses at which the gateway listens inside a sandbox, for programs that have no shim."""
+        return []
 
 
 class GatewayReport(Struct, kw_only=True):

@@ -59,9 +59,13 @@ class Gateway:
         self._loop.run_until_complete(self._serve(listener))
 
     async def _serve(self, listener: socket.socket) -> None:
-        server = await self._loop.create_server(self._new_connection, sock=listener, backlog=socket.SOMAXCONN)
+        servers = [
+            await self._loop.create_server(self._new_connection, sock=each, backlog=socket.SOMAXCONN)
+            for each in (listener, *self.run.network.gateway_listeners())
+        ]
         await self._stop.wait()
-        server.close()
+        for server in servers:
+            server.close()
         self.run.is_stopping = True
         if self._proxy:
             await self._proxy.close()

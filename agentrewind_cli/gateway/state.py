@@ -9,13 +9,17 @@ from agentrewind_cli.engine.policies import Decision, Serve
 from agentrewind_cli.gateway.ordering import FinishOrder
 from agentrewind_cli.gateway.plan import GatewayReport, Plan
 from agentrewind_cli.program.draw_folder import DrawFolder
+from agentrewind_cli.program.network import ProgramNetwork
 from agentrewind_cli.program.observed_variables import VariableObserver
 from agentrewind_cli.session.events import Event, HttpCall
 
 
 class RunState:
-    def __init__(self, plan: Plan, draws: DrawFolder | None, observer: VariableObserver | None) -> None:
+    def __init__(
+        self, plan: Plan, network: ProgramNetwork, draws: DrawFolder | None, observer: VariableObserver | None
+    ) -> None:
         self.plan = plan
+        self.network = network
         self.observer = observer
         self._draws = draws
         self.order = FinishOrder(plan.source.events if plan.source else [], plan.say, self.was_held)

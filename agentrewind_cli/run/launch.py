@@ -14,6 +14,7 @@ from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.program.child import Child, Streams
 from agentrewind_cli.program.draw_folder import DrawFolder, automatic_draws
 from agentrewind_cli.program.environment import applied
+from agentrewind_cli.program.network import ProgramNetwork
 from agentrewind_cli.program.observed_variables import VariableObserver
 from agentrewind_cli.program.process import ends_a_process, handling_signals
 from agentrewind_cli.program.streams import InputFeed
@@ -43,6 +44,7 @@ class ActiveRun:
         self._authority: Authority | None = None
         self._draws: DrawFolder | None = None
         self._was_interrupted = False
+        self._network = ProgramNetwork()
         try:
             self._listener = socket.create_server((host, port), backlog=socket.SOMAXCONN)
         except OSError as error:
@@ -54,7 +56,8 @@ class ActiveRun:
         self._token = os.urandom(16).hex()
         address = f"http://{LOOPBACK if host == '0.0.0.0' else host}:{self._listener.getsockname()[1]}"
         self.url = f"{address}/{self._token}"
-        self.variables = variables_for(plan, address, self.url)
+        self._program = plan.files.placed(plan.program)
+        self.variables = variables_for(replace(plan, program=self._program), address, self.url)
         if plan.intercept:
             from agentrewind_cli.gateway.proxy import authority
 
@@ -66,7 +69,7 @@ class ActiveRun:
         self._draws = _open_draw_folder(plan)
         if self._draws:
             watched = plan.recorder.unused_variables if plan.recorder else ()
-            self.variables |= self._draws.variables(applied(plan.program.environ, self.variables), watched)
+            self.variables |= self._draws.variables(applied(self._program.environ, self.variables), watched)
         self._gateway: Gateway | None = None
         if plan.recorder:
             # The URL is treated as a secret, so that a replay puts its own URL wherever the program repeats it.
@@ -79,7 +82,10 @@ class ActiveRun:
             from agentrewind_cli.gateway.state import RunState
 
             self._gateway = Gateway(
-                RunState(self.plan, self._draws, self.observer), self._listener, self._token, self._authority
+                RunState(self.plan, self._network, self._draws, self.observer),
+                self._listener,
+                self._token,
+                self._authority,
             )
             if self.plan.recorder and self.plan.mode == "record":
                 claim_store(self.plan.recorder.path)
@@ -98,8 +104,8 @@ class ActiveRun:
 
         with handling_signals(forward):
             try:
-                environ = applied(plan.program.environ, self.variables)
-                program = replace(plan.program, command=with_arguments(plan.program.command, plan.preset))
+                environ = applied(self._program.environ, self.variables)
+                program = replace(self._program, command=with_arguments(self._program.command, plan.preset))
                 child = Child(program, self.url, environ, streams, self._feed(streams), time_limit)
                 if plan.policy.allowance:
                     plan.policy.allowance.end_program = child.kill
@@ -141,6 +147,7 @@ class ActiveRun:
         gateway.stop()
         plan, run, policy = self.plan, gateway.run, self.plan.policy
         run.keep_draws()
+        plan.files.finish()
         self._remove_temporary_files()
         policy.finish()
         outcome = RunOutcome(
@@ -225,6 +232,7 @@ class ActiveRun:
             self._authority.close()
         if self._draws:
             self._draws.close()
+        self.plan.files.close()
 
     def _discard(self) -> None:
         self._remove_temporary_files()

@@ -14,6 +14,7 @@ from agentrewind_cli.engine.policies import Policy, Strict, Warn
 from agentrewind_cli.engine.redaction import Rules
 from agentrewind_cli.errors import RewindError, Say
 from agentrewind_cli.gateway.destination import Destination
+from agentrewind_cli.gateway.files import RunFiles, plain_copy
 from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.gateway.routes import Routes, host_of
 from agentrewind_cli.gateway.source import Source, check_replayable, interception, live_routes
@@ -26,6 +27,7 @@ from agentrewind_cli.session.meta import Meta, Parent
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.folder import Store, check_id, new_id, relative_folder
 from agentrewind_cli.store.recorder import Recorder
+from agentrewind_cli.workspace.scratch.view import Isolation
 
 DriftMode = Literal["strict", "warn", "passthrough"]
 
@@ -49,6 +51,8 @@ class ReplayOptions(Struct, kw_only=True):
     allow_hosts: Sequence[str] = ()
     upstreams: Mapping[str, str] = {}
     trust: bool = False
+    isolation: Isolation | None = None
+    """None means the strongest level that works here."""
 
 
 def plan_record(store: Store, program: Program, options: RecordOptions, say: Say, path: Path | None = None) -> Plan:
@@ -105,6 +109,7 @@ def plan_replay(session: Session, store: Store, program: Program, options: Repla
         allow_hosts=[*source.config.replay.allow_hosts, *options.allow_hosts],
         intercept=source.intercept,
         preset=source.preset,
+        files=plain_copy(options.isolation, program),
     )
     if options.drift != "passthrough":
         return plan
@@ -115,7 +120,13 @@ def plan_replay(session: Session, store: Store, program: Program, options: Repla
 
 
 def plan_fork(
-    source: Source, policy: Policy, recorder: Recorder, routes: Routes, destination: Destination | None
+    source: Source,
+    policy: Policy,
+    recorder: Recorder,
+    routes: Routes,
+    destination: Destination | None,
+    allow_hosts: Sequence[str],
+    files: RunFiles,
 ) -> Plan:
     return Plan(
         mode="fork",
@@ -127,6 +138,8 @@ def plan_fork(
         recorder=recorder,
         routes=routes,
         destination=destination,
+        allow_hosts=[*source.config.replay.allow_hosts, *allow_hosts],
+        files=files,
         intercept=source.intercept,
         preset=source.preset,
     )

@@ -76,7 +76,12 @@ max_calls_option = click.option(
 report_option = click.option(
     "--report", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write the outcome as JSON."
 )
-consent_options = gathered(
+rerun_options = gathered(
+    click.option(
+        "--isolation",
+        type=click.Choice(["sandbox", "copy", "none"]),
+        help="Run in a sandbox, in a copy at another path, or in the real folder.  [default: the strongest that works]",
+    ),
     click.option("--trust", is_flag=True, help="Run the stored command of a session that came from elsewhere."),
     click.option("-y", "--yes", is_flag=True, help="Do not ask before destructive tools run again."),
 )

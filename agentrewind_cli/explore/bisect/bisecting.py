@@ -176,7 +176,9 @@ class Bisecting:
     def _score_recording(self) -> Score:
         """Scores a replay of the recording. A replay costs nothing, and finds drift before any fork is paid for."""
         forking, session = self.forking, self.forking.session
-        options = ReplayOptions(trust=forking.options.trust)
+        options = ReplayOptions(
+            trust=forking.options.trust, isolation=forking.options.isolation, allow_hosts=forking.options.allow_hosts
+        )
         plan = plan_replay(session, self._store, forking.source.program, options, lambda message: None)
         outcome = forking.agent(plan) if forking.agent else run_quietly(plan, self._options.pace.timeout)[0]
         if outcome.drifts and (session.meta.finished or outcome.drifts[0].kind not in ("extra", "overrun")):

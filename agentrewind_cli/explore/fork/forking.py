@@ -21,6 +21,7 @@ from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.explore.fork.point import locate, model_call_from
 from agentrewind_cli.explore.fork.report import ChildSteps, ForkReport, Overridden, Planned, live_spend
 from agentrewind_cli.gateway.destination import Destination
+from agentrewind_cli.gateway.files import plain_copy
 from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.gateway.routes import Routes
 from agentrewind_cli.gateway.source import Source, check_replayable, live_routes
@@ -155,7 +156,17 @@ class Forking:
         if self.runs:
             matcher, edit = self.source.matcher, self.chosen.edit
             policy = Fork(matcher, self.secret_rules(), self.point, self.changes, edit, options.tool_miss)
-            outcome = runner(plan_fork(self.source, policy, recorder, self.routes, self.destination))
+            outcome = runner(
+                plan_fork(
+                    self.source,
+                    policy,
+                    recorder,
+                    self.routes,
+                    self.destination,
+                    options.allow_hosts,
+                    plain_copy(options.isolation, self.source.program),
+                )
+            )
         else:
             outcome = self._send_alone(recorder)
         return self._forked(outcome)

@@ -8,6 +8,7 @@ from agentrewind_cli.engine.fork import ToolMiss
 from agentrewind_cli.engine.fork_changes import Injection
 from agentrewind_cli.explore.fork.live import LiveOptions
 from agentrewind_cli.session.events import Reply
+from agentrewind_cli.workspace.scratch.view import Isolation
 
 
 class ForkOptions(Struct, kw_only=True, frozen=True):
@@ -29,6 +30,8 @@ class ForkOptions(Struct, kw_only=True, frozen=True):
 
     command: Sequence[str] = ()
     trust: bool = False
+    isolation: Isolation | None = None
+    allow_hosts: Sequence[str] = ()
     no_run: bool = False
 
     @property

@@ -1,0 +1,1 @@
+"""Scratch copies of a project, in which re-runs work."""
