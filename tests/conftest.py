@@ -11,7 +11,8 @@ from support.in_process import InProcess
 from support.skips import NO_PUBLIC_DATA
 from support.upstream import Upstream
 
-pytest_plugins = [f"support.fixtures.{name}" for name in ("extras", "gateway", "network", "reading", "workshop")]
+FIXTURES = ("extras", "gateway", "isolation", "network", "reading", "workshop")
+pytest_plugins = [f"support.fixtures.{name}" for name in FIXTURES]
 pytest_plugins.append("support.skips")
 
 KEPT_VARIABLES = ("PATH", "TERM", "CI", "SYSTEMROOT", "PYENV_ROOT")
