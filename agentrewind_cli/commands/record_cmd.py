@@ -13,6 +13,12 @@ from agentrewind_cli.views.runs import say_recorded
 from agentrewind_cli.views.terminal import print_json, say
 
 
+def _workspace(no_workspace: bool, workspace: str | None = None) -> str | bool | None:
+    if no_workspace and workspace is not None:
+        raise RewindError("--workspace and --no-workspace exclude each other.", "Give one of them.")
+    return False if no_workspace else workspace
+
+
 @click.command("record", context_settings={"allow_interspersed_args": False})
 @recording_options
 @click.option("--env", metavar="NAME", multiple=True, help="Record this variable, and set it again on replay.")
@@ -23,11 +29,15 @@ from agentrewind_cli.views.terminal import print_json, say
     default=None,
     help="Record the clocks, UUIDs and random values of Python and Node (the default), or do not.",
 )
+@click.option(
+    "--workspace", metavar="DIR", help="Take snapshots of this folder.  [default: the repository, or this folder]"
+)
+@click.option("--no-workspace", is_flag=True, help="Take no snapshots.")
 @upstream_option
 @store_option
 @json_option
 @click.argument("program", metavar="-- CMD...", nargs=-1)
-@gathered(options=RecordOptions, chosen=lambda program: Program(command=list(program)))
+@gathered(workspace=_workspace, options=RecordOptions, chosen=lambda program: Program(command=list(program)))
 def command(
     options: RecordOptions, chosen: Program, stdin: bool | None, stdout: bool | None, store: str | None, as_json: bool
 ) -> int:

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct, field
@@ -13,6 +13,9 @@ from agentrewind_cli.store.command_paths import folders_upward
 from agentrewind_cli.store.files import read_small, read_text, replace_file
 
 CONFIG_FILE = "agentrewind.toml"
+
+Isolation = Literal["sandbox", "copy", "none"]
+"""How strongly a re-run is kept apart from the user's files."""
 
 
 class IgnoreConfig(Struct, forbid_unknown_fields=True):
@@ -34,15 +37,20 @@ class RedactionConfig(Struct, forbid_unknown_fields=True):
 
 
 class RecordConfig(Struct, forbid_unknown_fields=True):
-    """The variables to record, the hosts to intercept, and whether to capture clocks, UUIDs and random values."""
+    """The variables to record, the hosts to intercept, and whether to capture clocks, UUIDs and random values.
+
+    `workspace` is the folder of the snapshots, relative to this file, or false for none.
+    """
 
     env: list[str] = []
     intercept: list[str] = []
     entropy: bool = True
+    workspace: str | bool = True
 
 
 class ReplayConfig(Struct, forbid_unknown_fields=True):
     allow_hosts: list[str] = []
+    isolation: Isolation | None = None
 
 
 class Config(Struct, forbid_unknown_fields=True):

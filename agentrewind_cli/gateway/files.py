@@ -1,35 +1,193 @@
-"""The files of one run: the scratch copy that it works in, and the snapshots that it takes."""
+"""The files of one run: the scratch copy that it works in, and the moments at which it takes snapshots."""
 
+import os
+import time
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from msgspec import Struct
+from msgspec.structs import replace
+
+from agentrewind_cli.config.file import Isolation
+from agentrewind_cli.engine.interfaces import Codec
 from agentrewind_cli.program.child import Program
-from agentrewind_cli.workspace.scratch.view import FileView, Isolation
+from agentrewind_cli.program.environment import Variables
+from agentrewind_cli.session.events import Event, HttpCall, ModelCall, ToolCall
+from agentrewind_cli.session.journal import JournalEntry
+from agentrewind_cli.workspace.scratch.view import FileView
+
+if TYPE_CHECKING:
+    from agentrewind_cli.program.file_writes import OutsideWrites
+    from agentrewind_cli.workspace.scratch.copying import ScratchCopy
+    from agentrewind_cli.workspace.tracking import Tracker
+
+_MOST_LISTED = 100
+_FREE_SECONDS, _SHARE_OF_THE_RUN = 0.1, 0.05
+"""How much time the snapshots that no tool calls for may take."""
+
+
+class WorkspaceReport(Struct, kw_only=True, rename="camel"):
+    """Where a re-run happened. `path` is its scratch copy, which a later run of the project uses again.
+
+    `wrote` has the first 100 paths that the run changed there, and `wroteCount` counts them all. `notRestored` has the
+    paths that were not as the recording found them, because their content is missing. `edited` has the tracked files
+    that stayed as they are today, because you have edited them since.
+    """
+
+    isolation: Isolation
+    tool_outputs_differed: int = 0
+    path: str | None = None
+    wrote: list[str] = []
+    wrote_count: int = 0
+    not_restored: list[str] = []
+    edited: list[str] = []
 
 
 class RunFiles:
-    def __init__(self, isolation: Isolation | None = None) -> None:
+    def __init__(
+        self,
+        isolation: Isolation | None = None,
+        copy: "ScratchCopy | None" = None,
+        journal: Sequence[JournalEntry] = (),
+    ) -> None:
+        """`journal` is that of the session which is run again."""
         self.isolation = isolation
         """This is None for a recording in the real folder, and for a run whose program the caller starts."""
-        self.view: FileView | None = None
+        self.view: FileView | None = copy.view if copy and isolation == "sandbox" else None
         """This is set if the program runs in a sandbox."""
+        self.copy = copy
+        self.journal = journal
+        self.outside: OutsideWrites | None = None
+        self._tracker: Tracker | None = None
+        self._every_step = False
+        self._placed: dict[str, int] = {}
+        """For each path, the position in the journal of the last change that was put into the copy."""
+        self._of_call: dict[int, list[int]] = {}
+        for position, entry in enumerate(journal):
+            if entry.call is not None:
+                self._of_call.setdefault(entry.call, []).append(position)
+        self._tools: dict[int, ToolCall] = {}
+        self._step: int | None = None
+        self._since: int | None = None
+        self._awaits_tools = False
+        self._began, self._spent = time.monotonic(), 0.0
+
+    def track(self, tracker: "Tracker", program: Program, *, every_step: bool, has_shims: bool) -> None:
+        self._tracker, self._every_step = tracker, every_step
+        if has_shims:
+            from agentrewind_cli.program.file_writes import OutsideWrites
+
+            left_out = [tracker.root, *(Path(path) for path in tracker.own_paths if not path.endswith("*"))]
+            self.outside = OutsideWrites(left_out + ([Path(self.copy.root)] if self.copy else []), program.environ)
 
     def placed(self, program: Program) -> Program:
         """Returns the program as it is started. In a copy at another path, it is moved there."""
-        return program
+        if not (self.copy and (relocator := self.copy.relocator)):
+            return program
+        return Program(
+            command=relocator.command(program.command),
+            folder=Path(self.place_of(program.folder)),
+            environ=relocator.variables(program.environ, self.copy.outside),
+        )
 
-    def finish(self) -> None:
+    def place_of(self, path: Path) -> str:
+        """Returns where the program finds a real path."""
+        if not (self.copy and self.copy.relocator):
+            return str(path)
+        from agentrewind_cli.workspace.scratch.relocating import in_mirror
+
+        place = in_mirror(self.copy.mirror, os.path.realpath(path))
+        return place if os.path.exists(place) else str(path)
+
+    def real(self, place: str) -> str:
+        """Returns the real path for one that the program names."""
+        return place.removeprefix(self.copy.mirror) if self.copy else place
+
+    def variables(self, environ: dict[str, str], *, is_offline: bool) -> Variables:
+        variables = self.outside.variables(environ) if self.outside else {}
+        if self.copy and self.copy.relocator:
+            from agentrewind_cli.program.environment import applied
+            from agentrewind_cli.program.file_writes import moved_variables
+
+            moved = list(map(Path, self.copy.moved))
+            variables |= moved_variables(moved, Path(self.copy.mirror), applied(environ, variables))
+        if self.copy and self.copy.has_environment:  # uv would take the copy's new file times for a changed project.
+            variables["UV_NO_SYNC"] = environ.get("UV_NO_SYNC", "1")
+        if self.isolation and is_offline:
+            variables |= {"UV_OFFLINE": environ.get("UV_OFFLINE", "1"), "npm_config_update_notifier": "false"}
+        return variables
+
+    def call_begins(self, event: Event) -> None:
+        if isinstance(event, ToolCall):
+            self._snapshot()
+            self._tools[event.began] = event
+        elif isinstance(event, ModelCall):
+            self._snapshot_if(self._awaits_tools)
+
+    def call_ends(self, event: Event, codec: Codec | None) -> None:
+        if isinstance(event, ToolCall):
+            self._snapshot(self._tools.pop(event.began, None))
+            if not self._awaits_tools:
+                self._step = event.step
+        elif isinstance(event, ModelCall) and self._tracker:
+            asks_for_tools = _may_ask_for_tools(event, codec)
+            self._snapshot_if(asks_for_tools or self._awaits_tools)
+            self._awaits_tools, self._step = asks_for_tools, event.step
+
+    def put_what_was_written(self, recorded: Sequence[Event]) -> None:
+        """Puts into the copy what these recorded calls of wrapped tools wrote."""
+        for position in sorted(each for event in recorded for each in self._of_call.get(event.began, ())):
+            # Of two calls that overlapped, the one that wrote last may have been served first.
+            changes = [each for each in self.journal[position].changes if self._placed.get(each.path, 0) <= position]
+            self._placed |= {change.path: position for change in changes}
+            if self.copy:
+                self.copy.place(changes)
+
+    def finish(self) -> WorkspaceReport | None:
         """Call this when the program has ended, and before the session is finished."""
+        self._snapshot(is_last=True)
+        if self.isolation is None:
+            return None
+        report = WorkspaceReport(isolation=self.isolation)
+        if copy := self.copy:
+            wrote = copy.written()
+            report = replace(report, path=copy.path, wrote=wrote[:_MOST_LISTED], wrote_count=len(wrote))
+            report.not_restored, report.edited = copy.lost[:_MOST_LISTED], copy.edited[:_MOST_LISTED]
+        return report
 
     def close(self) -> None:
-        pass
+        for part in filter(None, (self._tracker, self.outside, self.copy)):
+            part.close()
+
+    def _snapshot_if(self, is_around_a_tool: bool) -> None:
+        """Other steps get a snapshot too while that is cheap, so that each change has its own step."""
+        if self._tracker is None:
+            return
+        now = time.monotonic()
+        has_time = self._spent < _FREE_SECONDS + _SHARE_OF_THE_RUN * (now - self._began)
+        if is_around_a_tool or self._every_step:
+            self._snapshot()
+        elif self._tracker.is_watching and has_time:
+            self._snapshot()
+            self._spent += time.monotonic() - now
+        elif self._since is None:
+            self._since = -1 if self._step is None else self._step
+
+    def _snapshot(self, ended: ToolCall | None = None, *, is_last: bool = False) -> None:
+        if self._tracker is None:
+            return
+        for first in self.outside.take() if self.outside else ():
+            self._tracker.keep_outside(first.path, first.copy, is_lost=first.is_lost)
+        tool = ended or next(reversed(self._tools.values()), None)
+        entry = JournalEntry(step=tool.step, call=tool.began) if tool else JournalEntry(step=self._step)
+        self._tracker.snapshot(
+            replace(entry, since=None if self._since == entry.step else self._since), is_last=is_last
+        )
+        self._since = None
 
 
-def plain_copy(isolation: Isolation | None, program: Program) -> RunFiles:
-    import shutil
-    import tempfile
-
-    files = RunFiles(isolation)
-    if isolation == "sandbox":
-        shutil.copytree(program.folder, copy := Path(tempfile.mkdtemp(), "copy"), symlinks=True)
-        files.view = FileView(copies={program.folder.resolve(): copy})
-    return files
+def _may_ask_for_tools(call: HttpCall, codec: Codec | None) -> bool:
+    if call.response is None or codec is None:
+        return False
+    return not codec.tool_call_words or any(word.encode() in call.response.body.data for word in codec.tool_call_words)

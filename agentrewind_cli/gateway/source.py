@@ -45,16 +45,8 @@ class Source:
         )
         self.events = list(session.events())
         self.vault, self.patterns = _read_vault(session, say)
-        noise = config.ignore.noise + noise_in(self.events, installed())
-        self.matcher = Matcher(
-            self.events,
-            session.meta,
-            installed(),
-            noise=noise,
-            vault=self.vault,
-            folder=str(program.folder),
-            rules=self._todays_rules,
-        )
+        self._noise = config.ignore.noise + noise_in(self.events, installed())
+        self.run_at({session.meta.project or str(program.folder): str(program.folder)})
         calls = (event for event in self.events if isinstance(event, HttpCall))
         self.routes = list(dict.fromkeys(call.request.route for call in calls if call.request))
         self.say = say
@@ -62,8 +54,16 @@ class Source:
         self._screened_for: set[str] = set()
         if isinstance(session, StoredSession) and session.was_changed:
             say(f"The events of {session.id} were changed after it was recorded.")
-        self.restored = self._restored_variables(trusted=trust or not session.meta.foreign)
+        self.is_trusted = trust or not session.meta.foreign
+        self.restored = self._restored_variables(trusted=self.is_trusted)
         """What the recording adds to today's environment."""
+
+    def run_at(self, folders: Mapping[str, str]) -> None:
+        """Says where the program finds the folders that the recording names. Call it before anything is matched."""
+        meta, rules = self.session.meta, self._todays_rules
+        self.matcher = Matcher(
+            self.events, meta, installed(), noise=self._noise, vault=self.vault, folders=folders, rules=rules
+        )
 
     def _restored_variables(self, *, trusted: bool) -> Variables:
         restored, refused = recorded_variables(self.session.meta, self.vault, trusted=trusted)

@@ -62,18 +62,20 @@ class RunState:
             self.report.counts[event.kind] += 1
             self.report.live_calls += isinstance(event, HttpCall) and event.provenance == "live"
         event.step, event.began, event.time = self._step, self._next_tick(), round(time.time() * 1000, 1)
+        self.plan.files.call_begins(event)
 
     def end(self, event: Event, codec: Codec | None = None) -> None:
         """Writes the event to disk. Only after this may the program see the end of its call."""
         event.ended, event.duration_ms = self._next_tick(), round(elapsed_ms(event), 1)
         if self.plan.recorder:
             self.plan.recorder.append(event, codec)
+        self.plan.files.call_ends(event, codec)
 
     def observe(self) -> None:
         """Reads the shims' reports on what the program has done with its variables."""
         if self._draws and self.observer:
-            for report in self._draws.take_reports():
-                self.observer.see(*report)
+            for kind, name, value in self._draws.take_reports():
+                self.observer.see(kind, self.plan.files.real(name), value)
 
     def keep_draws(self) -> None:
         """Writes to disk the automatic draws that the program has made so far."""

@@ -17,6 +17,7 @@ from agentrewind_cli.store.folder import Store, check_id
 from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.store.replacing import is_failed_attempt, readable
 from agentrewind_cli.store.vault import is_sealed
+from agentrewind_cli.workspace.roots import root_of, usual_roots
 
 
 def replaced_by(options: RecordOptions, store: Store) -> StoredSession | None:
@@ -28,12 +29,16 @@ def replaced_by(options: RecordOptions, store: Store) -> StoredSession | None:
 
 
 def carried_options(options: RecordOptions, old: StoredSession | None, folder: Path, say: Say) -> RecordOptions:
-    """Adds the old recording's variables, patterns, intercepted hosts and routes of its own."""
+    """Adds the old recording's variables, patterns, workspace, intercepted hosts and routes of its own."""
     if old is None:
         return options
     meta = old.meta
     if options.entropy is None and meta.command:
         options = replace(options, entropy=meta.entropy is not None)
+    if options.workspace is None and meta.workspace and not meta.foreign and old.folder.resolve() == folder.resolve():
+        root = root_of(meta.workspace, folder)
+        if root.is_dir() and root not in usual_roots(folder)[:1]:
+            options = replace(options, workspace=str(root))
     try:
         source = Source(old, Program(folder=folder), say, trust=True)
     except DamagedSession:

@@ -11,6 +11,7 @@ from msgspec.structs import asdict
 from agentrewind_cli.engine.differences import Difference
 from agentrewind_cli.engine.drift import Drift, DriftKind
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, EXIT_DRIFT, EXIT_USAGE
+from agentrewind_cli.gateway.files import WorkspaceReport
 from agentrewind_cli.gateway.plan import GatewayReport
 from agentrewind_cli.session.meta import Meta
 from agentrewind_cli.session.model import Session
@@ -63,7 +64,8 @@ class ReplayReport(Struct, rename="camel"):
 
     `stdoutMatches` is null if there is nothing to compare. `forgiven` counts the differences that a rule allows, by
     rule. `placeholders` counts the secrets that the program did not get, because the vault is missing. `drifts` has
-    the first 100. `child` is the path of the fork that a passthrough made.
+    the first 100. `child` is the path of the fork that a passthrough made. `workspace` is null if agentrewind
+    did not start the program.
     """
 
     ok: bool
@@ -82,6 +84,7 @@ class ReplayReport(Struct, rename="camel"):
     blocked: list[BlockedAddress]
     child: str | None
     forked_at_step: int | None
+    workspace: WorkspaceReport | None
 
 
 class RunOutcome(GatewayReport, kw_only=True):
@@ -112,6 +115,7 @@ class RunOutcome(GatewayReport, kw_only=True):
     placeholders: int = 0
     """How many secrets the program got as placeholders, because the vault is missing."""
     stand_in_uuids: int = 0
+    workspace: WorkspaceReport | None = None
 
     @property
     def name(self) -> OutcomeName:
@@ -188,5 +192,6 @@ class RunOutcome(GatewayReport, kw_only=True):
             blocked=[BlockedAddress(*each) for each in self.blocked.items()],
             child=str(self.written) if self.written else None,
             forked_at_step=self.forked_at,
+            workspace=self.workspace,
         )
         return dict(msgspec.to_builtins(report))

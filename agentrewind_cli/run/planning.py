@@ -1,6 +1,8 @@
 """Plans for recording and replaying. Nothing here imports the server, so that the program can start early."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -8,13 +10,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from agentrewind_cli.config.env_files import EnvFiles
-from agentrewind_cli.config.file import load_config
+from agentrewind_cli.config.file import Config, Isolation, find_config, load_config
 from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.engine.policies import Policy, Strict, Warn
 from agentrewind_cli.engine.redaction import Rules
 from agentrewind_cli.errors import RewindError, Say
 from agentrewind_cli.gateway.destination import Destination
-from agentrewind_cli.gateway.files import RunFiles, plain_copy
+from agentrewind_cli.gateway.files import RunFiles
 from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.gateway.routes import Routes, host_of
 from agentrewind_cli.gateway.source import Source, check_replayable, interception, live_routes
@@ -23,11 +25,12 @@ from agentrewind_cli.program import environment
 from agentrewind_cli.program.child import Program
 from agentrewind_cli.program.draw_folder import capture_for
 from agentrewind_cli.run import proxy_variables as proxy
+from agentrewind_cli.run.isolating import recording_files, rerun_files, track_rerun
 from agentrewind_cli.session.meta import Meta, Parent
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.folder import Store, check_id, new_id, relative_folder
 from agentrewind_cli.store.recorder import Recorder
-from agentrewind_cli.workspace.scratch.view import Isolation
+from agentrewind_cli.workspace.roots import is_home
 
 DriftMode = Literal["strict", "warn", "passthrough"]
 
@@ -42,6 +45,8 @@ class RecordOptions(Struct, kw_only=True):
     intercept: Sequence[str] = ()
     entropy: bool | None = None
     """None means yes, unless the recording that this one replaces has no draws."""
+    workspace: str | bool | None = None
+    """A folder, True for the usual one, or False for none. None leaves the choice to agentrewind.toml."""
 
 
 class ReplayOptions(Struct, kw_only=True):
@@ -52,7 +57,7 @@ class ReplayOptions(Struct, kw_only=True):
     upstreams: Mapping[str, str] = {}
     trust: bool = False
     isolation: Isolation | None = None
-    """None means the strongest level that works here."""
+    """None leaves the choice to agentrewind.toml, and then takes the strongest level that works here."""
 
 
 def plan_record(store: Store, program: Program, options: RecordOptions, say: Say, path: Path | None = None) -> Plan:
@@ -61,11 +66,16 @@ def plan_record(store: Store, program: Program, options: RecordOptions, say: Say
     preset, intercept = interception([*config.record.intercept, *options.intercept], program)
     if intercept:
         proxy.check_own_proxy(environ)
-    files = EnvFiles(program.folder, program.command)
+    env_files = EnvFiles(program.folder, program.command)
     routes = Routes(
-        registry, environ, options.upstreams, config.upstreams, env_files=files, follows_variables=preset is not None
+        registry,
+        environ,
+        options.upstreams,
+        config.upstreams,
+        env_files=env_files,
+        follows_variables=preset is not None,
     )
-    rules = secret_rules(options.redact, folder=program.folder, env_files=files, environ=environ, for_run=True)
+    rules = secret_rules(options.redact, folder=program.folder, env_files=env_files, environ=environ, for_run=True)
     path = path or store.path / (new_id() if options.id is None else check_id(options.id))
     names = [*config.record.env, *options.env]
     if wrong := [name for name in names if not name or "=" in name]:
@@ -74,9 +84,12 @@ def plan_record(store: Store, program: Program, options: RecordOptions, say: Say
     meta = Meta(tags=list(options.tags), env={name: environ.get(name) for name in names}, intercept=intercept)
     if options.entropy is not False and config.record.entropy and program.command:
         meta.entropy = capture_for(environ)
+    workspace = _workspace(options, config, program)
     store.prepare()
     recorder = _recorder(path, meta, program, rules, say, force=options.force)
     recorder.keep_patterns(options.redact)
+    with _discarding_on_failure(recorder):
+        files = recording_files(recorder, program, workspace, say, is_coding_agent=preset is not None)
     return Plan(
         mode="record",
         program=program,
@@ -87,20 +100,29 @@ def plan_record(store: Store, program: Program, options: RecordOptions, say: Say
         recorder=recorder,
         intercept=intercept,
         preset=preset,
+        files=files,
     )
 
 
-def plan_replay(session: Session, store: Store, program: Program, options: ReplayOptions, say: Say) -> Plan:
-    """A passthrough writes its fork into `store`."""
+def plan_replay(
+    session: Session, store: Store, program: Program, options: ReplayOptions, say: Say, *, is_test: bool = False
+) -> Plan:
+    """A passthrough writes its fork into `store`. A test always runs today's code, even for a coding agent."""
     from agentrewind_cli.engine.fork import Passthrough
 
     check_replayable(session)
     source = Source(session, program, say, trust=options.trust)
     source.check_providers()
+    routes = None
+    if options.drift == "passthrough":
+        source.check_patterns()
+        routes = live_routes(source, options.upstreams)
+        store.prepare()
+    files = rerun_files(source, options.isolation, tests_todays_code=is_test)
     policy = {"strict": Strict, "warn": Warn, "passthrough": Passthrough}[options.drift]
     plan = Plan(
         mode="replay",
-        program=program,
+        program=source.program,
         policy=policy(source.matcher, source.secret_rules()),
         registry=installed(),
         say=say,
@@ -109,14 +131,13 @@ def plan_replay(session: Session, store: Store, program: Program, options: Repla
         allow_hosts=[*source.config.replay.allow_hosts, *options.allow_hosts],
         intercept=source.intercept,
         preset=source.preset,
-        files=plain_copy(options.isolation, program),
+        files=files,
     )
-    if options.drift != "passthrough":
+    if routes is None:
         return plan
-    source.check_patterns()
-    routes = live_routes(source, options.upstreams)
-    store.prepare()
-    return replace(plan, mode="fork", routes=routes, recorder=child_recorder(store.path / new_id(), source, routes))
+    recorder = child_recorder(store.path / new_id(), source, routes)
+    track_rerun(files, source, recorder)
+    return replace(plan, mode="fork", routes=routes, recorder=recorder)
 
 
 def plan_fork(
@@ -177,6 +198,30 @@ def _recorder(path: Path, meta: Meta, program: Program, rules: Rules, say: Say, 
     variables = environment.secret_variables(program.environ)
     meta.secret_variables = sorted({*meta.secret_variables, *(variables.keys() & meta.env.keys())})
     return Recorder(path, meta, rules, installed(), say, folder=str(program.folder), variables=variables, force=force)
+
+
+def _workspace(options: RecordOptions, config: Config, program: Program) -> Path | Literal[False] | None:
+    """Returns the folder that the user chose, False for no workspace, or None for the usual one."""
+    chosen, base = options.workspace, program.folder
+    if chosen is None:
+        chosen, base = config.record.workspace, (find_config(program.folder) or base).parent
+    if isinstance(chosen, bool) or not program.command:
+        return None if chosen else False
+    folder = (base / os.path.expanduser(chosen)).resolve()
+    if not folder.is_dir():
+        raise RewindError(f"The workspace {folder} is not a folder.", "Name one that exists.")
+    if is_home(folder):
+        raise RewindError(f"{folder} cannot be a workspace, because it is no project.", "Name a folder inside it.")
+    return folder
+
+
+@contextlib.contextmanager
+def _discarding_on_failure(recorder: Recorder) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        recorder.discard()
+        raise
 
 
 def _moved_routes(source: Source, routes: Routes) -> dict[str, str]:

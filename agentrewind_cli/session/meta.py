@@ -8,6 +8,7 @@ import msgspec
 from msgspec import field
 
 from agentrewind_cli.session.events import JsonStruct
+from agentrewind_cli.session.journal import Workspace
 
 FORMAT = "agentrewind-session"
 FORMAT_VERSION = 1
@@ -102,6 +103,8 @@ class Meta(JsonStruct, kw_only=True):
     """The rows and columns of the terminal that the output went to."""
     entropy: Capture | None = None
     """This is None if automatic draws were not captured."""
+    workspace: Workspace | None = None
+    """This is None if the run took no snapshots."""
     upstreams: dict[str, str] = {}
     keyless: list[str] = []
     """The routes whose upstreams did not get the user's own key."""

@@ -33,6 +33,7 @@ from agentrewind_cli.store.folder import (
     is_session,
     relative_folder,
 )
+from agentrewind_cli.store.journal import JOURNAL_FILE
 from agentrewind_cli.store.reader import EVENTS_FILE, META_FILE, StoredSession
 from agentrewind_cli.store.remote import address_of
 from agentrewind_cli.store.replacing import drafting, put_in_place
@@ -69,11 +70,15 @@ def pack(session: StoredSession, out: IO[bytes], annotations: bytes = b"") -> No
     contents: dict[str, bytes | Path] = {META_FILE: amended_meta(session.path, **_FOREIGN)}
     if annotations:
         contents[ANNOTATIONS_FILE] = annotations
-    for path in (session.path / EVENTS_FILE, *sorted((session.path / "blobs").glob("*"))):
+    for path in (
+        session.path / EVENTS_FILE,
+        *session.path.glob(JOURNAL_FILE),
+        *sorted((session.path / "blobs").glob("*")),
+    ):
         name = path.relative_to(session.path).as_posix()
         if not _belongs(name):
             continue
-        if path.is_symlink() or (name != EVENTS_FILE and path.parent.is_symlink()):
+        if path.is_symlink() or ("/" in name and path.parent.is_symlink()):
             raise DamagedSession(str(path), None, "the file is a link")
         contents[name] = path
     files = {name: _measure(content) for name, content in contents.items()}
@@ -241,7 +246,9 @@ def _read_manifest(stream: IO[bytes], member: tarfile.TarInfo | None, max_size: 
 
 def _belongs(name: str) -> bool:
     folder, _, blob = name.partition("/")
-    return name in (META_FILE, EVENTS_FILE, ANNOTATIONS_FILE) or (folder == "blobs" and bool(BLOB_NAME.fullmatch(blob)))
+    return name in (META_FILE, EVENTS_FILE, ANNOTATIONS_FILE, JOURNAL_FILE) or (
+        folder == "blobs" and bool(BLOB_NAME.fullmatch(blob))
+    )
 
 
 def mark_foreign(meta: Path) -> None:

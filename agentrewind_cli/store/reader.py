@@ -19,6 +19,7 @@ from agentrewind_cli.session.migrations import KNOWN_REQUIREMENTS, check_version
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.blobs import read_blob
 from agentrewind_cli.store.files import LineTooLong, lines_of, open_text, read_small
+from agentrewind_cli.store.journal import JOURNAL_FILE
 from agentrewind_cli.store.piece_reader import PieceReader
 
 META_FILE = "meta.json"
@@ -30,8 +31,8 @@ _USUAL_META_SIZE = 64 << 10
 
 
 def stored_blocks(session: Path) -> Iterator[bytes]:
-    """A session's events and blobs as they are on disk. Blocks overlap, so that a word is whole in one of them."""
-    for path in filter(Path.is_file, (session / EVENTS_FILE, *session.glob("blobs/*"))):
+    """A session's events, journal and blobs as they are on disk. Blocks overlap, so that a word is whole in one."""
+    for path in filter(Path.is_file, (session / EVENTS_FILE, session / JOURNAL_FILE, *session.glob("blobs/*"))):
         with path.open("rb") as file:
             block = b""
             while fresh := file.read(1 << 20):

@@ -20,8 +20,11 @@ from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.errors import RewindError, Say, explain
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import Entropy, Event, HttpCall, Request, ToolCall
+from agentrewind_cli.session.journal import JournalEntry, PathChange, Workspace
 from agentrewind_cli.session.meta import Meta
+from agentrewind_cli.session.placeholders import restore_value
 from agentrewind_cli.store import command_paths
+from agentrewind_cli.store.journal import append_to_journal, read_journal, write_journal
 from agentrewind_cli.store.pacing import Paced
 from agentrewind_cli.store.reader import StoredSession, stored_blocks
 from agentrewind_cli.store.vault import Vault, VaultLocked, seal, state_folder
@@ -50,6 +53,7 @@ class Recorder:
         self._registry = registry
         self._say = say
         self._folder = folder
+        self._seen_folder = self._seen_root = folder
         self._clear = meta
         self.unused_variables = {name: value for name, value in variables.items() if name not in meta.secret_variables}
         """The program's secret variables that it has not read so far. The session does not list their names."""
@@ -113,6 +117,22 @@ class Recorder:
                 self.meta.env_files = [*self.meta.env_files, short]
                 self._writer.save_meta()
 
+    def runs_in(self, folder: str, root: str) -> None:
+        """Notes the program's folder and its workspace, as the program sees them."""
+        self._seen_folder, self._seen_root = folder, root if Path(folder).is_relative_to(root) else folder
+
+    def keep_workspace(self, workspace: Workspace) -> None:
+        with self._writing():
+            self.meta.workspace = workspace
+            self._writer.save_meta()
+
+    def add_to_journal(self, entry: JournalEntry) -> None:
+        if not self.failure:
+            with self._writing():
+                redacted = self._redacted_entry(entry)
+                self._save_secrets()
+                append_to_journal(self.draft, redacted)
+
     def name_variables(self, names: Iterable[str]) -> None:
         """Notes that the program has read these variables."""
         with self._writing():
@@ -144,8 +164,8 @@ class Recorder:
     def keep_stdout(self, data: bytes, *, truncated: bool) -> None:
         with self._writing():
             self.meta.stdout, self.meta.stdout_truncated = self._add_blob(data), truncated
-            if self._folder and as_bytes(self._folder) in data:  # A replay elsewhere prints its own folder there.
-                self.meta.project = self.redactor.value(self._folder)
+            if self._folder and as_bytes(self._seen_root) in data:  # A replay elsewhere prints its own folder there.
+                self.meta.project = self.redactor.value(self._seen_folder)
 
     def finish(self, exit_status: int | None) -> None:
         self._sweeps.stop()
@@ -189,6 +209,13 @@ class Recorder:
             self._uuid_draws.append(redacted)
             return uuids.hidden(redacted, self.redactor.withheld, {})
         return redacted
+
+    def _redacted_entry(self, entry: JournalEntry) -> JournalEntry:
+        def redacted(changes: list[PathChange]) -> list[PathChange]:
+            paths = self.redactor.value([restore_value(change.path, self._secrets) for change in changes])
+            return [replace(change, path=path) for change, path in zip(changes, paths, strict=True)]
+
+        return replace(entry, changes=redacted(entry.changes), outside=redacted(entry.outside))
 
     def _show_uuids(self) -> None:
         """Stores in clear the UUIDs that the traffic shows anyway. A replay without the vault needs them."""
@@ -241,8 +268,10 @@ class Recorder:
             codec = codec_of(event, self._registry) if isinstance(event, HttpCall) else None
             events.append(self._redacted(clear.served(event, codec, whole=True), codec))
         self.meta.stdin = self.meta.stdin and self._add_blob(clear.data(stored.blob(self.meta.stdin)))
+        journal = list(map(self._redacted_entry, read_journal(self.draft)))
         self._save_secrets(stale=True)
         self._writer.rewrite(events)
+        write_journal(self.draft, journal)
 
     def _redact_meta(self) -> bool:
         """Redacts the metadata, and returns whether it changed. The command may hold a newly learned secret."""
@@ -274,8 +303,8 @@ class Recorder:
         new.
         """
         meta, before = self.meta, (self.meta.project, self.meta.home)
-        if self._folder and not meta.project and self._names_folder(event, self._folder):
-            meta.project = self.redactor.value(self._folder)
+        if self._folder and not meta.project and self._names_folder(event, self._seen_root):
+            meta.project = self.redactor.value(self._seen_folder)
         if not meta.home and any(meta.command[word][start] == "~" for word, start, _ in meta.command_paths):
             meta.home = home if self._names_folder(event, home := command_paths.home_folder()) else ""
         return before != (meta.project, meta.home)
@@ -283,5 +312,6 @@ class Recorder:
     def _names_folder(self, event: Event, folder: str) -> bool:
         name = jsonio.dumps(folder)[1:-1]
         if isinstance(event, HttpCall):
-            return event.request is not None and name in self.redactor.unseen(event.request.body)
+            is_in_answer = event.response is not None and name in event.response.body.data
+            return is_in_answer or (event.request is not None and name in self.redactor.unseen(event.request.body))
         return isinstance(event, ToolCall) and name in jsonio.dumps([event.args, event.result])

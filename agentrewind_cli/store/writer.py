@@ -21,6 +21,7 @@ from agentrewind_cli.session.limits import MAX_LINE_SIZE, TooLarge
 from agentrewind_cli.session.meta import FORMAT, FORMAT_VERSION, SHORT_PATHS, Meta, iso_time
 from agentrewind_cli.store.blobs import write_blob
 from agentrewind_cli.store.files import replace_file
+from agentrewind_cli.store.locks import lock
 from agentrewind_cli.store.piece_writer import PieceWriter
 from agentrewind_cli.store.reader import EVENTS_FILE, META_FILE
 from agentrewind_cli.store.replacing import is_failed_attempt
@@ -45,7 +46,7 @@ def is_being_written(session: Path) -> bool:
     """Whether a recorder is writing the session now, and has not crashed. Always False on Windows."""
     try:
         with (session / EVENTS_FILE).open("rb") as file:
-            return not _lock(file.fileno(), exclusive=False)
+            return not lock(file.fileno(), exclusive=False, waits=False)
     except OSError:
         return False
 
@@ -132,7 +133,7 @@ class SessionWriter:
 
     def _open_events(self) -> None:
         self._events = (self.path / EVENTS_FILE).open("ab", buffering=0)
-        _lock(self._events.fileno(), exclusive=True)
+        lock(self._events.fileno(), exclusive=True, waits=True)
 
     def _record(self, event: Event) -> dict[str, Any]:
         reply_body = event.response.body if isinstance(event, HttpCall) and event.response else None
@@ -161,16 +162,3 @@ def _check_free(path: Path, replace: bool, own_draft: Path | None = None) -> Non
     drafts = path.parent.glob(f".new-{glob.escape(path.name)}-{'[0-9a-f]' * 16}")
     if any(is_being_written(each) for each in (path, *drafts) if each != own_draft):
         raise RewindError(f"The session {path.name} is being recorded now.", "Wait, or choose another --id.")
-
-
-def _lock(descriptor: int, *, exclusive: bool) -> bool:
-    if sys.platform != "win32":
-        import fcntl
-
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return False
-        except OSError:
-            pass  # Some file systems have no locks.
-    return True

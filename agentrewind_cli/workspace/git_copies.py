@@ -1,15 +1,14 @@
 """The copies of a project's files that git holds. Git is only ever asked to read."""
 
-import io
 import os
 import re
 import stat
-import subprocess
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from agentrewind_cli.workspace.content import Content, EarlierCopy, Version
+from agentrewind_cli.workspace.git import read_blobs, run_git
 
 INDEX = "index"
 HEAD = "HEAD"
@@ -108,10 +107,7 @@ class GitCopies:
         if paths := {path for path, _ in entries} - self._attributes.keys():
             self._read_attributes(paths)
         if blobs := {blob for _, blob in entries} - self._blobs.keys():
-            stream = io.BytesIO(self._run("cat-file", "--batch", stdin="\n".join(blobs).encode()) or b"")
-            while header := stream.readline().split():
-                if header[1] == b"blob":
-                    self._blobs[header[0].decode()] = stream.read(int(header[2]) + 1)[:-1]
+            self._blobs |= read_blobs(self._root, blobs)
 
     def _entries(self, path: str, commit: str | None) -> list[tuple[str, tuple[int, str]]]:
         revisions = [INDEX, HEAD, *([commit] if commit else [])]
@@ -162,14 +158,7 @@ class GitCopies:
         return [(fields.split(), path) for fields, _, path in rows]
 
     def _run(self, *args: str, stdin: bytes = b"") -> bytes | None:
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-        environment |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"}
-        command = ["git", "-C", str(self._root), "-c", "core.fsmonitor=false", *args]
-        try:
-            done = subprocess.run(command, input=stdin, capture_output=True, env=environment, check=False)
-        except OSError:
-            return None
-        return None if done.returncode else done.stdout
+        return run_git(self._root, *args, stdin=stdin)
 
 
 def name_of(revision: str) -> str:

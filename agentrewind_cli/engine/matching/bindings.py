@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from agentrewind_cli.engine.interfaces import Codec
+from agentrewind_cli.engine.matching.masks import folder_pattern
 from agentrewind_cli.engine.matching.secrets import DUMMY_PREFIX
 from agentrewind_cli.engine.matching.unify import SECRET, ValuePair
 from agentrewind_cli.engine.reading import join_frames
@@ -22,11 +23,13 @@ from agentrewind_cli.session.placeholders import OPENING, PLACEHOLDER, placehold
 
 
 class Bindings:
-    def __init__(self, vault: Mapping[str, str]) -> None:
+    def __init__(self, vault: Mapping[str, str], folders: Mapping[str, str] = {}) -> None:
+        """`folders` has the twins of folders. They are known from the start, so they hold even after a drift."""
         self.vault = vault
         self._twins: dict[tuple[bool, str], str] = {}
         self._originals: dict[tuple[bool, str], str] = {}
-        self._changed = _ChangedValues()
+        self._folders = {new: new for new in folders.values()} | dict(folders)
+        self._changed = _ChangedValues(self._folders)
         self.unfilled: set[str] = set()
         """The numbers of the secrets that were served as placeholders."""
         self.stand_ins = 0
@@ -39,6 +42,10 @@ class Bindings:
         originals: dict[tuple[bool, str], str] = {}
         for pair in pairs:
             is_secret = pair.kind == SECRET
+            if pair.kind == "cwd":  # A program in a copy may still name the real folder, if that is in its code.
+                if self._folders.get(pair.recorded) != self._folders.get(pair.live):
+                    return None
+                continue
             if is_secret and pair.live in (self.vault.get(pair.recorded), placeholder(pair.recorded)):
                 continue  # The program sent the secret itself, or the placeholder that it was served.
             old, new = (is_secret, pair.recorded), (is_secret, pair.live)
@@ -132,15 +139,19 @@ class Bindings:
 class _ChangedValues:
     """Finds the recorded masked values that are bound to a different live value."""
 
-    def __init__(self) -> None:
-        self.twins: dict[str, str] = {}
+    def __init__(self, folders: Mapping[str, str]) -> None:
+        self.twins = {old: new for old, new in folders.items() if old != new}
+        self._folders = folders
+        self._folder_pattern = folder_pattern(folders) if self.twins else None
 
     def clues(self, source: str) -> list[int] | None:
         return None if any(steady_part(value) in source for value in self.twins) else []
 
     def spans(self, text: str, name: str) -> Iterator[SecretSpan]:
+        for found in self._folder_pattern.finditer(text) if self._folder_pattern else ():
+            yield SecretSpan(*found.span(), "")
         for value in self.twins:
-            if value in text:
+            if value in text and value not in self._folders:
                 whole_word = rf"(?<![A-Za-z0-9]){re.escape(value)}(?![A-Za-z0-9])"
                 yield from (SecretSpan(*found.span(), "") for found in re.finditer(whole_word, text))
 

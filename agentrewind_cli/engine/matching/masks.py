@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from agentrewind_cli.engine.interfaces import Noise
@@ -124,7 +124,9 @@ def _is_unix_time(number: str, before: str) -> bool:
 
 
 def _pattern(name: str, folders: Sequence[str]) -> re.Pattern[str] | None:
-    if name != "cwd":
-        return compile_pattern(NAMED_MASKS.get(name, name))
+    return folder_pattern(folders) if name == "cwd" else compile_pattern(NAMED_MASKS.get(name, name))
+
+
+def folder_pattern(folders: Iterable[str]) -> re.Pattern[str] | None:
     named = sorted((folder for folder in set(folders) if len(folder) > 1), key=len, reverse=True)
     return re.compile(f"(?<![\\w.])(?:{'|'.join(map(re.escape, named))})(?![\\w-]|\\.\\w)") if named else None

@@ -49,19 +49,20 @@ class Matcher:
         *,
         noise: Noise,
         vault: Mapping[str, str],
-        folder: str = "",
+        folders: Mapping[str, str] = {},
         rules: Callable[[], Rules] = Rules,
     ) -> None:
+        """`folders` maps each folder that the recording may name to the place where the program finds it now."""
         self.events = events
         self.registry = registry
-        self.folders = (meta.project, folder)
-        if meta.project and folder and meta.project != folder:
+        self.folders = [*folders, *folders.values()]
+        if any(old != new for old, new in folders.items()):
             noise += Noise(masks=("cwd",))
         self.shapes = Shapes(registry, noise, self.folders, recorded=events, imported=bool(meta.source))
         self.unifier = Unifier(Secrets(vault, meta.redaction, rules))
         self.forgiven: Counter[str] = Counter()
         """By rule, the served calls that differed from the recorded ones."""
-        self.bindings = Bindings(vault)
+        self.bindings = Bindings(vault, folders)
         self.unused: OrderedDict[int, Event] = OrderedDict((e.began, e) for e in events if is_askable(e))
         self._has_masks = bool(noise.masks)
         self._by_key: dict[object, OrderedDict[int, Event]] | None = None

@@ -21,12 +21,13 @@ from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.explore.fork.point import locate, model_call_from
 from agentrewind_cli.explore.fork.report import ChildSteps, ForkReport, Overridden, Planned, live_spend
 from agentrewind_cli.gateway.destination import Destination
-from agentrewind_cli.gateway.files import plain_copy
+from agentrewind_cli.gateway.files import RunFiles
 from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.gateway.routes import Routes
 from agentrewind_cli.gateway.source import Source, check_replayable, live_routes
 from agentrewind_cli.installed import installed
 from agentrewind_cli.program.child import Program, Streams
+from agentrewind_cli.run.isolating import inherited_entry, journal_of, rerun_files, track_rerun
 from agentrewind_cli.run.launch import ActiveRun
 from agentrewind_cli.run.outcome import RunOutcome
 from agentrewind_cli.run.planning import child_recorder, plan_fork
@@ -150,10 +151,12 @@ class Forking:
             raise RewindError(f"--force replaces only another fork, which {path.name} is not.", "Choose another --id.")
         options = self.options
         facts = {FORK_KEY: {"changes": msgspec.to_builtins(self.changes), "ran": self.runs}, **(extra or {})}
+        files = rerun_files(self.source, options.isolation) if self.runs else RunFiles()
         recorder = child_recorder(path, self.source, self.routes, step=self.chosen.event.step, force=force, extra=facts)
         if self.target and options.live.api_key_env:
             recorder.redactor.rules.learn(self.target.key, f"env:{self.target.key_variable}")
         if self.runs:
+            track_rerun(files, self.source, recorder)
             matcher, edit = self.source.matcher, self.chosen.edit
             policy = Fork(matcher, self.secret_rules(), self.point, self.changes, edit, options.tool_miss)
             outcome = runner(
@@ -164,7 +167,7 @@ class Forking:
                     self.routes,
                     self.destination,
                     options.allow_hosts,
-                    plain_copy(options.isolation, self.source.program),
+                    files,
                 )
             )
         else:
@@ -175,6 +178,7 @@ class Forking:
         report = self._report()
         report.ok = not (outcome.drifts or outcome.failure)
         report.child_exit, report.drifts, report.error = outcome.child_exit, outcome.drifts, outcome.failure
+        report.workspace = outcome.workspace
         report.diverged_at_step = outcome.drifts[0].step if outcome.drifts else None
         rows = list(timeline(StoredSession(outcome.written), installed())) if outcome.written else []
         report.tokens_spent, report.trace = live_spend(rows), ChildSteps.of(rows)
@@ -208,6 +212,11 @@ class Forking:
         recorder.append(replace(answered, began=tick, ended=tick + 1), codec)
         if not (route := self.target.route).is_default:
             recorder.keep_upstream(route.name, route.upstream, is_keyless=route.is_keyless)
+        if workspace := self.session.meta.workspace:
+            journal = journal_of(self.source)
+            recorder.keep_workspace(replace(workspace, in_copy=True))
+            for entry in (inherited_entry(journal), *(each for each in journal if each.call in range(step.began))):
+                recorder.add_to_journal(entry)
         recorder.meta.replayable = self.session.meta.replayable
         recorder.finish(None)
         put_in_place(recorder.draft, recorder.path)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from msgspec import Struct, field
 
+from agentrewind_cli.config.file import Isolation
 from agentrewind_cli.engine.fork import ToolMiss
 from agentrewind_cli.engine.fork_changes import Injection
 from agentrewind_cli.explore.fork.live import LiveOptions
 from agentrewind_cli.session.events import Reply
-from agentrewind_cli.workspace.scratch.view import Isolation
 
 
 class ForkOptions(Struct, kw_only=True, frozen=True):

@@ -21,6 +21,7 @@ from agentrewind_cli.installed import installed
 from agentrewind_cli.session.events import Event, JsonStruct, ModelCall, Request
 from agentrewind_cli.session.meta import ADOPT_KEY, Adoption, iso_time
 from agentrewind_cli.store.folder import Store, check_id, is_session, relative_folder
+from agentrewind_cli.store.journal import read_journal, write_journal
 from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.store.replacing import drafting, put_in_place
 from agentrewind_cli.store.selectors import LATEST, SessionFinder
@@ -168,6 +169,7 @@ def _write(
             writer.append(event)
         for name in filter(None, (meta.stdin, meta.stdout)):
             writer.add_blob(child.blob(name))
+        write_journal(draft, read_journal(child.path))
         writer.finish()
         if keeps_vault and (child.path / VAULT_FILE).is_file():
             shutil.copy(child.path / VAULT_FILE, draft)

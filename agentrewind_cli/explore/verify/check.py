@@ -13,6 +13,7 @@ from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.engine.redaction import shown
 from agentrewind_cli.errors import RewindError
+from agentrewind_cli.gateway.files import WorkspaceReport
 from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.installed import installed
 from agentrewind_cli.program.child import Program
@@ -43,6 +44,7 @@ class VerifyResult(Struct, kw_only=True, rename="camel"):
     """Counts the secrets that the program got as placeholders, because the vault was missing."""
     stand_in_uuids: int = 0
     stdout_matches: bool | None = None
+    workspace: WorkspaceReport | None = None
     adopt: list[Adoption] = []
     """If a promoted case drifted, this lists what the program must send to pass it."""
 
@@ -96,7 +98,7 @@ def _replayed(session: StoredSession, program: Program, job: VerifyJob, result: 
         more = f" (and {len(problems) - 1} more)" if len(problems) > 1 else ""
         return replace(result, reason=f"invalid: {problems[0]}{more}")
     said: list[str] = []
-    plan = plan_replay(session, Store(session.path.parent), program, job.replay, said.append)
+    plan = plan_replay(session, Store(session.path.parent), program, job.replay, said.append, is_test=True)
     if job.agent:
         outcome, stderr = job.agent(plan), ""
     else:  # Many programs print other text to a terminal than to a pipe.
@@ -110,6 +112,7 @@ def _replayed(session: StoredSession, program: Program, job: VerifyJob, result: 
         placeholders=outcome.placeholders,
         stand_in_uuids=outcome.stand_in_uuids,
         stdout_matches=outcome.stdout_matches,
+        workspace=outcome.workspace,
     )
     if not (reason := _fault(outcome, job)):
         return result

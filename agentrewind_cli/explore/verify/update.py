@@ -12,6 +12,7 @@ from agentrewind_cli.explore.verify.check import VerifyJob, VerifyResult
 from agentrewind_cli.gateway.source import Source, live_routes
 from agentrewind_cli.program import environment
 from agentrewind_cli.run.carried_options import carried_options, kept_streams
+from agentrewind_cli.run.isolating import rerun_files, track_rerun
 from agentrewind_cli.run.outcome import RunOutcome
 from agentrewind_cli.run.planning import RecordOptions, plan_record
 from agentrewind_cli.run.rerun import program_for
@@ -62,7 +63,14 @@ def updated(
             raise RewindError(f"it would become a copy of {rival.id}, which is another case.", fix)
         outcome, output = _record_again(session, job, say)
         if not (obstacle := outcome.not_replaced):
-            done = VerifyResult(id=failed.id, path=failed.path, ok=True, updated=True, child_exit=outcome.child_exit)
+            done = VerifyResult(
+                id=failed.id,
+                path=failed.path,
+                ok=True,
+                updated=True,
+                child_exit=outcome.child_exit,
+                workspace=outcome.workspace,
+            )
             return replace(done, seconds=failed.seconds, drifts=failed.drifts)
         if outcome.written:  # Delete the failed recording. The result already describes its error.
             shutil.rmtree(outcome.written)
@@ -81,10 +89,16 @@ def _record_again(session: StoredSession, job: VerifyJob, say: Say) -> tuple[Run
     program = program_for(session, job.command, trust=job.replay.trust)
     source = Source(session, program, say, trust=True)
     program.environ = environment.applied(program.environ, source.restored)
-    options = RecordOptions(force=True, env=list(meta.env), redact=job.redact, intercept=meta.intercept)
+    options = RecordOptions(
+        force=True, env=list(meta.env), redact=job.redact, intercept=meta.intercept, workspace=False
+    )
     options = carried_options(options, session, program.folder, lambda message: None)
     routes = live_routes(source, job.replay.upstreams)
-    plan = replace(plan_record(Store(session.path.parent), program, options, say, path=session.path), routes=routes)
+    files = rerun_files(source, job.replay.isolation, tests_todays_code=True)
+    plan = plan_record(Store(session.path.parent), source.program, options, say, path=session.path)
+    assert plan.recorder
+    track_rerun(files, source, plan.recorder)
+    plan = replace(plan, routes=routes, files=files)
     budget = Budget(calls=job.max_calls or usual_max_calls(source.events))
     plan.policy.allowance = Allowance(budget, plan.registry)
     outcome, stderr = run_quietly(

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Sequence
 from itertools import compress
 from pathlib import Path
 from typing import cast
@@ -83,12 +84,13 @@ class Tools:
         recorded = self._adopt(call, served)
         if not message.streams:
             try:
-                return await self._finish(call, recorded)
+                return await self._finish(call, recorded, served.inside)
             finally:
                 self._run.end(call)
                 self._run.order.finish(recorded)
         if recorded.stream is None or (served.provenance == "stub" and not recorded.stream):  # A fork's own result.
             call.stream, call.result = [] if call.result is None else [call.result], None
+        self._run.plan.files.put_what_was_written([recorded, *served.inside])
         # The program reads a stream at its own pace, or drops it, so no other call waits for this one.
         self._run.end(call)
         self._run.order.finish(recorded)
@@ -140,7 +142,7 @@ class Tools:
         if not cwd or not os.path.isabs(cwd):
             return cwd
         try:
-            relative = os.path.relpath(cwd, self._run.plan.program.folder.resolve())
+            relative = os.path.relpath(self._run.plan.files.real(cwd), self._run.plan.program.folder.resolve())
         except ValueError:  # Another drive.
             return cwd
         return None if relative == "." else Path(relative).as_posix()
@@ -163,13 +165,14 @@ class Tools:
         self._run.begin(event)
         self._run.end(event, codec_of(event, self._run.plan.registry) if isinstance(event, HttpCall) else None)
 
-    async def _finish(self, call: ToolCall, recorded: ToolCall) -> ReturnInstruction:
+    async def _finish(self, call: ToolCall, recorded: ToolCall, inside: Sequence[Event] = ()) -> ReturnInstruction:
         run = self._run
         if recorded.outcome == "unknown":
             raise Refused("drift", (await await_hang_up(run, recorded)).message)
         if run.plan.speed:
             await asyncio.sleep(((recorded.duration_ms or 0) / run.plan.speed - elapsed_ms(call)) / 1000)
         await run.order.turn_of(recorded)
+        run.plan.files.put_what_was_written([recorded, *inside])
         answer = ReturnInstruction(result=call.result, error=call.error, stream=call.stream, provenance=call.provenance)
         return replace(answer, effects=call.extra.get(OBJECT))
 

@@ -1,11 +1,8 @@
-"""How strongly a re-run is kept apart from the user's files, and which files a sandbox shows it."""
+"""Which files a sandbox shows to a re-run."""
 
 from pathlib import Path
-from typing import Literal
 
 from msgspec import Struct
-
-Isolation = Literal["sandbox", "copy", "none"]
 
 
 class FileView(Struct, kw_only=True):

@@ -1,0 +1,237 @@
+"""Chooses where a run's program works: the real folder with snapshots, or a scratch copy at some level of isolation."""
+
+import contextlib
+import os
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from msgspec.structs import replace
+
+from agentrewind_cli.config.file import Isolation, load_config
+from agentrewind_cli.errors import RewindError, Say
+from agentrewind_cli.gateway.files import RunFiles
+from agentrewind_cli.gateway.source import Source
+from agentrewind_cli.program.child import Program
+from agentrewind_cli.program.sandbox.probe import has_overlays, why_no_sandbox
+from agentrewind_cli.session.journal import JournalEntry, net_changes
+from agentrewind_cli.session.model import Session
+from agentrewind_cli.session.placeholders import restore_value
+from agentrewind_cli.store.folder import Store
+from agentrewind_cli.store.journal import read_journal
+from agentrewind_cli.store.reader import StoredSession
+from agentrewind_cli.store.recorder import Recorder
+from agentrewind_cli.workspace import roots
+from agentrewind_cli.workspace.listing import FolderTooLarge
+from agentrewind_cli.workspace.scratch.view import FileView
+
+if TYPE_CHECKING:
+    from agentrewind_cli.workspace.scratch.copying import Mounts, Past, ScratchCopy
+    from agentrewind_cli.workspace.scratch.rewinding import WasLeft
+
+_WAYS_OUT = "Record it with --workspace DIR to name the folder that it works in, or pass --isolation none."
+_MOST_NAMED = 5
+
+
+def choose_isolation(asked: Isolation | None, folder: Path) -> Isolation:
+    """Returns the level of a flag or of agentrewind.toml, which never weakens, or else the strongest that works."""
+    level = asked or load_config(folder, Path.cwd()).replay.isolation
+    if level not in (None, "sandbox"):
+        return level
+    if (reason := why_no_sandbox()) and level:
+        raise RewindError(f"No sandbox can run here. {reason}", "Or choose --isolation copy.")
+    return "copy" if reason else "sandbox"
+
+
+def recording_files(
+    recorder: Recorder, program: Program, workspace: Path | Literal[False] | None, say: Say, *, is_coding_agent: bool
+) -> RunFiles:
+    """Takes the first snapshot of a recording in the real folder. `workspace` is the user's choice, if there is one."""
+    files = RunFiles()
+    if program.command and workspace is not False:
+        from agentrewind_cli.workspace.tracking import start_tracking
+
+        candidates = [workspace] if workspace else roots.usual_roots(program.folder)
+        if tracker := start_tracking(
+            recorder, candidates, program.folder, program.environ, say, is_chosen=bool(workspace)
+        ):
+            has_shims = recorder.meta.entropy is not None
+            files.track(tracker, program, every_step=is_coding_agent or bool(workspace), has_shims=has_shims)
+    return files
+
+
+def rerun_files(source: Source, asked: Isolation | None, *, tests_todays_code: bool = False) -> RunFiles:
+    """Makes the scratch copy in which the source's program runs again, and tells the source where that is."""
+    program = source.program
+    if not program.command:
+        if asked not in (None, "none"):
+            raise RewindError("--isolation needs a command that agentrewind starts.", "Leave it out.")
+        return RunFiles()
+    level = choose_isolation(asked, program.folder)
+    if level == "none":
+        return RunFiles(level)
+    session, workspace = source.session, source.session.meta.workspace
+    past = _past(source, tests_todays_code=tests_todays_code)
+    candidates = _roots(session, program.folder)
+    copy = _first_copy(candidates, past, source, level)
+    if copy is None:
+        is_asked = bool(asked or source.config.replay.isolation)
+        return _without_a_copy(source, level, candidates[-1] if candidates else program.folder, is_asked=is_asked)
+    _say_what_is_missing(copy, source)
+    if workspace and workspace.packed and workspace.folder and Path(copy.root) == program.folder.resolve():
+        source.program = replace(program, folder=program.folder / workspace.folder)
+    files = RunFiles(level, copy, past.journal)
+    source.run_at(_moved_folders(source, files))
+    return files
+
+
+def track_rerun(files: RunFiles, source: Source, recorder: Recorder) -> None:
+    """Gives the session that a re-run writes its own snapshots, and what it needs of its source's journal."""
+    from agentrewind_cli.workspace.snapshots.database import SnapshotError
+    from agentrewind_cli.workspace.tracking import Tracker, start_tracking
+
+    program, copy = source.program, files.copy
+    tracker = None
+    if copy:
+        recorder.runs_in(files.place_of(program.folder), files.place_of(Path(copy.root)))
+        borrowed = [copy.path + path.removeprefix(copy.root) for path in copy.not_copied]
+        try:
+            tracker = Tracker(
+                recorder, Path(copy.path), program.environ, source.say, borrowed, real_root=Path(copy.root)
+            )
+        except (FolderTooLarge, SnapshotError) as error:
+            source.say(f"The new session has no snapshots. {error}".rstrip())
+        else:
+            recorder.keep_workspace(
+                replace(roots.described(Path(copy.root), program.folder, tracker.start), in_copy=True)
+            )
+            tracker.inherit(inherited_entry(list(files.journal)))
+    elif files.isolation == "none" and source.session.meta.workspace:
+        candidates = _roots(source.session, program.folder)
+        tracker = start_tracking(recorder, candidates, program.folder, program.environ, source.say, is_chosen=False)
+    if tracker:
+        files.track(tracker, program, every_step=source.preset is not None, has_shims=recorder.meta.entropy is not None)
+
+
+def inherited_entry(journal: list[JournalEntry]) -> JournalEntry:
+    """The real folder still has what the source's run left. So a re-run of its fork must undo that too."""
+    changes = net_changes(change for entry in journal for change in entry.changes)
+    outside = net_changes(change for entry in journal for change in entry.outside)
+    return JournalEntry(inherited=True, changes=changes, outside=outside)
+
+
+def journal_of(source: Source) -> list[JournalEntry]:
+    session = source.session
+    journal = read_journal(session.path) if session.meta.workspace else []
+    for change in (change for entry in journal for change in (*entry.changes, *entry.outside)):
+        change.path = restore_value(change.path, source.vault) if not session.meta.foreign else change.path
+    return journal
+
+
+def _past(source: Source, *, tests_todays_code: bool) -> "Past":
+    from agentrewind_cli.workspace.scratch.copying import Past
+
+    session, workspace = source.session, source.session.meta.workspace
+    if workspace is None:
+        return Past()
+    journal = journal_of(source)
+    if not source.is_trusted:  # A stranger's files may be code, which the user's own command would then run.
+        if journal or workspace.packed:
+            source.say(f"The files of {session.id} are not put back, because it is not your own. --trust does that.")
+        return Past()
+    is_whole = source.preset is not None and not tests_todays_code and not workspace.packed
+    return Past(
+        journal=journal,
+        was_left=_was_left(session.path.parent, journal),
+        whole_snapshot=workspace.start if is_whole else "",
+        filling_snapshot=workspace.start if workspace.packed else "",
+    )
+
+
+def _was_left(store: Path, own: list[JournalEntry]) -> "WasLeft":
+    @cache
+    def left() -> set[tuple[str, str | None]]:
+        entries = list(own)
+        for path in Store(store).session_paths():
+            with contextlib.suppress(RewindError, OSError):
+                entries += read_journal(path)
+        return {
+            (change.path, change.after.id if change.after else None) for entry in entries for change in entry.changes
+        }
+
+    return lambda path, id: (path, id) in left()
+
+
+def _roots(session: Session, folder: Path) -> list[Path]:
+    """The folders that may be copied for a run in `folder`. The session's own workspace comes first."""
+    workspace, folder = session.meta.workspace, folder.resolve()
+    own = None
+    if workspace and isinstance(session, StoredSession) and not session.meta.foreign:
+        recorded = roots.root_of(workspace, session.folder)
+        if recorded.is_dir() and (folder == session.folder.resolve() or folder.is_relative_to(recorded)):
+            own = recorded
+    if workspace and own is None:
+        own = folder if workspace.folder == "." else roots.root_above(workspace, folder)
+    candidates = dict.fromkeys([own, *roots.usual_roots(folder)])
+    return [root for root in candidates if root and not roots.is_home(root)]
+
+
+def _first_copy(candidates: list[Path], past: "Past", source: Source, level: Isolation) -> "ScratchCopy | None":
+    from agentrewind_cli.workspace.scratch.copying import Past, ScratchCopy
+
+    mounts: Mounts = "none"
+    if level == "sandbox":
+        mounts = "overlays" if has_overlays() else "plain"
+    session, environ = source.session, source.program.environ
+    for root in candidates:
+        with contextlib.suppress(FolderTooLarge):
+            return ScratchCopy(root, past, roots.own_paths(session.path, root, environ), mounts)
+        if past.journal:
+            source.say(f"{root} is too large to copy, so the files of {session.id} are not put back.")
+            past = Past()
+    return None
+
+
+def _without_a_copy(source: Source, level: Isolation, folder: Path, *, is_asked: bool) -> RunFiles:
+    from agentrewind_cli.run.rerun import unwrapped_tools
+
+    folder = folder.resolve()
+    reason = f"{folder} is {'the home folder' if roots.is_home(folder) else 'too large'}, so it is not copied."
+    if level == "sandbox":
+        files = RunFiles(level)
+        files.view = FileView(borrowed=[] if folder == folder.parent else [folder])
+        return files
+    if is_asked:
+        raise RewindError(reason, _WAYS_OUT)
+    if names := unwrapped_tools(source.session).names:
+        raise RewindError(f"{reason} These tools would run again in it: {', '.join(names[:_MOST_NAMED])}.", _WAYS_OUT)
+    source.say(f"{reason} The program runs in the real folder.")
+    return RunFiles("none")
+
+
+def _say_what_is_missing(copy: "ScratchCopy", source: Source) -> None:
+    name, workspace = source.session.id, source.session.meta.workspace
+    if copy.problem:
+        source.say(f"The first snapshot of {name} is missing or damaged, so the run starts from today's files.")
+    if workspace and not workspace.end and source.session.meta.finished:
+        source.say(f"The snapshots of {name} stopped before its end, so some of its changes are not put back.")
+    if copy.relocator and (linked := [os.path.relpath(path, copy.root) for path in copy.not_copied]):
+        source.say(
+            f"These are too large to copy, so the copy links to the real ones: {', '.join(linked[:_MOST_NAMED])}."
+        )
+
+
+def _moved_folders(source: Source, files: RunFiles) -> dict[str, str]:
+    """Maps each folder that the recording may name to where the program finds it now."""
+    assert files.copy
+    meta, root, folder = source.session.meta, Path(files.copy.root), source.program.folder
+    moved = {str(root): files.place_of(root)}
+    home = os.path.abspath(os.path.expanduser("~"))
+    if (new_home := files.placed(source.program).environ.get("HOME")) not in (None, source.program.environ.get("HOME")):
+        moved[home] = str(new_home)
+    if meta.project and meta.workspace and (recorded := roots.root_above(meta.workspace, Path(meta.project))):
+        moved[str(recorded)] = files.place_of(root)
+    is_same_project = isinstance(source.session, StoredSession) and meta.project == str(source.session.folder)
+    if meta.project and not (is_same_project and Path(meta.project).is_relative_to(root)):
+        moved[meta.project] = files.place_of(folder)
+    return moved

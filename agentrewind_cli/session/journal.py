@@ -1,0 +1,89 @@
+"""What a session says about files: paths and hashes, and never a file's content."""
+
+import stat
+from collections.abc import Iterable
+
+from agentrewind_cli.session.events import JsonStruct
+
+ROOT_PATH = "."
+GIT_FOLDER = ".git"
+
+
+class FileState(JsonStruct, kw_only=True):
+    """One file, link or folder at one moment."""
+
+    mode: int
+    """The type and the permissions, as `stat` gives them."""
+    modified: int = 0
+    """Unix nanoseconds."""
+    size: int = 0
+    id: str = ""
+    """Git's blob id of the content or of the link's target, or the id of a folder's listing. Empty if not kept."""
+    lf_id: str = ""
+    """If the content has CRLF line ends, this is its blob id with LF line ends, which is how git may hold it."""
+
+    @property
+    def is_folder(self) -> bool:
+        return stat.S_ISDIR(self.mode)
+
+
+class PathChange(JsonStruct, kw_only=True):
+    """A missing state means that nothing was there. A `.git` folder is one change, with nothing listed below it."""
+
+    path: str
+    before: FileState | None = None
+    after: FileState | None = None
+
+    @property
+    def is_git_state(self) -> bool:
+        return self.path.rpartition("/")[2] == GIT_FOLDER and any(
+            state.is_folder for state in (self.before, self.after) if state
+        )
+
+
+class JournalEntry(JsonStruct, kw_only=True):
+    """What changed between two snapshots."""
+
+    snapshot: str = ""
+    step: int | None = None
+    """The step that the changes belong to. It is missing for those before the first step."""
+    since: int | None = None
+    """If steps went by without a snapshot, the changes may belong to any step from this one on. -1 is the start."""
+    call: int | None = None
+    """The `began` of the wrapped tool call that made the changes."""
+    inherited: bool = False
+    """An earlier recording made these changes. This run started in a copy in which they were undone."""
+    changes: list[PathChange] = []
+    """Their paths are relative to the workspace, with `/` between the parts."""
+    outside: list[PathChange] = []
+    """The first states of paths outside the workspace. Each path is absolute, or begins with `~/`."""
+
+
+class Workspace(JsonStruct, kw_only=True):
+    """The folder of which a recording took snapshots."""
+
+    root: str
+    """It is relative to the command's folder, or to `~`."""
+    folder: str | None = None
+    """The command's folder, relative to the workspace. It is missing if that folder is outside."""
+    start: str
+    end: str = ""
+    """The ids of the first and the last snapshot. There is no last one if the snapshots stopped before the run did."""
+    in_copy: bool = False
+    """The run worked in a scratch copy, so it changed none of the user's files."""
+    packed: bool = False
+    """The snapshots came in a bundle. They have no ignored files, and they fill in what today's folder lacks."""
+
+
+def net_changes(changes: Iterable[PathChange]) -> list[PathChange]:
+    """Joins changes that follow each other into one for each path. A folder comes before what it holds."""
+    joined: dict[str, PathChange] = {}
+    for change in changes:
+        before = joined[change.path].before if change.path in joined else change.before
+        joined[change.path] = PathChange(path=change.path, before=before, after=change.after)
+    return sorted(joined.values(), key=lambda change: change.path.split("/"))
+
+
+def is_inside_path(path: str) -> bool:
+    """Whether a path from a journal stays inside the folder that it is relative to."""
+    return path == ROOT_PATH or ("\0" not in path and not {"", ".", ".."} & set(path.split("/")))

@@ -1,0 +1,127 @@
+"""One run's scratch copy: today's project, with what a recording changed put back."""
+
+import os
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from agentrewind_cli.errors import RewindError, explain
+from agentrewind_cli.session.journal import JournalEntry, PathChange, net_changes
+from agentrewind_cli.workspace.listing import is_below, is_folder
+from agentrewind_cli.workspace.scratch.contents import Contents
+from agentrewind_cli.workspace.scratch.relocating import Relocator, in_mirror
+from agentrewind_cli.workspace.scratch.rewinding import Rewinder, WasLeft, real_path
+from agentrewind_cli.workspace.scratch.slots import Slot
+from agentrewind_cli.workspace.scratch.syncing import Syncer
+from agentrewind_cli.workspace.scratch.today import Today
+from agentrewind_cli.workspace.scratch.view import FileView
+
+Mounts = Literal["none", "plain", "overlays"]
+"""What the sandbox can show at a real path. With `none` there is no sandbox, and the copy is at another path."""
+
+
+class Past(Struct, kw_only=True):
+    """What a copy is rewound to."""
+
+    journal: Sequence[JournalEntry] = ()
+    was_left: WasLeft = lambda path, id: False
+    whole_snapshot: str = ""
+    """A snapshot to show in place of today's files."""
+    filling_snapshot: str = ""
+    """A snapshot whose files are added where today's folder has none."""
+
+
+class ScratchCopy:
+    def __init__(self, root: Path, past: Past, left_out: Collection[str], mounts: Mounts) -> None:
+        """Raises FolderTooLarge if the project cannot be copied."""
+        self.root = str(root)
+        self.problem = ""
+        """Why the snapshot that was asked for could not be shown."""
+        self._contents = Contents(self.root)
+        self._slot: Slot | None = None
+        try:
+            self._build(past, left_out, mounts)
+        except BaseException as error:
+            self.close()
+            if isinstance(error, OSError):
+                problem = f"Cannot make a scratch copy of {root}: {explain(error)}"
+                raise RewindError(problem, "Nothing was run. XDG_CACHE_HOME says where the copies go.") from None
+            raise
+
+    @property
+    def path(self) -> str:
+        return in_mirror(self.mirror, self.root)
+
+    @property
+    def lost(self) -> list[str]:
+        """The paths that are not as the recording had them, because their content is nowhere to be had."""
+        return self._shown(self._rewinder.lost)
+
+    @property
+    def edited(self) -> list[str]:
+        return self._shown(self._rewinder.edited)
+
+    def written(self) -> list[str]:
+        return self._shown(list(self._syncer.written(self.root)))
+
+    def place(self, changes: Sequence[PathChange]) -> None:
+        from agentrewind_cli.workspace.scratch.placing import place_changes
+
+        self._rewinder.lost |= place_changes(changes, self.root, self.path, self._contents)
+
+    def close(self) -> None:
+        self._contents.close()
+        if self._slot:
+            self._slot.release()
+
+    def _build(self, past: Past, left_out: Collection[str], mounts: Mounts) -> None:
+        today = Today(self.root, left_out, in_sandbox=mounts != "none")
+        blueprint = today.blueprint
+        changes = net_changes(change for entry in past.journal for change in entry.changes)
+        today.add_borrowed({real_path(self.root, change.path) for change in changes}, mounts=mounts == "overlays")
+        self._rewinder = rewinder = Rewinder(blueprint, self.root, self._contents)
+        if not (past.whole_snapshot and self._shows(past.whole_snapshot, only_missing=False)):
+            if past.filling_snapshot:
+                self._shows(past.filling_snapshot, only_missing=True)
+            rewinder.undo(changes, past.was_left)
+        today.add_stores()
+
+        firsts = net_changes(change for entry in past.journal for change in entry.outside)
+        named = {os.path.normpath(os.path.expanduser(change.path)): change.before for change in firsts}
+        named = {os.path.join(os.path.realpath(os.path.dirname(p)), os.path.basename(p)): s for p, s in named.items()}
+        earlier = {p: s for p, s in named.items() if not any(is_below(p, t) or is_below(t, p) for t in today.trees)}
+        self.outside = today.add_outside(earlier)
+        """The real paths outside the project that have a twin in the mirror."""
+        rewinder.put(earlier)
+        self.moved = [*today.trees, *self.outside]
+        self.not_copied = [path for path in today.not_copied if blueprint.get(path)]
+        self.has_environment = any(os.path.exists(os.path.join(each, "pyvenv.cfg")) for each in today.installed)
+        if mounts == "none":
+            today.link_siblings(self.moved)
+
+        self._slot = Slot(self.root)
+        self.mirror = self._slot.mirror
+        self.relocator = Relocator(self.mirror, self.moved) if mounts == "none" else None
+        self._syncer = Syncer(self._slot, self._contents, self.relocator, today.installed)
+        self._syncer.sync(blueprint, Path(self.root).anchor, today.listed_at)
+        shown = {path: blueprint.get(path) for path in earlier if not is_folder(blueprint.get(path))}
+        self.view = FileView(
+            copies={Path(tree): Path(in_mirror(self.mirror, tree)) for tree in today.trees},
+            borrowed=list(map(Path, self.not_copied)),
+            earlier={Path(path): wanted and Path(in_mirror(self.mirror, path)) for path, wanted in shown.items()},
+        )
+
+    def _shows(self, snapshot: str, *, only_missing: bool) -> bool:
+        try:
+            self._rewinder.start_from(snapshot, only_missing=only_missing)
+        except RewindError as error:
+            self.problem = error.message
+        return not self.problem
+
+    def _shown(self, paths: Collection[str]) -> list[str]:
+        from agentrewind_cli.workspace.roots import shortened
+
+        inside = (Path(path).relative_to(self.root).as_posix() for path in paths if is_below(path, self.root))
+        return sorted([*inside, *(shortened(path) for path in paths if not is_below(path, self.root))])

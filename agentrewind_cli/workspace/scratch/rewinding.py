@@ -1,0 +1,163 @@
+"""Changes a blueprint of today's files, so that what a recorded run changed is as that run found it."""
+
+import os
+import stat
+from collections.abc import Callable, Mapping, Sequence
+
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.session.journal import GIT_FOLDER, ROOT_PATH, FileState, PathChange
+from agentrewind_cli.workspace.listing import CHANGED, MODE, MODIFIED, SIZE, is_below, is_environment, is_folder
+from agentrewind_cli.workspace.scratch.blueprint import LINK, MOUNT, SOURCE, Blueprint, Wanted, wanted_from
+from agentrewind_cli.workspace.scratch.contents import Contents, todays_id
+
+WasLeft = Callable[[str, str | None], bool]
+"""Whether some recording left the path of a journal with the content of this id. None means that it deleted it."""
+
+
+def real_path(root: str, path: str) -> str:
+    return root if path == ROOT_PATH else os.path.join(root, *path.split("/"))
+
+
+class Rewinder:
+    def __init__(self, blueprint: Blueprint, root: str, contents: Contents) -> None:
+        self.lost: set[str] = set()
+        """The paths whose earlier content is nowhere to be had. They stay as they are today."""
+        self.edited: set[str] = set()
+        """The tracked files that the user has changed since. They stay as they are today too."""
+        self._blueprint = blueprint
+        self._root = root
+        self._contents = contents
+
+    def undo(self, changes: Sequence[PathChange], was_left: WasLeft) -> None:
+        """`changes` has one change for each path, and a folder before what it holds."""
+        by_path = {real_path(self._root, change.path): change for change in changes}
+        files = {path: change for path, change in by_path.items() if not change.is_git_state}
+        self._find_edited(files, was_left)
+        kept = self._users_files_in([path for path, change in files.items() if _made_a_folder(change)], files)
+        states: dict[str, FileState | None] = {}
+        made: list[str] = []
+        for path, change in files.items():
+            if is_environment(path) or path in self.edited:
+                continue
+            if not (made and is_below(path, made[-1])):
+                made += [path] if _made_a_folder(change) else []
+                states[path] = change.before
+        for folder in made:
+            if any(is_below(path, folder) for path in kept):
+                del states[folder]
+                others = (path for path, _ in self._blueprint.below(folder))
+                states |= {path: None for path in others if not any(is_below(each, path) for each in kept)}
+        self.put(states)
+        for path, change in by_path.items():
+            if change.is_git_state:
+                self._undo_git_state(path, change)
+
+    def start_from(self, snapshot: str, *, only_missing: bool = False) -> None:
+        """Shows a whole snapshot in place of today's files, or only the paths that are missing today."""
+        from agentrewind_cli.workspace.snapshots.trees import root_state
+
+        states: dict[str, FileState | None] = {}
+        self._compare(self._root, root_state(self._contents.store, snapshot), states, only_missing=only_missing)
+        self.put(states)
+
+    def put(self, states: Mapping[str, FileState | None]) -> None:
+        """Gives each absolute path its state. None removes the path."""
+        unchanged = {path for path, state in states.items() if state and self._holds(path, state)}
+        needed = {path: state for path, state in states.items() if state and not state.is_folder}
+        lacking = self._contents.lacking({path: state for path, state in needed.items() if path not in unchanged})
+        for path, state in states.items():
+            today = self._blueprint.get(path)
+            if state is None:
+                self._blueprint.remove(path)
+            elif path in lacking or (state.is_folder and not state.id and today is None):
+                self.lost.add(path)
+            elif path in unchanged and today:
+                self._blueprint.put(path, (state.mode, today[SIZE], state.modified, today[CHANGED], today[SOURCE]))
+            elif state.id or not state.is_folder:
+                self._blueprint.put(path, wanted_from(state))
+
+    def _holds(self, path: str, state: FileState) -> bool:
+        """Whether today's file has the state's content."""
+        today = self._blueprint.get(path)
+        if today is None or state.is_folder or stat.S_IFMT(today[MODE]) != stat.S_IFMT(state.mode):
+            return False
+        if not state.id or today[SOURCE] in (LINK, MOUNT):
+            return _looks_like(today, state)
+        return today[SIZE] == state.size and state.id in (today[SOURCE], todays_id(path))
+
+    def _find_edited(self, files: Mapping[str, PathChange], was_left: WasLeft) -> None:
+        strange = []
+        for path, change in files.items():
+            today, states = self._blueprint.get(path), [change.before, change.after]
+            if today is None:
+                is_known = None in states or was_left(change.path, None)
+            elif is_folder(today) or any(state and _looks_like(today, state) for state in states):
+                is_known = True
+            else:
+                id = todays_id(path)
+                is_known = bool(id) and (any(state and state.id == id for state in states) or was_left(change.path, id))
+            strange += [] if is_known else [path]
+        if strange:
+            from agentrewind_cli.workspace.git import tracked_paths
+
+            self.edited = tracked_paths(self._root, strange)
+
+    def _users_files_in(self, folders: Sequence[str], files: Mapping[str, PathChange]) -> set[str]:
+        """Returns the tracked files that the user has added or edited in folders that the run made."""
+        inside = (path for folder in folders for path, wanted in self._blueprint.below(folder) if not is_folder(wanted))
+        added = {path for path in inside if path not in files and GIT_FOLDER not in path.split(os.sep)}
+        # A repository that the run made tracks its own files, but those are not the user's.
+        repositories = [folder for folder in folders if self._blueprint.get(os.path.join(folder, GIT_FOLDER))]
+        if added := {path for path in added if not any(is_below(path, folder) for folder in repositories)}:
+            from agentrewind_cli.workspace.git import tracked_paths
+
+            added = tracked_paths(self._root, added)
+        return added | self.edited
+
+    def _undo_git_state(self, path: str, change: PathChange) -> None:
+        """Git's files only make sense together, so they are put back all or not at all."""
+        if change.before is None or not change.before.is_folder:
+            return self.put({path: change.before})
+        states: dict[str, FileState | None] = {}
+        try:
+            self._compare(path, change.before, states, only_missing=False)
+            needed = {each: state for each, state in states.items() if state and state.id and not state.is_folder}
+            is_whole = not self._contents.lacking(needed)
+        except RewindError:
+            is_whole = False
+        if is_whole:
+            self.put(states)
+        else:
+            self.lost.add(path)
+
+    def _compare(self, path: str, state: FileState, states: dict[str, FileState | None], *, only_missing: bool) -> None:
+        """Adds to `states` what must change at and below this path."""
+        from agentrewind_cli.workspace.snapshots.trees import children
+
+        today = self._blueprint.get(path)
+        if today and (today[SOURCE] in (LINK, MOUNT) or (only_missing and not (is_folder(today) and state.is_folder))):
+            return
+        if not (today and today[MODE] == state.mode and _looks_like(today, state)) and not (today and only_missing):
+            states[path] = state
+        if not (state.is_folder and state.id):
+            return
+        wanted = children(self._contents.store, state)
+        # Git's objects never change, and one that is too many does no harm.
+        if not only_missing and not _holds_git_objects(path):
+            extra = (os.path.join(path, name) for name in self._blueprint.folders.get(path, {}).keys() - wanted.keys())
+            states |= {each: None for each in extra if not is_environment(each)}
+        for name, child in wanted.items():
+            self._compare(os.path.join(path, name), child, states, only_missing=only_missing)
+
+
+def _looks_like(today: Wanted, state: FileState) -> bool:
+    return today[MODIFIED] == state.modified and (state.is_folder or today[SIZE] == state.size)
+
+
+def _made_a_folder(change: PathChange) -> bool:
+    return bool(change.after and change.after.is_folder and not (change.before and change.before.is_folder))
+
+
+def _holds_git_objects(folder: str) -> bool:
+    parts = folder.split(os.sep)
+    return GIT_FOLDER in parts and "objects" in parts[parts.index(GIT_FOLDER) :]

@@ -1,0 +1,176 @@
+"""Builds the blueprint of today's files: the project, what it borrows, and the folders around it."""
+
+import contextlib
+import os
+import re
+import stat
+from collections.abc import Collection, Iterable
+
+from agentrewind_cli.session.journal import GIT_FOLDER
+from agentrewind_cli.workspace.listing import (
+    LARGE_FILE,
+    MODE,
+    MODIFIED,
+    SIZE,
+    FolderTooLarge,
+    Walker,
+    Weight,
+    is_below,
+    is_environment,
+    is_folder,
+    list_folder,
+    stamp_of,
+)
+from agentrewind_cli.workspace.scratch.blueprint import LINK_TO_REAL, MOUNT, SOURCE, Blueprint
+
+_LARGEST_COPIED = Weight(300_000, 4 << 30)
+_LARGEST_ENVIRONMENT = Weight(500_000, 64 << 30)
+_LARGEST_CACHE = Weight(5_000, 200 << 20)
+_LARGE_FILES_COPIED = 2 << 30
+_MOST_SIBLINGS = 500
+_DATABASE = re.compile(r"(?i)\.(db3?|sqlite3?|duckdb|ddb|mdb|rdb|lmdb|wal|aof)(-\w+)?$")
+_SHARED_IN_HOME = re.compile(r"\.cache|\.config|\.local(/share|/state)?|(Library|AppData)(/[^/]+)?")
+
+
+class Today:
+    def __init__(self, root: str, left_out: Collection[str], *, in_sandbox: bool) -> None:
+        """Raises FolderTooLarge if the project cannot be copied."""
+        self.blueprint = Blueprint()
+        self.root = root
+        self.trees = [root]
+        """The real folders that are copied whole."""
+        self.installed: set[str] = set()
+        """Environments and git's packs."""
+        self.not_copied: list[str] = []
+        """What is too heavy to copy. The sandbox mounts it. Otherwise the copy has a link to it."""
+        self._left_out = left_out
+        self._in_sandbox = in_sandbox
+        self._walker = Walker(root, left_out)
+        self._walker.walk(root)
+        self.listed_at = self._walker.started_at
+        self.blueprint.add(self._walker)
+
+    def add_borrowed(self, written: Collection[str], *, mounts: bool) -> None:
+        """`written` has the paths that the recording changed. With `mounts`, others need not be copied."""
+        touched = {folder for path in written for folder in _path_and_above(path)}
+        for folder in sorted(self._walker.borrowed):
+            is_installed = is_environment(folder) or GIT_FOLDER in os.path.relpath(folder, self.root).split(os.sep)
+            if is_installed:
+                self.installed.add(folder)
+            limit = _LARGEST_ENVIRONMENT if is_installed else _LARGEST_COPIED
+            if (mounts and (is_installed or folder not in touched)) or not self._add_tree(folder, limit):
+                self._borrow(folder)
+        self._borrow_large_files(written)
+        if git_folder := _outside_git_folder(self.root):
+            if not self._add_tree(git_folder, _LARGEST_ENVIRONMENT):
+                raise FolderTooLarge
+            self.trees.append(git_folder)
+            self.installed.add(os.path.join(git_folder, "objects"))
+
+    def add_stores(self) -> None:
+        """A session store is not copied, but it is there with its `.gitignore`, as it was in the recording."""
+        for store in self._walker.stores:
+            with contextlib.suppress(OSError):
+                if is_folder(self.blueprint.get(os.path.dirname(store))) and os.path.isdir(store):
+                    self.blueprint.put(store, stamp_of(os.stat(store)))
+                    for name, stamp in list_folder(store).items():
+                        if name.startswith(".git") and stat.S_ISREG(stamp[MODE]):
+                            self.blueprint.put(os.path.join(store, name), stamp)
+
+    def add_outside(self, paths: Iterable[str]) -> list[str]:
+        """Adds files outside the project. Without a sandbox, each comes with the whole cache that it is a part of.
+
+        Returns the paths that were added.
+        """
+        added: list[str] = []
+        too_large: set[str] = set()
+        for path in sorted(paths):
+            if any(is_below(path, each) for each in added):
+                continue
+            for folder in [] if self._in_sandbox else self._own_folders_above(path):
+                if folder not in too_large and self._add_tree(folder, _LARGEST_CACHE):
+                    added.append(folder)
+                    break
+                too_large.add(folder)
+            else:
+                added.append(path)
+                with contextlib.suppress(OSError):
+                    if stat.S_ISREG((stamp := stamp_of(os.lstat(path)))[MODE]):
+                        self.blueprint.put(path, stamp)
+        return added
+
+    def link_siblings(self, paths: Collection[str]) -> None:
+        """Fills the folders above these paths with links to the real ones, so that `..` and HOME lead somewhere."""
+        home = os.path.realpath(os.path.expanduser("~"))
+        for folder in sorted({above for path in paths for above in _path_and_above(os.path.dirname(path))}):
+            if any(is_below(folder, path) for path in paths):
+                continue
+            with contextlib.suppress(OSError):
+                names = os.listdir(folder)
+                for name in names if len(names) <= _MOST_SIBLINGS or folder == home else ():
+                    path = os.path.join(folder, name)
+                    # Through a link to `.git`, a commit in the copy would go into the real repository.
+                    if name != GIT_FOLDER and path not in paths and self.blueprint.get(path) is None:
+                        self.blueprint.put(path, LINK_TO_REAL)
+
+    def _add_tree(self, folder: str, limit: Weight) -> bool:
+        walker = Walker(folder, self._left_out, limit, borrows=False)
+        try:
+            walker.walk(folder)
+            self.blueprint.add(walker)
+        except (FolderTooLarge, OSError):
+            return False
+        return True
+
+    def _borrow(self, path: str) -> None:
+        self.not_copied.append(path)
+        wanted = self.blueprint.get(path)
+        assert wanted
+        self.blueprint.put(path, (wanted[MODE], 0, wanted[MODIFIED], 0, MOUNT) if self._in_sandbox else LINK_TO_REAL)
+
+    def _borrow_large_files(self, written: Collection[str]) -> None:
+        """Borrows the largest files until the rest is small enough. A file that the run may write is always copied."""
+        large = [
+            (wanted[SIZE], os.path.join(folder, name))
+            for folder, listing in self.blueprint.folders.items()
+            for name, wanted in listing.items()
+            if wanted[SIZE] > LARGE_FILE and stat.S_ISREG(wanted[MODE]) and wanted[SOURCE] != MOUNT
+        ]
+        large = [(size, path) for size, path in large if not any(is_below(path, each) for each in self.installed)]
+        total = sum(size for size, _ in large)
+        for size, path in sorted(large, reverse=True):
+            if total > _LARGE_FILES_COPIED and path not in written and not _DATABASE.search(path):
+                self._borrow(path)
+                total -= size
+
+    def _own_folders_above(self, path: str) -> list[str]:
+        """The folders above the path that belong to one program, from the highest down."""
+        home = os.path.realpath(os.path.expanduser("~"))
+        temporary = [os.path.realpath(each) for each in ("/tmp", "/var/tmp", os.environ.get("TMPDIR") or "/tmp")]
+        folders = []
+        for folder in _path_and_above(os.path.dirname(path)):
+            in_home = os.path.relpath(folder, home).replace(os.sep, "/") if is_below(folder, home) else ""
+            if _SHARED_IN_HOME.fullmatch(in_home) or any(
+                is_below(each, folder) for each in (self.root, home, *temporary)
+            ):
+                break
+            folders.append(folder)
+        return folders[::-1]
+
+
+def _path_and_above(path: str) -> list[str]:
+    paths = [path]
+    while (above := os.path.dirname(paths[-1])) != paths[-1]:
+        paths.append(above)
+    return paths
+
+
+def _outside_git_folder(root: str) -> str:
+    """Returns the folder with git's state if that is outside the project, as it is for a worktree or a submodule."""
+    if not os.path.isfile(os.path.join(root, GIT_FOLDER)):
+        return ""
+    from agentrewind_cli.workspace.git import run_git
+
+    named = os.fsdecode(run_git(root, "rev-parse", "--git-common-dir") or b"").removesuffix("\n")
+    folder = os.path.realpath(os.path.join(root, named))
+    return "" if is_below(folder, root) else folder

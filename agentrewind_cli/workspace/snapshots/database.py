@@ -1,0 +1,208 @@
+"""The snapshot store: one SQLite file with every content and listing, each under its hash.
+
+SQLite's transactions are what keeps the store whole through a crash, a full disk, or several recordings at once.
+"""
+
+import contextlib
+import hashlib
+import marshal
+import os
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import zstandard
+
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.store.locks import locked
+from agentrewind_cli.store.vault import state_folder
+
+CHUNK_SIZE = 1 << 20
+"""A larger file is stored in chunks, so that a small change to it stores little."""
+ID_SIZE = 20
+
+_COMMIT_EVERY = 8 << 20
+_BUSY_S = 60
+_SCHEMA = """
+PRAGMA auto_vacuum = INCREMENTAL;
+PRAGMA journal_mode = WAL;
+BEGIN IMMEDIATE;
+-- If `is_chunked`, the data is the ids of the chunks. Otherwise it is the compressed content.
+CREATE TABLE IF NOT EXISTS objects (id BLOB PRIMARY KEY, is_chunked INTEGER, data BLOB);
+CREATE TABLE IF NOT EXISTS sessions (uid TEXT PRIMARY KEY, path BLOB, used REAL);
+-- What each session keeps alive. The size limit never drops what `is_needed`: a replay or a rollback needs it.
+CREATE TABLE IF NOT EXISTS kept (
+    uid TEXT, id BLOB, is_listing INTEGER, is_needed INTEGER, PRIMARY KEY (uid, id, is_needed)
+) WITHOUT ROWID;
+-- For each folder, the stamps and the ids of the files in `snapshot`. A file with the same stamp is not read again.
+CREATE TABLE IF NOT EXISTS caches (root BLOB PRIMARY KEY, snapshot BLOB, data BLOB);
+PRAGMA user_version = 1;
+COMMIT;
+"""
+
+
+class SnapshotError(RewindError):
+    """The store cannot be used, or it lacks something."""
+
+
+def blob_id(data: bytes) -> str:
+    """Returns the id that git gives this content, so that a clone can find it among git's objects."""
+    return hashlib.sha1(b"blob %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest()
+
+
+def blob_hasher(size: int) -> "hashlib._Hash":
+    return hashlib.sha1(b"blob %d\0" % size, usedforsecurity=False)
+
+
+def snapshots_folder() -> Path:
+    return state_folder() / "snapshots"
+
+
+class SnapshotStore:
+    """It opens when it is first used. One thread may use it at a time."""
+
+    def __init__(self) -> None:
+        self.path = snapshots_folder() / "store.db"
+        self._connection: sqlite3.Connection | None = None
+        self._compressor = zstandard.ZstdCompressor(level=1)
+        self._decompressor = zstandard.ZstdDecompressor()
+        self._uncommitted = 0
+
+    def query(self, statement: str, *values: object) -> sqlite3.Cursor:
+        with self._explained():
+            return self._open().execute(statement, values)
+
+    @contextlib.contextmanager
+    def writing(self, *, alone: bool = False) -> Iterator[None]:
+        """What the block stores is safe from `gc` until the block ends. It must `keep` it by then."""
+        with self._explained():
+            connection = self._open()
+            with locked(self.path.with_name("lock"), exclusive=alone), connection:
+                yield
+
+    def put(self, data: bytes) -> str:
+        if not self.has(name := blob_id(data)):
+            self._insert(name, self._compressor.compress(data), is_chunked=False)
+        return name
+
+    def put_file(self, file: IO[bytes]) -> str:
+        """Stores an open file. One that grows meanwhile is stored up to the size that it had at first."""
+        while (size := os.fstat(file.fileno()).st_size) > CHUNK_SIZE:
+            hasher, chunks, left = blob_hasher(size), [], size
+            while left and (chunk := file.read(min(left, CHUNK_SIZE))):
+                hasher.update(chunk)
+                chunks.append(self.put(chunk))
+                left -= len(chunk)
+            if not left:
+                self._insert(hasher.hexdigest(), bytes.fromhex("".join(chunks)), is_chunked=True)
+                return hasher.hexdigest()
+            file.seek(0)
+        return self.put(file.read(CHUNK_SIZE))
+
+    def has(self, name: str) -> bool:
+        return self.query("SELECT 1 FROM objects WHERE id = ?", _key(name)).fetchone() is not None
+
+    def is_whole(self, name: str) -> bool:
+        try:
+            return all(chunk is not None for chunk in self.chunks(name))
+        except SnapshotError:
+            return False
+
+    def read(self, name: str) -> bytes:
+        return b"".join(self.chunks(name))
+
+    def chunks(self, name: str) -> Iterator[bytes]:
+        """Yields the content, and raises SnapshotError rather than yield a wrong byte."""
+        with self._explained():
+            row = self.query("SELECT is_chunked, data FROM objects WHERE id = ?", _key(name)).fetchone()
+        if row is None:
+            raise SnapshotError(f"The snapshot store {self.path} lacks a part of the snapshot.")
+        if row[0]:
+            for start in range(0, len(row[1]), ID_SIZE):
+                yield from self.chunks(row[1][start : start + ID_SIZE].hex())
+            return
+        with contextlib.suppress(zstandard.ZstdError, TypeError):
+            if blob_id(data := self._decompressor.decompress(row[1])) == name:
+                yield data
+                return
+        with self.writing():  # Otherwise a later snapshot would take the damaged copy for a good one.
+            self.query("DELETE FROM objects WHERE id = ?", _key(name))
+            self.query("DELETE FROM caches")
+        raise SnapshotError(f"A file in the snapshot store {self.path} is damaged.")
+
+    def keep(self, uid: str, session: Path, ids: Iterable[str], *, is_listing: bool, is_needed: bool) -> None:
+        """Notes that the session with this uid, which is at `session`, uses these objects."""
+        self.query("REPLACE INTO sessions VALUES (?, ?, ?)", uid, os.fsencode(session), time.time())
+        for name in ids:
+            self.query("INSERT OR IGNORE INTO kept VALUES (?, ?, ?, ?)", uid, _key(name), is_listing, is_needed)
+
+    def read_cache(self, root: str) -> Any:
+        row = self.query("SELECT data FROM caches WHERE root = ?", os.fsencode(root)).fetchone()
+        try:
+            return row and marshal.loads(self._decompressor.decompress(row[0]))
+        except (zstandard.ZstdError, ValueError, EOFError, TypeError):
+            return None
+
+    def write_cache(self, root: str, snapshot: str, cache: Any) -> None:
+        data = zstandard.ZstdCompressor(level=1, write_checksum=True).compress(marshal.dumps(cache))
+        self.query("REPLACE INTO caches VALUES (?, ?, ?)", os.fsencode(root), _key(snapshot), data)
+
+    def set_aside(self) -> Path:
+        """Renames a damaged store, so that a new one can begin. Returns where it is now."""
+        self.close()
+        aside = self.path.with_name(f"damaged-{time.time_ns()}.db")
+        for suffix in ("", "-wal", "-shm"):
+            with contextlib.suppress(FileNotFoundError):
+                os.rename(f"{self.path}{suffix}", f"{aside}{suffix}")
+        return aside
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+    def _insert(self, name: str, data: bytes, *, is_chunked: bool) -> None:
+        self.query("INSERT OR IGNORE INTO objects VALUES (?, ?, ?)", _key(name), is_chunked, data)
+        self._uncommitted += len(data)
+        if self._uncommitted > _COMMIT_EVERY:  # Another recording may be waiting to write.
+            self._open().commit()
+            self._uncommitted = 0
+
+    def _open(self) -> sqlite3.Connection:
+        if self._connection is None:
+            self.path.parents[1].mkdir(0o700, parents=True, exist_ok=True)
+            self.path.parent.mkdir(0o700, exist_ok=True)
+            # Two processes that set up one new file at the same time would fail without waiting for each other.
+            with locked(self.path.with_name("setup-lock"), exclusive=True):
+                if not self.path.exists():
+                    self.path.touch(0o600)
+                connection = sqlite3.connect(self.path, _BUSY_S, isolation_level="IMMEDIATE", check_same_thread=False)
+                if not connection.execute("PRAGMA user_version").fetchone()[0]:
+                    connection.executescript(_SCHEMA)
+            connection.execute("PRAGMA synchronous = NORMAL")
+            self._connection = connection
+        return self._connection
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            kind = DamagedStore if type(error) is sqlite3.DatabaseError else SnapshotError
+            raise kind(f"The snapshot store {self.path} cannot be used: {error}.") from None
+        except OSError as error:
+            raise SnapshotError(f"{error.filename or self.path} cannot be used: {error.strerror}.") from None
+
+
+class DamagedStore(SnapshotError):
+    pass
+
+
+def _key(name: str) -> bytes:
+    """An id that is not hexadecimal, as in an edited journal, names nothing."""
+    try:
+        return bytes.fromhex(name)
+    except ValueError:
+        return b""

@@ -1,0 +1,216 @@
+"""Takes the snapshots of one recording, and writes what changed between them into its journal."""
+
+import contextlib
+import os
+import stat
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from agentrewind_cli.errors import RewindError, Say, explain
+from agentrewind_cli.session.journal import FileState, JournalEntry, PathChange
+from agentrewind_cli.store.recorder import Recorder
+from agentrewind_cli.workspace import roots
+from agentrewind_cli.workspace.listing import (
+    CHANGED,
+    LARGEST_WORKSPACE,
+    MODE,
+    MODIFIED,
+    SIZE,
+    FolderTooLarge,
+    Walker,
+    is_environment,
+)
+from agentrewind_cli.workspace.snapshots.database import CHUNK_SIZE, DamagedStore, SnapshotError, SnapshotStore, blob_id
+from agentrewind_cli.workspace.snapshots.taking import Snapshotter
+from agentrewind_cli.workspace.snapshots.trees import changes_between
+
+_MOST_NAMED = 5
+_MOST_BORROWED_CHANGES = 100
+
+
+class Tracker:
+    """If a snapshot fails, it tells the user and takes no more. The recording goes on."""
+
+    def __init__(
+        self,
+        recorder: Recorder,
+        root: Path,
+        environ: Mapping[str, str],
+        say: Say,
+        borrowed: Collection[str] = (),
+        *,
+        real_root: Path | None = None,
+    ) -> None:
+        """Takes the first snapshot, or raises FolderTooLarge or SnapshotError. For a copy, `real_root` is given."""
+        self.root = root
+        self.own_paths = roots.own_paths(recorder.path, real_root or root, environ)
+        self._left_out = (
+            [str(root) + path.removeprefix(str(real_root)) for path in self.own_paths] if real_root else self.own_paths
+        )
+        self._recorder = recorder
+        self._say = say
+        self._store = SnapshotStore()
+        self._has_stopped = False
+        try:
+            self.start = self._begin(borrowed)
+        except DamagedStore as error:
+            say(f"{error.message} A new one begins, and the old one is now {self._store.set_aside()}.")
+            self.start = self._begin(borrowed)
+
+    @property
+    def is_watching(self) -> bool:
+        """Whether a snapshot costs next to nothing if nothing has changed."""
+        return self._snapshotter.watcher.works
+
+    def inherit(self, entry: JournalEntry) -> None:
+        """Adds an entry of the session that this run started from, which keeps its files in the store too."""
+        with self._stopping_on_failure(), self._store.writing():
+            self._add(entry)
+
+    def snapshot(self, entry: JournalEntry, *, is_last: bool = False) -> None:
+        """Fills the entry with what has changed since the last snapshot, and adds it to the journal."""
+        if self._has_stopped:
+            return
+        with self._stopping_on_failure():
+            if folders := self._snapshotter.look(everywhere=is_last):
+                with self._store.writing():
+                    old, new = self._snapshotter.last, self._keep_snapshot(folders)
+                    changes = list(map(self._with_lf_id, changes_between(self._store, old, new))) if old != new else []
+                    changes += self._changes_in_borrowed_folders() if is_last else []
+                    self._add(replace(entry, snapshot=new, changes=changes))
+                    if is_last:
+                        self._name_skipped()
+                        self._snapshotter.save_cache()
+            if is_last and (workspace := self._recorder.meta.workspace):
+                workspace.end = self._snapshotter.last
+
+    def keep_outside(self, path: Path, first_copy: Path | None, *, is_lost: bool) -> None:
+        """Keeps the state that a path outside the workspace had before the program first wrote to it."""
+        with self._stopping_on_failure(), self._store.writing():
+            before = FileState(mode=stat.S_IFREG | 0o600) if is_lost else None
+            if first_copy:
+                before = self._stored_state(first_copy)
+            self._add(JournalEntry(outside=[PathChange(path=roots.shortened(str(path)), before=before)]))
+
+    def close(self) -> None:
+        self._snapshotter.watcher.close()
+        self._store.close()
+
+    def _begin(self, borrowed: Collection[str]) -> str:
+        self._snapshotter = Snapshotter(self._store, str(self.root), self._left_out)
+        self._snapshotter.walker.borrowed.update(borrowed)
+        try:
+            with self._store.writing():
+                start = self._keep_snapshot(self._snapshotter.look())
+        except BaseException:
+            self.close()
+            raise
+        return start
+
+    def _keep_snapshot(self, folders: set[str]) -> str:
+        snapshot = self._snapshotter.store_changes(folders)
+        self._keep([snapshot], is_listing=True, is_needed=False)
+        return snapshot
+
+    def _add(self, entry: JournalEntry) -> None:
+        if not (entry.changes or entry.outside):
+            return
+        for change in (*entry.changes, *entry.outside):
+            states = [change.before, change.after if entry.call is not None else None]
+            wanted = (state for state in states if state and state.id and (change.is_git_state or not state.is_folder))
+            for state in wanted:
+                self._keep([state.id], is_listing=state.is_folder, is_needed=True)
+        self._recorder.add_to_journal(entry)
+
+    def _keep(self, ids: Iterable[str], *, is_listing: bool, is_needed: bool) -> None:
+        self._store.keep(self._recorder.meta.uid, self._recorder.path, ids, is_listing=is_listing, is_needed=is_needed)
+
+    def _stored_state(self, path: Path) -> FileState:
+        status = path.lstat()
+        if stat.S_ISDIR(status.st_mode):
+            return FileState(mode=status.st_mode, modified=status.st_mtime_ns)
+        if stat.S_ISLNK(status.st_mode):
+            id = self._store.put(os.fsencode(os.readlink(path)))
+        else:
+            with path.open("rb") as file:
+                id = self._store.put_file(file)
+        return FileState(mode=status.st_mode, modified=status.st_mtime_ns, size=status.st_size, id=id)
+
+    def _with_lf_id(self, change: PathChange) -> PathChange:
+        before = change.before
+        if before and before.id and stat.S_ISREG(before.mode) and before.size <= CHUNK_SIZE:
+            data = self._store.read(before.id)
+            if 0 < data.count(b"\r\n") == data.count(b"\n"):
+                return replace(change, before=replace(before, lf_id=blob_id(data.replace(b"\r\n", b"\n"))))
+        return change
+
+    def _changes_in_borrowed_folders(self) -> list[PathChange]:
+        """Finds files that the run wrote in heavy folders. What they held before is unknown, but they can be named."""
+        changes, began = [], self._snapshotter.walker.started_at
+        for folder in sorted(each for each in self._snapshotter.walker.borrowed if not is_environment(each)):
+            walker = Walker(folder, self._left_out, borrows=False)
+            with contextlib.suppress(FolderTooLarge, OSError):
+                walker.walk(folder)
+            for parent, listing in walker.listings.items():
+                for name, stamp in listing.items():
+                    if stat.S_ISREG(stamp[MODE]) and min(stamp[CHANGED], stamp[MODIFIED]) >= began:
+                        path = Path(parent, name).relative_to(self.root).as_posix()
+                        after = FileState(mode=stamp[MODE], modified=stamp[MODIFIED], size=stamp[SIZE])
+                        changes.append(PathChange(path=path, before=FileState(mode=stamp[MODE]), after=after))
+        return [each for each in changes if ".git/" not in each.path and "__pycache__/" not in each.path][
+            :_MOST_BORROWED_CHANGES
+        ]
+
+    def _name_skipped(self) -> None:
+        workspace = self._recorder.meta.workspace
+        paths = [os.path.relpath(path, self.root) for path in self._snapshotter.newly_skipped()]
+        if paths and workspace and not workspace.in_copy:
+            more = f" and {len(paths) - _MOST_NAMED} more" if len(paths) > _MOST_NAMED else ""
+            self._say(
+                f"Snapshots leave out {', '.join(paths[:_MOST_NAMED])}{more}. "
+                "A re-run gets today's version, and a rollback cannot restore it."
+            )
+
+    @contextlib.contextmanager
+    def _stopping_on_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except (SnapshotError, FolderTooLarge, OSError) as error:
+            if not self._has_stopped:
+                reason = f"{self.root} has grown too large." if isinstance(error, FolderTooLarge) else explain(error)
+                self._say(f"{reason} No more snapshots are taken, so later changes to files cannot be put back.")
+            self._has_stopped = True
+
+
+def start_tracking(
+    recorder: Recorder,
+    candidates: Sequence[Path],
+    folder: Path,
+    environ: Mapping[str, str],
+    say: Say,
+    *,
+    is_chosen: bool,
+) -> Tracker | None:
+    """Makes the first of the `candidates` that is small enough the workspace of a command that runs in `folder`."""
+    for root in candidates:
+        try:
+            tracker = Tracker(recorder, root, environ, say)
+        except FolderTooLarge:
+            if is_chosen:
+                limit = f"{LARGEST_WORKSPACE.paths:,} files or {LARGEST_WORKSPACE.size >> 30} GiB"
+                problem = f"The workspace {root} has over {limit} that git does not ignore."
+                raise RewindError(problem, "Choose a smaller folder, or pass --no-workspace.") from None
+            continue
+        except SnapshotError as error:
+            say(f"{error.message} This recording has no snapshots, so its files cannot be put back.")
+            return None
+        if root != candidates[0]:
+            say(f"{candidates[0]} is too large for snapshots, so they are taken of {root} alone.")
+        recorder.runs_in(str(folder), str(root))
+        recorder.keep_workspace(roots.described(root, folder, tracker.start))
+        return tracker
+    reason = f"{candidates[-1]} is too large" if candidates else "the command runs in the home folder"
+    say(f"This recording has no snapshots, because {reason}. --workspace DIR names the folder that it works in.")
+    return None
