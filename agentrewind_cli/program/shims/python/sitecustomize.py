@@ -7,7 +7,7 @@ import sys
 def _start_capture():
     # type: () -> None
     if sys.version_info >= (3, 9) and sys.implementation.name == "cpython":
-        for part in ("guard", "entropy", "variables"):
+        for part in ("guard", "entropy", "variables", "writes", "mirror"):
             if os.environ.get("AGENTREWIND_" + part.upper()):
                 __import__("_agentrewind_" + part).install()
 
