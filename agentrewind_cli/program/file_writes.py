@@ -6,9 +6,9 @@ They meet in files that hold fields, each of which ends in a NUL. A recording ha
     log         The shims append three fields before a path first changes: a kind, the path, and the name of its copy.
     (copies)    Each is named by the file's size, mode and modification time, and then a unique part, with "_" between.
 
-The kinds are `kept`, `absent`, `lost` and `temporary`, which also answer for every path below theirs, and `folder`, which
-only says that the folder was there. A shim changes a path only after the log has an entry for it. So the first entry
-is from before any change, and no lock is needed.
+The kinds are `kept`, `absent`, `lost` and `temporary`, which also answer for every path below theirs, and `folder`,
+which only says that the folder was there. A shim changes a path only after the log has an entry for it. So the first
+entry is from before any change, and no lock is needed.
 """
 
 import contextlib
@@ -46,7 +46,7 @@ class OutsideWrites:
         home = environ.get("HOME") or os.path.expanduser("~")
         bytecode = filter(None, map(environ.get, ("PYTHONPYCACHEPREFIX", "NODE_COMPILE_CACHE")))
         skipped = [*left_out, self.folder, *bytecode, temporary / "node-compile-cache"]
-        _write_fields(self.folder / "settings", map(os.path.realpath, [home, temporary, *skipped]))
+        _write_fields(self.folder / "settings", (os.path.realpath(str(p)) for p in [home, temporary, *skipped]))
         self._log = (self.folder / "log").open("x+b", buffering=0)
         self._unfinished = b""
         self._known: set[Path] = set()

@@ -72,7 +72,7 @@ tempfile.NamedTemporaryFile().close(); tempfile.TemporaryFile().close(); os.mkdi
 open("large", "a").close()
 """,
     "node": """
-import fs, { writeFileSync, promises } from "node:fs";
+import fs, { renameSync, writeFileSync, promises } from "node:fs";
 import { mkdtemp, rename } from "node:fs/promises";
 import { promisify } from "node:util";
 import { pathToFileURL } from "node:url";
@@ -81,7 +81,7 @@ process.chdir(process.env.TOP);
 fs.readFileSync("read"); fs.mkdirSync("tmp", { recursive: true });
 for (const _ of "12") writeFileSync(pathToFileURL("twice"), "new");
 await promises.truncate(Buffer.from("cut")); await promisify(fs.unlink)("removed");
-await rename("from", "to"); fs.renameSync("folder", "renamed");
+await rename("from", "to"); renameSync("folder", "renamed");
 await new Promise((done) => fs.createWriteStream("deep/beside").end("new", done));
 await promises.rm("tree", { recursive: true }); fs.mkdirSync("tree"); fs.copyFileSync("read", "tree/new");
 fs.mkdirSync("tmp/home/.cache/a", { recursive: true }); writeFileSync("tmp/home/.cache/a/b", "");

@@ -21,7 +21,8 @@ function statusOf(path) {
 function resolved(path, follows, links = 0) {
   const [folder, last] = [dirname(path), basename(path)];
   if (folder === path) return resolve(path);
-  const place = join(statusOf(`${folder}${sep}.`) ? fs.realpathSync.native(folder) : resolved(folder, true, links), last);
+  const isThere = statusOf(`${folder}${sep}.`);
+  const place = join(isThere ? fs.realpathSync.native(folder) : resolved(folder, true, links), last);
   if (!follows || links > MOST_LINKS || !statusOf(place)?.isSymbolicLink()) return place;
   return resolved(resolve(dirname(place), fs.readlinkSync(place)), true, links + 1);
 }

@@ -106,7 +106,7 @@ function watch(holder, key, name, actions, form) {
     if (!finish) return run(args);
     if (form === "sync") return finished(run(args));
     if (form === "promise") return run(args).then(finished);
-    if (callback) args[args.length - 1] = (error, result) => (error ? callback(error) : callback(error, finished(result)));
+    if (callback) args[args.length - 1] = (error, got) => (error ? callback(error) : callback(error, finished(got)));
     return run(args);
   });
 }

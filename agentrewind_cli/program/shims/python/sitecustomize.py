@@ -7,9 +7,12 @@ import sys
 def _start_capture():
     # type: () -> None
     if sys.version_info >= (3, 9) and sys.implementation.name == "cpython":
-        for part in ("guard", "entropy", "variables", "writes", "mirror"):
+        for part in ("guard", "entropy", "variables"):
             if os.environ.get("AGENTREWIND_" + part.upper()):
                 __import__("_agentrewind_" + part).install()
+        for part in ("writes", "mirror"):
+            if os.environ.get("AGENTREWIND_" + part.upper()):
+                __import__("_agentrewind_files." + part, fromlist=["install"]).install()
 
 
 def _step_aside():

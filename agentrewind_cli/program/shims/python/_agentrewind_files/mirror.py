@@ -6,7 +6,7 @@ import os
 import sys
 from _thread import get_ident
 
-from _agentrewind_files import Refusal, busy, database_file, is_within, lineage, listen, read_fields, replace, resolved
+from .changes import Refusal, busy, database_file, is_within, lineage, listen, read_fields, replace, resolved
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ class PathMirror:
             for name, position in positions.items():
                 holder: Any = arguments if position < len(given) else options
                 key = position if position < len(given) else name
-                path = given[position] if position < len(given) else options.get(name)
+                path: Any = given[position] if position < len(given) else options.get(name)
                 twin = self.moved(path, follows and options.get("follow_symlinks", True))
                 dir_fd = options.get("dir_fd", options.get(_DIR_FDS.get(name, "")))
                 # A folder's descriptor was moved when it was opened.
@@ -213,7 +213,7 @@ def _replace_on_import(user: str, module: str, name: str, call: "Callable[..., A
 
 def _move_imports(mirror: PathMirror) -> None:
     """An editable install, or the program itself, may name the real folder as a place to import from."""
-    shims = os.path.dirname(__file__)
+    shims = os.path.dirname(os.path.dirname(__file__))
     sys.path[:] = [entry if entry == shims else mirror.moved(entry) for entry in sys.path]
     for name, module in list(sys.modules.items()):
         if name.startswith("__editable___") and isinstance(mapping := getattr(module, "MAPPING", None), dict):

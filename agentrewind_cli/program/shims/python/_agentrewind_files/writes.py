@@ -3,7 +3,7 @@
 import os
 import stat
 
-from _agentrewind_files import SYSTEM, is_within, lineage, listen, read_fields
+from .changes import SYSTEM, is_within, lineage, listen, read_fields
 
 _MOST_PATHS = 5000
 _MOST_BYTES = 500 << 20
