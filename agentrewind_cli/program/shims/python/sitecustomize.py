@@ -10,6 +10,9 @@ def _start_capture():
         for part in ("guard", "entropy", "variables"):
             if os.environ.get("AGENTREWIND_" + part.upper()):
                 __import__("_agentrewind_" + part).install()
+        for part in ("writes", "mirror"):
+            if os.environ.get("AGENTREWIND_" + part.upper()):
+                __import__("_agentrewind_files." + part, fromlist=["install"]).install()
 
 
 def _step_aside():
