@@ -6,8 +6,9 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Protocol
 
 from msgspec import Struct, field
 
@@ -47,6 +48,49 @@ class Streams(Struct, kw_only=True):
     """Rows and columns. If given, the program writes to a terminal of this size, wherever the output then goes."""
 
 
+class Started(Protocol):
+    """A program that runs, in a sandbox or not. If it has its own session, signals go to its whole process group."""
+
+    def wait(self, timeout: float | None = None) -> int: ...
+    def exit_status(self) -> int: ...
+    def send_signal(self, number: int, /) -> None: ...
+    def kill(self) -> None: ...
+
+    @property
+    def withdraw(self) -> Callable[[], None]: ...
+
+
+Starter = Callable[[Program, str, Mapping[str, str], Sequence[int | None], bool], Started]
+"""Takes the program, the run's URL, the variables, the streams as `Popen` does, and whether to start a session."""
+
+
+class _SessionLeader(Process):
+    def send_signal(self, number: int) -> None:
+        """`kill` calls this too."""
+        if sys.platform == "win32":
+            super().send_signal(number)
+        else:
+            with contextlib.suppress(OSError):
+                os.killpg(self.pid, number)
+
+
+def start_plainly(
+    program: Program, url: str, environ: Mapping[str, str], streams: Sequence[int | None], new_session: bool
+) -> Started:
+    return (_SessionLeader if new_session else Process)(
+        program.command,
+        url,
+        executable=_executable(program, environ),
+        cwd=program.folder,
+        env=environ,
+        stdin=streams[0],
+        stdout=streams[1],
+        stderr=streams[2],
+        close_fds=False,  # Process substitution hands the program descriptors; ours are not inherited.
+        start_new_session=new_session,
+    )
+
+
 class Child:
     """With a `time_limit` in seconds, it gets its own process group, so that its descendants can be killed too."""
 
@@ -58,24 +102,21 @@ class Child:
         streams: Streams,
         feed: InputFeed | None = None,
         time_limit: float | None = None,
+        start: Starter = start_plainly,
     ) -> None:
         self.output = OutputTee(streams.stdout, streams.terminal) if streams.keep_stdout else None
         self.timed_out = False
         self._time_limit = time_limit
         self._pumps = [pump for pump in (feed, self.output) if pump]
+        if program.folder != program.folder.cwd():
+            environ = {**environ, "PWD": str(program.folder)}
+        ends = (
+            feed.child_end if feed else _descriptor(streams.stdin, 0),
+            self.output.child_end if self.output else _descriptor(streams.stdout, 1),
+            _descriptor(streams.stderr, 2),
+        )
         try:
-            self._process = Process(
-                program.command,
-                url,
-                executable=_executable(program, environ),
-                cwd=program.folder,
-                env={**environ, "PWD": str(program.folder)} if program.folder != program.folder.cwd() else environ,
-                stdin=feed.child_end if feed else _descriptor(streams.stdin, 0),
-                stdout=self.output.child_end if self.output else _descriptor(streams.stdout, 1),
-                stderr=_descriptor(streams.stderr, 2),
-                close_fds=False,  # Process substitution hands the program descriptors; ours are not inherited.
-                start_new_session=time_limit is not None,
-            )
+            self._process = start(program, url, environ, ends, time_limit is not None)
         except (OSError, ValueError) as error:
             problem = f"Cannot run {program.command[0]!r}: {getattr(error, 'strerror', None) or error}."
             raise RewindError(problem, "Check the command after `--`; for a pipeline, use sh -c '...'.") from None
@@ -101,28 +142,20 @@ class Child:
         return status
 
     def kill(self) -> None:
-        if self._time_limit is None or sys.platform == "win32":
-            self._process.kill()
-        else:
-            self._send(signal.SIGKILL)
+        self._process.kill()
 
-    def forward(self, number: int) -> None:
+    def forward(self, number: int, *, is_early: bool = False) -> None:
+        """A signal that came before the program had started (`is_early`) has not reached it from the terminal."""
         name = signal.Signals(number).name
         if name == "SIGWINCH" and self.output:
             self.output.resize()
-        if self._time_limit is not None or not is_sent_by_terminal(number):
-            self._send(number)
+        if is_early or self._time_limit is not None or not is_sent_by_terminal(number):
+            with contextlib.suppress(OSError):
+                self._process.send_signal(number)
         if name in ENDING_SIGNALS:
             timer = threading.Timer(_KILL_AFTER_S, self.kill)
             timer.daemon = True
             timer.start()
-
-    def _send(self, number: int) -> None:
-        with contextlib.suppress(OSError):
-            if self._time_limit is None or sys.platform == "win32":
-                self._process.send_signal(number)
-            else:
-                os.killpg(self._process.pid, number)
 
 
 _detached: set[Child] = set()

@@ -86,11 +86,15 @@ def _process(pid: int) -> tuple[int, str]:
     return int(words[0]), "".join(filter(str.isdigit, "".join(words[1:])))
 
 
-def _folder(*, create: bool) -> str:
+def announcements_folder() -> str:
     """The folder of the files. It is not below HOME or TMPDIR, because a program may change those for its children."""
+    return "" if sys.platform == "win32" else f"/tmp/agentrewind-{os.getuid()}"
+
+
+def _folder(*, create: bool) -> str:
     if sys.platform == "win32":
         raise NotADirectoryError
-    folder = f"/tmp/agentrewind-{os.getuid()}"
+    folder = announcements_folder()
     if create:
         os.makedirs(folder, 0o700, exist_ok=True)
     status = os.lstat(folder)

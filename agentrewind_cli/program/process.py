@@ -62,10 +62,10 @@ def ends_a_process(number: int) -> bool:
 
 def is_sent_by_terminal(number: int) -> bool:
     """Whether the terminal has sent this signal to the child too, as it does for Ctrl-C."""
-    return signal.Signals(number).name in _KEYBOARD_SIGNALS and _is_in_foreground()
+    return signal.Signals(number).name in _KEYBOARD_SIGNALS and is_in_foreground()
 
 
-def _is_in_foreground() -> bool:
+def is_in_foreground() -> bool:
     if sys.platform == "win32":
         return True
     try:

@@ -2,8 +2,10 @@
 
 import os
 import socket
+import sys
 from collections import Counter
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import asdict, replace
@@ -11,8 +13,8 @@ from msgspec.structs import asdict, replace
 from agentrewind_cli.engine.presets import with_arguments
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.gateway.plan import Plan
-from agentrewind_cli.program.child import Child, Streams
-from agentrewind_cli.program.draw_folder import DrawFolder, automatic_draws
+from agentrewind_cli.program.child import Child, Starter, Streams, start_plainly
+from agentrewind_cli.program.draw_folder import FOLDER_VARIABLE, DrawFolder, automatic_draws
 from agentrewind_cli.program.environment import applied
 from agentrewind_cli.program.network import ProgramNetwork
 from agentrewind_cli.program.observed_variables import VariableObserver
@@ -45,6 +47,8 @@ class ActiveRun:
         self._draws: DrawFolder | None = None
         self._was_interrupted = False
         self._network = ProgramNetwork()
+        self._shared_folders: list[Path] = []
+        """The program and the gateway both use these, so a sandbox shows them as they are, and writable."""
         try:
             self._listener = socket.create_server((host, port), backlog=socket.SOMAXCONN)
         except OSError as error:
@@ -63,6 +67,7 @@ class ActiveRun:
 
             self._authority = authority.Authority(plan.program.environ)
             self.variables |= self._authority.variables
+            self._shared_folders += {Path(file).parent for file in self._authority.variables.values() if file}
         self.observer: VariableObserver | None = None
         if plan.recorder and plan.routes:
             self.observer = VariableObserver(plan.recorder, plan.routes.env_files, plan.program)
@@ -70,6 +75,8 @@ class ActiveRun:
         if self._draws:
             watched = plan.recorder.unused_variables if plan.recorder else ()
             self.variables |= self._draws.variables(applied(self._program.environ, self.variables), watched)
+            if draws := self.variables[FOLDER_VARIABLE]:
+                self._shared_folders.append(Path(draws))
         self._gateway: Gateway | None = None
         if plan.recorder:
             # The URL is treated as a secret, so that a replay puts its own URL wherever the program repeats it.
@@ -106,11 +113,11 @@ class ActiveRun:
             try:
                 environ = applied(self._program.environ, self.variables)
                 program = replace(self._program, command=with_arguments(self._program.command, plan.preset))
-                child = Child(program, self.url, environ, streams, self._feed(streams), time_limit)
+                child = Child(program, self.url, environ, streams, self._feed(streams), time_limit, self._starter())
                 if plan.policy.allowance:
                     plan.policy.allowance.end_program = child.kill
                 for number in early_signals:
-                    child.forward(number)
+                    child.forward(number, is_early=True)
                 self.start()
                 if self.observer:
                     self.observer.see_command()
@@ -219,6 +226,17 @@ class ActiveRun:
         """Stops the gateway, and deletes the new session."""
         self.start().stop()
         self._discard()
+
+    def _starter(self) -> Starter:
+        if (view := self.plan.files.view) is None:
+            return start_plainly
+        if sys.platform != "linux":
+            raise RewindError("The sandbox needs Linux.")
+        from agentrewind_cli.program.sandbox.private_network import PrivateNetwork
+        from agentrewind_cli.program.sandbox.running import Sandbox
+
+        self._network = PrivateNetwork(self._listener.getsockname(), self.plan.stand_in_addresses)
+        return Sandbox(view, self._shared_folders, self._network).start
 
     def _feed(self, streams: Streams) -> InputFeed | None:
         source, recorder = self.plan.source, self.plan.recorder
