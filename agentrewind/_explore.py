@@ -13,6 +13,7 @@ from agentrewind._agents import Agent, split_agent
 from agentrewind._arguments import Location, listed
 from agentrewind._errors import DriftError, RewindError
 from agentrewind._sessions import Session, open_session
+from agentrewind_cli.config.file import Isolation
 from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.engine.fork import ToolMiss
 from agentrewind_cli.explore.bisect.bisecting import Bisecting, Bisection, BisectOptions, Drifted
@@ -57,6 +58,8 @@ class _Overrides(TypedDict, total=False):
 
 class _Rerun(_Live, total=False):
     tool_miss: ToolMiss
+    isolation: Isolation
+    allow_hosts: str | Sequence[str]
     trust: bool
     yes: bool
 
@@ -205,7 +208,7 @@ def search(
     actions = actions_of(read_candidates(candidates, "`candidates`"), listed(options.pop("model", ()) or ()))
     chosen = options_of(SearchOptions, options, actions=actions, command=command, scorer=options.get("scorer"))
     searching = Searching(_opened(session, store), Store.find(store), chosen, say, caller, executor)
-    confirm_fork(searching.forking, yes=options.get("yes", False))
+    confirm_fork(searching.forking, yes=options.get("yes", False), is_remote=executor is not None)
     report = searching.run(on_rollout)
     if report.stopped_reason == "interrupted":
         raise KeyboardInterrupt(f"The search so far is in {report.search_path}.")

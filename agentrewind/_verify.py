@@ -6,6 +6,7 @@ from concurrent.futures import Executor
 
 from agentrewind._agents import Agent, split_agent
 from agentrewind._arguments import Location, listed
+from agentrewind_cli.config.file import Isolation
 from agentrewind_cli.explore.verify.check import Verification, VerifyJob
 from agentrewind_cli.explore.verify.selection import select
 from agentrewind_cli.explore.verify.suite import run_suite
@@ -24,6 +25,7 @@ def verify(
     timeout: float = 600,
     stdout: bool | None = None,
     allow_hosts: Sequence[str] = (),
+    isolation: Isolation | None = None,
     trust: bool = False,
     yes: bool = False,
     executor: Executor | None = None,
@@ -34,8 +36,8 @@ def verify(
     selectors = [sessions] if isinstance(sessions, str | os.PathLike) else sessions
     names = [os.fspath(each) for each in selectors]
     chosen = select(names, finder(store, say), listed(tags), has_command=agent is not None)
+    options = ReplayOptions(allow_hosts=listed(allow_hosts), trust=trust, isolation=isolation)
     if caller is None:
-        confirm_rerun(chosen.sessions, yes=yes)
-    options = ReplayOptions(allow_hosts=listed(allow_hosts), trust=trust)
+        confirm_rerun(chosen.sessions, command, options, yes=yes, is_remote=executor is not None)
     job = VerifyJob(replay=options, command=command, time_limit=timeout, compares_stdout=stdout, agent=caller)
     return chosen.verification(run_suite(chosen, job, jobs, say, cluster=executor))

@@ -12,6 +12,7 @@ from agentrewind_cli.commands.demo.provider import scripted_provider
 from agentrewind_cli.config.file import CONFIG_FILE
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.store.folder import STORE_NAME
+from agentrewind_cli.views.terminal import count_of
 
 PROMPT = """\
 You are the support agent of a software company.
@@ -74,6 +75,8 @@ def command(folder: Path | None) -> None:
         agent = ["--", python_command(), "agent.py"]
         stage.show("1. Record the agent. Its code does not change.", "record", "--id", "refund", *agent, provider=url)
     stage.show("2. The provider is now switched off. Replay the run.", "replay", "refund")
+    refunds = len((stage.folder / "refunds.txt").read_text("utf-8").splitlines())
+    click.echo(f"The real refunds.txt still has {count_of(refunds, 'refund')}, so nothing happened twice.")
     stage.prompt.write_text(PROMPT.replace("friendly", "formal"), "utf-8")
     stage.show("3. Edit one word of prompt.txt. The replay reports drift, and exits 3.", "replay", "refund", expect=3)
     stage.prompt.write_text(PROMPT, "utf-8")

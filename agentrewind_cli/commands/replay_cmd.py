@@ -45,7 +45,7 @@ def command(
     running.check_report_path(report)
     session = which.open()
     chosen = program_for(session, program, trust=options.trust)
-    confirm_rerun([session], yes=yes)
+    confirm_rerun([session], program, options, yes=yes)
     plan = plan_replay(session, Store.find(which.store), chosen, options, say)
     streams = Streams(stdout=2 if as_json else 1, keep_stdout=session.meta.stdout is not None)
     if as_json:  # The verdict is what counts then, and it must be that of `verify`.
@@ -58,6 +58,8 @@ def command(
         selection = which if name == which.selector else SessionChoice(name, which.store)
         flags = [f"--upstream={route}={url}" for route, url in options.upstreams.items()]
         flags += ["--trust"] if options.trust else []
+        flags += [f"--isolation={options.isolation}"] if options.isolation else []
+        flags += [f"--allow-host={host}" for host in options.allow_hosts]
         outcome = debug(plan, streams, breaks, ForkCommand([*selection.words(), *flags], program))
     else:
         outcome = ActiveRun(plan).run_program(streams)

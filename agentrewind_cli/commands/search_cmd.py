@@ -31,6 +31,7 @@ from agentrewind_cli.views.questions import confirm_fork
 from agentrewind_cli.views.runs import how_to_adopt
 from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import print_json, say
+from agentrewind_cli.views.workspace import say_where_rollouts_ran
 
 _EXIT_INTERRUPTED = 130
 
@@ -151,10 +152,11 @@ def command(
         plan = searching.dry_run(check_provider=check_provider)
         print_json(plan) if as_json else searches.print_plan(plan)
         return 0
-    confirm_fork(searching.forking, yes=yes)
+    confirm_fork(searching.forking, yes=yes, is_remote=executor is not None)
     with searches.progress(searching.budget.max_rollouts) as on_node:
         report = searching.run(on_node)
     report.next_commands = searches.next_commands(report.search_id, report.best)
+    say_where_rollouts_ran(report.workspace, has_failed=bool(report.drifts))
     if report.drifts:
         forks.say_prefix_drift(report.drifts, running.name_of(session, which.selector), report.at_step)
     if as_json:

@@ -85,7 +85,7 @@ def command(
     everything = select(selectors, finder(store, say), tags, has_command=bool(job.command))
     chosen = everything.shard(*shard)
     verification.say_skipped_sessions(chosen.skipped)
-    confirm_rerun(chosen.sessions, yes=yes)
+    confirm_rerun(chosen.sessions, job.command, job.replay, yes=yes, is_remote=executor is not None)
     results = []
     for result in run_suite(chosen, job, jobs, say, cluster=cluster_named(executor)):
         results.append(result)

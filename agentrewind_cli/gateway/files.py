@@ -157,8 +157,9 @@ class RunFiles:
         return report
 
     def close(self) -> None:
-        for part in filter(None, (self._tracker, self.outside, self.copy)):
-            part.close()
+        for part in (self._tracker, self.outside, self.copy):
+            if part:
+                part.close()
 
     def _snapshot_if(self, is_around_a_tool: bool) -> None:
         """Other steps get a snapshot too while that is cheap, so that each change has its own step."""

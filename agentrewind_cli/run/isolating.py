@@ -14,6 +14,7 @@ from agentrewind_cli.gateway.files import RunFiles
 from agentrewind_cli.gateway.source import Source
 from agentrewind_cli.program.child import Program
 from agentrewind_cli.program.sandbox.probe import has_overlays, why_no_sandbox
+from agentrewind_cli.run.unwrapped import names_of, unwrapped_calls
 from agentrewind_cli.session.journal import JournalEntry, net_changes
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore_value
@@ -72,7 +73,7 @@ def rerun_files(source: Source, asked: Isolation | None, *, tests_todays_code: b
         return RunFiles(level)
     session, workspace = source.session, source.session.meta.workspace
     past = _past(source, tests_todays_code=tests_todays_code)
-    candidates = _roots(session, program.folder)
+    candidates = roots_for(session, program.folder)
     copy = _first_copy(candidates, past, source, level)
     if copy is None:
         is_asked = bool(asked or source.config.replay.isolation)
@@ -107,7 +108,7 @@ def track_rerun(files: RunFiles, source: Source, recorder: Recorder) -> None:
             )
             tracker.inherit(inherited_entry(list(files.journal)))
     elif files.isolation == "none" and source.session.meta.workspace:
-        candidates = _roots(source.session, program.folder)
+        candidates = roots_for(source.session, program.folder)
         tracker = start_tracking(recorder, candidates, program.folder, program.environ, source.say, is_chosen=False)
     if tracker:
         files.track(tracker, program, every_step=source.preset is not None, has_shims=recorder.meta.entropy is not None)
@@ -162,7 +163,7 @@ def _was_left(store: Path, own: list[JournalEntry]) -> "WasLeft":
     return lambda path, id: (path, id) in left()
 
 
-def _roots(session: Session, folder: Path) -> list[Path]:
+def roots_for(session: Session, folder: Path) -> list[Path]:
     """The folders that may be copied for a run in `folder`. The session's own workspace comes first."""
     workspace, folder = session.meta.workspace, folder.resolve()
     own = None
@@ -193,8 +194,6 @@ def _first_copy(candidates: list[Path], past: "Past", source: Source, level: Iso
 
 
 def _without_a_copy(source: Source, level: Isolation, folder: Path, *, is_asked: bool) -> RunFiles:
-    from agentrewind_cli.run.rerun import unwrapped_tools
-
     folder = folder.resolve()
     reason = f"{folder} is {'the home folder' if roots.is_home(folder) else 'too large'}, so it is not copied."
     if level == "sandbox":
@@ -203,7 +202,7 @@ def _without_a_copy(source: Source, level: Isolation, folder: Path, *, is_asked:
         return files
     if is_asked:
         raise RewindError(reason, _WAYS_OUT)
-    if names := unwrapped_tools(source.session).names:
+    if names := names_of(unwrapped_calls(source.session)):
         raise RewindError(f"{reason} These tools would run again in it: {', '.join(names[:_MOST_NAMED])}.", _WAYS_OUT)
     source.say(f"{reason} The program runs in the real folder.")
     return RunFiles("none")

@@ -77,6 +77,10 @@ class ActiveRun:
             self.variables |= self._draws.variables(applied(self._program.environ, self.variables), watched)
             if draws := self.variables[FOLDER_VARIABLE]:
                 self._shared_folders.append(Path(draws))
+        environ = applied(self._program.environ, self.variables)
+        self.variables |= plan.files.variables(environ, is_offline=plan.mode != "record" and not plan.allow_hosts)
+        if plan.files.outside:
+            self._shared_folders.append(plan.files.outside.folder)
         self._gateway: Gateway | None = None
         if plan.recorder:
             # The URL is treated as a secret, so that a replay puts its own URL wherever the program repeats it.
@@ -154,7 +158,7 @@ class ActiveRun:
         gateway.stop()
         plan, run, policy = self.plan, gateway.run, self.plan.policy
         run.keep_draws()
-        plan.files.finish()
+        workspace = plan.files.finish()
         self._remove_temporary_files()
         policy.finish()
         outcome = RunOutcome(
@@ -164,6 +168,7 @@ class ActiveRun:
             forked_at=policy.forked_at,
             first_miss=policy.first_miss,
             stdout=stdout,
+            workspace=workspace,
         )
         if source := plan.source:
             outcome.source = source.session

@@ -10,6 +10,7 @@ from agentrewind_cli.session.meta import Adoption, adoptions_of
 from agentrewind_cli.views.drift import print_drift, print_drift_report
 from agentrewind_cli.views.suggestions import PROGRAM, suggested
 from agentrewind_cli.views.terminal import count_of, say
+from agentrewind_cli.views.workspace import say_where
 
 if TYPE_CHECKING:
     from agentrewind_cli.explore.verify.check import VerifyResult
@@ -77,6 +78,7 @@ def say_replayed(outcome: RunOutcome, selector: str, *, in_full: bool = False) -
     if outcome.source is None:
         return
     name, meta = outcome.source.id, outcome.source.meta
+    say_where(outcome.workspace, has_failed=bool(outcome.fault()))
     if outcome.blocked:
         attempts = ", ".join(f"{address} ({number})" for address, number in outcome.blocked.items())
         say(f"The guard refused connections to {attempts}. --allow-host HOST permits one.")

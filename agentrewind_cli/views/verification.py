@@ -8,6 +8,7 @@ from agentrewind_cli.explore.verify.check import Skipped, Verification, VerifyRe
 from agentrewind_cli.views.drift import drift_lines
 from agentrewind_cli.views.runs import forgiven, how_to_adopt, without_vault
 from agentrewind_cli.views.terminal import count_of, one_line, plain, print_styled, say, some_of
+from agentrewind_cli.views.workspace import remarks_on_files, where_all
 
 
 def print_result(result: VerifyResult) -> None:
@@ -35,7 +36,8 @@ def summary(found: Verification) -> str:
     parts = [f"{number} {word}" for word, number in {**counts, "skipped": len(found.skipped)}.items() if number]
     total = count_of(len(found.sessions) + len(found.skipped), "session")
     rules = sum((Counter(each.forgiven) for each in found.sessions), Counter[str]())
-    return f"{total}: {', '.join(parts) or 'none to run'}.{forgiven(rules)}"
+    places = where_all([each.workspace for each in found.sessions])
+    return f"{total}: {', '.join(parts) or 'none to run'}.{forgiven(rules)}{places}"
 
 
 def junit(found: Verification) -> bytes:
@@ -71,6 +73,7 @@ def _xml(*lines: str) -> str:
 
 def _details(result: VerifyResult) -> list[str]:
     remarks = [remark.strip() for remark in (forgiven(result.forgiven), without_vault(result)) if remark]
+    remarks += remarks_on_files(result.workspace, has_failed=not result.ok)
     if result.ok:
         return remarks
     if not result.drifts:

@@ -45,7 +45,7 @@ def hint_for(call: ToolCall) -> Hint | None:
 
 def hint_from(call: ToolCall, effects: list[Effect], proviso: str = "") -> Hint | None:
     """The hint for these effects of a call. `proviso` is added after "cannot be restored"."""
-    effects = [effect for effect in effects if effect.kind not in _HARMLESS and not effect.guessed]
+    effects = harmful(effects)
     if not effects:
         return None
     groups = groupby(reversed(effects), key=_likeness)
@@ -54,6 +54,10 @@ def hint_from(call: ToolCall, effects: list[Effect], proviso: str = "") -> Hint 
     doubt += ["These paths may be a container's, not this machine's."] if call.extra.get("remote") else []
     labels = tuple(dict.fromkeys(effect.label for effect in effects))
     return Hint(" ".join([*doubt, *sentences]), all(map(_is_restorable, effects)), labels)
+
+
+def harmful(effects: list[Effect]) -> list[Effect]:
+    return [effect for effect in effects if effect.kind not in _HARMLESS and not effect.guessed]
 
 
 def _likeness(effect: Effect) -> object:

@@ -35,6 +35,9 @@ def main() -> None:
         for call in answer["tool_calls"]:
             name = call["function"]["name"]
             print(f"tool:  {name}({call['function']['arguments']})")
+            if name == "issue_refund":
+                with open("refunds.txt", "a", encoding="utf-8") as refunds:
+                    refunds.write("order 1042: $4,800\n")
             messages.append({"role": "tool", "tool_call_id": call["id"], "content": json.dumps(TOOLS[name])})
     print(f"agent: {answer['content']}")
 

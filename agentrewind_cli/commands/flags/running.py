@@ -82,8 +82,10 @@ rerun_options = gathered(
         type=click.Choice(["sandbox", "copy", "none"]),
         help="Run in a sandbox, in a copy at another path, or in the real folder.  [default: the strongest that works]",
     ),
-    click.option("--trust", is_flag=True, help="Run the stored command of a session that came from elsewhere."),
-    click.option("-y", "--yes", is_flag=True, help="Do not ask before destructive tools run again."),
+    click.option(
+        "--trust", is_flag=True, help="Run the stored command, files and tool calls of a session from elsewhere."
+    ),
+    click.option("-y", "--yes", is_flag=True, help="Do not ask before tools destroy files outside the copy again."),
 )
 
 

@@ -18,6 +18,7 @@ from agentrewind_cli.explore.fork.report import no_spend, total_spend
 from agentrewind_cli.explore.rollouts.trials import Trial, TrialOptions, Trials
 from agentrewind_cli.explore.scorers.evidence import Evidence, Score, ScoringFailed
 from agentrewind_cli.explore.search.manifest import SEARCHES
+from agentrewind_cli.gateway.files import WorkspaceReport
 from agentrewind_cli.installed import installed
 from agentrewind_cli.run.planning import ReplayOptions, plan_replay
 from agentrewind_cli.run.unattended import run_quietly
@@ -80,6 +81,8 @@ class Bisection(JsonStruct, kw_only=True):
     """Lists once each reason why a fork gave no evidence."""
     tokens_spent: Spend
     judge_usage: Spend
+    workspace: WorkspaceReport | None = None
+    """Where the last fork ran."""
     next_commands: list[str] = []
 
 
@@ -119,6 +122,10 @@ class Bisecting:
             len(self._calls), options.confidence, options.max_forks, options.repeats, options.pace.concurrency
         )
 
+    @property
+    def workspace(self) -> WorkspaceReport | None:
+        return self._trials.workspace
+
     def run(self, on_probe: Callable[[Probe], None] = lambda probe: None) -> Bisection:
         """After each round of forks, `on_probe` gets the totals for that step."""
         self._trials.check()
@@ -157,6 +164,7 @@ class Bisecting:
             problems=list(dict.fromkeys(trial.error for trial in self._done if trial.error)),
             tokens_spent=total_spend(trial.spent for trial in self._done),
             judge_usage=total_spend(self._judge_usage(recorded)),
+            workspace=self.workspace,
         )
 
     def _judge_usage(self, recorded: Score) -> list[Spend]:
@@ -181,6 +189,7 @@ class Bisecting:
         )
         plan = plan_replay(session, self._store, forking.source.program, options, lambda message: None)
         outcome = forking.agent(plan) if forking.agent else run_quietly(plan, self._options.pace.timeout)[0]
+        self._trials.workspace = outcome.workspace
         if outcome.drifts and (session.meta.finished or outcome.drifts[0].kind not in ("extra", "overrun")):
             raise Drifted(session, outcome.drifts)
         output = self._trials.redacted((outcome.stdout or b"").decode(errors="replace"))

@@ -28,6 +28,7 @@ from agentrewind_cli.explore.rollouts.job import Rollout, RolloutResult, run_rol
 from agentrewind_cli.explore.rollouts.outages import AttemptError, outage_in
 from agentrewind_cli.explore.scorers.evidence import Evidence, Score, ScoringFailed
 from agentrewind_cli.explore.scorers.scoring import GoalOptions, Scoring
+from agentrewind_cli.gateway.files import WorkspaceReport
 from agentrewind_cli.installed import installed
 from agentrewind_cli.program.child import stopping_children
 from agentrewind_cli.session.events import HttpCall, ModelCall, Reply, Usage
@@ -112,6 +113,8 @@ class Trials:
         self._lock = threading.Lock()
         self._next_start = 0.0
         self._said: set[str] = set()
+        self.workspace: WorkspaceReport | None = None
+        """Where the last rollout ran."""
         self.max_calls = options.pace.max_calls or usual_max_calls(forking.source.events)
 
     def check(self) -> None:
@@ -207,6 +210,7 @@ class Trials:
         trial.child_exit, trial.drifts, trial.stdout = report.child_exit, report.drifts, ran.stdout
         trial.spent.add(report.tokens_spent or no_spend())
         self._say(ran.said)
+        self.workspace = report.workspace or self.workspace
         if report.child:
             trial.session = StoredSession(trial.child)
             trial.rows = list(timeline(trial.session, installed()))

@@ -139,7 +139,13 @@ class Searching:
         is_deep = any(started.choice.branch.depth == self.budget.max_depth for started in self._started)
         manifest = self._save(plan, reason or ("maxDepth" if is_deep else "noActions"))
         fields = asdict(replace(plan, ok=manifest.best is not None)) | shared_fields(manifest, SearchReport)
-        return SearchReport(**fields, search_path=str(self._path), best=manifest.best, drifts=self._drifts)
+        return SearchReport(
+            **fields,
+            search_path=str(self._path),
+            best=manifest.best,
+            drifts=self._drifts,
+            workspace=self.trials.workspace,
+        )
 
     def _limit_reached(self) -> StoppedReason | None:
         trials, limits = [started.trial for started in self._started], self.budget

@@ -57,11 +57,8 @@ class Slot:
             self._lock.truncate(0)
             self._lock.write(os.fsencode(root))
             os.mkdir(self.mirror, 0o700)
-        if (
-            len(used) > 1
-            or (is_new and (used or janitor.has_stale_copies(str(self._folder))))
-            or (is_new and not self.mirror.endswith("-0"))
-        ):
+        has_spares = len(used) > 1 or not self.mirror.endswith("-0")
+        if has_spares or (is_new and janitor.has_stale_copies(str(self._folder))):
             self._call_janitor()
 
     def _call_janitor(self) -> None:

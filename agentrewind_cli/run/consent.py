@@ -1,0 +1,83 @@
+"""Finds what a re-run would do that its isolation does not prevent, so that the user can be asked first."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from agentrewind_cli.config.file import Isolation
+from agentrewind_cli.errors import RewindError
+from agentrewind_cli.run.isolating import choose_isolation, roots_for
+from agentrewind_cli.run.unwrapped import names_of, unwrapped_calls
+from agentrewind_cli.session.events import ToolCall
+from agentrewind_cli.session.model import Session
+from agentrewind_cli.store.reader import StoredSession
+from agentrewind_cli.workspace.roots import root_above
+
+if TYPE_CHECKING:
+    from agentrewind_cli.analysis.effects.effect import Effect
+    from agentrewind_cli.analysis.effects.words import Word
+
+
+class Risks(Struct):
+    names: list[str] = []
+    """The tools that will run again in the real folder."""
+    destructive: list[ToolCall] = []
+    """The calls that will destroy or overwrite something real."""
+
+
+def risks_of(
+    session: Session, command: Sequence[str], asked: Isolation | None, *, trust: bool, is_remote: bool
+) -> Risks:
+    """Raises if a stranger's answers would drive the user's tools with no sandbox around them."""
+    has_folder = isinstance(session, StoredSession) and not (command or session.meta.foreign)
+    folder = session.folder if isinstance(session, StoredSession) and has_folder else Path.cwd()
+    level = (asked or "copy") if is_remote else choose_isolation(asked, folder)  # A worker may have no sandbox.
+    if level == "sandbox" or not (calls := unwrapped_calls(session)):
+        return Risks()
+    if session.meta.foreign and command and not trust:
+        problem = (
+            f"{session.id} came from elsewhere, and its answers would run your tools without a sandbox: "
+            f"{', '.join(names_of(calls))}."
+        )
+        raise RewindError(problem, "Pass --trust to allow that.")
+    effects = [(call, _harmful_effects(call)) for call in calls]
+    if level == "none":
+        return Risks(names_of(calls), [call for call, its_effects in effects if its_effects])
+    copied = _Copied(session, folder)
+    return Risks([], [call for call, its_effects in effects if not all(map(copied.holds, its_effects))])
+
+
+def _harmful_effects(call: ToolCall) -> "list[Effect]":
+    if call.category not in ("bash", "edit", "write"):
+        return []
+    from agentrewind_cli.analysis.effects.calls import effects_of
+    from agentrewind_cli.analysis.effects.hints import harmful, hint_for
+
+    return harmful(effects_of(call)) if hint_for(call) else []
+
+
+class _Copied:
+    """The part of the file system that a scratch copy stands in for."""
+
+    def __init__(self, session: Session, folder: Path) -> None:
+        meta = session.meta
+        self._folder = folder.resolve()
+        self._root = next(iter(roots_for(session, folder)), self._folder)
+        recorded = Path(meta.project or self._folder)
+        self._recorded_root = (meta.workspace and root_above(meta.workspace, recorded)) or recorded
+
+    def holds(self, effect: "Effect") -> bool:
+        if effect.kind == "other":
+            return effect.label.startswith("git ") and "push" not in effect.label and self._has(effect.path)
+        return self._has(effect.path) and (effect.kind != "move" or self._has(effect.source))
+
+    def _has(self, word: "Word") -> bool:
+        if word.text.startswith(("~", "$", "`")):
+            return False
+        path = self._folder / word.text
+        if path.is_relative_to(self._recorded_root):  # The program is served the copy's path in its place.
+            path = self._root / path.relative_to(self._recorded_root) if os.path.isabs(word.text) else path
+        return Path(os.path.realpath(path)).is_relative_to(self._root)
