@@ -54,9 +54,8 @@ def is_folder(stamp: tuple[int, *tuple[object, ...]] | None) -> bool:
     return stamp is not None and stat.S_ISDIR(stamp[0])
 
 
-def is_settled(stamp: Stamp, listed_at: int) -> bool:
-    """Whether the next write is sure to change the stamp. Within one tick of the file system's clock, it may not."""
-    changed = stamp[CHANGED]
+def is_settled(changed: int, listed_at: int) -> bool:
+    """Whether the next write is sure to give another change time. Within one tick of the clock, it may not."""
     return listed_at - changed > (_CLOCK_TICK_NS if changed % 1_000_000_000 else _COARSE_CLOCK_TICK_NS)
 
 

@@ -1,10 +1,12 @@
 """Finds a content that a journal names: in the snapshot store, among git's objects, or in today's file."""
 
+import contextlib
 import os
 import stat
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.journal import FileState
 from agentrewind_cli.workspace.listing import LARGE_FILE
 
@@ -18,6 +20,7 @@ class Contents:
         self._store: SnapshotStore | None = None
         self._found: dict[str, bytes] = {}
         self._stored: set[str] = set()
+        self._cache: dict[str, Any] | None = None
 
     @property
     def store(self) -> "SnapshotStore":
@@ -35,10 +38,23 @@ class Contents:
             self._look_elsewhere(sought)
         return {path for path, state in states.items() if not self._has(state)}
 
+    def id_today(self, path: str, stamp: tuple[object, ...]) -> str:
+        """Returns the blob id of a real file or link. A file that the last snapshot saw with this stamp is not read."""
+        if self._cache is None:
+            self._cache = {}
+            with contextlib.suppress(RewindError):
+                self._cache = (self.store.read_cache(self._root) or [{}])[0] if self.store.path.exists() else {}
+        folder, name = os.path.split(path)
+        stamps, ids, _ = self._cache.setdefault(folder, ({}, {}, ""))
+        if stamps.get(name) != stamp:
+            stamps[name], ids[name] = stamp, todays_id(path)
+        return str(ids[name])
+
     def chunks(self, id: str) -> Iterable[bytes]:
         return [self._found[id]] if id in self._found else self.store.chunks(id)
 
     def close(self) -> None:
+        self._cache = None
         if self._store:
             self._store.close()
 

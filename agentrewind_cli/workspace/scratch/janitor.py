@@ -98,3 +98,5 @@ def _is_stale(lock: str) -> bool:
 if __name__ == "__main__":
     sys.stdin.read()
     sweep(sys.argv[1])
+    time.sleep(1)  # A process that was killed may give up its locks only after it has closed our input.
+    sweep(sys.argv[1])

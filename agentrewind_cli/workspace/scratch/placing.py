@@ -44,7 +44,9 @@ def place_changes(changes: Sequence[PathChange], root: str, copy: str, contents:
 def _with_git_files(change: PathChange, contents: Contents) -> Iterable[PathChange]:
     from agentrewind_cli.workspace.snapshots.trees import changes_inside
 
-    return [change, *changes_inside(contents.store, change)] if change.is_git_state and change.after else [change]
+    yield change
+    for inner in changes_inside(contents.store, change) if change.is_git_state and change.after else ():
+        yield from _with_git_files(inner, contents)
 
 
 def _place(place: str, state: FileState | None, contents: Contents) -> None:

@@ -2,13 +2,13 @@
 
 import os
 import stat
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.journal import GIT_FOLDER, ROOT_PATH, FileState, PathChange
 from agentrewind_cli.workspace.listing import CHANGED, MODE, MODIFIED, SIZE, is_below, is_environment, is_folder
 from agentrewind_cli.workspace.scratch.blueprint import LINK, MOUNT, SOURCE, Blueprint, Wanted, wanted_from
-from agentrewind_cli.workspace.scratch.contents import Contents, todays_id
+from agentrewind_cli.workspace.scratch.contents import Contents
 
 WasLeft = Callable[[str, str | None], bool]
 """Whether some recording left the path of a journal with the content of this id. None means that it deleted it."""
@@ -83,7 +83,11 @@ class Rewinder:
             return False
         if not state.id or today[SOURCE] in (LINK, MOUNT):
             return _looks_like(today, state)
-        return today[SIZE] == state.size and state.id in (today[SOURCE], todays_id(path))
+        return today[SIZE] == state.size and state.id == self._id_of(path, today)
+
+    def _id_of(self, path: str, today: Wanted) -> str:
+        source = today[SOURCE]
+        return source if isinstance(source, str) else self._contents.id_today(path, today)
 
     def _find_edited(self, files: Mapping[str, PathChange], was_left: WasLeft) -> None:
         strange = []
@@ -91,11 +95,12 @@ class Rewinder:
             today, states = self._blueprint.get(path), [change.before, change.after]
             if today is None:
                 is_known = None in states or was_left(change.path, None)
-            elif is_folder(today) or any(state and _looks_like(today, state) for state in states):
+            elif is_folder(today) or any(state and self._holds(path, state) for state in states):
                 is_known = True
             else:
-                id = todays_id(path)
-                is_known = bool(id) and (any(state and state.id == id for state in states) or was_left(change.path, id))
+                is_known = any(
+                    was_left(change.path, id) for id in _with_other_line_ends(path, self._id_of(path, today))
+                )
             strange += [] if is_known else [path]
         if strange:
             from agentrewind_cli.workspace.git import tracked_paths
@@ -137,7 +142,8 @@ class Rewinder:
         today = self._blueprint.get(path)
         if today and (today[SOURCE] in (LINK, MOUNT) or (only_missing and not (is_folder(today) and state.is_folder))):
             return
-        if not (today and today[MODE] == state.mode and _looks_like(today, state)) and not (today and only_missing):
+        is_alike = today and today[MODE] == state.mode and _looks_like(today, state)
+        if not (today and only_missing) and not (is_alike and (state.is_folder or self._holds(path, state))):
             states[path] = state
         if not (state.is_folder and state.id):
             return
@@ -148,6 +154,18 @@ class Rewinder:
             states |= {each: None for each in extra if not is_environment(each)}
         for name, child in wanted.items():
             self._compare(os.path.join(path, name), child, states, only_missing=only_missing)
+
+
+def _with_other_line_ends(path: str, id: str) -> Iterator[str]:
+    """Git may have changed the line ends of a file that it checked out. That is no edit by the user."""
+    from agentrewind_cli.workspace.snapshots.database import CHUNK_SIZE, blob_id
+
+    if id:
+        yield id
+        if not os.path.islink(path) and os.path.getsize(path) <= CHUNK_SIZE:
+            with open(path, "rb") as file:
+                text = file.read().replace(b"\r\n", b"\n")
+            yield from (blob_id(text), blob_id(text.replace(b"\n", b"\r\n")))
 
 
 def _looks_like(today: Wanted, state: FileState) -> bool:

@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterator
 from agentrewind_cli.session.journal import GIT_FOLDER
 from agentrewind_cli.store.files import replace_file
 from agentrewind_cli.workspace.listing import (
+    CHANGED,
     MODE,
     MODIFIED,
     SIZE,
@@ -27,6 +28,8 @@ from agentrewind_cli.workspace.scratch.slots import Slot
 
 _Manifest = dict[str, tuple[dict[str, Wanted], Listing]]
 """For each folder: what the last blueprint wanted there, and the stamps of what was made for it."""
+_UNSURE: Wanted = (0, 0, 0, 0, 0)
+"""Stands for a real file that may have changed again with no change to its stamp."""
 _SHARED_FROM = 8 << 20
 _CLONE_FILE = 0x40049409
 
@@ -99,7 +102,7 @@ class Syncer:
                     set_mode_and_time(os.path.join(place, name), each[MODE], each[MODIFIED])
                     must_list = True
         if wanted != old_wanted:
-            wanted = {name: each for name, each in wanted.items() if is_settled(each, listed_at)}  # type: ignore[arg-type]
+            wanted = {name: each if is_settled(each[CHANGED], listed_at) else _UNSURE for name, each in wanted.items()}
         self._new[folder] = wanted, list_folder(place) if must_list else made
         return is_touched
 

@@ -8,6 +8,7 @@ from collections.abc import Collection
 
 from agentrewind_cli.session.journal import ROOT_PATH, FileState
 from agentrewind_cli.workspace.listing import (
+    CHANGED,
     LARGE_FILE,
     MODE,
     MODIFIED,
@@ -106,7 +107,7 @@ class Snapshotter:
         if folder not in changed and own_id:
             return own_id
         new_ids = {os.path.basename(path): self._folder_id(path, changed) for path in self.walker.subfolders(folder)}
-        if own_id and stamps == listing and new_ids.items() <= ids.items():
+        if own_id and stamps == listing and len(ids) == len(listing) and new_ids.items() <= ids.items():
             return own_id
         for name, stamp in listing.items():
             if name not in new_ids:
@@ -114,7 +115,7 @@ class Snapshotter:
                 new_ids[name] = ids[name] if is_known else self._content_id(os.path.join(folder, name), stamp)
         own_id = put_listing(self.store, {name: _state(stamp, new_ids[name]) for name, stamp in listing.items()})
         # SQLite writes a `-shm` file through `mmap`, which may leave its stamp as it was.
-        sure = {n: s for n, s in listing.items() if is_settled(s, self._listed_at) and not n.endswith("-shm")}
+        sure = {n: s for n, s in listing.items() if is_settled(s[CHANGED], self._listed_at) and not n.endswith("-shm")}
         self._known[folder], self._is_cache_stale = (sure, new_ids, own_id), True
         return own_id
 
