@@ -71,7 +71,7 @@ def _changes(
     if before == after or path.rpartition("/")[2] == "__pycache__":
         return
     if change.is_git_state:
-        if not (before and after and before.id == after.id):
+        if not (before and after and (before.id, before.mode) == (after.id, after.mode)):
             yield change
         return
     is_borrowed = any(state and state.is_folder and not state.id for state in (before, after))
