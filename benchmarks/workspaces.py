@@ -12,11 +12,10 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
-from measure import Measure, clean_environment, measure, print_row
-
 from agentrewind_cli.program.sandbox.probe import why_no_sandbox
 from agentrewind_cli.workspace.snapshots.database import SnapshotStore
 from agentrewind_cli.workspace.snapshots.taking import Snapshotter
+from measure import Measure, clean_environment, measure, print_row
 
 AGENTREWIND = [sys.executable, "-m", "agentrewind_cli"]
 FILES_IN_A_FOLDER = 20
