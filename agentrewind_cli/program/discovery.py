@@ -88,7 +88,8 @@ def _process(pid: int) -> tuple[int, str]:
 
 def announcements_folder() -> str:
     """The folder of the files. It is not below HOME or TMPDIR, because a program may change those for its children."""
-    return "" if sys.platform == "win32" else f"/tmp/agentrewind-{os.getuid()}"
+    assert sys.platform != "win32"
+    return f"/tmp/agentrewind-{os.getuid()}"
 
 
 def _folder(*, create: bool) -> str:

@@ -230,13 +230,13 @@ class ActiveRun:
     def _starter(self) -> Starter:
         if (view := self.plan.files.view) is None:
             return start_plainly
-        if sys.platform != "linux":
-            raise RewindError("The sandbox needs Linux.")
-        from agentrewind_cli.program.sandbox.private_network import PrivateNetwork
-        from agentrewind_cli.program.sandbox.running import Sandbox
+        if sys.platform == "linux":
+            from agentrewind_cli.program.sandbox.private_network import PrivateNetwork
+            from agentrewind_cli.program.sandbox.running import Sandbox
 
-        self._network = PrivateNetwork(self._listener.getsockname(), self.plan.stand_in_addresses)
-        return Sandbox(view, self._shared_folders, self._network).start
+            self._network = PrivateNetwork(self._listener.getsockname(), self.plan.stand_in_addresses)
+            return Sandbox(view, self._shared_folders, self._network).start
+        raise RewindError("The sandbox needs Linux.")
 
     def _feed(self, streams: Streams) -> InputFeed | None:
         source, recorder = self.plan.source, self.plan.recorder

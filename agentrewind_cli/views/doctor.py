@@ -20,6 +20,10 @@ _ADVICE = {
 def print_checkup(report: Checkup | StoreCheckup | Verdict) -> None:
     if isinstance(report, Checkup):
         _print_outline(report)
+    if report.isolation:
+        print_styled(f"Re-runs here get the isolation `{report.isolation.level}`: {report.isolation.reason}.")
+    if isinstance(report, StoreCheckup) and not report.sessions:
+        return
     _print_problems(report.problems)
     subject = report.id if not isinstance(report, StoreCheckup) else count_of(len(report.sessions), "session")
     if report.ok:

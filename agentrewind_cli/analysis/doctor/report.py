@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Literal
 
+from msgspec import UNSET, UnsetType
 from msgspec.structs import asdict, replace
 
 from agentrewind_cli.analysis.context import message_count
@@ -25,6 +27,13 @@ Suggest = Callable[..., str]
 """Makes a command line for the session, from a command's name and flags."""
 
 
+class MachineIsolation(JsonStruct, kw_only=True):
+    """The level that a re-run gets on this machine with no flag, and why."""
+
+    level: Literal["sandbox", "copy"]
+    reason: str
+
+
 class Verdict(JsonStruct, kw_only=True):
     """All that can be said of a session whose meta.json cannot be read."""
 
@@ -32,6 +41,7 @@ class Verdict(JsonStruct, kw_only=True):
     id: str
     path: str
     problems: list[SessionProblem]
+    isolation: MachineIsolation | UnsetType = UNSET
 
 
 class StoreCheckup(JsonStruct, kw_only=True):
@@ -39,6 +49,7 @@ class StoreCheckup(JsonStruct, kw_only=True):
     path: str
     sessions: list[Verdict]
     problems: list[SessionProblem]
+    isolation: MachineIsolation | UnsetType = UNSET
 
 
 class _Step(JsonStruct, kw_only=True):
@@ -83,6 +94,7 @@ class Checkup(Overview, kw_only=True):
     model_steps: list[ModelStep]
     tool_steps: list[ToolStep]
     next_commands: list[str]
+    isolation: MachineIsolation | UnsetType = UNSET
 
 
 def _problems(session: StoredSession, registry: Registry) -> list[SessionProblem]:
@@ -158,8 +170,6 @@ def _next_commands(session: Session, steps: list[_Step]) -> list[list[str]]:
 
 def check_store(store: Store) -> StoreCheckup:
     paths = store.session_paths() + store.rollout_paths()
-    if not paths:
-        raise RewindError(f"There is no session in {store.path}.", "Name another store, or record one.")
     verdicts = [verdict(path, installed()) for path in paths]
     problems = [problem for each in verdicts for problem in each.problems]
-    return StoreCheckup(ok=not problems, path=str(store.path), sessions=verdicts, problems=problems)
+    return StoreCheckup(ok=bool(paths) and not problems, path=str(store.path), sessions=verdicts, problems=problems)

@@ -36,6 +36,7 @@ def debug(plan: Plan, streams: Streams, breaks: Sequence[str], fork: ForkCommand
         for target in breaks:
             holder.breakpoints.add(target)
     except RewindError:
+        plan.files.close()
         if plan.recorder:
             plan.recorder.discard()
         raise

@@ -8,8 +8,6 @@ import sys
 import threading
 from collections.abc import Sequence
 
-assert sys.platform == "linux"
-
 
 class SandboxGone(OSError):
     def __init__(self) -> None:
@@ -32,6 +30,7 @@ class SandboxControl:
 
     def ask(self, letter: bytes, number: int = 0, descriptors: Sequence[int] = ()) -> list[int]:
         """Returns the descriptors that came with the answer."""
+        assert sys.platform == "linux"
         with self._asking:
             try:
                 socket.send_fds(self._socket, [b"%b%d" % (letter, number)], descriptors)

@@ -1,7 +1,7 @@
 """The first process in a sandbox. It starts the program, and when it ends the kernel ends every other process there.
 
 It runs as a script, without site-packages, and imports as little as it can, because every re-run waits for it.
-Its standard input is a socket to `running.py`. Each message there is a letter and a number:
+Its standard input is a socket to control.py. Each message there is a letter and a number:
 
     s FAMILY    Send back a new socket. The answer's number is 0 or an errno.
     p 0         Start the program. The message carries a file with the orders, and the program's three streams.
@@ -43,7 +43,7 @@ def main() -> "NoReturn":
     control.send(b"r0")
     program, is_leader, status, deadline = 0, False, _KILLED, None
     while deadline is None or time.monotonic() < deadline:
-        for descriptor, _ in waiting.poll(None if deadline is None else _GRACE_S * 100):
+        for descriptor, _ in waiting.poll(None if deadline is None else max(0, deadline - time.monotonic()) * 1000):
             if descriptor == ended:
                 os.read(ended, 4096)
                 statuses, is_alone = _reap()
@@ -140,10 +140,10 @@ def _announce(folder: bytes, url: bytes) -> None:
 def _do(action: bytes, path: bytes, argument: bytes) -> None:
     if action == b"link":
         os.symlink(argument, path)
-    elif action == b"mode":
-        os.chmod(path, int(argument, 8))
     elif action == b"folder":
         os.makedirs(path, exist_ok=True)
+        if argument:
+            os.chmod(path, int(argument, 8) | 0o700)
     elif action == b"remove":
         _remove(path)
     else:

@@ -1,9 +1,11 @@
-"""What a sandbox must know of this machine's files: where its mounts and its Unix sockets are."""
+"""What a sandbox must know of this machine's files: its mounts, its Unix sockets, modes and owners."""
 
 import contextlib
 import os
 import re
 import stat
+import sys
+from itertools import islice
 
 _RUN_DEPTH = 3
 _MOST_SCANNED = 200
@@ -23,17 +25,26 @@ def unix_sockets(mounts: set[str]) -> set[str]:
     return {os.path.realpath(path) for path in paths if _is_socket(path)}
 
 
-def entries(folder: str) -> list[os.DirEntry[str]]:
+def entries(folder: str, most: int | None = None) -> list[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as found:
-            return list(found)
+            return list(islice(found, most))
     except OSError:
         return []
 
 
+def mode_of(folder: str) -> str:
+    return f"{stat.S_IMODE(os.stat(folder).st_mode):o}"
+
+
+def is_ours(path: str) -> bool:
+    status = os.stat(path)
+    return sys.platform == "linux" and (status.st_uid, status.st_gid) == (os.getuid(), os.getgid())
+
+
 def _special_files(folder: str, depth: int) -> list[str]:
     found = []
-    for entry in entries(folder)[:_MOST_SCANNED]:
+    for entry in entries(folder, _MOST_SCANNED):
         if entry.is_dir(follow_symlinks=False):
             # These hold disks and remote files, which may be slow to list.
             if depth > 1 and entry.name not in ("media", "mnt", "host", "udev"):

@@ -70,6 +70,7 @@ def _run(command: list[str]) -> str:
             return ""
         if status < 0:
             return f"bwrap did not finish in {_TIME_LIMIT_S} seconds"
+        assert sys.platform == "linux"
         os.set_blocking(process.stderr.fileno(), False)
         return last_words(process.stderr.read() or b"", status)
 

@@ -32,7 +32,7 @@ class Sandbox:
 
     def __init__(self, view: FileView, shared: Sequence[Path], network: PrivateNetwork) -> None:
         self._view = view
-        self._shared = {path: path for path in map(os.path.realpath, shared) if os.path.isdir(path)}
+        self._shared = [os.path.realpath(path) for path in shared if os.path.isdir(path)]
         self._network = network
         self._cleanup = contextlib.ExitStack()
         self._had_terminal = False
@@ -87,15 +87,17 @@ class Sandbox:
             _take_terminal_back()
 
     def _open(self, environ: Mapping[str, str], streams: Sequence[int], new_session: bool) -> Mounts:
-        """Only trying shows that a folder can have no overlay. A file may also vanish just before it is mounted."""
+        """Only trying shows that a file system takes no overlay. A file may also vanish just before it is mounted."""
         if (path := bubblewrap.find_bubblewrap()) is None:
             raise RewindError(f"The sandbox did not start: {probe.why_no_sandbox()}.", _WAY_OUT)
         replaced, has_overlays = self._replaced_files(), probe.has_overlays()
-        refused: set[str] = set()
+        refused: set[int] = set()
+
+        def may_overlay(folder: str) -> bool:
+            return has_overlays and os.stat(folder).st_dev not in refused
+
         for _ in range(_ATTEMPTS):
-            mounts = Mounts(
-                self._view, self._shared, replaced, environ, lambda folder: has_overlays and folder not in refused
-            )
+            mounts = Mounts(self._view, self._shared, replaced, environ, may_overlay)
             self._cleanup.callback(_remove_empty, mounts.made)
             options = [*bubblewrap.namespace_options(), *mounts.options, *_terminal_options(streams), "--chdir", "/"]
             self._spawn([path, *options, "--", os.path.realpath(sys.executable), "-ISB", _FIRST_PROCESS], new_session)
@@ -104,7 +106,8 @@ class Sandbox:
             complaint = self._failure()
             if self._bwrap.returncode < 0:
                 break
-            refused.update([each for each in mounts.overlays if f"{each} " in complaint] or mounts.overlays)
+            named = [folder for index, folder in enumerate(mounts.overlays) if f"overlay-upper-{index}," in complaint]
+            refused.update(os.stat(folder).st_dev for folder in named or mounts.overlays)
         raise RewindError(f"The sandbox did not start: {complaint}.", _WAY_OUT)
 
     def _spawn(self, command: list[str], new_session: bool) -> None:
@@ -114,7 +117,7 @@ class Sandbox:
         with control.other_end, _signals_blocked():
             self._bwrap = process = subprocess.Popen(
                 command,
-                stdin=control.other_end,
+                stdin=control.other_end.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
                 env=bubblewrap.own_environment(),
@@ -164,8 +167,13 @@ def _encoded(text: str) -> bytes:
 @contextlib.contextmanager
 def _opened(streams: Sequence[int | None]) -> Iterator[list[int]]:
     with open(os.devnull, "r+b", buffering=0) as nowhere:
-        chosen = [own if stream is None else stream for own, stream in enumerate(streams)]
+        chosen = [_inherited(own) if stream is None else stream for own, stream in enumerate(streams)]
         yield [nowhere.fileno() if stream == subprocess.DEVNULL else stream for stream in chosen]
+
+
+def _inherited(number: int) -> int:
+    """If we were started without this stream, one of our own files has taken its number."""
+    return number if os.get_inheritable(number) else subprocess.DEVNULL
 
 
 @contextlib.contextmanager
