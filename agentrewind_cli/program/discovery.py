@@ -88,7 +88,8 @@ def _process(pid: int) -> tuple[int, str]:
 
 def announcements_folder() -> str:
     """The folder of the files. It is not below HOME or TMPDIR, because a program may change those for its children."""
-    assert sys.platform != "win32"
+    if sys.platform == "win32":
+        raise NotADirectoryError
     return f"/tmp/agentrewind-{os.getuid()}"
 
 

@@ -26,9 +26,10 @@ def namespace_options() -> list[str]:
 
 
 def system_mounts() -> list[str]:
-    # Root needs no capability to change the kernel's settings.
-    settings = ["--ro-bind", "/proc/sys", "/proc/sys"] if _is_root() else []
-    return ["--dev", "/dev", "--proc", "/proc", *settings]
+    options = ["--dev", "/dev", "--proc", "/proc"]
+    if _is_root():  # Root needs no capability to change the kernel's settings.
+        options += ["--ro-bind", "/proc/sys", "/proc/sys"]
+    return options
 
 
 def overlay(folder: str) -> list[str]:

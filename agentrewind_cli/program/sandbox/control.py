@@ -30,7 +30,8 @@ class SandboxControl:
 
     def ask(self, letter: bytes, number: int = 0, descriptors: Sequence[int] = ()) -> list[int]:
         """Returns the descriptors that came with the answer."""
-        assert sys.platform == "linux"
+        if sys.platform != "linux":
+            raise SandboxGone
         with self._asking:
             try:
                 socket.send_fds(self._socket, [b"%b%d" % (letter, number)], descriptors)

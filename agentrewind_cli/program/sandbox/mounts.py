@@ -43,11 +43,13 @@ class Mounts:
         self._covers: dict[str, _Cover] = {}
         self._mount_points = machine.mount_points()
         sockets = machine.unix_sockets(self._mount_points)
-        needed = _needed_folders(environ)
+        needed = _real_paths(*_TEMPORARY, environ.get("TMPDIR"), environ.get("HOME"))
+        self._temporary = needed - _real_paths(environ.get("HOME"))
         places = self._places(needed | _usual_folders(environ), sockets)
         used = [os.path.realpath(sys.executable), sys.base_prefix, __file__, *os.get_exec_path(environ)]
         in_use = {above for path in (*places, *sockets, *used, *replaced) for above in _upwards(path)}
-        self._rebuilder = Rebuilder(self.options, self.chores, in_use, {"/dev", "/proc", *places, *self._earlier})
+        left_out = {"/dev", "/proc", os.path.realpath(announcements_folder()), *places, *self._earlier}
+        self._rebuilder = Rebuilder(self.options, self.chores, in_use, left_out)
 
         self._show_root(is_writable="/" in places)
         for path in sorted(places - {"/"}):  # A folder sorts before everything in it.
@@ -66,17 +68,16 @@ class Mounts:
 
     def _earlier_paths(self, view: FileView) -> dict[str, str | None]:
         paths = {str(path): os.path.realpath(content) if content else None for path, content in view.earlier.items()}
-        paths[os.path.realpath(announcements_folder())] = None  # The real one names processes outside.
         # A folder that the recording made may now hold a copy, which must not be removed with it.
         kept = {above for path in (*self._private, *self._borrowed, *_TEMPORARY) for above in _upwards(path)}
-        kept -= set(filter(os.path.isfile, self._borrowed))
+        kept -= {path for path in self._borrowed if os.path.isfile(path)}
         return {path: content for path, content in paths.items() if path not in kept and not _is_kernels(path)}
 
     def _places(self, writable: set[str], sockets: set[str]) -> set[str]:
         """Returns the paths that may need a mount of their own."""
         folders = {*writable, *self._private, *map(os.path.dirname, self._earlier)}
         folders |= {os.path.dirname(path) for path in sockets if path.startswith("/run/")}
-        existing = {next(filter(os.path.isdir, _upwards(path))) for path in folders} | self._borrowed
+        existing = {next(each for each in _upwards(path) if os.path.isdir(each)) for path in folders} | self._borrowed
         usable = {path for path in existing if not _is_kernels(path) and not self._earlier.keys() & _upwards(path)}
         return usable | set(self._private)
 
@@ -116,7 +117,7 @@ class Mounts:
         self._covers[path] = "read-only"
 
     def _rebuild(self, folder: str) -> None:
-        self._rebuilder.rebuild(folder, is_temporary=folder in _TEMPORARY)
+        self._rebuilder.rebuild(folder, is_temporary=folder in self._temporary)
         self._covers[folder] = "rebuilt"
 
     def _cover_of(self, path: str) -> tuple[str, _Cover]:
@@ -128,17 +129,15 @@ class Mounts:
         return above, "read-only"
 
 
-def _needed_folders(environ: Mapping[str, str]) -> set[str]:
-    """These must be writable. They are made if they are missing."""
-    named = [environ.get("HOME", ""), environ.get("TMPDIR", "")]
-    return {os.path.realpath(path) for path in (*_TEMPORARY, *named) if os.path.isabs(path)}
+def _real_paths(*paths: str | None) -> set[str]:
+    return {os.path.realpath(path) for path in paths if path and os.path.isabs(path)}
 
 
 def _usual_folders(environ: Mapping[str, str]) -> set[str]:
     home = environ.get("HOME") or os.path.expanduser("~")
     paths = ["/run", home, *(os.path.join(home, name) for name in _IN_HOME)]
     paths += [environ.get(name, "") for name in _FOLDER_VARIABLES]
-    return {os.path.realpath(path) for path in paths if os.path.isabs(path) and os.path.isdir(path)}
+    return {path for path in _real_paths(*paths) if os.path.isdir(path)}
 
 
 def _is_kernels(path: str) -> bool:

@@ -70,8 +70,8 @@ def _run(command: list[str]) -> str:
             return ""
         if status < 0:
             return f"bwrap did not finish in {_TIME_LIMIT_S} seconds"
-        assert sys.platform == "linux"
-        os.set_blocking(process.stderr.fileno(), False)
+        if sys.platform == "linux":  # A process that it left behind may still hold the pipe.
+            os.set_blocking(process.stderr.fileno(), False)
         return last_words(process.stderr.read() or b"", status)
 
 

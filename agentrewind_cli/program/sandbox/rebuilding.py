@@ -15,8 +15,10 @@ REAL_ROOT = "/dev/.real"
 """The real files are also shown here, read-only, as the source of copies and the target of links."""
 
 _MOST_BOUND = 60
+_MOST_BOUND_IF_TEMPORARY = 15
 _MOST_BOUND_IN_ALL = 120
 """Each mount makes the next one slower, so further entries are shown as links."""
+_MOST_COPIED_IF_TEMPORARY = 40
 _MOST_COPIED_IN_ALL = 400
 _MOST_IN_SMALL_FOLDER = 30
 _LARGEST_COPIED = 128 << 10
@@ -50,18 +52,20 @@ class Rebuilder:
         return len(machine.entries(folder)) > min(_MOST_BOUND, self._binds_left)
 
     def rebuild(self, folder: str, *, is_temporary: bool) -> None:
-        """What other programs keep in a temporary folder matters little, so its folders are not copied."""
+        """What other programs keep in a temporary folder matters little, so only its newest files are copied."""
         if folder != "/":
             self._options += ["--tmpfs", folder]
             self._chores.append(Chore("folder", folder, machine.mode_of(folder)))
         is_in_run = f"{folder}/".startswith("/run/")
-        last_bind = self._binds_left if is_in_run else max(0, self._binds_left - _MOST_BOUND)
-        for path, status in _newest_first(folder):
+        most_bound = _MOST_BOUND_IF_TEMPORARY if is_temporary else _MOST_BOUND
+        last_bind = self._binds_left if is_in_run else max(0, self._binds_left - most_bound)
+        for index, (path, status) in enumerate(_newest_first(folder)):
+            is_old = is_temporary and index >= _MOST_COPIED_IF_TEMPORARY and not stat.S_ISLNK(status.st_mode)
             if path in self._left_out or not _is_shown(status):
                 continue
             if folder == "/" or path in self._in_use:
                 self._mount(path, status)
-            elif self._copy(path, status, with_folders=not is_temporary and not is_in_run):
+            elif not is_old and self._copy(path, status, with_folders=not is_temporary and not is_in_run):
                 continue
             elif self._binds_left > last_bind and not stat.S_ISLNK(status.st_mode) and os.access(path, os.R_OK):
                 self._binds_left -= 1
