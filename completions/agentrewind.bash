@@ -32,17 +32,18 @@ _agentrewind_offers() {
         *) choices='openai openai-compatible openrouter anthropic gemini client skill plugin' asked= ;;
         esac ;;
     record)
-        flags='--id --force --tag --redact --intercept --env --stdin --no-stdin --stdout --no-stdout --entropy --no-entropy --upstream --store --json --help'
+        flags='--id --force --tag --redact --intercept --env --stdin --no-stdin --stdout --no-stdout --entropy --no-entropy --workspace --no-workspace --upstream --store --json --help'
         case $previous in
-        --id|--tag|--redact|--intercept|--env|--upstream|--store) flags= choices='' asked= ;;
+        --id|--tag|--redact|--intercept|--env|--workspace|--upstream|--store) flags= choices='' asked= ;;
         *) choices='' asked= ;;
         esac ;;
     replay)
-        flags='--drift --speed --allow-host --break --report --upstream --trust -y --yes --store --session --pick --json --help'
+        flags='--drift --speed --allow-host --break --report --upstream --isolation --trust -y --yes --store --session --pick --json --help'
         case $previous in
         --drift) flags= choices='strict warn passthrough' asked= ;;
         --speed|--allow-host|--report|--upstream|--store|--session|--pick) flags= choices='' asked= ;;
         --break) flags= choices='' asked=breaks ;;
+        --isolation) flags= choices='sandbox copy none' asked= ;;
         *) choices='' asked=sessions ;;
         esac ;;
     serve)
@@ -92,24 +93,26 @@ _agentrewind_offers() {
         *) choices='' asked= ;;
         esac ;;
     fork)
-        flags='--step --at --from-step --site --checkpoint --index --system --system-file --model --only-here --reply --tool-result --inject --tool-miss --no-run --dry-run --check-provider --provider --base-url --base-url-env --api-key-env --app-url --app-title --app-categories --upstream --id --force --report --trust -y --yes --store --session --pick --json --help'
+        flags='--step --at --from-step --site --checkpoint --index --system --system-file --model --only-here --reply --tool-result --inject --tool-miss --no-run --dry-run --check-provider --provider --base-url --base-url-env --api-key-env --app-url --app-title --app-categories --upstream --id --force --report --allow-host --isolation --trust -y --yes --store --session --pick --json --help'
         case $previous in
-        --step|--at|--from-step|--index|--system|--system-file|--model|--reply|--tool-result|--provider|--base-url|--base-url-env|--api-key-env|--app-url|--app-title|--app-categories|--upstream|--id|--report|--store|--session|--pick) flags= choices='' asked= ;;
+        --step|--at|--from-step|--index|--system|--system-file|--model|--reply|--tool-result|--provider|--base-url|--base-url-env|--api-key-env|--app-url|--app-title|--app-categories|--upstream|--id|--report|--allow-host|--store|--session|--pick) flags= choices='' asked= ;;
         --site) flags= choices='' asked=sites ;;
         --checkpoint) flags= choices='' asked=checkpoints ;;
         --inject) flags= choices='429 500 disconnect' asked= ;;
         --tool-miss) flags= choices='error stub live' asked= ;;
+        --isolation) flags= choices='sandbox copy none' asked= ;;
         *) choices='' asked=sessions ;;
         esac ;;
     search)
-        flags='--step --at --from-step --site --checkpoint --index --candidate --actions --model --only-here --goal-contains --goal-regex --goal-regex-flags --goal-json --goal-tool --scorer --judge --judge-model --judge-provider --pass-score --branch-pass-score --strategy --max-depth --beam-width --exploration-weight --puct-exploration --max-rollouts --max-tokens --stop-score --seed --best-branch-by --concurrency --retry-attempts --retry-base-delay-ms --rate-limit --timeout --max-calls --executor --tool-miss --no-run --dry-run --check-provider --provider --base-url --base-url-env --api-key-env --app-url --app-title --app-categories --upstream --trust -y --yes --store --session --pick --json --help'
+        flags='--step --at --from-step --site --checkpoint --index --candidate --actions --model --only-here --goal-contains --goal-regex --goal-regex-flags --goal-json --goal-tool --scorer --judge --judge-model --judge-provider --pass-score --branch-pass-score --strategy --max-depth --beam-width --exploration-weight --puct-exploration --max-rollouts --max-tokens --stop-score --seed --best-branch-by --concurrency --retry-attempts --retry-base-delay-ms --rate-limit --timeout --max-calls --executor --tool-miss --no-run --dry-run --check-provider --provider --base-url --base-url-env --api-key-env --app-url --app-title --app-categories --upstream --allow-host --isolation --trust -y --yes --store --session --pick --json --help'
         case $previous in
-        --step|--at|--from-step|--index|--candidate|--actions|--model|--goal-contains|--goal-regex|--goal-regex-flags|--goal-json|--goal-tool|--scorer|--judge|--judge-model|--judge-provider|--pass-score|--branch-pass-score|--max-depth|--beam-width|--exploration-weight|--puct-exploration|--max-rollouts|--max-tokens|--stop-score|--seed|--concurrency|--retry-attempts|--retry-base-delay-ms|--rate-limit|--timeout|--max-calls|--executor|--provider|--base-url|--base-url-env|--api-key-env|--app-url|--app-title|--app-categories|--upstream|--store|--session|--pick) flags= choices='' asked= ;;
+        --step|--at|--from-step|--index|--candidate|--actions|--model|--goal-contains|--goal-regex|--goal-regex-flags|--goal-json|--goal-tool|--scorer|--judge|--judge-model|--judge-provider|--pass-score|--branch-pass-score|--max-depth|--beam-width|--exploration-weight|--puct-exploration|--max-rollouts|--max-tokens|--stop-score|--seed|--concurrency|--retry-attempts|--retry-base-delay-ms|--rate-limit|--timeout|--max-calls|--executor|--provider|--base-url|--base-url-env|--api-key-env|--app-url|--app-title|--app-categories|--upstream|--allow-host|--store|--session|--pick) flags= choices='' asked= ;;
         --site) flags= choices='' asked=sites ;;
         --checkpoint) flags= choices='' asked=checkpoints ;;
         --strategy) flags= choices='beam monte-carlo ucb mcts alpha-zero' asked= ;;
         --best-branch-by) flags= choices='mean lower-confidence-bound pass-rate' asked= ;;
         --tool-miss) flags= choices='error stub live' asked= ;;
+        --isolation) flags= choices='sandbox copy none' asked= ;;
         *) choices='report promote' asked=sessions ;;
         esac ;;
     'search report')
@@ -125,10 +128,11 @@ _agentrewind_offers() {
         *) choices='' asked= ;;
         esac ;;
     bisect)
-        flags='--goal-contains --goal-regex --goal-regex-flags --goal-json --goal-tool --scorer --judge --judge-model --judge-provider --pass-score --branch-pass-score --confidence --max-forks --repeats --system --system-file --model --tool-miss --concurrency --retry-attempts --retry-base-delay-ms --rate-limit --timeout --max-calls --provider --base-url --base-url-env --api-key-env --app-url --app-title --app-categories --upstream --trust -y --yes --store --session --pick --json --help'
+        flags='--goal-contains --goal-regex --goal-regex-flags --goal-json --goal-tool --scorer --judge --judge-model --judge-provider --pass-score --branch-pass-score --confidence --max-forks --repeats --system --system-file --model --tool-miss --concurrency --retry-attempts --retry-base-delay-ms --rate-limit --timeout --max-calls --provider --base-url --base-url-env --api-key-env --app-url --app-title --app-categories --upstream --allow-host --isolation --trust -y --yes --store --session --pick --json --help'
         case $previous in
-        --goal-contains|--goal-regex|--goal-regex-flags|--goal-json|--goal-tool|--scorer|--judge|--judge-model|--judge-provider|--pass-score|--branch-pass-score|--confidence|--max-forks|--repeats|--system|--system-file|--model|--concurrency|--retry-attempts|--retry-base-delay-ms|--rate-limit|--timeout|--max-calls|--provider|--base-url|--base-url-env|--api-key-env|--app-url|--app-title|--app-categories|--upstream|--store|--session|--pick) flags= choices='' asked= ;;
+        --goal-contains|--goal-regex|--goal-regex-flags|--goal-json|--goal-tool|--scorer|--judge|--judge-model|--judge-provider|--pass-score|--branch-pass-score|--confidence|--max-forks|--repeats|--system|--system-file|--model|--concurrency|--retry-attempts|--retry-base-delay-ms|--rate-limit|--timeout|--max-calls|--provider|--base-url|--base-url-env|--api-key-env|--app-url|--app-title|--app-categories|--upstream|--allow-host|--store|--session|--pick) flags= choices='' asked= ;;
         --tool-miss) flags= choices='error stub live' asked= ;;
+        --isolation) flags= choices='sandbox copy none' asked= ;;
         *) choices='' asked=sessions ;;
         esac ;;
     compare)
@@ -139,10 +143,11 @@ _agentrewind_offers() {
         *) choices='' asked=sessions ;;
         esac ;;
     verify)
-        flags='--tag --shard -j --jobs --timeout --stdout --no-stdout --junit --update --redact --max-calls --executor --drift --speed --allow-host --report --upstream --trust -y --yes --store --json --help'
+        flags='--tag --shard -j --jobs --timeout --stdout --no-stdout --junit --update --redact --max-calls --executor --drift --speed --allow-host --report --upstream --isolation --trust -y --yes --store --json --help'
         case $previous in
         --tag|--shard|-j|--jobs|--timeout|--junit|--redact|--max-calls|--executor|--speed|--allow-host|--report|--upstream|--store) flags= choices='' asked= ;;
         --drift) flags= choices='strict warn passthrough' asked= ;;
+        --isolation) flags= choices='sandbox copy none' asked= ;;
         *) choices='' asked=sessions ;;
         esac ;;
     list|ls)

@@ -40,7 +40,7 @@ def choose_isolation(asked: Isolation | None, folder: Path) -> Isolation:
     if level not in (None, "sandbox"):
         return level
     if (reason := why_no_sandbox()) and level:
-        raise RewindError(f"No sandbox can run here. {reason}", "Or choose --isolation copy.")
+        raise RewindError(f"No sandbox can run here: {reason}.", "Or choose --isolation copy.")
     return "copy" if reason else "sandbox"
 
 

@@ -239,6 +239,8 @@ class ActiveRun:
             from agentrewind_cli.program.sandbox.private_network import PrivateNetwork
             from agentrewind_cli.program.sandbox.running import Sandbox
 
+            if self.plan.mode == "record":
+                return Sandbox(view, self._shared_folders, None).start
             self._network = PrivateNetwork(self._listener.getsockname(), self.plan.stand_in_addresses)
             return Sandbox(view, self._shared_folders, self._network).start
         raise RewindError("The sandbox needs Linux.")

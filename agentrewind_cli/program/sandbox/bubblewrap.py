@@ -15,9 +15,9 @@ def find_bubblewrap() -> str | None:
     return next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None)
 
 
-def namespace_options() -> list[str]:
-    options = ["--unshare-net", "--unshare-pid", "--unshare-ipc", "--as-pid-1", "--die-with-parent"]
-    options += ["--cap-drop", "ALL"]
+def namespace_options(*, has_own_network: bool = True) -> list[str]:
+    options = ["--unshare-pid", "--unshare-ipc", "--as-pid-1", "--die-with-parent"]
+    options += ["--cap-drop", "ALL", *(["--unshare-net"] if has_own_network else [])]
     if not _may_mount():  # In a user namespace, root would lose its access to the files of other users.
         options.append("--unshare-user")
     if _is_root():

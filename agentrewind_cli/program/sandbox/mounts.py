@@ -30,6 +30,8 @@ class Mounts:
         replaced: Mapping[str, str],
         environ: Mapping[str, str],
         may_overlay: Callable[[str], bool],
+        *,
+        hides_sockets: bool = True,
     ) -> None:
         self.options: list[str] = []
         self.chores: list[Chore] = []
@@ -56,8 +58,10 @@ class Mounts:
             self._show(path)
         # An overlay does not lead to the real socket, and a rebuilt folder leaves it out.
         hidden = {path: os.devnull for path in sockets if self._cover_of(path)[1] == "read-only"}
-        for path, source in (hidden | dict(replaced)).items():
+        for path, source in ((hidden if hides_sockets else {}) | dict(replaced)).items():
             self.options += ["--ro-bind", source, path]
+        for path in () if hides_sockets else sorted(sockets - hidden.keys()):
+            self.options += ["--bind-try", path, path]
         for path, content in sorted(self._earlier.items()):
             self.chores.append(Chore("remove", path))
             if content:

@@ -30,7 +30,8 @@ _WAY_OUT = "`--isolation copy` runs without it."
 class Sandbox:
     """Call `start` and `wait` from one thread, because the sandbox dies with the thread that started it."""
 
-    def __init__(self, view: FileView, shared: Sequence[Path], network: PrivateNetwork) -> None:
+    def __init__(self, view: FileView, shared: Sequence[Path], network: PrivateNetwork | None) -> None:
+        """Without a private `network`, the program reaches all that a recording would, Unix sockets too."""
         self._view = view
         self._shared = [os.path.realpath(path) for path in shared if os.path.isdir(path)]
         self._network = network
@@ -46,7 +47,8 @@ class Sandbox:
             with _opened(streams) as descriptors:
                 try:
                     mounts = self._open(environ, descriptors, new_session)
-                    self._network.listen(self._control)
+                    if self._network:
+                        self._network.listen(self._control)
                 except OSError as error:
                     raise RewindError(f"The sandbox did not start: {explain(error)}", _WAY_OUT) from None
                 orders = {
@@ -62,7 +64,8 @@ class Sandbox:
                 self._start_program(marshal.dumps(orders), descriptors)
         except BaseException:
             self.withdraw()
-            self._network.close()
+            if self._network:
+                self._network.close()
             raise
         return self
 
@@ -92,14 +95,21 @@ class Sandbox:
             raise RewindError(f"The sandbox did not start: {probe.why_no_sandbox()}.", _WAY_OUT)
         replaced, has_overlays = self._replaced_files(), probe.has_overlays()
         refused: set[int] = set()
+        is_private = self._network is not None
 
         def may_overlay(folder: str) -> bool:
             return has_overlays and os.stat(folder).st_dev not in refused
 
         for _ in range(_ATTEMPTS):
-            mounts = Mounts(self._view, self._shared, replaced, environ, may_overlay)
+            mounts = Mounts(self._view, self._shared, replaced, environ, may_overlay, hides_sockets=is_private)
             self._cleanup.callback(_remove_empty, mounts.made)
-            options = [*bubblewrap.namespace_options(), *mounts.options, *_terminal_options(streams), "--chdir", "/"]
+            options = [
+                *bubblewrap.namespace_options(has_own_network=is_private),
+                *mounts.options,
+                *_terminal_options(streams),
+                "--chdir",
+                "/",
+            ]
             self._spawn([path, *options, "--", os.path.realpath(sys.executable), "-ISB", _FIRST_PROCESS], new_session)
             if self._control.wait_until_ready(_START_LIMIT_S):
                 return mounts
@@ -148,7 +158,7 @@ class Sandbox:
         return probe.last_words(stderr, self._bwrap.returncode)
 
     def _replaced_files(self) -> dict[str, str]:
-        if (text := self._network.hosts_file()) is None:
+        if self._network is None or (text := self._network.hosts_file()) is None:
             return {}
         import tempfile
 
