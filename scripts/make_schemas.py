@@ -34,6 +34,7 @@ from agentrewind_cli.gateway.protocol.messages import BODIES
 from agentrewind_cli.run.outcome import RecordReport, ReplayReport
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import EVENT_TYPES
+from agentrewind_cli.session.journal import JournalEntry
 from agentrewind_cli.session.meta import FORMAT, FORMAT_VERSION, Meta
 from agentrewind_cli.store import bundle
 from agentrewind_cli.store.annotations import Annotation
@@ -43,6 +44,7 @@ from agentrewind_cli.views.export.jsonl import Line
 from agentrewind_cli.views.logs import ListedLog
 from agentrewind_cli.views.report.page import Reported
 from agentrewind_cli.views.rollback import Rollback
+from agentrewind_cli.workspace.garbage import GcReport
 
 Schema = dict[str, Any]
 
@@ -73,6 +75,7 @@ OUTPUTS: dict[str, list[Any]] = {
     "report": [Reported],
     "pack": [msgspec.defstruct("Packed", [("id", str), ("path", str), ("redaction", Redacted)])],
     "unpack": [msgspec.defstruct("Unpacked", [("id", str), ("path", str)])],
+    "gc": [GcReport],
     "draw": [msgspec.defstruct("Drawn", [("source", str), ("key", str), ("value", str | float | None)])],
     "plugins": [list[Listed]],
     "plugins-check": [Conformance],
@@ -170,7 +173,7 @@ def events_schema() -> Schema:
 def bundle_schema() -> Schema:
     schema = derived(bundle.BundleManifest)
     schema["properties"] |= {"format": {"const": bundle.FORMAT}, "formatVersion": {"const": bundle.FORMAT_VERSION}}
-    paths = r"^(meta\.json|events\.jsonl|annotations\.jsonl|blobs/[0-9a-f]{64}\.(json|bin))$"
+    paths = r"^(meta\.json|events\.jsonl|annotations\.jsonl|workspace\.(jsonl|bin)|blobs/[0-9a-f]{64}\.(json|bin))$"
     schema["properties"]["files"] |= {"propertyNames": {"pattern": paths}, "required": ["meta.json", "events.jsonl"]}
     return schema
 
@@ -198,6 +201,7 @@ def schemas() -> dict[str, Schema]:
         "config": ("agentrewind.toml", config_schema()),
         "meta": ("meta.json of a session", meta_schema()),
         "events": ("One line of events.jsonl", events_schema()),
+        "journal": ("One line of workspace.jsonl", derived(JournalEntry)),
         "search-manifest": ("searches/ID.json of a store", derived(SearchManifest)),
         "scorer-input": ("What a scorer is given", derived(Evidence)),
         "bundle": ("manifest.json of a bundle", bundle_schema()),

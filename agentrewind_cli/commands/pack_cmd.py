@@ -15,11 +15,12 @@ from agentrewind_cli.views.terminal import plain, print_json, say
 @click.argument("selector", metavar="SESSION")
 @click.argument("out", type=click.Path(dir_okay=False))
 @selector_options
+@click.option("--workspace", is_flag=True, help="Add the project's files as the run found them, except ignored ones.")
 @click.option("--force", is_flag=True, help="Replace OUT if it exists.")
 @click.option("--allow-secrets", is_flag=True, help="Pack it even if a secret is not redacted.")
 @json_option
 @gathered(which=SessionChoice)
-def command(which: SessionChoice, out: str, force: bool, allow_secrets: bool, as_json: bool) -> int:
+def command(which: SessionChoice, out: str, workspace: bool, force: bool, allow_secrets: bool, as_json: bool) -> int:
     """Write a session as one file that you can send. The vault is left out, and the bytes are the same every time.
 
     OUT may be a URL, such as s3://BUCKET/KEY.
@@ -33,7 +34,17 @@ def command(which: SessionChoice, out: str, force: bool, allow_secrets: bool, as
     if not allow_secrets and any(problem.check == "secret" for problem in problems):
         say("Nothing was packed. Record the session again with --redact REGEX, or pass --allow-secrets.")
         return EXIT_CHECK_FAILED
-    save_bundle(session, out, force=force)
+    content = None
+    if workspace:
+        from agentrewind_cli.workspace.packing.gathering import gather
+
+        content, secrets = gather(session, say)
+        for path, rule in secrets.items():
+            say(f"{path} in the workspace holds a secret ({rule}).")
+        if secrets and not allow_secrets:
+            say("Nothing was packed. To leave a file out, add it to .gitignore. Or pass --allow-secrets.")
+            return EXIT_CHECK_FAILED
+    save_bundle(session, out, content, force=force)
     redaction = session.meta.redaction
     if as_json:
         summary = {"enabled": redaction.enabled, "total": redaction.total, "byPattern": redaction.by_pattern}

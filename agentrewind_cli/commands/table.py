@@ -46,6 +46,7 @@ SECTIONS: dict[str, dict[str, str]] = {
         "doctor": "Check a session or a whole store.",
         "pack": "Write a session as one file, without its vault.",
         "unpack": "Extract a file that `pack` wrote.",
+        "gc": "Drop the snapshots and scratch copies that nothing uses.",
         "import": "Copy a log or another recorder's file into the store.",
         "export": "Write a session in another format.",
         "plugins": "List and check plugins.",

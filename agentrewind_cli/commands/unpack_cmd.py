@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 
 import click
@@ -9,6 +10,7 @@ from agentrewind_cli.store.bundle import unpack
 from agentrewind_cli.store.remote import fetch, is_url
 from agentrewind_cli.views.quantities import short_path
 from agentrewind_cli.views.terminal import plain, print_json
+from agentrewind_cli.workspace.packing.receiving import receive
 
 
 @click.command("unpack")
@@ -27,11 +29,13 @@ from agentrewind_cli.views.terminal import plain, print_json
 def command(bundle: str, folder: Path, force: bool, max_size: int, as_json: bool) -> None:
     """Extract a bundle as the session DIR, or into DIR if that is a store or holds other files.
 
-    BUNDLE may be a URL, such as s3://BUCKET/KEY. The command that it stores runs only with --trust.
+    BUNDLE may be a URL, such as s3://BUCKET/KEY. The command that it stores runs only with --trust. The files that
+    `pack --workspace` added go into your snapshot store, where a re-run finds them.
     """
     if not (file := fetch(bundle) if is_url(bundle) else Path(bundle)).exists() or file.is_dir():
         raise RewindError(f"{bundle} is not a file.", "Name a bundle that `agentrewind pack` wrote.")
-    path = unpack(file, folder, replace=force, max_size=max_size << 20)
+    limit = max_size << 20
+    path = unpack(file, folder, replace=force, max_size=limit, receive=partial(receive, file, max_size=limit))
     if as_json:
         print_json({"id": path.name, "path": str(path)})
     else:

@@ -14,14 +14,16 @@ from agentrewind_cli.gateway.files import RunFiles
 from agentrewind_cli.gateway.source import Source
 from agentrewind_cli.program.child import Program
 from agentrewind_cli.program.sandbox.probe import has_overlays, why_no_sandbox
+from agentrewind_cli.run.rerun import program_for
 from agentrewind_cli.run.unwrapped import names_of, unwrapped_calls
-from agentrewind_cli.session.journal import JournalEntry, net_changes
+from agentrewind_cli.session.journal import JournalEntry, is_inside_path, net_changes
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore_value
 from agentrewind_cli.store.folder import Store
 from agentrewind_cli.store.journal import read_journal
 from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.store.recorder import Recorder
+from agentrewind_cli.store.sources import BundledSession
 from agentrewind_cli.workspace import roots
 from agentrewind_cli.workspace.listing import FolderTooLarge
 from agentrewind_cli.workspace.scratch.view import FileView
@@ -71,7 +73,7 @@ def rerun_files(source: Source, asked: Isolation | None, *, tests_todays_code: b
     level = choose_isolation(asked, program.folder)
     if level == "none":
         return RunFiles(level)
-    session, workspace = source.session, source.session.meta.workspace
+    session = source.session
     past = _past(source, tests_todays_code=tests_todays_code)
     candidates = roots_for(session, program.folder)
     copy = _first_copy(candidates, past, source, level)
@@ -79,8 +81,8 @@ def rerun_files(source: Source, asked: Isolation | None, *, tests_todays_code: b
         is_asked = bool(asked or source.config.replay.isolation)
         return _without_a_copy(source, level, candidates[-1] if candidates else program.folder, is_asked=is_asked)
     _say_what_is_missing(copy, source)
-    if workspace and workspace.packed and workspace.folder and Path(copy.root) == program.folder.resolve():
-        source.program = replace(program, folder=program.folder / workspace.folder)
+    if past.filling_snapshot and not copy.problem and Path(copy.root) == program.folder.resolve():
+        source.program = _in_recorded_subfolder(session, program)
     files = RunFiles(level, copy, past.journal)
     source.run_at(_moved_folders(source, files))
     return files
@@ -103,9 +105,10 @@ def track_rerun(files: RunFiles, source: Source, recorder: Recorder) -> None:
         except (FolderTooLarge, SnapshotError) as error:
             source.say(f"The new session has no snapshots. {error}".rstrip())
         else:
-            recorder.keep_workspace(
-                replace(roots.described(Path(copy.root), program.folder, tracker.start), in_copy=True)
-            )
+            described = roots.described(Path(copy.root), program.folder, tracker.start)
+            # Today's folder lacks a bundle's files for a re-run of the new session too.
+            is_packed = source.is_trusted and (source.session.meta.workspace or described).packed
+            recorder.keep_workspace(replace(described, in_copy=True, packed=is_packed))
             tracker.inherit(inherited_entry(list(files.journal)))
     elif files.isolation == "none" and source.session.meta.workspace:
         candidates = roots_for(source.session, program.folder)
@@ -141,12 +144,36 @@ def _past(source: Source, *, tests_todays_code: bool) -> "Past":
             source.say(f"The files of {session.id} are not put back, because it is not your own. --trust does that.")
         return Past()
     is_whole = source.preset is not None and not tests_todays_code and not workspace.packed
+    if is_whole or workspace.packed:
+        _prepare_first_snapshot(session)
     return Past(
         journal=journal,
         was_left=_was_left(session.path.parent, journal),
         whole_snapshot=workspace.start if is_whole else "",
         filling_snapshot=workspace.start if workspace.packed else "",
     )
+
+
+def _prepare_first_snapshot(session: Session) -> None:
+    from agentrewind_cli.workspace.snapshots.database import SnapshotError, SnapshotStore
+
+    if isinstance(session, BundledSession):
+        from agentrewind_cli.workspace.packing.receiving import receive_opened
+
+        receive_opened(session)
+    with contextlib.suppress(SnapshotError), contextlib.closing(SnapshotStore()) as store, store.writing():
+        store.note_use(session.meta.uid)
+
+
+def _in_recorded_subfolder(session: Session, program: Program) -> Program:
+    """Moves a program that was started at the root of a bundle's workspace to the folder in which it was recorded."""
+    inside = session.meta.workspace and session.meta.workspace.folder
+    if not (inside and is_inside_path(inside)):
+        return program
+    folder, command = program.folder / inside, program.command
+    if session.meta.command and command == program_for(session, (), trust=True, folder=program.folder).command:
+        command = program_for(session, (), trust=True, folder=folder).command
+    return replace(program, folder=folder, command=command)
 
 
 def _was_left(store: Path, own: list[JournalEntry]) -> "WasLeft":
@@ -173,6 +200,8 @@ def roots_for(session: Session, folder: Path) -> list[Path]:
             own = recorded
     if workspace and own is None:
         own = folder if workspace.folder == "." else roots.root_above(workspace, folder)
+    if workspace and workspace.packed and workspace.folder and own is None:
+        own = folder
     candidates = dict.fromkeys([own, *roots.usual_roots(folder)])
     return [root for root in candidates if root and not roots.is_home(root)]
 

@@ -8,9 +8,9 @@ import os
 import shutil
 import tarfile
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import msgspec
 import zstandard
@@ -19,6 +19,7 @@ from msgspec import Struct
 from agentrewind_cli.errors import DamagedSession, RewindError
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import JsonStruct
+from agentrewind_cli.session.journal import Workspace
 from agentrewind_cli.session.limits import MAX_SMALL_FILE_SIZE, MAX_UNPACKED_SIZE
 from agentrewind_cli.store import remote
 from agentrewind_cli.store.annotations import ANNOTATIONS_FILE, as_lines, read_annotations
@@ -42,6 +43,9 @@ from agentrewind_cli.store.sources import BundledSession, address
 FORMAT = "agentrewind-bundle"
 FORMAT_VERSION = 1
 MANIFEST_FILE = "manifest.json"
+CONTENT_FILE = "workspace.bin"
+"""The last member, if there is one: the workspace's files and listings, each after its size. No session holds it."""
+_SIZE_BYTES = 8
 _BLOCK = tarfile.BLOCKSIZE
 _CHUNK = 1 << 20
 _LEVEL = 9
@@ -60,14 +64,55 @@ class BundleManifest(JsonStruct, kw_only=True):
     files: dict[str, ManifestFile]
 
 
+class BundleContent(NamedTuple):
+    workspace: Workspace
+    """It replaces the one in the session's metadata."""
+    path: Path
+    """A file that `write_content` has filled."""
+
+
+def write_content(out: IO[bytes], content: bytes) -> None:
+    out.writelines([len(content).to_bytes(_SIZE_BYTES), content])
+
+
+def contents_in(bundle: Path, max_size: int, largest: int) -> Iterator[bytes]:
+    """Yields the files and listings of the bundle's workspace. Their common hash is checked after the last one."""
+    with _reading(bundle.open("rb"), address_of(bundle)) as stream:
+        members = _members(stream)
+        if (expected := _read_manifest(stream, next(members, None), max_size).files.get(CONTENT_FILE)) is None:
+            return
+        while (member := next(members, None)) and member.name != CONTENT_FILE:
+            for _ in _chunks(stream, member.size):
+                pass
+        digest, left = hashlib.sha256(), expected.size
+        while left:
+            head = b"".join(_chunks(stream, _SIZE_BYTES))
+            if (size := int.from_bytes(head)) > min(largest, left - _SIZE_BYTES):
+                raise ValueError(f"a file of its workspace cannot have {size} bytes")
+            digest.update(head)
+            digest.update(content := b"".join(_chunks(stream, size)))
+            left -= _SIZE_BYTES + size
+            yield content
+        if digest.hexdigest() != expected.sha256:
+            raise ValueError(f"{CONTENT_FILE} does not match its hash")
+
+
+def refusal(bundle: Path | str, reason: object) -> RewindError:
+    name = address_of(bundle) if isinstance(bundle, Path) else bundle
+    return RewindError(f"The bundle {name} is refused: {reason}.", "Ask for it to be packed again.")
+
+
 def is_bundle(head: bytes) -> bool:
     """`head` is the start of the file, decompressed."""
     return head.startswith(MANIFEST_FILE.encode() + b"\0") and FORMAT.encode() in head[_BLOCK : 2 * _BLOCK]
 
 
-def pack(session: StoredSession, out: IO[bytes], annotations: bytes = b"") -> None:
+def pack(
+    session: StoredSession, out: IO[bytes], annotations: bytes = b"", workspace: BundleContent | None = None
+) -> None:
     """The same session always gives the same bytes. The vault stays behind."""
-    contents: dict[str, bytes | Path] = {META_FILE: amended_meta(session.path, **_FOREIGN)}
+    described = {"workspace": msgspec.to_builtins(workspace.workspace)} if workspace else {}
+    contents: dict[str, bytes | Path] = {META_FILE: amended_meta(session.path, **_FOREIGN, **described)}
     if annotations:
         contents[ANNOTATIONS_FILE] = annotations
     for path in (
@@ -81,6 +126,8 @@ def pack(session: StoredSession, out: IO[bytes], annotations: bytes = b"") -> No
         if path.is_symlink() or ("/" in name and path.parent.is_symlink()):
             raise DamagedSession(str(path), None, "the file is a link")
         contents[name] = path
+    if workspace:
+        contents[CONTENT_FILE] = workspace.path
     files = {name: _measure(content) for name, content in contents.items()}
     manifest = BundleManifest(format=FORMAT, format_version=FORMAT_VERSION, id=session.id, files=files)
     listing = jsonio.pretty(msgspec.to_builtins(manifest))
@@ -95,12 +142,12 @@ def pack(session: StoredSession, out: IO[bytes], annotations: bytes = b"") -> No
                 archive.addfile(member, file)
 
 
-def save_bundle(session: StoredSession, out: str, *, force: bool) -> None:
+def save_bundle(session: StoredSession, out: str, workspace: BundleContent | None = None, *, force: bool) -> None:
     """Packs the session and its annotations to a path or a URL. Only `force` replaces a file that differs."""
     if remote.is_url(out):
         if out.endswith("/"):
             raise RewindError(f"{out} names a folder.", "Add the bundle's own name.")
-        save_bundle(session, str(draft := scratch_folder() / "bundle"), force=True)
+        save_bundle(session, str(draft := scratch_folder() / "bundle"), workspace, force=True)
         if not force and remote.exists(out):
             _check_same(draft, remote.fetch(out))
         return remote.upload(draft, out)
@@ -108,7 +155,7 @@ def save_bundle(session: StoredSession, out: str, *, force: bool) -> None:
         raise RewindError(f"{path} is not a regular file.", "Name a file to write.")
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing_file(path) as file:
-        pack(session, file, as_lines(read_annotations(session)))
+        pack(session, file, as_lines(read_annotations(session)), workspace)
         if path.exists() and not force:
             file.flush()
             _check_same(Path(file.name), path)
@@ -124,23 +171,36 @@ def extract(file: IO[bytes], folder: Path, bundle: str, *, cwd: str | None, max_
 
     `file` is closed afterwards; `bundle` is its name in messages.
     """
+    with _reading(file, bundle) as stream:
+        session_id = _extract(stream, folder, max_size)
+        amend_meta(folder, **_FOREIGN, **({} if cwd is None else {"cwd": cwd}))
+    return session_id
+
+
+@contextlib.contextmanager
+def _reading(file: IO[bytes], bundle: str) -> Iterator[IO[bytes]]:
     try:
         with file:
-            reader = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
-            session_id = _extract(io.BufferedReader(reader, _CHUNK), folder, max_size)
-        amend_meta(folder, **_FOREIGN, **({} if cwd is None else {"cwd": cwd}))
+            yield io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True), _CHUNK)
     except (zstandard.ZstdError, tarfile.TarError):
         fix = "`agentrewind pack` makes one, and `agentrewind import` reads other recorders' files."
         raise RewindError(f"{bundle} is not a bundle, or is damaged.", fix) from None
     except (ValueError, msgspec.ValidationError) as error:
-        raise RewindError(f"The bundle {bundle} is refused: {error}.", "Ask for it to be packed again.") from None
-    return session_id
+        raise refusal(bundle, error) from None
 
 
-def unpack(bundle: Path, destination: Path, *, replace: bool = False, max_size: int = MAX_UNPACKED_SIZE) -> Path:
+def unpack(
+    bundle: Path,
+    destination: Path,
+    *,
+    replace: bool = False,
+    max_size: int = MAX_UNPACKED_SIZE,
+    receive: Callable[[Path, Path], None] = lambda draft, target: None,
+) -> Path:
     """Make the session's folder, whole or not at all, and give its path.
 
     That is `destination` itself, unless it is a store or holds other files: then the session goes inside it.
+    `receive` takes the workspace's content before the session is moved from its draft to its place.
     """
     destination = Path(os.path.abspath(destination))
     is_store = destination.name == STORE_NAME or (
@@ -155,6 +215,7 @@ def unpack(bundle: Path, destination: Path, *, replace: bool = False, max_size: 
         cwd = None if parent.name == STORE_NAME else relative_folder(Path.cwd(), draft)
         session_id = extract(bundle.open("rb"), draft, address_of(bundle), cwd=cwd, max_size=max_size)
         target = parent / check_id(session_id) if is_store else destination
+        receive(draft, target)
         _move_in(draft, target, replace)
     return target
 
@@ -192,6 +253,8 @@ def _extract(stream: IO[bytes], folder: Path, max_size: int) -> str:
             raise ValueError(f"{member.name!r} is not in its manifest, or comes twice")
         if member.size != expected.size:
             raise ValueError(f"{member.name} does not have the size in its manifest")
+        if member.name == CONTENT_FILE:  # Only a run needs it, and `contents_in` reads it then.
+            break
         digest = hashlib.sha256()
         with (folder / member.name).open("xb") as out:
             for chunk in _chunks(stream, member.size):
@@ -232,7 +295,7 @@ def _read_manifest(stream: IO[bytes], member: tarfile.TarInfo | None, max_size: 
         raise RewindError("The bundle's format is newer than this release.", "Please upgrade agentrewind.")
     manifest = msgspec.convert(document, BundleManifest)
     for name, file in manifest.files.items():
-        if not _belongs(name):
+        if not (_belongs(name) or name == CONTENT_FILE):
             raise ValueError(f"{name!r} is not a path that a session has")
         if file.size < 0 or (name == META_FILE and file.size > MAX_SMALL_FILE_SIZE):
             raise ValueError(f"{name} cannot have {file.size} bytes")

@@ -23,6 +23,9 @@ from agentrewind_cli.workspace.listing import (
     is_environment,
 )
 from agentrewind_cli.workspace.snapshots.database import CHUNK_SIZE, DamagedStore, SnapshotError, SnapshotStore, blob_id
+from agentrewind_cli.workspace.snapshots.holds import Hold
+from agentrewind_cli.workspace.snapshots.limit import LIMIT_VARIABLE, size_limit, trim
+from agentrewind_cli.workspace.snapshots.needs import needed_states
 from agentrewind_cli.workspace.snapshots.taking import Snapshotter
 from agentrewind_cli.workspace.snapshots.trees import changes_between
 
@@ -52,6 +55,10 @@ class Tracker:
         self._recorder = recorder
         self._say = say
         self._store = SnapshotStore()
+        self._limit = size_limit()
+        self._hold: Hold | None = None
+        self._is_in_copy = real_root is not None
+        self._snapshots: set[str] = set()
         self._has_stopped = False
         try:
             self.start = self._begin(borrowed)
@@ -71,20 +78,10 @@ class Tracker:
 
     def snapshot(self, entry: JournalEntry, *, is_last: bool = False) -> None:
         """Fills the entry with what has changed since the last snapshot, and adds it to the journal."""
-        if self._has_stopped:
-            return
-        with self._stopping_on_failure():
-            if folders := self._snapshotter.look(everywhere=is_last):
-                with self._store.writing():
-                    old, new = self._snapshotter.last, self._keep_snapshot(folders)
-                    changes = list(map(self._with_lf_id, changes_between(self._store, old, new))) if old != new else []
-                    changes += self._changes_in_borrowed_folders() if is_last else []
-                    self._add(replace(entry, snapshot=new, changes=changes))
-                    if is_last:
-                        self._name_skipped()
-                        self._snapshotter.save_cache()
-            if is_last and (workspace := self._recorder.meta.workspace):
-                workspace.end = self._snapshotter.last
+        if not self._has_stopped:
+            self._take(entry, is_last=is_last)
+        if is_last:
+            self._apply_limit()
 
     def keep_outside(self, path: Path, first_copy: Path | None, *, is_lost: bool) -> None:
         """Keeps the state that a path outside the workspace had before the program first wrote to it."""
@@ -97,12 +94,43 @@ class Tracker:
     def close(self) -> None:
         self._snapshotter.watcher.close()
         self._store.close()
+        if self._hold:
+            self._hold.release()
+
+    def _take(self, entry: JournalEntry, *, is_last: bool) -> None:
+        with self._stopping_on_failure():
+            if folders := self._snapshotter.look(everywhere=is_last):
+                with self._store.writing():
+                    old, new = self._snapshotter.last, self._keep_snapshot(folders)
+                    changes = list(map(self._with_lf_id, changes_between(self._store, old, new))) if old != new else []
+                    changes += self._changes_in_borrowed_folders() if is_last else []
+                    self._add(replace(entry, snapshot=new, changes=changes))
+                    if is_last:
+                        self._name_skipped()
+                        self._snapshotter.save_cache()
+                        if not self._recorder.failure:
+                            self._store.release(self._recorder.meta.uid, self._snapshots)
+            if is_last and (workspace := self._recorder.meta.workspace):
+                workspace.end = self._snapshotter.last
+
+    def _apply_limit(self) -> None:
+        try:
+            if not trim(self._store, self._limit) and not self._is_in_copy:
+                self._say(
+                    "The snapshot store is over its size limit, because it keeps this recording and the files that "
+                    "runs have changed or deleted. Delete the sessions that you do not need and run `agentrewind gc`, "
+                    f"or raise {LIMIT_VARIABLE}."
+                )
+        except SnapshotError as error:
+            if not self._has_stopped:
+                self._say(f"{error.message} Its size limit was not applied.")
 
     def _begin(self, borrowed: Collection[str]) -> str:
         self._snapshotter = Snapshotter(self._store, str(self.root), self._left_out)
         self._snapshotter.walker.borrowed.update(borrowed)
         try:
             with self._store.writing():
+                self._hold = Hold(self._recorder.meta.uid)
                 start = self._keep_snapshot(self._snapshotter.look())
         except BaseException:
             self.close()
@@ -111,17 +139,18 @@ class Tracker:
 
     def _keep_snapshot(self, folders: set[str]) -> str:
         snapshot = self._snapshotter.store_changes(folders)
-        self._keep([snapshot], is_listing=True, is_needed=False)
+        # Until the last snapshot, nobody knows which files the run has destroyed. If it is killed, nobody ever will.
+        self._keep([snapshot], is_listing=True, is_needed=not self._is_in_copy)
+        self._snapshots.add(snapshot)
         return snapshot
 
     def _add(self, entry: JournalEntry) -> None:
         if not (entry.changes or entry.outside):
             return
-        for change in (*entry.changes, *entry.outside):
-            states = [change.before, change.after if entry.call is not None else None]
-            wanted = (state for state in states if state and state.id and (change.is_git_state or not state.is_folder))
-            for state in wanted:
-                self._keep([state.id], is_listing=state.is_folder, is_needed=True)
+        needed = [state for change in (*entry.changes, *entry.outside) for state in needed_states(entry, change)]
+        for is_listing in {state.is_folder for state in needed}:
+            ids = (state.id for state in needed if state.is_folder == is_listing)
+            self._keep(ids, is_listing=is_listing, is_needed=True)
         self._recorder.add_to_journal(entry)
 
     def _keep(self, ids: Iterable[str], *, is_listing: bool, is_needed: bool) -> None:

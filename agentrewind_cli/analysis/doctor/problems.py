@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from agentrewind_cli.engine.reading import codec_of
-from agentrewind_cli.engine.redaction import Rules
+from agentrewind_cli.engine.redaction import Rules, shown
 from agentrewind_cli.engine.redaction.redactor import Audit
 from agentrewind_cli.engine.redaction.texts import as_bytes, as_text
 from agentrewind_cli.engine.registry import Registry
@@ -15,7 +15,8 @@ from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import Event, HttpCall, JsonStruct
 from agentrewind_cli.session.json_values import as_object
 from agentrewind_cli.store.blobs import BLOB_NAME
-from agentrewind_cli.store.files import read_small
+from agentrewind_cli.store.files import lines_of, open_text, read_small
+from agentrewind_cli.store.journal import JOURNAL_FILE, read_journal
 from agentrewind_cli.store.reader import EVENTS_FILE, META_FILE, TORN_LINE, StoredSession
 from agentrewind_cli.store.schemas import violations
 from agentrewind_cli.store.writer import is_being_written
@@ -43,7 +44,7 @@ def damage(error: DamagedSession) -> SessionProblem:
 
 def problems_of(session: StoredSession, rules: Rules, registry: Registry) -> list[SessionProblem]:
     examination = _Examination(session, rules, registry)
-    return [*examination.meta(), *examination.events(), *examination.blobs()]
+    return [*examination.meta(), *examination.events(), *examination.journal(), *examination.blobs()]
 
 
 class _Examination:
@@ -87,6 +88,19 @@ class _Examination:
             message = "eventsHash does not match events.jsonl, which was changed after the run finished"
             yield self._problem(META_FILE, self._line_of("eventsHash"), message, "hash")
 
+    def journal(self) -> Iterator[SessionProblem]:
+        if not (path := self._session.path / JOURNAL_FILE).is_file():
+            return
+        try:
+            with open_text(path) as stream:
+                lines = enumerate(lines_of(stream, path), 1)
+                problems = [each for number, line in lines if line.strip() for each in self._entry(number, line)]
+            yield from problems
+            if not any(problem.check == "format" for problem in problems):
+                read_journal(self._session.path)
+        except DamagedSession as error:  # It may quote a path, and that may hold a secret.
+            yield self._problem(JOURNAL_FILE, error.line, shown(error.problem, self._audit.rules), "format")
+
     def blobs(self) -> Iterator[SessionProblem]:
         folder = self._session.path / "blobs"
         present = set(filter(BLOB_NAME.fullmatch, os.listdir(folder))) if folder.is_dir() else set()
@@ -115,6 +129,18 @@ class _Examination:
             record = {name: value for name, value in record.items() if name != "pieces"}
             record |= {name: record[name] | {"body": None} for name in _MESSAGES if record.get(name)}
         yield from (self._secret(EVENTS_FILE, number, rule) for rule in self._secrets_in(jsonio.dumps(record)))
+
+    def _entry(self, number: int, line: bytes) -> Iterator[SessionProblem]:
+        try:
+            record = jsonio.loads(line)
+        except ValueError as error:
+            if line.endswith(b"\n"):
+                yield self._problem(JOURNAL_FILE, number, jsonio.fault(error), "format")
+            else:
+                yield self._problem(JOURNAL_FILE, number, "the last line is cut short", "unfinished")
+        else:
+            yield from (self._problem(JOURNAL_FILE, number, fault, "format") for fault in violations(record, "journal"))
+        yield from (self._secret(JOURNAL_FILE, number, rule) for rule in self._secrets_in(line))
 
     def _audited(self, event: Event) -> bool:
         try:

@@ -18,6 +18,7 @@ import zstandard
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.store.locks import locked
 from agentrewind_cli.store.vault import state_folder
+from agentrewind_cli.workspace.snapshots.places import SessionPlace
 
 CHUNK_SIZE = 1 << 20
 """A larger file is stored in chunks, so that a small change to it stores little."""
@@ -25,19 +26,23 @@ ID_SIZE = 20
 
 _COMMIT_EVERY = 8 << 20
 _BUSY_S = 60
+_PAGES_AT_ONCE = 4096
 _SCHEMA = """
 PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA journal_mode = WAL;
 BEGIN IMMEDIATE;
 -- If `is_chunked`, the data is the ids of the chunks. Otherwise it is the compressed content.
 CREATE TABLE IF NOT EXISTS objects (id BLOB PRIMARY KEY, is_chunked INTEGER, data BLOB);
-CREATE TABLE IF NOT EXISTS sessions (uid TEXT PRIMARY KEY, path BLOB, used REAL);
+-- A copy of a session has the same uid. A bundle that was opened in place has an empty path.
+CREATE TABLE IF NOT EXISTS sessions (uid TEXT, path BLOB, inode TEXT, used REAL, PRIMARY KEY (uid, path));
 -- What each session keeps alive. The size limit never drops what `is_needed`: a replay or a rollback needs it.
 CREATE TABLE IF NOT EXISTS kept (
     uid TEXT, id BLOB, is_listing INTEGER, is_needed INTEGER, PRIMARY KEY (uid, id, is_needed)
 ) WITHOUT ROWID;
 -- For each folder, the stamps and the ids of the files in `snapshot`. A file with the same stamp is not read again.
 CREATE TABLE IF NOT EXISTS caches (root BLOB PRIMARY KEY, snapshot BLOB, data BLOB);
+-- How many bytes the size limit could not drop when it last tried, and how large the store was afterwards.
+CREATE TABLE IF NOT EXISTS last_trim (needed INTEGER, size INTEGER);
 PRAGMA user_version = 1;
 COMMIT;
 """
@@ -45,6 +50,14 @@ COMMIT;
 
 class SnapshotError(RewindError):
     """The store cannot be used, or it lacks something."""
+
+
+class UnusableStore(SnapshotError):
+    """The fault is not in one snapshot, but in the store or its disk."""
+
+
+class DamagedStore(UnusableStore):
+    pass
 
 
 def blob_id(data: bytes) -> str:
@@ -69,6 +82,7 @@ class SnapshotStore:
         self._compressor = zstandard.ZstdCompressor(level=1)
         self._decompressor = zstandard.ZstdDecompressor()
         self._uncommitted = 0
+        self._is_writing = False
 
     def query(self, statement: str, *values: object) -> sqlite3.Cursor:
         with self._explained():
@@ -77,13 +91,29 @@ class SnapshotStore:
     @contextlib.contextmanager
     def writing(self, *, alone: bool = False) -> Iterator[None]:
         """What the block stores is safe from `gc` until the block ends. It must `keep` it by then."""
+        if self._is_writing:  # A second lock would wait for the first one forever.
+            yield
+            return
         with self._explained():
             connection = self._open()
             with locked(self.path.with_name("lock"), exclusive=alone), connection:
-                yield
+                self._is_writing = True
+                try:
+                    yield
+                finally:
+                    self._is_writing = False
+
+    def commit(self) -> None:
+        with self._explained():
+            self._open().commit()
+        self._uncommitted = 0
 
     def put(self, data: bytes) -> str:
-        if not self.has(name := blob_id(data)):
+        name = blob_id(data)
+        if len(data) > CHUNK_SIZE:
+            chunks = [self.put(data[start : start + CHUNK_SIZE]) for start in range(0, len(data), CHUNK_SIZE)]
+            self._insert(name, bytes.fromhex("".join(chunks)), is_chunked=True)
+        elif not self.has(name):
             self._insert(name, self._compressor.compress(data), is_chunked=False)
         return name
 
@@ -130,13 +160,50 @@ class SnapshotStore:
         with self.writing():  # Otherwise a later snapshot would take the damaged copy for a good one.
             self.query("DELETE FROM objects WHERE id = ?", _key(name))
             self.query("DELETE FROM caches")
+            self.commit()
         raise SnapshotError(f"A file in the snapshot store {self.path} is damaged.")
 
-    def keep(self, uid: str, session: Path, ids: Iterable[str], *, is_listing: bool, is_needed: bool) -> None:
+    def keep(self, uid: str, session: Path | None, ids: Iterable[str], *, is_listing: bool, is_needed: bool) -> None:
         """Notes that the session with this uid, which is at `session`, uses these objects."""
-        self.query("REPLACE INTO sessions VALUES (?, ?, ?)", uid, os.fsencode(session), time.time())
+        self._add_place(uid, SessionPlace.of(session) if session else None, time.time())
         for name in ids:
             self.query("INSERT OR IGNORE INTO kept VALUES (?, ?, ?, ?)", uid, _key(name), is_listing, is_needed)
+
+    def release(self, uid: str, ids: Iterable[str]) -> None:
+        """Lets the size limit drop these objects, which the session has needed so far."""
+        for name in ids:
+            self.query("UPDATE OR REPLACE kept SET is_needed = 0 WHERE uid = ? AND id = ?", uid, _key(name))
+
+    def note_use(self, uid: str) -> None:
+        self.query("UPDATE sessions SET used = ? WHERE uid = ?", time.time(), uid)
+
+    def uids(self) -> list[str]:
+        """Returns the sessions that keep something, beginning with the one that was used last."""
+        return [uid for (uid,) in self.query("SELECT uid FROM sessions GROUP BY uid ORDER BY max(used) DESC")]
+
+    def places(self) -> dict[str, list[SessionPlace]]:
+        places: dict[str, list[SessionPlace]] = {}
+        for uid, path, inode in self.query("SELECT uid, path, inode FROM sessions WHERE length(path)"):
+            places.setdefault(uid, []).append(SessionPlace(Path(os.fsdecode(path)), inode))
+        return places
+
+    def move(self, uid: str, places: Iterable[SessionPlace]) -> None:
+        (used,) = self.query("SELECT max(used) FROM sessions WHERE uid = ?", uid).fetchone()
+        self.query("DELETE FROM sessions WHERE uid = ?", uid)
+        for place in places:
+            self._add_place(uid, place, used)
+
+    def size(self) -> int:
+        """Returns the bytes of the file, once its log has been written into it."""
+        return self._pragma("page_count") * self._pragma("page_size")
+
+    def shrink(self) -> None:
+        """Gives the free pages back to the file system, a few at a time, so that the log stays small."""
+        self.commit()
+        with self._explained():
+            for _ in range(0, self._pragma("freelist_count"), _PAGES_AT_ONCE):
+                self._open().executescript(f"PRAGMA incremental_vacuum({_PAGES_AT_ONCE})")
+        self.query("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
     def read_cache(self, root: str) -> Any:
         row = self.query("SELECT data FROM caches WHERE root = ?", os.fsencode(root)).fetchone()
@@ -163,12 +230,18 @@ class SnapshotStore:
             self._connection.close()
             self._connection = None
 
+    def _add_place(self, uid: str, place: SessionPlace | None, used: float) -> None:
+        path, inode = place or ("", "")
+        self.query("REPLACE INTO sessions VALUES (?, ?, ?, ?)", uid, os.fsencode(path), inode, used)
+
+    def _pragma(self, name: str) -> int:
+        return int(self.query(f"PRAGMA {name}").fetchone()[0])
+
     def _insert(self, name: str, data: bytes, *, is_chunked: bool) -> None:
         self.query("INSERT OR IGNORE INTO objects VALUES (?, ?, ?)", _key(name), is_chunked, data)
         self._uncommitted += len(data)
         if self._uncommitted > _COMMIT_EVERY:  # Another recording may be waiting to write.
-            self._open().commit()
-            self._uncommitted = 0
+            self.commit()
 
     def _open(self) -> sqlite3.Connection:
         if self._connection is None:
@@ -182,6 +255,7 @@ class SnapshotStore:
                 if not connection.execute("PRAGMA user_version").fetchone()[0]:
                     connection.executescript(_SCHEMA)
             connection.execute("PRAGMA synchronous = NORMAL")
+            connection.execute("PRAGMA temp_store = MEMORY")
             self._connection = connection
         return self._connection
 
@@ -190,14 +264,10 @@ class SnapshotStore:
         try:
             yield
         except sqlite3.Error as error:
-            kind = DamagedStore if type(error) is sqlite3.DatabaseError else SnapshotError
+            kind = DamagedStore if type(error) is sqlite3.DatabaseError else UnusableStore
             raise kind(f"The snapshot store {self.path} cannot be used: {error}.") from None
         except OSError as error:
-            raise SnapshotError(f"{error.filename or self.path} cannot be used: {error.strerror}.") from None
-
-
-class DamagedStore(SnapshotError):
-    pass
+            raise UnusableStore(f"{error.filename or self.path} cannot be used: {error.strerror}.") from None
 
 
 def _key(name: str) -> bytes:
