@@ -23,7 +23,7 @@ from agentrewind_cli.workspace.listing import (
     is_environment,
 )
 from agentrewind_cli.workspace.snapshots.database import CHUNK_SIZE, DamagedStore, SnapshotError, SnapshotStore, blob_id
-from agentrewind_cli.workspace.snapshots.holds import Hold
+from agentrewind_cli.workspace.snapshots.holds import SessionHold
 from agentrewind_cli.workspace.snapshots.limit import LIMIT_VARIABLE, size_limit, trim
 from agentrewind_cli.workspace.snapshots.needs import needed_states
 from agentrewind_cli.workspace.snapshots.taking import Snapshotter
@@ -56,7 +56,7 @@ class Tracker:
         self._say = say
         self._store = SnapshotStore()
         self._limit = size_limit()
-        self._hold: Hold | None = None
+        self._hold: SessionHold | None = None
         self._is_in_copy = real_root is not None
         self._snapshots: set[str] = set()
         self._has_stopped = False
@@ -130,7 +130,7 @@ class Tracker:
         self._snapshotter.walker.borrowed.update(borrowed)
         try:
             with self._store.writing():
-                self._hold = Hold(self._recorder.meta.uid)
+                self._hold = SessionHold(self._recorder.meta.uid)
                 start = self._keep_snapshot(self._snapshotter.look())
         except BaseException:
             self.close()

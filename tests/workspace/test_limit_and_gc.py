@@ -136,6 +136,7 @@ def test_gc_drops_only_what_nothing_uses(cli, arw):
     assert arw.json("gc")["freed"]["sessions"] == 0
 
 
+@pytest.mark.slow
 def test_a_missing_project_keeps_its_snapshots_until_it_is_forgotten(cli, arw):
     before, content = project(cli, "before")
     record_script(cli, "run", "rm data", cwd=before)

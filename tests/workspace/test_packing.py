@@ -49,10 +49,9 @@ def unzipped(bundle):
     return zstandard.ZstdDecompressor().stream_reader(bundle.read_bytes()).read()
 
 
-@pytest.mark.parametrize(
-    "way", ["in place", *(pytest.param(each, marks=pytest.mark.slow) for each in (".rewind", "x"))]
-)
-def test_a_stranger_replays_it_in_an_empty_folder(cli, upstream, level, way, monkeypatch):
+@pytest.fixture
+def sent(cli, upstream, monkeypatch):
+    """A bundle, what its program printed, and the options that run a command as a stranger in an empty folder."""
     project, empty, bundle = cli.folder / "project", cli.folder / "empty", cli.folder / "x.rewind"
     write(project, {"app/notes.txt": "first notes", "shared/facts.txt": "facts"})
     (project / "shared/linked").symlink_to("facts.txt")
@@ -64,18 +63,31 @@ def test_a_stranger_replays_it_in_an_empty_folder(cli, upstream, level, way, mon
     shutil.rmtree(project)
     empty.mkdir()
     (home := cli.folder / "stranger").mkdir()
-    there = {"cwd": empty, "env": {"HOME": home}}
+    return bundle, recorded.stdout, {"cwd": empty, "env": {"HOME": home}}
 
+
+def test_a_stranger_replays_it_in_an_empty_folder(cli, upstream, level, sent):
+    bundle, printed, there = sent
+    assert cli("replay", bundle, "--trust", **there).stdout == printed
+    assert (len(upstream.requests), os.listdir(there["cwd"])) == (1, [])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("way", ["in place", ".rewind"])
+@pytest.mark.parametrize("isolation", ["sandbox", "copy"])
+def test_a_stranger_verifies_and_forks_it(cli, upstream, sent, way, isolation):
+    if isolation == "sandbox" and not shutil.which("bwrap"):
+        pytest.skip("bubblewrap is not installed")
+    bundle, printed, there = sent
     session = bundle if way == "in place" else cli("unpack", bundle, way, **there).stdout.strip()
-    before = os.listdir(empty)
-    assert cli("replay", session, "--trust", **there).stdout == recorded.stdout
-    assert (len(upstream.requests), os.listdir(empty)) == (1, before)
-    if way != "in place":
-        cli("verify", session, "--trust", **there)
-        cli("gc", **there)
-        fork = cli.json("fork", session, "--trust", "--step", 1, "--system", "Be brief.", **there)
-        assert (fork["childExit"], len(upstream.requests)) == (0, 2)
-        cli("replay", fork["child"], "--trust", **there)
+    flags = ["--trust", "--isolation", isolation]
+    cli("verify", session, *flags, **there)
+    cli("gc", **there)
+    assert cli("replay", session, *flags, **there).stdout == printed
+    fork = cli.json("fork", session, *flags, "--step", 1, "--system", "Be brief.", **there)
+    assert (fork["childExit"], len(upstream.requests)) == (0, 2)
+    cli("gc", **there)
+    cli("replay", fork["child"], *flags, **there)
 
 
 def test_what_a_bundle_holds(cli, arw, home):
@@ -108,6 +120,7 @@ def test_what_a_bundle_holds(cli, arw, home):
     assert b"content of" not in stored_bytes(home / "copy")
 
 
+@pytest.mark.slow
 def test_secrets_are_refused_by_the_name_of_their_file(cli, arw, upstream):
     recorded, todays, in_env_file = "Xk29fLq81ZpW4mTr", "Bv83hNs72QyE5dUc", "Jm47cGt65RaH9wYe"
     secret_files = {

@@ -3,7 +3,6 @@
 import atexit
 import contextlib
 import stat
-from functools import cache
 from pathlib import Path
 
 from agentrewind_cli.errors import RewindError
@@ -18,24 +17,23 @@ from agentrewind_cli.workspace.listing import LARGE_FILE, LARGEST_WORKSPACE, Wei
 from agentrewind_cli.workspace.packing.rules import is_git_path, leads_outside
 from agentrewind_cli.workspace.snapshots import trees
 from agentrewind_cli.workspace.snapshots.database import SnapshotError, SnapshotStore, UnusableStore
-from agentrewind_cli.workspace.snapshots.holds import Hold
+from agentrewind_cli.workspace.snapshots.holds import SessionHold
 from agentrewind_cli.workspace.snapshots.needs import needed_states
 from agentrewind_cli.workspace.snapshots.sweeping import drop_unused
 
 _MOST_CONTENTS = 3 * LARGEST_WORKSPACE.paths
 _LONGEST_PATH = 4096
 _TOO_LARGE = "its workspace is too large or too deep"
+_received: set[tuple[Path, str]] = set()
 
 
 def receive_opened(session: Session) -> None:
     """Receives the content of a bundle that was opened in place. It is safe for as long as this process lives."""
-    if isinstance(session, BundledSession) and session.bundle.is_file():
-        _receive_once(session.bundle, session.path)
-
-
-@cache
-def _receive_once(bundle: Path, folder: Path) -> None:
-    receive(bundle, folder, None)
+    if not (isinstance(session, BundledSession) and session.meta.workspace and session.bundle.is_file()):
+        return
+    if (key := (session.bundle, session.meta.workspace.start)) not in _received:
+        receive(session.bundle, session.path, None)
+        _received.add(key)
 
 
 def receive(bundle: Path, folder: Path, target: Path | None, max_size: int = MAX_UNPACKED_SIZE) -> None:
@@ -50,7 +48,7 @@ def receive(bundle: Path, folder: Path, target: Path | None, max_size: int = MAX
                 if not arrival.sizes:  # The session was unpacked, and then packed again without --workspace.
                     return
                 needed = arrival.check(meta.workspace, folder)
-                atexit.register(Hold(meta.uid).release)
+                atexit.register(SessionHold(meta.uid).release)
                 store.keep(meta.uid, target, [meta.workspace.start], is_listing=True, is_needed=False)
                 store.keep(meta.uid, target, needed, is_listing=False, is_needed=target is not None)
         except UnusableStore:

@@ -9,7 +9,7 @@ from agentrewind_cli.workspace.scratch.janitor import try_lock
 from agentrewind_cli.workspace.snapshots.database import snapshots_folder
 
 
-class Hold:
+class SessionHold:
     """A locked file, so it ends with its process, even after `kill -9`. Make it inside `store.writing()`."""
 
     def __init__(self, uid: str) -> None:
