@@ -53,7 +53,9 @@ class Snapshotter:
     def store_changes(self, folders: set[str]) -> str:
         """Returns the snapshot's id. Call it inside `store.writing()`."""
         if not self.last:
-            self._known, self._named = self.store.read_cache(self.root) or ({}, set())
+            known, self._named = self.store.read_cache(self.root) or ({}, set())
+            # This run keeps alive only what is there now, so `gc` may drop what the cache says of other folders.
+            self._known = {folder: known[folder] for folder in known.keys() & self.walker.listings.keys()}
         status = os.stat(self.root)
         root = FileState(mode=status.st_mode, modified=status.st_mtime_ns, id=self._folder_id(self.root, folders))
         self.last = put_listing(self.store, {ROOT_PATH: root})
