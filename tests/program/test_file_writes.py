@@ -273,3 +273,15 @@ console.log(Boolean(sqlite));
     has_sqlite = run([*NODE, source], environ, twin) == ["true"]
     assert (top / "out/db").read_text() == "late"
     assert ("new.db" in first_states(writes, top)) == bool((twin / "out/db").read_bytes()) == has_sqlite
+
+
+@needs_node
+def test_node_warns_about_sqlite_as_it_does_without_the_shim(top, environ, writes):
+    def warnings(source, variables):
+        return subprocess.run(["node", "-e", source], env=variables, capture_output=True, text=True).stderr.count(
+            "SQLite"
+        )
+
+    source = "new (require('node:sqlite').DatabaseSync)(':memory:')"
+    plain = {name: value for name, value in environ.items() if name != "NODE_OPTIONS"}
+    assert (warnings(source, environ), warnings("", environ)) == (warnings(source, plain), 0)

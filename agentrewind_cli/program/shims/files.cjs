@@ -125,14 +125,17 @@ function prepareDatabase(args) {
 }
 
 function watchDatabases() {
-  // An import of a built-in module cannot be seen, so it is loaded now. Its warning would reach every program.
+  // An import of a built-in module cannot be seen, so it is loaded now. Node warns only on the first load, so
+  // that warning is kept until the program opens a database.
   const { emitWarning } = process;
-  process.emitWarning = () => {};
+  const warnings = [];
+  process.emitWarning = (...warning) => void warnings.push(warning);
   const sqlite = quietly(() => process.getBuiltinModule?.("node:sqlite"));
   process.emitWarning = emitWarning;
   if (!sqlite) return;
   sqlite.DatabaseSync = new Proxy(sqlite.DatabaseSync, {
     construct(target, args, newTarget) {
+      for (const warning of warnings.splice(0)) process.emitWarning(...warning);
       const refusal = quietly(() => prepareDatabase(args));
       if (refusal) throw refusal;
       return Reflect.construct(target, args, newTarget);
