@@ -114,6 +114,8 @@ class RunFiles:
             variables |= moved_variables(moved, Path(self.copy.mirror), applied(environ, variables))
         if self.copy and self.copy.has_environment:  # uv would take the copy's new file times for a changed project.
             variables["UV_NO_SYNC"] = environ.get("UV_NO_SYNC", "1")
+        if self.copy and self.copy.uv_cache:  # A write through a hard link would reach the real cache.
+            variables |= {"UV_CACHE_DIR": self.copy.uv_cache, "UV_LINK_MODE": "copy"}
         if self.isolation and is_offline:
             variables |= {"UV_OFFLINE": environ.get("UV_OFFLINE", "1"), "npm_config_update_notifier": "false"}
         return variables

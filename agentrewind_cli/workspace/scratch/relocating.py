@@ -12,7 +12,8 @@ LARGEST_SCRIPT = 256 << 10
 _LONGEST_SHEBANG = 127
 _NAMES_ITS_PLACE = re.compile(
     r"/(?:site-packages/(?:[^/]+\.(?:pth|egg-link)|_[^/]*editable[^/]*\.py|[^/]+/direct_url\.json)"
-    r"|pyvenv\.cfg|node_modules/\.bin/[^/]+|\.git|\.git/(?:config|worktrees/[^/]+/(?:gitdir|commondir)))$"
+    r"|pyvenv\.cfg|node_modules/\.bin/[^/]+|\.git|[^/]*\.git/(?:modules/.+/)?config(?:\.worktree)?"
+    r"|worktrees/[^/]+/(?:gitdir|commondir|config\.worktree))$"
 )
 """The files in which installers and git write the absolute path of a project or an environment."""
 _FOLDER_VARIABLES = ("HOME", "USERPROFILE", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME")

@@ -39,6 +39,8 @@ class Today:
         self.root = root
         self.trees = [root]
         """The real folders that are copied whole."""
+        self.environments: list[str] = []
+        """The virtual environments outside the project that are copied whole."""
         self.installed: set[str] = set()
         """Environments and git's packs."""
         self.not_copied: list[str] = []
@@ -61,7 +63,10 @@ class Today:
             if (mounts and (is_installed or folder not in touched)) or not self._add_tree(folder, limit):
                 self._borrow(folder)
         self._borrow_large_files(written)
-        if git_folder := _outside_git_folder(self.root):
+        checkouts = [folder for folder, names in self._walker.listings.items() if GIT_FOLDER in names]
+        for git_folder in sorted({_outside_git_folder(folder, self.root) for folder in checkouts} - {""}):
+            if any(is_below(git_folder, tree) for tree in self.trees):
+                continue
             if not self._add_tree(git_folder, _LARGEST_ENVIRONMENT):
                 raise FolderTooLarge
             self.trees.append(git_folder)
@@ -77,12 +82,20 @@ class Today:
                         if name.startswith(".git") and stat.S_ISREG(stamp[MODE]):
                             self.blueprint.put(os.path.join(store, name), stamp)
 
-    def add_outside(self, paths: Iterable[str]) -> list[str]:
-        """Adds files outside the project. Without a sandbox, each comes with the whole cache that it is a part of.
+    def add_outside(self, paths: Collection[str], environments: Iterable[str], *, mounts: bool) -> list[str]:
+        """Adds files outside the project, and returns the paths that were added.
 
-        Returns the paths that were added.
+        Without a sandbox, each comes with the whole cache that it is a part of. Without `mounts`, it comes with its
+        whole virtual environment, and the `environments` are added too.
         """
         added: list[str] = []
+        if not mounts:
+            above = {folder for path in paths for folder in self._own_folders_above(path)}
+            for folder in sorted({*environments, *filter(_is_virtual_environment, above)}):
+                if self._add_tree(folder, _LARGEST_ENVIRONMENT):
+                    added.append(folder)
+                    self.environments.append(folder)
+                    self.installed.add(folder)
         too_large: set[str] = set()
         for path in sorted(paths):
             if any(is_below(path, each) for each in added):
@@ -165,12 +178,24 @@ def _path_and_above(path: str) -> list[str]:
     return paths
 
 
-def _outside_git_folder(root: str) -> str:
-    """Returns the folder with git's state if that is outside the project, as it is for a worktree or a submodule."""
-    if not os.path.isfile(os.path.join(root, GIT_FOLDER)):
-        return ""
-    from agentrewind_cli.workspace.git import run_git
+def _is_virtual_environment(folder: str) -> bool:
+    return os.path.exists(os.path.join(folder, "pyvenv.cfg"))
 
-    named = os.fsdecode(run_git(root, "rev-parse", "--git-common-dir") or b"").removesuffix("\n")
-    folder = os.path.realpath(os.path.join(root, named))
-    return "" if is_below(folder, root) else folder
+
+def _outside_git_folder(checkout: str, root: str) -> str:
+    """Returns the folder with git's state if that is outside the project, as it is for a worktree or a submodule."""
+    folder = _named_in(os.path.join(checkout, GIT_FOLDER), "gitdir: ") or os.path.realpath(
+        os.path.join(checkout, GIT_FOLDER)
+    )
+    folder = _named_in(os.path.join(folder, "commondir")) or folder
+    return folder if not is_below(folder, root) and os.path.isdir(os.path.join(folder, "objects")) else ""
+
+
+def _named_in(file: str, prefix: str = "") -> str:
+    """Returns the folder that one of git's files leads to. Asking git would take a process for each submodule."""
+    try:
+        with open(file, "rb") as stream:
+            named = os.fsdecode(stream.readline(4096)).rstrip("\r\n").removeprefix(prefix)
+        return os.path.realpath(os.path.join(os.path.dirname(file), named))
+    except (OSError, ValueError):
+        return ""

@@ -48,6 +48,8 @@ class PathMirror:
         self._real = set(read_fields(self._root + "agentrewind-moved"))
         self._parents = {os.path.dirname(path) for path in self._real}
         self._above = {folder for parent in self._parents for folder in lineage(parent)}
+        is_shared = sys.prefix != sys.base_prefix and not sys.prefix.startswith(self._root)
+        self._environment = {os.path.realpath(sys.prefix)} if is_shared else set()
 
     def moved(self, path: "Any", follows: bool = True) -> "Any":
         """The twin of a path, or the same object if it has none."""
@@ -60,7 +62,7 @@ class PathMirror:
         if action == "temporary" or (action != "write" and os.path.lexists(path) == (action == "create")):
             return  # Nothing will change.
         for each in filter(None, (path, target)):
-            if self._is_real(each) or (action == "rename" and each in self._above):
+            if self._is_real(each) or (action == "rename" and each in self._above) or self._is_installed(each):
                 raise Refusal(errno.EACCES, _REASON, each)
 
     def mover(self, positions: "dict[str, int]", follows: bool) -> "Callable[..., Any]":
@@ -143,6 +145,10 @@ class PathMirror:
 
     def _is_real(self, path: str) -> bool:
         return not (path + os.sep).startswith(self._root) and is_within(path, self._real)
+
+    def _is_installed(self, path: str) -> bool:
+        """Whether the path is in a virtual environment that has no twin, because the recording did not change it."""
+        return is_within(path, self._environment) and not path.startswith(self._root) and "__pycache__" not in path
 
     def _twin(self, path: str) -> str:
         return self._root + os.path.splitdrive(path)[1].lstrip(os.sep)
