@@ -186,7 +186,9 @@ def _first_copy(candidates: list[Path], past: "Past", source: Source, level: Iso
     session, environ = source.session, source.program.environ
     for root in candidates:
         with contextlib.suppress(FolderTooLarge):
-            return ScratchCopy(root, past, roots.own_paths(session.path, root, environ), mounts)
+            return ScratchCopy(
+                root, past, roots.own_paths(session.path, root, environ), mounts, source.program.command, environ
+            )
         if past.journal:
             source.say(f"{root} is too large to copy, so the files of {session.id} are not put back.")
             past = Past()

@@ -1,7 +1,7 @@
 """One run's scratch copy: today's project, with what a recording changed put back."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -16,6 +16,7 @@ from agentrewind_cli.workspace.scratch.rewinding import Rewinder, WasLeft, real_
 from agentrewind_cli.workspace.scratch.slots import Slot
 from agentrewind_cli.workspace.scratch.syncing import Syncer
 from agentrewind_cli.workspace.scratch.today import Today
+from agentrewind_cli.workspace.scratch.uv import UvPlaces
 from agentrewind_cli.workspace.scratch.view import FileView
 
 Mounts = Literal["none", "plain", "overlays"]
@@ -34,8 +35,17 @@ class Past(Struct, kw_only=True):
 
 
 class ScratchCopy:
-    def __init__(self, root: Path, past: Past, left_out: Collection[str], mounts: Mounts) -> None:
-        """Raises FolderTooLarge if the project cannot be copied."""
+    def __init__(
+        self,
+        root: Path,
+        past: Past,
+        left_out: Collection[str],
+        mounts: Mounts,
+        command: Sequence[str] = (),
+        environ: Mapping[str, str] = os.environ,
+    ) -> None:
+        """`command` and `environ` are the program's. Raises FolderTooLarge if the project cannot be copied."""
+        self._command, self._environ = command, environ
         self.root = str(root)
         self.problem = ""
         """Why the snapshot that was asked for could not be shown."""
@@ -79,6 +89,7 @@ class ScratchCopy:
     def _build(self, past: Past, left_out: Collection[str], mounts: Mounts) -> None:
         today = Today(self.root, left_out, in_sandbox=mounts != "none")
         blueprint = today.blueprint
+        uv = UvPlaces(blueprint, self.root, self._command, self._environ)
         changes = net_changes(change for entry in past.journal for change in entry.changes)
         today.add_borrowed({real_path(self.root, change.path) for change in changes}, mounts=mounts == "overlays")
         self._rewinder = rewinder = Rewinder(blueprint, self.root, self._contents)
@@ -92,26 +103,35 @@ class ScratchCopy:
         named = {os.path.normpath(os.path.expanduser(change.path)): change.before for change in firsts}
         named = {os.path.join(os.path.realpath(os.path.dirname(p)), os.path.basename(p)): s for p, s in named.items()}
         earlier = {p: s for p, s in named.items() if not any(is_below(p, t) or is_below(t, p) for t in today.trees)}
-        self.outside = today.add_outside(earlier)
+        self.outside = today.add_outside(earlier, uv.environments, mounts=mounts == "overlays")
         """The real paths outside the project that have a twin in the mirror."""
         rewinder.put(earlier)
         self.moved = [*today.trees, *self.outside]
         self.not_copied = [path for path in today.not_copied if blueprint.get(path)]
-        self.has_environment = any(os.path.exists(os.path.join(each, "pyvenv.cfg")) for each in today.installed)
+        self.has_environment = any(
+            os.path.exists(os.path.join(each, "pyvenv.cfg")) for each in (*today.installed, *uv.environments)
+        )
+        caches = [uv.cache] if uv.cache and mounts != "overlays" else []
+        if caches:
+            uv.add_cache()
         if mounts == "none":
-            today.link_siblings(self.moved)
+            today.link_siblings([*self.moved, *caches])
 
         self._slot = Slot(self.root)
         self.mirror = self._slot.mirror
         self.relocator = Relocator(self.mirror, self.moved) if mounts == "none" else None
         self._syncer = Syncer(self._slot, self._contents, self.relocator, today.installed)
         self._syncer.sync(blueprint, Path(self.root).anchor, today.listed_at)
+        self.uv_cache = in_mirror(self.mirror, uv.cache) if caches else ""
         shown = {path: blueprint.get(path) for path in earlier if not is_folder(blueprint.get(path))}
+        shown = {path: each for path, each in shown.items() if not any(is_below(path, e) for e in today.environments)}
         self.view = FileView(
-            copies={Path(tree): Path(in_mirror(self.mirror, tree)) for tree in today.trees},
-            borrowed=list(map(Path, self.not_copied)),
+            copies={Path(tree): Path(in_mirror(self.mirror, tree)) for tree in (*today.trees, *today.environments)},
+            borrowed=list(map(Path, [*self.not_copied, *([uv.cache] if uv.cache and not caches else [])])),
             earlier={Path(path): wanted and Path(in_mirror(self.mirror, path)) for path, wanted in shown.items()},
         )
+        if self.uv_cache:
+            self.view.copies[Path(self.uv_cache)] = Path(self.uv_cache)
 
     def _shows(self, snapshot: str, *, only_missing: bool) -> bool:
         try:

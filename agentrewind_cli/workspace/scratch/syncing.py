@@ -3,6 +3,7 @@
 import contextlib
 import marshal
 import os
+import re
 import shutil
 import stat
 import sys
@@ -29,11 +30,12 @@ _Manifest = dict[str, tuple[dict[str, Wanted], Listing]]
 """For each folder: what the last blueprint wanted there, and the stamps of what was made for it."""
 _SHARED_FROM = 8 << 20
 _CLONE_FILE = 0x40049409
+_NEVER_WRITTEN = re.compile(r"\.(so[.\d]*|dylib|dll|pyd|node|wasm|a|exe|pack|idx)$|/\.git/|/bin/[^/.]+$")
 
 
 class Syncer:
     def __init__(self, slot: Slot, contents: Contents, relocator: Relocator | None, installed: Collection[str]) -> None:
-        """In the `installed` folders, tools replace a file and never write into it, so a large one is a hard link."""
+        """In the `installed` folders, a large program, library or pack is a hard link. Nothing writes into those."""
         self._slot = slot
         self._contents = contents
         self._relocator = relocator
@@ -136,7 +138,7 @@ class Syncer:
         return set_mode_and_time(place, mode, wanted[MODIFIED])
 
     def _shares(self, real: str, place: str) -> bool:
-        if any(is_below(real, folder) for folder in self._installed):
+        if _NEVER_WRITTEN.search(real) and any(is_below(real, folder) for folder in self._installed):
             with contextlib.suppress(OSError):
                 os.link(real, place)
                 return True
