@@ -109,7 +109,7 @@ def track_rerun(files: RunFiles, source: Source, recorder: Recorder) -> None:
             # Today's folder lacks a bundle's files for a re-run of the new session too.
             is_packed = source.is_trusted and (source.session.meta.workspace or described).packed
             recorder.keep_workspace(replace(described, in_copy=True, packed=is_packed))
-            tracker.inherit(inherited_entry(list(files.journal)))
+            tracker.add(inherited_entry(list(files.journal)))
     elif files.isolation == "none" and source.session.meta.workspace:
         candidates = roots_for(source.session, program.folder)
         tracker = start_tracking(recorder, candidates, program.folder, program.environ, source.say, is_chosen=False)

@@ -56,7 +56,10 @@ class JournalEntry(JsonStruct, kw_only=True):
     changes: list[PathChange] = []
     """Their paths are relative to the workspace, with `/` between the parts."""
     outside: list[PathChange] = []
-    """The first states of paths outside the workspace. Each path is absolute, or begins with `~/`."""
+    """The first states of paths outside the workspace. Each path is absolute, or begins with `~/`.
+
+    A folder with an id is git's state, which a worktree or a submodule keeps outside its own folder.
+    """
 
 
 class Workspace(JsonStruct, kw_only=True):

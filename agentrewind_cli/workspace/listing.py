@@ -184,8 +184,8 @@ class Walker:
 
     def _is_ignored(self, folder: str) -> bool:
         parts = os.path.relpath(folder, self.root).split(os.sep)
-        if GIT_FOLDER in parts:
-            return parts[-2:] == ["objects", "pack"] or "lfs" in parts[parts.index(GIT_FOLDER) :]
+        if GIT_FOLDER in parts or "HEAD" in self.listings.get(self.root, ()):
+            return parts[-2:] == ["objects", "pack"] or "lfs" in parts
         from agentrewind_cli.workspace.git import ignored_paths
 
         return bool(ignored_paths(self.root, [folder]))

@@ -4,9 +4,10 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from agentrewind_cli.session.journal import ROOT_PATH, Workspace
+from agentrewind_cli.session.journal import GIT_FOLDER, ROOT_PATH, Workspace
 from agentrewind_cli.store.command_paths import home_folder, repository_of
 from agentrewind_cli.store.vault import state_folder
+from agentrewind_cli.workspace.listing import is_below
 
 
 def usual_roots(folder: Path) -> list[Path]:
@@ -61,3 +62,21 @@ def root_above(workspace: Workspace, folder: Path) -> Path | None:
 def shortened(path: str) -> str:
     home = home_folder() and os.path.realpath(home_folder())
     return Path("~", os.path.relpath(path, home)).as_posix() if home and Path(path).is_relative_to(home) else path
+
+
+def outside_git_folder(checkout: str, root: str) -> str:
+    """Returns the folder with git's state if that is outside the project, as it is for a worktree or a submodule."""
+    own = os.path.join(checkout, GIT_FOLDER)
+    folder = _named_in(own, "gitdir: ") or os.path.realpath(own)
+    folder = _named_in(os.path.join(folder, "commondir")) or folder
+    return folder if not is_below(folder, root) and os.path.isdir(os.path.join(folder, "objects")) else ""
+
+
+def _named_in(file: str, prefix: str = "") -> str:
+    """Returns the folder that one of git's files leads to. Asking git would take a process for each submodule."""
+    try:
+        with open(file, "rb") as stream:
+            named = os.fsdecode(stream.readline(4096)).rstrip("\r\n").removeprefix(prefix)
+        return os.path.realpath(os.path.join(os.path.dirname(file), named))
+    except (OSError, ValueError):
+        return ""

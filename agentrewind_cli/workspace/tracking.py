@@ -27,7 +27,7 @@ from agentrewind_cli.workspace.snapshots.holds import SessionHold
 from agentrewind_cli.workspace.snapshots.limit import LIMIT_VARIABLE, size_limit, trim
 from agentrewind_cli.workspace.snapshots.needs import needed_states
 from agentrewind_cli.workspace.snapshots.taking import Snapshotter
-from agentrewind_cli.workspace.snapshots.trees import changes_between
+from agentrewind_cli.workspace.snapshots.trees import changes_between, root_state
 
 _MOST_NAMED = 5
 _MOST_BORROWED_CHANGES = 100
@@ -65,14 +65,16 @@ class Tracker:
         except DamagedStore as error:
             say(f"{error.message} A new one begins, and the old one is now {self._store.set_aside()}.")
             self.start = self._begin(borrowed)
+        self._git_folder = "" if real_root else roots.outside_git_folder(str(root), str(root))
+        self._git_state = self._outside_git_state()
 
     @property
     def is_watching(self) -> bool:
         """Whether a snapshot costs next to nothing if nothing has changed."""
         return self._snapshotter.watcher.works
 
-    def inherit(self, entry: JournalEntry) -> None:
-        """Adds an entry of the session that this run started from, which keeps its files in the store too."""
+    def add(self, entry: JournalEntry) -> None:
+        """Adds an entry that is already filled, and keeps the files that it needs in the store."""
         with self._stopping_on_failure(), self._store.writing():
             self._add(entry)
 
@@ -81,6 +83,10 @@ class Tracker:
         if not self._has_stopped:
             self._take(entry, is_last=is_last)
         if is_last:
+            before, after = self._git_state, self._git_state and self._outside_git_state()
+            if before and after and before.id != after.id:
+                change = PathChange(path=roots.shortened(self._git_folder), before=before, after=after)
+                self.add(JournalEntry(outside=[change]))
             self._apply_limit()
 
     def keep_outside(self, path: Path, first_copy: Path | None, *, is_lost: bool) -> None:
@@ -136,6 +142,19 @@ class Tracker:
             self.close()
             raise
         return start
+
+    def _outside_git_state(self) -> FileState | None:
+        """Takes a snapshot of the repository to which the workspace belongs as a worktree or a submodule."""
+        if not self._git_folder:
+            return None
+        snapshotter = Snapshotter(self._store, self._git_folder, ())
+        snapshotter.watcher.close()
+        with contextlib.suppress(FolderTooLarge, SnapshotError, OSError), self._store.writing():
+            snapshot = snapshotter.store_changes(snapshotter.look())
+            self._keep([snapshot], is_listing=True, is_needed=False)
+            snapshotter.save_cache()
+            return root_state(self._store, snapshot)
+        return None
 
     def _keep_snapshot(self, folders: set[str]) -> str:
         snapshot = self._snapshotter.store_changes(folders)

@@ -340,7 +340,7 @@ import client, os, subprocess, sys
 os.chdir(sys.argv[1])
 git = lambda *words: subprocess.check_output(["git", *words], text=True)
 open("notes", "a").write("more")
-git("status"), git("add", "notes"), git("commit", "--allow-empty", "-m", "second")
+git("status"), git("add", "notes"), git("commit", *sys.argv[2:], "-m", "second")
 git("gc", "--quiet", "--prune=now"), git("fsck")
 print(client.ask("Hi"), git("log", "--format=%s"))
 """
@@ -348,5 +348,6 @@ print(client.ask("Hi"), git("log", "--format=%s"))
     place.run("""(cd ../origin; git init -q; git add .; git commit -qm first; git gc -q)
         git clone -q ../origin .; git submodule add -q "$HOME/origin" part; git commit -qm part
         git worktree add -q ../linked; git -C ../origin worktree add -q "$PWD/guest" """)
-    output = reruns(place, shlex.join([sys.executable, "agent.py", repository]), place.home / start)
+    flags = ["--allow-empty"] if repository == "guest" else []  # Only the workspace's own repository is rewound.
+    output = reruns(place, shlex.join([sys.executable, "agent.py", repository, *flags]), place.home / start)
     assert "second" in output

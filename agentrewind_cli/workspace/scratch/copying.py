@@ -102,6 +102,9 @@ class ScratchCopy:
         firsts = net_changes(change for entry in past.journal for change in entry.outside)
         named = {os.path.normpath(os.path.expanduser(change.path)): change.before for change in firsts}
         named = {os.path.join(os.path.realpath(os.path.dirname(p)), os.path.basename(p)): s for p, s in named.items()}
+        for folder in named.keys() & today.trees[1:]:
+            rewinder.put_git_state(folder, named[folder])
+        named = {path: state for path, state in named.items() if not (state and state.is_folder and state.id)}
         earlier = {p: s for p, s in named.items() if not any(is_below(p, t) or is_below(t, p) for t in today.trees)}
         self.outside = today.add_outside(earlier, uv.environments, mounts=mounts == "overlays")
         """The real paths outside the project that have a twin in the mirror."""

@@ -1,6 +1,7 @@
 """Changes a blueprint of today's files, so that what a recorded run changed is as that run found it."""
 
 import os
+import re
 import stat
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -50,7 +51,7 @@ class Rewinder:
         self.put(states)
         for path, change in by_path.items():
             if change.is_git_state:
-                self._undo_git_state(path, change)
+                self.put_git_state(path, change.before)
 
     def start_from(self, snapshot: str, *, only_missing: bool = False) -> None:
         """Shows a whole snapshot in place of today's files, or only the paths that are missing today."""
@@ -119,14 +120,14 @@ class Rewinder:
             added = tracked_paths(self._root, added)
         return added | self.edited
 
-    def _undo_git_state(self, path: str, change: PathChange) -> None:
+    def put_git_state(self, path: str, state: FileState | None) -> None:
         """Git's files only make sense together, so they are put back all or not at all."""
-        if change.before is None or not change.before.is_folder:
-            return self.put({path: change.before})
+        if state is None or not state.is_folder:
+            return self.put({path: state})
         states: dict[str, FileState | None] = {}
         try:
-            self._compare(path, change.before, states, only_missing=False)
-            needed = {each: state for each, state in states.items() if state and state.id and not state.is_folder}
+            self._compare(path, state, states, only_missing=False)
+            needed = {name: each for name, each in states.items() if each and each.id and not each.is_folder}
             is_whole = not self._contents.lacking(needed)
         except RewindError:
             is_whole = False
@@ -177,5 +178,4 @@ def _made_a_folder(change: PathChange) -> bool:
 
 
 def _holds_git_objects(folder: str) -> bool:
-    parts = folder.split(os.sep)
-    return GIT_FOLDER in parts and "objects" in parts[parts.index(GIT_FOLDER) :]
+    return re.search(r"\.git/(.*/)?objects(/|$)", folder.replace(os.sep, "/")) is not None

@@ -21,6 +21,7 @@ from agentrewind_cli.workspace.listing import (
     list_folder,
     stamp_of,
 )
+from agentrewind_cli.workspace.roots import outside_git_folder
 from agentrewind_cli.workspace.scratch.blueprint import LINK_TO_REAL, MOUNT, SOURCE, Blueprint
 
 _LARGEST_COPIED = Weight(300_000, 4 << 30)
@@ -64,7 +65,7 @@ class Today:
                 self._borrow(folder)
         self._borrow_large_files(written)
         checkouts = [folder for folder, names in self._walker.listings.items() if GIT_FOLDER in names]
-        for git_folder in sorted({_outside_git_folder(folder, self.root) for folder in checkouts} - {""}):
+        for git_folder in sorted({outside_git_folder(folder, self.root) for folder in checkouts} - {""}):
             if any(is_below(git_folder, tree) for tree in self.trees):
                 continue
             if not self._add_tree(git_folder, _LARGEST_ENVIRONMENT):
@@ -180,22 +181,3 @@ def _path_and_above(path: str) -> list[str]:
 
 def _is_virtual_environment(folder: str) -> bool:
     return os.path.exists(os.path.join(folder, "pyvenv.cfg"))
-
-
-def _outside_git_folder(checkout: str, root: str) -> str:
-    """Returns the folder with git's state if that is outside the project, as it is for a worktree or a submodule."""
-    folder = _named_in(os.path.join(checkout, GIT_FOLDER), "gitdir: ") or os.path.realpath(
-        os.path.join(checkout, GIT_FOLDER)
-    )
-    folder = _named_in(os.path.join(folder, "commondir")) or folder
-    return folder if not is_below(folder, root) and os.path.isdir(os.path.join(folder, "objects")) else ""
-
-
-def _named_in(file: str, prefix: str = "") -> str:
-    """Returns the folder that one of git's files leads to. Asking git would take a process for each submodule."""
-    try:
-        with open(file, "rb") as stream:
-            named = os.fsdecode(stream.readline(4096)).rstrip("\r\n").removeprefix(prefix)
-        return os.path.realpath(os.path.join(os.path.dirname(file), named))
-    except (OSError, ValueError):
-        return ""

@@ -4,6 +4,7 @@ from agentrewind_cli.session.journal import FileState, JournalEntry, PathChange
 
 
 def needed_states(entry: JournalEntry, change: PathChange) -> list[FileState]:
-    """Returns the state before the change, and the one after it if a wrapped tool made it."""
-    states = [change.before, change.after if entry.call is not None else None]
-    return [state for state in states if state and state.id and (change.is_git_state or not state.is_folder)]
+    """Returns the state before the change. The one after it is needed too for a wrapped tool, and for git's state."""
+    is_git_state = change.is_git_state or (change.after is not None and change in entry.outside)
+    states = [change.before, change.after if entry.call is not None or is_git_state else None]
+    return [state for state in states if state and state.id and (is_git_state or not state.is_folder)]
