@@ -11,9 +11,10 @@ from agentrewind_cli.views.questions import agrees
 from agentrewind_cli.views.rollback import as_markdown, as_text, document
 from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import count_of, print_json, say
-from agentrewind_cli.workspace.project import Project, logged_folder, own_root
+from agentrewind_cli.workspace.project import Project, project_of
 from agentrewind_cli.workspace.rollback import applying
 from agentrewind_cli.workspace.rollback.backup import Backup, last_backup
+from agentrewind_cli.workspace.rollback.plan import RollbackPlan
 from agentrewind_cli.workspace.rollback.report import RollbackReport, preview, redacted_text
 
 
@@ -47,8 +48,8 @@ def command(
 ) -> int:
     """Preview or apply the undo of what an agent did to a project's files.
 
-    No command from the log is ever run. If a file has changed since, or cannot be restored, it is named and left
-    unchanged. With --apply or --revert, the exit status is then 1.
+    A recording's snapshots are used if it has them. No command from the log is ever run. If a file has changed since,
+    or cannot be restored, it is named and left unchanged. With --apply or --revert, the exit status is then 1.
     """
     if step is not None and only_step is not None:
         raise RewindError("--step and --only-step exclude each other.", "Give one of them.")
@@ -59,6 +60,8 @@ def command(
         return _revert(last_backup(root, named), as_json)
     session = which.open()
     project = _project(session, root, needed=applies)
+    if project:
+        click.get_current_context().call_on_close(project.contents.close)
     if project and applying.interrupted(project):
         say("An earlier rollback of this project was interrupted. --revert or --apply puts its files back.")
         if applies:
@@ -66,6 +69,8 @@ def command(
                 raise RewindError("Nothing was changed.", "Run `agentrewind rollback --revert` first.")
             applying.recover(project, say)
     report = preview(session, project, only_step or step or 0, only_step, globs)
+    for note in report.notes:
+        say(note)
     if out:
         _save(out, report, session)
     if not as_json:
@@ -79,14 +84,15 @@ def command(
 
 
 def _project(session: Session, root: Path | None, *, needed: bool) -> Project | None:
+    if session.meta.workspace and session.meta.workspace.in_copy:
+        return None
     try:
-        root = root or own_root(session, to_change=needed)
+        return project_of(session, root, to_change=needed)
     except RewindError as error:
         if needed:
             raise
         say(f"{error.message} Add --root DIR to see what would happen to each file.")
         return None
-    return Project(root, logged_folder(session) or root.as_posix(), session.path)
 
 
 def _save(out: Path, report: RollbackReport, session: Session) -> None:
@@ -100,8 +106,8 @@ def _save(out: Path, report: RollbackReport, session: Session) -> None:
 
 
 def _advise(report: RollbackReport) -> int:
-    if report.plan.changes:
-        say(f"This is a preview. Add --apply to change {_files(len(report.plan.changes))}.")
+    if report.plan.has_changes:
+        say(f"This is a preview. Add --apply to change {_amount(report.plan)}.")
     elif report.root:
         say("There is no file to change.")
     return 0
@@ -109,12 +115,12 @@ def _advise(report: RollbackReport) -> int:
 
 def _apply(report: RollbackReport, project: Project, session: Session, yes: bool) -> int:
     plan = report.plan
-    if plan.changes and not yes and not agrees(f"Change {_files(len(plan.changes))} in {project.root}?"):
+    if plan.has_changes and not yes and not agrees(f"Change {_amount(plan)} in {project.root}?"):
         say("Nothing was changed.")
         return EXIT_CHECK_FAILED
     applying.apply(report, project, session)
-    done = f"Changed {_files(len(plan.changes))}" + (f" and left {len(plan.left)} alone." if plan.left else ".")
-    say(f"{done} `{suggested('rollback', '--revert')}` puts them back." if plan.changes else done)
+    done = f"Changed {_amount(plan)}" + (f" and left {len(plan.left)} alone." if plan.left else ".")
+    say(f"{done} `{suggested('rollback', '--revert')}` puts them back." if plan.has_changes else done)
     return EXIT_CHECK_FAILED if plan.left else 0
 
 
@@ -126,9 +132,10 @@ def _revert(backup: Backup, as_json: bool) -> int:
     else:
         print(as_text(report), flush=True)
     kept = f" The backup stays in {backup.folder}; delete it to reach an older one." if left else ""
-    say(f"Put {_files(len(report.plan.changes))} back.{kept}")
+    say(f"Put {_amount(report.plan)} back.{kept}")
     return EXIT_CHECK_FAILED if left else 0
 
 
-def _files(count: int) -> str:
-    return count_of(count, "file")
+def _amount(plan: RollbackPlan) -> str:
+    folders = f" and {count_of(len(plan.named_folders), 'folder')}" if plan.named_folders else ""
+    return count_of(len(plan.changes), "file") + folders

@@ -1,14 +1,16 @@
 """An undo as JSON, as text for a terminal, and as Markdown."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct, field
 
 from agentrewind_cli.analysis.effects.steps import EffectStep
+from agentrewind_cli.session.journal import GIT_FOLDER
 from agentrewind_cli.views.markdown import block, code, on_one_line, prose
-from agentrewind_cli.views.terminal import one_line, plain
-from agentrewind_cli.workspace.rollback.plan import PlannedChange
+from agentrewind_cli.views.terminal import count_of, one_line, plain
+from agentrewind_cli.workspace.rollback.plan import PlannedChange, RollbackPlan
 from agentrewind_cli.workspace.rollback.report import RollbackReport
 
 _COMMAND_WIDTH = 160
@@ -28,6 +30,11 @@ class UndoneFile(Struct, rename="camel"):
     action: _Action
     origin: str | None = field(name="from")
     possibly_older: bool
+
+
+class UndoneFolder(Struct):
+    path: str
+    action: _Action
 
 
 class LeftAlone(Struct):
@@ -50,6 +57,10 @@ class Rollback(Struct, rename="camel"):
     left_alone: list[LeftAlone]
     partly_known: list[str]
     unknown_scripts: list[UnknownScript]
+    from_snapshots: bool
+    folders: list[UndoneFolder]
+    not_covered: list[str]
+    notes: list[str]
 
 
 def document(report: RollbackReport) -> Rollback:
@@ -63,7 +74,11 @@ def document(report: RollbackReport) -> Rollback:
         files=[UndoneFile(each.path, _action(each), each.origin or None, each.possibly_older) for each in plan.changes],
         left_alone=[LeftAlone(path, reason) for path, reason in plan.left.items()],
         partly_known=plan.partly_known,
-        unknown_scripts=[UnknownScript(step.number, step.command) for step in report.steps if step.is_opaque],
+        unknown_scripts=[UnknownScript(step.number, step.command) for step in report.unknown_scripts],
+        from_snapshots=report.from_snapshots,
+        folders=_folders(plan),
+        not_covered=plan.not_covered,
+        notes=report.notes,
     )
 
 
@@ -98,15 +113,32 @@ def _title(report: RollbackReport) -> str:
 def _sections(report: RollbackReport) -> Iterator[tuple[str, list[tuple[str, str, str]]]]:
     """Each heading, with rows of a lead, a name or command, and a remark."""
     plan = report.plan
+    files = [change for change in plan.changes if not _git_folder(change.path)]
+    in_git = Counter(_git_folder(change.path) for change in plan.changes)
     sections = {
         "Scripts whose effects are unknown, and are not undone": [
-            (f"{step.number:>4}  ", _summary(step), "") for step in report.steps if step.is_opaque
+            (f"{step.number:>4}  ", _summary(step), "") for step in report.unknown_scripts
         ],
-        "Files": [(f"{_action(change):<9}", change.path, _origin(change)) for change in plan.changes],
+        "Files": [(f"{_action(change):<9}", change.path, _origin(change)) for change in files],
+        "Folders": [(f"{each.action:<9}", each.path, "") for each in _folders(plan) if not _git_folder(each.path)],
+        "Git's own state, such as HEAD, branches and the index": [
+            (f"{'restore':<9}", folder, f": {count_of(count, 'file')}") for folder, count in in_git.items() if folder
+        ],
+        "Not in the snapshots, so changes there are not undone": [("", path, "") for path in plan.not_covered],
         "Partly known": [("", folder, f": {_PARTLY_KNOWN}") for folder in plan.partly_known],
         "Left alone": [("", path, f": {reason}") for path, reason in plan.left.items()],
     }
     return ((heading, rows) for heading, rows in sections.items() if rows)
+
+
+def _folders(plan: RollbackPlan) -> list[UndoneFolder]:
+    return [UndoneFolder(path, "restore" if plan.folders[path][1] else "remove") for path in plan.named_folders]
+
+
+def _git_folder(path: str) -> str:
+    """Returns the `.git` that the path is or is in, or else nothing."""
+    names = path.split("/")
+    return "/".join(names[: names.index(GIT_FOLDER) + 1]) if GIT_FOLDER in names else ""
 
 
 def _action(change: PlannedChange) -> _Action:

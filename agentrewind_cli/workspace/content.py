@@ -3,12 +3,15 @@
 import hashlib
 import os
 import stat
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from agentrewind_cli.session.events import JsonStruct
+
+_CHUNK_SIZE = 1 << 20
 
 
 class Version(JsonStruct, kw_only=True):
@@ -32,15 +35,22 @@ class Version(JsonStruct, kw_only=True):
 
 @dataclass(frozen=True)
 class Content:
-    """A file's bytes or a link's target. A file on disk is read only when it is needed."""
+    """A file's bytes or a link's target. A file on disk or in a snapshot is read only when it is needed."""
 
     version: Version
-    source: bytes | Path
+    source: bytes | Path | Callable[[], Iterable[bytes]]
 
     @staticmethod
     def of(data: bytes | str, like: Version | None = None) -> "Content":
         data = data.encode("utf-8", "surrogateescape") if isinstance(data, str) else data
         return Content(replace(like or Version(), digest=hashlib.sha256(data).hexdigest()), data)
+
+    @staticmethod
+    def streamed(chunks: Callable[[], Iterable[bytes]], like: Version) -> "Content":
+        hasher = hashlib.sha256()
+        for chunk in chunks():
+            hasher.update(chunk)
+        return Content(replace(like, digest=hasher.hexdigest()), chunks)
 
     @staticmethod
     def at(path: Path) -> "Content | None":
@@ -56,9 +66,17 @@ class Content:
         with path.open("rb") as file:
             return Content(replace(version, digest=hashlib.file_digest(file, "sha256").hexdigest()), path)
 
+    def chunks(self) -> Iterator[bytes]:
+        if isinstance(self.source, bytes):
+            yield self.source
+        elif isinstance(self.source, Path):
+            yield from chunks_of(self.source)
+        else:
+            yield from self.source()
+
     @property
     def data(self) -> bytes:
-        return self.source if isinstance(self.source, bytes) else self.source.read_bytes()
+        return b"".join(self.chunks())
 
     @property
     def text(self) -> str:
@@ -77,6 +95,12 @@ class EarlierCopy:
     content: Content
     is_agents: bool = False
     """The agent made it from the working file, so it holds the user's uncommitted work too."""
+
+
+def chunks_of(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while chunk := file.read(_CHUNK_SIZE):
+            yield chunk
 
 
 def identity(held: Content | Version | None) -> str:

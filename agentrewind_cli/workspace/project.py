@@ -5,30 +5,40 @@ import posixpath
 import re
 import shlex
 from collections.abc import Collection
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from agentrewind_cli.analysis.effects.steps import COARSE_CLOCK_MS, EffectStep
 from agentrewind_cli.analysis.effects.words import Word, inside, normal
 from agentrewind_cli.errors import RewindError
+from agentrewind_cli.session.journal import GIT_FOLDER, Workspace, is_inside_path
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.folder import STORE_NAME
 from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.workspace.content import Version
 from agentrewind_cli.workspace.git_copies import HEAD, GitCopies
+from agentrewind_cli.workspace.roots import root_above, root_of
+from agentrewind_cli.workspace.scratch.contents import Contents
+
+if TYPE_CHECKING:
+    from agentrewind_cli.workspace.snapshots.database import SnapshotStore
 
 _HOME = re.compile(r"/root(?=/|$)|(?:[A-Za-z]:)?/(?:home|Users)/[^/]+")
 _GIT_BASH_DRIVE = re.compile(r"/([a-z])(?:/|$)")
-_PROTECTED = {".git", STORE_NAME}
+_PROTECTED = (GIT_FOLDER, STORE_NAME)
 _NAME_IT = "Name the project's folder with --root DIR."
 
 
 class Project:
-    """`folder` is where the agent worked, as its log spells it. `root` is that folder on this machine."""
+    """`root` is the folder that may change, and `folder` is that folder as the log spells it."""
 
-    def __init__(self, root: Path, folder: str, log: Path) -> None:
+    def __init__(self, root: Path, folder: str, log: Path, workspace: Path | None = None) -> None:
         self.root = root.resolve()
+        self.workspace = workspace or self.root
+        """The folder that a journal's paths are relative to."""
+        self.contents = Contents(str(self.root))
         self.folder = normal(folder)
         self._prefix = self.folder.rstrip("/") + "/"
         self.git = GitCopies(self.root)
@@ -80,6 +90,19 @@ class Project:
 
     def allows(self, path: str) -> bool:
         return self._allowed(path) == path
+
+    def may_hold(self, path: str) -> bool:
+        """Whether the path may change, judged by its name alone."""
+        names = path.replace(os.sep, "/")
+        is_protected = set(names.lower().split("/")) & set(_PROTECTED) or (self.root / path).is_relative_to(self._log)
+        return is_inside_path(names) and not is_protected
+
+    def from_workspace(self, path: str) -> str | None:
+        """A journal's path relative to the root. None if it is outside."""
+        if self.workspace == self.root:
+            return path
+        full = self.workspace / path
+        return full.relative_to(self.root).as_posix() if full.is_relative_to(self.root) else None
 
     def link_target(self, path: str, text: str) -> str | None:
         """Where a link with that text leads, if that is in the project."""
@@ -145,14 +168,14 @@ class Project:
         return os.path.isdir(self.root / new) and (old in self.git.files or bool(re.search(r".\.[A-Za-z]+$", name)))
 
 
-def contained(root: Path, path: str) -> str | None:
+def contained(root: Path, path: str, protected: Collection[str] = _PROTECTED) -> str | None:
     """The path below `root` with the links among its folders resolved, if it is one that may be changed."""
     try:
         full = root / path
         resolved = Path(os.path.realpath(full.parent), full.name).relative_to(root)
     except (ValueError, OSError):
         return None
-    is_allowed = "\0" not in path and not {part.lower() for part in resolved.parts} & {"..", *_PROTECTED}
+    is_allowed = "\0" not in path and not {part.lower() for part in resolved.parts} & {"..", *protected}
     return resolved.as_posix() if is_allowed else None
 
 
@@ -163,13 +186,48 @@ def logged_folder(session: Session) -> str:
     return session.meta.project
 
 
-def own_root(session: Session, *, to_change: bool) -> Path:
+def project_of(session: Session, root: Path | None, *, to_change: bool) -> Project:
+    """`root` is the folder that the user named, if any."""
+    workspace, logged, named = session.meta.workspace, logged_folder(session), root
+    root = root or _own_root(session, to_change=to_change)
+    if workspace is None:
+        return Project(root, logged or root.as_posix(), session.path)
+    if named and (place := _workspace_seen_from(named, workspace, session)):
+        return Project(root, logged or root.as_posix(), session.path, place)
+    logged = posixpath.join(logged, os.path.expanduser(workspace.root)) if logged else root.as_posix()
+    return Project(root, logged, session.path)
+
+
+def was_stored_here(session: Session, id: str, store: "SnapshotStore", *, is_listing: bool) -> bool:
+    """Whether the user's own recording put this id into the store. Anyone may have written a session's own files."""
+    workspace = session.meta.workspace
+    if session.meta.foreign or workspace is None or workspace.packed:
+        return False
+    with suppress(RewindError, ValueError):
+        question = "SELECT 1 FROM kept WHERE uid = ? AND id = ? AND is_listing = ?"
+        return store.query(question, session.meta.uid, bytes.fromhex(id), is_listing).fetchone() is not None
+    return False
+
+
+def _workspace_seen_from(named: Path, workspace: Workspace, session: Session) -> Path | None:
+    """Returns the workspace, if the user named the command's folder and the workspace is another one."""
+    if workspace.folder is None:
+        inside = root_of(workspace, named)
+        return inside if inside.is_relative_to(named) and inside.is_dir() else None
+    is_recorded_folder = isinstance(session, StoredSession) and named == session.folder
+    return root_above(workspace, named) if is_recorded_folder or not (named / workspace.folder).is_dir() else None
+
+
+def _own_root(session: Session, *, to_change: bool) -> Path:
     """The project's folder when the user names none. Raises where the session must not or cannot choose it."""
     if isinstance(session, StoredSession) and session.meta.foreign:
         raise RewindError("An unpacked or imported session is not trusted to choose the folder to change.", _NAME_IT)
     folder = session.folder if isinstance(session, StoredSession) else Path(session.meta.project)
     if not session.meta.project and not folder.is_absolute():
         raise RewindError("The log does not say where the agent worked.", _NAME_IT)
+    started_in, workspace = folder, session.meta.workspace
+    if workspace and folder.is_absolute():
+        folder = root_of(workspace, folder)
     if not folder.is_absolute() or not os.path.isdir(folder):
         raise RewindError(f"The agent worked in {folder}, which is not on this machine.", _NAME_IT)
     if Path.home().resolve().is_relative_to(folder.resolve()):
@@ -180,10 +238,18 @@ def own_root(session: Session, *, to_change: bool) -> Path:
     # The folder that holds the store is the user's project, even if it is not a repository.
     kept_in = session.path.resolve().parent.parent if session.path.parent.name == STORE_NAME else None
     is_in_stores_project = kept_in and is_in(kept_in, here) and is_in(kept_in, folder.resolve())
-    if not (is_in(folder.resolve(), here) or is_in_stores_project):
+    if not (is_in(folder.resolve(), here) or is_in_stores_project or _was_chosen_here(session, started_in, here)):
         fix = f"Run this in that folder, or name the one to change: --root {shlex.quote(str(folder))}"
         raise RewindError(f"The agent worked in {folder}, which is not the project that you are in.", fix)
     return folder
+
+
+def _was_chosen_here(session: Session, started_in: Path, here: Path) -> bool:
+    """Whether the user is in the folder from which they recorded with `--workspace`."""
+    if not (session.meta.workspace and is_in(started_in, here)):
+        return False
+    with closing(Contents(str(here))) as contents:
+        return was_stored_here(session, session.meta.workspace.start, contents.store, is_listing=True)
 
 
 def is_in(project: Path, here: Path) -> bool:

@@ -5,16 +5,17 @@ import os
 import shutil
 import stat
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
 
 from msgspec.structs import replace
 
 from agentrewind_cli.session.events import JsonStruct
-from agentrewind_cli.workspace.content import Content, Version, identity
+from agentrewind_cli.workspace.content import Content, Version, chunks_of, identity
 from agentrewind_cli.workspace.project import contained
+
+_OPEN = stat.S_IRWXU
 
 
 class Swap(JsonStruct, kw_only=True):
@@ -35,27 +36,58 @@ class Swapper:
         self._left: dict[str, str] = {}
         self._names: dict[str, Path] = {}
         """For each file that must get another name: a name that it has now."""
+        self._paths: set[str] = set()
 
     def swap(self, files: Sequence[Swap], folders: Sequence[Swap]) -> dict[str, str]:
         """Returns the files that were left alone, with reasons."""
-        folders = sorted((each for each in folders if self._is_safe(each.path)), key=lambda each: each.path)
+        folders = sorted(folders, key=lambda each: Path(each.path).parts)
+        self._paths = {each.path for each in files}
+        modes = {each.path: self._open(each.path) for each in folders}
         keys = [_file_key(version) for each in files for version in (each.before, each.after)]
         try:
             self._pin_moved(files)
             self._swap_all([each for each in files if not each.after])  # Removals make room.
-            for folder in reversed([each for each in folders if not each.after]):
+            for folder in reversed([each for each in folders if not each.after and self._is_folder(each.path)]):
                 with suppress(OSError):
                     (self._root / folder.path).rmdir()
-            made = [each for each in folders if each.after and self._make(self._root / each.path)]
+            for folder in folders:
+                if folder.after and self._make(folder.path):
+                    modes[folder.path] = None
             self._swap_all([each for each in files if each.after])
-            for folder in reversed(made):  # Only now, since the mode may forbid writing.
-                with suppress(OSError):
-                    _set_rights(self._root / folder.path, folder.after or Version())
         finally:
             for key in keys:
                 with suppress(OSError):
                     self._temporary(self._root, key).unlink()
+            for folder in reversed(folders):  # Only now, since the mode may forbid writing.
+                with suppress(OSError):
+                    self._close(folder, modes[folder.path])
         return self._left
+
+    def _open(self, folder: str) -> int | None:
+        """Makes a folder writable, and returns the mode that it had."""
+        if not self._is_folder(folder):
+            return None
+        mode = (self._root / folder).lstat().st_mode
+        if not os.access(self._root / folder, os.W_OK | os.X_OK):
+            with suppress(OSError):
+                (self._root / folder).chmod(stat.S_IMODE(mode) | _OPEN)
+        return mode
+
+    def _close(self, folder: Swap, found: int | None) -> None:
+        """`found` is the mode that the folder had, if it was there. It stays if the user has chosen it since."""
+        if not self._is_folder(folder.path):
+            return
+        path, old, new = self._root / folder.path, folder.before, folder.after
+        if new and found is None:
+            _set_rights(path, new)
+        elif found is not None:
+            # After a crash, the folder may still be open.
+            if old and new and found in (old.mode, old.mode | _OPEN, new.mode | _OPEN):
+                found = new.mode
+            if found != path.lstat().st_mode:
+                path.chmod(stat.S_IMODE(found))
+        if new:
+            _set_time(path, new)
 
     def _pin_moved(self, files: Sequence[Swap]) -> None:
         """Hard-link each moved file, so that it goes back with its times, attributes and other names."""
@@ -78,6 +110,8 @@ class Swapper:
 
     def _swap_one(self, path: str, old: Version | None, new: Version | None) -> str:
         if not self._is_safe(path):
+            if new is None and any(each.as_posix() in self._paths for each in Path(path).parents):
+                return ""  # After a crash, the link that was to become its folder may still be there.
             return "its folder is now a link to another place"
         file = self._root / path
         temporary = self._temporary(file.parent, path)
@@ -101,8 +135,11 @@ class Swapper:
             finally:
                 temporary.unlink(missing_ok=True)
             self._names.setdefault(_file_key(new), file)
-        elif present and old and present.version.mode == old.mode != new.mode:
-            _set_rights(file, new)
+        elif present and old:
+            if present.version.mode == old.mode != new.mode:
+                _set_rights(file, new)
+            if file.lstat().st_mtime_ns == old.modified != new.modified:
+                _set_time(file, new)
         return ""
 
     def _write(self, version: Version, path: Path, edited: Path | None) -> None:
@@ -114,35 +151,36 @@ class Swapper:
         if version.is_link:
             path.symlink_to(os.fsdecode(blob.read_bytes()))
         else:
-            with blob.open("rb") as source:
-                save(source, path)
+            save(chunks_of(blob), path)
             if edited:  # Keep its extended attributes and its access list.
                 shutil.copystat(edited, path)
-            if version.modified:
-                os.utime(path, ns=(version.modified, version.modified))
-            else:
                 os.utime(path)
+        _set_time(path, version)
         _set_rights(path, version)
 
     def _is_safe(self, path: str) -> bool:
-        return contained(self._root, path) == path
+        """A path is safe if it goes through no link. The plan has decided whether git's own files may change."""
+        return contained(self._root, path, protected=()) == path
+
+    def _is_folder(self, path: str) -> bool:
+        return self._is_safe(path) and os.path.isdir(self._root / path) and not os.path.islink(self._root / path)
 
     @staticmethod
     def _temporary(folder: Path, name: str) -> Path:
         """A temporary name. It is the same in every run, so that a file left by a crash is found."""
         return folder / f".agentrewind-{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}.tmp"
 
-    @staticmethod
-    def _make(folder: Path) -> bool:
-        with suppress(OSError):
-            folder.mkdir()
-            return True
+    def _make(self, folder: str) -> bool:
+        if self._is_safe(folder):
+            with suppress(OSError):
+                (self._root / folder).mkdir()
+                return True
         return False
 
 
-def save(source: IO[bytes], path: Path, *, flush: bool = False) -> None:
+def save(chunks: Iterable[bytes], path: Path, *, flush: bool = False) -> None:
     with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        shutil.copyfileobj(source, file)
+        file.writelines(chunks)
         if flush:
             file.flush()
             os.fsync(file.fileno())
@@ -153,6 +191,16 @@ def _file_key(version: Version | None) -> str:
     if version is None or not version.inode or version.is_link:
         return ""
     return f"{version.inode} {version.digest} {version.mode}"
+
+
+def _set_time(path: Path, version: Version) -> None:
+    if version.modified is None:
+        return
+    times = version.modified, version.modified
+    if not version.is_link:
+        os.utime(path, ns=times)
+    elif os.utime in os.supports_follow_symlinks:
+        os.utime(path, ns=times, follow_symlinks=False)
 
 
 def _set_rights(path: Path, version: Version) -> None:

@@ -10,7 +10,7 @@ from agentrewind_cli.workspace.rollback.report import RollbackReport
 
 def apply(report: RollbackReport, project: Project, session: Session) -> None:
     """Makes a backup, carries out the report's plan, and notes both in the report."""
-    if report.plan.changes:
+    if report.plan.has_changes:
         backup = keep_backup(report.plan, project.root, session)
         backup.apply()
         report.backup = backup.folder
@@ -20,6 +20,8 @@ def apply(report: RollbackReport, project: Project, session: Session) -> None:
 def revert(backup: Backup) -> RollbackReport:
     left = backup.revert()
     plan = RollbackPlan([change for change in backup.reversal() if change.path not in left], left)
+    plan.folders = {each.path: (each.after, each.before) for each in backup.manifest.folders}
+    plan.named_folders = backup.manifest.named_folders
     kept = backup.folder if left else None
     return RollbackReport(backup.manifest.session, backup.root, plan=plan, applied=True, backup=kept)
 

@@ -4,7 +4,6 @@ A backup holds the old and the new version of every file, and is complete before
 then replaced in one rename, so it is always one of the two versions. Applying and reverting use the same loop.
 """
 
-import io
 import os
 import shutil
 import time
@@ -36,6 +35,7 @@ class BackupManifest(JsonStruct, kw_only=True):
     """The user ran the command in this folder."""
     swaps: list[Swap]
     folders: list[Swap] = []
+    named_folders: list[str] = []
     undone: dict[str, tuple[str, list[int]]]
     interrupted: bool = False
     """This is True while files are being changed, in either direction."""
@@ -110,6 +110,7 @@ def keep_backup(plan: RollbackPlan, root: Path, session: Session) -> Backup:
         root=str(root), session=session.id, log=log, typed_in=os.getcwd(), swaps=swaps, undone=undone
     )
     manifest.folders = [Swap(path=path, before=before, after=after) for path, (before, after) in plan.folders.items()]
+    manifest.named_folders = plan.named_folders
     return Backup(folder, manifest)
 
 
@@ -142,7 +143,14 @@ def undone_steps(root: Path, session: Session) -> dict[str, list[int]]:
 def _still_undone(root: Path, session: Session) -> dict[str, tuple[str, list[int]]]:
     done = (backup for backup in backups() if backup.root == root and not backup.manifest.interrupted)
     undone = next((backup.manifest.undone for backup in done if backup.is_of(session)), {})
-    return {path: entry for path, entry in undone.items() if identity(Content.at(root / path)) == entry[0]}
+    return {path: entry for path, entry in undone.items() if _holds(root / path, entry[0])}
+
+
+def _holds(file: Path, held: str) -> bool:
+    try:
+        return identity(Content.at(file)) == held
+    except OSError:
+        return False
 
 
 def _home() -> Path:
@@ -155,8 +163,7 @@ def _keep(content: Content | None, folder: Path, *, flush: bool) -> Version | No
         return None
     blob = folder / content.version.digest
     if not blob.exists():
-        with content.source.open("rb") if isinstance(content.source, Path) else io.BytesIO(content.source) as source:
-            save(source, blob, flush=flush)
+        save(content.chunks(), blob, flush=flush)
         if (kept := Content.at(blob)) is None or kept.version.digest != content.version.digest:
             raise RewindError(f"{content.source!s} changed during the rollback.", "Nothing was changed; run it again.")
     return content.version

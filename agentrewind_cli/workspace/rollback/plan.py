@@ -3,7 +3,7 @@
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -20,6 +20,10 @@ from agentrewind_cli.workspace.rollback.folders import FolderChanges
 from agentrewind_cli.workspace.rollback.form import restore_form
 from agentrewind_cli.workspace.rollback.older_copies import settle
 from agentrewind_cli.workspace.rollback.walk import Walk
+
+NOT_WRITABLE = "its folder is not writable"
+NOT_OWNABLE = "it belongs to another user or group, which only root could keep"
+TOGETHER = "it can only be restored together with {}, which is left alone"
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,14 @@ class RollbackPlan:
     partly_known: list[str] = field(default_factory=list)
     undone: dict[str, tuple[str, list[int]]] = field(default_factory=dict)
     """Each path's identity once the plan is applied, and the steps that are then undone there."""
+    named_folders: list[str] = field(default_factory=list)
+    """Those of the `folders` that are a change of their own, and do not only follow their files."""
+    not_covered: list[str] = field(default_factory=list)
+    """The folders that snapshots leave out, and the paths outside the project that the run wrote."""
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self.changes or self.named_folders)
 
 
 def plan_undo(steps: Sequence[EffectStep], walk: Walk, globs: Sequence[str], *, trust_backups: bool) -> RollbackPlan:
@@ -62,7 +74,7 @@ def plan_undo(steps: Sequence[EffectStep], walk: Walk, globs: Sequence[str], *, 
         if not state.problem:
             restore_form(state, path, copies, project)
     _join_hard_links(walk)
-    groups = _groups(walk)
+    groups = connected(walk.states, walk.moves)
     while _spread_problems(walk, groups):
         pass
     plan = RollbackPlan(partly_known=[scope for scope in walk.partly_known if _may_hold(scope, globs)])
@@ -135,14 +147,14 @@ def _join_hard_links(walk: Walk) -> None:
                     twin.problem = f"it is the same file as {path}, and was changed under both names"
 
 
-def _groups(walk: Walk) -> list[list[str]]:
+def connected(paths: Iterable[str], moves: Iterable[tuple[str, str]]) -> list[list[str]]:
     """The groups of paths that moves connect. Each group is undone completely or not at all."""
     neighbours = defaultdict(list)
-    for one, other in walk.moves:
+    for one, other in moves:
         neighbours[one].append(other)
         neighbours[other].append(one)
     groups, placed = [], set()
-    for start in walk.states:
+    for start in paths:
         if start not in placed:
             placed.add(start)
             groups.append(group := [start])
@@ -158,7 +170,7 @@ def _spread_problems(walk: Walk, groups: list[list[str]]) -> bool:
         if cause := next((path for path in group if walk.states[path].problem), None):
             for path in group:
                 if not walk.states[path].problem and _differs(walk, path):
-                    walk.states[path].problem = f"it can only be restored together with {cause}, which is left alone"
+                    walk.states[path].problem = TOGETHER.format(cause)
     blocked = {path: reason for path in walk.states if _differs(walk, path) and (reason := _obstacle(walk, path))}
     for path, reason in blocked.items():
         walk.states[path].problem = reason
@@ -180,11 +192,11 @@ def _obstacle(walk: Walk, path: str) -> str:
     root, parents = walk.project.root, [str(parent) for parent in PurePosixPath(path).parents]
     nearest = next(parent for parent in parents if walk.project.is_folder(parent))
     if not os.access(root / nearest, os.W_OK | os.X_OK):
-        return "its folder is not writable"
+        return NOT_WRITABLE
     if (wanted := walk.states[path].content) is None:
         return ""
-    if not _can_own(wanted.version, walk.project.folder_at(path)):
-        return "it belongs to another user or group, which only root could keep"
+    if not can_own(wanted.version, walk.project.folder_at(path)):
+        return NOT_OWNABLE
     for parent in parents[: parents.index(nearest)]:
         comes = parent in walk.states and _differs(walk, parent) and walk.states[parent].content is not None
         if comes or (os.path.lexists(root / parent) and not goes(parent)):
@@ -194,7 +206,7 @@ def _obstacle(walk: Walk, path: str) -> str:
     return "something that is not a file is in its place" if is_other and not emptied else ""
 
 
-def _can_own(version: Version, folder: Version) -> bool:
+def can_own(version: Version, folder: Version) -> bool:
     """Whether this user can keep the file's owner. It is true for a removed file, whose owner is only a guess."""
     if sys.platform != "win32" and version.inode and version.owner and os.geteuid():
         groups = {os.getegid(), *os.getgroups(), *(folder.owner or ())[1:]}

@@ -1,7 +1,7 @@
 """Builds the report of a rollback: the steps to undo, and the plan for the files."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,12 +14,15 @@ from agentrewind_cli.analysis.timeline import timeline
 from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.engine.redaction import shown
 from agentrewind_cli.installed import installed
+from agentrewind_cli.session.events import Event, ModelCall, ToolCall
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.store.vault import Vault, VaultLocked
 from agentrewind_cli.workspace.project import Project, logged_folder
 from agentrewind_cli.workspace.rollback.backup import undone_steps
+from agentrewind_cli.workspace.rollback.histories import ChosenSteps
 from agentrewind_cli.workspace.rollback.plan import RollbackPlan, is_selected, plan_undo
+from agentrewind_cli.workspace.rollback.recorded import RecordedRun, Traffic
 from agentrewind_cli.workspace.rollback.walk import Walk
 
 
@@ -32,25 +35,76 @@ class RollbackReport:
     plan: RollbackPlan = field(default_factory=RollbackPlan)
     applied: bool = False
     backup: Path | None = None
+    from_snapshots: bool = False
+    notes: list[str] = field(default_factory=list)
+    """What the user must know about the source of the plan."""
+
+    @property
+    def unknown_scripts(self) -> list[EffectStep]:
+        return [] if self.from_snapshots else [step for step in self.steps if step.is_opaque]
+
+
+class _Askers:
+    """Finds the model step that asked for each wrapped tool: the last one before it, if possible in its lane."""
+
+    def __init__(self) -> None:
+        self.last_step = 0
+        self.tools: dict[int, list[int]] = {}
+
+    def follow(self, events: Iterable[Event]) -> Iterator[Event]:
+        in_lane: dict[tuple[object, ...], int] = {}
+        for event in events:
+            self.last_step = max(self.last_step, event.step)
+            keys = (event.parent, event.lane), (event.parent,)
+            if isinstance(event, ModelCall):
+                in_lane |= dict.fromkeys(keys, event.step)
+            elif isinstance(event, ToolCall) and (askers := [in_lane[key] for key in keys if key in in_lane]):
+                self.tools.setdefault(askers[0], []).extend([] if event.observed else [event.step])
+            yield event
 
 
 def preview(
     session: Session, project: Project | None, first: int, last: int | None, globs: Sequence[str]
 ) -> RollbackReport:
     """Plans the undo of steps `first` to `last`. Nothing is written."""
-    folder = project.folder if project else normal(logged_folder(session))
-    history = FileHistory(project)
-    events = (row.event for row in timeline(session, installed()))
-    steps = steps_to_undo(events, history, Word(folder), first, last, _secrets(session))
+    workspace, secrets, askers = session.meta.workspace, _secrets(session), _Askers()
+    if workspace and workspace.in_copy:
+        note = f"{session.id} ran in a scratch copy, so it changed none of your files."
+        return RollbackReport(session.id, notes=[note])
+    started_in = normal(logged_folder(session) or (project.folder if project else ""))
+    folder, history = project.folder if project else started_in, FileHistory(project)
+    events = askers.follow(row.event for row in timeline(session, installed()))
+    steps = steps_to_undo(events, history, Word(started_in), first, None if workspace else last, secrets)
+    chosen = ChosenSteps(first, frozenset(() if last is None else [last, *askers.tools.get(last, ())]))
+    steps = [step for step in steps if chosen.hold_any(step.number, step.number)]
     globs = [glob.removeprefix(f"{project.root}/" if project else "").removeprefix(f"{folder}/") for glob in globs]
+    if workspace and project and project.root in Path.cwd().resolve().parents:
+        globs += [f"{Path.cwd().resolve().relative_to(project.root).as_posix()}/{glob}" for glob in globs]
     report = RollbackReport(session.id, steps=[step for step in steps if _concerns(step, folder, globs)])
+    report.from_snapshots = workspace is not None
     if project:
         undone = undone_steps(project.root, session)
-        is_log = session.meta.origin == "log"
-        report.root = project.root
-        final = history.texts() if last is not None else {}
-        report.plan = plan_undo(steps, Walk(project, undone, final), globs, trust_backups=is_log)
+
+        def from_traffic() -> RollbackPlan:
+            walk = Walk(project, undone, history.texts() if last is not None else {})
+            return plan_undo(steps, walk, globs, trust_backups=session.meta.origin == "log")
+
+        plan = None
+        if workspace:
+            run = RecordedRun(session, workspace, project, Traffic(steps, askers.last_step, secrets, from_traffic))
+            plan, report.notes = run.plan(chosen, globs, undone), run.notes
+        report.root, report.plan, report.from_snapshots = project.root, plan or from_traffic(), plan is not None
+    if report.from_snapshots:
+        report.steps = [_with_snapshot_hint(step, report.plan) for step in report.steps]
     return report
+
+
+def _with_snapshot_hint(step: EffectStep, plan: RollbackPlan) -> EffectStep:
+    """A hint knows only the call, so it may say that a file cannot be restored. No snapshot helps with a push."""
+    if step.hint is None or any("push" in label for label in step.hint.labels):
+        return step
+    text = "The snapshots undo this" + (", except for what is left alone." if plan.left else ".")
+    return replace(step, hint=replace(step.hint, text=text))
 
 
 def redacted_text(report: RollbackReport, session: Session, render: Callable[[RollbackReport], str]) -> str:

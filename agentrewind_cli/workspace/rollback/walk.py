@@ -19,6 +19,7 @@ from agentrewind_cli.workspace.rollback.file_state import CHANGED, LOST_MODE, NO
 from agentrewind_cli.workspace.rollback.folders import Folders
 
 OUTSIDE = "it is outside the project, or among git's or agentrewind's own files"
+BY_HAND = "it has to be undone by hand"
 _RELINKED = "it was reached through the link {}, which may have had another target at that time"
 _UNNAMED = "the command chose its files while it ran"
 _SWEPT = {
@@ -57,7 +58,7 @@ class Walk:
         commit = f"{step.commit}^" if step.commit else self.project.git.commit_before(step.began, self._commits_made)
         for effect in reversed(step.effects):
             if effect.kind == "other":
-                self.not_undoable[f"{effect.label} (step {step.number})"] = "it has to be undone by hand"
+                self.not_undoable[f"{effect.label} (step {step.number})"] = BY_HAND
             elif effect.kind != "unknown":
                 self._undo(replace(effect, commit=commit), step)
 
