@@ -7,9 +7,9 @@ from typing import Literal
 from msgspec import Struct, field
 
 from agentrewind_cli.analysis.effects.steps import EffectStep
-from agentrewind_cli.session.journal import GIT_FOLDER
 from agentrewind_cli.views.markdown import block, code, on_one_line, prose
 from agentrewind_cli.views.terminal import count_of, one_line, plain
+from agentrewind_cli.workspace.rollback.git_state import git_folder_of
 from agentrewind_cli.workspace.rollback.plan import PlannedChange, RollbackPlan
 from agentrewind_cli.workspace.rollback.report import RollbackReport
 
@@ -113,14 +113,14 @@ def _title(report: RollbackReport) -> str:
 def _sections(report: RollbackReport) -> Iterator[tuple[str, list[tuple[str, str, str]]]]:
     """Each heading, with rows of a lead, a name or command, and a remark."""
     plan = report.plan
-    files = [change for change in plan.changes if not _git_folder(change.path)]
-    in_git = Counter(_git_folder(change.path) for change in plan.changes)
+    files = [change for change in plan.changes if not git_folder_of(change.path)]
+    in_git = Counter(git_folder_of(change.path) for change in plan.changes)
     sections = {
         "Scripts whose effects are unknown, and are not undone": [
             (f"{step.number:>4}  ", _summary(step), "") for step in report.unknown_scripts
         ],
         "Files": [(f"{_action(change):<9}", change.path, _origin(change)) for change in files],
-        "Folders": [(f"{each.action:<9}", each.path, "") for each in _folders(plan) if not _git_folder(each.path)],
+        "Folders": [(f"{each.action:<9}", each.path, "") for each in _folders(plan) if not git_folder_of(each.path)],
         "Git's own state, such as HEAD, branches and the index": [
             (f"{'restore':<9}", folder, f": {count_of(count, 'file')}") for folder, count in in_git.items() if folder
         ],
@@ -133,12 +133,6 @@ def _sections(report: RollbackReport) -> Iterator[tuple[str, list[tuple[str, str
 
 def _folders(plan: RollbackPlan) -> list[UndoneFolder]:
     return [UndoneFolder(path, "restore" if plan.folders[path][1] else "remove") for path in plan.named_folders]
-
-
-def _git_folder(path: str) -> str:
-    """Returns the `.git` that the path is or is in, or else nothing."""
-    names = path.split("/")
-    return "/".join(names[: names.index(GIT_FOLDER) + 1]) if GIT_FOLDER in names else ""
 
 
 def _action(change: PlannedChange) -> _Action:

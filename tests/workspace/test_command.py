@@ -257,7 +257,7 @@ def test_a_real_recording_gets_its_secrets_back_from_the_vault(cli, upstream, ho
     ]
     replies = iter([Reply(tool_calls=calls), Reply(text="Done.")])
     upstream.answer = lambda request: next(replies)
-    record(cli, AGENT)
+    record(cli, AGENT, "--no-workspace")
     result = cli("rollback", "run", "--apply", "--yes")
     assert {name: snapshot(cli.folder)[name] for name in start} == start
     assert secret not in result.stdout + result.stderr

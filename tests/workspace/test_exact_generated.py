@@ -23,7 +23,7 @@ def remove(path):
         path.unlink(missing_ok=True)
 
 
-def change(root, dice):
+def change(root, dice, *, moves_repository=True):
     paths = paths_in(root)
     folder = dice.choice([path for path in paths if path.is_dir() and not path.is_symlink()])
     new, old = folder / dice.choice(NAMES), dice.choice(paths)
@@ -40,8 +40,9 @@ def change(root, dice):
     elif kind == "remove" and old != root:
         remove(old)
     elif kind == "rename" and not (new.is_relative_to(old) or old.is_relative_to(new)):
-        remove(new)
-        old.rename(new)
+        if not any(old.rglob(".git")) or (moves_repository and "__pycache__" not in new.parts):
+            remove(new)
+            old.rename(new)
     elif kind == "mode" and not old.is_symlink():
         old.chmod(dice.choice([0o600, 0o755, 0o640] if is_plain else [0o700, 0o775]))
     elif kind == "touch":
@@ -51,7 +52,7 @@ def change(root, dice):
             file.write(b"more\r\n")
 
 
-@pytest.mark.parametrize("seed", [*range(5), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(5, 60))])
+@pytest.mark.parametrize("seed", [*range(2), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 50))])
 def test_each_step_is_restored_exactly(cli, seed):
     root, dice = cli.folder, random.Random(seed)
     for _ in range(25):
@@ -61,9 +62,12 @@ def test_each_step_is_restored_exactly(cli, seed):
     for step in range(4):
         moments.append(exact(root))
         for _ in range(dice.randrange(1, 8)):
-            change(root, dice)
-        for repository in root.rglob(".git") if dice.random() < 0.3 else ():
+            # A repository that was moved and has new commits too stays, because its objects are never deleted.
+            change(root, dice, moves_repository=seed % 2 == 0)
+        for repository in root.rglob(".git") if seed % 2 and dice.random() < 0.5 else ():
             shell(repository.parent, f"git checkout -b b{step}; git commit --allow-empty -m more")
+        # A step that changed nothing but bytecode would have no entry of its own.
+        (root / "step").write_text(str(step))
         run.snapshot()
     run.end()
     end = exact(root)

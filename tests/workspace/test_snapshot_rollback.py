@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+from unittest.mock import Mock
 
 import pytest
 
@@ -11,7 +12,8 @@ from agentrewind_cli.session.journal import FileState, JournalEntry, PathChange
 from agentrewind_cli.store.journal import append_to_journal, read_journal
 from agentrewind_cli.workspace.snapshots import taking
 from agentrewind_cli.workspace.snapshots.database import snapshots_folder
-from support.agents import agent
+from agentrewind_cli.workspace.swapping import Swapper
+from support.agents import agent, record
 from support.tracked_runs import TrackedRun, exact, shell
 from support.workshop import commit, git, put, rollback, snapshot
 
@@ -113,6 +115,7 @@ def test_gits_state_goes_back(root, script):
 
 
 @pytest.mark.parametrize("later", ["git commit --allow-empty -m mine", "touch mine; git add mine"])
+@pytest.mark.slow
 def test_gits_state_stays_if_the_user_has_changed_it(root, later):
     commit(root)
     run = TrackedRun(root).step("git rm a; git commit -m x").end()
@@ -122,10 +125,53 @@ def test_gits_state_stays_if_the_user_has_changed_it(root, later):
     assert (exact(root / ".git"), snapshot(root)["a"]) == (state, LINES)
 
 
+@pytest.mark.parametrize(
+    ("script", "later", "left"),
+    [
+        ("git rm a; git commit -m x", "touch d/b; git status", []),
+        ("git rm a; git commit -m x", "git commit --allow-empty -m mine", [".git"]),
+        ("rm -rf .git", "git branch mine", [".git"]),
+    ],
+)
+@pytest.mark.slow
+def test_revert_takes_gits_state_whole_or_not_at_all(root, script, later, left):
+    commit(root)
+    run = TrackedRun(root).step(script).end()
+    end = snapshot(root / ".git")
+    run.undo()
+    shell(root, later)
+    changed = snapshot(root / ".git")
+    assert list(rollback("--revert", status=len(left))["left"]) == left
+    assert snapshot(root / ".git") == (changed if left else end)
+
+
+def test_a_crash_while_a_link_becomes_a_folder_is_recovered_from(root, monkeypatch):
+    run = TrackedRun(root).step("mv d e; ln -s e d").end()
+    end = exact(root)
+    with monkeypatch.context() as patch:
+        patch.setattr(Swapper, "_swap_all", Mock(side_effect=MemoryError))
+        with pytest.raises(MemoryError):
+            run.undo()
+    rollback("--revert")
+    assert exact(root) == end
+
+
 def test_a_new_repository_keeps_its_objects(root):
     run = TrackedRun(root).step("git init; git add a; git init d").end()
     assert list(run.undo(status=1)["left"]) == [".git"]
     assert not (root / "d/.git").exists()
+
+
+@pytest.mark.slow
+def test_a_moved_repository_goes_only_if_no_object_is_lost(root):
+    commit(root / "d")
+    run, start = TrackedRun(root), exact(root)
+    run.step("cd d; git commit --allow-empty -m x").step("mv d e").end()
+    assert list(run.undo(status=1)["left"]) == ["e/.git"]
+    assert exact(root / "d/.git")["HEAD"] == start["d/.git/HEAD"]
+    rollback("--revert")
+    run.undo("--step", 1)
+    assert not (root / "e").exists()
 
 
 def test_a_strangers_journal_stays_inside(root, tmp_path_factory):
@@ -168,6 +214,17 @@ def recorded(cli, upstream, *scripts, flags=()):
     return start
 
 
+@pytest.mark.slow
+def test_a_patched_file_keeps_the_users_edit_to_another_line(root, cli, upstream):
+    edit = ToolRequest(id="1", name="edit_file", args={"path": "a", "old": "2\n", "new": "x\n"})
+    replies = iter([Reply(tool_calls=[edit]), Reply(text="Done.")])
+    upstream.answer = lambda request: next(replies)
+    record(cli, 'message([{"role": "user", "content": "Go."}]); os.system("sed -i s/2/x/ a"); ask("Next?")')
+    shell(root, "sed -i s/5/mine/ a")
+    rollback("run", "--apply", "--yes")
+    assert snapshot(root)["a"] == "1\n2\n3\n4\nmine\n"
+
+
 def test_a_real_run_is_undone_byte_for_byte(root, cli, upstream, in_copy):
     commit(root, {".gitignore": "*.bin\n"})
     put(root, {"data.bin": os.urandom(3 << 20), "locked/f": "f\n"})
@@ -186,12 +243,14 @@ def test_a_real_run_is_undone_byte_for_byte(root, cli, upstream, in_copy):
     assert exact(root) == end
 
 
+@pytest.mark.slow
 def test_a_model_step_includes_the_wrapped_tool_that_it_asked_for(root, cli, upstream):
     recorded(cli, upstream, "agentrewind exec -- rm a", "agentrewind exec -- rm d/b")
     step = next(entry.step for entry in read_journal(cli.store / "run") if entry.call is not None)
     assert [file["path"] for file in rollback("run", "--only-step", step - 1)["files"]] == ["a"]
 
 
+@pytest.mark.slow
 def test_a_damaged_journal_gives_way_to_the_traffic(root, cli, upstream):
     recorded(cli, upstream, "mv a c")
     (cli.store / "run" / "workspace.jsonl").write_text("nonsense\n")
@@ -199,6 +258,7 @@ def test_a_damaged_journal_gives_way_to_the_traffic(root, cli, upstream):
     assert snapshot(root)["a"] == LINES
 
 
+@pytest.mark.slow
 def test_a_run_from_a_subfolder(root, cli):
     commit(root)
     cli("record", "--id", "run", "--", "rm", "b", "../a", cwd=root / "d")
@@ -209,6 +269,7 @@ def test_a_run_from_a_subfolder(root, cli):
     assert snapshot(root) == {"a": LINES, "d/b": "b\n"}
 
 
+@pytest.mark.slow
 def test_a_workspace_elsewhere(cli, tmp_path_factory):
     put(other := tmp_path_factory.mktemp("other"), {"a": LINES})
     cli("record", "--id", "run", "--workspace", other, "--", "rm", other / "a")

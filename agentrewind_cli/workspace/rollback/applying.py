@@ -4,6 +4,7 @@ from agentrewind_cli.errors import Say
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.workspace.project import Project
 from agentrewind_cli.workspace.rollback.backup import Backup, backups, keep_backup
+from agentrewind_cli.workspace.rollback.git_state import git_folder_of
 from agentrewind_cli.workspace.rollback.plan import RollbackPlan
 from agentrewind_cli.workspace.rollback.report import RollbackReport
 
@@ -19,9 +20,10 @@ def apply(report: RollbackReport, project: Project, session: Session) -> None:
 
 def revert(backup: Backup) -> RollbackReport:
     left = backup.revert()
-    plan = RollbackPlan([change for change in backup.reversal() if change.path not in left], left)
+    done = [each for each in backup.reversal() if left.keys().isdisjoint((each.path, git_folder_of(each.path)))]
+    plan = RollbackPlan(done, left)
     plan.folders = {each.path: (each.after, each.before) for each in backup.manifest.folders}
-    plan.named_folders = backup.manifest.named_folders
+    plan.named_folders = [path for path in backup.manifest.named_folders if git_folder_of(path) not in left]
     kept = backup.folder if left else None
     return RollbackReport(backup.manifest.session, backup.root, plan=plan, applied=True, backup=kept)
 

@@ -20,6 +20,7 @@ from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.files import replace_file
 from agentrewind_cli.workspace.content import Content, Version, identity
 from agentrewind_cli.workspace.project import is_in
+from agentrewind_cli.workspace.rollback.git_state import GIT_CHANGED, git_folder_of, is_same_index
 from agentrewind_cli.workspace.rollback.plan import PlannedChange, RollbackPlan
 from agentrewind_cli.workspace.swapping import Swap, Swapper, save
 
@@ -54,13 +55,36 @@ class Backup:
         """Puts the files back. Returns the paths left alone, with reasons. If there are any, the backup stays."""
         self._mark(interrupted=True)
         files, folders = ([*map(Swap.reversed, each)] for each in (self.manifest.swaps, self.manifest.folders))
-        left = Swapper(self.root, self.folder).swap(files, folders)
+        in_git = {git_folder_of(each.path) for each in files} - {""}
+        left = {path: GIT_CHANGED for path in sorted(in_git) if not self._can_revert_git(path, files, folders)}
+        files, folders = ([swap for swap in each if git_folder_of(swap.path) not in left] for each in (files, folders))
+        left |= Swapper(self.root, self.folder).swap(files, folders)
         if left:
             self._mark(interrupted=False)
         else:
             (self.folder / _MANIFEST).unlink()
             shutil.rmtree(self.folder)
         return left
+
+    def _can_revert_git(self, git: str, files: list[Swap], folders: list[Swap]) -> bool:
+        """Git's files only make sense together. If git has only refreshed an index, its swap starts from that."""
+        own = {each.path: each for each in files if git_folder_of(each.path) == git}
+        try:
+            for path, swap in own.items():
+                present = Content.at(self.root / path)
+                if identity(present) not in (identity(swap.before), identity(swap.after)):
+                    if not (present and swap.before and path.endswith("/index")):
+                        return False
+                    if not is_same_index(present.data, (self.folder / swap.before.digest).read_bytes()):
+                        return False
+                    swap.before = present.version
+        except OSError:
+            return False
+        if not any(each.path == git and each.after is None for each in folders):
+            return True
+        # The whole repository would go, so it must hold nothing new. A crash may have left a temporary file.
+        found = (Path(parent, name) for parent, _, names in os.walk(self.root / git) for name in names)
+        return all(each.relative_to(self.root).as_posix() in own or each.suffix == ".tmp" for each in found)
 
     def reversal(self) -> list[PlannedChange]:
         """Describes the changes that `revert` makes."""

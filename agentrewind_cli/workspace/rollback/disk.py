@@ -14,7 +14,7 @@ class CannotRestore(Exception):
     """Its text says why a path cannot be restored."""
 
 
-class Disk:
+class FilesOnDisk:
     """It never follows a link, so nothing exists below one."""
 
     def __init__(self, root: Path) -> None:

@@ -38,7 +38,7 @@ _UNPROVEN = "the log does not show the whole result of an edit, so an earlier co
 
 
 @dataclass
-class FileState:
+class WalkedFile:
     """Every method either proves that a step back is right, or records why it cannot be taken."""
 
     content: Content | None

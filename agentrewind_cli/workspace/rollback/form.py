@@ -17,7 +17,7 @@ from agentrewind_cli.workspace.rollback.file_state import (
     LOST_BYTE,
     LOST_BYTES,
     LOST_MODE,
-    FileState,
+    WalkedFile,
     as_shown,
     is_irregular,
     spelled_like,
@@ -29,7 +29,7 @@ _OTHERS = 0o077
 _PRIVATE_NAME = re.compile(r"(?i)\.env|\.(?:key|pem|netrc|pgpass|npmrc|pypirc)$|\.ssh/|secret|credential|passw|private")
 
 
-def restore_form(state: FileState, path: str, copies: Sequence[EarlierCopy], project: Project) -> None:
+def restore_form(state: WalkedFile, path: str, copies: Sequence[EarlierCopy], project: Project) -> None:
     if state.content and state.is_from_log and not state.content.version.is_link:
         _restore_bytes(state, state.content, [each.content for each in copies if not each.content.version.is_link])
         if LOST_BYTE in state.content.text and not _had_such_marks(state.content, state.replaced, copies):
@@ -46,7 +46,7 @@ def new_mode(kind: int, *, runs: bool) -> int:
     return kind | ((0o777 if runs else 0o666) & ~mask)
 
 
-def _restore_bytes(state: FileState, content: Content, copies: list[Content]) -> None:
+def _restore_bytes(state: WalkedFile, content: Content, copies: list[Content]) -> None:
     shown = as_shown(content.data)
     for copy in copies:
         text = as_shown(copy.data)
@@ -72,7 +72,7 @@ def _is_backup(copy: EarlierCopy) -> bool:
 
 
 def _restore_removed(
-    state: FileState, content: Content, path: str, copies: Sequence[EarlierCopy], folder: Version
+    state: WalkedFile, content: Content, path: str, copies: Sequence[EarlierCopy], folder: Version
 ) -> None:
     alike = [copy for copy in copies if copy.content.version.is_link == content.version.is_link]
     tracked = next((copy.content.version for copy in alike if not _is_backup(copy)), None)
@@ -96,7 +96,7 @@ def _may_be_secret(path: str, content: Content) -> bool:
     return bool(_PRIVATE_NAME.search(path)) or any(Rules().spans(content.text, ""))
 
 
-def _undo_chmods(state: FileState, content: Content, path: str, git: GitCopies) -> None:
+def _undo_chmods(state: WalkedFile, content: Content, path: str, git: GitCopies) -> None:
     first, present = state.chmods[-1], content.version.mode
     mode, tracked = mode_shown(first), git.known_mode(path, first.commit)
     if mode is None and tracked and all(re.fullmatch(r"[ugoa]*[-+]x", each.mode) for each in state.chmods):

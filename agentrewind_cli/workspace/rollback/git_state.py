@@ -1,37 +1,40 @@
 """Decides how a `.git` folder goes back. Its files only make sense together, so all of them go back or none."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from agentrewind_cli.session.journal import FileState
+from agentrewind_cli.session.journal import GIT_FOLDER, FileState
 from agentrewind_cli.workspace.git import run_git
-from agentrewind_cli.workspace.rollback.disk import CannotRestore, Disk
+from agentrewind_cli.workspace.rollback.disk import CannotRestore, FilesOnDisk
 from agentrewind_cli.workspace.rollback.histories import Stretch, is_same
 from agentrewind_cli.workspace.snapshots.database import SnapshotError, SnapshotStore
 from agentrewind_cli.workspace.snapshots.trees import children, everything_in, joined
 
-_CHANGED = "git's state has changed since, so its HEAD, branches and index stay as they are"
+GIT_CHANGED = "git's state has changed since, so its HEAD, branches and index stay as they are"
 _MISSING = "the snapshots of git's state are missing or damaged, so its HEAD, branches and index stay as they are"
-_NEW = "the run made this repository, and a rollback never deletes git's objects"
+_NEW = "the run made this repository or added to it, and a rollback never deletes git's objects"
 
 _States = dict[str, FileState]
 
 
 class GitState:
-    def __init__(self, path: str, disk: Disk, store: SnapshotStore) -> None:
+    def __init__(self, path: str, disk: FilesOnDisk, store: SnapshotStore) -> None:
         self._path = path
         self._disk = disk
         self._store = store
 
-    def undone(self, stretches: list[Stretch], *, was_moved_here: bool) -> dict[str, FileState | None]:
-        """Returns the state that each path must get, or raises CannotRestore."""
+    def undone(self, stretches: list[Stretch], restored: Collection[str]) -> dict[str, FileState | None]:
+        """Returns the state that each path must get, or raises CannotRestore.
+
+        `restored` has the ids of the files that the rollback puts into other repositories, as when one was moved.
+        """
         try:
-            return self._undone(stretches, was_moved_here)
+            return self._undone(stretches, restored)
         except SnapshotError:
             raise CannotRestore(_MISSING) from None
 
-    def _undone(self, stretches: list[Stretch], was_moved_here: bool) -> dict[str, FileState | None]:
+    def _undone(self, stretches: list[Stretch], restored: Collection[str]) -> dict[str, FileState | None]:
         first = stretches[0].states[0]
         before, after = self._stored(first), self._stored(stretches[-1].states[-1])
         today = {path: state for path in self._on_disk(self._path) if (state := self._disk.state(path))}
@@ -43,11 +46,12 @@ class GitState:
         if len(stretches) > 1 or not any(self._match(today, each) for each in earlier):
             if all(self._match(self._stored(each.states[0]), self._stored(each.states[-1])) for each in stretches):
                 return {}
-            raise CannotRestore(_CHANGED)
+            raise CannotRestore(GIT_CHANGED)
         wanted: dict[str, FileState | None] = dict.fromkeys(today)
         if first is None or not first.is_folder:
             objects = [path for path in self._on_disk(self._path, with_objects=True) if path not in today]
-            if not was_moved_here and not all(map(self._disk.is_folder, objects)):
+            states = filter(None, map(self._disk.state, objects))
+            if not all(state.is_folder or state.id in restored for state in states):
                 raise CannotRestore(_NEW)
             wanted |= dict.fromkeys(objects)
         for path, state in everything_in(self._store, first, self._path) if first else ():
@@ -83,12 +87,22 @@ class GitState:
         differing = [path for path in names if not is_same(one.get(path), other.get(path))]
         if not all(path.endswith("/index") and path in one and path in other for path in differing):
             return False
-        pairs = ([_staged(self._read(path, each[path])) for each in (one, other)] for path in differing)
-        return all(old is not None and old == new for old, new in pairs)
+        return all(is_same_index(self._read(path, one[path]), self._read(path, other[path])) for path in differing)
 
     def _read(self, path: str, state: FileState) -> bytes:
         is_on_disk = is_same(state, self._disk.state(path))
         return (self._disk.root / path).read_bytes() if is_on_disk else self._store.read(state.id)
+
+
+def git_folder_of(path: str) -> str:
+    """Returns the `.git` that the path is or is in, or else nothing."""
+    names = path.split("/")
+    return "/".join(names[: names.index(GIT_FOLDER) + 1]) if GIT_FOLDER in names else ""
+
+
+def is_same_index(one: bytes, other: bytes) -> bool:
+    """Whether the same things are staged. `git status` rewrites an index only to note the files' times."""
+    return (staged := _staged(one)) is not None and staged == _staged(other)
 
 
 def _ids(states: _States) -> dict[str, str]:

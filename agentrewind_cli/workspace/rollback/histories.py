@@ -43,6 +43,10 @@ class PathHistory:
     is_mixed: bool = False
     """One of its changes may belong to a step that is undone, or to one that stays."""
 
+    @property
+    def is_new(self) -> bool:
+        return bool(self.stretches) and self.stretches[0].states[0] is None
+
 
 class Histories:
     def __init__(self, journal: Iterable[JournalEntry], chosen: ChosenSteps, undone: Mapping[str, list[int]]) -> None:
@@ -94,10 +98,9 @@ def _follows(change: PathChange, last: FileState | None) -> bool:
 def _moves(changes: Sequence[PathChange]) -> list[tuple[str, str]]:
     """A rename keeps a file's content and its time."""
 
-    def mark(change: PathChange, state: FileState | None) -> tuple[str, int, int] | None:
-        is_unit = state and (change.is_git_state or not state.is_folder)
-        return (state.id, state.size, state.modified) if state and is_unit else None
+    def mark(state: FileState | None) -> tuple[str, int, int] | None:
+        return (state.id, state.size, state.modified) if state and not state.is_folder else None
 
-    changed = [each for each in changes if each.is_git_state or not is_same(each.before, each.after)]
-    old = {key: each.path for each in changed if (key := mark(each, each.before))}
-    return [(old[key], each.path) for each in changed if (key := mark(each, each.after)) and key in old]
+    changed = [each for each in changes if not is_same(each.before, each.after)]
+    old = {key: each.path for each in changed if (key := mark(each.before))}
+    return [(old[key], each.path) for each in changed if (key := mark(each.after)) and key in old]

@@ -14,7 +14,7 @@ from agentrewind_cli.session.journal import GIT_FOLDER, ROOT_PATH, FileState, Jo
 from agentrewind_cli.session.placeholders import OPENING
 from agentrewind_cli.workspace.content import Content, Version, identity
 from agentrewind_cli.workspace.project import Project
-from agentrewind_cli.workspace.rollback.disk import CannotRestore, Disk, folders_above, parent_of
+from agentrewind_cli.workspace.rollback.disk import CannotRestore, FilesOnDisk, folders_above, parent_of
 from agentrewind_cli.workspace.rollback.file_state import CHANGED
 from agentrewind_cli.workspace.rollback.form import new_mode
 from agentrewind_cli.workspace.rollback.git_state import GitState
@@ -60,16 +60,19 @@ class JournalPlanner:
         self.lacks_content = False
         self._source = source
         self._project = project
-        self._disk = Disk(project.root)
+        self._disk = FilesOnDisk(project.root)
         self._histories = Histories(source.entries, chosen, source.undone)
         self._targets = Targets(self._disk, project.contents)
         self._links = list(self._histories.moves)
         self._wanted: dict[str, FileState | None] = {}
         self._changes: dict[str, PlannedChange] = {}
         self._left: dict[str, str] = {}
+        self._restored_in_git: dict[str, str] = {}
+        """For the id of each file that goes back into a `.git` folder: that folder."""
 
     def plan(self, globs: Sequence[str]) -> RollbackPlan:
-        for path, history in self._selected(globs).items():
+        # What goes away comes last, because a repository may go only if its objects come back in another place.
+        for path, history in sorted(self._selected(globs).items(), key=lambda each: each[1].is_new):
             with self._leaving(path):
                 self._want(path, history)
         self._remove_bytecode()
@@ -134,9 +137,12 @@ class JournalPlanner:
         first = history.stretches[0].states[0]
         if first and not self._source.is_own(first):
             raise CannotRestore(_STRANGERS_GIT)
-        was_moved_here = any(new == path != old and is_git_folder(old) for old, new in self._histories.moves)
         git = GitState(path, self._disk, self._project.contents.store)
-        wanted = git.undone(history.stretches, was_moved_here=was_moved_here)
+        wanted = git.undone(history.stretches, self._restored_in_git)
+        states = (self._disk.state(each) for each in wanted if first is None or not first.is_folder)
+        sources = {self._restored_in_git.get(state.id) for state in states if state}
+        self._links += [(path, source) for source in sources if source]
+        self._restored_in_git |= {state.id: path for state in wanted.values() if state and state.id}
         self._links += [(path, each) for each in wanted]
         for each, state in wanted.items():
             self._set(each, state)

@@ -13,7 +13,7 @@ from agentrewind_cli.workspace.rollback.file_state import (
     MAY_BE_YOURS,
     NO_COPY,
     UNCHECKED,
-    FileState,
+    WalkedFile,
     spelled_like,
     spellings,
 )
@@ -23,7 +23,7 @@ _OUTDATED = "the log shows that it had changes which git's copy lacks"
 _MAY_HOLD_WORK = "it may hold uncommitted work that the only earlier copy lacks"
 
 
-def settle(state: FileState, copies: Sequence[EarlierCopy], kept: Collection[str]) -> None:
+def settle(state: WalkedFile, copies: Sequence[EarlierCopy], kept: Collection[str]) -> None:
     """Take back what is pending with the best copy, unless that could cost work which the file holds.
 
     `kept` has the identity of each content that the project will still hold.
@@ -69,7 +69,7 @@ def _up_to_date(copy: EarlierCopy, effect: Effect) -> Iterator[EarlierCopy]:
         yield replace(copy, name=f"{copy.name} and the log", content=content)
 
 
-def _undo_edits(state: FileState, effects: list[Effect], copies: list[EarlierCopy], guides: list[EarlierCopy]) -> bool:
+def _undo_edits(state: WalkedFile, effects: list[Effect], copies: list[EarlierCopy], guides: list[EarlierCopy]) -> bool:
     """Undo edits with a copy that explains the whole file. `guides` may be outdated, and only help to undo sed."""
     edits = [replace(effect, after=None) for effect in effects]
     fitting = [copy for copy in copies if state.follows_from(copy.content.text, edits)]
@@ -83,7 +83,9 @@ def _undo_edits(state: FileState, effects: list[Effect], copies: list[EarlierCop
     return any(state.undo_substitutions(edits, older) for older in ["", *(copy.content.text for copy in guides)])
 
 
-def _undo_replacement(state: FileState, effects: list[Effect], copies: list[EarlierCopy], lost: Content | None) -> bool:
+def _undo_replacement(
+    state: WalkedFile, effects: list[Effect], copies: list[EarlierCopy], lost: Content | None
+) -> bool:
     """Undo a replacement or removal with a copy, unless the `lost` content may hold the user's older work."""
     for copy in copies if state.is_accounted_for(effects) else ():
         text = copy.content.text

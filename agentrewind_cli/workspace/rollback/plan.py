@@ -15,7 +15,7 @@ from agentrewind_cli.analysis.effects.effect import Effect
 from agentrewind_cli.analysis.effects.steps import EffectStep
 from agentrewind_cli.workspace.content import Content, EarlierCopy, Version, identity
 from agentrewind_cli.workspace.git_copies import HEAD, INDEX, name_of
-from agentrewind_cli.workspace.rollback.file_state import LOST_MODE, FileState
+from agentrewind_cli.workspace.rollback.file_state import LOST_MODE, WalkedFile
 from agentrewind_cli.workspace.rollback.folders import FolderChanges
 from agentrewind_cli.workspace.rollback.form import restore_form
 from agentrewind_cli.workspace.rollback.older_copies import settle
@@ -110,7 +110,7 @@ def _backup(oldest: Effect, walk: Walk, trust_backups: bool) -> Iterator[Earlier
                 yield EarlierCopy("the agent's backup", copy, is_agents=True)
 
 
-def _tracked(path: str, oldest: Effect, state: FileState, walk: Walk) -> list[EarlierCopy]:
+def _tracked(path: str, oldest: Effect, state: WalkedFile, walk: Walk) -> list[EarlierCopy]:
     """git's copies of the file, the most likely one first."""
     # An agent that commits its steps first commits what the user had changed.
     own = [name_of(oldest.commit)] if oldest.commit and oldest.commit.endswith("^") else []

@@ -126,7 +126,8 @@ class RecordedRun:
 
     def _unseen(self, borrowed: Sequence[str]) -> dict[str, str]:
         """Returns what the calls destroyed in places of which there is no snapshot."""
-        found, project = {}, self._project
+        found: dict[str, str] = {}
+        project = self._project
         for step in self._traffic.steps:
             for effect in harmful(step.effects):
                 path, text = project.relative(effect.path.text), effect.path.text

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from agentrewind_cli.analysis.effects.hunks import Mismatch, merged
 from agentrewind_cli.session.journal import FileState
-from agentrewind_cli.workspace.rollback.disk import CannotRestore, Disk
+from agentrewind_cli.workspace.rollback.disk import CannotRestore, FilesOnDisk
 from agentrewind_cli.workspace.rollback.file_state import CHANGED
 from agentrewind_cli.workspace.rollback.histories import PathHistory, Stretch, is_same
 from agentrewind_cli.workspace.scratch.contents import Contents
@@ -19,7 +19,7 @@ _LARGEST_MERGE = 1 << 20
 
 
 class Targets:
-    def __init__(self, disk: Disk, contents: Contents) -> None:
+    def __init__(self, disk: FilesOnDisk, contents: Contents) -> None:
         self.merged: dict[str, bytes] = {}
         """The contents that merges have made, by id."""
         self.steps: dict[str, set[int]] = {}

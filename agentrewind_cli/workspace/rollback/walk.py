@@ -15,7 +15,7 @@ from agentrewind_cli.analysis.effects.words import Word, covers, entries_matchin
 from agentrewind_cli.workspace.content import Content, EarlierCopy, identity
 from agentrewind_cli.workspace.git_copies import HEAD
 from agentrewind_cli.workspace.project import Project
-from agentrewind_cli.workspace.rollback.file_state import CHANGED, LOST_MODE, NO_COPY, FileState, as_shown
+from agentrewind_cli.workspace.rollback.file_state import CHANGED, LOST_MODE, NO_COPY, WalkedFile, as_shown
 from agentrewind_cli.workspace.rollback.folders import Folders
 
 OUTSIDE = "it is outside the project, or among git's or agentrewind's own files"
@@ -39,7 +39,7 @@ class Walk:
     def __init__(self, project: Project, undone: Mapping[str, list[int]], final: Mapping[str, str]) -> None:
         self.project = project
         self.on_disk: dict[str, Content | None] = {}
-        self.states: dict[str, FileState] = {}
+        self.states: dict[str, WalkedFile] = {}
         self.steps: dict[str, set[int]] = defaultdict(set)
         self.moves: list[tuple[str, str]] = []
         self.not_undoable: dict[str, str] = {}
@@ -62,21 +62,21 @@ class Walk:
             elif effect.kind != "unknown":
                 self._undo(replace(effect, commit=commit), step)
 
-    def state(self, path: str) -> FileState:
+    def state(self, path: str) -> WalkedFile:
         if path not in self.states:
             state = self.states[path] = self._load(path)
             state.matched = state.holds(self._final.get(path))
         return self.states[path]
 
-    def _load(self, path: str) -> FileState:
+    def _load(self, path: str) -> WalkedFile:
         self.on_disk[path] = None
         try:
             content = self.on_disk[path] = Content.at(self.project.root / path)
             if content is None:
-                return FileState(None)
-            return FileState(content, content.version, (self.project.root / path).lstat().st_mtime * 1000)
+                return WalkedFile(None)
+            return WalkedFile(content, content.version, (self.project.root / path).lstat().st_mtime * 1000)
         except OSError as error:
-            return FileState(None, problem=f"it cannot be read ({error.strerror})")
+            return WalkedFile(None, problem=f"it cannot be read ({error.strerror})")
 
     def _undo(self, effect: Effect, step: EffectStep) -> None:
         path = self.project.relative(effect.path.text)
@@ -209,10 +209,10 @@ class Walk:
         elif backup.content and not backup.trusted:
             return False
         self.moves += [(source, path)] if backup.content else []
-        self.states[path] = FileState(None)
+        self.states[path] = WalkedFile(None)
         return True
 
-    def _is_copy(self, state: FileState, effect: Effect) -> bool:
+    def _is_copy(self, state: WalkedFile, effect: Effect) -> bool:
         source = self.project.relative(effect.source.text)
         return source is not None and identity(self.state(source).content) == identity(state.content) != ""
 
@@ -332,7 +332,7 @@ class Walk:
                 if is_within or scope.text == target:
                     self.not_undoable.pop(scope.text, None)
                     if not scope.glob and self.state(scope.text).content is None:
-                        self.states[scope.text] = FileState(None)
+                        self.states[scope.text] = WalkedFile(None)
             else:
                 self._removals.append(old)  # An earlier move may lead to a name that git knows.
                 if scope.text in self.partly_known and self._files_under(target):
@@ -366,7 +366,7 @@ class Walk:
             old.problem = f"it was moved to {target}, which is left alone"
         if moved.problem or old.problem:
             return
-        self.states[source], self.states[target] = moved, FileState(None, held=moved.held, replaced=moved.content)
+        self.states[source], self.states[target] = moved, WalkedFile(None, held=moved.held, replaced=moved.content)
         moved.held.add(identity(moved.content))
         if not effect.fresh:
             self.states[target].undo(replace(effect, kind="remove", guessed=True, after=None, label="mv"))
