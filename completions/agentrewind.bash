@@ -245,7 +245,7 @@ _agentrewind_offers() {
         *) choices='' asked=sessions ;;
         esac ;;
     pack)
-        flags='--store --session --pick --force --allow-secrets --json --help'
+        flags='--store --session --pick --workspace --force --allow-secrets --json --help'
         case $previous in
         --store|--session|--pick) flags= choices='' asked= ;;
         *) choices='' asked=sessions ;;
@@ -254,6 +254,12 @@ _agentrewind_offers() {
         flags='--force --max-size --json --help'
         case $previous in
         --max-size) flags= choices='' asked= ;;
+        *) choices='' asked= ;;
+        esac ;;
+    gc)
+        flags='--dry-run --forget --store --json --help'
+        case $previous in
+        --forget|--store) flags= choices='' asked= ;;
         *) choices='' asked= ;;
         esac ;;
     import)
@@ -309,7 +315,7 @@ _agentrewind() {
     if ((last > 2)); then
         case "$name ${words[2]}" in 'search report'|'search promote'|'plugins check') name="$name ${words[2]}" ;; esac
     fi
-    if ((last == 1)); then flags='--help --version' choices='demo quickstart record replay serve ignore exec draw note checkpoint mcp fork search bisect compare verify list logs inspect context tool entropy diff stats grep tui report annotate rollback doctor pack unpack import export plugins schema completion'; else _agentrewind_offers; fi
+    if ((last == 1)); then flags='--help --version' choices='demo quickstart record replay serve ignore exec draw note checkpoint mcp fork search bisect compare verify list logs inspect context tool entropy diff stats grep tui report annotate rollback doctor pack unpack gc import export plugins schema completion'; else _agentrewind_offers; fi
     if [[ $current == -* ]]; then choices=$flags asked=; fi
 
     # A name from a session is only ever quoted, never expanded. Bash replaces just $2, the end of the word.

@@ -50,6 +50,7 @@ complete -c agentrewind -n __agentrewind_is_first -a rollback -d 'Undo what an a
 complete -c agentrewind -n __agentrewind_is_first -a doctor -d 'Check a session or a whole store.'
 complete -c agentrewind -n __agentrewind_is_first -a pack -d 'Write a session as one file, without its vault.'
 complete -c agentrewind -n __agentrewind_is_first -a unpack -d 'Extract a file that `pack` wrote.'
+complete -c agentrewind -n __agentrewind_is_first -a gc -d 'Drop the snapshots and scratch copies that nothing uses.'
 complete -c agentrewind -n __agentrewind_is_first -a import -d 'Copy a log or another recorder\'s file into the store.'
 complete -c agentrewind -n __agentrewind_is_first -a export -d 'Write a session in another format.'
 complete -c agentrewind -n __agentrewind_is_first -a plugins -d 'List and check plugins.'
@@ -491,6 +492,7 @@ complete -c agentrewind -n "__agentrewind_in 'pack'" -F -a '(__agentrewind_ask s
 complete -c agentrewind -n "__agentrewind_in 'pack'" -l store -r -F -d 'Where sessions are kept'
 complete -c agentrewind -n "__agentrewind_in 'pack'" -l session -r -f -d 'Choose this session from a file that holds several'
 complete -c agentrewind -n "__agentrewind_in 'pack'" -l pick -r -f -d 'Take row N of `agentrewind logs`, or of a file\'s sessions'
+complete -c agentrewind -n "__agentrewind_in 'pack'" -l workspace -d 'Add the project\'s files as the run found them, except ignored ones'
 complete -c agentrewind -n "__agentrewind_in 'pack'" -l force -d 'Replace OUT if it exists'
 complete -c agentrewind -n "__agentrewind_in 'pack'" -l allow-secrets -d 'Pack it even if a secret is not redacted'
 complete -c agentrewind -n "__agentrewind_in 'pack'" -l json -d 'Print one JSON document'
@@ -500,6 +502,12 @@ complete -c agentrewind -n "__agentrewind_in 'unpack'" -l force -d 'Replace a se
 complete -c agentrewind -n "__agentrewind_in 'unpack'" -l max-size -r -f -d 'Refuse a bundle that unpacks to more'
 complete -c agentrewind -n "__agentrewind_in 'unpack'" -l json -d 'Print one JSON document'
 complete -c agentrewind -n "__agentrewind_in 'unpack'" -l help -d 'Show the help'
+complete -c agentrewind -n "__agentrewind_in 'gc'" -f
+complete -c agentrewind -n "__agentrewind_in 'gc'" -l dry-run -d 'Only show what would be dropped'
+complete -c agentrewind -n "__agentrewind_in 'gc'" -l forget -r -F -d 'Treat the missing projects at or below DIR as deleted'
+complete -c agentrewind -n "__agentrewind_in 'gc'" -l store -r -F -d 'Where sessions are kept'
+complete -c agentrewind -n "__agentrewind_in 'gc'" -l json -d 'Print one JSON document'
+complete -c agentrewind -n "__agentrewind_in 'gc'" -l help -d 'Show the help'
 complete -c agentrewind -n "__agentrewind_in 'import'" -F
 complete -c agentrewind -n "__agentrewind_in 'import'" -l id -r -f -d 'The session\'s name'
 complete -c agentrewind -n "__agentrewind_in 'import'" -l force -d 'Replace a session of that name'
