@@ -101,7 +101,7 @@ def reruns(cli, upstream, level, tmp_path_factory):
 
     def check(place, command, folder=None, *, edit=None, env=None, replay_in=None, when_replayed=None, may_grow=None):
         folder, id = folder or place.project, f"run{next(NUMBERS)}"
-        path = os.pathsep.join([*place.programs, cli.env["PATH"]])
+        path = os.pathsep.join([*place.programs, cli.env.get("PATH", os.environ["PATH"])])
         env = place.env | {"PATH": path, "XDG_CACHE_HOME": None, "TMPDIR": tmp_path_factory.mktemp("tmp")} | (env or {})
         cli("record", "--id", id, "--", *shlex.split(command), cwd=folder, env=env)
         assert upstream.requests
