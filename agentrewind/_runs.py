@@ -18,11 +18,13 @@ from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.program.child import Program
 from agentrewind_cli.program.discovery import announce
 from agentrewind_cli.program.environment import Variables
+from agentrewind_cli.program.shims.python import _agentrewind_guard as guard
 from agentrewind_cli.program.shims.python._agentrewind_variables import own_files, watch
 from agentrewind_cli.run.carried_options import carried_options, replaced_by
 from agentrewind_cli.run.launch import ActiveRun
 from agentrewind_cli.run.outcome import RunOutcome
 from agentrewind_cli.run.planning import DriftMode, RecordOptions, ReplayOptions, plan_record, plan_replay
+from agentrewind_cli.run.proxy_variables import SHIM_VARIABLE, proxy_url, shims
 from agentrewind_cli.store.folder import Store
 from agentrewind_cli.store.selectors import finder
 from agentrewind_cli.views.drift import drift_report
@@ -152,11 +154,15 @@ class Run:
         elif plan.recorder:
             self.id, self.path = plan.recorder.path.name, plan.recorder.path
         self.url = active.url
+        if SHIM_VARIABLE not in active.variables:  # The shims capture calls to a local model.
+            active.variables |= shims(proxy_url(active.url.rpartition("/")[0], active.url), (), (), os.environ)
         self.env = {name: value for name, value in active.variables.items() if value is not None}
         self._withdraw = announce(active.url, os.getpid())
         self._previous: Variables = {name: os.environ.get(name) for name in active.variables}
         InProcess.url, InProcess.redirects = active.url, _redirects(active)
         _set_variables(active.variables)
+        guard.configure(self.env[SHIM_VARIABLE], has_gateway=True)
+        guard.hook_sockets()
         self._stop_watching = _watch_variables(active)
 
     def _close(self) -> RunOutcome:
@@ -176,6 +182,7 @@ class Run:
             close_streams()
         finally:
             self._stop_watching()
+            guard.configure("")
             _set_variables(self._previous)
             InProcess.url, InProcess.redirects = "", {}
             _past_urls.append(self.url)

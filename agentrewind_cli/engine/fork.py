@@ -1,6 +1,7 @@
 """The policies that leave a recording: at a chosen step, or at the first miss."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
@@ -8,10 +9,12 @@ from msgspec.structs import replace
 
 from agentrewind_cli.engine.drift import Drift, left_unused
 from agentrewind_cli.engine.fork_changes import ChangeReach, Edit, ForkChange, changed_request
+from agentrewind_cli.engine.live_requests import LiveRequests, asks_for_a_token
 from agentrewind_cli.engine.matching.matcher import Match, Matcher, is_askable
 from agentrewind_cli.engine.policies import Decision, GoLive, Refuse, Serve, Strict
 from agentrewind_cli.engine.redaction import Rules
-from agentrewind_cli.session.events import Checkpoint, Event, HttpCall, ModelCall, Request, ToolCall
+from agentrewind_cli.session.body import Body
+from agentrewind_cli.session.events import Checkpoint, Event, HttpCall, ModelCall, Request, Response, ToolCall
 
 ToolMiss = Literal["error", "stub", "live"]
 
@@ -52,6 +55,11 @@ class Branching(Strict):
         self._changes = list(changes)
         self._steps = 0
 
+    @property
+    def is_unguarded(self) -> bool:
+        """A tool that runs live needs its network."""
+        return self.is_live and self._tool_miss == "live"
+
     def decide(self, ask: Event) -> Decision:
         decision = self.within_allowance(ask, self._decide(ask))
         if isinstance(decision, Serve):
@@ -69,11 +77,20 @@ class Branching(Strict):
         match = self.matcher.find(ask, may_serve)
         if match and not match.rival:
             return self.serve(match)
-        if not isinstance(ask, ToolCall) or self._tool_miss == "live":
+        is_allowed = isinstance(ask, HttpCall) and ask.request and self.is_allowed(ask.request.route)
+        if not self._is_like_a_tool(ask) or self._tool_miss == "live" or is_allowed:
             return self._go_live(ask)
         if self._tool_miss == "stub":
-            return Serve(replace(ask, result=STUB_RESULT), provenance="stub")
+            return Serve(_stubbed(ask), provenance="stub")
         return self.refuse(replace(self.explainer.miss(ask), step=self._steps, suggestion=""))
+
+    def _is_like_a_tool(self, ask: Event) -> bool:
+        """Whether the call may change something real. It is then served wherever the recording has it."""
+        return isinstance(ask, ToolCall) or (isinstance(ask, HttpCall) and not self._live_requests.is_harmless(ask))
+
+    @cached_property
+    def _live_requests(self) -> LiveRequests:
+        return LiveRequests(self.matcher.events, self.matcher.registry)
 
     def _go_live(self, ask: Event) -> GoLive:
         if not (isinstance(ask, ModelCall) and ask.request and self._changes):
@@ -94,7 +111,8 @@ class Passthrough(Branching):
         self._point: ForkPoint | None = None
 
     def _decide(self, ask: Event) -> Decision:
-        decision = self._in_tail(ask, self._may_serve)
+        is_like_a_tool = self.first_miss is not None and self._is_like_a_tool(ask)
+        decision = self._in_tail(ask, lambda event: is_like_a_tool or self._may_serve(event))
         if isinstance(decision, GoLive) and self.first_miss is None:
             expected = self.explainer.expected(ask)
             self.first_miss = self.explainer.miss(ask)
@@ -127,13 +145,16 @@ class Fork(Branching):
         super().__init__(matcher, rules, tool_miss, changes)
         self._point = point
         self._edit = edit
-        self._prefix = {began for began, event in matcher.unused.items() if point.follows(event)}
+        self.renews_tokens = True
+        # A program asks for a token when its last one has expired, so it may ask at other times than it did.
+        earlier = (event for event in matcher.unused.values() if point.follows(event))
+        self._prefix = {event.began for event in earlier if not asks_for_a_token(event)}
         self._enclosing = {event.began for event in point.enclosing(matcher.events)}
 
     def patience(self, ask: Event) -> float:
         """A call waits while another thread of the program may still be making the calls of the prefix."""
         missing = self._missing()
-        if missing is None or self.drifts or self.matcher.find(ask, self._precedes):
+        if missing is None or self.drifts or asks_for_a_token(ask) or self.matcher.find(ask, self._precedes):
             return 0
         is_recorded = self.matcher.find(ask) is not None
         return (_PATIENCE_WHEN_RECORDED_S if is_recorded else _PATIENCE_S) + self._pause_before(missing)
@@ -141,6 +162,10 @@ class Fork(Branching):
     def _decide(self, ask: Event) -> Decision:
         if self.drifts:  # After a drift, a fork spends nothing more.
             return Refuse(self.drifts[0])
+        if asks_for_a_token(ask) and not (asks_for_a_token(self._point.event) and self._missing() is None):
+            if match := self.matcher.find(ask, lambda event: event.began != self._point.event.began):
+                self.matcher.use(match)
+            return GoLive()
         if not self._is_pending():
             return self._after_prefix(ask)
         missing = self._missing()
@@ -169,7 +194,7 @@ class Fork(Branching):
             self.forked_at = self._point.event.step
 
     def _at_step(self, ask: Event, match: Match) -> Decision:
-        if isinstance(ask, ToolCall) and self._edit is None:
+        if self._is_like_a_tool(ask) and self._edit is None:
             return self._after_prefix(ask)
         self.forked_at = self._point.event.step
         self.matcher.use(match)
@@ -181,7 +206,8 @@ class Fork(Branching):
 
     def _after_prefix(self, ask: Event) -> Decision:
         self.forked_at = self._point.event.step
-        return self._in_tail(ask, lambda event: isinstance(event, ToolCall) or self._point.overlaps(event))
+        is_like_a_tool = self._is_like_a_tool(ask)
+        return self._in_tail(ask, lambda event: is_like_a_tool or self._point.overlaps(event))
 
     def _is_changed_step(self, ask: Event) -> bool:
         """Whether a request that has no match is the fork's step in a changed form, and not another call."""
@@ -223,3 +249,11 @@ class Fork(Branching):
         if last is None or last.time is None or event.time is None:
             return 0
         return min(_LONGEST_PAUSE_S, max(0, event.time - last.time - (last.duration_ms or 0)) / 1000)
+
+
+def _stubbed(ask: Event) -> Event:
+    if not isinstance(ask, HttpCall):
+        return replace(ask, result=STUB_RESULT)
+    # An error status would make most clients raise or retry, and a stub is there to let the program go on.
+    response = Response(status=200, headers={"content-type": "application/json"}, body=Body.of_json(STUB_RESULT))
+    return replace(ask, response=response)

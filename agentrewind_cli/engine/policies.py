@@ -1,5 +1,7 @@
 """The serve-or-go-live decision. Recording, replaying and forking differ only here."""
 
+from collections.abc import Callable
+
 from msgspec import Struct
 
 from agentrewind_cli.engine.allowance import Allowance
@@ -45,6 +47,19 @@ class Policy:
         self.first_miss: Drift | None = None
         """The drift that made a passthrough go live."""
         self.allowance: Allowance | None = None
+        self.is_allowed: Callable[[str], bool] = lambda route: False
+        """Whether a route leads to a host that the user allowed."""
+        self.renews_tokens = False
+
+    @property
+    def is_live(self) -> bool:
+        """Whether the run may call providers by now."""
+        return True
+
+    @property
+    def is_unguarded(self) -> bool:
+        """Whether the program may reach any host by now."""
+        return True
 
     def patience(self, ask: Event) -> float:
         """The seconds to wait before deciding. The wait ends early when another call is decided."""
@@ -74,6 +89,14 @@ class Strict(Policy):
         super().__init__()
         self.matcher = matcher
         self.explainer = Explainer(matcher, rules)
+
+    @property
+    def is_live(self) -> bool:
+        return self.forked_at is not None and not self.drifts
+
+    @property
+    def is_unguarded(self) -> bool:
+        return False
 
     def decide(self, ask: Event) -> Decision:
         match = self.matcher.find(ask)

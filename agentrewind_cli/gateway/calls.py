@@ -1,14 +1,19 @@
 """Turns an HTTP request into a call, and carries out the policy's decision about it."""
 
+from functools import partial
 from typing import TYPE_CHECKING, cast
+
+from msgspec.structs import replace
 
 from agentrewind_cli.engine.interfaces import Codec, error_response
 from agentrewind_cli.engine.noise.headers import with_noise
 from agentrewind_cli.engine.policies import GoLive, Refuse, Serve
 from agentrewind_cli.engine.redaction.credentials import credentials_in, without_keys
 from agentrewind_cli.gateway.call_site import CallSite
+from agentrewind_cli.gateway.dummies import without_dummies
 from agentrewind_cli.gateway.http.encoding import BadBody, BodyTooLarge, ContentDecoder
-from agentrewind_cli.gateway.http.server_connection import Incoming, Responder
+from agentrewind_cli.gateway.http.server_connection import CLOSES, UNFRAMED, Incoming, Responder
+from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.gateway.playback import play
 from agentrewind_cli.gateway.proxy.hosts import Origin
 from agentrewind_cli.gateway.routes import Route
@@ -17,6 +22,7 @@ from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import HttpCall, ModelCall, Request
 
 if TYPE_CHECKING:
+    from agentrewind_cli.gateway.http.pool import Line
     from agentrewind_cli.gateway.relay import Upstreams
 
 # Some clients retry if an error message has a status number or a word like "timeout", so these have neither.
@@ -27,33 +33,48 @@ LIMIT_MESSAGE = "agentrewind: this run has spent all that it was allowed."
 class Calls:
     def __init__(self, run: RunState) -> None:
         self._run = run
+        self._withheld = run.plan.withheld_credentials
         self.upstreams: Upstreams | None = None
         if run.plan.may_go_live:
             from agentrewind_cli.gateway import relay
 
             self.upstreams = relay.Upstreams(run)
+            run.plan.policy.is_allowed = partial(_leads_to_allowed_host, run.plan)
 
     async def handle(
-        self, to: str | Origin, path: str, call_site: CallSite, incoming: Incoming, responder: Responder
+        self,
+        to: str | Origin,
+        path: str,
+        call_site: CallSite,
+        incoming: Incoming,
+        responder: Responder,
+        line: "Line | None" = None,
     ) -> None:
-        """`to` is a route's name, or an intercepted origin."""
+        """`to` is a route's name, or an intercepted or captured origin. `line` leads to a captured one."""
         if "websocket" in incoming.headers.get("upgrade", "").lower():
             self._run.turn_away("A WebSocket was refused, because only plain HTTP is recorded.")
             return responder.send(error_response(426, "agentrewind does not record WebSockets. Use plain HTTP."))
         run = self._run
-        request = _request(to if isinstance(to, str) else to.name, path, incoming)
-        codec = run.plan.registry.codec_for(request)
-        request = with_noise(request, codec, run.plan.registry)
-        call = call_site.label((ModelCall if codec else HttpCall)(request=request, codec=codec.name if codec else ""))
-        decision = await run.decide(call)
+        call, codec = self.call_for(to if isinstance(to, str) else to.name, path, incoming)
+        decision = await run.decide(call_site.label(call))
         if isinstance(decision, Refuse):
-            refuse(responder, LIMIT_MESSAGE if decision.at_limit else DRIFT_MESSAGE, request, codec)
+            refuse(responder, LIMIT_MESSAGE if decision.at_limit else DRIFT_MESSAGE, call.request, codec)
         elif isinstance(decision, Serve):
+            if CLOSES in decision.event.extra:
+                call.extra = {**call.extra, CLOSES: decision.event.extra[CLOSES]}
+                responder.close_afterwards(is_framed=decision.event.extra[CLOSES] != UNFRAMED)
             run.begin(call)
             await play(run, call, cast(HttpCall, decision.event), codec, responder)
         else:
             call.override = decision.override
-            await self._go_live(call, to, decision, codec, incoming, responder)
+            await self._go_live(call, to, decision, codec, incoming, responder, line)
+
+    def call_for(self, route: str, path: str, incoming: Incoming) -> tuple[HttpCall, Codec | None]:
+        registry, request = self._run.plan.registry, _request(route, path, incoming)
+        codec = registry.codec_for(request)
+        # Credentials can tell two calls apart, so a dummy counts as the value that it replaces.
+        request = replace(request, noise=with_noise(without_dummies(request, self._withheld), codec, registry).noise)
+        return (ModelCall if codec else HttpCall)(request=request, codec=codec.name if codec else ""), codec
 
     def _route(self, request: Request, to: str | Origin, decision: GoLive) -> Route | None:
         plan = self._run.plan
@@ -78,10 +99,11 @@ class Calls:
         codec: Codec | None,
         incoming: Incoming,
         responder: Responder,
+        line: "Line | None",
     ) -> None:
         plan, request = self._run.plan, cast(Request, decision.override or call.request)
         self._run.observe()
-        if self._run.observer:
+        if self._run.observer and (codec or line is None):
             self._run.observer.see_a_call()
         route, destination = self._route(request, to, decision), plan.destination if decision.redirect else None
         if self.upstreams is None or route is None or not route.upstream:
@@ -101,7 +123,8 @@ class Calls:
             request = without_keys(request, plan.registry.secret_headers)
         if destination and codec:
             request = destination.outgoing(request, codec)
-        await self.upstreams.relay(call, request, route, codec, incoming, responder)
+        is_direct = isinstance(to, Origin) and route.upstream == to.url
+        await self.upstreams.relay(call, request, route, codec, incoming, responder, line if is_direct else None)
 
 
 def refuse(responder: Responder, message: str, request: Request | None = None, codec: Codec | None = None) -> None:
@@ -109,6 +132,11 @@ def refuse(responder: Responder, message: str, request: Request | None = None, c
     response = codec.write_error(request, 400, message) if codec and request else error_response(400, message)
     response.headers["x-should-retry"] = "false"
     responder.send(response)
+
+
+def _leads_to_allowed_host(plan: Plan, name: str) -> bool:
+    route = plan.routes.table.get(name) if plan.routes else None
+    return plan.allows(route.upstream if route else f"https://{name}")
 
 
 def _request(route: str, path: str, incoming: Incoming) -> Request:

@@ -1,5 +1,6 @@
 """What a gateway is given before its program starts, and what it reports at the end."""
 
+import time
 from collections import Counter
 from collections.abc import Sequence
 from typing import Literal, Protocol
@@ -11,7 +12,9 @@ from agentrewind_cli.engine.policies import Policy
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.errors import Say
 from agentrewind_cli.gateway.destination import Destination
+from agentrewind_cli.gateway.dummies import sent_variables
 from agentrewind_cli.gateway.files import RunFiles
+from agentrewind_cli.gateway.proxy import hosts
 from agentrewind_cli.gateway.routes import Routes
 from agentrewind_cli.gateway.source import Source
 from agentrewind_cli.program.child import Program
@@ -52,6 +55,8 @@ class Plan(Struct, kw_only=True, frozen=True):
     preset: Preset | None = None
     hold: Hold | None = None
     files: RunFiles = field(default_factory=RunFiles)
+    made_at: float = field(default_factory=time.time)
+    """A server that is older than this was not started by the run."""
 
     def __post_init__(self) -> None:
         assert (self.source is None) == (self.mode == "record")
@@ -64,7 +69,38 @@ class Plan(Struct, kw_only=True, frozen=True):
     @property
     def stand_in_addresses(self) -> list[HostAndPort]:
         """The addresses at which the gateway listens inside a sandbox, for programs that have no shim."""
-        return []
+        from agentrewind_cli.gateway.proxy.listeners import listeners, reached_by
+
+        found = [(each.host, each.port) for each in (self.source.services if self.source else ())]
+        for host, port in hosts.allowed_patterns(self.allow_hosts):
+            if port and "*" not in host:
+                found.append((host, int(port)))
+            elif hosts.is_loopback_name(host) or host.startswith("127."):
+                address = "127.0.0.1" if hosts.is_loopback_name(host) else host
+                found += [(host, each.port) for each in listeners() if reached_by(address, [each])]
+        return list(dict.fromkeys(hosts.same_server(*each) for each in found))
+
+    def allows(self, url: str) -> bool:
+        origin = hosts.Origin.of(url)
+        return origin is not None and hosts.is_allowed(
+            origin.host, origin.port, hosts.allowed_patterns(self.allow_hosts)
+        )
+
+    @property
+    def withheld_credentials(self) -> dict[str, str]:
+        """The variables that get dummies because the recording sent them as credentials, with today's values.
+
+        A sandbox needs no such dummies, because nothing can leave it. A live part may need any of the values.
+        """
+        if self.source is None or self.may_go_live or self.files.isolation == "sandbox":
+            return {}
+        source, today = self.source, self.source.available_variables
+        upstreams = source.session.meta.upstreams
+        return {
+            name: today[name]
+            for name, routes in sent_variables(source.session.meta, source.events).items()
+            if today.get(name) and not any(self.allows(upstreams.get(route, f"https://{route}")) for route in routes)
+        }
 
 
 class GatewayReport(Struct, kw_only=True):

@@ -11,8 +11,8 @@ from agentrewind_cli.gateway.destination import Destination
 from agentrewind_cli.gateway.http.client_connection import UpstreamResponse
 from agentrewind_cli.gateway.http.encoding import BadBody, ContentDecoder, only_known
 from agentrewind_cli.gateway.http.headers import HeaderList, by_name, content_length, end_to_end
-from agentrewind_cli.gateway.http.pool import Pool
-from agentrewind_cli.gateway.http.server_connection import Incoming, Responder
+from agentrewind_cli.gateway.http.pool import Line, Pool
+from agentrewind_cli.gateway.http.server_connection import CLOSES, UNFRAMED, Incoming, Responder
 from agentrewind_cli.gateway.routes import Route
 from agentrewind_cli.gateway.state import RunState, elapsed_ms
 from agentrewind_cli.session.body import Body
@@ -30,17 +30,31 @@ class Upstreams:
         self.pool = Pool(run.plan.program.environ)
 
     async def relay(
-        self, call: HttpCall, request: Request, route: Route, codec: Codec | None, incoming: Incoming, to: Responder
+        self,
+        call: HttpCall,
+        request: Request,
+        route: Route,
+        codec: Codec | None,
+        incoming: Incoming,
+        to: Responder,
+        line: Line | None = None,
     ) -> None:
         """Sends `request`, which is the call's own or a fork's changed one, and passes the response on."""
         run = self._run
         url = route.url(request, run.plan.program.environ)
         prepared = route.prepared(request, url, run.plan.program.environ)
         headers, body = _outgoing(prepared, call.request, incoming)
-        transfer = _Transfer(run, call, codec, to, lambda location: _redirect(location, url, request, incoming))
+        transfer = _Transfer(
+            run,
+            call,
+            codec,
+            to,
+            lambda location: _redirect(location, url, request, incoming),
+            is_direct=line is not None,
+        )
         run.begin(call)
         try:
-            async with self.pool.request(prepared.method, url, headers, body) as answer:
+            async with (line or self.pool).request(prepared.method, url, headers, body) as answer:
                 await transfer.follow(answer)
         except asyncio.CancelledError:
             transfer.record("unfinished" if run.is_stopping else "client-closed")
@@ -90,8 +104,16 @@ class _Transfer:
     """Relays one response. Its end is held back until the call is on disk."""
 
     def __init__(
-        self, run: RunState, call: HttpCall, codec: Codec | None, responder: Responder, redirect: Callable[[str], str]
+        self,
+        run: RunState,
+        call: HttpCall,
+        codec: Codec | None,
+        responder: Responder,
+        redirect: Callable[[str], str],
+        *,
+        is_direct: bool,
     ) -> None:
+        self._is_direct = is_direct
         self._redirect = redirect
         self._run = run
         self._call = call
@@ -142,6 +164,9 @@ class _Transfer:
             headers = [(name, value) for name, value in headers if name.lower() != "content-encoding"]
         else:
             self._length = content_length(answer.headers)
+        if self._is_direct and answer.closes:
+            self._call.extra = {**self._call.extra, CLOSES: True if answer.is_framed else UNFRAMED}
+            self._responder.close_afterwards(is_framed=answer.is_framed)
         head_ms = round(elapsed_ms(self._call))
         self._call.response = Response(status=answer.status, headers=by_name(headers), head_ms=head_ms)
         self._responder.begin(answer.status, headers, self._length, answer.reason)

@@ -1,11 +1,13 @@
 """The gateway's event loop, in a thread of its own. It checks each request's token and passes the request on."""
 
 import asyncio
+import contextlib
 import hmac
 import os
 import re
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -16,9 +18,9 @@ from agentrewind_cli.gateway.calls import Calls, refuse
 from agentrewind_cli.gateway.http.encoding import BodyTooLarge
 from agentrewind_cli.gateway.http.server_connection import Incoming, RequestHandler, Responder, ServerConnection
 from agentrewind_cli.gateway.protocol.endpoints import Endpoints
-from agentrewind_cli.gateway.proxy.hosts import Origin
 from agentrewind_cli.gateway.state import RunState
 from agentrewind_cli.patterns import lazy_pattern
+from agentrewind_cli.program.network import HostAndPort
 
 if TYPE_CHECKING:
     from agentrewind_cli.gateway.proxy.authority import Authority
@@ -45,6 +47,8 @@ class Gateway:
         self._proxy: Proxy | None = None
         self._connections: set[ServerConnection] = set()
         self._loop = asyncio.SelectorEventLoop()
+        # The guard of a run inside the user's own process lets threads of this name through.
+        self._loop.set_default_executor(ThreadPoolExecutor(thread_name_prefix="agentrewind"))
         self._stop = asyncio.Event()
         self._thread = threading.Thread(target=self._main, args=(listener,), name="agentrewind", daemon=True)
         self._thread.start()
@@ -63,7 +67,14 @@ class Gateway:
             await self._loop.create_server(self._new_connection, sock=each, backlog=socket.SOMAXCONN)
             for each in (listener, *self.run.network.gateway_listeners())
         ]
+        stand_ins = self.run.network.stand_in_listeners()
+        for address, each in stand_ins:
+            each.setblocking(False)
+            self._loop.add_reader(each, self._accept_for, address, each)
         await self._stop.wait()
+        for _, each in stand_ins:
+            self._loop.remove_reader(each)
+            each.close()
         for server in servers:
             server.close()
         self.run.is_stopping = True
@@ -122,23 +133,22 @@ class Gateway:
             if incoming.target.startswith("/"):
                 self.run.turn_away(_NO_TOKEN)
                 return responder.send(error_response(403, "agentrewind: the path must begin with this run's token."))
-            return await self._proxied(incoming, responder)
+            return await self._front().handle(incoming, responder)
         call_site = CallSite.of(incoming.headers, target["token"], target["inside"] or "")
         if _PROTOCOL.fullmatch(target["route"]):
             return await self._endpoints.handle(target["route"] + target["path"], call_site, incoming, responder)
         await self._calls.handle(target["route"], target["path"], call_site, incoming, responder)
 
-    async def _proxied(self, incoming: Incoming, responder: Responder) -> None:
+    def _front(self) -> "Proxy":
         if self._proxy is None:
             from agentrewind_cli.gateway.proxy import front
 
-            pool = self._calls.upstreams.pool if self._calls.upstreams else None
-            self._proxy = front.Proxy(
-                self.run, self._token, self._authority, pool, self._intercepted, self._new_connection
-            )
-        await self._proxy.handle(incoming, responder)
+            self._proxy = front.Proxy(self.run, self._token, self._authority, self._calls, self._new_connection)
+        return self._proxy
 
-    async def _intercepted(self, origin: Origin, inside: str, incoming: Incoming, responder: Responder) -> None:
-        await self._calls.handle(
-            origin, incoming.target, CallSite.of(incoming.headers, inside=inside), incoming, responder
-        )
+    def _accept_for(self, address: HostAndPort, listener: socket.socket) -> None:
+        with contextlib.suppress(OSError):
+            client, _ = listener.accept()
+            client.setblocking(False)
+            client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            self._front().stand_in(*address, client)

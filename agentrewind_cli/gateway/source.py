@@ -22,7 +22,7 @@ from agentrewind_cli.gateway.proxy import hosts
 from agentrewind_cli.gateway.routes import Route, Routes, host_of, is_own_origin
 from agentrewind_cli.installed import installed
 from agentrewind_cli.program.child import Program
-from agentrewind_cli.program.environment import Variables, recorded_variables
+from agentrewind_cli.program.environment import Variables, applied, recorded_variables
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import ROUTE_ALIAS, HttpCall, ModelCall, Request
 from agentrewind_cli.session.model import Session
@@ -57,6 +57,9 @@ class Source:
         )
         calls = (event for event in self.events if isinstance(event, HttpCall))
         self.routes = list(dict.fromkeys(call.request.route for call in calls if call.request))
+        origins = filter(None, map(hosts.service_at, self.routes))
+        self.services = [origin for origin in origins if not hosts.is_listed(origin, self.intercept)]
+        """The servers on the recording's machine whose traffic was captured."""
         self.say = say
         self._screening = threading.Lock()
         self._screened_for: set[str] = set()
@@ -64,6 +67,12 @@ class Source:
             say(f"The events of {session.id} were changed after it was recorded.")
         self.restored = self._restored_variables(trusted=trust or not session.meta.foreign)
         """What the recording adds to today's environment."""
+
+    @property
+    def available_variables(self) -> dict[str, str]:
+        """The variables that the program has today, or may load from a file."""
+        in_files = {name: value for file in self.env_files.all for name, value in file.settings.items()}
+        return in_files | applied(self.program.environ, self.restored)
 
     def _restored_variables(self, *, trusted: bool) -> Variables:
         restored, refused = recorded_variables(self.session.meta, self.vault, trusted=trusted)

@@ -6,11 +6,12 @@ from fnmatch import fnmatchcase
 
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.gateway.proxy.hosts import split
-from agentrewind_cli.program.environment import LOOPBACK_HOSTS, Variables, with_node_shim, with_python_shims
+from agentrewind_cli.program.environment import Variables, with_node_shim, with_python_shims
 
 SHIM_VARIABLE = "AGENTREWIND_GUARD"
 """Tells the shims four things, separated by spaces: the proxy's URL, the intercepted hosts, the providers' hosts and,
-in a replay, the allowed hosts.
+in a re-run, the word `sealed`. A sealed shim asks about every connection, and not only about those to these hosts
+and to this machine.
 """
 
 
@@ -19,36 +20,38 @@ def proxy_url(address: str, url: str) -> str:
     return address.replace("://", f"://agentrewind:{url.rpartition('/')[2]}@", 1)
 
 
-def guarding(
-    proxy: str, intercept: Sequence[str], watched: Sequence[str], allowed: Iterable[str], environ: Mapping[str, str]
-) -> Variables:
-    """For a replay: all traffic goes to the gateway, except to loopback and the `allowed` hosts."""
-    exempt = [*LOOPBACK_HOSTS, *allowed]
+def guarding(proxy: str, intercept: Sequence[str], exempt: Iterable[str]) -> Variables:
+    """For a re-run: all traffic goes to the gateway, except to the `exempt` hosts."""
     return {
         **_set(["http_proxy", "https_proxy", "all_proxy"], proxy),
         **_set(["no_proxy"], ",".join(_not_covering(exempt, intercept))),
-        **_shims(proxy, [intercept, watched, exempt], environ),
     }
 
 
-def intercepting(proxy: str, intercept: Sequence[str], watched: Sequence[str], environ: Mapping[str, str]) -> Variables:
-    """For a live run with hosts to intercept. What the user exempted stays exempt, unless it is intercepted."""
+def intercepting(proxy: str, intercept: Sequence[str], environ: Mapping[str, str]) -> Variables:
+    """For a recording with hosts to intercept. What the user exempted stays exempt, unless it is intercepted."""
     exempt = _not_covering([*_exempt(environ), *_direct(environ)], intercept)
-    return {
-        **_set(["http_proxy", "https_proxy"], proxy),
-        **_set(["no_proxy"], ",".join(exempt)),
-        **_shims(proxy, [intercept, watched], environ),
-    }
+    return {**_set(["http_proxy", "https_proxy"], proxy), **_set(["no_proxy"], ",".join(exempt))}
 
 
-def watching(proxy: str, watched: Sequence[str], environ: Mapping[str, str], *, shims: bool = True) -> Variables:
-    """For any other live run: HTTPS goes through the gateway, if that can take it wherever it would have gone."""
+def watching(proxy: str, environ: Mapping[str, str]) -> Variables:
+    """For any other recording: HTTPS goes through the gateway, if that can take it wherever it would have gone."""
     if "*" in _exempt(environ) or _unusable_proxy(environ, "https"):
         return {}
     return {
         **_set(["https_proxy"], proxy),
         **_set(["no_proxy"], ",".join(dict.fromkeys([*_exempt(environ), *_direct(environ)]))),
-        **(_shims(proxy, [[], watched], environ) if shims else {}),
+    }
+
+
+def shims(
+    proxy: str, intercept: Iterable[str], watched: Iterable[str], environ: Mapping[str, str], *, is_sealed: bool = False
+) -> Variables:
+    words = [proxy, ",".join(intercept), ",".join(watched), *(["sealed"] if is_sealed else [])]
+    return {
+        SHIM_VARIABLE: " ".join(words),
+        "NODE_OPTIONS": with_node_shim(environ, "guard.cjs"),
+        "PYTHONPATH": with_python_shims(environ),
     }
 
 
@@ -85,14 +88,6 @@ def _not_covering(exempt: Iterable[str], intercept: Sequence[str]) -> list[str]:
         return any(not domain or f".{host}".endswith(f".{domain}") or fnmatchcase(domain, host) for host in hosts)
 
     return [entry for entry in dict.fromkeys(exempt) if not covers(entry)]
-
-
-def _shims(proxy: str, lists: Iterable[Iterable[str]], environ: Mapping[str, str]) -> Variables:
-    return {
-        SHIM_VARIABLE: " ".join([proxy, *map(",".join, lists)]),
-        "NODE_OPTIONS": with_node_shim(environ, "guard.cjs"),
-        "PYTHONPATH": with_python_shims(environ),
-    }
 
 
 def _get(environ: Mapping[str, str], name: str) -> str:

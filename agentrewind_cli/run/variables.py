@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable, Mapping
 
 from agentrewind_cli.engine.interfaces import Provider
-from agentrewind_cli.engine.matching.secrets import DUMMY_PREFIX
 from agentrewind_cli.engine.redaction.names import kind_of
+from agentrewind_cli.gateway.dummies import dummy_for
 from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.gateway.proxy import hosts
 from agentrewind_cli.gateway.routes import Routes
@@ -60,7 +60,7 @@ def dummy_keys(
         # The recorded program may have read its key from a file that is not here.
         elif provider.name in used and not present and not any(name in names for name in provider.key_variables):
             names += provider.key_variables[:1]
-    return {name: DUMMY_PREFIX + name.lower().replace("_", "-") for name in names}
+    return {name: dummy_for(name) for name in names}
 
 
 def _both_cases(names: Iterable[str]) -> list[str]:
@@ -73,14 +73,12 @@ def variables_for(plan: Plan, address: str, url: str) -> environment.Variables:
     used = [route.partition(ROUTE_ALIAS)[0] for route in plan.source.routes] if plan.source else []
     variables = dict(plan.source.restored) if plan.source else {}
     if plan.source:
-        available = environment.applied(environ, variables)
         # A dummy would hide the real value that the program loads from a file.
-        available = {
-            name: value for file in plan.source.env_files.all for name, value in file.settings.items()
-        } | available
+        available = plan.source.available_variables
         meta = plan.source.session.meta
         keyed = [*used, *(provider.name for provider in map(plan.registry.provider_at, used) if provider)]
         variables |= dummy_keys(meta, providers, available, keyed, withhold=not plan.may_go_live)
+        variables |= {name: dummy_for(name) for name in plan.withheld_credentials}
     variables |= redirection(url, providers, environ, plan.routes, used, plan.intercept)
     variables |= plan.preset.variables if plan.preset else {}
     return variables | _proxy_variables(plan, address, url, environment.applied(environ, variables))
@@ -89,11 +87,20 @@ def variables_for(plan: Plan, address: str, url: str) -> environment.Variables:
 def _proxy_variables(plan: Plan, address: str, url: str, environ: Mapping[str, str]) -> environment.Variables:
     url = proxy.proxy_url(address, url)
     watched = hosts.expand([hosts.ALL_PROVIDERS], plan.registry.providers)
-    if not plan.may_go_live:  # A proxy that only refuses connections needs no token.
-        return proxy.guarding(url if plan.intercept else address, plan.intercept, watched, plan.allow_hosts, environ)
+    if source := plan.source:
+        # Some clients cannot send a token to a proxy, and one that only refuses connections needs none.
+        needs_token = plan.may_go_live or plan.intercept or plan.allow_hosts or source.services
+        # A caller's own servers need no guard but the shims, which look for model calls.
+        is_loopback_open = not plan.program.command and not source.services
+        exempt = environment.LOOPBACK_HOSTS if is_loopback_open else [address.partition("://")[2]]
+        guarding = proxy.guarding(url if needs_token else address, plan.intercept, exempt)
+        return guarding | proxy.shims(url, plan.intercept, watched, environ, is_sealed=True)
+    shims = proxy.shims(url, plan.intercept, watched, environ)
     if plan.intercept:
-        return proxy.intercepting(url, plan.intercept, watched, environ)
-    # With --no-entropy, the user has asked for a program with none of our code in it.
-    shims = plan.recorder is not None and plan.recorder.meta.entropy is not None
+        return proxy.intercepting(url, plan.intercept, environ) | shims
     # Without a command there is no proxy, because the user's shell would lose its network when the gateway ends.
-    return proxy.watching(url, watched, environ, shims=shims) if plan.program.command else {}
+    if not plan.program.command:
+        return {}
+    # With --no-entropy, the user has asked for a program with none of our code in it.
+    has_shims = plan.recorder is not None and plan.recorder.meta.entropy is not None
+    return proxy.watching(url, environ) | (shims if has_shims else {})

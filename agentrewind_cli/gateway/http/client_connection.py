@@ -21,8 +21,14 @@ class UpstreamResponse:
         self.chunks: list[bytes] = []
         """The parts of the body that have arrived and that the reader has not taken yet."""
         self.is_over = False
+        self.closes = False
+        """Whether the server closes the connection after this response."""
         self.failure = ""
         self.news = asyncio.Event()
+
+    @property
+    def is_framed(self) -> bool:
+        return "content-length" in self.headers or "chunked" in self.headers.get("transfer-encoding", "")
 
     async def wait(self) -> None:
         await self.news.wait()
@@ -59,8 +65,7 @@ class ClientConnection(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self.is_reusable = False
         answer = self._answer
-        is_framed = "content-length" in answer.headers or "chunked" in answer.headers.get("transfer-encoding", "")
-        if exc is None and answer.status and not is_framed:
+        if exc is None and answer.status and not answer.is_framed:
             answer.end()
         else:
             answer.end("the connection was reset" if exc else "the connection was closed")
@@ -92,6 +97,7 @@ class ClientConnection(asyncio.Protocol):
             answer.header_list, answer.reason = [], ""
             return
         answer.status, answer.headers = self._parser.get_status_code(), by_name(answer.header_list)
+        answer.closes = not self._parser.should_keep_alive()
         answer.news.set()
         if self._method in ("HEAD", "CONNECT"):
             answer.end()

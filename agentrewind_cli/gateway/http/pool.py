@@ -4,9 +4,10 @@ import asyncio
 import base64
 import contextlib
 import os
+import socket
 import ssl
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from functools import cached_property
 from urllib.parse import SplitResult, unquote, urlsplit
 
@@ -37,7 +38,7 @@ class Pool:
             failed.end(reason_for(error))
             yield failed
             return
-        host, path = target.netloc.rpartition("@")[2], url.removeprefix(f"{target.scheme}://{target.netloc}") or "/"
+        host, path = self._host_header(target), url.removeprefix(f"{target.scheme}://{target.netloc}") or "/"
         own: HeaderList = [("Host", host)]
         if body or method in ("POST", "PUT", "PATCH"):
             own.append(("Content-Length", str(len(body))))
@@ -67,6 +68,9 @@ class Pool:
         if proxy_bypass_environment(f"{target.hostname}:{port_of(target)}", {"no": self._variable("no_proxy")}):
             return None
         return urlsplit(proxy if "://" in proxy else f"http://{proxy}")
+
+    def _host_header(self, target: SplitResult) -> str:
+        return target.netloc.rpartition("@")[2]
 
     def _variable(self, name: str) -> str:
         return self._environ.get(name) or self._environ.get(name.upper(), "")
@@ -111,6 +115,35 @@ class Pool:
             with contextlib.suppress(OSError):  # A setting for some other program may be stale.
                 context.load_verify_locations(*((None, path) if os.path.isdir(path) else (path,)))
         return context
+
+
+class Line(Pool):
+    """The connection that one client meant to have. A server that takes one client at a time sees no second one."""
+
+    def __init__(self, dial: Callable[[], Awaitable[socket.socket]]) -> None:
+        super().__init__({})
+        self.host = ""
+        """The `Host` header that the client sent."""
+        self._dial = dial
+        self._first: ClientConnection | None = None
+
+    async def adopt(self, server: socket.socket) -> None:
+        _, self._first = await asyncio.get_running_loop().create_connection(ClientConnection, sock=server)
+
+    def close(self) -> None:
+        super().close()
+        if self._first:
+            self._first.transport.abort()
+
+    def _host_header(self, target: SplitResult) -> str:
+        return self.host or super()._host_header(target)
+
+    async def _connect(self, target: SplitResult, proxy: SplitResult | None) -> ClientConnection:
+        if self._first is None or self._first.transport.is_closing():
+            await self.adopt(await self._dial())
+        connection, self._first = self._first, None
+        assert connection
+        return connection
 
 
 async def _tunnel(connection: ClientConnection, target: SplitResult, proxy: SplitResult) -> None:

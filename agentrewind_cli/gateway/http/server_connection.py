@@ -17,6 +17,8 @@ from agentrewind_cli.session.events import Response
 from agentrewind_cli.session.limits import MAX_BODY_SIZE, MAX_HEAD_SIZE, over
 
 CONNECTED = b"HTTP/1.1 200 Connection established\r\n\r\n"
+CLOSES, UNFRAMED = "closes", "unframed"
+"""A call's `extra` has this key if a captured server hung up after it, and this value if only that ended the body."""
 _REASONS = {status.value: status.phrase for status in HTTPStatus}
 _LINGER_S = 1
 
@@ -46,6 +48,11 @@ class Responder:
         self.begin(response.status, end_to_end(response.headers.items()), len(response.body.data))
         self.write([response.body.data])
         self.end()
+
+    def close_afterwards(self, *, is_framed: bool) -> None:
+        """Ends the connection with this response, as the real server does. Some clients read until then."""
+        self._incoming.keep_alive = False
+        self._incoming.takes_chunks &= is_framed
 
     def begin(self, status: int, headers: HeaderList, length: int | None, reason: str = "") -> None:
         self.has_begun = True
@@ -101,6 +108,7 @@ class ServerConnection(asyncio.Protocol):
 
     def __init__(self, handle: RequestHandler, refused: RefusalHandler, connections: set["ServerConnection"]) -> None:
         self.task: asyncio.Task[None] | None = None
+        self.lost = asyncio.Event()
         self._handle = handle
         self._refused = refused
         self._connections = connections
@@ -119,6 +127,7 @@ class ServerConnection(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._waiting.clear()
+        self.lost.set()
         if self.task:
             self.task.cancel()
             self.task.add_done_callback(lambda task: self._connections.discard(self))

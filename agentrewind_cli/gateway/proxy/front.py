@@ -1,4 +1,4 @@
-"""Answers requests that use the gateway as a proxy. It intercepts, tunnels or, in a replay, refuses each one."""
+"""Answers requests that use the gateway as a proxy. It intercepts, captures, tunnels or refuses each one."""
 
 import asyncio
 import base64
@@ -6,15 +6,15 @@ import contextlib
 import hmac
 import socket
 import ssl
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 from urllib.parse import unquote_to_bytes
 
-from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.engine.interfaces import error_response
-from agentrewind_cli.errors import explain
-from agentrewind_cli.gateway.call_site import INSIDE
+from agentrewind_cli.gateway.call_site import INSIDE, CallSite
+from agentrewind_cli.gateway.calls import Calls
+from agentrewind_cli.gateway.http.pool import Line, Pool
 from agentrewind_cli.gateway.http.server_connection import (
     CONNECTED,
     Incoming,
@@ -22,67 +22,87 @@ from agentrewind_cli.gateway.http.server_connection import (
     Responder,
     ServerConnection,
 )
-from agentrewind_cli.gateway.proxy.hosts import Origin, is_listed, path_of
+from agentrewind_cli.gateway.proxy import tunnel
+from agentrewind_cli.gateway.proxy.capture import LocalCapture, refuse_request
+from agentrewind_cli.gateway.proxy.guard import Guard
+from agentrewind_cli.gateway.proxy.hosts import Origin, is_listed, path_of, same_server
+from agentrewind_cli.gateway.proxy.shim_questions import SHIM_HEADER, ShimQuestions
+from agentrewind_cli.gateway.proxy.tasks import ProxyTasks
 from agentrewind_cli.gateway.state import RunState
-from agentrewind_cli.session.body import Body
-from agentrewind_cli.session.events import Response
 
 if TYPE_CHECKING:
-    from agentrewind_cli.gateway.http.pool import Pool
     from agentrewind_cli.gateway.proxy.authority import Authority
 
-_SHIM_HEADER = "x-agentrewind-shim"
-"""Marks a shim's question about a connection that its program is about to make."""
 _TLS_HANDSHAKE = b"\x16"
-_DOOR_OPEN_S = 30
-
-Intercepted = Callable[[Origin, str, Incoming, Responder], Awaitable[None]]
-"""Serves an intercepted request. The string is the id of the wrapped tool call that sent it, if any."""
+_START_WAITS, _START_WAIT_S = 20, 0.1
+"""A proxy cannot say "connection refused", which some clients wait on. So it waits for a server that is starting."""
 
 
 class Proxy:
-    """`intercepted` serves each request to a listed host. Without a `pool`, all others are refused."""
-
     def __init__(
         self,
         run: RunState,
         token: bytes,
         authority: "Authority | None",
-        pool: "Pool | None",
-        intercepted: Intercepted,
+        calls: Calls,
         new_connection: Callable[[RequestHandler | None], ServerConnection],
     ) -> None:
         self._run = run
         self._token = token
         self._authority = authority
-        self._pool = pool
-        self._intercepted = intercepted
+        self._calls = calls
         self._new_connection = new_connection
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._pool = Pool(run.plan.program.environ)
+        self._tasks = ProxyTasks(run.say_once)
+        self._guard = Guard(run, token)
+        self._capture = LocalCapture(self._guard, calls, self._tasks, new_connection)
+        self._questions = ShimQuestions(run, self._guard, self._capture, self._tasks)
         self._asked: set[Origin | None] = set()
         """Origins whose client was asked for the token. Some send it only when asked, so this is not yet a refusal."""
 
     async def handle(self, incoming: Incoming, responder: Responder) -> None:
         is_connect = incoming.method == "CONNECT"
         origin = Origin.of(f"https://{incoming.target}" if is_connect else incoming.target)
+        if origin is None:
+            return responder.send(error_response(400, "agentrewind: this is not an http or https address."))
         inside, is_known = _password(incoming)[1], has_token(incoming, self._token)
         if is_known:
             self._asked.discard(origin)
-        is_taken = origin is not None and is_listed(origin, self._run.plan.intercept)
-        if origin is None:
-            responder.send(error_response(400, "agentrewind: this is not an http or https address."))
-        elif is_connect and (origin.host, origin.port) == responder.transport.get_extra_info("sockname")[:2]:
-            # With loopback intercepted, the gateway's own URL is not exempt from the proxy.
-            self._spawn(self._serve_own(_connected(responder)))
-        elif (is_taken or self._pool) and not is_known:
+        is_own = same_server(origin.host, origin.port) == same_server(
+            *responder.transport.get_extra_info("sockname")[:2]
+        )
+        if (question := incoming.headers.get(SHIM_HEADER)) is not None and is_known:
+            intercept = self._serve_own if is_own else partial(self._intercept, origin, inside)
+            return await self._questions.answer(origin, question, inside, intercept, responder, is_gateway=is_own)
+        if is_connect and is_own:  # Many clients cannot exempt one port of a host from the proxy.
+            return self._tasks.start(self._serve_own(_connected(responder)))
+        access = "intercepted" if is_listed(origin, self._run.plan.intercept) else self._guard.access(origin)
+        if access == "refused":
+            return refuse_request(self._guard.refusal(origin.address, origin.host), responder)
+        is_unguarded = self._run.plan.policy.is_unguarded and not self._run.network.is_private
+        if access in ("own", "closed") and not is_unguarded:
+            return await self._to_own_server(origin, incoming, responder)
+        if not is_known and (self._run.plan.may_go_live or access != "captured" or self._guard.is_recorded(origin)):
             self._asked.add(origin)
-            _ask_for_token(responder)
-        elif is_taken:
-            await self._take(origin, inside, incoming, responder)
-        elif self._pool:
-            await self._pass(self._pool, origin, incoming, responder)
+            return _ask_for_token(responder)
+        if not is_connect:
+            incoming.target = path_of(incoming.target)
+        if access == "intercepted" and is_connect:
+            self._tasks.start(self._intercept(origin, inside, _connected(responder)))
+        elif access == "intercepted":
+            await self._call(origin, inside, incoming, responder)
+        elif access == "captured" and not is_connect and origin.scheme == "http":
+            await self._capture.serve(origin, inside, self._pool, incoming, responder)
+        elif access == "captured" and is_connect and self._guard.is_recorded(origin):
+            self._tasks.start(self._capture.carry(origin, "", inside, None, _connected(responder)))
+        elif self._guard.lets_pass(origin):
+            await self._pass(origin, incoming, responder)
         else:
-            refuse_traffic(self._run, origin, responder)
+            refuse_request(self._guard.refusal(origin.address), responder)
+
+    def stand_in(self, host: str, port: int, client: socket.socket) -> None:
+        """Takes a connection that a program with no shim meant for this address."""
+        self._tasks.start(self._stand_in(Origin("http", host, port), client))
 
     async def close(self) -> None:
         if self._asked:
@@ -90,49 +110,57 @@ class Proxy:
                 "A request to the proxy was refused, because it lacks this run's token. If it was the program's, "
                 "have it send the user name and password that are in $HTTPS_PROXY."
             )
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._tasks.cancel()
+        self._pool.close()
 
-    async def _take(self, origin: Origin, inside: str, incoming: Incoming, responder: Responder) -> None:
-        if incoming.method != "CONNECT":
-            incoming.target = path_of(incoming.target)
-            await self._intercepted(origin, inside, incoming, responder)
-        elif _SHIM_HEADER in incoming.headers:
-            self._open_port(origin, inside, responder)
+    async def _stand_in(self, origin: Origin, client: socket.socket) -> None:
+        if self._guard.is_recorded(origin):
+            return await self._capture.carry(origin, "", "", None, client)
+        with contextlib.ExitStack() as unless_carried:
+            unless_carried.enter_context(client)
+            server = await tunnel.dial(origin.host, origin.port)
+            unless_carried.pop_all()
+        if self._run.plan.mode == "record" and self._guard.access(origin) == "captured":
+            await self._capture.carry(origin, "", "", server, client)
         else:
-            self._spawn(self._intercept(origin, inside, _connected(responder)))
+            await tunnel.splice(client, server)
 
-    async def _pass(self, pool: "Pool", origin: Origin, incoming: Incoming, responder: Responder) -> None:
-        note_bypass(self._run, origin)
-        if _SHIM_HEADER in incoming.headers:
-            return responder.send(Response(status=204))
-        from agentrewind_cli.gateway.proxy import tunnel
+    async def _call(self, origin: Origin, inside: str, incoming: Incoming, responder: Responder) -> None:
+        call_site = CallSite.of(incoming.headers, inside=inside)
+        await self._calls.handle(origin, incoming.target, call_site, incoming, responder)
 
+    async def _pass(self, origin: Origin, incoming: Incoming, responder: Responder) -> None:
+        self._guard.note_bypass(origin)
         if incoming.method == "CONNECT":
-            self._spawn(tunnel.tunnel(pool, origin, responder.detach(), incoming.body))
+            self._tasks.start(tunnel.tunnel(self._pool, origin, responder.detach(), incoming.body))
         else:
-            await tunnel.forward(pool, origin, incoming, responder)
+            await tunnel.forward(self._pool, origin, incoming, responder)
 
-    def _open_port(self, origin: Origin, inside: str, responder: Responder) -> None:
-        """Opens a port for one connection to this origin. A shim needs that, as it cannot send CONNECT itself."""
-        door = socket.create_server((responder.transport.get_extra_info("sockname")[0], 0))
-        door.setblocking(False)
-        responder.send(Response(status=201, body=Body(b"%d" % door.getsockname()[1])))
-        self._spawn(self._wait_at(door, origin, inside))
-
-    async def _wait_at(self, door: socket.socket, origin: Origin, inside: str) -> None:
-        with door:
-            client, _ = await asyncio.wait_for(asyncio.get_running_loop().sock_accept(door), _DOOR_OPEN_S)
-        await self._intercept(origin, inside, client)
+    async def _to_own_server(self, origin: Origin, incoming: Incoming, responder: Responder) -> None:
+        dial = partial(tunnel.dial, origin.host, origin.port, self._run.network.new_socket)
+        for _ in range(_START_WAITS):
+            with contextlib.suppress(OSError):
+                if self._guard.access(origin) == "own":
+                    server = await dial()
+                    break
+            await asyncio.sleep(_START_WAIT_S)
+        else:
+            return responder.drop()
+        if incoming.method == "CONNECT":
+            return self._tasks.start(tunnel.splice(_connected(responder), server, incoming.body))
+        with contextlib.closing(Line(dial)) as line:
+            line.host, incoming.target = incoming.headers.get("host", ""), path_of(incoming.target)
+            await line.adopt(server)
+            await tunnel.forward(line, origin, incoming, responder)
 
     async def _intercept(self, origin: Origin, inside: str, client: socket.socket) -> None:
         with contextlib.ExitStack() as unless_served:
             unless_served.enter_context(client)
-            is_tls = await _first_byte(client) == _TLS_HANDSHAKE
+            await tunnel.readable(client)
+            is_tls = (tunnel.peek(client) or b"").startswith(_TLS_HANDSHAKE)
             tls = self._authority.context_for(origin.host) if is_tls and self._authority else None
             unless_served.pop_all()
-        handle = partial(self._intercepted, origin if is_tls else origin._replace(scheme="http"), inside)
+        handle = partial(self._call, origin if is_tls else origin._replace(scheme="http"), inside)
         try:
             await asyncio.get_running_loop().connect_accepted_socket(
                 partial(self._new_connection, handle), client, ssl=tls
@@ -142,18 +170,6 @@ class Proxy:
 
     async def _serve_own(self, client: socket.socket) -> None:
         await asyncio.get_running_loop().connect_accepted_socket(partial(self._new_connection, None), client)
-
-    def _spawn(self, work: Coroutine[None, None, None]) -> None:
-        """Starts a task that goes on after the connection that asked for it has closed."""
-        task = asyncio.get_running_loop().create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._forget)
-
-    def _forget(self, task: asyncio.Task[None]) -> None:
-        self._tasks.discard(task)
-        # A broken connection is the program's to report.
-        if not task.cancelled() and (error := task.exception()) and not isinstance(error, OSError):
-            self._run.say_once(explain(error))
 
 
 def has_token(incoming: Incoming, token: bytes) -> bool:
@@ -180,32 +196,6 @@ def _ask_for_token(responder: Responder) -> None:
 def _connected(responder: Responder) -> socket.socket:
     responder.transport.write(CONNECTED)
     return responder.detach()
-
-
-async def _first_byte(client: socket.socket) -> bytes:
-    """The first byte that the client sends. It stays in the socket."""
-    loop, readable = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(client, readable.set)
-    try:
-        await readable.wait()
-    finally:
-        loop.remove_reader(client)
-    return client.recv(1, socket.MSG_PEEK)
-
-
-def refuse_traffic(run: RunState, origin: Origin, responder: Responder) -> None:
-    host = origin.host
-    if not run.report.blocked[origin.address] and run.plan.registry.provider_at(host):
-        message = f"The program tried to reach {host} itself, past the gateway."
-        run.plan.policy.note(Drift(kind="network", message=message))
-    run.report.blocked[origin.address] += 1
-    response = error_response(403, f"agentrewind refused a connection to {host}. --allow-host {host} permits it.")
-    response.headers["x-should-retry"] = "false"
-    responder.send(response)
-
-
-def note_bypass(run: RunState, origin: Origin) -> None:
-    (run.report.bypassed if run.plan.registry.provider_at(origin.host) else run.report.tunnelled)[origin.name] += 1
 
 
 def note_distrust(run: RunState, origin: Origin, reason: str) -> None:

@@ -80,3 +80,33 @@ def _pattern(word: str) -> str:
         fix = f"Write one like api.example.com, *.example.com or localhost:8443, or `{ALL_PROVIDERS}`."
         raise RewindError(f"{word!r} is not a host that can be intercepted.", fix)
     return pattern
+
+
+def is_loopback_name(host: str) -> bool:
+    """Whether this is one of the names that all mean the same: this machine's usual loopback address."""
+    return host in ("localhost", "127.0.0.1", "::1", "0.0.0.0", "::")
+
+
+def same_server(host: str, port: int) -> tuple[str, int]:
+    """A key that is equal for all spellings of one server's address."""
+    return "localhost" if is_loopback_name(host) else host, port
+
+
+def allowed_patterns(words: Iterable[str]) -> list[tuple[str, str]]:
+    """The host and the port, if any, of each HOST, HOST:PORT, *.DOMAIN or URL that the user allowed."""
+    found = (origin.address if "://" in word and (origin := Origin.of(word)) else word.lower() for word in words)
+    return [split(f"*{word}" if word.startswith(".") else word) for word in found if "/" not in word]
+
+
+def is_allowed(host: str, port: int | None, patterns: Iterable[tuple[str, str]]) -> bool:
+    """Without a `port`, whether any port of the host is allowed."""
+    return any(
+        (port is None or its_port in ("", str(port)))
+        and (fnmatchcase(host, pattern) or (is_loopback_name(host) and is_loopback_name(pattern)))
+        for pattern, its_port in patterns
+    )
+
+
+def service_at(route: str) -> Origin | None:
+    """The server that a route's name stands for, if it has the form that a captured local server gets."""
+    return Origin.of(f"http://{route}") if ":" in route else None

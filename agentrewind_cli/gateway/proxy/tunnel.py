@@ -1,17 +1,20 @@
-"""Takes traffic that is not intercepted to where it was going, unread and unrecorded. A replay never imports this."""
+"""Takes traffic that is not intercepted to where it was going, unread and unrecorded."""
 
 import asyncio
 import contextlib
 import socket
+from collections.abc import Callable
 from urllib.parse import urlsplit
 
 from agentrewind_cli.engine.interfaces import error_response
 from agentrewind_cli.gateway.http.headers import end_to_end, message_head
-from agentrewind_cli.gateway.http.pool import Pool, connect_headers, port_of, reason_for
+from agentrewind_cli.gateway.http.pool import Line, Pool, connect_headers, port_of, reason_for
 from agentrewind_cli.gateway.http.server_connection import CONNECTED, Incoming, Responder
-from agentrewind_cli.gateway.proxy.hosts import Origin, path_of
+from agentrewind_cli.gateway.proxy.guard import family_of, local_addresses
+from agentrewind_cli.gateway.proxy.hosts import Origin
 
 _READ_SIZE = 256 << 10
+_DIAL_S = 5
 _NEXT_ADDRESS_AFTER_S = 0.25
 """When to try a host's next address. Otherwise an IPv6 address that does not answer would take minutes."""
 
@@ -33,14 +36,70 @@ async def tunnel(pool: Pool, origin: Origin, client: socket.socket, early: bytes
         await asyncio.gather(_copy(near, far), _copy(far, near))
 
 
+async def splice(client: socket.socket, server: socket.socket, early: bytes = b"") -> None:
+    """Joins two connected sockets. The client has sent the bytes `early` already."""
+    with contextlib.ExitStack() as stack:
+        near = await asyncio.open_connection(sock=client, limit=_READ_SIZE)
+        stack.callback(near[1].close)
+        far = await asyncio.open_connection(sock=server, limit=_READ_SIZE)
+        stack.callback(far[1].close)
+        far[1].write(early)
+        await asyncio.gather(_copy(near, far), _copy(far, near))
+
+
+async def dial(host: str, port: int, new_socket: Callable[[int], socket.socket] = socket.socket) -> socket.socket:
+    """Connects to the first of the host's addresses that answers."""
+    loop, failure = asyncio.get_running_loop(), OSError()
+    addresses = local_addresses(host) or [
+        str(each[4][0]) for each in await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    ]
+    for address in addresses:
+        with contextlib.ExitStack() as unless_connected:
+            try:
+                server = unless_connected.enter_context(new_socket(family_of(address)))
+                server.setblocking(False)
+                server.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                await asyncio.wait_for(loop.sock_connect(server, (address, port)), _DIAL_S)
+            except OSError as error:
+                failure = error
+            else:
+                unless_connected.pop_all()
+                return server
+    raise failure
+
+
+async def readable(*sockets: socket.socket) -> None:
+    """Returns when one of the sockets has bytes, or is closed."""
+    loop, event = asyncio.get_running_loop(), asyncio.Event()
+    for each in sockets:
+        loop.add_reader(each, event.set)
+    try:
+        await event.wait()
+    finally:
+        for each in sockets:
+            loop.remove_reader(each)
+
+
+def peek(connection: socket.socket) -> bytes | None:
+    """The bytes that have arrived, which stay in the socket. None if there are none yet."""
+    try:
+        return connection.recv(_READ_SIZE, socket.MSG_PEEK)
+    except BlockingIOError:
+        return None
+    except OSError:
+        return b""
+
+
 async def forward(pool: Pool, origin: Origin, incoming: Incoming, responder: Responder) -> None:
-    """Forwards a plain HTTP request, which a client sends to its proxy without CONNECT."""
-    url = origin.url + path_of(incoming.target)
+    """Forwards one plain HTTP request, whose target is a path."""
+    url = origin.url + incoming.target
     async with pool.request(incoming.method, url, end_to_end(incoming.header_list), incoming.body) as answer:
         while not (answer.status or answer.is_over):
             await answer.wait()
         if not answer.status:
             return responder.send(error_response(502, f"agentrewind: the host cannot be reached: {answer.failure}."))
+        if isinstance(pool, Line) and answer.closes:
+            responder.close_afterwards(is_framed=answer.is_framed)
         length = answer.headers.get("content-length", "")
         headers = end_to_end(answer.header_list)
         responder.begin(answer.status, headers, int(length) if length.isdecimal() else None, answer.reason)

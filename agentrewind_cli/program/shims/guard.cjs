@@ -4,21 +4,26 @@
 const net = require("net");
 
 // run/proxy_variables.py describes this variable.
-const [proxyUrl, intercepted = "", watched = "", exemptList] = (process.env.AGENTREWIND_GUARD || "").split(" ");
-const isReplay = exemptList !== undefined;
-const exempt = (exemptList || "").split(",").map((host) => host.toLowerCase().replace(/^\*?\./, ""));
+const [proxyUrl, intercepted = "", watched = "", isSealed] = (process.env.AGENTREWIND_GUARD || "").split(" ");
+const [USE_THIS_PORT, GO_AHEAD, REFUSED] = [201, 204, 403];
 const connect = net.Socket.prototype.connect;
 const isIntercepted = matcher(intercepted);
-const isWatched = matcher(isReplay ? "" : watched);
+const isWatched = matcher(watched);
 
 function matcher(list) {
   const patterns = new RegExp(`^(${list.replace(/[.[\]]/g, "\\$&").replace(/\*/g, ".*").replace(/,/g, "|")})$`);
   return (host, port) => patterns.test(addressOf(host)) || patterns.test(addressOf(host, port));
 }
 
-function isExempt(host, port) {
-  if (!isReplay || /^(127\.\d+\.\d+\.\d+|0\.0\.0\.0|::)$/.test(host)) return true;
-  return exempt.some((name) => name === "*" || [host, `${host}:${port}`].some((it) => `.${it}`.endsWith(`.${name}`)));
+function isLocal(host) {
+  if (/^(127(\.\d+){3}|0\.0\.0\.0|::1?|(.*\.)?localhost)$/.test(host)) return true;
+  const os = require("os");
+  if (!net.isIP(host)) return host === os.hostname().toLowerCase();
+  try {
+    return Object.values(os.networkInterfaces()).some((list) => list.some((it) => it.address === host));
+  } catch {
+    return false;
+  }
 }
 
 function addressOf(host, port) {
@@ -30,41 +35,63 @@ function normalised(args) {
   const [first, second] = all;
   const listener = all.find((it) => typeof it === "function");
   if (typeof first === "object" && first !== null) return [first, listener];
-  return [Number(first) > 0 ? { port: first, host: typeof second === "string" ? second : undefined } : {}, listener];
+  if (Number(first) >= 0) return [{ port: first, host: typeof second === "string" ? second : undefined }, listener];
+  return [typeof first === "string" ? { path: first } : {}, listener];
 }
 
-// The answer is 201 with the port at which the host is intercepted, 204 to go ahead, or a refusal.
-function ask(proxy, address, then) {
+// gateway/proxy/shim_questions.py gives the answers.
+function ask(proxy, address, question, then) {
   const credentials = Buffer.from(`${proxy.username}:${proxy.password}`).toString("base64");
-  const question = connect.call(new net.Socket(), { host: proxy.hostname, port: Number(proxy.port) });
+  const line = connect.call(new net.Socket(), { host: proxy.hostname, port: Number(proxy.port) });
   let answer = "";
-  question.on("error", () => {});
-  question.on("data", (data) => (answer += data));
-  question.on("close", () => then(Number(answer.split(" ")[1]), Number(answer.split("\r\n\r\n")[1])));
-  question.write(
-    `CONNECT ${address} HTTP/1.1\r\nProxy-Authorization: Basic ${credentials}\r\nX-AgentRewind-Shim: node\r\n\r\n`,
+  line.on("error", () => {});
+  line.on("data", (data) => (answer += data));
+  line.on("close", () => then(Number(answer.split(" ")[1]), answer.split("\r\n\r\n")[1]));
+  line.write(
+    `CONNECT ${address} HTTP/1.1\r\nProxy-Authorization: Basic ${credentials}\r\nX-AgentRewind-Shim: ${question}\r\n\r\n`,
   );
+}
+
+function aboutPath(path) {
+  if (path.startsWith("\0")) return `unix ${Buffer.from(path).toString("hex")} 0`;
+  let madeAt = -1;
+  try {
+    madeAt = require("fs").statSync(path).mtimeMs / 1000;
+  } catch {
+    // The gateway says whether it is hidden or missing.
+  }
+  return `unix ${Buffer.from(require("path").resolve(path)).toString("hex")} ${madeAt}`;
+}
+
+function refusal(message, address, port) {
+  const errno = -require("os").constants.errno.ECONNREFUSED;
+  return Object.assign(new Error(message), { errno, code: "ECONNREFUSED", syscall: "connect", address, port });
 }
 
 function guardedConnect(...args) {
   const [options, listener] = normalised(args);
-  const host = String(options.host || "localhost").toLowerCase().replace(/\.$/, "");
+  const host = String(options.host || "localhost").toLowerCase().replace(/\.$|^::ffff:|%.*/g, "");
   const port = Number(options.port);
-  const isListed = isIntercepted(host, port) || isWatched(host, port);
-  if (options.path || !port || (!isListed && isExempt(host, port))) return connect.apply(this, args);
+  const path = typeof options.path === "string" && options.path;
+  const isConcerned = path
+    ? isSealed && process.platform !== "win32"
+    : port > 0 && port < 65536 && (isSealed || isIntercepted(host, port) || isWatched(host, port) || isLocal(host));
+  if (!isConcerned) return connect.apply(this, args);
   const proxy = new URL(proxyUrl);
   if (host === proxy.hostname && port === Number(proxy.port)) return connect.apply(this, args);
 
   // The socket waits for the gateway, so that a program that exits on the outcome is still reported.
-  const address = addressOf(host, port);
-  ask(proxy, address, (status, door) => {
+  const address = path ? "localhost:0" : addressOf(host, port);
+  if (this.destroyed) this._undestroy(); // Some clients connect a closed socket again.
+  ask(proxy, address, path ? aboutPath(path) : "tcp", (status, body) => {
     if (this.destroyed) return;
-    if (status !== 201 && isReplay) {
-      const error = new Error(`agentrewind refused a connection to ${address} during a replay`);
-      return this.destroy(Object.assign(error, { code: "ECONNREFUSED", syscall: "connect" }));
+    if (status === USE_THIS_PORT) {
+      const remote = net.isIP(host) ? host : proxy.hostname;
+      this.prependOnceListener("connect", () => (this._peername = { address: remote, family: `IPv${net.isIP(remote)}`, port }));
+      return connect.call(this, { ...options, host: proxy.hostname, port: Number(body), localAddress: undefined }, listener);
     }
-    const target = status === 201 ? { ...options, host: proxy.hostname, port: door, localAddress: undefined } : options;
-    connect.call(this, target, listener);
+    if (status === GO_AHEAD || !isSealed) return connect.call(this, options, listener);
+    this.destroy(refusal(status === REFUSED ? body : `connect ECONNREFUSED ${path || address}`, path || host, options.port));
   });
   this.connecting = true;
   return this;
