@@ -22,6 +22,11 @@ _lock = threading.RLock()
 _hooked: set[str] = set()
 
 
+class OutsideRuns:
+    on_post: Callable[[str], None] | None = None
+    """This is told the URL of each POST that is sent while there is no run. It may raise."""
+
+
 def install() -> None:
     """Installs each hook once, so that later calls are fast."""
     for module, hooks in _HOOKS.items():
@@ -78,7 +83,13 @@ def _redirected(url: str) -> str | None:
     return None
 
 
+def _announce(method: str, url: str) -> None:
+    if OutsideRuns.on_post and method.upper() == "POST" and not run_url():
+        OutsideRuns.on_post(url)
+
+
 def _httpx_send(original: Hook, client: Any, /, request: Any, *args: Any, **kwargs: Any) -> Any:
+    _announce(request.method, str(request.url))
     if url := _redirected(str(request.url)):
         request.url = type(request.url)(url)
         request.headers["host"] = request.url.netloc.decode()
@@ -88,6 +99,7 @@ def _httpx_send(original: Hook, client: Any, /, request: Any, *args: Any, **kwar
 
 
 def _aiohttp_request(original: Hook, session: Any, /, method: str, url: Any, *args: Any, **kwargs: Any) -> Any:
+    _announce(method, f"{getattr(session, '_base_url', None) or ''}{url}")
     if (moved := _redirected(str(url))) and not getattr(session, "_base_url", None):
         url = moved
     if added := _headers_for(f"{getattr(session, '_base_url', None) or ''}{url}"):
@@ -101,6 +113,10 @@ def _put_request(original: Hook, connection: Any, /, method: str, url: str, *arg
     original(connection, method, url, *args, **kwargs)
     tunnel = getattr(connection, "_tunnel_host", None)
     origin = f"https://{tunnel}:{connection._tunnel_port}" if tunnel else ""
+    if OutsideRuns.on_post:
+        scheme = "https" if connection.default_port == 443 else "http"
+        server = origin or f"{scheme}://{connection.host}:{connection.port}"
+        _announce(method, server.removesuffix(f":{connection.default_port}") + url if url.startswith("/") else url)
     connection._agentrewind_headers = _headers_for(origin + (url or ""))
 
 

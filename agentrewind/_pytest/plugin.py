@@ -44,11 +44,26 @@ def _agentrewind_recording(request: pytest.FixtureRequest) -> Iterator[Recording
     recording.finish()
 
 
+def _is_rewound(item: Any) -> bool:
+    names = getattr(item, "fixturenames", None)
+    return names is not None and bool(_FIXTURE in names or item.get_closest_marker(MARKER))
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_protocol(item: Any) -> Generator[None, Any, None]:
+    if not _is_rewound(item):
+        yield
+        return
+    from agentrewind._pytest.wider_fixtures import watching_model_calls
+
+    with watching_model_calls(item.config):
+        yield
+
+
 def pytest_runtest_setup(item: Any) -> None:
     """The run begins before the test's own fixtures, so that none of them goes live."""
-    names = getattr(item, "fixturenames", None)
-    if names is not None and (_FIXTURE in names or item.get_closest_marker(MARKER)):
-        definitions = item._fixtureinfo.name2fixturedefs
+    if _is_rewound(item):
+        names, definitions = item.fixturenames, item._fixtureinfo.name2fixturedefs
         wider = [name for name in names if name in definitions and definitions[name][-1].scope != "function"]
         item.fixturenames = list(dict.fromkeys([*wider, _FIXTURE, *names]))
 

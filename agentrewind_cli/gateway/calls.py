@@ -10,7 +10,7 @@ from agentrewind_cli.engine.noise.headers import with_noise
 from agentrewind_cli.engine.policies import GoLive, Refuse, Serve
 from agentrewind_cli.engine.redaction.credentials import credentials_in, without_keys
 from agentrewind_cli.gateway.call_site import CallSite
-from agentrewind_cli.gateway.dummies import without_dummies
+from agentrewind_cli.gateway.dummies import note_sent_variables, possible_credentials, without_dummies
 from agentrewind_cli.gateway.http.encoding import BadBody, BodyTooLarge, ContentDecoder
 from agentrewind_cli.gateway.http.server_connection import CLOSES, UNFRAMED, Incoming, Responder
 from agentrewind_cli.gateway.plan import Plan
@@ -34,6 +34,7 @@ class Calls:
     def __init__(self, run: RunState) -> None:
         self._run = run
         self._withheld = run.plan.withheld_credentials
+        self._candidates = possible_credentials(run.plan.routes.variables if run.plan.routes else {}, run.plan.registry)
         self.upstreams: Upstreams | None = None
         if run.plan.may_go_live:
             from agentrewind_cli.gateway import relay
@@ -56,6 +57,7 @@ class Calls:
             return responder.send(error_response(426, "agentrewind does not record WebSockets. Use plain HTTP."))
         run = self._run
         call, codec = self.call_for(to if isinstance(to, str) else to.name, path, incoming)
+        note_sent_variables(call, self._candidates, run.plan.registry)
         decision = await run.decide(call_site.label(call))
         if isinstance(decision, Refuse):
             refuse(responder, LIMIT_MESSAGE if decision.at_limit else DRIFT_MESSAGE, call.request, codec)

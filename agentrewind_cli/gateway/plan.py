@@ -12,7 +12,7 @@ from agentrewind_cli.engine.policies import Policy
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.errors import Say
 from agentrewind_cli.gateway.destination import Destination
-from agentrewind_cli.gateway.dummies import sent_variables
+from agentrewind_cli.gateway.dummies import possible_credentials, sent_variables
 from agentrewind_cli.gateway.files import RunFiles
 from agentrewind_cli.gateway.proxy import hosts
 from agentrewind_cli.gateway.routes import Routes
@@ -94,12 +94,12 @@ class Plan(Struct, kw_only=True, frozen=True):
         """
         if self.source is None or self.may_go_live or self.files.isolation == "sandbox":
             return {}
-        source, today = self.source, self.source.available_variables
+        source, today = self.source, possible_credentials(self.source.available_variables, self.registry)
         upstreams = source.session.meta.upstreams
         return {
             name: today[name]
-            for name, routes in sent_variables(source.session.meta, source.events).items()
-            if today.get(name) and not any(self.allows(upstreams.get(route, f"https://{route}")) for route in routes)
+            for name, routes in sent_variables(source.events, today, source.vault).items()
+            if not any(self.allows(upstreams.get(route, f"https://{route}")) for route in routes)
         }
 
 

@@ -77,6 +77,7 @@ class ActiveRun:
             self.variables |= self._draws.variables(applied(self._program.environ, self.variables), watched)
             if draws := self.variables[FOLDER_VARIABLE]:
                 self._shared_folders.append(Path(draws))
+                self._capture_curl(Path(draws))
         self._gateway: Gateway | None = None
         if plan.recorder:
             # The URL is treated as a secret, so that a replay puts its own URL wherever the program repeats it.
@@ -226,6 +227,15 @@ class ActiveRun:
         """Stops the gateway, and deletes the new session."""
         self.start().stop()
         self._discard()
+
+    def _capture_curl(self, folder: Path) -> None:
+        # Other systems take too long to list their servers.
+        if self.plan.mode == "record" and self.plan.files.view is None and sys.platform == "linux":
+            from agentrewind_cli.run.curl_ports import CurlPorts
+
+            environ = applied(self._program.environ, self.variables)
+            self._network = ports = CurlPorts(folder, environ, self._listener.getsockname()[1])
+            self.variables |= ports.variables
 
     def _starter(self) -> Starter:
         if (view := self.plan.files.view) is None:

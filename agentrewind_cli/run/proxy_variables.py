@@ -62,6 +62,11 @@ def check_own_proxy(environ: Mapping[str, str]) -> None:
         raise RewindError(problem, "Set HTTPS_PROXY and HTTP_PROXY to an http:// or https:// proxy.")
 
 
+def goes_direct(host: str, environ: Mapping[str, str]) -> bool:
+    """Whether plain HTTP to this host surely takes no proxy."""
+    return not _own_proxy(environ, "http") or not {host, "*"}.isdisjoint(_exempt(environ))
+
+
 def _own_proxy(environ: Mapping[str, str], scheme: str) -> str:
     return _get(environ, f"{scheme}_proxy") or _get(environ, "all_proxy")
 

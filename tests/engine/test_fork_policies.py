@@ -28,6 +28,10 @@ OLD, OLD_2, NEW = (f"{digit * 8}-1111-4111-8111-111111111111" for digit in "abc"
 REPLY = Edit(reply=Reply(text="made up"))
 
 
+def provider(path, body=None):
+    return http(path, body, route="openai")
+
+
 def fork(recorded, step, *changes, **options):
     matcher = matcher_of(recorded, masks=["uuid"])
     point = ForkPoint(next(event for event in matcher.events if event.step == step))
@@ -59,12 +63,12 @@ def sent(request):
         "the prefix in another order": ("abc", 2, "bac", [1, 0, "live"]),
         "the step has changed": ("abc", 1, "axc", [0, "live", "live"]),
         "the step repeats a request of the prefix": ("aaa", 1, "aaa", [0, "live", "live"]),
-        "the program takes another way": ("abc", 1, ["a", http("/cart"), draw("uuid")], [0, "live", "live"]),
+        "the program takes another way": ("abc", 1, ["a", provider("/files"), draw("uuid")], [0, "live", "live"]),
         "a later tool is served": (["a", tool("t"), "b"], 0, ["a", tool("t"), "b"], ["live", 1, "live"]),
         "a later request or draw is live": (
-            ["a", http("/cart"), draw("uuid")],
+            ["a", provider("/files"), draw("uuid")],
             0,
-            ["a", http("/cart"), draw("uuid")],
+            ["a", provider("/files"), draw("uuid")],
             ["live"] * 3,
         ),
         "an overlapping call is served before the step": (["a", ["b", "c"]], 1, "acb", [0, 2, "live"]),
@@ -170,7 +174,13 @@ def test_it_also_waits_as_long_as_the_recorded_program_paused(time_of_b, seconds
             [0, "stub"],
             [],
         ),
-        "an edit that was never used is a drift": ("ab", REPLY, ["a", http("/cart")], [0, "live"], ["unused at 1"]),
+        "an edit that was never used is a drift": (
+            "ab",
+            REPLY,
+            ["a", provider("/files")],
+            [0, "live"],
+            ["unused at 1"],
+        ),
     },
 )
 def test_which_call_gets_an_edit(recorded, edit, asks, decided, drifts):
@@ -185,7 +195,7 @@ def test_an_edit_gives_its_reply_or_its_result():
     assert fork([tool("t", result=1)], 0, edit=Edit(result=2)).decide(tool("t")).event.result == 2
 
 
-@pytest.mark.parametrize("call", [ask("a"), http("/cart")], ids=["model", "http"])
+@pytest.mark.parametrize("call", [ask("a"), provider("/files")], ids=["model", "http"])
 @pytest.mark.parametrize(
     ("inject", "status", "end"),
     [("429", 429, "complete"), ("500", 500, "complete"), ("disconnect", None, "unreachable")],
@@ -268,7 +278,11 @@ def test_overrides_and_their_reach(changes, asks, requests):
 def test_only_the_calls_in_reach_go_to_the_forks_provider():
     policy = fork([PLANNER], 0, ForkChange(step=0, model="big", scope=ChangeReach(system="Plan.")))
 
-    assert [policy.decide(replace(each)).redirect for each in (PLANNER, CRITIC, http("/cart"))] == [True, False, False]
+    assert [policy.decide(replace(each)).redirect for each in (PLANNER, CRITIC, provider("/files"))] == [
+        True,
+        False,
+        False,
+    ]
 
 
 def test_a_served_call_notes_how_it_would_be_with_the_overrides():
@@ -323,9 +337,9 @@ def test_a_passthrough_forks_at_the_first_miss(recorded, asks, decided, forked_a
     {
         "served calls are free": (0, "ab", [0, "limit"]),
         "live model calls are counted": (2, "abxy", [0, "live", "live", "limit"]),
-        "other requests are not": (1, ["a", http("/cart"), "b", http("/cart")], [0, "live", "live", "live"]),
-        "an embedding is": (1, ["a", "b", http("/embeddings", {"model": "m"})], [0, "live", "limit"]),
-        "after a refusal nothing is live": (0, ["a", "b", http("/cart"), tool("t")], [0, "limit", "limit", 2]),
+        "other requests are not": (1, ["a", provider("/files"), "b", provider("/files")], [0, "live", "live", "live"]),
+        "an embedding is": (1, ["a", "b", provider("/embeddings", {"model": "m"})], [0, "live", "limit"]),
+        "after a refusal nothing is live": (0, ["a", "b", provider("/files"), tool("t")], [0, "limit", "limit", 2]),
     },
 )
 def test_the_limit_of_calls(calls, asks, decided):
@@ -362,3 +376,22 @@ def test_a_program_that_ignores_refusals_is_ended_once_no_call_is_under_way(firs
     decisions(policy, [first, *"x" * refusals])
 
     assert bool(endings) == is_ended
+
+
+TOKEN = http("/login", {"grant_type": "refresh_token"})
+EMBEDDING = http("/embeddings", {"model": "m", "input": "a"})
+
+
+@table(
+    ("recorded", "step", "asks", "decided"),
+    {
+        "a recorded write is served": (["a", http("/cart")], 0, ["a", http("/cart")], ["live", 1]),
+        "also at the fork's step": (["a", http("/cart")], 1, ["a", http("/cart")], [0, 1]),
+        "a new write is refused": ("a", 0, ["a", http("/cart", {"model": "Beetle"})], ["live", "extra at 1"]),
+        "an embedding is live at any host": (["a", EMBEDDING], 0, ["a", EMBEDDING], ["live", "live"]),
+        "a token is renewed in the prefix": ([TOKEN, "a", "b"], 2, [TOKEN, TOKEN, "a"], ["live", "live", 1]),
+        "and need not be asked for": ([TOKEN, "a", "b"], 2, "ab", [1, "live"]),
+    },
+)
+def test_which_other_requests_are_live(recorded, step, asks, decided):
+    assert decisions(fork(recorded, step), asks) == decided

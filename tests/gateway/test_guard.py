@@ -36,19 +36,6 @@ def test_an_attempt_at_a_providers_host_is_drift(cli, recorded):
     assert [drift["kind"] for drift in result.report["drifts"]] == ["network"]
 
 
-def test_loopback_and_allowed_hosts_are_exempt(cli, upstream, recorded):
-    source = f"""
-        import urllib.request
-        ask("Hi")
-        print(urllib.request.urlopen("{upstream.url}/local").status)
-        print([bool(urllib.request.proxy_bypass(host)) for host in ("localhost", "db.test", "other.test")])
-    """
-
-    result = replay_report(cli, "--allow-host", "db.test", "--", *agent(source))
-
-    assert result.stdout == "200\n[True, True, False]\n"
-
-
 @needs_node
 @pytest.mark.parametrize("allowed", [False, True])
 def test_nodes_fetch_is_guarded(cli, upstream, allowed):

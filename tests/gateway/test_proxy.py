@@ -135,11 +135,15 @@ def test_a_loopback_host_on_its_own_port_beside_the_base_url(cli, network, upstr
 
     recorded = cli("record", *flags, "--", *command, f"{other.url}/unlisted", env=env)
     server.stop()
-    replayed = replay_report(cli, "--", *command, env=env)
     other.stop()
+    replayed = replay_report(cli, env=env)
 
-    assert [call.request.route for call in events(cli)] == ["openai", f"127.0.0.1:{server.port}"]
-    assert recorded.stdout == replayed.stdout * 2 == '{"text": "answer 1"}\n' * 2
+    assert [call.request.route for call in events(cli)] == [
+        "openai",
+        f"127.0.0.1:{server.port}",
+        f"127.0.0.1:{other.port}",
+    ]
+    assert recorded.stdout == replayed.stdout == '{"text": "answer 1"}\n' * 2
     assert [request.path for request in other.requests] == ["/unlisted"]
 
 
@@ -260,8 +264,7 @@ def test_what_each_mode_imports(cli, network):
     replay, plain = imported("replay", "run"), imported("record", "--", "true")
 
     assert "agentrewind_cli.gateway.proxy.authority" in replay and "cryptography.x509" not in plain
-    ways_out = ("relay", "http.client_connection", "http.pool", "proxy.tunnel")
-    assert not replay & {f"agentrewind_cli.gateway.{name}" for name in ways_out}
+    assert "agentrewind_cli.gateway.relay" not in replay
 
 
 @pytest.mark.parametrize(
@@ -293,13 +296,13 @@ def test_bad_input_leaves_no_session(cli):
 
 @pytest.mark.parametrize("environ", [{"ALL_PROXY": "socks5://127.0.0.1:9"}, {"no_proxy": "*"}])
 def test_a_plain_recording_stays_out_of_a_path_that_it_cannot_follow(environ):
-    assert proxy_variables.watching("http://gateway", ["openrouter.ai"], environ) == {}
+    assert proxy_variables.watching("http://gateway", environ) == {}
 
 
 def test_exemptions_are_kept_unless_they_cover_an_intercepted_host():
     environ = {"NO_PROXY": ".example.test, 10.0.0.0/8,ample.test,*"}
 
-    result = proxy_variables.intercepting("http://gateway", ["api.example.test", "localhost:1"], [], environ)
+    result = proxy_variables.intercepting("http://gateway", ["api.example.test", "localhost:1"], environ)
 
     assert result["no_proxy"] == result["NO_PROXY"] == "10.0.0.0/8,ample.test,127.0.0.1"
 

@@ -24,8 +24,8 @@ def ask(text, answer="", *, system=None, **fields):
     return chat(messages, answer, **fields)
 
 
-def http(path, body=None, **fields):
-    return exchange(path, body or {}, {}, route="shop", kind=HttpCall, **fields)
+def http(path, body=None, route="shop", **fields):
+    return exchange(path, body or {}, {}, route=route, kind=HttpCall, **fields)
 
 
 def tool(name, args=None, result=None, **fields):

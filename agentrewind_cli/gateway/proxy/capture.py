@@ -7,7 +7,6 @@ from collections.abc import Callable
 from functools import partial
 
 from agentrewind_cli.engine.interfaces import error_response
-from agentrewind_cli.engine.live_requests import asks_a_model
 from agentrewind_cli.gateway.call_site import CallSite
 from agentrewind_cli.gateway.calls import Calls
 from agentrewind_cli.gateway.http.headers import message_head
@@ -74,8 +73,8 @@ class LocalCapture:
 
     async def serve(self, origin: Origin, inside: str, pool: Pool, incoming: Incoming, responder: Responder) -> None:
         """Answers one request, whose target is a path."""
-        if self._is_step(origin, incoming):
-            call_site = CallSite.of(incoming.headers, inside=inside)
+        call_site = CallSite.of(incoming.headers, inside=inside)
+        if self._is_step(origin, call_site, incoming):
             line = pool if isinstance(pool, Line) else None
             await self._calls.handle(origin, incoming.target, call_site, incoming, responder, line)
         elif self._guard.lets_pass(origin):
@@ -98,12 +97,13 @@ class LocalCapture:
         else:
             await self.serve(named, inside, line, incoming, responder)
 
-    def _is_step(self, origin: Origin, incoming: Incoming) -> bool:
+    def _is_step(self, origin: Origin, call_site: CallSite, incoming: Incoming) -> bool:
         if incoming.method == "POST" and _TELEMETRY.fullmatch(incoming.target):
             return False
-        if not self._guard.takes_only_model_calls(origin):
+        if not self._guard.stays_real(origin):
             return True
-        return asks_a_model(self._calls.call_for(origin.name, incoming.target, incoming)[0])
+        call, _ = self._calls.call_for(origin.name, incoming.target, incoming)
+        return self._guard.is_step(origin, call_site.label(call))
 
 
 def refuse_request(message: str, responder: Responder) -> None:

@@ -70,10 +70,24 @@ class Guard:
     def is_recorded(self, origin: Origin) -> bool:
         return same_server(origin.host, origin.port) in self._recorded
 
-    def takes_only_model_calls(self, origin: Origin) -> bool:
-        """A test's database, or an allowed one, may speak HTTP. It stays real, unless the session answers for it."""
-        is_real = self._is_in_caller or self._is_allowed(origin)
-        return is_real and same_server(origin.host, origin.port) not in self._recorded_whole
+    def stays_real(self, origin: Origin) -> bool:
+        """A test's database, or an allowed one, may speak HTTP. It gets what the session has no answer for."""
+        return self._is_in_caller or self._is_allowed(origin)
+
+    def is_step(self, origin: Origin, call: HttpCall) -> bool:
+        """Whether a request to a server that stays real is a step all the same."""
+        source = self._plan.source
+        if asks_a_model(call) or source is None:
+            return asks_a_model(call)
+        if same_server(origin.host, origin.port) not in self._recorded_whole:
+            return False
+        return self._plan.policy.is_live or not self._is_allowed(origin) or source.matcher.find(call) is not None
+
+    def lets_look_up(self, origin: Origin) -> bool:
+        network = self._run.network
+        if network.is_private:  # It has no name server, and knows only the names of its stand-ins.
+            return any(host == origin.host for (host, _), _ in network.stand_in_listeners())
+        return not self.is_recorded(origin) and self.lets_pass(origin, at_any_port=True)
 
     def lets_datagram_pass(self, origin: Origin, address: str) -> bool:
         addresses = local_addresses(address or origin.host)

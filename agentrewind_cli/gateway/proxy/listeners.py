@@ -3,6 +3,7 @@
 import contextlib
 import os
 import socket
+import struct
 import sys
 import time
 from collections.abc import Iterator
@@ -10,7 +11,8 @@ from typing import Literal, NamedTuple
 
 Holder = Literal["run", "other", "nobody"]
 
-_LISTENING = "0A"
+_LISTENING = 10
+_AF_NETLINK, _SOCK_DIAG, _BY_FAMILY, _DUMP, _DONE = 16, 4, 20, 0x301, 3
 _TICK_S = 0.02
 """Start times and file times are no more exact than this."""
 _LSOF_LASTS_S = 2
@@ -31,12 +33,15 @@ class _Ancestry(NamedTuple):
 def listeners(protocol: str = "tcp") -> list[Listener]:
     if not _has_proc():
         return list(_from_lsof(protocol))
+    if protocol == "tcp":
+        with contextlib.suppress(OSError):
+            return [*_from_netlink(socket.AF_INET), *_from_netlink(socket.AF_INET6)]
     found = []
     for name, family in ((protocol, socket.AF_INET), (f"{protocol}6", socket.AF_INET6)):
         with contextlib.suppress(OSError), open(f"/proc/net/{name}", encoding="ascii") as table:
             next(table, None)
             for fields in map(str.split, table):
-                if protocol == "tcp" and fields[3] != _LISTENING:
+                if protocol == "tcp" and int(fields[3], 16) != _LISTENING:
                     break  # The listeners come first, and a busy machine has very many connections.
                 digits, _, port = fields[1].partition(":")
                 words = (int(digits[at : at + 8], 16).to_bytes(4, sys.byteorder) for at in range(0, len(digits), 8))
@@ -143,6 +148,23 @@ def _sockets_of(pid: int) -> Iterator[int]:
             with contextlib.suppress(OSError):
                 if (target := os.readlink(f"/proc/{pid}/fd/{name}")).startswith("socket:["):
                     yield int(target[8:-1])
+
+
+def _from_netlink(family: int) -> Iterator[Listener]:
+    """Asks Linux for its TCP listeners, as `ss` does. Reading /proc takes a hundred times as long."""
+    with socket.socket(_AF_NETLINK, socket.SOCK_DGRAM, _SOCK_DIAG) as kernel:
+        kernel.send(struct.pack("=IHH8xBB2xI48x", 72, _BY_FAMILY, _DUMP, family, socket.IPPROTO_TCP, 1 << _LISTENING))
+        while data := kernel.recv(1 << 16):
+            while data:
+                size, kind = struct.unpack_from("=IH", data)
+                if kind == _DONE and not any(data[16:20]):
+                    return
+                if kind != _BY_FAMILY:
+                    raise OSError("This kernel does not list its sockets.")
+                address = socket.inet_ntop(family, data[24 : 28 if family == socket.AF_INET else 40])
+                port, inode = int.from_bytes(data[20:22], "big"), int.from_bytes(data[84:88], sys.byteorder)
+                yield Listener(address.removeprefix("::ffff:"), port, inode)
+                data = data[size:]
 
 
 def _from_lsof(protocol: str) -> Iterator[Listener]:

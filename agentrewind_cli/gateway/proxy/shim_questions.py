@@ -53,8 +53,7 @@ class ShimQuestions:
             if not guard.lets_datagram_pass(origin, detail):
                 answer = self._refusal(origin.address)
         elif kind == "lookup":
-            is_ours = is_intercepted or guard.is_recorded(origin) or self._run.network.is_private
-            if is_ours or not guard.lets_pass(origin, at_any_port=True):
+            if is_intercepted or not guard.lets_look_up(origin):
                 answer = Response(status=_REFUSED)
         elif is_intercepted:
             answer = self._open_port(intercept, responder)
