@@ -16,10 +16,10 @@ TOKEN_HOSTS = (
 
 _MODEL_INPUTS = ("messages", "prompt", "input", "inputs", "contents", "documents", "texts")
 _MODEL_ENDPOINT = lazy_pattern(r"(?i)(embed(dings?)?|rerank|count[-_]?tokens|input_tokens|tokenize|/api/show)$")
-_GRANT = lazy_pattern(
-    rb'(^|&)grant_type=(?!authorization_code)|"grant_type"\s*:\s*"(?!authorization_code)|(^|&)Action=AssumeRole'
+_GRANT = lazy_pattern(r'(^|[&?])(grant_type=|Action=AssumeRole)|"grant_type"\s*:\s*"')
+_TOKEN_ENDPOINT = lazy_pattern(
+    r"(/oauth2?(/v[\d.]+)?/token|/installations/\d+/access_tokens|/copilot_internal/v\d+/token|:generate(Access|Id)Token)$"
 )
-_TOKEN_ENDPOINT = lazy_pattern(r"(/oauth2?(/v[\d.]+)?/token|/access_tokens?|:generate(Access|Id)Token)$")
 _LONGEST_GRANT = 64 << 10
 
 
@@ -33,12 +33,12 @@ def asks_a_model(event: Event) -> bool:
 
 def asks_for_a_token(event: Event) -> bool:
     request = _request_of(event)
-    if request is None or request.method != "POST" or isinstance(event, ModelCall):
+    if request is None or isinstance(event, ModelCall) or len(request.body.data) > _LONGEST_GRANT:
         return False
-    body = request.body.data
-    if b"grant_type" in body or b"Action=" in body:
-        return len(body) < _LONGEST_GRANT and _GRANT.search(body) is not None and b'"messages"' not in body
-    return _TOKEN_ENDPOINT.search(request.endpoint) is not None
+    body = request.body.data.decode("latin-1")
+    if "authorization_code" in body:  # Such a code works only once.
+        return False
+    return bool(_GRANT.search(body) or _GRANT.search(request.path) or _TOKEN_ENDPOINT.search(request.endpoint))
 
 
 class LiveRequests:

@@ -14,7 +14,9 @@ from agentrewind_cli.gateway.proxy.hosts import Origin
 from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session.events import ROUTE_ALIAS, Request
 
-_NAME = lazy_pattern(r"(?!v\d+$)([A-Za-z][A-Za-z0-9_.-]*|[a-z0-9_-]+\.[a-z0-9_.-]+|\[[0-9a-f:.]+\])(:\d+)?")
+_NAME = lazy_pattern(
+    r"(?!v\d+$)([A-Za-z][A-Za-z0-9_.-]*|[a-z0-9_-]+\.[a-z0-9_.-]+|[a-z0-9_-]+(?=:)|\[[0-9a-f:.]+\])(:\d+)?"
+)
 """A route's name is a word or a host. Names like `v1` are reserved for the gateway's own protocol."""
 _USER = lazy_pattern(r"://[^/]*@")
 _BASE_PATH = lazy_pattern(r"(/[a-z]+)?/v1(?=/)")

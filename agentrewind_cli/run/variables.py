@@ -89,7 +89,9 @@ def _proxy_variables(plan: Plan, address: str, url: str, environ: Mapping[str, s
     watched = hosts.expand([hosts.ALL_PROVIDERS], plan.registry.providers)
     if source := plan.source:
         # Some clients cannot send a token to a proxy, and one that only refuses connections needs none.
-        needs_token = plan.may_go_live or plan.intercept or plan.allow_hosts or source.services
+        needs_token = (
+            plan.may_go_live or plan.intercept or plan.allow_hosts or source.services or not plan.program.command
+        )
         # A caller's own servers need no guard but the shims, which look for model calls.
         is_loopback_open = not plan.program.command and not source.services
         exempt = environment.LOOPBACK_HOSTS if is_loopback_open else [address.partition("://")[2]]

@@ -170,6 +170,18 @@ def test_a_fork_sends_only_what_is_harmless(cli, level, upstream, service, tool_
 
 
 @pytest.mark.slow
+def test_a_local_model_is_forked_with_another_name(cli, level, service):
+    cli.env["SHOP_API_KEY"] = KEY
+    cli("record", "--id", "run", "--", *agent(LOCAL_AGENT), service.url)
+
+    cli("fork", "run", "--step", 0, "--model", "llama", "--id", "child", "--isolation", level)
+    service.stop()
+
+    assert [body["model"] for body in service.bodies[2:]] == ["llama"]
+    assert replay_report(cli, "--isolation", level, id="child").report["served"] == 2
+
+
+@pytest.mark.slow
 def test_a_passthrough_is_guarded_until_it_goes_live(cli, level, upstream):
     source = """
         import socket

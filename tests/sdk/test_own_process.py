@@ -16,13 +16,15 @@ BLOCK = """
         print(json.load(send(sys.argv[2] + "/v1/chat/completions", body))["choices"][0]["message"]["content"])
         send(sys.argv[2] + "/rows", {"id": 1}).read()
         database = socket.create_connection(("localhost", int(sys.argv[3])))
-        database.sendall(b"SELECT\\n")
-        print(database.recv(99))
+        database.sendall(b"SELECT")
+        time.sleep(0.05)
         if sys.argv[1] == "replay":
             try:
                 socket.create_connection(("db.example.test", 5432))
             except ConnectionRefusedError as error:
                 print(error, file=sys.stderr)
+    database.sendall(b"\\n")
+    print(database.recv(99))
 """
 SHARED_FIXTURE = """
     import pytest

@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 import agentrewind_plugins.codecs
+import agentrewind_plugins.providers
 from agentrewind_cli.engine.interfaces import Noise
 from agentrewind_cli.engine.matching.matcher import Matcher
 from agentrewind_cli.engine.policies import GoLive, Refuse
@@ -16,6 +17,7 @@ from support.sessions import chat, exchange, user
 
 REGISTRY = Registry()
 REGISTRY.add("codecs", agentrewind_plugins.codecs)
+REGISTRY.add("providers", agentrewind_plugins.providers)
 
 
 def ask(text, answer="", *, system=None, **fields):

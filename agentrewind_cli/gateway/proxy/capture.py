@@ -15,7 +15,6 @@ from agentrewind_cli.gateway.http.server_connection import Incoming, RequestHand
 from agentrewind_cli.gateway.proxy import tunnel
 from agentrewind_cli.gateway.proxy.guard import Guard
 from agentrewind_cli.gateway.proxy.hosts import Origin, same_server
-from agentrewind_cli.gateway.proxy.tasks import ProxyTasks
 from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session.limits import MAX_BODY_SIZE
 
@@ -34,12 +33,10 @@ class LocalCapture:
         self,
         guard: Guard,
         calls: Calls,
-        tasks: ProxyTasks,
         new_connection: Callable[[RequestHandler | None], ServerConnection],
     ) -> None:
         self._guard = guard
         self._calls = calls
-        self._tasks = tasks
         self._new_connection = new_connection
         self.not_http: set[tuple[str, int]] = set()
         """Servers that have spoken another protocol. Later connections to them need not come here."""
@@ -67,7 +64,7 @@ class LocalCapture:
                     self.not_http.add(same_server(origin.host, origin.port))
                 server = server or await dial()
                 stack.pop_all()
-                await tunnel.splice(client, server)
+                tunnel.splice(client, server)
             elif head:
                 self._guard.refusal(origin.address)
 
@@ -93,7 +90,7 @@ class LocalCapture:
         if "upgrade" in incoming.headers and self._guard.lets_pass(origin):
             server = await tunnel.dial(address or origin.host, origin.port)
             head = message_head(f"{incoming.method} {incoming.target} HTTP/1.1", incoming.header_list)
-            self._tasks.start(tunnel.splice(responder.detach(), server, head + incoming.body))
+            tunnel.splice(responder.detach(), server, head + incoming.body)
         else:
             await self.serve(named, inside, line, incoming, responder)
 

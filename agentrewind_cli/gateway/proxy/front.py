@@ -55,7 +55,7 @@ class Proxy:
         self._pool = Pool(run.plan.program.environ)
         self._tasks = ProxyTasks(run.say_once)
         self._guard = Guard(run, token)
-        self._capture = LocalCapture(self._guard, calls, self._tasks, new_connection)
+        self._capture = LocalCapture(self._guard, calls, new_connection)
         self._questions = ShimQuestions(run, self._guard, self._capture, self._tasks)
         self._asked: set[Origin | None] = set()
         """Origins whose client was asked for the token. Some send it only when asked, so this is not yet a refusal."""
@@ -80,11 +80,13 @@ class Proxy:
         if access == "refused":
             return refuse_request(self._guard.refusal(origin.address, origin.host), responder)
         is_unguarded = self._run.plan.policy.is_unguarded and not self._run.network.is_private
-        if access in ("own", "closed") and not is_unguarded:
-            return await self._to_own_server(origin, incoming, responder)
-        if not is_known and (self._run.plan.may_go_live or access != "captured" or self._guard.is_recorded(origin)):
+        is_inward = access in ("own", "closed") and not is_unguarded
+        # A gateway that runs the command itself listens only on loopback, from where its servers are open anyway.
+        if not is_known and not (is_inward and self._run.plan.program.command):
             self._asked.add(origin)
             return _ask_for_token(responder)
+        if is_inward:
+            return await self._to_own_server(origin, incoming, responder)
         if not is_connect:
             incoming.target = path_of(incoming.target)
         if access == "intercepted" and is_connect:
@@ -123,7 +125,7 @@ class Proxy:
         if self._run.plan.mode == "record" and self._guard.access(origin) == "captured":
             await self._capture.carry(origin, "", "", server, client)
         else:
-            await tunnel.splice(client, server)
+            tunnel.splice(client, server)
 
     async def _call(self, origin: Origin, inside: str, incoming: Incoming, responder: Responder) -> None:
         call_site = CallSite.of(incoming.headers, inside=inside)
@@ -147,7 +149,7 @@ class Proxy:
         else:
             return responder.drop()
         if incoming.method == "CONNECT":
-            return self._tasks.start(tunnel.splice(_connected(responder), server, incoming.body))
+            return tunnel.splice(_connected(responder), server, incoming.body)
         with contextlib.closing(Line(dial)) as line:
             line.host, incoming.target = incoming.headers.get("host", ""), path_of(incoming.target)
             await line.adopt(server)

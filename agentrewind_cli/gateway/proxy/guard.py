@@ -48,13 +48,15 @@ class Guard:
         if holder == "run":
             self._run.report.blocked.pop(origin.address, None)  # The program was waiting for this server.
             return "own"
+        if is_private and holder == "nobody":  # The connection can only end inside, so the program may try it.
+            return self._unless_held_nearby(origin, "own")
         if is_recorded or self._plan.policy.is_unguarded:
             return "captured"
         if self._is_allowed(origin):
             return "open"
         if self._is_in_caller and same_server(origin.host, origin.port) not in self._upstreams:
             return "captured"
-        return "closed" if holder == "nobody" else "refused"
+        return self._unless_held_nearby(origin, "closed") if holder == "nobody" else "refused"
 
     def lets_pass(self, origin: Origin, *, at_any_port: bool = False) -> bool:
         """Whether traffic may go to this host without being recorded or served."""
@@ -123,11 +125,14 @@ class Guard:
 
     def _holder(self, origin: Origin, addresses: list[str]) -> Holder:
         holder = self._owners.of_port(addresses, origin.port)
-        if not self._run.network.is_private:
+        if holder == "nobody" or not self._run.network.is_private:
             return holder
-        # If nobody listens outside, a connection can only end inside, whether a server is there yet or not.
-        is_inside = holder == "nobody" or any(self._is_taken(address, origin.port) for address in addresses)
-        return "run" if is_inside else "other"
+        return "run" if any(self._is_taken(address, origin.port) for address in addresses) else "other"
+
+    def _unless_held_nearby(self, origin: Origin, access: Access) -> Access:
+        """A client tries each address of `localhost`, and shows only the last error. That one must be the refusal."""
+        is_held = self._holder(origin, local_addresses(origin.host)) == "other"
+        return "refused" if is_held and not self.lets_pass(origin) else access
 
     def _is_taken(self, address: str, port: int) -> bool:
         try:

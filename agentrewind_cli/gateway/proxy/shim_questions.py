@@ -81,7 +81,7 @@ class ShimQuestions:
             return Response(status=_CLOSED if is_private else _GO_AHEAD)
         # The run's own server may have begun to listen just now.
         if is_unread or guard.access(origin, address) == "own":
-            return self._open_port(lambda client: tunnel.splice(client, server), responder, server)
+            return self._open_port(partial(_unread, server), responder, server)
         return self._open_port(partial(self._capture.carry, origin, address, inside, server), responder, server)
 
     def _refusal(self, address: str, host: str = "") -> Response:
@@ -95,6 +95,10 @@ class ShimQuestions:
         door.setblocking(False)
         self._tasks.start(_wait_at(door, carry, server))
         return Response(status=_USE_THIS_PORT, body=Body(b"%d" % door.getsockname()[1]))
+
+
+async def _unread(server: socket.socket, client: socket.socket) -> None:
+    tunnel.splice(client, server)
 
 
 async def _wait_at(door: socket.socket, carry: Carrier, server: socket.socket | None) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import socket
+import threading
 from collections.abc import Callable
 from urllib.parse import urlsplit
 
@@ -36,15 +37,35 @@ async def tunnel(pool: Pool, origin: Origin, client: socket.socket, early: bytes
         await asyncio.gather(_copy(near, far), _copy(far, near))
 
 
-async def splice(client: socket.socket, server: socket.socket, early: bytes = b"") -> None:
-    """Joins two connected sockets. The client has sent the bytes `early` already."""
-    with contextlib.ExitStack() as stack:
-        near = await asyncio.open_connection(sock=client, limit=_READ_SIZE)
-        stack.callback(near[1].close)
-        far = await asyncio.open_connection(sock=server, limit=_READ_SIZE)
-        stack.callback(far[1].close)
-        far[1].write(early)
-        await asyncio.gather(_copy(near, far), _copy(far, near))
+def splice(client: socket.socket, server: socket.socket, early: bytes = b"") -> None:
+    """Joins two connected sockets. The client has sent the bytes `early` already.
+
+    Threads do this, because a connection that a test opens to its database must outlive the test's gateway.
+    """
+
+    def carry() -> None:
+        with client, server:
+            back = threading.Thread(target=_pump, args=(server, client, b""), name="agentrewind", daemon=True)
+            back.start()
+            _pump(client, server, early)
+            back.join()
+
+    client.setblocking(True)
+    server.setblocking(True)
+    threading.Thread(target=carry, name="agentrewind", daemon=True).start()
+
+
+def _pump(source: socket.socket, sink: socket.socket, early: bytes) -> None:
+    try:
+        if early:
+            sink.sendall(early)
+        while data := source.recv(_READ_SIZE):
+            sink.sendall(data)
+        sink.shutdown(socket.SHUT_WR)
+    except OSError:
+        for each in (source, sink):
+            with contextlib.suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
 
 
 async def dial(host: str, port: int, new_socket: Callable[[int], socket.socket] = socket.socket) -> socket.socket:
