@@ -22,7 +22,7 @@ from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import HttpCall, ModelCall, Request
 
 if TYPE_CHECKING:
-    from agentrewind_cli.gateway.http.pool import Line
+    from agentrewind_cli.gateway.http.pool import DirectLine
     from agentrewind_cli.gateway.relay import Upstreams
 
 # Some clients retry if an error message has a status number or a word like "timeout", so these have neither.
@@ -49,7 +49,7 @@ class Calls:
         call_site: CallSite,
         incoming: Incoming,
         responder: Responder,
-        line: "Line | None" = None,
+        line: "DirectLine | None" = None,
     ) -> None:
         """`to` is a route's name, or an intercepted or captured origin. `line` leads to a captured one."""
         if "websocket" in incoming.headers.get("upgrade", "").lower():
@@ -101,7 +101,7 @@ class Calls:
         codec: Codec | None,
         incoming: Incoming,
         responder: Responder,
-        line: "Line | None",
+        line: "DirectLine | None",
     ) -> None:
         plan, request = self._run.plan, cast(Request, decision.override or call.request)
         self._run.observe()

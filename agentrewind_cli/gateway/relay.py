@@ -11,7 +11,7 @@ from agentrewind_cli.gateway.destination import Destination
 from agentrewind_cli.gateway.http.client_connection import UpstreamResponse
 from agentrewind_cli.gateway.http.encoding import BadBody, ContentDecoder, only_known
 from agentrewind_cli.gateway.http.headers import HeaderList, by_name, content_length, end_to_end
-from agentrewind_cli.gateway.http.pool import Line, Pool
+from agentrewind_cli.gateway.http.pool import DirectLine, Pool
 from agentrewind_cli.gateway.http.server_connection import CLOSES, UNFRAMED, Incoming, Responder
 from agentrewind_cli.gateway.routes import Route
 from agentrewind_cli.gateway.state import RunState, elapsed_ms
@@ -37,7 +37,7 @@ class Upstreams:
         codec: Codec | None,
         incoming: Incoming,
         to: Responder,
-        line: Line | None = None,
+        line: DirectLine | None = None,
     ) -> None:
         """Sends `request`, which is the call's own or a fork's changed one, and passes the response on."""
         run = self._run

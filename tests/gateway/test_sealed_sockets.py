@@ -202,3 +202,20 @@ def test_owners_are_found_on_a_system_without_proc(monkeypatch):
         child.kill()
 
     assert holders == ["run", "other", "nobody"]
+
+
+@pytest.mark.slow
+def test_an_allowed_host_is_reached_through_the_users_proxy(rerun, network):
+    source = """
+        import urllib.request
+        for host in ("api.example.test", "other.test"):
+            try:
+                print(urllib.request.urlopen(f"https://{host}/").status)
+            except OSError as error:
+                print(error)
+    """
+
+    result = rerun("--allow-host", "*.example.test", "--", *agent(source))
+
+    assert result.stdout.startswith("200\n") and "--allow-host other.test:443" in result.stdout
+    assert network.reached == ["api.example.test:443"]

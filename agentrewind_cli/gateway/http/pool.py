@@ -117,7 +117,7 @@ class Pool:
         return context
 
 
-class Line(Pool):
+class DirectLine(Pool):
     """The connection that one client meant to have. A server that takes one client at a time sees no second one."""
 
     def __init__(self, dial: Callable[[], Awaitable[socket.socket]]) -> None:

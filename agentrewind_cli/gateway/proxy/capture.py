@@ -10,7 +10,7 @@ from agentrewind_cli.engine.interfaces import error_response
 from agentrewind_cli.gateway.call_site import CallSite
 from agentrewind_cli.gateway.calls import Calls
 from agentrewind_cli.gateway.http.headers import message_head
-from agentrewind_cli.gateway.http.pool import Line, Pool
+from agentrewind_cli.gateway.http.pool import DirectLine, Pool
 from agentrewind_cli.gateway.http.server_connection import Incoming, RequestHandler, Responder, ServerConnection
 from agentrewind_cli.gateway.proxy import tunnel
 from agentrewind_cli.gateway.proxy.guard import Guard
@@ -53,7 +53,7 @@ class LocalCapture:
             is_http = _REQUEST_LINE.match(head) is not None
             if is_http and _can_be_recorded(head):
                 stack.pop_all()
-                line = stack.enter_context(contextlib.closing(Line(dial)))
+                line = stack.enter_context(contextlib.closing(DirectLine(dial)))
                 if server:
                     await line.adopt(server)
                 serve = partial(self._new_connection, partial(self._on_line, origin, address, inside, line))
@@ -72,7 +72,7 @@ class LocalCapture:
         """Answers one request, whose target is a path."""
         call_site = CallSite.of(incoming.headers, inside=inside)
         if self._is_step(origin, call_site, incoming):
-            line = pool if isinstance(pool, Line) else None
+            line = pool if isinstance(pool, DirectLine) else None
             await self._calls.handle(origin, incoming.target, call_site, incoming, responder, line)
         elif self._guard.lets_pass(origin):
             await tunnel.forward(pool, origin, incoming, responder)
@@ -80,7 +80,7 @@ class LocalCapture:
             refuse_request(self._guard.refusal(origin.address), responder)
 
     async def _on_line(
-        self, origin: Origin, address: str, inside: str, line: Line, incoming: Incoming, responder: Responder
+        self, origin: Origin, address: str, inside: str, line: DirectLine, incoming: Incoming, responder: Responder
     ) -> None:
         line.host = incoming.headers.get("host", "")
         # The route is named as the program spelled it, whichever of the host's addresses the connection took.

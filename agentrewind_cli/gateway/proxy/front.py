@@ -14,7 +14,7 @@ from urllib.parse import unquote_to_bytes
 from agentrewind_cli.engine.interfaces import error_response
 from agentrewind_cli.gateway.call_site import INSIDE, CallSite
 from agentrewind_cli.gateway.calls import Calls
-from agentrewind_cli.gateway.http.pool import Line, Pool
+from agentrewind_cli.gateway.http.pool import DirectLine, Pool
 from agentrewind_cli.gateway.http.server_connection import (
     CONNECTED,
     Incoming,
@@ -150,7 +150,7 @@ class Proxy:
             return responder.drop()
         if incoming.method == "CONNECT":
             return tunnel.splice(_connected(responder), server, incoming.body)
-        with contextlib.closing(Line(dial)) as line:
+        with contextlib.closing(DirectLine(dial)) as line:
             line.host, incoming.target = incoming.headers.get("host", ""), path_of(incoming.target)
             await line.adopt(server)
             await tunnel.forward(line, origin, incoming, responder)

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from agentrewind_cli.engine.interfaces import error_response
 from agentrewind_cli.gateway.http.headers import end_to_end, message_head
-from agentrewind_cli.gateway.http.pool import Line, Pool, connect_headers, port_of, reason_for
+from agentrewind_cli.gateway.http.pool import DirectLine, Pool, connect_headers, port_of, reason_for
 from agentrewind_cli.gateway.http.server_connection import CONNECTED, Incoming, Responder
 from agentrewind_cli.gateway.proxy.guard import family_of, local_addresses
 from agentrewind_cli.gateway.proxy.hosts import Origin
@@ -119,7 +119,7 @@ async def forward(pool: Pool, origin: Origin, incoming: Incoming, responder: Res
             await answer.wait()
         if not answer.status:
             return responder.send(error_response(502, f"agentrewind: the host cannot be reached: {answer.failure}."))
-        if isinstance(pool, Line) and answer.closes:
+        if isinstance(pool, DirectLine) and answer.closes:
             responder.close_afterwards(is_framed=answer.is_framed)
         length = answer.headers.get("content-length", "")
         headers = end_to_end(answer.header_list)
