@@ -88,7 +88,9 @@ def _process(pid: int) -> tuple[int, str]:
 
 def announcements_folder() -> str:
     """The folder of the files. It is not below HOME or TMPDIR, because a program may change those for its children."""
-    return "" if sys.platform == "win32" else f"/tmp/agentrewind-{os.getuid()}"
+    if sys.platform == "win32":
+        raise NotADirectoryError
+    return f"/tmp/agentrewind-{os.getuid()}"
 
 
 def _folder(*, create: bool) -> str:
