@@ -25,7 +25,8 @@ class CurlPorts(ProgramNetwork):
         """`folder` is the run's own, and `environ` holds the run's proxy variables."""
         self._ports: list[tuple[HostAndPort, socket.socket]] = []
         self.variables: Variables = {}
-        found, lines = listeners(), []
+        found = listeners()
+        lines: list[str] = []
         with contextlib.suppress(OSError):
             for port in sorted({each.port for each in found} - {gateway_port})[:_MOST_SERVERS]:
                 at_port = [each for each in found if each.port == port]

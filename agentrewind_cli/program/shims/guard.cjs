@@ -47,9 +47,8 @@ function ask(proxy, address, question, then) {
   line.on("error", () => {});
   line.on("data", (data) => (answer += data));
   line.on("close", () => then(Number(answer.split(" ")[1]), answer.split("\r\n\r\n")[1]));
-  line.write(
-    `CONNECT ${address} HTTP/1.1\r\nProxy-Authorization: Basic ${credentials}\r\nX-AgentRewind-Shim: ${question}\r\n\r\n`,
-  );
+  const headers = `Proxy-Authorization: Basic ${credentials}\r\nX-AgentRewind-Shim: ${question}`;
+  line.write(`CONNECT ${address} HTTP/1.1\r\n${headers}\r\n\r\n`);
 }
 
 function aboutPath(path) {
@@ -87,11 +86,14 @@ function guardedConnect(...args) {
     if (this.destroyed) return;
     if (status === USE_THIS_PORT) {
       const remote = net.isIP(host) ? host : proxy.hostname;
-      this.prependOnceListener("connect", () => (this._peername = { address: remote, family: `IPv${net.isIP(remote)}`, port }));
-      return connect.call(this, { ...options, host: proxy.hostname, port: Number(body), localAddress: undefined }, listener);
+      const peer = { address: remote, family: `IPv${net.isIP(remote)}`, port };
+      this.prependOnceListener("connect", () => (this._peername = peer));
+      const target = { ...options, host: proxy.hostname, port: Number(body), localAddress: undefined };
+      return connect.call(this, target, listener);
     }
     if (status === GO_AHEAD || !isSealed) return connect.call(this, options, listener);
-    this.destroy(refusal(status === REFUSED ? body : `connect ECONNREFUSED ${path || address}`, path || host, options.port));
+    const message = status === REFUSED ? body : `connect ECONNREFUSED ${path || address}`;
+    this.destroy(refusal(message, path || host, options.port));
   });
   this.connecting = true;
   return this;
