@@ -35,13 +35,12 @@ const [url, body] = ["{URL}", '{BODY}'];
 # The same for a Python client that ignores the proxy variables.
 DIRECT = """
 import _socket, http.client, os
-look_up = _socket.getaddrinfo
-assert look_up.__module__ == "_agentrewind_guard"
-def offline(host, *args, real=look_up.__globals__["_look_up"]):
-    if host != "127.0.0.1":
+real = _socket.getaddrinfo
+def offline(host, *args):
+    if not host[0].isdigit():
         raise OSError("looked up " + host)
     return real(host, *args)
-look_up.__globals__["_look_up"] = offline
+_socket.getaddrinfo = offline
 """
 HTTP_CLIENT = f"""{DIRECT}
 connection = http.client.HTTPSConnection("openrouter.ai")
@@ -130,7 +129,7 @@ def test_nodes_own_connection_is_named_and_left_alone(cli, network):
 def test_pythons_own_connection_is_named_and_a_replay_refuses_it(cli, network):
     port = network.upstream.port
     script = f"""{DIRECT}
-look_up.__globals__["_look_up"] = lambda host, *args: offline("127.0.0.1", *args)
+_socket.getaddrinfo = lambda host, *args: offline(host.replace("api.groq.com", "127.0.0.1"), *args)
 connection = http.client.HTTPSConnection("api.groq.com", {port})
 connection.request("GET", "/")
 connection.getresponse()

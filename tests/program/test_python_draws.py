@@ -202,7 +202,6 @@ def test_a_process_that_draws_nothing_imports_only_the_shims(cli, unmeasured):
         "_agentrewind_entropy",
         "_agentrewind_guard",
         "_agentrewind_variables",
-        "_socket",
     }
 
 
