@@ -42,7 +42,7 @@ class Guard:
         is_recorded, is_private = self.is_recorded(origin), self._run.network.is_private
         if is_recorded and (is_private or not addresses):
             return "captured"
-        if not addresses:
+        if not addresses or self._plan.registry.provider_at(origin.host):
             return "open" if self.lets_pass(origin) else "refused"
         holder = self._holder(origin, addresses)
         if holder == "run":
