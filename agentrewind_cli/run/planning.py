@@ -98,6 +98,7 @@ def plan_record(store: Store, program: Program, options: RecordOptions, say: Say
         say=say,
         routes=routes,
         recorder=recorder,
+        allow_hosts=config.replay.allow_hosts,
         intercept=intercept,
         preset=preset,
         files=files,
