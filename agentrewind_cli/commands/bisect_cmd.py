@@ -7,6 +7,7 @@ from agentrewind_cli.explore.bisect.bisecting import CONFIDENCE, Bisecting, Bise
 from agentrewind_cli.store.folder import Store
 from agentrewind_cli.views import bisection, forks
 from agentrewind_cli.views.questions import confirm_fork
+from agentrewind_cli.views.runs import say_blocked
 from agentrewind_cli.views.terminal import print_json, say
 from agentrewind_cli.views.workspace import say_where, say_where_rollouts_ran
 
@@ -46,10 +47,12 @@ def command(options: BisectOptions, yes: bool, which: SessionChoice, as_json: bo
     try:
         found = bisecting.run(bisection.say_probe)
     except Drifted as error:
-        say_where(bisecting.workspace, has_failed=True)
+        say_where(error.outcome.workspace, has_failed=True)
+        say_blocked(error.outcome.blocked_addresses)
         forks.say_prefix_drift(error.drifts, name, None)
         return EXIT_DRIFT
     say_where_rollouts_ran(found.workspace, has_failed=False)
+    say_blocked(found.blocked)
     found.next_commands = bisection.next_commands(found, name)
     print_json(found) if as_json else bisection.print_verdict(found)
     return 0 if found.ok else EXIT_CHECK_FAILED

@@ -28,7 +28,7 @@ from agentrewind_cli.store.folder import Store
 from agentrewind_cli.store.selectors import LATEST
 from agentrewind_cli.views import forks, searches
 from agentrewind_cli.views.questions import confirm_fork
-from agentrewind_cli.views.runs import how_to_adopt
+from agentrewind_cli.views.runs import how_to_adopt, say_blocked
 from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import print_json, say
 from agentrewind_cli.views.workspace import say_where_rollouts_ran
@@ -157,6 +157,7 @@ def command(
         report = searching.run(on_node)
     report.next_commands = searches.next_commands(report.search_id, report.best)
     say_where_rollouts_ran(report.workspace, has_failed=bool(report.drifts))
+    say_blocked(report.blocked)
     if report.drifts:
         forks.say_prefix_drift(report.drifts, running.name_of(session, which.selector), report.at_step)
     if as_json:

@@ -15,11 +15,12 @@ from agentrewind_cli.gateway.http.encoding import BadBody, BodyTooLarge, Content
 from agentrewind_cli.gateway.http.server_connection import CLOSES, UNFRAMED, Incoming, Responder
 from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.gateway.playback import play
-from agentrewind_cli.gateway.proxy.hosts import Origin
+from agentrewind_cli.gateway.proxy.hosts import Origin, is_listed
 from agentrewind_cli.gateway.routes import Route
 from agentrewind_cli.gateway.state import RunState
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import HttpCall, ModelCall, Request
+from agentrewind_cli.session.meta import LOCAL_SERVERS
 
 if TYPE_CHECKING:
     from agentrewind_cli.gateway.http.pool import DirectLine
@@ -57,6 +58,8 @@ class Calls:
             return responder.send(error_response(426, "agentrewind does not record WebSockets. Use plain HTTP."))
         run = self._run
         call, codec = self.call_for(to if isinstance(to, str) else to.name, path, incoming)
+        if run.plan.recorder and isinstance(to, Origin) and not is_listed(to, run.plan.intercept):
+            run.plan.recorder.require(LOCAL_SERVERS)
         note_sent_variables(call, self._candidates, run.plan.registry)
         decision = await run.decide(call_site.label(call))
         if isinstance(decision, Refuse):

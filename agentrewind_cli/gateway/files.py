@@ -91,6 +91,10 @@ class RunFiles:
             environ=relocator.variables(program.environ, self.copy.outside),
         )
 
+    def moved(self, variables: Variables) -> Variables:
+        relocator = self.copy.relocator if self.copy else None
+        return {name: relocator.text(value) if relocator and value else value for name, value in variables.items()}
+
     def place_of(self, path: Path) -> str:
         """Returns where the program finds a real path."""
         if not (self.copy and self.copy.relocator):

@@ -154,6 +154,10 @@ class RunOutcome(GatewayReport, kw_only=True):
         return "stdout differs from the recording" if compares_stdout and self.stdout_matches is False else ""
 
     @property
+    def blocked_addresses(self) -> list[BlockedAddress]:
+        return [BlockedAddress(*each) for each in self.blocked.items()]
+
+    @property
     def intercept_flags(self) -> str:
         """The flags that would record the calls that bypassed the gateway."""
         return shlex.join(word for host in self.bypassed for word in ("--intercept", host))
@@ -189,7 +193,7 @@ class RunOutcome(GatewayReport, kw_only=True):
             live_calls=self.live_calls,
             drifts=[ReportedDrift(**asdict(drift)) for drift in self.drifts],
             unused_steps=self.unused_steps,
-            blocked=[BlockedAddress(*each) for each in self.blocked.items()],
+            blocked=self.blocked_addresses,
             child=str(self.written) if self.written else None,
             forked_at_step=self.forked_at,
             workspace=self.workspace,

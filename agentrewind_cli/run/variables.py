@@ -71,7 +71,7 @@ def variables_for(plan: Plan, address: str, url: str) -> environment.Variables:
     """Returns the variables for a program. `address` is the gateway's address, and `url` adds the token to it."""
     environ, providers = plan.program.environ, plan.registry.providers.values()
     used = [route.partition(ROUTE_ALIAS)[0] for route in plan.source.routes] if plan.source else []
-    variables = dict(plan.source.restored) if plan.source else {}
+    variables = plan.files.moved(plan.source.restored) if plan.source else {}
     if plan.source:
         # A dummy would hide the real value that the program loads from a file.
         available = plan.source.available_variables

@@ -15,6 +15,8 @@ FORMAT_VERSION = 1
 UUID_RULE = "uuid"
 SHORT_PATHS = "short-paths"
 """This is in `requires` if the stored command or its folder has `~` or a relative path for an absolute one."""
+LOCAL_SERVERS = "local-servers"
+"""This is in `requires` if a local server was captured. A release that does not know that would call it live."""
 
 
 def iso_time(unix_ms: float) -> str:

@@ -147,6 +147,12 @@ class Recorder:
                 self.meta.seal = seal(self.meta, self._state)
                 self._save_secrets(stale=True)
 
+    def require(self, feature: str) -> None:
+        if feature not in self.meta.requires:
+            with self._writing():
+                self.meta.requires = [*self.meta.requires, feature]
+                self._writer.save_meta()
+
     def keep_patterns(self, patterns: Sequence[str]) -> None:
         """Stores the --redact patterns in the vault, for later forks and updates of the session."""
         if patterns and self._vault:

@@ -12,6 +12,7 @@ from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import ModelCall
 from agentrewind_cli.views import quantities
 from agentrewind_cli.views.drift import print_drift, print_drift_report
+from agentrewind_cli.views.runs import say_blocked
 from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import count_of, one_line, plain, print_fields, say
 from agentrewind_cli.views.workspace import say_where
@@ -83,6 +84,7 @@ def next_commands(forked: "Forked", parent: str) -> list[str]:
 def say_forked(forked: "Forked", parent: str, *, with_answer: bool) -> None:
     report = forked.report
     say_where(report.workspace, has_failed=bool(report.drifts))
+    say_blocked(report.blocked)
     if report.session_id is None or report.trace is None:
         if report.drifts:
             say_prefix_drift(report.drifts, parent, report.at_step)

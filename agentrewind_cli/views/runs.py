@@ -1,10 +1,10 @@
 """What is said on stderr when a recording or a replay ends."""
 
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from agentrewind_cli.run.outcome import RunOutcome
+from agentrewind_cli.run.outcome import BlockedAddress, RunOutcome
 from agentrewind_cli.session.events import KIND_NAMES
 from agentrewind_cli.session.meta import Adoption, adoptions_of
 from agentrewind_cli.views.drift import print_drift, print_drift_report
@@ -74,14 +74,24 @@ def say_bypassed(outcome: RunOutcome) -> None:
         say(f"WARNING: calls to {reached} bypassed the gateway and are not recorded. To capture them: {how}")
 
 
+def refusals(blocked: Sequence[BlockedAddress]) -> list[str]:
+    """Returns a line on what the guard refused, if it refused anything."""
+    attempts = ", ".join(f"{each.address} ({each.attempts})" for each in blocked)
+    flags = shlex.join(word for each in blocked[:_HOSTS_NAMED] for word in ("--allow-host", each.address))
+    return [f"The guard refused connections to {attempts}. To permit that, pass {flags}"] if blocked else []
+
+
+def say_blocked(blocked: Sequence[BlockedAddress]) -> None:
+    for line in refusals(blocked):
+        say(line)
+
+
 def say_replayed(outcome: RunOutcome, selector: str, *, in_full: bool = False) -> None:
     if outcome.source is None:
         return
     name, meta = outcome.source.id, outcome.source.meta
     say_where(outcome.workspace, has_failed=bool(outcome.fault()))
-    if outcome.blocked:
-        attempts = ", ".join(f"{address} ({number})" for address, number in outcome.blocked.items())
-        say(f"The guard refused connections to {attempts}. --allow-host HOST permits one.")
+    say_blocked(outcome.blocked_addresses)
     if outcome.drifts:
         unfinished = "" if meta.finished else " That recording was cut off before its end."
         served = count_of(outcome.served, "step")

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 from agentrewind_cli.explore.verify.check import Skipped, Verification, VerifyResult
 from agentrewind_cli.views.drift import drift_lines
-from agentrewind_cli.views.runs import forgiven, how_to_adopt, without_vault
+from agentrewind_cli.views.runs import forgiven, how_to_adopt, refusals, without_vault
 from agentrewind_cli.views.terminal import count_of, one_line, plain, print_styled, say, some_of
 from agentrewind_cli.views.workspace import remarks_on_files, where_all
 
@@ -73,6 +73,7 @@ def _xml(*lines: str) -> str:
 
 def _details(result: VerifyResult) -> list[str]:
     remarks = [remark.strip() for remark in (forgiven(result.forgiven), without_vault(result)) if remark]
+    remarks += refusals(result.blocked)
     remarks += remarks_on_files(result.workspace, has_failed=not result.ok)
     if result.ok:
         return remarks

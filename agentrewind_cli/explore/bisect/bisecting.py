@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from agentrewind_cli.analysis.cost import Spend
 from agentrewind_cli.analysis.timeline import timeline
-from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.engine.fork import ForkPoint
 from agentrewind_cli.errors import EXIT_DRIFT, RewindError, Say
 from agentrewind_cli.explore import Count, Probability
@@ -20,6 +19,7 @@ from agentrewind_cli.explore.scorers.evidence import Evidence, Score, ScoringFai
 from agentrewind_cli.explore.search.manifest import SEARCHES
 from agentrewind_cli.gateway.files import WorkspaceReport
 from agentrewind_cli.installed import installed
+from agentrewind_cli.run.outcome import BlockedAddress, RunOutcome
 from agentrewind_cli.run.planning import ReplayOptions, plan_replay
 from agentrewind_cli.run.unattended import run_quietly
 from agentrewind_cli.session.events import JsonStruct, ModelCall
@@ -49,7 +49,7 @@ class Probe(JsonStruct, kw_only=True):
     crashes: int
     """Counts the runs that missed the goal because the program crashed."""
     diverged: int
-    """Counts the runs that stopped at a wrapped tool call that is not in the recording."""
+    """Counts the runs that stopped at a tool miss."""
     sessions: list[str]
 
 
@@ -81,6 +81,7 @@ class Bisection(JsonStruct, kw_only=True):
     """Lists once each reason why a fork gave no evidence."""
     tokens_spent: Spend
     judge_usage: Spend
+    blocked: list[BlockedAddress] = []
     workspace: WorkspaceReport | None = None
     """Where the last fork ran."""
     next_commands: list[str] = []
@@ -91,9 +92,9 @@ class Drifted(RewindError):
 
     exit_code = EXIT_DRIFT
 
-    def __init__(self, session: Session, drifts: list[Drift]) -> None:
-        super().__init__(f"The program no longer follows {session.id}: {drifts[0].message}", "Record it again.")
-        self.drifts = drifts
+    def __init__(self, session: Session, outcome: RunOutcome) -> None:
+        self.outcome, self.drifts = outcome, outcome.drifts
+        super().__init__(f"The program no longer follows {session.id}: {self.drifts[0].message}", "Record it again.")
 
 
 class Bisecting:
@@ -121,10 +122,6 @@ class Bisecting:
         self._probing = Probing(
             len(self._calls), options.confidence, options.max_forks, options.repeats, options.pace.concurrency
         )
-
-    @property
-    def workspace(self) -> WorkspaceReport | None:
-        return self._trials.workspace
 
     def run(self, on_probe: Callable[[Probe], None] = lambda probe: None) -> Bisection:
         """After each round of forks, `on_probe` gets the totals for that step."""
@@ -164,7 +161,8 @@ class Bisecting:
             problems=list(dict.fromkeys(trial.error for trial in self._done if trial.error)),
             tokens_spent=total_spend(trial.spent for trial in self._done),
             judge_usage=total_spend(self._judge_usage(recorded)),
-            workspace=self.workspace,
+            blocked=self._trials.blocked,
+            workspace=self._trials.workspace,
         )
 
     def _judge_usage(self, recorded: Score) -> list[Spend]:
@@ -189,9 +187,9 @@ class Bisecting:
         )
         plan = plan_replay(session, self._store, forking.source.program, options, lambda message: None)
         outcome = forking.agent(plan) if forking.agent else run_quietly(plan, self._options.pace.timeout)[0]
-        self._trials.workspace = outcome.workspace
+        self._trials.note_run(outcome.workspace, outcome.blocked_addresses)
         if outcome.drifts and (session.meta.finished or outcome.drifts[0].kind not in ("extra", "overrun")):
-            raise Drifted(session, outcome.drifts)
+            raise Drifted(session, outcome)
         output = self._trials.redacted((outcome.stdout or b"").decode(errors="replace"))
         evidence = Evidence.of(list(timeline(session, installed())), output, no_spend(), whole=True)
         evidence.fork = {"sessionId": session.id, "child": str(session.path), "childExit": outcome.child_exit}

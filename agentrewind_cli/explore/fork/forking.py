@@ -178,7 +178,7 @@ class Forking:
         report = self._report()
         report.ok = not (outcome.drifts or outcome.failure)
         report.child_exit, report.drifts, report.error = outcome.child_exit, outcome.drifts, outcome.failure
-        report.workspace = outcome.workspace
+        report.workspace, report.blocked = outcome.workspace, outcome.blocked_addresses
         report.diverged_at_step = outcome.drifts[0].step if outcome.drifts else None
         rows = list(timeline(StoredSession(outcome.written), installed())) if outcome.written else []
         report.tokens_spent, report.trace = live_spend(rows), ChildSteps.of(rows)

@@ -9,6 +9,7 @@ from agentrewind_cli.analysis.cost import Spend, is_paid, spend_of, used_a_model
 from agentrewind_cli.analysis.timeline import Row
 from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.gateway.files import WorkspaceReport
+from agentrewind_cli.run.outcome import BlockedAddress
 from agentrewind_cli.session.events import JsonStruct
 
 
@@ -86,6 +87,7 @@ class ForkReport(Planned, kw_only=True):
     drifts: list[Drift] = []
     error: str = ""
     trace: ChildSteps | None = None
+    blocked: list[BlockedAddress] = []
     workspace: WorkspaceReport | None = None
     next_commands: list[str] = []
 

@@ -4,6 +4,7 @@ import random
 import shutil
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed, wait
 from functools import cached_property, partial
@@ -31,6 +32,7 @@ from agentrewind_cli.explore.scorers.scoring import GoalOptions, Scoring
 from agentrewind_cli.gateway.files import WorkspaceReport
 from agentrewind_cli.installed import installed
 from agentrewind_cli.program.child import stopping_children
+from agentrewind_cli.run.outcome import BlockedAddress
 from agentrewind_cli.session.events import HttpCall, ModelCall, Reply, Usage
 from agentrewind_cli.session.meta import Meta
 from agentrewind_cli.session.model import Session
@@ -115,7 +117,18 @@ class Trials:
         self._said: set[str] = set()
         self.workspace: WorkspaceReport | None = None
         """Where the last rollout ran."""
+        self._blocked: Counter[str] = Counter()
         self.max_calls = options.pace.max_calls or usual_max_calls(forking.source.events)
+
+    @property
+    def blocked(self) -> list[BlockedAddress]:
+        """What the guard refused in all rollouts together."""
+        return [BlockedAddress(*each) for each in self._blocked.items()]
+
+    def note_run(self, workspace: WorkspaceReport | None, blocked: Iterable[BlockedAddress]) -> None:
+        with self._lock:
+            self.workspace = workspace or self.workspace
+            self._blocked.update({each.address: each.attempts for each in blocked})
 
     def check(self) -> None:
         if self._executor is None:  # A worker has keys of its own.
@@ -210,7 +223,7 @@ class Trials:
         trial.child_exit, trial.drifts, trial.stdout = report.child_exit, report.drifts, ran.stdout
         trial.spent.add(report.tokens_spent or no_spend())
         self._say(ran.said)
-        self.workspace = report.workspace or self.workspace
+        self.note_run(report.workspace, report.blocked)
         if report.child:
             trial.session = StoredSession(trial.child)
             trial.rows = list(timeline(trial.session, installed()))

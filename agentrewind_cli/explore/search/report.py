@@ -10,6 +10,7 @@ from agentrewind_cli.explore.fork.report import Planned
 from agentrewind_cli.explore.search.actions import Action
 from agentrewind_cli.explore.search.manifest import BranchStatistics, Diagnostics, Limits, Metric, Node, StoppedReason
 from agentrewind_cli.gateway.files import WorkspaceReport
+from agentrewind_cli.run.outcome import BlockedAddress
 
 METRIC_ALIASES = {"lcb": "lower-confidence-bound", "pass": "pass-rate"}
 _Z = 1.96
@@ -95,6 +96,7 @@ class SearchReport(SearchPlan, kw_only=True):
     nodes: list[Node]
     diagnostics: Diagnostics
     drifts: list[Drift] = []
+    blocked: list[BlockedAddress] = []
     workspace: WorkspaceReport | None = None
     """Where the last rollout ran."""
     next_commands: list[str] = []

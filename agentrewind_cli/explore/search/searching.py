@@ -144,6 +144,7 @@ class Searching:
             search_path=str(self._path),
             best=manifest.best,
             drifts=self._drifts,
+            blocked=self.trials.blocked,
             workspace=self.trials.workspace,
         )
 

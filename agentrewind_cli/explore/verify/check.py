@@ -17,7 +17,7 @@ from agentrewind_cli.gateway.files import WorkspaceReport
 from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.installed import installed
 from agentrewind_cli.program.child import Program
-from agentrewind_cli.run.outcome import RunOutcome
+from agentrewind_cli.run.outcome import BlockedAddress, RunOutcome
 from agentrewind_cli.run.planning import ReplayOptions, plan_replay
 from agentrewind_cli.run.rerun import program_for
 from agentrewind_cli.run.unattended import run_quietly
@@ -44,6 +44,7 @@ class VerifyResult(Struct, kw_only=True, rename="camel"):
     """Counts the secrets that the program got as placeholders, because the vault was missing."""
     stand_in_uuids: int = 0
     stdout_matches: bool | None = None
+    blocked: list[BlockedAddress] = []
     workspace: WorkspaceReport | None = None
     adopt: list[Adoption] = []
     """If a promoted case drifted, this lists what the program must send to pass it."""
@@ -112,6 +113,7 @@ def _replayed(session: StoredSession, program: Program, job: VerifyJob, result: 
         placeholders=outcome.placeholders,
         stand_in_uuids=outcome.stand_in_uuids,
         stdout_matches=outcome.stdout_matches,
+        blocked=outcome.blocked_addresses,
         workspace=outcome.workspace,
     )
     if not (reason := _fault(outcome, job)):
