@@ -47,8 +47,8 @@ def command(options: BisectOptions, yes: bool, which: SessionChoice, as_json: bo
     try:
         found = bisecting.run(bisection.say_probe)
     except Drifted as error:
-        say_where(error.outcome.workspace, has_failed=True)
-        say_blocked(error.outcome.blocked_addresses)
+        say_where(error.workspace, has_failed=True)
+        say_blocked(error.blocked)
         forks.say_prefix_drift(error.drifts, name, None)
         return EXIT_DRIFT
     say_where_rollouts_ran(found.workspace, has_failed=False)

@@ -39,7 +39,7 @@ def print_verdict(found: "Bisection") -> None:
         for problem in found.problems[:_SHOWN]:
             say(f"  {one_line(problem, 300)}")
     if stopped := sum(probe.diverged for probe in found.history):
-        say(f"{count_of(stopped, 'fork')} stopped at a tool call or a request that was not recorded. {forks.TOOL_MISS}")
+        say(f"{count_of(stopped, 'fork')} stopped at a call that was not recorded. {forks.TOOL_MISS}")
     if found.verdict == "unsure" and found.rollouts >= found.max_forks:
         say(f"The limit of {count_of(found.max_forks, 'fork')} was reached. --max-forks raises it.")
 

@@ -92,9 +92,7 @@ def print_manifest(manifest: "SearchManifest", *flags: str) -> None:
         }
     )
     if stopped := sum(node.diverged_at_step is not None and node.session_id is not None for node in manifest.nodes):
-        say(
-            f"{count_of(stopped, 'rollout')} stopped at a tool call or a request that was not recorded. {forks.TOOL_MISS}"
-        )
+        say(f"{count_of(stopped, 'rollout')} stopped at a call that was not recorded. {forks.TOOL_MISS}")
 
 
 def _row(branch: "BranchStatistics") -> list[object]:

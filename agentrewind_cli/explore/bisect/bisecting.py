@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from agentrewind_cli.analysis.cost import Spend
 from agentrewind_cli.analysis.timeline import timeline
+from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.engine.fork import ForkPoint
 from agentrewind_cli.errors import EXIT_DRIFT, RewindError, Say
 from agentrewind_cli.explore import Count, Probability
@@ -19,7 +20,7 @@ from agentrewind_cli.explore.scorers.evidence import Evidence, Score, ScoringFai
 from agentrewind_cli.explore.search.manifest import SEARCHES
 from agentrewind_cli.gateway.files import WorkspaceReport
 from agentrewind_cli.installed import installed
-from agentrewind_cli.run.outcome import BlockedAddress, RunOutcome
+from agentrewind_cli.run.outcome import BlockedAddress
 from agentrewind_cli.run.planning import ReplayOptions, plan_replay
 from agentrewind_cli.run.unattended import run_quietly
 from agentrewind_cli.session.events import JsonStruct, ModelCall
@@ -92,9 +93,9 @@ class Drifted(RewindError):
 
     exit_code = EXIT_DRIFT
 
-    def __init__(self, session: Session, outcome: RunOutcome) -> None:
-        self.outcome, self.drifts = outcome, outcome.drifts
-        super().__init__(f"The program no longer follows {session.id}: {self.drifts[0].message}", "Record it again.")
+    def __init__(self, session: Session, drifts: list[Drift], trials: Trials) -> None:
+        super().__init__(f"The program no longer follows {session.id}: {drifts[0].message}", "Record it again.")
+        self.drifts, self.workspace, self.blocked = drifts, trials.workspace, trials.blocked
 
 
 class Bisecting:
@@ -189,7 +190,7 @@ class Bisecting:
         outcome = forking.agent(plan) if forking.agent else run_quietly(plan, self._options.pace.timeout)[0]
         self._trials.note_run(outcome.workspace, outcome.blocked_addresses)
         if outcome.drifts and (session.meta.finished or outcome.drifts[0].kind not in ("extra", "overrun")):
-            raise Drifted(session, outcome)
+            raise Drifted(session, outcome.drifts, self._trials)
         output = self._trials.redacted((outcome.stdout or b"").decode(errors="replace"))
         evidence = Evidence.of(list(timeline(session, installed())), output, no_spend(), whole=True)
         evidence.fork = {"sessionId": session.id, "child": str(session.path), "childExit": outcome.child_exit}
@@ -209,7 +210,7 @@ class Bisecting:
         self._trials.run(batch, self._done.append)
         for trial in batch:
             if trial.left_prefix:
-                raise Drifted(self.forking.session, trial.drifts)
+                raise Drifted(self.forking.session, trial.drifts, self._trials)
             self._probing.see(call, self._ending(trial))
             trial.rows = []
 
