@@ -7,7 +7,7 @@ from support.agents import record
 
 
 @pytest.fixture
-def destructive(cli, upstream):
+def destructive(cli, upstream, in_place):
     removal = ToolRequest(id="c", name="bash", args={"command": "rm -r data"})
     upstream.answer = lambda request: Reply(tool_calls=[removal])
     record(cli, "message('Clean up'); print('ran')")

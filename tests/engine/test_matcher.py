@@ -218,7 +218,13 @@ def traced(trace, text="a"):
             ["/tmp/run_7wm2vj", "b /tmp/people.csv"],
             [0, None],
         ),
-        "a moved project": ({"meta": Meta(project="/old"), "folder": "/new"}, ["/old/a.py"], ["/new/a.py"], [0]),
+        "a moved project": ({"folders": {"/old": "/new"}}, ["/old/a.py"], ["/new/a.py"], [0]),
+        "a copy's program that also names the real folder": (
+            {"folders": {"/old": "/new"}},
+            ["/old/a /old/b"],
+            ["/new/a /old/b"],
+            [0],
+        ),
     },
 )
 def test_noise_and_masks(rules, recorded, asks, steps):

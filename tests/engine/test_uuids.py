@@ -12,7 +12,7 @@ def forget_vault(cli):
     (cli.store / "run" / "vault.enc").unlink()
 
 
-def test_one_that_is_never_sent_is_whole_only_in_the_vault(cli, upstream):
+def test_one_that_is_never_sent_is_whole_only_in_the_vault(cli, upstream, in_place):
     source = """
         import agentrewind, uuid
         drawn = [uuid.uuid4() for _ in range(20)] + [agentrewind.uuid()]

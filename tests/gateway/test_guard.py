@@ -38,7 +38,7 @@ def test_an_attempt_at_a_providers_host_is_drift(cli, recorded):
 
 @needs_node
 @pytest.mark.parametrize("allowed", [False, True])
-def test_nodes_fetch_is_guarded(cli, upstream, allowed):
+def test_nodes_fetch_is_guarded(cli, upstream, in_place, allowed):
     cli("record", "--id", "run", "--", "true")
     script = f"""
         require("dns").lookup = (host, options, done) => done(null, [{{ address: "127.0.0.1", family: 4 }}]);
@@ -51,7 +51,7 @@ def test_nodes_fetch_is_guarded(cli, upstream, allowed):
     assert seen == (("200\n", 1, 0) if allowed else ("refused\n", 0, 1))
 
 
-def test_unwrapped_tools_are_announced_and_a_destructive_one_needs_consent(cli, upstream):
+def test_unwrapped_tools_are_announced_and_a_destructive_one_needs_consent(cli, upstream, in_place):
     upstream.answer = lambda request: Reply(
         tool_calls=[ToolRequest(id="c", name="bash", args={"command": "rm -r data"})]
     )
@@ -60,4 +60,4 @@ def test_unwrapped_tools_are_announced_and_a_destructive_one_needs_consent(cli, 
     refused = cli("replay", "run", status=2)
 
     assert "rm -r data" in refused.stderr and "--yes" in refused.stderr and refused.stdout == ""
-    assert "will run again: bash" in cli("replay", "run", "--yes").stderr
+    assert "will run again in the real folder: bash" in cli("replay", "run", "--yes").stderr

@@ -115,7 +115,7 @@ def test_a_request_is_written_read_and_overridden():
 
 
 @pytest.mark.parametrize("ending", ["error header", "cut in a frame"])
-def test_a_secret_in_an_odd_frame_is_not_on_disk(cli, upstream, ending):
+def test_a_secret_in_an_odd_frame_is_not_on_disk(cli, upstream, in_place, ending):
     chunks = [delta('{"text":"Hi"}'), message(b"", {":error-code": "Bad", ":error-message": f"not {SECRET}"})]
     if ending == "cut in a frame":
         chunks[1] = delta(f'{{"text":"{SECRET} and more"}}')[:-9]

@@ -79,7 +79,7 @@ def test_a_home_path_that_is_only_text_for_the_model_replays_for_another_user(cl
     cli("replay", "run", env={"HOME": tmp_path_factory.mktemp("other")})
 
 
-def test_a_folder_from_elsewhere_runs_only_with_trust(cli, upstream, tmp_path_factory):
+def test_a_folder_from_elsewhere_runs_only_with_trust(cli, upstream, in_place, tmp_path_factory):
     record(cli, "ask('Hi'); open('ran', 'w')")
     Path("ran").unlink()
     downloads = tmp_path_factory.mktemp("downloads")

@@ -18,10 +18,11 @@ class Cli:
         self.store = folder / ".rewind"
         self.env = {}
         self.executable = EXECUTABLE
+        self.rerun_flags = []
 
     def __call__(self, *args, status=0, env=None, cwd=None, input="", text=True):
         result = subprocess.run(
-            [self.executable, *map(str, args)],
+            [self.executable, *self.words(args)],
             cwd=cwd or self.folder,
             env=self._environment(env),
             input=input if text or input else b"",
@@ -43,8 +44,14 @@ class Cli:
 
     def start(self, *args, env=None, **options):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        command = [self.executable, *map(str, args)]
+        command = [self.executable, *self.words(args)]
         return subprocess.Popen(command, cwd=self.folder, env=self._environment(env), **pipes | options)
+
+    def words(self, args):
+        command, *rest = list(map(str, args)) or [None]
+        if command in ("replay", "fork", "verify", "search", "bisect") and not {"report", "promote"} & set(rest[:4]):
+            return [command, *self.rerun_flags, *rest]
+        return list(map(str, args))
 
     def _environment(self, extra):
         """None unsets a variable."""

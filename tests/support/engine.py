@@ -74,10 +74,10 @@ def as_event(item):
     return ask(item) if isinstance(item, str) else replace(item)
 
 
-def matcher_of(recorded, *, masks=(), paths=(), text=(), vault=None, meta=None, folder="", rules=Rules):
+def matcher_of(recorded, *, masks=(), paths=(), text=(), vault=None, meta=None, folders=None, rules=Rules):
     noise = Noise(masks=tuple(masks), paths=tuple(paths), text=tuple(text))
     events = recording(*recorded)
-    return Matcher(events, meta or Meta(), REGISTRY, noise=noise, vault=vault or {}, folder=folder, rules=rules)
+    return Matcher(events, meta or Meta(), REGISTRY, noise=noise, vault=vault or {}, folders=folders or {}, rules=rules)
 
 
 def decisions(policy, asks):

@@ -23,7 +23,7 @@ class InProcess(Cli):
         self._capfd.readouterr()
         with (
             mock.patch.dict(os.environ, self._environment(env), clear=True),
-            mock.patch.object(sys, "argv", ["agentrewind", *map(str, args)]),
+            mock.patch.object(sys, "argv", ["agentrewind", *self.words(args)]),
             contextlib.chdir(cwd or self.folder),
             pytest.raises(SystemExit) as ended,
         ):

@@ -37,6 +37,8 @@ def shell(folder, script):
 class TrackedRun:
     """It stands in for the recorder."""
 
+    failure = ""
+
     def __init__(self, root):
         self.root, self.path, self.steps = root, root / ".rewind" / "run", 0
         self.path.parent.mkdir(exist_ok=True)

@@ -99,7 +99,7 @@ def test_finding_no_session_is_a_failure(cli):
     assert "no session" in cli("verify", status=1).stderr
 
 
-def test_sessions_run_side_by_side(cli, upstream):
+def test_sessions_run_side_by_side(cli, upstream, in_place):
     source = """
         ask("Hi")
         open(f"arrived-{os.getpid()}", "w").close()
@@ -121,7 +121,7 @@ def await_death(pid):
 
 
 @pytest.mark.slow
-def test_the_time_limit_stops_the_program_and_its_children(cli, upstream):
+def test_the_time_limit_stops_the_program_and_its_children(cli, upstream, in_place):
     record(cli, HANGING)
 
     assert verdicts(cli, "--timeout", "3", env={"HANG": 1}, status=1) == {"run": "timed out after 3 s"}
@@ -129,7 +129,7 @@ def test_the_time_limit_stops_the_program_and_its_children(cli, upstream):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_stops_every_program(cli, upstream, number):
+def test_a_signal_stops_every_program(cli, upstream, in_place, number):
     record(cli, HANGING)
     process = cli.start("verify", env={"HANG": 1})
     while not (cli.folder / "pid").exists():
