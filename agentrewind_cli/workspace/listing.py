@@ -1,5 +1,6 @@
 """Lists a workspace's folders, without entering those that are only borrowed. Paths here are absolute strings."""
 
+import contextlib
 import os
 import stat
 import time
@@ -46,7 +47,7 @@ def stamp_of(status: os.stat_result) -> Stamp:
 
 
 def list_folder(folder: str) -> Listing:
-    with os.scandir(folder) as entries:
+    with _entries_of(folder) as entries:
         return _stamps(entries)
 
 
@@ -122,21 +123,20 @@ class Walker:
 
         try:
             self.before_listing(folder)
-            with os.scandir(folder) as scan:
-                entries = list(scan)
+            with _entries_of(folder) as entries:
+                if self._borrows and folder != self.root and _has_marker(folder, entries):
+                    self._borrow(folder)
+                    return False
+                if borrows_if(len(entries) > HEAVY_FOLDER.paths):
+                    return True
+                if len(entries) > self._limit.paths:
+                    raise FolderTooLarge
+                subfolders = self._keep(folder, _stamps(entries))
         except OSError:
             if folder == self.root:
                 raise
             self._forget(folder)
             return False
-        if self._borrows and folder != self.root and _has_marker(folder, entries):
-            self._borrow(folder)
-            return False
-        if borrows_if(len(entries) > HEAVY_FOLDER.paths):
-            return True
-        if len(entries) > self._limit.paths:
-            raise FolderTooLarge
-        subfolders = self._keep(folder, _stamps(iter(entries)))
         for path in old_subfolders.difference(subfolders):
             self._forget(path)
             self.borrowed.discard(path)
@@ -191,12 +191,24 @@ class Walker:
         return bool(ignored_paths(self.root, [folder]))
 
 
+@contextlib.contextmanager
+def _entries_of(folder: str) -> Iterator[list[os.DirEntry[str]]]:
+    """Through a descriptor, the system need not follow the whole path again for each entry."""
+    descriptor = os.open(folder, os.O_RDONLY | getattr(os, "O_DIRECTORY", 0)) if os.scandir in os.supports_fd else None
+    try:
+        with os.scandir(folder if descriptor is None else descriptor) as entries:
+            yield list(entries)
+    finally:
+        if descriptor is not None:
+            os.close(descriptor)
+
+
 def _has_marker(folder: str, entries: list[os.DirEntry[str]]) -> bool:
     is_marked = any(entry.name in _ENVIRONMENT_MARKERS for entry in entries)
     return is_marked or os.path.basename(folder) == "node_modules"
 
 
-def _stamps(entries: Iterator[os.DirEntry[str]]) -> Listing:
+def _stamps(entries: list[os.DirEntry[str]]) -> Listing:
     listing = {}
     for entry in entries:
         try:

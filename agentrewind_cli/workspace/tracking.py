@@ -22,8 +22,9 @@ from agentrewind_cli.workspace.listing import (
     Walker,
     is_environment,
 )
-from agentrewind_cli.workspace.snapshots.database import CHUNK_SIZE, DamagedStore, SnapshotError, SnapshotStore, blob_id
+from agentrewind_cli.workspace.snapshots.database import DamagedStore, SnapshotError, SnapshotStore
 from agentrewind_cli.workspace.snapshots.holds import SessionHold
+from agentrewind_cli.workspace.snapshots.ids import CHUNK_SIZE, blob_id
 from agentrewind_cli.workspace.snapshots.limit import LIMIT_VARIABLE, size_limit, trim
 from agentrewind_cli.workspace.snapshots.needs import needed_states
 from agentrewind_cli.workspace.snapshots.taking import Snapshotter

@@ -2,7 +2,8 @@
 
 import contextlib
 
-from agentrewind_cli.workspace.snapshots.database import SnapshotStore, blob_id
+from agentrewind_cli.workspace.snapshots.database import SnapshotStore
+from agentrewind_cli.workspace.snapshots.ids import blob_id
 
 
 def is_stored(content):

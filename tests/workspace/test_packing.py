@@ -13,7 +13,8 @@ import zstandard
 from agentrewind_cli.session.events import Note
 from agentrewind_cli.session.journal import Workspace
 from agentrewind_cli.store.bundle import BundleContent, pack, write_content
-from agentrewind_cli.workspace.snapshots.database import SnapshotStore, blob_id
+from agentrewind_cli.workspace.snapshots.database import SnapshotStore
+from agentrewind_cli.workspace.snapshots.ids import blob_id
 from support.agents import agent, stored_bytes
 from support.cli import validate
 from support.sessions import write_session

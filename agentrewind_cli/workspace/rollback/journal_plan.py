@@ -32,7 +32,7 @@ from agentrewind_cli.workspace.rollback.plan import (
 from agentrewind_cli.workspace.rollback.targets import NOT_KEPT, Targets
 from agentrewind_cli.workspace.rollback.unlisted import BYTECODE
 from agentrewind_cli.workspace.rollback.walk import OUTSIDE
-from agentrewind_cli.workspace.snapshots.database import blob_id
+from agentrewind_cli.workspace.snapshots.ids import blob_id
 
 SNAPSHOT = "the snapshot"
 _LACKING = "neither the snapshots, the log nor git holds its earlier content"

@@ -11,7 +11,7 @@ from agentrewind_cli.workspace.rollback.disk import CannotRestore, FilesOnDisk
 from agentrewind_cli.workspace.rollback.file_state import CHANGED
 from agentrewind_cli.workspace.rollback.histories import PathHistory, Stretch, is_same
 from agentrewind_cli.workspace.scratch.contents import Contents
-from agentrewind_cli.workspace.snapshots.database import blob_id
+from agentrewind_cli.workspace.snapshots.ids import blob_id
 
 NOT_KEPT = "snapshots do not hold its content, because it is large, unreadable, or in a folder that they leave out"
 _CHANGED_LATER = "a change that stays was made to the same part of it"

@@ -8,10 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.journal import FileState
-from agentrewind_cli.workspace.listing import LARGE_FILE
+from agentrewind_cli.workspace.listing import LARGE_FILE, SIZE
+from agentrewind_cli.workspace.snapshots.ids import CHUNK_SIZE, blob_hasher, blob_id
 
 if TYPE_CHECKING:
     from agentrewind_cli.workspace.snapshots.database import SnapshotStore
+
+_COST_OF_A_FILE, _CACHE_PAYS_FROM = 32 << 10, 16 << 20
+"""Both are in bytes read."""
 
 
 class Contents:
@@ -20,7 +24,9 @@ class Contents:
         self._store: SnapshotStore | None = None
         self._found: dict[str, bytes] = {}
         self._stored: set[str] = set()
-        self._cache: dict[str, Any] | None = None
+        self._cache: dict[str, Any] = {}
+        self._has_cache = False
+        self._cost = 0
 
     @property
     def store(self) -> "SnapshotStore":
@@ -38,12 +44,13 @@ class Contents:
             self._look_elsewhere(sought)
         return {path for path, state in states.items() if not self._has(state)}
 
-    def id_today(self, path: str, stamp: tuple[object, ...]) -> str:
-        """Returns the blob id of a real file or link. A file that the last snapshot saw with this stamp is not read."""
-        if self._cache is None:
-            self._cache = {}
+    def id_today(self, path: str, stamp: tuple[int, int, int, int, int | str]) -> str:
+        """Returns the blob id of a real file or link. Once much has been read, the last snapshot's cache is used."""
+        self._cost += stamp[SIZE] + _COST_OF_A_FILE
+        if self._cost > _CACHE_PAYS_FROM and not self._has_cache:
+            self._has_cache = True
             with contextlib.suppress(RewindError):
-                self._cache = (self.store.read_cache(self._root) or [{}])[0] if self.store.path.exists() else {}
+                self._cache |= (self.store.read_cache(self._root) or [{}])[0] if self.store.path.exists() else {}
         folder, name = os.path.split(path)
         stamps, ids, _ = self._cache.setdefault(folder, ({}, {}, ""))
         if stamps.get(name) != stamp:
@@ -54,7 +61,6 @@ class Contents:
         return [self._found[id]] if id in self._found else self.store.chunks(id)
 
     def close(self) -> None:
-        self._cache = None
         if self._store:
             self._store.close()
 
@@ -63,7 +69,6 @@ class Contents:
 
     def _look_elsewhere(self, states: Mapping[str, FileState]) -> None:
         from agentrewind_cli.workspace.git import read_blobs, repository_above
-        from agentrewind_cli.workspace.snapshots.database import blob_id
 
         ids = {id for state in states.values() for id in (state.id, state.lf_id) if id.isalnum()}
         blobs: dict[str, bytes] = {}
@@ -76,7 +81,6 @@ class Contents:
 
 def todays_id(path: str) -> str:
     """Returns the blob id of a real file or link, or nothing if it is too large or cannot be read."""
-    from agentrewind_cli.workspace.snapshots.database import CHUNK_SIZE, blob_hasher, blob_id
 
     try:
         status = os.lstat(path)

@@ -24,10 +24,17 @@ def in_mirror(mirror: str, path: str) -> str:
     return (mirror + os.path.splitdrive(path)[1]).rstrip(os.sep)
 
 
+def may_name_its_place(path: str) -> bool:
+    folder = os.path.dirname(path)
+    if os.path.basename(folder) in ("bin", "Scripts"):
+        return os.path.exists(os.path.join(folder, os.pardir, "pyvenv.cfg"))
+    return _NAMES_ITS_PLACE.search(path.replace(os.sep, "/")) is not None
+
+
 class Relocator:
     def __init__(self, mirror: str, moved: Sequence[str]) -> None:
         self._mirror = mirror
-        self._moved = moved
+        self.moved = moved
         self._pattern = re.compile(path_pattern(moved))
 
     def text(self, text: str) -> str:
@@ -46,13 +53,7 @@ class Relocator:
         return moved
 
     def link_target(self, target: str) -> str:
-        return in_mirror(self._mirror, target) if any(is_below(target, path) for path in self._moved) else target
-
-    def may_name_its_place(self, path: str) -> bool:
-        folder = os.path.dirname(path)
-        if os.path.basename(folder) in ("bin", "Scripts"):
-            return os.path.exists(os.path.join(folder, os.pardir, "pyvenv.cfg"))
-        return _NAMES_ITS_PLACE.search(path.replace(os.sep, "/")) is not None
+        return in_mirror(self._mirror, target) if any(is_below(target, path) for path in self.moved) else target
 
     def content(self, data: bytes) -> bytes:
         if b"\0" in data:

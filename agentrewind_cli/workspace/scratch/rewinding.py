@@ -10,6 +10,7 @@ from agentrewind_cli.session.journal import GIT_FOLDER, ROOT_PATH, FileState, Pa
 from agentrewind_cli.workspace.listing import CHANGED, MODE, MODIFIED, SIZE, is_below, is_environment, is_folder
 from agentrewind_cli.workspace.scratch.blueprint import LINK, MOUNT, SOURCE, Blueprint, Wanted, wanted_from
 from agentrewind_cli.workspace.scratch.contents import Contents
+from agentrewind_cli.workspace.snapshots.ids import CHUNK_SIZE, blob_id
 
 WasLeft = Callable[[str, str | None], bool]
 """Whether some recording left the path of a journal with the content of this id. None means that it deleted it."""
@@ -159,7 +160,6 @@ class Rewinder:
 
 def _with_other_line_ends(path: str, id: str) -> Iterator[str]:
     """Git may have changed the line ends of a file that it checked out. That is no edit by the user."""
-    from agentrewind_cli.workspace.snapshots.database import CHUNK_SIZE, blob_id
 
     if id:
         yield id

@@ -24,11 +24,14 @@ from agentrewind_cli.workspace.listing import (
 )
 from agentrewind_cli.workspace.scratch.blueprint import LINK, MOUNT, SOURCE, Blueprint, Wanted
 from agentrewind_cli.workspace.scratch.contents import Contents
-from agentrewind_cli.workspace.scratch.relocating import LARGEST_SCRIPT, Relocator, in_mirror
+from agentrewind_cli.workspace.scratch.relocating import LARGEST_SCRIPT, Relocator, in_mirror, may_name_its_place
 from agentrewind_cli.workspace.scratch.slots import Slot
 
-_Manifest = dict[str, tuple[dict[str, Wanted], Listing]]
-"""For each folder: what the last blueprint wanted there, and the stamps of what was made for it."""
+_Manifest = dict[str, bytes]
+"""For each folder: what the last blueprint wanted there, and the stamps of what was made for it.
+
+Each stays marshalled until it is needed, which takes a fifth of the memory.
+"""
 _UNSURE: Wanted = (0, 0, 0, 0, 0)
 """Stands for a real file that may have changed again with no change to its stamp."""
 _SHARED_FROM = 8 << 20
@@ -45,21 +48,24 @@ class Syncer:
         self._installed = installed
         self._old: _Manifest = {}
         self._new: _Manifest = {}
+        self._moves_others = False
+        """Whether the last run had other paths moved into the mirror, so that links and scripts must be made again."""
         self._can_clone = sys.platform == "linux"
 
     def sync(self, blueprint: Blueprint, top: str, listed_at: int) -> None:
         """`top` is the root of the file system, and `listed_at` is when the real files began to be listed."""
+        moved = list(self._relocator.moved) if self._relocator else []
         with contextlib.suppress(OSError, ValueError, EOFError, TypeError):
-            was_relocated, manifest = marshal.loads(self._slot.manifest.read_bytes())
-            self._old = manifest if was_relocated == bool(self._relocator) else {}
+            old_moved, self._old = marshal.loads(self._slot.manifest.read_bytes())
+            self._moves_others = old_moved != moved
         self._sync(blueprint, top, listed_at)
-        if self._new != self._old:
-            replace_file(self._slot.manifest, marshal.dumps((bool(self._relocator), self._new)), 0o600)
+        if self._new != self._old or self._moves_others:
+            replace_file(self._slot.manifest, marshal.dumps((moved, self._new)), 0o600)
         self._old = {}
 
     def written(self, folder: str) -> Iterator[str]:
         """Yields the real path of everything at or below `folder` that was created, changed or removed since `sync`."""
-        before = self._new.get(folder, ({}, {}))[1]
+        before = _unpacked(self._new, folder)[1]
         try:
             now = list_folder(in_mirror(self._slot.mirror, folder))
         except OSError:
@@ -78,7 +84,9 @@ class Syncer:
     def _sync(self, blueprint: Blueprint, folder: str, listed_at: int) -> bool:
         """Returns whether the folder's own time or mode may have changed."""
         place, wanted = in_mirror(self._slot.mirror, folder), blueprint.folders.get(folder, {})
-        old_wanted, old_made = self._old.get(folder, ({}, {}))
+        old_wanted, old_made = _unpacked(self._old, folder)
+        if self._moves_others:
+            old_wanted = {name: each for name, each in old_wanted.items() if not _may_be_relocated(folder, name, each)}
         is_touched = not os.access(place, os.R_OK | os.X_OK)
         if is_touched:
             os.chmod(place, 0o700)
@@ -105,7 +113,9 @@ class Syncer:
                     must_list = True
         if wanted != old_wanted:
             wanted = {name: each if is_settled(each[CHANGED], listed_at) else _UNSURE for name, each in wanted.items()}
-        self._new[folder] = wanted, list_folder(place) if must_list else made
+        made = list_folder(place) if must_list else made
+        is_same = folder in self._old and not self._moves_others and (wanted, made) == (old_wanted, old_made)
+        self._new[folder] = self._old[folder] if is_same else marshal.dumps((wanted, made))
         return is_touched
 
     def _make(self, real: str, place: str, wanted: Wanted) -> None:
@@ -133,7 +143,7 @@ class Syncer:
                 raise
             return None  # The real file is gone, or the program could not read it either.
         relocator = self._relocator
-        if relocator and stat.S_ISREG(mode) and wanted[SIZE] <= LARGEST_SCRIPT and relocator.may_name_its_place(real):
+        if relocator and stat.S_ISREG(mode) and wanted[SIZE] <= LARGEST_SCRIPT and may_name_its_place(real):
             with open(place, "r+b") as file:
                 data = relocator.content(file.read())
                 file.seek(0)
@@ -158,6 +168,18 @@ class Syncer:
                 except OSError:  # Only file systems such as Btrfs and XFS can share the blocks of two files.
                     self._can_clone = False
         shutil.copyfile(real, place)
+
+
+def _may_be_relocated(folder: str, name: str, wanted: Wanted) -> bool:
+    return stat.S_ISLNK(wanted[MODE]) or may_name_its_place(os.path.join(folder, name))
+
+
+def _unpacked(manifest: _Manifest, folder: str) -> tuple[dict[str, Wanted], Listing]:
+    try:
+        wanted, made = marshal.loads(manifest.get(folder, b""))
+    except (ValueError, EOFError, TypeError):
+        return {}, {}
+    return wanted, made
 
 
 def set_mode_and_time(path: str, mode: int, modified: int) -> None:

@@ -4,7 +4,6 @@ SQLite's transactions are what keeps the store whole through a crash, a full dis
 """
 
 import contextlib
-import hashlib
 import marshal
 import os
 import sqlite3
@@ -18,10 +17,9 @@ import zstandard
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.store.locks import locked
 from agentrewind_cli.store.vault import state_folder
+from agentrewind_cli.workspace.snapshots.ids import CHUNK_SIZE, blob_hasher, blob_id
 from agentrewind_cli.workspace.snapshots.places import SessionPlace
 
-CHUNK_SIZE = 1 << 20
-"""A larger file is stored in chunks, so that a small change to it stores little."""
 ID_SIZE = 20
 
 _COMMIT_EVERY = 8 << 20
@@ -58,15 +56,6 @@ class UnusableStore(SnapshotError):
 
 class DamagedStore(UnusableStore):
     pass
-
-
-def blob_id(data: bytes) -> str:
-    """Returns the id that git gives this content, so that a clone can find it among git's objects."""
-    return hashlib.sha1(b"blob %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest()
-
-
-def blob_hasher(size: int) -> "hashlib._Hash":
-    return hashlib.sha1(b"blob %d\0" % size, usedforsecurity=False)
 
 
 def snapshots_folder() -> Path:
