@@ -19,6 +19,7 @@ from agentrewind_cli.program.child import Program
 from agentrewind_cli.program.discovery import announce
 from agentrewind_cli.program.environment import Variables
 from agentrewind_cli.program.shims.python import _agentrewind_guard as guard
+from agentrewind_cli.program.shims.python._agentrewind_imports import patch_on_import
 from agentrewind_cli.program.shims.python._agentrewind_variables import own_files, watch
 from agentrewind_cli.run.carried_options import carried_options, replaced_by
 from agentrewind_cli.run.launch import ActiveRun
@@ -162,7 +163,7 @@ class Run:
         InProcess.url, InProcess.redirects = active.url, _redirects(active)
         _set_variables(active.variables)
         guard.configure(self.env[SHIM_VARIABLE], has_gateway=True)
-        guard.hook_sockets()
+        guard.hook_sockets(patch_on_import)
         self._stop_watching = _watch_variables(active)
 
     def _close(self) -> RunOutcome:

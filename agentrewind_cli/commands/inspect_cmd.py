@@ -46,7 +46,7 @@ def command(
         raise RewindError(f"--from {wanted.first} is after --to {wanted.last}.", "Swap them.")
     session = which.open()
     rows = with_turns(timeline(session, installed()))
-    rows = with_hints(rows, session.meta.project) if show_rollback else rows
+    rows = with_hints(rows, session.meta) if show_rollback else rows
     digits = FINGERPRINT_DIGITS if as_json or not sys.stdout.isatty() else 0
     found = entries(
         wanted.apply(rows if "entropy" in wanted.kinds else folded(rows)),

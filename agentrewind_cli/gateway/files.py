@@ -122,6 +122,8 @@ class RunFiles:
             variables |= {"UV_CACHE_DIR": self.copy.uv_cache, "UV_LINK_MODE": "copy"}
         if self.isolation and is_offline:
             variables |= {"UV_OFFLINE": environ.get("UV_OFFLINE", "1"), "npm_config_update_notifier": "false"}
+            if self.isolation != "sandbox":  # The guard does not see ssh.
+                variables["GIT_ALLOW_PROTOCOL"] = environ.get("GIT_ALLOW_PROTOCOL", "file:http:https")
         return variables
 
     def call_begins(self, event: Event) -> None:
@@ -184,9 +186,9 @@ class RunFiles:
     def _snapshot(self, ended: ToolCall | None = None, *, is_last: bool = False) -> None:
         if self._tracker is None:
             return
-        for first in self.outside.take() if self.outside else ():
-            self._tracker.keep_outside(first.path, first.copy, is_lost=first.is_lost)
         tool = ended or next(reversed(self._tools.values()), None)
+        for first in self.outside.take() if self.outside else ():
+            self._tracker.keep_outside(first.path, first.copy, is_lost=first.is_lost, by_tool=tool is not None)
         entry = JournalEntry(step=tool.step, call=tool.began) if tool else JournalEntry(step=self._step)
         self._tracker.snapshot(
             replace(entry, since=None if self._since == entry.step else self._since), is_last=is_last

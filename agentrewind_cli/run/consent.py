@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from agentrewind_cli.config.file import Isolation
 from agentrewind_cli.errors import RewindError
+from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.run.isolating import choose_isolation, roots_for
 from agentrewind_cli.run.unwrapped import names_of, unwrapped_calls
 from agentrewind_cli.session.events import ToolCall
@@ -19,6 +20,8 @@ from agentrewind_cli.workspace.roots import root_above
 if TYPE_CHECKING:
     from agentrewind_cli.analysis.effects.effect import Effect
     from agentrewind_cli.analysis.effects.words import Word
+
+_PUSH = lazy_pattern(r"(?:^|[\s;&|(])git(?: +-[cC] +\S+)* +push\b")
 
 
 class Risks(Struct):
@@ -43,20 +46,31 @@ def risks_of(
             f"{', '.join(names_of(calls))}."
         )
         raise RewindError(problem, "Pass --trust to allow that.")
-    effects = [(call, _harmful_effects(call)) for call in calls]
+    effects = [(call, _changing_effects(call)) for call in calls]
     if level == "none":
-        return Risks(names_of(calls), [call for call, its_effects in effects if its_effects])
+        return Risks(names_of(calls), [call for call, its_effects in effects if _destroys(its_effects)])
     copied = _Copied(session, folder)
-    return Risks([], [call for call, its_effects in effects if not all(map(copied.holds, its_effects))])
+    reaching_out = (call for call, its_effects in effects if _pushes(call) or not all(map(copied.holds, its_effects)))
+    return Risks([], list(reaching_out))
 
 
-def _harmful_effects(call: ToolCall) -> "list[Effect]":
+def _changing_effects(call: ToolCall) -> "list[Effect]":
     if call.category not in ("bash", "edit", "write"):
         return []
     from agentrewind_cli.analysis.effects.calls import effects_of
-    from agentrewind_cli.analysis.effects.hints import harmful, hint_for
+    from agentrewind_cli.analysis.effects.hints import harmful
 
-    return harmful(effects_of(call)) if hint_for(call) else []
+    effects = effects_of(call)
+    return harmful(effects) + [effect for effect in effects if effect.kind == "append" and effect.path.known]
+
+
+def _destroys(effects: "list[Effect]") -> bool:
+    return any(effect.kind != "append" for effect in effects)
+
+
+def _pushes(call: ToolCall) -> bool:
+    """A remote may be a folder, or be reached through ssh. The guard sees neither."""
+    return _PUSH.search(call.command or "") is not None
 
 
 class _Copied:

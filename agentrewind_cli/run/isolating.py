@@ -16,7 +16,7 @@ from agentrewind_cli.program.child import Program
 from agentrewind_cli.program.sandbox.probe import has_overlays, why_no_sandbox
 from agentrewind_cli.run.rerun import program_for
 from agentrewind_cli.run.unwrapped import names_of, unwrapped_calls
-from agentrewind_cli.session.journal import JournalEntry, is_inside_path, net_changes
+from agentrewind_cli.session.journal import FileState, JournalEntry, is_inside_path, net_changes
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore_value
 from agentrewind_cli.store.folder import Store
@@ -108,7 +108,9 @@ def track_rerun(files: RunFiles, source: Source, recorder: Recorder) -> None:
             described = roots.described(Path(copy.root), program.folder, tracker.start)
             # Today's folder lacks a bundle's files for a re-run of the new session too.
             is_packed = source.is_trusted and (source.session.meta.workspace or described).packed
-            recorder.keep_workspace(replace(described, in_copy=True, packed=is_packed))
+            recorder.keep_workspace(
+                replace(described, in_copy=True, packed=is_packed, sessions_before=_sessions_before(source.session))
+            )
             tracker.add(inherited_entry(list(files.journal)))
     elif files.isolation == "none" and source.session.meta.workspace:
         candidates = roots_for(source.session, program.folder)
@@ -148,10 +150,16 @@ def _past(source: Source, *, tests_todays_code: bool) -> "Past":
         _prepare_first_snapshot(session)
     return Past(
         journal=journal,
+        sessions_before=_sessions_before(session),
         was_left=_was_left(session.path.parent, journal),
         whole_snapshot=workspace.start if is_whole else "",
         filling_snapshot=workspace.start if workspace.packed else "",
     )
+
+
+def _sessions_before(session: Session) -> str:
+    workspace = session.meta.workspace
+    return (workspace.sessions_before or session.meta.created_at) if workspace else ""
 
 
 def _prepare_first_snapshot(session: Session) -> None:
@@ -183,11 +191,13 @@ def _was_left(store: Path, own: list[JournalEntry]) -> "WasLeft":
         for path in Store(store).session_paths():
             with contextlib.suppress(RewindError, OSError):
                 entries += read_journal(path)
-        return {
-            (change.path, change.after.id if change.after else None) for entry in entries for change in entry.changes
-        }
+        return {(change.path, id) for entry in entries for change in entry.changes for id in _ids(change.after)}
 
     return lambda path, id: (path, id) in left()
+
+
+def _ids(state: FileState | None) -> list[str | None]:
+    return [state.id, state.lf_id] if state else [None]
 
 
 def roots_for(session: Session, folder: Path) -> list[Path]:

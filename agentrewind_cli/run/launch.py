@@ -235,7 +235,7 @@ class ActiveRun:
 
     def _capture_curl(self, folder: Path) -> None:
         # Other systems take too long to list their servers.
-        if self.plan.mode == "record" and self.plan.files.view is None and sys.platform == "linux":
+        if self.plan.mode == "record" and sys.platform == "linux":
             from agentrewind_cli.run.curl_ports import CurlPorts
 
             environ = applied(self._program.environ, self.variables)

@@ -3,6 +3,8 @@
 import stat
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from agentrewind_cli.session.events import JsonStruct
 
 ROOT_PATH = "."
@@ -33,6 +35,8 @@ class PathChange(JsonStruct, kw_only=True):
     path: str
     before: FileState | None = None
     after: FileState | None = None
+    by_tool: bool = False
+    """A wrapped tool wrote this path outside the workspace. No re-run writes it again, so it is not put back."""
 
     @property
     def is_git_state(self) -> bool:
@@ -74,6 +78,8 @@ class Workspace(JsonStruct, kw_only=True):
     """The ids of the first and the last snapshot. There is no last one if the snapshots stopped before the run did."""
     in_copy: bool = False
     """The run worked in a scratch copy, so it changed none of the user's files."""
+    sessions_before: str = ""
+    """In a copy, the store had the sessions that were created before this time. Otherwise that is `createdAt`."""
     packed: bool = False
     """The snapshots came in a bundle. They have no ignored files, and they fill in what today's folder lacks."""
 
@@ -82,8 +88,7 @@ def net_changes(changes: Iterable[PathChange]) -> list[PathChange]:
     """Joins changes that follow each other into one for each path. A folder comes before what it holds."""
     joined: dict[str, PathChange] = {}
     for change in changes:
-        before = joined[change.path].before if change.path in joined else change.before
-        joined[change.path] = PathChange(path=change.path, before=before, after=change.after)
+        joined[change.path] = replace(joined.get(change.path, change), after=change.after)
     return sorted(joined.values(), key=lambda change: change.path.split("/"))
 
 

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import chain
 from pathlib import Path
 
@@ -27,6 +27,7 @@ from agentrewind_cli.store import command_paths
 from agentrewind_cli.store.journal import append_to_journal, read_journal, write_journal
 from agentrewind_cli.store.pacing import Paced
 from agentrewind_cli.store.reader import StoredSession, stored_blocks
+from agentrewind_cli.store.spare import SpareSession
 from agentrewind_cli.store.vault import Vault, VaultLocked, seal, state_folder
 from agentrewind_cli.store.writer import SessionWriter
 
@@ -49,6 +50,7 @@ class Recorder:
         """`folder` and `variables` are the program's: where it runs, and its secret variables."""
         self.path = path
         self.failure = ""
+        self._spare: SpareSession | None = None
         self.redactor = Redactor(rules, registry.secret_headers)
         self._registry = registry
         self._say = say
@@ -122,6 +124,8 @@ class Recorder:
         self._seen_folder, self._seen_root = folder, root if Path(folder).is_relative_to(root) else folder
 
     def keep_workspace(self, workspace: Workspace) -> None:
+        if not workspace.in_copy:
+            self._spare = SpareSession(self.draft)
         with self._writing():
             self.meta.workspace = workspace
             self._writer.save_meta()
@@ -183,16 +187,25 @@ class Recorder:
                 self._show_uuids()
                 self._writer.finish()
         self._writer.close()
+        self._drop_spare()
 
     def discard(self) -> None:
         self._sweeps.stop()
+        self._drop_spare()
         self._writer.discard()
+
+    def _drop_spare(self) -> None:
+        with self._lock:
+            if spare := self._spare:
+                self._spare = None
+                spare.close()
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
         with self._lock:
             try:
-                yield
+                with self._spare.writing() if self._spare else nullcontext():
+                    yield
             except Exception as error:
                 reason = f"{error.strerror}." if isinstance(error, OSError) else explain(error)
                 if not self.failure:

@@ -56,7 +56,7 @@ def confirm_rerun(
         for call in tools.destructive
     ]
     if destructive and not yes:
-        problem = f"The program will repeat what destroyed or overwrote real files: {some_of(destructive)}."
+        problem = f"The program will repeat what changed or destroyed something real: {some_of(destructive)}."
         if not (sys.stdin.isatty() and sys.stderr.isatty()):  # Input from a pipe is meant for the program.
             raise RewindError(problem, "Pass --yes to allow that.")
         say(problem)

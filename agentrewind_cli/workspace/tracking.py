@@ -90,13 +90,15 @@ class Tracker:
                 self.add(JournalEntry(outside=[change]))
             self._apply_limit()
 
-    def keep_outside(self, path: Path, first_copy: Path | None, *, is_lost: bool) -> None:
+    def keep_outside(self, path: Path, first_copy: Path | None, *, is_lost: bool, by_tool: bool) -> None:
         """Keeps the state that a path outside the workspace had before the program first wrote to it."""
         with self._stopping_on_failure(), self._store.writing():
             before = FileState(mode=stat.S_IFREG | 0o600) if is_lost else None
             if first_copy:
                 before = self._stored_state(first_copy)
-            self._add(JournalEntry(outside=[PathChange(path=roots.shortened(str(path)), before=before)]))
+            self._add(
+                JournalEntry(outside=[PathChange(path=roots.shortened(str(path)), before=before, by_tool=by_tool)])
+            )
 
     def close(self) -> None:
         self._snapshotter.watcher.close()
@@ -109,7 +111,7 @@ class Tracker:
             if folders := self._snapshotter.look(everywhere=is_last):
                 with self._store.writing():
                     old, new = self._snapshotter.last, self._keep_snapshot(folders)
-                    changes = list(map(self._with_lf_id, changes_between(self._store, old, new))) if old != new else []
+                    changes = list(map(self._with_lf_ids, changes_between(self._store, old, new))) if old != new else []
                     changes += self._changes_in_borrowed_folders() if is_last else []
                     self._add(replace(entry, snapshot=new, changes=changes))
                     if is_last:
@@ -187,13 +189,15 @@ class Tracker:
                 id = self._store.put_file(file)
         return FileState(mode=status.st_mode, modified=status.st_mtime_ns, size=status.st_size, id=id)
 
-    def _with_lf_id(self, change: PathChange) -> PathChange:
-        before = change.before
-        if before and before.id and stat.S_ISREG(before.mode) and before.size <= CHUNK_SIZE:
-            data = self._store.read(before.id)
-            if 0 < data.count(b"\r\n") == data.count(b"\n"):
-                return replace(change, before=replace(before, lf_id=blob_id(data.replace(b"\r\n", b"\n"))))
-        return change
+    def _with_lf_ids(self, change: PathChange) -> PathChange:
+        return replace(change, before=self._with_lf_id(change.before), after=self._with_lf_id(change.after))
+
+    def _with_lf_id(self, state: FileState | None) -> FileState | None:
+        if state and state.id and stat.S_ISREG(state.mode) and state.size <= CHUNK_SIZE:
+            data = self._store.read(state.id)
+            if b"\r\n" in data and b"\0" not in data:
+                return replace(state, lf_id=blob_id(data.replace(b"\r\n", b"\n")))
+        return state
 
     def _changes_in_borrowed_folders(self) -> list[PathChange]:
         """Finds files that the run wrote in heavy folders. What they held before is unknown, but they can be named."""

@@ -198,11 +198,10 @@ def test_a_process_that_draws_nothing_imports_only_the_shims(cli, unmeasured):
     command = [sys.executable, "-c", "import sys; print(*sys.modules)"]
     alone = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     added = set(cli("record", "--", *command).stdout.split()) - set(alone)
-    assert added - {"sitecustomize"} == {
-        "_agentrewind_entropy",
-        "_agentrewind_guard",
-        "_agentrewind_variables",
-    }
+    if "random" in alone:  # A .pth file has imported it, so it is patched at once.
+        added -= {"_agentrewind_entropy.patches", "gc"}
+    shims = ("entropy", "guard", "imports", "variables", "files", "files.changes", "files.writes")
+    assert added - {"sitecustomize"} == {f"_agentrewind_{name}" for name in shims}
 
 
 CONCURRENT = """

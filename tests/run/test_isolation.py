@@ -12,7 +12,7 @@ import pytest
 
 from agentrewind_cli.session.events import Reply, ToolRequest
 from agentrewind_cli.store.journal import read_journal
-from support.agents import agent, meta, record, stored_bytes
+from support.agents import agent, meta, node_agent, record, stored_bytes
 from support.cli import EXECUTABLE
 from support.trees import picture
 from support.upstream import Upstream, prompt_of
@@ -183,6 +183,7 @@ def test_each_change_belongs_to_the_step_that_asked_for_the_tool(cli, upstream):
 
     steps = {entry.step: [change.path for change in entry.changes] for entry in read_journal(cli.store / "run")}
 
+    assert "`agentrewind rollback --step 2` shows" in cli("inspect", "run", "--show-rollback").stdout
     assert steps == {0: [".", "first"], 2: [".", "first", "third"]}
 
 
@@ -220,6 +221,73 @@ def test_git_state_is_put_back_so_that_a_commit_happens_again(cli, upstream, lev
 
 
 @slow
+def test_the_programs_git_sees_the_older_sessions_and_not_its_own(cli, upstream, level):
+    record(cli, "ask('hi')", id="committed")
+    commit(cli.folder)
+    record(cli, "ask('hi')", id="uncommitted")
+    asks_to_run(upstream, "git add -A; git status --short")
+    record(cli, SHELL)
+
+    cli("replay", "run")
+
+    status = upstream.bodies[-1]["messages"][-1]["content"]
+    assert ".rewind/uncommitted" in status and ".rewind/run" not in status
+    assert "?? .rewind/run/" in git(cli.folder, "status", "--short")
+
+
+@slow
+def test_a_recording_survives_a_program_that_cleans_the_store_away(cli, upstream):
+    agent(SHELL)
+    commit(cli.folder)
+    put(cli.folder, {"draft.txt": "only copy"})
+    asks_to_run(upstream, "seq 9000", "git clean -fdx", "true")
+    record(cli, SHELL)
+
+    cli("doctor", "run")
+    cli("rollback", "run", "--apply", "--yes")
+
+    assert Path("draft.txt").read_text() == "only copy"
+    assert "vault.enc" in (cli.store / ".gitignore").read_text()
+
+
+@slow
+@pytest.mark.parametrize("language", ["python", "node"])
+def test_a_command_that_the_program_gives_the_real_path_works_in_the_copy(cli, upstream, level, language):
+    script, folder = json.dumps(f"echo x >> one; echo x >> {cli.folder}/two"), json.dumps(str(cli.folder))
+    if language == "python":
+        command = agent(f"import subprocess; subprocess.run({script}, shell=True, cwd={folder}); ask('hi')")
+    else:
+        run = f"children.exec({script}, {{ cwd: {folder} }}, () => ask('hi'))"
+        command = node_agent(f"const children = require('child_process'); {run}; {run.replace('exec', 'execSync')}")
+    cli("record", "--id", "run", "--", *command)
+    before = untouched(cli.folder)
+
+    assert (cli.json("replay", "run")["workspace"]["wrote"], untouched(cli.folder)) == (["one", "two"], before)
+
+
+@slow
+@pytest.mark.parametrize("script", ["echo x >> ~/notes", "cd . && git push origin main"])
+def test_an_append_or_a_push_outside_the_copy_needs_consent(cli, upstream, in_copy, script):
+    asks_to_run(upstream, script)
+    record(cli, SHELL)
+
+    assert "--yes" in cli("replay", "run", status=2).stderr
+
+
+@slow
+@pytest.mark.parametrize("script", ["rm data/a", "rm f; git -c user.name=a -c user.email=a@example.com commit -qam Go"])
+def test_a_rollback_names_what_it_cannot_reach_outside_a_worktree(cli, upstream, tmp_path_factory, script):
+    main = tmp_path_factory.mktemp("main")
+    commit(main, {"f": "", "a": ""})
+    git(main, "worktree", "add", cli.folder)
+    (cli.folder / "data").symlink_to(main)
+    asks_to_run(upstream, script)
+    record(cli, SHELL)
+
+    assert "left 1 alone" in cli("rollback", "run", "--apply", "--yes", status=1).stderr
+
+
+@slow
 def test_a_cache_in_the_home_folder_is_as_the_recording_found_it(cli, upstream, level, home):
     put(home, {".tool/cache/old.txt": "known", "settings.txt": "kept"})
     source = """
@@ -239,6 +307,19 @@ def test_a_cache_in_the_home_folder_is_as_the_recording_found_it(cli, upstream, 
 
     assert untouched(home / ".tool") == before
     assert os.fsencode(home) not in stored_bytes(cli.store)
+
+
+@slow
+def test_what_a_wrapped_tool_wrote_outside_the_project_can_still_be_read(cli, upstream, level, home):
+    source = """
+        import agentrewind, pathlib
+        folder = pathlib.Path.home() / "downloads"
+        agentrewind.tool(lambda: folder.mkdir() or (folder / "page").write_text("fetched"), name="fetch")()
+        ask((folder / "page").read_text())
+    """
+    record(cli, source)
+
+    assert cli.json("replay", "run")["ok"]
 
 
 @slow
@@ -421,15 +502,19 @@ def test_a_full_disk_loses_nothing(cli, upstream, level, tmp_path_factory, full)
 @slow
 def test_an_update_has_the_network_of_a_recording_and_works_in_a_copy(cli, upstream, level):
     put(cli.folder, FILES)
-    record(cli, EDITOR)
-    agent(EDITOR.replace('"done"', '"finished"'))
+    service = Upstream()
+    service.answer = lambda request: {"charged": True}
+    source = EDITOR + f"    os.system('curl -s -d order=7 {service.url}/charges')"
+    record(cli, source)
+    agent(source.replace('"done"', '"finished"'))
     before = untouched(cli.folder)
 
     updated = cli.json("verify", "--update")["sessions"][0]
 
     assert updated["updated"] and updated["workspace"]["isolation"] == level
     assert json.loads(upstream.bodies[-2]["messages"][0]["content"]) == ["private words", "only copy", False]
-    assert cli.json("verify")["ok"] and untouched(cli.folder) == before
+    service.stop()
+    assert cli.json("verify")["ok"] and (untouched(cli.folder), len(service.requests)) == (before, 2)
 
 
 @slow

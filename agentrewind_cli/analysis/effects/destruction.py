@@ -5,16 +5,17 @@ from typing import TYPE_CHECKING
 
 from agentrewind_cli.analysis.timeline import Row
 from agentrewind_cli.session.events import ToolCall
+from agentrewind_cli.session.meta import Meta
 
 if TYPE_CHECKING:
     from agentrewind_cli.analysis.effects.hints import Hint
 
 
-def with_hints(rows: Iterable[Row], folder: str) -> Iterator[Row]:
-    """Give each row a hint that uses what earlier steps showed. `folder` is where the agent worked."""
+def with_hints(rows: Iterable[Row], meta: Meta) -> Iterator[Row]:
+    """Give each row a hint that uses what earlier steps showed, and the session's snapshots."""
     from agentrewind_cli.analysis.effects.steps import Hints
 
-    hints = Hints(folder)
+    hints = Hints(meta.project, has_snapshots=meta.workspace is not None and not meta.workspace.in_copy)
     for row in rows:
         row.hint = hints.follow(row.event)
         yield row

@@ -8,7 +8,7 @@ import msgspec
 
 from agentrewind_cli.analysis.effects.calls import effects_of
 from agentrewind_cli.analysis.effects.effect import Effect
-from agentrewind_cli.analysis.effects.hints import Hint, hint_for, hint_from
+from agentrewind_cli.analysis.effects.hints import Hint, harmful, hint_for, hint_from
 from agentrewind_cli.analysis.effects.history import FileHistory
 from agentrewind_cli.analysis.effects.words import Word, normal
 from agentrewind_cli.errors import RewindError
@@ -47,8 +47,9 @@ class EffectStep:
 class Hints:
     """Makes hints that use what earlier steps showed. It must be given a timeline's events in order."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, *, has_snapshots: bool = False) -> None:
         self._history, self._folder = FileHistory(), Word(normal(folder))
+        self._has_snapshots = has_snapshots
 
     def follow(self, event: Event) -> Hint | None:
         if not isinstance(event, ToolCall):
@@ -56,8 +57,16 @@ class Hints:
         effects = self._history.follow(event.step, event.time, effects_of(event, self._folder))
         alone = hint_for(event)
         if alone and (hint := hint_from(event, effects)):
+            if self._has_snapshots and not hint.restorable and all(map(self._is_in_project, harmful(effects))):
+                text = f"`agentrewind rollback --step {event.step}` shows what the snapshots restore."
+                hint = replace(hint, text=text, restorable=True)
             return replace(hint, labels=alone.labels)
         return alone
+
+    def _is_in_project(self, effect: Effect) -> bool:
+        path = effect.path.text
+        is_elsewhere = path.startswith(("/", "~", "$", "..")) and not f"{path}/".startswith(f"{self._folder.text}/")
+        return effect.kind != "other" and not is_elsewhere
 
 
 def steps_to_undo(

@@ -214,7 +214,11 @@ class Forking:
             recorder.keep_upstream(route.name, route.upstream, is_keyless=route.is_keyless)
         if workspace := self.session.meta.workspace:
             journal = journal_of(self.source)
-            recorder.keep_workspace(replace(workspace, in_copy=True))
+            recorder.keep_workspace(
+                replace(
+                    workspace, in_copy=True, sessions_before=workspace.sessions_before or self.session.meta.created_at
+                )
+            )
             for entry in (inherited_entry(journal), *(each for each in journal if each.call in range(step.began))):
                 recorder.add_to_journal(entry)
         recorder.meta.replayable = self.session.meta.replayable

@@ -88,6 +88,7 @@ def _record_again(session: StoredSession, job: VerifyJob, say: Say) -> tuple[Run
         raise RewindError("only a recording in a store can be updated.")
     program = program_for(session, job.command, trust=job.replay.trust)
     source = Source(session, program, say, trust=True)
+    source.is_trusted = job.replay.trust or not meta.foreign
     program.environ = environment.applied(program.environ, source.restored)
     options = RecordOptions(
         force=True, env=list(meta.env), redact=job.redact, intercept=meta.intercept, workspace=False

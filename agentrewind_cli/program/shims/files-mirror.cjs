@@ -22,6 +22,15 @@ module.exports = class PathMirror {
     return place && this.isReal(place) && this.inMirror(place);
   }
 
+  // Moves the paths in a child's argument, which may be a shell script. A shell has no shim.
+  movedWords(text) {
+    const named = [...this.real].filter((path) => text.includes(path)).sort((one, other) => other.length - one.length);
+    if (!named.length || this.root.includes(" ")) return text;
+    const paths = [this.root, ...named].map((path) => path.replace(/[^\w/]/g, "\\$&")).join("|");
+    const pattern = new RegExp(`(?<![\\w./-])(?:${paths})(?:(?<=/)|(?![\\w-]|\\.\\w))`, "g");
+    return text.replace(pattern, (path) => (path === this.root ? path : this.inMirror(path)));
+  }
+
   refusal(action, path) {
     const exists = Boolean(statusOf(path));
     if (action === "create" ? exists : !exists && ["alter", "remove", "leave"].includes(action)) return;

@@ -143,6 +143,22 @@ function watchDatabases() {
   });
 }
 
+// Moves a child's command, arguments and folder.
+function movedForChild(value) {
+  if (typeof value === "string") return mirror.movedWords(value);
+  if (Array.isArray(value)) return value.map(movedForChild);
+  if (!value || typeof value !== "object") return value;
+  const cwd = value.cwd && mirror.twinOf(nameOf(value.cwd), true);
+  return { ...value, ...(cwd && { cwd }), ...(value.args && { args: movedForChild(value.args) }) };
+}
+
+function watchChildren() {
+  const children = require("child_process");
+  const move = (run, args) => run(quietly(() => args.map(movedForChild)) ?? args);
+  replace(children.ChildProcess.prototype, "spawn", move);
+  for (const name of ["spawnSync", "execSync", "execFileSync"]) replace(children, name, move);
+}
+
 function install() {
   for (const [names, actions] of Object.entries(ACTIONS)) {
     if (!mirror && actions.length === 1 && ["read", "look"].includes(actions[0])) continue;
@@ -156,6 +172,7 @@ function install() {
     watch(fs.realpath, "native", "realpath", ["read"], "callback");
     watch(fs.realpathSync, "native", "realpath", ["read"], "sync");
     watch(process, "chdir", "chdir", ["read"], "sync");
+    watchChildren();
   }
   watchDatabases();
   require("module").syncBuiltinESMExports();

@@ -98,7 +98,7 @@ class RunData(JsonStruct, kw_only=True, omit_defaults=False):
 def _run_of(source: Session, session: RedactedSession, texts: Texts, registry: Registry, first_step: int) -> RunData:
     """`session` is the redacted view of `source`."""
     summary, rows, steps = Summary(), [], 0
-    for row in transcript(with_turns(folded(with_hints(timeline(session, registry), session.meta.project)))):
+    for row in transcript(with_turns(folded(with_hints(timeline(session, registry), session.meta)))):
         summary.see(row)
         steps = max(steps, row.event.step + 1)
         if max(row.event.step, 0) >= first_step:

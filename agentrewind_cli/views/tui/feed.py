@@ -140,7 +140,7 @@ class Feed:
 
     def _fill(self, reading: SessionPass, source: Session) -> None:
         """The new pass takes the old one's place once it has caught up, so the screen never shrinks."""
-        hinted = with_hints(timeline(source, installed()), source.meta.project)
+        hinted = with_hints(timeline(source, installed()), source.meta)
         rows = folded(_counted(with_turns(hinted), reading.summary))
         while not self._stopped.is_set():
             with self.lock:

@@ -29,6 +29,7 @@ from agentrewind_cli.workspace.snapshots.database import SnapshotError
 from agentrewind_cli.workspace.snapshots.trees import changes_between
 
 _AFTER_THE_END = "it changed after the last snapshot, and nothing shows whether the run or you did that"
+_OTHER_REPOSITORY = "git keeps this worktree's commits and index there, so they stay as the run left them"
 
 
 @dataclass(frozen=True)
@@ -83,8 +84,10 @@ class RecordedRun:
             )
         others = self._above_the_root(journal, chosen) | self._unseen(borrowed) | self._after_the_end(journal)
         others = {path: why for path, why in others.items() if path not in undone and is_selected(path, globs)}
+        repositories = (change.path for entry in journal for change in entry.outside if change.after)
+        others |= {path: _OTHER_REPOSITORY for path in repositories if plan.changes and is_selected(path, globs)}
         plan.left = others | plan.left
-        outside = (change.path for entry in journal for change in entry.outside)
+        outside = (change.path for entry in journal for change in entry.outside if not change.after)
         plan.not_covered = [path for path in dict.fromkeys([*borrowed, *outside]) if is_selected(path, globs)]
         return plan
 
@@ -136,12 +139,18 @@ class RecordedRun:
                 elif not effect.path.known or GIT_FOLDER in text.split("/"):
                     continue
                 elif path is None:
-                    found |= {} if text.startswith(f"{project.folder}/") else {text: OUTSIDE}
+                    found |= {} if self._stays_in_project(text) else {text: OUTSIDE}
                 elif not (project.root / path).is_relative_to(project.workspace):
                     found[path] = "it is outside the folder of which snapshots were taken"
                 elif any(path.startswith(f"{folder}/") for folder in borrowed):
                     found[path] = NOT_KEPT
         return found
+
+    def _stays_in_project(self, logged: str) -> bool:
+        """A link in the project may lead out of it."""
+        project = self._project
+        inside = logged.removeprefix(f"{project.folder}/")
+        return inside != logged and (project.root / inside).resolve().is_relative_to(project.workspace)
 
     def _after_the_end(self, journal: Sequence[JournalEntry]) -> dict[str, str]:
         if self._workspace.end:

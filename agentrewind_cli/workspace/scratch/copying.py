@@ -28,6 +28,8 @@ class Past(Struct, kw_only=True):
 
     journal: Sequence[JournalEntry] = ()
     was_left: WasLeft = lambda path, id: False
+    sessions_before: str = ""
+    """The store in the copy has the sessions that are older than this time."""
     whole_snapshot: str = ""
     """A snapshot to show in place of today's files."""
     filling_snapshot: str = ""
@@ -87,34 +89,17 @@ class ScratchCopy:
             self._slot.release()
 
     def _build(self, past: Past, left_out: Collection[str], mounts: Mounts) -> None:
+        has_overlays = mounts == "overlays"
         today = Today(self.root, left_out, in_sandbox=mounts != "none")
-        blueprint = today.blueprint
-        uv = UvPlaces(blueprint, self.root, self._command, self._environ)
-        changes = net_changes(change for entry in past.journal for change in entry.changes)
-        today.add_borrowed({real_path(self.root, change.path) for change in changes}, mounts=mounts == "overlays")
-        self._rewinder = rewinder = Rewinder(blueprint, self.root, self._contents)
-        if not (past.whole_snapshot and self._shows(past.whole_snapshot, only_missing=False)):
-            if past.filling_snapshot:
-                self._shows(past.filling_snapshot, only_missing=True)
-            rewinder.undo(changes, past.was_left)
-        today.add_stores()
-
-        firsts = net_changes(change for entry in past.journal for change in entry.outside)
-        named = {os.path.normpath(os.path.expanduser(change.path)): change.before for change in firsts}
-        named = {os.path.join(os.path.realpath(os.path.dirname(p)), os.path.basename(p)): s for p, s in named.items()}
-        for folder in named.keys() & today.trees[1:]:
-            rewinder.put_git_state(folder, named[folder])
-        named = {path: state for path, state in named.items() if not (state and state.is_folder and state.id)}
-        earlier = {p: s for p, s in named.items() if not any(is_below(p, t) or is_below(t, p) for t in today.trees)}
-        self.outside = today.add_outside(earlier, uv.environments, mounts=mounts == "overlays")
-        """The real paths outside the project that have a twin in the mirror."""
-        rewinder.put(earlier)
+        uv = UvPlaces(today.blueprint, self.root, self._command, self._environ)
+        self._rewinder = Rewinder(today.blueprint, self.root, self._contents)
+        self._rewind_project(today, past, has_overlays=has_overlays)
+        earlier = self._rewind_outside(today, past, uv.environments, has_overlays=has_overlays)
         self.moved = [*today.trees, *self.outside]
-        self.not_copied = [path for path in today.not_copied if blueprint.get(path)]
-        self.has_environment = any(
-            os.path.exists(os.path.join(each, "pyvenv.cfg")) for each in (*today.installed, *uv.environments)
-        )
-        caches = [uv.cache] if uv.cache and mounts != "overlays" else []
+        self.not_copied = [path for path in today.not_copied if today.blueprint.get(path)]
+        environments = (*today.installed, *uv.environments)
+        self.has_environment = any(os.path.exists(os.path.join(each, "pyvenv.cfg")) for each in environments)
+        caches = [uv.cache] if uv.cache and not has_overlays else []
         if caches:
             uv.add_cache()
         if mounts == "none":
@@ -124,17 +109,52 @@ class ScratchCopy:
         self.mirror = self._slot.mirror
         self.relocator = Relocator(self.mirror, self.moved) if mounts == "none" else None
         self._syncer = Syncer(self._slot, self._contents, self.relocator, today.installed)
-        self._syncer.sync(blueprint, Path(self.root).anchor, today.listed_at)
+        self._syncer.sync(today.blueprint, Path(self.root).anchor, today.listed_at)
         self.uv_cache = in_mirror(self.mirror, uv.cache) if caches else ""
-        shown = {path: blueprint.get(path) for path in earlier if not is_folder(blueprint.get(path))}
-        shown = {path: each for path, each in shown.items() if not any(is_below(path, e) for e in today.environments)}
-        self.view = FileView(
-            copies={Path(tree): Path(in_mirror(self.mirror, tree)) for tree in (*today.trees, *today.environments)},
-            borrowed=list(map(Path, [*self.not_copied, *([uv.cache] if uv.cache and not caches else [])])),
-            earlier={Path(path): wanted and Path(in_mirror(self.mirror, path)) for path, wanted in shown.items()},
+        self.view = self._view(today, earlier, uv.cache)
+
+    def _rewind_project(self, today: Today, past: Past, *, has_overlays: bool) -> None:
+        changes = net_changes(change for entry in past.journal for change in entry.changes)
+        today.add_borrowed({real_path(self.root, change.path) for change in changes}, mounts=has_overlays)
+        if not (past.whole_snapshot and self._shows(past.whole_snapshot, only_missing=False)):
+            if past.filling_snapshot:
+                self._shows(past.filling_snapshot, only_missing=True)
+            self._rewinder.undo(changes, past.was_left)
+        today.add_stores(past.sessions_before)
+
+    def _rewind_outside(self, today: Today, past: Past, environments: list[str], *, has_overlays: bool) -> list[str]:
+        """Returns the paths outside the project that the recording wrote."""
+        changes = {}
+        for change in net_changes(change for entry in past.journal for change in entry.outside):
+            folder, name = os.path.split(os.path.normpath(os.path.expanduser(change.path)))
+            path = os.path.join(os.path.realpath(folder), name)
+            if path in today.trees[1:]:
+                self._rewinder.put_git_state(path, change.before)
+            elif not (change.after or any(is_below(path, tree) or is_below(tree, path) for tree in today.trees)):
+                changes[path] = change
+        self.outside = today.add_outside(changes, environments, mounts=has_overlays)
+        """The real paths outside the project that have a twin in the mirror."""
+        self._rewinder.put({path: change.before for path, change in changes.items() if not change.by_tool})
+        return list(changes)
+
+    def _view(self, today: Today, earlier: list[str], uv_cache: str) -> FileView:
+        def twin(path: str) -> Path:
+            return Path(in_mirror(self.mirror, path))
+
+        view = FileView(
+            copies={Path(tree): twin(tree) for tree in (*today.trees, *today.environments)},
+            borrowed=list(map(Path, self.not_copied)),
+            earlier={},
         )
+        for path in earlier:
+            wanted = today.blueprint.get(path)
+            if not (is_folder(wanted) or any(is_below(path, folder) for folder in today.environments)):
+                view.earlier[Path(path)] = twin(path) if wanted else None
         if self.uv_cache:
-            self.view.copies[Path(self.uv_cache)] = Path(self.uv_cache)
+            view.copies[Path(self.uv_cache)] = Path(self.uv_cache)
+        elif uv_cache:
+            view.borrowed.append(Path(uv_cache))
+        return view
 
     def _shows(self, snapshot: str, *, only_missing: bool) -> bool:
         try:

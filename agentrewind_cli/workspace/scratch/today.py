@@ -7,6 +7,7 @@ import stat
 from collections.abc import Collection, Iterable
 
 from agentrewind_cli.session.journal import GIT_FOLDER
+from agentrewind_cli.store.reader import peek_meta
 from agentrewind_cli.workspace.listing import (
     LARGE_FILE,
     MODE,
@@ -22,12 +23,13 @@ from agentrewind_cli.workspace.listing import (
     stamp_of,
 )
 from agentrewind_cli.workspace.roots import outside_git_folder
-from agentrewind_cli.workspace.scratch.blueprint import LINK_TO_REAL, MOUNT, SOURCE, Blueprint
+from agentrewind_cli.workspace.scratch.blueprint import LINK_TO_REAL, MOUNT, PLAIN_FOLDER, SOURCE, Blueprint
 
 _LARGEST_COPIED = Weight(300_000, 4 << 30)
 _LARGEST_ENVIRONMENT = Weight(500_000, 64 << 30)
 _LARGEST_CACHE = Weight(5_000, 200 << 20)
 _LARGE_FILES_COPIED = 2 << 30
+_MOST_SESSIONS, _LARGEST_SESSION = 100, Weight(500, 5 << 20)
 _MOST_SIBLINGS = 500
 _DATABASE = re.compile(r"(?i)\.(db3?|sqlite3?|duckdb|ddb|mdb|rdb|lmdb|wal|aof)(-\w+)?$")
 _SHARED_IN_HOME = re.compile(r"\.cache|\.config|\.local(/share|/state)?|(Library|AppData)(/[^/]+)?")
@@ -73,15 +75,19 @@ class Today:
             self.trees.append(git_folder)
             self.installed.add(os.path.join(git_folder, "objects"))
 
-    def add_stores(self) -> None:
-        """A session store is not copied, but it is there with its `.gitignore`, as it was in the recording."""
+    def add_stores(self, before: str) -> None:
+        """A small store has the sessions that were created `before` this time, so `git status` is as it was."""
         for store in self._walker.stores:
             with contextlib.suppress(OSError):
                 if is_folder(self.blueprint.get(os.path.dirname(store))) and os.path.isdir(store):
                     self.blueprint.put(store, stamp_of(os.stat(store)))
-                    for name, stamp in list_folder(store).items():
+                    listing = list_folder(store)
+                    for name, stamp in listing.items():
+                        path = os.path.join(store, name)
                         if name.startswith(".git") and stat.S_ISREG(stamp[MODE]):
-                            self.blueprint.put(os.path.join(store, name), stamp)
+                            self.blueprint.put(path, stamp)
+                        elif len(listing) <= _MOST_SESSIONS and (meta := peek_meta(path)) and meta.created_at < before:
+                            self._add_tree(path, _LARGEST_SESSION)
 
     def add_outside(self, paths: Collection[str], environments: Iterable[str], *, mounts: bool) -> list[str]:
         """Adds files outside the project, and returns the paths that were added.
@@ -111,6 +117,8 @@ class Today:
                 with contextlib.suppress(OSError):
                     if stat.S_ISREG((stamp := stamp_of(os.lstat(path)))[MODE]):
                         self.blueprint.put(path, stamp)
+                    elif is_folder(stamp) and not self._add_tree(path, _LARGEST_CACHE):
+                        self.blueprint.put(path, PLAIN_FOLDER)
         return added
 
     def link_siblings(self, paths: Collection[str]) -> None:

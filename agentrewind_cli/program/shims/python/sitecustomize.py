@@ -7,9 +7,11 @@ import sys
 def _start_capture():
     # type: () -> None
     if sys.version_info >= (3, 9) and sys.implementation.name == "cpython":
-        for part in ("guard", "entropy", "variables"):
+        for part in ("guard", "entropy"):
             if os.environ.get("AGENTREWIND_" + part.upper()):
-                __import__("_agentrewind_" + part).install()
+                __import__("_agentrewind_" + part).install(__import__("_agentrewind_imports").patch_on_import)
+        if os.environ.get("AGENTREWIND_VARIABLES"):
+            __import__("_agentrewind_variables").install()
         for part in ("writes", "mirror"):
             if os.environ.get("AGENTREWIND_" + part.upper()):
                 __import__("_agentrewind_files." + part, fromlist=["install"]).install()

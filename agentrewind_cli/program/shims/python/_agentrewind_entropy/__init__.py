@@ -11,7 +11,6 @@ import time
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from importlib.machinery import ModuleSpec
     from types import FrameType, ModuleType
     from typing import Any
 
@@ -108,7 +107,7 @@ def now_ns(frame: "FrameType", function: str) -> int:
     return live if milliseconds is None else round(milliseconds * 1000) * 1000
 
 
-def install() -> None:
+def install(patch_on_import: "Callable[..., None]") -> None:
     if "_time_machine" in sys.modules:
         return
 
@@ -129,10 +128,7 @@ def install() -> None:
     with_time("asctime", 0, time.localtime)
     for name in ("localtime", "gmtime", "ctime"):
         with_time(name, 0, float)
-    for name in _PATCHED_ON_IMPORT:
-        if name in sys.modules:
-            _patch(sys.modules[name])
-    sys.meta_path.insert(0, _Finder())
+    patch_on_import(_PATCHED_ON_IMPORT, _patch, before={"_time_machine": _give_the_clock_back})
 
 
 def _patch(module: "ModuleType") -> None:
@@ -144,40 +140,7 @@ def _patch(module: "ModuleType") -> None:
         return
 
 
-class _Finder:
-    """Finds nothing itself; it has a module patched once that has run."""
+def _give_the_clock_back() -> None:
+    from .patches import give_the_clock_back
 
-    def __init__(self) -> None:
-        self._finding: set[str] = set()
-
-    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "ModuleSpec | None":
-        if name == "_time_machine":
-            from .patches import give_the_clock_back
-
-            give_the_clock_back()
-        if name not in _PATCHED_ON_IMPORT or name in self._finding:
-            return None
-        self._finding.add(name)  # Another hook of this sort would ask us in its turn.
-        try:
-            for finder in sys.meta_path:
-                spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
-                if spec is not None:
-                    if hasattr(spec.loader, "exec_module"):
-                        spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
-                    return spec
-            return None
-        finally:
-            self._finding.discard(name)
-
-
-class _Loader:
-    def __init__(self, loader: "Any") -> None:
-        self._loader = loader
-
-    def __getattr__(self, name: str) -> "Any":
-        return getattr(self._loader, name)
-
-    def exec_module(self, module: "Any") -> None:
-        module.__loader__ = module.__spec__.loader = self._loader
-        self._loader.exec_module(module)
-        _patch(module)
+    give_the_clock_back()

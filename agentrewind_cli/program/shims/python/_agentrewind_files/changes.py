@@ -77,6 +77,8 @@ def replace(module: "Any", name: str, call: "Callable[..., Any]") -> None:
     for holder in holders:
         if getattr(holder, name, None) is original:
             setattr(holder, name, stand_in)
+    if getattr(loaded("subprocess"), "_" + name, None) is original:
+        setattr(loaded("subprocess"), "_" + name, stand_in)
 
 
 def listen(listener: "Listener") -> None:

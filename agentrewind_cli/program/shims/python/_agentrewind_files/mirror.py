@@ -39,7 +39,8 @@ def install() -> None:
     replace(os, "listdir", mirror.listdir)
     replace(os, "scandir", mirror.scandir)
     _replace_on_import("sqlite3.dbapi2", "_sqlite3", "connect", mirror.connect)
-    _replace_on_import("subprocess", "_posixsubprocess", "fork_exec", mirror.mover({"cwd": 4}, follows=True))
+    _replace_on_import("subprocess", "_posixsubprocess", "fork_exec", mirror.fork_exec)
+    replace(os, "system", lambda original, command: original(mirror.moved_words(command)))
 
 
 class PathMirror:
@@ -57,6 +58,21 @@ class PathMirror:
         if not place or not self._is_real(place):
             return path
         return os.fsencode(self._twin(place)) if isinstance(os.fspath(path), bytes) else self._twin(place)
+
+    def moved_words(self, text: "Any") -> "Any":
+        """Moves the paths in a child's argument, which may be a shell script. A shell has no shim."""
+        name = os.fsdecode(text)
+        named = sorted((path for path in self._real if path in name), key=len, reverse=True)
+        if not named or " " in self._root:
+            return text
+        import re
+
+        pattern = rf"(?<![\w./-])(?:{'|'.join(map(re.escape, [self._root, *named]))})(?:(?<=/)|(?![\w-]|\.\w))"
+        return re.sub(pattern, lambda found: found[0] if found[0] == self._root else self._twin(found[0]), name)
+
+    def fork_exec(self, original: "Any", /, words: "Any", *others: "Any") -> "Any":
+        move_folder = self.mover({"cwd": 4}, follows=True)
+        return move_folder(original, words and [self.moved_words(word) for word in words], *others)
 
     def guard(self, action: str, path: str, target: str) -> None:
         if action == "temporary" or (action != "write" and os.path.lexists(path) == (action == "create")):
