@@ -1,5 +1,6 @@
 """The files of one run: the scratch copy that it works in, and the moments at which it takes snapshots."""
 
+import contextlib
 import os
 import time
 from collections.abc import Sequence
@@ -79,7 +80,9 @@ class RunFiles:
             from agentrewind_cli.program.file_writes import OutsideWrites
 
             left_out = [tracker.root, *(Path(path) for path in tracker.own_paths if not path.endswith("*"))]
-            self.outside = OutsideWrites(left_out + ([Path(self.copy.root)] if self.copy else []), program.environ)
+            left_out += [Path(self.copy.root)] if self.copy else []
+            with contextlib.suppress(OSError):  # The capture of draws says that there is no temporary folder.
+                self.outside = OutsideWrites(left_out, program.environ)
 
     def placed(self, program: Program) -> Program:
         """Returns the program as it is started. In a copy at another path, it is moved there."""
