@@ -26,7 +26,9 @@ def direct(mode: str, client: list[object], folder: Path, url: str) -> Measure:
 
 
 def agentrewind(mode: str, client: list[object], folder: Path, url: str) -> Measure:
-    return direct(mode, [AGENTREWIND, mode, *["latest"] * (mode == "replay"), "--", *client], folder, url)
+    command = [AGENTREWIND, mode, *(["latest"] if mode == "replay" else []), "--", *client]
+    # A run in the home folder itself would take no snapshots and get no copy.
+    return measure(command, folder, OPENAI_BASE_URL=f"{url}/v1", OPENAI_API_KEY=KEY, HOME=str(folder / "home"))
 
 
 def timefork(mode: str, client: list[object], folder: Path, url: str) -> Measure:

@@ -147,7 +147,7 @@ runpy.run_module("agentrewind_cli", run_name="__main__")
 
 
 @pytest.mark.slow
-def test_concurrent_calls_wait_and_keep_their_recorded_order(cli, upstream):
+def test_concurrent_calls_wait_and_keep_their_recorded_order(cli, in_place, upstream):
     def answer(request):
         (cli.folder / "asked").touch()
         while "slow" in request.body.text and not (cli.folder / "fast").exists():

@@ -61,6 +61,7 @@ def test_a_fork_of_a_fork_keeps_the_earlier_overrides(cli, upstream, conversatio
 
 
 @pytest.mark.parametrize("env", [{"PROMPT": "edited"}, {"TURNS": 1}, {"TURNS": 2}])
+@pytest.mark.slow
 def test_a_program_that_does_not_reach_the_step_is_drift_before_any_token(cli, upstream, conversation, env):
     report = fork(cli, "--step", 2, env=env, status=3)
 
@@ -110,7 +111,7 @@ def test_an_injected_failure_reaches_the_program_whose_retry_goes_live(cli, upst
     assert cli("replay", "child").stdout.splitlines() == expected
 
 
-def test_no_wrapped_tool_runs_again_where_the_recording_has_its_call(cli, upstream, desk):
+def test_no_wrapped_tool_runs_again_where_the_recording_has_its_call(cli, in_place, upstream, desk):
     fork(cli, "--step", 2)
 
     assert provenances(cli) == ["recorded", "recorded", "live", "recorded", "live"]
@@ -118,7 +119,7 @@ def test_no_wrapped_tool_runs_again_where_the_recording_has_its_call(cli, upstre
     cli("replay", "child")
 
 
-def test_a_new_tool_call_stops_the_fork_where_it_happened(cli, upstream, desk):
+def test_a_new_tool_call_stops_the_fork_where_it_happened(cli, in_place, upstream, desk):
     report = fork(cli, "--step", 2, "--system", "escalate", status=3)
 
     assert report["divergedAtStep"] == 3
@@ -126,7 +127,7 @@ def test_a_new_tool_call_stops_the_fork_where_it_happened(cli, upstream, desk):
 
 
 @pytest.mark.parametrize(("mode", "result", "ran"), [("stub", "unavailable", []), ("live", "done", ["escalate"])])
-def test_tool_miss_stubs_or_runs_a_new_tool_call(cli, upstream, desk, mode, result, ran):
+def test_tool_miss_stubs_or_runs_a_new_tool_call(cli, in_place, upstream, desk, mode, result, ran):
     fork(cli, "--step", 2, "--system", "escalate", "--tool-miss", mode)
 
     assert provenances(cli)[3] == mode
@@ -152,6 +153,7 @@ def test_an_edited_result_of_an_unwrapped_tool_holds_in_every_later_request(cli,
     assert cli("replay", "child").stdout.strip() == output
 
 
+@pytest.mark.slow
 def test_a_fork_from_a_checkpoint_compares_its_state_first(cli, upstream):
     source = """
     first = ask("one")
@@ -253,7 +255,7 @@ def test_draws_made_with_no_code_change_replay_in_the_prefix_and_in_the_child(cl
     assert cli("replay", "child").stdout == output
 
 
-def test_an_edited_result_of_a_shell_tool_is_its_output(cli, upstream):
+def test_an_edited_result_of_a_shell_tool_is_its_output(cli, in_place, upstream):
     cli("record", "--id", "run", "--", "sh", "-c", "agentrewind exec -- sh -c 'echo ran | tee -a effects'")
 
     assert cli("fork", "run", "--step", 0, "--tool-result", '"edited"').stdout.strip() == "edited"

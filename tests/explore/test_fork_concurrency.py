@@ -74,6 +74,7 @@ def test_a_step_that_comes_early_waits_for_the_prefix(cli, upstream):
     ]
 
 
+@pytest.mark.slow
 def test_a_waiting_step_is_never_sent_if_the_prefix_then_drifts(cli, upstream):
     record(cli, TWO_THREADS)
     report = fork(cli, "--step", 1, env={"DELAY": 0.3, "SUFFIX": "!"}, status=3)

@@ -114,6 +114,7 @@ def test_ucb_gives_most_rollouts_to_the_better_of_two_noisy_arms(upstream):
 
 
 @pytest.mark.parametrize("fault", [0, 6, 15])
+@pytest.mark.slow
 def test_bisect_names_a_one_off_fault_among_sixteen(upstream, fault):
     upstream.answer = model = Relay(turns=16, fault=fault)
     run = recorded(lambda: talk(16))

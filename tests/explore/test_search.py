@@ -40,6 +40,7 @@ def manifest_of(cli):
 
 
 @pytest.mark.parametrize("strategy", ["beam", "monte-carlo", "ucb", "mcts", "alpha-zero"])
+@pytest.mark.slow
 def test_each_strategy_finds_the_planted_best_within_its_budget_and_repeats_itself(
     cli, upstream, conversation, strategy
 ):

@@ -32,6 +32,7 @@ def provider(upstream):
         ("embed('More')", ["--max-tokens", 1500], 3),
     ],
 )
+@pytest.mark.slow
 def test_a_rollout_that_loops_and_swallows_errors_is_stopped(cli, upstream, loop, flags, calls):
     record(cli, EMBED + f"    again = 'again' in ask('Hi')\n    while again: {loop}")
     upstream.requests.clear()

@@ -338,6 +338,7 @@ def test_fork_and_verify_need_no_flag(cli, network, upstream):
     ("base_url", "variable", "is_default"),
     [("https://api.openai.com/v1", "OPENAI_API_KEY", True), ("https://api.groq.com/v1", "COMPATIBLE_API_KEY", False)],
 )
+@pytest.mark.slow
 def test_a_foreign_session_sends_a_key_only_to_a_providers_default_host(cli, network, base_url, variable, is_default):
     record_chat(cli, base_url)
     options = {"env": {variable: "key-0123456789"}}

@@ -10,7 +10,11 @@ from agentrewind_cli.commands.starters import FOLDER
 from support.agents import events, node_agent, replay_report, stored_bytes
 from support.installs import node_packages
 
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.usefixtures("in_place"),
+    pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed"),
+]
 
 PRELUDE = """
 import { appendFileSync } from "node:fs";

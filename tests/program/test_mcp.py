@@ -12,6 +12,8 @@ from agentrewind_cli.program.client.mcp.messages import server_name
 from support.agents import agent, events, replay_report, stored_bytes
 from support.installs import python_with
 
+pytestmark = pytest.mark.usefixtures("in_place")
+
 
 def host(source):
     shutil.copy(Path(__file__).with_name("mcp_peers.py"), ".")

@@ -12,6 +12,8 @@ from support.agents import agent, events, replay_report, stored_bytes
 from support.cli import validate
 from support.installs import slow_but
 
+pytestmark = pytest.mark.usefixtures("in_place")
+
 SECRET = "sk-proj-Zx81kQp0aLm3Vb7Tn5Rc2Yd9Wf4Hg6Js"
 
 

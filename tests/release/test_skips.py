@@ -68,6 +68,7 @@ def test_a_skip_in_a_test_or_its_fixture(tmp_path, flags, status, unlisted):
 
 
 @pytest.mark.parametrize("flags", [[], ["-n", "2"]])
+@pytest.mark.slow
 def test_a_skip_of_a_whole_module(tmp_path, flags):
     (tmp_path / "test_module.py").write_text("import pytest\npytest.importorskip('no_such_module')")
     (tmp_path / "test_other.py").write_text("def test_passes(): ...")

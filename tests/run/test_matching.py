@@ -146,6 +146,7 @@ RACE = """
 """
 
 
+@pytest.mark.slow
 def test_a_race_has_the_recorded_winner(cli, upstream):
     everyone = threading.Barrier(3)
 
@@ -167,6 +168,7 @@ def test_a_race_has_the_recorded_winner(cli, upstream):
     assert one_by_one.stderr.count("no longer answered in their recorded order") == 1
 
 
+@pytest.mark.slow
 def test_a_long_conversation_is_stored_once(cli, upstream):
     source = """
         import random

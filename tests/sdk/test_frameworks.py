@@ -132,7 +132,7 @@ def clerk(request):
 
 
 @pytest.mark.parametrize("framework", AGENTS)
-def test_an_agent_with_a_tool_replays_strictly(cli, upstream, record, framework):
+def test_an_agent_with_a_tool_replays_strictly(cli, in_place, upstream, record, framework):
     source, expected = AGENTS[framework]
     upstream.answer = clerk
     recorded = record(source)

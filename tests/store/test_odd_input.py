@@ -99,6 +99,7 @@ def test_a_value_that_only_looks_like_bytes():
     ("start", "unit", "count"),
     [("", "-----BEGIN PRIVATE KEY-----", 50_000), ("-----BEGIN ", "PRIVATE KEY", 100_000), ("", "\n", 150_000)],
 )
+@pytest.mark.slow
 def test_repetition_does_not_stall_redaction(start, unit, count):
     """Each of these took a time that grew with the square of its length: here, minutes."""
     body = Body(f"{start}{unit * count} sk-abcdefghijklmnop0123 ".encode())

@@ -74,6 +74,7 @@ def test_with_the_vault_a_replay_is_exact(cli, leaky):
 
 
 @pytest.mark.parametrize("password", ["another-horse-17-staple", None])
+@pytest.mark.slow
 def test_an_unpacked_session_replays_on_a_machine_with_other_keys(cli, leaky, tmp_path_factory, password):
     elsewhere = tmp_path_factory.mktemp("elsewhere")
     cli("pack", "run", elsewhere / "run.tar.zst")
@@ -106,6 +107,7 @@ def test_the_vault_key_can_come_from_the_environment(cli, upstream, tmp_path_fac
 
 
 @pytest.mark.parametrize("ending", ["between frames", "inside a frame"])
+@pytest.mark.slow
 def test_a_stream_cut_in_mid_key_leaves_none_of_it(cli, upstream, ending):
     cut = in_fragments(API_KEY[:-6]) if ending == "between frames" else [delta(API_KEY)[:-15]]
     upstream.answer = lambda request: stream([*cut, RESET])
@@ -184,6 +186,7 @@ def test_a_replayed_program_never_sees_a_real_provider_key(cli, upstream):
 
 
 @pytest.mark.parametrize("is_streamed", [False, True])
+@pytest.mark.slow
 def test_a_login_token_is_gone_from_earlier_steps_before_it_is_sent(cli, upstream, is_streamed):
     token, on_disk = "7be04c91d3a2f658", []
 

@@ -133,6 +133,7 @@ def test_a_project_that_is_not_here_is_previewed_but_not_changed(run, cli):
 
 
 @pytest.mark.parametrize("place", ["../other", "..", "vendor/library"])
+@pytest.mark.slow
 def test_a_project_that_the_user_is_not_in_is_changed_only_when_named(run, cli, place):
     (run.root / place).mkdir(parents=True, exist_ok=True)
     (run.root / "vendor/library/.git").mkdir(parents=True, exist_ok=True)

@@ -126,6 +126,7 @@ def test_nothing_is_changed_without_a_backup(work, cli, tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.slow
 def test_kill_at_any_moment_loses_nothing(work, cli, home, seed):
     work.put({f"{folder}/{n}": f"{folder} {n}\n" for folder in ("edited", "moved", "removed") for n in range(25)})
     start = work.files

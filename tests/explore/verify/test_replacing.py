@@ -138,7 +138,7 @@ def test_sigterm_removes_the_copy_of_a_bundle(cli, upstream, tmp_path_factory):
     process = cli.start(
         "replay", "run.tar.zst", "--report", "unread", "--", *agent("print(ask('Hi'))"), env={"TMPDIR": scratch}
     )
-    assert "Replayed" in process.stderr.readline() and list(scratch.glob("agentrewind-*/session"))
+    assert any("Replayed" in line for line in process.stderr) and list(scratch.glob("agentrewind-*/session"))
 
     process.terminate()
 

@@ -149,7 +149,7 @@ def test_absolute_paths_of_the_first_release_lead_into_this_checkout(cli, upstre
 
 @pytest.mark.slow
 @pytest.mark.parametrize("is_first_release", [False, True])
-def test_a_shell_gets_the_path_of_a_copy_whole(cli, upstream, tmp_path_factory, is_first_release):
+def test_a_shell_gets_the_path_of_a_copy_whole(cli, in_place, upstream, tmp_path_factory, is_first_release):
     first = tmp_path_factory.mktemp("checkouts") / "app"
     second = first.with_name("app it's a $copy")
     (first / ".git").mkdir(parents=True)

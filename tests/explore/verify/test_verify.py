@@ -33,6 +33,7 @@ def verdicts(cli, *flags, **options):
     return {each["id"]: each["reason"] for each in cli.json("verify", *flags, **options)["sessions"]}
 
 
+@pytest.mark.slow
 def test_a_mixed_store_stays_green_and_says_what_it_skipped(cli, upstream, case):
     case("good")
     case("failing", "--env", "STATUS", env={"STATUS": 1}, status=1)
