@@ -7,7 +7,7 @@ import pytest
 
 from agentrewind.plugin import Body, Codec, Loader, Preset, Provider, Request, RewindError, Scorer, hookimpl
 from agentrewind_cli.engine.registry import Registry
-from agentrewind_cli.run import rerun
+from agentrewind_cli.run import unwrapped
 from agentrewind_cli.store.reader import StoredSession
 from agentrewind_plugins.codecs.chat import ChatCodec
 from support.agents import agent, record
@@ -214,8 +214,8 @@ def test_a_codec_without_tool_call_words_slows_only_the_sessions_that_use_it(cli
             return request.route == self.route_to_claim
 
     record(cli, "ask('hi')")
-    monkeypatch.setattr(rerun, "installed", lambda: registry_of("codec", ChatCodec(), Wordless()))
+    monkeypatch.setattr(unwrapped, "installed", lambda: registry_of("codec", ChatCodec(), Wordless()))
 
-    assert not rerun._may_ask_for_tools(StoredSession(cli.store / "run"))
+    assert not unwrapped._may_ask_for_tools(StoredSession(cli.store / "run"))
     Wordless.route_to_claim = "openai"
-    assert rerun._may_ask_for_tools(StoredSession(cli.store / "run"))
+    assert unwrapped._may_ask_for_tools(StoredSession(cli.store / "run"))

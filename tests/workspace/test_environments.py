@@ -175,7 +175,7 @@ def test_a_console_script_imports_the_copy(reruns, pip_place, venv):
 
 @each_environment
 def test_an_environment_is_active_or_is_activated(reruns, pip_place, venv, cli):
-    active = {"VIRTUAL_ENV": venv, "PATH": f"{venv}/bin{os.pathsep}{cli.env['PATH']}"}
+    active = {"VIRTUAL_ENV": venv, "PATH": f"{venv}/bin{os.pathsep}{cli.env.get('PATH', os.environ['PATH'])}"}
     assert "answer" in reruns(pip_place, "mapped", env=active)
     write(pip_place.project, {"start.sh": f'. "{venv}/bin/activate"\npython sub/agent.py\n'})
     assert "answer" in reruns(pip_place, "bash start.sh")

@@ -158,7 +158,7 @@ def test_a_fresh_clone_needs_no_key_and_no_vault(cli, upstream, tmp_path_factory
     assert verdicts(cli, "--stdout", cwd=clone) == {"run": ""}
 
 
-def test_a_bundles_command_needs_trust(cli, upstream):
+def test_a_bundles_command_needs_trust(cli, in_place, upstream):
     record(cli, "ask('Hi'); open('ran', 'w').close()")
     cli("pack", "run", "run.tar.zst")
     os.remove("ran")
