@@ -119,6 +119,9 @@ class RunFiles:
 
             moved = list(map(Path, self.copy.moved))
             variables |= moved_variables(moved, Path(self.copy.mirror), applied(environ, variables))
+            # The mirror may be inside a real repository, such as one of the home folder's settings.
+            ceilings = [self.copy.mirror, environ.get("GIT_CEILING_DIRECTORIES")]
+            variables["GIT_CEILING_DIRECTORIES"] = os.pathsep.join(filter(None, ceilings))
         if self.copy and self.copy.has_environment:  # uv would take the copy's new file times for a changed project.
             variables["UV_NO_SYNC"] = environ.get("UV_NO_SYNC", "1")
         if self.copy and self.copy.uv_cache:  # A write through a hard link would reach the real cache.

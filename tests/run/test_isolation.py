@@ -288,6 +288,17 @@ def test_a_rollback_names_what_it_cannot_reach_outside_a_worktree(cli, upstream,
 
 
 @slow
+def test_git_in_a_copy_finds_no_repository_above_it(cli, upstream, in_copy, copies):
+    asks_to_run(upstream, "git add -A; git rev-parse --is-inside-work-tree")
+    record(cli, SHELL)
+    git(copies.parents[1], "init")
+
+    cli("replay", "run")
+
+    assert git(copies.parents[1], "ls-files") == ""
+
+
+@slow
 def test_a_cache_in_the_home_folder_is_as_the_recording_found_it(cli, upstream, level, home):
     put(home, {".tool/cache/old.txt": "known", "settings.txt": "kept"})
     source = """
