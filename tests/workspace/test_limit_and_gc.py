@@ -99,10 +99,11 @@ def test_a_running_or_killed_recording_keeps_what_it_destroyed(cli):
     other, _ = project(cli, "other")
     precious = fill(cli.folder / "precious", 0)
     tight = {"cwd": other, "env": {LIMIT: "1K"}}
-    with running(cli, "killed", "rm -r precious .rewind"):
+    with running(cli, "killed", "rm -r precious"):
         record_script(cli, "a", **tight)
         assert cli.json("gc")["freed"]["sessions"] == 0
         assert is_stored(precious)
+    shutil.rmtree(cli.store)
     fill(other / "data", 1)
     record_script(cli, "b", **tight)
     assert is_stored(precious)
