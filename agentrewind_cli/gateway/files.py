@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from agentrewind_cli.config.file import Isolation
 from agentrewind_cli.engine.interfaces import Codec
 from agentrewind_cli.program.child import Program
-from agentrewind_cli.program.environment import Variables
+from agentrewind_cli.program.environment import Variables, applied
 from agentrewind_cli.session.events import Event, HttpCall, ModelCall, ToolCall
 from agentrewind_cli.session.journal import JournalEntry
 from agentrewind_cli.workspace.scratch.view import FileView
@@ -114,7 +114,6 @@ class RunFiles:
     def variables(self, environ: dict[str, str], *, is_offline: bool) -> Variables:
         variables = self.outside.variables(environ) if self.outside else {}
         if self.copy and self.copy.relocator:
-            from agentrewind_cli.program.environment import applied
             from agentrewind_cli.program.file_writes import moved_variables
 
             moved = list(map(Path, self.copy.moved))

@@ -17,6 +17,7 @@ from agentrewind_cli.program.sandbox.probe import has_overlays, why_no_sandbox
 from agentrewind_cli.run.rerun import program_for
 from agentrewind_cli.run.unwrapped import names_of, unwrapped_calls
 from agentrewind_cli.session.journal import FileState, JournalEntry, is_inside_path, net_changes
+from agentrewind_cli.session.meta import sessions_before
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore_value
 from agentrewind_cli.store.folder import Store
@@ -109,7 +110,7 @@ def track_rerun(files: RunFiles, source: Source, recorder: Recorder) -> None:
             # Today's folder lacks a bundle's files for a re-run of the new session too.
             is_packed = source.is_trusted and (source.session.meta.workspace or described).packed
             recorder.keep_workspace(
-                replace(described, in_copy=True, packed=is_packed, sessions_before=_sessions_before(source.session))
+                replace(described, in_copy=True, packed=is_packed, sessions_before=sessions_before(source.session.meta))
             )
             tracker.add(inherited_entry(list(files.journal)))
     elif files.isolation == "none" and source.session.meta.workspace:
@@ -150,16 +151,11 @@ def _past(source: Source, *, tests_todays_code: bool) -> "Past":
         _prepare_first_snapshot(session)
     return Past(
         journal=journal,
-        sessions_before=_sessions_before(session),
+        sessions_before=sessions_before(session.meta),
         was_left=_was_left(session.path.parent, journal),
         whole_snapshot=workspace.start if is_whole else "",
         filling_snapshot=workspace.start if workspace.packed else "",
     )
-
-
-def _sessions_before(session: Session) -> str:
-    workspace = session.meta.workspace
-    return (workspace.sessions_before or session.meta.created_at) if workspace else ""
 
 
 def _prepare_first_snapshot(session: Session) -> None:

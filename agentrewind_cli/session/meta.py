@@ -131,6 +131,11 @@ class Meta(JsonStruct, kw_only=True):
         return {129: "SIGHUP", 130: "Ctrl-C", 137: "SIGKILL", 143: "SIGTERM"}.get(self.exit_status or 0, "")
 
 
+def sessions_before(meta: Meta) -> str:
+    """The run saw the sessions that were created before this time. It is empty if the run took no snapshots."""
+    return (meta.workspace.sessions_before or meta.created_at) if meta.workspace else ""
+
+
 ADOPT_KEY = "adopt"
 """The key of the adoptions in `meta.extra`."""
 

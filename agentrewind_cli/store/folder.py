@@ -37,6 +37,13 @@ def is_session(path: Path) -> bool:
     return os.path.isfile(path / META_FILE) or os.path.isfile(path / EVENTS_FILE)
 
 
+def store_of(session: Path) -> Path:
+    parent = session.parent
+    if parent.name == "regressions":
+        return parent.parent
+    return parent.parents[1] if parent.parent.name == "searches" else parent
+
+
 class Store:
     def __init__(self, path: Path) -> None:
         self.path = Path(os.path.abspath(path))

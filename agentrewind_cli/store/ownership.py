@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from agentrewind_cli.store.command_paths import repository_of
-from agentrewind_cli.store.folder import Store
+from agentrewind_cli.store.folder import Store, store_of
 from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.store.vault import state_folder
 
@@ -27,18 +27,11 @@ def opened_as_user(path: Path, store: Store) -> StoredSession:
         real = Path(os.path.realpath(path))
         repository = repository_of(Path.cwd())
         is_in_repository = repository is not None and real.is_relative_to(repository)
-        is_in_store = _store_of(real) == Path(os.path.realpath(store.path))
+        is_in_store = store_of(real) == Path(os.path.realpath(store.path))
         session.meta.foreign = not (is_in_store or is_in_repository or os.path.exists(_mark_of(real)))
     return session
 
 
-def _store_of(session: Path) -> Path:
-    parent = session.parent
-    if parent.name == "regressions":
-        return parent.parent
-    return parent.parents[1] if parent.parent.name == "searches" else parent
-
-
 def _mark_of(session: Path) -> Path:
-    store = _store_of(Path(os.path.realpath(session)))
+    store = store_of(Path(os.path.realpath(session)))
     return state_folder() / "stores" / hashlib.sha256(os.fsencode(store)).hexdigest()[:32]

@@ -69,7 +69,10 @@ def _by_repository(root: str, paths: Iterable[str]) -> dict[str, list[str]]:
 
 def _empty_repository() -> Path:
     state_folder().mkdir(0o700, parents=True, exist_ok=True)
-    folder = state_folder() / "empty.git"
+    return make_empty_repository(state_folder() / "empty.git")
+
+
+def make_empty_repository(folder: Path) -> Path:
     for path in (folder, folder / "objects", folder / "refs"):
         path.mkdir(0o700, exist_ok=True)
     if not (folder / "HEAD").exists():

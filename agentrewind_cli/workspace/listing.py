@@ -71,6 +71,13 @@ def is_below(path: str, folder: str) -> bool:
     return path == folder or path.startswith(os.path.join(folder, ""))
 
 
+def path_and_above(path: str) -> list[str]:
+    paths = [path]
+    while (above := os.path.dirname(paths[-1])) != paths[-1]:
+        paths.append(above)
+    return paths
+
+
 class Walker:
     """Keeps the listing of each folder. A folder that is in its parent's listing but has none itself is borrowed."""
 

@@ -33,6 +33,7 @@ from agentrewind_cli.run.outcome import RunOutcome
 from agentrewind_cli.run.planning import child_recorder, plan_fork
 from agentrewind_cli.run.rerun import program_for
 from agentrewind_cli.session.events import HttpCall, ModelCall
+from agentrewind_cli.session.meta import sessions_before
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.folder import Store, check_id, is_session, new_id
 from agentrewind_cli.store.reader import StoredSession
@@ -215,9 +216,7 @@ class Forking:
         if workspace := self.session.meta.workspace:
             journal = journal_of(self.source)
             recorder.keep_workspace(
-                replace(
-                    workspace, in_copy=True, sessions_before=workspace.sessions_before or self.session.meta.created_at
-                )
+                replace(workspace, in_copy=True, sessions_before=sessions_before(self.session.meta))
             )
             for entry in (inherited_entry(journal), *(each for each in journal if each.call in range(step.began))):
                 recorder.add_to_journal(entry)

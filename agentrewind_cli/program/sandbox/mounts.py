@@ -5,12 +5,13 @@ A folder that should be writable gets an overlay. Where that cannot be had, it i
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Literal
 
 from agentrewind_cli.program.discovery import announcements_folder
 from agentrewind_cli.program.sandbox import bubblewrap, machine
 from agentrewind_cli.program.sandbox.rebuilding import REAL_ROOT, Chore, Rebuilder
+from agentrewind_cli.workspace.listing import path_and_above
 from agentrewind_cli.workspace.scratch.view import FileView
 
 _TEMPORARY = ("/tmp", "/var/tmp", "/dev/shm")
@@ -49,7 +50,7 @@ class Mounts:
         self._temporary = needed - _real_paths(environ.get("HOME"))
         places = self._places(needed | _usual_folders(environ), sockets)
         used = [os.path.realpath(sys.executable), sys.base_prefix, __file__, *os.get_exec_path(environ)]
-        in_use = {above for path in (*places, *sockets, *used, *replaced) for above in _upwards(path)}
+        in_use = {above for path in (*places, *sockets, *used, *replaced) for above in path_and_above(path)}
         left_out = {"/dev", "/proc", os.path.realpath(announcements_folder()), *places, *self._earlier}
         self._rebuilder = Rebuilder(self.options, self.chores, in_use, left_out)
 
@@ -73,7 +74,7 @@ class Mounts:
     def _earlier_paths(self, view: FileView) -> dict[str, str | None]:
         paths = {str(path): os.path.realpath(content) if content else None for path, content in view.earlier.items()}
         # A folder that the recording made may now hold a copy, which must not be removed with it.
-        kept = {above for path in (*self._private, *self._borrowed, *_TEMPORARY) for above in _upwards(path)}
+        kept = {above for path in (*self._private, *self._borrowed, *_TEMPORARY) for above in path_and_above(path)}
         kept -= {path for path in self._borrowed if os.path.isfile(path)}
         return {path: content for path, content in paths.items() if path not in kept and not _is_kernels(path)}
 
@@ -81,8 +82,12 @@ class Mounts:
         """Returns the paths that may need a mount of their own."""
         folders = {*writable, *self._private, *map(os.path.dirname, self._earlier)}
         folders |= {os.path.dirname(path) for path in sockets if path.startswith("/run/")}
-        existing = {next(each for each in _upwards(path) if os.path.isdir(each)) for path in folders} | self._borrowed
-        usable = {path for path in existing if not _is_kernels(path) and not self._earlier.keys() & _upwards(path)}
+        existing = {
+            next(each for each in path_and_above(path) if os.path.isdir(each)) for path in folders
+        } | self._borrowed
+        usable = {
+            path for path in existing if not _is_kernels(path) and not self._earlier.keys() & path_and_above(path)
+        }
         return usable | set(self._private)
 
     def _show_root(self, *, is_writable: bool) -> None:
@@ -99,7 +104,7 @@ class Mounts:
         if path in self._private:
             if cover == "private":
                 inside = self._private[above] + path.removeprefix(above)
-                self.made += [each for each in _upwards(inside) if not os.path.lexists(each)]
+                self.made += [each for each in path_and_above(inside) if not os.path.lexists(each)]
             self.options += ["--bind", self._private[path], path]
             self._covers[path] = "private"
         elif (cover == "private" and path not in self._borrowed) or (cover == "overlay" and _is_ours(path, above)):
@@ -125,7 +130,7 @@ class Mounts:
         self._covers[folder] = "rebuilt"
 
     def _cover_of(self, path: str) -> tuple[str, _Cover]:
-        for above in _upwards(path):
+        for above in path_and_above(path):
             if above in self._covers:
                 return above, self._covers[above]
             if above in self._rebuilder.read_only:
@@ -150,11 +155,5 @@ def _is_kernels(path: str) -> bool:
 
 def _is_ours(path: str, top: str) -> bool:
     """In a user namespace, the overlay at `top` refuses every write below a folder of another user or group."""
-    between = [each for each in _upwards(path) if len(each) > len(top)]
+    between = [each for each in path_and_above(path) if len(each) > len(top)]
     return all(map(machine.is_ours, between))
-
-
-def _upwards(path: str) -> Iterator[str]:
-    yield path
-    while (parent := os.path.dirname(path)) != path:
-        yield (path := parent)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from agentrewind_cli.session.journal import GIT_FOLDER, FileState
-from agentrewind_cli.workspace.git import run_git
+from agentrewind_cli.workspace.git import make_empty_repository, run_git
 from agentrewind_cli.workspace.rollback.disk import CannotRestore, FilesOnDisk
 from agentrewind_cli.workspace.rollback.histories import Stretch, is_same
 from agentrewind_cli.workspace.snapshots.database import SnapshotError, SnapshotStore
@@ -112,8 +112,6 @@ def _ids(states: _States) -> dict[str, str]:
 def _staged(index: bytes) -> bytes | None:
     """Lets git list an index in an empty repository, where no setting of the project takes effect."""
     with tempfile.TemporaryDirectory(prefix="agentrewind-") as folder:
-        for name in ("objects", "refs"):
-            Path(folder, name).mkdir()
-        Path(folder, "HEAD").write_bytes(b"ref: refs/heads/main\n")
+        make_empty_repository(Path(folder))
         Path(folder, "index").write_bytes(index)
         return run_git(folder, f"--git-dir={folder}", "ls-files", "--stage", "-v", "-z")

@@ -20,6 +20,7 @@ from agentrewind_cli.workspace.listing import (
     is_environment,
     is_folder,
     list_folder,
+    path_and_above,
     stamp_of,
 )
 from agentrewind_cli.workspace.roots import outside_git_folder
@@ -57,7 +58,7 @@ class Today:
 
     def add_borrowed(self, written: Collection[str], *, mounts: bool) -> None:
         """`written` has the paths that the recording changed. With `mounts`, others need not be copied."""
-        touched = {folder for path in written for folder in _path_and_above(path)}
+        touched = {folder for path in written for folder in path_and_above(path)}
         for folder in sorted(self._walker.borrowed):
             is_installed = is_environment(folder) or GIT_FOLDER in os.path.relpath(folder, self.root).split(os.sep)
             if is_installed:
@@ -124,7 +125,7 @@ class Today:
     def link_siblings(self, paths: Collection[str]) -> None:
         """Fills the folders above these paths with links to the real ones, so that `..` and HOME lead somewhere."""
         home = os.path.realpath(os.path.expanduser("~"))
-        for folder in sorted({above for path in paths for above in _path_and_above(os.path.dirname(path))}):
+        for folder in sorted({above for path in paths for above in path_and_above(os.path.dirname(path))}):
             if any(is_below(folder, path) for path in paths):
                 continue
             with contextlib.suppress(OSError):
@@ -170,7 +171,7 @@ class Today:
         home = os.path.realpath(os.path.expanduser("~"))
         temporary = [os.path.realpath(each) for each in ("/tmp", "/var/tmp", os.environ.get("TMPDIR") or "/tmp")]
         folders = []
-        for folder in _path_and_above(os.path.dirname(path)):
+        for folder in path_and_above(os.path.dirname(path)):
             in_home = os.path.relpath(folder, home).replace(os.sep, "/") if is_below(folder, home) else ""
             if _SHARED_IN_HOME.fullmatch(in_home) or any(
                 is_below(each, folder) for each in (self.root, home, *temporary)
@@ -178,13 +179,6 @@ class Today:
                 break
             folders.append(folder)
         return folders[::-1]
-
-
-def _path_and_above(path: str) -> list[str]:
-    paths = [path]
-    while (above := os.path.dirname(paths[-1])) != paths[-1]:
-        paths.append(above)
-    return paths
 
 
 def _is_virtual_environment(folder: str) -> bool:

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from agentrewind_cli.store.folder import STORE_NAME
+from agentrewind_cli.store.folder import STORE_NAME, store_of
 
 
 class SessionPlace(NamedTuple):
@@ -19,10 +19,7 @@ class SessionPlace(NamedTuple):
 
     @property
     def store(self) -> Path:
-        parent = self.path.parent
-        if parent.name == "regressions":
-            return parent.parent
-        return parent.parents[1] if parent.parent.name == "searches" else parent
+        return store_of(self.path)
 
     @property
     def home(self) -> Path:
