@@ -5,6 +5,8 @@ A draw must cost microseconds, and Node cannot wait for a socket, so they meet i
     drawn       The shims append a line for each draw: source, key, strand, provenance and the JSON value, with tabs
                 between. It is read before each event begins, so a step is never on disk without the draws behind it.
     variables   The shims append what observed_variables.py asks for, as three fields that each end in a NUL.
+    clock       In a re-run: when the recorded run began and when this one did, in Unix milliseconds, and then 1 if this
+                one cannot go live, else 0. Spaces separate them.
     recorded.*  For each key: the place of its first value in `taken`, its values, and their positions by strand.
     taken       A byte for each recorded value, set by the process that uses it.
 """
@@ -12,6 +14,7 @@ A draw must cost microseconds, and Node cannot wait for a socket, so they meet i
 import marshal
 import os
 import shutil
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from pathlib import Path
@@ -42,21 +45,39 @@ def capture_for(environ: Mapping[str, str]) -> Capture:
     return Capture(hash_seed=int(seed) if seed.isdecimal() else 1, time_zone=_time_zone(environ))
 
 
+class RecordedDraws(msgspec.Struct):
+    """What a re-run takes from its session."""
+
+    draws: list[Entropy]
+    created_ms: int | None
+    is_offline: bool
+
+    def clock_text(self) -> str:
+        """A fork was created after the readings that it took from its parent, so its clock starts at those."""
+        now = time.time() * 1000
+        firsts = (
+            draw.value[0] for draw in self.draws if draw.source == "clock" and type(draw.value) is list and draw.value
+        )
+        start = min([self.created_ms or now, *(first for first in firsts if _is_usable("clock", first))])
+        return f"{start:.3f} {now:.3f} {self.is_offline:d}"
+
+
 class DrawFolder:
     """The folder of one run. The shims are served the `recorded` draws. With `logs`, they report every draw."""
 
-    def __init__(self, capture: Capture, recorded: Iterable[Entropy], environ: Mapping[str, str], *, logs: bool):
+    def __init__(self, capture: Capture, recorded: RecordedDraws | None, environ: Mapping[str, str], *, logs: bool):
         self._capture = capture
         self._folder = Path(os.path.abspath(environ.get("TMPDIR") or environ.get("TEMP") or "/tmp"))
         self._folder /= f"agentrewind-draws-{os.urandom(8).hex()}"
-        index = _index(recorded)
-        if index or logs:
-            self._folder.mkdir(0o700)
+        self._folder.mkdir(0o700)
         self._unfinished = b""
         self._log = (self._folder / "drawn").open("x+b", buffering=0) if logs else None
         self._reads = (self._folder / "variables").open("x+b", buffering=0) if logs else None
-        self._serves = bool(index)
-        if index:
+        self._serves = recorded is not None
+        if recorded is None:
+            return
+        (self._folder / "clock").write_text(recorded.clock_text())
+        if index := _index(recorded.draws):
             (self._folder / "recorded.json").write_bytes(jsonio.dumps(index))
             (self._folder / "recorded.marshal").write_bytes(marshal.dumps(index, 4))  # Python reads it with no import.
             (self._folder / "taken").write_bytes(bytes(sum(len(values) for _, values, _ in index.values())))
@@ -69,8 +90,6 @@ class DrawFolder:
         zone = capture.time_zone
         if self._serves and _ZONE.fullmatch(zone) and ".." not in zone and zone != _time_zone(environ):
             variables["TZ"] = zone
-        if not self._serves and self._log is None:
-            return variables | {FOLDER_VARIABLE: None}
         return variables | {
             FOLDER_VARIABLE: str(self._folder),
             "PYTHONPATH": with_python_shims(environ),

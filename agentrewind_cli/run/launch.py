@@ -14,7 +14,7 @@ from agentrewind_cli.engine.presets import with_arguments
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.program.child import Child, Starter, Streams, start_plainly
-from agentrewind_cli.program.draw_folder import FOLDER_VARIABLE, DrawFolder, automatic_draws
+from agentrewind_cli.program.draw_folder import FOLDER_VARIABLE, DrawFolder, RecordedDraws, automatic_draws
 from agentrewind_cli.program.environment import applied
 from agentrewind_cli.program.network import ProgramNetwork
 from agentrewind_cli.program.observed_variables import VariableObserver
@@ -25,6 +25,7 @@ from agentrewind_cli.run.output import compare_output
 from agentrewind_cli.run.proxy_variables import proxy_url
 from agentrewind_cli.run.variables import variables_for
 from agentrewind_cli.session import jsonio
+from agentrewind_cli.session.meta import unix_ms
 from agentrewind_cli.session.placeholders import numbers_in
 from agentrewind_cli.store.ownership import claim_store
 from agentrewind_cli.store.replacing import Unusable, put_in_place, set_aside
@@ -276,10 +277,11 @@ class ActiveRun:
 
 
 def _open_draw_folder(plan: Plan) -> DrawFolder | None:
-    capture, recorded = plan.recorder.meta.entropy if plan.recorder else None, []
+    capture, recorded = plan.recorder.meta.entropy if plan.recorder else None, None
     if source := plan.source:
         capture = source.session.meta.entropy
-        recorded = [source.matcher.bindings.served(draw, None) for draw in automatic_draws(source.events)]
+        draws = [source.matcher.bindings.served(draw, None) for draw in automatic_draws(source.events)]
+        recorded = RecordedDraws(draws, unix_ms(source.session.meta.created_at), is_offline=not plan.may_go_live)
     if capture is None:
         return None
     try:
