@@ -1,10 +1,10 @@
-"""What is changed in `datetime`, `uuid` and `random`."""
+"""What is changed in the modules that make UUIDs and random values."""
 
-import gc
 import os
 import sys
 
-from . import STDLIB, Hook, draw, hooks, now_ns, own_caller
+from . import STDLIB, UUID_MODULES, Capture, Hook, draw
+from .clock_patches import give_the_clock_back, patch_datetime, patch_time_machine
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,100 +13,66 @@ if TYPE_CHECKING:
     from typing import Any
 
 _UUID_FUNCTIONS = ("uuid1", "uuid4", "uuid6", "uuid7")
+_SEED_BITS = 48
+"""Every JSON reader keeps a number of this size exact."""
 _urandom = os.urandom
-_replaced_methods: "list[tuple[type, str, object]]" = []
 
 
 def patch(module: "ModuleType") -> None:
-    if str(module.__file__).startswith(STDLIB):
-        {"datetime": _patch_datetime, "uuid": _patch_uuid, "random": _RandomPatch}[module.__name__](module)
-
-
-class _ClassMethod:
-    """Replaces a built-in class method. `captured` gets the frame and the class before the arguments."""
-
-    def __init__(self, original: "Any", captured: "Callable[..., Any]") -> None:
-        self._original, self._captured = original, captured
-
-    def __get__(self, instance: object, owner: "Any" = None) -> "_BoundMethod":
-        return _BoundMethod(self._original.__get__(instance, owner), self._captured)
-
-
-class _BoundMethod:
-    """A real bound method would have cloudpickle send our function's code to machines that cannot run it."""
-
-    def __init__(self, original: "Any", captured: "Callable[..., Any]") -> None:
-        self.__wrapped__, self._captured = original, captured
-
-    def __call__(self, /, *args: "Any", **kwargs: "Any") -> "Any":
-        frame, original = own_caller(), self.__wrapped__
-        if frame is None:
-            return original(*args, **kwargs)
-        return self._captured(frame, original.__self__, *args, **kwargs)
-
-    def __getattr__(self, name: str) -> "Any":
-        return getattr(self.__wrapped__, name)
-
-    def __reduce__(self) -> "Any":
-        return self.__wrapped__.__reduce__()
-
-    def __eq__(self, other: object) -> bool:
-        return bool(self.__wrapped__ == getattr(other, "__wrapped__", other))
-
-    def __hash__(self) -> int:
-        return hash(self.__wrapped__)
-
-    def __repr__(self) -> str:
-        return repr(self.__wrapped__)
-
-
-def _patch_datetime(module: "Any") -> None:
-    """The types themselves stay, as a subclass in their place would break pickling and `type(x) is datetime`."""
-    utc = module.timezone.utc
-
-    def now(frame: "FrameType", cls: "Any", tz: "Any" = None) -> "Any":
-        return cls.fromtimestamp(now_ns(frame, "now") / 10**9, tz)
-
-    def utcnow(frame: "FrameType", cls: "Any") -> "Any":
-        return now(frame, cls, utc).replace(tzinfo=None)
-
-    def today(frame: "FrameType", cls: "Any") -> "Any":
-        return cls.fromtimestamp(now_ns(frame, "today") / 10**9)
-
-    for owner, captured in ((module.datetime, now), (module.datetime, utcnow), (module.date, today)):
-        name = captured.__name__
-        _replaced_methods.append((owner, name, owner.__dict__[name]))
-        _set_on_builtin(owner, name, _ClassMethod(owner.__dict__[name], captured))
-
-
-def _set_on_builtin(owner: type, name: str, value: object) -> None:
-    gc.get_referents(owner.__dict__)[0][name] = value
-    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
-
-
-def give_the_clock_back() -> None:
-    """time-machine writes into the C structures of the clock's functions, and would crash on a stand-in."""
-    __import__("datetime")
-    for owner, name, original in reversed(_replaced_methods):
-        _set_on_builtin(owner, name, original)
-    for hook in hooks:
-        if hook.__module__ == "time":
-            setattr(sys.modules["time"], hook.__name__, hook.__wrapped__)
+    name = module.__name__
+    if name in UUID_MODULES:
+        _patch_uuid(module)
+    elif name == "_time_machine":
+        give_the_clock_back()
+        patch_time_machine(module)
+    elif name.startswith("numpy."):
+        _patch_numpy(module)
+    elif str(module.__file__).startswith(STDLIB):
+        {"datetime": patch_datetime, "random": _RandomPatch}[name](module)
 
 
 def _patch_uuid(module: "Any") -> None:
-    def capture(name: str, original: "Callable[..., Any]") -> None:
-        def captured(frame: "FrameType", *args: "Any", **kwargs: "Any") -> "Any":
+    def capture(name: str, function: "Any") -> None:
+        def captured(frame: "FrameType", /, *args: "Any", **kwargs: "Any") -> "Any":
             live = original(*args, **kwargs)
             text = str(live)
             value = draw(frame, "uuid", name, text)
-            return live if value is None or value is text else module.UUID(value)
+            return live if value is None or value is text else type(live)(value)
 
-        Hook(module, name, captured)
+        is_python = type(function) is type(capture) and function.__closure__ is None
+        original = _divert(function, captured) if is_python else Hook(module, name, captured).__wrapped__
 
     for name in _UUID_FUNCTIONS:
-        if hasattr(module, name):
-            capture(name, getattr(module, name))
+        function = getattr(module, name, None)
+        if function is not None and not hasattr(function, "__wrapped__"):
+            capture(name, function)
+
+
+def _divert(function: "Any", captured: "Callable[..., Any]") -> "Any":
+    """Changes the function itself, so that it stays one and every reference to it is captured. Returns a copy."""
+    code, entry = function.__code__, f"_agentrewind_{function.__name__}"
+    original = type(function)(code, function.__globals__, function.__name__, function.__defaults__)
+    original.__kwdefaults__, original.__annotations__ = function.__kwdefaults__, function.__annotations__
+    # The new code runs in the function's own module, where it finds its way here under the name `entry`.
+    function.__globals__[entry] = lambda args, kwargs: captured(sys._getframe(1).f_back, *args, **kwargs)
+    function.__code__ = _diverted.__code__.replace(co_name=code.co_name, co_names=(entry,))
+    function.__wrapped__ = original
+    return original
+
+
+def _diverted(*args: "Any", **kwargs: "Any") -> "Any":
+    return draw(args, kwargs)  # type: ignore[call-arg, arg-type]
+
+
+def _patch_numpy(module: "Any") -> None:
+    """NumPy calls `randbits` for the seed of a generator that was given none."""
+    original = module.randbits
+
+    def captured(frame: "FrameType", bits: int) -> "Any":
+        seed = _new_seed(frame, "numpy")
+        return original(bits) if seed is None else seed
+
+    Hook(module, "randbits", captured)
 
 
 class _RandomPatch:
@@ -118,32 +84,33 @@ class _RandomPatch:
         self._is_seeded = False
         self._unseeded_state: object = None
         for name in module.__all__:
-            if getattr(getattr(module, name), "__self__", None) is shared and not name.endswith(("seed", "state")):
-                Hook(module, name, self._captured(name))
-        for name in ("seed", "getstate", "setstate"):
-            Hook(module, name, getattr(self, name), for_libraries=True)
+            if getattr(getattr(module, name), "__self__", None) is shared:
+                Hook(module, name, getattr(self, name, None) or self._captured(name))
         self._patch_constructor()
         if hasattr(os, "register_at_fork"):  # `random` seeds itself anew in a forked child.
             os.register_at_fork(after_in_child=lambda: setattr(self, "_is_seeded", False))
 
-    def seed(self, frame: "FrameType | None", /, a: "Any" = None, version: int = 2) -> None:
+    def seed(self, frame: "FrameType", /, a: "Any" = None, version: int = 2) -> None:
         self._shared.seed(a, version)
         self._is_seeded = a is not None
 
-    def getstate(self, frame: "FrameType | None") -> "Any":
-        if frame is not None and not self._is_seeded:  # The program means to draw from this state again.
-            self.seed(frame, _seed(frame, "getstate"))
+    def getstate(self, frame: "FrameType") -> "Any":
+        from .callers import OWN, kind_of
+
+        # The program means to draw from this state again. A library only puts it back.
+        if not self._is_seeded and kind_of(frame) == OWN and (seed := _new_seed(frame, "getstate")) is not None:
+            self.seed(frame, seed)
         state = self._shared.getstate()
         if not self._is_seeded:
             self._unseeded_state = state
         return state
 
-    def setstate(self, frame: "FrameType | None", /, state: "Any") -> None:
+    def setstate(self, frame: "FrameType", /, state: "Any") -> None:
         self._shared.setstate(state)
         self._is_seeded = state is not self._unseeded_state
 
     def _captured(self, name: str) -> "Callable[..., Any]":
-        original, generator = getattr(self._shared, name), self._class
+        original, generator, bits = getattr(self._shared, name), self._class, self._shared.getrandbits
 
         def number(frame: "FrameType") -> "Any":
             live = original()
@@ -151,7 +118,8 @@ class _RandomPatch:
             return live if value is None else value
 
         def from_seed(frame: "FrameType", /, *args: "Any", **kwargs: "Any") -> "Any":
-            seed = None if self._is_seeded else _seed(frame, name)
+            # The seed comes from the shared generator, so a state that is put back gives the same values again.
+            seed = draw(frame, "random", name, bits(_SEED_BITS)) if Capture.folder and not self._is_seeded else None
             return (original if seed is None else getattr(generator(seed), name))(*args, **kwargs)
 
         return number if name == "random" else from_seed
@@ -161,14 +129,13 @@ class _RandomPatch:
 
         def __init__(generator: "Any", x: "Any" = None) -> None:
             # SystemRandom, which `secrets` uses, has a `seed` of its own.
-            frame = own_caller() if x is None and type(generator).seed is plain_seed else None
-            original(generator, x if frame is None else _seed(frame, "Random"))
+            is_unseeded = x is None and type(generator).seed is plain_seed
+            original(generator, _new_seed(sys._getframe().f_back, "Random") if is_unseeded else x)
 
         __init__.__doc__ = original.__doc__
         self._class.__init__ = __init__
 
 
-def _seed(frame: "FrameType", function: str) -> "int | None":
-    """A recorded seed. It has 48 bits, which every JSON reader keeps exact."""
-    seed: int | None = draw(frame, "random", function, int.from_bytes(_urandom(6), "big"))
+def _new_seed(frame: "FrameType | None", function: str) -> "int | None":
+    seed: int | None = draw(frame, "random", function, int.from_bytes(_urandom(_SEED_BITS // 8), "big"))
     return seed

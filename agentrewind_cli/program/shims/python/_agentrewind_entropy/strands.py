@@ -7,7 +7,7 @@ arguments of the function that a library called into do not.
 import os
 import sys
 
-from . import OWN, kind_of
+from .callers import OWN, kind_of
 from .places import digest
 
 TYPE_CHECKING = False
@@ -23,9 +23,9 @@ _VARIADIC_FLAGS = (0x04, 0x08)
 
 
 class Strands:
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, arguments: "list[str]") -> None:
         self._folder = folder
-        self._command = repr(sys.argv[1:])
+        self._command = repr(arguments)
         self._plain_digest = _digest(self._command)
         self._pid = self._launch = 0
         self.of_process = ""

@@ -3,137 +3,115 @@
 There are no locks, so a signal handler, a finalizer or a forked child can draw at any moment.
 """
 
-import marshal
 import os
 import sys
-from time import monotonic
 
-from .places import former_key, key_of
+from . import Capture
+from .callers import LIBRARY, OWN, SCHEDULER, STANDARD, TRANSPORT, drawer, kind_of, origin
+from .places import key_of
 from .strands import Strands
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
     from types import FrameType
     from typing import Any
+
+    from .recording import Recording
 
 # Limits on the draws of one process at one place. Past each, a busy loop is recorded with less detail.
 MOST_TOLD_APART = 10_000
 MOST_DRAWS = 200_000
+MOST_POLLS = 1_000
 
+_STOPWATCHES = ("time", "time_ns")
+"""A library calls these mostly to wait for something or to measure it."""
 _APPEND = os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0)
-_open, _write, _fstat = os.open, os.write, os.fstat
+_open, _write, _fstat, _close = os.open, os.write, os.fstat, os.close
 
 
 class _Spot:
     """One instruction, reached from one caller. It holds their code, so that no other can take those ids."""
 
-    def __init__(self, frame: "FrameType", function: str) -> None:
+    def __init__(self, frame: "FrameType") -> None:
         self.code = frame.f_code, frame.f_back and frame.f_back.f_code
-        self.key = key_of(frame, function)
         self.count = 0
+        self._keys: dict[tuple[int, int], tuple[str, object]] = {}
+
+    def key(self, function: str, frame: "FrameType", origin: "FrameType") -> str:
+        address = id(origin.f_code), origin.f_lasti
+        if address not in self._keys:
+            self._keys[address] = key_of(function, frame, origin), origin.f_code
+        return self._keys[address][0]
 
 
 class Tape:
     def __init__(self, folder: str) -> None:
-        self._strands = Strands(folder)
+        # The arguments of a process that holds a block, such as pytest's, say nothing about the block's work.
+        self._strands = Strands(folder, [] if Capture.is_block else sys.argv[1:])
         self._log = _Log(f"{folder}/drawn") if os.path.exists(f"{folder}/drawn") else None
-        self._recording = Recording(folder) if os.path.exists(f"{folder}/taken") else None
+        self._recording: Recording | None = None
+        if os.path.exists(f"{folder}/clock"):
+            from . import recording
+
+            self._recording = recording.Recording(folder)
         self._was_started_by_tool = "~" in os.environ.get("AGENTREWIND_URL", "")
         self._spots: dict[object, _Spot] = {}
 
-    def draw(self, frame: "FrameType", source: str, function: str, live: "Any") -> "Any":
+    def draw(self, called_from: "FrameType", source: str, function: str, live: "Any") -> "Any":
         if self._was_started_by_tool or _sdk_is_inside_tool():
             return None
-        caller, recording = frame.f_back or frame, self._recording
+        frame, kind = drawer(called_from)
+        clock = self._recording.clock if self._recording and source == "clock" else None
+        if kind not in (OWN, LIBRARY):
+            is_in_the_past = clock and clock.is_offline and kind in (TRANSPORT, SCHEDULER) and origin(frame)
+            return clock.now() if clock and is_in_the_past else None
+        may_poll = kind == LIBRARY and function in _STOPWATCHES
+        if kind_of(called_from) == STANDARD:  # A log record's time must not take the values of the line that logs.
+            function = f"{called_from.f_globals.get('__name__')}.{function}"
+        caller = frame.f_back or frame
         address = (function, id(frame.f_code), frame.f_lasti, id(caller.f_code), caller.f_lasti)
-        spot = self._spots.get(address) or self._spots.setdefault(address, _Spot(frame, function))
+        spot = self._spots.get(address) or self._spots.setdefault(address, _Spot(frame))
+        if spot.count >= (MOST_POLLS if may_poll else MOST_DRAWS):
+            return clock.now() if clock else None
+        served = frame if kind == OWN else origin(frame)
+        if served is None:
+            return None
         spot.count += 1
-        if spot.count > MOST_DRAWS:
-            if self._log and spot.count == MOST_DRAWS + 1:
-                self._log.add(f"{source}\t{spot.key}\t\tspent\tnull\n")
-            return recording.clock_going_on() if recording and source == "clock" else None
-        strand = self._strands.of(frame) if spot.count <= MOST_TOLD_APART else self._strands.of_process
-        value, provenance = recording.take(source, spot.key, strand, frame) if recording else (None, "live")
+        key = spot.key(function, frame, served)
+        strand = self._strands.of(served) if spot.count <= MOST_TOLD_APART else self._strands.of_process
+        value = self._recording.take(source, key, strand, frame, may_poll=may_poll) if self._recording else None
+        provenance = "recorded"
         if type(value) is not type(live):
-            value, provenance = live, "live"
+            value, provenance = clock.now() if clock else live, "live"
         if self._log:
             text = f'"{value}"' if source == "uuid" else value
-            self._log.add(f"{source}\t{spot.key}\t{strand}\t{provenance}\t{text}\n")
+            self._log.add(f"{source}\t{key}\t{strand}\t{provenance}\t{text}\n")
+            if spot.count == MOST_DRAWS:
+                self._log.add(f"{source}\t{key}\t\tspent\tnull\n")
         return value
 
 
 class _Log:
     def __init__(self, path: str) -> None:
         self._path = path
-        self._descriptor = _open(path, _APPEND)
-        self._inode = _fstat(self._descriptor).st_ino
+        self._descriptor = self._inode = -1
 
     def add(self, line: str) -> None:
-        """Appends a line, after checking that the program has not closed our descriptor and reused its number."""
-        try:
-            is_ours = _fstat(self._descriptor).st_ino == self._inode
-        except OSError:
-            is_ours = False
-        if not is_ours:
+        if not self._is_open():
             self._descriptor = _open(self._path, _APPEND)
+            self._inode = _fstat(self._descriptor).st_ino
         _write(self._descriptor, line.encode("utf-8", "replace"))
 
+    def __del__(self) -> None:
+        if self._is_open():
+            _close(self._descriptor)
 
-class Recording:
-    def __init__(self, folder: str) -> None:
-        import mmap
-
-        with open(f"{folder}/recorded.marshal", "rb") as index, open(f"{folder}/taken", "r+b") as taken:
-            self._index: dict[str, tuple[int, list[Any], dict[str, list[int]]]] = marshal.loads(index.read())
-            self._taken = mmap.mmap(taken.fileno(), 0)
-        self._recorded_as: dict[str, str | None] = {}
-        self._cursors: dict[tuple[str, str], Iterator[int]] = {}
-        self._last_reading: tuple[float, float] | None = None
-
-    def take(self, source: str, key: str, strand: str, frame: "FrameType") -> "tuple[Any, str]":
-        """The value, if there is one, and its provenance."""
-        recorded = self._find(key, frame)
-        if recorded is None:
-            return None, "live"
-        first, values, queues = self._index[recorded]
-        while True:
-            if not strand or strand in queues:
-                cursor = self._cursors.get((recorded, strand))
-                if cursor is None:
-                    order = iter(queues[strand] if strand else range(len(values)))
-                    cursor = self._cursors.setdefault((recorded, strand), order)
-                for position in cursor:
-                    if not self._taken[first + position]:
-                        self._taken[first + position] = 1
-                        if source == "clock":
-                            self._read_clock(values[position])
-                        return values[position], "recorded"
-            if not strand:
-                break
-            strand = strand.rpartition(".")[0]
-        if source != "clock":
-            return None, "live"
-        self._read_clock(values[-1])
-        return self.clock_going_on(), "live"
-
-    def clock_going_on(self) -> "float | None":
-        if self._last_reading is None:
-            return None
-        milliseconds, moment = self._last_reading
-        return round(milliseconds + (monotonic() - moment) * 1000, 3)
-
-    def _read_clock(self, milliseconds: float) -> None:
-        if self._last_reading is None or milliseconds > self._last_reading[0]:
-            self._last_reading = (milliseconds, monotonic())
-
-    def _find(self, key: str, frame: "FrameType") -> "str | None":
-        if key in self._index:
-            return key
-        if key not in self._recorded_as:
-            claimed = set(self._recorded_as.values())
-            self._recorded_as[key] = former_key(key, frame, (old for old in self._index if old not in claimed))
-        return self._recorded_as[key]
+    def _is_open(self) -> bool:
+        """The program may have closed our descriptor, and reused its number."""
+        try:
+            return _fstat(self._descriptor).st_ino == self._inode
+        except (OSError, TypeError):  # At shutdown, `_fstat` may be gone.
+            return False
 
 
 def _sdk_is_inside_tool() -> bool:
