@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from agentrewind import _propagation
 from agentrewind._arguments import Location, listed
+from agentrewind._automatic_draws import capture_draws, follow_time_zone, set_order_advice
 from agentrewind._calls import close_streams
 from agentrewind._errors import DriftError, RewindError
 from agentrewind._scope import InProcess
@@ -17,6 +18,7 @@ from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.program.child import Program
 from agentrewind_cli.program.discovery import announce
+from agentrewind_cli.program.draw_folder import FOLDER_VARIABLE
 from agentrewind_cli.program.environment import Variables
 from agentrewind_cli.program.shims.python import _agentrewind_guard as guard
 from agentrewind_cli.program.shims.python._agentrewind_imports import patch_on_import
@@ -50,6 +52,7 @@ def record(
     redact: Sequence[str] = (),
     upstreams: Mapping[str, str] | None = None,
     intercept: Sequence[str] = (),
+    entropy: bool = True,
 ) -> "Run":
     """Records what a `with` or `async with` block does. The options are those of `agentrewind record`."""
     options = RecordOptions(
@@ -60,6 +63,7 @@ def record(
         redact=listed(redact),
         upstreams=upstreams or {},
         intercept=listed(intercept),
+        entropy=entropy,
     )
 
     def plan() -> Plan:
@@ -165,6 +169,7 @@ class Run:
         guard.configure(self.env[SHIM_VARIABLE], has_gateway=True)
         guard.hook_sockets(patch_on_import)
         self._stop_watching = _watch_variables(active)
+        self._stop_capturing = capture_draws(self.env.get(FOLDER_VARIABLE, ""))
 
     def _close(self) -> RunOutcome:
         self._leave()
@@ -182,6 +187,7 @@ class Run:
         try:
             close_streams()
         finally:
+            self._stop_capturing()
             self._stop_watching()
             guard.configure("")
             _set_variables(self._previous)
@@ -211,7 +217,10 @@ class Run:
 
     def _explain(self, drifts: list[Drift], remedy: str) -> str:
         selector = self.id if self.path.parent == Store.find().path else str(self.path)
-        return "\n".join(drift_report(drifts, selector, in_full=self._in_full, remedy=remedy))
+        source = self._active.plan.source
+        seed = source.session.meta.entropy.hash_seed if source and source.session.meta.entropy else 1
+        report = drift_report(drifts, selector, in_full=self._in_full, remedy=remedy)
+        return "\n".join(report + set_order_advice(drifts, seed))
 
 
 def _watch_variables(active: ActiveRun) -> Callable[[], None]:
@@ -230,6 +239,8 @@ def _set_variables(variables: Variables) -> None:
             os.environ.pop(name, None)
         else:
             os.environ[name] = value
+    if "TZ" in variables:
+        follow_time_zone()
 
 
 def _redirects(active: ActiveRun) -> dict[str, str]:

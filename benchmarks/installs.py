@@ -21,6 +21,12 @@ def install() -> None:
         _run("npm", "install", "--prefix", FOLDER, "--no-audit", "--no-fund", "--no-package-lock", *NODE_PEERS)
 
 
+def langchain_python() -> Path:
+    if not any(FOLDER.glob("langchain/lib/*/site-packages/langchain_openai")):
+        _pip("langchain", "langchain", "langchain-openai")
+    return FOLDER / "langchain" / "bin" / "python"
+
+
 def _pip(name: str, *arguments: object) -> None:
     if not (python := FOLDER / name / "bin" / "python").exists():
         _run(sys.executable, "-m", "venv", FOLDER / name)

@@ -23,6 +23,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("rewind_store", "Where recordings are kept, from the root. Default: .rewind beside each test file.")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    from agentrewind._pytest.early_hooks import install_if_needed
+
+    install_if_needed(early_config.known_args_namespace, early_config.getini("rewind_store"), early_config.rootpath)
+
+
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", f"{MARKER}(id=None, **options): replay the test's agentrewind recording.")
 

@@ -21,7 +21,7 @@ from agentrewind_cli.store.folder import STORE_NAME, check_id, is_session
 from agentrewind_cli.store.replacing import is_failed_attempt, readable, set_aside
 from agentrewind_cli.views.runs import not_replaced
 
-_RECORD_OPTIONS = ("tags", "env", "redact", "upstreams", "intercept")
+_RECORD_OPTIONS = ("tags", "env", "redact", "upstreams", "intercept", "entropy")
 _REPLAY_OPTIONS = ("drift", "speed", "allow_hosts", "upstreams")
 _TEST_ENDED = "The test ended. Its fixtures are torn down."
 _LONGEST_NAME = 100

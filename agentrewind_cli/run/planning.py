@@ -44,7 +44,7 @@ class RecordOptions(Struct, kw_only=True):
     redact: Sequence[str] = ()
     intercept: Sequence[str] = ()
     entropy: bool | None = None
-    """None means yes, unless the recording that this one replaces has no draws."""
+    """None means yes if there is a command, unless the recording that this one replaces has no draws."""
     workspace: str | bool | None = None
     """A folder, True for the usual one, or False for none. None leaves the choice to agentrewind.toml."""
 
@@ -82,7 +82,7 @@ def plan_record(store: Store, program: Program, options: RecordOptions, say: Say
         problem = f"--env takes a variable's name, not {wrong[0].partition('=')[0]}=VALUE."
         raise RewindError(problem, "Set the variable first, then name it.")
     meta = Meta(tags=list(options.tags), env={name: environ.get(name) for name in names}, intercept=intercept)
-    if options.entropy is not False and config.record.entropy and program.command:
+    if config.record.entropy and (bool(program.command) if options.entropy is None else options.entropy):
         meta.entropy = capture_for(environ)
     workspace = _workspace(options, config, program)
     store.prepare()

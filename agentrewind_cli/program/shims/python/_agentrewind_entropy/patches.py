@@ -1,10 +1,10 @@
-"""What is changed in the modules that make UUIDs and random values."""
+"""Chooses the patch for a module, and changes those that make UUIDs."""
 
-import os
 import sys
 
-from . import STDLIB, UUID_MODULES, Capture, Hook, draw
+from . import STDLIB, UUID_MODULES, Hook, draw
 from .clock_patches import give_the_clock_back, patch_datetime, patch_time_machine
+from .random_patches import RandomPatch, patch_numpy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,9 +13,6 @@ if TYPE_CHECKING:
     from typing import Any
 
 _UUID_FUNCTIONS = ("uuid1", "uuid4", "uuid6", "uuid7")
-_SEED_BITS = 48
-"""Every JSON reader keeps a number of this size exact."""
-_urandom = os.urandom
 
 
 def patch(module: "ModuleType") -> None:
@@ -26,9 +23,9 @@ def patch(module: "ModuleType") -> None:
         give_the_clock_back()
         patch_time_machine(module)
     elif name.startswith("numpy."):
-        _patch_numpy(module)
+        patch_numpy(module)
     elif str(module.__file__).startswith(STDLIB):
-        {"datetime": patch_datetime, "random": _RandomPatch}[name](module)
+        {"datetime": patch_datetime, "random": RandomPatch}[name](module)
 
 
 def _patch_uuid(module: "Any") -> None:
@@ -62,80 +59,3 @@ def _divert(function: "Any", captured: "Callable[..., Any]") -> "Any":
 
 def _diverted(*args: "Any", **kwargs: "Any") -> "Any":
     return draw(args, kwargs)  # type: ignore[call-arg, arg-type]
-
-
-def _patch_numpy(module: "Any") -> None:
-    """NumPy calls `randbits` for the seed of a generator that was given none."""
-    original = module.randbits
-
-    def captured(frame: "FrameType", bits: int) -> "Any":
-        seed = _new_seed(frame, "numpy")
-        return original(bits) if seed is None else seed
-
-    Hook(module, "randbits", captured)
-
-
-class _RandomPatch:
-    """Each call gets a generator of its own from one recorded seed, so a shuffle costs as much as a coin toss."""
-
-    def __init__(self, module: "Any") -> None:
-        self._class = module.Random
-        self._shared = shared = module._inst
-        self._is_seeded = False
-        self._unseeded_state: object = None
-        for name in module.__all__:
-            if getattr(getattr(module, name), "__self__", None) is shared:
-                Hook(module, name, getattr(self, name, None) or self._captured(name))
-        self._patch_constructor()
-        if hasattr(os, "register_at_fork"):  # `random` seeds itself anew in a forked child.
-            os.register_at_fork(after_in_child=lambda: setattr(self, "_is_seeded", False))
-
-    def seed(self, frame: "FrameType", /, a: "Any" = None, version: int = 2) -> None:
-        self._shared.seed(a, version)
-        self._is_seeded = a is not None
-
-    def getstate(self, frame: "FrameType") -> "Any":
-        from .callers import OWN, kind_of
-
-        # The program means to draw from this state again. A library only puts it back.
-        if not self._is_seeded and kind_of(frame) == OWN and (seed := _new_seed(frame, "getstate")) is not None:
-            self.seed(frame, seed)
-        state = self._shared.getstate()
-        if not self._is_seeded:
-            self._unseeded_state = state
-        return state
-
-    def setstate(self, frame: "FrameType", /, state: "Any") -> None:
-        self._shared.setstate(state)
-        self._is_seeded = state is not self._unseeded_state
-
-    def _captured(self, name: str) -> "Callable[..., Any]":
-        original, generator, bits = getattr(self._shared, name), self._class, self._shared.getrandbits
-
-        def number(frame: "FrameType") -> "Any":
-            live = original()
-            value = None if self._is_seeded else draw(frame, "random", name, live)
-            return live if value is None else value
-
-        def from_seed(frame: "FrameType", /, *args: "Any", **kwargs: "Any") -> "Any":
-            # The seed comes from the shared generator, so a state that is put back gives the same values again.
-            seed = draw(frame, "random", name, bits(_SEED_BITS)) if Capture.folder and not self._is_seeded else None
-            return (original if seed is None else getattr(generator(seed), name))(*args, **kwargs)
-
-        return number if name == "random" else from_seed
-
-    def _patch_constructor(self) -> None:
-        original, plain_seed = self._class.__init__, self._class.seed
-
-        def __init__(generator: "Any", x: "Any" = None) -> None:
-            # SystemRandom, which `secrets` uses, has a `seed` of its own.
-            is_unseeded = x is None and type(generator).seed is plain_seed
-            original(generator, _new_seed(sys._getframe().f_back, "Random") if is_unseeded else x)
-
-        __init__.__doc__ = original.__doc__
-        self._class.__init__ = __init__
-
-
-def _new_seed(frame: "FrameType | None", function: str) -> "int | None":
-    seed: int | None = draw(frame, "random", function, int.from_bytes(_urandom(_SEED_BITS // 8), "big"))
-    return seed

@@ -81,6 +81,10 @@ class Tape:
         strand = self._strands.of(served) if spot.count <= MOST_TOLD_APART else self._strands.of_process
         value = self._recording.take(source, key, strand, frame, may_poll=may_poll) if self._recording else None
         provenance = "recorded"
+        if source == "seed":  # Only a program's first run makes new ones. See RandomPatch.
+            if value is None and (Capture.is_block or self._recording):
+                return None
+            source = "random"
         if type(value) is not type(live):
             value, provenance = clock.now() if clock else live, "live"
         if self._log:
