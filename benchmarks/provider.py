@@ -26,9 +26,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers["content-length"]))
-        number = int(body[-40:].rpartition(b"Question ")[2].partition(b".")[0])
+        number = int(body[-100:].rpartition(b"Question ")[2].partition(b".")[0])
         self.server.calls += 1
-        if b'"stream"' in body[:60] + body[-60:]:
+        if b'"stream":true' in (body[:60] + body[-60:]).replace(b" ", b""):
             return self._stream(number)
         choice = {"message": {"role": "assistant", "content": f"Answer {number}."}, "finish_reason": "stop"}
         answer = _document(number, "chat.completion", choice, usage={"prompt_tokens": 9, "completion_tokens": 3})

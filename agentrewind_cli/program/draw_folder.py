@@ -3,7 +3,8 @@
 A draw must cost microseconds, and Node cannot wait for a socket, so they meet in a private folder and not over HTTP:
 
     drawn       The shims append a line for each draw: source, key, strand, provenance and the JSON value, with tabs
-                between. It is read before each event begins, so a step is never on disk without the draws behind it.
+                between. A library's source begins with `library-`. The file is read before each event begins, so a
+                step is never on disk without the draws behind it.
     variables   The shims append what observed_variables.py asks for, as three fields that each end in a NUL.
     clock       In a re-run: when the recorded run began and when this one did, in Unix milliseconds, and then 1 if this
                 one cannot go live, else 0. Spaces separate them.
@@ -15,7 +16,7 @@ import marshal
 import os
 import shutil
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -28,11 +29,13 @@ from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.program.environment import Variables, with_node_shim, with_python_shims
 from agentrewind_cli.program.observed_variables import NAMES_VARIABLE
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.events import Entropy, Event
+from agentrewind_cli.session.draw_batches import Batcher
+from agentrewind_cli.session.events import Entropy
 from agentrewind_cli.session.meta import Capture
 
 FOLDER_VARIABLE = "AGENTREWIND_ENTROPY"
 
+_OF_A_LIBRARY = "library-"
 _ZONE = lazy_pattern(r"[A-Za-z<][\w+\-<>,:/.]*")
 _LARGEST_HASH_SEED = 2**32 - 1
 
@@ -55,9 +58,7 @@ class RecordedDraws(msgspec.Struct):
     def clock_text(self) -> str:
         """A fork was created after the readings that it took from its parent, so its clock starts at those."""
         now = time.time() * 1000
-        firsts = (
-            draw.value[0] for draw in self.draws if draw.source == "clock" and type(draw.value) is list and draw.value
-        )
+        firsts = (first for draw in self.draws if draw.source == "clock" for first in draw.value[:1])
         start = min([self.created_ms or now, *(first for first in firsts if _is_usable("clock", first))])
         return f"{start:.3f} {now:.3f} {self.is_offline:d}"
 
@@ -71,6 +72,7 @@ class DrawFolder:
         self._folder /= f"agentrewind-draws-{os.urandom(8).hex()}"
         self._folder.mkdir(0o700)
         self._unfinished = b""
+        self._batcher = Batcher()
         self._log = (self._folder / "drawn").open("x+b", buffering=0) if logs else None
         self._reads = (self._folder / "variables").open("x+b", buffering=0) if logs else None
         self._serves = recorded is not None
@@ -96,23 +98,27 @@ class DrawFolder:
             "NODE_OPTIONS": with_node_shim(environ, "entropy.cjs"),
         }
 
-    def take_draws(self, say: Say) -> Iterator[Entropy]:
-        """The draws reported since the last call, as one event for each key."""
+    def take_draws(self, say: Say) -> list[Entropy]:
+        """The draws reported since the last call: an event for each of the program's keys, then the libraries'."""
         if self._log is None or not (data := self._log.read()):
-            return
+            return []
         *lines, self._unfinished = (self._unfinished + data).split(b"\n")
+        own: list[Entropy] = []
+        of_libraries: list[Entropy] = []
         for (source, key, provenance), (texts, strands) in _runs(lines).items():
             if provenance == "spent":
                 say(f"Too many draws to record them all: {key.partition('#')[0]}. The rest will not replay.")
             elif values := _values(texts):
-                yield Entropy(
-                    source=source,
+                draw = Entropy(
+                    source=source.removeprefix(_OF_A_LIBRARY),
                     key=key,
                     value=values,
                     automatic=True,
                     provenance="recorded" if provenance == "recorded" else "live",
                     extra={"strands": [[strand, len(list(run))] for strand, run in groupby(strands)]},
                 )
+                (of_libraries if source.startswith(_OF_A_LIBRARY) else own).append(draw)
+        return own + self._batcher.batches(of_libraries)
 
     def take_reports(self) -> list[list[str]]:
         fields = os.fsdecode(self._reads.read()).split("\0") if self._reads else []
@@ -122,10 +128,6 @@ class DrawFolder:
         for file in filter(None, (self._log, self._reads)):
             file.close()
         shutil.rmtree(self._folder, ignore_errors=True)
-
-
-def automatic_draws(events: Iterable[Event]) -> Iterator[Entropy]:
-    return (event for event in events if isinstance(event, Entropy) and event.automatic)
 
 
 def _runs(lines: list[bytes]) -> dict[tuple[str, str, str], tuple[list[bytes], list[str]]]:
@@ -155,8 +157,7 @@ def _values(texts: list[bytes]) -> list[Any]:
 def _index(recorded: Iterable[Entropy]) -> _Index:
     by_key: dict[str, list[tuple[Any, str]]] = {}
     for event in recorded:
-        values = event.value if isinstance(event.value, list) else []
-        draws = zip(values, _strands(event, len(values)), strict=False)
+        draws = zip(event.value, _strands(event, len(event.value)), strict=False)
         by_key.setdefault(event.key, []).extend(draw for draw in draws if _is_usable(event.source, draw[0]))
     index: _Index = {}
     first = 0

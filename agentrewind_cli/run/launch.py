@@ -14,7 +14,7 @@ from agentrewind_cli.engine.presets import with_arguments
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.program.child import Child, Starter, Streams, start_plainly
-from agentrewind_cli.program.draw_folder import FOLDER_VARIABLE, DrawFolder, RecordedDraws, automatic_draws
+from agentrewind_cli.program.draw_folder import FOLDER_VARIABLE, DrawFolder, RecordedDraws
 from agentrewind_cli.program.environment import applied
 from agentrewind_cli.program.network import ProgramNetwork
 from agentrewind_cli.program.observed_variables import VariableObserver
@@ -25,6 +25,7 @@ from agentrewind_cli.run.output import compare_output
 from agentrewind_cli.run.proxy_variables import proxy_url
 from agentrewind_cli.run.variables import variables_for
 from agentrewind_cli.session import jsonio
+from agentrewind_cli.session.draw_batches import automatic_draws
 from agentrewind_cli.session.meta import unix_ms
 from agentrewind_cli.session.placeholders import numbers_in
 from agentrewind_cli.store.ownership import claim_store

@@ -95,7 +95,7 @@ def say_replayed(outcome: RunOutcome, selector: str, *, in_full: bool = False) -
     if outcome.drifts:
         unfinished = "" if meta.finished else " That recording was cut off before its end."
         served = count_of(outcome.served, "step")
-        say(f"The replay of {name} drifted after {served}.{unfinished}{without_vault(outcome)}")
+        say(f"The replay of {name} drifted after {served}.{unfinished}{without_vault(outcome, has_differed=True)}")
         print_drift_report(outcome.drifts, selector, in_full=in_full)
         for advice in how_to_adopt(adoptions_of(meta)):
             say(advice)
@@ -110,17 +110,17 @@ def say_replayed(outcome: RunOutcome, selector: str, *, in_full: bool = False) -
         say(f"Replayed {name}: {count_of(outcome.served, 'step')}, no drift, 0 live calls.{_remarks(outcome)}")
 
 
-def without_vault(outcome: "RunOutcome | VerifyResult") -> str:
+def without_vault(outcome: "RunOutcome | VerifyResult", *, has_differed: bool) -> str:
     """A sentence on what the program got in place of the values that only the vault holds."""
     got = [f"a placeholder for {count_of(outcome.placeholders, 'secret')}"] if outcome.placeholders else []
-    if outcome.stand_in_uuids:
+    if outcome.stand_in_uuids and has_differed:  # Most libraries draw UUIDs that never leave the program.
         got.append(f"made-up digits in {count_of(outcome.stand_in_uuids, 'UUID')}")
     return f" Without the vault, the program got {' and '.join(got)}." if got else ""
 
 
 def _remarks(outcome: RunOutcome) -> str:
     recorded = outcome.source and outcome.source.meta.exit_status
-    remarks = forgiven(outcome.forgiven) + without_vault(outcome)
+    remarks = forgiven(outcome.forgiven) + without_vault(outcome, has_differed=outcome.stdout_matches is False)
     if outcome.is_empty:
         remarks += " The recording has no steps, so it tests nothing."
     if None not in (recorded, outcome.child_exit) and recorded != outcome.child_exit:

@@ -72,7 +72,8 @@ def _xml(*lines: str) -> str:
 
 
 def _details(result: VerifyResult) -> list[str]:
-    remarks = [remark.strip() for remark in (forgiven(result.forgiven), without_vault(result)) if remark]
+    stand_ins = without_vault(result, has_differed=not result.ok)
+    remarks = [remark.strip() for remark in (forgiven(result.forgiven), stand_ins) if remark]
     remarks += refusals(result.blocked)
     remarks += remarks_on_files(result.workspace, has_failed=not result.ok)
     if result.ok:

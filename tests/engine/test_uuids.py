@@ -27,7 +27,8 @@ def test_one_that_is_never_sent_is_whole_only_in_the_vault(cli, upstream, in_pla
     assert Path("drawn").read_text().split() == drawn
 
     forget_vault(cli)
-    assert "made-up digits in 21 UUIDs" in cli("replay", "run").stderr
+    assert "made-up digits in 20 UUIDs" in cli("replay", "run", "--", "true", status=3).stderr
+    assert "made-up digits" not in cli("replay", "run").stderr
     stand_ins = Path("drawn").read_text().split()
     assert [each[:8] for each in stand_ins] == [each[:8] for each in drawn] and set(stand_ins).isdisjoint(drawn)
     assert {uuid.UUID(each).version for each in stand_ins} == {4}

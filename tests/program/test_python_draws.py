@@ -4,7 +4,6 @@ import shutil
 import subprocess
 import sys
 import textwrap
-import time
 from pathlib import Path
 
 import pytest
@@ -102,6 +101,17 @@ def test_edits_do_not_disturb_the_draws(cli, upstream, pairs):
     assert cli("replay", "run", "--", sys.executable, "edited.py", "--verbose").stdout == first.stdout
 
 
+@pytest.mark.parametrize("edit", [str, lambda text: text.replace("return", "x =") + "    return x\n"])
+def test_a_renamed_module_keeps_its_draws(cli, upstream, edit):
+    source = "import time, uuid\ndef text():\n    return f'Ticket {uuid.uuid4()} at {time.time()}'\n"
+    Path("before.py").write_text(source)
+    record(cli, "import before\nask(before.text())")
+    Path("before.py").unlink()
+    Path("after.py").write_text(edit(source))
+    agent("import after\nask(after.text())")
+    assert replay_report(cli).report["served"] == 1
+
+
 def test_no_entropy(cli, upstream):
     record(cli, DICE, "--no-entropy")
     assert not draws(cli) and "entropy" not in meta(cli)
@@ -111,16 +121,16 @@ def test_no_entropy(cli, upstream):
     assert record(cli, "print(os.getenv('PYTHONPATH'), os.getenv('NODE_OPTIONS'))", id="b").stdout == "None None\n"
 
 
-def test_secrets_libraries_and_stopwatches_stay_live(cli, upstream):
+def test_secrets_temporary_names_and_stopwatches_stay_live(cli, upstream):
     source = """
-        import logging, random, secrets, tempfile
+        import random, secrets, tempfile
         values = secrets.token_hex(), secrets.choice(range(10**12)), random.SystemRandom().random(), os.urandom(9)
-        for value in (*values, tempfile.mktemp(), logging.makeLogRecord({}).created, time.monotonic()):
+        for value in (*values, tempfile.mktemp(), time.monotonic()):
             print(value)
         ask("hello")
     """
     first, second = record(cli, source).stdout.splitlines(), cli("replay", "run").stdout.splitlines()
-    assert len(first) == 7 and not set(first) & set(second)
+    assert len(first) == 6 and not set(first) & set(second)
     assert not draws(cli)
 
 
@@ -128,6 +138,7 @@ def test_the_program_behaves_as_it_does_alone(cli, unmeasured):
     command = agent("""
         import copy, datetime, inspect, logging, pickle, random, uuid, weakref
         from concurrent.futures import ThreadPoolExecutor
+        from unittest import mock
 
         class Stamp(datetime.datetime):
             pass
@@ -143,6 +154,12 @@ def test_the_program_behaves_as_it_does_alone(cli, unmeasured):
         print(datetime.datetime.now == now.now, datetime.datetime.now.__self__, now.today().tzinfo)
         print(inspect.signature(random.sample), time.strftime("%Y", time.gmtime(0)), time.gmtime(None) > time.gmtime(0))
         print(len(logging.Formatter("%(asctime)s").format(logging.makeLogRecord({}))), type(random.__loader__))
+        for function in (time.time, uuid.uuid4, random.random, random.choice, datetime.date.today):
+            print([check(function) for check in (inspect.isfunction, inspect.ismethod, inspect.isbuiltin)])
+            print(function.__qualname__, function.__doc__)
+        print(type(uuid.uuid4), inspect.signature(uuid.uuid1), uuid.uuid1(node=5).node, inspect.getsource(uuid.uuid4))
+        with mock.patch("time.time", return_value=1e9):
+            print(datetime.date.today(), datetime.datetime.today())
         print(sys.path, random.choices(population=[1], k=2), random.Random(5).random())
 
         state = random.getstate()
@@ -199,7 +216,7 @@ def test_a_process_that_draws_nothing_imports_only_the_shims(cli, unmeasured):
     alone = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     added = set(cli("record", "--", *command).stdout.split()) - set(alone)
     if "random" in alone:  # A .pth file has imported it, so it is patched at once.
-        added -= {"_agentrewind_entropy.patches", "gc"}
+        added -= {"gc", *(f"_agentrewind_entropy.{name}patches" for name in ("", "clock_", "random_"))}
     shims = ("entropy", "guard", "imports", "variables", "files", "files.changes", "files.writes")
     assert added - {"sitecustomize"} == {f"_agentrewind_{name}" for name in shims}
 
@@ -252,7 +269,7 @@ def test_concurrent_work_gets_its_own_values_in_any_order(cli, upstream, way):
     assert replay_report(cli, env={"REVERSED": "1"}).report["served"] == len(prompts)
 
 
-def test_a_clock_that_runs_out_goes_on_and_a_new_one_is_live(cli, upstream):
+def test_a_clock_that_runs_out_goes_on_and_a_new_reading_follows_it(cli, upstream):
     source = """
         for _ in range(int(os.getenv("READINGS", "1"))):
             print(time.time())
@@ -264,10 +281,8 @@ def test_a_clock_that_runs_out_goes_on_and_a_new_one_is_live(cli, upstream):
     lines[0] = json.dumps(json.loads(lines[0]) | {"value": [1e12]})
     (cli.store / "run" / "events.jsonl").write_text("\n".join(lines) + "\n")
     edit(('ask("hello")', 'ask("hello"); print(time.time())'))
-    before = time.time()
     first, second, third, new = map(float, cli("replay", "run", env={"READINGS": 3}).stdout.split())
-    assert first == 1e9 < second < third < 1e9 + 150
-    assert new >= before
+    assert first == 1e9 < second < third < new < 1e9 + 150
 
 
 def test_draws_survive_the_death_of_the_recorder(cli, upstream, tmp_path):
@@ -383,5 +398,8 @@ def test_libraries_that_patch_the_clock_themselves(cli):
         import time_machine
         with time_machine.travel(1e9, tick=False):
             print(datetime.datetime.now().year, time.time())
+        print(datetime.datetime.now(), time.time())
     """)
-    assert cli("record", "--", python, "agent.py").stdout == "2001-02-03 981158400.0\n2001 1000000000.0\n"
+    first = cli("record", "--id", "run", "--", python, "agent.py").stdout
+    assert first.startswith("2001-02-03 981158400.0\n2001 1000000000.0\n")
+    assert cli("replay", "run").stdout == first

@@ -89,7 +89,8 @@ class Tape:
             value, provenance = clock.now() if clock else live, "live"
         if self._log:
             text = f'"{value}"' if source == "uuid" else value
-            self._log.add(f"{source}\t{key}\t{strand}\t{provenance}\t{text}\n")
+            whose = "library-" if kind == LIBRARY else ""
+            self._log.add(f"{whose}{source}\t{key}\t{strand}\t{provenance}\t{text}\n")
             if spot.count == MOST_DRAWS:
                 self._log.add(f"{source}\t{key}\t\tspent\tnull\n")
         return value
