@@ -176,12 +176,12 @@ def test_a_project_that_does_not_use_it_is_left_alone(cli, run_tests):
             assert request.fixturenames == ["rewind", "request"]
             assert "AGENTREWIND_URL" not in os.environ
             assert [name for name in sys.modules if name.startswith("agentrewind")] == [
-                "agentrewind", "agentrewind._pytest", "agentrewind._pytest.plugin"
+                "agentrewind", "agentrewind._pytest", "agentrewind._pytest.plugin", "agentrewind._pytest.early_hooks"
             ]
     """
     agent(source, "test_agent.py")
 
-    assert "1 passed" in run_tests("--rewind-record")
+    assert "1 passed" in run_tests()
     assert not cli.store.exists()
 
 
