@@ -2,15 +2,16 @@
 "use strict";
 
 const { createHash } = require("crypto");
-const { readFileSync, realpathSync } = require("fs");
+const { readFileSync, readdirSync, realpathSync } = require("fs");
 const { findSourceMap } = require("module");
-const { basename, extname } = require("path");
+const { basename, dirname, extname } = require("path");
 const { fileURLToPath } = require("url");
 
 const files = new Map();
 const places = new Map();
 
 const digest = (text, length) => createHash("sha256").update(text).digest("hex").slice(0, length);
+const moduleOf = (path) => basename(path, extname(path)).replace(/[\s:]/g, "_");
 const pathOf = (file) => (file.startsWith("file:") ? fileURLToPath(file) : file);
 
 function attempt(action) {
@@ -29,7 +30,7 @@ function fileOf(name) {
     const source = (isEval ? process._eval : attempt(() => readFileSync(path, "utf8"))) ?? "";
     const isMain = isEval || path === attempt(() => realpathSync(require.resolve(process.argv[1])));
     const lines = source.split("\n").map((line) => digest(line.replace(/[\s;]/g, "").replace(/'/g, '"'), 8));
-    files.set(name, { module: isMain ? "main" : basename(path, extname(path)).replace(/[\s:]/g, "_"), lines });
+    files.set(name, { module: isMain ? "main" : moduleOf(path), lines, path });
   }
   return files.get(name);
 }
@@ -54,7 +55,15 @@ function partsOf(place) {
   return { module, name, text };
 }
 
-// The recorded key that stood for this draw before its line, or its caller's, was edited or moved.
+// Whether the program seems to have no such module any more: none is loaded, and none lies beside a file that drew.
+function isModuleGone(module) {
+  const loaded = Object.keys(require.cache).filter((path) => !path.includes("node_modules") && dirname(path) !== __dirname);
+  const beside = [...files.values()].flatMap(({ path }) => attempt(() => readdirSync(dirname(path))) ?? []);
+  const scripts = [...loaded, ...beside].filter((path) => /\.[cm]?[jt]sx?$/.test(path));
+  return module !== "main" && !module.includes("/") && !scripts.some((path) => moduleOf(path) === module);
+}
+
+// The recorded key that stood for this draw before its line, or its caller's, was edited, or its module was renamed.
 function formerKey(key, ownSites, recorded) {
   const sources = new Map(ownSites.map((site) => fileOf(site.getFileName())).map((file) => [file.module, file.lines]));
   const callers = ownSites.slice(1).map((site) => partsOf(placeOf(site)).text);
@@ -67,10 +76,12 @@ function formerKey(key, ownSites, recorded) {
     const [oldDrawn, oldPlace = "", oldCaller] = candidate.split(" ");
     const old = partsOf(oldPlace);
     const hasChanged = (old.text === now.text && isOnlySuchLine) || (old.name === now.name && isGone(old));
-    if (oldDrawn !== drawn || (oldPlace !== place && !(old.module === now.module && hasChanged))) return false;
+    if (oldDrawn !== drawn) return false;
+    const wasRenamed = () => old.text === now.text && old.name === now.name && isModuleGone(old.module);
+    if (oldPlace !== place && !(old.module === now.module ? hasChanged : wasRenamed())) return false;
     if (!oldCaller) return oldPlace !== place;
     return isGone(partsOf(oldCaller)) || callers.includes(partsOf(oldCaller).text);
   });
 }
 
-module.exports = { digest, formerKey, placeOf };
+module.exports = { attempt, digest, formerKey, partsOf, pathOf, placeOf };

@@ -1,103 +1,89 @@
 // Serves recorded draws and reports new ones, through the files that program/draw_folder.py describes.
 "use strict";
 
-const { existsSync, openSync, readFileSync, readSync, writeSync, appendFileSync } = require("fs");
+const { appendFileSync, existsSync, openSync, readFileSync, readSync, writeSync } = require("fs");
 const { threadId } = require("worker_threads");
-const { digest, formerKey, placeOf } = require("./entropy-places.cjs");
+const { digest } = require("./entropy-places.cjs");
 
 const TAKEN = Buffer.of(1);
-const elapsedMs = () => process.uptime() * 1000;
+const CLOCK_KEY = /^(Date|now) \S*#/;
 
-class Recording {
+module.exports = class Tape {
   constructor(folder) {
-    this.index = new Map(Object.entries(JSON.parse(readFileSync(`${folder}/recorded.json`, "utf8"))));
-    this.taken = openSync(`${folder}/taken`, "r+");
+    this.folder = folder;
+    this.log = existsSync(`${folder}/drawn`) ? openSync(`${folder}/drawn`, "a") : undefined;
+    this.taken = existsSync(`${folder}/taken`) ? openSync(`${folder}/taken`, "r+") : undefined;
+    const recorded = this.taken === undefined ? "{}" : readFileSync(`${folder}/recorded.json`, "utf8");
+    this.index = new Map(Object.entries(JSON.parse(recorded)));
     this.flag = Buffer.alloc(1);
     this.recordedAs = new Map();
     this.cursors = new Map();
-    this.lastReading = { at: -Infinity, moment: 0 };
   }
 
-  // The value, if there is one, and its provenance.
-  take(source, key, strand, ownSites) {
-    const recorded = this.find(key, ownSites);
-    if (!recorded) return [];
-    const [first, values, queues] = this.index.get(recorded);
+  // Processes and workers are told apart by their arguments, then by how many with those drew before.
+  get strand() {
+    if (!this.launch) {
+      const command = digest(JSON.stringify([process.argv.slice(2), threadId]), 6);
+      const file = `${this.folder}/launches-node-${command}`;
+      const mark = `${process.pid} ${process.hrtime.bigint()}`;
+      appendFileSync(file, `${mark}\n`);
+      this.launch = `${command}..${readFileSync(file, "utf8").split("\n").indexOf(mark)}`;
+    }
+    return this.launch;
+  }
+
+  // The key as it was recorded. `former` picks one of the keys that no other has claimed.
+  find(key, former) {
+    if (!this.recordedAs.has(key)) {
+      const claimed = new Set(this.recordedAs.values());
+      const free = () => [...this.index.keys()].filter((old) => !claimed.has(old));
+      this.recordedAs.set(key, this.index.has(key) || !this.index.size ? key : former(free()));
+    }
+    return this.recordedAs.get(key);
+  }
+
+  // The next value of a key that nobody has taken, and its slot in `taken`. A strand that has used up its own values
+  // goes on to those of related strands, unless it `keepsToItself`.
+  peek(key, strand, keepsToItself) {
+    if (!this.index.has(key)) return undefined;
+    const [first, values, queues] = this.index.get(key);
     const parts = strand.split(".");
     for (let length = parts.length; length >= 0; length--) {
       const name = parts.slice(0, length).join(".");
-      const position = !name || queues[name] ? this.next(`${recorded}\t${name}`, first, queues[name], values) : -1;
-      if (position >= 0) {
-        if (source === "clock") this.readClock(values[position]);
-        return [values[position], "recorded"];
-      }
+      if (name && !queues[name]) continue;
+      const position = this.next(`${key}\t${name}`, first, queues[name], values);
+      if (position >= 0) return { value: values[position], slot: first + position };
+      if (keepsToItself) break;
     }
-    if (source !== "clock") return [];
-    this.readClock(values[values.length - 1]);
-    return [Math.round(this.lastReading.at + elapsedMs() - this.lastReading.moment), "live"];
+    return undefined;
   }
 
   next(name, first, queue, values) {
     for (let cursor = this.cursors.get(name) ?? 0; cursor < (queue ?? values).length; cursor++) {
-      this.cursors.set(name, cursor + 1);
+      this.cursors.set(name, cursor);
       const position = queue ? queue[cursor] : cursor;
       readSync(this.taken, this.flag, 0, 1, first + position);
-      if (!this.flag[0]) {
-        writeSync(this.taken, TAKEN, 0, 1, first + position);
-        return position;
-      }
+      if (!this.flag[0]) return position;
     }
     return -1;
   }
 
-  readClock(at) {
-    if (at > this.lastReading.at) this.lastReading = { at, moment: elapsedMs() };
+  take({ slot }) {
+    writeSync(this.taken, TAKEN, 0, 1, slot);
   }
 
-  find(key, ownSites) {
-    if (this.index.has(key)) return key;
-    if (!this.recordedAs.has(key)) {
-      const claimed = new Set(this.recordedAs.values());
-      const free = [...this.index.keys()].filter((old) => !claimed.has(old));
-      this.recordedAs.set(key, formerKey(key, ownSites(), free));
+  // The latest reading of the clock that any Node process of this run has been served.
+  latestReading() {
+    const taken = this.index.size ? readFileSync(`${this.folder}/taken`) : [];
+    let latest = -Infinity;
+    for (const [key, [first, values]] of this.index) {
+      if (CLOCK_KEY.test(key)) latest = Math.max(latest, values.findLast((_, at) => taken[first + at]) ?? latest);
     }
-    return this.recordedAs.get(key);
-  }
-}
-
-// Processes and workers are told apart by their arguments, then by how many with those drew before.
-function strandOf(folder) {
-  const command = digest(JSON.stringify([process.argv.slice(2), threadId]), 6);
-  const file = `${folder}/launches-node-${command}`;
-  const mark = `${process.pid} ${process.hrtime.bigint()}`;
-  appendFileSync(file, `${mark}\n`);
-  return `${command}..${readFileSync(file, "utf8").split("\n").indexOf(mark)}`;
-}
-
-exports.open = (folder, isOwn) => {
-  const strand = strandOf(folder);
-  const log = existsSync(`${folder}/drawn`) ? openSync(`${folder}/drawn`, "a") : undefined;
-  const recording = existsSync(`${folder}/taken`) ? new Recording(folder) : undefined;
-
-  // The caller's place is part of it, so that a new use of a helper like `now()` takes no other use's values.
-  const keyOf = (name, [site, caller]) =>
-    `${name} ${placeOf(site)}${caller && isOwn(caller) ? ` ${placeOf(caller)}` : ""}`;
-
-  function report(source, key, provenance, value) {
-    if (log !== undefined) writeSync(log, `${source}\t${key}\t${strand}\t${provenance}\t${JSON.stringify(value)}\n`);
+    return latest;
   }
 
-  return {
-    draw(source, name, sites, live, deepStack) {
-      const key = keyOf(name, sites);
-      let [value, provenance] = recording?.take(source, key, strand, () => deepStack().filter(isOwn)) ?? [];
-      if (typeof value !== typeof live) [value, provenance] = [live, "live"];
-      report(source, key, provenance, value);
-      return value;
-    },
-    spent(source, name, sites, live) {
-      report(source, keyOf(name, sites), "spent", null);
-      return live;
-    },
-  };
+  report(source, key, strand, provenance, value) {
+    if (this.log === undefined) return;
+    writeSync(this.log, `${source}\t${key}\t${strand}\t${provenance}\t${JSON.stringify(value)}\n`);
+  }
 };

@@ -1,162 +1,155 @@
-// Records and replays the clock, UUID and random draws of a program's own code. docs/guide/record-replay.md says what and how.
-// Every Node process pays for this file alone; entropy-tape.cjs is loaded at the first draw.
+// Hooks the clock, UUID and random functions of each realm. docs/guide/record-replay.md says what is captured.
+// Every Node process pays for this file; entropy-draws.cjs is loaded at the first draw.
 "use strict";
 
-const folder = process.env.AGENTREWIND_ENTROPY;
-const CLIENT = Symbol.for("agentrewind.client");
-const LIBRARY = /^node:|[\\/]node_modules[\\/]|[\\/]\.yarn[\\/]|[\\/]agentrewind\.cjs$/;
-// These draw only on behalf of their caller.
-const GO_BETWEEN = /[\\/]node_modules[\\/](uuid|dayjs|moment|luxon|date-fns|lodash|lodash-es)[\\/]/;
-const ENV_FILE = /(^|[\\/])\.env[^\\/]*$|\.env$/;
-const DEEP_STACK = 16;
-// Of one function without a pause. Looking at the stack is slow, so a busier loop is left alone until it ends.
-const MOST_CALLS = 200000;
+// Node's permission model may let it read this file and no other. The program then runs as it always does.
+if (process.permission?.has("fs.read", `${__dirname}/stand-ins.cjs`) === false) return;
 
-const { captureStackTrace } = Error;
+const { keepSourceTexts, replace, standIn } = require("./stand-ins.cjs");
+
+const folder = process.env.AGENTREWIND_ENTROPY;
 const { apply, construct } = Reflect;
-const soon = (action) => Promise.resolve().then(action);
-let tape;
+const { now } = Date;
+// A test runner makes a context for each test file, and the tests may make a few more.
+const MOST_CONTEXTS = 8;
+const contexts = [];
+let draws;
 let isDrawing = false;
 
-function callSites(below, limit) {
-  const { prepareStackTrace, stackTraceLimit } = Error;
+// Gives `use` the run's draws. If it cannot, such as after the run, the result is `live`.
+function withDraws(live, use) {
+  if (isDrawing) return live;
+  isDrawing = true;
   try {
-    Error.prepareStackTrace = (_, sites) => sites;
-    Error.stackTraceLimit = limit;
-    const holder = {};
-    captureStackTrace(holder, below);
-    return holder.stack;
+    draws ??= require("./entropy-draws.cjs").open(folder, now, contexts);
+    return use(draws);
+  } catch {
+    return live;
   } finally {
-    Error.prepareStackTrace = prepareStackTrace;
-    Error.stackTraceLimit = stackTraceLimit;
+    isDrawing = false;
   }
 }
 
-function isOwn(site) {
-  const file = site.getFileName();
-  return Boolean(file) && !site.isAsync() && !LIBRARY.test(file);
-}
-
-// The stack from the program's own frame outwards, or nothing if a library draws for itself.
-function ownStack(below, limit) {
-  const drawsForCaller = (site) => !site.getFileName() || GO_BETWEEN.test(site.getFileName());
-  let sites = callSites(below, limit);
-  if (sites.length && drawsForCaller(sites[0])) {
-    sites = callSites(below, DEEP_STACK);
-    while (sites.length && drawsForCaller(sites[0])) sites.shift();
-  }
-  return sites.length && isOwn(sites[0]) ? sites : undefined;
-}
-
-// Returns a function from a live value to the one to use. `below` is the function that the program called.
-function drawer(source, name) {
-  let calls = 0;
-  return (live, below) => {
-    if (isDrawing) return live;
-    if (++calls === 1000) soon(() => (calls = 0));
-    if (calls > MOST_CALLS + 1) return live;
-    isDrawing = true;
-    try {
-      // A replay does not run a wrapped tool, so its draws would be left over for others to take.
-      const sites = globalThis[CLIENT]?.isInsideTool() ? undefined : ownStack(below, 2);
-      if (!sites) return live;
-      tape ??= require("./entropy-tape.cjs").open(folder, isOwn);
-      if (calls > MOST_CALLS) return tape.spent(source, name, sites, live);
-      return tape.draw(source, name, sites, live, () => ownStack(below, DEEP_STACK));
-    } catch {
-      return live; // Such as with frozen intrinsics, or after the run.
-    } finally {
-      isDrawing = false;
-    }
-  };
-}
+// The value to use in place of a live one. `below` is the trap that the program's call reached.
+const draw = (source, name, live, below) => withDraws(live, (run) => run.draw(source, name, live, below));
 
 function hook(owner, name, source) {
-  const original = owner[name];
-  const draw = drawer(source, name);
-  const standIn = {
-    [name](...args) {
-      return draw(apply(original, this, args), standIn);
-    },
-  }[name];
-  owner[name] = standIn;
+  replace(owner, name, function trap(original, self, args) {
+    return draw(source, name, apply(original, self, args), trap);
+  });
 }
 
-// A proxy keeps the prototype and the static methods, so `instanceof` and subclasses work as before.
-function hookDate() {
-  const RealDate = Date;
-  const { now } = RealDate;
-  const draw = drawer("clock", "Date");
+function hookDate(realm) {
+  const RealDate = realm.Date;
   const traps = {
-    construct: (_, args, target) =>
-      construct(RealDate, args.length ? args : [draw(now(), traps.construct)], target === proxy ? RealDate : target),
-    apply: () => new RealDate(draw(now(), traps.apply)).toString(),
+    construct(_, args, target) {
+      const given = args.length ? args : [draw("clock", "Date", now(), traps.construct)];
+      return construct(RealDate, given, target === proxy ? RealDate : target);
+    },
+    apply: () => new RealDate(draw("clock", "Date", now(), traps.apply)).toString(),
   };
-  const proxy = new Proxy(RealDate, traps);
+  const proxy = standIn(RealDate, traps);
   hook(RealDate, "now", "clock");
   RealDate.prototype.constructor = proxy;
-  globalThis.Date = proxy;
+  realm.Date = proxy;
 }
 
+function hookIntl(realm) {
+  const { prototype } = realm.Intl.DateTimeFormat;
+  function trap(format, self, [date]) {
+    return apply(format, self, [date === undefined ? draw("clock", "Date", now(), trap) : date]);
+  }
+  replace(prototype, "formatToParts", trap);
+  // `format` is a getter, which gives each formatter one bound function.
+  const bound = new WeakMap();
+  replaceGetter(prototype, "format", (format) => {
+    if (!bound.has(format)) bound.set(format, standIn(format, { apply: trap }));
+    return bound.get(format);
+  });
+}
+
+function replaceGetter(holder, key, change) {
+  const descriptor = Object.getOwnPropertyDescriptor(holder, key);
+  replace(descriptor, "get", (get, self, args) => change(apply(get, self, args)));
+  Object.defineProperty(holder, key, descriptor);
+}
+
+function hookRealm(realm) {
+  attempt(() => hook(realm.Math, "random", "random"));
+  attempt(() => hookDate(realm));
+  attempt(() => hookIntl(realm));
+}
+
+// Now and not on demand: an ES module's `import { randomUUID }` passes no hook.
 function hookUuids() {
-  // Now and not on demand: an ES module's `import { randomUUID }` passes no hook.
   const crypto = require("crypto");
+  const webcrypto = Object.getPrototypeOf(crypto.webcrypto);
   hook(crypto, "randomUUID", "uuid");
-  hook(Object.getPrototypeOf(crypto.webcrypto), "randomUUID", "uuid");
+  hook(webcrypto, "randomUUID", "uuid");
+  function trap(fill, self, args) {
+    const bytes = apply(fill, self, args);
+    // These are the sizes that makers of UUIDs ask for: one, or a pool of sixteen.
+    if (args.length === 1 && [16, 256].includes(bytes.byteLength)) withDraws(bytes, (run) => run.fill(bytes, trap));
+    return bytes;
+  }
+  replace(crypto, "randomFillSync", trap);
+  replace(webcrypto, "getRandomValues", trap);
 }
 
-// Reports, for program/observed_variables.py, the .env files that are read and the files that touch the environment.
-// A proxy in place of `process.env` would see the names themselves, but could not be cloned.
-function watchEnvironment() {
-  const fs = require("fs");
-  const { appendFileSync, readFileSync } = fs;
-  const report = (kind, path) => {
-    try {
-      const name = String(path).startsWith("file:") ? require("url").fileURLToPath(path) : String(path);
-      appendFileSync(`${folder}/variables`, `${kind}\0${require("path").resolve(name)}\0\0`);
-    } catch {
-      // Such as after the run.
+// Each `vm` context has its own `Date`, `Math` and `Intl`.
+function hookContexts() {
+  const vm = require("vm");
+  const { runInContext } = vm.Script.prototype;
+  const hooked = new WeakSet();
+  function hookContext(context) {
+    if (hooked.has(context) || !vm.isContext(context)) return;
+    hooked.add(context);
+    if (contexts.unshift(new WeakRef(context)) > MOST_CONTEXTS) contexts.pop();
+    const global = apply(runInContext, new vm.Script("this"), [context]);
+    // What the program has put into the context is its own, or is hooked already.
+    const builtIn = (name) => (global !== context && name in context ? undefined : global[name]);
+    const realm = Object.fromEntries(["Date", "Math", "Intl", "Function"].map((name) => [name, builtIn(name)]));
+    hookRealm(realm);
+    if (realm.Date) {
+      Object.defineProperty(global, "Date", { value: realm.Date, writable: true, configurable: true });
+      if (global !== context) delete context.Date; // Node copies each new global to the program's object.
     }
-  };
-  let { env, loadEnvFile } = process;
-  let left = MOST_CALLS / 10;
-  const seen = new Set();
-  const get = () => {
-    let files = [];
-    try {
-      if (left-- > 0) files = callSites(get, 3).map((site) => site.getFileName());
-    } catch {
-      // Such as with frozen intrinsics.
-    }
-    for (const file of files) {
-      if (!file || file.startsWith("node:") || file.startsWith(__dirname) || seen.has(file)) continue;
-      seen.add(file);
-      report("source", file);
-    }
-    return env;
-  };
-  Object.defineProperty(process, "env", { get, set: (value) => (env = value), enumerable: true, configurable: true });
+    keepSourceTexts(realm.Function);
+  }
+  replace(vm, "createContext", (create, self, args) => {
+    const context = apply(create, self, args);
+    attempt(() => hookContext(context));
+    return context;
+  });
+  // `runInNewContext` makes its context without the function above.
+  replace(vm.Script.prototype, "runInContext", (run, self, args) => {
+    attempt(() => hookContext(args[0]));
+    return apply(run, self, args);
+  });
+}
 
-  fs.readFileSync = Object.assign(function (path, ...rest) {
-    if (typeof path !== "number" && ENV_FILE.test(String(path))) report("opened", path);
-    return apply(readFileSync, this, [path, ...rest]);
-  }, readFileSync);
-  if (loadEnvFile) process.loadEnvFile = (path) => (report("opened", path ?? ".env"), loadEnvFile(path));
-  // Of several, the last one counts.
-  for (const [, path] of [...process.execArgv.join("\0").matchAll(/--env-file[\w-]*[=\0]([^\0]+)/g)].reverse()) {
-    report("opened", path);
+// Tracing libraries add `performance.now()` to this to tell the time.
+function hookTimeOrigin() {
+  let origin;
+  replaceGetter(Object.getPrototypeOf(performance), "timeOrigin", (live) => {
+    return (origin ??= withDraws(live, (run) => live + run.clock.read() - now()));
+  });
+}
+
+function attempt(install) {
+  try {
+    install();
+  } catch {
+    // This realm lacks it or has frozen it, and the program runs as it always does.
   }
 }
 
-if (folder && process.env.AGENTREWIND_VARIABLES) watchEnvironment();
+if (folder && process.env.AGENTREWIND_VARIABLES) require("./variables.cjs")(folder);
 
 const wasStartedByTool = process.env.AGENTREWIND_URL?.includes("~");
 if (folder && !wasStartedByTool) {
-  for (const install of [() => hook(Math, "random", "random"), hookDate, hookUuids]) {
-    try {
-      install();
-    } catch {
-      // This Node lacks it or has frozen it, and the program runs as it always does.
-    }
-  }
+  hookRealm(globalThis);
+  attempt(hookUuids);
+  attempt(hookContexts);
+  attempt(() => require("fs").existsSync(`${folder}/clock`) && hookTimeOrigin());
 }

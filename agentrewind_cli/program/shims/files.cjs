@@ -1,9 +1,13 @@
 // Shows the paths of Node's file functions to files-writes.cjs and files-mirror.cjs, before the functions run.
 "use strict";
 
+// Node's permission model may let it read this file and no other.
+if (process.permission?.has("fs.read", `${__dirname}/stand-ins.cjs`) === false) return;
+
 const fs = require("fs");
 const { fileURLToPath, pathToFileURL } = require("url");
 const { isSystem, resolved } = require("./files-paths.cjs");
+const { replace, standIn } = require("./stand-ins.cjs");
 
 // What each function does to its first arguments. "read" and "look" change nothing, and "look" stops at a link.
 const ACTIONS = {
@@ -81,19 +85,16 @@ function finisher(name, [path, options]) {
   if (mirror && name === "readdir") return (entries) => mirror.listing(nameOf(path), options, entries);
 }
 
-function replace(holder, key, call) {
-  const original = holder[key];
-  if (typeof original !== "function") return;
-  const replacement = function (...args) {
-    return isBusy ? original.apply(this, args) : call((all) => original.apply(this, all), args);
-  };
-  const { prototype, arguments: _, caller, ...properties } = Object.getOwnPropertyDescriptors(original);
-  holder[key] = Object.defineProperties(replacement, properties);
+function intercept(holder, key, call) {
+  replace(holder, key, (original, self, args) => {
+    const run = (all) => Reflect.apply(original, self, all);
+    return isBusy ? run(args) : call(run, args);
+  });
 }
 
 // `form` says how the function gives its result: "sync", "callback" or "promise".
 function watch(holder, key, name, actions, form) {
-  replace(holder, key, (run, args) => {
+  intercept(holder, key, (run, args) => {
     const finish = finisher(name, args);
     const finished = (result) => quietly(() => finish(result)) ?? result;
     const refusal = quietly(() => prepare(actions, args));
@@ -133,7 +134,7 @@ function watchDatabases() {
   const sqlite = quietly(() => process.getBuiltinModule?.("node:sqlite"));
   process.emitWarning = emitWarning;
   if (!sqlite) return;
-  sqlite.DatabaseSync = new Proxy(sqlite.DatabaseSync, {
+  sqlite.DatabaseSync = standIn(sqlite.DatabaseSync, {
     construct(target, args, newTarget) {
       for (const warning of warnings.splice(0)) process.emitWarning(...warning);
       const refusal = quietly(() => prepareDatabase(args));
@@ -141,6 +142,7 @@ function watchDatabases() {
       return Reflect.construct(target, args, newTarget);
     },
   });
+  sqlite.DatabaseSync.prototype.constructor = sqlite.DatabaseSync;
 }
 
 // Moves a child's command, arguments and folder.
@@ -155,8 +157,8 @@ function movedForChild(value) {
 function watchChildren() {
   const children = require("child_process");
   const move = (run, args) => run(quietly(() => args.map(movedForChild)) ?? args);
-  replace(children.ChildProcess.prototype, "spawn", move);
-  for (const name of ["spawnSync", "execSync", "execFileSync"]) replace(children, name, move);
+  intercept(children.ChildProcess.prototype, "spawn", move);
+  for (const name of ["spawnSync", "execSync", "execFileSync"]) intercept(children, name, move);
 }
 
 function install() {

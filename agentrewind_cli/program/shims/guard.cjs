@@ -110,7 +110,13 @@ function leadsToGateway(url) {
 
 if (proxyUrl) {
   globalThis[Symbol.for("agentrewind.isIntercepted")] = isUrlIntercepted; // The JavaScript client labels such calls.
-  net.Socket.prototype.connect = guardedConnect;
+  const trap = (_, socket, args) => guardedConnect.apply(socket, args);
+  // Node's permission model may let it read this file and no other. The guard must hold even then.
+  if (process.permission?.has("fs.read", `${__dirname}/stand-ins.cjs`) === false) {
+    net.Socket.prototype.connect = new Proxy(connect, { apply: trap });
+    return;
+  }
+  require("./stand-ins.cjs").replace(net.Socket.prototype, "connect", trap);
   // Loading http2 takes time, so only a run that may need it pays.
   if (intercepted || process.env.AWS_ENDPOINT_URL_BEDROCK_RUNTIME) require("./http2.cjs")(leadsToGateway);
 }

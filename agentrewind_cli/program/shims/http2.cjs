@@ -3,6 +3,7 @@
 
 const http2 = require("http2");
 const { Duplex, pipeline } = require("stream");
+const { replace } = require("./stand-ins.cjs");
 
 const HOP_BY_HOP = /^(:|(connection|keep-alive|transfer-encoding|upgrade|te)$)/;
 
@@ -40,16 +41,15 @@ function forward(origin, stream, headers) {
 }
 
 module.exports = function bridge(leadsToGateway) {
-  const connect = http2.connect;
-  http2.connect = function (authority, ...rest) {
+  replace(http2, "connect", (connect, self, [authority, ...rest]) => {
     const origin = /^https?:\/\//.test(authority) ? new URL(authority) : undefined;
     const options = rest.find((it) => typeof it === "object") || {};
-    if (!origin || options.createConnection || !leadsToGateway(origin)) return connect.call(this, authority, ...rest);
+    if (!origin || options.createConnection || !leadsToGateway(origin)) return connect.call(self, authority, ...rest);
     const [near, far] = socketPair();
     const server = http2.createServer().on("stream", (stream, headers) => forward(origin, stream, headers));
     server.emit("connection", far);
     const listener = rest.find((it) => typeof it === "function");
-    return connect.call(this, authority, { ...options, createConnection: () => near }, listener);
-  };
+    return connect.call(self, authority, { ...options, createConnection: () => near }, listener);
+  });
   require("module").syncBuiltinESMExports();
 };
