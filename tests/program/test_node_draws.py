@@ -1,6 +1,9 @@
+import json
 import os
 import shutil
 import subprocess
+import time
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -33,6 +36,44 @@ main();
 """
 
 
+WAITER = """
+const now = () => Date.now();
+exports.waitFor = async (isReady, limit) => {
+  const start = now();
+  while (!isReady()) {
+    if (now() - start > limit) return "timed out";
+    await new Promise((wake) => setTimeout(wake, 1));
+  }
+  return "ready";
+};
+"""
+
+
+def library(name, source, file="index.js", folder="node_modules"):
+    root = Path(folder, name)
+    root.mkdir(parents=True, exist_ok=True)
+    (root / "package.json").write_text(json.dumps({"main": file}))
+    (root / file).write_text(source)
+    return root
+
+
+def draws(cli):
+    return [event for event in events(cli) if isinstance(event, Entropy)]
+
+
+def make_older(cli, days):
+    """Moves the recording's start and its clock readings into the past."""
+    folder = cli.store / "run"
+    meta = json.loads((folder / "meta.json").read_text())
+    meta["createdAt"] = (datetime.fromisoformat(meta["createdAt"]) - timedelta(days)).isoformat()
+    (folder / "meta.json").write_text(json.dumps(meta))
+    rows = [json.loads(line) for line in (folder / "events.jsonl").read_text().splitlines()]
+    for row in rows:
+        if row.get("source") == "clock":
+            row["value"] = [value - days * 86_400_000 for value in row["value"]]
+    (folder / "events.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
 def record(cli, source, name="agent.cjs"):
     return cli("record", "--id", "run", "--", *node_agent(source, name))
 
@@ -47,17 +88,111 @@ def test_an_unmodified_program_replays_also_after_edits(cli, upstream, kind):
         assert cli("replay", "run", "--", *command).stdout == first.stdout
 
 
-def test_libraries_and_secure_generators_stay_live(cli, upstream):
-    Path("node_modules/dice").mkdir(parents=True)
-    Path("node_modules/dice/index.js").write_text("exports.roll = () => Math.random();")
+def test_transports_and_key_material_stay_live(cli, upstream):
+    library("p-retry", "module.exports = () => Math.random();")
+    library("node-forge", "module.exports = () => Math.random();")
+    library("shop", "module.exports = function newIdempotencyKey() { return crypto.randomUUID(); };")
+    library("keys", "module.exports = () => Buffer.from(crypto.getRandomValues(new Uint8Array(16))).toString('hex');")
     source = """
         const { randomBytes, randomInt } = require("crypto");
-        console.log(require("dice").roll(), randomBytes(9).toString("hex"), randomInt(1e12));
+        const drawn = ["p-retry", "node-forge", "shop", "keys"].map((name) => require(name)());
+        console.log(...drawn, randomBytes(16).toString("hex"), randomInt(1e12));
         ask("hello");
     """
     first, second = record(cli, source).stdout.split(), cli("replay", "run").stdout.split()
-    assert len(first) == 3 and not set(first) & set(second)
-    assert not [event for event in events(cli) if isinstance(event, Entropy)]
+    assert len(first) == 6 and not set(first) & set(second)
+    assert not draws(cli)
+
+
+def test_a_library_keeps_its_draws_through_an_upgrade(cli, upstream):
+    old = """
+        function newId() { return crypto.randomUUID(); }
+        function stamp() { return new Date().toISOString(); }
+        function shuffle() { return Array.from({ length: 2000 }, () => Math.random()).sort().slice(0, 2); }
+        module.exports = () => [newId(), stamp(), shuffle()].join();
+    """
+    library("notes", old, "chunk-AB12CD34.js")
+    first = record(cli, 'const text = require("notes")(); console.log(text); ask(text);')
+    assert [len(draw.value) for draw in draws(cli)] == [1, 1, 1]
+
+    edited = "const loadedAt = new Date(), name = crypto.randomUUID();\n" + old.replace("{ return", "{ return 0,")
+    minified = " ".join(old.split()).replace("newId", "a").replace("stamp", "b").replace("length: 2000", "length: 2e3")
+    for source in (edited, minified):
+        shutil.rmtree("node_modules")
+        root = library("notes", source, "chunk-ZY98XW76.js", "node_modules/.pnpm/notes@2.0.0/node_modules")
+        Path("node_modules/notes").symlink_to(root.resolve())
+        assert cli("replay", "run").stdout == first.stdout
+
+
+def test_a_renamed_module_keeps_its_draws_and_a_copy_takes_none(cli, upstream):
+    Path("prompts.cjs").write_text("exports.system = () => `${crypto.randomUUID()} ${Date.now()}`;")
+    source = 'const { system } = require("./prompts.cjs");\nask(system());'
+    record(cli, source)
+
+    shutil.copy("prompts.cjs", "texts.cjs")
+    cli("replay", "run", "--", *node_agent(f'require("./texts.cjs").system();\n{source}'))
+    os.remove("prompts.cjs")
+    cli("replay", "run", "--", *node_agent(source.replace("prompts", "texts")))
+
+
+def test_a_rerun_has_one_clock_but_a_transport_that_may_go_live_has_the_real_one(cli, upstream):
+    for name in ("tokens", "aws4"):
+        library(name, "module.exports = () => Date.now();")
+    source = """
+        const readings = [Date.now()];
+        if (process.env.MORE) {
+          readings.push(require("tokens")(), performance.timeOrigin, require("vm").runInNewContext("Date.now()"));
+          readings.push(Number(require("child_process").execFileSync("node", ["-p", "String(Date.now())"])));
+          readings.push(require("aws4")());
+        }
+        console.log(readings.map((reading) => Math.round((Number(process.env.NOW) - reading) / 864e5) + 0).join());
+        ask("hello");
+    """
+    record(cli, source)
+    make_older(cli, days=3)
+    env = {"MORE": 1, "NOW": time.time() * 1000}
+
+    assert cli("replay", "run", env=env).stdout == "3,3,3,3,3,3\n"
+    assert cli("fork", "run", "--step", 0, env=env).stdout == "3,3,3,3,3,0\n"
+
+
+@pytest.mark.parametrize(("recorded", "replayed"), [(3, 40), (400, 2)])
+def test_a_polling_library_ends_as_it_did_and_stores_little(cli, upstream, recorded, replayed):
+    library("waiter", WAITER)
+    upstream.answer = lambda request: time.sleep(2.5 if recorded == 3 else 0) or "late"
+    source = """
+        const { waitFor } = require("waiter");
+        const after = (polls) => () => polls-- <= 0;
+        (async () => {
+          const limit = process.env.LIMIT;
+          console.log(await waitFor(after(process.env.POLLS), limit), await ask("hello"));
+          console.log(await waitFor(after(process.env.POLLS), limit), await waitFor(() => false, 30));
+        })();
+    """
+    cli.env |= {"POLLS": recorded, "LIMIT": 2000 if recorded == 3 else 60_000}
+    expected = "ready late\nready timed out\n"
+
+    assert record(cli, source).stdout == expected
+    assert cli("replay", "run", env={"POLLS": replayed}).stdout == expected
+    assert sum(len(draw.value) for draw in draws(cli)) < 150
+
+
+def test_formatters_contexts_and_workers_replay(cli, upstream):
+    source = """
+        const vm = require("vm");
+        const { Worker } = require("worker_threads");
+        const draw = () => {
+          const style = new Intl.DateTimeFormat("en", { second: "numeric", fractionalSecondDigits: 3 });
+          return [style.format(), style.formatToParts().at(-1).value, +new Date(), Date.now(), Math.random()].join();
+        };
+        const context = vm.createContext();
+        const texts = [draw(), vm.runInNewContext(`(${draw})()`), vm.runInContext(`(${draw})()`, context)];
+        texts.push(vm.compileFunction(`return (${draw})()`, [], { parsingContext: vm.createContext(), filename: "f.js" })());
+        const code = `require("worker_threads").parentPort.postMessage((${draw})())`;
+        new Worker(code, { eval: true }).on("message", (text) => (console.log(...texts, text), ask(texts + text)));
+    """
+    first = record(cli, source)
+    assert len(first.stdout.split()) == 5 and cli("replay", "run").stdout == first.stdout
 
 
 def test_the_program_behaves_as_it_does_alone(cli):
@@ -107,9 +242,9 @@ def test_typescript_and_libraries_that_draw_for_their_caller(cli, upstream):
     modules = node_packages("tsx", "uuid", "dayjs")
     os.symlink(modules, "node_modules")
     source = """
-        import { v4 } from "uuid";
+        import { v4, v7 } from "uuid";
         import dayjs from "dayjs";
-        const text: string = `${v4()} ${dayjs().valueOf()} ${Math.random()}`;
+        const text: string = `${v4()} ${v7()} ${dayjs().valueOf()} ${Math.random()}`;
         ask(text).then(console.log);
     """
     node_agent(source, "agent.ts")

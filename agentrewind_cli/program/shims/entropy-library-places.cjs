@@ -12,7 +12,7 @@ const sources = new Map();
 const texts = new Map();
 const places = new Map();
 
-const textOf = (statement) => digest(statement.replace(/\s/g, "").replace(/'/g, '"'), 4);
+const textOf = (statement) => digest(statement.replace(/\s/g, "").replace(/'/g, '"'), 6);
 const withoutHash = (module) => module.replace(/([-.][\w-]{6,})?\.[cm]?js$/, "");
 
 function cached(cache, key, make) {
@@ -41,7 +41,7 @@ function libraryPlaceOf(site) {
   });
 }
 
-function isIn(path, { text }) {
+function hasText(path, text) {
   const calls = () => linesOf(path).flatMap((line) => line.split(BOUNDARY)).filter((each) => /\(|Date/.test(each));
   return cached(texts, path, () => new Set(calls().map(textOf))).has(text);
 }
@@ -55,21 +55,22 @@ function formerLibraryKey(key, site, recorded) {
   function likeness(candidate) {
     if (!candidate.startsWith(`${drawn} ${library}/`)) return 0;
     const old = partsOf(candidate.split(" ")[1]);
-    const isSameText = old.text === now.text;
-    const isRenamed = isSameText && old.module === now.module;
-    const isElsewhere = isRenamed ? hasFunction(path, old.name) : isIn(root + old.module, old);
-    if (isElsewhere || (!isSameText && isIn(path, old))) return 0;
+    const [isSameText, isSameName] = [old.text === now.text, old.name === now.name];
+    if (old.module !== now.module && hasText(root + old.module, old.text)) return 0;
+    if ((!isSameText && hasText(path, old.text)) || (!isSameName && hasFunction(path, old.name))) return 0;
     const isSameFile = withoutHash(old.module) === withoutHash(now.module);
-    return (isSameText ? 4 : 0) + (old.name === now.name ? 2 : 0) + (isSameFile ? 1 : 0);
+    return (isSameText ? 4 : 0) + (isSameName ? 2 : 0) + (isSameFile ? 1 : 0);
   }
 
   const scores = recorded.map(likeness);
   return recorded[scores.indexOf(scores.reduce((best, score) => Math.max(best, score), 1))];
 }
 
+// A minifier's short names are in every file, and mean nothing.
 function hasFunction(path, name) {
-  const word = new RegExp(`\\b${name.split(".").pop().replace(/\W/g, "\\$&")}\\b`);
-  return linesOf(path).some((line) => word.test(line));
+  const word = /\w{4,}$/.exec(name)?.[0];
+  const pattern = new RegExp(`\\b${word}\\b`);
+  return Boolean(word) && linesOf(path).some((line) => pattern.test(line));
 }
 
 module.exports = { cached, formerLibraryKey, libraryPlaceOf };

@@ -2,9 +2,10 @@
 "use strict";
 
 const { appendFileSync, existsSync, openSync, readFileSync, readSync, writeSync } = require("fs");
-const { threadId } = require("worker_threads");
 const { digest } = require("./entropy-places.cjs");
 
+// Loading `worker_threads` changes `process`, so only a worker does it. A worker is known by what it may not do.
+const threadId = process.abort.disabled ? require("worker_threads").threadId : 0;
 const TAKEN = Buffer.of(1);
 const CLOCK_KEY = /^(Date|now) \S*#/;
 

@@ -7,6 +7,8 @@ const { basename, dirname, join, resolve, sep } = require("path");
 const MOST_LINKS = 40;
 
 const isSystem = (path) => /^\/(dev|proc|sys)\//.test(path);
+// Under Node's permission model, a path that may not be read looks like one that is not there.
+const mayRead = (path) => process.permission?.has("fs.read", path) ?? true;
 const readFields = (file) => fs.readFileSync(file, "utf8").split("\0").slice(0, -1);
 
 function statusOf(path) {
@@ -35,4 +37,4 @@ function lineage(path) {
 
 const isWithin = (path, roots) => lineage(path).some((each) => roots.has(each));
 
-module.exports = { isSystem, isWithin, lineage, readFields, resolved, statusOf };
+module.exports = { isSystem, isWithin, lineage, mayRead, readFields, resolved, statusOf };

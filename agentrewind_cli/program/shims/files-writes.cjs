@@ -3,7 +3,7 @@
 
 const fs = require("fs");
 const { join, sep } = require("path");
-const { isSystem, isWithin, lineage, readFields, statusOf } = require("./files-paths.cjs");
+const { isSystem, isWithin, lineage, mayRead, readFields, statusOf } = require("./files-paths.cjs");
 
 const MOST_PATHS = 5000;
 const MOST_BYTES = 500 << 20;
@@ -31,6 +31,7 @@ module.exports = class FirstStateKeeper {
     if (this.isSettled(path)) return;
     const status = statusOf(path);
     if (action === "temporary") this.report("temporary", path);
+    else if (!mayRead(path)) this.report("lost", path);
     else if (action === "arrive") statusOf(source) && this.keepArrivals(source, path);
     else if (action === "leave") status && this.keepTree(path);
     else if (action === "write") status?.isDirectory() || this.keep(path);
@@ -71,7 +72,7 @@ module.exports = class FirstStateKeeper {
     const status = statusOf(path);
     if (!status) {
       // If another process has just made it, that process has reported it.
-      const highest = lineage(path).filter((each) => !this.folders.has(each) && !statusOf(each)).pop();
+      const highest = lineage(path).filter((each) => !this.folders.has(each) && mayRead(each) && !statusOf(each)).pop();
       if (highest) this.report("absent", highest);
     } else if (status.isDirectory()) {
       this.report("folder", path);
