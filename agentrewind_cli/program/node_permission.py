@@ -16,7 +16,7 @@ _FLAG = lazy_pattern(r"--(experimental-)?permission(?![\w-])")
 _LARGEST_SCRIPT = 1 << 18
 
 
-def with_node_permitted(program: Program, environ: Mapping[str, str]) -> tuple[Program, Mapping[str, str]]:
+def with_node_permitted(program: Program, environ: dict[str, str]) -> tuple[Program, dict[str, str]]:
     """The program and its variables, changed only if the command or a script that it names mentions the model."""
     if os.name != "posix" or not any("node" in text and _FLAG.search(text) for text in _texts(program, environ)):
         return program, environ

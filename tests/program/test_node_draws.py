@@ -57,8 +57,8 @@ def library(name, source, file="index.js", folder="node_modules"):
     return root
 
 
-def draws(cli):
-    return [event for event in events(cli) if isinstance(event, Entropy)]
+def values_drawn(cli):
+    return [value for event in events(cli) if isinstance(event, Entropy) for value in event.value]
 
 
 def make_older(cli, days):
@@ -101,7 +101,7 @@ def test_transports_and_key_material_stay_live(cli, upstream):
     """
     first, second = record(cli, source).stdout.split(), cli("replay", "run").stdout.split()
     assert len(first) == 6 and not set(first) & set(second)
-    assert not draws(cli)
+    assert not values_drawn(cli)
 
 
 def test_a_library_keeps_its_draws_through_an_upgrade(cli, upstream):
@@ -113,7 +113,7 @@ def test_a_library_keeps_its_draws_through_an_upgrade(cli, upstream):
     """
     library("notes", old, "chunk-AB12CD34.js")
     first = record(cli, 'const text = require("notes")(); console.log(text); ask(text);')
-    assert [len(draw.value) for draw in draws(cli)] == [1, 1, 1]
+    assert len(values_drawn(cli)) == 3
 
     edited = "const loadedAt = new Date(), name = crypto.randomUUID();\n" + old.replace("{ return", "{ return 0,")
     minified = " ".join(old.split()).replace("newId", "a").replace("stamp", "b").replace("length: 2000", "length: 2e3")
@@ -156,10 +156,10 @@ def test_a_rerun_has_one_clock_but_a_transport_that_may_go_live_has_the_real_one
     assert cli("fork", "run", "--step", 0, env=env).stdout == "3,3,3,3,3,0\n"
 
 
-@pytest.mark.parametrize(("recorded", "replayed"), [(3, 40), (400, 2)])
+@pytest.mark.parametrize(("recorded", "replayed"), [(0, 5), (3, 40), (400, 2)])
 def test_a_polling_library_ends_as_it_did_and_stores_little(cli, upstream, recorded, replayed):
     library("waiter", WAITER)
-    upstream.answer = lambda request: time.sleep(2.5 if recorded == 3 else 0) or "late"
+    upstream.answer = lambda request: time.sleep(2.5 if recorded < 10 else 0) or "late"
     source = """
         const { waitFor } = require("waiter");
         const after = (polls) => () => polls-- <= 0;
@@ -169,12 +169,12 @@ def test_a_polling_library_ends_as_it_did_and_stores_little(cli, upstream, recor
           console.log(await waitFor(after(process.env.POLLS), limit), await waitFor(() => false, 30));
         })();
     """
-    cli.env |= {"POLLS": recorded, "LIMIT": 2000 if recorded == 3 else 60_000}
+    cli.env |= {"POLLS": recorded, "LIMIT": 2000 if recorded < 10 else 60_000}
     expected = "ready late\nready timed out\n"
 
     assert record(cli, source).stdout == expected
     assert cli("replay", "run", env={"POLLS": replayed}).stdout == expected
-    assert sum(len(draw.value) for draw in draws(cli)) < 150
+    assert len(values_drawn(cli)) < 150
 
 
 def test_formatters_contexts_and_workers_replay(cli, upstream):
@@ -187,7 +187,8 @@ def test_formatters_contexts_and_workers_replay(cli, upstream):
         };
         const context = vm.createContext();
         const texts = [draw(), vm.runInNewContext(`(${draw})()`), vm.runInContext(`(${draw})()`, context)];
-        texts.push(vm.compileFunction(`return (${draw})()`, [], { parsingContext: vm.createContext(), filename: "f.js" })());
+        const options = { parsingContext: vm.createContext(), filename: "f.js" };
+        texts.push(vm.compileFunction(`return (${draw})()`, [], options)());
         const code = `require("worker_threads").parentPort.postMessage((${draw})())`;
         new Worker(code, { eval: true }).on("message", (text) => (console.log(...texts, text), ask(texts + text)));
     """

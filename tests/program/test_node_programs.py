@@ -9,7 +9,7 @@ import pytest
 
 from agentrewind.plugin import Reply, ToolRequest
 from support.agents import NODE_PRELUDE
-from support.installs import node_packages, program
+from support.installs import node_packages
 from support.upstream import prompt_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")]
@@ -26,15 +26,17 @@ async function remember({ fact }) {
   return JSON.stringify(await store.search(["facts"]));
 }
 const schema = { type: "object", properties: { fact: { type: "string" } } };
-const model = new ChatOpenAI({ model: "gpt-4o-mini", configuration: { baseURL: new URL(process.env.OPENAI_BASE_URL).href } });
-const agent = createAgent({ model, tools: [tool(remember, { name: "remember", schema })], checkpointer: new MemorySaver() });
+const configuration = { baseURL: new URL(process.env.OPENAI_BASE_URL).href };
+const model = new ChatOpenAI({ model: "gpt-4o-mini", configuration });
+const tools = [tool(remember, { name: "remember", schema })];
+const agent = createAgent({ model, tools, checkpointer: new MemorySaver() });
 const thread = { configurable: { thread_id: "1" } };
 const token = jwt.sign({ exp: Math.floor(Date.now() / 1000) + 600 }, "a key");
 let content = "Hello";
 for (let turn = 0; turn < 2; turn++) {
   const { messages } = await agent.invoke({ messages: [{ role: "user", content }] }, thread);
-  const state = await agent.graph.getState(thread);
-  content = [messages[0].id, state.config.configurable.checkpoint_id, state.createdAt, jwt.verify(token, "a key").iat].join();
+  const { config, createdAt } = await agent.graph.getState(thread);
+  content = [messages[0].id, config.configurable.checkpoint_id, createdAt, jwt.verify(token, "a key").iat].join();
   console.log(messages.at(-1).content, content);
 }
 """
@@ -77,7 +79,7 @@ def test_a_graph_with_memory_replays_a_day_later_and_forks(cli, upstream):
     first = cli("record", "--id", "run", "--", "node", "agent.mjs").stdout
 
     assert cli("replay", "run").stdout == first
-    command = [program("faketime"), "-f", "+1d", cli.executable, "replay", "run"]
+    command = ["faketime", "-f", "+1d", cli.executable, "replay", "run"]
     assert subprocess.run(command, env=os.environ | cli.env, capture_output=True, text=True, check=True).stdout == first
     assert cli("fork", "run", "--step", 2, "--system", "Be brief.").stdout == first.replace("answer 4", "answer 6")
 

@@ -37,7 +37,7 @@ class Draws {
     this.tape = new Tape(folder);
     this.polling = new Polling(this.tape, this.clock);
     this.generators = new Map();
-    this.calls = {};
+    this.calls = { random: 0 };
     const latest = this.tape.latestReading();
     if (latest > this.clock.read()) this.clock.advanceTo(latest);
   }
@@ -55,7 +55,7 @@ class Draws {
 
     const draw = owner === "own" ? this.ownDraw(source, name, sites, below) : this.libraryDraw(source, name, sites);
     if (calls > MOST_CALLS) {
-      if (owner === "own" || source !== "clock") this.tape.report(source, draw.key, draw.strand, "spent", null);
+      if (owner === "own" || source !== "clock") this.tape.report(draw.source, draw.key, draw.strand, "spent", null);
       return unrecorded;
     }
     if (source === "clock") return this.readClock(draw, unrecorded, owner === "library");
@@ -64,11 +64,16 @@ class Draws {
     return cached(this.generators, `${draw.key}\t${draw.strand}`, () => generator(this.serve(draw, live)))();
   }
 
+  // A short way past `draw`, for the loops that call `Math.random` millions of times.
+  isRandomSpent() {
+    return this.calls.random > MOST_CALLS;
+  }
+
   // The bytes of UUIDs are stored as UUIDs, so that they are redacted as those are.
   fill(array, below) {
-    const sites = uuidMaker(below);
-    if (!sites.length || isInsideTool() || ownerOf(stackOf(below, 8)) === "transport") return;
-    const draw = this.libraryDraw("uuid", "randomBytes", sites);
+    const maker = uuidMaker(below);
+    if (!maker || isInsideTool() || ownerOf(stackOf(below, 8)) === "transport") return;
+    const draw = this.libraryDraw("uuid", "randomBytes", [maker]);
     const bytes = Buffer.from(array.buffer, array.byteOffset, array.byteLength);
     for (let at = 0; at < bytes.length; at += 16) {
       const live = bytes.toString("hex", at, at + 16).replace(/(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");
@@ -87,9 +92,11 @@ class Draws {
   libraryDraw(source, name, [site, caller]) {
     const key = `${name} ${libraryPlaceOf(site)}`;
     const recordedKey = this.tape.find(key, (free) => formerLibraryKey(key, site, free));
-    const isHelper = source === "clock" && caller?.getFileName() === site.getFileName() && !caller.isAsync();
+    const isOneLiner = site.getLineNumber() - site.getEnclosingLineNumber() <= 1;
+    const isHelper = isOneLiner && caller?.getFileName() === site.getFileName() && !caller.isAsync();
     const use = isHelper ? shortDigest(String(caller.getPosition())) : "";
-    return { source, key, recordedKey, strand: source === "clock" ? `${this.strand()}.${use}` : this.strand() };
+    const strand = source === "clock" ? `${this.strand()}.${use}` : this.strand();
+    return { source: `library-${source}`, key, recordedKey, strand };
   }
 
   // A test runner gives each file to whichever process is free, so the file is the strand there.
@@ -107,9 +114,11 @@ class Draws {
     if (mayPoll && !polling.admits(place)) return unrecorded;
     let next = this.tape.peek(draw.recordedKey, draw.strand, mayPoll);
     if (next && mayPoll && polling.isAhead(place, next.value)) next = undefined;
-    polling.noteReading(place);
-    if (next) this.clock.advanceTo(next.value);
-    return this.settle(draw, next, unrecorded);
+    const reading = next ? Math.floor(next.value) : unrecorded;
+    const stored = polling.noteReading(place, reading);
+    if (next) this.clock.advanceTo(reading);
+    this.settle(draw, next, mayPoll ? stored : reading);
+    return reading;
   }
 
   serve(draw, live) {

@@ -52,13 +52,16 @@ function ownerOf(sites) {
   if (!sites.length || sites[0].isAsync()) return "nobody";
   const kind = kindOf(sites[0]);
   // A live server would answer a repeated idempotency key with its old answer.
-  const isRetryKey = kind === "library" && sites.slice(0, 2).some((site) => /idempotency/i.test(site.getFunctionName()));
-  return isRetryKey ? "transport" : kind;
+  const makesRetryKey = (site) => /idempotency/i.test(site.getFunctionName());
+  return kind === "library" && sites.slice(0, 2).some(makesRetryKey) ? "transport" : kind;
 }
 
 // Secure random bytes may be key material, unless a maker of UUIDs asks for them. This gives its frame.
-const uuidMaker = (below) => callSites(below, 4).filter((site) => kindOf(site) !== "node").slice(0, 1).filter(makesUuids);
-const makesUuids = (site) => MAKES_UUIDS.test(fileOf(site));
+function uuidMaker(below) {
+  const caller = callSites(below, 4).find((site) => kindOf(site) !== "node");
+  return caller && MAKES_UUIDS.test(fileOf(caller)) ? caller : undefined;
+}
+
 const ownStack = (below) => stackOf(below, DEEP_STACK).filter(isOwn);
 
 module.exports = { isOwn, ownStack, ownerOf, stackOf, uuidMaker };

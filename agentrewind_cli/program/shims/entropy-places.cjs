@@ -57,7 +57,8 @@ function partsOf(place) {
 
 // Whether the program seems to have no such module any more: none is loaded, and none lies beside a file that drew.
 function isModuleGone(module) {
-  const loaded = Object.keys(require.cache).filter((path) => !path.includes("node_modules") && dirname(path) !== __dirname);
+  const isOwn = (path) => !path.includes("node_modules") && dirname(path) !== __dirname;
+  const loaded = Object.keys(require.cache).filter(isOwn);
   const beside = [...files.values()].flatMap(({ path }) => attempt(() => readdirSync(dirname(path))) ?? []);
   const scripts = [...loaded, ...beside].filter((path) => /\.[cm]?[jt]sx?$/.test(path));
   return module !== "main" && !module.includes("/") && !scripts.some((path) => moduleOf(path) === module);

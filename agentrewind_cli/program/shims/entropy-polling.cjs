@@ -9,6 +9,8 @@ const FIRST_READINGS = 100;
 const READINGS_PER_REQUEST = 8;
 const HARMLESS_LEAP_MS = 20;
 
+const functionOf = ({ key }) => key.slice(key.indexOf(" "), key.lastIndexOf("#"));
+
 module.exports = class Polling {
   constructor(tape, clock) {
     this.tape = tape;
@@ -26,7 +28,7 @@ module.exports = class Polling {
   // The state of the clock readings with one key and one strand.
   placeOf(key, strand) {
     const name = `${key}\t${strand}`;
-    if (!this.places.has(name)) this.places.set(name, { key, strand, readings: 0, turn: 0 });
+    if (!this.places.has(name)) this.places.set(name, { key, strand, number: this.places.size, readings: 0, turn: 0 });
     return this.places.get(name);
   }
 
@@ -37,19 +39,29 @@ module.exports = class Polling {
     return place.readings <= FIRST_READINGS || ++place.lately <= READINGS_PER_REQUEST;
   }
 
-  // A replay skips only the waits for the network. So without one, a leap means that the loop has outrun its
-  // recording, if the place that came before the loop has still to make that leap.
+  // Whether a loop has outrun its recording. A replay skips only the waits for the network, so that is the case if
+  // the clock would leap without one, while the place that began the loop has an earlier reading still to come.
   isAhead(place, reading) {
     const soon = this.clock.read() + HARMLESS_LEAP_MS;
-    if (reading <= soon || this.open > 0 || place.answers !== this.answers) return false;
+    if (reading <= soon || this.open > 0) return false;
     return [...this.places.values()].some((other) => {
-      const next = other.turn < place.turn && this.tape.peek(other.key, other.strand, true);
-      return next && next.value > soon && next.value <= reading;
+      const next = this.mayHaveBegun(other, place) && this.tape.peek(other.key, other.strand, true);
+      return next && next.value > soon && Math.floor(next.value) < reading;
     });
   }
 
-  noteReading(place) {
-    place.turn = ++this.turn;
-    place.answers = this.answers;
+  mayHaveBegun(other, place) {
+    if (place.answers === this.answers && other.turn < place.turn) return true;
+    // The loop has not read the clock yet, so only a place in its own function is known to belong to it.
+    const isInFunction = functionOf(other) === functionOf(place);
+    return isInFunction && other.answers === this.answers && other.number < place.number;
+  }
+
+  // Returns the reading as it is stored. Half a millisecond more says that it was not the first in its millisecond.
+  noteReading(place, reading) {
+    Object.assign(place, { turn: ++this.turn, answers: this.answers });
+    const isLater = reading === this.lastReading;
+    this.lastReading = reading;
+    return isLater ? reading + 0.5 : reading;
   }
 };

@@ -1,4 +1,4 @@
-// Hooks the clock, UUID and random functions of each realm. docs/guide/record-replay.md says what is captured.
+// Hooks the clock, UUID and random functions of each realm. docs/guide/draws.md says what is captured.
 // Every Node process pays for this file; entropy-draws.cjs is loaded at the first draw.
 "use strict";
 
@@ -35,7 +35,8 @@ const draw = (source, name, live, below) => withDraws(live, (run) => run.draw(so
 
 function hook(owner, name, source) {
   replace(owner, name, function trap(original, self, args) {
-    return draw(source, name, apply(original, self, args), trap);
+    const live = apply(original, self, args);
+    return source === "random" && draws?.isRandomSpent() ? live : draw(source, name, live, trap);
   });
 }
 
