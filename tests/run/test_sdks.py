@@ -53,7 +53,8 @@ def round_trip(cli, upstream, command):
 
     assert cli("replay", "latest", env=no_provider).stdout == recorded
     assert len(upstream.requests) == calls
-    assert [(event.kind, event.end) for event in events(cli)] == [("model_call", "complete")] * calls
+    steps = [event for event in events(cli) if event.numbered]
+    assert [(event.kind, event.end) for event in steps] == [("model_call", "complete")] * calls
     return recorded
 
 
