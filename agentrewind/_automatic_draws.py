@@ -26,7 +26,7 @@ def capture_draws(folder: str) -> Callable[[], None]:
     """`folder` is the run's folder for draws, or "" if it has none. Returns a function that ends the capture."""
     if folder:
         install_hooks()
-    capture = _SHIM.Capture
+    capture = _SHIM.Capturing
 
     def switch(folder: str, tape: object, is_block: bool) -> None:
         capture.folder = ""  # No other thread may start a tape in between.

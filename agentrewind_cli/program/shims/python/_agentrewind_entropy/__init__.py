@@ -25,7 +25,7 @@ real_time_ns = time.time_ns
 _getframe = sys._getframe
 
 
-class Capture:
+class Capturing:
     """What this process is doing at present."""
 
     folder = os.environ.get("AGENTREWIND_ENTROPY", "") if __name__ == "_agentrewind_entropy" else ""
@@ -36,7 +36,7 @@ class Capture:
     """This is False while time-machine has the clock."""
 
 
-class StandIn:
+class Lookalike:
     """Passes for a built-in function or a bound method. A real function would bind when it is kept on a class."""
 
     def __init__(self, original: "Any", captured: "Callable[..., Any]") -> None:
@@ -58,7 +58,7 @@ class StandIn:
         return self.__wrapped__.__reduce__()
 
     def __eq__(self, other: object) -> bool:
-        return bool(self.__wrapped__ == (other.__wrapped__ if isinstance(other, StandIn) else other))
+        return bool(self.__wrapped__ == (other.__wrapped__ if isinstance(other, Lookalike) else other))
 
     def __hash__(self) -> int:
         return hash(self.__wrapped__)
@@ -67,7 +67,7 @@ class StandIn:
         return repr(self.__wrapped__)
 
 
-class Hook(StandIn):
+class Hook(Lookalike):
     """Takes the place of a function in its module."""
 
     def __init__(self, module: "ModuleType", name: str, captured: "Callable[..., Any]") -> None:
@@ -85,14 +85,14 @@ hooks: "list[Hook]" = []
 
 def draw(frame: "FrameType | None", source: str, function: str, live: "Any") -> "Any":
     """The value to use in place of `live`, or None if this draw is not captured."""
-    if not Capture.folder or frame is None:
+    if not Capturing.folder or frame is None:
         return None
     try:
-        tape = Capture.tape
+        tape = Capturing.tape
         if tape is None:
             from .tape import Tape
 
-            tape = Capture.tape = Capture.tape or Tape(Capture.folder)
+            tape = Capturing.tape = Capturing.tape or Tape(Capturing.folder)
         return tape.draw(frame, source, function, live)
     except Exception:  # Such as at shutdown, or after the run. The program goes on with live values.
         return None
@@ -100,7 +100,7 @@ def draw(frame: "FrameType | None", source: str, function: str, live: "Any") -> 
 
 def now_ns(frame: "FrameType | None", function: str) -> int:
     live = real_time_ns()
-    milliseconds = draw(frame, "clock", function, live // 1000 / 1000) if Capture.has_clock else None
+    milliseconds = draw(frame, "clock", function, live // 1000 / 1000) if Capturing.has_clock else None
     return live if milliseconds is None else round(milliseconds * 1000) * 1000
 
 

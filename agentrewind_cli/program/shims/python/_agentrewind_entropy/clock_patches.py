@@ -4,7 +4,7 @@ import gc
 import sys
 import time
 
-from . import Capture, StandIn, hooks, now_ns
+from . import Capturing, Lookalike, hooks, now_ns
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,11 +26,11 @@ class ClassMethod:
         original = self.original.__get__(instance, owner)
 
         def captured(frame: "FrameType", /, *args: "Any", **kwargs: "Any") -> "Any":
-            if Capture.folder and Capture.has_clock:
+            if Capturing.folder and Capturing.has_clock:
                 return self._captured(frame, original.__self__, *args, **kwargs)
             return original(*args, **kwargs)
 
-        return StandIn(original, captured)
+        return Lookalike(original, captured)
 
     def put(self, value: object) -> None:
         gc.get_referents(self.owner.__dict__)[0][self.name] = value
@@ -52,7 +52,7 @@ def patch_datetime(module: "Any") -> None:
 
     def today(frame: "FrameType", cls: "Any") -> "Any":
         # The original asks `time.time`, so a test that mocks that function changes the date too.
-        return cls.fromtimestamp(now_ns(frame, "today") / 10**9 if isinstance(time.time, StandIn) else time.time())
+        return cls.fromtimestamp(now_ns(frame, "today") / 10**9 if isinstance(time.time, Lookalike) else time.time())
 
     for owner, captured in ((module.datetime, now), (module.datetime, utcnow), (module.date, today)):
         ClassMethod(owner, captured)
@@ -81,7 +81,7 @@ def give_the_clock_back() -> None:
 
 
 def _set_clock(*, is_ours: bool) -> None:
-    Capture.has_clock = is_ours
+    Capturing.has_clock = is_ours
     for method in class_methods:
         method.put(method if is_ours else method.original)
     for hook in hooks:

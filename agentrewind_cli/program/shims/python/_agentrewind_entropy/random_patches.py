@@ -3,7 +3,7 @@
 import os
 import sys
 
-from . import Capture, Hook, draw
+from . import Capturing, Hook, draw
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -50,17 +50,17 @@ class RandomPatch:
 
     @property
     def _is_captured(self) -> bool:
-        return Capture.folder not in ("", self._seeded_in)
+        return Capturing.folder not in ("", self._seeded_in)
 
     def seed(self, frame: "FrameType", /, a: "Any" = None, version: int = 2) -> None:
         self._shared.seed(a, version)
-        self._seeded_in = None if a is None else Capture.folder
+        self._seeded_in = None if a is None else Capturing.folder
 
     def getstate(self, frame: "FrameType") -> "Any":
         from .callers import OWN, kind_of
 
         # The program means to draw from this state again. A library only puts it back.
-        if self._is_captured and not Capture.is_block and kind_of(frame) == OWN:
+        if self._is_captured and not Capturing.is_block and kind_of(frame) == OWN:
             self.seed(frame, _new_seed(frame, "getstate"))
         state = self._shared.getstate()
         if self._is_captured:
@@ -69,7 +69,7 @@ class RandomPatch:
 
     def setstate(self, frame: "FrameType", /, state: "Any") -> None:
         self._shared.setstate(state)
-        self._seeded_in = None if state is self._unseeded_state else Capture.folder
+        self._seeded_in = None if state is self._unseeded_state else Capturing.folder
 
     def _captured(self, name: str) -> "Callable[..., Any]":
         original, generator, bits = getattr(self._shared, name), self._class, self._shared.getrandbits
@@ -81,7 +81,7 @@ class RandomPatch:
             if not self._is_captured:
                 return original(*args, **kwargs)
             # The seed comes from the shared generator, so a state that is put back gives the same values again.
-            seed = draw(frame, "seed", name, 0 if Capture.is_block else bits(_BITS))
+            seed = draw(frame, "seed", name, 0 if Capturing.is_block else bits(_BITS))
             return getattr(self._watched(frame, name) if seed is None else generator(seed), name)(*args, **kwargs)
 
         return number if name == "random" else from_seed

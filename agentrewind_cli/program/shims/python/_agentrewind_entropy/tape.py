@@ -6,7 +6,7 @@ There are no locks, so a signal handler, a finalizer or a forked child can draw 
 import os
 import sys
 
-from . import Capture
+from . import Capturing
 from .callers import LIBRARY, OWN, SCHEDULER, STANDARD, TRANSPORT, drawer, kind_of, origin
 from .places import key_of
 from .strands import Strands
@@ -47,7 +47,7 @@ class _Spot:
 class Tape:
     def __init__(self, folder: str) -> None:
         # The arguments of a process that holds a block, such as pytest's, say nothing about the block's work.
-        self._strands = Strands(folder, [] if Capture.is_block else sys.argv[1:])
+        self._strands = Strands(folder, [] if Capturing.is_block else sys.argv[1:])
         self._log = _Log(f"{folder}/drawn") if os.path.exists(f"{folder}/drawn") else None
         self._recording: Recording | None = None
         if os.path.exists(f"{folder}/clock"):
@@ -82,7 +82,7 @@ class Tape:
         value = self._recording.take(source, key, strand, frame, may_poll=may_poll) if self._recording else None
         provenance = "recorded"
         if source == "seed":  # Only a program's first run makes new ones. See RandomPatch.
-            if value is None and (Capture.is_block or self._recording):
+            if value is None and (Capturing.is_block or self._recording):
                 return None
             source = "random"
         if type(value) is not type(live):
