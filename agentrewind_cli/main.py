@@ -111,8 +111,25 @@ def main() -> NoReturn:
             raise
         status = _report(error)
     _flush_or_discard()
+    if status and status < 0:
+        _die_of(-status)
+        status = 128 - status
     gc.freeze()  # The interpreter then skips its last full collection.
     sys.exit(status or 0)
+
+
+def _die_of(number: int) -> None:
+    """Ends as the program did. A shell leaves its loop after Ctrl-C only if the command was killed by the signal."""
+    if sys.platform != "win32":
+        import atexit
+        import resource
+
+        atexit._run_exitfuncs()
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Our core file would replace the program's.
+        with contextlib.suppress(OSError):  # SIGKILL has no handler.
+            signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
+        signal.raise_signal(number)
 
 
 def _end_as_on_ctrl_c() -> list[int]:

@@ -34,6 +34,7 @@ def home(tmp_path_factory, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))  # Saves importing prices.
+    monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")  # A recording leaves it on, and it would leave loopback.
     monkeypatch.setenv("LANG", "C.UTF-8")
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     return folder

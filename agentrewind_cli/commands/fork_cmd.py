@@ -73,4 +73,4 @@ def command(
     running.write_report(report, msgspec.to_builtins(forked.report))
     if as_json:
         print_json(forked.report)
-    return forked.outcome.exit_code or (0 if forked.report.ok else EXIT_CHECK_FAILED)
+    return forked.outcome.own_ending or (0 if forked.report.ok else EXIT_CHECK_FAILED)

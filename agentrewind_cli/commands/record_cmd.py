@@ -61,4 +61,4 @@ def command(
     say_recorded(outcome)
     if as_json:
         print_json(outcome.recording_document())
-    return outcome.exit_code
+    return outcome.own_ending

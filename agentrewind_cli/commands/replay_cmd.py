@@ -67,4 +67,4 @@ def command(
     running.write_report(report, outcome.replay_document())
     if as_json:
         print_json(outcome.replay_document())
-    return outcome.exit_code
+    return outcome.own_ending

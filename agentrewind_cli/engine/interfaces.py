@@ -127,7 +127,12 @@ class Provider:
     signing_variables: tuple[str, ...] = ()
     """The variables with which its clients sign requests. A replay of its traffic sets them to dummies."""
     variables: Mapping[str, str] = {}
-    """These are set in every run, for example to turn off the telemetry of its clients."""
+    """These are set in every run, for example to stop its clients' downloads. In a recording, the user's value wins."""
+    rerun_variables: Mapping[str, str] = {}
+    """These are set only in a replay or a fork, for example to turn off the tracing of its clients."""
+    trace_url: str = ""
+    tracing_clients: tuple[str, ...] = ()
+    """The clients whose `user-agent` begins like this send traces to `trace_url`. Those are not calls to record."""
     ca_bundle_variables: tuple[str, ...] = ()
     """Its clients trust only the certificates in the file that such a variable names."""
     extra_ca_variables: tuple[str, ...] = ()

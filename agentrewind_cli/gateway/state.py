@@ -25,6 +25,8 @@ class RunState:
         self.order = FinishOrder(plan.source.events if plan.source else [], plan.say, self.was_held)
         self.is_stopping = False
         self.report = GatewayReport()
+        self.clients: set[str] = set()
+        """The user agents of the recorded calls."""
         self._tick = 0
         self._step = -1
         self._said: set[str] = set()
@@ -56,6 +58,7 @@ class RunState:
         """Gives the event its step number and its start time."""
         self.keep_draws()
         if self.plan.recorder and isinstance(event, HttpCall) and event.request:
+            self.clients.add(event.request.headers.get("user-agent", ""))
             self.plan.recorder.begin(event.request)
         if event.numbered:
             self._step += 1

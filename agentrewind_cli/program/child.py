@@ -2,25 +2,23 @@
 
 import contextlib
 import os
-import signal
 import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
 from msgspec import Struct, field
 
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.program.process import (
-    ENDING_SIGNALS,
-    Process,
-    ends_a_process,
-    handling_signals,
-    is_sent_by_terminal,
-)
+from agentrewind_cli.program.environment import own_variables
+from agentrewind_cli.program.limits import programs_file_limit
+from agentrewind_cli.program.process import Process, ends_a_process, handling_signals, shell_status
 from agentrewind_cli.program.streams import InputFeed, OutputTee
+
+_SHELLS = ("sh", "bash", "ksh", "mksh")
 
 
 class Program(Struct, kw_only=True):
@@ -28,10 +26,7 @@ class Program(Struct, kw_only=True):
 
     command: list[str] = []
     folder: Path = field(default_factory=Path.cwd)
-    environ: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
-
-
-_KILL_AFTER_S = 10
+    environ: Mapping[str, str] = field(default_factory=own_variables)
 
 
 class Streams(Struct, kw_only=True):
@@ -51,11 +46,20 @@ class Streams(Struct, kw_only=True):
 class Started(Protocol):
     """A program that runs, in a sandbox or not. If it has its own session, signals go to its whole process group."""
 
-    def wait(self, timeout: float | None = None) -> int: ...
-    def exit_status(self) -> int: ...
+    def wait(self, timeout: float | None = None) -> int:
+        """The result is negative after a signal."""
+
+    def wait_for_stop(self) -> int | None:
+        """Returns the signal that has stopped the program, or None when it has ended."""
+
     def send_signal(self, number: int, /) -> None: ...
+    def send_group_signal(self, number: int, /) -> None:
+        """For a signal that our process group has got. The program needs it only if it has left that group."""
+
     def kill(self) -> None: ...
 
+    @property
+    def pid(self) -> int: ...
     @property
     def withdraw(self) -> Callable[[], None]: ...
 
@@ -64,7 +68,22 @@ Starter = Callable[[Program, str, Mapping[str, str], Sequence[int | None], bool]
 """Takes the program, the run's URL, the variables, the streams as `Popen` does, and whether to start a session."""
 
 
-class _SessionLeader(Process):
+class _PlainProcess(Process):
+    def wait_for_stop(self) -> int | None:
+        if sys.platform != "win32" and self.returncode is None:
+            with contextlib.suppress(ChildProcessError):  # `send_signal` has seen the end first.
+                status = os.waitpid(self.pid, os.WUNTRACED)[1]
+                if os.WIFSTOPPED(status):
+                    return os.WSTOPSIG(status)
+                self.returncode = os.waitstatus_to_exitcode(status)
+        return None
+
+    def send_group_signal(self, number: int) -> None:
+        if sys.platform != "win32" and os.getpgid(self.pid) != os.getpgrp():
+            self.send_signal(number)
+
+
+class _SessionLeader(_PlainProcess):
     def send_signal(self, number: int) -> None:
         """`kill` calls this too."""
         if sys.platform == "win32":
@@ -77,7 +96,7 @@ class _SessionLeader(Process):
 def start_plainly(
     program: Program, url: str, environ: Mapping[str, str], streams: Sequence[int | None], new_session: bool
 ) -> Started:
-    return (_SessionLeader if new_session else Process)(
+    return (_SessionLeader if new_session else _PlainProcess)(
         program.command,
         url,
         executable=_executable(program, environ),
@@ -88,6 +107,7 @@ def start_plainly(
         stderr=streams[2],
         close_fds=False,  # Process substitution hands the program descriptors; ours are not inherited.
         start_new_session=new_session,
+        preexec_fn=_limit_restorer(),
     )
 
 
@@ -104,20 +124,33 @@ class Child:
         time_limit: float | None = None,
         start: Starter = start_plainly,
     ) -> None:
-        self.output = OutputTee(streams.stdout, streams.terminal) if streams.keep_stdout else None
+        closed = _closed_streams()
+        self.output: OutputTee | None = None
+        if streams.keep_stdout and streams.stdout not in closed:
+            # A shell controls its jobs through stderr, which must be the real terminal for that.
+            stderr = None if _is_interactive_shell(program.command, streams) else streams.stderr
+            self.output = OutputTee(streams.stdout, streams.terminal, stderr)
         self.timed_out = False
+        self.ending_signal: int | None = None
+        self.has_own_group = time_limit is not None
         self._time_limit = time_limit
         self._pumps = [pump for pump in (feed, self.output) if pump]
         if program.folder != program.folder.cwd():
             environ = {**environ, "PWD": str(program.folder)}
         ends = (
             feed.child_end if feed else _descriptor(streams.stdin, 0),
-            self.output.child_end if self.output else _descriptor(streams.stdout, 1),
-            _descriptor(streams.stderr, 2),
+            self.output.stdout.child_end if self.output else _descriptor(streams.stdout, 1),
+            self.output.stderr.child_end if self.output and self.output.stderr else _descriptor(streams.stderr, 2),
         )
         try:
-            self._process = start(program, url, environ, ends, time_limit is not None)
-        except (OSError, ValueError) as error:
+            with _not_inherited(closed):
+                self.process = start(program, url, environ, ends, self.has_own_group)
+        except BaseException as error:
+            if self.output:
+                self.output.start()
+                self.output.finish()
+            if not isinstance(error, OSError | ValueError):
+                raise
             problem = f"Cannot run {program.command[0]!r}: {getattr(error, 'strerror', None) or error}."
             raise RewindError(problem, "Check the command after `--`; for a pipeline, use sh -c '...'.") from None
         for pump in self._pumps:
@@ -130,32 +163,20 @@ class Child:
     def wait(self) -> int:
         """Waits for the end or the time limit, and gives the exit status as a shell does."""
         try:
-            self._process.wait(self._time_limit)
+            self.process.wait(self._time_limit)
         except subprocess.TimeoutExpired:
             self.timed_out = True
             self.kill()
-        status = self._process.exit_status()
+        code = self.process.wait()
+        self.ending_signal = -code if code < 0 else None
         _detached.discard(self)
         for pump in self._pumps:
             pump.finish()
-        self._process.withdraw()
-        return status
+        self.process.withdraw()
+        return shell_status(code)
 
     def kill(self) -> None:
-        self._process.kill()
-
-    def forward(self, number: int, *, is_early: bool = False) -> None:
-        """A signal that came before the program had started (`is_early`) has not reached it from the terminal."""
-        name = signal.Signals(number).name
-        if name == "SIGWINCH" and self.output:
-            self.output.resize()
-        if is_early or self._time_limit is not None or not is_sent_by_terminal(number):
-            with contextlib.suppress(OSError):
-                self._process.send_signal(number)
-        if name in ENDING_SIGNALS:
-            timer = threading.Timer(_KILL_AFTER_S, self.kill)
-            timer.daemon = True
-            timer.start()
+        self.process.kill()
 
 
 _detached: set[Child] = set()
@@ -179,6 +200,35 @@ def stopping_children() -> Iterator[None]:
         for child in list(_detached):
             child.kill()
         raise
+
+
+def _is_interactive_shell(command: Sequence[str], streams: Streams) -> bool:
+    words = [os.path.basename(word) for word in command if not word.startswith("-")]
+    return bool(words) and words[-1] in _SHELLS and streams.stdin is not None and os.isatty(streams.stdin)
+
+
+def _closed_streams() -> list[int]:
+    """The standard streams that we were started without. The null device holds their numbers."""
+    return [number for number, stream in enumerate((sys.__stdin__, sys.__stdout__, sys.__stderr__)) if stream is None]
+
+
+@contextlib.contextmanager
+def _not_inherited(descriptors: Sequence[int]) -> Iterator[None]:
+    with contextlib.ExitStack() as undo:
+        for descriptor in descriptors:
+            with contextlib.suppress(OSError):
+                undo.callback(os.set_inheritable, descriptor, os.get_inheritable(descriptor))
+                os.set_inheritable(descriptor, False)
+        yield
+
+
+def _limit_restorer() -> Callable[[], None] | None:
+    """Our first program starts before the limit is raised, and so needs no slow start with a `preexec_fn`."""
+    if sys.platform != "win32" and (limit := programs_file_limit()):
+        import resource
+
+        return partial(resource.setrlimit, resource.RLIMIT_NOFILE, limit)
+    return None
 
 
 def _descriptor(chosen: int | None, own: int) -> int | None:

@@ -1,10 +1,13 @@
 """Helpers for the variables that a run sets for its program. The value None unsets a variable."""
 
+import contextlib
 import os
 import re
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from agentrewind_cli.engine.interfaces import Provider
 from agentrewind_cli.engine.redaction.values import is_secret_variable
 from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session.meta import Meta
@@ -22,6 +25,27 @@ _STEERS_A_PROGRAM = lazy_pattern(
     r"|(PATH|HOME|PROXY|URL|URI|BASE|HOST|ENDPOINT|OPTIONS|OPTS|FILE|DIR|CONFIG|COMMAND)$",
     re.IGNORECASE,
 )
+
+
+def own_variables() -> dict[str, str]:
+    """Our variables, without the LC_CTYPE that Python sets for itself in the C locale."""
+    variables: Variables = {}
+    if sys.flags.utf8_mode and os.environ.get("LC_CTYPE") in ("C.UTF-8", "C.utf8") and sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            given = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
+            variables["LC_CTYPE"] = next((each[9:] for each in given if each.startswith("LC_CTYPE=")), None)
+    return applied(os.environ, variables)
+
+
+def provider_variables(providers: Iterable[Provider], environ: Mapping[str, str], *, is_rerun: bool) -> Variables:
+    """A recording leaves the user's own settings as they are. A re-run must stay off the network."""
+    variables: Variables = {}
+    for provider in providers:
+        if is_rerun:
+            variables |= {**provider.variables, **provider.rerun_variables}
+        else:
+            variables |= {name: value for name, value in provider.variables.items() if name not in environ}
+    return variables
 
 
 def with_python_shims(environ: Mapping[str, str]) -> str:

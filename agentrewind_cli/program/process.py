@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from agentrewind_cli.program.discovery import announce, starting_child
@@ -23,8 +23,28 @@ class Process(subprocess.Popen[bytes]):
 
     def exit_status(self) -> int:
         """Waits for the end, and gives the status as a shell does."""
-        status = self.wait()
-        return status if status >= 0 else 128 - status
+        return shell_status(self.wait())
+
+
+def shell_status(code: int) -> int:
+    """`code` is negative after a signal, as with `Popen`."""
+    return code if code >= 0 else 128 - code
+
+
+def start_cat(source: int, target: int, *, new_session: bool = False) -> subprocess.Popen[bytes] | None:
+    """Starts a small process that lives until `source` ends. It gets none of our variables and no other descriptor."""
+    try:
+        return subprocess.Popen(
+            ["cat"],
+            stdin=source,
+            stdout=target,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env={"PATH": os.pathsep.join([os.defpath, os.environ.get("PATH", "")])},
+            start_new_session=new_session,
+        )
+    except OSError:
+        return None
 
 
 def write_all(descriptor: int, data: bytes | memoryview) -> None:
@@ -36,19 +56,26 @@ def write_all(descriptor: int, data: bytes | memoryview) -> None:
             select.select([], [descriptor], [])
 
 
-ENDING_SIGNALS = ("SIGTERM", "SIGHUP")
-_KEYBOARD_SIGNALS = ("SIGINT", "SIGQUIT")
-_OTHER_SIGNALS = ("SIGUSR1", "SIGUSR2", "SIGWINCH")
+def signal_numbers(*names: str) -> list[int]:
+    """Leaves out those that this system lacks."""
+    return [getattr(signal, name) for name in names if hasattr(signal, name)]
+
+
+_KEYBOARD_SIGNALS = signal_numbers("SIGINT", "SIGQUIT")
+_ENDING_SIGNALS = _KEYBOARD_SIGNALS + signal_numbers("SIGTERM", "SIGHUP")
+COMMON_SIGNALS = _ENDING_SIGNALS + signal_numbers("SIGUSR1", "SIGUSR2", "SIGWINCH")
+_TERMINAL_SIGNALS = _KEYBOARD_SIGNALS + signal_numbers("SIGTSTP")
 
 
 @contextlib.contextmanager
-def handling_signals(handle: Callable[[int], None]) -> Iterator[None]:
-    """Does nothing outside the main thread. A signal that is ignored, as under nohup, stays ignored."""
+def handling_signals(handle: Callable[[int], None], numbers: Iterable[int] | None = None) -> Iterator[None]:
+    """Does nothing outside the main thread. By default, a signal that is ignored, as under nohup, stays ignored."""
     previous: dict[int, Any] = {}
+    if numbers is None:
+        numbers = [each for each in COMMON_SIGNALS if signal.getsignal(each) != signal.SIG_IGN]
     if threading.current_thread() is threading.main_thread():
-        for name in (*_KEYBOARD_SIGNALS, *ENDING_SIGNALS, *_OTHER_SIGNALS):
-            if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
-                previous[number] = signal.signal(number, lambda number, frame: handle(number))
+        for number in numbers:
+            previous[number] = signal.signal(number, lambda number, frame: handle(number))
     try:
         yield
     finally:
@@ -56,13 +83,26 @@ def handling_signals(handle: Callable[[int], None]) -> Iterator[None]:
             signal.signal(number, handler)
 
 
+@contextlib.contextmanager
+def signals_blocked() -> Iterator[None]:
+    """A process that starts in this block inherits that."""
+    if sys.platform == "win32":
+        yield
+        return
+    previous = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - {signal.SIGCHLD})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, previous)
+
+
 def ends_a_process(number: int) -> bool:
-    return signal.Signals(number).name in (*_KEYBOARD_SIGNALS, *ENDING_SIGNALS)
+    return number in _ENDING_SIGNALS
 
 
 def is_sent_by_terminal(number: int) -> bool:
     """Whether the terminal has sent this signal to the child too, as it does for Ctrl-C."""
-    return signal.Signals(number).name in _KEYBOARD_SIGNALS and is_in_foreground()
+    return number in _TERMINAL_SIGNALS and is_in_foreground()
 
 
 def is_in_foreground() -> bool:

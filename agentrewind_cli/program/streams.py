@@ -2,47 +2,73 @@
 
 import contextlib
 import os
+import selectors
 import sys
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
+from agentrewind_cli.program.output_stream import OutputStream, is_one_place
 from agentrewind_cli.program.process import write_all
+
+if TYPE_CHECKING:
+    from agentrewind_cli.program.write_order import WriteOrder  # type: ignore[attr-defined, unused-ignore]
 
 MAX_KEPT_STDOUT = 16 << 20
 _BLOCK = 64 << 10
 _QUIET_S = 0.05
-_PIPE_CAPACITY = 1 << 20
+_LINGER_S = 0.25
+"""After the child's end, what it left running is part of its output until that is quiet, or for this long."""
+_MODES_S = 0.02
+"""Nothing reports a change of a terminal's modes, so we look this often."""
 
 
 class OutputTee:
-    """The child writes to `child_end`. If `target` is a terminal, so is that, and the child behaves as usual."""
+    """Keeps the child's stdout. If `stderr` leads to the same place, it passes through here too, to stay in order."""
 
-    def __init__(self, target: int | None, size: tuple[int, int] | None = None) -> None:
-        self.size = size
-        """The rows and columns of the child's terminal, if it has one. With a given size it always has one."""
+    def __init__(self, target: int | None, size: tuple[int, int] | None = None, stderr: int | None = None) -> None:
         self.kept = bytearray()
         self.truncated = False
-        self.failure: OSError | None = None
-        """Why output could not be written. A reader that has closed its end is not a failure."""
-        self._target = target
-        self._is_terminal = sys.platform != "win32" and target is not None and os.isatty(target)
-        self._source, self.child_end = _raw_terminal() if self._is_terminal or size else os.pipe()
+        self.stdout = OutputStream(target, size)
+        self.stderr: OutputStream | None = None
+        # With a given size, stdout is a terminal although its target is none.
+        if sys.platform == "linux" and is_one_place(target, stderr) and (self.stdout.terminal or not size):
+            self.stderr = OutputStream(stderr)
+        self._streams = [each for each in (self.stdout, self.stderr) if each]
+        self._terminals = [each.terminal for each in self._streams if each.terminal]
+        self._size = size
+        self._order: WriteOrder | None = None
         self._wake_reader, self._wake_writer = os.pipe()
+        self._is_idle = threading.Event()
         self._thread = threading.Thread(target=self._copy, daemon=True)
-        self.resize()
+        if self.stderr:  # The first write must already be reported.
+            self._thread.start()
+            self._is_idle.wait()
 
-    def resize(self) -> None:
-        if sys.platform != "win32" and (self._is_terminal or self.size):
-            import termios
+    @property
+    def size(self) -> tuple[int, int] | None:
+        """The rows and columns of the child's terminal, if it has one."""
+        return self._terminals[0].size if self._terminals else self._size
 
-            with contextlib.suppress(OSError, termios.error, OverflowError):
-                if self._is_terminal and self._target is not None:
-                    self.size = termios.tcgetwinsize(self._target)
-                termios.tcsetwinsize(self._source, self.size or (0, 0))
+    def resize(self) -> bool:
+        """Returns whether the child's terminal follows the user's."""
+        for stream in self._streams:
+            if terminal := stream.terminal:
+                terminal.resize()
+        return bool(self._terminals)
 
     def start(self) -> None:
-        os.close(self.child_end)
-        self._thread.start()
+        for stream in filter(None, (self.stdout, self.stderr)):
+            os.close(stream.child_end)
+        if not self.stderr:
+            self._thread.start()
+
+    def flush(self) -> None:
+        """Returns when the child's output and its terminal modes have been passed on."""
+        self._is_idle.clear()
+        os.write(self._wake_writer, b"f")
+        self._is_idle.wait(_LINGER_S)
 
     def finish(self) -> None:
         """Call this when the child has ended. It does not wait for a daemon that still holds the stream open."""
@@ -51,40 +77,97 @@ class OutputTee:
         os.close(self._wake_reader)
 
     def _copy(self) -> None:
-        left = _PIPE_CAPACITY
-        with contextlib.suppress(OSError):  # Closing our end passes a closed pipe on to the child.
-            while left > 0:
-                is_readable, has_ended = self._poll()
-                if not is_readable or not (data := os.read(self._source, _BLOCK)):
-                    break
-                left -= len(data) * has_ended
-                room = MAX_KEPT_STDOUT - len(self.kept)
-                self.kept += data[:room]
-                self.truncated |= len(data) > room
-                self._pass_on(data)
-        os.close(self._source)
-
-    def _pass_on(self, data: bytes) -> None:
         try:
-            if self._target is not None:
-                write_all(self._target, data)
-        except OSError as error:
-            if not (isinstance(error, ConnectionError) or self._is_terminal):
-                self.failure = error
-            raise
+            if sys.platform == "linux" and self.stderr:
+                from agentrewind_cli.program.write_order import WriteOrder
 
-    def _poll(self) -> tuple[bool, bool]:
+                self._order = WriteOrder(self._streams)
+            self._is_idle.set()
+            while self._streams and self._copy_next():
+                pass
+            self._relay(may_keep=False)
+            deadline = time.monotonic() + _LINGER_S
+            while self._streams and time.monotonic() < deadline and _readable(self._sources(), _QUIET_S):
+                self._relay(may_keep=False)
+        finally:
+            self._is_idle.set()
+            for stream in self._streams:
+                stream.close()
+            if self._order:
+                self._order.close()
+
+    def _copy_next(self) -> bool:
+        """Returns False once the child has ended."""
         if sys.platform == "win32":  # It cannot select on a pipe.
-            return True, False
-        import selectors
+            self._relay(may_keep=False)
+            return True
+        # A pager sets its modes on stderr's terminal, and then reads its keys from there.
+        pager = self.stderr.terminal if self.stderr else None
+        keyboard = [pager.real] if pager and pager.is_raw else []
+        targets = [each.target for each in self._streams if each.shows_lost_reader and each.target is not None]
+        is_due = self._terminals or (self._order and self._order.is_waiting)
+        ready = _readable([*self._sources(), self._wake_reader, *targets, *keyboard], _MODES_S if is_due else None)
+        if self._wake_reader in ready and not os.read(self._wake_reader, 1):
+            return False
+        for stream in self._streams:
+            if stream.shows_lost_reader and stream.target in ready:
+                stream.read()
+                stream.is_open = False
+        self.resize()
+        self._relay(may_keep=self._wake_reader not in ready)
+        if pager and pager.is_raw and pager.real in ready and self.stderr in self._streams:
+            pager.pass_keys_on()
+        if self._wake_reader in ready:
+            self._is_idle.set()
+        return True
 
-        with selectors.SelectSelector() if sys.platform == "darwin" else selectors.PollSelector() as selector:
-            selector.register(self._source, selectors.EVENT_READ)
-            selector.register(self._wake_reader, selectors.EVENT_READ)
-            if all(key.fd == self._source for key, _ in selector.select()):
-                return True, False
-            selector.unregister(self._wake_reader)
-            return bool(selector.select(_QUIET_S)), True
+    def _relay(self, *, may_keep: bool) -> None:
+        self._read()
+        if [each for each in self._streams if each.terminal and each.terminal.has_new_modes()]:
+            self._read()
+            may_keep = False
+        pieces = [
+            (stream, stream.terminal.as_written(data) if stream.terminal else data)
+            for stream, data in self._take(may_keep)
+        ]
+        with contextlib.ExitStack() as modes:
+            for terminal in filter(None, (each.terminal for each in self._streams)):
+                modes.enter_context(terminal.passing_modes_on())
+            for stream, data in pieces:
+                if stream is self.stdout:
+                    room = MAX_KEPT_STDOUT - len(self.kept)
+                    self.kept += data[:room]
+                    self.truncated |= len(data) > room
+                stream.write(data)
+        for stream in self._streams:
+            if not stream.is_open:
+                stream.close()
+        self._streams = [each for each in self._streams if each.is_open]
+
+    def _read(self) -> None:
+        if self._order:
+            self._order.read(self._streams)
+        else:
+            for stream in self._streams:
+                stream.read()
+
+    def _take(self, may_keep: bool) -> list[tuple[OutputStream, bytes]]:
+        if sys.platform == "linux" and self._order:
+            return self._order.take(self._streams, may_keep=may_keep)
+        data, self.stdout.pending = self.stdout.pending, b""
+        return [(self.stdout, data)]
+
+    def _sources(self) -> list[int]:
+        return [each.source for each in self._streams]
+
+
+def _readable(descriptors: Iterable[int], timeout: float | None) -> list[int]:
+    if sys.platform == "win32":
+        raise NotImplementedError
+    with selectors.SelectSelector() if sys.platform == "darwin" else selectors.PollSelector() as selector:
+        for descriptor in set(descriptors):
+            selector.register(descriptor, selectors.EVENT_READ)
+        return [key.fd for key, _ in selector.select(timeout)]
 
 
 class InputFeed:
@@ -116,13 +199,3 @@ class InputFeed:
                 write_all(self._sink, data)
         self.finish()
         os.close(self._sink)
-
-
-def _raw_terminal() -> tuple[int, int]:
-    if sys.platform == "win32":
-        return os.pipe()
-    import tty
-
-    ours, childs = os.openpty()
-    tty.setraw(childs)
-    return ours, childs

@@ -13,12 +13,14 @@ from msgspec.structs import asdict, replace
 from agentrewind_cli.engine.presets import with_arguments
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.gateway.plan import Plan
+from agentrewind_cli.gateway.traces import excuse_traces
 from agentrewind_cli.program.child import Child, Starter, Streams, start_plainly
 from agentrewind_cli.program.draw_folder import FOLDER_VARIABLE, DrawFolder, automatic_draws
 from agentrewind_cli.program.environment import applied
+from agentrewind_cli.program.limits import raise_file_limit
 from agentrewind_cli.program.network import ProgramNetwork
 from agentrewind_cli.program.observed_variables import VariableObserver
-from agentrewind_cli.program.process import ends_a_process, handling_signals
+from agentrewind_cli.program.signal_relay import SignalRelay
 from agentrewind_cli.program.streams import InputFeed
 from agentrewind_cli.run.outcome import RunOutcome
 from agentrewind_cli.run.output import compare_output
@@ -45,7 +47,7 @@ class ActiveRun:
         self.plan = plan
         self._authority: Authority | None = None
         self._draws: DrawFolder | None = None
-        self._was_interrupted = False
+        self._signals = SignalRelay()
         self._network = ProgramNetwork()
         self._shared_folders: list[Path] = []
         """The program and the gateway both use these, so a sandbox shows them as they are, and writable."""
@@ -93,6 +95,7 @@ class ActiveRun:
             from agentrewind_cli.gateway.server import Gateway
             from agentrewind_cli.gateway.state import RunState
 
+            raise_file_limit()
             self._gateway = Gateway(
                 RunState(self.plan, self._network, self._draws, self.observer),
                 self._listener,
@@ -108,21 +111,14 @@ class ActiveRun:
     ) -> RunOutcome:
         """Runs the plan's command to its end, then stops the gateway. `is_crash` judges the exit status."""
         plan, child = self.plan, None
-        early_signals: list[int] = []
-
-        def forward(number: int) -> None:
-            self._was_interrupted |= ends_a_process(number)
-            child.forward(number) if child else early_signals.append(number)
-
-        with handling_signals(forward):
+        with self._signals:
             try:
                 environ = applied(self._program.environ, self.variables)
                 program = replace(self._program, command=with_arguments(self._program.command, plan.preset))
                 child = Child(program, self.url, environ, streams, self._feed(streams), time_limit, self._starter())
                 if plan.policy.allowance:
                     plan.policy.allowance.end_program = child.kill
-                for number in early_signals:
-                    child.forward(number, is_early=True)
+                self._signals.lead_to(child)
                 self.start()
                 if self.observer:
                     self.observer.see_command()
@@ -132,6 +128,7 @@ class ActiveRun:
                 self._listener.close()
                 self._discard()
                 raise
+            self._signals.follow_stops()
             status = child.wait()
             if child.output is None:
                 outcome = self.close(status)
@@ -139,11 +136,11 @@ class ActiveRun:
                 if plan.recorder:
                     plan.recorder.meta.terminal = child.output.size
                 outcome = self.close(status, bytes(child.output.kept), truncated=child.output.truncated)
-                if lost := child.output.failure:
+                if lost := child.output.stdout.failure:
                     problem = f"Cannot write the program's output: {lost.strerror}."
                     outcome.failure = outcome.failure or problem
                     self.plan.say(problem)
-            outcome.timed_out = child.timed_out
+            outcome.timed_out, outcome.ending_signal = child.timed_out, child.ending_signal
             self.keep(outcome, has_crashed=is_crash is not None and is_crash(status))
         return outcome
 
@@ -159,6 +156,7 @@ class ActiveRun:
         gateway.stop()
         plan, run, policy = self.plan, gateway.run, self.plan.policy
         run.keep_draws()
+        excuse_traces(plan, run.report, run.clients)
         workspace = plan.files.finish()
         self._remove_temporary_files()
         policy.finish()
@@ -205,7 +203,7 @@ class ActiveRun:
                 recorder.draft,
                 recorder.path,
                 objection=objection,
-                interrupted=self._was_interrupted,
+                interrupted=self._signals.was_interrupted,
                 always_judge=self._is_unattended,
             )
         except Unusable as error:

@@ -90,6 +90,8 @@ class ReplayReport(Struct, rename="camel"):
 class RunOutcome(GatewayReport, kw_only=True):
     child_exit: int | None = None
     """None if the caller ran the program."""
+    ending_signal: int | None = None
+    """The signal that killed the program. `child_exit` is then 128 more."""
     timed_out: bool = False
     stopped: bool = False
     """The user quit the debugger before the program's end."""
@@ -132,6 +134,11 @@ class RunOutcome(GatewayReport, kw_only=True):
         if self.drifts or self.failure:
             return EXIT_DRIFT if self.drifts else EXIT_USAGE
         return self.child_exit or (EXIT_CHECK_FAILED if self.kept else 0)
+
+    @property
+    def own_ending(self) -> int:
+        """As `exit_code`, but negative if we are to die of the signal that killed the program."""
+        return -self.ending_signal if self.ending_signal and self.exit_code == self.child_exit else self.exit_code
 
     def fault(self, *, compares_stdout: bool = True) -> str:
         """Why the replay failed as a test, or nothing if it passed. `replay` and `verify` both use this."""

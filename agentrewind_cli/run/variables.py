@@ -29,7 +29,6 @@ def redirection(
     """Points every client at the gateway. `used` has the routes of the recording that is replayed."""
     variables: Variables = {URL_VARIABLE: url}
     for provider in providers:
-        variables |= provider.variables
         # A signing provider that is intercepted is not redirected, because interception keeps its signatures valid.
         is_intercepted = provider.signing_variables and all(host in intercept for host in provider.hosts)
         is_wanted = provider.name in used or (not is_intercepted and provider.redirects(environ))
@@ -80,6 +79,7 @@ def variables_for(plan: Plan, address: str, url: str) -> environment.Variables:
         variables |= dummy_keys(meta, providers, available, keyed, withhold=not plan.may_go_live)
         variables |= {name: dummy_for(name) for name in plan.withheld_credentials}
     variables |= redirection(url, providers, environ, plan.routes, used, plan.intercept)
+    variables |= environment.provider_variables(providers, environ, is_rerun=plan.source is not None)
     variables |= plan.preset.variables if plan.preset else {}
     return variables | _proxy_variables(plan, address, url, environment.applied(environ, variables))
 

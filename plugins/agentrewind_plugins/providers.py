@@ -11,7 +11,9 @@ class OpenAI(Provider):
     default_upstream = "https://api.openai.com/v1"
     url_variables = {"OPENAI_BASE_URL": "", "OPENAI_API_BASE": ""}
     key_variables = ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "CODEX_API_KEY")
-    variables = {"OPENAI_AGENTS_DISABLE_TRACING": "1"}
+    rerun_variables = {"OPENAI_AGENTS_DISABLE_TRACING": "1"}
+    trace_url = "https://api.openai.com/v1/traces/ingest"
+    tracing_clients = ("Agents/",)
     extra_ca_variables = ("CODEX_CA_CERTIFICATE",)
     hosts = ("api.openai.com", "*.api.openai.com", "chatgpt.com")
     secret_headers = ("openai-organization", "openai-project", "chatgpt-account-id")

@@ -42,7 +42,7 @@ def test_a_signal_stops_the_program_and_closes_the_session(cli, upstream, number
     process.send_signal(number)
 
     assert "agentrewind_cli" not in process.communicate()[1]
-    assert process.returncode == meta(cli)["exitStatus"] == 128 + number
+    assert (process.returncode, meta(cli)["exitStatus"]) == (-number, 128 + number)
     assert meta(cli)["finished"] and len(events(cli)) == 1
     with pytest.raises(ProcessLookupError):
         os.kill(child, 0)
@@ -72,9 +72,11 @@ def test_the_program_keeps_its_terminal(cli, upstream):
 
 
 def test_a_daemon_left_behind_is_not_waited_for(cli):
-    daemon = int(cli("record", "--", "sh", "-c", "sleep 300 2>/dev/null & echo $!").stdout)
+    process = cli.start("record", "--", "sh", "-c", "sleep 300 & echo $!")
 
-    os.kill(daemon, signal.SIGKILL)
+    assert process.wait(60) == 0
+    os.kill(int(process.stdout.readline()), signal.SIGKILL)
+    assert process.communicate()[0] == ""
 
 
 def test_env_and_stdin_are_given_again(cli, upstream):
@@ -97,10 +99,39 @@ def test_the_stored_command_runs_in_its_folder_wherever_the_project_moves(cli, u
     assert cli("replay", "run", cwd=moved).stdout == "answer 1 süb dir\n"
 
 
-def test_telemetry_is_off_in_every_mode(cli, upstream):
-    recorded = record(cli, "ask('Hi'); print(os.environ['OPENAI_AGENTS_DISABLE_TRACING'])").stdout
+@pytest.mark.parametrize("setting", ["0", pytest.param(None, marks=pytest.mark.slow)])
+def test_a_recording_keeps_the_users_settings_and_a_replay_stays_offline(cli, upstream, setting):
+    names = ("OPENAI_AGENTS_DISABLE_TRACING", "LITELLM_LOCAL_MODEL_COST_MAP")
+    cli.env |= dict.fromkeys(names, setting)
 
-    assert replay_report(cli).stdout == recorded == "1\n"
+    recorded = record(cli, f"ask('Hi'); print(*map(os.getenv, {names}))").stdout
+
+    assert recorded == ("0 0\n" if setting else "None True\n") and replay_report(cli).stdout == "1 True\n"
+
+
+TRACING = """
+    import urllib.request
+    def post(url):
+        urllib.request.urlopen(urllib.request.Request(url, b"{}", {"user-agent": sys.argv[1]})).read()
+    post(os.environ["OPENAI_BASE_URL"] + "/embeddings")
+    if not os.getenv("OPENAI_AGENTS_DISABLE_TRACING"):
+        post("https://api.openai.com/v1/traces/ingest")
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("client", "flags", "bypassed"),
+    [("Agents/Python 1", [], 0), ("Agents/Python 1", ["--intercept", "api.openai.com"], 0), ("Other/1", [], 1)],
+)
+def test_traces_are_sent_and_are_not_taken_for_calls(cli, upstream, network, client, flags, bypassed):
+    cli.env["OPENAI_AGENTS_DISABLE_TRACING"] = None
+
+    recorded = cli.json("record", "--id", "run", *flags, "--", *agent(TRACING), client)
+
+    assert (recorded["steps"], len(recorded["bypassed"])) == (1, bypassed)
+    cli("verify")
+    assert [each.path for each in network.upstream.requests] == ["/v1/traces/ingest"]
 
 
 def imported_modules(cli, *args):

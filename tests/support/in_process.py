@@ -24,6 +24,7 @@ class InProcess(Cli):
         with (
             mock.patch.dict(os.environ, self._environment(env), clear=True),
             mock.patch.object(sys, "argv", ["agentrewind", *self.words(args)]),
+            mock.patch("agentrewind_cli.main._die_of"),
             contextlib.chdir(cwd or self.folder),
             pytest.raises(SystemExit) as ended,
         ):

@@ -29,6 +29,7 @@ from agentrewind_cli.gateway.proxy.hosts import Origin, is_listed, path_of, same
 from agentrewind_cli.gateway.proxy.shim_questions import SHIM_HEADER, ShimQuestions
 from agentrewind_cli.gateway.proxy.tasks import ProxyTasks
 from agentrewind_cli.gateway.state import RunState
+from agentrewind_cli.gateway.traces import is_trace
 
 if TYPE_CHECKING:
     from agentrewind_cli.gateway.proxy.authority import Authority
@@ -128,6 +129,8 @@ class Proxy:
             tunnel.splice(client, server)
 
     async def _call(self, origin: Origin, inside: str, incoming: Incoming, responder: Responder) -> None:
+        if is_trace(self._run.plan, origin.url + incoming.target):
+            return await tunnel.forward(self._pool, origin, incoming, responder)
         call_site = CallSite.of(incoming.headers, inside=inside)
         await self._calls.handle(origin, incoming.target, call_site, incoming, responder)
 

@@ -45,9 +45,9 @@ class SandboxControl:
             raise OSError(code, os.strerror(code))
         return [descriptor for _, _, data in attached for descriptor in memoryview(data).cast("i")]
 
-    def send_signal(self, number: int) -> None:
+    def send_signal(self, letter: bytes, number: int) -> None:
         """It takes no lock, because a signal handler calls it."""
-        self._socket.send(b"k%d" % number)
+        self._socket.send(b"%b%d" % (letter, number))
 
     def hang_up(self) -> None:
         with contextlib.suppress(OSError):

@@ -4,8 +4,10 @@ It runs as a script, without site-packages, and imports as little as it can, bec
 Its standard input is a socket to control.py. Each message there is a letter and a number:
 
     s FAMILY    Send back a new socket. The answer's number is 0 or an errno.
-    p 0         Start the program. The message carries a file with the orders, and the program's three streams.
+    p 0         Start the program. The message carries a file with the orders, a pipe, and the program's three streams.
+                Each time that the program stops or ends, its wait status is written to the pipe as a line.
     k SIGNAL    Pass the signal on.
+    g SIGNAL    Pass it on if the program has left our process group, which has got it.
 
 When that socket closes, the run is over. All signals are blocked from the start, so the terminal's do not disturb it.
 """
@@ -42,35 +44,47 @@ def main() -> "NoReturn":
     waiting.register(ended, select.POLLIN)
     control.send(b"r0")
     program, is_leader, status, deadline = 0, False, _KILLED, None
+    report = -1
     while deadline is None or time.monotonic() < deadline:
         for descriptor, _ in waiting.poll(None if deadline is None else max(0, deadline - time.monotonic()) * 1000):
             if descriptor == ended:
                 os.read(ended, 4096)
                 statuses, is_alone = _reap()
                 if program in statuses and deadline is None:
-                    status, deadline = statuses[program], time.monotonic() + _GRACE_S
+                    _tell(report, statuses[program])
+                    if not os.WIFSTOPPED(statuses[program]):
+                        code = os.waitstatus_to_exitcode(statuses[program])
+                        status, deadline = code if code >= 0 else 128 - code, time.monotonic() + _GRACE_S
                 if is_alone and deadline is not None:
                     os._exit(status)
                 continue
-            message, attached, _, _ = control.recvmsg(64, _socket.CMSG_SPACE(16), _socket.MSG_CMSG_CLOEXEC)
+            message, attached, _, _ = control.recvmsg(64, _socket.CMSG_SPACE(20), _socket.MSG_CMSG_CLOEXEC)
             if not message:
                 os._exit(status)
             if message.startswith(b"s"):
                 _send_socket(control, int(message[1:]))
             elif message.startswith(b"p"):
-                program, is_leader = _start(control, *memoryview(attached[0][2]).cast("i"))
-            elif program and deadline is None:
+                orders, report, *streams = memoryview(attached[0][2]).cast("i")
+                os.set_blocking(report, False)
+                program, is_leader = _start(control, orders, *streams)
+            elif program and deadline is None and (message.startswith(b"k") or os.getpgid(program) != os.getpgrp()):
                 os.kill(-program if is_leader else program, int(message[1:]))
     os._exit(status)
 
 
+def _tell(report: int, status: int) -> None:
+    try:  # noqa: SIM105
+        os.write(report, b"%d\n" % status)
+    except OSError:  # Under a time limit, nobody reads it until the end.
+        pass
+
+
 def _reap() -> tuple[dict[int, int], bool]:
-    """Returns the statuses of the processes that have ended, as a shell gives them, and whether none is left."""
+    """Returns the wait statuses of the processes that have ended or stopped, and whether none is left."""
     statuses = {}
     try:
-        while (found := os.waitpid(-1, os.WNOHANG))[0]:
-            code = os.waitstatus_to_exitcode(found[1])
-            statuses[found[0]] = code if code >= 0 else 128 - code
+        while (found := os.waitpid(-1, os.WNOHANG | os.WUNTRACED))[0]:
+            statuses[found[0]] = found[1]
     except ChildProcessError:
         return statuses, True
     return statuses, False
@@ -110,6 +124,12 @@ def _become_program(orders: "dict[str, Any]", streams: tuple[int, ...], report: 
     try:
         for number, stream in enumerate(streams):
             os.dup2(stream, number)
+        for number in orders["closed"]:
+            os.close(number)
+        if orders["file_limit"]:
+            import resource
+
+            resource.setrlimit(resource.RLIMIT_NOFILE, orders["file_limit"])
         if orders["new_session"]:
             os.setsid()
         os.chdir(orders["folder"])

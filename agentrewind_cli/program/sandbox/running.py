@@ -12,7 +12,8 @@ from pathlib import Path
 from agentrewind_cli.errors import RewindError, explain
 from agentrewind_cli.program.child import Program
 from agentrewind_cli.program.discovery import announcements_folder
-from agentrewind_cli.program.process import is_in_foreground
+from agentrewind_cli.program.limits import programs_file_limit
+from agentrewind_cli.program.process import is_in_foreground, signals_blocked
 from agentrewind_cli.program.sandbox import bubblewrap, probe
 from agentrewind_cli.program.sandbox.control import SandboxControl, SandboxGone
 from agentrewind_cli.program.sandbox.mounts import Mounts
@@ -37,6 +38,7 @@ class Sandbox:
         self._network = network
         self._cleanup = contextlib.ExitStack()
         self._had_terminal = False
+        self._code: int | None = None
 
     def start(
         self, program: Program, url: str, environ: Mapping[str, str], streams: Sequence[int | None], new_session: bool
@@ -57,6 +59,8 @@ class Sandbox:
                     "folder": os.fsencode(program.folder.absolute()),
                     "new_session": new_session,
                     "blocked": list(map(int, signal.pthread_sigmask(signal.SIG_BLOCK, []))),
+                    "closed": [own for own, each in enumerate(streams) if each is None and not os.get_inheritable(own)],
+                    "file_limit": programs_file_limit(),
                     "chores": [tuple(map(os.fsencode, chore)) for chore in mounts.chores],
                     "announcements": os.fsencode(announcements_folder()),
                     "url": url.encode(),
@@ -71,15 +75,28 @@ class Sandbox:
 
     def wait(self, timeout: float | None = None) -> int:
         """When this returns, no process is left in the sandbox."""
-        return self._bwrap.wait(timeout)
+        code = self._bwrap.wait(timeout)
+        while self.wait_for_stop():
+            pass
+        return code if self._code is None else self._code
 
-    def exit_status(self) -> int:
-        status = self.wait()
-        return status if status >= 0 else 128 - status
+    def wait_for_stop(self) -> int | None:
+        if self._code is None and (line := self._statuses.readline()):
+            if os.WIFSTOPPED(status := int(line)):
+                return os.WSTOPSIG(status)
+            self._code = os.waitstatus_to_exitcode(status)
+        return None
+
+    @property
+    def pid(self) -> int:
+        return self._bwrap.pid
 
     def send_signal(self, number: int) -> None:
         """In a new session, the program's whole process group gets it."""
-        self._control.send_signal(number)
+        self._control.send_signal(b"k", number)
+
+    def send_group_signal(self, number: int) -> None:
+        self._control.send_signal(b"g", number)
 
     def kill(self) -> None:
         self._control.hang_up()
@@ -124,7 +141,7 @@ class Sandbox:
         self._control = control = SandboxControl()
         self._cleanup.callback(control.close)
         # Bubblewrap shares our process group, and would die of the Ctrl-C that is meant for the program.
-        with control.other_end, _signals_blocked():
+        with control.other_end, signals_blocked():
             self._bwrap = process = subprocess.Popen(
                 command,
                 stdin=control.other_end.fileno(),
@@ -139,11 +156,13 @@ class Sandbox:
         self._cleanup.callback(control.hang_up)
 
     def _start_program(self, orders: bytes, streams: Sequence[int]) -> None:
-        with open(os.memfd_create("orders"), "w+b") as file:
+        reader, writer = os.pipe()
+        self._statuses = self._cleanup.enter_context(open(reader, "rb"))  # noqa: SIM115
+        with open(writer, "wb"), open(os.memfd_create("orders"), "w+b") as file:
             file.write(orders)
             file.seek(0)
             try:
-                self._control.ask(b"p", descriptors=[file.fileno(), *streams])
+                self._control.ask(b"p", descriptors=[file.fileno(), writer, *streams])
             except SandboxGone:
                 raise RewindError(f"The sandbox did not start: {self._failure()}.", _WAY_OUT) from None
 
@@ -186,15 +205,6 @@ def _inherited(number: int) -> int:
     return number if os.get_inheritable(number) else subprocess.DEVNULL
 
 
-@contextlib.contextmanager
-def _signals_blocked() -> Iterator[None]:
-    previous = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - {signal.SIGCHLD})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, previous)
-
-
 def _terminal_options(streams: Sequence[int]) -> list[str]:
     """The sandbox has a /dev/pts of its own. A program that asks for its terminal's name finds these."""
     options = []
@@ -206,7 +216,7 @@ def _terminal_options(streams: Sequence[int]) -> list[str]:
 
 def _take_terminal_back() -> None:
     """A shell in the sandbox takes the terminal, and cannot give it back to a process group that it does not see."""
-    with contextlib.suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal, _signals_blocked():
+    with contextlib.suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal, signals_blocked():
         try:
             os.killpg(os.tcgetpgrp(terminal.fileno()), 0)
         except ProcessLookupError:

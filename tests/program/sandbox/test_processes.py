@@ -83,7 +83,7 @@ def test_the_program_inherits_what_it_would_outside(cli, in_sandbox):
         os.close(reader)
         lines = process.communicate()[0].splitlines()
         outputs.append([line for line in lines if not line.startswith(("AGENTREWIND_", "GIT_ALLOW_PROTOCOL"))])
-        assert process.returncode == 128 + 9
+        assert process.returncode == -signal.SIGKILL
 
     assert outputs[0] == outputs[1] and "substituted" in outputs[1]
 

@@ -1,0 +1,96 @@
+"""Puts a program's stdout and stderr back in the order in which it wrote them.
+
+One pipe for both would keep the order by itself. But it would mix stderr into the output that a replay compares.
+"""
+
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+
+from agentrewind_cli.program import write_reports
+from agentrewind_cli.program.output_stream import CAPACITY, OutputStream
+
+assert sys.platform == "linux"
+
+_PAUSE_S = 0.001
+_BURST_S = 0.05
+"""Writes are put in order when they pause, or after this long."""
+_REPORT_S = 0.01
+"""A write is reported a moment after it can be read. Some are never reported, as when `cat` splices a file."""
+_FULL = 32 << 10
+
+
+class WriteOrder:
+    """Use it from one thread, and make it before the program starts."""
+
+    def __init__(self, streams: Sequence[OutputStream]) -> None:
+        ends = {each.source: each.child_end for each in streams}
+        is_terminal = streams[0].terminal is not None
+        self._reports = write_reports.TerminalWrites(ends) if is_terminal else write_reports.PipeWrites(list(ends))
+        self._writes: list[int] = []
+        self._late: list[int] = []
+        """These were reported after the last read, so their bytes may not be here yet."""
+
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._writes or self._late)
+
+    def read(self, streams: Sequence[OutputStream]) -> None:
+        """Reads until the program pauses. Only then is it sure that the reports and the bytes belong together."""
+        began = time.monotonic()
+        self._late += self._reports.take()
+        while True:
+            self._writes += self._late
+            size = sum([each.read() for each in streams])
+            if not any(each.pending for each in streams):
+                self._writes, self._late = [], []
+                return
+            if size < _FULL:
+                time.sleep(_PAUSE_S)
+            self._late, waited = self._reports.take(), time.monotonic() - began
+            is_reported = all(each.source in self._writes for each in streams if each.pending)
+            if not self._late and (is_reported or waited > _REPORT_S):
+                return
+            if waited > _BURST_S or any(len(each.pending) >= CAPACITY for each in streams):
+                return
+
+    def take(self, streams: Sequence[OutputStream], *, may_keep: bool) -> list[tuple[OutputStream, bytes]]:
+        """Takes what the streams have read, in order. In a burst, the last lines wait for the next call."""
+        lines = {each.source: _lines(each.pending) for each in streams}
+        sure, late = Counter(self._writes), Counter(self._late)
+        is_by_line = all(sure[source] <= len(each) <= sure[source] + late[source] + 1 for source, each in lines.items())
+        keeps = may_keep and bool(late) and is_by_line and all(each.is_open for each in streams)
+        writes = self._writes if keeps else self._writes + self._late
+        self._writes, self._late = [], self._late if keeps else []
+        for stream in streams:
+            count = sure[stream.source] if keeps else len(lines[stream.source])
+            stream.pending = b"".join(lines[stream.source][count:])
+            del lines[stream.source][count:]
+            if self._reports.reports_end and not stream.is_open and stream.source in writes:
+                del writes[-1 - writes[::-1].index(stream.source)]
+        by_source = {each.source: each for each in streams}
+        return [(by_source[source], data) for source, data in interleaved(writes, lines)]
+
+    def close(self) -> None:
+        self._reports.close()
+
+
+def interleaved(writes: Sequence[int], lines: Mapping[int, Sequence[bytes]]) -> Iterator[tuple[int, bytes]]:
+    """Each stream's lines are shared evenly among its writes. No line is cut, because that could cut a character."""
+    totals, done = Counter(writes), Counter[int]()
+
+    def position(source: int) -> int:
+        return -(-len(lines[source]) * done[source] // totals[source])
+
+    for source, run in groupby(each for each in writes if each in lines):
+        start = position(source)
+        done[source] += len(list(run))
+        yield source, b"".join(lines[source][start : position(source)])
+    yield from ((source, b"".join(each)) for source, each in lines.items() if source not in totals)
+
+
+def _lines(data: bytes) -> list[bytes]:
+    *whole, rest = data.split(b"\n")
+    return [line + b"\n" for line in whole] + ([rest] if rest else [])
