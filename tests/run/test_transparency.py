@@ -18,6 +18,7 @@ from pathlib import Path
 
 import pytest
 
+from agentrewind_cli.store.reader import StoredSession
 from support.agents import agent, meta, record
 
 slow = pytest.mark.slow
@@ -425,7 +426,7 @@ def test_stderr_in_the_same_place_stays_out_of_the_recording(cli, upstream, plac
     source = "print(ask('Hi'), flush=True); print(os.getpid(), file=sys.stderr); print('a\\tb')"
     place(agent(source))(User(cli, [cli.executable, "record", "--id", "run", "--"]))
 
-    assert (cli.store / "run" / "blobs" / meta(cli)["stdout"]).read_bytes() == b"answer 1\na\tb\n"
+    assert StoredSession(cli.store / "run").blob(meta(cli)["stdout"]) == b"answer 1\na\tb\n"
     cli("verify")
 
 
@@ -451,7 +452,9 @@ def test_the_gateway_has_room_for_the_calls_and_every_program_keeps_its_limit(cl
     all_open = threading.Barrier(60, timeout=PATIENCE_S)
     upstream.answer = lambda request: f"caller {all_open.wait()}"
 
-    assert cli.start("record", "--id", "run", "--", *agent(source), **limited).communicate()[0] == "60 (100, 900)\n"
+    stdout, stderr = cli.start("record", "--id", "run", "--", *agent(source), **limited).communicate()
+
+    assert stdout == "60 (100, 900)\n", stderr
     shutil.copytree(cli.store / "run", cli.store / "second")
     verifying = cli.start("verify", "--jobs", "1", **limited)
     assert (verifying.communicate()[0].count("PASS"), verifying.returncode) == (2, 0)
