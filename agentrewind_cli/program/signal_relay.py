@@ -48,6 +48,9 @@ class SignalRelay(contextlib.ExitStack):
         """The program has inherited what we ignore or block. It may still handle those signals, so we now take them."""
         if threading.current_thread() is not threading.main_thread():
             return
+        # Where SIGCHLD is ignored, the kernel drops the exit status.
+        ignored = [each for each in signal_numbers("SIGCHLD") if signal.getsignal(each) == signal.SIG_IGN]
+        self.enter_context(handling_signals(lambda number: None, ignored))
         if not child.has_own_group:
             self._witness = self.enter_context(contextlib.closing(Witness()))
             self._witness.kill_with_us(child.process.pid)
@@ -58,8 +61,6 @@ class SignalRelay(contextlib.ExitStack):
         if sys.platform != "win32":
             blocked = signal.pthread_sigmask(signal.SIG_UNBLOCK, COMMON_SIGNALS + rare)
             self.callback(signal.pthread_sigmask, signal.SIG_SETMASK, blocked)
-            if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:  # The kernel would drop the exit status.
-                self.enter_context(handling_signals(lambda number: None, [signal.SIGCHLD]))
         self._send_waiting()
 
     def follow_stops(self) -> None:

@@ -223,9 +223,8 @@ def outlived(start):
         start(user, ["sh", "-c", 'trap "" HUP; (read x < "$0"; echo late; echo end >&2) & echo early', str(gate)])
         status = user.process.wait(PATIENCE_S)
         gate.write_text("go\n")
-        user.expect("end")
-        user.expect("\n")
-        return [line for line in user.seen.split(b"\n") if line.strip() in (b"early", b"late", b"end")], status
+        lines = user.ending()[0].split(b"\n")[:1] + sorted(user.seen.split(b"\n")[-3:])
+        return lines, status
 
     return scene
 
@@ -248,7 +247,9 @@ CURSES = """
     def main(screen):
         screen.addstr(f"size {screen.getmaxyx()}.")
         keys = [screen.getch()]
-        screen.addstr(3, 0, "again")
+        screen.addstr(3, 0, "drawn")
+        screen.refresh()
+        os.write(1, b"again")  # While it draws, it ignores Ctrl-Z.
         while keys[-1] != ord("q"):
             keys.append(screen.getch())
         return [key for key in keys if key not in (-1, curses.KEY_RESIZE)]
@@ -264,7 +265,7 @@ def suspended_curses(user):
     user.type("a", "again")
     user.type("\x1a", "\x1b[?1049l")  # It leaves its screen before the shell speaks.
     user.expect("Stopped")
-    user.type("fg\n", "again")
+    user.type("fg\n", "drawn")
     user.type("q", "keys [97, 113]")
     user.expect("shell> ")
     modes = termios.tcgetattr(user.screen)
