@@ -58,7 +58,12 @@ class WriteOrder:
 
     def take(self, streams: Sequence[OutputStream], *, may_keep: bool) -> list[tuple[OutputStream, bytes]]:
         """Takes what the streams have read, in order. In a burst, the last lines wait for the next call."""
-        lines = {each.source: _lines(each.pending) for each in streams}
+        # Much output on one stream alone needs no order, and is not worth splitting.
+        is_bulk = len({*self._writes, *self._late, *(each.source for each in streams if each.pending)}) == 1
+        lines = {
+            each.source: [each.pending] if is_bulk and len(each.pending) > _FULL else _lines(each.pending)
+            for each in streams
+        }
         sure, late = Counter(self._writes), Counter(self._late)
         is_by_line = all(sure[source] <= len(each) <= sure[source] + late[source] + 1 for source, each in lines.items())
         keeps = may_keep and bool(late) and is_by_line and all(each.is_open for each in streams)

@@ -218,7 +218,7 @@ def test_a_promoted_case_is_verified_in_a_clone_among_forks_rollouts_and_failed_
 
     fork(cli, "--step", 0, "--inject", 500)
     cli("record", "--id", "failed", "--", *agent("ask('x'); sys.exit(1)", "fails.py"), status=1)
-    cli("record", "--id", "killed", "--", *agent("ask('x'); os.kill(os.getpid(), 9)", "dies.py"), status=-9)
+    cli("record", "--id", "killed", "--", *agent("ask('x'); os.kill(os.getpid(), 9)", "dies.py"), status=137)
     clone = Path(shutil.copytree(cli.folder, f"{cli.folder}-clone", ignore=shutil.ignore_patterns("vault.enc")))
     keyless = dict.fromkeys(cli.env)
     verified = cli.json("verify", cwd=clone, env=keyless, status=1)
