@@ -134,7 +134,8 @@ LISTENER = """
     while True:
         time.sleep(0.05)
 """
-HANDLED = [getattr(signal, f"SIG{name}") for name in "HUP TERM INT QUIT USR1 WINCH TSTP CONT ALRM RTMIN USR2".split()]
+NAMES = ("HUP", "TERM", "INT", "QUIT", "USR1", "WINCH", "TSTP", "CONT", "ALRM", "RTMIN", "USR2")
+HANDLED = [getattr(signal, f"SIG{name}") for name in NAMES]
 
 
 def signalled(send, **options):
@@ -447,7 +448,8 @@ def test_the_gateway_has_room_for_the_calls_and_every_program_keeps_its_limit(cl
     source = """
         import resource
         from concurrent.futures import ThreadPoolExecutor
-        print(len(list(ThreadPoolExecutor(60).map(ask, map(str, range(60))))), resource.getrlimit(resource.RLIMIT_NOFILE))
+        answers = list(ThreadPoolExecutor(60).map(ask, map(str, range(60))))
+        print(sum(each.startswith("caller") for each in answers), resource.getrlimit(resource.RLIMIT_NOFILE))
     """
     limited = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (100, 900))}
     all_open = threading.Barrier(60, timeout=PATIENCE_S)
