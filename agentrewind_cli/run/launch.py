@@ -19,6 +19,7 @@ from agentrewind_cli.program.draw_folder import FOLDER_VARIABLE, DrawFolder, Rec
 from agentrewind_cli.program.environment import applied
 from agentrewind_cli.program.limits import raise_file_limit
 from agentrewind_cli.program.network import ProgramNetwork
+from agentrewind_cli.program.node_permission import with_node_permitted
 from agentrewind_cli.program.observed_variables import VariableObserver
 from agentrewind_cli.program.signal_relay import SignalRelay
 from agentrewind_cli.program.streams import InputFeed
@@ -117,6 +118,7 @@ class ActiveRun:
             try:
                 environ = applied(self._program.environ, self.variables)
                 program = replace(self._program, command=with_arguments(self._program.command, plan.preset))
+                program, environ = with_node_permitted(program, environ)
                 child = Child(program, self.url, environ, streams, self._feed(streams), time_limit, self._starter())
                 if plan.policy.allowance:
                     plan.policy.allowance.end_program = child.kill
