@@ -7,7 +7,6 @@ package is imported only for a model that has no such file yet.
 import contextlib
 import hashlib
 import os
-import time
 from datetime import UTC, date, datetime
 from functools import cache
 from importlib.util import find_spec
@@ -17,6 +16,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from agentrewind_cli import clock
 from agentrewind_cli.store.files import replace_file
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ def rates_for(model: str, provider: str, moment: float | None, input_tokens: int
     """The package's own sum takes 0.4 ms for each call, which would be most of the time that a large log needs."""
     if not (periods := _periods(model, provider)):
         return None
-    moment = moment if moment and 0 < moment < _LAST_TIME else time.time() * 1000
+    moment = moment if moment and 0 < moment < _LAST_TIME else clock.now() * 1000
     tiers = next((period for period in reversed(periods) if period.applies(moment)), periods[0]).tiers
     return next((rates for rates in tiers if input_tokens > rates.above_input_tokens), tiers[-1])
 
@@ -87,7 +87,7 @@ def _periods(model: str, provider: str) -> list[_Period]:
     if (found := _find_model(model, provider)) and isinstance(found.prices, list):
         periods = [_period(each.prices, each.constraint) for each in found.prices]
     elif found:
-        periods = [_period(found.get_prices(datetime.now(UTC)), None)]
+        periods = [_period(found.get_prices(datetime.fromtimestamp(clock.now(), UTC)), None)]
     with contextlib.suppress(OSError, RuntimeError):
         (file := _cache_file(model, provider)).parent.mkdir(parents=True, exist_ok=True)
         replace_file(file, msgspec.json.encode(periods))

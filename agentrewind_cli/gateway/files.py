@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
+from agentrewind_cli import clock
 from agentrewind_cli.config.file import Isolation
 from agentrewind_cli.engine.interfaces import Codec
 from agentrewind_cli.program.child import Program
@@ -72,7 +72,7 @@ class RunFiles:
         self._step: int | None = None
         self._since: int | None = None
         self._awaits_tools = False
-        self._began, self._spent = time.monotonic(), 0.0
+        self._began, self._spent = clock.monotonic(), 0.0
 
     def track(self, tracker: "Tracker", program: Program, *, every_step: bool, has_shims: bool) -> None:
         self._tracker, self._every_step = tracker, every_step
@@ -178,13 +178,13 @@ class RunFiles:
         """Other steps get a snapshot too while that is cheap, so that each change has its own step."""
         if self._tracker is None:
             return
-        now = time.monotonic()
+        now = clock.monotonic()
         has_time = self._spent < _FREE_SECONDS + _SHARE_OF_THE_RUN * (now - self._began)
         if is_around_a_tool or self._every_step:
             self._snapshot()
         elif self._tracker.is_watching and has_time:
             self._snapshot()
-            self._spent += time.monotonic() - now
+            self._spent += clock.monotonic() - now
         elif self._since is None:
             self._since = -1 if self._step is None else self._step
 

@@ -1,13 +1,14 @@
 """Answers calls that overlapped in their recorded order of finishing, so that a race has the same winner."""
 
 import asyncio
-import time
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
+from agentrewind_cli import clock
 from agentrewind_cli.engine.matching.matcher import is_askable
 from agentrewind_cli.errors import Say
+from agentrewind_cli.gateway.loop import sleep
 from agentrewind_cli.session.events import Event
 
 PATIENCE_S = 2
@@ -33,7 +34,7 @@ class FinishOrder:
             self.finish(each)
 
     def finish(self, event: Event) -> None:
-        self._finished_at[event.began] = time.monotonic()
+        self._finished_at[event.began] = clock.monotonic()
         if signal := self._signals.pop(event.began, None):
             signal.set()
 
@@ -56,7 +57,7 @@ class FinishOrder:
         if rivals and not self._is_abandoned:
             longest = max(_LATER_GAP_S, _FIRST_GAP_S / len(rivals))
             gap = min(longest, (_end_ms(event) - _end_ms(rivals[-1])) / 1000)
-            await asyncio.sleep(self._finished_at[rivals[-1].began] + gap - time.monotonic())
+            await sleep(self._finished_at[rivals[-1].began] + gap - clock.monotonic())
 
     async def _wait_for(self, rival: Event, event: Event) -> None:
         while rival.began not in self._finished_at and not self._is_abandoned:

@@ -1,12 +1,12 @@
 """What a gateway is given before its program starts, and what it reports at the end."""
 
-import time
 from collections import Counter
 from collections.abc import Sequence
 from typing import Literal, Protocol
 
 from msgspec import Struct, field
 
+from agentrewind_cli import clock
 from agentrewind_cli.engine.interfaces import Preset
 from agentrewind_cli.engine.policies import Policy
 from agentrewind_cli.engine.registry import Registry
@@ -55,7 +55,7 @@ class Plan(Struct, kw_only=True, frozen=True):
     preset: Preset | None = None
     hold: Hold | None = None
     files: RunFiles = field(default_factory=RunFiles)
-    made_at: float = field(default_factory=time.time)
+    made_at: float = field(default_factory=clock.now)
     """A server that is older than this was not started by the run."""
 
     def __post_init__(self) -> None:

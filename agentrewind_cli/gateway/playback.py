@@ -1,12 +1,12 @@
 """Gives a recorded response to the program."""
 
-import asyncio
 from itertools import accumulate
 
 from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.engine.interfaces import Codec, text_frames
 from agentrewind_cli.gateway.http.headers import content_length, end_to_end
 from agentrewind_cli.gateway.http.server_connection import Responder
+from agentrewind_cli.gateway.loop import sleep
 from agentrewind_cli.gateway.state import RunState, elapsed_ms
 from agentrewind_cli.session.events import Event, HttpCall, Response
 
@@ -91,7 +91,7 @@ def _timed_chunks(response: Response, codec: Codec | None) -> list[tuple[bytes, 
 async def _pace(run: RunState, call: HttpCall, at_ms: float, responder: Responder) -> None:
     if run.plan.speed and (wait_ms := at_ms / run.plan.speed - elapsed_ms(call)) > 0:
         responder.flush()
-        await asyncio.sleep(wait_ms / 1000)
+        await sleep(wait_ms / 1000)
 
 
 async def await_hang_up(run: RunState, recorded: Event) -> Drift:
@@ -99,9 +99,9 @@ async def await_hang_up(run: RunState, recorded: Event) -> Drift:
     status = run.plan.source.session.meta.exit_status if run.plan.source else None
     was_interrupted = status is not None and status > 128
     wait_s = _INTERRUPTED_WAIT_S if was_interrupted else (recorded.duration_ms or 0) / 1000 + _HANG_UP_MARGIN_S
-    await asyncio.sleep(wait_s)
+    await sleep(wait_s)
     while run.was_held(wait_s):
-        await asyncio.sleep(wait_s)
+        await sleep(wait_s)
     message = "The recording ends in the middle of this call, but the program waited for the rest."
     drift = Drift(kind="overrun", step=recorded.step, site=recorded.site, message=message)
     run.plan.policy.note(drift)

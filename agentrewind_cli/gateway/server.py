@@ -17,6 +17,7 @@ from agentrewind_cli.gateway.call_site import INSIDE, CallSite
 from agentrewind_cli.gateway.calls import Calls, refuse
 from agentrewind_cli.gateway.http.encoding import BodyTooLarge
 from agentrewind_cli.gateway.http.server_connection import Incoming, RequestHandler, Responder, ServerConnection
+from agentrewind_cli.gateway.loop import RealTimeLoop, sleep
 from agentrewind_cli.gateway.protocol.endpoints import Endpoints
 from agentrewind_cli.gateway.state import RunState
 from agentrewind_cli.patterns import lazy_pattern
@@ -46,7 +47,7 @@ class Gateway:
         self._authority = authority
         self._proxy: Proxy | None = None
         self._connections: set[ServerConnection] = set()
-        self._loop = asyncio.SelectorEventLoop()
+        self._loop = RealTimeLoop()
         # The guard of a run inside the user's own process lets threads of this name through.
         self._loop.set_default_executor(ThreadPoolExecutor(thread_name_prefix="agentrewind"))
         self._stop = asyncio.Event()
@@ -87,7 +88,7 @@ class Gateway:
         self._endpoints.tools.close()
         if self._calls.upstreams:
             self._calls.upstreams.pool.close()
-        await asyncio.sleep(0)
+        await sleep(0)
 
     def _new_connection(self, dispatch: RequestHandler | None = None) -> ServerConnection:
         """`dispatch` is given for a connection inside a proxy tunnel, whose token has been checked already."""

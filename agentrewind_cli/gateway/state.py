@@ -2,8 +2,8 @@
 
 import asyncio
 import contextlib
-import time
 
+from agentrewind_cli import clock
 from agentrewind_cli.engine.interfaces import Codec
 from agentrewind_cli.engine.policies import Decision, Serve
 from agentrewind_cli.gateway.ordering import FinishOrder
@@ -61,7 +61,7 @@ class RunState:
             self._step += 1
             self.report.counts[event.kind] += 1
             self.report.live_calls += isinstance(event, HttpCall) and event.provenance == "live"
-        event.step, event.began, event.time = self._step, self._next_tick(), round(time.time() * 1000, 1)
+        event.step, event.began, event.time = self._step, self._next_tick(), round(clock.now() * 1000, 1)
         self.plan.files.call_begins(event)
 
     def end(self, event: Event, codec: Codec | None = None) -> None:
@@ -81,7 +81,7 @@ class RunState:
         """Writes to disk the automatic draws that the program has made so far."""
         self.observe()
         for draw in self._draws.take_draws(self.say_once) if self._draws else ():
-            draw.step, draw.time = self._step, round(time.time() * 1000, 1)
+            draw.step, draw.time = self._step, round(clock.now() * 1000, 1)
             draw.began = self._next_tick()
             self.end(draw)
 
@@ -107,4 +107,4 @@ class RunState:
 
 
 def elapsed_ms(event: Event) -> float:
-    return max(0.0, time.time() * 1000 - (event.time or 0))
+    return max(0.0, clock.now() * 1000 - (event.time or 0))

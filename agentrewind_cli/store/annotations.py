@@ -2,13 +2,13 @@
 
 import hashlib
 import os
-import time
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
+from agentrewind_cli import clock
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import JsonStruct
@@ -73,7 +73,7 @@ def add_annotation(
     session: Session, step: int, text: str, *, author: str = "", severity: str = "", tags: Sequence[str] = ()
 ) -> Annotation:
     """`text` must be redacted already."""
-    now = iso_time(time.time() * 1000)
+    now = iso_time(clock.now() * 1000)
     annotation = Annotation(
         id=os.urandom(4).hex(), step=step, text=text, created_at=now, author=author, severity=severity, tags=list(tags)
     )

@@ -4,6 +4,7 @@ import os
 import time
 from pathlib import Path
 
+from agentrewind_cli import clock
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
@@ -29,7 +30,7 @@ def check_id(session_id: str) -> str:
 
 
 def new_id() -> str:
-    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(3).hex()}"
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(clock.now()))}-{os.urandom(3).hex()}"
 
 
 def is_session(path: Path) -> bool:

@@ -3,10 +3,10 @@
 import contextlib
 import os
 import shutil
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from agentrewind_cli import clock
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.store.folder import STORE_NAME, Store
 from agentrewind_cli.store.reader import EVENTS_FILE
@@ -31,7 +31,7 @@ class SpareSession:
             (self._spare / "blobs").mkdir(parents=True)
             self._spare.parent.chmod(0o700)
             for old in self._spare.parent.iterdir():  # A recording that was killed left it.
-                if old.stat().st_mtime < time.time() - _STALE_S:
+                if old.stat().st_mtime < clock.now() - _STALE_S:
                     shutil.rmtree(old, ignore_errors=True)
         self._update()
 

@@ -5,14 +5,13 @@ import hashlib
 import os
 import shutil
 import sys
-import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from agentrewind_cli import __version__
+from agentrewind_cli import __version__, clock
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.body import Body
@@ -59,7 +58,7 @@ class SessionWriter:
 
     def __init__(self, path: Path, meta: Meta, *, replace: bool = False) -> None:
         meta.uid = meta.uid or new_uid()
-        meta.created_at = meta.created_at or iso_time(time.time() * 1000)
+        meta.created_at = meta.created_at or iso_time(clock.now() * 1000)
         meta.writer = f"agentrewind {__version__}"
         self.meta = meta
         self._digest = hashlib.sha256()

@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 import math
 import queue
-import time
 
+from agentrewind_cli import clock
 from agentrewind_cli.engine.policies import Strict
 from agentrewind_cli.errors import Say
 from agentrewind_cli.explore.debug.stops import Breakpoints, Stop, Watches
@@ -46,10 +46,10 @@ class Holder:
             await self._hold(stop)
 
     def was_holding(self, seconds: float) -> bool:
-        return not self._released.is_set() or time.monotonic() - self._released_at < seconds
+        return not self._released.is_set() or clock.monotonic() - self._released_at < seconds
 
     def resume(self, steps: float = math.inf) -> None:
-        self.steps_left, self._released_at = steps, time.monotonic()
+        self.steps_left, self._released_at = steps, clock.monotonic()
         with contextlib.suppress(RuntimeError):  # The program and its gateway have already ended.
             if self._loop:
                 self._loop.call_soon_threadsafe(self._released.set)

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import threading
-import time
 from collections.abc import Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
@@ -14,12 +13,14 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from agentrewind_cli import clock
 from agentrewind_cli.engine.interfaces import Codec, Provider
 from agentrewind_cli.engine.matching.bindings import Bindings
 from agentrewind_cli.engine.tuning import read_tuning, write_tuning
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.gateway.destination import Destination
 from agentrewind_cli.gateway.http.pool import Pool
+from agentrewind_cli.gateway.loop import RealTimeLoop, sleep
 from agentrewind_cli.gateway.proxy.hosts import Origin
 from agentrewind_cli.gateway.routes import Route, Routes, host_of
 from agentrewind_cli.gateway.source import Source, live_routes
@@ -212,20 +213,25 @@ def send(call: HttpCall, codec: Codec, destination: Destination, stopped: thread
         finally:
             answering.cancel()
             pool.close()
-            await asyncio.sleep(0)
+            await sleep(0)
 
-    call.time = round(time.time() * 1000, 1)
-    awaited(send_and_wait())
-    call.duration_ms = round(time.time() * 1000 - call.time, 1)
+    call.time = round(clock.now() * 1000, 1)
+    awaited(send_and_wait(), RealTimeLoop)
+    call.duration_ms = round(clock.now() * 1000 - call.time, 1)
 
 
-def awaited(work: Coroutine[Any, Any, _T]) -> _T:
+def awaited(work: Coroutine[Any, Any, _T], new_loop: type[asyncio.AbstractEventLoop] | None = None) -> _T:
     """Runs a coroutine to its end. This also works if a loop is already running, as in a notebook."""
+
+    def run() -> _T:
+        with asyncio.Runner(loop_factory=new_loop) as runner:
+            return runner.run(work)
+
     try:
         asyncio.get_running_loop()
     except RuntimeError:
         pass
     else:
         with ThreadPoolExecutor(1) as thread:
-            return thread.submit(asyncio.run, work).result()
-    return asyncio.run(work)
+            return thread.submit(run).result()
+    return run()

@@ -3,7 +3,6 @@
 import random
 import shutil
 import threading
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed, wait
@@ -14,6 +13,7 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from agentrewind_cli import clock
 from agentrewind_cli.analysis.cost import Spend, is_paid
 from agentrewind_cli.analysis.timeline import Row, timeline
 from agentrewind_cli.engine.allowance import Budget, usual_max_calls
@@ -199,7 +199,7 @@ class Trials:
     def _reserve_start(self) -> float:
         """Reserves the next start that the rate limit allows, and returns the seconds until then."""
         with self._lock:
-            now = time.monotonic()
+            now = clock.monotonic()
             start = max(now, self._next_start)
             self._next_start = start + (1 / self._pace.rate_limit if self._pace.rate_limit else 0)
         return start - now

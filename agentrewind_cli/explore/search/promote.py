@@ -3,13 +3,13 @@
 import os
 import shlex
 import shutil
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
+from agentrewind_cli import clock
 from agentrewind_cli.engine.fork_changes import ForkChange, changed_request, system_of
 from agentrewind_cli.engine.interfaces import Codec
 from agentrewind_cli.errors import RewindError
@@ -94,7 +94,7 @@ def promote(
         version=1,
         id=path.name,
         fixture_path=str(path),
-        created_at=iso_time(time.time() * 1000),
+        created_at=iso_time(clock.now() * 1000),
         child_session_id=child.id,
         child_session_path=str(child.path),
         parent_session_id=manifest.parent_session_id,

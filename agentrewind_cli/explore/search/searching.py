@@ -1,7 +1,6 @@
 """The loop of a search. Rollouts run in rounds, so that the result does not depend on which of them ends first."""
 
 import os
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 
@@ -9,6 +8,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from agentrewind_cli import clock
 from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.engine.fork_changes import ChangeReach
 from agentrewind_cli.engine.reading import read_prompt
@@ -87,7 +87,7 @@ class Searching:
             stop_score=options.limits.stop_score,
         )
         self._id = new_id()
-        self._created_at = iso_time(time.time() * 1000)
+        self._created_at = iso_time(clock.now() * 1000)
         self._path = store.path / manifests.SEARCHES / f"{self._id}.json"
         self._started: list[_Started] = []
         self._drifts: list[Drift] = []

@@ -1,6 +1,5 @@
 """The test of one session, and its result. It needs only its `VerifyJob`, so it can run on another machine."""
 
-import time
 from collections.abc import Callable, Sequence
 from difflib import unified_diff
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from agentrewind_cli import clock
 from agentrewind_cli.analysis.doctor.problems import problems_of
 from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.engine.drift import Drift
@@ -80,7 +80,7 @@ class VerifyJob(Struct, kw_only=True):
 
 def run_check(session: StoredSession, job: VerifyJob, folder: Path | None = None) -> VerifyResult:
     """On a worker, `folder` is where the program runs. The machine that sent the job has chosen it."""
-    started = time.monotonic()
+    started = clock.monotonic()
     result = VerifyResult(id=session.id, path=address(session))
     try:
         if job.agent:
@@ -90,7 +90,7 @@ def run_check(session: StoredSession, job: VerifyJob, folder: Path | None = None
         result = _replayed(session, program, job, result)
     except (RewindError, OSError) as error:
         result.reason = str(error)
-    return replace(result, ok=not result.reason, seconds=round(time.monotonic() - started, 3))
+    return replace(result, ok=not result.reason, seconds=round(clock.monotonic() - started, 3))
 
 
 def _replayed(session: StoredSession, program: Program, job: VerifyJob, result: VerifyResult) -> VerifyResult:

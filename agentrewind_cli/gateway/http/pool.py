@@ -6,11 +6,11 @@ import contextlib
 import os
 import socket
 import ssl
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from functools import cached_property
 from urllib.parse import SplitResult, unquote, urlsplit
 
+from agentrewind_cli import clock
 from agentrewind_cli.gateway.http.client_connection import ClientConnection, UpstreamResponse
 from agentrewind_cli.gateway.http.headers import HeaderList
 from agentrewind_cli.installed import installed
@@ -50,7 +50,7 @@ class Pool:
             yield connection.request(method, path, own + headers, body)
         finally:
             if connection.is_reusable:
-                self._idle.setdefault((target.scheme, target.netloc), []).append((time.monotonic(), connection))
+                self._idle.setdefault((target.scheme, target.netloc), []).append((clock.monotonic(), connection))
             else:
                 connection.transport.abort()
 
@@ -79,7 +79,7 @@ class Pool:
         idle = self._idle.get((target.scheme, target.netloc), [])
         while idle:
             since, connection = idle.pop()
-            if connection.is_reusable and not connection.transport.is_closing() and time.monotonic() - since < _IDLE_S:
+            if connection.is_reusable and not connection.transport.is_closing() and clock.monotonic() - since < _IDLE_S:
                 return connection
             connection.transport.abort()
         return None

@@ -1,6 +1,5 @@
 """Wrapped tools: the client runs them, or is told what they gave."""
 
-import asyncio
 import os
 from collections.abc import Sequence
 from itertools import compress
@@ -15,6 +14,7 @@ from agentrewind_cli.engine.matching.shapes import OBJECT
 from agentrewind_cli.engine.policies import Refuse, Serve
 from agentrewind_cli.engine.reading import codec_of
 from agentrewind_cli.gateway.call_site import CallSite
+from agentrewind_cli.gateway.loop import sleep
 from agentrewind_cli.gateway.playback import await_hang_up
 from agentrewind_cli.gateway.protocol.messages import (
     InputReading,
@@ -170,7 +170,7 @@ class Tools:
         if recorded.outcome == "unknown":
             raise Refused("drift", (await await_hang_up(run, recorded)).message)
         if run.plan.speed:
-            await asyncio.sleep(((recorded.duration_ms or 0) / run.plan.speed - elapsed_ms(call)) / 1000)
+            await sleep(((recorded.duration_ms or 0) / run.plan.speed - elapsed_ms(call)) / 1000)
         await run.order.turn_of(recorded)
         run.plan.files.put_what_was_written([recorded, *inside])
         answer = ReturnInstruction(result=call.result, error=call.error, stream=call.stream, provenance=call.provenance)

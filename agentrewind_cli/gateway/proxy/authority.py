@@ -17,6 +17,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from agentrewind_cli import clock
 from agentrewind_cli.installed import installed
 from agentrewind_cli.program.environment import Variables
 
@@ -80,7 +81,7 @@ class Authority:
     def _certificate(
         self, name: x509.Name, key: ec.EllipticCurvePrivateKey, extensions: list[tuple[x509.ExtensionType, bool]]
     ) -> bytes:
-        now, is_own = datetime.now(UTC), key is self._key
+        now, is_own = datetime.fromtimestamp(clock.now(), UTC), key is self._key
         builder = x509.CertificateBuilder(
             self._name, name, key.public_key(), x509.random_serial_number(), now - _CLOCK_SKEW, now + _LIFETIME
         )

@@ -12,6 +12,7 @@ from agentrewind_cli.gateway.calls import Calls
 from agentrewind_cli.gateway.http.headers import message_head
 from agentrewind_cli.gateway.http.pool import DirectLine, Pool
 from agentrewind_cli.gateway.http.server_connection import Incoming, RequestHandler, Responder, ServerConnection
+from agentrewind_cli.gateway.loop import sleep
 from agentrewind_cli.gateway.proxy import tunnel
 from agentrewind_cli.gateway.proxy.guard import Guard
 from agentrewind_cli.gateway.proxy.hosts import Origin, same_server
@@ -121,7 +122,7 @@ async def _head_of(client: socket.socket, server: socket.socket | None) -> str:
         may_be_http = any(method.startswith(data[: len(method)]) for method in _METHODS)
         if not data or not may_be_http or b"\r\n\r\n" in data or (has_ended and b" HTTP/1." not in line):
             break
-        await asyncio.sleep(_HEAD_WAIT_S)
+        await sleep(_HEAD_WAIT_S)
     return data.partition(b"\r\n\r\n")[0].decode("latin-1") + "\r\n" if data else ""
 
 

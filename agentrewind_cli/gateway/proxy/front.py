@@ -22,6 +22,7 @@ from agentrewind_cli.gateway.http.server_connection import (
     Responder,
     ServerConnection,
 )
+from agentrewind_cli.gateway.loop import sleep
 from agentrewind_cli.gateway.proxy import tunnel
 from agentrewind_cli.gateway.proxy.capture import LocalCapture, refuse_request
 from agentrewind_cli.gateway.proxy.guard import Guard
@@ -145,7 +146,7 @@ class Proxy:
                 if self._guard.access(origin) == "own":
                     server = await dial()
                     break
-            await asyncio.sleep(_START_WAIT_S)
+            await sleep(_START_WAIT_S)
         else:
             return responder.drop()
         if incoming.method == "CONNECT":

@@ -9,6 +9,8 @@ import time
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from agentrewind_cli import clock
+
 Holder = Literal["run", "other", "nobody"]
 
 _LISTENING = 10
@@ -71,9 +73,9 @@ class Owners:
 
     def of_port(self, addresses: list[str], port: int, protocol: str = "tcp") -> Holder:
         at, at_port = self._recent.get((protocol, port), (0, []))
-        if _has_proc() or not at_port or time.monotonic() - at > _LSOF_LASTS_S:
+        if _has_proc() or not at_port or clock.monotonic() - at > _LSOF_LASTS_S:
             at_port = [each for each in listeners(protocol) if each.port == port]
-            self._recent[protocol, port] = time.monotonic(), at_port
+            self._recent[protocol, port] = clock.monotonic(), at_port
         return self._holder({each.key for address in addresses for each in reached_by(address, at_port)})
 
     def of_abstract_socket(self, name: str) -> Holder:
@@ -98,7 +100,7 @@ class Owners:
 
     def _is_own(self, pid: int, processes: dict[int, _Ancestry]) -> bool:
         """A daemon has lost its parent, and may have cleared its variables. It is then known as a new orphan."""
-        now, me = time.time(), os.getpid()
+        now, me = clock.now(), os.getpid()
         for _ in processes:
             if pid == me or pid not in processes:
                 return pid == me and self._is_the_program
