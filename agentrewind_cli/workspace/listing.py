@@ -3,11 +3,11 @@
 import contextlib
 import os
 import stat
-import time
 from collections.abc import Callable, Collection, Iterator
 from itertools import chain
 from typing import Final, NamedTuple
 
+from agentrewind_cli import clock
 from agentrewind_cli.session.journal import GIT_FOLDER
 from agentrewind_cli.store.folder import STORE_NAME
 
@@ -92,7 +92,7 @@ class Walker:
         """The folders that were left out, because agentrewind itself writes there."""
         self.special: set[str] = set()
         """The pipes, sockets and devices that were left out."""
-        self.started_at = time.time_ns()
+        self.started_at = clock.now_ns()
         self.before_listing: Callable[[str], None] = lambda folder: None
         self._left_out: dict[str, list[str]] = {}
         for path in left_out:

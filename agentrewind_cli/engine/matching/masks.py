@@ -1,10 +1,10 @@
 """Masks: kinds of value that are new in every run."""
 
 import re
-import time
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from agentrewind_cli import clock
 from agentrewind_cli.engine.interfaces import Noise
 from agentrewind_cli.engine.redaction.rules import compile_pattern
 from agentrewind_cli.engine.redaction.values import is_like_a_word
@@ -35,7 +35,7 @@ _NAMES_A_TIME = lazy_pattern(
 _NAMES_AN_ID = lazy_pattern(
     r"(?i:ids?|order|number|\bno|phone|tel|call|ticket|account|invoice|amount|sku|status/|#)\W*$"
 )
-_RECENT = range(1_600_000_000, int(time.time()) + 400 * 86400)
+_RECENT = range(1_600_000_000, int(clock.now()) + 400 * 86400)
 _HEX = "[0-9a-f]"
 NAMED_MASKS = {
     # In a UUID without hyphens, only the version and variant digits show that it is not a hash.

@@ -7,13 +7,13 @@ import contextlib
 import marshal
 import os
 import sqlite3
-import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
 import zstandard
 
+from agentrewind_cli import clock
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.store.locks import locked
 from agentrewind_cli.store.vault import state_folder
@@ -154,7 +154,7 @@ class SnapshotStore:
 
     def keep(self, uid: str, session: Path | None, ids: Iterable[str], *, is_listing: bool, is_needed: bool) -> None:
         """Notes that the session with this uid, which is at `session`, uses these objects."""
-        self._add_place(uid, SessionPlace.of(session) if session else None, time.time())
+        self._add_place(uid, SessionPlace.of(session) if session else None, clock.now())
         for name in ids:
             self.query("INSERT OR IGNORE INTO kept VALUES (?, ?, ?, ?)", uid, _key(name), is_listing, is_needed)
 
@@ -164,7 +164,7 @@ class SnapshotStore:
             self.query("UPDATE OR REPLACE kept SET is_needed = 0 WHERE uid = ? AND id = ?", uid, _key(name))
 
     def note_use(self, uid: str) -> None:
-        self.query("UPDATE sessions SET used = ? WHERE uid = ?", time.time(), uid)
+        self.query("UPDATE sessions SET used = ? WHERE uid = ?", clock.now(), uid)
 
     def uids(self) -> list[str]:
         """Returns the sessions that keep something, beginning with the one that was used last."""
@@ -208,7 +208,7 @@ class SnapshotStore:
     def set_aside(self) -> Path:
         """Renames a damaged store, so that a new one can begin. Returns where it is now."""
         self.close()
-        aside = self.path.with_name(f"damaged-{time.time_ns()}.db")
+        aside = self.path.with_name(f"damaged-{clock.now_ns()}.db")
         for suffix in ("", "-wal", "-shm"):
             with contextlib.suppress(FileNotFoundError):
                 os.rename(f"{self.path}{suffix}", f"{aside}{suffix}")

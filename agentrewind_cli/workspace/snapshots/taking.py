@@ -3,9 +3,9 @@
 import contextlib
 import os
 import stat
-import time
 from collections.abc import Collection
 
+from agentrewind_cli import clock
 from agentrewind_cli.session.journal import ROOT_PATH, FileState
 from agentrewind_cli.workspace.listing import (
     CHANGED,
@@ -44,7 +44,7 @@ class Snapshotter:
 
     def look(self, *, everywhere: bool = False) -> set[str]:
         """Lists what may have changed, and returns the folders that `store_changes` must go through."""
-        touched, self._listed_at = self.watcher.take(), time.time_ns()
+        touched, self._listed_at = self.watcher.take(), clock.now_ns()
         if touched is None or everywhere or not self.last:
             self.walker.walk(self.root)
             return set(self.walker.listings)
