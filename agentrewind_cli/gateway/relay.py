@@ -69,6 +69,7 @@ class Upstreams:
         run.begin(call)
         try:
             await destination.answer(call, codec, self.pool, run.plan.program.environ)
+            await run.live_order.turn_of(call)
         except asyncio.CancelledError:
             call.end = "unfinished" if run.is_stopping else "client-closed"
             raise
@@ -127,6 +128,7 @@ class _Transfer:
     async def follow(self, answer: UpstreamResponse) -> None:
         while not (answer.status or answer.is_over):
             await answer.wait()
+        await self._turn()
         if answer.status:
             try:
                 await self._follow_body(answer, self._begin(answer))
@@ -173,19 +175,33 @@ class _Transfer:
         return decoder
 
     async def _follow_body(self, answer: UpstreamResponse, decoder: ContentDecoder) -> None:
+        is_head = True
         while True:
+            was_empty = not self._data.tell()
             is_new = self._take(answer, decoder)
+            is_whole = answer.is_over and self._length is not None
+            if (is_head or (was_empty and is_new)) and not is_whole:
+                self._run.note_opening(self._call, has_chunk=is_new)
             if is_new and self._length is None and self._ends_in_final_frame():
                 self._is_final = True
                 self._responder.flush(holding=1)  # The program reads these while the call is written.
-                await _end_of(answer)
-                self._take(answer, decoder)
+                if not answer.is_over:
+                    await _end_of(answer)
+                    await self._turn()
+                    self._take(answer, decoder)
                 if not answer.is_over:
                     self.record("complete")
             if answer.is_over:
                 return
             self._responder.flush()
+            is_head = False
             await answer.wait()
+            if answer.is_over or not self._data.tell():
+                await self._turn()
+
+    async def _turn(self) -> None:
+        """Comes before the head, the first chunk and the end. A call that is cancelled here is stored without them."""
+        await self._run.live_order.turn_of(self._call)
 
     def _take(self, answer: UpstreamResponse, decoder: ContentDecoder) -> bool:
         arrived, answer.chunks = answer.chunks, []
@@ -205,8 +221,6 @@ class _Transfer:
 
 
 async def _end_of(answer: UpstreamResponse) -> None:
-    if answer.is_over:
-        return
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(_END_WAIT_S):
             while not answer.is_over:

@@ -6,8 +6,11 @@ import contextlib
 from agentrewind_cli import clock
 from agentrewind_cli.engine.interfaces import Codec
 from agentrewind_cli.engine.policies import Decision, Serve
-from agentrewind_cli.gateway.ordering import FinishOrder
+from agentrewind_cli.gateway.live_order import LiveOrder
+from agentrewind_cli.gateway.ordering import OPENED, RecordedOrder
 from agentrewind_cli.gateway.plan import GatewayReport, Plan
+from agentrewind_cli.gateway.rest import Rest
+from agentrewind_cli.program.activity import Activity
 from agentrewind_cli.program.draw_folder import DrawFolder
 from agentrewind_cli.program.network import ProgramNetwork
 from agentrewind_cli.program.observed_variables import VariableObserver
@@ -22,11 +25,14 @@ class RunState:
         self.network = network
         self.observer = observer
         self._draws = draws
-        self.order = FinishOrder(plan.source.events if plan.source else [], plan.say, self.was_held)
+        rest = Rest(Activity(is_the_program=not plan.program.command))
+        self.order = RecordedOrder(plan.source.events if plan.source else [], rest, plan.say, self.was_held)
+        self.live_order = LiveOrder(rest)
         self.is_stopping = False
         self.report = GatewayReport()
         self._tick = 0
         self._step = -1
+        self._in_flight: set[int] = set()
         self._said: set[str] = set()
         self._decided = asyncio.Event()
 
@@ -62,10 +68,19 @@ class RunState:
             self.report.counts[event.kind] += 1
             self.report.live_calls += isinstance(event, HttpCall) and event.provenance == "live"
         event.step, event.began, event.time = self._step, self._next_tick(), round(clock.now() * 1000, 1)
+        self._in_flight.add(event.began)
         self.plan.files.call_begins(event)
+
+    def note_opening(self, call: HttpCall, *, has_chunk: bool) -> None:
+        """Notes that the program gets the call's head, or its first chunk, ahead of its end. Either can win a race."""
+        if self._in_flight - {call.began, call.parent}:
+            tick = self._next_tick()
+            head = call.extra.get(OPENED, [tick])[0]
+            call.extra = {**call.extra, OPENED: [head, tick] if has_chunk else [head]}
 
     def end(self, event: Event, codec: Codec | None = None) -> None:
         """Writes the event to disk. Only after this may the program see the end of its call."""
+        self._in_flight.discard(event.began)
         event.ended, event.duration_ms = self._next_tick(), round(elapsed_ms(event), 1)
         if self.plan.recorder:
             self.plan.recorder.append(event, codec)

@@ -128,7 +128,10 @@ class Tools:
         call.outcome = "error" if message.error else "ok"
         if message.cancelled:
             call.outcome = "unknown"
-        self._run.end(call)
+        try:
+            await self._run.live_order.turn_of(call)
+        finally:
+            self._run.end(call)
 
     def close(self) -> None:
         """Ends the tool calls that are still running when the run is over."""
