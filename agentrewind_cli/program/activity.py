@@ -3,9 +3,12 @@
 import os
 import sys
 import threading
+from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 _SHORT_TIMEOUT_MS = 150
+_CLOSE_ON_EXEC = getattr(os, "O_CLOEXEC", 0)
 
 
 class _SystemCalls(NamedTuple):
@@ -78,12 +81,24 @@ def _threads(process: str) -> list[str]:
 
 
 def _read(path: str) -> str:
-    """`open` takes three times as long, and this runs for every thread between two answers."""
+    return _reader()(path) if sys.platform == "linux" else ""
+
+
+@cache
+def _reader() -> Callable[[str], str]:
+    """Reads without giving up Python's global lock. A busy thread in this process would keep it for 5 ms each time."""
     try:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            return os.read(descriptor, 1 << 16).decode("latin-1")
-        finally:
-            os.close(descriptor)
-    except OSError:
-        return ""
+        import ctypes
+
+        libc, buffer = ctypes.PyDLL(None), ctypes.c_char * (1 << 12)
+    except (ImportError, OSError):
+        return lambda path: ""
+
+    def read(path: str) -> str:
+        if (descriptor := libc.open(path.encode(), os.O_RDONLY | _CLOSE_ON_EXEC)) < 0:
+            return ""
+        size = libc.read(descriptor, data := buffer(), ctypes.c_size_t(len(data)))
+        libc.close(descriptor)
+        return data.raw[: max(0, size)].decode("latin-1")
+
+    return read
