@@ -8,8 +8,9 @@ import asyncio
 import contextlib
 from bisect import bisect_left, bisect_right
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from itertools import takewhile
+from operator import attrgetter
 from typing import NamedTuple
 
 from agentrewind_cli import clock
@@ -29,6 +30,7 @@ _FIRST_PAUSE_S, _LATER_PAUSE_S, _BLIND_PAUSE_S = 0.15, 0.025, 0.01
 """For a program that may be waiting on a timer, or that we cannot see. The winner of a race gets the longest pause."""
 _SHORTEST_TIMER_S = 0.001
 _FEW_THREADS, _LOOK_AT_A_THREAD_S = 32, 0.00002
+_began = attrgetter("began")
 
 
 class Moment(NamedTuple):
@@ -51,7 +53,7 @@ def moments_of(event: Event) -> list[Moment]:
 
 class RecordedOrder:
     def __init__(self, events: Sequence[Event], rest: Rest, say: Say, was_held: Callable[[float], bool]) -> None:
-        askable = sorted(filter(is_askable, events), key=lambda event: event.began)
+        askable = sorted(filter(is_askable, events), key=_began)
         self._moments = sorted((each for event in askable for each in moments_of(event)), key=lambda each: each.tick)
         self._ticks = [moment.tick for moment in self._moments]
         self._unasked = OrderedDict((event.began, event) for event in askable)
@@ -59,6 +61,8 @@ class RecordedOrder:
         self._passed: set[int] = set()
         """The ticks of the calls that have been asked for, and of the moments that have come."""
         self._signals: defaultdict[int, asyncio.Event] = defaultdict(asyncio.Event)
+        self._signalled_at = 0.0
+        self._judging = asyncio.Lock()
         self._last: Moment | None = None
         self._last_at = 0.0
         self._raced: set[int] = set()
@@ -69,7 +73,7 @@ class RecordedOrder:
         self._say = say
         self._was_held = was_held
 
-    def begin(self, event: Event, inside: Iterable[Event]) -> None:
+    def begin(self, event: Event, inside: Sequence[Event]) -> None:
         for each in (event, *inside):
             self._unasked.pop(each.began, None)
             self._signal(each.began)
@@ -111,11 +115,12 @@ class RecordedOrder:
     async def wait_for(self, moment: Moment) -> None:
         for call in self._expected(moment):
             while self._expects_calls and not await self._has_come(call.began):
-                self._expects_calls &= self._was_held(PATIENCE_S)
+                if await self._is_missing(call, lambda: not self._expects_calls):
+                    self._expects_calls = False
         earlier = self._earlier(moment)
         for rival in reversed(earlier):
             while not await self._has_come(rival.tick):
-                self._give_up_if_missing(earlier, moment.event)
+                await self._give_up_if_missing(earlier, moment.event)
         last = self._last
         if self._is_abandoned or last is None or last.event.began == moment.event.began:
             return
@@ -142,20 +147,30 @@ class RecordedOrder:
         return [each for each in begun if each.ended > moment.tick]
 
     async def _has_come(self, tick: int) -> bool:
-        """Waits for `PATIENCE_S`, and then for as long as the program is still at work, as a slow start may be."""
-        if tick in self._passed or self._is_abandoned:
-            return True
-        signal = self._signals[tick]
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(PATIENCE_S):
-                await signal.wait()
-        if not signal.is_set():
-            await self._rest.reached(PATIENCE_S, unless=signal.is_set)
-        return signal.is_set()
+        if tick not in self._passed and not self._is_abandoned:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(PATIENCE_S):
+                    await self._signals[tick].wait()
+        return tick in self._passed or self._is_abandoned
 
-    def _give_up_if_missing(self, earlier: list[Moment], event: Event) -> None:
-        missing = next((each.event for each in earlier if each.event.began in self._unasked), None)
-        if missing and not self._was_held(PATIENCE_S):
+    async def _is_missing(self, call: Event, is_needless: Callable[[], bool] = lambda: False) -> bool:
+        """Whether the program has had all that it had before it made this call, and time to make it, but has not."""
+
+        def is_moot() -> bool:
+            is_behind = any(each.ended < call.began for each in self._open.values())
+            is_early = clock.monotonic() - self._signalled_at < PATIENCE_S - _SHORTEST_TIMER_S or self._was_held(
+                PATIENCE_S
+            )
+            return self._is_abandoned or is_needless() or call.began not in self._unasked or is_behind or is_early
+
+        async with self._judging:
+            if not is_moot():  # On a loaded machine, the program may still be on its way.
+                await self._rest.reached(PATIENCE_S, unless=is_moot)
+            return not is_moot()
+
+    async def _give_up_if_missing(self, earlier: list[Moment], event: Event) -> None:
+        missing = min((each.event for each in earlier if each.event.began in self._unasked), key=_began, default=None)
+        if missing and await self._is_missing(missing):
             self.abandon()
             self._say(
                 f"Step {missing.step} was answered before step {event.step} when recorded, but was not asked for "
@@ -179,5 +194,6 @@ class RecordedOrder:
 
     def _signal(self, tick: int) -> None:
         self._passed.add(tick)
+        self._signalled_at = clock.monotonic()
         if signal := self._signals.pop(tick, None):
             signal.set()

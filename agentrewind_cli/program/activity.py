@@ -62,7 +62,9 @@ class Activity:
 
 def may_wake_soon(thread: str) -> bool:
     """Whether a sleeping thread has set a timer that may be short. If Linux does not say, it may have."""
-    words, calls = _read(f"{thread}/syscall").split(), _CALLS.get("" if sys.platform == "win32" else os.uname().machine)
+    words, calls = _read(f"{thread}/syscall").split(), None
+    if sys.platform == "linux":
+        calls = _CALLS.get(os.uname().machine)
     if len(words) == 3:  # It has ended, or was stopped, outside any system call.
         return False
     if calls is None or len(words) < 5:

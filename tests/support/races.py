@@ -66,6 +66,11 @@ def main():
     spinning = False
     return order
 """,
+    "tools": _THREADS
+    + """
+import agentrewind
+main = lambda: race(agentrewind.tool(ask))
+""",
     "processes": """
 import multiprocessing
 def main():
@@ -80,7 +85,17 @@ const order = [];
 Promise.all([..."abcdef"].map((name) => ask(name).then((text) => order.push(text))))
   .then(() => ask(`order ${order}`)).then(console.log);
 """
-KINDS = [*_PYTHON, "node"]
+_NODE_LOSERS = """
+const losers = new AbortController();
+const call = (content) => fetch(`${process.env.OPENAI_BASE_URL}/chat/completions`, {
+  method: "POST",
+  body: JSON.stringify({ model: "m", stream: true, messages: [{ role: "user", content }] }),
+  signal: losers.signal,
+}).then((response) => response.body.getReader().read()).then(() => content);
+Promise.any([..."abcdef"].map(call)).then((name) => (losers.abort(), ask(`winner ${name}`))).then(console.log);
+"""
+_JAVASCRIPT = {"node": _NODE, "node cancelled streams": _NODE_LOSERS}
+KINDS = [*_PYTHON, *_JAVASCRIPT]
 _ENDING = "\nprint(ask(f'order {main()}'))"
 _IN_A_BLOCK = """
 import agentrewind
@@ -91,7 +106,9 @@ with agentrewind.record("run", force=True) if sys.argv[1] == "record" else agent
 
 def racer(kind, *, in_a_block=False):
     """The command of a program that sends the outcome of a race to the model, so that another outcome is drift."""
-    return node_agent(_NODE) if kind == "node" else agent(_PYTHON[kind] + (_IN_A_BLOCK if in_a_block else _ENDING))
+    if kind in _JAVASCRIPT:
+        return node_agent(_JAVASCRIPT[kind])
+    return agent(_PYTHON[kind] + (_IN_A_BLOCK if in_a_block else _ENDING))
 
 
 def close_finishes(apart_s=0.002):
