@@ -2,12 +2,15 @@
 
 import asyncio
 import contextlib
-import time
 
+from agentrewind_cli import clock
 from agentrewind_cli.engine.interfaces import Codec
 from agentrewind_cli.engine.policies import Decision, Serve
-from agentrewind_cli.gateway.ordering import FinishOrder
+from agentrewind_cli.gateway.live_order import LiveOrder
+from agentrewind_cli.gateway.ordering import OPENED, RecordedOrder
 from agentrewind_cli.gateway.plan import GatewayReport, Plan
+from agentrewind_cli.gateway.rest import Rest
+from agentrewind_cli.program.activity import Activity
 from agentrewind_cli.program.draw_folder import DrawFolder
 from agentrewind_cli.program.network import ProgramNetwork
 from agentrewind_cli.program.observed_variables import VariableObserver
@@ -22,13 +25,16 @@ class RunState:
         self.network = network
         self.observer = observer
         self._draws = draws
-        self.order = FinishOrder(plan.source.events if plan.source else [], plan.say, self.was_held)
+        rest = Rest(Activity(is_the_program=not plan.program.command))
+        self.order = RecordedOrder(plan.source.events if plan.source else [], rest, plan.say, self.was_held)
+        self.live_order = LiveOrder(rest)
         self.is_stopping = False
         self.report = GatewayReport()
         self.clients: set[str] = set()
         """The user agents of the recorded calls."""
         self._tick = 0
         self._step = -1
+        self._in_flight: set[int] = set()
         self._said: set[str] = set()
         self._decided = asyncio.Event()
 
@@ -64,11 +70,20 @@ class RunState:
             self._step += 1
             self.report.counts[event.kind] += 1
             self.report.live_calls += isinstance(event, HttpCall) and event.provenance == "live"
-        event.step, event.began, event.time = self._step, self._next_tick(), round(time.time() * 1000, 1)
+        event.step, event.began, event.time = self._step, self._next_tick(), round(clock.now() * 1000, 1)
+        self._in_flight.add(event.began)
         self.plan.files.call_begins(event)
+
+    def note_opening(self, call: HttpCall, *, has_chunk: bool) -> None:
+        """Notes that the program gets the call's head, or its first chunk, ahead of its end. Either can win a race."""
+        if self._in_flight - {call.began, call.parent}:
+            tick = self._next_tick()
+            head = call.extra.get(OPENED, [tick])[0]
+            call.extra = {**call.extra, OPENED: [head, tick] if has_chunk else [head]}
 
     def end(self, event: Event, codec: Codec | None = None) -> None:
         """Writes the event to disk. Only after this may the program see the end of its call."""
+        self._in_flight.discard(event.began)
         event.ended, event.duration_ms = self._next_tick(), round(elapsed_ms(event), 1)
         if self.plan.recorder:
             self.plan.recorder.append(event, codec)
@@ -84,7 +99,7 @@ class RunState:
         """Writes to disk the automatic draws that the program has made so far."""
         self.observe()
         for draw in self._draws.take_draws(self.say_once) if self._draws else ():
-            draw.step, draw.time = self._step, round(time.time() * 1000, 1)
+            draw.step, draw.time = self._step, round(clock.now() * 1000, 1)
             draw.began = self._next_tick()
             self.end(draw)
 
@@ -110,4 +125,4 @@ class RunState:
 
 
 def elapsed_ms(event: Event) -> float:
-    return max(0.0, time.time() * 1000 - (event.time or 0))
+    return max(0.0, clock.now() * 1000 - (event.time or 0))
