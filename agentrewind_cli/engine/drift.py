@@ -3,13 +3,15 @@
 import shlex
 from collections.abc import Callable, Sequence
 from itertools import islice
+from math import inf
 from typing import Any, Literal
 
 from msgspec.structs import replace
 
 from agentrewind_cli.engine.differences import Difference, Measure, differences, distance, nearest
 from agentrewind_cli.engine.interfaces import Noise
-from agentrewind_cli.engine.matching.matcher import Match, Matcher
+from agentrewind_cli.engine.matching.matcher import Match, Matcher, Reading
+from agentrewind_cli.engine.matching.shapes import CallShape
 from agentrewind_cli.engine.noise.suggestions import sure_noise
 from agentrewind_cli.engine.redaction import Redactor, Rules
 from agentrewind_cli.engine.redaction.values import is_distinctive, is_token
@@ -119,8 +121,7 @@ class Explainer:
         return next((event for began, event in self._matcher.unused.items() if began not in self._blamed), None)
 
     def _mismatch(self, ask: Event, recorded: Event) -> Drift:
-        live = next(self._matcher.shapes.of(ask))
-        shape = min(self._matcher.shapes.of(recorded), key=lambda shape: distance(shape, live))
+        shape, live = self._compared(ask, recorded)
         message = f"{describe(ask)} differs from the recording."
         suggestion = ""
         if found := differences(shape, live, self._same_but_for_secrets):
@@ -141,6 +142,16 @@ class Explainer:
             differences=shown,
             suggestion=suggestion,
         )
+
+    def _compared(self, ask: Event, recorded: Event) -> tuple[CallShape, CallShape]:
+        """The two requests as they were written, unless that would bury the change under what is forgiven."""
+        readings: tuple[Reading, ...] = (self._matcher.shapes, self._matcher.respelled)
+        pairs = [
+            (min(shapes, key=lambda shape: distance(shape, live)), live)
+            for reading in readings
+            if (shapes := list(reading.of(recorded))) and (live := next(reading.of(ask), None))
+        ]
+        return min(pairs, key=lambda pair: len(differences(*pair, self._same_but_for_secrets)) or inf)
 
     def _learn_secrets(self, ask: Event) -> None:
         if isinstance(ask, HttpCall) and ask.request:

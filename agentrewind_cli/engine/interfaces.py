@@ -51,6 +51,8 @@ class Codec(ABC):
     limit_params: tuple[str, ...] = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens")
     """Where a prompt's `params` hold the output limit, with a dot between nested keys. The first is written."""
     temperature_params: tuple[str, ...] = ("temperature",)
+    history_field: str = "messages"
+    """The top-level list of a request that holds the conversation."""
 
     @abstractmethod
     def recognises(self, request: Request) -> bool:
@@ -78,6 +80,24 @@ class Codec(ABC):
     def tool_choice(self, name: str) -> dict[str, Any]:
         """Returns the `params` that make the model call this tool, if the format has any."""
         return {}
+
+    def respell(self, body: dict[str, Any]) -> dict[str, Any]:
+        """Returns the one spelling that all bodies with this meaning share. It is compared, and never sent.
+
+        A body comes in pieces: once without its history, and then as a few items of the history alone.
+        """
+        return body
+
+    def respell_endpoint(self, endpoint: str) -> str:
+        return endpoint
+
+    def has_tool_results(self, item: Any) -> bool:
+        """Returns whether an item of the history answers a tool call."""
+        return False
+
+    def order_tool_results(self, items: list[Any]) -> list[int]:
+        """Sorts the results of parallel calls in place, and returns the index that each of them had before."""
+        return []
 
     def write_error(self, request: Request, status: int, message: str) -> Response:
         """Returns an error that the provider's SDKs can show."""

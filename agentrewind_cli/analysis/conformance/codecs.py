@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from agentrewind_cli.analysis.conformance.check import Check, cuts, expect, expect_equal, trying
 from agentrewind_cli.engine.interfaces import Codec, Overrides
 from agentrewind_cli.engine.isolation import checked_attributes
-from agentrewind_cli.engine.matching.shapes import Fingerprints
+from agentrewind_cli.engine.matching import Fingerprints
 from agentrewind_cli.engine.reading import wire_bytes
 from agentrewind_cli.engine.registry import Registry, hookimpl
 from agentrewind_cli.engine.tuning import LIMIT, TEMPERATURE, read_tuning, write_tuning

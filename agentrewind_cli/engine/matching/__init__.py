@@ -1,5 +1,5 @@
 """Deciding which recorded event answers a live one."""
 
-from agentrewind_cli.engine.matching.shapes import Fingerprints
+from agentrewind_cli.engine.matching.respelling import Fingerprints
 
 __all__ = ["Fingerprints"]

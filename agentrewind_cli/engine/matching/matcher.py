@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from agentrewind_cli.engine.interfaces import Noise
 from agentrewind_cli.engine.matching.bindings import Bindings
+from agentrewind_cli.engine.matching.respelling import SPELLING, Respelled
 from agentrewind_cli.engine.matching.secrets import Secrets
 from agentrewind_cli.engine.matching.shapes import CallShape, Shapes
 from agentrewind_cli.engine.matching.unify import SECRET, Unifier, ValuePair
@@ -20,7 +21,11 @@ from agentrewind_cli.session.placeholders import restore
 _LOOK_AHEAD = 256
 _SECRETS = "secrets"
 
+_INVALID_REQUEST = (400, 422)
+
 _Rank = tuple[bool, bool, int, bool]
+Reading = Shapes | Respelled
+"""A way to read requests: as they are written, or for what they mean."""
 
 
 class Match(Struct):
@@ -59,13 +64,14 @@ class Matcher:
         if any(old != new for old, new in folders.items()):
             noise += Noise(masks=("cwd",))
         self.shapes = Shapes(registry, noise, self.folders, recorded=events, imported=bool(meta.source))
+        self.respelled = Respelled(self.shapes, registry)
         self.unifier = Unifier(Secrets(vault, meta.redaction, rules))
         self.forgiven: Counter[str] = Counter()
         """By rule, the served calls that differed from the recorded ones."""
         self.bindings = Bindings(vault, folders)
         self.unused: OrderedDict[int, Event] = OrderedDict((e.began, e) for e in events if is_askable(e))
         self._has_masks = bool(noise.masks)
-        self._by_key: dict[object, OrderedDict[int, Event]] | None = None
+        self._by_key: dict[Reading, dict[object, OrderedDict[int, Event]]] = {}
         self._children: dict[int, list[Event]] = {}
         for event in events:
             if event.parent is not None:
@@ -81,13 +87,11 @@ class Matcher:
             forgiven = self._header_noise(following, ask)
             if not self._in_some_recording(forgiven, ask):
                 return Match(following, forgiven=forgiven)
-        live = next(self.shapes.of(ask))
-        fits: list[tuple[_Rank, Match]] = []
-        for key in (live.key, live.outline):
-            for rank, match in islice(self._fits(key, ask, live, allowed), _LOOK_AHEAD):
-                fits.append((rank, match))
-                if not any(rank):
-                    break
+        fits = list(self._best_fits(self.shapes, ask, allowed))
+        # A call with the same masked values wins, even if it is spelled differently.
+        if all(_masked_changes(match.pairs) for _, match in fits):
+            found = {match.event.began for _, match in fits}
+            fits += self._best_fits(self.respelled, ask, lambda event: event.began not in found and allowed(event))
         if not fits:
             return None
         rank, best = min(fits, key=lambda fit: (fit[0], fit[1].event.began))
@@ -108,9 +112,10 @@ class Matcher:
 
     def equal_used(self, ask: Event) -> Event | None:
         """The last served event that would have fitted."""
-        live = next(self.shapes.of(ask))
+        readings = [(each, live) for each in (self.shapes, self.respelled) for live in islice(each.of(ask), 1)]
         used = (event for event in reversed(self.events) if is_askable(event) and event.began not in self.unused)
-        return next((event for event in islice(used, _LOOK_AHEAD) if self._fit(event, live) is not None), None)
+        recent = islice(used, _LOOK_AHEAD)
+        return next((event for event in recent if any(self._fit(each, event, live) for each, live in readings)), None)
 
     def _is_identical(self, recorded: Event, ask: Event) -> bool:
         """Whether the two requests are equal byte for byte. This is the usual case, and it needs no parsing."""
@@ -130,27 +135,41 @@ class Matcher:
         """A call that a wrapped tool made never answers a call that the program makes outside any tool."""
         return ask.parent is not None or recorded.parent not in self._tools
 
-    def _fits(
-        self, key: object, ask: Event, live: CallShape, allowed: Callable[[Event], bool]
+    def _best_fits(
+        self, reading: Reading, ask: Event, allowed: Callable[[Event], bool]
     ) -> Iterator[tuple[_Rank, Match]]:
-        bucket = self._index().get(key, OrderedDict())
+        if (live := next(reading.of(ask), None)) is None:
+            return
+        for key in (live.key, live.outline):
+            for rank, match in islice(self._fits(reading, key, ask, live, allowed), _LOOK_AHEAD):
+                yield rank, match
+                if not any(rank):
+                    break
+
+    def _fits(
+        self, reading: Reading, key: object, ask: Event, live: CallShape, allowed: Callable[[Event], bool]
+    ) -> Iterator[tuple[_Rank, Match]]:
+        bucket = self._index(reading).get(key, OrderedDict())
         while bucket and next(iter(bucket)) not in self.unused:
             bucket.popitem(last=False)
         for began, event in bucket.items():
             is_open = began in self.unused and allowed(event) and self._is_within_reach(event, ask)
-            if is_open and (match := self._fit(event, live)) is not None:
+            if is_open and (match := self._fit(reading, event, live)) is not None:
                 is_bound = any(pair.kind == SECRET or pair.live != pair.recorded for pair in match.pairs)
                 in_headers = self._header_noise(event, ask)
                 disagreements = len(match.forgiven) + len(self._in_some_recording(in_headers, ask))
                 match.forgiven = match.forgiven | in_headers
                 yield (is_bound, event.site != ask.site, disagreements, event.lane != ask.lane), match
 
-    def _fit(self, event: Event, live: CallShape) -> Match | None:
-        for recorded in map(self.unifier.with_own_keys, self.shapes.of(event)):
+    def _fit(self, reading: Reading, event: Event, live: CallShape) -> Match | None:
+        for recorded in map(self.unifier.with_own_keys, reading.of(event)):
             pairs = self.unifier.shapes(recorded, live)
             if pairs is not None and (fresh := self.bindings.new_pairs(pairs)) is not None:
+                forgiven = recorded.differing_noise(live)
+                if SPELLING in forgiven and _was_invalid(event):  # The spelling may be what the provider refused.
+                    continue
                 has_new_secret = any(pair.kind == SECRET for pair in fresh)
-                return Match(event, fresh, recorded.differing_noise(live) | ({_SECRETS} if has_new_secret else set()))
+                return Match(event, fresh, forgiven | ({_SECRETS} if has_new_secret else set()))
         return None
 
     def _header_noise(self, recorded: Event, ask: Event) -> set[str]:
@@ -172,15 +191,19 @@ class Matcher:
     def _noise_of(self, request: Request) -> dict[str, str]:
         return {rule: restore(value, self.bindings.vault) for rule, value in (request.noise or {}).items()}
 
-    def _index(self) -> dict[object, OrderedDict[int, Event]]:
+    def _index(self, reading: Reading) -> dict[object, OrderedDict[int, Event]]:
         """The unused events by their key. A request with placeholders has no fixed key, so its outline is used."""
-        if self._by_key is None:
-            self._by_key = {}
+        if (by_key := self._by_key.get(reading)) is None:
+            by_key = self._by_key[reading] = {}
             for began, event in self.unused.items():
-                for shape in map(self.unifier.with_own_keys, self.shapes.of(event)):
+                for shape in map(self.unifier.with_own_keys, reading.of(event)):
                     key = shape.outline if any(part.has_placeholder for part in shape.parts()) else shape.key
-                    self._by_key.setdefault(key, OrderedDict())[began] = event
-        return self._by_key
+                    by_key.setdefault(key, OrderedDict())[began] = event
+        return by_key
+
+
+def _was_invalid(event: Event) -> bool:
+    return isinstance(event, HttpCall) and event.response is not None and event.response.status in _INVALID_REQUEST
 
 
 def _masked_changes(pairs: Iterable[ValuePair]) -> set[ValuePair]:

@@ -47,6 +47,10 @@ class Part(Struct, eq=False):
     """Each noise rule that applied, with what it left out."""
     field: str
 
+    def kept(self) -> Any:
+        """A new copy of its value, without the fields that are ignored."""
+        return jsonpath.prune(_parsed(self.source), self.paths)
+
 
 class CallShape(Struct):
     head: Part
@@ -112,9 +116,7 @@ class Reducer:
 
     def _reduce(self, source: bytes, paths: jsonpath.JsonPaths, field: str) -> Part:
         masked: list[Masked] = []
-        value = jsonio.loads_exactly(source, _NOT_JSON)
-        if value is _NOT_JSON or (len(source) > 2 * MAX_DEPTH and jsonio.is_too_deep(value)):
-            value = as_text(source)
+        value = _parsed(source)
         kept = None if () in paths else jsonpath.prune(value, paths)
         canonical = jsonio.dumps(self.masks.blur(kept, masked, field), sort_keys=True)
         text = canonical.decode()
@@ -170,7 +172,7 @@ class Shapes:
     def of(self, event: Event) -> Iterator[CallShape]:
         """Yields the shapes that match the event. There are several if a fork changed its request."""
         if isinstance(event, HttpCall):
-            yield from map(self._of_request, filter(None, (event.request, event.override, event.variant)))
+            yield from map(self.of_request, requests_of(event))
         elif isinstance(event, ToolCall) and not event.observed:
             args = event.args
             if event.name in self._without_object and _has_object(event):
@@ -190,9 +192,11 @@ class Shapes:
 
     def _of_value(self, head: dict[str, str], value: Any) -> CallShape:
         reducer = self.reducer(None)
-        return CallShape(reducer.part(jsonio.dumps(head), _NO_PATHS), *_members(reducer, value, {}))
+        return CallShape(
+            reducer.part(jsonio.dumps(head), _NO_PATHS), *members_of(reducer, value, {}, reducer.body_paths)
+        )
 
-    def _of_request(self, request: Request) -> CallShape:
+    def of_request(self, request: Request) -> CallShape:
         codec = self._registry.codec_for(request)
         reducer = self.reducer(codec)
         query: dict[str, list[str]] = {}
@@ -221,14 +225,15 @@ class Shapes:
         return _endpoint(request)
 
 
-class Fingerprints:
-    """Hashes events. Two events get the same hash if a replay with no ignore rules would match them."""
+def requests_of(event: Event) -> list[Request]:
+    """The requests that a call answers. There are several if a fork changed it."""
+    return list(filter(None, (event.request, event.override, event.variant))) if isinstance(event, HttpCall) else []
 
-    def __init__(self, registry: Registry) -> None:
-        self._shapes = Shapes(registry)
 
-    def of(self, event: Event) -> str | None:
-        return next((shape.key.hex() for shape in self._shapes.of(event)), None)
+def _parsed(source: bytes) -> Any:
+    value = jsonio.loads_exactly(source, _NOT_JSON)
+    is_unreadable = value is _NOT_JSON or (len(source) > 2 * MAX_DEPTH and jsonio.is_too_deep(value))
+    return as_text(source) if is_unreadable else value
 
 
 def _has_object(call: ToolCall) -> bool:
@@ -263,7 +268,7 @@ def _body_members(reducer: Reducer, request: Request) -> _Members:
     if split := request.body.split():
         try:
             cut = {member.key: member.items if member.is_list else member.items[0] for member in split.members}
-            return _members(reducer, split.skeleton(jsonio.loads_exactly), cut)
+            return members_of(reducer, split.skeleton(jsonio.loads_exactly), cut, reducer.body_paths)
         except ValueError:
             pass
     data = request.body.data
@@ -271,18 +276,20 @@ def _body_members(reducer: Reducer, request: Request) -> _Members:
         data = data.replace(boundary[1].encode("utf-8", "replace"), b"BOUNDARY")
     value = jsonio.loads_exactly(data)
     if isinstance(value, dict):
-        return _members(reducer, value, {})
+        return members_of(reducer, value, {}, reducer.body_paths)
     return {WHOLE_BODY: reducer.part(data, reducer.body_paths)} if data else {}, []
 
 
-def _members(reducer: Reducer, value: Any, cut: dict[str, list[bytes] | bytes]) -> _Members:
+def members_of(
+    reducer: Reducer, value: Any, cut: dict[str, list[bytes] | bytes], ignored: jsonpath.JsonPaths
+) -> _Members:
     """Returns the compared and the ignored fields. `cut` has the bytes of those fields that are not yet parsed."""
     if not isinstance(value, dict):
-        return {WHOLE_BODY: reducer.part(jsonio.dumps(value), reducer.body_paths)}, []
+        return {WHOLE_BODY: reducer.part(jsonio.dumps(value), ignored)}, []
     members: dict[str, Part | list[Part]] = {}
     left_out = []
     for key in sorted(value):
-        paths = jsonpath.descend(reducer.body_paths, key)
+        paths = jsonpath.descend(ignored, key)
         source, item = cut.get(key), value[key]
         if () in paths:
             whole = b"[%b]" % b",".join(source) if isinstance(source, list) else source or jsonio.dumps(item)

@@ -3,6 +3,8 @@
 from itertools import islice
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from agentrewind_cli.engine.matching.masks import MARKER, Masked, are_alike
 from agentrewind_cli.engine.matching.secrets import Secrets
 from agentrewind_cli.engine.matching.shapes import CallShape, Part
@@ -36,7 +38,7 @@ class Unifier:
         if not any(OPENING in key for key in recorded.members):
             return recorded
         members = {restore_value(key, self._vault): member for key, member in recorded.members.items()}
-        return CallShape(recorded.head, dict(sorted(members.items())), recorded.left_out)
+        return replace(recorded, members=dict(sorted(members.items())))
 
     def shapes(self, recorded: CallShape, live: CallShape) -> set[ValuePair] | None:
         if recorded.outline != live.outline:

@@ -1,6 +1,7 @@
 """What Bedrock's APIs share: the model in the path, binary streams, and the shape of an error."""
 
 from collections.abc import Mapping
+from urllib.parse import unquote
 
 from agentrewind.plugin import Frame, JsonCodec, Reply, Request, Response, as_object, as_text, json_response, try_loads
 from agentrewind_plugins.bedrock import eventstream
@@ -24,6 +25,10 @@ class BedrockCodec(JsonCodec):
 
     def streams(self, request: Request, body: Json) -> bool:
         return request.endpoint.endswith("-stream")
+
+    def respell_endpoint(self, endpoint: str) -> str:
+        # Some clients escape the colon in a model's id, and some do not.
+        return unquote(endpoint, errors="surrogateescape")
 
     def read_response(self, request: Request, response: Response) -> Reply:
         if not eventstream.is_event_stream(response.body.data):

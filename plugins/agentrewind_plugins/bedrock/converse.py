@@ -26,10 +26,17 @@ from agentrewind_plugins.bedrock import eventstream
 from agentrewind_plugins.bedrock.base import BedrockCodec
 from agentrewind_plugins.codecs.content import label
 from agentrewind_plugins.codecs.shared import SYSTEM_ROLES, fingerprint, stop_reason, write_turns
+from agentrewind_plugins.codecs.spelling import each, places_in_turns, sort_results, stated
 from agentrewind_plugins.codecs.tools import NO_PARAMETERS, arguments_object, new_result, parse_arguments, tool_spec
 from agentrewind_plugins.values import Json, count, json_text, lines, present, usage_with_cache, without
 
 _ATTACHMENTS = ("image", "document", "video", "audio")
+_DEFAULTS: Json = {
+    "system": [],
+    "inferenceConfig": {},
+    "additionalModelRequestFields": {},
+    "additionalModelResponseFieldPaths": [],
+}
 
 
 class ConverseCodec(BedrockCodec):
@@ -80,6 +87,23 @@ class ConverseCodec(BedrockCodec):
                     block["content"] = [{"text": result}]
                     block.pop("status", None)
 
+    def respell(self, body: Json) -> Json:
+        usual = stated(
+            body,
+            _DEFAULTS,
+            messages=each(lambda turn: stated(turn, content=each(_respelled_block))),
+            inferenceConfig=lambda config: stated(config, {"stopSequences": []}),
+            toolConfig=lambda config: stated(config, {"toolChoice": {"auto": {}}}),
+        )
+        return as_object(usual)
+
+    def has_tool_results(self, item: Any) -> bool:
+        return any(map(_answered_call, as_objects(item, "content")))
+
+    def order_tool_results(self, items: list[Any]) -> list[int]:
+        calls = (as_text(block, "toolUse", "toolUseId") for turn in items for block in as_objects(turn, "content"))
+        return sort_results(places_in_turns(items, "content"), calls, _answered_call)
+
     def write_reply(self, request: Request, reply: Reply) -> Response:
         stem = fingerprint(request, reply)
         uses = (_write_use(call, call.id or f"tooluse_{stem}{index}") for index, call in enumerate(reply.tool_calls))
@@ -111,6 +135,14 @@ class ConverseCodec(BedrockCodec):
 def _each(blocks: Any, kind: str) -> list[Json]:
     """Returns the content of the blocks of one kind. A block is an object whose only key is its kind."""
     return [as_object(block[kind]) for block in as_objects(blocks) if kind in block]
+
+
+def _answered_call(block: Any) -> str:
+    return as_text(block, "toolResult", "toolUseId")
+
+
+def _respelled_block(block: Any) -> Any:
+    return stated(block, toolResult=lambda result: stated(result, {"status": "success"}))
 
 
 def _text(blocks: Any) -> str:

@@ -11,15 +11,17 @@ from agentrewind.plugin import (
     Reply,
     Request,
     Response,
+    as_object,
     as_objects,
     as_text,
     json_request,
     json_response,
     stream_response,
 )
-from agentrewind_plugins.codecs import anthropic_reply
+from agentrewind_plugins.codecs import anthropic_reply, anthropic_spelling
 from agentrewind_plugins.codecs.content import content_text, with_text
 from agentrewind_plugins.codecs.shared import CACHE_MARKS, INVENTED_IDS, fingerprint, system_text, write_turns
+from agentrewind_plugins.codecs.spelling import places_in_turns, sort_results
 from agentrewind_plugins.codecs.sse import last_event, last_frame
 from agentrewind_plugins.codecs.tools import new_result, tool_spec, write_tool
 from agentrewind_plugins.values import Json, of_type, present, without
@@ -99,6 +101,16 @@ class AnthropicCodec(JsonCodec):
                 if block.get("is_error"):
                     block["is_error"] = False
 
+    def respell(self, body: Json) -> Json:
+        return as_object(anthropic_spelling.messages(body))
+
+    def has_tool_results(self, item: Any) -> bool:
+        return any(map(_answered_call, as_objects(item, "content")))
+
+    def order_tool_results(self, items: list[Any]) -> list[int]:
+        calls = (as_text(block, "id") for turn in items for block in as_objects(turn, "content"))
+        return sort_results(places_in_turns(items, "content"), calls, _answered_call)
+
     def write_reply(self, request: Request, reply: Reply) -> Response:
         prompt = self.read_request(request)
         message = anthropic_reply.write_message(reply, reply.model or prompt.model, fingerprint(request, reply))
@@ -133,6 +145,10 @@ def _split_billing(system: Any) -> tuple[list[Any], Any]:
     if first.startswith(f"{_BILLING_HEADER}:") and "\n" not in first.strip():
         return system[:1], system[1:]
     return [], system
+
+
+def _answered_call(block: Any) -> str:
+    return as_text(block, "tool_use_id") if as_text(block, "type") == "tool_result" else ""
 
 
 def _read_turn(turn: Json) -> list[PromptMessage]:

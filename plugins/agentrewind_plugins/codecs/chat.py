@@ -1,6 +1,7 @@
 """OpenAI Chat Completions, as OpenAI, Azure, OpenRouter and every compatible host speak it."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from agentrewind.plugin import (
     Noise,
@@ -17,10 +18,11 @@ from agentrewind.plugin import (
     json_response,
     stream_response,
 )
-from agentrewind_plugins.codecs import chat_reply
+from agentrewind_plugins.codecs import chat_reply, openai_spelling
 from agentrewind_plugins.codecs.content import content_text, with_text
 from agentrewind_plugins.codecs.openai import OpenAICodec
 from agentrewind_plugins.codecs.shared import CACHE_MARKS, fingerprint
+from agentrewind_plugins.codecs.spelling import places, sort_results
 from agentrewind_plugins.codecs.sse import DONE, last_event, last_frame
 from agentrewind_plugins.codecs.tools import new_result, tool_spec, with_call_ids, write_tool
 from agentrewind_plugins.values import Json, present, without
@@ -67,6 +69,16 @@ class ChatCodec(OpenAICodec):
             result = new_result(results, call_id, message.get("name") or names.get(call_id))
             if result is not None and message.get("role") in _RESULT_ROLES:
                 message["content"] = with_text(message.get("content"), result)
+
+    def respell(self, body: Json) -> Json:
+        return as_object(openai_spelling.chat(body))
+
+    def has_tool_results(self, item: Any) -> bool:
+        return bool(_answered_call(item))
+
+    def order_tool_results(self, items: list[Any]) -> list[int]:
+        calls = (as_text(call, "id") for message in items for call in as_objects(message, "tool_calls"))
+        return sort_results(places(items), calls, _answered_call)
 
     def write_reply(self, request: Request, reply: Reply) -> Response:
         body, prompt = as_object(request.body.json()), self.read_request(request)
@@ -117,6 +129,10 @@ class OpenRouterCodec(ChatCodec):
 
     def write_error(self, request: Request, status: int, message: str) -> Response:
         return json_response({"error": {"code": status, "message": message}}, status)
+
+
+def _answered_call(message: Any) -> str:
+    return as_text(message, "tool_call_id") if as_text(message, "role") == "tool" else ""
 
 
 def _read_message(message: Json) -> PromptMessage:

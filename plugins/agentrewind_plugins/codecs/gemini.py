@@ -24,10 +24,11 @@ from agentrewind.plugin import (
     stream_response,
     try_loads,
 )
-from agentrewind_plugins.codecs import gemini_reply
+from agentrewind_plugins.codecs import gemini_reply, gemini_spelling
 from agentrewind_plugins.codecs.content import label
 from agentrewind_plugins.codecs.gemini_reply import member, snake_case
 from agentrewind_plugins.codecs.shared import INVENTED_IDS, SYSTEM_ROLES, fingerprint, system_text
+from agentrewind_plugins.codecs.spelling import places_in_turns, sort_results
 from agentrewind_plugins.codecs.sse import data_frame, last_frame
 from agentrewind_plugins.codecs.tools import new_result, tool_spec
 from agentrewind_plugins.values import Json, json_text, lines, present, without
@@ -52,6 +53,7 @@ class GeminiCodec(JsonCodec):
     tool_call_words = ("functionCall", "function_call")
     limit_params = tuple(f"{table}.{key}" for table in _CONFIG_KEYS for key in ("maxOutputTokens", "max_output_tokens"))
     temperature_params = tuple(f"{table}.temperature" for table in _CONFIG_KEYS)
+    history_field = "contents"
     model_in_path = r"/(?:models|tunedModels|endpoints)/(.+):\w+$"
     noise = INVENTED_IDS + Noise(paths=("$.labels",))
 
@@ -101,6 +103,20 @@ class GeminiCodec(JsonCodec):
                 result = new_result(results, answer.get("id"), answer.get("name"))
                 if result is not None:
                     answer["response"] = _response_object(result, as_object(answer, "response"))
+
+    def respell(self, body: Json) -> Json:
+        return as_object(gemini_spelling.request(body))
+
+    def respell_endpoint(self, endpoint: str) -> str:
+        # Each release of an SDK has its own default version.
+        return re.sub(r"/v1(?:beta1?)?(?=/(?:models|tunedModels|projects|publishers)/)", "", endpoint, count=1)
+
+    def has_tool_results(self, item: Any) -> bool:
+        return any(map(_answered_call, _parts(item)))
+
+    def order_tool_results(self, items: list[Any]) -> list[int]:
+        calls = (_call_key(member(part, "functionCall")) for turn in items for part in _parts(turn))
+        return sort_results(places_in_turns(items, "parts"), calls, _answered_call)
 
     def write_reply(self, request: Request, reply: Reply) -> Response:
         prompt = self.read_request(request)
@@ -154,6 +170,15 @@ def _parts(turn: Any) -> list[Json]:
 
 def _function_responses(parts: list[Json]) -> list[Json]:
     return as_objects([member(part, "functionResponse") for part in parts])
+
+
+def _call_key(call: Any) -> str:
+    """Without an id, only the name ties a result to its call. Results with one name then keep their order."""
+    return as_text(call, "id") or as_text(call, "name")
+
+
+def _answered_call(part: Any) -> str:
+    return _call_key(member(part, "functionResponse"))
 
 
 def _parts_text(parts: list[Json]) -> str:

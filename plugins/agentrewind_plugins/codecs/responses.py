@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
 from agentrewind.plugin import (
     Noise,
@@ -17,11 +18,12 @@ from agentrewind.plugin import (
     json_response,
     stream_response,
 )
-from agentrewind_plugins.codecs import responses_reply
+from agentrewind_plugins.codecs import openai_spelling, responses_reply
 from agentrewind_plugins.codecs.content import content_text, label, with_text
 from agentrewind_plugins.codecs.openai import OpenAICodec
 from agentrewind_plugins.codecs.responses_reply import CLIENT_CALLS, FINAL_EVENTS
 from agentrewind_plugins.codecs.shared import fingerprint
+from agentrewind_plugins.codecs.spelling import places, sort_results
 from agentrewind_plugins.codecs.sse import DONE, last_event, last_frame
 from agentrewind_plugins.codecs.tools import new_result, tool_spec, with_call_ids, write_tool
 from agentrewind_plugins.values import Json, lines, of_type, present, without
@@ -35,6 +37,7 @@ _FINAL_USAGE = rb'"usage": ?\{ ?"input_tokens": ?\d'
 class ResponsesCodec(OpenAICodec):
     name = "openai-responses"
     tool_call_words = ("function_call", "custom_tool_call")
+    history_field = "input"
     limit_params = ("max_output_tokens",)
     noise = OpenAICodec.noise + Noise(paths=("$.cache_control", "$.input[*].content[*].cache_control"))
 
@@ -79,6 +82,16 @@ class ResponsesCodec(OpenAICodec):
             result = new_result(results, item.get("call_id"), item.get("name"))
             if result is not None:
                 item["output"] = with_text(item.get("output"), result, "input_text")
+
+    def respell(self, body: Json) -> Json:
+        return as_object(openai_spelling.responses(body))
+
+    def has_tool_results(self, item: Any) -> bool:
+        return bool(_answered_call(item))
+
+    def order_tool_results(self, items: list[Any]) -> list[int]:
+        calls = (as_text(item, "call_id") for item in items if not _answered_call(item))
+        return sort_results(places(items), calls, _answered_call)
 
     def write_reply(self, request: Request, reply: Reply) -> Response:
         body, prompt = as_object(request.body.json()), self.read_request(request)
@@ -129,6 +142,10 @@ def _tools(body: Json) -> list[Json]:
 
 def _is_result(item: Json) -> bool:
     return as_text(item, "type").endswith("_call_output")
+
+
+def _answered_call(item: Any) -> str:
+    return as_text(item, "call_id") if _is_result(item) else ""
 
 
 def _read_item(item: Json) -> PromptMessage:
