@@ -69,18 +69,32 @@ class Explainer:
         self._blamed: set[int] = set()
         """The `began` of each recorded event that a refused request was compared with. It is no longer due."""
 
-    def expected(self, ask: Event) -> Event | None:
+    def expected(self, ask: Event, allowed: Callable[[Event], bool] = lambda event: True) -> Event | None:
         """The recorded call that the request probably replaces. Calls that are due win over later ones."""
         due = self._due()
+        first_ends: dict[tuple[str, str, str], int] = {}
+
+        def is_first(event: Event) -> bool:
+            """State from an earlier run makes a request look like a later one of the same conversation."""
+            if event.began in self._blamed or not allowed(event):
+                return False
+            if not isinstance(event, HttpCall):
+                return True
+            lanes = {event.lane, ask.lane}
+            ends = (first_ends.get((describe(event), event.site, lane), inf) for lane in lanes)
+            is_next = event.began < min(ends)
+            first_ends.setdefault((describe(event), event.site, event.lane), event.ended)
+            return is_next
 
         def may_come_now(event: Event) -> bool:
             is_named = bool(ask.site) and event.site == ask.site
             is_open = due is None or event.began < due.ended or event.lane != due.lane or is_named
-            return is_open and event.began not in self._blamed
+            return is_open and is_first(event)
 
-        found = [event for event in (self.nearest(ask, may_come_now), self.nearest(ask)) if event]
-        # A retry is about the call that was just refused.
-        return found[-1] if found and found[-1].began in self._blamed else next(iter(found), None)
+        anywhere = self.nearest(ask, allowed)
+        if anywhere is None or anywhere.began in self._blamed:  # A retry is about the call that was just refused.
+            return anywhere
+        return self.nearest(ask, may_come_now) or self.nearest(ask, is_first) or anywhere
 
     def nearest(self, ask: Event, allowed: Callable[[Event], bool] = lambda event: True) -> Event | None:
         family = HttpCall if isinstance(ask, HttpCall) else type(ask)
@@ -151,7 +165,7 @@ class Explainer:
             for reading in readings
             if (shapes := list(reading.of(recorded))) and (live := next(reading.of(ask), None))
         ]
-        return min(pairs, key=lambda pair: len(differences(*pair, self._same_but_for_secrets)) or inf)
+        return min(pairs, key=lambda pair: len(differences(pair[0], pair[1], self._same_but_for_secrets)) or inf)
 
     def _learn_secrets(self, ask: Event) -> None:
         if isinstance(ask, HttpCall) and ask.request:

@@ -224,8 +224,8 @@ class Fork(Branching):
     def _prefix_drift(self, ask: Event, missing: Event) -> Drift:
         if self.matcher.find(ask):
             return replace(left_unused([missing]), message="The program went on without making this call.")
-        nearest = self.explainer.nearest(ask, lambda event: event.began in self._prefix)
-        return self.explainer.miss(ask, against=nearest)
+        expected = self.explainer.expected(ask, lambda event: event.began in self._prefix)
+        return self.explainer.miss(ask, against=expected)
 
     def _is_pending(self) -> bool:
         return self._point.event.began in self.matcher.unused or self._missing() is not None

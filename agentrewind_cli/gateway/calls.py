@@ -11,12 +11,12 @@ from agentrewind_cli.engine.policies import GoLive, Refuse, Serve
 from agentrewind_cli.engine.redaction.credentials import credentials_in, without_keys
 from agentrewind_cli.gateway.call_site import CallSite
 from agentrewind_cli.gateway.dummies import note_sent_variables, possible_credentials, without_dummies
-from agentrewind_cli.gateway.http.encoding import BadBody, BodyTooLarge, ContentDecoder
+from agentrewind_cli.gateway.http.encoding import decompressed
 from agentrewind_cli.gateway.http.server_connection import CLOSES, UNFRAMED, Incoming, Responder
 from agentrewind_cli.gateway.plan import Plan
-from agentrewind_cli.gateway.playback import play
 from agentrewind_cli.gateway.proxy.hosts import Origin, is_listed
 from agentrewind_cli.gateway.routes import Route
+from agentrewind_cli.gateway.rpc_playback import RpcPlayback
 from agentrewind_cli.gateway.state import RunState
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import HttpCall, ModelCall, Request
@@ -34,6 +34,7 @@ LIMIT_MESSAGE = "agentrewind: this run has spent all that it was allowed."
 class Calls:
     def __init__(self, run: RunState) -> None:
         self._run = run
+        self._playback = RpcPlayback(run)
         self._withheld = run.plan.withheld_credentials
         self._candidates = possible_credentials(run.plan.routes.variables if run.plan.routes else {}, run.plan.registry)
         self.upstreams: Upstreams | None = None
@@ -69,16 +70,17 @@ class Calls:
                 call.extra = {**call.extra, CLOSES: decision.event.extra[CLOSES]}
                 responder.close_afterwards(is_framed=decision.event.extra[CLOSES] != UNFRAMED)
             run.begin(call)
-            await play(run, call, cast(HttpCall, decision.event), codec, responder)
+            await self._playback.play(call, cast(HttpCall, decision.event), codec, responder)
         else:
             call.override = decision.override
             await self._go_live(call, to, decision, codec, incoming, responder, line)
 
     def call_for(self, route: str, path: str, incoming: Incoming) -> tuple[HttpCall, Codec | None]:
-        registry, request = self._run.plan.registry, _request(route, path, incoming)
+        registry, request = self._run.plan.registry, decompressed(_request(route, path, incoming))
         codec = registry.codec_for(request)
         # Credentials can tell two calls apart, so a dummy counts as the value that it replaces.
-        request = replace(request, noise=with_noise(without_dummies(request, self._withheld), codec, registry).noise)
+        noise = with_noise(without_dummies(request, self._withheld), codec, registry).noise
+        request = replace(request, noise=(noise or {}) | (request.noise or {}))
         return (ModelCall if codec else HttpCall)(request=request, codec=codec.name if codec else ""), codec
 
     def _route(self, request: Request, to: str | Origin, decision: GoLive) -> Route | None:
@@ -146,13 +148,4 @@ def _leads_to_allowed_host(plan: Plan, name: str) -> bool:
 
 def _request(route: str, path: str, incoming: Incoming) -> Request:
     headers = {name: value for name, value in incoming.headers.items() if not name.startswith("x-agentrewind-")}
-    body = incoming.body
-    if (decoder := ContentDecoder(headers.get("content-encoding", ""))).decodes:
-        try:
-            body = decoder.feed(body)
-            del headers["content-encoding"]
-        except BodyTooLarge:
-            raise
-        except BadBody:
-            pass  # The body goes on as it is, and the upstream may reject it.
-    return Request(method=incoming.method, route=route, path=path, headers=headers, body=Body(body))
+    return Request(method=incoming.method, route=route, path=path, headers=headers, body=Body(incoming.body))

@@ -15,6 +15,7 @@ from agentrewind_cli.gateway.http.pool import DirectLine, Pool
 from agentrewind_cli.gateway.http.server_connection import CLOSES, UNFRAMED, Incoming, Responder
 from agentrewind_cli.gateway.routes import Route
 from agentrewind_cli.gateway.state import RunState, elapsed_ms
+from agentrewind_cli.gateway.stream_marks import StreamMarks
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import Ending, Failure, HttpCall, Request, Response
 from agentrewind_cli.session.limits import OVER_THE_LIMIT
@@ -120,6 +121,7 @@ class _Transfer:
         self._codec = codec
         self._responder = responder
         self._data = io.BytesIO()  # BytesIO gives its bytes without a copy.
+        self._marks = StreamMarks(run, call)
         self._is_final = False
         self._recorded_size = -1
         self._length: int | None = None
@@ -192,6 +194,7 @@ class _Transfer:
         now_ms = round(elapsed_ms(self._call))
         chunks = [chunk for chunk in map(decoder.feed, arrived) if chunk]
         self._data.writelines(chunks)
+        self._marks.add(chunks)
         if self._call.response and self._length is None:
             self._call.response.chunks += [(len(chunk), now_ms) for chunk in chunks]
         self._responder.write(chunks)

@@ -18,13 +18,14 @@ from agentrewind_cli.engine.redaction.credentials import without_keys
 from agentrewind_cli.engine.redaction.rules import PATTERN_RULE, checksum
 from agentrewind_cli.engine.redaction.values import is_distinctive
 from agentrewind_cli.errors import RewindError, Say
+from agentrewind_cli.gateway.http.encoding import decompressed
 from agentrewind_cli.gateway.proxy import hosts
 from agentrewind_cli.gateway.routes import Route, Routes, host_of, is_own_origin
 from agentrewind_cli.installed import installed
 from agentrewind_cli.program.child import Program
 from agentrewind_cli.program.environment import Variables, applied, recorded_variables
 from agentrewind_cli.session.body import Body
-from agentrewind_cli.session.events import ROUTE_ALIAS, HttpCall, ModelCall, Request
+from agentrewind_cli.session.events import ROUTE_ALIAS, Event, HttpCall, ModelCall, Request
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore, restore_bytes, restore_value
 from agentrewind_cli.store.former_project import follower
@@ -43,7 +44,7 @@ class Source:
         self.env_files = EnvFiles(
             program.folder, program.command, [] if session.meta.foreign else session.meta.env_files
         )
-        self.events = list(session.events())
+        self.events = list(map(_readable, session.events()))
         self.vault, self.patterns = _read_vault(session, say)
         self._noise = config.ignore.noise + noise_in(self.events, installed())
         self.run_at({session.meta.project or str(program.folder): str(program.folder)})
@@ -212,6 +213,14 @@ def live_routes(
             problem = f"{source.session.id} sent {base} to {meta.upstreams[name]}, but you did not record it here."
             raise RewindError(problem, f"Say where your key may go with --upstream {base}=URL.")
     return routes
+
+
+def _readable(event: Event) -> Event:
+    """A request is stored compressed if its recorder did not know the encoding."""
+    if not (isinstance(event, HttpCall) and event.request and "content-encoding" in event.request.headers):
+        return event
+    request = decompressed(event.request)
+    return replace(event, request=replace(request, noise=None) if event.request.noise is None else request)
 
 
 def _read_vault(session: Session, say: Say) -> tuple[dict[str, str], list[str]]:

@@ -6,6 +6,7 @@ import time
 
 from agentrewind_cli.engine.interfaces import Codec
 from agentrewind_cli.engine.policies import Decision, Serve
+from agentrewind_cli.gateway.notices import SENT, Notices
 from agentrewind_cli.gateway.ordering import FinishOrder
 from agentrewind_cli.gateway.plan import GatewayReport, Plan
 from agentrewind_cli.program.draw_folder import DrawFolder
@@ -25,6 +26,7 @@ class RunState:
         self.order = FinishOrder(plan.source.events if plan.source else [], plan.say, self.was_held)
         self.is_stopping = False
         self.report = GatewayReport()
+        self.notices = Notices(plan.source.events if plan.source else [], plan.say, self.was_held)
         self._tick = 0
         self._step = -1
         self._said: set[str] = set()
@@ -42,10 +44,12 @@ class RunState:
         self._decided.clear()
         if isinstance(decision, Serve):
             self.order.begin(decision.event, decision.inside)
+            self.notices.serve(ask, decision.event, decision.inside)
             self.report.served += 1
             ask.provenance = decision.provenance
         if self.plan.policy.forked_at is not None or (self.plan.policy.drifts and not isinstance(decision, Serve)):
             self.order.abandon()
+            self.notices.abandon()
         return decision
 
     def was_held(self, seconds: float) -> bool:
@@ -70,6 +74,17 @@ class RunState:
         if self.plan.recorder:
             self.plan.recorder.append(event, codec)
         self.plan.files.call_ends(event, codec)
+        self.notices.end(event)
+
+    def mark_sent(self, call: Event, index: int) -> int:
+        """Notes that the item of the call's stream at `index` comes now, and returns the tick of that."""
+        tick = self._next_tick()
+        call.extra = {SENT: [], **call.extra}
+        call.extra[SENT].append([index, tick, round(elapsed_ms(call))])
+        return tick
+
+    def has_moved_since(self, tick: int) -> bool:
+        return self._tick > tick + 1
 
     def observe(self) -> None:
         """Reads the shims' reports on what the program has done with its variables."""

@@ -17,6 +17,8 @@ SHORT_PATHS = "short-paths"
 """This is in `requires` if the stored command or its folder has `~` or a relative path for an absolute one."""
 LOCAL_SERVERS = "local-servers"
 """This is in `requires` if a local server was captured. A release that does not know that would call it live."""
+NOTICES = "notices"
+"""This is in `requires` if a note holds a tool's notice. A release that does not know that would never send it."""
 
 
 def iso_time(unix_ms: float) -> str:

@@ -7,6 +7,7 @@ from itertools import islice
 from msgspec import Struct
 
 from agentrewind_cli.engine.interfaces import Noise
+from agentrewind_cli.engine.jsonrpc import IDS
 from agentrewind_cli.engine.matching.bindings import Bindings
 from agentrewind_cli.engine.matching.respelling import SPELLING, Respelled
 from agentrewind_cli.engine.matching.secrets import Secrets
@@ -23,7 +24,7 @@ _SECRETS = "secrets"
 
 _INVALID_REQUEST = (400, 422)
 
-_Rank = tuple[bool, bool, int, bool]
+_Rank = tuple[bool, bool, int, bool, bool]
 Reading = Shapes | Respelled
 """A way to read requests: as they are written, or for what they mean."""
 
@@ -152,14 +153,20 @@ class Matcher:
         bucket = self._index(reading).get(key, OrderedDict())
         while bucket and next(iter(bucket)) not in self.unused:
             bucket.popitem(last=False)
+        renumbered: dict[object, int] = {}
         for began, event in bucket.items():
             is_open = began in self.unused and allowed(event) and self._is_within_reach(event, ask)
             if is_open and (match := self._fit(reading, event, live)) is not None:
                 is_bound = any(pair.kind == SECRET or pair.live != pair.recorded for pair in match.pairs)
                 in_headers = self._header_noise(event, ask)
-                disagreements = len(match.forgiven) + len(self._in_some_recording(in_headers, ask))
+                disagreements = len(match.forgiven - {IDS}) + len(self._in_some_recording(in_headers, ask))
                 match.forgiven = match.forgiven | in_headers
-                yield (is_bound, event.site != ask.site, disagreements, event.lane != ask.lane), match
+                rank = is_bound, event.site != ask.site, disagreements, event.lane != ask.lane
+                # An equal id may be chance. It only chooses between calls that overlapped, while no id has moved.
+                if IDS in match.forgiven and IDS not in self.forgiven:
+                    renumbered.setdefault(rank, event.ended)
+                is_passed_over = rank in renumbered and (IDS in match.forgiven or began > renumbered[rank])
+                yield (*rank, is_passed_over), match
 
     def _fit(self, reading: Reading, event: Event, live: CallShape) -> Match | None:
         for recorded in map(self.unifier.with_own_keys, reading.of(event)):

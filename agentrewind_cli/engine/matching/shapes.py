@@ -10,8 +10,9 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from agentrewind_cli.engine import jsonpath
+from agentrewind_cli.engine import jsonpath, jsonrpc
 from agentrewind_cli.engine.interfaces import Codec, Noise
 from agentrewind_cli.engine.matching.masks import Masked, Masks
 from agentrewind_cli.engine.noise.headers import counted_headers
@@ -206,16 +207,21 @@ class Shapes:
         if self._lacks_headers:
             query = {name: values for name, values in query.items() if not _was_not_kept(name, request)}
         lists = ("cookie", *(codec.significant_headers if codec else ()))
+        headers = self.headers(request, codec)
+        members, left_out = _body_members(reducer, request, may_be_rpc=codec is None)
+        if jsonrpc.SESSION_HEADER in headers:  # Clients that start at the same time may get each other's session.
+            left_out.append(_noise_part(reducer, jsonrpc.SESSION, headers[jsonrpc.SESSION_HEADER]))
+            headers = headers | {jsonrpc.SESSION_HEADER: ""}
         head = {
             "method": request.method,
             "endpoint": self._imported_endpoint(request) if self._is_imported else _endpoint(request),
             "query": query,
             "header": {
                 name: sorted(word.strip() for word in re.split("[,;]", value)) if name in lists else value
-                for name, value in self.headers(request, codec).items()
+                for name, value in headers.items()
             },
         }
-        return CallShape(reducer.part(jsonio.dumps(head), reducer.head_paths), *_body_members(reducer, request))
+        return CallShape(reducer.part(jsonio.dumps(head), reducer.head_paths), members, left_out)
 
     def _imported_endpoint(self, request: Request) -> str:
         """Drops the route and the base path, such as `/v1` or `/v1beta/openai`, which depend on the base URL."""
@@ -264,7 +270,16 @@ def _endpoint(request: Request) -> str:
     return request.route.partition(ROUTE_ALIAS)[0] + re.sub(r"^/v1(?=/)", "", request.endpoint)
 
 
-def _body_members(reducer: Reducer, request: Request) -> _Members:
+def _noise_part(reducer: Reducer, rule: str, value: Any) -> Part:
+    return replace(reducer.part(b"null", _NO_PATHS), ignored=[(rule, jsonio.dumps(value, sort_keys=True))])
+
+
+def _body_members(reducer: Reducer, request: Request, *, may_be_rpc: bool) -> _Members:
+    if may_be_rpc and jsonrpc.MARK in request.body.data:
+        document = _parsed(request.body.data)
+        if noise := jsonrpc.take_noise(document):
+            members, left_out = members_of(reducer, document, {}, reducer.body_paths)
+            return members, left_out + [_noise_part(reducer, rule, values) for rule, values in noise.items()]
     if split := request.body.split():
         try:
             cut = {member.key: member.items if member.is_list else member.items[0] for member in split.members}

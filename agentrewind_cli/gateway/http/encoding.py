@@ -3,9 +3,15 @@
 import zlib
 from typing import Any
 
+from msgspec.structs import replace
+
+from agentrewind_cli.session.body import Body
+from agentrewind_cli.session.events import Request
 from agentrewind_cli.session.limits import MAX_BODY_SIZE, over
 
 KNOWN = ("gzip", "x-gzip", "deflate", "zstd")
+_COMPRESSION = "compression"
+"""The name under which a replay counts a request that is compressed in another way."""
 _SLICE = 1024
 """Compressed bytes decoded at a time; at zstd's best ratio, about 32 MiB."""
 
@@ -23,6 +29,41 @@ def only_known(accepted: str) -> str:
     """Removes from an `accept-encoding` the encodings that we cannot read, and so could not redact."""
     offers = [offer for offer in accepted.split(",") if offer.partition(";")[0].strip() in (*KNOWN, "identity")]
     return ",".join(offers).strip() or "identity"
+
+
+def decompressed(request: Request) -> Request:
+    """A body that cannot be decoded stays as it is, and the upstream may reject it."""
+    if (stated := request.headers.get("content-encoding")) is None:
+        return request
+    encodings = [name for name in stated.lower().replace(",", " ").split() if name != "identity"]
+    if not {*encodings} <= {*KNOWN, "br"}:
+        return request
+    data = request.body.data
+    try:
+        for name in reversed(encodings):
+            data = _from_brotli(data) if name == "br" else ContentDecoder(name).feed(data)
+    except BodyTooLarge:
+        raise
+    except BadBody:
+        return request
+    headers = {name: value for name, value in request.headers.items() if name != "content-encoding"}
+    noise = (request.noise or {}) | {_COMPRESSION: " ".join(encodings)} if encodings else request.noise
+    return replace(request, headers=headers, body=Body(data), noise=noise)
+
+
+def _from_brotli(data: bytes) -> bytes:
+    import brotli  # type: ignore[import-untyped]
+
+    stream = brotli.Decompressor()
+    try:
+        decoded: bytes = stream.process(data, output_buffer_limit=MAX_BODY_SIZE + 1)
+    except brotli.error as error:
+        raise BadBody("the body is not valid br") from error
+    if len(decoded) > MAX_BODY_SIZE:
+        raise BodyTooLarge
+    if not stream.is_finished():
+        raise BadBody("the body is not valid br")
+    return decoded
 
 
 class ContentDecoder:

@@ -1,6 +1,6 @@
 """The requests below `$AGENTREWIND_URL/v1`."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, cast
 
 import msgspec
@@ -32,6 +32,7 @@ class Endpoints:
             "POST v1/tool/input": (messages.ToolInput, self.tools.input),
             "POST v1/tool/end": (messages.ToolEnd, self.tools.end),
             "POST v1/tool/wait": (messages.ToolWait, self.tools.wait),
+            "POST v1/tool/notice": (messages.ToolNotice, self.tools.notice),
             "POST v1/draw": (messages.Draw, self._draw),
             "POST v1/checkpoint": (messages.CheckpointBody, self._checkpoint),
             "POST v1/note": (messages.NoteBody, self._note),
@@ -42,10 +43,9 @@ class Endpoints:
             status, answer = 200, await self._answer(f"{incoming.method} {path}", call_site, incoming.body)
         except Refused as refused:
             status, answer = 400, refused.body
-        document = msgspec.to_builtins(answer or {})
-        if binary.MARK in (data := jsonio.dumps(document)):
-            data = jsonio.dumps(binary.to_wire(document))
-        responder.send(Response(status=status, headers={"content-type": "application/json"}, body=Body(data)))
+        if isinstance(answer, AsyncIterator):
+            return await _send_lines(answer, responder)
+        responder.send(Response(status=status, headers={"content-type": "application/json"}, body=Body(_json(answer))))
 
     async def _answer(self, endpoint: str, call_site: CallSite, body: bytes) -> object:
         if endpoint not in self._endpoints:
@@ -96,6 +96,23 @@ class Endpoints:
 
     async def _note(self, message: messages.NoteBody, call_site: CallSite) -> None:
         log_event(self._run, call_site.label(Note(text=message.text, data=message.data)))
+
+
+def _json(answer: object) -> bytes:
+    document = msgspec.to_builtins(answer or {})
+    data = jsonio.dumps(document)
+    return jsonio.dumps(binary.to_wire(document)) if binary.MARK in data else data
+
+
+async def _send_lines(answers: AsyncIterator[object], responder: Responder) -> None:
+    responder.begin(200, [("content-type", "application/jsonl")], None)
+    try:
+        async for answer in answers:
+            responder.write([_json(answer) + b"\n"])
+            responder.flush()
+    except Refused as refused:
+        responder.write([_json(refused.body) + b"\n"])
+    responder.end()
 
 
 def _read(body: bytes, form: type) -> Any:

@@ -28,6 +28,7 @@ class ToolBegin(JsonStruct, kw_only=True):
     name: Name
     args: Any = None
     streams: bool = False
+    notices: bool = False
     call_id: str = ""
     category: Category | None = None
     command: str | None = None
@@ -60,6 +61,20 @@ class ToolWait(JsonStruct, kw_only=True):
     """POST tool/wait"""
 
     id: int
+
+
+class ToolNotice(JsonStruct, kw_only=True):
+    """POST tool/notice"""
+
+    id: int
+    text: str = ""
+    data: Any = None
+
+
+class NoticeInstruction(JsonStruct, kw_only=True, tag_field="action", tag="notice"):
+    """A line in the answer to tool/begin, before or after the action `return`: pass this notice on."""
+
+    data: Any
 
 
 class RunInstruction(JsonStruct, kw_only=True, tag_field="action", tag="run"):
@@ -140,6 +155,6 @@ class Refused(Exception):
 
 
 BODIES = (
-    *(ToolBegin, ToolInput, InputReading, ToolEnd, ToolWait, Draw, CheckpointBody, NoteBody),
-    *(RunInstruction, YieldInstruction, ReturnInstruction, Drawn, About, RefusalBody),
+    *(ToolBegin, ToolInput, InputReading, ToolEnd, ToolWait, ToolNotice, Draw, CheckpointBody, NoteBody),
+    *(RunInstruction, YieldInstruction, ReturnInstruction, NoticeInstruction, Drawn, About, RefusalBody),
 )

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from itertools import compress
 from pathlib import Path
 from typing import cast
@@ -15,21 +15,26 @@ from agentrewind_cli.engine.matching.shapes import OBJECT
 from agentrewind_cli.engine.policies import Refuse, Serve
 from agentrewind_cli.engine.reading import codec_of
 from agentrewind_cli.gateway.call_site import CallSite
+from agentrewind_cli.gateway.notices import AFTER, marks_of
 from agentrewind_cli.gateway.playback import await_hang_up
 from agentrewind_cli.gateway.protocol.messages import (
     InputReading,
+    NoticeInstruction,
     Refused,
     ReturnInstruction,
     RunInstruction,
     ToolBegin,
     ToolEnd,
     ToolInput,
+    ToolNotice,
     ToolWait,
     YieldInstruction,
 )
+from agentrewind_cli.gateway.source import Source
 from agentrewind_cli.gateway.state import RunState, elapsed_ms
 from agentrewind_cli.program.client.standard_input import identity
-from agentrewind_cli.session.events import Event, HttpCall, ToolCall
+from agentrewind_cli.session.events import Event, HttpCall, Note, ToolCall
+from agentrewind_cli.session.meta import NOTICES
 
 
 async def decide(run: RunState, ask: Event) -> Serve | None:
@@ -62,7 +67,7 @@ class Tools:
 
     async def begin(
         self, message: ToolBegin, call_site: CallSite
-    ) -> RunInstruction | YieldInstruction | ReturnInstruction:
+    ) -> RunInstruction | YieldInstruction | ReturnInstruction | AsyncIterator[object]:
         if recorder := self._run.plan.recorder:
             recorder.learn_variables(message.env)
         call = ToolCall(
@@ -82,6 +87,8 @@ class Tools:
             self._running[call.began] = call
             return RunInstruction(id=call.began, url=call_site.url_inside(call))
         recorded = self._adopt(call, served)
+        if message.notices and (marks_of(recorded) or recorded.began in self._run.notices.notes_after):
+            return self._with_notices(call, recorded, served.inside, call_site)
         if not message.streams:
             try:
                 return await self._finish(call, recorded, served.inside)
@@ -96,6 +103,12 @@ class Tools:
         self._run.order.finish(recorded)
         self._yielding[call.began] = call, recorded
         return YieldInstruction(id=call.began, stream=call.stream or [], effects=call.extra.get(OBJECT))
+
+    async def notice(self, message: ToolNotice, call_site: CallSite) -> None:
+        if call := self._running.get(message.id):
+            self._add_notice(call, message.data)
+        else:
+            self._note_after(message.id, call_site.label(Note(text=message.text, data=message.data)))
 
     async def input(self, message: ToolInput, call_site: CallSite) -> InputReading:
         """How the next recorded call of this tool read its input, so that the client can read the same amount."""
@@ -161,12 +174,51 @@ class Tools:
             renumbered[event.began] = copy.began
         return recorded
 
+    async def _with_notices(
+        self, call: ToolCall, recorded: ToolCall, inside: Sequence[Event], call_site: CallSite
+    ) -> AsyncIterator[object]:
+        """Yields the notices that came during the call, its answer, and those that came after it, each in its turn."""
+        run, marks = self._run, marks_of(recorded)
+        notes = run.notices.notes_after.get(recorded.began, [])
+        call.stream, last = None, recorded.began
+        try:
+            try:
+                for mark, data in zip(marks, recorded.stream or (), strict=False):
+                    await run.notices.turn_of(mark.tick, since=last)
+                    self._add_notice(call, data)
+                    yield NoticeInstruction(data=data)
+                    run.notices.passed(last := mark.tick)
+                answer = await self._finish(call, recorded, inside)
+            finally:
+                run.end(call)
+                run.order.finish(recorded)
+            yield replace(answer, stream=None)
+            for note in notes:
+                await run.notices.turn_of(note.began, since=last)
+                text, data = cast(Source, run.plan.source).matcher.bindings.value([note.text, note.data])
+                self._note_after(call.began, call_site.label(Note(text=text, data=data, provenance="recorded")))
+                yield NoticeInstruction(data=data)
+                run.notices.passed(last := note.began)
+        finally:  # If the client is gone, no other call must wait for these.
+            run.notices.passed(*(mark.tick for mark in marks), *(note.began for note in notes))
+
+    def _add_notice(self, call: ToolCall, data: object) -> None:
+        call.stream = call.stream or []
+        self._run.mark_sent(call, len(call.stream))
+        call.stream.append(data)
+
+    def _note_after(self, call: int, note: Note) -> None:
+        if recorder := self._run.plan.recorder:
+            recorder.require(NOTICES)
+        log_event(self._run, replace(note, extra={AFTER: call}))
+
     def _copy(self, event: Event) -> None:
         self._run.begin(event)
         self._run.end(event, codec_of(event, self._run.plan.registry) if isinstance(event, HttpCall) else None)
 
     async def _finish(self, call: ToolCall, recorded: ToolCall, inside: Sequence[Event] = ()) -> ReturnInstruction:
         run = self._run
+        await run.notices.before_end_of(recorded)
         if recorded.outcome == "unknown":
             raise Refused("drift", (await await_hang_up(run, recorded)).message)
         if run.plan.speed:

@@ -1,11 +1,13 @@
 """A client of the protocol. It does not use http.client, which would double the import time of `exec`."""
 
+import contextlib
 import json
 import os
 import re
 import socket
+import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any
 
 from agentrewind_cli.errors import EXIT_DRIFT, RewindError
@@ -64,6 +66,32 @@ async def ask_async(url: str, endpoint: str, body: object = None, headers: Heade
     return _answer(b"".join(chunks))
 
 
+async def ask_lines(url: str, endpoint: str, body: object, headers: HeaderMap) -> AsyncIterator[JsonAnswer]:
+    """Yields each line of an answer as it comes. An ordinary answer is one line."""
+    import asyncio
+
+    address, request = _request(url, endpoint, body, headers)
+    has_answered = False
+    try:
+        # Connecting and sending without a pause keeps concurrent calls in the order that the program made them.
+        connection = socket.create_connection(address, None)
+        connection.sendall(request)
+        reader, writer = await asyncio.open_connection(sock=connection, limit=sys.maxsize)
+        with contextlib.closing(writer):
+            async for line in reader:
+                if line.startswith(b"{"):  # The other lines are the head and the sizes of chunks.
+                    if "action" not in (answer := json.loads(line)):
+                        raise _refusal(answer["error"]["type"], answer["error"]["message"])
+                    has_answered = has_answered or answer["action"] != "notice"
+                    yield answer
+    except OSError as error:
+        raise _gone(error.strerror or str(error)) from None
+    except (ValueError, LookupError, TypeError):
+        has_answered = False
+    if not has_answered:
+        raise _gone("it gave no answer")
+
+
 def draw(url: str, source: str, key: str, headers: HeaderMap) -> Any:
     """A draw through the gateway, or simply the live value if there is no `url`."""
     value = os.environ.get(key) if source == "env" else LIVE_SOURCES[source]()
@@ -119,7 +147,11 @@ def _answer(response: bytes) -> JsonAnswer:
         kind, message = answer["error"]["type"], answer["error"]["message"]
     except (ValueError, LookupError, TypeError):
         raise _gone("it gave no answer") from None
-    raise (DriftError if kind == "drift" else GatewayError)(message.removeprefix("agentrewind: "))
+    raise _refusal(kind, message)
+
+
+def _refusal(kind: str, message: str) -> RewindError:
+    return (DriftError if kind == "drift" else GatewayError)(message.removeprefix("agentrewind: "))
 
 
 def _gone(reason: str) -> GatewayError:

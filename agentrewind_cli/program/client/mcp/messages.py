@@ -6,11 +6,18 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-RpcMessage = dict[str, Any]
+from agentrewind_cli.engine.jsonrpc import (
+    HANDSHAKES,
+    META_NOISE,
+    RESERVED,
+    SUBSCRIPTION,
+    TOKEN,
+    RpcMessage,
+    meta_of,
+    params_of,
+)
 
 CALL_TOOL = "tools/call"
-CANCELLED = "notifications/cancelled"
-HANDSHAKES = ("initialize", "server/discover")
 LISTEN = "subscriptions/listen"
 UNRECORDED = ("ping", "roots/list")
 """Methods that are not recorded. Timers decide when they are sent, and a replay has no server to answer."""
@@ -26,10 +33,6 @@ UNANSWERED = "Unanswered"
 
 _RPC_ERROR = "JsonRpcError"
 _INTERNAL_ERROR = -32603
-_RESERVED = "io.modelcontextprotocol/"
-_SUBSCRIPTION = _RESERVED + "subscriptionId"
-_ABOUT_THE_CLIENT = ("clientInfo", "clientCapabilities", "protocolVersion", "logLevel")
-_NOISE = {"progressToken", "traceparent", "tracestate", "baggage", *(_RESERVED + key for key in _ABOUT_THE_CLIENT)}
 _LAUNCHER = re.compile(r"python\d*|node|npx|uvx?|bunx?|deno|tsx|pipx|docker|run|env|sh|bash|\s*")
 
 
@@ -43,40 +46,12 @@ def server_name(command: Sequence[str]) -> str:
     return "mcp"
 
 
-def parse(line: bytes) -> list[RpcMessage]:
-    """The messages in a line: one, several for a batch, or none if the line is not JSON-RPC."""
-    try:
-        document = json.loads(line)
-    except (ValueError, RecursionError):
-        return []
-    items = document if isinstance(document, list) else [document]
-    return items if all(map(_is_message, items)) else []
-
-
-def _is_message(item: object) -> bool:
-    if not isinstance(item, dict) or not isinstance(item.get("id"), str | int | float | None):
-        return False
-    return isinstance(item["method"], str) if "method" in item else "id" in item
-
-
 def line_of(message: RpcMessage) -> bytes:
     return json.dumps({"jsonrpc": "2.0", **message}, separators=(",", ":")).encode() + b"\n"
 
 
-def is_request(message: RpcMessage) -> bool:
-    return "method" in message and "id" in message
-
-
-def params_of(message: RpcMessage) -> RpcMessage:
-    return _object(message.get("params"))
-
-
-def meta_of(message: RpcMessage) -> RpcMessage:
-    return _object(params_of(message).get("_meta"))
-
-
 def subscription_of(notification: RpcMessage) -> Any:
-    return meta_of(notification).get(_SUBSCRIPTION)
+    return meta_of(notification).get(SUBSCRIPTION)
 
 
 def call_for(request: RpcMessage, server: str) -> tuple[str, Any]:
@@ -84,9 +59,9 @@ def call_for(request: RpcMessage, server: str) -> tuple[str, Any]:
     method, params = request["method"], dict(params_of(request))
     params.pop("_meta", None)
     if method in HANDSHAKES:  # A newer release of the client is no drift.
-        version = params.get("protocolVersion") or meta_of(request).get(f"{_RESERVED}protocolVersion")
+        version = params.get("protocolVersion") or meta_of(request).get(f"{RESERVED}protocolVersion")
         return f"{server}:{method}", {"protocolVersion": version}
-    if meta := {key: value for key, value in meta_of(request).items() if key not in _NOISE}:
+    if meta := {key: value for key, value in meta_of(request).items() if key not in {TOKEN, *META_NOISE}}:
         params["_meta"] = meta
     name, arguments = params.get("name"), params.get("arguments") or {}
     if method != CALL_TOOL or not (name and isinstance(name, str) and isinstance(arguments, dict)):
@@ -126,21 +101,21 @@ def stored(notification: RpcMessage, request: RpcMessage) -> RpcMessage:
     """The notification as it is stored: without the progress token, which differs in each run."""
     params = params_of(notification)
     kept = {key: value for key, value in notification.items() if key != "jsonrpc"}
-    if "progressToken" in params and params["progressToken"] == meta_of(request).get("progressToken"):
-        kept["params"] = params | {"progressToken": None}
+    if TOKEN in params and params[TOKEN] == meta_of(request).get(TOKEN):
+        kept["params"] = params | {TOKEN: None}
     if request["method"] == LISTEN and subscription_of(notification) == request["id"]:
-        kept["params"] = params | {"_meta": meta_of(notification) | {_SUBSCRIPTION: None}}
+        kept["params"] = params | {"_meta": meta_of(notification) | {SUBSCRIPTION: None}}
     return kept
 
 
 def served(notification: RpcMessage, request: RpcMessage) -> RpcMessage | None:
     """The notification as it is replayed. None if it reports progress that the request did not ask for."""
     params = params_of(notification)
-    if params.get("progressToken", "") is None:
-        token = meta_of(request).get("progressToken")
-        return None if token is None else notification | {"params": params | {"progressToken": token}}
-    if meta_of(notification).get(_SUBSCRIPTION, "") is None:
-        return notification | {"params": params | {"_meta": meta_of(notification) | {_SUBSCRIPTION: request["id"]}}}
+    if params.get(TOKEN, "") is None:
+        token = meta_of(request).get(TOKEN)
+        return None if token is None else notification | {"params": params | {TOKEN: token}}
+    if meta_of(notification).get(SUBSCRIPTION, "") is None:
+        return notification | {"params": params | {"_meta": meta_of(notification) | {SUBSCRIPTION: request["id"]}}}
     return notification
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import subprocess
+import sys
 import threading
 from collections.abc import Callable
 from typing import IO
@@ -12,6 +13,8 @@ from agentrewind_cli.program.process import Process
 
 _LINGER_S = 1
 """How long output is awaited after the server's end, as a process that it left behind may hold the pipe."""
+_WATCH = "import os, sys; os.read(0, 1) or os.kill(int(sys.argv[1]), 9)"
+"""Kills a process if its own input ends without a word, as it does when the wrapper is killed."""
 
 
 class ServerProcess:
@@ -29,6 +32,14 @@ class ServerProcess:
         self._process = Process(command, inner_url, env=environ, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         assert self._process.stdin and self._process.stdout
         self._input = self._process.stdin
+        # The client believes that the wrapper is the server, and no process can pass on a SIGKILL.
+        self._watcher = subprocess.Popen(
+            [sys.executable, "-I", "-S", "-c", _WATCH, str(self._process.pid)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
         reader = read_lines(self._process.stdout, on_line)
         threading.Thread(target=self._wait, args=(reader, on_exit), daemon=True).start()
 
@@ -46,6 +57,7 @@ class ServerProcess:
 
     def _wait(self, reader: threading.Thread, on_exit: Callable[[int], None]) -> None:
         status = self._process.exit_status()
+        self._watcher.communicate(b".")
         self._process.withdraw()
         reader.join(_LINGER_S)
         on_exit(status)

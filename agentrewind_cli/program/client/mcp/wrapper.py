@@ -8,15 +8,16 @@ import shlex
 import sys
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
+from agentrewind_cli.engine import jsonrpc
+from agentrewind_cli.engine.jsonrpc import RpcMessage
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.program.client.connection import JsonAnswer, ask, ask_async, possible_secrets
+from agentrewind_cli.program.client.connection import JsonAnswer, ask, ask_lines, possible_secrets
 from agentrewind_cli.program.client.exec import failure_to_start
 from agentrewind_cli.program.client.mcp import messages
-from agentrewind_cli.program.client.mcp.messages import RpcMessage
 from agentrewind_cli.program.client.mcp.server_process import ServerProcess, read_lines
 from agentrewind_cli.program.process import ends_a_process, handling_signals
 
@@ -32,7 +33,8 @@ class _Call:
     id: int | None = None
     """The gateway's id for the call, while the server works on it."""
     is_live: bool = False
-    notifications: list[RpcMessage] = field(default_factory=list)
+    answered_as: int | None = None
+    """The gateway's id for the call, after the server has answered it."""
 
 
 async def serve(url: str, name: str | None, command: list[str]) -> int:
@@ -52,14 +54,18 @@ class _Wrapper:
         """The open calls, by the id of the client's request."""
         self._questions: dict[Any, _Call] = {}
         """The calls that wait for the client to answer a request of the server, by that request's id."""
-        self._strays: list[RpcMessage] = []
-        """Notifications that came between calls. They are stored with the next."""
+        self._last_answered: _Call | None = None
+        """The call with which a notification between calls is stored."""
+        self._subscriptions: dict[Any, _Call] = {}
+        self._asking: set[asyncio.Task[None]] = set()
+        """The open requests to the gateway. One stays open for as long as it has notifications to give."""
         self._set_up: list[RpcMessage] = []
         """The messages that a server has missed if it starts late, in a fork."""
         self._events: asyncio.Queue[Callable[[], Any]] = asyncio.Queue()
         self._loop = asyncio.get_running_loop()
         self._is_recording = False
         self._has_input = True
+        self._was_told_to_end = False
         self._status: int | None = None
 
     async def run(self) -> int:
@@ -71,7 +77,7 @@ class _Wrapper:
             while self._status is None:
                 (await self._events.get())()
                 await asyncio.sleep(0)  # A new request reaches the gateway before the next message can cancel it.
-                if not self._has_input and not any(call.task for call in self._calls.values()):
+                if not self._has_input and not self._asking:
                     if self._server is None:
                         return self._status or 0
                     self._server.close_input()
@@ -82,6 +88,7 @@ class _Wrapper:
 
     def on_signal(self, number: int) -> None:
         if self._server:
+            self._was_told_to_end = self._was_told_to_end or ends_a_process(number)
             self._server.signal(number)
         elif ends_a_process(number):
             self._later(self._on_exit)(128 + number)
@@ -97,7 +104,7 @@ class _Wrapper:
 
     def _from_client(self, line: bytes) -> None:
         self._has_input = bool(line)
-        batch = messages.parse(line)
+        batch = jsonrpc.parse(line)
         if not batch and self._server:
             self._server.send(line)
         for message in batch:
@@ -110,46 +117,54 @@ class _Wrapper:
         if method is None and (call := self._questions.pop(message["id"], None)):
             answer = {key: message[key] for key in ("result", "error") if key in message}
             self._begin(call, {messages.ANSWER: answer}, line)
-        elif messages.is_request(message) and method not in messages.UNRECORDED:
-            if method in messages.HANDSHAKES:  # A client gives up on a slow server's handshake without a word.
-                for earlier in [call for call in self._calls.values() if call.request["method"] in messages.HANDSHAKES]:
+        elif jsonrpc.is_request(message) and method not in messages.UNRECORDED:
+            if method in jsonrpc.HANDSHAKES:  # A client gives up on a slow server's handshake without a word.
+                for earlier in [call for call in self._calls.values() if call.request["method"] in jsonrpc.HANDSHAKES]:
                     self._cancel(earlier)
             self._begin(_Call(message), messages.call_for(message, self._name)[1], line)
         else:
-            cancelled = messages.params_of(message).get("requestId") if method == messages.CANCELLED else None
+            cancelled = jsonrpc.params_of(message).get("requestId") if method == jsonrpc.CANCELLED else None
             if isinstance(cancelled, str | int) and cancelled in self._calls:
                 self._cancel(self._calls[cancelled])
             if self._server:
                 self._server.send(line)
-            elif messages.is_request(message):
+            elif jsonrpc.is_request(message):
                 _tell_client({"id": message["id"], "result": {}})
 
     def _begin(self, call: _Call, args: Any, line: bytes) -> None:
         self._calls[call.request["id"]] = call
         name = messages.call_for(call.request, self._name)[0]
-        begin = {"name": name, "args": args, "category": "mcp", "env": possible_secrets()}
+        begin = {"name": name, "args": args, "category": "mcp", "notices": True, "env": possible_secrets()}
 
         async def in_its_turn() -> None:
             try:
-                answer = await ask_async(self._url, "tool/begin", begin, self._headers)
-                self._events.put_nowait(lambda: self._carry_out(call, answer, line) if call.task else None)
+                async for answer in ask_lines(self._url, "tool/begin", begin, self._headers):
+                    self._events.put_nowait(functools.partial(self._from_gateway, call, answer, line))
             except RewindError as error:
                 self._events.put_nowait(functools.partial(self._refuse, call, str(error)))
 
         if not self._is_recording:
             call.task = asyncio.create_task(in_its_turn())
+            self._asking.add(call.task)
+            call.task.add_done_callback(self._later(self._asking.discard))
             return
         try:  # Here the answer comes at once, and waiting for it keeps the client's messages in order.
             self._carry_out(call, ask(self._url, "tool/begin", begin, self._headers), line)
         except RewindError as error:
             self._refuse(call, str(error))
 
+    def _from_gateway(self, call: _Call, answer: JsonAnswer, line: bytes) -> None:
+        if answer["action"] == "notice":
+            _notify(answer["data"], call.request)
+        elif call.task:
+            self._carry_out(call, answer, line)
+
     def _carry_out(self, call: _Call, answer: JsonAnswer, line: bytes) -> None:
         call.task = None
         if answer["action"] != "run":
             return self._play(call, answer)
-        call.id, call.notifications, self._strays = answer["id"], self._strays, []
-        if not call.is_live and not messages.is_request(messages.parse(line)[0]):
+        call.id = answer["id"]
+        if not call.is_live and not jsonrpc.is_request(jsonrpc.parse(line)[0]):
             problem = "The server cannot take over in the middle of a recorded call."
             return self._respond(call, messages.refusal(call.request, problem))
         call.is_live = True
@@ -158,8 +173,7 @@ class _Wrapper:
 
     def _play(self, call: _Call, ending: JsonAnswer) -> None:
         for notification in ending.get("stream") or ():
-            if isinstance(notification, dict) and (message := messages.served(notification, call.request)):
-                _tell_client(message)
+            _notify(notification, call.request)
         result, failure = ending.get("result"), ending.get("error") or {}
         call.is_live = False
         if isinstance(result, dict) and messages.QUESTION in result:
@@ -186,7 +200,7 @@ class _Wrapper:
         return self._server
 
     def _from_server(self, line: bytes) -> None:
-        batch = messages.parse(line)
+        batch = jsonrpc.parse(line)
         for message in batch:
             if "method" not in message and str(message["id"]).startswith(_OWN_ID):
                 return
@@ -198,31 +212,35 @@ class _Wrapper:
             if (call := self._calls.get(message["id"])) and call.is_live:
                 self._end(self._calls.pop(message["id"]), messages.ending_of(message))
         elif message["method"] not in messages.UNRECORDED:
-            call = self._call_behind(message)
-            if messages.is_request(message):
-                if call:
-                    self._questions[message["id"]] = call
-                    self._end(call, {"result": {messages.QUESTION: message}})
-            elif call is None:
-                self._strays.append(message)
-            else:
-                call.notifications.append(messages.stored(message, call.request))
-                if call.request["method"] == messages.LISTEN:
-                    self._end(self._calls.pop(call.request["id"]), {"result": {messages.LISTENING: True}})
+            if not jsonrpc.is_request(message):
+                self._keep_notification(message)
+            elif call := self._call_behind(message):
+                self._questions[message["id"]] = call
+                self._end(call, {"result": {messages.QUESTION: message}})
+
+    def _keep_notification(self, message: RpcMessage) -> None:
+        subscribed = self._subscriptions.get(repr(messages.subscription_of(message)))
+        if (call := subscribed or self._call_behind(message) or self._last_answered) is None:
+            return
+        stored, id = messages.stored(message, call.request), call.answered_as if call.id is None else call.id
+        ask(self._url, "tool/notice", {"id": id, "text": message["method"], "data": stored}, self._headers)
+        if call.id is not None and call.request["method"] == messages.LISTEN:
+            self._subscriptions[repr(call.request["id"])] = call
+            self._end(self._calls.pop(call.request["id"]), {"result": {messages.LISTENING: True}})
 
     def _call_behind(self, message: RpcMessage) -> _Call | None:
         """The call that a server's message belongs to. If the message names none, the newest is the best guess."""
         running = [call for call in self._calls.values() if call.id is not None]
-        token, subscription = messages.params_of(message).get("progressToken"), messages.subscription_of(message)
+        token, subscription = jsonrpc.params_of(message).get(jsonrpc.TOKEN), messages.subscription_of(message)
         for call in running:
-            if token is not None and token == messages.meta_of(call.request).get("progressToken"):
+            if token is not None and token == jsonrpc.meta_of(call.request).get(jsonrpc.TOKEN):
                 return call
             if subscription is not None and subscription == call.request["id"]:
                 return call
         return next((call for call in reversed(running) if call.request["method"] != messages.LISTEN), None)
 
     def _on_exit(self, status: int) -> None:
-        kind = messages.SERVER_EXIT if self._has_input else messages.UNANSWERED
+        kind = messages.SERVER_EXIT if self._has_input and not self._was_told_to_end else messages.UNANSWERED
         for call in self._calls.values():
             self._end(call, {"error": {"type": kind, "message": f"The server exited with {status}.", "data": status}})
         self._status = status
@@ -244,8 +262,15 @@ class _Wrapper:
 
     def _end(self, call: _Call, ending: RpcMessage) -> None:
         if call.id is not None:
-            ask(self._url, "tool/end", {"id": call.id, "stream": call.notifications or None, **ending})
+            ask(self._url, "tool/end", {"id": call.id, **ending})
+            if not ending.get("cancelled"):
+                call.answered_as, self._last_answered = call.id, call
             call.id = None
+
+
+def _notify(notification: object, request: RpcMessage) -> None:
+    if isinstance(notification, dict) and (message := messages.served(notification, request)):
+        _tell_client(message)
 
 
 def _tell_client(message: RpcMessage) -> None:
