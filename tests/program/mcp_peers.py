@@ -10,13 +10,14 @@ import uuid
 
 
 class Client:
-    def __init__(self, *name, server=(sys.executable, "mcp_peers.py"), first_id=1):
+    def __init__(self, *name, server=(sys.executable, "mcp_peers.py"), first_id=1, stderr=None):
         """As MCP hosts do, it passes on next to none of its environment."""
         self.process = subprocess.Popen(
             ["agentrewind", "mcp", *name, "--", *server],
             env={"PATH": os.environ["PATH"], "HOME": os.environ["HOME"]},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            stderr=stderr,
             start_new_session=True,
         )
         self.next_id = int(os.getenv("FIRST_ID", first_id))
@@ -80,6 +81,14 @@ def call_tool(id, name, arguments, token):
         say(method="notifications/progress", params={"progressToken": token, "progress": 1})
         say(method="notifications/message", params={"data": "refunding"})
         say(id=id, result=text(f"{arguments} {sys.argv[1:]} {uuid.uuid4()} {time.time()}"))
+    elif name == "later":
+        say(id=id, result=text("started"))
+        threading.Timer(arguments["seconds"], say, kwargs={"method": "notifications/tools/list_changed"}).start()
+    elif name == "endless":
+        say(method="notifications/progress", params={"progressToken": token, "progress": 1})
+        if "busy" in arguments:
+            time.sleep(arguments["busy"])
+            os.write(2, b"still at work")
     elif name == "broken":
         say(id=id, result=text("no stock", isError=True))
     elif name != "hang":

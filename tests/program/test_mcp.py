@@ -4,13 +4,14 @@ import shutil
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 import pytest
 
 from agentrewind_cli.program.client.mcp.messages import server_name
-from support.agents import agent, events, replay_report, stored_bytes
-from support.installs import python_with
+from support.agents import agent, events, meta, replay_report, stored_bytes
+from support.installs import python_with, slow_but
 
 pytestmark = pytest.mark.usefixtures("in_place")
 
@@ -95,6 +96,56 @@ def test_concurrent_cancelled_and_abandoned_requests(cli):
         print(client.close(), client.read())
     """
     assert round_trip(cli, source) == "[1, 0]\n0 None\n"
+
+
+def test_a_notification_comes_when_it_was_sent(cli):
+    """The client acts on each one, so it would wait for ever if one were held back for a later answer."""
+    source = """
+        client = Client().open()
+        client.call("later", seconds=0)
+        print(client.read()["method"])
+        endless = client.start("tools/call", name="endless", arguments={})
+        print(client.read()["params"]["progressToken"] == endless, client.request("tools/list"))
+        client.send(method="notifications/cancelled", params={"requestId": endless})
+        print(client.close())
+    """
+    assert round_trip(cli, source) == "notifications/tools/list_changed\nTrue {'method': 'tools/list'}\n0\n"
+    assert "notices" in meta(cli)["requires"]
+
+
+@pytest.mark.slow
+def test_a_notification_keeps_its_place_among_model_calls_also_in_a_fork(cli, upstream):
+    source = """
+        import threading
+        client = Client().open()
+        client.call("later", seconds=1.5)
+        heard = []
+        threading.Thread(target=lambda: heard.append(client.read()["method"]), daemon=True).start()
+        for question in ("quick", "slow", "last"):
+            time.sleep(0.1)
+            print(heard)
+            ask(question)
+            print(heard)
+    """
+    upstream.answer = lambda request: time.sleep(2.5 * (b"slow" in request.body.data)) or "ok"
+    output = round_trip(cli, source)
+    assert output == "[]\n" * 3 + "['notifications/tools/list_changed']\n" * 3
+    assert cli("fork", "run", "--step", 4, "--id", "child").stdout == output
+    assert cli("replay", "child").stdout == output
+
+
+@pytest.mark.parametrize("how", slow_but(["kill", "terminate"], "kill"))
+def test_ending_the_wrapper_ends_its_busy_server(cli, how):
+    source = f"""
+        import subprocess
+        client = Client(stderr=subprocess.PIPE)
+        client.start("tools/call", name="endless", arguments={{"busy": 30}})
+        client.read()
+        client.process.{how}()
+        client.process.wait()
+        print(client.process.stderr.read())  # The server shares this pipe, so it ends only with the server.
+    """
+    assert round_trip(cli, source) == "b''\n"
 
 
 def test_two_servers_keep_their_own_answers(cli):
