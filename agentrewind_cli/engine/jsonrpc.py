@@ -8,6 +8,7 @@ RpcMessage = dict[str, Any]
 MARK = b'"jsonrpc"'
 CANCELLED = "notifications/cancelled"
 HANDSHAKES = ("initialize", "server/discover")
+LISTEN = "subscriptions/listen"
 SESSION_HEADER = "mcp-session-id"
 TOKEN = "progressToken"
 RESERVED = "io.modelcontextprotocol/"

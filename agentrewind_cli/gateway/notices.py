@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import msgspec
 
+from agentrewind_cli.engine import jsonrpc
 from agentrewind_cli.engine.matching.matcher import is_askable
 from agentrewind_cli.errors import Say
-from agentrewind_cli.session.events import Event, Note, Whole
+from agentrewind_cli.session.events import Event, HttpCall, Note, Whole
 
 SENT = "sent"
 """The key in a call's `extra` for the `Sent` marks of its stream."""
@@ -42,6 +43,21 @@ class _Point(NamedTuple):
     is_ask: bool = False
 
 
+def is_standing_stream(event: Event) -> bool:
+    """Whether it is a stream that an MCP client keeps open for whatever the server has to say."""
+    if not (isinstance(event, HttpCall) and event.request and is_event_stream(event)):
+        return False
+    if event.request.method == "GET":
+        return jsonrpc.SESSION_HEADER in event.request.headers or SENT in event.extra
+    return any(message.get("method") == jsonrpc.LISTEN for message in jsonrpc.parse(event.request.body.data))
+
+
+def is_event_stream(call: HttpCall) -> bool:
+    """Whether the answer is server-sent events that no codec reads."""
+    kind = call.response.headers.get("content-type", "") if call.response else ""
+    return not call.codec and kind.lower().startswith("text/event-stream")
+
+
 def marks_of(event: Event) -> list[Sent]:
     try:
         return msgspec.convert(event.extra[SENT], list[Sent]) if SENT in event.extra else []
@@ -60,7 +76,8 @@ class Notices:
                 points.append(_Point(event.began, event.time or 0, call))
             if event.parent is None:  # What a wrapped tool heard is not said again.
                 notices += points
-        calls = [event for event in events if is_askable(event)] if notices else []
+        is_followed = any(map(is_standing_stream, events))
+        calls = [event for event in events if is_askable(event)] if notices or is_followed else []
         asks = (_Point(call.began, call.time or 0, is_ask=True) for call in calls)
         ends = (_Point(call.ended, (call.time or 0) + (call.duration_ms or 0)) for call in calls)
         self._points = sorted([*notices, *asks, *ends], key=_TICK)
@@ -73,7 +90,9 @@ class Notices:
         self._passed_at: dict[int, float] = {}
         self._ends: dict[int, int] = {}
         """For each live call that is being served, by its `id()`, the tick of its recorded end."""
-        self._moved = asyncio.Event()
+        self.is_abandoned = False
+        self.moved = asyncio.Event()
+        """Wakes its waiters whenever a call is served or ends, or a notice is sent."""
         self._say = say
         self._was_held = was_held
 
@@ -82,6 +101,8 @@ class Notices:
             self._ends[id(ask)] = recorded.ended
             self._due.update((point.tick, point) for point in self._by_source.get(recorded.began, ()))
             self.passed(recorded.began, *(tick for event in inside for tick in (event.began, event.ended)))
+        elif self.is_abandoned:
+            self.passed()
 
     def end(self, call: Event) -> None:
         if self._ends and (tick := self._ends.pop(id(call), None)) is not None:
@@ -91,12 +112,12 @@ class Notices:
         for tick in ticks:
             self._passed_at.setdefault(tick, asyncio.get_running_loop().time())
             self._due.pop(tick, None)
-        self._moved.set()
-        self._moved.clear()
+        self.moved.set()
+        self.moved.clear()
 
     def abandon(self) -> None:
-        """The run has left its recording, so nothing waits any more."""
-        self._points, self._notices, self._due = [], [], {}
+        """The run has left its recording, so the recorded order means nothing any more."""
+        self._points, self._due, self.is_abandoned = [], {}, True
         self.passed()
 
     async def turn_of(self, tick: int, *, since: int) -> None:
@@ -119,7 +140,9 @@ class Notices:
         last = self._notices[stop - 1] if stop else None
         for point in late + self._notices[start:stop]:
             await self._wait_for(point, call.time or 0)
-        if last and last.source != call.began:
+        if self.is_abandoned and any(point.source != call.began for point in self._notices[start:stop]):
+            await asyncio.sleep(_LONGEST_PAUSE_S)  # Serving this call has set off the notices that it caused.
+        elif last and last.source != call.began:
             await self._pause(last, (call.time or 0) + (call.duration_ms or 0))
 
     async def _wait_for(self, point: _Point, since_ms: float) -> None:
@@ -127,7 +150,7 @@ class Notices:
         while self._points and point.tick not in self._passed_at:
             try:
                 async with asyncio.timeout(wait_s):
-                    await self._moved.wait()
+                    await self.moved.wait()
             except TimeoutError:
                 if self._points and not self._was_held(wait_s):
                     self.abandon()

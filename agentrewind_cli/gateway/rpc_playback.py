@@ -1,6 +1,7 @@
 """Plays recorded calls among the notices of JSON-RPC servers, with the ids that the program uses today."""
 
 import asyncio
+import contextlib
 import re
 from collections import defaultdict
 from typing import cast
@@ -13,12 +14,15 @@ from agentrewind_cli.engine.redaction.texts import as_bytes, as_text
 from agentrewind_cli.engine.streams import parse_sse
 from agentrewind_cli.gateway.http.headers import end_to_end
 from agentrewind_cli.gateway.http.server_connection import Responder
-from agentrewind_cli.gateway.notices import marks_of
+from agentrewind_cli.gateway.notices import is_event_stream, is_standing_stream, marks_of
 from agentrewind_cli.gateway.playback import await_hang_up, play
+from agentrewind_cli.gateway.source import Source
 from agentrewind_cli.gateway.state import RunState, elapsed_ms
-from agentrewind_cli.gateway.stream_marks import StreamMarks, is_event_stream
+from agentrewind_cli.gateway.stream_marks import StreamMarks
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import HttpCall, Request, Response
+
+_AFTER_DRIFT_S = 5
 
 
 class RpcPlayback:
@@ -32,7 +36,7 @@ class RpcPlayback:
         run, response = self._run, recorded.response
         ids = None if codec else self._ids_for(call, recorded)
         if ids and response and _outlasts_other_calls(recorded):
-            return await self._play_stream(call, recorded, ids, responder)
+            return await _Stream(run, call, recorded, ids, responder).play()
         if ids and response:
             recorded = replace(recorded, response=_renumbered(recorded, response, ids))
         try:
@@ -61,52 +65,112 @@ class RpcPlayback:
             each.learn(asked, jsonrpc.parse(call.request.body.data))
         return own
 
-    async def _play_stream(
-        self, call: HttpCall, recorded: HttpCall, ids: jsonrpc.Renumbering, responder: Responder
+
+class _Stream:
+    """A stream whose events wait for other calls."""
+
+    def __init__(
+        self, run: RunState, call: HttpCall, recorded: HttpCall, ids: jsonrpc.Renumbering, responder: Responder
     ) -> None:
-        run, response = self._run, cast(Response, recorded.response)
-        marks = marks_of(recorded)
-        waiting = {mark.index: mark for mark in marks}
-        run.notices.passed(*(mark.tick for mark in marks if waiting[mark.index] is not mark))
-        call.response, call.end, call.error = replace(response, chunks=[]), recorded.end, recorded.error
-        own_marks, sent, last = StreamMarks(run, call), [], recorded.began
+        self._run = run
+        self._call = call
+        self._recorded = recorded
+        self._ids = ids
+        self._responder = responder
+        self._response = call.response = replace(cast(Response, recorded.response), chunks=[])
+        call.end, call.error = recorded.end, recorded.error
+        self._marks = marks_of(recorded)
+        self._own_marks = StreamMarks(run, call)
+        self._sent: list[bytes] = []
+
+    async def play(self) -> None:
+        run, recorded, responder = self._run, self._recorded, self._responder
         try:
-            responder.begin(response.status, end_to_end(response.headers.items()), None)
+            responder.begin(self._response.status, end_to_end(self._response.headers.items()), None)
             responder.flush()
             run.order.finish(recorded)  # Other calls wait for its events, and not for its end.
-            for index, frame in enumerate(text_frames(response.body.data)):
-                if mark := waiting.get(index):
-                    await run.notices.turn_of(mark.tick, since=last)
-                    if run.plan.speed:
-                        await asyncio.sleep((mark.at_ms / run.plan.speed - elapsed_ms(call)) / 1000)
-                sent.append(as_bytes(_renumbered_event(frame.text, ids)))
-                call.response.chunks.append((len(sent[-1]), round(elapsed_ms(call))))
-                own_marks.add(sent[-1:])
-                responder.write(sent[-1:])
-                responder.flush()
-                if mark:
-                    run.notices.passed(last := mark.tick)
-            if recorded.end in ("client-closed", "unfinished"):
+            if (rest := await self._send_in_turn()) is not None:
+                await self._send_when_caused(rest)
+            elif recorded.end in ("client-closed", "unfinished"):
                 await await_hang_up(run, recorded)
-            else:
-                await run.notices.turn_of(recorded.ended, since=last)
         finally:
-            call.response.body = Body(b"".join(sent))
-            run.notices.passed(*(mark.tick for mark in marks))
-            run.end(call)
+            self._response.body = Body(b"".join(self._sent))
+            run.notices.passed(*(mark.tick for mark in self._marks))
+            run.end(self._call)
         if recorded.end == "complete":
             responder.end()
         else:
             responder.drop()
 
+    async def _send_in_turn(self) -> list[tuple[str, int]] | None:
+        """If the run leaves its recording, returns the events of a standing stream that are left, with their ticks."""
+        notices, speed, last = self._run.notices, self._run.plan.speed, self._recorded.began
+        is_standing = is_standing_stream(self._recorded)
+        # An event that came in several pieces has several marks. The last one counts.
+        marks = {mark.index: mark for mark in self._marks}
+        notices.passed(*(mark.tick for mark in self._marks if marks[mark.index] is not mark))
+        rest = []
+        for index, frame in enumerate(text_frames(self._response.body.data)):
+            if mark := marks.get(index):
+                await notices.turn_of(mark.tick, since=last)
+                last = mark.tick
+            if is_standing and notices.is_abandoned:
+                rest.append((frame.text, last))
+                continue
+            if mark and speed:
+                await asyncio.sleep((mark.at_ms / speed - elapsed_ms(self._call)) / 1000)
+            self._send(frame.text)
+            if mark:
+                notices.passed(mark.tick)
+        await notices.turn_of(self._recorded.ended, since=last)
+        return rest if is_standing and notices.is_abandoned else None
+
+    async def _send_when_caused(self, events: list[tuple[str, int]]) -> None:
+        """Outside the recorded order, an event comes only if the call that probably caused it is served."""
+        run, matcher = self._run, cast(Source, self._run.plan.source).matcher
+        route = cast(Request, self._recorded.request).route
+        calls = (each for each in matcher.events if isinstance(each, HttpCall))
+        posts = {
+            call.began: jsonrpc.parse(call.request.body.data)
+            for call in calls
+            if call.request and call.request.route == route
+        }
+        waiting = [(text, _cause(text, tick, posts)) for text, tick in events]
+        # After a drift, a client may wait for an event that will never come.
+        limit_s = _AFTER_DRIFT_S if run.plan.policy.forked_at is None else None
+        self._call.end = "client-closed"
+        with contextlib.suppress(TimeoutError):
+            while True:
+                for text, cause in waiting:
+                    if cause not in matcher.unused:
+                        self._send(text)
+                waiting = [(text, cause) for text, cause in waiting if cause in matcher.unused]
+                await asyncio.wait_for(run.notices.moved.wait(), limit_s)
+
+    def _send(self, event: str) -> None:
+        self._sent.append(data := as_bytes(_renumbered_event(event, self._ids)))
+        self._response.chunks.append((len(data), round(elapsed_ms(self._call))))
+        self._own_marks.add([data])
+        self._responder.write([data])
+        self._responder.flush()
+
+
+def _cause(event: str, tick: int, posts: dict[int, list[jsonrpc.RpcMessage]]) -> int | None:
+    """The `began` of the call that an event answers, or else of the last call before it."""
+    messages = (message for each in parse_sse(as_bytes(event)) for message in jsonrpc.parse(each.data))
+    answered = [message["id"] for message in messages if "method" not in message]
+    earlier = (
+        began
+        for began, asked in posts.items()
+        if began < tick and (not answered or any("method" in each and each.get("id") in answered for each in asked))
+    )
+    return max(earlier, default=None)
+
 
 def _outlasts_other_calls(recorded: HttpCall) -> bool:
-    """Whether it is a stream whose events must wait for other calls. One that holds only its answer is a plain call."""
-    if not (is_event_stream(recorded) and recorded.request and recorded.response):
-        return False
-    is_listening = recorded.request.method == "GET" and jsonrpc.SESSION_HEADER in recorded.request.headers
-    has_more = recorded.request.method == "GET" or recorded.response.body.data.count(jsonrpc.MARK) > 1
-    return is_listening or (has_more and bool(marks_of(recorded)))
+    """A stream that holds only its answer is played as any other call is."""
+    has_notices = recorded.response is not None and recorded.response.body.data.count(jsonrpc.MARK) > 1
+    return is_standing_stream(recorded) or (has_notices and bool(marks_of(recorded)))
 
 
 def _session(request: Request, response: Response) -> str:

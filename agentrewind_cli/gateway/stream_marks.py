@@ -1,18 +1,13 @@
 """Notes when the events of a JSON-RPC stream came, relative to the run's other calls."""
 
 from agentrewind_cli.engine.jsonrpc import MARK
+from agentrewind_cli.gateway.notices import is_event_stream
 from agentrewind_cli.gateway.state import RunState
 from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session.events import HttpCall
 
 _BLANK_LINE = lazy_pattern(rb"\r\n\r\n|\n\n|\r\r")
 _OVERLAP = len(MARK)
-
-
-def is_event_stream(call: HttpCall) -> bool:
-    """Whether the answer is server-sent events that no codec reads."""
-    kind = call.response.headers.get("content-type", "") if call.response else ""
-    return not call.codec and kind.lower().startswith("text/event-stream")
 
 
 class StreamMarks:

@@ -72,7 +72,8 @@ results = [{"type": "tool_result", "tool_use_id": use.id, "content": str(use.inp
 history = [{"role": "assistant", "content": [block.model_dump() for block in blocks]}]
 print(create(messages=[*messages, *history, {"role": "user", "content": results[::step]}], **options).id)
 
-client = genai.Client(http_options={"base_url": os.environ["GOOGLE_GEMINI_BASE_URL"]})
+address = {"base_url": os.environ["GOOGLE_GEMINI_BASE_URL"]}
+client = genai.Client(api_key=os.environ["GEMINI_API_KEY"], http_options=address)
 tool = types.Tool(function_declarations=[{"name": "find", "description": "Finds.", "parameters": schema}])
 config = types.GenerateContentConfig(tools=[tool], system_instruction="Be brief.", temperature=1)
 first = client.models.generate_content(model="gemini-2.5-pro", contents="Where are they?", config=config)

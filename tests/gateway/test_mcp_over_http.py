@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from agentrewind_cli.engine.jsonrpc import Renumbering
 from agentrewind_cli.engine.policies import Strict
 from agentrewind_cli.engine.redaction import Rules
-from support.agents import record, replay_report
+from support.agents import agent, events, record, replay_report
 from support.engine import decisions, http, matcher_of, table
 from support.installs import python_with
 from support.upstream import stream
@@ -179,6 +179,7 @@ async def main():
             calls = (client.call_tool("refund", {"order": n}, progress_callback=on_progress) for n in range(3))
             print([result.structured_content for result in await asyncio.gather(*calls)], progress)
             print((await client.call_tool("close_account")).content[0].text)
+            ask("Shall we upgrade?")
             change = asyncio.ensure_future(anext(stream)) if stream else None
             for tool in (None, "upgrade"):
                 await (client.call_tool(tool) if tool else asyncio.sleep(0.3))
@@ -191,9 +192,9 @@ asyncio.run(main())
 @pytest.mark.slow
 @pytest.mark.usefixtures("in_place")
 @pytest.mark.parametrize("setting", [("streamable-http", "auto"), ("streamable-http", "legacy"), ("sse", "legacy")])
-def test_the_official_client_and_server(cli, setting):
+def test_the_official_client_and_server(cli, upstream, setting):
     Path("server.py").write_text(SERVER)
-    Path("host.py").write_text(CLIENT)
+    agent(CLIENT, "host.py")
     python = python_with("mcp")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -208,10 +209,12 @@ def test_the_official_client_and_server(cli, setting):
             server.kill()
     assert "[1.0, 1.0, 1.0]\nTrue" in recorded and recorded.endswith("changed: False\nchanged: True\n")
 
-    for shift in (0, 1):
-        replayed = replay_report(cli, env={"SHIFT": shift})
-        assert replayed.stdout == recorded and "recorded order" not in replayed.stderr
-        assert ("JSON-RPC ids" in replayed.report["forgiven"]) == bool(shift)
+    replayed = replay_report(cli, env={"SHIFT": 1})
+    assert replayed.stdout == recorded and "recorded order" not in replayed.stderr
+    assert replayed.report["forgiven"]["JSON-RPC ids"] > 5
+
+    step = next(event.step for event in events(cli) if event.kind == "model_call")
+    assert cli("fork", "run", "--step", step, "--id", "child", env={"SHIFT": 2}).stdout == recorded
 
 
 def is_listening(port):

@@ -195,12 +195,27 @@ class Tools:
             yield replace(answer, stream=None)
             for note in notes:
                 await run.notices.turn_of(note.began, since=last)
+                if run.notices.is_abandoned:
+                    await self._cause_of(note, recorded)
                 text, data = cast(Source, run.plan.source).matcher.bindings.value([note.text, note.data])
                 self._note_after(call.began, call_site.label(Note(text=text, data=data, provenance="recorded")))
                 yield NoticeInstruction(data=data)
                 run.notices.passed(last := note.began)
         finally:  # If the client is gone, no other call must wait for these.
             run.notices.passed(*(mark.tick for mark in marks), *(note.began for note in notes))
+
+    async def _cause_of(self, note: Note, recorded: ToolCall) -> None:
+        """A subscription hears of the server's later calls, which a fork may make at another time or never."""
+        matcher = cast(Source, self._run.plan.source).matcher
+        later = (
+            event.began
+            for event in matcher.events
+            if isinstance(event, ToolCall) and recorded.ended < event.began < note.began
+            if (event.site, event.lane) == (recorded.site, recorded.lane) and event.outcome != "unknown"
+        )
+        cause = max(later, default=None)
+        while cause in matcher.unused:
+            await self._run.notices.moved.wait()
 
     def _add_notice(self, call: ToolCall, data: object) -> None:
         call.stream = call.stream or []

@@ -22,6 +22,8 @@ _DEFAULTS = {
     "responseMimeType": "text/plain",
     "role": "user",
     "thought": False,
+    # This signature only switches a check off. It is "skip_thought_signature_validator" in base64.
+    "thoughtSignature": "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I",
 }
 
 

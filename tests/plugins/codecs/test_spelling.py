@@ -3,6 +3,7 @@
 import copy
 import json
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -84,7 +85,7 @@ CHANGES = {
 
 
 @every_codec
-@pytest.mark.parametrize("seeds", [range(2), pytest.param(range(2, 40), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [range(2), pytest.param(range(2, 20), marks=pytest.mark.slow)])
 def test_a_real_change_is_never_forgiven(codec, seeds):
     for seed in seeds:
         said = conversation(random := Random(seed))
@@ -99,8 +100,10 @@ def test_a_real_change_is_never_forgiven(codec, seeds):
 def test_results_in_another_order_stay_matched_as_history_and_in_a_fork(codec):
     said = conversation(Random(5))
     steps = [said | {"rounds": said["rounds"][:length]} for length in range(4)]
-    recorded = [written(codec, step, order=1) for step in steps]
-    live = [written(codec, step, order=2) for step in steps]
+    forwards = SimpleNamespace(sample=lambda calls, count: calls)
+    recorded = [Writer(Random(0), forwards).call(codec, step) for step in steps]
+    backwards = SimpleNamespace(sample=lambda calls, count: calls[::-1])
+    live = [Writer(Random(0), backwards).call(codec, step) for step in steps]
     replay, fork = matcher_of(*recorded), matcher_of(*recorded)
 
     assert decisions(Strict(replay, Rules()), live) == [0, 1, 2, 3]

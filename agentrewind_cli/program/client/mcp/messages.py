@@ -8,6 +8,7 @@ from typing import Any
 
 from agentrewind_cli.engine.jsonrpc import (
     HANDSHAKES,
+    LISTEN,
     META_NOISE,
     RESERVED,
     SUBSCRIPTION,
@@ -18,7 +19,6 @@ from agentrewind_cli.engine.jsonrpc import (
 )
 
 CALL_TOOL = "tools/call"
-LISTEN = "subscriptions/listen"
 UNRECORDED = ("ping", "roots/list")
 """Methods that are not recorded. Timers decide when they are sent, and a replay has no server to answer."""
 

@@ -57,7 +57,7 @@ class _Wrapper:
         self._last_answered: _Call | None = None
         """The call with which a notification between calls is stored."""
         self._subscriptions: dict[Any, _Call] = {}
-        self._asking: set[asyncio.Task[None]] = set()
+        self._asking: dict[asyncio.Task[None], _Call] = {}
         """The open requests to the gateway. One stays open for as long as it has notifications to give."""
         self._set_up: list[RpcMessage] = []
         """The messages that a server has missed if it starts late, in a fork."""
@@ -77,7 +77,7 @@ class _Wrapper:
             while self._status is None:
                 (await self._events.get())()
                 await asyncio.sleep(0)  # A new request reaches the gateway before the next message can cancel it.
-                if not self._has_input and not self._asking:
+                if not self._has_input and all(map(_is_subscription, self._asking.values())):
                     if self._server is None:
                         return self._status or 0
                     self._server.close_input()
@@ -93,7 +93,7 @@ class _Wrapper:
         elif ends_a_process(number):
             self._later(self._on_exit)(128 + number)
 
-    def _later(self, handle: Callable[[Any], None]) -> Callable[[Any], None]:
+    def _later(self, handle: Callable[[Any], object]) -> Callable[[Any], None]:
         """Wraps a handler so that other threads can call it. It then runs in the event loop."""
 
         def put(value: Any) -> None:
@@ -145,8 +145,8 @@ class _Wrapper:
 
         if not self._is_recording:
             call.task = asyncio.create_task(in_its_turn())
-            self._asking.add(call.task)
-            call.task.add_done_callback(self._later(self._asking.discard))
+            self._asking[call.task] = call
+            call.task.add_done_callback(self._later(self._asking.pop))
             return
         try:  # Here the answer comes at once, and waiting for it keeps the client's messages in order.
             self._carry_out(call, ask(self._url, "tool/begin", begin, self._headers), line)
@@ -224,7 +224,7 @@ class _Wrapper:
             return
         stored, id = messages.stored(message, call.request), call.answered_as if call.id is None else call.id
         ask(self._url, "tool/notice", {"id": id, "text": message["method"], "data": stored}, self._headers)
-        if call.id is not None and call.request["method"] == messages.LISTEN:
+        if call.id is not None and _is_subscription(call):
             self._subscriptions[repr(call.request["id"])] = call
             self._end(self._calls.pop(call.request["id"]), {"result": {messages.LISTENING: True}})
 
@@ -237,7 +237,7 @@ class _Wrapper:
                 return call
             if subscription is not None and subscription == call.request["id"]:
                 return call
-        return next((call for call in reversed(running) if call.request["method"] != messages.LISTEN), None)
+        return next((call for call in reversed(running) if not _is_subscription(call)), None)
 
     def _on_exit(self, status: int) -> None:
         kind = messages.SERVER_EXIT if self._has_input and not self._was_told_to_end else messages.UNANSWERED
@@ -266,6 +266,10 @@ class _Wrapper:
             if not ending.get("cancelled"):
                 call.answered_as, self._last_answered = call.id, call
             call.id = None
+
+
+def _is_subscription(call: _Call) -> bool:
+    return bool(call.request["method"] == jsonrpc.LISTEN)
 
 
 def _notify(notification: object, request: RpcMessage) -> None:
