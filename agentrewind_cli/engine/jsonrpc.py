@@ -1,6 +1,7 @@
 """JSON-RPC messages, and which parts of them differ between runs. MCP speaks them over stdio and over HTTP."""
 
 import json
+import math
 from typing import Any
 
 RpcMessage = dict[str, Any]
@@ -71,6 +72,18 @@ def take_noise(document: Any) -> dict[str, list[Any]]:
         if message.get("params") == {}:
             del message["params"]
     return noise
+
+
+def id_shift(recorded: bytes, live: bytes) -> float | None:
+    """By how much a request's id has moved. It is infinite if the ids are not counted, and None if there is no id."""
+    if MARK not in live:
+        return None
+    old, new = (next((each["id"] for each in parse(data) if is_request(each)), None) for data in (recorded, live))
+    if old is None or new is None:
+        return None
+    if isinstance(old, int) and isinstance(new, int):
+        return new - old
+    return 0 if old == new else math.inf
 
 
 class Renumbering:

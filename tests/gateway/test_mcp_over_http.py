@@ -36,7 +36,8 @@ def posted(document, session=None):
     {
         "equal calls go in order, whatever their ids": ([rpc(1), rpc(2)], [rpc(2), rpc(3)], [0, 1]),
         "an id chooses between calls that overlapped": ([[rpc(1), rpc(2)]], [rpc(2), rpc(1)], [1, 0]),
-        "but not once the ids have moved": ([rpc(0, "a"), [rpc(1), rpc(2)]], [rpc(1, "a"), rpc(2), rpc(3)], [0, 1, 2]),
+        "also once the ids have moved": ([rpc(0, "a"), [rpc(2), rpc(1)]], [rpc(1, "a"), rpc(2), rpc(3)], [0, 2, 1]),
+        "random ids": ([[rpc("a"), rpc("b")], rpc("c")], [rpc("x"), rpc("y"), rpc("z")], [0, 1, 2]),
         "a session chooses": ([rpc(1, session="a"), rpc(1, session="b")], [rpc(5, session="b")], [1]),
         "another session": ([rpc(1, session="a")], [rpc(1, session="b")], [0]),
         "no session": ([rpc(1, session="a")], [rpc(1)], ["mismatch at 0"]),

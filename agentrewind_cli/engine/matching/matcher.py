@@ -7,7 +7,7 @@ from itertools import islice
 from msgspec import Struct
 
 from agentrewind_cli.engine.interfaces import Noise
-from agentrewind_cli.engine.jsonrpc import IDS
+from agentrewind_cli.engine.jsonrpc import IDS, id_shift
 from agentrewind_cli.engine.matching.bindings import Bindings
 from agentrewind_cli.engine.matching.respelling import SPELLING, Respelled
 from agentrewind_cli.engine.matching.secrets import Secrets
@@ -37,6 +37,8 @@ class Match(Struct):
     """The rules without which it would not match."""
     rival: Event | None = None
     """Another event that fits as well with other masked values, which makes the match ambiguous."""
+    shift: float | None = None
+    """By how much the id of a JSON-RPC request has moved."""
 
 
 def is_askable(event: Event) -> bool:
@@ -72,6 +74,8 @@ class Matcher:
         self.bindings = Bindings(vault, folders)
         self.unused: OrderedDict[int, Event] = OrderedDict((e.began, e) for e in events if is_askable(e))
         self._has_masks = bool(noise.masks)
+        self._shifts: dict[str, float] = {}
+        """For each route, the `shift` of its last match."""
         self._by_key: dict[Reading, dict[object, OrderedDict[int, Event]]] = {}
         self._children: dict[int, list[Event]] = {}
         for event in events:
@@ -104,6 +108,8 @@ class Matcher:
         """Mark the event as served, with all events that happened inside it. Returns those events."""
         self.bindings.bind(match.pairs)
         self.forgiven.update(match.forgiven)
+        if match.shift is not None:
+            self._shifts[_route(match.event)] = match.shift
         self.unused.pop(match.event.began, None)
         inside = list(self._children.pop(match.event.began, ()))
         for event in inside:
@@ -126,6 +132,7 @@ class Matcher:
         codec = self.registry.codec_for(new)
         return (
             (old.method, old.route, old.path) == (new.method, new.route, new.path)
+            and not self._shifts.get(new.route)
             and (recorded.site, recorded.lane) == (ask.site, ask.lane)
             and self._is_within_reach(recorded, ask)
             and self.shapes.headers(old, codec) == self.shapes.headers(new, codec)
@@ -153,7 +160,7 @@ class Matcher:
         bucket = self._index(reading).get(key, OrderedDict())
         while bucket and next(iter(bucket)) not in self.unused:
             bucket.popitem(last=False)
-        renumbered: dict[object, int] = {}
+        first_ends: dict[object, int] = {}
         for began, event in bucket.items():
             is_open = began in self.unused and allowed(event) and self._is_within_reach(event, ask)
             if is_open and (match := self._fit(reading, event, live)) is not None:
@@ -162,11 +169,12 @@ class Matcher:
                 disagreements = len(match.forgiven - {IDS}) + len(self._in_some_recording(in_headers, ask))
                 match.forgiven = match.forgiven | in_headers
                 rank = is_bound, event.site != ask.site, disagreements, event.lane != ask.lane
-                # An equal id may be chance. It only chooses between calls that overlapped, while no id has moved.
-                if IDS in match.forgiven and IDS not in self.forgiven:
-                    renumbered.setdefault(rank, event.ended)
-                is_passed_over = rank in renumbered and (IDS in match.forgiven or began > renumbered[rank])
-                yield (*rank, is_passed_over), match
+                match.shift = _id_shift(event, ask)
+                # Equal calls that overlapped may arrive in any order. Their ids have moved as much as the last one did.
+                is_unlikely = match.shift is not None and (
+                    began > first_ends.setdefault(rank, event.ended) or match.shift != self._shifts.get(_route(ask), 0)
+                )
+                yield (*rank, is_unlikely), match
 
     def _fit(self, reading: Reading, event: Event, live: CallShape) -> Match | None:
         for recorded in map(self.unifier.with_own_keys, reading.of(event)):
@@ -207,6 +215,16 @@ class Matcher:
                     key = shape.outline if any(part.has_placeholder for part in shape.parts()) else shape.key
                     by_key.setdefault(key, OrderedDict())[began] = event
         return by_key
+
+
+def _route(event: Event) -> str:
+    return event.request.route if isinstance(event, HttpCall) and event.request else ""
+
+
+def _id_shift(recorded: Event, ask: Event) -> float | None:
+    if isinstance(recorded, HttpCall) and isinstance(ask, HttpCall) and recorded.request and ask.request:
+        return None if ask.codec else id_shift(recorded.request.body.data, ask.request.body.data)
+    return None
 
 
 def _was_invalid(event: Event) -> bool:
