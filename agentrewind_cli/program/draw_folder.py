@@ -15,7 +15,6 @@ A draw must cost microseconds, and Node cannot wait for a socket, so they meet i
 import marshal
 import os
 import shutil
-import time
 from collections.abc import Iterable, Mapping
 from itertools import groupby
 from pathlib import Path
@@ -23,6 +22,7 @@ from typing import Any
 
 import msgspec
 
+from agentrewind_cli import clock
 from agentrewind_cli.engine.redaction.uuids import UUID
 from agentrewind_cli.errors import Say
 from agentrewind_cli.patterns import lazy_pattern
@@ -57,7 +57,7 @@ class RecordedDraws(msgspec.Struct):
 
     def clock_text(self) -> str:
         """A fork was created after the readings that it took from its parent, so its clock starts at those."""
-        now = time.time() * 1000
+        now = clock.now() * 1000
         firsts = (first for draw in self.draws if draw.source == "clock" for first in draw.value[:1])
         start = min([self.created_ms or now, *(first for first in firsts if _is_usable("clock", first))])
         return f"{start:.3f} {now:.3f} {self.is_offline:d}"

@@ -10,8 +10,9 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from agentrewind_cli.engine import jsonpath
+from agentrewind_cli.engine import jsonpath, jsonrpc
 from agentrewind_cli.engine.interfaces import Codec, Noise
 from agentrewind_cli.engine.matching.masks import Masked, Masks
 from agentrewind_cli.engine.noise.headers import counted_headers
@@ -46,6 +47,10 @@ class Part(Struct, eq=False):
     ignored: list[tuple[str, bytes | str]]
     """Each noise rule that applied, with what it left out."""
     field: str
+
+    def kept(self) -> Any:
+        """A new copy of its value, without the fields that are ignored."""
+        return jsonpath.prune(_parsed(self.source), self.paths)
 
 
 class CallShape(Struct):
@@ -112,9 +117,7 @@ class Reducer:
 
     def _reduce(self, source: bytes, paths: jsonpath.JsonPaths, field: str) -> Part:
         masked: list[Masked] = []
-        value = jsonio.loads_exactly(source, _NOT_JSON)
-        if value is _NOT_JSON or (len(source) > 2 * MAX_DEPTH and jsonio.is_too_deep(value)):
-            value = as_text(source)
+        value = _parsed(source)
         kept = None if () in paths else jsonpath.prune(value, paths)
         canonical = jsonio.dumps(self.masks.blur(kept, masked, field), sort_keys=True)
         text = canonical.decode()
@@ -170,7 +173,7 @@ class Shapes:
     def of(self, event: Event) -> Iterator[CallShape]:
         """Yields the shapes that match the event. There are several if a fork changed its request."""
         if isinstance(event, HttpCall):
-            yield from map(self._of_request, filter(None, (event.request, event.override, event.variant)))
+            yield from map(self.of_request, requests_of(event))
         elif isinstance(event, ToolCall) and not event.observed:
             args = event.args
             if event.name in self._without_object and _has_object(event):
@@ -190,9 +193,11 @@ class Shapes:
 
     def _of_value(self, head: dict[str, str], value: Any) -> CallShape:
         reducer = self.reducer(None)
-        return CallShape(reducer.part(jsonio.dumps(head), _NO_PATHS), *_members(reducer, value, {}))
+        return CallShape(
+            reducer.part(jsonio.dumps(head), _NO_PATHS), *members_of(reducer, value, {}, reducer.body_paths)
+        )
 
-    def _of_request(self, request: Request) -> CallShape:
+    def of_request(self, request: Request) -> CallShape:
         codec = self._registry.codec_for(request)
         reducer = self.reducer(codec)
         query: dict[str, list[str]] = {}
@@ -202,16 +207,21 @@ class Shapes:
         if self._lacks_headers:
             query = {name: values for name, values in query.items() if not _was_not_kept(name, request)}
         lists = ("cookie", *(codec.significant_headers if codec else ()))
+        headers = self.headers(request, codec)
+        members, left_out = _body_members(reducer, request, may_be_rpc=codec is None)
+        if jsonrpc.SESSION_HEADER in headers:  # Clients that start at the same time may get each other's session.
+            left_out.append(_noise_part(reducer, jsonrpc.SESSION, headers[jsonrpc.SESSION_HEADER]))
+            headers = headers | {jsonrpc.SESSION_HEADER: ""}
         head = {
             "method": request.method,
             "endpoint": self._imported_endpoint(request) if self._is_imported else _endpoint(request),
             "query": query,
             "header": {
                 name: sorted(word.strip() for word in re.split("[,;]", value)) if name in lists else value
-                for name, value in self.headers(request, codec).items()
+                for name, value in headers.items()
             },
         }
-        return CallShape(reducer.part(jsonio.dumps(head), reducer.head_paths), *_body_members(reducer, request))
+        return CallShape(reducer.part(jsonio.dumps(head), reducer.head_paths), members, left_out)
 
     def _imported_endpoint(self, request: Request) -> str:
         """Drops the route and the base path, such as `/v1` or `/v1beta/openai`, which depend on the base URL."""
@@ -221,14 +231,15 @@ class Shapes:
         return _endpoint(request)
 
 
-class Fingerprints:
-    """Hashes events. Two events get the same hash if a replay with no ignore rules would match them."""
+def requests_of(event: Event) -> list[Request]:
+    """The requests that a call answers. There are several if a fork changed it."""
+    return list(filter(None, (event.request, event.override, event.variant))) if isinstance(event, HttpCall) else []
 
-    def __init__(self, registry: Registry) -> None:
-        self._shapes = Shapes(registry)
 
-    def of(self, event: Event) -> str | None:
-        return next((shape.key.hex() for shape in self._shapes.of(event)), None)
+def _parsed(source: bytes) -> Any:
+    value = jsonio.loads_exactly(source, _NOT_JSON)
+    is_unreadable = value is _NOT_JSON or (len(source) > 2 * MAX_DEPTH and jsonio.is_too_deep(value))
+    return as_text(source) if is_unreadable else value
 
 
 def _has_object(call: ToolCall) -> bool:
@@ -259,11 +270,20 @@ def _endpoint(request: Request) -> str:
     return request.route.partition(ROUTE_ALIAS)[0] + re.sub(r"^/v1(?=/)", "", request.endpoint)
 
 
-def _body_members(reducer: Reducer, request: Request) -> _Members:
+def _noise_part(reducer: Reducer, rule: str, value: Any) -> Part:
+    return replace(reducer.part(b"null", _NO_PATHS), ignored=[(rule, jsonio.dumps(value, sort_keys=True))])
+
+
+def _body_members(reducer: Reducer, request: Request, *, may_be_rpc: bool) -> _Members:
+    if may_be_rpc and jsonrpc.MARK in request.body.data:
+        document = _parsed(request.body.data)
+        if noise := jsonrpc.take_noise(document):
+            members, left_out = members_of(reducer, document, {}, reducer.body_paths)
+            return members, left_out + [_noise_part(reducer, rule, values) for rule, values in noise.items()]
     if split := request.body.split():
         try:
             cut = {member.key: member.items if member.is_list else member.items[0] for member in split.members}
-            return _members(reducer, split.skeleton(jsonio.loads_exactly), cut)
+            return members_of(reducer, split.skeleton(jsonio.loads_exactly), cut, reducer.body_paths)
         except ValueError:
             pass
     data = request.body.data
@@ -271,18 +291,20 @@ def _body_members(reducer: Reducer, request: Request) -> _Members:
         data = data.replace(boundary[1].encode("utf-8", "replace"), b"BOUNDARY")
     value = jsonio.loads_exactly(data)
     if isinstance(value, dict):
-        return _members(reducer, value, {})
+        return members_of(reducer, value, {}, reducer.body_paths)
     return {WHOLE_BODY: reducer.part(data, reducer.body_paths)} if data else {}, []
 
 
-def _members(reducer: Reducer, value: Any, cut: dict[str, list[bytes] | bytes]) -> _Members:
+def members_of(
+    reducer: Reducer, value: Any, cut: dict[str, list[bytes] | bytes], ignored: jsonpath.JsonPaths
+) -> _Members:
     """Returns the compared and the ignored fields. `cut` has the bytes of those fields that are not yet parsed."""
     if not isinstance(value, dict):
-        return {WHOLE_BODY: reducer.part(jsonio.dumps(value), reducer.body_paths)}, []
+        return {WHOLE_BODY: reducer.part(jsonio.dumps(value), ignored)}, []
     members: dict[str, Part | list[Part]] = {}
     left_out = []
     for key in sorted(value):
-        paths = jsonpath.descend(reducer.body_paths, key)
+        paths = jsonpath.descend(ignored, key)
         source, item = cut.get(key), value[key]
         if () in paths:
             whole = b"[%b]" % b",".join(source) if isinstance(source, list) else source or jsonio.dumps(item)
