@@ -34,6 +34,7 @@ HEAVY_FOLDER = Weight(2_000, 100 << 20)
 LARGEST_WORKSPACE = Weight(100_000, 2 << 30)
 
 _ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
+_GIT_FOLDER_MARKERS = {"HEAD", "objects", "refs"}
 _KEPT_TYPES = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
 _CLOCK_TICK_NS, _COARSE_CLOCK_TICK_NS = 20_000_000, 2_000_000_000
 
@@ -191,7 +192,7 @@ class Walker:
 
     def _is_ignored(self, folder: str) -> bool:
         parts = os.path.relpath(folder, self.root).split(os.sep)
-        if GIT_FOLDER in parts or "HEAD" in self.listings.get(self.root, ()):
+        if GIT_FOLDER in parts or self.listings.get(self.root, {}).keys() >= _GIT_FOLDER_MARKERS:
             return parts[-2:] == ["objects", "pack"] or "lfs" in parts
         from agentrewind_cli.workspace.git import ignored_paths
 

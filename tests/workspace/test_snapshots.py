@@ -103,7 +103,7 @@ def test_only_environments_and_heavy_ignored_folders_are_borrowed(root, monkeypa
     monkeypatch.setattr(listing, "HEAVY_FOLDER", Weight(5, 1000))
     many = {f"{folder}/{number}": "" for folder in ("build/deep", "src", "nested/out") for number in range(9)}
     put(root, many | {"cache/one": "", "data/big": "x" * 2000, "env/pyvenv.cfg": "", "web/node_modules/x/index.js": ""})
-    put(root, {".gitignore": "build/\ncache/\ndata/\n", "nested/.gitignore": "out/\n"})
+    put(root, {".gitignore": "build/\ncache/\ndata/\n", "nested/.gitignore": "out/\n", "HEAD": "not of git"})
     git(root / "nested", "init")
     if is_repository:
         git(root, "init")
