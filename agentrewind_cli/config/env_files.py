@@ -94,6 +94,15 @@ class EnvFiles:
             self.loaded.append(file)
         return file
 
+    def with_urls(self, variable: str) -> dict[str, EnvFile]:
+        """The likeliest file for each URL that the files give this variable, by the start of the URL's SHA-256."""
+        files = [file for file in self._own() if file.settings.get(variable, "").startswith(("http://", "https://"))]
+        if not files:
+            return {}
+        from hashlib import sha256
+
+        return {sha256(file.settings[variable].encode()).hexdigest()[:12]: file for file in reversed(files)}
+
     def likely_settings(self, names: Collection[str] = (), keys: Collection[str] = ()) -> dict[str, str]:
         """What the program has most likely loaded, given that it sends one of `keys` for the variables `names`."""
         holders = [file for file in self._own() if file.has_key(names, keys)] if keys else []

@@ -32,6 +32,8 @@ class Route(Struct):
     """The user's key is not known to be for this upstream, so it is not sent there."""
     key: str | None = None
     """A key that the user chose for a fork, in place of those in the provider's variables."""
+    settings: Mapping[str, str] = {}
+    """The variables of the .env file that names this upstream. They override those of the environment."""
 
     def prepared(self, request: Request, url: str, environ: Mapping[str, str]) -> Request:
         """The request as the provider wants it. That may sign it with a key, so a keyless route skips it."""
@@ -46,6 +48,7 @@ class Route(Struct):
 
     def _allowed(self, environ: Mapping[str, str]) -> Mapping[str, str]:
         """A provider may put a key from these variables into the URL, so it sees only the key for this upstream."""
+        environ = {**environ, **self.settings} if self.settings else environ
         if self.key is None and not self.is_keyless:
             return environ
         names = self.provider.key_variables
@@ -79,6 +82,7 @@ class Routes:
     """An upstream comes from `flags`, else the environment or .env, else `fallbacks`, else it is the default.
 
     Clients read different variables for one provider. Where their values differ, the later ones get a route each.
+    So do the URLs in .env files, because a program may load any of them over its environment.
     With `follows_variables`, a provider's intercepted host leads to its upstream wherever that came from.
     """
 
@@ -122,6 +126,20 @@ class Routes:
                 self.table.pop(alias, None)
                 if url and name not in flags and url != upstream.rstrip("/") + beyond:
                     self.table[alias] = Route(alias, provider, url, beyond)
+                self._add_file_routes(provider, variable)
+
+    def _add_file_routes(self, provider: Provider, variable: str) -> None:
+        prefix, beyond = _file_route_name(provider, variable, ""), provider.url_variables[variable]
+        recorded = [self.table.pop(name) for name in list(self.table) if name.startswith(prefix)]
+        if provider.name in self._flags:
+            return
+        self.table |= {each.name: Route(each.name, provider, each.upstream, beyond) for each in recorded}
+        usual, files = self.for_variable(provider, variable), self.env_files.with_urls(variable)
+        usual_url = usual.upstream.rstrip("/") + beyond.removeprefix(usual.in_upstream)
+        if any(file.settings[variable].rstrip("/") != usual_url for file in files.values()):
+            for digest, file in files.items():
+                name, url = prefix + digest, file.settings[variable].rstrip("/")
+                self.table[name] = Route(name, provider, url, beyond, settings=file.settings)
 
     def withhold_keys(self, urls: Collection[str], owners: list[Mapping[str, str]]) -> None:
         """Sends no key to these upstreams, unless a variable or one of the `owners` tables names the same host too."""
@@ -157,6 +175,10 @@ class Routes:
     def for_variable(self, provider: Provider, variable: str) -> Route:
         return self.table.get(f"{provider.name}{ROUTE_ALIAS}{variable}") or self.table[provider.name]
 
+    def for_file_url(self, provider: Provider, variable: str, digest: str) -> Route:
+        """The route for a program that sets the variable to the URL with this digest."""
+        return self.table.get(_file_route_name(provider, variable, digest)) or self.for_variable(provider, variable)
+
     def for_origin(self, origin: Origin, *, follows_variables: bool = False) -> Route:
         """An intercepted call goes where the program sent it, unless the user names that host or its provider."""
         named = self.table.get(origin.name)
@@ -181,6 +203,10 @@ class Routes:
 
     def _to_host(self, name: str, url: str) -> Route:
         return Route(name, self._registry.provider_at(name) or Provider(), url)
+
+
+def _file_route_name(provider: Provider, variable: str, digest: str) -> str:
+    return ROUTE_ALIAS.join([provider.name, variable, digest])
 
 
 def _url_in(settings: Mapping[str, str], provider: Provider) -> str:

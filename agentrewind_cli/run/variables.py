@@ -12,6 +12,7 @@ from agentrewind_cli.program import environment
 from agentrewind_cli.program.discovery import URL_VARIABLE
 from agentrewind_cli.program.environment import Variables, is_steering
 from agentrewind_cli.run import proxy_variables as proxy
+from agentrewind_cli.run.base_urls import base_urls
 from agentrewind_cli.session.events import ROUTE_ALIAS
 from agentrewind_cli.session.meta import Meta
 
@@ -80,6 +81,7 @@ def variables_for(plan: Plan, address: str, url: str) -> environment.Variables:
         variables |= dummy_keys(meta, providers, available, keyed, withhold=not plan.may_go_live)
         variables |= {name: dummy_for(name) for name in plan.withheld_credentials}
     variables |= redirection(url, providers, environ, plan.routes, used, plan.intercept)
+    variables |= base_urls(plan, url, variables)
     variables |= plan.preset.variables if plan.preset else {}
     return variables | _proxy_variables(plan, address, url, environment.applied(environ, variables))
 

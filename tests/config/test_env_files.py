@@ -7,7 +7,8 @@ import pytest
 
 from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.engine.redaction import Redactor
-from support.agents import agent, meta, node_agent, record, stored_bytes
+from support.agents import agent, events, meta, node_agent, record, stored_bytes
+from support.installs import slow_but
 from support.recorders import cassette, completion, interaction
 from support.upstream import Upstream
 
@@ -142,6 +143,46 @@ def test_the_file_that_the_program_loads_chooses_the_upstream(cli, upstream, els
 
     assert [request.headers["authorization"] for request in upstream.requests] == [f"Bearer {VALUE}"] * 3
     assert elsewhere.requests == []
+
+
+OVERRIDE = "from dotenv import load_dotenv\nload_dotenv('.env', override=True)\nprint(ask('Hi'))"
+
+
+@pytest.mark.parametrize("has_shell_url", slow_but([True, False], True))
+def test_a_file_that_is_loaded_over_the_environment_still_leads_to_the_gateway(cli, upstream, elsewhere, has_shell_url):
+    Path(".env").write_text(f"OPENAI_BASE_URL={upstream.url}/v1\nOPENAI_API_KEY={VALUE}\n")
+    cli.env = elsewhere.env if has_shell_url else {}
+
+    record(cli, OVERRIDE)
+    cli("fork", "run", "--provider", "openai")
+    cli("compare", "run")
+    Path(".env").unlink()
+
+    assert cli("replay", "run").stdout == "answer 1\n"
+    assert [request.headers["authorization"] for request in upstream.requests] == [f"Bearer {VALUE}"] * 3
+    assert elsewhere.requests == []
+
+
+@pytest.mark.slow
+def test_each_loaded_file_has_its_own_upstream_and_a_forks_flag_wins(cli, upstream, elsewhere):
+    Path(".env").write_text(f"OPENAI_BASE_URL={upstream.url}/v1\nOPENAI_API_KEY={VALUE}\n")
+    Path(".env.other").write_text(f"OPENAI_BASE_URL={elsewhere.url}/v1\n")
+    record(cli, "\n".join([OVERRIDE, OVERRIDE.replace(".env", ".env.other")]))
+    assert (len(upstream.requests), len(elsewhere.requests)) == (1, 1)
+
+    cli("replay", "run")
+    cli("fork", "run", "--step", 0, "--provider", "openai", "--base-url", f"{elsewhere.url}/v1")
+
+    assert (len(upstream.requests), len(elsewhere.requests)) == (1, 3)
+
+
+@pytest.mark.slow
+def test_a_file_that_a_shell_script_loads_still_leads_python_to_the_gateway(cli, upstream, elsewhere):
+    Path(".env").write_text(f"OPENAI_BASE_URL={upstream.url}/v1\nOPENAI_API_KEY={VALUE}\n")
+    cli("record", "--id", "run", "--", "sh", "-c", 'set -a; . ./.env; "$@"', "sh", *agent("print(ask('Hi'))"))
+
+    assert cli("replay", "run").stdout == "answer 1\n"
+    assert [event.request.route for event in events(cli) if event.numbered] == ["openai"]
 
 
 def test_a_file_with_another_key_that_is_never_loaded_does_not_get_the_shells_key(cli, upstream, elsewhere):

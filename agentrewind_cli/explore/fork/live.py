@@ -89,6 +89,7 @@ class Target:
         route = routes.find(name, is_programs_choice=runs)
         self.route = replace(route, name=name) if route else Route(name, Provider(), "")
         self.changes_provider = name != request.route
+        environ = {**environ, **self.route.settings}
         variables = [options.api_key_env] if options.api_key_env else self.route.provider.key_variables
         self.key_variable = next(filter(environ.get, variables), next(iter(variables), None))
         self.key = environ.get(self.key_variable or "", "").strip()

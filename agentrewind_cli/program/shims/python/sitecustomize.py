@@ -10,8 +10,9 @@ def _start_capture():
         for part in ("guard", "entropy"):
             if os.environ.get("AGENTREWIND_" + part.upper()):
                 __import__("_agentrewind_" + part).install(__import__("_agentrewind_imports").patch_on_import)
-        if os.environ.get("AGENTREWIND_VARIABLES"):
-            __import__("_agentrewind_variables").install()
+        for part in ("base_urls", "variables"):
+            if os.environ.get("AGENTREWIND_" + part.upper()):
+                __import__("_agentrewind_" + part).install()
         for part in ("writes", "mirror"):
             if os.environ.get("AGENTREWIND_" + part.upper()):
                 __import__("_agentrewind_files." + part, fromlist=["install"]).install()
