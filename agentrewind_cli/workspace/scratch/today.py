@@ -125,9 +125,12 @@ class Today:
     def link_siblings(self, paths: Collection[str]) -> None:
         """Fills the folders above these paths with links to the real ones, so that `..` and HOME lead somewhere."""
         home = os.path.realpath(os.path.expanduser("~"))
-        for folder in sorted({above for path in paths for above in path_and_above(os.path.dirname(path))}):
+        folders = {above for path in paths for above in path_and_above(os.path.dirname(path))}
+        for folder in sorted(folders):
             if any(is_below(folder, path) for path in paths):
                 continue
+            if not is_folder(self.blueprint.get(folder)):
+                self.blueprint.put(folder, PLAIN_FOLDER)
             with contextlib.suppress(OSError):
                 names = os.listdir(folder)
                 for name in names if len(names) <= _MOST_SIBLINGS or folder == home else ():
