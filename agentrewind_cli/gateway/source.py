@@ -1,5 +1,6 @@
 """A session opened to be run again: its answers, its secrets, and the hosts that it may lead to."""
 
+import os
 import threading
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -27,6 +28,7 @@ from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import ROUTE_ALIAS, HttpCall, ModelCall, Request
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore, restore_bytes, restore_value
+from agentrewind_cli.store.command_paths import home_folder
 from agentrewind_cli.store.former_project import follower
 from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.store.vault import Vault, VaultLocked, is_sealed
@@ -46,7 +48,8 @@ class Source:
         self.events = list(session.events())
         self.vault, self.patterns = _read_vault(session, say)
         self._noise = config.ignore.noise + noise_in(self.events, installed())
-        self.run_at({session.meta.project or str(program.folder): str(program.folder)})
+        homes = {self.recorded_home: home_folder()} if self.recorded_home and home_folder() else {}
+        self.run_at(homes | {session.meta.project or str(program.folder): str(program.folder)})
         calls = (event for event in self.events if isinstance(event, HttpCall))
         self.routes = list(dict.fromkeys(call.request.route for call in calls if call.request))
         origins = filter(None, map(hosts.service_at, self.routes))
@@ -67,6 +70,13 @@ class Source:
         self.matcher = Matcher(
             self.events, meta, installed(), noise=self._noise, vault=self.vault, folders=folders, rules=rules
         )
+
+    @property
+    def recorded_home(self) -> str:
+        """Another home folder that the recording names. Empty if the command gives it to the program as mere text."""
+        home = self.session.meta.home
+        is_text = any(home in word and not os.path.exists(word) for word in self.program.command)
+        return "" if is_text or home == home_folder() else home
 
     @property
     def available_variables(self) -> dict[str, str]:

@@ -9,13 +9,15 @@ They meet in files that hold fields, each of which ends in a NUL. A recording ha
 The kinds are `kept`, `absent`, `lost` and `temporary`, which also answer for every path below theirs, and `folder`,
 which only says that the folder was there. A shim changes a path only after the log has an entry for it. So the first
 entry is from before any change, and no lock is needed.
+
+A `folder` with a copy is a state folder. The shims may not see every change in it, so it is compared with that copy.
 """
 
 import contextlib
 import os
 import shutil
 import stat
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,7 +33,10 @@ class FirstState(NamedTuple):
     path: Path
     """Absolute, with links resolved. If a link itself was removed or replaced, it is the link's path."""
     copy: Path | None
-    """A private copy of the file or link that was there before the first write, or None if nothing was there."""
+    """A private copy of the file or link that was there before the first write, or None if nothing was there.
+
+    For a state folder it is a copy of the folder, and each change below it has a first state of its own too.
+    """
     is_lost: bool
     """Something was there, but it was too large or could not be copied."""
 
@@ -51,12 +56,23 @@ class OutsideWrites:
         self._unfinished = b""
         self._known: set[Path] = set()
         self._folders: set[Path] = set()
+        self._state_folders: dict[Path, Path] = {}
 
     def variables(self, environ: Mapping[str, str]) -> Variables:
         return {WRITES_VARIABLE: str(self.folder), **_with_shims(environ)}
 
     def take(self) -> list[FirstState]:
         """The first states that are new since the last call."""
+        states = self._reported()
+        for folder, copy in self._state_folders.items():
+            states += self._unreported(folder, copy) if self._is_new(folder) else ()
+        return states
+
+    def close(self) -> None:
+        self._log.close()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _reported(self) -> list[FirstState]:
         if not (data := self._log.read()):
             return []
         fields = (self._unfinished + data).split(b"\0")
@@ -65,14 +81,27 @@ class OutsideWrites:
         states = (self._first_state(*map(os.fsdecode, fields[at : at + 3])) for at in range(0, whole, 3))
         return [state for state in states if state]
 
-    def close(self) -> None:
-        self._log.close()
-        shutil.rmtree(self.folder, ignore_errors=True)
+    def _unreported(self, folder: Path, copy: Path) -> Iterator[FirstState]:
+        old, new = _stamps_in(copy), _stamps_in(folder)
+        for name in sorted(old.keys() | new.keys()):
+            path, is_folder = folder / name, name in old and old[name] is None
+            if is_folder and path not in self._known:
+                yield from self._unreported(path, copy / name)
+            elif (name not in old or old[name] != new.get(name)) and path not in self._known:
+                self._known.add(path)
+                yield FirstState(path, copy / name if name in old else None, is_lost=False)
+
+    def _is_new(self, path: Path) -> bool:
+        return self._known.isdisjoint([path, *path.parents])
 
     def _first_state(self, kind: str, name: str, copy_name: str) -> FirstState | None:
         path = Path(name)
-        if not path.is_absolute() or not self._known.isdisjoint([path, *path.parents]):
+        if not path.is_absolute() or not self._is_new(path):
             return None
+        if kind == "folder" and copy_name and path not in self._state_folders:
+            self._folders.add(path)
+            self._state_folders[path] = self.folder / os.path.basename(copy_name)
+            return FirstState(path, self._state_folders[path], is_lost=False)
         if kind == "folder" or (kind != "lost" and path in self._folders):
             self._folders.add(path)
             return None
@@ -90,6 +119,19 @@ class OutsideWrites:
             os.utime(copy, ns=(modified, modified))
             copy.chmod(stat.S_IMODE(mode))
         return copy
+
+
+def _stamps_in(folder: Path) -> dict[str, tuple[int, int] | None]:
+    """The size and time of each file, and None for each folder."""
+    stamps: dict[str, tuple[int, int] | None] = {}
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            with contextlib.suppress(OSError):
+                if entry.is_dir(follow_symlinks=False):
+                    stamps[entry.name] = None
+                elif entry.is_file(follow_symlinks=False):
+                    stamps[entry.name] = entry.stat().st_size, entry.stat().st_mtime_ns
+    return stamps
 
 
 def moved_variables(real: Sequence[Path], mirror: Path, environ: Mapping[str, str]) -> Variables:

@@ -20,6 +20,7 @@ from agentrewind_cli.session.journal import FileState, JournalEntry, is_inside_p
 from agentrewind_cli.session.meta import sessions_before
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore_value
+from agentrewind_cli.store.command_paths import home_folder
 from agentrewind_cli.store.folder import Store
 from agentrewind_cli.store.journal import read_journal
 from agentrewind_cli.store.reader import StoredSession
@@ -97,7 +98,7 @@ def track_rerun(files: RunFiles, source: Source, recorder: Recorder) -> None:
     program, copy = source.program, files.copy
     tracker = None
     if copy:
-        recorder.runs_in(files.place_of(program.folder), files.place_of(Path(copy.root)))
+        recorder.runs_in(files.place_of(program.folder), files.place_of(Path(copy.root)), _moved_home(source, files))
         borrowed = [copy.path + path.removeprefix(copy.root) for path in copy.not_copied]
         try:
             tracker = Tracker(
@@ -257,14 +258,21 @@ def _say_what_is_missing(copy: "ScratchCopy", source: Source) -> None:
         )
 
 
+def _moved_home(source: Source, files: RunFiles) -> str:
+    home = files.placed(source.program).environ.get("HOME", "")
+    return "" if home == source.program.environ.get("HOME") else home
+
+
 def _moved_folders(source: Source, files: RunFiles) -> dict[str, str]:
     """Maps each folder that the recording may name to where the program finds it now."""
     assert files.copy
     meta, root, folder = source.session.meta, Path(files.copy.root), source.program.folder
     moved = {str(root): files.place_of(root)}
-    home = os.path.abspath(os.path.expanduser("~"))
-    if (new_home := files.placed(source.program).environ.get("HOME")) not in (None, source.program.environ.get("HOME")):
-        moved[home] = str(new_home)
+    home = home_folder()
+    if new_home := _moved_home(source, files):
+        moved[home] = new_home
+    if home and source.recorded_home:
+        moved[source.recorded_home] = new_home or home
     if meta.project and meta.workspace and (recorded := roots.root_above(meta.workspace, Path(meta.project))):
         moved[str(recorded)] = files.place_of(root)
     is_same_project = isinstance(source.session, StoredSession) and meta.project == str(source.session.folder)

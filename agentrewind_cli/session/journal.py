@@ -37,6 +37,14 @@ class PathChange(JsonStruct, kw_only=True):
     after: FileState | None = None
     by_tool: bool = False
     """A wrapped tool wrote this path outside the workspace. No re-run writes it again, so it is not put back."""
+    variable: str = ""
+    depth: int = 0
+    """This path outside the workspace has its last `depth` parts below the folder that `variable` stood for."""
+
+    @property
+    def is_state_folder(self) -> bool:
+        """Outside the workspace: whether `before` lists the names that a library's folder held."""
+        return bool(self.before and self.before.is_folder and self.before.id and not self.after)
 
     @property
     def is_git_state(self) -> bool:
@@ -62,7 +70,7 @@ class JournalEntry(JsonStruct, kw_only=True):
     outside: list[PathChange] = []
     """The first states of paths outside the workspace. Each path is absolute, or begins with `~/`.
 
-    A folder with an id is git's state, which a worktree or a submodule keeps outside its own folder.
+    A folder with an `after` is git's state, which a worktree or a submodule keeps outside its own folder.
     """
 
 

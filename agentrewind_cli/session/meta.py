@@ -83,7 +83,7 @@ class Meta(JsonStruct, kw_only=True):
     command_paths: list[tuple[int, int, int]] = []
     """Where the command has `~` or a relative path for an absolute one: the argument's index, the start and the end."""
     home: str = ""
-    """The user's home folder. It is stored only if the traffic names that folder too."""
+    """The user's home folder. It is stored only if the traffic or the output names that folder too."""
     cwd: str = ""
     """The command's folder, relative to the store or to `~`."""
     exit_status: int | None = None

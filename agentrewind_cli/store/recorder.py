@@ -56,6 +56,7 @@ class Recorder:
         self._say = say
         self._folder = folder
         self._seen_folder = self._seen_root = folder
+        self._seen_home = command_paths.home_folder() if folder else ""
         self._clear = meta
         self.unused_variables = {name: value for name, value in variables.items() if name not in meta.secret_variables}
         """The program's secret variables that it has not read so far. The session does not list their names."""
@@ -119,8 +120,9 @@ class Recorder:
                 self.meta.env_files = [*self.meta.env_files, short]
                 self._writer.save_meta()
 
-    def runs_in(self, folder: str, root: str) -> None:
-        """Notes the program's folder and its workspace, as the program sees them."""
+    def runs_in(self, folder: str, root: str, home: str = "") -> None:
+        """Notes the program's folder, its workspace and a moved home folder, as the program sees them."""
+        self._seen_home = home or self._seen_home
         self._seen_folder, self._seen_root = folder, root if Path(folder).is_relative_to(root) else folder
 
     def keep_workspace(self, workspace: Workspace) -> None:
@@ -176,6 +178,8 @@ class Recorder:
             self.meta.stdout, self.meta.stdout_truncated = self._add_blob(data), truncated
             if self._folder and as_bytes(self._seen_root) in data:  # A replay elsewhere prints its own folder there.
                 self.meta.project = self.redactor.value(self._seen_folder)
+            if self._seen_home and as_bytes(self._seen_home) in data:
+                self.meta.home = self.redactor.value(self._seen_home)
 
     def finish(self, exit_status: int | None) -> None:
         self._sweeps.stop()
@@ -324,8 +328,8 @@ class Recorder:
         meta, before = self.meta, (self.meta.project, self.meta.home)
         if self._folder and not meta.project and self._names_folder(event, self._seen_root):
             meta.project = self.redactor.value(self._seen_folder)
-        if not meta.home and any(meta.command[word][start] == "~" for word, start, _ in meta.command_paths):
-            meta.home = home if self._names_folder(event, home := command_paths.home_folder()) else ""
+        if self._seen_home and not meta.home and self._names_folder(event, self._seen_home):
+            meta.home = self.redactor.value(self._seen_home)
         return before != (meta.project, meta.home)
 
     def _names_folder(self, event: Event, folder: str) -> bool:

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agentrewind_cli.run.outcome import BlockedAddress, RunOutcome
@@ -9,7 +10,7 @@ from agentrewind_cli.session.events import KIND_NAMES
 from agentrewind_cli.session.meta import Adoption, adoptions_of
 from agentrewind_cli.views.drift import print_drift, print_drift_report
 from agentrewind_cli.views.suggestions import PROGRAM, suggested
-from agentrewind_cli.views.terminal import count_of, say
+from agentrewind_cli.views.terminal import count_of, say, some_of
 from agentrewind_cli.views.workspace import say_where
 
 if TYPE_CHECKING:
@@ -39,6 +40,8 @@ def say_recorded(outcome: RunOutcome) -> None:
             cause += f" It connected to {', '.join(list(outcome.tunnelled)[:_HOSTS_NAMED])}."
         elif outcome.child_exit:
             cause = f"The program exited with {outcome.child_exit}, perhaps before its first call. Otherwise:"
+        elif files := _older_files_outside(outcome.written):
+            cause = f"It used {some_of(files)}. If a cache there gave the answers, empty it. Otherwise:"
         say(_NOTHING_CAPTURED.format(id=name, cause=cause))
     else:
         facts = [count_of(number, KIND_NAMES[kind].noun) for kind, number in outcome.counts.items()]
@@ -47,6 +50,13 @@ def say_recorded(outcome: RunOutcome) -> None:
         how = suggested("replay", name, *(() if outcome.meta.command else PROGRAM))
         say(f"Recorded {name}: {', '.join(facts)}. Replay it with: {how}")
     say_bypassed(outcome)
+
+
+def _older_files_outside(session: Path) -> list[str]:
+    """The files outside the project that were there before the run, and that it opened for writing."""
+    from agentrewind_cli.store.journal import read_journal
+
+    return [each.path for entry in read_journal(session) for each in entry.outside if each.before and not each.after]
 
 
 def not_replaced(outcome: RunOutcome) -> str:

@@ -1,5 +1,6 @@
 """What is said about where a re-run happened, and about its files."""
 
+import os
 from collections.abc import Sequence
 
 from agentrewind_cli.gateway.files import WorkspaceReport
@@ -42,11 +43,11 @@ def where_all(workspaces: Sequence[WorkspaceReport | None]) -> str:
 
 
 def remarks_on_files(workspace: WorkspaceReport | None, *, has_failed: bool) -> list[str]:
-    """Git's state is missing in every clone, and an edit is usually meant. So both are named only for a failure."""
+    """Every clone lacks git's state and the caches outside, and an edit is usually meant. Only a failure names them."""
     if workspace is None:
         return []
     remarks = []
-    if lost := [path for path in workspace.not_restored if has_failed or path.rpartition("/")[2] != GIT_FOLDER]:
+    if lost := [path for path in workspace.not_restored if has_failed or not _no_clone_has(path)]:
         remarks.append(
             f"Not as in the recording: {_some(lost)}. The snapshot is missing, damaged or leaves that out, "
             "and git does not have it."
@@ -54,6 +55,10 @@ def remarks_on_files(workspace: WorkspaceReport | None, *, has_failed: bool) -> 
     if has_failed and workspace.edited:
         remarks.append(f"Not put back, because you have edited it since the recording: {_some(workspace.edited)}.")
     return remarks
+
+
+def _no_clone_has(path: str) -> bool:
+    return path.rpartition("/")[2] == GIT_FOLDER or path.startswith("~/") or os.path.isabs(path)
 
 
 def _some(paths: Sequence[str]) -> str:

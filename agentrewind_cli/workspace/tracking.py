@@ -28,7 +28,8 @@ from agentrewind_cli.workspace.snapshots.ids import CHUNK_SIZE, blob_id
 from agentrewind_cli.workspace.snapshots.limit import LIMIT_VARIABLE, size_limit, trim
 from agentrewind_cli.workspace.snapshots.needs import needed_states
 from agentrewind_cli.workspace.snapshots.taking import Snapshotter
-from agentrewind_cli.workspace.snapshots.trees import changes_between, root_state
+from agentrewind_cli.workspace.snapshots.trees import changes_between, put_listing, root_state
+from agentrewind_cli.workspace.standard_folders import standard_place
 
 _MOST_NAMED = 5
 _MOST_BORROWED_CHANGES = 100
@@ -54,6 +55,7 @@ class Tracker:
             [str(root) + path.removeprefix(str(real_root)) for path in self.own_paths] if real_root else self.own_paths
         )
         self._recorder = recorder
+        self._environ = environ
         self._say = say
         self._store = SnapshotStore()
         self._limit = size_limit()
@@ -96,9 +98,9 @@ class Tracker:
             before = FileState(mode=stat.S_IFREG | 0o600) if is_lost else None
             if first_copy:
                 before = self._stored_state(first_copy)
-            self._add(
-                JournalEntry(outside=[PathChange(path=roots.shortened(str(path)), before=before, by_tool=by_tool)])
-            )
+            variable, depth = standard_place(path, self._environ)
+            change = PathChange(path=roots.shortened(str(path)), before=before, by_tool=by_tool)
+            self._add(JournalEntry(outside=[replace(change, variable=variable, depth=depth)]))
 
     def close(self) -> None:
         self._snapshotter.watcher.close()
@@ -181,13 +183,20 @@ class Tracker:
     def _stored_state(self, path: Path) -> FileState:
         status = path.lstat()
         if stat.S_ISDIR(status.st_mode):
-            return FileState(mode=status.st_mode, modified=status.st_mtime_ns)
+            return self._names_only(path)
         if stat.S_ISLNK(status.st_mode):
             id = self._store.put(os.fsencode(os.readlink(path)))
         else:
             with path.open("rb") as file:
                 id = self._store.put_file(file)
         return FileState(mode=status.st_mode, modified=status.st_mtime_ns, size=status.st_size, id=id)
+
+    def _names_only(self, path: Path) -> FileState:
+        """A state folder may also hold credentials, so only the files that the run changes have their content kept."""
+        if not path.is_dir():
+            return FileState(mode=stat.S_IFREG | 0o600)
+        names = {each.name: self._names_only(each) for each in path.iterdir()}
+        return FileState(mode=stat.S_IFDIR | 0o700, id=put_listing(self._store, names))
 
     def _with_lf_ids(self, change: PathChange) -> PathChange:
         return replace(change, before=self._with_lf_id(change.before), after=self._with_lf_id(change.after))

@@ -66,7 +66,7 @@ for _ in "12": pathlib.Path("twice").write_text("new")
 os.truncate(b"cut", 0); os.remove("removed"); os.rename("from", "to"); os.rename("folder", "renamed")
 os.close(os.open("beside", os.O_WRONLY | os.O_TRUNC, dir_fd=os.open("deep", os.O_RDONLY)))
 shutil.rmtree("tree"); os.mkdir("tree"); open("tree/new", "w").close()
-pathlib.Path("tmp/home/.cache/a").mkdir(parents=True); open("tmp/home/.cache/a/b", "w").close()
+pathlib.Path("tmp/home/.tool/a").mkdir(parents=True); open("tmp/home/.tool/a/b", "w").close()
 made = tempfile.mkdtemp(); open(made + "/x", "w").close(); os.replace(made + "/x", "tmp/state.json")
 tempfile.NamedTemporaryFile().close(); tempfile.TemporaryFile().close(); os.mkdir("tmp/agentrewind-x")
 open("large", "a").close()
@@ -84,7 +84,7 @@ await promises.truncate(Buffer.from("cut")); await promisify(fs.unlink)("removed
 await rename("from", "to"); renameSync("folder", "renamed");
 await new Promise((done) => fs.createWriteStream("deep/beside").end("new", done));
 await promises.rm("tree", { recursive: true }); fs.mkdirSync("tree"); fs.copyFileSync("read", "tree/new");
-fs.mkdirSync("tmp/home/.cache/a", { recursive: true }); writeFileSync("tmp/home/.cache/a/b", "");
+fs.mkdirSync("tmp/home/.tool/a", { recursive: true }); writeFileSync("tmp/home/.tool/a/b", "");
 for (const make of [mkdtemp, fs.mkdtempSync, promisify(fs.mkdtemp)]) {
   const made = await make("tmp/a-"); writeFileSync(made + "/x", ""); fs.renameSync(made + "/x", "tmp/state.json");
 }
@@ -101,7 +101,7 @@ def test_first_states_are_kept(top, environ, writes, language, command):
     os.truncate(top / "large", 101 << 20)
     (top / "project/link").symlink_to(top / "linked")
     run([*command, CHANGES[language]], environ, top / "project")
-    absent = dict.fromkeys(["renamed", "tree/new", "tmp/home/.cache", "tmp/state.json"])
+    absent = dict.fromkeys(["renamed", "tree/new", "tmp/home/.tool", "tmp/state.json"])
     assert first_states(writes, top) == {name: name for name in names} | absent | {"large": "lost"}
 
 

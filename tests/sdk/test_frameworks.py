@@ -7,13 +7,12 @@ import pytest
 
 from agentrewind.plugin import Reply, ToolRequest
 from support.agents import events, replay_report
+from support.frameworks import AGENT_PACKAGES
 from support.installs import python_with
 from support.upstream import prompt_of
 
 pytestmark = pytest.mark.slow
 
-PACKAGES = ("langgraph", "langchain", "langchain-openai", "openai-agents", "pydantic-ai-slim[openai]")
-PACKAGES += ("autogen-agentchat", "autogen-ext[openai]")
 PRELUDE = """
 from __future__ import annotations
 import asyncio, dataclasses, os
@@ -113,9 +112,9 @@ def record(cli):
     """Inside a run the SDK needs only lazy-loader, so the frameworks' environment can use the checkout."""
     cli.env["PYTHONPATH"] = Path(__file__).parents[2]
 
-    def run(source, packages=PACKAGES):
+    def run(source, packages=AGENT_PACKAGES):
         (cli.folder / "agent.py").write_text(PRELUDE + source)
-        return cli("record", "--id", "run", "--", python_with(*packages, "lazy-loader"), "agent.py").stdout
+        return cli("record", "--id", "run", "--", python_with(*packages), "agent.py").stdout
 
     return run
 
@@ -224,7 +223,7 @@ print(trio.run(under_trio), asyncio.run(main()))
 
 
 def test_aiohttp_httpx_and_trio(cli, upstream, record):
-    assert record(OTHER_LOOPS, ("aiohttp", "httpx", "trio")) == cli("replay", "run").stdout
+    assert record(OTHER_LOOPS, ("aiohttp", "httpx", "trio", "lazy-loader")) == cli("replay", "run").stdout
     assert [(event.site, event.parent is not None) for event in events(cli) if event.numbered] == [
         ("under_trio", False),
         ("", True),

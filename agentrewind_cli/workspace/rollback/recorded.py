@@ -87,7 +87,7 @@ class RecordedRun:
         repositories = (change.path for entry in journal for change in entry.outside if change.after)
         others |= {path: _OTHER_REPOSITORY for path in repositories if plan.changes and is_selected(path, globs)}
         plan.left = others | plan.left
-        outside = (change.path for entry in journal for change in entry.outside if not change.after)
+        outside = (each.path for entry in journal for each in entry.outside if not (each.after or each.is_state_folder))
         plan.not_covered = [path for path in dict.fromkeys([*borrowed, *outside]) if is_selected(path, globs)]
         return plan
 

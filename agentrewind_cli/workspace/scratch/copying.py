@@ -18,6 +18,7 @@ from agentrewind_cli.workspace.scratch.syncing import Syncer
 from agentrewind_cli.workspace.scratch.today import Today
 from agentrewind_cli.workspace.scratch.uv import UvPlaces
 from agentrewind_cli.workspace.scratch.view import FileView
+from agentrewind_cli.workspace.standard_folders import places_today
 
 Mounts = Literal["none", "plain", "overlays"]
 """What the sandbox can show at a real path. With `none` there is no sandbox, and the copy is at another path."""
@@ -123,19 +124,24 @@ class ScratchCopy:
         today.add_stores(past.sessions_before)
 
     def _rewind_outside(self, today: Today, past: Past, environments: list[str], *, has_overlays: bool) -> list[str]:
-        """Returns the paths outside the project that the recording wrote."""
+        """Returns the paths outside the project that the recording wrote, or that it did not find."""
         changes = {}
         for change in net_changes(change for entry in past.journal for change in entry.outside):
-            folder, name = os.path.split(os.path.normpath(os.path.expanduser(change.path)))
-            path = os.path.join(os.path.realpath(folder), name)
-            if path in today.trees[1:]:
-                self._rewinder.put_git_state(path, change.before)
-            elif not (change.after or any(is_below(path, tree) or is_below(tree, path) for tree in today.trees)):
-                changes[path] = change
+            for path in places_today(change, self._environ):
+                if path in today.trees[1:]:
+                    self._rewinder.put_git_state(path, change.before)
+                elif not (change.after or any(is_below(path, tree) or is_below(tree, path) for tree in today.trees)):
+                    changes[path] = change
         self.outside = today.add_outside(changes, environments, mounts=has_overlays)
         """The real paths outside the project that have a twin in the mirror."""
-        self._rewinder.put({path: change.before for path, change in changes.items() if not change.by_tool})
-        return list(changes)
+        own = {path: change for path, change in changes.items() if not change.by_tool}
+        self._rewinder.put({path: change.before for path, change in own.items() if not change.is_state_folder})
+        kept = [path for path, change in changes.items() if change.by_tool or change.before]
+        earlier = [path for path, change in changes.items() if not change.is_state_folder]
+        for path, change in own.items():
+            if change.before and change.is_state_folder:
+                earlier += self._rewinder.hide_additions(path, change.before, kept)
+        return earlier
 
     def _view(self, today: Today, earlier: list[str], uv_cache: str) -> FileView:
         def twin(path: str) -> Path:

@@ -3,11 +3,20 @@
 import os
 import re
 import stat
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.journal import GIT_FOLDER, ROOT_PATH, FileState, PathChange
-from agentrewind_cli.workspace.listing import CHANGED, MODE, MODIFIED, SIZE, is_below, is_environment, is_folder
+from agentrewind_cli.workspace.listing import (
+    CHANGED,
+    MODE,
+    MODIFIED,
+    SIZE,
+    is_below,
+    is_environment,
+    is_folder,
+    list_folder,
+)
 from agentrewind_cli.workspace.scratch.blueprint import LINK, MOUNT, SOURCE, Blueprint, Wanted, wanted_from
 from agentrewind_cli.workspace.scratch.contents import Contents
 from agentrewind_cli.workspace.snapshots.ids import CHUNK_SIZE, blob_id
@@ -77,6 +86,24 @@ class Rewinder:
                 self._blueprint.put(path, (state.mode, today[SIZE], state.modified, today[CHANGED], today[SOURCE]))
             elif state.id or not state.is_folder:
                 self._blueprint.put(path, wanted_from(state))
+
+    def hide_additions(self, folder: str, state: FileState, kept: Collection[str]) -> list[str]:
+        """Removes what a state folder did not hold, except for the `kept` paths. Returns what was removed."""
+        from agentrewind_cli.workspace.snapshots.trees import children
+
+        try:
+            old, today = children(self._contents.store, state), list_folder(folder)
+        except (RewindError, OSError):
+            self.lost.add(folder)
+            return []
+        paths = {name: os.path.join(folder, name) for name in old.keys() | today.keys()}
+        self.lost.update(paths[name] for name in old.keys() - today.keys() if not self._blueprint.get(paths[name]))
+        added = (paths[name] for name in today.keys() - old.keys() if not stat.S_ISLNK(today[name][MODE]))
+        hidden = [path for path in added if not any(is_below(each, path) for each in kept)]
+        self.put(dict.fromkeys(hidden))
+        for name in filter(lambda name: old[name].is_folder and is_folder(today.get(name)), old):
+            hidden += self.hide_additions(paths[name], old[name], kept)
+        return hidden
 
     def _holds(self, path: str, state: FileState) -> bool:
         """Whether today's file has the state's content."""

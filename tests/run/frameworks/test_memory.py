@@ -42,9 +42,9 @@ class Machine(Cli):
         folders = {"HOME": self.files / "home", "TMPDIR": self.files / "tmp"}
         self.env = env | NO_TELEMETRY | folders | {"XDG_STATE_HOME": top / "state", "XDG_CACHE_HOME": top / "cache"}
 
-    def record(self, framework, id="run"):
+    def record(self, framework, *arguments, id="run"):
         commit(self.folder, FILES | {"main.py": (PROGRAMS / f"{framework}_agent.py").read_text()})
-        recorded = self("record", "--id", id, "--", python_with(*FRAMEWORKS[framework][0]), "main.py")
+        recorded = self("record", "--id", id, "--", python_with(*FRAMEWORKS[framework][0]), "main.py", *arguments)
         commit(self.folder)
         return recorded
 
@@ -97,3 +97,19 @@ def test_it_replays_today_tomorrow_and_in_a_clone_and_forks_with_its_state_untou
     assert len(upstream.requests) - calls == len(steps) - step
     assert forked != recorded and forked.count("Answer") == recorded.count("Answer")
     assert [mine.state(), other.state()] == before
+
+
+@at_both_levels
+def test_a_recording_with_a_warm_cache_replays_here_and_names_the_cache_elsewhere(upstream, machines, level):
+    mine, other = machines
+    first = mine.record("dspy", id="cold").stdout
+    unasked = mine.record("dspy", id="empty")
+    recorded = mine.record("dspy", "What is a plum?", id="warm").stdout
+    git(other.files, "clone", mine.folder, "project")
+    before = mine.state()
+
+    assert unasked.stdout == first and "It used ~/.dspy_cache/" in unasked.stderr
+    assert [event.kind for event in events(mine, "warm") if event.numbered] == ["model_call"]
+    assert (replayed(mine, level, "cold"), replayed(mine, level, "warm")) == (first, recorded)
+    assert "Not as in the recording: ~/.dspy_cache/" in other("replay", "warm", status=3).stderr
+    assert mine.state() == before

@@ -1,5 +1,7 @@
 """DSPy keeps every answer in a cache in the home folder."""
 
+import sys
+
 import dspy
 
 
@@ -11,4 +13,5 @@ def stock(item: str) -> str:
 dspy.configure(lm=dspy.LM("openai/gpt-4o-mini", cache=True))
 clerk = dspy.ReAct("question -> answer", tools=[stock])
 print(clerk(question="Are there pears?").answer)
-print(dspy.Predict("question -> answer")(question="What is a pear?").answer)
+for question in ("What is a pear?", *sys.argv[1:]):
+    print(dspy.Predict("question -> answer")(question=question).answer)

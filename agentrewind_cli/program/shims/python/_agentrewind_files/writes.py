@@ -4,10 +4,12 @@ import os
 import stat
 
 from .changes import SYSTEM, is_within, lineage, listen, read_fields
+from .state_folders import copy_file, copy_tree, is_state_folder, shared_folders, small_tree
 
 _MOST_PATHS = 5000
 _MOST_BYTES = 500 << 20
 _LARGEST_FILE = 100 << 20
+_MOST_STATE_FOLDERS = 20
 
 
 def install() -> None:
@@ -22,8 +24,10 @@ class FirstStateKeeper:
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._log = os.path.join(folder, "log")
-        self._home, temporary, *left_out = read_fields(os.path.join(folder, "settings"))
-        self._ours = os.path.join(temporary, "agentrewind-")
+        self._home, self._temporary, *left_out = read_fields(os.path.join(folder, "settings"))
+        self._ours = os.path.join(self._temporary, "agentrewind-")
+        self._passed_over = {above for path in (self._home, *left_out) for above in lineage(path)}
+        self._state_folders: set[str] = set()
         self._settled = set(left_out)
         self._folders: set[str] = set()
         self._read = self._paths = self._bytes = 0
@@ -44,6 +48,20 @@ class FirstStateKeeper:
                 self._keep(path)
         elif os.path.lexists(path) != (action == "create"):  # Otherwise the operation fails.
             self._keep(path)
+        elif action == "create":
+            self._keep_state_folder(path)
+
+    def _keep_state_folder(self, path: str) -> None:
+        """A library that makes sure that a folder exists is about to use it."""
+        if path in self._passed_over or self._is_settled(path) or is_within(path, self._state_folders):
+            return
+        self._passed_over.add(path)
+        has_room = len(self._state_folders) < _MOST_STATE_FOLDERS and self._bytes < _MOST_BYTES
+        is_folder = os.path.isdir(path) and not os.path.islink(path)
+        if has_room and is_folder and is_state_folder(path, self._home, self._temporary) and (tree := small_tree(path)):
+            name = f"{sum(status.st_size for _, status in tree)}_{os.urandom(8).hex()}"
+            copy_tree(tree, os.path.join(self._folder, name))
+            self._report("folder", path, name)
 
     def _is_settled(self, path: str) -> bool:
         if path.startswith(self._ours) and not self._home.startswith(self._top_folder(path)):
@@ -79,8 +97,10 @@ class FirstStateKeeper:
             status = os.lstat(path)
         except FileNotFoundError:
             missing = [each for each in lineage(path) if each not in self._folders and not os.path.lexists(each)]
+            # A re-run hides what was absent, and by then a shared folder may hold the interpreter itself.
+            own = [each for each in missing if each not in shared_folders(self._home)]
             # If another process has just made it, that process has reported it.
-            for highest in missing[-1:]:
+            for highest in own[-1:]:
                 self._report("absent", highest)
             return
         if stat.S_ISDIR(status.st_mode):
@@ -97,9 +117,7 @@ class FirstStateKeeper:
             if stat.S_ISLNK(status.st_mode):
                 os.symlink(os.readlink(path), os.path.join(self._folder, name))
             else:
-                with open(path, "rb") as source, open(os.path.join(self._folder, name), "xb") as copy:
-                    while chunk := source.read(1 << 20):
-                        copy.write(chunk)
+                copy_file(path, os.path.join(self._folder, name))
         except OSError:
             return ""
         return name
@@ -122,4 +140,6 @@ class FirstStateKeeper:
                 self._paths += 1
                 self._bytes += int(name.partition(b"_")[0] or 0)
             known.add(path)
+            if kind == b"folder" and name:
+                self._state_folders.add(path)
         self._read = start + sum(map(len, fields)) + len(fields)
