@@ -91,7 +91,8 @@ def test_it_replays_today_tomorrow_and_in_a_clone_and_forks_with_its_state_untou
     assert len(upstream.requests) == calls
 
     steps = [event for event in events(mine) if event.numbered]
-    step = [event.step for event in steps if event.kind == "model_call"][-2]
+    model_steps = [event.step for event in steps if event.kind == "model_call"]
+    step = model_steps[len(model_steps) // 2]
     forked = mine("fork", "run", "--step", step, "--id", "child").stdout
 
     assert len(upstream.requests) - calls == len(steps) - step
