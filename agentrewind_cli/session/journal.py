@@ -40,6 +40,8 @@ class PathChange(JsonStruct, kw_only=True):
     variable: str = ""
     depth: int = 0
     """This path outside the workspace has its last `depth` parts below the folder that `variable` stood for."""
+    project_depth: int = 0
+    """Which part of this path outside the workspace, counted from its end, is the name of the workspace's folder."""
 
     @property
     def is_state_folder(self) -> bool:

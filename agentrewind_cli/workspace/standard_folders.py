@@ -1,8 +1,10 @@
-"""The folders that a variable names, such as TMPDIR. On another machine, a library's files are there instead."""
+"""Finds where a library keeps its files today. That depends on variables such as TMPDIR, and on the project's name."""
 
 import os
 from collections.abc import Mapping
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from agentrewind_cli.session.journal import PathChange
 
@@ -15,23 +17,28 @@ _DEFAULTS = {
 }
 
 
-def standard_place(path: Path, environ: Mapping[str, str]) -> tuple[str, int]:
-    """The variable of the nearest such folder above the path, and the number of the path's parts below that folder."""
+def with_place(change: PathChange, path: Path, root: Path, environ: Mapping[str, str]) -> PathChange:
+    """Adds what `places_today` needs to the change of a real path outside the project at `root`."""
     variables = {_folder(name, environ): name for name in _DEFAULTS} | {_resolved("~"): ""}
-    for depth, folder in enumerate(path.parents, 1):
-        if folder in variables:
-            return variables[folder], depth if variables[folder] else 0
-    return "", 0
+    folder = next((folder for folder in path.parents if folder in variables), None)
+    if folder is None:
+        return change
+    below = path.relative_to(folder).parts
+    if root.name in below:
+        change = replace(change, project_depth=len(below) - below.index(root.name))
+    return replace(change, variable=variables[folder], depth=len(below)) if variables[folder] else change
 
 
-def places_today(change: PathChange, environ: Mapping[str, str]) -> list[str]:
-    """Where the program may look for a path outside the project. Its code may name the folder, or read the variable."""
-    path = Path(os.path.normpath(os.path.expanduser(change.path)))
-    places = [_resolved(str(path.parent)) / path.name]
-    if change.variable in _DEFAULTS and 0 < change.depth < len(path.parts):
-        moved = _folder(change.variable, environ).joinpath(*path.parts[-change.depth :])
-        places.append(_resolved(str(moved.parent)) / moved.name)
-    return list(map(str, dict.fromkeys(places)))
+def places_today(change: PathChange, root: Path, environ: Mapping[str, str]) -> list[str]:
+    """Where the program may look for the path. Its code may also name the recorded place, so that one counts too."""
+    paths = [Path(os.path.normpath(os.path.expanduser(change.path)))]
+    parts = paths[0].parts
+    if change.variable in _DEFAULTS and 0 < change.depth < len(parts):
+        paths.append(_folder(change.variable, environ).joinpath(*parts[-change.depth :]))
+    for path in list(paths):
+        if 0 < (at := len(path.parts) - change.project_depth) < len(path.parts):
+            paths.append(Path(*path.parts[:at], root.name, *path.parts[at + 1 :]))
+    return list(dict.fromkeys(str(_resolved(str(path.parent)) / path.name) for path in paths))
 
 
 def _folder(variable: str, environ: Mapping[str, str]) -> Path:

@@ -29,7 +29,7 @@ from agentrewind_cli.workspace.snapshots.limit import LIMIT_VARIABLE, size_limit
 from agentrewind_cli.workspace.snapshots.needs import needed_states
 from agentrewind_cli.workspace.snapshots.taking import Snapshotter
 from agentrewind_cli.workspace.snapshots.trees import changes_between, put_listing, root_state
-from agentrewind_cli.workspace.standard_folders import standard_place
+from agentrewind_cli.workspace.standard_folders import with_place
 
 _MOST_NAMED = 5
 _MOST_BORROWED_CHANGES = 100
@@ -98,9 +98,8 @@ class Tracker:
             before = FileState(mode=stat.S_IFREG | 0o600) if is_lost else None
             if first_copy:
                 before = self._stored_state(first_copy)
-            variable, depth = standard_place(path, self._environ)
             change = PathChange(path=roots.shortened(str(path)), before=before, by_tool=by_tool)
-            self._add(JournalEntry(outside=[replace(change, variable=variable, depth=depth)]))
+            self._add(JournalEntry(outside=[with_place(change, path, self.root, self._environ)]))
 
     def close(self) -> None:
         self._snapshotter.watcher.close()

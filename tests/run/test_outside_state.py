@@ -106,6 +106,17 @@ def test_state_follows_its_variable_on_another_machine(cli, upstream, level, clo
     assert (moved / "counter/count").read_text() == "a colleague's"
 
 
+def test_a_folder_that_is_named_after_the_project_follows_a_clones_name(cli, upstream, level, clone):
+    record(cli, COUNTER.format(folder="pathlib.Path.home() / '.local/share' / pathlib.Path.cwd().name"))
+    there = clone()
+    folder = there["env"]["HOME"] / ".local/share/clone"
+    put(folder, {"counter/count": "a colleague's"})
+
+    cli("replay", "run", **there)
+
+    assert (folder / "counter/count").read_text() == "a colleague's"
+
+
 def test_a_shared_folder_that_the_recording_made_is_not_hidden(cli, upstream, level, home):
     source = "\n    print(os.path.exists(os.path.expanduser('~/.config/other')))"
     record(cli, COUNTER.format(folder="pathlib.Path.home() / '.config'") + source)

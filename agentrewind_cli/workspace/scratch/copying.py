@@ -127,7 +127,7 @@ class ScratchCopy:
         """Returns the paths outside the project that the recording wrote, or that it did not find."""
         changes = {}
         for change in net_changes(change for entry in past.journal for change in entry.outside):
-            for path in places_today(change, self._environ):
+            for path in places_today(change, Path(self.root), self._environ):
                 if path in today.trees[1:]:
                     self._rewinder.put_git_state(path, change.before)
                 elif not (change.after or any(is_below(path, tree) or is_below(tree, path) for tree in today.trees)):
