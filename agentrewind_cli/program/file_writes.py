@@ -122,7 +122,7 @@ class OutsideWrites:
 
 
 def _stamps_in(folder: Path) -> dict[str, tuple[int, int] | None]:
-    """The size and time of each file, and None for each folder."""
+    """The size and time of each file, and None for each folder. A copy by Node keeps only microseconds."""
     stamps: dict[str, tuple[int, int] | None] = {}
     with contextlib.suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
@@ -130,7 +130,7 @@ def _stamps_in(folder: Path) -> dict[str, tuple[int, int] | None]:
                 if entry.is_dir(follow_symlinks=False):
                     stamps[entry.name] = None
                 elif entry.is_file(follow_symlinks=False):
-                    stamps[entry.name] = entry.stat().st_size, entry.stat().st_mtime_ns
+                    stamps[entry.name] = entry.stat().st_size, entry.stat().st_mtime_ns // 1000
     return stamps
 
 

@@ -4,10 +4,12 @@
 const fs = require("fs");
 const { join, sep } = require("path");
 const { isSystem, isWithin, lineage, mayRead, readFields, statusOf } = require("./files-paths.cjs");
+const { copyTree, isShared, isStateFolder, smallTree } = require("./files-state-folders.cjs");
 
 const MOST_PATHS = 5000;
 const MOST_BYTES = 500 << 20;
 const LARGEST_FILE = 100 << 20;
+const MOST_STATE_FOLDERS = 20;
 
 // The program's own tests may replace these later.
 const { appendFileSync, closeSync, copyFileSync, fstatSync, openSync, readSync, readdirSync } = fs;
@@ -19,7 +21,10 @@ module.exports = class FirstStateKeeper {
     this.folder = folder;
     this.log = join(folder, "log");
     this.home = home;
+    this.temporary = temporary;
     this.ours = join(temporary, "agentrewind-");
+    this.passedOver = new Set([home, ...leftOut].flatMap(lineage));
+    this.stateFolders = new Set();
     this.settled = new Set(leftOut);
     this.folders = new Set();
     this.read = this.paths = this.bytes = 0;
@@ -36,6 +41,19 @@ module.exports = class FirstStateKeeper {
     else if (action === "leave") status && this.keepTree(path);
     else if (action === "write") status?.isDirectory() || this.keep(path);
     else if (Boolean(status) !== (action === "create")) this.keep(path); // Otherwise the operation fails.
+    else if (action === "create" && status.isDirectory()) this.keepStateFolder(path);
+  }
+
+  // A library that makes sure that a folder exists is about to use it.
+  keepStateFolder(path) {
+    if (this.passedOver.has(path) || isWithin(path, this.stateFolders)) return;
+    this.passedOver.add(path);
+    const hasRoom = this.stateFolders.size < MOST_STATE_FOLDERS && this.bytes < MOST_BYTES;
+    const tree = hasRoom && isStateFolder(path, this.home, this.temporary) && smallTree(path);
+    if (!tree) return;
+    const name = `${tree.size}_${process.pid}-${nanoseconds()}`;
+    copyTree(tree, join(this.folder, name));
+    this.report("folder", path, name);
   }
 
   isSettled(path) {
@@ -71,8 +89,10 @@ module.exports = class FirstStateKeeper {
     if (this.isSettled(path) || this.folders.has(path)) return;
     const status = statusOf(path);
     if (!status) {
+      const missing = lineage(path).filter((each) => !this.folders.has(each) && mayRead(each) && !statusOf(each));
+      // A re-run hides what was absent, and by then a shared folder may hold Node itself.
+      const highest = missing.findLast((each) => !isShared(each, this.home));
       // If another process has just made it, that process has reported it.
-      const highest = lineage(path).filter((each) => !this.folders.has(each) && mayRead(each) && !statusOf(each)).pop();
       if (highest) this.report("absent", highest);
     } else if (status.isDirectory()) {
       this.report("folder", path);
@@ -116,6 +136,7 @@ module.exports = class FirstStateKeeper {
         this.bytes += Number(name.split("_")[0]);
       }
       known.add(path);
+      if (kind === "folder" && name) this.stateFolders.add(path);
       this.read += kind.length + entry.length + name.length + 3;
     }
   }
