@@ -1,6 +1,7 @@
 """What a program's .env files say is secret, and where they say its calls go."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.engine.redaction import Redactor
 from support.agents import agent, events, meta, node_agent, record, stored_bytes
-from support.installs import slow_but
+from support.installs import node_packages, slow_but
 from support.recorders import cassette, completion, interaction
 from support.upstream import Upstream
 
@@ -183,6 +184,36 @@ def test_a_file_that_a_shell_script_loads_still_leads_python_to_the_gateway(cli,
 
     assert cli("replay", "run").stdout == "answer 1\n"
     assert [event.request.route for event in events(cli) if event.numbered] == ["openai"]
+
+
+NODE_OVERRIDES = {
+    "dotenv": 'require("dotenv").config({ override: true, quiet: true }); const url = env.OPENAI_BASE_URL;',
+    "by hand": "Object.assign(process.env, parsed()); const url = process.env.OPENAI_BASE_URL;",
+    "a new object": "process.env = { ...env, ...parsed() }; const url = process.env.OPENAI_BASE_URL;",
+    "shell": "const url = env.OPENAI_BASE_URL;",
+}
+NODE_OVERRIDE = """
+    const { env } = process, fs = require("fs");
+    const parsed = () => (fs.existsSync(".env") ? require("dotenv").parse(fs.readFileSync(".env")) : {});
+    LOAD
+    console.log(url.startsWith(structuredClone(process.env).AGENTREWIND_URL));
+    ask("Hi", { authorization: `Bearer ${env.OPENAI_API_KEY}` }).then(console.log);
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("way", NODE_OVERRIDES)
+def test_a_file_that_is_loaded_over_nodes_environment_still_leads_to_the_gateway(cli, upstream, elsewhere, way):
+    os.symlink(node_packages("dotenv@17"), "node_modules")
+    Path(".env").write_text(f"OPENAI_BASE_URL={upstream.url}/v1\nOPENAI_API_KEY={VALUE}\n")
+    cli.env = elsewhere.env
+    shell = ["sh", "-c", 'set -a; . ./.env; "$@"', "sh"] if way == "shell" else []
+    command = [*shell, *node_agent(NODE_OVERRIDE.replace("LOAD", NODE_OVERRIDES[way]))]
+
+    assert cli("record", "--id", "run", "--", *command).stdout == "true\nanswer 1\n"
+    assert cli("replay", "run").stdout == "true\nanswer 1\n"
+    assert cli("fork", "run", "--step", 0).stdout == "true\nanswer 2\n"
+    assert (len(upstream.requests), elsewhere.requests) == (2, [])
 
 
 def test_a_file_with_another_key_that_is_never_loaded_does_not_get_the_shells_key(cli, upstream, elsewhere):

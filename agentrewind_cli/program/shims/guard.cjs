@@ -118,6 +118,7 @@ if (proxyUrl) {
   }
   require("./stand-ins.cjs").replace(net.Socket.prototype, "connect", trap);
   if (process.platform !== "win32") require("./permission.cjs");
+  if (process.env.AGENTREWIND_BASE_URLS) require("./base-urls.cjs");
   // Loading http2 takes time, so only a run that may need it pays.
   if (intercepted || process.env.AWS_ENDPOINT_URL_BEDROCK_RUNTIME) require("./http2.cjs")(leadsToGateway);
 }

@@ -2,11 +2,10 @@
 "use strict";
 
 const fs = require("fs");
-const callSites = require("./call-sites.cjs");
+const watchAccess = require("./env-access.cjs");
 const { replace } = require("./stand-ins.cjs");
 
 const ENV_FILE = /(^|[\\/])\.env[^\\/]*$|\.env$/;
-const MOST_LOOKS = 20000;
 const { appendFileSync } = fs;
 
 module.exports = function watchEnvironment(folder) {
@@ -18,25 +17,14 @@ module.exports = function watchEnvironment(folder) {
       // Such as after the run.
     }
   };
-  let { env } = process;
-  let left = MOST_LOOKS;
   const seen = new Set();
-  const get = () => {
-    let files = [];
-    try {
-      if (left-- > 0) files = callSites(get, 3).map((site) => site.getFileName());
-    } catch {
-      // Such as with frozen intrinsics.
-    }
+  watchAccess((_, files) => {
     for (const file of files) {
       if (!file || file.startsWith("node:") || file.startsWith(__dirname) || seen.has(file)) continue;
       seen.add(file);
       report("source", file);
     }
-    return env;
-  };
-  // A proxy in place of `process.env` would see the names themselves, but could not be cloned.
-  Object.defineProperty(process, "env", { get, set: (value) => (env = value), enumerable: true, configurable: true });
+  });
 
   replace(fs, "readFileSync", (read, self, args) => {
     if (typeof args[0] !== "number" && ENV_FILE.test(String(args[0]))) report("opened", args[0]);
