@@ -95,4 +95,25 @@ def test_jest_replays_with_and_without_workers(cli, upstream):
 
     assert "8 passed" in cli("record", "--id", "run", "--", *jest, "--maxWorkers=2").stderr
     for flag in ("--maxWorkers=2", "--runInBand"):
-        assert "4 steps, no drift" in cli("replay", "run", "--", *jest, flag).stderr
+        report = cli("replay", "run", "--", *jest, flag).stderr
+        assert "4 steps, no drift" in report and "Warning" not in report
+
+
+def test_jest_in_one_process_warns_of_nothing_and_each_file_keeps_its_draws(cli, upstream):
+    modules = node_packages("jest@30")
+    os.symlink(modules, "node_modules")
+    Path("package.json").write_text('{"jest": {"transform": {}}}')
+    Path("tickets.js").write_text(NODE_PRELUDE + TICKETS)
+    for name in ("one", "two", "three"):
+        Path(f"{name}.test.js").write_text(f'test("a ticket", () => require("./tickets").open("{name}"));')
+    Path("order.js").write_text("""
+        module.exports = class extends require("@jest/test-sequencer").default {
+          sort = (tests) => tests.sort((a, b) => process.env.ORDER * a.path.localeCompare(b.path));
+        };
+    """)
+    jest = [modules / ".bin" / "jest", "--no-cache", "--runInBand", "--testSequencer=./order.js"]
+
+    recorded = cli("record", "--id", "run", "--", *jest, env={"ORDER": 1}).stderr
+    replayed = cli("replay", "run", env={"ORDER": -1}).stderr
+    assert "3 passed" in recorded and "3 steps, no drift" in replayed
+    assert "Warning" not in recorded + replayed

@@ -18,6 +18,12 @@ const shortDigest = (text) => cached(digests, text, () => digest(text, 4));
 // A replay does not run a wrapped tool, so its draws would be left over for others to take.
 const isInsideTool = () => globalThis[CLIENT]?.isInsideTool();
 
+// When a test file is over, its runner may put getters that print a warning in place of what the file could use.
+function testFileOf(context) {
+  const expect = context?.expect;
+  return expect && Object.getOwnPropertyDescriptor(expect, "getState")?.value?.call(expect).testPath;
+}
+
 // The generator sfc32, which gives numbers as `Math.random` does.
 function generator(seed) {
   let [a, b, c, count] = [0, seed * 2 ** 32, (seed * 2 ** 52) % 2 ** 32, 1];
@@ -102,7 +108,7 @@ class Draws {
   // A test runner gives each file to whichever process is free, so the file is the strand there.
   strand() {
     for (const context of this.contexts) {
-      const file = attempt(() => context.deref()?.expect?.getState().testPath);
+      const file = attempt(() => testFileOf(context.deref()));
       if (file) return shortDigest(basename(file));
     }
     return this.tape.strand;
