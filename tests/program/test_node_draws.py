@@ -156,6 +156,36 @@ def test_a_rerun_has_one_clock_but_a_transport_that_may_go_live_has_the_real_one
     assert cli("fork", "run", "--step", 0, env=env).stdout == "3,3,3,3,3,0\n"
 
 
+@pytest.mark.parametrize("reader", ["Date.now()", 'require("tokens")()'])
+def test_time_does_not_go_back_after_the_fork_point(cli, upstream, reader):
+    library("tokens", "module.exports = () => Date.now();")
+    source = f"""
+        const pause = () => new Promise((wake) => setTimeout(wake, 1500));
+        const signLater = () => pause().then(() => {reader});
+        (async () => {{
+          const start = Date.now();
+          const early = process.env.EARLY ? await signLater() : 0;
+          const asked = Date.now();
+          const late = (await ask(`plan ${{asked}}`)) === "retry" ? await signLater() : 0;
+          const checked = Date.now();
+          console.log(start, asked, checked, checked >= Math.max(early, late));
+        }})();
+    """
+    upstream.answer = lambda request: "go"
+    first = record(cli, source).stdout.split()
+    assert cli("replay", "run", env={"EARLY": 1}).stdout.split()[:3] == first[:3]
+    assert cli("fork", "run", "--step", 0).stdout.split() == first
+
+    early = cli("fork", "run", "--step", 0, env={"EARLY": 1}).stdout.split()
+    upstream.answer = lambda request: "retry"
+    late = cli("fork", "run", "--step", 0, "--id", "late").stdout.split()
+    for forked in (early, late):
+        assert forked[:2] == first[:2] and forked[3] == "true"
+    draws = [event for event in events(cli, "late") if isinstance(event, Entropy) and event.key.startswith("now main")]
+    assert (draws[-1].value, draws[-1].provenance) == ([int(late[2])], "live")
+    assert cli("replay", "late").stdout.split() == late
+
+
 @pytest.mark.parametrize(("recorded", "replayed"), [(0, 5), (3, 40), (400, 2)])
 def test_a_polling_library_ends_as_it_did_and_stores_little(cli, upstream, recorded, replayed):
     library("waiter", WAITER)

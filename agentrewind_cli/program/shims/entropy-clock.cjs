@@ -8,6 +8,8 @@ const elapsedMs = () => uptime() * 1000;
 
 module.exports = class RunClock {
   constructor(folder, now) {
+    this.folder = folder;
+    this.latestUnrecorded = -Infinity;
     this.isRecorded = existsSync(`${folder}/clock`);
     if (!this.isRecorded) {
       this.read = now;
@@ -21,6 +23,23 @@ module.exports = class RunClock {
 
   read() {
     return Math.floor(this.offset + elapsedMs());
+  }
+
+  // A reading for the program or a library, where none was recorded.
+  handOut() {
+    const reading = this.read();
+    this.latestUnrecorded = Math.max(this.latestUnrecorded, reading);
+    return reading;
+  }
+
+  // Whether a recorded reading is too old to serve. Up to the fork point none is, since the prompts must match.
+  hasPassed(reading) {
+    return reading < this.latestUnrecorded && (this.hasForked ||= existsSync(`${this.folder}/forked`));
+  }
+
+  // A recorded reading may have set the clock back before the fork point.
+  catchUp() {
+    if (this.read() < this.latestUnrecorded) this.advanceTo(this.latestUnrecorded);
   }
 
   advanceTo(reading) {

@@ -49,22 +49,22 @@ class Draws {
   }
 
   draw(source, name, live, below) {
-    const unrecorded = source === "clock" ? this.clock.read() : live;
+    const unrecorded = () => (source === "clock" ? this.clock.handOut() : live);
     const calls = (this.calls[name] = (this.calls[name] ?? 0) + 1);
     if (calls === 1000) Promise.resolve().then(() => (this.calls[name] = 0));
-    if (calls > MOST_CALLS + 1) return unrecorded;
+    if (calls > MOST_CALLS + 1) return unrecorded();
     const sites = attempt(() => stackOf(below)) ?? [];
     const owner = ownerOf(sites);
     // Node's own timeouts must not see the run's clock leap, and a live server checks the time in a signature.
     if (owner === "node" || (owner === "transport" && !this.clock.neverGoesLive)) return live;
-    if ((owner !== "own" && owner !== "library") || isInsideTool()) return unrecorded;
+    if ((owner !== "own" && owner !== "library") || isInsideTool()) return unrecorded();
 
     const draw = owner === "own" ? this.ownDraw(source, name, sites, below) : this.libraryDraw(source, name, sites);
     if (calls > MOST_CALLS) {
       if (owner === "own" || source !== "clock") this.tape.report(draw.source, draw.key, draw.strand, "spent", null);
-      return unrecorded;
+      return unrecorded();
     }
-    if (source === "clock") return this.readClock(draw, unrecorded, owner === "library");
+    if (source === "clock") return this.readClock(draw, owner === "library");
     if (source === "uuid" || owner === "own") return this.serve(draw, live);
     // A library may draw thousands of numbers, so only a seed is recorded for each of its places.
     return cached(this.generators, `${draw.key}\t${draw.strand}`, () => generator(this.serve(draw, live)))();
@@ -114,15 +114,20 @@ class Draws {
     return this.tape.strand;
   }
 
-  readClock(draw, unrecorded, mayPoll) {
-    const { polling } = this;
+  readClock(draw, mayPoll) {
+    const { clock, polling } = this;
     const place = polling.placeOf(draw.recordedKey ?? draw.key, draw.strand);
-    if (mayPoll && !polling.admits(place)) return unrecorded;
+    if (mayPoll && !polling.admits(place)) return clock.handOut();
     let next = this.tape.peek(draw.recordedKey, draw.strand, mayPoll);
     if (next && mayPoll && polling.isAhead(place, next.value)) next = undefined;
-    const reading = next ? Math.floor(next.value) : unrecorded;
+    if (next && clock.hasPassed(next.value)) {
+      this.tape.take(next); // The next reading at this place then gets its own value.
+      clock.catchUp();
+      next = undefined;
+    }
+    const reading = next ? Math.floor(next.value) : clock.handOut();
     const stored = polling.noteReading(place, reading);
-    if (next) this.clock.advanceTo(reading);
+    if (next) clock.advanceTo(reading);
     this.settle(draw, next, mayPoll ? stored : reading);
     return reading;
   }
