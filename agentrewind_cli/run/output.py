@@ -6,10 +6,12 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 from agentrewind_cli.engine.matching.matcher import is_askable
+from agentrewind_cli.engine.reading import read_reply
 from agentrewind_cli.gateway.source import Source
+from agentrewind_cli.installed import installed
 from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.events import Event
+from agentrewind_cli.session.events import Event, ModelCall, ToolCall
 from agentrewind_cli.session.meta import adoptions_of
 
 _Blur = Callable[[str], tuple[str, list[str]]]
@@ -65,7 +67,8 @@ def compare_output(stdout: bytes, source: Source) -> tuple[bool | None, dict[str
             forgiven[rule] = int(count)
         if served == live or _is_same(stored, live, source):
             return True, forgiven
-    if _calls_overlapped(source.events) and (moved := _moved_lines(served, live, source)):
+    was_concurrent = _calls_overlapped(source.events) or _tools_may_have_overlapped(source.events)
+    if was_concurrent and (moved := _moved_lines(served, live, source)):
         return True, forgiven | {"line order": moved}
     return False, {}
 
@@ -126,6 +129,14 @@ def _calls_overlapped(events: Sequence[Event]) -> bool:
     for event in filter(is_askable, events):
         siblings.setdefault(event.parent, []).append(event)
     return any(later.began < earlier.ended for group in siblings.values() for earlier, later in pairwise(group))
+
+
+def _tools_may_have_overlapped(events: Sequence[Event]) -> bool:
+    """Whether an answer asked for several tools at once, and the recording does not show when one of them ran."""
+    wrapped = {event.name for event in events if isinstance(event, ToolCall)}
+    replies = (read_reply(event, installed()) for event in events if isinstance(event, ModelCall))
+    batches = (reply.tool_calls for reply in replies if reply and len(reply.tool_calls) > 1)
+    return any(request.name not in wrapped for batch in batches for request in batch)
 
 
 def _moved_lines(recorded: str, live: str, source: Source) -> int:

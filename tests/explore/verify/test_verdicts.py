@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from agentrewind.plugin import Reply, ToolRequest
 from support.agents import agent, meta, record
 from support.upstream import prompt_of
 
@@ -77,6 +78,29 @@ def test_lines_may_change_places_where_calls_overlapped(cli, upstream):
 
     assert both(cli, TEXT="bac")["forgiven"] == {"line order": 2}
     assert not both(cli, TEXT="baa")["ok"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("asked", "may_move"),
+    [(["plain"], False), (["plain", "plain"], True), (["wrapped", "plain"], True), (["wrapped", "wrapped"], False)],
+)
+def test_lines_may_change_places_where_unwrapped_tools_were_asked_for_at_once(cli, upstream, asked, may_move):
+    calls = [ToolRequest(id=f"call_{number}", name=name, args={}) for number, name in enumerate(asked)]
+    upstream.answer = lambda request: Reply(text="Wait.", tool_calls=calls)
+    source = """
+        import agentrewind
+        @agentrewind.tool
+        def wrapped():
+            return 1
+        ask("one"), wrapped(), wrapped(), ask("two")
+        print(*os.environ["TEXT"], sep="\\n")
+    """
+    record(cli, source, env={"TEXT": "abc"})
+
+    verdict = both(cli, TEXT="bac")
+    assert (verdict["ok"], verdict["forgiven"]) == ((True, {"line order": 2}) if may_move else (False, {}))
+    assert not cli.json("replay", "run", env={"TEXT": "baa"}, status=None)["ok"]
 
 
 @pytest.mark.slow
