@@ -58,6 +58,8 @@ class RunState:
         if self.plan.policy.forked_at is not None or (self.plan.policy.drifts and not isinstance(decision, Serve)):
             self.order.abandon()
             self.notices.abandon()
+        if self._draws and self.plan.policy.forked_at is not None:
+            self._draws.note_fork()
         return decision
 
     def was_held(self, seconds: float) -> bool:

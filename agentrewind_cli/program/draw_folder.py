@@ -8,10 +8,12 @@ A draw must cost microseconds, and Node cannot wait for a socket, so they meet i
     variables   The shims append what observed_variables.py asks for, as three fields that each end in a NUL.
     clock       In a re-run: when the recorded run began and when this one did, in Unix milliseconds, and then 1 if this
                 one cannot go live, else 0. Spaces separate them.
+    forked      Exists from a fork's step on. A recorded reading is then not served if time would go backwards.
     recorded.*  For each key: the place of its first value in `taken`, its values, and their positions by strand.
     taken       A byte for each recorded value, set by the process that uses it.
 """
 
+import contextlib
 import marshal
 import os
 import shutil
@@ -119,6 +121,10 @@ class DrawFolder:
                 )
                 (of_libraries if source.startswith(_OF_A_LIBRARY) else own).append(draw)
         return own + self._batcher.batches(of_libraries)
+
+    def note_fork(self) -> None:
+        with contextlib.suppress(OSError):  # The program may have removed the folder.
+            (self._folder / "forked").touch()
 
     def take_reports(self) -> list[list[str]]:
         fields = os.fsdecode(self._reads.read()).split("\0") if self._reads else []

@@ -22,11 +22,24 @@ class Clock:
     def __init__(self, folder: str) -> None:
         with open(f"{folder}/clock", "rb") as file:
             recorded_start, real_start, self.is_offline = map(float, file.read().split())
-        self._latest = 0.0
+        self._forked = f"{folder}/forked"
+        self._latest = self._latest_unrecorded = 0.0
         self._offset = recorded_start + real_time_ns() / 10**6 - real_start - monotonic() * 1000
 
     def now(self) -> float:
         return round(self._offset + monotonic() * 1000, 3)
+
+    def read(self) -> float:
+        """The time for a reading that the program will compare with its recorded ones."""
+        self._latest_unrecorded = now = max(self.now(), self._latest_unrecorded if self._has_forked() else 0)
+        return now
+
+    def is_past(self, milliseconds: float) -> bool:
+        """Whether a fork has gone beyond this recorded time. Up to the fork's step, it must be served anyway."""
+        return milliseconds < self._latest_unrecorded and self._has_forked()
+
+    def _has_forked(self) -> bool:
+        return not self.is_offline and os.path.exists(self._forked)
 
     def advance(self, milliseconds: float) -> None:
         if milliseconds > self._latest:
@@ -88,6 +101,8 @@ class Recording:
         if may_poll and queue.was_used and not _is_due(queue, latest, before if last_queue is queue else None):
             return None
         value = queue.take()
+        if self.clock.is_past(self._index[recorded][1][-1] if value is None else value):
+            return None
         self.clock.advance(self._index[recorded][1][-1] if value is None else value)
         if value is not None:
             self._readings[strand] = value, queue, before if last_queue is queue else last_queue

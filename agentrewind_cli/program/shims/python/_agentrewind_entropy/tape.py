@@ -72,7 +72,7 @@ class Tape:
         address = (function, id(frame.f_code), frame.f_lasti, id(caller.f_code), caller.f_lasti)
         spot = self._spots.get(address) or self._spots.setdefault(address, _Spot(frame))
         if spot.count >= (MOST_POLLS if may_poll else MOST_DRAWS):
-            return clock.now() if clock else None
+            return clock.read() if clock else None
         served = frame if kind == OWN else origin(frame)
         if served is None:
             return None
@@ -86,7 +86,7 @@ class Tape:
                 return None
             source = "random"
         if type(value) is not type(live):
-            value, provenance = clock.now() if clock else live, "live"
+            value, provenance = clock.read() if clock else live, "live"
         if self._log:
             text = f'"{value}"' if source == "uuid" else value
             whose = "library-" if kind == LIBRARY else ""
