@@ -164,7 +164,7 @@ def test_time_does_not_go_back_after_the_fork_point(cli, upstream, reader):
         const signLater = () => pause().then(() => {reader});
         (async () => {{
           const start = Date.now();
-          const early = process.env.EARLY ? await signLater() : 0;
+          const early = await (process.env.EARLY ? signLater() : 0);
           const asked = Date.now();
           const late = (await ask(`plan ${{asked}}`)) === "retry" ? await signLater() : 0;
           const checked = Date.now();

@@ -27,19 +27,16 @@ module.exports = class RunClock {
 
   // A reading for the program or a library, where none was recorded.
   handOut() {
+    // A recorded reading may have set the clock back before the fork point.
+    if (this.hasPassed(this.read())) this.advanceTo(this.latestUnrecorded);
     const reading = this.read();
     this.latestUnrecorded = Math.max(this.latestUnrecorded, reading);
     return reading;
   }
 
-  // Whether a recorded reading is too old to serve. Up to the fork point none is, since the prompts must match.
+  // Whether a reading is too old to serve. Up to the fork point none is, since the prompts must match.
   hasPassed(reading) {
     return reading < this.latestUnrecorded && (this.hasForked ||= existsSync(`${this.folder}/forked`));
-  }
-
-  // A recorded reading may have set the clock back before the fork point.
-  catchUp() {
-    if (this.read() < this.latestUnrecorded) this.advanceTo(this.latestUnrecorded);
   }
 
   advanceTo(reading) {

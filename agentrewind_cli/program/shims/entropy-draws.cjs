@@ -122,7 +122,6 @@ class Draws {
     if (next && mayPoll && polling.isAhead(place, next.value)) next = undefined;
     if (next && clock.hasPassed(next.value)) {
       this.tape.take(next); // The next reading at this place then gets its own value.
-      clock.catchUp();
       next = undefined;
     }
     const reading = next ? Math.floor(next.value) : clock.handOut();
