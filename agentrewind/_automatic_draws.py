@@ -4,7 +4,7 @@ import re
 import sys
 import time
 from collections.abc import Callable, Sequence
-from functools import partial
+from contextlib import ExitStack
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -18,23 +18,26 @@ _SHIM: Any = sys.modules.get("_agentrewind_entropy", _agentrewind_entropy)
 """A process that `agentrewind record` has started has the hooks already, under this other name."""
 
 
-def install_hooks() -> None:
-    import_module(f"{_SHIM.__name__}.late_install").install_late(patch_on_import)
+def install_hooks() -> Any:
+    late_install = import_module(f"{_SHIM.__name__}.late_install")
+    late_install.install_late(patch_on_import)
+    return late_install
 
 
 def capture_draws(folder: str) -> Callable[[], None]:
     """`folder` is the run's folder for draws, or "" if it has none. Returns a function that ends the capture."""
+    ending = ExitStack()
     if folder:
-        install_hooks()
+        ending.callback(install_hooks().watch_older_generators())
     capture = _SHIM.Capturing
 
     def switch(folder: str, tape: object, is_block: bool) -> None:
         capture.folder = ""  # No other thread may start a tape in between.
         capture.tape, capture.is_block, capture.folder = tape, is_block, folder
 
-    stop = partial(switch, capture.folder, capture.tape, capture.is_block)
+    ending.callback(switch, capture.folder, capture.tape, capture.is_block)
     switch(folder, None, is_block=True)
-    return stop
+    return ending.close
 
 
 def follow_time_zone() -> None:

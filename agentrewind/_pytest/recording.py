@@ -24,6 +24,10 @@ from agentrewind_cli.views.runs import not_replaced
 _RECORD_OPTIONS = ("tags", "env", "redact", "upstreams", "intercept", "entropy")
 _REPLAY_OPTIONS = ("drift", "speed", "allow_hosts", "upstreams")
 _TEST_ENDED = "The test ended. Its fixtures are torn down."
+_OLD_CLOCK = (
+    "This test ran with the clock of its recording, from {}. A wider fixture, a file's time and a server have today's. "
+    "If that is the cause, record it again with @pytest.mark.rewind(entropy=False)."
+)
 _LONGEST_NAME = 100
 
 
@@ -53,6 +57,8 @@ class Recording:
             sequel = f"\nThe test then raised {raised.exconly():.300}" if raised else ""
             report.outcome, report.longrepr = "failed", self._report(drifts) + sequel
             vars(report).pop("wasxfail", None)
+        elif report.failed and (source := self._plan.source) and source.session.meta.entropy:
+            report.sections.append(("agentrewind", _OLD_CLOCK.format(source.session.meta.created_at)))
         self._has_failed |= report.failed
         self._is_xfail |= is_xfail and report.when == "call"
         self._is_skipped = report.skipped and not is_xfail

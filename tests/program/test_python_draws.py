@@ -222,7 +222,7 @@ def test_a_process_that_draws_nothing_imports_only_the_shims(cli, unmeasured):
 
 
 CONCURRENT = """
-import asyncio, multiprocessing, random, subprocess, threading, uuid
+import asyncio, multiprocessing, queue, random, subprocess, threading, uuid
 from concurrent.futures import ThreadPoolExecutor
 
 def pause(number):
@@ -240,6 +240,15 @@ class Worker(threading.Thread):
     def run(self):
         work(self.number)
 
+def queue_of(numbers):
+    jobs = queue.Queue()
+    for number in numbers:
+        jobs.put(number)
+    return jobs
+
+def consume(jobs):
+    work(jobs.get())
+
 async def task(job):
     await asyncio.sleep(pause(job["number"]))
     ask(f"{job} {uuid.uuid4()}")
@@ -255,6 +264,7 @@ WAYS = {
     "pool": "list(ThreadPoolExecutor(4).map(work, range(4)))",
     "threads": "[Worker(number).start() for number in range(4)]",
     "tasks": "asyncio.run(tasks())",
+    "queue": "[threading.Thread(target=consume, args=[jobs]).start() for jobs in [queue_of(range(4))] * 4]",
     "fork": "uuid.uuid4(), multiprocessing.get_context('fork').Pool(3).map(work, [0, 1, 1, 1, 2, 3], 1)",
     "spawn": "multiprocessing.get_context('spawn').Pool(2).map(work, range(4), 1)",
     "processes": "[p.wait() for p in [subprocess.Popen([sys.executable, __file__, n]) for n in '0113']]",
@@ -283,6 +293,20 @@ def test_a_clock_that_runs_out_goes_on_and_a_new_reading_follows_it(cli, upstrea
     edit(('ask("hello")', 'ask("hello"); print(time.time())'))
     first, second, third, new = map(float, cli("replay", "run", env={"READINGS": 3}).stdout.split())
     assert first == 1e9 < second < third < new < 1e9 + 150
+
+
+def test_time_does_not_go_backwards_in_a_fork(cli, upstream):
+    source = """
+        times = [time.time()]
+        if ask("plan") == "wait":
+            time.sleep(1.5)
+            times.append(time.time())
+        times += [time.time() for _ in range(2)]
+        print(times == sorted(times), len(times))
+    """
+    record(cli, source)
+    assert cli("fork", "run", "--step", 0, "--reply", "wait", "--id", "late").stdout.startswith("True 4\n")
+    assert cli("replay", "late").stdout == "True 4\n"
 
 
 def test_draws_survive_the_death_of_the_recorder(cli, upstream, tmp_path):

@@ -15,7 +15,7 @@ import agentrewind
 block = agentrewind.record("run", force=True) if sys.argv[1] == "record" else agentrewind.replay("run")
 """
 EARLY = """
-import dataclasses, datetime, random
+import dataclasses, datetime, functools, random
 from random import choice
 from time import time as seconds
 from uuid import uuid4
@@ -24,9 +24,13 @@ from uuid import uuid4
 class Ticket:
     opened: datetime.datetime = dataclasses.field(default_factory=datetime.datetime.now)
 
-def prompt():
-    drawn = Ticket().opened, seconds(), uuid4(), choice(range(10**18)), random.gauss(0, 1), random.random()
-    return str([*drawn, datetime.date.today(), time.strftime("%c %z")])
+class Timer:
+    def __init__(self):
+        self.clock, self.now = time.time, functools.partial(datetime.datetime.now, datetime.UTC)
+
+def prompt(clock=time.time, timer=Timer()):
+    drawn = clock(), timer.clock(), timer.now(), Ticket().opened, seconds(), uuid4(), choice(range(10**18))
+    return str([*drawn, random.gauss(0, 1), random.random(), datetime.date.today(), time.strftime("%c %z")])
 """
 
 
@@ -56,6 +60,19 @@ def test_a_generator_that_was_seeded_before_the_block_gives_its_own_values(run):
     alone = run("agent.py")
     agent(f"import random\nrandom.seed(int(sys.argv[2])){BLOCK}with block:\n    print({drawn})\n    ask('hello')")
     assert run("agent.py", "record", "5") == alone == run("agent.py", "replay", "6")
+
+
+@pytest.mark.slow
+def test_an_older_generator_is_captured_unless_the_block_seeds_it(run):
+    inside = """with block:
+        print(older.random(), older.sample(range(10**6), 3), older.getrandbits(100), random.Random().random())
+        older.seed(int(sys.argv[2]))
+        print(older.random(), random.Random(int(sys.argv[2])).random())
+        ask("hello")
+    """
+    agent(f"import random\nolder = random.Random(){BLOCK}{inside}")
+    recorded, replayed = run("agent.py", "record", "1").splitlines(), run("agent.py", "replay", "2").splitlines()
+    assert replayed == [recorded[0], "0.9560342718892494 0.9560342718892494"]
 
 
 @pytest.mark.slow
@@ -90,14 +107,16 @@ def test_set_order_is_named_as_the_cause_of_a_drift(run):
 
 @pytest.mark.slow
 def test_pytest_captures_a_models_defaults_beside_libraries_that_freeze_the_clock(run):
-    python = python_with("pytest", "pydantic", "freezegun", "time-machine", "--editable", ROOT)
+    python = python_with(
+        "pytest", "pydantic", "freezegun", "time-machine", "pytest-randomly", "faker", "--editable", ROOT
+    )
     Path("conftest.py").write_text("import freezegun, models")
     Path("models.py").write_text(
         "import datetime, pydantic\nfrom time import time\nclass Order(pydantic.BaseModel):\n"
         "    at: datetime.datetime = pydantic.Field(default_factory=datetime.datetime.now)\n"
     )
     tests = """
-        import datetime, freezegun, models, pytest, time_machine
+        import datetime, faker, freezegun, models, pytest, random, time_machine
 
         @pytest.mark.rewind
         def test_order():
@@ -105,11 +124,13 @@ def test_pytest_captures_a_models_defaults_beside_libraries_that_freeze_the_cloc
                 assert models.time() == models.Order().at.timestamp() == 1e9
             with freezegun.freeze_time("2001-02-03"):
                 assert models.time() == 981158400
-            ask(f"{models.Order()} {models.time()}")
+            ask(f"{models.Order()} {models.time()} {faker.Faker().name()} {random.random()}")
     """
     agent(tests, "test_order.py")
     run("-m", "pytest", "--rewind-record", python=python)
     assert "1 passed" in run("-m", "pytest", python=python)
+    agent(tests + "        assert False", "test_order.py")
+    assert "the clock of its recording" in run("-m", "pytest", python=python, status=1)
 
     inside = """with block:
         ask(str(now()))

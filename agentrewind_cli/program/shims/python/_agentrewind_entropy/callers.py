@@ -18,7 +18,7 @@ _PACKAGES = {
     # What is below these on the stack belongs to another task.
     SCHEDULER: "threading concurrent multiprocessing asyncio.events asyncio.base_events asyncio.runners uvloop trio",
     # These watch the program, and report real times.
-    BYSTANDER: "agentrewind _pytest pytest_timeout xdist execnet coverage debugpy pydevd _pydevd_bundle",
+    BYSTANDER: "agentrewind _pytest xdist execnet coverage debugpy pydevd _pydevd_bundle",
     GATEWAY: "agentrewind_cli agentrewind_plugins",
 }
 _KIND_OF_PACKAGE = {name: kind for kind, names in _PACKAGES.items() for name in names.split()}
@@ -73,7 +73,7 @@ def _classify(frame: "FrameType") -> int:
     parts = module.split(".")
     beginnings = (".".join(parts[:length]) for length in (1, 2, 3))
     listed = next(filter(None, map(_KIND_OF_PACKAGE.get, beginnings)), 0)
-    if "_agentrewind_" in module:
+    if "_agentrewind_" in module or (module.startswith("pytest_") and "-packages" in file):
         kind = BYSTANDER
     elif parts[0].startswith("agentrewind") and listed:
         kind = listed

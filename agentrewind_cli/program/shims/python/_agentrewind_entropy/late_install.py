@@ -3,10 +3,12 @@
 import gc
 import sys
 import time
-from types import BuiltinFunctionType, CellType
+from functools import partial
+from types import BuiltinFunctionType, CellType, FunctionType
 
 from . import hooks, install
 from .clock_patches import class_methods
+from .random_patches import patches
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,12 +37,24 @@ def install_late(patch_on_import: "Callable[..., None]") -> None:
     for holder in earlier:
         if id(holder) in holders:
             _rebind(holder, stand_ins)
+        elif type(holder) is FunctionType and id(holder.__defaults__) in holders:
+            holder.__defaults__ = tuple(stand_ins.get(id(each), each) for each in holder.__defaults__ or ())
     _tell_freezegun()
+
+
+def watch_older_generators() -> "Callable[[], None]":
+    """Returns a function that stops it."""
+    return patches[-1].watch_older_generators() if patches else lambda: None
 
 
 def _rebind(holder: "Any", stand_ins: "dict[int, Any]") -> None:
     if type(holder) is CellType:
         holder.cell_contents = stand_ins[id(holder.cell_contents)]
+    elif type(holder) is partial:
+        function = stand_ins.get(id(holder.func), holder.func)
+        holder.__setstate__((function, holder.args, holder.keywords, vars(holder)))  # type: ignore[attr-defined]
+    elif type(holder).__dictoffset__ and not issubclass(type(holder), (type, dict)):
+        _rebind(object.__getattribute__(holder, "__dict__"), stand_ins)
     elif type(holder) is dict and not _is_off_limits(holder):
         for name, value in list(holder.items()):
             if id(value) in stand_ins:

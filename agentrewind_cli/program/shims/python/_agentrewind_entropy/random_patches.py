@@ -45,6 +45,7 @@ class RandomPatch:
             if getattr(getattr(module, name), "__self__", None) is shared:
                 Hook(module, name, getattr(self, name, None) or self._captured(name))
         self._patch_constructor()
+        patches.append(self)
         if hasattr(os, "register_at_fork"):  # `random` seeds itself anew in a forked child.
             os.register_at_fork(after_in_child=lambda: setattr(self, "_seeded_in", None))
 
@@ -54,7 +55,7 @@ class RandomPatch:
 
     def seed(self, frame: "FrameType", /, a: "Any" = None, version: int = 2) -> None:
         self._shared.seed(a, version)
-        self._seeded_in = None if a is None else Capturing.folder
+        self._seeded_in = Capturing.folder if a is not None and _is_the_programs_choice(frame) else None
 
     def getstate(self, frame: "FrameType") -> "Any":
         from .callers import OWN, kind_of
@@ -69,7 +70,38 @@ class RandomPatch:
 
     def setstate(self, frame: "FrameType", /, state: "Any") -> None:
         self._shared.setstate(state)
-        self._seeded_in = None if state is self._unseeded_state else Capturing.folder
+        is_chosen = state is not self._unseeded_state and _is_the_programs_choice(frame)
+        self._seeded_in = Capturing.folder if is_chosen else None
+
+    def watch_older_generators(self) -> "Callable[[], None]":
+        """Captures what a block takes from the generators that were made before it. Returns a function to stop."""
+        from weakref import WeakValueDictionary
+
+        owner, shared, plain_seed = self._class, self._shared, self._class.seed
+        base = owner.__mro__[1]
+        seeded: WeakValueDictionary[int, Any] = WeakValueDictionary({id(shared): shared})
+
+        def seed(generator: "Any", /, a: "Any" = None, version: int = 2) -> None:
+            plain_seed(generator, a, version)
+            if a is not None and _is_the_programs_choice(sys._getframe().f_back):
+                seeded[id(generator)] = generator
+            elif generator is not shared:
+                seeded.pop(id(generator), None)
+
+        def random(generator: "Any") -> "Any":
+            live = base.random(generator)
+            return live if id(generator) in seeded else _drawn(sys._getframe().f_back, "Random.random", live)
+
+        def getrandbits(generator: "Any", k: int, /) -> "Any":
+            live = base.getrandbits(generator, k)
+            return live if id(generator) in seeded else _drawn_bits(sys._getframe().f_back, "Random.bits", live, k)
+
+        def stop() -> None:
+            owner.seed = plain_seed
+            del owner.random, owner.getrandbits
+
+        owner.seed, owner.random, owner.getrandbits = seed, random, getrandbits
+        return stop
 
     def _captured(self, name: str) -> "Callable[..., Any]":
         original, generator, bits = getattr(self._shared, name), self._class, self._shared.getrandbits
@@ -87,15 +119,18 @@ class RandomPatch:
         return number if name == "random" else from_seed
 
     def _patch_constructor(self) -> None:
-        original, plain_seed = self._class.__init__, self._class.seed
+        owner, original = self._class, self._class.__init__
 
         def __init__(generator: "Any", x: "Any" = None) -> None:
             # SystemRandom, which `secrets` uses, has a `seed` of its own.
-            is_unseeded = x is None and type(generator).seed is plain_seed
+            is_unseeded = x is None and type(generator).seed is owner.seed
             original(generator, _new_seed(sys._getframe().f_back, "Random") if is_unseeded else x)
 
         __init__.__doc__ = original.__doc__
         self._class.__init__ = __init__
+
+
+patches: "list[RandomPatch]" = []
 
 
 def _watched_generator(base: "Any", shared: "Any") -> "Any":
@@ -112,15 +147,29 @@ def _watched_generator(base: "Any", shared: "Any") -> "Any":
             return _drawn(self._frame, f"{self._function}.random", shared.random())
 
         def getrandbits(self, k: int) -> int:
-            live, bits = shared.getrandbits(k), 0
-            for shift in range(0, k, _BITS):
-                bits |= _drawn(self._frame, f"{self._function}.bits", (live >> shift) % 2**_BITS) << shift
-            return bits & (1 << k) - 1
+            return _drawn_bits(self._frame, f"{self._function}.bits", shared.getrandbits(k), k)
 
     return Watched
 
 
-def _drawn(frame: "FrameType", function: str, live: "Any") -> "Any":
+def _is_the_programs_choice(frame: "FrameType | None") -> bool:
+    """A seed that pytest's plugin gives to a test may be another one in each run."""
+    if not Capturing.is_block or frame is None:
+        return True
+    from .callers import BYSTANDER, drawer
+
+    caller, kind = drawer(frame)
+    return kind != BYSTANDER or "_agentrewind_" in caller.f_globals["__name__"]
+
+
+def _drawn_bits(frame: "FrameType | None", function: str, live: int, count: int) -> int:
+    bits = 0
+    for shift in range(0, count, _BITS):
+        bits |= _drawn(frame, function, (live >> shift) % 2**_BITS) << shift
+    return bits & (1 << count) - 1
+
+
+def _drawn(frame: "FrameType | None", function: str, live: "Any") -> "Any":
     value = draw(frame, "random", function, live)
     return live if value is None else value
 

@@ -35,13 +35,16 @@ class Strands:
         if self._pid != os.getpid():
             self._pid, self._launch = os.getpid(), self._count_launch()
             self.of_process = f"{self._plain_digest}..{self._launch}"
-        caller = frame.f_back
+        inner, caller = None, frame.f_back
         while caller is not None and kind_of(caller) == OWN:
-            frame, caller = caller, caller.f_back
+            inner, frame, caller = frame, caller, caller.f_back
         if frame.f_code.co_name == "<module>":
             return self.of_process
+        work = _arguments(frame)
+        if _takes_from_a_queue(frame, work):  # Its work is the item: what it passes on, or else its first variable.
+            work = (inner and _arguments(inner)) or _variables(frame, frame.f_code.co_varnames[_arity(frame) :][:1])
         plain, held = [self._command], []
-        for value in _arguments(frame):
+        for value in work:
             if type(value) in _PLAIN:
                 plain += _texts([value])
             elif type(value) is tuple:
@@ -60,13 +63,29 @@ class Strands:
             os.close(descriptor)
 
 
-def _arguments(frame: "FrameType") -> "list[Any]":
+def _takes_from_a_queue(frame: "FrameType", arguments: "list[Any]") -> bool:
+    names = frame.f_code.co_names
+    if "get" not in names and "get_nowait" not in names:
+        return False
+    fields = (field for each in arguments for field in _contents(each))
+    return any(
+        type(each).__name__.endswith("Queue") for each in (*arguments, *fields, *map(frame.f_globals.get, names))
+    )
+
+
+def _arity(frame: "FrameType") -> int:
     code = frame.f_code
-    count = code.co_argcount + code.co_kwonlyargcount + sum(bool(code.co_flags & flag) for flag in _VARIADIC_FLAGS)
-    names = code.co_varnames[:count] + code.co_freevars
+    return code.co_argcount + code.co_kwonlyargcount + sum(bool(code.co_flags & flag) for flag in _VARIADIC_FLAGS)
+
+
+def _arguments(frame: "FrameType") -> "list[Any]":
+    return _variables(frame, frame.f_code.co_varnames[: _arity(frame)] + frame.f_code.co_freevars)
+
+
+def _variables(frame: "FrameType", names: "tuple[str, ...]") -> "list[Any]":
     if not names:
         return []
-    variables = frame.f_locals
+    code, variables = frame.f_code, frame.f_locals
     values = [variables.get(name) for name in names]
     # Before 3.13 that was a copy, which the frame keeps and which would keep the program's objects alive.
     if sys.version_info < (3, 13) and sys.getrefcount(variables) <= 3 and frame.f_trace is None:
