@@ -107,17 +107,17 @@ class DrawFolder:
         *lines, self._unfinished = (self._unfinished + data).split(b"\n")
         own: list[Entropy] = []
         of_libraries: list[Entropy] = []
-        for (source, key, provenance), (texts, strands) in _runs(lines).items():
-            if provenance == "spent":
+        for (source, key), report in _by_key(lines).items():
+            if "spent" in report.provenances:
                 say(f"Too many draws to record them all: {key.partition('#')[0]}. The rest will not replay.")
-            elif values := _values(texts):
+            if values := _values(report.texts):
                 draw = Entropy(
                     source=source.removeprefix(_OF_A_LIBRARY),
                     key=key,
                     value=values,
                     automatic=True,
-                    provenance="recorded" if provenance == "recorded" else "live",
-                    extra={"strands": [[strand, len(list(run))] for strand, run in groupby(strands)]},
+                    provenance="live" if "live" in report.provenances else "recorded",
+                    extra={"strands": [[strand, len(list(run))] for strand, run in groupby(report.strands)]},
                 )
                 (of_libraries if source.startswith(_OF_A_LIBRARY) else own).append(draw)
         return own + self._batcher.batches(of_libraries)
@@ -136,21 +136,31 @@ class DrawFolder:
         shutil.rmtree(self._folder, ignore_errors=True)
 
 
-def _runs(lines: list[bytes]) -> dict[tuple[str, str, str], tuple[list[bytes], list[str]]]:
-    """The values and their strands, by source, key and provenance. Most lines differ only in the value."""
-    runs: dict[tuple[str, str, str], tuple[list[bytes], list[str]]] = {}
-    known: dict[bytes, tuple[list[bytes], list[str], str]] = {}
+class _KeyReport(msgspec.Struct):
+    texts: list[bytes] = []
+    strands: list[str] = []
+    provenances: set[str] = set()
+
+
+def _by_key(lines: list[bytes]) -> dict[tuple[str, str], _KeyReport]:
+    """What was drawn, by source and key, in the order of drawing. Most lines differ only in the value."""
+    reports: dict[tuple[str, str], _KeyReport] = {}
+    known: dict[bytes, tuple[_KeyReport, str]] = {}
     for line in lines:
         head, _, value = line.rpartition(b"\t")
         if head not in known:
             if head.count(b"\t") != 3:
                 continue
             source, key, strand, provenance = head.decode(errors="replace").split("\t")
-            known[head] = (*runs.setdefault((source, key, provenance), ([], [])), strand)
-        values, strands, strand = known[head]
-        values.append(value)
-        strands.append(strand)
-    return runs
+            report = reports.setdefault((source, key), _KeyReport())
+            report.provenances.add(provenance)
+            if provenance == "spent":
+                continue
+            known[head] = report, strand
+        report, strand = known[head]
+        report.texts.append(value)
+        report.strands.append(strand)
+    return reports
 
 
 def _values(texts: list[bytes]) -> list[Any]:

@@ -309,6 +309,21 @@ def test_time_does_not_go_backwards_in_a_fork(cli, upstream):
     assert cli("replay", "late").stdout == "True 4\n"
 
 
+def test_a_forks_recorded_and_new_readings_at_one_place_keep_their_order(cli, upstream):
+    source = """
+        waits = ask("plan") == "wait"
+        for pause in (0, 2, 0):
+            print(time.time())
+            time.sleep(0 if waits else pause)
+            if waits and pause == 0:
+                time.sleep(0.1)
+                print(time.time_ns())
+    """
+    record(cli, source)
+    forked = cli("fork", "run", "--step", 0, "--reply", "wait", "--id", "late").stdout
+    assert forked.startswith(cli("replay", "late").stdout)
+
+
 def test_draws_survive_the_death_of_the_recorder(cli, upstream, tmp_path):
     cli.env["TMPDIR"] = tmp_path
     source = """
