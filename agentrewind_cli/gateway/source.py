@@ -27,6 +27,7 @@ from agentrewind_cli.program.child import Program
 from agentrewind_cli.program.environment import Variables, applied, recorded_variables
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import ROUTE_ALIAS, Event, HttpCall, ModelCall, Request
+from agentrewind_cli.session.meta import RANDOM_RULE
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore, restore_bytes, restore_value
 from agentrewind_cli.store.command_paths import home_folder
@@ -101,6 +102,7 @@ class Source:
         rules = self._todays_rules()
         for secret in filter(is_distinctive, self.matcher.bindings.secrets()):
             rules.learn(secret, "parent")
+        rules.hides_served_draws = RANDOM_RULE in self.session.meta.redaction.by_pattern
         return rules
 
     def _todays_rules(self) -> Rules:

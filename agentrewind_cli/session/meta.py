@@ -13,6 +13,7 @@ from agentrewind_cli.session.journal import Workspace
 FORMAT = "agentrewind-session"
 FORMAT_VERSION = 1
 UUID_RULE = "uuid"
+RANDOM_RULE = "random"
 SHORT_PATHS = "short-paths"
 """This is in `requires` if the stored command or its folder has `~` or a relative path for an absolute one."""
 LOCAL_SERVERS = "local-servers"
@@ -60,8 +61,8 @@ class Redaction(JsonStruct, kw_only=True):
 
     @property
     def secrets(self) -> int:
-        """How many secrets there are. The hidden digits of drawn UUIDs share one number, which is not counted."""
-        return self.total - self.by_pattern.get(UUID_RULE, 0)
+        """How many secrets there are. Hidden UUIDs share one number and hidden random draws another. Neither counts."""
+        return self.total - self.by_pattern.get(UUID_RULE, 0) - self.by_pattern.get(RANDOM_RULE, 0)
 
 
 class Capture(JsonStruct, kw_only=True):

@@ -1,5 +1,7 @@
 """The one way into a session: redacts, feeds the vault, and only then writes."""
 
+import os
+import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
@@ -8,11 +10,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from agentrewind_cli import clock
 from agentrewind_cli.engine.interfaces import Codec
 from agentrewind_cli.engine.matching.bindings import Bindings
 from agentrewind_cli.engine.noise.headers import as_stored
 from agentrewind_cli.engine.reading import codec_of
-from agentrewind_cli.engine.redaction import Redactor, Rules, known, uuids
+from agentrewind_cli.engine.redaction import Redactor, Rules, known, random_draws, uuids
 from agentrewind_cli.engine.redaction.credentials import credentials_in
 from agentrewind_cli.engine.redaction.rules import checksum
 from agentrewind_cli.engine.redaction.texts import as_bytes
@@ -26,6 +29,7 @@ from agentrewind_cli.session.placeholders import restore_value
 from agentrewind_cli.store import command_paths
 from agentrewind_cli.store.journal import append_to_journal, read_journal, write_journal
 from agentrewind_cli.store.pacing import Paced
+from agentrewind_cli.store.project_text import are_in_project
 from agentrewind_cli.store.reader import StoredSession, stored_blocks
 from agentrewind_cli.store.spare import SpareSession
 from agentrewind_cli.store.vault import Vault, VaultLocked, seal, state_folder
@@ -61,6 +65,10 @@ class Recorder:
         self.unused_variables = {name: value for name, value in variables.items() if name not in meta.secret_variables}
         """The program's secret variables that it has not read so far. The session does not list their names."""
         self._uuid_draws: list[Entropy] = []
+        self._hides_draws = False
+        self._began = clock.now()
+        self._given = {*os.environ.values(), *variables.values(), *re.split(r"[\s=\"']", " ".join(meta.command))}
+        self._env_files: list[Path] = []
         self._sweeps = Paced(self._sweep_later)
         self._lock = threading.RLock()  # Writing may read a variable, which a recording in this process watches.
         self.meta = replace(meta, redaction=self.redactor.summary, upstreams={})
@@ -117,6 +125,7 @@ class Recorder:
         (short,), _ = command_paths.shortened([str(path)], Path(self._folder), self.path)
         with self._writing():
             if short not in self.meta.env_files:
+                self._env_files.append(path)
                 self.meta.env_files = [*self.meta.env_files, short]
                 self._writer.save_meta()
 
@@ -169,13 +178,15 @@ class Recorder:
 
     def keep_stdin(self, data: bytes) -> None:
         with self._writing():
-            self.meta.stdin = self._add_blob(data)
+            with self.redactor.origins.reading("received"):
+                self.meta.stdin = self._add_blob(data)
             self._writer.save_meta()
             self._sweep_soon()
 
     def keep_stdout(self, data: bytes, *, truncated: bool) -> None:
         with self._writing():
-            self.meta.stdout, self.meta.stdout_truncated = self._add_blob(data), truncated
+            with self.redactor.origins.reading("sent"):
+                self.meta.stdout, self.meta.stdout_truncated = self._add_blob(data), truncated
             if self._folder and as_bytes(self._seen_root) in data:  # A replay elsewhere prints its own folder there.
                 self.meta.project = self.redactor.value(self._seen_folder)
             if self._seen_home and as_bytes(self._seen_home) in data:
@@ -231,6 +242,9 @@ class Recorder:
         if isinstance(redacted, Entropy) and redacted.source == "uuid" and self.redactor.rules.enabled:
             self._uuid_draws.append(redacted)
             return uuids.hidden(redacted, self.redactor.withheld, {})
+        if random_draws.is_random_draw(redacted) and self.redactor.rules.enabled:
+            self._hides_draws |= redacted.provenance == "recorded" and self.redactor.rules.hides_served_draws
+            return random_draws.hidden(redacted, self.redactor.withheld) if self._hides_draws else redacted
         return redacted
 
     def _redacted_entry(self, entry: JournalEntry) -> JournalEntry:
@@ -263,7 +277,7 @@ class Recorder:
             self._writer.save_meta()
 
     def _sweep_soon(self) -> None:
-        if self.redactor.learned:
+        if self.redactor.learned or self.redactor.origins.unsettled:
             self._sweeps.run(self._sweep)
 
     def _sweep_later(self) -> None:
@@ -277,6 +291,15 @@ class Recorder:
             self._save_secrets(stale=self._redact_meta())
             if known.may_hold(self._stored_text(), learned):
                 self._redact_again()
+        self._hide_draws_behind_secrets()
+
+    def _hide_draws_behind_secrets(self) -> None:
+        """Later draws are hidden too. They can give away the generator's state, and so the earlier ones."""
+        made = [secret for secret in self.redactor.origins.take_made() if secret not in self._given]
+        if made and not self._hides_draws and not are_in_project(made, self._folder, self._env_files, self._began):
+            self._hides_draws = True
+            self._redact_again()
+            self._sweep()
 
     def _stored_text(self) -> Iterator[bytes]:
         return chain(stored_blocks(self.draft), [as_bytes("\n".join(self.redactor.streamed))])
@@ -287,9 +310,10 @@ class Recorder:
         self.redactor.streamed.clear()
         self._uuid_draws.clear()
         events = []
-        for event in stored.events():
-            codec = codec_of(event, self._registry) if isinstance(event, HttpCall) else None
-            events.append(self._redacted(clear.served(event, codec, whole=True), codec))
+        with self.redactor.origins.rereading():
+            for event in stored.events():
+                codec = codec_of(event, self._registry) if isinstance(event, HttpCall) else None
+                events.append(self._redacted(clear.served(event, codec, whole=True), codec))
         self.meta.stdin = self.meta.stdin and self._add_blob(clear.data(stored.blob(self.meta.stdin)))
         journal = list(map(self._redacted_entry, read_journal(self.draft)))
         self._save_secrets(stale=True)

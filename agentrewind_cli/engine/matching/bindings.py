@@ -11,7 +11,7 @@ from agentrewind_cli.engine.matching.masks import folder_pattern
 from agentrewind_cli.engine.matching.secrets import DUMMY_PREFIX
 from agentrewind_cli.engine.matching.unify import SECRET, ValuePair
 from agentrewind_cli.engine.reading import join_frames
-from agentrewind_cli.engine.redaction import locate
+from agentrewind_cli.engine.redaction import locate, random_draws
 from agentrewind_cli.engine.redaction.known import steady_part
 from agentrewind_cli.engine.redaction.spans import SecretSpan
 from agentrewind_cli.engine.redaction.texts import Framed, as_bytes, as_text, map_values
@@ -74,6 +74,9 @@ class Bindings:
         """The recorded event with its live values. With `whole`, its requests are restored too."""
         if isinstance(event, Entropy) and event.source == "uuid" and not whole:
             event = replace(event, value=self._uuids(restore_value(event.value, self.vault), event.key))
+        if isinstance(event, Entropy) and event.source == "random":
+            draw = random_draws.restored(event, self.vault)
+            event = replace(event, value=(draw if whole else random_draws.with_stand_ins(draw)).value)
         if isinstance(event, HttpCall):
             event = replace(
                 event,

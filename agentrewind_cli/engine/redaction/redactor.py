@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from agentrewind_cli.engine.interfaces import Codec
 from agentrewind_cli.engine.redaction import credentials, locate, secret_patterns, values
 from agentrewind_cli.engine.redaction.known import BASE64_RULE
+from agentrewind_cli.engine.redaction.origins import Origins
 from agentrewind_cli.engine.redaction.rules import CUT_RULE, PATTERN_RULE, Rules
 from agentrewind_cli.engine.redaction.texts import (
     Framed,
@@ -47,6 +48,7 @@ class Redactor:
         """Secrets that were found in the traffic. Text that was redacted earlier may still hold them."""
         self.streamed: set[str] = set()
         """The joined text of each stream. A stream is stored in fragments, in which a search would miss a secret."""
+        self.origins = Origins(rules)
         self._secret_headers = secret_headers
         self._numbers: dict[str, int] = {}
         self._labels: dict[tuple[int, str], str] = {}
@@ -76,7 +78,7 @@ class Redactor:
         self._learn((value, rule) for value, rule in found if values.is_distinctive(value))
 
     def learn_variable(self, name: str, value: str) -> None:
-        self.learned += self.rules.learn_variable(name, value)
+        self._note_learned(self.rules.learn_variable(name, value))
 
     def text(self, text: str, name: str = "") -> str:
         """Redact plain text or a JSON document. `name` is the field that has it as its value."""
@@ -117,20 +119,41 @@ class Redactor:
 
     def event(self, event: AnyEvent, codec: Codec | None = None) -> AnyEvent:
         if isinstance(event, HttpCall):
-            event = replace(
-                event,
-                request=event.request and self._request(event.request, codec),
-                override=event.override and self._request(event.override, codec),
-                variant=event.variant and self._request(event.variant, codec),
-                response=event.response and self._response(event.response, codec, cut=event.end != "complete"),
+            return cast(AnyEvent, self._http_call(event, codec))
+        if isinstance(event, ToolCall):
+            return cast(AnyEvent, self._tool_call(event))
+        if isinstance(event, Entropy):
+            return cast(AnyEvent, self._draw(event))
+        with self.origins.reading("sent"):
+            return map_values(event, self.value)
+
+    def _http_call(self, call: HttpCall, codec: Codec | None) -> HttpCall:
+        with self.origins.reading("sent"):
+            request = call.request and self._request(call.request, codec)
+        with self.origins.reading("received"):  # An override is the user's text, not the program's.
+            call = replace(
+                call,
+                request=request,
+                override=call.override and self._request(call.override, codec),
+                variant=call.variant and self._request(call.variant, codec),
+                response=call.response and self._response(call.response, codec, cut=call.end != "complete"),
             )
-        if isinstance(event, Entropy) and event.source == "env":
-            return replace(map_values(replace(event, value=None), self.value), value=self._variable(event))
-        if isinstance(event, ToolCall) and isinstance(event.args, dict):
-            self._learn_from_words(event.args.get("argv"))
-        if isinstance(event, ToolCall) and event.stream:
-            return replace(map_values(replace(event, stream=None), self.value), stream=self._stream(event.stream))
-        return map_values(event, self.value)
+        return map_values(call, self.value)
+
+    def _tool_call(self, call: ToolCall) -> ToolCall:
+        if isinstance(call.args, dict):
+            self._learn_from_words(call.args.get("argv"))
+        with self.origins.reading("sent"):
+            args = self.value(call.args)
+        with self.origins.reading("received"):
+            rest = map_values(replace(call, args=None, stream=None), self.value)
+            return replace(rest, args=args, stream=call.stream and self._stream(call.stream))
+
+    def _draw(self, draw: Entropy) -> Entropy:
+        self.origins.see_draw(draw)
+        if draw.source == "env":
+            return replace(map_values(replace(draw, value=None), self.value), value=self._variable(draw))
+        return map_values(draw, self.value)
 
     def _binary(self, data: bytes) -> bytes:
         parts: list[bytes | memoryview] = []
@@ -163,15 +186,13 @@ class Redactor:
         kept = ("content-type", *(codec.significant_headers if codec else ()))
         headers = {name: value for name, value in request.headers.items() if request.noise is not None or name in kept}
         noise = request.noise
-        if noise and (keys := noise.get(CREDENTIALS)):
-            noise = noise | {CREDENTIALS: " ".join(self._whole(key, "header") for key in keys.split(" "))}
-        return replace(
-            request,
-            path=self.value(credentials.without_credentials(request, self._secret_headers)),
-            headers=self._headers(headers, lambda name, value: name not in kept and _may_be_a_key(name, value)),
-            body=self.request_body(request.body),
-            noise=noise,
-        )
+        with self.origins.reading(None):  # Nearly every program has a key in its headers that it did not make.
+            if noise and (keys := noise.get(CREDENTIALS)):
+                noise = noise | {CREDENTIALS: " ".join(self._whole(key, "header") for key in keys.split(" "))}
+        path = self.value(credentials.without_credentials(request, self._secret_headers))
+        with self.origins.reading(None):
+            headers = self._headers(headers, lambda name, value: name not in kept and _may_be_a_key(name, value))
+        return replace(request, path=path, headers=headers, body=self.request_body(request.body), noise=noise)
 
     def _headers(self, headers: dict[str, str], is_withheld: Callable[[str, str], bool]) -> dict[str, str]:
         if not (withheld := [name for name, value in headers.items() if is_withheld(name, value)]):
@@ -240,8 +261,12 @@ class Redactor:
 
     def _learn(self, secrets: Iterable[tuple[str, str]]) -> bool:
         new = [value for value, rule in secrets if self.rules.learn(value, rule)]
-        self.learned += new
+        self._note_learned(new)
         return bool(new)
+
+    def _note_learned(self, secrets: list[str]) -> None:
+        self.learned += secrets
+        self.origins.discover(secrets)
 
     def _apply(self, text: str, hits: list[locate.SecretHit]) -> str:
         if not hits:
@@ -250,6 +275,7 @@ class Redactor:
 
     def _placeholder(self, hit: locate.SecretHit, position: int, source: str) -> str:
         hit = hit._replace(value=self.rules.decoded(hit.value))
+        self.origins.see_secret(hit.value, hit.rule)
         number = self._numbers.get(hit.value) or self._add_secret(hit)
         if source == hit.value and not position:
             return placeholder(number)

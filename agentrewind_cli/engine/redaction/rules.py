@@ -7,7 +7,7 @@ from functools import cache
 from itertools import chain
 from urllib.parse import unquote
 
-from agentrewind_cli.engine.redaction import names, pairs, secret_patterns, values
+from agentrewind_cli.engine.redaction import names, pairs, secret_patterns, values, vendors
 from agentrewind_cli.engine.redaction.known import SHORTEST_CUT, KnownValues
 from agentrewind_cli.engine.redaction.needles import Needles, as_ascii, in_each_case
 from agentrewind_cli.engine.redaction.spans import SecretSpan
@@ -39,6 +39,8 @@ class Rules:
 
     def __init__(self, patterns: Iterable[str] = (), *, enabled: bool = True) -> None:
         self.enabled = enabled
+        self.hides_served_draws = False
+        """Whether the run is served from a session that keeps its random draws in the vault."""
         self._patterns = [compile_pattern(pattern) for pattern in patterns]
         self._known = KnownValues()
         self._passed: set[str] = set()
@@ -102,6 +104,12 @@ class Rules:
         start = self._known.cut_start(text)
         start = secret_patterns.cut_key_start(text) if start is None else start
         return None if start is None else SecretSpan(start, len(text), CUT_RULE)
+
+
+def has_vendors_form(secret: str) -> bool:
+    """Whether the secret is a vendor's key, a JWT or a private key."""
+    forms = {*vendors.PREFIXED, *vendors.PREFIXED_IF_RANDOM, *vendors.MARKED, secret_patterns.PRIVATE_KEY_RULE}
+    return any(span.rule in forms and not span.start for span in _built_in(secret, as_ascii(secret)))
 
 
 def _built_in(text: str, view: bytes) -> Iterator[SecretSpan]:
