@@ -9,8 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from agentrewind_cli.program.client.mcp.messages import server_name
+from agentrewind_cli.engine.policies import Strict
+from agentrewind_cli.engine.redaction import Rules
+from agentrewind_cli.program.client.mcp.messages import lane_of, server_name
 from support.agents import agent, events, meta, replay_report, stored_bytes
+from support.engine import decisions, matcher_of, table, tool
 from support.installs import python_with, slow_but
 
 pytestmark = pytest.mark.usefixtures("in_place")
@@ -156,6 +159,47 @@ def test_two_servers_keep_their_own_answers(cli):
         print(results["a"], results["b"])
     """
     round_trip(cli, source)
+
+
+@pytest.mark.parametrize("names", slow_but(["default", "given"], "default"))
+def test_a_call_to_another_server_is_drift(cli, names):
+    source = f"""
+        clients = {{
+            name: Client(*["--name", name] * {names == "given"}, server=[sys.executable, "mcp_peers.py", name])
+            for name in ("test", "real")
+        }}
+        for client in clients.values():
+            client.open()
+        print(clients[os.getenv("TARGET", "test")].call("refund"))
+    """
+    cli("record", "--id", "run", "--", *host(source))
+    (drift,) = replay_report(cli, env={"TARGET": "real"}, status=3).report["drifts"]
+    assert (drift["step"], [each["path"] for each in drift["differences"]]) == (2, ["server"])
+
+
+def call_to(command, name="wipe", *, has_one_checksum=False):
+    lane = lane_of(command.split())
+    return tool(name, category="mcp", site=server_name(command.split()), lane=lane[:8] if has_one_checksum else lane)
+
+
+@table(
+    ("has_one_checksum", "command", "decision"),
+    {
+        "the same server": (False, "python /a/db.py test", 1),
+        "its namesake": (False, "python /a/db.py real", "mismatch at 1"),
+        "the same server in a clone": (False, "python /b/c/db.py test", 1),
+        "its namesake in a clone": (False, "python /b/c/db.py real", "mismatch at 1"),
+        "a new argument": (False, "python /a/db.py test --quiet", 1),
+        "another name": (False, "python /a/files.py test", "mismatch at 1"),
+        "an older session": (True, "python /a/db.py test", 1),
+        "a namesake in an older session": (True, "python /a/db.py real", "mismatch at 1"),
+        "an older session in a clone": (True, "python /b/c/db.py test", 1),
+    },
+)
+def test_which_server_a_call_is_for(has_one_checksum, command, decision):
+    calls = [("python /a/db.py real", "count"), ("python /a/db.py test", "wipe")]
+    policy = Strict(matcher_of([call_to(*each, has_one_checksum=has_one_checksum) for each in calls]), Rules())
+    assert decisions(policy, [call_to(*calls[0]), call_to(command)]) == [0, decision]
 
 
 @pytest.mark.parametrize(("server", "status"), [('[sys.executable, "mcp_peers.py"]', 7), ('["./absent"]', 127)])

@@ -158,6 +158,7 @@ class Shapes:
         tools = [event for event in recorded or () if isinstance(event, ToolCall)]
         self._without_object = {tool.name for tool in tools} - {tool.name for tool in tools if _has_object(tool)}
         self._with_shared_object = {name for tool in tools for name in tool.extra.get(OBJECT, {}).get("sharedBy", ())}
+        self._commands = _commands_of_namesakes(tools)
         self._reducers: dict[Codec | None, Reducer] = {}
         self.reducer(None)  # This reports an invalid rule before the run starts.
 
@@ -171,7 +172,7 @@ class Shapes:
         return headers | {"content-type": kind} if kind and request.method not in ("GET", "HEAD", "DELETE") else headers
 
     def of(self, event: Event) -> Iterator[CallShape]:
-        """Yields the shapes that match the event. There are several if a fork changed its request."""
+        """Yields the shapes that match the event. The first is the most exact, and a live call has to fit that one."""
         if isinstance(event, HttpCall):
             yield from map(self.of_request, requests_of(event))
         elif isinstance(event, ToolCall) and not event.observed:
@@ -180,7 +181,7 @@ class Shapes:
                 args = {name: value for name, value in args.items() if name != OBJECT}
             elif _has_object(event) and isinstance(fields := args[OBJECT], dict):
                 args = args | {OBJECT: _compared_fields(fields, event.name in self._with_shared_object)}
-            yield self._of_value({"tool": event.name}, args)
+            yield from (self._of_value(head, args) for head in self._heads_of(event))
         elif isinstance(event, Checkpoint):
             yield self._of_value({"checkpoint": event.name}, event.state)
         elif isinstance(event, Entropy) and not event.automatic:
@@ -190,6 +191,17 @@ class Shapes:
         if codec not in self._reducers:
             self._reducers[codec] = Reducer(self._noise + codec.noise if codec else self._noise, self._folders)
         return self._reducers[codec]
+
+    def _heads_of(self, call: ToolCall) -> list[dict[str, str]]:
+        """An MCP server's name counts. So does its command if the recording knows it, as servers may share a name."""
+        head = {"tool": call.name}
+        if not _is_for_a_server(call):
+            return [head]
+        recorded = self._commands.get(call.site)
+        if recorded is None:
+            return [head | {"server": call.site}]
+        known = [command for command in _commands_of(call) if command in recorded]
+        return [head | {"server": f"{call.site} ({command})"} for command in (*known, "a command that is not known")]
 
     def _of_value(self, head: dict[str, str], value: Any) -> CallShape:
         reducer = self.reducer(None)
@@ -240,6 +252,24 @@ def _parsed(source: bytes) -> Any:
     value = jsonio.loads_exactly(source, _NOT_JSON)
     is_unreadable = value is _NOT_JSON or (len(source) > 2 * MAX_DEPTH and jsonio.is_too_deep(value))
     return as_text(source) if is_unreadable else value
+
+
+def _is_for_a_server(call: ToolCall) -> bool:
+    return call.category == "mcp" and call.lane.startswith("mcp-")
+
+
+def _commands_of(call: ToolCall) -> list[str]:
+    """The MCP wrapper's lane has a checksum of the server's command, and may have one that leaves out its folders."""
+    checksums = call.lane.split("-")[1:]
+    return [f"{kind} {each}" for kind, each in zip(("checksum", "checksum without folders"), checksums, strict=False)]
+
+
+def _commands_of_namesakes(tools: Sequence[ToolCall]) -> dict[str, set[str]]:
+    """For each name that several MCP servers share, their commands."""
+    servers: dict[str, dict[str, list[str]]] = {}
+    for tool in filter(_is_for_a_server, tools):
+        servers.setdefault(tool.site, {})[tool.lane] = _commands_of(tool)
+    return {name: set().union(*lanes.values()) for name, lanes in servers.items() if len(lanes) > 1}
 
 
 def _has_object(call: ToolCall) -> bool:

@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import shlex
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,6 +36,7 @@ UNANSWERED = "Unanswered"
 _RPC_ERROR = "JsonRpcError"
 _INTERNAL_ERROR = -32603
 _LAUNCHER = re.compile(r"python\d*|node|npx|uvx?|bunx?|deno|tsx|pipx|docker|run|env|sh|bash|\s*")
+_FOLDERS = re.compile(r"(?<![^\s=\"'])(?:[A-Za-z]:)?[/\\](?:\S*[/\\])?")
 
 
 def server_name(command: Sequence[str]) -> str:
@@ -44,6 +47,12 @@ def server_name(command: Sequence[str]) -> str:
         if not _LAUNCHER.fullmatch(stem):
             return stem.split()[0]
     return "mcp"
+
+
+def lane_of(command: Sequence[str]) -> str:
+    """Tells apart servers that share a name: by the command, and by the command without the folders of this machine."""
+    forms = command, [_FOLDERS.sub("", word) for word in command]
+    return "-".join(["mcp", *(f"{zlib.crc32(os.fsencode(shlex.join(form))) & 0xFFFF:04x}" for form in forms)])
 
 
 def line_of(message: RpcMessage) -> bytes:

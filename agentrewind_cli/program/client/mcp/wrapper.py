@@ -3,10 +3,7 @@
 import asyncio
 import contextlib
 import functools
-import os
-import shlex
 import sys
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -46,8 +43,7 @@ async def serve(url: str, name: str | None, command: list[str]) -> int:
 class _Wrapper:
     def __init__(self, url: str, name: str, command: list[str]) -> None:
         self._url, self._name, self._command = url, name, command
-        # Two servers may share a name and a tool. The lane then breaks the tie.
-        lane = f"mcp-{zlib.crc32(os.fsencode(shlex.join(command))) & 0xFFFF:04x}"
+        lane = messages.lane_of(command)
         self._headers = {"x-agentrewind-site": quote(name, errors="replace"), "x-agentrewind-lane": lane}
         self._server: ServerProcess | None = None
         self._calls: dict[Any, _Call] = {}
