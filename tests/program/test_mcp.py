@@ -137,18 +137,27 @@ def test_a_notification_keeps_its_place_among_model_calls_also_in_a_fork(cli, up
     assert cli("replay", "child").stdout == output
 
 
-@pytest.mark.parametrize("how", slow_but(["kill", "terminate"], "kill"))
-def test_ending_the_wrapper_ends_its_busy_server(cli, how):
+LAUNCHERS = {
+    "none": 'exec "$0" mcp_peers.py',
+    "nested": """sh -c '"$0" mcp_peers.py; true' "$0"; true""",
+    "deaf": """(trap "" TERM; "$0" mcp_peers.py; true); true""",
+}
+
+
+@pytest.mark.parametrize("launcher", slow_but(list(LAUNCHERS), "nested"))
+@pytest.mark.parametrize("how", slow_but(["kill SIGKILL", "kill SIGTERM", "killpg SIGKILL"], "kill SIGKILL"))
+def test_ending_the_wrapper_ends_its_busy_server(cli, how, launcher):
+    function, name = how.split()
     source = f"""
-        import subprocess
-        client = Client(stderr=subprocess.PIPE)
+        import signal, subprocess
+        client = Client(server=["sh", "-c", {LAUNCHERS[launcher]!r}, sys.executable], stderr=subprocess.PIPE)
         client.start("tools/call", name="endless", arguments={{"busy": 30}})
         client.read()
-        client.process.{how}()
+        os.{function}(client.process.pid, signal.{name})
         client.process.wait()
-        print(client.process.stderr.read())  # The server shares this pipe, so it ends only with the server.
+        print(b"at work" in client.process.stderr.read())  # This pipe ends only with the server.
     """
-    assert round_trip(cli, source) == "b''\n"
+    assert round_trip(cli, source) == "False\n"
 
 
 def test_two_servers_keep_their_own_answers(cli):
