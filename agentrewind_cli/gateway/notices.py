@@ -15,6 +15,7 @@ from agentrewind_cli.engine import jsonrpc
 from agentrewind_cli.engine.matching.matcher import is_askable
 from agentrewind_cli.errors import Say
 from agentrewind_cli.gateway.loop import sleep
+from agentrewind_cli.gateway.ordering import Moment
 from agentrewind_cli.session.events import Event, HttpCall, Note, Whole
 
 SENT = "sent"
@@ -132,11 +133,12 @@ class Notices:
             if not before.is_ask and (before.source is None or before.source != point.source):
                 await self._pause(before, point.time_ms)
 
-    async def before_end_of(self, call: Event) -> None:
-        """Waits for the notices that came before the recorded call ended."""
+    async def before(self, moment: Moment) -> None:
+        """Waits for the notices that came before this moment of a recorded call."""
         if not self._notices:
             return
-        start, stop = (bisect_left(self._notices, tick, key=_TICK) for tick in (call.began, call.ended))
+        call = moment.event
+        start, stop = (bisect_left(self._notices, tick, key=_TICK) for tick in (call.began, moment.tick))
         late = [point for tick, point in self._due.items() if tick < call.began]
         last = self._notices[stop - 1] if stop else None
         for point in late + self._notices[start:stop]:
@@ -144,7 +146,7 @@ class Notices:
         if self.is_abandoned and any(point.source != call.began for point in self._notices[start:stop]):
             await sleep(_LONGEST_PAUSE_S)  # Serving this call has set off the notices that it caused.
         elif last and last.source != call.began:
-            await self._pause(last, (call.time or 0) + (call.duration_ms or 0))
+            await self._pause(last, moment.at_ms)
 
     async def _wait_for(self, point: _Point, since_ms: float) -> None:
         wait_s = _PATIENCE_S + 2 * max(0, point.time_ms - since_ms) / 1000

@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 from bisect import bisect_left, bisect_right
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from itertools import takewhile
 from operator import attrgetter
 from typing import NamedTuple
@@ -67,6 +67,7 @@ class RecordedOrder:
         self._last_at = 0.0
         self._raced: set[int] = set()
         """The calls that were open when a moment of another came."""
+        self._gates: dict[int, Callable[[Moment], Awaitable[None]]] = {}
         self._expects_calls = True
         self._is_abandoned = False
         self._rest = rest
@@ -112,7 +113,18 @@ class RecordedOrder:
     async def turn_of(self, event: Event) -> None:
         await self.wait_for(moments_of(event)[-1])
 
+    @contextlib.contextmanager
+    def gated(self, event: Event, gate: Callable[[Moment], Awaitable[None]]) -> Iterator[None]:
+        """In this block, each moment of the call first waits for `gate`."""
+        self._gates[event.began] = gate
+        try:
+            yield
+        finally:
+            self._gates.pop(event.began, None)
+
     async def wait_for(self, moment: Moment) -> None:
+        if gate := self._gates.get(moment.event.began):
+            await gate(moment)
         for call in self._expected(moment):
             while self._expects_calls and not await self._has_come(call.began):
                 if await self._is_missing(call, lambda: not self._expects_calls):

@@ -16,6 +16,7 @@ from agentrewind_cli.gateway.http.headers import end_to_end
 from agentrewind_cli.gateway.http.server_connection import Responder
 from agentrewind_cli.gateway.loop import sleep
 from agentrewind_cli.gateway.notices import is_event_stream, is_standing_stream, marks_of
+from agentrewind_cli.gateway.ordering import Moment, moments_of
 from agentrewind_cli.gateway.playback import await_hang_up, play
 from agentrewind_cli.gateway.source import Source
 from agentrewind_cli.gateway.state import RunState, elapsed_ms
@@ -40,15 +41,23 @@ class RpcPlayback:
             return await _Stream(run, call, recorded, ids, responder).play()
         if ids and response:
             recorded = replace(recorded, response=_renumbered(recorded, response, ids))
+        first = _first_moment(recorded)
+
+        async def gate(moment: Moment) -> None:
+            if moment.tick != first.tick:
+                await run.notices.before(moment)
+
         try:
             run.notices.passed(*(mark.tick for mark in marks_of(recorded)))
-            await run.notices.before_end_of(recorded)
+            # The head must not wait for later notices, since these may come from calls that wait for the head.
+            await run.notices.before(first)
         except asyncio.CancelledError:
             call.end = "client-closed"
             run.end(call, codec)
             run.order.finish(recorded)
             raise
-        await play(run, call, recorded, codec, responder)
+        with run.order.gated(recorded, gate):
+            await play(run, call, recorded, codec, responder)
 
     def _ids_for(self, call: HttpCall, recorded: HttpCall) -> jsonrpc.Renumbering | None:
         request, source = recorded.request, self._run.plan.source
@@ -166,6 +175,15 @@ def _cause(event: str, tick: int, posts: dict[int, list[jsonrpc.RpcMessage]]) ->
         if began < tick and (not answered or any("method" in each and each.get("id") in answered for each in asked))
     )
     return max(earlier, default=None)
+
+
+def _first_moment(recorded: HttpCall) -> Moment:
+    """The moment before which nothing of the answer is sent."""
+    first, *later = moments_of(recorded)
+    is_streamed = recorded.response is not None and bool(recorded.response.chunks)
+    if is_streamed and not later and recorded.end == "complete":  # Its head came before any other call began.
+        return Moment(recorded.began, recorded.time or 0, recorded)
+    return first
 
 
 def _outlasts_other_calls(recorded: HttpCall) -> bool:

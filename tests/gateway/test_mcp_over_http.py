@@ -3,6 +3,7 @@
 import json
 import socket
 import subprocess
+import threading
 import time
 from pathlib import Path
 from random import Random
@@ -117,6 +118,42 @@ def test_answers_and_progress_get_the_new_ids(cli, upstream):
         'data: {"jsonrpc":"2.0","id":100,"result":{"id":1}}',
     ]
     assert (replayed.report["drifts"], replayed.report["forgiven"]) == ([], {"JSON-RPC ids": 2})
+
+
+RPC_CLIENT = """
+def post(**message):
+    return send(os.environ["AGENTREWIND_URL"] + "/shop/mcp", json.dumps({"jsonrpc": "2.0", **message}).encode())
+
+def last_message(answer):
+    return json.loads(answer.read().decode().rpartition("data: ")[2])
+"""
+
+
+def event_of(**message):
+    return f"data: {json.dumps({'jsonrpc': '2.0', **message})}\n\n".encode()
+
+
+@pytest.mark.usefixtures("in_place")
+def test_a_head_does_not_wait_for_the_answers_of_later_calls(cli, upstream):
+    is_listed = threading.Event()
+
+    def events_for(asked):
+        is_listed.wait(30) if asked["method"] == "slow" else time.sleep(0.1)
+        yield event_of(id=asked["id"], result=asked["method"])
+        if asked["method"] == "list":
+            threading.Timer(0.2, is_listed.set).start()
+
+    upstream.answer = lambda request: stream(events_for(request.body.json()))
+    source = """
+slow = post(id=1, method="slow")
+others = [post(id=id, method=method) for id, method in enumerate(["quick", "list"], 2)]
+print([last_message(answer)["result"] for answer in (*others, slow)])
+"""
+    record(cli, RPC_CLIENT + source, "--upstream", f"shop={upstream.url}")
+
+    replayed = cli("replay", "run")
+
+    assert replayed.stdout == "['quick', 'list', 'slow']\n" and "recorded order" not in replayed.stderr
 
 
 SERVER = """

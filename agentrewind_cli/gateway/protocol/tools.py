@@ -16,6 +16,7 @@ from agentrewind_cli.engine.reading import codec_of
 from agentrewind_cli.gateway.call_site import CallSite
 from agentrewind_cli.gateway.loop import sleep
 from agentrewind_cli.gateway.notices import AFTER, marks_of
+from agentrewind_cli.gateway.ordering import moments_of
 from agentrewind_cli.gateway.playback import await_hang_up
 from agentrewind_cli.gateway.protocol.messages import (
     InputReading,
@@ -236,7 +237,7 @@ class Tools:
 
     async def _finish(self, call: ToolCall, recorded: ToolCall, inside: Sequence[Event] = ()) -> ReturnInstruction:
         run = self._run
-        await run.notices.before_end_of(recorded)
+        await run.notices.before(moments_of(recorded)[-1])
         if recorded.outcome == "unknown":
             raise Refused("drift", (await await_hang_up(run, recorded)).message)
         if run.plan.speed:
