@@ -9,6 +9,7 @@ import contextlib
 from bisect import bisect_left, bisect_right
 from collections import OrderedDict, defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from functools import partial
 from itertools import takewhile
 from operator import attrgetter
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from agentrewind_cli.engine.matching.matcher import is_askable
 from agentrewind_cli.errors import Say
 from agentrewind_cli.gateway.loop import sleep
 from agentrewind_cli.gateway.rest import Rest
-from agentrewind_cli.session.events import Event, HttpCall
+from agentrewind_cli.session.events import Event, HttpCall, ModelCall
 
 PATIENCE_S = 2
 OPENED = "opened"
@@ -70,6 +71,8 @@ class RecordedOrder:
         self._gates: dict[int, Callable[[Moment], Awaitable[None]]] = {}
         self._expects_calls = True
         self._is_abandoned = False
+        self._keeps_races = True
+        """Whether calls that are served outside the recorded order still wait a little for their own rivals."""
         self._rest = rest
         self._say = say
         self._was_held = was_held
@@ -85,7 +88,7 @@ class RecordedOrder:
     def come(self, moment: Moment) -> None:
         """Call this just before the program gets the news."""
         others = self._open.keys() - {moment.event.began}
-        if others and not self._is_abandoned:
+        if others and self._keeps_races:
             self._raced |= others
             if not self._is_crowded():
                 self._rest.mark()
@@ -100,10 +103,11 @@ class RecordedOrder:
         self._open.pop(event.began, None)
 
     def abandon(self) -> None:
-        """The run has left its recording, so the recorded order means nothing any more."""
-        self._is_abandoned = True
-        for signal in self._signals.values():
-            signal.set()
+        """The run has left its recording, so any recorded call may now come at another time or never."""
+        if not self._is_abandoned:
+            self._is_abandoned = True
+            while self._signals:
+                self._signals.popitem()[1].set()
 
     def waits_until_ms(self, moment: Moment) -> float | None:
         """The recorded time of the last thing that this moment comes after. None if it has no rival."""
@@ -133,11 +137,40 @@ class RecordedOrder:
         for rival in reversed(earlier):
             while not await self._has_come(rival.tick):
                 await self._give_up_if_missing(earlier, moment.event)
+        if self._is_abandoned and self._keeps_races:
+            earlier = await self._let_rivals_win(moment)
         last = self._last
-        if self._is_abandoned or last is None or last.event.began == moment.event.began:
+        if not self._keeps_races or last is None or last.event.began == moment.event.began:
             return
         if earlier or moment.event.began in self._raced:
             await self._let_take_in(max(0, moment.at_ms - last.at_ms) / 1000, len(earlier) or 1)
+
+    async def _let_rivals_win(self, moment: Moment) -> list[Moment]:
+        """Calls that have not been made get as long as this one took. Returns the moments that have come."""
+        # A model call that has not been served by now goes live.
+        rivals = [
+            each
+            for each in self._since_begin(moment)
+            if not (isinstance(each.event, ModelCall) and each.event.began in self._unasked)
+        ]
+        took_s = (moment.at_ms - (moment.event.time or 0)) / 1000
+        deadline = clock.monotonic() + min(took_s, PATIENCE_S)
+        for rival in rivals:
+            call = rival.event.began
+            if call in self._unasked and not await self._comes_within(call, deadline - clock.monotonic()):
+                await self._rest.reached(PATIENCE_S, unless=partial(self._passed.__contains__, call))
+                if call in self._unasked:  # It is missed only once.
+                    del self._unasked[call]
+                    self._signal(call)
+            if call in self._open:
+                await self._comes_within(rival.tick, PATIENCE_S + took_s)
+        return [each for each in rivals if each.tick in self._passed]
+
+    def _since_begin(self, moment: Moment) -> list[Moment]:
+        """The moments of other calls between the begin of this one and this moment."""
+        own = moment.event.began
+        since = self._moments[bisect_right(self._ticks, own) : bisect_left(self._ticks, moment.tick)]
+        return [each for each in since if each.event.began != own]
 
     def _earlier(self, moment: Moment) -> list[Moment]:
         """The moments of other calls since this one began, and the ends of older calls that are still open today."""
@@ -145,8 +178,7 @@ class RecordedOrder:
             return []
         own = moment.event.began
         older = [moments_of(each)[-1] for each in self._open.values() if each.ended < own]
-        since = self._moments[bisect_right(self._ticks, own) : bisect_left(self._ticks, moment.tick)]
-        return older + [each for each in since if each.event.began != own]
+        return older + self._since_begin(moment)
 
     def _expected(self, moment: Moment) -> list[Event]:
         """The calls that were in flight at this moment, and that the program has not made yet.
@@ -159,11 +191,14 @@ class RecordedOrder:
         return [each for each in begun if each.ended > moment.tick]
 
     async def _has_come(self, tick: int) -> bool:
-        if tick not in self._passed and not self._is_abandoned:
+        return self._is_abandoned or await self._comes_within(tick, PATIENCE_S) or self._is_abandoned
+
+    async def _comes_within(self, tick: int, seconds: float) -> bool:
+        if tick not in self._passed:
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(PATIENCE_S):
+                async with asyncio.timeout(seconds):
                     await self._signals[tick].wait()
-        return tick in self._passed or self._is_abandoned
+        return tick in self._passed
 
     async def _is_missing(self, call: Event, is_needless: Callable[[], bool] = lambda: False) -> bool:
         """Whether the program has had all that it had before it made this call, and time to make it, but has not."""
@@ -183,6 +218,7 @@ class RecordedOrder:
     async def _give_up_if_missing(self, earlier: list[Moment], event: Event) -> None:
         missing = min((each.event for each in earlier if each.event.began in self._unasked), key=_began, default=None)
         if missing and await self._is_missing(missing):
+            self._keeps_races = False
             self.abandon()
             self._say(
                 f"Step {missing.step} was answered before step {event.step} when recorded, but was not asked for "

@@ -101,6 +101,22 @@ def test_concurrent_cancelled_and_abandoned_requests(cli):
     assert round_trip(cli, source) == "[1, 0]\n0 None\n"
 
 
+def test_calls_after_the_step_of_a_fork_keep_their_order(cli, upstream):
+    source = """
+        ask("first")
+        client = Client().open()
+        ids = [client.start("tools/call", name="slow", arguments={"seconds": 0.6})]
+        if not os.getenv("ALONE"):
+            time.sleep(0.1)
+            ids.append(client.start("tools/call", name="slow", arguments={"seconds": 0}))
+        print([ids.index(client.read()["id"]) for _ in ids])
+    """
+    assert cli("record", "--id", "run", "--", *host(source)).stdout == "[1, 0]\n"
+    assert cli("fork", "run", "--step", 0).stdout == "[1, 0]\n"
+    alone = cli("fork", "run", "--step", 0, env={"ALONE": 1})
+    assert alone.stdout == "[0]\n" and "recorded order" not in alone.stderr
+
+
 def test_a_notification_comes_when_it_was_sent(cli):
     """The client acts on each one, so it would wait for ever if one were held back for a later answer."""
     source = """
