@@ -12,6 +12,7 @@ from agentrewind_cli.engine import jsonrpc
 from agentrewind_cli.engine.interfaces import Codec, text_frames
 from agentrewind_cli.engine.redaction.texts import as_bytes, as_text
 from agentrewind_cli.engine.streams import parse_sse
+from agentrewind_cli.gateway.cancellations import Cancellations
 from agentrewind_cli.gateway.http.headers import end_to_end
 from agentrewind_cli.gateway.http.server_connection import Responder
 from agentrewind_cli.gateway.loop import sleep
@@ -25,32 +26,40 @@ from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import HttpCall, Request, Response
 
 _AFTER_DRIFT_S = 5
+_NO_REQUEST = object()
 
 
 class RpcPlayback:
     def __init__(self, run: RunState) -> None:
         self._run = run
+        self._cancellations = Cancellations(run)
         self._sessions: defaultdict[tuple[str, str], jsonrpc.Renumbering] = defaultdict(jsonrpc.Renumbering)
         """An answer may come on another stream of the session than the one that asked for it."""
 
     async def play(self, call: HttpCall, recorded: HttpCall, codec: Codec | None, responder: Responder) -> None:
         """Takes any call. One that is not JSON-RPC only waits for the notices that came before its end."""
         run, response = self._run, recorded.response
+        self._cancellations.see(call)
         ids = None if codec else self._ids_for(call, recorded)
         if ids and response and _outlasts_other_calls(recorded):
-            return await _Stream(run, call, recorded, ids, responder).play()
+            return await _Stream(run, call, recorded, ids, responder, self._cancellations).play()
         if ids and response:
             recorded = replace(recorded, response=_renumbered(recorded, response, ids))
         first = _first_moment(recorded)
 
+        async def wait_for(moment: Moment) -> None:
+            await self._cancellations.before(moment.tick, call, recorded)
+            await run.notices.before(moment)
+
         async def gate(moment: Moment) -> None:
             if moment.tick != first.tick:
-                await run.notices.before(moment)
+                responder.flush()
+                await wait_for(moment)
 
         try:
             run.notices.passed(*(mark.tick for mark in marks_of(recorded)))
             # The head must not wait for later notices, since these may come from calls that wait for the head.
-            await run.notices.before(first)
+            await wait_for(first)
         except asyncio.CancelledError:
             call.end = "client-closed"
             run.end(call, codec)
@@ -80,12 +89,19 @@ class _Stream:
     """A stream whose events wait for other calls."""
 
     def __init__(
-        self, run: RunState, call: HttpCall, recorded: HttpCall, ids: jsonrpc.Renumbering, responder: Responder
+        self,
+        run: RunState,
+        call: HttpCall,
+        recorded: HttpCall,
+        ids: jsonrpc.Renumbering,
+        responder: Responder,
+        cancellations: Cancellations,
     ) -> None:
         self._run = run
         self._call = call
         self._recorded = recorded
         self._ids = ids
+        self._cancellations = cancellations
         self._responder = responder
         self._response = call.response = replace(cast(Response, recorded.response), chunks=[])
         call.end, call.error = recorded.end, recorded.error
@@ -122,6 +138,7 @@ class _Stream:
         rest = []
         for index, frame in enumerate(text_frames(self._response.body.data)):
             if mark := marks.get(index):
+                await self._cancellations.before(mark.tick, self._call, self._recorded)
                 await notices.turn_of(mark.tick, since=last)
                 last = mark.tick
             if is_standing and notices.is_abandoned:
@@ -132,6 +149,7 @@ class _Stream:
             self._send(frame.text)
             if mark:
                 notices.passed(mark.tick)
+        await self._cancellations.before(self._recorded.ended, self._call, self._recorded)
         await notices.turn_of(self._recorded.ended, since=last)
         return rest if is_standing and notices.is_abandoned else None
 
@@ -166,15 +184,22 @@ class _Stream:
 
 
 def _cause(event: str, tick: int, posts: dict[int, list[jsonrpc.RpcMessage]]) -> int | None:
-    """The `began` of the call that an event answers, or else of the last call before it."""
+    """The `began` of the call that an event answers or of its cancellation, or else of the last call before it."""
     messages = (message for each in parse_sse(as_bytes(event)) for message in jsonrpc.parse(each.data))
     answered = [message["id"] for message in messages if "method" not in message]
     earlier = (
         began
         for began, asked in posts.items()
-        if began < tick and (not answered or any("method" in each and each.get("id") in answered for each in asked))
+        if began < tick and (not answered or any(_request_in(each) in answered for each in asked))
     )
     return max(earlier, default=None)
+
+
+def _request_in(message: jsonrpc.RpcMessage) -> object:
+    """The id of the request that a client's message makes or cancels."""
+    if message.get("method") == jsonrpc.CANCELLED:
+        return jsonrpc.params_of(message).get("requestId")
+    return message.get("id") if "method" in message else _NO_REQUEST
 
 
 def _first_moment(recorded: HttpCall) -> Moment:

@@ -16,8 +16,8 @@ from agentrewind_cli.engine.policies import Strict
 from agentrewind_cli.engine.redaction import Rules
 from support.agents import agent, events, record, replay_report
 from support.engine import decisions, http, matcher_of, table
-from support.installs import python_with
-from support.upstream import stream
+from support.installs import python_with, slow_but
+from support.upstream import Answer, stream
 
 
 def rpc(id=None, method="tools/call", session=None, **params):
@@ -154,6 +154,46 @@ print([last_message(answer)["result"] for answer in (*others, slow)])
     replayed = cli("replay", "run")
 
     assert replayed.stdout == "['quick', 'list', 'slow']\n" and "recorded order" not in replayed.stderr
+
+
+@pytest.mark.usefixtures("in_place")
+@pytest.mark.parametrize("form", slow_but(["stream", "progress", "whole", "never again"], "stream"))
+def test_the_answer_to_a_cancelled_request_waits_for_the_cancellation_in_a_fork(cli, upstream, form):
+    is_cancelled = threading.Event()
+
+    def events_for(id):
+        if form == "progress":
+            yield event_of(method="notifications/progress")
+        is_cancelled.wait(30)
+        yield event_of(id=id, error="cancelled")
+
+    def answer(request):
+        asked = request.body.json()
+        if "id" in asked:
+            return Answer(b"".join(events_for(asked["id"]))) if form == "whole" else stream(events_for(asked["id"]))
+        if "method" in asked:
+            is_cancelled.set()
+        return "ok"
+
+    upstream.answer = answer
+    source = """
+from concurrent.futures import ThreadPoolExecutor, wait
+ask("first")
+id = int(os.getenv("ID", 1))
+call = ThreadPoolExecutor().submit(lambda: last_message(post(id=id, method="slow")))
+if not wait([call], float(os.getenv("LIMIT", 0.3))).done:
+    print("too slow")
+    post(method="notifications/cancelled", params={"requestId": id}).read()
+print(call.result()["error"])
+"""
+    recorded = record(cli, RPC_CLIENT + source, "--upstream", f"shop={upstream.url}")
+    assert recorded.stdout == "too slow\ncancelled\n"
+
+    if form == "never again":
+        assert "waited for the rest" in cli("fork", "run", "--step", 0, env={"LIMIT": 60}, status=3).stderr
+    else:
+        assert cli("fork", "run", "--step", 0, "--id", "child", env={"LIMIT": 0.8, "ID": 5}).stdout == recorded.stdout
+        assert cli("replay", "child").stdout == recorded.stdout
 
 
 SERVER = """
