@@ -45,7 +45,7 @@ def _pid(member: Member) -> int:
 
 def _parents() -> dict[Member, int]:
     """The id of the parent of each process that runs. On Windows, no process is seen."""
-    rows = []
+    rows: list[list[str]] = []
     if sys.platform == "linux":
         for pid in filter(str.isdecimal, os.listdir("/proc") if os.path.isdir("/proc") else ()):
             with contextlib.suppress(OSError, IndexError), open(f"/proc/{pid}/stat", encoding="latin-1") as stat:
