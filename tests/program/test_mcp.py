@@ -35,7 +35,7 @@ def round_trip(cli, source, **options):
 
 
 def calls(cli):
-    return sorted(events(cli), key=lambda event: event.step)
+    return sorted((event for event in events(cli) if event.numbered), key=lambda event: event.step)
 
 
 REFUND = """
