@@ -3,6 +3,7 @@
 import json
 import socket
 import subprocess
+import threading
 import time
 from pathlib import Path
 from random import Random
@@ -15,8 +16,8 @@ from agentrewind_cli.engine.policies import Strict
 from agentrewind_cli.engine.redaction import Rules
 from support.agents import agent, events, record, replay_report
 from support.engine import decisions, http, matcher_of, table
-from support.installs import python_with
-from support.upstream import stream
+from support.installs import python_with, slow_but
+from support.upstream import Answer, stream
 
 
 def rpc(id=None, method="tools/call", session=None, **params):
@@ -117,6 +118,82 @@ def test_answers_and_progress_get_the_new_ids(cli, upstream):
         'data: {"jsonrpc":"2.0","id":100,"result":{"id":1}}',
     ]
     assert (replayed.report["drifts"], replayed.report["forgiven"]) == ([], {"JSON-RPC ids": 2})
+
+
+RPC_CLIENT = """
+def post(**message):
+    return send(os.environ["AGENTREWIND_URL"] + "/shop/mcp", json.dumps({"jsonrpc": "2.0", **message}).encode())
+
+def last_message(answer):
+    return json.loads(answer.read().decode().rpartition("data: ")[2])
+"""
+
+
+def event_of(**message):
+    return f"data: {json.dumps({'jsonrpc': '2.0', **message})}\n\n".encode()
+
+
+@pytest.mark.usefixtures("in_place")
+def test_a_head_does_not_wait_for_the_answers_of_later_calls(cli, upstream):
+    is_listed = threading.Event()
+
+    def events_for(asked):
+        is_listed.wait(30) if asked["method"] == "slow" else time.sleep(0.1)
+        yield event_of(id=asked["id"], result=asked["method"])
+        if asked["method"] == "list":
+            threading.Timer(0.2, is_listed.set).start()
+
+    upstream.answer = lambda request: stream(events_for(request.body.json()))
+    source = """
+slow = post(id=1, method="slow")
+others = [post(id=id, method=method) for id, method in enumerate(["quick", "list"], 2)]
+print([last_message(answer)["result"] for answer in (*others, slow)])
+"""
+    record(cli, RPC_CLIENT + source, "--upstream", f"shop={upstream.url}")
+
+    replayed = cli("replay", "run")
+
+    assert replayed.stdout == "['quick', 'list', 'slow']\n" and "recorded order" not in replayed.stderr
+
+
+@pytest.mark.usefixtures("in_place")
+@pytest.mark.parametrize("form", slow_but(["stream", "progress", "whole", "never again"], "stream"))
+def test_the_answer_to_a_cancelled_request_waits_for_the_cancellation_in_a_fork(cli, upstream, form):
+    is_cancelled = threading.Event()
+
+    def events_for(id):
+        if form == "progress":
+            yield event_of(method="notifications/progress")
+        is_cancelled.wait(30)
+        yield event_of(id=id, error="cancelled")
+
+    def answer(request):
+        asked = request.body.json()
+        if "id" in asked:
+            return Answer(b"".join(events_for(asked["id"]))) if form == "whole" else stream(events_for(asked["id"]))
+        if "method" in asked:
+            is_cancelled.set()
+        return "ok"
+
+    upstream.answer = answer
+    source = """
+from concurrent.futures import ThreadPoolExecutor, wait
+ask("first")
+id = int(os.getenv("ID", 1))
+call = ThreadPoolExecutor().submit(lambda: last_message(post(id=id, method="slow")))
+if not wait([call], float(os.getenv("LIMIT", 0.3))).done:
+    print("too slow")
+    post(method="notifications/cancelled", params={"requestId": id}).read()
+print(call.result()["error"])
+"""
+    recorded = record(cli, RPC_CLIENT + source, "--upstream", f"shop={upstream.url}")
+    assert recorded.stdout == "too slow\ncancelled\n"
+
+    if form == "never again":
+        assert "waited for the rest" in cli("fork", "run", "--step", 0, env={"LIMIT": 60}, status=3).stderr
+    else:
+        assert cli("fork", "run", "--step", 0, "--id", "child", env={"LIMIT": 0.8, "ID": 5}).stdout == recorded.stdout
+        assert cli("replay", "child").stdout == recorded.stdout
 
 
 SERVER = """

@@ -9,8 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from agentrewind_cli.program.client.mcp.messages import server_name
+from agentrewind_cli.engine.policies import Strict
+from agentrewind_cli.engine.redaction import Rules
+from agentrewind_cli.program.client.mcp.messages import lane_of, server_name
 from support.agents import agent, events, meta, replay_report, stored_bytes
+from support.engine import decisions, matcher_of, table, tool
 from support.installs import python_with, slow_but
 
 pytestmark = pytest.mark.usefixtures("in_place")
@@ -32,7 +35,7 @@ def round_trip(cli, source, **options):
 
 
 def calls(cli):
-    return sorted(events(cli), key=lambda event: event.step)
+    return sorted((event for event in events(cli) if event.numbered), key=lambda event: event.step)
 
 
 REFUND = """
@@ -98,6 +101,22 @@ def test_concurrent_cancelled_and_abandoned_requests(cli):
     assert round_trip(cli, source) == "[1, 0]\n0 None\n"
 
 
+def test_calls_after_the_step_of_a_fork_keep_their_order(cli, upstream):
+    source = """
+        ask("first")
+        client = Client().open()
+        ids = [client.start("tools/call", name="slow", arguments={"seconds": 0.6})]
+        if not os.getenv("ALONE"):
+            time.sleep(0.1)
+            ids.append(client.start("tools/call", name="slow", arguments={"seconds": 0}))
+        print([ids.index(client.read()["id"]) for _ in ids])
+    """
+    assert cli("record", "--id", "run", "--", *host(source)).stdout == "[1, 0]\n"
+    assert cli("fork", "run", "--step", 0).stdout == "[1, 0]\n"
+    alone = cli("fork", "run", "--step", 0, env={"ALONE": 1})
+    assert alone.stdout == "[0]\n" and "recorded order" not in alone.stderr
+
+
 def test_a_notification_comes_when_it_was_sent(cli):
     """The client acts on each one, so it would wait for ever if one were held back for a later answer."""
     source = """
@@ -134,18 +153,27 @@ def test_a_notification_keeps_its_place_among_model_calls_also_in_a_fork(cli, up
     assert cli("replay", "child").stdout == output
 
 
-@pytest.mark.parametrize("how", slow_but(["kill", "terminate"], "kill"))
-def test_ending_the_wrapper_ends_its_busy_server(cli, how):
+LAUNCHERS = {
+    "none": 'exec "$0" mcp_peers.py',
+    "nested": """sh -c '"$0" mcp_peers.py; true' "$0"; true""",
+    "deaf": """(trap "" TERM; "$0" mcp_peers.py; true); true""",
+}
+
+
+@pytest.mark.parametrize("launcher", slow_but(list(LAUNCHERS), "nested"))
+@pytest.mark.parametrize("how", slow_but(["kill SIGKILL", "kill SIGTERM", "killpg SIGKILL"], "kill SIGKILL"))
+def test_ending_the_wrapper_ends_its_busy_server(cli, how, launcher):
+    function, name = how.split()
     source = f"""
-        import subprocess
-        client = Client(stderr=subprocess.PIPE)
+        import signal, subprocess
+        client = Client(server=["sh", "-c", {LAUNCHERS[launcher]!r}, sys.executable], stderr=subprocess.PIPE)
         client.start("tools/call", name="endless", arguments={{"busy": 30}})
         client.read()
-        client.process.{how}()
+        os.{function}(client.process.pid, signal.{name})
         client.process.wait()
-        print(client.process.stderr.read())  # The server shares this pipe, so it ends only with the server.
+        print(b"at work" in client.process.stderr.read())  # This pipe ends only with the server.
     """
-    assert round_trip(cli, source) == "b''\n"
+    assert round_trip(cli, source) == "False\n"
 
 
 def test_two_servers_keep_their_own_answers(cli):
@@ -156,6 +184,47 @@ def test_two_servers_keep_their_own_answers(cli):
         print(results["a"], results["b"])
     """
     round_trip(cli, source)
+
+
+@pytest.mark.parametrize("names", slow_but(["default", "given"], "default"))
+def test_a_call_to_another_server_is_drift(cli, names):
+    source = f"""
+        clients = {{
+            name: Client(*["--name", name] * {names == "given"}, server=[sys.executable, "mcp_peers.py", name])
+            for name in ("test", "real")
+        }}
+        for client in clients.values():
+            client.open()
+        print(clients[os.getenv("TARGET", "test")].call("refund"))
+    """
+    cli("record", "--id", "run", "--", *host(source))
+    (drift,) = replay_report(cli, env={"TARGET": "real"}, status=3).report["drifts"]
+    assert (drift["step"], [each["path"] for each in drift["differences"]]) == (2, ["server"])
+
+
+def call_to(command, name="wipe", *, has_one_checksum=False):
+    lane = lane_of(command.split())
+    return tool(name, category="mcp", site=server_name(command.split()), lane=lane[:8] if has_one_checksum else lane)
+
+
+@table(
+    ("has_one_checksum", "command", "decision"),
+    {
+        "the same server": (False, "python /a/db.py test", 1),
+        "its namesake": (False, "python /a/db.py real", "mismatch at 1"),
+        "the same server in a clone": (False, "python /b/c/db.py test", 1),
+        "its namesake in a clone": (False, "python /b/c/db.py real", "mismatch at 1"),
+        "a new argument": (False, "python /a/db.py test --quiet", 1),
+        "another name": (False, "python /a/files.py test", "mismatch at 1"),
+        "an older session": (True, "python /a/db.py test", 1),
+        "a namesake in an older session": (True, "python /a/db.py real", "mismatch at 1"),
+        "an older session in a clone": (True, "python /b/c/db.py test", 1),
+    },
+)
+def test_which_server_a_call_is_for(has_one_checksum, command, decision):
+    calls = [("python /a/db.py real", "count"), ("python /a/db.py test", "wipe")]
+    policy = Strict(matcher_of([call_to(*each, has_one_checksum=has_one_checksum) for each in calls]), Rules())
+    assert decisions(policy, [call_to(*calls[0]), call_to(command)]) == [0, decision]
 
 
 @pytest.mark.parametrize(("server", "status"), [('[sys.executable, "mcp_peers.py"]', 7), ('["./absent"]', 127)])
