@@ -41,6 +41,8 @@ class Streams(Struct, kw_only=True):
     keep_stdout: bool = True
     terminal: tuple[int, int] | None = None
     """Rows and columns. If given, the program writes to a terminal of this size, wherever the output then goes."""
+    was_file: bool = False
+    """The recording's stdout was a file. Output that goes nowhere then passes through a file too."""
 
 
 class Started(Protocol):
@@ -129,7 +131,7 @@ class Child:
         if streams.keep_stdout and streams.stdout not in closed:
             # A shell controls its jobs through stderr, which must be the real terminal for that.
             stderr = None if _is_interactive_shell(program.command, streams) else streams.stderr
-            self.output = OutputTee(streams.stdout, streams.terminal, stderr)
+            self.output = OutputTee(streams.stdout, streams.terminal, stderr, was_file=streams.was_file)
         self.timed_out = False
         self.ending_signal: int | None = None
         self.has_own_group = time_limit is not None

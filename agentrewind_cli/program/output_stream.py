@@ -5,6 +5,7 @@ import os
 import stat
 import subprocess
 import sys
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from agentrewind_cli.program.process import start_cat, write_all
@@ -15,12 +16,15 @@ if TYPE_CHECKING:
 CAPACITY = 1 << 20
 _BLOCK = 64 << 10
 
-_successors: list[subprocess.Popen[bytes] | None] = []
+successors: list[subprocess.Popen[bytes] | None] = []
 """These outlive us. Python would warn if they were dropped while they run."""
 
 
 class OutputStream:
     """The program writes to `child_end`. That is a terminal if `target` is one, or if a `size` is given."""
+
+    capacity = CAPACITY
+    """About this much is read at a time."""
 
     def __init__(self, target: int | None, size: tuple[int, int] | None = None) -> None:
         self.target = target
@@ -33,16 +37,23 @@ class OutputStream:
         """Why output could not be written. A reader that has closed its end is not a failure."""
         self.shows_lost_reader = target is not None and _is_writing_end(target)
         """The target becomes readable when, and only when, its reader has gone."""
+        self.folder: int | None = None
+        """If the program writes to a file, this is a folder that holds only that file."""
         self.source, self.child_end = self._open(size)
         if sys.platform != "win32":
             os.set_blocking(self.source, False)
+
+    @property
+    def backlog(self) -> int:
+        """How much of a file has not been read yet. For other streams, ask `select`."""
+        return 0
 
     def read(self) -> int:
         """Adds what has been written to `pending`, and returns its size. Only on Windows does it wait for that."""
         data = bytearray()
         try:
             # A terminal's "\r\n" must stay in one piece.
-            while self.is_open and len(data) < CAPACITY * (2 if data.endswith(b"\r") else 1):
+            while self.is_open and len(data) < self.capacity * (2 if data.endswith(b"\r") else 1):
                 data += (block := os.read(self.source, _BLOCK))
                 self.is_open = bool(block)
                 if sys.platform == "win32":
@@ -63,13 +74,17 @@ class OutputStream:
                 self.failure = error
             self.is_open, self.target = False, None
 
+    def revised(self) -> Iterator[bytes] | None:
+        """Only in a file can the program change what it has written."""
+        return None
+
     def close(self) -> None:
         """If the target has failed, the program now sees a closed pipe. Its background processes keep their output."""
         if sys.platform != "win32" and self.is_open and self.target is not None:
             os.set_blocking(self.source, True)
             if self.terminal:
                 self.terminal.stop_adding_returns()
-            _successors.append(start_cat(self.source, self.target, new_session=True))
+            successors.append(start_cat(self.source, self.target, new_session=True))
         self.terminal = None
         os.close(self.source)
 
@@ -98,6 +113,14 @@ def is_one_place(stdout: int | None, stderr: int | None) -> bool:
     if stdout is None or stderr is None or not os.path.sameopenfile(stdout, stderr):
         return False
     return os.isatty(stdout) or not stat.S_ISCHR(os.fstat(stdout).st_mode)
+
+
+def is_file(descriptor: int) -> bool:
+    return stat.S_ISREG(os.fstat(descriptor).st_mode)
+
+
+def is_nowhere(descriptor: int | None) -> bool:
+    return descriptor is None or os.path.samestat(os.fstat(descriptor), os.stat(os.devnull))
 
 
 def _is_writing_end(descriptor: int) -> bool:

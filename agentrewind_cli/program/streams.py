@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-from agentrewind_cli.program.output_stream import OutputStream, is_one_place
+from agentrewind_cli.program.output_stream import OutputStream, is_file, is_nowhere, is_one_place
 from agentrewind_cli.program.process import write_all
 
 if TYPE_CHECKING:
@@ -20,20 +20,30 @@ _BLOCK = 64 << 10
 _QUIET_S = 0.05
 _LINGER_S = 0.25
 """After the child's end, what it left running is part of its output until that is quiet, or for this long."""
-_MODES_S = 0.02
-"""Nothing reports a change of a terminal's modes, so we look this often."""
+_LOOK_S = 0.02
+"""`select` reports neither a change of a terminal's modes nor the growth of a file, so we look this often."""
 
 
 class OutputTee:
     """Keeps the child's stdout. If `stderr` leads to the same place, it passes through here too, to stay in order."""
 
-    def __init__(self, target: int | None, size: tuple[int, int] | None = None, stderr: int | None = None) -> None:
+    def __init__(
+        self,
+        target: int | None,
+        size: tuple[int, int] | None = None,
+        stderr: int | None = None,
+        *,
+        was_file: bool = False,
+    ) -> None:
         self.kept = bytearray()
         self.truncated = False
-        self.stdout = OutputStream(target, size)
-        self.stderr: OutputStream | None = None
+        is_shared = sys.platform == "linux" and is_one_place(target, stderr)
+        wants_file = (target is not None and is_file(target)) or (was_file and is_nowhere(target))
+        files = _file_streams(target, is_shared) if wants_file and not size else None
+        self.is_file = files is not None
+        self.stdout, self.stderr = files or (OutputStream(target, size), None)
         # With a given size, stdout is a terminal although its target is none.
-        if sys.platform == "linux" and is_one_place(target, stderr) and (self.stdout.terminal or not size):
+        if is_shared and not files and (self.stdout.terminal or not size):
             self.stderr = OutputStream(stderr)
         self._streams = [each for each in (self.stdout, self.stderr) if each]
         self._terminals = [each.terminal for each in self._streams if each.terminal]
@@ -85,16 +95,23 @@ class OutputTee:
             self._is_idle.set()
             while self._streams and self._copy_next():
                 pass
-            self._relay(may_keep=False)
+            for _ in range(1 + max((each.backlog // each.capacity for each in self._streams), default=0)):
+                self._relay(may_keep=False)
             deadline = time.monotonic() + _LINGER_S
-            while self._streams and time.monotonic() < deadline and _readable(self._sources(), _QUIET_S):
+            while self._streams and time.monotonic() < deadline and self._has_more():
                 self._relay(may_keep=False)
         finally:
             self._is_idle.set()
             for stream in self._streams:
-                stream.close()
+                self._close(stream)
             if self._order:
                 self._order.close()
+
+    def _has_more(self) -> bool:
+        return bool(_readable(self._sources(), _QUIET_S)) or self._is_behind()
+
+    def _is_behind(self) -> bool:
+        return any(each.backlog for each in self._streams)
 
     def _copy_next(self) -> bool:
         """Returns False once the child has ended."""
@@ -105,8 +122,11 @@ class OutputTee:
         pager = self.stderr.terminal if self.stderr else None
         keyboard = [pager.real] if pager and pager.is_raw else []
         targets = [each.target for each in self._streams if each.shows_lost_reader and each.target is not None]
-        is_due = self._terminals or (self._order and self._order.is_waiting)
-        ready = _readable([*self._sources(), self._wake_reader, *targets, *keyboard], _MODES_S if is_due else None)
+        is_due = self._terminals or self.is_file or (self._order and self._order.is_waiting)
+        patience = _LOOK_S if is_due else None
+        ready = _readable(
+            [*self._sources(), self._wake_reader, *targets, *keyboard], 0 if self._is_behind() else patience
+        )
         if self._wake_reader in ready and not os.read(self._wake_reader, 1):
             return False
         for stream in self._streams:
@@ -134,15 +154,25 @@ class OutputTee:
             for terminal in filter(None, (each.terminal for each in self._streams)):
                 modes.enter_context(terminal.passing_modes_on())
             for stream, data in pieces:
-                if stream is self.stdout:
-                    room = MAX_KEPT_STDOUT - len(self.kept)
-                    self.kept += data[:room]
-                    self.truncated |= len(data) > room
-                stream.write(data)
+                self._pass_on(stream, data)
         for stream in self._streams:
             if not stream.is_open:
-                stream.close()
+                self._close(stream)
         self._streams = [each for each in self._streams if each.is_open]
+
+    def _pass_on(self, stream: OutputStream, data: bytes) -> None:
+        if stream is self.stdout:
+            room = MAX_KEPT_STDOUT - len(self.kept)
+            self.kept += data[:room]
+            self.truncated |= len(data) > room
+        stream.write(data)
+
+    def _close(self, stream: OutputStream) -> None:
+        if stream is self.stdout and (blocks := stream.revised()):
+            self.kept, self.truncated = bytearray(), False
+            for block in blocks:
+                self._pass_on(stream, block)
+        stream.close()
 
     def _read(self) -> None:
         if self._order:
@@ -158,7 +188,23 @@ class OutputTee:
         return [(self.stdout, data)]
 
     def _sources(self) -> list[int]:
-        return [each.source for each in self._streams]
+        """A file always counts as readable, so it is left out."""
+        return [] if self.is_file else [each.source for each in self._streams]
+
+
+def _file_streams(target: int | None, is_shared: bool) -> tuple[OutputStream, OutputStream | None] | None:
+    """The streams for stdout and stderr. If they cannot be made, the program gets pipes."""
+    if sys.platform == "linux":
+        from agentrewind_cli.program.file_stream import FileStream
+
+        with contextlib.suppress(OSError), contextlib.ExitStack() as undo:
+            stdout = FileStream(target)
+            undo.callback(stdout.close)
+            undo.callback(os.close, stdout.child_end)
+            stderr = FileStream(target, always_appends=True) if is_shared else None
+            undo.pop_all()
+            return stdout, stderr
+    return None
 
 
 def _readable(descriptors: Iterable[int], timeout: float | None) -> list[int]:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
 from agentrewind_cli.program import write_reports
-from agentrewind_cli.program.output_stream import CAPACITY, OutputStream
+from agentrewind_cli.program.output_stream import OutputStream
 
 assert sys.platform == "linux"
 
@@ -26,9 +26,7 @@ class WriteOrder:
     """Use it from one thread, and make it before the program starts."""
 
     def __init__(self, streams: Sequence[OutputStream]) -> None:
-        ends = {each.source: each.child_end for each in streams}
-        is_terminal = streams[0].terminal is not None
-        self._reports = write_reports.TerminalWrites(ends) if is_terminal else write_reports.PipeWrites(list(ends))
+        self._reports = _reports_of(streams)
         self._writes: list[int] = []
         self._late: list[int] = []
         """These were reported after the last read, so their bytes may not be here yet."""
@@ -53,7 +51,7 @@ class WriteOrder:
             is_reported = all(each.source in self._writes for each in streams if each.pending)
             if not self._late and (is_reported or waited > _REPORT_S):
                 return
-            if waited > _BURST_S or any(len(each.pending) >= CAPACITY for each in streams):
+            if waited > _BURST_S or any(len(each.pending) >= each.capacity for each in streams):
                 return
 
     def take(self, streams: Sequence[OutputStream], *, may_keep: bool) -> list[tuple[OutputStream, bytes]]:
@@ -80,6 +78,16 @@ class WriteOrder:
 
     def close(self) -> None:
         self._reports.close()
+
+
+def _reports_of(
+    streams: Sequence[OutputStream],
+) -> write_reports.TerminalWrites | write_reports.FileWrites | write_reports.PipeWrites:
+    if streams[0].terminal:
+        return write_reports.TerminalWrites({each.source: each.child_end for each in streams})
+    if files := {each.folder: each.source for each in streams if each.folder is not None}:
+        return write_reports.FileWrites(files)
+    return write_reports.PipeWrites([each.source for each in streams])
 
 
 def interleaved(writes: Sequence[int], lines: Mapping[int, Sequence[bytes]]) -> Iterator[tuple[int, bytes]]:

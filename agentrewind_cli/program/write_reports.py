@@ -1,4 +1,4 @@
-"""Linux's reports of a program's writes to our pipes and terminals. They give the order, but not the sizes."""
+"""Linux's reports of a program's writes to our pipes, files and terminals. They give the order, but not the sizes."""
 
 import contextlib
 import os
@@ -6,7 +6,7 @@ import signal
 import struct
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 assert sys.platform == "linux"
@@ -19,20 +19,19 @@ _FLAGS = os.O_NONBLOCK | os.O_CLOEXEC
 _BLOCK = 1 << 16
 
 
-class PipeWrites:
-    """Each write queues a signal that names the pipe. So does the end of the pipe. Use it from one thread only."""
+class _SignalledWrites:
+    """Each write queues a signal that names one of the `watched` descriptors. Use it from one thread only."""
 
-    reports_end = True
     _RECORD = struct.Struct("20xi104x")
 
-    def __init__(self, sources: Sequence[int]) -> None:
+    def __init__(self, watched: Iterable[int], command: int, flags: int) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGRTMAX, signal.SIGIO])  # SIGIO says that the queue is full.
         self._descriptor: int | None = None
-        for source in sources:
+        for each in watched:
             with contextlib.suppress(OSError):
-                fcntl.fcntl(source, _F_SETOWN_EX, struct.pack("ii", _F_OWNER_TID, threading.get_native_id()))
-                fcntl.fcntl(source, fcntl.F_SETSIG, signal.SIGRTMAX)
-                fcntl.fcntl(source, fcntl.F_SETFL, os.O_ASYNC | os.O_NONBLOCK)
+                fcntl.fcntl(each, _F_SETOWN_EX, struct.pack("ii", _F_OWNER_TID, threading.get_native_id()))
+                fcntl.fcntl(each, fcntl.F_SETSIG, signal.SIGRTMAX)
+                fcntl.fcntl(each, command, flags)
 
     def take(self) -> list[int]:
         """For each write since the last call, our end of its stream."""
@@ -45,6 +44,26 @@ class PipeWrites:
     def close(self) -> None:
         if self._descriptor is not None:
             _close(self._descriptor)
+
+
+class PipeWrites(_SignalledWrites):
+    reports_end = True
+
+    def __init__(self, sources: Sequence[int]) -> None:
+        super().__init__(sources, fcntl.F_SETFL, os.O_ASYNC | os.O_NONBLOCK)
+
+
+class FileWrites(_SignalledWrites):
+    """Each file is alone in a folder, which reports its writes. Unlike inotify, this counts every one of them."""
+
+    reports_end = False
+
+    def __init__(self, sources_by_folder: Mapping[int, int]) -> None:
+        super().__init__(sources_by_folder, fcntl.F_NOTIFY, fcntl.DN_MODIFY | fcntl.DN_MULTISHOT)
+        self._sources = sources_by_folder
+
+    def take(self) -> list[int]:
+        return [self._sources[folder] for folder in super().take() if folder in self._sources]
 
 
 class TerminalWrites:

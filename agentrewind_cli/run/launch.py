@@ -119,6 +119,7 @@ class ActiveRun:
                 environ = applied(self._program.environ, self.variables)
                 program = replace(self._program, command=with_arguments(self._program.command, plan.preset))
                 program, environ = with_node_permitted(program, environ)
+                streams = replace(streams, was_file=bool(plan.source and plan.source.session.meta.stdout_is_file))
                 child = Child(program, self.url, environ, streams, self._feed(streams), time_limit, self._starter())
                 if plan.policy.allowance:
                     plan.policy.allowance.end_program = child.kill
@@ -139,6 +140,7 @@ class ActiveRun:
             else:
                 if plan.recorder:
                     plan.recorder.meta.terminal = child.output.size
+                    plan.recorder.meta.stdout_is_file = child.output.is_file
                 outcome = self.close(status, bytes(child.output.kept), truncated=child.output.truncated)
                 if lost := child.output.stdout.failure:
                     problem = f"Cannot write the program's output: {lost.strerror}."

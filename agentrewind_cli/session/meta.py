@@ -103,6 +103,8 @@ class Meta(JsonStruct, kw_only=True):
     stdout: str | None = None
     """These two are the names of the blobs that hold the program's input and output."""
     stdout_truncated: bool = False
+    stdout_is_file: bool = False
+    """The program's stdout was a regular file."""
     terminal: tuple[int, int] | None = None
     """The rows and columns of the terminal that the output went to."""
     entropy: Capture | None = None

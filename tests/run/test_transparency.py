@@ -111,6 +111,24 @@ def one_file(command):
     return scene
 
 
+def own_file(command, mode="wb"):
+    def scene(user):
+        (path := Path.home() / "log").write_bytes(b"earlier\n")
+        with open(path, mode) as log:
+            status = user.start(command, stdout=log, stderr=subprocess.DEVNULL).wait(PATIENCE_S)
+        return path.read_bytes(), status
+
+    return scene
+
+
+def outlived_in_a_file(user):
+    os.mkfifo(gate := Path.home() / f"gate-{len(user.prefix)}")
+    early = own_file(["sh", "-c", '(read x < "$0"; echo late) & echo early', str(gate)])(user)
+    gate.write_text("go\n")
+    wait_until(lambda: (Path.home() / "log").read_bytes() == b"early\nlate\n")
+    return early
+
+
 def in_terminal(command, *dialogue):
     def scene(user):
         user.start_in_terminal([*user.prefix, *command])
@@ -338,6 +356,14 @@ OPEN_STREAMS = sh("for n in 0 1; do test -e /proc/$$/fd/$n; echo $? >&2; done")
 RAW_NODE = """process.stdin.setRawMode(true); console.log("key?", process.stdout.columns);
 process.stdin.once("data", key => { console.log([...key].join()); process.exit(6); });"""
 PROMPTS = "import getpass; word = getpass.getpass('word? '); print(word, input('name? '), os.isatty(1), os.isatty(2))"
+FLOOD = node("for (const say of [console.log, console.error, console.log]) say('x'.repeat(3e6)); process.exit(3)")
+SYNCED = python("os.write(1, b'safe'); os.fsync(1)")
+REWRITTEN = python("""
+    os.write(1, b"?" * 9000)
+    for place in (8000, 2):
+        time.sleep(0.2)
+        os.pwrite(1, b"known", place)
+""")
 
 QUICK = {
     "order in a pipe": one_pipe(IN_TURNS),
@@ -359,7 +385,13 @@ OTHERS = {
     "order in a file": one_file(NODE_TURNS),
     "order in a terminal": in_terminal(IN_TURNS),
     "streams by name": one_pipe(sh("echo a >/dev/stderr; echo b; echo c >/dev/stderr; echo d >/dev/stdout")),
-    "abrupt exit into a file": one_file(node("console.log('x'.repeat(500000)); process.exit(3)")),
+    "abrupt exit into a file": one_file(FLOOD),
+    "abrupt exit into a file of its own": own_file(FLOOD),
+    "appended to a file": own_file(FLOOD, "ab"),
+    "synced file": own_file(SYNCED),
+    "rewritten file": own_file(REWRITTEN),
+    "emptied file": own_file(sh("echo first; sleep 0.2; echo the second >/dev/stdout")),
+    "uneven order in a file": one_file(UNEVEN),
     "signals": signalled(os.kill),
     "signals that were ignored or blocked": signalled(os.kill, preexec_fn=inheriting),
     "terminated": killed(signal.SIGTERM),
@@ -377,11 +409,12 @@ OTHERS = {
 OUTSIDE_A_SANDBOX = {
     "background child": outlived(User.start),
     "background child in a terminal": outlived(outliving_in_terminal),
+    "background child with a file": outlived_in_a_file,
     "ignored SIGCHLD": plain(python("time.sleep(0.5); sys.exit(9)"), preexec_fn=without_child_signal),
 }
 SCENES = QUICK | OTHERS | OUTSIDE_A_SANDBOX
 IN_RERUNS = [*QUICK, "crash", "closed stdin", "order in a terminal", "signals", "killed", "stopped and continued"]
-IN_RERUNS += ["Ctrl-C", "suspended curses"]
+IN_RERUNS += ["Ctrl-C", "suspended curses", "abrupt exit into a file", "synced file"]
 
 
 def played(cli, name, *words):
@@ -430,6 +463,29 @@ def test_stderr_in_the_same_place_stays_out_of_the_recording(cli, upstream, plac
 
     assert StoredSession(cli.store / "run").blob(meta(cli)["stdout"]) == b"answer 1\na\tb\n"
     cli("verify")
+
+
+@slow
+@pytest.mark.parametrize("level", ["sandbox", "copy"], indirect=True)
+def test_only_the_programs_stdout_is_recorded_from_a_shared_file_and_it_verifies_and_forks(cli, upstream, level):
+    source = """
+        print(ask('Hi'), flush=True); print(os.getpid(), file=sys.stderr); os.fsync(1)
+        if os.path.exists(log := os.path.expanduser('~/first')):
+            os.unlink(log)
+            print('another writer', file=open(os.path.expanduser('~/log'), 'a'), flush=True)
+        print('x' * 3_000_000)
+    """
+    (Path.home() / "first").touch()
+    with open(Path.home() / "log", "ab") as log:
+        user = User(cli, [cli.executable, "record", "--id", "run", "--"])
+        assert user.start(agent(source), stdout=log).wait(PATIENCE_S) == 0
+
+    rest = b"x" * 3_000_000 + b"\n"
+    assert b"another writer\n" in (Path.home() / "log").read_bytes()
+    assert StoredSession(cli.store / "run").blob(meta(cli)["stdout"]) == b"answer 1\n" + rest
+    cli("verify")
+    fork = User(cli, [cli.executable, "fork", "run", "--step", "0", "--reply", "other", "--"])
+    assert own_file(agent(source))(fork) == (b"other\n" + rest, 0)
 
 
 @slow
