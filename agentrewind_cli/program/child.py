@@ -1,6 +1,7 @@
 """The program's process. It keeps its terminal, gets our signals, and its exit status becomes ours."""
 
 import contextlib
+import errno
 import os
 import subprocess
 import sys
@@ -19,6 +20,8 @@ from agentrewind_cli.program.process import Process, ends_a_process, handling_si
 from agentrewind_cli.program.streams import InputFeed, OutputTee
 
 _SHELLS = ("sh", "bash", "ksh", "mksh")
+_THROUGH_SHELL = ("/bin/sh", "-c", 'exec "$0" "$@"')
+"""A shell runs a script that has no `#!` line, and still refuses a binary for another machine."""
 
 
 class Program(Struct, kw_only=True):
@@ -98,9 +101,9 @@ class _SessionLeader(_PlainProcess):
 def start_plainly(
     program: Program, url: str, environ: Mapping[str, str], streams: Sequence[int | None], new_session: bool
 ) -> Started:
-    return (_SessionLeader if new_session else _PlainProcess)(
-        program.command,
-        url,
+    start = partial(
+        _SessionLeader if new_session else _PlainProcess,
+        url=url,
         executable=_executable(program, environ),
         cwd=program.folder,
         env=environ,
@@ -111,6 +114,12 @@ def start_plainly(
         start_new_session=new_session,
         preexec_fn=_limit_restorer(),
     )
+    try:
+        return start(program.command)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC or sys.platform == "win32":
+            raise
+    return start([*_THROUGH_SHELL, *program.command])
 
 
 class Child:

@@ -231,6 +231,13 @@ def extra_descriptor(user):
         return plain(sh(f"cat /dev/fd/{reader}; ls /proc/self/fd | wc -l"), pass_fds=[reader])(user)
 
 
+def without_shebang(user):
+    (script := Path.home() / "script").write_text('echo "$0" "$@"; exit 4\n')
+    script.chmod(0o755)
+    through_a_shell = [] if user.prefix else sh('"$0" "$@"')
+    return plain([*through_a_shell, str(script), "two words"])(user)
+
+
 def in_c_locale(user):
     environ = {name: value for name, value in user.environ.items() if name != "LANG"}
     return plain(sh("echo ${LC_CTYPE-unset}; printf é | wc -m"), env=environ)(user)
@@ -379,6 +386,7 @@ OTHERS = {
     "closed stdin": plain(OPEN_STREAMS, preexec_fn=lambda: os.close(0)),
     "closed stdout": plain(OPEN_STREAMS, preexec_fn=lambda: os.close(1)),
     "extra descriptor": extra_descriptor,
+    "script without a shebang": without_shebang,
     "C locale": in_c_locale,
     "reader leaves": reader_leaves,
     "uneven order": one_pipe(UNEVEN),
@@ -414,7 +422,7 @@ OUTSIDE_A_SANDBOX = {
 }
 SCENES = QUICK | OTHERS | OUTSIDE_A_SANDBOX
 IN_RERUNS = [*QUICK, "crash", "closed stdin", "order in a terminal", "signals", "killed", "stopped and continued"]
-IN_RERUNS += ["Ctrl-C", "suspended curses", "abrupt exit into a file", "synced file"]
+IN_RERUNS += ["Ctrl-C", "suspended curses", "abrupt exit into a file", "synced file", "script without a shebang"]
 
 
 def played(cli, name, *words):

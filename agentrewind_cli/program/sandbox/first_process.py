@@ -13,6 +13,7 @@ When that socket closes, the run is over. All signals are blocked from the start
 """
 
 import _socket
+import errno
 import marshal
 import os
 import select
@@ -138,7 +139,13 @@ def _become_program(orders: "dict[str, Any]", streams: tuple[int, ...], report: 
             if number != signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, orders["blocked"])
-        os.execvpe(orders["command"][0], orders["command"], orders["environ"])
+        try:
+            os.execvpe(orders["command"][0], orders["command"], orders["environ"])
+        except OSError as error:
+            if error.errno != errno.ENOEXEC:
+                raise
+        # A shell runs a script that has no `#!` line.
+        os.execve("/bin/sh", [b"/bin/sh", b"-c", b'exec "$0" "$@"', *orders["command"]], orders["environ"])
     except (OSError, ValueError) as error:
         os.write(report, b"%d" % (getattr(error, "errno", None) or 22))
     finally:
