@@ -162,6 +162,8 @@ class Child:
                 self.output.finish()
             if not isinstance(error, OSError | ValueError):
                 raise
+            if isinstance(error, OSError) and error.errno == errno.EMFILE:
+                raise RewindError("Too many open files to start the program.", "Raise `ulimit -n`.") from None
             problem = f"Cannot run {program.command[0]!r}: {getattr(error, 'strerror', None) or error}."
             raise RewindError(problem, "Check the command after `--`; for a pipeline, use sh -c '...'.") from None
         for pump in self._pumps:

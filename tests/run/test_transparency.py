@@ -24,6 +24,7 @@ from support.agents import agent, meta, record
 slow = pytest.mark.slow
 OURS = b"agentrewind: "
 PATIENCE_S = 60
+NOFILE = resource.RLIMIT_NOFILE
 
 
 def sh(script):
@@ -494,6 +495,17 @@ def test_only_the_programs_stdout_is_recorded_from_a_shared_file_and_it_verifies
     cli("verify")
     fork = User(cli, [cli.executable, "fork", "run", "--step", "0", "--reply", "other", "--"])
     assert own_file(agent(source))(fork) == (b"other\n" + rest, 0)
+
+
+@slow
+def test_a_lack_of_descriptors_is_not_blamed_on_the_command(cli):
+    def complaint(limit):
+        process = cli.start("record", "--", "true", preexec_fn=lambda: resource.setrlimit(NOFILE, (limit, limit)))
+        return process.communicate()[1]
+
+    complaints = "".join(map(complaint, range(16, 36, 2)))
+
+    assert "Raise `ulimit -n`" in complaints and "Check the command" not in complaints
 
 
 @slow
