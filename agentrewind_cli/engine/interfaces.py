@@ -88,6 +88,10 @@ class Codec(ABC):
         """
         return body
 
+    def with_key_order(self, field: str, value: Any) -> object:
+        """Returns a top-level field as it is compared. Where the order of its keys counts, add them as a list."""
+        return value
+
     def respell_endpoint(self, endpoint: str) -> str:
         return endpoint
 

@@ -89,7 +89,9 @@ _Members = tuple[dict[str, Part | list[Part]], list[Part]]
 class Reducer:
     """Reduces JSON to parts under one set of noise rules, and remembers the results."""
 
-    def __init__(self, noise: Noise, folders: Sequence[str]) -> None:
+    def __init__(self, noise: Noise, folders: Sequence[str], ordering: Codec | None = None) -> None:
+        """The codec `ordering` says where the order of keys counts."""
+        self._ordering = ordering
         in_head = [path for path in noise.paths if path.startswith(("query.", "header."))]
         self.head_paths = frozenset(map(jsonpath.parse, in_head))
         self.body_paths = frozenset(jsonpath.parse(path) for path in noise.paths if path not in in_head)
@@ -119,6 +121,9 @@ class Reducer:
         masked: list[Masked] = []
         value = _parsed(source)
         kept = None if () in paths else jsonpath.prune(value, paths)
+        compared = self._ordering.with_key_order(field, kept) if self._ordering and field else kept
+        if compared is not kept:  # A rule may name what the codec has added.
+            value, kept = compared if kept == value else value, jsonpath.prune(compared, paths)
         canonical = jsonio.dumps(self.masks.blur(kept, masked, field), sort_keys=True)
         text = canonical.decode()
         ignored: list[tuple[str, bytes | str]] = [(mask, f"{at} {found}") for at, (mask, found) in enumerate(masked)]
@@ -188,7 +193,9 @@ class Shapes:
 
     def reducer(self, codec: Codec | None) -> Reducer:
         if codec not in self._reducers:
-            self._reducers[codec] = Reducer(self._noise + codec.noise if codec else self._noise, self._folders)
+            noise = self._noise + codec.noise if codec else self._noise
+            # Other recorders may have sorted the keys.
+            self._reducers[codec] = Reducer(noise, self._folders, None if self._is_imported else codec)
         return self._reducers[codec]
 
     def _of_value(self, head: dict[str, str], value: Any) -> CallShape:

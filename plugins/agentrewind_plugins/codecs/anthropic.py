@@ -20,6 +20,7 @@ from agentrewind.plugin import (
 )
 from agentrewind_plugins.codecs import anthropic_reply, anthropic_spelling
 from agentrewind_plugins.codecs.content import content_text, with_text
+from agentrewind_plugins.codecs.schema_order import with_property_order
 from agentrewind_plugins.codecs.shared import CACHE_MARKS, INVENTED_IDS, fingerprint, system_text, write_turns
 from agentrewind_plugins.codecs.spelling import places_in_turns, sort_results
 from agentrewind_plugins.codecs.sse import last_event, last_frame
@@ -100,6 +101,9 @@ class AnthropicCodec(JsonCodec):
                 block["content"] = with_text(block.get("content"), result)
                 if block.get("is_error"):
                     block["is_error"] = False
+
+    def with_key_order(self, field: str, value: Any) -> Any:
+        return with_property_order(value) if field in ("output_config", "output_format") else value
 
     def respell(self, body: Json) -> Json:
         return as_object(anthropic_spelling.messages(body))

@@ -27,6 +27,7 @@ from agentrewind.plugin import (
 from agentrewind_plugins.codecs import gemini_reply, gemini_spelling
 from agentrewind_plugins.codecs.content import label
 from agentrewind_plugins.codecs.gemini_reply import member, snake_case
+from agentrewind_plugins.codecs.schema_order import with_property_order
 from agentrewind_plugins.codecs.shared import INVENTED_IDS, SYSTEM_ROLES, fingerprint, system_text
 from agentrewind_plugins.codecs.spelling import places_in_turns, sort_results
 from agentrewind_plugins.codecs.sse import data_frame, last_frame
@@ -103,6 +104,9 @@ class GeminiCodec(JsonCodec):
                 result = new_result(results, answer.get("id"), answer.get("name"))
                 if result is not None:
                     answer["response"] = _response_object(result, as_object(answer, "response"))
+
+    def with_key_order(self, field: str, value: Any) -> Any:
+        return with_property_order(value) if field in _CONFIG_KEYS else value
 
     def respell(self, body: Json) -> Json:
         return as_object(gemini_spelling.request(body))

@@ -1,6 +1,9 @@
 """What Chat Completions and Responses share."""
 
+from typing import Any
+
 from agentrewind.plugin import JsonCodec, Noise, Request, Response, Usage, as_count, as_number, as_object, json_response
+from agentrewind_plugins.codecs.schema_order import with_property_order
 from agentrewind_plugins.codecs.shared import INVENTED_IDS
 from agentrewind_plugins.values import Json, count, present
 
@@ -11,6 +14,9 @@ class OpenAICodec(JsonCodec):
     model_in_path = r"/deployments/([^/]+)/"
     significant_headers = ("openai-beta",)
     noise = INVENTED_IDS + Noise(paths=("$.metadata", "$.prompt_cache_key"))
+
+    def with_key_order(self, field: str, value: Any) -> Any:
+        return with_property_order(value) if field in ("response_format", "text") else value
 
     def write_error(self, request: Request, status: int, message: str) -> Response:
         kind = "server_error" if status >= 500 else "invalid_request_error"
