@@ -20,6 +20,8 @@ _BURST_S = 0.05
 _REPORT_S = 0.01
 """A write is reported a moment after it can be read. Some are never reported, as when `cat` splices a file."""
 _FULL = 32 << 10
+_LONG_BURST = 16
+"""After this many writes of one line each, one more line is likelier a new write than a part of an old one."""
 
 
 class WriteOrder:
@@ -64,7 +66,13 @@ class WriteOrder:
         }
         sure, late = Counter(self._writes), Counter(self._late)
         is_by_line = all(sure[source] <= len(each) <= sure[source] + late[source] + 1 for source, each in lines.items())
-        keeps = may_keep and bool(late) and is_by_line and all(each.is_open for each in streams)
+        # A writer to a file often loses the processor between a write and its report. Its last line then waits too.
+        is_cut_off = (
+            isinstance(self._reports, write_reports.FileWrites)
+            and len(self._writes) > _LONG_BURST
+            and sum(map(len, lines.values())) == len(self._writes) + 1
+        )
+        keeps = may_keep and (bool(late) or is_cut_off) and is_by_line and all(each.is_open for each in streams)
         writes = self._writes if keeps else self._writes + self._late
         self._writes, self._late = [], self._late if keeps else []
         for stream in streams:
