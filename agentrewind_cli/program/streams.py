@@ -52,7 +52,10 @@ class OutputTee:
         self._wake_reader, self._wake_writer = os.pipe()
         self._is_idle = threading.Event()
         self._thread = threading.Thread(target=self._copy, daemon=True)
-        if self.stderr:  # The first write must already be reported.
+        if sys.platform == "linux" and self.stderr:  # The first write must already be reported.
+            # If there are too few descriptors for this import, the error must not arise in the thread.
+            import agentrewind_cli.program.write_order  # noqa: F401
+
             self._thread.start()
             self._is_idle.wait()
 

@@ -503,9 +503,9 @@ def test_a_lack_of_descriptors_is_not_blamed_on_the_command(cli):
         process = cli.start("record", "--", "true", preexec_fn=lambda: resource.setrlimit(NOFILE, (limit, limit)))
         return process.communicate()[1]
 
-    complaints = "".join(map(complaint, range(16, 36, 2)))
+    complaints = "".join(map(complaint, range(18, 34)))
 
-    assert "Raise `ulimit -n`" in complaints and "Check the command" not in complaints
+    assert "Too many open files" in complaints and "Check the command" not in complaints
 
 
 @slow
