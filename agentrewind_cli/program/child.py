@@ -1,6 +1,7 @@
 """The program's process. It keeps its terminal, gets our signals, and its exit status becomes ours."""
 
 import contextlib
+import errno
 import os
 import subprocess
 import sys
@@ -19,6 +20,8 @@ from agentrewind_cli.program.process import Process, ends_a_process, handling_si
 from agentrewind_cli.program.streams import InputFeed, OutputTee
 
 _SHELLS = ("sh", "bash", "ksh", "mksh")
+_THROUGH_SHELL = ("/bin/sh", "-c", 'exec "$0" "$@"')
+"""A shell runs a script that has no `#!` line, and still refuses a binary for another machine."""
 
 
 class Program(Struct, kw_only=True):
@@ -41,6 +44,8 @@ class Streams(Struct, kw_only=True):
     keep_stdout: bool = True
     terminal: tuple[int, int] | None = None
     """Rows and columns. If given, the program writes to a terminal of this size, wherever the output then goes."""
+    was_file: bool = False
+    """The recording's stdout was a file. Output that goes nowhere then passes through a file too."""
 
 
 class Started(Protocol):
@@ -96,9 +101,9 @@ class _SessionLeader(_PlainProcess):
 def start_plainly(
     program: Program, url: str, environ: Mapping[str, str], streams: Sequence[int | None], new_session: bool
 ) -> Started:
-    return (_SessionLeader if new_session else _PlainProcess)(
-        program.command,
-        url,
+    start = partial(
+        _SessionLeader if new_session else _PlainProcess,
+        url=url,
         executable=_executable(program, environ),
         cwd=program.folder,
         env=environ,
@@ -109,6 +114,12 @@ def start_plainly(
         start_new_session=new_session,
         preexec_fn=_limit_restorer(),
     )
+    try:
+        return start(program.command)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC or sys.platform == "win32":
+            raise
+    return start([*_THROUGH_SHELL, *program.command])
 
 
 class Child:
@@ -129,7 +140,7 @@ class Child:
         if streams.keep_stdout and streams.stdout not in closed:
             # A shell controls its jobs through stderr, which must be the real terminal for that.
             stderr = None if _is_interactive_shell(program.command, streams) else streams.stderr
-            self.output = OutputTee(streams.stdout, streams.terminal, stderr)
+            self.output = OutputTee(streams.stdout, streams.terminal, stderr, was_file=streams.was_file)
         self.timed_out = False
         self.ending_signal: int | None = None
         self.has_own_group = time_limit is not None
@@ -151,6 +162,8 @@ class Child:
                 self.output.finish()
             if not isinstance(error, OSError | ValueError):
                 raise
+            if isinstance(error, OSError) and error.errno == errno.EMFILE:
+                raise RewindError("Too many open files to start the program.", "Raise `ulimit -n`.") from None
             problem = f"Cannot run {program.command[0]!r}: {getattr(error, 'strerror', None) or error}."
             raise RewindError(problem, "Check the command after `--`; for a pipeline, use sh -c '...'.") from None
         for pump in self._pumps:

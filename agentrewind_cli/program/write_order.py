@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
 from agentrewind_cli.program import write_reports
-from agentrewind_cli.program.output_stream import CAPACITY, OutputStream
+from agentrewind_cli.program.output_stream import OutputStream
 
 assert sys.platform == "linux"
 
@@ -20,15 +20,15 @@ _BURST_S = 0.05
 _REPORT_S = 0.01
 """A write is reported a moment after it can be read. Some are never reported, as when `cat` splices a file."""
 _FULL = 32 << 10
+_LONG_BURST = 16
+"""After this many writes of one line each, one more line is likelier a new write than a part of an old one."""
 
 
 class WriteOrder:
     """Use it from one thread, and make it before the program starts."""
 
     def __init__(self, streams: Sequence[OutputStream]) -> None:
-        ends = {each.source: each.child_end for each in streams}
-        is_terminal = streams[0].terminal is not None
-        self._reports = write_reports.TerminalWrites(ends) if is_terminal else write_reports.PipeWrites(list(ends))
+        self._reports = _reports_of(streams)
         self._writes: list[int] = []
         self._late: list[int] = []
         """These were reported after the last read, so their bytes may not be here yet."""
@@ -53,7 +53,7 @@ class WriteOrder:
             is_reported = all(each.source in self._writes for each in streams if each.pending)
             if not self._late and (is_reported or waited > _REPORT_S):
                 return
-            if waited > _BURST_S or any(len(each.pending) >= CAPACITY for each in streams):
+            if waited > _BURST_S or any(len(each.pending) >= each.capacity for each in streams):
                 return
 
     def take(self, streams: Sequence[OutputStream], *, may_keep: bool) -> list[tuple[OutputStream, bytes]]:
@@ -66,7 +66,13 @@ class WriteOrder:
         }
         sure, late = Counter(self._writes), Counter(self._late)
         is_by_line = all(sure[source] <= len(each) <= sure[source] + late[source] + 1 for source, each in lines.items())
-        keeps = may_keep and bool(late) and is_by_line and all(each.is_open for each in streams)
+        # A writer to a file often loses the processor between a write and its report. Its last line then waits too.
+        is_cut_off = (
+            isinstance(self._reports, write_reports.FileWrites)
+            and len(self._writes) > _LONG_BURST
+            and sum(map(len, lines.values())) == len(self._writes) + 1
+        )
+        keeps = may_keep and (bool(late) or is_cut_off) and is_by_line and all(each.is_open for each in streams)
         writes = self._writes if keeps else self._writes + self._late
         self._writes, self._late = [], self._late if keeps else []
         for stream in streams:
@@ -80,6 +86,16 @@ class WriteOrder:
 
     def close(self) -> None:
         self._reports.close()
+
+
+def _reports_of(
+    streams: Sequence[OutputStream],
+) -> write_reports.TerminalWrites | write_reports.FileWrites | write_reports.PipeWrites:
+    if streams[0].terminal:
+        return write_reports.TerminalWrites({each.source: each.child_end for each in streams})
+    if files := {each.folder: each.source for each in streams if each.folder is not None}:
+        return write_reports.FileWrites(files)
+    return write_reports.PipeWrites([each.source for each in streams])
 
 
 def interleaved(writes: Sequence[int], lines: Mapping[int, Sequence[bytes]]) -> Iterator[tuple[int, bytes]]:
