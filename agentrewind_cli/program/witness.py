@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 
-from agentrewind_cli.program.process import is_sent_by_terminal, signals_blocked, start_cat
+from agentrewind_cli.program.process import is_sent_by_terminal, signal_numbers, signals_blocked, start_cat
 
 
 class Witness:
@@ -24,8 +24,9 @@ class Witness:
         if number in self._unclaimed:
             self._unclaimed.remove(number)
             return True
-        if number not in _pending(old := self._process):
-            return False
+        if number not in (pending := _pending(old := self._process)):
+            # SIGCONT erases a SIGTSTP that came before it.
+            return number in signal_numbers("SIGTSTP") and not pending.isdisjoint(signal_numbers("SIGCONT"))
         # Nothing clears another process's signals, so a new one takes over.
         self._process = self._start()
         self._unclaimed |= _pending(old) - _pending(self._process) - {number}

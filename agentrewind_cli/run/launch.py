@@ -119,7 +119,8 @@ class ActiveRun:
                 environ = applied(self._program.environ, self.variables)
                 program = replace(self._program, command=with_arguments(self._program.command, plan.preset))
                 program, environ = with_node_permitted(program, environ)
-                streams = replace(streams, was_file=bool(plan.source and plan.source.session.meta.stdout_is_file))
+                if plan.source:
+                    streams = replace(streams, was_file=plan.source.session.meta.stdout_is_file)
                 child = Child(program, self.url, environ, streams, self._feed(streams), time_limit, self._starter())
                 if plan.policy.allowance:
                     plan.policy.allowance.end_program = child.kill

@@ -23,9 +23,12 @@ def run_quietly(
     *,
     keep_stdout: bool = True,
     terminal: tuple[int, int] | None = None,
+    was_file: bool = False,
 ) -> tuple[RunOutcome, str]:
     """Returns the outcome and the last lines of stderr. Ctrl-C kills the program and raises KeyboardInterrupt."""
-    streams = Streams(stdin=None, stdout=None, given_stdin=stdin, keep_stdout=keep_stdout, terminal=terminal)
+    streams = Streams(
+        stdin=None, stdout=None, given_stdin=stdin, keep_stdout=keep_stdout, terminal=terminal, was_file=was_file
+    )
     if threading.current_thread() is not threading.main_thread():
         return _run(plan, time_limit, streams)
     # The main thread would only pass Ctrl-C on, and a program that then exits with 0 would look finished.

@@ -108,7 +108,8 @@ class Masks:
             spans = [span for span in spans if "\0" not in hidden[span[0] : span[1]]]
         parts: list[str] = []
         done = 0
-        for start, end, name in sorted(spans, key=lambda span: span[0]):
+        # The longest wins, so that a rule for a whole path is not cut short by the folder that the path begins with.
+        for start, end, name in sorted(spans, key=lambda span: (span[0], -span[1])):
             if done <= start < end:
                 parts += (text[done:start], MARKER)
                 found.append(Masked(name, text[start:end]))

@@ -103,7 +103,11 @@ def _record_again(session: StoredSession, job: VerifyJob, say: Say) -> tuple[Run
     budget = Budget(calls=job.max_calls or usual_max_calls(source.events))
     plan.policy.allowance = Allowance(budget, plan.registry)
     outcome, stderr = run_quietly(
-        plan, job.time_limit, source.blob(meta.stdin), keep_stdout=kept_streams(session).stdout
+        plan,
+        job.time_limit,
+        source.blob(meta.stdin),
+        keep_stdout=kept_streams(session).stdout,
+        was_file=meta.stdout_is_file,
     )
     assert plan.recorder
     return outcome, shown(stderr.rstrip(), plan.recorder.redactor.rules)
