@@ -58,7 +58,7 @@ class AnthropicCodec(JsonCodec):
                 "header.anthropic-version",
             ),
             # Claude Code stamps each request with a new value.
-            text=(r"\bcch=[0-9A-Za-z]{4,}",),
+            text=(r"x-anthropic-billing-header:[\w .;=-]{0,200}? cch=(?P<value>[0-9A-Za-z]{4,})",),
         )
     )
 

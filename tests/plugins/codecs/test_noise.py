@@ -53,6 +53,7 @@ def test_noise_is_left_out(name, first, second):
         ("openai-chat", {"model": "a"}, {"model": "b"}),
         ("openai-responses", {"previous_response_id": "a"}, {"previous_response_id": "b"}),
         ("anthropic", billed("a112b"), billed("a112b", "2.2")),
+        ("anthropic", *(said({"type": "text", "text": f"Buffer size: cch={size};"}) for size in (1024, 2048))),
         ("anthropic", said({"type": "tool_use", "input": MARK}), said({"type": "tool_use", "input": {}})),
         ("anthropic", *({"tools": [{"input_schema": {"properties": fields}}]} for fields in (MARK, {}))),
         ("gemini", answered("call_1"), answered("call_2")),
