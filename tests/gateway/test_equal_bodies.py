@@ -42,7 +42,11 @@ def test_a_compressed_body_matches_a_plain_one_and_is_counted(cli, upstream):
     assert replayed.stdout == recorded and replayed.report["forgiven"] == {"compression": 5}
 
 
-@pytest.mark.parametrize(("encoding", "data"), [("br", PACKED["br"][:-1]), ("br", BODY), ("gzip, lz4", PACKED["gzip"])])
+@pytest.mark.parametrize(
+    ("encoding", "data"),
+    [("br", PACKED["br"][:-1]), ("br", BODY), ("gzip, lz4", PACKED["gzip"])],
+    ids=["cut short", "not packed", "unknown encoding"],
+)
 def test_a_body_that_cannot_be_decoded_stays_as_it_is(encoding, data):
     request = Request(method="POST", path="/", headers={"content-encoding": encoding}, body=Body(data))
     assert decompressed(request) == request
