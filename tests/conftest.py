@@ -19,8 +19,10 @@ KEPT_VARIABLES = ("PATH", "TERM", "CI", "SYSTEMROOT", "PYENV_ROOT")
 KEPT_PREFIXES = ("PYTEST_", "COVERAGE_")
 SHARED = Path(os.environ.get("AGENTREWIND_TEST_DATA") or Path(__file__).parents[2] / "shared" / "data")
 
-# A shell starts a background job with Ctrl-C ignored, and the programs that the tests interrupt would inherit that.
+# A background job ignores Ctrl-C, and `nohup` a hangup. The programs that the tests signal would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+if sys.platform != "win32":
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
 

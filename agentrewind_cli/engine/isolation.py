@@ -25,6 +25,7 @@ _SAFE_RESULTS: dict[object, Callable[..., Any]] = {
     Codec.tool_choice: Codec.tool_choice,
     Codec.write_error: Codec.write_error,
     Codec.respell: Codec.respell,
+    Codec.with_key_order: Codec.with_key_order,
     Codec.respell_endpoint: Codec.respell_endpoint,
     Codec.has_tool_results: Codec.has_tool_results,
     Codec.order_tool_results: Codec.order_tool_results,
