@@ -217,7 +217,16 @@ def test_a_process_that_draws_nothing_imports_only_the_shims(cli, unmeasured):
     added = set(cli("record", "--", *command).stdout.split()) - set(alone)
     if "random" in alone:  # A .pth file has imported it, so it is patched at once.
         added -= {"gc", *(f"_agentrewind_entropy.{name}patches" for name in ("", "clock_", "random_"))}
-    shims = ("entropy", "guard", "imports", "variables", "files", "files.changes", "files.writes")
+    shims = (
+        "entropy",
+        "guard",
+        "imports",
+        "variables",
+        "files",
+        "files.changes",
+        "files.state_folders",
+        "files.writes",
+    )
     assert added - {"sitecustomize"} == {f"_agentrewind_{name}" for name in shims}
 
 
