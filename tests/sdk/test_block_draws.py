@@ -53,6 +53,32 @@ def test_a_block_captures_through_functions_that_were_imported_before_it_and_onl
     assert later != after and "+0000" in later
 
 
+def test_a_block_or_a_fork_gets_the_draws_of_the_block_that_recorded_them(run, upstream):
+    agent("""
+        import agentrewind, uuid
+
+        def ticket():
+            return ask(f"{uuid.uuid4()} {time.time()}")
+
+        with agentrewind.record("run"):
+            first = ticket()
+            second = ticket()
+            third = ask(str(uuid.uuid4()))
+        with agentrewind.replay("run"):
+            print(first == ticket())
+            print(second == ticket())
+            print(third == ask(str(uuid.uuid4())))
+
+        with agentrewind.record(
+            "one"
+        ):
+            ticket()
+        agentrewind.fork("one", ticket, step=0, id="forked")
+    """)
+    assert run("agent.py") == "True\nTrue\nTrue\n"
+    assert len(upstream.requests) == 5 and upstream.bodies[4] == upstream.bodies[3]
+
+
 @pytest.mark.slow
 def test_a_generator_that_was_seeded_before_the_block_gives_its_own_values(run):
     drawn = "random.sample(range(10**6), 3), random.gauss(0, 1), random.gauss(0, 1), random.getrandbits(100)"

@@ -3,6 +3,7 @@
 import sys
 from binascii import crc32
 
+from . import Capturing
 from .callers import LIBRARY, OWN, kind_of
 
 TYPE_CHECKING = False
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
 
 _open = open
 _lines: "dict[str, list[bytes]]" = {}
-_digests: "dict[str, list[str]]" = {}
+_digests: "dict[tuple[str, bool], list[str]]" = {}
 
 
 def digest(data: bytes) -> str:
@@ -123,9 +124,31 @@ def _line_digest(line: bytes) -> str:
 
 
 def _digests_of(file: str) -> "list[str]":
-    if file not in _digests:
-        _digests[file] = [_line_digest(line) for line in _lines_of(file)]
-    return _digests[file]
+    """Of the lines that this re-run may reach. In a block, those are not the lines of the block that recorded."""
+    key = file, Capturing.is_block
+    if key not in _digests:
+        lines = _lines_of(file)
+        passed = _in_record_blocks(b"\n".join(lines)) if Capturing.is_block else ()
+        _digests[key] = [_line_digest(line) for number, line in enumerate(lines, 1) if number not in passed]
+    return _digests[key]
+
+
+def _in_record_blocks(source: bytes) -> "set[int]":
+    """The numbers of the lines of every `with record(...)` statement."""
+    if b"agentrewind" not in source:
+        return set()
+    import ast
+
+    try:
+        statements = [node for node in ast.walk(ast.parse(source)) if isinstance(node, (ast.With, ast.AsyncWith))]
+    except (SyntaxError, ValueError):  # The file has changed since it was imported.
+        return set()
+    numbers: set[int] = set()
+    for statement in statements:
+        called = [item.context_expr.func for item in statement.items if isinstance(item.context_expr, ast.Call)]
+        if any(ast.unparse(function).rpartition(".")[2] == "record" for function in called):
+            numbers.update(range(statement.lineno, (statement.end_lineno or 0) + 1))
+    return numbers
 
 
 def _lines_of(file: str) -> "list[bytes]":
