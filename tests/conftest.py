@@ -15,7 +15,8 @@ FIXTURES = ("extras", "gateway", "isolation", "network", "reading", "workshop")
 pytest_plugins = [f"support.fixtures.{name}" for name in FIXTURES]
 pytest_plugins.append("support.skips")
 
-KEPT_VARIABLES = ("PATH", "TERM", "CI", "SYSTEMROOT", "PYENV_ROOT")
+# Not CI or TERM: programs such as Node change their output with them, and a test must be the same everywhere.
+KEPT_VARIABLES = ("PATH", "SYSTEMROOT", "PYENV_ROOT")
 KEPT_PREFIXES = ("PYTEST_", "COVERAGE_")
 SHARED = Path(os.environ.get("AGENTREWIND_TEST_DATA") or Path(__file__).parents[2] / "shared" / "data")
 

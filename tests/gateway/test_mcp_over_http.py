@@ -17,6 +17,7 @@ from agentrewind_cli.engine.redaction import Rules
 from support.agents import agent, events, record, replay_report
 from support.engine import decisions, http, matcher_of, table
 from support.installs import python_with, slow_but
+from support.servers import free_port
 from support.upstream import Answer, stream
 
 
@@ -274,8 +275,7 @@ def test_the_official_client_and_server(cli, upstream, setting):
     Path("server.py").write_text(SERVER)
     agent(CLIENT, "host.py")
     python = python_with("mcp")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     with subprocess.Popen([python, "server.py", str(port), *setting]) as server:
         try:
             while server.poll() is None and not is_listening(port):

@@ -1,8 +1,16 @@
 """Servers of a test's own that do not speak HTTP."""
 
+import contextlib
+import itertools
+import os
 import socket
 import socketserver
 import threading
+
+# The system hands out ports from 32768 on to any server that asks, so each worker has its own share of lower ones.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_SHARE = range(20_000 + _WORKER, 32_768, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)))
+_turns = itertools.count(os.getpid() * 997)  # Two runs of the suite begin far apart.
 
 
 class Greeter(socketserver.ThreadingTCPServer):
@@ -29,5 +37,9 @@ class _Echo(socketserver.StreamRequestHandler):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """A port that no other test opens, so it is closed whenever the test's own server is off."""
+    for _ in _SHARE:
+        port = _SHARE[next(_turns) % len(_SHARE)]
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("All of this worker's ports are taken.")

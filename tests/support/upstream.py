@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from agentrewind.plugin import Body, Reply, Request, Usage
 from agentrewind_cli.installed import installed
+from support.servers import free_port
 
 RESET = object()
 """As an answer or a chunk: drop the connection there."""
@@ -56,7 +57,7 @@ class Upstream:
     def __init__(self, tls=None):
         self.requests = []
         self.answer = lambda request: f"answer {len(self.requests)}"
-        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server = _Server(("127.0.0.1", free_port()), _Handler)
         self._server.upstream = self
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, True, do_handshake_on_connect=False)
