@@ -101,10 +101,9 @@ class SignalRelay(contextlib.ExitStack):
         # The program may have asked for its size before its own terminal had the new one.
         if number in signal_numbers("SIGWINCH") and child.output and child.output.resize():
             has_arrived = False
-        # If both came while we were busy, Python runs the handler of SIGCONT first. That stop is over.
-        if has_arrived and sys.platform != "win32" and number == signal.SIGCONT and signal.SIGTSTP in self._waiting:
-            self._waiting.remove(signal.SIGTSTP)
         if has_arrived:
             child.process.send_group_signal(number)
+        elif number in signal_numbers("SIGTSTP") and self._witness and self._witness.is_stop_over():
+            self._is_asked_to_stop, self._continued_at = False, time.monotonic()
         else:
             child.process.send_signal(number)

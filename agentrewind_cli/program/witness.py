@@ -5,8 +5,12 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 from agentrewind_cli.program.process import is_sent_by_terminal, signal_numbers, signals_blocked, start_cat
+
+_NEXT_HANDLER_S = 0.25
+"""Handlers of signals that came together run within this time of each other."""
 
 
 class Witness:
@@ -15,23 +19,32 @@ class Witness:
     def __init__(self) -> None:
         self._input, self._lifeline = os.pipe()
         self._unclaimed: set[int] = set()
+        self._continued_at = -_NEXT_HANDLER_S
         self._process = self._start()
 
     def has_seen(self, number: int) -> bool:
         """Whether the group was sent this signal since the last such question."""
         if self._process is None:
             return is_sent_by_terminal(number)
-        if number in self._unclaimed:
-            self._unclaimed.remove(number)
-            return True
-        if number not in (pending := _pending(old := self._process)):
-            # SIGCONT erases a SIGTSTP that came before it.
-            return number in signal_numbers("SIGTSTP") and not pending.isdisjoint(signal_numbers("SIGCONT"))
-        # Nothing clears another process's signals, so a new one takes over.
-        self._process = self._start()
-        self._unclaimed |= _pending(old) - _pending(self._process) - {number}
-        _end(old)
+        if number not in self._unclaimed:
+            if number not in _pending(old := self._process):
+                return False
+            # Nothing clears another process's signals, so a new one takes over.
+            self._process = self._start()
+            self._unclaimed |= _pending(old) - _pending(self._process)
+            _end(old)
+        self._unclaimed.discard(number)
+        if number in signal_numbers("SIGCONT"):
+            self._continued_at = time.monotonic()
         return True
+
+    def is_stop_over(self) -> bool:
+        """Ask this when a SIGTSTP was not seen. The group's SIGCONT may have erased it while we were busy.
+
+        Python then runs the two handlers in either order.
+        """
+        is_continued = not (self._unclaimed | _pending(self._process)).isdisjoint(signal_numbers("SIGCONT"))
+        return is_continued or time.monotonic() - self._continued_at < _NEXT_HANDLER_S
 
     def kill_with_us(self, pid: int) -> None:
         """SIGKILL cannot be passed on. Instead, the kernel sends it to `pid` when our end of the pipe closes."""
