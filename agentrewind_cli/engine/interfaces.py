@@ -23,9 +23,15 @@ class Noise(Struct, frozen=True, kw_only=True):
     """Text inside strings that matches one of these regular expressions is left out of the comparison."""
     masks: tuple[str, ...] = ()
     """Each is `uuid`, `time`, `tmp`, `cwd` or a regular expression. A recorded value is paired with one new value."""
+    tools: tuple[str, ...] = ()
+    """The results of these tools are replaced by the recorded ones, and the files are checked. `*` is any text."""
+    outputs: tuple[str, ...] = ()
+    """For a program that sends results as plain messages: the `value` of each regular expression is such a result."""
+    failures: tuple[str, ...] = ()
+    """Each match of one of these regular expressions in such a result is a command that failed."""
 
     def __add__(self, other: "Noise") -> "Noise":
-        return Noise(paths=self.paths + other.paths, text=self.text + other.text, masks=self.masks + other.masks)
+        return Noise(**{name: getattr(self, name) + getattr(other, name) for name in self.__struct_fields__})
 
 
 class Overrides(Struct, frozen=True, kw_only=True):
