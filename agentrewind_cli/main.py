@@ -21,6 +21,8 @@ _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 _CLEAN_UP_S = 2
 """A supervisor may signal the process and then its group. A second signal is ignored for this long."""
 _OWN_FLAGS = ("-h", "--help", "--version")
+_WITHOUT_PROGRESS = (*SECTIONS["Inside a run"], "serve", "demo")
+"""These share the terminal with other programs all the time."""
 _SHORTHAND = {
     "FILE [OPTIONS]": "The same as `inspect FILE`. Without FILE, it shows the newest log.",
     "--list-sessions": "The same as `logs`, with --limit N or --all. Then --pick N opens one.",
@@ -56,12 +58,22 @@ class _LazyGroup(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         is_option = args[0].startswith("-")
+        if sys.stderr.isatty() and not ctx.resilient_parsing:
+            self._show_progress(ctx, args[0])
         if ctx.resilient_parsing or (not is_option and self.get_command(ctx, args[0])):
             return super().resolve_command(ctx, args)
         from agentrewind_cli.commands import shorthand
 
         shorthand.check_words(args)
         return "", shorthand.command, args
+
+    def _show_progress(self, ctx: click.Context, word: str) -> None:
+        name = ALIASES.get(word, word)
+        is_plugins = name not in SUMMARIES and not word.startswith("-") and self.get_command(ctx, word)
+        if not (is_plugins or name in _WITHOUT_PROGRESS):
+            from agentrewind_cli.views.progress import progress_bar
+
+            ctx.with_resource(progress_bar("Working"))
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -11,6 +11,7 @@ from agentrewind_cli.analysis.steps import RowFilter
 from agentrewind_cli.analysis.sweep import identity, opened, rows_in
 from agentrewind_cli.analysis.timeline import Row
 from agentrewind_cli.errors import RewindError, Say
+from agentrewind_cli.progress import counted
 from agentrewind_cli.session.events import Checkpoint, Entropy, HttpCall, JsonStruct, Message, Note, ToolCall
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.session_filter import SessionFilter
@@ -52,7 +53,7 @@ class GrepSweep:
 
     def hits(self, files: Mapping[SessionFile, bool], say: Say) -> Iterator[GrepHit]:
         """An unreadable file is skipped, unless `files` maps it to True because the user named it."""
-        for file, is_named in files.items():
+        for file, is_named in counted(files.items(), "Searching sessions"):
             try:
                 with opened(file, self._within, say) as sessions:
                     for session in sessions:

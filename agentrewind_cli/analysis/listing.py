@@ -20,6 +20,7 @@ from agentrewind_cli.engine.registry import OWN_DISTRIBUTION
 from agentrewind_cli.errors import RewindError, Say
 from agentrewind_cli.executors import local_executor
 from agentrewind_cli.installed import installed, plugin_points
+from agentrewind_cli.progress import counted
 from agentrewind_cli.session.events import JsonStruct
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.files import replace_file
@@ -73,7 +74,7 @@ def overview(session: Session, summary: Summary) -> Overview:
 
 def overviews(sessions: Iterable[Session], warn: Say) -> Iterator[Overview]:
     """A session whose events are damaged is skipped, and `warn` is told about it."""
-    for session in sessions:
+    for session in counted(sessions, "Reading sessions"):
         if isinstance(summary := _summary_or_problem(session), str):
             warn(f"Skipped {session.id}: {summary}")
         else:
@@ -146,7 +147,8 @@ def _read_anew(sessions: list[Session], known: Iterable[_Row], warn: Say) -> Ite
     unread = {key: session for key, session in zip(keys, sessions, strict=True) if key not in summaries}
     is_portable = all(isinstance(session, StoredSession) for session in unread.values())
     with local_executor(len(unread) // _SESSIONS_A_WORKER if is_portable else 0) as executor:
-        summaries.update(zip(unread, executor.map(_summary_or_problem, unread.values(), chunksize=100), strict=True))
+        read = executor.map(_summary_or_problem, unread.values(), chunksize=100)
+        summaries.update(zip(unread, counted(read, "Reading sessions", len(unread)), strict=True))
     for session, key, content in zip(sessions, keys, contents, strict=True):
         if isinstance(summary := summaries[key], str) and unread[key] is not session:
             summary = _summary_or_problem(session)

@@ -13,6 +13,7 @@ from agentrewind_cli.analysis.tool_kinds import classified
 from agentrewind_cli.engine.reading import call_error, codec_of, read_prompt, read_reply
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.engine.usage import stated_usage, uses_model
+from agentrewind_cli.progress import counted
 from agentrewind_cli.session.events import (
     Entropy,
     Event,
@@ -60,7 +61,7 @@ def timeline(session: Session, registry: Registry) -> Iterator[Row]:
     observer = ToolObserver()
     held: deque[tuple[Row, list[Ask]]] = deque()
     events = loaded_events(session) if session.meta.origin == "log" else map(_shown, session.stream())
-    for event in events:
+    for event in counted(events, "Reading events"):
         row = _read(event, registry)
         asks = observer.see(row.event, row.prompt, row.reply)
         if not asks and not held:

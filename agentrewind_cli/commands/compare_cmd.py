@@ -4,8 +4,9 @@ from agentrewind_cli.commands.flags import Number, exploring, gathered, scoring
 from agentrewind_cli.commands.flags.sessions import STEP, SessionChoice, json_option, session_choice
 from agentrewind_cli.errors import EXIT_CHECK_FAILED
 from agentrewind_cli.explore.compare import CompareOptions, Comparing
+from agentrewind_cli.progress import working
 from agentrewind_cli.views import comparison
-from agentrewind_cli.views.terminal import print_json, progress_bar, say
+from agentrewind_cli.views.terminal import print_json, say
 
 
 @click.command("compare")
@@ -38,7 +39,7 @@ def command(
     if dry_run or check_provider:
         found = comparing.dry_run(check_provider=check_provider)
     else:
-        with progress_bar("calls", len(comparing.rows)) as advance:
-            found = comparing.run(lambda call: advance(""))
+        with working("Sending calls", len(comparing.rows)) as work:
+            found = comparing.run(lambda call: work.advance())
     print_json(found) if as_json else comparison.print_comparison(found)
     return EXIT_CHECK_FAILED if not found.ok or (exit_code and found.differing) else 0

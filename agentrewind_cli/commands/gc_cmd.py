@@ -4,6 +4,7 @@ import click
 import msgspec
 
 from agentrewind_cli.commands.flags.sessions import json_option, store_option
+from agentrewind_cli.progress import working
 from agentrewind_cli.store.folder import Store
 from agentrewind_cli.views.garbage import print_collected
 from agentrewind_cli.views.terminal import print_json
@@ -27,7 +28,8 @@ def command(dry_run: bool, forget: tuple[Path, ...], store: str | None, as_json:
     It looks for each session in this store and in every store that has had one. A session that is only on another git
     branch counts as deleted. If a whole project is missing, its snapshots stay until you pass --forget.
     """
-    report = collect_garbage(Store.find(store).path, forget, dry_run=dry_run)
+    with working("Looking for what nothing uses"):
+        report = collect_garbage(Store.find(store).path, forget, dry_run=dry_run)
     if as_json:
         print_json(msgspec.to_builtins(report))
     else:

@@ -8,6 +8,7 @@ from agentrewind_cli.commands.flags.sessions import SessionChoice, json_option, 
 from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, RewindError
 from agentrewind_cli.installed import installed
+from agentrewind_cli.progress import counted
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.folder import Store
 from agentrewind_cli.store.importing import Imported, Imports, destinations, import_session
@@ -43,7 +44,7 @@ def command(
     paths = destinations(sessions, found.store, new_id, force=force)
     found.store.prepare()
     done: list[Imported] = []
-    for session, path in zip(sessions, paths, strict=True):
+    for session, path in counted(zip(sessions, paths, strict=True), "Importing sessions", len(sessions)):
         try:
             rules = secret_rules(redact, [session])
             done.append(import_session(session, path, rules, installed(), tags=tags, force=force, patterns=redact))

@@ -7,6 +7,7 @@ from agentrewind_cli.commands.flags.sessions import SessionChoice, json_option, 
 from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.installed import installed
+from agentrewind_cli.progress import paused
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.files import replace_file
 from agentrewind_cli.store.folder import Store
@@ -46,7 +47,8 @@ def command(
     reported = Reported(path=str(out), bytes=len(page), sessions=[run.id for run in document.runs], searches=ids)
     print_json(reported) if as_json else say(_in_words(reported))
     if opens:
-        _open_in_browser(out)
+        with paused():  # The browser may be one for the terminal.
+            _open_in_browser(out)
 
 
 def _subjects(other: str | None, which: SessionChoice) -> tuple[list[Session], list[Search]]:

@@ -5,6 +5,7 @@ import click
 
 from agentrewind_cli.commands.flags.sessions import STEP, SessionChoice, json_option, session_choice
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, RewindError
+from agentrewind_cli.progress import working
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.files import write_private
 from agentrewind_cli.views.questions import agrees
@@ -68,7 +69,8 @@ def command(
             if not yes and not agrees("Put them back now, before planning this one?"):
                 raise RewindError("Nothing was changed.", "Run `agentrewind rollback --revert` first.")
             applying.recover(project, say)
-    report = preview(session, project, only_step or step or 0, only_step, globs)
+    with working("Planning the rollback"):
+        report = preview(session, project, only_step or step or 0, only_step, globs)
     for note in report.notes:
         say(note)
     if out:

@@ -8,6 +8,7 @@ from agentrewind_cli.analysis.steps import RowFilter
 from agentrewind_cli.commands.flags import gathered
 from agentrewind_cli.commands.flags.sessions import SessionChoice, filter_options, session_choice
 from agentrewind_cli.errors import RewindError
+from agentrewind_cli.progress import paused
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.selectors import SessionFinder, finder, is_fork
 from agentrewind_cli.views.terminal import say
@@ -31,7 +32,8 @@ def command(which: SessionChoice, wanted: RowFilter) -> None:
 
     find = finder(which.store, say)
     catalog = Catalog(find, _first(find, which), which.selector)
-    Browser(catalog, redacted, words=words_for(wanted), thinking=wanted.thinking).browse()
+    with paused():
+        Browser(catalog, redacted, words=words_for(wanted), thinking=wanted.thinking).browse()
 
 
 def _first(find: SessionFinder, which: SessionChoice) -> Session:

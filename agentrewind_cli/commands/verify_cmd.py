@@ -10,6 +10,7 @@ from agentrewind_cli.errors import EXIT_CHECK_FAILED, EXIT_USAGE, RewindError
 from agentrewind_cli.explore.verify.check import VerifyJob
 from agentrewind_cli.explore.verify.selection import select
 from agentrewind_cli.explore.verify.suite import run_suite
+from agentrewind_cli.progress import counted
 from agentrewind_cli.run.planning import ReplayOptions
 from agentrewind_cli.store.selectors import finder
 from agentrewind_cli.views import verification
@@ -87,7 +88,8 @@ def command(
     verification.say_skipped_sessions(chosen.skipped)
     confirm_rerun(chosen.sessions, job.command, job.replay, yes=yes, is_remote=executor is not None)
     results = []
-    for result in run_suite(chosen, job, jobs, say, cluster=cluster_named(executor)):
+    suite = run_suite(chosen, job, jobs, say, cluster=cluster_named(executor))
+    for result in counted(suite, "Verifying sessions", len(chosen.sessions) + len(chosen.unreadable)):
         results.append(result)
         if not as_json:
             verification.print_result(result)

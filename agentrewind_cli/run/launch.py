@@ -5,6 +5,7 @@ import socket
 import sys
 from collections import Counter
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,6 +24,7 @@ from agentrewind_cli.program.node_permission import with_node_permitted
 from agentrewind_cli.program.observed_variables import VariableObserver
 from agentrewind_cli.program.signal_relay import SignalRelay
 from agentrewind_cli.program.streams import InputFeed
+from agentrewind_cli.progress import paused
 from agentrewind_cli.run.outcome import RunOutcome
 from agentrewind_cli.run.output import compare_output
 from agentrewind_cli.run.proxy_variables import proxy_url
@@ -114,7 +116,7 @@ class ActiveRun:
     ) -> RunOutcome:
         """Runs the plan's command to its end, then stops the gateway. `is_crash` judges the exit status."""
         plan, child = self.plan, None
-        with self._signals:
+        with self._signals, paused() if streams.stderr == 2 else nullcontext():
             try:
                 environ = applied(self._program.environ, self.variables)
                 program = replace(self._program, command=with_arguments(self._program.command, plan.preset))

@@ -17,6 +17,7 @@ import zstandard
 from msgspec import Struct
 
 from agentrewind_cli.errors import DamagedSession, RewindError
+from agentrewind_cli.progress import counted
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import JsonStruct
 from agentrewind_cli.session.journal import Workspace
@@ -135,7 +136,7 @@ def pack(
         zstandard.ZstdCompressor(level=_LEVEL, write_checksum=True).stream_writer(out, closefd=False) as stream,
         tarfile.open(fileobj=stream, mode="w|", format=tarfile.USTAR_FORMAT) as archive,
     ):
-        for name, content in {MANIFEST_FILE: listing, **contents}.items():
+        for name, content in counted({MANIFEST_FILE: listing, **contents}.items(), "Packing files"):
             member = tarfile.TarInfo(name)
             member.size = files[name].size if name in files else len(listing)
             with _open(content) as file:
@@ -248,7 +249,7 @@ def _extract(stream: IO[bytes], folder: Path, max_size: int) -> str:
     manifest = _read_manifest(stream, next(members, None), max_size)
     waiting = dict(manifest.files)
     (folder / "blobs").mkdir()
-    for member in members:
+    for member in counted(members, "Unpacking files", len(waiting)):
         if (expected := waiting.pop(member.name, None)) is None:
             raise ValueError(f"{member.name!r} is not in its manifest, or comes twice")
         if member.size != expected.size:

@@ -12,6 +12,7 @@ from agentrewind_cli.engine.reading import codec_of
 from agentrewind_cli.engine.redaction import Rules
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.errors import DamagedSession, RewindError
+from agentrewind_cli.progress import counted
 from agentrewind_cli.session.events import HttpCall, JsonStruct
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.folder import RESERVED_IDS, Store, check_id, is_session
@@ -107,7 +108,7 @@ def whole_words(title: str) -> str:
 
 def _copy_events(session: Session, recorder: Recorder, registry: Registry) -> int:
     event = None
-    for event in loaded_events(session):
+    for event in counted(loaded_events(session), "Importing events"):
         recorder.append(event, codec_of(event, registry) if isinstance(event, HttpCall) else None)
     if event is None:
         reasons = "; ".join(session.skipped)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from agentrewind_cli.errors import RewindError, Say
+from agentrewind_cli.progress import counted
 from agentrewind_cli.session.loader import LogEntry
 from agentrewind_cli.session.meta import Meta, unix_ms
 from agentrewind_cli.session.model import Session
@@ -87,7 +88,7 @@ class SessionFinder(Sources):
 
     def each(self, files: Sequence[SessionFile], subagents: bool = True) -> Iterator[Session]:
         """Opens the sessions in these files. Those that cannot be opened are reported through `warn`."""
-        for file in files:
+        for file in counted(files, "Opening sessions"):
             try:
                 yield from self.open(file, subagents=subagents)
             except (RewindError, OSError) as error:

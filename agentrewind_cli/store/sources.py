@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from agentrewind_cli.errors import DamagedSession, RewindError, Say, explain
+from agentrewind_cli.progress import counted
 from agentrewind_cli.session.events import Event
 from agentrewind_cli.session.loader import HEAD_SIZE, Loader, LogEntry
 from agentrewind_cli.session.model import Session
@@ -101,7 +102,8 @@ class Sources:
             if only and name not in only:
                 continue
             try:
-                found.extend(FoundLog(name, entry) for entry in loader.discover(Path.home(), os.environ, sys.platform))
+                entries = counted(loader.discover(Path.home(), os.environ, sys.platform), f"Finding logs of {name}")
+                found.extend(FoundLog(name, entry) for entry in entries)
             except Exception as error:
                 self.warn(f"The {name} loader could not list all of its logs: {error!r}")
         return sorted(found, key=lambda log: (-log.entry.modified, log.source, log.entry.id))

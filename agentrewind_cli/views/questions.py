@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from agentrewind_cli.errors import RewindError
+from agentrewind_cli.progress import paused
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.views.terminal import one_line, say, some_of
 
@@ -17,7 +18,8 @@ if TYPE_CHECKING:
 def agrees(question: str) -> bool:
     """Asks on stderr, and reads one line from stdin, which may be a pipe. Only `y` or `yes` agrees."""
     say(f"{question} [y/N]")
-    answer = sys.stdin.readline() if sys.stdin else ""
+    with paused():
+        answer = sys.stdin.readline() if sys.stdin else ""
     if not answer:
         raise RewindError("Nobody answered, so nothing was changed.", "Add --yes to continue without being asked.")
     return answer.strip().lower() in ("y", "yes")

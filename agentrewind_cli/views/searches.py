@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from agentrewind_cli.progress import working
 from agentrewind_cli.views import forks
 from agentrewind_cli.views.suggestions import suggested
-from agentrewind_cli.views.terminal import count_of, one_line, print_fields, print_table, progress_bar, say
+from agentrewind_cli.views.terminal import count_of, one_line, print_fields, print_table, say
 
 if TYPE_CHECKING:
     from agentrewind_cli.explore.search.actions import Action
@@ -51,14 +52,14 @@ def progress(total: int) -> Iterator[Callable[["Node"], None]]:
 
     def on_node(node: "Node") -> None:
         scores.extend([] if node.score is None else [node.score])
-        advance(f"best {max(scores):g}" if scores else "")
+        work.advance(f"best {max(scores):g}" if scores else "")
         if node.error or not sys.stderr.isatty():
             result = f"failed: {one_line(node.error, 300)}" if node.score is None else f"scored {node.score:g}"
             if node.score is not None and node.child_exit and not node.reached_goal:
                 result += f": {one_line(node.reason, 300)}"
             say(f"Rollout {node.rollout} ({one_line(_labels(node.action_sequence), 80)}) {result}")
 
-    with progress_bar("rollouts", total) as advance:
+    with working("Running rollouts", total) as work:
         yield on_node
 
 

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from typing import Any
 
 from agentrewind_cli.patterns import lazy_pattern
@@ -152,19 +151,3 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, hea
     for row in cells:
         table.add_row(*map(Text, row))
     Console().print(table)
-
-
-@contextmanager
-def progress_bar(noun: str, total: int) -> Iterator[Callable[[str], None]]:
-    """Yields a function to call after each item, with a short status text."""
-    if not sys.stderr.isatty():
-        yield lambda status: None
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
-
-    words = TextColumn(noun + " {task.description}", markup=False)
-    columns = BarColumn(), MofNCompleteColumn(), words, TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task("", total=total)
-        yield lambda status: bar.update(task, advance=1, description=one_line(status, 60))

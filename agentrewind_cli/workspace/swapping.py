@@ -11,6 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from agentrewind_cli.progress import counted
 from agentrewind_cli.session.events import JsonStruct
 from agentrewind_cli.workspace.content import Content, Version, chunks_of, identity
 from agentrewind_cli.workspace.project import contained
@@ -101,7 +102,7 @@ class Swapper:
                         self._names[key] = pin
 
     def _swap_all(self, files: Sequence[Swap]) -> None:
-        for each in files:
+        for each in counted(files, "Changing files"):
             try:
                 if reason := self._swap_one(each.path, each.before, each.after):
                     self._left[each.path] = reason

@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from agentrewind_cli.errors import RewindError, Say, explain
+from agentrewind_cli.progress import working
 from agentrewind_cli.session.journal import FileState, JournalEntry, PathChange
 from agentrewind_cli.store.recorder import Recorder
 from agentrewind_cli.workspace import roots
@@ -139,7 +140,7 @@ class Tracker:
         self._snapshotter = Snapshotter(self._store, str(self.root), self._left_out)
         self._snapshotter.walker.borrowed.update(borrowed)
         try:
-            with self._store.writing():
+            with working("Taking the first snapshot"), self._store.writing():
                 self._hold = SessionHold(self._recorder.meta.uid)
                 start = self._keep_snapshot(self._snapshotter.look())
         except BaseException:

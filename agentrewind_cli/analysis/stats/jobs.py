@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from agentrewind_cli import progress
 from agentrewind_cli.analysis.stats.tally import Stats, Tally, tally_of, total
 from agentrewind_cli.analysis.sweep import identity, opened, rows_in
 from agentrewind_cli.analysis.timeline import Row
@@ -104,7 +105,8 @@ def _noting_identities(
 
 
 def run_here(executor: Executor, jobs: list[Job]) -> list[StatsResult]:
-    return list(executor.map(run_job, jobs, chunksize=1 + len(jobs) // _CHUNKS))
+    results = executor.map(run_job, jobs, chunksize=1 + len(jobs) // _CHUNKS)
+    return list(progress.counted(results, "Reading sessions", len(jobs)))
 
 
 def gather(
@@ -155,7 +157,8 @@ def _repeats(results: list[StatsResult]) -> dict[int, dict[str, set[int]]]:
 def run_on_cluster(cluster: Executor, jobs: list[Job]) -> list[StatsResult]:
     """A job that a worker cannot do is done here. An example is a log that the worker's disk does not have."""
     futures = [_send(cluster, job) for job in jobs]
-    return [(future and future.result()) or run_job(job) for job, future in zip(jobs, futures, strict=True)]
+    sent = progress.counted(zip(jobs, futures, strict=True), "Reading sessions", len(jobs))
+    return [(future and future.result()) or run_job(job) for job, future in sent]
 
 
 def _send(cluster: Executor, job: Job) -> Future[StatsResult | None] | None:

@@ -19,6 +19,7 @@ from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.debug.holding import Holder
 from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.program.child import Streams, stopping_children
+from agentrewind_cli.progress import paused
 from agentrewind_cli.run.launch import ActiveRun
 from agentrewind_cli.run.outcome import RunOutcome
 from agentrewind_cli.views.debugger import StopView
@@ -47,7 +48,7 @@ def debug(plan: Plan, streams: Streams, breaks: Sequence[str], fork: ForkCommand
     else:
         streams = replace(streams, stdin=None)  # Standard input holds debugger commands.
     settings = _terminal_settings()
-    with ThreadPoolExecutor(1) as pool:
+    with paused(), ThreadPoolExecutor(1) as pool:
         try:
             with stopping_children():
                 running = pool.submit(ActiveRun(replace(plan, hold=holder)).run_program, streams, _A_MONTH_S)

@@ -20,6 +20,7 @@ from agentrewind_cli.explore.scorers.evidence import Evidence, Score, ScoringFai
 from agentrewind_cli.explore.search.manifest import SEARCHES
 from agentrewind_cli.gateway.files import WorkspaceReport
 from agentrewind_cli.installed import installed
+from agentrewind_cli.progress import working
 from agentrewind_cli.run.outcome import BlockedAddress
 from agentrewind_cli.run.planning import ReplayOptions, plan_replay
 from agentrewind_cli.run.unattended import run_quietly
@@ -131,9 +132,11 @@ class Bisecting:
         try:
             if self._trials.scoring.passes(recorded):
                 return self._report(recorded)
-            while choice := self._probing.next():
-                self._fork(*choice)
-                on_probe(self._probe(self._calls[choice[0]].step))
+            with working("Running forks", self._probing.max_forks) as work:
+                while choice := self._probing.next():
+                    self._fork(*choice)
+                    work.done = len(self._done)
+                    on_probe(self._probe(self._calls[choice[0]].step))
         finally:
             self._trials.keep_judge_calls(self._folder, self._judge_usage(recorded))
         if not any(trial.score or trial.stopped for trial in self._done):

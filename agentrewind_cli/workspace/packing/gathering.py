@@ -8,6 +8,7 @@ from typing import IO
 from msgspec.structs import replace
 
 from agentrewind_cli.errors import RewindError, Say
+from agentrewind_cli.progress import working
 from agentrewind_cli.session.journal import ROOT_PATH, FileState, Workspace
 from agentrewind_cli.session.placeholders import restore_value
 from agentrewind_cli.store.bundle import BundleContent, write_content
@@ -36,7 +37,8 @@ def gather(session: StoredSession, say: Say) -> tuple[BundleContent, dict[str, s
     try:
         with contextlib.closing(SnapshotStore()) as store, store.writing(), path.open("wb") as out:
             gatherer = _Gatherer(session, workspace, store, out)
-            start = gatherer.write()
+            with working("Gathering the workspace"):
+                start = gatherer.write()
             store.note_use(session.meta.uid)
     except UnusableStore:
         raise

@@ -6,6 +6,7 @@ import stat
 from pathlib import Path
 
 from agentrewind_cli.errors import RewindError
+from agentrewind_cli.progress import counted
 from agentrewind_cli.session.journal import ROOT_PATH, FileState, Workspace, is_inside_path
 from agentrewind_cli.session.limits import MAX_DEPTH, MAX_SMALL_FILE_SIZE, MAX_UNPACKED_SIZE
 from agentrewind_cli.session.model import Session
@@ -68,7 +69,7 @@ class _Arrival:
     def __init__(self, store: SnapshotStore, bundle: Path, max_size: int) -> None:
         self._store = store
         self.sizes: dict[str, int] = {}
-        for number, content in enumerate(contents_in(bundle, max_size, LARGE_FILE)):
+        for number, content in enumerate(counted(contents_in(bundle, max_size, LARGE_FILE), "Storing the workspace")):
             if number >= _MOST_CONTENTS or (id := store.put(content)) in self.sizes:
                 raise ValueError("it has too many files, or the same one twice")
             self.sizes[id] = len(content)

@@ -14,6 +14,7 @@ import msgspec
 import platformdirs
 
 from agentrewind_cli.errors import RewindError
+from agentrewind_cli.progress import counted
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import JsonStruct
 from agentrewind_cli.session.model import Session
@@ -118,7 +119,7 @@ def keep_backup(plan: RollbackPlan, root: Path, session: Session) -> Backup:
         folder.mkdir()
         # The present versions will soon exist nowhere else, so they are flushed to survive a power cut.
         swaps = [Swap(path=each.path, before=_keep(each.present, folder, flush=True)) for each in plan.changes]
-        for swap, change in zip(swaps, plan.changes, strict=True):
+        for swap, change in counted(zip(swaps, plan.changes, strict=True), "Backing up files", len(swaps)):
             swap.after = _keep(change.wanted, folder, flush=False)
     except BaseException as error:
         shutil.rmtree(folder, ignore_errors=True)

@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from agentrewind_cli.errors import RewindError, explain
+from agentrewind_cli.progress import working
 from agentrewind_cli.session.journal import JournalEntry, PathChange, net_changes
 from agentrewind_cli.workspace.listing import is_below, is_folder
 from agentrewind_cli.workspace.scratch.contents import Contents
@@ -55,7 +56,8 @@ class ScratchCopy:
         self._contents = Contents(self.root)
         self._slot: Slot | None = None
         try:
-            self._build(past, left_out, mounts)
+            with working("Making a scratch copy"):
+                self._build(past, left_out, mounts)
         except BaseException as error:
             self.close()
             if isinstance(error, OSError):
