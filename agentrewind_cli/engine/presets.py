@@ -8,6 +8,7 @@ from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.session.events import Event, ModelCall, Request
 
 _LAUNCHERS = ("npx", "bunx", "pnpx", "node", "bun", "uvx", "env", "timeout", "nice", "nohup")
+_LAUNCHER_PAIRS = r"python[\d.]* -m|(?:uv|pipx|poetry) run|(?:pnpm|yarn) dlx|(?:npm|pnpm) exec"
 _LAUNCHER_ARGUMENT = r"-.*|\w+=.*|[\d.]+[smhd]?"
 
 
@@ -40,8 +41,14 @@ def noise_in(events: Iterable[Event], registry: Registry) -> Noise:
 
 def _position_in(command: Sequence[str], preset: Preset) -> int | None:
     """Returns which word names the preset's program. Only launchers and their arguments may come before it."""
-    for position, word in enumerate(command):
-        if not (_is_one_of(word, _LAUNCHERS) or (position and re.fullmatch(_LAUNCHER_ARGUMENT, word))):
+    position = 0
+    while position < len(command):
+        word = command[position]
+        if re.fullmatch(rf"(?:.*[/\\])?(?:{_LAUNCHER_PAIRS})", " ".join(command[position : position + 2])):
+            position += 2
+        elif _is_one_of(word, _LAUNCHERS) or (position and re.fullmatch(_LAUNCHER_ARGUMENT, word)):
+            position += 1
+        else:
             return position if _is_one_of(word, preset.programs) else None
     return None
 

@@ -13,8 +13,30 @@ class ClaudeCode(Preset):
     # Otherwise it calls the provider's own host, whatever the base URL is. In a replay, that is drift.
     variables = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
     noise = Noise(
-        text=(r"Today's date is (?P<value>[\d/-]+)", r"(?m)^ - (?:Shell|OS Version): (?P<value>.+)$"),
-        masks=("cwd", r"`(?P<value>[^`\n]+/projects/[^`/\n]+)/memory/"),
+        text=(
+            r"Today's date is (?:now )?(?P<value>[\d/-]+)",
+            r"(?m)^(?: - )?(?:Platform|Shell|OS Version): (?P<value>.+)$",
+            r"The user's email address is (?P<value>\S+)",
+            # The status shows the session store, and a sub-agent's shows the commits that the run has made.
+            r"(?s)during the conversation\.\n+(?P<value>Current branch: .*?\nRecent commits:(?:\n[^\n]+)*)",
+            r"<usage>(?P<value>(?s:.*?))</usage>",
+        ),
+        masks=(
+            "cwd",
+            r"`(?P<value>[^`\n]+/projects/[^`/\n]+)/memory/",
+            r"(?:\bID: |<task-id>|agentId: )(?P<value>[ab][0-9a-z]{6,16})\b",
+            r"(?<![\w/])(?P<value>/[^\s<>`]+/tasks)/\w+\.output\b",
+            r"(?<![\w/])(?P<value>/[^\s<>`]+/tool-results/[\w.-]*\w)",
+            r"(?<![\w/])(?P<value>/[^\s<>`]+/claude-\d+/[^\s<>`]+/scratchpad)\b",
+            r"(?<![\w/])(?P<value>/[^\s<>`]+/\.claude/plans/[\w-]+)\.md\b",
+        ),
+        tools=(
+            *("Bash", "PowerShell", "BashOutput", "KillShell", "KillBash", "Monitor"),
+            *("Read", "Glob", "Grep", "LS", "LSP", "Edit", "MultiEdit", "Write", "NotebookRead", "NotebookEdit"),
+            *("Agent", "Task", "TaskOutput", "TaskStop", "ListAgents", "SendMessage", "Workflow", "Skill"),
+            *("TodoWrite", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate", "EnterPlanMode", "ExitPlanMode"),
+            *("EnterWorktree", "ExitWorktree", "CronCreate", "CronDelete", "CronList", "ScheduleWakeup"),
+        ),
     )
 
     def intercept(self, arguments: Sequence[str], environ: Mapping[str, str]) -> list[str]:

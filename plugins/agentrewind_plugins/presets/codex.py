@@ -37,6 +37,19 @@ class Codex(Preset):
             r"(?m)^- `r\d+` = `(?P<value>[^`\n]+)/skills\b",
             # A command that is still running gets a random number, by which the model then asks for it.
             r'(?:running with session ID |"session_id": ?)(?P<value>\d{4,})\b',
+            r'"agent_id": ?"(?P<value>[0-9a-f-]{36})"',
+        ),
+        tools=(
+            # The default model calls most tools from a script, with `exec`, and polls a long one with `wait`.
+            *("exec", "wait", "sleep", "exec_command", "write_stdin", "shell", "shell_command", "local_shell"),
+            *("apply_patch", "view_image", "read_file", "list_dir", "grep_files", "update_plan"),
+            *("spawn_agent", "wait_agent", "list_agents", "interrupt_agent", "close_agent", "resume_agent"),
+            *("send_input", "send_message", "followup_task", "create_goal", "get_goal", "update_goal"),
+        ),
+        failures=(
+            r'"exit_code": ?-?[1-9]',
+            r"(?m)^(?:Process exited with code|Exit code:) -?[1-9]",
+            r"\AScript failed|apply_patch verification failed|\A(?:exec_command|write_stdin) failed",
         ),
     )
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from agentrewind.plugin import Noise, Preset, Request
-from agentrewind_plugins.presets.settings import folder, http_urls, text_of
+from agentrewind_plugins.presets.settings import folder, http_urls, strings_named, text_of
 
 _OTHER_HOSTS = ("opencode.ai", "api.cloudflare.com")
 """These hosts serve more than models, so they are not among the providers' hosts."""
@@ -22,13 +22,17 @@ class Pi(Preset):
             r"<location>(?P<value>[^<\n]+)/skills/",
             r"Full output: (?P<value>\S+/pi-[\w-]+\.log)",
         ),
+        tools=("bash", "read", "edit", "write", "grep", "find", "ls"),
+        # OpenAI's formats have no error flag.
+        failures=(
+            r"Command (?:exited with code -?\d+|timed out after \d+ seconds)\s*\Z",
+            r"\A(?:Could not (?:find|edit)|Found \d+ occurrences|No changes made|Path not found|E[A-Z]{4,}: )",
+        ),
     )
 
     def intercept(self, arguments: Sequence[str], environ: Mapping[str, str]) -> list[str]:
-        # The file may hold comments, so it is not read as JSON.
         models = text_of(folder(environ, "PI_CODING_AGENT_DIR", ".pi/agent") / "models.json")
-        urls = re.findall(r'"baseUrl"\s*:\s*"([^"]+)"', re.sub(r"(?m)^\s*//.*", "", models))
-        return ["providers", *_OTHER_HOSTS, *http_urls(urls)]
+        return ["providers", *_OTHER_HOSTS, *http_urls(strings_named("baseUrl", models))]
 
     def recognises(self, request: Request) -> bool:
         """Its system prompt always ends with these lines, even if the user wrote the prompt."""

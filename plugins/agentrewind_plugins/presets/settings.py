@@ -5,10 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 
+def home(environ: Mapping[str, str]) -> Path:
+    return Path(environ.get("HOME") or Path.home())
+
+
 def folder(environ: Mapping[str, str], variable: str, below_home: str) -> Path:
-    home = Path(environ.get("HOME") or Path.home())
     chosen = environ.get(variable) or f"~/{below_home}"
-    return home / chosen[2:] if chosen.startswith("~/") else Path(chosen)
+    return home(environ) / chosen[2:] if chosen.startswith("~/") else Path(chosen)
 
 
 def text_of(path: Path) -> str:
@@ -17,6 +20,11 @@ def text_of(path: Path) -> str:
         return path.read_text("utf-8-sig", "replace")
     except OSError:
         return ""
+
+
+def strings_named(key: str, text: str) -> list[str]:
+    """Returns the values of a key, at any depth. The text may hold comments, so it is not read as JSON."""
+    return re.findall(rf'"{key}"\s*:\s*"([^"]+)"', re.sub(r"(?m)^\s*//.*", "", text))
 
 
 def values_of(arguments: Sequence[str], *flags: str) -> list[str]:

@@ -1,0 +1,40 @@
+"""Google's Gemini CLI. It reads GOOGLE_GEMINI_BASE_URL."""
+
+from agentrewind.plugin import Noise, Preset, Request
+
+
+class GeminiCli(Preset):
+    name = "gemini-cli"
+    programs = ("gemini", "@google/gemini-cli")
+    noise = Noise(
+        # It lists the skills in the order in which it happened to read them.
+        paths=("$.tools[*].functionDeclarations[*].parametersJsonSchema.properties.name.enum",),
+        text=(
+            r"(?s)<available_skills>\n(?P<value>.*?)</available_skills>",
+            r"agent skill by name \(Available: (?P<value>[^)\n]+)\)",
+            # A call that has no id gets one from the clock.
+            r"^(?:synth_\S+|[\w.-]+)_\d{13}_\d+$",
+            r"Today's date is (?P<value>.+?) \(formatted according",
+            r"(?m)^My operating system is: (?P<value>.+)$",
+            # The tree shows ignored files and the session store.
+            r"(?m)^Showing up to \d+ items \(files \+ folders\)\.(?P<value>.*\n\n.+(?:\n[├└│ ].*)*)",
+        ),
+        masks=(
+            "cwd",
+            r"(?<![\w/])(?P<value>/[^\s`]*\.gemini/tmp/[\w.-]*\w)",
+            r"(?:[Ff]ull output (?:see|saved to|available at)): (?P<value>/\S+\.\w+)",
+            r"(?:background\. PID:|background \(PID:|Background PIDs:) (?P<value>\d+)",
+        ),
+        tools=(
+            *("run_shell_command", "list_background_processes", "read_background_output"),
+            *("read_file", "read_many_files", "list_directory", "glob", "grep_search", "search_file_content"),
+            *("replace", "write_file", "save_memory"),
+            *("invoke_agent", "delegate_to_agent", "codebase_investigator", "complete_task", "activate_skill"),
+            *("write_todos", "tracker_*", "update_topic", "enter_plan_mode", "exit_plan_mode", "get_internal_docs"),
+        ),
+        # A result is JSON, so a line break in it may be escaped.
+        failures=(r"(?:\n|\\n)(?:Exit Code: -?[1-9]|Signal: \w)", r"Command was automatically cancelled"),
+    )
+
+    def recognises(self, request: Request) -> bool:
+        return b"This is the Gemini CLI. We are setting up the context" in request.body.data

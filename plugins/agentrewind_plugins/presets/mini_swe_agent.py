@@ -1,0 +1,23 @@
+"""mini-swe-agent. Its one tool is the shell, which the model calls as a tool or from a block in its text."""
+
+from collections.abc import Mapping, Sequence
+
+from agentrewind.plugin import Noise, Preset, Request
+
+
+class MiniSweAgent(Preset):
+    name = "mini-swe-agent"
+    programs = ("mini", "mini-swe-agent", "minisweagent")
+    noise = Noise(
+        text=(r"<system_information>\n(?P<value>.*)\n</system_information>",),
+        masks=("cwd",),
+        tools=("bash",),
+        outputs=(r"(?s)\A(?P<value>(?:<exception>.*?</exception>\s*)?<returncode>-?\d+</returncode>.*)",),
+        failures=(r'\A\s*\{\s*"returncode": -?[1-9]', r"(?:\A|</exception>)\s*<returncode>-?[1-9]"),
+    )
+
+    def intercept(self, arguments: Sequence[str], environ: Mapping[str, str]) -> list[str]:
+        return ["providers"]
+
+    def recognises(self, request: Request) -> bool:
+        return b"echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT" in request.body.data

@@ -1,0 +1,64 @@
+"""OpenCode. Its providers' URLs are built in, or in its settings."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from agentrewind.plugin import Noise, Preset, Request
+from agentrewind_plugins.presets.settings import folder, http_urls, strings_named, text_of
+
+_SETTINGS = ("opencode.json", "opencode.jsonc")
+
+
+class OpenCode(Preset):
+    name = "opencode"
+    programs = ("opencode", "opencode-ai")
+    # The list of models decides what a request holds, so it must not change between a recording and its replay.
+    variables = {"OPENCODE_DISABLE_AUTOUPDATE": "1", "OPENCODE_DISABLE_MODELS_FETCH": "1"}
+    noise = Noise(
+        text=(
+            r"(?m)^  (?:Today's date|Platform): (?P<value>.+)$",
+            r"Be aware: (?P<value>OS: \w+, Shell: \S+)",
+            r"The current year is (?P<value>\d{4})",
+        ),
+        masks=(
+            "cwd",
+            r"\bses_[0-9a-f]{12}[0-9A-Za-z]{14}\b",
+            r"Use `(?P<value>[^`\n]+)` for temporary work",
+            r"Full output saved to: (?P<value>\S+/tool_\w+)",
+            r"<location>(?:file://)?(?P<value>[^<\n]+)/skills?/",
+            r"(?m)^Instructions from: (?P<value>.+?)/(?:\.config/opencode|\.claude)/\w+\.md$",
+        ),
+        tools=(
+            *("bash", "read", "list", "glob", "grep", "lsp"),
+            *("edit", "multiedit", "write", "patch", "apply_patch"),
+            *("task", "task_status", "skill", "todoread", "todowrite", "plan_enter", "plan_exit"),
+        ),
+        failures=(r"tool terminated command after exceeding timeout",),
+    )
+
+    def intercept(self, arguments: Sequence[str], environ: Mapping[str, str]) -> list[str]:
+        texts = [*map(text_of, _settings_files(environ)), environ.get("OPENCODE_CONFIG_CONTENT", "")]
+        urls = (url for text in texts for url in strings_named("baseURL", text))
+        filled = (re.sub(r"\{env:(\w+)\}", lambda name: environ.get(name[1], ""), url) for url in urls)
+        return ["providers", "opencode.ai", *http_urls(filled)]
+
+    def recognises(self, request: Request) -> bool:
+        """Its first request may be the one for the session's title."""
+        marks = (b"\\n  Workspace root folder: ", b'"Generate a title for this conversation:\\n"')
+        return any(mark in request.body.data for mark in marks)
+
+
+def _settings_files(environ: Mapping[str, str]) -> Iterator[Path]:
+    own = folder(environ, "XDG_CONFIG_HOME", ".config") / "opencode"
+    projects = (Path.cwd(), *Path.cwd().parents)
+    folders = (
+        own,
+        folder(environ, "OPENCODE_CONFIG_DIR", ".opencode"),
+        *projects,
+        *(p / ".opencode" for p in projects),
+    )
+    yield own / "config.json"
+    yield from (each / name for each in folders for name in _SETTINGS)
+    if chosen := environ.get("OPENCODE_CONFIG"):
+        yield Path(chosen)
