@@ -26,6 +26,7 @@ _CATEGORIES = {name: category for category, names in _NAMES.items() for name in 
 _EDITORS = frozenset({"str_replace_editor", "str_replace_based_edit_tool", "text_editor", "file_editor"})
 _EDITOR_COMMANDS: dict[str, Category] = {"view": "read", "create": "write"}
 _PATH = ("file_path", "path", "filePath", "filepath", "target_file", "notebook_path", "filename", "file")
+_CODE_FAILED = lazy_pattern(r'\AScript failed|"exit_code": ?-?[1-9]')
 _NUMBERED_LINE = lazy_pattern(r"\s*1(\t|→|: |\|)")
 
 
@@ -33,6 +34,8 @@ def classified(call: ToolCall) -> ToolCall:
     """Returns the call with its category, and with its command, folder and file changes if the arguments show them."""
     if call.category is not None:
         return call
+    if call.name == "exec" and call.command is None and isinstance(call.args, str) and "tools" in call.args:
+        return _of_code(call, call.args)
     name, args = call.name.lower(), _named(call.args)
     category = "bash" if call.command is not None else _category(name, args)
     if category != "bash":
@@ -40,6 +43,44 @@ def classified(call: ToolCall) -> ToolCall:
     command = call.command if call.command is not None else _script(args)
     cwd = call.cwd or _text(args, "workdir", "cwd", "dir_path", "working_directory", "directory")
     return replace(call, category=category, command=command, cwd=cwd)
+
+
+def _of_code(call: ToolCall, source: str) -> ToolCall:
+    """In code mode, JavaScript calls the other tools. Their commands become one shell script."""
+    from agentrewind_cli.analysis.javascript import UNKNOWN, calls_on
+
+    commands: list[tuple[str, str, bool]] = []
+    changes: list[FileChange] = []
+    is_read = True
+    for nested in calls_on("tools", source):
+        inner = classified(ToolCall(name=nested.name, args=nested.argument))
+        is_acting = inner.category in ("bash", "edit", "write")
+        is_typing = nested.name == "write_stdin" and _named(nested.argument).get("chars", "") != ""
+        is_whole = UNKNOWN not in (f"{inner.command}{inner.cwd}" if inner.command else str(nested.argument))
+        is_read &= bool(nested.name) and not is_typing and (not is_acting or is_whole)
+        changes += [each if is_whole else FileChange(path=each.path, action="edit") for each in inner.changes]
+        if inner.command and inner.command != UNKNOWN:
+            commands.append((inner.command, inner.cwd or "", nested.is_conditional))
+    folders = {folder for _, folder, _ in commands}
+    shared = folders.pop() if len(folders) == 1 and not changes and is_read else ""
+    lines = [_alone(script, "" if shared else folder, is_conditional) for script, folder, is_conditional in commands]
+    # To the shell's reader, this is a program whose effects cannot be told.
+    command = "\n".join(lines if is_read else [*lines, UNKNOWN]) or None
+    category: Category = "edit" if changes else "other"
+    call = replace(call, category="bash" if command else category, command=command, changes=changes)
+    if call.observed and _CODE_FAILED.search(str(call.result)):
+        # The patches before the one that failed were applied, and the result does not say which those are.
+        call.outcome = "unknown" if len(changes) > 1 and not command else "error"
+    return replace(call, cwd=shared or call.cwd)
+
+
+def _alone(script: str, folder: str, is_conditional: bool) -> str:
+    """Each command ran in its own shell, so a `cd` must not affect the next one."""
+    if folder:
+        script = f'cd "{folder}"\n{script}' if "${" in folder else f"cd {shlex.quote(folder)}\n{script}"
+    if re.search(r"\b(cd|pushd)\b", script):
+        script = f"(\n{script}\n)"
+    return f'if [ "$condition" ]; then\n{script}\nfi' if is_conditional else script
 
 
 def _named(args: Any) -> dict[str, Any]:

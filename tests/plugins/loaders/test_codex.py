@@ -91,7 +91,7 @@ def test_code_mode_is_one_call_with_all_of_its_commands(tmp_path):
     [call] = log_of(
         tmp_path, codex("response_item", type="custom_tool_call", name="exec", input=source, call_id="c")
     ).calls
-    assert (call.category, call.command) == ("bash", f"(\ncd {PROJECT}/src\nrm a\n)\nrm b")
+    assert (call.category, call.command) == ("bash", "(\ncd src\nrm a\n)\nrm b")
 
 
 @pytest.mark.parametrize("copies", [True, False])

@@ -4,7 +4,7 @@ import re
 import shlex
 from typing import Any
 
-from agentrewind.plugin import FileChange, ToolCall, as_list, as_object, as_text, try_loads
+from agentrewind.plugin import FileChange, ToolCall, as_list, as_object, as_text
 from agentrewind_plugins.loaders.calls import exited, finish, tool_call, whole_read, within
 from agentrewind_plugins.values import Json, content_text, local_path, maybe_text, parsed
 
@@ -17,10 +17,6 @@ _BUILT_IN = {
 }
 CALL_TYPES = frozenset({"function_call", "custom_tool_call", *_BUILT_IN})
 
-_STRING = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|`(?:[^`\\]|\\.)*+`"""
-_NESTED_COMMAND = re.compile(rf"tools\.exec_command\(\s*\{{((?:{_STRING}|[^}}\"'`])*+)\}}", re.DOTALL)
-_FIELD = re.compile(rf"""["']?(\w+)["']?\s*:\s*({_STRING})""", re.DOTALL)
-_ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _STATUS = re.compile(r"^(?:Exit code:|Process exited with code) (-?\d{1,10})$", re.MULTILINE)
 _RUNNING = re.compile(r"^Process running with session ID (\d+)", re.MULTILINE)
 _HEADER = re.compile(r"Chunk ID: |Command: |Exit code: |Wall time|Script (?:completed|failed|running)")
@@ -40,8 +36,8 @@ def call_of(item: Json, time: float | None, cwd: str) -> ToolCall:
     name = as_text(item, "name") or _BUILT_IN.get(item["type"], "")
     args = parsed(item["arguments"]) if "arguments" in item else item.get("input", item.get("action"))
     call = tool_call(name, args, as_text(item.get("call_id") or item.get("id")), time=time, cwd=cwd)
-    if name == CODE_MODE and isinstance(args, str):
-        _read_script(call, args)
+    if name == CODE_MODE:
+        call.changes = []  # The log's own records of the patches follow, and are more exact than the script.
     elif call.command and call.command.lstrip().startswith(("apply_patch", "applypatch")):
         argv = as_list(args, "command")
         patch = as_text(argv[1]) if len(argv) == 2 else call.command
@@ -53,29 +49,6 @@ def call_of(item: Json, time: float | None, cwd: str) -> ToolCall:
     if item["type"] in ("web_search_call", "image_generation_call"):  # The server ran it, and no output follows.
         finish(call, None, "error" if item.get("status") == "failed" else "ok")
     return call
-
-
-def _read_script(call: ToolCall, source: str) -> None:
-    """In code mode, JavaScript calls the other tools. This finds the commands that are written as plain strings."""
-    if "tools.exec_command(" in source:
-        call.category = "bash"
-    elif "tools.apply_patch(" in source:
-        call.category = "edit"
-    for arguments in _NESTED_COMMAND.findall(source):
-        fields = {name: _literal(value) for name, value in _FIELD.findall(arguments)}
-        if "cmd" in fields:
-            add_command(call, fields["cmd"], fields.get("workdir", ""))
-
-
-def _patches_in(source: str) -> list[FileChange]:
-    """Returns the changes of the patches in a script's source, for a log that has no record of what they did."""
-    literals = re.findall(_STRING, source, re.DOTALL) if "tools.apply_patch(" in source else []
-    patches = [_literal(each) for each in literals if not (each.startswith("`") and re.search(r"(?<!\\)\$\{", each))]
-    return [change for patch in patches for change in tool_call("apply_patch", patch).changes]
-
-
-def _literal(source: str) -> str:
-    return as_text(try_loads(source)) or re.sub(r"\\(.)", lambda found: _ESCAPES.get(found[1], found[1]), source[1:-1])
 
 
 def add_command(call: ToolCall, command: str, folder: str) -> None:
@@ -107,7 +80,7 @@ def read_output(call: ToolCall, output: Any, time: float | None) -> str:
         is_unfinished = "running" in header or body.startswith("aborted")
         finish(call, body, "unknown" if is_unfinished else "ok", time)
     if call.name == CODE_MODE:  # A script that fails keeps what it did before.
-        call.changes = changes or (_patches_in(as_text(call.args)) if call.outcome == "ok" else [])
+        call.changes = changes or (tool_call(CODE_MODE, call.args).changes if call.outcome == "ok" else [])
         if call.outcome == "refused" and (changes or reported != "unknown"):
             call.outcome = "error"
     elif reported != "unknown" and status is None:
