@@ -23,7 +23,7 @@ from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.explore.fork.report import ForkReport
 from agentrewind_cli.explore.scorers.programs import ScoreFunction
 from agentrewind_cli.explore.search import promote as promotion
-from agentrewind_cli.explore.search.actions import actions_of, read_candidates
+from agentrewind_cli.explore.search.actions import actions_of, edit_candidates, pairs_in, read_candidates
 from agentrewind_cli.explore.search.manifest import Metric, Node
 from agentrewind_cli.explore.search.report import SearchReport
 from agentrewind_cli.explore.search.searching import Searching, SearchOptions
@@ -92,7 +92,13 @@ class _Scored(TypedDict, total=False):
     max_calls: int
 
 
+_Replacements = tuple[str, str] | Sequence[tuple[str, str]] | Mapping[str, str]
+
+
 class ForkArguments(_Rerun, _Point, _Overrides, total=False):
+    append_system: str
+    replace: _Replacements
+    say: str
     reply: str | Reply
     tool_result: Any
     inject: Literal[429, 500, "429", "500", "disconnect"]
@@ -100,6 +106,9 @@ class ForkArguments(_Rerun, _Point, _Overrides, total=False):
 
 class SearchArguments(_Rerun, _Point, _Scored, total=False):
     model: str | Sequence[str]
+    append_system: str | Sequence[str]
+    replace: _Replacements
+    say: str | Sequence[str]
     strategy: StrategyName
     max_depth: int
     beam_width: int
@@ -170,7 +179,7 @@ def fork(
     reply, inject = options.get("reply"), options.get("inject")
     chosen = options_of(
         ForkOptions,
-        {**options, "inject": inject and str(inject)},
+        {**options, "inject": inject and str(inject), "replace": pairs_in(options.get("replace"))},
         command=command,
         reply=Reply(text=reply) if isinstance(reply, str) else reply,
         tool_result=jsonio.dumps(options["tool_result"]).decode() if "tool_result" in options else None,
@@ -205,7 +214,10 @@ def search(
     caller, command = split_agent(agent)
     if isinstance(candidates, Mapping):
         candidates = [{"label": label, "system": system} for label, system in candidates.items()]
-    actions = actions_of(read_candidates(candidates, "`candidates`"), listed(options.pop("model", ()) or ()))
+    appended, said = listed(options.pop("append_system", ()) or ()), listed(options.pop("say", ()) or ())
+    replaced = options_of(ForkOptions, {"replace": pairs_in(options.pop("replace", None))}).replace
+    tried = [*read_candidates(candidates, "`candidates`"), *edit_candidates(appended, replaced, said)]
+    actions = actions_of(tried, listed(options.pop("model", ()) or ()))
     chosen = options_of(SearchOptions, options, actions=actions, command=command, scorer=options.get("scorer"))
     searching = Searching(_opened(session, store), Store.find(store), chosen, say, caller, executor)
     confirm_fork(searching.forking, yes=options.get("yes", False), is_remote=executor is not None)

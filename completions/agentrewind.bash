@@ -93,9 +93,9 @@ _agentrewind_offers() {
         *) choices='' asked= ;;
         esac ;;
     fork)
-        flags='--step --at --from-step --site --checkpoint --index --system --system-file --model --only-here --reply --tool-result --inject --tool-miss --no-run --dry-run --check-provider --provider --base-url --base-url-env --api-key-env --app-url --app-title --app-categories --upstream --id --force --report --allow-host --isolation --trust -y --yes --store --session --pick --json --help'
+        flags='--step --at --from-step --site --checkpoint --index --system --system-file --append-system --replace --say --model --only-here --reply --tool-result --inject --tool-miss --no-run --dry-run --check-provider --provider --base-url --base-url-env --api-key-env --app-url --app-title --app-categories --upstream --id --force --report --allow-host --isolation --trust -y --yes --store --session --pick --json --help'
         case $previous in
-        --step|--at|--from-step|--index|--system|--system-file|--model|--reply|--tool-result|--provider|--base-url|--base-url-env|--api-key-env|--app-url|--app-title|--app-categories|--upstream|--id|--report|--allow-host|--store|--session|--pick) flags= choices='' asked= ;;
+        --step|--at|--from-step|--index|--system|--system-file|--append-system|--replace|--say|--model|--reply|--tool-result|--provider|--base-url|--base-url-env|--api-key-env|--app-url|--app-title|--app-categories|--upstream|--id|--report|--allow-host|--store|--session|--pick) flags= choices='' asked= ;;
         --site) flags= choices='' asked=sites ;;
         --checkpoint) flags= choices='' asked=checkpoints ;;
         --inject) flags= choices='429 500 disconnect' asked= ;;
@@ -104,9 +104,9 @@ _agentrewind_offers() {
         *) choices='' asked=sessions ;;
         esac ;;
     search)
-        flags='--step --at --from-step --site --checkpoint --index --candidate --actions --model --only-here --goal-contains --goal-regex --goal-regex-flags --goal-json --goal-tool --scorer --judge --judge-model --judge-provider --pass-score --branch-pass-score --strategy --max-depth --beam-width --exploration-weight --puct-exploration --max-rollouts --max-tokens --stop-score --seed --best-branch-by --concurrency --retry-attempts --retry-base-delay-ms --rate-limit --timeout --max-calls --executor --tool-miss --no-run --dry-run --check-provider --provider --base-url --base-url-env --api-key-env --app-url --app-title --app-categories --upstream --allow-host --isolation --trust -y --yes --store --session --pick --json --help'
+        flags='--step --at --from-step --site --checkpoint --index --candidate --append-system --replace --say --actions --model --only-here --goal-contains --goal-regex --goal-regex-flags --goal-json --goal-tool --scorer --judge --judge-model --judge-provider --pass-score --branch-pass-score --strategy --max-depth --beam-width --exploration-weight --puct-exploration --max-rollouts --max-tokens --stop-score --seed --best-branch-by --concurrency --retry-attempts --retry-base-delay-ms --rate-limit --timeout --max-calls --executor --tool-miss --no-run --dry-run --check-provider --provider --base-url --base-url-env --api-key-env --app-url --app-title --app-categories --upstream --allow-host --isolation --trust -y --yes --store --session --pick --json --help'
         case $previous in
-        --step|--at|--from-step|--index|--candidate|--actions|--model|--goal-contains|--goal-regex|--goal-regex-flags|--goal-json|--goal-tool|--scorer|--judge|--judge-model|--judge-provider|--pass-score|--branch-pass-score|--max-depth|--beam-width|--exploration-weight|--puct-exploration|--max-rollouts|--max-tokens|--stop-score|--seed|--concurrency|--retry-attempts|--retry-base-delay-ms|--rate-limit|--timeout|--max-calls|--executor|--provider|--base-url|--base-url-env|--api-key-env|--app-url|--app-title|--app-categories|--upstream|--allow-host|--store|--session|--pick) flags= choices='' asked= ;;
+        --step|--at|--from-step|--index|--candidate|--append-system|--replace|--say|--actions|--model|--goal-contains|--goal-regex|--goal-regex-flags|--goal-json|--goal-tool|--scorer|--judge|--judge-model|--judge-provider|--pass-score|--branch-pass-score|--max-depth|--beam-width|--exploration-weight|--puct-exploration|--max-rollouts|--max-tokens|--stop-score|--seed|--concurrency|--retry-attempts|--retry-base-delay-ms|--rate-limit|--timeout|--max-calls|--executor|--provider|--base-url|--base-url-env|--api-key-env|--app-url|--app-title|--app-categories|--upstream|--allow-host|--store|--session|--pick) flags= choices='' asked= ;;
         --site) flags= choices='' asked=sites ;;
         --checkpoint) flags= choices='' asked=checkpoints ;;
         --strategy) flags= choices='beam monte-carlo ucb mcts alpha-zero' asked= ;;

@@ -20,6 +20,7 @@ from agentrewind_cli.views.terminal import print_json, say
 @click.command("fork", cls=running.RunsProgram)
 @exploring.point_options
 @exploring.system_options
+@exploring.edit_options
 @exploring.model_option
 @exploring.only_here_option
 @click.option("--reply", metavar="TEXT", help="Answer the step with this text.")

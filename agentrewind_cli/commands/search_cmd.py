@@ -16,7 +16,7 @@ from agentrewind_cli.commands.flags.sessions import (
     store_option,
 )
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, EXIT_DRIFT, RewindError
-from agentrewind_cli.explore.search.actions import Action, actions_of, parse_candidate, read_candidates
+from agentrewind_cli.explore.search.actions import Action, actions_of, edit_candidates, parse_candidate, read_candidates
 from agentrewind_cli.explore.search.manifest import Found, Metric, find_manifest, read_manifest
 from agentrewind_cli.explore.search.promote import promote
 from agentrewind_cli.explore.search.report import METRIC_ALIASES
@@ -89,8 +89,15 @@ class _Search(running.RunsProgram):
         return super().make_context(info_name, args, parent, **extra)
 
 
-def _actions(candidates: tuple[str, ...], models: tuple[str, ...], actions: Path | None = None) -> list[Action]:
-    given = list(map(parse_candidate, candidates))
+def _actions(
+    candidates: tuple[str, ...],
+    models: tuple[str, ...],
+    appended: tuple[str, ...],
+    replaced: tuple[tuple[str, str], ...],
+    said: tuple[str, ...],
+    actions: Path | None = None,
+) -> list[Action]:
+    given = [*map(parse_candidate, candidates), *edit_candidates(appended, replaced, said)]
     if actions:
         try:
             given += read_candidates(jsonio.loads(read_text(actions)), str(actions))
@@ -102,6 +109,9 @@ def _actions(candidates: tuple[str, ...], models: tuple[str, ...], actions: Path
 @click.command("search", cls=_Search)
 @exploring.point_options
 @click.option("--candidate", "candidates", metavar="LABEL::SYSTEM", multiple=True, help="A system prompt to try.")
+@click.option("--append-system", "appended", metavar="TEXT", multiple=True, help="Try this after the system prompt.")
+@click.option("--replace", "replaced", nargs=2, metavar="OLD NEW", multiple=True, help="Try replacing this text.")
+@click.option("--say", "said", metavar="TEXT", multiple=True, help="Try adding this user message at the step.")
 @click.option("--actions", type=click.Path(path_type=Path), metavar="FILE", help="Candidates as a JSON list.")
 @click.option("--model", "models", metavar="MODEL", multiple=True, help="Ask this model. Repeat it to try several.")
 @exploring.only_here_option

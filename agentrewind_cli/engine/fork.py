@@ -54,6 +54,9 @@ class Branching(Strict):
         self._tool_miss = tool_miss
         self._changes = list(changes)
         self._steps = 0
+        self.said_at: dict[int, HttpCall] = {}
+        """For each recorded step at which a change adds a user message: the call that the program made for it."""
+        self.applied: set[str] = set()
 
     @property
     def is_unguarded(self) -> bool:
@@ -65,6 +68,8 @@ class Branching(Strict):
         if isinstance(decision, Serve):
             self._steps += sum(event.numbered for event in decision.inside)
             if isinstance(ask, ModelCall):
+                if decision.provenance == "recorded":
+                    self._note_step(decision.event.step, ask)
                 ask.variant = self._changed(ask)
         if not isinstance(decision, Refuse):
             self._steps += 1
@@ -96,11 +101,17 @@ class Branching(Strict):
         if not (isinstance(ask, ModelCall) and ask.request and self._changes):
             return GoLive()
         codec = self.matcher.registry.codec_for(ask.request)
-        return GoLive(self._changed(ask), redirect=codec is not None and self._changes[-1].reaches(ask, codec))
+        return GoLive(
+            self._changed(ask, self.applied), redirect=codec is not None and self._changes[-1].reaches(ask, codec)
+        )
 
-    def _changed(self, ask: ModelCall) -> Request | None:
+    def _note_step(self, step: int, ask: Event) -> None:
+        if isinstance(ask, ModelCall) and any(each.say is not None and each.step == step for each in self._changes):
+            self.said_at[step] = ask
+
+    def _changed(self, ask: ModelCall, applied: set[str] | None = None) -> Request | None:
         codec = ask.request and self.matcher.registry.codec_for(ask.request)
-        return changed_request(ask, codec, self._changes) if codec else None
+        return changed_request(ask, codec, self._changes, self.said_at, applied) if codec else None
 
 
 class Passthrough(Branching):
@@ -198,6 +209,7 @@ class Fork(Branching):
             return self._after_prefix(ask)
         self.forked_at = self._point.event.step
         self.matcher.use(match)
+        self._note_step(self.forked_at, ask)
         codec = self.matcher.registry.codec_for(ask.request) if isinstance(ask, HttpCall) and ask.request else None
         own = self._changes[-1]
         if own.scope and codec and isinstance(ask, ModelCall) and ask.request and not own.reaches(ask, codec):

@@ -41,6 +41,14 @@ class Overrides(Struct, frozen=True, kw_only=True):
     model: str | None = None
     tool_results: Mapping[str, str] = {}
     """New content for tool results, by call id, or by tool name where the format has no ids."""
+    replacements: tuple[tuple[str, str], ...] = ()
+    """Pairs of an old and a new text, for all that the model reads. Ids, keys and signed reasoning stay as they are."""
+    append_system: str | None = None
+    """Text to add at the end of the system prompt. The rest of that stays, with its blocks and cache marks."""
+    say: str | None = None
+    """A user message to add."""
+    say_after: int = 0
+    """How many of the messages that `read_request` gives come before `say`."""
 
 
 class Codec(ABC):

@@ -1,14 +1,18 @@
 """A base class for the codecs of JSON formats, and functions that build their requests and responses."""
 
+import contextlib
 import re
 from abc import abstractmethod
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 from urllib.parse import quote, unquote
 
 from msgspec.structs import replace
 
 from agentrewind_cli.engine.interfaces import Codec, Overrides
+from agentrewind_cli.engine.json_texts import TextEditor
 from agentrewind_cli.engine.streams import is_stream, read_documents
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.body import Body
@@ -36,6 +40,38 @@ class JsonCodec(Codec):
 
     @abstractmethod
     def set_tool_results(self, body: dict[str, Any], results: Mapping[str, str]) -> None: ...
+
+    def append_system(self, body: dict[str, Any], text: str) -> None:
+        """A format whose system prompt has blocks should add one, so that the others stay as they are."""
+        messages = self.read_prompt(body).messages
+        position = self.system_position([message.role for message in messages])
+        self.set_system(body, text if position is None else f"{messages[position].content}\n\n{text}")
+
+    def add_user_message(self, body: dict[str, Any], after: int, text: str) -> None:
+        """`after` is `Overrides.say_after`. By default, the message looks as `write_request` writes it."""
+        prompt = Prompt(model="any", messages=[PromptMessage(role="user", content=text)])
+        with contextlib.suppress(NotImplementedError):
+            written = as_object(self.write_request(prompt).body.json())
+            history, index = self.place_in_history(body, after)
+            history[index:index] = self.place_in_history(written, 0)[0]
+
+    def place_in_history(self, body: dict[str, Any], after: int) -> tuple[list[Any], int]:
+        """Returns the body's list of turns, and the index in it that follows `after` messages of the prompt."""
+
+        def count(field: str, length: int) -> int:
+            return len(self.read_prompt({**body, field: body[field][:length]}).messages)
+
+        for field in (self.history_field, *body):
+            history = body.get(field)
+            if isinstance(history, list) and (
+                field == self.history_field or count(field, 0) < count(field, len(history))
+            ):
+                return history, bisect_left(range(len(history)), after, key=partial(count, field))
+        return [], 0
+
+    def is_fixed(self, part: dict[str, Any]) -> bool:
+        """Returns whether no text may be replaced in this object of a body, such as reasoning that is signed."""
+        return "signature" in part or "encrypted_content" in part
 
     def streams(self, request: Request, body: dict[str, Any]) -> bool:
         return body.get("stream") is True
@@ -71,10 +107,17 @@ class JsonCodec(Codec):
     def override(self, request: Request, overrides: Overrides) -> Request:
         path, original = request.path, request.body.json()
         body = as_object(request.body.json())
+        if overrides.say is not None:  # This comes first, since a new system prompt would change the count.
+            self.add_user_message(body, overrides.say_after, overrides.say)
         if overrides.system is not None:
             self.set_system(body, overrides.system)
         if overrides.tool_results:
             self.set_tool_results(body, overrides.tool_results)
+        if overrides.replacements:
+            read = {message.content for message in self.read_prompt(body).messages}
+            body = TextEditor(partial(_replaced, pairs=overrides.replacements), self.is_fixed, read).edited(body)
+        if overrides.append_system is not None:
+            self.append_system(body, overrides.append_system)
         if overrides.model is not None:
             path = self.set_model(request, body, overrides.model)
         if body == original or not isinstance(original, dict):
@@ -124,6 +167,12 @@ def stream_response(frames: Iterable[bytes], content_type: str = "text/event-str
 
 def json_response(document: dict[str, Any], status: int = 200) -> Response:
     return Response(status=status, headers={"content-type": "application/json"}, body=Body.of_json(document))
+
+
+def _replaced(text: str, pairs: Iterable[tuple[str, str]]) -> str:
+    for old, new in pairs:
+        text = text.replace(old, new)
+    return text
 
 
 def _name_tool_results(messages: list[PromptMessage]) -> None:

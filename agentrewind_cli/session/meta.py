@@ -20,6 +20,8 @@ LOCAL_SERVERS = "local-servers"
 """This is in `requires` if a local server was captured. A release that does not know that would call it live."""
 NOTICES = "notices"
 """This is in `requires` if a note holds a tool's notice. A release that does not know that would never send it."""
+FORK_EDITS = "fork-edits"
+"""This is in `requires` if a fork edited text. A release that does not know that would drop it from later forks."""
 
 
 def iso_time(unix_ms: float) -> str:

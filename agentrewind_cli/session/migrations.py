@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from agentrewind_cli.errors import DamagedSession, RewindError
-from agentrewind_cli.session.meta import FORMAT, FORMAT_VERSION, LOCAL_SERVERS, NOTICES, SHORT_PATHS
+from agentrewind_cli.session.meta import FORK_EDITS, FORMAT, FORMAT_VERSION, LOCAL_SERVERS, NOTICES, SHORT_PATHS
 
 Upgrade = Callable[[dict[str, Any]], dict[str, Any]]
 
-KNOWN_REQUIREMENTS = frozenset({SHORT_PATHS, LOCAL_SERVERS, NOTICES})
+KNOWN_REQUIREMENTS = frozenset({SHORT_PATHS, LOCAL_SERVERS, NOTICES, FORK_EDITS})
 UPGRADES: dict[int, Upgrade] = {}
 """Each takes `meta.json` (which has `format`) or an event (which has `kind`) from version N to N + 1."""
 

@@ -60,6 +60,9 @@ def print_plan(plan: "ForkReport") -> None:
     given = plan.overrides
     changes = {
         "system prompt": given.system,
+        "more system prompt": given.append_system,
+        "replaced text": given.replace,
+        "user message": given.say,
         f"model {given.model}": given.model,
         "reply": given.reply,
         "tool result": given.tool_result,

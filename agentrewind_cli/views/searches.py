@@ -102,4 +102,4 @@ def _row(branch: "BranchStatistics") -> list[object]:
 
 
 def _labels(actions: Sequence["Action"]) -> str:
-    return " > ".join(action.label for action in actions)
+    return " > ".join(one_line(action.label, 60) for action in actions)

@@ -88,6 +88,8 @@ CODEC_FAULTS = [
     ("overrides", "that it is given", {"override": in_place}),
     ("overrides", "no override", {"override": lambda request, overrides: with_fields(request, seed=1)}),
     ("overrides", "another model", {"override": lambda r, o: CHAT.override(r, Overrides(system=o.system))}),
+    ("text-edits", "append_system", {"append_system": CHAT.set_system}),
+    ("text-edits", "say", {"add_user_message": lambda body, after, text: CHAT.add_user_message(body, 99, text)}),
     ("stable-keys", "another model", {"noise": Noise(paths=("$.model",))}),
     ("stable-keys", "Another question", {"noise": Noise(paths=("$.messages[1].content",))}),
     ("stable-keys", "not a JSON path", {"noise": Noise(paths=("$[",))}),

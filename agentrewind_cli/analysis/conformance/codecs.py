@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import groupby
 from types import SimpleNamespace
 from unittest import SkipTest
 
@@ -69,6 +70,7 @@ class CodecChecks:
             Check("frames", self._frames),
             Check("cut-streams", self._cut_streams),
             Check("overrides", self._overrides),
+            Check("text-edits", self._text_edits),
             Check("stable-keys", self._stable_keys),
             Check("odd-input", self._odd_input),
         ]
@@ -179,6 +181,29 @@ class CodecChecks:
             expect_equal(_turns(after)[:1], [("system", "Be kind.")], "With another system prompt, the first message")
             expect(_less_system(after) == _less_system(before), "Overriding the system prompt changes other parts too.")
 
+    def _text_edits(self) -> None:
+        """A codec may leave these overrides out, since a fork then refuses them. It must not apply them wrongly."""
+        turns = [*_turns(_CHAT), ("assistant", "The user says hello."), ("user", "Go on.")]
+        request = self._write(replace(_CHAT, messages=[PromptMessage(role=role, content=text) for role, text in turns]))
+        edits = {
+            "append_system": (Overrides(append_system="Be kind."), [("system", "Be brief. Be kind."), *turns[1:]]),
+            "replacements": (
+                Overrides(replacements=(("user", 'a "guest"'), ("model-1", "other"))),
+                [*turns[:2], ("assistant", 'The a "guest" says hello.'), turns[3]],
+            ),
+            "say": (Overrides(say="Stop.", say_after=2), [*turns[:2], ("user", "Stop."), *turns[2:]]),
+        }
+        ignored = [
+            name for name, (edit, _) in edits.items() if _wire(self._codec.override(request, edit)) == _wire(request)
+        ]
+        for name, (edit, wanted) in edits.items():
+            if name not in ignored:
+                after = self._overridden(request, edit)
+                expect_equal(_words(_turns(after)), _words(wanted), f"With `{name}`, the conversation")
+                expect_equal(after.model, _CHAT.model, f"With `{name}`, the model")
+        if ignored:
+            raise SkipTest(f"It ignores these overrides: {', '.join(ignored)}.")
+
     def _stable_keys(self) -> None:
         """A request must match itself with any spacing and key order, and must match no other request."""
         checked_attributes(self._codec, Codec)  # The registry below would skip a codec with a wrong attribute.
@@ -261,6 +286,12 @@ class CodecChecks:
 
 def _turns(prompt: Prompt) -> list[tuple[str, str]]:
     return [(message.role, message.content) for message in prompt.messages]
+
+
+def _words(turns: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+    """A format may join two messages of one role, with any white space between them."""
+    groups = groupby(turns, lambda turn: turn[0])
+    return [(role, " ".join(word for _, text in group for word in text.split())) for role, group in groups]
 
 
 def _less_system(prompt: Prompt) -> Prompt:

@@ -44,6 +44,10 @@ def _system(system: str | None = None, system_file: Path | None = None) -> str |
     return read_text(system_file) if system_file else system
 
 
+def _joined(texts: tuple[str, ...]) -> str | None:
+    return "\n\n".join(texts) if texts else None
+
+
 def _base_url(base_url: str | None = None, base_url_env: str | None = None) -> str | None:
     if base_url_env and base_url:
         raise RewindError("--base-url and --base-url-env each give the address.", "Use one of them.")
@@ -56,6 +60,13 @@ system_options = gathered(
     click.option("--system", metavar="TEXT", help="Replace the system prompt."),
     click.option("--system-file", type=click.Path(path_type=Path), metavar="FILE", help="Read --system from a file."),
     system=_system,
+)
+edit_options = gathered(
+    click.option("--append-system", metavar="TEXT", multiple=True, help="Add this to the end of the system prompt."),
+    click.option("--replace", nargs=2, metavar="OLD NEW", multiple=True, help="Replace this text in live requests."),
+    click.option("--say", metavar="TEXT", multiple=True, help="Add this user message at the step."),
+    append_system=lambda append_system: _joined(append_system),
+    say=lambda say: _joined(say),
 )
 live_options = gathered(
     click.option("--provider", metavar="NAME", help="Send live model calls to this provider.  [default: auto]"),

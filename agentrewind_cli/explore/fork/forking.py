@@ -14,9 +14,9 @@ from agentrewind_cli.analysis.timeline import Row, timeline
 from agentrewind_cli.engine.fork import Fork, ForkPoint
 from agentrewind_cli.engine.fork_changes import ChangeReach, ForkChange, changed_request
 from agentrewind_cli.engine.reading import codec_of
-from agentrewind_cli.engine.redaction import Redactor, Rules
+from agentrewind_cli.engine.redaction import Redactor, Rules, shown
 from agentrewind_cli.errors import RewindError, Say
-from agentrewind_cli.explore.fork import live
+from agentrewind_cli.explore.fork import edits, live
 from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.explore.fork.point import locate, model_call_from
 from agentrewind_cli.explore.fork.report import ChildSteps, ForkReport, Overridden, Planned, live_spend
@@ -32,10 +32,10 @@ from agentrewind_cli.run.launch import ActiveRun
 from agentrewind_cli.run.outcome import RunOutcome
 from agentrewind_cli.run.planning import child_recorder, plan_fork
 from agentrewind_cli.run.rerun import program_for
-from agentrewind_cli.session.events import HttpCall, ModelCall
-from agentrewind_cli.session.meta import sessions_before
+from agentrewind_cli.session.events import Checkpoint, HttpCall, ModelCall
+from agentrewind_cli.session.meta import FORK_EDITS, sessions_before
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.store.folder import Store, check_id, is_session, new_id
+from agentrewind_cli.store.folder import Store, amend_meta, check_id, is_session, new_id
 from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.store.recorder import Recorder
 from agentrewind_cli.store.replacing import put_in_place
@@ -89,7 +89,8 @@ class Forking:
         self.request = live.request_of(self.call, self.source.matcher.bindings, options.live) if self.call else None
         self._check_point()
         self.routes, self.target, self.destination = self._where_calls_go()
-        self.changes = [*self._inherited(), self._own_change()]
+        self.changes = [*self._inherited(), self._own_change(options)]
+        self.check_edits(options)
 
     def planned(self) -> Planned:
         request, target = self.request, self.target
@@ -119,6 +120,9 @@ class Forking:
         overrides = Overridden(
             system=options.system is not None,
             model=options.model,
+            append_system=options.append_system is not None,
+            replace=bool(options.replace),
+            say=options.say is not None,
             only_here=options.only_here,
             reply=options.reply is not None,
             tool_result=options.tool_result is not None,
@@ -156,6 +160,8 @@ class Forking:
         recorder = child_recorder(path, self.source, self.routes, step=self.chosen.event.step, force=force, extra=facts)
         if self.target and options.live.api_key_env:
             recorder.redactor.rules.learn(self.target.key, f"env:{self.target.key_variable}")
+        if any(change.edit_flags for change in self.changes):
+            recorder.require(FORK_EDITS)
         if self.runs:
             track_rerun(files, self.source, recorder)
             matcher, edit = self.source.matcher, self.chosen.edit
@@ -171,8 +177,14 @@ class Forking:
                     files,
                 )
             )
+            applied = policy.applied
+            _renumber(outcome, {step: call.step for step, call in policy.said_at.items() if call.step != step})
         else:
-            outcome = self._send_alone(recorder)
+            outcome = self._send_alone(recorder, applied := set())
+        is_whole = outcome.written and not (outcome.failure or outcome.drifts)
+        if is_whole and (problem := edits.without_effect(self.changes[-1], applied)):
+            outcome.failure = shown(problem, self.secret_rules())
+            self.source.say(outcome.failure)
         return self._forked(outcome)
 
     def _forked(self, outcome: RunOutcome) -> Forked:
@@ -189,7 +201,7 @@ class Forking:
             report.ok, report.error = report.ok and not last.error, report.error or last.error
         return Forked(report=report, outcome=outcome, rows=rows)
 
-    def _send_alone(self, recorder: Recorder) -> RunOutcome:
+    def _send_alone(self, recorder: Recorder, applied: set[str]) -> RunOutcome:
         """Forks without running a program. The child is a copy of the prefix, followed by one call."""
         step = self.chosen.event
         assert self.request and self.target
@@ -199,7 +211,8 @@ class Forking:
             if self.chosen.edit:
                 answered = replace(self.chosen.edit.answer(call, codec), provenance="stub")
             else:
-                call.override = changed_request(call, codec, self.changes)
+                said_at = self._said_at() | {step.step: call}
+                call.override = changed_request(call, codec, self.changes, said_at, applied)
                 live.send(answered := call, codec, self.target.destination(brings_key=False))
         except BaseException:
             recorder.discard()
@@ -207,8 +220,8 @@ class Forking:
         earlier = [event for event in self.source.events if event.began < step.began]
         for event in earlier:
             its_codec = codec_of(event, installed()) if isinstance(event, HttpCall) else None
-            copy = self.source.matcher.bindings.served(event, its_codec, whole=True)
-            recorder.append(replace(copy, provenance="recorded"), its_codec)
+            served = self.source.matcher.bindings.served(event, its_codec, whole=True)
+            recorder.append(replace(served, provenance="recorded"), its_codec)
         tick = max([step.began, *(event.ended + 1 for event in earlier)])
         recorder.append(replace(answered, began=tick, ended=tick + 1), codec)
         if not (route := self.target.route).is_default:
@@ -224,6 +237,25 @@ class Forking:
         recorder.finish(None)
         put_in_place(recorder.draft, recorder.path)
         return RunOutcome(written=recorder.path, meta=recorder.meta, failure=recorder.failure, forked_at=step.step)
+
+    def _said_at(self) -> dict[int, HttpCall]:
+        """The recorded calls at which earlier forks added a user message."""
+        steps = {change.step for change in self.changes if change.say is not None}
+        calls = (event for event in self.source.events if isinstance(event, ModelCall) and event.step in steps)
+        return {
+            call.step: replace(call, request=live.request_of(call, self.source.matcher.bindings, self.options.live))
+            for call in calls
+        }
+
+    def check_edits(self, options: ForkOptions) -> None:
+        """`options` may also be those of another fork at the same step."""
+        changes = [*self.changes[:-1], self._own_change(options)]
+        later = [
+            each for each in self.source.events if isinstance(each, ModelCall) and each.began >= self.point.event.began
+        ]
+        at_checkpoint = isinstance(self.point.event, Checkpoint)  # `--say` moves such a fork to the next model call.
+        calls, bindings = later if self.runs else later[:1], self.source.matcher.bindings
+        edits.check_edits(changes, calls, bindings, options, at_checkpoint=at_checkpoint)
 
     def _check_point(self) -> None:
         options, event = self.options, self.chosen.event
@@ -257,8 +289,7 @@ class Forking:
             routes = live_routes(self.source, wanted.upstreams)
         return routes, target, destination
 
-    def _own_change(self) -> ForkChange:
-        options = self.options
+    def _own_change(self, options: ForkOptions) -> ForkChange:
         reach = None
         if options.only_here and self.call and self.request:
             reach = ChangeReach.of(self.call.site, live.codec_for(self.request).read_request(self.request))
@@ -266,6 +297,9 @@ class Forking:
             step=self.chosen.event.step,
             system=options.system,
             model=options.model,
+            append_system=options.append_system,
+            replacements=list(options.replace),
+            say=options.say,
             provider=self._new_provider(),
             tool_results=self.chosen.tool_results,
             scope=reach,
@@ -282,7 +316,16 @@ class Forking:
             changes = msgspec.convert(stored["changes"], list[ForkChange])
         kept = (change for change in changes if change.step <= self.chosen.event.step)
         kept = (c if c.provider in (None, self._new_provider()) else replace(c, model=None) for c in kept)
-        return [change for change in kept if change.system is not None or change.model or change.tool_results]
+        return [c for c in kept if c.system is not None or c.model or c.tool_results or c.edit_flags]
+
+
+def _renumber(outcome: RunOutcome, moved: dict[int, int]) -> None:
+    """Calls that ran side by side may have other numbers in the child. A later fork finds `say` by its step."""
+    if moved and outcome.written:
+        extra = StoredSession(outcome.written).meta.extra
+        for change in extra[FORK_KEY]["changes"]:
+            change["step"] = moved.get(change["step"], change["step"])
+        amend_meta(outcome.written, extra=extra)
 
 
 def last_model_call(rows: list[Row]) -> Row | None:

@@ -20,6 +20,9 @@ class ForkOptions(Struct, kw_only=True, frozen=True):
 
     system: str | None = None
     model: str | None = None
+    append_system: str | None = None
+    replace: Sequence[tuple[str, str]] = ()
+    say: str | None = None
     only_here: bool = False
     reply: Reply | None = None
     tool_result: str | None = None

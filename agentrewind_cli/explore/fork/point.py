@@ -32,7 +32,7 @@ def locate(session: Session, events: Sequence[Event], options: ForkOptions) -> C
     if options.tool_result is not None:
         return _with_tool_result(session, events, options, _parsed(options.tool_result))
     event = _chosen(events, options)
-    if not options.edits and not options.no_run:
+    if not options.edits and not options.no_run and not (options.say and isinstance(event, Checkpoint)):
         return ChosenStep(event=event)
     if isinstance(event, Checkpoint):
         event = _first_after(events, event, ModelCall)

@@ -16,6 +16,9 @@ from agentrewind_cli.session.events import JsonStruct
 class Overridden(JsonStruct, kw_only=True):
     system: bool
     model: str | None = None
+    append_system: bool = False
+    replace: bool = False
+    say: bool = False
     only_here: bool = False
     reply: bool = False
     tool_result: bool = False

@@ -198,11 +198,19 @@ def adopted(events: Sequence[Event], changes: Sequence[ForkChange]) -> tuple[lis
 
 
 def _adopted_request(call: ModelCall, codec: Codec, changes: Sequence[ForkChange]) -> Request | None:
-    if call.override and not any(change.tool_results for change in changes):
+    if call.override and not any(change.tool_results or change.say or change.replacements for change in changes):
         return call.override
     # A deeper rollout replays the calls of its earlier candidates, and so has no override for them.
-    if call.override or any(call.step < change.step for change in changes):
-        # No program can adopt an edited tool result.
-        so_far = [replace(change, tool_results={}) for change in changes if call.override or change.step <= call.step]
-        return changed_request(call, codec, so_far)
-    return None
+    if not (call.request and (call.override or any(call.step < change.step for change in changes))):
+        return None
+    # No program can adopt an edited tool result or a user's message, nor a replacement in either.
+    so_far = [replace(each, tool_results={}, say=None) for each in changes if call.override or each.step <= call.step]
+    request = changed_request(call, codec, so_far)
+    if request and _conversation(codec, request) != _conversation(codec, call.request):
+        return changed_request(call, codec, [replace(change, replacements=[]) for change in so_far])
+    return request
+
+
+def _conversation(codec: Codec, request: Request) -> tuple[object, ...]:
+    prompt = codec.read_request(request)
+    return prompt.tools, prompt.messages[bool(system_of(prompt)) :]

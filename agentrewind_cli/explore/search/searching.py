@@ -74,6 +74,8 @@ class Searching:
         models = [action.overrides.model for action in options.actions]
         first = replace(options.fork, model=models[0] if all(models) else None)
         self.forking = Forking(session, first, say, agent)
+        for action in options.actions:
+            self.forking.check_edits(replace(self.forking.options, **asdict(action.overrides)))
         self.trials = Trials(self.forking, store, options, executor)
         self._scoring = self.trials.scoring
         self._shown = msgspec.convert(self.trials.redacted(msgspec.to_builtins(options.actions)), list[Action])
@@ -190,7 +192,7 @@ class Searching:
 
     def _trial(self, number: int, branch: Branch) -> Trial:
         overrides, parent = self._options.actions[branch.sequence[-1]].overrides, self.forking.session
-        options = replace(self.forking.options, system=overrides.system, model=overrides.model)
+        options = replace(self.forking.options, **asdict(overrides))
         if branch.parent and (origin := branch.parent.origin):
             parent = self._started[origin.number - 1].trial.session or parent
             options = replace(options, step=origin.next_step, site=None, checkpoint=None, index=None)

@@ -25,7 +25,7 @@ from agentrewind.plugin import (
 from agentrewind_plugins.bedrock import eventstream
 from agentrewind_plugins.bedrock.base import BedrockCodec
 from agentrewind_plugins.codecs.content import label
-from agentrewind_plugins.codecs.shared import SYSTEM_ROLES, fingerprint, stop_reason, write_turns
+from agentrewind_plugins.codecs.shared import SYSTEM_ROLES, add_to_users_turn, fingerprint, stop_reason, write_turns
 from agentrewind_plugins.codecs.spelling import each, places_in_turns, sort_results, stated
 from agentrewind_plugins.codecs.tools import NO_PARAMETERS, arguments_object, new_result, parse_arguments, tool_spec
 from agentrewind_plugins.values import Json, count, json_text, lines, present, usage_with_cache, without
@@ -79,6 +79,12 @@ class ConverseCodec(BedrockCodec):
     def set_system(self, body: Json, system: str) -> None:
         cache_points = [block for block in as_objects(body, "system") if "cachePoint" in block]
         body["system"] = [{"text": system}, *cache_points[-1:]] if system else []
+
+    def append_system(self, body: Json, text: str) -> None:
+        body["system"] = [*as_objects(body, "system"), {"text": text}]
+
+    def add_user_message(self, body: Json, after: int, text: str) -> None:
+        add_to_users_turn(*self.place_in_history(body, after), {"text": text})
 
     def set_tool_results(self, body: Json, results: Mapping[str, str]) -> None:
         for turn in as_objects(body, "messages"):

@@ -19,9 +19,16 @@ from agentrewind.plugin import (
     stream_response,
 )
 from agentrewind_plugins.codecs import anthropic_reply, anthropic_spelling
-from agentrewind_plugins.codecs.content import content_text, with_text
+from agentrewind_plugins.codecs.content import content_text, with_more_text, with_text
 from agentrewind_plugins.codecs.schema_order import with_property_order
-from agentrewind_plugins.codecs.shared import CACHE_MARKS, INVENTED_IDS, fingerprint, system_text, write_turns
+from agentrewind_plugins.codecs.shared import (
+    CACHE_MARKS,
+    INVENTED_IDS,
+    add_to_users_turn,
+    fingerprint,
+    system_text,
+    write_turns,
+)
 from agentrewind_plugins.codecs.spelling import places_in_turns, sort_results
 from agentrewind_plugins.codecs.sse import last_event, last_frame
 from agentrewind_plugins.codecs.tools import new_result, tool_spec, write_tool
@@ -91,6 +98,15 @@ class AnthropicCodec(JsonCodec):
         billing, old = _split_billing(body.get("system"))
         new = with_text(old, system)
         body["system"] = [*billing, *as_objects(new)] if billing else new
+
+    def append_system(self, body: Json, text: str) -> None:
+        body["system"] = with_more_text(body.get("system"), text)
+
+    def add_user_message(self, body: Json, after: int, text: str) -> None:
+        add_to_users_turn(*self.place_in_history(body, after), {"type": "text", "text": text})
+
+    def is_fixed(self, part: Json) -> bool:
+        return super().is_fixed(part) or bool(_split_billing([part])[0])
 
     def set_tool_results(self, body: Json, results: Mapping[str, str]) -> None:
         for turn in as_objects(body, "messages"):

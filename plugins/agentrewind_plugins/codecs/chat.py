@@ -1,6 +1,6 @@
 """OpenAI Chat Completions, as OpenAI, Azure, OpenRouter and every compatible host speak it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from agentrewind.plugin import (
@@ -19,7 +19,7 @@ from agentrewind.plugin import (
     stream_response,
 )
 from agentrewind_plugins.codecs import chat_reply, openai_spelling
-from agentrewind_plugins.codecs.content import content_text, with_text
+from agentrewind_plugins.codecs.content import content_text, with_more_text, with_text
 from agentrewind_plugins.codecs.openai import OpenAICodec
 from agentrewind_plugins.codecs.shared import CACHE_MARKS, fingerprint
 from agentrewind_plugins.codecs.spelling import places, sort_results
@@ -52,6 +52,12 @@ class ChatCodec(OpenAICodec):
         return chat_reply.read_completion(documents, streamed)
 
     def set_system(self, body: Json, system: str) -> None:
+        self._change_system(body, system, with_text)
+
+    def append_system(self, body: Json, text: str) -> None:
+        self._change_system(body, text, with_more_text)
+
+    def _change_system(self, body: Json, system: str, changed: Callable[[Any, str], Any]) -> None:
         messages = body.get("messages")
         if not isinstance(messages, list):
             return
@@ -59,7 +65,7 @@ class ChatCodec(OpenAICodec):
         if position is None:
             messages.insert(0, {"role": "system", "content": system})
         else:
-            messages[position]["content"] = with_text(messages[position].get("content"), system)
+            messages[position]["content"] = changed(messages[position].get("content"), system)
 
     def set_tool_results(self, body: Json, results: Mapping[str, str]) -> None:
         names: dict[str, str] = {}

@@ -51,6 +51,13 @@ def with_text(content: Any, text: str, part_type: str = "text") -> Any:
     return [{**(parts[-1] if parts else {"type": part_type}), "text": text}]
 
 
+def with_more_text(content: Any, text: str, part_type: str = "text") -> Any:
+    """Returns content that ends with `text`. A list gets a new part, so that a cache of the old ones still holds."""
+    if isinstance(content, list):
+        return [*content, {"type": part_type, "text": text}]
+    return f"{content_text(content)}\n\n{text}" if content else text
+
+
 def _part_text(part: Any) -> str:
     if not isinstance(part, dict):
         return as_text(part)

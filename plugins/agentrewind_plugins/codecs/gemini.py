@@ -98,6 +98,25 @@ class GeminiCodec(JsonCodec):
         instruction, part = as_object(body, key) or {"role": "user"}, {"text": system}
         body[key] = {**instruction, "parts": part if isinstance(instruction.get("parts"), dict) else [part]}
 
+    def append_system(self, body: Json, text: str) -> None:
+        if parts := _parts(instruction := member(body, "systemInstruction")):
+            instruction["parts"] = [*parts, {"text": text}]
+        else:
+            super().append_system(body, text)
+
+    def add_user_message(self, body: Json, after: int, text: str) -> None:
+        if not isinstance(body.get("contents"), list):
+            body["contents"] = as_objects(body, "contents")
+        turns, index = self.place_in_history(body, after)
+        turn = as_object(turns[index - 1]) if index else {}
+        # A turn that answers function calls may hold nothing else.
+        if not _parts(turn) or turn.get("role", "user") != "user" or _function_responses(_parts(turn)):
+            turns.insert(index, turn := {"role": "user"})
+        turn["parts"] = [*_parts(turn), {"text": text}]
+
+    def is_fixed(self, part: Json) -> bool:
+        return part.get("thought") is True
+
     def set_tool_results(self, body: Json, results: Mapping[str, str]) -> None:
         for turn in as_objects(body, "contents"):
             for answer in _function_responses(_parts(turn)):

@@ -2,7 +2,18 @@
 
 from typing import Any
 
-from agentrewind.plugin import JsonCodec, Noise, Request, Response, Usage, as_count, as_number, as_object, json_response
+from agentrewind.plugin import (
+    JsonCodec,
+    Noise,
+    Request,
+    Response,
+    Usage,
+    as_count,
+    as_number,
+    as_object,
+    as_text,
+    json_response,
+)
 from agentrewind_plugins.codecs.schema_order import with_property_order
 from agentrewind_plugins.codecs.shared import INVENTED_IDS
 from agentrewind_plugins.values import Json, count, present
@@ -17,6 +28,9 @@ class OpenAICodec(JsonCodec):
 
     def with_key_order(self, field: str, value: Any) -> Any:
         return with_property_order(value) if field in ("response_format", "text") else value
+
+    def is_fixed(self, part: Json) -> bool:
+        return super().is_fixed(part) or as_text(part, "type").startswith("reasoning")
 
     def write_error(self, request: Request, status: int, message: str) -> Response:
         kind = "server_error" if status >= 500 else "invalid_request_error"

@@ -19,7 +19,7 @@ from agentrewind.plugin import (
     stream_response,
 )
 from agentrewind_plugins.codecs import openai_spelling, responses_reply
-from agentrewind_plugins.codecs.content import content_text, label, with_text
+from agentrewind_plugins.codecs.content import content_text, label, with_more_text, with_text
 from agentrewind_plugins.codecs.openai import OpenAICodec
 from agentrewind_plugins.codecs.responses_reply import CLIENT_CALLS, FINAL_EVENTS
 from agentrewind_plugins.codecs.shared import fingerprint
@@ -76,6 +76,20 @@ class ResponsesCodec(OpenAICodec):
             body["instructions"] = system
         else:
             items[position]["content"] = with_text(items[position].get("content"), system, "input_text")
+
+    def append_system(self, body: Json, text: str) -> None:
+        items = _history(body)
+        position = self.system_position([item.get("role") for item in items])
+        if body.get("instructions") or position is None:
+            body["instructions"] = with_more_text(body.get("instructions"), text, "input_text")
+        else:
+            items[position]["content"] = with_more_text(items[position].get("content"), text, "input_text")
+
+    def add_user_message(self, body: Json, after: int, text: str) -> None:
+        if not isinstance(given := body.get("input"), list):
+            body["input"] = [_user_item(given)] if given else []
+        items, index = self.place_in_history(body, after)
+        items.insert(index, _user_item(text))
 
     def set_tool_results(self, body: Json, results: Mapping[str, str]) -> None:
         for item in filter(_is_result, _history(body)):
@@ -138,6 +152,10 @@ def _tools(body: Json) -> list[Json]:
     holders = [body, *of_type(body.get("input"), "additional_tools")]
     declared = [tool for holder in holders for tool in as_objects(holder, "tools")]
     return [member for tool in declared for member in as_objects(tool, "tools") or [tool]]
+
+
+def _user_item(text: str) -> Json:
+    return {"type": "message", "role": "user", "content": [{"type": "input_text", "text": text}]}
 
 
 def _is_result(item: Json) -> bool:

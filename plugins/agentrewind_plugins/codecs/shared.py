@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import groupby
 from typing import Any
 
-from agentrewind.plugin import Noise, Prompt, PromptMessage, Reply, Request, as_count, as_objects, dumps
+from agentrewind.plugin import Noise, Prompt, PromptMessage, Reply, Request, as_count, as_object, as_objects, dumps
 from agentrewind_plugins.codecs.tools import with_call_ids
 from agentrewind_plugins.values import Json, lines
 
@@ -34,6 +34,15 @@ def write_turns(prompt: Prompt, write_blocks: Callable[[PromptMessage], list[Jso
     history = (message for message in with_call_ids(prompt.messages) if message.role not in SYSTEM_ROLES)
     turns = groupby(history, lambda message: "assistant" if message.role == "assistant" else "user")
     return [{"role": role, "content": [block for m in turn for block in write_blocks(m)]} for role, turn in turns]
+
+
+def add_to_users_turn(turns: list[Any], index: int, block: Json) -> None:
+    """For a format whose turns alternate: the block ends the user's turn before `index`, after any tool results."""
+    turn = as_object(turns[index - 1]) if index else {}
+    if turn.get("role") != "user":
+        turns.insert(index, turn := {"role": "user"})
+    old = turn.get("content") or []
+    turn["content"] = [*(old if isinstance(old, list) else [{**block, "text": old}]), block]
 
 
 def fingerprint(request: Request, reply: Reply) -> str:
