@@ -55,9 +55,9 @@ _agentrewind_offers() {
         *) choices='' asked= ;;
         esac ;;
     ignore)
-        flags='--path --mask --learn --store --json --help'
+        flags='--path --mask --tool --learn --store --json --help'
         case $previous in
-        --path|--store) flags= choices='' asked= ;;
+        --path|--tool|--store) flags= choices='' asked= ;;
         --mask) flags= choices='uuid time tmp cwd' asked= ;;
         --learn) flags= choices='' asked=sessions ;;
         *) choices='' asked= ;;

@@ -119,6 +119,7 @@ complete -c agentrewind -n "__agentrewind_in 'serve'" -l help -d 'Show the help'
 complete -c agentrewind -n "__agentrewind_in 'ignore'" -f
 complete -c agentrewind -n "__agentrewind_in 'ignore'" -l path -r -f -d 'Leave this field out of the comparison'
 complete -c agentrewind -n "__agentrewind_in 'ignore'" -l mask -r -f -a 'uuid time tmp cwd' -d 'Let such values change'
+complete -c agentrewind -n "__agentrewind_in 'ignore'" -l tool -r -f -d 'Let this tool\'s output change'
 complete -c agentrewind -n "__agentrewind_in 'ignore'" -l learn -r -F -a '(__agentrewind_ask sessions)' -d 'Add the rules that explain how two recordings differ'
 complete -c agentrewind -n "__agentrewind_in 'ignore'" -l store -r -F -d 'Where sessions are kept'
 complete -c agentrewind -n "__agentrewind_in 'ignore'" -l json -d 'Print one JSON document'

@@ -21,6 +21,7 @@ class IgnoreRules(Struct):
     file: str
     paths: list[str]
     masks: list[str]
+    tools: list[str]
     unexplained: list[str]
 
 
@@ -33,17 +34,31 @@ class IgnoreRules(Struct):
     multiple=True,
     help="Let such values change. The replayed answers then use the new values.",
 )
+@click.option(
+    "--tool",
+    "tools",
+    metavar="NAME",
+    multiple=True,
+    help="Let this tool's output change. Its success and the files that it leaves are checked instead.",
+)
 @click.option("--learn", nargs=2, metavar="A B", help="Add the rules that explain how two recordings differ.")
 @store_option
 @json_option
 def command(
-    paths: tuple[str, ...], masks: tuple[str, ...], learn: tuple[str, str] | None, store: str | None, as_json: bool
+    paths: tuple[str, ...],
+    masks: tuple[str, ...],
+    tools: tuple[str, ...],
+    learn: tuple[str, str] | None,
+    store: str | None,
+    as_json: bool,
 ) -> None:
     """Declare noise that should not count as drift, in agentrewind.toml. With no option, list the rules."""
     if "" in masks:
         raise RewindError("A mask is empty.", "Give uuid, time, tmp, cwd or a regular expression.")
+    if not all(map(str.strip, tools)):
+        raise RewindError("A tool's name is empty.", "Give the name that `agentrewind inspect` shows.")
     file, rules = find_config() or Path.cwd() / CONFIG_FILE, load_config().ignore
-    noise, unexplained = Noise(paths=paths, masks=masks), []
+    noise, unexplained = Noise(paths=paths, masks=masks, tools=tools), []
     Shapes(installed(), noise)  # Refuses a bad rule before it is saved.
     if learn:
         first, second = (open_selected(selector, store) for selector in learn)
@@ -51,16 +66,16 @@ def command(
         noise += proposal.noise
         unexplained = list(dict.fromkeys(difference.path for difference in proposal.unexplained))
     added = len({*noise.paths} - {*rules.paths}) + len({*noise.masks} - {*rules.masks})
+    added += len({*tools} - {*rules.tools})
     if added:
-        rules = add_ignore_rules(file, list(noise.paths), list(noise.masks))
-    if paths or masks or learn:
+        rules = add_ignore_rules(file, noise)
+    if paths or masks or tools or learn:
         say(f"Added {count_of(added, 'rule')} to {file}." if added else "There is no new rule to add.")
     if unexplained:
         fields = count_of(len(unexplained), "field")
         say(f"Left alone, because it does not look like noise: {fields}, such as {', '.join(unexplained[:_NAMED])}.")
     if as_json:
-        print_json(IgnoreRules(str(file), rules.paths, rules.masks, unexplained))
+        print_json(IgnoreRules(str(file), rules.paths, rules.masks, rules.tools, unexplained))
     else:
-        print_table(
-            ["kind", "rule"], [("path", rule) for rule in rules.paths] + [("mask", rule) for rule in rules.masks]
-        )
+        kinds = {"path": rules.paths, "mask": rules.masks, "tool": rules.tools}
+        print_table(["kind", "rule"], [(kind, rule) for kind, of_kind in kinds.items() for rule in of_kind])

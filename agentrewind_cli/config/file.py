@@ -19,14 +19,18 @@ Isolation = Literal["sandbox", "copy", "none"]
 
 
 class IgnoreConfig(Struct, forbid_unknown_fields=True):
-    """`paths` are JSON paths, query.NAME or header.NAME. `masks` are uuid, time, tmp, cwd or regular expressions."""
+    """`paths` are JSON paths, query.NAME or header.NAME. `masks` are uuid, time, tmp, cwd or regular expressions.
+
+    `tools` are the names of the tools whose output is noise, in which `*` stands for any text.
+    """
 
     paths: list[str] = []
     masks: list[str] = []
+    tools: list[str] = []
 
     @property
     def noise(self) -> Noise:
-        return Noise(paths=tuple(self.paths), masks=tuple(self.masks))
+        return Noise(paths=tuple(self.paths), masks=tuple(self.masks), tools=tuple(self.tools))
 
 
 class RedactionConfig(Struct, forbid_unknown_fields=True):
@@ -72,17 +76,18 @@ def load_config(*folders: Path) -> Config:
     return _validate(_read(path), path) if path else Config()
 
 
-def add_ignore_rules(path: Path, paths: list[str], masks: list[str]) -> IgnoreConfig:
+def add_ignore_rules(path: Path, noise: Noise) -> IgnoreConfig:
     """Add to the file's `ignore` table, and return the table. Comments and layout stay as they are."""
     import re
 
     import tomli_w
 
-    if odd := [rule for rule in paths + masks if re.search("[\ud800-\udfff]", rule)]:
+    if odd := [rule for rule in noise.paths + noise.masks + noise.tools if re.search("[\ud800-\udfff]", rule)]:
         raise RewindError(f"The rule {odd[0]!r} is not UTF-8.", "Type it in a UTF-8 terminal.")
     document = _read(path) if path.exists() else {}
     present = _validate(document, path).ignore
-    ignore = IgnoreConfig(list(dict.fromkeys(present.paths + paths)), list(dict.fromkeys(present.masks + masks)))
+    joined = present.noise + noise
+    ignore = IgnoreConfig(*(list(dict.fromkeys(rules)) for rules in (joined.paths, joined.masks, joined.tools)))
     table = {name: rules for name, rules in msgspec.structs.asdict(ignore).items() if rules}
     old = read_text(path) if path.exists() else ""
     if "ignore" not in document:

@@ -12,14 +12,15 @@ from agentrewind_cli.engine.differences import Difference, Measure, differences,
 from agentrewind_cli.engine.interfaces import Noise
 from agentrewind_cli.engine.matching.matcher import Match, Matcher, Reading
 from agentrewind_cli.engine.matching.shapes import CallShape
+from agentrewind_cli.engine.matching.tool_outputs import ToolOutputs
 from agentrewind_cli.engine.noise.suggestions import sure_noise
 from agentrewind_cli.engine.redaction import Redactor, Rules
 from agentrewind_cli.engine.redaction.values import is_distinctive, is_token
 from agentrewind_cli.session import jsonio
-from agentrewind_cli.session.events import Checkpoint, Entropy, Event, HttpCall, JsonStruct, ToolCall
+from agentrewind_cli.session.events import Checkpoint, Entropy, Event, HttpCall, JsonStruct, ModelCall, ToolCall
 from agentrewind_cli.session.placeholders import without_numbers
 
-DriftKind = Literal["mismatch", "extra", "unused", "ambiguous", "network", "overrun"]
+DriftKind = Literal["mismatch", "extra", "unused", "ambiguous", "network", "overrun", "effect"]
 
 _CANDIDATES = 50
 _MOST_DIFFERENCES = 50
@@ -34,6 +35,8 @@ class Drift(JsonStruct, kw_only=True):
     differences: list[Difference] = []
     suggestion: str = ""
     """An `ignore` command, where every difference is surely noise."""
+    tools: list[str] = []
+    """If nothing but the results of some tools differs, these are their names."""
 
 
 def describe(event: Event) -> str:
@@ -131,6 +134,11 @@ class Explainer:
         )
         return Drift(kind="ambiguous", step=match.event.step, site=match.event.site, message=self._shown(message))
 
+    def hiding_secrets_of(self, ask: Event | None) -> Callable[[str], str]:
+        """Returns a function that makes a text fit to be shown."""
+        self._learn_secrets(ask)
+        return self._shown
+
     def _due(self) -> Event | None:
         return next((event for began, event in self._matcher.unused.items() if began not in self._blamed), None)
 
@@ -155,7 +163,21 @@ class Explainer:
             message=self._shown(message),
             differences=shown,
             suggestion=suggestion,
+            tools=list(map(self._shown, self._tools_that_differ(ask, recorded))),
         )
+
+    def _tools_that_differ(self, ask: Event, recorded: Event) -> list[str]:
+        if not (isinstance(ask, ModelCall) and isinstance(recorded, ModelCall) and ask.request and recorded.request):
+            return []
+        matcher, requests = self._matcher, (recorded.request, ask.request)
+        outputs = ToolOutputs(Noise(tools=("*",)), matcher.registry, matcher.events)
+        if matcher.unifier.shapes(*(matcher.shapes.of_request(outputs.hidden(each)) for each in requests)) is None:
+            return []
+        reducer, names = matcher.shapes.reducer(None), []
+        for old, new in zip(*map(outputs.of, requests), strict=False):
+            if matcher.unifier.parts(*(reducer.part(each.output.source, frozenset()) for each in (old, new))) is None:
+                names.append(old.call.name if old.call else old.output.name)
+        return [name for name in dict.fromkeys(names) if name and not matcher.shapes.outputs.ignores(name)]
 
     def _compared(self, ask: Event, recorded: Event) -> tuple[CallShape, CallShape]:
         """The two requests as they were written, unless that would bury the change under what is forgiven."""
@@ -167,7 +189,7 @@ class Explainer:
         ]
         return min(pairs, key=lambda pair: len(differences(pair[0], pair[1], self._same_but_for_secrets)) or inf)
 
-    def _learn_secrets(self, ask: Event) -> None:
+    def _learn_secrets(self, ask: Event | None) -> None:
         if isinstance(ask, HttpCall) and ask.request:
             self._redactor.learn_credentials(ask.request)
         for secret in self._matcher.bindings.secrets():

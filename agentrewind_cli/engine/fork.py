@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from agentrewind_cli.engine.drift import Drift, left_unused
+from agentrewind_cli.engine.effects import Effects
 from agentrewind_cli.engine.fork_changes import ChangeReach, Edit, ForkChange, changed_request
 from agentrewind_cli.engine.live_requests import LiveRequests, asks_for_a_token
 from agentrewind_cli.engine.matching.matcher import Match, Matcher, is_askable
@@ -57,6 +58,8 @@ class Branching(Strict):
         self.said_at: dict[int, HttpCall] = {}
         """For each recorded step at which a change adds a user message: the call that the program made for it."""
         self.applied: set[str] = set()
+        self._other_effects: Drift | None = None
+        """Why the last call that had a match was not served."""
 
     @property
     def is_unguarded(self) -> bool:
@@ -70,6 +73,7 @@ class Branching(Strict):
             if isinstance(ask, ModelCall):
                 if decision.provenance == "recorded":
                     self._note_step(decision.event.step, ask)
+                self._use_recorded_outputs(ask)
                 ask.variant = self._changed(ask)
         if not isinstance(decision, Refuse):
             self._steps += 1
@@ -81,7 +85,9 @@ class Branching(Strict):
     def _in_tail(self, ask: Event, may_serve: Callable[[Event], bool]) -> Decision:
         match = self.matcher.find(ask, may_serve)
         if match and not match.rival:
-            return self.serve(match)
+            self._other_effects = self.check_effects(match)
+            if self._other_effects is None:
+                return self.serve(match)
         is_allowed = isinstance(ask, HttpCall) and ask.request and self.is_allowed(ask.request.route)
         if not self._is_like_a_tool(ask) or self._tool_miss == "live" or is_allowed:
             return self._go_live(ask)
@@ -97,7 +103,13 @@ class Branching(Strict):
     def _live_requests(self) -> LiveRequests:
         return LiveRequests(self.matcher.events, self.matcher.registry)
 
+    def _use_recorded_outputs(self, ask: Event) -> None:
+        """The model has answered the recorded results, and the files are as they say. So the fork keeps those."""
+        if isinstance(ask, ModelCall) and ask.request:
+            ask.request = self.matcher.outputs.as_recorded(ask.request)
+
     def _go_live(self, ask: Event) -> GoLive:
+        self._use_recorded_outputs(ask)
         if not (isinstance(ask, ModelCall) and ask.request and self._changes):
             return GoLive()
         codec = self.matcher.registry.codec_for(ask.request)
@@ -126,8 +138,8 @@ class Passthrough(Branching):
         decision = self._in_tail(ask, lambda event: is_like_a_tool or self._may_serve(event))
         if isinstance(decision, GoLive) and self.first_miss is None:
             expected = self.explainer.expected(ask)
-            self.first_miss = self.explainer.miss(ask)
-            self.forked_at = self.first_miss.step or 0
+            self.first_miss = self._other_effects or self.explainer.miss(ask)
+            self.forked_at = (expected.step if expected and self._other_effects else self.first_miss.step) or 0
             self._point = ForkPoint(expected) if expected else None
         return decision
 
@@ -187,12 +199,22 @@ class Fork(Branching):
             del self.matcher.unused[match.event.began]
             return GoLive()
         if match and self._precedes(match.event):
-            return self.serve(match)
+            drift = self.check_effects(match)
+            return self.refuse(drift) if drift else self.serve(match)
         if missing:
             return self.refuse(self._prefix_drift(ask, missing))
         if match or self._is_changed_step(ask):
-            return self._at_step(ask, match or Match(self._point.event))
+            match = match or Match(self._point.event, ask=ask)
+            drift = self.check_effects(match)
+            return self.refuse(drift) if drift else self._at_step(ask, match)
         return self._after_prefix(ask)
+
+    def excuses(self, effects: Effects, match: Match | None) -> bool:
+        """The prefix only has to reach the recorded state, so the recorded files can stand in for a tool."""
+        if self.files is None or effects.files is None:
+            return False
+        has_failed_tool = any(fails_now for _, fails_now in effects.outcomes)
+        return self.files.repair(effects.step(match, self.matcher), has_failed_tool=has_failed_tool)
 
     def finish(self) -> None:
         if self.drifts:

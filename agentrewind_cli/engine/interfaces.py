@@ -67,6 +67,8 @@ class Codec(ABC):
     temperature_params: tuple[str, ...] = ("temperature",)
     history_field: str = "messages"
     """The top-level list of a request that holds the conversation."""
+    result_fields: tuple[str, ...] = ("content",)
+    """The fields of a tool's result that say what the tool did. The first holds its output."""
 
     @abstractmethod
     def recognises(self, request: Request) -> bool:
@@ -109,9 +111,13 @@ class Codec(ABC):
     def respell_endpoint(self, endpoint: str) -> str:
         return endpoint
 
+    def tool_results_in(self, item: Any) -> list[dict[str, Any]]:
+        """Returns the objects in an item of the history that `read_request` reads as tool messages, and no copies."""
+        return []
+
     def has_tool_results(self, item: Any) -> bool:
         """Returns whether an item of the history answers a tool call."""
-        return False
+        return bool(self.tool_results_in(item))
 
     def order_tool_results(self, items: list[Any]) -> list[int]:
         """Sorts the results of parallel calls in place, and returns the index that each of them had before."""

@@ -27,7 +27,8 @@ _SAFE_RESULTS: dict[object, Callable[..., Any]] = {
     Codec.respell: Codec.respell,
     Codec.with_key_order: Codec.with_key_order,
     Codec.respell_endpoint: Codec.respell_endpoint,
-    Codec.has_tool_results: Codec.has_tool_results,
+    Codec.tool_results_in: Codec.tool_results_in,
+    Codec.has_tool_results: lambda *arguments: False,
     Codec.order_tool_results: Codec.order_tool_results,
     Provider.redirects: lambda *arguments: False,
     Preset.recognises: Preset.recognises,
@@ -55,9 +56,9 @@ def checked_attributes(plugin: object, interface: type) -> dict[str, Any]:
         if name.endswith("variables") and ("=" in "".join(value) or "\\x00" in repr(value)):
             raise ValueError(f"its `{name}` has a variable that no environment can hold")
         if isinstance(value, Noise):
-            from agentrewind_cli.engine.matching.shapes import Reducer
+            from agentrewind_cli.engine.matching.shapes import check_rules
 
-            Reducer(msgspec.convert(msgspec.structs.asdict(value), Noise), ())  # This parses every rule.
+            check_rules(msgspec.convert(msgspec.structs.asdict(value), Noise))
     return attributes
 
 
@@ -137,7 +138,8 @@ def _result_check(method: FunctionType) -> Callable[[Any], Any]:
     if container is Iterable:
         return partial(_each_checked, kind=get_args(kind)[0])
     if container is list:
-        return lambda result: list(_each_checked(result, get_args(kind)[0]))
+        item = get_args(kind)[0]
+        return lambda result: list(_each_checked(result, get_origin(item) or item))
     if method is Scorer.score:  # Its caller checks the score, as it does for every kind of scorer.
         return lambda result: result
     return partial(msgspec.convert, type=kind) if container else partial(_checked, kind=kind)

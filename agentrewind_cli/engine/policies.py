@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from agentrewind_cli.engine.allowance import Allowance
 from agentrewind_cli.engine.drift import Drift, Explainer, left_unused
+from agentrewind_cli.engine.effects import Effects, FileCheck
 from agentrewind_cli.engine.matching.matcher import Match, Matcher
 from agentrewind_cli.engine.reading import codec_of
 from agentrewind_cli.engine.redaction import Rules
@@ -50,6 +51,8 @@ class Policy:
         self.is_allowed: Callable[[str], bool] = lambda route: False
         """Whether a route leads to a host that the user allowed."""
         self.renews_tokens = False
+        self.files: FileCheck | None = None
+        """This is set if the output of some tool is ignored, and the recording has snapshots."""
 
     @property
     def is_live(self) -> bool:
@@ -104,7 +107,24 @@ class Strict(Policy):
             return self.miss(ask)
         if match.rival:
             return self.refuse(self.explainer.ambiguity(ask, match, match.rival))
-        return self.serve(match)
+        drift = self.check_effects(match)
+        return self.refuse(drift) if drift else self.serve(match)
+
+    def check_effects(self, match: Match | None) -> Drift | None:
+        """Checks what the ignored tools did before this call, or, without one, by the end of the run."""
+        if not self.matcher.shapes.outputs.are_ignored or (match and not isinstance(match.event, ModelCall)):
+            return None
+        files = self.files if self.forked_at is None else None
+        effects = Effects.before(match, self.matcher, files)
+        if effects.differ and not self.excuses(effects, match):
+            return effects.drift(match, self.matcher, self.explainer)
+        if match and files and effects.files is not None:
+            files.settle()
+        return None
+
+    def excuses(self, effects: Effects, match: Match | None) -> bool:
+        """Whether the run goes on, though a tool did not do what it did in the recording."""
+        return False
 
     def miss(self, ask: Event) -> Decision:
         if len(self.drifts) >= MOST_DRIFTS:  # A program may retry without end, so only the first misses are explained.
@@ -112,7 +132,8 @@ class Strict(Policy):
         return self.refuse(self.explainer.miss(ask))
 
     def refuse(self, drift: Drift) -> Refuse:
-        self.note(drift)
+        if drift.kind != "effect" or drift not in self.drifts:  # A program that retries meets the same files.
+            self.note(drift)
         return Refuse(drift)
 
     def serve(self, match: Match) -> Serve:
@@ -123,6 +144,8 @@ class Strict(Policy):
         # Calls that are left over after a refusal follow from that refusal, so they are not reported.
         if self.matcher.unused and not self.drifts:
             self.note(left_unused(list(self.matcher.unused.values())))
+        if not self.drifts and (drift := self.check_effects(None)):
+            self.note(drift)
 
     def _restored(self, event: Event, *, whole: bool = False) -> Event:
         codec = codec_of(event, self.matcher.registry) if isinstance(event, HttpCall) else None
@@ -139,8 +162,15 @@ class Warn(Strict):
         following = min(answers, key=lambda event: (event.site != ask.site, event.lane != ask.lane))
         if len(self.drifts) < MOST_DRIFTS:
             self.note(self.explainer.miss(ask, against=following))
-        return self.serve(Match(following))
+        self.check_effects(match := Match(following))
+        return self.serve(match)
+
+    def excuses(self, effects: Effects, match: Match | None) -> bool:
+        self.note(effects.drift(match, self.matcher, self.explainer))
+        return True
 
     def finish(self) -> None:
         if self.matcher.unused:
             self.note(left_unused(list(self.matcher.unused.values())))
+        else:
+            self.check_effects(None)

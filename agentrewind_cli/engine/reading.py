@@ -25,6 +25,12 @@ def codec_of(call: HttpCall, registry: Registry) -> Codec | None:
     return registry.codec_for(request) if request else None
 
 
+def history_of(request: Request, codec: Codec) -> list[bytes]:
+    """Returns the items of the conversation without parsing them."""
+    members = split.members if (split := request.body.split()) else []
+    return next((each.items for each in members if each.key == codec.history_field and each.is_list), [])
+
+
 def wire_bytes(response: Response, codec: Codec | None, vault: Mapping[str, str]) -> bytes:
     """Returns the response's body, with the secrets that the vault holds put back."""
     if response.body.frames is None:

@@ -62,6 +62,7 @@ class Calls:
         if run.plan.recorder and isinstance(to, Origin) and not is_listed(to, run.plan.intercept):
             run.plan.recorder.require(LOCAL_SERVERS)
         note_sent_variables(call, self._candidates, run.plan.registry)
+        received = call.request
         decision = await run.decide(call_site.label(call))
         if isinstance(decision, Refuse):
             refuse(responder, LIMIT_MESSAGE if decision.at_limit else DRIFT_MESSAGE, call.request, codec)
@@ -73,6 +74,8 @@ class Calls:
             await self._playback.play(call, cast(HttpCall, decision.event), codec, responder)
         else:
             call.override = decision.override
+            if call.request and call.request is not received:  # It has the recorded results of ignored tools now.
+                incoming = _as_sent(incoming, call.request)
             await self._go_live(call, to, decision, codec, incoming, responder, line)
 
     def call_for(self, route: str, path: str, incoming: Incoming) -> tuple[HttpCall, Codec | None]:
@@ -144,6 +147,10 @@ def refuse(responder: Responder, message: str, request: Request | None = None, c
 def _leads_to_allowed_host(plan: Plan, name: str) -> bool:
     route = plan.routes.table.get(name) if plan.routes else None
     return plan.allows(route.upstream if route else f"https://{name}")
+
+
+def _as_sent(incoming: Incoming, request: Request) -> Incoming:
+    return replace(incoming, header_list=list(request.headers.items()), body=request.body.data)
 
 
 def _request(route: str, path: str, incoming: Incoming) -> Request:

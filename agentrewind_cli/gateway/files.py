@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,18 +12,23 @@ from msgspec.structs import replace
 from agentrewind_cli import clock
 from agentrewind_cli.config.file import Isolation
 from agentrewind_cli.engine.interfaces import Codec
+from agentrewind_cli.engine.reading import history_of
 from agentrewind_cli.program.child import Program
 from agentrewind_cli.program.environment import Variables, applied
+from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import Event, HttpCall, ModelCall, ToolCall
 from agentrewind_cli.session.journal import JournalEntry
 from agentrewind_cli.workspace.scratch.view import FileView
 
 if TYPE_CHECKING:
+    from agentrewind_cli.gateway.file_check import JournalCheck
     from agentrewind_cli.program.file_writes import OutsideWrites
     from agentrewind_cli.workspace.scratch.copying import ScratchCopy
     from agentrewind_cli.workspace.tracking import Tracker
 
 _MOST_LISTED = 100
+_LAST_ITEMS = 4
+"""An agent may add a few notes of its own after the results of its tools."""
 _FREE_SECONDS, _SHARE_OF_THE_RUN = 0.1, 0.05
 """How much time the snapshots that no tool calls for may take."""
 
@@ -34,6 +39,10 @@ class WorkspaceReport(Struct, kw_only=True, rename="camel"):
     `wrote` has the first 100 paths that the run changed there, and `wroteCount` counts them all. `notRestored` has the
     paths that were not as the recording found them, because their content is missing. `edited` has the tracked files
     that stayed as they are today, because you have edited them since.
+
+    `toolOutputsDiffered` counts the results of ignored tools that were not as recorded, and `filesChecked` says whether
+    the files were compared instead. The tools of the `replacedSteps` of a fork's prefix did not do their work here, so
+    the recorded files were put in place. `putInPlace` has the first 100 of those.
     """
 
     isolation: Isolation
@@ -43,6 +52,9 @@ class WorkspaceReport(Struct, kw_only=True, rename="camel"):
     wrote_count: int = 0
     not_restored: list[str] = []
     edited: list[str] = []
+    files_checked: bool = False
+    replaced_steps: list[int] = []
+    put_in_place: list[str] = []
 
 
 class RunFiles:
@@ -60,6 +72,7 @@ class RunFiles:
         self.copy = copy
         self.journal = journal
         self.outside: OutsideWrites | None = None
+        self.check: JournalCheck | None = None
         self._tracker: Tracker | None = None
         self._every_step = False
         self._placed: dict[str, int] = {}
@@ -71,7 +84,10 @@ class RunFiles:
         self._tools: dict[int, ToolCall] = {}
         self._step: int | None = None
         self._since: int | None = None
+        self._tick: int | None = None
         self._awaits_tools = False
+        self._alone: tuple[int, int | None] | None = None
+        """The last model call to begin with a snapshot, and the step then. Both hold until another call is seen."""
         self._began, self._spent = clock.monotonic(), 0.0
 
     def track(self, tracker: "Tracker", program: Program, *, every_step: bool, has_shims: bool) -> None:
@@ -132,37 +148,48 @@ class RunFiles:
         return variables
 
     def call_begins(self, event: Event) -> None:
+        self._tick = event.began
         if isinstance(event, ToolCall):
             self._snapshot()
             self._tools[event.began] = event
         elif isinstance(event, ModelCall):
             self._snapshot_if(self._awaits_tools)
+            self._alone = None if self._since is not None else (event.began, self._step)
 
     def call_ends(self, event: Event, codec: Codec | None) -> None:
+        self._tick = event.ended
         if isinstance(event, ToolCall):
             self._snapshot(self._tools.pop(event.began, None))
             if not self._awaits_tools:
                 self._step = event.step
         elif isinstance(event, ModelCall) and self._tracker:
             asks_for_tools = _may_ask_for_tools(event, codec)
+            if asks_for_tools and self._alone == (event.began, self._step):
+                self._step = event.step  # A coding agent starts a tool while the rest of the answer is still coming.
             self._snapshot_if(asks_for_tools or self._awaits_tools)
-            self._awaits_tools, self._step = asks_for_tools, event.step
+            # Such an agent also asks for a title or a summary while its tools run.
+            if asks_for_tools or not (self._every_step and self._awaits_tools) or _ends_in_results(event, codec):
+                self._awaits_tools, self._step = asks_for_tools, event.step
 
-    def put_what_was_written(self, recorded: Sequence[Event]) -> None:
+    def put_what_was_written(self, recorded: Sequence[Event], relocate: Callable[[bytes], bytes]) -> None:
         """Puts into the copy what these recorded calls of wrapped tools wrote."""
         for position in sorted(each for event in recorded for each in self._of_call.get(event.began, ())):
             # Of two calls that overlapped, the one that wrote last may have been served first.
             changes = [each for each in self.journal[position].changes if self._placed.get(each.path, 0) <= position]
             self._placed |= {change.path: position for change in changes}
             if self.copy:
-                self.copy.place(changes)
+                self.copy.place(changes, relocate)
 
-    def finish(self) -> WorkspaceReport | None:
+    def finish(self, outputs_differed: int) -> WorkspaceReport | None:
         """Call this when the program has ended, and before the session is finished."""
+        self._tick = None
         self._snapshot(is_last=True)
         if self.isolation is None:
             return None
-        report = WorkspaceReport(isolation=self.isolation)
+        report = WorkspaceReport(isolation=self.isolation, tool_outputs_differed=outputs_differed)
+        if check := self.check:
+            report.files_checked, report.replaced_steps = True, list(check.repaired)
+            report.put_in_place = sorted({path for paths in check.repaired.values() for path in paths})[:_MOST_LISTED]
         if copy := self.copy:
             wrote = copy.written()
             report = replace(report, path=copy.path, wrote=wrote[:_MOST_LISTED], wrote_count=len(wrote))
@@ -170,7 +197,7 @@ class RunFiles:
         return report
 
     def close(self) -> None:
-        for part in (self._tracker, self.outside, self.copy):
+        for part in (self._tracker, self.outside, self.check, self.copy):
             if part:
                 part.close()
 
@@ -196,9 +223,17 @@ class RunFiles:
             self._tracker.keep_outside(first.path, first.copy, is_lost=first.is_lost, by_tool=tool is not None)
         entry = JournalEntry(step=tool.step, call=tool.began) if tool else JournalEntry(step=self._step)
         self._tracker.snapshot(
-            replace(entry, since=None if self._since == entry.step else self._since), is_last=is_last
+            replace(entry, tick=self._tick, since=None if self._since == entry.step else self._since), is_last=is_last
         )
         self._since = None
+
+
+def _ends_in_results(call: HttpCall, codec: Codec | None) -> bool:
+    if call.request is None or codec is None:
+        return False
+    return any(
+        codec.has_tool_results(jsonio.try_loads(item)) for item in history_of(call.request, codec)[-_LAST_ITEMS:]
+    )
 
 
 def _may_ask_for_tools(call: HttpCall, codec: Codec | None) -> bool:

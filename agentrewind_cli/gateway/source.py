@@ -14,6 +14,7 @@ from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.engine.interfaces import Preset
 from agentrewind_cli.engine.matching.matcher import Matcher
 from agentrewind_cli.engine.presets import for_command, noise_in
+from agentrewind_cli.engine.reading import read_reply
 from agentrewind_cli.engine.redaction import Redactor, Rules
 from agentrewind_cli.engine.redaction.credentials import without_keys
 from agentrewind_cli.engine.redaction.rules import PATTERN_RULE, checksum
@@ -42,14 +43,16 @@ class Source:
     def __init__(self, session: Session, program: Program, say: Say, *, trust: bool = False) -> None:
         self.session = session
         self.program = program
-        self.config = config = load_config(program.folder, Path.cwd())
+        self.config = load_config(program.folder, Path.cwd())
         self.preset, self.intercept = interception(session.meta.intercept, program)
         self.env_files = EnvFiles(
             program.folder, program.command, [] if session.meta.foreign else session.meta.env_files
         )
         self.events = list(map(_readable, session.events()))
         self.vault, self.patterns = _read_vault(session, say)
-        self._noise = config.ignore.noise + noise_in(self.events, installed())
+        self._of_presets = noise_in(self.events, installed())
+        self.has_file_check = False
+        """Without one, a coding agent's tools are not ignored: it would then pass with the wrong files."""
         homes = {self.recorded_home: home_folder()} if self.recorded_home and home_folder() else {}
         self.run_at(homes | {session.meta.project or str(program.folder): str(program.folder)})
         calls = (event for event in self.events if isinstance(event, HttpCall))
@@ -69,9 +72,29 @@ class Source:
     def run_at(self, folders: Mapping[str, str]) -> None:
         """Says where the program finds the folders that the recording names. Call it before anything is matched."""
         meta, rules = self.session.meta, self._todays_rules
+        of_presets = self._of_presets if self.has_file_check else replace(self._of_presets, tools=(), outputs=())
+        noise, self._folders = self.config.ignore.noise + of_presets, folders
         self.matcher = Matcher(
-            self.events, meta, installed(), noise=self._noise, vault=self.vault, folders=folders, rules=rules
+            self.events, meta, installed(), noise=noise, vault=self.vault, folders=folders, rules=rules
         )
+
+    def rely_on_file_check(self) -> None:
+        """Call it before anything is matched."""
+        self.has_file_check = True
+        if self.is_coding_agent:
+            self.run_at(self._folders)
+
+    @property
+    def is_coding_agent(self) -> bool:
+        return bool(self._of_presets.tools or self._of_presets.outputs)
+
+    @property
+    def has_ignored_tools(self) -> bool:
+        if self.is_coding_agent or not self.config.ignore.tools:
+            return self.is_coding_agent
+        replies = (read_reply(event, installed()) for event in self.events if isinstance(event, ModelCall))
+        names = (call.name for reply in replies if reply for call in reply.tool_calls)
+        return any(map(self.matcher.shapes.outputs.ignores, names))
 
     @property
     def recorded_home(self) -> str:

@@ -31,6 +31,8 @@ class RunState:
         self.live_order = LiveOrder(rest)
         self.is_stopping = False
         self.report = GatewayReport()
+        if check := plan.files.check:
+            plan.policy.files, check.refusals = check, self.report.blocked.total
         self.clients: set[str] = set()
         """The user agents of the recorded calls."""
         self.notices = Notices(plan.source.events if plan.source else [], plan.say, self.was_held)
@@ -61,6 +63,10 @@ class RunState:
         if self._draws and self.plan.policy.forked_at is not None:
             self._draws.note_fork()
         return decision
+
+    def put_what_was_written(self, recorded: list[Event]) -> None:
+        if source := self.plan.source:
+            self.plan.files.put_what_was_written(recorded, source.matcher.bindings.with_todays_folders)
 
     def was_held(self, seconds: float) -> bool:
         """Whether a debugger held the program in the last `seconds`."""

@@ -74,19 +74,28 @@ def rerun_files(source: Source, asked: Isolation | None, *, tests_todays_code: b
         return RunFiles()
     level = choose_isolation(asked, program.folder)
     if level == "none":
-        return RunFiles(level)
+        return _with_file_check(RunFiles(level), source)
     session = source.session
     past = _past(source, tests_todays_code=tests_todays_code)
     candidates = roots_for(session, program.folder)
     copy = _first_copy(candidates, past, source, level)
     if copy is None:
         is_asked = bool(asked or source.config.replay.isolation)
-        return _without_a_copy(source, level, candidates[-1] if candidates else program.folder, is_asked=is_asked)
+        files = _without_a_copy(source, level, candidates[-1] if candidates else program.folder, is_asked=is_asked)
+        return _with_file_check(files, source)
     _say_what_is_missing(copy, source)
     if past.filling_snapshot and not copy.problem and Path(copy.root) == program.folder.resolve():
         source.program = _in_recorded_subfolder(session, program)
     files = RunFiles(level, copy, past.journal)
     source.run_at(_moved_folders(source, files))
+    return _with_file_check(files, source)
+
+
+def _with_file_check(files: RunFiles, source: Source) -> RunFiles:
+    if source.has_ignored_tools:
+        from agentrewind_cli.run.checking import add_file_check
+
+        add_file_check(files, source, journal_of(source), roots_for(source.session, source.program.folder))
     return files
 
 
@@ -99,10 +108,9 @@ def track_rerun(files: RunFiles, source: Source, recorder: Recorder) -> None:
     tracker = None
     if copy:
         recorder.runs_in(files.place_of(program.folder), files.place_of(Path(copy.root)), _moved_home(source, files))
-        borrowed = [copy.path + path.removeprefix(copy.root) for path in copy.not_copied]
         try:
             tracker = Tracker(
-                recorder, Path(copy.path), program.environ, source.say, borrowed, real_root=Path(copy.root)
+                recorder, Path(copy.path), program.environ, source.say, copy.borrowed_places, real_root=Path(copy.root)
             )
         except (FolderTooLarge, SnapshotError) as error:
             source.say(f"The new session has no snapshots. {error}".rstrip())
@@ -147,6 +155,9 @@ def _past(source: Source, *, tests_todays_code: bool) -> "Past":
         if journal or workspace.packed:
             source.say(f"The files of {session.id} are not put back, because it is not your own. --trust does that.")
         return Past()
+    for entry in journal if workspace.in_copy else ():
+        if not entry.inherited:  # What git did in that copy never reached the real repository.
+            entry.outside = [change for change in entry.outside if not change.after]
     is_whole = source.preset is not None and not tests_todays_code and not workspace.packed
     if is_whole or workspace.packed:
         _prepare_first_snapshot(session)

@@ -166,9 +166,9 @@ class ActiveRun:
         plan, run, policy = self.plan, gateway.run, self.plan.policy
         run.keep_draws()
         excuse_traces(plan, run.report, run.clients)
-        workspace = plan.files.finish()
-        self._remove_temporary_files()
         policy.finish()
+        workspace = plan.files.finish(len(plan.source.matcher.outputs.differing) if plan.source else 0)
+        self._remove_temporary_files()
         outcome = RunOutcome(
             child_exit=child_exit,
             **asdict(run.report),

@@ -35,7 +35,10 @@ class BlockedAddress(Struct):
 
 
 class ReportedDrift(Struct):
-    """`suggestion` is an `ignore` command, if every difference is surely noise."""
+    """`suggestion` is an `ignore` command, if every difference is surely noise.
+
+    `tools` names the tools whose results differ, if nothing else does.
+    """
 
     kind: DriftKind
     message: str
@@ -43,6 +46,7 @@ class ReportedDrift(Struct):
     site: str
     differences: list[Difference]
     suggestion: str
+    tools: list[str]
 
 
 class RecordReport(Struct, rename="camel"):

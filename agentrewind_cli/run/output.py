@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 
 from agentrewind_cli.engine.matching.matcher import is_askable
+from agentrewind_cli.engine.matching.shapes import TOOL_OUTPUT
 from agentrewind_cli.engine.reading import read_reply
 from agentrewind_cli.gateway.source import Source
 from agentrewind_cli.installed import installed
@@ -77,9 +78,15 @@ def _rules(source: Source) -> dict[str, _Blur]:
     rules: dict[str, _Blur] = {"terminal codes": _without_codes}
     # A promoted case asks the user to change a prompt or a model, which the program may print.
     if texts := {text for each in adoptions_of(source.session.meta) for text in (each.old, each.new) if text}:
-        changed = re.compile("|".join(map(re.escape, sorted(texts, key=len, reverse=True))))
-        rules["adopted change"] = lambda text: (changed.sub("<adopted>", text), changed.findall(text))
+        rules["adopted change"] = _without_texts(texts)
+    if pairs := source.matcher.outputs.differing:
+        rules[TOOL_OUTPUT] = _without_texts(output.text.strip() for pair in pairs for output in pair[:2])
     return rules | {"durations": _without_durations}
+
+
+def _without_texts(texts: Iterable[str]) -> _Blur:
+    pattern = re.compile("|".join(map(re.escape, sorted(set(filter(None, texts)), key=len, reverse=True))) or "(?!)")
+    return lambda text: (pattern.sub("<changed>", text), pattern.findall(text))
 
 
 def _without_codes(text: str) -> tuple[str, list[str]]:

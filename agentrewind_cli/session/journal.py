@@ -65,6 +65,8 @@ class JournalEntry(JsonStruct, kw_only=True):
     """If steps went by without a snapshot, the changes may belong to any step from this one on. -1 is the start."""
     call: int | None = None
     """The `began` of the wrapped tool call that made the changes."""
+    tick: int | None = None
+    """The `began` or the `ended` of the call at which the snapshot was taken. The last snapshot has none."""
     inherited: bool = False
     """An earlier recording made these changes. This run started in a copy in which they were undone."""
     changes: list[PathChange] = []
@@ -90,6 +92,8 @@ class Workspace(JsonStruct, kw_only=True):
     """The run worked in a scratch copy, so it changed none of the user's files."""
     sessions_before: str = ""
     """In a copy, the store had the sessions that were created before this time. Otherwise that is `createdAt`."""
+    outputs: list[str] = []
+    """The files in the workspace to which the user's shell sent the output. The program itself did not write them."""
     packed: bool = False
     """The snapshots came in a bundle. They have no ignored files, and they fill in what today's folder lacks."""
 

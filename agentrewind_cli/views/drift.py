@@ -1,6 +1,7 @@
 """The drift report: the first difference in a few lines, and the command to type next."""
 
 import json
+import shlex
 from collections.abc import Iterator, Sequence
 
 from agentrewind_cli.engine.differences import Difference, word_edits
@@ -55,6 +56,8 @@ def _report(drifts: Sequence[Drift], session: str, in_full: bool, remedy: str = 
 
 def _explanation(drift: Drift) -> Iterator[_Line]:
     yield [(f"Drift{_headline(drift)}", "")]
+    if drift.kind == "effect":  # Its message names the files, and their differences are only hashes.
+        return
     for difference in drift.differences[:_DIFFERENCES_SHOWN]:
         yield [(f"  {one_line(difference.path, 120)}", "")]
         for line in _difference_lines(difference):
@@ -66,13 +69,23 @@ def _explanation(drift: Drift) -> Iterator[_Line]:
 def _headline(drift: Drift) -> str:
     step = "" if drift.step is None else f" at step {drift.step}"
     site = f" (site {one_line(drift.site, 60)})" if drift.site else ""
-    return f"{step}{site}: {one_line(drift.message, 300)}"
+    return f"{step}{site}: {one_line(drift.message, 800)}"
 
 
 def _next_steps(drift: Drift, session: str, remedy: str) -> list[str]:
     if drift.kind == "network":
         return ["Next: have the program read its base URL from the environment, or record it with --intercept HOST."]
+    if drift.kind == "effect" and not remedy:
+        step = str(drift.step)
+        ignore = ["      or have git ignore a file that differs in every run."] if drift.differences else []
+        return [
+            f"Next: see what that step did:  {suggested('inspect', session, '--from', step, '--to', step)}",
+            *ignore,
+        ]
     noise = [f"Next: this looks like noise:  {drift.suggestion}"] if drift.suggestion else []
+    if drift.tools and not noise:
+        flags = shlex.join(word for name in drift.tools for word in ("--tool", name))
+        noise = [f"Next: if only the tool's output differs in every run:  agentrewind ignore {flags}"]
     if remedy:
         return [*noise, f"{'      or' if noise else 'Next:'} if you meant the change, {remedy}"]
     if drift.kind != "mismatch":

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from agentrewind_cli.gateway.files import WorkspaceReport
 from agentrewind_cli.session.journal import GIT_FOLDER
-from agentrewind_cli.views.terminal import one_line, say, some_of
+from agentrewind_cli.views.terminal import count_of, one_line, say, some_of
 
 _PLACES = {"sandbox": "in a sandbox", "copy": "in a copy of the project", "none": "in the real folder"}
 _MOST_NAMED = 5
@@ -47,6 +47,15 @@ def remarks_on_files(workspace: WorkspaceReport | None, *, has_failed: bool) -> 
     if workspace is None:
         return []
     remarks = []
+    if workspace.tool_outputs_differed:
+        instead = "The files were checked instead" if workspace.files_checked else "No snapshots were there to check"
+        remarks.append(f"{count_of(workspace.tool_outputs_differed, 'ignored tool output')} differed. {instead}.")
+    if steps := workspace.replaced_steps:
+        files = (
+            f" and files were put in place: {_some(workspace.put_in_place)}" if workspace.put_in_place else " were used"
+        )
+        where = f"step{'s' if len(steps) > 1 else ''} {some_of(list(map(str, steps)))}"
+        remarks.append(f"A tool of {where} did not work here as it did in the recording. The recorded results{files}.")
     if lost := [path for path in workspace.not_restored if has_failed or not _no_clone_has(path)]:
         remarks.append(
             f"Not as in the recording: {_some(lost)}. The snapshot is missing, damaged or leaves that out, "

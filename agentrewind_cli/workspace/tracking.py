@@ -23,6 +23,7 @@ from agentrewind_cli.workspace.listing import (
     Walker,
     is_environment,
 )
+from agentrewind_cli.workspace.open_outputs import output_files
 from agentrewind_cli.workspace.snapshots.database import DamagedStore, SnapshotError, SnapshotStore
 from agentrewind_cli.workspace.snapshots.holds import SessionHold
 from agentrewind_cli.workspace.snapshots.ids import CHUNK_SIZE, blob_id
@@ -61,16 +62,22 @@ class Tracker:
         self._store = SnapshotStore()
         self._limit = size_limit()
         self._hold: SessionHold | None = None
+        self._git: Snapshotter | None = None
         self._is_in_copy = real_root is not None
         self._snapshots: set[str] = set()
+        self._changed: set[str] = set()
         self._has_stopped = False
         try:
             self.start = self._begin(borrowed)
         except DamagedStore as error:
             say(f"{error.message} A new one begins, and the old one is now {self._store.set_aside()}.")
             self.start = self._begin(borrowed)
-        self._git_folder = "" if real_root else roots.outside_git_folder(str(root), str(root))
-        self._git_state = self._outside_git_state()
+        real = str(real_root or root)
+        self._git_folder = roots.outside_git_folder(real, real)
+        # In a copy, the repository is as far from the project as the real one is.
+        place = os.path.normpath(os.path.join(root, os.path.relpath(self._git_folder or real, real)))
+        self._git = Snapshotter(self._store, place, ()) if self._git_folder else None
+        self._git_state = self._outside_git_state(is_last=False)
 
     @property
     def is_watching(self) -> bool:
@@ -86,11 +93,12 @@ class Tracker:
         """Fills the entry with what has changed since the last snapshot, and adds it to the journal."""
         if not self._has_stopped:
             self._take(entry, is_last=is_last)
+        before, after = self._git_state, self._git_state and self._outside_git_state(is_last=is_last)
+        if before and after and before.id != after.id:
+            change = PathChange(path=roots.shortened(self._git_folder), before=before, after=after)
+            self.add(JournalEntry(tick=entry.tick, outside=[change]))
+            self._git_state = after
         if is_last:
-            before, after = self._git_state, self._git_state and self._outside_git_state()
-            if before and after and before.id != after.id:
-                change = PathChange(path=roots.shortened(self._git_folder), before=before, after=after)
-                self.add(JournalEntry(outside=[change]))
             self._apply_limit()
 
     def keep_outside(self, path: Path, first_copy: Path | None, *, is_lost: bool, by_tool: bool) -> None:
@@ -104,6 +112,8 @@ class Tracker:
 
     def close(self) -> None:
         self._snapshotter.watcher.close()
+        if self._git:
+            self._git.watcher.close()
         self._store.close()
         if self._hold:
             self._hold.release()
@@ -116,6 +126,7 @@ class Tracker:
                     changes = list(map(self._with_lf_ids, changes_between(self._store, old, new))) if old != new else []
                     changes += self._changes_in_borrowed_folders() if is_last else []
                     self._add(replace(entry, snapshot=new, changes=changes))
+                    self._changed.update(change.path for change in changes if change.after)
                     if is_last:
                         self._name_skipped()
                         self._snapshotter.save_cache()
@@ -123,6 +134,8 @@ class Tracker:
                             self._store.release(self._recorder.meta.uid, self._snapshots)
             if is_last and (workspace := self._recorder.meta.workspace):
                 workspace.end = self._snapshotter.last
+                if self._changed and not self._is_in_copy and (outputs := output_files(self.root, self._changed)):
+                    workspace.outputs = self._recorder.redactor.value(outputs)
 
     def _apply_limit(self) -> None:
         try:
@@ -148,17 +161,16 @@ class Tracker:
             raise
         return start
 
-    def _outside_git_state(self) -> FileState | None:
+    def _outside_git_state(self, *, is_last: bool) -> FileState | None:
         """Takes a snapshot of the repository to which the workspace belongs as a worktree or a submodule."""
-        if not self._git_folder:
-            return None
-        snapshotter = Snapshotter(self._store, self._git_folder, ())
-        snapshotter.watcher.close()
-        with contextlib.suppress(FolderTooLarge, SnapshotError, OSError), self._store.writing():
-            snapshot = snapshotter.store_changes(snapshotter.look())
-            self._keep([snapshot], is_listing=True, is_needed=False)
-            snapshotter.save_cache()
-            return root_state(self._store, snapshot)
+        with contextlib.suppress(FolderTooLarge, SnapshotError, OSError):
+            if self._git and (folders := self._git.look(everywhere=is_last)):
+                with self._store.writing():
+                    snapshot = self._git.store_changes(folders)
+                    self._keep([snapshot], is_listing=True, is_needed=False)
+                    if is_last:
+                        self._git.save_cache()
+                    return root_state(self._store, snapshot)
         return None
 
     def _keep_snapshot(self, folders: set[str]) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice, product
 from typing import Any
 
 from msgspec.structs import replace
@@ -20,6 +21,8 @@ from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import AnyEvent, Entropy, HttpCall, Request, Response
 from agentrewind_cli.session.placeholders import OPENING, PLACEHOLDER, placeholder, restore, restore_value
+
+_MOST_SPELLINGS = 8
 
 
 class Bindings:
@@ -102,6 +105,25 @@ class Bindings:
         text = as_text(data)
         return as_bytes(self._with_secrets(self._changed.apply(text, locate.in_document(text, self._changed))))
 
+    def with_todays_folders(self, content: bytes) -> bytes:
+        """A recorded file's content, with the folders that the program has now."""
+        if not self._changed.folder_pattern:
+            return content
+        return as_bytes(self._changed.folder_pattern.sub(lambda found: self._folders[found[0]], as_text(content)))
+
+    def recorded_spellings(self, content: bytes) -> Iterator[bytes]:
+        """Yields what a file of this run may have held in the recording, with the folders and values of that time."""
+        text = as_text(content)
+        originals: dict[str, list[str]] = {}
+        for old, new in self._changed.twins.items():
+            if new in text:
+                originals.setdefault(new, []).append(old)
+        pattern = re.compile("|".join(map(re.escape, sorted(originals, key=len, reverse=True))))
+        # Several recorded folders may have the same place now.
+        for choice in islice(product(*originals.values()), _MOST_SPELLINGS) if originals else ():
+            chosen = dict(zip(originals, choice, strict=True))
+            yield as_bytes(pattern.sub(lambda found: chosen[found[0]], text))  # noqa: B023
+
     def _uuids(self, value: Any, key: str) -> Any:
         if isinstance(value, list):
             return [self._uuids(each, key) for each in value]
@@ -145,13 +167,13 @@ class _ChangedValues:
     def __init__(self, folders: Mapping[str, str]) -> None:
         self.twins = {old: new for old, new in folders.items() if old != new}
         self._folders = folders
-        self._folder_pattern = folder_pattern(folders) if self.twins else None
+        self.folder_pattern = folder_pattern(folders) if self.twins else None
 
     def clues(self, source: str) -> list[int] | None:
         return None if any(steady_part(value) in source for value in self.twins) else []
 
     def spans(self, text: str, name: str) -> Iterator[SecretSpan]:
-        for found in self._folder_pattern.finditer(text) if self._folder_pattern else ():
+        for found in self.folder_pattern.finditer(text) if self.folder_pattern else ():
             yield SecretSpan(*found.span(), "")
         for value in self.twins:
             if value in text and value not in self._folders:

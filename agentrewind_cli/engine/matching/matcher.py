@@ -9,9 +9,10 @@ from msgspec import Struct
 from agentrewind_cli.engine.interfaces import Noise
 from agentrewind_cli.engine.jsonrpc import IDS, id_shift
 from agentrewind_cli.engine.matching.bindings import Bindings
+from agentrewind_cli.engine.matching.output_pairs import OutputPairs
 from agentrewind_cli.engine.matching.respelling import SPELLING, Respelled
 from agentrewind_cli.engine.matching.secrets import Secrets
-from agentrewind_cli.engine.matching.shapes import CallShape, Shapes
+from agentrewind_cli.engine.matching.shapes import TOOL_OUTPUT, CallShape, Shapes
 from agentrewind_cli.engine.matching.unify import SECRET, Unifier, ValuePair
 from agentrewind_cli.engine.redaction import Rules
 from agentrewind_cli.engine.registry import Registry
@@ -39,6 +40,8 @@ class Match(Struct):
     """Another event that fits as well with other masked values, which makes the match ambiguous."""
     shift: float | None = None
     """By how much the id of a JSON-RPC request has moved."""
+    ask: Event | None = None
+    """The live call, if its results of ignored tools are to be compared with the recorded ones."""
 
 
 def is_askable(event: Event) -> bool:
@@ -72,6 +75,7 @@ class Matcher:
         self.forgiven: Counter[str] = Counter()
         """By rule, the served calls that differed from the recorded ones."""
         self.bindings = Bindings(vault, folders)
+        self.outputs = OutputPairs(self.shapes, self.unifier, self.bindings)
         self.unused: OrderedDict[int, Event] = OrderedDict((e.began, e) for e in events if is_askable(e))
         self._has_masks = bool(noise.masks)
         self._shifts: dict[str, float] = {}
@@ -102,12 +106,14 @@ class Matcher:
         rank, best = min(fits, key=lambda fit: (fit[0], fit[1].event.began))
         rivals = (m for r, m in fits if r == rank and _masked_changes(m.pairs) != _masked_changes(best.pairs))
         best.rival = next((match.event for match in rivals), None)
+        best.ask = ask if self.shapes.outputs.are_ignored else None
         return best
 
     def use(self, match: Match) -> list[Event]:
         """Mark the event as served, with all events that happened inside it. Returns those events."""
         self.bindings.bind(match.pairs)
-        self.forgiven.update(match.forgiven)
+        self.outputs.accept(match.event, match.ask)
+        self.forgiven.update(match.forgiven - {TOOL_OUTPUT})
         if match.shift is not None:
             self._shifts[_route(match.event)] = match.shift
         self.unused.pop(match.event.began, None)

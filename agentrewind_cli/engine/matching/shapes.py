@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from agentrewind_cli.engine import jsonpath, jsonrpc
 from agentrewind_cli.engine.interfaces import Codec, Noise
 from agentrewind_cli.engine.matching.masks import Masked, Masks
+from agentrewind_cli.engine.matching.tool_outputs import ToolOutputs, parsed_patterns
 from agentrewind_cli.engine.noise.headers import counted_headers
 from agentrewind_cli.engine.redaction.credentials import without_credentials
 from agentrewind_cli.engine.redaction.texts import as_text
@@ -25,6 +26,7 @@ from agentrewind_cli.session.limits import MAX_DEPTH, MEMORY_BUDGET
 from agentrewind_cli.session.placeholders import OPENING
 
 WHOLE_BODY = "$"
+TOOL_OUTPUT = "tool output"
 OBJECT = "self"
 """Under this key, a wrapped method's object is stored in the call's arguments and in its `extra`."""
 _GIVEN = "$given"
@@ -165,6 +167,7 @@ class Shapes:
         self._with_shared_object = {name for tool in tools for name in tool.extra.get(OBJECT, {}).get("sharedBy", ())}
         self._commands = _commands_of_namesakes(tools)
         self._reducers: dict[Codec | None, Reducer] = {}
+        self.outputs = ToolOutputs(self._noise, registry, recorded or ())
         self.reducer(None)  # This reports an invalid rule before the run starts.
 
     def headers(self, request: Request, codec: Codec | None) -> dict[str, str]:
@@ -227,7 +230,11 @@ class Shapes:
             query = {name: values for name, values in query.items() if not _was_not_kept(name, request)}
         lists = ("cookie", *(codec.significant_headers if codec else ()))
         headers = self.headers(request, codec)
-        members, left_out = _body_members(reducer, request, may_be_rpc=codec is None)
+        hidden = self.outputs.hidden(request) if self.outputs.are_ignored else request
+        members, left_out = _body_members(reducer, hidden, may_be_rpc=codec is None)
+        if hidden is not request:  # Of two calls that fit, the one with the same results wins.
+            results = hash(tuple(each.output.source for each in self.outputs.of(request)))
+            left_out.append(_noise_part(reducer, TOOL_OUTPUT, results))
         if jsonrpc.SESSION_HEADER in headers:  # Clients that start at the same time may get each other's session.
             left_out.append(_noise_part(reducer, jsonrpc.SESSION, headers[jsonrpc.SESSION_HEADER]))
             headers = headers | {jsonrpc.SESSION_HEADER: ""}
@@ -248,6 +255,12 @@ class Shapes:
         if request.method == "POST" or route in self._registry.providers or self._registry.provider_at(route):
             return re.sub(r"^.*?/v\d\w*(?:/openai)?(?=/)", "", request.endpoint)
         return _endpoint(request)
+
+
+def check_rules(noise: Noise) -> None:
+    """Raises an error for a rule that is not valid."""
+    Reducer(noise, ())
+    parsed_patterns(noise)
 
 
 def requests_of(event: Event) -> list[Request]:

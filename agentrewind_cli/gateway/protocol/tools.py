@@ -98,7 +98,7 @@ class Tools:
                 self._run.order.finish(recorded)
         if recorded.stream is None or (served.provenance == "stub" and not recorded.stream):  # A fork's own result.
             call.stream, call.result = [] if call.result is None else [call.result], None
-        self._run.plan.files.put_what_was_written([recorded, *served.inside])
+        self._run.put_what_was_written([recorded, *served.inside])
         # The program reads a stream at its own pace, or drops it, so no other call waits for this one.
         self._run.end(call)
         self._run.order.finish(recorded)
@@ -243,7 +243,7 @@ class Tools:
         if run.plan.speed:
             await sleep(((recorded.duration_ms or 0) / run.plan.speed - elapsed_ms(call)) / 1000)
         await run.order.turn_of(recorded)
-        run.plan.files.put_what_was_written([recorded, *inside])
+        run.put_what_was_written([recorded, *inside])
         answer = ReturnInstruction(result=call.result, error=call.error, stream=call.stream, provenance=call.provenance)
         return replace(answer, effects=call.extra.get(OBJECT))
 

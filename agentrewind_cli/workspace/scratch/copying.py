@@ -1,7 +1,7 @@
 """One run's scratch copy: today's project, with what a recording changed put back."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -70,6 +70,10 @@ class ScratchCopy:
         return in_mirror(self.mirror, self.root)
 
     @property
+    def borrowed_places(self) -> list[str]:
+        return [self.path + path.removeprefix(self.root) for path in self.not_copied]
+
+    @property
     def lost(self) -> list[str]:
         """The paths that are not as the recording had them, because their content is nowhere to be had."""
         return self._shown(self._rewinder.lost)
@@ -81,10 +85,26 @@ class ScratchCopy:
     def written(self) -> list[str]:
         return self._shown(list(self._syncer.written(self.root)))
 
-    def place(self, changes: Sequence[PathChange]) -> None:
+    def place(
+        self, changes: Sequence[PathChange], relocate: Callable[[bytes], bytes], *, is_needed: bool = True
+    ) -> set[str]:
+        """Returns the real paths that could not be placed. They count as lost if they are needed."""
         from agentrewind_cli.workspace.scratch.placing import place_changes
 
-        self._rewinder.lost |= place_changes(changes, self.root, self.path, self._contents)
+        lost = place_changes(changes, self.root, self.path, self._contents, relocate)
+        self._rewinder.lost |= lost if is_needed else set()
+        return lost
+
+    def place_outside_git(self, change: PathChange, relocate: Callable[[bytes], bytes]) -> None:
+        """The change is one of the repository to which the project belongs as a worktree or a submodule."""
+        from agentrewind_cli.workspace.roots import outside_git_folder
+        from agentrewind_cli.workspace.scratch.placing import place_git_state
+
+        folder = outside_git_folder(self.root, self.root)
+        if folder in self.moved and not place_git_state(
+            change, folder, in_mirror(self.mirror, folder), self._contents, relocate
+        ):
+            self._rewinder.lost.add(folder)
 
     def close(self) -> None:
         self._contents.close()
@@ -119,7 +139,8 @@ class ScratchCopy:
     def _rewind_project(self, today: Today, past: Past, *, has_overlays: bool) -> None:
         changes = net_changes(change for entry in past.journal for change in entry.changes)
         today.add_borrowed({real_path(self.root, change.path) for change in changes}, mounts=has_overlays)
-        if not (past.whole_snapshot and self._shows(past.whole_snapshot, only_missing=False)):
+        self.shows_snapshot = bool(past.whole_snapshot) and self._shows(past.whole_snapshot, only_missing=False)
+        if not self.shows_snapshot:
             if past.filling_snapshot:
                 self._shows(past.filling_snapshot, only_missing=True)
             self._rewinder.undo(changes, past.was_left)

@@ -1,55 +1,88 @@
-"""Puts what a wrapped tool wrote into a scratch copy, while the program runs there."""
+"""Puts what a recorded tool wrote into a scratch copy, while the program runs there."""
 
 import contextlib
 import os
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
 
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.session.journal import FileState, PathChange
+from agentrewind_cli.session.journal import GIT_FOLDER, ROOT_PATH, FileState, PathChange
+from agentrewind_cli.store.files import replace_file
 from agentrewind_cli.workspace.scratch.contents import Contents
 from agentrewind_cli.workspace.scratch.janitor import remove_tree
 from agentrewind_cli.workspace.scratch.rewinding import real_path
 from agentrewind_cli.workspace.scratch.syncing import set_mode_and_time
 
+Relocate = Callable[[bytes], bytes]
+"""Puts today's folders in place of the recorded ones, so that no file in a copy leads back to the real project."""
+_LARGEST_TEXT = 16 << 20
 
-def place_changes(changes: Sequence[PathChange], root: str, copy: str, contents: Contents) -> set[str]:
+
+def place_changes(
+    changes: Sequence[PathChange], root: str, copy: str, contents: Contents, relocate: Relocate
+) -> set[str]:
     """Gives each path in the `copy` of `root` its state after the change. Returns the real paths that it could not."""
-    lost: set[str] = set()
-    listed: list[PathChange] = []
-    for change in changes:
-        try:
-            listed += _with_git_files(change, contents)
-        except RewindError:
-            lost.add(real_path(root, change.path))
-    files = {real_path(root, each.path): each.after for each in listed if each.after and not each.after.is_folder}
-    lost |= contents.lacking(files)
-    placed = []
-    for change in listed:
+    repositories = [change for change in changes if change.is_git_state and change.after and change.after.is_folder]
+    plain = [change for change in changes if not any(change is each for each in repositories)]
+    lost = _lacking(plain, root, contents)
+    lost |= _place_all(
+        [each for each in plain if real_path(root, each.path) not in lost], root, copy, contents, relocate
+    )
+    for change in repositories:
         real, place = real_path(root, change.path), real_path(copy, change.path)
-        # The program may have made a link that leads out of the copy.
-        if real not in lost and os.path.realpath(os.path.dirname(place)) == os.path.dirname(place):
-            try:
-                _place(place, change.after, contents)
-                placed.append((place, change.after))
-            except OSError:
-                lost.add(real)
-    for place, state in reversed(placed):
-        with contextlib.suppress(OSError):
-            if state and stat.S_IFMT(os.lstat(place).st_mode) == stat.S_IFMT(state.mode):
-                set_mode_and_time(place, state.mode, state.modified)
+        if not place_git_state(change, real, place, contents, relocate):
+            lost.add(real)
     return lost
 
 
-def _with_git_files(change: PathChange, contents: Contents) -> Iterable[PathChange]:
+def place_git_state(change: PathChange, real: str, place: str, contents: Contents, relocate: Relocate) -> bool:
+    """Git's files only make sense together, so none is placed if one is missing. Returns whether it has worked."""
     from agentrewind_cli.workspace.snapshots.trees import changes_inside
 
-    yield change
-    for inner in changes_inside(contents.store, change) if change.is_git_state and change.after else ():
-        yield from _with_git_files(inner, contents)
+    whole = replace(change, path=ROOT_PATH)
+    try:
+        # The process that would remove a lock is long gone.
+        inside = [each for each in changes_inside(contents.store, whole) if not each.path.endswith((".lock", ".pid"))]
+    except RewindError:
+        return False
+    return not (_lacking(inside, real, contents) or _place_all([whole, *inside], real, place, contents, relocate))
 
 
-def _place(place: str, state: FileState | None, contents: Contents) -> None:
+def place_times(changes: Sequence[PathChange], copy: str, *, with_modes: bool = False) -> None:
+    for change in reversed(changes):
+        place, state = real_path(copy, change.path), change.after
+        with contextlib.suppress(OSError):
+            if state and is_direct(place) and stat.S_IFMT(mode := os.lstat(place).st_mode) == stat.S_IFMT(state.mode):
+                set_mode_and_time(place, state.mode if with_modes else mode, state.modified)
+
+
+def is_direct(place: str) -> bool:
+    """Whether no link leads to the path. The program may have made one that leads out of its copy."""
+    return os.path.realpath(folder := os.path.dirname(place)) == folder
+
+
+def _lacking(changes: Sequence[PathChange], root: str, contents: Contents) -> set[str]:
+    files = (each for each in changes if each.after and not each.after.is_folder)
+    return contents.lacking({real_path(root, each.path): each.after for each in files if each.after})
+
+
+def _place_all(changes: Sequence[PathChange], root: str, copy: str, contents: Contents, relocate: Relocate) -> set[str]:
+    placed, lost = [], set()
+    for change in changes:
+        if is_direct(place := real_path(copy, change.path)):
+            try:
+                _place(place, change.after, contents, relocate)
+                placed.append(change)
+            except OSError:
+                lost.add(real_path(root, change.path))
+    place_times(placed, copy, with_modes=True)
+    return lost
+
+
+def _place(place: str, state: FileState | None, contents: Contents, relocate: Relocate) -> None:
     status = os.lstat(place) if os.path.lexists(place) else None
     if status and stat.S_ISDIR(status.st_mode):
         if state and state.is_folder:
@@ -64,10 +97,16 @@ def _place(place: str, state: FileState | None, contents: Contents) -> None:
     os.makedirs(os.path.dirname(place), exist_ok=True)
     if state.is_folder:
         return os.mkdir(place, 0o700)
+    chunks = contents.chunks(state.id)
+    if state.size <= _LARGEST_TEXT:
+        data = b"".join(chunks)
+        chunks = [data if b"\0" in data else relocate(data)]
     if stat.S_ISLNK(state.mode):
-        return os.symlink(os.fsdecode(b"".join(contents.chunks(state.id))), place)
+        return os.symlink(os.fsdecode(b"".join(chunks)), place)
+    if GIT_FOLDER + os.sep in place:  # A git that runs in the background must never read half of a file.
+        return replace_file(Path(place), b"".join(chunks), 0o600)
     # The program may have the file open or mapped, so it stays the same file and is never empty in between.
     with open(place, "r+b" if os.path.exists(place) else "xb") as file:
-        file.writelines(contents.chunks(state.id))
+        file.writelines(chunks)
         file.truncate()
     return None

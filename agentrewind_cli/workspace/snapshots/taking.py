@@ -1,11 +1,9 @@
 """Takes the snapshots of one folder. Only a file whose stamp has changed is read."""
 
-import contextlib
 import os
 import stat
 from collections.abc import Collection
 
-from agentrewind_cli import clock
 from agentrewind_cli.session.journal import ROOT_PATH, FileState
 from agentrewind_cli.workspace.listing import (
     CHANGED,
@@ -15,13 +13,11 @@ from agentrewind_cli.workspace.listing import (
     SIZE,
     Listing,
     Stamp,
-    Walker,
     is_settled,
-    stamp_of,
 )
 from agentrewind_cli.workspace.snapshots.database import SnapshotStore
+from agentrewind_cli.workspace.snapshots.lookout import Lookout
 from agentrewind_cli.workspace.snapshots.trees import put_listing
-from agentrewind_cli.workspace.snapshots.watcher import Touched, Watcher
 
 _Known = tuple[Listing, dict[str, str], str]
 """For one folder: the stamps that can be relied on, the id of each name, and the id of the listing."""
@@ -29,29 +25,17 @@ _NOTHING_KNOWN: _Known = ({}, {}, "")
 _READ_FLAGS = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 
 
-class Snapshotter:
+class Snapshotter(Lookout):
     def __init__(self, store: SnapshotStore, root: str, left_out: Collection[str]) -> None:
+        super().__init__(root, left_out)
         self.store = store
-        self.root = root
-        self.walker = Walker(root, left_out)
-        self.watcher = Watcher()
-        self.walker.before_listing = self.watcher.watch
         self.last = ""
         self._known: dict[str, _Known] = {}
         self._named: set[str] = set()
         self._is_cache_stale = False
-        self._listed_at = 0
-
-    def look(self, *, everywhere: bool = False) -> set[str]:
-        """Lists what may have changed, and returns the folders that `store_changes` must go through."""
-        touched, self._listed_at = self.watcher.take(), clock.now_ns()
-        if touched is None or everywhere or not self.last:
-            self.walker.walk(self.root)
-            return set(self.walker.listings)
-        return self._look_at(touched)
 
     def store_changes(self, folders: set[str]) -> str:
-        """Returns the snapshot's id. Call it inside `store.writing()`."""
+        """`folders` are those that `look` gave. Returns the snapshot's id. Call it inside `store.writing()`."""
         if not self.last:
             known, self._named = self.store.read_cache(self.root) or ({}, set())
             # This run keeps alive only what is there now, so `gc` may drop what the cache says of other folders.
@@ -75,32 +59,6 @@ class Snapshotter:
             known = {folder: self._known[folder] for folder in self.walker.listings}
             self.store.write_cache(self.root, self.last, (known, self._named))
 
-    def _look_at(self, touched: Touched) -> set[str]:
-        walker, listed = self.walker, set()
-
-        def before_listing(folder: str) -> None:
-            listed.add(folder)
-            self.watcher.watch(folder)
-
-        walker.before_listing = before_listing
-        try:
-            for folder in sorted(touched.folders | touched.renewed):
-                is_renewed = folder in touched.renewed
-                if folder in walker.listings and (is_renewed or folder not in listed):
-                    walker.walk(folder, deep=is_renewed)
-        finally:
-            walker.before_listing = self.watcher.watch
-        for folder in list(listed):
-            while folder != self.root:  # A folder's own stamp and id are in its parent's listing.
-                parent, name = os.path.split(folder)
-                with contextlib.suppress(OSError):
-                    if stat.S_ISDIR((stamp := stamp_of(os.lstat(folder)))[MODE]) and name in walker.listings.get(
-                        parent, ()
-                    ):
-                        walker.listings[parent][name] = stamp
-                listed.add(folder := parent)
-        return listed
-
     def _folder_id(self, folder: str, changed: set[str]) -> str:
         listing = self.walker.listings.get(folder)
         if listing is None:
@@ -117,7 +75,7 @@ class Snapshotter:
                 new_ids[name] = ids[name] if is_known else self._content_id(os.path.join(folder, name), stamp)
         own_id = put_listing(self.store, {name: _state(stamp, new_ids[name]) for name, stamp in listing.items()})
         # SQLite writes a `-shm` file through `mmap`, which may leave its stamp as it was.
-        sure = {n: s for n, s in listing.items() if is_settled(s[CHANGED], self._listed_at) and not n.endswith("-shm")}
+        sure = {n: s for n, s in listing.items() if is_settled(s[CHANGED], self.listed_at) and not n.endswith("-shm")}
         self._known[folder], self._is_cache_stale = (sure, new_ids, own_id), True
         return own_id
 

@@ -42,6 +42,7 @@ _DEFAULTS: Json = {
 class ConverseCodec(BedrockCodec):
     name = "bedrock-converse"
     tool_call_words = ("toolUse",)
+    result_fields = ("content", "status")
     limit_params = ("inferenceConfig.maxTokens",)
     temperature_params = ("inferenceConfig.temperature",)
     noise = Noise(paths=("$.requestMetadata",))
@@ -103,8 +104,8 @@ class ConverseCodec(BedrockCodec):
         )
         return as_object(usual)
 
-    def has_tool_results(self, item: Any) -> bool:
-        return any(map(_answered_call, as_objects(item, "content")))
+    def tool_results_in(self, item: Any) -> list[Json]:
+        return as_objects([block.get("toolResult") for block in as_objects(item, "content")])
 
     def order_tool_results(self, items: list[Any]) -> list[int]:
         calls = (as_text(block, "toolUse", "toolUseId") for turn in items for block in as_objects(turn, "content"))

@@ -49,6 +49,7 @@ _ERROR_TYPES = {
 class AnthropicCodec(JsonCodec):
     name = "anthropic"
     tool_call_words = ("tool_use",)
+    result_fields = ("content", "is_error")
     limit_params = ("max_tokens",)
     model_in_path = r"/models/([^/]+):(?:rawPredict|streamRawPredict)$"
     significant_headers = ("anthropic-beta", "anthropic-version")
@@ -124,8 +125,8 @@ class AnthropicCodec(JsonCodec):
     def respell(self, body: Json) -> Json:
         return as_object(anthropic_spelling.messages(body))
 
-    def has_tool_results(self, item: Any) -> bool:
-        return any(map(_answered_call, as_objects(item, "content")))
+    def tool_results_in(self, item: Any) -> list[Json]:
+        return [block for block in as_objects(item, "content") if as_text(block, "type") == "tool_result"]
 
     def order_tool_results(self, items: list[Any]) -> list[int]:
         calls = (as_text(block, "id") for turn in items for block in as_objects(turn, "content"))

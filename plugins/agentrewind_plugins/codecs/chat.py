@@ -79,8 +79,8 @@ class ChatCodec(OpenAICodec):
     def respell(self, body: Json) -> Json:
         return as_object(openai_spelling.chat(body))
 
-    def has_tool_results(self, item: Any) -> bool:
-        return bool(_answered_call(item))
+    def tool_results_in(self, item: Any) -> list[Json]:
+        return [item] if as_text(item, "role") in _RESULT_ROLES else []
 
     def order_tool_results(self, items: list[Any]) -> list[int]:
         calls = (as_text(call, "id") for message in items for call in as_objects(message, "tool_calls"))

@@ -52,6 +52,7 @@ _STATUS_NAMES = {
 class GeminiCodec(JsonCodec):
     name = "gemini"
     tool_call_words = ("functionCall", "function_call")
+    result_fields = ("response", "parts")
     limit_params = tuple(f"{table}.{key}" for table in _CONFIG_KEYS for key in ("maxOutputTokens", "max_output_tokens"))
     temperature_params = tuple(f"{table}.temperature" for table in _CONFIG_KEYS)
     history_field = "contents"
@@ -134,8 +135,8 @@ class GeminiCodec(JsonCodec):
         # Each release of an SDK has its own default version.
         return re.sub(r"/v1(?:beta1?)?(?=/(?:models|tunedModels|projects|publishers)/)", "", endpoint, count=1)
 
-    def has_tool_results(self, item: Any) -> bool:
-        return any(map(_answered_call, _parts(item)))
+    def tool_results_in(self, item: Any) -> list[Json]:
+        return _function_responses(_parts(item))
 
     def order_tool_results(self, items: list[Any]) -> list[int]:
         calls = (_call_key(member(part, "functionCall")) for turn in items for part in _parts(turn))

@@ -37,6 +37,7 @@ _FINAL_USAGE = rb'"usage": ?\{ ?"input_tokens": ?\d'
 class ResponsesCodec(OpenAICodec):
     name = "openai-responses"
     tool_call_words = ("function_call", "custom_tool_call")
+    result_fields = ("output",)
     history_field = "input"
     limit_params = ("max_output_tokens",)
     noise = OpenAICodec.noise + Noise(paths=("$.cache_control", "$.input[*].content[*].cache_control"))
@@ -100,8 +101,8 @@ class ResponsesCodec(OpenAICodec):
     def respell(self, body: Json) -> Json:
         return as_object(openai_spelling.responses(body))
 
-    def has_tool_results(self, item: Any) -> bool:
-        return bool(_answered_call(item))
+    def tool_results_in(self, item: Any) -> list[Json]:
+        return [item] if _is_result(item) else []
 
     def order_tool_results(self, items: list[Any]) -> list[int]:
         calls = (as_text(item, "call_id") for item in items if not _answered_call(item))
