@@ -228,10 +228,12 @@ class Forking:
             recorder.keep_upstream(route.name, route.upstream, is_keyless=route.is_keyless)
         if workspace := self.session.meta.workspace:
             journal = journal_of(self.source)
+            prefix = [each for each in journal if each.tick in range(step.began + 1)]
+            end = next((each.snapshot for each in reversed(prefix) if each.snapshot), workspace.start)
             recorder.keep_workspace(
-                replace(workspace, in_copy=True, sessions_before=sessions_before(self.session.meta))
+                replace(workspace, end=end, in_copy=True, sessions_before=sessions_before(self.session.meta))
             )
-            for entry in (inherited_entry(journal), *(each for each in journal if each.call in range(step.began))):
+            for entry in (inherited_entry(journal), *prefix):
                 recorder.add_to_journal(entry)
         recorder.meta.replayable = self.session.meta.replayable
         recorder.finish(None)
