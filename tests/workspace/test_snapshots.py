@@ -66,7 +66,7 @@ def test_every_snapshot_restores_exactly_and_the_real_folder_is_never_written(ro
     undone = copy_of(root, Past(journal=journal), mounts)
     assert without_folder_times(picture(undone.path)) == without_folder_times(moments[0][1])
     for entry, (_, expected) in zip(journal, moments[1:], strict=True):
-        undone.place(entry.changes)
+        undone.place(entry.changes, bytes)
         assert without_folder_times(picture(undone.path)) == without_folder_times(expected)
     assert picture(root, with_change_times=True) == real
 

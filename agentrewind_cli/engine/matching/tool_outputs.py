@@ -22,7 +22,8 @@ from agentrewind_cli.session.limits import MEMORY_BUDGET
 
 _HIDDEN = "[tool output]"
 _USUAL_FAILURE = lazy_pattern(
-    r"""(?im)\b(?:exit|return)(?:ed with)?[ _]?(?:code|status)\\?["']?[ :=>]{0,3}-?[1-9]|^\[?exit[ :=]+-?[1-9]"""
+    r"""(?im)\b(?:exit|return)(?:ed with)?[ _]?(?:code|status)\\?["']?[ :=>]{0,3}-?[1-9]"""
+    r"""|\b(?:exit(?:ed)?(?: with)? |(?:exit|rc)["']? ?[:=] ?)-?[1-9]"""
     r"""|\A\W{0,3}(?:error|failed|exception)\b(?!["']?: ?(?:null|false|None|""))|\A\w+(?:Error|Exception):"""
     r"""|^Traceback \(most recent|"(?:ok|success)": ?false|"is_?error": ?true"""
 )
@@ -78,10 +79,9 @@ class ToolOutputs:
         return [each for _, _, found in self._found(request) for each in found.values()]
 
     def failures_in(self, output: Output) -> int:
-        """How many of the commands in a result have failed."""
-        if self._failures:
-            return sum(1 for pattern in self._failures for _ in pattern.finditer(output.text)) or int(output.is_error)
-        return int(output.is_error or _USUAL_FAILURE.search(output.text) is not None)
+        """Counts the signs of a failure. A result may hold several commands, or only quote such words."""
+        patterns = self._failures or [_USUAL_FAILURE]
+        return output.is_error + sum(1 for pattern in patterns for _ in pattern.finditer(output.text))
 
     def hidden(self, request: Request) -> Request:
         """The request with one fixed text in place of each ignored result."""

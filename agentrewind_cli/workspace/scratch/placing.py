@@ -3,7 +3,7 @@
 import contextlib
 import os
 import stat
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -40,12 +40,9 @@ def place_changes(
 
 def place_git_state(change: PathChange, real: str, place: str, contents: Contents, relocate: Relocate) -> bool:
     """Git's files only make sense together, so none is placed if one is missing. Returns whether it has worked."""
-    from agentrewind_cli.workspace.snapshots.trees import changes_inside
-
     whole = replace(change, path=ROOT_PATH)
     try:
-        # The process that would remove a lock is long gone.
-        inside = [each for each in changes_inside(contents.store, whole) if not each.path.endswith((".lock", ".pid"))]
+        inside = list(_git_files(whole, contents))
     except RewindError:
         return False
     return not (_lacking(inside, real, contents) or _place_all([whole, *inside], real, place, contents, relocate))
@@ -62,6 +59,15 @@ def place_times(changes: Sequence[PathChange], copy: str, *, with_modes: bool = 
 def is_direct(place: str) -> bool:
     """Whether no link leads to the path. The program may have made one that leads out of its copy."""
     return os.path.realpath(folder := os.path.dirname(place)) == folder
+
+
+def _git_files(folder: PathChange, contents: Contents) -> Iterator[PathChange]:
+    from agentrewind_cli.workspace.snapshots.trees import changes_inside
+
+    for change in changes_inside(contents.store, folder):
+        if not change.path.endswith((".lock", ".pid")):  # The process that would remove it is long gone.
+            yield change
+            yield from _git_files(change, contents) if change.is_git_state and change.after else ()
 
 
 def _lacking(changes: Sequence[PathChange], root: str, contents: Contents) -> set[str]:
