@@ -18,6 +18,10 @@ from ._explore import compare as compare
 from ._explore import fork as fork
 from ._explore import promote as promote
 from ._explore import search as search
+from ._files import ChangesResult as ChangesResult
+from ._files import blame as blame
+from ._files import changes as changes
+from ._files import checkout as checkout
 from ._labels import headers as headers
 from ._labels import lane as lane
 from ._labels import site as site

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
-from typing import Any, Literal, TypedDict, TypeVar, Unpack
+from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 import msgspec
 from msgspec import Struct
@@ -12,11 +12,13 @@ from msgspec.structs import asdict
 from agentrewind._agents import Agent, split_agent
 from agentrewind._arguments import Location, listed
 from agentrewind._errors import DriftError, RewindError
-from agentrewind._sessions import Session, open_session
+from agentrewind._files import bisect_with_check
+from agentrewind._sessions import Session, open_session, opened
 from agentrewind_cli.config.file import Isolation
 from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.engine.fork import ToolMiss
 from agentrewind_cli.explore.bisect.bisecting import Bisecting, Bisection, BisectOptions, Drifted
+from agentrewind_cli.explore.bisect.by_check import CheckBisection
 from agentrewind_cli.explore.compare import CompareOptions, Comparing, ModelComparison
 from agentrewind_cli.explore.fork.forking import Forking
 from agentrewind_cli.explore.fork.options import ForkOptions
@@ -29,10 +31,9 @@ from agentrewind_cli.explore.search.report import SearchReport
 from agentrewind_cli.explore.search.searching import Searching, SearchOptions
 from agentrewind_cli.explore.search.strategies import StrategyName
 from agentrewind_cli.program.child import Streams
-from agentrewind_cli.session import jsonio, model
+from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import Reply
 from agentrewind_cli.store.folder import Store
-from agentrewind_cli.store.selectors import finder
 from agentrewind_cli.views.drift import drift_lines
 from agentrewind_cli.views.forks import TOOL_MISS
 from agentrewind_cli.views.questions import confirm_fork
@@ -184,7 +185,7 @@ def fork(
         reply=Reply(text=reply) if isinstance(reply, str) else reply,
         tool_result=jsonio.dumps(options["tool_result"]).decode() if "tool_result" in options else None,
     )
-    forking = Forking(_opened(session, store), chosen, say, caller)
+    forking = Forking(opened(session, store), chosen, say, caller)
     confirm_fork(forking, yes=options.get("yes", False))
     report = forking.run_in(Store.find(store), id, Streams(), force=force).report
     error = caller.error if caller else None
@@ -219,7 +220,7 @@ def search(
     tried = [*read_candidates(candidates, "`candidates`"), *edit_candidates(appended, replaced, said)]
     actions = actions_of(tried, listed(options.pop("model", ()) or ()))
     chosen = options_of(SearchOptions, options, actions=actions, command=command, scorer=options.get("scorer"))
-    searching = Searching(_opened(session, store), Store.find(store), chosen, say, caller, executor)
+    searching = Searching(opened(session, store), Store.find(store), chosen, say, caller, executor)
     confirm_fork(searching.forking, yes=options.get("yes", False), is_remote=executor is not None)
     report = searching.run(on_rollout)
     if report.stopped_reason == "interrupted":
@@ -242,18 +243,29 @@ def promote(
     return open_session(case.fixture_path)
 
 
+@overload
+def bisect(
+    session: Location = ..., *, check: str, store: Location | None = ..., **options: Unpack[BisectArguments]
+) -> CheckBisection: ...
+@overload
+def bisect(
+    session: Location = ..., agent: Agent = ..., *, store: Location | None = ..., **options: Unpack[BisectArguments]
+) -> Bisection: ...
 def bisect(
     session: Location = "latest",
     agent: Agent = None,
     *,
+    check: str | None = None,
     store: Location | None = None,
     **options: Unpack[BisectArguments],
-) -> Bisection:
-    """Finds the last model call from which going live still reaches the goal."""
+) -> Bisection | CheckBisection:
+    """Finds the last model call from which going live still reaches the goal, or the step after which `check` fails."""
     _check_names("bisect", options, BisectArguments)
+    if check is not None:
+        return bisect_with_check(session, store, {**options, "check": check, "agent": agent})
     caller, command = split_agent(agent)
     chosen = options_of(BisectOptions, options, command=command, scorer=options.get("scorer"))
-    bisecting = Bisecting(_opened(session, store), Store.find(store), chosen, say, caller)
+    bisecting = Bisecting(opened(session, store), Store.find(store), chosen, say, caller)
     confirm_fork(bisecting.forking, yes=options.get("yes", False))
     try:
         return bisecting.run()
@@ -266,12 +278,7 @@ def compare(
 ) -> ModelComparison:
     """Sends each recorded request live, and compares the new answers with the recorded ones."""
     _check_names("compare", options, CompareArguments)
-    return Comparing(_opened(session, store), options_of(CompareOptions, options), say).run()
-
-
-def _opened(session: Location, store: Location | None) -> model.Session:
-    """A Session is not opened again by its path, because that file may hold other sessions too."""
-    return session._session if isinstance(session, Session) else finder(store, say).one(os.fspath(session))
+    return Comparing(opened(session, store), options_of(CompareOptions, options), say).run()
 
 
 def _check_names(function: str, given: Mapping[str, Any], known: type) -> None:

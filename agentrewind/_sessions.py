@@ -21,6 +21,7 @@ from agentrewind_cli.store.annotations import read_annotations
 from agentrewind_cli.store.selectors import finder
 from agentrewind_cli.store.sources import source_path
 from agentrewind_cli.views.terminal import say
+from agentrewind_cli.workspace.history.step_files import files_by_step
 
 Step = TimelineEntry
 """A step is one row of `agentrewind inspect --json`, with its keys in snake_case."""
@@ -49,6 +50,7 @@ class Session:
             thinking=True,
             fingerprint=lambda event: (fingerprints.of(event) or "")[:FINGERPRINT_DIGITS] or None,
             annotations=read_annotations(self._session),
+            files=files_by_step(self._session, say),
         )
 
     @cached_property
@@ -87,6 +89,11 @@ class Session:
 def open_session(session: Location = "latest", *, store: Location | None = None, id: str | None = None) -> Session:
     """`session` is anything that the commands take as SESSION. `id` chooses one where a file holds several."""
     return Session(finder(store, say).one(os.fspath(session), session_id=id))
+
+
+def opened(session: Location, store: Location | None) -> model.Session:
+    """A Session is not opened again by its path, because that file may hold other sessions too."""
+    return session._session if isinstance(session, Session) else finder(store, say).one(os.fspath(session))
 
 
 def list_sessions(store: Location | None = None) -> list[Session]:

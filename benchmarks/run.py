@@ -11,7 +11,7 @@ import reading
 from installs import AGENTREWIND, install
 from measure import print_header
 
-PARTS = ("overhead", "long-runs", "workspaces", "stats", "large-logs", "draws", "redaction", "browsing")
+PARTS = ("overhead", "long-runs", "workspaces", "bisect", "stats", "large-logs", "draws", "redaction", "browsing")
 
 
 def run_script(name: str, *arguments: object) -> None:
@@ -38,6 +38,8 @@ def main() -> None:
         overhead.grow(few)
     if "workspaces" in parts:
         run_script("workspaces", "--runs", options.runs)
+    if "bisect" in parts:
+        run_script("bisect_check", "--runs", few)
     if "stats" in parts:
         reading.compare(options.runs, options.claude_logs)
     if "large-logs" in parts:

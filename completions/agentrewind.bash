@@ -128,9 +128,9 @@ _agentrewind_offers() {
         *) choices='' asked= ;;
         esac ;;
     bisect)
-        flags='--goal-contains --goal-regex --goal-regex-flags --goal-json --goal-tool --scorer --judge --judge-model --judge-provider --pass-score --branch-pass-score --confidence --max-forks --repeats --system --system-file --model --tool-miss --concurrency --retry-attempts --retry-base-delay-ms --rate-limit --timeout --max-calls --provider --base-url --base-url-env --api-key-env --app-url --app-title --app-categories --upstream --allow-host --isolation --trust -y --yes --store --session --pick --json --help'
+        flags='--check --goal-contains --goal-regex --goal-regex-flags --goal-json --goal-tool --scorer --judge --judge-model --judge-provider --pass-score --branch-pass-score --confidence --max-forks --repeats --system --system-file --model --tool-miss --concurrency --retry-attempts --retry-base-delay-ms --rate-limit --timeout --max-calls --provider --base-url --base-url-env --api-key-env --app-url --app-title --app-categories --upstream --allow-host --isolation --trust -y --yes --store --session --pick --json --help'
         case $previous in
-        --goal-contains|--goal-regex|--goal-regex-flags|--goal-json|--goal-tool|--scorer|--judge|--judge-model|--judge-provider|--pass-score|--branch-pass-score|--confidence|--max-forks|--repeats|--system|--system-file|--model|--concurrency|--retry-attempts|--retry-base-delay-ms|--rate-limit|--timeout|--max-calls|--provider|--base-url|--base-url-env|--api-key-env|--app-url|--app-title|--app-categories|--upstream|--allow-host|--store|--session|--pick) flags= choices='' asked= ;;
+        --check|--goal-contains|--goal-regex|--goal-regex-flags|--goal-json|--goal-tool|--scorer|--judge|--judge-model|--judge-provider|--pass-score|--branch-pass-score|--confidence|--max-forks|--repeats|--system|--system-file|--model|--concurrency|--retry-attempts|--retry-base-delay-ms|--rate-limit|--timeout|--max-calls|--provider|--base-url|--base-url-env|--api-key-env|--app-url|--app-title|--app-categories|--upstream|--allow-host|--store|--session|--pick) flags= choices='' asked= ;;
         --tool-miss) flags= choices='error stub live' asked= ;;
         --isolation) flags= choices='sandbox copy none' asked= ;;
         *) choices='' asked=sessions ;;
@@ -238,6 +238,24 @@ _agentrewind_offers() {
         --store|--session|--pick|--step|--only-step|--path|--root|--out) flags= choices='' asked= ;;
         *) choices='' asked=sessions ;;
         esac ;;
+    changes)
+        flags='--store --session --pick --from --to --stat --json --help'
+        case $previous in
+        --store|--session|--pick|--from|--to) flags= choices='' asked= ;;
+        *) choices='' asked=sessions ;;
+        esac ;;
+    blame)
+        flags='--store --session --pick --json --help'
+        case $previous in
+        --store|--session|--pick) flags= choices='' asked= ;;
+        *) choices='' asked=sessions ;;
+        esac ;;
+    checkout)
+        flags='--step --store --session --pick --json --help'
+        case $previous in
+        --step|--store|--session|--pick) flags= choices='' asked= ;;
+        *) choices='' asked=sessions ;;
+        esac ;;
     doctor)
         flags='--store --session --pick --self-check-network --json --help'
         case $previous in
@@ -289,7 +307,7 @@ _agentrewind_offers() {
     schema)
         flags='--json --help'
         case $previous in
-        *) choices='annotate bisect bundle compare config context diff doctor draw entropy events export export-line fork gc grep ignore import inspect journal list logs meta pack plugins plugins-check protocol record replay report rollback schema scorer-input search search-manifest search-promote search-report serve stats tool unpack verify' asked= ;;
+        *) choices='annotate bisect blame bundle changes checkout compare config context diff doctor draw entropy events export export-line fork gc grep ignore import inspect journal list logs meta pack plugins plugins-check protocol record replay report rollback schema scorer-input search search-manifest search-promote search-report serve stats tool unpack verify' asked= ;;
         esac ;;
     completion)
         flags=--help
@@ -315,7 +333,7 @@ _agentrewind() {
     if ((last > 2)); then
         case "$name ${words[2]}" in 'search report'|'search promote'|'plugins check') name="$name ${words[2]}" ;; esac
     fi
-    if ((last == 1)); then flags='--help --version' choices='demo quickstart record replay serve ignore exec draw note checkpoint mcp fork search bisect compare verify list logs inspect context tool entropy diff stats grep tui report annotate rollback doctor pack unpack gc import export plugins schema completion'; else _agentrewind_offers; fi
+    if ((last == 1)); then flags='--help --version' choices='demo quickstart record replay serve ignore exec draw note checkpoint mcp fork search bisect compare verify list logs inspect context tool entropy diff stats grep tui report annotate rollback changes blame checkout doctor pack unpack gc import export plugins schema completion'; else _agentrewind_offers; fi
     if [[ $current == -* ]]; then choices=$flags asked=; fi
 
     # A name from a session is only ever quoted, never expanded. Bash replaces just $2, the end of the word.

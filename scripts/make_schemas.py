@@ -23,6 +23,7 @@ from agentrewind_cli.commands.plugins_cmd import Listed
 from agentrewind_cli.commands.serve_cmd import Serving
 from agentrewind_cli.config.file import Config
 from agentrewind_cli.explore.bisect.bisecting import Bisection
+from agentrewind_cli.explore.bisect.by_check import CheckBisection
 from agentrewind_cli.explore.compare import ModelComparison
 from agentrewind_cli.explore.fork.report import ForkReport
 from agentrewind_cli.explore.scorers.evidence import Evidence
@@ -45,6 +46,9 @@ from agentrewind_cli.views.logs import ListedLog
 from agentrewind_cli.views.report.page import Reported
 from agentrewind_cli.views.rollback import Rollback
 from agentrewind_cli.workspace.garbage import GcReport
+from agentrewind_cli.workspace.history.blame import Blame
+from agentrewind_cli.workspace.history.changes import Changes
+from agentrewind_cli.workspace.history.checkout import Checkout
 
 Schema = dict[str, Any]
 
@@ -68,7 +72,10 @@ OUTPUTS: dict[str, list[Any]] = {
     "search": [SearchReport, SearchPlan],
     "search-report": [Found],
     "search-promote": [Promoted],
-    "bisect": [Bisection],
+    "bisect": [Bisection, CheckBisection],
+    "changes": [Changes],
+    "blame": [Blame],
+    "checkout": [Checkout],
     "compare": [ModelComparison],
     "import": [Imports],
     "export": [Exported],

@@ -1,13 +1,15 @@
 """Rows as `inspect`, `tool` and `entropy` publish them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from msgspec import UNSET
 
+from agentrewind_cli.analysis.changed_files import ChangedFile
 from agentrewind_cli.analysis.cost import Spend, spend_of
 from agentrewind_cli.analysis.effects.destruction import destruction_of, hint_of
 from agentrewind_cli.analysis.timeline import Row, values_of
+from agentrewind_cli.analysis.user_prompts import typed_prompt
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import (
     Category,
@@ -51,7 +53,11 @@ class ToolFailure(JsonStruct, kw_only=True):
 
 
 class TimelineEntry(StepFields, kw_only=True):
-    """One row of a timeline. Which of the optional keys it has depends on its kind."""
+    """One row of a timeline. Which of the optional keys it has depends on its kind.
+
+    `prompt` is what the user said since the model's last answer, without the context that a coding agent adds.
+    `files` are those that the step changed, as its snapshots show.
+    """
 
     kind: str
     streamed: bool
@@ -64,6 +70,7 @@ class TimelineEntry(StepFields, kw_only=True):
     nested: bool = False
     model: str = ""
     input: str = ""
+    prompt: str = ""
     text: str | None = None
     reasoning: str = ""
     tool_calls: list[str] | None = None
@@ -90,6 +97,7 @@ class TimelineEntry(StepFields, kw_only=True):
     role: str = ""
     thinking: bool = False
     annotations: list[Annotation] = []
+    files: list[ChangedFile] = []
 
     @property
     def error_is_in_result(self) -> bool:
@@ -186,6 +194,7 @@ def entries(
     rollback: bool = False,
     fingerprint: Callable[[Event], str | None] = lambda event: None,
     annotations: Sequence[Annotation] = (),
+    files: Mapping[int, list[ChangedFile]] | None = None,
 ) -> Iterator[TimelineEntry]:
     annotated = by_step(annotations)
     for row in rows:
@@ -193,6 +202,7 @@ def entries(
         entry.fingerprint = fingerprint(row.event)
         if row.event.numbered:
             entry.annotations = annotated.get(entry.step, [])
+            entry.files = files.get(entry.step, []) if files else []
         yield entry
 
 
@@ -248,6 +258,7 @@ def _describe_answer(entry: TimelineEntry, row: Row, thinking: bool) -> None:
     reply = row.reply
     entry.model = row.model
     entry.input = latest_input(row.prompt) if row.prompt else ""
+    entry.prompt = typed_prompt(row.prompt)
     entry.text = reply.text if reply else ""
     entry.reasoning = reply.reasoning if reply and thinking else ""
     entry.tool_calls = [call.name for call in reply.tool_calls] if reply else []

@@ -8,6 +8,7 @@ from msgspec import Struct
 from agentrewind_cli.analysis.context import message_count
 from agentrewind_cli.analysis.effects.destruction import destruction_of, hint_of
 from agentrewind_cli.analysis.timeline import Row
+from agentrewind_cli.analysis.user_prompts import typed_prompt
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.events import KIND_NAMES, Entropy, Event, Message, ModelCall, ToolCall
 
@@ -57,12 +58,11 @@ class RowFilter(Struct, kw_only=True):
 
 
 def with_turns(rows: Iterable[Row]) -> Iterator[Row]:
-    """Give each row a turn. A log has its own. In a recording, a request that ends in new user text starts one."""
+    """Give each row a turn. A log has its own. In a recording, a request with a new prompt starts one."""
     turn, latest = 0, None
     for row in rows:
         if row.event.turn is None:
-            last = row.prompt.messages[-1] if row.prompt and row.prompt.messages else None
-            if last and last.role == "user" and (words := (message_count(row), last.content)) != latest:
+            if (said := typed_prompt(row.prompt)) and (words := (message_count(row), said)) != latest:
                 turn, latest = turn + 1, words
             row.event.turn = turn or None
         else:

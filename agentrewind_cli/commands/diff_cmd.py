@@ -3,18 +3,22 @@ from typing import NamedTuple
 
 import click
 
+from agentrewind_cli.analysis.changed_files import PatchedFile
 from agentrewind_cli.analysis.context import prompt_at
 from agentrewind_cli.analysis.diff.prompts import diff_prompts
 from agentrewind_cli.analysis.diff.sessions import Gates, Outline, diff_sessions
 from agentrewind_cli.analysis.steps import choose, model_call_pair
 from agentrewind_cli.analysis.timeline import Row, timeline
 from agentrewind_cli.commands.flags import Number, gathered
+from agentrewind_cli.commands.flags.running import name_of
 from agentrewind_cli.commands.flags.sessions import STEP, SessionChoice, json_option, open_selected, session_choice
 from agentrewind_cli.errors import EXIT_CHECK_FAILED, RewindError
 from agentrewind_cli.installed import installed
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.views.diff import print_prompt_diff, print_session_diff
-from agentrewind_cli.views.terminal import print_json
+from agentrewind_cli.views.files import say_missing
+from agentrewind_cli.views.suggestions import suggested
+from agentrewind_cli.views.terminal import print_json, say
 
 
 class _End(NamedTuple):
@@ -48,15 +52,17 @@ _NOT_GIVEN = _End()
 def command(which: SessionChoice, other: str | None, start: _End, end: _End, gates: Gates, as_json: bool) -> int:
     """Compare two sessions, or the prompts of two steps.
 
-    With OTHER, the steps of the two sessions are paired by content. Without it, two model calls of SESSION are
-    compared. The default is the first two. If you name only one call, the other is its neighbour. In a pipe that
-    comparison is always JSON. Exits with 1 if a condition that you set fails.
+    With OTHER, the steps of the two sessions are paired by content, and the files that they changed are compared.
+    Without it, two model calls of SESSION are compared. The default is the first two. If you name only one call, the
+    other is its neighbour. In a pipe that comparison is always JSON. Exits with 1 if a condition that you set fails.
     """
     a = which.open()
     b = a if other is None else open_selected(other, which.store)
     if other is not None and start == end == _NOT_GIVEN:
-        whole = diff_sessions(Outline(a, installed()), Outline(b, installed()), gates)
+        whole = diff_sessions(Outline(a, installed()), Outline(b, installed()), gates, _files(a, b))
         (print_json if as_json else print_session_diff)(whole)
+        if whole.files and not as_json:
+            say(f"`{suggested('changes', name_of(a, which.selector), name_of(b, other))}` shows the files' lines.")
         return 0 if whole.ok else EXIT_CHECK_FAILED
     if gates != Gates(any_change=gates.any_change):
         raise RewindError("These gates compare two whole sessions.", "Name both, and leave out --from and --to.")
@@ -64,6 +70,21 @@ def command(which: SessionChoice, other: str | None, start: _End, end: _End, gat
     diff = diff_prompts(first, prompt_at(a, first, installed()), second, prompt_at(b, second, installed()))
     (print_json if as_json or not sys.stdout.isatty() else print_prompt_diff)(diff)
     return EXIT_CHECK_FAILED if gates.any_change and diff.differs else 0
+
+
+def _files(a: Session, b: Session) -> list[PatchedFile] | None:
+    """The steps can be compared without the snapshots, as they must be in a clone."""
+    if not (a.meta.workspace and b.meta.workspace):
+        return None
+    from agentrewind_cli.workspace.history.changes import differences_in_work
+
+    try:
+        found = differences_in_work(a, b)
+    except RewindError as error:
+        say(f"The files are not compared. {error.message}")
+        return None
+    say_missing(found.notes, found.left_out, "The comparison")
+    return found.files
 
 
 def _steps(a: Session, start: _End, b: Session, end: _End) -> tuple[Row, Row]:

@@ -5,6 +5,7 @@ from itertools import chain, islice
 import click
 from msgspec.structs import astuple
 
+from agentrewind_cli.analysis.changed_files import ChangedFile
 from agentrewind_cli.analysis.effects.destruction import with_hints
 from agentrewind_cli.analysis.entries import FINGERPRINT_DIGITS, entries
 from agentrewind_cli.analysis.steps import RowFilter, with_turns
@@ -37,7 +38,7 @@ from agentrewind_cli.views.terminal import print_json_list, say
 def command(
     which: SessionChoice, wanted: RowFilter, show_rollback: bool, full_fingerprint: bool, no_header: bool, as_json: bool
 ) -> int:
-    """Show a session's steps, with the time, input, output and cost of each.
+    """Show a session's steps, with the time, input, output, cost and changed files of each.
 
     SESSION is an id, a path, a bundle or a log. The default is the latest recording. `agentrewind tool` and
     `agentrewind context` show one step in full.
@@ -54,6 +55,7 @@ def command(
         rollback=show_rollback,
         fingerprint=_fingerprint(64 if full_fingerprint else digits),
         annotations=read_annotations(session),
+        files=_files(session),
     )
     # Read the first entry now, so that a damaged session prints its error and no heading.
     if not (opening := list(islice(found, 1))):
@@ -66,6 +68,14 @@ def command(
 
         print_timeline(session, found, header=not no_header, rollback=show_rollback)
     return 0
+
+
+def _files(session: Session) -> dict[int, list[ChangedFile]]:
+    if session.meta.workspace is None:
+        return {}
+    from agentrewind_cli.workspace.history.step_files import files_by_step
+
+    return files_by_step(session, say)
 
 
 def _fingerprint(digits: int) -> Callable[[Event], str | None]:

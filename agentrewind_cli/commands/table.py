@@ -42,6 +42,11 @@ SECTIONS: dict[str, dict[str, str]] = {
         "annotate": "Attach a comment to a step.",
         "rollback": "Undo what an agent did to files, or preview that.",
     },
+    "Files": {
+        "changes": "Print what a run changed in files, as a patch.",
+        "blame": "Show the step that wrote each line of a file.",
+        "checkout": "Write the files of one step into a new folder.",
+    },
     "Manage": {
         "doctor": "Check a session or a whole store.",
         "pack": "Write a session as one file, without its vault.",

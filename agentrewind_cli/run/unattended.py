@@ -45,10 +45,10 @@ def _run(plan: Plan, time_limit: float, streams: Streams) -> tuple[RunOutcome, s
     with tempfile.TemporaryFile() as log:
         streams.stderr = log.fileno()
         run = ActiveRun(plan, unattended=True)
-        return run.run_program(streams, time_limit, lambda status: is_crash(status, _tail(log))), _tail(log)
+        return run.run_program(streams, time_limit, lambda status: is_crash(status, tail_of(log))), tail_of(log)
 
 
-def _tail(log: IO[bytes]) -> str:
+def tail_of(log: IO[bytes]) -> str:
     start = log.seek(max(0, log.seek(0, 2) - _TAIL_SIZE))
     tail = log.read(_TAIL_SIZE).decode(errors="replace")
     # Half a line could hold half a secret, which no rule would find.

@@ -11,6 +11,7 @@ from agentrewind_cli.views.details import print_message
 from agentrewind_cli.views.terminal import Span, count_of, cut_after, one_line, print_styled, say, word_diff
 
 _MARKS = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "yellow"), "moved": (">", "cyan")}
+_FILE_CHANGES = {"added": "added", "deleted": "removed", "modified": "changed"}
 _CONTEXT = 40
 _LONGEST_EDIT = 200
 _MOST_EDITS = 8
@@ -43,8 +44,13 @@ def print_session_diff(diff: SessionDiff) -> None:
             print_styled("    ", one_line(change.summary, _LONGEST_EDIT))
         for difference in change.differences:
             print_styled((f"    {difference.field}: ", "dim"), *_edits(difference.before, difference.after))
+    for file in diff.files or ():
+        mark, style = _MARKS[_FILE_CHANGES[file.status]]
+        counts = "binary" if file.added is None else f"+{file.added} -{file.removed}"
+        print_styled((f"{mark} file {one_line(file.path)} {file.status}", f"bold {style}"), (f" ({counts})", "dim"))
     totals = [f"{count_of(diff.unchanged, 'step')} the same"]
     totals += [f"{count} {name}" for name in _MARKS if (count := sum(each.change == name for each in diff.changes))]
+    totals += [f"{count_of(len(diff.files), 'file')} different"] if diff.files else []
     totals += [f"{diff.token_delta:+} tokens"] if diff.token_delta else []
     print_styled((f"{diff.a.id} to {diff.b.id}", "bold"), f": {', '.join(totals)}.")
     sys.stdout.flush()

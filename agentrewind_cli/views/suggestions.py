@@ -40,6 +40,10 @@ def was_typed(*flags: str) -> bool:
     return any(flag in option.opts for option, _ in _typed_options() for flag in flags)
 
 
+def typed_flags() -> list[str]:
+    return [max(option.opts, key=len) for option, _ in _typed_options()]
+
+
 def suggested(*words: str, with_program: bool = True) -> str:
     """`agentrewind WORDS`, for a shell. Without `with_program`, the session's stored command runs."""
     cut = words.index("--") if "--" in words else len(words)

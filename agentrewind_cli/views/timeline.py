@@ -4,6 +4,7 @@ import re
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 from msgspec.structs import replace
 
@@ -11,6 +12,7 @@ from agentrewind_cli.analysis.cost import Spend
 from agentrewind_cli.analysis.entries import TimelineEntry, action_of, as_text
 from agentrewind_cli.session.events import KIND_NAMES, ROOT_LANE
 from agentrewind_cli.session.model import Session
+from agentrewind_cli.views.files import in_words
 from agentrewind_cli.views.grid import Cell, Column, Spans, print_grid
 from agentrewind_cli.views.quantities import dollars, duration, local_time, token_total, tokens
 from agentrewind_cli.views.suggestions import completed
@@ -41,17 +43,28 @@ def print_timeline(
         command = completed(_ROLLBACK)
         entries = (replace(e, rollback=e.rollback and e.rollback.replace(_ROLLBACK, command)) for e in entries)
     if not sys.stdout.isatty():
-        columns = [*_TSV.split(), "rollback"] if rollback else _TSV.split()
-        print_table(columns, (_tsv_row(entry)[: len(columns)] for entry in entries), header=header)
+        more = [name for name, is_shown in (("rollback", rollback), ("files", session.meta.workspace)) if is_shown]
+        print_table([*_TSV.split(), *more], (_tsv_row(entry, more) for entry in entries), header=header)
         return
     meta, wording = session.meta, Wording(session.meta.project)
     if header:
         about = [meta.source, local_time(meta.created_at), meta.project]
         print_styled((one_line(meta.title or session.id, shutil.get_terminal_size().columns), "bold"))
         print_styled((one_line(", ".join(filter(None, about))), "dim"))
-    print_grid(_COLUMNS, (line for entry in entries for line in wording.lines(entry)), header=header)
+    print_grid(_COLUMNS, _with_files(entries, wording), header=header)
     if header and wording.rows:
         print_styled((wording.totals(), "dim"))
+
+
+def _with_files(entries: Iterable[TimelineEntry], wording: "Wording") -> Iterator[list[Cell] | Cell]:
+    """A step's files come after the observed tool calls that share its number, and that changed them."""
+    for _, rows in groupby(entries, lambda entry: entry.step):
+        files = []
+        for entry in rows:
+            yield from wording.lines(entry)
+            files += entry.files
+        if files:
+            yield in_words(files), "blue"
 
 
 def _input_of(entry: TimelineEntry) -> str:
@@ -60,7 +73,7 @@ def _input_of(entry: TimelineEntry) -> str:
         return action_of(entry.command, entry.paths, entry.args)
     if entry.kind in ("message", "note"):
         return "" if entry.role == "assistant" else entry.text or ""
-    return entry.input or entry.key or (entry.endpoint if entry.text is None else "")
+    return entry.prompt or entry.input or entry.key or (entry.endpoint if entry.text is None else "")
 
 
 def _output_of(entry: TimelineEntry) -> str:
@@ -89,7 +102,8 @@ def _flags(entry: TimelineEntry) -> list[str]:
     return [name for name, is_set in flags.items() if is_set]
 
 
-def _tsv_row(entry: TimelineEntry) -> list[object]:
+def _tsv_row(entry: TimelineEntry, more: list[str]) -> list[object]:
+    optional = {"rollback": entry.rollback, "files": in_words(entry.files, whole=True)}
     details = {key: getattr(entry, key) for key in ("model", "name", "category", "source", "role")}
     flags = _flags(entry) + [name for name in ("streamed", "observed", "thinking", "nested") if getattr(entry, name)]
     return [
@@ -107,7 +121,7 @@ def _tsv_row(entry: TimelineEntry) -> list[object]:
         one_line(_input_of(entry), None if entry.command else _CELL),
         one_line(_output_of(entry), _CELL),
         " | ".join(annotation.text for annotation in entry.annotations),
-        entry.rollback,
+        *(optional[name] for name in more),
     ]
 
 
@@ -177,7 +191,7 @@ class Wording:
         input_style, output_style = ("dim", "") if is_reply else ("", "dim")
         return Spans(
             (f"[{', '.join(flags)}]" if flags else "", "bold red" if entry.error or entry.destructive else "yellow"),
-            (asked, "bold" if entry.role == "user" else input_style),
+            (asked, "bold" if entry.role == "user" or entry.prompt else input_style),
             (answered and f"→ {answered}", "red" if entry.error else output_style),
         )
 

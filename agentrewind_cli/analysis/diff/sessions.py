@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from agentrewind_cli.analysis.changed_files import PatchedFile
 from agentrewind_cli.analysis.context import SYSTEM_ROLES, message_count, prompt_ends, since_last_answer
 from agentrewind_cli.analysis.cost import spend_of
 from agentrewind_cli.analysis.diff.prompts import calls_text, canonical, message_key, settings
@@ -76,7 +77,11 @@ class StepChange(JsonStruct, kw_only=True):
 
 
 class SessionDiff(JsonStruct, kw_only=True):
-    """`similarity` is the lowest between an answer of `a` and its partner; an answer with none scores 0."""
+    """`similarity` is the lowest between an answer of `a` and its partner; an answer with none scores 0.
+
+    `files` are those that either run changed and that differ at their ends, as the way from `a` to `b`. The key is
+    missing if the files could not be compared, as when a session has no snapshots.
+    """
 
     ok: bool
     failures: list[str]
@@ -88,6 +93,7 @@ class SessionDiff(JsonStruct, kw_only=True):
     tools_changed: bool
     token_delta: int | None
     similarity: float
+    files: list[PatchedFile] | None = None
 
 
 class Gates(Struct, kw_only=True):
@@ -215,7 +221,9 @@ def paired(a: Outline, b: Outline) -> Iterator[tuple[ComparedStep | None, Compar
     )
 
 
-def diff_sessions(a: Outline, b: Outline, gates: Gates | None = None) -> SessionDiff:
+def diff_sessions(
+    a: Outline, b: Outline, gates: Gates | None = None, files: list[PatchedFile] | None = None
+) -> SessionDiff:
     changes: list[StepChange] = []
     unchanged, lowest = 0, 1.0
     for old, new, moved in _with_moves(list(paired(a, b))):
@@ -230,7 +238,7 @@ def diff_sessions(a: Outline, b: Outline, gates: Gates | None = None) -> Session
     diff = SessionDiff(
         ok=True,
         failures=[],
-        identical=not changes,
+        identical=not (changes or files),
         a=a.overview,
         b=b.overview,
         unchanged=unchanged,
@@ -238,6 +246,7 @@ def diff_sessions(a: Outline, b: Outline, gates: Gates | None = None) -> Session
         tools_changed=a.tools != b.tools,
         token_delta=None if before is None or after is None else after - before,
         similarity=lowest,
+        files=files,
     )
     diff.failures = list(gates.failures(diff)) if gates else []
     diff.ok = not diff.failures

@@ -145,6 +145,7 @@ def _parts(row: Row, entry: TimelineEntry, registry: Registry) -> Iterator[_Part
     if is_decoded and (prompt := prompt_ends(row, registry)):
         system = (message.content for message in prompt.messages if message.role in SYSTEM_ROLES)
         yield "System prompt", next(system, ""), "request"
+        yield "User's prompt", entry.prompt if entry.prompt != entry.input.strip() else "", "request"
         yield "Last input", entry.input, "request"
         yield "Tools offered", msgspec.to_builtins(prompt.tools) or None, "request"
         yield "Settings", prompt.params or None, "request"

@@ -1,4 +1,4 @@
-"""Gathers what `pack --workspace` adds to a bundle: the first snapshot, and what the journal's changes need."""
+"""Gathers what `pack --workspace` adds to a bundle: the first snapshot, and the files that the journal names."""
 
 import contextlib
 import stat
@@ -63,16 +63,24 @@ class _Gatherer:
         vault = {}
         with contextlib.suppress(VaultLocked):
             vault = Vault(session.path, session.meta.uid).read()
+        journal = read_journal(session.path)
         self._needed = [
             (restore_value(change.path, vault), state)
-            for entry in read_journal(session.path)
+            for entry in journal
             for change in entry.changes
             for state in needed_states(entry, change)
             # A session that began elsewhere may never have had these files.
             if not (entry.inherited or workspace.packed) or store.has(state.id)
         ]
+        self._written_by_run = [
+            (restore_value(change.path, vault), change.after)
+            for entry in journal
+            for change in entry.changes
+            if change.after and not (entry.inherited or change.after.is_folder) and store.has(change.after.id)
+        ]
         start, today = dict(trees.everything_in(store, self._root)), roots.root_of(workspace, session.folder)
-        paths = {path for path in (*start, *(path for path, _ in self._needed)) if _is_source(path)} - {ROOT_PATH}
+        changed = (path for path, _ in (*self._needed, *self._written_by_run))
+        paths = {path for path in (*start, *changed) if _is_source(path)} - {ROOT_PATH}
         paths = {each for path in paths for each in with_parents(path)}
         ignored = ignored_among(paths, start, store, today)
         self._wanted = {path for path in paths if ignored.isdisjoint(with_parents(path))}
@@ -82,7 +90,18 @@ class _Gatherer:
         """Returns the id of the pruned snapshot."""
         for path, state in self._needed:
             self._packed(path, state)
-        return self._write_listing({ROOT_PATH: self._pruned(ROOT_PATH, self._root)})
+        start = self._write_listing({ROOT_PATH: self._pruned(ROOT_PATH, self._root)})
+        for path, state in self._written_by_run:
+            self._pack_if_harmless(path, state)
+        return start
+
+    def _pack_if_harmless(self, path: str, state: FileState) -> None:
+        """Only `changes` and its like need what the run wrote. So a secret in that does not stop the bundle."""
+        if path in self._wanted and state.id not in self._written:
+            content = self._store.read(state.id)
+            is_outward_link = stat.S_ISLNK(state.mode) and leads_outside(path, content)
+            if not (is_outward_link or self.screen.secrets_in(path, content)):
+                self._write(state.id, content)
 
     def _packed(self, path: str, state: FileState) -> FileState | None:
         """Writes what is at this path, and returns its state in the bundle."""

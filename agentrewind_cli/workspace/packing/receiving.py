@@ -48,10 +48,11 @@ def receive(bundle: Path, folder: Path, target: Path | None, max_size: int = MAX
                 arrival = _Arrival(store, bundle, max_size)
                 if not arrival.sizes:  # The session was unpacked, and then packed again without --workspace.
                     return
-                needed = arrival.check(meta.workspace, folder)
+                needed, written = arrival.check(meta.workspace, folder)
                 atexit.register(SessionHold(meta.uid).release)
                 store.keep(meta.uid, target, [meta.workspace.start], is_listing=True, is_needed=False)
                 store.keep(meta.uid, target, needed, is_listing=False, is_needed=target is not None)
+                store.keep(meta.uid, target, written, is_listing=False, is_needed=False)
         except UnusableStore:
             raise
         except (RewindError, ValueError) as error:
@@ -78,20 +79,21 @@ class _Arrival:
         self._weights: dict[tuple[str, int], Weight] = {}
         self._listing_bytes = 0
 
-    def check(self, workspace: Workspace, session: Path) -> set[str]:
-        """Raises ValueError or SnapshotError. Returns the ids that the journal needs and the bundle has."""
+    def check(self, workspace: Workspace, session: Path) -> tuple[set[str], set[str]]:
+        """Raises ValueError or SnapshotError. Returns its ids that the journal needs, and those that the run wrote."""
         if not is_inside_path((workspace.folder or ROOT_PATH).replace("\\", "/")):
             raise ValueError("its command's folder is outside its workspace")
         self._count_listing(workspace.start)
         self._check(ROOT_PATH, trees.root_state(self._store, workspace.start))
-        needed = set()
+        needed, written = set(), set()
         for entry in read_journal(session):
             for change in entry.changes:
+                written |= {change.after.id} if change.after and change.after.id in self.sizes else set()
                 for state in needed_states(entry, change):
                     if state.id in self.sizes:
                         needed.add(state.id)
                         self._check_needed(change.path, state)
-        return needed
+        return needed, written - needed
 
     def _check_needed(self, path: str, state: FileState) -> None:
         if state.is_folder:

@@ -34,6 +34,11 @@ class FileScreen:
 
     def check(self, path: str, content: bytes | None) -> None:
         """A folder has no content."""
+        if found := self.secrets_in(path, content):
+            self.findings.setdefault(self.shown(path), ", ".join(found))
+
+    def secrets_in(self, path: str, content: bytes | None) -> list[str]:
+        """Returns the rules that find a secret in the file or its path."""
         for data in (as_bytes(path), *_readings(content or b"")):
             self._audit.data(data)
         found, name = self._audit.take_found(), posixpath.basename(path)
@@ -41,8 +46,7 @@ class FileScreen:
             found.append("env-file")
         if content and _KEY_FILE.fullmatch(name):
             found.append("key-file")
-        if found:
-            self.findings.setdefault(self.shown(path), ", ".join(found))
+        return found
 
     def shown(self, path: str) -> str:
         """Returns the path without any secret that is in it."""

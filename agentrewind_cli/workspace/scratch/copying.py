@@ -36,6 +36,8 @@ class Past(Struct, kw_only=True):
     """A snapshot to show in place of today's files."""
     filling_snapshot: str = ""
     """A snapshot whose files are added where today's folder has none."""
+    adjust: Callable[[Today], None] = lambda today: None
+    """It may change the blueprint, once the project is rewound."""
 
 
 class ScratchCopy:
@@ -106,6 +108,14 @@ class ScratchCopy:
         ):
             self._rewinder.lost.add(folder)
 
+    def move_on(self, old: str, new: str) -> bool:
+        """Shows the snapshot `new` in place of `old`, and drops what was written. With False, make a new copy."""
+        if not self._rewinder.move_on(old, new):
+            return False
+        self._adjust(self._today)
+        self._syncer.sync(self._today.blueprint, Path(self.root).anchor, self._today.listed_at)
+        return True
+
     def close(self) -> None:
         self._contents.close()
         if self._slot:
@@ -114,6 +124,7 @@ class ScratchCopy:
     def _build(self, past: Past, left_out: Collection[str], mounts: Mounts) -> None:
         has_overlays = mounts == "overlays"
         today = Today(self.root, left_out, in_sandbox=mounts != "none")
+        self._today, self._adjust = today, past.adjust
         uv = UvPlaces(today.blueprint, self.root, self._command, self._environ)
         self._rewinder = Rewinder(today.blueprint, self.root, self._contents)
         self._rewind_project(today, past, has_overlays=has_overlays)
@@ -145,6 +156,7 @@ class ScratchCopy:
                 self._shows(past.filling_snapshot, only_missing=True)
             self._rewinder.undo(changes, past.was_left)
         today.add_stores(past.sessions_before)
+        past.adjust(today)
 
     def _rewind_outside(self, today: Today, past: Past, environments: list[str], *, has_overlays: bool) -> list[str]:
         """Returns the paths outside the project that the recording wrote, or that it did not find."""

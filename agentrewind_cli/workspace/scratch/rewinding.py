@@ -16,6 +16,7 @@ from agentrewind_cli.workspace.listing import (
     is_environment,
     is_folder,
     list_folder,
+    path_and_above,
 )
 from agentrewind_cli.workspace.scratch.blueprint import LINK, MOUNT, SOURCE, Blueprint, Wanted, wanted_from
 from agentrewind_cli.workspace.scratch.contents import Contents
@@ -70,6 +71,21 @@ class Rewinder:
         states: dict[str, FileState | None] = {}
         self._compare(self._root, root_state(self._contents.store, snapshot), states, only_missing=only_missing)
         self.put(states)
+
+    def move_on(self, old: str, new: str) -> bool:
+        """Goes from one whole snapshot to another, unless they differ in something that is borrowed from today."""
+        from agentrewind_cli.workspace.snapshots.trees import changes_between, with_git_files
+
+        store = self._contents.store
+        changes = [each for change in changes_between(store, old, new) for each in with_git_files(store, change)]
+        states = {real_path(self._root, change.path): change.after for change in changes}
+        is_unkept = any(state and not state.id for change in changes for state in (change.before, change.after))
+        shown = (self._blueprint.get(above) for path in states for above in path_and_above(path))
+        if is_unkept or any(wanted and wanted[SOURCE] in (LINK, MOUNT) for wanted in shown):
+            return False
+        self.lost -= states.keys()
+        self.put(states)
+        return True
 
     def put(self, states: Mapping[str, FileState | None]) -> None:
         """Gives each absolute path its state. None removes the path."""

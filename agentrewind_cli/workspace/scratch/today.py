@@ -54,6 +54,8 @@ class Today:
         self._walker = Walker(root, left_out)
         self._walker.walk(root)
         self.listed_at = self._walker.started_at
+        self.borrowed = self._walker.borrowed
+        """The environments, and the heavy folders that git ignores."""
         self.blueprint.add(self._walker)
 
     def add_borrowed(self, written: Collection[str], *, mounts: bool) -> None:

@@ -158,6 +158,11 @@ class SnapshotStore:
         for name in ids:
             self.query("INSERT OR IGNORE INTO kept VALUES (?, ?, ?, ?)", uid, _key(name), is_listing, is_needed)
 
+    def keeps(self, uid: str, listings: Iterable[str]) -> bool:
+        """Whether these listings were all stored for the session with this uid."""
+        rows = self.query("SELECT id FROM kept WHERE uid = ? AND is_listing", uid)
+        return {id.hex() for (id,) in rows}.issuperset(listings)
+
     def release(self, uid: str, ids: Iterable[str]) -> None:
         """Lets the size limit drop these objects, which the session has needed so far."""
         for name in ids:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 import msgspec
 
-from agentrewind_cli.session.journal import ROOT_PATH, FileState, PathChange, is_inside_path
+from agentrewind_cli.session.journal import ROOT_PATH, FileState, PathChange
 from agentrewind_cli.workspace.snapshots.database import SnapshotError, SnapshotStore
 
 _Row = tuple[bytes, int, int, int, str]
@@ -60,6 +60,13 @@ def changes_inside(store: SnapshotStore, change: PathChange) -> Iterator[PathCha
         yield from _changes(store, joined(change.path, name), old.get(name), new.get(name))
 
 
+def with_git_files(store: SnapshotStore, change: PathChange) -> Iterator[PathChange]:
+    """Yields the change and, if it is one of git's state, the changes of git's own files."""
+    yield change
+    for inner in changes_inside(store, change) if change.is_git_state and change.after else ():
+        yield from with_git_files(store, inner)
+
+
 def joined(folder: str, name: str) -> str:
     return name if folder == ROOT_PATH else f"{folder}/{name}"
 
@@ -89,4 +96,4 @@ def _changes(
 
 
 def _is_bad_name(name: str) -> bool:
-    return name == ROOT_PATH or not is_inside_path(name) or os.path.basename(name) != name
+    return name in ("", ROOT_PATH, "..") or "\0" in name or os.path.basename(name) != name
