@@ -1,6 +1,7 @@
 """Finds the results of ignored tools in a model's request, and puts other values in their place."""
 
 import re
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -58,6 +59,10 @@ class _Item(Struct, eq=False):
     """The item without some of its outputs, by their positions."""
 
 
+_Found = tuple[int, _Item, dict[int, Answered]]
+"""An item's index in the history, the item, and its ignored results by their positions in it."""
+
+
 class ToolOutputs:
     def __init__(self, noise: Noise, registry: Registry, recorded: Sequence[Event] = ()) -> None:
         self.are_ignored = bool(noise.tools or noise.outputs)
@@ -67,6 +72,7 @@ class ToolOutputs:
         self._recorded = recorded
         self._items: dict[Codec, dict[bytes, _Item]] = {}
         self._is_ignored: dict[str, bool] = {}
+        self._recent: deque[tuple[Body, list[_Found]]] = deque(maxlen=4)
         self._size = 0
 
     def ignores(self, name: str) -> bool:
@@ -124,8 +130,15 @@ class ToolOutputs:
         members = [replace(each, items=items) if each.key == codec.history_field else each for each in split.members]
         return replace(request, body=Body.of_split(replace(split, members=members)))
 
-    def _found(self, request: Request) -> Iterator[tuple[int, _Item, dict[int, Answered]]]:
-        """Yields each item that has ignored results, after its index, with these results by their position in it."""
+    def _found(self, request: Request) -> list[_Found]:
+        """One match looks at the same two requests several times."""
+        for body, found in self._recent:
+            if body is request.body:
+                return found
+        self._recent.append((request.body, found := list(self._find(request))))
+        return found
+
+    def _find(self, request: Request) -> Iterator[_Found]:
         if not self.are_ignored or (codec := self._registry.codec_for(request)) is None:
             return
         if self._size > MEMORY_BUDGET:
