@@ -80,6 +80,7 @@ class _Scored(TypedDict, total=False):
     goal_regex_flags: str
     goal_json: str | Sequence[str]
     goal_tool: str | Sequence[str]
+    goal_command: str | Sequence[str]
     scorer: str | ScoreFunction
     judge: str
     judge_model: str

@@ -14,7 +14,7 @@ from agentrewind_cli.config.file import Isolation
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.gateway.files import RunFiles
 from agentrewind_cli.program.child import Child, Program, Starter, Streams, start_plainly, stopping_children
-from agentrewind_cli.program.environment import applied
+from agentrewind_cli.program.environment import applied, own_variables
 from agentrewind_cli.program.sandbox.probe import has_overlays
 from agentrewind_cli.run.isolating import choose_isolation, roots_for
 from agentrewind_cli.run.unattended import tail_of
@@ -30,6 +30,8 @@ from agentrewind_cli.workspace.scratch.copying import Mounts, Past, ScratchCopy
 from agentrewind_cli.workspace.scratch.today import Today
 from agentrewind_cli.workspace.snapshots.database import SnapshotError
 
+CANNOT_RUN = (126, 127)
+"""A shell's statuses for a command that it cannot find or start."""
 _BYTECODE = "__pycache__"
 _WORD = re.compile(r"""'([^']+)'|"([^"]+)"|([^\s'";&|()<>=:]+)""")
 _NEXT_COMMAND = re.compile(r"[;&|\n]")
@@ -50,16 +52,26 @@ class CheckOutcome(NamedTuple):
 class Checker:
     """Before each run, the copy loses all that the last one wrote there."""
 
-    def __init__(self, history: WorkspaceHistory, command: str, isolation: Isolation | None, time_limit: float) -> None:
+    def __init__(
+        self,
+        history: WorkspaceHistory,
+        command: str,
+        isolation: Isolation | None,
+        time_limit: float,
+        here: Path | None = None,
+    ) -> None:
+        """`here` stands for the current folder, on a worker that has another."""
         if isolation == "none":
             raise RewindError("--check never runs in the real folder.", "Choose --isolation sandbox or copy.")
         self._history, self._time_limit = history, time_limit
-        self._root = _root_for(history)
+        self._here = (here or Path.cwd()).resolve()
+        self._root = _root_for(history, self._here)
         self._copy: ScratchCopy | None = None
         self._shown = ""
         self.isolation: Isolation = "sandbox" if choose_isolation(isolation, self._root) == "sandbox" else "copy"
         shell = [os.environ.get("COMSPEC", "cmd"), "/c"] if sys.platform == "win32" else ["/bin/sh", "-c"]
-        self._program = Program(command=[*shell, command], folder=self._root / self._subfolder())
+        environ = applied(own_variables(), dict.fromkeys(_UNSET))
+        self._program = Program(command=[*shell, command], folder=self._root / self._subfolder(), environ=environ)
         self._new_files = self._named_and_new(command)
         if self._new_files:
             names = ", ".join(os.path.relpath(path, self._root) for path in self._new_files)
@@ -69,8 +81,7 @@ class Checker:
         files = RunFiles(self.isolation, self._copy_of(snapshot))
         with tempfile.TemporaryFile() as log, contextlib.ExitStack() as cleanup:
             program = files.placed(self._program)
-            environ = applied(program.environ, dict.fromkeys(_UNSET))
-            environ = applied(environ, files.variables(environ, is_offline=True))
+            environ = applied(program.environ, files.variables(dict(program.environ), is_offline=True))
             streams = Streams(stdin=None, stdout=log.fileno(), stderr=log.fileno(), keep_stdout=False)
             with stopping_children():
                 child = Child(program, "", environ, streams, None, self._time_limit, _starter(files, cleanup))
@@ -144,7 +155,7 @@ class Checker:
 
     def _subfolder(self) -> str:
         """The user has typed the command for the current folder. Outside the project, the recorded one is used."""
-        history, here = self._history, Path.cwd().resolve()
+        history, here = self._history, self._here
         inside = here.relative_to(self._root).as_posix() if here.is_relative_to(self._root) else None
         for path in filter(None, (inside, history.workspace.folder)):
             if is_inside_path(path) and (state := history.state_at(history.end, path)) and state.is_folder:
@@ -155,6 +166,8 @@ class Checker:
         """Finds the scripts that the command runs and that the run never saw, such as a test that was written later."""
         history, found = self._history, set()
         changed = {change.path for edit in history.edits for change in edit.changes}
+        # Today's folder also has what a fork's parent wrote, which is not the fork's work.
+        changed |= {change.path for entry in history.journal if entry.inherited for change in entry.changes}
         parts = (part for part in _NEXT_COMMAND.split(command) if not _ONLY_LOOKS.match(part))
         for word in ("".join(groups) for part in parts for groups in _WORD.findall(part)):
             with contextlib.suppress(OSError, ValueError):
@@ -173,11 +186,11 @@ class Checker:
         return state is not None or any(each and not each.id for each in above)
 
 
-def _root_for(history: WorkspaceHistory) -> Path:
+def _root_for(history: WorkspaceHistory, here: Path) -> Path:
     """Today's project lends its environments. Without one, the snapshot is shown in an empty folder."""
     if history.root:
         return history.root if history.root.is_dir() else scratch_folder().resolve()
-    return next(iter(roots_for(history.session, Path.cwd())), None) or scratch_folder().resolve()
+    return next(iter(roots_for(history.session, here)), None) or scratch_folder().resolve()
 
 
 def _starter(files: RunFiles, cleanup: contextlib.ExitStack) -> Starter:

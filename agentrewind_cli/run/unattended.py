@@ -2,8 +2,9 @@
 
 import tempfile
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import IO
+from typing import IO, TypeVar
 
 from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.patterns import lazy_pattern
@@ -11,6 +12,7 @@ from agentrewind_cli.program.child import Streams, stopping_children
 from agentrewind_cli.run.launch import ActiveRun
 from agentrewind_cli.run.outcome import RunOutcome
 
+_T = TypeVar("_T")
 _TAIL_SIZE = 4000
 _SIGNALLED = 128
 _STACK_TRACE = lazy_pattern(r'(?m)^\s+File ".*", line \d|^\s+(at|from) .*:\d|^goroutine \d| panicked at ')
@@ -29,11 +31,16 @@ def run_quietly(
     streams = Streams(
         stdin=None, stdout=None, given_stdin=stdin, keep_stdout=keep_stdout, terminal=terminal, was_file=was_file
     )
+    return interruptible(lambda: _run(plan, time_limit, streams))
+
+
+def interruptible(run: Callable[[], _T]) -> _T:
+    """Calls a function that runs a program, so that Ctrl-C kills the program and raises KeyboardInterrupt."""
     if threading.current_thread() is not threading.main_thread():
-        return _run(plan, time_limit, streams)
+        return run()
     # The main thread would only pass Ctrl-C on, and a program that then exits with 0 would look finished.
     with ThreadPoolExecutor(1) as thread, stopping_children():
-        return thread.submit(_run, plan, time_limit, streams).result()
+        return thread.submit(run).result()
 
 
 def is_crash(status: int | None, stderr: str) -> bool:

@@ -2,10 +2,13 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from agentrewind_cli.errors import RewindError
 from agentrewind_cli.progress import working
+from agentrewind_cli.store.journal import read_journal
 from agentrewind_cli.views import forks
 from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import count_of, one_line, print_fields, print_table, say
@@ -66,7 +69,8 @@ def progress(total: int) -> Iterator[Callable[["Node"], None]]:
 def next_commands(search_id: str, best: "Node | None", *flags: str) -> list[str]:
     commands = [["search", "report", search_id]]
     if best and best.session_id:
-        commands += [["inspect", best.session_id], ["search", "promote", best.session_id]]
+        patch = [["changes", best.session_id]] if _changed_files(best) else []
+        commands += [["inspect", best.session_id], *patch, ["search", "promote", best.session_id]]
     return [suggested(*words, *flags) for words in commands]
 
 
@@ -89,11 +93,19 @@ def print_manifest(manifest: "SearchManifest", *flags: str) -> None:
             "winner": f"{_labels(best.action_sequence)}, with {best.score:g}" if best else "none",
             "reason": best and one_line(best.reason, 300),
             "session": best and best.session_id,
+            "patch": suggested("changes", best.session_id or "", *flags) if best and _changed_files(best) else "",
             "next": next_commands(manifest.search_id, best, *flags)[-1] if best else "",
         }
     )
     if stopped := sum(node.diverged_at_step is not None and node.session_id is not None for node in manifest.nodes):
         say(f"{count_of(stopped, 'rollout')} stopped at a call that was not recorded. {forks.TOOL_MISS}")
+
+
+def _changed_files(node: "Node") -> bool:
+    with suppress(RewindError, OSError):
+        journal = read_journal(Path(node.session_path)) if node.session_path else []
+        return any(entry.changes and not entry.inherited for entry in journal)
+    return False
 
 
 def _row(branch: "BranchStatistics") -> list[object]:

@@ -86,7 +86,7 @@ def test_each_job_edits_a_copy_of_its_own(cli, upstream, level, cluster):
         shutil.copytree(cli.store / "run", cli.store / name)
     before = project()
     candidates = [word for name in ("calm", "bold", "kind") for word in ("--candidate", f"{name}::{name}")]
-    goal = ["--goal-contains", "BOLD"]
+    goal = ["--goal-contains", "BOLD", "--goal-command", "grep -q 'one more line' log"]
 
     verified = cli.json("verify", *cluster.flags)
     found = cli.json("search", "run", "--step", 1, *candidates, *goal, "--concurrency", 3, *cluster.flags)

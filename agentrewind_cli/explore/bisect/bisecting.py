@@ -17,6 +17,7 @@ from agentrewind_cli.explore.fork.forking import Forking, Runner
 from agentrewind_cli.explore.fork.report import no_spend, total_spend
 from agentrewind_cli.explore.rollouts.trials import Trial, TrialOptions, Trials
 from agentrewind_cli.explore.scorers.evidence import Evidence, Score, ScoringFailed
+from agentrewind_cli.explore.scorers.goal_commands import CommandsVerdict
 from agentrewind_cli.explore.search.manifest import SEARCHES
 from agentrewind_cli.gateway.files import WorkspaceReport
 from agentrewind_cli.installed import installed
@@ -199,9 +200,21 @@ class Bisecting:
         evidence.fork = {"sessionId": session.id, "child": str(session.path), "childExit": outcome.child_exit}
         evidence.fork |= {"atStep": None, "divergedAtStep": None}
         try:
-            return self._trials.scoring.score(evidence)
+            return self._trials.scoring.score(evidence, self._recordings_verdict())
         except ScoringFailed as error:
-            raise RewindError(self._trials.redacted(str(error)), "Fix the scorer; no fork has run.") from None
+            raise RewindError(
+                self._trials.redacted(str(error)), "Fix the goal or the scorer; no fork has run."
+            ) from None
+
+    def _recordings_verdict(self) -> CommandsVerdict | None:
+        """The goal commands see the recording's last snapshot."""
+        if (commands := self._trials.scoring.commands) is None:
+            return None
+        if not self.forking.source.is_trusted:
+            problem = f"{self.forking.session.id} came from elsewhere, and --goal-command would run its files."
+            raise RewindError(problem, "Pass --trust to allow that.")
+        with working("Running the goal command"):
+            return commands.run_in(self.forking.session)
 
     def _fork(self, call: int, count: int) -> None:
         step = self._calls[call].step

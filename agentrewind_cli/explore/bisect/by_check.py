@@ -14,15 +14,12 @@ from agentrewind_cli.analysis.changed_files import ChangedFile
 from agentrewind_cli.config.file import Isolation
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore import Positive
-from agentrewind_cli.run.snapshot_checks import Checker, CheckOutcome
+from agentrewind_cli.run.snapshot_checks import CANNOT_RUN, Checker, CheckOutcome
 from agentrewind_cli.session.events import JsonStruct
 from agentrewind_cli.session.journal import net_changes
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.workspace.history.changes import files_of
 from agentrewind_cli.workspace.history.moments import StepEdit, WorkspaceHistory, open_history
-
-_CANNOT_RUN = (126, 127)
-"""A shell's statuses for a command that it cannot find or start."""
 
 
 class CheckOptions(Struct, kw_only=True):
@@ -144,7 +141,7 @@ class _Search:
         return self._results[moment].status == 0
 
     def _refuse_if_never_run(self, last: CheckOutcome) -> None:
-        if all(result.status in _CANNOT_RUN for result in self._results.values()):
+        if all(result.status in CANNOT_RUN for result in self._results.values()):
             reason = last.output.strip().rpartition("\n")[2].rstrip(".") or f"it exits with {last.status}"
             raise RewindError(f"The check cannot be run: {reason}.", "Check its spelling and your PATH.")
 

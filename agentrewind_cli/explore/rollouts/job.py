@@ -15,6 +15,7 @@ from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.fork.forking import Forking, Runner
 from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.explore.fork.report import ForkReport
+from agentrewind_cli.explore.scorers.goal_commands import CommandsVerdict, GoalCommands
 from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.installed import installed
 from agentrewind_cli.run.outcome import RunOutcome
@@ -37,6 +38,7 @@ class Rollout(Struct, kw_only=True):
     time_limit: float
     budget: Budget
     extra: dict[str, Any] = {}
+    goal_commands: GoalCommands | None = None
 
     def packed(self, hosts: Mapping[str, str]) -> "Rollout":
         """Packs the job for a worker that shares no disk. The worker uses its own keys, and `hosts` as upstreams."""
@@ -59,6 +61,8 @@ class RolloutResult(Struct, kw_only=True):
     stderr: str = ""
     """This holds only the end of stderr. Both streams are redacted."""
     said: list[str] = []
+    verdict: CommandsVerdict | None = None
+    """The goal commands run only after a rollout that came to its end."""
     child: PackedSession | None = None
     """This is set if the job ran on a worker."""
 
@@ -111,6 +115,12 @@ def _run(job: Rollout, parent: Session, agent: Runner | None) -> RolloutResult:
     redacted = partial(shown, rules=forking.secret_rules())
     stdout = redacted((forked.outcome.stdout or b"").decode(errors="replace"))
     status = forked.outcome.child_exit or 0
+    verdict = None
+    is_whole = forked.report.ok and not (forked.outcome.timed_out or allowance.refusal)
+    if job.goal_commands and forked.outcome.written and is_whole:
+        found = job.goal_commands.run_in(StoredSession(forked.outcome.written))
+        verdict = CommandsVerdict(missed=redacted(found.missed), error=redacted(found.error))
+        said += found.notes
     return RolloutResult(
         report=forked.report,
         timed_out=forked.outcome.timed_out,
@@ -119,4 +129,5 @@ def _run(job: Rollout, parent: Session, agent: Runner | None) -> RolloutResult:
         stdout=stdout,
         stderr=redacted(stderr),
         said=redacted(said),
+        verdict=verdict,
     )

@@ -28,6 +28,7 @@ from agentrewind_cli.explore.fork.report import no_spend
 from agentrewind_cli.explore.rollouts.job import Rollout, RolloutResult, run_rollout, store_remote_child
 from agentrewind_cli.explore.rollouts.outages import AttemptError, outage_in
 from agentrewind_cli.explore.scorers.evidence import Evidence, Score, ScoringFailed
+from agentrewind_cli.explore.scorers.goal_commands import CommandsVerdict
 from agentrewind_cli.explore.scorers.scoring import GoalOptions, Scoring
 from agentrewind_cli.gateway.files import WorkspaceReport
 from agentrewind_cli.installed import installed
@@ -87,6 +88,7 @@ class Trial(Struct, kw_only=True):
     stdout: str = ""
     child_exit: int | None = None
     drifts: list[Drift] = []
+    verdict: CommandsVerdict | None = None
     score: Score | None = None
     error: str = ""
     stopped: bool = False
@@ -133,6 +135,8 @@ class Trials:
     def check(self) -> None:
         if self._executor is None:  # A worker has keys of its own.
             self._forking.check_provider()
+            if self.scoring.commands:
+                self.scoring.commands.check_programs()
         if self.scoring.judge_target:
             self.scoring.judge_target.check(needs_key=True)
 
@@ -207,7 +211,7 @@ class Trials:
     def _attempt(self, trial: Trial) -> AttemptError | None:
         """Runs the rollout once. Returns the error that prevents a score, if there is one."""
         trial.attempts += 1
-        trial.session = None
+        trial.session = trial.verdict = None
         trial.rows, trial.drifts = [], []
         trial.stopped = False
         trial.crash = ""
@@ -221,6 +225,7 @@ class Trials:
             return AttemptError(f"the worker failed: {type(error).__name__}: {error}", is_transient=True)
         report = ran.report
         trial.child_exit, trial.drifts, trial.stdout = report.child_exit, report.drifts, ran.stdout
+        trial.verdict = ran.verdict
         trial.spent.add(report.tokens_spent or no_spend())
         self._say(ran.said)
         self.note_run(report.workspace, report.blocked)
@@ -256,6 +261,7 @@ class Trials:
             time_limit=self._pace.timeout,
             budget=self._budget(trial),
             extra=trial.extra,
+            goal_commands=self.scoring.commands,
         )
         if self._executor is None:
             return run_rollout(job, self._forking.agent)
@@ -297,8 +303,9 @@ class Trials:
             "divergedAtStep": trial.drifts[0].step if trial.drifts else None,
         }
         try:
-            # A stopped run counts only if it has already met the goals. A scorer needs the whole run.
-            score = None if trial.stopped and self.scoring.has_scorer else self.scoring.score(evidence)
+            # A stopped run counts only if it has already met the goals. A scorer or a command needs the whole run.
+            is_cut_short = trial.stopped and self.scoring.needs_whole_run
+            score = None if is_cut_short else self.scoring.score(evidence, trial.verdict)
         except ScoringFailed as error:
             trial.judge_usage = error.judge_usage
             return str(error)

@@ -13,7 +13,8 @@ from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore.fork import live
 from agentrewind_cli.explore.fork.forking import Forking
 from agentrewind_cli.explore.scorers import goals
-from agentrewind_cli.explore.scorers.evidence import Evidence, Score
+from agentrewind_cli.explore.scorers.evidence import Evidence, Score, ScoringFailed
+from agentrewind_cli.explore.scorers.goal_commands import CommandsVerdict, GoalCommands
 from agentrewind_cli.explore.scorers.judge import Grader, Judge, Rubric
 from agentrewind_cli.explore.scorers.programs import ScoreFunction, scorer_for
 from agentrewind_cli.session.events import Prompt, Request
@@ -26,6 +27,7 @@ class GoalOptions(Struct, kw_only=True, frozen=True):
     goal_regex_flags: str = ""
     goal_json: Sequence[str] = ()
     goal_tool: Sequence[str] = ()
+    goal_command: Sequence[str] = ()
     scorer: str | ScoreFunction | None = None
     judge: str | None = None
     judge_model: str | None = None
@@ -47,7 +49,9 @@ class Scoring:
             *map(goals.tool, options.goal_tool),
         ]
         self._scorers: list[Callable[[Evidence], Score]] = []
-        names = [goal.text for goal in self._goals]
+        self.commands = GoalCommands.of(options.goal_command, forking, time_limit) if options.goal_command else None
+        names = [*(goal.text for goal in self._goals), *(f"`{each}` passes" for each in options.goal_command)]
+        self._all_goals = ", ".join(names)
         if options.scorer is not None:
             self._scorers.append(scorer_for(options.scorer, time_limit))
             names.append(f"scorer {getattr(options.scorer, '__name__', options.scorer)}")
@@ -57,16 +61,23 @@ class Scoring:
             self._scorers.append(self._judge(Rubric.of(options.judge), options, forking, store.path / ".cache/judge"))
             names.append("judge")
         if not names:
-            fix = "Give --goal-contains, --goal-regex, --goal-json, --goal-tool, --scorer or --judge."
+            fix = "Give --goal-contains, --goal-regex, --goal-json, --goal-tool, --goal-command, --scorer or --judge."
             raise RewindError("There is no goal, so a run cannot be scored.", fix)
         self.description = ", ".join(names)
-        self.has_scorer = bool(self._scorers)
+        self.needs_whole_run = bool(self._scorers or self.commands)
 
-    def score(self, run: Evidence) -> Score:
-        if missed := [goal.text for goal in self._goals if not goal.is_met(run)]:
+    def score(self, run: Evidence, verdict: CommandsVerdict | None) -> Score:
+        """`verdict` is what `commands` said of the run's files."""
+        missed = [goal.text for goal in self._goals if not goal.is_met(run)]
+        if self.commands:
+            assert verdict
+            if verdict.error:
+                raise ScoringFailed(verdict.error)
+            missed += [verdict.missed] if verdict.missed else []
+        if missed:
             return Score(value=0, reason=f"missed: {', '.join(missed)}", passed=False)
         if not self._scorers:
-            return Score(value=1, reason=", ".join(goal.text for goal in self._goals), passed=True)
+            return Score(value=1, reason=self._all_goals, passed=True)
         first, *_ = scores = [scorer(run) for scorer in self._scorers]
         reason = "; ".join(score.reason for score in scores if score.reason)
         return replace(scores[-1], value=fmean(score.value for score in scores), reason=reason, metadata=first.metadata)

@@ -12,7 +12,7 @@ from agentrewind_cli import clock
 from agentrewind_cli.engine.drift import Drift
 from agentrewind_cli.engine.fork_changes import ChangeReach
 from agentrewind_cli.engine.reading import read_prompt
-from agentrewind_cli.errors import Say
+from agentrewind_cli.errors import RewindError, Say
 from agentrewind_cli.explore import Count, shared_fields
 from agentrewind_cli.explore.fork.forking import Forking, Runner
 from agentrewind_cli.explore.fork.report import no_spend, total_spend
@@ -140,6 +140,11 @@ class Searching:
         self.trials.keep_judge_calls(self._path.with_suffix(""), (each.trial.judge_usage for each in self._started))
         is_deep = any(started.choice.branch.depth == self.budget.max_depth for started in self._started)
         manifest = self._save(plan, reason or ("maxDepth" if is_deep else "noActions"))
+        verdicts = [each.trial.verdict for each in self._started if each.trial.verdict]
+        if verdicts and reason != "interrupted" and all(verdict.error for verdict in verdicts):
+            raise RewindError(
+                f"{verdicts[0].error.rstrip('.')}.", f"So no rollout of the search {self._id} has a score."
+            )
         fields = asdict(replace(plan, ok=manifest.best is not None)) | shared_fields(manifest, SearchReport)
         return SearchReport(
             **fields,

@@ -178,6 +178,8 @@ def _read_item(item: Json) -> PromptMessage:
         content = content_text([output] if "image_url" in as_object(output) else output)
         call_id, name = as_text(item, "call_id"), as_text(item, "name")
         return PromptMessage(role="tool", content=content, tool_call_id=call_id, name=name)
+    if kind == "agent_message":  # Codex hands a sub-agent its task in this way, and its parent the result.
+        return PromptMessage(role="user", content=content_text(item.get("content")) or label(kind))
     if kind in ("", "message"):
         return PromptMessage(role=as_text(item, "role") or "user", content=content_text(item.get("content")))
     return PromptMessage(role="user" if kind.endswith("_response") else "assistant", content=label(kind))

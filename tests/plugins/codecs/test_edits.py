@@ -97,6 +97,14 @@ def test_codex_gets_the_text_in_its_developer_item():
     assert edited("openai-responses", {"input": items}, replacements=(("Rules", "Laws"),))["input"][-1] == reasoning
 
 
+def test_another_agents_message_is_not_the_models_own_turn():
+    task = {"type": "agent_message", "content": [{"type": "input_text", "text": "Count."}]}
+
+    prompt = CODECS["openai-responses"].read_request(ask("openai-responses", {"input": [task]}))
+
+    assert prompt.messages == [PromptMessage(role="user", content="Count.")]
+
+
 def test_a_plain_input_becomes_a_list():
     sent = edited("openai-responses", {"input": "Hi"}, say="Stop.", say_after=1)
 
