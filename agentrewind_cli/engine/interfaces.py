@@ -221,6 +221,8 @@ class Preset:
     """These are inserted after the program's name in every run. The session stores the command without them."""
     variables: Mapping[str, str] = {}
     """These are set in every run of the program, for example to turn off update checks."""
+    unredirected: tuple[str, ...] = ()
+    """A run sets these URL variables of providers only if the user has set them. Use `intercept` in their place."""
     noise: Noise = Noise()
     """This applies to every session in which `recognises` finds the program."""
 

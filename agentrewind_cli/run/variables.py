@@ -82,7 +82,9 @@ def variables_for(plan: Plan, address: str, url: str) -> environment.Variables:
     variables |= redirection(url, providers, environ, plan.routes, used, plan.intercept)
     variables |= base_urls(plan, url, variables)
     variables |= environment.provider_variables(providers, environ, is_rerun=plan.source is not None)
-    variables |= plan.preset.variables if plan.preset else {}
+    if plan.preset:
+        variables |= plan.preset.variables
+        variables |= {name: None for name in plan.preset.unredirected if not environ.get(name)}
     return variables | _proxy_variables(plan, address, url, environment.applied(environ, variables))
 
 

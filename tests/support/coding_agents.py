@@ -2,8 +2,9 @@
 
 import json
 
-from support.installs import node_packages
+from support.installs import node_packages, python_with
 from support.upstream import in_wire_format
+from support.working_day import LAST_WORDS
 
 KEY = "sk-test-0123456789abcdefghijklmn"
 
@@ -20,9 +21,12 @@ class Agent:
     """The files that it needs in the home folder."""
     hand_back = ()
     """The calls with which a sub-agent must end."""
+    last_calls = ()
+    """The calls with which the agent itself must end."""
 
     def command(self, task, *flags):
-        return [node_packages(self.package) / ".bin" / self.program, *self.flags[:-1], *flags, self.flags[-1], task]
+        programs = python_with(self.package).parent if "==" in self.package else node_packages(self.package) / ".bin"
+        return [programs / self.program, *self.flags[:-1], *flags, self.flags[-1], task]
 
     def move_into(self, home):
         for name, text in self.settings.items():
@@ -136,6 +140,36 @@ class OpenCode(Agent):
 
     def delegate(self, task):
         return [("task", {"description": "Summary", "prompt": task, "subagent_type": "general"})]
+
+
+class MiniSweAgent(Agent):
+    """It has only a shell, and no sub-agents."""
+
+    package, program, key_variable = "mini-swe-agent==2.4.6", "mini", "OPENAI_API_KEY"
+    flags = ("--yolo", "--exit-immediately", "--model", "openai/gpt-4o", "--task")
+    folder_pattern = r"(\.)"
+    settings = {".config/mini-swe-agent/.env": "MSWEA_CONFIGURED=true\nMSWEA_COST_TRACKING=ignore_errors\n"}
+    last_calls = (("bash", {"command": f"echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT; echo '{LAST_WORDS}'"}),)
+
+    def shell(self, command):
+        return "bash", {"command": command}
+
+    def read(self, path):
+        return self.shell(f"cat {path}")
+
+    def edit(self, path, old, new):
+        return self.shell(f"grep -q '{old}' {path} && sed -i 's/{old}/{new}/' {path}")
+
+    def write(self, path, text):
+        return self.shell(f"printf '{text}' > {path}")
+
+    def delegate(self, task):
+        return [self.shell("echo Done. > SUMMARY.md")]
+
+
+class Aider(Agent):
+    package, program, key_variable = "aider-chat==0.86.2", "aider", "OPENAI_API_KEY"
+    flags = ("--yes-always", "--no-pretty", "--model", "gpt-4o", "--message")
 
 
 AGENTS = {"claude": ClaudeCode(), "codex": Codex(), "gemini": GeminiCli(), "opencode": OpenCode()}

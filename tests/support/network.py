@@ -18,6 +18,7 @@ HOSTS = (
         "api.openai.com",
         "api.anthropic.com",
         "api.groq.com",
+        "generativelanguage.googleapis.com",
         "bedrock-runtime.eu-west-1.amazonaws.com",
     ),
 )

@@ -86,6 +86,7 @@ class Model:
             lambda: agent.shell("git revert --no-edit " + re.search(r"\[main (\w+)\] Reword", history)[1]),
             *(lambda call=call: call for call in agent.delegate(SUB_TASK)),
             lambda: agent.shell(RUN_TESTS),
+            *(lambda call=call: call for call in agent.last_calls),
         ]
 
     def _sub_task(self):

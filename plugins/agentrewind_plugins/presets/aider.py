@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from agentrewind.plugin import Noise, Preset, Request
+from agentrewind_plugins.presets.failures import COMPLAINTS
 from agentrewind_plugins.presets.settings import home, http_urls, text_of, values_of
 
 _OPENINGS = (
@@ -32,6 +33,7 @@ class Aider(Preset):
             r"(?s)I ran this command:\n\n.*?\n\nAnd got this output:\n\n(?P<value>.*?)(?=\n(?:USER|ASSISTANT): |\Z)",
             r"(?s)(?:\A|USER: )Output from [^\n]+\n(?P<value>.*?)(?=\n(?:USER|ASSISTANT): |\Z)",
         ),
+        failures=COMPLAINTS,
     )
 
     def intercept(self, arguments: Sequence[str], environ: Mapping[str, str]) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from agentrewind.plugin import Noise, Preset, Request
+from agentrewind_plugins.presets.failures import COMPLAINTS
 from agentrewind_plugins.presets.settings import folder, http_urls, text_of, values_of
 
 _TURNED_OFF = (
@@ -50,6 +51,7 @@ class Codex(Preset):
             r'"exit_code": ?-?[1-9]',
             r"(?m)^(?:Process exited with code|Exit code:) -?[1-9]",
             r"\AScript failed|apply_patch verification failed|\A(?:exec_command|write_stdin) failed",
+            *COMPLAINTS,  # A script may print a command's output without its status.
         ),
     )
 

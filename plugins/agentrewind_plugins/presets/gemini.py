@@ -1,11 +1,20 @@
-"""Google's Gemini CLI. It reads GOOGLE_GEMINI_BASE_URL."""
+"""Google's Gemini CLI. It is intercepted, unless the user has set its base URL."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from agentrewind.plugin import Noise, Preset, Request
+from agentrewind_plugins.presets.settings import home, http_urls, text_of
+
+_BASE_URL = "GOOGLE_GEMINI_BASE_URL"
 
 
 class GeminiCli(Preset):
     name = "gemini-cli"
     programs = ("gemini", "@google/gemini-cli")
+    # If it is set, the program chooses another way to log in, and then refuses to start.
+    unredirected = (_BASE_URL,)
     noise = Noise(
         # It lists the skills in the order in which it happened to read them.
         paths=("$.tools[*].functionDeclarations[*].parametersJsonSchema.properties.name.enum",),
@@ -35,6 +44,13 @@ class GeminiCli(Preset):
         # A result is JSON, so a line break in it may be escaped.
         failures=(r"(?:\n|\\n)(?:Exit Code: -?[1-9]|Signal: \w)", r"Command was automatically cancelled"),
     )
+
+    def intercept(self, arguments: Sequence[str], environ: Mapping[str, str]) -> list[str]:
+        if environ.get(_BASE_URL):
+            return []
+        folders = (Path.cwd(), *Path.cwd().parents, home(environ))
+        settings = "\n".join(text_of(each / name) for each in folders for name in (".gemini/.env", ".env"))
+        return ["gemini", *http_urls(re.findall(rf"""(?m)^(?:export )?{_BASE_URL} *= *["']?([^\s"']+)""", settings))]
 
     def recognises(self, request: Request) -> bool:
         return b"This is the Gemini CLI. We are setting up the context" in request.body.data

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from agentrewind.plugin import Noise, Preset, Request
+from agentrewind_plugins.presets.failures import COMPLAINTS
 from agentrewind_plugins.presets.settings import folder, http_urls, strings_named, text_of
 
 _SETTINGS = ("opencode.json", "opencode.jsonc")
@@ -34,7 +35,12 @@ class OpenCode(Preset):
             *("edit", "multiedit", "write", "patch", "apply_patch"),
             *("task", "task_status", "skill", "todoread", "todowrite", "plan_enter", "plan_exit"),
         ),
-        failures=(r"tool terminated command after exceeding timeout",),
+        failures=(
+            *COMPLAINTS,
+            r"tool terminated command after exceeding timeout",
+            # OpenAI's formats have no error flag.
+            r"\A(?:Error: )?(?:Could not find oldString|Found multiple matches|File .*not found|apply_patch \w+ failed)",
+        ),
     )
 
     def intercept(self, arguments: Sequence[str], environ: Mapping[str, str]) -> list[str]:

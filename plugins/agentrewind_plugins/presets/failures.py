@@ -1,0 +1,9 @@
+"""How a failed command shows in its output, for an agent that does not tell the model the exit status."""
+
+COMPLAINTS = (
+    # Test runners: pytest, unittest, go, jest and cargo.
+    r"(?m)^[= ]*\d+ (?:failed|errors?)\b.* in [\d.]+s|^(?:FAILED \(|FAIL\b|Tests: +\d+ failed|test result: FAILED)",
+    r"(?m)^(?:Traceback \(most recent call last\):|fatal: |(?i:error)(?:\[\w+\])?: |npm (?:ERR!|error) code)",
+    r"(?m)^make(?:\[\d+\])?: \*\*\* ",
+    r"(?m)^[A-Za-z/.][\w/.-]*: .*(?:not found|No such file|No module named|Permission denied|cannot |can't |failed)",
+)
