@@ -80,11 +80,10 @@ def variables_for(plan: Plan, address: str, url: str) -> environment.Variables:
         variables |= dummy_keys(meta, providers, available, keyed, withhold=not plan.may_go_live)
         variables |= {name: dummy_for(name) for name in plan.withheld_credentials}
     variables |= redirection(url, providers, environ, plan.routes, used, plan.intercept)
+    variables |= {name: None for name in plan.preset.unredirected if not environ.get(name)} if plan.preset else {}
     variables |= base_urls(plan, url, variables)
     variables |= environment.provider_variables(providers, environ, is_rerun=plan.source is not None)
-    if plan.preset:
-        variables |= plan.preset.variables
-        variables |= {name: None for name in plan.preset.unredirected if not environ.get(name)}
+    variables |= plan.preset.variables if plan.preset else {}
     return variables | _proxy_variables(plan, address, url, environment.applied(environ, variables))
 
 
