@@ -223,6 +223,8 @@ class Preset:
     """These are set in every run of the program, for example to turn off update checks."""
     unredirected: tuple[str, ...] = ()
     """A run sets these URL variables of providers only if the user has set them. Use `intercept` in their place."""
+    refusal_status: int = 400
+    """A call that is refused, as after drift, gets this status. Choose one that the program does not retry."""
     noise: Noise = Noise()
     """This applies to every session in which `recognises` finds the program."""
 

@@ -65,7 +65,8 @@ class Calls:
         received = call.request
         decision = await run.decide(call_site.label(call))
         if isinstance(decision, Refuse):
-            refuse(responder, LIMIT_MESSAGE if decision.at_limit else DRIFT_MESSAGE, call.request, codec)
+            status = run.plan.preset.refusal_status if run.plan.preset else 400
+            refuse(responder, LIMIT_MESSAGE if decision.at_limit else DRIFT_MESSAGE, call.request, codec, status)
         elif isinstance(decision, Serve):
             if CLOSES in decision.event.extra:
                 call.extra = {**call.extra, CLOSES: decision.event.extra[CLOSES]}
@@ -137,9 +138,11 @@ class Calls:
         await self.upstreams.relay(call, request, route, codec, incoming, responder, line if is_direct else None)
 
 
-def refuse(responder: Responder, message: str, request: Request | None = None, codec: Codec | None = None) -> None:
-    """Answers with status 400, which no client retries."""
-    response = codec.write_error(request, 400, message) if codec and request else error_response(400, message)
+def refuse(
+    responder: Responder, message: str, request: Request | None = None, codec: Codec | None = None, status: int = 400
+) -> None:
+    """The usual status is 400, which no SDK retries."""
+    response = codec.write_error(request, status, message) if codec and request else error_response(status, message)
     response.headers["x-should-retry"] = "false"
     responder.send(response)
 

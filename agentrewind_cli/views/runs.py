@@ -74,7 +74,12 @@ def how_to_adopt(adoptions: Iterable[Adoption]) -> list[str]:
 
 
 def forgiven(counts: Mapping[str, int]) -> str:
-    return f" Forgiven: {', '.join(f'{rule} ({count})' for rule, count in counts.items())}." if counts else ""
+    """A regular expression that ends with a comment, `(?#NAME)`, is shown by that name."""
+    named: dict[str, int] = {}
+    for rule, count in counts.items():
+        name = rule.rpartition("(?#")[2].removesuffix(")") if "(?#" in rule else rule
+        named[name] = named.get(name, 0) + count
+    return f" Forgiven: {', '.join(f'{name} ({count})' for name, count in named.items())}." if named else ""
 
 
 def say_bypassed(outcome: RunOutcome) -> None:

@@ -10,7 +10,7 @@ from support.upstream import prompt_of
 TASK = "Make the tests pass"
 SUB_TASK = "Write the summary file"
 LAST_WORDS = "The day is over."
-RUN_TESTS = f"{sys.executable} -m pytest -q"
+RUN_TESTS = f"{sys.executable} -m pytest -q test_calc.py"
 BUG, FIX = "return a - b", "return a + b"
 EDIT_TURN = 3
 """The number of answers that come before the one with the edit."""

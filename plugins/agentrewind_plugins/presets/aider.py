@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from agentrewind.plugin import Noise, Preset, Request
-from agentrewind_plugins.presets.failures import COMPLAINTS
+from agentrewind_plugins.presets.rules import COMPLAINTS, named
 from agentrewind_plugins.presets.settings import home, http_urls, text_of, values_of
 
 _OPENINGS = (
@@ -24,9 +24,9 @@ class Aider(Preset):
     variables = {"AIDER_CHECK_UPDATE": "false", "AIDER_ANALYTICS": "false", "AIDER_SHOW_RELEASE_NOTES": "false"}
     noise = Noise(
         text=(
-            r"(?m)^- (?:Platform|Shell|Current date): (?P<value>.+)$",
-            r"I committed the changes with git hash (?P<value>[0-9a-f]+) & commit msg",
-            r"(?m)^## Running: (?P<value>\S+) -m flake8 ",
+            *named("date and machine", r"(?m)^- (?:Platform|Shell|Current date): (?P<value>.+)$"),
+            *named("commit hashes", r"I committed the changes with git hash (?P<value>[0-9a-f]+) & commit msg"),
+            *named("folders", r"(?m)^## Running: (?P<value>\S+) -m flake8 "),
         ),
         masks=("cwd",),
         outputs=(

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from agentrewind.plugin import Noise, Preset, Request, as_object, try_loads
+from agentrewind_plugins.presets.rules import named
 from agentrewind_plugins.presets.settings import folder, http_urls, text_of
 
 
@@ -13,22 +14,32 @@ class ClaudeCode(Preset):
     # Otherwise it calls the provider's own host, whatever the base URL is. In a replay, that is drift.
     variables = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
     noise = Noise(
+        paths=tuple(
+            f"header.x-claude-code-{name}"
+            for name in ("agent-id", "parent-agent-id", "prompt-id", "prev-tool-durations")
+        ),
         text=(
-            r"Today's date is (?:now )?(?P<value>[\d/-]+)",
-            r"(?m)^(?: - )?(?:Platform|Shell|OS Version): (?P<value>.+)$",
-            r"The user's email address is (?P<value>\S+)",
+            *named("date", r"Today's date is (?:now )?(?P<value>[\d/-]+)"),
+            *named("machine", r"(?m)^(?: - )?(?:Platform|Shell|OS Version): (?P<value>.+)$"),
+            *named("user", r"The user's email address is (?P<value>\S+)"),
             # The status shows the session store, and a sub-agent's shows the commits that the run has made.
-            r"(?s)during the conversation\.\n+(?P<value>Current branch: .*?\nRecent commits:(?:\n[^\n]+)*)",
-            r"<usage>(?P<value>(?s:.*?))</usage>",
+            *named(
+                "git status",
+                r"(?s)during the conversation\.\n+(?P<value>Current branch: .*?\nRecent commits:(?:\n[^\n]+)*)",
+            ),
+            *named("measured times", r"<usage>(?P<value>(?s:.*?))</usage>"),
         ),
         masks=(
             "cwd",
-            r"`(?P<value>[^`\n]+/projects/[^`/\n]+)/memory/",
-            r"(?:\bID: |<task-id>|agentId: )(?P<value>[ab][0-9a-z]{6,16})\b",
-            r"(?<![\w/])(?P<value>/[^\s<>`]+/tasks)/\w+\.output\b",
-            r"(?<![\w/])(?P<value>/[^\s<>`]+/tool-results/[\w.-]*\w)",
-            r"(?<![\w/])(?P<value>/[^\s<>`]+/claude-\d+/[^\s<>`]+/scratchpad)\b",
-            r"(?<![\w/])(?P<value>/[^\s<>`]+/\.claude/plans/[\w-]+)\.md\b",
+            *named("folders", r"`(?P<value>[^`\n]+/projects/[^`/\n]+)/memory/"),
+            *named("task ids", r"(?:\bID: |<task-id>|agentId: )(?P<value>[ab][0-9a-z]{6,16})\b"),
+            *named(
+                "folders",
+                r"(?<![\w/])(?P<value>/[^\s<>`]+/tasks)/\w+\.output\b",
+                r"(?<![\w/])(?P<value>/[^\s<>`]+/tool-results/[\w.-]*\w)",
+                r"(?<![\w/])(?P<value>/[^\s<>`]+/claude-\d+/[^\s<>`]+/scratchpad)\b",
+                r"(?<![\w/])(?P<value>/[^\s<>`]+/\.claude/plans/[\w-]+)\.md\b",
+            ),
         ),
         tools=(
             *("Bash", "PowerShell", "BashOutput", "KillShell", "KillBash", "Monitor"),

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from agentrewind.plugin import Noise, Preset, Request
-from agentrewind_plugins.presets.failures import COMPLAINTS
+from agentrewind_plugins.presets.rules import COMPLAINTS, named
 from agentrewind_plugins.presets.settings import folder, http_urls, text_of, values_of
 
 _TURNED_OFF = (
@@ -27,18 +27,17 @@ class Codex(Preset):
     noise = Noise(
         paths=("$.client_metadata", "$.input[*].id", "$.input[*].internal_chat_message_metadata_passthrough"),
         text=(
-            r"<(?:current_date|timezone|shell)>(?P<value>[^<\n]*)</",
-            r"(?m)^Wall time:? (?P<value>[\d.]+) seconds",
-            r"(?m)^Chunk ID: (?P<value>[0-9a-f]+)$",
-            r'"chunk_id": ?"(?P<value>[0-9a-f]+)"',
-            r'"(?:wall_time|duration)_seconds": ?(?P<value>[\d.e-]+)',
+            *named("date and shell", r"<(?:current_date|timezone|shell)>(?P<value>[^<\n]*)</"),
+            *named("measured times", r"(?m)^Wall time:? (?P<value>[\d.]+) seconds"),
+            *named("chunk ids", r"(?m)^Chunk ID: (?P<value>[0-9a-f]+)$", r'"chunk_id": ?"(?P<value>[0-9a-f]+)"'),
+            *named("measured times", r'"(?:wall_time|duration)_seconds": ?(?P<value>[\d.e-]+)'),
         ),
         masks=(
             "cwd",
-            r"(?m)^- `r\d+` = `(?P<value>[^`\n]+)/skills\b",
+            *named("folders", r"(?m)^- `r\d+` = `(?P<value>[^`\n]+)/skills\b"),
             # A command that is still running gets a random number, by which the model then asks for it.
-            r'(?:running with session ID |"session_id": ?)(?P<value>\d{4,})\b',
-            r'"agent_id": ?"(?P<value>[0-9a-f-]{36})"',
+            *named("process ids", r'(?:running with session ID |"session_id": ?)(?P<value>\d{4,})\b'),
+            *named("task ids", r'"agent_id": ?"(?P<value>[0-9a-f-]{36})"'),
         ),
         tools=(
             # The default model calls most tools from a script, with `exec`, and polls a long one with `wait`.

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from agentrewind.plugin import Noise, Preset, Request
+from agentrewind_plugins.presets.rules import named
 from agentrewind_plugins.presets.settings import home, http_urls, text_of
 
 _BASE_URL = "GOOGLE_GEMINI_BASE_URL"
@@ -19,20 +20,28 @@ class GeminiCli(Preset):
         # It lists the skills in the order in which it happened to read them.
         paths=("$.tools[*].functionDeclarations[*].parametersJsonSchema.properties.name.enum",),
         text=(
-            r"(?s)<available_skills>\n(?P<value>.*?)</available_skills>",
-            r"agent skill by name \(Available: (?P<value>[^)\n]+)\)",
+            *named(
+                "skills",
+                r"(?s)<available_skills>\n(?P<value>.*?)</available_skills>",
+                r"agent skill by name \(Available: (?P<value>[^)\n]+)\)",
+            ),
             # A call that has no id gets one from the clock.
-            r"^(?:synth_\S+|[\w.-]+)_\d{13}_\d+$",
-            r"Today's date is (?P<value>.+?) \(formatted according",
-            r"(?m)^My operating system is: (?P<value>.+)$",
+            *named("call ids", r"^(?:synth_\S+|[\w.-]+)_\d{13}_\d+$"),
+            *named("date", r"Today's date is (?P<value>.+?) \(formatted according"),
+            *named("machine", r"(?m)^My operating system is: (?P<value>.+)$"),
             # The tree shows ignored files and the session store.
-            r"(?m)^Showing up to \d+ items \(files \+ folders\)\.(?P<value>.*\n\n.+(?:\n[├└│ ].*)*)",
+            *named(
+                "folder tree", r"(?m)^Showing up to \d+ items \(files \+ folders\)\.(?P<value>.*\n\n.+(?:\n[├└│ ].*)*)"
+            ),
         ),
         masks=(
             "cwd",
-            r"(?<![\w/])(?P<value>/[^\s`]*\.gemini/tmp/[\w.-]*\w)",
-            r"(?:[Ff]ull output (?:see|saved to|available at)): (?P<value>/\S+\.\w+)",
-            r"(?:background\. PID:|background \(PID:|Background PIDs:) (?P<value>\d+)",
+            *named(
+                "folders",
+                r"(?<![\w/])(?P<value>/[^\s`]*\.gemini/tmp/[\w.-]*\w)",
+                r"(?:[Ff]ull output (?:see|saved to|available at)): (?P<value>/\S+\.\w+)",
+            ),
+            *named("process ids", r"(?:background\. PID:|background \(PID:|Background PIDs:) (?P<value>\d+)"),
         ),
         tools=(
             *("run_shell_command", "list_background_processes", "read_background_output"),

@@ -3,13 +3,15 @@
 from collections.abc import Mapping, Sequence
 
 from agentrewind.plugin import Noise, Preset, Request
+from agentrewind_plugins.presets.rules import named
 
 
 class MiniSweAgent(Preset):
     name = "mini-swe-agent"
     programs = ("mini", "mini-swe-agent", "minisweagent")
+    refusal_status = 404  # After a 400, it tries again for five minutes.
     noise = Noise(
-        text=(r"<system_information>\n(?P<value>.*)\n</system_information>",),
+        text=named("machine", r"<system_information>\n(?P<value>.*)\n</system_information>"),
         masks=("cwd",),
         tools=("bash",),
         outputs=(r"(?s)\A(?P<value>(?:<exception>.*?</exception>\s*)?<returncode>-?\d+</returncode>.*)",),

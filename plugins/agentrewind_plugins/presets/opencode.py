@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from agentrewind.plugin import Noise, Preset, Request
-from agentrewind_plugins.presets.failures import COMPLAINTS
+from agentrewind_plugins.presets.rules import COMPLAINTS, named
 from agentrewind_plugins.presets.settings import folder, http_urls, strings_named, text_of
 
 _SETTINGS = ("opencode.json", "opencode.jsonc")
@@ -18,17 +18,23 @@ class OpenCode(Preset):
     variables = {"OPENCODE_DISABLE_AUTOUPDATE": "1", "OPENCODE_DISABLE_MODELS_FETCH": "1"}
     noise = Noise(
         text=(
-            r"(?m)^  (?:Today's date|Platform): (?P<value>.+)$",
-            r"Be aware: (?P<value>OS: \w+, Shell: \S+)",
-            r"The current year is (?P<value>\d{4})",
+            *named(
+                "date and machine",
+                r"(?m)^  (?:Today's date|Platform): (?P<value>.+)$",
+                r"Be aware: (?P<value>OS: \w+, Shell: \S+)",
+                r"The current year is (?P<value>\d{4})",
+            ),
         ),
         masks=(
             "cwd",
-            r"\bses_[0-9a-f]{12}[0-9A-Za-z]{14}\b",
-            r"Use `(?P<value>[^`\n]+)` for temporary work",
-            r"Full output saved to: (?P<value>\S+/tool_\w+)",
-            r"<location>(?:file://)?(?P<value>[^<\n]+)/skills?/",
-            r"(?m)^Instructions from: (?P<value>.+?)/(?:\.config/opencode|\.claude)/\w+\.md$",
+            *named("task ids", r"\bses_[0-9a-f]{12}[0-9A-Za-z]{14}\b"),
+            *named(
+                "folders",
+                r"Use `(?P<value>[^`\n]+)` for temporary work",
+                r"Full output saved to: (?P<value>\S+/tool_\w+)",
+                r"<location>(?:file://)?(?P<value>[^<\n]+)/skills?/",
+                r"(?m)^Instructions from: (?P<value>.+?)/(?:\.config/opencode|\.claude)/\w+\.md$",
+            ),
         ),
         tools=(
             *("bash", "read", "list", "glob", "grep", "lsp"),
@@ -39,7 +45,8 @@ class OpenCode(Preset):
             *COMPLAINTS,
             r"tool terminated command after exceeding timeout",
             # OpenAI's formats have no error flag.
-            r"\A(?:Error: )?(?:Could not find oldString|Found multiple matches|File .*not found|apply_patch \w+ failed)",
+            r"\A(?:Error: )?(?:Could not find oldString|Found multiple matches|File .*not found)",
+            r"\A(?:Error: )?apply_patch verification failed",
         ),
     )
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from agentrewind.plugin import Noise, Preset, Request
+from agentrewind_plugins.presets.rules import named
 from agentrewind_plugins.presets.settings import folder, http_urls, strings_named, text_of
 
 _OTHER_HOSTS = ("opencode.ai", "api.cloudflare.com")
@@ -15,12 +16,15 @@ class Pi(Preset):
     programs = ("pi", "@mariozechner/pi-coding-agent")
     variables = {"PI_SKIP_VERSION_CHECK": "1", "PI_TELEMETRY": "0"}
     noise = Noise(
-        text=(r"(?m)^Current date: (?P<value>.+)$",),
+        text=named("date", r"(?m)^Current date: (?P<value>.+)$"),
         masks=(
             "cwd",
-            r"(?m)^- (?:Main documentation|Additional docs|Examples): (?P<value>.+?)/(?:README\.md$|docs$|examples \()",
-            r"<location>(?P<value>[^<\n]+)/skills/",
-            r"Full output: (?P<value>\S+/pi-[\w-]+\.log)",
+            *named(
+                "folders",
+                r"(?m)^- (?:Main doc\w+|Additional docs|Examples): (?P<value>.+?)/(?:README\.md$|docs$|examples \()",
+                r"<location>(?P<value>[^<\n]+)/skills/",
+                r"Full output: (?P<value>\S+/pi-[\w-]+\.log)",
+            ),
         ),
         tools=("bash", "read", "edit", "write", "grep", "find", "ls"),
         # OpenAI's formats have no error flag.

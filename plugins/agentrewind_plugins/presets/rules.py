@@ -1,4 +1,4 @@
-"""How a failed command shows in its output, for an agent that does not tell the model the exit status."""
+"""Parts of the noise that several presets use."""
 
 COMPLAINTS = (
     # Test runners: pytest, unittest, go, jest and cargo.
@@ -7,3 +7,9 @@ COMPLAINTS = (
     r"(?m)^make(?:\[\d+\])?: \*\*\* ",
     r"(?m)^[A-Za-z/.][\w/.-]*: .*(?:not found|No such file|No module named|Permission denied|cannot |can't |failed)",
 )
+"""How a failed command shows in its output, for an agent that does not tell the model the exit status."""
+
+
+def named(name: str, *patterns: str) -> tuple[str, ...]:
+    """Ends each pattern with a comment, which a run's summary shows in its place."""
+    return tuple(f"{pattern}(?#{name})" for pattern in patterns)
