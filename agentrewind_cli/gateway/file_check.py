@@ -20,7 +20,7 @@ class JournalCheck:
         self.refusals: Callable[[], int] = lambda: 0
         """How many connections the guard has refused so far."""
         self._source = source
-        self._ahead = deque(entry for entry in journal if not entry.inherited)
+        self._ahead = deque(filter(_is_of_a_snapshot, journal))
         self._follower = follower
         self._steps: dict[str, int | None] = {}
         self._earlier_refusals = 0
@@ -58,6 +58,11 @@ class JournalCheck:
     @cached_property
     def _moments(self) -> QuietMoments:
         return QuietMoments(self._source.events, self._source.matcher.registry)
+
+
+def _is_of_a_snapshot(entry: JournalEntry) -> bool:
+    """The other entries are those of an earlier run, and the first states of files outside the workspace."""
+    return not entry.inherited and bool(entry.changes or any(change.after for change in entry.outside))
 
 
 def _difference(path: str, recorded: FileState | None, live: FileState | None) -> Difference:

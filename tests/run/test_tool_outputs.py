@@ -129,6 +129,13 @@ def test_a_wrong_file_is_drift_though_the_output_is_the_same(cli, upstream, scri
     assert path in replayed.stderr and words in replayed.stderr
 
 
+def test_a_write_outside_the_project_does_not_hold_up_the_check(cli, upstream):
+    asks_to_run(upstream, f"echo two >> notes.txt; {NOW}", "true")
+    record(cli, '    open(os.path.expanduser("~/.agent-history"), "w").close()' + ALONE)
+
+    assert cli.json("replay", "run")["ok"]
+
+
 def test_what_the_program_writes_after_its_last_call_is_checked(cli, upstream):
     asks_to_run(upstream, NOW)
     record(cli, ALONE + '    open("last.txt", "w").write(os.environ["WORD"])', env={"WORD": "one"})
