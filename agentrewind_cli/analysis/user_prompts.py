@@ -13,7 +13,8 @@ _CONTEXT_TAGS = (
 """Those of Claude Code and OpenCode, of Codex, and of Gemini CLI."""
 _BLOCK = lazy_pattern(rf"(?ms)^[ \t]*<({'|'.join(_CONTEXT_TAGS)})>.*?(?:(</\1>)|\Z)")
 _CODEX_INSTRUCTIONS = lazy_pattern(r"(?s)\A\s*# AGENTS\.md instructions.*?(?:</INSTRUCTIONS>|\Z)")
-_GEMINI_CONTEXT = ("This is the Gemini CLI. We are setting up", "System: Please continue")
+_OWN_MESSAGES = ("This is the Gemini CLI. We are setting up", "System: Please continue", "Generate a title for this")
+"""How Gemini CLI and OpenCode begin the messages that they write themselves."""
 
 
 def typed_prompt(prompt: Prompt | None) -> str:
@@ -24,4 +25,4 @@ def typed_prompt(prompt: Prompt | None) -> str:
 
 def _typed(text: str) -> str:
     text = _BLOCK.sub(lambda found: "" if found[2] else found[0], _CODEX_INSTRUCTIONS.sub("", text)).strip()
-    return "" if text.startswith(_GEMINI_CONTEXT) else text
+    return "" if text.startswith(_OWN_MESSAGES) else text

@@ -126,7 +126,7 @@ class Checker:
         states = {path: history.state_at(snapshot, path) for path in lost if _BYTECODE not in path.split("/")}
         absent = {path for path, state in states.items() if state and state.id}
         if absent and not (history.workspace.packed and absent == ignored_at(history, snapshot, absent)):
-            raise SnapshotError("")
+            raise SnapshotError("The store lacks a file of the snapshot.")
         for path in sorted(states):
             history.note(f"No snapshot holds {path}, so the checks saw it as it is today.")
 

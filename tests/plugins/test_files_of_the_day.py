@@ -25,7 +25,7 @@ def test_the_files_of_the_day(cli, network, upstream, home, name):
 
     rows = cli.json("inspect", "run")
     (edit,) = {row["step"] for row in rows if row["kind"] == "tool_call" and FIX in str(row["args"])}
-    assert TASK in [row.get("prompt", "").strip('"') for row in rows]
+    assert [row["prompt"].strip('"') for row in rows if "prompt" in row and row["turn"] == 1] == [TASK]
     assert [row["step"] for row in rows if {"path": "calc.py", "status": "modified"} in row.get("files", ())] == [edit]
     assert [line["step"] for line in cli.json("blame", "run", "calc.py")["lines"]] == [None, edit]
     assert cli.json("bisect", "run", "--check", f"! {RUN_TESTS}")["step"] == edit

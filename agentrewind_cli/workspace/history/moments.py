@@ -98,7 +98,8 @@ class WorkspaceHistory:
 
     def read(self, state: FileState) -> bytes:
         """Returns a file's bytes or a link's target, with the real path wherever a run wrote its scratch copy's."""
-        data = self.store.read(state.id)
+        with _explaining(self.session):  # Two histories may be open, and the error must name the right one.
+            data = self.store.read(state.id)
         return self._mirrors.sub(b"", data) if self.workspace.in_copy and b"\0" not in data else data
 
     def note(self, text: str) -> None:
@@ -154,29 +155,34 @@ def open_history(session: Session) -> Iterator[WorkspaceHistory]:
     """Whatever the block finds missing in the store ends it with one sentence for the user."""
     workspace = _own_workspace(session)
     journal = read_journal(session.path)
-    with contextlib.closing(SnapshotStore()) as store:
-        try:
-            if workspace.packed:
-                from agentrewind_cli.workspace.history.rebuilding import with_rebuilt_snapshots
+    with contextlib.closing(SnapshotStore()) as store, _explaining(session):
+        if workspace.packed:
+            from agentrewind_cli.workspace.history.rebuilding import with_rebuilt_snapshots
 
-                journal = with_rebuilt_snapshots(session, workspace, journal, store)
-            elif not store.path.exists():
-                raise SnapshotError("")
-            elif session.meta.foreign:
-                # A stranger could name a listing that some bundle has brought into the store, and nobody checked.
-                named = {workspace.start, workspace.end, *(entry.snapshot for entry in journal)} - {""}
-                if not store.keeps(session.meta.uid, named):
-                    raise SnapshotError("")
-            with contextlib.suppress(SnapshotError), store.writing():
-                store.note_use(session.meta.uid)
-            yield WorkspaceHistory(session, workspace, journal, store)
-        except UnusableStore:
-            raise
-        except SnapshotError:
-            if workspace.packed:
-                raise RewindError(f"The bundle of {session.id} does not hold all the files of that moment.") from None
-            cause = "it was recorded elsewhere, or the size limit or `gc` dropped them"
-            raise RewindError(f"The snapshots of {session.id} are missing or damaged here: {cause}.") from None
+            journal = with_rebuilt_snapshots(session, workspace, journal, store)
+        elif not store.path.exists():
+            raise SnapshotError("There is no snapshot store.")
+        elif session.meta.foreign:
+            # A stranger could name a listing that some bundle has brought into the store, and nobody checked.
+            named = {workspace.start, workspace.end, *(entry.snapshot for entry in journal)} - {""}
+            if not store.keeps(session.meta.uid, named):
+                raise SnapshotError("The snapshots were not taken here.")
+        with contextlib.suppress(SnapshotError), store.writing():
+            store.note_use(session.meta.uid)
+        yield WorkspaceHistory(session, workspace, journal, store)
+
+
+@contextlib.contextmanager
+def _explaining(session: Session) -> Iterator[None]:
+    try:
+        yield
+    except UnusableStore:
+        raise
+    except SnapshotError:
+        if session.meta.workspace and session.meta.workspace.packed:
+            raise RewindError(f"The bundle of {session.id} does not hold all the files of that moment.") from None
+        cause = "it was recorded elsewhere, or the size limit or `gc` dropped them"
+        raise RewindError(f"The snapshots of {session.id} are missing or damaged here: {cause}.") from None
 
 
 def root_today(session: Session) -> Path | None:

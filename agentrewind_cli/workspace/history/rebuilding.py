@@ -23,7 +23,7 @@ def with_rebuilt_snapshots(
     snapshot, entries = workspace.start, []
     with store.writing():
         if not store.keeps(session.meta.uid, [snapshot]):
-            raise SnapshotError("")
+            raise SnapshotError("The first snapshot was not received.")
         for entry in journal:
             if entry.snapshot and not entry.inherited:
                 changes = [change for change in entry.changes if not is_git_path(change.path)]

@@ -1,4 +1,3 @@
-import json
 import os
 import shutil
 import stat
@@ -122,6 +121,15 @@ def test_a_bundle_with_its_files_can_be_read_anywhere(arw, home, received):
     assert "missing or damaged here" in arw("changes", home / "bare.rewind", status=2).stderr
 
 
+def test_a_secret_that_the_run_wrote_stays_out_of_a_bundle_and_no_patch_is_made_without_it(arw, home):
+    TrackedRun(arw.folder).step("echo 1 > a").step("echo DEBUG=1 > .env").end()
+    arw("pack", "run", home / "run.rewind", "--workspace")
+    shutil.rmtree(SnapshotStore().path.parent)
+
+    assert "+++ b/a" in arw("changes", home / "run.rewind", "--to", 0).stdout
+    assert "does not hold all the files" in arw("changes", home / "run.rewind", status=2).stderr
+
+
 def test_a_strangers_journal_writes_nothing_outside_and_nothing_that_git_would_run(arw, home, received):
     file = {"mode": stat.S_IFREG | 0o6755, "id": blob_id(b"n\n"), "size": 2}
     journal = (home / "session" / "workspace.jsonl").read_text()
@@ -129,7 +137,7 @@ def test_a_strangers_journal_writes_nothing_outside_and_nothing_that_git_would_r
     def with_changes(*changes):
         (home / "session" / "workspace.jsonl").write_text(journal)
         entry = {"snapshot": "0", "step": 1, "changes": [{"path": path, "after": after} for path, after in changes]}
-        edit_journal(home / "session", lambda entries: entries.append(json.loads(json.dumps(entry))))
+        edit_journal(home / "session", lambda entries: entries.append(entry))
 
     with_changes((".GIT", {"mode": stat.S_IFDIR, "id": "0"}), (".GIT/config", file), ("link/x", file), ("run", file))
     arw("checkout", home / "session", home / "out")
