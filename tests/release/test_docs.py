@@ -22,8 +22,9 @@ from pathlib import Path
 import pytest
 
 from agentrewind.plugin import Reply, ToolRequest
-from support import surface
+from support import surface, working_day
 from support.cli import validate
+from support.coding_agents import AGENTS
 from support.installs import ROOT
 from support.logs import write
 from support.upstream import in_wire_format, prompt_of
@@ -47,7 +48,11 @@ NOT_RUN = {
         "python3 benchmarks/run.py --runs 5 --claude-logs DIR --logs DIR",
     ],
     "It runs a test suite.": ["python3 dev.py pytest -n auto", "pytest --rewind-record-missing", "pytest"],
-    "It needs Codex CLI.": ['agentrewind record --id fix -- codex exec "Fix the failing test"'],
+    "It needs Codex CLI.": [
+        'agentrewind record --id task -- codex exec "Add a cache"',
+        "agentrewind bisect task --check pytest",
+        'agentrewind search task --step 7 --goal-command pytest --say "Keep the old API." --say "Run the tests first."',
+    ],
     "It waits for keys.": ["agentrewind tui", "agentrewind tui refund"],
     "It listens on a fixed port until it is stopped.": [
         "agentrewind serve --record --id nightly --port 8900 > gateway.env &",
@@ -192,9 +197,21 @@ def write_cassette(cli, upstream, project):
     write(project / "tests" / "cassettes" / "support.yaml", {"version": 1, "interactions": interactions})
 
 
+def coding_day(cli, upstream, project):
+    """A repository, Claude Code, and a model whose first fix is wrong."""
+    claude = AGENTS["claude"]
+    project.mkdir()
+    working_day.make_repository(project)
+    cli.env["PATH"] = f"{claude.command('')[0].parent}{os.pathsep}{cli.env.get('PATH', os.environ['PATH'])}"
+    upstream.answer = working_day.Model(claude, ["return a * b"])
+    return project
+
+
 def readers_folder(page, cli, upstream, home):
     """Most pages start in the folder that the tour leaves."""
     project = cli.folder / "project"
+    if page.name == "coding-agents.md":
+        return coding_day(cli, upstream, project)
     if page.name == "getting-started.md":
         project.mkdir()
     else:
@@ -206,6 +223,7 @@ def readers_folder(page, cli, upstream, home):
     if page.name == "sharing.md":
         write_cassette(cli, upstream, project)
     write_claude_log(home, project)
+    upstream.answer = support_model
     return project
 
 
@@ -213,7 +231,6 @@ def readers_folder(page, cli, upstream, home):
 @pytest.mark.parametrize("page", list(filter(runnable_in, USER_PAGES)), ids=lambda page: str(page.relative_to(ROOT)))
 def test_a_page_works_as_written(cli, upstream, home, page):
     folder = readers_folder(page, cli, upstream, home)
-    upstream.answer = support_model
     for command in runnable_in(page):
         program, _, path = command.text.partition(" ")
         if program == "cd":
