@@ -131,6 +131,14 @@ class Strict(Policy):
             return Refuse(self.drifts[0])
         return self.refuse(self.explainer.miss(ask))
 
+    def note(self, drift: Drift) -> None:
+        # An agent whose edit has failed may ask something that was never recorded, or give up. The file says why.
+        if self.files and not self.drifts and self.forked_at is None and drift.kind in ("mismatch", "extra", "unused"):
+            due = next((event for event in self.matcher.unused.values() if isinstance(event, ModelCall)), None)
+            if wrong := due and self.files.wrong_files(due):
+                drift.message += f" By then: {Effects([], wrong).drift(None, self.matcher, self.explainer).message}"
+        super().note(drift)
+
     def refuse(self, drift: Drift) -> Refuse:
         if drift.kind != "effect" or drift not in self.drifts:  # A program that retries meets the same files.
             self.note(drift)

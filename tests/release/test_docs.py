@@ -268,7 +268,7 @@ def test_every_flag_in_a_command_exists():
     for page in PAGES:
         inline = re.findall(r"`(agentrewind [a-z][^`]*)`", page.read_text())
         for command in [*inline, *(each.text for each in commands_in(page) if each.text.startswith("agentrewind "))]:
-            words = command.partition(" -- ")[0].split()
+            words = re.sub(r'"[^"]*"', "TEXT", command).partition(" -- ")[0].split()
             owners = [f"command {' '.join(words[1:end])}" for end in (2, 3)] + ["shorthand"] * (not words[1].isalpha())
             for flag in ["", *re.findall(r"(?<= )--?[a-z][a-z-]*", " ".join(words))]:
                 checked += 1

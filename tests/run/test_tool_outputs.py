@@ -129,6 +129,22 @@ def test_a_wrong_file_is_drift_though_the_output_is_the_same(cli, upstream, scri
     assert path in replayed.stderr and words in replayed.stderr
 
 
+@pytest.mark.parametrize("reaction", ['ask("Repair my edit")', "sys.exit()"])
+def test_another_drift_also_names_the_wrong_file(cli, upstream, reaction):
+    asks_to_run(upstream, "sed -i s/$WORD/two/ notes.txt")
+    careful = f"""
+    def run(call, plain=run):
+        result = plain(call)
+        if "two" not in open("notes.txt").read():
+            {reaction}
+        return result
+    work("work")
+    """
+    record(cli, SHELL + careful, env={"WORD": "one"})
+
+    assert "The file notes.txt is not as recorded" in cli("replay", "run", status=3, env={"WORD": "other"}).stderr
+
+
 def test_a_write_outside_the_project_does_not_hold_up_the_check(cli, upstream):
     asks_to_run(upstream, f"echo two >> notes.txt; {NOW}", "true")
     record(cli, '    open(os.path.expanduser("~/.agent-history"), "w").close()' + ALONE)
