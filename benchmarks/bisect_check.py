@@ -47,7 +47,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     runs = parser.parse_args().runs
     with tempfile.TemporaryDirectory() as name:
-        project = make_project(Path(name).resolve(), FILES)
+        project = make_project(Path(name).resolve(), FILES, is_packed=False)
         (project / "agent.py").write_text(AGENT)
         run(project, "record", "--id", "long", "--", sys.executable, "agent.py")
         for level in ("copy",) if why_no_sandbox() else ("sandbox", "copy"):

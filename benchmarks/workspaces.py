@@ -31,7 +31,7 @@ for number in range(1000):
 """
 
 
-def make_project(folder: Path, count: int) -> Path:
+def make_project(folder: Path, count: int, *, is_packed: bool = True) -> Path:
     """Makes a git repository with that many files of made-up text, of 4 KB on average."""
     chance = random.Random(0)
     words = [chance.randbytes(4).hex() for _ in range(2000)]
@@ -42,7 +42,7 @@ def make_project(folder: Path, count: int) -> Path:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(" ".join(chance.choices(words, k=chance.randrange(900))))
     identity = ["-c", "user.name=benchmark", "-c", "user.email=benchmark@example.com", "-c", "gc.auto=0"]
-    for arguments in (["init"], ["add", "-A"], ["commit", "-m", "Add the files"], ["gc"]):
+    for arguments in (["init"], ["add", "-A"], ["commit", "-m", "Add the files"], *([["gc"]] if is_packed else [])):
         measure(["git", *identity, *arguments], project)
     (project / "short.py").write_text(SHORT_RUN)
     (project / "idle.py").write_text(IDLE_TOOLS)

@@ -122,7 +122,9 @@ def test_a_check_sees_gits_state_of_its_step_and_an_environment_that_the_run_mad
     run = TrackedRun(arw.folder).step("git commit -q --allow-empty -m One").step("mkdir .venv; : > .venv/pyvenv.cfg")
     run.step(": > a").step("git commit -q --allow-empty -m Bad").step(": > b").end()
 
-    assert arw.json("bisect", "run", "--check", "test -e .venv && ! git log | grep Bad")["step"] == 3
+    check = "git fsck && git log > log && rm -rf .git/objects/[0-7]?/* && test -e .venv && ! grep Bad log"
+
+    assert arw.json("bisect", "run", "--check", check)["step"] == 3
 
 
 def test_what_cannot_take_effect_is_refused(arw):

@@ -1,6 +1,7 @@
 """Makes a mirror hold what a blueprint says. A mirror that is used again is changed only where it differs."""
 
 import contextlib
+import io
 import marshal
 import os
 import re
@@ -35,7 +36,9 @@ Each stays marshalled until it is needed, which takes a fifth of the memory.
 _UNSURE: Wanted = (0, 0, 0, 0, 0)
 """Stands for a real file that may have changed again with no change to its stamp."""
 _SHARED_FROM = 8 << 20
+_SMALL_FILE = 64 << 10
 _CLONE_FILE = 0x40049409
+_LOOSE_OBJECTS = re.compile(r"/\.git/objects/[0-9a-f]{2}$")
 _NEVER_WRITTEN = re.compile(r"\.(so[.\d]*|dylib|dll|pyd|node|wasm|a|exe|pack|idx)$|/\.git/|/bin/[^/.]+$")
 
 
@@ -108,7 +111,10 @@ class Syncer:
             if stat.S_ISDIR(each[MODE]):
                 stamp = made.get(name)
                 is_right = stamp and stamp[MODE] == each[MODE] and each[MODIFIED] in (0, stamp[MODIFIED])
-                if self._sync(blueprint, os.path.join(folder, name), listed_at) or not is_right:
+                path = os.path.join(folder, name)
+                if is_right and stamp == old_made.get(name) and self._keeps_objects(blueprint, path):
+                    self._new[path] = self._old[path]
+                elif self._sync(blueprint, path, listed_at) or not is_right:
                     set_mode_and_time(os.path.join(place, name), each[MODE], each[MODIFIED])
                     must_list = True
         if wanted != old_wanted:
@@ -117,6 +123,11 @@ class Syncer:
         is_same = folder in self._old and not self._moves_others and (wanted, made) == (old_wanted, old_made)
         self._new[folder] = self._old[folder] if is_same else marshal.dumps((wanted, made))
         return is_touched
+
+    def _keeps_objects(self, blueprint: Blueprint, folder: str) -> bool:
+        """Git never rewrites a loose object. So a folder of them that we have synced before need not be listed."""
+        is_known = folder in self._new and folder in self._old and _LOOSE_OBJECTS.search(folder)
+        return bool(is_known) and blueprint.folders.get(folder) == _unpacked(self._old, folder)[0]
 
     def _make(self, real: str, place: str, wanted: Wanted) -> None:
         mode, source = wanted[MODE], wanted[SOURCE]
@@ -137,7 +148,7 @@ class Syncer:
             elif wanted[SIZE] >= _SHARED_FROM and self._shares(real, place):
                 return None
             else:
-                self._copy(real, place)
+                self._copy(real, place, wanted[SIZE])
         except (FileNotFoundError, PermissionError) as error:
             if error.filename != real:
                 raise
@@ -157,7 +168,12 @@ class Syncer:
                 return True
         return False
 
-    def _copy(self, real: str, place: str) -> None:
+    def _copy(self, real: str, place: str, size: int) -> None:
+        if size < _SMALL_FILE:  # Most files are, and `copyfile` would spend more on its checks than on the copy.
+            with io.FileIO(real) as small, io.FileIO(place, "x") as twin:
+                if twin.write(data := small.readall()) == len(data):
+                    return
+            os.unlink(place)
         if sys.platform == "linux" and self._can_clone:
             import fcntl
 
