@@ -2,7 +2,8 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
@@ -213,6 +214,27 @@ class Provider:
         return request
 
 
+class OwnFiles(Struct, frozen=True, kw_only=True):
+    """What a coding agent keeps outside a project. A re-run gets a private copy of it."""
+
+    paths: Mapping[Path, tuple[str, ...]] = {}
+    """Each file or folder that it writes, with patterns for the old logs in it, which are not copied. `*` is all."""
+    variables: tuple[str, ...] = ()
+    """The variables that may name one of the paths, besides HOME and those of XDG."""
+    installed: tuple[str, ...] = ()
+    """The names of the folders directly in `paths` that hold its programs. The copy leads to the real ones."""
+    settings: tuple[Path, ...] = ()
+    """These files may name the project's path. They are given to `rerun_settings`."""
+    logins: tuple[Path, ...] = ()
+    """These files are given to `rerun_settings` too, and are never put back to an earlier state."""
+    memory: tuple[Path, ...] = ()
+    """A re-run sees these small files or folders as the recording found them."""
+    continued: tuple[Path, ...] | None = None
+    """If the command continues a conversation: the files that may hold it. They are shown as they were, too."""
+    projects: Path | None = None
+    """The folder that has an entry for each project, which `project_entry` names."""
+
+
 class Preset:
     name: str
     programs: tuple[str, ...] = ()
@@ -235,6 +257,18 @@ class Preset:
     def recognises(self, request: Request) -> bool:
         """Returns whether the program wrote this recorded request. Look at the body."""
         return False
+
+    def own_files(self, arguments: Sequence[str], environ: Mapping[str, str], cwd: Path) -> OwnFiles:
+        """Returns what the program keeps outside the project, if it runs in `cwd`."""
+        return OwnFiles()
+
+    def project_entry(self, path: str) -> str:
+        """Returns the name that the program gives a project's folder in `OwnFiles.projects`."""
+        return path
+
+    def rerun_settings(self, name: str, text: str, environ: Mapping[str, str], dummy: Callable[[str], str]) -> str:
+        """Returns a settings file as a re-run gets it. `dummy` gives the value that may replace a key's variable."""
+        return text
 
 
 class Scorer(ABC):

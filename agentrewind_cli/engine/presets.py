@@ -29,14 +29,25 @@ def with_arguments(command: list[str], preset: Preset | None) -> list[str]:
     return [*command[: position + 1], *preset.arguments, *command[position + 1 :]]
 
 
-def noise_in(events: Iterable[Event], registry: Registry) -> Noise:
-    """Returns the noise of every preset that recognises the first model call to some endpoint."""
+def invocation(command: Sequence[str], environ: Mapping[str, str], preset: Preset) -> tuple[list[str], dict[str, str]]:
+    """Returns the program's own arguments, and its variables with those that a launcher such as `env` sets."""
+    if (position := _position_in(command, preset)) is None:
+        return [], dict(environ)
+    settings = dict(word.split("=", 1) for word in command[:position] if re.match(r"\w+=", word))
+    return list(command[position + 1 :]), {**environ, **settings}
+
+
+def presets_in(events: Iterable[Event], registry: Registry) -> list[Preset]:
+    """Returns every preset that recognises the first model call to some endpoint."""
     first: dict[tuple[str, str], Request] = {}
     for event in events:
         if isinstance(event, ModelCall) and event.request:
             first.setdefault((event.request.route, event.request.endpoint), event.request)
-    presets = (preset for preset in registry.presets.values() if any(map(preset.recognises, first.values())))
-    return sum((preset.noise for preset in presets), Noise())
+    return [preset for preset in registry.presets.values() if any(map(preset.recognises, first.values()))]
+
+
+def noise_in(events: Iterable[Event], registry: Registry) -> Noise:
+    return sum((preset.noise for preset in presets_in(events, registry)), Noise())
 
 
 def _position_in(command: Sequence[str], preset: Preset) -> int | None:

@@ -23,6 +23,7 @@ from agentrewind_cli.workspace.scratch.view import FileView
 if TYPE_CHECKING:
     from agentrewind_cli.gateway.file_check import JournalCheck
     from agentrewind_cli.program.file_writes import OutsideWrites
+    from agentrewind_cli.workspace.scratch.agent_copy import AgentCopy
     from agentrewind_cli.workspace.scratch.copying import ScratchCopy
     from agentrewind_cli.workspace.tracking import Tracker
 
@@ -70,6 +71,8 @@ class RunFiles:
         self.view: FileView | None = copy.view if copy and isolation == "sandbox" else None
         """This is set if the program runs in a sandbox."""
         self.copy = copy
+        self.agent_copy: AgentCopy | None = None
+        """If the project is not copied, this holds a coding agent's own files."""
         self.journal = journal
         self.outside: OutsideWrites | None = None
         self.check: JournalCheck | None = None
@@ -102,17 +105,24 @@ class RunFiles:
 
     def placed(self, program: Program) -> Program:
         """Returns the program as it is started. In a copy at another path, it is moved there."""
-        if not (self.copy and (relocator := self.copy.relocator)):
+        if not (relocator := (copy := self.copy or self.agent_copy) and copy.relocator):
             return program
         return Program(
             command=relocator.command(program.command),
             folder=Path(self.place_of(program.folder)),
-            environ=relocator.variables(program.environ, self.copy.outside),
+            environ=relocator.variables(program.environ, self.copy.outside if self.copy else ()) | self.agents_folders,
         )
+
+    @property
+    def agents_folders(self) -> dict[str, str]:
+        """The variables that lead a coding agent to the copy of its own files."""
+        copy = self.copy or self.agent_copy
+        return copy.agents.variables(copy.mirror) if copy and copy.relocator else {}
 
     def moved(self, variables: Variables) -> Variables:
         relocator = self.copy.relocator if self.copy else None
-        return {name: relocator.text(value) if relocator and value else value for name, value in variables.items()}
+        moved = {name: relocator.text(value) if relocator and value else value for name, value in variables.items()}
+        return moved | self.agents_folders
 
     def place_of(self, path: Path) -> str:
         """Returns where the program finds a real path."""
@@ -197,7 +207,7 @@ class RunFiles:
         return report
 
     def close(self) -> None:
-        for part in (self._tracker, self.outside, self.check, self.copy):
+        for part in (self._tracker, self.outside, self.check, self.copy, self.agent_copy):
             if part:
                 part.close()
 

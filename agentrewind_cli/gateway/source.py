@@ -13,7 +13,7 @@ from agentrewind_cli.config.file import load_config
 from agentrewind_cli.config.secret_rules import secret_rules
 from agentrewind_cli.engine.interfaces import Preset
 from agentrewind_cli.engine.matching.matcher import Matcher
-from agentrewind_cli.engine.presets import for_command, noise_in
+from agentrewind_cli.engine.presets import for_command, noise_in, presets_in
 from agentrewind_cli.engine.reading import read_reply
 from agentrewind_cli.engine.redaction import Redactor, Rules
 from agentrewind_cli.engine.redaction.credentials import without_keys
@@ -95,6 +95,11 @@ class Source:
         replies = (read_reply(event, installed()) for event in self.events if isinstance(event, ModelCall))
         names = (call.name for reply in replies if reply for call in reply.tool_calls)
         return any(map(self.matcher.shapes.outputs.ignores, names))
+
+    @cached_property
+    def recognised(self) -> list[Preset]:
+        """The presets of the coding agents that wrote the recorded requests."""
+        return presets_in(self.events, installed())
 
     @property
     def recorded_home(self) -> str:

@@ -9,15 +9,18 @@ from typing import TYPE_CHECKING, Literal
 from msgspec.structs import replace
 
 from agentrewind_cli.config.file import Isolation, load_config
+from agentrewind_cli.engine.interfaces import Preset
 from agentrewind_cli.errors import RewindError, Say
 from agentrewind_cli.gateway.files import RunFiles
 from agentrewind_cli.gateway.source import Source
 from agentrewind_cli.program.child import Program
+from agentrewind_cli.program.environment import applied
 from agentrewind_cli.program.sandbox.probe import has_overlays, why_no_sandbox
+from agentrewind_cli.run.agents import agents_of, own_files
 from agentrewind_cli.run.rerun import program_for
 from agentrewind_cli.run.unwrapped import names_of, unwrapped_calls
 from agentrewind_cli.session.journal import FileState, JournalEntry, is_inside_path, net_changes
-from agentrewind_cli.session.meta import sessions_before
+from agentrewind_cli.session.meta import sessions_before, unix_ms
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore_value
 from agentrewind_cli.store.command_paths import home_folder
@@ -49,7 +52,7 @@ def choose_isolation(asked: Isolation | None, folder: Path) -> Isolation:
 
 
 def recording_files(
-    recorder: Recorder, program: Program, workspace: Path | Literal[False] | None, say: Say, *, is_coding_agent: bool
+    recorder: Recorder, program: Program, workspace: Path | Literal[False] | None, say: Say, preset: Preset | None
 ) -> RunFiles:
     """Takes the first snapshot of a recording in the real folder. `workspace` is the user's choice, if there is one."""
     files = RunFiles()
@@ -61,7 +64,10 @@ def recording_files(
             recorder, candidates, program.folder, program.environ, say, is_chosen=bool(workspace)
         ):
             has_shims = recorder.meta.entropy is not None
-            files.track(tracker, program, every_step=is_coding_agent or bool(workspace), has_shims=has_shims)
+            files.track(tracker, program, every_step=bool(preset or workspace), has_shims=has_shims)
+            if preset:
+                own = own_files(preset, program)
+                tracker.keep_agents_files(own.memory, own.continued or ())
     return files
 
 
@@ -74,15 +80,15 @@ def rerun_files(source: Source, asked: Isolation | None, *, tests_todays_code: b
         return RunFiles()
     level = choose_isolation(asked, program.folder)
     if level == "none":
-        return _with_file_check(RunFiles(level), source)
+        return _with_file_check(_with_agents_files(RunFiles(level), source), source)
     session = source.session
-    past = _past(source, tests_todays_code=tests_todays_code)
+    past = _with_agents(_past(source, tests_todays_code=tests_todays_code), source)
     candidates = roots_for(session, program.folder)
     copy = _first_copy(candidates, past, source, level)
     if copy is None:
         is_asked = bool(asked or source.config.replay.isolation)
         files = _without_a_copy(source, level, candidates[-1] if candidates else program.folder, is_asked=is_asked)
-        return _with_file_check(files, source)
+        return _with_file_check(_with_agents_files(files, source), source)
     _say_what_is_missing(copy, source)
     if past.filling_snapshot and not copy.problem and Path(copy.root) == program.folder.resolve():
         source.program = _in_recorded_subfolder(session, program)
@@ -125,6 +131,9 @@ def track_rerun(files: RunFiles, source: Source, recorder: Recorder) -> None:
     elif files.isolation == "none" and source.session.meta.workspace:
         candidates = roots_for(source.session, program.folder)
         tracker = start_tracking(recorder, candidates, program.folder, program.environ, source.say, is_chosen=False)
+        if tracker and files.agent_copy:
+            kept = (entry for entry in journal_of(source) if entry.inherited)
+            tracker.add(JournalEntry(inherited=True, outside=inherited_entry(list(kept)).outside))
     if tracker:
         files.track(tracker, program, every_step=source.preset is not None, has_shims=recorder.meta.entropy is not None)
 
@@ -168,6 +177,30 @@ def _past(source: Source, *, tests_todays_code: bool) -> "Past":
         whole_snapshot=workspace.start if is_whole else "",
         filling_snapshot=workspace.start if workspace.packed else "",
     )
+
+
+def _with_agents(past: "Past", source: Source) -> "Past":
+    return replace(past, agents=agents_of(source), began_ms=unix_ms(source.session.meta.created_at))
+
+
+def _with_agents_files(files: RunFiles, source: Source) -> RunFiles:
+    """A coding agent that works in the real folder still gets a copy of its own files."""
+    if not (source.preset or source.recognised):
+        return files
+    from agentrewind_cli.workspace.scratch.agent_copy import AgentCopy
+    from agentrewind_cli.workspace.scratch.copying import Past
+
+    past = _with_agents(Past(journal=journal_of(source) if source.is_trusted else ()), source)
+    if past.agents:
+        files.agent_copy = copy = AgentCopy(past, in_sandbox=files.view is not None)
+        _say_what_is_left_out(copy.agents.too_large, source)
+        if files.view:
+            copy.agents.show_in(files.view, copy.mirror)
+        else:
+            meta, folder = source.session.meta, str(source.program.folder)
+            projects = {str(root): str(root) for root in roots_for(source.session, source.program.folder)}
+            source.run_at(_moved_homes(source, files) | projects | {meta.project or folder: folder})
+    return files
 
 
 def _prepare_first_snapshot(session: Session) -> None:
@@ -238,7 +271,7 @@ def _first_copy(candidates: list[Path], past: "Past", source: Source, level: Iso
             )
         if past.journal:
             source.say(f"{root} is too large to copy, so the files of {session.id} are not put back.")
-            past = Past()
+            past = Past(agents=past.agents, began_ms=past.began_ms)
     return None
 
 
@@ -263,10 +296,34 @@ def _say_what_is_missing(copy: "ScratchCopy", source: Source) -> None:
         source.say(f"The first snapshot of {name} is missing or damaged, so the run starts from today's files.")
     if workspace and not workspace.end and source.session.meta.finished:
         source.say(f"The snapshots of {name} stopped before its end, so some of its changes are not put back.")
+    _say_what_is_left_out(copy.agents.too_large, source)
     if copy.relocator and (linked := [os.path.relpath(path, copy.root) for path in copy.not_copied]):
         source.say(
             f"These are too large to copy, so the copy links to the real ones: {', '.join(linked[:_MOST_NAMED])}."
         )
+
+
+def _say_what_is_left_out(paths: list[str], source: Source) -> None:
+    if paths:
+        names = ", ".join(map(roots.shortened, paths[:_MOST_NAMED]))
+        source.say(f"These of the agent's own files are too large to copy, so it does not see them: {names}.")
+
+
+def _moved_homes(source: Source, files: RunFiles) -> dict[str, str]:
+    """Maps the home folder, and a coding agent's folders elsewhere, to where the program finds them now."""
+    environ = applied(source.program.environ, source.restored)
+    chosen = ((environ.get(name, ""), place) for name, place in files.agents_folders.items())
+    moved = {os.path.normpath(folder): place for folder, place in chosen if os.path.isabs(folder)}
+    if (copy := files.copy or files.agent_copy) and copy.relocator:
+        moved |= {top: copy.relocator.twin(top) for top in copy.agents.tops}
+    home = home_folder()
+    # What is in the home folder moves with it.
+    moved = {folder: place for folder, place in moved.items() if not (home and Path(folder).is_relative_to(home))}
+    if new_home := _moved_home(source, files):
+        moved[home] = new_home
+    if home and source.recorded_home:
+        moved[source.recorded_home] = new_home or home
+    return moved
 
 
 def _moved_home(source: Source, files: RunFiles) -> str:
@@ -278,12 +335,7 @@ def _moved_folders(source: Source, files: RunFiles) -> dict[str, str]:
     """Maps each folder that the recording may name to where the program finds it now."""
     assert files.copy
     meta, root, folder = source.session.meta, Path(files.copy.root), source.program.folder
-    moved = {str(root): files.place_of(root)}
-    home = home_folder()
-    if new_home := _moved_home(source, files):
-        moved[home] = new_home
-    if home and source.recorded_home:
-        moved[source.recorded_home] = new_home or home
+    moved = {str(root): files.place_of(root)} | _moved_homes(source, files)
     if meta.project and meta.workspace and (recorded := roots.root_above(meta.workspace, Path(meta.project))):
         moved[str(recorded)] = files.place_of(root)
     is_same_project = isinstance(source.session, StoredSession) and meta.project == str(source.session.folder)

@@ -89,7 +89,7 @@ def plan_record(store: Store, program: Program, options: RecordOptions, say: Say
     recorder = _recorder(path, meta, program, rules, say, force=options.force)
     recorder.keep_patterns(options.redact)
     with _discarding_on_failure(recorder):
-        files = recording_files(recorder, program, workspace, say, is_coding_agent=preset is not None)
+        files = recording_files(recorder, program, workspace, say, preset)
     return Plan(
         mode="record",
         program=program,

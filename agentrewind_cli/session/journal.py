@@ -37,6 +37,8 @@ class PathChange(JsonStruct, kw_only=True):
     after: FileState | None = None
     by_tool: bool = False
     """A wrapped tool wrote this path outside the workspace. No re-run writes it again, so it is not put back."""
+    is_log: bool = False
+    """This path outside the workspace is the log of a conversation that a coding agent's command continues."""
     variable: str = ""
     depth: int = 0
     """This path outside the workspace has its last `depth` parts below the folder that `variable` stood for."""
@@ -68,7 +70,10 @@ class JournalEntry(JsonStruct, kw_only=True):
     tick: int | None = None
     """The `began` or the `ended` of the call at which the snapshot was taken. The last snapshot has none."""
     inherited: bool = False
-    """An earlier recording made these changes. This run started in a copy in which they were undone."""
+    """An earlier recording made these changes. This run started in a copy in which they were undone.
+
+    It is also set for the files of a coding agent that were kept before it started, and that it may not have changed.
+    """
     changes: list[PathChange] = []
     """Their paths are relative to the workspace, with `/` between the parts."""
     outside: list[PathChange] = []

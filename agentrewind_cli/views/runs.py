@@ -56,7 +56,8 @@ def _older_files_outside(session: Path) -> list[str]:
     """The files outside the project that were there before the run, and that it opened for writing."""
     from agentrewind_cli.store.journal import read_journal
 
-    return [each.path for entry in read_journal(session) for each in entry.outside if each.before and not each.after]
+    own = (entry for entry in read_journal(session) if not entry.inherited)
+    return [each.path for entry in own for each in entry.outside if each.before and not each.after]
 
 
 def not_replaced(outcome: RunOutcome) -> str:

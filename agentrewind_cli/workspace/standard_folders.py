@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from agentrewind_cli.session.journal import PathChange
 
-_DEFAULTS = {
-    "TMPDIR": "/tmp",
+XDG_FOLDERS = {
     "XDG_CACHE_HOME": "~/.cache",
     "XDG_CONFIG_HOME": "~/.config",
     "XDG_DATA_HOME": "~/.local/share",
     "XDG_STATE_HOME": "~/.local/state",
 }
+_DEFAULTS = {"TMPDIR": "/tmp", **XDG_FOLDERS}
 
 
 def with_place(change: PathChange, path: Path, root: Path, environ: Mapping[str, str]) -> PathChange:

@@ -4,6 +4,7 @@ import contextlib
 import os
 import stat
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -35,6 +36,8 @@ from agentrewind_cli.workspace.standard_folders import with_place
 
 _MOST_NAMED = 5
 _MOST_BORROWED_CHANGES = 100
+_MOST_MEMORY_FILES = 1000
+_LARGEST_LOG = 256 << 20
 
 
 class Tracker:
@@ -110,6 +113,17 @@ class Tracker:
             change = PathChange(path=roots.shortened(str(path)), before=before, by_tool=by_tool)
             self._add(JournalEntry(outside=[with_place(change, path, self.root, self._environ)]))
 
+    def keep_agents_files(self, memory: Iterable[Path], logs: Iterable[Path]) -> None:
+        """Keeps a coding agent's memory and the logs that it may continue. No shim sees a native program write them."""
+        with self._stopping_on_failure(), self._store.writing():
+            found = [(Path(os.path.realpath(path)), True) for path in logs]
+            for folder in (Path(os.path.realpath(path)) for path in memory):
+                inside = list(islice(folder.rglob("*"), _MOST_MEMORY_FILES + 1))
+                if len(inside) <= _MOST_MEMORY_FILES:
+                    found += [(path, False) for path in (folder, *inside) if path == folder or path.is_file()]
+            changes = [self._as_found(path, is_log=is_log) for path, is_log in found if self.root not in path.parents]
+            self._add(JournalEntry(inherited=True, outside=changes))
+
     def close(self) -> None:
         self._snapshotter.watcher.close()
         if self._git:
@@ -117,6 +131,14 @@ class Tracker:
         self._store.close()
         if self._hold:
             self._hold.release()
+
+    def _as_found(self, path: Path, *, is_log: bool) -> PathChange:
+        before = None
+        if path.exists():
+            is_kept = path.stat().st_size <= _LARGEST_LOG
+            before = self._stored_state(path) if is_kept else FileState(mode=stat.S_IFREG | 0o600)
+        change = PathChange(path=roots.shortened(str(path)), before=before, is_log=is_log)
+        return with_place(change, path, self.root, self._environ)
 
     def _take(self, entry: JournalEntry, *, is_last: bool) -> None:
         with self._stopping_on_failure():

@@ -57,6 +57,11 @@ class Contents:
             stamps[name], ids[name] = stamp, todays_id(path)
         return str(ids[name])
 
+    def add(self, data: bytes) -> str:
+        """Makes up a content that is in no file, and returns its id."""
+        self._found[id := blob_id(data)] = data
+        return id
+
     def chunks(self, id: str) -> Iterable[bytes]:
         return [self._found[id]] if id in self._found else self.store.chunks(id)
 

@@ -11,12 +11,14 @@ from agentrewind_cli.errors import RewindError, explain
 from agentrewind_cli.progress import working
 from agentrewind_cli.session.journal import JournalEntry, PathChange, net_changes
 from agentrewind_cli.workspace.listing import is_below, is_folder
+from agentrewind_cli.workspace.scratch.agent_files import Agent, AgentFiles
+from agentrewind_cli.workspace.scratch.agent_past import rewind_agents
 from agentrewind_cli.workspace.scratch.contents import Contents
 from agentrewind_cli.workspace.scratch.relocating import Relocator, in_mirror
 from agentrewind_cli.workspace.scratch.rewinding import Rewinder, WasLeft, real_path
 from agentrewind_cli.workspace.scratch.slots import Slot
 from agentrewind_cli.workspace.scratch.syncing import Syncer
-from agentrewind_cli.workspace.scratch.today import Today
+from agentrewind_cli.workspace.scratch.today import Today, link_siblings
 from agentrewind_cli.workspace.scratch.uv import UvPlaces
 from agentrewind_cli.workspace.scratch.view import FileView
 from agentrewind_cli.workspace.standard_folders import places_today
@@ -38,6 +40,9 @@ class Past(Struct, kw_only=True):
     """A snapshot whose files are added where today's folder has none."""
     adjust: Callable[[Today], None] = lambda today: None
     """It may change the blueprint, once the project is rewound."""
+    agents: Sequence[Agent] = ()
+    """The coding agents whose own files are copied too."""
+    began_ms: int | None = None
 
 
 class ScratchCopy:
@@ -129,7 +134,9 @@ class ScratchCopy:
         self._rewinder = Rewinder(today.blueprint, self.root, self._contents)
         self._rewind_project(today, past, has_overlays=has_overlays)
         earlier = self._rewind_outside(today, past, uv.environments, has_overlays=has_overlays)
-        self.moved = [*today.trees, *self.outside]
+        self.agents = AgentFiles(past.agents, today.blueprint, self._contents, today.trees, in_sandbox=mounts != "none")
+        logs = rewind_agents(self.agents, self._rewinder, past.journal, past.began_ms) if past.agents else []
+        self.moved = list(dict.fromkeys([*today.trees, *self.outside, *self.agents.moved]))
         self.not_copied = [path for path in today.not_copied if today.blueprint.get(path)]
         environments = (*today.installed, *uv.environments)
         self.has_environment = any(os.path.exists(os.path.join(each, "pyvenv.cfg")) for each in environments)
@@ -137,15 +144,17 @@ class ScratchCopy:
         if caches:
             uv.add_cache()
         if mounts == "none":
-            today.link_siblings([*self.moved, *caches])
+            link_siblings(today.blueprint, [*self.moved, *caches], self.agents.around if past.agents else ())
 
         self._slot = Slot(self.root)
         self.mirror = self._slot.mirror
         self.relocator = Relocator(self.mirror, self.moved) if mounts == "none" else None
+        self.agents.adapt(self.relocator, logs)
         self._syncer = Syncer(self._slot, self._contents, self.relocator, today.installed)
         self._syncer.sync(today.blueprint, Path(self.root).anchor, today.listed_at)
         self.uv_cache = in_mirror(self.mirror, uv.cache) if caches else ""
         self.view = self._view(today, earlier, uv.cache)
+        self.agents.show_in(self.view, self.mirror)
 
     def _rewind_project(self, today: Today, past: Past, *, has_overlays: bool) -> None:
         changes = net_changes(change for entry in past.journal for change in entry.changes)

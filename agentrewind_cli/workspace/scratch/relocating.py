@@ -37,6 +37,9 @@ class Relocator:
         self.moved = moved
         self._pattern = re.compile(path_pattern(moved))
 
+    def twin(self, path: str) -> str:
+        return in_mirror(self._mirror, path)
+
     def text(self, text: str) -> str:
         return self._pattern.sub(lambda found: in_mirror(self._mirror, found[0]), text)
 

@@ -124,23 +124,6 @@ class Today:
                         self.blueprint.put(path, PLAIN_FOLDER)
         return added
 
-    def link_siblings(self, paths: Collection[str]) -> None:
-        """Fills the folders above these paths with links to the real ones, so that `..` and HOME lead somewhere."""
-        home = os.path.realpath(os.path.expanduser("~"))
-        folders = {above for path in paths for above in path_and_above(os.path.dirname(path))}
-        for folder in sorted(folders):
-            if any(is_below(folder, path) for path in paths):
-                continue
-            if not is_folder(self.blueprint.get(folder)):
-                self.blueprint.put(folder, PLAIN_FOLDER)
-            with contextlib.suppress(OSError):
-                names = os.listdir(folder)
-                for name in names if len(names) <= _MOST_SIBLINGS or folder == home else ():
-                    path = os.path.join(folder, name)
-                    # Through a link to `.git`, a commit in the copy would go into the real repository.
-                    if name != GIT_FOLDER and path not in paths and self.blueprint.get(path) is None:
-                        self.blueprint.put(path, LINK_TO_REAL)
-
     def _add_tree(self, folder: str, limit: Weight) -> bool:
         walker = Walker(folder, self._left_out, limit, borrows=False)
         try:
@@ -184,6 +167,24 @@ class Today:
                 break
             folders.append(folder)
         return folders[::-1]
+
+
+def link_siblings(blueprint: Blueprint, paths: Collection[str], others: Collection[str] = ()) -> None:
+    """Fills the folders above the paths, and the `others`, with links, so that `..` and HOME lead somewhere."""
+    home = os.path.realpath(os.path.expanduser("~"))
+    folders = {above for folder in (*map(os.path.dirname, paths), *others) for above in path_and_above(folder)}
+    for folder in sorted(folders):
+        if any(is_below(folder, path) for path in paths):
+            continue
+        if not is_folder(blueprint.get(folder)):
+            blueprint.put(folder, PLAIN_FOLDER)
+        with contextlib.suppress(OSError):
+            names = os.listdir(folder)
+            for name in names if len(names) <= _MOST_SIBLINGS or folder == home else ():
+                path = os.path.join(folder, name)
+                # Through a link to `.git`, a commit in the copy would go into the real repository.
+                if name != GIT_FOLDER and path not in paths and blueprint.get(path) is None:
+                    blueprint.put(path, LINK_TO_REAL)
 
 
 def _is_virtual_environment(folder: str) -> bool:

@@ -1,9 +1,10 @@
 """Claude Code. It reads ANTHROPIC_BASE_URL, unless its own settings set that."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from agentrewind.plugin import Noise, Preset, Request, as_object, try_loads
+from agentrewind.plugin import Noise, OwnFiles, Preset, Request, as_object, try_loads
+from agentrewind_plugins.presets import claude_files
 from agentrewind_plugins.presets.rules import named
 from agentrewind_plugins.presets.settings import folder, http_urls, text_of
 
@@ -55,6 +56,15 @@ class ClaudeCode(Preset):
         files = (own, Path(".claude/settings.json"), Path(".claude/settings.local.json"))
         variables = (as_object(try_loads(text_of(path)), "env") for path in files)
         return http_urls(each.get("ANTHROPIC_BASE_URL") for each in variables)
+
+    def own_files(self, arguments: Sequence[str], environ: Mapping[str, str], cwd: Path) -> OwnFiles:
+        return claude_files.own_files(arguments, environ, cwd)
+
+    def project_entry(self, path: str) -> str:
+        return claude_files.project_entry(path)
+
+    def rerun_settings(self, name: str, text: str, environ: Mapping[str, str], dummy: Callable[[str], str]) -> str:
+        return claude_files.rerun_settings(name, text, environ, dummy)
 
     def recognises(self, request: Request) -> bool:
         return b'"x-anthropic-billing-header:' in request.body.data

@@ -1,9 +1,12 @@
 """OpenAI's Codex CLI. It is intercepted, because our base URL would override its own settings and its login."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from agentrewind.plugin import Noise, Preset, Request
+from agentrewind.plugin import Noise, OwnFiles, Preset, Request
+from agentrewind_plugins.presets import codex_files
+from agentrewind_plugins.presets.own_files import without_refresh_tokens
 from agentrewind_plugins.presets.rules import COMPLAINTS, named
 from agentrewind_plugins.presets.settings import folder, http_urls, text_of, values_of
 
@@ -61,6 +64,14 @@ class Codex(Preset):
         if "--oss" in arguments:
             urls += [environ["CODEX_OSS_BASE_URL"]] if "CODEX_OSS_BASE_URL" in environ else _LOCAL_SERVERS.values()
         return ["openai", *http_urls([*urls, _LOCAL_SERVERS.get(str(provider))])]
+
+    def own_files(self, arguments: Sequence[str], environ: Mapping[str, str], cwd: Path) -> OwnFiles:
+        return codex_files.own_files(arguments, environ, cwd, dict(_settings(arguments, environ)))
+
+    def rerun_settings(self, name: str, text: str, environ: Mapping[str, str], dummy: Callable[[str], str]) -> str:
+        return (
+            without_refresh_tokens(text, dummy("REFRESH_TOKEN")) if name in ("auth.json", ".credentials.json") else text
+        )
 
     def recognises(self, request: Request) -> bool:
         return request.endpoint.endswith("/responses") and b'"x-codex-' in request.body.data

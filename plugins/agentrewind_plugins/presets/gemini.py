@@ -4,9 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from agentrewind.plugin import Noise, Preset, Request
+from agentrewind.plugin import Noise, OwnFiles, Preset, Request, as_text, try_loads
+from agentrewind_plugins.presets.own_files import has_flag, newest
 from agentrewind_plugins.presets.rules import named
-from agentrewind_plugins.presets.settings import home, http_urls, text_of
+from agentrewind_plugins.presets.settings import folder, home, http_urls, text_of, values_of
 
 _BASE_URL = "GOOGLE_GEMINI_BASE_URL"
 
@@ -60,6 +61,27 @@ class GeminiCli(Preset):
         folders = (Path.cwd(), *Path.cwd().parents, home(environ))
         settings = "\n".join(text_of(each / name) for each in folders for name in (".gemini/.env", ".env"))
         return ["gemini", *http_urls(re.findall(rf"""(?m)^(?:export )?{_BASE_URL} *= *["']?([^\s"']+)""", settings))]
+
+    def own_files(self, arguments: Sequence[str], environ: Mapping[str, str], cwd: Path) -> OwnFiles:
+        own = cwd / folder(environ, "GEMINI_CLI_HOME", "") / ".gemini"
+        trusted = Path(environ.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or own / "trustedFolders.json")
+        # Its list gives each project a short name. That project's folder then names the project again.
+        name = as_text(try_loads(text_of(own / "projects.json")), "projects", str(cwd)) or cwd.name.lower()
+        here, continued = own / "tmp" / name, None
+        if has_flag(arguments, "-r", "--resume"):
+            wanted = next(iter(values_of(arguments, "-r", "--resume")), "")
+            chats = list(here.glob("chats/session-*"))
+            # A number counts through all of the project's chats.
+            named = [chat for chat in chats if len(wanted) > 8 and wanted[:8] in chat.name]
+            continued = tuple(chats) if wanted.isdecimal() else newest(named or chats)
+        return OwnFiles(
+            paths={own: ("tmp", "history"), own / "tmp" / "bin": (), trusted: ()},
+            variables=("GEMINI_CLI_HOME", "GEMINI_CLI_TRUSTED_FOLDERS_PATH"),
+            settings=(own / "settings.json", own / "projects.json", trusted, here / ".project_root"),
+            logins=(own / "oauth_creds.json",),
+            memory=(here / "memory",),
+            continued=continued,
+        )
 
     def recognises(self, request: Request) -> bool:
         return b"This is the Gemini CLI. We are setting up the context" in request.body.data

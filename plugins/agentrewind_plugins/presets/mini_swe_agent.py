@@ -1,9 +1,12 @@
 """mini-swe-agent. Its one tool is the shell, which the model calls as a tool or from a block in its text."""
 
+import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
-from agentrewind.plugin import Noise, Preset, Request
+from agentrewind.plugin import Noise, OwnFiles, Preset, Request
 from agentrewind_plugins.presets.rules import named
+from agentrewind_plugins.presets.settings import folder, home, values_of
 
 
 class MiniSweAgent(Preset):
@@ -20,6 +23,15 @@ class MiniSweAgent(Preset):
 
     def intercept(self, arguments: Sequence[str], environ: Mapping[str, str]) -> list[str]:
         return ["providers"]
+
+    def own_files(self, arguments: Sequence[str], environ: Mapping[str, str], cwd: Path) -> OwnFiles:
+        if sys.platform == "darwin" and "XDG_CONFIG_HOME" not in environ:
+            config = home(environ) / "Library" / "Application Support"
+        else:
+            config = folder(environ, "XDG_CONFIG_HOME", ".config")
+        own = Path(environ.get("MSWEA_GLOBAL_CONFIG_DIR") or config / "mini-swe-agent")
+        outputs = dict.fromkeys(map(Path, values_of(arguments, "-o", "--output")), ("*",))
+        return OwnFiles(paths={own: ("*.traj.json", "*.log"), **outputs}, variables=("MSWEA_GLOBAL_CONFIG_DIR",))
 
     def recognises(self, request: Request) -> bool:
         return b"echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT" in request.body.data

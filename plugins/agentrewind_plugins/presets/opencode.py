@@ -1,14 +1,16 @@
 """OpenCode. Its providers' URLs are built in, or in its settings."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from agentrewind.plugin import Noise, Preset, Request
+from agentrewind.plugin import Noise, OwnFiles, Preset, Request
+from agentrewind_plugins.presets.own_files import has_flag, without_refresh_tokens
 from agentrewind_plugins.presets.rules import COMPLAINTS, named
-from agentrewind_plugins.presets.settings import folder, http_urls, strings_named, text_of
+from agentrewind_plugins.presets.settings import folder, home, http_urls, strings_named, text_of
 
 _SETTINGS = ("opencode.json", "opencode.jsonc")
+_PATH_VARIABLES = ("OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR", "OPENCODE_TUI_CONFIG")
 
 
 class OpenCode(Preset):
@@ -55,6 +57,34 @@ class OpenCode(Preset):
         urls = (url for text in texts for url in strings_named("baseURL", text))
         filled = (re.sub(r"\{env:(\w+)\}", lambda name: environ.get(name[1], ""), url) for url in urls)
         return ["providers", "opencode.ai", *http_urls(filled)]
+
+    def own_files(self, arguments: Sequence[str], environ: Mapping[str, str], cwd: Path) -> OwnFiles:
+        data = folder(environ, "XDG_DATA_HOME", ".local/share") / "opencode"
+        config = folder(environ, "XDG_CONFIG_HOME", ".config") / "opencode"
+        database = data / environ.get("OPENCODE_DB", "opencode.db")
+        parts = [database.with_name(database.name + end) for end in ("", "-wal", "-shm")]
+        paths: dict[Path, tuple[str, ...]] = {
+            data: ("*.db", "*.db-*", "log", "storage", "snapshot", "tool-output", "worktree", "repos", "project"),
+            config: (),
+            folder(environ, "XDG_CACHE_HOME", ".cache") / "opencode": (),
+            folder(environ, "XDG_STATE_HOME", ".local/state") / "opencode": ("locks",),
+            # It installs the package for plugins in each folder of settings.
+            home(environ) / ".opencode": (),
+            home(environ) / ".npm" / "_cacache": ("*",),
+        }
+        paths |= {Path(environ[name]): () for name in _PATH_VARIABLES if environ.get(name)}
+        is_elsewhere = Path(environ.get("OPENCODE_DB", "")).is_absolute()
+        continues = has_flag(arguments, "-c", "--continue", "-s", "--session")
+        return OwnFiles(
+            paths=paths | (dict.fromkeys(parts, ("*",)) if is_elsewhere else {}),
+            variables=(*_PATH_VARIABLES, *(["OPENCODE_DB"] if is_elsewhere else [])),
+            installed=("bin",),
+            logins=(data / "auth.json", data / "mcp-auth.json"),
+            continued=tuple(filter(Path.exists, parts[:2])) if continues else None,
+        )
+
+    def rerun_settings(self, name: str, text: str, environ: Mapping[str, str], dummy: Callable[[str], str]) -> str:
+        return without_refresh_tokens(text, dummy("REFRESH_TOKEN")) if name.endswith("auth.json") else text
 
     def recognises(self, request: Request) -> bool:
         """Its first request may be the one for the session's title."""

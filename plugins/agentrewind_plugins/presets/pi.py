@@ -1,11 +1,13 @@
 """The pi coding agent. Its providers' URLs are built in, or in its `models.json`."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
-from agentrewind.plugin import Noise, Preset, Request
+from agentrewind.plugin import Noise, OwnFiles, Preset, Request
+from agentrewind_plugins.presets.own_files import has_flag, newest, without_refresh_tokens
 from agentrewind_plugins.presets.rules import named
-from agentrewind_plugins.presets.settings import folder, http_urls, strings_named, text_of
+from agentrewind_plugins.presets.settings import folder, http_urls, strings_named, text_of, values_of
 
 _OTHER_HOSTS = ("opencode.ai", "api.cloudflare.com")
 """These hosts serve more than models, so they are not among the providers' hosts."""
@@ -37,6 +39,34 @@ class Pi(Preset):
     def intercept(self, arguments: Sequence[str], environ: Mapping[str, str]) -> list[str]:
         models = text_of(folder(environ, "PI_CODING_AGENT_DIR", ".pi/agent") / "models.json")
         return ["providers", *_OTHER_HOSTS, *http_urls(strings_named("baseUrl", models))]
+
+    def own_files(self, arguments: Sequence[str], environ: Mapping[str, str], cwd: Path) -> OwnFiles:
+        own = cwd / folder(environ, "PI_CODING_AGENT_DIR", ".pi/agent")
+        chosen = [*values_of(arguments, "--session-dir"), environ.get("PI_CODING_AGENT_SESSION_DIR")]
+        elsewhere = [cwd / Path(each).expanduser() for each in chosen if each][:1]
+        here = elsewhere[0] if elsewhere else own / "sessions" / self.project_entry(str(cwd))
+        continued = newest(here.glob("*.jsonl")) if has_flag(arguments, "-c", "--continue") else None
+        files = []
+        for wanted in values_of(arguments, "--session", "--fork"):
+            if "/" in wanted or wanted.endswith(".jsonl"):
+                files.append(cwd / Path(wanted).expanduser())
+            else:
+                continued = newest(log for log in here.glob("*.jsonl") if f"_{wanted}" in log.name)
+        return OwnFiles(
+            paths={own: ("sessions", "*.log"), **dict.fromkeys([*elsewhere, *files], ("*",))},
+            variables=("PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR"),
+            settings=(own / "settings.json", *files),
+            logins=(own / "auth.json",),
+            memory=tuple(files),
+            continued=continued,
+            projects=own / "sessions",
+        )
+
+    def project_entry(self, path: str) -> str:
+        return "--{}--".format(re.sub(r"[/\\:]", "-", path.removeprefix("/")))
+
+    def rerun_settings(self, name: str, text: str, environ: Mapping[str, str], dummy: Callable[[str], str]) -> str:
+        return without_refresh_tokens(text, dummy("REFRESH_TOKEN")) if name == "auth.json" else text
 
     def recognises(self, request: Request) -> bool:
         """Its system prompt always ends with these lines, even if the user wrote the prompt."""

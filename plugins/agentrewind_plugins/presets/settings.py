@@ -1,4 +1,4 @@
-"""Reads an agent's own settings, only to learn which hosts it will call."""
+"""Reads an agent's own settings, to learn which hosts it will call and where it keeps its files."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
