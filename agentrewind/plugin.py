@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from agentrewind_cli.engine.interfaces import Codec, Noise, Overrides, OwnFiles, Preset, Provider, Scorer
+from agentrewind_cli.engine.interfaces import Codec, Noise, Overrides, OwnFiles, Preset, Provider, Scorer, UserInput
 from agentrewind_cli.engine.registry import hookimpl
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.body import Body, Frame
@@ -91,6 +91,7 @@ __all__ = [
     "ToolRequest",
     "ToolSpec",
     "Usage",
+    "UserInput",
     "as_count",
     "as_list",
     "as_number",

@@ -167,6 +167,7 @@ class Fork(Branching):
     ) -> None:
         super().__init__(matcher, rules, tool_miss, changes)
         self._point = point
+        self.step = point.event.step
         self._edit = edit
         self.renews_tokens = True
         # A program asks for a token when its last one has expired, so it may ask at other times than it did.

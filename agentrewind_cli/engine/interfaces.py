@@ -235,6 +235,18 @@ class OwnFiles(Struct, frozen=True, kw_only=True):
     """The folder that has an entry for each project, which `project_entry` names."""
 
 
+class UserInput(Struct, frozen=True, kw_only=True):
+    """What an interactive program's request shows of its user, since the model last answered."""
+
+    conversation: str = ""
+    """The id of the user's own conversation. It is empty for a sub-agent."""
+    position: int = 0
+    """How many messages there are up to the model's last answer."""
+    prompts: tuple[str, ...] = ()
+    obstacle: str = ""
+    """Anything else that the user did, apart from allowing a tool. It follows "you", as in "refused a tool"."""
+
+
 class Preset:
     name: str
     programs: tuple[str, ...] = ()
@@ -249,6 +261,8 @@ class Preset:
     """A call that is refused, as after drift, gets this status. Choose one that the program does not retry."""
     noise: Noise = Noise()
     """This applies to every session in which `recognises` finds the program."""
+    quit_command: str = ""
+    """What a user sends to end the program at a terminal."""
 
     def intercept(self, arguments: Sequence[str], environ: Mapping[str, str]) -> list[str]:
         """Returns the values for `--intercept` that the program needs."""
@@ -269,6 +283,14 @@ class Preset:
     def rerun_settings(self, name: str, text: str, environ: Mapping[str, str], dummy: Callable[[str], str]) -> str:
         """Returns a settings file as a re-run gets it. `dummy` gives the value that may replace a key's variable."""
         return text
+
+    def user_input(self, request: Request) -> UserInput | None:
+        """Returns None if no user was at a terminal, or if the request is one on the side, such as for a title."""
+        return None
+
+    def screen_state(self, text: str) -> str:
+        """Returns `waiting` if the screen takes a prompt, `asking` if Enter would allow a tool, or else nothing."""
+        return ""
 
 
 class Scorer(ABC):

@@ -8,7 +8,7 @@ Otherwise it raises an error that names the plugin, and only the work that needs
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from functools import partial
-from types import FunctionType
+from types import FunctionType, UnionType
 from typing import Any, get_args, get_origin
 
 import msgspec
@@ -142,12 +142,14 @@ def _result_check(method: FunctionType) -> Callable[[Any], Any]:
         return lambda result: list(_each_checked(result, get_origin(item) or item))
     if method is Scorer.score:  # Its caller checks the score, as it does for every kind of scorer.
         return lambda result: result
+    if container is UnionType:
+        return partial(_checked, kind=kind)
     return partial(msgspec.convert, type=kind) if container else partial(_checked, kind=kind)
 
 
 def _checked(result: Any, kind: type) -> Any:
     if not isinstance(result, kind):
-        raise TypeError(f"it gave a {type(result).__name__} in place of a {kind.__name__}")
+        raise TypeError(f"it gave a {type(result).__name__} in place of a {getattr(kind, '__name__', kind)}")
     return result
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Callable
 
 from agentrewind_cli import clock
 from agentrewind_cli.engine.interfaces import Codec
@@ -20,8 +21,15 @@ from agentrewind_cli.session.events import Event, HttpCall
 
 class RunState:
     def __init__(
-        self, plan: Plan, network: ProgramNetwork, draws: DrawFolder | None, observer: VariableObserver | None
+        self,
+        plan: Plan,
+        network: ProgramNetwork,
+        draws: DrawFolder | None,
+        observer: VariableObserver | None,
+        has_read: Callable[[], bool],
     ) -> None:
+        """`has_read` says whether the program has read from the user's terminal."""
+        self._has_read = has_read
         self.plan = plan
         self.network = network
         self.observer = observer
@@ -81,6 +89,8 @@ class RunState:
         if event.numbered:
             self._step += 1
             self.report.counts[event.kind] += 1
+            if (recorder := self.plan.recorder) and recorder.meta.typed_before is None and self._has_read():
+                recorder.meta.typed_before = self._step
             self.report.live_calls += isinstance(event, HttpCall) and event.provenance == "live"
         event.step, event.began, event.time = self._step, self._next_tick(), round(clock.now() * 1000, 1)
         self._in_flight.add(event.began)

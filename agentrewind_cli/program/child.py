@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -134,7 +135,9 @@ class Child:
         feed: InputFeed | None = None,
         time_limit: float | None = None,
         start: Starter = start_plainly,
+        stdin_for: Callable[[OutputTee], int] | None = None,
     ) -> None:
+        """`stdin_for` gives the program another standard input, which depends on its output."""
         closed = _closed_streams()
         self.output: OutputTee | None = None
         if streams.keep_stdout and streams.stdout not in closed:
@@ -148,8 +151,9 @@ class Child:
         self._pumps = [pump for pump in (feed, self.output) if pump]
         if program.folder != program.folder.cwd():
             environ = {**environ, "PWD": str(program.folder)}
+        stdin = stdin_for(self.output) if stdin_for and self.output else _descriptor(streams.stdin, 0)
         ends = (
-            feed.child_end if feed else _descriptor(streams.stdin, 0),
+            feed.child_end if feed else stdin,
             self.output.stdout.child_end if self.output else _descriptor(streams.stdout, 1),
             self.output.stderr.child_end if self.output and self.output.stderr else _descriptor(streams.stderr, 2),
         )
@@ -190,6 +194,15 @@ class Child:
 
     def kill(self) -> None:
         self.process.kill()
+
+    def kill_with_descendants(self) -> None:
+        """A launcher, such as npm's, would leave the real program behind. A sandbox ends as a whole."""
+        from agentrewind_cli.program.client.mcp import process_tree
+
+        members = process_tree.tree_of(self.process.pid) if isinstance(self.process, Process) else set()
+        self.kill()
+        if sys.platform != "win32":
+            process_tree.send(signal.SIGKILL, members)
 
 
 _detached: set[Child] = set()

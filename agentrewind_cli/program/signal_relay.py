@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 
 from agentrewind_cli.program.child import Child
 from agentrewind_cli.program.process import (
@@ -33,6 +34,7 @@ class SignalRelay(contextlib.ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self.was_interrupted = False
+        self.on_continue: Callable[[], object] = lambda: None
         self._child: Child | None = None
         self._witness: Witness | None = None
         self._waiting: deque[int] = deque()
@@ -84,6 +86,7 @@ class SignalRelay(contextlib.ExitStack):
         if sys.platform != "win32" and number in (signal.SIGTSTP, signal.SIGCONT):
             self._is_asked_to_stop = number == signal.SIGTSTP
             self._continued_at = time.monotonic() if number == signal.SIGCONT else -_STALE_S
+            self.on_continue()
         self._waiting.append(number)
         self._send_waiting()
 

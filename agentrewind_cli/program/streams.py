@@ -37,6 +37,8 @@ class OutputTee:
     ) -> None:
         self.kept = bytearray()
         self.truncated = False
+        self.watch: Callable[[bytes], None] = lambda data: None
+        """It gets all that is passed on."""
         is_shared = sys.platform == "linux" and is_one_place(target, stderr)
         wants_file = (target is not None and is_file(target)) or (was_file and is_nowhere(target))
         files = _file_streams(target, is_shared) if wants_file and not size else None
@@ -169,6 +171,7 @@ class OutputTee:
             self.kept += data[:room]
             self.truncated |= len(data) > room
         stream.write(data)
+        self.watch(data)
 
     def _close(self, stream: OutputStream) -> None:
         if stream is self.stdout and (blocks := stream.revised()):

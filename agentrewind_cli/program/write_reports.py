@@ -14,7 +14,7 @@ assert sys.platform == "linux"
 import fcntl  # noqa: E402
 
 _F_SETOWN_EX, _F_OWNER_TID = 15, 0
-_IN_MODIFY = 2
+_IN_ACCESS, _IN_MODIFY = 1, 2
 _FLAGS = os.O_NONBLOCK | os.O_CLOEXEC
 _BLOCK = 1 << 16
 
@@ -85,6 +85,20 @@ class TerminalWrites:
 
     def close(self) -> None:
         """The kernel takes some milliseconds over this, so it happens while the session is finished."""
+        threading.Thread(target=_close, args=(self._descriptor,), daemon=True).start()
+
+
+class Reads:
+    """inotify also reports that any process has read from a terminal."""
+
+    def __init__(self, terminal: int) -> None:
+        self._descriptor = _call("inotify_init1", _FLAGS)
+        _call("inotify_add_watch", self._descriptor, b"/proc/self/fd/%d" % terminal, _IN_ACCESS)
+
+    def take(self) -> bool:
+        return bool(_available(self._descriptor))
+
+    def close(self) -> None:
         threading.Thread(target=_close, args=(self._descriptor,), daemon=True).start()
 
 

@@ -1,6 +1,7 @@
 """Carries out a plan: opens the gateway, runs the program against it, and closes the session."""
 
 import os
+import signal
 import socket
 import sys
 from collections import Counter
@@ -24,6 +25,7 @@ from agentrewind_cli.program.node_permission import with_node_permitted
 from agentrewind_cli.program.observed_variables import VariableObserver
 from agentrewind_cli.program.signal_relay import SignalRelay
 from agentrewind_cli.program.streams import InputFeed
+from agentrewind_cli.program.terminal_reads import TerminalReads
 from agentrewind_cli.progress import paused
 from agentrewind_cli.run.outcome import RunOutcome
 from agentrewind_cli.run.output import compare_output
@@ -39,6 +41,7 @@ from agentrewind_cli.store.replacing import Unusable, put_in_place, set_aside
 if TYPE_CHECKING:
     from agentrewind_cli.gateway.proxy.authority import Authority
     from agentrewind_cli.gateway.server import Gateway
+    from agentrewind_cli.run.typist import Typist  # type: ignore[attr-defined, unused-ignore]
 
 LOOPBACK = "127.0.0.1"
 
@@ -53,6 +56,7 @@ class ActiveRun:
         self._authority: Authority | None = None
         self._draws: DrawFolder | None = None
         self._signals = SignalRelay()
+        self._reads = TerminalReads(None)
         self._network = ProgramNetwork()
         self._shared_folders: list[Path] = []
         """The program and the gateway both use these, so a sandbox shows them as they are, and writable."""
@@ -90,6 +94,7 @@ class ActiveRun:
         if plan.files.outside:
             self._shared_folders.append(plan.files.outside.folder)
         self._gateway: Gateway | None = None
+        self._typed: Typist | None = None
         if plan.recorder:
             # The URL is treated as a secret, so that a replay puts its own URL wherever the program repeats it.
             plan.recorder.redactor.rules.learn(self.url, "gateway-url")
@@ -102,7 +107,7 @@ class ActiveRun:
 
             raise_file_limit()
             self._gateway = Gateway(
-                RunState(self.plan, self._network, self._draws, self.observer),
+                RunState(self.plan, self._network, self._draws, self.observer, self._reads.take),
                 self._listener,
                 self._token,
                 self._authority,
@@ -115,15 +120,21 @@ class ActiveRun:
         self, streams: Streams, time_limit: float | None = None, is_crash: Callable[[int], bool] | None = None
     ) -> RunOutcome:
         """Runs the plan's command to its end, then stops the gateway. `is_crash` judges the exit status."""
-        plan, child = self.plan, None
+        plan, child, typist = self.plan, None, None
         with self._signals, paused() if streams.stderr == 2 else nullcontext():
             try:
+                if typist := self._typist(streams):
+                    streams = replace(streams, keep_stdout=True)
+                elif plan.recorder and not streams.keep_stdin:
+                    self._reads = TerminalReads(streams.stdin)
+                    self._signals.on_continue = self._reads.take  # The user's shell has read in the meantime.
                 environ = applied(self._program.environ, self.variables)
                 program = replace(self._program, command=with_arguments(self._program.command, plan.preset))
                 program, environ = with_node_permitted(program, environ)
                 if plan.source:
                     streams = replace(streams, was_file=plan.source.session.meta.stdout_is_file)
-                child = Child(program, self.url, environ, streams, self._feed(streams), time_limit, self._starter())
+                feed, stdin_for = self._feed(streams), typist.attach if typist else None
+                child = Child(program, self.url, environ, streams, feed, time_limit, self._starter(), stdin_for)
                 if plan.policy.allowance:
                     plan.policy.allowance.end_program = child.kill
                 self._signals.lead_to(child)
@@ -136,8 +147,13 @@ class ActiveRun:
                 self._listener.close()
                 self._discard()
                 raise
+            if typist:
+                typist.start(child)
             self._signals.follow_stops()
             status = child.wait()
+            if typist:
+                self._typed = typist
+                typist.finish()
             if child.output is None:
                 outcome = self.close(status)
             else:
@@ -150,6 +166,8 @@ class ActiveRun:
                     outcome.failure = outcome.failure or problem
                     self.plan.say(problem)
             outcome.timed_out, outcome.ending_signal = child.timed_out, child.ending_signal
+            if outcome.stopped:  # The user's Ctrl-C came as a key.
+                outcome.child_exit, outcome.ending_signal = 128 + signal.SIGINT, signal.SIGINT
             self.keep(outcome, has_crashed=is_crash is not None and is_crash(status))
         return outcome
 
@@ -166,7 +184,10 @@ class ActiveRun:
         plan, run, policy = self.plan, gateway.run, self.plan.policy
         run.keep_draws()
         excuse_traces(plan, run.report, run.clients)
-        policy.finish()
+        if self._typed and self._typed.failure:
+            run.fail(self._typed.failure)
+        if not (self._typed and self._typed.has_given_up):
+            policy.finish()
         workspace = plan.files.finish(len(plan.source.matcher.outputs.differing) if plan.source else 0)
         self._remove_temporary_files()
         outcome = RunOutcome(
@@ -177,6 +198,7 @@ class ActiveRun:
             first_miss=policy.first_miss,
             stdout=stdout,
             workspace=workspace,
+            stopped=bool(self._typed and self._typed.was_interrupted),
         )
         if source := plan.source:
             outcome.source = source.session
@@ -186,7 +208,7 @@ class ActiveRun:
             outcome.forgiven = dict(source.matcher.forgiven)
             outcome.unused_steps = [event.step for event in source.matcher.unused.values()]
             outcome.is_empty = not any(event.numbered for event in source.events)
-            if stdout is not None:
+            if stdout is not None and not self._typed:  # A screen is drawn in another way each time.
                 outcome.stdout_matches, forgiven = compare_output(stdout, source)
                 outcome.forgiven = dict(source.matcher.forgiven + Counter(forgiven))
         if plan.mode != "record" and policy.forked_at is None:
@@ -262,6 +284,19 @@ class ActiveRun:
             return Sandbox(view, self._shared_folders, self._network).start
         raise RewindError("The sandbox needs Linux.")
 
+    def _typist(self, streams: Streams) -> "Typist | None":
+        if self.plan.source is None:
+            return None
+        from agentrewind_cli.run.interactive import turns_to_type
+
+        if (turns := turns_to_type(self.plan, streams)) and sys.platform != "win32":
+            from agentrewind_cli.run.typist import Typist
+
+            end = "The terminal is yours once the run is live" if self.plan.may_go_live else "Please wait"
+            self.plan.say(f"Typing the recorded prompts, and allowing the recorded tools. {end}. Ctrl-C stops it.")
+            return Typist(turns, self.plan, streams.stdin or 0)
+        return None
+
     def _feed(self, streams: Streams) -> InputFeed | None:
         source, recorder = self.plan.source, self.plan.recorder
         recorded = source.blob(source.session.meta.stdin) if source else streams.given_stdin
@@ -270,6 +305,7 @@ class ActiveRun:
         return InputFeed(recorded, recorder.keep_stdin if recorder else lambda data: None)
 
     def _remove_temporary_files(self) -> None:
+        self._reads.close()
         if self._authority:
             self._authority.close()
         if self._draws:

@@ -45,7 +45,13 @@ def redirection(
 
 
 def dummy_keys(
-    meta: Meta, providers: Iterable[Provider], environ: Mapping[str, str], used: Collection[str], *, withhold: bool
+    meta: Meta,
+    providers: Iterable[Provider],
+    environ: Mapping[str, str],
+    used: Collection[str],
+    *,
+    withhold: bool,
+    has_login: bool = False,
 ) -> Variables:
     """Returns dummies for recorded secrets that this run lacks. With `withhold`, they also replace providers' keys."""
     recorded = [name for name in meta.secret_variables if name.isidentifier() and kind_of(name.upper())]
@@ -59,8 +65,17 @@ def dummy_keys(
             names += provider.signing_variables if withhold and provider.name in used else ()
         # The recorded program may have read its key from a file that is not here.
         elif provider.name in used and not present and not any(name in names for name in provider.key_variables):
-            names += provider.key_variables[:1]
+            names += () if has_login else provider.key_variables[:1]
     return {name: dummy_for(name) for name in names}
+
+
+def _has_login(plan: Plan) -> bool:
+    """A coding agent prefers any key to its login. In a fork, that login may also be in the system's key ring."""
+    copy = plan.files.copy or plan.files.agent_copy
+    agents = copy.agents.agents if copy else ()
+    if agents and plan.may_go_live and plan.destination is None:
+        return True
+    return any(login.exists() for agent in agents for login in agent.files.logins)
 
 
 def _both_cases(names: Iterable[str]) -> list[str]:
@@ -77,7 +92,9 @@ def variables_for(plan: Plan, address: str, url: str) -> environment.Variables:
         available = plan.source.available_variables
         meta = plan.source.session.meta
         keyed = [*used, *(provider.name for provider in map(plan.registry.provider_at, used) if provider)]
-        variables |= dummy_keys(meta, providers, available, keyed, withhold=not plan.may_go_live)
+        variables |= dummy_keys(
+            meta, providers, available, keyed, withhold=not plan.may_go_live, has_login=_has_login(plan)
+        )
         variables |= {name: dummy_for(name) for name in plan.withheld_credentials}
     variables |= redirection(url, providers, environ, plan.routes, used, plan.intercept)
     variables |= {name: None for name in plan.preset.unredirected if not environ.get(name)} if plan.preset else {}

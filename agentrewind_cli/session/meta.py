@@ -110,6 +110,8 @@ class Meta(JsonStruct, kw_only=True):
     """The program's stdout was a regular file."""
     terminal: tuple[int, int] | None = None
     """The rows and columns of the terminal that the output went to."""
+    typed_before: int | None = None
+    """The first step before which the program read from the user's terminal. What it read is not kept."""
     entropy: Capture | None = None
     """This is None if automatic draws were not captured."""
     workspace: Workspace | None = None

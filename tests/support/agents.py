@@ -53,3 +53,11 @@ def meta(cli, id="run"):
 
 def stored_bytes(folder):
     return b"\n".join(path.read_bytes() for path in sorted(Path(folder).rglob("*")) if path.is_file())
+
+
+def toy_claude(folder):
+    """Writes a program into the folder that the preset for Claude Code takes for the real one."""
+    source = Path(__file__).with_name("toy_claude.py").read_text("utf-8")
+    (program := folder / "claude").write_text(f"#!{sys.executable} -IS\n{source}", "utf-8")
+    program.chmod(0o755)
+    return program

@@ -33,6 +33,7 @@ from agentrewind_cli.explore.scorers.scoring import GoalOptions, Scoring
 from agentrewind_cli.gateway.files import WorkspaceReport
 from agentrewind_cli.installed import installed
 from agentrewind_cli.program.child import stopping_children
+from agentrewind_cli.run.interactive import check_unattended
 from agentrewind_cli.run.outcome import BlockedAddress
 from agentrewind_cli.session.events import HttpCall, ModelCall, Reply, Usage
 from agentrewind_cli.session.meta import Meta
@@ -106,6 +107,8 @@ class Trials:
     """Runs trials. `forking` is the checked plan of the first one."""
 
     def __init__(self, forking: Forking, store: Store, options: TrialOptions, executor: Executor | None = None) -> None:
+        if forking.runs:
+            check_unattended(forking.source, "a rollout")
         self.scoring = Scoring(options.goals, forking, store, options.pace.timeout)
         if forking.agent and (options.pace.concurrency > 1 or executor):
             raise RewindError("A callable shares this process's environment.", "Give a command to run several at once.")

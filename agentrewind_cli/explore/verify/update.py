@@ -12,6 +12,7 @@ from agentrewind_cli.explore.verify.check import VerifyJob, VerifyResult
 from agentrewind_cli.gateway.source import Source, live_routes
 from agentrewind_cli.program import environment
 from agentrewind_cli.run.carried_options import carried_options, kept_streams
+from agentrewind_cli.run.interactive import check_unattended
 from agentrewind_cli.run.isolating import rerun_files, track_rerun
 from agentrewind_cli.run.outcome import RunOutcome
 from agentrewind_cli.run.planning import RecordOptions, plan_record
@@ -88,6 +89,7 @@ def _record_again(session: StoredSession, job: VerifyJob, say: Say) -> tuple[Run
         raise RewindError("only a recording in a store can be updated.")
     program = program_for(session, job.command, trust=job.replay.trust)
     source = Source(session, program, say, trust=True)
+    check_unattended(source, "--update")
     source.is_trusted = job.replay.trust or not meta.foreign
     program.environ = environment.applied(program.environ, source.restored)
     options = RecordOptions(

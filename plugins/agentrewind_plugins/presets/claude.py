@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from agentrewind.plugin import Noise, OwnFiles, Preset, Request, as_object, try_loads
-from agentrewind_plugins.presets import claude_files
+from agentrewind.plugin import Noise, OwnFiles, Preset, Request, UserInput, as_object, try_loads
+from agentrewind_plugins.presets import claude_files, claude_terminal
 from agentrewind_plugins.presets.rules import named
 from agentrewind_plugins.presets.settings import folder, http_urls, text_of
 
@@ -12,8 +12,14 @@ from agentrewind_plugins.presets.settings import folder, http_urls, text_of
 class ClaudeCode(Preset):
     name = "claude-code"
     programs = ("claude", "@anthropic-ai/claude-code")
-    # Otherwise it calls the provider's own host, whatever the base URL is. In a replay, that is drift.
-    variables = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+    variables = {
+        # Otherwise it calls the provider's own host, whatever the base URL is. In a replay, that is drift.
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        # At a terminal, it makes these calls only if the user is slow to type.
+        "CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "false",
+        "CLAUDE_CODE_ENABLE_AWAY_SUMMARY": "0",
+    }
+    quit_command = "/exit"
     noise = Noise(
         paths=tuple(
             f"header.x-claude-code-{name}"
@@ -65,6 +71,12 @@ class ClaudeCode(Preset):
 
     def rerun_settings(self, name: str, text: str, environ: Mapping[str, str], dummy: Callable[[str], str]) -> str:
         return claude_files.rerun_settings(name, text, environ, dummy)
+
+    def user_input(self, request: Request) -> UserInput | None:
+        return claude_terminal.user_input(request)
+
+    def screen_state(self, text: str) -> str:
+        return claude_terminal.screen_state(text)
 
     def recognises(self, request: Request) -> bool:
         return b'"x-anthropic-billing-header:' in request.body.data

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agentrewind.plugin import OwnFiles, as_list, as_object, dumps, try_loads
 from agentrewind_plugins.presets.own_files import has_flag, newest, without_refresh_tokens
-from agentrewind_plugins.presets.settings import folder, text_of, values_of
+from agentrewind_plugins.presets.settings import folder, home, text_of, values_of
 
 _LOGS = (
     *("projects", "history.jsonl", "file-history", "debug", "logs", "backups", "paste-cache", "image-cache"),
@@ -26,18 +26,21 @@ def own_files(arguments: Sequence[str], environ: Mapping[str, str], cwd: Path) -
     own = cwd / folder(environ, "CLAUDE_CONFIG_DIR", ".claude")
     state = cwd / folder(environ, "CLAUDE_CONFIG_DIR", "") / ".claude.json"
     config, data = folder(environ, "XDG_CONFIG_HOME", ".config"), folder(environ, "XDG_DATA_HOME", ".local/share")
+    cache = folder(environ, "XDG_CACHE_HOME", ".cache")
     paths: dict[Path, tuple[str, ...]] = {
         own: _LOGS,
         state: (),
         state.with_name(".claude.json.backup"): (),
-        folder(environ, "XDG_CACHE_HOME", ".cache") / "claude-cli-nodejs": ("*",),
-        folder(environ, "XDG_CACHE_HOME", ".cache") / "claude": ("*",),
+        cache / "claude-cli-nodejs": ("*",),
+        cache / "claude": ("*",),
         folder(environ, "XDG_CACHE_HOME", "Library/Caches") / "claude-cli-nodejs": ("*",),
         folder(environ, "XDG_STATE_HOME", ".local/state") / "claude": ("*",),
         # It adds its local settings to git's ignore file, and registers itself for its own kind of link.
         config / "git" / "ignore": (),
         config / "mimeapps.list": (),
         data / "applications": (),
+        cache / "dconf": (),
+        home(environ) / ".cache" / "dconf": (),
     }
     paths |= {Path(environ[name]): () for name in _VARIABLES if environ.get(name)}
     paths |= {Path(environ[name]): ("*",) for name in _LOG_VARIABLES if environ.get(name)}

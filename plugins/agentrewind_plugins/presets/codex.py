@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from agentrewind.plugin import Noise, OwnFiles, Preset, Request
-from agentrewind_plugins.presets import codex_files
+from agentrewind.plugin import Noise, OwnFiles, Preset, Request, UserInput
+from agentrewind_plugins.presets import codex_files, codex_terminal
 from agentrewind_plugins.presets.own_files import without_refresh_tokens
 from agentrewind_plugins.presets.rules import COMPLAINTS, named
 from agentrewind_plugins.presets.settings import folder, http_urls, text_of, values_of
@@ -27,6 +27,7 @@ class Codex(Preset):
     name = "codex"
     programs = ("codex", "@openai/codex")
     arguments = tuple(word for key in _TURNED_OFF for word in ("-c", f"{key}=false"))
+    quit_command = "/quit"
     noise = Noise(
         paths=("$.client_metadata", "$.input[*].id", "$.input[*].internal_chat_message_metadata_passthrough"),
         text=(
@@ -72,6 +73,12 @@ class Codex(Preset):
         return (
             without_refresh_tokens(text, dummy("REFRESH_TOKEN")) if name in ("auth.json", ".credentials.json") else text
         )
+
+    def user_input(self, request: Request) -> UserInput | None:
+        return codex_terminal.user_input(request)
+
+    def screen_state(self, text: str) -> str:
+        return codex_terminal.screen_state(text)
 
     def recognises(self, request: Request) -> bool:
         return request.endpoint.endswith("/responses") and b'"x-codex-' in request.body.data
