@@ -30,6 +30,8 @@ class Noise(Struct, frozen=True, kw_only=True):
     """For a program that sends results as plain messages: the `value` of each regular expression is such a result."""
     failures: tuple[str, ...] = ()
     """Each match of one of these regular expressions in such a result is a command that failed."""
+    files: tuple[str, ...] = ()
+    """The program's own files in a project, which are not checked. `*` is any text in a path from the workspace."""
 
     def __add__(self, other: "Noise") -> "Noise":
         return Noise(**{name: getattr(self, name) + getattr(other, name) for name in self.__struct_fields__})

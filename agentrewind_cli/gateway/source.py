@@ -89,6 +89,10 @@ class Source:
         return bool(self._of_presets.tools or self._of_presets.outputs)
 
     @property
+    def agents_own_files(self) -> tuple[str, ...]:
+        return self._of_presets.files
+
+    @property
     def has_ignored_tools(self) -> bool:
         if self.is_coding_agent or not self.config.ignore.tools:
             return self.is_coding_agent

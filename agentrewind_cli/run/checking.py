@@ -1,6 +1,7 @@
 """Sets up the check on files that a re-run needs if it ignores the output of some tool."""
 
 import contextlib
+import glob
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -30,7 +31,7 @@ def add_file_check(files: RunFiles, source: Source, journal: Sequence[JournalEnt
         str(roots[0]),
         own_paths(source.session.path, roots[0], source.program.environ),
         partial(_state_in, workspace.start),
-        restore_value(workspace.outputs, source.vault),
+        [*map(glob.escape, restore_value(workspace.outputs, source.vault)), *source.agents_own_files],
         copy,
         may_place=source.is_trusted,
     )

@@ -5,6 +5,7 @@ import os
 import re
 import stat
 from collections.abc import Callable, Collection, Iterable
+from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
@@ -41,13 +42,13 @@ class Follower:
     ) -> None:
         """Call this before the program starts. Without a `copy`, the program runs in `root`, which is only read.
 
-        `first_state` says how a path was when the recording began. The `unchecked` paths count as ignored.
+        `first_state` says how a path was when the recording began. Paths that fit a pattern in `unchecked` are skipped.
         """
         self._root, self._folder = root, copy.path if copy else root
         self._copy = copy
         self._may_place = may_place
         self._first_state = first_state
-        self._unchecked = set(unchecked)
+        self._unchecked = unchecked
         self._lookout = Lookout(self._folder, [self._folder + path.removeprefix(root) for path in left_out])
         self._lookout.walker.borrowed.update(copy.borrowed_places if copy else ())
         self._listings: dict[str, Listing] = {}
@@ -75,9 +76,9 @@ class Follower:
         due = {each.path for each in self._due if not self._is_borrowed(each.path)}
         differing: Wrong = {}
         for path in sorted(self._touched | due):
-            if _NOT_COMPARED.isdisjoint(path.split("/")) and (states := self._unlike(path, respell)):
+            if self._is_compared(path) and (states := self._unlike(path, respell)):
                 differing[path] = states
-        ignored = self._ignored_among(differing.keys() - self._unchecked) | self._unchecked
+        ignored = self._ignored_among(differing)
         self._ignored = [path for path in differing if path in ignored]
         self._wrong = {path: states for path, states in differing.items() if path not in ignored}
         return self._wrong
@@ -148,6 +149,11 @@ class Follower:
             places = {real_path(folder, path): path for path in paths if path not in found}
             found |= {places[place] for place in ignored_paths(folder, [each for each in places if is_direct(each)])}
         return found
+
+    def _is_compared(self, path: str) -> bool:
+        return _NOT_COMPARED.isdisjoint(path.split("/")) and not any(
+            fnmatchcase(path, each) for each in self._unchecked
+        )
 
     def _is_borrowed(self, path: str) -> bool:
         place = real_path(self._folder, path)

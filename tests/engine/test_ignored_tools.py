@@ -8,6 +8,7 @@ from agentrewind_cli.engine.interfaces import Noise
 from agentrewind_cli.engine.matching.matcher import Matcher
 from agentrewind_cli.engine.matching.tool_outputs import Output, ToolOutputs
 from agentrewind_cli.engine.policies import Strict
+from agentrewind_cli.engine.reading import read_reply
 from agentrewind_cli.engine.redaction import Rules
 from agentrewind_cli.engine.registry import Registry
 from agentrewind_cli.errors import RewindError
@@ -70,6 +71,24 @@ def test_every_live_request_of_a_fork_has_the_recorded_result(name):
 
     assert first.request.body.json() == recorded.request.body.json()
     assert second.request.body.json() == call(codec, *round_of(bash="took 1 s"), *later).request.body.json()
+
+
+@pytest.mark.parametrize("name", CODECS)
+def test_a_masked_value_that_the_model_quotes_in_other_words(name):
+    codec = CODECS[name]
+
+    def day(pid, quoted):
+        started = round_of(bash=f"(PID: {pid})")
+        stop = ToolRequest(name="bash", id="stop", args={"pid": quoted, "command": f"kill {quoted}"})
+        answer = PromptMessage(role="tool", tool_call_id="stop", name="bash", content="")
+        history = [*started, PromptMessage(role="assistant", tool_calls=[stop]), answer]
+        return call(codec, *started, reply=Reply(tool_calls=[stop])), call(codec, *history)
+
+    policy = Strict(matcher(BASH + Noise(masks=(r"PID: (?P<value>\d+)",)), *day(13349, 13349)), Rules())
+    first, second = day(57, 57)
+
+    assert read_reply(policy.decide(first).event, REGISTRY).tool_calls[0].args == {"pid": 57, "command": "kill 57"}
+    assert decisions(policy, [day(57, 58)[1], second]) == ["mismatch at 1", 1]
 
 
 def test_the_error_flag_of_a_format_is_an_outcome():

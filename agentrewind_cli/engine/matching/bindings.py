@@ -17,12 +17,15 @@ from agentrewind_cli.engine.redaction.known import steady_part
 from agentrewind_cli.engine.redaction.spans import SecretSpan
 from agentrewind_cli.engine.redaction.texts import Framed, as_bytes, as_text, map_values
 from agentrewind_cli.engine.redaction.uuids import stand_in
+from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import AnyEvent, Entropy, HttpCall, Request, Response
 from agentrewind_cli.session.placeholders import OPENING, PLACEHOLDER, placeholder, restore, restore_value
 
 _MOST_SPELLINGS = 8
+_NUMERIC_ID = lazy_pattern(r'(?P<key>(?<!\\)"\w*(?:id|Id|ID)": ?)(?P<number>\d+)(?=\s*[,}])')
+"""A process id that a tool printed comes back as a number in the arguments of the next call."""
 
 
 class Bindings:
@@ -102,8 +105,14 @@ class Bindings:
     def data(self, data: bytes) -> bytes:
         if not self._changed.twins and OPENING.encode() not in data:
             return data
-        text = as_text(data)
-        return as_bytes(self._with_secrets(self._changed.apply(text, locate.in_document(text, self._changed))))
+        return as_bytes(self._with_secrets(self.with_twins(as_text(data))))
+
+    def with_twins(self, text: str) -> str:
+        """The recorded text with its live masked values. Its placeholders stay."""
+        return self._changed.apply(text, locate.in_document(text, self._changed))
+
+    def is_twin(self, value: str) -> bool:
+        return (False, value) in self._originals
 
     def with_todays_folders(self, content: bytes) -> bytes:
         """A recorded file's content, with the folders that the program has now."""
@@ -192,7 +201,12 @@ class _ChangedValues:
                 return ""
             return _in_json(value) if hit.in_json else value
 
-        return locate.rewrite(text, hits, twin, str) if hits else text
+        def number(found: re.Match[str]) -> str:
+            value = self.twins.get(found["number"], "")
+            return found["key"] + value if value.isdecimal() else found[0]
+
+        text = locate.rewrite(text, hits, twin, str) if hits else text
+        return _NUMERIC_ID.sub(number, text) if any(map(str.isdecimal, self.twins)) else text
 
 
 def _in_json(text: str) -> str:

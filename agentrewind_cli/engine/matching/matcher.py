@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from agentrewind_cli.engine.interfaces import Noise
 from agentrewind_cli.engine.jsonrpc import IDS, id_shift
@@ -15,12 +16,14 @@ from agentrewind_cli.engine.matching.secrets import Secrets
 from agentrewind_cli.engine.matching.shapes import TOOL_OUTPUT, CallShape, Shapes
 from agentrewind_cli.engine.matching.unify import SECRET, Unifier, ValuePair
 from agentrewind_cli.engine.redaction import Rules
+from agentrewind_cli.engine.redaction.texts import as_bytes, as_text
 from agentrewind_cli.engine.registry import Registry
-from agentrewind_cli.session.events import Checkpoint, Entropy, Event, HttpCall, Request, ToolCall
+from agentrewind_cli.session.body import Body
+from agentrewind_cli.session.events import Checkpoint, Entropy, Event, HttpCall, ModelCall, Request, ToolCall
 from agentrewind_cli.session.meta import Meta
 from agentrewind_cli.session.placeholders import restore
 
-_LOOK_AHEAD = 256
+_LOOK_AHEAD, _MOST_QUOTING = 256, 16
 _SECRETS = "secrets"
 
 _INVALID_REQUEST = (400, 422)
@@ -102,7 +105,7 @@ class Matcher:
             found = {match.event.began for _, match in fits}
             fits += self._best_fits(self.respelled, ask, lambda event: event.began not in found and allowed(event))
         if not fits:
-            return None
+            return self._with_quoted_values(ask, allowed) if self.outputs.has_new_values else None
         rank, best = min(fits, key=lambda fit: (fit[0], fit[1].event.began))
         rivals = (m for r, m in fits if r == rank and _masked_changes(m.pairs) != _masked_changes(best.pairs))
         best.rival = next((match.event for match in rivals), None)
@@ -129,6 +132,22 @@ class Matcher:
         used = (event for event in reversed(self.events) if is_askable(event) and event.began not in self.unused)
         recent = islice(used, _LOOK_AHEAD)
         return next((event for event in recent if any(self._fit(each, event, live) for each, live in readings)), None)
+
+    def _with_quoted_values(self, ask: Event, allowed: Callable[[Event], bool]) -> Match | None:
+        """A model may quote a tool's masked value in words that no mask knows. The program got the new value there."""
+        calls = (event for event in self.unused.values() if isinstance(event, ModelCall) and allowed(event))
+        for event in islice(calls, _MOST_QUOTING):
+            if event.request is None or not self._is_within_reach(event, ask):
+                continue
+            body = Body(as_bytes(self.bindings.with_twins(as_text(event.request.body.data))))
+            served = replace(event, request=replace(event.request, body=body))
+            for reading in (self.shapes, self.respelled):
+                for recorded, live in zip(reading.of(served), islice(reading.of(ask), 1), strict=False):
+                    if (pairs := self.unifier.shapes(recorded, live)) is not None:
+                        others = (p for p in pairs if p.live != p.recorded or not self.bindings.is_twin(p.live))
+                        if (fresh := self.bindings.new_pairs(others)) is not None:
+                            return Match(event, fresh, recorded.differing_noise(live), ask=ask)
+        return None
 
     def _is_identical(self, recorded: Event, ask: Event) -> bool:
         """Whether the two requests are equal byte for byte. This is the usual case, and it needs no parsing."""

@@ -6,7 +6,7 @@ from agentrewind_cli.engine.matching.bindings import Bindings
 from agentrewind_cli.engine.matching.masks import Masked, are_alike
 from agentrewind_cli.engine.matching.shapes import Shapes
 from agentrewind_cli.engine.matching.tool_outputs import Answered, Output
-from agentrewind_cli.engine.matching.unify import Unifier, ValuePair
+from agentrewind_cli.engine.matching.unify import SECRET, Unifier, ValuePair
 from agentrewind_cli.session.events import Event, HttpCall, Request, ToolRequest
 
 
@@ -20,6 +20,8 @@ class OutputPair(NamedTuple):
 class OutputPairs:
     def __init__(self, shapes: Shapes, unifier: Unifier, bindings: Bindings) -> None:
         self.differing: list[OutputPair] = []
+        self.has_new_values = False
+        """Whether a result had another masked value than the recorded one."""
         self._outputs = shapes.outputs
         self._reducer = shapes.reducer(None)
         self._unifier = unifier
@@ -44,6 +46,7 @@ class OutputPairs:
                 self._recorded[pair.live] = pair.recorded.source
                 values = self._paired_by_mask(old.masked, new.masked)
             for value in values:
+                self.has_new_values |= value.kind not in (SECRET, "cwd") and value.live != value.recorded
                 self._bindings.bind(self._bindings.new_pairs([value]) or ())
 
     def as_recorded(self, request: Request) -> Request:
