@@ -97,7 +97,11 @@ def variables_for(plan: Plan, address: str, url: str) -> environment.Variables:
         )
         variables |= {name: dummy_for(name) for name in plan.withheld_credentials}
     variables |= redirection(url, providers, environ, plan.routes, used, plan.intercept)
-    variables |= {name: None for name in plan.preset.unredirected if not environ.get(name)} if plan.preset else {}
+    # A re-run takes the way that its recording took, whatever the variables are today.
+    redirected = [name for each in providers if each.name in used for name in each.url_variables]
+    for name in plan.preset.unredirected if plan.preset else ():
+        if not (name in redirected if plan.source else environ.get(name)):
+            variables[name] = None
     variables |= base_urls(plan, url, variables)
     variables |= environment.provider_variables(providers, environ, is_rerun=plan.source is not None)
     variables |= plan.preset.variables if plan.preset else {}

@@ -19,7 +19,9 @@ from support.working_day import (
     FIX,
     LAST_WORDS,
     RUN_TESTS,
+    OTHER_FIX,
     TASK,
+    WRONG_FIX,
     Model,
     git,
     leave_unfinished_work,
@@ -29,7 +31,6 @@ from support.working_day import (
 pytestmark = pytest.mark.slow
 
 LEVELS = ("sandbox", "copy")
-WRONG_FIX = "return a * b"
 
 
 @pytest.fixture(autouse=True)
@@ -114,6 +115,24 @@ def check_drifts(day):
         assert "now fails" in drift_of(failing) and "test_calc.py" in drift_of(failing)
 
 
+def check_search(day):
+    cli = day.cli
+    step = next(row["step"] for row in cli.json("inspect", "run") if "calc.py" in str(row.get("paths")) and row.get("destructive"))
+    flags = ("--say", f"Try `{WRONG_FIX}`", "--say", f"Try `{OTHER_FIX}`", "--goal-command", RUN_TESTS, "--concurrency", 2)
+    for level in LEVELS:
+        best = cli.json("search", "run", "--step", step, "--isolation", level, *flags)["best"]
+
+        assert best["action"]["id"] == "say-2"
+        assert [node["score"] for node in cli.json("search report")["nodes"]] == [0, 1]
+        assert picture(cli.folder) == day.end
+
+        target = shutil.copytree(day.clone, day.clone.with_name(f"{day.clone.name}-{level}"))
+        (target / "fix.patch").write_text(cli("changes", best["sessionId"]).stdout)
+        git(target, "apply", "fix.patch")
+        assert OTHER_FIX in (target / "calc.py").read_text() and not (target / "scratch.txt").exists()
+        assert (target / "SUMMARY.md").exists()
+
+
 def check_rollback(day):
     day.cli("rollback", "run", "--apply", "--yes")
 
@@ -125,6 +144,7 @@ def test_a_day_of_work(cli, network, upstream, name):
     day = record_the_day(cli, upstream, AGENTS[name])
 
     check_replays(day)
+    check_search(day)
     check_drifts(day)
     check_rollback(day)
 

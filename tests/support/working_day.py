@@ -11,9 +11,8 @@ TASK = "Make the tests pass"
 SUB_TASK = "Write the summary file"
 LAST_WORDS = "The day is over."
 RUN_TESTS = f"{sys.executable} -m pytest -q test_calc.py"
-BUG, FIX = "return a - b", "return a + b"
-EDIT_TURN = 3
-"""The number of answers that come before the one with the edit."""
+BUG, FIX, WRONG_FIX, OTHER_FIX = "return a - b", "return (a + b)", "return abs(a * b)", "return sum((a, b))"
+"""They differ in length, because Python keeps the bytecode of a file that has the same size and second."""
 COMMITTED = {
     ".gitignore": "__pycache__/\n.pytest_cache/\n",
     "pytest.ini": "[pytest]\naddopts = --disable-plugin-autoload\n",
@@ -50,12 +49,11 @@ def leave_unfinished_work(folder):
 class Model:
     """An `answer` for an Upstream. Like a real model, it knows only what the request says.
 
-    `fixes` are used up by the edits that it asks for. After them, it always writes the right one.
+    Its edit is the right one, unless the user says "Try `CODE`".
     """
 
-    def __init__(self, agent, fixes=()):
+    def __init__(self, agent):
         self.agent = agent
-        self.fixes = list(fixes)
 
     def __call__(self, request):
         prompt = prompt_of(request)
@@ -73,12 +71,12 @@ class Model:
         return self.agent.answer(request, Reply(tool_calls=[call]))
 
     def _day(self, folder, history):
-        agent = self.agent
+        agent, advice = self.agent, re.search(r"Try `(return .+?)`", history)
         return [
             lambda: agent.shell("ls -la"),
             lambda: agent.shell(RUN_TESTS),
             lambda: agent.read(f"{folder}/calc.py"),
-            lambda: agent.edit(f"{folder}/calc.py", f"    {BUG}", f"    {self._next_fix()}"),
+            lambda: agent.edit(f"{folder}/calc.py", f"    {BUG}", f"    {advice[1] if advice else FIX}"),
             lambda: agent.write(f"{folder}/CHANGES.md", "Fixed the sum.\n"),
             lambda: agent.shell("sed -i s/draft/sketch/ README.md"),
             lambda: agent.shell("rm scratch.txt"),
@@ -92,6 +90,3 @@ class Model:
     def _sub_task(self):
         calls = [self.agent.shell("echo Done. > SUMMARY.md && git log --oneline"), *self.agent.hand_back]
         return [lambda call=call: call for call in calls]
-
-    def _next_fix(self):
-        return self.fixes.pop(0) if self.fixes else FIX
