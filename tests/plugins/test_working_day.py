@@ -18,8 +18,8 @@ from support.working_day import (
     BUG,
     FIX,
     LAST_WORDS,
-    RUN_TESTS,
     OTHER_FIX,
+    RUN_TESTS,
     TASK,
     WRONG_FIX,
     Model,
@@ -117,8 +117,21 @@ def check_drifts(day):
 
 def check_search(day):
     cli = day.cli
-    step = next(row["step"] for row in cli.json("inspect", "run") if "calc.py" in str(row.get("paths")) and row.get("destructive"))
-    flags = ("--say", f"Try `{WRONG_FIX}`", "--say", f"Try `{OTHER_FIX}`", "--goal-command", RUN_TESTS, "--concurrency", 2)
+    step = next(
+        row["step"]
+        for row in cli.json("inspect", "run")
+        if "calc.py" in str(row.get("paths")) and row.get("destructive")
+    )
+    flags = (
+        "--say",
+        f"Try `{WRONG_FIX}`",
+        "--say",
+        f"Try `{OTHER_FIX}`",
+        "--goal-command",
+        RUN_TESTS,
+        "--concurrency",
+        2,
+    )
     for level in LEVELS:
         best = cli.json("search", "run", "--step", step, "--isolation", level, *flags)["best"]
 

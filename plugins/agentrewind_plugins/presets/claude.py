@@ -21,9 +21,11 @@ class ClaudeCode(Preset):
     }
     quit_command = "/exit"
     noise = Noise(
-        paths=tuple(
-            f"header.x-claude-code-{name}"
-            for name in ("agent-id", "parent-agent-id", "prompt-id", "prev-tool-durations")
+        paths=(
+            *(f"header.x-claude-code-{name}" for name in ("agent-id", "parent-agent-id", "prompt-id")),
+            "header.x-claude-code-prev-tool-durations",
+            # The id of a background command looks like a word, so no mask can find it in the model's own calls.
+            *(f"$.messages[*].content[*].input.{name}" for name in ("task_id", "bash_id", "shell_id")),
         ),
         text=(
             *named("date", r"Today's date is (?:now )?(?P<value>[\d/-]+)"),
@@ -39,13 +41,13 @@ class ClaudeCode(Preset):
         masks=(
             "cwd",
             *named("folders", r"`(?P<value>[^`\n]+/projects/[^`/\n]+)/memory/"),
-            *named("task ids", r"(?:\bID: |<task-id>|agentId: )(?P<value>[ab][0-9a-z]{6,16})\b"),
+            *named("task ids", r"\ba[0-9a-f]{16}\b", r"(?:\bID: |<task-id>|/tasks/)(?P<value>b[0-9a-z]{6,8})\b"),
             *named(
                 "folders",
-                r"(?<![\w/])(?P<value>/[^\s<>`]+/tasks)/\w+\.output\b",
-                r"(?<![\w/])(?P<value>/[^\s<>`]+/tool-results/[\w.-]*\w)",
-                r"(?<![\w/])(?P<value>/[^\s<>`]+/claude-\d+/[^\s<>`]+/scratchpad)\b",
-                r"(?<![\w/])(?P<value>/[^\s<>`]+/\.claude/plans/[\w-]+)\.md\b",
+                r"(?<![\w/])(?P<value>/[^\s<>`]{1,300}/tasks)/\w+\.output\b",
+                r"(?<![\w/])(?P<value>/[^\s<>`]{1,300}/tool-results/[\w.-]*\w)",
+                r"(?<![\w/])(?P<value>/[^\s<>`]{1,300}/claude-\d+/[^\s<>`]{1,300}/scratchpad)\b",
+                r"(?<![\w/])(?P<value>/[^\s<>`]{1,300}/\.claude/plans/[\w-]+)\.md\b",
             ),
         ),
         tools=(

@@ -33,6 +33,7 @@ class Codex(Preset):
         text=(
             *named("date and shell", r"<(?:current_date|timezone|shell)>(?P<value>[^<\n]*)</"),
             *named("measured times", r"(?m)^Wall time:? (?P<value>[\d.]+) seconds"),
+            *named("process ids", r"<command_sessions>(?P<value>[^<]*)</command_sessions>"),
             *named("chunk ids", r"(?m)^Chunk ID: (?P<value>[0-9a-f]+)$", r'"chunk_id": ?"(?P<value>[0-9a-f]+)"'),
             *named("measured times", r'"(?:wall_time|duration)_seconds": ?(?P<value>[\d.e-]+)'),
         ),
@@ -40,7 +41,7 @@ class Codex(Preset):
             "cwd",
             *named("folders", r"(?m)^- `r\d+` = `(?P<value>[^`\n]+)/skills\b"),
             # A command that is still running gets a random number, by which the model then asks for it.
-            *named("process ids", r'(?:running with session ID |"session_id": ?)(?P<value>\d{4,})\b'),
+            *named("process ids", r"""(?:running with session ID |\bsession_id["']? ?[:=] ?)(?P<value>\d{4,})\b"""),
             *named("task ids", r'"agent_id": ?"(?P<value>[0-9a-f-]{36})"'),
         ),
         tools=(

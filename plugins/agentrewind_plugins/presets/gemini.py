@@ -18,8 +18,11 @@ class GeminiCli(Preset):
     # If it is set, the program chooses another way to log in, and then refuses to start.
     unredirected = (_BASE_URL,)
     noise = Noise(
-        # It lists the skills in the order in which it happened to read them.
-        paths=("$.tools[*].functionDeclarations[*].parametersJsonSchema.properties.name.enum",),
+        paths=(
+            "$.contents[*].parts[*].functionCall.args.pid",
+            # It lists the skills in the order in which it happened to read them.
+            "$.tools[*].functionDeclarations[*].parametersJsonSchema.properties.name.enum",
+        ),
         text=(
             *named(
                 "skills",
@@ -39,10 +42,13 @@ class GeminiCli(Preset):
             "cwd",
             *named(
                 "folders",
-                r"(?<![\w/])(?P<value>/[^\s`]*\.gemini/tmp/[\w.-]*\w)",
-                r"(?:[Ff]ull output (?:see|saved to|available at)): (?P<value>/\S+\.\w+)",
+                r"(?<![\w/])(?P<value>/[^\s`]{0,300}\.gemini/tmp/[\w.-]*\w)",
+                r"(?<![\w/])/[^\s`]{0,300}\.gemini/tmp/[\w.-]+/tool-outputs/[\w./-]*\w",
             ),
-            *named("process ids", r"(?:background\. PID:|background \(PID:|Background PIDs:) (?P<value>\d+)"),
+            *named(
+                "process ids",
+                r"(?:background\. PID:|background \(PID:|Background PIDs:|\bkill(?: -\w+)?) (?P<value>\d+)",
+            ),
         ),
         tools=(
             *("run_shell_command", "list_background_processes", "read_background_output"),

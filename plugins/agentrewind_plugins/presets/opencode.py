@@ -33,7 +33,7 @@ class OpenCode(Preset):
             *named(
                 "folders",
                 r"Use `(?P<value>[^`\n]+)` for temporary work",
-                r"Full output saved to: (?P<value>\S+/tool_\w+)",
+                r"(?<![\w/])/\S{1,300}/opencode/tool-output/tool_\w+",
                 r"<location>(?:file://)?(?P<value>[^<\n]+)/skills?/",
                 r"(?m)^Instructions from: (?P<value>.+?)/(?:\.config/opencode|\.claude)/\w+\.md$",
             ),

@@ -25,7 +25,7 @@ class Pi(Preset):
                 "folders",
                 r"(?m)^- (?:Main doc\w+|Additional docs|Examples): (?P<value>.+?)/(?:README\.md$|docs$|examples \()",
                 r"<location>(?P<value>[^<\n]+)/skills/",
-                r"Full output: (?P<value>\S+/pi-[\w-]+\.log)",
+                r"(?<![\w/])/\S{1,300}/pi-[\w-]+\.log\b",
             ),
         ),
         tools=("bash", "read", "edit", "write", "grep", "find", "ls"),
