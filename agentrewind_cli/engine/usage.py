@@ -52,7 +52,19 @@ def stated_usage(call: HttpCall) -> tuple[str, Usage | None]:
     output_tokens = _first_count(*map(counts.get, _OUTPUT), stated.eval_count)
     if input_tokens is None and output_tokens is None:
         return _model_of(call), None
-    return _model_of(call), Usage(input_tokens=input_tokens, output_tokens=output_tokens or 0)
+    sent = counts.get("input_tokens_details") or counts.get("input_token_details")
+    made = counts.get("output_tokens_details")
+    return _model_of(call), Usage(
+        input_tokens=input_tokens,
+        output_tokens=output_tokens or 0,
+        input_audio_tokens=_detail(sent, "audio_tokens"),
+        input_image_tokens=_detail(sent, "image_tokens"),
+        output_image_tokens=_detail(made, "image_tokens"),
+    )
+
+
+def _detail(details: Any, name: str) -> int:
+    return (_first_count(details.get(name)) or 0) if isinstance(details, dict) else 0
 
 
 def tokens_of(call: HttpCall, registry: Registry) -> int:

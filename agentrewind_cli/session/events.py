@@ -69,6 +69,20 @@ class Usage(JsonStruct, kw_only=True):
     cache_write_tokens: Whole = 0
     cache_write_1h_tokens: Whole = 0
     """The part of the cache writes that lasts an hour."""
+    input_audio_tokens: Whole = 0
+    """This and the next count are parts of the input that was not cached."""
+    input_image_tokens: Whole = 0
+    output_audio_tokens: Whole = 0
+    """This and the next count are parts of the output."""
+    output_image_tokens: Whole = 0
+    web_searches: Whole = 0
+    file_searches: Whole = 0
+    tier: str = ""
+    """The provider's name for the speed or class of service, such as `fast`, `priority`, `flex` or `batch`."""
+    is_partial: bool = False
+    """More tokens were billed than the source states."""
+    has_other_charges: bool = False
+    """Something was billed that these counts cannot price, such as an image that a tool of the provider made."""
 
 
 class ToolRequest(JsonStruct, kw_only=True):

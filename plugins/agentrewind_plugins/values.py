@@ -39,6 +39,11 @@ def usage_with_cache(uncached: Any, output: Any, cache_read: Any, cache_written:
     )
 
 
+def tier_of(*names: Any) -> str:
+    """Returns the first of the names that is not a provider's word for its usual service."""
+    return next((name for name in map(as_text, names) if name not in ("", "standard", "default", "auto")), "")
+
+
 def of_type(parts: Any, kind: str) -> list[Json]:
     return [part for part in as_objects(parts) if part.get("type") == kind]
 

@@ -28,7 +28,7 @@ from agentrewind_plugins.codecs.content import label
 from agentrewind_plugins.codecs.shared import SYSTEM_ROLES, add_to_users_turn, fingerprint, stop_reason, write_turns
 from agentrewind_plugins.codecs.spelling import each, places_in_turns, sort_results, stated
 from agentrewind_plugins.codecs.tools import NO_PARAMETERS, arguments_object, new_result, parse_arguments, tool_spec
-from agentrewind_plugins.values import Json, count, json_text, lines, present, usage_with_cache, without
+from agentrewind_plugins.values import Json, count, json_text, lines, present, tier_of, usage_with_cache, without
 
 _ATTACHMENTS = ("image", "document", "video", "audio")
 _DEFAULTS: Json = {
@@ -73,7 +73,7 @@ class ConverseCodec(BedrockCodec):
             text="".join(map(_block_text, as_objects(blocks))),
             reasoning=_reasoning(blocks),
             tool_calls=_tool_calls(blocks),
-            usage=_read_usage(as_object(whole, "usage")),
+            usage=_read_usage(whole),
             stop_reason=as_text(whole, "stopReason"),
         )
 
@@ -216,9 +216,15 @@ def _block(deltas: list[Json]) -> Json:
     return {"text": joined(deltas, "text")}
 
 
-def _read_usage(usage: Json) -> Usage | None:
-    counts = map(usage.get, ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheWriteInputTokens"))
-    return usage_with_cache(*counts) if usage else None
+def _read_usage(answer: Json) -> Usage | None:
+    if not (stated := as_object(answer, "usage")):
+        return None
+    names = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheWriteInputTokens")
+    usage = usage_with_cache(*map(stated.get, names))
+    for_an_hour = (each for each in as_objects(stated, "cacheDetails") if each.get("ttl") == "1h")
+    usage.cache_write_1h_tokens = sum(count(each.get("inputTokens")) for each in for_an_hour)
+    usage.tier = tier_of(as_text(answer, "serviceTier", "type"))
+    return usage
 
 
 def _write_usage(usage: Usage) -> Json:

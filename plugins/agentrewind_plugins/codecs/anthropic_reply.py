@@ -7,8 +7,10 @@ from agentrewind.plugin import Reply, ToolRequest, Usage, as_count, as_number, a
 from agentrewind_plugins.codecs.shared import stop_reason
 from agentrewind_plugins.codecs.sse import named_frame
 from agentrewind_plugins.codecs.tools import arguments_object, parse_arguments
-from agentrewind_plugins.values import Json, json_text, lines, of_type, usage_with_cache
+from agentrewind_plugins.values import Json, json_text, lines, of_type, tier_of, total, usage_with_cache
 
+BILLED_APART = ("compaction", "advisor_message")
+_COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _DELTA_FIELDS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 
 
@@ -107,8 +109,12 @@ def _join_events(events: list[Json]) -> Json:
 
 
 def _read_usage(stated: Json) -> Usage | None:
-    names = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-    usage = usage_with_cache(*map(stated.get, names))
+    # The provider's own compactions and advisors are billed, but are not in the counts at the top.
+    apart = [each for each in as_objects(stated, "iterations") if each.get("type") in BILLED_APART]
+    usage = usage_with_cache(*(total(*(each.get(name) for each in (stated, *apart))) for name in _COUNTS))
     usage.cost_usd = as_number(stated, "cost")
     usage.cache_write_1h_tokens = as_count(stated, "cache_creation", "ephemeral_1h_input_tokens") or 0
+    usage.web_searches = as_count(stated, "server_tool_use", "web_search_requests") or 0
+    usage.tier = tier_of(stated.get("speed"), stated.get("service_tier"))
+    usage.has_other_charges = stated.get("inference_geo") == "us" or any(each.get("model") for each in apart)
     return usage if stated else None

@@ -19,19 +19,21 @@ def read_completion(documents: list[Json], streamed: bool) -> Reply:
     reply = Reply()
     deltas: list[Json] = []
     usage: Json = {}
+    tier = ""
     for document in documents:
         choice = first_alternative(document.get("choices"))
         # Perplexity sends both `delta` and `message`, with or without streaming.
         deltas.append(as_object(choice, "delta" if streamed and "delta" in choice else "message"))
         groq_usage = as_object(document, "x_groq").get("usage")
         usage = as_object(document.get("usage") or groq_usage or choice.get("usage")) or usage
+        tier = as_text(document, "service_tier") or tier
         reply.model = as_text(document, "model") or reply.model
         reply.stop_reason = as_text(choice, "finish_reason") or reply.stop_reason
     reply.text = "".join(_visible_text(delta.get("content")) for delta in deltas)
     deltas = [delta for delta in deltas if not _is_only_text(delta)]
     reply.reasoning = "".join(map(read_reasoning, deltas))
     reply.tool_calls = _join_tool_calls(deltas) if streamed else [c for d in deltas for c in read_tool_calls(d)]
-    reply.usage = _read_usage(usage)
+    reply.usage = _read_usage(usage, tier)
     if refusal := "".join(as_text(delta, "refusal") for delta in deltas):
         reply.reasoning += refusal
         reply.stop_reason = "refusal"
@@ -149,8 +151,8 @@ def _opens_another_call(piece: ToolRequest, call: ToolRequest) -> bool:
     return bool(piece.args.strip()) and isinstance(try_loads(call.args), dict)
 
 
-def _read_usage(counts: Json) -> Usage | None:
-    usage = read_usage(counts, *_USAGE_NAMES)
+def _read_usage(counts: Json, tier: str) -> Usage | None:
+    usage = read_usage(counts, *_USAGE_NAMES, tier)
     if usage is None or usage.input_tokens is None:
         return usage
     surplus = (as_count(counts, "total_tokens") or 0) - usage.input_tokens - (usage.output_tokens or 0)

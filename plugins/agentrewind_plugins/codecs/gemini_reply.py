@@ -4,14 +4,15 @@ from binascii import b2a_base64
 from functools import cache
 from typing import Any
 
-from agentrewind.plugin import Reply, ToolRequest, Usage, as_count, as_object, as_objects, as_text
+from agentrewind.plugin import Reply, ToolRequest, Usage, as_count, as_list, as_object, as_objects, as_text
 from agentrewind_plugins.codecs.shared import first_alternative, ran_out_of_tokens
 from agentrewind_plugins.codecs.tools import arguments_object, parse_arguments
-from agentrewind_plugins.values import Json, count, present, total
+from agentrewind_plugins.values import Json, count, present, tier_of, total
 
 # Gemini 3 refuses a function call without a signature in the history. It accepts this one for calls of others.
 # It must be standard base64, or Google's Go SDK cannot decode the reply.
 _STAND_IN_SIGNATURE = b2a_base64(b"skip_thought_signature_validator", newline=False).decode()
+_TRAFFIC = {"ON_DEMAND_PRIORITY": "priority", "ON_DEMAND_FLEX": "flex"}
 
 
 @cache
@@ -29,6 +30,7 @@ def read_chunks(chunks: list[Json]) -> Reply:
     """A plain response is a stream of one chunk."""
     reply = Reply()
     parts: list[Json] = []
+    queries: set[str] = set()
     for chunk in chunks:
         candidate = first_alternative(chunk.get("candidates"))
         parts += as_objects(member(candidate.get("content"), "parts"))
@@ -36,6 +38,10 @@ def read_chunks(chunks: list[Json]) -> Reply:
         reply.stop_reason = as_text(reason) or reply.stop_reason
         reply.model = as_text(member(chunk, "modelVersion")) or reply.model
         reply.usage = _read_usage(member(chunk, "usageMetadata")) or reply.usage
+        queries.update(map(as_text, as_list(member(member(candidate, "groundingMetadata"), "webSearchQueries"))))
+    if reply.usage and (searches := len(queries - {""})):
+        # Before Gemini 3, a prompt was billed once however many searches it led to.
+        reply.usage.web_searches = 1 if "gemini-1" in reply.model or "gemini-2" in reply.model else searches
     reply.text = "".join(as_text(part, "text") for part in parts if not part.get("thought"))
     reply.reasoning = read_thoughts(parts)
     reply.tool_calls = read_calls(parts)
@@ -87,8 +93,22 @@ def _read_usage(counts: Any) -> Usage | None:
     prompt_tokens = as_count(member(counts, "promptTokenCount"))
     if prompt_tokens is None:
         return None
+    cached_audio, cached_images = (_tokens_of(counts, "cacheTokensDetails", each) for each in ("AUDIO", "IMAGE"))
     return Usage(
         input_tokens=total(prompt_tokens, member(counts, "toolUsePromptTokenCount")),
         output_tokens=total(member(counts, "candidatesTokenCount"), member(counts, "thoughtsTokenCount")),
         cache_read_tokens=count(member(counts, "cachedContentTokenCount")),
+        input_audio_tokens=max(0, _tokens_of(counts, "promptTokensDetails", "AUDIO") - cached_audio),
+        input_image_tokens=max(0, _tokens_of(counts, "promptTokensDetails", "IMAGE") - cached_images),
+        output_audio_tokens=_tokens_of(counts, "candidatesTokensDetails", "AUDIO"),
+        output_image_tokens=_tokens_of(counts, "candidatesTokensDetails", "IMAGE"),
+        tier=tier_of(
+            as_text(member(counts, "serviceTier")).lower(), _TRAFFIC.get(as_text(member(counts, "trafficType")))
+        ),
+        has_other_charges=cached_audio > 0,
     )
+
+
+def _tokens_of(counts: Any, details: str, modality: str) -> int:
+    found = (each for each in as_objects(member(counts, details)) if each.get("modality") == modality)
+    return sum(count(member(each, "tokenCount")) for each in found)

@@ -16,7 +16,7 @@ from agentrewind.plugin import (
 )
 from agentrewind_plugins.codecs.schema_order import with_property_order
 from agentrewind_plugins.codecs.shared import INVENTED_IDS
-from agentrewind_plugins.values import Json, count, present
+from agentrewind_plugins.values import Json, count, present, tier_of
 
 _TICKS_PER_DOLLAR = 1e10
 
@@ -40,11 +40,12 @@ class OpenAICodec(JsonCodec):
         return json_response({"error": {"message": message, "type": kind, "param": None, "code": code}}, status)
 
 
-def read_usage(usage: Json, input_name: str, output_name: str) -> Usage | None:
+def read_usage(usage: Json, input_name: str, output_name: str, tier: str) -> Usage | None:
     """The two formats differ only in what they call input and output."""
     if not usage:
         return None
     details = as_object(usage, f"{input_name}_details")
+    made = as_object(usage, f"{output_name}_details")
     other_names = (usage.get(name) for name in ("prompt_cache_hit_tokens", "num_cached_tokens", "cached_tokens"))
     return Usage(
         input_tokens=as_count(usage, input_name),
@@ -52,6 +53,11 @@ def read_usage(usage: Json, input_name: str, output_name: str) -> Usage | None:
         cost_usd=_stated_cost(usage),
         cache_read_tokens=count(details.get("cached_tokens"), *other_names),
         cache_write_tokens=count(details.get("cache_write_tokens"), usage.get("cache_creation_input_tokens")),
+        input_audio_tokens=count(details.get("audio_tokens")),
+        input_image_tokens=count(details.get("image_tokens")),
+        output_audio_tokens=count(made.get("audio_tokens")),
+        output_image_tokens=count(made.get("image_tokens")),
+        tier=tier_of(tier),
     )
 
 

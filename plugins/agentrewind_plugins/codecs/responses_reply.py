@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
-from agentrewind.plugin import Reply, ToolRequest, as_count, as_object, as_objects, as_text
+from agentrewind.plugin import Reply, ToolRequest, Usage, as_count, as_object, as_objects, as_text
 from agentrewind_plugins.codecs.content import content_text
 from agentrewind_plugins.codecs.openai import read_usage, write_usage
 from agentrewind_plugins.codecs.shared import ran_out_of_tokens
@@ -14,6 +14,7 @@ from agentrewind_plugins.values import Json, lines, of_type
 FINAL_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 CLIENT_CALLS = ("function_call", "custom_tool_call")
 
+_BILLED_BY_USE = ("image_generation_call", "code_interpreter_call")
 _USAGE_NAMES = ("input_tokens", "output_tokens")
 _ITEM_OF_DELTA = {
     "response.output_text.delta": "message",
@@ -34,10 +35,25 @@ def read_answer(documents: list[Json], streamed: bool) -> Reply:
         text="".join(as_text(part, "text") for part in of_type(parts, "output_text")),
         reasoning=lines([*map(read_reasoning, of_type(items, "reasoning")), refusal]),
         tool_calls=[read_call(item) for item in items if item.get("type") in CLIENT_CALLS],
-        usage=read_usage(as_object(response, "usage"), *_USAGE_NAMES),
+        usage=_read_usage(response, items),
         model=as_text(response, "model"),
         stop_reason="refusal" if refusal else reason or as_text(response, "status"),
     )
+
+
+def _read_usage(response: Json, items: list[Json]) -> Usage | None:
+    """The provider's own tools are billed by the call, and only the output shows how many there were."""
+    if usage := read_usage(as_object(response, "usage"), *_USAGE_NAMES, as_text(response, "service_tier")):
+        usage.web_searches = sum(map(is_billed_search, items))
+        usage.file_searches = len(of_type(items, "file_search_call"))
+        usage.has_other_charges = any(item.get("type") in _BILLED_BY_USE for item in items)
+    return usage
+
+
+def is_billed_search(item: Json) -> bool:
+    """Opening a page, or looking for a text in it, is free."""
+    is_search = item.get("type") == "web_search_call" and as_text(item, "action", "type") in ("", "search")
+    return is_search and item.get("status") != "failed"
 
 
 def read_reasoning(item: Json) -> str:
