@@ -142,7 +142,9 @@ def _line(work: progress.Work, seconds: float, width: int) -> str:
     if work.total:
         count = f"{work.done:,}/{work.total:,}"
     words = [work.label, count, f"{int(seconds) // 60}:{int(seconds) % 60:02}", one_line(work.status, 60)]
-    console = Console(stderr=True, width=max(width, 1))
+    # Rich flushes its file. If that were stderr, it would wait for a writer that is waiting for the bar's lock.
+    nowhere = io.TextIOWrapper(io.BytesIO(), sys.stderr.encoding)
+    console = Console(file=nowhere, force_terminal=True, width=max(width, 1))
     with console.capture() as captured:
         console.print(ProgressBar(work.total or None, work.done, min(_BAR_WIDTH, width // 4 + 1)), end="")
     line = Text.from_ansi(captured.get()) + " " + "  ".join(filter(None, words))

@@ -1,9 +1,11 @@
 """The progress bar, on a real terminal. A provider holds its answer back until the bar has been seen."""
 
+import contextlib
 import os
 import re
 import struct
 import subprocess
+import sys
 import threading
 
 import pytest
@@ -49,6 +51,38 @@ def test_a_slow_command_shows_a_bar_and_leaves_only_its_output(cli, upstream):
     assert "Sending calls  0/2" in output
     screen = left_on_screen(output)
     assert "late" in screen and "Sending calls" not in screen and "━" not in screen
+
+
+CHATTERING = """
+import itertools, select, sys
+from agentrewind_cli.views.progress import progress_bar
+
+with progress_bar("Chatting"):
+    for number in itertools.count():
+        print(number, file=sys.stderr)
+        if select.select([0], [], [], 0)[0]:
+            break
+"""
+
+
+def test_output_and_the_bar_never_wait_for_each_other():
+    ours, theirs = os.openpty()
+    command, environ = [sys.executable, "-c", CHATTERING], os.environ | {"TERM": "xterm"}
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=theirs, env=environ) as child:
+        os.close(theirs)
+        chunks, frames = [], 0
+        try:
+            with open(ours, "rb", buffering=0) as screen, contextlib.suppress(OSError):
+                while chunk := screen.read(65536):
+                    chunks.append(chunk)
+                    if (frames := frames + chunk.count(b"Chatting")) >= 10:
+                        child.stdin.close()
+        except BaseException:
+            child.kill()
+            raise
+
+    numbers = left_on_screen(b"".join(chunks).decode()).split()
+    assert child.returncode == 0 and frames >= 10 and numbers == list(map(str, range(len(numbers))))
 
 
 def test_the_bar_stays_out_of_a_programs_output(cli):
