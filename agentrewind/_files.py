@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict
 
-from agentrewind._arguments import Location
+from agentrewind._arguments import Location, listed
 from agentrewind._errors import RewindError
 from agentrewind._sessions import opened
 from agentrewind_cli.explore.bisect.by_check import CheckBisection, CheckOptions, bisect_by_check
@@ -57,7 +57,7 @@ def bisect_with_check(session: Location, store: Location | None, given: Mapping[
     if others := given.keys() - set(CheckOptions.__struct_fields__):
         raise RewindError(f"{min(others)} has no effect with check, which makes no fork.", "Leave it out.")
     try:
-        options = msgspec.convert(given, CheckOptions)
+        options = msgspec.convert(given | {"allow_hosts": listed(given.get("allow_hosts", ()))}, CheckOptions)
     except msgspec.ValidationError as error:
         raise RewindError(f"An argument is not valid: {error}.", "See the flag of that name.") from None
     found = bisect_by_check(opened(session, store), options)

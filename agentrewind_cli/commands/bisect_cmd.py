@@ -13,7 +13,10 @@ from agentrewind_cli.views.suggestions import typed_flags
 from agentrewind_cli.views.terminal import print_json, say
 from agentrewind_cli.views.workspace import say_where, say_where_rollouts_ran
 
-_GO_WITH_CHECK = ("--check", "--isolation", "--timeout", "--trust", "--yes", "--store", "--session", "--pick", "--json")
+_GO_WITH_CHECK = (
+    *("--check", "--isolation", "--timeout", "--allow-host", "--trust", "--yes"),
+    *("--store", "--session", "--pick", "--json"),
+)
 
 
 @click.command("bisect", cls=running.RunsProgram)
@@ -75,7 +78,11 @@ def _by_check(check: str, options: BisectOptions, which: SessionChoice, as_json:
         raise RewindError("--check does not run the agent.", "Leave out the command after `--`.")
     session = which.open()
     wanted = CheckOptions(
-        check=check, isolation=options.fork.isolation, timeout=options.pace.timeout, trust=options.fork.trust
+        check=check,
+        isolation=options.fork.isolation,
+        timeout=options.pace.timeout,
+        allow_hosts=options.fork.allow_hosts,
+        trust=options.fork.trust,
     )
     found = bisect_by_check(session, wanted, checks.say_run)
     found.next_commands = checks.next_commands(found, running.name_of(session, which.selector))

@@ -1,23 +1,21 @@
-"""Runs the user's shell command in a scratch copy that shows one snapshot of a session."""
+"""The files of a check: a scratch copy that shows one snapshot of a session. `guarded_checks.py` runs the command."""
 
 import contextlib
 import os
 import re
 import stat
 import sys
-import tempfile
+from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import NamedTuple
 
 from agentrewind_cli import clock
 from agentrewind_cli.config.file import Isolation
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.gateway.files import RunFiles
-from agentrewind_cli.program.child import Child, Program, Starter, Streams, start_plainly, stopping_children
+from agentrewind_cli.program.child import Program
 from agentrewind_cli.program.environment import applied, own_variables
 from agentrewind_cli.program.sandbox.probe import has_overlays
 from agentrewind_cli.run.isolating import choose_isolation, roots_for
-from agentrewind_cli.run.unattended import tail_of
 from agentrewind_cli.session.journal import JournalEntry, is_inside_path
 from agentrewind_cli.store.files import scratch_folder
 from agentrewind_cli.workspace import roots
@@ -49,7 +47,7 @@ class CheckOutcome(NamedTuple):
     """The last lines of stdout and stderr."""
 
 
-class Checker:
+class Checker(ABC):
     """Before each run, the copy loses all that the last one wrote there."""
 
     def __init__(
@@ -77,18 +75,8 @@ class Checker:
             names = ", ".join(os.path.relpath(path, self._root) for path in self._new_files)
             history.note(f"No snapshot has {names}, so each check got today's.")
 
-    def run(self, snapshot: str) -> CheckOutcome:
-        files = RunFiles(self.isolation, self._copy_of(snapshot))
-        with tempfile.TemporaryFile() as log, contextlib.ExitStack() as cleanup:
-            program = files.placed(self._program)
-            environ = applied(program.environ, files.variables(dict(program.environ), is_offline=True))
-            streams = Streams(stdin=None, stdout=log.fileno(), stderr=log.fileno(), keep_stdout=False)
-            with stopping_children():
-                child = Child(program, "", environ, streams, None, self._time_limit, _starter(files, cleanup))
-                status = child.wait()
-            if files.view is None:  # What it left in the background must not write into the next run's files.
-                child.kill()
-            return CheckOutcome(status, child.timed_out, tail_of(log))
+    @abstractmethod
+    def run(self, snapshot: str) -> CheckOutcome: ...
 
     def close(self) -> None:
         if self._copy:
@@ -191,14 +179,3 @@ def _root_for(history: WorkspaceHistory, here: Path) -> Path:
     if history.root:
         return history.root if history.root.is_dir() else scratch_folder().resolve()
     return next(iter(roots_for(history.session, here)), None) or scratch_folder().resolve()
-
-
-def _starter(files: RunFiles, cleanup: contextlib.ExitStack) -> Starter:
-    if files.view is None or sys.platform != "linux":
-        return start_plainly
-    from agentrewind_cli.program.sandbox.private_network import PrivateNetwork
-    from agentrewind_cli.program.sandbox.running import Sandbox
-
-    # No gateway answers here, so its listener gets any free port.
-    network = cleanup.enter_context(contextlib.closing(PrivateNetwork(("127.0.0.1", 0), ())))
-    return Sandbox(files.view, (), network).start

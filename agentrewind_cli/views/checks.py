@@ -32,8 +32,10 @@ def print_verdict(found: "CheckBisection") -> None:
         print_styled(f"It {in_words(found.files)}.")
     for line in found.output.splitlines()[-_LINES_SHOWN:]:
         print_styled((f"  {line}", "dim"))
-    place = "a sandbox, with no network" if found.isolation == "sandbox" else "a copy of the project"
+    place = "a sandbox" if found.isolation == "sandbox" else "a copy of the project"
     print(f"The check ran {count_of(len(found.runs), 'time')} in {place}.")
+    if found.verdict == "always-fails":
+        print("It had dummy keys, and reached only the hosts that --allow-host names.")
     if found.next_commands:
         print_styled(f"Next: {found.next_commands[0]}")
     say_missing(found.notes)

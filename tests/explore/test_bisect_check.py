@@ -1,6 +1,7 @@
 import shutil
 import sys
 import venv
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -98,12 +99,14 @@ def test_a_script_that_was_written_later_is_run_but_other_new_files_stay_out(arw
     assert (found["step"], found["notes"]) == (1, ["No snapshot has later.py, so each check got today's."])
 
 
-def test_a_sandbox_gives_the_check_no_network(cli, upstream, in_sandbox):
+def test_the_check_has_no_key_and_reaches_only_an_allowed_host(cli, upstream, level):
     run_with(cli.folder, "+")
-    check = f"{sys.executable} -c 'import socket; socket.create_connection((\"127.0.0.1\", {upstream.url[17:]}))'"
+    port = urlsplit(upstream.url).port
+    connect = f"{sys.executable} -c 'import socket; socket.create_connection((\"127.0.0.1\", {port}))'"
+    words = ("bisect", "run", "--check", f'test "$OPENAI_API_KEY" != {cli.env["OPENAI_API_KEY"]} && {connect}')
 
-    assert "refused" in cli.json("bisect", "run", "--check", check, status=1)["output"]
-    assert cli.json("bisect", "run", "--check", check, "--isolation=copy", status=1)["verdict"] == "not-reproduced"
+    assert "Traceback" in cli.json(*words, status=1)["output"]
+    assert cli.json(*words, "--allow-host", f"127.0.0.1:{port}", status=1)["verdict"] == "not-reproduced"
 
 
 def test_from_python_and_with_the_project_gone(arw):

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import Literal
 
@@ -14,6 +14,7 @@ from agentrewind_cli.analysis.changed_files import ChangedFile
 from agentrewind_cli.config.file import Isolation
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.explore import Positive
+from agentrewind_cli.run.guarded_checks import GuardedChecker
 from agentrewind_cli.run.snapshot_checks import CANNOT_RUN, Checker, CheckOutcome
 from agentrewind_cli.session.events import JsonStruct
 from agentrewind_cli.session.journal import net_changes
@@ -26,6 +27,7 @@ class CheckOptions(Struct, kw_only=True):
     check: str
     isolation: Isolation | None = None
     timeout: Positive = 600
+    allow_hosts: Sequence[str] = ()
     trust: bool = False
 
 
@@ -76,7 +78,8 @@ def bisect_by_check(
             work.advance()
             on_run(run)
 
-        with contextlib.closing(Checker(history, options.check, options.isolation, options.timeout)) as checker:
+        with contextlib.closing(GuardedChecker(history, options.check, options.isolation, options.timeout)) as checker:
+            checker.allow_hosts = options.allow_hosts
             return _Search(history, checker, report).verdict(options.check)
 
 
