@@ -178,7 +178,7 @@ def test_aider(cli, network, upstream):
         return f"calc.py\n```python\n<<<<<<< SEARCH\n    {old}\n=======\n    {new}\n>>>>>>> REPLACE\n```\n"
 
     day = Day(cli, upstream, Aider())
-    recorded = day.record(answer, "--auto-test", "--test-cmd", RUN_TESTS, "calc.py")
+    recorded = day.record(answer, "--no-gitignore", "--auto-test", "--test-cmd", RUN_TESTS, "calc.py")
 
     assert "1 passed" in recorded.stdout
     assert day.replay()["served"] == day.replay_in_clone("--isolation", "copy")["served"] == 4

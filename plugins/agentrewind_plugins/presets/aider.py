@@ -35,6 +35,7 @@ class Aider(Preset):
             r"(?s)(?:\A|USER: )Output from [^\n]+\n(?P<value>.*?)(?=\n(?:USER|ASSISTANT): |\Z)",
         ),
         failures=COMPLAINTS,
+        files=("*.aider.*.history*", "*.aider.tags.cache.*"),
     )
 
     def intercept(self, arguments: Sequence[str], environ: Mapping[str, str]) -> list[str]:

@@ -24,8 +24,6 @@ class ClaudeCode(Preset):
         paths=(
             *(f"header.x-claude-code-{name}" for name in ("agent-id", "parent-agent-id", "prompt-id")),
             "header.x-claude-code-prev-tool-durations",
-            # The id of a background command looks like a word, so no mask can find it in the model's own calls.
-            *(f"$.messages[*].content[*].input.{name}" for name in ("task_id", "bash_id", "shell_id")),
         ),
         text=(
             *named("date", r"Today's date is (?:now )?(?P<value>[\d/-]+)"),
@@ -57,6 +55,7 @@ class ClaudeCode(Preset):
             *("TodoWrite", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate", "EnterPlanMode", "ExitPlanMode"),
             *("EnterWorktree", "ExitWorktree", "CronCreate", "CronDelete", "CronList", "ScheduleWakeup"),
         ),
+        files=(".claude/settings.local.json", ".claude/scheduled_tasks.*"),
     )
 
     def intercept(self, arguments: Sequence[str], environ: Mapping[str, str]) -> list[str]:

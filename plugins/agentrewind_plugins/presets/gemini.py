@@ -18,11 +18,8 @@ class GeminiCli(Preset):
     # If it is set, the program chooses another way to log in, and then refuses to start.
     unredirected = (_BASE_URL,)
     noise = Noise(
-        paths=(
-            "$.contents[*].parts[*].functionCall.args.pid",
-            # It lists the skills in the order in which it happened to read them.
-            "$.tools[*].functionDeclarations[*].parametersJsonSchema.properties.name.enum",
-        ),
+        # It lists the skills in the order in which it happened to read them.
+        paths=("$.tools[*].functionDeclarations[*].parametersJsonSchema.properties.name.enum",),
         text=(
             *named(
                 "skills",
@@ -47,7 +44,7 @@ class GeminiCli(Preset):
             ),
             *named(
                 "process ids",
-                r"(?:background\. PID:|background \(PID:|Background PIDs:|\bkill(?: -\w+)?) (?P<value>\d+)",
+                r"(?:background\. PID:|background \(PID:|Background PIDs:) (?P<value>\d+)",
             ),
         ),
         tools=(

@@ -16,6 +16,7 @@ class MiniSweAgent(Preset):
     noise = Noise(
         text=named("machine", r"<system_information>\n(?P<value>.*)\n</system_information>"),
         masks=("cwd",),
+        files=("*.traj.json",),
         tools=("bash",),
         outputs=(r"(?s)\A(?P<value>(?:<exception>.*?</exception>\s*)?<returncode>-?\d+</returncode>.*)",),
         failures=(r'\A\s*\{\s*"returncode": -?[1-9]', r"(?:\A|</exception>)\s*<returncode>-?[1-9]"),

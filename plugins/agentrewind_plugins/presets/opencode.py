@@ -43,6 +43,8 @@ class OpenCode(Preset):
             *("edit", "multiedit", "write", "patch", "apply_patch"),
             *("task", "task_status", "skill", "todoread", "todowrite", "plan_enter", "plan_exit"),
         ),
+        # It installs its plugin API there in the background, which needs the network.
+        files=tuple(f"*.opencode/{name}" for name in ("node_modules/*", "package*.json", "bun.lock", ".gitignore")),
         failures=(
             *COMPLAINTS,
             r"tool terminated command after exceeding timeout",
