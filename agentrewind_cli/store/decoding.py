@@ -5,8 +5,9 @@ import io
 import json
 from collections import deque
 from collections.abc import Generator, Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.limits import MAX_UNPACKED_SIZE, over
@@ -15,6 +16,13 @@ BUFFER_SIZE = 1 << 17
 _READ_SIZE = 1 << 13
 _GZIP = b"\x1f\x8b"
 _ZSTD = b"\x28\xb5\x2f\xfd"
+_SKIPPABLE_FRAMES = tuple(bytes([first]) + b"\x2a\x4d\x18" for first in range(0x50, 0x60))
+"""A zstd file may begin with a frame that holds no content. Those of pzstd do."""
+_ZSTD_STEP = 512
+"""The compressed bytes that are decoded at a time. At zstd's best ratio, they give 16 MiB."""
+_ZSTD_WINDOW = 1 << 31
+"""The largest window that `zstd --long` asks for. Memory is used only as the content fills it."""
+COMPRESSED_STARTS = (_GZIP, _ZSTD, *_SKIPPABLE_FRAMES)
 _USUAL_RATIO = 200
 """Logs shrink by a factor of 5 to 50. A file that grows far more than that when unpacked is suspect."""
 
@@ -41,7 +49,7 @@ def utf8_stream(stream: io.BufferedReader) -> io.BufferedReader:
 
 def is_compressed(path: Path) -> bool:
     with path.open("rb", buffering=0) as file:
-        return file.read(4).startswith((_GZIP, _ZSTD))
+        return file.read(4).startswith(COMPRESSED_STARTS)
 
 
 def unpacked_stream(path: Path) -> io.BufferedReader:
@@ -76,22 +84,33 @@ def _unpacked(path: Path) -> Generator[bytes, None, None]:
 def _decompressed(path: Path) -> Iterator[tuple[bytes, int]]:
     """Each chunk, and how many times the file has grown so far."""
     with path.open("rb") as file:
-        reader: Any
-        if file.peek(2).startswith(_GZIP):
-            import gzip
-
-            reader = gzip.GzipFile(fileobj=file)
-        else:
-            import zstandard
-
-            reader = zstandard.ZstdDecompressor().stream_reader(
-                file, _READ_SIZE, read_across_frames=True, closefd=False
-            )
         size = 0
-        while chunk := reader.read1(BUFFER_SIZE):
+        for chunk in _from_gzip(file) if file.peek(2).startswith(_GZIP) else _from_zstd(file):
             if (size := size + len(chunk)) > MAX_UNPACKED_SIZE:
                 raise RewindError(f"{path} unpacks to {over(MAX_UNPACKED_SIZE)}.", "If you trust it, decompress it.")
             yield chunk, size // max(file.tell(), _READ_SIZE)
+
+
+def _from_gzip(file: IO[bytes]) -> Iterator[bytes]:
+    import gzip
+
+    return iter(partial(gzip.GzipFile(fileobj=file).read1, BUFFER_SIZE), b"")
+
+
+def _from_zstd(file: IO[bytes]) -> Iterator[bytes]:
+    """Decodes frame by frame, because the library's stream reader takes a file that is cut short for a whole one."""
+    import zstandard
+
+    decompressor = zstandard.ZstdDecompressor(max_window_size=_ZSTD_WINDOW)
+    data = b""
+    while data := data or file.read(_ZSTD_STEP):
+        frame = decompressor.decompressobj()
+        while not frame.eof:
+            if not (data := data or file.read(_ZSTD_STEP)):
+                raise EOFError("The file ends inside a frame.")
+            if chunk := frame.decompress(data):
+                yield chunk
+            data = frame.unused_data
 
 
 class _Chunks(io.RawIOBase):

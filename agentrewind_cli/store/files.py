@@ -26,7 +26,14 @@ class LineTooLong(RewindError):
 
 def open_log(path: Path) -> IO[bytes]:
     """Open for reading as UTF-8 without a BOM, through gzip or zstd if the content says so."""
-    return utf8_stream(unpacked_stream(path)) if is_compressed(path) else open_text(path)
+    if not is_compressed(path):
+        return open_text(path)
+    try:
+        return utf8_stream(unpacked_stream(path))
+    except Exception as error:
+        if not is_damage(error):
+            raise
+        raise RewindError(f"{path} is compressed and damaged, or cut short.", "Get another copy of it.") from None
 
 
 def open_text(path: Path) -> IO[bytes]:
@@ -54,6 +61,31 @@ def read_lines(path: Path, skipped: Counter[str], *, blank: bool = False, start:
     with open_log(path) as stream, _until_damage(skipped):
         _advance(stream, start)
         yield from lines_of(stream, path) if blank else filterfalse(bytes.isspace, lines_of(stream, path))
+
+
+def read_head(path: Path, size: int) -> bytes:
+    """The first bytes. If the file begins inside a line that would fill most of them, they begin after that line."""
+    head = bytearray()
+    with open_log(path) as stream, _until_damage(Counter()):
+        while len(head) < size and (chunk := stream.read1(size - len(head))):  # type: ignore[attr-defined]
+            head += chunk
+        if len(head) == size and _begins_in_a_long_line(bytes(head)):
+            rest = head.partition(b"\n")[2]
+            if b"\n" not in head:
+                _skip_line(stream)
+            if (rest := rest + stream.read(size - len(rest))).startswith(b"{"):
+                return bytes(rest)
+    return bytes(head)
+
+
+def _skip_line(stream: IO[bytes]) -> None:
+    for _ in range(limits.MAX_LINE_SIZE // BUFFER_SIZE):
+        if stream.readline(BUFFER_SIZE)[-1:] in (b"", b"\n"):
+            return
+
+
+def _begins_in_a_long_line(head: bytes) -> bool:
+    return not head.lstrip().startswith((b"{", b"[")) and b"\0" not in head and b"\n" not in head[: len(head) // 2]
 
 
 def read_whole(path: Path, skipped: Counter[str]) -> bytes:

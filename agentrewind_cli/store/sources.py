@@ -13,11 +13,11 @@ from agentrewind_cli.progress import counted
 from agentrewind_cli.session.events import Event
 from agentrewind_cli.session.loader import HEAD_SIZE, Loader, LogEntry
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.store.decoding import is_damage
-from agentrewind_cli.store.files import open_log
+from agentrewind_cli.store.files import read_head
 from agentrewind_cli.store.folder import is_session
 from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.store.remote import address_of
+from agentrewind_cli.store.unrecognised import cause_of
 
 
 def installed_loaders() -> Mapping[str, Loader]:
@@ -121,8 +121,8 @@ class Sources:
 
             return [open_in_place(path)]
         if (loader := self.loader_of(path)) is None:
-            if path.is_file() and not _head(path).strip():
-                raise RewindError(f"{path} is empty.", "Give a session, a bundle or a log.")
+            if path.is_file() and (cause := cause_of(path, _head(path))):
+                raise cause
             fix = f"The formats known are {', '.join(sorted(self._loaders())) or 'none'}."
             raise RewindError(f"{path} is not a session, a bundle or a log in a known format.", fix)
         try:
@@ -166,17 +166,7 @@ def _head(path: Path) -> bytes:
     if not path.is_file():
         path.stat()
         raise RewindError(f"{path} is a pipe or a device.", "Save its content to a file, and give that.")
-    head = bytearray()
-    try:
-        with open_log(path) as stream:
-            while len(head) < HEAD_SIZE and (chunk := stream.read1(HEAD_SIZE - len(head))):  # type: ignore[attr-defined]
-                head += chunk
-    except Exception as error:  # A compressed file that is cut short is recognised by the part that is there.
-        if not is_damage(error):
-            raise
-        if not head:
-            raise RewindError(f"{path} is compressed and damaged.", "Get another copy of it.") from None
-    return bytes(head)
+    return read_head(path, HEAD_SIZE)
 
 
 class BundledSession(StoredSession):

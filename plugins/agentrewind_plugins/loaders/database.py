@@ -1,12 +1,14 @@
 """Reads another program's SQLite database while that program writes to it."""
 
 import time
+from collections import Counter
 from contextlib import closing, suppress
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from agentrewind.plugin import RewindError, open_log
+from agentrewind.plugin import RewindError, open_log, read_lines
+from agentrewind_plugins.loaders.sessions import COMPRESSED
 
 if TYPE_CHECKING:
     import sqlite3
@@ -72,8 +74,8 @@ class Database:
             header, changed = file.read(20), path.stat().st_mtime_ns
         if header.startswith(MAGIC) and header[18:19] != _WAL_VERSION:
             return f"{path.as_uri()}?mode=ro"
-        pending = _size(f"{path}-wal")
-        if pending is not None and _size(f"{path}-shm") is not None:
+        pending = _size(str(_journal_of(path)))
+        if header.startswith(MAGIC) and pending is not None and _size(f"{path}-shm") is not None:
             return f"{path.as_uri()}?mode=ro&readonly_shm=1"
         if pending or not header.startswith(MAGIC):
             return f"{Path(_private_copy(path, changed, pending).name, _COPY).as_uri()}?mode=ro"
@@ -101,6 +103,15 @@ def has_tables(path: Path, head: bytes, *names: str) -> bool:
         return all(name.encode() in head for name in names)
 
 
+def _journal_of(path: Path) -> Path:
+    """Returns the -wal file, which has the newest rows. It may have been compressed with its database, or left out."""
+    plain = path.with_suffix("")
+    if path.suffix not in COMPRESSED or Path(f"{path}-wal").exists():
+        return Path(f"{path}-wal")
+    packed = Path(f"{plain}-wal{path.suffix}")
+    return packed if packed.exists() or plain.exists() else Path(f"{plain}-wal")
+
+
 def _size(name: str) -> int | None:
     try:
         return Path(name).stat().st_size
@@ -112,14 +123,20 @@ def _size(name: str) -> int | None:
 def _private_copy(path: Path, changed: int, pending: int | None) -> "TemporaryDirectory[str]":
     """Copies a database that is compressed or lacks its -shm file. The copy is removed when the process ends."""
     import atexit
-    import shutil
     from tempfile import TemporaryDirectory
 
     folder = TemporaryDirectory(prefix="agentrewind-")
     atexit.register(folder.cleanup)
-    with open_log(path) as source, Path(folder.name, _COPY).open("wb") as copy:
-        shutil.copyfileobj(source, copy)
+    _unpack(path, Path(folder.name, _COPY))
     if pending:
         with suppress(FileNotFoundError):  # Its program has just quit, and moved these rows to the main file.
-            shutil.copyfile(f"{path}-wal", Path(folder.name, f"{_COPY}-wal"))
+            _unpack(_journal_of(path), Path(folder.name, f"{_COPY}-wal"))
     return folder
+
+
+def _unpack(path: Path, copy: Path) -> None:
+    damage: Counter[str] = Counter()
+    with copy.open("wb") as file:
+        file.writelines(read_lines(path, damage, blank=True))
+    if damage:
+        raise RewindError(f"The database {path} is compressed and damaged, or cut short.", "Get another copy of it.")

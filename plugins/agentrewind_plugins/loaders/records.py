@@ -9,7 +9,16 @@ from typing import Any, TypedDict
 
 import msgspec
 
-from agentrewind.plugin import RewindError, as_object, as_objects, read_json_lines, read_lines, read_whole, try_loads
+from agentrewind.plugin import (
+    RewindError,
+    as_object,
+    as_objects,
+    open_log,
+    read_json_lines,
+    read_lines,
+    read_whole,
+    try_loads,
+)
 from agentrewind_plugins.values import Json
 
 HEAD_SIZE = 1 << 18
@@ -39,20 +48,27 @@ def picker(*keys: str) -> Callable[[bytes | None], Json | None]:
 
 
 def head_of(path: Path) -> bytes:
-    """Returns enough of a file to describe it."""
+    """Returns enough of a file to describe it. If the file begins inside a long line, that line is left out."""
     head = bytearray()
     for line in read_lines(path, Counter()):
-        head += line[:HEAD_SIZE]
+        if head or len(line) < HEAD_SIZE // 2 or line.lstrip().startswith((b"{", b"[")):
+            head += line[:HEAD_SIZE]
         if len(head) >= HEAD_SIZE:
             break
     return bytes(head)
 
 
 def tail_of(path: Path) -> list[bytes]:
-    """Returns the last lines of a file. The first of them is cut, and those of a compressed file are useless."""
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - HEAD_SIZE))
-        return file.read().split(b"\n")
+    """Returns the last lines of a file. The first of them may be cut."""
+    with open_log(path) as stream:
+        if stream.seekable():
+            stream.seek(max(stream.tell(), path.stat().st_size - HEAD_SIZE))
+            return stream.read().split(b"\n")
+    tail = bytearray()
+    for line in read_lines(path, Counter()):
+        tail += line
+        del tail[:-HEAD_SIZE]
+    return bytes(tail).split(b"\n")
 
 
 def parse_start(data: bytes) -> Any:
@@ -94,7 +110,8 @@ def read_document(path: Path, skipped: Counter[str]) -> Any:
 def documents(path: Path, skipped: Counter[str]) -> Iterator[Json]:
     """Yields the objects of a file that has one on each line, or that is one object or one list of them."""
     first = next(read_lines(path, Counter()), b"").strip()
-    if first.startswith(b"[") or (first.startswith(b"{") and parse(first) is None and not _has_lines(path)):
+    may_be_document = first.startswith(b"[") or (first.startswith(b"{") and parse(first) is None)
+    if first == b"[" or (may_be_document and not _has_lines(path)):
         yield from as_objects(read_document(path, skipped))
     else:
         yield from read_json_lines(path, skipped)

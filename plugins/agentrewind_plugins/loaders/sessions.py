@@ -10,7 +10,8 @@ from pathlib import Path
 from agentrewind.plugin import Event, LoadedSession, LogEntry, Message, Meta, RewindError, iso_time
 from agentrewind_plugins.values import Json, present
 
-_SUFFIXES = re.compile(r"(\.(jsonl?|txt))?(\.(gz|zst))?$")
+COMPRESSED = (".gz", ".gzip", ".bgz", ".zst", ".zstd")
+_SUFFIXES = re.compile(rf"(\.(jsonl?|txt))?({'|'.join(map(re.escape, COMPRESSED))})?$")
 _PATH = re.compile(r"""(?<![\w./])(?:[A-Za-z]:\0|/)[^"\\\n<>`]{1,300}""")
 _PATH_END = re.compile(r"[/\0\s',;)]|\.?$")
 _PATHS_TRIED = 100
@@ -56,7 +57,7 @@ def log_files(folder: Path, *patterns: str) -> list[Path]:
     """Returns the matching files, also compressed ones. For each log, an earlier pattern and a plain file win."""
     found: dict[tuple[Path, str], Path] = {}
     for pattern in patterns:
-        matches = [path for path in folder.glob(f"{pattern}*") if path.suffix in (Path(pattern).suffix, ".gz", ".zst")]
+        matches = [path for path in folder.glob(f"{pattern}*") if path.suffix in (Path(pattern).suffix, *COMPRESSED)]
         for path in sorted(matches):
             if path.is_file():
                 found.setdefault((path.parent, stem(path)), path)
