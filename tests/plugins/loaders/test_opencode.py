@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
-from agentrewind.plugin import FileChange, RewindError
-from support.log_formats import PROJECT, database, opencode_database, opencode_tool, run_in
+from agentrewind.plugin import FileChange
+from support.log_formats import PROJECT, opencode_database, opencode_tool, run_in
 from support.logs import Log, discover, sessions, write
 
 USER = {"role": "user"}
@@ -100,7 +100,29 @@ def test_the_older_folder_of_files(home):
     assert Log(entry.path).counts == {"format": "opencode", "tool_calls": 1, "shell_calls": 1, "output_tokens": 7}
 
 
-def test_a_newer_layout_is_not_taken_for_an_empty_one(tmp_path):
-    path = database(opencode_database(tmp_path / "opencode.db", {("ses_1", None): []}), {"session_message(id)": [(1,)]})
-    with pytest.raises(RewindError, match="newer layout"):
-        Log(path)
+@pytest.mark.parametrize(
+    ("version", "model", "tokens", "output"),
+    [
+        ("1.2.0", "gpt-5", {"total": 60}, 50),
+        ("1.2.0", "gemini-3", {"total": 90}, 80),
+        ("1.0.9", "gpt-5", {}, 50),
+        ("1.0.9", "gemini-3", {}, 80),
+        ("1.10.0", "gpt-5", {}, 80),
+    ],
+)
+def test_reasoning_counts_once(tmp_path, version, model, tokens, output):
+    reply = ASSISTANT | {"modelID": model, "tokens": {"input": 10, "output": 50, "reasoning": 30} | tokens}
+    export = {"info": {"version": version}, "messages": [{"info": reply, "parts": []}]}
+    assert Log(write(tmp_path / "a.json", export)).counts["output_tokens"] == output
+
+
+def test_every_step_of_a_message_counts_and_an_interrupted_one_is_partial(tmp_path):
+    steps = [{"type": "step-finish", "tokens": {"output": output}} for output in (4, 5)]
+    cut = ASSISTANT | {"tokens": {"output": 0}}, [{"type": "text", "text": "Half a"}]
+    log = log_of(tmp_path, (ASSISTANT | {"tokens": {"output": 5}}, steps), cut)
+    assert [(reply.usage.output_tokens, reply.usage.is_partial) for reply in log.replies] == [(9, False), (0, True)]
+
+
+def test_a_prompt_may_be_a_task_or_a_file(tmp_path):
+    task, file = {"type": "subtask", "prompt": "Review it"}, {"type": "file", "filename": "a.png"}
+    assert log_of(tmp_path, (USER, [task]), (USER, [file])).prompts == ["Review it", "[a.png]"]

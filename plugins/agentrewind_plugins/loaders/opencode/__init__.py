@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry, as_object, as_objects, as_text
-from agentrewind_plugins.loaders.database import MAGIC, has_tables, is_database
-from agentrewind_plugins.loaders.opencode import storage
+from agentrewind_plugins.loaders.database import MAGIC, is_database
+from agentrewind_plugins.loaders.opencode import storage, tables
 from agentrewind_plugins.loaders.opencode.reader import events
 from agentrewind_plugins.loaders.records import opening
 from agentrewind_plugins.loaders.sessions import Synopsis, descendants, described, entries, families, log_files
@@ -20,7 +20,7 @@ class OpenCodeLoader(Loader):
 
     def recognises(self, path: Path, head: bytes) -> bool:
         if head.startswith(MAGIC):
-            return has_tables(path, head, "session", "message", "part")
+            return tables.is_theirs(path, head)
         return any(map(_is_session, opening(head)[:1]))
 
     def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
@@ -29,17 +29,18 @@ class OpenCodeLoader(Loader):
             return [synopsis.session(self.name, partial(_read_files, synopsis, subagents))]
         return [
             synopsis.session(self.name, partial(_read_database, synopsis, children))
-            for synopsis, children in families(storage.database_sessions(path), subagents)
+            for synopsis, children in families(tables.sessions(path), subagents)
             if children or not synopsis.is_empty
         ]
 
     def discover(self, home: Path, environ: Mapping[str, str], platform: str) -> Iterable[LogEntry]:
         folder = Path(environ.get("XDG_DATA_HOME") or home / ".local" / "share") / "opencode"
         chosen = environ.get("OPENCODE_DB")
-        found = entries([folder / chosen] if chosen else sorted(folder.glob("opencode*.db")), storage.database_sessions)
-        migrated = {entry.id for entry in found}
+        found = entries([folder / chosen] if chosen else log_files(folder, "opencode*.db"), tables.sessions)
         older = entries(log_files(folder / "storage" / "session", "*/ses_*.json"), storage.file_session)
-        return found + [entry for entry in older if entry.id not in migrated]
+        # OpenCode copies the sessions of its older files, and those of its preview's database, into its own.
+        ranked = sorted(found, key=lambda entry: (entry.modified, entry.path.name == "opencode.db"))
+        return list({entry.id: entry for entry in older + ranked}.values())
 
 
 def _is_session(document: Json) -> bool:
@@ -51,7 +52,7 @@ def _is_session(document: Json) -> bool:
 
 def _read_database(synopsis: Synopsis, children: list[Synopsis], skipped: Counter[str]) -> Iterable[Event]:
     def read(agent: Synopsis) -> Iterable[Event]:
-        messages = storage.database_messages(agent.path, agent.id, skipped)
+        messages = tables.messages(agent.path, agent.id, skipped)
         return events(messages, agent.project, agent.path.parent, skipped)
 
     return with_subagents(synopsis, children, read)

@@ -1,53 +1,38 @@
-"""The three places where OpenCode keeps the same objects: its database, an export, and its older folder of files."""
+"""OpenCode's sessions as files: an export of either version, and the folder that came before the database."""
 
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from agentrewind.plugin import RewindError, as_object, as_objects, as_text, as_time
-from agentrewind_plugins.loaders.database import open_database
-from agentrewind_plugins.loaders.records import parse, read_document, side_file
-from agentrewind_plugins.loaders.sessions import Synopsis, stem
+from agentrewind.plugin import as_object, as_objects, as_text, as_time
+from agentrewind_plugins.loaders.opencode import version2
+from agentrewind_plugins.loaders.opencode.usage import COUNTS, counts_of
+from agentrewind_plugins.loaders.records import read_document, side_file
+from agentrewind_plugins.loaders.sessions import Synopsis, log_files, stem
 from agentrewind_plugins.values import Json, count
 
 Messages = Iterator[tuple[Json, list[Json]]]
-"""Each message with its parts. `isReverted` marks the one that the user has gone back to."""
+"""Each message with its parts.
+
+`isReverted` marks the one that the user has gone back to, `isCopy` those that a fork took from another session,
+and `byUser` one that holds a command of the user's. `version` is that of OpenCode 1, if it wrote the message.
+"""
 
 
-def database_sessions(path: Path) -> list[Synopsis]:
-    """Reads only the tables of sessions and messages, because several of the others hold credentials."""
-    with open_database(path) as database:
-        rows = database.rows(
-            "SELECT id, title, directory, parent_id, time_created, time_updated,"
-            " NOT EXISTS (SELECT 1 FROM message WHERE session_id = session.id) FROM session ORDER BY time_created, id"
-        )
-        is_newer = "session_message" in database.tables and database.rows("SELECT 1 FROM session_message LIMIT 1")
-    if is_newer and all(row[-1] for row in rows):
-        fix = "Run `opencode export ID > session.json`, and give that file."
-        raise RewindError(f"{path} keeps its messages in a newer layout than this version can read.", fix)
-    return [_row_session(path, row) for row in rows]
+def created(message: Json) -> int:
+    return count(as_object(message, "time").get("created"))
 
 
-def _row_session(path: Path, row: tuple[object, ...]) -> Synopsis:
-    id, title, folder, parent = map(as_text, row[:4])
-    started, modified = map(as_time, row[4:6])
-    return Synopsis(id, path, title, folder, started, modified, parent, is_empty=bool(row[6]))
-
-
-def database_messages(path: Path, session: str, skipped: Counter[str]) -> Messages:
-    def checked(rows: list[tuple[bytes | None]]) -> list[Json]:
-        found = as_objects([parse(data or b"") for (data,) in rows])
-        skipped.update(["row that is not a JSON object"] * (len(rows) - len(found)))
-        return found
-
-    with open_database(path) as database:
-        query = "SELECT CAST(revert AS BLOB) FROM session WHERE id = ? AND revert IS NOT NULL"
-        reverts = database.rows(query, session) if "revert" in database.columns("session") else []
-        point = as_object(parse(reverts[0][0])).get("messageID") if reverts else None
-        for (id,) in database.rows("SELECT id FROM message WHERE session_id = ? ORDER BY time_created, id", session):
-            for message in checked(database.rows("SELECT CAST(data AS BLOB) FROM message WHERE id = ?", id)):
-                parts = database.rows("SELECT CAST(data AS BLOB) FROM part WHERE message_id = ? ORDER BY id", id)
-                yield message | {"id": id, "isReverted": id == point}, checked(parts)
+def with_rest(messages: Messages, session: Json) -> Messages:
+    """Adds a last message with what the totals of OpenCode 2 hold beyond its messages. Its role is `rest`."""
+    rest = counts_of(session)
+    for message, parts in messages:
+        if message.get("role") == "assistant" and not (session.get("fork") and created(message) < created(session)):
+            rest = {key: rest[key] - spent for key, spent in counts_of(message).items()}
+        yield message, parts
+    if any(rest[key] > 0 for key in COUNTS):
+        time = {"created": as_object(session, "time").get("updated")}
+        yield {"role": "rest", "id": session.get("id"), "counts": rest, "time": time}, []
 
 
 def file_session(path: Path) -> Synopsis:
@@ -55,28 +40,38 @@ def file_session(path: Path) -> Synopsis:
     info = as_object(document, "info") or document
     started, modified = (as_time(info, "time", key) for key in ("created", "updated"))
     id, title, folder, parent = (as_text(info, key) for key in ("id", "title", "directory", "parentID"))
+    folder = folder or as_text(info, "location", "directory")
     return Synopsis(id or stem(path), path, title, folder, started, modified, parent)
 
 
 def file_messages(path: Path, skipped: Counter[str]) -> Messages:
     document = as_object(read_document(path, skipped))
-    if "info" in document:
-        point = as_object(document, "info", "revert").get("messageID", "")
-        for message in as_objects(document, "messages"):
-            info = as_object(message, "info")
-            yield info | {"isReverted": info.get("id") == point}, as_objects(message, "parts")
-        return
+    session = as_object(document, "info") or document
+    point = as_object(session, "revert").get("messageID", "")
+    exported = as_objects(document, "messages")
+    if any("type" in message for message in exported):
+        move = next((message for message in exported if message.get("type") == version2.MOVE), {})
+        folders = version2.folders_of(as_object(move, "previous") or session)
+        messages = with_rest(version2.as_version1(exported, folders, skipped), session)
+    else:
+        own = ((as_object(x, "info"), as_objects(x, "parts")) for x in exported)
+        older = own if "info" in document else _stored(path, skipped)
+        messages = ((message | {"version": session.get("version")}, parts) for message, parts in older)
+    return ((message | {"isReverted": message.get("id") == point}, parts) for message, parts in messages)
+
+
+def _stored(path: Path, skipped: Counter[str]) -> Messages:
     storage = path.absolute().parent.parent.parent
     messages = _files(storage / "message" / stem(path), skipped)
-    for id, message in sorted(messages.items(), key=lambda item: count(as_object(item[1], "time").get("created"))):
+    for id, message in sorted(messages.items(), key=lambda item: created(item[1])):
         yield message, list(_files(storage / "part" / id, skipped).values())
 
 
 def _files(folder: Path, skipped: Counter[str]) -> dict[str, Json]:
     found = {}
-    for path in sorted(folder.glob("*.json")):
+    for path in log_files(folder, "*.json"):
         if content := as_object(side_file(path)):
-            found[path.stem] = content
+            found[stem(path)] = content
         else:
             skipped["file that is not a JSON object"] += 1
     return found
