@@ -58,3 +58,65 @@ def test_one_file_holds_many_sessions_and_their_command_lines_stay_out(tmp_path)
     assert [session.id for session in log.sessions] == ["aider-20260101-000000-2", "aider-20260101-000000-3"]
     assert log.prompts == ["Hi", "Tidy up"]
     assert "CANARY" not in repr(log.events)
+
+
+def shown(log):
+    return [
+        (x.kind, getattr(x, "command", None), getattr(x, "reply", None), getattr(x, "text", "")) for x in log.events
+    ]
+
+
+DAY = aider(
+    *(
+        "> Aider v0.86.2",
+        "",
+        "#### Tidy up",
+        "#### all of it",
+        "",
+        "A plan:",
+        "",
+        "@ Step",
+        "",
+        "% A quotation",
+        "",
+        "Go",
+    ),
+    *("", "> Tokens: 9 sent, 2 received.", "% rm a", "", "rm b  ", "> Run shell commands? (Y)es/(N)o [Yes]: y"),
+    *(
+        "> Running rm a",
+        "> Running rm b",
+        "",
+        "#### /clear",
+        "",
+        "#### Again",
+        "",
+        "Next",
+        "",
+        "> The LLM did not conform",
+    ),
+    *("% # 1 SEARCH/REPLACE block failed to match!", "", "old", "", "The SEARCH section must exactly match  ", ""),
+    *("Sorry", "", "", "#### More", "", "Run it", "", "> rm c", "> Run shell command? (Y)es/(N)o [Yes]: n"),
+).translate({ord("@"): "####", ord("%"): ">"})
+
+
+def test_a_history_without_its_trailing_spaces(tmp_path):
+    whole = Log(write(tmp_path / "a", DAY))
+    trimmed = Log(write(tmp_path / "b", "\n".join(line.rstrip() for line in DAY.split("\n"))))
+    assert shown(trimmed) == shown(whole)
+    assert ([call.command for call in whole.calls], len(whole.replies)) == (["rm a", "rm b"], 4)
+    assert whole.notes[-1] == "The user refused to run: rm c"
+    assert [(count, "trimmed" in reason) for reason, count in trimmed.skipped.items()] == [(2, True)]
+
+
+def test_a_history_without_its_start(tmp_path):
+    log = Log(write(tmp_path / "a", "pi-key CANARY  \n" + DAY.partition("A plan:")[2] + run_in("aider")))
+    assert [call.command for call in log.calls] == ["rm a", "rm b", "rm notes.txt"]
+    assert (log.prompts, log.counts["output_tokens"]) == (["Again", "More", "Tidy up"], 9)
+    assert log.skipped == {"start of the session, which is cut off": 1}
+    assert "CANARY" not in repr(log.events)
+
+
+def test_the_oldest_usage_and_the_uncounted_message_of_a_commit(tmp_path):
+    spent = "> 12 prompt tokens, 3 completion tokens, $0.002 cost"
+    [reply] = log_of(tmp_path, "#### Fix it", "", "Done", "", spent, "> Commit abc1234 Fix").replies
+    assert (reply.usage.output_tokens, reply.usage.cost_usd, reply.usage.is_partial) == (3, 0.002, True)

@@ -9,26 +9,37 @@ from functools import partial
 from pathlib import Path
 
 from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry, as_object, read_lines
-from agentrewind_plugins.loaders.aider.history import START, passages, session_lines
+from agentrewind_plugins.loaders.aider.history import START, is_notice, is_prompt, passages, session_lines
 from agentrewind_plugins.loaders.aider.reader import AiderReader
+from agentrewind_plugins.loaders.aider.trimmed import with_breaks
 from agentrewind_plugins.loaders.sessions import Synopsis, entries
 
 _HISTORY = ".aider.chat.history.md"
 _GIT_ROOT = b"> Git working dir: "
+_INSIDE = re.compile(
+    rb"^(?:# aider chat started at [\d :-]{19}\s*\n> .*?|> Tokens: .* received\..*?|> Applied edit to .+?)(  )?\r?$",
+    re.MULTILINE,
+)
 
 
 @dataclass
 class _Chat(Synopsis):
     start: int = 0
-    """The position of the first byte after the chat's heading."""
+    """The position of the first byte after the chat's heading. It is 0 if the start of the file was cut off."""
     has_breaks: bool = False
+    was_trimmed: bool = False
+    """Aider may have added lines with their spaces after that."""
 
 
 class AiderLoader(Loader):
     name = "aider"
 
     def recognises(self, path: Path, head: bytes) -> bool:
-        return bool(START.match(head.lstrip()))
+        if START.match(head.lstrip()):
+            return True
+        # Source code may quote a history, but without the spaces at the ends of its lines.
+        is_text = "aider" in path.name or ".md" in path.suffixes
+        return b"\0" not in head and any(found[1] or is_text for found in _INSIDE.finditer(head))
 
     def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:
         chats = _chats(path)
@@ -64,7 +75,8 @@ def _chats(path: Path) -> list[_Chat]:
         if heading := START.match(line):
             starts[heading[1]] += 1
             chats.append(_begin(heading[1].decode(), starts[heading[1]], path, position))
-        elif chats and line.startswith((b"> ", b"#### ")):
+        elif line.startswith((b"> ", b"#### ")):
+            chats = chats or [_Chat("aider-cut", path, project=str(path.absolute().parent), is_empty=True)]
             _learn(chats[-1], line)
     for chat in chats[:-1]:
         chat.modified = chat.started
@@ -82,14 +94,23 @@ def _begin(time: str, repeat: int, path: Path, start: int) -> _Chat:
 
 def _learn(chat: _Chat, line: bytes) -> None:
     chat.has_breaks |= line.rstrip(b"\r\n").endswith(b"  ")
-    if line.startswith(_GIT_ROOT) and chat.is_empty:
+    chat.was_trimmed |= line.startswith(b"> Aider v") and not chat.has_breaks
+    if not chat.start and line.startswith((b"> Tokens: ", b"> Applied edit to ", b"> Running ")):
+        chat.is_empty = False
+    elif line.startswith(_GIT_ROOT) and chat.is_empty:
         chat.project = line.removeprefix(_GIT_ROOT).decode("utf-8", "replace").strip()
-    elif line.startswith(b"#### ") and (chat.is_empty or chat.title.startswith("/")):
+    elif line.startswith(b"#### ") and (not chat.title or chat.title.startswith("/")):
         said = line[5:].decode("utf-8", "replace").strip()
-        chat.title = said if chat.is_empty or not said.startswith("/") else chat.title
+        chat.title = said if not chat.title or not said.startswith("/") else chat.title
         chat.is_empty = False
 
 
 def _read(chat: _Chat, skipped: Counter[str]) -> Iterator[Event]:
-    lines = session_lines(chat.path, chat.start, skipped)
-    return AiderReader(chat.id, chat.project, chat.started).events(passages(lines, chat.has_breaks))
+    lines: Iterable[str] = session_lines(chat.path, chat.start, skipped)
+    if not chat.start:
+        skipped["start of the session, which is cut off"] += 1
+        # Half a line may be the end of Aider's command line, which can hold keys.
+        lines = (line for position, line in enumerate(lines) if position or is_prompt(line) or is_notice(line))
+    if chat.was_trimmed or not chat.has_breaks:
+        lines = with_breaks(list(lines), not chat.start, skipped)
+    return AiderReader(chat.id, chat.project, chat.started).events(passages(lines, has_prompt=not chat.start))

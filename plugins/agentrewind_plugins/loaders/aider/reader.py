@@ -12,12 +12,14 @@ from agentrewind_plugins.values import joined
 _THINKING = re.compile(r"<(thinking-content-\w+)>(.*?)</\1>", re.DOTALL)
 _MODEL = re.compile(r"(?:Main model|Models?): (\S+)")
 _TOKENS = re.compile(r"(\d[\d,]{0,15}(?:\.\d+)?)([kM]?) (sent|cache write|cache hit|received)")
+_OLD_USAGE = re.compile(r"(\d{1,15}) prompt tokens, (\d{1,15}) completion tokens(?:, (\$[\d.]+) cost)?")
+_DECLINED = re.compile(r"Run shell commands?\? .*: ?[nNsSdD]\w*$")
 _COST = re.compile(r"Cost: \$(\d+(?:\.\d+)?) (?:message|request)")
 _COMMIT = re.compile(r"(Commit|Removed:) ([0-9a-f]{7,40})\b")
 _CREATION = re.compile(r"(?:Create new file|Allow creation of new file (.*?))\? .*: ?[yYaA]\w*$")
 _SHELL = re.compile(r"(?:!|/run |/test |/(?=git ))(.+)", re.DOTALL)
 _QUESTION = re.compile(r"/(?:ask|code|architect|context|help) +\S")
-_FAILURES = ("The LLM did not conform", "Did not apply edit", "litellm.")
+_FAILURES = ("The LLM did not conform", "Did not apply edit", "litellm.", "Skipping edits to ")
 _SCALES = {"": 1, "k": 1000, "M": 1_000_000}
 
 
@@ -44,8 +46,7 @@ class AiderReader:
                 yield from self._finished()
                 self._typed(said)
             elif said.strip():
-                if not self._reply or self._reply.usage or self._edits:
-                    yield from self._finished()
+                yield from self._finished()
                 self._replied(said)
         yield from self._finished()
 
@@ -83,6 +84,10 @@ class AiderReader:
             self._add_call(tool_call("shell", {"command": notice.removeprefix("Running ")}, cwd=self._project))
         elif notice.startswith(("Tokens: ", "Cost: ")):
             self._usage(notice)
+        elif old := _OLD_USAGE.match(notice):
+            self._usage(f"{old[1]} sent, {old[2]} received. Cost: {old[3]} message")
+        elif _DECLINED.match(notice):
+            self._events.append(Note(text=f"The user refused to run: {self._last_notice}"))
         elif model := _MODEL.match(notice):
             self._model = model[1]
         elif commit := _COMMIT.match(notice):
@@ -125,6 +130,8 @@ class AiderReader:
         return list(edits.values())
 
     def _committed(self, commit: str) -> None:
+        if self._reply and self._reply.usage:
+            self._reply.usage.is_partial = True  # A model wrote the commit's message, and Aider does not count that.
         calls = self._settle_edits()
         self._commits[commit] = [change for call in calls for change in call.changes]
         for call in calls:
