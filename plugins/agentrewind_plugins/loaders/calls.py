@@ -1,5 +1,6 @@
 """Builds the model calls and tool calls that the loaders yield."""
 
+import re
 from typing import Any, get_args
 
 from agentrewind.plugin import (
@@ -19,6 +20,12 @@ from agentrewind_plugins.values import Json, elapsed, maybe_text
 COMPACTED = "The conversation was compacted."
 REWOUND = "The conversation was rewound. What ran before this still ran."
 
+_REFUSAL = re.compile(
+    r"\W*(?:Error: |\[?Operation Cancelled\] Reason: )?(?:The user (?:doesn't want to|rejected|declined|denied)"
+    r"|User (?:denied|rejected|declined|did not allow)|Permission denied by user"
+    r"|(?:\w+ ){1,3}rejected by (?:the )?user)",
+    re.IGNORECASE,
+)
 _MESSAGE_LENGTH = 300
 _LONGEST_SHOWN_LINE = 2000
 
@@ -63,6 +70,11 @@ def finish(call: ToolCall, result: Any, outcome: Outcome, end: float | None = No
         call.error = Failure(message=message or "failed")
     if outcome in ("error", "refused"):
         call.changes = []
+
+
+def is_refusal(result: Any) -> bool:
+    """Returns whether a result begins as agents say that the user declined. Some formats have no flag for that."""
+    return isinstance(result, str) and bool(_REFUSAL.match(result[:_MESSAGE_LENGTH]))
 
 
 def exited(call: ToolCall, output: Any, status: int, end: float | None = None) -> None:

@@ -113,4 +113,82 @@ def test_a_list_of_tempo_exports_with_structured_values(tmp_path):
     document = [{"batches": [{"instrumentationLibrarySpans": [{"spans": [record]}]}]}, {"resourceLogs": []}]
     log = Log(write(tmp_path / "trace.json", json.dumps(document)))
     assert (log.calls[0].command, log.calls[0].time) == ("rm a", 1767225600123)
-    assert log.skipped == {"record of unknown type 'resourceLogs'": 1}
+    assert log.skipped == {}
+
+
+@pytest.mark.parametrize(
+    ("stated", "counts"),
+    [
+        ({"~usage.cache_write.input_tokens": 60}, (100, 10, 60)),
+        ({"~usage.cache_creation_input_tokens": 600}, (700, 10, 600)),
+        ({"~usage.reasoning_tokens": 5, "llm.usage.total_tokens": 115}, (100, 15, 0)),
+        ({"~usage.reasoning.output_tokens": 5, "~usage.total_tokens": 110}, (100, 10, 0)),
+    ],
+)
+def test_cache_writes_and_reasoning_count_once(tmp_path, stated, counts):
+    [reply] = log_of(tmp_path, span("m", CHAT | used(10) | {"~usage.input_tokens": 100} | stated)).replies
+    assert (reply.usage.input_tokens, reply.usage.output_tokens, reply.usage.cache_write_tokens) == counts
+
+
+def test_two_spans_of_one_answer_count_once_and_an_embedding_counts(tmp_path):
+    twin = CHAT | used(3) | {"~response.id": "r"}
+    embedding = span("e", {"~operation.name": "embeddings", "~usage.input_tokens": 8}, 20)
+    log = log_of(tmp_path, span("a", twin), span("b", twin, 1), embedding)
+    assert [(x.usage.input_tokens, x.usage.output_tokens) for x in log.replies] == [(None, 3), (8, 0)]
+
+
+def test_a_sub_agent_with_its_own_conversation_is_not_a_session(tmp_path):
+    inner = span("m", CHAT | used(3) | {"~conversation.id": "inner"}, 1, "task")
+    assert [x.id for x in log_of(tmp_path, span("task", TOOL | {"~conversation.id": "main"}), inner).sessions] == [
+        "main"
+    ]
+
+
+def test_the_ai_sdk(tmp_path):
+    asked = {"ai.prompt.messages": [{"role": "user", "content": "Tidy up"}], "ai.usage.outputTokens": 4}
+    answer = {"ai.response.toolCalls": [{"toolCallId": "c", "toolName": "bash", "input": json.dumps(ARGS)}]}
+    log = log_of(
+        tmp_path,
+        span("all", {"ai.operationId": "ai.streamText"} | asked),
+        span("one", {"ai.operationId": "ai.streamText.doStream"} | asked | answer, 1, "all"),
+        span("c", {"ai.operationId": "ai.toolCall", "ai.toolCall.name": "bash", "ai.toolCall.id": "c"}, 2, "one"),
+    )
+    assert (log.prompts, log.counts["output_tokens"], log.calls[0].command) == (["Tidy up"], 4, "rm a")
+
+
+SPENT = {"input_tokens": 1, "cache_read_tokens": 20, "output_tokens": 4}
+CLAUDE_SPANS = [
+    span("i", {"user_prompt": "Tidy up"}, name="claude_code.interaction"),
+    span("m", SPENT, 1, "i", name="claude_code.llm_request"),
+    span("t", {"tool_name": "Bash", "full_command": "rm a"}, 2, "i", name="claude_code.tool"),
+    span("b", {"decision": "reject"}, 3, "t", name="claude_code.tool.blocked_on_user"),
+]
+
+
+def logged(*records):
+    rows = [
+        {"body": {"stringValue": name}, "timeUnixNano": 10**18 + position, "traceId": "t1"}
+        | {"attributes": span("", fields)["attributes"], "spanId": "m"}
+        for position, (name, fields) in enumerate(records)
+    ]
+    return {"resourceLogs": [{"scopeLogs": [{"logRecords": rows}]}]}
+
+
+CLAUDE_LOGS = logged(
+    ("claude_code.user_prompt", {"prompt": "Tidy up"}),
+    ("claude_code.api_request", SPENT),
+    ("claude_code.tool_decision", {"tool_name": "Bash", "decision": "reject", "tool_input": ARGS}),
+)
+
+
+@pytest.mark.parametrize("lines", [[export(*CLAUDE_SPANS)], [CLAUDE_LOGS], [CLAUDE_LOGS, export(*CLAUDE_SPANS)]])
+def test_claude_code_s_spans_or_log_records_or_both(tmp_path, lines):
+    log = Log(write(tmp_path / "trace.jsonl", lines))
+    assert (log.prompts, [reply.usage.input_tokens for reply in log.replies]) == (["Tidy up"], [21])
+    assert [(call.command, call.outcome) for call in log.calls] == [("rm a", "refused")]
+
+
+def test_a_span_s_messages_may_be_log_records(tmp_path):
+    records = logged(("gen_ai.user.message", {"content": "Tidy up"}), ("gen_ai.choice", {"message": "Done"}))
+    log = Log(write(tmp_path / "trace.jsonl", [export(span("m", CHAT)), records]))
+    assert (log.prompts, log.replies[0].text) == (["Tidy up"], "Done")

@@ -3,7 +3,7 @@
 import re
 
 from agentrewind.plugin import PromptMessage, Reply, ToolRequest, as_list, as_object, as_objects, as_text
-from agentrewind_plugins.loaders.otlp.spans import first
+from agentrewind_plugins.loaders.otlp.usage import first
 from agentrewind_plugins.values import Json, content_text, joined, json_text, parsed
 
 Events = list[tuple[str, Json]]
@@ -31,7 +31,7 @@ def answered(attributes: Json, events: Events) -> Reply:
     records = (
         _whole(attributes, events, "gen_ai.output.messages", "gen_ai.completion")
         or _flattened(attributes, "gen_ai.completion.", "llm.output_messages.")
-        or [{"content": fields.get("message")} for name, fields in events if name == "gen_ai.choice"]
+        or [_choice(fields) for name, fields in events if name == "gen_ai.choice"]
         or [as_object(parsed(attributes.get("gcp.vertex.agent.llm_response")), "content")]
     )
     reasons = first(attributes, "gen_ai.response.finish_reasons", "gen_ai.completion.0.finish_reason")
@@ -42,6 +42,10 @@ def answered(attributes: Json, events: Events) -> Reply:
             answer.reasoning = joined(answer.reasoning, message.reasoning)
             answer.tool_calls += message.tool_calls
     return answer
+
+
+def _choice(fields: Json) -> Json:
+    return as_object(fields, "message") or {"content": fields.get("message") or fields.get("content")}
 
 
 def _whole(attributes: Json, events: Events, *keys: str) -> list[Json]:
@@ -69,9 +73,9 @@ def _messages(record: Json, default_role: str) -> list[PromptMessage]:
     message.tool_calls = list(map(_request, as_objects(record, "tool_calls") + _flattened(record, "tool_calls.")))
     results = []
     for part in _parts(record, message.role):
-        if part.get("type") == "tool_call" or "function_call" in part:
+        if part.get("type") in ("tool_call", "tool-call") or "function_call" in part:
             message.tool_calls.append(_request(as_object(part, "function_call") or part))
-        elif part.get("type") == "tool_call_response" or "function_response" in part:
+        elif part.get("type") in ("tool_call_response", "tool-result") or "function_response" in part:
             results.append(_result(as_object(part, "function_response") or part))
         elif part.get("type") in ("reasoning", "thinking") or part.get("thought"):
             message.reasoning = joined(message.reasoning, as_text(part.get("content") or part.get("text")))
@@ -94,10 +98,12 @@ def _parts(record: Json, role: str) -> list[Json]:
 
 def _request(call: Json) -> ToolRequest:
     call = call | as_object(call, "function")
-    args = parsed(first(call, "arguments", "function.arguments", "args"))
-    return ToolRequest(name=as_text(first(call, "name", "function.name")), args=args, id=as_text(call, "id"))
+    args = parsed(first(call, "arguments", "function.arguments", "args", "input"))
+    name, id = as_text(first(call, "name", "function.name", "toolName")), as_text(first(call, "id", "toolCallId"))
+    return ToolRequest(name=name, args=args, id=id)
 
 
 def _result(part: Json) -> PromptMessage:
-    content = json_text(first(part, "response", "result"))
-    return PromptMessage(role="tool", content=content, tool_call_id=as_text(part, "id"), name=as_text(part, "name"))
+    content = json_text(first(part, "response", "result", "output"))
+    id = as_text(first(part, "id", "toolCallId"))
+    return PromptMessage(role="tool", content=content, tool_call_id=id, name=as_text(part, "name"))

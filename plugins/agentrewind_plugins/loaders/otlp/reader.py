@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 
 from agentrewind.plugin import Event, Message, Note, Prompt, PromptMessage, ToolCall, ToolRequest, as_text
 from agentrewind_plugins.loaders.backlog import Backlog
-from agentrewind_plugins.loaders.calls import finish, model_call, tool_call
+from agentrewind_plugins.loaders.calls import finish, is_refusal, model_call, tool_call
 from agentrewind_plugins.loaders.otlp import messages
-from agentrewind_plugins.loaders.otlp.spans import Span, ancestors, first, usage_of, wrappers
+from agentrewind_plugins.loaders.otlp.spans import Span, ancestors, wrappers
+from agentrewind_plugins.loaders.otlp.usage import first, usage_of
 from agentrewind_plugins.values import Json, parsed
 
 _ARGUMENTS = ("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "tool_arguments", "input.value")
@@ -63,7 +64,11 @@ class OtlpReader:
     def _model_call(self, span: Span, attributes: Json, events: messages.Events) -> None:
         usage = usage_of(attributes)
         for wrapper in wrappers(span) if span.role == "model" else ():
-            attributes = wrapper.details()[0] | attributes
+            outer = wrapper.details()[0]
+            attributes = outer | attributes
+            # A wrapper with the same output is this call alone, and may know more, such as the cached tokens.
+            if usage and (repeated := usage_of(outer)) and repeated.output_tokens == usage.output_tokens:
+                usage = usage_of(attributes)
         sent = messages.sent(attributes, events)
         reply = messages.answered(attributes, events)
         reply.usage = usage
@@ -94,7 +99,11 @@ class OtlpReader:
         args = first(attributes, *_ARGUMENTS) or logged.get("gen_ai.tool.message", {}).get("content")
         result = first(attributes, *_RESULT) or logged.get("gen_ai.choice", {}).get("message")
         call = tool_call(name, request.args if args is None and request else parsed(args), id)
-        finish(call, result or span.error or None, "error" if span.error else "ok")
+        error = span.error or span.verdict
+        if span.verdict == "refused" or is_refusal(error) or is_refusal(result):
+            finish(call, result or span.error or None, "refused")
+        else:
+            finish(call, result or error or None, "error" if error else "ok")
         self._add(call, span, id if call.result is None else "")
         return call
 

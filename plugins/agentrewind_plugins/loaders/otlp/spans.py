@@ -5,9 +5,13 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from agentrewind.plugin import Usage, as_count, as_list, as_object, as_objects, as_text, as_time, dumps, loads
+from agentrewind.plugin import as_object, as_objects, as_text, as_time, dumps, loads
+from agentrewind_plugins.loaders.otlp import log_records
+from agentrewind_plugins.loaders.otlp.attributes import attributes_of
+from agentrewind_plugins.loaders.otlp.dialects import VERDICT, in_conventions
+from agentrewind_plugins.loaders.otlp.usage import first, usage_of
 from agentrewind_plugins.loaders.records import documents, unknown
 from agentrewind_plugins.values import Json, count
 
@@ -18,16 +22,6 @@ _ROLES: dict[str, Role] = {
     **dict.fromkeys(("execute_tool", "TOOL"), "tool"),
     **dict.fromkeys(("invoke_agent", "invoke_workflow", "AGENT"), "agent"),
 }
-_INPUT_TOKENS = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
-_OUTPUT_TOKENS = ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion")
-_CACHE_READ = (
-    *("gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens"),
-    "llm.token_count.prompt_details.cache_read",
-)
-_CACHE_WRITE = (
-    *("gen_ai.usage.cache_creation.input_tokens", "gen_ai.usage.cache_creation_input_tokens"),
-    "llm.token_count.prompt_details.cache_write",
-)
 _FAILED = (2, "2", "STATUS_CODE_ERROR")
 
 
@@ -44,6 +38,9 @@ class Span:
     session: str
     has_usage: bool
     error: str
+    verdict: str
+    answer: str
+    """The provider's id for a model's answer."""
     packed: bytes
     """The attributes and events. They are compressed, because every request repeats the whole conversation."""
     parent: "Span | None" = None
@@ -58,21 +55,6 @@ class Span:
         return attributes, events
 
 
-def first(attributes: Json, *keys: str) -> Any:
-    """Returns the first of these attributes that is set. The conventions have renamed most of them."""
-    return next((attributes[key] for key in keys if attributes.get(key) is not None), None)
-
-
-def usage_of(attributes: Json) -> Usage | None:
-    sent = as_count(first(attributes, *_INPUT_TOKENS))
-    received = as_count(first(attributes, *_OUTPUT_TOKENS))
-    if sent is None and received is None:
-        return None
-    read = count(first(attributes, *_CACHE_READ))
-    written = count(first(attributes, *_CACHE_WRITE))
-    return Usage(input_tokens=sent, output_tokens=received, cache_read_tokens=read, cache_write_tokens=written)
-
-
 def batches(document: Json) -> list[Json]:
     export = as_object(document, "trace") or as_object(document, "result") or document
     return as_objects(export.get("resourceSpans") or export.get("batches"))
@@ -81,25 +63,51 @@ def batches(document: Json) -> list[Json]:
 def read_spans(path: Path, skipped: Counter[str]) -> list[Span]:
     """Returns each span once, with its parent if the file has it."""
     spans: dict[tuple[str, str], Span] = {}
+    logged: list[tuple[Json, Json]] = []
     for document in documents(path, skipped):
-        if not (found := batches(document)):
+        if not (found := batches(document)) and not document.keys() & {"resourceLogs", "resourceMetrics"}:
             unknown(skipped, document.get("type") or next(iter(document), ""))
+        logged += log_records.as_spans(document)
         for batch in found:
-            resource = _attributes(as_object(batch, "resource").get("attributes"))
+            resource = attributes_of(as_object(batch, "resource").get("attributes"))
             for scope in as_objects(batch.get("scopeSpans") or batch.get("instrumentationLibrarySpans")):
                 for record in as_objects(scope, "spans"):
-                    span = _span(record, resource)
+                    span = _span(record, attributes_of(record.get("attributes")), resource)
                     spans[span.trace, span.id or str(len(spans))] = span
+    _add_logged(spans, logged)
     for span in spans.values():
         span.parent = spans.get((span.trace, span.parent_id))
+        if span.verdict and not span.role and span.parent:
+            span.parent.verdict = span.parent.verdict or span.verdict
     return list(spans.values())
 
 
-def _span(record: Json, resource: Json) -> Span:
-    attributes, name = _attributes(record.get("attributes")), as_text(record, "name")
-    events = [(as_text(event, "name"), _attributes(event.get("attributes"))) for event in as_objects(record, "events")]
+def _add_logged(spans: dict[tuple[str, str], Span], logged: list[tuple[Json, Json]]) -> None:
+    """A log record adds to its span. It stands for a call only in a session without spans, which it would repeat."""
+    traced = {span.session for span in spans.values() if span.role}
+    for record, fields in logged:
+        own = _span(record, fields, {})
+        if (span := spans.get((own.trace, own.parent_id))) and span.packed:
+            attributes, events = span.details()
+            span.packed = _packed(attributes, [*events, (own.name, fields)])
+        elif own.role and own.session not in traced:
+            own.id = f"{own.start}:{zlib.crc32(own.packed):08x}"
+            spans[own.trace, own.id] = own
+
+
+def _packed(attributes: Json, events: list[tuple[str, Json]]) -> bytes:
+    return zlib.compress(dumps([attributes, events]), 1)
+
+
+def _span(record: Json, attributes: Json, resource: Json) -> Span:
+    name = as_text(record, "name")
+    attributes = in_conventions(name, attributes)
+    events = [
+        (as_text(event, "name"), attributes_of(event.get("attributes"))) for event in as_objects(record, "events")
+    ]
     operation = as_text(first(attributes, "gen_ai.operation.name", "openinference.span.kind"))
-    has_usage = as_count(first(attributes, *_OUTPUT_TOKENS)) is not None
+    usage = usage_of(attributes)
+    has_usage = usage is not None and usage.output_tokens is not None
     role = _ROLES.get(operation or as_text(attributes, "llm.request.type"), "")
     if not role and name.startswith("execute_tool "):
         role = "tool"
@@ -116,26 +124,15 @@ def _span(record: Json, resource: Json) -> Span:
         session=str(first(resource | attributes, "gen_ai.conversation.id", "session.id") or ""),
         has_usage=has_usage,
         error=_error(as_object(record, "status"), attributes),
-        packed=zlib.compress(dumps([attributes, events]), 1) if role else b"",
+        verdict=as_text(attributes, VERDICT),
+        answer=as_text(attributes, "gen_ai.response.id"),
+        packed=_packed(attributes, events) if role else b"",
     )
 
 
 def _error(status: Json, attributes: Json) -> str:
     kind = as_text(attributes, "error.type")
     return (as_text(status, "message") or kind or "failed") if kind or status.get("code") in _FAILED else ""
-
-
-def _attributes(pairs: Any) -> Json:
-    return {as_text(pair, "key"): _value(as_object(pair, "value")) for pair in as_objects(pairs)}
-
-
-def _value(value: Json) -> Any:
-    if "arrayValue" in value:
-        return [_value(as_object(item)) for item in as_list(value, "arrayValue", "values")]
-    if "kvlistValue" in value:
-        return _attributes(as_object(value, "kvlistValue").get("values"))
-    plain = next(iter(value.values()), None)
-    return plain if "intValue" not in value or as_count(plain) is None else as_count(plain)
 
 
 _DEPTH = 200
@@ -167,7 +164,10 @@ def by_session(spans: list[Span]) -> dict[str, list[Span]]:
     _drop_repeats(spans)
     sessions: dict[str, list[Span]] = {}
     for span in (span for span in spans if span.role):
-        inherited = span.session or next((parent.session for parent in ancestors(span) if parent.session), "")
+        line = [span, *ancestors(span)]
+        # A sub-agent may have a conversation id of its own, but it belongs to the session that called it.
+        outermost = max((position for position, each in enumerate(line) if each.role == "tool"), default=0)
+        inherited = next((each.session for each in line[outermost:] if each.session), "")
         sessions.setdefault(inherited or named.get(span.trace) or span.trace or "trace", []).append(span)
     return {id: own for id, own in sessions.items() if any(x.role != "agent" or x.has_usage or x.error for x in own)}
 
@@ -181,3 +181,10 @@ def _drop_repeats(spans: list[Span]) -> None:
     outer = {parent for span in calls if span not in inner for parent in wrappers(span) if not parent.has_usage}
     for span in inner | outer:
         span.role = ""
+    # Two instrumentations of one client may each write a span for a call, with neither inside the other.
+    answers: dict[str, Span] = {}
+    for span in (span for span in calls if span.role and span.has_usage and span.answer):
+        if (twin := answers.get(span.answer)) and span.start < twin.end:
+            span.role = ""
+        else:
+            answers[span.answer] = span
