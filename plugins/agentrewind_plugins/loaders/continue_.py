@@ -23,7 +23,16 @@ from agentrewind.plugin import (
     as_text,
     as_time,
 )
-from agentrewind_plugins.loaders.calls import COMPACTED, finish, hunks, model_call, request_of, tool_call, whole_read
+from agentrewind_plugins.loaders.calls import (
+    COMPACTED,
+    finish,
+    hunks,
+    is_refusal,
+    model_call,
+    request_of,
+    tool_call,
+    whole_read,
+)
 from agentrewind_plugins.loaders.records import opening, read_document, side_file, unknown
 from agentrewind_plugins.loaders.sessions import Synopsis, entries, first_prompt, log_files, stem
 from agentrewind_plugins.values import Json, content_text, count, joined, local_path, maybe_text, parsed
@@ -79,7 +88,7 @@ def _events(session: Json, skipped: Counter[str]) -> Iterator[Event]:
     history = as_objects(session, "history")
     messages = [as_object(item, "message") for item in history]
     answers = {as_text(message, "toolCallId"): message for message in messages if message.get("role") == "tool"}
-    usages = _usages(messages, as_object(session, "usage"))
+    usages = _usages(history, as_object(session, "usage"))
     project = local_path(session.get("workspaceDirectory"))
     thinking = ""
     seen = set[str]()
@@ -108,12 +117,22 @@ def _events(session: Json, skipped: Counter[str]) -> Iterator[Event]:
             yield Note(text=COMPACTED)
 
 
-def _usages(messages: list[Json], total: Json) -> dict[int, Usage]:
-    """Returns each reply's usage by its position. The session's totals are used only for what no message states."""
+def _usages(history: list[Json], total: Json) -> dict[int, Usage]:
+    """Returns each reply's usage by its position. What only the session's totals state is added to the last reply.
+
+    That is the case for a compaction, and for the replies that it removed.
+    """
+    messages = [as_object(item, "message") for item in history]
     replies = [position for position, message in enumerate(messages) if message.get("role") == "assistant"]
     usages = {position: _usage(stated) for position in replies if (stated := as_object(messages[position], "usage"))}
-    if not any(usage.output_tokens for usage in usages.values()) and replies and total.get("completionTokens"):
-        usages = {replies[-1]: _usage(total)}
+    if replies and total.get("completionTokens"):
+        last = usages.setdefault(replies[-1], Usage())
+        for field in ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"):
+            rest = (getattr(_usage(total), field) or 0) - sum(getattr(usage, field) or 0 for usage in usages.values())
+            if rest > 0:
+                setattr(last, field, (getattr(last, field) or 0) + rest)
+    elif usages and any(item.get("conversationSummary") for item in history):
+        usages[max(usages)].is_partial = True
     weights = [(usage.input_tokens or 0) + (usage.output_tokens or 0) for usage in usages.values()]
     if (cost := as_number(total, "totalCost")) and sum(weights):
         for usage, weight in zip(usages.values(), weights, strict=True):
@@ -152,6 +171,7 @@ def _call(state: Json, answers: dict[str, Json], project: str) -> ToolCall:
     outputs = [as_text(output, "content") for output in as_objects(state, "output")]
     result = "\n".join(outputs) if outputs else content_text(as_object(answers, id).get("content"))
     outcome = _OUTCOMES.get(as_text(state, "status"), "ok" if id in answers else "unknown")
+    outcome = "refused" if outcome == "error" and is_refusal(result) else outcome
     finish(call, result if result or outcome != "unknown" else None, outcome)
     if outcome == "ok":
         _complete(call, result, as_object(state, "processedArgs"))

@@ -47,3 +47,18 @@ def test_other_files_are_followed_once_and_only_inside_the_folder(tmp_path):
     assert [call.lane for call in log.calls if call.command] == ["sub", "0"]
     assert log.skipped == {"reference to a trajectory that is not in this folder": 3}
     assert Log(path, subagents=False).counts["shell_calls"] == 0
+
+
+def test_the_final_totals_stand_in_for_missing_counts_or_mark_the_sum_as_partial(tmp_path):
+    def usage(step, total):
+        document = atif(step, final_metrics={"total_completion_tokens": total})
+        found = Log(write(tmp_path / "a.json", document)).replies[0].usage
+        return found.output_tokens, found.is_partial
+
+    counted = {"metrics": {"completion_tokens": 5}}
+    assert [usage({}, 9), usage(counted, 9), usage(counted, 5)] == [(9, False), (5, True), (5, False)]
+
+
+def test_a_declined_call(tmp_path):
+    step = atif_call("Bash", {}, content="The user doesn't want to proceed with this.", extra={"is_error": True})
+    assert Log(write(tmp_path / "a.json", atif(step))).calls[0].outcome == "refused"

@@ -45,3 +45,10 @@ def test_session_usage_is_not_added_to_message_usage(tmp_path):
     ]
     log = log_of(tmp_path, *replies, usage={"completionTokens": 4, "totalCost": 2.0})
     assert [(reply.usage.output_tokens, reply.usage.cost_usd) for reply in log.replies] == [(3, 1.5), (1, 0.5)]
+
+
+def test_the_tokens_of_replies_that_a_compaction_removed(tmp_path):
+    summary = {"message": {"role": "assistant"}, "conversationSummary": "So far"}
+    reply = {"message": {"role": "assistant", "usage": {"completion_tokens": 3}}}
+    assert log_of(tmp_path, summary, reply, usage={"completionTokens": 40}).counts["output_tokens"] == 40
+    assert log_of(tmp_path, summary, reply).replies[1].usage.is_partial

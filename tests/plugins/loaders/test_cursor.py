@@ -192,3 +192,20 @@ def test_a_plain_text_transcript(tmp_path):
     assert (log.prompts, log.replies[0].reasoning, log.replies[0].text) == (["Tidy up"], "Hm.", "On it.")
     assert log.calls[0].command == "rm a\nrm b"
     assert log.calls[1].changes == [FileChange(path="c.yml", action="write")]
+
+
+def test_a_prompt_that_is_only_in_the_editor_s_tree_and_a_declined_call(tmp_path):
+    tree = {"root": {"children": [{"type": "paragraph", "children": [{"text": "Tidy "}, {"text": "up"}]}]}}
+    declined = bubble("edit_file", {}, status="error", error='{"clientVisibleErrorMessage": "User rejected the edit"}')
+    log = Log(
+        cursor_database(tmp_path / "a", cursor_chat(SESSION, [{"type": 1, "richText": json.dumps(tree)}, declined]))
+    )
+    assert (log.prompts, log.calls[0].outcome) == (["Tidy up"], "refused")
+
+
+def test_a_plain_transcript_without_its_start(tmp_path):
+    log = Log(
+        write(tmp_path / "a", "alf a line\n[Tool call] Shell\n  command: rm a\n\nuser:\n<user_query>Go</user_query>")
+    )
+    assert (log.calls[0].command, log.prompts) == ("rm a", ["Go"])
+    assert log.skipped == {"start of the transcript, which is cut off": 1}

@@ -105,3 +105,29 @@ def test_the_hash_confirms_a_folder_that_the_log_mentions(tmp_path, project, fil
     header = GEMINI_HEADER | {"projectHash": hashlib.sha256(project.encode()).hexdigest()}
     assert Log(write(tmp_path / "log", [header, gemini("u", "user", f"Fix {file} now")])).meta.project == project
     assert log_of(tmp_path, gemini("u", "user", f"Fix {file} now")).meta.project == ""
+
+
+def test_prompts_typed_while_the_agent_works_and_messages_that_no_model_wrote(tmp_path):
+    log = log_of(
+        tmp_path,
+        gemini("a", "user", "Tidy up\n\n<hook_context>From a hook</hook_context>"),
+        gemini("b", "user", "User steering update:\n<user_input>\nKeep a\n</user_input>\nInternal instruction"),
+        gemini("c", "gemini", [{"text": "[The previous response was interrupted before it completed.]"}]),
+    )
+    assert (log.prompts, log.replies, len(log.notes)) == (["Tidy up", "Keep a"], [], 1)
+
+
+def test_the_tokens_of_a_compaction_and_of_a_search_are_missing(tmp_path):
+    first, second, third = (gemini(id, "gemini", id, tokens={"output": 1}) for id in "abc")
+    summary = gemini("s", "user", "<state_snapshot>So far</state_snapshot>")
+    log = log_of(tmp_path, first, summary, second, third | {"toolCalls": [gemini_call("w", "web_fetch", {}, "")]})
+    assert [reply.usage.is_partial for reply in log.replies] == [False, True, True]
+
+
+def test_a_sub_agent_beside_its_parent_and_a_parent_without_its_start(tmp_path):
+    header, *run = run_in("gemini")
+    path = write(tmp_path / f"chats/session-1-{SESSION[:8]}.jsonl", [header, *run])
+    write(path.with_name(f"session-2-{SESSION[:8]}.jsonl"), [header | {"kind": "subagent"}, *run])
+    write(path.parent / SESSION / "child.jsonl", [header | {"kind": "subagent", "sessionId": "child"}, *run])
+    assert len(Log(path).calls) == 3
+    assert "child" in [call.lane for call in Log(write(path, run)).calls]

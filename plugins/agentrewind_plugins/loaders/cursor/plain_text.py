@@ -8,11 +8,17 @@ from pathlib import Path
 from agentrewind.plugin import read_lines
 from agentrewind_plugins.values import Json
 
-START = re.compile(rb"\s*user:\s*\n\s*<\w+>")
+_START = re.compile(rb"\s*user:\s*\n\s*<\w+>")
+_INSIDE = re.compile(rb"^(?:user:\r?\n<user_query>|\[Tool call\] \w+\r?\n  \w+:)", re.MULTILINE)
 _SPEAKERS = {"user:": "user", "assistant:": "assistant", "A:": "assistant"}
 _MARKER = re.compile(r"^\[(Thinking|Tool call|Tool result)\] ?", re.MULTILINE)
 _ARGUMENT = re.compile(r"^  ([a-z_-]\w*): ?", re.MULTILINE)
 _EXACT = ("path", "command", "working_directory")
+
+
+def is_plain(head: bytes) -> bool:
+    """The start of the file may be cut off."""
+    return bool(_START.match(head) or (b"\0" not in head and _INSIDE.search(head)))
 
 
 def records(path: Path, skipped: Counter[str]) -> Iterator[Json]:
@@ -23,6 +29,9 @@ def records(path: Path, skipped: Counter[str]) -> Iterator[Json]:
             if role:
                 yield _record(role, "\n".join(lines))
             role, lines = _SPEAKERS[line], []
+        elif not role and _MARKER.match(line):
+            skipped["start of the transcript, which is cut off"] += 1
+            role, lines = "assistant", [line]
         else:
             lines.append(line)
     if role:

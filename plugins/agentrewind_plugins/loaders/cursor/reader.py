@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from agentrewind.plugin import Event, Message, Note, Reply, Usage, as_object, as_text
+from agentrewind.plugin import Event, Message, Note, Reply, Usage, as_object, as_objects, as_text
 from agentrewind_plugins.loaders.calls import COMPACTED, model_call, request_of
 from agentrewind_plugins.loaders.cursor.storage import ASSISTANT, USER, Chat, time_of
 from agentrewind_plugins.loaders.cursor.tools import ToolReader
 from agentrewind_plugins.loaders.records import unknown
-from agentrewind_plugins.values import Json, content_text, count, joined
+from agentrewind_plugins.values import Json, content_text, count, joined, parsed
 
 _SUMMARY_MARKER = 22
 _CALLS_HELD = 32
@@ -30,7 +30,7 @@ class CursorReader:
             self._model = as_text(bubble, "modelInfo", "modelName") or self._model
             if bubble.get("type") == USER:
                 yield from self._finished()
-                if said := as_text(bubble, "text"):
+                if said := as_text(bubble, "text") or _plain(parsed(bubble.get("richText"))).strip():
                     yield Message(role="user", text=said, time=time_of(bubble))
                 if _usage(bubble):
                     yield from self._answer(bubble | {"text": ""}, position)
@@ -70,9 +70,17 @@ class CursorReader:
 
     def _begin(self, bubble: Json, position: int) -> Reply:
         self._reply = Reply(model=self._model)
-        id = f"{self._chat.id}:{as_text(bubble.get('bubbleId')) or position}"
+        id = as_text(bubble, "bubbleId") or f"{self._chat.id}:{position}"  # A duplicate of a chat keeps these ids.
         self._held.append(model_call(id, self._reply, time_of(bubble)))
         return self._reply
+
+
+def _plain(node: object) -> str:
+    """Returns the text of a prompt that is kept only as the editor's tree."""
+    fields = as_object(node, "root") or as_object(node)
+    children = as_objects(fields.get("children") or fields.get("content"))
+    ending = "\n" if fields.get("type") in ("paragraph", "linebreak") else ""
+    return as_text(fields, "text") + "".join(map(_plain, children)) + ending
 
 
 def _usage(bubble: Json) -> Usage | None:

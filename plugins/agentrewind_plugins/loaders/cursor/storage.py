@@ -27,7 +27,7 @@ _composer = picker("fullConversationHeadersOnly", "conversation", "originalFileS
 _position = picker("bubbleId", "createdAt")
 _bubble = picker(
     *("bubbleId", "type", "capabilityType", "createdAt", "timingInfo", "text", "thinking", "allThinkingBlocks"),
-    *("modelInfo", "tokenCount", "toolFormerData", "errorDetails"),
+    *("modelInfo", "tokenCount", "toolFormerData", "errorDetails", "richText"),
 )
 
 

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from agentrewind.plugin import Category, FileChange, ToolCall, as_object, as_objects, as_text
-from agentrewind_plugins.loaders.calls import exited, finish, hunks, tool_call, whole_read, within
+from agentrewind_plugins.loaders.calls import exited, finish, hunks, is_refusal, tool_call, whole_read, within
 from agentrewind_plugins.loaders.cursor.storage import Chat, time_of
 from agentrewind_plugins.values import Json, count, local_path, maybe_text, parsed
 
@@ -113,13 +113,14 @@ def _settle(call: ToolCall, data: Json, result: Any) -> None:
     shown = next((fields[key] for key in ("output", "contents", "resultForModel") if key in fields), result)
     shown = None if "afterContentId" in fields else shown  # Such a result has only keys of rows.
     verdict = as_object(data, "additionalData").get("status")
-    if fields.get("rejected") or "rejected" in (data.get("userDecision"), status, verdict):
+    error = parsed(data.get("error"))
+    said = as_text(error, "clientVisibleErrorMessage") or as_text(error)
+    if fields.get("rejected") or "rejected" in (data.get("userDecision"), status, verdict) or is_refusal(said):
         finish(call, shown, "refused")
     elif isinstance(code := fields.get("exitCodeV2") or fields.get("exitCode"), int):
         exited(call, shown, code)
     elif status == "error" or (call.category == "bash" and verdict == "error") or fields.get("fileNotFound"):
-        error = parsed(data.get("error"))
-        finish(call, shown or as_text(error, "clientVisibleErrorMessage") or as_text(error), "error")
+        finish(call, shown or said, "error")
     elif status == "completed":
         finish(call, shown, "ok")
     else:

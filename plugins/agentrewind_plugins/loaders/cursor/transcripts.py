@@ -20,7 +20,7 @@ _FILLER = "[REDACTED]"
 
 
 def is_transcript(head: bytes) -> bool:
-    return bool(plain_text.START.match(head)) or any(map(_is_record, opening(head)))
+    return plain_text.is_plain(head) or any(map(_is_record, opening(head)))
 
 
 def _is_record(record: Json) -> bool:
@@ -31,7 +31,9 @@ def _is_record(record: Json) -> bool:
 def describe(path: Path) -> Synopsis:
     title = first_prompt(_events(path, "", Counter()))
     is_empty = not title and next(_events(path, "", Counter()), None) is None
-    return Synopsis(stem(path), path, title, _project(path), prompt=title, is_empty=is_empty)
+    folder = path.absolute().parent
+    parent = folder.parent.name if folder.name == "subagents" else ""
+    return Synopsis(stem(path), path, title, _project(path), parent=parent, prompt=title, is_empty=is_empty)
 
 
 def read(session: Synopsis, subagents: bool, skipped: Counter[str]) -> Iterable[Event]:
@@ -56,7 +58,7 @@ def _slug(path: str) -> str:
 
 
 def _events(path: Path, project: str, skipped: Counter[str]) -> Iterator[Event]:
-    is_plain = plain_text.START.match(head_of(path))
+    is_plain = plain_text.is_plain(head_of(path))
     records = plain_text.records(path, skipped) if is_plain else read_json_lines(path, skipped)
     position = markers = 0
     for position, record in enumerate(records, 1):

@@ -14,6 +14,8 @@ from agentrewind_plugins.loaders.sessions import Synopsis, described, entries, f
 from agentrewind_plugins.loaders.subagents import with_subagents
 from agentrewind_plugins.values import Json
 
+_SHORT_ID = 8
+
 
 class GeminiLoader(Loader):
     name = "gemini"
@@ -52,7 +54,12 @@ def _subagents(session: Synopsis) -> Iterator[Synopsis]:
     path = session.path
     chats = next((folder for folder in path.absolute().parents[:2] if folder.name == "chats"), path.parent)
     folders = {folder.name: folder for folder in chats.glob("*/")}
-    parents = [session.id]
+    # A log whose start is cut off has lost its id, but its name ends in the first characters of that.
+    short = stem(path).rpartition("-")[2] if session.id == stem(path) else session.id[:_SHORT_ID]
+    parents = [session.id, *(name for name in folders if session.id == stem(path) and name[:_SHORT_ID] == short)]
+    if short.isalnum():
+        beside = described(log_files(chats, f"session-*-{short}.jsonl", f"session-*-{short}.json"), _describe)
+        yield from (child for child in beside if child.parent == session.id)
     while parents:
         if folder := folders.pop(parents.pop(), None):
             for child in described(log_files(folder, "*.jsonl", "*.json"), _describe):
@@ -68,12 +75,17 @@ def _describe(path: Path) -> Synopsis:
     prompt = next((said for x in messages if x.get("type") == "user" and is_typed(said := said_by(x))), "")
     has_reply = any(message.get("type") == "gemini" for message in messages)
     is_subagent = header.get("kind") == "subagent"  # A sub-agent's summary is its answer, and not a title.
+    id = as_text(header, "sessionId") or stem(path)
+    parent = path.absolute().parent.name if is_subagent else ""
+    if parent == "chats":  # Older builds put a sub-agent beside its parent, under the same id.
+        id, parent = stem(path), id
     return Synopsis(
-        as_text(header, "sessionId") or stem(path),
+        id,
         path,
         title=prompt if is_subagent else _last_summary(path) or as_text(header, "summary") or prompt,
         project=_project(path, header, head),
         started=as_time(header, "startTime"),
+        parent=parent,
         is_empty=not prompt and not has_reply and len(head) < HEAD_SIZE,
     )
 

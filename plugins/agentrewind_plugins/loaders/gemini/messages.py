@@ -3,6 +3,7 @@
 The file is a list of updates to the model's memory. We want every message that this memory ever held.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -13,12 +14,18 @@ from agentrewind_plugins.values import Json, content_text, count, tagged
 
 USER_COMMAND = "I ran the following shell command:"
 _HELD = 16
+_FROM_A_HOOK = re.compile(r"\s*<hook_context>.*?</hook_context>", re.DOTALL)
 
 
 def said_by(message: Json) -> str:
-    """Returns the message's text, without thoughts and without the files that an `@path` added."""
+    """Returns the message's text, without thoughts, and without what an `@path` or a hook added."""
     content = message.get("displayContent") or message.get("content")
-    return content_text([part for part in as_list(content) or [content] if not as_object(part).get("thought")])
+    said = content_text([part for part in as_list(content) or [content] if not as_object(part).get("thought")])
+    if message.get("type") != "user":
+        return said
+    if said.startswith(("User steering update:", "User hints:")):  # This was typed while the agent worked.
+        return (tagged(said, "user_input") or said).strip()
+    return _FROM_A_HOOK.sub("", said).partition("\n--- Content from referenced files ---")[0]
 
 
 def output_tokens(message: Json) -> int:

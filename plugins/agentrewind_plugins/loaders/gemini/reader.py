@@ -12,6 +12,9 @@ from agentrewind_plugins.loaders.records import unknown
 from agentrewind_plugins.values import Json, count, elapsed
 
 _INJECTED = ("<session_context>", "This is the Gemini CLI. We are setting up", "System: Please continue")
+_STAND_INS = ("", "[The previous response was interrupted before it completed.]")
+_SIDE_CALLERS = ("google_web_search", "web_fetch")
+"""These tools call a model themselves, as a compaction does. Those tokens are not recorded."""
 _SHELL_ESCAPE = re.compile(r"```sh\n(.*?)\n```\n+This produced the following result:\n```\n(.*)\n```", re.DOTALL)
 
 
@@ -24,13 +27,17 @@ class GeminiReader:
         self._project, self._skipped = project, skipped
         self._call_ids: set[int] = set()
         self._asked_at: float | None = None
+        self._lacks_tokens = False
 
     def events(self, messages: Iterable[Json]) -> Iterator[Event]:
         for message in messages:
             kind = message.get("type")
             said = said_by(message)
             time = as_time(message, "timestamp")
-            if kind == "gemini":
+            self._lacks_tokens |= kind == "info" and said == calls.COMPACTED
+            if kind == "gemini" and said in _STAND_INS and not any(map(message.get, ("model", "tokens", "toolCalls"))):
+                yield from [Note(text=said, time=time)] if said else []  # No model wrote it.
+            elif kind == "gemini":
                 yield from self._reply(message, said, time)
             elif kind == "user":
                 self._asked_at = time
@@ -62,6 +69,10 @@ class GeminiReader:
                 usage=_usage(message),
                 model=as_text(message, "model"),
             )
+            if reply.usage:
+                has_side_call = any(call.name in _SIDE_CALLERS and call.outcome == "ok" for call in made)
+                reply.usage.is_partial = self._lacks_tokens or has_side_call
+                self._lacks_tokens = False
             call = calls.model_call(as_text(message, "id"), reply, self._asked_at or time)
             call.duration_ms = elapsed(self._asked_at, time)
             yield call

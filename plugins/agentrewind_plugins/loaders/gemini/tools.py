@@ -7,7 +7,10 @@ from agentrewind_plugins.loaders import calls
 from agentrewind_plugins.values import Json, content_text, maybe_text, tagged
 
 _EXIT_CODE = re.compile(r"^Exit Code: (-?\d{1,10})$", re.MULTILINE)
-_REFUSAL = re.compile(r"User denied|User did not allow|(?:denied|blocked) by (?:policy|hook)|Tool execution blocked")
+_REFUSAL = re.compile(
+    r"User denied|User did not allow|(?:denied|blocked) by (?:policy|hook)|Tool execution blocked"
+    r"|Reason: User cancelled operation|cancelled by user before it could start"
+)
 _PARTIAL_READ = re.compile(
     r"\A\s*(?:IMPORTANT: The file content has been truncated|\[File content|Cannot display content|Binary content"
     r"|Output too large|<tool_output_masked>)|\.\.\. \[truncated\]|--- Newly Discovered Project Context"
