@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -50,9 +51,12 @@ def picker(*keys: str) -> Callable[[bytes | None], Json | None]:
 def head_of(path: Path) -> bytes:
     """Returns enough of a file to describe it. If the file begins inside a long line, that line is left out."""
     head = bytearray()
-    for line in read_lines(path, Counter()):
-        if head or len(line) < HEAD_SIZE // 2 or line.lstrip().startswith((b"{", b"[")):
-            head += line[:HEAD_SIZE]
+    lines = read_lines(path, Counter())
+    first = next(lines, b"")
+    if len(first) >= HEAD_SIZE // 2 and not first.lstrip().startswith((b"{", b"[")):
+        first = second if (second := next(lines, b"")).startswith(b"{") else first + second
+    for line in chain([first], lines):
+        head += line[:HEAD_SIZE]
         if len(head) >= HEAD_SIZE:
             break
     return bytes(head)

@@ -68,6 +68,9 @@ def shown(log):
 
 DAY = aider(
     *(
+        "% aider --message a",
+        "",
+        "b  ",
         "> Aider v0.86.2",
         "",
         "#### Tidy up",
