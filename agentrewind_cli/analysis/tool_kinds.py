@@ -34,9 +34,9 @@ def classified(call: ToolCall) -> ToolCall:
     """Returns the call with its category, and with its command, folder and file changes if the arguments show them."""
     if call.category is not None:
         return call
-    if call.name == "exec" and call.command is None and isinstance(call.args, str) and "tools" in call.args:
-        return _of_code(call, call.args)
     name, args = call.name.lower(), _named(call.args)
+    if name == "exec" and call.command is None and "tools" in (source := _text(args, "input") or ""):
+        return _of_code(call, source)
     category = "bash" if call.command is not None else _category(name, args)
     if category != "bash":
         return replace(call, category=category, changes=call.changes or _changes(call, category, args))

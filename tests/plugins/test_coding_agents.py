@@ -1,4 +1,7 @@
-"""Real coding agents, with a scripted provider. Whatever they send to another host ends at a loopback proxy."""
+"""The ways in which real coding agents find their provider. Whatever they send to a host ends at a loopback proxy.
+
+In test_working_day.py, they follow the base URL variables.
+"""
 
 import json
 import shutil
@@ -8,19 +11,20 @@ import pytest
 
 from agentrewind.plugin import Reply, ToolRequest
 from support.agents import events, meta, replay_report, stored_bytes
+from support.coding_agents import AGENTS, KEY
 from support.installs import node_packages
 from support.upstream import prompt_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
-CODEX, PI = "@openai/codex@0.177.3", "@mariozechner/pi-coding-agent@0.73.1"
-CLAUDE = "@anthropic-ai/claude-code@2.1.328"
-KEY = "sk-test-0123456789abcdefghijklmn"
+PI = "@mariozechner/pi-coding-agent@0.73.1"
 SETTINGS = (".codex", "config.toml", ".pi", "agent", "models.json", ".claude", "settings.json")
+GEMINI_STATISTICS = "play.googleapis.com:443"
 SHELL = "cat note.txt"
 CALLS = {
     "exec": f"text(await tools.exec_command({{cmd: {SHELL!r}}}))",
     "exec_command": {"cmd": SHELL},
+    "run_shell_command": {"command": SHELL},
     "Bash": {"command": SHELL},
     "bash": {"command": SHELL},
 }
@@ -37,8 +41,7 @@ def two_turns(request):
 
 
 def codex(*flags):
-    fixed = ("--skip-git-repo-check", "--sandbox", "danger-full-access", "Read the note")
-    return [node_packages(CODEX) / ".bin" / "codex", "exec", *flags, *fixed]
+    return AGENTS["codex"].command("Read the note", *flags)
 
 
 def pi(*flags):
@@ -63,7 +66,8 @@ def record_replay_and_fork(cli, network, command, key_variable, provider=None):
     for options in {}, {"cwd": elsewhere, "env": {"HOME": home, "TZ": "Etc/GMT-14"}}:
         replayed = cli("replay", "run", "--json", **options)
         report = json.loads(replayed.stdout)
-        assert (report["served"], report["stdoutMatches"], report["blocked"]) == (2, True, [])
+        assert (report["served"], report["stdoutMatches"]) == (2, True)
+        assert {each["address"] for each in report["blocked"]} <= {GEMINI_STATISTICS}
     assert len(provider.requests) == 2
 
     forked = cli("fork", "run", "--step", 1, "--system", "Be brief.", "--id", "child", env={key_variable: KEY})
@@ -78,9 +82,8 @@ def only_settings(folder, names):
     return [name for name in names if name not in SETTINGS]
 
 
-@pytest.mark.parametrize("flags", [(), ("-m", "gpt-5.1", "-c", "model_reasoning_effort=low")])
-def test_codex(cli, network, flags):
-    record_replay_and_fork(cli, network, codex(*flags), "CODEX_API_KEY")
+def test_codex_with_a_model_that_calls_its_tools_directly(cli, network):
+    record_replay_and_fork(cli, network, codex("-m", "gpt-5.1", "-c", "model_reasoning_effort=low"), "CODEX_API_KEY")
 
     assert set(network.reached) == {"api.openai.com:443"}
 
@@ -97,10 +100,10 @@ def test_codex_with_a_provider_of_the_users_own(cli, network, home):
     assert set(network.reached) == {"llm.example.test:443"}
 
 
-def test_codex_follows_the_base_url_variable(cli, network, upstream):
-    record_replay_and_fork(cli, network, codex(), "CODEX_API_KEY", upstream)
+def test_gemini_cli_with_only_a_key(cli, network):
+    record_replay_and_fork(cli, network, AGENTS["gemini"].command("Read the note"), "GEMINI_API_KEY")
 
-    assert network.reached == [] and upstream.requests[0].path == "/v1/responses"
+    assert "generativelanguage.googleapis.com:443" in network.reached
 
 
 @pytest.mark.parametrize(
@@ -133,7 +136,7 @@ def test_claude_code_also_with_a_base_url_in_its_settings(cli, network, home, ho
     if host != "api.anthropic.com":
         (home / ".claude").mkdir()
         (home / ".claude" / "settings.json").write_text(json.dumps({"env": {"ANTHROPIC_BASE_URL": f"https://{host}"}}))
-    command = [node_packages(CLAUDE) / ".bin" / "claude", "--print", "Read the note"]
+    command = AGENTS["claude"].command("Read the note")
 
     record_replay_and_fork(cli, network, command, "ANTHROPIC_API_KEY")
 

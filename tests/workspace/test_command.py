@@ -205,9 +205,12 @@ def test_a_recording_of_wrapped_tools(cli):
     assert snapshot(cli.folder) == {"a": "old\n"}
 
 
-def test_a_recorded_write_that_says_it_made_the_file(cli):
+@pytest.mark.parametrize(
+    "result", ["File created successfully at: a", '{"output":"Successfully created and wrote to new file: a."}']
+)
+def test_a_recorded_write_that_says_it_made_the_file(cli, result):
     put(cli.folder, {"a": "new\n"})
-    call = ("Write", {"file_path": "a", "content": "new\n"}, "File created successfully at: a")
+    call = ("Write", {"file_path": "a", "content": "new\n"}, result)
     write_session(cli.store / "run", agent_run(call, "Done."), command=["agent"], cwd="..")
     rollback("--apply", "--yes")
     assert snapshot(cli.folder) == {}

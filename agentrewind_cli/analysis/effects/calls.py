@@ -34,7 +34,7 @@ _POWERSHELL_REMOVAL = re.compile(
 )
 _POWERSHELL_SCRIPT = re.compile(r"(?:['\"][^'\"]*|\S*)\b(?i:powershell|pwsh)(?:\.exe)?['\"]? -")
 _MOST_COMMANDS_TO_TELL_APART = 50
-_CREATED = "File created successfully"
+_CREATED = re.compile(r'File created successfully|(?:\{"output": ?")?Successfully created and wrote to new file')
 _CMDLETS = ("remove-item", "clear-content")
 _CAT = re.compile(r"""cat +(["']?)([\w./][\w./-]*)\1""")
 _NOT_ONLY_OUTPUT = re.compile(
@@ -67,7 +67,7 @@ def effects_of(call: ToolCall, project: Word = HERE) -> list[Effect]:
     has_patch = bool(reported) and call.category in ("edit", "bash") and "*** Begin Patch" in str(call.args)
     if has_patch:
         reported = [replace(effect, may_replace=effect.kind == "create") for effect in reported]
-    elif call.category == "write" and _text_of(call.result).startswith(_CREATED):
+    elif call.category == "write" and _CREATED.match(_text_of(call.result)):
         reported = [replace(effect, kind="create", label="create") for effect in reported]
     if has_patch or call.command is not None:
         reported = [replace(effect, verbatim=True) for effect in reported]
