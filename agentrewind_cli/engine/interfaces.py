@@ -290,6 +290,10 @@ class Preset:
         """Returns None if no user was at a terminal, or if the request is one on the side, such as for a title."""
         return None
 
+    def pastes(self, prompt: str) -> list[str]:
+        """Returns the texts to paste, one after another, for the program to send this prompt."""
+        return [prompt]
+
     def screen_state(self, text: str) -> str:
         """Returns `waiting` if the screen takes a prompt, `asking` if Enter would allow a tool, or else nothing."""
         return ""

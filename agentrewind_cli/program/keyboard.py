@@ -48,9 +48,9 @@ class Keyboard:
         with contextlib.suppress(OSError):  # The program has ended.
             write_all(self._programs, keys)
 
-    def paste(self, text: str) -> None:
+    def paste(self, texts: list[str]) -> None:
         """A line break in pasted text does not send the message."""
-        self.send(b"\x1b[200~%b\x1b[201~" % text.encode("utf-8", "replace"))
+        self.send(b"".join(b"\x1b[200~%b\x1b[201~" % text.encode("utf-8", "replace") for text in texts))
 
     def relay(self, seconds: float) -> None:
         """Waits for the user's terminal for at most that long, and passes on what comes."""

@@ -14,7 +14,6 @@ from agentrewind_cli.errors import RewindError, Say
 from agentrewind_cli.gateway.files import RunFiles
 from agentrewind_cli.gateway.source import Source
 from agentrewind_cli.program.child import Program
-from agentrewind_cli.program.environment import applied
 from agentrewind_cli.program.sandbox.probe import has_overlays, why_no_sandbox
 from agentrewind_cli.run.agents import agents_of, own_files
 from agentrewind_cli.run.rerun import program_for
@@ -132,6 +131,7 @@ def track_rerun(files: RunFiles, source: Source, recorder: Recorder) -> None:
         candidates = roots_for(source.session, program.folder)
         tracker = start_tracking(recorder, candidates, program.folder, program.environ, source.say, is_chosen=False)
         if tracker and files.agent_copy:
+            recorder.runs_in(str(program.folder), str(tracker.root), _moved_home(source, files))
             kept = (entry for entry in journal_of(source) if entry.inherited)
             tracker.add(JournalEntry(inherited=True, outside=inherited_entry(list(kept)).outside))
     if tracker:
@@ -311,14 +311,16 @@ def _say_what_is_left_out(paths: list[str], source: Source) -> None:
 
 def _moved_homes(source: Source, files: RunFiles) -> dict[str, str]:
     """Maps the home folder, and a coding agent's folders elsewhere, to where the program finds them now."""
-    environ = applied(source.program.environ, source.restored)
-    chosen = ((environ.get(name, ""), place) for name, place in files.agents_folders.items())
-    moved = {os.path.normpath(folder): place for folder, place in chosen if os.path.isabs(folder)}
-    if (copy := files.copy or files.agent_copy) and copy.relocator:
-        moved |= {top: copy.relocator.twin(top) for top in copy.agents.tops}
-    home = home_folder()
-    # What is in the home folder moves with it.
-    moved = {folder: place for folder, place in moved.items() if not (home and Path(folder).is_relative_to(home))}
+    moved: dict[str, str] = {}
+    home, meta = home_folder(), source.session.meta
+    if copy := files.copy or files.agent_copy:
+        # A session that was made in a copy names that copy's folders.
+        real = ((meta.project, str(source.program.folder.resolve())), (meta.home, os.path.realpath(home)))
+        old_mirror = next((seen.removesuffix(path) for seen, path in real if seen.endswith(path) and seen != path), "")
+        for folder in (*copy.agents.variables().values(), *copy.agents.tops):
+            if not (home and Path(folder).is_relative_to(home)):  # What is in the home folder moves with it.
+                place = copy.relocator.twin(folder) if copy.relocator else folder
+                moved |= {each: place for each in (folder, old_mirror + folder) if each != place}
     if new_home := _moved_home(source, files):
         moved[home] = new_home
     if home and source.recorded_home:

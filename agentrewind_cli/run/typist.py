@@ -139,15 +139,16 @@ class Typist:
             self._wait(is_made, f"reach step {step}", self._recorded_pause(last, move), "asking" if last else "")
 
     def _send(self, text: str, is_taken: Callable[[], bool], goal: str) -> None:
-        end, again_at = _letters(text)[-_ECHOED:], clock.monotonic() + _LOST_S
+        pastes = self._turns.preset.pastes(text)
+        end, again_at = _letters("".join(pastes))[-_ECHOED:], clock.monotonic() + _LOST_S
 
         def is_shown() -> bool:
             return end in (shown := _letters(self._text())) or "Pasted" in shown
 
-        self._keyboard.paste(text)
+        self._keyboard.paste(pastes)
         self._wait(lambda: is_shown() or (clock.monotonic() > again_at and self._shows("waiting")), goal)
         if not is_shown():
-            self._keyboard.paste(text)
+            self._keyboard.paste(pastes)
             self._wait(is_shown, goal)
         # After a word such as `@file`, Enter would choose from a list. The agent drops a space at the end.
         self._keyboard.send(b" ")
@@ -198,4 +199,4 @@ class Typist:
 
 def _letters(text: str) -> str:
     """A screen may break a line anywhere, and may not show every other character."""
-    return "".join(character for character in text if character.isascii() and character.isalnum())
+    return "".join(character for character in text if character.isalnum())

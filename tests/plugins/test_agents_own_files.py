@@ -9,7 +9,7 @@ import pytest
 
 from agentrewind_plugins.presets.claude_files import project_entry
 from support.coding_agents import AGENTS, KEY
-from support.installs import node_packages, python_with
+from support.installs import node_packages
 from support.trees import picture
 from support.upstream import prompt_of
 from support.workshop import commit, put
@@ -31,7 +31,7 @@ PLACES = {
 @pytest.fixture(autouse=True)
 def user(cli, network, upstream, home, tmp_path_factory):
     """Returns a folder beside the home folder. agentrewind's own state is in neither."""
-    commit(cli.folder, {"a.txt": "a\n", ".gitignore": ".rewind\n.aider*\n"})
+    commit(cli.folder, {"a.txt": "a\n", ".gitignore": ".rewind\n"})
     cli.env |= {"XDG_STATE_HOME": tmp_path_factory.mktemp("state"), "CODEX_API_KEY": KEY}
     return tmp_path_factory.mktemp("elsewhere")
 
@@ -64,7 +64,7 @@ def test_settings_that_are_elsewhere_and_link_into_a_dotfiles_repository(cli, up
     cli.env[variable] = user / "link"
     cli("record", "--id", "run", "--", *agent.command("Hello"))
 
-    rerun_leaves_all(cli, user, "replay run --isolation sandbox", "fork run --step 0 --isolation copy")
+    rerun_leaves_all(cli, user, "fork run --step 0 --id child --isolation copy", "replay child --isolation sandbox")
 
     assert any(NOTE in said(request) for request in upstream.requests[-2:])
 
@@ -112,19 +112,11 @@ def test_claude_code_keeps_its_memory_and_its_login_in_rollouts_side_by_side(cli
         assert NOTE in said(request) and request.headers["authorization"] == f"Bearer {login['accessToken']}"
 
 
-def pi():
-    return [node_packages(PI) / ".bin" / "pi", "--provider", "mine", "--model", "m", "--print", "Hello"]
-
-
-def aider():
-    program = python_with("aider-chat==0.86.2").with_name("aider")
-    return [program, "--yes-always", "--no-pretty", "--no-gitignore", "--model", "gpt-4o", "--message", "Hello"]
-
-
-@pytest.mark.parametrize("command", [pi, aider])
-def test_other_agents_in_the_real_folder(cli, upstream, user, home, command):
+def test_pi_continues_its_conversation_in_the_real_folder(cli, upstream, user, home):
     local = {"baseUrl": f"{upstream.url}/v1", "api": "openai-completions", "apiKey": "k", "models": [{"id": "m"}]}
     put(home, {".pi/agent/models.json": json.dumps({"providers": {"mine": local}})})
-    cli("record", "--id", "run", "--", *command())
+    pi = [node_packages(PI) / ".bin" / "pi", "--provider", "mine", "--model", "m", "--print"]
+    cli("record", "--id", "first", "--", *pi, "Hello")
+    cli("record", "--id", "run", "--", *pi, "--continue", "Go on")
 
     rerun_leaves_all(cli, user, "replay run --isolation none")

@@ -73,6 +73,7 @@ def test_a_replay_types_all_turns_and_a_fork_hands_over(cli, upstream, home, age
         user.send(FIRST, "Recorded: lines")
         user.send("Make a file", r"1\. Yes")
         user.see("Recorded: done", pressing="\r")
+        user.press("\x1b[200~A long paste\nof\nmany\nlines\n\x1b[201~")
         user.send("Now the third", "Recorded: third")
         user.press(agent.quit)
         user.ends(pressing="\r")

@@ -64,3 +64,10 @@ def test_a_continued_log_that_was_not_kept_is_refused(cli, elsewhere, home):
 def test_a_long_folder_gets_the_name_that_claude_code_gives_it():
     assert project_entry("/a b/😀") == "-a-b---"
     assert project_entry("/" + "long/" * 50) == "-" + ("long-" * 40)[:199] + "-dlg7rj"
+
+
+def test_a_continued_log_that_is_not_text_is_refused_in_a_copy(cli, elsewhere, home):
+    put(home, {f".claude/projects/{project_entry(str(cli.folder))}/old.jsonl": f"\0{cli.folder}"})
+    cli("record", "--id", "run", "--", cli.claude, "-p", "--continue")
+
+    assert "names the real project" in cli("replay", "run", "--isolation", "copy", status=2).stderr

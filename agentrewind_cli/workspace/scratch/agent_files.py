@@ -14,6 +14,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from agentrewind_cli.engine.interfaces import OwnFiles
+from agentrewind_cli.errors import RewindError
 from agentrewind_cli.workspace.listing import (
     LARGE_FILE,
     MODE,
@@ -27,6 +28,7 @@ from agentrewind_cli.workspace.listing import (
     path_and_above,
     stamp_of,
 )
+from agentrewind_cli.workspace.roots import shortened
 from agentrewind_cli.workspace.scratch.blueprint import LINK_TO_REAL, MOUNT, PLAIN_FOLDER, SOURCE, Blueprint, Wanted
 from agentrewind_cli.workspace.scratch.contents import Contents
 from agentrewind_cli.workspace.scratch.relocating import Relocator, in_mirror
@@ -115,10 +117,12 @@ class AgentFiles:
             if relocator and agent.files.projects and above:
                 self._name_entries_anew(agent, relocator, [*above, *map(os.path.dirname, self._trees[1:])])
         for log in logs if relocator else ():
-            self._rewrite(log, relocator, [], lambda name, text: text, "")
+            if not self._rewrite(log, relocator, [], lambda name, text: text, "") and self._trees:
+                problem = f"The command continues a conversation in {shortened(log)}, which names the real project."
+                raise RewindError(f"{problem} A copy cannot take its place.", "Use --isolation sandbox or none.")
 
-    def variables(self, mirror: str) -> dict[str, str]:
-        """Returns the variables that lead the agents into a mirror."""
+    def variables(self, mirror: str = "") -> dict[str, str]:
+        """Returns the variables that lead the agents into a mirror, or else to the real folders."""
         moved = {}
         for agent in self.agents:
             environ = {"HOME": os.path.expanduser("~"), **agent.environ}
@@ -259,16 +263,16 @@ class AgentFiles:
 
     def _rewrite(
         self, path: str, relocator: Relocator | None, above: list[str], edit: Callable[[str, str], str], name: str
-    ) -> None:
-        """A setting for a folder `above` the project, such as trust, then holds for that folder's twin."""
+    ) -> bool:
+        """Returns False if the file is not text. A setting for a folder `above` the project then holds for its twin."""
         wanted = self._blueprint.get(path)
         if not (wanted and stat.S_ISREG(wanted[MODE]) and wanted[SOURCE] != MOUNT) or self.is_in_project(path):
-            return
+            return True
         with contextlib.suppress(OSError):
             source = wanted[SOURCE]
             old = b"".join(self._contents.chunks(source)) if isinstance(source, str) else Path(path).read_bytes()
             if b"\0" in old:
-                return
+                return False
             text = old.decode("utf-8", "surrogateescape")
             if relocator:
                 text = relocator.text(text)
@@ -277,6 +281,7 @@ class AgentFiles:
                 text = re.sub(quoted, lambda found: relocator.twin(found[0]), text)
             if (new := edit(name, text).encode("utf-8", "surrogateescape")) != old:
                 self._blueprint.put(path, (wanted[MODE], len(new), wanted[MODIFIED], 0, self._contents.add(new)))
+        return True
 
     def _name_entries_anew(self, agent: Agent, relocator: Relocator, folders: list[str]) -> None:
         """The agent names a project's logs and memory after its path, which is another one in the copy."""

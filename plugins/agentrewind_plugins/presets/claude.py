@@ -34,6 +34,7 @@ class ClaudeCode(Preset):
                 "git status",
                 r"(?s)during the conversation\.\n+(?P<value>Current branch: .*?\nRecent commits:(?:\n[^\n]+)*)",
             ),
+            *named("paste ids", r'</?pasted_content id="(?P<value>[0-9a-f]{4})">'),
             *named("measured times", r"<usage>(?P<value>(?s:.*?))</usage>"),
         ),
         masks=(
@@ -75,6 +76,9 @@ class ClaudeCode(Preset):
 
     def user_input(self, request: Request) -> UserInput | None:
         return claude_terminal.user_input(request)
+
+    def pastes(self, prompt: str) -> list[str]:
+        return claude_terminal.pastes(prompt)
 
     def screen_state(self, text: str) -> str:
         return claude_terminal.screen_state(text)

@@ -10,7 +10,6 @@ _IN_TEXT = {
     r"\[Request interrupted by user": "interrupted the agent",
     r"<command-(?:name|message)>|<local-command-std": "used a slash command",
     r"<bash-input>": "ran a shell command with `!`",
-    r"<pasted_content ": "pasted a long text",
     r"(?s)<system-reminder>\s*The user sent a new message while": "sent a message while the agent was working",
     r"(?s).{0,999}Your task is to create a detailed summary of": "had the conversation compacted",
 }
@@ -19,6 +18,7 @@ _IN_RESULT = {
     r"\[Request interrupted by user": "interrupted the agent",
     r"(?s).*<system-reminder>\s*The user sent a new message while": "sent a message while the agent was working",
 }
+_PASTED = r'(?s)\n\n<pasted_content id="\w+">\n(.*?)</pasted_content id="\w+">\n'
 _DIALOG_TOOLS = ("AskUserQuestion", "ExitPlanMode")
 
 
@@ -49,6 +49,15 @@ def user_input(request: Request) -> UserInput | None:
         prompts=tuple(text for text in texts if text and not text.lstrip().startswith(_ITS_OWN)),
         obstacle=obstacle,
     )
+
+
+def pastes(prompt: str) -> list[str]:
+    """It puts a tag around a paste that is long or has several lines. So other text must come in small pieces."""
+    parts = re.split(_PASTED, prompt)
+    if len(parts) == 1 and ("\t" in prompt or prompt != prompt.rstrip()):  # An older version had no such tag.
+        return parts
+    pieces = ([part] if index % 2 else re.findall(r".{1,400}\n?|\n", part) for index, part in enumerate(parts))
+    return [piece for each in pieces for piece in each]
 
 
 def screen_state(text: str) -> str:
