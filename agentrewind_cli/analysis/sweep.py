@@ -43,7 +43,7 @@ def identity(row: Row) -> int | None:
     """
     event = row.event
     if isinstance(event, ToolCall):
-        key = event.call_id and f"{event.name} {event.call_id}"
+        key = f"{event.name} {event.call_id}" if event.call_id else (event.by_user and event.command) or ""
     elif isinstance(event, ModelCall):
         key = event.extra.get("id", "")
     else:

@@ -40,7 +40,9 @@ def command(
         raise RewindError("There is nothing to import.", "Give a file, a folder or an id from `agentrewind logs`.")
     secret_rules(redact)  # This reports a bad pattern before anything is read.
     found = finder(which.store, say)
-    sessions = _not_ours(found.all(which.selector, session_id=which.session_id, pick=which.pick), found.store)
+    sessions = _not_ours(
+        found.all(which.selector, session_id=which.session_id, pick=which.pick, orphans=True), found.store
+    )
     paths = destinations(sessions, found.store, new_id, force=force)
     found.store.prepare()
     done: list[Imported] = []

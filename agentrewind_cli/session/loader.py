@@ -19,6 +19,11 @@ class LoadedSession(Session):
     earlier event as the `parent` of a later one.
     """
 
+    is_subagent = False
+    """A sub-agent is not listed among the sessions of a folder."""
+    started_by = ""
+    """The id of a sub-agent's parent, if that is known."""
+
     def __init__(self, id: str, path: Path, meta: Meta, read: Callable[[Counter[str]], Iterable[Event]]) -> None:
         meta.origin = "log"
         meta.foreign = True
@@ -49,6 +54,8 @@ class LogEntry(JsonStruct, kw_only=True):
     """The time of the last change, in Unix milliseconds."""
     title: str = ""
     project: str = ""
+    is_subagent: bool = False
+    """A sub-agent whose parent's log is missing is not listed, but it is in the totals and can be opened by its id."""
 
     def __post_init__(self) -> None:
         # The entries of all loaders are sorted together, so a wrong type must fail here, inside its own loader.

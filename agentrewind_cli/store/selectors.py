@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from agentrewind_cli.errors import RewindError, Say
 from agentrewind_cli.progress import counted
-from agentrewind_cli.session.loader import LogEntry
+from agentrewind_cli.session.loader import LoadedSession, LogEntry
 from agentrewind_cli.session.meta import Meta, unix_ms
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.folder import STORE_NAME, Store, is_session
@@ -63,9 +63,18 @@ class SessionFinder(Sources):
         return sessions[0]
 
     def all(
-        self, selector: str | None, *, session_id: str | None = None, pick: int | None = None, subagents: bool = True
+        self,
+        selector: str | None,
+        *,
+        session_id: str | None = None,
+        pick: int | None = None,
+        subagents: bool = True,
+        orphans: bool = False,
     ) -> list[Session]:
-        """Every session of a file, a store or a folder of logs, newest first. Damaged ones among several are named."""
+        """Every session of a file, a store or a folder of logs, newest first. Damaged ones among several are named.
+
+        Sub-agents are left out. With `orphans`, those whose parent is missing are kept.
+        """
         if selector is None:
             if pick is not None:
                 return self.open(nth(self.logs(), pick, "`agentrewind logs` lists").file, subagents=subagents)
@@ -75,7 +84,11 @@ class SessionFinder(Sources):
         if not sessions:
             raise RewindError(f"No session in {selector} can be read.", "Run `agentrewind doctor` on it.")
         sessions.sort(key=lambda session: session.meta.created_at, reverse=True)
-        if session_id is not None:
+        if len(files) > 1:  # Several files can lead to one session, as those of a reverted thread do.
+            sessions = list({(session.id, session.path): session for session in sessions}.values())
+        if session_id is None and subagents:
+            sessions = _without_subagents(sessions, orphans and pick is None)
+        elif session_id is not None:
             if subagents and not any(session.id.startswith(session_id) for session in sessions):
                 # A database lists its sub-agents as sessions only if they are not merged into their parents.
                 sessions = list(self.each(files, subagents=False))
@@ -149,7 +162,7 @@ class SessionFinder(Sources):
             if found := [path for path in paths if matches(path.name)]:
                 labels = [path.name if path.parent == self.store.path else str(path) for path in found]
                 return [SessionFile(_only(found, labels, name))]
-        logs = [log for log in self.logs() if log.entry.id.startswith(name)]
+        logs = [log for log in self.logs(subagents=True) if log.entry.id.startswith(name)]
         logs = [log for log in logs if log.entry.id == name] or logs
         return [_only(logs, list(map(_log_label, logs)), name).file] if logs else []
 
@@ -168,6 +181,15 @@ class SessionFinder(Sources):
 
 
 _RECORD_ONE = "Make one with `agentrewind record -- CMD`, name another --store, or see `agentrewind logs`."
+
+
+def _without_subagents(sessions: list[Session], orphans: bool) -> list[Session]:
+    ids = {session.id for session in sessions}
+    subagents = [each for each in sessions if isinstance(each, LoadedSession) and each.is_subagent]
+    if orphans or len(subagents) == len(sessions):
+        subagents = [each for each in subagents if each.started_by in ids]
+    left_out = set(map(id, subagents))
+    return [session for session in sessions if id(session) not in left_out] or sessions
 
 
 def _entry(session: Session) -> LogEntry:

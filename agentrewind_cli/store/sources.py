@@ -95,7 +95,7 @@ class Sources:
                 except (OSError, RewindError) as error:
                     self.warn(f"Skipped a file: {error}")
 
-    def logs(self, only: tuple[str, ...] = ()) -> list[FoundLog]:
+    def logs(self, only: tuple[str, ...] = (), *, subagents: bool = False) -> list[FoundLog]:
         """The logs that tools have left on this machine, newest first. `only` names loaders."""
         found: list[FoundLog] = []
         for name, loader in self._loaders().items():
@@ -103,7 +103,7 @@ class Sources:
                 continue
             try:
                 entries = counted(loader.discover(Path.home(), os.environ, sys.platform), f"Finding logs of {name}")
-                found.extend(FoundLog(name, entry) for entry in entries)
+                found.extend(FoundLog(name, entry) for entry in entries if subagents or not entry.is_subagent)
             except Exception as error:
                 self.warn(f"The {name} loader could not list all of its logs: {error!r}")
         return sorted(found, key=lambda log: (-log.entry.modified, log.source, log.entry.id))

@@ -73,7 +73,7 @@ def selected(which: SessionsChoice, *, rollouts: bool = False) -> dict[SessionFi
     if everything or not files:
         paths = find.store.session_paths()[::-1] + (find.store.rollout_paths() if rollouts else [])
         if everything or store is None:
-            paths += [log.entry.path for log in find.logs(within.sources) if within.has_log(log)]
+            paths += [log.entry.path for log in find.logs(within.sources, subagents=True) if within.has_log(log)]
         files = dict.fromkeys(map(SessionFile, paths), False) | files
     if not files and (within == SessionFilter() or (store is not None and not everything)):
         no_logs = ", and no agent's log on this machine" if store is None else ""

@@ -31,6 +31,8 @@ class Synopsis:
     """If this is None, the file's own time is used."""
     parent: str = ""
     """The session that started this one as a sub-agent."""
+    is_subagent: bool = False
+    """This is for a sub-agent whose log does not name its parent."""
     prompt: str = ""
     """A sub-agent's task, if the call that started it can be found by that text."""
     is_empty: bool = False
@@ -39,11 +41,15 @@ class Synopsis:
     def session(self, source: str, read: Callable[[Counter[str]], Iterable[Event]]) -> LoadedSession:
         meta = Meta(source=source, title=_headline(self.title), project=self.project, extra=present(**self.extra))
         meta.created_at = iso_time(self.started or self._last_change())
-        return LoadedSession(self.id, self.path, meta, read)
+        session = LoadedSession(self.id, self.path, meta, read)
+        session.is_subagent, session.started_by = self.is_subagent or bool(self.parent), self.parent
+        return session
 
     def entry(self) -> LogEntry:
         title = _headline(self.title)
-        return LogEntry(id=self.id, path=self.path, modified=self._last_change(), title=title, project=self.project)
+        entry = LogEntry(id=self.id, path=self.path, modified=self._last_change(), title=title, project=self.project)
+        entry.is_subagent = self.is_subagent or bool(self.parent)
+        return entry
 
     def _last_change(self) -> float:
         return self.modified or self.path.stat().st_mtime * 1000

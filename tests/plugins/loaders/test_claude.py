@@ -3,7 +3,7 @@ import tracemalloc
 import pytest
 
 from agentrewind.plugin import FileChange
-from support.log_formats import PROJECT, SESSION, claude, claude_call, claude_result, run_in
+from support.log_formats import PROJECT, SESSION, START, at, claude, claude_call, claude_result, run_in
 from support.logs import Log, sessions, write
 
 RM = {"command": "rm a.py"}
@@ -142,3 +142,129 @@ def test_a_call_without_a_result_does_not_pull_the_log_into_memory(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (calls, peak < 20_000_000) == (401, True)
+
+
+def reply(id, second=0, stop="end_turn", **usage):
+    message = {"id": id, "model": "m", "stop_reason": stop, "usage": {"output_tokens": 7} | usage}
+    return claude("assistant", "Done.", id, second, message)
+
+
+def queue(operation, content=None, **fields):
+    return {"type": "queue-operation", "operation": operation, "content": content, "sessionId": SESSION} | fields
+
+
+def attached(prompt, **fields):
+    return {"type": "attachment", "attachment": {"type": "queued_command", "prompt": prompt} | fields}
+
+
+@pytest.mark.parametrize(
+    ("records", "prompts"),
+    [
+        ([queue("remove"), reply("r")], ["Wait"]),
+        ([queue("remove", "Wait", reason="absorbed_mid_turn"), attached("Wait"), reply("r")], ["Wait"]),
+        ([attached("Wait"), queue("remove", "Wait"), reply("r")], ["Wait"]),
+        ([queue("remove", "Wait"), reply("r"), attached("Wait")], ["Wait"]),
+        ([queue("dequeue"), claude("user", "Wait", "u")], ["Wait"]),
+        ([queue("enqueue", "Wait"), queue("remove"), queue("remove"), attached("Wait")], ["Wait", "Wait"]),
+        ([queue("popAll", "Wait"), reply("r")], []),
+        ([queue("remove", "Wait"), attached("Wait", origin={"kind": "peer"}), reply("r")], []),
+    ],
+)
+def test_a_queued_prompt_is_shown_once(tmp_path, records, prompts):
+    log = log_of(tmp_path, queue("enqueue", "Wait"), *records)
+    assert (log.prompts, log.notes) == (prompts, [])
+
+
+def test_a_prompt_that_stayed_in_the_queue_is_a_note(tmp_path):
+    log = log_of(tmp_path, reply("r"), queue("enqueue", "Wait"), queue("enqueue", "<task-notification>"))
+    assert (log.prompts, log.notes) == ([], ["Queued, and not sent: Wait"])
+
+
+def test_the_origin_of_a_message_decides_whether_it_is_a_prompt(tmp_path):
+    skill = "<command-message>fix</command-message><command-name>/fix</command-name><command-args>it</command-args>"
+    log = log_of(
+        tmp_path,
+        claude("user", skill, "a"),
+        claude("user", "Carry on", "b", origin={"kind": "auto-continuation"}),
+        claude("user", "From my phone", "c", isMeta=True, origin={"kind": "channel"}),
+        claude("user", "From an agent", "d", isMeta=True, origin={"kind": "peer"}),
+    )
+    assert log.prompts == ["/fix it", "From my phone"]
+
+
+@pytest.mark.parametrize(
+    ("result", "fields"),
+    [
+        ("The user doesn't want to proceed. To tell you how to proceed, the user said:\nUse git", {}),
+        ("The user doesn't want to. The user provided the following reason for the rejection:  Use git", {}),
+        ("Use git", {"toolDenialKind": "permission-rule", "holdsPersonsWords": True}),
+    ],
+)
+def test_what_was_typed_when_declining_is_a_prompt(tmp_path, result, fields):
+    log = log_of(tmp_path, claude_call("c", "Bash", RM), claude_result("c", result, is_error=True, **fields))
+    assert (log.calls[0].outcome, log.prompts) == ("refused", ["Use git"])
+
+
+@pytest.mark.parametrize(("stop", "tokens", "partial"), [(None, 2, True), (None, 300, False), ("end_turn", 2, False)])
+def test_the_first_count_of_a_stream_is_partial(tmp_path, stop, tokens, partial):
+    assert log_of(tmp_path, reply("r", stop=stop, output_tokens=tokens)).replies[0].usage.is_partial == partial
+
+
+def test_iterations_that_are_billed_apart_are_calls_of_their_own(tmp_path):
+    steps = [{"type": "message", "output_tokens": 7}, {"type": "advisor_message", "model": "big", "output_tokens": 50}]
+    line = reply("r", iterations=steps, speed="fast", server_tool_use={"web_search_requests": 2})
+    replies = log_of(tmp_path, line, line).replies
+    found = [(each.model, each.usage.output_tokens, each.usage.tier, each.usage.web_searches) for each in replies]
+    assert found == [("m", 7, "fast", 2), ("big", 50, "", 0)]
+
+
+COMPACTION = {"type": "system", "subtype": "compact_boundary", "uuid": "compaction"}
+
+
+@pytest.mark.parametrize(
+    ("name", "after", "searches"),
+    [
+        ("Bash", [claude_result("c", ""), COMPACTION], 0),
+        ("WebSearch", [claude_result("c", "", toolUseResult={"searchCount": 2})], 2),
+        ("Agent", [claude_result("c", "", toolUseResult={"agentId": "missing"})], 0),
+    ],
+)
+def test_a_call_whose_tokens_are_not_logged_makes_the_count_partial(tmp_path, name, after, searches):
+    call = claude_call("c", name, {}, tokens=99)
+    usage = log_of(tmp_path, call, *after, call).replies[0].usage
+    assert (usage.is_partial, usage.web_searches) == (True, searches)
+
+
+def test_a_compaction_is_counted_from_the_file_of_side_calls(tmp_path, arw):
+    def side(id, **part):
+        attachment = {"type": "model_call", "source": "compact", **part}
+        shared = {"parentUuid": None, "isSidechain": True, "sessionId": SESSION, "timestamp": at(1)}
+        return shared | {"type": "attachment", "uuid": id, "attachment": attachment}
+
+    calls = [side("a", sent={"model": "small"}), side("b", came={"usage": {"output_tokens": 50}})]
+    write(tmp_path / "projects/p" / SESSION / "subagents/model-calls/calls.jsonl.record", calls)
+    replies = log_of(tmp_path, reply("r"), COMPACTION).replies
+    assert [(each.model, each.usage.output_tokens, each.usage.is_partial) for each in replies] == [
+        ("m", 7, False),
+        ("small", 50, False),
+    ]
+    assert [row["id"] for row in arw.json("logs", tmp_path / "projects")] == [SESSION]
+    assert arw.json("stats", tmp_path / "projects")["usage"]["outputTokens"] == 57
+
+
+@pytest.mark.parametrize(
+    ("start", "duration", "model", "tokens", "partial"),
+    [
+        ({}, 9000, "m[1m]", 107, False),
+        ({}, 1000, "m", 7, True),
+        ({}, 9000, "renamed", 7, True),
+        ({"parentUuid": "cut off"}, 9000, "m", 7, True),
+        ({"forkedFrom": {"sessionId": "other"}}, 9000, "m", 7, True),
+    ],
+)
+def test_the_running_totals_add_side_calls_unless_they_are_inherited(tmp_path, start, duration, model, tokens, partial):
+    spent = {model: {"outputTokens": 67}, "small": {"outputTokens": 40}}
+    state = {"type": "cost-state", "startTime": START, "totalDuration": duration, "modelUsage": spent}
+    log = log_of(tmp_path, claude("user", "Go", "u", **start), reply("r", 8), COMPACTION, state)
+    assert (log.counts["output_tokens"], any(each.usage.is_partial for each in log.replies)) == (tokens, partial)
+    assert Log(log.sessions[0].path, subagents=False).counts["output_tokens"] == 7

@@ -9,8 +9,9 @@ from itertools import islice
 from pathlib import Path
 
 from agentrewind.plugin import Event, LoadedSession, Loader, LogEntry, as_object, as_text, as_time, read_lines
+from agentrewind_plugins.loaders.claude import side_calls
 from agentrewind_plugins.loaders.claude.lines import ApiMessage, LogLine, decoded, is_typed, slash_command
-from agentrewind_plugins.loaders.claude.reader import BOOKKEEPING, ClaudeReader, SeenRecords
+from agentrewind_plugins.loaders.claude.reader import BOOKKEEPING, ClaudeReader, Family
 from agentrewind_plugins.loaders.claude.results import Backups
 from agentrewind_plugins.loaders.records import opening, tail_of
 from agentrewind_plugins.loaders.sessions import Synopsis, described, entries, log_files, stem
@@ -34,13 +35,21 @@ class ClaudeLoader(Loader):
         synopsis = _describe(path)
 
         def read(skipped: Counter[str]) -> Iterable[Event]:
-            seen, backups = SeenRecords(), Backups(_history_folder(synopsis))
+            children = _subagents(synopsis) if subagents else []
+            agents = {child.id for child in children} if subagents else None
+            # Claude Code writes its totals when it exits.
+            totals = side_calls.RunningTotals(subagents and any(b'"cost-state"' in x[:30] for x in tail_of(path)[-4:]))
+            family = Family(Backups(_history_folder(synopsis)), synopsis.project, agents, totals)
 
             def events(agent: Synopsis) -> Iterator[Event]:
                 lines = decoded(read_lines(agent.path, skipped), skipped)
-                return ClaudeReader(skipped, seen, backups, synopsis.project).events(lines)
+                if agent.path.name == side_calls.FILE:
+                    return side_calls.logged_calls(lines)
+                return ClaudeReader(skipped, family).events(lines)
 
-            return with_subagents(synopsis, _subagents(synopsis) if subagents else [], events)
+            merged = with_subagents(synopsis, children, events)
+            # The totals include the sub-agents, so they say nothing about one file alone.
+            return totals.with_remainder(merged) if subagents else merged
 
         return [synopsis.session(self.name, read)]
 
@@ -78,18 +87,23 @@ def _opening(path: Path) -> tuple[Synopsis, dict[str, str]]:
         titles[line.type or ""] = _title(line)
         synopsis.project = synopsis.project or line.cwd or ""
         synopsis.started = synopsis.started or as_time(line.timestamp)
+        if line.is_sidechain and _is_agents(path):
+            synopsis.parent = synopsis.parent or line.session_id or ""
         if not isinstance(line.message, ApiMessage):
             continue
         if synopsis.is_empty:
             synopsis.is_empty = False
             synopsis.extra = {"gitBranch": line.git_branch}
-            synopsis.parent = (line.session_id or "") if line.is_sidechain and synopsis.id.startswith(_AGENT) else ""
         if line.type == "user" and not line.is_meta and not line.is_compact_summary:
             if is_typed(said := line.message.text()):
                 synopsis.title = said
                 break
             synopsis.title = synopsis.title or slash_command(said)
     return synopsis, titles
+
+
+def _is_agents(path: Path) -> bool:
+    return path.name.startswith(_AGENT) or path.name == side_calls.FILE
 
 
 def _title(line: LogLine) -> str:
@@ -102,7 +116,10 @@ def _subagents(session: Synopsis) -> list[Synopsis]:
     folder = session.path.parent
     nested = _openings(log_files(folder / session.id / "subagents", f"**/{_AGENT}*.jsonl"))
     beside = [agent for agent in _agents_in(folder.absolute(), folder.stat().st_mtime_ns) if agent.parent == session.id]
-    return [replace(agent, id=agent.id.removeprefix(_AGENT), prompt=agent.title) for agent in nested + beside]
+    agents = [replace(agent, id=agent.id.removeprefix(_AGENT), prompt=agent.title) for agent in nested + beside]
+    if (calls := folder / session.id / "subagents" / side_calls.LANE / side_calls.FILE).is_file():
+        agents += [replace(each, id=side_calls.LANE) for each in _openings([calls])]
+    return agents
 
 
 @lru_cache(maxsize=64)

@@ -1,5 +1,6 @@
 """Turns the lines of one Claude Code log into events."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -7,20 +8,38 @@ from dataclasses import dataclass, field
 from agentrewind.plugin import Event, Message, ModelCall, Note, Reply, ToolCall, Usage, as_object, as_text, as_time
 from agentrewind_plugins.loaders import calls
 from agentrewind_plugins.loaders.backlog import Backlog
-from agentrewind_plugins.loaders.claude.lines import ApiMessage, Block, LogLine, is_typed, slash_command
-from agentrewind_plugins.loaders.claude.results import Backups, settle
+from agentrewind_plugins.loaders.claude.lines import (
+    ApiMessage,
+    Block,
+    LogLine,
+    TokenCounts,
+    is_from_a_person,
+    is_typed,
+    slash_command,
+    text_of,
+)
+from agentrewind_plugins.loaders.claude.queue import PromptQueue
+from agentrewind_plugins.loaders.claude.results import Backups, feedback_in, settle
+from agentrewind_plugins.loaders.claude.side_calls import LANE, RunningTotals
 from agentrewind_plugins.loaders.records import unknown
-from agentrewind_plugins.values import content_text, elapsed, joined, tagged
+from agentrewind_plugins.values import Json, content_text, count, elapsed, joined, tagged
 
 _UNREAD = frozenset(
-    {"summary", "ai-title", "custom-title", "progress", "queue-operation", "last-prompt", "permission-mode", "mode"}
+    {"summary", "ai-title", "custom-title", "progress", "last-prompt", "permission-mode", "mode"}
     | {"agent-name", "agent-color", "agent-setting", "worktree-state", "pr-link", "tag"}
     | {"api-request", "api-request-blob", "api-request-route", "api-request-shape", "atis-latch"}
-    | {"call-started", "cost-state", "tools-used"}
+    | {"call-started", "tools-used", "attribution-snapshot", "content-replacement", "bridge-session", "relocated"}
+    | {"frame-link", "fork-context-ref", "isolation-latch", "ended-by-model", "observer-ref", "history-suppression"}
+    | {"continued-in", "artifact-comment-monitor", "artifact-autoreact-ledger"}
 )
 BOOKKEEPING = _UNREAD | {"attachment", "system", "file-history-snapshot", "file-history-delta"}
+BOOKKEEPING |= {"queue-operation", "cost-state"}
 _SYSTEM_NOTES = {"compact_boundary": calls.COMPACTED, "api_error": "A request failed."}
+_QUEUEING_MS = 100
 _LOCAL_MODEL = "<synthetic>"
+_ASK_A_MODEL = ("WebSearch", "WebFetch")
+_LARGEST_FIRST_COUNT = 64
+"""A stream opens with a count of its first few tokens, and states the real one with the stop reason."""
 
 
 @dataclass
@@ -38,6 +57,18 @@ class SeenRecords:
 
 
 @dataclass
+class Family:
+    """What the readers of a session and of its sub-agents share."""
+
+    backups: Backups
+    project: str
+    agents: set[str] | None
+    """The sub-agents whose logs were found, or None if the session's file is read alone."""
+    totals: RunningTotals
+    seen: SeenRecords = field(default_factory=SeenRecords)
+
+
+@dataclass
 class _Thread:
     """The main conversation, or a sub-agent that an old version logged in the same file."""
 
@@ -45,17 +76,32 @@ class _Thread:
     task: ToolCall | None = None
     reply_id: str = ""
     last_time: float | None = None
+    usage: Usage | None = None
+    """That of the latest reply."""
+    searches: int = 0
+    has_unlogged_call: bool = False
+    """These two are what the latest reply's tools spent. Its later lines replace its usage, and must keep them."""
+
+    def charge(self, searches: int = 0, is_unlogged: bool = False) -> None:
+        self.searches += searches
+        self.has_unlogged_call |= is_unlogged
+        if self.usage:
+            self.usage.web_searches += searches
+            self.usage.is_partial |= is_unlogged
 
 
 class ClaudeReader:
-    def __init__(self, skipped: Counter[str], seen: SeenRecords, backups: Backups, project: str) -> None:
+    def __init__(self, skipped: Counter[str], family: Family) -> None:
         self._skipped = skipped
-        self._seen = seen
-        self._backups = backups
-        self._project = project
+        self._family = family
+        self._seen = family.seen
+        self._backups = family.backups
+        self._project = family.project
+        self._queue = PromptQueue()
         self._backlog = Backlog()
         self._thread = self._main = _Thread()
         self._sidechains: dict[int, _Thread] = {}
+        self._has_begun = False
         self._has_main_thread = False
         self._prompt_parents: set[int] = set()
         self._user_command: ToolCall | None = None
@@ -67,6 +113,8 @@ class ClaudeReader:
                 continue
             self._time = as_time(line.timestamp) or self._time
             self._thread = self._thread_of(line) if line.is_sidechain and self._has_main_thread else self._main
+            if not self._has_begun and line.uuid:
+                self._check_start(line)
             if line.type not in ("assistant", "user"):
                 self._other(line)
             elif not isinstance(line.message, ApiMessage):
@@ -75,7 +123,19 @@ class ClaudeReader:
                 self._has_main_thread |= not line.is_sidechain
                 (self._assistant if line.type == "assistant" else self._user)(line, line.message)
             yield from self._backlog.due(size)
+        self._thread = self._main
+        self._show_absorbed()
+        for queued in self._queue.unsent():
+            if is_typed(queued.text):
+                self._add(Note(text=f"Queued, and not sent: {queued.text}", time=queued.time))
         yield from self._backlog.rest()
+
+    def _check_start(self, line: LogLine) -> None:
+        """The running totals cover more than this file if it begins with a copy, or if its start was cut off."""
+        self._has_begun = True
+        is_copy = line.forked_from or (self._queue.first_time or 0) > (self._time or math.inf) + _QUEUEING_MS
+        if not line.is_sidechain and (is_copy or line.parent_uuid or line.subtype == "compact_boundary"):
+            self._family.totals.are_comparable = False
 
     def _add(self, event: Event, key: str = "") -> None:
         event.time = event.time or self._time
@@ -106,6 +166,16 @@ class ClaudeReader:
                 reply.text = joined(reply.text, block.text)
             elif block.thinking and not reply.reasoning.endswith(block.thinking):
                 reply.reasoning = joined(reply.reasoning, block.thinking)
+        if reply.usage and message.stop_reason is None and not reply.stop_reason:
+            reply.usage.is_partial |= (reply.usage.output_tokens or 0) <= _LARGEST_FIRST_COUNT
+        if message.usage and message.usage.iterations:
+            self._iterations(message, message.usage)
+
+    def _iterations(self, message: ApiMessage, counts: TokenCounts) -> None:
+        for position, step in enumerate(counts.billed_apart()):
+            if self._seen.is_new(id := f"{message.id} iteration {position}"):
+                model = as_text(step.model) or message.model or ""
+                self._add(calls.model_call(id, Reply(text=f"({step.type})", model=model, usage=step.usage(None))))
 
     def _local_reply(self, line: LogLine, said: str) -> None:
         if line.is_api_error_message:
@@ -128,7 +198,10 @@ class ClaudeReader:
                 self._add(calls.model_call(f"{id}+{output}", rest))
             return Reply()
         if message.usage and (counted is None or output >= counted):
-            call.reply.usage = message.usage.usage(line.cost_usd)
+            call.reply.usage = usage = message.usage.usage(line.cost_usd)
+            if id == (thread := self._thread).reply_id:
+                thread.usage, usage.is_partial = usage, thread.has_unlogged_call
+                usage.web_searches += thread.searches
         call.reply.stop_reason = message.stop_reason or call.reply.stop_reason
         call.duration_ms = elapsed(call.time, self._time)
         return call.reply
@@ -136,9 +209,12 @@ class ClaudeReader:
     def _begin_reply(self, id: str, model: str) -> ModelCall:
         """A line is written when its block is complete, so the request began with the user record before it."""
         thread = self._thread
+        if thread is self._main:
+            self._show_absorbed()
         self._backlog.awaited.discard(thread.reply_id)
         call = calls.model_call(id, Reply(model=model), thread.last_time)
         thread.reply_id, thread.last_time = id, None
+        thread.usage, thread.searches, thread.has_unlogged_call = None, 0, False
         self._add(call, id)
         return call
 
@@ -153,33 +229,72 @@ class ClaudeReader:
         blocks = message.blocks()
         results = [block for block in blocks if block.type == "tool_result"]
         for block in results:
-            self._tool_result(block, line.tool_use_result if len(results) == 1 else None)
-        if len(results) < len(blocks) and not line.is_meta and self._seen.is_new(line.uuid):
-            self._said(message.text(), line)
+            self._tool_result(block, line if len(results) == 1 else LogLine())
+        if len(results) < len(blocks):
+            said = message.text()
+            self._queue.arrived(slash_command(said) or said, is_attachment=False)
+            if (not line.is_meta or as_text(line.origin, "kind") in ("channel", "peer")) and self._seen.is_new(
+                line.uuid
+            ):
+                self._said(said, line)
 
-    def _tool_result(self, block: Block, details: object) -> None:
+    def _tool_result(self, block: Block, line: LogLine) -> None:
         id = block.tool_use_id or ""
         is_first = self._seen.is_new(f"result {id}")
         if isinstance(call := self._backlog.held.get(id), ToolCall):
             if id in self._backlog.awaited:
                 self._backlog.awaited.remove(id)
-                settle(call, block.content, bool(block.is_error), details, self._time)
+                settle(
+                    call, block.content, bool(block.is_error), line.tool_use_result, line.tool_denial_kind, self._time
+                )
                 self._backups.attach(call)
+                self._charge(call, line.tool_use_result)
         elif is_first:
             self._add(Message(role="tool", text=content_text(block.content), extra={"callId": id}))
+        if is_first and block.is_error:
+            self._feedback(
+                as_text(line.user_feedback) or feedback_in(content_text(block.content), line.holds_persons_words)
+            )
+
+    def _feedback(self, said: str) -> None:
+        """One answer can decline several calls of a reply."""
+        if said and self._seen.is_new(f"feedback {self._thread.reply_id} {said}"):
+            self._add(Message(role="user", text=said))
+
+    def _charge(self, call: ToolCall, details: object) -> None:
+        """Notes what a tool spent on a model of its own."""
+        agents = self._family.agents
+        if call.name in _ASK_A_MODEL and call.outcome == "ok":
+            stated = as_object(details).get("searchCount", 1)
+            self._thread.charge(
+                count(stated) if call.name == "WebSearch" else 0, not self._family.totals.will_cover_call()
+            )
+        elif "agentId" in call.extra and agents is not None and call.extra["agentId"] not in agents:
+            self._family.totals.are_comparable = False
+            self._thread.charge(is_unlogged=True)
+
+    def _show_absorbed(self) -> None:
+        for queued in self._queue.absorbed():
+            if is_typed(queued.text):
+                self._add(Message(role="user", text=queued.text, time=queued.time))
 
     def _said(self, said: str, line: LogLine) -> None:
-        if line.is_compact_summary:
+        # A command that goes to the model, such as a skill, opens with its message. Others only act on the program.
+        command = slash_command(said) if said.startswith("<command-message>") else ""
+        is_own = line.prompt_source == "system" or not (line.is_sidechain or is_from_a_person(line.origin))
+        if line.is_compact_summary or (said and is_own and as_text(line.origin, "kind") != "channel"):
             self._add(Message(role="system", text=said))
-        elif is_typed(said):
+        elif command or is_typed(said):
             if line.parent_uuid and hash(line.parent_uuid) in self._prompt_parents:
                 self._add(Note(text=calls.REWOUND))
             self._prompt_parents.add(hash(line.parent_uuid))
-            self._add(Message(role="user", text=said))
+            self._add(Message(role="user", text=command or tagged(said, "user-memory-input") or said))
         elif said.startswith("<bash-"):
             self._shell_escape(said, line)
         elif slash_command(said) or said.startswith("["):
             self._add(Note(text=slash_command(said) or said))
+            if slash_command(said).startswith("/clear"):  # The totals may go on from the session before.
+                self._family.totals.are_comparable = False
         elif said and not said.startswith("<local-command-"):
             self._add(Message(role="system", text=said))
 
@@ -189,7 +304,10 @@ class ClaudeReader:
             self._add(self._user_command)
         elif self._user_command:
             output = joined(tagged(said, "bash-stdout") or "", tagged(said, "bash-stderr") or "")
-            calls.finish(self._user_command, output, "ok", self._time)
+            if (status := tagged(said, "bash-exit-code") or "").isdecimal() and len(status) < 10:
+                calls.exited(self._user_command, output, int(status), self._time)
+            else:
+                calls.finish(self._user_command, output, "ok", self._time)
             self._backups.attach(self._user_command)
             self._user_command = None
 
@@ -202,8 +320,23 @@ class ClaudeReader:
             note = _SYSTEM_NOTES.get(line.subtype or "") or slash_command(as_text(line.content))
             if note and self._seen.is_new(line.uuid):
                 self._add(Note(text=note))
+                self._queue.arrived(note, is_attachment=False)
+                if note == calls.COMPACTED:
+                    is_logged = LANE in (self._family.agents or ()) or self._family.totals.will_cover_call()
+                    self._thread.charge(is_unlogged=not is_logged)
+        elif line.type == "queue-operation":
+            self._queue.apply(as_text(line.operation), text_of(line.content), as_text(line.reason), self._time)
+        elif line.type == "cost-state":
+            self._family.totals.note(line, self._time)
         elif as_object(line.attachment).get("type") == "queued_command":
-            if is_typed(said := content_text(line.attachment.get("prompt"))) and self._seen.is_new(line.uuid):
-                self._add(Message(role="user", text=said))
+            self._queued_command(line.attachment, line.uuid)
         elif line.type not in BOOKKEEPING:
             unknown(self._skipped, line.type)
+
+    def _queued_command(self, attachment: Json, id: str | None) -> None:
+        said = text_of(attachment.get("prompt"))
+        if self._queue.arrived(said, is_attachment=True) and is_typed(said) and self._seen.is_new(id):
+            origin = attachment.get("origin")
+            is_users = is_from_a_person(origin) and bool(origin or not attachment.get("isMeta"))
+            is_users &= attachment.get("commandMode") != "task-notification"
+            self._add(Message(role="user" if is_users else "system", text=said))

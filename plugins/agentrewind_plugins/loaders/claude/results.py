@@ -11,17 +11,24 @@ from agentrewind_plugins.values import Json, content_text, count, maybe_text
 _EXIT_CODE = re.compile(r"(?:Error: )?Exit code (\d{1,4})\b")
 _REFUSAL = re.compile(
     r"(?:Error: |<tool_use_error>)?(?:The user doesn't want to|User rejected|Claude requested permissions"
-    r"|Permission (?:to use|for this)|PreToolUse:|Hook PreToolUse|Blocked: |Cancelled: |Sibling tool call errored)"
+    r"|Permission (?:to use|for this)|PreToolUse:|Hook PreToolUse|Blocked: |Cancelled: |Sibling tool call errored"
+    r"|Permission denied by (?:hook|user|PermissionRequest)|The user declined|Not run: |Answer questions\?$)"
     r"|.*(?:requires? (?:explicit |manual )?approval|was blocked\. For security|operation blocked by hook)"
 )
+_FEEDBACK = re.compile(
+    r"(?:the user said:|following reason for the rejection:)(.*?)(?:\n\nNote: The user's next|\n+<system-reminder>|\Z)",
+    re.DOTALL,
+)
+_STOPPED = ("interrupted", "cancelled")
+"""The kinds of denial after which a call may have run in part."""
 _BACKUP_NAME = re.compile(r"\w+@v\d+")
 _DEFAULT_READ_LINES = 2000
 
 
-def settle(call: ToolCall, content: Any, is_error: bool, details: Any, end: float | None) -> None:
+def settle(call: ToolCall, content: Any, is_error: bool, details: Any, denial: Any, end: float | None) -> None:
     """Gives a call its result. `details` is the `toolUseResult`, which the logs of sub-agents often lack."""
     result, details = content_text(content), as_object(details)
-    finish(call, result, _failure(call, result) if is_error else "ok", end)
+    finish(call, result, _failure(call, result, denial) if is_error else "ok", end)
     if isinstance(agent := details.get("agentId"), str):
         call.extra["agentId"] = agent
     if is_error:
@@ -32,10 +39,20 @@ def settle(call: ToolCall, content: Any, is_error: bool, details: Any, end: floa
         _complete(call.changes[0], result, details)
 
 
-def _failure(call: ToolCall, result: str) -> Outcome:
+def feedback_in(result: str, is_by_a_person: bool) -> str:
+    """Returns what the user typed when declining a call."""
+    found = _FEEDBACK.search(result) if result.startswith(("The user doesn't", "Permission for this tool")) else None
+    if found:
+        return found[1].strip()
+    return result if is_by_a_person and not _REFUSAL.match(result[:2000]) else ""
+
+
+def _failure(call: ToolCall, result: str, denial: Any) -> Outcome:
     if status := _EXIT_CODE.match(result):
         call.extra["exitCode"] = int(status[1])
         return "error"
+    if denial and denial not in _STOPPED:
+        return "refused"
     never_started = call.category == "bash" and result.startswith("<tool_use_error>")
     return "refused" if never_started or _REFUSAL.match(result[:2000]) else "error"
 

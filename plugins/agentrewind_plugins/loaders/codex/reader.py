@@ -5,24 +5,35 @@ Most things are logged twice. The response items give the events, and the `event
 
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 
 from agentrewind.plugin import Event, Message, ModelCall, Note, Reply, ToolCall, Usage, as_object, as_text, dumps
+from agentrewind_plugins.codecs.responses_reply import is_billed_search
 from agentrewind_plugins.loaders.backlog import Backlog
 from agentrewind_plugins.loaders.calls import COMPACTED, REWOUND, exited, finish, model_call, request_of, user_command
 from agentrewind_plugins.loaders.codex import tools
-from agentrewind_plugins.loaders.codex.rollout import Record, own_records, typed_text
+from agentrewind_plugins.loaders.codex.billing import Meter
+from agentrewind_plugins.loaders.codex.messages import from_agent, review_command, typed_text, without_editor_context
+from agentrewind_plugins.loaders.codex.rollout import Record, first_context, is_started_by_codex, own_records
+from agentrewind_plugins.loaders.codex.threads import ids_of
 from agentrewind_plugins.loaders.records import unknown
 from agentrewind_plugins.loaders.sessions import Synopsis
-from agentrewind_plugins.values import Json, content_text, count, elapsed, joined, parsed, tagged
+from agentrewind_plugins.values import Json, content_text, elapsed, joined, lines, parsed, tagged
 
-_BOOKKEEPING = ("session_meta", "world_state", "ghost_snapshot", "compaction", "compaction_summary")
-_NOTES = {"compacted": COMPACTED, "turn_aborted": "The turn was interrupted.", "thread_rolled_back": REWOUND}
+_BOOKKEEPING = frozenset(
+    {"world_state", "ghost_snapshot", "compaction", "compaction_summary", "context_compaction", "compaction_trigger"}
+    | {"additional_tools", "dynamic_tools_updated", "inter_agent_communication_metadata", "security_risk_score"}
+    | {"configuration_update", "retained_context"}
+)
+_NOTES = {"turn_aborted": "The turn was interrupted.", "thread_rolled_back": REWOUND}
 
 
 class CodexReader:
-    def __init__(self, session: Synopsis, skipped: Counter[str]) -> None:
+    def __init__(self, session: Synopsis, path: Path, skipped: Counter[str]) -> None:
         self._skipped = skipped
-        self._session = session
+        self._path = path
+        self._id = ids_of(path)[1] or session.id
+        self._header: Json | None = None
         self._cwd = session.project
         self._backlog = Backlog()
         self._model = ""
@@ -33,36 +44,61 @@ class CodexReader:
         self._is_answered = False
         """Whether the next model item belongs to a new reply."""
         self._is_counted = False
-        self._total: Json | None = None
+        self._meter = Meter()
+        self._usage: Usage | None = None
+        """That of the latest reply that was counted."""
+        self._searches = 0
+        self._made_an_image = False
+        self._review = ""
+        """`running`, `finished` and then `shown` in the turn of a review. The reviewer has its own rollout."""
+        self._goal = ""
         self._call_ids: set[int] = set()
         self._script: ToolCall | None = None
         """The latest code-mode call, which owns the commands and patches that have no call of their own."""
         self._processes: dict[str, ToolCall] = {}
+        self._cells: dict[str, ToolCall] = {}
+        """The scripts that went on after their first output, by the id with which the model waits for them."""
         self._echoes: dict[bool, str] = {}
 
     def events(self) -> Iterator[Event]:
-        for record, is_own in own_records(self._session.path, self._skipped):
+        for record, is_own in own_records(self._path, self._skipped):
             self._time = record.time
+            if self._header is None:
+                self._header = record.payload if record.type == "session_meta" else {}
+                self._apply({} if self._header else first_context(self._path))
             if record.type == "turn_context":
-                self._model = as_text(record.payload, "model") or self._model
-                self._cwd = as_text(record.payload, "cwd") or self._cwd
+                self._apply(record.payload)
+            elif settings := record.payload.get("thread_settings"):
+                self._apply({"service_tier": None} | as_object(settings))
             elif is_own:
                 self._take(record)
             else:
-                self._total = as_object(record.payload, "info", "total_token_usage") or self._total
+                self._meter.inherit(as_object(record.payload, "info"))
             yield from self._backlog.due(len(dumps(record.payload)))
         yield from self._backlog.rest()
 
+    def _apply(self, settings: Json) -> None:
+        self._model = as_text(settings, "model") or self._model
+        self._cwd = as_text(settings, "cwd") or self._cwd
+        if "service_tier" in settings:
+            self._meter.apply(settings)
+
     def _take(self, record: Record) -> None:
+        payload = record.payload
         if record.type == "response_item":
-            self._item(as_text(record.payload, "type"), record.payload)
+            self._item(as_text(payload, "type"), payload)
         elif record.type == "event_msg":
-            self._event(as_text(record.payload, "type"), record.payload)
+            self._event(as_text(payload, "type"), payload)
         elif record.type == "token_usage_record":
-            self._usage_record(record.payload)
-        elif record.type in _NOTES:
-            self._add(Note(text=_NOTES[record.type]))
-        elif record.type not in _BOOKKEEPING:
+            self._usage_record(payload)
+        elif record.type == "compacted":
+            self._compacted(payload)
+        elif record.type == "inter_agent_communication":
+            self._from_agent(payload)
+        elif record.type == "realtime_item":
+            if said := as_text(payload, "text"):
+                self._add(Message(role="user" if payload.get("role") == "user" else "assistant", text=said))
+        elif record.type not in _BOOKKEEPING and record.type != "session_meta":
             unknown(self._skipped, record.type)
 
     def _add(self, event: Event, key: str = "") -> None:
@@ -78,6 +114,8 @@ class CodexReader:
         elif kind == "reasoning":
             reply = self._reply()
             reply.reasoning = joined(reply.reasoning, content_text(item.get("content") or item.get("summary")))
+        elif kind == "agent_message":
+            self._from_agent(item)
         elif kind in tools.CALL_TYPES:
             self._tool_call(item)
         elif kind.endswith("_output"):
@@ -91,7 +129,8 @@ class CodexReader:
         if kind == "token_count":
             self._token_count(as_object(item, "info"))
         elif kind in ("user_message", "UserMessage"):
-            self._prompt(as_text(item, "message") or content_text(item.get("content")), is_event=True)
+            said = as_text(item, "message") or content_text(item.get("content"))
+            self._prompt(without_editor_context(said), is_event=True)
         elif kind in ("agent_message", "AgentMessage"):
             self._answer(as_text(item, "message") or content_text(item.get("content")))
         elif kind in ("exec_command_end", "CommandExecution"):
@@ -100,8 +139,41 @@ class CodexReader:
             self._patch_end(item)
         elif kind in ("mcp_tool_call_end", "McpToolCall") and (call := self._called(item)):
             call.category = "mcp"
-        elif kind in _NOTES or kind == "error":
-            self._add(Note(text=_NOTES.get(kind) or as_text(item, "message")))
+            if tools.mcp_failed(item):
+                finish(call, call.result, "error", self._time)
+        elif kind in ("sub_agent_activity", "SubAgentActivity"):
+            if item.get("kind") == "started" and (call := self._called(item)):
+                call.extra["agentId"] = as_text(item, "agent_thread_id")
+        else:
+            self._turn_event(kind, item)
+
+    def _turn_event(self, kind: str, event: Json) -> None:
+        if kind in ("entered_review_mode", "EnteredReviewMode") and self._review != "running":
+            self._begin_turn(Message(role="user", text=review_command(event)))
+            self._review = "running"
+        elif kind in ("exited_review_mode", "ExitedReviewMode"):
+            self._review = "finished"
+        elif kind in ("task_complete", "turn_complete", "turn_aborted"):
+            self._review = ""
+        elif kind == "thread_goal_updated" and (goal := as_text(event, "goal", "objective")) not in ("", self._goal):
+            self._goal = goal
+            self._add(Note(text=f"Goal: {goal}"))
+        if kind == "turn_aborted" and self._call and self._call.reply and not self._is_counted:
+            self._call.reply.usage = Usage(is_partial=True)  # The count comes at the end of a stream.
+        if kind in _NOTES or kind == "error":
+            self._add(Note(text=_NOTES.get(kind) or as_text(event, "message")))
+
+    def _compacted(self, record: Json) -> None:
+        """A summary that the server made has no text. Before there were usage records, its tokens were not logged."""
+        if self._usage and not record.get("message") and not self._meter.has_records:
+            self._usage.is_partial = True
+        self._add(Note(text=COMPACTED))
+
+    def _from_agent(self, item: Json) -> None:
+        if (message := from_agent(item)).role == "user":
+            self._begin_turn(message)
+        else:
+            self._add(message)
 
     def _user(self, item: Json) -> None:
         whole = content_text(item.get("content"))
@@ -117,12 +189,20 @@ class CodexReader:
 
     def _prompt(self, said: str, is_event: bool) -> None:
         """A prompt comes as an item, as an event or as both, in either order and not always in the same words."""
-        if self._echoes.pop(not is_event, None) is None and said:
+        if self._review != "running" and self._echoes.pop(not is_event, None) is None and said:
             self._echoes[is_event] = said
-            self._add(Message(role="user", text=said))
-            self._call, self._asked_at = None, self._time
+            self._begin_turn(Message(role="system" if is_started_by_codex(self._header or {}) else "user", text=said))
+
+    def _begin_turn(self, prompt: Message) -> None:
+        self._add(prompt)
+        self._call, self._asked_at, self._review = None, self._time, ""
 
     def _answer(self, said: str) -> None:
+        if self._review == "finished":  # Codex repeats the reviewer's findings. No model of this thread wrote them.
+            self._add(Message(role="assistant", text=said))
+            self._review = "shown"
+        if self._review:
+            return
         last = self._call.reply if self._call else None
         if not (last and last.text.endswith(said)):
             reply = self._reply()
@@ -135,9 +215,12 @@ class CodexReader:
             self._backlog.awaited.discard(f"reply {self._replies}")
             self._replies += 1
             reply = Reply(model=self._model)
-            self._call = model_call(f"{self._session.id}:{self._replies}", reply, self._asked_at)
+            self._call = model_call(f"{self._id}:{self._replies}", reply, self._asked_at)
             self._is_answered = False
             self._is_counted = False
+            self._searches, self._made_an_image = 0, False
+            if not begin:
+                self._meter.begin_reply()
             self._asked_at = None
             self._add(self._call, f"reply {self._replies}")
             self._call.duration_ms = elapsed(self._call.time, self._time)
@@ -146,23 +229,27 @@ class CodexReader:
         return self._call.reply
 
     def _token_count(self, info: Json) -> None:
-        total = as_object(info, "total_token_usage")
-        last = as_object(info, "last_token_usage")
-        if not last or (total and total == self._total):
-            return
-        self._total = total
+        if not self._replies and self._header and self._header.get("history_base"):
+            self._meter.inherit(info)  # Until a model answers, this repeats the last count of the earlier rollout.
+        elif usage := self._meter.token_count(info):
+            self._count(usage)
+
+    def _usage_record(self, record: Json) -> None:
+        if usage := self._meter.usage_record(record):
+            reply = self._count(usage)
+            reply.model = as_text(record, "model") or reply.model
+            self._is_answered = True
+
+    def _count(self, usage: Usage) -> Reply:
         if self._call and self._call.reply and not self._is_counted:
             reply = self._call.reply
             self._is_answered = True
-        else:  # Some versions count a reply before they log its items.
+        else:  # A compaction has no items, and some versions count a reply before they log its items.
             reply = self._reply(begin=True)
-        reply.usage = _usage(last)
+        usage.web_searches, usage.has_other_charges = self._searches, self._made_an_image
+        reply.usage = self._usage = usage
         self._is_counted = True
-
-    def _usage_record(self, record: Json) -> None:
-        """This record repeats a `token_count`, so it is used only in a log that has had none."""
-        if self._total is None and self._call and self._call.reply:
-            self._call.reply.usage = _usage(as_object(record, "usage"))
+        return reply
 
     def _tool_call(self, item: Json) -> None:
         call = tools.call_of(item, self._time, self._cwd)
@@ -170,11 +257,13 @@ class CodexReader:
             return
         self._call_ids.add(hash(call.call_id))
         self._reply().tool_calls.append(request_of(call))
+        self._searches += is_billed_search(item)
+        self._made_an_image |= call.name in tools.IMAGE_TOOLS
         self._script = call if call.name == tools.CODE_MODE else self._script
         self._add(call, call.call_id if call.outcome == "unknown" else "")
 
     def _called(self, item: Json) -> ToolCall | None:
-        call = self._backlog.held.get(as_text(item.get("call_id") or item.get("id")))
+        call = self._backlog.held.get(as_text(item.get("call_id") or item.get("event_id") or item.get("id")))
         return call if isinstance(call, ToolCall) else None
 
     def _tool_output(self, item: Json) -> None:
@@ -183,38 +272,69 @@ class CodexReader:
         if (call := self._called(item)) is None:
             self._add(Message(role="tool", text=content_text(item.get("output"))))
             return
-        self._backlog.awaited.discard(call.call_id)
-        process = tools.read_output(call, item.get("output", item.get("tools")), self._time)
+        output = item.get("output", item.get("tools"))
+        self._settle(call, output)
         polled = str(as_object(call.args).get("session_id"))
         if call.name == "spawn_agent" and (agent := as_text(parsed(call.result), "agent_id")):
             call.extra["agentId"] = agent
-        elif call.name != "write_stdin" and process:
-            self._processes[process] = call
+        elif call.name == "wait" and (script := self._cells.pop(as_text(call.args, "cell_id"), None)):
+            earlier = as_text(script.result)
+            self._settle(script, output)
+            script.result = lines([earlier, as_text(script.result)])
         elif "exitCode" in call.extra and (started := self._processes.pop(polled, None)):
             exited(started, started.result, call.extra["exitCode"], self._time)
 
+    def _settle(self, call: ToolCall, output: object) -> None:
+        shown = tools.read_output(call, output, self._time)
+        if shown.cell and call.name == tools.CODE_MODE:
+            self._cells[shown.cell] = call
+        else:
+            self._backlog.awaited.discard(call.call_id)
+        for process in shown.processes if call.name not in ("write_stdin", "wait") else ():
+            self._processes.setdefault(process, call)
+
     def _command_end(self, item: Json) -> None:
+        if item.get("source") == "user_shell":  # A user message follows, which has the command as it was typed.
+            return
         if (call := self._called(item)) is None:
             self._nested_command(item)
         elif item.get("status") == "declined":
             finish(call, call.result, "refused", self._time)
         elif isinstance(item.get("exit_code"), int):
             exited(call, as_text(item, "aggregated_output") or call.result, item["exit_code"], self._time)
+        elif item.get("status") == "failed":
+            finish(call, call.result, "error", self._time)
 
     def _nested_command(self, item: Json) -> None:
         """Adds a command that a script really ran. These replace the commands that were read from its source."""
-        script = self._script
-        if not script or script.call_id not in self._backlog.awaited or item.get("status") == "declined":
-            return
-        if script.outcome == "unknown":
-            script.outcome, script.command = "ok", None
-        tools.add_command(script, *tools.command_of(item))
+        script, status = self._script, item.get("exit_code")
+        if starter := self._processes.pop(as_text(item, "process_id"), None):
+            if starter.extra.get("commands") and starter.name == tools.CODE_MODE:
+                tools.add_command(starter, *tools.command_of(item))
+            if isinstance(status, int) and not starter.extra.get("exitCode"):
+                changes = starter.changes
+                exited(starter, starter.result, status, self._time)
+                starter.changes = changes
+        elif script and script.call_id in self._backlog.awaited:
+            if item.get("status") == "declined":
+                script.outcome = "refused"
+                return
+            if not script.extra.get("commands"):
+                script.category, script.command = "bash", None
+            script.extra["commands"] = script.extra.get("commands", 0) + 1
+            tools.add_command(script, *tools.command_of(item))
+            if isinstance(status, int):
+                script.extra["exitCode"] = script.extra.get("exitCode") or status
+            elif item.get("status") == "failed":
+                script.outcome = "error"
 
     def _patch_end(self, item: Json) -> None:
         call, status = self._called(item), item.get("status")
         if status in ("failed", "declined") or item.get("success") is False:
             if call:
                 finish(call, as_text(item, "stderr"), "refused" if status == "declined" else "error", self._time)
+            elif self._script and self._script.call_id in self._backlog.awaited:
+                self._script.outcome = "refused" if status == "declined" else "error"
         elif call:
             call.outcome = "ok"
             call.changes = tools.changes_of(as_object(item, "changes")) or call.changes
@@ -222,12 +342,3 @@ class CodexReader:
             self._script.changes += tools.changes_of(as_object(item, "changes"))
         else:
             self._skipped["patch that belongs to no call"] += 1
-
-
-def _usage(tokens: Json) -> Usage:
-    return Usage(
-        input_tokens=count(tokens.get("input_tokens")),
-        output_tokens=count(tokens.get("output_tokens")),
-        cache_read_tokens=count(tokens.get("cached_input_tokens")),
-        cache_write_tokens=count(tokens.get("cache_write_input_tokens")),
-    )

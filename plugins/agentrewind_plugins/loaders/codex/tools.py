@@ -2,11 +2,11 @@
 
 import re
 import shlex
-from typing import Any
+from typing import Any, NamedTuple
 
-from agentrewind.plugin import FileChange, ToolCall, as_list, as_object, as_text
+from agentrewind.plugin import FileChange, Outcome, ToolCall, as_list, as_object, as_text
 from agentrewind_plugins.loaders.calls import exited, finish, tool_call, whole_read, within
-from agentrewind_plugins.values import Json, content_text, local_path, maybe_text, parsed
+from agentrewind_plugins.values import Json, content_text, lines, local_path, maybe_text, parsed
 
 CODE_MODE = "exec"
 _BUILT_IN = {
@@ -15,14 +15,17 @@ _BUILT_IN = {
     "tool_search_call": "tool_search",
     "image_generation_call": "image_generation",
 }
+IMAGE_TOOLS = ("image_generation", "imagegen")
 CALL_TYPES = frozenset({"function_call", "custom_tool_call", *_BUILT_IN})
 
 _STATUS = re.compile(r"^(?:Exit code:|Process exited with code) (-?\d{1,10})$", re.MULTILINE)
 _RUNNING = re.compile(r"^Process running with session ID (\d+)", re.MULTILINE)
-_HEADER = re.compile(r"Chunk ID: |Command: |Exit code: |Wall time|Script (?:completed|failed|running)")
+_CELL = re.compile(r"Script running with cell ID (\S+)")
+_HEADER = re.compile(r"Chunk ID: |Command: |Exit code: |Wall time|Script (?:completed|failed|running|terminated)")
 _REFUSAL = re.compile(
     r"(?:Script error:\s*)?(?:(?:exec command|patch) rejected|rejected by user|approval policy is .*reject command"
-    r"|.{0,40} failed.{0,400}Rejected\(|.{0,200} rejected: blocked by policy)"
+    r"|.{0,40} failed.{0,400}Rejected\(|.{0,200} rejected: blocked by policy"
+    r"|user (?:rejected|cancelled) MCP tool call|.{0,40}This action was rejected due to)"
 )
 _FAILURE = re.compile(r"apply_patch verification failed|failed to |unsupported call|execution error|\w+ failed\b")
 _PRINT = re.compile(
@@ -30,6 +33,22 @@ _PRINT = re.compile(
     r""" +(["']?)(?P<path>[\w./][\w./-]*)\4"""
 )
 _CUT = re.compile(r"\d+ (?:tokens|chars|bytes) truncated|\[\.\.\. omitted|^Total output lines|\ufffd")
+_WRAPPER_DEPTH = 3
+
+
+class Output(NamedTuple):
+    header: str
+    """The lines that Codex puts before an output."""
+    body: str
+    status: int | None = None
+    processes: tuple[str, ...] = ()
+    """The commands that are still running."""
+
+    @property
+    def cell(self) -> str:
+        """The id of a script that is still running."""
+        found = _CELL.match(self.header)
+        return found[1] if found else ""
 
 
 def call_of(item: Json, time: float | None, cwd: str) -> ToolCall:
@@ -66,44 +85,98 @@ def command_of(item: Json) -> tuple[str, str]:
     return tool_call("shell", {"command": item.get("command")}).command or "", local_path(item.get("cwd"))
 
 
-def read_output(call: ToolCall, output: Any, time: float | None) -> str:
-    """Gives a call its output. Returns the number of its process, if that is still running."""
-    header, body, status = _split(output)
-    changes, reported = call.changes, call.outcome
-    if status is not None:
-        exited(call, body, status, time)
-    elif _REFUSAL.match(body.lstrip()):
+def mcp_failed(item: Json) -> bool:
+    result = as_object(item, "result")
+    return item.get("status") == "failed" or "Err" in result or bool(as_object(result, "Ok").get("isError"))
+
+
+def read_output(call: ToolCall, output: Any, time: float | None) -> Output:
+    """Gives a call its output. Before that, its outcome and changes are what the log's events have reported."""
+    shown = header, body, status, _ = _split(output)
+    reported = call.outcome
+    if call.name == CODE_MODE:
+        _settle_script(call, shown, time)
+    elif reported == "refused" or ((status is None or (status and not header)) and _REFUSAL.match(body.lstrip())):
         finish(call, body, "refused", time)
-    elif header.startswith("Script failed") or (not header and _FAILURE.match(body)):
-        finish(call, body, "error", time)
+    elif status is not None:
+        exited(call, body, status, time)
     else:
-        is_unfinished = "running" in header or body.startswith("aborted")
-        finish(call, body, "unknown" if is_unfinished else "ok", time)
-    if call.name == CODE_MODE:  # A script that fails keeps what it did before.
-        call.changes = changes or (tool_call(CODE_MODE, call.args).changes if call.outcome == "ok" else [])
-        if call.outcome == "refused" and (changes or reported != "unknown"):
-            call.outcome = "error"
-    elif reported != "unknown" and status is None:
-        finish(call, body, reported, time)
-    elif status == 0 and (printed := _PRINT.fullmatch(call.command or "")) and not _CUT.search(body):
+        finish(call, body, _outcome(header, body) if reported == "unknown" else reported, time)
+    if status == 0 and (printed := _PRINT.fullmatch(call.command or "")) and _is_one_output(call, body):
         limit = printed["head"] or printed["sed"]
         is_whole = not as_object(call.args).get("tty") and (not limit or body.count("\n") < int(limit))
         call.changes = whole_read(within(call.cwd or "", printed["path"]), body) if is_whole else []
-    running = _RUNNING.search(header)
-    return running[1] if running else ""
+    return shown
 
 
-def _split(output: Any) -> tuple[str, str, int | None]:
-    """Returns the lines that Codex puts before an output, the output itself, and the exit status."""
+def _is_one_output(call: ToolCall, body: str) -> bool:
+    """A script can print anything beside the output of its command."""
+    return call.name != CODE_MODE and not _CUT.search(body)
+
+
+def _outcome(header: str, body: str) -> Outcome:
+    if header.startswith("Script failed") or (not header and _FAILURE.match(body)):
+        return "error"
+    return "unknown" if "running" in header or body.startswith("aborted") else "ok"
+
+
+def _settle_script(call: ToolCall, shown: Output, time: float | None) -> None:
+    """A script completes even if its commands fail. One that fails keeps what it did before."""
+    changes, reported = call.changes, call.outcome
+    outcome = _outcome(shown.header, shown.body)
+    status = call.extra.get("exitCode") or shown.status
+    if reported == "refused" or _REFUSAL.match((shown.body.rpartition("Script error:")[2]).lstrip()):
+        has_run = changes or call.extra.get("commands") or shown.status is not None
+        finish(call, shown.body, "error" if has_run else "refused", time)
+    elif status:
+        exited(call, shown.body, status, time)
+    else:
+        finish(call, shown.body, "error" if reported == "error" else outcome, time)
+    has_completed = outcome == "ok" and reported not in ("refused", "error") and call.outcome != "refused"
+    call.changes = changes or (tool_call(CODE_MODE, call.args).changes if has_completed else [])
+
+
+def _split(output: Any) -> Output:
     whole = content_text(as_object(output).get("content", output))
     wrapped = parsed(whole) if whole.startswith('{"output"') else None
     if isinstance(status := as_object(wrapped, "metadata").get("exit_code"), int):
-        return "", as_text(wrapped, "output"), status
+        return Output("", as_text(wrapped, "output"), status)
     if not _HEADER.match(whole):
-        return "", whole, None
+        return Output("", _unescaped(whole))
     header, _, body = whole.partition("\nOutput:\n")
+    if header.startswith("Script"):
+        return _script_output(header, body.removeprefix("\n"))
     found = _STATUS.search(header)
-    return header, body, int(found[1]) if found else None
+    return Output(
+        header, body if found else _unescaped(body), int(found[1]) if found else None, tuple(_RUNNING.findall(header))
+    )
+
+
+def _unescaped(text: str) -> str:
+    """The parts of an MCP tool's result are logged as JSON inside a string."""
+    return (content_text(parsed(text)) or text) if text.startswith('[{"type":"text"') else text
+
+
+def _script_output(header: str, body: str) -> Output:
+    """A script usually prints the result of each command as one line of JSON."""
+    texts: list[str] = []
+    results: list[Json] = []
+    for line in body.split("\n"):
+        found = _results_in(parsed(line), _WRAPPER_DEPTH) if '"output":' in line else []
+        texts.append(lines(each["output"].removesuffix("\n") for each in found) if found else line)
+        results += found
+    statuses = [each["exit_code"] for each in results if isinstance(each.get("exit_code"), int)]
+    processes = tuple(str(each["session_id"]) for each in results if each.get("session_id") is not None)
+    return Output(header, "\n".join(texts), next(filter(None, statuses), 0) if statuses else None, processes)
+
+
+def _results_in(value: Any, depth: int) -> list[Json]:
+    """Returns the results of commands in a value, or none if it holds other data that would be lost."""
+    if isinstance(as_object(value).get("output"), str) and not value.keys().isdisjoint(("exit_code", "session_id")):
+        return [value]
+    inner = value if isinstance(value, list) else [x for x in as_object(value).values() if isinstance(x, dict | list)]
+    found = [_results_in(each, depth - 1) for each in inner] if depth else []
+    return [result for each in found for result in each] if all(found) else []
 
 
 def changes_of(changes: Json) -> list[FileChange]:
