@@ -89,6 +89,11 @@ def test_a_chat_completion_states_its_tier_and_audio():
     assert (usage.tier, usage.output_audio_tokens) == ("priority", 4)
 
 
+def test_a_search_model_bills_a_search():
+    answer = {"usage": {"prompt_tokens": 9}, "model": "gpt-4o-search-preview"}
+    assert chat_reply.read_completion([answer], False).usage.web_searches == 1
+
+
 @pytest.mark.parametrize(("model", "searches"), [("gemini-2.5-pro", 1), ("gemini-3-pro-preview", 2)])
 def test_gemini_states_images_and_searches(model, searches):
     stated = {"promptTokenCount": 9, "candidatesTokensDetails": [{"modality": "IMAGE", "tokenCount": 1290}]}

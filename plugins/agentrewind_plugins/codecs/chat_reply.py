@@ -34,6 +34,8 @@ def read_completion(documents: list[Json], streamed: bool) -> Reply:
     reply.reasoning = "".join(map(read_reasoning, deltas))
     reply.tool_calls = _join_tool_calls(deltas) if streamed else [c for d in deltas for c in read_tool_calls(d)]
     reply.usage = _read_usage(usage, tier)
+    if reply.usage and "-search-" in reply.model:  # OpenAI's search models search for every answer, and bill that.
+        reply.usage.web_searches = 1
     if refusal := "".join(as_text(delta, "refusal") for delta in deltas):
         reply.reasoning += refusal
         reply.stop_reason = "refusal"

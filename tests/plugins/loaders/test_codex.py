@@ -172,9 +172,8 @@ def test_each_response_counts_once_wherever_it_is_stated(tmp_path):
     assert counted == [("One", 1, False), ("", 20, False), ("Two", 300, False), ("Three", 4000, False)]
 
 
-@pytest.mark.parametrize("end", [[codex_tokens(1, 1), codex("compacted")], [codex("event_msg", type="turn_aborted")]])
-def test_tokens_that_were_not_logged_make_the_count_partial(tmp_path, end):
-    assert log_of(tmp_path, answer("One"), *end).replies[0].usage.is_partial
+def test_a_compaction_whose_tokens_were_not_logged_makes_the_count_partial(tmp_path):
+    assert log_of(tmp_path, answer("One"), codex_tokens(1, 1), codex("compacted")).replies[0].usage.is_partial
 
 
 def test_the_tier_and_the_searches_are_billed(tmp_path):
@@ -258,3 +257,9 @@ def test_a_log_without_its_start_keeps_its_id_model_and_folder(tmp_path):
     log = Log(rollout(tmp_path, 0, PARENT, *rest))
     assert (log.sessions[0].id, log.replies[0].model, log.calls[0].cwd) == (PARENT, "m", "/p")
     assert log.counts["output_tokens"] == 1
+
+
+def test_a_fork_without_its_start_still_leaves_out_the_copy(tmp_path):
+    old, own = (codex("event_msg", type="task_started", turn_id=id) for id in (PARENT, CHILD))
+    records = [codex_tokens(1, 1), old, codex_tokens(20, 21), own, answer("Mine"), codex_tokens(300, 321)]
+    assert Log(rollout(tmp_path, 0, CHILD, *records)).counts["output_tokens"] == 300

@@ -194,7 +194,9 @@ class ClaudeReader:
             self._seen.output_tokens[hash(id)] = output
         if not isinstance(call, ModelCall) or call.reply is None:
             if counted is not None and output > max(counted, 0):
-                rest = Reply(model=message.model or "", usage=Usage(output_tokens=output - max(counted, 0)))
+                rest = Reply(
+                    model=message.model or "", usage=Usage(input_tokens=0, output_tokens=output - max(counted, 0))
+                )
                 self._add(calls.model_call(f"{id}+{output}", rest))
             return Reply()
         if message.usage and (counted is None or output >= counted):

@@ -158,8 +158,6 @@ class CodexReader:
         elif kind == "thread_goal_updated" and (goal := as_text(event, "goal", "objective")) not in ("", self._goal):
             self._goal = goal
             self._add(Note(text=f"Goal: {goal}"))
-        if kind == "turn_aborted" and self._call and self._call.reply and not self._is_counted:
-            self._call.reply.usage = Usage(is_partial=True)  # The count comes at the end of a stream.
         if kind in _NOTES or kind == "error":
             self._add(Note(text=_NOTES.get(kind) or as_text(event, "message")))
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agentrewind.plugin import as_count, as_object, as_text, as_time, read_json_lines
+from agentrewind_plugins.loaders.codex.threads import ids_of
 from agentrewind_plugins.values import Json
 
 _UUID7 = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")
@@ -55,12 +56,15 @@ def own_records(path: Path, skipped: Counter[str]) -> Iterator[tuple[Record, boo
     stream = records(path, skipped)
     if (first := next(stream, None)) is None:
         return
+    if first.type != "session_meta":
+        yield from _without_header(path, chain([first], stream))
+        return
     yield first, True
-    meta = first.payload if first.type == "session_meta" else {}
+    meta = first.payload
     id, start = as_text(meta, "id"), as_count(meta, "subagent_history_start_ordinal")
     second = list(islice(stream, 1))
     # The first versions that could fork did not say so, but they copied the parent's header too.
-    has_two_headers = meta and any(each.type == "session_meta" and each.payload.get("id") != id for each in second)
+    has_two_headers = any(each.type == "session_meta" and each.payload.get("id") != id for each in second)
     is_fork = meta.get("forked_from_id") or has_two_headers
     is_own = bool(meta.get("history_base")) or not (is_fork or _spawner_of(meta))
     has_turn_ids = not is_own and _UUID7.match(id) and any(map(_turn_id, islice(records(path, Counter()), 100)))
@@ -71,6 +75,16 @@ def own_records(path: Path, skipped: Counter[str]) -> Iterator[tuple[Record, boo
             is_own = _turn_id(record)[:13] >= id[:13]  # A UUIDv7 begins with its time.
         elif not is_own:
             is_own = not is_fork or (record.time or 0) > (first.time or 0) + _COPYING_MS
+        yield record, is_own
+
+
+def _without_header(path: Path, stream: Iterator[Record]) -> Iterator[tuple[Record, bool]]:
+    """The start was cut off. A turn that is older than the id in the file's name is still a part of a copy."""
+    born = ids_of(path)[0][:13] if _UUID7.match(ids_of(path)[0]) else ""
+    turns = filter(None, map(_turn_id, islice(records(path, Counter()), OPENING_RECORDS)))
+    is_own = not born or next(turns, born)[:13] >= born
+    for record in stream:
+        is_own = is_own or _turn_id(record)[:13] >= born
         yield record, is_own
 
 
