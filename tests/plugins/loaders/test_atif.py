@@ -62,3 +62,10 @@ def test_the_final_totals_stand_in_for_missing_counts_or_mark_the_sum_as_partial
 def test_a_declined_call(tmp_path):
     step = atif_call("Bash", {}, content="The user doesn't want to proceed with this.", extra={"is_error": True})
     assert Log(write(tmp_path / "a.json", atif(step))).calls[0].outcome == "refused"
+
+
+def test_a_folder_lists_a_trajectory_without_its_parts(cli, tmp_path):
+    write(tmp_path / "job/run.json", atif({}, session_id="main", continued_trajectory_ref="run.cont-1.json"))
+    write(tmp_path / "job/run.cont-1.json", atif({}, session_id="part"))
+    write(tmp_path / "job/run.other.json", atif({}, session_id="other"))
+    assert sorted(row["id"] for row in cli.json("logs", tmp_path / "job")) == ["main", "other"]

@@ -192,3 +192,22 @@ def test_a_span_s_messages_may_be_log_records(tmp_path):
     records = logged(("gen_ai.user.message", {"content": "Tidy up"}), ("gen_ai.choice", {"message": "Done"}))
     log = Log(write(tmp_path / "trace.jsonl", [export(span("m", CHAT)), records]))
     assert (log.prompts, log.replies[0].text) == (["Tidy up"], "Done")
+
+
+def test_gemini_cli_s_spans_lack_the_thoughts_that_its_log_records_have(tmp_path):
+    sent = [{"role": "user", "parts": [{"text": "<session_context>A</session_context>"}, {"text": "Tidy up"}]}]
+    call = {"~tool.name": "bash", "~input.messages": {"args": ARGS}, "~output.messages": {"outcome": "cancel"}}
+    spans = export(
+        span("m", {"~operation.name": "llm_call", "~input.messages": sent} | used(4)),
+        span("t", {"~operation.name": "tool_call"} | call, 9),
+    )
+    records = logged(
+        ("gemini_cli.user_prompt", {"prompt": "Tidy up"}),
+        ("gemini_cli.api_response", {"output_token_count": 4, "thoughts_token_count": 2}),
+        ("gen_ai.client.inference.operation.details", CHAT | used(4)),
+        ("gemini_cli.tool_call", {"function_name": "bash", "function_args": ARGS, "decision": "reject"}),
+    )
+    for document, usage in ((spans, (4, True)), (records, (6, False))):
+        log = Log(write(tmp_path / "trace.json", document))
+        assert [(reply.usage.output_tokens, reply.usage.is_partial) for reply in log.replies] == [usage]
+        assert (log.prompts, [(x.command, x.outcome) for x in log.calls]) == (["Tidy up"], [("rm a", "refused")])

@@ -40,8 +40,8 @@ class AiderReader:
     def events(self, passages: Iterable[tuple[Speaker, str]]) -> Iterator[Event]:
         for speaker, said in passages:
             if speaker == "aider":
-                self._notice(said)
-                self._last_notice = said
+                self._notice(said.rstrip())
+                self._last_notice = said.rstrip()
             elif speaker == "user":
                 yield from self._finished()
                 self._typed(said)

@@ -28,7 +28,7 @@ class ClaudeLoader(Loader):
 
     def recognises(self, path: Path, head: bytes) -> bool:
         if not head.strip():  # A session that was opened and closed leaves an empty file.
-            return path.suffix == ".jsonl" and bool(_UUID.fullmatch(path.stem)) and path.is_file()
+            return ".jsonl" in path.suffixes and bool(_UUID.fullmatch(stem(path))) and path.is_file()
         return any(map(_is_record, opening(head)))
 
     def load(self, path: Path, *, subagents: bool = True) -> Iterable[LoadedSession]:

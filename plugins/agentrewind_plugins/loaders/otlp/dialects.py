@@ -6,6 +6,9 @@ from agentrewind_plugins.values import Json, parsed, present, total
 OPERATION = "gen_ai.operation.name"
 VERDICT = "agentrewind.verdict"
 """`refused`, on a tool's span or on a span inside it. There it may also be the error of the tool."""
+IS_PARTIAL = "agentrewind.is_partial"
+PRODUCERS = ("claude_code.", "gemini_cli.")
+"""The names of their log records begin so."""
 _HIDDEN = "<REDACTED>"
 
 _AI_SDK = {
@@ -43,6 +46,10 @@ def in_conventions(name: str, attributes: Json) -> Json:
     """`name` is that of a span or of a log record. An attribute that already has the usual name stays."""
     if name.startswith("claude_code."):
         return _claude_code(name.removeprefix("claude_code."), attributes) | attributes
+    if name.startswith("gemini_cli."):
+        return _gemini_record(name.removeprefix("gemini_cli."), attributes) | attributes
+    if attributes.get(OPERATION) in ("llm_call", "tool_call"):
+        return attributes | _gemini_span(attributes)
     if "ai.operationId" in attributes:
         return _ai_sdk(as_text(attributes, "ai.operationId"), attributes) | attributes
     if attributes.get("traceloop.span.kind") == "tool":
@@ -66,20 +73,57 @@ def _ai_sdk(operation: str, attributes: Json) -> Json:
     return {OPERATION: "chat", "gen_ai.output.messages": answer} | _renamed(attributes, _AI_SDK)
 
 
+def _gemini_span(attributes: Json) -> Json:
+    if attributes[OPERATION] == "llm_call":
+        return {OPERATION: "chat", IS_PARTIAL: True}  # Its count of output leaves out the thoughts.
+    asked, done = (parsed(attributes.get(f"gen_ai.{side}.messages")) for side in ("input", "output"))
+    stated = {
+        "gen_ai.tool.call.id": attributes.get("gen_ai.tool.call_id"),
+        "gen_ai.tool.call.arguments": as_object(asked, "args"),
+        VERDICT: "failed" if as_text(done, "status") == "error" else "",
+    }
+    refusal = {VERDICT: "refused"} if as_text(done, "outcome") == "cancel" else {}
+    return {OPERATION: "execute_tool"} | present(**stated) | refusal
+
+
+def _gemini_record(kind: str, attributes: Json) -> Json:
+    if kind == "user_prompt":
+        return {OPERATION: "invoke_agent", "gen_ai.prompt": attributes.get("prompt")}
+    if kind == "api_response":
+        sent, tool, output, thoughts, cached = (
+            attributes.get(f"{name}_token_count") for name in ("input", "tool", "output", "thoughts", "cached_content")
+        )
+        return {
+            OPERATION: "chat",
+            "gen_ai.request.model": attributes.get("model"),
+            "gen_ai.usage.input_tokens": total(sent, tool),
+            "gen_ai.usage.output_tokens": total(output, thoughts),
+            "gen_ai.usage.cache_read.input_tokens": cached,
+        }
+    if kind != "tool_call":
+        return {}
+    usual = _renamed(attributes, {"function_name": "gen_ai.tool.name", "function_args": "gen_ai.tool.call.arguments"})
+    return usual | {OPERATION: "execute_tool", VERDICT: _verdict(attributes)}
+
+
+def _verdict(attributes: Json) -> str:
+    if "reject" in (attributes.get("decision"), attributes.get("decision_type")):
+        return "refused"
+    return (as_text(attributes, "error") or "failed") if attributes.get("success") in (False, "false") else ""
+
+
 def _claude_code(kind: str, attributes: Json) -> Json:
     usual = _renamed(attributes, _CLAUDE_CODE)
-    is_refused = "reject" in (attributes.get("decision"), attributes.get("decision_type"))
-    error = (as_text(attributes, "error") or "failed") if attributes.get("success") in (False, "false") else ""
+    verdict = _verdict(attributes)
     if kind in ("interaction", "user_prompt"):
         said = as_text(attributes.get("user_prompt") or attributes.get("prompt"))
         return {OPERATION: "invoke_agent", "gen_ai.prompt": said if said != _HIDDEN else ""}
     if kind in ("llm_request", "api_request"):
         sent = total(*map(attributes.get, ("input_tokens", "cache_read_tokens", "cache_creation_tokens")))
-        return usual | {OPERATION: "chat", "gen_ai.usage.input_tokens": sent, "error.type": error}
-    verdict = {VERDICT: "refused" if is_refused else error}
-    if kind in ("tool", "tool_result") or (kind == "tool_decision" and is_refused):
+        return usual | {OPERATION: "chat", "gen_ai.usage.input_tokens": sent, "error.type": verdict}
+    if kind in ("tool", "tool_result") or (kind == "tool_decision" and verdict == "refused"):
         details = attributes | as_object(parsed(attributes.get("tool_parameters")))
         args = present(command=details.get("full_command"), file_path=details.get("file_path"))
         stated = {OPERATION: "execute_tool", "gen_ai.tool.call.arguments": attributes.get("tool_input") or args}
-        return usual | stated | verdict
-    return verdict if kind.startswith("tool.") else {}
+        return usual | stated | {VERDICT: verdict}
+    return {VERDICT: verdict} if kind.startswith("tool.") else {}

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from agentrewind.plugin import as_object, as_objects, as_text
 from agentrewind_plugins.loaders.otlp.attributes import attributes_of, value_of
+from agentrewind_plugins.loaders.otlp.dialects import PRODUCERS
 from agentrewind_plugins.values import Json, count
 
 
@@ -16,7 +17,7 @@ def as_spans(document: Json) -> Iterator[tuple[Json, Json]]:
         ):
             attributes, body = attributes_of(record.get("attributes")), value_of(as_object(record, "body"))
             names = map(as_text, (record.get("eventName"), attributes.get("event.name"), body))
-            if name := next((name for name in names if name.startswith(("gen_ai.", "claude_code."))), ""):
+            if name := next((name for name in names if name.startswith(("gen_ai.", *PRODUCERS))), ""):
                 time = count(record.get("timeUnixNano"), record.get("observedTimeUnixNano"))
                 span = {"name": name, "startTimeUnixNano": time, "endTimeUnixNano": time}
                 span |= {"traceId": record.get("traceId"), "parentSpanId": record.get("spanId")}

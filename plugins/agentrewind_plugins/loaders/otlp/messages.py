@@ -73,10 +73,14 @@ def _messages(record: Json, default_role: str) -> list[PromptMessage]:
     message.tool_calls = list(map(_request, as_objects(record, "tool_calls") + _flattened(record, "tool_calls.")))
     results = []
     for part in _parts(record, message.role):
-        if part.get("type") in ("tool_call", "tool-call") or "function_call" in part:
-            message.tool_calls.append(_request(as_object(part, "function_call") or part))
-        elif part.get("type") in ("tool_call_response", "tool-result") or "function_response" in part:
-            results.append(_result(as_object(part, "function_response") or part))
+        call, result = (
+            first(part, "function_call", "functionCall"),
+            first(part, "function_response", "functionResponse"),
+        )
+        if call or part.get("type") in ("tool_call", "tool-call"):
+            message.tool_calls.append(_request(as_object(call) or part))
+        elif result or part.get("type") in ("tool_call_response", "tool-result"):
+            results.append(_result(as_object(result) or part))
         elif part.get("type") in ("reasoning", "thinking") or part.get("thought"):
             message.reasoning = joined(message.reasoning, as_text(part.get("content") or part.get("text")))
         elif part.get("type") in ("blob", "uri", "file"):

@@ -1,5 +1,6 @@
 """Turns the spans of one session into events."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from agentrewind.plugin import Event, Message, Note, Prompt, PromptMessage, ToolCall, ToolRequest, as_text
@@ -12,6 +13,8 @@ from agentrewind_plugins.values import Json, parsed
 
 _ARGUMENTS = ("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "tool_arguments", "input.value")
 _RESULT = ("gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "tool_response", "output.value")
+_CONTEXT = re.compile(r"\A<session_context>.*?</session_context>\s*", re.DOTALL)
+"""Gemini CLI puts this before the first prompt."""
 _INFLATION = 8
 """About how much larger a span is than its packed form."""
 
@@ -59,7 +62,7 @@ class OtlpReader:
         last, is_answered = self._prompts.get(_caller(span), ("", False))
         if said and (said.content != last or (is_answered and said is sent[-1])):
             self._prompts[_caller(span)] = said.content, False
-            self._add(Message(role="user", text=said.content), span)
+            self._add(Message(role="user", text=_CONTEXT.sub("", said.content)), span)
 
     def _model_call(self, span: Span, attributes: Json, events: messages.Events) -> None:
         usage = usage_of(attributes)

@@ -10,7 +10,7 @@ from typing import Literal
 from agentrewind.plugin import as_object, as_objects, as_text, as_time, dumps, loads
 from agentrewind_plugins.loaders.otlp import log_records
 from agentrewind_plugins.loaders.otlp.attributes import attributes_of
-from agentrewind_plugins.loaders.otlp.dialects import VERDICT, in_conventions
+from agentrewind_plugins.loaders.otlp.dialects import PRODUCERS, VERDICT, in_conventions
 from agentrewind_plugins.loaders.otlp.usage import first, usage_of
 from agentrewind_plugins.loaders.records import documents, unknown
 from agentrewind_plugins.values import Json, count
@@ -85,12 +85,15 @@ def read_spans(path: Path, skipped: Counter[str]) -> list[Span]:
 def _add_logged(spans: dict[tuple[str, str], Span], logged: list[tuple[Json, Json]]) -> None:
     """A log record adds to its span. It stands for a call only in a session without spans, which it would repeat."""
     traced = {span.session for span in spans.values() if span.role}
-    for record, fields in logged:
-        own = _span(record, fields, {})
+    records = [(_span(record, fields, {}), fields) for record, fields in logged]
+    # Gemini CLI writes each call under a name of its own, and twice more under the conventions' name.
+    repeating = {own.session for own, _ in records if own.role == "model" and own.name.startswith(PRODUCERS)}
+    for own, fields in records:
+        is_repeat = own.session in traced or (own.session in repeating and not own.name.startswith(PRODUCERS))
         if (span := spans.get((own.trace, own.parent_id))) and span.packed:
             attributes, events = span.details()
             span.packed = _packed(attributes, [*events, (own.name, fields)])
-        elif own.role and own.session not in traced:
+        elif own.role and not is_repeat:
             own.id = f"{own.start}:{zlib.crc32(own.packed):08x}"
             spans[own.trace, own.id] = own
 

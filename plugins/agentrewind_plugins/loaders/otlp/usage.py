@@ -3,6 +3,7 @@
 from typing import Any
 
 from agentrewind.plugin import Usage, as_count, as_number, as_text
+from agentrewind_plugins.loaders.otlp.dialects import IS_PARTIAL
 from agentrewind_plugins.values import Json, count
 
 
@@ -60,6 +61,7 @@ def usage_of(attributes: Json) -> Usage | None:
         cache_write_1h_tokens=count(attributes.get("anthropic.usage.cache_creation.ephemeral_1h_input_tokens")),
         input_audio_tokens=count(attributes.get("llm.token_count.prompt_details.audio")),
         output_audio_tokens=count(attributes.get("llm.token_count.completion_details.audio")),
+        is_partial=IS_PARTIAL in attributes,
         tier="fast" if attributes.get("anthropic.usage.speed") == "fast" else as_text(first(attributes, *_TIER)),
     )
 
