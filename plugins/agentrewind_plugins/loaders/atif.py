@@ -66,10 +66,10 @@ def _id_of(start: Json, path: Path) -> str:
 def _main_beside(path: Path) -> str:
     """Returns the id of the trajectory whose sub-agent or continuation this is. Harbor names those `MAIN.PART.json`."""
     main, _, part = stem(path).partition(".")
-    family = log_files(path.parent, f"{glob.escape(main)}.*json") if part else []
-    reference = re.compile(rf'"(?:trajectory_path|continued_trajectory_ref)": ?"(?:\./)?{re.escape(stem(path))}\.json"')
-    for root in (other for other in family if stem(other) == main):
-        segments = [root, *(other for other in family if stem(other).startswith(f"{main}.cont-"))]
+    name = re.escape(stem(path))
+    reference = re.compile(rf'"(?:trajectory_path|continued_trajectory_ref)": ?"(?:\./)?{name}\.json"')
+    for root in log_files(path.parent, f"{glob.escape(main)}.json") if part else ():
+        segments = [root, *log_files(path.parent, f"{glob.escape(main)}.cont-*.json")]
         with suppress(OSError, RewindError):
             if any(reference.search(read_whole(other, Counter()).decode("utf-8", "replace")) for other in segments):
                 return _id_of(next(iter(opening(head_of(root))), {}), root)
@@ -243,9 +243,7 @@ def _reply(step: Json, model: str, made: list[ToolCall]) -> Reply:
 def _tool_call(request: Json, results: list[Json], time: float | None, is_only: bool) -> tuple[ToolCall, list[Json]]:
     """The format has no flag for a failure, though some producers add one."""
     id = as_text(request, "tool_call_id")
-    name, args = as_text(request, "function_name"), parsed(request.get("arguments"))
-    # Arguments must be an object, so the script of a call in code mode is wrapped in one.
-    call = tool_call(name, (as_text(args, "input") or args) if name == "exec" else args, id, time=time)
+    call = tool_call(as_text(request, "function_name"), parsed(request.get("arguments")), id, time=time)
     call.extra["remote"] = True
     own = [result for result in results if (result.get("source_call_id") or (id if is_only else None)) == id]
     if own:
