@@ -22,6 +22,11 @@ from ._files import ChangesResult as ChangesResult
 from ._files import blame as blame
 from ._files import changes as changes
 from ._files import checkout as checkout
+from ._hooks import ResumeResult as ResumeResult
+from ._hooks import hooks_status as hooks_status
+from ._hooks import install_hooks as install_hooks
+from ._hooks import resume as resume
+from ._hooks import uninstall_hooks as uninstall_hooks
 from ._labels import headers as headers
 from ._labels import lane as lane
 from ._labels import site as site

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from agentrewind_cli.engine.coding_agents import CodingAgent, LogCut
 from agentrewind_cli.engine.interfaces import Codec, Noise, Overrides, OwnFiles, Preset, Provider, Scorer, UserInput
 from agentrewind_cli.engine.registry import hookimpl
 from agentrewind_cli.errors import RewindError
@@ -58,6 +59,7 @@ __all__ = [
     "Category",
     "Checkpoint",
     "Codec",
+    "CodingAgent",
     "Entropy",
     "Event",
     "Failure",
@@ -67,6 +69,7 @@ __all__ = [
     "JsonCodec",
     "LoadedSession",
     "Loader",
+    "LogCut",
     "LogEntry",
     "Message",
     "Meta",

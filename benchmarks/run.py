@@ -11,7 +11,18 @@ import reading
 from installs import AGENTREWIND, install
 from measure import print_header
 
-PARTS = ("overhead", "long-runs", "workspaces", "bisect", "stats", "large-logs", "draws", "redaction", "browsing")
+PARTS = (
+    "overhead",
+    "long-runs",
+    "workspaces",
+    "hooks",
+    "bisect",
+    "stats",
+    "large-logs",
+    "draws",
+    "redaction",
+    "browsing",
+)
 
 
 def run_script(name: str, *arguments: object) -> None:
@@ -38,6 +49,8 @@ def main() -> None:
         overhead.grow(few)
     if "workspaces" in parts:
         run_script("workspaces", "--runs", options.runs)
+    if "hooks" in parts:
+        run_script("hook_calls")
     if "bisect" in parts:
         run_script("bisect_check", "--runs", few)
     if "stats" in parts:

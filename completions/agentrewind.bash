@@ -256,6 +256,32 @@ _agentrewind_offers() {
         --step|--store|--session|--pick) flags= choices='' asked= ;;
         *) choices='' asked=sessions ;;
         esac ;;
+    hooks)
+        flags=--help
+        case $previous in
+        *) choices='install status uninstall' asked= ;;
+        esac ;;
+    'hooks install')
+        flags='--user --json --help'
+        case $previous in
+        *) choices='' asked= ;;
+        esac ;;
+    'hooks status')
+        flags='--json --help'
+        case $previous in
+        *) choices='' asked= ;;
+        esac ;;
+    'hooks uninstall')
+        flags='--user --json --help'
+        case $previous in
+        *) choices='' asked= ;;
+        esac ;;
+    resume)
+        flags='--step --dir --no-run --store --session --pick --json --help'
+        case $previous in
+        --step|--dir|--store|--session|--pick) flags= choices='' asked= ;;
+        *) choices='' asked=sessions ;;
+        esac ;;
     doctor)
         flags='--store --session --pick --self-check-network --json --help'
         case $previous in
@@ -331,9 +357,9 @@ _agentrewind() {
     done
     if [[ $current == --*=* ]]; then previous=${current%%=*} current=${current#*=}; fi
     if ((last > 2)); then
-        case "$name ${words[2]}" in 'search report'|'search promote'|'plugins check') name="$name ${words[2]}" ;; esac
+        case "$name ${words[2]}" in 'search report'|'search promote'|'hooks install'|'hooks status'|'hooks uninstall'|'plugins check') name="$name ${words[2]}" ;; esac
     fi
-    if ((last == 1)); then flags='--help --version' choices='demo quickstart record replay serve ignore exec draw note checkpoint mcp fork search bisect compare verify list logs inspect context tool entropy diff stats grep tui report annotate rollback changes blame checkout doctor pack unpack gc import export plugins schema completion'; else _agentrewind_offers; fi
+    if ((last == 1)); then flags='--help --version' choices='demo quickstart record replay serve ignore exec draw note checkpoint mcp fork search bisect compare verify list logs inspect context tool entropy diff stats grep tui report annotate rollback changes blame checkout hooks resume doctor pack unpack gc import export plugins schema completion'; else _agentrewind_offers; fi
     if [[ $current == -* ]]; then choices=$flags asked=; fi
 
     # A name from a session is only ever quoted, never expanded. Bash replaces just $2, the end of the word.

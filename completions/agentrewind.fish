@@ -7,7 +7,7 @@ end
 function __agentrewind_in
     set -l words (commandline -opc)
     set -l name "$words[2]"
-    contains -- "$name $words[3]" 'search report' 'search promote' 'plugins check'; and set name "$name $words[3]"
+    contains -- "$name $words[3]" 'search report' 'search promote' 'hooks install' 'hooks status' 'hooks uninstall' 'plugins check'; and set name "$name $words[3]"
     not contains -- -- $words; and contains -- "$name" $argv
 end
 
@@ -50,6 +50,8 @@ complete -c agentrewind -n __agentrewind_is_first -a rollback -d 'Undo what an a
 complete -c agentrewind -n __agentrewind_is_first -a changes -d 'Print what a run changed in files, as a patch.'
 complete -c agentrewind -n __agentrewind_is_first -a blame -d 'Show the step that wrote each line of a file.'
 complete -c agentrewind -n __agentrewind_is_first -a checkout -d 'Write the files of one step into a new folder.'
+complete -c agentrewind -n __agentrewind_is_first -a hooks -d 'Take snapshots while you use a coding agent as usual.'
+complete -c agentrewind -n __agentrewind_is_first -a resume -d 'Start a coding agent again at a step of its log.'
 complete -c agentrewind -n __agentrewind_is_first -a doctor -d 'Check a session or a whole store.'
 complete -c agentrewind -n __agentrewind_is_first -a pack -d 'Write a session as one file, without its vault.'
 complete -c agentrewind -n __agentrewind_is_first -a unpack -d 'Extract a file that `pack` wrote.'
@@ -516,6 +518,28 @@ complete -c agentrewind -n "__agentrewind_in 'checkout'" -l session -r -f -d 'Ch
 complete -c agentrewind -n "__agentrewind_in 'checkout'" -l pick -r -f -d 'Take row N of `agentrewind logs`, or of a file\'s sessions'
 complete -c agentrewind -n "__agentrewind_in 'checkout'" -l json -d 'Print one JSON document'
 complete -c agentrewind -n "__agentrewind_in 'checkout'" -l help -d 'Show the help'
+complete -c agentrewind -n "__agentrewind_in 'hooks'" -f -a 'install status uninstall'
+complete -c agentrewind -n "__agentrewind_in 'hooks'" -l help -d 'Show the help'
+complete -c agentrewind -n "__agentrewind_in 'hooks install'" -f
+complete -c agentrewind -n "__agentrewind_in 'hooks install'" -l user -d 'For all your projects, and not only this one'
+complete -c agentrewind -n "__agentrewind_in 'hooks install'" -l json -d 'Print one JSON document'
+complete -c agentrewind -n "__agentrewind_in 'hooks install'" -l help -d 'Show the help'
+complete -c agentrewind -n "__agentrewind_in 'hooks status'" -f
+complete -c agentrewind -n "__agentrewind_in 'hooks status'" -l json -d 'Print one JSON document'
+complete -c agentrewind -n "__agentrewind_in 'hooks status'" -l help -d 'Show the help'
+complete -c agentrewind -n "__agentrewind_in 'hooks uninstall'" -f
+complete -c agentrewind -n "__agentrewind_in 'hooks uninstall'" -l user -d 'For all your projects, and not only this one'
+complete -c agentrewind -n "__agentrewind_in 'hooks uninstall'" -l json -d 'Print one JSON document'
+complete -c agentrewind -n "__agentrewind_in 'hooks uninstall'" -l help -d 'Show the help'
+complete -c agentrewind -n "__agentrewind_in 'resume'" -F -a '(__agentrewind_ask sessions)'
+complete -c agentrewind -n "__agentrewind_in 'resume'" -l step -r -f -d 'The first step that is left out'
+complete -c agentrewind -n "__agentrewind_in 'resume'" -l dir -r -F -d 'A new or empty folder for the files'
+complete -c agentrewind -n "__agentrewind_in 'resume'" -l no-run -d 'Only write the log and the files, and print the agent\'s command'
+complete -c agentrewind -n "__agentrewind_in 'resume'" -l store -r -F -d 'Where sessions are kept'
+complete -c agentrewind -n "__agentrewind_in 'resume'" -l session -r -f -d 'Choose this session from a file that holds several'
+complete -c agentrewind -n "__agentrewind_in 'resume'" -l pick -r -f -d 'Take row N of `agentrewind logs`, or of a file\'s sessions'
+complete -c agentrewind -n "__agentrewind_in 'resume'" -l json -d 'Print one JSON document'
+complete -c agentrewind -n "__agentrewind_in 'resume'" -l help -d 'Show the help'
 complete -c agentrewind -n "__agentrewind_in 'doctor'" -F -a '(__agentrewind_ask sessions)'
 complete -c agentrewind -n "__agentrewind_in 'doctor'" -l store -r -F -d 'Where sessions are kept'
 complete -c agentrewind -n "__agentrewind_in 'doctor'" -l session -r -f -d 'Choose this session from a file that holds several'

@@ -49,6 +49,9 @@ from agentrewind_cli.workspace.garbage import GcReport
 from agentrewind_cli.workspace.history.blame import Blame
 from agentrewind_cli.workspace.history.changes import Changes
 from agentrewind_cli.workspace.history.checkout import Checkout
+from agentrewind_cli.workspace.hooks.installing import HooksChange
+from agentrewind_cli.workspace.hooks.resuming import Resumed
+from agentrewind_cli.workspace.hooks.status import HooksStatus
 
 Schema = dict[str, Any]
 
@@ -76,6 +79,10 @@ OUTPUTS: dict[str, list[Any]] = {
     "changes": [Changes],
     "blame": [Blame],
     "checkout": [Checkout],
+    "hooks-install": [HooksChange],
+    "hooks-uninstall": [HooksChange],
+    "hooks-status": [HooksStatus],
+    "resume": [Resumed],
     "compare": [ModelComparison],
     "import": [Imports],
     "export": [Exported],

@@ -17,7 +17,8 @@ from agentrewind_cli.engine.drift import Drift, left_unused
 from agentrewind_cli.engine.redaction import Redactor
 from agentrewind_cli.run.outcome import RunOutcome
 from agentrewind_cli.session.events import Event, Note
-from agentrewind_cli.store.folder import STORE_NAME, check_id, is_session
+from agentrewind_cli.store.folder import check_id, is_session
+from agentrewind_cli.store.own_folders import STORE_NAME
 from agentrewind_cli.store.replacing import is_failed_attempt, readable, set_aside
 from agentrewind_cli.views.runs import not_replaced
 

@@ -11,7 +11,7 @@ import click
 from agentrewind_cli.commands.demo.provider import scripted_provider
 from agentrewind_cli.config.file import CONFIG_FILE
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.store.folder import STORE_NAME
+from agentrewind_cli.store.own_folders import STORE_NAME
 from agentrewind_cli.views.terminal import count_of
 
 PROMPT = """\

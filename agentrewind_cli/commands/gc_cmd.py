@@ -23,7 +23,7 @@ from agentrewind_cli.workspace.garbage import collect_garbage
 @store_option
 @json_option
 def command(dry_run: bool, forget: tuple[Path, ...], store: str | None, as_json: bool) -> None:
-    """Drop the snapshots of deleted sessions, and the scratch copies that are not in use.
+    """Drop the snapshots of deleted sessions and logs, and the scratch copies that are not in use.
 
     It looks for each session in this store and in every store that has had one. A session that is only on another git
     branch counts as deleted. If a whole project is missing, its snapshots stay until you pass --forget.

@@ -17,6 +17,7 @@ from agentrewind_cli.installed import installed
 from agentrewind_cli.session.events import Event
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.annotations import read_annotations
+from agentrewind_cli.store.own_folders import state_folder
 from agentrewind_cli.views.terminal import print_json_list, say
 
 
@@ -45,7 +46,7 @@ def command(
     """
     if wanted.first is not None and wanted.last is not None and wanted.first > wanted.last:
         raise RewindError(f"--from {wanted.first} is after --to {wanted.last}.", "Swap them.")
-    session = which.open()
+    session = _with_snapshots(which.open())
     rows = with_turns(timeline(session, installed()))
     rows = with_hints(rows, session.meta) if show_rollback else rows
     digits = FINGERPRINT_DIGITS if as_json or not sys.stdout.isatty() else 0
@@ -68,6 +69,15 @@ def command(
 
         print_timeline(session, found, header=not no_header, rollback=show_rollback)
     return 0
+
+
+def _with_snapshots(session: Session) -> Session:
+    """Most logs have no hooks, and then nothing more is imported."""
+    if session.meta.origin != "log" or not (state_folder() / "snapshots" / "logs").exists():
+        return session
+    from agentrewind_cli.workspace.hooks.hooked import with_hook_snapshots
+
+    return with_hook_snapshots(session)
 
 
 def _files(session: Session) -> dict[int, list[ChangedFile]]:

@@ -24,7 +24,7 @@ _STYLES = {"passed": "green", "failed": "red", "skipped": "yellow"}
 class Listed(Struct):
     name: str
     kind: str
-    """`codec`, `provider`, `loader`, `scorer`, `preset`, `command`, or `plugin` for one that could not be imported."""
+    """`codec`, `provider`, `loader`, `scorer`, `preset`, `agent`, `command`, or `plugin` if its import failed."""
     distribution: str
     error: str | None
 
@@ -33,7 +33,7 @@ class Listed(Struct):
 @json_option
 @click.pass_context
 def command(context: click.Context, as_json: bool) -> None:
-    """List the installed codecs, providers, loaders, scorers, presets and commands, and any that are broken."""
+    """List the installed codecs, providers, loaders, scorers, presets, agents and commands, and any broken ones."""
     if context.invoked_subcommand is None:
         listed = [Listed(entry.name, entry.kind, entry.distribution, entry.error) for entry in installed().entries()]
         if as_json:

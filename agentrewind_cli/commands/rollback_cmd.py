@@ -12,6 +12,7 @@ from agentrewind_cli.views.questions import agrees
 from agentrewind_cli.views.rollback import as_markdown, as_text, document
 from agentrewind_cli.views.suggestions import suggested
 from agentrewind_cli.views.terminal import count_of, print_json, say
+from agentrewind_cli.workspace.hooks.hooked import with_hook_snapshots
 from agentrewind_cli.workspace.project import Project, project_of
 from agentrewind_cli.workspace.rollback import applying
 from agentrewind_cli.workspace.rollback.backup import Backup, last_backup
@@ -49,7 +50,7 @@ def command(
 ) -> int:
     """Preview or apply the undo of what an agent did to a project's files.
 
-    A recording's snapshots are used if it has them. No command from the log is ever run. If a file has changed since,
+    The snapshots of a recording or of hooks are used. No command from the log is ever run. If a file has changed since,
     or cannot be restored, it is named and left unchanged. With --apply or --revert, the exit status is then 1.
     """
     if step is not None and only_step is not None:
@@ -59,7 +60,7 @@ def command(
             raise RewindError("--revert puts back a whole rollback.", "Give it only a session or --root DIR.")
         named = which.open() if which.selector or which.session_id or which.pick else None
         return _revert(last_backup(root, named), as_json)
-    session = which.open()
+    session = with_hook_snapshots(which.open())
     project = _project(session, root, needed=applies)
     if project:
         click.get_current_context().call_on_close(project.contents.close)

@@ -46,6 +46,8 @@ SECTIONS: dict[str, dict[str, str]] = {
         "changes": "Print what a run changed in files, as a patch.",
         "blame": "Show the step that wrote each line of a file.",
         "checkout": "Write the files of one step into a new folder.",
+        "hooks": "Take snapshots while you use a coding agent as usual.",
+        "resume": "Start a coding agent again at a step of its log.",
     },
     "Manage": {
         "doctor": "Check a session or a whole store.",

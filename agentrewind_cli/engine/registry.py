@@ -8,6 +8,7 @@ from typing import Any
 import pluggy
 from msgspec import Struct
 
+from agentrewind_cli.engine.coding_agents import CodingAgent
 from agentrewind_cli.engine.interfaces import Codec, Preset, Provider, Scorer
 from agentrewind_cli.engine.isolation import command_stand_in, stand_in
 from agentrewind_cli.errors import Say
@@ -22,6 +23,7 @@ INTERFACES: dict[str, type] = {
     "loader": Loader,
     "scorer": Scorer,
     "preset": Preset,
+    "agent": CodingAgent,
 }
 
 hookimpl = pluggy.HookimplMarker(GROUP)
@@ -41,6 +43,8 @@ class Hooks:
     def agentrewind_scorers(self) -> Any: ...
     @_hookspec
     def agentrewind_presets(self) -> Any: ...
+    @_hookspec
+    def agentrewind_agents(self) -> Any: ...
     @_hookspec
     def agentrewind_commands(self) -> Any: ...
 

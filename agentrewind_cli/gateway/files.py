@@ -13,6 +13,7 @@ from agentrewind_cli import clock
 from agentrewind_cli.config.file import Isolation
 from agentrewind_cli.engine.interfaces import Codec
 from agentrewind_cli.engine.reading import history_of
+from agentrewind_cli.hook import RERUN_VARIABLE
 from agentrewind_cli.program.child import Program
 from agentrewind_cli.program.environment import Variables, applied
 from agentrewind_cli.session import jsonio
@@ -139,6 +140,8 @@ class RunFiles:
 
     def variables(self, environ: dict[str, str], *, is_offline: bool) -> Variables:
         variables = self.outside.variables(environ) if self.outside else {}
+        if self.isolation:  # A coding agent's hooks take no snapshots then.
+            variables[RERUN_VARIABLE] = "1"
         if self.copy and self.copy.relocator:
             from agentrewind_cli.program.file_writes import moved_variables
 

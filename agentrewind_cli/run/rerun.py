@@ -10,8 +10,8 @@ from agentrewind_cli.program.child import Program
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore_value
 from agentrewind_cli.store.command_paths import expanded
-from agentrewind_cli.store.folder import STORE_NAME
 from agentrewind_cli.store.former_project import follower, from_outside
+from agentrewind_cli.store.own_folders import STORE_NAME
 from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.store.vault import Vault, VaultLocked
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, TypeVar
 from msgspec import Meta, Struct, field
 
 from agentrewind_cli.session.body import Body
+from agentrewind_cli.session.structs import JsonStruct as JsonStruct
 
 ROUTE_ALIAS = "~"
 """Joins a provider and one of its URL variables into the name of a route."""
@@ -21,10 +22,6 @@ Whole = Annotated[int, Meta(ge=-_EXACT, le=_EXACT)]
 Real = Annotated[float, Meta(ge=-_EXACT, le=_EXACT)]
 
 ROOT_LANE = "0"
-
-
-class JsonStruct(Struct, kw_only=True, omit_defaults=True, rename="camel"):
-    """A value that is stored as a JSON object with camelCase keys."""
 
 
 CREDENTIALS = "credentials"

@@ -2,13 +2,16 @@
 
 import stat
 from collections.abc import Iterable
+from typing import Literal
 
 from msgspec.structs import replace
 
-from agentrewind_cli.session.events import JsonStruct
+from agentrewind_cli.session.structs import JsonStruct
 
 ROOT_PATH = "."
 GIT_FOLDER = ".git"
+
+Author = Literal["step", "other", "unknown"]
 
 
 class FileState(JsonStruct, kw_only=True):
@@ -65,6 +68,8 @@ class JournalEntry(JsonStruct, kw_only=True):
     """The step that the changes belong to. It is missing for those before the first step."""
     since: int | None = None
     """If steps went by without a snapshot, the changes may belong to any step from this one on. -1 is the start."""
+    author: Author = "step"
+    """Only a log's hooks tell other authors: `other` made the changes after the step, and `unknown` may be either."""
     call: int | None = None
     """The `began` of the wrapped tool call that made the changes."""
     tick: int | None = None

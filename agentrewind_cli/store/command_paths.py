@@ -5,9 +5,12 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from agentrewind_cli.patterns import lazy_pattern
-from agentrewind_cli.session.meta import Meta
+
+if TYPE_CHECKING:
+    from agentrewind_cli.session.meta import Meta
 
 HOME = "~"
 WordRanges = list[tuple[int, int, int]]
@@ -62,7 +65,7 @@ def shortened(command: list[str], folder: Path, session: Path) -> tuple[list[str
     return words, places
 
 
-def expanded(meta: Meta, folder: Path) -> list[str]:
+def expanded(meta: "Meta", folder: Path) -> list[str]:
     """The stored command, for a run in this folder."""
     words = list(meta.command)
     for index, start, end in sorted(meta.command_paths, reverse=True):
@@ -75,7 +78,7 @@ def expanded(meta: Meta, folder: Path) -> list[str]:
     return words
 
 
-def _long_form(short: str, rest: str, meta: Meta, folder: Path) -> str:
+def _long_form(short: str, rest: str, meta: "Meta", folder: Path) -> str:
     if short != HOME:
         return os.path.abspath(folder / short)
     # If this user has no such path, it can only be text for the model, and must stay as it was recorded.

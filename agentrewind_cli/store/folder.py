@@ -10,9 +10,9 @@ from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.store.command_paths import folders_upward, home_folder
 from agentrewind_cli.store.files import read_small, replace_file
+from agentrewind_cli.store.own_folders import STORE_NAME
 from agentrewind_cli.store.reader import EVENTS_FILE, META_FILE
 
-STORE_NAME = ".rewind"
 RESERVED_IDS = ("latest", "report", "promote", "searches")
 _ID = lazy_pattern(r"\w[\w.+@=-]{0,119}")
 _GITIGNORE = "# Encrypted secrets, and files that can be rebuilt.\nvault.enc\n.cache/\n.new-*\n.replaced-*\n"
@@ -36,13 +36,6 @@ def new_id() -> str:
 def is_session(path: Path) -> bool:
     """Whether the folder is meant as a session, valid or not."""
     return os.path.isfile(path / META_FILE) or os.path.isfile(path / EVENTS_FILE)
-
-
-def store_of(session: Path) -> Path:
-    parent = session.parent
-    if parent.name == "regressions":
-        return parent.parent
-    return parent.parents[1] if parent.parent.name == "searches" else parent
 
 
 class Store:

@@ -6,9 +6,9 @@ import os
 from pathlib import Path
 
 from agentrewind_cli.store.command_paths import repository_of
-from agentrewind_cli.store.folder import Store, store_of
+from agentrewind_cli.store.folder import Store
+from agentrewind_cli.store.own_folders import state_folder, store_of
 from agentrewind_cli.store.reader import StoredSession
-from agentrewind_cli.store.vault import state_folder
 
 
 def claim_store(session: Path) -> None:

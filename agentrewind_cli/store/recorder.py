@@ -28,11 +28,12 @@ from agentrewind_cli.session.meta import Meta
 from agentrewind_cli.session.placeholders import restore_value
 from agentrewind_cli.store import command_paths
 from agentrewind_cli.store.journal import append_to_journal, read_journal, write_journal
+from agentrewind_cli.store.own_folders import state_folder
 from agentrewind_cli.store.pacing import Paced
 from agentrewind_cli.store.project_text import are_in_project
 from agentrewind_cli.store.reader import StoredSession, stored_blocks
 from agentrewind_cli.store.spare import SpareSession
-from agentrewind_cli.store.vault import Vault, VaultLocked, seal, state_folder
+from agentrewind_cli.store.vault import Vault, VaultLocked, seal
 from agentrewind_cli.store.writer import SessionWriter
 
 

@@ -10,7 +10,8 @@ from agentrewind_cli.progress import counted
 from agentrewind_cli.session.loader import LoadedSession, LogEntry
 from agentrewind_cli.session.meta import Meta, unix_ms
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.store.folder import STORE_NAME, Store, is_session
+from agentrewind_cli.store.folder import Store, is_session
+from agentrewind_cli.store.own_folders import STORE_NAME
 from agentrewind_cli.store.ownership import opened_as_user
 from agentrewind_cli.store.reader import EVENTS_FILE, META_FILE, StoredSession, peek_meta
 from agentrewind_cli.store.remote import fetch, is_url

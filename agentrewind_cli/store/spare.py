@@ -8,9 +8,9 @@ from pathlib import Path
 
 from agentrewind_cli import clock
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.store.folder import STORE_NAME, Store
+from agentrewind_cli.store.folder import Store
+from agentrewind_cli.store.own_folders import STORE_NAME, state_folder
 from agentrewind_cli.store.reader import EVENTS_FILE
-from agentrewind_cli.store.vault import state_folder
 
 _HIDING_FILE = ".gitignore"
 _STALE_S = 7 * 24 * 3600

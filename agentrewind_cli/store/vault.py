@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.meta import Meta
 from agentrewind_cli.store.files import replace_file
+from agentrewind_cli.store.own_folders import state_folder
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -91,12 +92,6 @@ def seal(meta: Meta, state: Path | None = None, *, create: bool = True) -> str:
 
 def is_sealed(meta: Meta) -> bool:
     return bool(meta.seal) and meta.seal == seal(meta, create=False)
-
-
-def state_folder() -> Path:
-    import platformdirs
-
-    return platformdirs.user_state_path("agentrewind", appauthor=False)
 
 
 def _user_key(state: Path | None, *, create: bool) -> bytes:

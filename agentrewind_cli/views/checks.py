@@ -48,9 +48,13 @@ def _verdict(found: "CheckBisection") -> tuple[str, str]:
         return "The check already fails at the start.", "It passes after no step, so no step broke it."
     if found.verdict == "before-first-step":
         return "The check broke before the first step.", "The program changed the files as it started."
+    if found.verdict == "between-steps":
+        return f"No step broke the check. It broke after step {found.since}.", "Somebody else changed the files then."
     why = "It passes in the files that this step found, and fails in those that it left."
     if found.failed_at_start:
         why += " It failed at the start too, and passed in between."
+    if found.verdict == "unsure" and found.since == found.step:
+        return f"Step {found.step} or somebody else broke the check.", "No snapshot tells their changes apart."
     if found.verdict == "unsure":
         return f"One of steps {found.since} to {found.step} broke the check.", "No snapshot was taken between them."
     return f"Step {found.step} broke the check.", why

@@ -15,6 +15,7 @@ from agentrewind_cli.store.folder import is_session
 from agentrewind_cli.store.reader import EVENTS_FILE, META_FILE
 from agentrewind_cli.store.replacing import readable
 from agentrewind_cli.store.writer import is_being_written
+from agentrewind_cli.workspace.hooks.lifetime import living_and_gone
 from agentrewind_cli.workspace.listing import is_environment
 from agentrewind_cli.workspace.roots import copies_folder, is_home
 from agentrewind_cli.workspace.scratch import janitor
@@ -85,6 +86,10 @@ def _collect_snapshots(store: SnapshotStore, current_store: Path, forgotten: Seq
     known, uids = store.places(), store.uids()
     found = _find_sessions(known, current_store)
     held, staying, missing = held_among(uids), set(), Counter[Path]()
+    living_logs, gone_logs = living_and_gone()
+    held |= {file.uid for file in living_logs}
+    for file in () if report.dry_run else gone_logs:
+        file.path.unlink(missing_ok=True)
     for uid in uids:
         places = known.get(uid, [])
         seen = found.get(uid, set()) | {place for place in places if _may_be_at(place.path, uid)}

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from agentrewind_cli.session.journal import GIT_FOLDER
-from agentrewind_cli.store.vault import state_folder
+from agentrewind_cli.store.own_folders import state_folder
 
 _NOT_A_REPOSITORY = 128
 

@@ -9,7 +9,7 @@ from typing import Final, NamedTuple
 
 from agentrewind_cli import clock
 from agentrewind_cli.session.journal import GIT_FOLDER
-from agentrewind_cli.store.folder import STORE_NAME
+from agentrewind_cli.store.own_folders import STORE_NAME
 
 Stamp = tuple[int, int, int, int, int]
 """A path's mode, size, modification time, change time and inode. A plain tuple is the quickest to make and compare."""

@@ -15,7 +15,7 @@ from agentrewind_cli.analysis.effects.words import Word, inside, normal
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.journal import GIT_FOLDER, Workspace, is_inside_path
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.store.folder import STORE_NAME
+from agentrewind_cli.store.own_folders import STORE_NAME
 from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.workspace.content import Version
 from agentrewind_cli.workspace.git_copies import HEAD, GitCopies

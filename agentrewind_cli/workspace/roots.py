@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agentrewind_cli.session.journal import GIT_FOLDER, ROOT_PATH, Workspace
 from agentrewind_cli.store.command_paths import home_folder, repository_of
-from agentrewind_cli.store.vault import state_folder
+from agentrewind_cli.store.own_folders import state_folder
 from agentrewind_cli.workspace.listing import is_below
 
 
@@ -32,8 +32,13 @@ def own_paths(session: Path, root: Path, environ: Mapping[str, str]) -> list[str
     session = Path(os.path.realpath(session))
     store = session.parents[2] if session.parent.parent.name == "searches" else session.parent
     stored = [session, session.with_name(".new-*")] if root.is_relative_to(store) else [store]
+    return [*map(str, stored), *private_paths(environ)]
+
+
+def private_paths(environ: Mapping[str, str]) -> list[str]:
+    """The paths that agentrewind writes for any session."""
     temporary = (Path(os.path.realpath(each), "agentrewind-*") for each in ("/tmp", environ.get("TMPDIR") or "/tmp"))
-    return list(map(str, [*stored, os.path.realpath(state_folder()), copies_folder().parent, *temporary]))
+    return list(map(str, [os.path.realpath(state_folder()), copies_folder().parent, *temporary]))
 
 
 def described(root: Path, folder: Path, start: str) -> Workspace:

@@ -29,7 +29,7 @@ from agentrewind_cli.workspace.snapshots.database import DamagedStore, SnapshotE
 from agentrewind_cli.workspace.snapshots.holds import SessionHold
 from agentrewind_cli.workspace.snapshots.ids import CHUNK_SIZE, blob_id
 from agentrewind_cli.workspace.snapshots.limit import LIMIT_VARIABLE, size_limit, trim
-from agentrewind_cli.workspace.snapshots.needs import needed_states
+from agentrewind_cli.workspace.snapshots.needs import keep_needed
 from agentrewind_cli.workspace.snapshots.taking import Snapshotter
 from agentrewind_cli.workspace.snapshots.trees import changes_between, put_listing, root_state
 from agentrewind_cli.workspace.standard_folders import with_place
@@ -205,10 +205,7 @@ class Tracker:
     def _add(self, entry: JournalEntry) -> None:
         if not (entry.changes or entry.outside):
             return
-        needed = [state for change in (*entry.changes, *entry.outside) for state in needed_states(entry, change)]
-        for is_listing in {state.is_folder for state in needed}:
-            ids = (state.id for state in needed if state.is_folder == is_listing)
-            self._keep(ids, is_listing=is_listing, is_needed=True)
+        keep_needed(self._store, self._recorder.meta.uid, self._recorder.path, entry)
         self._recorder.add_to_journal(entry)
 
     def _keep(self, ids: Iterable[str], *, is_listing: bool, is_needed: bool) -> None:

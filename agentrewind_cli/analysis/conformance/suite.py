@@ -83,7 +83,7 @@ def _results(entry: PluginEntry, samples: Sequence[Path]) -> Iterator[CheckResul
     loading = CheckResult(entry.name, entry.kind, "loads", "passed")
     if entry.failure is not None:
         loading = replace(loading, status="failed", message=entry.error, traceback=_traceback(entry.failure))
-    elif entry.kind not in ("scorer", "command"):
+    elif entry.kind not in ("scorer", "command", "agent"):
         try:
             found = checks(entry.value, samples)
         except RewindError as problem:

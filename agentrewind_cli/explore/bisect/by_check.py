@@ -45,11 +45,12 @@ class CheckBisection(JsonStruct, kw_only=True):
     """The result of `bisect --check`. It is `not-reproduced` if the check passes at the end.
 
     It is `unsure` if steps went by without a snapshot: any step from `since` to `step` may have broken the check.
+    It is `between-steps` if somebody else broke it, after the step `since` of a log.
     `files` are those that the step changed. `output` is the end of what the failing check printed.
     """
 
     ok: bool
-    verdict: Literal["step", "unsure", "before-first-step", "not-reproduced", "always-fails"]
+    verdict: Literal["step", "unsure", "before-first-step", "between-steps", "not-reproduced", "always-fails"]
     step: int | None
     since: int | None = None
     failed_at_start: bool = False
@@ -69,10 +70,11 @@ def bisect_by_check(
     if not options.check.strip():
         raise RewindError("--check is empty.", "Give a shell command that exits with 0 while all is well.")
     with open_history(session) as history, progress.working("Running the check") as work:
-        if session.meta.foreign and not options.trust:
+        if history.session.meta.foreign and not options.trust:
             problem = f"{session.id} came from elsewhere, and the check would run its files."
             raise RewindError(problem, "Pass --trust to allow that.")
         history.note_early_end()
+        history.note_lacking()
 
         def report(run: CheckRun) -> None:
             work.advance()
@@ -88,7 +90,7 @@ class _Search:
 
     def __init__(self, history: WorkspaceHistory, checker: Checker, on_run: Callable[[CheckRun], None]) -> None:
         self._history, self._checker, self._on_run = history, checker, on_run
-        self._edits = [_joined(list(own)) for _, own in groupby(history.edits, lambda edit: edit.step)]
+        self._edits = [_joined(list(own)) for _, own in groupby(history.edits, lambda edit: (edit.step, edit.author))]
         self._results: dict[int, CheckOutcome] = {}
         self._runs: list[CheckRun] = []
 
@@ -120,8 +122,11 @@ class _Search:
         found = replace(found, step=edit.step, files=files_of(self._history, edit), output=self._results[bad].output)
         if edit.step is None:
             return replace(found, verdict="before-first-step")
-        if edit.since is not None:
-            return replace(found, verdict="unsure", since=max(edit.since, 0))
+        if edit.author == "other":
+            return replace(found, verdict="between-steps", step=None, since=max(edit.step, 0))
+        if edit.since is not None or edit.author == "unknown":
+            self._history.note_unsure([edit] if edit.author == "unknown" else [])
+            return replace(found, verdict="unsure", since=max(edit.step if edit.since is None else edit.since, 0))
         return replace(found, ok=True, verdict="step")
 
     def _passes(self, moment: int) -> bool:
@@ -130,7 +135,7 @@ class _Search:
             result = self._results[moment] = self._checker.run(edit.new if edit else self._history.start)
             run = CheckRun(
                 moment="start",
-                step=edit.step if edit else None,
+                step=edit.step if edit and edit.position >= 0 else None,
                 passed=result.status == 0,
                 exit_status=result.status,
                 timed_out=result.timed_out,
@@ -138,7 +143,7 @@ class _Search:
             if moment == len(self._edits):
                 run.moment = "end"
             elif edit:
-                run.moment = "setup" if edit.step is None else "step"
+                run.moment = "setup" if edit.position < 0 else "step"
             self._runs.append(run)
             self._on_run(run)
         return self._results[moment].status == 0

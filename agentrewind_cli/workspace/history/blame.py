@@ -18,7 +18,7 @@ _SNIFFED = 8000
 
 
 class BlamedLine(JsonStruct, kw_only=True):
-    """Lines count from 1. `step` is null for a line that is older than the first step."""
+    """Lines count from 1. `step` is null for a line that is older than the first step, or that no step wrote."""
 
     line: int
     step: int | None
@@ -37,6 +37,7 @@ def blame_file(session: Session, file: str) -> Blame:
     with open_history(session) as history:
         end = history.before(None)
         path, state = _find(history, end, file)
+        history.note_lacking()
         if not state.id:
             raise RewindError(f"The snapshots of {history.name} leave out {path}, which was too large or unreadable.")
         if b"\0" in history.read(state)[:_SNIFFED]:
@@ -49,7 +50,7 @@ def blame_file(session: Session, file: str) -> Blame:
             older = _lines(history, earlier)
             kept = {new: old for old, new in matches(older, newer)}
             for number in open_lines.keys() - kept.keys():
-                steps[open_lines[number]] = edit.step
+                steps[open_lines[number]] = edit.step if edit.author == "step" else None
                 history.note_unsure([edit])
             open_lines, newer = {kept[number]: last for number, last in open_lines.items() if number in kept}, older
             if not open_lines:
@@ -69,6 +70,8 @@ def _find(history: WorkspaceHistory, end: str, file: str) -> tuple[str, FileStat
     for edit in reversed(history.edits):
         if any(change.path in paths and change.after is None for change in edit.changes):
             who = "The program's start" if edit.step is None else f"Step {edit.step}"
+            if edit.author != "step":
+                raise RewindError(f"{file} was deleted between the steps of {history.name}, so it has no lines.")
             raise RewindError(f"{who} of {history.name} deleted {file}, so it has no lines at the end.")
     raise RewindError(f"The last snapshot of {history.name} has no file {file}.")
 

@@ -8,7 +8,7 @@ from agentrewind_cli import progress
 from agentrewind_cli.analysis.changed_files import ChangedFile, PatchedFile, status_of
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.events import JsonStruct
-from agentrewind_cli.session.journal import FileState, PathChange, net_changes
+from agentrewind_cli.session.journal import FileState, PathChange
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.workspace.history.ignoring import ignored_at, place_in_repository
 from agentrewind_cli.workspace.history.moments import (
@@ -19,6 +19,7 @@ from agentrewind_cli.workspace.history.moments import (
     is_unkept,
     open_history,
 )
+from agentrewind_cli.workspace.history.own_edits import own_changes
 from agentrewind_cli.workspace.history.patches import Blob, patch_between
 from agentrewind_cli.workspace.packing.rules import is_git_path
 from agentrewind_cli.workspace.snapshots.trees import changes_between
@@ -59,8 +60,12 @@ def changes_of(
         old, new = history.start if first is None else history.before(first), history.after(last)
         edits = [each for each in history.edits if first is None or each.position >= first]
         edits = [each for each in edits if last is None or each.position <= last]
-        changes = net_changes(change for edit in edits for change in edit.changes)
+        changes, mixed = own_changes(history, edits)
         new = edits[-1].new if edits else new
+        history.note_lacking(first, last)
+        if mixed := sorted(set(mixed) - ignored_at(history, new, mixed)):
+            names = ", ".join(mixed)
+            history.note(f"The patch lacks {names}, where the steps' edits cannot be told from those of somebody else.")
         return _compared(_Side(history, old, {}), _Side(history, new, _steps_by_path(edits)), changes)
 
 
@@ -133,7 +138,7 @@ def _blobs(history: WorkspaceHistory, prefix: str, states: Mapping[str, FileStat
 
 def _steps_by_path(edits: Iterable[StepEdit]) -> dict[str, list[int]]:
     steps: dict[str, set[int]] = {}
-    for edit in edits:
+    for edit in (edit for edit in edits if edit.author == "step"):
         for change in filter(changes_a_file, edit.changes):
             steps.setdefault(change.path, set()).update([] if edit.step is None else [edit.step])
     return {path: sorted(own) for path, own in steps.items()}

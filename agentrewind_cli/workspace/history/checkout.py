@@ -42,8 +42,10 @@ def check_out(session: Session, folder: Path, step: int | None = None) -> Checko
     with open_history(session) as history:
         snapshot = history.before(step)
         states = dict(everything_in(history.store, root_state(history.store, snapshot)))
-        if session.meta.foreign or history.workspace.packed:
+        if history.session.meta.foreign or history.workspace.packed:
             states = _safe_part(history, snapshot, states)
+        if step is None:
+            history.note_lacking()
         with _new_folder(folder) as target:
             paths = progress.counted(states.items(), "Writing files")
             missing = {path for path, state in paths if not write_path(history, target, path, state)}

@@ -10,11 +10,11 @@ from pathlib import Path
 from msgspec import Struct
 
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.session.journal import FileState, JournalEntry, PathChange, Workspace
+from agentrewind_cli.session.journal import Author, FileState, JournalEntry, PathChange, Workspace
 from agentrewind_cli.session.model import Session
-from agentrewind_cli.store.journal import read_journal
 from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.workspace import roots
+from agentrewind_cli.workspace.hooks.hooked import HookedLog, journal_of, lacking_in_words, with_hook_snapshots
 from agentrewind_cli.workspace.packing.rules import is_git_path
 from agentrewind_cli.workspace.snapshots.database import SnapshotError, SnapshotStore, UnusableStore
 from agentrewind_cli.workspace.snapshots.trees import changes_between, children, root_state
@@ -24,9 +24,10 @@ class StepEdit(Struct, kw_only=True):
     """What happened between two snapshots."""
 
     step: int | None
-    """This is None before the first step."""
+    """This is None before the first step. If the author is `other`, it is the last step before the edit."""
     since: int | None
     """If steps went by without a snapshot, any step from this one on may have made the edit. -1 is the start."""
+    author: Author = "step"
     old: str
     new: str
     changes: list[PathChange]
@@ -62,6 +63,8 @@ class WorkspaceHistory:
             self.note_early_end()
             return self.end
         self.check_step(step)
+        if isinstance(self.session, HookedLog) and (reason := self.session.blind.get(step)):
+            raise RewindError(f"No snapshot shows the files as step {step} of {self.name} found them: {reason}.")
         return self._cut_at(step)
 
     def after(self, step: int | None) -> str:
@@ -110,9 +113,17 @@ class WorkspaceHistory:
         if not self.workspace.end:
             self.note(f"The snapshots of {self.name} stopped before its end, so its last changes may be missing.")
 
+    def note_lacking(self, first: int | None = None, last: int | None = None) -> None:
+        lacking = self.session.lacking if isinstance(self.session, HookedLog) else {}
+        chosen = {step: why for step, why in lacking.items() if (first or 0) <= step and (last is None or step <= last)}
+        for sentence in lacking_in_words(chosen):
+            self.note(sentence)
+
     def note_unsure(self, edits: Iterable[StepEdit]) -> None:
         for edit in edits:
-            if edit.since is not None:
+            if edit.author == "unknown":
+                self.note(f"Nothing shows whether step {edit.step} or somebody else made some changes at that time.")
+            elif edit.since is not None:
                 self.note(
                     f"{self.name} has no snapshot between steps {max(edit.since, 0)} and {edit.step}, "
                     f"so what those steps changed counts for step {edit.step}."
@@ -130,6 +141,8 @@ class WorkspaceHistory:
         later = next((edit for edit in self.edits if edit.position >= step), None)
         if later is None:
             return self.before(None)
+        if later.author == "unknown" and later.since is not None and later.since < step:
+            raise RewindError(f"{self.name} has no snapshot between steps {later.since} and {later.step}.")
         self.note_unsure([later] if later.since is not None and later.since < step else [])
         return later.old
 
@@ -137,12 +150,24 @@ class WorkspaceHistory:
         """A journal's paths are redacted, so the changes come from the snapshots."""
         old = self.start
         for entry in self.journal:
+            if isinstance(self.session, HookedLog) and entry.changes and not entry.snapshot:
+                from agentrewind_cli.workspace.history.rebuilding import with_changes
+
+                with self.store.writing():
+                    entry.snapshot = with_changes(self.store, old, entry.changes)
             if entry.snapshot and not entry.inherited:
                 changes = changes_between(self.store, old, entry.snapshot)
                 listed = {change.path for change in changes}
                 # Only the journal names the files that the run wrote in a borrowed folder.
                 changes += (each for each in entry.changes if is_unkept(each.after) and each.path not in listed)
-                yield StepEdit(step=entry.step, since=entry.since, old=old, new=entry.snapshot, changes=changes)
+                yield StepEdit(
+                    step=entry.step,
+                    since=entry.since,
+                    author=entry.author,
+                    old=old,
+                    new=entry.snapshot,
+                    changes=changes,
+                )
                 old = entry.snapshot
 
     @cached_property
@@ -153,8 +178,8 @@ class WorkspaceHistory:
 @contextlib.contextmanager
 def open_history(session: Session) -> Iterator[WorkspaceHistory]:
     """Whatever the block finds missing in the store ends it with one sentence for the user."""
-    workspace = _own_workspace(session)
-    journal = read_journal(session.path)
+    session = with_hook_snapshots(session)
+    workspace, journal = _own_workspace(session), journal_of(session)
     with contextlib.closing(SnapshotStore()) as store, _explaining(session):
         if workspace.packed:
             from agentrewind_cli.workspace.history.rebuilding import with_rebuilt_snapshots
@@ -187,6 +212,8 @@ def _explaining(session: Session) -> Iterator[None]:
 
 def root_today(session: Session) -> Path | None:
     """Returns the workspace's real folder, which may be gone. A stranger's session cannot name one."""
+    if isinstance(session, HookedLog):
+        return session.root
     workspace = session.meta.workspace
     if workspace is None or session.meta.foreign or not isinstance(session, StoredSession):
         return None
@@ -215,8 +242,9 @@ def changes_a_file(change: PathChange) -> bool:
 
 def _own_workspace(session: Session) -> Workspace:
     workspace, fork = session.meta.workspace, session.meta.extra.get("fork")
-    if session.meta.origin == "log":
-        raise RewindError(f"{session.id} is a log, and has no snapshots: only `agentrewind record` takes them.")
+    if session.meta.origin == "log" and not isinstance(session, HookedLog):
+        fix = "`agentrewind hooks install` takes them for later sessions, and so does `agentrewind record`."
+        raise RewindError(f"{session.id} is a log, and has no snapshots.", fix)
     if workspace is None:
         raise RewindError(f"{session.id} has no snapshots, because it was not recorded with a workspace.")
     if isinstance(fork, dict) and fork.get("ran") is False:  # The snapshots that it names are its parent's.

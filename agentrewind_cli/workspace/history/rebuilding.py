@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from agentrewind_cli.errors import RewindError
-from agentrewind_cli.session.journal import ROOT_PATH, FileState, JournalEntry, PathChange, Workspace
+from agentrewind_cli.session.journal import GIT_FOLDER, ROOT_PATH, FileState, JournalEntry, PathChange, Workspace
 from agentrewind_cli.session.limits import MAX_DEPTH
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.workspace.packing.receiving import receive_opened
@@ -29,10 +29,15 @@ def with_rebuilt_snapshots(
                 changes = [change for change in entry.changes if not is_git_path(change.path)]
                 if odd := next((change.path for change in changes if not _is_plain(change, store)), None):
                     raise RewindError(f"The bundle of {session.id} is refused, because {odd!r} is not safe to write.")
-                states = {(ROOT_PATH, *each.path.split("/")): each.after for each in changes if each.path != ROOT_PATH}
-                snapshot = _applied(store, read_listing(store, snapshot), states)
+                snapshot = with_changes(store, snapshot, changes)
                 entries.append(replace(entry, snapshot=snapshot, changes=[], outside=[]))
     return entries
+
+
+def with_changes(store: SnapshotStore, snapshot: str, changes: Sequence[PathChange]) -> str:
+    """Returns the id of a snapshot that has these changes too. Call it inside `store.writing()`."""
+    states = {(ROOT_PATH, *each.path.split("/")): each.after for each in changes if each.path != ROOT_PATH}
+    return _applied(store, read_listing(store, snapshot), states)
 
 
 def _is_plain(change: PathChange, store: SnapshotStore) -> bool:
@@ -55,8 +60,8 @@ def _applied(
     for name, below in by_name.items():
         old = listing.pop(name, None)
         new = below.pop((), old)
-        # The id that the journal gives a folder is never followed. Nothing is put below a file or a link.
-        if new and new.is_folder and new.id:
+        # Only git's state, which no bundle has, keeps the id that the journal gives it. Nothing goes below a link.
+        if new and new.is_folder and new.id and name != GIT_FOLDER:
             new = replace(new, id=_applied(store, children(store, old), below))
         if new:
             listing[name] = new

@@ -8,24 +8,25 @@ from agentrewind_cli.errors import DamagedSession, RewindError, Say
 from agentrewind_cli.session.journal import PathChange, net_changes
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore
-from agentrewind_cli.store.journal import read_journal
 from agentrewind_cli.workspace.git import ignored_paths
 from agentrewind_cli.workspace.history.ignoring import ignored_at
 from agentrewind_cli.workspace.history.moments import changes_a_file, open_history, root_today
+from agentrewind_cli.workspace.hooks.hooked import journal_of, with_hook_snapshots
 
 
 def files_by_step(session: Session, say: Say) -> dict[int, list[ChangedFile]]:
     """Git's own state, the files that it ignores and those that hold our own output are left out."""
+    session = with_hook_snapshots(session)
     if session.meta.workspace is None:
         return {}
     by_step: dict[int, list[PathChange]] = {}
     try:
-        journal = read_journal(session.path)
+        journal = journal_of(session)
     except DamagedSession as error:
         say(f"{error.message} The files that each step changed are not shown.")
         return {}
     for entry in journal:
-        if entry.step is not None and not entry.inherited:
+        if entry.step is not None and entry.author == "step" and not entry.inherited:
             by_step.setdefault(entry.step, []).extend(entry.changes)
     changed = {step: list(filter(changes_a_file, net_changes(changes))) for step, changes in by_step.items()}
     paths = {change.path for changes in changed.values() for change in changes}

@@ -35,6 +35,8 @@ class GitState:
             raise CannotRestore(_MISSING) from None
 
     def _undone(self, stretches: list[Stretch], restored: Collection[str]) -> dict[str, FileState | None]:
+        if len(stretches) > 1 and not (stretches := self._without_looks(stretches)):
+            return {}
         first = stretches[0].states[0]
         before, after = self._stored(first), self._stored(stretches[-1].states[-1])
         today = {path: state for path in self._on_disk(self._path) if (state := self._disk.state(path))}
@@ -44,7 +46,7 @@ class GitState:
         # An earlier rollback may have taken it back a part of the way.
         earlier = map(self._stored, reversed(stretches[0].states[1:]))
         if len(stretches) > 1 or not any(self._match(today, each) for each in earlier):
-            if all(self._match(self._stored(each.states[0]), self._stored(each.states[-1])) for each in stretches):
+            if all(self._is_same(each.states[0], each.states[-1]) for each in stretches):
                 return {}
             raise CannotRestore(GIT_CHANGED)
         wanted: dict[str, FileState | None] = dict.fromkeys(today)
@@ -58,6 +60,19 @@ class GitState:
             if not (self._is_among_objects(path) and self._disk.status(path)):
                 wanted[path] = state
         return wanted
+
+    def _without_looks(self, stretches: list[Stretch]) -> list[Stretch]:
+        """An editor's `git status` between two steps rewrites the index, and is no change that must stay."""
+        joined = stretches[:1]
+        for stretch in stretches[1:]:
+            if self._is_same(joined[-1].states[-1], stretch.states[0]):
+                joined[-1] = Stretch([*joined[-1].states, *stretch.states], joined[-1].steps | stretch.steps)
+            else:
+                joined.append(stretch)
+        return [each for each in joined if len(joined) == 1 or not self._is_same(each.states[0], each.states[-1])]
+
+    def _is_same(self, one: FileState | None, other: FileState | None) -> bool:
+        return self._match(self._stored(one), self._stored(other))
 
     def _stored(self, state: FileState | None, path: str = "") -> _States:
         """Everything but the objects."""

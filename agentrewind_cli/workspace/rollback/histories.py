@@ -42,6 +42,7 @@ class PathHistory:
     """The state in which the run left the path."""
     is_mixed: bool = False
     """One of its changes may belong to a step that is undone, or to one that stays."""
+    has_unknown_author: bool = False
 
     @property
     def is_new(self) -> bool:
@@ -59,11 +60,14 @@ class Histories:
             step = _BEFORE_THE_FIRST_STEP if entry.step is None else entry.step
             span = sorted((step, step if entry.since is None else entry.since))
             is_chosen, may_be_chosen = chosen.hold_all(*span), chosen.hold_any(*span)
+            if entry.author != "step":
+                is_chosen, may_be_chosen = False, may_be_chosen and entry.author == "unknown"
             self.moves += _moves(entry.changes) if is_chosen else []
             for change in entry.changes:
                 history, stretch = self.paths.setdefault(change.path, PathHistory()), growing.pop(change.path, None)
                 if step not in undone.get(change.path, ()):
                     history.is_mixed |= may_be_chosen and not is_chosen
+                    history.has_unknown_author |= may_be_chosen and entry.author == "unknown"
                     if is_chosen:
                         if stretch is None or not _follows(change, history.last):
                             history.stretches.append(stretch := Stretch([change.before]))

@@ -37,6 +37,7 @@ from agentrewind_cli.workspace.snapshots.ids import blob_id
 SNAPSHOT = "the snapshot"
 _LACKING = "neither the snapshots, the log nor git holds its earlier content"
 _MIXED = "no snapshot was taken between these steps, so its change may belong to a step that stays"
+_UNKNOWN_AUTHOR = "no snapshot shows whether a step or somebody else changed it"
 _STRANGERS_GIT = "git's state is restored only from snapshots that you took on this machine"
 
 
@@ -126,7 +127,7 @@ class JournalPlanner:
         if not all(map(_is_valid, filter(None, states))) or (path == ROOT_PATH and not are_folders):
             raise CannotRestore("the journal gives it a state that it cannot have")
         if history.is_mixed and (is_git_folder(path) or not are_folders):
-            raise CannotRestore(_MIXED)
+            raise CannotRestore(_UNKNOWN_AUTHOR if history.has_unknown_author else _MIXED)
         if is_git_folder(path):
             self._want_git_state(path, history)
             return

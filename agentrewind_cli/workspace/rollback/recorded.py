@@ -15,7 +15,8 @@ from agentrewind_cli.errors import DamagedSession
 from agentrewind_cli.session.journal import GIT_FOLDER, JournalEntry, PathChange, Workspace
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.session.placeholders import restore_value
-from agentrewind_cli.store.journal import read_journal
+from agentrewind_cli.workspace.history.moments import changes_a_file
+from agentrewind_cli.workspace.hooks.hooked import HookedLog, journal_of
 from agentrewind_cli.workspace.listing import FolderTooLarge
 from agentrewind_cli.workspace.project import Project, was_stored_here
 from agentrewind_cli.workspace.rollback import unlisted
@@ -29,6 +30,7 @@ from agentrewind_cli.workspace.snapshots.database import SnapshotError
 from agentrewind_cli.workspace.snapshots.trees import changes_between
 
 _AFTER_THE_END = "it changed after the last snapshot, and nothing shows whether the run or you did that"
+_MOST_NAMED = 10
 _OTHER_REPOSITORY = "git keeps this worktree's commits and index there, so they stay as the run left them"
 
 
@@ -84,17 +86,34 @@ class RecordedRun:
             )
         others = self._above_the_root(journal, chosen) | self._unseen(borrowed) | self._after_the_end(journal)
         others = {path: why for path, why in others.items() if path not in undone and is_selected(path, globs)}
-        repositories = (change.path for entry in journal for change in entry.outside if change.after)
+        repositories = (
+            each.path for entry in journal if entry.author != "other" for each in entry.outside if each.after
+        )
         others |= {path: _OTHER_REPOSITORY for path in repositories if plan.changes and is_selected(path, globs)}
         plan.left = others | plan.left
+        if isinstance(self._session, HookedLog):
+            self._add_gaps(plan, self._session, chosen, globs)
         outside = (each.path for entry in journal for each in entry.outside if not (each.after or each.is_state_folder))
         plan.not_covered = [path for path in dict.fromkeys([*borrowed, *outside]) if is_selected(path, globs)]
         return plan
 
+    def _add_gaps(self, plan: RollbackPlan, log: HookedLog, chosen: ChosenSteps, globs: Sequence[str]) -> None:
+        """Names the steps that lack a snapshot, and the files that changed while no tool ran."""
+        lacking = {step: why for step, why in sorted(log.lacking.items()) if chosen.hold_any(step, step)}
+        plan.left |= {f"step {step}": f"it lacks a snapshot: {why}" for step, why in lacking.items()}
+        between = [each for each in log.journal if each.author == "other" and chosen.hold_any(*[each.step or 0] * 2)]
+        paths = self._in_project([each.path for entry in between for each in entry.changes if changes_a_file(each)])
+        if paths := sorted({path for path in paths if is_selected(path, globs)}):
+            more = f" and {len(paths) - _MOST_NAMED} more" if len(paths) > _MOST_NAMED else ""
+            self.notes.append(
+                f"What you, another agent or a command in the background changed stays: "
+                f"{', '.join(paths[:_MOST_NAMED])}{more}."
+            )
+
     def _journal(self) -> list[JournalEntry] | None:
         start, end = self._workspace.start, self._workspace.end
         try:
-            journal = [entry for entry in read_journal(self._session.path) if not entry.inherited]
+            journal = [entry for entry in journal_of(self._session) if not entry.inherited]
             # Without this check, a lost journal would look like a run that changed nothing.
             if not journal and end not in ("", start) and changes_between(self._store, start, end):
                 return None

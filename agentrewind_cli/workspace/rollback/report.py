@@ -18,6 +18,9 @@ from agentrewind_cli.session.events import Event, ModelCall, ToolCall
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.store.vault import Vault, VaultLocked
+from agentrewind_cli.workspace.hooks.hooked import HookedLog, lacking_in_words, lacking_steps
+from agentrewind_cli.workspace.hooks.installing import has_hooks
+from agentrewind_cli.workspace.hooks.marks import MarkFile
 from agentrewind_cli.workspace.project import Project, logged_folder
 from agentrewind_cli.workspace.rollback.backup import undone_steps
 from agentrewind_cli.workspace.rollback.histories import ChosenSteps
@@ -90,13 +93,31 @@ def preview(
             return plan_undo(steps, walk, globs, trust_backups=session.meta.origin == "log")
 
         plan = None
-        if workspace:
+        if workspace and not _has_only_gaps(session, chosen):
             run = RecordedRun(session, workspace, project, Traffic(steps, askers.last_step, secrets, from_traffic))
             plan, report.notes = run.plan(chosen, globs, undone), run.notes
         report.root, report.plan, report.from_snapshots = project.root, plan or from_traffic(), plan is not None
+        if plan is None and session.meta.origin == "log":
+            report.notes += _gaps_in_words(session, project.root, chosen)
     if report.from_snapshots:
         report.steps = [_with_snapshot_hint(step, report.plan) for step in report.steps]
     return report
+
+
+def _has_only_gaps(session: Session, chosen: ChosenSteps) -> bool:
+    """Whether the hooks saw none of the changes that are undone. The log alone may then do better."""
+    if not isinstance(session, HookedLog):
+        return False
+    seen = (each.step or 0 for each in session.journal if each.author == "step" and each.changes)
+    return any(chosen.hold_any(n, n) for n in session.lacking) and not any(chosen.hold_any(n, n) for n in seen)
+
+
+def _gaps_in_words(log: Session, root: Path, chosen: ChosenSteps) -> list[str]:
+    """A user who has installed hooks expects an exact rollback."""
+    if not (MarkFile.of(log.meta.source, log.id).path.exists() or has_hooks(log.meta.source, root)):
+        return []
+    sentences = lacking_in_words({n: why for n, why in lacking_steps(log).items() if chosen.hold_any(n, n)})
+    return [*sentences, "So only what the log shows is undone."] if sentences else []
 
 
 def _with_snapshot_hint(step: EffectStep, plan: RollbackPlan) -> EffectStep:

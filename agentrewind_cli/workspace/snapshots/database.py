@@ -16,7 +16,7 @@ import zstandard
 from agentrewind_cli import clock
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.store.locks import locked
-from agentrewind_cli.store.vault import state_folder
+from agentrewind_cli.store.own_folders import state_folder
 from agentrewind_cli.workspace.snapshots.ids import CHUNK_SIZE, blob_hasher, blob_id
 from agentrewind_cli.workspace.snapshots.places import SessionPlace
 

@@ -11,10 +11,10 @@ from agentrewind_cli.workspace.snapshots.watcher import Touched, Watcher
 
 
 class Lookout:
-    def __init__(self, root: str, left_out: Collection[str]) -> None:
+    def __init__(self, root: str, left_out: Collection[str], *, watches: bool = True) -> None:
         self.root = root
         self.walker = Walker(root, left_out)
-        self.watcher = Watcher()
+        self.watcher = Watcher(is_wanted=watches)
         self.walker.before_listing = self.watcher.watch
         self.listed_at = 0
 

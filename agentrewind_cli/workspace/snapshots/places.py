@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from agentrewind_cli.store.folder import STORE_NAME, store_of
+from agentrewind_cli.store.own_folders import STORE_NAME, store_of
 
 
 class SessionPlace(NamedTuple):

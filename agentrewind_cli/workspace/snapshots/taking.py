@@ -26,8 +26,8 @@ _READ_FLAGS = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 
 
 class Snapshotter(Lookout):
-    def __init__(self, store: SnapshotStore, root: str, left_out: Collection[str]) -> None:
-        super().__init__(root, left_out)
+    def __init__(self, store: SnapshotStore, root: str, left_out: Collection[str], *, watches: bool = True) -> None:
+        super().__init__(root, left_out, watches=watches)
         self.store = store
         self.last = ""
         self._known: dict[str, _Known] = {}

@@ -26,10 +26,10 @@ class Touched(NamedTuple):
 class Watcher:
     """It misses writes through `mmap` or a hard link, so the last snapshot of a run lists everything."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_wanted: bool = True) -> None:
         self._descriptor = -1
         self._folders: dict[int, str] = {}
-        if sys.platform == "linux":
+        if sys.platform == "linux" and is_wanted:
             import ctypes
 
             self._libc, self._errno = ctypes.CDLL(None, use_errno=True), ctypes.get_errno
