@@ -13,6 +13,8 @@ RERUN_VARIABLE = "AGENTREWIND_RERUN"
 
 def main() -> None:
     gc.disable()
+    # msgspec does without this package, whose import would take a tenth of the time.
+    sys.modules["typing_extensions"] = None  # type: ignore[assignment]
     from agentrewind_cli import clock
 
     fired = clock.now_ns()

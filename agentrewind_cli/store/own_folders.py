@@ -1,5 +1,7 @@
 """Where agentrewind keeps things. A hook needs this, and has no time to import what reads a session."""
 
+import os
+import sys
 from pathlib import Path
 
 STORE_NAME = ".rewind"
@@ -13,6 +15,16 @@ def store_of(session: Path) -> Path:
 
 
 def state_folder() -> Path:
+    if sys.platform == "linux" and "XDG_STATE_HOME" not in os.environ:  # The import takes a tenth of a hook's time.
+        return Path(os.path.expanduser("~/.local/state/agentrewind"))
     import platformdirs
 
     return platformdirs.user_state_path("agentrewind", appauthor=False)
+
+
+def cache_folder() -> Path:
+    if sys.platform == "linux" and "XDG_CACHE_HOME" not in os.environ:
+        return Path(os.path.expanduser("~/.cache/agentrewind"))
+    import platformdirs
+
+    return platformdirs.user_cache_path("agentrewind", appauthor=False)

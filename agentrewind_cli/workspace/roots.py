@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agentrewind_cli.session.journal import GIT_FOLDER, ROOT_PATH, Workspace
 from agentrewind_cli.store.command_paths import home_folder, repository_of
-from agentrewind_cli.store.own_folders import state_folder
+from agentrewind_cli.store.own_folders import cache_folder, state_folder
 from agentrewind_cli.workspace.listing import is_below
 
 
@@ -22,9 +22,7 @@ def is_home(folder: Path) -> bool:
 
 
 def copies_folder() -> Path:
-    import platformdirs
-
-    return Path(os.path.realpath(platformdirs.user_cache_path("agentrewind", appauthor=False))) / "copies"
+    return Path(os.path.realpath(cache_folder())) / "copies"
 
 
 def own_paths(session: Path, root: Path, environ: Mapping[str, str]) -> list[str]:

@@ -64,8 +64,7 @@ def test_a_day_with_hooks(cli, network, upstream, home, name):
     assert "sub-agent" in cli("resume", log, "--step", summary, status=2).stderr
 
     end, logged, asked = picture(folder), log.read_bytes(), len(upstream.requests)
-    upstream.answer = answering(Model(agent, [OTHER_FIX]))
-    resumed = cli.json("resume", log, "--step", edit, "--dir", other, "--", *arguments[:-1], "Go on")
+    resumed = cli.json("resume", log, "--step", edit, "--dir", other, "--", *arguments[:-1], f"Try `{OTHER_FIX}`")
     assert OTHER_FIX in (other / "calc.py").read_text() and (other / "SUMMARY.md").exists()
     assert (picture(folder), log.read_bytes()) == (end, logged)
     sent = [request.body.data.decode() for request in upstream.requests[asked:]]

@@ -24,6 +24,8 @@ from agentrewind_cli.workspace.snapshots.trees import changes_between, root_stat
 _WAITING_S = 5
 _WORKING_S = 20
 """After these times the hook gives up, because the agent is waiting for it."""
+_WORTH_CACHING_S = 0.04
+"""Reading a few changed files again is quicker than writing the whole cache."""
 _START_UP_NS = 2 * 10**9
 """The longest time that is expected between a tool's end and the start of its hook."""
 
@@ -106,11 +108,13 @@ class _Marking:
         new, store, uid = self._new, self._store, self._file.uid
         snapshotter = Snapshotter(store, root, self._left_out, watches=False)
         snapshotter.walker.borrowed.update(os.path.join(root, path) for path in (last.borrowed if last else ()))
-        new.snapshot = snapshotter.store_changes(snapshotter.look())
+        folders, started = snapshotter.look(), clock.monotonic()
+        new.snapshot = snapshotter.store_changes(folders)
+        if new.moment == "stop" or not last or clock.monotonic() - started > _WORTH_CACHING_S:
+            snapshotter.save_cache()
         new.time = max(clock.now_ns(), last.time + 1 if last else 0)
         new.borrowed = sorted(os.path.relpath(path, root) for path in snapshotter.walker.borrowed)
         new.elsewhere = "" if is_below(self._heading.folder, root) else self._heading.folder
-        snapshotter.save_cache()
         if last:
             with contextlib.suppress(SnapshotError):
                 new.changes = changes_between(store, last.snapshot, new.snapshot)
