@@ -333,7 +333,7 @@ _agentrewind_offers() {
     schema)
         flags='--json --help'
         case $previous in
-        *) choices='annotate bisect blame bundle changes checkout compare config context diff doctor draw entropy events export export-line fork gc grep ignore import inspect journal list logs meta pack plugins plugins-check protocol record replay report rollback schema scorer-input search search-manifest search-promote search-report serve stats tool unpack verify' asked= ;;
+        *) choices='annotate bisect blame bundle changes checkout compare config context diff doctor draw entropy events export export-line fork gc grep hooks-install hooks-status hooks-uninstall ignore import inspect journal list logs meta pack plugins plugins-check protocol record replay report resume rollback schema scorer-input search search-manifest search-promote search-report serve stats tool unpack verify' asked= ;;
         esac ;;
     completion)
         flags=--help

@@ -595,7 +595,7 @@ complete -c agentrewind -n "__agentrewind_in 'plugins check'" -f
 complete -c agentrewind -n "__agentrewind_in 'plugins check'" -l sample -r -F -d 'A log for a loader to read, or a session or cassette with a codec\'s traffic'
 complete -c agentrewind -n "__agentrewind_in 'plugins check'" -l json -d 'Print one JSON document'
 complete -c agentrewind -n "__agentrewind_in 'plugins check'" -l help -d 'Show the help'
-complete -c agentrewind -n "__agentrewind_in 'schema'" -f -a 'annotate bisect blame bundle changes checkout compare config context diff doctor draw entropy events export export-line fork gc grep ignore import inspect journal list logs meta pack plugins plugins-check protocol record replay report rollback schema scorer-input search search-manifest search-promote search-report serve stats tool unpack verify'
+complete -c agentrewind -n "__agentrewind_in 'schema'" -f -a 'annotate bisect blame bundle changes checkout compare config context diff doctor draw entropy events export export-line fork gc grep hooks-install hooks-status hooks-uninstall ignore import inspect journal list logs meta pack plugins plugins-check protocol record replay report resume rollback schema scorer-input search search-manifest search-promote search-report serve stats tool unpack verify'
 complete -c agentrewind -n "__agentrewind_in 'schema'" -l json -d 'Print one JSON document'
 complete -c agentrewind -n "__agentrewind_in 'schema'" -l help -d 'Show the help'
 complete -c agentrewind -n "__agentrewind_in 'completion'" -f -a 'bash zsh fish'

@@ -1,3 +1,4 @@
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -13,7 +14,7 @@ from agentrewind_cli.workspace.hooks.resuming import resume_log
 
 
 @click.command("resume")
-@click.argument("selector", metavar="SESSION")
+@click.argument("selector", metavar="[SESSION]", required=False)
 @click.argument("arguments", metavar="[-- ARGS...]", nargs=-1)
 @click.option("--step", type=STEP, required=True, metavar="N", help="The first step that is left out.")
 @click.option(
@@ -35,6 +36,10 @@ def command(
     The log needs the snapshots of `agentrewind hooks`. The agent gets a new log, and ARGS. The old log and your project
     stay as they are. The exit status is the agent's. With --json, the agent's output goes to stderr.
     """
+    if which.pick and which.selector is not None and not os.path.exists(which.selector):
+        # With --pick, SESSION is a file or is left out. So this is the first of the agent's arguments.
+        arguments = (which.selector, *arguments)
+        which = which._replace(selector=None)
     resumed = resume_log(which.open(), step, folder, arguments, will_run=not no_run)
     say(f"The new session {resumed.session_id} ends before step {step}, and its files are in {resumed.dir}.")
     say_missing(resumed.notes, resumed.left_out, "That folder")

@@ -212,6 +212,13 @@ def readers_folder(page, cli, upstream, home):
     project = cli.folder / "project"
     if page.name == "coding-agents.md":
         return coding_day(cli, upstream, project)
+    if page.name == "hooks.md":
+        project.mkdir()
+        working_day.make_repository(project)
+        cli.env["PATH"] = f"{AGENTS['claude'].command('')[0].parent}{os.pathsep}{os.environ['PATH']}"
+        cli.env["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
+        upstream.answer = working_day.Model(AGENTS["claude"])
+        return project
     if page.name == "getting-started.md":
         project.mkdir()
     else:

@@ -15,6 +15,7 @@ from agentrewind_cli.analysis.conformance.check import Check, expect, shipped_sa
 from agentrewind_cli.analysis.conformance.codecs import CodecChecks
 from agentrewind_cli.analysis.conformance.loaders import LoaderChecks
 from agentrewind_cli.analysis.conformance.providers import preset_checks, provider_checks
+from agentrewind_cli.engine.coding_agents import CodingAgent
 from agentrewind_cli.engine.interfaces import Codec, Preset, Provider
 from agentrewind_cli.engine.registry import PluginEntry
 from agentrewind_cli.errors import RewindError
@@ -38,8 +39,8 @@ class Conformance(Struct):
     results: list[CheckResult]
 
 
-def checks(plugin: Codec | Loader | Provider | Preset, samples: Iterable[str | os.PathLike[str]] = ()) -> list[Check]:
-    """Returns every check of a codec, a loader, a provider or a preset.
+def checks(plugin: Codec | Loader | Provider | Preset | CodingAgent, samples: Iterable[str | os.PathLike[str]] = ()) -> list[Check]:
+    """Returns every check of a codec, a loader, a provider, a preset or a coding agent.
 
     `samples` are a loader's logs, or sessions and cassettes that hold a codec's traffic. Those that the plugin's
     package has in `samples/loaders/NAME/` or `samples/codecs/NAME/` are used too.
@@ -53,8 +54,10 @@ def checks(plugin: Codec | Loader | Provider | Preset, samples: Iterable[str | o
         found = provider_checks(plugin)
     elif isinstance(plugin, Preset):
         found = preset_checks(plugin)
+    elif isinstance(plugin, CodingAgent):
+        found = []
     else:
-        raise TypeError(f"{plugin!r} is not an instance of Codec, Loader, Provider or Preset.")
+        raise TypeError(f"{plugin!r} is not an instance of Codec, Loader, Provider, Preset or CodingAgent.")
     return [*found, Check("spelling", lambda: _spelling(plugin))]
 
 
@@ -83,7 +86,7 @@ def _results(entry: PluginEntry, samples: Sequence[Path]) -> Iterator[CheckResul
     loading = CheckResult(entry.name, entry.kind, "loads", "passed")
     if entry.failure is not None:
         loading = replace(loading, status="failed", message=entry.error, traceback=_traceback(entry.failure))
-    elif entry.kind not in ("scorer", "command", "agent"):
+    elif entry.kind not in ("scorer", "command"):
         try:
             found = checks(entry.value, samples)
         except RewindError as problem:

@@ -8,7 +8,7 @@ from agentrewind_cli.workspace.hooks.marks import Mark
 from agentrewind_cli.workspace.hooks.spans import Claim, Span
 
 
-class Verdict(NamedTuple):
+class Authorship(NamedTuple):
     """The change belongs to a step from `since` to `step`. Somebody else's change sorts first."""
 
     step: int
@@ -16,7 +16,7 @@ class Verdict(NamedTuple):
     author: Author
 
 
-BY_OTHERS = Verdict(-1, -1, "other")
+BY_OTHERS = Authorship(-1, -1, "other")
 
 
 class Interval(NamedTuple):
@@ -30,9 +30,9 @@ class Interval(NamedTuple):
     settings: Collection[str]
     """The agent's own files. It writes to them when the user grants a permission."""
 
-    def divided(self, changes: Sequence[PathChange], earlier: Collection[str]) -> dict[Verdict, list[PathChange]]:
-        verdicts: dict[str, Verdict] = {}
-        inside: dict[str, list[Verdict]] = {}
+    def divided(self, changes: Sequence[PathChange], earlier: Collection[str]) -> dict[Authorship, list[PathChange]]:
+        verdicts: dict[str, Authorship] = {}
+        inside: dict[str, list[Authorship]] = {}
         for change in reversed(changes):  # What a folder holds comes first.
             path = change.path
             if _keeps_mode(change) and (below := inside.get(path)):
@@ -40,12 +40,12 @@ class Interval(NamedTuple):
             else:
                 verdicts[path] = BY_OTHERS if path in earlier else self.verdict(path)
             inside.setdefault(path.rpartition("/")[0] or ROOT_PATH, []).append(verdicts[path])
-        groups: dict[Verdict, list[PathChange]] = {}
+        groups: dict[Authorship, list[PathChange]] = {}
         for change in changes:
             groups.setdefault(verdicts[change.path], []).append(change)
         return dict(sorted(groups.items()))
 
-    def verdict(self, path: str) -> Verdict:
+    def verdict(self, path: str) -> Authorship:
         claims = [(call.claim(path), call, span) for span in self.own for call in span.calls]
         best = max((claim for claim, _, _ in claims), default=Claim.NONE)
         rival = max((_claim_of(span, path) for span in self.others), default=Claim.NONE)
@@ -56,7 +56,7 @@ class Interval(NamedTuple):
             likeliest = [(call, span) for call, span in likeliest if call.mentions(path)] or likeliest
         steps = [call.step for call, _ in likeliest]
         is_sure = rival < best and any(span.is_sure(self.start, self.end) for _, span in likeliest)
-        return Verdict(max(steps), min(steps), "step" if is_sure else "unknown")
+        return Authorship(max(steps), min(steps), "step" if is_sure else "unknown")
 
 
 def _claim_of(span: Span, path: str) -> Claim:

@@ -19,7 +19,7 @@ UID_PREFIX = "log-"
 _Line = TypeVar("_Line")
 
 
-class Origin(JsonStruct, kw_only=True):
+class FormerSession(JsonStruct, kw_only=True):
     """A session that `resume` went on from. The marks up to the time `until` were made there."""
 
     session: str
@@ -36,7 +36,7 @@ class Heading(JsonStruct, kw_only=True):
     root: str = ""
     """The workspace. It is empty if no folder could be one, and `problem` then says why."""
     problem: str = ""
-    origins: list[Origin] = []
+    origins: list[FormerSession] = []
 
 
 class Mark(JsonStruct, kw_only=True):

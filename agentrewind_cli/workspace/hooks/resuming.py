@@ -23,7 +23,7 @@ from agentrewind_cli.workspace.history.moments import WorkspaceHistory, open_his
 from agentrewind_cli.workspace.hooks.cuts import first_left_out
 from agentrewind_cli.workspace.hooks.hooked import HookedLog
 from agentrewind_cli.workspace.hooks.logs import agent_named, agents
-from agentrewind_cli.workspace.hooks.marks import MarkFile, Origin
+from agentrewind_cli.workspace.hooks.marks import MarkFile, FormerSession
 from agentrewind_cli.workspace.snapshots.needs import keep_needed
 from agentrewind_cli.workspace.snapshots.trees import everything_in, root_state
 
@@ -140,7 +140,7 @@ def _copy_marks(history: WorkspaceHistory, log: HookedLog, cut: LogCut, target: 
     if not marks:
         return
     file = MarkFile.of(log.heading.agent, cut.new_id)
-    origins = [*log.heading.origins, Origin(session=log.id, root=str(log.root), until=marks[-1].time)]
+    origins = [*log.heading.origins, FormerSession(session=log.id, root=str(log.root), until=marks[-1].time)]
     heading = replace(
         log.heading, session=cut.new_id, log=path, folder=str(cut.folder), root=str(target), origins=origins
     )
