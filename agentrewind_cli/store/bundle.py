@@ -27,7 +27,6 @@ from agentrewind_cli.store.annotations import ANNOTATIONS_FILE, as_lines, read_a
 from agentrewind_cli.store.blobs import BLOB_NAME
 from agentrewind_cli.store.files import replacing_file, scratch_folder
 from agentrewind_cli.store.folder import (
-    STORE_NAME,
     Store,
     amend_meta,
     amended_meta,
@@ -36,6 +35,7 @@ from agentrewind_cli.store.folder import (
     relative_folder,
 )
 from agentrewind_cli.store.journal import JOURNAL_FILE
+from agentrewind_cli.store.own_folders import STORE_NAME
 from agentrewind_cli.store.reader import EVENTS_FILE, META_FILE, StoredSession
 from agentrewind_cli.store.remote import address_of
 from agentrewind_cli.store.replacing import drafting, put_in_place

@@ -39,7 +39,9 @@ class Conformance(Struct):
     results: list[CheckResult]
 
 
-def checks(plugin: Codec | Loader | Provider | Preset | CodingAgent, samples: Iterable[str | os.PathLike[str]] = ()) -> list[Check]:
+def checks(
+    plugin: Codec | Loader | Provider | Preset | CodingAgent, samples: Iterable[str | os.PathLike[str]] = ()
+) -> list[Check]:
     """Returns every check of a codec, a loader, a provider, a preset or a coding agent.
 
     `samples` are a loader's logs, or sessions and cassettes that hold a codec's traffic. Those that the plugin's

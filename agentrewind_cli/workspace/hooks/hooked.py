@@ -13,7 +13,7 @@ from agentrewind_cli.session.journal import JournalEntry, PathChange, Workspace
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.journal import read_journal
 from agentrewind_cli.workspace import roots
-from agentrewind_cli.workspace.hooks.authors import BY_OTHERS, Interval, Authorship
+from agentrewind_cli.workspace.hooks.authors import BY_OTHERS, Authorship, Interval
 from agentrewind_cli.workspace.hooks.logs import agent_named, open_log_of
 from agentrewind_cli.workspace.hooks.marks import Heading, Mark, MarkFile
 from agentrewind_cli.workspace.hooks.spans import NO_HOOK, LoggedSteps, Span

@@ -23,7 +23,7 @@ from agentrewind_cli.workspace.history.moments import WorkspaceHistory, open_his
 from agentrewind_cli.workspace.hooks.cuts import first_left_out
 from agentrewind_cli.workspace.hooks.hooked import HookedLog
 from agentrewind_cli.workspace.hooks.logs import agent_named, agents
-from agentrewind_cli.workspace.hooks.marks import MarkFile, FormerSession
+from agentrewind_cli.workspace.hooks.marks import FormerSession, MarkFile
 from agentrewind_cli.workspace.snapshots.needs import keep_needed
 from agentrewind_cli.workspace.snapshots.trees import everything_in, root_state
 
