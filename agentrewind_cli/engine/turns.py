@@ -27,6 +27,8 @@ class Turns(Struct):
     preset: Preset
     moves: list[Move] = []
     """These end before the first thing that a re-run cannot repeat."""
+    has_history: bool = False
+    """The conversation began before the recording."""
     obstacle: str = ""
     """What the user did then, in words that follow "you". It is empty if everything can be repeated."""
 
@@ -47,6 +49,7 @@ def turns_of(events: Iterable[Event], preset: Preset, registry: Registry) -> Tur
             reply = read_reply(call, registry)
             prompt = "" if is_retry else "".join(typed.prompts)
             turns.moves.append(Move(call, prompt, asks_for_tools=bool(reply and reply.tool_calls)))
+            turns.has_history |= last is None and typed.position > 0
             last = typed
     if turns.moves and (turns.moves[-1].asks_for_tools or turns.moves[-1].call.end == "client-closed"):
         # No request shows whether the user allowed that tool.

@@ -11,6 +11,7 @@ from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.gateway.source import Source
 from agentrewind_cli.installed import installed
 from agentrewind_cli.program.child import Streams
+from agentrewind_cli.run.agents import own_files
 
 _RECORD_AGAIN = "record it with its input in a file or a flag, or with --stdin"
 
@@ -44,6 +45,9 @@ def turns_to_type(plan: Plan, streams: Streams) -> Turns | None:
     if not source.is_trusted:
         problem = f"{name} came from elsewhere. A re-run would type its prompts, and allow its tools in your name."
         raise RewindError(problem, "Pass --trust to allow that.")
+    if turns.has_history and own_files(turns.preset, plan.program).continued is None:
+        problem = f"{name} continues a conversation that its command does not name, so a re-run cannot find it."
+        raise RewindError(problem, "Record it with the conversation's id in the command, or use `fork --no-run`.")
     last = turns.moves[-1].call.step if turns.moves else None
     if turns.obstacle and (step is None or last is None or step > last):
         when = "Before the first answer" if last is None else f"After step {last}"

@@ -54,6 +54,19 @@ def test_a_run_without_a_screen_has_no_turns():
     assert turns("codex", codex([user("One")], turn_trigger="exec")) is None
 
 
+def test_a_resumed_conversation_is_noted_or_refused():
+    history = [user("Earlier"), ANSWER, user("Now")]
+
+    assert turns("claude-code", claude(history)).has_history
+    assert "resumed" in turns("codex", codex(history, history_initialization="resumed")).obstacle
+
+
+def test_claude_code_gets_typed_text_in_pieces_and_a_long_paste_whole():
+    prompt = 'a\nb \n\n<pasted_content id="709e">\n1\n2\n</pasted_content id="709e">\n\n c'
+
+    assert installed().presets["claude-code"].pastes(prompt) == ["a\n", "b ", "1\n2\n", "\n", " c"]
+
+
 def then(make, *later, **options):
     return make([user("One")]), make([user("One"), ANSWER, *later], **options)
 

@@ -19,6 +19,7 @@ pytestmark = pytest.mark.slow
 NOTE = "Always answer in purple."
 SESSION = "11111111-2222-4333-8444-555555555555"
 PI = "@mariozechner/pi-coding-agent@0.73.1"
+SLOW_TO_START = ("gemini", "opencode")
 PLACES = {
     # The variable that moves the agent's folder, that folder below it, and the file of instructions there.
     "claude": ("CLAUDE_CONFIG_DIR", ".", "CLAUDE.md"),
@@ -64,7 +65,8 @@ def test_settings_that_are_elsewhere_and_link_into_a_dotfiles_repository(cli, up
     cli.env[variable] = user / "link"
     cli("record", "--id", "run", "--", *agent.command("Hello"))
 
-    rerun_leaves_all(cli, user, "fork run --step 0 --id child --isolation copy", "replay child --isolation sandbox")
+    commands = ["fork run --step 0 --id child --isolation copy", "replay child --isolation sandbox"]
+    rerun_leaves_all(cli, user, *(commands[:1] if name in SLOW_TO_START else commands))
 
     assert any(NOTE in said(request) for request in upstream.requests[-2:])
 

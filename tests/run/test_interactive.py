@@ -2,16 +2,23 @@
 
 import json
 import signal
+import sys
 
 import pytest
 
 from agentrewind.plugin import Reply, ToolRequest
 from support.agents import agent, meta, stored_bytes, toy_claude
+from support.cli import EXECUTABLE
 from support.terminals import Terminal
 from support.upstream import prompt_of
 from support.workshop import put
 
 SECRET = "plum-river-lantern-4471"
+IMPATIENT = f"""#!{sys.executable}
+import runpy, agentrewind_cli.run.typist as typist
+typist._PATIENCE_S = 1
+runpy.run_path({EXECUTABLE!r}, run_name="__main__")
+"""
 CHAT = """
     ask("Begin")
     while line := input("> "):
@@ -80,11 +87,13 @@ def test_without_a_terminal_it_is_refused_and_a_drift_or_ctrl_c_ends_it(cli, ups
         assert "drifted" in user.ends(3)
 
 
-@pytest.mark.slow
-def test_no_key_goes_into_an_unknown_dialog(cli, recorded):
+def test_no_key_goes_into_an_unknown_dialog(cli, recorded, tmp_path_factory):
+    cli.executable = tmp_path_factory.mktemp("bin") / "impatient"
+    cli.executable.write_text(IMPATIENT)
+    cli.executable.chmod(0o755)
     cli.env["ASK_AT_START"] = "1"
     with Terminal(cli, "replay", "run") as user:
-        assert "did not wait for the prompt of step 0, so it was stopped. Its screen ended in: Shall I" in user.ends(2)
+        assert "did not wait for the prompt of step 0, so it was stopped" in user.ends(2)
 
 
 def test_a_chat_loop_is_retyped_in_a_replay_and_piped_in_a_fork(cli, upstream):

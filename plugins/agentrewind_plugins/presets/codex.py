@@ -17,6 +17,7 @@ _TURNED_OFF = (
     "features.plugins",
     "features.apps",
     "features.api_key_model_discovery",
+    "tui.auto_recap",
     # A daemon would outlive the gateway.
     "features.daemon_auto_start",
 )

@@ -29,6 +29,9 @@ def user_input(request: Request) -> UserInput | None:
         return UserInput(obstacle="had the conversation compacted")
     if not as_text(turn, "turn_trigger"):
         return None
+    if as_text(turn, "history_initialization") not in ("", "new"):
+        # The conversation's name is in a database that a re-run does not get, so it would ask the model for a new one.
+        return UserInput(obstacle="resumed an earlier conversation in Codex's own screen")
     texts = (text for item in items[position:] if item.get("role") == "user" for text in _texts(item, "content"))
     if position and items[position - 1].get("name") == "request_user_input":
         obstacle = "answered a question of the agent"
