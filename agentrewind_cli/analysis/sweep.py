@@ -39,7 +39,8 @@ def rows_in(session: Session, wanted: SessionFilter) -> Iterator[Row]:
 def identity(row: Row) -> int | None:
     """A number that a logged event shares with its copies, in any process. None if the event has no key.
 
-    A resumed session repeats its history, and a sub-agent's file is also read as part of its parent.
+    A resumed session repeats its history, and a sub-agent's file is also read as part of its parent. In a log
+    without times, an event is known by its `place`, which names its file and its position there.
     """
     event = row.event
     if isinstance(event, ToolCall):
@@ -48,7 +49,9 @@ def identity(row: Row) -> int | None:
         key = event.extra.get("id", "")
     else:
         key = event.text[:_IDENTIFYING_LENGTH] if isinstance(event, Message | Note) else ""
-    if not key or event.time is None:
+    if event.time is None:
+        key = event.extra.get("place", "")
+    if not key:
         return None
-    text = f"{event.kind} {event.time:.0f} {key}".encode("utf-8", "replace")
+    text = f"{event.kind} {event.time or 0:.0f} {key}".encode("utf-8", "replace")
     return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest())

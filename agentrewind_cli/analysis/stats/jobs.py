@@ -40,6 +40,7 @@ class EventIdentities(Struct):
     """The identities of a session's events, and the time that they span."""
 
     events: "array[int]" = field(default_factory=lambda: array("Q"))
+    untimed: "array[int]" = field(default_factory=lambda: array("Q"))
     start: float = float("inf")
     end: float = 0
 
@@ -80,7 +81,7 @@ def add_session(result: StatsResult, session: Session, job: Job) -> None:
     tally = tally_of(session, rows)
     if tally.session.counts.total_events or not (counted or job.wanted.since is not None):
         result.tallies.append(tally)
-    if own.events:
+    if own.events or own.untimed:
         result.identities[session.id] = own
 
 
@@ -98,7 +99,10 @@ def _noting_identities(
     rows: Iterator[Row], own: EventIdentities, identity_of: Callable[[Row], int | None]
 ) -> Iterator[Row]:
     for row in rows:
-        if (time := row.event.time) is not None and (event_id := identity_of(row)) is not None:
+        event_id, time = identity_of(row), row.event.time
+        if event_id is not None and time is None:
+            own.untimed.append(event_id)
+        elif event_id is not None and time is not None:
             own.events.append(event_id)
             own.start, own.end = min(own.start, time), max(own.end, time)
         yield row
@@ -141,7 +145,7 @@ def gather(
 
 
 def _repeats(results: list[StatsResult]) -> dict[int, dict[str, set[int]]]:
-    """By job and session, the events that an earlier session has. Only sessions that overlap in time are compared."""
+    """By job and session, the events that an earlier session has. Times limit which sessions are compared."""
     identities = [(own, index, id) for index, result in enumerate(results) for id, own in result.identities.items()]
     repeats: dict[int, dict[str, set[int]]] = {}
     running: list[tuple[float, int, set[int]]] = []
@@ -151,6 +155,10 @@ def _repeats(results: list[StatsResult]) -> dict[int, dict[str, set[int]]]:
         if shared := {event for _, job, others in running if job != index for event in events & others}:
             repeats.setdefault(index, {})[id] = shared
         running.append((own.end, index, events))
+    first_job: dict[int, int] = {}
+    for own, index, id in sorted(identities, key=lambda each: len(each[0].untimed)):
+        if shared := {event for event in own.untimed if first_job.setdefault(event, index) != index}:
+            repeats.setdefault(index, {}).setdefault(id, set()).update(shared)
     return repeats
 
 

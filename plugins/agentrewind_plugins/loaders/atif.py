@@ -151,7 +151,8 @@ class _TrajectoryReader:
             if step.get("is_copied_context"):
                 self._is_whole &= trajectory.path != self._path or bool(trajectory.nesting)
                 continue
-            for event, results in self._step(step, trajectory, position):
+            for number, (event, results) in enumerate(self._step(step, trajectory, position)):
+                event.extra["place"] = f"{trajectory.id_of(position)}.{number}"
                 yield event
                 for reference in (x for result in results for x in as_objects(result, "subagent_trajectory_ref")):
                     yield from self._subagent(self._referred(reference, trajectory, nested), event)

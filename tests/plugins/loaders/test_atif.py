@@ -64,8 +64,9 @@ def test_a_declined_call(tmp_path):
     assert Log(write(tmp_path / "a.json", atif(step))).calls[0].outcome == "refused"
 
 
-def test_a_folder_lists_a_trajectory_without_its_parts(cli, tmp_path):
+def test_a_folder_lists_a_trajectory_without_its_parts_and_counts_them_once(cli, tmp_path):
     write(tmp_path / "job/run.json", atif({}, session_id="main", continued_trajectory_ref="run.cont-1.json"))
-    write(tmp_path / "job/run.cont-1.json", atif({}, session_id="part"))
+    write(tmp_path / "job/run.cont-1.json", atif({"metrics": {"completion_tokens": 5}}, session_id="part"))
     write(tmp_path / "job/run.other.json", atif({}, session_id="other"))
     assert sorted(row["id"] for row in cli.json("logs", tmp_path / "job")) == ["main", "other"]
+    assert cli.json("stats", tmp_path / "job")["usage"]["outputTokens"] == 5

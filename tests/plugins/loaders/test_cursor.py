@@ -209,3 +209,10 @@ def test_a_plain_transcript_without_its_start(tmp_path):
     )
     assert (log.calls[0].command, log.prompts) == ("rm a", ["Go"])
     assert log.skipped == {"start of the transcript, which is cut off": 1}
+
+
+def test_a_folder_of_transcripts_lists_no_sub_agent_and_counts_it_once(cli, tmp_path):
+    for name in ("main/main.jsonl", "main/subagents/child.jsonl"):
+        write(tmp_path / "logs" / name, run_in("cursor-transcript"))
+    assert [row["id"] for row in cli.json("logs", tmp_path / "logs")] == ["main"]
+    assert cli.json("stats", tmp_path / "logs")["counts"]["toolCalls"] == 2

@@ -70,7 +70,7 @@ class CursorReader:
 
     def _begin(self, bubble: Json, position: int) -> Reply:
         self._reply = Reply(model=self._model)
-        id = as_text(bubble, "bubbleId") or f"{self._chat.id}:{position}"  # A duplicate of a chat keeps these ids.
+        id = f"{self._chat.id}:{as_text(bubble.get('bubbleId')) or position}"
         self._held.append(model_call(id, self._reply, time_of(bubble)))
         return self._reply
 

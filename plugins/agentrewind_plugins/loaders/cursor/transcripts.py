@@ -1,6 +1,8 @@
 """Cursor's agent transcripts. They have what was asked for, but no results, times or usage."""
 
+import os
 import re
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -58,6 +60,13 @@ def _slug(path: str) -> str:
 
 
 def _events(path: Path, project: str, skipped: Counter[str]) -> Iterator[Event]:
+    file = zlib.crc32(os.fsencode(path.resolve()))
+    for position, event in enumerate(_unplaced(path, project, skipped)):
+        event.extra["place"] = f"cursor-{file:08x}:{position}"
+        yield event
+
+
+def _unplaced(path: Path, project: str, skipped: Counter[str]) -> Iterator[Event]:
     is_plain = plain_text.is_plain(head_of(path))
     records = plain_text.records(path, skipped) if is_plain else read_json_lines(path, skipped)
     position = markers = 0
