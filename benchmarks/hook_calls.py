@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 
 from measure import clean_environment, print_row
-from workspaces import make_project, run
+from workspaces import cpu_seconds, make_project, run
 
 FILES = 5_000
 
@@ -17,9 +17,11 @@ FILES = 5_000
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=21)
-    runs = parser.parse_args().runs
+    parser.add_argument("--loose", action="store_true", help="leave git's objects unpacked, as one more file each")
+    options = parser.parse_args()
+    runs = options.runs
     with tempfile.TemporaryDirectory() as name:
-        project = make_project(Path(name).resolve(), FILES)
+        project = make_project(Path(name).resolve(), FILES, is_packed=not options.loose)
         home = project.with_name("home")
         run(project, "hooks", "install", "claude")
         hooks = json.loads((project / ".claude" / "settings.local.json").read_text())["hooks"]
@@ -30,14 +32,18 @@ def main() -> None:
             subprocess.run(command, shell=True, input=payload, cwd=project, env=clean_environment(home), check=True)
             return (time.perf_counter() - started) * 1000
 
-        first, before, after = call("UserPromptSubmit"), [], []
-        for number in range(runs):
-            before.append(call("PreToolUse", str(number)))
-            (project / "part0" / "module0" / "file0.txt").write_text(f"Step {number}")
-            after.append(call("PostToolUse", str(number)))
+        first, times = call("UserPromptSubmit"), []
+
+        def work() -> None:
+            for number in range(runs):
+                times.append(call("PreToolUse", str(number)))
+                (project / "part0" / "module0" / "file0.txt").write_text(f"Step {number}")
+                times.append(call("PostToolUse", str(number)))
+
+        cpu = cpu_seconds(work) * 1000 / len(times)
         (marks,) = home.rglob("log-*.jsonl")
         assert marks.read_text().count("module0/file0.txt") == runs
-        result = f"{median(before):.0f} ms before a tool, {median(after):.0f} ms after an edit; {first:.0f} ms at first"
+        result = f"{median(times):.0f} ms, at best {min(times):.0f} ms, {cpu:.0f} ms of CPU; the first {first:.0f} ms"
         print_row(f"One hook call, {FILES:,} files", result)
 
 

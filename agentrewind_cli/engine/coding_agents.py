@@ -53,9 +53,11 @@ class CodingAgent(ABC):
     hook_events: Mapping[str, Literal["prompt", "before", "after", "stop"]]
     """For each event to hook: whether it comes with a prompt, before or after a tool, or at the end of a turn."""
     hook_keys: Mapping[str, str] = {}
-    """Its own names for `session_id`, `transcript_path`, `cwd`, `tool_use_id`, `agent_id` and `duration_ms`."""
+    """Its own names for the fields that a hook reads, such as `session_id`, where they differ."""
     quiet_tools: tuple[str, ...] = ()
     """The tools that change no file themselves, so that a change while one runs is somebody else's."""
+    file_tools: tuple[str, ...] = ()
+    """The tools, as a hook names them, that change only the files which the log lists, even inside a script."""
     after_install: str = ""
     """What the user must do before the hooks run."""
 

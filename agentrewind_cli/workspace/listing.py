@@ -95,6 +95,8 @@ class Walker:
         """The pipes, sockets and devices that were left out."""
         self.started_at = clock.now_ns()
         self.before_listing: Callable[[str], None] = lambda folder: None
+        self.known_listing: Callable[[str], Listing | None] = lambda folder: None
+        """Gives the listing of a folder without subfolders, if there is no need to look."""
         self._left_out: dict[str, list[str]] = {}
         for path in left_out:
             self._left_out.setdefault(os.path.dirname(path), []).append(os.path.basename(path))
@@ -116,6 +118,10 @@ class Walker:
 
     def _enter(self, folder: str, deep: bool) -> bool:
         """Returns whether the folder turned out to be heavy, and is borrowed for that reason."""
+        if (known := self.known_listing(folder)) is not None:
+            self.listings[folder] = known
+            self._paths += len(known)
+            return False
         start, old_subfolders = Weight(self._paths, self._size), set(self.subfolders(folder))
         # A folder that grows heavy during a run stays in its snapshots, or its files would look deleted.
         may_borrow = self._borrows and folder != self.root and folder not in self.listings

@@ -46,22 +46,21 @@ class Interval(NamedTuple):
         return dict(sorted(groups.items()))
 
     def verdict(self, path: str) -> Authorship:
-        claims = [(call.claim(path), call, span) for span in self.own for call in span.calls]
-        best = max((claim for claim, _, _ in claims), default=Claim.NONE)
-        rival = max((_claim_of(span, path) for span in self.others), default=Claim.NONE)
+        claims = {span: span.claim(path) for span in self.own}
+        best = max(claims.values(), default=Claim.NONE)
+        # Another agent's call that is still running may not be in its log yet.
+        rival = max((span.claim(path) if span.calls else Claim.POSSIBLE for span in self.others), default=Claim.NONE)
         if best == Claim.NONE or rival > best or (best == Claim.POSSIBLE and path in self.settings):
             return BY_OTHERS
-        likeliest = [(call, span) for claim, call, span in claims if claim == best]
+        likeliest = [(call, span) for span in claims if claims[span] == best for call in span.calls]
+        likeliest = [(call, span) for call, span in likeliest if not call.is_quiet]
         if len(likeliest) > 1:
             likeliest = [(call, span) for call, span in likeliest if call.mentions(path)] or likeliest
         steps = [call.step for call, _ in likeliest]
         is_sure = rival < best and any(span.is_sure(self.start, self.end) for _, span in likeliest)
+        # A command, such as a server, may run on while it is the user's turn.
+        is_sure &= self.end.moment != "prompt" or best > Claim.POSSIBLE
         return Authorship(max(steps), min(steps), "step" if is_sure else "unknown")
-
-
-def _claim_of(span: Span, path: str) -> Claim:
-    """Another agent's call that is still running may not be in its log yet."""
-    return max((call.claim(path) for call in span.calls), default=Claim.POSSIBLE)
 
 
 def _keeps_mode(change: PathChange) -> bool:

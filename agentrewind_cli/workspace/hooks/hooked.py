@@ -165,8 +165,7 @@ def _if_sure(verdict: Authorship) -> Authorship:
 
 
 def _steps_of(log: Session | None, heading: Heading) -> LoggedSteps:
-    agent = agent_named(heading.agent)
-    return LoggedSteps(log, heading.root, agent.quiet_tools if agent else ())
+    return LoggedSteps(log, heading.root, agent_named(heading.agent))
 
 
 def _settings_of(heading: Heading) -> set[str]:

@@ -53,8 +53,9 @@ def uninstall_hooks(name: str, folder: Path, *, for_user: bool) -> HooksChange:
     changed = settings.remove_hooks()
     if changed and settings.is_empty and not for_user and not path.is_symlink():
         path.unlink()
-        with contextlib.suppress(OSError):
-            path.parent.rmdir()
+        if Path(agent.project_settings).parent.name:
+            with contextlib.suppress(OSError):
+                path.parent.rmdir()
         _stop_ignoring(path, folder)
     elif changed:
         settings.save()

@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import NoReturn
 
 import msgspec
 
@@ -26,12 +27,13 @@ _WORKING_S = 20
 """After these times the hook gives up, because the agent is waiting for it."""
 _WORTH_CACHING_S = 0.04
 """Reading a few changed files again is quicker than writing the whole cache."""
+_MOST_UNMERGED = 1 << 20
 _START_UP_NS = 2 * 10**9
 """The longest time that is expected between a tool's end and the start of its hook."""
 
 
 def mark(agent: str, moment: str, keys: Mapping[str, str], payload: bytes, fired: int) -> None:
-    """`keys` has the agent's own name for each field of the payload that it names differently."""
+    """It ends the process. `keys` has the agent's own name for each field that it names differently."""
     given = json.loads(payload)
 
     def text(field: str) -> str:
@@ -42,7 +44,14 @@ def mark(agent: str, moment: str, keys: Mapping[str, str], payload: bytes, fired
     folder = os.path.realpath(text("cwd") or os.getcwd())
     heading = Heading(agent=agent, session=text("session_id"), log=text("transcript_path"), folder=folder)
     new = msgspec.convert(
-        {"time": fired, "moment": moment, "call": text("tool_use_id"), "lane": text("agent_id")}, Mark
+        {
+            "time": fired,
+            "moment": moment,
+            "call": text("tool_use_id"),
+            "tool": text("tool_name"),
+            "lane": text("agent_id"),
+        },
+        Mark,
     )
     duration = given.get(keys.get("duration_ms", "duration_ms"))
     began = fired - int(duration * 10**6) - _START_UP_NS if isinstance(duration, int | float) else 0
@@ -58,7 +67,7 @@ class _Marking:
         self._left_out = roots.private_paths(os.environ)
         self._ending = threading.Lock()
 
-    def run(self) -> None:
+    def run(self) -> NoReturn:
         try:
             with contextlib.ExitStack() as locks:
                 self._take(locks)
@@ -71,7 +80,10 @@ class _Marking:
         else:
             if self._new.moment == "stop":
                 self._apply_limit()
-        self._store.close()
+        # Closing the store waits for the disk. What was committed stays without that, so it is seldom done.
+        if self._new.moment == "stop" or self._store.unmerged_size() > _MOST_UNMERGED:
+            self._store.close()
+        os._exit(0)
 
     def _take(self, locks: contextlib.ExitStack) -> None:
         with self._within(_WORKING_S, "it took too long to find the workspace"):
@@ -108,7 +120,7 @@ class _Marking:
         new, store, uid = self._new, self._store, self._file.uid
         snapshotter = Snapshotter(store, root, self._left_out, watches=False)
         snapshotter.walker.borrowed.update(os.path.join(root, path) for path in (last.borrowed if last else ()))
-        folders, started = snapshotter.look(), clock.monotonic()
+        folders, started = snapshotter.look_once(), clock.monotonic()
         new.snapshot = snapshotter.store_changes(folders)
         if new.moment == "stop" or not last or clock.monotonic() - started > _WORTH_CACHING_S:
             snapshotter.save_cache()

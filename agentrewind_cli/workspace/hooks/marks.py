@@ -46,6 +46,7 @@ class Mark(JsonStruct, kw_only=True):
     """Unix nanoseconds."""
     moment: Literal["prompt", "before", "after", "stop"]
     call: str = ""
+    tool: str = ""
     lane: str = ""
     """The id of a sub-agent."""
     snapshot: str = ""

@@ -3,7 +3,7 @@
 import os
 import re
 from bisect import bisect_right
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from agentrewind_cli.analysis.effects.calls import effects_of
 from agentrewind_cli.analysis.effects.words import Word, normal
+from agentrewind_cli.engine.coding_agents import CodingAgent
 from agentrewind_cli.session.events import ROOT_LANE, ToolCall
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.workspace.hooks.marks import Mark
@@ -68,7 +69,7 @@ class LoggedCall:
 
     @cached_property
     def _text(self) -> str:
-        return f"{self.call.command or ''} {self.call.args}"
+        return str(self.call.args)
 
     @cached_property
     def _declared(self) -> set[str]:
@@ -101,6 +102,12 @@ class Span:
     end: float
     before: Mark | None = None
     after: Mark | None = None
+    is_file_tool: bool = False
+
+    def claim(self, path: str) -> Claim:
+        best = max((call.claim(path) for call in self.calls), default=Claim.NONE)
+        only_declared = self.is_file_tool and any(each.call.changes for each in self.calls)
+        return Claim.NONE if only_declared and best < Claim.DECLARED else best
 
     @property
     def problem(self) -> str:
@@ -116,14 +123,16 @@ class Span:
 
     def is_sure(self, start: int, end: Mark) -> bool:
         """Whether it ran from the one snapshot to the other. If not, the user may have had a turn in between."""
-        ends_turn = self.after is None and end.moment == "stop"
+        has_failed = all(each.call.outcome == "error" for each in self.calls)
+        ends_turn = self.after is None and end.moment == "stop" and not has_failed
         return self.start <= start and (end.time <= self.end or ends_turn)
 
 
 class LoggedSteps:
     """The tool calls and the times of a log."""
 
-    def __init__(self, log: Session | None, root: str, quiet_tools: Collection[str]) -> None:
+    def __init__(self, log: Session | None, root: str, agent: CodingAgent | None) -> None:
+        quiet_tools, self._file_tools = (agent.quiet_tools, agent.file_tools) if agent else ((), ())
         self.calls: list[LoggedCall] = []
         self.began: list[int] = []
         """The `began` of each step."""
@@ -160,7 +169,7 @@ class LoggedSteps:
             if after or not calls or any(each.call.outcome != "refused" for each in calls):
                 start = before.time if before else min((each.start for each in calls), default=first.time - 1)
                 end = after.time if after else _end_of(calls, start, pauses)
-                spans.append(Span(calls, start, max(end, start + 1), before, after))
+                spans.append(Span(calls, start, max(end, start + 1), before, after, first.tool in self._file_tools))
         # A tool may hand its work to another one, whose end no hook reports.
         whole = [span for span in spans if span.after]
         spans = [span for span in spans if span.after or not any(each.holds(span) for each in whole)]

@@ -98,7 +98,7 @@ def _entries(project: Path, installed_at: Mapping[str, float]) -> Iterator[tuple
 
 
 def _log(agent: str, entry: LogEntry) -> LogStatus | None:
-    if (log := open_log(agent, entry.path, entry.id)) is None or log.meta.parent:
+    if (log := open_log(agent, entry.path, entry.id)) is None:
         return None
     lacking = [LackingStep(step=step, reason=reason) for step, reason in lacking_steps(log).items()]
     snapshots = sum(bool(mark.snapshot) for mark in MarkFile.of(agent, entry.id).marks())

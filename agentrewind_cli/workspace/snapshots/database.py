@@ -191,6 +191,13 @@ class SnapshotStore:
         """Returns the bytes of the file, once its log has been written into it."""
         return self._pragma("page_count") * self._pragma("page_size")
 
+    def unmerged_size(self) -> int:
+        """Returns the bytes of SQLite's log, which the last process to close the store writes into the file."""
+        try:
+            return os.path.getsize(f"{self.path}-wal")
+        except OSError:
+            return 0
+
     def shrink(self) -> None:
         """Gives the free pages back to the file system, a few at a time, so that the log stays small."""
         self.commit()

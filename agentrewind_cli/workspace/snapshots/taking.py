@@ -3,8 +3,9 @@
 import os
 import stat
 from collections.abc import Collection
+from functools import cached_property
 
-from agentrewind_cli.session.journal import ROOT_PATH, FileState
+from agentrewind_cli.session.journal import GIT_FOLDER, ROOT_PATH, FileState
 from agentrewind_cli.workspace.listing import (
     CHANGED,
     LARGE_FILE,
@@ -34,12 +35,28 @@ class Snapshotter(Lookout):
         self._named: set[str] = set()
         self._is_cache_stale = False
 
+    def look_once(self) -> set[str]:
+        """For a process that takes one snapshot. Git never rewrites an object, so only new ones need a look."""
+        known, objects = self._cache[0], os.path.join(self.root, GIT_FOLDER, "objects")
+
+        def known_listing(folder: str) -> Listing | None:
+            parent, name = os.path.split(folder)
+            if parent != objects or len(name) != 2 or folder not in known or parent not in known:
+                return None
+            stamps, ids, _ = known[folder]
+            is_same = known[parent][0].get(name) == self.walker.listings[parent][name]
+            return stamps if is_same and len(stamps) == len(ids) else None
+
+        self.walker.known_listing = known_listing
+        return self.look()
+
     def store_changes(self, folders: set[str]) -> str:
         """`folders` are those that `look` gave. Returns the snapshot's id. Call it inside `store.writing()`."""
         if not self.last:
-            known, self._named = self.store.read_cache(self.root) or ({}, set())
+            known, self._named = self._cache
             # This run keeps alive only what is there now, so `gc` may drop what the cache says of other folders.
             self._known = {folder: known[folder] for folder in known.keys() & self.walker.listings.keys()}
+            del self._cache
         status = os.stat(self.root)
         root = FileState(mode=status.st_mode, modified=status.st_mtime_ns, id=self._folder_id(self.root, folders))
         self.last = put_listing(self.store, {ROOT_PATH: root})
@@ -58,6 +75,10 @@ class Snapshotter(Lookout):
         if self._is_cache_stale:
             known = {folder: self._known[folder] for folder in self.walker.listings}
             self.store.write_cache(self.root, self.last, (known, self._named))
+
+    @cached_property
+    def _cache(self) -> tuple[dict[str, _Known], set[str]]:
+        return self.store.read_cache(self.root) or ({}, set())
 
     def _folder_id(self, folder: str, changed: set[str]) -> str:
         listing = self.walker.listings.get(folder)

@@ -25,6 +25,7 @@ class Codex(CodingAgent):
         *("spawn_agent", "wait_agent", "list_agents", "interrupt_agent", "close_agent", "resume_agent"),
         *("send_input", "send_message", "followup_task", "create_goal", "get_goal", "update_goal", "tool_search"),
     )
+    file_tools = ("apply_patch",)
     after_install = "Codex runs them only once you trust the project and the hooks. It asks when you next start it."
 
     def user_settings(self, environ: Mapping[str, str]) -> Path:

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from agentrewind_cli.store.locks import locked
 from support.hooked_agent import HookedAgent
 from support.snapshots import is_stored
 from support.trees import picture
@@ -84,6 +85,7 @@ def test_parallel_calls_and_another_agent(arw, agent):
     ]
 
 
+@pytest.mark.slow
 def test_edits_while_the_agent_asks_for_permission_stay(arw, agent):
     declined, allowed = agent.ask(("Bash", {"command": "rm -r ."}), ("Bash", {"command": "make"}))
     agent.hook("PreToolUse", tool_use_id=f"t{declined}")
@@ -102,6 +104,27 @@ def test_edits_while_the_agent_asks_for_permission_stay(arw, agent):
         "scratch.txt",
         "second.txt",
     ]
+
+
+def test_a_command_that_runs_on_does_not_take_the_users_edits(arw, agent):
+    (server,) = agent.ask(("Bash", {"command": "./serve > out.log"}))
+    with agent.running(server):
+        agent.answer()
+        for name in ("out.log", "mine.txt"):
+            (arw.folder / name).write_text(name)
+        agent.prompt()
+    assert changed(arw, agent) == {"out.log": [server]}
+    assert "mine.txt: no snapshot shows" in arw("rollback", agent.log, "--apply", "--yes", status=1).stdout
+    assert (arw.folder / "mine.txt").exists()
+
+
+@pytest.mark.slow
+def test_a_hook_does_not_wait_for_a_busy_store(arw, agent, home):
+    agent.prompt()
+    (step,) = agent.ask(("Bash", {"command": "make"}))
+    with locked(home / ".local/state/agentrewind/snapshots/lock", exclusive=True):
+        agent.hook("PreToolUse", tool_use_id=f"t{step}")
+    assert arw.json("hooks status")["logs"][0]["lacking"] == [{"step": step, "reason": "the snapshot store was busy"}]
 
 
 def test_a_step_without_a_snapshot_is_named(arw, agent, home):
@@ -125,9 +148,10 @@ def test_the_size_limit_keeps_a_destroyed_file_and_gc_drops_it_with_the_log(arw,
     before = picture(arw.folder)
     agent.shell("rm scratch.txt")
     agent.answer()
-    elsewhere = HookedAgent(arw.folder.with_name(f"{arw.folder.name}-other"))
-    elsewhere.folder.mkdir()
-    elsewhere.folder, elsewhere.environ = arw.folder, {"AGENTREWIND_SNAPSHOT_LIMIT": "1K"}
+    elsewhere = HookedAgent(arw.folder)
+    elsewhere.cwd = arw.folder.with_name(f"{arw.folder.name}-other")
+    elsewhere.cwd.mkdir()
+    elsewhere.environ = {"AGENTREWIND_SNAPSHOT_LIMIT": "1K"}
     elsewhere.answer()
     assert not is_stored(LINES.encode())
     assert arw.json("gc")["freed"]["sessions"] == 0
