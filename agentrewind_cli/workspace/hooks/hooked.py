@@ -16,7 +16,7 @@ from agentrewind_cli.workspace import roots
 from agentrewind_cli.workspace.hooks.authors import BY_OTHERS, Authorship, Interval
 from agentrewind_cli.workspace.hooks.logs import agent_named, open_log_of
 from agentrewind_cli.workspace.hooks.marks import Heading, Mark, MarkFile
-from agentrewind_cli.workspace.hooks.spans import NO_HOOK, LoggedSteps, Span
+from agentrewind_cli.workspace.hooks.spans import NO_END, NO_HOOK, LoggedSteps, Span
 from agentrewind_cli.workspace.snapshots.database import SnapshotError, SnapshotStore
 from agentrewind_cli.workspace.snapshots.trees import changes_between
 
@@ -44,7 +44,7 @@ class HookedLog(Session):
         self._steps = _steps_of(log, heading)
         self._spans = self._steps.spans(marks)
         self._settings = _settings_of(heading)
-        self._note_lacking([span for span in self._spans if span.problem not in ("", NO_HOOK)])
+        self._note_lacking([span for span in self._spans if span.problem not in ("", NO_HOOK, NO_END)])
         self._note_lacking([span for span in self._spans if span.start < first.time], blind_from=0)
         self._note_lacking(late := [span for span in self._spans if span.end > last.time], is_last=True)
         if any(call.may_write for span in late for call in span.calls):

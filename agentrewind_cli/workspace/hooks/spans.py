@@ -22,6 +22,7 @@ _NS_IN_MS = 10**6
 _UNNAMED = ("read", "look", "differs", "stage", "other", "unknown")
 """These effects do not tell which file is written."""
 NO_HOOK = "no hook ran"
+NO_END = "no hook reported its end"
 
 
 class Claim(IntEnum):
@@ -116,7 +117,9 @@ class Span:
             return failed
         if self.before and self.before.elsewhere:
             return f"it ran in {self.before.elsewhere}, outside the workspace"
-        return "" if self.before and self.after else NO_HOOK
+        if self.before and not self.after:
+            return NO_END
+        return "" if self.before else NO_HOOK
 
     def holds(self, other: "Span") -> bool:
         return self.start <= other.start <= self.end and bool(other.calls) and other.calls == self.calls

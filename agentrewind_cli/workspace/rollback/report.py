@@ -98,7 +98,7 @@ def preview(
             plan, report.notes = run.plan(chosen, globs, undone), run.notes
         report.root, report.plan, report.from_snapshots = project.root, plan or from_traffic(), plan is not None
         if plan is None and session.meta.origin == "log":
-            report.notes += _gaps_in_words(session, project.root, chosen)
+            _add_gaps(report, session, project.root, chosen)
     if report.from_snapshots:
         report.steps = [_with_snapshot_hint(step, report.plan) for step in report.steps]
     return report
@@ -109,15 +109,18 @@ def _has_only_gaps(session: Session, chosen: ChosenSteps) -> bool:
     if not isinstance(session, HookedLog):
         return False
     seen = (each.step or 0 for each in session.journal if each.author == "step" and each.changes)
-    return any(chosen.hold_any(n, n) for n in session.lacking) and not any(chosen.hold_any(n, n) for n in seen)
+    unseen = session.lacking.keys() & session.blind.keys()
+    return any(chosen.hold_any(n, n) for n in unseen) and not any(chosen.hold_any(n, n) for n in seen)
 
 
-def _gaps_in_words(log: Session, root: Path, chosen: ChosenSteps) -> list[str]:
+def _add_gaps(report: RollbackReport, log: Session, root: Path, chosen: ChosenSteps) -> None:
     """A user who has installed hooks expects an exact rollback."""
     if not (MarkFile.of(log.meta.source, log.id).path.exists() or has_hooks(log.meta.source, root)):
-        return []
-    sentences = lacking_in_words({n: why for n, why in lacking_steps(log).items() if chosen.hold_any(n, n)})
-    return [*sentences, "So only what the log shows is undone."] if sentences else []
+        return
+    if lacking := {step: why for step, why in lacking_steps(log).items() if chosen.hold_any(step, step)}:
+        report.notes += [*lacking_in_words(lacking), "So only what the log shows is undone."]
+    unknown = (step.number for step in report.unknown_scripts if step.number in lacking)
+    report.plan.left |= {f"step {step}": f"it lacks a snapshot: {lacking[step]}" for step in sorted(unknown)}
 
 
 def _with_snapshot_hint(step: EffectStep, plan: RollbackPlan) -> EffectStep:

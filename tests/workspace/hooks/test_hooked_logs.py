@@ -178,3 +178,30 @@ def test_hooks_do_nothing_in_a_rerun(cli, agent, home):
     cli("replay", "run", "--isolation", "copy", env={"NAME": "replayed"})
     (marks,) = home.rglob("log-*.jsonl")
     assert len(marks.read_text().splitlines()) == 2 and marks.stat().st_mode & 0o777 == 0o600
+
+
+def test_single_steps_odd_names_and_a_project_behind_a_link(arw, agent, home):
+    (link := home / "link").symlink_to(arw.folder)
+    agent, odd = HookedAgent(link), arw.folder / os.fsdecode(b"caf\xe9")
+    first = agent.shell("touch \"$(printf 'caf\\351')\"")
+    (second,) = agent.ask(("Write", {"file_path": str(link / "calc.py"), "content": ""}))
+    with agent.running(second):
+        (arw.folder / "calc.py").write_text("")
+    end = picture(arw.folder)
+    arw("rollback", agent.log, "--only-step", first, "--apply", "--yes")
+    assert not odd.exists() and (arw.folder / "calc.py").read_text() == ""
+    arw("rollback", agent.log, "--step", second, "--apply", "--yes")
+    assert "def add" in (arw.folder / "calc.py").read_text()
+    for _ in range(2):
+        arw("rollback", agent.log, "--revert")
+    assert picture(arw.folder) == end
+
+
+def test_an_agent_that_was_killed_in_a_call(arw, agent, home):
+    (step,) = agent.ask(("Bash", {"command": "make clean"}))
+    agent.hook("PreToolUse", tool_use_id=f"t{step}")
+    (arw.folder / "scratch.txt").unlink()
+    undone = arw.json("rollback", agent.log, "--apply", "--yes", status=1)
+    assert {each["path"] for each in undone["leftAlone"]} == {"scratch.txt", f"step {step}"}
+    arw("checkout", agent.log, home / "then", "--step", step)
+    assert (home / "then" / "scratch.txt").read_text() == "Only here.\n"

@@ -75,7 +75,8 @@ def test_an_odd_path_works_and_a_removed_python_does_no_harm(arw, home, monkeypa
     agent.environ = {"PYTHONPATH": "."}
     agent.prompt()
     link.unlink()
-    step = agent.shell("echo > a.txt")
+    step = agent.shell("python3 -c pass")
+    assert f"Step {step} lacks a snapshot" in arw("rollback", agent.log, "--apply", "--yes", status=1).stderr
     status = agentrewind.hooks_status()
     assert "which is gone" in status.hooks[0].problem
     assert [(log.snapshots, [each.step for each in log.lacking]) for log in status.logs] == [(1, [step])]
