@@ -52,7 +52,9 @@ class Day:
         git(self.clone, "config", "user.email", "colleague@example.test")
         leave_unfinished_work(self.clone)
         self.start = contents(cli.folder)
-        cli.env[agent.key_variable] = KEY
+        # The agents leave files in the temporary folder, and Codex acts differently if its home is in there.
+        (temporary := cli.folder.with_name(cli.folder.name + "-tmp")).mkdir()
+        cli.env |= {agent.key_variable: KEY, "TMPDIR": temporary}
 
     def record(self, answer, *flags):
         self.upstream.answer = answer
