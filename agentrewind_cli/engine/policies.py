@@ -115,6 +115,9 @@ class Strict(Policy):
         if not self.matcher.shapes.outputs.are_ignored or (match and not isinstance(match.event, ModelCall)):
             return None
         files = self.files if self.forked_at is None else None
+        if match:
+            self.matcher.bindings.bind(match.pairs)  # A new file may be named after one of these.
+            self.matcher.outputs.bind_values(match.event, match.ask)
         effects = Effects.before(match, self.matcher, files)
         if effects.differ and not self.excuses(effects, match):
             return effects.drift(match, self.matcher, self.explainer)

@@ -4,6 +4,8 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from agentrewind_cli.engine.differences import Difference
 from agentrewind_cli.engine.effects import WrongFile
 from agentrewind_cli.gateway.quiet import QuietMoments
@@ -31,6 +33,7 @@ class JournalCheck:
         ahead = self._ahead
         while ahead and (call is None or ((tick := ahead[0].tick) is not None and tick <= call.began)):
             entry = ahead.popleft()
+            entry = replace(entry, changes=[replace(each, path=self._path_now(each.path)) for each in entry.changes])
             self._follower.expect(entry)
             self._steps |= {change.path: entry.step for change in entry.changes}
         if call and ahead and (since := ahead[0].since) is not None and since < call.step:
@@ -54,6 +57,10 @@ class JournalCheck:
 
     def close(self) -> None:
         self._follower.close()
+
+    def _path_now(self, path: str) -> str:
+        """A path may hold a masked value, such as the id of a sub-agent that has a worktree of its own."""
+        return str(self._source.matcher.bindings.value(path))
 
     @cached_property
     def _moments(self) -> QuietMoments:

@@ -15,6 +15,7 @@ from agentrewind_cli.run.unwrapped import names_of, unwrapped_calls
 from agentrewind_cli.session.events import ToolCall
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.reader import StoredSession
+from agentrewind_cli.workspace.listing import is_below
 from agentrewind_cli.workspace.roots import root_above
 
 if TYPE_CHECKING:
@@ -92,6 +93,10 @@ class _Copied:
         if word.text.startswith(("~", "$", "`")):
             return False
         path = self._folder / word.text
-        if path.is_relative_to(self._recorded_root):  # The program is served the copy's path in its place.
-            path = self._root / path.relative_to(self._recorded_root) if os.path.isabs(word.text) else path
+        if os.path.isabs(word.text):
+            # The program is served the copy's path only in place of these. A link to them leads to the real project.
+            roots = (self._recorded_root, self._root)
+            if (named := next((root for root in roots if is_below(word.text, str(root))), None)) is None:
+                return False
+            path = self._root / path.relative_to(named)
         return Path(os.path.realpath(path)).is_relative_to(self._root)

@@ -71,6 +71,8 @@ def compare_output(stdout: bytes, source: Source) -> tuple[bool | None, dict[str
     was_concurrent = _calls_overlapped(source.events) or _tools_may_have_overlapped(source.events)
     if was_concurrent and (moved := _moved_lines(served, live, source)):
         return True, forgiven | {"line order": moved}
+    if source.preset and source.is_coding_agent and source.has_file_check:
+        return None, {}  # Such an agent prints its tools' output in a form of its own, and its work is in the files.
     return False, {}
 
 

@@ -161,8 +161,9 @@ def _columns() -> int:
 
 def _is_in_foreground() -> bool:
     """A job in the background would draw over the shell's prompt."""
-    with contextlib.suppress(OSError, AttributeError):
-        return os.tcgetpgrp(2) == os.getpgrp()
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError):
+            return os.tcgetpgrp(2) == os.getpgrp()
     return True
 
 

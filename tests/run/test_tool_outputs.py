@@ -249,6 +249,28 @@ def test_no_file_that_is_put_in_place_leads_to_the_real_folder(cli, upstream, in
     assert cli.json("replay", "run")["ok"] and Path("build/log").read_text() == log
 
 
+@pytest.mark.parametrize("is_clone", [False, True])
+def test_an_escaped_path_leads_into_the_copy(cli, upstream, in_copy, is_clone, tmp_path_factory):
+    parent = tmp_path_factory.mktemp("odd")
+    project = shutil.copytree(cli.folder, parent / "wörk dir" / "a (1)")
+    spellings = [rf"{parent}/wörk\ dir/a\ \(1\)", f"{parent}/'wörk dir'/'a (1)'", f'{parent}/wörk" "dir/"a (1)"']
+    asks_to_run(upstream, *(f"cd {each} && echo more >> notes.txt" for each in spellings))
+    os.chdir(project)
+    record(cli, SHELL + "    work(os.getcwd())", cwd=project)
+    folder = shutil.copytree(project, parent / "my clone") if is_clone else project
+    before = picture(parent, with_change_times=True)
+
+    assert cli.json("replay", "run", cwd=folder)["ok"] and picture(parent, with_change_times=True) == before
+
+
+def test_a_link_to_the_real_project_is_not_taken_for_the_copy(cli, upstream, in_copy, tmp_path_factory):
+    (link := tmp_path_factory.mktemp("links") / "project").symlink_to(cli.folder)
+    asks_to_run(upstream, f"rm {link}/notes.txt")
+    record(cli, ALONE)
+
+    assert "--yes" in cli("replay", "run", status=2).stderr
+
+
 def test_git_can_be_told_later_to_ignore_a_file_that_always_differs(cli, upstream):
     asks_to_run(upstream, f"{NOW} > junit.xml")
     record(cli, ALONE)
@@ -275,6 +297,16 @@ def test_a_masked_value_in_an_ignored_output_reaches_the_models_next_call(cli, u
     record(cli, ALONE)
 
     assert cli.json("replay", "run")["ok"]
+
+
+def test_a_masked_value_in_a_path_is_followed(cli, upstream):
+    cli("ignore", "--mask", r"job-\d+")
+    start = f"job=job-$({NOW}); mkdir $job; echo $WORD > $job/out; echo $job"
+    asks_to_run(upstream, start, lambda results: f"ls {results[0].split()[0]}")
+    record(cli, ALONE, env={"WORD": "one"})
+
+    assert cli.json("replay", "run", env={"WORD": "one"})["ok"]
+    assert "/out is not as recorded" in cli("replay", "run", status=3, env={"WORD": "other"}).stderr
 
 
 def test_overlapping_steps_are_compared_when_all_have_ended(cli, upstream):

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from agentrewind_cli.engine.interfaces import Codec
-from agentrewind_cli.engine.matching.masks import folder_pattern
+from agentrewind_cli.engine.matching.folders import folder_pattern, moved_spelling
 from agentrewind_cli.engine.matching.secrets import DUMMY_PREFIX
 from agentrewind_cli.engine.matching.unify import SECRET, ValuePair
 from agentrewind_cli.engine.reading import join_frames
@@ -49,7 +49,7 @@ class Bindings:
         for pair in pairs:
             is_secret = pair.kind == SECRET
             if pair.kind == "cwd":  # A program in a copy may still name the real folder, if that is in its code.
-                if self._folders.get(pair.recorded) != self._folders.get(pair.live):
+                if moved_spelling(pair.recorded, self._folders) != moved_spelling(pair.live, self._folders):
                     return None
                 continue
             if is_secret and pair.live in (self.vault.get(pair.recorded), placeholder(pair.recorded)):
@@ -118,7 +118,9 @@ class Bindings:
         """A recorded file's content, with the folders that the program has now."""
         if not self._changed.folder_pattern:
             return content
-        return as_bytes(self._changed.folder_pattern.sub(lambda found: self._folders[found[0]], as_text(content)))
+        return as_bytes(
+            self._changed.folder_pattern.sub(lambda found: moved_spelling(found[0], self._folders), as_text(content))
+        )
 
     def recorded_spellings(self, content: bytes) -> Iterator[bytes]:
         """Yields what a file of this run may have held in the recording, with the folders and values of that time."""
@@ -127,6 +129,8 @@ class Bindings:
         for old, new in self._changed.twins.items():
             if new in text:
                 originals.setdefault(new, []).append(old)
+            if (mirror := new.removesuffix(old)) != new and old in self._folders and mirror in text:
+                originals[mirror] = [""]  # The rest of the path may be escaped.
         pattern = re.compile("|".join(map(re.escape, sorted(originals, key=len, reverse=True))))
         # Several recorded folders may have the same place now.
         for choice in islice(product(*originals.values()), _MOST_SPELLINGS) if originals else ():
@@ -194,8 +198,8 @@ class _ChangedValues:
 
     def apply(self, text: str, hits: list[locate.SecretHit]) -> str:
         def twin(hit: locate.SecretHit, position: int, source: str) -> str:
-            value = self.twins.get(hit.value)
-            if value is None:
+            value = self.twins.get(hit.value) or moved_spelling(hit.value, self._folders)
+            if value == hit.value:
                 return source
             if position:  # The whole value went into the first fragment.
                 return ""

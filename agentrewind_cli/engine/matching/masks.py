@@ -1,11 +1,12 @@
 """Masks: kinds of value that are new in every run."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from agentrewind_cli import clock
 from agentrewind_cli.engine.interfaces import Noise
+from agentrewind_cli.engine.matching.folders import folder_pattern
 from agentrewind_cli.engine.redaction.rules import compile_pattern
 from agentrewind_cli.engine.redaction.values import is_like_a_word
 from agentrewind_cli.patterns import lazy_pattern
@@ -126,8 +127,3 @@ def _is_unix_time(number: str, before: str) -> bool:
 
 def _pattern(name: str, folders: Sequence[str]) -> re.Pattern[str] | None:
     return folder_pattern(folders) if name == "cwd" else compile_pattern(NAMED_MASKS.get(name, name))
-
-
-def folder_pattern(folders: Iterable[str]) -> re.Pattern[str] | None:
-    named = sorted((folder for folder in set(folders) if len(folder) > 1), key=len, reverse=True)
-    return re.compile(f"(?<![\\w.])(?:{'|'.join(map(re.escape, named))})(?![\\w-]|\\.\\w)") if named else None

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from agentrewind_cli.engine.matching.bindings import Bindings
 from agentrewind_cli.engine.matching.masks import Masked, are_alike
-from agentrewind_cli.engine.matching.shapes import Shapes
+from agentrewind_cli.engine.matching.shapes import Part, Shapes
 from agentrewind_cli.engine.matching.tool_outputs import Answered, Output
 from agentrewind_cli.engine.matching.unify import SECRET, Unifier, ValuePair
 from agentrewind_cli.session.events import Event, HttpCall, Request, ToolRequest
@@ -36,16 +36,17 @@ class OutputPairs:
         return [(pair, now > then) for pair, then, now in counted if now != then]
 
     def accept(self, recorded: Event, ask: Event | None) -> None:
-        """Binds the secrets and masked values in the results, because the next answers may repeat them."""
         for pair in self._new(recorded, ask):
             self._seen.add(pair[:2])
-            old, new = (self._reducer.part(each.source, frozenset()) for each in pair[:2])
-            values = self._unifier.parts(old, new)
-            if values is None:
+            if self._unifier.parts(*self._parts(pair)) is None:
                 self.differing.append(pair)
                 self._recorded[pair.live] = pair.recorded.source
-                values = self._paired_by_mask(old.masked, new.masked)
-            for value in values:
+
+    def bind_values(self, recorded: Event, ask: Event | None) -> None:
+        """Binds the secrets and masked values in the results, because files and the next answers may repeat them."""
+        for old, new in map(self._parts, self._new(recorded, ask)):
+            values = self._unifier.parts(old, new)
+            for value in self._paired_by_mask(old.masked, new.masked) if values is None else values:
                 self.has_new_values |= value.kind not in (SECRET, "cwd") and value.live != value.recorded
                 self._bindings.bind(self._bindings.new_pairs([value]) or ())
 
@@ -68,6 +69,9 @@ class OutputPairs:
             old, new = _in_order_of_calls(old, new)
         pairs = (OutputPair(then.output, now.output, then.call) for then, now in zip(old, new, strict=True))
         return [pair for pair in pairs if pair.recorded.source != pair.live.source and pair[:2] not in self._seen]
+
+    def _parts(self, pair: OutputPair) -> tuple[Part, Part]:
+        return self._reducer.part(pair.recorded.source, frozenset()), self._reducer.part(pair.live.source, frozenset())
 
     def _paired_by_mask(self, old: list[Masked], new: list[Masked]) -> list[ValuePair]:
         pairs = []

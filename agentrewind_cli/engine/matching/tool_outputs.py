@@ -19,6 +19,7 @@ from agentrewind_cli.patterns import lazy_pattern
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.body import Body
 from agentrewind_cli.session.events import Event, ModelCall, PromptMessage, Request, ToolRequest
+from agentrewind_cli.session.json_values import as_object
 from agentrewind_cli.session.limits import MEMORY_BUDGET
 
 _HIDDEN = "[tool output]"
@@ -87,7 +88,9 @@ class ToolOutputs:
     def failures_in(self, output: Output) -> int:
         """Counts the signs of a failure. A result may hold several commands, or only quote such words."""
         patterns = self._failures or [_USUAL_FAILURE]
-        return output.is_error + sum(1 for pattern in patterns for _ in pattern.finditer(output.text))
+        fields = as_object(jsonio.try_loads(output.text)) if output.text.startswith("{") else {}
+        texts = [output.text, *(value for value in fields.values() if isinstance(value, str))]
+        return output.is_error + sum(max(len(pattern.findall(text)) for text in texts) for pattern in patterns)
 
     def hidden(self, request: Request) -> Request:
         """The request with one fixed text in place of each ignored result."""

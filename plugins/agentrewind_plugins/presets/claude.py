@@ -5,7 +5,7 @@ from pathlib import Path
 
 from agentrewind.plugin import Noise, OwnFiles, Preset, Request, UserInput, as_object, try_loads
 from agentrewind_plugins.presets import claude_files, claude_terminal
-from agentrewind_plugins.presets.rules import named
+from agentrewind_plugins.presets.rules import COMPLAINTS, named
 from agentrewind_plugins.presets.settings import folder, http_urls, text_of
 
 
@@ -56,6 +56,7 @@ class ClaudeCode(Preset):
             *("TodoWrite", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate", "EnterPlanMode", "ExitPlanMode"),
             *("EnterWorktree", "ExitWorktree", "CronCreate", "CronDelete", "CronList", "ScheduleWakeup"),
         ),
+        failures=COMPLAINTS,
         files=(".claude/settings.local.json", ".claude/scheduled_tasks.*"),
     )
 

@@ -33,6 +33,8 @@ class Codex(Preset):
         paths=("$.client_metadata", "$.input[*].id", "$.input[*].internal_chat_message_metadata_passthrough"),
         text=(
             *named("date and shell", r"<(?:current_date|timezone|shell)>(?P<value>[^<\n]*)</"),
+            # They are sorted, and a copy of the project has another place in that order.
+            *named("writable folders", r"The writable roots are (?P<value>`[^\n]+`)\."),
             *named("measured times", r"(?m)^Wall time:? (?P<value>[\d.]+) seconds"),
             *named("process ids", r"<command_sessions>(?P<value>[^<]*)</command_sessions>"),
             *named("chunk ids", r"(?m)^Chunk ID: (?P<value>[0-9a-f]+)$", r'"chunk_id": ?"(?P<value>[0-9a-f]+)"'),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agentrewind.plugin import Noise, OwnFiles, Preset, Request, as_text, try_loads
 from agentrewind_plugins.presets.own_files import has_flag, newest
-from agentrewind_plugins.presets.rules import named
+from agentrewind_plugins.presets.rules import COMPLAINTS, named
 from agentrewind_plugins.presets.settings import folder, home, http_urls, text_of, values_of
 
 _BASE_URL = "GOOGLE_GEMINI_BASE_URL"
@@ -54,8 +54,7 @@ class GeminiCli(Preset):
             *("invoke_agent", "delegate_to_agent", "codebase_investigator", "complete_task", "activate_skill"),
             *("write_todos", "tracker_*", "update_topic", "enter_plan_mode", "exit_plan_mode", "get_internal_docs"),
         ),
-        # A result is JSON, so a line break in it may be escaped.
-        failures=(r"(?:\n|\\n)(?:Exit Code: -?[1-9]|Signal: \w)", r"Command was automatically cancelled"),
+        failures=(r"\n(?:Exit Code: -?[1-9]|Signal: \w)", r"Command was automatically cancelled", *COMPLAINTS),
     )
 
     def intercept(self, arguments: Sequence[str], environ: Mapping[str, str]) -> list[str]:

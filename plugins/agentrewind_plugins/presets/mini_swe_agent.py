@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from agentrewind.plugin import Noise, OwnFiles, Preset, Request
-from agentrewind_plugins.presets.rules import named
+from agentrewind_plugins.presets.rules import COMPLAINTS, named
 from agentrewind_plugins.presets.settings import folder, home, values_of
 
 
@@ -19,7 +19,7 @@ class MiniSweAgent(Preset):
         files=("*.traj.json",),
         tools=("bash",),
         outputs=(r"(?s)\A(?P<value>(?:<exception>.*?</exception>\s*)?<returncode>-?\d+</returncode>.*)",),
-        failures=(r'\A\s*\{\s*"returncode": -?[1-9]', r"(?:\A|</exception>)\s*<returncode>-?[1-9]"),
+        failures=(r'\A\s*\{\s*"returncode": -?[1-9]', r"(?:\A|</exception>)\s*<returncode>-?[1-9]", *COMPLAINTS),
     )
 
     def intercept(self, arguments: Sequence[str], environ: Mapping[str, str]) -> list[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agentrewind.plugin import Noise, OwnFiles, Preset, Request
 from agentrewind_plugins.presets.own_files import has_flag, newest, without_refresh_tokens
-from agentrewind_plugins.presets.rules import named
+from agentrewind_plugins.presets.rules import COMPLAINTS, named
 from agentrewind_plugins.presets.settings import folder, http_urls, strings_named, text_of, values_of
 
 _OTHER_HOSTS = ("opencode.ai", "api.cloudflare.com")
@@ -33,6 +33,7 @@ class Pi(Preset):
         failures=(
             r"Command (?:exited with code -?\d+|timed out after \d+ seconds)\s*\Z",
             r"\A(?:Could not (?:find|edit)|Found \d+ occurrences|No changes made|Path not found|E[A-Z]{4,}: )",
+            *COMPLAINTS,
         ),
     )
 

@@ -7,7 +7,7 @@ COMPLAINTS = (
     r"(?m)^make(?:\[\d+\])?: \*\*\* ",
     r"(?m)^[A-Za-z/.][\w/.-]*: .*(?:not found|No such file|No module named|Permission denied|cannot |can't |failed)",
 )
-"""How a failed command shows in its output, for an agent that does not tell the model the exit status."""
+"""How a failed command shows in its output, where the exit status is not sent or is lost, as in `pytest | tail`."""
 
 
 def named(name: str, *patterns: str) -> tuple[str, ...]:
