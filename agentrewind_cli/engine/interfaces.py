@@ -257,6 +257,8 @@ class Preset:
     """These are inserted after the program's name in every run. The session stores the command without them."""
     variables: Mapping[str, str] = {}
     """These are set in every run of the program, for example to turn off update checks."""
+    folder_flags: tuple[str, ...] = ()
+    """The value of such a flag is the folder that the program works in. Its project becomes the workspace."""
     unredirected: tuple[str, ...] = ()
     """A run sets these URL variables of providers only if the user has set them. Use `intercept` in their place."""
     refusal_status: int = 400

@@ -37,6 +37,14 @@ def invocation(command: Sequence[str], environ: Mapping[str, str], preset: Prese
     return list(command[position + 1 :]), {**environ, **settings}
 
 
+def chosen_folder(command: Sequence[str], preset: Preset | None) -> str:
+    """Returns the folder that a flag tells the program to work in. It is empty if there is no such flag."""
+    arguments = invocation(command, {}, preset)[0] if preset else []
+    flags = "|".join(map(re.escape, preset.folder_flags if preset else ()))
+    found = re.findall(rf"\0(?:{flags})[\0=]([^\0]+)", "\0" + "\0".join(arguments)) if flags else []
+    return found[-1] if found else ""
+
+
 def presets_in(events: Iterable[Event], registry: Registry) -> list[Preset]:
     """Returns every preset that recognises the first model call to some endpoint."""
     first: dict[tuple[str, str], Request] = {}

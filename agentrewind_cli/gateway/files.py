@@ -19,6 +19,7 @@ from agentrewind_cli.program.environment import Variables, applied
 from agentrewind_cli.session import jsonio
 from agentrewind_cli.session.events import Event, HttpCall, ModelCall, ToolCall
 from agentrewind_cli.session.journal import JournalEntry
+from agentrewind_cli.workspace.listing import is_below
 from agentrewind_cli.workspace.scratch.view import FileView
 
 if TYPE_CHECKING:
@@ -109,7 +110,7 @@ class RunFiles:
         if not (relocator := (copy := self.copy or self.agent_copy) and copy.relocator):
             return program
         return Program(
-            command=relocator.command(program.command),
+            command=relocator.command([self._from_outside(word, program.folder) for word in program.command]),
             folder=Path(self.place_of(program.folder)),
             environ=relocator.variables(program.environ, self.copy.outside if self.copy else ()) | self.agents_folders,
         )
@@ -119,6 +120,14 @@ class RunFiles:
         """The variables that lead a coding agent to the copy of its own files."""
         copy = self.copy or self.agent_copy
         return copy.agents.variables(copy.mirror) if copy and copy.relocator else {}
+
+    def _from_outside(self, word: str, folder: Path) -> str:
+        """From a folder outside the project, a relative path would lead to the real files and not to their copy."""
+        path = word.partition("=")[2] if word.startswith("--") else word
+        if self.copy is None or os.path.isabs(path) or is_below(os.path.realpath(folder), self.copy.root):
+            return word
+        real = os.path.realpath(folder / path) if os.sep in path and os.path.exists(folder / path) else ""
+        return word.removesuffix(path) + real if is_below(real, self.copy.root) else word
 
     def moved(self, variables: Variables) -> Variables:
         relocator = self.copy.relocator if self.copy else None

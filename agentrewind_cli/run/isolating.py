@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from agentrewind_cli.config.file import Isolation, load_config
 from agentrewind_cli.engine.interfaces import Preset
+from agentrewind_cli.engine.presets import chosen_folder
 from agentrewind_cli.errors import RewindError, Say
 from agentrewind_cli.gateway.files import RunFiles
 from agentrewind_cli.gateway.source import Source
@@ -58,7 +59,8 @@ def recording_files(
     if program.command and workspace is not False:
         from agentrewind_cli.workspace.tracking import start_tracking
 
-        candidates = [workspace] if workspace else roots.usual_roots(program.folder)
+        works_in = program.folder / chosen_folder(program.command, preset)
+        candidates = [workspace] if workspace else roots.usual_roots(works_in if works_in.is_dir() else program.folder)
         if tracker := start_tracking(
             recorder, candidates, program.folder, program.environ, say, is_chosen=bool(workspace)
         ):

@@ -200,3 +200,20 @@ def test_codexs_noise_is_ignored_however_it_was_started_and_a_real_change_is_not
     replay_report(cli, "--", *command, "0.1", "41235", "failed", status=3)
 
     assert json.loads(same.stdout)["output"][0]["content"][0]["text"] == "Poll 77001"
+
+
+@pytest.mark.parametrize("flag", [("-C", "../project"), ("--cd=../project",)])
+def test_the_workspace_follows_the_flag_for_the_agents_folder(cli, upstream, in_copy, flag):
+    (notes := cli.folder / "project" / "notes.txt").parent.mkdir()
+    (elsewhere := cli.folder / "elsewhere").mkdir()
+    python, script = agent("""
+        ask("Go")
+        open(sys.argv[-1].removeprefix("--cd=") + "/notes.txt", "a").write("once")
+    """)
+    (codex := cli.folder / "codex").write_text(f'#!/bin/sh\nexec {python} {cli.folder / script} "$@"\n')
+    codex.chmod(0o755)
+
+    cli("record", "--id", "run", "--", codex, *flag, cwd=elsewhere)
+
+    assert cli.json("replay", "run", cwd=elsewhere)["workspace"]["wrote"] == ["notes.txt"]
+    assert notes.read_text() == "once"

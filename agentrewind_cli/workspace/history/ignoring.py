@@ -36,7 +36,7 @@ def ignored_at(history: WorkspaceHistory, snapshot: str, paths: Collection[str])
     if found and history.root and not skeleton.has_own_index:
         today = {str(history.root / path): path for path in found}
         found -= {today[path] for path in tracked_paths(str(history.root), today)}
-    return found
+    return found | {path for path in paths if any(map((skeleton.root / path).is_relative_to, skeleton.worktrees))}
 
 
 def place_in_repository(root: Path | None) -> str:
@@ -52,6 +52,8 @@ class _Skeleton:
         self._store = history.store
         self._indexes: dict[Path, FileState] = {}
         self.root = top
+        self.worktrees: list[Path] = []
+        """These are other checkouts of a repository, such as a sub-agent's. Git does not look inside them."""
         make_empty_repository(top / GIT_FOLDER)
         if history.root:
             self._add_outer_rules(history.root, top)
@@ -65,6 +67,8 @@ class _Skeleton:
         folder.mkdir(parents=True, exist_ok=True)
         inside = children(self._store, state)
         self._write(folder / _RULES, inside.get(_RULES))
+        if (link := inside.get(GIT_FOLDER)) and link.id and not link.is_folder and folder != self.root:
+            self.worktrees += [folder] if b"/worktrees/" in self._store.read(link.id) else []
         if GIT_FOLDER in inside:
             git_folder, own = make_empty_repository(folder / GIT_FOLDER), children(self._store, inside[GIT_FOLDER])
             self._write(git_folder / _EXCLUDE, children(self._store, own.get("info")).get("exclude"))

@@ -27,6 +27,7 @@ _LOCAL_SERVERS = {"ollama": "http://localhost:11434", "lmstudio": "http://localh
 class Codex(Preset):
     name = "codex"
     programs = ("codex", "@openai/codex")
+    folder_flags = ("-C", "--cd")
     arguments = tuple(word for key in _TURNED_OFF for word in ("-c", f"{key}=false"))
     quit_command = "/quit"
     noise = Noise(

@@ -16,6 +16,7 @@ _PATH_VARIABLES = ("OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR", "OPENCODE_TUI_CONFI
 class OpenCode(Preset):
     name = "opencode"
     programs = ("opencode", "opencode-ai")
+    folder_flags = ("--dir",)
     # The list of models decides what a request holds, so it must not change between a recording and its replay.
     variables = {"OPENCODE_DISABLE_AUTOUPDATE": "1", "OPENCODE_DISABLE_MODELS_FETCH": "1"}
     noise = Noise(

@@ -123,3 +123,8 @@ def test_the_oldest_usage_and_the_uncounted_message_of_a_commit(tmp_path):
     spent = "> 12 prompt tokens, 3 completion tokens, $0.002 cost"
     [reply] = log_of(tmp_path, "#### Fix it", "", "Done", "", spent, "> Commit abc1234 Fix").replies
     assert (reply.usage.output_tokens, reply.usage.cost_usd, reply.usage.is_partial) == (3, 0.002, True)
+
+
+def test_a_question_that_aider_writes_down_twice_is_one_prompt(tmp_path):
+    log = log_of(tmp_path, "#### /ask Why?", "", "#### Why?", "", "Because.", "", "#### Why?", "", "I said so.")
+    assert [event.text for event in log.events if event.kind == "message"] == ["/ask Why?", "Why?"]

@@ -94,6 +94,13 @@ def test_ranges_of_steps_and_the_list(arw):
     assert "is after" in arw("changes", "run", "--from", 2, "--to", 1, status=2).stderr
 
 
+def test_a_worktree_inside_the_project_is_left_out(arw):
+    repository(arw.folder, "echo 1 > a; git add a")
+    TrackedRun(arw.folder).step("git commit -q --allow-empty -m One; git worktree add -q trees/x; echo 2 > a").end()
+
+    assert list(listed(arw.json("changes", "run"))) == ["a"]
+
+
 def test_what_git_ignored_then_is_left_out_and_what_it_tracked_is_not(arw):
     repository(arw.folder, "echo '*.log' > .gitignore; echo 1 > kept.log; git add -f kept.log; echo 1 > gone.log")
     shell(arw.folder, "mkdir .git/info; echo mine > .git/info/exclude")

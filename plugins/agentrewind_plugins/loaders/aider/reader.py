@@ -43,8 +43,9 @@ class AiderReader:
                 self._notice(said.rstrip())
                 self._last_notice = said.rstrip()
             elif speaker == "user":
-                yield from self._finished()
-                self._typed(said)
+                if not self._is_repeated(said):
+                    yield from self._finished()
+                    self._typed(said)
             elif said.strip():
                 yield from self._finished()
                 self._replied(said)
@@ -58,6 +59,11 @@ class AiderReader:
         if events:
             events[0].time, self._time = self._time, None  # The start is the only time that Aider logs.
         return events
+
+    def _is_repeated(self, said: str) -> bool:
+        """After `/ask X`, Aider writes `X` down once more."""
+        last = self._events[-1] if self._events else None
+        return isinstance(last, Message) and bool(_QUESTION.match(last.text)) and last.text.split()[1:] == said.split()
 
     def _typed(self, said: str) -> None:
         if command := _SHELL.match(said):
