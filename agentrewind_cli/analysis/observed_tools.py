@@ -22,6 +22,7 @@ from agentrewind_cli.session.events import (
 _SHORTEST_DISTINCTIVE_RESULT = 24
 _FARTHEST_WRAPPED = 512
 """The most wrapped calls that may lie between a model's request for a tool and the wrapped call that runs it."""
+_CHANGES_FOLDER = re.compile(r"\b(?:cd|pushd|popd)\b")
 _NAMESPACE = re.compile(r".*(?:__|[./:])")
 
 
@@ -66,6 +67,7 @@ class ToolObserver:
     def __init__(self) -> None:
         self._open: list[Ask] = []
         self._wrapped: list[ToolCall] = []
+        self._shells_folder: str | None = None
 
     def see(self, event: Event, prompt: Prompt | None, reply: Reply | None) -> list[Ask]:
         """The tool calls that this event asks for."""
@@ -82,7 +84,20 @@ class ToolObserver:
     def calls_of(self, asks: list[Ask]) -> list[ToolCall]:
         """Stop waiting for results, and return the calls that the session does not already have as events."""
         self._settle([ask for ask in asks if not ask.settled])
-        return [ask.call() for ask in asks if not ask.wrapped]
+        return [self._in_shells_folder(ask.call()) for ask in asks if not ask.wrapped]
+
+    def _in_shells_folder(self, call: ToolCall) -> ToolCall:
+        """A tool called `Bash`, as in Claude Code, stays in the folder that its last command went to."""
+        if call.name != "Bash" or call.outcome == "refused":
+            return call
+        call.cwd = self._shells_folder
+        if "Shell cwd was reset" in str(call.result):
+            self._shells_folder = None
+        elif _CHANGES_FOLDER.search(script := classified(call).command or ""):
+            from agentrewind_cli.analysis.effects.shell import folder_after
+
+            self._shells_folder = folder_after(script, call.cwd)
+        return call
 
     def _answered_by(self, prompt: Prompt) -> list[Ask]:
         answered = []

@@ -1,3 +1,7 @@
+import contextlib
+import os
+import stat
+
 import click
 
 from agentrewind_cli.commands.flags import gathered
@@ -52,9 +56,11 @@ def command(
     old = replaced_by(options, found)
     kept = kept_streams(old)
     plan = plan_record(found, chosen, carried_options(options, old, chosen.folder, say), say)
+    if stdin is None:  # What is piped to a coding agent is its prompt, which the recording holds anyway.
+        stdin = kept.stdin or (plan.preset is not None and _has_piped_input())
     streams = Streams(
         stdout=2 if as_json else 1,
-        keep_stdin=kept.stdin if stdin is None else stdin,
+        keep_stdin=stdin,
         keep_stdout=kept.stdout if stdout is None else stdout,
     )
     outcome = ActiveRun(plan).run_program(streams)
@@ -62,3 +68,9 @@ def command(
     if as_json:
         print_json(outcome.recording_document())
     return outcome.own_ending
+
+
+def _has_piped_input() -> bool:
+    with contextlib.suppress(OSError):
+        return stat.S_IFMT(os.fstat(0).st_mode) in (stat.S_IFIFO, stat.S_IFREG)
+    return False

@@ -88,6 +88,8 @@ class Policy:
 class Strict(Policy):
     """Serves exact matches and refuses everything else."""
 
+    stops_at_wrong_files = True
+
     def __init__(self, matcher: Matcher, rules: Rules) -> None:
         super().__init__()
         self.matcher = matcher
@@ -143,7 +145,8 @@ class Strict(Policy):
         super().note(drift)
 
     def refuse(self, drift: Drift) -> Refuse:
-        if drift.kind != "effect" or drift not in self.drifts:  # A program that retries meets the same files.
+        # With the wrong files, whatever the program asks next is wrong too.
+        if not (self.drifts and self.drifts[0].kind == "effect" and self.stops_at_wrong_files):
             self.note(drift)
         return Refuse(drift)
 
@@ -165,6 +168,8 @@ class Strict(Policy):
 
 class Warn(Strict):
     """Answers a changed model call with the next recorded answer, so that one run lists every drift."""
+
+    stops_at_wrong_files = False
 
     def miss(self, ask: Event) -> Decision:
         answers = [event for event in self.matcher.unused.values() if isinstance(event, ModelCall)]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from agentrewind_cli.engine.policies import Strict
+from agentrewind_cli.engine.redaction import shown
 from agentrewind_cli.gateway.files import RunFiles
 from agentrewind_cli.gateway.plan import Plan
 from agentrewind_cli.gateway.source import Source
@@ -25,10 +26,11 @@ class GuardedChecker(Checker):
 
     def run(self, snapshot: str) -> CheckOutcome:
         source = Source(_NoCalls("", Path(), Meta()), self._program, lambda message: None)
+        rules = source.secret_rules()
         plan = Plan(
             mode="replay",
             program=self._program,
-            policy=Strict(source.matcher, source.secret_rules()),
+            policy=Strict(source.matcher, rules),
             registry=installed(),
             say=source.say,
             source=source,
@@ -41,7 +43,7 @@ class GuardedChecker(Checker):
             outcome = interruptible(lambda: run.run_program(streams, self._time_limit))
             if run.process and plan.files.view is None:
                 run.process.kill()  # What it left in the background must not write into the next run's files.
-            return CheckOutcome(outcome.child_exit or 0, outcome.timed_out, tail_of(log))
+            return CheckOutcome(outcome.child_exit or 0, outcome.timed_out, shown(tail_of(log), rules))
 
 
 class _NoCalls(Session):

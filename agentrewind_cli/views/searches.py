@@ -94,6 +94,10 @@ def print_manifest(manifest: "SearchManifest", *flags: str) -> None:
             "reason": best and one_line(best.reason, 300),
             "session": best and best.session_id,
             "patch": suggested("changes", best.session_id or "", *flags) if best and _changed_files(best) else "",
+            "as a fix": suggested("changes", manifest.parent_session_id, best.session_id or "", *flags)
+            + "  (for the files as the recording left them)"
+            if best and _changed_files(best)
+            else "",
             "next": next_commands(manifest.search_id, best, *flags)[-1] if best else "",
         }
     )

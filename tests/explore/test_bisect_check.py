@@ -56,6 +56,12 @@ def test_verdicts(arw, values, step, words):
     assert words in result.stdout and (step is None or f"Step {step} broke" in result.stdout)
 
 
+def test_the_checks_output_is_redacted(arw):
+    TrackedRun(arw.folder).step(f"echo ghp_{'a1B2c3D4e5F6' * 3} > token").end()
+
+    assert arw.json("bisect", "run", "--check", "! cat token", "--isolation", "copy")["output"] == "[redacted:1]\n"
+
+
 def test_a_break_before_the_first_step_and_a_check_that_hangs(arw):
     run = TrackedRun(arw.folder).step("echo 1 > early", step=None)
     run.step("echo 1 > hang").end()

@@ -217,3 +217,12 @@ def test_the_workspace_follows_the_flag_for_the_agents_folder(cli, upstream, in_
 
     assert cli.json("replay", "run", cwd=elsewhere)["workspace"]["wrote"] == ["notes.txt"]
     assert notes.read_text() == "once"
+
+
+def test_a_prompt_that_is_piped_to_a_coding_agent_is_recorded(cli, upstream):
+    python, script = agent("ask(sys.stdin.read())")
+    (claude := cli.folder / "claude").write_text(f"#!/bin/sh\nexec {python} {script}\n")
+    claude.chmod(0o755)
+    cli("record", "--id", "run", "--", claude, "-p", input="Fix it")
+
+    assert cli.json("replay", "run")["ok"]

@@ -197,13 +197,14 @@ def write_cassette(cli, upstream, project):
     write(project / "tests" / "cassettes" / "support.yaml", {"version": 1, "interactions": interactions})
 
 
-def coding_day(cli, upstream, project):
-    """A repository, Claude Code, and a model whose first fix is wrong."""
+def coding_day(cli, upstream, project, first_fix):
+    """A repository, Claude Code and a scripted model."""
     claude = AGENTS["claude"]
     project.mkdir()
     working_day.make_repository(project)
     cli.env["PATH"] = f"{claude.command('')[0].parent}{os.pathsep}{cli.env.get('PATH', os.environ['PATH'])}"
-    upstream.answer = working_day.Model(claude, ["return a * b"])
+    cli.env["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
+    upstream.answer = working_day.Model(claude, first_fix)
     return project
 
 
@@ -211,14 +212,9 @@ def readers_folder(page, cli, upstream, home):
     """Most pages start in the folder that the tour leaves."""
     project = cli.folder / "project"
     if page.name == "coding-agents.md":
-        return coding_day(cli, upstream, project)
+        return coding_day(cli, upstream, project, "return a * b")
     if page.name == "hooks.md":
-        project.mkdir()
-        working_day.make_repository(project)
-        cli.env["PATH"] = f"{AGENTS['claude'].command('')[0].parent}{os.pathsep}{os.environ['PATH']}"
-        cli.env["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
-        upstream.answer = working_day.Model(AGENTS["claude"])
-        return project
+        return coding_day(cli, upstream, project, working_day.FIX)
     if page.name == "getting-started.md":
         project.mkdir()
     else:

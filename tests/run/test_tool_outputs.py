@@ -271,6 +271,19 @@ def test_a_link_to_the_real_project_is_not_taken_for_the_copy(cli, upstream, in_
     assert "--yes" in cli("replay", "run", status=2).stderr
 
 
+@pytest.mark.parametrize(("result", "status"), [("", 2), ("Shell cwd was reset to the project", 0)])
+def test_a_shell_that_stays_outside_the_project_is_not_taken_for_the_copy(cli, upstream, in_copy, result, status):
+    replies = iter([{"command": "cd /somewhere/else"}, {"command": "rm -f notes.txt"}, None])
+    upstream.answer = lambda request: Reply(
+        tool_calls=[ToolRequest(name="Bash", args=args, id=args["command"])] if (args := next(replies)) else []
+    )
+    record(
+        cli, SHELL + f'    run = lambda call: dict(role="tool", tool_call_id=call["id"], content={result!r}); work("")'
+    )
+
+    assert ("--yes" in cli("replay", "run", status=status).stderr) == bool(status)
+
+
 def test_git_can_be_told_later_to_ignore_a_file_that_always_differs(cli, upstream):
     asks_to_run(upstream, f"{NOW} > junit.xml")
     record(cli, ALONE)

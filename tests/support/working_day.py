@@ -49,11 +49,12 @@ def leave_unfinished_work(folder):
 class Model:
     """An `answer` for an Upstream. Like a real model, it knows only what the request says.
 
-    Its edit is the right one, unless the user says "Try `CODE`".
+    Its edit is `fix`, unless the user says "Try `CODE`".
     """
 
-    def __init__(self, agent):
+    def __init__(self, agent, fix=FIX):
         self.agent = agent
+        self.fix = fix
 
     def __call__(self, request):
         prompt = prompt_of(request)
@@ -76,7 +77,7 @@ class Model:
             lambda: agent.shell("ls -la"),
             lambda: agent.shell(RUN_TESTS),
             lambda: agent.read(f"{folder}/calc.py"),
-            lambda: agent.edit(f"{folder}/calc.py", f"    {BUG}", f"    {advice[1] if advice else FIX}"),
+            lambda: agent.edit(f"{folder}/calc.py", f"    {BUG}", f"    {advice[1] if advice else self.fix}"),
             lambda: agent.write(f"{folder}/CHANGES.md", "Fixed the sum.\n"),
             lambda: agent.shell("sed -i s/draft/sketch/ README.md"),
             lambda: agent.shell("rm scratch.txt"),

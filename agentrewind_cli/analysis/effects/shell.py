@@ -9,7 +9,7 @@ from tree_sitter import Language, Node, Parser
 
 from agentrewind_cli.analysis.effects.command import UNKNOWN_TEXT, Command, Redirect, inner_commands, output_of
 from agentrewind_cli.analysis.effects.expansion import expand, expand_whole, here_document, source
-from agentrewind_cli.analysis.effects.words import CommandArguments, Word, is_absolute, located
+from agentrewind_cli.analysis.effects.words import HERE, CommandArguments, Word, is_absolute, located
 
 _BASH = Language(tree_sitter_bash.language())
 _SHELLS = ("sh", "bash", "zsh", "dash", "ksh", "ash")
@@ -51,6 +51,13 @@ class _Context:
 
     def inner(self, *, sure: bool = True, subshell: bool = False) -> "_Context":
         return _Context(self.scope.child() if subshell else self.scope, self.sure and sure)
+
+
+def folder_after(script: str, folder: str | None) -> str | None:
+    """The folder in which the script leaves its shell. None stands for the one that the program began in."""
+    commands = commands_in(f"{script}\npwd", Word(folder) if folder else HERE)
+    last = commands[-1].folder if commands else _SOMEWHERE
+    return None if last == HERE else last.text
 
 
 def commands_in(script: str, folder: Word) -> list[Command]:
