@@ -60,7 +60,7 @@ def command(
             raise RewindError("--revert puts back a whole rollback.", "Give it only a session or --root DIR.")
         named = which.open() if which.selector or which.session_id or which.pick else None
         return _revert(last_backup(root, named), as_json)
-    session = with_hook_snapshots(which.open())
+    session = with_hook_snapshots(which.open(), until_today=True)
     project = _project(session, root, needed=applies)
     if project:
         click.get_current_context().call_on_close(project.contents.close)
@@ -72,6 +72,8 @@ def command(
             applying.recover(project, say)
     with working("Planning the rollback"):
         report = preview(session, project, only_step or step or 0, only_step, globs)
+    if globs and project and not (report.plan.has_changes or report.plan.left):
+        say(f"No file that is left to undo matches {' or '.join(globs)}.")
     for note in report.notes:
         say(note)
     if out:

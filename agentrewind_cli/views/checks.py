@@ -29,7 +29,7 @@ def print_verdict(found: "CheckBisection") -> None:
     headline, why = _verdict(found)
     print_styled((headline, "bold"), " ", why)
     if found.files:
-        print_styled(f"It {in_words(found.files)}.")
+        print_styled(f"{'They' if found.verdict == 'between-steps' else 'It'} {in_words(found.files)}.")
     for line in found.output.splitlines()[-_LINES_SHOWN:]:
         print_styled((f"  {line}", "dim"))
     place = "a sandbox" if found.isolation == "sandbox" else "a copy of the project"

@@ -18,6 +18,7 @@ class HookedAgent:
         self.id = str(uuid.uuid4())
         self.log = Path.home() / ".claude" / "projects" / re.sub(r"[^A-Za-z0-9]", "-", str(folder)) / f"{self.id}.jsonl"
         self.log.parent.mkdir(parents=True, exist_ok=True)
+        self.settings = folder / ".claude" / "settings.local.json"
         self.environ = {}
         self.last_row = None
         self._steps = 0
@@ -48,8 +49,15 @@ class HookedAgent:
         self.hook("PostToolUse", tool_use_id=f"t{step}", **more)
         self.result(step)
 
-    def result(self, step, text="ok", **fields):
-        self.row("user", [{"type": "tool_result", "tool_use_id": f"t{step}", "content": text, **fields}])
+    def result(self, step, text="ok", beside=None, **fields):
+        self.row("user", [{"type": "tool_result", "tool_use_id": f"t{step}", "content": text, **fields}], beside)
+
+    def fork(self):
+        """As with `--fork-session`: a new session, whose log begins with a copy of this one's."""
+        new = HookedAgent(self.folder)
+        new.log.write_text(self.log.read_text().replace(self.id, new.id))
+        new.last_row, new._steps = self.last_row, self._steps
+        return new
 
     def shell(self, command):
         (step,) = self.ask(("Bash", {"command": command}))
@@ -58,7 +66,7 @@ class HookedAgent:
         return step
 
     def hook(self, event, **fields):
-        settings = json.loads((self.folder / ".claude" / "settings.local.json").read_text())
+        settings = json.loads(self.settings.read_text())
         payload = {"session_id": self.id, "transcript_path": str(self.log), "cwd": str(self.cwd), **fields}
         for entry in settings["hooks"][event]:
             done = subprocess.run(
@@ -70,13 +78,13 @@ class HookedAgent:
             )
             assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
 
-    def row(self, role, content, **message):
+    def row(self, role, content, beside=None, **message):
         time.sleep(0.002)  # A log has whole milliseconds.
         row = {"type": role, "uuid": str(uuid.uuid4()), "parentUuid": self.last_row, "isSidechain": False}
         row |= {"sessionId": self.id, "cwd": str(self.cwd), "timestamp": iso_time(time.time() * 1000)}
         row["message"] = {"role": role, "content": content, **message}
         with self.log.open("a") as file:
-            file.write(json.dumps(row) + "\n")
+            file.write(json.dumps(row | (beside or {})) + "\n")
         self.last_row = row["uuid"]
 
     def _next_step(self):

@@ -1,6 +1,7 @@
 """The simple commands of a shell script, in order, each with the folder that it ran in."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
@@ -65,6 +66,17 @@ def commands_in(script: str, folder: Word) -> list[Command]:
     return list(_remembered(script, folder)) if len(script) <= _LONGEST_REMEMBERED else _read(script, folder)
 
 
+def leaves_a_job(script: str) -> bool:
+    """Whether it starts a command with `&`, and does not wait for it."""
+    if "&" not in script.replace("&&", "").replace(">&", ""):
+        return False
+    reader = _Reader()
+    with suppress(RecursionError):
+        reader.script(script, _Context(_Scope(HERE)))
+    first_later = reader.last_job
+    return first_later is not None and not any(each.program == "wait" for each in reader.commands[first_later:])
+
+
 def _read(script: str, folder: Word) -> list[Command]:
     reader = _Reader()
     try:
@@ -82,6 +94,8 @@ class _Reader:
 
     def __init__(self) -> None:
         self.commands: list[Command] = []
+        self.last_job: int | None = None
+        """The number of commands before the last one that runs in the background."""
         self._functions: dict[str, Node] = {}
         self._visited = 0
 
@@ -133,6 +147,7 @@ class _Reader:
         for child, following in zip(children, [*children[1:], None], strict=False):
             if child.is_named:
                 in_background = following is not None and following.type == "&"
+                self.last_job = len(self.commands) if in_background else self.last_job
                 self._visit(child, context.inner(subshell=True) if in_background else context)
 
     def _branch(self, nodes: list[Node], context: _Context) -> None:

@@ -21,6 +21,7 @@ from agentrewind_cli.workspace.history.moments import (
 )
 from agentrewind_cli.workspace.history.own_edits import own_changes
 from agentrewind_cli.workspace.history.patches import Blob, patch_between
+from agentrewind_cli.workspace.hooks.hooked import HookedLog, with_hook_snapshots
 from agentrewind_cli.workspace.packing.rules import is_git_path
 from agentrewind_cli.workspace.snapshots.trees import changes_between
 
@@ -56,17 +57,20 @@ def changes_of(
         return _between_sessions(session, other, first, last, only_touched=False)
     if first is not None and last is not None and first > last:
         raise RewindError(f"The first step, {first}, is after the last one, {last}.", "Swap them.")
-    with open_history(session) as history:
+    with open_history(with_hook_snapshots(session, until_today=True)) as history:
         old, new = history.start if first is None else history.before(first), history.after(last)
         edits = [each for each in history.edits if first is None or each.position >= first]
         edits = [each for each in edits if last is None or each.position <= last]
-        changes, mixed = own_changes(history, edits)
+        undone = history.session.undone(last) if isinstance(history.session, HookedLog) else {}
+        changes, mixed = own_changes(history, edits, undone)
         new = edits[-1].new if edits else new
         history.note_lacking(first, last)
         if mixed := sorted(set(mixed) - ignored_at(history, new, mixed)):
             names = ", ".join(mixed)
             history.note(f"The patch lacks {names}, where the steps' edits cannot be told from those of somebody else.")
-        return _compared(_Side(history, old, {}), _Side(history, new, _steps_by_path(edits)), changes)
+        _note_unknown(history, edits, new)
+        steps = {path: sorted({*own} - {*undone.get(path, ())}) for path, own in _steps_by_path(edits).items()}
+        return _compared(_Side(history, old, {}), _Side(history, new, steps), changes)
 
 
 def differences_in_work(session: Session, other: Session) -> Changes:
@@ -82,6 +86,19 @@ def files_of(history: WorkspaceHistory, edit: StepEdit) -> list[ChangedFile]:
         ignored |= ignored_at(history, edit.new, changes)
     shown = [path for path in changes if path not in ignored] or changes
     return [ChangedFile(path=path, status=status_of(changes[path])) for path in shown]
+
+
+def _note_unknown(history: WorkspaceHistory, edits: Sequence[StepEdit], snapshot: str) -> None:
+    paths: dict[int, set[str]] = {}
+    for edit in (edit for edit in edits if edit.author == "unknown"):
+        first = edit.position if edit.since is None else edit.since
+        paths.setdefault(first, set()).update(change.path for change in edit.changes if changes_a_file(change))
+    for step, own in sorted(paths.items()):
+        if names := ", ".join(sorted(own - ignored_at(history, snapshot, own))):
+            history.note(
+                f"The patch lacks changes to {names}: nothing shows whether step {step} or somebody else made them. "
+                f"`agentrewind checkout {history.name} DIR --step {step}` has the earlier versions."
+            )
 
 
 def _between_sessions(

@@ -141,7 +141,8 @@ class WorkspaceHistory:
         later = next((edit for edit in self.edits if edit.position >= step), None)
         if later is None:
             return self.before(None)
-        if later.author == "unknown" and later.since is not None and later.since < step:
+        is_background = isinstance(self.session, HookedLog) and later.since in self.session.background
+        if later.author == "unknown" and later.since is not None and later.since < step and not is_background:
             raise RewindError(f"{self.name} has no snapshot between steps {later.since} and {later.step}.")
         self.note_unsure([later] if later.since is not None and later.since < step else [])
         return later.old

@@ -1,7 +1,7 @@
 """Takes other people's edits out of what the steps of a log did to a file."""
 
 import stat
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -12,28 +12,32 @@ from agentrewind_cli.workspace.history.moments import StepEdit, WorkspaceHistory
 _LARGEST_MERGE = 1 << 20
 
 
-def own_changes(history: WorkspaceHistory, edits: Sequence[StepEdit]) -> tuple[list[PathChange], list[str]]:
-    """Returns one change for each path, and the paths in which the steps' edits cannot be told from the others."""
+def own_changes(
+    history: WorkspaceHistory, edits: Sequence[StepEdit], undone: Mapping[str, list[int]]
+) -> tuple[list[PathChange], list[str]]:
+    """Returns one change for each path, and the paths in which the steps' edits cannot be told from the others.
+
+    `undone` has, for each path, the steps that a rollback took back before the session went on.
+    """
     stretches: dict[str, list[PathChange]] = {}
-    interrupted, unknown = set[str](), set[str]()
+    interrupted, mixed = set[str](), set[str]()
     for edit in edits:
         for change in edit.changes:
             own = stretches.get(change.path)
-            if edit.author != "step":
+            if edit.author != "step" or edit.step in undone.get(change.path, ()):
                 interrupted.update([change.path] if own and changes_a_file(change) else [])
-                unknown.update([change.path] if edit.author == "unknown" and changes_a_file(change) else [])
             elif own and change.path not in interrupted:
                 own[-1] = replace(own[-1], after=change.after)
             else:
                 stretches.setdefault(change.path, []).append(change)
                 interrupted.discard(change.path)
     changes = []
-    for path in sorted(stretches.keys() - unknown, key=lambda path: path.split("/")):
+    for path in sorted(stretches, key=lambda path: path.split("/")):
         if joined := _joined(history, stretches[path]):
             changes.append(joined)
         else:
-            unknown.add(path)
-    return changes, sorted(unknown)
+            mixed.add(path)
+    return changes, sorted(mixed)
 
 
 def _joined(history: WorkspaceHistory, stretches: Sequence[PathChange]) -> PathChange | None:

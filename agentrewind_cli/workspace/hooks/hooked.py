@@ -1,32 +1,42 @@
 """Gives a log the workspace and the journal that follow from the marks of its hooks."""
 
 import contextlib
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
+from stat import S_IFDIR
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from agentrewind_cli.errors import RewindError
 from agentrewind_cli.session.events import Event
-from agentrewind_cli.session.journal import JournalEntry, PathChange, Workspace
+from agentrewind_cli.session.journal import GIT_FOLDER, FileState, JournalEntry, PathChange, Workspace
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.journal import read_journal
 from agentrewind_cli.workspace import roots
 from agentrewind_cli.workspace.hooks.authors import BY_OTHERS, Authorship, Interval
+from agentrewind_cli.workspace.hooks.forked import with_inherited
 from agentrewind_cli.workspace.hooks.logs import agent_named, open_log_of
 from agentrewind_cli.workspace.hooks.marks import Heading, Mark, MarkFile
 from agentrewind_cli.workspace.hooks.spans import NO_END, NO_HOOK, LoggedSteps, Span
+from agentrewind_cli.workspace.hooks.today import mark_of_today
 from agentrewind_cli.workspace.snapshots.database import SnapshotError, SnapshotStore
 from agentrewind_cli.workspace.snapshots.trees import changes_between
 
-_BYTECODE = "__pycache__"
+if TYPE_CHECKING:
+    from agentrewind_cli.workspace.rollback.backup import Backup
+
+_BYTECODE = PathChange(path="__pycache__", after=FileState(mode=S_IFDIR))
 
 
 class HookedLog(Session):
     """It is trusted like the user's own recording: the workspace comes from the hooks, and not from the log."""
 
-    def __init__(self, log: Session, file: MarkFile, heading: Heading, marks: list[Mark]) -> None:
+    def __init__(self, log: Session, file: MarkFile, heading: Heading, marks: list[Mark], *, until_today: bool) -> None:
+        self._steps = _steps_of(log, heading)
+        marks = with_inherited(file, heading, marks, self._steps.calls)
         self.log, self.heading, self.marks = log, heading, marks
         self.root = Path(heading.root)
         self._taken = [mark for mark in marks if mark.snapshot]
@@ -41,14 +51,30 @@ class HookedLog(Session):
         """The steps that lack a snapshot, each with the reason."""
         self.blind: dict[int, str] = {}
         """The steps of which it is unknown how they found the files."""
-        self._steps = _steps_of(log, heading)
+        self._rollbacks: list[tuple[int, Mapping[str, list[int]]]] = []
+        """Each rollback after which the session went on: the step before it, and what it undid in each path."""
+        self.rolled_back: list[PathChange] = []
+        """The changes in the journal that rollbacks made."""
         self._spans = self._steps.spans(marks)
+        for span in self._spans:
+            span.run_on()
+        self.background = {call.step for span in self._spans if span.is_background for call in span.calls}
+        """The steps whose command went on after its call."""
         self._settings = _settings_of(heading)
         self._note_lacking([span for span in self._spans if span.problem not in ("", NO_HOOK, NO_END)])
         self._note_lacking([span for span in self._spans if span.start < first.time], blind_from=0)
-        self._note_lacking(late := [span for span in self._spans if span.end > last.time], is_last=True)
-        if any(call.may_write for span in late for call in span.calls):
-            workspace.end = ""
+        late = [span for span in self._spans if span.end > last.time and any(call.may_write for call in span.calls)]
+        looks = until_today and late and all(span.has_first_snapshot for span in late)
+        self._today = mark_of_today(heading.root, last) if looks else None
+        if self._today:
+            self._taken.append(self._today)
+            workspace.end = self._today.snapshot
+            late = [span for span in late if not span.needs_no_end]
+        else:
+            if not until_today:  # A server that was never stopped leaves no gap in what the steps found.
+                late = [span for span in late if not span.is_background]
+            workspace.end = "" if late else workspace.end
+        self._note_lacking(late, is_last=True)
         self._read_marks()
 
     def events(self) -> Iterator[Event]:
@@ -56,6 +82,14 @@ class HookedLog(Session):
 
     def stream(self) -> Iterator[Event]:
         return self.log.stream()
+
+    def undone(self, last_step: int | None = None) -> dict[str, list[int]]:
+        """Returns, for each path, the steps that rollbacks took back before this step."""
+        steps: dict[str, list[int]] = {}
+        for undone in (undone for step, undone in self._rollbacks if last_step is None or step < last_step):
+            for path, own in undone.items():
+                steps.setdefault(path, []).extend(own)
+        return steps
 
     def marks_before(self, step: int) -> list[Mark]:
         """Returns those up to the last one of an earlier step."""
@@ -65,7 +99,14 @@ class HookedLog(Session):
 
     def _read_marks(self) -> None:
         rivals, rival_spans = _other_agents(self.heading, self._taken[0].time, self._taken[-1].time)
+        # A fork's log has copies of this log's calls.
+        own_calls = {(each.call.call_id, each.call.time) for each in self._steps.calls}
+        rival_spans = [
+            span for span in rival_spans if own_calls.isdisjoint((c.call.call_id, c.call.time) for c in span.calls)
+        ]
+        backups = self._backups()
         waiting, running = self._spans[::-1], list[Span]()
+        turns = _UsersTurns([*self.marks, *filter(None, [self._today])])
         with contextlib.closing(SnapshotStore()) as store:
             for old, new in pairwise(self._taken):
                 while waiting and waiting[-1].start < new.time:
@@ -76,29 +117,56 @@ class HookedLog(Session):
                 if new.changes is None:
                     self._note_lacking(running, problem="the snapshot store lost it")
                 elif new.changes:
-                    self._note_lacking([span for span in running if not span.is_sure(old.time, new)])
+                    unsure = (span for span in running if not span.is_sure(old.time, new))
+                    self._note_lacking([span for span in unsure if not span.needs_no_end])
+                is_users_turn = turns.overlap(old.time, new.time)
                 coming = [call.step for span in waiting for call in span.calls]
+                not_own = set(new.earlier)
+                for backup in (each for each in backups if old.time < each.time < new.time):
+                    not_own.update(swap.path for swap in backup.manifest.swaps)
+                    self._note_rollback(backup, old, new)
                 between = [mark for mark in rivals if old.time < mark.time < new.time] if running else []
                 for start, end, changes in _pieces(store, [old, *between, new]):
                     own, others = (_during(spans, start.time, end.time) for spans in (running, rival_spans))
-                    interval = Interval(start.time, end, own, others, self._settings)
-                    self._add(interval, changes, new.earlier, min(coming, default=len(self._steps.began)))
-                self._add_git_state(old, new, running)
+                    interval = Interval(start.time, end, own, others, self._settings, is_users_turn)
+                    self._add(interval, changes, not_own, min(coming, default=len(self._steps.began)))
+                    for span in own:
+                        span.changed.update(change.path for change in changes)
+                self._add_git_state(old, Interval(old.time, new, running, (), (), is_users_turn))
 
-    def _add(self, interval: Interval, changes: Sequence[PathChange], earlier: Sequence[str], next_step: int) -> None:
-        running = (call.step for span in interval.own for call in span.calls if not call.is_quiet)
+    def _backups(self) -> list["Backup"]:
+        """Returns those of this log's rollbacks, oldest first."""
+        from agentrewind_cli.workspace.rollback.backup import backups
+
+        return [each for each in reversed(backups()) if each.root == self.root and each.is_of(self)]
+
+    def _note_rollback(self, backup: "Backup", old: Mark, new: Mark) -> None:
+        manifest = backup.manifest
+        if new is not self._today and not manifest.interrupted:
+            undone = {swap.path: manifest.undone.get(swap.path, ("", []))[1] for swap in manifest.swaps}
+            self._rollbacks.append((self._steps.step_at(old.time), undone))
+        written = {swap.path: swap.after and swap.after.modified for swap in manifest.swaps}
+        for change in new.changes or ():
+            # A file that has another time may hold a later edit too.
+            if change.path in written and written[change.path] == (change.after and change.after.modified):
+                self.rolled_back.append(change)
+
+    def _add(self, interval: Interval, changes: Sequence[PathChange], not_own: set[str], next_step: int) -> None:
+        spans = (span for span in interval.own if not span.is_background)
+        running = (call.step for span in spans for call in span.calls if not call.is_quiet)
         last_step = min(self._steps.step_at(interval.start), next_step - 1, *running)
         # A journal lists no bytecode, which may be all that has changed.
-        groups = interval.divided(changes, set(earlier)) or {_if_sure(interval.verdict(_BYTECODE)): []}
+        groups = interval.divided(changes, not_own) or {_if_sure(interval.verdict(_BYTECODE)): []}
         for verdict, own in groups.items():
             step = last_step if verdict == BY_OTHERS else verdict.step
             since = verdict.since if verdict.since != verdict.step else None
             self.journal.append(JournalEntry(step=step, since=since, author=verdict.author, changes=own))
         self.journal[-1].snapshot = interval.end.snapshot
 
-    def _add_git_state(self, old: Mark, new: Mark, running: Sequence[Span]) -> None:
+    def _add_git_state(self, old: Mark, interval: Interval) -> None:
+        new = interval.end
         if old.git_state and new.git_state and old.git_state.id != new.git_state.id:
-            verdict = Interval(old.time, new, running, (), ()).verdict(".git")
+            verdict = interval.verdict(PathChange(path=GIT_FOLDER, before=old.git_state, after=new.git_state))
             step = self._steps.step_at(old.time) if verdict == BY_OTHERS else verdict.step
             change = PathChange(path=roots.shortened(new.git_folder), before=old.git_state, after=new.git_state)
             tick = self._steps.began[step] + 1 if step >= 0 else 0
@@ -123,14 +191,30 @@ class HookedLog(Session):
         self.blind = dict.fromkeys(steps, self.lacking[cause]) | self.blind
 
 
-def with_hook_snapshots(session: Session) -> Session:
-    """Returns a HookedLog if it is a log of which hooks took snapshots, and otherwise the session itself."""
+class _UsersTurns:
+    """One lasts from the end of the agent's turn to the next prompt. An interrupted turn has no mark at its end."""
+
+    def __init__(self, marks: Sequence[Mark]) -> None:
+        self._marks = sorted((mark for mark in marks if not mark.lane and mark.moment != "after"), key=lambda m: m.time)
+        self._times = [mark.time for mark in self._marks]
+
+    def overlap(self, start: int, end: int) -> bool:
+        first, last = bisect_right(self._times, start), bisect_right(self._times, end)
+        has_stopped = any(mark.moment == "stop" and mark.time < end for mark in self._marks[max(first - 1, 0) : last])
+        return has_stopped or any(mark.moment == "prompt" for mark in self._marks[first:last])
+
+
+def with_hook_snapshots(session: Session, *, until_today: bool = False) -> Session:
+    """Returns a HookedLog if it is a log of which hooks took snapshots, and otherwise the session itself.
+
+    With `until_today`, today's files stand for the end of a command that outlasted the last snapshot.
+    """
     if session.meta.origin != "log" or isinstance(session, HookedLog):
         return session
     file = MarkFile.of(session.meta.source, session.id)
     heading, marks = file.heading(), file.marks()
     if heading and any(mark.snapshot for mark in marks):
-        return HookedLog(session, file, heading, marks)
+        return HookedLog(session, file, heading, marks, until_today=until_today)
     return session
 
 

@@ -58,7 +58,7 @@ def resume_log(
         history.check_step(step)
         before = first_left_out(log, step)
         snapshot = history.before(step)
-        _check_quiet(history, snapshot, step)
+        _check_quiet(history, log, step)
         target = _target(log.root, folder, step)
         start = target / (history.workspace.folder or ".")
         cut = LogCut(log.path, (log.id, str(uuid.uuid4())), before, start, _moves(log, target))
@@ -88,13 +88,15 @@ def resume_log(
     )
 
 
-def _check_quiet(history: WorkspaceHistory, snapshot: str, step: int) -> None:
+def _check_quiet(history: WorkspaceHistory, log: HookedLog, step: int) -> None:
     """The model would take an earlier step for done, and its changes would be missing."""
     has_passed = False
     for edit in history.edits:
         has_passed |= edit.position >= step
         first = edit.position if edit.since is None else edit.since
-        if has_passed and edit.author != "other" and first < step and edit.changes:
+        # Beside a server that runs all day, every edit of the user has an unknown author.
+        may_be_step = edit.author == "step" or (edit.author == "unknown" and first not in log.background)
+        if has_passed and may_be_step and first < step and edit.changes:
             raise RewindError(f"Step {first} was still changing files when step {step} began.", "Choose another step.")
 
 

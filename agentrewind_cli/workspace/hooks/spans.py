@@ -4,23 +4,28 @@ import os
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
+from fnmatch import fnmatchcase
 from functools import cached_property
 from math import inf
 
 from msgspec.structs import replace
 
 from agentrewind_cli.analysis.effects.calls import effects_of
+from agentrewind_cli.analysis.effects.effect import Effect
+from agentrewind_cli.analysis.effects.shell import leaves_a_job
 from agentrewind_cli.analysis.effects.words import Word, normal
 from agentrewind_cli.engine.coding_agents import CodingAgent
 from agentrewind_cli.session.events import ROOT_LANE, ToolCall
+from agentrewind_cli.session.journal import PathChange
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.workspace.hooks.marks import Mark
 
 _NS_IN_MS = 10**6
 _UNNAMED = ("read", "look", "differs", "stage", "other", "unknown")
 """These effects do not tell which file is written."""
+_WRITING = ("create", "write", "edit", "append", "move", "copy", "discard")
 NO_HOOK = "no hook ran"
 NO_END = "no hook reported its end"
 
@@ -41,6 +46,11 @@ class LoggedCall:
         self.start = (call.time or 0) * _NS_IN_MS
         # A log has whole milliseconds.
         self.end = inf if call.duration_ms is None else self.start + (call.duration_ms + 1) * _NS_IN_MS
+        self.interrupted = _time_in(call, "interruptedAt")
+        self.left_running = _time_in(call, "backgroundAt")
+        self.background_end = _time_in(call, "backgroundEndedAt")
+        if call.command and call.outcome != "refused" and leaves_a_job(call.command):
+            self.left_running, self.background_end = min(self.left_running, self.end), inf
         self._folder, self._root = folder, root
 
     @property
@@ -61,6 +71,16 @@ class LoggedCall:
         is_named = any(_is_within(each, path) or _is_within(path, each) for each in self._in_script)
         return Claim.IN_SCRIPT if is_named else Claim.POSSIBLE
 
+    def explains(self, change: PathChange) -> bool:
+        """Whether its script makes a change of this kind to this very path. `mkdir src` explains no file in there."""
+        parts = change.path.casefold().split("/")
+        for named, is_glob in self._written if change.after else self._removed:
+            # What a removed folder held is gone with it.
+            own = parts if change.after else parts[: len(named)]
+            if own == named or (is_glob and len(own) == len(named) and all(map(_matches, own, named))):
+                return True
+        return False
+
     def as_writer(self) -> "LoggedCall":
         """The call that waited for a sub-agent stands for it, if the sub-agent's own log is missing."""
         return LoggedCall(replace(self.call, category="other"), self._folder, self._root, is_quiet=False)
@@ -78,8 +98,24 @@ class LoggedCall:
         return {path for each in changes for named in (each.path, each.moved_to) for path in self._inside(named)}
 
     @cached_property
+    def _effects(self) -> list[Effect]:
+        return effects_of(self.call, Word(normal(self._folder)))
+
+    @cached_property
+    def _written(self) -> list[tuple[list[str], bool]]:
+        return self._in_parts([each.path for each in self._effects if each.kind in _WRITING])
+
+    @cached_property
+    def _removed(self) -> list[tuple[list[str], bool]]:
+        moved = [each.source for each in self._effects if each.kind == "move"]
+        return self._in_parts([*moved, *(each.path for each in self._effects if each.kind == "remove")])
+
+    def _in_parts(self, words: Sequence[Word]) -> list[tuple[list[str], bool]]:
+        return [(path.split("/"), word.glob) for word in words if word.known for path in self._inside(word.text)]
+
+    @cached_property
     def _in_script(self) -> set[str]:
-        effects = (each for each in effects_of(self.call, Word(normal(self._folder))) if each.kind not in _UNNAMED)
+        effects = (each for each in self._effects if each.kind not in _UNNAMED)
         words = (word for each in effects for word in (each.path, *([each.source] if each.kind == "move" else [])))
         return {path for word in words if word.known for path in self._inside(word.text)} - {"."}
 
@@ -104,6 +140,50 @@ class Span:
     before: Mark | None = None
     after: Mark | None = None
     is_file_tool: bool = False
+    pause: float = inf
+    """The first prompt or end of a turn after its start."""
+    left_running: float = inf
+    """When the agent went on, and left its command running in the background."""
+    changed: set[str] = field(default_factory=set)
+    """The paths that have changed since its start, as far as the marks have been read."""
+
+    @property
+    def is_background(self) -> bool:
+        return self.left_running < inf
+
+    @property
+    def interrupted(self) -> float:
+        return min((call.interrupted for call in self.calls), default=inf)
+
+    @property
+    def has_first_snapshot(self) -> bool:
+        return bool(self.before and self.before.snapshot and not self.before.elsewhere)
+
+    @property
+    def needs_no_end(self) -> bool:
+        """No hook comes at the end of such a command. Each change that it may have made is judged by itself."""
+        return self.has_first_snapshot and (self.is_background or self.interrupted < inf)
+
+    def run_on(self) -> None:
+        """Moves its end to that of a command which went on in the background."""
+        left = [call for call in self.calls if call.left_running < inf]
+        if left and self.has_first_snapshot and not self.is_file_tool:
+            self.left_running = min(call.left_running for call in left)
+            # An agent's hook comes either when the call returns, or when the agent learns of the command's end.
+            if not (self.after and self.after.time > self.left_running):
+                self.end = max(self.after.time if self.after else self.start, *(call.background_end for call in left))
+
+    def is_awaited(self, start: int, end: Mark) -> bool:
+        """Whether the agent was waiting for it from the one snapshot to the other."""
+        if not self.is_background:
+            return self.is_sure(start, end)
+        if self.after is None or start < self.start:
+            return False
+        return end.time <= self.after.time <= self.left_running or (start, end.time) == (self.start, self.after.time)
+
+    def explains(self, change: PathChange) -> bool:
+        """A command that names a file accounts for one change to it. A later one may be anybody's."""
+        return change.path not in self.changed and any(call.explains(change) for call in self.calls)
 
     def claim(self, path: str) -> Claim:
         best = max((call.claim(path) for call in self.calls), default=Claim.NONE)
@@ -178,6 +258,8 @@ class LoggedSteps:
         spans = [span for span in spans if span.after or not any(each.holds(span) for each in whole)]
         unseen = (each for each in self.calls if each not in seen and each.may_write)
         spans += [Span([each], each.start, _end_of([each], each.start, pauses)) for each in unseen]
+        for span in spans:
+            span.pause = _pause_after(span.start, pauses)
         return sorted(spans, key=lambda span: span.start)
 
     def _running_at(self, mark: Mark) -> list[LoggedCall]:
@@ -196,8 +278,21 @@ class LoggedSteps:
 
 def _end_of(calls: Sequence[LoggedCall], start: float, pauses: Sequence[int]) -> float:
     """No hook reported the end. It is that of the log's call, or else that of the turn."""
-    pause = next((time for time in pauses if time > start), inf)
-    return min(max((each.end for each in calls), default=inf), pause)
+    return min(max((each.end for each in calls), default=inf), _pause_after(start, pauses))
+
+
+def _pause_after(start: float, pauses: Sequence[int]) -> float:
+    return next((time for time in pauses if time > start), inf)
+
+
+def _time_in(call: ToolCall, key: str) -> float:
+    time = call.extra.get(key)
+    return (time + 1) * _NS_IN_MS if isinstance(time, int | float) else inf
+
+
+def _matches(name: str, pattern: str) -> bool:
+    """As in a shell, `*` leaves out hidden names."""
+    return fnmatchcase(name, pattern) and (pattern.startswith(".") or not name.startswith("."))
 
 
 def _is_within(path: str, folder: str) -> bool:

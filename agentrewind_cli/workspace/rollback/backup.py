@@ -49,6 +49,12 @@ class Backup:
         self.manifest = manifest
         self.root = Path(manifest.root)
 
+    @property
+    def time(self) -> int:
+        """When the rollback began, in Unix nanoseconds."""
+        digits = self.folder.name.partition("-")[0]
+        return int(digits) if digits.isdecimal() else 0
+
     def is_of(self, session: Session) -> bool:
         return (self.manifest.session, self.manifest.log) == (session.id, str(session.path.resolve()))
 

@@ -42,7 +42,10 @@ class PathHistory:
     """The state in which the run left the path."""
     is_mixed: bool = False
     """One of its changes may belong to a step that is undone, or to one that stays."""
-    has_unknown_author: bool = False
+    doubted_step: int | None = None
+    """The first step that may have changed it, at a time when somebody else may have too."""
+    first: PathChange | None = None
+    """The first change that may have to be undone."""
 
     @property
     def is_new(self) -> bool:
@@ -67,7 +70,10 @@ class Histories:
                 history, stretch = self.paths.setdefault(change.path, PathHistory()), growing.pop(change.path, None)
                 if step not in undone.get(change.path, ()):
                     history.is_mixed |= may_be_chosen and not is_chosen
-                    history.has_unknown_author |= may_be_chosen and entry.author == "unknown"
+                    if may_be_chosen:
+                        history.first = history.first or change
+                        if entry.author == "unknown" and history.doubted_step is None:
+                            history.doubted_step = span[0]
                     if is_chosen:
                         if stretch is None or not _follows(change, history.last):
                             history.stretches.append(stretch := Stretch([change.before]))

@@ -37,7 +37,9 @@ from agentrewind_cli.workspace.snapshots.ids import blob_id
 SNAPSHOT = "the snapshot"
 _LACKING = "neither the snapshots, the log nor git holds its earlier content"
 _MIXED = "no snapshot was taken between these steps, so its change may belong to a step that stays"
-_UNKNOWN_AUTHOR = "no snapshot shows whether a step or somebody else changed it"
+_UNKNOWN_AUTHOR = (
+    "no snapshot shows whether step {0} or somebody else changed it; `{1} DIR --step {0}` has it as it was"
+)
 _STRANGERS_GIT = "git's state is restored only from snapshots that you took on this machine"
 
 
@@ -48,8 +50,10 @@ class JournalSource:
     entries: Sequence[JournalEntry]
     is_own: Callable[[FileState], bool] = lambda state: False
     """Whether the user's own run stored this state. Git runs what is in `.git`, so nothing else is written there."""
-    patched: Collection[str] = ()
-    """The files in which the agent meant to change only some lines. The user's later edits to other lines stay."""
+    may_merge: Callable[[str], bool] = lambda path: False
+    """Whether the file is restored around the user's later edits to other lines."""
+    checkout: str = "agentrewind checkout SESSION"
+    """The command that writes the files of an earlier moment."""
     other_copy: Callable[[str], PlannedChange | None] = lambda path: None
     """Another way to restore a file whose content is lacking."""
     undone: Mapping[str, list[int]] = field(default_factory=dict)
@@ -127,12 +131,20 @@ class JournalPlanner:
         if not all(map(_is_valid, filter(None, states))) or (path == ROOT_PATH and not are_folders):
             raise CannotRestore("the journal gives it a state that it cannot have")
         if history.is_mixed and (is_git_folder(path) or not are_folders):
-            raise CannotRestore(_UNKNOWN_AUTHOR if history.has_unknown_author else _MIXED)
+            if history.doubted_step is None:
+                raise CannotRestore(_MIXED)
+            if history.first and not is_git_folder(path) and self._is_as(path, history.first.before):
+                return
+            raise CannotRestore(_UNKNOWN_AUTHOR.format(history.doubted_step, self._source.checkout))
         if is_git_folder(path):
             self._want_git_state(path, history)
             return
-        may_merge = path in self._source.patched or path in self._source.undone
+        may_merge = self._source.may_merge(path) or path in self._source.undone
         self._set(path, self._targets.find(path, history, may_merge=may_merge))
+
+    def _is_as(self, path: str, state: FileState | None) -> bool:
+        now = self._disk.state(path)
+        return is_same(state, now) and (state and state.mode) == (now and now.mode)
 
     def _want_git_state(self, path: str, history: PathHistory) -> None:
         first = history.stretches[0].states[0]

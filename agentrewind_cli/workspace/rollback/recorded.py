@@ -66,10 +66,18 @@ class RecordedRun:
             entries = unlisted.completed(journal, self._workspace, self._traffic.last_step, self._store)
         except SnapshotError:
             entries, is_whole = journal, False
+        patched = self._patched()
+        if isinstance(self._session, HookedLog):
+            earlier = {
+                self._project.from_workspace(path) or path: steps for path, steps in self._session.undone().items()
+            }
+            undone = {path: [*earlier.get(path, ()), *undone.get(path, ())] for path in {*earlier, *undone}}
         source = JournalSource(
             entries=[replace(entry, changes=self._moved(entry.changes)) for entry in entries],
             is_own=lambda state: was_stored_here(self._session, state.id, self._store, is_listing=state.is_folder),
-            patched=self._patched(),
+            # In a log, an edit after the last turn is like one between two turns.
+            may_merge=lambda path: isinstance(self._session, HookedLog) or path in patched,
+            checkout=f"agentrewind checkout {name}",
             other_copy=lambda path: from_traffic().get(path),
             undone=undone,
         )
@@ -102,13 +110,12 @@ class RecordedRun:
         lacking = {step: why for step, why in sorted(log.lacking.items()) if chosen.hold_any(step, step)}
         plan.left |= {f"step {step}": f"it lacks a snapshot: {why}" for step, why in lacking.items()}
         between = [each for each in log.journal if each.author == "other" and chosen.hold_any(*[each.step or 0] * 2)]
-        paths = self._in_project([each.path for entry in between for each in entry.changes if changes_a_file(each)])
+        ours = set(map(id, log.rolled_back))
+        changes = (each for entry in between for each in entry.changes if id(each) not in ours)
+        paths = self._in_project([each.path for each in changes if changes_a_file(each)])
         if paths := sorted({path for path in paths if is_selected(path, globs)}):
             more = f" and {len(paths) - _MOST_NAMED} more" if len(paths) > _MOST_NAMED else ""
-            self.notes.append(
-                f"What you, another agent or a command in the background changed stays: "
-                f"{', '.join(paths[:_MOST_NAMED])}{more}."
-            )
+            self.notes.append(f"What you or another program changed stays: {', '.join(paths[:_MOST_NAMED])}{more}.")
 
     def _journal(self) -> list[JournalEntry] | None:
         start, end = self._workspace.start, self._workspace.end

@@ -60,6 +60,7 @@ def test_what_is_logged_twice_counts_once(tmp_path):
         ("Chunk ID: a\nProcess exited with code 0\nOutput:\nExit code: 1", "ok"),
         ("Chunk ID: a\nProcess running with session ID 5\nOutput:\n", "unknown"),
         ("exec command rejected by user", "refused"),
+        ("unable to locate image at `a.png`", "error"),
     ],
 )
 def test_each_way_of_stating_an_exit(tmp_path, output, outcome):
@@ -263,3 +264,22 @@ def test_a_fork_without_its_start_still_leaves_out_the_copy(tmp_path):
     old, own = (codex("event_msg", type="task_started", turn_id=id) for id in (PARENT, CHILD))
     records = [codex_tokens(1, 1), old, codex_tokens(20, 21), own, answer("Mine"), codex_tokens(300, 321)]
     assert Log(rollout(tmp_path, 0, CHILD, *records)).counts["output_tokens"] == 300
+
+
+def test_when_a_command_was_left_running_or_interrupted(tmp_path):
+    running = "Chunk ID: a\nProcess running with session ID 5\nOutput:\n"
+    outputs = {"ended": running, "open": running, "stopped": "Wall time: 1.6 seconds\naborted by user"}
+    outputs["unasked"] = outputs["stopped"]
+    records = []
+    for id, output in outputs.items():
+        records += [codex_call(id, "exec_command", {"cmd": "make"}), codex_output(id, output)]
+    records += [codex("event_msg", type="exec_command_end", call_id=id, exit_code=137) for id in ("ended", "stopped")]
+    times = {
+        call.call_id: {key for key in call.extra if key.endswith("At")} for call in log_of(tmp_path, *records).calls
+    }
+    assert times == {
+        "ended": {"backgroundAt", "backgroundEndedAt"},
+        "open": {"backgroundAt"},
+        "stopped": {"interruptedAt"},
+        "unasked": set(),
+    }

@@ -113,9 +113,9 @@ def test_a_command_that_runs_on_does_not_take_the_users_edits(arw, agent):
         for name in ("out.log", "mine.txt"):
             (arw.folder / name).write_text(name)
         agent.prompt()
-    assert changed(arw, agent) == {"out.log": [server]}
+    assert changed(arw, agent) == {}
     assert "mine.txt: no snapshot shows" in arw("rollback", agent.log, "--apply", "--yes", status=1).stdout
-    assert (arw.folder / "mine.txt").exists()
+    assert (arw.folder / "mine.txt").exists() and (arw.folder / "out.log").exists()
 
 
 @pytest.mark.slow

@@ -135,6 +135,7 @@ class LogLine(Struct, rename="camel", gc=False):
     prompt_source: Any = None
     forked_from: Any = None
     tool_denial_kind: Any = None
+    tool_call_ended: Any = None
     user_feedback: Any = None
     holds_persons_words: Any = False
     operation: Any = None

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from agentrewind.plugin import Event, Message, ModelCall, Note, Reply, ToolCall, Usage, as_object, as_text, as_time
 from agentrewind_plugins.loaders import calls
 from agentrewind_plugins.loaders.backlog import Backlog
+from agentrewind_plugins.loaders.claude.background import BackgroundCommands
 from agentrewind_plugins.loaders.claude.lines import (
     ApiMessage,
     Block,
@@ -99,6 +100,7 @@ class ClaudeReader:
         self._project = family.project
         self._queue = PromptQueue()
         self._backlog = Backlog()
+        self._background = BackgroundCommands(self._backlog)
         self._thread = self._main = _Thread()
         self._sidechains: dict[int, _Thread] = {}
         self._has_begun = False
@@ -234,6 +236,7 @@ class ClaudeReader:
             self._tool_result(block, line if len(results) == 1 else LogLine())
         if len(results) < len(blocks):
             said = message.text()
+            self._background.note_text(said, self._time)
             self._queue.arrived(slash_command(said) or said, is_attachment=False)
             if (not line.is_meta or as_text(line.origin, "kind") in ("channel", "peer")) and self._seen.is_new(
                 line.uuid
@@ -244,11 +247,10 @@ class ClaudeReader:
         id = block.tool_use_id or ""
         is_first = self._seen.is_new(f"result {id}")
         if isinstance(call := self._backlog.held.get(id), ToolCall):
-            if id in self._backlog.awaited:
+            if id in self._backlog.awaited and "backgroundAt" not in call.extra:
                 self._backlog.awaited.remove(id)
-                settle(
-                    call, block.content, bool(block.is_error), line.tool_use_result, line.tool_denial_kind, self._time
-                )
+                settle(call, block.content, bool(block.is_error), line, self._time)
+                self._background.note_result(call, line.tool_use_result, self._time)
                 self._backups.attach(call)
                 self._charge(call, line.tool_use_result)
         elif is_first:
@@ -327,6 +329,7 @@ class ClaudeReader:
                     is_logged = LANE in (self._family.agents or ()) or self._family.totals.will_cover_call()
                     self._thread.charge(is_unlogged=not is_logged)
         elif line.type == "queue-operation":
+            self._background.note_text(text_of(line.content), self._time)
             self._queue.apply(as_text(line.operation), text_of(line.content), as_text(line.reason), self._time)
         elif line.type == "cost-state":
             self._family.totals.note(line, self._time)
@@ -337,6 +340,7 @@ class ClaudeReader:
 
     def _queued_command(self, attachment: Json, id: str | None) -> None:
         said = text_of(attachment.get("prompt"))
+        self._background.note_text(said, self._time)
         if self._queue.arrived(said, is_attachment=True) and is_typed(said) and self._seen.is_new(id):
             origin = attachment.get("origin")
             is_users = is_from_a_person(origin) and bool(origin or not attachment.get("isMeta"))

@@ -6,6 +6,7 @@ from typing import Any
 
 from agentrewind.plugin import FileChange, Outcome, ToolCall, as_list, as_object, as_objects, as_text
 from agentrewind_plugins.loaders.calls import finish, whole_read, within, without_numbers
+from agentrewind_plugins.loaders.claude.lines import LogLine
 from agentrewind_plugins.values import Json, content_text, count, maybe_text
 
 _EXIT_CODE = re.compile(r"(?:Error: )?Exit code (\d{1,4})\b")
@@ -21,14 +22,20 @@ _FEEDBACK = re.compile(
 )
 _STOPPED = ("interrupted", "cancelled")
 """The kinds of denial after which a call may have run in part."""
+_STOPPED_WHILE_RUNNING = "this call was stopped while running"
 _BACKUP_NAME = re.compile(r"\w+@v\d+")
 _DEFAULT_READ_LINES = 2000
 
 
-def settle(call: ToolCall, content: Any, is_error: bool, details: Any, denial: Any, end: float | None) -> None:
-    """Gives a call its result. `details` is the `toolUseResult`, which the logs of sub-agents often lack."""
-    result, details = content_text(content), as_object(details)
-    finish(call, result, _failure(call, result, denial) if is_error else "ok", end)
+def settle(call: ToolCall, content: Any, is_error: bool, line: LogLine, end: float | None) -> None:
+    """Gives a call its result. The logs of sub-agents often lack the line's `toolUseResult`."""
+    result, details = content_text(content), as_object(line.tool_use_result)
+    # Claude Code words the result of such a call like that of one which the user declined.
+    if is_error and (line.tool_call_ended == "stopped_during_run" or _STOPPED_WHILE_RUNNING in result[:2000]):
+        finish(call, result, "error", end)
+        call.extra["interruptedAt"] = end
+    else:
+        finish(call, result, _failure(call, result, line.tool_denial_kind) if is_error else "ok", end)
     if isinstance(agent := details.get("agentId"), str):
         call.extra["agentId"] = agent
     if is_error:

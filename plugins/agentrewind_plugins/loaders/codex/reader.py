@@ -281,6 +281,7 @@ class CodexReader:
             script.result = lines([earlier, as_text(script.result)])
         elif "exitCode" in call.extra and (started := self._processes.pop(polled, None)):
             exited(started, started.result, call.extra["exitCode"], self._time)
+            self._note_end(started)
 
     def _settle(self, call: ToolCall, output: object) -> None:
         shown = tools.read_output(call, output, self._time)
@@ -290,6 +291,12 @@ class CodexReader:
             self._backlog.awaited.discard(call.call_id)
         for process in shown.processes if call.name not in ("write_stdin", "wait") else ():
             self._processes.setdefault(process, call)
+            call.extra.setdefault("backgroundAt", self._time)
+
+    def _note_end(self, call: ToolCall) -> None:
+        """A script may have left several commands running."""
+        if "backgroundAt" in call.extra and not any(each is call for each in self._processes.values()):
+            call.extra.setdefault("backgroundEndedAt", self._time)
 
     def _command_end(self, item: Json) -> None:
         if item.get("source") == "user_shell":  # A user message follows, which has the command as it was typed.
@@ -299,7 +306,12 @@ class CodexReader:
         elif item.get("status") == "declined":
             finish(call, call.result, "refused", self._time)
         elif isinstance(item.get("exit_code"), int):
+            # A call that was aborted at the question for permission has the same output, but no exit status.
+            if as_text(call.result).endswith("aborted by user") and call.time and call.duration_ms is not None:
+                call.extra["interruptedAt"] = call.time + call.duration_ms
             exited(call, as_text(item, "aggregated_output") or call.result, item["exit_code"], self._time)
+            if "backgroundAt" in call.extra:
+                call.extra.setdefault("backgroundEndedAt", self._time)
         elif item.get("status") == "failed":
             finish(call, call.result, "error", self._time)
 
@@ -313,6 +325,7 @@ class CodexReader:
                 changes = starter.changes
                 exited(starter, starter.result, status, self._time)
                 starter.changes = changes
+            self._note_end(starter)
         elif script and script.call_id in self._backlog.awaited:
             if item.get("status") == "declined":
                 script.outcome = "refused"

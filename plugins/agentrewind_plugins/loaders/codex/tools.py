@@ -27,7 +27,9 @@ _REFUSAL = re.compile(
     r"|.{0,40} failed.{0,400}Rejected\(|.{0,200} rejected: blocked by policy"
     r"|user (?:rejected|cancelled) MCP tool call|.{0,40}This action was rejected due to)"
 )
-_FAILURE = re.compile(r"apply_patch verification failed|failed to |unsupported call|execution error|\w+ failed\b")
+_FAILURE = re.compile(
+    r"apply_patch verification failed|failed to |unable to |unsupported call|execution error|\w+ failed\b"
+)
 _PRINT = re.compile(
     r"""(?:cat|head -n? ?(?P<head>\d{1,9})|sed -n (["']?)1,(?P<sed>\d{1,9})p\2)"""
     r""" +(["']?)(?P<path>[\w./][\w./-]*)\4"""
