@@ -60,6 +60,7 @@ def test_what_is_logged_twice_counts_once(tmp_path):
         ("Chunk ID: a\nProcess exited with code 0\nOutput:\nExit code: 1", "ok"),
         ("Chunk ID: a\nProcess running with session ID 5\nOutput:\n", "unknown"),
         ("exec command rejected by user", "refused"),
+        ("Wall time: 1.6 seconds\naborted by user", "unknown"),
         ("unable to locate image at `a.png`", "error"),
     ],
 )

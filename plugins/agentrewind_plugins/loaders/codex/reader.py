@@ -307,7 +307,7 @@ class CodexReader:
             finish(call, call.result, "refused", self._time)
         elif isinstance(item.get("exit_code"), int):
             # A call that was aborted at the question for permission has the same output, but no exit status.
-            if as_text(call.result).endswith("aborted by user") and call.time and call.duration_ms is not None:
+            if call.result == tools.ABORTED and call.time and call.duration_ms is not None:
                 call.extra["interruptedAt"] = call.time + call.duration_ms
             exited(call, as_text(item, "aggregated_output") or call.result, item["exit_code"], self._time)
             if "backgroundAt" in call.extra:

@@ -15,6 +15,7 @@ _BUILT_IN = {
     "tool_search_call": "tool_search",
     "image_generation_call": "image_generation",
 }
+ABORTED = "aborted by user"
 IMAGE_TOOLS = ("image_generation", "imagegen")
 CALL_TYPES = frozenset({"function_call", "custom_tool_call", *_BUILT_IN})
 
@@ -148,6 +149,8 @@ def _split(output: Any) -> Output:
     header, _, body = whole.partition("\nOutput:\n")
     if header.startswith("Script"):
         return _script_output(header, body.removeprefix("\n"))
+    if not body and header.endswith(f"\n{ABORTED}"):
+        return Output(header, ABORTED)
     found = _STATUS.search(header)
     return Output(
         header, body if found else _unescaped(body), int(found[1]) if found else None, tuple(_RUNNING.findall(header))
