@@ -1,8 +1,8 @@
 """What `bisect --check` adds to the time of its checks. It fails unless each bisection names the right step."""
 
 import argparse
+import contextlib
 import json
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -53,7 +53,9 @@ def main() -> None:
         for level in ("copy",) if why_no_sandbox() else ("sandbox", "copy"):
             first, again = [], []
             for _ in range(runs):
-                shutil.rmtree(project.with_name("home") / ".cache" / "agentrewind" / "copies", ignore_errors=True)
+                # The old copies are not deleted, because ext4 is slow to create files just after that.
+                with contextlib.suppress(FileNotFoundError):
+                    (project.with_name("home") / ".cache/agentrewind/copies").rename(tempfile.mkdtemp(dir=name))
                 first.append(added(project, level))
                 again.append(added(project, level))
             cold, warm = (median(seconds for seconds, _ in each) for each in (first, again))

@@ -52,6 +52,9 @@ class _NoCalls(Session):
 
 
 class _LentFiles(RunFiles):
+    def finish(self, outputs_differed: int) -> None:
+        """Nobody asks what a check has written, and finding out means listing the whole copy."""
+
     def close(self) -> None:
         """The checker closes its copy."""
 

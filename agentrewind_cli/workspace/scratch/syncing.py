@@ -33,6 +33,7 @@ _Manifest = dict[str, bytes]
 
 Each stays marshalled until it is needed, which takes a fifth of the memory.
 """
+_Synced = tuple[dict[str, Wanted], Listing]
 _UNSURE: Wanted = (0, 0, 0, 0, 0)
 """Stands for a real file that may have changed again with no change to its stamp."""
 _SHARED_FROM = 8 << 20
@@ -53,11 +54,18 @@ class Syncer:
         self._new: _Manifest = {}
         self._moves_others = False
         """Whether the last run had other paths moved into the mirror, so that links and scripts must be made again."""
+        self._is_again = False
+        self._unpacked: dict[str, tuple[bytes, _Synced]] = {}
+        """A bisection syncs one copy many times, and then the time counts for more than the memory."""
         self._can_clone = sys.platform == "linux"
 
     def sync(self, blueprint: Blueprint, top: str, listed_at: int) -> None:
         """`top` is the root of the file system, and `listed_at` is when the real files began to be listed."""
         moved = list(self._relocator.moved) if self._relocator else []
+        if self._new:  # The manifest on disk may stay behind: a file that has changed since has another stamp.
+            self._old, self._moves_others, self._is_again = dict(self._new), False, True
+            self._sync(blueprint, top, listed_at)
+            return
         with contextlib.suppress(OSError, ValueError, EOFError, TypeError):
             old_moved, self._old = marshal.loads(self._slot.manifest.read_bytes())
             self._moves_others = old_moved != moved
@@ -87,7 +95,7 @@ class Syncer:
     def _sync(self, blueprint: Blueprint, folder: str, listed_at: int) -> bool:
         """Returns whether the folder's own time or mode may have changed."""
         place, wanted = in_mirror(self._slot.mirror, folder), blueprint.folders.get(folder, {})
-        old_wanted, old_made = _unpacked(self._old, folder)
+        old_wanted, old_made = self._last_synced(folder)
         if self._moves_others:
             old_wanted = {name: each for name, each in old_wanted.items() if not _may_be_relocated(folder, name, each)}
         is_touched = not os.access(place, os.R_OK | os.X_OK)
@@ -126,8 +134,16 @@ class Syncer:
 
     def _keeps_objects(self, blueprint: Blueprint, folder: str) -> bool:
         """Git never rewrites a loose object. So a folder of them that we have synced before need not be listed."""
-        is_known = folder in self._new and folder in self._old and _LOOSE_OBJECTS.search(folder)
-        return bool(is_known) and blueprint.folders.get(folder) == _unpacked(self._old, folder)[0]
+        is_known = self._is_again and folder in self._old and _LOOSE_OBJECTS.search(folder)
+        return bool(is_known) and blueprint.folders.get(folder) == self._last_synced(folder)[0]
+
+    def _last_synced(self, folder: str) -> _Synced:
+        if not self._is_again:
+            return _unpacked(self._old, folder)
+        packed = self._old.get(folder, b"")
+        if folder not in self._unpacked or self._unpacked[folder][0] is not packed:
+            self._unpacked[folder] = packed, _unpacked(self._old, folder)
+        return self._unpacked[folder][1]
 
     def _make(self, real: str, place: str, wanted: Wanted) -> None:
         mode, source = wanted[MODE], wanted[SOURCE]
@@ -190,7 +206,7 @@ def _may_be_relocated(folder: str, name: str, wanted: Wanted) -> bool:
     return stat.S_ISLNK(wanted[MODE]) or may_name_its_place(os.path.join(folder, name))
 
 
-def _unpacked(manifest: _Manifest, folder: str) -> tuple[dict[str, Wanted], Listing]:
+def _unpacked(manifest: _Manifest, folder: str) -> _Synced:
     try:
         wanted, made = marshal.loads(manifest.get(folder, b""))
     except (ValueError, EOFError, TypeError):

@@ -1,7 +1,7 @@
 """A snapshot as a tree: one stored listing for each folder. A snapshot's id names a listing with only the root."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import msgspec
 
@@ -9,6 +9,7 @@ from agentrewind_cli.session.journal import ROOT_PATH, FileState, PathChange
 from agentrewind_cli.workspace.snapshots.database import SnapshotError, SnapshotStore
 
 _Row = tuple[bytes, int, int, int, str]
+_NEVER_IN_A_NAME = "\0/\\:" if os.name == "nt" else "\0/"
 _decode = msgspec.msgpack.Decoder(list[_Row]).decode
 
 
@@ -23,7 +24,7 @@ def read_listing(store: SnapshotStore, name: str) -> dict[str, FileState]:
     except msgspec.DecodeError:
         raise SnapshotError("A folder's listing in the snapshot is not valid.") from None
     states = {os.fsdecode(row[0]): FileState(mode=row[1], modified=row[2], size=row[3], id=row[4]) for row in rows}
-    if list(states) != [ROOT_PATH] and any(map(_is_bad_name, states)):
+    if list(states) != [ROOT_PATH] and _has_bad_name(states):
         raise SnapshotError("A folder's listing in the snapshot has a name that no file can have.")
     return states
 
@@ -95,5 +96,7 @@ def _changes(
     yield from inside
 
 
-def _is_bad_name(name: str) -> bool:
-    return name in ("", ROOT_PATH, "..") or "\0" in name or os.path.basename(name) != name
+def _has_bad_name(names: Collection[str]) -> bool:
+    together = "".join(names)
+    has_separator = any(each in together for each in _NEVER_IN_A_NAME)
+    return has_separator or any(each in names for each in ("", os.curdir, os.pardir))
