@@ -79,12 +79,17 @@ def differences_in_work(session: Session, other: Session) -> Changes:
 
 
 def files_of(history: WorkspaceHistory, edit: StepEdit) -> list[ChangedFile]:
-    """Returns the files that one edit changed. Those that git ignores are named only if there are no others."""
+    """Returns the files that one edit changed. Those that git ignores come last, and only the deleted ones.
+
+    All are named if there are no others.
+    """
     changes = {change.path: change for change in edit.changes if changes_a_file(change)}
     ignored = set(history.workspace.outputs)
     with contextlib.suppress(RewindError):  # The list is only a help, and can do without git.
         ignored |= ignored_at(history, edit.new, changes)
-    shown = [path for path in changes if path not in ignored] or changes
+    deleted = [path for path in changes if path in ignored and not as_file(changes[path].after)]
+    others = [path for path in changes if path not in ignored]
+    shown = [*others, *deleted] if others else list(changes)
     return [ChangedFile(path=path, status=status_of(changes[path])) for path in shown]
 
 

@@ -37,7 +37,7 @@ def _start_of(steps: Sequence[Event], step: int) -> int:
 
 def _problem(steps: Sequence[Event], step: int) -> str:
     if steps[step].lane != ROOT_LANE:
-        return f"Step {step} is a sub-agent's, and only the main conversation can be resumed."
+        return f"Step {step} is a sub-agent's or a compaction's, and only the main conversation can be resumed."
     start = _start_of(steps, step)
     event = steps[start]
     if isinstance(event, ToolCall) and not event.by_user:

@@ -1,11 +1,12 @@
 """Builds the report of a rollback: the steps to undo, and the plan for the files."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from agentrewind_cli.analysis.effects.hints import Hint
 from agentrewind_cli.analysis.effects.history import FileHistory
 from agentrewind_cli.analysis.effects.steps import EffectStep, steps_to_undo
 from agentrewind_cli.analysis.effects.words import Word, normal
@@ -18,11 +19,13 @@ from agentrewind_cli.session.events import Event, ModelCall, ToolCall
 from agentrewind_cli.session.model import Session
 from agentrewind_cli.store.reader import StoredSession
 from agentrewind_cli.store.vault import Vault, VaultLocked
+from agentrewind_cli.workspace.history.moments import changes_a_file
 from agentrewind_cli.workspace.hooks.hooked import HookedLog, lacking_in_words, lacking_steps
 from agentrewind_cli.workspace.hooks.installing import has_hooks
 from agentrewind_cli.workspace.hooks.marks import MarkFile
 from agentrewind_cli.workspace.project import Project, logged_folder
 from agentrewind_cli.workspace.rollback.backup import undone_steps
+from agentrewind_cli.workspace.rollback.git_state import git_folder_of
 from agentrewind_cli.workspace.rollback.histories import ChosenSteps
 from agentrewind_cli.workspace.rollback.plan import RollbackPlan, is_selected, plan_undo
 from agentrewind_cli.workspace.rollback.recorded import RecordedRun, Traffic
@@ -100,7 +103,8 @@ def preview(
         if plan is None and session.meta.origin == "log":
             _add_gaps(report, session, project.root, chosen)
     if report.from_snapshots:
-        report.steps = [_with_snapshot_hint(step, report.plan) for step in report.steps]
+        changed = _paths_by_step(session, project) if project else None
+        report.steps = [_with_snapshot_hint(step, report.plan, changed) for step in report.steps]
     return report
 
 
@@ -123,12 +127,29 @@ def _add_gaps(report: RollbackReport, log: Session, root: Path, chosen: ChosenSt
     report.plan.left |= {f"step {step}": f"it lacks a snapshot: {lacking[step]}" for step in sorted(unknown)}
 
 
-def _with_snapshot_hint(step: EffectStep, plan: RollbackPlan) -> EffectStep:
+def _paths_by_step(session: Session, project: Project) -> dict[int, set[str]] | None:
+    """Returns the files that each step of a log with hooks may have changed."""
+    if not isinstance(session, HookedLog):
+        return None
+    paths: dict[int, set[str]] = {step: {f"step {step}"} for step in session.lacking}
+    for entry in session.journal:
+        if entry.step is not None and entry.author != "other":
+            own = (each.path for each in entry.changes if changes_a_file(each) or each.is_git_state)
+            paths.setdefault(entry.step, set()).update(filter(None, map(project.from_workspace, own)))
+    return paths
+
+
+def _with_snapshot_hint(step: EffectStep, plan: RollbackPlan, changed: Mapping[int, set[str]] | None) -> EffectStep:
     """A hint knows only the call, so it may say that a file cannot be restored. No snapshot helps with a push."""
-    if step.hint is None or any("push" in label for label in step.hint.labels):
+    own = changed.get(step.number, set()) if changed else set()
+    restored = (git_folder_of(change.path) or change.path for change in plan.changes)
+    hint = step.hint or (None if own.isdisjoint(restored) else Hint("", restorable=True, labels=()))
+    if hint is None or any("push" in label for label in hint.labels):
         return step
-    text = "The snapshots undo this" + (", except for what is left alone." if plan.left else ".")
-    return replace(step, hint=replace(step.hint, text=text))
+    # What the journal does not have, such as a file outside the workspace, may be any step's.
+    is_partial = any(path in own or not any(path in each for each in (changed or {}).values()) for path in plan.left)
+    text = "The snapshots undo this" + (", except for what is left alone." if is_partial else ".")
+    return replace(step, hint=replace(hint, text=text))
 
 
 def redacted_text(report: RollbackReport, session: Session, render: Callable[[RollbackReport], str]) -> str:

@@ -97,6 +97,39 @@ def test_a_fork_is_undone_with_its_first_steps_and_around_a_later_edit(arw, agen
     assert (arw.folder / "long.txt").read_text() == LINES + "mine\n" and settings.read_text() == hooks
 
 
+@pytest.mark.slow
+def test_the_preview_and_bisect_name_what_each_step_did(arw, agent):
+    (arw.folder / ".git" / "info" / "exclude").write_text(".claude\nkey\n")
+    write(arw, "key")
+    removal, addition = agent.shell("rm key scratch.txt"), agent.shell("echo a >> long.txt; chmod +x calc.py")
+    found = arw.json("bisect", agent.log, "--check", "test -e key", "--isolation", "copy")
+    assert [each["path"] for each in found["files"]] == ["scratch.txt", "key"]
+    (arw.folder / "long.txt").unlink()
+    assert {each["step"]: each["rollback"] for each in arw.json("rollback", agent.log)["steps"]} == {
+        removal: "The snapshots undo this.",
+        addition: "The snapshots undo this, except for what is left alone.",
+    }
+
+
+def test_a_job_may_change_files_after_the_last_snapshot(arw, agent):
+    step = agent.shell("rm long.txt; true &")
+    agent.answer()
+    (arw.folder / "scratch.txt").unlink()
+    changes = arw.json("changes", agent.log)
+    assert [each["path"] for each in changes["files"]] == ["long.txt"]
+    assert f"scratch.txt: nothing shows whether step {step} or" in changes["notes"][0]
+    assert left_alone(arw, agent).keys() == {"scratch.txt"}
+
+
+def test_a_session_that_goes_on_beside_its_fork_keeps_its_steps(arw, agent):
+    first = agent.shell("rm scratch.txt")
+    agent.fork().shell("rm long.txt")
+    agent.answer()
+    assert [(each["path"], each["steps"]) for each in arw.json("changes", agent.log)["files"]] == [
+        ("scratch.txt", [first])
+    ]
+
+
 def test_which_scripts_leave_a_job():
     leaving = ["npm run dev &", "nohup ./serve >log 2>&1 & sleep 1", "a & wait; b &", "bash -c 'a &'"]
     others = ["a && b 2>&1", "curl 'x?a=1&b=2'", "a & b & wait", "a &> log", "cat <<E\na & b\nE"]
