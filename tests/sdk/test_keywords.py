@@ -13,6 +13,7 @@ from agentrewind_cli.explore.fork.options import ForkOptions
 from agentrewind_cli.explore.search.searching import SearchOptions
 
 OPTIONS = {"fork": ForkOptions, "search": SearchOptions, "bisect": BisectOptions, "compare": CompareOptions}
+REPEATED = {"models": "model", "appended": "append_system", "replaced": "replace", "said": "say"}
 
 
 def field_names(kind):
@@ -24,7 +25,7 @@ def field_names(kind):
 @pytest.mark.parametrize("name", OPTIONS)
 def test_the_keywords_are_the_flags_that_are_fields(name):
     [keywords] = typing.get_args(getattr(agentrewind, name).__annotations__["options"])
-    flags = {"model" if each.name == "models" else each.name for each in load_command(name).params}
+    flags = {REPEATED.get(each.name, each.name) for each in load_command(name).params}
     fields = set(field_names(OPTIONS[name])) - {"actions"}
 
     assert keywords.__annotations__.keys() - {"yes"} == flags & fields
