@@ -24,6 +24,7 @@ MISTAKES = [
 ]
 
 
+@pytest.mark.slow
 def test_mistakes_are_explained_and_change_nothing(cli, upstream):
     record(cli, "ask('Hi')")
     before = stored_bytes(cli.store)

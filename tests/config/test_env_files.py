@@ -125,6 +125,7 @@ def test_a_base_url_in_a_file_is_the_upstream(cli, upstream, elsewhere, file):
         ),
     ],
 )
+@pytest.mark.slow
 def test_the_file_that_the_program_loads_chooses_the_upstream(cli, upstream, elsewhere, source, files, shell_key):
     texts = {
         "url": f"{upstream.url}/v1",
@@ -150,6 +151,7 @@ OVERRIDE = "from dotenv import load_dotenv\nload_dotenv('.env', override=True)\n
 
 
 @pytest.mark.parametrize("has_shell_url", slow_but([True, False], True))
+@pytest.mark.slow
 def test_a_file_that_is_loaded_over_the_environment_still_leads_to_the_gateway(cli, upstream, elsewhere, has_shell_url):
     Path(".env").write_text(f"OPENAI_BASE_URL={upstream.url}/v1\nOPENAI_API_KEY={VALUE}\n")
     cli.env = elsewhere.env if has_shell_url else {}

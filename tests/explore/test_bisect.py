@@ -23,6 +23,7 @@ def bisect(cli, *flags, **options):
     return cli.json("bisect", "run", "--goal-contains", "solved", *flags, **options)
 
 
+@pytest.mark.slow
 def test_the_faulty_step_is_named(cli, upstream, relay):
     found = bisect(cli)
 
@@ -34,6 +35,7 @@ def test_the_faulty_step_is_named(cli, upstream, relay):
     assert [session["id"] for session in cli.json("list")] == ["run"]
 
 
+@pytest.mark.slow
 def test_a_fault_that_every_run_has_is_no_step(cli, relay):
     relay.fault = 2
     result = cli("bisect", "run", "--goal-contains", "solved", "--confidence", 0.6, status=1)
@@ -48,6 +50,7 @@ def test_a_recording_that_meets_the_goal_costs_nothing(cli, upstream, relay):
     assert (found["verdict"], found["step"], found["probes"], upstream.requests) == ("not-reproduced", None, 0, [])
 
 
+@pytest.mark.slow
 def test_an_unlucky_fork_does_not_mislead(cli, upstream, relay):
     upstream.answer = lambda request: "lost" if len(upstream.requests) == 1 else relay(request)
     found = bisect(cli, "--repeats", 2)
@@ -66,6 +69,7 @@ def test_too_few_forks_leave_it_unsure(cli, relay):
         cli("bisect", "run", "--goal-contains", "solved", *flags, status=2)
 
 
+@pytest.mark.slow
 def test_a_failure_that_the_program_swallows_is_no_evidence(cli, upstream, relay):
     failures = iter([Answer(b"{}", 503)] * 2)
 
@@ -82,6 +86,7 @@ def test_a_failure_that_the_program_swallows_is_no_evidence(cli, upstream, relay
     assert "503" in found["problems"][0]
 
 
+@pytest.mark.slow
 def test_forks_that_we_stop_do_not_make_a_run_seem_hopeless(cli, upstream):
     upstream.answer = lambda request: "basic"
     record(cli, WRAPPED_TOOLS + "    tool('policy', ask('Plan?'))\n")

@@ -21,6 +21,7 @@ def run_with(folder, values):
     run.end()
 
 
+@pytest.mark.slow
 def test_it_finds_the_step_and_no_check_leaves_a_trace(cli, upstream, level):
     repository(cli.folder, "echo good > value; echo node_modules > .gitignore; mkdir node_modules; : > node_modules/a")
     record_steps(cli, upstream, ["echo 1 > a", "true", "echo 2 > a", "echo bad > value", "echo 3 > a", "echo 4 > a"])
@@ -72,6 +73,7 @@ def test_a_break_before_the_first_step_and_a_check_that_hangs(arw):
 
 
 @pytest.mark.parametrize("place", ["project/.venv", "outside"])
+@pytest.mark.slow
 def test_an_editable_install_and_stale_bytecode_do_not_hide_the_snapshot(cli, level, place):
     project = repository(cli.folder / "project", "mkdir src; echo 'OK = 1' > src/lib.py; echo .venv > .gitignore")
     venv.create(cli.folder / place, symlinks=True)
@@ -105,6 +107,7 @@ def test_a_script_that_was_written_later_is_run_but_other_new_files_stay_out(arw
     assert (found["step"], found["notes"]) == (1, ["No snapshot has later.py, so each check got today's."])
 
 
+@pytest.mark.slow
 def test_the_check_has_no_key_and_reaches_only_an_allowed_host(cli, upstream, level):
     run_with(cli.folder, "+")
     port = urlsplit(upstream.url).port

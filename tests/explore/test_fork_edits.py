@@ -20,6 +20,7 @@ def sent(upstream, start):
     return [[message.content for message in prompt_of(request).messages] for request in upstream.requests[start:]]
 
 
+@pytest.mark.slow
 def test_the_edits_reach_each_live_call_and_every_later_fork(cli, upstream):
     upstream.answer = lambda request: "ok"
     record(cli, WITH_SIDE_CALLS)
@@ -73,6 +74,7 @@ def test_a_text_that_only_the_recording_had_is_an_error_afterwards(cli, upstream
     assert "'answer 2' is in no live request" in failed.stderr
 
 
+@pytest.mark.slow
 def test_each_edit_is_a_candidate_and_an_appended_winner_is_promoted(cli, upstream):
     upstream.answer = echo
     record(cli, CONVERSATION, env={"TURNS": 1})

@@ -55,6 +55,7 @@ def nodes(cli):
     return cli.json("search report")["nodes"]
 
 
+@pytest.mark.slow
 def test_the_rollout_whose_tests_pass_wins_and_the_real_folder_stays(cli, level, project):
     before = (project / "src/calc.py").read_text()
     goal = f"touch left-by-goal {project}/.venv/left; " if level == "sandbox" else "touch left-by-goal; "
@@ -80,6 +81,7 @@ def test_an_editable_install_outside_the_project_leads_to_the_copy(cli, level, p
     assert found["best"]["action"]["id"] == "say-2"
 
 
+@pytest.mark.slow
 def test_the_command_has_the_rollouts_place_guard_and_dummy_keys(cli, level, project, upstream):
     Path("probe.py").write_text(
         "import os, socket\n"
@@ -95,6 +97,7 @@ def test_the_command_has_the_rollouts_place_guard_and_dummy_keys(cli, level, pro
         assert nodes(cli)[0]["reason"].endswith(str((is_open, level == "sandbox", False, False)))
 
 
+@pytest.mark.slow
 def test_a_file_that_only_the_recording_wrote_does_not_count(cli, upstream):
     Path("src").mkdir()
     upstream.answer = coder
@@ -105,6 +108,7 @@ def test_a_file_that_only_the_recording_wrote_does_not_count(cli, upstream):
     assert [node["score"] for node in nodes(cli)] == [0, 1]
 
 
+@pytest.mark.slow
 def test_a_command_that_cannot_start_is_an_error(cli, project, upstream):
     flags = "run", "--step", 1, "--say", "+", "--goal-command"
 
@@ -121,6 +125,7 @@ def test_rollouts_without_files_of_their_own_are_refused(cli, project, upstream)
         assert problem in refused.stderr and len(upstream.requests) == 2
 
 
+@pytest.mark.slow
 def test_a_rollout_that_drifts_or_crashes_never_wins(cli, project):
     agent(WRITER + "    sys.exit(1)")
     assert search(cli, "true", "+", status=1).get("best") is None

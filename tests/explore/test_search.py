@@ -56,6 +56,7 @@ def test_each_strategy_finds_the_planted_best_within_its_budget_and_repeats_itse
 
 
 @pytest.mark.parametrize("strategy", ["beam", "mcts", "puct"])
+@pytest.mark.slow
 def test_tree_strategies_solve_two_decisions_that_no_single_override_solves(cli, upstream, conversation, strategy):
     flags = ["--step", 1, *CANDIDATES[:4], "--goal-contains", "calm/m(bold/m(", "--strategy", strategy]
     assert "best" not in search(cli, *flags, "--max-rollouts", 2, status=1)
@@ -204,6 +205,7 @@ def test_no_secret_reaches_the_manifest(cli, conversation):
     assert str(cli.folder) not in json.dumps(manifest_of(cli))
 
 
+@pytest.mark.slow
 def test_a_promoted_case_is_verified_in_a_clone_among_forks_rollouts_and_failed_runs(cli, upstream, conversation):
     report = search(cli, *BOLD_WINS)
     shown = cli.json("search report", report["searchId"][:12])

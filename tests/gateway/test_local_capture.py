@@ -21,6 +21,7 @@ LOCAL_AGENT = """
 """
 
 
+@pytest.mark.slow
 def test_a_local_model_and_a_service_replay_while_they_are_off(cli, level, service):
     cli.env["SHOP_API_KEY"] = KEY
     recorded = cli("record", "--id", "run", "--", *agent(LOCAL_AGENT), f"http://localhost:{service.port}")

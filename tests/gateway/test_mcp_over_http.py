@@ -159,6 +159,7 @@ print([last_message(answer)["result"] for answer in (*others, slow)])
 
 @pytest.mark.usefixtures("in_place")
 @pytest.mark.parametrize("form", slow_but(["stream", "progress", "whole", "never again"], "stream"))
+@pytest.mark.slow
 def test_the_answer_to_a_cancelled_request_waits_for_the_cancellation_in_a_fork(cli, upstream, form):
     is_cancelled = threading.Event()
 

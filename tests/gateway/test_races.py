@@ -25,6 +25,7 @@ def record_a_race(cli, upstream, kind):
 
 
 @pytest.mark.parametrize("kind", ["threads", "cancelled streams"])
+@pytest.mark.slow
 def test_answers_that_come_close_together_keep_their_order(cli, upstream, kind):
     recorded = record_a_race(cli, upstream, kind)
 

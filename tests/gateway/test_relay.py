@@ -47,6 +47,7 @@ def direct_output(cli, command):
 
 
 @pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.slow
 def test_an_upstreams_fault_reaches_the_program_unchanged(cli, upstream, fault):
     answer, ending = FAULTS[fault]
     upstream.answer = lambda request: answer

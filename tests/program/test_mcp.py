@@ -101,6 +101,7 @@ def test_concurrent_cancelled_and_abandoned_requests(cli):
     assert round_trip(cli, source) == "[1, 0]\n0 None\n"
 
 
+@pytest.mark.slow
 def test_calls_after_the_step_of_a_fork_keep_their_order(cli, upstream):
     source = """
         ask("first")

@@ -71,6 +71,7 @@ def test_other_arguments_or_input_are_drift_and_nothing_runs(cli, changed):
         ),
     ],
 )
+@pytest.mark.slow
 def test_the_input_that_a_command_reads_counts(cli, script):
     (cli.folder / "list").write_text("one\n")
     recorded = record(cli, script).stdout
@@ -131,6 +132,7 @@ def test_input_in_place_of_none_is_drift(cli, changed):
 
 
 @pytest.mark.parametrize("source", [os.devnull, __file__])
+@pytest.mark.slow
 def test_the_runs_own_input_may_be_open_and_silent_if_the_command_did_not_read_it(cli, source):
     with open(source) as unread:
         cli.start("record", "--id", "run", "--", "arw", "exec", "--", "echo", "a", stdin=unread).communicate()
@@ -154,6 +156,7 @@ def test_a_dialogue_with_a_command_replays_and_its_later_input_counts(cli):
     cli("replay", "run", env={"SECOND": "six"}, status=3)
 
 
+@pytest.mark.slow
 def test_commands_that_are_missing_cut_short_or_leave_a_process_behind(cli):
     script = """
         arw exec -- no-such-program 2>/dev/null; echo $?
@@ -183,6 +186,7 @@ def test_calls_inside_exec_are_not_asked_for_again(cli, upstream):
     assert [event.parent for event in events(cli)] == [None, 0, 0]
 
 
+@pytest.mark.slow
 def test_draws_notes_and_checkpoints(cli):
     script = """
         arw draw uuid; arw draw clock; arw draw random --lane b; arw draw env REGION; arw draw env NONE --json

@@ -27,6 +27,7 @@ def replay_changes_nothing(cli, folders, *flags):
     return replayed
 
 
+@pytest.mark.slow
 def test_links_into_a_dotfiles_folder_memory_a_login_and_a_continued_log(cli, elsewhere, home, level):
     project = f"logs/{project_entry(str(cli.folder))}"
     put(elsewhere, {"claude/.credentials.json": json.dumps(LOGIN), "notes.md": "Be kind.", "state.json": "{}"})

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from agentrewind_cli.engine.differences import word_edits
 from support.agents import agent, meta, record, replay_report
 
@@ -110,6 +112,7 @@ def test_warn_serves_the_next_answers_and_lists_every_drift(cli, upstream):
     assert len(upstream.requests) == 3
 
 
+@pytest.mark.slow
 def test_passthrough_is_a_fork_at_the_first_miss(cli, upstream):
     record(cli, "print([ask(each) for each in 'abc'])")
     before = (cli.store / "run" / "events.jsonl").read_bytes()

@@ -48,6 +48,7 @@ def recorded(cli, upstream, home, tmp_path_factory):
         user.ends()
 
 
+@pytest.mark.slow
 def test_a_replay_types_all_and_a_fork_hands_over(cli, upstream, recorded):
     assert SECRET.encode() not in stored_bytes(cli.store)
     with Terminal(cli, "replay", "run") as user:
@@ -64,6 +65,7 @@ def test_a_replay_types_all_and_a_fork_hands_over(cli, upstream, recorded):
     assert prompts == [f"Touch\n{SECRET}", "My own"]
 
 
+@pytest.mark.slow
 def test_without_a_terminal_it_is_refused_and_a_drift_or_ctrl_c_ends_it(cli, upstream, home, recorded):
     for words in (
         "replay",
@@ -96,6 +98,7 @@ def test_no_key_goes_into_an_unknown_dialog(cli, recorded, tmp_path_factory):
         assert "did not wait for the prompt of step 0, so it was stopped" in user.ends(2)
 
 
+@pytest.mark.slow
 def test_a_chat_loop_is_retyped_in_a_replay_and_piped_in_a_fork(cli, upstream):
     with Terminal(cli, "record", "--id", "run", "--", *agent(CHAT)) as user:
         user.press("one\n\n")

@@ -68,6 +68,7 @@ def wait_for(condition):
         time.sleep(0.02)
 
 
+@pytest.mark.slow
 def test_every_kind_of_rerun_leaves_the_folder_and_the_service_untouched(cli, upstream, level):
     put(cli.folder, FILES)
     service = Upstream()
@@ -145,6 +146,7 @@ def test_todays_code_runs_and_a_users_file_in_a_folder_that_the_run_made_stays(c
     assert cli("replay", "run").stdout == "answer 1 ['mine.txt']\ntoday\n"
 
 
+@pytest.mark.slow
 def test_what_a_wrapped_tool_wrote_is_there_when_its_result_is_served(cli, upstream, level):
     put(cli.folder, {"old.txt": ""})
     source = """

@@ -92,6 +92,7 @@ def test_key_order_spacing_and_escapes_do_not_count(cli, upstream):
 
 
 @pytest.mark.parametrize("header", ["X-AgentRewind-Site", "X-AgentRewind-Lane"])
+@pytest.mark.slow
 def test_site_and_lane_break_ties_and_stop_at_the_gateway(cli, upstream, header):
     source = "print([ask('Hi', headers={{{!r}: name}}) for name in {!r}])"
     record(cli, source.format(header, ["../a", "b"]))

@@ -19,6 +19,7 @@ def rules(cli):
     return tomllib.loads((cli.folder / "agentrewind.toml").read_text())
 
 
+@pytest.mark.slow
 def test_the_suggested_mask_binds_a_value_to_its_twin_in_what_is_served(cli, echo):
     record(cli, ECHO, env={"TEXT": f"order {OLD}"})
     live = {"TEXT": f"order {NEW}"}
@@ -63,6 +64,7 @@ def test_a_path_rule_applies_to_an_old_session(cli, upstream):
     cli("replay", "run", env={"TEXT": "two", "LEVEL": "9"}, status=3)
 
 
+@pytest.mark.slow
 def test_a_short_random_id_is_learned_from_two_recordings(cli, echo):
     for name, ticket in (("run", "3f9a"), ("other", "c01d")):
         record(cli, ECHO, id=name, env={"TEXT": f"Created ticket T-{ticket} for you"})

@@ -117,6 +117,7 @@ def test_a_hash_that_the_model_quotes_exists(cli, upstream, level, is_worktree, 
         ("test $WORD = one || chmod +x notes.txt", "notes.txt", "changed", "is not as recorded"),
     ],
 )
+@pytest.mark.slow
 def test_a_wrong_file_is_drift_though_the_output_is_the_same(cli, upstream, script, path, change, words):
     asks_to_run(upstream, NOW, script, "true")
     record(cli, ALONE, env={"WORD": "one"})
@@ -192,6 +193,7 @@ def test_a_passthrough_goes_live_with_the_result_that_went_wrong(cli, upstream):
     assert report["forkedAtStep"] == 2 and last_results(upstream) == [recorded[0], "exit code 1"]
 
 
+@pytest.mark.slow
 def test_a_fork_sends_the_recorded_results_and_finds_the_recorded_state(cli, upstream, level):
     look = "stat -c %y notes.txt; cat build/stamp; git rev-parse HEAD"
     asks_to_run(upstream, COMMIT_AND_REVERT[0], f"mkdir build; {NOW} | tee build/stamp", look, NOW)
@@ -207,6 +209,7 @@ def test_a_fork_sends_the_recorded_results_and_finds_the_recorded_state(cli, ups
     assert last_results(upstream) == forked
 
 
+@pytest.mark.slow
 def test_a_forks_prefix_gets_the_files_of_a_tool_that_cannot_run(cli, upstream, level, tmp_path_factory):
     registry = tmp_path_factory.mktemp("registry")
     put(registry, {"package": "code\n"})
@@ -250,6 +253,7 @@ def test_no_file_that_is_put_in_place_leads_to_the_real_folder(cli, upstream, in
 
 
 @pytest.mark.parametrize("is_clone", [False, True])
+@pytest.mark.slow
 def test_an_escaped_path_leads_into_the_copy(cli, upstream, in_copy, is_clone, tmp_path_factory):
     parent = tmp_path_factory.mktemp("odd")
     project = shutil.copytree(cli.folder, parent / "wörk dir" / "a (1)")
@@ -272,6 +276,7 @@ def test_a_link_to_the_real_project_is_not_taken_for_the_copy(cli, upstream, in_
 
 
 @pytest.mark.parametrize(("result", "status"), [("", 2), ("Shell cwd was reset to the project", 0)])
+@pytest.mark.slow
 def test_a_shell_that_stays_outside_the_project_is_not_taken_for_the_copy(cli, upstream, in_copy, result, status):
     replies = iter([{"command": "cd /somewhere/else"}, {"command": "rm -f notes.txt"}, None])
     upstream.answer = lambda request: Reply(
@@ -294,6 +299,7 @@ def test_git_can_be_told_later_to_ignore_a_file_that_always_differs(cli, upstrea
 
 
 @pytest.mark.parametrize("redirection", ["> out.log", "| cat | tee out.log"])
+@pytest.mark.slow
 def test_the_file_that_took_the_output_is_not_the_programs_work(cli, upstream, redirection):
     asks_to_run(upstream, NOW, "sleep 0.2")
     command = " ".join(agent('    print("start", flush=True)' + ALONE))

@@ -37,6 +37,7 @@ def summary(response):
 
 
 @pytest.mark.parametrize("folder", FOLDERS)
+@pytest.mark.slow
 def test_real_traffic_passes_byte_for_byte_and_reads_as_expected(cli, upstream, shared, folder):
     files = sorted((shared / "wire" / folder).glob("*.json"))
     exchanges = [exchange for file in files for exchange in json.loads(file.read_text())["exchanges"]]

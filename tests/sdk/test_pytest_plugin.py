@@ -60,6 +60,7 @@ def test_a_missing_recording_fails_and_nothing_goes_live(run_tests, upstream):
 
 
 @pytest.mark.parametrize("flags", [(), pytest.param(("-p", "xdist", "-n2"), marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_record_then_replay_and_drift(cli, run_tests, upstream, flags):
     run_tests(*flags, "--rewind-record")
     assert len(upstream.requests) == 12

@@ -139,6 +139,7 @@ keys = leaves | st.sampled_from(["$type", "$bytes", "value"])
 @given(
     st.recursive(leaves, lambda inner: st.lists(inner) | st.tuples(inner) | st.dictionaries(keys, inner), max_leaves=8)
 )
+@pytest.mark.slow
 def test_any_nesting_round_trips(value):
     assert repr(rebuilt(value)) == repr(value)
 

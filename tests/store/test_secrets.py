@@ -147,6 +147,7 @@ def test_the_users_patterns_apply_across_stream_frames(cli, upstream):
 
 
 @pytest.mark.parametrize("padding", [0, 100_000])
+@pytest.mark.slow
 def test_a_credential_seen_late_is_removed_from_earlier_steps(cli, upstream, padding):
     granted = {"grant": PASSWORD, "key": API_KEY, "padding": list(range(padding))}
     upstream.answer = lambda request: granted if request.path.endswith("login") else "welcome"

@@ -67,6 +67,7 @@ def sent(cli, upstream, monkeypatch):
     return bundle, recorded.stdout, {"cwd": empty, "env": {"HOME": home}}
 
 
+@pytest.mark.slow
 def test_a_stranger_replays_it_in_an_empty_folder(cli, upstream, level, sent):
     bundle, printed, there = sent
     assert cli("replay", bundle, "--trust", **there).stdout == printed

@@ -55,6 +55,7 @@ def test_a_mixed_store_stays_green_and_says_what_it_skipped(cli, upstream, case)
     assert "unfinished" in verdicts(cli, "killed", status=1)["killed"]
 
 
+@pytest.mark.slow
 def test_each_kind_of_failure_is_named_and_spares_the_rest(cli, case):
     for name in ("drifted", "edited", "good", "torn"):
         case(name)
@@ -74,6 +75,7 @@ def test_each_kind_of_failure_is_named_and_spares_the_rest(cli, case):
     assert "eventsHash" in failures["edited"] and "not valid JSON" in failures["torn"]
 
 
+@pytest.mark.slow
 def test_the_exit_status_and_the_output_are_checked(cli, upstream):
     record(cli, "print(ask('Hi'), os.environ.get('EXTRA', '')); sys.exit(os.environ.get('ERROR'))")
 
@@ -168,6 +170,7 @@ def test_a_bundles_command_needs_trust(cli, in_place, upstream):
     assert verdicts(cli, "run.tar.zst", "--trust") == verdicts(cli, "run.tar.zst", "--", *agent("ask('Hi')"))
 
 
+@pytest.mark.slow
 def test_update_records_only_the_drifted_again(cli, upstream, case):
     case("same")
     record(cli, "ask(input() + os.environ.get('EDIT', ''))", "--stdin", "--tag", "t", input="typed\n")
@@ -182,6 +185,7 @@ def test_update_records_only_the_drifted_again(cli, upstream, case):
 
 
 @pytest.mark.parametrize("obstacle", ["exited with 4", "last model call failed", "--redact"])
+@pytest.mark.slow
 def test_a_failed_update_keeps_the_old_session(cli, upstream, case, obstacle):
     case("run", *["--redact", "kind"] * (obstacle == "--redact"))
     (cli.folder / "run.txt").write_text("Something new.")

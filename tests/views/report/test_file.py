@@ -138,6 +138,7 @@ def test_two_runs_are_paired_from_where_they_part(cli):
     assert data_of(report(cli, "shop", "shop"))["comparisons"][0]["pairs"] == []
 
 
+@pytest.mark.slow
 def test_a_search_is_found_by_its_id_manifest_session_or_rollout(cli, upstream):
     found = run_search(cli, upstream)
     id, rollouts = found["searchId"], [node["sessionId"] for node in found["nodes"]]

@@ -138,6 +138,7 @@ def test_the_patch_of_a_subfolder_applies_anywhere_in_its_repository(cli, upstre
     assert [(each / "app" / "a").read_text() for each in copies] == ["1\n2\n"] * 2
 
 
+@pytest.mark.slow
 def test_a_fork_has_its_own_patch_and_one_from_its_parent(cli, arw, upstream, home, level):
     repository(cli.folder, "echo 0 > a")
     start = copy_of(cli.folder, home / "start")
