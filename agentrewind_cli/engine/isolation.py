@@ -33,6 +33,9 @@ _SAFE_RESULTS: dict[object, Callable[..., Any]] = {
     Provider.redirects: lambda *arguments: False,
     Preset.recognises: Preset.recognises,
     Preset.intercept: Preset.intercept,
+    Preset.own_files: Preset.own_files,
+    Preset.project_entry: Preset.project_entry,
+    Preset.user_input: Preset.user_input,
 }
 """What is called in place of a method that has failed. Where a key goes is never guessed."""
 

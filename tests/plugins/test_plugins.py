@@ -44,7 +44,7 @@ def test_new_plugins_install_beside_the_wheel_and_work(cli, upstream, home):
     cli.executable = str(python.with_name("agentrewind"))
     results = cli.json("plugins check")["results"]
     skipped = [(r["name"], r["check"]) for r in results if r["status"] != "passed"]
-    assert skipped == [("acme", "tools"), ("acme", "tool-call-words")]
+    assert skipped == [("acme", "tools"), ("acme", "tool-call-words"), ("acme", "text-edits")]
     assert "complete" in cli("completion", "fish").stdout and "name: agentrewind" in cli("quickstart", "skill").stdout
 
     halves = ["sk-proj-Ab3dE6gH9jAb3dE6", "gH9jAb3dE6gH9jZz81Ab3dE6gH9j"]

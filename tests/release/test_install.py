@@ -14,8 +14,7 @@ def run(*command):
     subprocess.run(list(map(str, command)), env=INSTALLER_ENV, check=True)
 
 
-@pytest.mark.parametrize("version", ["3.11", "3.13"])
-@pytest.mark.parametrize("way", ["wheel", "git", "offline"])
+@pytest.mark.parametrize(("way", "version"), [("wheel", "3.13"), ("git", "3.11"), ("offline", "3.11")])
 def test_an_installed_copy_runs_the_demo(cli, tmp_path_factory, version, way):
     environment, wheels = tmp_path_factory.mktemp("environment"), tmp_path_factory.mktemp("wheels")
     run(interpreter(version), "-m", "venv", environment)

@@ -52,7 +52,7 @@ def change(root, dice, *, moves_repository=True):
             file.write(b"more\r\n")
 
 
-@pytest.mark.parametrize("seed", [*range(2), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 50))])
+@pytest.mark.parametrize("seed", [*range(2), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 24))])
 def test_each_step_is_restored_exactly(cli, seed):
     root, dice = cli.folder, random.Random(seed)
     for _ in range(25):

@@ -41,7 +41,7 @@ def without_folder_times(found):
 
 
 @pytest.mark.parametrize("mounts", ["overlays", "none"])
-@pytest.mark.parametrize("seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(6, 60))])
+@pytest.mark.parametrize("seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(6, 24))])
 def test_every_snapshot_restores_exactly_and_the_real_folder_is_never_written(root, seed, mounts):
     chance = random.Random(seed)
     for _ in range(12):

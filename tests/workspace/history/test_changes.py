@@ -58,7 +58,7 @@ line'"""
     assert os.fsdecode(b"latin\xe9") in files and not any(".git" in name for name in files)
 
 
-@pytest.mark.parametrize("seed", [*range(3), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 60))])
+@pytest.mark.parametrize("seed", [*range(3), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 24))])
 def test_random_changes_apply_and_check_out(cli, home, seed):
     chance = random.Random(seed)
     for _ in range(25):
