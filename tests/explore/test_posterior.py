@@ -45,7 +45,7 @@ def test_a_confidence_of_nine_in_ten_is_right_that_often(rate, recovery):
 @pytest.mark.parametrize("calls", [4, 16])
 @pytest.mark.parametrize(("rate", "recovery"), [(1, 0), (0.8, 0), (0.5, 0), (0.3, 0), (0.8, 0.1), (0.5, 0.05)])
 def test_it_is_calibrated_over_many_runs(calls, rate, recovery):
-    sure, right, forks = simulated(calls, rate, recovery, runs=400)
+    sure, right, forks = simulated(calls, rate, recovery, runs=1000 if calls == 16 else 400)
     print(f"\n{calls} calls, passing {rate} and {recovery}: sure {sure:.1%}, right {right:.1%}, {forks:.1f} forks")
 
     assert right >= 0.9 and sure >= 0.8

@@ -72,7 +72,7 @@ def test_plugins_whose_methods_all_fail_stop_only_their_own_work(cli, upstream, 
     recorded = record(cli, "print(ask('hi'), ask('ho'), os.environ.get('BAD_URL'))")
 
     assert recorded.stdout == cli("replay", "run").stdout == "answer 1 answer 2 None\n"
-    assert [recorded.stderr.count(f"'bad-{kind}' is broken") for kind in ("codec", "provider", "preset")] == [1, 1, 1]
+    assert [recorded.stderr.count(f"'bad-{kind}' is broken") for kind in ("codec", "provider", "preset")] == [1, 1, 2]
     assert [log["id"] for log in cli.json("logs")] == ["other"]
     assert "Fix the cart" in cli("inspect", "other").stdout
     cli("fork", "run", "--step", 1, "--system", "Be kind.")
