@@ -62,12 +62,12 @@ def is_direct(place: str) -> bool:
 
 
 def _git_files(folder: PathChange, contents: Contents) -> Iterator[PathChange]:
-    from agentrewind_cli.workspace.snapshots.trees import changes_inside
+    from agentrewind_cli.workspace.snapshots.trees import changes_inside, with_git_files
 
-    for change in changes_inside(contents.store, folder):
-        if not change.path.endswith((".lock", ".pid")):  # The process that would remove it is long gone.
-            yield change
-            yield from _git_files(change, contents) if change.is_git_state and change.after else ()
+    store = contents.store
+    changes = (each for change in changes_inside(store, folder) for each in with_git_files(store, change))
+    # The process that would remove a lock is long gone.
+    return (change for change in changes if not change.path.endswith((".lock", ".pid")))
 
 
 def _lacking(changes: Sequence[PathChange], root: str, contents: Contents) -> set[str]:
